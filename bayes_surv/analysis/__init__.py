@@ -1,0 +1,1 @@
+"""Checks, comparison and prediction: functions of a model, data and draws."""

@@ -1,0 +1,1 @@
+"""Baselines, copulas, frailties and priors, each kind behind a small protocol."""

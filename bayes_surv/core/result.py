@@ -1,0 +1,79 @@
+"""What every result has: a tidy table, a figure, and a display for terminals and notebooks."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+class Result(ABC):
+    """A result. Subclasses give `table`, `title` and `plot`, and may add `notes`."""
+
+    table: pd.DataFrame
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """One line that says what the table holds."""
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """Sentences that a reader needs with the table: its scope, units and verdict."""
+        return ()
+
+    @abstractmethod
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the result, on the matplotlib `ax` if one is given."""
+
+    def to_csv(self, path: str | Path) -> None:
+        """Write `table` as a CSV file in which a spreadsheet reads all text as text."""
+        write_csv(self.table, path)
+
+    def __repr__(self) -> str:
+        return as_text(self.title, self.notes, self.table)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.title, self.notes, self.table)
+
+
+def as_text(title: str, notes: Sequence[str], table: pd.DataFrame, index: bool = False) -> str:
+    """Lay out a titled table for a terminal."""
+    body = table.to_string(index=index, max_rows=60, min_rows=20, float_format=_short)
+    return "\n".join([title, *notes, "", body])
+
+
+def as_html(title: str, notes: Sequence[str], table: pd.DataFrame, index: bool = False) -> str:
+    """Lay out a titled table for a notebook, with markup and TeX in labels left as text."""
+    body = table.to_html(index=index, max_rows=60, float_format=_short, border=0)
+    lines = "".join(f"<br>{escape(note)}" for note in notes)
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><strong>{escape(title)}</strong>{lines}</p>{body}</div>"
+    )
+
+
+def write_csv(table: pd.DataFrame, path: str | Path) -> None:
+    """Write `table` without its index, with an apostrophe before text that starts a formula."""
+    safe = pd.DataFrame(table).rename(columns=_as_text_cell)
+    for position, dtype in enumerate(safe.dtypes):
+        if dtype.kind == "O":
+            safe.isetitem(position, safe.iloc[:, position].astype(object).map(_as_text_cell))
+    # Excel needs the byte-order mark to read UTF-8.
+    safe.to_csv(path, index=False, encoding="utf-8-sig")
+
+
+def _as_text_cell(value: object) -> object:
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value
+
+
+def _short(value: float) -> str:
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"

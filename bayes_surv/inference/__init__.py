@@ -1,0 +1,1 @@
+"""Sampling, convergence, refits and storage."""

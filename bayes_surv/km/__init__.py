@@ -1,0 +1,1 @@
+"""Deterministic estimators, all fed by one risk table."""

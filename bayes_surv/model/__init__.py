@@ -1,0 +1,1 @@
+"""The likelihood, the priors, their PyMC forms and the simulator."""

@@ -1,0 +1,1 @@
+"""Arrays in, figures out. Nothing here computes a statistic."""

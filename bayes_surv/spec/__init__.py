@@ -1,0 +1,1 @@
+"""What the user asks for: endpoints, models and analysis files."""
