@@ -1,1 +1,129 @@
-"""Example tables."""
+"""Example tables, one row per subject. Each function's docstring credits its source."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from ..core.errors import one_of
+
+__all__ = ["NAMES", "bmt", "colon", "diabetic", "path", "shelter", "subscriptions"]
+
+NAMES = ("bmt", "colon", "diabetic", "shelter", "subscriptions")
+
+
+def path(name: str) -> Path:
+    """Return the CSV file behind the table `name`, one of `NAMES`."""
+    return Path(__file__).with_name(f"{one_of('data set', name, NAMES)}.csv")
+
+
+def bmt() -> pd.DataFrame:
+    """Return 137 bone marrow transplants for leukaemia in 4 hospitals (semi-competing risks).
+
+    Returns
+    -------
+    pandas.DataFrame
+        `id`, `hospital`, `disease` (ALL, AML low risk, AML high risk), `age` and `donor_age`
+        (years), `sex`, `donor_sex`, `cmv` and `donor_cmv` (1: positive for cytomegalovirus),
+        `wait_days` (waiting time to transplant), `fab` (1: AML of FAB grade 4 or 5),
+        `methotrexate` (1: given), `relapse_days`, `relapse`, `death_days`, `death`.
+
+    Notes
+    -----
+    From Klein and Moeschberger (1997), *Survival Analysis: Techniques for Censored and Truncated
+    Data*, section 1.3, by way of the R package KMsurv. The values are the source's.
+
+    The source is inconsistent for patient 38, who has no relapse but whose disease-free time ends
+    on day 332, before death on day 350. That reads here as relapse follow-up that stops early.
+    `methotrexate` is the same for all patients of a hospital.
+    """
+    return _read("bmt", disease=["ALL", "AML low risk", "AML high risk"])
+
+
+def colon() -> pd.DataFrame:
+    """Return 929 patients of a trial of adjuvant therapy for colon cancer (semi-competing risks).
+
+    Returns
+    -------
+    pandas.DataFrame
+        `id`, `rx` (Obs, Lev, Lev+5FU: observation, levamisole, levamisole and fluorouracil),
+        `sex` (1: male), `age` (years), `obstruct`, `perfor`, `adhere` (1: the tumour obstructs,
+        perforates, adheres), `extent` (local spread, 1 to 4), `surg` (1: long time from surgery to
+        registration), `node4` (1: more than 4 positive nodes), `nodes` (their count; 18 missing),
+        `differ` (differentiation, 1 well to 3 poor; 23 missing), `recurrence_days`, `recurrence`,
+        `death_days`, `death`.
+
+    Notes
+    -----
+    From Laurie et al. (1989), J Clin Oncol 7:1447, and Moertel et al. (1990), N Engl J Med, by way
+    of the R package survival, whose two rows a patient are joined here. The values are the
+    source's, in which `nodes` and `node4` disagree for a few patients. Five patients have
+    recurrence and death on the same day.
+    """
+    return _read("colon", rx=["Obs", "Lev", "Lev+5FU"])
+
+
+def diabetic() -> pd.DataFrame:
+    """Return 197 patients with diabetic retinopathy, one eye treated by laser (paired times).
+
+    Returns
+    -------
+    pandas.DataFrame
+        `id`, `laser` (argon, xenon), `age` (years, at diagnosis), `treated_eye` (left, right),
+        `treated_risk` and `untreated_risk` (risk group of the eye, 6 to 12), `treated_months`,
+        `treated_blind`, `untreated_months`, `untreated_blind`.
+
+    Notes
+    -----
+    From Huster, Brookmeyer and Self (1989), Biometrics, by way of the R package survival, whose
+    two rows a patient are joined here. The times are months to loss of vision, less the 6.5 months
+    that it took at least to confirm it. In the source, `laser` is xenon for exactly the patients
+    diagnosed before age 20, so an effect of it cannot be told from one of juvenile diabetes.
+    """
+    return _read("diabetic")
+
+
+def shelter() -> pd.DataFrame:
+    """Return seven dogs in a shelter, a teaching example small enough to work by hand.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `dog`, `start` and `end` (the weeks of arrival and of the last sighting), `weeks` (their
+        difference) and `adopted` (0: still waiting at `end`).
+    """
+    return _read("shelter")
+
+
+def subscriptions() -> pd.DataFrame:
+    """Return 3,000 SIMULATED customers in 12 regions, with dates as of 2025-12-31.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `customer`, `region`, `plan` (basic, plus, premium), `seats`, and the dates `signup`,
+        `downgraded` and `churned`. The last two are missing if they had not happened by
+        2025-12-31.
+
+    Notes
+    -----
+    `models/make_subscriptions.py` draws them from the semi-competing Clayton model with Kendall's
+    tau 0.4, a gamma frailty of variance 0.2 by region, alpha 1 and constant hazards:
+
+    ==========================  =========  ======
+    Truth                       Downgrade  Churn
+    ==========================  =========  ======
+    daily rate, basic, 0 seats  1/900      1/1000
+    log hazard ratio, plus      0.3        -0.3
+    log hazard ratio, premium   0.5        -0.6
+    log hazard ratio, per seat  -0.02      -0.03
+    ==========================  =========  ======
+    """
+    table = _read("subscriptions", plan=["basic", "plus", "premium"])
+    dates = ("signup", "downgraded", "churned")
+    return table.assign(**{name: pd.to_datetime(table[name], format="ISO8601") for name in dates})
+
+
+def _read(name: str, **levels: list[str]) -> pd.DataFrame:
+    """Read a shipped file. The first of a column's `levels` is its reference in a formula."""
+    types = {column: pd.CategoricalDtype(order) for column, order in levels.items()}
+    return pd.read_csv(path(name), dtype=types)

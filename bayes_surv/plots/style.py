@@ -1,0 +1,72 @@
+"""The look that every figure shares. Nothing here changes matplotlib's global settings."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colour-blind safe palette, without its yellow, which is faint on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#6E6E6E"
+_DASHES = ("-", "--", "-.", ":")
+
+
+def colour(index: int) -> str:
+    """Return the colour of series number `index`; the palette repeats."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """Return `color` and `linestyle` for series number `index`, distinct for 28 series."""
+    return {"color": colour(index), "linestyle": _DASHES[index // len(COLOURS) % len(_DASHES)]}
+
+
+def literal(text: object) -> str:
+    """Return `text` so that matplotlib draws it as written.
+
+    Dollar signs would start TeX, and a leading underscore would hide a legend entry.
+    """
+    escaped = str(text).replace("$", r"\$").replace("\t", " ").replace("\r", "")
+    return f"\N{ZERO WIDTH SPACE}{escaped}" if escaped.startswith("_") else escaped
+
+
+def axes(ax: Axes | None = None, figsize: tuple[float, float] = (6.4, 4.2)) -> Axes:
+    """Return `ax`, or the axes of a new figure of `figsize` inches, with two spines."""
+    if ax is None:
+        return panels(1, 1, figsize)[1][0, 0]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def panels(
+    rows: int, columns: int, figsize: tuple[float, float], **options: Any
+) -> tuple[Figure, np.ndarray]:
+    """Return a new figure and its `rows` by `columns` array of axes.
+
+    `options` go to `matplotlib.figure.Figure.subplots`.
+    """
+    from matplotlib import pyplot
+
+    from .fonts import AnyScriptFigure
+
+    figure = pyplot.figure(figsize=figsize, layout="constrained", FigureClass=AnyScriptFigure)
+    grid = figure.subplots(rows, columns, squeeze=False, **options)
+    for ax in grid.flat:
+        axes(ax)
+    return figure, grid
+
+
+def finish(ax: Axes) -> Axes:
+    """Give the labels of `ax` fonts that hold their characters, and return it.
+
+    Figures made here do so by themselves; axes that a caller passed in need this last step.
+    """
+    from .fonts import add_fallback_fonts
+
+    add_fallback_fonts(ax)
+    return ax
