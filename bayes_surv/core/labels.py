@@ -1,0 +1,114 @@
+"""Read a column of labels: clusters, strata, groups and categories."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Ints
+from bayes_surv.core.columns import fold
+from bayes_surv.core.numbers import BLANKS, FILL_IN, distinct, parse_number
+from bayes_surv.core.problems import Problems, listing
+
+_WHOLE = re.compile(r"(-?\d+)\.0")
+_DIGITS = re.compile(r"([0-9]+)")
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1)+")
+
+
+def read_labels(series: pd.Series, problems: Problems, *, required: bool = True) -> pd.Categorical:
+    """Return a column as text labels, missing in each row that has a problem.
+
+    Labels that differ only in case or spacing are one label, shown in its commonest spelling, and
+    so are 1 and 1.0; "01" and "001" stay apart. A Categorical keeps its order, less its unused
+    categories. Other labels are in natural order, whatever the order of the rows.
+
+    Parameters
+    ----------
+    series : pandas.Series
+    problems : Problems
+        Receives missing labels, and spellings whose case may carry meaning ("AA", "Aa").
+    required : bool
+        If False, a missing label is no problem.
+    """
+    if series.dtype.kind in "iu" and not series.hasnans:
+        rows, numbers = pd.factorize(series, sort=True)
+        return pd.Categorical.from_codes(rows, numbers.astype(str))
+    rows, cells = distinct(series)
+    texts = [label_text(cell) for cell in cells]
+    # "NA" and "None" are labels (North America, no treatment), except among numbers.
+    parsed = [parse_number(text) for text in texts]
+    numeric = None not in parsed and not np.isnan(np.array(parsed, float)).all()
+    keys = [
+        None if key in BLANKS or (numeric and math.isnan(number or 0)) else key
+        for key, number in zip(map(_key, texts), parsed, strict=True)
+    ]
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for key, text, count in zip(keys, texts, np.bincount(rows[rows >= 0]).tolist(), strict=True):
+        if key is not None:
+            spellings[key][text] += count
+    if unclear := {key for key, forms in spellings.items() if _case_may_matter(key, forms)}:
+        forms = listing(form for key in sorted(unclear) for form in sorted(spellings[key]))
+        problems.add(
+            series.name,
+            np.array([key in unclear for key in [*keys, None]])[rows],
+            "labels that differ only in case",
+            f"They are {forms}. Spell them alike if they are one label, or rename them if not.",
+            droppable=False,
+        )
+    shown = {key: max(sorted(forms), key=forms.__getitem__) for key, forms in spellings.items()}
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        stated = dict.fromkeys(_key(label_text(cell)) for cell in series.cat.categories.tolist())
+        labels = [shown[key] for key in stated if key in shown]
+    else:
+        labels = natural_order(shown.values())
+    position = {label: number for number, label in enumerate(labels)}
+    codes = np.array([-1 if key is None else position[shown[key]] for key in [*keys, None]])[rows]
+    if required:
+        problems.add(series.name, codes < 0, "a missing value", FILL_IN)
+    return pd.Categorical.from_codes(codes, pd.Index(labels, dtype=str))
+
+
+def match_labels(labels: pd.Categorical, known: Sequence[str]) -> Ints:
+    """Return each label's position in `known`, and -1 where it is unseen or missing."""
+    position = {_key(label): number for number, label in enumerate(known)}
+    found = [position.get(_key(label), -1) for label in labels.categories.tolist()]
+    return np.array([*found, -1], np.intp)[labels.codes]
+
+
+def label_text(cell: object) -> str:
+    """Return one cell as a label: trimmed text, and a whole number without its ".0"."""
+    if isinstance(cell, float | np.floating) and float(cell).is_integer() and abs(cell) < 1e16:
+        return str(int(cell))
+    text = cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
+    return " ".join(text.split())
+
+
+def natural_order(labels: Iterable[str]) -> list[str]:
+    """Sort numbers by value and then text as people do, with "site 2" before "site 10"."""
+
+    def rank(label: str) -> tuple[float, str, str]:
+        number = parse_number(label)
+        if number is not None and math.isfinite(number):
+            return number, "", label
+        return math.inf, _DIGITS.sub(lambda digits: digits[0].zfill(30), label.casefold()), label
+
+    return sorted(labels, key=rank)
+
+
+def _key(text: str) -> str:
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else fold(text)
+
+
+def _case_may_matter(key: str, forms: Counter[str]) -> bool:
+    """Tell genotypes and case-sensitive identifiers from careless typing."""
+    if len(forms) == 1:
+        return False
+    unusual = [f for f in forms if f not in (f.lower(), f.upper(), f.title(), f.capitalize())]
+    return len(unusual) > 1 or bool(_GENOTYPE.fullmatch(key))

@@ -1,0 +1,38 @@
+"""The sizes past which input is refused at once. Each lies well above real use."""
+
+from bayes_surv.core.errors import DataError
+
+MAX_ROWS = 100_000_000
+MAX_DESIGN_COLUMNS = 2_000
+MAX_DESIGN_CELLS = 500_000_000
+MAX_STRATA = 1_000
+MAX_PIECES = 200
+MAX_FORMULA_LENGTH = 20_000
+MAX_FORMULA_NESTING = 10
+MAX_FORMULA_TERMS = 2_000
+MAX_POWER = 10
+MAX_BASIS = 50
+
+
+def check_rows(rows: int) -> None:
+    """Refuse a table with no rows, or with more than `MAX_ROWS`."""
+    if rows == 0:
+        raise DataError("The data have no rows. Check the file, and any filter applied to it.")
+    if rows > MAX_ROWS:
+        raise DataError(
+            f"The data have {rows:,} rows, and the limit is {MAX_ROWS:,}. Use a sample of them."
+        )
+
+
+def check_design(rows: int, columns: int, widest: str) -> None:
+    """Refuse a design matrix that is too large, naming the term `widest` as the likely cause."""
+    if columns > MAX_DESIGN_COLUMNS:
+        size = f"{columns:,} columns, and the limit is {MAX_DESIGN_COLUMNS:,}"
+    elif rows * columns > MAX_DESIGN_CELLS:
+        size = f"{rows:,} rows by {columns:,} columns, and the limit is {MAX_DESIGN_CELLS:,} cells"
+    else:
+        return
+    raise DataError(
+        f"The design matrix would have {size}. The widest term is {widest!r}: if it identifies "
+        "subjects or groups, take it out of the formula or pass it as `cluster`."
+    )

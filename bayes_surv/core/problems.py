@@ -1,0 +1,146 @@
+"""Collect everything that is wrong with a table, so that one error reports it all."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Ints
+from bayes_surv.core.errors import DataError
+
+_SHOWN_ROWS = 5
+_SHOWN_LENGTH = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One kind of fault in one column.
+
+    Attributes
+    ----------
+    column : str
+    rows : ndarray
+        Positions of the rows that show it; none for a fault of the column as a whole.
+    what : str
+        What is wrong, as a noun phrase: "a negative time".
+    way_out : str
+        What the user can do, in whole sentences.
+    droppable : bool
+        Whether leaving these rows out mends it. It does not where they only reveal that the
+        column is misread, as with events coded 1 and 2.
+    examples : str
+        A few of the offending values, if they help.
+    """
+
+    column: str
+    rows: Ints
+    what: str
+    way_out: str
+    droppable: bool
+    examples: str = ""
+
+
+class Problems:
+    """The problems found so far in one table.
+
+    Parameters
+    ----------
+    index : pandas.Index
+        The table's index. Messages name rows by these labels.
+    """
+
+    def __init__(self, index: pd.Index) -> None:
+        self.index = index
+        self._found: dict[tuple[str, str], Problem] = {}
+
+    def __iter__(self) -> Iterator[Problem]:
+        return iter(self._found.values())
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def add(
+        self,
+        column: object,
+        mask: Bools,
+        what: str,
+        way_out: str,
+        *,
+        droppable: bool = True,
+        values: pd.Series | None = None,
+    ) -> None:
+        """Record a problem in the rows of `mask`, if there are any, quoting a few `values`."""
+        rows = np.flatnonzero(mask)
+        if not len(rows):
+            return
+        # Two endpoints or formulas may read one column, and find the same fault twice.
+        if earlier := self._found.get((str(column), what)):
+            rows = np.union1d(earlier.rows, rows)
+        shown = [] if values is None else values.iloc[rows[:_SHOWN_ROWS]].tolist()
+        examples = listing(dict.fromkeys(map(str, shown)))
+        self._found[str(column), what] = Problem(
+            str(column), rows, what, way_out, droppable, examples
+        )
+
+    def add_column(self, column: object, what: str, way_out: str) -> None:
+        """Record a problem of a column as a whole, which no dropping of rows mends."""
+        no_rows = np.empty(0, np.intp)
+        self._found[str(column), what] = Problem(str(column), no_rows, what, way_out, False)
+
+    @property
+    def invalid(self) -> Bools:
+        """The mask of rows with a problem that dropping them would mend."""
+        mask = np.zeros(len(self.index), bool)
+        for problem in self:
+            mask[problem.rows] |= problem.droppable
+        return mask
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One line per row and problem, in row order, after the problems of whole columns."""
+        rows = [problem.rows if len(problem.rows) else np.array([-1]) for problem in self]
+        position = np.concatenate([np.empty(0, np.intp), *rows])
+        order = np.argsort(position, kind="stable")
+        position, kind = position[order], np.repeat(range(len(rows)), [*map(len, rows)])[order]
+        labels = np.full(len(position), None, object)
+        labels[position >= 0] = self.index[position[position >= 0]].to_numpy(object)
+        kinds = pd.DataFrame(
+            [(problem.column, problem.what, problem.way_out) for problem in self],
+            columns=["column", "problem", "way_out"],
+            dtype="category",
+        )
+        table = kinds.iloc[kind].reset_index(drop=True)
+        table.insert(0, "row", pd.Series(labels, dtype=object))
+        return table
+
+    def describe(self, problem: Problem) -> str:
+        """Name the column, the count, the first few rows and the way out."""
+        count = len(problem.rows)
+        text = f"Column {problem.column!r} has {problem.what}"
+        if count:
+            first = ", ".join(map(str, self.index[problem.rows[:_SHOWN_ROWS]].tolist()))
+            more = ", ..." if count > _SHOWN_ROWS else ""
+            rows = "row" if count == 1 else "rows"
+            text += f" in {count:,} {rows} ({rows} {first}{more})"
+        if problem.examples:
+            text += f": {problem.examples}"
+        return f"{text}. {problem.way_out}"
+
+    def refuse(self, advice: str = "") -> None:
+        """Raise one `DataError` that describes every problem, if there is any, then `advice`."""
+        lines = [self.describe(problem) for problem in self]
+        if len(lines) > 1:
+            lines = [f"The data have {len(lines)} problems.", *(f"- {line}" for line in lines)]
+        if lines:
+            raise DataError("\n".join([*lines, advice]).rstrip())
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """Quote the first `most` values for a message, each cut to a readable length."""
+    texts = [str(value) for value in islice(values, most + 1)]
+    quoted = [
+        repr(text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}...") for text in texts
+    ]
+    return ", ".join(quoted[:most] + ["..."] * (len(texts) > most))

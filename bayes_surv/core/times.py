@@ -1,0 +1,146 @@
+"""Read durations, treat near ties as ties, and check delayed entry."""
+
+import datetime
+import re
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.columns import fold
+from bayes_surv.core.errors import ModelError, did_you_mean
+from bayes_surv.core.numbers import distinct, read_numbers
+from bayes_surv.core.problems import Problems
+
+#: Days per unit.
+UNITS = {
+    "seconds": 1 / 86_400,
+    "minutes": 1 / 1_440,
+    "hours": 1 / 24,
+    "days": 1.0,
+    "weeks": 7.0,
+    "months": 365.25 / 12,
+    "quarters": 365.25 / 4,
+    "years": 365.25,
+}
+# The square root of the machine precision, which R's survival package also uses.
+TIE_TOLERANCE = 1.5e-8
+
+_DATE = re.compile(r"\s*\d{1,4}([-/.]) ?(\d{1,2}|[A-Za-z]{3})\1 ?\d{1,4}\b")
+
+
+def unit_name(unit: str) -> str:
+    """Return the key of `UNITS` that `unit` means ("Day" is "days"), or raise `ModelError`."""
+    name = fold(unit).removesuffix("s") + "s"
+    if name not in UNITS:
+        raise ModelError(f"Unknown unit of time {unit!r}. {did_you_mean(unit, UNITS)}")
+    return name
+
+
+def shown_unit(series: pd.Series, unit: str | None = None) -> str | None:
+    """Return the unit of `read_times(series, ..., unit)`: as stated, else days for timedeltas."""
+    return unit or ("days" if _holds(series, "m", datetime.timedelta, np.timedelta64) else None)
+
+
+def read_times(
+    series: pd.Series, problems: Problems, unit: str | None = None, *, required: bool = True
+) -> Floats:
+    """Return a column of durations as floats, with NaN in each row that has a problem.
+
+    Parameters
+    ----------
+    series : pandas.Series
+        Numbers, which are taken as they are, or timedeltas.
+    problems : Problems
+        Receives negative, infinite and missing times, and a column of dates.
+    unit : str, optional
+        The unit to which timedeltas are converted; days by default. See `shown_unit`.
+    required : bool
+        If False, a missing time is NaN and no problem.
+    """
+    if holds_dates(series):
+        problems.add_column(
+            series.name,
+            "dates, where durations are needed",
+            "Turn start and end dates into durations with `bs.from_dates`.",
+        )
+        return np.full(len(series), np.nan)
+    if _holds(series, "m", datetime.timedelta, np.timedelta64):
+        series = in_unit(series, unit)
+    elif series.dtype.kind == "b":
+        problems.add_column(
+            series.name, "True and False as times", "Check that time and event are not swapped."
+        )
+    times = read_numbers(series, problems, required=required)
+    negative = times < 0
+    problems.add(
+        series.name,
+        negative,
+        "a negative time",
+        "Times count from the start of follow-up: correct it, or leave the row out.",
+    )
+    times[negative] = np.nan
+    return times + 0.0  # turns -0.0 into 0.0
+
+
+def in_unit(timedeltas: pd.Series, unit: str | None) -> pd.Series:
+    """Return timedeltas as numbers of `unit`, which is days by default."""
+    if timedeltas.dtype.kind != "m":
+        timedeltas = pd.to_timedelta(timedeltas.astype(object))
+    return timedeltas / pd.Timedelta(seconds=round(86_400 * UNITS[unit_name(unit or "days")]))
+
+
+def holds_dates(series: pd.Series) -> bool:
+    """Tell whether a column holds dates, as such or as text."""
+    if isinstance(series.dtype, pd.PeriodDtype) or _holds(
+        series, "M", datetime.date, np.datetime64
+    ):
+        return True
+    if series.dtype.kind not in "OU":
+        return False
+    cells = distinct(series.dropna().head(100))[1]
+    return 2 * sum(bool(_DATE.match(str(cell))) for cell in cells) > len(cells)
+
+
+def merge_near_ties(*arrays: Floats) -> tuple[Floats, ...]:
+    """Replace times that differ only by rounding error with the smallest of them.
+
+    The tolerance is relative, so the unit does not matter, and times are compared across all the
+    arrays. Two different whole numbers are never merged, and NaN stays NaN.
+
+    Returns
+    -------
+    tuple of ndarray
+        One array for each that was given, in its shape.
+    """
+    values = np.unique(np.concatenate([np.ravel(array) for array in arrays]))
+    whole = values == np.round(values)
+    near = (np.diff(values) <= TIE_TOLERANCE * np.abs(values[1:])) & ~(whole[1:] & whole[:-1])
+    if not near.any():
+        return arrays
+    first = np.maximum.accumulate(np.where(np.r_[False, near], 0, np.arange(len(values))))
+    moved, target = pd.Index(values[1:][near]), values[first][1:][near]
+    found = [moved.get_indexer(np.ravel(array)).reshape(np.shape(array)) for array in arrays]
+    return tuple(
+        np.where(at >= 0, target[at], array) for at, array in zip(found, arrays, strict=True)
+    )
+
+
+def check_entry(entry: Floats, time: Floats, problems: Problems, column: object = "entry") -> None:
+    """Record the rows that are never at risk, the risk set being entry < t <= exit.
+
+    Entry 0 means no truncation, so such a subject may leave at time 0. Merge near ties first.
+    """
+    problems.add(
+        column,
+        (entry > 0) & (entry >= time),
+        "an entry at or after the exit",
+        "A subject is at risk for entry < t <= exit: correct the times, or leave the row out.",
+    )
+
+
+def _holds(series: pd.Series, kind: str, *types: type) -> bool:
+    if series.dtype.kind != "O" or isinstance(series.dtype, pd.StringDtype):
+        return series.dtype.kind == kind
+    present = series.dropna()
+    return len(present) > 0 and all(isinstance(cell, types) for cell in present)
