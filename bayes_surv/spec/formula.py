@@ -1,0 +1,166 @@
+"""Parse a formula into its terms, and refuse whatever is not on the allow-list.
+
+formulaic supplies the grammar and the algebra of terms. It would run the calls in a formula as
+Python code, so it sees only placeholders, and `expression` translates the calls.
+"""
+
+import math
+import re
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos import tokenize
+from formulaic.parser.types import ASTNode, Token
+
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.limits import (
+    MAX_FORMULA_LENGTH,
+    MAX_FORMULA_NESTING,
+    MAX_FORMULA_TERMS,
+    MAX_INTERACTION,
+)
+from bayes_surv.spec.expression import BACKTICKS, Column, Expression, columns_of, parse_expression
+
+_OPERATOR = re.compile(r"[+\-*/:^]+|in")
+_HINTS = {
+    "~": "Give only the covariates, as in 'age + arm'; `time` and `event` name the outcome.",
+    "|": "Name the grouping column with `cluster`.",
+}
+_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A checked formula.
+
+    Attributes
+    ----------
+    terms : tuple of tuple of str
+        Each term's factors, in the order written, with main effects before interactions.
+    factors : dict
+        What each factor computes, by its label.
+    """
+
+    terms: tuple[tuple[str, ...], ...]
+    factors: dict[str, Expression]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the columns that the formula reads."""
+        names = (name for factor in self.factors.values() for name in columns_of(factor))
+        return tuple(dict.fromkeys(names))
+
+
+def check_formula(text: str) -> None:
+    """Raise `ModelError` unless `text` is an allowed formula. Nothing in it is run."""
+    parse_formula(text)
+
+
+def parse_formula(text: str) -> Formula:
+    """Return the terms of an allowed formula, or raise `ModelError`. Nothing in it is run."""
+    if not isinstance(text, str):
+        raise ModelError(f"A formula is text, such as 'age + arm'; got a {type(text).__name__}.")
+    if len(text) > MAX_FORMULA_LENGTH:
+        raise ModelError(
+            f"The formula has {len(text):,} characters, and the limit is {MAX_FORMULA_LENGTH:,}."
+        )
+    try:
+        return _parse(text)
+    except ModelError as error:
+        shown = text if len(text) <= 80 else f"{text[:77]}..."
+        raise ModelError(f"Cannot use the formula {shown!r}. {error}") from None
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str) -> Formula:
+    try:
+        skeleton, factors = _set_factors_aside(text.strip().removeprefix("~"))
+        tree = _PARSER.get_ast(skeleton)
+        _check_expansion(tree)
+        expanded = _PARSER.get_terms_from_ast(tree, context={}).root
+    except ModelError:
+        raise
+    # formulaic lets built-in errors through for some malformed formulas, such as "1 / -a".
+    except (FormulaicError, TypeError, ValueError, LookupError, StopIteration) as error:
+        raise ModelError(f"Check its operators, numbers and brackets. {BACKTICKS}") from error
+    labels = {f"f{number}": label for number, label in enumerate(factors)}
+    terms: dict[frozenset[str], tuple[str, ...]] = {}
+    for term in expanded:
+        names = [factor.expr for factor in term.factors if factor.expr != "1"]
+        if not set(names) <= labels.keys():
+            raise ModelError("Arithmetic belongs inside I(), as in I(2 * dose).")
+        if len(names) > MAX_INTERACTION:
+            raise ModelError(f"An interaction may join at most {MAX_INTERACTION} factors.")
+        if names:
+            terms.setdefault(frozenset(names), tuple(labels[name] for name in names))
+    ordered = tuple(sorted(terms.values(), key=len))
+    return Formula(ordered, {label: factors[label] for term in ordered for label in term})
+
+
+def _set_factors_aside(text: str) -> tuple[str, dict[str, Expression]]:
+    """Return the formula with f0, f1, ... for its factors, and those factors by label."""
+    factors: dict[str, Expression] = {}
+    placeholders: dict[str, str] = {}
+    pieces, depth = [], 0
+    for token in tokenize(text):
+        piece = token.token
+        if token.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
+            factor = _factor(token, quoted=text[token.source_start] == "`")
+            if factors.setdefault(piece, factor) != factor:
+                raise ModelError(f"{piece!r} stands for both a column and a calculation.")
+            piece = placeholders.setdefault(piece, f"f{len(placeholders)}")
+        elif token.kind is Token.Kind.OPERATOR and _OPERATOR.fullmatch(piece):
+            piece = "%in%" if piece == "in" else piece
+        elif piece in ("(", ")"):
+            depth += 1 if piece == "(" else -1
+            if depth > MAX_FORMULA_NESTING:
+                raise ModelError(f"It nests more than {MAX_FORMULA_NESTING} brackets.")
+        elif token.kind is not Token.Kind.VALUE or not re.fullmatch(r"0|[1-9][0-9]?", piece):
+            raise ModelError(f"{piece!r} is not allowed there. {_HINTS.get(piece[0], BACKTICKS)}")
+        pieces.append(piece)
+    return " ".join(pieces), factors
+
+
+def _factor(token: Token, quoted: bool) -> Expression:
+    if token.kind is Token.Kind.PYTHON:
+        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+            return parse_expression(token.token)
+    if not quoted and re.search(r"(^|\.)__", token.token):
+        raise ModelError(f"Attributes such as {token.token!r} are not allowed. {BACKTICKS}")
+    return Column(token.token)
+
+
+def _check_expansion(tree: ASTNode | Token | None) -> None:
+    """Bound the number of terms without expanding them, which could take for ever."""
+    nodes = [tree]
+    for node in nodes:
+        if isinstance(node, ASTNode):
+            nodes.extend(node.args)
+    count: dict[int, int] = {}
+    for node in reversed(nodes):
+        if not isinstance(node, ASTNode):
+            count[id(node)] = 1
+            continue
+        sizes = [count[id(argument)] for argument in node.args]
+        size, work = sum(sizes), 0
+        match node.operator.symbol:
+            case ":":
+                size = math.prod(sizes)
+            case "*":
+                size += math.prod(sizes)
+            case "**" | "^":
+                order = str(node.args[1]) if isinstance(node.args[1], Token) else ""
+                if not order.isdigit() or int(order) > MAX_INTERACTION:
+                    raise ModelError(
+                        f"** gives interactions up to an order from 1 to {MAX_INTERACTION}. "
+                        "For a power, write I(x**2)."
+                    )
+                size = sum(math.comb(sizes[0], k + 1) for k in range(int(order)))
+                work = sizes[0] ** int(order)
+        # One more for the intercept, which the parser adds.
+        if size > MAX_FORMULA_TERMS + 1 or work > 10 * MAX_FORMULA_TERMS:
+            raise ModelError(f"It expands to more than {MAX_FORMULA_TERMS:,} terms.")
+        count[id(node)] = size
