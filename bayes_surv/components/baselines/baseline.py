@@ -1,0 +1,101 @@
+"""The protocol of a baseline hazard."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayes_surv.components.component import Component, number
+from bayes_surv.components.roots import solve_increasing
+from bayes_surv.components.scope import Axes, Scope
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.limits import MAX_PIECES
+
+# "hazard" is (..., strata, coefficients); any other parameter is (..., strata).
+type Parameters = Mapping[str, Array]
+# Arrays that depend on the times alone, computed once.
+type Basis = Mapping[str, Array]
+
+
+class Baseline(Component, ABC):
+    """A hazard over time, at average covariates and a frailty of 1.
+
+    It is linear in the positive coefficients "hazard". Times are one-dimensional; with NumPy the
+    parameters may have a leading axis of draws.
+    """
+
+    #: Parameters beside "hazard", with their default priors in words.
+    shape_priors: ClassVar[Mapping[str, str]] = {}
+    #: Whether an event at time zero has a finite density.
+    finite_at_zero: ClassVar[bool] = True
+    #: The hazard r(t), in words or symbols.
+    equation: ClassVar[str]
+
+    @abstractmethod
+    def freeze(self, time: Floats, event: Bools) -> Self:
+        """Return a copy with every option that depends on the data filled in."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Names of the coefficients, which follow a random walk; empty if there is one number."""
+        return ()
+
+    def breaks(self, horizon: float) -> Floats:
+        """Return times between which the cumulative hazard is smooth, for integrating over time."""
+        return np.empty(0)
+
+    def declare_shape(self, scope: Scope, endpoint: str, strata: Axes) -> Array:
+        """Declare the parameters beside "hazard".
+
+        Returns log(coefficient / typical hazard) per stratum, so that the prior on the level and
+        the sampler both see the hazard where the data are, whatever the shape and the time unit.
+        """
+        return 0.0
+
+    @abstractmethod
+    def basis(self, time: Floats, stratum: Ints) -> Basis:
+        """Return what `cumulative` and `log_hazard` need to know about the times."""
+
+    @abstractmethod
+    def cumulative(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
+        """Return the cumulative hazard."""
+
+    @abstractmethod
+    def log_hazard(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
+        """Return the log of the hazard per unit of time."""
+
+    def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
+        """Return the times at which one draw reaches the given cumulative hazards."""
+        return solve_increasing(
+            lambda time: self.cumulative(p, self.basis(time, stratum)),
+            cumulative,
+            np.maximum(cumulative, 1e-300) / p["hazard"].mean(axis=-1)[stratum],
+        )
+
+
+def event_quantiles(time: Floats, event: Bools, parts: int) -> tuple[float, ...]:
+    """Return up to `parts - 1` event times that split the events evenly, ties kept together."""
+    times = time[event]
+    cuts = np.unique(np.quantile(times, np.arange(1, parts) / parts, method="inverted_cdf"))
+    return tuple(cuts[(cuts > 0) & (cuts < times.max())].tolist())
+
+
+def typical_time(time: Floats, event: Bools) -> float:
+    """Return the median of the positive event times, or else of all positive times."""
+    positive = time > 0
+    return float(np.median(time[positive & event] if (positive & event).any() else time[positive]))
+
+
+def increasing_times(option: str, values: Any) -> tuple[float, ...]:
+    """Return user-given cut points as a tuple, or raise `ModelError`. A leading 0 is implied."""
+    if isinstance(values, str | Mapping) or not np.iterable(values):
+        raise ModelError(f"{option} must be a list of times, not {values!r}.")
+    times = [number(f"Each of {option}", value) for value in values]
+    times = times[1:] if times[:1] == [0] else times
+    if len(times) >= MAX_PIECES:
+        raise ModelError(f"{option} makes {len(times) + 1} pieces; the limit is {MAX_PIECES}.")
+    if (np.diff([0, *times]) <= 0).any():
+        raise ModelError(f"{option} must be positive and increasing, not {times}.")
+    return tuple(times)

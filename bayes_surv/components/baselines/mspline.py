@@ -1,0 +1,113 @@
+"""The smooth baseline."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayes_surv.components.baselines.baseline import (
+    Baseline,
+    Basis,
+    Parameters,
+    event_quantiles,
+    increasing_times,
+)
+from bayes_surv.components.component import count
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.limits import MAX_PIECES
+
+
+@dataclass(frozen=True)
+class MSpline(Baseline):
+    """A cubic M-spline hazard, constant after the last knot.
+
+    The basis is scaled to sum to 1 at every time, so each coefficient is a hazard per unit of
+    time, and equal coefficients give a constant hazard.
+
+    Parameters
+    ----------
+    df : int, optional
+        Number of coefficients, at least 4, with knots at quantiles of the event times. The
+        default is 2 + events^(1/3), from 4 to 14.
+    knots : sequence of float, optional
+        The knots after time zero, the last being the upper boundary.
+    """
+
+    kind = "mspline"
+    equation = "a cubic M-spline"
+    df: int | None = None
+    knots: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.df is not None and self.knots is not None:
+            raise ModelError("Give MSpline df or knots, not both.")
+        if self.df is not None:
+            object.__setattr__(self, "df", count("df", self.df, 4, MAX_PIECES))
+        if self.knots is not None:
+            object.__setattr__(self, "knots", increasing_times("knots", self.knots))
+            if not self.knots:
+                raise ModelError("knots needs at least the upper boundary.")
+
+    def freeze(self, time: Floats, event: Bools) -> Self:
+        if self.knots is not None:
+            return self
+        df = self.df or int(np.clip(round(2 + event.sum() ** (1 / 3)), 4, 14))
+        return type(self)(
+            knots=(*event_quantiles(time, event, df - 3), time[event].max() or time.max())
+        )
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(f"spline {k + 1}" for k in range(len(self._edges) + 2))
+
+    def breaks(self, horizon: float) -> Floats:
+        return self._edges[1:]
+
+    def basis(self, time: Floats, stratum: Ints) -> Basis:
+        inside = np.minimum(time, self._edges[-1])
+        height = self._splines(inside)
+        area = self._splines.antiderivative()(inside) + (time - inside)[:, None] * height
+        return {"height": height, "area": area, "stratum": stratum}
+
+    def cumulative(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
+        return _combine(p["hazard"], basis["area"], basis["stratum"], xp)
+
+    def log_hazard(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
+        return xp.log(_combine(p["hazard"], basis["height"], basis["stratum"], xp))
+
+    def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
+        time, end = np.empty_like(cumulative), self._edges[-1]
+        grid = np.interp(
+            np.arange(0, len(self._edges) - 0.99, 1 / 32), np.arange(len(self._edges)), self._edges
+        )
+        for index, coefficients in enumerate(p["hazard"]):
+            hazard = type(self._splines)(self._splines.t, coefficients, 3)
+            total, target = hazard.antiderivative(), cumulative[stratum == index]
+            inside = np.minimum(target, total(end))
+            guess = np.interp(inside, total(grid), grid)
+            for _ in range(4):  # Newton's method, from a guess that is already close
+                guess = np.clip(guess - (total(guess) - inside) / hazard(guess), 0, end)
+            time[stratum == index] = guess + (target - inside) / coefficients[-1]
+        return time
+
+    @property
+    def _edges(self) -> Floats:
+        return np.array([0.0, *(self.knots or ())])
+
+    @cached_property
+    def _splines(self) -> Any:
+        from scipy.interpolate import BSpline  # slow to import, and an audit has no use for it
+
+        return BSpline(np.pad(self._edges, 3, mode="edge"), np.eye(len(self.labels)), 3)
+
+
+def _combine(coefficients: Array, matrix: Array, stratum: Array, xp: Namespace) -> Array:
+    strata = coefficients.shape[-2] if xp is np else coefficients.type.shape[-2]
+    if strata == 1:
+        return coefficients[..., 0, :] @ matrix.T
+    return sum(
+        xp.take(coefficients[..., k], stratum, axis=-1) * matrix[:, k]
+        for k in range(matrix.shape[1] if xp is np else matrix.type.shape[1])
+    )

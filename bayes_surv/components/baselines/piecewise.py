@@ -1,0 +1,100 @@
+"""The piecewise-constant baseline."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from bayes_surv.components.baselines.baseline import (
+    Baseline,
+    Basis,
+    Parameters,
+    event_quantiles,
+    increasing_times,
+)
+from bayes_surv.components.component import count
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.limits import MAX_PIECES
+
+
+@dataclass(frozen=True)
+class Piecewise(Baseline):
+    """A hazard that is constant on (0, c1], (c1, c2], ..., with the last piece open-ended.
+
+    Parameters
+    ----------
+    pieces : int, optional
+        Cut at quantiles of the event times; ties can leave fewer pieces. The default is
+        1.5 events^(1/3), at most 30 and with at least 5 events a piece.
+    cuts : sequence of float, optional
+        The cut points themselves, in the unit of the times.
+    """
+
+    kind = "piecewise"
+    equation = "piecewise constant"
+    pieces: int | None = None
+    cuts: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.pieces is not None and self.cuts is not None:
+            raise ModelError("Give Piecewise a number of pieces or their cuts, not both.")
+        if self.pieces is not None:
+            object.__setattr__(self, "pieces", count("pieces", self.pieces, 1, MAX_PIECES))
+        if self.cuts is not None:
+            object.__setattr__(self, "cuts", increasing_times("cuts", self.cuts))
+
+    def freeze(self, time: Floats, event: Bools) -> Self:
+        if self.cuts is not None:
+            return self
+        events = int(event.sum())
+        pieces = self.pieces or max(1, min(round(1.5 * events ** (1 / 3)), events // 5, 30))
+        return type(self)(cuts=event_quantiles(time, event, pieces))
+
+    @property
+    def starts(self) -> Floats:
+        """The time at which each piece begins."""
+        return np.array([0.0, *(self.cuts or ())])
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        digits = next(
+            d for d in range(6, 18) if len({f"{t:.{d}g}" for t in self.starts}) == len(self.starts)
+        )
+        edges = [f"{t:.{digits}g}" for t in self.starts]
+        return (*(f"{a} to {b}" for a, b in pairwise(edges)), f"after {edges[-1]}")
+
+    def breaks(self, horizon: float) -> Floats:
+        return self.starts[1:]
+
+    def basis(self, time: Floats, stratum: Ints) -> Basis:
+        starts = self.starts
+        piece = np.searchsorted(starts[1:], time)
+        return {
+            "cell": stratum * len(starts) + piece,
+            "into": time - starts[piece],
+            "width": np.append(np.diff(starts), 0.0),
+        }
+
+    def cumulative(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
+        whole = p["hazard"] * basis["width"]
+        before = xp.cumsum(whole, axis=-1) - whole
+        return _gather(before, basis, xp) + _gather(p["hazard"], basis, xp) * basis["into"]
+
+    def log_hazard(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
+        return _gather(xp.log(p["hazard"]), basis, xp)
+
+    def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
+        time = np.empty_like(cumulative)
+        for index, rates in enumerate(p["hazard"]):
+            rows = stratum == index
+            reached = np.append(0.0, np.cumsum(rates[:-1] * np.diff(self.starts)))
+            piece = np.searchsorted(reached[1:], cumulative[rows])
+            time[rows] = self.starts[piece] + (cumulative[rows] - reached[piece]) / rates[piece]
+        return time
+
+
+def _gather(table: Array, basis: Basis, xp: Namespace) -> Array:
+    flat = table.ravel() if table.ndim == 2 else table.reshape(len(table), -1)
+    return xp.take(flat, basis["cell"], axis=-1)

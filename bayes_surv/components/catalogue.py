@@ -1,0 +1,83 @@
+"""The built-in components by kind. A stored kind is only ever looked up here, never imported."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from inspect import isabstract
+from typing import Any
+
+from bayes_surv.components.baselines.baseline import Baseline
+from bayes_surv.components.baselines.exponential import Exponential
+from bayes_surv.components.baselines.gompertz import Gompertz
+from bayes_surv.components.baselines.mspline import MSpline
+from bayes_surv.components.baselines.piecewise import Piecewise
+from bayes_surv.components.baselines.weibull import Weibull
+from bayes_surv.components.component import Component
+from bayes_surv.components.copulas.clayton import Clayton
+from bayes_surv.components.copulas.copula import Copula
+from bayes_surv.components.copulas.frank import Frank
+from bayes_surv.components.copulas.gumbel import Gumbel
+from bayes_surv.components.copulas.independence import Independence
+from bayes_surv.components.frailties.frailty import Frailty
+from bayes_surv.components.frailties.gamma import Gamma
+from bayes_surv.components.frailties.lognormal import LogNormal
+from bayes_surv.components.horseshoe import Horseshoe
+from bayes_surv.components.prior import Prior
+from bayes_surv.core.errors import ModelError, did_you_mean
+
+BASELINES: tuple[type[Baseline], ...] = (Piecewise, Weibull, Exponential, Gompertz, MSpline)
+COPULAS: tuple[type[Copula], ...] = (Clayton, Independence, Gumbel, Frank)
+FRAILTIES: tuple[type[Frailty], ...] = (Gamma, LogNormal)
+
+
+def as_baseline(value: Any) -> Baseline:
+    """Return the baseline for an instance, a class, a kind, or a table of a kind and options."""
+    return _resolve(value, Baseline, BASELINES)
+
+
+def as_frailty(value: Any) -> Frailty:
+    """Return the frailty distribution for an instance, a kind or a table."""
+    return _resolve(value, Frailty, FRAILTIES)
+
+
+def as_copula(value: Any, components: Iterable[type[Copula]] = ()) -> Copula:
+    """Return the copula for an instance, a class, a kind or a table; `components` adds kinds."""
+    hint = " For a copula of your own, pass its class: bs.load(path, components=[YourCopula])."
+    copula = _resolve(value, Copula, (*components, *COPULAS), hint)
+    # A saved fit stores the kind, which must lead back to this class and no other.
+    taken = {known.kind for known in COPULAS if known is not type(copula)}
+    if not isinstance(getattr(copula, "kind", None), str) or copula.kind in taken:
+        raise ModelError(f"Give {type(copula).__name__} a name of its own, as kind = '...'.")
+    return copula
+
+
+def as_prior(value: Any) -> Prior | Horseshoe:
+    """Return the prior for an instance, or a table of a kind and its parameters."""
+    if isinstance(value, Prior | Horseshoe):
+        return value
+    if not isinstance(value, Mapping) or not isinstance(value.get("kind"), str):
+        raise ModelError(
+            f"A prior is a bs.Prior, or a table like {{kind = 'Normal', sigma = 1}}, not {value!r}."
+        )
+    if value["kind"].lower() == Horseshoe.kind.lower():
+        return _resolve(value, Horseshoe, [Horseshoe])
+    return Prior(value["kind"], **{str(k): v for k, v in value.items() if k != "kind"})
+
+
+def _resolve(value: Any, base: type, classes: Iterable[type[Component]], hint: str = "") -> Any:
+    what = base.__name__.lower()
+    if isinstance(value, base):
+        return value
+    if isinstance(value, type) and issubclass(value, base):
+        if isabstract(value):
+            missing = ", ".join(sorted(value.__abstractmethods__))  # type: ignore[attr-defined]
+            raise ModelError(f"{value.__name__} must define {missing}.")
+        return value()
+    options = dict(value) if isinstance(value, Mapping) else {"kind": value}
+    kind, kinds = options.pop("kind", None), {known.kind.lower(): known for known in classes}
+    if not isinstance(kind, str) or kind.lower() not in kinds:
+        raise ModelError(f"Unknown {what} {kind!r}. {did_you_mean(kind, kinds)}{hint}")
+    chosen = kinds[kind.lower()]
+    known = [f.name for f in dataclasses.fields(chosen)] if dataclasses.is_dataclass(chosen) else []
+    for name in options.keys() - known:
+        raise ModelError(f"The {kind} {what} has no option {name!r}. {did_you_mean(name, known)}")
+    return chosen(**options)

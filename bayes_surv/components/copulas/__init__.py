@@ -1,0 +1,1 @@
+"""Copulas of the two survival functions."""

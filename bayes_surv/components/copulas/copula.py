@@ -1,0 +1,111 @@
+"""The protocol of a copula."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_surv.components.component import Component
+from bayes_surv.components.prior import Interval
+from bayes_surv.components.roots import solve_increasing
+from bayes_surv.core.arrays import Array, Floats, Namespace
+
+
+class Copula(Component, ABC):
+    """An Archimedean copula C(v, w) = inverse(generator(v) + generator(w)) of survival functions.
+
+    The model works with cumulative hazards h = -log(survival), in which nothing underflows, and
+    with a link of Kendall's tau that covariates can shift freely.
+    """
+
+    #: False for a copula without a parameter.
+    has_parameter: ClassVar[bool] = True
+    #: Whether an event at time zero has a finite, positive density.
+    finite_at_zero: ClassVar[bool] = True
+    tau_range: ClassVar[Interval] = (0.0, 1.0)
+    link_name: ClassVar[str] = "logit"
+    #: The link's size relative to a logit over `tau_range`.
+    link_scale: ClassVar[float] = 1.0
+
+    @property
+    @abstractmethod
+    def theta_range(self) -> Interval:
+        """The values that theta can take."""
+
+    @abstractmethod
+    def generator(self, t: Array, theta: Array, xp: Namespace = np) -> Array:
+        """Return the generator at the survival probability `t`."""
+
+    @abstractmethod
+    def inverse(self, s: Array, theta: Array, xp: Namespace = np) -> Array:
+        """Return the survival probability at which the generator equals `s`."""
+
+    @abstractmethod
+    def cross_ratio(self, survival: Array, theta: Array) -> Array:
+        """Return the factor by which one event multiplies the other's hazard.
+
+        It is -v generator''(v) / generator'(v), where v is the joint `survival`.
+        """
+
+    @abstractmethod
+    def theta_at(self, link: Array, xp: Namespace = np) -> Array:
+        """Return theta at a value of the link."""
+
+    @abstractmethod
+    def link_at(self, theta: Array, xp: Namespace = np) -> Array:
+        """Return the link at a value of theta."""
+
+    @abstractmethod
+    def log_term(
+        self, h1: Array, h2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
+    ) -> Array:
+        """Return log |d^(d1+d2) C(e^-h1, e^-h2) / dh1^d1 dh2^d2| for event indicators d1, d2.
+
+        Adding d1 log(hazard 1) + d2 log(hazard 2) gives a subject's log-likelihood.
+        """
+
+    def log_joint(self, h1: Array, h2: Array, theta: Array, xp: Namespace = np) -> Array:
+        """Return log C(e^-h1, e^-h2)."""
+        return self.log_term(h1, h2, 0.0, 0.0, theta, xp)
+
+    def second_given_first(self, h1: Floats, tail: Floats, theta: Array) -> Floats:
+        """Return the h2 with -log P(second outlasts h2 | first event at h1) = `tail`."""
+        return solve_increasing(
+            lambda h2: -self.log_term(h1, h2, 1.0, 0.0, theta) - h1, tail, np.ones(1)
+        )
+
+    def link(self, tau: Array, xp: Namespace = np) -> Array:
+        """Return the link at Kendall's `tau`."""
+        low, high = self.tau_range
+        return self.link_scale * (xp.log(tau - low) - xp.log(high - tau))
+
+    def tau_at(self, link: Array, xp: Namespace = np) -> Array:
+        """Return Kendall's tau at a value of the link."""
+        low, high = self.tau_range
+        return low + (high - low) / (1 + xp.exp(-link / self.link_scale))
+
+    def tau(self, theta: ArrayLike) -> Floats:
+        """Return Kendall's tau."""
+        with np.errstate(divide="ignore"):
+            return self.tau_at(self.link_at(np.asarray(theta, float)))
+
+    def theta(self, tau: ArrayLike) -> Floats:
+        """Return the theta that gives Kendall's `tau`."""
+        with np.errstate(divide="ignore"):
+            return self.theta_at(self.link(np.asarray(tau, float)))
+
+    def joint_survival(self, v: ArrayLike, w: ArrayLike, theta: ArrayLike) -> Floats:
+        """Return C(v, w) for the survival probabilities `v` and `w`."""
+        h1, h2 = (-np.log(np.maximum(s, 1e-300)) for s in (v, w))
+        return np.exp(self.log_joint(h1, h2, np.asarray(theta, float)))
+
+    def sample(self, n: int, theta: float, seed: int | np.random.Generator | None = None) -> Floats:
+        """Return an (n, 2) array of survival probabilities whose distribution function is C."""
+        h1, tail = np.random.default_rng(seed).exponential(size=(2, n))
+        return np.exp(-np.column_stack([h1, self.second_given_first(h1, tail, np.float64(theta))]))
+
+
+def ordered(a: Array, b: Array, xp: Namespace) -> tuple[Array, Array]:
+    """Return the smaller and the larger. Unlike minimum and maximum, a tie's gradient is right."""
+    return xp.where(a > b, b, a), xp.where(a > b, a, b)

@@ -1,0 +1,74 @@
+"""The regularised horseshoe prior (Piironen and Vehtari, 2017)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_surv.components.component import Component, number
+from bayes_surv.components.prior import POSITIVE, Prior
+from bayes_surv.components.scope import Axes, Scope
+from bayes_surv.core.arrays import Array, Floats, Namespace
+
+
+@dataclass(frozen=True)
+class Horseshoe(Component):
+    """A prior for many covariates, of which few matter.
+
+    Per SD of covariate j, the coefficient is Normal(0, s_j) with
+
+        1/s_j^2 = 1/(g l_j)^2 + 1/slab^2,   l_j ~ HalfCauchy(1),   g ~ HalfNormal(g0),
+
+    where g0 = expected / ((terms - expected) sqrt(events)).
+
+    Parameters
+    ----------
+    expected : float
+        A guess at the number of terms that matter. At most half of the terms is used.
+    slab : float
+        Prior SD of the log hazard ratios that escape the shrinkage, per SD of the covariate.
+    """
+
+    kind = "Horseshoe"
+    expected: float = 3.0
+    slab: float = 1.0
+
+    def __post_init__(self) -> None:
+        for option in ("expected", "slab"):
+            object.__setattr__(self, option, number(option, getattr(self, option), 0))
+
+    def declare(self, scope: Scope, name: str, axes: Axes, scale: Floats, events: float) -> Array:
+        """Declare the coefficients of covariates whose SDs are `scale`."""
+        expected = min(self.expected, len(scale) / 2)
+        guess = expected / (len(scale) - expected) / np.sqrt(events)
+        overall = scope.draw(
+            f"global_{name}", Prior("HalfNormal", sigma=guess), {}, POSITIVE, guess
+        )
+        local = scope.draw(f"local_{name}", Prior("HalfCauchy", beta=1), axes, POSITIVE)
+        precision = (overall[..., None] * local) ** -2 + scope.constant(
+            f"{name}.slab", self.slab
+        ) ** -2
+        variance = scope.constant(f"{name}.variance", scale**2)
+        information = scope.constant(f"{name}.information", events * scale**2)
+        return scope.block(name, ShrunkNormal(), axes, precision * variance, information)
+
+
+@dataclass(frozen=True)
+class ShrunkNormal:
+    """Normal(0, 1/precision), scaled by its approximate posterior SD.
+
+    That is centred where the data's `information` dominates, and non-centred where it does not.
+    """
+
+    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+        precision, _ = inputs
+        return 0.5 * (xp.log(precision / (2 * np.pi)) - precision * value**2).sum(axis=-1)
+
+    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
+        return rng.normal(0, inputs[0] ** -0.5)
+
+    def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
+        total = inputs[0] + inputs[1]
+        return z / xp.sqrt(total), -0.5 * xp.log(total).sum(axis=-1)
+
+    def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+        return value * xp.sqrt(inputs[0] + inputs[1])

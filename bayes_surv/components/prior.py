@@ -1,0 +1,130 @@
+"""A prior distribution, named and parameterised as in PyMC."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from inspect import Parameter, signature
+from typing import Any
+
+import numpy as np
+
+from bayes_surv.components.component import Component
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import ModelError, did_you_mean, one_of
+
+# Each family's PyMC parameters, mapped to the same distribution in SciPy.
+_FAMILIES: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
+    "Normal": lambda mu=0.0, sigma=1.0: ("norm", {"loc": mu, "scale": sigma}),
+    "HalfNormal": lambda sigma=1.0: ("halfnorm", {"scale": sigma}),
+    "TruncatedNormal": lambda mu=0.0, sigma=1.0, lower=-np.inf, upper=np.inf: (
+        "truncnorm",
+        {"a": (lower - mu) / sigma, "b": (upper - mu) / sigma, "loc": mu, "scale": sigma},
+    ),
+    "LogNormal": lambda mu=0.0, sigma=1.0: ("lognorm", {"s": sigma, "scale": np.exp(mu)}),
+    "StudentT": lambda nu, mu=0.0, sigma=1.0: ("t", {"df": nu, "loc": mu, "scale": sigma}),
+    "Cauchy": lambda alpha, beta: ("cauchy", {"loc": alpha, "scale": beta}),
+    "HalfCauchy": lambda beta: ("halfcauchy", {"scale": beta}),
+    "Laplace": lambda mu, b: ("laplace", {"loc": mu, "scale": b}),
+    "Exponential": lambda lam=1.0: ("expon", {"scale": 1 / lam}),
+    "Gamma": lambda alpha, beta: ("gamma", {"a": alpha, "scale": 1 / beta}),
+    "InverseGamma": lambda alpha, beta: ("invgamma", {"a": alpha, "scale": beta}),
+    "Beta": lambda alpha, beta: ("beta", {"a": alpha, "b": beta}),
+    "Uniform": lambda lower=0.0, upper=1.0: ("uniform", {"loc": lower, "scale": upper - lower}),
+}
+
+type Interval = tuple[float, float]
+REAL: Interval = (-np.inf, np.inf)
+POSITIVE: Interval = (0.0, np.inf)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Prior(Component):
+    """A prior on the scale that the results show.
+
+    A prior that reaches past its parameter's range, such as a Normal for `tau`, is truncated.
+
+    Parameters
+    ----------
+    family : str
+        Normal, HalfNormal, TruncatedNormal, LogNormal, StudentT, Cauchy, HalfCauchy, Laplace,
+        Exponential, Gamma, InverseGamma, Beta or Uniform.
+    **parameters : float or sequence of float
+        As PyMC names them. A sequence gives one value per term or piece.
+
+    Examples
+    --------
+    >>> Prior("Normal", mu=0, sigma=0.5)
+    Normal(mu=0, sigma=0.5)
+    """
+
+    family: str
+    items: tuple[tuple[str, float | tuple[float, ...]], ...]
+
+    def __init__(self, family: str, /, **parameters: Any) -> None:
+        known = signature(_FAMILIES[one_of("prior family", family, _FAMILIES)]).parameters
+        for name in parameters.keys() - known.keys():
+            raise ModelError(f"{family} has no parameter {name!r}. {did_you_mean(name, known)}")
+        items = []
+        for name, declared in known.items():
+            if name in parameters:
+                items.append((name, _numbers(f"{family}'s {name}", parameters[name])))
+            elif declared.default is Parameter.empty:
+                raise ModelError(f"{family} needs the parameters {', '.join(known)}.")
+            elif np.isfinite(declared.default):
+                items.append((name, declared.default))
+        object.__setattr__(self, "family", family)
+        object.__setattr__(self, "items", tuple(items))
+
+    @property
+    def parameters(self) -> dict[str, Floats]:
+        """The parameters by their PyMC names."""
+        return {name: np.asarray(value) for name, value in self.items}
+
+    def support(self, domain: Interval = REAL) -> Interval:
+        """Return the part of `domain` that the prior allows; raise `ModelError` if none."""
+        try:
+            with np.errstate(all="ignore"):
+                lows, highs = map(np.unique, self._call("support"))
+        except ValueError:
+            raise ModelError(f"The parameters of {self} have different lengths.") from None
+        if np.isnan([*lows, *highs]).any() or not self._call("cdf", np.inf).all():
+            raise ModelError(f"{self} is no distribution: check its parameters' signs and order.")
+        if np.ptp(np.nan_to_num(lows)) > 1e-9 or np.ptp(np.nan_to_num(highs)) > 1e-9:
+            raise ModelError(f"The bounds of {self} must be single numbers.")
+        low, high = max(float(lows[0]), domain[0]), min(float(highs[0]), domain[1])
+        if not (self._call("cdf", high) > self._call("cdf", low)).all():
+            raise ModelError(f"{self} puts no weight between {domain[0]:g} and {domain[1]:g}.")
+        return low, high
+
+    def log_density(self, value: Floats) -> Floats:
+        """Return the log density, element by element, before any truncation."""
+        return self._call("logpdf", value)
+
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], domain: Interval) -> Floats:
+        """Draw from the prior, truncated to `domain`."""
+        low, high = (self._call("cdf", bound) for bound in domain)
+        return self._call("ppf", rng.uniform(low, high, shape))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.family, **dict(self.items)}
+
+    def __repr__(self) -> str:
+        def show(value: float | tuple[float, ...]) -> str:
+            return (
+                f"[{', '.join(map(show, value))}]" if isinstance(value, tuple) else f"{value:.3g}"
+            )
+
+        return f"{self.family}({', '.join(f'{k}={show(v)}' for k, v in self.items)})"
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        from scipy import stats  # slow to import, and an audit has no use for it
+
+        name, options = _FAMILIES[self.family](**self.parameters)
+        return getattr(getattr(stats, name), method)(*arguments, **options)
+
+
+def _numbers(option: str, value: Any) -> float | tuple[float, ...]:
+    array = np.asarray(value, dtype=object)
+    numeric = all(isinstance(v, int | float | np.number) for v in array.flat)
+    if not (numeric and array.ndim <= 1 and array.size and all(abs(v) < 1e300 for v in array.flat)):
+        raise ModelError(f"{option} must be a finite number or a list of them, not {value!r}.")
+    return tuple(map(float, array)) if array.ndim else float(value)

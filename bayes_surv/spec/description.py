@@ -1,0 +1,66 @@
+"""A model's equations and priors as text."""
+
+from typing import TYPE_CHECKING
+
+from bayes_surv.components import defaults
+
+if TYPE_CHECKING:
+    from bayes_surv.spec.model import Model
+
+
+def describe(model: "Model") -> str:
+    """Return the equations and priors, as printing a model shows them."""
+    lines = [f"Joint model, {model.layout}" if model.joint else "Proportional-hazards model"]
+    power = "alpha" if model.alpha is None else f"{model.alpha:g}"
+    for k, endpoint in enumerate(model.endpoints, 1):
+        frailty = "" if model.cluster is None else "u * " if k == 1 else f"u^{power} * "
+        effects = "" if endpoint.formula == "1" else f" * exp(beta * ({endpoint.formula}))"
+        strata = f", by {endpoint.strata}" if endpoint.strata else ""
+        lines += [
+            f"  {endpoint.name} ({endpoint.time}, {endpoint.event})",
+            f"    h{k}(t) = {frailty}r{k}(t){effects}",
+            f"    r{k}(t) is {endpoint.baseline.equation}{strata}",
+        ]
+    if model.cluster is not None:
+        lines.append(f"  u ~ {model.frailty.kind} (mean 1, variance eta), one per {model.cluster}")
+    if model.joint:
+        lines.append(f"  P(T1 > s, T2 > t) = C(S1(s), S2(t)), {model.copula.kind} copula")
+    if model.dependent and model.tau is not None:
+        lines.append(f"  tau = {model.tau:g}, fixed")
+    if _has_dependence_terms(model):
+        terms = model.dependence or "the hazards' covariates"
+        lines.append(f"  {model.copula.link_name} tau is linear in {terms}")
+    if model.entry is not None:
+        state = "event-free" if model.enters_event_free else "alive"
+        lines.append(f"  conditional on being {state} at {model.entry}")
+    priors = (f"  {name} ~ {text}" for name, text in prior_texts(model).items())
+    return "\n".join([*lines, "Priors", *priors])
+
+
+def prior_texts(model: "Model") -> dict[str, str]:
+    """Return each free parameter's prior in words."""
+    level = f"Normal(log crude rate, {defaults.LEVEL_SD:g})"
+    low, high = model.copula.tau_range
+    spread = model.copula.link_scale * defaults.dependence_sd(1)
+    texts = {"eta": repr(defaults.ETA), "alpha": repr(defaults.ALPHA)}
+    if "theta" not in model.priors:
+        texts["tau"] = f"Uniform({low:g}, {high:g})"
+    if _has_dependence_terms(model):
+        texts["beta_dependence"] = (
+            f"Normal(0, {spread:g}) per SD of a term, narrower past ten terms"
+        )
+    for endpoint in model.endpoints:
+        name, baseline = endpoint.name, endpoint.baseline
+        texts[f"beta_{name}"] = f"Normal(0, {defaults.BETA_SD:g}) per SD of a term"
+        texts[f"hazard_{name}"] = f"log of the typical hazard {level}"
+        if baseline.labels and f"hazard_{name}" not in model.priors:
+            texts[f"hazard_{name}"] = f"log-scale random walk: mean {level}, step SD roughness"
+            texts[f"roughness_{name}"] = repr(defaults.ROUGHNESS)
+        texts |= {f"{shape}_{name}": text for shape, text in baseline.shape_priors.items()}
+    texts |= {name: repr(prior) for name, prior in model.priors.items()}
+    return {name: texts[name] for name in model.domains() if name in texts}
+
+
+def _has_dependence_terms(model: "Model") -> bool:
+    covariates = model.dependence or any(e.formula != "1" for e in model.endpoints)
+    return model.varying_dependence and bool(covariates)

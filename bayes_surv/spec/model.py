@@ -1,0 +1,264 @@
+"""The model as the user states it: immutable, and free of data."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, Self
+
+from bayes_surv.components.catalogue import as_copula, as_frailty, as_prior
+from bayes_surv.components.component import number
+from bayes_surv.components.copulas.copula import Copula
+from bayes_surv.components.frailties.frailty import Frailty
+from bayes_surv.components.horseshoe import Horseshoe
+from bayes_surv.components.prior import POSITIVE, REAL, Interval, Prior
+from bayes_surv.core.errors import ModelError, did_you_mean, one_of
+from bayes_surv.spec.description import describe
+from bayes_surv.spec.endpoint import Endpoint, check_keys, column_name, formula_text
+
+LAYOUTS = ("semi-competing", "competing", "paired")
+ENTRY_SCHEMES = ("alive", "event-free")
+GRID_READINGS = ("end", "start", "nearest", "exact")
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Model:
+    """The joint frailty-copula model. Given the cluster's frailty u (mean 1, variance eta),
+
+        h1(t) = u r1(t) exp(x1'b1),   h2(t) = u^alpha r2(t) exp(x2'b2),
+        P(T1 > s, T2 > t | u) = C(S1(s), S2(t)).
+
+    Print a model to see its equations and priors.
+
+    Parameters
+    ----------
+    *endpoints : Endpoint
+        One or two, the terminal one last. One gives the proportional-hazards model.
+    cluster : str, optional
+        The column of cluster labels. Without it there is no frailty.
+    layout : {"semi-competing", "competing", "paired"}
+        Whether the second event ends follow-up of the first, either ends the other's, or neither.
+    copula : {"clayton", "independence", "gumbel", "frank"} or Archimedean
+    dependence : str, optional
+        A formula for the link of Kendall's tau. The default takes the hazards' covariates, and
+        ``"1"`` makes tau constant.
+    frailty : {"gamma", "lognormal"}
+    alpha, tau : float, optional
+        A number fixes the parameter.
+    entry : str, optional
+        The column with the time at which each subject came under observation.
+    entry_scheme : {"alive", "event-free"}, optional
+        What a subject had to be in order to enter. Semi-competing data must state it.
+    time_unit : str, optional
+        The unit that results show, and to which timedelta columns are converted.
+    time_grid : float, optional
+        The length of the periods in which times were recorded. By default it is detected.
+    grid_reading : {"end", "start", "nearest", "exact"}, optional
+        Which point of its period a recorded time is. By default it is detected.
+    invalid : {"refuse", "drop"}
+        What to do with invalid rows. Dropped rows are counted in the audit and the report.
+    priors : dict, optional
+        From posterior names to `Prior`, on the scale that the results show.
+    """  # noqa: D400
+
+    endpoints: tuple[Endpoint, ...]
+    cluster: str | None
+    layout: str
+    copula: Copula
+    dependence: str | None
+    frailty: Frailty
+    alpha: float | None
+    tau: float | None
+    entry: str | None
+    entry_scheme: str | None
+    time_unit: str | None
+    time_grid: float | None
+    grid_reading: str | None
+    invalid: str
+    _priors: tuple[tuple[str, Prior | Horseshoe], ...]
+
+    def __init__(
+        self,
+        *endpoints: Endpoint,
+        cluster: str | None = None,
+        layout: str = "semi-competing",
+        copula: str | Copula | type[Copula] = "clayton",
+        dependence: str | None = None,
+        frailty: str | Frailty = "gamma",
+        alpha: float | None = None,
+        tau: float | None = None,
+        entry: str | None = None,
+        entry_scheme: str | None = None,
+        time_unit: str | None = None,
+        time_grid: float | None = None,
+        grid_reading: str | None = None,
+        invalid: str = "refuse",
+        priors: Mapping[str, Prior | Horseshoe] | None = None,
+    ) -> None:
+        if not isinstance(priors, Mapping | None):
+            raise ModelError("priors must be a dict from parameter names to bs.Prior.")
+        if not isinstance(time_unit, str | None):
+            raise ModelError(f"time_unit must be text such as 'days', not {time_unit!r}.")
+        for option, column in (("cluster", cluster), ("entry", entry)):
+            if column is not None:
+                column_name(option, column)
+        vars(self).update(
+            endpoints=endpoints,
+            cluster=cluster,
+            layout=one_of("layout", layout, LAYOUTS),
+            copula=as_copula(copula),
+            dependence=formula_text("dependence", dependence),
+            frailty=as_frailty(frailty),
+            alpha=None if alpha is None else number("alpha", alpha, -100, 100),
+            tau=None if tau is None else number("tau", tau, -1, 1),
+            entry=entry,
+            entry_scheme=None
+            if entry_scheme is None
+            else one_of("entry_scheme", entry_scheme, ENTRY_SCHEMES),
+            time_unit=time_unit,
+            time_grid=None if time_grid is None else number("time_grid", time_grid, 0),
+            grid_reading=None
+            if grid_reading is None
+            else one_of("grid_reading", grid_reading, GRID_READINGS),
+            invalid=one_of("value of invalid", invalid, ("refuse", "drop")),
+            _priors=tuple((name, as_prior(prior)) for name, prior in (priors or {}).items()),
+        )
+        self._check_endpoints()
+        self._check_dependence()
+        self._check_entry()
+        self._check_priors()
+
+    @property
+    def priors(self) -> Mapping[str, Prior | Horseshoe]:
+        """The priors that replace defaults."""
+        return MappingProxyType(dict(self._priors))
+
+    @property
+    def joint(self) -> bool:
+        """Whether there are two endpoints."""
+        return len(self.endpoints) == 2
+
+    @property
+    def dependent(self) -> bool:
+        """Whether a copula with a parameter joins two endpoints."""
+        return self.joint and self.copula.has_parameter
+
+    @property
+    def varying_dependence(self) -> bool:
+        """Whether covariates may act on tau."""
+        free = self.dependent and self.tau is None and self.layout != "competing"
+        return free and self.dependence != "1"
+
+    @property
+    def enters_event_free(self) -> bool:
+        """Whether delayed entry selects on both event times, not on the terminal one alone."""
+        return self.entry is not None and self.joint and self.entry_scheme != "alive"
+
+    def domains(self) -> dict[str, Interval]:
+        """Return the range of every parameter that takes a prior."""
+        domains: dict[str, Interval] = {}
+        for endpoint in self.endpoints:
+            name, baseline = endpoint.name, endpoint.baseline
+            domains |= {f"beta_{name}": REAL} if endpoint.formula != "1" else {}
+            domains[f"hazard_{name}"] = POSITIVE
+            domains |= {f"roughness_{name}": POSITIVE} if baseline.labels else {}
+            domains |= {f"{shape}_{name}": REAL for shape in baseline.shape_priors}
+        if self.cluster is not None:
+            domains["eta"] = POSITIVE
+            domains |= {"alpha": REAL} if self.joint and self.alpha is None else {}
+        if self.dependent and self.tau is None:
+            domains |= {"tau": self.copula.tau_range, "theta": self.copula.theta_range}
+        return domains | ({"beta_dependence": REAL} if self.varying_dependence else {})
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some options changed. `endpoints` takes a sequence."""
+        options = self._options() | changes
+        return type(self)(*options.pop("endpoints"), **options)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the form that analysis files and saved fits hold."""
+        options = self._options() | {
+            "endpoints": [endpoint.to_dict() for endpoint in self.endpoints],
+            "copula": self.copula.to_dict(),
+            "frailty": self.frailty.to_dict(),
+            "priors": {name: prior.to_dict() for name, prior in self._priors},
+        }
+        return {key: value for key, value in options.items() if value is not None}
+
+    @classmethod
+    def from_dict(cls, options: Mapping[str, Any], components: Iterable[type[Copula]] = ()) -> Self:
+        """Return the model that `to_dict` describes. `components` are the user's own copulas."""
+        known = [f.name.lstrip("_") for f in dataclasses.fields(cls)]
+        check_keys("A model", options, known, required=["endpoints"])
+        rest = {**options, "copula": as_copula(options.get("copula", "clayton"), components)}
+        endpoints = rest.pop("endpoints")
+        if not isinstance(endpoints, list | tuple):
+            raise ModelError("endpoints must be a list of one or two tables.")
+        return cls(*map(Endpoint.from_dict, endpoints), **rest)
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+    def _options(self) -> dict[str, Any]:
+        return {name.lstrip("_"): getattr(self, name.lstrip("_")) for name in vars(self)}
+
+    def _check_endpoints(self) -> None:
+        endpoints = self.endpoints
+        if not 1 <= len(endpoints) <= 2 or not all(isinstance(e, Endpoint) for e in endpoints):
+            raise ModelError("A model takes one or two bs.Endpoint, the terminal one last.")
+        first, last = endpoints[0], endpoints[-1]
+        if self.joint and first.name == last.name:
+            raise ModelError(f"Both endpoints are named {first.name!r}; the names must differ.")
+        if last.composite or (first.composite and self.layout != "semi-competing"):
+            raise ModelError("Only the first of two semi-competing endpoints can be composite.")
+
+    def _check_dependence(self) -> None:
+        if self.tau is not None:
+            if self.tau != 0 and not self.dependent:
+                raise ModelError("A fixed tau needs two endpoints and a copula with dependence.")
+            if self.tau < self.copula.tau_range[0]:
+                raise ModelError(
+                    f"The {self.copula.kind} copula has no negative tau; use copula='frank'."
+                )
+        if self.dependence not in (None, "1") and not self.varying_dependence:
+            raise ModelError(
+                "A dependence formula needs a tau that the data can estimate: two endpoints, a "
+                "copula with dependence, no fixed tau, and a layout other than 'competing'."
+            )
+        stated = self.tau is not None or self.priors.keys() & {"tau", "theta"}
+        if self.layout == "competing" and self.dependent and not stated:
+            raise ModelError(
+                "Competing risks cannot identify the dependence, as only one time is ever seen. "
+                "Fix it with tau=..., give priors={'tau': ...}, or use copula='independence'."
+            )
+
+    def _check_entry(self) -> None:
+        if self.entry is None:
+            if self.entry_scheme is not None:
+                raise ModelError("entry_scheme needs the column of entry times, as entry=...")
+        elif self.joint and self.layout == "semi-competing" and self.entry_scheme is None:
+            raise ModelError(
+                "With delayed entry, state who could enter, since a wrong guess biases tau: "
+                "entry_scheme='alive' (earlier first events keep their dates) or "
+                "entry_scheme='event-free' (nobody entered after a first event)."
+            )
+        elif self.joint and self.layout != "semi-competing" and self.entry_scheme == "alive":
+            raise ModelError(f"In the {self.layout} layout subjects enter free of both events.")
+
+    def _check_priors(self) -> None:
+        domains = self.domains()
+        for name, prior in self._priors:
+            if name not in domains:
+                raise ModelError(
+                    f"This model has no free parameter {name!r} to give a prior. "
+                    f"{did_you_mean(name, domains)}"
+                )
+            if isinstance(prior, Prior):
+                prior.support(domains[name])
+            elif not name.startswith("beta_"):
+                raise ModelError(f"The horseshoe is a prior for coefficients, not for {name}.")
+        rivals = [("tau", "theta")]
+        rivals += [(f"hazard_{e.name}", f"roughness_{e.name}") for e in self.endpoints]
+        for one, other in rivals:
+            if one in self.priors and other in self.priors:
+                raise ModelError(f"Give a prior for {one} or for {other}, not both.")
