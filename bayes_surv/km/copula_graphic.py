@@ -1,0 +1,157 @@
+"""The copula-graphic estimator: survival when a dependent event censors the one of interest."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.times import merge_near_ties, read_times, shown_unit
+from bayes_surv.km.curves import Curve, describe
+from bayes_surv.km.limits import Limits
+from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
+from bayes_surv.km.sample import Reader, Sample
+from bayes_surv.km.survival import SurvivalCurves
+
+
+def copula_graphic(
+    time: Any,
+    event: Any,
+    terminal: Any = None,
+    *,
+    tau: float,
+    terminal_time: Any = None,
+    entry: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    event_value: object = None,
+    terminal_value: object = None,
+    time_unit: str | None = None,
+    level: float = 0.95,
+    limits: str = "log-log",
+) -> "CopulaGraphic":
+    """Estimate net survival from an event that a dependent, terminal event censors.
+
+    A Clayton copula with theta = 2 tau / (1 - tau) joins the two times. With P the Kaplan-Meier
+    estimate of having had neither event, and d events of interest among the n at risk at time s,
+
+        S(t)^-theta = 1 + sum over s <= t of P(s-)^-theta ((1 - d / n)^-theta - 1).
+
+    At tau = 0 this is the Kaplan-Meier estimate. The limits come from the delta method and take
+    tau as known.
+
+    Parameters
+    ----------
+    time, event : array-like
+        Follow-up for the event of interest, such as relapse.
+    terminal : array-like, optional
+        1 where the terminal event, such as death, was seen. It counts only in rows without the
+        event of interest; the other censorings are independent. By default every censoring is
+        taken to be the dependent event.
+    tau : float
+        Kendall's tau between the two times, from 0 up to but not including 1.
+    terminal_time : array-like, optional
+        When the terminal event happened. Give it if follow-up for the event of interest can stop
+        before that: such a row is censored independently.
+    entry, by, event_value, time_unit, level, limits
+        As for `kaplan_meier`. Subjects enter free of both events.
+    weights : array-like, optional
+        Counts of identical rows.
+    terminal_value : optional
+        What `event_value` is for `event`.
+
+    Returns
+    -------
+    CopulaGraphic
+    """
+    if not (isinstance(tau, Real) and 0 <= tau < 1):
+        raise ModelError(f"`tau` must be at least 0 and below 1; got {tau!r}.")
+    if terminal is None and (terminal_time is not None or terminal_value is not None):
+        raise ModelError("`terminal_time` and `terminal_value` need `terminal` too.")
+    columns = {"terminal": terminal, "terminal_time": terminal_time, "entry": entry, "by": by}
+    reader = Reader(time, event=event, weights=weights, **columns)
+    first = reader.events(event_value)
+    ended = ~first if terminal is None else reader.events(terminal_value, "terminal")
+    if terminal_time is not None:
+        ended &= _at_the_same_time(reader, time_unit)
+    sample, interval = reader.sample(first, time_unit), Limits(level, limits)
+    reader.refuse_fractional(sample, "The copula-graphic estimator")
+
+    curves = []
+    for label, rows, part in sample.split():
+        risk, either = risk_table(part), risk_table(replace(part, event=part.event | ended[rows]))
+        survival, std_error = _estimate(risk, either, 2 * tau / (1 - tau))
+        curves.append(
+            Curve(label, risk, survival, std_error, *interval.around(survival, std_error))
+        )
+    return CopulaGraphic(sample, curves, interval, tau)
+
+
+class CopulaGraphic(SurvivalCurves):
+    """The result of `copula_graphic`. `hazard` in its table is the crude one, events / at_risk."""
+
+    def __init__(self, sample: Sample, curves: list[Curve], limits: Limits, tau: float) -> None:
+        super().__init__(sample, curves, limits)
+        self.tau = tau
+
+    @property
+    def title(self) -> str:
+        return f"Copula-graphic estimate, Clayton tau {self.tau:.3g}: {describe(self.sample)}"
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            *super().notes,
+            "Net survival, as if nothing ended follow-up; tau is taken as known.",
+        ]
+
+
+def _at_the_same_time(reader: Reader, time_unit: str | None) -> np.ndarray:
+    own, terminal = reader.columns["time"], reader.columns["terminal_time"]
+    unit = shown_unit(own, time_unit)
+    first, last = merge_near_ties(*(read_times(x, reader.problems, unit) for x in (own, terminal)))
+    reader.problems.add(
+        own.name,
+        first > last,
+        f"a time later than that of {terminal.name!r}",
+        "The terminal event ends follow-up: correct the times, or leave the row out.",
+    )
+    return first == last
+
+
+def _estimate(risk: RiskTable, either: RiskTable, theta: float) -> tuple[Floats, Floats]:
+    """Return survival and its standard error. All sums are of logs: P^-theta overflows."""
+    own = risk.hazard
+    with np.errstate(divide="ignore", invalid="ignore"):
+        fall = -np.log1p(-own)
+        # Once the risk set has emptied, later entrants restart P from a tiny value, not from 0.
+        power = theta * _shifted(np.cumsum(-np.log(np.maximum(1 - either.hazard, 1e-300))), 0)
+        step = power + theta * fall + np.log(-np.expm1(-theta * fall))
+        total = np.logaddexp(0, _running(step))
+        survival = np.exp(-total / theta) if theta else risk.survival
+        survival = np.where(risk.survival == 0, 0, survival)
+
+        # The delta method, over each time's multinomial counts. With G the sum in S^-theta and
+        # D = G(t) - G(s), time s adds a^2 Var(own) + 2 a D own / n + D^2 greenwood(either).
+        a = power + (theta + 1) * fall
+        share = np.log(ratio(own, risk.at_risk))
+        greenwood = _shifted(_running(np.log(ratio(either.hazard, risk.at_risk - either.events))))
+        linear = _shifted(_running(step + greenwood))
+        cross = _shifted(_running(a + share))
+        terms = [
+            2 * a + share - fall,
+            np.log(2) + step + np.logaddexp(cross, linear),
+            2 * step + greenwood,
+        ]
+        std_error = survival * np.exp(_running(np.logaddexp.reduce(terms)) / 2 - total)
+    return survival, np.where(survival == 0, np.nan, std_error)
+
+
+def _running(logs: Floats) -> Floats:
+    return np.logaddexp.accumulate(logs)
+
+
+def _shifted(values: Floats, first: float = -np.inf) -> Floats:
+    return np.r_[first, values[:-1]]

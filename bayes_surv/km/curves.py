@@ -1,0 +1,204 @@
+"""What the results that hold step curves share: tables by group, look-ups and figures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.result import Result
+from bayes_surv.km.limits import Limits
+from bayes_surv.km.risk_table import RiskTable, just_after
+from bayes_surv.km.sample import Sample, read_moments
+from bayes_surv.plots import curves as figures
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: With more curves than this, notes and figures leave out what they would give for each.
+FEW = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One right-continuous step function, with a value at each row of its risk table."""
+
+    group: str | None
+    risk: RiskTable
+    value: Floats
+    std_error: Floats
+    lower: Floats
+    upper: Floats
+    cause: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The group and the cause, as far as the curve has them."""
+        return ": ".join(part for part in (self.group, self.cause) if part is not None)
+
+
+class Curves(Result):
+    """Step curves estimated from one sample.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+    curves : list of Curve
+        The arrays behind `table`, in its order.
+    time_unit : str or None
+    """
+
+    #: The column that holds the estimate, and the estimate before the first time.
+    quantity: ClassVar[str]
+    initial: ClassVar[float]
+
+    def __init__(self, sample: Sample, curves: list[Curve], limits: Limits) -> None:
+        self.sample, self.curves, self.limits = sample, curves, limits
+        self.time_unit = sample.unit
+        self.table = self._stack([self._columns(curve) for curve in curves])
+
+    @property
+    def std_error(self) -> pd.Series:
+        """The standard error of the estimate in each row of `table`."""
+        return pd.Series(np.concatenate([c.std_error for c in self.curves]), name="std_error")
+
+    @property
+    def notes(self) -> list[str]:
+        unit = f" Times are in {self.time_unit}." if self.time_unit else ""
+        return [
+            f"For the population, with pointwise {self.limits} limits on the {self.limits.scale} "
+            f"scale.{unit}",
+            *self._late_entry_notes(),
+        ]
+
+    def at(self, times: Any, *, extend: bool = False) -> pd.DataFrame:
+        """Return the estimate, its standard error and limits, and the number at risk at `times`.
+
+        Parameters
+        ----------
+        times : float or array-like
+            In the unit of the curve; kept in their order.
+        extend : bool
+            After the end of follow-up the data say nothing, so the estimate is NaN there, unless
+            everyone has had the event. If True, the last value is carried forward.
+        """
+        times = read_moments(times, "times", self.time_unit)
+        return self._stack([self._look_up(curve, times, extend) for curve in self.curves])
+
+    def _look_up(self, curve: Curve, times: Floats, extend: bool) -> dict[str, np.ndarray]:
+        row = np.searchsorted(curve.risk.time, just_after(times), "right") - 1
+        known = (times <= just_after(curve.risk.end)) | extend | self._complete(curve)
+
+        def pick(values: Floats, initial: float) -> Floats:
+            return np.where(known, np.where(row < 0, initial, values[row]), np.nan)
+
+        return {
+            "time": times,
+            "at_risk": curve.risk.at_risk_at(times),
+            self.quantity: pick(curve.value, self.initial),
+            "std_error": pick(curve.std_error, 0),
+            "lower": pick(curve.lower, self.initial),
+            "upper": pick(curve.upper, self.initial),
+        }
+
+    def _complete(self, curve: Curve) -> bool:
+        """Tell whether the curve can move no further after the end of follow-up."""
+        return False
+
+    def _columns(self, curve: Curve) -> dict[str, np.ndarray]:
+        """Return one curve's rows of `table`."""
+        risk = curve.risk
+        return {
+            "time": risk.time,
+            "at_risk": risk.at_risk,
+            "events": risk.events,
+            "censored": risk.censored,
+            "hazard": risk.hazard,
+            self.quantity: curve.value,
+            "std_error": curve.std_error,
+            "lower": curve.lower,
+            "upper": curve.upper,
+        }
+
+    def _stack(self, blocks: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+        """Join one block of columns a curve into a table that starts with the curves' labels."""
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        sizes = [len(next(iter(block.values()))) for block in blocks]
+        labels = {}
+        for key in ("group", "cause"):
+            if getattr(self.curves[0], key) is not None:
+                codes, names = pd.Index([getattr(c, key) for c in self.curves]).factorize()
+                labels[key] = pd.Categorical.from_codes(np.repeat(codes, sizes), names)
+        return pd.DataFrame(labels | columns, copy=False)
+
+    def _risk_tables(self) -> dict[str | None, RiskTable]:
+        return {curve.group: curve.risk for curve in self.curves}
+
+    def _late_entry_notes(self) -> list[str]:
+        if self.sample.entry is None:
+            return []
+        notes = []
+        for group, risk in self._risk_tables().items():
+            left = risk.at_risk - (risk.events + risk.censored)
+            emptied = risk.time[(left <= 0) & (risk.at_risk > 0) & (risk.time < risk.end)]
+            if len(emptied):
+                notes.append(
+                    f"{'' if group is None else f'{group}: '}Nobody is at risk just after time "
+                    f"{emptied[0]:g}, before others enter, so the estimate is unreliable from "
+                    "there on. Start later, by raising the early entry times."
+                )
+        return notes[:FEW]
+
+    def _draw(
+        self,
+        ax: Axes | None,
+        steps: Sequence[figures.Steps],
+        y_label: str,
+        *,
+        bands: bool | None,
+        at_risk: bool | None,
+        **options: Any,
+    ) -> Axes:
+        """Draw `steps`, with bands and numbers at risk by default where they stay readable."""
+        risks = self._risk_tables()
+        counts = {group or "": risk.at_risk_at for group, risk in risks.items()}
+        return figures.draw_steps(
+            steps,
+            ax,
+            x_label=time_label(self.time_unit),
+            y_label=y_label,
+            bands=len(steps) <= 4 if bands is None else bands,
+            at_risk=counts if (len(risks) <= FEW if at_risk is None else at_risk) else {},
+            **options,
+        )
+
+    def _ticks(self, ticks: Any) -> Floats | None:
+        return None if ticks is None else np.unique(read_moments(ticks, "ticks", self.time_unit))
+
+    def _steps(self, curve: Curve, censoring: bool | None = False) -> figures.Steps:
+        """Return a curve from time 0 on, with marks by default where they can be told apart."""
+        marked = curve.risk.censored > 0
+        if not (marked.sum() <= 500 if censoring is None else censoring):
+            marked[:] = False
+        value, lower, upper = (
+            np.r_[self.initial, y] for y in (curve.value, curve.lower, curve.upper)
+        )
+        return figures.Steps(
+            curve.label, np.r_[0, curve.risk.time], value, lower, upper, np.r_[False, marked]
+        )
+
+
+def time_label(unit: str | None) -> str:
+    """Return the label of a time axis."""
+    return f"Time ({unit})" if unit else "Time"
+
+
+def describe(sample: Sample) -> str:
+    """Count the subjects and events for a title, as rows: weights are not applied."""
+    rows, events = len(sample.time), int(sample.event.sum())
+    noun = "subject" if sample.weight is None else "weighted row"
+    return f"{rows:,} {noun}{'s' * (rows != 1)}, {events:,} event{'s' * (events != 1)}"

@@ -1,0 +1,163 @@
+"""How long subjects were followed: the reverse Kaplan-Meier curve, and a line per subject."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.labels import label_text
+from bayes_surv.core.numbers import FILL_IN, read_numbers
+from bayes_surv.core.times import UNITS, holds_dates, unit_name
+from bayes_surv.km.curves import describe, time_label
+from bayes_surv.km.kaplan_meier import KaplanMeier
+from bayes_surv.km.limits import Limits
+from bayes_surv.km.risk_table import RiskTable, risk_table
+from bayes_surv.km.sample import Reader, Sample
+from bayes_surv.plots.follow_up import draw_follow_up
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def reverse_kaplan_meier(
+    time: Any,
+    event: Any,
+    *,
+    entry: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    event_value: object = None,
+    time_unit: str | None = None,
+    level: float = 0.95,
+    limits: str = "log-log",
+    events_first: bool = False,
+) -> ReverseKaplanMeier:
+    """Estimate the probability of still being followed: Kaplan-Meier with the roles swapped.
+
+    Parameters
+    ----------
+    time, event, entry, weights, by, event_value, time_unit, level, limits
+        As for `kaplan_meier`; `event` is the real event, not its opposite.
+    events_first : bool
+        If True, a subject whose event ties with a censoring is no longer at risk of it. Then,
+        without delayed entry, S(t) G(t) is exactly the share with time > t, as inverse
+        probability of censoring weights need. The default simply swaps the indicator.
+
+    Returns
+    -------
+    ReverseKaplanMeier
+        In its table, `events` counts the censorings and `censored` the events.
+    """
+    reader = Reader(time, event=event, entry=entry, weights=weights, by=by)
+    sample = reader.sample(~reader.events(event_value), time_unit)
+    if events_first:
+        reader.refuse_fractional(sample, "`events_first`")
+    return ReverseKaplanMeier(sample, Limits(level, limits), events_first)
+
+
+class ReverseKaplanMeier(KaplanMeier):
+    """The result of `reverse_kaplan_meier`. Its `median` is the median follow-up."""
+
+    survival_label = "Probability of still being followed"
+
+    def __init__(self, sample: Sample, limits: Limits, events_first: bool) -> None:
+        self.events_first = events_first
+        super().__init__(sample, limits)
+
+    @property
+    def title(self) -> str:
+        actual = replace(self.sample, event=~self.sample.event)
+        return f"Reverse Kaplan-Meier estimate of follow-up: {describe(actual)}"
+
+    @property
+    def notes(self) -> list[str]:
+        return [*super().notes, "`events` counts the censorings here, and `censored` the events."]
+
+    def _tabulate(self, sample: Sample) -> RiskTable:
+        risk = risk_table(sample)
+        return replace(risk, at_risk=risk.at_risk - risk.censored) if self.events_first else risk
+
+
+def median_follow_up(time: Any, event: Any, **options: Any) -> Any:
+    """Return the median of `reverse_kaplan_meier`, which takes the same arguments.
+
+    Unlike the median of the observed times, it is not shortened by early events.
+
+    Returns
+    -------
+    float, or pandas.Series with `by`
+        In the unit of time. NaN means not reached.
+    """
+    return reverse_kaplan_meier(time, event, **options).median
+
+
+def plot_follow_up(
+    time: Any,
+    event: Any,
+    *,
+    start: Any = None,
+    entry: Any = None,
+    by: Any = None,
+    labels: Any = None,
+    event_value: object = None,
+    time_unit: str | None = None,
+    sort: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a line per subject, which ends in a dot for an event and a ring for censoring.
+
+    Parameters
+    ----------
+    time, event, entry, by, event_value, time_unit
+        As for `kaplan_meier`. A line begins at its `entry`.
+    start : array-like, optional
+        When each subject's clock started, as numbers or dates, for a figure on calendar time.
+        With dates, `time` is in `time_unit`, which is days by default.
+    labels : array-like, optional
+        The subjects' names, shown for up to 60 subjects.
+    sort : bool
+        Order the lines by group, and then by start or else by duration. If False, keep the rows'.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    reader = Reader(time, event=event, start=start, entry=entry, by=by, labels=labels)
+    origin = None if start is None else _read_start(reader)
+    sample = reader.sample(reader.events(event_value), time_unit)
+    begin = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
+    end, x_label = sample.time, time_label(sample.unit)
+    if origin is not None and origin.dtype.kind == "M":
+        seconds = 86_400 * UNITS[unit_name(sample.unit or "days")]
+        begin, end = (origin + np.round(x * seconds).astype("m8[s]") for x in (begin, end))
+        x_label = "Date"
+    elif origin is not None:
+        begin, end, x_label = origin + begin, origin + end, f"Calendar t{x_label[1:]}"
+
+    group = pd.Categorical([""] * len(end)) if sample.group is None else sample.group
+    keys = (end, group.codes) if origin is None else (end, origin, group.codes)
+    order = np.lexsort(keys) if sort else np.arange(len(end))
+    names = None if labels is None else [*map(label_text, reader.columns["labels"].iloc[order])]
+    return draw_follow_up(
+        begin[order], end[order], sample.event[order], group[order], names, x_label, ax
+    )
+
+
+def _read_start(reader: Reader) -> np.ndarray:
+    series = reader.columns["start"]
+    if not holds_dates(series):
+        return read_numbers(series, reader.problems)
+    dates = pd.to_datetime(series, format="ISO8601", errors="coerce", utc=True)
+    reader.problems.add(series.name, series.isna().to_numpy(), "a missing value", FILL_IN)
+    reader.problems.add(
+        series.name,
+        (dates.isna() & series.notna()).to_numpy(),
+        "a date that is not written as year-month-day",
+        "Convert the column with `pandas.to_datetime` and its `format`.",
+        values=series,
+    )
+    return dates.dt.tz_localize(None).to_numpy("M8[s]")

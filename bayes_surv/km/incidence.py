@@ -1,0 +1,197 @@
+"""The Aalen-Johansen estimator of cumulative incidence under competing risks."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.errors import DataError, did_you_mean
+from bayes_surv.core.labels import label_text, match_labels, read_labels
+from bayes_surv.core.problems import listing
+from bayes_surv.km import influence
+from bayes_surv.km.curves import Curve, Curves, describe
+from bayes_surv.km.limits import Limits
+from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
+from bayes_surv.km.sample import Reader, Sample
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The table has a row for each time and cause; this many take about 3 GB.
+_MOST_ROWS = 30_000_000
+
+
+def aalen_johansen(
+    time: Any,
+    cause: Any,
+    *,
+    censored_value: object = None,
+    entry: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    time_unit: str | None = None,
+    level: float = 0.95,
+    limits: str = "log-log",
+    robust: bool | None = None,
+) -> AalenJohansen:
+    """Estimate the probability of having had each of several competing events.
+
+    With d_k events of cause k among the n at risk at time s, and S the Kaplan-Meier estimate of
+    having had no event of any cause,
+
+        F_k(t) = sum over s <= t of S(s-) d_k / n.
+
+    This is exact under ties and assumes nothing about how the causes depend on each other. The
+    standard errors are those of the infinitesimal jackknife.
+
+    Parameters
+    ----------
+    time : array-like
+        Time to the first event or to censoring.
+    cause : array-like
+        Which event it was, as numbers or text; 0 for censoring.
+    censored_value : optional
+        The value of `cause` that marks censoring, or a list of them, if it is not 0. Pass `[]` if
+        nobody is censored.
+    entry, weights, by, time_unit, level, limits
+        As for `kaplan_meier`.
+    robust : bool, optional
+        Treat the weights as sampling weights, and not as counts of identical rows. The default is
+        True if any weight is fractional.
+
+    Returns
+    -------
+    AalenJohansen
+    """
+    reader = Reader(time, cause=cause, entry=entry, weights=weights, by=by)
+    codes, names = _read_causes(reader, censored_value)
+    sample, interval = reader.sample(codes >= 0, time_unit), Limits(level, limits)
+    robust = sample.fractional if robust is None else robust
+    groups = [(label, codes[rows], risk_table(part)) for label, rows, part in sample.split()]
+    if (size := len(names) * sum(len(risk.time) for *_, risk in groups)) > _MOST_ROWS:
+        raise DataError(
+            f"Column {reader.columns['cause'].name!r} has {len(names):,} causes, which makes a "
+            f"table of {size:,} rows. Merge the rare causes, or round the times."
+        )
+    curves, events = [], []
+    for label, own, risk in groups:
+        for code, name in enumerate(names):
+            count, value, std_error = _incidence(risk, own == code, robust)
+            curves.append(
+                Curve(label, risk, value, std_error, *interval.around(value, std_error), name)
+            )
+            events.append(count)
+    return AalenJohansen(sample, curves, interval, np.concatenate(events))
+
+
+class AalenJohansen(Curves):
+    """The result of `aalen_johansen`.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        One row per cause and distinct time: `cause, time, at_risk, events, censored, hazard,
+        incidence, std_error, lower, upper, event_free`, after `group` if there are groups.
+        `events` and `hazard` are the cause's own. `event_free` is the probability of no event of
+        any cause, so it and the causes' incidences sum to 1.
+    """
+
+    quantity, initial = "incidence", 0.0
+
+    def __init__(
+        self, sample: Sample, curves: list[Curve], limits: Limits, events: np.ndarray
+    ) -> None:
+        super().__init__(sample, curves, limits)
+        self.table["events"] = events
+        self.table["hazard"] = ratio(events, self.table["at_risk"].to_numpy())
+
+    @property
+    def causes(self) -> list[str]:
+        """The labels of the causes."""
+        return self.table["cause"].cat.categories.tolist()
+
+    @property
+    def title(self) -> str:
+        return f"Aalen-Johansen cumulative incidence: {describe(self.sample)}"
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        cause: object = None,
+        bands: bool | None = None,
+        at_risk: bool | None = None,
+        ticks: Any = None,
+    ) -> Axes:
+        """Draw every cause, or only `cause`, and return the axes.
+
+        With groups, colours tell the groups apart and dashes the causes. The other options are
+        those of `KaplanMeier.plot`.
+        """
+        causes, y_label = self.causes, "Cumulative incidence"
+        if cause is not None:
+            if (found := match_labels(pd.Categorical([label_text(cause)]), causes)[0]) < 0:
+                raise DataError(f"There is no cause {cause!r}. {did_you_mean(cause, causes)}")
+            causes, y_label = [causes[found]], f"Cumulative incidence of {causes[found]}"
+        steps = [self._steps(curve) for curve in self.curves if curve.cause in causes]
+        if self.sample.group is not None:
+            steps = [replace(s, style=divmod(i, len(causes))) for i, s in enumerate(steps)]
+        return self._draw(
+            ax, steps, y_label, bands=bands, at_risk=at_risk, ticks=self._ticks(ticks)
+        )
+
+    def _complete(self, curve: Curve) -> bool:
+        return bool(curve.risk.survival[-1] == 0)
+
+    def _columns(self, curve: Curve) -> dict[str, np.ndarray]:
+        return super()._columns(curve) | {"event_free": curve.risk.survival}
+
+
+def _read_causes(reader: Reader, censored_value: object) -> tuple[Ints, list[str]]:
+    """Return each subject's cause, -1 for censoring, and the causes' labels."""
+    series = reader.column("cause")
+    labels = read_labels(series.astype(int) if series.dtype == bool else series, reader.problems)
+    seen = labels.categories.tolist()
+    several = isinstance(censored_value, list | tuple | set)
+    stated = censored_value if several else [0 if censored_value is None else censored_value]
+    wanted = [label_text(int(v) if isinstance(v, bool) else v) for v in stated]  # type: ignore[attr-defined]
+    censoring = match_labels(pd.Categorical(wanted), seen)
+    is_cause = ~np.isin(np.arange(len(seen)), censoring)
+    # Without a 0, codes 1 and 2 may as well mean censored and dead as two causes.
+    if (censoring < 0).any():
+        reader.problems.add_column(
+            series.name,
+            f"no value {wanted[censoring.argmin()]!r} to mark censoring",
+            f"Its values are {listing(seen)}. Pass the one that does as `censored_value`, or "
+            "`censored_value=[]` if nobody is censored.",
+        )
+    elif not is_cause.any():
+        way_out = "Cumulative incidence needs at least one event."
+        reader.problems.add_column(series.name, "only censored rows", way_out)
+    codes = np.r_[np.where(is_cause, np.cumsum(is_cause) - 1, -1), -1][labels.codes]
+    return codes, labels.categories[is_cause].tolist()
+
+
+def _incidence(risk: RiskTable, own: Bools, robust: bool) -> tuple[np.ndarray, Floats, Floats]:
+    """Return the events, the incidence and its standard error for the cause of the rows `own`."""
+    weight = own if risk.sample.weight is None else own * risk.sample.weight
+    events = np.bincount(risk.exit_row, weight, len(risk.time)).astype(risk.events.dtype)
+    share = ratio(np.r_[1, risk.survival[:-1]], risk.at_risk)
+    value = np.minimum(np.cumsum(share * events), 1)
+
+    # A subject moves F(t) through the cause's own hazard, and through each log(1 - hazard(s)),
+    # which scales F(t) - F(s). Splitting that difference gives the influence as A(t) - F(t) B(t).
+    slope = ratio(np.ones(len(value)), risk.at_risk - risk.events)
+    b, scaled = influence.of_hazards(risk, slope), influence.of_hazards(risk, slope * value)
+    a = influence.Influence(
+        scaled.jump + share[risk.exit_row] * own, scaled.rate + share * ratio(events, risk.at_risk)
+    )
+    aa, ab, bb = (influence.covariance(risk, *pair, robust) for pair in [(a, a), (a, b), (b, b)])
+    squares = aa + value**2 * bb
+    variance = squares - 2 * value * ab
+    # Where the terms cancel, as when one cause has taken everyone, only rounding error is left.
+    return events, value, np.sqrt(np.where(variance > 1e-13 * squares, variance, 0))

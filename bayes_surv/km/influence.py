@@ -1,0 +1,59 @@
+"""Infinitesimal jackknife variances, without a subjects-by-times matrix.
+
+For each estimator here, the derivative with respect to subject i's weight has the form
+
+    U_i(t) = jump_i [exit_i <= t] - sum of rate(s) over the times s <= t at which i is at risk.
+
+It is constant after the exit, and before it depends on i only through the entry. So sums of
+products over subjects follow from a few running sums.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.km.risk_table import RiskTable, sum_at_risk
+
+
+class Influence(NamedTuple):
+    """The `jump` of each subject and the `rate` at each row of a risk table."""
+
+    jump: Floats
+    rate: Floats
+
+
+def of_hazards(risk: RiskTable, slope: Floats) -> Influence:
+    """Return the influence on the running sum of slope(s) * at_risk(s) * hazard(s).
+
+    With at_risk held fixed, a subject moves each term by slope * (event - hazard).
+    """
+    return Influence(slope[risk.exit_row] * risk.sample.event, slope * risk.hazard)
+
+
+def covariance(risk: RiskTable, one: Influence, other: Influence, robust: bool) -> Floats:
+    """Return the sum over subjects of m_i U_i(t) V_i(t) at each row.
+
+    m is the squared weight if `robust` (sampling weights), else the weight (counts of rows).
+    """
+    first, last, rows = risk.entry_row, risk.exit_row, len(risk.time)
+    weight = np.ones(len(last)) if risk.sample.weight is None else risk.sample.weight
+    mass = weight**2 if robust else weight
+    u, v = (np.r_[0, np.cumsum(influence.rate)] for influence in (one, other))
+    u_entry, v_entry, u, v = u[first], v[first], u[1:], v[1:]
+    final = (one.jump + u_entry - u[last]) * (other.jump + v_entry - v[last])
+
+    def followed(values: Floats) -> Floats:
+        return sum_at_risk(first, last, values, rows)
+
+    total = np.cumsum(np.bincount(last, mass * final, rows)) + u * v * followed(mass)
+    if risk.sample.entry is not None:
+        total += followed(mass * u_entry * v_entry)
+        total -= u * followed(mass * v_entry) + v * followed(mass * u_entry)
+    return total
+
+
+def variance(risk: RiskTable, slope: Floats, robust: bool) -> Floats:
+    """Return the variance of the running sum that `of_hazards` describes, at each row."""
+    influence = of_hazards(risk, slope)
+    return np.maximum(covariance(risk, influence, influence, robust), 0)

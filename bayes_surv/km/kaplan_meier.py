@@ -1,0 +1,204 @@
+"""The Kaplan-Meier estimator, and the areas under it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.km import influence
+from bayes_surv.km.curves import Curve, describe
+from bayes_surv.km.limits import Limits
+from bayes_surv.km.risk_table import RiskTable, just_after, ratio, risk_table
+from bayes_surv.km.sample import Reader, Sample, read_moment, read_moments
+from bayes_surv.km.survival import SurvivalCurves
+
+
+def kaplan_meier(
+    time: Any,
+    event: Any,
+    *,
+    entry: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    event_value: object = None,
+    time_unit: str | None = None,
+    level: float = 0.95,
+    limits: str = "log-log",
+    robust: bool | None = None,
+) -> "KaplanMeier":
+    """Estimate survival from right-censored times.
+
+    With d events among the n at risk at each time s,
+
+        S(t) = prod over s <= t of (1 - d / n)
+        Var S(t) = S(t)^2 * sum over s <= t of d / (n (n - d))        (Greenwood)
+
+    Parameters
+    ----------
+    time : array-like
+        Time to the event or to censoring: numbers in any unit, or timedeltas.
+    event : array-like
+        1 or True for an event, 0 or False for censoring.
+    entry : array-like, optional
+        Delayed entry: a subject is at risk for entry < t <= time. 0 means from the start.
+    weights : array-like, optional
+        Whole numbers count identical rows; others are sampling weights. See `robust`.
+    by : array-like, optional
+        Group labels, for a curve each.
+    event_value : optional
+        The value of `event` that marks an event, or a list of them, for any other coding.
+    time_unit : str, optional
+        The unit that results show, and to which timedeltas are converted (days by default).
+    level : float
+        The confidence level.
+    limits : {"log-log", "log", "plain"}
+        The scale on which the pointwise limits are symmetric.
+    robust : bool, optional
+        Use the infinitesimal jackknife variance, which suits sampling weights, and not
+        Greenwood's. The default is True if any weight is fractional.
+
+    Returns
+    -------
+    KaplanMeier
+
+    Raises
+    ------
+    DataError
+        For missing, negative or ambiguous input. No row is ever dropped.
+    """
+    reader = Reader(time, event=event, entry=entry, weights=weights, by=by)
+    sample = reader.sample(reader.events(event_value), time_unit)
+    return KaplanMeier(sample, Limits(level, limits), robust)
+
+
+class KaplanMeier(SurvivalCurves):
+    """The result of `kaplan_meier`."""
+
+    def __init__(self, sample: Sample, limits: Limits, robust: bool | None = None) -> None:
+        self.robust = sample.fractional if robust is None else robust
+        curves = [
+            product_limit(label, self._tabulate(part), limits, self.robust)
+            for label, _, part in sample.split()
+        ]
+        super().__init__(sample, curves, limits)
+
+    @property
+    def title(self) -> str:
+        return f"Kaplan-Meier estimate: {describe(self.sample)}"
+
+    @property
+    def notes(self) -> list[str]:
+        return super().notes + ["The standard errors are robust ones."] * self.robust
+
+    def restricted_mean(self, horizon: Any = None, *, extend: bool = False) -> pd.DataFrame:
+        """Return the mean event-free time up to `horizon`: the area under the curve.
+
+        With A(s) the area from s to the horizon, the variance is the sum over event times of
+        A(s)^2 d / (n (n - d)), or the robust one if the curve's is.
+
+        Parameters
+        ----------
+        horizon : float, optional
+            By default the last time at which every group's curve is known.
+        extend : bool
+            Allow a horizon after the end of follow-up, by carrying the last value forward.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `horizon, mean, std_error, lower, upper`, in the unit of time.
+        """
+        return self._areas([None], self._horizon(horizon, extend))
+
+    def remaining_time(
+        self, after: Any, horizon: Any = None, *, extend: bool = False
+    ) -> pd.DataFrame:
+        """Return the mean further time up to `horizon`, given no event up to and at `after`.
+
+        That is E[min(T, horizon) - t | T > t], the area under S from t to the horizon over S(t).
+        It is the whole mean residual life only if the curve reaches 0 by the horizon.
+
+        Parameters
+        ----------
+        after : float or array-like
+            The times t already survived.
+        horizon, extend
+            As for `restricted_mean`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `after, horizon, mean, std_error, lower, upper`; NaN where nobody outlasts `after`.
+        """
+        end, starts = self._horizon(horizon, extend), read_moments(after, "after", self.time_unit)
+        if not len(starts) or starts.max() > end:
+            raise ModelError(f"`after` must hold times up to the horizon, {end:g}; got {after!r}.")
+        table = self._areas(starts.tolist(), end)
+        table.insert(table.columns.get_loc("horizon"), "after", np.tile(starts, len(self.curves)))
+        return table
+
+    def _tabulate(self, sample: Sample) -> RiskTable:
+        return risk_table(sample)
+
+    def _horizon(self, horizon: Any, extend: bool) -> float:
+        ends = [curve.risk.end for curve in self.curves]
+        known = min((c.risk.end for c in self.curves if not self._complete(c)), default=np.inf)
+        if horizon is None:
+            return min(known, max(ends))
+        horizon = read_moment(horizon, "horizon", self.time_unit)
+        if horizon > just_after(known) and not extend:
+            raise DataError(
+                f"The horizon {horizon:g} is after the end of follow-up, which comes at {known:g}"
+                f"{' in one group' * (len(ends) > 1)}. Choose an earlier one, or pass "
+                "`extend=True` to carry the curve's last value forward."
+            )
+        return horizon
+
+    def _areas(self, starts: list[float | None], horizon: float) -> pd.DataFrame:
+        blocks = []
+        for curve in self.curves:
+            mean, error = np.transpose([_area(curve.risk, t, horizon, self.robust) for t in starts])
+            longest = horizon - np.array([start or 0 for start in starts])
+            blocks.append(
+                {
+                    "horizon": np.full(len(starts), horizon),
+                    "mean": mean,
+                    "std_error": error,
+                    "lower": np.maximum(mean - self.limits.z * error, 0),
+                    "upper": np.minimum(mean + self.limits.z * error, longest),
+                }
+            )
+        return self._stack(blocks)
+
+
+def product_limit(group: str | None, risk: RiskTable, limits: Limits, robust: bool) -> Curve:
+    """Return the Kaplan-Meier curve of one risk table."""
+    survival = risk.survival
+    std_error = survival * np.sqrt(_log_variance(risk, 1.0, robust))
+    if not robust:
+        std_error[survival == 0] = np.nan  # Greenwood's sum is infinite there
+    return Curve(group, risk, survival, std_error, *limits.around(survival, std_error))
+
+
+def _log_variance(risk: RiskTable, factor: np.ndarray | float, robust: bool) -> np.ndarray:
+    """Return the variance of the running sum of factor * log(1 - hazard)."""
+    slope = factor * ratio(np.ones(len(risk.time)), risk.at_risk - risk.events)
+    if robust:
+        return influence.variance(risk, slope, robust)
+    return np.cumsum(factor * slope * risk.hazard)
+
+
+def _area(
+    risk: RiskTable, after: float | None, horizon: float, robust: bool
+) -> tuple[float, float]:
+    """Return the area under the curve given survival past `after`, and its standard error."""
+    later = risk.time > (-1 if after is None else just_after(after))
+    if after is not None and not risk.at_risk[later].any():
+        return np.nan, np.nan
+    start = after or 0.0
+    edges = np.r_[np.clip(risk.time, start, horizon), horizon]
+    strips = np.cumprod(1 - risk.hazard * later) * np.diff(edges)
+    beyond = np.cumsum(strips[::-1])[::-1]
+    variance = _log_variance(risk, beyond * later, robust)[-1]
+    return edges[0] - start + beyond[0], np.sqrt(variance)

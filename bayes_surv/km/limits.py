@@ -1,0 +1,51 @@
+"""Pointwise confidence limits of a probability."""
+
+from dataclasses import dataclass
+from numbers import Real
+from statistics import NormalDist
+
+import numpy as np
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import ModelError, one_of
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A confidence `level`, and the `scale` on which an estimate is taken to be normal."""
+
+    level: float = 0.95
+    scale: str = "log-log"
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.level, Real) and 0 < self.level < 1):
+            raise ModelError(f"`level` must lie between 0 and 1, as 0.95 does; got {self.level!r}.")
+        one_of("limits", self.scale, ["log-log", "log", "plain"])
+
+    def __str__(self) -> str:
+        return f"{100 * self.level:g}%"
+
+    @property
+    def z(self) -> float:
+        """The normal quantile of a two-sided interval."""
+        return NormalDist().inv_cdf((1 + self.level) / 2)
+
+    def around(self, p: Floats, std_error: Floats) -> tuple[Floats, Floats]:
+        """Return the lower and upper limits of the probabilities `p`, within 0 and 1.
+
+        plain: p -+ z se. log: p exp(-+ z se / p). log-log: p ** exp(+- z se / (p |log p|)).
+        """
+        margin = self.z * std_error
+        with np.errstate(all="ignore"):
+            if self.scale == "plain":
+                lower, upper = np.maximum(p - margin, 0), np.minimum(p + margin, 1)
+            elif self.scale == "log":
+                factor = np.exp(margin / p)
+                lower, upper = p / factor, np.minimum(p * factor, 1)
+            else:
+                log = np.log(p)
+                factor = np.exp(-margin / (p * log))
+                lower, upper = np.exp(log * factor), np.exp(log / factor)
+        certain = std_error == 0
+        lower[certain] = upper[certain] = p[certain]
+        return lower, upper

@@ -1,0 +1,208 @@
+"""The log-rank test for two or more groups, with strata and Fleming-Harrington weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.labels import read_labels
+from bayes_surv.core.result import Result
+from bayes_surv.km.kaplan_meier import KaplanMeier
+from bayes_surv.km.limits import Limits
+from bayes_surv.km.risk_table import RiskTable, ratio, risk_table, sum_at_risk
+from bayes_surv.km.sample import Reader, Sample
+from bayes_surv.plots.curves import add_caption
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The covariance matrix has a row and a column for each group.
+_MOST_GROUPS = 2000
+
+
+def logrank(
+    time: Any,
+    event: Any,
+    by: Any,
+    *,
+    strata: Any = None,
+    entry: Any = None,
+    weights: Any = None,
+    event_value: object = None,
+    time_unit: str | None = None,
+    rho: float = 0.0,
+    gamma: float = 0.0,
+) -> LogRank:
+    """Test whether groups share one hazard.
+
+    At each time, with d events among n at risk of whom a share p_g is in group g, the group
+    expects d p_g events, with covariance d (n - d) / (n - 1) * (diag(p) - p p'). Summed over
+    times and strata, (O - E)' V^- (O - E) is chi-squared with the rank of V as degrees of freedom.
+
+    Parameters
+    ----------
+    time, event, by, entry, event_value, time_unit
+        As for `kaplan_meier`.
+    strata : array-like, optional
+        Labels within which the groups are compared, such as centres.
+    weights : array-like, optional
+        Counts of identical rows.
+    rho, gamma : float
+        Weight each time by S^rho (1 - S)^gamma, with S the stratum's pooled Kaplan-Meier estimate
+        just before it. `rho=1` stresses early differences (Peto and Peto), `gamma=1` late ones.
+
+    Returns
+    -------
+    LogRank
+    """
+    if not all(isinstance(power, Real) and 0 <= power < np.inf for power in (rho, gamma)):
+        raise ModelError(f"`rho` and `gamma` must be 0 or more; got {rho!r} and {gamma!r}.")
+    reader = Reader(time, event=event, by=by, strata=strata, entry=entry, weights=weights)
+    stratum = None if strata is None else read_labels(reader.columns["strata"], reader.problems)
+    sample = reader.sample(reader.events(event_value), time_unit)
+    reader.refuse_fractional(sample, "The log-rank test")
+    group = groups_to_compare(reader, sample)
+    if len(group.categories) > _MOST_GROUPS:
+        raise DataError(
+            f"Column {reader.columns['by'].name!r} has {len(group.categories):,} groups, and the "
+            f"test takes at most {_MOST_GROUPS:,}. Pass it as `strata`, or merge groups."
+        )
+
+    codes = np.zeros(len(group), np.intp) if stratum is None else stratum.codes.astype(np.intp)
+    risk = risk_table(sample if stratum is None else _end_to_end(sample, codes))
+    stress = _stress(risk, codes, rho, gamma)
+    observed, expected, covariance = _moments(risk, group.codes.astype(np.intp), stress)
+    statistic, df = _quadratic_form(observed - expected, covariance)
+    subjects = np.bincount(group.codes, sample.weight).astype(risk.at_risk.dtype)
+    labels = pd.Categorical(group.categories, group.categories)
+    return LogRank(
+        pd.DataFrame(
+            {"group": labels, "subjects": subjects, "observed": observed, "expected": expected}
+        ),
+        statistic,
+        df,
+        float(chdtrc(df, statistic)) if df else np.nan,
+        covariance,
+        1 if stratum is None else len(stratum.categories),
+        (rho, gamma),
+        sample,
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogRank(Result):
+    """The result of `logrank`.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        `group, subjects, observed, expected`. The last two carry the weights of `rho` and `gamma`.
+    statistic : float
+    df : int
+    p_value : float
+        NaN if no event happened while two groups were at risk.
+    covariance : ndarray
+        Of observed - expected.
+    """
+
+    table: pd.DataFrame
+    statistic: float
+    df: int
+    p_value: float
+    covariance: Floats
+    strata: int
+    powers: tuple[float, float]
+    sample: Sample
+
+    @property
+    def title(self) -> str:
+        if not self.df:
+            return "Log-rank test: the groups cannot be compared"
+        return (
+            f"Log-rank test: chi-squared {self.statistic:.4g} on {self.df} "
+            f"degree{'s' * (self.df > 1)} of freedom, {_p_text(self.p_value)}"
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"Within {self.strata:,} strata." if self.strata > 1 else "For the population."]
+        if any(self.powers):
+            notes.append("Times are weighted by S^{:g} (1 - S)^{:g}.".format(*self.powers))
+        if not self.df:
+            notes.append("No event tells them apart: that needs two groups at risk at its time.")
+        return notes
+
+    def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw the groups' Kaplan-Meier curves with the p-value; see `KaplanMeier.plot`."""
+        kinds = ["stratified"] * (self.strata > 1) + ["weighted"] * any(self.powers)
+        name = " ".join([*kinds, "log-rank"]).capitalize()
+        ax = KaplanMeier(self.sample, Limits()).plot(ax, **options)
+        return add_caption(ax, f"{name} {_p_text(self.p_value)}")
+
+
+def groups_to_compare(reader: Reader, sample: Sample) -> pd.Categorical:
+    """Return the groups of `sample`, and refuse fewer than two."""
+    name = reader.column("by").name
+    if sample.group is None or len(sample.group.categories) < 2:
+        raise DataError(f"Column {name!r} has only one group. A comparison needs two or more.")
+    return sample.group
+
+
+def _p_text(p: float) -> str:
+    return "p undefined" if np.isnan(p) else "p < 0.0001" if p < 1e-4 else f"p = {p:.3g}"
+
+
+def _end_to_end(sample: Sample, stratum: Ints) -> Sample:
+    """Lay the strata one after another on one axis of ranks, so that one risk table holds all."""
+    risk = risk_table(sample)
+    origin = stratum * (len(risk.time) + 1.0)
+    return replace(sample, time=origin + risk.exit_row + 1, entry=origin + risk.entry_row)
+
+
+def _stress(risk: RiskTable, stratum: Ints, rho: float, gamma: float) -> Floats:
+    """Return the Fleming-Harrington weight of each row."""
+    if not (rho or gamma):
+        return np.ones(len(risk.time))
+    of_row = np.empty(len(risk.time), np.intp)
+    of_row[risk.exit_row] = stratum
+    survival = pd.Series(1 - risk.hazard).groupby(of_row).cumprod()
+    before = survival.groupby(of_row).shift(fill_value=1.0).to_numpy()
+    return before**rho * (1 - before) ** gamma
+
+
+def _moments(risk: RiskTable, group: Ints, stress: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the observed and expected events and their covariance, in O(n + k^2) memory."""
+    sample, count = risk.sample, group.max() + 1
+    weight = np.ones(len(group)) if sample.weight is None else sample.weight
+    first, after, at_risk = risk.entry_row, risk.exit_row + 1, risk.at_risk.astype(float)
+
+    def while_at_risk(values: Floats) -> Floats:
+        running = np.r_[0, np.cumsum(values)]
+        return np.bincount(group, weight * (running[after] - running[first]), count)
+
+    spread = stress**2 * risk.hazard * ratio(at_risk - risk.events, at_risk * (at_risk - 1))
+    covariance = np.empty((count, count))
+    for column in range(count):
+        own = group == column
+        members = sum_at_risk(first[own], after[own], weight[own], len(at_risk))
+        covariance[column] = -while_at_risk(spread * members)
+    # Rows sum to 0. A diagonal built so is exactly 0 for a group that never meets another.
+    np.fill_diagonal(covariance, 0)
+    np.fill_diagonal(covariance, -covariance.sum(axis=1))
+    observed = np.bincount(group, weight * sample.event * stress[risk.exit_row], count)
+    return observed, while_at_risk(stress * risk.hazard), (covariance + covariance.T) / 2
+
+
+def _quadratic_form(excess: Floats, covariance: Floats) -> tuple[float, int]:
+    """Return excess' V^- excess and the rank of V, judged on the scale of correlations."""
+    scale = ratio(np.ones(len(excess)), np.sqrt(np.diag(covariance)))
+    values, vectors = np.linalg.eigh(covariance * np.outer(scale, scale))
+    kept = values > 1e-10
+    return float(np.sum(((excess * scale) @ vectors[:, kept]) ** 2 / values[kept])), int(kept.sum())

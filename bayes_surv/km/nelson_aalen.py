@@ -1,0 +1,113 @@
+"""The Nelson-Aalen estimator of the cumulative hazard."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.km import influence
+from bayes_surv.km.curves import Curve, Curves, describe
+from bayes_surv.km.limits import Limits
+from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
+from bayes_surv.km.sample import Reader
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def nelson_aalen(
+    time: Any,
+    event: Any,
+    *,
+    entry: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    event_value: object = None,
+    time_unit: str | None = None,
+    level: float = 0.95,
+    ties: str = "discrete",
+    robust: bool | None = None,
+) -> NelsonAalen:
+    """Estimate the cumulative hazard from right-censored times.
+
+    With d events among the n at risk at each time, H(t) sums d / n and its variance d / n^2. The
+    limits are H exp(-+ z se / H).
+
+    Parameters
+    ----------
+    time, event, entry, weights, by, event_value, time_unit, level, robust
+        As for `kaplan_meier`.
+    ties : {"discrete", "split"}
+        "split" treats tied events as distinct times that were rounded, and sums
+        1/n + 1/(n - 1) + ... + 1/(n - d + 1) (Fleming and Harrington). It needs whole weights
+        and has no robust variance.
+
+    Returns
+    -------
+    NelsonAalen
+    """
+    reader = Reader(time, event=event, entry=entry, weights=weights, by=by)
+    sample = reader.sample(reader.events(event_value), time_unit)
+    limits = Limits(level, "log")
+    if split := one_of("ties", ties, ["discrete", "split"]) == "split":
+        reader.refuse_fractional(sample, '`ties="split"`')
+        if robust:
+            raise ModelError('`ties="split"` has no robust variance. Leave out one of the two.')
+    robust = sample.fractional if robust is None else robust
+    curves = []
+    for label, _, part in sample.split():
+        risk = risk_table(part)
+        hazard, variance = _split(risk) if split else _discrete(risk, robust)
+        std_error = np.sqrt(variance)
+        factor = np.exp(limits.z * ratio(std_error, hazard))
+        curves.append(Curve(label, risk, hazard, std_error, hazard / factor, hazard * factor))
+    return NelsonAalen(sample, curves, limits)
+
+
+class NelsonAalen(Curves):
+    """The result of `nelson_aalen`.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        One row per distinct time: `time, at_risk, events, censored, hazard, cumulative_hazard,
+        std_error, lower, upper`, after `group` if there are groups.
+    """
+
+    quantity, initial = "cumulative_hazard", 0.0
+
+    @property
+    def title(self) -> str:
+        return f"Nelson-Aalen cumulative hazard: {describe(self.sample)}"
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        bands: bool | None = None,
+        censoring: bool | None = False,
+        at_risk: bool | None = None,
+        ticks: Any = None,
+    ) -> Axes:
+        """Draw the curves, with the options of `KaplanMeier.plot`, and return the axes."""
+        steps = [self._steps(curve, censoring) for curve in self.curves]
+        return self._draw(
+            ax, steps, "Cumulative hazard", bands=bands, at_risk=at_risk, ticks=self._ticks(ticks)
+        )
+
+
+def _discrete(risk: RiskTable, robust: bool) -> tuple[np.ndarray, np.ndarray]:
+    slope = ratio(np.ones(len(risk.time)), risk.at_risk)
+    variance = influence.variance(risk, slope, True) if robust else np.cumsum(slope * risk.hazard)
+    return np.cumsum(risk.hazard), variance
+
+
+def _split(risk: RiskTable) -> tuple[np.ndarray, np.ndarray]:
+    from scipy.special import polygamma  # slow to import, and only this option needs it
+
+    # Sums of 1/k and of 1/k^2 over a range of k are differences of digamma and trigamma.
+    before, after = risk.at_risk + 1, risk.at_risk - risk.events + 1
+    hazard = polygamma(0, before) - polygamma(0, after)
+    return np.cumsum(hazard), np.cumsum(polygamma(1, after) - polygamma(1, before))

@@ -1,0 +1,122 @@
+"""Differences between groups in the restricted mean survival time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from bayes_surv.core.errors import DataError, did_you_mean
+from bayes_surv.core.labels import label_text, match_labels
+from bayes_surv.core.result import Result
+from bayes_surv.km.kaplan_meier import KaplanMeier
+from bayes_surv.km.limits import Limits
+from bayes_surv.km.logrank import groups_to_compare
+from bayes_surv.km.sample import Reader
+from bayes_surv.plots.curves import add_caption, shade_between
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def restricted_mean_difference(
+    time: Any,
+    event: Any,
+    by: Any,
+    horizon: Any = None,
+    *,
+    reference: object = None,
+    entry: Any = None,
+    weights: Any = None,
+    event_value: object = None,
+    time_unit: str | None = None,
+    level: float = 0.95,
+    robust: bool | None = None,
+    extend: bool = False,
+) -> RestrictedMeanDifference:
+    """Compare each group's mean event-free time up to `horizon` with that of a reference group.
+
+    The difference is the area between two Kaplan-Meier curves, in the unit of time, and needs no
+    proportional hazards. Its variance is the sum of the two groups' variances.
+
+    Parameters
+    ----------
+    time, event, by, entry, weights, event_value, time_unit, level, robust
+        As for `kaplan_meier`.
+    horizon, extend
+        As for `KaplanMeier.restricted_mean`. Choose the horizon before looking at the curves.
+    reference : optional
+        The label of the reference group; the first by default.
+
+    Returns
+    -------
+    RestrictedMeanDifference
+    """
+    reader = Reader(time, event=event, by=by, entry=entry, weights=weights)
+    sample = reader.sample(reader.events(event_value), time_unit)
+    labels = groups_to_compare(reader, sample).categories.tolist()
+    wanted = pd.Categorical([labels[0] if reference is None else label_text(reference)])
+    if (base := int(match_labels(wanted, labels)[0])) < 0:
+        raise DataError(f"There is no group {reference!r}. {did_you_mean(reference, labels)}")
+
+    curves = KaplanMeier(sample, Limits(level), robust)
+    means = curves.restricted_mean(horizon, extend=extend)
+    table = means.drop(index=base).reset_index(drop=True)
+    difference = table["mean"] - means["mean"][base]
+    std_error = np.hypot(table["std_error"], means["std_error"][base])
+    table = table[["group", "horizon", "mean"]].assign(
+        reference_mean=means["mean"][base],
+        difference=difference,
+        std_error=std_error,
+        lower=difference - curves.limits.z * std_error,
+        upper=difference + curves.limits.z * std_error,
+        p_value=2 * ndtr(-abs(difference) / std_error.where(std_error > 0)),
+    )
+    return RestrictedMeanDifference(table, labels[base], curves)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RestrictedMeanDifference(Result):
+    """The result of `restricted_mean_difference`.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each group but the reference: `group, horizon, mean, reference_mean, difference`,
+        and the difference's `std_error, lower, upper` and two-sided `p_value`.
+    reference : str
+    curves : KaplanMeier
+    """
+
+    table: pd.DataFrame
+    reference: str
+    curves: KaplanMeier
+
+    @property
+    def horizon(self) -> float:
+        """The time up to which the means are taken."""
+        return float(self.table["horizon"].iloc[0])
+
+    @property
+    def title(self) -> str:
+        unit = f" {self.curves.time_unit}" if self.curves.time_unit else ""
+        return f"Mean event-free time up to {self.horizon:g}{unit}, against {self.reference}"
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"For the population, with {self.curves.limits} intervals, not adjusted."]
+
+    def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw the curves, and shade the areas between each and the reference's.
+
+        `options` are those of `KaplanMeier.plot`, other than `kind`.
+        """
+        options = {"bands": False, "median": False} | options
+        ax = self.curves.plot(ax, kind="survival", **options)
+        steps = [(np.r_[0, c.risk.time], np.r_[1, c.value]) for c in self.curves.curves]
+        base = [curve.group for curve in self.curves.curves].index(self.reference)
+        shade_between(ax, steps, base, self.horizon)
+        return add_caption(ax, self.title)

@@ -1,0 +1,161 @@
+"""Survival curves, whichever estimator made them: quantiles, the life table and figures."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.km.curves import FEW, Curve, Curves
+from bayes_surv.plots.curves import Steps
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A product of fractions that is one half on paper misses it by rounding error.
+_FLAT = 1e-10
+_KINDS = {
+    "survival": ("", lambda s: s),
+    "cdf": ("Cumulative probability, 1 − S", lambda s: 1 - s),
+    "cumulative-hazard": ("Cumulative hazard, −log S", lambda s: -np.log(s)),
+    "log-log": ("log(−log S)", lambda s: np.log(-np.log(s))),
+}
+
+
+class SurvivalCurves(Curves):
+    """A survival curve for each group.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        One row per distinct time: `time, at_risk, events, censored, hazard, survival, lower,
+        upper, cdf, pmf`, after `group` if there are groups. `hazard` is events / at_risk, `cdf` is
+        1 - survival, and `pmf` is the fall of survival at that time.
+    """
+
+    quantity, initial = "survival", 1.0
+    survival_label = "Survival probability"
+
+    @property
+    def median(self) -> Any:
+        """The median time: a float, or a Series by group. NaN means not reached."""
+        medians = [_first_below(curve.risk.time, curve.value, 0.5) for curve in self.curves]
+        if self.sample.group is None:
+            return medians[0]
+        return pd.Series(medians, self.sample.group.categories.rename("group"), name="median")
+
+    @property
+    def notes(self) -> list[str]:
+        medians = []
+        for curve in self.curves[:FEW]:
+            time, lower, upper = (
+                "not reached" if np.isnan(t) else f"{t:.6g}" for t in _quantile(curve, 0.5)
+            )
+            name = "Median" if curve.group is None else f"Median of {curve.group}"
+            medians.append(f"{name}: {time} ({self.limits} interval {lower} to {upper}).")
+        more = ["`.summary()` has the medians of all groups."] * (len(self.curves) > FEW)
+        return [*super().notes, *medians, *more]
+
+    def quantile(self, probability: Any = (0.25, 0.5, 0.75)) -> pd.DataFrame:
+        """Return the times by which a share `probability` has had the event, with intervals.
+
+        The quantile is the first time at which S(t) <= 1 - probability. If the curve stays at
+        exactly that level until a later event, it is the middle of that stretch. The interval
+        applies the same rule to the lower and upper limits (Brookmeyer and Crowley).
+
+        Returns
+        -------
+        pandas.DataFrame
+            `probability, time, lower, upper`. NaN means not reached.
+        """
+        shares = np.ravel(probability).tolist()
+        if not shares or not all(isinstance(p, Real) and 0 < float(p) <= 1 for p in shares):
+            raise ModelError(f"`probability` must be above 0 and at most 1; got {probability!r}.")
+        blocks = []
+        for curve in self.curves:
+            time, lower, upper = np.transpose([_quantile(curve, p) for p in shares])
+            blocks.append({"probability": shares, "time": time, "lower": lower, "upper": upper})
+        return self._stack(blocks)
+
+    def summary(self) -> pd.DataFrame:
+        """Return a row per group: `subjects, events, censored, median, lower, upper`."""
+        blocks = []
+        for curve in self.curves:
+            events, censored = curve.risk.events.sum(), curve.risk.censored.sum()
+            row = events + censored, events, censored, *_quantile(curve, 0.5)
+            names = "subjects", "events", "censored", "median", "lower", "upper"
+            blocks.append({name: [value] for name, value in zip(names, row, strict=True)})
+        return self._stack(blocks)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        kind: str = "survival",
+        bands: bool | None = None,
+        censoring: bool | None = None,
+        median: bool | None = None,
+        at_risk: bool | None = None,
+        ticks: Any = None,
+    ) -> Axes:
+        """Draw the curves, and return the axes.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+        kind : {"survival", "cdf", "cumulative-hazard", "log-log"}
+            "log-log" draws log(-log S) against log time: parallel curves mean proportional
+            hazards, and straight ones a Weibull distribution.
+        bands, censoring, median, at_risk : bool, optional
+            Whether to draw the limits, a tick at each censoring, guides to the median, and the
+            numbers at risk. By default each is drawn where the figure stays readable.
+        ticks : array-like, optional
+            The times of the axis ticks, and so of the numbers at risk. The axis ends at the last.
+        """
+        y_label = _KINDS[one_of("kind of plot", kind, _KINDS)][0] or self.survival_label
+        probability, log_time = kind in ("survival", "cdf"), kind == "log-log"
+        guides = probability and (len(self.curves) <= FEW if median is None else median)
+        return self._draw(
+            ax,
+            [_transformed(self._steps(curve, censoring), kind) for curve in self.curves],
+            y_label,
+            bands=bool(bands) if log_time else bands,
+            at_risk=bool(at_risk) if log_time else at_risk,
+            medians=np.ravel(self.median) if guides else (),
+            probability=probability,
+            log_time=log_time,
+            ticks=self._ticks(ticks),
+        )
+
+    def _complete(self, curve: Curve) -> bool:
+        return bool(curve.value[-1] == 0)
+
+    def _columns(self, curve: Curve) -> dict[str, np.ndarray]:
+        columns = super()._columns(curve)
+        del columns["std_error"]
+        return columns | {"cdf": 1 - curve.value, "pmf": np.r_[1, curve.value[:-1]] - curve.value}
+
+
+def _quantile(curve: Curve, probability: float) -> list[float]:
+    bounds = curve.value, curve.lower, curve.upper
+    return [_first_below(curve.risk.time, values, 1 - probability) for values in bounds]
+
+
+def _first_below(time: Floats, values: Floats, level: float) -> float:
+    # Limits need not fall steadily, so this is a scan and no binary search.
+    reached, passed = values <= level * (1 + _FLAT), values < level * (1 - _FLAT)
+    if not reached.any():
+        return np.nan
+    first = time[reached.argmax()]
+    return float((first + time[passed.argmax()]) / 2 if passed.any() else first)
+
+
+def _transformed(steps: Steps, kind: str) -> Steps:
+    with np.errstate(divide="ignore"):
+        value, lower, upper = map(_KINDS[kind][1], (steps.value, steps.lower, steps.upper))
+    return replace(steps, value=value, lower=lower, upper=upper)

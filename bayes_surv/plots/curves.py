@@ -1,0 +1,180 @@
+"""Step curves with bands, censoring marks, medians and a table of the numbers at risk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.plots.style import GREY, axes, colour, finish, line_style, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DASHES = ("-", "--", ":", "-.")
+_MOST_IN_LEGEND = 28
+_ROW_POINTS = 13
+# Finer than any print: a curve with more steps than this is drawn to this resolution.
+_RESOLUTION = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """A right-continuous curve with its band.
+
+    Attributes
+    ----------
+    label : str
+    time, value, lower, upper : ndarray
+    marked : ndarray of bool
+        Where to draw a censoring mark.
+    style : tuple of int, optional
+        The numbers of its colour and its dash; by default it is styled by its position.
+    """
+
+    label: str
+    time: Floats
+    value: Floats
+    lower: Floats
+    upper: Floats
+    marked: Bools
+    style: tuple[int, int] | None = None
+
+
+def draw_steps(
+    curves: Sequence[Steps],
+    ax: Axes | None = None,
+    *,
+    x_label: str,
+    y_label: str,
+    bands: bool,
+    at_risk: Mapping[str, Callable[[Floats], np.ndarray]],
+    medians: Iterable[float] = (),
+    probability: bool = False,
+    log_time: bool = False,
+    ticks: Floats | None = None,
+) -> Axes:
+    """Draw step curves, and return the axes.
+
+    Parameters
+    ----------
+    curves : sequence of Steps
+    ax : matplotlib.axes.Axes, optional
+        If it already holds curves, the new ones take the next colours and no numbers at risk.
+    x_label, y_label : str
+    bands : bool
+    at_risk : mapping
+        For each row of the table under the axes, the function that counts at the ticks.
+    medians : iterable of float
+        A time for each curve, to which a guide leads at height 0.5; NaN for none.
+    probability : bool
+        Show the whole range from 0 to 1.
+    log_time : bool
+    ticks : ndarray, optional
+    """
+    ax = axes(ax, (6.4, 4.0 + (0.4 + len(at_risk) * _ROW_POINTS / 72) * bool(at_risk)))
+    earlier = sum(line.get_drawstyle() == "steps-post" for line in ax.lines)
+    if log_time:
+        ax.set_xscale("log")
+    for number, curve in enumerate(curves):
+        style = line_style(earlier + number)
+        if curve.style:
+            hue, dash = curve.style
+            style = {"color": colour(earlier + hue), "linestyle": _DASHES[dash % len(_DASHES)]}
+        _draw_curve(ax, curve, style, bands, log_time)
+    for number, median in enumerate(medians):
+        if np.isfinite(median):
+            guide = {"color": colour(earlier + number), "linestyle": ":", "linewidth": 0.9}
+            ax.plot([0, median, median], [0.5, 0.5, 0], **guide)
+
+    ax.set(xlabel=literal(x_label), ylabel=literal(y_label))
+    if probability:
+        ax.set_ylim(0, 1.03)
+    if not log_time:
+        ax.set_ylim(bottom=0, auto=not probability)
+        ax.set_xlim(0, max(ax.dataLim.x1, 0) * 1.02 or 1)
+    if ticks is not None and len(ticks):
+        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        ax.set_xlim(right=ticks[-1] * 1.02 or 1)
+    if any(curve.label for curve in curves) and len(curves) <= _MOST_IN_LEGEND:
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": 8}
+        ax.legend(frameon=False, **(beside if len(curves) > 6 else {"loc": "best"}))
+    if at_risk and not earlier:
+        _draw_at_risk(ax, at_risk)
+    return finish(ax)
+
+
+def shade_between(
+    ax: Axes, curves: Sequence[tuple[Floats, Floats]], reference: int, horizon: float
+) -> None:
+    """Shade the area between each (time, value) curve and the reference, up to `horizon`."""
+    for number, curve in enumerate(curves):
+        if number != reference:
+            pair = curve, curves[reference]
+            times = np.unique(np.minimum(np.r_[curve[0], pair[1][0], horizon], horizon))
+            if len(times) > _RESOLUTION:
+                times = np.linspace(0, horizon, _RESOLUTION)
+            one, other = (value[np.searchsorted(time, times, "right") - 1] for time, value in pair)
+            ax.fill_between(times, one, other, step="post", color=colour(number), alpha=0.2, lw=0)
+    ax.axvline(horizon, color=GREY, linestyle="--", linewidth=0.9)
+
+
+def add_caption(ax: Axes, text: str) -> Axes:
+    """Write one line above the right end of the axes, and return them."""
+    ax.set_title(literal(text), loc="right", fontsize=10)
+    return finish(ax)
+
+
+def _draw_curve(ax: Axes, curve: Steps, style: dict[str, Any], bands: bool, log_time: bool) -> None:
+    rows = np.flatnonzero(np.isfinite(curve.value) & ((curve.time > 0) | (not log_time)))
+    marks = rows[curve.marked[rows]]
+    if len(rows) > _RESOLUTION:
+        position = np.log(curve.time[rows]) if log_time else curve.time[rows]
+        rows = rows[_visible(position, curve.value[rows])]
+    time, label = curve.time[rows], literal(curve.label) or None
+    ax.plot(time, curve.value[rows], drawstyle="steps-post", linewidth=1.6, label=label, **style)
+    ax.plot(curve.time[marks], curve.value[marks], "|", color=style["color"], markersize=6)
+    if bands and len(rows):
+        # Spelt out as corners, so that the band reaches the time at which its limits end.
+        lower, upper = (np.repeat(y[rows], 2)[:-1] for y in (curve.lower, curve.upper))
+        corners = np.repeat(time, 2)[1:]
+        ax.fill_between(corners, lower, upper, color=style["color"], alpha=0.15, linewidth=0)
+
+
+def _visible(x: Floats, y: Floats) -> Ints:
+    """Return the points at which a curve enters a new cell of a fine grid, and its last one."""
+    cells = [np.floor((v - v.min()) / (np.ptp(v) or 1) * _RESOLUTION) for v in (x, y)]
+    moved = np.diff(cells).any(axis=0)
+    return np.flatnonzero(np.r_[True, moved[:-1], True])
+
+
+def _draw_at_risk(ax: Axes, rows: Mapping[str, Callable[[Floats], np.ndarray]]) -> None:
+    """Write the counts under the ticks as annotations, so that any layout keeps them aligned."""
+    left, right = ax.get_xlim()
+    ticks = np.array([tick for tick in ax.get_xticks() if left <= tick <= right])
+    ax.set_xticks(ticks)
+
+    def write(text: str, x: float, coordinates: str, shift: float, row: int, **style: Any) -> None:
+        ax.annotate(
+            text,
+            (x, 0),
+            (shift, -42 - _ROW_POINTS * row),
+            xycoords=(coordinates, "axes fraction"),
+            textcoords="offset points",
+            verticalalignment="top",
+            fontsize=9,
+            **style,
+        )
+
+    write("Number at risk", 0, "axes fraction", -8, 0, fontweight="bold")
+    for row, (label, count) in enumerate(rows.items(), start=1):
+        numbers = [f"{number:.0f}" for number in count(ticks)]
+        for tick, number in zip(ticks, numbers, strict=True):
+            write(number, tick, "data", 0, row, horizontalalignment="center")
+        if label:
+            gap = -10 - 3 * max(map(len, numbers), default=0)
+            name = literal(label if len(label) <= 24 else f"{label[:23]}…")
+            write(name, 0, "axes fraction", gap, row, color=colour(row - 1), ha="right")
