@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -161,6 +162,7 @@ class Curves(Result):
         *,
         bands: bool | None,
         at_risk: bool | None,
+        ticks: Any,
         **options: Any,
     ) -> Axes:
         """Draw `steps`, with bands and numbers at risk by default where they stay readable."""
@@ -173,17 +175,19 @@ class Curves(Result):
             y_label=y_label,
             bands=len(steps) <= 4 if bands is None else bands,
             at_risk=counts if (len(risks) <= FEW if at_risk is None else at_risk) else {},
+            ticks=None
+            if ticks is None
+            else np.unique(read_moments(ticks, "ticks", self.time_unit)),
             **options,
         )
 
-    def _ticks(self, ticks: Any) -> Floats | None:
-        return None if ticks is None else np.unique(read_moments(ticks, "ticks", self.time_unit))
+    @cached_property
+    def _few_marks(self) -> bool:
+        return sum(np.count_nonzero(curve.risk.censored) for curve in self.curves) <= 600
 
     def _steps(self, curve: Curve, censoring: bool | None = False) -> figures.Steps:
         """Return a curve from time 0 on, with marks by default where they can be told apart."""
-        marked = curve.risk.censored > 0
-        if not (marked.sum() <= 500 if censoring is None else censoring):
-            marked[:] = False
+        marked = (curve.risk.censored > 0) & (self._few_marks if censoring is None else censoring)
         value, lower, upper = (
             np.r_[self.initial, y] for y in (curve.value, curve.lower, curve.upper)
         )

@@ -126,6 +126,7 @@ class AalenJohansen(Curves):
         bands: bool | None = None,
         at_risk: bool | None = None,
         ticks: Any = None,
+        label: str | None = None,
     ) -> Axes:
         """Draw every cause, or only `cause`, and return the axes.
 
@@ -141,7 +142,7 @@ class AalenJohansen(Curves):
         if self.sample.group is not None:
             steps = [replace(s, style=divmod(i, len(causes))) for i, s in enumerate(steps)]
         return self._draw(
-            ax, steps, y_label, bands=bands, at_risk=at_risk, ticks=self._ticks(ticks)
+            ax, steps, y_label, bands=bands, at_risk=at_risk, ticks=ticks, label=label
         )
 
     def _complete(self, curve: Curve) -> bool:

@@ -90,11 +90,12 @@ class NelsonAalen(Curves):
         censoring: bool | None = False,
         at_risk: bool | None = None,
         ticks: Any = None,
+        label: str | None = None,
     ) -> Axes:
         """Draw the curves, with the options of `KaplanMeier.plot`, and return the axes."""
         steps = [self._steps(curve, censoring) for curve in self.curves]
         return self._draw(
-            ax, steps, "Cumulative hazard", bands=bands, at_risk=at_risk, ticks=self._ticks(ticks)
+            ax, steps, "Cumulative hazard", bands=bands, at_risk=at_risk, ticks=ticks, label=label
         )
 
 

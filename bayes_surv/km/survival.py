@@ -102,6 +102,7 @@ class SurvivalCurves(Curves):
         median: bool | None = None,
         at_risk: bool | None = None,
         ticks: Any = None,
+        label: str | None = None,
     ) -> Axes:
         """Draw the curves, and return the axes.
 
@@ -112,10 +113,13 @@ class SurvivalCurves(Curves):
             "log-log" draws log(-log S) against log time: parallel curves mean proportional
             hazards, and straight ones a Weibull distribution.
         bands, censoring, median, at_risk : bool, optional
-            Whether to draw the limits, a tick at each censoring, guides to the median, and the
+            Whether to draw the limits, a cross at each censoring, guides to the median, and the
             numbers at risk. By default each is drawn where the figure stays readable.
         ticks : array-like, optional
             The times of the axis ticks, and so of the numbers at risk. The axis ends at the last.
+        label : str, optional
+            A name for the legend, as when several results are drawn on one `ax`. Only the first
+            of them gets its numbers at risk.
         """
         y_label = _KINDS[one_of("kind of plot", kind, _KINDS)][0] or self.survival_label
         probability, log_time = kind in ("survival", "cdf"), kind == "log-log"
@@ -129,7 +133,8 @@ class SurvivalCurves(Curves):
             medians=np.ravel(self.median) if guides else (),
             probability=probability,
             log_time=log_time,
-            ticks=self._ticks(ticks),
+            ticks=ticks,
+            label=label,
         )
 
     def _complete(self, curve: Curve) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,6 +56,7 @@ def draw_steps(
     probability: bool = False,
     log_time: bool = False,
     ticks: Floats | None = None,
+    label: str | None = None,
 ) -> Axes:
     """Draw step curves, and return the axes.
 
@@ -74,9 +75,13 @@ def draw_steps(
         Show the whole range from 0 to 1.
     log_time : bool
     ticks : ndarray, optional
+    label : str, optional
+        Goes before each curve's own label.
     """
     ax = axes(ax, (6.4, 4.0 + (0.4 + len(at_risk) * _ROW_POINTS / 72) * bool(at_risk)))
     earlier = sum(line.get_drawstyle() == "steps-post" for line in ax.lines)
+    if label is not None:
+        curves = [replace(c, label=f"{label}: {c.label}" if c.label else label) for c in curves]
     if log_time:
         ax.set_xscale("log")
     for number, curve in enumerate(curves):
@@ -101,7 +106,7 @@ def draw_steps(
         ax.set_xlim(right=ticks[-1] * 1.02 or 1)
     if any(curve.label for curve in curves) and len(curves) <= _MOST_IN_LEGEND:
         beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": 8}
-        ax.legend(frameon=False, **(beside if len(curves) > 6 else {"loc": "best"}))
+        ax.legend(frameon=False, **(beside if len(curves) > 4 else {"loc": "best"}))
     if at_risk and not earlier:
         _draw_at_risk(ax, at_risk)
     return finish(ax)
@@ -136,7 +141,7 @@ def _draw_curve(ax: Axes, curve: Steps, style: dict[str, Any], bands: bool, log_
         rows = rows[_visible(position, curve.value[rows])]
     time, label = curve.time[rows], literal(curve.label) or None
     ax.plot(time, curve.value[rows], drawstyle="steps-post", linewidth=1.6, label=label, **style)
-    ax.plot(curve.time[marks], curve.value[marks], "|", color=style["color"], markersize=6)
+    ax.plot(curve.time[marks], curve.value[marks], "+", color=style["color"], markersize=7)
     if bands and len(rows):
         # Spelt out as corners, so that the band reaches the time at which its limits end.
         lower, upper = (np.repeat(y[rows], 2)[:-1] for y in (curve.lower, curve.upper))
