@@ -1,7 +1,7 @@
 """Turn what a user passes into a pandas table, and find columns in it."""
 
 import unicodedata
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,20 @@ def column(frame: pd.DataFrame, name: object) -> pd.Series:
         names = ", ".join(map(repr, frame.columns[found]))
         raise DataError(f"{len(found)} columns match {name!r}: {names}. Rename or drop the others.")
     return frame.iloc[:, found[0]]
+
+
+def require_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
+    """Raise one `DataError` for all the `names` that `column` would refuse."""
+    messages = []
+    for name in dict.fromkeys(names):
+        try:
+            column(frame, name)
+        except DataError as error:
+            messages.append(str(error))
+        if len(messages) == 10:
+            break
+    if messages:
+        raise DataError("\n".join(messages))
 
 
 def aligned(**named: Any) -> dict[str, pd.Series]:

@@ -72,6 +72,22 @@ def read_labels(series: pd.Series, problems: Problems, *, required: bool = True)
     return pd.Categorical.from_codes(codes, pd.Index(labels, dtype=str))
 
 
+def read_known_labels(
+    series: pd.Series, problems: Problems, known: Sequence[str], *, required: bool = True
+) -> Ints:
+    """Return each row's position in `known`. An unseen label is -1, and a problem."""
+    labels = read_labels(series, problems, required=required)
+    codes = match_labels(labels, known)
+    problems.add(
+        series.name,
+        (codes < 0) & (labels.codes >= 0),
+        "a category that the model does not know",
+        f"The known levels are {listing(known, 30)}.",
+        values=series,
+    )
+    return codes
+
+
 def match_labels(labels: pd.Categorical, known: Sequence[str]) -> Ints:
     """Return each label's position in `known`, and -1 where it is unseen or missing."""
     position = {_key(label): number for number, label in enumerate(known)}

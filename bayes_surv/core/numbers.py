@@ -45,7 +45,9 @@ def parse_number(value: object) -> float | None:
     return None
 
 
-def read_numbers(series: pd.Series, problems: Problems, *, required: bool = True) -> Floats:
+def read_numbers(
+    series: pd.Series, problems: Problems, *, required: bool = True, hint: str = ""
+) -> Floats:
     """Return a column as finite floats, with NaN in each row that has a problem.
 
     Parameters
@@ -55,6 +57,8 @@ def read_numbers(series: pd.Series, problems: Problems, *, required: bool = True
         Receives the rows that are infinite, missing or no number.
     required : bool
         If False, a missing value is NaN and no problem.
+    hint : str
+        Added to the way out for values that are not numbers.
     """
     if series.dtype.kind in "biuf":
         values = series.to_numpy(np.float64, na_value=np.nan, copy=True)
@@ -68,7 +72,7 @@ def read_numbers(series: pd.Series, problems: Problems, *, required: bool = True
             series.name,
             unread,
             "a value that is not a number",
-            "Replace it with a plain number, without a unit or a thousands separator.",
+            f"Replace it with a plain number, without a unit or a thousands separator.{hint}",
             values=series,
         )
     if required:

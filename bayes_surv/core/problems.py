@@ -89,6 +89,12 @@ class Problems:
         no_rows = np.empty(0, np.intp)
         self._found[str(column), what] = Problem(str(column), no_rows, what, way_out, False)
 
+    def droppable(self) -> "Problems":
+        """Return only the problems that dropping rows would mend."""
+        subset = Problems(self.index)
+        subset._found = {key: problem for key, problem in self._found.items() if problem.droppable}
+        return subset
+
     @property
     def invalid(self) -> Bools:
         """The mask of rows with a problem that dropping them would mend."""

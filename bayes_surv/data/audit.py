@@ -1,0 +1,223 @@
+"""Count what a table holds and list what is wrong with it, without fitting anything."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.result import Result
+from bayes_surv.data.outcomes import has_density_at_zero
+from bayes_surv.data.periods import READINGS, Grid, off_grid
+from bayes_surv.data.survey import Survey, survey
+from bayes_surv.plots.audit import plot_patterns
+from bayes_surv.spec.model import Model
+
+_PATTERNS = {1: ("events", "censored"), 2: ("both", "first_only", "second_only", "neither")}
+_FOLLOW_UP = ["median_follow_up", "longest_follow_up"]
+# The line of a smaller cluster would come close to a subject's own row.
+_SMALLEST_SHARED = 5
+
+
+def audit(model: Model, table: Any) -> "Audit":
+    """Count the subjects and events of a table as `model` reads it, and list every problem.
+
+    Parameters
+    ----------
+    model : Model
+    table : DataFrame
+
+    Returns
+    -------
+    Audit
+        Problems of rows are listed in it, never raised.
+
+    Raises
+    ------
+    DataError
+        If the table cannot be read at all, as when it lacks a column that the model names.
+    """
+    return Audit.of(survey(model, table))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Result):
+    """What a table holds, and what is wrong with it.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Per cluster, over the valid rows: `subjects`; the event patterns `both`, `first_only`,
+        `second_only` and `neither` (`events` and `censored` for one endpoint); subjects with both
+        events at the `same_time` and with `zero_times`; and the median and longest follow-up.
+    problems : pandas.DataFrame
+        One line per `row` and `problem`, with its `column` and `way_out`. `row` is the table's
+        own index label, or None for a problem of a whole column.
+    counts : dict
+        The totals, which hold no subject's row.
+    messages : tuple of str
+        Each kind of problem in words, with its first few rows.
+    """
+
+    table: pd.DataFrame
+    problems: pd.DataFrame
+    counts: dict[str, Any]
+    messages: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, found: Survey) -> Self:
+        """Return the audit of a surveyed table."""
+        table = _by_cluster(found)
+        sources = [source for source in (found.dropped, found.problems) if source]
+        tables = [source.table for source in sources or [found.problems]]
+        messages = [source.describe(problem) for source in sources for problem in source]
+        problems = pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
+        return cls(table, problems, _totals(found, table), tuple(messages))
+
+    @property
+    def passed(self) -> bool:
+        """Whether the model can be fitted to the table, after any dropping that it allows."""
+        return self.counts["passed"]
+
+    @property
+    def grid(self) -> Grid | None:
+        """The coarse grid on which the times were recorded, if there is one."""
+        grid = self.counts["grid"]
+        return grid and Grid(grid["step"], grid["reading"])
+
+    @property
+    def title(self) -> str:
+        counts = self.counts
+        clusters = f" in {_count(counts['clusters'], 'cluster')}" if counts["clusters"] else ""
+        verdict = "ready to fit" if self.passed else "NOT ready to fit"
+        return f"Audit of {_count(counts['subjects'], 'subject')}{clusters}: {verdict}"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        counts = self.counts
+        events = ", ".join(f"{name} {count:,}" for name, count in counts["events"].items())
+        unit = f" Times are in {counts['time_unit']}." if counts["time_unit"] else ""
+        notes = [f"Events: {events}.{unit}"]
+        if len(counts["events"]) == 2:
+            notes.append("'First' is {}, and 'second' is {}.".format(*counts["events"]))
+        for key, text in (
+            ("dropped", f"dropped as invalid, of {counts['rows']:,}"),
+            ("invalid", f"invalid, of {counts['rows']:,}, and left out of these counts"),
+            ("composite", "read as the terminal event alone, as the first endpoint is composite"),
+            ("moved_off_zero", "with an event at time zero, read as half the least positive time"),
+        ):
+            notes += [f"{_count(counts[key], 'row')} {text}."] * bool(counts[key])
+        notes += [_describe_grid(counts["grid"], counts["time_unit"])] if counts["grid"] else []
+        summaries = (
+            f"Column {problem['column']!r} has {problem['problem']} in "
+            f"{_count(problem['rows'], 'row')}."
+            for problem in counts["problems"]
+        )
+        return [*notes, *(self.messages or summaries)]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each cluster's subjects as a bar, divided by their pattern of events."""
+        names = list(self.counts["events"])
+        legend = [names[0], "censored"]
+        if len(names) == 2:
+            legend = ["both", f"{names[0]} only", f"{names[1]} only", "neither"]
+        patterns = self.table[list(_PATTERNS[len(names)])].to_numpy()
+        return plot_patterns(self.table["cluster"].tolist(), patterns, legend, ax)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the counts as JSON holds them, with clusters of under 5 subjects pooled."""
+        small = self.table["subjects"] < _SMALLEST_SHARED
+        table = self.table[~small].to_dict("list")
+        if small.any():
+            pooled = self.table.loc[small].drop(columns=["cluster", *_FOLLOW_UP]).sum().to_dict()
+            pooled["cluster"] = self.table["cluster"].iloc[0]
+            if self.counts["clusters"]:
+                pooled["cluster"] = f"({_count(small.sum(), 'small cluster')})"
+            table = {name: [*values, pooled.get(name)] for name, values in table.items()}
+        for name in _FOLLOW_UP:
+            table[name] = [None if pd.isna(value) else value for value in table[name]]
+        return {"counts": copy.deepcopy(self.counts), "table": table}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        """Restore what `to_dict` gave. `problems` is empty, and `counts` still counts them."""
+        table = pd.DataFrame(stored["table"]).astype(dict.fromkeys(_FOLLOW_UP, float))
+        return cls(table, Problems(pd.RangeIndex(0)).table, stored["counts"])
+
+
+def _by_cluster(found: Survey) -> pd.DataFrame:
+    outcomes, labels = found.outcomes, list(found.coding.clusters)
+    cluster = found.cluster
+    if (cluster < 0).any():
+        cluster = np.where(cluster < 0, len(labels), cluster)
+        labels.append("(new)" if labels else "all")
+    first, last = outcomes.event[0], outcomes.event[-1]
+    masks = [first, ~first]
+    if found.model.joint:
+        masks = [first & last, first & ~last, ~first & last, ~first & ~last]
+    flags = {"subjects": np.ones(len(cluster), bool)}
+    flags |= zip(_PATTERNS[len(outcomes.event)], masks, strict=True)
+    flags |= {"same_time": outcomes.same_time} if found.model.joint else {}
+    flags["zero_times"] = (outcomes.time == 0).any(axis=0)
+    follow_up = pd.Series(outcomes.time.max(axis=0)).groupby(cluster)
+    median, longest = follow_up.median(), follow_up.max()
+    seen = median.index.to_numpy()
+    return pd.DataFrame(
+        {
+            "cluster": pd.Index(labels, dtype=str)[seen],
+            **{
+                name: np.bincount(cluster[mask], minlength=len(labels))[seen]
+                for name, mask in flags.items()
+            },
+            **dict(zip(_FOLLOW_UP, (median.to_numpy(), longest.to_numpy()), strict=True)),
+        }
+    )
+
+
+def _totals(found: Survey, table: pd.DataFrame) -> dict[str, Any]:
+    model, outcomes, grid = found.model, found.outcomes, found.grid
+    time, event = outcomes.time, outcomes.event
+    placed = grid.place(time, event, outcomes.entry, model.layout) if grid else time
+    at_zero = int((event & (placed == 0)).any(axis=0).sum())
+    return {
+        "passed": not found.problems,
+        "rows": len(found.dropped.index),
+        "dropped": len(found.dropped.index) - len(found.frame),
+        "invalid": len(found.frame) - len(found.cluster),
+        "clusters": len(table) if model.cluster else 0,
+        **{name: int(table[name].sum()) for name in table.columns.drop(["cluster", *_FOLLOW_UP])},
+        "events": {e.name: int(row.sum()) for e, row in zip(model.endpoints, event, strict=True)},
+        "composite": int(outcomes.same_time.sum()) if model.endpoints[0].composite else 0,
+        "moved_off_zero": 0 if has_density_at_zero(model) else at_zero,
+        "late_entries": int((outcomes.entry > 0).sum()),
+        "time_unit": found.unit,
+        "grid": grid
+        and {
+            "step": grid.step,
+            "reading": grid.reading,
+            "reading_stated": model.grid_reading is not None,
+            "off_grid": int(off_grid(time[event], grid.step).sum()),
+        },
+        "problems": [
+            {"column": problem.column, "problem": problem.what, "rows": len(problem.rows)}
+            for problem in (*found.dropped, *found.problems)
+        ],
+    }
+
+
+def _describe_grid(grid: dict[str, Any], unit: str | None) -> str:
+    text = f"Event times lie on a grid of step {grid['step']:.6g}{f' ({unit})' if unit else ''}. "
+    text += f"Each recorded time is read as {READINGS[grid['reading']]}"
+    if grid["reading"] != "exact":
+        text += ", and the event is placed inside that period"
+        if grid["off_grid"]:
+            text += f"; {_count(grid['off_grid'], 'event')} off the grid took the nearest period"
+    advice = "" if grid["reading_stated"] else " State `grid_reading` if that is wrong."
+    return f"{text}.{advice}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

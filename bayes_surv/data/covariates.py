@@ -1,0 +1,123 @@
+"""What is known of each subject before any event: covariates, stratum and cluster."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.columns import column, find_columns
+from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
+from bayes_surv.core.limits import MAX_STRATA
+from bayes_surv.core.problems import Problems
+from bayes_surv.data.design import Encoding, Selection
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.spec.formula import parse_formula
+from bayes_surv.spec.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """The part of a `Frozen` model that reads covariates, with the same attributes."""
+
+    encodings: tuple[Encoding, ...]
+    dependence: Encoding | Selection
+    clusters: tuple[str, ...]
+    strata: tuple[tuple[str, ...], ...]
+
+
+def covariate_columns(model: Model) -> list[str]:
+    """Return the names of the columns that a model's formulas and strata read."""
+    formulas = [endpoint.formula for endpoint in model.endpoints] + [model.dependence or "1"]
+    names = [name for formula in formulas for name in parse_formula(formula).columns]
+    return names + [endpoint.strata for endpoint in model.endpoints if endpoint.strata]
+
+
+def learn_covariates(
+    model: Model, frame: pd.DataFrame, problems: Problems
+) -> tuple[Coding, Covariates]:
+    """Derive the coding from `frame`, and apply it. Of use only if `problems` stays empty."""
+    cluster, clusters = _learn_labels(frame, model.cluster, problems, -1)
+    strata = [_learn_labels(frame, endpoint.strata, problems, 0) for endpoint in model.endpoints]
+    learned: dict[tuple[str, str | None], tuple[Encoding, Floats]] = {}
+    for endpoint, (stratum, levels) in zip(model.endpoints, strata, strict=True):
+        if (key := (endpoint.formula, endpoint.strata)) not in learned:
+            _check_strata(endpoint.strata, stratum, cluster, problems)
+            groups = stratum if len(levels) > 1 else None
+            learned[key] = Encoding.learn(endpoint.formula, frame, problems, groups)
+    encodings, designs = zip(*(learned[e.formula, e.strata] for e in model.endpoints), strict=True)
+    dependence: Encoding | Selection
+    if model.varying_dependence and model.dependence is not None:
+        dependence, matrix = Encoding.learn(model.dependence, frame, problems)
+    else:
+        shared = model.varying_dependence and not problems
+        dependence = Selection.union(encodings, designs) if shared else Selection.of(encodings, ())
+        matrix = dependence.pick(designs)
+    coding = Coding(encodings, dependence, clusters, tuple(levels for _, levels in strata))
+    positions = np.array([stratum for stratum, _ in strata])
+    return coding, Covariates(frame.index, designs, matrix, positions, cluster)
+
+
+def check_clusters(model: Model, cluster: Ints, problems: Problems) -> None:
+    """Record a cluster column whose valid rows all belong to one cluster."""
+    if model.cluster is not None and cluster.min() == cluster.max():
+        problems.add_column(
+            model.cluster,
+            "one cluster only",
+            "A frailty needs at least two. Leave `cluster` out of the model.",
+        )
+
+
+def apply_covariates(
+    frozen: Frozen, frame: pd.DataFrame, problems: Problems, new_clusters: bool
+) -> Covariates:
+    """Encode `frame` as `frozen` says. With `new_clusters`, an unseen or absent cluster is -1."""
+    model = frozen.model
+    formulas = {encoding.formula: encoding for encoding in frozen.encodings}
+    matrices = {text: encoding.matrix(frame, problems) for text, encoding in formulas.items()}
+    designs = tuple(matrices[encoding.formula] for encoding in frozen.encodings)
+    if isinstance(frozen.dependence, Encoding):
+        dependence = frozen.dependence.matrix(frame, problems)
+    else:
+        dependence = frozen.dependence.pick(designs)
+    stratum = np.zeros((len(designs), len(frame)), np.intp)
+    for position, (endpoint, levels) in enumerate(zip(model.endpoints, frozen.strata, strict=True)):
+        if endpoint.strata is not None:
+            stratum[position] = read_known_labels(column(frame, endpoint.strata), problems, levels)
+    cluster = np.full(len(frame), -1, np.intp)
+    if model.cluster is not None and not new_clusters:
+        cluster = read_known_labels(column(frame, model.cluster), problems, frozen.clusters)
+    elif model.cluster is not None and find_columns(frame, model.cluster):
+        labels = read_labels(column(frame, model.cluster), problems, required=False)
+        cluster = match_labels(labels, frozen.clusters)
+    return Covariates(frame.index, designs, dependence, stratum, cluster)
+
+
+def _learn_labels(
+    frame: pd.DataFrame, name: str | None, problems: Problems, default: int
+) -> tuple[Ints, tuple[str, ...]]:
+    if name is None:
+        return np.full(len(frame), default, np.intp), ()
+    labels = read_labels(column(frame, name), problems)
+    return labels.codes.astype(np.intp), tuple(labels.categories.tolist())
+
+
+def _check_strata(name: str | None, stratum: Ints, cluster: Ints, problems: Problems) -> None:
+    if name is None:
+        return
+    if stratum.max() >= MAX_STRATA:
+        problems.add_column(
+            name,
+            f"{stratum.max() + 1:,} strata, and the limit is {MAX_STRATA:,}",
+            "Merge some of them, or pass the column as `cluster`.",
+        )
+    valid: Bools = (stratum >= 0) & (cluster >= 0)
+    pairs = len(pd.unique(stratum[valid] * (cluster.max() + 1) + cluster[valid]))
+    if pairs > 1 and pairs == len(pd.unique(stratum[valid])):
+        problems.add_column(
+            name,
+            "strata that each lie within one cluster",
+            "Their baselines would absorb the frailties. Use the column as `strata` or as "
+            "`cluster`, not as both.",
+        )

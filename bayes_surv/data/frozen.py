@@ -1,0 +1,117 @@
+"""A model with everything that it takes from the data fixed."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from bayes_surv.components.copulas.copula import Copula
+from bayes_surv.core.errors import ModelError
+from bayes_surv.data.design import Encoding, Selection
+from bayes_surv.data.periods import Grid
+from bayes_surv.spec.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    """All that fits, predictions and simulations need to read any table in the same way.
+
+    Attributes
+    ----------
+    model : Model
+        With the cut points and knots of its baselines filled in.
+    encodings : tuple of Encoding
+        One per endpoint.
+    dependence : Encoding or Selection
+        The covariates of the dependence, with `terms`, `centre` and `scale`.
+    clusters : tuple of str
+    strata : tuple of tuple of str
+        Per endpoint; empty where the baseline is not stratified.
+    crude_rates : tuple of float
+        Per endpoint, events over exposure.
+    grid : Grid or None
+        The coarse grid on which the times were recorded.
+    time_unit : str or None
+    follow_up : float
+        The longest follow-up; NaN if there were no outcomes.
+    columns : tuple of str
+        The table's columns that the model uses, as the table spells them.
+    event_codes : tuple of tuple of str
+        Per endpoint, the values that its event column held.
+    zero_time : float or None
+        The time at which an event at time zero is read, if the model has no density at zero.
+    follow_up_column : str or None
+        The column with the time at which each subject's observation would have ended.
+    """
+
+    model: Model
+    encodings: tuple[Encoding, ...]
+    dependence: Encoding | Selection
+    clusters: tuple[str, ...]
+    strata: tuple[tuple[str, ...], ...]
+    crude_rates: tuple[float, ...]
+    grid: Grid | None
+    time_unit: str | None
+    follow_up: float
+    columns: tuple[str, ...]
+    event_codes: tuple[tuple[str, ...], ...] = ()
+    zero_time: float | None = None
+    follow_up_column: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the form that a saved fit holds as JSON."""
+        dependence = self.dependence
+        return {
+            "model": self.model.to_dict(),
+            "encodings": [encoding.to_dict() for encoding in self.encodings],
+            "dependence": dependence.to_dict()
+            if isinstance(dependence, Encoding)
+            else {"positions": list(dependence.positions)},
+            "clusters": list(self.clusters),
+            "strata": [list(levels) for levels in self.strata],
+            "crude_rates": list(self.crude_rates),
+            "grid": self.grid and dataclasses.asdict(self.grid),
+            "time_unit": self.time_unit,
+            "follow_up": None if math.isnan(self.follow_up) else self.follow_up,
+            "columns": list(self.columns),
+            "event_codes": [list(codes) for codes in self.event_codes],
+            "zero_time": self.zero_time,
+            "follow_up_column": self.follow_up_column,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any], components: Iterable[type[Copula]] = ()) -> Self:
+        """Restore what `to_dict` gave, or raise `ModelError`. `components` are a user's copulas."""
+        try:
+            encodings = tuple(map(Encoding.from_dict, stored["encodings"]))
+            dependence = stored["dependence"]
+            frozen = cls(
+                model=Model.from_dict(stored["model"], components),
+                encodings=encodings,
+                dependence=Selection.of(encodings, dependence["positions"])
+                if "positions" in dependence
+                else Encoding.from_dict(dependence),
+                clusters=_texts(stored["clusters"]),
+                strata=tuple(map(_texts, stored["strata"])),
+                crude_rates=tuple(map(float, stored["crude_rates"])),
+                grid=stored["grid"] and Grid(**stored["grid"]),
+                time_unit=stored["time_unit"],
+                follow_up=math.nan if stored["follow_up"] is None else float(stored["follow_up"]),
+                columns=_texts(stored["columns"]),
+                event_codes=tuple(map(_texts, stored["event_codes"])),
+                zero_time=stored["zero_time"] and float(stored["zero_time"]),
+                follow_up_column=stored["follow_up_column"],
+            )
+        except ModelError:
+            raise
+        except (LookupError, TypeError, ValueError) as error:
+            raise ModelError(f"The stored model is damaged ({error!r}).") from error
+        parts = (frozen.model.endpoints, frozen.encodings, frozen.strata, frozen.crude_rates)
+        if len(set(map(len, parts))) > 1:
+            raise ModelError("The stored model is damaged: its endpoints do not match.")
+        return frozen
+
+
+def _texts(values: Iterable[object]) -> tuple[str, ...]:
+    return tuple(map(str, values))

@@ -1,0 +1,154 @@
+"""Read the times and events of a model's endpoints, and hold them to the rules of its layout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.columns import column
+from bayes_surv.core.events import read_events
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import check_entry, merge_near_ties, read_times
+from bayes_surv.spec.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The outcomes of n subjects as a table records them.
+
+    Attributes
+    ----------
+    time, event : ndarray
+        (endpoints, n). A composite endpoint's terminal events are taken out.
+    entry : ndarray
+        (n,); 0 without delayed entry.
+    same_time : ndarray
+        (n,), True where the table records both events at one time.
+    """
+
+    time: Floats
+    event: Bools
+    entry: Floats
+    same_time: Bools
+
+    def take(self, rows: Bools) -> Self:
+        """Return the rows of a mask."""
+        return type(self)(
+            self.time[:, rows], self.event[:, rows], self.entry[rows], self.same_time[rows]
+        )
+
+
+def read_outcomes(
+    model: Model,
+    frame: pd.DataFrame,
+    problems: Problems,
+    unit: str | None,
+    known: Sequence[Sequence[str]] | None = None,
+) -> Outcomes:
+    """Return the outcomes, and record the rows that the model's layout cannot produce.
+
+    `known` holds each endpoint's event codes in the data that the model was fitted to.
+    """
+    times = [read_times(column(frame, e.time), problems, unit) for e in model.endpoints]
+    event = np.array(
+        [
+            read_events(column(frame, e.event), problems, e.event_value, known=codes)
+            for e, codes in zip(model.endpoints, known or [()] * len(times), strict=True)
+        ]
+    )
+    entry = np.zeros(len(frame))
+    if model.entry is not None:
+        entry = read_times(column(frame, model.entry), problems, unit)
+    time, entry = merge_near_ties(np.array(times), entry)
+    same_time = np.zeros(len(frame), bool)
+    if model.joint:
+        same_time = event.all(axis=0) & (time[0] == time[1])
+        _check_layout(model, time, event, problems)
+    if model.entry is not None:
+        _check_entry(model, time, entry, problems)
+    if model.endpoints[0].composite:
+        event[0] &= ~same_time
+    return Outcomes(time, event, entry, same_time)
+
+
+def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> None:
+    """Record what keeps valid `outcomes`, taken together, from being fitted."""
+    time, event, first = outcomes.time, outcomes.event, model.endpoints[0]
+    for endpoint, times, events in zip(model.endpoints, time, event, strict=True):
+        if not events.any():
+            problems.add_column(
+                endpoint.event,
+                f"no events of {endpoint.name!r}",
+                "A hazard cannot be estimated without them. Check `event_value`, or leave the "
+                "endpoint out.",
+            )
+        if not times.any():
+            problems.add_column(endpoint.time, "no time above zero", "Check the column.")
+    if not model.joint or model.layout != "semi-competing" or not event[0].any():
+        return
+    doubles, direct = outcomes.same_time.sum(), (event[1] & ~event[0]).sum()
+    if first.composite is None and doubles > direct:
+        problems.add_column(
+            first.event,
+            f"{doubles:,} events at the very time of the terminal event, against {direct:,} "
+            "terminal events without a first event",
+            "It looks like a composite endpoint, such as progression-free survival, and misreading "
+            f"one inflates tau. Give {first.name!r} `composite=True` if it also counts the "
+            "terminal event, or `composite=False` if both events really happened at those times.",
+        )
+    if not (event[0] & (time[1] > time[0])).any():
+        problems.add_column(
+            model.endpoints[1].time,
+            f"no follow-up after any event of {first.name!r}",
+            "These are competing risks, which cannot identify the dependence. Pass "
+            '`layout="competing"` and give `tau`.',
+        )
+
+
+def has_density_at_zero(model: Model) -> bool:
+    """Tell whether the likelihood can take an event at time zero as it is."""
+    baselines = all(endpoint.baseline.finite_at_zero for endpoint in model.endpoints)
+    return baselines and (not model.dependent or model.copula.finite_at_zero)
+
+
+def _check_layout(model: Model, time: Floats, event: Bools, problems: Problems) -> None:
+    first, second = model.endpoints
+    if model.layout == "semi-competing":
+        problems.add(
+            first.time,
+            time[0] > time[1],
+            f"a time later than the terminal endpoint's ({second.time!r})",
+            "The terminal endpoint comes last in the model, and ends the follow-up of the first. "
+            'If each has its own follow-up, pass `layout="paired"`.',
+        )
+    elif model.layout == "competing":
+        way_out = (
+            "Competing risks end all follow-up at the earlier event. If it goes on, pass "
+            '`layout="semi-competing"` or `layout="paired"`.'
+        )
+        unequal = np.abs(time[0] - time[1]) > 0
+        problems.add(first.time, unequal, f"a time other than that in {second.time!r}", way_out)
+        problems.add(
+            first.event,
+            event.all(axis=0),
+            f"events of both {first.name!r} and {second.name!r}",
+            f"{way_out} With one status column, give each endpoint its own `event_value`.",
+        )
+
+
+def _check_entry(model: Model, time: Floats, entry: Floats, problems: Problems) -> None:
+    if model.layout != "semi-competing":
+        check_entry(entry, time.min(axis=0), problems, model.entry)
+        return
+    check_entry(entry, time[-1], problems, model.entry)
+    if model.enters_event_free:
+        problems.add(
+            model.endpoints[0].time,
+            (entry > 0) & (time[0] <= entry) & (entry < time[1]),
+            "a time at or before the entry",
+            "Subjects must enter free of both events. If they only had to be alive, pass "
+            '`entry_scheme="alive"`.',
+        )

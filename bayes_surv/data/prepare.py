@@ -1,0 +1,177 @@
+"""From a model and a table to a frozen model and checked arrays."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
+from bayes_surv.core.events import event_codes, read_events
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import read_times
+from bayes_surv.data.audit import Audit
+from bayes_surv.data.covariates import apply_covariates, covariate_columns, learn_covariates
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.outcomes import has_density_at_zero
+from bayes_surv.data.periods import Grid, keep_order
+from bayes_surv.data.subjects import Covariates, Subjects
+from bayes_surv.data.survey import Survey, read_follow_up, survey, used_columns
+from bayes_surv.data.units import settle_unit
+from bayes_surv.spec.model import Model
+
+_DROP = 'To leave out every invalid row, and have them counted, pass `invalid="drop"` to the model.'
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A table made ready for a model.
+
+    Attributes
+    ----------
+    frozen : Frozen
+    subjects : Subjects
+    table : pandas.DataFrame
+        The rows that were kept, with all their columns.
+    audit : Audit
+    """
+
+    frozen: Frozen
+    subjects: Subjects
+    table: pd.DataFrame
+    audit: Audit
+
+
+def prepare(
+    model: Model, table: Any, frozen: Frozen | None = None, *, new_clusters: bool = False
+) -> Prepared:
+    """Check a table against a model, and turn it into arrays.
+
+    Parameters
+    ----------
+    model : Model
+    table : DataFrame
+    frozen : Frozen, optional
+        If given, it takes the place of `model`: nothing is derived from the table, and the rules
+        that only concern learning, such as the need for events, are skipped.
+    new_clusters : bool
+        With `frozen`, read an unseen, missing or absent cluster as -1 instead of refusing it.
+
+    Raises
+    ------
+    DataError
+        Naming every problem of the table.
+    """
+    model = frozen.model if frozen else model
+    found = survey(model, table, frozen, new_clusters and frozen is not None)
+    invalid = found.problems.invalid
+    mendable = model.invalid == "refuse" and invalid.any() and not invalid.all()
+    found.problems.refuse(_DROP if mendable else "")
+    recorded, event, entry = found.outcomes.time, found.outcomes.event, found.outcomes.entry
+    time = found.grid.place(recorded, event, entry, model.layout) if found.grid else recorded
+    zero_time = (frozen and frozen.zero_time) or _zero_time(model, time)
+    time = _move_off_zero(time, event, zero_time, model.layout)
+    frozen = frozen or _freeze(found, time, zero_time)
+    follow_up = read_follow_up(found, frozen.follow_up_column or found.frame.attrs.get("follow_up"))
+    subjects = Subjects(found.covariates, recorded, time, event, entry, follow_up)
+    return Prepared(frozen, subjects, found.frame.copy(deep=False), Audit.of(found))
+
+
+def freeze_covariates(model: Model, covariates: Any) -> Frozen:
+    """Freeze a model on a table without outcomes, in order to simulate them.
+
+    The baselines stay as they are, and the crude rates are 1.
+    """
+    frame = as_frame(covariates)
+    require_columns(frame, covariate_columns(model) + ([model.cluster] if model.cluster else []))
+    problems = Problems(frame.index)
+    coding, _ = learn_covariates(model, frame, problems)
+    problems.refuse()
+    step = model.time_grid
+    return Frozen(
+        model,
+        **vars(coding),
+        crude_rates=(1.0,) * len(model.endpoints),
+        grid=None if step is None else Grid(step, model.grid_reading or "end"),
+        time_unit=model.time_unit,
+        follow_up=math.nan,
+        columns=_as_spelt(frame, used_columns(model)),
+    )
+
+
+def read_covariates(frozen: Frozen, new: Any) -> Covariates:
+    """Encode new rows for prediction. No row is ever dropped, and an unknown cluster is -1."""
+    frame = as_frame(new)
+    require_columns(frame, covariate_columns(frozen.model))
+    problems = Problems(frame.index)
+    covariates = apply_covariates(frozen, frame, problems, new_clusters=True)
+    problems.refuse()
+    return covariates
+
+
+def read_history(frozen: Frozen, new: Any, *, placed: bool = True) -> tuple[Floats, Bools]:
+    """Return the first endpoint's times and events in new rows, by the rules of fitting.
+
+    With `placed`, an event lies where the likelihood reads it, which on a coarse grid can be
+    after its recorded time. Without it, the times are as recorded.
+    """
+    frame, endpoint = as_frame(new), frozen.model.endpoints[0]
+    require_columns(frame, [endpoint.time, endpoint.event])
+    unit = settle_unit(frame, [endpoint.time], frozen.time_unit, fitted=True)
+    problems, status = Problems(frame.index), column(frame, endpoint.event)
+    known = frozen.event_codes[0] if frozen.event_codes else event_codes(status)
+    time = read_times(column(frame, endpoint.time), problems, unit)
+    event = read_events(status, problems, endpoint.event_value, known=known)
+    problems.refuse()
+    if placed:
+        time = frozen.grid.place(time, event) if frozen.grid else time
+        time = _move_off_zero(time, event, frozen.zero_time, frozen.model.layout)
+    return time, event
+
+
+def _zero_time(model: Model, time: Floats) -> float | None:
+    if has_density_at_zero(model) or not time.any():
+        return None
+    return float(time[time > 0].min() / 2)
+
+
+def _move_off_zero(time: Floats, event: Bools, zero_time: float | None, layout: str) -> Floats:
+    if zero_time is None:
+        return time
+    return keep_order(np.where(event & (time == 0), zero_time, time), time, event, layout)
+
+
+def _freeze(found: Survey, time: Floats, zero_time: float | None) -> Frozen:
+    model, frame, outcomes = found.model, found.frame, found.outcomes
+    # Cut points are event times, and one inside a period would split its exposure from its events.
+    boundaries = time
+    if found.grid and found.grid.reading != "exact":
+        boundaries = np.where(outcomes.event, found.grid.bounds(outcomes.time)[1], time)
+    endpoints = [
+        endpoint.replace(baseline=endpoint.baseline.freeze(times, events))
+        for endpoint, times, events in zip(model.endpoints, boundaries, outcomes.event, strict=True)
+    ]
+    exposure = time - outcomes.entry
+    if model.joint and not model.enters_event_free:
+        exposure[0] = time[0]  # first events count from the start, also before entry
+    follow_up = frame.attrs.get("follow_up")
+    follow_up = follow_up if follow_up and find_columns(frame, follow_up) else None
+    return Frozen(
+        model.replace(endpoints=endpoints),
+        **vars(found.coding),
+        crude_rates=tuple((outcomes.event.sum(axis=1) / exposure.sum(axis=1)).tolist()),
+        grid=found.grid,
+        time_unit=found.unit,
+        follow_up=float(max(time.max(), outcomes.time.max())),
+        columns=_as_spelt(frame, used_columns(model) + ([follow_up] if follow_up else [])),
+        event_codes=tuple(event_codes(column(frame, e.event)) for e in model.endpoints),
+        zero_time=zero_time,
+        follow_up_column=follow_up,
+    )
+
+
+def _as_spelt(frame: pd.DataFrame, names: list[str]) -> tuple[str, ...]:
+    spelt = (column(frame, name).name if find_columns(frame, name) else name for name in names)
+    return tuple(dict.fromkeys(map(str, spelt)))

@@ -1,0 +1,139 @@
+"""One pass over a table, which finds all that `prepare` needs and all that `audit` reports."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.events import event_codes
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import read_times
+from bayes_surv.data.covariates import (
+    Coding,
+    apply_covariates,
+    check_clusters,
+    covariate_columns,
+    learn_covariates,
+)
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.outcomes import Outcomes, check_learnable, read_outcomes
+from bayes_surv.data.periods import Grid, find_grid
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.data.units import settle_unit
+from bayes_surv.spec.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What a model finds in a table.
+
+    Attributes
+    ----------
+    model : Model
+    frame : pandas.DataFrame
+        The table, less the rows that were dropped.
+    problems : Problems
+        What stands in the way of using `frame`.
+    dropped : Problems
+        Why rows were dropped, on the index of the whole table.
+    coding : Coding or Frozen
+    covariates : Covariates
+        Of every row of `frame`; of use only if there are no `problems`.
+    outcomes, cluster
+        Of the valid rows of `frame`.
+    unit : str or None
+    grid : Grid or None
+    """
+
+    model: Model
+    frame: pd.DataFrame
+    problems: Problems
+    dropped: Problems
+    coding: Coding | Frozen
+    covariates: Covariates
+    outcomes: Outcomes
+    cluster: Ints
+    unit: str | None
+    grid: Grid | None
+
+
+def survey(
+    model: Model, table: Any, frozen: Frozen | None = None, new_clusters: bool = False
+) -> Survey:
+    """Read `table`, deriving from it what `frozen` does not fix. Problems are not raised."""
+    if not isinstance(model, Model):
+        raise ModelError(f"The first argument must be a bs.Model; got a {type(model).__name__}.")
+    frame = as_frame(table)
+    require_columns(frame, used_columns(model, cluster=not new_clusters))
+    unit = frozen.time_unit if frozen else model.time_unit
+    unit = settle_unit(frame, time_columns(model), unit, fitted=bool(frozen and frozen.event_codes))
+    dropped = Problems(frame.index)
+    while True:
+        problems = Problems(frame.index)
+        outcomes = read_outcomes(model, frame, problems, unit, _known_codes(frozen, frame))
+        misread = any(not problem.droppable for problem in problems)
+        coding: Coding | Frozen
+        if frozen is None:
+            coding, covariates = learn_covariates(model, frame, problems)
+        else:
+            coding, covariates = frozen, apply_covariates(frozen, frame, problems, new_clusters)
+        valid = ~problems.invalid
+        if model.invalid != "drop" or dropped or misread or valid.all() or not valid.any():
+            break
+        # Levels, centres and knots must come from the kept rows alone, so these are read again.
+        dropped, frame = problems.droppable(), frame[valid]
+    outcomes, cluster = outcomes.take(valid), covariates.cluster[valid]
+    grid = frozen.grid if frozen else None
+    if frozen is None and valid.any() and not misread:
+        check_learnable(model, outcomes, problems)
+        check_clusters(model, cluster, problems)
+        grid = _settle_grid(model, outcomes, problems)
+    return Survey(
+        model, frame, problems, dropped, coding, covariates, outcomes, cluster, unit, grid
+    )
+
+
+def time_columns(model: Model) -> list[str]:
+    """Return the names of the columns that hold a model's times."""
+    return [name for name in (*(e.time for e in model.endpoints), model.entry) if name]
+
+
+def used_columns(model: Model, cluster: bool = True) -> list[str]:
+    """Return the names of all the columns that a model reads, with or without its `cluster`."""
+    names = [name for endpoint in model.endpoints for name in (endpoint.time, endpoint.event)]
+    optional = (model.entry, model.cluster if cluster else None)
+    return list(dict.fromkeys([*names, *filter(None, optional), *covariate_columns(model)]))
+
+
+def read_follow_up(found: Survey, name: str | None) -> Floats:
+    """Return when each subject's observation would have ended; NaN where that is unknown."""
+    if name is None or not find_columns(found.frame, name):
+        return np.full(len(found.frame), np.nan)
+    # No analysis rests on this column, so a faulty value is unknown rather than refused.
+    limit = read_times(column(found.frame, name), Problems(found.frame.index), found.unit)
+    longest = found.outcomes.time.max(axis=0)
+    return np.where(limit >= longest * (1 - 1e-6), np.maximum(limit, longest), np.nan)
+
+
+def _known_codes(frozen: Frozen | None, frame: pd.DataFrame) -> list[tuple[str, ...]] | None:
+    if frozen is None:
+        return None
+    # A model that was frozen without outcomes has no codes to hold a table to.
+    own = (event_codes(column(frame, endpoint.event)) for endpoint in frozen.model.endpoints)
+    return list(frozen.event_codes or own)
+
+
+def _settle_grid(model: Model, outcomes: Outcomes, problems: Problems) -> Grid | None:
+    step, reading = model.time_grid, model.grid_reading
+    grid = find_grid(outcomes.time, outcomes.event, outcomes.entry, step=step, reading=reading)
+    if grid is None and reading not in (None, "exact") and outcomes.event.any():
+        problems.add_column(
+            model.endpoints[-1].time,
+            f"no grid of event times to which `grid_reading={reading!r}` could apply",
+            "Give the length of a period with `time_grid`.",
+        )
+    return grid
