@@ -1,0 +1,250 @@
+"""Reading dates in their many spellings, without guessing the order of day and month."""
+
+import datetime as dt
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.columns import fold
+from bayes_surv.core.numbers import MISSING, distinct
+from bayes_surv.core.problems import Problems
+
+ORDERS = ("dmy", "mdy", "ymd")
+DAY = 86_400.0
+
+# "Unknown" in place of an event's date does not say that there was no event.
+_BLANK = (MISSING - {"missing", "unknown", "?"}) | {"0000-00-00"}
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_FILLER = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(of|de)\b|[년월일年月日]")
+_CLOCK = (
+    r"(?i)[T :,]+(?P<before>오전|오후|午前|午後)? ?(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<after>[ap]m)? ?"
+    r"(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
+)
+_EPOCH = dt.date(1970, 1, 1)
+_SPREADSHEET_EPOCH = 25_569  # 1 January 1970, as a spreadsheet counts
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Dates, as seconds since 1970 on the clock that recorded them, NaN where there is none.
+
+    Attributes
+    ----------
+    clock : ndarray
+    offset : ndarray
+        That clock's seconds ahead of UTC, NaN where the time zone is not given.
+    """
+
+    clock: Floats
+    offset: Floats
+
+    def days_since(self, start: "Moments") -> Floats:
+        """Return the days from `start`. Time zones count only where both sides have one."""
+        # Two midnights are two dates, a whole number of days apart also across a clock change.
+        dates = (self.clock % DAY == 0) & (start.clock % DAY == 0)
+        shift = np.where(dates, 0, np.nan_to_num(self.offset - start.offset))
+        days = (self.clock - start.clock - shift) / DAY
+        # A date without a time is not earlier than a time on that date.
+        same_day = (self.clock % DAY == 0) & (self.clock == start.clock - start.clock % DAY)
+        return np.where(same_day, 0, days)
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    """A column's rows as positions in its distinct dates, and those dates under each order."""
+
+    series: pd.Series
+    codes: Ints
+    texts: list[str]
+    readings: dict[str, Floats]
+    time_of_day: Floats
+    offset: Floats
+
+
+def read_dates(
+    columns: Mapping[str, pd.Series],
+    problems: Problems,
+    order: str | None = None,
+    last_year: int | None = None,
+) -> dict[str, Moments]:
+    """Read the date columns of one table.
+
+    Parameters
+    ----------
+    columns : mapping of str to pandas.Series
+    problems : Problems
+        Receives cells that are no date, and columns that can be read in two orders.
+    order : {"dmy", "mdy", "ymd"}, optional
+        By default each column settles its own order, or else takes that of the others.
+    last_year : int, optional
+        About when the dates end. It tells 25/04/21 from a date in 2025.
+    """
+    parsed = {key: _parse(values) for key, values in columns.items() if values.dtype.kind != "M"}
+    possible = {key: _possible_orders(column, last_year) for key, column in parsed.items()}
+    shared = [each for each in ORDERS if all(each in own for own in possible.values())]
+    moments = {}
+    for key, values in columns.items():
+        if key in parsed:
+            orders = [order] if order else shared or possible[key]
+            moments[key] = _settle(parsed[key], orders, problems)
+        else:
+            moments[key] = _from_timestamps(values)
+    return moments
+
+
+def _from_timestamps(values: pd.Series) -> Moments:
+    def seconds(naive: pd.DatetimeIndex) -> Floats:
+        return (naive.to_numpy("M8[us]") - np.datetime64(_EPOCH)) / np.timedelta64(1, "s")
+
+    stamps = pd.DatetimeIndex(values)
+    clock = seconds(stamps.tz_localize(None))
+    utc = np.nan if stamps.tz is None else seconds(stamps.tz_convert(None))
+    return Moments(clock, clock - utc)
+
+
+def _parse(series: pd.Series) -> _Column:
+    rows, cells = distinct(series)
+    text = pd.Series([*map(str, cells), ""], dtype="str").str.strip()
+    timed = text[text.str.contains(":")]
+    clock = timed.str.extract(_CLOCK).reindex(text.index)
+    hour, minute, second, hours, minutes = (
+        clock[part].astype(float).fillna(0).to_numpy()
+        for part in ("hour", "minute", "second", "hours", "minutes")
+    )
+    half = clock["after"].fillna(clock["before"]).str.lower()
+    afternoon = half.isin(["pm", "오후", "午後"]).to_numpy()
+    hour = np.where(half.notna() & (hour <= 12), hour % 12 + 12 * afternoon, hour)
+    offset = np.where(clock["sign"] == "-", -1, 1) * (hours * 3600 + minutes * 60)
+    offset = np.where(clock["utc"].notna() | clock["sign"].notna(), offset, np.nan)
+
+    text[timed.index] = timed.str.replace(_CLOCK, "", regex=True)
+    codes, dates = pd.factorize(text)
+    texts = [fold(date) for date in dates]
+    readings = np.array([_readings(date) for date in texts])
+    if (counted := _from_counts(pd.Series(texts))) is not None:
+        readings = np.where(np.isnan(readings), counted[:, None], readings)
+    return _Column(
+        series,
+        codes[rows],
+        texts,
+        dict(zip(ORDERS, readings.T, strict=True)),
+        (hour * 3600 + minute * 60 + second)[rows],
+        offset[rows],
+    )
+
+
+def _readings(text: str) -> list[float]:
+    """Return a date's seconds since 1970 under each of `ORDERS`, NaN where it is impossible."""
+    if compact := re.fullmatch(r"(1[89]\d\d|2[01]\d\d)(\d\d)(\d\d)(\.0)?", text):
+        return [_seconds(*compact.groups()[:3])] * 3
+    plain = _FILLER.sub(" ", _WEEKDAY.sub("", text))
+    parts = re.findall(r"\d+|[^\W\d]+|[^-/., ]", plain)
+    if len(parts) != 3:
+        return [np.nan] * 3
+    first, second, third = parts
+    if not first.isdecimal():
+        return [_seconds(third, first, second)] * 3
+    if len(first) == 4:
+        return [_seconds(first, second, third)] * 3
+    if not second.isdecimal():
+        return [_seconds(third, second, first)] * 3
+    return [
+        _seconds(third, second, first),
+        _seconds(third, first, second),
+        _seconds(first, second, third),
+    ]
+
+
+def _seconds(year: str, month: str, day: str) -> float:
+    if not month.isdecimal() and len(month) > 2:
+        names = (enumerate(language.split(), 1) for language in _MONTH_NAMES)
+        named = {number for each in names for number, name in each if name.startswith(month)}
+        month = str(named.pop()) if len(named) == 1 else month
+    if len(year) not in (2, 4) or len(month) > 2 or len(day) > 2:
+        return np.nan
+    try:
+        century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
+        return (dt.date(century + int(year), int(month), int(day)) - _EPOCH).days * DAY
+    except ValueError:
+        return np.nan
+
+
+def _from_counts(texts: pd.Series) -> Floats | None:
+    """Read numbers as a spreadsheet's day count or as Unix time, where they can be nothing else.
+
+    Small numbers are refused: they may be durations, years, or the day counts of SAS, Stata or R.
+    """
+    counts = texts.where(texts.str.fullmatch(r"[0-9]+(\.[0-9]*)?")).astype(float).to_numpy()
+    for lowest, recent, highest, epoch, seconds in (
+        (3_654, 32_874, 73_051, _SPREADSHEET_EPOCH, DAY),  # 1910, 1990 and 2100
+        (1e8, 6e8, 4.1e9, 0, 1),
+        (1e11, 6e11, 4.1e12, 0, 1e-3),
+    ):
+        inside = (counts >= lowest) & (counts <= highest)
+        if (counts[inside] >= recent).any():
+            return np.where(inside, np.round((counts - epoch) * seconds), np.nan)
+    return None
+
+
+def _possible_orders(column: _Column, last_year: int | None) -> list[str]:
+    """Return the orders under which every readable cell is a date."""
+    readable = np.isfinite(list(column.readings.values())).any(axis=0)
+    orders = [each for each in ORDERS if np.isfinite(column.readings[each][readable]).all()]
+    if last_year is None or last_year > 9000:
+        return orders
+    end = _seconds(f"{last_year + 2:04}", "1", "1")
+    differs = readable & (column.readings["ymd"] != column.readings["dmy"])
+    return [each for each in orders if (column.readings[each][differs] < end).all()] or orders
+
+
+def _settle(column: _Column, orders: list[str], problems: Problems) -> Moments:
+    """Read a column under `orders`, which must all give the same dates."""
+    series, codes = column.series, column.codes
+    table = np.array([column.readings[each] for each in orders or ORDERS])
+    readable = np.isfinite(table).any(axis=0)
+    blank = np.array([text in _BLANK for text in column.texts])
+    stated = f" in the order {orders[0]!r}" if len(orders) == 1 else ""
+    problems.add(
+        series.name,
+        (~readable & ~blank)[codes],
+        f"a value that is no full date{stated}",
+        "Write it like 2021-04-25, or leave it blank if there is no date.",
+        values=series,
+    )
+    unclear = readable & (table != table[0]).any(axis=0)
+    if not orders:
+        # Show the minority: the cells that rule out the order that fits most.
+        best = table[np.isfinite(table).sum(axis=1).argmax()]
+        unclear = readable & np.isnan(best)
+        what, way_out = "dates in another order than the rest", "Write them all in one order."
+    elif unclear.any():
+        choices = " or ".join(f'date_order="{each}"' for each in orders)
+        what = "ambiguous dates, whose order of day, month and year is not known"
+        way_out = f"State it: {choices} (--date-order)."
+    else:
+        unclear = _half_converted(column, table[0])
+        what = "dates whose day and month a spreadsheet seems to have swapped"
+        way_out = "It converted only those with a day up to 12. Export the column again as text."
+    problems.add(series.name, unclear[codes], what, way_out, droppable=False, values=series)
+    return Moments(table[0][codes] + column.time_of_day, column.offset)
+
+
+def _half_converted(column: _Column, seconds: Floats) -> np.ndarray:
+    """Find the mark of dates opened in the wrong locale: text exactly where the day is over 12."""
+    known = np.isfinite(seconds)
+    converted = known & (column.readings["dmy"] == column.readings["mdy"])
+    converted &= np.array([bool(re.match(r"\d{4}", text)) for text in column.texts])
+    early = pd.to_datetime(np.nan_to_num(seconds).astype("M8[s]")).day <= 12
+    suspect = converted.sum() >= 3 and (known & ~converted).sum() >= 3
+    return converted & (suspect and (converted == early)[known].all())

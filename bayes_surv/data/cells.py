@@ -1,0 +1,172 @@
+"""Giving a file's columns their types, without losing what a cell says."""
+
+import datetime as dt
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Ints
+from bayes_surv.core.errors import DataError
+from bayes_surv.core.numbers import MISSING
+
+_PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_CURRENCY = "[$€£¥₩]"
+_TYPOGRAPHIC = str.maketrans("０１２３４５６７８９．，＋－−–’", "0123456789.,+---'")
+_OTHER = {".": ",", ",": "."}
+
+
+@dataclass(frozen=True, eq=False)
+class _Spellings:
+    """A column's distinct cells, and the decimal marks under which each is a number."""
+
+    codes: Ints
+    cells: pd.Series
+    bare: pd.Series
+    fits: dict[str, pd.Series]
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that some cell proves, as 12,5 and 1.234.567 prove the comma."""
+        return {mark for mark in _OTHER if (self.fits[mark] & ~self.fits[_OTHER[mark]]).any()}
+
+    @property
+    def ambiguous(self) -> pd.Series:
+        """Cells such as 1.234 and 1,234."""
+        return self.fits["."] & self.fits[","] & self.bare.str.contains("[.,]")
+
+    def with_point(self, mark: str) -> pd.Series:
+        """Return the cells with every number spelt as Python does, reading 1,234 by `mark`."""
+        cells = self.cells
+        for each in (_OTHER[mark], mark):
+            numbers = self.bare[self.fits[each]].str.replace(f"[{_OTHER[each]} ']", "", regex=True)
+            cells = cells.mask(self.fits[each], numbers.str.replace(",", "."))
+        return cells
+
+
+def type_columns(
+    text: pd.DataFrame,
+    stored: pd.DataFrame | None,
+    separator: str | None,
+    decimal: str | None,
+    needed: Collection[str],
+) -> tuple[pd.DataFrame, list[str]]:
+    """Turn columns of text into numbers, dates or text, and return them with notes for the user.
+
+    Parameters
+    ----------
+    text, stored, separator
+        As in `Grid`, for the data rows alone and with named columns.
+    decimal : str or None
+        The decimal mark, if the user stated it.
+    needed : collection of str
+        The columns in which a number that can be read two ways is refused, not just noted.
+    """
+    typed = {} if stored is None else {name: stored[name].notna() for name in text}
+    found = {
+        name: _spellings(text[name].mask(typed[name], "") if typed else text[name]) for name in text
+    }
+    numeric = {name: spellings for name, spellings in found.items() if spellings is not None}
+    marks = {name: spellings.marks for name, spellings in numeric.items()}
+    proven = set().union(*marks.values())
+
+    columns, notes = {}, []
+    for name, cells in text.items():
+        spellings = numeric.get(name)
+        # Beside decimal points and between commas, "1,2" is a list of codes.
+        listed = separator == "," and marks.get(name) == {","} and "." in proven
+        if spellings is not None and (decimal or not listed):
+            mark = decimal or _decimal_mark(spellings, marks[name], proven, separator)
+            if mark is None:
+                message = _ambiguity(name, cells, spellings)
+                if name in needed:
+                    raise DataError(message)
+                notes.append(f"{message} The column was left as text.")
+                columns[name] = cells.mask(cells == "")
+                continue
+            spelt = spellings.with_point(mark).take(spellings.codes).set_axis(cells.index)
+            cells = cells.where(typed[name], spelt) if typed else spelt
+        moments = None if stored is None else _moments(stored[name], cells)
+        columns[name] = _numbers_or_text(cells) if moments is None else moments
+    return pd.DataFrame(columns), notes
+
+
+def _spellings(column: pd.Series) -> _Spellings | None:
+    """Describe a column that holds mostly numbers; return None for any other."""
+    codes, distinct = pd.factorize(column)
+    bare = cells = pd.Series(distinct)
+    if cells.str.contains("[^0-9.,eE+-]|.-$").any():
+        bare = _undecorated(cells)
+    fits = {}
+    for mark, group in _OTHER.items():
+        whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{group}][0-9]{{3}})+|(?:[ '][0-9]{{3}})+))"
+        number = f"[+-]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+        fits[mark] = bare.str.fullmatch(number)
+    numbers = fits["."] | fits[","]
+    others = ~cells[~numbers].str.lower().isin(MISSING)
+    return _Spellings(codes, cells, bare, fits) if numbers.sum() >= max(others.sum(), 1) else None
+
+
+def _undecorated(cells: pd.Series) -> pd.Series:
+    """Undo number formats: typographic signs, one currency, and the minus of accountants."""
+    unusual = cells.str.contains("^[^A-Za-z]*[^ -~][^A-Za-z]*$")
+    if not unusual.any() and not cells.str.contains("[$(]|-$").any():
+        return cells
+    cells = cells.mask(unusual, cells[unusual].str.translate(_TYPOGRAPHIC))
+    if sum(cells.str.contains(sign, regex=False).any() for sign in _CURRENCY[1:-1]) == 1:
+        cells = cells.str.replace(f"^([-(]?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1", regex=True)
+    # Only with decimals: "(1)" and "2-" are as likely a footnote and a grade.
+    amount = "([0-9 .,]*[.,][0-9]+)"
+    cells = cells.str.replace(rf"^\({amount}\)$", r"-\1", regex=True)
+    return cells.str.replace(f"^{amount}-$", r"-\1", regex=True)
+
+
+def _decimal_mark(
+    spellings: _Spellings, own: set[str], proven: set[str], separator: str | None
+) -> str | None:
+    """Settle 1.234 by its column, else by the file; return None if nothing settles it."""
+    unclear = spellings.bare[spellings.ambiguous]
+    if unclear.empty:
+        return "."
+    # Semicolons are what spreadsheets write where the comma is the decimal mark.
+    usual = separator != ";" and not unclear.str.contains(",").any()
+    marks = own or (proven | {"."} if usual and (separator == "," or not proven) else proven)
+    return next(iter(marks)) if len(marks) == 1 else None
+
+
+def _ambiguity(name: str, cells: pd.Series, spellings: _Spellings) -> str:
+    rows = cells.index[spellings.ambiguous.to_numpy()[spellings.codes]]
+    value = cells[rows[0]]
+    return (
+        f"Column {name!r} has {value!r} in row {rows[0]}, where the mark may set off decimals or "
+        'thousands. State the decimal mark: decimal="." or decimal="," (--decimal).'
+    )
+
+
+def _moments(stored: pd.Series, cells: pd.Series) -> pd.Series | None:
+    """Return a column that a workbook stores wholly as dates, or as durations, in that type."""
+    present = stored[cells != ""]
+    for kind, convert in ((dt.date, pd.to_datetime), (dt.timedelta, pd.to_timedelta)):
+        if len(present) and all(isinstance(cell, kind) for cell in present):
+            return convert(stored)
+    return None
+
+
+def _numbers_or_text(column: pd.Series) -> pd.Series:
+    """Convert a column to numbers if every cell is one and different cells stay different."""
+    column = column.mask(column == "")
+    codes, distinct = pd.factorize(column)
+    # Leading zeros, and more digits than a float holds, mark identifiers.
+    if not distinct.str.fullmatch(_PLAIN).all() or distinct.str.match("0[0-9]|[0-9]{16,}$").any():
+        return column
+    values = distinct.astype("float64[pyarrow]").to_numpy(np.float64)
+    count = len(pd.unique(values))
+    if count < len(values):
+        # 1 and 1.0 are one label, and so are 0.0 and -0.0; 1.1 and 1.10 may be two.
+        labels = distinct.str.replace(r"\.0*$", "", regex=True).str.replace("^-0$", "0", regex=True)
+        if count < labels.nunique():
+            return column
+    whole = codes.min() >= 0 and distinct.str.fullmatch("[+-]?[0-9]{1,15}").all()
+    numbers = np.append(values, np.nan)[codes]
+    return pd.Series(numbers.astype(np.int64) if whole else numbers, column.index)

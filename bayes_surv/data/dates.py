@@ -1,0 +1,216 @@
+"""From calendar dates to durations, event flags and delayed entry."""
+
+import datetime as dt
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.columns import as_frame, column, find_columns
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import UNITS, unit_name
+from bayes_surv.data.calendar import DAY, ORDERS, Moments, read_dates
+from bayes_surv.data.notes import list_rows, with_notes
+
+_DROP = "Correct it, or leave such rows out with `drop_unobserved=True` (--drop-unobserved)."
+
+
+def from_dates(
+    table: Any,
+    *,
+    start: str,
+    events: Mapping[str, str],
+    as_of: str | dt.date,
+    unit: str = "days",
+    observed_from: str | dt.date | None = None,
+    date_order: str | None = None,
+    layout: str = "semi-competing",
+    drop_unobserved: bool = False,
+) -> pd.DataFrame:
+    """Turn a start date and a date per endpoint into times and event flags.
+
+    Parameters
+    ----------
+    table : DataFrame
+        One row per subject.
+    start : str
+        The column with the date on which each subject's clock starts.
+    events : mapping of str to str
+        Each endpoint's name and the column with its date, the terminal endpoint last. A blank
+        date, or one after `as_of`, is censored.
+    as_of : str or date
+        The date up to which events are known, or a column with one for each subject.
+    unit : str
+        "days", "weeks", "months" (30.4375 days), "years" (365.25 days), "hours" and so on.
+    observed_from : str or date, optional
+        The date on which observation began, or a column. Subjects who started earlier enter late.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        Needed only if no date in the table settles it.
+    layout : {"semi-competing", "competing", "paired"}
+        Which events end the follow-up of the others: the last one, any, or none.
+    drop_unobserved : bool
+        Subjects who start after `as_of`, or left before `observed_from`, are refused by default.
+        If True they are left out, with a warning that counts them.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table, with `<name>_time` and `<name>_event` for each endpoint, `follow_up` (`as_of`
+        less the start) and, with `observed_from`, `entry`. `attrs["time_unit"]` holds the unit.
+        A column that already has one of these names gains `_original`, with a warning.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"signup": ["2021-01-01"], "left": ["2021-03-01"]})
+    >>> timed = from_dates(table, start="signup", events={"churn": "left"}, as_of="2021-02-01")
+    >>> timed[["churn_time", "churn_event"]].to_numpy().tolist()
+    [[31.0, 0.0]]
+    """
+    frame, unit = as_frame(table), unit_name(unit)
+    one_of("layout", layout, ["semi-competing", "competing", "paired"])
+    if date_order is not None:
+        one_of("date order", date_order, ORDERS)
+    if not isinstance(events, Mapping) or not events:
+        raise ModelError('`events` must map names to date columns, as in {"churn": "churned"}.')
+    if as_of is None:
+        raise ModelError("`as_of` is required: the date up to which events are known.")
+
+    problems = Problems(frame.index)
+    sources = list(events.values())
+    dates = _read(frame, [start, *sources], as_of, observed_from, date_order, problems)
+    problems.refuse()
+    began = dates[start]
+    follow_up = dates["`as_of`"].days_since(began)
+    ends = np.array([dates[source].days_since(began) for source in sources])
+    if layout == "semi-competing":
+        # A terminal date without a time is no earlier than a first event on that date.
+        same_day = np.array([dates[sources[-1]].days_since(dates[each]) == 0 for each in sources])
+        ends = np.where(same_day, ends[-1], ends)
+    times, flags = _censor(ends, follow_up, layout)
+    entry = np.zeros(len(frame))
+    if observed_from is not None:
+        entry = np.maximum(dates["`observed_from`"].days_since(began), 0)
+
+    missing = np.isnan(began.clock)
+    problems.add(start, missing, "a missing date", "Fill it in, or leave the row out.")
+    for name, gaps in ((as_of, np.isnan(times).any(axis=0)), (observed_from, np.isnan(entry))):
+        problems.add(name, gaps & ~missing, "a missing date", "Fill it in, or leave the row out.")
+    _check_order(frame, sources, ends, follow_up, layout, problems)
+    late = follow_up < 0
+    gone = (entry > 0) & (entry >= times.max(axis=0)) & ~late
+    unobserved = [
+        (start, late, "a start after the as-of date"),
+        (sources[-1], gone, "follow-up that ended before observation began"),
+    ]
+    for name, rows, what in unobserved if not drop_unobserved else ():
+        problems.add(name, rows, what, _DROP)
+    problems.refuse()
+    if (late | gone).all():
+        raise DataError("No subject was observed. Check `as_of` and `observed_from`.")
+
+    notes = [
+        f"Left out {rows.sum():,} with {what}: {list_rows(frame.index[rows])}."
+        for _, rows, what in unobserved
+        if rows.any()
+    ]
+    hidden = (ends > follow_up).any(axis=0) & ~late
+    if _names_column(frame, as_of) and len(np.unique(dates["`as_of`"].clock)) > 1 and hidden.any():
+        # A last contact is often the last visit alive, and then it would hide every death.
+        notes.append(f"Events after {as_of!r} are censored: {list_rows(frame.index[hidden])}.")
+
+    new: dict[str, Any] = {}
+    for name, time, flag in zip(events, times, flags, strict=True):
+        new |= {f"{name}_time": time / UNITS[unit], f"{name}_event": flag.astype(np.int64)}
+    new["follow_up"] = follow_up / UNITS[unit]
+    if observed_from is not None:
+        new["entry"] = entry / UNITS[unit]
+    result = add_columns(frame, new, notes)[~(late | gone)]
+    result.attrs |= {"time_unit": unit, "follow_up": "follow_up"}
+    return with_notes(result, notes)
+
+
+def add_columns(frame: pd.DataFrame, new: Mapping[str, Any], notes: list[str]) -> pd.DataFrame:
+    """Return `frame` with `new` columns, moving any of the same name aside and noting that."""
+    for name in new:
+        if name in frame:
+            aside = f"{name}_original"
+            while aside in frame:
+                aside += "_"
+            frame = frame.rename(columns={name: aside})
+            notes.append(f"The table's own column {name!r} is now {aside!r}.")
+    return frame.assign(**new)
+
+
+def _names_column(frame: pd.DataFrame, value: object) -> bool:
+    return isinstance(value, str) and bool(find_columns(frame, value))
+
+
+def _read(
+    frame: pd.DataFrame,
+    names: list[str],
+    as_of: object,
+    observed_from: object,
+    order: str | None,
+    problems: Problems,
+) -> dict[str, Moments]:
+    """Read the named columns, and the two options that are either a date or a column."""
+    columns = {name: column(frame, name) for name in names}
+    fixed = {}
+    for option, value in (("`as_of`", as_of), ("`observed_from`", observed_from)):
+        if _names_column(frame, value):
+            columns[option] = column(frame, value)
+        elif value is not None:
+            fixed[option] = _one_date(frame, option, value, order)
+    last_year = None
+    if "`as_of`" in fixed:
+        last_year = 1970 + int(fixed["`as_of`"].clock[0] / DAY // 365.25)
+    return fixed | read_dates(columns, problems, order, last_year)
+
+
+def _one_date(frame: pd.DataFrame, option: str, value: object, order: str | None) -> Moments:
+    # Typed by hand, so the order of the file's dates says nothing about it.
+    cell = pd.Series([value], dtype=object)
+    problems = Problems(cell.index)
+    date = read_dates({option: cell}, problems, order)[option]
+    if len(problems) or np.isnan(date.clock[0]):
+        hint = "" if str(value)[:1].isdigit() else did_you_mean(value, frame.columns)
+        raise DataError(
+            f"{option} is {value!r}, which is neither a column nor an unambiguous date such as "
+            f"2021-04-25. {hint}".rstrip()
+        )
+    return Moments(date.clock.repeat(len(frame)), date.offset.repeat(len(frame)))
+
+
+def _censor(ends: Floats, follow_up: Floats, layout: str) -> tuple[Floats, Bools]:
+    """Return each endpoint's time, and whether its event was seen then."""
+    stop = follow_up
+    if layout != "paired":
+        stop = np.fmin(stop, np.fmin.reduce(ends if layout == "competing" else ends[-1:]))
+    # Without an as-of date, the follow-up is known only where an event ended it.
+    seen = (ends <= stop) | (np.isnan(stop) & np.isfinite(ends))
+    return np.where(seen, ends, stop), seen
+
+
+def _check_order(
+    frame: pd.DataFrame,
+    sources: list[str],
+    ends: Floats,
+    follow_up: Floats,
+    layout: str,
+    problems: Problems,
+) -> None:
+    for source, end in zip(sources, ends, strict=True):
+        values = column(frame, source)
+        problems.add(source, end < 0, "a date before the start", "Correct it.", values=values)
+        if layout == "semi-competing":
+            problems.add(
+                source,
+                (end > ends[-1]) & ~(ends[-1] > follow_up),
+                f"a date after the terminal event in {sources[-1]!r}",
+                "Correct it, or list the terminal endpoint last. If neither event ends the "
+                'follow-up of the other, use layout="paired".',
+                values=values,
+            )

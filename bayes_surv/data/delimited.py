@@ -1,0 +1,130 @@
+"""CSV, TSV and other delimited text as a grid of cells."""
+
+import codecs
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import batched, islice
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bayes_surv.core.errors import DataError
+from bayes_surv.data.grid import HEAD_ROWS, Grid, check_size, count_values, count_wanted, tidy
+
+# Left to choose among all the encodings it knows, the library takes Western European text for
+# Central European.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp949", "cp932"]
+_SEPARATORS = "\t;,|"
+_END = "\ue000"
+
+
+def read_grid(
+    path: Path, wanted: Sequence[str], encoding: str | None, separator: str | None
+) -> Grid:
+    """Read a text file's cells."""
+    text = _decode(path.read_bytes(), encoding)
+    check_size(text.count("\n") - HEAD_ROWS, 1)
+    separator = separator or _find_separator(text[:100_000], wanted)
+    # A last line of our own shows whether a quote was left open: it would swallow that line.
+    batches, count = [], 0
+    for batch in batched(_records(f"{text}\n{_END}", separator), 2_000):
+        count += len(batch)
+        batches.append(pa.array(batch, pa.list_(pa.large_string())))
+    rows = pa.concat_arrays(batches)
+    if rows[-1].as_py() != [_END]:
+        raise DataError(_open_quote(count))
+    rows = rows[:-1]
+
+    offsets = rows.offsets.to_numpy()
+    fields = np.diff(offsets)
+    width = int(fields.max(initial=1))
+    check_size(len(rows), width)
+    index = pd.RangeIndex(1, len(rows) + 1)
+    usual = int(np.bincount(fields, minlength=1).argmax())
+    columns = {}
+    for position in range(width):
+        cells = rows.values.take(pa.array(offsets[:-1] + position, mask=fields <= position))
+        column = pd.Series(cells.fill_null(""), index=index, dtype="str")
+        _check_swallowed_rows(column, separator, usual)
+        columns[position] = tidy(column)
+    return Grid(pd.DataFrame(columns), fields=pd.Series(fields, index), separator=separator)
+
+
+def _decode(content: bytes, encoding: str | None) -> str:
+    advice = 'Name its encoding, such as encoding="cp1250" (--encoding), or save it as UTF-8 CSV.'
+    if encoding is not None:
+        try:
+            return codecs.decode(content, encoding)
+        except UnicodeError as error:
+            raise DataError(f"It is not {encoding} text: {error}. {advice}") from None
+    # A table is no prose: its symbols are no sign of garbling, its letters no sign of a language,
+    # and bytes that are valid UTF-8 are not so by chance.
+    matches = charset_normalizer.from_bytes(
+        content,
+        cp_isolation=_ENCODINGS,
+        threshold=np.inf,
+        language_threshold=np.inf,
+        preemptive_behaviour=False,
+    )
+    match = min(matches, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
+    if match is None:
+        raise DataError(f"It is not text in a usual encoding. {advice}")
+    return str(match)
+
+
+def _records(text: str, separator: str) -> Iterator[list[str]]:
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
+    count = 0
+    try:
+        for record in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            count += 1
+            yield record
+    except csv.Error:
+        # The one error of a lenient reader: a field of over 128 kB.
+        raise DataError(_open_quote(count + 1)) from None
+
+
+def _find_separator(head: str, wanted: Sequence[str]) -> str:
+    """Choose the separator that frees most wanted names, then most numbers, in even rows."""
+
+    def rank(separator: str) -> tuple[int, int, int]:
+        records = islice(_records(head, separator), HEAD_ROWS)
+        rows = [[cell.strip() for cell in row] for row in records if row]
+        split = [row for row in rows if len(row) > 1]
+        # A header that does not split shows a decimal comma, not a separator.
+        if all(count_values(row) == len(row) for row in split):
+            return (0, 0, 0)
+        names = max(count_wanted(row, wanted) for row in split)
+        even = max(Counter(map(len, split)).values())
+        return (names, sum(map(count_values, split)), even)
+
+    ranks = {separator: rank(separator) for separator in _SEPARATORS}
+    best = max(ranks, key=ranks.__getitem__)
+    if any(ranks[best]):
+        return best
+    # Spaces also stand inside names and dates, so they count only in rows of one length.
+    lengths = {len(row) for row in islice(_records(head, " "), 20) if row}
+    return " " if rank(" ")[1] and min(lengths) > 1 and max(lengths) - min(lengths) < 2 else "\t"
+
+
+def _check_swallowed_rows(column: pd.Series, separator: str, width: int) -> None:
+    """Refuse a cell that holds whole rows, as two stray quotes in one column make."""
+    if width < 2:
+        return
+    broken = column[column.str.contains("\n", regex=False)]
+    for row, cell in broken.items():
+        pieces = cell.replace("\n", separator).split(separator)
+        if cell.count(separator) == cell.count("\n") * (width - 1) and count_values(pieces):
+            raise DataError(_open_quote(row))
+
+
+def _open_quote(row: object) -> str:
+    return (
+        f'A quotation mark (") opens in row {row} and does not close there, so the rows after '
+        "it cannot be told apart. Remove or close it."
+    )

@@ -1,0 +1,181 @@
+"""From one row per subject and endpoint to one row per subject."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.columns import as_frame, column, find_columns, fold
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean
+from bayes_surv.core.events import read_events
+from bayes_surv.core.labels import label_text, match_labels, read_labels
+from bayes_surv.core.numbers import distinct
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import UNITS, read_times, shown_unit
+from bayes_surv.data.dates import add_columns
+from bayes_surv.data.notes import list_rows, with_notes
+
+type Endpoints = Mapping[str, Any] | Iterable[Any] | None
+
+ADTTE = {"subject": "USUBJID", "endpoint": "PARAMCD", "time": "AVAL", "event": "CNSR"}
+_MAX_ENDPOINTS = 100
+
+
+def from_long(
+    table: Any,
+    *,
+    subject: str,
+    endpoint: str,
+    time: str,
+    event: str,
+    endpoints: Endpoints = None,
+    event_value: object = None,
+) -> pd.DataFrame:
+    """Join the rows that a table has for each subject, one per endpoint.
+
+    Parameters
+    ----------
+    table : DataFrame
+    subject, endpoint, time, event : str
+        The columns that say whose row it is, for which endpoint, and its time and status.
+    endpoints : mapping or list, optional
+        The endpoints to keep: new names and their values in `endpoint`, as in
+        `{"recurrence": 1, "death": 2}`, or the values alone. By default all are kept.
+    event_value : optional
+        The value that marks an event, if `event` is not a plain 1 or 0.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per subject, labelled as that subject's first row, with `<name>_time` and
+        `<name>_event` (1 for an event). Another column keeps its name if it has one value per
+        subject, and becomes `<name>_<column>` if not. Where a subject has no row for an endpoint,
+        the time and the event are missing, with a warning.
+    """
+    frame = as_frame(table)
+    names, kind = _select(column(frame, endpoint), endpoints)
+    frame, kind = frame[kind >= 0], kind[kind >= 0]
+    used = [column(frame, name) for name in (endpoint, time, event)]
+
+    problems = Problems(frame.index)
+    people = column(frame, subject)
+    who = pd.factorize(read_labels(people, problems).codes)[0]
+    times = read_times(used[1], problems, required=False)
+    events = _events(used[2], event_value, problems)
+    problems.refuse()
+    problems.add(
+        subject,
+        pd.Series(who * len(names) + kind).duplicated(keep=False).to_numpy(),
+        "a subject with several rows for one endpoint",
+        "Keep one row for each subject and endpoint, such as one analysis or one assessor.",
+        values=people,
+    )
+    problems.refuse()
+
+    first = np.unique(who, return_index=True)[1]
+    at = np.full((len(names), len(first)), -1)
+    at[kind, who] = np.arange(len(frame))
+    index = frame.index[first]
+
+    def spread(values: pd.Series, rows: Ints) -> Any:
+        return values.array.take(rows, allow_fill=True)
+
+    kept, new, notes = {}, {}, []
+    for name, rows in zip(names, at, strict=True):
+        flags = pd.Series(spread(pd.Series(events), rows))
+        new[f"{name}_time"] = np.asarray(spread(pd.Series(times), rows))
+        new[f"{name}_event"] = flags.to_numpy(None if flags.hasnans else np.int64)
+        if (rows < 0).any():
+            notes.append(f"No row for {name!r} goes with {list_rows(index[rows < 0])}.")
+    for label, values in frame.drop(columns=[each.name for each in used]).items():
+        if label == people.name:
+            kept[label] = spread(values, first)
+        elif (own := _one_per_subject(values, who, first)) is not None:
+            kept[label] = spread(values, own)
+        else:
+            kept |= {f"{name}_{label}": spread(values, at[k]) for k, name in enumerate(names)}
+    result = add_columns(pd.DataFrame(kept, index=index), new, notes)
+    unit = shown_unit(used[1])
+    result.attrs = frame.attrs | ({"time_unit": unit} if unit else {})
+    return with_notes(result, notes)
+
+
+def from_adtte(table: Any, endpoints: Endpoints = None) -> pd.DataFrame:
+    """Turn a CDISC ADTTE table (`USUBJID`, `PARAMCD`, `AVAL`, `CNSR`) into one row per subject.
+
+    Parameters
+    ----------
+    table : DataFrame
+    endpoints : mapping or list, optional
+        The parameters to keep, as in `["PFS", "OS"]` or `{"progression": "PFS", "death": "OS"}`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        As `from_long` gives it. `CNSR` 0 is an event, and any other code is censored. The unit in
+        `AVALU`, if there is one, goes to `attrs["time_unit"]`.
+    """
+    frame = as_frame(table)
+    units = set()
+    if find_columns(frame, "AVALU"):
+        chosen = _select(column(frame, "PARAMCD"), endpoints)[1] >= 0
+        stated = column(frame, "AVALU")[chosen].dropna().unique()
+        units = {fold(unit).removesuffix("s") + "s" for unit in stated if fold(unit)}
+    if len(units) > 1:
+        raise DataError(
+            f"Column 'AVALU' has several units: {', '.join(sorted(units))}. Convert 'AVAL' to "
+            "one, or choose `endpoints` that share one."
+        )
+    result = from_long(frame, **ADTTE, endpoints=endpoints, event_value=0)
+    if units & UNITS.keys():
+        result.attrs["time_unit"] = units.pop()
+    return result
+
+
+def _select(values: pd.Series, endpoints: Endpoints) -> tuple[list[str], Ints]:
+    """Return the endpoints' names, and each row's position among them (-1 if not wanted)."""
+    problems = Problems(values.index)
+    labels = read_labels(values, problems)
+    problems.refuse()
+    seen = labels.categories.tolist()
+    if not isinstance(endpoints, Mapping):
+        listed = [endpoints] if isinstance(endpoints, str) else endpoints or seen
+        endpoints = {label_text(value): value for value in listed}
+    if len(endpoints) > _MAX_ENDPOINTS:
+        raise DataError(
+            f"Column {values.name!r} has {len(endpoints):,} endpoints, and the limit is "
+            f"{_MAX_ENDPOINTS}. Check that it is the right column, or choose `endpoints`."
+        )
+    wanted = [label_text(value) for value in endpoints.values()]
+    if not wanted or len(set(map(fold, wanted))) < len(wanted):
+        raise ModelError("`endpoints` must name at least one endpoint, and each only once.")
+    kind = match_labels(labels, wanted)
+    for position, value in enumerate(wanted):
+        if position not in kind:
+            raise DataError(
+                f"Column {values.name!r} has no value {value!r}. {did_you_mean(value, seen)}"
+            )
+    return list(endpoints), kind
+
+
+def _events(values: pd.Series, event_value: object, problems: Problems) -> Floats:
+    """Read event flags. Missing ones stay so, for the audit to list and a fit to drop if asked."""
+    found = Problems(values.index)
+    events = read_events(values, found, event_value).astype(float)
+    events[found.invalid] = np.nan
+    for problem in found:
+        if not problem.droppable:
+            rows: Bools = np.isin(np.arange(len(values)), problem.rows)
+            problems.add(problem.column, rows, problem.what, problem.way_out, droppable=False)
+    return events
+
+
+def _one_per_subject(values: pd.Series, who: Ints, first: Ints) -> Ints | None:
+    """Return a row with each subject's value, or None if some subject has two values."""
+    codes = distinct(values)[0]
+    present = np.flatnonzero(codes >= 0)
+    rows = first.copy()
+    rows[who[present]] = present
+    return rows if (codes[rows][who[present]] == codes[present]).all() else None

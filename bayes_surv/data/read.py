@@ -1,0 +1,166 @@
+"""Reading a table from a file, whatever saved it."""
+
+import codecs
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
+from bayes_surv.core.limits import check_rows
+from bayes_surv.data import formats
+from bayes_surv.data.cells import type_columns
+from bayes_surv.data.delimited import read_grid
+from bayes_surv.data.grid import Grid, extract, find_header, name_key
+from bayes_surv.data.notes import with_notes
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_NO_TABLES = (".zip", ".gz", ".bz2", ".xz", ".pkl", ".pickle", ".json", ".pdf", ".docx", ".numbers")
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    columns: Iterable[str] | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    sheet: str | int | None = None,
+    value_labels: bool = True,
+) -> pd.DataFrame:
+    """Read a local CSV, TSV, Excel, Parquet, SAS, Stata, SPSS or R file.
+
+    The extension decides the format. Options are needed only where a file can be read two ways,
+    and then the error says which.
+
+    Parameters
+    ----------
+    path : str or path
+    columns : iterable of str, optional
+        Names that you expect. They help to find the header, the separator and the sheet, and a
+        column spelt a little differently ("OS Days" for "os_days") takes the name given here.
+        All columns are still returned.
+    encoding : str, optional
+        By default UTF-8, UTF-16 and the Western, Korean and Japanese Windows encodings are told
+        apart.
+    separator : str, optional
+        One character, or "tab" or "space".
+    decimal : {".", ","}, optional
+    header : int, optional
+        The row that holds the column names, counted from 1.
+    sheet : str or int, optional
+        A workbook's sheet or an RData file's data frame: its name, or its place counted from 1.
+    value_labels : bool
+        Whether labelled Stata and SPSS columns arrive as their labels or as their codes.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The index holds the row numbers that a spreadsheet shows for the file. A column is numeric
+        if that loses nothing; one with "007", "n/a" or "<5" stays text, and is understood
+        wherever it is used.
+
+    Raises
+    ------
+    DataError
+        If the file is missing, damaged or ambiguous, or its format needs an extra.
+
+    Warns
+    -----
+    DataWarning
+        Of rows that are left out as no data, such as totals. `attrs["notes"]` repeats them.
+    """
+    wanted = [columns] if isinstance(columns, str) else [str(name) for name in columns or ()]
+    separator = _check_options(encoding, separator, decimal)
+    file = _local_file(path)
+    suffix = file.suffix.lower()
+    notes: list[str] = []
+    try:
+        if suffix in formats.ARROW:
+            table = _numbered(formats.read_arrow(file), wanted)
+        elif suffix in formats.STATISTICAL:
+            table = _numbered(formats.read_statistical(file, encoding, value_labels), wanted)
+        elif suffix in formats.R_FILES:
+            table = _numbered(formats.read_r(file, wanted, sheet, encoding), wanted)
+        elif suffix in formats.WORKBOOKS:
+            grid = formats.read_workbook(file, wanted, sheet)
+            table, notes = _from_grid(grid, wanted, header, decimal)
+        elif suffix in _NO_TABLES:
+            raise DataError("Unpack it, or save the table as CSV, Excel or Parquet.")
+        else:
+            grid = read_grid(file, wanted, encoding, separator)
+            table, notes = _from_grid(grid, wanted, header, decimal)
+    except DataError as error:
+        raise DataError(f"Cannot read {file}. {error}") from error.__cause__
+    except OSError as error:
+        raise DataError(f"Cannot read {file}: {error.strerror}.") from error
+    return with_notes(table, notes)
+
+
+def _check_options(encoding: str | None, separator: str | None, decimal: str | None) -> str | None:
+    """Refuse options that cannot work, and return the separator as one character."""
+    if decimal is not None:
+        one_of("decimal mark", decimal, [".", ","])
+    if encoding is not None:
+        try:
+            "a".encode(codecs.lookup(encoding).name)
+        except (LookupError, ValueError):
+            usual = ["utf-8", "utf-16", "cp1250", "cp1251", "cp1252", "cp932", "cp949", "gb18030"]
+            message = f"Unknown encoding {encoding!r}. {did_you_mean(encoding, usual)}"
+            raise ModelError(message) from None
+    if separator is not None:
+        separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
+        if len(separator) != 1 or separator in '"\r\n':
+            raise ModelError(f'The separator must be one character or "tab", not {separator!r}.')
+    return separator
+
+
+def _local_file(path: str | PathLike[str]) -> Path:
+    if "://" in str(path):
+        raise DataError(f"Cannot read {path}. Only local files are read: download it first.")
+    file = Path(path)
+    try:
+        file = file.expanduser()
+        if file.exists():
+            return file
+        beside = [other.name for other in file.parent.iterdir() if other.suffix]
+    except (OSError, RuntimeError):
+        beside = []
+    hint = did_you_mean(file.name, beside)
+    raise DataError(f"There is no file {file}. {hint if hint.startswith('Did') else ''}".rstrip())
+
+
+def _from_grid(
+    grid: Grid, wanted: Sequence[str], header: int | None, decimal: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    body, found, notes = extract(grid, find_header(grid.text, wanted) if header is None else header)
+    positions, names = list(found), _as_wanted(list(found.values()), wanted)
+    text = body[positions].set_axis(names, axis=1)
+    stored = None
+    if grid.stored is not None:
+        stored = grid.stored.loc[body.index, positions].set_axis(names, axis=1)
+    table, more = type_columns(text, stored, grid.separator, decimal, wanted or names)
+    return table, notes + more
+
+
+def _numbered(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+    """Count the rows of a typed file from 1, as its own program does."""
+    check_rows(len(table))
+    named = [name for name in table.index.names if name is not None and name not in table]
+    table = table.reset_index(named) if named else table
+    names = _as_wanted([str(name) for name in table.columns], wanted)
+    return table.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(table) + 1))
+
+
+def _as_wanted(names: list[str], wanted: Sequence[str]) -> list[str]:
+    """Give each column the wanted name that it alone resembles."""
+    keys = [name_key(name) for name in names]
+    counts = Counter(keys)
+    absent = {name_key(name): name for name in wanted if name not in names}
+    return [
+        absent.get(key, name) if counts[key] == 1 and name not in wanted else name
+        for name, key in zip(names, keys, strict=True)
+    ]

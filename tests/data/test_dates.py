@@ -1,0 +1,194 @@
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bayes_surv as bs
+from bayes_surv.data.notes import DataWarning
+
+BOTH = {"down": "downgraded", "churn": "churned"}
+
+
+def churn(start, end, as_of="2021-12-31", **options):
+    table = pd.DataFrame({"signup": start, "churned": end})
+    timed = bs.from_dates(
+        table, start="signup", events={"churn": "churned"}, as_of=as_of, **options
+    )
+    return timed[["churn_time", "churn_event"]].to_numpy().tolist()
+
+
+def january(*rows, **options):
+    """Convert rows of (signup, downgraded, churned), given as days of January 2021."""
+    dates = [[day and f"2021-01-{day:02}" for day in row] for row in rows]
+    table = pd.DataFrame(dates, columns=["signup", "downgraded", "churned"])
+    return bs.from_dates(table, start="signup", events=BOTH, as_of="2021-01-21", **options)
+
+
+def test_late_and_blank_ends_are_censored_at_as_of():
+    ends = ["2021-03-01", None, "2021-02-01", "2021-01-01", "9999-12-31", "NULL"]
+    assert churn("2021-01-01", ends, "2021-02-01") == [
+        *([31, 0], [31, 0], [31, 1]),
+        *([0, 1], [31, 0], [31, 0]),
+    ]
+
+
+@pytest.mark.parametrize("as_of", [None, "", "today", "now", "01/02/2021", "2021", pd.NaT])
+def test_as_of_is_never_guessed(as_of):
+    with pytest.raises(ValueError, match="as_of"):
+        churn(["25/01/2021"], [None], as_of)
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        *("2021-04-25", "2021/4/25", "25/04/2021", "4/25/2021", "25.04.2021", "25-04-21"),
+        *("4/25/21", "21-04-25", "25 Apr 2021", "25APR2021", "25-Apr-21", "April 25th, 2021"),
+        *("Sunday, 25 April 2021", "25 avril 2021", "2021. 4. 25.", "2021년 4월 25일"),
+        *("2021年4月25日", "２０２１/０４/２５", "20210425", 20210425, 44311, 44311.0, "44311"),
+        *("2021-04-25 00:00:00", "2021-04-25T00:00:00Z", "4/25/2021 12:00 AM", 1619308800),
+        *("25APR2021:00:00:00", 1619308800000, dt.date(2021, 4, 25), pd.Timestamp("2021-04-25")),
+        *(pd.Timestamp("2021-04-25", tz="Asia/Seoul"), pd.Period("2021-04-25", "D")),
+    ],
+)
+def test_spellings(end):
+    assert churn(["2021-04-01"], [end]) == [[24, 1]]
+
+
+def test_ambiguous_dates_are_refused_until_settled():
+    with pytest.raises(bs.DataError, match=r"'churned' has ambiguous.*'03/04/2021'.*date_order"):
+        churn(["2021-03-01"], ["03/04/2021"])
+    assert churn(["2021-03-01"], ["03/04/2021"], date_order="dmy") == [[33, 1]]
+    assert churn(["2021-03-01"], ["03/04/2021"], date_order="mdy") == [[3, 1]]
+    assert churn("2021-03-01", ["03/04/2021", "25/04/2021"]) == [[33, 1], [55, 1]]
+    assert churn(["02/28/2021"], ["03/04/2021"]) == [[4, 1]]
+    assert churn(["2021-03-01"], ["04/04/2021"]) == [[34, 1]]
+
+
+def test_two_digit_years_span_the_century():
+    assert churn(["12/31/99"], ["01/13/00"]) == [[13, 1]]
+
+
+@pytest.mark.parametrize(
+    ("ends", "options", "message"),
+    [
+        (["25/04/2021", "26/04/2021", "04/27/2021"], {}, r"another order.*\(row 2\)"),
+        (["25/04/2021"], {"date_order": "mdy"}, "no full date in the order 'mdy'"),
+        (["2021-02-30"], {}, "no full date.*2021-02-30"),
+        (["2021-04"], {}, "no full date"),
+        (["unknown"], {}, "no full date"),
+        ([120, 400], {}, "no full date"),
+        ([22395], {}, "no full date"),
+        (["2020-12-31"], {}, "before the start"),
+        (
+            ["2021-03-04", "2021-05-04", "2021-07-04", "13/04/2021", "14/04/2021", "25/04/2021"],
+            {},
+            "swapped",
+        ),
+    ],
+)
+def test_bad_dates(ends, options, message):
+    with pytest.raises(bs.DataError, match=message):
+        churn("2021-01-01", ends, **options)
+
+
+def test_a_missing_start_is_refused():
+    with pytest.raises(bs.DataError, match=r"^Column 'signup' has a missing date in 1 row \(row 1"):
+        churn(["2021-01-01", None], None)
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "hours"),
+    [
+        ("2021-03-01T12:00+09:00", "2021-03-01T12:00:00.000Z", 9),
+        ("2021-03-01 06:00", "Mar 1, 2021 6:30 PM", 12.5),
+        ("2021-03-01 06:00", "2021. 3. 1. 오후 6:00", 12),
+        ("2021-03-01 14:00", "2021-03-01", 0),
+        (44256.25, 44256.75, 12),
+        (*pd.to_datetime(["2021-03-27 12:00", "2021-03-28 12:00"]).tz_localize("CET"), 23),
+        (*pd.to_datetime(["2021-03-27", "2021-03-29"]).tz_localize("CET"), 48),
+    ],
+)
+def test_times_of_day_and_zones(start, end, hours):
+    assert churn([start], [end], unit="hours") == [[pytest.approx(hours), 1]]
+
+
+@pytest.mark.parametrize(
+    ("layout", "expected"),
+    [
+        ("semi-competing", [[4, 1, 9, 1], [9, 0, 9, 1], [4, 1, 20, 0], [20, 0, 20, 0]]),
+        ("competing", [[4, 1, 4, 0], [9, 0, 9, 1], [4, 1, 4, 0], [20, 0, 20, 0]]),
+        ("paired", [[4, 1, 9, 1], [20, 0, 9, 1], [4, 1, 20, 0], [20, 0, 20, 0]]),
+    ],
+)
+def test_layouts(layout, expected):
+    timed = january((1, 5, 10), (1, None, 10), (1, 5, 25), (1, 22, None), layout=layout)
+    columns = ["down_time", "down_event", "churn_time", "churn_event"]
+    assert timed[columns].to_numpy().tolist() == expected
+
+
+def test_a_first_event_after_the_terminal_one():
+    with pytest.raises(bs.DataError, match='layout="paired"'):
+        january((1, 10, 5))
+    assert january((1, 10, 5), layout="paired")["down_time"].tolist() == [9]
+
+
+def test_unit_follow_up_and_entry():
+    timed = january((1, 2, 15), (14, None, None), unit="weeks", observed_from=dt.date(2021, 1, 8))
+    assert timed["churn_time"].tolist() == [2, 1]
+    assert timed["follow_up"].tolist() == [20 / 7, 1]
+    assert timed["entry"].tolist() == [1, 0]
+    assert timed.attrs == {"time_unit": "weeks", "follow_up": "follow_up"}
+
+
+def test_unobserved_subjects_do_not_vanish_silently():
+    rows = (1, None, 5), (25, None, None), (1, None, 15)
+    with pytest.raises(
+        bs.DataError, match=r"(?s)after the as-of.*row 1.*before observation.*row 0"
+    ):
+        january(*rows, observed_from="2021-01-08")
+    with pytest.warns(DataWarning, match="Left out 1 with") as caught:
+        timed = january(*rows, observed_from="2021-01-08", drop_unobserved=True)
+    assert (timed.index.tolist(), len(caught)) == ([2], 2)
+
+
+def test_as_of_may_be_a_column():
+    table = pl.DataFrame(
+        {
+            "start": [dt.date(2021, 1, 1)] * 3,
+            "died": [dt.date(2021, 1, 4), None, dt.date(2021, 1, 9)],
+            "seen": [None, dt.date(2021, 1, 6), dt.date(2021, 1, 8)],
+        }
+    )
+    with pytest.warns(DataWarning, match="Events after 'seen' are censored: row 2"):
+        timed = bs.from_dates(table, start="start", events={"death": "died"}, as_of="seen")
+    assert timed[["death_time", "death_event"]].to_numpy().tolist() == [[3, 1], [5, 0], [7, 0]]
+    np.testing.assert_equal(timed["follow_up"].to_numpy(), [np.nan, 5, 7])
+
+
+def test_own_columns_are_moved_aside_and_the_input_is_untouched():
+    table = pd.DataFrame({"start": ["2021-01-01"], "churn_time": ["2021-01-03"]})
+    with pytest.warns(DataWarning, match="now 'churn_time_original'"):
+        timed = bs.from_dates(
+            table, start="start", events={"churn": "churn_time"}, as_of="2021-02-01"
+        )
+    assert timed.loc[0, ["churn_time_original", "churn_time"]].tolist() == ["2021-01-03", 2]
+    assert (table.shape, table.attrs) == ((1, 2), {})
+
+
+CELLS = st.one_of(
+    st.none(), st.floats(), st.integers(), st.dates(), st.text("0123/-.: TZaprm²", max_size=14)
+)
+
+
+@given(st.lists(st.tuples(CELLS | st.just("2021-01-01"), CELLS), min_size=1, max_size=3))
+def test_any_table_gives_times_or_a_data_error(rows):
+    try:
+        timed = churn(*map(list, zip(*rows, strict=True)))
+    except bs.DataError as error:
+        assert "Column" in str(error)
+    else:
+        assert all(0 <= time < np.inf for time, _ in timed)

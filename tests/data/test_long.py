@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import bayes_surv as bs
+from bayes_surv.data.notes import DataWarning
+
+NAMES = {"subject": "id", "endpoint": "etype", "time": "time", "event": "status"}
+
+
+@pytest.fixture
+def long():
+    return pd.DataFrame(
+        {
+            "id": [7, 3, 7, 3],
+            "rx": pd.Categorical(["Lev", None, "Lev", "Obs"], ["Obs", "Lev"]),
+            "etype": [2, 1, 1, 2],
+            "time": [90, 20, 30, 20],
+            "status": [1, 0, 1, 0],
+            "source": ["registry", "scan", "scan", "call"],
+        },
+        index=[2, 3, 4, 5],
+    )
+
+
+@pytest.fixture
+def adtte():
+    return pd.DataFrame(
+        {
+            "USUBJID": ["01", "01", "001", "001", "1", "1"],
+            "PARAMCD": ["OS", "PFS "] * 3,
+            "AVAL": [9, 4, 8, 5, 7, 6],
+            "CNSR": [0, 0, 1, 0, 2, 1],
+            "AVALU": "DAYS",
+        }
+    )
+
+
+def test_rows_are_joined_by_subject(long):
+    wide = bs.from_long(long, **NAMES, endpoints={"relapse": 1, "death": 2})
+    assert wide.to_dict("list") == {
+        "id": [7, 3],
+        "rx": ["Lev", "Obs"],
+        "relapse_source": ["scan", "scan"],
+        "death_source": ["registry", "call"],
+        "relapse_time": [30, 20],
+        "relapse_event": [1, 0],
+        "death_time": [90, 20],
+        "death_event": [1, 0],
+    }
+    assert wide.index.tolist() == [2, 3]
+    assert wide["rx"].cat.categories.tolist() == ["Obs", "Lev"]
+
+
+def test_a_missing_endpoint_row_is_not_taken_for_censoring(long):
+    with pytest.warns(DataWarning, match="No row for '2' goes with row 3"):
+        wide = bs.from_long(long.drop(5), **NAMES)
+    np.testing.assert_equal(wide[["2_time", "2_event"]].to_numpy(), [[90, 1], [np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"etype": [2, 1, 2, 2]}, r"several rows for one endpoint in 2 rows \(rows 2, 4\)"),
+        ({"time": [90, 20, -1, 20]}, r"negative time in 1 row \(row 4\)"),
+        ({"status": [2, 1, 2, 1]}, "event_value"),
+        ({"id": [7, 3, None, 3]}, r"'id' has a missing value"),
+        ({"etype": [1, 1, 1, 1]}, "no value '2'"),
+    ],
+)
+def test_refusals_name_the_long_rows(long, change, message):
+    with pytest.raises(bs.DataError, match=message):
+        bs.from_long(long.assign(**change), **NAMES, endpoints=[1, 2])
+
+
+def test_timedeltas_become_days(long):
+    wide = bs.from_long(long.assign(time=pd.to_timedelta(long["time"], "W")), **NAMES)
+    assert (wide["2_time"].tolist(), wide.attrs["time_unit"]) == ([630, 140], "days")
+
+
+def test_adtte(adtte):
+    wide = bs.from_adtte(pa.table(adtte))
+    assert wide["USUBJID"].tolist() == ["01", "001", "1"]
+    assert wide["OS_event"].tolist() == [1, 0, 0]
+    assert wide["PFS_time"].tolist() == [4, 5, 6]
+    assert wide.attrs["time_unit"] == "days"
+
+
+def test_adtte_parameters_must_share_a_unit(adtte):
+    adtte["AVALU"] = ["Months", "Days"] * 3
+    with pytest.raises(bs.DataError, match="several units"):
+        bs.from_adtte(adtte)
+    wide = bs.from_adtte(adtte.rename(columns=str.lower), {"death": "os"})
+    assert (wide["death_time"].tolist(), wide.attrs["time_unit"]) == ([9, 8, 7], "months")
