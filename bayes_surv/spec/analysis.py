@@ -1,0 +1,342 @@
+"""An analysis file: the data, the models, and what to compute from them."""
+
+import datetime as dt
+import re
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from bayes_surv.components.catalogue import as_baseline, as_copula, as_frailty, as_prior
+from bayes_surv.core.errors import ModelError, did_you_mean, one_of
+from bayes_surv.core.times import unit_name
+from bayes_surv.spec.formula import parse_formula
+from bayes_surv.spec.model import LAYOUTS, Model
+
+_MAX_BYTES = 1_000_000
+_NAME = re.compile(r"\w[\w-]{0,49}")
+_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d")  # No file can have these names on Windows.
+
+
+def _choice(what: str, *choices: str) -> AfterValidator:
+    return AfterValidator(lambda value: one_of(what, value, choices))
+
+
+def _kinds(description: str, *types: type) -> PlainValidator:
+    """Accept any of several types, with one message where pydantic would give one for each."""
+
+    def check(value: Any) -> Any:
+        if not isinstance(value, types):
+            raise ModelError(f"It must be {description}, not {value!r:.60}.")
+        return value
+
+    return PlainValidator(check)
+
+
+def _beside_the_file(value: Any, info: ValidationInfo) -> Path:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ModelError(f"It must be a path in quotes, not {value!r:.60}.")
+    if "://" in value:
+        raise ModelError("Only local files are read: download it first.")
+    # Forward slashes work everywhere, so a file written on Windows does too.
+    path = Path(value.replace("\\", "/"))
+    return path if value.startswith("~") else (info.context or {}).get("folder", Path()) / path
+
+
+# TOML has no None, which is how a model asks for a parameter to be estimated.
+_ESTIMATED = BeforeValidator(lambda value: None if value == "estimated" else value)
+
+
+type Text = Annotated[str, Field(min_length=1)]
+type Time = Annotated[float, Field(ge=0)]
+type Span = Annotated[float, Field(gt=0)]
+type File = Annotated[Path, PlainValidator(_beside_the_file)]
+type Code = Annotated[str | float, _kinds("a text or a number", str, int, float)]
+type DateOrColumn = Annotated[str | dt.date, _kinds("a date or a column's name", str, dt.date)]
+type Several[T] = Annotated[
+    list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+]
+type Endpoints = Annotated[
+    dict[str, Code] | list[Code], _kinds("a list or a table of endpoints", dict, list)
+]
+
+
+class Section(BaseModel):
+    """A table of an analysis file."""
+
+    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        if not isinstance(table, Mapping):
+            raise ModelError(f"It must be a table of keys, not {table!r:.60}.")
+        for key in table.keys() - cls.model_fields.keys():
+            raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, cls.model_fields)}")
+        return table
+
+
+class Dates(Section):
+    """`[data.dates]`: the arguments of `from_dates`. The layout defaults to the models' own."""
+
+    start: Text
+    events: Annotated[dict[str, Text], Field(min_length=1)]
+    as_of: DateOrColumn
+    unit: Annotated[str, AfterValidator(unit_name)] = "days"
+    observed_from: DateOrColumn | None = None
+    date_order: Annotated[str, _choice("date order", "dmy", "mdy", "ymd")] | None = None
+    layout: Annotated[str, _choice("layout", *LAYOUTS)] | None = None
+    drop_unobserved: bool = False
+
+
+class Long(Section):
+    """`[data.long]`: the arguments of `from_long`."""
+
+    subject: Text
+    endpoint: Text
+    time: Text
+    event: Text
+    endpoints: Endpoints | None = None
+    event_value: Code | None = None
+
+
+class Adtte(Section):
+    """`[data.adtte]`: the arguments of `from_adtte`."""
+
+    endpoints: Endpoints | None = None
+
+
+class Data(Section):
+    """`[data]`: where the table is, the options of `read_table`, and how to reshape it."""
+
+    file: File | None = None
+    dataset: Text | None = None
+    encoding: Text | None = None
+    separator: Text | None = None
+    decimal: Annotated[str, _choice("decimal mark", ".", ",")] | None = None
+    header: Annotated[int, Field(ge=1)] | None = None
+    sheet: Annotated[str | int, _kinds("a name or a number", str, int)] | None = None
+    value_labels: bool = True
+    keep: Several[Text] = []
+    dates: Dates | None = None
+    long: Long | None = None
+    adtte: Adtte | None = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options for `read_table`."""
+        names = ("encoding", "separator", "decimal", "header", "sheet", "value_labels")
+        return {name: getattr(self, name) for name in names}
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.file and self.dataset:
+            raise ModelError("Give `file` or `dataset`, not both.")
+        if sum(shape is not None for shape in (self.dates, self.long, self.adtte)) > 1:
+            raise ModelError("Give only one of [data.dates], [data.long] and [data.adtte].")
+        return self
+
+
+class Sampling(Section):
+    """`[sampling]`: options of `fit`. Those that are left out keep its defaults."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    chains: Annotated[int, Field(ge=1, le=1_000)] | None = None
+    draws: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    tune: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    backend: Text | None = None
+
+
+class Checks(Section):
+    """`[checks]`: whether to check the fits, and the columns by which to split the curves."""
+
+    enabled: bool = True
+    by: Several[Text] = []
+
+
+class Predictions(Section):
+    """`[predictions]`: new rows, and survival curves, risks or lifetime values for them."""
+
+    file: File | None = None
+    model: Text | None = None
+    times: Several[Time] = []
+    landmark: Annotated[float | str, _kinds("a time or a column", int, float, str)] | None = None
+    window: Span | None = None
+    horizon: Span | None = None
+    value: Annotated[Any, _kinds("a number, a column or a table", int, float, str, dict)] = None
+    discount: Time | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if isinstance(self.landmark, int | float) and not 0 <= self.landmark < float("inf"):
+            raise ModelError(f"`landmark` must be 0 or more, not {self.landmark}.")
+        for key, other in (("window", "landmark"), ("value", "horizon"), ("discount", "horizon")):
+            if getattr(self, key) is not None and getattr(self, other) is None:
+                raise ModelError(f"`{key}` needs `{other}` too.")
+        if not (self.times or self.window or self.horizon):
+            raise ModelError("Give `times`, or `landmark` and `window`, or `horizon`.")
+        return self
+
+
+class Sensitivity(Section):
+    """`[sensitivity]`: the choices over which one model is fitted again."""
+
+    model: Text | None = None
+    copula: Several[Annotated[Any, PlainValidator(lambda value: as_copula(value))]] = []
+    frailty: Several[Annotated[Any, PlainValidator(as_frailty)]] = []
+    tau: Several[Annotated[Annotated[float, Field(gt=-1, lt=1)] | None, _ESTIMATED]] = []
+    alpha: Several[Annotated[float | None, _ESTIMATED]] = []
+    baseline: Several[Annotated[Any, PlainValidator(as_baseline)]] = []
+    priors: Several[dict[str, Annotated[Any, PlainValidator(as_prior)]]] = []
+    leave_cluster_out: bool = False
+
+    @property
+    def choices(self) -> dict[str, list[Any]]:
+        """The options that are varied, each with its values. None estimates tau or alpha."""
+        return {name: values for name, values in self if isinstance(values, list) and values}
+
+    @model_validator(mode="after")
+    def _varies(self) -> Self:
+        if not (self.choices or self.leave_cluster_out):
+            raise ModelError("Nothing is varied. List choices, as in copula = ['gumbel'].")
+        return self
+
+
+def _model(table: Any, info: ValidationInfo) -> Model:
+    """Read a model. It need not name the columns that `[data]` makes for it."""
+    data = info.data.get("data")
+    if data is None:
+        # [data] has a mistake of its own, so which columns it makes is not known.
+        raise ModelError("")
+    endpoints = table.get("endpoints") if isinstance(table, dict) else None
+    if isinstance(endpoints, list) and (data.dates or data.long or data.adtte):
+        table = table | {"endpoints": [_with_columns(endpoint, data) for endpoint in endpoints]}
+        if data.dates and data.dates.observed_from is not None:
+            table = {"entry": "entry"} | table
+    return Model.from_dict(table)
+
+
+def _with_columns(endpoint: Any, data: Data) -> Any:
+    if not isinstance(endpoint, dict) or "name" not in endpoint:
+        return endpoint
+    name = endpoint["name"]
+    if data.dates and "time" not in endpoint:
+        one_of("endpoint of [data.dates]", name, data.dates.events)
+    return {"time": f"{name}_time", "event": f"{name}_event"} | endpoint
+
+
+def _file_names(models: dict[str, Model]) -> dict[str, Model]:
+    for name in models:
+        if not _NAME.fullmatch(name) or _DEVICES.fullmatch(name.lower()):
+            raise ModelError(
+                f"{name!r} cannot name a model, as it becomes a file name. Use up to 50 letters, "
+                "digits, '_' and '-'."
+            )
+    if len({name.casefold() for name in models}) < len(models):
+        raise ModelError("Two names differ only in case, and would share a file on some systems.")
+    if not models:
+        raise ModelError("Give at least one model, as [models.main].")
+    return models
+
+
+class Analysis(Section):
+    """A checked analysis file. `read_analysis` makes one."""
+
+    title: Text | None = None
+    data: Data = Data.model_construct()
+    models: Annotated[
+        dict[str, Annotated[Model, PlainValidator(_model)]], AfterValidator(_file_names)
+    ]
+    sampling: Sampling = Sampling.model_construct()
+    checks: Checks = Checks.model_construct()
+    predictions: Predictions | None = None
+    sensitivity: Sensitivity | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the models, the checks and `keep` name."""
+        names = [name for model in self.models.values() for name in model_columns(model)]
+        return list(dict.fromkeys([*names, *self.checks.by, *self.data.keep]))
+
+    @property
+    def layout(self) -> str:
+        """The layout under which dates become times."""
+        if self.data.dates and self.data.dates.layout:
+            return self.data.dates.layout
+        layouts = {model.layout for model in self.models.values() if model.joint}
+        if len(layouts) > 1:
+            raise ModelError("The models differ in layout, so [data.dates] must state `layout`.")
+        return next(iter(layouts), LAYOUTS[0])
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key, section in (("predictions", self.predictions), ("sensitivity", self.sensitivity)):
+            if section and section.model:
+                one_of(f"{key}.model", section.model, self.models)
+        if self.sensitivity and self.sensitivity.leave_cluster_out:
+            name = self.sensitivity.model or next(iter(self.models))
+            if self.models[name].cluster is None:
+                raise ModelError(f"sensitivity.leave_cluster_out needs a `cluster` in {name!r}.")
+        return self
+
+
+def model_columns(model: Model) -> list[str]:
+    """Return the names of the columns that a model reads."""
+    names = [model.cluster, model.entry, *parse_formula(model.dependence or "1").columns]
+    for each in model.endpoints:
+        names += [each.time, each.event, each.strata, *parse_formula(each.formula).columns]
+    return [name for name in dict.fromkeys(names) if name is not None]
+
+
+def read_analysis(path: str | PathLike[str]) -> Analysis:
+    """Read and check an analysis file. Paths in it are relative to its folder.
+
+    Raises
+    ------
+    ModelError
+        If the file cannot be read, or has a mistake. The message names the key.
+    """
+    file = Path(path)
+    try:
+        if file.stat().st_size > _MAX_BYTES:
+            raise ModelError(f"It has over {_MAX_BYTES:,} bytes, the limit for an analysis file.")
+        content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ModelError(f"Cannot read {file}: {error.strerror}.") from error
+    except UnicodeDecodeError:
+        raise ModelError(f"Cannot read {file}. Save it as UTF-8, as TOML requires.") from None
+    except (ValueError, RecursionError) as error:
+        escape = re.search("Unescaped|hex value", str(error))
+        hint = " Write a Windows path with / or in single quotes." if escape else ""
+        raise ModelError(f"{file} is no valid TOML file: {error}.{hint}") from None
+    try:
+        return Analysis.model_validate(content, context={"folder": file.parent})
+    except ValidationError as error:
+        lines = filter(None, map(_describe, error.errors(include_url=False)))
+        raise ModelError("\n".join(f"{file}: {line}" for line in lines)) from None
+
+
+def _describe(error: Mapping[str, Any]) -> str:
+    """Put one of pydantic's errors in the file's own terms."""
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "missing":
+        return f"The key `{key}` is required."
+    if error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+    else:
+        expected = error["msg"].replace("Input", "It", 1).replace("dictionary", "table")
+        message = f"{expected}; it is {error['input']!r:.60}."
+    return f"In `{key}`: {message}" if key and message else message
