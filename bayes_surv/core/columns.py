@@ -22,6 +22,9 @@ def as_frame(table: Any) -> pd.DataFrame:
             )
         check_rows(len(table))
         table = table.to_pandas()
+        for position, dtype in enumerate(table.dtypes):
+            if _has_accidental_order(dtype):
+                table.isetitem(position, table.iloc[:, position].astype(object))
     check_rows(len(table))
     return table
 
@@ -92,6 +95,13 @@ def aligned(**named: Any) -> dict[str, pd.Series]:
     return {key: values.set_axis(index) for key, values in series.items()}
 
 
+def _has_accidental_order(dtype: object) -> bool:
+    """Polars and Arrow list unordered text categories as they first appear, not by any choice."""
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return False
+    return not dtype.ordered and dtype.categories.dtype.kind == "O"
+
+
 def _as_series(key: str, values: Any) -> pd.Series:
     refusal = DataError(
         f"`{key}` must hold one value per subject, such as a column or a list; "
@@ -101,6 +111,8 @@ def _as_series(key: str, values: Any) -> pd.Series:
         raise refusal
     if hasattr(values, "to_pandas"):
         values = values.to_pandas()
+        if _has_accidental_order(getattr(values, "dtype", None)):
+            values = values.astype(object)
     if isinstance(values, pd.DataFrame) or not np.iterable(values):
         raise refusal
     try:

@@ -97,7 +97,11 @@ def match_labels(labels: pd.Categorical, known: Sequence[str]) -> Ints:
 
 def label_text(cell: object) -> str:
     """Return one cell as a label: trimmed text, and a whole number without its ".0"."""
-    if isinstance(cell, float | np.floating) and float(cell).is_integer() and abs(cell) < 1e16:
+    if (
+        isinstance(cell, float | np.floating)
+        and float(cell).is_integer()
+        and abs(float(cell)) < 1e16
+    ):
         return str(int(cell))
     text = cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
     if not text.isascii():

@@ -13,6 +13,7 @@ MAX_FORMULA_TERMS = 2_000
 MAX_INTERACTION = 8
 MAX_POWER = 10
 MAX_BASIS = 50
+MAX_MAGNITUDE = 1e100
 
 
 def check_rows(rows: int) -> None:

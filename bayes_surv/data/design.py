@@ -251,7 +251,7 @@ def _check_columns(
     for term in pd.Index(terms)[pd.Index(terms).duplicated()]:
         problems.add_column(term, "the same label as another term", "Rename the column.")
     varies = np.isfinite(scale) & (scale > _CONSTANT * np.abs(centre))
-    for position in np.flatnonzero(~varies):
+    for position in np.flatnonzero(~varies).tolist():
         if np.isfinite(scale[position]):
             way_out = "A constant has no effect: take it out of the formula."
             problems.add_column(terms[position], "the same value in every row", way_out)

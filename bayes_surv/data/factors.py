@@ -13,8 +13,8 @@ from formulaic.transforms import TRANSFORMS
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column
-from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import label_text, match_labels, read_known_labels, read_labels
+from bayes_surv.core.limits import MAX_MAGNITUDE
 from bayes_surv.core.numbers import distinct, parse_number, read_numbers
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.core.times import holds_dates
@@ -26,9 +26,8 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "bs": {"extrapolation": "clip"},
     "cr": {"constraints": "center"},
 }
-# Squares of larger values overflow.
-_LARGEST = 1e100
 _FEW_LEVELS = 20
+_TRUTH = {"true": 1, "false": 0}
 _CODE = re.compile(r"\s*0\d+\s*")
 _AMOUNT = re.compile(r"[\s<>≤≥~$€£¥₩(+-]*\d[\d\s.,']*\D{0,8}")
 
@@ -94,20 +93,22 @@ class FactorReader:
         levels = labels.categories.tolist()
         if "levels" in options:
             order = [self._position(level, levels) for level in options["levels"]]
-            if len(set(order)) < len(levels):
-                raise DataError(f"{self._label!r} must list every level: {listing(levels, 30)}.")
-            levels = [levels[position] for position in dict.fromkeys(order)]
-        if "reference" in options:
-            levels.insert(0, levels.pop(self._position(options["reference"], levels)))
+            if sorted(order) == list(range(len(levels))):
+                levels = [levels[position] for position in order]
+            else:
+                what = f"other levels than {self._label} lists"
+                self._problems.add_column(
+                    self._name, what, f"List each once: {listing(levels, 30)}."
+                )
+        if "reference" in options and (first := self._position(options["reference"], levels)) > 0:
+            levels.insert(0, levels.pop(first))
         return levels
 
     def _position(self, level: object, levels: list[str]) -> int:
         position = match_labels(pd.Categorical([label_text(level)]), levels)[0]
         if position < 0:
-            raise DataError(
-                f"{self._label!r} names the level {level!r}, which the data do not have. "
-                f"The levels are {listing(levels, 30)}."
-            )
+            what = f"no level {level!r}, which {self._label} names"
+            self._problems.add_column(self._name, what, f"Its levels are {listing(levels, 30)}.")
         return int(position)
 
     def _numbers(self, expression: Expression) -> Floats:
@@ -138,7 +139,9 @@ class FactorReader:
             values = np.full(len(series), np.nan)
         else:
             hint = f" If the values are categories, write C({_quoted(series.name)})."
-            values = read_numbers(series, self._problems, hint=hint if self._learning else "")
+            values = read_numbers(
+                _from_words(series), self._problems, hint=hint if self._learning else ""
+            )
         self._unread |= np.isnan(values)
         return values
 
@@ -169,7 +172,10 @@ class FactorReader:
                     values[valid], **(_DEFAULTS.get(function, {}) | options), _state=working
                 )
         except (ValueError, np.linalg.LinAlgError) as error:
-            raise DataError(f"Cannot compute {self._label!r} from these data: {error}") from error
+            what = f"values from which {self._label} cannot be computed"
+            self._problems.add_column(self._name, what, f"Change the formula. {error}")
+            self._unread[:] = True
+            return np.full(len(values), np.nan)
         if self._learning:
             state.update({key: _plain(value) for key, value in working.items()})
         result = getattr(result, "__wrapped__", result)
@@ -180,7 +186,7 @@ class FactorReader:
         return full
 
     def _finite(self, values: Floats) -> Floats:
-        undefined = ~(np.abs(values) < _LARGEST).reshape(len(values), -1).all(axis=1)
+        undefined = ~(np.abs(values) < MAX_MAGNITUDE).reshape(len(values), -1).all(axis=1)
         self._problems.add(
             self._name,
             undefined & ~self._unread,
@@ -212,6 +218,15 @@ def holds_labels(series: pd.Series) -> bool:
         and counts[is_number].sum() <= counts[is_text].sum()
         and amounts <= _FEW_LEVELS
     )
+
+
+def _from_words(series: pd.Series) -> pd.Series:
+    """Turn "TRUE" and "False" into 1 and 0, as a boolean column comes back from a text file."""
+    if series.dtype.kind not in "OU":
+        return series
+    rows, cells = distinct(series)
+    read = [_TRUTH.get(cell.strip().lower(), cell) if type(cell) is str else cell for cell in cells]
+    return pd.Series([*read, None], dtype=object, name=series.name).iloc[rows]
 
 
 def _quoted(name: object) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import column
 from bayes_surv.core.events import read_events
+from bayes_surv.core.limits import MAX_MAGNITUDE
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import check_entry, merge_near_ties, read_times
 from bayes_surv.spec.model import Model
@@ -52,7 +53,7 @@ def read_outcomes(
 
     `known` holds each endpoint's event codes in the data that the model was fitted to.
     """
-    times = [read_times(column(frame, e.time), problems, unit) for e in model.endpoints]
+    times = [_read_times(column(frame, e.time), problems, unit) for e in model.endpoints]
     event = np.array(
         [
             read_events(column(frame, e.event), problems, e.event_value, known=codes)
@@ -61,7 +62,7 @@ def read_outcomes(
     )
     entry = np.zeros(len(frame))
     if model.entry is not None:
-        entry = read_times(column(frame, model.entry), problems, unit)
+        entry = _read_times(column(frame, model.entry), problems, unit)
     time, entry = merge_near_ties(np.array(times), entry)
     same_time = np.zeros(len(frame), bool)
     if model.joint:
@@ -112,6 +113,16 @@ def has_density_at_zero(model: Model) -> bool:
     """Tell whether the likelihood can take an event at time zero as it is."""
     baselines = all(endpoint.baseline.finite_at_zero for endpoint in model.endpoints)
     return baselines and (not model.dependent or model.copula.finite_at_zero)
+
+
+def _read_times(series: pd.Series, problems: Problems, unit: str | None) -> Floats:
+    times = read_times(series, problems, unit)
+    # Exposures and rates would overflow.
+    extreme = (times > MAX_MAGNITUDE) | ((times > 0) & (times < 1 / MAX_MAGNITUDE))
+    what = "a time too large or too small to compute with"
+    problems.add(series.name, extreme, what, "Correct it, or change the unit.", values=series)
+    times[extreme] = np.nan
+    return times
 
 
 def _check_layout(model: Model, time: Floats, event: Bools, problems: Problems) -> None:

@@ -1,0 +1,106 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+import bayes_surv as bs
+from bayes_surv.data.audit import Audit
+
+DEATH = bs.Endpoint("death", "t2", "d2", formula="x")
+MODEL = bs.Model(bs.Endpoint("relapse", "t1", "d1"), DEATH, cluster="site")
+
+
+@pytest.fixture
+def table():
+    return pd.DataFrame(
+        {
+            "t1": [2, 5, 4, 7, 0, 1234.5, -1, 3],
+            "d1": [1, 0, 0, 1, 1, 0, 0, 0],
+            "t2": [6, 5, 4, 7, 9, 1234.5, 2, 3],
+            "d2": [1, 1, 0, 1, 0, 0, 1, None],
+            "x": [1, 2, 3, 4, 5, 9, "<5", 1],
+            "site": ["<script>"] * 5 + ["$a_b$"] * 3,
+        },
+        index=range(2, 10),
+    )
+
+
+def test_counts_and_problems_worked_by_hand(table):
+    audit = bs.audit(MODEL, table)
+    assert audit.table.to_dict("list") == {
+        "cluster": ["$a_b$", "<script>"],
+        "subjects": [1, 5],
+        "both": [0, 2],
+        "first_only": [0, 1],
+        "second_only": [0, 1],
+        "neither": [1, 1],
+        "same_time": [0, 1],
+        "zero_times": [0, 1],
+        "median_follow_up": [1234.5, 6],
+        "longest_follow_up": [1234.5, 9],
+    }
+    assert audit.problems[["row", "column"]].to_numpy().tolist() == [[8, "t1"], [8, "x"], [9, "d2"]]
+    assert not audit.passed
+    assert [audit.counts[key] for key in ("rows", "invalid", "dropped")] == [8, 2, 0]
+    assert "negative time in 1 row (row 8)" in repr(audit)
+    assert "<script>" not in audit._repr_html_()
+
+
+def test_dropped_rows_are_listed_and_pass(table):
+    audit = bs.audit(MODEL.replace(invalid="drop"), table)
+    assert audit.passed
+    assert audit.problems["row"].tolist() == [8, 8, 9]
+    assert "2 rows dropped as invalid, of 8." in audit.notes
+
+
+def test_problems_of_rows_and_of_columns_come_at_once(table):
+    audit = bs.audit(MODEL, table.assign(site=1))
+    assert audit.problems["row"].tolist() == [None, 8, 8, 9]
+    assert audit.problems["problem"][0] == "one cluster only"
+
+
+def test_one_endpoint_on_a_grid(table):
+    audit = bs.audit(bs.Model(DEATH, time_grid=1, time_unit="months"), table[:5])
+    assert audit.table[["cluster", "events", "censored"]].to_numpy().tolist() == [["all", 3, 2]]
+    assert (audit.grid.step, audit.grid.reading) == (1, "end")
+    assert "step 1 (months). Each recorded time is read as the end of its period" in repr(audit)
+
+
+def test_the_saved_form_holds_no_row(table):
+    audit = bs.audit(MODEL.replace(invalid="drop"), table)
+    text = json.dumps(audit.to_dict(), allow_nan=False)
+    assert not any(private in text for private in ("1234.5", "<5", "$a_b$", "row 8"))
+    loaded = Audit.from_dict(json.loads(text))
+    assert loaded.counts == audit.counts
+    assert loaded.table["cluster"].tolist() == ["<script>", "(1 small cluster)"]
+    assert loaded.to_dict() == audit.to_dict()
+    assert "Column 't1' has a negative time in 1 row." in loaded.notes
+
+
+def test_the_figure(table):
+    ax = bs.audit(MODEL, table).plot()
+    assert [bar.get_width() for bar in ax.patches] == [0, 2, 0, 1, 0, 1, 1, 1]
+    assert ax.get_yticklabels()[0].get_text() == r"\$a_b\$"
+    pyplot.close(ax.figure)
+
+
+def test_many_clusters():
+    rows = np.arange(100_000)
+    table = pd.DataFrame({"t2": np.sqrt(rows), "d2": rows % 2, "x": rows, "site": rows // 2})
+    audit = bs.audit(bs.Model(DEATH, cluster="site"), table)
+    assert audit.table["events"].tolist() == [1] * 50_000
+    assert audit.to_dict()["table"]["cluster"] == ["(50,000 small clusters)"]
+
+
+def test_neither_pymc_nor_matplotlib_is_loaded():
+    code = (
+        "import sys, pandas, bayes_surv as bs;"
+        "table = pandas.DataFrame({'t': [1, 2], 'd': [1, 0], 'g': ['a', 'b']});"
+        "assert bs.audit(bs.Model(bs.Endpoint('e', 't', 'd', formula='g')), table).passed;"
+        "assert not {'pymc', 'pytensor', 'matplotlib'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
