@@ -5,7 +5,7 @@ from .api.fitting import build as build
 from .api.fitting import fit as fit
 from .api.fitting import load as load
 from .api.fitting import prior_predictive as prior_predictive
-from .api.fitting import simulate as simulate
+from .api.simulation import simulate as simulate
 from .api.runner import run as run
 from .api.sensitivity import sensitivity as sensitivity
 from .api.study import study as study

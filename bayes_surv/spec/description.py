@@ -56,7 +56,7 @@ def prior_texts(model: "Model") -> dict[str, str]:
         if baseline.labels and f"hazard_{name}" not in model.priors:
             texts[f"hazard_{name}"] = f"log-scale random walk: mean {level}, step SD roughness"
             texts[f"roughness_{name}"] = repr(defaults.ROUGHNESS)
-        texts |= {f"{shape}_{name}": text for shape, text in baseline.shape_priors.items()}
+        texts |= {f"{shape}_{name}": text for shape, (_, text) in baseline.shapes.items()}
     texts |= {name: repr(prior) for name, prior in model.priors.items()}
     return {name: texts[name] for name in model.domains() if name in texts}
 

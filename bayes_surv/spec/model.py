@@ -162,7 +162,7 @@ class Model:
             domains |= {f"beta_{name}": REAL} if endpoint.formula != "1" else {}
             domains[f"hazard_{name}"] = POSITIVE
             domains |= {f"roughness_{name}": POSITIVE} if baseline.labels else {}
-            domains |= {f"{shape}_{name}": REAL for shape in baseline.shape_priors}
+            domains |= {f"{shape}_{name}": own for shape, (own, _) in baseline.shapes.items()}
         if self.cluster is not None:
             domains["eta"] = POSITIVE
             domains |= {"alpha": REAL} if self.joint and self.alpha is None else {}

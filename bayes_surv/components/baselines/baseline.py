@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayes_surv.components.component import Component, number
+from bayes_surv.components.prior import Interval
 from bayes_surv.components.roots import solve_increasing
 from bayes_surv.components.scope import Axes, Scope
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
@@ -26,8 +27,8 @@ class Baseline(Component, ABC):
     parameters may have a leading axis of draws.
     """
 
-    #: Parameters beside "hazard", with their default priors in words.
-    shape_priors: ClassVar[Mapping[str, str]] = {}
+    #: Parameters beside "hazard", each with its range and its default prior in words.
+    shapes: ClassVar[Mapping[str, tuple[Interval, str]]] = {}
     #: Whether an event at time zero has a finite density.
     finite_at_zero: ClassVar[bool] = True
     #: The hazard r(t), in words or symbols.
@@ -36,6 +37,11 @@ class Baseline(Component, ABC):
     @abstractmethod
     def freeze(self, time: Floats, event: Bools) -> Self:
         """Return a copy with every option that depends on the data filled in."""
+
+    @property
+    def defined(self) -> bool:
+        """Whether the coefficients have a meaning before `freeze` has seen any data."""
+        return True
 
     @property
     def labels(self) -> tuple[str, ...]:

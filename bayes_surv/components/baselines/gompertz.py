@@ -1,6 +1,5 @@
 """The Gompertz baseline."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from bayes_surv.components.baselines.baseline import Baseline, Basis, Parameters, typical_time
 from bayes_surv.components.component import number
-from bayes_surv.components.prior import Prior
+from bayes_surv.components.prior import REAL, Prior
 from bayes_surv.components.scope import Axes, Scope
 from bayes_surv.components.series import log1p_ratio, log_exprel
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
@@ -29,7 +28,7 @@ class Gompertz(Baseline):
 
     kind = "gompertz"
     equation = "Gompertz, hazard * exp(growth * t)"
-    shape_priors: ClassVar[Mapping[str, str]] = {"growth": "Normal(0, 1 / median event time)"}
+    shapes: ClassVar = {"growth": (REAL, "Normal(0, 1 / median event time)")}
     pivot: float | None = None
 
     def __post_init__(self) -> None:

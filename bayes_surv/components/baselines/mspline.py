@@ -59,6 +59,10 @@ class MSpline(Baseline):
         )
 
     @property
+    def defined(self) -> bool:
+        return self.knots is not None
+
+    @property
     def labels(self) -> tuple[str, ...]:
         return tuple(f"spline {k + 1}" for k in range(len(self._edges) + 2))
 

@@ -53,6 +53,10 @@ class Piecewise(Baseline):
         return type(self)(cuts=event_quantiles(time, event, pieces))
 
     @property
+    def defined(self) -> bool:
+        return self.cuts is not None
+
+    @property
     def starts(self) -> Floats:
         """The time at which each piece begins."""
         return np.array([0.0, *(self.cuts or ())])

@@ -1,6 +1,5 @@
 """The Weibull baseline."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -28,7 +27,7 @@ class Weibull(Baseline):
     kind = "weibull"
     equation = "Weibull, hazard * shape * t^(shape - 1)"
     finite_at_zero = False
-    shape_priors: ClassVar[Mapping[str, str]] = {"shape": repr(_SHAPE)}
+    shapes: ClassVar = {"shape": (POSITIVE, repr(_SHAPE))}
     pivot: float | None = None
 
     def __post_init__(self) -> None:

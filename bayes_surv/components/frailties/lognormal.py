@@ -10,7 +10,7 @@ from bayes_surv.core.arrays import Array, Floats, Namespace
 
 @dataclass(frozen=True)
 class LogNormal(Frailty):
-    """log u ~ Normal(-s^2 / 2, s) with s^2 = log(1 + eta): mean 1 and variance eta, as the gamma."""
+    """log u ~ Normal(-s^2 / 2, s) with s^2 = log(1 + eta), so u has mean 1 and variance eta."""
 
     kind = "lognormal"
 

@@ -1,0 +1,113 @@
+"""Simulating a table that `bs.fit` takes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.columns import as_frame, column
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import read_times
+from bayes_surv.data.prepare import freeze_covariates, read_covariates
+from bayes_surv.inference.settings import as_seed
+from bayes_surv.model.simulator import draw_times, observe
+from bayes_surv.model.truth import complete_truth
+from bayes_surv.spec.model import Model
+
+type Censoring = float | str | Floats | Callable[[np.random.Generator, int], Floats] | Mapping[str, Any] | None
+
+
+def simulate(
+    model: Model,
+    covariates: Any,
+    parameters: Mapping[str, Any],
+    *,
+    censoring: Censoring = None,
+    seed: int | np.random.Generator | None = None,
+) -> pd.DataFrame:
+    """Simulate a study from known parameters.
+
+    Parameters
+    ----------
+    model : Model
+        A piecewise baseline with several rates needs its `cuts`, and a spline its `knots`. With
+        `time_grid`, times are recorded on that grid.
+    covariates : DataFrame
+        One row per subject, with the model's covariate, cluster and entry columns.
+    parameters : dict
+        By posterior name: ``hazard_<endpoint>`` (per unit of time, at average covariates),
+        ``beta_<endpoint>`` (a number, a list in formula order, or a dict by term), ``tau`` or
+        ``theta``, ``eta`` and ``alpha``, and a baseline's ``shape_`` or ``growth_<endpoint>``.
+        ``beta_dependence`` is 0 and ``alpha`` 1 unless given, and ``frailty`` is drawn.
+    censoring : float, array, str, callable or dict, optional
+        The time at which follow-up ends: one for all, one per subject, a column's name, or a
+        function ``(rng, n) -> times``. A dict gives each endpoint its own. The default is never.
+    seed : int, optional
+
+    Returns
+    -------
+    pandas.DataFrame
+        `covariates` with the time and event columns that the model names.
+    """
+    frame, rng = as_frame(covariates), np.random.default_rng(as_seed(seed))
+    frozen, values = complete_truth(freeze_covariates(model, frame), parameters, rng)
+    entry = None if model.entry is None else _times(column(frame, model.entry), model)
+    limits = censoring_times(model, frame, censoring, rng)
+    if entry is not None and (limits[-1] <= entry).any():
+        raise DataError("Censoring must come after entry, for every subject.")
+    times = draw_times(frozen.model, values, read_covariates(frozen, frame), entry, rng)
+    time, event = observe(model.layout, times, limits)
+    if not np.isfinite(time).all():
+        raise ModelError("Some subjects never have the event at these parameters. Give censoring.")
+    return with_outcomes(model, frame, frozen.grid.record(time) if frozen.grid else time, event)
+
+
+def censoring_times(model: Model, frame: pd.DataFrame, censoring: Censoring, rng: np.random.Generator) -> Floats:
+    """Return the (endpoints, n) times at which follow-up ends."""
+
+    def read(rule: Any) -> Floats:
+        if rule is None:
+            return np.full(len(frame), np.inf)
+        rule = column(frame, rule) if isinstance(rule, str) else rule
+        rule = rule(rng, len(frame)) if callable(rule) else rule
+        if isinstance(rule, pd.Series) and not rule.index.equals(frame.index):
+            raise DataError("The censoring times and the covariates have different indexes.")
+        if np.ndim(rule) > 1 or np.size(rule) not in (1, len(frame)):
+            raise DataError(f"censoring needs one time, or one for each of {len(frame)} subjects.")
+        times = pd.Series(np.broadcast_to(rule, len(frame)), frame.index, name="censoring")
+        never = (times == np.inf).to_numpy()
+        return np.where(never, np.inf, _times(times.mask(never, 1.0) if never.any() else times, model))
+
+    names = [endpoint.name for endpoint in model.endpoints]
+    if not isinstance(censoring, Mapping):
+        return np.tile(read(censoring), (len(names), 1))
+    if unknown := censoring.keys() - set(names):
+        raise ModelError(f"censoring names {sorted(unknown)}, but the endpoints are {names}.")
+    return np.stack([read(censoring.get(name)) for name in names])
+
+
+def with_outcomes(model: Model, frame: pd.DataFrame, time: Floats, event: Bools) -> pd.DataFrame:
+    """Return `frame` with outcome columns, coded as the model's endpoints read them."""
+    table, status = frame.copy(), {}
+    codes = [endpoint.event_value for endpoint in model.endpoints]
+    for k, endpoint in enumerate(model.endpoints):
+        happened, code = event[k], 1 if codes[k] is None else codes[k]
+        if endpoint.composite:
+            happened = happened | (event[1] & (time[0] == time[1]))
+        shared = [1 if c is None else c for c, e in zip(codes, model.endpoints, strict=True) if e.event == endpoint.event]
+        other: Any = next(value for value in (0, 1, 2) if value not in shared)
+        if isinstance(code, str):
+            other = "censored" if code.strip().lower() != "censored" else "no"
+        status[endpoint.event] = np.where(happened, code, status.get(endpoint.event, other))
+        table[endpoint.time], table[endpoint.event] = time[k], status[endpoint.event]
+    return table
+
+
+def _times(series: pd.Series, model: Model) -> Floats:
+    problems = Problems(series.index)
+    times = read_times(series, problems, model.time_unit)
+    problems.refuse()
+    return times

@@ -1,0 +1,120 @@
+"""The convergence verdict. nutpie gives none, and ArviZ's misses its saturated trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_surv.core.result import Result
+from bayes_surv.inference.draws import by_element
+from bayes_surv.plots.diagnostics import plot_mixing
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics(Result):
+    """Whether the draws can be trusted.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Rank-normalised split R-hat, and bulk and tail effective sample size, of every parameter.
+    divergences, saturated : int
+        The numbers of draws that diverged, and that reached the greatest tree depth.
+    retried_for : tuple of str
+        Why a first attempt failed; empty if there was no retry.
+    """
+
+    table: pd.DataFrame
+    divergences: int
+    saturated: int
+    retried_for: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        """R-hat at most 1.01, both ESS at least 400, no divergence and no saturated tree."""
+        return not self.failures
+
+    @property
+    def retried(self) -> bool:
+        """Whether these draws come from the retry."""
+        return bool(self.retried_for)
+
+    @property
+    def mixed(self) -> bool:
+        """Whether R-hat and the effective sample sizes pass."""
+        return not self._mixing_failures()
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Each part of the verdict that fails, in words."""
+        counts = {"diverged": self.divergences, "reached the greatest tree depth": self.saturated}
+        trouble = (f"{n} of the draws {what}" for what, n in counts.items() if n)
+        return (*self._mixing_failures(), *trouble)
+
+    @property
+    def verdict(self) -> str:
+        """The verdict as a sentence or two."""
+        if self.failures:
+            return (
+                f"NOT CONVERGED, do not rely on these results: {'; '.join(self.failures)}. "
+                "Try more draws, a simpler model or firmer priors."
+            )
+        ess = self.table[["ess_bulk", "ess_tail"]].min().min()
+        return (
+            f"Converged: R-hat at most {self.table['r_hat'].max():.3f}, at least {ess:.0f} "
+            "effective draws, no divergence."
+        )
+
+    @property
+    def title(self) -> str:
+        return "Convergence"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        retry = f"Sampled a second time with safer settings, as {'; '.join(self.retried_for)}."
+        return (self.verdict, retry) if self.retried else (self.verdict,)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each parameter's R-hat against its effective sample size, with the limits."""
+        ess = self.table[["ess_bulk", "ess_tail"]].min(axis=1)
+        return plot_mixing(ess.to_numpy(), self.table["r_hat"].to_numpy(), MIN_ESS, MAX_R_HAT, ax)
+
+    def _mixing_failures(self) -> list[str]:
+        table, failures = self.table.set_index("parameter"), []
+        if table["r_hat"].isna().any():
+            failures.append("R-hat is undefined, as with a stuck chain")
+        elif table["r_hat"].max() > MAX_R_HAT:
+            failures.append(f"R-hat is {table['r_hat'].max():.3f} for {table['r_hat'].idxmax()}")
+        for kind in ("bulk", "tail"):
+            ess = table[f"ess_{kind}"].fillna(0)
+            if ess.min() < MIN_ESS:
+                failures.append(f"{kind} ESS is {int(ess.min())} for {ess.idxmin()}")
+        return failures
+
+
+def diagnose(
+    posterior: xr.Dataset, sample_stats: xr.Dataset, retried_for: Sequence[str] = ()
+) -> Diagnostics:
+    """Judge the draws of every parameter."""
+    from arviz_stats.base import array_stats
+
+    rows = []
+    with np.errstate(all="ignore"):
+        for name, draws in by_element(posterior).items():
+            # One chain is judged by its two halves.
+            halves = draws if len(draws) > 1 else draws[0, draws.size % 2 :].reshape(2, -1)
+            bulk = array_stats.ess(draws)
+            tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+            rows.append((name, float(array_stats.rhat(halves)), float(bulk), float(tail)))
+    return Diagnostics(
+        pd.DataFrame(rows, columns=["parameter", "r_hat", "ess_bulk", "ess_tail"]),
+        int(sample_stats["diverging"].sum()),
+        int(sample_stats["reached_max_treedepth"].sum()),
+        tuple(retried_for),
+    )

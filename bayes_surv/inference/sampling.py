@@ -1,0 +1,95 @@
+"""Drawing from the posterior with nutpie's No-U-Turn sampler."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.convergence import Diagnostics, diagnose
+from bayes_surv.inference.draws import as_dataset
+from bayes_surv.inference.settings import Settings
+from bayes_surv.inference.targets import compile_target, with_start
+from bayes_surv.model.coordinates import read_coordinates
+from bayes_surv.model.guide import Guide
+
+# nutpie's statistics under the names that ArviZ looks for.
+_STATISTICS = {
+    "diverging": "diverging",
+    "maxdepth_reached": "reached_max_treedepth",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+    "energy": "energy",
+    "logp": "lp",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """The draws of the last attempt, and the verdict on them."""
+
+    posterior: xr.Dataset
+    sample_stats: xr.Dataset
+    diagnostics: Diagnostics
+
+
+def sample(frozen: Frozen, subjects: Subjects, settings: Settings, progress: bool = False) -> Sampled:
+    """Sample the posterior, and retry once with safer settings if the verdict fails."""
+    guide = Guide.of(frozen, subjects)
+    target = compile_target(frozen, subjects, guide, settings.backend)
+    target = with_start(target, lambda seed: np.random.default_rng(seed).uniform(-1, 1, target.n_dim))
+
+    def attempt(settings: Settings, retried_for: tuple[str, ...]) -> Sampled:
+        x, statistics = run_chains(target, settings, progress)
+        scope = read_coordinates(frozen, guide, x.reshape(-1, target.n_dim))
+        posterior = as_dataset(scope.values, scope.axes, settings.chains)
+        sample_stats = xr.Dataset(
+            {name: (("chain", "draw"), value) for name, value in statistics.items()},
+            {axis: posterior[axis] for axis in ("chain", "draw")},
+        )
+        return Sampled(posterior, sample_stats, diagnose(posterior, sample_stats, retried_for))
+
+    first = attempt(settings, ())
+    if first.diagnostics.passed:
+        return first
+    return attempt(settings.safer(not first.diagnostics.mixed), first.diagnostics.failures)
+
+
+def run_chains(target: Any, settings: Settings, progress: bool) -> tuple[Floats, dict[str, Any]]:
+    """Return the (chains, draws, size) coordinates and the sampler's statistics."""
+    import nutpie
+
+    # Left to block, nutpie would swallow Ctrl-C and return the draws that it has so far.
+    sampler = nutpie.sample(
+        target,
+        chains=settings.chains,
+        draws=settings.draws * settings.thin,
+        tune=settings.tune,
+        seed=settings.seed,
+        target_accept=settings.target_accept,
+        maxdepth=settings.max_depth,
+        adaptation="low_rank",
+        progress_bar=progress,
+        return_raw_trace=True,
+        blocking=False,
+    )
+    try:
+        draws, statistics = sampler.wait().get_arrow_trace()
+    except KeyboardInterrupt:
+        sampler.cancel()
+        raise
+
+    def kept(batches: Any, column: str) -> Any:
+        columns = (batch.column(column).slice(settings.tune) for batch in batches)
+        flat = [(c.flatten() if column == "x" else c).to_numpy(zero_copy_only=False) for c in columns]
+        return np.stack(flat).reshape(settings.chains, settings.draws, settings.thin, -1)
+
+    table = {ours: kept(statistics, theirs)[..., 0] for theirs, ours in _STATISTICS.items()}
+    # Trouble in a draw that thinning drops still counts.
+    table = {name: v.any(axis=2) if v.dtype == bool else v[:, :, -1] for name, v in table.items()}
+    return kept(draws, "x")[:, :, -1], table

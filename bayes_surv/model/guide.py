@@ -1,0 +1,65 @@
+"""Crude counts that steer the sampler's coordinates. They never change the posterior."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.subjects import Subjects
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """Event counts, and the counts expected at a frailty of 1.
+
+    Attributes
+    ----------
+    by_stratum : tuple of ndarray
+        Per endpoint, the events in each stratum.
+    observed, expected : ndarray
+        (endpoints, clusters).
+    """
+
+    by_stratum: tuple[Floats, ...]
+    observed: Floats
+    expected: Floats
+
+    @classmethod
+    def of(cls, frozen: Frozen, subjects: Subjects) -> Self:
+        """Count the events of `subjects`."""
+        x, clusters = subjects.covariates, len(frozen.clusters)
+        by_stratum = tuple(
+            np.bincount(stratum, event, max(len(levels), 1))
+            for stratum, event, levels in zip(x.stratum, subjects.event, frozen.strata, strict=True)
+        )
+        observed, expected = np.zeros((2, len(by_stratum), clusters))
+        for k in range(len(by_stratum) if clusters else 0):
+            observed[k] = np.bincount(x.cluster, subjects.event[k], clusters)
+            expected[k] = _expected(subjects, k, observed[k])
+        return cls(by_stratum, observed, expected)
+
+    def shares(self, endpoint: int) -> Floats:
+        """Return each cluster's share of the endpoint's expected events."""
+        expected = self.expected[endpoint] + 1e-9
+        return expected / expected.sum()
+
+    def frailty_counts(self, alpha: float | None) -> tuple[Floats, Floats]:
+        """Return the observed and expected events that speak for each cluster's frailty."""
+        second = 0.5 if alpha is None else np.clip(alpha, 0, 1) ** 2
+        weights = np.array([1.0, second])[: len(self.observed)]
+        return weights @ self.observed, weights @ self.expected
+
+
+def _expected(subjects: Subjects, k: int, observed: Floats) -> Floats:
+    """Sum Breslow's cumulative hazard by cluster, with shrunken cluster effects in the risk sets."""
+    order = np.argsort(subjects.time[k], kind="stable")
+    cluster, event = subjects.covariates.cluster[order], subjects.event[k][order]
+    effect = np.ones(len(observed))
+    for _ in range(4):
+        at_risk = np.cumsum(effect[cluster][::-1])[::-1]
+        expected = np.bincount(cluster, np.cumsum(event / at_risk), len(observed))
+        effect = (observed + 1) / (expected + 1)
+        effect /= effect.mean()
+    return expected

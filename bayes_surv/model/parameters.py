@@ -1,0 +1,148 @@
+"""The model's parameters and priors, declared once for every scope."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayes_surv.components import defaults
+from bayes_surv.components.horseshoe import Horseshoe
+from bayes_surv.components.prior import POSITIVE, Interval, Prior
+from bayes_surv.components.scope import Axes, Scope
+from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.errors import ModelError
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.model.guide import Guide
+from bayes_surv.model.laws import Frailties, Rates
+from bayes_surv.spec.model import Model
+
+# Parameters by their posterior names. With NumPy they may have one leading axis of draws.
+type Values = Mapping[str, Array]
+
+
+def declare(scope: Scope, frozen: Frozen, guide: Guide) -> dict[str, Array]:
+    """Declare every parameter. Return those that the model fixes, by name."""
+    fixed = {name: scope.constant(name, value) for name, value in fixed_values(frozen.model).items()}
+    folds = _declare_frailty(scope, frozen, guide, fixed)
+    for k, endpoint in enumerate(frozen.model.endpoints):
+        encoding, events = frozen.encodings[k], guide.by_stratum[k].sum()
+        _declare_effects(scope, frozen, endpoint.name, encoding, defaults.BETA_SD, events)
+        _declare_baseline(scope, frozen, k, guide.by_stratum[k], folds[k])
+    if frozen.model.dependent and frozen.model.tau is None:
+        _declare_dependence(scope, frozen, guide)
+    return fixed
+
+
+def fixed_values(model: Model) -> dict[str, float]:
+    """Return alpha and tau where the model uses them and fixes them."""
+    fixed = {}
+    if model.joint and model.cluster is not None and model.alpha is not None:
+        fixed["alpha"] = model.alpha
+    if model.dependent and model.tau is not None:
+        # A tau of exactly 0 has no link; this one gives the same likelihood to rounding.
+        fixed["tau"] = max(model.tau, model.copula.tau_range[0] + 1e-14)
+    return fixed
+
+
+def resolve_prior(
+    model: Model, name: str, default: Prior, axes: Axes, domain: Interval
+) -> tuple[Prior, Interval]:
+    """Return a parameter's prior, the user's if given, and the range that it leaves."""
+    prior = model.priors.get(name)
+    if not isinstance(prior, Prior):
+        return default, domain
+    sizes = [len(labels) for labels in axes.values()] or [0]
+    for option, value in prior.parameters.items():
+        if value.ndim and len(value) != sizes[-1]:
+            labels = f", or one for each of {list([*axes.values()][-1])}" if axes else ""
+            raise ModelError(f"The prior for {name} needs a single {option}{labels}.")
+    return prior, prior.support(domain)
+
+
+def baseline_axes(frozen: Frozen, k: int) -> tuple[Axes, Axes]:
+    """Return the stratum axis and the coefficient axis of a baseline, each empty if absent."""
+    endpoint = frozen.model.endpoints[k]
+    strata, labels = frozen.strata[k], endpoint.baseline.labels
+    return (
+        {f"stratum_{endpoint.name}": strata} if strata else {},
+        {f"piece_{endpoint.name}": labels} if labels else {},
+    )
+
+
+def _declare_frailty(scope: Scope, frozen: Frozen, guide: Guide, fixed: Values) -> list[Array]:
+    """Return each endpoint's log mean frailty factor, weighted by its expected events."""
+    model, xp = frozen.model, scope.xp
+    if not frozen.clusters:
+        return [xp.zeros(())] * len(model.endpoints)
+    eta = scope.draw("eta", defaults.ETA, {}, POSITIVE, unit=0.25)
+    observed, expected = guide.frailty_counts(model.alpha)
+    counts = scope.constant("observed", observed), scope.constant("expected", expected)
+    u = scope.block("frailty", Frailties(model.frailty), {"cluster": frozen.clusters}, eta, *counts)
+    factors = [u]
+    if model.joint:
+        alpha = fixed["alpha"] if "alpha" in fixed else scope.draw("alpha", defaults.ALPHA, {})
+        factors.append(xp.exp(alpha[..., None] * xp.log(u)))
+    return [
+        xp.log((factor * scope.constant(f"shares{k}", guide.shares(k))).sum(axis=-1))
+        for k, factor in enumerate(factors)
+    ]
+
+
+def _declare_effects(
+    scope: Scope, frozen: Frozen, owner: str, encoding: Array, sd: float, events: float
+) -> None:
+    if not encoding.terms:
+        return
+    name, axes = f"beta_{owner}", {f"term_{owner}": encoding.terms}
+    scale, prior = np.asarray(encoding.scale), frozen.model.priors.get(name)
+    if isinstance(prior, Horseshoe):
+        prior.declare(scope, name, axes, scale, max(events, 1.0))
+    else:
+        scope.draw(name, Prior("Normal", mu=0, sigma=sd / scale), axes, unit=effect_unit(scale, events))
+
+
+def effect_unit(scale: Floats, events: float) -> Floats:
+    """Return the rough posterior SD of coefficients whose covariates have the SDs `scale`."""
+    return 1 / (scale * np.sqrt(events + 16))
+
+
+def events_per_coefficient(events: Floats, coefficients: int) -> Floats:
+    """Return the rough precision that data and the level's prior give to each log rate."""
+    return (events + 1) / coefficients
+
+
+def _declare_baseline(scope: Scope, frozen: Frozen, k: int, events: Floats, fold: Array) -> None:
+    endpoint, crude = frozen.model.endpoints[k], frozen.crude_rates[k]
+    name, baseline = f"hazard_{endpoint.name}", endpoint.baseline
+    strata, pieces = baseline_axes(frozen, k)
+    offset = baseline.declare_shape(scope, endpoint.name, strata)
+    if isinstance(prior := frozen.model.priors.get(name), Prior):
+        scope.draw(name, prior, {**strata, **pieces}, POSITIVE, unit=crude)
+        return
+    size = len(baseline.labels)
+    roughness = scope.xp.ones(())
+    if size > 1:
+        roughness = scope.draw(f"roughness_{endpoint.name}", defaults.ROUGHNESS, {}, POSITIVE, 0.3)
+    if baseline.shapes and not strata:
+        offset = offset[..., None]
+    centre = scope.constant(f"{name}.centre", np.full(len(events), np.log(crude))) + offset
+    events = scope.constant(f"{name}.events", events_per_coefficient(events, max(size, 1)))
+    law = Rates(len(frozen.strata[k]) or None, size or None)
+    scope.block(name, law, {**strata, **pieces}, centre, roughness, fold, events)
+
+
+def _declare_dependence(scope: Scope, frozen: Frozen, guide: Guide) -> None:
+    copula, xp = frozen.model.copula, scope.xp
+    if isinstance(prior := frozen.model.priors.get("theta"), Prior):
+        theta = scope.draw("theta", prior, {}, copula.theta_range)
+        scope.derive("tau", copula.tau_at(copula.link_at(theta, xp), xp), {})
+    else:
+        low, high = copula.tau_range
+        tau = scope.draw("tau", Prior("Uniform", lower=low, upper=high), {}, copula.tau_range)
+        scope.derive("theta", copula.theta_at(copula.link(tau, xp), xp), {})
+    sd = copula.link_scale * defaults.dependence_sd(len(frozen.dependence.terms))
+    _declare_effects(scope, frozen, "dependence", frozen.dependence, sd, dependence_events(guide))
+
+
+def dependence_events(guide: Guide) -> float:
+    """Return the rough precision that the data give to an effect on the link of tau."""
+    return min(events.sum() for events in guide.by_stratum) / 4
