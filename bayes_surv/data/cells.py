@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayes_surv.core.arrays import Ints
 from bayes_surv.core.errors import DataError
@@ -64,11 +66,13 @@ def type_columns(
         The columns in which a number that can be read two ways is refused, not just noted.
     """
     typed = {} if stored is None else {name: stored[name].notna() for name in text}
-    found = {
-        name: _spellings(text[name].mask(typed[name], "") if typed else text[name]) for name in text
-    }
-    numeric = {name: spellings for name, spellings in found.items() if spellings is not None}
-    marks = {name: spellings.marks for name, spellings in numeric.items()}
+    numeric, marks = {}, {}
+    for name, cells in text.items():
+        written = cells.mask(typed[name], "") if typed else cells
+        if (plain := _marks_if_plain(written)) is not None:
+            marks[name] = plain
+        elif (found := _spellings(written)) is not None:
+            numeric[name], marks[name] = found, found.marks
     proven = set().union(*marks.values())
 
     columns, notes = {}, []
@@ -90,6 +94,21 @@ def type_columns(
         moments = None if stored is None else _moments(stored[name], cells)
         columns[name] = _numbers_or_text(cells) if moments is None else moments
     return pd.DataFrame(columns), notes
+
+
+def _marks_if_plain(column: pd.Series) -> set[str] | None:
+    """Return the marks of a column of plain numbers that needs no settling, as most are."""
+    cells = pa.array(column)
+    if not _all_match(cells, f"(?:{_PLAIN})?"):
+        return None
+    if _all_match(cells, "[^.]*"):
+        return set()
+    return None if _all_match(cells, r"[^.]*|[+-]?[1-9][0-9]{0,2}\.[0-9]{3}") else {"."}
+
+
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    # Arrow itself, since what pandas adds to each call decides the time for a wide table.
+    return pc.all(pc.match_substring_regex(cells, f"^(?:{pattern})$"), min_count=0).as_py()
 
 
 def _spellings(column: pd.Series) -> _Spellings | None:
@@ -155,18 +174,19 @@ def _moments(stored: pd.Series, cells: pd.Series) -> pd.Series | None:
 
 def _numbers_or_text(column: pd.Series) -> pd.Series:
     """Convert a column to numbers if every cell is one and different cells stay different."""
-    column = column.mask(column == "")
-    codes, distinct = pd.factorize(column)
+    cells = pa.array(column)
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
     # Leading zeros, and more digits than a float holds, mark identifiers.
-    if not distinct.str.fullmatch(_PLAIN).all() or distinct.str.match("0[0-9]|[0-9]{16,}$").any():
-        return column
-    values = distinct.astype("float64[pyarrow]").to_numpy(np.float64)
-    count = len(pd.unique(values))
-    if count < len(values):
-        # 1 and 1.0 are one label, and so are 0.0 and -0.0; 1.1 and 1.10 may be two.
-        labels = distinct.str.replace(r"\.0*$", "", regex=True).str.replace("^-0$", "0", regex=True)
-        if count < labels.nunique():
-            return column
-    whole = codes.min() >= 0 and distinct.str.fullmatch("[+-]?[0-9]{1,15}").all()
-    numbers = np.append(values, np.nan)[codes]
-    return pd.Series(numbers.astype(np.int64) if whole else numbers, column.index)
+    identifiers = pc.any(pc.match_substring_regex(cells, "^0[0-9]|^[0-9]{16,}$")).as_py()
+    if identifiers or not _all_match(cells, _PLAIN):
+        return column.mask(column == "")
+    numbers = cells.cast(pa.float64())
+    # 1 and 1.0 are one label, and so are 0.0 and -0.0; 1.1 and 1.10 may be two.
+    count, distinct = len(pc.unique(numbers)), pc.unique(cells)
+    if count < len(distinct):
+        labels = pc.unique(pc.replace_substring_regex(distinct, r"\.0*$", ""))
+        if count < len(labels):
+            return column.mask(column == "")
+    whole = not cells.null_count and _all_match(distinct, "[+-]?[0-9]{1,15}")
+    values = numbers.to_numpy(zero_copy_only=False)
+    return pd.Series(values.astype(np.int64 if whole else np.float64), column.index)

@@ -12,6 +12,7 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayes_surv.core.errors import DataError
 from bayes_surv.data.grid import HEAD_ROWS, Grid, check_size, count_values, count_wanted, tidy
@@ -46,11 +47,13 @@ def read_grid(
     check_size(len(rows), width)
     index = pd.RangeIndex(1, len(rows) + 1)
     usual = int(np.bincount(fields, minlength=1).argmax())
+    multiline = pc.any(pc.match_substring(rows.flatten(), "\n")).as_py()
     columns = {}
     for position in range(width):
         cells = rows.values.take(pa.array(offsets[:-1] + position, mask=fields <= position))
         column = pd.Series(cells.fill_null(""), index=index, dtype="str")
-        _check_swallowed_rows(column, separator, usual)
+        if multiline and usual > 1:
+            _check_swallowed_rows(column, separator, usual)
         columns[position] = tidy(column)
     return Grid(pd.DataFrame(columns), fields=pd.Series(fields, index), separator=separator)
 
@@ -114,8 +117,6 @@ def _find_separator(head: str, wanted: Sequence[str]) -> str:
 
 def _check_swallowed_rows(column: pd.Series, separator: str, width: int) -> None:
     """Refuse a cell that holds whole rows, as two stray quotes in one column make."""
-    if width < 2:
-        return
     broken = column[column.str.contains("\n", regex=False)]
     for row, cell in broken.items():
         pieces = cell.replace("\n", separator).split(separator)

@@ -56,8 +56,10 @@ def tidy(text: pd.Series) -> pd.Series:
         return text.str.strip()
     # Terminal colours, control characters, zero-width spaces and stray byte-order marks.
     unseen = "\x1b\\[[0-9;]*m|[\\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\ufeff]"
-    text = text.str.replace(unseen, "", regex=True).str.normalize("NFC")
-    return text.str.replace("[\t\r\n\u00a0\u2009\u202f]+", " ", regex=True).str.strip()
+    codes, cells = pd.factorize(text)
+    cells = cells.str.replace(unseen, "", regex=True).str.normalize("NFC")
+    cells = cells.str.replace("[\t\r\n\u00a0\u2009\u202f]+", " ", regex=True).str.strip()
+    return pd.Series(cells.take(codes), text.index)
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -76,7 +78,8 @@ def name_key(name: str) -> str:
 
 def count_wanted(row: Sequence[str], wanted: Sequence[str]) -> int:
     """Return how many of the `wanted` names stand in `row`, however they are spelled."""
-    return len({name_key(cell) for cell in row} & {name_key(name) for name in wanted} - {""})
+    keys = {name_key(name) for name in wanted} - {""}
+    return len(keys & {name_key(cell) for cell in row}) if keys else 0
 
 
 def count_values(row: Sequence[str]) -> int:
@@ -115,10 +118,13 @@ def extract(grid: Grid, header: int) -> tuple[pd.DataFrame, dict[int, str], list
     if count_values(names) == sum(map(bool, names)):
         raise DataError(f"Row {header} holds no column names. Put a row of names above the data.")
     body = grid.text.loc[header + 1 :]
-    filled = (body != "").sum(axis=1)
-    body = body[filled > 0]
+    body = body[(body != "").any(axis=1)]
 
     notes = []
+    above = grid.text.loc[: header - 1].tail(HEAD_ROWS)
+    above = above[(above != "").sum(axis=1) >= max(sum(map(bool, names)), 3)]
+    if rows := [number for number, row in above.iterrows() if count_values(row.tolist())]:
+        notes.append(f"Took row {header} as the header, and left out {list_rows(rows)} above it.")
     for kind, find in (
         ("a repeat of the header", _repeated_headers),
         ("a note", _remarks),
@@ -143,6 +149,8 @@ def extract(grid: Grid, header: int) -> tuple[pd.DataFrame, dict[int, str], list
 def _repeated_headers(body: pd.DataFrame, names: list[str]) -> list[int]:
     for position, name in enumerate(names):
         body = body[body[position] == name]
+        if body.empty:
+            break
     return body.index.tolist()
 
 
@@ -151,9 +159,11 @@ def _remarks(body: pd.DataFrame, names: list[str]) -> list[int]:
     width = sum(map(bool, names))
     if width < 2:
         return []
-    # An identifier may start with "#", but then the row holds data as well.
-    marked = body[body[0].str.startswith(("#", "```"))]
-    rows = set(marked.index[(marked.iloc[:, 1:] == "").all(axis=1) | marked[0].str.match(r"# \D")])
+    rows = set()
+    if (marked := body[0].str.startswith(("#", "```"))).any():
+        # An identifier may start with "#", but then the row holds data as well.
+        alone = (body[marked].iloc[:, 1:] == "").all(axis=1)
+        rows = set(alone.index[alone | body[0][marked].str.match(r"# \D")])
     for number, row in body.tail(_FOOTER_ROWS)[::-1].iterrows():
         cells = [cell for cell in row if cell]
         phrase = " " in cells[0] and not count_values(cells) and len(cells) <= (width - 1) / 2
@@ -167,8 +177,8 @@ def _remarks(body: pd.DataFrame, names: list[str]) -> list[int]:
 
 def _units(body: pd.DataFrame, names: list[str]) -> list[int]:
     """Find a first row that has a word or a sign above each column of numbers or dates."""
-    first, rest = body.iloc[0], body.iloc[1:HEAD_ROWS]
-    measured = np.array([count_values(rest[i]) > (rest[i] != "").sum() / 2 for i in body])
+    first, rest = body.iloc[0], body.iloc[1:30].to_numpy().T.tolist()
+    measured = np.array([count_values(cells) > sum(map(bool, cells)) / 2 for cells in rest])
     above = first[measured & (first != "")]
     if above.empty or not all(_UNIT.fullmatch(cell) for cell in above):
         return []
@@ -176,7 +186,7 @@ def _units(body: pd.DataFrame, names: list[str]) -> list[int]:
     # identifier, or labels that other subjects have too.
     labels = first[~measured & (first != "")]
     blank = above.str.lower().isin(MISSING).all() and (len(labels) or "-" not in set(above))
-    shared = any(label in set(rest[position]) for position, label in labels.items())
+    shared = any(label in rest[position] for position, label in labels.items())
     return [] if blank or shared else [body.index[0]]
 
 
@@ -193,12 +203,11 @@ def _summaries(body: pd.DataFrame, names: list[str]) -> list[int]:
     above = body.iloc[: -max(count, 1)]
     if len(above) < (2 if count else 5):
         return []
-    full = (above != "").all()
     rows = []
     for number, row in body.iloc[len(above) :].iterrows():
         lead = row.index[row != ""][0]
         word = bool(count) and not (above[lead] == row[lead]).any()
-        gap = bool((full & (row == "")).any())
+        gap = any((above[position] != "").all() for position in row.index[row == ""])
         if (word and gap) or ((word or gap) and _adds_up(row, above)):
             rows.append(number)
     return rows

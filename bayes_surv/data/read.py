@@ -79,6 +79,8 @@ def read_table(
     suffix = file.suffix.lower()
     notes: list[str] = []
     try:
+        if file.is_file() and not file.stat().st_size:
+            raise DataError("It is empty.")
         if suffix in formats.ARROW:
             table = _numbered(formats.read_arrow(file), wanted)
         elif suffix in formats.STATISTICAL:

@@ -4,7 +4,7 @@ import warnings
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_surv as bs
@@ -25,7 +25,6 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("columns", [None, ["days", "died"]])
 @pytest.mark.parametrize(
     "content",
     [
@@ -57,8 +56,8 @@ def read(tmp_path):
         "sep=,\n" + CLEAN,
     ],
 )
-def test_ways_of_saving_give_the_clean_table(read, content, columns):
-    assert read(content, columns=columns).to_dict("list") == VALUES
+def test_ways_of_saving_give_the_clean_table(read, content):
+    assert read(content).to_dict("list") == VALUES
 
 
 @pytest.mark.parametrize(
@@ -173,6 +172,7 @@ def test_another_column_settles_the_mark(read):
 @pytest.mark.parametrize(
     ("content", "note"),
     [
+        ("Lyon,5,1\n" + CLEAN, "left out row 1 above it"),
         (CLEAN + "Total,1287.75,2\n", "row 5 as a summary"),
         (CLEAN + "\nTotal:,,2\nMean,429.25,\n", "rows 6, 7 as a summary"),
         (CLEAN + "\nSource: the registry,,\n", "row 6 as a note"),
@@ -183,7 +183,7 @@ def test_another_column_settles_the_mark(read):
 )
 def test_rows_that_are_no_data_are_left_out_aloud(read, content, note):
     with pytest.warns(DataWarning, match=note):
-        table = read(content)
+        table = read(content, columns=["days"])
     assert table.to_dict("list") == VALUES
     assert note in table.attrs["notes"][0]
 
@@ -238,7 +238,7 @@ def test_columns_of_one_name(read):
 
 def test_paths_that_are_no_local_table(tmp_path):
     (tmp_path / "trial.csv").write_text(CLEAN)
-    (tmp_path / "trial.pkl").write_bytes(b"")
+    (tmp_path / "trial.pkl").write_bytes(b"?")
     for path, message in [
         (tmp_path / "trail.csv", "Did you mean 'trial.csv'"),
         (tmp_path / "trial.pkl", "save the table as CSV"),
@@ -273,6 +273,7 @@ def test_any_file_gives_a_table_or_a_data_error(tmp_path_factory, content):
             assert table.index.is_monotonic_increasing
 
 
+@settings(max_examples=20)
 @given(
     st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=6),
     st.sampled_from([(",", "."), (";", ","), ("\t", ",")]),

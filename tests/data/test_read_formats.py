@@ -62,7 +62,7 @@ def test_a_damaged_file_is_a_data_error(tmp_path, suffix):
 )
 def test_a_missing_extra_says_how_to_install_it(tmp_path, monkeypatch, suffix, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    (tmp_path / f"table.{suffix}").touch()
+    (tmp_path / f"table.{suffix}").write_text("?")
     with pytest.raises(bs.DataError, match=rf"pip install .bayes-surv\[{extra}\]"):
         bs.read_table(tmp_path / f"table.{suffix}")
 
