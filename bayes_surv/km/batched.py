@@ -61,14 +61,16 @@ def _block(time: Floats, event: Bools, entry: Floats | None, grid: Floats) -> Fl
         if entry is None:
             (merged,) = merge_near_ties(time[row])
         else:
-            merged, entry[row] = merge_near_ties(time[row], entry[row])
+            merged, entered = merge_near_ties(time[row], entry[row])
+            # Among millions of draws, some exit by chance within the tolerance of their entry.
+            entry[row] = np.minimum(entered, np.nextafter(merged, 0))
         exits[row], happened[row] = sort_exits(merged, event[row])
 
     # Tied events may leave one at a time: (1 - 1/n) (1 - 1/(n - 1)) ... is 1 - d/n.
     at_risk = np.arange(time.shape[1], 0.0, -1)
     if entry is not None:
         waiting = np.array([*map(still_to_enter, entry, exits)])
-        at_risk = np.maximum(at_risk - waiting, 1)
+        at_risk = at_risk - waiting
     curves = np.ones((len(time), time.shape[1] + 1))
     np.cumprod(1 - happened * (1 / at_risk), axis=1, out=curves[:, 1:])
     steps = np.array([row.searchsorted(grid, "right") for row in exits])

@@ -126,12 +126,14 @@ def _estimate(risk: RiskTable, either: RiskTable, theta: float) -> tuple[Floats,
     own = risk.hazard
     with np.errstate(divide="ignore", invalid="ignore"):
         fall = -np.log1p(-own)
-        # Once the risk set has emptied, later entrants restart P from a tiny value, not from 0.
-        power = theta * _shifted(np.cumsum(-np.log(np.maximum(1 - either.hazard, 1e-300))), 0)
+        before = _shifted(either.survival, 1)
+        power = -theta * np.log(np.where(before > 0, before, 1))
         step = power + theta * fall + np.log(-np.expm1(-theta * fall))
         total = np.logaddexp(0, _running(step))
         survival = np.exp(-total / theta) if theta else risk.survival
-        survival = np.where(risk.survival == 0, 0, survival)
+        # Under late entry an event can come after P has reached 0, which makes its term infinite.
+        infinite = (own == 1) | ((before == 0) & (own > 0) & (theta > 0))
+        survival = np.where(np.logical_or.accumulate(infinite), 0, survival)
 
         # The delta method, over each time's multinomial counts. With G the sum in S^-theta and
         # D = G(t) - G(s), time s adds a^2 Var(own) + 2 a D own / n + D^2 greenwood(either).

@@ -183,7 +183,7 @@ class Curves(Result):
 
     @cached_property
     def _few_marks(self) -> bool:
-        return sum(np.count_nonzero(curve.risk.censored) for curve in self.curves) <= 600
+        return sum(int(np.count_nonzero(curve.risk.censored)) for curve in self.curves) <= 600
 
     def _steps(self, curve: Curve, censoring: bool | None = False) -> figures.Steps:
         """Return a curve from time 0 on, with marks by default where they can be told apart."""

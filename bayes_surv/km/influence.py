@@ -44,13 +44,17 @@ def covariance(risk: RiskTable, one: Influence, other: Influence, robust: bool) 
     final = (one.jump + u_entry - u[last]) * (other.jump + v_entry - v[last])
 
     def followed(values: Floats) -> Floats:
-        return sum_at_risk(first, last, values, rows)
+        # Summed from the start, so that subjects who enter later leave no rounding error.
+        return np.cumsum(np.bincount(first, values, rows) - np.bincount(last, values, rows))
 
-    total = np.cumsum(np.bincount(last, mass * final, rows)) + u * v * followed(mass)
+    total = np.cumsum(np.bincount(last, mass * final, rows))
+    total += u * v * sum_at_risk(first, last, mass, rows)
     if risk.sample.entry is not None:
         total += followed(mass * u_entry * v_entry)
         total -= u * followed(mass * v_entry) + v * followed(mass * u_entry)
-    return total
+    # A true 0 comes out as rounding error, which a square root would blow up to 1e-8.
+    size = np.cumsum(np.bincount(last, mass * np.abs(one.jump * other.jump), rows))
+    return np.where(np.abs(total) > 1e-13 * size, total, 0)
 
 
 def variance(risk: RiskTable, slope: Floats, robust: bool) -> Floats:

@@ -44,8 +44,13 @@ class Limits:
                 lower, upper = p / factor, np.minimum(p * factor, 1)
             else:
                 log = np.log(p)
-                factor = np.exp(-margin / (p * log))
-                lower, upper = np.exp(log * factor), np.exp(log / factor)
-        certain = std_error == 0
+                # In place: with a million rows, each new array costs more than its arithmetic.
+                margin /= p
+                margin /= log
+                factor = np.exp(margin, out=margin)
+                lower, upper = log / factor, np.multiply(log, factor, out=log)
+                np.exp(lower, out=lower)
+                np.exp(upper, out=upper)
+        certain = (std_error == 0) | (p == 1)
         lower[certain] = upper[certain] = p[certain]
         return lower, upper

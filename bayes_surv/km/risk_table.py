@@ -6,7 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.times import TIE_TOLERANCE, merge_near_ties
 from bayes_surv.km.sample import Sample
+
+# This many values stay in the processor's cache.
+_BLOCK = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ class RiskTable:
     @cached_property
     def exit_row(self) -> Ints:
         """For each subject, the last row at which the subject is at risk."""
-        return np.searchsorted(self.time, self.sample.time)
+        return np.searchsorted(self.time, self.sample.time, "right") - 1
 
     @cached_property
     def entry_row(self) -> Ints:
@@ -60,11 +64,8 @@ def risk_table(sample: Sample) -> RiskTable:
     """Tabulate a sample, ignoring its groups, in O(n log n) time and O(n) memory."""
     if sample.weight is not None:
         return _weighted(sample, sample.weight)
-    time, event = sort_exits(sample.time, sample.event)
-    first = np.flatnonzero(np.r_[True, time[1:] != time[:-1]])
-    events = np.add.reduceat(event, first, dtype=np.intp)
-    censored = np.diff(first, append=len(time)) - events
-    time, at_risk = time[first], len(time) - first
+    time, events, censored = _count_whole(sample) or _count_sorted(sample)
+    at_risk = np.cumsum((events + censored)[::-1])[::-1]
     if sample.entry is not None:
         at_risk -= still_to_enter(sample.entry, time)
     return RiskTable(sample, time, at_risk, events, censored)
@@ -102,7 +103,42 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> Floats:
 
 def just_after[T: (float, Floats)](times: T) -> T:
     """Nudge `times` up past rounding error, so that asking at 0.3 finds a step at 0.1 + 0.2."""
-    return times * (1 + 1e-14)
+    return times * (1 + 1e-13)
+
+
+def _count_whole(sample: Sample) -> tuple[Floats, Ints, Ints] | None:
+    """Tally small whole times, such as days, without sorting; return None for any others."""
+    if len(sample.time) < _BLOCK or (longest := sample.time.max()) >= _BLOCK:
+        return None
+    tally = np.zeros(2 * int(longest) + 2, np.intp)
+    for start in range(0, len(sample.time), _BLOCK):
+        time, event = sample.time[start : start + _BLOCK], sample.event[start : start + _BLOCK]
+        whole = time.astype(np.intp)
+        if (whole != time).any():
+            return None
+        whole += whole
+        whole += event
+        tally += np.bincount(whole, minlength=len(tally))
+    censored, events = tally[::2], tally[1::2]
+    seen = np.flatnonzero(censored + events)
+    return seen.astype(float), events[seen], censored[seen]
+
+
+def _count_sorted(sample: Sample) -> tuple[Floats, Ints, Ints]:
+    time, event = sort_exits(sample.time, sample.event)
+    first = np.flatnonzero(np.r_[True, time[1:] != time[:-1]])
+    first = first[_starts_a_tie(time[first])]
+    events = np.add.reduceat(event, first, dtype=np.intp)
+    return time[first], events, np.diff(first, append=len(time)) - events
+
+
+def _starts_a_tie(times: Floats) -> Bools:
+    """Tell which of the sorted, distinct `times` are no near tie of an earlier one."""
+    near = np.diff(times) <= TIE_TOLERANCE * times[1:]
+    suspects = np.flatnonzero(np.r_[near, False] | np.r_[False, near])
+    starts = np.ones(len(times), bool)
+    starts[suspects] = merge_near_ties(times[suspects])[0] == times[suspects]
+    return starts
 
 
 def _entry_rows(times: Floats, sample: Sample) -> Ints:
@@ -112,7 +148,7 @@ def _entry_rows(times: Floats, sample: Sample) -> Ints:
 
 
 def _weighted(sample: Sample, weight: Floats) -> RiskTable:
-    time, row = np.unique(sample.time, return_inverse=True)
+    time, row = np.unique(sample.time + 0.0, return_inverse=True)
     events = np.bincount(row, weight * sample.event)
     censored = np.bincount(row, weight * ~sample.event)
     # Counting those who outlast each time apart makes the hazard exactly 1 where nobody does.

@@ -1,6 +1,6 @@
 """Check what a user passes to an estimator, and hold it as arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from bayes_surv.core.times import check_entry, merge_near_ties, read_times, show
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Checked follow-up, one element a subject, with near ties merged.
+    """Checked follow-up, one element a subject.
 
     Attributes
     ----------
@@ -69,9 +69,10 @@ class Reader:
 
     def __init__(self, time: Any, **others: Any) -> None:
         self.columns = aligned(time=time, **others)
-        if self.column("time").empty:
-            raise DataError("The data have no rows. Pass at least one subject.")
-        self.problems = Problems(self.columns["time"].index)
+        self.problems = Problems(self.column("time").index)
+        # pandas has copied any other kind of input, so only these can change under a result.
+        given = {"time": time, **others}
+        self._borrowed = {name for name in given if isinstance(given[name], pd.Series | pd.Index)}
 
     def column(self, name: str) -> pd.Series:
         """Return a column that the estimator cannot do without."""
@@ -81,13 +82,21 @@ class Reader:
 
     def events(self, value: object, name: str = "event") -> Bools:
         """Return the column `name` as event indicators; see `read_events`."""
-        return read_events(self.column(name), self.problems, value)
+        series = self.column(name)
+        codes = series.to_numpy() if isinstance(series.dtype, np.dtype) else None
+        if value is None and codes is not None and codes.dtype.kind in "biuf":
+            # A column of 0 and 1 reads as its two codes do, which saves hashing every row.
+            ones, probe = codes == codes.dtype.type(1), Problems(pd.RangeIndex(2))
+            read_events(pd.Series([0, 1], name=series.name), probe)
+            if not probe and np.count_nonzero(codes) == np.count_nonzero(ones):
+                return ones
+        return read_events(series, self.problems, value)
 
     def sample(self, event: Bools, time_unit: str | None) -> Sample:
         """Read the shared columns, and raise a `DataError` if any column had a problem."""
         columns, problems = self.columns, self.problems
         unit = shown_unit(columns["time"], time_unit)
-        time, entry = read_times(columns["time"], problems, unit), None
+        time, entry = self._times("time", unit), None
         if "entry" in columns:
             if shown_unit(columns["entry"]) and not unit:
                 problems.add_column(
@@ -95,9 +104,10 @@ class Reader:
                     "timedeltas, while the times are plain numbers",
                     "State the unit of the times with `time_unit`.",
                 )
-            time, entry = merge_near_ties(time, read_times(columns["entry"], problems, unit))
+            time, entry = merge_near_ties(time, self._times("entry", unit))
             check_entry(entry, time, problems, columns["entry"].name)
-        else:
+        elif columns.keys() - {"time", "event"}:
+            # For one plain curve the risk table does this, on times that it has sorted anyway.
             (time,) = merge_near_ties(time)
         group = read_labels(columns["by"], problems) if "by" in columns else None
         sample = Sample(time, event, entry, None, group, unit)
@@ -113,6 +123,15 @@ class Reader:
             name = self.columns["weights"].name
             self.problems.add(name, sample.weight % 1 != 0, "a fractional weight", way_out)
             self.problems.refuse()
+
+    def _times(self, name: str, unit: str | None) -> Floats:
+        series = self.columns[name]
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
+            # Two passes show that there is no problem to look for, row by row.
+            values = series.to_numpy()
+            if values.min() >= 0 and values.max() < np.inf:
+                return values.astype(np.float64, copy=name in self._borrowed)
+        return read_times(series, self.problems, unit)
 
     def _weights(self, group: pd.Categorical | None) -> Floats:
         name = self.columns["weights"].name
@@ -130,7 +149,10 @@ class Reader:
 
 def read_moments(values: Any, name: str, unit: str | None) -> Floats:
     """Return one or several times at which a result is asked for, as a checked array."""
-    series = aligned(**{name: values if np.iterable(values) else [values]})[name]
+    values = values if np.iterable(values) else [values]
+    if isinstance(values, Sized) and not len(values):
+        return np.empty(0)
+    series = aligned(**{name: values})[name]
     problems = Problems(series.index)
     if shown_unit(series) and not unit:
         raise DataError(f"`{name}` holds timedeltas, but the curve has no unit: pass `time_unit`.")

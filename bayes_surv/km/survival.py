@@ -56,8 +56,9 @@ class SurvivalCurves(Curves):
             time, lower, upper = (
                 "not reached" if np.isnan(t) else f"{t:.6g}" for t in _quantile(curve, 0.5)
             )
+            interval = f" ({self.limits} interval {lower} to {upper})" * (lower != "not reached")
             name = "Median" if curve.group is None else f"Median of {curve.group}"
-            medians.append(f"{name}: {time} ({self.limits} interval {lower} to {upper}).")
+            medians.append(f"{name}: {time}{interval}.")
         more = ["`.summary()` has the medians of all groups."] * (len(self.curves) > FEW)
         return [*super().notes, *medians, *more]
 

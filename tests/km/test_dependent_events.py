@@ -39,6 +39,15 @@ def test_a_single_cause_that_takes_everyone_ends_without_error():
     assert last[["incidence", "std_error", "lower"]].tolist() == approx([1, 0, 1], abs=1e-12)
 
 
+def test_an_incidence_that_cannot_vary_has_no_error():
+    time, cause = [3, *[0] * 8, 1, 1, 1, 4, 4, 4], [1, *[0] * 7, 1, 0, 0, 2, 0, 0, 0]
+    for seed in range(10):
+        order = np.random.default_rng(seed).permutation(15)
+        columns = np.array([time, cause, [0] * 12 + [1, 1, 3]])[:, order]
+        table = bs.aalen_johansen(*columns[:2], entry=columns[2]).table
+        assert table.query("cause == '2' and time == 0")["std_error"].item() == 0
+
+
 @pytest.mark.parametrize(
     ("cause", "options", "message"),
     [
@@ -63,6 +72,11 @@ def test_copula_graphic_by_hand():
     # theta is 1, so 1/S = 1 + (4/3 - 1) after the first event, and + (4 - 2) after the second.
     table = bs.copula_graphic([1, 2, 3, 4], [1, 0, 1, 0], tau=1 / 3).table
     assert table["survival"].tolist() == approx([3 / 4, 3 / 4, 3 / 10, 3 / 10])
+
+
+def test_copula_graphic_after_the_risk_set_has_emptied():
+    table = bs.copula_graphic([1, 6, 7, 8], [0, 0, 1, 0], entry=[0, 5, 5, 5], tau=0.5).table
+    assert table["survival"].tolist() == [1, 1, 0, 0]
 
 
 def test_a_death_after_follow_up_stopped_is_independent_censoring():

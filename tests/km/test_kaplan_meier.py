@@ -108,6 +108,14 @@ def test_a_gap_in_the_risk_set_is_pointed_out():
     assert "Nobody is at risk just after time 2" in repr(km)
 
 
+@pytest.mark.parametrize("kind", [np.array, pd.Series])
+def test_a_result_is_safe_from_later_changes_to_its_input(kind):
+    time = kind([1.0, 2.0, 3.0])
+    km = bs.kaplan_meier(time, [1, 0, 1])
+    time[:] = 0
+    assert km.at(2)["at_risk"].item() == 2
+
+
 def test_groups_are_separate_curves():
     km = bs.kaplan_meier([3, 1, 2, 4, 5], [1, 1, 1, 0, 0], by=["b", "a", "a", "b", "b"])
     assert list(km.table) == ["group", *COLUMNS.split()]

@@ -69,6 +69,28 @@ def test_kaplan_meier_follows_its_definition(t):
         assert (row.at_risk, row.survival) == (at_risk.sum(), pytest.approx(survival))
 
 
+@pytest.mark.parametrize("last", [7, 7.5])
+def test_long_columns_of_whole_days_give_the_table_of_their_counts(last):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"time": 3.0 * rng.integers(50, size=70_000)})
+    rows["event"] = rng.integers(2, size=len(rows))
+    rows.loc[len(rows) - 1, "time"] = last
+    counts = rows.value_counts().reset_index()
+    assert_same(
+        bs.kaplan_meier(rows["time"], rows["event"]).table,
+        bs.kaplan_meier(counts["time"], counts["event"], weights=counts["count"]).table,
+    )
+
+
+@given(tables(), st.randoms())
+def test_rounding_error_changes_nothing_in_a_plain_curve(t, random):
+    noisy = t["time"] * [1 + random.choice([0, 1e-15, -1e-14]) for _ in t.index]
+    for function in (bs.kaplan_meier, bs.nelson_aalen):
+        one, other = (function(time, t["event"], robust=True) for time in (t["time"], noisy))
+        assert_same(one.table, other.table)
+        assert_same(one.at(range(7), extend=True), other.at(range(7), extend=True))
+
+
 @given(tables())
 def test_incidences_and_survival_sum_to_one(t):
     options = {"entry": t["entry"], "weights": t["weight"] / 7}
@@ -101,6 +123,10 @@ def test_batched_equals_one_at_a_time(t, late):
         for pair in zip(time, event, strict=True)
     ]
     assert_allclose(bs.batched_kaplan_meier(time, event, grid, entry), singly, atol=1e-13)
+
+
+def test_batched_counts_an_exit_just_after_its_own_entry():
+    assert bs.batched_kaplan_meier([[1 + 1e-10, 2]], [[1, 0]], [1.5], entry=[1, 0]) == 0.5
 
 
 def test_batched_keeps_leading_axes_across_blocks():
