@@ -29,12 +29,14 @@ _FIGURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
 # The library's messages name its keywords. These are the options that stand for them.
 _AS_OPTIONS = {
     "event_value": "--event-value",
-    "composite": "--composite or --no-composite",
-    "layout": "--layout",
-    "tau": "--tau",
     "as_of": "--as-of",
     "observed_from": "--observed-from",
     "bs.from_dates": "--start and --as-of, with the event's date as --event",
+}
+_MODEL_OPTIONS = {
+    "composite": "--composite or --no-composite",
+    "layout": "--layout",
+    "tau": "--tau",
 }
 
 
@@ -148,7 +150,7 @@ def km(
         header=header,
         sheet=sheet,
     )
-    with _naming_options():
+    with _naming_options(_AS_OPTIONS):
         if start:
             ends = {"km": event} | _given(km_end=ended_by)
             table = bs.from_dates(table, start=start, events=ends, unit=unit or "days", **dates)
@@ -250,11 +252,11 @@ def audit(
         entry = "entry" if observed_from else None
     endpoints = _endpoints(names, time or [], event, event_value, formula or "1", composite)
     models = {"": bs.Model(*endpoints, entry=entry, time_unit=None if start else unit, **options)}
-    with _naming_options():
+    with _naming_options(_AS_OPTIONS | _MODEL_OPTIONS):
         table = load_data(Analysis.model_construct(data=source, models=models))
         (found,) = _print_audits(models, table, csv)
     if not found.passed:
-        _name_options("\n".join(found.messages))
+        _name_options("\n".join(found.messages), _AS_OPTIONS | _MODEL_OPTIONS)
         raise typer.Exit(1)
 
 
@@ -339,18 +341,18 @@ def _save_figure(result: Any, path: Path) -> None:
 
 
 @contextmanager
-def _naming_options() -> Iterator[None]:
+def _naming_options(options: dict[str, str]) -> Iterator[None]:
     """Add to an error the command-line option for each keyword that it names."""
     try:
         yield
     except (DataError, ModelError) as error:
         _tell("Error", "red", error)
-        _name_options(str(error))
+        _name_options(str(error), options)
         raise typer.Exit(1) from error
 
 
-def _name_options(message: str) -> None:
-    for keyword, flag in _AS_OPTIONS.items():
+def _name_options(message: str, options: dict[str, str]) -> None:
+    for keyword, flag in options.items():
         if re.search(rf"`{keyword}\b|\b{keyword}=", message):
             _tell("Note", "yellow", f"Here `{keyword}` is {flag}.")
 

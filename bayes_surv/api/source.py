@@ -29,7 +29,9 @@ def load_data(analysis: Analysis, file: str | PathLike[str] | None = None) -> pd
     else:
         raise ModelError("The analysis names no data. Give `file` under [data], or pass --data.")
     if data.dates:
-        return from_dates(table, **dict(data.dates, layout=analysis.layout))
+        return from_dates(
+            table, **data.dates.model_dump(exclude={"layout"}), layout=analysis.layout
+        )
     if data.long:
         return from_long(table, **dict(data.long))
     if data.adtte:

@@ -226,7 +226,13 @@ def _model(table: Any, info: ValidationInfo) -> Model:
         table = table | {"endpoints": [_with_columns(endpoint, data) for endpoint in endpoints]}
         if data.dates and data.dates.observed_from is not None:
             table = {"entry": "entry"} | table
-    return Model.from_dict(table)
+    model = Model.from_dict(table)
+    if data.dates and model.time_unit and unit_name(model.time_unit) != data.dates.unit:
+        raise ModelError(
+            f"`time_unit` is {model.time_unit!r}, but [data.dates] makes times in "
+            f"{data.dates.unit}. Set `unit` there."
+        )
+    return model
 
 
 def _with_columns(endpoint: Any, data: Data) -> Any:

@@ -138,6 +138,11 @@ def test_late_observation_is_never_ignored(read):
     assert read(late + 'entry_scheme = "alive"').models["main"].entry == "entry"
 
 
+def test_times_from_dates_cannot_be_mislabelled(read):
+    with pytest.raises(bs.ModelError, match="makes times in days"):
+        read(DATED + 'time_unit = "years"')
+
+
 def test_a_mistake_in_dates_is_reported_once(read):
     with pytest.raises(bs.ModelError, match=r"^\S+ The key `data.dates.as_of` is required.$"):
         read(DATED.replace("as_of = 2021-01-21", ""))
