@@ -300,6 +300,12 @@ def _print_audits(
         if len(audits) > 1:
             problems = problems.rename_axis(["model", None]).reset_index("model")
         write_csv(problems, csv)
+    for found in audits.values():
+        if not found.passed:
+            # Under a long table, or with the output sent to a file, the verdict would be missed.
+            others = " The audit lists the other problems." * (len(found.messages) > 1)
+            _tell("Error", "red", f"A fit would refuse the table. {found.messages[-1]}{others}")
+            break
     return list(audits.values())
 
 

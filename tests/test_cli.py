@@ -159,7 +159,7 @@ def test_km_from_dates(life_table, options, table, expected):
         (AUDIT, "t1,e1,t2,e2,c / 1,1,1,0,A / 2,0,2,1,B / 3,1,3,0,B", ["competing"]),
         (AUDIT, TRIAL.replace(",1,A", ",0,A").replace(",1,B", ",0,B"), ["'e2'", "no event"]),
         (AUDIT, TRIAL.replace("B", "A"), ["'c'", "one cluster"]),
-        (AUDIT, TRIAL + "9,0,9,0,,1", ["'c' has a missing value", "row 10"]),
+        (AUDIT, TRIAL + "9,0,9,0,,1", ["refuse the table. Column 'c' has a missing", "row 10"]),
         (f"{AUDIT} --formula x", TRIAL + "9,0,9,0,A,", ["'x' has a missing value", "row 10"]),
         (f"{AUDIT} --formula x", TRIAL + "9,0,9,0,A,n/a / 9,0,9,0,A,.", ["missing", "rows 10, 11"]),
         (f"{AUDIT} --formula x", TRIAL + "9,0,9,0,A,<5", ["not a number", "'<5'"]),
