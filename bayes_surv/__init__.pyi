@@ -5,9 +5,9 @@ from .api.fitting import build as build
 from .api.fitting import fit as fit
 from .api.fitting import load as load
 from .api.fitting import prior_predictive as prior_predictive
-from .api.simulation import simulate as simulate
 from .api.runner import run as run
 from .api.sensitivity import sensitivity as sensitivity
+from .api.simulation import simulate as simulate
 from .api.study import study as study
 from .components.baselines.exponential import Exponential as Exponential
 from .components.baselines.gompertz import Gompertz as Gompertz
@@ -28,6 +28,7 @@ from .data.audit import audit as audit
 from .data.dates import from_dates as from_dates
 from .data.long import from_adtte as from_adtte
 from .data.long import from_long as from_long
+from .data.notes import DataWarning as DataWarning
 from .data.read import read_table as read_table
 from .km.batched import batched_kaplan_meier as batched_kaplan_meier
 from .km.copula_graphic import copula_graphic as copula_graphic

@@ -17,7 +17,9 @@ from bayes_surv.model.simulator import draw_times, observe
 from bayes_surv.model.truth import complete_truth
 from bayes_surv.spec.model import Model
 
-type Censoring = float | str | Floats | Callable[[np.random.Generator, int], Floats] | Mapping[str, Any] | None
+type Censoring = (
+    float | str | Floats | Callable[[np.random.Generator, int], Floats] | Mapping[str, Any] | None
+)
 
 
 def simulate(
@@ -65,7 +67,9 @@ def simulate(
     return with_outcomes(model, frame, frozen.grid.record(time) if frozen.grid else time, event)
 
 
-def censoring_times(model: Model, frame: pd.DataFrame, censoring: Censoring, rng: np.random.Generator) -> Floats:
+def censoring_times(
+    model: Model, frame: pd.DataFrame, censoring: Censoring, rng: np.random.Generator
+) -> Floats:
     """Return the (endpoints, n) times at which follow-up ends."""
 
     def read(rule: Any) -> Floats:
@@ -79,7 +83,9 @@ def censoring_times(model: Model, frame: pd.DataFrame, censoring: Censoring, rng
             raise DataError(f"censoring needs one time, or one for each of {len(frame)} subjects.")
         times = pd.Series(np.broadcast_to(rule, len(frame)), frame.index, name="censoring")
         never = (times == np.inf).to_numpy()
-        return np.where(never, np.inf, _times(times.mask(never, 1.0) if never.any() else times, model))
+        return np.where(
+            never, np.inf, _times(times.mask(never, 1.0) if never.any() else times, model)
+        )
 
     names = [endpoint.name for endpoint in model.endpoints]
     if not isinstance(censoring, Mapping):
@@ -97,7 +103,11 @@ def with_outcomes(model: Model, frame: pd.DataFrame, time: Floats, event: Bools)
         happened, code = event[k], 1 if codes[k] is None else codes[k]
         if endpoint.composite:
             happened = happened | (event[1] & (time[0] == time[1]))
-        shared = [1 if c is None else c for c, e in zip(codes, model.endpoints, strict=True) if e.event == endpoint.event]
+        shared = [
+            1 if c is None else c
+            for c, e in zip(codes, model.endpoints, strict=True)
+            if e.event == endpoint.event
+        ]
         other: Any = next(value for value in (0, 1, 2) if value not in shared)
         if isinstance(code, str):
             other = "censored" if code.strip().lower() != "censored" else "no"

@@ -6,8 +6,9 @@ import numpy as np
 
 from bayes_surv.components.component import Component, number
 from bayes_surv.components.prior import POSITIVE, Prior
+from bayes_surv.components.scaled_normal import ScaledNormal
 from bayes_surv.components.scope import Axes, Scope
-from bayes_surv.core.arrays import Array, Floats, Namespace
+from bayes_surv.core.arrays import Array, Floats
 
 
 @dataclass(frozen=True)
@@ -49,26 +50,6 @@ class Horseshoe(Component):
         ) ** -2
         variance = scope.constant(f"{name}.variance", scale**2)
         information = scope.constant(f"{name}.information", events * scale**2)
-        return scope.block(name, ShrunkNormal(), axes, precision * variance, information)
-
-
-@dataclass(frozen=True)
-class ShrunkNormal:
-    """Normal(0, 1/precision), scaled by its approximate posterior SD.
-
-    That is centred where the data's `information` dominates, and non-centred where it does not.
-    """
-
-    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        precision, _ = inputs
-        return 0.5 * (xp.log(precision / (2 * np.pi)) - precision * value**2).sum(axis=-1)
-
-    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        return rng.normal(0, inputs[0] ** -0.5)
-
-    def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
-        total = inputs[0] + inputs[1]
-        return z / xp.sqrt(total), -0.5 * xp.log(total).sum(axis=-1)
-
-    def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        return value * xp.sqrt(inputs[0] + inputs[1])
+        return scope.block(
+            name, ScaledNormal(), axes, scope.xp.zeros(()), precision * variance, information
+        )

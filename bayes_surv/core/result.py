@@ -76,4 +76,4 @@ def _as_text_cell(value: object) -> object:
 
 
 def _short(value: float) -> str:
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    return f"{value:.1f}".removesuffix(".0") if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_surv.core.errors import DataError
-from bayes_surv.data.grid import HEAD_ROWS, Grid, check_size, count_values, count_wanted, tidy
+from bayes_surv.data.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
 
 # Left to choose among all the encodings it knows, the library takes Western European text for
 # Central European.
@@ -26,7 +26,7 @@ _END = "\ue000"
 
 def read_grid(
     path: Path, wanted: Sequence[str], encoding: str | None, separator: str | None
-) -> Grid:
+) -> Sheet:
     """Read a text file's cells."""
     text = _decode(path.read_bytes(), encoding)
     check_size(text.count("\n") - HEAD_ROWS, 1)
@@ -55,7 +55,7 @@ def read_grid(
         if multiline and usual > 1:
             _check_swallowed_rows(column, separator, usual)
         columns[position] = tidy(column)
-    return Grid(pd.DataFrame(columns), fields=pd.Series(fields, index), separator=separator)
+    return Sheet(pd.DataFrame(columns), fields=pd.Series(fields, index), separator=separator)
 
 
 def _decode(content: bytes, encoding: str | None) -> str:

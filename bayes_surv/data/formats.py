@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayes_surv.core import limits
 from bayes_surv.core.errors import DataError, did_you_mean
-from bayes_surv.data.grid import HEAD_ROWS, Grid, check_size, count_values, count_wanted, tidy
+from bayes_surv.data.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ARROW = (".parquet", ".pq", ".feather", ".arrow")
@@ -28,7 +28,7 @@ STATISTICAL = {
 }
 
 
-def read_workbook(path: Path, wanted: Sequence[str], sheet: str | int | None) -> Grid:
+def read_workbook(path: Path, wanted: Sequence[str], sheet: str | int | None) -> Sheet:
     """Read the cells of the sheet that is named, or of the one that holds the table."""
     calamine = _library("python_calamine", "excel")
     with (
@@ -62,7 +62,7 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | int | None) ->
     text = {i: tidy(stored[i].map(_shown).astype("str")) for i in stored}
     numbers = (int, float, dt.date, dt.timedelta)
     typed = stored.map(lambda cell: isinstance(cell, numbers))
-    return Grid(pd.DataFrame(text, index=stored.index), stored=stored.where(typed, None))
+    return Sheet(pd.DataFrame(text, index=stored.index), stored=stored.where(typed, None))
 
 
 def read_arrow(path: Path) -> pd.DataFrame:

@@ -13,8 +13,8 @@ from bayes_surv.core.limits import check_rows
 from bayes_surv.data import formats
 from bayes_surv.data.cells import type_columns
 from bayes_surv.data.delimited import read_grid
-from bayes_surv.data.grid import Grid, extract, find_header, name_key
 from bayes_surv.data.notes import with_notes
+from bayes_surv.data.sheet import Sheet, extract, find_header, name_key
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _NO_TABLES = (".zip", ".gz", ".bz2", ".xz", ".pkl", ".pickle", ".json", ".pdf", ".docx", ".numbers")
@@ -136,7 +136,7 @@ def _local_file(path: str | PathLike[str]) -> Path:
 
 
 def _from_grid(
-    grid: Grid, wanted: Sequence[str], header: int | None, decimal: str | None
+    grid: Sheet, wanted: Sequence[str], header: int | None, decimal: str | None
 ) -> tuple[pd.DataFrame, list[str]]:
     body, found, notes = extract(grid, find_header(grid.text, wanted) if header is None else header)
     positions, names = list(found), _as_wanted(list(found.values()), wanted)

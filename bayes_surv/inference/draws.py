@@ -21,7 +21,10 @@ def as_dataset(values: Values, axes: Mapping[str, Axes], chains: int) -> xr.Data
         return _ORDER.index(kind) if kind in _ORDER else len(_ORDER)
 
     variables = {
-        name: (("chain", "draw", *axes[name]), values[name].reshape(chains, -1, *values[name].shape[1:]))
+        name: (
+            ("chain", "draw", *axes[name]),
+            values[name].reshape(chains, -1, *values[name].shape[1:]),
+        )
         for name in sorted(values, key=position)
     }
     dataset = xr.Dataset(variables, {k: list(v) for own in axes.values() for k, v in own.items()})
@@ -36,7 +39,9 @@ def as_values(model: Model, posterior: xr.Dataset, most: int | None = None) -> d
         str(name): array.to_numpy().reshape(total, *array.shape[2:])[rows]
         for name, array in posterior.data_vars.items()
     }
-    return values | {name: np.full(total, value)[rows] for name, value in fixed_values(model).items()}
+    return values | {
+        name: np.full(total, value)[rows] for name, value in fixed_values(model).items()
+    }
 
 
 def count_draws(values: Values) -> int:

@@ -1,9 +1,10 @@
 """Drawing from the posterior with nutpie's No-U-Turn sampler."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
+import pyarrow
 import xarray as xr
 
 from bayes_surv.core.arrays import Floats
@@ -12,9 +13,12 @@ from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.convergence import Diagnostics, diagnose
 from bayes_surv.inference.draws import as_dataset
 from bayes_surv.inference.settings import Settings
-from bayes_surv.inference.targets import compile_target, with_start
+from bayes_surv.inference.targets import compile_target
 from bayes_surv.model.coordinates import read_coordinates
 from bayes_surv.model.guide import Guide
+
+# Past this size, updating the low-rank mass matrix within a window costs more than all gradients.
+_MANY_DIMENSIONS = 80
 
 # nutpie's statistics under the names that ArviZ looks for.
 _STATISTICS = {
@@ -38,11 +42,16 @@ class Sampled:
     diagnostics: Diagnostics
 
 
-def sample(frozen: Frozen, subjects: Subjects, settings: Settings, progress: bool = False) -> Sampled:
+def sample(
+    frozen: Frozen,
+    subjects: Subjects,
+    settings: Settings,
+    progress: bool = False,
+    retry: bool = True,
+) -> Sampled:
     """Sample the posterior, and retry once with safer settings if the verdict fails."""
     guide = Guide.of(frozen, subjects)
     target = compile_target(frozen, subjects, guide, settings.backend)
-    target = with_start(target, lambda seed: np.random.default_rng(seed).uniform(-1, 1, target.n_dim))
 
     def attempt(settings: Settings, retried_for: tuple[str, ...]) -> Sampled:
         x, statistics = run_chains(target, settings, progress)
@@ -55,7 +64,7 @@ def sample(frozen: Frozen, subjects: Subjects, settings: Settings, progress: boo
         return Sampled(posterior, sample_stats, diagnose(posterior, sample_stats, retried_for))
 
     first = attempt(settings, ())
-    if first.diagnostics.passed:
+    if first.diagnostics.passed or not retry:
         return first
     return attempt(settings.safer(not first.diagnostics.mixed), first.diagnostics.failures)
 
@@ -66,7 +75,7 @@ def run_chains(target: Any, settings: Settings, progress: bool) -> tuple[Floats,
 
     # Left to block, nutpie would swallow Ctrl-C and return the draws that it has so far.
     sampler = nutpie.sample(
-        target,
+        cast(Any, _Adapted(target)),
         chains=settings.chains,
         draws=settings.draws * settings.thin,
         tune=settings.tune,
@@ -85,11 +94,36 @@ def run_chains(target: Any, settings: Settings, progress: bool) -> tuple[Floats,
         raise
 
     def kept(batches: Any, column: str) -> Any:
-        columns = (batch.column(column).slice(settings.tune) for batch in batches)
-        flat = [(c.flatten() if column == "x" else c).to_numpy(zero_copy_only=False) for c in columns]
+        columns = (pyarrow.array(batch.column(column)).slice(settings.tune) for batch in batches)
+        flat = [
+            (c.flatten() if column == "x" else c).to_numpy(zero_copy_only=False) for c in columns
+        ]
         return np.stack(flat).reshape(settings.chains, settings.draws, settings.thin, -1)
 
     table = {ours: kept(statistics, theirs)[..., 0] for theirs, ours in _STATISTICS.items()}
     # Trouble in a draw that thinning drops still counts.
     table = {name: v.any(axis=2) if v.dtype == bool else v[:, :, -1] for name, v in table.items()}
     return kept(draws, "x")[:, :, -1], table
+
+
+@dataclass(frozen=True)
+class _Adapted:
+    """A compiled model, with the settings that `nutpie.sample` has no argument for."""
+
+    target: Any
+
+    @property
+    def n_dim(self) -> int:
+        return self.target.n_dim
+
+    def _start(self, seed: int) -> Floats:
+        return np.random.default_rng(seed).uniform(-1, 1, self.n_dim)
+
+    def _make_sampler(self, settings: Any, *others: Any) -> Any:
+        if self.n_dim > _MANY_DIMENSIONS:
+            nested = settings.as_dict()["settings"]
+            nested["adapt_options"]["mass_matrix_update_freq"] = nested["num_tune"]
+            settings.update_settings(nested)
+        numba = hasattr(self.target, "initial_point_func")
+        start = {"initial_point_func" if numba else "_make_initial_points": self._start}
+        return replace(self.target, **start)._make_sampler(settings, *others)

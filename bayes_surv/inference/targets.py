@@ -1,6 +1,5 @@
 """A frozen model and its subjects, compiled for nutpie."""
 
-import dataclasses
 from collections import OrderedDict
 from collections.abc import Hashable
 from ctypes import POINTER, c_double
@@ -15,7 +14,6 @@ from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.model.coordinates import Coordinates, read_coordinates
 from bayes_surv.model.guide import Guide
-from bayes_surv.model.likelihood import inputs_of
 from bayes_surv.model.tuned.arrays import covers, kernel_arrays
 from bayes_surv.model.tuned.entry_points import entry_points
 
@@ -29,7 +27,8 @@ def compile_target(frozen: Frozen, subjects: Subjects, guide: Guide, backend: st
     layout = read_coordinates(frozen, guide)
     if backend == "auto" and covers(frozen.model):
         return _tuned(frozen, subjects, guide, layout)
-    data = layout.constants | inputs_of(frozen.model, subjects)
+    from bayes_surv.model.graph import graph_data  # imports PyMC, which the kernel does without
+
     key = (backend == "jax", _structure(frozen, layout))
     with _compiling:
         if key not in _compiled:
@@ -37,8 +36,8 @@ def compile_target(frozen: Frozen, subjects: Subjects, guide: Guide, backend: st
             if len(_compiled) > _KEPT:
                 _compiled.popitem(last=False)
         _compiled.move_to_end(key)
-        target, names = _compiled[key]
-    return target.with_data(**{name: data[name] for name in names})
+        target, place = _compiled[key]
+    return target.with_data(**place(graph_data(frozen, subjects, guide)))
 
 
 def log_density(target: Any, x: Floats) -> tuple[float, Floats]:
@@ -76,8 +75,8 @@ def _tuned(frozen: Frozen, subjects: Subjects, guide: Guide, layout: Coordinates
     )
 
 
-def _plain(frozen: Frozen, subjects: Subjects, guide: Guide, backend: str) -> tuple[Any, list[str]]:
-    """Compile the graph, and name the data that it reads."""
+def _plain(frozen: Frozen, subjects: Subjects, guide: Guide, backend: str) -> tuple[Any, Any]:
+    """Compile the graph. Also return the function that moves data to where it runs."""
     import nutpie
     import pytensor
 
@@ -87,31 +86,27 @@ def _plain(frozen: Frozen, subjects: Subjects, guide: Guide, backend: str) -> tu
     with pytensor.config.change_flags(numba__fastmath=False, floatX="float64"):
         lean = lean_model(frozen, subjects, guide)
         if backend != "jax":
-            target = nutpie.compile_pymc_model(lean, freeze_model=False)
-            return target, [variable.name for variable in target.shared_var_keys]
+            return nutpie.compile_pymc_model(lean, freeze_model=False), dict
         try:
             import jax
         except ImportError:
             raise ModelError("backend='jax' needs: pip install 'bayes-surv[jax]'") from None
         jax.config.update("jax_enable_x64", True)
-        target = nutpie.compile_pymc_model(lean, backend="jax", freeze_model=False)
-        return target, list(target._shared_data)
+        return nutpie.compile_pymc_model(lean, backend="jax", freeze_model=False), jax.device_put
 
 
 def _structure(frozen: Frozen, layout: Coordinates) -> Hashable:
     """Return what a compiled graph depends on: kinds, names and sizes, but no number or row count."""
     model = frozen.model
     return (
-        tuple((type(e.baseline), len(e.baseline.labels), e.strata is None) for e in model.endpoints),
+        tuple(
+            (type(e.baseline), len(e.baseline.labels), e.strata is None) for e in model.endpoints
+        ),
         (type(model.copula), repr(model.copula.to_dict()), type(model.frailty)),
         (model.entry is None, model.enters_event_free),
         tuple((name, *map(len, axes.values())) for name, axes in layout.axes.items()),
-        tuple((name, p.family, *np.isfinite(bounds)) for name, (p, bounds) in layout.priors.items()),
+        tuple(
+            (name, p.family, *np.isfinite(bounds)) for name, (p, bounds) in layout.priors.items()
+        ),
         tuple((name, value.shape) for name, value in layout.constants.items()),
     )
-
-
-def with_start(target: Any, start: Any) -> Any:
-    """Return `target` with the function that gives a chain's first point from a seed."""
-    field = "initial_point_func" if hasattr(target, "initial_point_func") else "_make_initial_points"
-    return dataclasses.replace(target, **{field: start})

@@ -57,10 +57,15 @@ class Coordinates:
         domain: Interval = REAL,
         unit: Floats | float = 1.0,
     ) -> Array:
-        prior, (low, high) = self.priors[name] = resolve_prior(self.model, name, default, axes, domain)
+        prior, (low, high) = self.priors[name] = resolve_prior(
+            self.model, name, default, axes, domain
+        )
         xp, z = self.xp, self._next(name, axes)
         if np.isfinite(low) and np.isfinite(high):
-            start, width = self.constant(f"{name}.low", low), self.constant(f"{name}.width", high - low)
+            start, width = (
+                self.constant(f"{name}.low", low),
+                self.constant(f"{name}.width", high - low),
+            )
             log_share = -xp.logaddexp(0.0, -z)
             value, log_slope = start + width * xp.exp(log_share), xp.log(width) + 2 * log_share - z
         elif np.isfinite(low) or np.isfinite(high):

@@ -1,10 +1,11 @@
 """The log posterior in the sampler's coordinates, as a lean PyTensor graph.
 
 It is the density of `bs.build`'s model without the random variables, and compiles faster. All
-data are `pm.Data`, so one compiled graph serves every data set of the same structure.
+numbers come in as `pm.Data`, so one compiled graph serves every data set of the same structure.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import prod
 
 import numpy as np
 import pymc as pm
@@ -22,26 +23,52 @@ from bayes_surv.model.parameters import declare
 
 @dataclass
 class _GraphCoordinates(Coordinates):
+    symbols: dict[str, Array] = field(default_factory=dict)
+
     def constant(self, name: str, value: Floats | float) -> Array:
-        array = np.asarray(value, float)
-        return pt.specify_shape(pm.Data(name, array), array.shape)
+        return self.symbols[name]
 
     def log_prior(self, name: str, prior: Prior, value: Array) -> Array:
-        options = {k: self.constant(f"{name}.{k}", v) for k, v in prior.parameters.items()}
+        options = {option: self.symbols[f"{name}.{option}"] for option in prior.parameters}
         return pm.logp(getattr(pm, prior.family).dist(**options), value)
+
+
+def graph_data(frozen: Frozen, subjects: Subjects, guide: Guide) -> dict[str, Array]:
+    """Return the graph's numbers, packed: nutpie's compile time is quadratic in their count."""
+    packed = {}
+    for pack, arrays in _packs(frozen, subjects, guide).items():
+        if pack == "constants":
+            packed[pack] = np.concatenate([array.ravel() for array in arrays.values()])
+        else:
+            packed[pack] = np.ascontiguousarray(np.vstack([array.T for array in arrays.values()]))
+    return packed
 
 
 def lean_model(frozen: Frozen, subjects: Subjects, guide: Guide) -> pm.Model:
     """Return a model whose one variable, "x", holds the coordinates."""
+    packed, symbols = graph_data(frozen, subjects, guide), {}
     with pm.Model(check_bounds=False) as lean:
+        for pack, arrays in _packs(frozen, subjects, guide).items():
+            # Every size but the number of subjects is known to the compiler.
+            shape = (len(packed[pack]), None)[: packed[pack].ndim]
+            data, start = pt.specify_shape(pm.Data(pack, packed[pack]), shape), 0
+            for name, array in arrays.items():
+                own = array.shape if pack == "constants" else array.shape[1:]
+                symbols[name] = data[start : start + prod(own)].T if own else data[start]
+                start += prod(own)
         x = pm.Flat("x", shape=read_coordinates(frozen, guide).size)
-        scope = _GraphCoordinates(frozen.model, x, pt)
+        scope = _GraphCoordinates(frozen.model, x, pt, symbols=symbols)
         fixed = declare(scope, frozen, guide)
-        inputs = {}
-        for name, array in inputs_of(frozen.model, subjects).items():
-            # Only the number of rows may change; other axes are known to the compiler.
-            rows = None if not name.endswith(".width") else len(array)
-            inputs[name] = pt.specify_shape(pm.Data(name, array), (rows, *array.shape[1:]))
-        likelihood = log_likelihood(frozen.model, scope.values | fixed, inputs, pt)
+        likelihood = log_likelihood(frozen.model, scope.values | fixed, symbols, pt)
         pm.Potential("log_density", scope.log_density + likelihood.sum())
     return lean
+
+
+def _packs(frozen: Frozen, subjects: Subjects, guide: Guide) -> dict[str, dict[str, Array]]:
+    """Sort all arrays into those of a fixed size, and the floats and integers per subject."""
+    packs = {"constants": read_coordinates(frozen, guide).constants, "floats": {}, "integers": {}}
+    for_nobody = inputs_of(frozen.model, subjects.take(slice(0)))
+    for name, array in inputs_of(frozen.model, subjects).items():
+        per_subject = "floats" if array.dtype.kind == "f" else "integers"
+        packs["constants" if len(for_nobody[name]) else per_subject][name] = array
+    return packs

@@ -40,6 +40,12 @@ class Guide:
             expected[k] = _expected(subjects, k, observed[k])
         return cls(by_stratum, observed, expected)
 
+    @classmethod
+    def blank(cls, frozen: Frozen) -> Self:
+        """Return the guide of a study with no events."""
+        none = np.zeros((len(frozen.strata), len(frozen.clusters)))
+        return cls(tuple(np.zeros(len(levels) or 1) for levels in frozen.strata), none, none)
+
     def shares(self, endpoint: int) -> Floats:
         """Return each cluster's share of the endpoint's expected events."""
         expected = self.expected[endpoint] + 1e-9

@@ -22,7 +22,9 @@ type Inputs = Mapping[str, Array]
 
 def covariate_inputs(x: Covariates) -> dict[str, Array]:
     """Return the arrays that `linear_predictors` and `subject_theta` read."""
-    return {f"design{k}": design for k, design in enumerate(x.design)} | {"dependence": x.dependence}
+    return {f"design{k}": design for k, design in enumerate(x.design)} | {
+        "dependence": x.dependence
+    }
 
 
 def inputs_of(model: Model, subjects: Subjects) -> dict[str, Array]:
@@ -36,6 +38,16 @@ def inputs_of(model: Model, subjects: Subjects) -> dict[str, Array]:
             basis = endpoint.baseline.basis(time, x.stratum[k])
             inputs |= {f"{moment}{k}.{key}": array for key, array in basis.items()}
     return inputs
+
+
+def needed(model: Model, values: Values) -> dict[str, Array]:
+    """Return the parameters that the likelihood reads, without those that only priors do."""
+    names = {"frailty", "alpha", "tau", "beta_dependence"}
+    for endpoint in model.endpoints:
+        names |= {
+            f"{kind}_{endpoint.name}" for kind in ("beta", "hazard", *endpoint.baseline.shapes)
+        }
+    return {name: value for name, value in values.items() if name in names}
 
 
 def baseline_parameters(model: Model, values: Values, k: int) -> Parameters:
@@ -108,7 +120,9 @@ def given_frailty(model: Model, h: Hazards, w: Array, xp: Namespace = np) -> Arr
     total = sum(d * (log_h + s) for d, log_h, s in zip(h.event, h.log_hazard, shifts, strict=True))
     reached = [f * cumulative for f, cumulative in zip(factors, h.cumulative, strict=True)]
     if model.joint:
-        total = total + model.copula.log_term(reached[0], reached[1], h.event[0], h.event[1], h.theta, xp)
+        total = total + model.copula.log_term(
+            reached[0], reached[1], h.event[0], h.event[1], h.theta, xp
+        )
     else:
         total = total - reached[0]
     if model.enters_event_free:
@@ -119,7 +133,9 @@ def given_frailty(model: Model, h: Hazards, w: Array, xp: Namespace = np) -> Arr
 
 def log_frailty(values: Values, cluster: Array, xp: Namespace = np) -> Array:
     """Return the log frailty of each subject's cluster; 0 without clusters."""
-    return xp.take(xp.log(values["frailty"]), cluster, axis=-1) if "frailty" in values else np.zeros(1)
+    return (
+        xp.take(xp.log(values["frailty"]), cluster, axis=-1) if "frailty" in values else np.zeros(1)
+    )
 
 
 def log_likelihood(model: Model, values: Values, inputs: Inputs, xp: Namespace = np) -> Array:

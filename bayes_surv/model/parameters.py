@@ -6,7 +6,8 @@ import numpy as np
 
 from bayes_surv.components import defaults
 from bayes_surv.components.horseshoe import Horseshoe
-from bayes_surv.components.prior import POSITIVE, Interval, Prior
+from bayes_surv.components.prior import POSITIVE, REAL, Interval, Prior
+from bayes_surv.components.scaled_normal import ScaledNormal
 from bayes_surv.components.scope import Axes, Scope
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.errors import ModelError
@@ -18,10 +19,15 @@ from bayes_surv.spec.model import Model
 # Parameters by their posterior names. With NumPy they may have one leading axis of draws.
 type Values = Mapping[str, Array]
 
+# Information about the second hazard that one event gives, beside the first. It rises with tau.
+ALPHA_INFORMATION = 1.0
+
 
 def declare(scope: Scope, frozen: Frozen, guide: Guide) -> dict[str, Array]:
     """Declare every parameter. Return those that the model fixes, by name."""
-    fixed = {name: scope.constant(name, value) for name, value in fixed_values(frozen.model).items()}
+    fixed = {
+        name: scope.constant(name, value) for name, value in fixed_values(frozen.model).items()
+    }
     folds = _declare_frailty(scope, frozen, guide, fixed)
     for k, endpoint in enumerate(frozen.model.endpoints):
         encoding, events = frozen.encodings[k], guide.by_stratum[k].sum()
@@ -79,12 +85,27 @@ def _declare_frailty(scope: Scope, frozen: Frozen, guide: Guide, fixed: Values) 
     u = scope.block("frailty", Frailties(model.frailty), {"cluster": frozen.clusters}, eta, *counts)
     factors = [u]
     if model.joint:
-        alpha = fixed["alpha"] if "alpha" in fixed else scope.draw("alpha", defaults.ALPHA, {})
+        alpha = fixed["alpha"] if "alpha" in fixed else _declare_alpha(scope, model, guide, u)
         factors.append(xp.exp(alpha[..., None] * xp.log(u)))
     return [
         xp.log((factor * scope.constant(f"shares{k}", guide.shares(k))).sum(axis=-1))
         for k, factor in enumerate(factors)
     ]
+
+
+def _declare_alpha(scope: Scope, model: Model, guide: Guide, u: Array) -> Array:
+    prior, _ = resolve_prior(model, "alpha", defaults.ALPHA, {}, REAL)
+    if prior.family != "Normal":
+        return scope.draw("alpha", prior, {})
+    mean = scope.constant("alpha.mu", prior.parameters["mu"])
+    precision = scope.constant("alpha.precision", prior.parameters["sigma"] ** -2)
+    # The data speak for alpha only as far as the clusters differ.
+    w, shares = scope.xp.log(u), scope.constant("shares1", guide.shares(1))
+    spread = ((w - (shares * w).sum(axis=-1)[..., None]) ** 2 * shares).sum(axis=-1)
+    information = (
+        scope.constant("alpha.events", ALPHA_INFORMATION * guide.observed[1].sum()) * spread
+    )
+    return scope.block("alpha", ScaledNormal(vector=False), {}, mean, precision, information)
 
 
 def _declare_effects(
@@ -97,7 +118,9 @@ def _declare_effects(
     if isinstance(prior, Horseshoe):
         prior.declare(scope, name, axes, scale, max(events, 1.0))
     else:
-        scope.draw(name, Prior("Normal", mu=0, sigma=sd / scale), axes, unit=effect_unit(scale, events))
+        scope.draw(
+            name, Prior("Normal", mu=0, sigma=sd / scale), axes, unit=effect_unit(scale, events)
+        )
 
 
 def effect_unit(scale: Floats, events: float) -> Floats:

@@ -32,7 +32,9 @@ class _PriorSampler:
         unit: Floats | float = 1.0,
     ) -> Array:
         prior, bounds = resolve_prior(self.model, name, default, axes, domain)
-        return self.derive(name, prior.sample(self.rng, tuple(map(len, axes.values())), bounds), axes)
+        return self.derive(
+            name, prior.sample(self.rng, tuple(map(len, axes.values())), bounds), axes
+        )
 
     def block(self, name: str, law: Law, axes: Axes, *inputs: Array) -> Array:
         return self.derive(name, law.random(self.rng, *inputs), axes)

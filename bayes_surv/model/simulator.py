@@ -22,7 +22,9 @@ def draw_times(
 ) -> Floats:
     """Return (endpoints, n) event times at one draw, given that each subject entered."""
     inputs, w = covariate_inputs(x), log_frailty(values, x.cluster)
-    parts = zip(linear_predictors(model, values, inputs), frailty_powers(model, values), strict=True)
+    parts = zip(
+        linear_predictors(model, values, inputs), frailty_powers(model, values), strict=True
+    )
     linear = [fixed + power * w for fixed, power in parts]
     theta = subject_theta(model, values, inputs)
     return times_given(model, values, linear, theta, x.stratum, entry, rng)
@@ -56,7 +58,9 @@ def times_given(
         )
 
 
-def _cumulative_hazards(model: Model, start: Floats, theta: Array, rng: np.random.Generator) -> list[Floats]:
+def _cumulative_hazards(
+    model: Model, start: Floats, theta: Array, rng: np.random.Generator
+) -> list[Floats]:
     """Draw each endpoint's cumulative hazard at its event, beyond `start` where entry demands."""
     fresh, copula = rng.exponential(size=start.shape), model.copula
     if not model.joint:

@@ -37,7 +37,9 @@ def complete_truth(
             # Whatever its cuts or knots would be, equal coefficients make a constant hazard.
             hazard = given.get(f"hazard_{name}", 1.0)
             if np.size(hazard) > len(frozen.strata[k] or "1") and np.ptp(hazard):
-                raise ModelError(f"Several values of hazard_{name} need the baseline's cuts or knots.")
+                raise ModelError(
+                    f"Several values of hazard_{name} need the baseline's cuts or knots."
+                )
             if np.size(hazard) > 1 and not np.ptp(hazard):
                 given[f"hazard_{name}"] = np.ravel(hazard)[0]
             endpoint, pieces = endpoint.replace(baseline="exponential"), {}
@@ -51,7 +53,9 @@ def complete_truth(
         if "frailty" not in given:
             take("eta", {}, (-1e-300, np.inf))
             scores = rng.normal(size=len(frozen.clusters))
-            given["frailty"] = np.exp(model.frailty.at_score(scores, np.maximum(values["eta"], 1e-12)))
+            given["frailty"] = np.exp(
+                model.frailty.at_score(scores, np.maximum(values["eta"], 1e-12))
+            )
         take("frailty", {"cluster": frozen.clusters}, POSITIVE)
         take("alpha", {}, default=1.0)
     if model.dependent:
@@ -70,10 +74,14 @@ def complete_truth(
     spare |= {f"{kind}_{e.name}" for e in endpoints for kind in ("roughness", "beta")}
     for name in given.keys() - spare:
         raise ModelError(f"The model has no parameter {name!r}. {did_you_mean(name, values)}")
-    for name in given.keys() & {f"beta_{owner}" for owner in ["dependence", *(e.name for e in endpoints)]}:
+    for name in given.keys() & {
+        f"beta_{owner}" for owner in ["dependence", *(e.name for e in endpoints)]
+    }:
         if np.any(given[name]):
             raise ModelError(f"{name} is given, but the model has no term for it.")
-    return dataclasses.replace(frozen, model=model.replace(endpoints=endpoints, priors=_kept(model))), values
+    return dataclasses.replace(
+        frozen, model=model.replace(endpoints=endpoints, priors=_kept(model))
+    ), values
 
 
 def _kept(model: Any) -> dict[str, Any]:
@@ -90,7 +98,9 @@ def _shaped(name: str, value: Any, axes: Axes, domain: Interval) -> Floats:
         value = [by_label[label] for label in labels[0]]
     try:
         array = np.asarray(value, float)
-        array = np.broadcast_to(array if array.size > 1 else array.reshape(()), tuple(map(len, labels)))
+        array = np.broadcast_to(
+            array if array.size > 1 else array.reshape(()), tuple(map(len, labels))
+        )
     except (TypeError, ValueError):
         wanted = f", or one for each of {' by '.join(map(str, labels))}" if labels else ""
         raise ModelError(f"{name} needs one number{wanted}.") from None

@@ -1,6 +1,8 @@
-"""The figure of the convergence verdict."""
+"""Figures that say whether a computation can be trusted."""
 
 from typing import Any
+
+import numpy as np
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.plots.style import GREY, axes, colour, finish
@@ -16,4 +18,23 @@ def plot_mixing(ess: Floats, r_hat: Floats, least_ess: float, most_r_hat: float,
     ax.axhline(most_r_hat, color=GREY, linestyle="--", linewidth=1)
     ax.set(xlabel="Effective draws (the lesser of bulk and tail)", ylabel="R-hat")
     ax.set_xlim(left=0)
+    return finish(ax)
+
+
+def plot_pareto_k(k: Floats, refitted: Any, limit: float, unit: str, ax: Any) -> Any:
+    """Draw each unit's Pareto k, with the limit above which it was refitted."""
+    ax, position = axes(ax, (6.4, 3.4)), np.arange(len(k)) + 1
+    ax.plot(
+        position[~refitted],
+        k[~refitted],
+        ".",
+        color=colour(0),
+        label="Importance sampling",
+        rasterized=True,
+    )
+    ax.plot(position[refitted], k[refitted], "x", color=colour(1), label="Refitted")
+    ax.axhline(limit, color=GREY, linestyle="--", linewidth=1)
+    ax.set(xlabel=unit.capitalize(), ylabel="Pareto k")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.legend(frameon=False)
     return finish(ax)

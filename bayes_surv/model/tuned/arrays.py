@@ -17,7 +17,13 @@ from bayes_surv.model.tuned.subjects_kernel import LINEAR1, LINEAR2, LINK
 from bayes_surv.spec.model import Model
 
 # The prior family that the kernel knows for each kind of parameter.
-_FAMILIES = {"beta": "Normal", "alpha": "Normal", "roughness": "LogNormal", "eta": "Gamma", "tau": "Beta"}
+_FAMILIES = {
+    "beta": "Normal",
+    "alpha": "Normal",
+    "roughness": "LogNormal",
+    "eta": "Gamma",
+    "tau": "Beta",
+}
 # Clayton at this link (theta = 1e-17) is the independence copula to rounding.
 _INDEPENDENT = -40.0
 
@@ -36,7 +42,9 @@ def covers(model: Model) -> bool:
     )
 
 
-def kernel_arrays(frozen: Frozen, subjects: Subjects, guide: Guide, layout: Coordinates) -> list[Array]:
+def kernel_arrays(
+    frozen: Frozen, subjects: Subjects, guide: Guide, layout: Coordinates
+) -> list[Array]:
     """Return the arguments of `log_posterior` that follow the coordinates and the gradient."""
     model, constants = frozen.model, layout.constants
     fixed = fixed_values(model)
@@ -47,9 +55,10 @@ def kernel_arrays(frozen: Frozen, subjects: Subjects, guide: Guide, layout: Coor
     slots = [*map(slot, ("eta", "frailty", "alpha", "tau")), "beta_dependence" in layout.slots]
     numbers = [
         *(constants.get(f"eta.{option}", 1.0) for option in ("unit", "alpha", "beta")),
-        fixed.get("alpha", 1.0),
         model.copula.link(fixed["tau"]) if "tau" in fixed else _INDEPENDENT,
         *(constants.get(f"tau.{option}", 1.0) for option in ("alpha", "beta")),
+        constants.get("alpha.mu", fixed.get("alpha", 1.0)),
+        *(constants.get(f"alpha.{option}", 0.0) for option in ("precision", "events")),
     ]
 
     sizes = [len(endpoint.baseline.labels) for endpoint in model.endpoints]
@@ -57,11 +66,21 @@ def kernel_arrays(frozen: Frozen, subjects: Subjects, guide: Guide, layout: Coor
     index[1], index[2] = sum(sizes), np.maximum(subjects.covariates.cluster, 0)
     walks, walk_numbers, pieces, modes = [], [], [], np.zeros((sum(sizes), max(sizes)))
     for k, (endpoint, size) in enumerate(zip(model.endpoints, sizes, strict=True)):
-        first, hazard, roughness = sum(sizes[:k]), f"hazard_{endpoint.name}", f"roughness_{endpoint.name}"
+        first, hazard, roughness = (
+            sum(sizes[:k]),
+            f"hazard_{endpoint.name}",
+            f"roughness_{endpoint.name}",
+        )
         basis = endpoint.baseline.basis(subjects.time[k], subjects.covariates.stratum[k])
-        index[k], outcome[k], outcome[2 + k] = first + basis["cell"], basis["into"], subjects.event[k]
+        index[k], outcome[k], outcome[2 + k] = (
+            first + basis["cell"],
+            basis["into"],
+            subjects.event[k],
+        )
         modes[first : first + size, :size], stiffness = cosine_modes(size)
-        pieces.append([basis["width"], np.bincount(basis["cell"], subjects.event[k], size), stiffness])
+        pieces.append(
+            [basis["width"], np.bincount(basis["cell"], subjects.event[k], size), stiffness]
+        )
         walks.append([slot(roughness), slot(hazard), first, size])
         centre, events = constants[f"{hazard}.centre"][0], constants[f"{hazard}.events"][0]
         walk_numbers.append([centre, events, constants.get(f"{roughness}.unit", 1.0)])
@@ -88,7 +107,11 @@ def _normal_priors(layout: Coordinates) -> Floats:
     for name, (prior, _) in layout.priors.items():
         if prior.family in ("Normal", "LogNormal"):
             mu, sigma, unit = (layout.constants[f"{name}.{key}"] for key in ("mu", "sigma", "unit"))
-            mu, sigma = (mu / unit, sigma / unit) if prior.family == "Normal" else (mu - np.log(unit), sigma)
+            mu, sigma = (
+                (mu / unit, sigma / unit)
+                if prior.family == "Normal"
+                else (mu - np.log(unit), sigma)
+            )
             normal[0, layout.slots[name]], normal[1, layout.slots[name]] = mu, sigma**-2
     return normal
 

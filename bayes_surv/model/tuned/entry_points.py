@@ -32,7 +32,9 @@ def entry_points() -> tuple[Any, Any]:
     stamp = sha256(sources + repr((LEVEL_SD, SHIFT_PRECISION)).encode()).digest()
     version = int.from_bytes(stamp[:7]) + 1
 
-    @cfunc(int64(uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr), cache=True, error_model="numpy")
+    @cfunc(
+        int64(uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr), cache=True, error_model="numpy"
+    )
     def density(size: int, x: Any, out: Any, value: Any, data: Any) -> int:
         # A row of `t` is the address, rows and columns of one of the kernel's arrays.
         t, gradient = carray(data, (13, 3), int64), carray(out, size)

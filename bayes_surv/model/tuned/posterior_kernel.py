@@ -12,7 +12,8 @@ from bayes_surv.model.tuned.subjects_kernel import add_subjects, internal
 # Entries of `slots`: where a parameter starts in the coordinates, or -1 if it is absent or fixed.
 ETA, FRAILTY, ALPHA, TAU, VARYING = range(5)
 # Entries of `numbers`.
-ETA_UNIT, ETA_SHAPE, ETA_RATE, FIXED_ALPHA, FIXED_LINK, TAU_A, TAU_B = range(7)
+ETA_UNIT, ETA_SHAPE, ETA_RATE, FIXED_LINK, TAU_A, TAU_B = range(6)
+ALPHA_MEAN, ALPHA_PRECISION, ALPHA_EVENTS = range(6, 9)
 # Columns of `walks` and `walk_numbers`, which have a row per endpoint.
 ROUGHNESS, RATES, FIRST_CELL, PIECES = range(4)
 CENTRE, EVENTS, ROUGHNESS_UNIT = range(3)
@@ -30,7 +31,9 @@ def _gamma_constant(k: float) -> tuple[float, float]:
         value, slope, k = value + 1.0 - (k + 1.0) * step, slope + 1.0 / k - step, k + 1.0
     r = 1.0 / k
     s = r * r
-    value += 0.5 * math.log(k / (2 * math.pi)) - r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s / 1680)))
+    value += 0.5 * math.log(k / (2 * math.pi)) - r * (
+        1 / 12 - s * (1 / 360 - s * (1 / 1260 - s / 1680))
+    )
     return value, slope + r / 2 + s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s / 240)))
 
 
@@ -57,7 +60,7 @@ def log_posterior(
     for i in range(len(x)):  # the priors that are Normal in these coordinates
         gradient[i] = (normal[0, i] - x[i]) * normal[1, i]
         total += 0.5 * gradient[i] * (x[i] - normal[0, i])
-    alpha = x[slots[ALPHA]] if slots[ALPHA] >= 0 else numbers[FIXED_ALPHA]
+    alpha, alpha_unit, mean_w = numbers[ALPHA_MEAN], 0.0, 0.0
     link = x[slots[TAU]] if slots[TAU] >= 0 else numbers[FIXED_LINK]
 
     # Frailties from their coordinates.
@@ -81,6 +84,14 @@ def log_posterior(
         mass *= factor
         for i in range(groups):
             w[i], u[i] = w[i] + shift, u[i] * factor
+            mean_w += clusters[SHARE + 1, i] * w[i]
+        if slots[ALPHA] >= 0:
+            information = numbers[ALPHA_PRECISION]
+            for i in range(groups):
+                information += numbers[ALPHA_EVENTS] * clusters[SHARE + 1, i] * (w[i] - mean_w) ** 2
+            alpha_unit = 1.0 / math.sqrt(information)
+            alpha += alpha_unit * x[slots[ALPHA]]
+        for i in range(groups):
             u_alpha[i] = math.exp(alpha * w[i]) * clusters[SHARE + 1, i]
             fold1, fold2 = fold1 + u[i] * clusters[SHARE, i], fold2 + u_alpha[i]
 
@@ -91,7 +102,9 @@ def log_posterior(
         first, size, slot = walks[e, FIRST_CELL], walks[e, PIECES], walks[e, RATES]
         roughness = walk_numbers[e, ROUGHNESS_UNIT] * math.exp(x[max(walks[e, ROUGHNESS], 0)])
         for m in range(first, first + size):
-            scale[m] = 1.0 / math.sqrt(walk_numbers[e, EVENTS] + pieces[STIFFNESS, m] / roughness**2)
+            scale[m] = 1.0 / math.sqrt(
+                walk_numbers[e, EVENTS] + pieces[STIFFNESS, m] / roughness**2
+            )
         origin, reached = walk_numbers[e, CENTRE] - math.log(fold2 if e else fold1), 0.0
         for j in range(size):
             log_rate = origin
@@ -102,7 +115,19 @@ def log_posterior(
             total += pieces[COUNT, first + j] * log_rate
 
     value, by_link, by_alpha = add_subjects(
-        x, gradient, w, by_w, cells, alpha, link, slots[VARYING] > 0, index, outcome, design, terms, units
+        x,
+        gradient,
+        w,
+        by_w,
+        cells,
+        alpha,
+        link,
+        slots[VARYING] > 0,
+        index,
+        outcome,
+        design,
+        terms,
+        units,
     )
     total += value
 
@@ -141,6 +166,14 @@ def log_posterior(
             second = by_fold[1] * u_alpha[i] / fold2
             by_w[i] += by_fold[0] * u[i] * clusters[SHARE, i] / fold1 + alpha * second - k * rise
             by_alpha, by_shift = by_alpha + second * w[i], by_shift + by_w[i]
+        if slots[ALPHA] >= 0:
+            offset = alpha - numbers[ALPHA_MEAN]
+            total += math.log(alpha_unit) - 0.5 * numbers[ALPHA_PRECISION] * offset**2
+            by_alpha -= numbers[ALPHA_PRECISION] * offset
+            gradient[slots[ALPHA]] += by_alpha * alpha_unit
+            pull = (1.0 + by_alpha * offset) * alpha_unit**2 * numbers[ALPHA_EVENTS]
+            for i in range(groups):
+                by_w[i] -= pull * clusters[SHARE + 1, i] * (w[i] - mean_w)
         by_common = by_shift * spread / math.sqrt(precision)
         by_k -= 0.5 * groups * by_shift * common * spread * (spread**2 + 1.0 / precision)
         for i in range(groups):
@@ -150,8 +183,6 @@ def log_posterior(
             by_k += by_rough * moved + 0.5 * inverse * (by_common * z[i] - inverse)
         total += numbers[ETA_SHAPE] * x[slots[ETA]] - numbers[ETA_RATE] / k
         gradient[slots[ETA]] += numbers[ETA_SHAPE] - numbers[ETA_RATE] / k - k * by_k
-    if slots[ALPHA] >= 0:
-        gradient[slots[ALPHA]] += by_alpha
     if slots[TAU] >= 0:
         both = numbers[TAU_A] + numbers[TAU_B]
         total += numbers[TAU_A] * link - both * math.log1p(math.exp(link))

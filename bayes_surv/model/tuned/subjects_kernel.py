@@ -12,7 +12,9 @@ from bayes_surv.model.tuned.vector_math import exp, expm1, log1p
 
 BLOCK = 256
 # Rows of one scratch array: constant offsets tell the compiler that they do not overlap.
-LINEAR1, LINEAR2, LINK, BASE1, BASE2, EVENT1, EVENT2, LOG1P, VALUE, FRAILTY, END = range(0, 11 * BLOCK, BLOCK)
+LINEAR1, LINEAR2, LINK, BASE1, BASE2, EVENT1, EVENT2, LOG1P, VALUE, FRAILTY, END = range(
+    0, 11 * BLOCK, BLOCK
+)
 
 internal = njit(fastmath={"contract"}, error_model="numpy", no_cpython_wrapper=True)
 _summing = njit(fastmath={"contract", "reassoc"}, error_model="numpy", no_cpython_wrapper=True)
@@ -108,7 +110,11 @@ def add_subjects(
             s[BASE2 + i] = cells[cell2[i], 0] + cells[cell2[i], 1] * into2[i]
             s[FRAILTY + i] = w[cluster[i]]
         for i in range(size):
-            s[LINEAR1 + i], s[LINEAR2 + i], s[LINK + i] = s[FRAILTY + i], alpha * s[FRAILTY + i], link
+            s[LINEAR1 + i], s[LINEAR2 + i], s[LINK + i] = (
+                s[FRAILTY + i],
+                alpha * s[FRAILTY + i],
+                link,
+            )
             s[EVENT1 + i], s[EVENT2 + i] = event1[i], event2[i]
         for j in range(len(terms)):
             column, target = design[terms[j, 1], start:stop], s[terms[j, 2] :]

@@ -10,7 +10,9 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 # "contract" allows fused multiply-adds. Reordering would break the rounding trick below.
-inlined = njit(fastmath={"contract"}, error_model="numpy", forceinline=True, no_cpython_wrapper=True)
+inlined = njit(
+    fastmath={"contract"}, error_model="numpy", forceinline=True, no_cpython_wrapper=True
+)
 
 _LOG2_HIGH, _LOG2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in a float's low bits

@@ -29,7 +29,7 @@ _FOOTER_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Sheet:
     """A file's cells as a spreadsheet shows them.
 
     Attributes
@@ -110,7 +110,7 @@ def find_header(text: pd.DataFrame, wanted: Sequence[str]) -> int:
     return max((number for number in rows if number <= last), key=ranks.__getitem__)
 
 
-def extract(grid: Grid, header: int) -> tuple[pd.DataFrame, dict[int, str], list[str]]:
+def extract(grid: Sheet, header: int) -> tuple[pd.DataFrame, dict[int, str], list[str]]:
     """Return the data rows under row `header`, the name of each column, and notes for the user."""
     if header not in grid.text.index:
         raise DataError(f"It has {len(grid.text)} rows, so row {header} cannot be the header.")

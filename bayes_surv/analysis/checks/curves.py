@@ -1,0 +1,119 @@
+"""The curves that a layout lets one observe, estimated alike from real and replicated studies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_surv.analysis.checks.replicates import Batch
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.km.batched import batched_kaplan_meier
+from bayes_surv.km.batched_incidence import batched_incidence
+from bayes_surv.spec.model import Model
+
+_POINTS = 40
+_LEAST_AT_RISK = 5
+
+
+@dataclass(frozen=True, eq=False)
+class _Clock:
+    """(studies, n) times and events. `cause` makes it an incidence; `member` limits who counts."""
+
+    time: Floats
+    event: Bools
+    entry: Floats
+    cause: Bools | None = None
+    member: Bools | None = None
+
+
+@dataclass(frozen=True)
+class Curve:
+    """An observable curve, with what to try when the model misses it."""
+
+    name: str
+    xlabel: str
+    advice: str
+    read: Callable[[Batch], _Clock]
+
+    def times(self, observed: Batch) -> Floats:
+        """Return where to compare: at observed event times, while a few are still at risk."""
+        clock = self.read(observed)
+        member = np.ones(clock.time.shape, bool) if clock.member is None else clock.member
+        followed = np.sort(clock.time[member])
+        if len(followed) < 2 * _LEAST_AT_RISK:
+            return np.empty(0)
+        moments = followed[followed <= followed[-_LEAST_AT_RISK]]
+        events = clock.time[member & clock.event]
+        events = events[events <= moments[-1]]
+        shares = np.arange(1, _POINTS + 1) / _POINTS
+        picked = np.quantile(events, shares, method="inverted_cdf") if len(events) else []
+        # Stretches without events count too, as the model may expect some there.
+        return np.unique([*picked, *np.quantile(moments, shares[7::8], method="inverted_cdf")])
+
+    def estimate(self, batch: Batch, times: Floats) -> Floats:
+        """Return the (studies, times) Kaplan-Meier or Aalen-Johansen estimates."""
+        clock = self.read(batch)
+        time, event, entry = clock.time, clock.event, None
+        if clock.entry.any():
+            # A coarse grid can record an exit at or before its entry.
+            entry = np.minimum(clock.entry, time * (1 - 1e-6))
+        if clock.cause is not None:
+            return batched_incidence(time, clock.cause, event, times, entry)
+        if clock.member is not None:
+            # The others leave at time zero, before anyone else, whose clock starts just after it.
+            instant = max(times[-1], 1e-300) * 1e-9
+            time, event = np.where(clock.member, np.maximum(time, instant), 0), event & clock.member
+            entry = None if entry is None else entry * clock.member
+            times = np.maximum(times, instant)
+        return batched_kaplan_meier(time, event, times, entry)
+
+
+def observable_curves(model: Model) -> list[Curve]:
+    """Return the curves to check, the terminal endpoint's first."""
+    names = [endpoint.name for endpoint in model.endpoints]
+    baseline = "Try more pieces or a spline baseline"
+    # Where first events may precede entry, their curves describe those who entered, from the start.
+    delayed = float(model.enters_event_free)
+
+    def own(k: int) -> Curve:
+        return Curve(
+            f"Survival without {names[k]}",
+            "Time",
+            f"{baseline} for {names[k]}.",
+            lambda b: _Clock(b.time[k], b.event[k], b.entry),
+        )
+
+    def earliest(b: Batch, cause: int | None = None) -> _Clock:
+        time = b.time.min(axis=0)
+        first = b.event[0] & (b.time[0] == time)
+        second = b.event[1] & (b.time[1] == time) & ~first
+        return _Clock(
+            time,
+            first | second,
+            delayed * b.entry,
+            None if cause is None else (first, second)[cause],
+        )
+
+    def incidence(k: int) -> Curve:
+        advice = f"{baseline} for {names[k]}, or another copula."
+        return Curve(
+            f"Cumulative incidence of {names[k]}", "Time", advice, lambda b: earliest(b, k)
+        )
+
+    def after_first(b: Batch) -> _Clock:
+        member = b.event[0] & (b.time[0] <= b.time[1])
+        gap, entry = np.maximum(b.time[1] - b.time[0], 0), np.maximum(b.entry - b.time[0], 0)
+        return _Clock(gap, b.event[1], entry, member=member)
+
+    if not model.joint:
+        return [own(0)]
+    event_free = Curve("Event-free survival", "Time", f"{baseline}, or another copula.", earliest)
+    if model.layout == "competing":
+        return [incidence(1), incidence(0), event_free]
+    after = Curve(
+        f"Survival after {names[0]}",
+        f"Time since {names[0]}",
+        "This curve tests the dependence: try another copula, such as 'gumbel', 'frank' or 'clayton'.",
+        after_first,
+    )
+    return [own(1), event_free, own(0) if model.layout == "paired" else incidence(0), after]

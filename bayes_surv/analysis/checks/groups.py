@@ -1,0 +1,106 @@
+"""The groups of subjects within which curves are checked."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Ints
+from bayes_surv.core.columns import column
+from bayes_surv.core.errors import DataError
+from bayes_surv.core.labels import read_labels
+from bayes_surv.core.numbers import read_numbers
+from bayes_surv.core.problems import Problems
+from bayes_surv.inference.record import Record
+
+OVERALL = "overall"
+_MOST_GROUPS, _LEAST_SUBJECTS = 40, 10
+# Numbers with more distinct values than this go into quartiles; whole numbers may be codes.
+_FEW_NUMBERS, _FEW_CODES = 6, 30
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """A partition of the subjects. `codes` is the partition before small groups are pooled."""
+
+    name: str
+    rows: dict[str, Ints]
+    codes: Ints
+
+
+def groupings(record: Record, by: Any) -> list[Grouping]:
+    """Return everyone, the clusters, and the groups of each column or Series in `by`."""
+    table, cluster = record.data.table, record.data.subjects.covariates.cluster
+    found = [_pooled(OVERALL, np.zeros(len(table), int), ["all"])]
+    if record.model.cluster is not None:
+        clusters = _pooled(record.model.cluster, cluster, list(record.frozen.clusters))
+        found += [clusters] if len(clusters.rows) > 1 else []
+    for own in [] if by is None else by if isinstance(by, list | tuple) else [by]:
+        if not (isinstance(own, str) and own in [grouping.name for grouping in found[1:]]):
+            series = _aligned(own, table)
+            name = str(series.name or "group")
+            while name in [grouping.name for grouping in found]:
+                name += "'"
+            found.append(_pooled(name, *_levels(series)))
+    return found
+
+
+def _aligned(by: Any, table: pd.DataFrame) -> pd.Series:
+    if isinstance(by, str):
+        try:
+            return column(table, by)
+        except DataError as error:
+            raise DataError(
+                f"{error} A saved fit holds other columns only if they were in keep=."
+            ) from None
+    if not isinstance(by, pd.Series):
+        if np.shape(by) != (len(table),):
+            raise DataError(
+                f"`by` takes column names, or one value for each of {len(table)} subjects."
+            )
+        return pd.Series(by, table.index)
+    if by.index.equals(table.index):
+        return by
+    if not (by.index.is_unique and table.index.is_unique and table.index.isin(by.index).all()):
+        raise DataError("The Series in `by` and the fitted rows have different indexes.")
+    return by.loc[table.index]
+
+
+def _levels(series: pd.Series) -> tuple[Ints, list[str]]:
+    if series.dtype.kind in "mM":
+        ranks = series.rank(method="min", pct=True)
+        quartile = np.ceil(4 * ranks).fillna(0).to_numpy(int)
+        spans = series.groupby(quartile).agg(["min", "max"]).astype(str).reindex(range(1, 5))
+        return quartile - 1, [f"{low} to {high}" for low, high in spans.to_numpy()]
+    problems = Problems(series.index)
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        numbers = read_numbers(series, problems, required=False)
+        known = numbers[~np.isnan(numbers)]
+        few = _FEW_CODES if (known == np.round(known)).all() else _FEW_NUMBERS
+        if not problems and len(np.unique(known)) > few:
+            edges = np.quantile(known, np.linspace(0, 1, 5), method="inverted_cdf")
+            edges = np.append(edges[0], np.unique(edges[1:]))
+            codes = np.where(np.isnan(numbers), -1, np.searchsorted(edges[1:-1], numbers))
+            digits = next(
+                d for d in range(3, 18) if len({f"{e:.{d}g}" for e in edges[1:]}) == len(edges) - 1
+            )
+            return codes, [
+                f"{low:.{digits}g} to {high:.{digits}g}" for low, high in pairwise(edges)
+            ]
+    problems = Problems(series.index)
+    labels = read_labels(series, problems, required=False)
+    problems.refuse()
+    return labels.codes.astype(int), list(labels.categories)
+
+
+def _pooled(name: str, codes: Ints, labels: list[str]) -> Grouping:
+    """Keep the largest groups apart, and pool the rest so that every subject is checked."""
+    codes, labels = np.where(codes < 0, len(labels), codes), [*labels, "(missing)"]
+    sizes = np.bincount(codes, minlength=len(labels))
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_GROUPS])
+    apart = largest[sizes[largest] >= min(_LEAST_SUBJECTS, len(codes))]
+    rows = {labels[code]: np.flatnonzero(codes == code) for code in apart}
+    rest = np.flatnonzero(~np.isin(codes, apart))
+    return Grouping(name, rows | ({"(all others)": rest} if len(rest) else {}), codes)

@@ -1,0 +1,178 @@
+"""What the priors say before fitting, and how much they matter after."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_surv.analysis.checks.curves import observable_curves
+from bayes_surv.analysis.checks.replicates import Replicator
+from bayes_surv.analysis.pointwise import in_chunks
+from bayes_surv.components import defaults
+from bayes_surv.components.prior import Prior
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.result import Result
+from bayes_surv.data.prepare import Prepared
+from bayes_surv.inference.draws import by_element
+from bayes_surv.inference.record import Record
+from bayes_surv.model.coordinates import read_coordinates
+from bayes_surv.model.guide import Guide
+from bayes_surv.model.prior_draws import draw_prior
+from bayes_surv.plots.bands import Panel, plot_panels
+from bayes_surv.plots.densities import plot_prior_and_posterior
+
+_SHARED = ("eta", "alpha", "tau")
+# A posterior this wide, as a share of its prior, owes much to the prior.
+_UNDECIDED = 0.5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PriorPredictive(Result):
+    """Curves of studies drawn from the priors: curve, time, observed, predicted, lower, upper."""
+
+    table: pd.DataFrame
+    xlabels: dict[str, str]
+    level: float
+
+    @property
+    def title(self) -> str:
+        return f"Prior predictive curves for the population, with pointwise {self.level:.0%} bands"
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the observed curves over the range that the priors allow."""
+        curves = self.table.groupby("curve", sort=False)
+        panels = [Panel(str(name), self.xlabels[str(name)], rows) for name, rows in curves]
+        return plot_panels(panels, "Probability", ax, f"Prior, {self.level:.0%} band")
+
+
+def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPredictive:
+    """Replicate the study from the priors."""
+    frozen, rng = data.frozen, np.random.default_rng(seed)
+    replicator, guide = Replicator(frozen, data.subjects), Guide.blank(frozen)
+    times = {curve: curve.times(replicator.observed) for curve in observable_curves(frozen.model)}
+    estimates = {c: [c.estimate(replicator.observed, t)] for c, t in times.items() if len(t)}
+    for batch in replicator.batches((draw_prior(frozen, guide, rng) for _ in range(draws)), rng):
+        for curve, own in estimates.items():
+            own.append(curve.estimate(batch, times[curve]))
+    tables = []
+    for curve, (observed, *replicated) in estimates.items():
+        shares = [0.5, (1 - level) / 2, (1 + level) / 2]
+        limits = zip(
+            ("predicted", "lower", "upper"),
+            np.quantile(np.vstack(replicated), shares, axis=0),
+            strict=True,
+        )
+        tables.append(
+            pd.DataFrame(
+                {"curve": curve.name, "time": times[curve], "observed": observed[0], **dict(limits)}
+            )
+        )
+    unit = f" ({frozen.time_unit})" if frozen.time_unit else ""
+    return PriorPredictive(
+        pd.concat(tables, ignore_index=True), {c.name: c.xlabel + unit for c in times}, level
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PriorSensitivity(Result):
+    """How far each result leans on its prior.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        ArviZ's power-scaling sensitivities to the `prior` and the `likelihood` with its
+        `diagnosis`, and `width_ratio`: the posterior's 80% interval over the prior's.
+    densities : dict
+        Prior and posterior draws of eta, alpha and tau.
+    """
+
+    table: pd.DataFrame
+    densities: dict[str, tuple[Floats, Floats]]
+
+    @property
+    def title(self) -> str:
+        return "Prior sensitivity"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        table = self.table[~self.table["parameter"].str.startswith("beta_dependence")]
+        undecided = table.loc[table["width_ratio"] > _UNDECIDED, "parameter"]
+        leaning = table.loc[table["prior"] >= 0.05, "parameter"]
+        notes = [
+            f"The data did not decide {', '.join(undecided)}: the posterior is over half as wide as the prior."
+        ] * bool(len(undecided))
+        notes += [f"Another prior would move {', '.join(leaning)}."] * bool(len(leaning))
+        return notes or ["No result leans much on its prior."]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw prior against posterior for eta, alpha and tau; on `ax`, for the first of them."""
+        return plot_prior_and_posterior(self.densities, ax)
+
+
+def prior_sensitivity(record: Record) -> PriorSensitivity:
+    """Power-scale the top-level priors, leaving the frailties and the random walks as they are."""
+    import arviz
+
+    frozen, posterior, values = record.frozen, record.posterior, record.values()
+    guide, rng = Guide.of(frozen, record.data.subjects), np.random.default_rng(record.settings.seed)
+    priors = read_coordinates(frozen, guide).priors
+    if "alpha" in posterior and isinstance(
+        alpha := frozen.model.priors.get("alpha", defaults.ALPHA), Prior
+    ):
+        priors["alpha"] = (alpha, alpha.support())
+    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
+    names = [
+        str(name)
+        for name in posterior.data_vars
+        if name in _SHARED or str(name).startswith("beta_")
+    ]
+    names = names or [str(name) for name in posterior.data_vars if name != "frailty"]
+    log_prior = sum(
+        (
+            p.log_density(values[name]).reshape(*shape, -1).sum(axis=-1)
+            for name, (p, _) in priors.items()
+        ),
+        np.zeros(shape),
+    )
+    log_likelihood = sum(
+        chunk.sum(axis=1) for _, chunk in in_chunks(frozen.model, values, record.data.subjects)
+    )
+
+    elements = by_element(posterior[names])
+    groups = {
+        "posterior": {f"p{i}": draws for i, draws in enumerate(elements.values())},
+        "log_prior": {"all": log_prior},
+        "log_likelihood": {"all": np.reshape(log_likelihood, shape)},
+    }
+    tree = xr.DataTree.from_dict(
+        {
+            g: xr.Dataset({k: (("chain", "draw"), v) for k, v in own.items()})
+            for g, own in groups.items()
+        }
+    )
+    # A flat prior gives constant weights, and ArviZ prints advice that the notes already give.
+    with warnings.catch_warnings(action="ignore"), redirect_stderr(None), redirect_stdout(None):
+        table = pd.DataFrame(arviz.psense_summary(tree)).loc[list(groups["posterior"])]
+    table.insert(0, "parameter", list(elements))
+
+    before = {
+        name: prior.sample(rng, (4000, *values[name].shape[1:]), bounds)
+        for name, (prior, bounds) in priors.items()
+    }
+    if missing := [name for name in names if name not in before]:
+        drawn = [draw_prior(frozen, guide, rng) for _ in range(400)]
+        before |= {name: np.array([own[name] for own in drawn]) for name in missing}
+    table["width_ratio"] = np.concatenate(
+        [(_width(values[n]) / _width(before[n])).ravel() for n in names]
+    )
+    densities = {name: (before[name], values[name]) for name in _SHARED if name in names}
+    return PriorSensitivity(table.reset_index(drop=True), densities)
+
+
+def _width(draws: Floats) -> Floats:
+    return np.ptp(np.quantile(draws, [0.1, 0.9], axis=0), axis=0)

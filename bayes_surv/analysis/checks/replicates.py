@@ -1,0 +1,82 @@
+"""Replicated studies: the same subjects and clusters, censored and recorded like the real ones."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import batched
+from typing import Self
+
+import numpy as np
+
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.periods import Grid, find_grid
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.model.censoring import Censoring
+from bayes_surv.model.parameters import Values
+from bayes_surv.model.simulator import draw_times, observe
+
+_BATCH = 200_000  # subjects times replicates
+_EVENTS_FOR_A_GRID = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Outcomes as they would be recorded: `time` and `event` are (endpoints, studies, n)."""
+
+    time: Floats
+    event: Bools
+    entry: Floats
+
+    def take(self, rows: Ints) -> Self:
+        """Return some subjects of every study."""
+        return type(self)(self.time[..., rows], self.event[..., rows], self.entry[rows])
+
+
+class Replicator:
+    """Puts the observed study and its replicates through the same recording."""
+
+    def __init__(self, frozen: Frozen, subjects: Subjects, labels: Sequence[Ints] = ()) -> None:
+        self.model, self.subjects = frozen.model, subjects
+        self.censoring = Censoring.learn(frozen.model, subjects, labels)
+        self.grids = _grids(frozen, subjects)
+        time = subjects.time.copy()
+        for rows, grid in self.grids:
+            if grid is not frozen.grid:  # the fit took these times as they stand
+                time[:, rows] = grid.place(
+                    time[:, rows], subjects.event[:, rows], None, self.model.layout
+                )
+        self.observed = self._recorded(time[:, None], subjects.event[:, None])
+
+    def batches(self, draws: Iterable[Values], rng: np.random.Generator) -> Iterator[Batch]:
+        """Yield one replicate for each draw, a few at a time."""
+        x, entry = self.subjects.covariates, self.subjects.entry
+        # Nobody is followed for longer than the study lasted, which also keeps times finite.
+        end = self.subjects.time.max()
+        for some in batched(draws, max(1, _BATCH // len(x))):
+            # Draw by draw, so that the size of a batch does not change the result.
+            pairs = [
+                (draw_times(self.model, v, x, entry, rng), self.censoring.draw(rng)) for v in some
+            ]
+            times, limits = (np.stack(arrays, axis=1) for arrays in zip(*pairs, strict=True))
+            yield self._recorded(*observe(self.model.layout, times, np.minimum(limits, end)))
+
+    def _recorded(self, time: Floats, event: Bools) -> Batch:
+        for rows, grid in self.grids:
+            time[..., rows] = grid.record(time[..., rows])
+        return Batch(time, event, self.subjects.entry)
+
+
+def _grids(frozen: Frozen, subjects: Subjects) -> list[tuple[Ints | slice, Grid]]:
+    """Return the grid of the whole study, or else those of the clusters that have their own."""
+    if frozen.grid is not None:
+        exact = frozen.grid.reading == "exact"
+        return [(slice(None), Grid(frozen.grid.step, "nearest") if exact else frozen.grid)]
+    cluster, grids = subjects.covariates.cluster, []
+    events = np.bincount(cluster + 1, subjects.event.sum(axis=0))[1:]
+    order = np.argsort(cluster, kind="stable")
+    edges = np.searchsorted(cluster[order], np.arange(len(events) + 1))
+    for index in np.flatnonzero(events >= _EVENTS_FOR_A_GRID):
+        rows = order[edges[index] : edges[index + 1]]
+        if grid := find_grid(subjects.recorded[:, rows], subjects.event[:, rows]):
+            grids.append((rows, grid))
+    return [*grids]

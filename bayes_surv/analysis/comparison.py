@@ -1,0 +1,122 @@
+"""Several fits of the same data, side by side."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.checks.bands import Band, collect_bands
+from bayes_surv.analysis.checks.check import posterior_draws, xlabels
+from bayes_surv.analysis.checks.curves import observable_curves
+from bayes_surv.analysis.checks.groups import groupings
+from bayes_surv.analysis.checks.replicates import Replicator
+from bayes_surv.analysis.loo import Loo
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.table_result import TableResult
+from bayes_surv.inference.record import Record
+from bayes_surv.plots.bands import Panel, plot_panels
+
+_REPLICATES = 300
+
+
+def require_comparable(records: Mapping[str, Record]) -> None:
+    """Refuse fits whose predictive densities are not about the same outcomes."""
+    (first, one), *others = records.items()
+    for name, other in others:
+        if difference := _difference(one, other):
+            raise ModelError(
+                f"{first!r} and {name!r} cannot be compared: they differ in {difference}."
+            )
+
+
+def comparison(records: Mapping[str, Record], loos: Mapping[str, Loo]) -> TableResult:
+    """Return ArviZ's table, with each model's distance from the Kaplan-Meier curves."""
+    import arviz
+
+    # Stacking exponentiates each unit's elpd, which underflows for a cluster. Only differences count.
+    best = np.max([own.elpd_i for own in loos.values()], axis=0)
+    shifted = {
+        name: dataclasses.replace(own, elpd_i=own.elpd_i - best) for name, own in loos.items()
+    }
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        table = pd.DataFrame(arviz.compare(shifted, round_to="none")).rename_axis("model")
+    bands = {name: _overall_bands(records[name]) for name in table.index}
+    table["km_distance"] = [
+        max(
+            (100 * (b.table["observed"] - b.table["predicted"]).abs().max() for b in own),
+            default=np.nan,
+        )
+        for own in bands.values()
+    ]
+    table["converged"] = [records[name].diagnostics.passed for name in table.index]
+    unit = next(iter(loos.values())).unit
+    notes = [f"{name}: {warning}" for name, own in loos.items() for warning in own.warnings]
+    notes += [str(warning.message) for warning in caught or () if warning.category is UserWarning]
+    notes.append("km_distance is the largest gap to an observed curve, in percentage points.")
+    time_unit = next(iter(records.values())).frozen.time_unit
+    title = f"Models by how well they predict a new {unit}, best first"
+    return TableResult.of(
+        table,
+        title,
+        notes,
+        partial(
+            _plot,
+            {n: _tables(b) for n, b in bands.items()},
+            xlabels(time_unit, next(iter(bands.values()))),
+        ),
+    )
+
+
+def _difference(one: Record, other: Record) -> str:
+    a, b = one.data.subjects, other.data.subjects
+    if one.frozen.time_unit != other.frozen.time_unit:
+        return f"their time unit ({one.frozen.time_unit} and {other.frozen.time_unit})"
+    if a.event.shape != b.event.shape:
+        return "their data: the numbers of subjects or of endpoints"
+    if not np.allclose(a.recorded, b.recorded, rtol=1e-9, atol=0):
+        return "their data: the times, their unit, or the order of rows or endpoints"
+    if not np.array_equal(a.event, b.event):
+        return "their endpoint coding (event_value or composite), or in their data's events"
+    if one.model.joint and one.model.layout != other.model.layout:
+        return "their layout"
+    if (
+        not np.array_equal(a.entry, b.entry)
+        or one.model.enters_event_free != other.model.enters_event_free
+    ):
+        return "their delayed entry"
+    return "how they read coarse times" if one.frozen.grid != other.frozen.grid else ""
+
+
+def _overall_bands(record: Record) -> list[Band]:
+    replicator = Replicator(record.frozen, record.data.subjects)
+    batches = replicator.batches(
+        posterior_draws(record, _REPLICATES), np.random.default_rng(record.settings.seed)
+    )
+    return collect_bands(
+        observable_curves(record.model),
+        groupings(record, None)[:1],
+        replicator.observed,
+        batches,
+        0.95,
+    )
+
+
+def _tables(bands: list[Band]) -> list[tuple[str, pd.DataFrame]]:
+    return [(band.curve.name, band.table) for band in bands]
+
+
+def _plot(
+    curves: dict[str, list[tuple[str, pd.DataFrame]]], labels: dict[str, str], ax: Any = None
+) -> Any:
+    panels = []
+    for k, (name, first) in enumerate(next(iter(curves.values()))):
+        models = {
+            m: np.interp(first["time"], own[k][1]["time"], own[k][1]["predicted"])
+            for m, own in curves.items()
+        }
+        panels.append(Panel(name, labels[name], first, models))
+    return plot_panels(panels, "Probability", ax)

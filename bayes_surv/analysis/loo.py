@@ -1,0 +1,225 @@
+"""Leave-one-out cross-validation, for a new subject or a new cluster."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+import xarray as xr
+from arviz_stats.base import array_stats
+from arviz_stats.utils import ELPDDataLOO
+
+from bayes_surv.analysis.pointwise import by_cluster, in_chunks
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.columns import column
+from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.core.labels import read_labels
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.progress import tracked
+from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.inference.draws import as_values, count_draws
+from bayes_surv.inference.record import Record
+from bayes_surv.inference.refits import Job, fit_many
+from bayes_surv.model.parameters import Values
+from bayes_surv.plots.diagnostics import plot_pareto_k
+
+# Past this many subjects, a quarter of the default draws is as good and four times as quick.
+_MANY_SUBJECTS, _FEWER_DRAWS = 20_000, 1000
+_SMALL_CLUSTER = 50
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Loo(Result, ELPDDataLOO):
+    """The expected log predictive density (elpd). It is also ArviZ's result, for `az.compare`.
+
+    Attributes
+    ----------
+    elpd, se, p : float
+        The total, its standard error, and the effective number of parameters.
+    table : pandas.DataFrame
+        Per subject or cluster: `elpd`, `pareto_k`, and the `method`, "importance" or "refit".
+    """
+
+    table: pd.DataFrame
+    unit: str
+    warnings: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        scope = "a new cluster" if self.unit == "cluster" else "a new subject in a known cluster"
+        return f"Leave-one-out for {scope}: elpd {self.elpd:.1f} (SE {self.se:.1f}), p {self.p:.1f}"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        refits = int((self.table["method"] == "refit").sum())
+        return [
+            *self.warnings,
+            f"{refits} of {len(self.table)} had a Pareto k above {self.good_k:.2f}, and were refitted.",
+        ]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each unit's Pareto k, and mark those that were refitted."""
+        refitted = (self.table["method"] == "refit").to_numpy()
+        return plot_pareto_k(
+            self.table["pareto_k"].to_numpy(), refitted, self.good_k, self.unit, ax
+        )
+
+    def __repr__(self) -> str:
+        return as_text(
+            self.title, [*self.notes, "The highest:"], self.table.nlargest(5, "pareto_k")
+        )
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return as_html(
+            self.title, [*self.notes, "The highest:"], self.table.nlargest(5, "pareto_k")
+        )
+
+
+def loo(
+    record: Record,
+    unit: str,
+    cluster: str | None,
+    executor: Any,
+    folder: str | Path | None,
+    progress: bool,
+) -> Loo:
+    """Cross-validate by importance sampling, and by exact refits where that is unreliable."""
+    model, subjects = record.model, record.data.subjects
+    many = len(subjects) > (_MANY_SUBJECTS if unit == "subject" else _MANY_SUBJECTS / 10)
+    values = record.values(_FEWER_DRAWS if many else None)
+    good_k = min(1 - 1 / np.log10(count_draws(values)), 0.7)
+    codes: Ints
+
+    if one_of("unit", unit, ("subject", "cluster")) == "subject":
+        codes, labels = np.arange(len(subjects)), subjects.covariates.index
+
+        def held_out(index: int, draws: Values) -> Floats:
+            return _subject_likelihood(record, index, draws)
+
+        chunks = tracked(
+            in_chunks(model, values, subjects),
+            "Leave-one-out",
+            len(subjects) * count_draws(values) // 100_000,
+            progress,
+        )
+        estimates = np.hstack([_smoothed(chunk) for _, chunk in chunks])
+        for index in np.flatnonzero(~(estimates[2] <= good_k)):
+            estimates[[0, 2], index] = _smoothed(held_out(int(index), values)[:, None])[[0, 2], 0]
+    else:
+        codes, labels = _clusters(record, cluster)
+
+        def held_out(index: int, draws: Values) -> Floats:
+            own = subjects.take(codes == index)
+            return by_cluster(model, draws, own, np.zeros(len(own), int))[:, 0]
+
+        estimates = _smoothed(by_cluster(model, values, subjects, codes))
+
+    elpd, fitted, k = estimates
+    doubtful = np.flatnonzero(~(k <= good_k))
+    jobs = (
+        Job(record.frozen, subjects.take(codes != i), record.settings.reseeded(6, int(i)))
+        for i in doubtful
+    )
+    warnings = [*record.warnings]
+    for index, outcome in zip(
+        doubtful,
+        tracked(fit_many(jobs, executor, folder), "Refits", len(doubtful), progress),
+        strict=True,
+    ):
+        if not outcome.posterior:
+            raise ModelError(f"The refit without {unit} {labels[index]} failed: {outcome.failure}.")
+        warnings += [
+            f"The refit without {unit} {labels[index]} did not converge: {outcome.failure}."
+        ] * bool(outcome.failure)
+        without = as_values(model, outcome.posterior, count_draws(values))
+        elpd[index] = _bridge(held_out(int(index), values), held_out(int(index), without))
+
+    method = np.where(k <= good_k, "importance", "refit")
+    return Loo(
+        elpd=float(elpd.sum()),
+        se=float(np.sqrt(len(elpd) * elpd.var())),
+        p=float((fitted - elpd).sum()),
+        n_samples=count_draws(values),
+        n_data_points=len(elpd),
+        scale="log",
+        warning=bool(warnings),
+        good_k=float(good_k),
+        elpd_i=xr.DataArray(elpd, dims=unit),
+        # ArviZ would warn of a high k that the refit has made irrelevant.
+        pareto_k=xr.DataArray(np.where(k <= good_k, k, 0.0), dims=unit),
+        table=pd.DataFrame(
+            {
+                "row" if unit == "subject" else unit: labels.to_flat_index(),
+                "elpd": elpd,
+                "pareto_k": k,
+                "method": method,
+            }
+        ),
+        unit=unit,
+        warnings=tuple(warnings),
+    )
+
+
+def _clusters(record: Record, name: str | None) -> tuple[Ints, pd.Index]:
+    if record.model.cluster is not None:
+        if name not in (None, record.model.cluster):
+            raise ModelError(f"This model's clusters are {record.model.cluster!r}, not {name!r}.")
+        return record.data.subjects.covariates.cluster, pd.Index(record.frozen.clusters)
+    if name is None:
+        raise ModelError(
+            "The model has no clusters. Name the column to leave out by, as cluster=..."
+        )
+    problems = Problems(record.data.table.index)
+    labels = read_labels(column(record.data.table, name), problems)
+    problems.refuse()
+    return labels.codes.astype(int), labels.categories
+
+
+def _subject_likelihood(record: Record, index: int, values: Values) -> Floats:
+    """Return one subject's log-likelihood, in a small cluster given its other subjects instead.
+
+    There one subject moves the frailty too much for importance sampling, so it is integrated out.
+    """
+    subjects, cluster = record.data.subjects, record.data.subjects.covariates.cluster
+    rows = np.flatnonzero(cluster == cluster[index])
+    if record.model.cluster is None or len(rows) > _SMALL_CLUSTER:
+        return next(in_chunks(record.model, values, subjects.take(np.array([index]))))[1][:, 0]
+    others = rows[rows != index]
+    codes = np.repeat([0, 1], [len(rows), len(others)])
+    both = by_cluster(record.model, values, subjects.take(np.append(rows, others)), codes)
+    return both[:, 0] - both[:, 1:].sum(axis=1)
+
+
+def _smoothed(log_likelihood: Floats) -> Floats:
+    """Return the elpd, the fitted log density and Pareto's k for each column of draws."""
+    columns, result = np.ascontiguousarray(log_likelihood.T), np.zeros((3, log_likelihood.shape[1]))
+    result[:2] = scipy.special.logsumexp(columns, axis=1) - np.log(len(log_likelihood))
+    # A subject censored at time zero has the same likelihood in every draw, and no tail to fit.
+    varies = np.ptp(columns, axis=1) > 1e-9
+    if varies.any():
+        with np.errstate(all="ignore"):
+            weights, result[2, varies] = array_stats.psislw(columns[varies])
+        result[0, varies] = scipy.special.logsumexp(weights + columns[varies], axis=1)
+    return result
+
+
+def _bridge(with_unit: Floats, without: Floats) -> float:
+    """Return the log predictive density from the unit's log-likelihoods under both posteriors.
+
+    Their mean under the refit alone is right too, but for a large cluster it rests on a few
+    draws. Meng and Wong's bridge estimator uses the full posterior as well.
+    """
+    share = np.log(len(with_unit) / len(without))
+    expit: Callable[[Floats], Floats] = scipy.special.log_expit
+
+    def imbalance(guess: float) -> float:
+        odds = (without - guess + share, guess - share - with_unit)
+        return float(np.subtract(*(scipy.special.logsumexp(expit(own)) for own in odds)))
+
+    finite = np.concatenate([with_unit, without[np.isfinite(without)]])
+    return float(scipy.optimize.brentq(imbalance, finite.min() - 50, finite.max() + 50))

@@ -1,0 +1,85 @@
+"""Standardised contrasts: one covariate set to each value in turn, averaged over a population."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_surv.analysis.prediction import quantities
+from bayes_surv.analysis.prediction.engine import Task
+from bayes_surv.analysis.prediction.predict import curve_label, shared_remarks
+from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.result import Prediction, labelled, summarise, tidy, total_draws
+from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.summary import is_net
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.columns import as_frame, find_columns, fold
+from bayes_surv.core.errors import ModelError, did_you_mean, one_of
+from bayes_surv.data.covariates import covariate_columns
+from bayes_surv.inference.record import Record
+
+_QUANTITIES = {"survival": "Survival", "risk": "Risk", "restricted_mean": "Restricted mean"}
+
+
+def contrast(
+    record: Record,
+    covariate: str,
+    values: Sequence[Any],
+    times: Any,
+    population: Any,
+    quantity: str,
+    endpoint: str | None,
+    **options: Any,
+) -> Prediction:
+    """Return the differences from the first of `values`. `Fit.contrast` documents the options."""
+    model, known = record.model, covariate_columns(record.model)
+    if fold(covariate) not in map(fold, known):
+        raise ModelError(
+            f"The model has no covariate {covariate!r}. {did_you_mean(covariate, known)}"
+        )
+    if np.ndim(values) != 1 or len(values) < 2:
+        raise ModelError("`values` needs two or more values; the first is the reference.")
+    frame = as_frame(record.data.table if population is None else population)
+    frame = frame.drop(columns=frame.columns[find_columns(frame, covariate)])
+    requests = [
+        Request.of(record, frame.assign(**{covariate: value}), **options) for value in values
+    ]
+    first = requests[0]
+    k, at, draws = first.endpoint(endpoint), first.times(times), first.draws(True)
+    label, remarks = curve_label(model, _QUANTITIES[one_of("quantity", quantity, _QUANTITIES)], k)
+    # The risk of an event that another can forestall is its cumulative incidence.
+    forestalled = quantity == "risk" and k is not None and is_net(model, k)
+    if forestalled:
+        label, remarks = f"Cumulative incidence of {model.endpoints[k or 0].name}", []
+
+    def evaluate(rows: Rows) -> Floats:
+        if forestalled:
+            return quantities.incidence(rows, k or 0, at)
+        if quantity == "restricted_mean":
+            return quantities.restricted_mean(rows, k, at)
+        survival = quantities.survival(rows, k, at)
+        return 1 - survival if quantity == "risk" else survival
+
+    task = Task(draws, first.x, evaluate, len(at), forestalled or quantity == "restricted_mean")
+    totals = [total_draws(dataclasses.replace(task, x=own.x), first.progress) for own in requests]
+    means = np.stack(totals, axis=1) / len(frame)
+    differences, axes = means[:, 1:] - means[:, :1], {"value": list(values)[1:], "time": at}
+    table = tidy(axes, summarise(differences, first.level)).assign(
+        p_above_0=(differences > 0).mean(axis=0).ravel(),
+        at_value=means[:, 1:].mean(axis=0).ravel(),
+        at_reference=np.tile(means[:, 0].mean(axis=0), len(values) - 1),
+    )
+    label = f"{label}: difference from {covariate} = {next(iter(values))}"
+    notes = shared_remarks(
+        first, [*remarks, f"Averaged over a population of {len(frame):,} rows."], at.max()
+    )
+    return Prediction(
+        table,
+        table,
+        label,
+        first.level,
+        record.frozen.time_unit,
+        notes,
+        lambda: labelled(differences, axes),
+    )

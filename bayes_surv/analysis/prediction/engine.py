@@ -1,0 +1,136 @@
+"""Evaluating a quantity for many rows: once per distinct row, in chunks, as finely as each needs."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import batched
+
+import numpy as np
+
+from bayes_surv.analysis.prediction.rows import FRAILTY_STEPS, TIME_ORDERS, Draws, Rows
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.progress import tracked
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.inference.draws import select_draws
+
+_CELLS = 120_000  # draws times rows times nodes: a few such arrays fit in the cache
+_THREADS = min(os.cpu_count() or 1, 8)
+_PROBES = 5
+# A rule is fine enough when the next one changes no probe draw by more than this. The share of the
+# posterior SD is far below the Monte Carlo error, and larger for the costly integrals over time.
+_RELATIVE, _SD_SHARE, _SD_SHARE_OVER_TIME = 5e-8, 1e-6, 3e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A quantity with `width` outputs for each row of `x`. `extras` are further numbers per row."""
+
+    draws: Draws
+    x: Covariates
+    quantity: Callable[[Rows], Floats]
+    width: int
+    over_time: bool = False
+    extras: Mapping[str, Floats] = field(default_factory=dict)
+
+    @cached_property
+    def distinct(self) -> tuple[Ints, Ints, Ints]:
+        """One row of each kind, the kind of every row, and the count of each kind."""
+        x = self.x
+        columns = np.column_stack(
+            [*x.design, x.dependence, *x.stratum, x.cluster, *self.extras.values()]
+        )
+        keys = np.ascontiguousarray(columns, float).view(f"V{8 * columns.shape[1]}")[:, 0]
+        return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]
+
+    def results[T](
+        self, reduce: Callable[[Ints, Floats], T], progress: bool
+    ) -> Iterator[tuple[Ints, T]]:
+        """Yield some kinds of row at a time, with `reduce` of them and their draws."""
+        rows, chunks = self.distinct[0], self._chunks()
+
+        def work(chunk: tuple[Ints, int, int]) -> tuple[Ints, T]:
+            kinds, *levels = chunk
+            return kinds, reduce(kinds, self._evaluate(self.draws, rows[kinds], *levels))
+
+        # NumPy releases the interpreter's lock, so threads run chunks side by side.
+        with ThreadPoolExecutor(_THREADS) as pool:
+            done = (
+                result for some in batched(chunks, 16 * _THREADS) for result in pool.map(work, some)
+            )
+            yield from tracked(done, "Predicting", len(chunks), progress and len(chunks) > 50)
+
+    def _evaluate(self, draws: Draws, rows: Ints, frailty_level: int, time_level: int) -> Floats:
+        extras = {name: own[rows] for name, own in self.extras.items()}
+        with np.errstate(all="ignore"):  # far nodes overflow, and get no weight
+            value = self.quantity(Rows(draws, self.x.take(rows), extras, frailty_level, time_level))
+        return np.broadcast_to(value, (len(draws), len(rows), self.width))
+
+    def _size(self, draws: Draws, time_level: int) -> int:
+        stretches = self.width + sum(len(e.baseline.breaks(1.0)) for e in draws.model.endpoints)
+        nodes = stretches * TIME_ORDERS[time_level] if self.over_time else self.width
+        return max(1, _CELLS // (len(draws) * nodes))
+
+    def _chunks(self) -> list[tuple[Ints, int, int]]:
+        """Group the kinds of row by all that `Rows` needs them to share."""
+        rows, probes = self.distinct[0], self._probes()
+        unknown = (self.x.cluster[rows] < 0) & (self.draws.model.cluster is not None)
+        sorts = 2 * unknown + self.extras.get("happened", np.zeros(len(self.x)))[rows].astype(int)
+        frailty, time = np.zeros((2, len(rows)), int)
+        for sort in np.unique(sorts):
+            own = sorts == sort
+            if sort >= 2:
+                frailty[own] = self._refine(
+                    probes, rows[own], len(FRAILTY_STEPS), lambda level: (level, 1)
+                )
+            if self.over_time:
+                time[own] = self._refine(
+                    probes, rows[own], len(TIME_ORDERS), lambda level: (2, level)
+                )
+        chunks = []
+        for sort, fine, order in np.unique([sorts, frailty, time], axis=1).T:
+            kinds = np.flatnonzero((sorts == sort) & (frailty == fine) & (time == order))
+            # Rows with like landmarks have like numbers of nodes.
+            kinds = kinds[
+                np.argsort(self.extras.get("landmark", self.x.cluster)[rows[kinds]], kind="stable")
+            ]
+            size = self._size(self.draws, order)
+            chunks += [(kinds[i : i + size], fine, order) for i in range(0, len(kinds), size)]
+        return chunks
+
+    def _probes(self) -> Draws:
+        """Return a few draws, among them those that are hardest to integrate."""
+        values = self.draws.values
+        which = {*np.linspace(0, len(self.draws) - 1, _PROBES).astype(int)}
+        which |= {abs(values[name]).argmax() for name in ("eta", "tau", "alpha") if name in values}
+        return Draws(self.draws.model, select_draws(values, sorted(which)))
+
+    def _refine(
+        self, probes: Draws, rows: Ints, levels: int, at: Callable[[int], tuple[int, int]]
+    ) -> Ints:
+        """Return, for each row by itself, the coarsest level that is fine enough."""
+
+        def evaluate(which: Ints, level: int) -> Floats:
+            size = self._size(probes, at(level)[1])
+            parts = (which[i : i + size] for i in range(0, len(which), size))
+            return np.hstack([self._evaluate(probes, part, *at(level)) for part in parts])
+
+        chosen, block = np.full(len(rows), levels - 1), max(1, _CELLS // self.width)
+        for start in range(0, len(rows), block):
+            waiting = np.arange(start, min(start + block, len(rows)))
+            coarse = evaluate(rows[waiting], 0)
+            for level in range(1, levels):
+                fine = evaluate(rows[waiting], level)
+                settled = self._close(coarse, fine)
+                chosen[waiting[settled]] = level - 1
+                waiting, coarse = waiting[~settled], fine[:, ~settled]
+                if not len(waiting):
+                    break
+        return chosen
+
+    def _close(self, coarse: Floats, fine: Floats) -> Bools:
+        coarse, fine = (np.nan_to_num(own, posinf=0) for own in (coarse, fine))
+        share = _SD_SHARE_OVER_TIME if self.over_time else _SD_SHARE
+        allowed = _RELATIVE * abs(fine).max(axis=(0, 2))[:, None] + share * fine.std(axis=0)
+        return (abs(fine - coarse) <= allowed).all(axis=(0, 2))

@@ -1,0 +1,321 @@
+"""Each prediction, from its request to its result. `Fit`'s methods document them."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_surv.analysis.prediction import quantities
+from bayes_surv.analysis.prediction.engine import Task
+from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.result import (
+    Prediction,
+    labelled,
+    per_row,
+    summarise,
+    tidy,
+    total_draws,
+)
+from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.summary import is_net
+from bayes_surv.components.component import number
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.plots.predictions import plot_curves
+from bayes_surv.spec.endpoint import EVENT_FREE
+from bayes_surv.spec.model import Model
+
+CURVES: dict[str, Callable[..., Floats]] = {
+    "Survival": quantities.survival,
+    "Hazard": quantities.hazard,
+    "Cumulative hazard": quantities.cumulative_hazard,
+    "Restricted mean": quantities.restricted_mean,
+}
+
+
+def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Prediction:
+    """Predict one of `CURVES`."""
+    k, at = request.endpoint(endpoint), request.times(times)
+    label, remarks = curve_label(request.record.model, what, k)
+    over_time = what == "Restricted mean"
+    task = Task(
+        request.draws(over_time),
+        request.x,
+        lambda rows: CURVES[what](rows, k, at),
+        len(at),
+        over_time,
+    )
+    return _result(request, task, {"time": at}, label, remarks, at.max())
+
+
+def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Prediction:
+    """Predict the times by which given shares have had the event."""
+    k, frozen = request.endpoint(endpoint), request.record.frozen
+    shares = np.array([number("A probability", p, 0, 1) for p in np.ravel(probabilities).tolist()])
+    quantity = partial(
+        quantities.quantile, k=k, probabilities=shares, typical=1 / frozen.crude_rates[-1]
+    )
+    label, remarks = curve_label(request.record.model, "Quantile of the time", k)
+    result = _result(
+        request,
+        Task(request.draws(True), request.x, quantity, len(shares)),
+        {"probability": shares},
+        label,
+        remarks,
+        0,
+    )
+    return dataclasses.replace(
+        result, remarks=(*result.remarks, *_beyond(request, result.table["upper"].max()))
+    )
+
+
+def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
+    """Predict the cumulative incidence of an event that comes first."""
+    model, at = _joint(request, "A cumulative incidence"), request.times(times)
+    k = 0 if endpoint is None else request.endpoint(endpoint, event_free=False) or 0
+    task = Task(
+        request.draws(True), request.x, partial(quantities.incidence, k=k, times=at), len(at), True
+    )
+    own, other = model.endpoints[k].name, model.endpoints[1 - k].name
+    return _result(
+        request, task, {"time": at}, f"Cumulative incidence of {own} before {other}", [], at.max()
+    )
+
+
+def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
+    """Predict the joint survival function on a grid."""
+    model = _joint(request, "A joint survival function")
+    one, two = request.times(first, "first"), request.times(second, "second")
+    quantity = partial(
+        quantities.joint_survival, first=one.repeat(len(two)), second=np.tile(two, len(one))
+    )
+    task = Task(request.draws(False), request.x, quantity, len(one) * len(two))
+    names = [endpoint.name for endpoint in model.endpoints]
+    remarks = [
+        f"It is hypothetical where {names[0]} would follow {names[1]}, or the reverse."
+    ] * is_net(model, 0)
+    label = f"P(no {names[0]} by first_time, no {names[1]} by time)"
+    return _result(
+        request, task, {"first_time": one, "time": two}, label, remarks, max(one.max(), two.max())
+    )
+
+
+def occupancy(request: Request, times: Any) -> Prediction:
+    """Predict the probability of each state."""
+    model, at = _progressive(request, "State occupancy"), request.times(times)
+    states = [EVENT_FREE, *(endpoint.name for endpoint in model.endpoints)]
+    over_time = model.joint and model.layout == "competing"
+    task = Task(
+        request.draws(over_time),
+        request.x,
+        partial(quantities.occupancy, times=at),
+        len(at) * len(states),
+        over_time,
+    )
+    return _result(
+        request, task, {"time": at, "state": states}, "Probability of each state", [], at.max()
+    )
+
+
+def risk(request: Request, landmark: Any, window: Any, history: bool) -> Prediction:
+    """Predict the terminal event within a window, given the history at a landmark."""
+    model = request.record.model
+    if model.joint and model.layout == "competing":
+        raise ModelError(
+            "With competing risks nothing is seen after the first event, so there is no risk given "
+            "a history. Use fit.cumulative_incidence or fit.expected_events."
+        )
+    windows, extras = request.times(window, "window"), request.history(landmark, history)
+    task = Task(
+        request.draws(False),
+        request.x,
+        partial(quantities.risk, windows=windows),
+        len(windows),
+        extras=extras,
+    )
+    name, ends = (
+        model.endpoints[-1].name,
+        extras["landmark"].repeat(len(windows)) + np.tile(windows, len(request.x)),
+    )
+    result = _result(
+        request, task, {"window": windows}, f"Risk of {name} within the window", [], ends.max()
+    )
+    result.table.insert(1, "landmark", extras["landmark"].repeat(len(windows)))
+    result.table.insert(3, "time", ends)
+    make_draws = (
+        result.make_draws
+        if np.ndim(window)
+        else lambda: result.make_draws().squeeze("window", drop=True)
+    )
+    return dataclasses.replace(
+        result, make_draws=make_draws, figure=partial(_plot_risk, request, extras, windows.max())
+    )
+
+
+def lifetime_value(
+    request: Request, horizon: Any, value: Any, discount: float, landmark: Any
+) -> Prediction:
+    """Predict the discounted value of the time in each state."""
+    _progressive(request, "A lifetime value")
+    length, rate = float(request.times(horizon, "horizon", single=True)[0]), _rate(discount)
+    extras = _start(request, landmark) | request.state_values(value)
+    quantity = partial(quantities.lifetime_value, horizon=length, discount=rate)
+    task = Task(request.draws(True), request.x, quantity, 1, True, extras)
+    ends, follow_up = extras["landmark"] + length, request.record.frozen.follow_up
+    beyond = np.clip((ends - follow_up) / max(length, 1e-300), 0, 1)
+    result = _result(request, task, {}, "Lifetime value", [], 0)
+    result.table["beyond_follow_up"] = beyond
+    remarks = (
+        "Total over the rows: {:,.6g} ({:,.6g} to {:,.6g}).".format(*result.total.iloc[0]),
+        f"On average {beyond.mean():.0%} of the horizon lies beyond the longest follow-up ({follow_up:.4g}).",
+    )
+    return dataclasses.replace(result, remarks=(*result.remarks, *remarks))
+
+
+def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
+    """Predict how many of the rows have each event in each period."""
+    model, ends = _progressive(request, "Expected event counts"), request.times(times)
+    if (np.diff(ends) <= 0).any():
+        raise DataError("`times` are the ends of the periods, and must increase.")
+    extras, names = _start(request, landmark), [endpoint.name for endpoint in model.endpoints]
+    quantity = partial(quantities.expected_events, ends=ends)
+    task = Task(
+        request.draws(True), request.x, quantity, len(ends) * len(names), model.joint, extras
+    )
+    draws, axes = total_draws(task, request.progress), {"time": ends, "endpoint": names}
+    table = tidy(axes, summarise(draws, request.level))
+    remarks = shared_remarks(
+        request,
+        ["The intervals are for the expected counts; actual counts vary more."],
+        extras["landmark"].max() + ends[-1],
+    )
+    label = "Expected events in the period ending at each time"
+    return Prediction(
+        table,
+        table,
+        label,
+        request.level,
+        request.record.frozen.time_unit,
+        remarks,
+        lambda: labelled(draws, axes),
+    )
+
+
+def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]:
+    """Return a curve's label, and the remark that it is hypothetical if it is."""
+    if k is None:
+        return f"{what}, event-free", []
+    name = model.endpoints[k].name
+    if not is_net(model, k):
+        return f"{what} for {name}", []
+    other = model.endpoints[1 - k].name
+    remark = f"Hypothetical: as if {other} could not come first. For what can be seen, use cumulative_incidence."
+    return f"{what} for {name} (hypothetical)", [remark]
+
+
+def shared_remarks(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:
+    """Return the notes of any prediction: convergence, scope, unit and extrapolation."""
+    known, unit = int((request.x.cluster >= 0).sum()), request.record.frozen.time_unit
+    scope = "For the population"
+    if request.record.model.cluster is not None:
+        unknown = len(request.x) - known
+        parts = [f"within their own cluster for {known:,} rows"] * bool(known)
+        parts += [
+            f"averaged over clusters for {unknown:,} rows with an unseen or absent one"
+        ] * bool(unknown)
+        scope = f"Holds {', and '.join(parts)}"
+    scope += f". Times are in {unit}." if unit else "."
+    return (*request.record.warnings, *own, scope, *_beyond(request, latest))
+
+
+def _beyond(request: Request, latest: float) -> list[str]:
+    follow_up = request.record.frozen.follow_up
+    return [f"Times after {follow_up:.4g} lie beyond the follow-up, and are extrapolated."] * bool(
+        latest > follow_up
+    )
+
+
+def _result(
+    request: Request,
+    task: Task,
+    axes: Mapping[str, Any],
+    label: str,
+    remarks: Sequence[str],
+    latest: float,
+) -> Prediction:
+    table, total, make_draws = per_row(task, axes, request.level, request.progress)
+    notes = shared_remarks(request, remarks, latest)
+    return Prediction(
+        table, total, label, request.level, request.record.frozen.time_unit, notes, make_draws
+    )
+
+
+def _start(request: Request, landmark: Any) -> dict[str, Floats]:
+    return (
+        request.history(0.0, use_history=False) if landmark is None else request.history(landmark)
+    )
+
+
+def _rate(discount: Any) -> float:
+    return (
+        0.0
+        if isinstance(discount, int | float) and discount == 0
+        else number("discount", discount, 0)
+    )
+
+
+def _joint(request: Request, what: str) -> Model:
+    if not request.record.model.joint:
+        raise ModelError(f"{what} needs two endpoints. With one, use fit.survival.")
+    return request.record.model
+
+
+def _progressive(request: Request, what: str) -> Model:
+    model = request.record.model
+    if model.joint and model.layout == "paired":
+        raise ModelError(
+            f"{what} needs a terminal event, and in the paired layout neither event ends the other. "
+            "Use fit.survival, fit.restricted_mean or fit.joint_survival."
+        )
+    return model
+
+
+def _plot_risk(
+    request: Request, extras: dict[str, Floats], window: float, ax: Any, row: int = 0
+) -> Any:
+    """Draw the risk over the window of the row at position `row`, with and without a first event."""
+    model, windows = request.record.model, np.linspace(0, window, 41)
+    landmark, seen, happened = (extras[key][row] for key in ("landmark", "seen", "happened"))
+    when, first = seen if happened else landmark, model.endpoints[0].name
+    histories = {
+        f"No {first} by {landmark:.4g}": (landmark, 0),
+        f"{first} at {when:.4g}": (when, 1),
+    }
+    histories = histories if model.joint else {"": (0.0, 0)}
+    own = {
+        "landmark": np.full(len(histories), landmark),
+        **dict(zip(("seen", "happened"), np.array([*histories.values()], float).T, strict=True)),
+    }
+    x = request.x.take(np.full(len(histories), row))
+
+    def quantity(rows: Rows) -> Floats:
+        return quantities.risk(rows, windows)
+
+    table = per_row(
+        Task(request.draws(True), x, quantity, len(windows), extras=own),
+        {"time": landmark + windows},
+        request.level,
+        False,
+    )[0]
+    series = {
+        label: table.iloc[i * len(windows) : (i + 1) * len(windows)]
+        for i, label in enumerate(histories)
+    }
+    return plot_curves(
+        series,
+        f"Risk of {model.endpoints[-1].name}, row {x.index[0]}",
+        request.record.frozen.time_unit,
+        ax,
+    )

@@ -1,0 +1,131 @@
+"""Reading what a user asks a prediction for: endpoints, times, landmarks and values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.prediction.rows import Draws
+from bayes_surv.components.component import count, number
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.columns import as_frame, column, find_columns
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
+from bayes_surv.core.numbers import read_numbers
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import read_times
+from bayes_surv.data.prepare import read_covariates, read_history
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.inference.record import Record
+from bayes_surv.spec.endpoint import EVENT_FREE
+
+# Integrals over time cost a hundred times what a probability does. With this many draws the Monte
+# Carlo error of a mean is a twentieth of the posterior SD.
+_DRAWS_FOR_INTEGRALS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """New rows for a fit, and the options that every prediction shares."""
+
+    record: Record
+    frame: pd.DataFrame
+    x: Covariates
+    level: float
+    most_draws: int | None
+    progress: bool
+
+    @classmethod
+    def of(
+        cls,
+        record: Record,
+        new: Any,
+        level: float = 0.95,
+        draws: int | None = None,
+        progress: bool = True,
+    ) -> "Request":
+        """Check and encode `new`. None stands for one row, where the model needs no covariate."""
+        frame = as_frame(pd.DataFrame(index=[0]) if new is None else new)
+        most = None if draws is None else count("draws", draws, 1, 10**9)
+        return cls(
+            record,
+            frame,
+            read_covariates(record.frozen, frame),
+            number("level", level, 0, 1),
+            most,
+            progress,
+        )
+
+    def draws(self, costly: bool) -> Draws:
+        """Return the draws to use: by default all, or a few hundred for a `costly` quantity."""
+        most = self.most_draws or (_DRAWS_FOR_INTEGRALS if costly else None)
+        return Draws(self.record.model, self.record.values(most))
+
+    def endpoint(self, name: str | None, event_free: bool = True) -> int | None:
+        """Return an endpoint's position, the terminal one's by default, or None for event-free."""
+        names = [endpoint.name for endpoint in self.record.model.endpoints]
+        if name is None:
+            return len(names) - 1
+        if one_of("endpoint", name, [*names, EVENT_FREE] if event_free else names) == EVENT_FREE:
+            return None if len(names) == 2 else 0
+        return names.index(name)
+
+    def times(self, values: Any, name: str = "times", single: bool = False) -> Floats:
+        """Return one or more times in the model's unit."""
+        if values is None or np.ndim(values) > (not single) or not np.size(values):
+            raise DataError(f"`{name}` must be a time{'' if single else ' or a list of times'}.")
+        series = pd.Series(values if np.ndim(values) else [values], name=name)
+        problems = Problems(series.index)
+        times = read_times(series, problems, self.record.frozen.time_unit)
+        problems.refuse()
+        return times
+
+    def history(self, landmark: Any, use_history: bool = True) -> dict[str, Floats]:
+        """Return each row's landmark, and its first endpoint as it stood then."""
+        model, problems = self.record.model, Problems(self.frame.index)
+        at = read_times(self._per_row(landmark, "landmark"), problems, self.record.frozen.time_unit)
+        problems.refuse()
+        seen, happened = np.zeros(len(at)), np.zeros(len(at), bool)
+        if model.joint and model.layout == "competing":
+            seen = at  # still being followed means free of both events
+        elif model.joint and use_history and (at.any() or self._has_history()):
+            recorded, event = read_history(self.record.frozen, self.frame, placed=False)
+            happened = event & (recorded <= at * (1 + 1e-9))
+            placed, _ = read_history(self.record.frozen, self.frame)
+            # An event after the landmark tells only that there was none by then.
+            seen = np.where(
+                happened, np.minimum(placed, np.where(at > 0, at, placed)), np.minimum(recorded, at)
+            )
+        return {"landmark": at, "seen": seen, "happened": happened.astype(float)}
+
+    def state_values(self, value: Any) -> dict[str, Floats]:
+        """Return each row's value per unit of time, while event-free and after the first event."""
+        model = self.record.model
+        states = [EVENT_FREE] + [model.endpoints[0].name] * (
+            model.joint and model.layout != "competing"
+        )
+        if not isinstance(value, Mapping):
+            value = dict.fromkeys(states, value)
+        for state in value.keys() - states:
+            raise ModelError(f"`value` has no state {state!r}. {did_you_mean(state, states)}")
+        if len(value) < len(states):
+            raise ModelError(f"`value` needs a number or a column for each of {states}.")
+        problems = Problems(self.frame.index)
+        amounts = [read_numbers(self._per_row(value[state], "value"), problems) for state in states]
+        problems.refuse()
+        after = np.zeros(len(self.frame)) if model.joint and len(states) == 1 else amounts[-1]
+        return {"free": amounts[0], "after": after}
+
+    def _has_history(self) -> bool:
+        first = self.record.model.endpoints[0]
+        return all(find_columns(self.frame, name) for name in (first.time, first.event))
+
+    def _per_row(self, given: Any, name: str) -> pd.Series:
+        if isinstance(given, str):
+            return column(self.frame, given)
+        if isinstance(given, pd.Series) and not given.index.equals(self.frame.index):
+            raise DataError(f"`{name}` and the new rows have different indexes.")
+        if given is None or np.shape(given) not in ((), (len(self.frame),)):
+            raise DataError(f"`{name}` takes a number, a column's name, or one value for each row.")
+        return pd.Series(given, self.frame.index, name=name)

@@ -1,0 +1,148 @@
+"""Scores of predicted risks on held-out rows, weighted for censoring."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.prediction.predict import risk
+from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.errors import DataError
+from bayes_surv.core.result import Result
+from bayes_surv.data.prepare import prepare
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.record import Record
+from bayes_surv.km.follow_up import reverse_kaplan_meier
+from bayes_surv.km.kaplan_meier import kaplan_meier
+from bayes_surv.plots.predictions import plot_calibration
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores(Result):
+    """How well risks at a landmark foretold the terminal event.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        The `brier` score (lower is better), `auc` and `concordance` of each `forecast`.
+    calibration : pandas.DataFrame
+        By group of predicted risk: the mean `predicted`, and the Kaplan-Meier `observed` risk.
+    """
+
+    table: pd.DataFrame
+    calibration: pd.DataFrame
+    remarks: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        return "Scores of the predicted risk"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.remarks
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the observed against the predicted risk."""
+        return plot_calibration(self.calibration, ax)
+
+
+def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) -> Scores:
+    """Score the rows of `new` that are under observation at the landmark."""
+    data = prepare(record.model, new, record.frozen, new_clusters=True)
+    request = Request.of(record, data.table)
+    start = float(request.times(landmark, "landmark", single=True)[0])
+    length = float(request.times(window, "window", single=True)[0])
+    at_risk, time, event = _from_landmark(data.subjects, start)
+    cases = event & (time <= length)
+    if not cases.any() or not ((time >= length) & ~cases).any():
+        raise DataError(
+            f"Of the {len(time)} rows at risk at the landmark, {cases.sum()} have the event in the "
+            "window. Scores need some who do, and some who are followed past it: change the window."
+        )
+    request = Request.of(record, data.table[at_risk], **options)
+    forecasts = {"model": risk(request, start, length, True).table["mean"].to_numpy()}
+    if record.model.joint:
+        forecasts["model without the history"] = (
+            risk(request, start, length, False).table["mean"].to_numpy()
+        )
+    source = data.subjects if record.rows is None else record.rows.subjects
+    forecasts["Kaplan-Meier"] = np.full(
+        len(time), _observed_risk(*_from_landmark(source, start)[1:], length)[0]
+    )
+    table = pd.DataFrame(
+        [
+            {"forecast": name, **weighted_scores(time, event, own, length)}
+            for name, own in forecasts.items()
+        ]
+    )
+    left_out = data.audit.counts["rows"] - len(time)
+    remarks = (
+        *record.warnings,
+        f"{len(time):,} rows were at risk at {start:g}, and {cases.sum():,} had the event by {start + length:g}. "
+        f"{left_out:,} others had left, had not yet entered, or were dropped as invalid.",
+        f"The Kaplan-Meier forecast comes from the {'scored' if record.rows is None else 'fitted'} rows.",
+    )
+    return Scores(table, _calibration(time, event, forecasts["model"], length), remarks)
+
+
+def weighted_scores(time: Floats, event: Bools, risks: Floats, window: float) -> dict[str, float]:
+    """Return Graf's Brier score, the cumulative/dynamic AUC and Uno's concordance.
+
+    A subject whose outcome is known at time t has the weight 1 / P(censoring >= t).
+    """
+    curve = reverse_kaplan_meier(time, event, events_first=True).table
+    before = np.append(1.0, curve["survival"].to_numpy())
+    weight = (
+        1 / before[np.searchsorted(curve["time"].to_numpy() * (1 + 1e-8), np.minimum(time, window))]
+    )
+    cases = event & (time <= window)
+    controls = (time >= window) & ~cases
+    brier = (weight * (cases * (1 - risks) ** 2 + controls * risks**2)).mean()
+    ordered = np.sort(risks[controls])
+    below = (ordered.searchsorted(risks[cases]) + ordered.searchsorted(risks[cases], "right")) / 2
+    auc = np.average(below / len(ordered), weights=weight[cases])
+    lower, later = _outlasting(time, event, risks)
+    concordance = (weight**2 * lower)[cases].sum() / (weight**2 * later)[cases].sum()
+    return {"brier": float(brier), "auc": float(auc), "concordance": float(concordance)}
+
+
+def _outlasting(time: Floats, event: Bools, risks: Floats) -> tuple[Floats, Floats]:
+    """Count those who outlast each subject: with a lower risk (ties count half), and in all."""
+    when = 2 * np.unique(time, return_inverse=True)[1] + ~event
+    rank, size = np.unique(risks, return_inverse=True)[1], len(time)
+    lower = np.zeros(size)
+    # Two different times first differ in one bit. For each bit, subjects who share the higher bits
+    # form a block, in which those with the bit set outlast the others. So it takes n log^2 n.
+    for bit in range(int(when.max()).bit_length()):
+        late, block = (when >> bit) & 1 == 1, (when >> (bit + 1)) * size
+        keys, own = np.sort((block + rank)[late]), (block + rank)[~late]
+        lower[~late] += (
+            keys.searchsorted(own) + keys.searchsorted(own, "right")
+        ) / 2 - keys.searchsorted(block[~late])
+    return lower, size - np.sort(when).searchsorted(when, "right")
+
+
+def _from_landmark(subjects: Subjects, landmark: float) -> tuple[Bools, Floats, Bools]:
+    time = subjects.time[-1]
+    at_risk = ((time > landmark) | (landmark == 0)) & (subjects.entry <= landmark)
+    return at_risk, time[at_risk] - landmark, subjects.event[-1][at_risk]
+
+
+def _observed_risk(time: Floats, event: Bools, window: float) -> tuple[float, float, float]:
+    if not len(time):
+        return np.nan, np.nan, np.nan
+    at = kaplan_meier(time, event).at(window, extend=True).iloc[0]
+    return 1 - at["survival"], 1 - at["upper"], 1 - at["lower"]
+
+
+def _calibration(time: Floats, event: Bools, risks: Floats, window: float) -> pd.DataFrame:
+    groups = int(np.clip(len(time) // 40, 2, 10))
+    group = np.searchsorted(np.quantile(risks, np.arange(1, groups) / groups), risks)
+    rows = [
+        (own.sum(), risks[own].mean(), *_observed_risk(time[own], event[own], window))
+        for own in group == np.unique(group)[:, None]
+    ]
+    return pd.DataFrame(rows, columns=["subjects", "predicted", "observed", "lower", "upper"])

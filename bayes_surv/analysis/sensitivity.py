@@ -1,0 +1,75 @@
+"""One analysis under several choices, as one table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from bayes_surv.core.errors import one_of
+from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.plots.forest import plot_forest
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(Result):
+    """How the results move with the modelling choices.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Per `variant` and `parameter`, the columns of `Fit.summary`, and whether it `converged`.
+    failures : dict
+        Why a variant could not be fitted, or failed the convergence verdict.
+    """
+
+    table: pd.DataFrame
+    failures: dict[str, str]
+    level: float
+
+    @property
+    def title(self) -> str:
+        return f"Sensitivity analysis, with {self.level:.0%} intervals"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return [f"{variant}: {why}" for variant, why in self.failures.items()]
+
+    def plot(self, ax: Any = None, *, parameter: str | None = None) -> Any:
+        """Draw each variant's hazard ratios, at most six terms of them, or one named `parameter`."""
+        table, ratios = self.table, self.table[self.table["hr"].notna()]
+        if parameter is None and len(ratios):
+            # The terminal endpoint's come last, and matter most.
+            table = ratios[ratios["parameter"].isin(ratios["parameter"].unique()[-6:])]
+        else:
+            known = table["parameter"].unique().tolist()
+            table = table[table["parameter"] == one_of("parameter", parameter or known[0], known)]
+        labels = table["variant"].where(table["converged"], table["variant"] + " (not converged)")
+        if table["hr"].isna().any():
+            xlabel = f"{table['parameter'].iloc[0]} with {self.level:.0%} interval"
+            return plot_forest(labels, table["mean"], table["lower"], table["upper"], xlabel, ax=ax)
+        groups, xlabel = (
+            table["endpoint"] + ": " + table["term"],
+            f"Hazard ratio with {self.level:.0%} interval",
+        )
+        return plot_forest(
+            labels,
+            table["hr"],
+            table["hr_lower"],
+            table["hr_upper"],
+            xlabel,
+            1.0,
+            groups=groups,
+            log=True,
+            ax=ax,
+        )
+
+    def __repr__(self) -> str:
+        return as_text(self.title, self.notes, self._brief())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.title, self.notes, self._brief())
+
+    def _brief(self) -> pd.DataFrame:
+        shown = self.table[self.table["hr"].notna() | self.table["parameter"].isin(["tau", "eta"])]
+        return shown[["variant", "parameter", "mean", "lower", "upper", "converged"]]

@@ -1,0 +1,137 @@
+"""What repeated simulation shows: bias, coverage, power and calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.result import Result
+from bayes_surv.plots.forest import plot_forest
+
+# The chance of calling a calibrated model miscalibrated, over all its parameters together.
+_FALSE_ALARM = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Result):
+    """The operating characteristics of a design.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Per parameter: the `truth`, `bias` of the posterior mean, `coverage` and `width` of the
+        interval, and `power`, the share of intervals that exclude 0. Each has its Monte Carlo
+        standard error (`_se`). A calibration adds the uniformity test's `p_value` and `p_holm`.
+    estimates : pandas.DataFrame
+        Per study and parameter: truth, mean, lower, upper, and `rank`, the truth's share of draws.
+    fits : pandas.DataFrame
+        Per study: `retried`, `failure` (empty if none) and the `decision`, if one was asked for.
+    """
+
+    table: pd.DataFrame
+    estimates: pd.DataFrame
+    fits: pd.DataFrame
+    level: float
+    calibration: bool
+
+    @property
+    def failed(self) -> int:
+        """The number of studies that were refused, or failed the convergence verdict."""
+        return int((self.fits["failure"] != "").sum())
+
+    @property
+    def decision(self) -> tuple[float, float]:
+        """The probability of the decision, and its Monte Carlo standard error."""
+        if "decision" not in self.fits:
+            raise ModelError("Pass decision=... to bs.study to have its probability estimated.")
+        return _share(self.fits["decision"].sum(), len(self.fits))
+
+    @property
+    def passed(self) -> bool:
+        """Whether all ranks are uniform, by ArviZ's test with Holm's correction at 5%."""
+        if not self.calibration:
+            raise ModelError("Only a calibration has a verdict: pass calibrate=True to bs.study.")
+        return bool((self.table["p_holm"] >= _FALSE_ALARM).all())
+
+    @property
+    def title(self) -> str:
+        kind = "Simulation-based calibration" if self.calibration else "Simulation study"
+        return f"{kind}: {len(self.fits)} studies, {self.level:.0%} intervals"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        notes = [f"{self.fits['retried'].sum()} fits needed the retry, and {self.failed} failed."]
+        if self.failed:
+            notes.append(
+                "Failed fits stay in the table (see .fits). One without draws counts as not "
+                "covering and not deciding."
+            )
+        if "decision" in self.fits:
+            notes.append("Probability of the decision: {:.3f} (SE {:.3f}).".format(*self.decision))
+        if self.calibration:
+            notes.append("The ranks are uniform." if self.passed else "The ranks are NOT uniform.")
+        return notes
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the coverage or, for a calibration, ArviZ's ECDF plots in a figure of their own."""
+        if self.calibration and ax is None:
+            import arviz
+
+            ranks = self.estimates.pivot(index="study", columns="parameter", values="rank")
+            ranks = ranks[self.table["parameter"]].rename(
+                columns=lambda name: name.replace("/", "|")
+            )
+            group = xr.Dataset({name: ("sample", rank.to_numpy()) for name, rank in ranks.items()})
+            tree = xr.DataTree.from_dict({"prior_sbc": group})
+            return arviz.plot_ecdf_pit(tree, sample_dims=["sample"], backend="matplotlib")
+        share, margin = self.table["coverage"], 1.96 * self.table["coverage_se"]
+        label = f"Coverage of the {self.level:.0%} interval"
+        return plot_forest(
+            self.table["parameter"], share, share - margin, share + margin, label, self.level, ax=ax
+        )
+
+
+def summarise_study(
+    estimates: pd.DataFrame, fits: pd.DataFrame, level: float, calibration: bool
+) -> Study:
+    """Reduce the estimates of all studies to one row per parameter."""
+    rows, studies = [], len(fits)
+    for name, own in estimates.groupby("parameter", sort=False):
+        error, width = own["mean"] - own["truth"], own["upper"] - own["lower"]
+        covered = own["truth"].between(own["lower"], own["upper"]).sum()
+        row = {"parameter": name, "truth": np.nan if calibration else own["truth"].iloc[0]}
+        row["bias"], row["bias_se"] = error.mean(), error.sem()
+        row["coverage"], row["coverage_se"] = _share(covered, studies)
+        row["width"], row["width_se"] = width.mean(), width.sem()
+        row["power"], row["power_se"] = _share(
+            ((own["lower"] > 0) | (own["upper"] < 0)).sum(), studies
+        )
+        if own["truth"].isna().all():
+            row["coverage"] = row["coverage_se"] = np.nan
+        if calibration:
+            from arviz_stats.base import array_stats
+
+            row["p_value"] = float(array_stats.uniformity_test(own["rank"].to_numpy())[0])
+        rows.append(row)
+    table = pd.DataFrame(rows)
+    if calibration:
+        table = table.drop(columns=["truth", "power", "power_se"])
+        table["p_holm"] = holm(table["p_value"].to_numpy())
+    return Study(table, estimates, fits, level, calibration)
+
+
+def holm(p_values: Floats) -> Floats:
+    """Return Holm's adjusted p-values."""
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
+    return np.minimum(adjusted, 1.0)
+
+
+def _share(hits: int, total: int) -> tuple[float, float]:
+    share = hits / total
+    return float(share), float(np.sqrt(share * (1 - share) / total))

@@ -1,0 +1,159 @@
+"""A fitted model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_surv.analysis.checks.check import Check, check
+from bayes_surv.analysis.checks.priors import PriorSensitivity, prior_sensitivity
+from bayes_surv.analysis.pointwise import in_chunks
+from bayes_surv.analysis.summary import summary
+from bayes_surv.api.predictions import Predictions
+from bayes_surv.core.table_result import TableResult
+from bayes_surv.data.audit import Audit
+from bayes_surv.inference import storage
+from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.inference.record import Record
+from bayes_surv.model.outcome import OUTCOME
+from bayes_surv.spec.model import Model
+
+if TYPE_CHECKING:
+    from bayes_surv.analysis.loo import Loo
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Predictions):
+    """A model, its data and its posterior draws, as `bs.fit` and `bs.load` return them."""
+
+    record: Record
+
+    @property
+    def model(self) -> Model:
+        """The model, with the cut points that were taken from the data."""
+        return self.record.model
+
+    @property
+    def idata(self) -> xr.DataTree:
+        """The draws, as ArviZ and PyMC take them."""
+        return self.record.idata
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The fitted rows."""
+        return self.record.data.table.copy(deep=False)
+
+    @property
+    def seed(self) -> int:
+        """The seed that gives these draws again."""
+        return self.record.settings.seed
+
+    def audit(self) -> Audit:
+        """Return the counts of the fitted data."""
+        return self.record.audit
+
+    def summary(self, level: float = 0.95) -> TableResult:
+        """Return a DataFrame of the headline parameters, with a forest plot as `.plot()`.
+
+        `mean`, `sd`, `lower` and `upper` are on the parameter's own scale. A coefficient also has
+        its hazard ratio (`hr`, the posterior median), that ratio's interval, and P(HR < 1).
+        """
+        return summary(self.record, level)
+
+    def diagnostics(self) -> Diagnostics:
+        """Return the convergence verdict, with R-hat and effective sample sizes."""
+        return self.record.diagnostics
+
+    def check(
+        self,
+        by: Any = None,
+        *,
+        follow_up: str | None = None,
+        replicates: int = 1000,
+        seed: int | None = None,
+        progress: bool = True,
+    ) -> Check:
+        """Replicate the study from the posterior, and compare what can be observed.
+
+        Parameters
+        ----------
+        by : str, Series, or a list of them, optional
+            Groups to check, besides everyone and the clusters. Numbers go into quartiles.
+        follow_up : str, optional
+            The column with the time at which each subject's observation ended or would have. A
+            table from `bs.from_dates` has it by itself.
+        replicates : int
+        seed : int, optional
+            By default it follows from the fit's own.
+        progress : bool
+        """
+        return check(self.record, by, follow_up, replicates, seed, progress)
+
+    def prior_sensitivity(self) -> PriorSensitivity:
+        """Return how far each result leans on its prior, and what the data did not decide."""
+        return prior_sensitivity(self.record)
+
+    def loo(
+        self,
+        unit: str = "subject",
+        *,
+        cluster: str | None = None,
+        executor: Any = None,
+        folder: str | Path | None = None,
+        progress: bool = True,
+    ) -> "Loo":
+        """Cross-validate, refitting exactly wherever importance sampling is unreliable.
+
+        Parameters
+        ----------
+        unit : {"subject", "cluster"}
+            Predict a new subject in a known cluster, or a whole new cluster.
+        cluster : str, optional
+            The column to leave out by, for a model that has no clusters itself.
+        executor, folder
+            Where refits run and are kept, as for `bs.study`.
+        progress : bool
+        """
+        from bayes_surv.analysis.loo import loo  # imports ArviZ
+
+        return loo(self.record, unit, cluster, executor, folder, progress)
+
+    def with_log_likelihood(self) -> xr.DataTree:
+        """Return a copy of `idata` with each subject's log-likelihood: 8 bytes a subject and draw."""
+        subjects, posterior = self.record.data.subjects, self.record.posterior
+        labels = {axis: posterior[axis] for axis in ("chain", "draw")} | {
+            "subject": np.arange(len(subjects))
+        }
+        pointwise = np.empty(tuple(map(len, labels.values())))
+        for rows, chunk in in_chunks(self.model, self.record.values(), subjects):
+            pointwise[..., rows] = chunk.reshape(*pointwise.shape[:2], -1)
+        tree = self.idata.copy()
+        tree["log_likelihood"] = xr.Dataset({OUTCOME: (tuple(labels), pointwise)}, labels)
+        return tree
+
+    def save(
+        self, path: str | Path, include_data: bool = True, *, keep: str | Iterable[str] = ()
+    ) -> Path:
+        """Write the fit as one netCDF file. An earlier file stays whole if this fails.
+
+        Parameters
+        ----------
+        path : str or Path
+        include_data : bool
+            If False, the file holds no subject's row. It still summarises and predicts.
+        keep : str or list of str
+            Columns to save besides those that the model uses.
+        """
+        return storage.save(
+            self.record, path, include_data, [keep] if isinstance(keep, str) else keep
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,127 @@
+"""From a model and a table to a PyMC model or a fit."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayes_surv.analysis.checks.priors import PriorPredictive, prior_curves
+from bayes_surv.api.fit import Fit
+from bayes_surv.components.component import count, number
+from bayes_surv.components.copulas.copula import Copula
+from bayes_surv.core.columns import require_columns
+from bayes_surv.core.errors import ConvergenceWarning, ModelError
+from bayes_surv.data.prepare import Prepared, prepare
+from bayes_surv.inference import storage
+from bayes_surv.inference.record import Data, Record, as_tree, library_versions
+from bayes_surv.inference.sampling import sample
+from bayes_surv.inference.settings import Settings, as_seed
+from bayes_surv.spec.model import Model
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def fit(
+    model: Model,
+    data: Any,
+    *,
+    seed: int | None = None,
+    chains: int = 4,
+    draws: int = 1000,
+    tune: int | None = None,
+    target_accept: float | None = None,
+    backend: str = "auto",
+    keep: str | Iterable[str] = (),
+    progress: bool = True,
+) -> Fit:
+    """Sample the posterior, and judge its convergence.
+
+    A fit that fails the verdict is sampled once more with safer settings. If it fails again, it
+    is returned with a `ConvergenceWarning`, and everything derived from it says so.
+
+    Parameters
+    ----------
+    model : Model
+    data : DataFrame
+        One row per subject, from pandas, Polars or Arrow.
+    seed : int, optional
+        Without one, a fresh seed is drawn and kept as `Fit.seed`.
+    chains, draws, tune : int
+        `draws` and the warm-up `tune` (400 by default) count per chain.
+    target_accept : float, optional
+        The first attempt's; 0.85 by default.
+    backend : {"auto", "pytensor", "jax"}
+        "auto" takes the tuned kernel for the models that it covers, and PyTensor for the rest.
+    keep : str or list of str
+        Columns that a saved fit holds besides those that the model uses.
+    progress : bool
+
+    Raises
+    ------
+    DataError
+        Before anything compiles, naming every problem of the data.
+    """
+    settings = Settings.of(
+        seed, chains=chains, draws=draws, tune=tune, target_accept=target_accept, backend=backend
+    )
+    made, kept = prepared(model, data), (keep,) if isinstance(keep, str) else tuple(keep)
+    require_columns(made.table, kept)
+    sampled = sample(made.frozen, made.subjects, settings, progress)
+    if not sampled.diagnostics.passed:
+        warnings.warn(sampled.diagnostics.verdict, ConvergenceWarning, stacklevel=2)
+    rows = Data(made.subjects, made.table, kept)
+    idata = as_tree(made.frozen.model, sampled.posterior, sampled.sample_stats, rows)
+    return Fit(
+        Record(
+            made.frozen, idata, sampled.diagnostics, settings, made.audit, library_versions(), rows
+        )
+    )
+
+
+def build(model: Model, data: Any) -> "pm.Model":
+    """Return the model as a plain `pm.Model`, to sample or to extend.
+
+    Its variables are those of ``fit.idata.posterior``, and the observed one is "outcome".
+    """
+    made = prepared(model, data)
+
+    from bayes_surv.model.pymc_model import pymc_model
+
+    return pymc_model(made.frozen, made.subjects)
+
+
+def prior_predictive(
+    model: Model, data: Any, *, draws: int = 500, level: float = 0.95, seed: int | None = None
+) -> PriorPredictive:
+    """Return the curves that the priors allow for this study, beside the observed ones."""
+    return prior_curves(
+        prepared(model, data),
+        count("draws", draws, 2, 10**6),
+        number("level", level, 0, 1),
+        as_seed(seed),
+    )
+
+
+def load(path: str | Path, *, components: Iterable[type[Copula]] | type[Copula] = ()) -> Fit:
+    """Open a saved fit. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or Path
+    components : list of classes
+        The class of your own copula, if the fit uses one.
+
+    Raises
+    ------
+    ModelError
+        If the file is damaged, is no saved fit, or comes from a newer version.
+    """
+    return Fit(storage.load(path, [components] if isinstance(components, type) else components))
+
+
+def prepared(model: Model, data: Any) -> Prepared:
+    """Check that the arguments are in order, then check the data."""
+    if not isinstance(model, Model):
+        raise ModelError(f"The first argument must be a bs.Model, not {type(model).__name__}.")
+    return prepare(model, data)

@@ -1,0 +1,194 @@
+"""The prediction methods of a fit."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+from bayes_surv.analysis.prediction import predict
+from bayes_surv.analysis.prediction.contrast import contrast
+from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.prediction.scores import Scores, score
+from bayes_surv.inference.record import Record
+
+
+class Options(TypedDict, total=False):
+    """What every prediction takes."""
+
+    level: float
+    draws: int | None
+    progress: bool
+
+
+class Predictions:
+    """Predictions for new rows. They share one calling convention.
+
+    `new` is a table with the model's covariates. A row whose cluster is known uses that cluster's
+    frailty; for an unseen or absent cluster the frailty is integrated out. Times are in the model's
+    unit. `endpoint` is an endpoint's name or "event-free", and by default the terminal endpoint.
+    Each method also takes `level` (0.95), `progress`, and `draws`: how many posterior draws to use,
+    by default all, or 400 for a quantity that needs an integral over time or a search.
+    """
+
+    record: Record
+
+    def survival(
+        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+    ) -> Prediction:
+        """Return S(t) = P(T > t). That of a non-terminal endpoint by itself is hypothetical."""
+        return predict.curve(self._ask(new, options), "Survival", times, endpoint)
+
+    def hazard(
+        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+    ) -> Prediction:
+        """Return h(t) = -d log S(t) / dt, in events per unit of time."""
+        return predict.curve(self._ask(new, options), "Hazard", times, endpoint)
+
+    def cumulative_hazard(
+        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+    ) -> Prediction:
+        """Return H(t) = -log S(t)."""
+        return predict.curve(self._ask(new, options), "Cumulative hazard", times, endpoint)
+
+    def restricted_mean(
+        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+    ) -> Prediction:
+        """Return E[min(T, t)], the integral of S from 0 to each of `times`, in units of time."""
+        return predict.curve(self._ask(new, options), "Restricted mean", times, endpoint)
+
+    def quantile(
+        self,
+        new: Any,
+        probabilities: Any = 0.5,
+        endpoint: str | None = None,
+        **options: Unpack[Options],
+    ) -> Prediction:
+        """Return the time t with S(t) = 1 - p for each probability p; infinite if never reached."""
+        return predict.quantile(self._ask(new, options), probabilities, endpoint)
+
+    def cumulative_incidence(
+        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+    ) -> Prediction:
+        """Return P(T1 <= t, T1 < T2): the first endpoint's by default, or the named one's."""
+        return predict.incidence(self._ask(new, options), times, endpoint)
+
+    def joint_survival(
+        self, new: Any, first: Any, second: Any, **options: Unpack[Options]
+    ) -> Prediction:
+        """Return P(T1 > s, T2 > t) for every s in `first` and t in `second`."""
+        return predict.joint_survival(self._ask(new, options), first, second)
+
+    def occupancy(self, new: Any, times: Any, **options: Unpack[Options]) -> Prediction:
+        """Return the probability of each state: event-free, after the first event, or terminal.
+
+        The last two states are named after their endpoints. The three sum to 1 in every draw.
+        """
+        return predict.occupancy(self._ask(new, options), times)
+
+    def risk(
+        self,
+        new: Any,
+        landmark: Any,
+        window: Any,
+        *,
+        history: bool = True,
+        **options: Unpack[Options],
+    ) -> Prediction:
+        """Return P(T2 <= landmark + window | T2 > landmark, the history).
+
+        Parameters
+        ----------
+        new : DataFrame
+            With the first endpoint's time and event columns, which are read as of the landmark.
+        landmark : float, str or array
+            One time for all rows, a column such as each customer's tenure, or one time per row.
+        window : float or sequence of float
+        history : bool
+            If False, the first endpoint is ignored, and its columns are not needed.
+        **options
+        """
+        return predict.risk(self._ask(new, options), landmark, window, history)
+
+    def lifetime_value(
+        self,
+        new: Any,
+        horizon: Any,
+        value: Any = 1.0,
+        discount: float = 0.0,
+        *,
+        landmark: Any = None,
+        **options: Unpack[Options],
+    ) -> Prediction:
+        """Return the integral over the horizon of exp(-discount t) * sum of value * P(state at t).
+
+        Parameters
+        ----------
+        new : DataFrame
+        horizon : float
+            How far ahead to count, from the landmark.
+        value : float, str or dict
+            The value per unit of time until the terminal event: a number or a column, or a dict
+            with one of these for "event-free" and one for the first endpoint's name.
+        discount : float
+            A continuous rate per unit of time: 8% a year is ``log(1.08) / 12`` in months.
+        landmark : float, str or array, optional
+            Count from here, given the history as `risk` reads it. The default is from the start.
+        **options
+
+        Returns
+        -------
+        Prediction
+            Its `total` is the portfolio's value. `beyond_follow_up` in its table is the share of
+            the horizon that lies beyond the longest follow-up.
+        """
+        return predict.lifetime_value(self._ask(new, options), horizon, value, discount, landmark)
+
+    def expected_events(
+        self, new: Any, times: Any, *, landmark: Any = None, **options: Unpack[Options]
+    ) -> Prediction:
+        """Return the expected number of rows with each event, in periods that end at `times`.
+
+        The periods count from the `landmark`, as for `lifetime_value`. Rows are summed in each draw.
+        """
+        return predict.expected_events(self._ask(new, options), times, landmark)
+
+    def contrast(
+        self,
+        covariate: str,
+        values: Sequence[Any],
+        times: Any,
+        *,
+        population: Any = None,
+        quantity: str = "survival",
+        endpoint: str | None = None,
+        **options: Unpack[Options],
+    ) -> Prediction:
+        """Return standardised differences between values of one covariate.
+
+        Parameters
+        ----------
+        covariate : str
+            The column to set, for every row, to each of `values` in turn.
+        values : sequence
+            The first is the reference.
+        times : float or sequence of float
+        population : DataFrame, optional
+            The rows to average over; by default the fitted ones.
+        quantity : {"survival", "risk", "restricted_mean"}
+            The risk of a non-terminal event is its cumulative incidence.
+        endpoint : str, optional
+        **options
+        """
+        return contrast(
+            self.record, covariate, values, times, population, quantity, endpoint, **options
+        )
+
+    def score(self, new: Any, landmark: float, window: float, **options: Unpack[Options]) -> Scores:
+        """Score `risk` on held-out rows that have their outcomes.
+
+        The censoring-weighted Brier score, AUC and concordance are given with and without the
+        history, beside those of a Kaplan-Meier forecast. The plot shows the calibration.
+        """
+        return score(self.record, new, landmark, window, **options)
+
+    def _ask(self, new: Any, options: Options) -> Request:
+        return Request.of(self.record, new, **options)

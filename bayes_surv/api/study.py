@@ -1,0 +1,170 @@
+"""Simulate and refit a design many times."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_surv.analysis.study import Study, summarise_study
+from bayes_surv.api.simulation import Censoring, censoring_times, simulate
+from bayes_surv.components.component import count, number
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.columns import as_frame
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.progress import tracked
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.prepare import Prepared, freeze_covariates, prepare
+from bayes_surv.inference.draws import by_element
+from bayes_surv.inference.refits import Job, Outcome, fit_many
+from bayes_surv.inference.settings import Settings, child_seed
+from bayes_surv.model.guide import Guide
+from bayes_surv.model.parameters import Values
+from bayes_surv.model.prior_draws import draw_prior
+from bayes_surv.model.simulator import draw_times, observe
+from bayes_surv.model.truth import complete_truth
+from bayes_surv.spec.model import Model
+
+_KEPT_DRAWS = 1000
+_REDRAWS = 100
+_REPORTED = ("beta", "tau", "eta", "alpha", "shape", "growth")
+
+
+def study(
+    model: Model,
+    covariates: Any,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    studies: int = 200,
+    censoring: Censoring = None,
+    fit_model: Model | None = None,
+    decision: Callable[[xr.Dataset], bool] | None = None,
+    calibrate: bool = False,
+    level: float = 0.95,
+    seed: int | None = None,
+    executor: Any = None,
+    folder: str | Path | None = None,
+    progress: bool = True,
+    **sampling: Any,
+) -> Study:
+    """Simulate a design many times, fit each study, and report how the intervals behave.
+
+    Parameters
+    ----------
+    model, covariates, parameters, censoring
+        As for `simulate`. Frailties and random censoring are drawn anew for each study.
+    studies : int
+    fit_model : Model, optional
+        The model to fit, if it is not the one that makes the data.
+    decision : callable, optional
+        Takes a study's posterior and says whether the trial succeeds, such as
+        ``lambda p: (p["beta_death"] < 0).mean() > 0.975``.
+    calibrate : bool
+        Simulation-based calibration: each study's truth is drawn from the prior. One pilot data
+        set fixes the cut points and prior centres for all. It is simulated from `parameters`, or
+        without them it is `covariates` itself, which must then hold outcomes. A study in which an
+        endpoint has no event is drawn again.
+    level : float
+    seed : int, optional
+        Required with `folder`.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+    folder : path, optional
+        Finished fits are kept there, so that an interrupted or enlarged study resumes.
+    progress : bool
+    **sampling
+        `chains`, `draws`, `tune`, `target_accept` and `backend`, as for `fit`.
+    """
+    studies, level = count("studies", studies, 2, 10**6), number("level", level, 0, 1)
+    if folder is not None and seed is None:
+        raise ModelError("A study can only resume with the same seed: give seed= with folder=.")
+    if calibrate and fit_model is not None:
+        raise ModelError("A calibration simulates and fits under one model; leave out fit_model.")
+    settings, frame = Settings.of(seed, **sampling), as_frame(covariates)
+    stride = max(1, settings.chains * settings.draws // _KEPT_DRAWS)
+    truths: list[dict[str, float]] = []
+
+    def simulated(index: int) -> pd.DataFrame:
+        own = child_seed(settings.seed, 1, index)
+        return simulate(model, frame, parameters or {}, censoring=censoring, seed=own)
+
+    def at_fixed_truth() -> Iterator[Job | Outcome]:
+        rng = np.random.default_rng(0)  # only for frailties, which are not reported
+        truth = _by_label(*complete_truth(freeze_covariates(model, frame), parameters or {}, rng))
+        for index in range(studies):
+            truths.append(truth)
+            table = simulated(index)
+            try:
+                made = prepare(fit_model or model, table)
+            except DataError as error:
+                yield Outcome(xr.Dataset(), str(error))
+            else:
+                yield Job(
+                    made.frozen, made.subjects, settings.reseeded(2, index), ("frailty",), stride
+                )
+
+    def from_prior(pilot: Prepared) -> Iterator[Job]:
+        frozen, x, entry = pilot.frozen, pilot.subjects.covariates, pilot.subjects.entry
+        guide = Guide.of(frozen, pilot.subjects)
+        for index in range(studies):
+            rng = np.random.default_rng(child_seed(settings.seed, 3, index))
+            # `fit` refuses an endpoint without events. Choosing studies by their data alone leaves
+            # the ranks uniform, so such a study is drawn again.
+            for _ in range(_REDRAWS):
+                values = draw_prior(frozen, guide, rng)
+                times = draw_times(frozen.model, values, x, entry, rng)
+                limits = censoring_times(model, pilot.table, censoring, rng)
+                time, event = observe(model.layout, times, limits)
+                if event.any(axis=1).all() and np.isfinite(time).all():
+                    break
+            truths.append(_by_label(frozen, values))
+            subjects = dataclasses.replace(pilot.subjects, recorded=time, time=time, event=event)
+            yield Job(frozen, subjects, settings.reseeded(2, index), ("frailty",), stride)
+
+    jobs: Iterator[Job | Outcome] = at_fixed_truth()
+    if calibrate:
+        jobs = from_prior(prepare(model, frame if parameters is None else simulated(0)))
+    estimates, fits = [], []
+    jitter = np.random.default_rng(child_seed(settings.seed, 4))
+    outcomes = tracked(fit_many(jobs, executor, folder), "Studies", studies, progress)
+    for index, outcome in enumerate(outcomes):
+        posterior = outcome.posterior
+        fits.append({"study": index, "retried": outcome.retried, "failure": outcome.failure})
+        if decision is not None:
+            fits[-1]["decision"] = bool(posterior) and bool(decision(posterior))
+        reported = [
+            name for name in posterior.data_vars if str(name).partition("_")[0] in _REPORTED
+        ]
+        for name, draws in by_element(posterior[reported]).items():
+            row = _estimate(draws.ravel(), truths[index].get(name, np.nan), level, jitter)
+            estimates.append({"study": index, "parameter": name, **row})
+    if not estimates:
+        raise DataError(
+            f"No study gave an estimate. The first: {fits[0]['failure'] or 'no effect to report'}"
+        )
+    return summarise_study(pd.DataFrame(estimates), pd.DataFrame(fits), level, calibrate)
+
+
+def _estimate(
+    draws: Floats, truth: float, level: float, rng: np.random.Generator
+) -> dict[str, float]:
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
+    # The jitter makes a discrete rank exactly uniform on (0, 1).
+    rank = ((draws < truth).sum() + rng.uniform()) / (len(draws) + 1)
+    return {"truth": truth, "mean": draws.mean(), "lower": lower, "upper": upper, "rank": rank}
+
+
+def _by_label(frozen: Frozen, values: Values) -> dict[str, float]:
+    """Return the reported parameters under the names that `by_element` gives their draws."""
+    labels = {"beta_dependence": frozen.dependence.terms}
+    for endpoint, encoding, strata in zip(
+        frozen.model.endpoints, frozen.encodings, frozen.strata, strict=True
+    ):
+        labels[f"beta_{endpoint.name}"] = encoding.terms
+        labels |= {f"{shape}_{endpoint.name}": strata for shape in endpoint.baseline.shapes}
+    truth = {name: float(value) for name, value in values.items() if not np.ndim(value)}
+    for name in labels.keys() & values.keys() - truth.keys():
+        truth |= {f"{name}[{k}]": float(v) for k, v in zip(labels[name], values[name], strict=True)}
+    return truth

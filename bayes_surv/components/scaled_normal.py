@@ -1,0 +1,37 @@
+"""A Normal prior whose coordinates follow the width of the posterior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_surv.core.arrays import Array, Floats, Namespace
+
+
+@dataclass(frozen=True)
+class ScaledNormal:
+    """Normal(mean, 1/precision), sampled in units of 1 / sqrt(precision + information).
+
+    The inputs are the mean, the precision and the data's information. Either of the last two may
+    depend on other parameters, and the funnel that this would make is scaled away.
+    """
+
+    vector: bool = True
+
+    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+        mean, precision, _ = inputs
+        return self._total(xp.log(precision / (2 * np.pi)) - precision * (value - mean) ** 2) / 2
+
+    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
+        return rng.normal(inputs[0], inputs[1] ** -0.5)
+
+    def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
+        mean, precision, information = inputs
+        total = precision + information
+        return mean + z / xp.sqrt(total), -self._total(xp.log(total)) / 2
+
+    def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+        mean, precision, information = inputs
+        return (value - mean) * xp.sqrt(precision + information)
+
+    def _total(self, terms: Array) -> Array:
+        return terms.sum(axis=-1) if self.vector else terms

@@ -1,0 +1,41 @@
+"""A result that is itself a DataFrame."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+
+from bayes_surv.core.result import as_html, as_text
+
+
+class TableResult(pd.DataFrame):
+    """A DataFrame that displays with its notes and has a figure. What derives from it is plain."""
+
+    _metadata: ClassVar[list[str]] = ["title", "notes", "figure"]  # type: ignore[misc]
+    title: str
+    notes: Sequence[str]
+    figure: Callable[..., Any]
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, title: str, notes: Sequence[str], figure: Callable[..., Any]
+    ) -> Self:
+        """Return `table` with what a result has."""
+        result = cls(table)
+        result.title, result.notes, result.figure = title, tuple(notes), figure
+        return result
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The same as a plain, tidy DataFrame, with the index as its first column."""
+        return pd.DataFrame(self).reset_index()
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """Draw the result's figure, on `ax` if one is given."""
+        return self.figure(ax=ax, **options)
+
+    def __repr__(self) -> str:
+        return as_text(self.title, self.notes, pd.DataFrame(self), index=True)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.title, self.notes, pd.DataFrame(self), index=True)

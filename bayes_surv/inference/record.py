@@ -1,0 +1,104 @@
+"""Everything that a fit consists of, as a plain value."""
+
+import platform
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_surv import __version__
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import DataError
+from bayes_surv.data.audit import Audit
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.inference.draws import as_values
+from bayes_surv.inference.settings import Settings
+from bayes_surv.model.outcome import OUTCOME, outcome_array, outcome_fields
+from bayes_surv.spec.model import Model
+
+_LIBRARIES = (
+    "pymc",
+    "pytensor",
+    "nutpie",
+    "numba",
+    "arviz",
+    "numpy",
+    "scipy",
+    "pandas",
+    "formulaic",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The fitted rows, as arrays and as a table; `keep` names extra columns that a save holds."""
+
+    subjects: Subjects
+    table: pd.DataFrame
+    keep: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A frozen model, its draws and their verdict. `rows` is None if saved without data."""
+
+    frozen: Frozen
+    idata: xr.DataTree
+    diagnostics: Diagnostics
+    settings: Settings
+    audit: Audit
+    versions: dict[str, str]
+    rows: Data | None
+
+    @property
+    def model(self) -> Model:
+        """The model, with its cut points filled in."""
+        return self.frozen.model
+
+    @property
+    def posterior(self) -> xr.Dataset:
+        """The draws, by chain."""
+        return self.idata["posterior"].to_dataset()
+
+    @property
+    def data(self) -> Data:
+        """The fitted rows; a `DataError` if the fit was saved without them."""
+        if self.rows is None:
+            raise DataError(
+                "This needs the fitted rows, and the fit was saved with include_data=False. "
+                "Use a file that was saved with its data."
+            )
+        return self.rows
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What every result that rests on these draws must say."""
+        return () if self.diagnostics.passed else (self.diagnostics.verdict,)
+
+    def values(self, most: int | None = None) -> dict[str, Floats]:
+        """Return at most `most` draws of every parameter, along one axis."""
+        return as_values(self.model, self.posterior, most)
+
+
+def as_tree(
+    model: Model, posterior: xr.Dataset, sample_stats: xr.Dataset, rows: Data | None
+) -> xr.DataTree:
+    """Return the groups that ArviZ and PyMC take."""
+    groups = {"posterior": posterior, "sample_stats": sample_stats}
+    if rows is not None:
+        outcome = outcome_array(rows.subjects.time, rows.subjects.event)
+        labels = {"subject": np.arange(len(outcome)), "field": outcome_fields(model)}
+        groups["observed_data"] = xr.Dataset({OUTCOME: (tuple(labels), outcome)}, labels)
+    return xr.DataTree.from_dict(groups)
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    """Return the versions on which the draws depend."""
+    own = {"bayes_surv": __version__, "python": platform.python_version()}
+    return own | {name: version(name) for name in _LIBRARIES}

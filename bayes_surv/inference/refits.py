@@ -1,0 +1,138 @@
+"""Many fits, on any executor, with finished ones kept on disk."""
+
+import dataclasses
+import json
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_surv import __version__
+from bayes_surv.core.files import write_atomically
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.sampling import sample
+from bayes_surv.inference.settings import Settings
+
+# Enough to keep a large cluster busy, without holding every job's data at once.
+_IN_FLIGHT = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One fit. Its result keeps every `stride`th draw, less the parameters in `drop`."""
+
+    frozen: Frozen
+    subjects: Subjects
+    settings: Settings
+    drop: tuple[str, ...] = ()
+    stride: int = 1
+
+    def key(self) -> str:
+        """Return a digest of everything that the result depends on."""
+        options = [__version__, self.frozen.to_dict(), vars(self.settings), self.drop, self.stride]
+        digest, s, x = sha256(json.dumps(options).encode()), self.subjects, self.subjects.covariates
+        for array in (s.time, s.event, s.entry, x.cluster, x.stratum, x.dependence, *x.design):
+            digest.update(np.ascontiguousarray(array).tobytes())
+        return digest.hexdigest()[:32]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A job's draws, with why it failed the verdict. Without draws, `posterior` is empty."""
+
+    posterior: xr.Dataset
+    failure: str = ""
+    retried: bool = False
+
+
+def fit_many(
+    jobs: Iterable[Job | Outcome], executor: Any = None, folder: str | Path | None = None
+) -> Iterator[Outcome]:
+    """Yield each job's outcome, in order. An `Outcome` among the jobs is passed through.
+
+    Parameters
+    ----------
+    jobs : iterable
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Every job carries its seed, so the results are those of a serial run.
+    folder : path, optional
+        Each outcome is written there under its job's digest, and read back instead of refitted.
+    """
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor(pure=False)
+    if folder is not None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    waiting: deque[Future[Outcome]] = deque()
+    try:
+        for job in jobs:
+            waiting.append(_start(job, executor, folder))
+            while waiting and (waiting[0].done() or len(waiting) >= _IN_FLIGHT):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        for future in waiting:
+            future.cancel()
+
+
+def run_job(job: Job) -> Outcome:
+    """Fit one job. Compiled models stay with the process, so a worker compiles each once."""
+    try:
+        sampled = sample(job.frozen, job.subjects, job.settings)
+    except RuntimeError as error:  # how nutpie reports a density that it cannot start from
+        return Outcome(xr.Dataset(), f"the sampler stopped: {error}")
+    kept = sampled.posterior.drop_vars(job.drop, errors="ignore")
+    verdict = sampled.diagnostics
+    thinned = kept.isel(draw=slice(None, None, job.stride)).copy(deep=True)
+    return Outcome(thinned, "; ".join(verdict.failures), verdict.retried)
+
+
+def _start(
+    job: Job | Outcome, executor: Executor | None, folder: str | Path | None
+) -> Future[Outcome]:
+    future: Future[Outcome] = Future()
+    path = Path(folder) / f"{job.key()}.nc" if folder is not None and isinstance(job, Job) else None
+    if isinstance(job, Outcome):
+        future.set_result(job)
+    elif path is not None and path.exists():
+        stored = xr.load_dataset(path, engine="h5netcdf")
+        future.set_result(Outcome(stored.drop_attrs(), **json.loads(stored.attrs["verdict"])))
+    elif executor is None:
+        future.set_result(_keep(run_job(job), path))
+    else:
+        running = executor.submit(run_job, job)
+
+        # Kept as soon as it ends, not when its turn comes, so an interruption loses nothing.
+        def finish(done: Future[Outcome]) -> None:
+            if not done.cancelled():
+                try:
+                    outcome = _keep(done.result(), path)
+                except BaseException as error:
+                    return (
+                        future.set_exception(error)
+                        if future.set_running_or_notify_cancel()
+                        else None
+                    )
+                if future.set_running_or_notify_cancel():
+                    future.set_result(outcome)
+            else:
+                future.cancel()
+
+        running.add_done_callback(finish)
+        future.add_done_callback(lambda own: own.cancelled() and running.cancel())
+    return future
+
+
+def _keep(outcome: Outcome, path: Path | None) -> Outcome:
+    if path is not None:
+        verdict = {f.name: getattr(outcome, f.name) for f in dataclasses.fields(outcome)[1:]}
+        stored = outcome.posterior.assign_attrs(verdict=json.dumps(verdict))
+        write_atomically(path, stored.to_netcdf(engine="h5netcdf"))
+    return outcome

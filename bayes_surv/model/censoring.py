@@ -1,0 +1,163 @@
+"""Censoring like the real one, for replicated studies.
+
+A subject keeps a censoring time that was seen or is known. The others draw one, beyond their own
+follow-up, from the reverse Kaplan-Meier curve of similar subjects. Similar means in the same leaf
+of a tree that splits on whatever predicts censoring: the cluster, a covariate, or an entry time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy
+
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.spec.model import Model
+
+_LEAST_LEAF = 15
+# A split is the best of many, so it must be strong to be more than chance.
+_LEAST_Z, _CLUSTER_P = 3.3, 1e-3
+# Stands for an infinite cumulative hazard, and keeps the leaves apart in one sorted array.
+_CERTAIN = 500.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Rule:
+    """The censoring of one clock. `known` is NaN for the subjects who draw theirs."""
+
+    known: Floats
+    steps: Floats
+    times: Floats
+    reached: Floats
+
+    @classmethod
+    def learn(
+        cls,
+        time: Floats,
+        ended: Bools,
+        known: Floats,
+        entry: Floats,
+        features: Floats,
+        labels: Sequence[Ints],
+    ) -> Self:
+        """Learn from follow-up that `ended` at `time`, or else was cut short by an event."""
+        known = np.where(ended, time, np.maximum(known, time))
+        steps, times, reached = [], [], np.empty(len(time))
+        everyone = np.arange(len(time))
+        leaves = (
+            _leaves(everyone, time, ended, entry, features, labels) if np.isnan(known).any() else []
+        )
+        for leaf, rows in enumerate(leaves):
+            moments, hazard = _reverse_hazard(time[rows], ended[rows], entry[rows])
+            origin = 2 * _CERTAIN * leaf
+            with np.errstate(divide="ignore"):
+                # Only the last step may be certain, or later entrants could draw nothing.
+                hazard[:-1] = np.minimum(hazard[:-1], 0.99)
+                total = origin + np.minimum(np.cumsum(-np.log1p(-hazard)), _CERTAIN)
+            steps += [total, [origin + 1.5 * _CERTAIN]]
+            times += [moments, [np.inf]]
+            reached[rows] = np.append(origin, total)[np.searchsorted(moments, time[rows])]
+        return cls(
+            known,
+            np.concatenate([[], *steps]),
+            np.concatenate([[], *times]),
+            reached[np.isnan(known)],
+        )
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        drawn, target = self.known.copy(), self.reached + rng.exponential(size=len(self.reached))
+        drawn[np.isnan(drawn)] = self.times[np.searchsorted(self.steps, target, "right")]
+        return drawn
+
+
+@dataclass(frozen=True, eq=False)
+class Censoring:
+    """Draws the (endpoints, n) times at which follow-up ends."""
+
+    rules: tuple[_Rule, ...]
+
+    @classmethod
+    def learn(cls, model: Model, subjects: Subjects, labels: Sequence[Ints] = ()) -> Self:
+        """Learn the censoring of `subjects`; `labels` are further groupings that may predict it."""
+        x, time, event, entry = subjects.covariates, subjects.time, subjects.event, subjects.entry
+        features = np.column_stack([*x.design, x.dependence, entry]).T
+        features = np.array([*{row.tobytes(): row for row in features}.values()])
+        labels = [codes for codes in (x.cluster, *x.stratum, *labels) if np.ptp(codes)]
+        unknown = np.full(len(subjects), np.nan)
+
+        def rule(k: int, ended: Bools, known: Floats, start: Floats = entry) -> _Rule:
+            return _Rule.learn(time[k], ended, known, start, features, labels)
+
+        if not model.joint or model.layout == "paired":
+            return cls(tuple(rule(k, ~event[k], subjects.follow_up) for k in range(len(time))))
+        if model.layout == "competing":
+            both = rule(1, ~event.any(axis=0), subjects.follow_up)
+            return cls((both, both))
+        # The first endpoint has a clock of its own only where its follow-up stops early.
+        early = rule(0, ~event[0] & (time[0] < time[1]), unknown, entry * model.enters_event_free)
+        return cls((early, rule(1, ~event[1], subjects.follow_up)))
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Return one replicate's censoring times."""
+        drawn = {id(rule): rule.draw(rng) for rule in dict.fromkeys(self.rules)}
+        return np.stack([drawn[id(rule)] for rule in self.rules])
+
+
+def _reverse_hazard(time: Floats, ended: Bools, entry: Floats) -> tuple[Floats, Floats]:
+    """Return the censoring times and their hazards. An event comes before a censoring that ties."""
+    moments, counts = np.unique(time[ended], return_counts=True)
+    entered = np.searchsorted(np.sort(np.where(entry > 0, entry, -1)), moments)
+    at_risk = entered - np.searchsorted(np.sort(time), moments, "right") + counts
+    return moments, counts / at_risk
+
+
+def _leaves(
+    rows: Ints, time: Floats, ended: Bools, entry: Floats, features: Floats, labels: Sequence[Ints]
+) -> list[Ints]:
+    """Split `rows` for as long as a log-rank test finds censoring to differ."""
+    leaves, waiting = [], [rows]
+    while waiting:
+        rows = waiting.pop()
+        side = None
+        if len(rows) >= 2 * _LEAST_LEAF and ended[rows].any():
+            moments, hazard = _reverse_hazard(time[rows], ended[rows], entry[rows])
+            total = np.append(0.0, np.cumsum(hazard))
+            last = np.searchsorted(moments, time[rows]) + ended[rows]
+            first = np.searchsorted(moments, np.where(entry[rows] > 0, entry[rows], -1), "right")
+            expected = total[last] - total[first]
+            ranked = [_rank_groups(codes[rows], ended[rows], expected) for codes in labels]
+            side = _best_split([*features[:, rows], *ranked], ended[rows], expected)
+        if side is None:
+            leaves.append(rows)
+        else:
+            waiting += [rows[side], rows[~side]]
+    return leaves
+
+
+def _rank_groups(codes: Ints, ended: Bools, expected: Floats) -> Floats:
+    """Score each subject's group by its excess censoring, if the groups differ beyond chance."""
+    _, codes, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    residual = ended - expected
+    excess = np.bincount(codes, residual)
+    between = (excess**2 / sizes).sum() / max(residual.var(), 1e-12)
+    # Ranking by the outcome itself would find a split even in noise.
+    if len(sizes) < 2 or scipy.special.chdtrc(len(sizes) - 1, between) > _CLUSTER_P:
+        return np.zeros(len(codes))
+    return (excess / (np.bincount(codes, expected) + 1))[codes]
+
+
+def _best_split(features: list[Floats], ended: Bools, expected: Floats) -> Bools | None:
+    best, side, inner = _LEAST_Z, None, slice(_LEAST_LEAF - 1, -_LEAST_LEAF)
+    for feature in features:
+        if not np.ptp(feature):
+            continue
+        order = np.argsort(feature, kind="stable")
+        values, left = feature[order], np.cumsum(expected[order])
+        variance = left * (1 - left / left[-1]) + 1.0  # the 1 tames splits with few censorings
+        z = abs(np.cumsum(ended[order]) - left) / np.sqrt(variance)
+        z = np.where(np.diff(values, append=np.inf) > 0, z, 0)[inner]
+        if z.max() > best:
+            best, side = z.max(), feature <= values[inner][z.argmax()]
+    return side

@@ -1,0 +1,79 @@
+"""Observed curves over what models predict for them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.plots.forest import shorten
+from bayes_surv.plots.style import axes, colour, finish, line_style, literal, panels
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """One curve. `table` has time and observed, and predicted, lower and upper unless `models`."""
+
+    title: str
+    xlabel: str
+    table: pd.DataFrame
+    models: Mapping[str, Any] = field(default_factory=dict)
+
+
+def plot_panels(
+    curves: Sequence[Panel], ylabel: str, ax: Any = None, band: str = "Model, 95% band"
+) -> Any:
+    """Draw a panel per curve and return their axes, or draw the first on `ax`."""
+    if ax is not None or len(curves) == 1:
+        ax = _draw(axes(ax), curves[0], band)
+        ax.set_ylabel(literal(ylabel))
+        ax.legend(frameon=False)
+        return finish(ax)
+    columns = 2 if len(curves) <= 4 else 3 if len(curves) <= 9 else 4
+    rows, height = ceil(len(curves) / columns), 2.7 if columns == 2 else 2.0
+    figure, grid = panels(rows, columns, (7.6, 0.5 + height * rows), sharey=True)
+    for own, curve in zip(grid.flat, curves, strict=False):
+        _draw(own, curve, band)
+    for spare in grid.flat[len(curves) :]:
+        spare.remove()
+    figure.supylabel(literal(ylabel), fontsize="medium")
+    figure.legend(
+        *grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
+    )
+    return grid.ravel()[: len(curves)]
+
+
+def _draw(ax: Any, curve: Panel, band: str) -> Any:
+    table = curve.table
+    time = table["time"].to_numpy()
+    if curve.models:
+        for index, (name, predicted) in enumerate(curve.models.items()):
+            ax.plot(
+                time, np.asarray(predicted), **line_style(index), linewidth=1.4, label=literal(name)
+            )
+    else:
+        ax.fill_between(
+            time,
+            table["lower"],
+            table["upper"],
+            color=colour(0),
+            alpha=0.22,
+            linewidth=0,
+            label=band,
+        )
+        ax.plot(time, table["predicted"], color=colour(0), linewidth=1.2)
+    # The estimate is known at these times only, so points are truer than steps.
+    ax.plot(
+        time,
+        table["observed"],
+        ".-",
+        color="black",
+        linewidth=0.8,
+        markersize=3.5,
+        label="Observed",
+    )
+    ax.set_title(literal(shorten(curve.title)), fontsize="medium", loc="left")
+    ax.set(xlabel=literal(curve.xlabel), ylim=(-0.02, 1.02), xlim=(0, None))
+    return ax

@@ -1,0 +1,36 @@
+"""Prior against posterior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import ModelError
+from bayes_surv.plots.style import GREY, axes, colour, finish, panels
+
+
+def plot_prior_and_posterior(draws: Mapping[str, tuple[Floats, Floats]], ax: Any) -> Any:
+    """Draw a pair of histograms for each parameter, and return the axes."""
+    if not draws:
+        raise ModelError("The model has no free eta, alpha or tau to draw.")
+    grid = (
+        [axes(ax)] if ax is not None else panels(1, len(draws), (2.5 * len(draws) + 0.3, 2.6))[1][0]
+    )
+    for own, (name, (prior, posterior)) in zip(grid, draws.items(), strict=False):
+        ends = [
+            *np.quantile(prior, [0.005, 0.9 if name == "eta" else 0.995]),
+            *np.quantile(posterior, [0.002, 0.99]),
+        ]
+        edges = np.linspace(min(ends), max(ends), 41)
+        for values, label, style in (
+            (prior, "Prior", {"color": GREY, "alpha": 0.3}),
+            (posterior, "Posterior", {"color": colour(0), "alpha": 0.65}),
+        ):
+            own.stairs(
+                np.histogram(values, edges)[0] / len(values), edges, fill=True, label=label, **style
+            )
+        own.set(xlabel=name, yticks=[])
+        own.spines["left"].set_visible(False)
+    grid[0].legend(frameon=False)
+    return grid if ax is None else finish(ax)

@@ -1,0 +1,69 @@
+"""Figures of predictions and of their calibration."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from bayes_surv.plots.forest import plot_forest, shorten
+from bayes_surv.plots.style import GREY, axes, colour, finish, line_style, literal
+
+_SERIES = ("row", "value", "state", "endpoint", "first_time", "probability")
+_MOST_CURVES, _MOST_ROWS = 7, 30
+
+
+def plot_prediction(table: pd.DataFrame, label: str, unit: str | None, ax: Any) -> Any:
+    """Draw a prediction's first rows: curves if it has several times, and else a forest plot."""
+    keys = [key for key in _SERIES if key in table]
+    over_time = "time" in table and table["time"].nunique() > 1
+    # Rows with one label are still different rows, so number the repeats.
+    repeat = table.groupby([*keys, "time"] if "time" in table else keys, dropna=False).cumcount()
+    groups = table.groupby([*keys, repeat], sort=False, dropna=False)
+    shown, series = _MOST_CURVES if over_time else _MOST_ROWS, {}
+    shown = table["state"].nunique() if over_time and "state" in table else shown
+    for (*labels, again), rows in groups:
+        if len(series) == shown:
+            break
+        parts = (
+            str(own) if key in ("value", "state", "endpoint") else f"{key} {own}"
+            for key, own in zip(keys, labels, strict=True)
+        )
+        series[", ".join(parts) + "'" * again] = rows
+    if over_time:
+        ax = plot_curves(series, label, unit, ax)
+    else:
+        rows = pd.concat(series.values())
+        names = [name for name, own in series.items() for _ in range(len(own))]
+        ax = plot_forest(names, rows["mean"], rows["lower"], rows["upper"], label, ax=ax)
+    if groups.ngroups > shown:
+        ax.set_title(f"The first {shown} of {groups.ngroups:,}", loc="right", fontsize="small")
+    return ax
+
+
+def plot_curves(series: Mapping[str, pd.DataFrame], ylabel: str, unit: str | None, ax: Any) -> Any:
+    """Draw each table's mean over time, in a band from lower to upper."""
+    ax = axes(ax)
+    for index, (label, rows) in enumerate(series.items()):
+        rows = rows.sort_values("time")
+        ax.fill_between(
+            rows["time"], rows["lower"], rows["upper"], color=colour(index), alpha=0.2, linewidth=0
+        )
+        ax.plot(rows["time"], rows["mean"], **line_style(index), label=literal(shorten(label)))
+    ax.set_xlabel(literal(f"Time ({unit})" if unit else "Time"))
+    ax.set_ylabel(literal(ylabel), wrap=True)
+    if len(series) > 1:
+        ax.legend(frameon=False)
+    return finish(ax)
+
+
+def plot_calibration(table: pd.DataFrame, ax: Any) -> Any:
+    """Draw each group's observed risk, with its interval, against its predicted risk."""
+    ax = axes(ax, (4.4, 4.2))
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    ax.vlines(table["predicted"], table["lower"], table["upper"], color=colour(0))
+    ax.plot(table["predicted"], table["observed"], "o", color=colour(0))
+    top = min(1.0, 1.1 * table[["predicted", "observed", "upper"]].max().max())
+    ax.set(
+        xlabel="Predicted risk", ylabel="Observed risk (Kaplan-Meier)", xlim=(0, top), ylim=(0, top)
+    )
+    return finish(ax)

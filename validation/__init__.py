@@ -1,0 +1,1 @@
+"""Long simulation studies. docs/validation.md holds their results."""
