@@ -24,6 +24,8 @@ from bayes_surv.spec.model import Model
 
 if TYPE_CHECKING:
     from bayes_surv.analysis.loo import Loo
+    from bayes_surv.analysis.prediction.result import Prediction
+    from bayes_surv.analysis.sensitivity import Sensitivity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,7 +125,7 @@ class Fit(Predictions):
         return loo(self.record, unit, cluster, executor, folder, progress)
 
     def with_log_likelihood(self) -> xr.DataTree:
-        """Return a copy of `idata` with each subject's log-likelihood: 8 bytes a subject and draw."""
+        """Return `idata` plus pointwise log-likelihoods, at 8 bytes per subject and draw."""
         subjects, posterior = self.record.data.subjects, self.record.posterior
         labels = {axis: posterior[axis] for axis in ("chain", "draw")} | {
             "subject": np.arange(len(subjects))
@@ -151,6 +153,44 @@ class Fit(Predictions):
         return storage.save(
             self.record, path, include_data, [keep] if isinstance(keep, str) else keep
         )
+
+    def report(
+        self,
+        path: str | Path,
+        *,
+        title: str | None = None,
+        checks: bool | Check = True,
+        by: Any = None,
+        comparison: TableResult | None = None,
+        predictions: "Prediction | Iterable[Prediction]" = (),
+        sensitivity: "Sensitivity | None" = None,
+        figures: str | Path | None = None,
+        progress: bool = True,
+    ) -> Path:
+        """Write one self-contained HTML page, which shows no subject's row.
+
+        Parameters
+        ----------
+        path : str or Path
+            A file of this name is replaced.
+        title : str, optional
+        checks : bool or Check
+            Whether to run the checks, or a result of `check` to show instead.
+        by : str, Series, or a list of them, optional
+            Groups to check, as for `check`.
+        comparison, predictions, sensitivity : optional
+            Results of `bs.compare`, of this fit's predictions and of `bs.sensitivity` to include.
+        figures : str or Path, optional
+            A folder that also gets each figure as an SVG file.
+        progress : bool
+        """
+        from bayes_surv.report.findings import Findings
+        from bayes_surv.report.page import Contents, render
+
+        found = Findings.of("", self.record, checks, by, progress)
+        several = list(predictions) if isinstance(predictions, Iterable) else [predictions]
+        contents = Contents([found], title, comparison, (), several, sensitivity=sensitivity)
+        return render(contents).write(path, figures)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -1,0 +1,174 @@
+"""Putting the sections in order, as one self-contained HTML page."""
+
+import dataclasses
+from base64 import b64encode
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.sensitivity import Sensitivity
+from bayes_surv.core.files import write_atomically
+from bayes_surv.core.table_result import TableResult
+from bayes_surv.report.blocks import Block, Picture, Section, Text
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.privacy import concealer
+from bayes_surv.report.sections import alternatives, checks, estimates, methods, verdict
+from bayes_surv.report.sections.counts import counts
+from bayes_surv.report.sections.predictions import predictions
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """What a report is about.
+
+    Attributes
+    ----------
+    fits : sequence of Findings
+        The first leads the page, and the others follow it in full.
+    title : str, optional
+    comparison : TableResult, optional
+    not_compared : sequence of str
+        Why models are missing from the comparison.
+    predictions : sequence of Prediction
+    predicted_for : str
+        A sentence on which model predicted, and for whom.
+    sensitivity : Sensitivity, optional
+    varied : int
+        The position in `fits` of the model that `sensitivity` varies.
+    """
+
+    fits: Sequence[Findings]
+    title: str | None = None
+    comparison: TableResult | None = None
+    not_compared: Sequence[str] = ()
+    predictions: Sequence[Prediction] = ()
+    predicted_for: str = ""
+    sensitivity: Sensitivity | None = None
+    varied: int = 0
+
+
+@dataclass(frozen=True)
+class Page:
+    """The HTML, and the figures in it by file name."""
+
+    html: bytes
+    figures: dict[str, bytes]
+
+    def write(self, path: str | Path, figures: str | Path | None) -> Path:
+        """Write the page and, if their folder is given, the figures."""
+        if figures is not None:
+            Path(figures).expanduser().mkdir(parents=True, exist_ok=True)
+            for name, svg in self.figures.items():
+                write_atomically(Path(figures, name), svg)
+        return write_atomically(path, self.html)
+
+
+def render(contents: Contents) -> Page:
+    """Return the page. It depends on `contents` alone: on no clock, path or random number."""
+    main, *others = contents.fits
+    parts = {"": list(_leading(contents))}
+    for found in others:
+        own = [_section("Verdict", verdict.verdict(found)), *_checks(found), *_results(found)]
+        parts[found.name] = [*own, *_computation(found)]
+    parts = {name: [s for s in sections if s.blocks] for name, sections in parts.items()}
+
+    conceal = concealer(found.record for found in contents.fits)
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: conceal(value) if type(value) is str else value,
+    )
+    environment.filters["base64"] = _base64
+    style, template = (
+        files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.html")
+    )
+    endpoints = " and ".join(endpoint.name for endpoint in main.record.model.endpoints)
+    html = environment.from_string(template).render(
+        title=contents.title or f"Survival analysis of {endpoints}",
+        parts=parts,
+        style=Markup(style),
+        style_digest=_base64(sha256(style.encode()).digest()),
+    )
+    blocks = (block for part in parts.values() for section in part for block in section.blocks)
+    figures = {f"{block.name}.svg": block.svg for block in blocks if isinstance(block, Picture)}
+    return Page(html.encode(errors="replace"), figures)
+
+
+def _leading(contents: Contents) -> Iterator[Section]:
+    main, varied = contents.fits[0], contents.fits[contents.varied]
+    yield _section("Verdict", _verdict(contents))
+    yield from _checks(main)
+    yield _section(
+        "Comparison of models", alternatives.comparison(contents.comparison, contents.not_compared)
+    )
+    yield from _results(main)
+    yield _section("Predictions", predictions(contents.predictions, contents.predicted_for))
+    if contents.sensitivity is not None:
+        blocks = alternatives.sensitivity(contents.sensitivity, varied.record, varied.name)
+        yield _section("Sensitivity analysis", blocks)
+    yield from _computation(main)
+
+
+def _verdict(contents: Contents) -> Iterator[Block]:
+    main, *others = contents.fits
+    if others:
+        yield Text(
+            f"This report follows the first of {len(contents.fits)} models, {main.name}. "
+            "The others are given in full at the end."
+        )
+    yield from verdict.verdict(main)
+    if contents.comparison is not None:
+        yield alternatives.ranking(contents.comparison)
+    for reason in contents.not_compared:
+        yield Text(reason, lead="Not compared.")
+    for found in others:
+        yield from verdict.trust(found, f"Model {found.name}")
+    if contents.sensitivity is not None and contents.sensitivity.failures:
+        lead = "The sensitivity analysis is incomplete."
+        yield Text("Some variants did not converge, or could not be fitted.", "bad", lead)
+
+
+def _checks(found: Findings) -> Iterator[Section]:
+    yield _section("Checks", checks.checks(found), found)
+
+
+def _results(found: Findings) -> Iterator[Section]:
+    yield _section("Data", counts(found))
+    for title, blocks in (
+        ("Effects", estimates.effects),
+        ("Dependence", estimates.dependence),
+        ("Frailties by cluster", estimates.frailties),
+        ("Baseline hazards", estimates.baselines),
+        ("Prior sensitivity", checks.priors),
+    ):
+        yield _section(title, blocks(found), found)
+
+
+def _computation(found: Findings) -> Iterator[Section]:
+    yield _section("Diagnostics", methods.diagnostics(found), found)
+    yield _section("Methods", methods.methods(found))
+
+
+def _section(title: str, blocks: Iterable[Block], draws: Findings | None = None) -> Section:
+    """Gather blocks. Those that rest on a fit's `draws` get its name on files, and its warning."""
+    own = list(blocks)
+    if draws is not None and draws.name:
+        own = [
+            dataclasses.replace(b, name=f"{draws.name}.{b.name}") if isinstance(b, Picture) else b
+            for b in own
+        ]
+    if draws is not None and own and not draws.record.diagnostics.passed:
+        own.insert(0, Text("Do not rely on this section.", "bad", "The fit did not converge."))
+    return Section(title, own)
+
+
+def _base64(content: bytes) -> str:
+    return b64encode(content).decode()

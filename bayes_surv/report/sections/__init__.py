@@ -1,0 +1,1 @@
+"""The sections of the page: each function turns results into blocks."""

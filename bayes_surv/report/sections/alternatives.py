@@ -1,0 +1,109 @@
+"""Other models: the comparison, and the sensitivity analysis."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from bayes_surv.analysis.sensitivity import Sensitivity
+from bayes_surv.core.table_result import TableResult
+from bayes_surv.inference.record import Record
+from bayes_surv.report.blocks import Block, Bullets, Table, Text
+from bayes_surv.report.drawing import picture
+from bayes_surv.report.privacy import SMALLEST_NAMED, small_clusters
+from bayes_surv.report.wording import ABSENT, counted, fixed, interval, term_names
+
+# Below this, a difference in elpd says little whatever its standard error.
+_LEAST_DIFFERENCE = 4
+_MOST_VARIANTS, _MOST_TERMS = 25, 3
+
+
+def ranking(table: TableResult) -> Text:
+    """Say which model predicts best, and whether clearly so."""
+    best, second = table.index[:2]
+    gap, error = abs(table["elpd_diff"].iloc[1]), table["dse"].iloc[1]
+    text = f"The model {best} predicts best, but is not clearly ahead of {second}."
+    if gap > max(2 * error, _LEAST_DIFFERENCE):
+        text = f"The model {best} predicts best, clearly ahead of {second}."
+    caution = " A fit did not converge, so this ranking is unreliable."
+    return Text(text + caution * (not table["converged"].all()), lead="Comparison.")
+
+
+def comparison(table: TableResult | None, left_out: Sequence[str]) -> Iterator[Block]:
+    """Rank the models, and say which could not be compared."""
+    for reason in left_out:
+        yield Text(reason, "aside", "Not compared.")
+    if table is None:
+        return
+    yield Text(f"{ranking(table).text} A model that predicts well can still fail its checks.")
+    yield Table(
+        f"{table.title}. The score is the leave-one-out log predictive density (elpd); a "
+        "difference under twice its standard error is unclear. The gap is the largest to an "
+        "observed curve, in percentage points.",
+        ["Model", "Score", "Behind the best", "Standard error", "Gap"],
+        [
+            [
+                str(row.Index),
+                *(fixed(x, 1) for x in (row.elpd, abs(row.elpd_diff), row.dse, row.km_distance)),
+            ]
+            for row in table.itertuples()
+        ],
+    )
+    if remarks := [note for note in table.notes if not note.startswith("km_distance")]:
+        yield Bullets(remarks)
+    yield picture(
+        "comparison",
+        table.plot,
+        "Each model's predicted curves over the observed ones",
+        "What each model predicts (colours), over the observed curves (black).",
+    )
+
+
+def sensitivity(result: Sensitivity, record: Record, name: str) -> Iterator[Block]:
+    """Show the results under other modelling choices."""
+    table, model = result.table, record.model
+    small = {f"without {model.cluster} {label}" for label in small_clusters(record)}
+    variants = table["variant"].unique().tolist()
+    shown = [variant for variant in variants if variant not in small][:_MOST_VARIANTS]
+    text = f"The model{f' {name}' * bool(name)} was fitted again under other choices. A result "
+    text += "that hardly moves does not depend on them."
+    if omitted := len(variants) - len(shown):
+        text += (
+            f" The page omits {counted(omitted, 'variant')}: it holds {_MOST_VARIANTS} at most, "
+            f"and names no cluster of under {SMALLEST_NAMED} subjects."
+        )
+    yield Text(text)
+    for variant, why in result.failures.items():
+        # The reason for a variant that could not be fitted may quote rows.
+        yield Text(
+            f"It did not converge: {why}." if variant in variants else "It could not be fitted.",
+            "bad",
+            "Without a small cluster." if variant in small else f"{variant}.",
+        )
+    table, names = table[table["variant"].isin(shown)], term_names(record.frozen)
+    if table.empty:
+        return
+    table = table.assign(term=[names.get(term, term) for term in table["term"]])
+    yield picture(
+        "sensitivity",
+        dataclasses.replace(result, table=table).plot,
+        "Forest plot of the estimates under each variant",
+        f"The estimates under each choice, with {result.level:.0%} intervals.",
+    )
+    ratios = table[table["hr"].notna() & (table["endpoint"] == model.endpoints[-1].name)]
+    columns = dict(
+        list(dict(zip(ratios["parameter"], ratios["term"], strict=True)).items())[:_MOST_TERMS]
+    )
+    columns |= {key: key for key in ("tau", "eta") if key in table["parameter"].to_numpy()}
+    cells = {(row["variant"], row["parameter"]): _estimate(row) for _, row in table.iterrows()}
+    yield Table(
+        f"Hazard ratios for {model.endpoints[-1].name} (up to {_MOST_TERMS} terms) and, where the "
+        "model has them, Kendall's tau and the frailty variance eta.",
+        ["Variant", *columns.values()],
+        [[own, *(cells.get((own, key), ABSENT) for key in columns)] for own in shown],
+    )
+
+
+def _estimate(row: pd.Series) -> str:
+    keys = ["mean", "lower", "upper"] if pd.isna(row["hr"]) else ["hr", "hr_lower", "hr_upper"]
+    return interval(*row[keys])

@@ -1,0 +1,113 @@
+"""The checks of a fit against its data, and of its reliance on the priors."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from bayes_surv.analysis.checks.check import Check
+from bayes_surv.analysis.checks.groups import OVERALL
+from bayes_surv.analysis.summary import is_net
+from bayes_surv.report.blocks import Block, Table, Text
+from bayes_surv.report.drawing import picture
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.wording import fixed, interval, term_names
+
+
+def checks(found: Findings) -> Iterator[Block]:
+    """Show the observed curves over their bands, every check, and the lone fits."""
+    check = found.check
+    if isinstance(check, str):
+        yield Text(check, "aside")
+        return
+    yield Text(
+        "The study was simulated many times from the fitted model, with the same subjects and "
+        "censoring like the real one. If the model is right, the observed curves stay in the bands."
+    )
+    for number, by in enumerate(check.curves["by"].unique()):
+        if by == OVERALL:
+            yield picture(
+                "checks",
+                check.plot,
+                "Observed curves over the bands that the model predicts for them",
+                "Observed Kaplan-Meier curves (black; Aalen-Johansen for an incidence) over the "
+                "model's prediction and its simultaneous 95% band (blue).",
+            )
+        else:
+            yield picture(
+                f"checks-by-{number}",
+                partial(check.plot, by=by),
+                f"Observed and predicted curves for each group of {by}",
+                f"The curve that fits least well by {by}. Small groups are pooled.",
+            )
+    yield Table(
+        "Every check. The gap is the largest between observed and predicted, in percentage points. "
+        "A check fails if its tail probability, adjusted for the number of checks, is small and "
+        "the misfit is large enough to matter.",
+        ["Check", "By", "Verdict", "Gap", "Tail probability", "Adjusted"],
+        [
+            [
+                row.check,
+                row.by,
+                "FAIL" if row.verdict == "fail" else row.verdict,
+                fixed(row.largest_gap, 1),
+                fixed(row.p_value, 3),
+                fixed(row.p_family, 3),
+            ]
+            for row in check.table.itertuples()
+        ],
+        labels=3,
+    )
+    for row in check.table[check.table["verdict"] != "pass"].itertuples():
+        if row.verdict == "fail":
+            yield Text(row.message, "bad", "Failed.")
+        else:
+            yield Text(row.message, "aside", f"{row.check}.")
+    yield from _beside_lone_fits(found, check)
+
+
+def priors(found: Findings) -> Iterator[Block]:
+    """Show how far the results lean on their priors."""
+    if isinstance(found.priors, str):
+        yield Text(found.priors, "aside")
+        return
+    yield Text(" ".join(found.priors.notes))
+    if found.priors.densities:
+        yield picture(
+            "priors",
+            found.priors.plot,
+            f"Prior and posterior distributions of {', '.join(found.priors.densities)}",
+            "What was assumed before the data (grey), and what is believed after them (blue). "
+            "Where the two look alike, the data said little.",
+        )
+    yield Table(
+        "How far each result moves when the prior, or the likelihood, is weighted a little more "
+        "(power scaling; 0.05 or more is notable), and its 80% interval as a share of the prior's.",
+        ["Parameter", "Prior", "Likelihood", "Width"],
+        [
+            [row.parameter, fixed(row.prior, 3), fixed(row.likelihood, 3), fixed(row.width_ratio)]
+            for row in found.priors.table.itertuples()
+        ],
+    )
+
+
+def _beside_lone_fits(found: Findings, check: Check) -> Iterator[Block]:
+    model, names = found.record.model, term_names(found.record.frozen)
+    for k, endpoint in reversed(list(enumerate(model.endpoints))):
+        own = check.hazard_ratios[check.hazard_ratios["endpoint"] == endpoint.name]
+        header = ["Term", "Joint model", "Fitted alone"]
+        caption = "from the joint model, and from this endpoint alone, which needs no copula."
+        if is_net(model, k):
+            other, header = model.endpoints[1 - k].name, ["Term", "Net", "Cause-specific"]
+            caption = (
+                f"as if {other} could not come first (net), and among those still free of both "
+                "events (cause-specific, as a Cox model gives). They need not agree."
+            )
+        rows = [
+            [
+                names.get(row.term, row.term),
+                interval(row.joint, row.joint_lower, row.joint_upper),
+                interval(row.alone, row.alone_lower, row.alone_upper),
+            ]
+            for row in own.itertuples()
+        ]
+        if rows:
+            yield Table(f"Hazard ratios for {endpoint.name}: {caption}", header, rows)

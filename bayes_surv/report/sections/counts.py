@@ -1,0 +1,51 @@
+"""The data, as counts."""
+
+from collections.abc import Iterator
+
+from bayes_surv.report.blocks import Block, Bullets, Table, Text
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.privacy import SMALLEST_NAMED, shared_audit, small_clusters
+from bayes_surv.report.wording import counted, fixed
+
+_MOST_ROWS = 30
+
+
+def counts(found: Findings) -> Iterator[Block]:
+    """Count subjects and events, and say what was dropped and how times were read."""
+    audit, model = shared_audit(found.record), found.record.model
+    totals, names = audit.counts, [endpoint.name for endpoint in model.endpoints]
+    clusters = f" in {counted(totals['clusters'], 'cluster')} ({model.cluster})"
+    yield Text(f"{counted(totals['subjects'], 'subject')}{clusters * bool(model.cluster)}.")
+    # The table's headings name the endpoints, so the note on "first" and "second" is not needed.
+    notes = [note for note in audit.notes if not note.startswith("'First' is")]
+    for key, what in (
+        ("same_time", "had both events at the same time"),
+        ("zero_times", "had a time of zero"),
+        ("late_entries", "came under observation late"),
+    ):
+        notes += [f"{counted(totals[key], 'subject')} {what}."] if totals.get(key) else []
+    yield Bullets(notes)
+
+    patterns = {"events": names[0], "censored": "Censored"}
+    if model.joint:
+        patterns = {
+            "both": "Both events",
+            "first_only": f"Only {names[0]}",
+            "second_only": f"Only {names[1]}",
+            "neither": "Neither",
+        }
+    columns, table = ["subjects", *patterns], audit.table
+    caption = "Subjects by the events that were seen, and their median time under observation."
+    if len(small_clusters(found.record)):
+        caption += f" Clusters of under {SMALLEST_NAMED} subjects are pooled."
+    if len(table) > _MOST_ROWS:
+        caption += f" Only the {_MOST_ROWS} largest lines are listed."
+        table = table.nlargest(_MOST_ROWS, "subjects")
+    rows = [
+        [row["cluster"], *(f"{row[key]:,}" for key in columns), fixed(row["median_follow_up"], 1)]
+        for _, row in table.iterrows()
+    ]
+    if model.cluster:
+        rows.append(["All", *(f"{audit.table[key].sum():,}" for key in columns), ""])
+    header = [model.cluster or "Group", "Subjects", *patterns.values(), "Median time"]
+    yield Table(caption, header, rows)

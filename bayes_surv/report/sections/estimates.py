@@ -1,0 +1,162 @@
+"""What the model estimates: effects, dependence, frailties and baseline hazards."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.plots.baselines import plot_baselines
+from bayes_surv.plots.dependence import plot_dependence
+from bayes_surv.plots.forest import plot_forest
+from bayes_surv.plots.frailties import plot_ranked_frailties
+from bayes_surv.report.blocks import Block, Table, Text
+from bayes_surv.report.drawing import picture
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.privacy import SMALLEST_NAMED, small_clusters
+from bayes_surv.report.wording import chance, counted, fixed, interval, term_names
+
+_MOST_NAMED, _MOST_RANKED, _MOST_STRATA, _PAIRS = 30, 300, 7, 400
+
+
+def effects(found: Findings) -> Iterator[Block]:
+    """Show the hazard ratios."""
+    table, names = found.summary, term_names(found.record.frozen)
+    ratios = table[table["hr"].notna()]
+    if ratios.empty:
+        yield Text("The model has no covariates, so there are no hazard ratios.")
+        return
+    yield Text(" ".join(table.notes[len(found.record.diagnostics.notes) :]).replace(" (hr)", ""))
+    terms = [names.get(term, term) for term in ratios["term"]]
+    groups = ratios["endpoint"] + np.where(ratios["meaning"].str.startswith("net"), " (net)", "")
+    middle, lower, upper = (ratios[key] for key in ("hr", "hr_lower", "hr_upper"))
+    label = "Hazard ratio with 95% interval"
+    yield picture(
+        "effects",
+        lambda: plot_forest(terms, middle, lower, upper, label, 1.0, groups=groups, log=True),
+        "Forest plot of the hazard ratios in the table below",
+        "Hazard ratios. Left of the dashed line the event comes at a lower rate; right of it, at "
+        "a higher one.",
+    )
+    yield Table(
+        "Posterior medians with 95% intervals, and the probability that the ratio is below 1.",
+        ["Endpoint", "Term", "Hazard ratio", "P(below 1)"],
+        [
+            [group, term, interval(row.hr, row.hr_lower, row.hr_upper), chance(row.p_hr_below_1)]
+            for group, term, row in zip(groups, terms, ratios.itertuples(), strict=True)
+        ],
+        labels=2,
+    )
+
+
+def dependence(found: Findings) -> Iterator[Block]:
+    """Show how the two event times go together."""
+    model, table = found.record.model, found.summary
+    if not model.joint:
+        return
+    names = [endpoint.name for endpoint in model.endpoints]
+    given = "the covariates and the cluster" if model.cluster else "the covariates"
+    if not model.dependent:
+        yield Text(f"The model takes the two times as independent, given {given}.")
+        return
+    yield Text(
+        f"Kendall's tau says how closely the times to {names[0]} and to {names[1]} go together, "
+        f"beyond what {given} explain. The cross-ratio is the factor by which one event "
+        "multiplies the hazard of the other. Both are given at average covariates."
+    )
+    tau = found.record.values()["tau"]
+    pairs = 100 * (1 - model.copula.sample(_PAIRS, float(model.copula.theta(tau.mean())), 0))
+    estimated = model.tau is None
+    yield picture(
+        "dependence",
+        partial(plot_dependence, pairs, names, tau if estimated else None),
+        "Scatter plot of simulated pairs of event times",
+        "Simulated subjects, not real ones: the nearer they lie to a diagonal, the stronger the "
+        "link." + " Beside them, the values of tau that the fit finds plausible." * estimated,
+    )
+    own = table.index.str.match(r"(tau|theta|cross_ratio)$|beta_dependence\[")
+    yield _parameters(found, table[own])
+
+
+def frailties(found: Findings) -> Iterator[Block]:
+    """Show how the clusters differ, naming none of the small ones."""
+    model, table = found.record.model, found.frailties
+    if model.cluster is None:
+        return
+    first, last = model.endpoints[0].name, model.endpoints[-1].name
+    yield Text(
+        f"A cluster's frailty multiplies the hazard of {first} for all its subjects; 1 is average."
+        + f" Raised to the power alpha, it multiplies that of {last}." * model.joint
+    )
+    yield _parameters(found, found.summary[found.summary.index.isin(["eta", "alpha"])])
+    table = table.sort_values("median", kind="stable").assign(rank=range(1, len(table) + 1))
+    named = table[~table["cluster"].isin(small_clusters(found.record))]
+    hidden, caption = len(table) - len(named), f"Frailty by {model.cluster}, with 95% intervals."
+    if len(named) > _MOST_NAMED:
+        half = _MOST_NAMED // 2
+        caption += f" These are the {half} lowest and the {half} highest of {len(named):,}."
+        named = pd.concat([named.head(half), named.tail(half)])
+    if len(named):
+        labels, middle, lower, upper = (named[k] for k in ("cluster", "median", "lower", "upper"))
+        yield picture(
+            "frailties",
+            partial(plot_forest, labels, middle, lower, upper, "Frailty", 1.0, log=True),
+            f"Forest plot of the frailty of each {model.cluster}",
+            caption,
+        )
+    if len(named) < len(table):
+        shown = np.linspace(0, len(table) - 1, min(len(table), _MOST_RANKED)).round().astype(int)
+        caption = f"The frailties of all {counted(len(table), 'cluster')}, with 95% intervals."
+        caption += f" {len(shown)} evenly spaced ones are drawn." * (len(shown) < len(table))
+        caption += f" Those with under {SMALLEST_NAMED} subjects are never named." * bool(hidden)
+        yield picture(
+            "frailties-ranked",
+            partial(plot_ranked_frailties, table.iloc[shown]),
+            "The clusters' frailties in rising order",
+            caption,
+        )
+
+
+def baselines(found: Findings) -> Iterator[Block]:
+    """Show each endpoint's hazard over time."""
+    table, frozen = found.baselines, found.record.frozen
+    caption = (
+        f"The rate of each event at average covariates{' and frailty 1' * bool(frozen.clusters)}, "
+        "with 95% bands, on a log scale."
+    )
+    for endpoint, strata in zip(frozen.model.endpoints, frozen.strata, strict=True):
+        hidden = small_clusters(found.record) if endpoint.strata == frozen.model.cluster else ()
+        shown = [stratum for stratum in strata if stratum not in hidden][:_MOST_STRATA]
+        if strata:
+            table = table[(table["endpoint"] != endpoint.name) | table["stratum"].isin(shown)]
+            caption += (
+                f" For {endpoint.name}, {len(shown)} of the {len(strata)} levels of "
+                f"{endpoint.strata} are drawn."
+            )
+    if len(table):
+        yield picture(
+            "baselines",
+            partial(plot_baselines, table, frozen.time_unit),
+            "Baseline hazard of each endpoint over time",
+            caption,
+        )
+    if len(shapes := found.summary[found.summary["meaning"].str.startswith("baseline")]):
+        yield _parameters(found, shapes)
+
+
+def _parameters(found: Findings, table: pd.DataFrame) -> Table:
+    names = term_names(found.record.frozen)
+    return Table(
+        "Posterior means with 95% intervals.",
+        ["Parameter", "Meaning", "Estimate", "R-hat"],
+        [
+            [
+                names.get(row.term, row.term) if row.term and not row.endpoint else row.Index,
+                row.meaning,
+                interval(row.mean, row.lower, row.upper),
+                fixed(row.r_hat, 3),
+            ]
+            for row in table.itertuples()
+        ],
+        labels=2,
+    )

@@ -1,0 +1,115 @@
+"""How the results came about: diagnostics, a methods paragraph, priors, versions and seed."""
+
+from collections.abc import Iterator
+
+from bayes_surv.inference.convergence import MAX_R_HAT, MIN_ESS
+from bayes_surv.inference.record import Record
+from bayes_surv.report.blocks import Block, Table, Text
+from bayes_surv.report.drawing import picture
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.wording import counted, fixed, joined
+from bayes_surv.spec.description import prior_texts
+from bayes_surv.spec.model import Model
+
+_LAYOUTS = {
+    "semi-competing": "semi-competing risks, in which {1} ends the follow-up of {0}",
+    "competing": "competing risks, of which only the earlier is seen",
+    "paired": "paired times, each with its own censoring",
+}
+
+
+def diagnostics(found: Findings) -> Iterator[Block]:
+    """Show the convergence verdict and what it rests on."""
+    result = found.record.diagnostics
+    table = result.table
+    yield Text(" ".join(result.notes), "plain" if result.passed else "bad")
+    least = f"at least {MIN_ESS}"
+    yield Table(
+        f"The worst value over all {counted(len(table), 'parameter')}. R-hat near 1 means that "
+        "the runs agree; effective draws say how precise the computation is.",
+        ["Measure", "Found", "Required"],
+        [
+            ["R-hat", fixed(table["r_hat"].max(skipna=False), 3), f"at most {MAX_R_HAT}"],
+            ["Effective draws, bulk", fixed(table["ess_bulk"].min(), 0), least],
+            ["Effective draws, tail", fixed(table["ess_tail"].min(), 0), least],
+            ["Divergent draws", f"{result.divergences:,}", "0"],
+            ["Draws at the greatest tree depth", f"{result.saturated:,}", "0"],
+        ],
+    )
+    yield picture(
+        "diagnostics",
+        result.plot,
+        "R-hat against effective draws for every parameter",
+        "One point per parameter. All should lie below and to the right of the dashed lines.",
+    )
+
+
+def methods(found: Findings) -> Iterator[Block]:
+    """Describe the fitted model as a paper would."""
+    record = found.record
+    yield Text(" ".join([*_model(record.model), *_hazards(record), *_sampling(record)]))
+    priors = [list(item) for item in prior_texts(record.model).items()]
+    yield Table("Priors.", ["Parameter", "Prior"], priors, labels=2)
+    versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
+    yield Text(f"Seed {record.settings.seed}. Fitted with {versions}.", lead="To reproduce.")
+
+
+def _model(model: Model) -> Iterator[str]:
+    names = [endpoint.name for endpoint in model.endpoints]
+    if model.joint:
+        layout = _LAYOUTS[model.layout].format(*names)
+        yield f"The times to {names[0]} and to {names[1]} were modelled jointly as {layout}."
+    else:
+        yield f"The time to {names[0]} was analysed with a Bayesian proportional-hazards model."
+    if model.cluster is not None:
+        power = "an estimated power" if model.alpha is None else f"the fixed power {model.alpha:g}"
+        second = f", which acted on {names[-1]} with {power}" * model.joint
+        yield f"Subjects of one {model.cluster} shared a {model.frailty.kind} frailty{second}."
+    if model.dependent:
+        tau = "was constant" if model.tau is None else f"was fixed at {model.tau:g}"
+        if "beta_dependence" in prior_texts(model):
+            terms = model.dependence or "the hazards' covariates"
+            tau = f"was linear in {terms} on the {model.copula.link_name} scale"
+        copula = model.copula.kind.capitalize()
+        yield f"The {copula} copula joined the two survival functions, and Kendall's tau {tau}."
+    elif model.joint:
+        yield "The two times were otherwise taken as independent."
+    if model.entry is not None:
+        state = "event-free" if model.enters_event_free else "alive"
+        yield f"Delayed entry was allowed for by conditioning on being {state} at {model.entry}."
+
+
+def _hazards(record: Record) -> Iterator[str]:
+    for endpoint, encoding in zip(record.model.endpoints, record.frozen.encodings, strict=True):
+        baseline = endpoint.baseline
+        size = f" ({counted(len(baseline.labels), 'coefficient')})" * bool(baseline.labels)
+        strata = f", separately for each {endpoint.strata}" * bool(endpoint.strata)
+        effects = "no covariates"
+        if encoding.terms:
+            effects = f"proportional effects of {joined(encoding.columns)}"
+            if endpoint.formula != " + ".join(encoding.columns):
+                effects += f" (formula: {endpoint.formula})"
+        yield (
+            f"For {endpoint.name}, the baseline hazard was {baseline.equation}{size}{strata}, "
+            f"with {effects}."
+        )
+        if endpoint.composite:
+            yield "That endpoint was composite: its events at the terminal time were not counted."
+    if (grid := record.frozen.grid) and grid.reading != "exact":
+        yield f"Times were recorded in periods of {grid.step:.6g}; events were placed inside them."
+
+
+def _sampling(record: Record) -> Iterator[str]:
+    settings, retried = record.settings, record.diagnostics.retried
+    warm_up = (settings.safer(False) if retried else settings).tune
+    yield (
+        f"The posterior was sampled with the No-U-Turn sampler in "
+        f"{counted(settings.chains, 'chain')} of {settings.draws:,} kept draws, each after "
+        f"{warm_up:,} of warm-up{', in a second attempt with smaller steps' * retried}."
+    )
+    met = "met" if record.diagnostics.passed else "did NOT meet"
+    yield (
+        f"It {met} the criteria for convergence (R-hat at most {MAX_R_HAT}, at least {MIN_ESS} "
+        "effective draws, no divergence and no saturated tree depth). Intervals are central 95% "
+        "posterior intervals."
+    )

@@ -1,0 +1,67 @@
+"""Predictions, as averages and spreads over the rows. No row is shown by itself."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.plots.predictions import plot_curves
+from bayes_surv.report.blocks import Block, Table, Text
+from bayes_surv.report.drawing import picture
+from bayes_surv.report.privacy import SMALLEST_NAMED
+from bayes_surv.report.wording import counted, interval
+
+_LIMITS = ["mean", "lower", "upper"]
+# Percentiles of fewer rows than this are close to being those rows.
+_LEAST_FOR_SPREAD = 20
+
+
+def predictions(results: Sequence[Prediction], about: str) -> Iterator[Block]:
+    """Summarise each prediction. `about` says whose they are."""
+    if about:
+        yield Text(about)
+    for number, result in enumerate(results, 1):
+        yield from _prediction(result, number)
+
+
+def _prediction(result: Prediction, number: int) -> Iterator[Block]:
+    total, per_row = result.total, "row" in result.table
+    rows, lead = len(result.table) // len(total), f"{result.label}."
+    if per_row and rows < SMALLEST_NAMED:
+        text = f"Not shown: with under {SMALLEST_NAMED} rows, a summary would reveal them."
+        yield Text(f"{text} They are in the prediction's own table.", "aside", lead)
+        return
+    yield Text(" ".join(result.notes), lead=lead)
+    keys = list(total.columns[: total.columns.get_loc("mean")])
+    average = total.assign(**{key: total[key] / rows for key in _LIMITS})
+    cells = [
+        [*(_label(row[key]) for key in keys), interval(*row[_LIMITS])]
+        for _, row in average.iterrows()
+    ]
+    header = [key.replace("_", " ").capitalize() for key in keys]
+    header.append("Average" if per_row else "Estimate")
+    caption = f"Average over {counted(rows, 'row')}" if per_row else "Posterior means"
+    caption += f", with {result.level:.0%} intervals."
+    if rows >= _LEAST_FOR_SPREAD:
+        means = result.table["mean"].to_numpy().reshape(rows, -1)
+        spread = np.quantile(means, [0.1, 0.5, 0.9], axis=0, method="nearest").T
+        cells = [[*own, *map(_rounded, more)] for own, more in zip(cells, spread, strict=True)]
+        header += ["10th percentile", "Median", "90th percentile"]
+        caption += " The percentiles show how the rows differ."
+    yield Table(caption, header, cells, labels=len(keys))
+    if keys == ["time"] and len(total) > 2:
+        yield picture(
+            f"prediction-{number}",
+            partial(plot_curves, {"": average}, result.label, result.time_unit, None),
+            f"{result.label} over time",
+            f"{result.label}, averaged over the rows, at the times in the table.",
+        )
+
+
+def _label(value: object) -> str:
+    return f"{value:,.6g}" if isinstance(value, float) else str(value)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

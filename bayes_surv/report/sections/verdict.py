@@ -1,0 +1,111 @@
+"""The opening: whether to trust a fit, and what it found, in plain words."""
+
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from bayes_surv.analysis.summary import is_net
+from bayes_surv.report.blocks import Block, Bullets, Text, Tone
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.wording import chance, counted, interval, term_names
+
+_MOST_EFFECTS = 6
+_MEANINGS = {
+    "eta": "Eta measures how much the clusters differ.",
+    "alpha": "Alpha says how far a cluster's risk of the first event carries over to the second.",
+}
+
+
+def verdict(found: Findings) -> Iterator[Block]:
+    """Say whether the fit converged and passed its checks, then give the main effects."""
+    yield from trust(found)
+    if not found.record.diagnostics.passed:
+        return
+    model, counts = found.record.model, found.record.audit.counts
+    clusters = f" in {counted(counts['clusters'], 'cluster')}" if counts["clusters"] else ""
+    dropped = f" {counted(counts['dropped'], 'invalid row')} had to be left out."
+    yield Text(
+        f"The results rest on {counted(counts['subjects'], 'subject')}{clusters}."
+        + dropped * bool(counts["dropped"])
+    )
+    for k in reversed(range(len(model.endpoints))):
+        yield from _effects(found, k)
+    if "tau" in found.summary.index:
+        first, second = (endpoint.name for endpoint in model.endpoints)
+        tau = found.summary.loc["tau"]
+        reading = "The data leave open whether the two are linked"
+        if tau["lower"] > 0.05 or tau["upper"] < -0.05:
+            way = "early" if tau["mean"] > 0 else "late"
+            reading = f"An early {first} goes with {'an' if way == 'early' else 'a'} {way} {second}"
+        if model.tau is not None or model.layout == "competing":
+            reading = "The link between the two was assumed, and does not come from the data"
+        yield Text(
+            f"{reading}: Kendall's tau is {interval(*tau[['mean', 'lower', 'upper']])}, where 0 "
+            "means no link and 1 a perfect one.",
+            lead="Dependence.",
+        )
+    if not isinstance(found.priors, str):
+        notes = " ".join(found.priors.notes)
+        meanings = [text for name, text in _MEANINGS.items() if re.search(rf"\b{name}\b", notes)]
+        yield Text(" ".join([notes, *meanings]), lead="Priors.")
+
+
+def trust(found: Findings, name: str = "") -> Iterator[Block]:
+    """Say whether the fit converged, was retried and passed its checks."""
+    diagnostics, check, who = found.record.diagnostics, found.check, f"{name}: " * bool(name)
+    retry = (
+        f" A first attempt failed ({'; '.join(diagnostics.retried_for)}), so it was run again "
+        "with safer settings."
+    ) * diagnostics.retried
+    if diagnostics.passed:
+        text = f"Independent runs of the computation agree.{retry}"
+        if found.record.settings.chains == 1:
+            text = f"The two halves of the computation agree.{retry}"
+        yield Text(text, "good", f"{who}The fit converged.")
+    else:
+        text = f"{diagnostics.verdict}{retry}"
+        yield Text(text, "bad", f"{who}The fit did not converge.")
+    if isinstance(check, str):
+        yield Text(check, "aside", f"{who}The model was not checked.")
+    elif check.passed:
+        text = "Studies simulated from the model look like the real one."
+        tone: Tone = "good" if diagnostics.passed else "aside"
+        yield Text(text, tone, f"{who}The model passed its checks.")
+    else:
+        text = f"{' '.join(check.failures)} Treat its results with caution."
+        yield Text(text, "bad", f"{who}The model failed {counted(len(check.failures), 'check')}.")
+
+
+def _effects(found: Findings, k: int) -> Iterator[Block]:
+    model, table = found.record.model, found.summary
+    name = model.endpoints[k].name
+    rows = table[(table["endpoint"] == name) & table["hr"].notna()]
+    if rows.empty:
+        return
+    scope = " Subjects are compared within a cluster." if model.cluster else ""
+    if is_net(model, k):
+        scope = f" These ratios are net: as if {model.endpoints[1 - k].name} could not come first."
+    if len(rows) > _MOST_EFFECTS:
+        scope += f" These are the {_MOST_EFFECTS} clearest of {len(rows)} terms."
+        rows = rows[
+            rows.index.isin((rows["mean"] / rows["sd"]).abs().nlargest(_MOST_EFFECTS).index)
+        ]
+    yield Text(
+        f"A hazard ratio below 1 means a lower rate; brackets hold 95% intervals.{scope}"
+        if k == len(model.endpoints) - 1
+        else scope.strip(),
+        lead=f"Effects on {name}.",
+    )
+    names = term_names(found.record.frozen)
+    yield Bullets([_effect(row, names) for _, row in rows.iterrows()])
+
+
+def _effect(row: pd.Series, names: dict[str, str]) -> str:
+    term = names.get(row["term"], f"{row['term']}, per unit")
+    way, below = "lower" if row["hr"] < 1 else "higher", row["p_hr_below_1"]
+    reading = "no clear effect" if row["hr_lower"] <= 1 <= row["hr_upper"] else f"a {way} hazard"
+    return (
+        f"{term}: {reading}. Hazard ratio {interval(*row[['hr', 'hr_lower', 'hr_upper']])}; "
+        f"the probability that it is {way} is {chance(below if way == 'lower' else 1 - below)}."
+    )

@@ -1,0 +1,98 @@
+"""The report for every kind of model. The draws are made up, so that nothing has to compile."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_surv as bs
+from bayes_surv.analysis.sensitivity import Sensitivity
+from bayes_surv.api.rehearsal import stand_in
+from bayes_surv.data.prepare import prepare
+from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.inference.draws import as_dataset
+from bayes_surv.inference.record import as_tree
+from bayes_surv.inference.settings import Settings
+from bayes_surv.model.coordinates import read_coordinates
+from bayes_surv.model.guide import Guide
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.sections.alternatives import sensitivity
+
+
+def made_up(model, table):
+    data = prepare(model, table)
+    guide, record = Guide.of(data.frozen, data.subjects), stand_in(data, Settings(1)).record
+    size = read_coordinates(data.frozen, guide).size
+    scope = read_coordinates(data.frozen, guide, np.random.default_rng(0).normal(size=(200, size)))
+    posterior = as_dataset(scope.values, scope.axes, 2)
+    mixing = pd.DataFrame({"parameter": ["x"], "r_hat": 1.0, "ess_bulk": 500.0, "ess_tail": 500.0})
+    idata = as_tree(data.frozen.model, posterior, record.idata["sample_stats"].to_dataset(), None)
+    return bs.Fit(
+        dataclasses.replace(record, idata=idata, diagnostics=Diagnostics(mixing, 0, 0), rows=None)
+    )
+
+
+def test_paired_times_with_strata_and_smooth_baselines(tmp_path, words):
+    treated = bs.Endpoint("treated", "treated_months", "treated_blind", strata="laser")
+    untreated = bs.Endpoint("untreated", "untreated_months", "untreated_blind", formula="age")
+    model = bs.Model(
+        treated.replace(baseline="weibull"),
+        untreated.replace(baseline=bs.MSpline()),
+        layout="paired",
+        copula="frank",
+    )
+    fit = made_up(model, bs.datasets.diabetic())
+    text = words(fit.report(tmp_path / "report.html"))
+    for phrase in ("paired times", "Frank copula", "separately for each laser", "M-spline"):
+        assert phrase in text
+    assert "shape_treated[xenon]" in text
+    assert "net" not in text.split()
+    assert "Frailties" not in text
+
+    curve = Findings.of("", fit.record, False, None, False).baselines.query("stratum == 'xenon'")
+    draws, time = fit.idata.posterior.sel(stratum_treated="xenon"), curve["time"].iloc[-1]
+    hazard = draws["hazard_treated"] * draws["shape_treated"] * time ** (draws["shape_treated"] - 1)
+    assert curve["median"].iloc[-1] == pytest.approx(float(hazard.median()))
+
+
+def test_competing_risks_say_that_the_dependence_was_assumed(tmp_path, words):
+    table = bs.datasets.bmt().assign(died=lambda t: t["death"] * (1 - t["relapse"]))
+    model = bs.Model(
+        bs.Endpoint("relapse", "relapse_days", "relapse", baseline="exponential"),
+        bs.Endpoint("death", "relapse_days", "died", baseline="gompertz"),
+        layout="competing",
+        copula="gumbel",
+        tau=0.3,
+    )
+    text = words(made_up(model, table).report(tmp_path / "report.html"))
+    assert "was assumed, and does not come from the data: Kendall's tau is 0.3," in text
+    assert "The model has no covariates" in text
+
+
+def test_5000_clusters_and_a_time_grid(tmp_path, words):
+    rng = np.random.default_rng(0)
+    sizes = np.where(np.arange(5000) < 100, 6, 2)
+    names = [f"{'big' if size > 2 else 'family'}-{number}" for number, size in enumerate(sizes)]
+    table = pd.DataFrame({"c": np.repeat(names, sizes), "e": 1})
+    table["t"] = np.ceil(rng.exponential(3, len(table)))
+    fit = made_up(bs.Model(bs.Endpoint("churn", "t", "e"), cluster="c"), table)
+    page = fit.report(tmp_path / "report.html")
+    text = words(page)
+    assert "all 5,000 clusters" in text
+    assert "the 15 lowest and the 15 highest of 100" in text
+    assert "(4,900 small clusters) 9,800" in text
+    assert "grid of step 1" in text
+    assert "family-" not in text
+    assert page.stat().st_size < 600_000
+
+
+def test_leaving_out_a_small_cluster_does_not_name_it(fit):
+    variants = ["base model", "without hospital Dr Wee", "without hospital =1+1"]
+    table = pd.concat(fit.summary().table.assign(variant=variant) for variant in variants)
+    failures = {variants[1]: "3 of the draws diverged", "tau = 0": "rows patient-7, patient-9"}
+    blocks = list(sensitivity(Sensitivity(table, failures, 0.95), fit.record, ""))
+    assert [row[0] for row in blocks[-1].rows] == [variants[0], variants[2]]
+    assert "Without a small cluster." in repr(blocks)
+    assert "Dr Wee" not in repr(blocks)
+    assert "patient-" not in repr(blocks)
