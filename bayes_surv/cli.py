@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _COLUMNS, _DATES, _READING, _OUTPUT = "Columns", "Dates", "Reading the file", "Output"
+_WHAT = "What to predict"
+_PREDICTION_KEYS = ("times", "endpoint", "landmark", "window", "horizon", "value", "discount")
+_NOT_CONVERGED, _INTERRUPTED = 3, 130
 _FIGURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
 # The library's messages name its keywords. These are the options that stand for them.
 _AS_OPTIONS = {
@@ -61,6 +64,14 @@ Separator = Annotated[str | None, _option(_READING, "CHAR", "One character, tab 
 Decimal = Annotated[str | None, _option(_READING, "MARK", "A point or a comma.")]
 Header = Annotated[int | None, _option(_READING, "ROW", "The row with the column names.")]
 Sheet = Annotated[str | None, _option(_READING, "NAME", "A sheet, or an R data frame.")]
+DataFile = Annotated[
+    Path | None, typer.Option(help="A table in place of the analysis file's.", metavar="FILE")
+]
+SavedFit = Annotated[Path, typer.Argument(help="A saved fit (.nc).")]
+Out = Annotated[Path | None, _option(_OUTPUT, "DIR", "By default a new folder under results/.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace earlier results.", rich_help_panel=_OUTPUT)
+]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -96,6 +107,119 @@ def _common(
     ] = False,
 ) -> None:
     """Bayesian survival analysis of two dependent event times in clustered data."""
+
+
+@app.command()
+def demo(out: Out = None, overwrite: Overwrite = False) -> None:
+    """Analyse 137 bone marrow transplants, and write a report."""
+    with _interruptible():
+        from bayes_surv.api.runner import DEMO
+
+    run(DEMO, None, out, overwrite)
+
+
+@app.command()
+def run(
+    analysis: Annotated[Path, typer.Argument(help="An analysis file (.toml).")],
+    data: DataFile = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    scheduler: Annotated[
+        str | None, typer.Option(help="A Dask scheduler for the refits.", metavar="ADDRESS")
+    ] = None,
+) -> None:
+    """Fit an analysis file's models, and write the fits, tables, figures and report.html."""
+    from bayes_surv.api.scheduler import connected
+
+    resume = " The same command resumes after the fits that were finished."
+    with _interruptible(resume), connected(scheduler) as client:
+        done = bs.run(analysis, data, out, overwrite, executor=client)
+    typer.echo(repr(done))
+    if not done.converged:
+        _tell("Error", "red", "Not every fit converged. The report says which.")
+        raise typer.Exit(_NOT_CONVERGED)
+
+
+@app.command()
+def report(
+    fit: SavedFit,
+    out: Annotated[Path | None, _option(_OUTPUT, "FILE", "By default FIT.html.")] = None,
+    figures: Annotated[Path | None, _option(_OUTPUT, "DIR", "Write the figures here too.")] = None,
+    title: Annotated[str | None, _option(_OUTPUT, "TEXT", "The heading.")] = None,
+    by: Annotated[list[str] | None, _option(_COLUMNS, "COL", "Groups to check.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the HTML report of a saved fit."""
+    from bayes_surv.api.output import free_path
+
+    with _interruptible():
+        fitted = bs.load(fit)
+        out = out / "report.html" if out and out.is_dir() else out
+        _check_outputs(fit, out)
+        path = free_path(out, fit.with_suffix(".html"), overwrite)
+        if figures and not overwrite and any(figures.glob("*.svg")):
+            raise ModelError(
+                f"{figures} holds figures. Choose another folder, or pass --overwrite."
+            )
+        fitted.report(path, title=title, by=by, figures=figures)
+    typer.echo(f"Report: {path}")
+    _require_convergence(fitted)
+
+
+@app.command()
+def predict(
+    fit: SavedFit,
+    new: Annotated[Path, typer.Argument(help="A table with the rows to predict for.")],
+    times: Annotated[list[str] | None, _option(_WHAT, "T,T,...", "Survival at these.")] = None,
+    endpoint: Annotated[str | None, _option(_WHAT, "NAME", "Whose survival.")] = None,
+    landmark: Annotated[str | None, _option(_WHAT, "T|COL", "Where risk and value start.")] = None,
+    window: Annotated[float | None, _option(_WHAT, "T", "Risk within this time.")] = None,
+    horizon: Annotated[float | None, _option(_WHAT, "T", "Lifetime value over this time.")] = None,
+    value: Annotated[
+        list[str] | None, _option(_WHAT, "[STATE=]X|COL", "Per unit of time; once, or per state.")
+    ] = None,
+    discount: Annotated[float | None, _option(_WHAT, "RATE", "Per unit of time.")] = None,
+    id_column: Annotated[
+        str | None, typer.Option("--id", help="A column to carry over.", metavar="COL")
+    ] = None,
+    analysis: Annotated[
+        Path | None,
+        typer.Option(help="Take dates, and what to predict, from this file.", metavar="FILE"),
+    ] = None,
+    out: Annotated[Path | None, _option(_OUTPUT, "FILE", "By default predictions.csv.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Predict survival, risk or lifetime value for new rows, as a CSV file."""
+    with _interruptible():
+        from bayes_surv.api.forecast import Forecast
+        from bayes_surv.api.output import free_path, write_table
+        from bayes_surv.spec.analysis import read_analysis, read_predictions
+
+        spec = read_analysis(analysis) if analysis else None
+        options = _given(
+            times=times and [_number(time) for each in times for time in each.split(",")],
+            endpoint=endpoint,
+            landmark=landmark and _number(landmark),
+            window=window,
+            horizon=horizon,
+            value=value and _values(value),
+            discount=discount,
+            id=id_column,
+        )
+        if spec and spec.predictions:
+            options = _given(**dict(spec.predictions) | {"file": None}) | options
+        with _naming_options({key: f"--{key}" for key in _PREDICTION_KEYS}):
+            asked = read_predictions(options).model_copy(update={"file": new})
+        path = free_path(out, Path("predictions.csv"), overwrite)
+        for source in filter(None, (fit, new, analysis)):
+            _check_outputs(source, path)
+        fitted = bs.load(fit)
+        forecast = Forecast.of(asked, fitted, spec)
+        results = forecast.predict(fitted, progress=True)
+        write_table(forecast.table(results), path)
+    notes = (line for result in results for line in (result.title, *result.notes))
+    typer.echo("\n".join([forecast.about, *notes, f"Predictions: {path}"]))
+    _require_convergence(fitted)
 
 
 @app.command()
@@ -178,9 +302,7 @@ def km(
 @app.command()
 def audit(
     file: Annotated[Path, typer.Argument(help="An analysis file (.toml), or a table.")],
-    data: Annotated[
-        Path | None, typer.Option(help="A table in place of the analysis file's.", metavar="FILE")
-    ] = None,
+    data: DataFile = None,
     time: Annotated[list[str] | None, _option(_COLUMNS, "COL", "Once per endpoint.")] = None,
     event: Annotated[
         list[str] | None, _option(_COLUMNS, "COL", "Once per endpoint, the terminal one last.")
@@ -258,6 +380,37 @@ def audit(
     if not found.passed:
         _name_options("\n".join(found.messages), _AS_OPTIONS | _MODEL_OPTIONS)
         raise typer.Exit(1)
+
+
+def _number(text: str) -> float | str:
+    """Return an option as a number if it is one, and else as the name of a column."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _values(given: list[str]) -> float | str | dict[str, float | str]:
+    if len(given) == 1 and "=" not in given[0]:
+        return _number(given[0])
+    if not all("=" in each for each in given):
+        raise ModelError("Give --value once, or once per state, as in --value event-free=50.")
+    return {state: _number(own) for state, _, own in (each.partition("=") for each in given)}
+
+
+def _require_convergence(fit: "bs.Fit") -> None:
+    if not fit.diagnostics().passed:
+        _tell("Error", "red", fit.diagnostics().verdict)
+        raise typer.Exit(_NOT_CONVERGED)
+
+
+@contextmanager
+def _interruptible(advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        _tell("Interrupted", "yellow", f"No file was left half written.{advice}")
+        raise typer.Exit(_INTERRUPTED) from None
 
 
 def _endpoint_names(events: list[str]) -> list[str]:

@@ -172,7 +172,9 @@ class Predictions(Section):
 
     file: File | None = None
     model: Text | None = None
+    id: Text | None = None
     times: Several[Time] = []
+    endpoint: Text | None = None
     landmark: Annotated[float | str, _kinds("a time or a column", int, float, str)] | None = None
     window: Span | None = None
     horizon: Span | None = None
@@ -186,6 +188,8 @@ class Predictions(Section):
         for key, other in (("window", "landmark"), ("value", "horizon"), ("discount", "horizon")):
             if getattr(self, key) is not None and getattr(self, other) is None:
                 raise ModelError(f"`{key}` needs `{other}` too.")
+        if self.endpoint and not self.times:
+            raise ModelError("`endpoint` needs `times` too.")
         if not (self.times or self.window or self.horizon):
             raise ModelError("Give `times`, or `landmark` and `window`, or `horizon`.")
         return self
@@ -287,13 +291,17 @@ class Analysis(Section):
             raise ModelError("The models differ in layout, so [data.dates] must state `layout`.")
         return next(iter(layouts), LAYOUTS[0])
 
+    def chosen(self, model: str | None) -> str:
+        """Return the name of the model that a section names, by default the first."""
+        return model or next(iter(self.models))
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for key, section in (("predictions", self.predictions), ("sensitivity", self.sensitivity)):
             if section and section.model:
                 one_of(f"{key}.model", section.model, self.models)
         if self.sensitivity and self.sensitivity.leave_cluster_out:
-            name = self.sensitivity.model or next(iter(self.models))
+            name = self.chosen(self.sensitivity.model)
             if self.models[name].cluster is None:
                 raise ModelError(f"sensitivity.leave_cluster_out needs a `cluster` in {name!r}.")
         return self
@@ -333,6 +341,14 @@ def read_analysis(path: str | PathLike[str]) -> Analysis:
     except ValidationError as error:
         lines = filter(None, map(_describe, error.errors(include_url=False)))
         raise ModelError("\n".join(f"{file}: {line}" for line in lines)) from None
+
+
+def read_predictions(options: Mapping[str, Any]) -> Predictions:
+    """Check the keys of `[predictions]` that come from elsewhere than a file."""
+    try:
+        return Predictions.model_validate(options)
+    except ValidationError as error:
+        raise ModelError("\n".join(map(_describe, error.errors(include_url=False)))) from None
 
 
 def _describe(error: Mapping[str, Any]) -> str:

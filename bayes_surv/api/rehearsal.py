@@ -1,0 +1,46 @@
+"""Stand-ins for fits, so that every step after sampling can be tried before it."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_surv.api.fit import Fit
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.prepare import Prepared
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.inference.draws import as_dataset
+from bayes_surv.inference.record import Data, Record, as_tree
+from bayes_surv.inference.refits import Outcome
+from bayes_surv.inference.settings import Settings
+from bayes_surv.model.coordinates import read_coordinates
+from bayes_surv.model.guide import Guide
+
+
+def stand_in(data: Prepared, settings: Settings) -> Fit:
+    """Return a fit whose one draw is the sampler's origin. Only the errors it raises matter."""
+    rows, posterior = Data(data.subjects, data.table), _origin(data.frozen, data.subjects)
+    idata = as_tree(data.frozen.model, posterior, xr.Dataset(), None)
+    unjudged = pd.DataFrame(columns=["parameter", "r_hat", "ess_bulk", "ess_tail"], dtype=float)
+    return Fit(
+        Record(data.frozen, idata, Diagnostics(unjudged, 0, 0), settings, data.audit, {}, rows)
+    )
+
+
+class StandInExecutor(Executor):
+    """Answers each refit at once, with the sampler's origin."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        (job,) = args
+        future: Future[Outcome] = Future()
+        future.set_result(Outcome(_origin(job.frozen, job.subjects)))
+        return future
+
+
+def _origin(frozen: Frozen, subjects: Subjects) -> xr.Dataset:
+    scope = read_coordinates(frozen, Guide.of(frozen, subjects))
+    return as_dataset({k: np.asarray(v)[None] for k, v in scope.values.items()}, scope.axes, 1)

@@ -1,0 +1,264 @@
+"""Running an analysis file: from its data to a folder of fits, tables and a report."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+
+from bayes_surv.analysis.checks.check import Check
+from bayes_surv.analysis.checks.groups import groupings
+from bayes_surv.analysis.comparison import require_comparable
+from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.sensitivity import Sensitivity
+from bayes_surv.api.comparison import compare
+from bayes_surv.api.fit import Fit
+from bayes_surv.api.fitting import fit, load, prepared
+from bayes_surv.api.forecast import Forecast
+from bayes_surv.api.output import Folder, write_table
+from bayes_surv.api.rehearsal import StandInExecutor, stand_in
+from bayes_surv.api.sensitivity import sensitivity
+from bayes_surv.api.source import load_data
+from bayes_surv.core.columns import require_columns
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.files import write_atomically
+from bayes_surv.core.table_result import TableResult
+from bayes_surv.inference.record import library_versions
+from bayes_surv.inference.settings import Settings
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.page import Contents, render
+from bayes_surv.spec.analysis import Analysis, read_analysis
+
+DEMO = Path(__file__).with_name("demo.toml")
+_REPORT = "report.html"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """The results of an analysis file, all of which are also in `folder`.
+
+    `fits` and `checks` are by model name. What was not asked for is None or empty.
+    """
+
+    folder: Path
+    fits: dict[str, Fit]
+    checks: dict[str, Check]
+    comparison: TableResult | None
+    predictions: list[Prediction]
+    sensitivity: Sensitivity | None
+
+    @property
+    def report(self) -> Path:
+        """The HTML page."""
+        return self.folder / _REPORT
+
+    @property
+    def converged(self) -> bool:
+        """Whether every model, and every variant of the sensitivity analysis, converged."""
+        failed = self.sensitivity is not None and self.sensitivity.failures
+        return not failed and all(own.diagnostics().passed for own in self.fits.values())
+
+    def __repr__(self) -> str:
+        lines = []
+        for name, own in self.fits.items():
+            notes = list(own.diagnostics().notes)
+            if check := self.checks.get(name):
+                notes += [f"{check.title}.", *check.failures]
+            lines += [f"Model {name}", *(f"  {note}" for note in notes)]
+        if self.comparison is not None:
+            lines.append(f"{self.comparison.title}: {', '.join(self.comparison.index)}")
+        if self.sensitivity is not None:
+            lines += [f"Sensitivity, {note}" for note in self.sensitivity.notes]
+        return "\n".join([*lines, f"Report: {self.report}"])
+
+
+def run(
+    analysis: str | Path,
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    *,
+    executor: Any = None,
+    progress: bool = True,
+) -> Run:
+    """Fit the models of an analysis file, and write the fits, tables, figures and report.
+
+    Everything that the file asks for is tried against the data before the first fit. A run that
+    was interrupted resumes when it is started again with the same file and data.
+
+    Parameters
+    ----------
+    analysis : str or Path
+        The TOML file.
+    data : str or Path, optional
+        A table to read in place of the one that the file names.
+    out : str or Path, optional
+        The folder to write to, which is refused if it holds an earlier run. The default is
+        ``results/NAME`` after the file's name, numbered if that is taken.
+    overwrite : bool
+        Replace an earlier run. Files that no run wrote are never touched.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Where the refits of the comparison and of the sensitivity analysis run.
+    progress : bool
+    """
+    file = Path(analysis).expanduser()
+    spec = read_analysis(file)
+    table, settings = load_data(spec, data), Settings.of(**dict(spec.sampling))
+    forecast = _rehearse(spec, table, settings)
+    folder = Folder.claim(
+        None if out is None else Path(out).expanduser(),
+        Path("results", file.stem),
+        overwrite,
+        _digest(file, table),
+        settings.seed,
+    )
+    folder.require_free([_REPORT, *(f"{name}.nc" for name in spec.models)])
+
+    def say(step: str) -> None:
+        if progress:
+            Console(stderr=True, soft_wrap=True).print(step, markup=False, highlight=False)
+
+    sampling = spec.sampling.model_dump(exclude_none=True) | {"seed": folder.seed}
+    fits = _fit_models(spec, table, folder, sampling | {"progress": progress}, say)
+    say("Checking" if spec.checks.enabled else "Summarising")
+    found = [
+        Findings.of(name, own.record, spec.checks.enabled, spec.checks.by, progress)
+        for name, own in fits.items()
+    ]
+    contents = Contents(found, spec.title)
+    tables = {f"{own.name}.{name}": table for own in found for name, table in own.tables.items()}
+    refits = {"executor": executor, "folder": folder.path / "refits", "progress": progress}
+    if len(fits) > 1:
+        say("Comparing the models")
+        comparison, reasons = _compare(fits, refits)
+        contents = replace(contents, comparison=comparison, not_compared=reasons)
+        tables |= {} if comparison is None else {"comparison": comparison.table}
+        for reason in reasons:
+            say(reason)
+    if forecast is not None:
+        say("Predicting")
+        name = spec.chosen(forecast.asked.model)
+        results = forecast.predict(fits[name], progress)
+        about = f"{forecast.about} Predicted by the model {name}."
+        contents = replace(contents, predictions=results, predicted_for=about)
+        tables["predictions"] = forecast.table(results)
+    if spec.sensitivity is not None:
+        say("Fitting the variants of the sensitivity analysis")
+        varied = _vary(spec, table, sampling | refits)
+        position = list(fits).index(spec.chosen(spec.sensitivity.model))
+        contents = replace(contents, sensitivity=varied, varied=position)
+        tables["sensitivity"] = varied.table
+    say("Writing the report")
+    _write(folder, tables, contents)
+    return Run(
+        folder.path,
+        fits,
+        {own.name: own.check for own in found if isinstance(own.check, Check)},
+        contents.comparison,
+        list(contents.predictions),
+        contents.sensitivity,
+    )
+
+
+def _rehearse(spec: Analysis, table: pd.DataFrame, settings: Settings) -> Forecast | None:
+    """Raise whatever a later step would, now. Return the predictions to make."""
+    with _within("data.keep"):
+        require_columns(table, spec.data.keep)
+    fits, forecast = {}, None
+    for name, model in spec.models.items():
+        with _within(f"models.{name}"):
+            fits[name] = stand_in(prepared(model, table), settings)
+        with _within("checks.by"):
+            require_columns(table, spec.checks.by)
+            groupings(fits[name].record, spec.checks.by)
+    if spec.predictions is not None:
+        with _within("predictions"):
+            chosen = fits[spec.chosen(spec.predictions.model)]
+            forecast = Forecast.of(spec.predictions, chosen, spec)
+            forecast.predict(chosen, progress=False)
+    if spec.sensitivity is not None:
+        with _within("sensitivity"):
+            _vary(spec, table, {"executor": StandInExecutor(), "progress": False})
+    return forecast
+
+
+@contextmanager
+def _within(key: str) -> Iterator[None]:
+    try:
+        yield
+    except (DataError, ModelError) as error:
+        raise type(error)(f"In `{key}`: {error}") from None
+
+
+def _digest(file: Path, table: pd.DataFrame) -> str:
+    digest = sha256(file.read_bytes() + repr((library_versions(), list(table))).encode())
+    digest.update(pd.util.hash_pandas_object(table.astype(str)).to_numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _fit_models(
+    spec: Analysis,
+    table: pd.DataFrame,
+    folder: Folder,
+    options: Mapping[str, Any],
+    say: Callable[[str], None],
+) -> dict[str, Fit]:
+    fits, keep = {}, [*spec.checks.by, *spec.data.keep]
+    for name, model in spec.models.items():
+        if folder.holds(f"{name}.nc"):
+            say(f"Resuming with the saved fit of {name}")
+            saved, made = load(folder.path / f"{name}.nc").record, prepared(model, table)
+            # The file holds only some columns, and pools the counts of small clusters.
+            rows = replace(saved.data, table=made.table)
+            fits[name] = Fit(replace(saved, audit=made.audit, rows=rows))
+        else:
+            say(f"Fitting {name}")
+            fits[name] = fit(model, table, keep=keep, **options)
+            fits[name].save(folder.file(f"{name}.nc"))
+    return fits
+
+
+def _compare(
+    fits: dict[str, Fit], options: Mapping[str, Any]
+) -> tuple[TableResult | None, list[str]]:
+    """Compare the largest set of fits that can be compared, and say why the others cannot."""
+
+    def obstacle(one: str, other: str) -> str:
+        try:
+            require_comparable({name: fits[name].record for name in (one, other)})
+        except ModelError as error:
+            return str(error)
+        return ""
+
+    obstacles = min(
+        ({other: obstacle(one, other) for other in fits} for one in fits),
+        key=lambda own: sum(map(bool, own.values())),
+    )
+    alike = {name: fits[name] for name, why in obstacles.items() if not why}
+    reasons = [why for why in obstacles.values() if why]
+    try:
+        return compare(alike, **options) if len(alike) > 1 else None, reasons
+    except ModelError as error:  # An exact refit failed, which need not cost the other results.
+        return None, [*reasons, str(error)]
+
+
+def _vary(spec: Analysis, table: pd.DataFrame, options: Mapping[str, Any]) -> Sensitivity:
+    asked = spec.sensitivity
+    assert asked is not None
+    choices: dict[str, Any] = asked.choices | {"leave_cluster_out": asked.leave_cluster_out}
+    return sensitivity(spec.models[spec.chosen(asked.model)], table, **choices, **options)
+
+
+def _write(folder: Folder, tables: dict[str, pd.DataFrame], contents: Contents) -> None:
+    for name, table in tables.items():
+        write_table(table, folder.file(f"tables/{name}.csv"))
+    page = render(contents)
+    for name, svg in page.figures.items():
+        write_atomically(folder.file(f"figures/{name}"), svg)
+    # Last, so that a folder with a report holds a whole run.
+    write_atomically(folder.file(_REPORT), page.html)
+    folder.finish()
