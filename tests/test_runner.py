@@ -234,7 +234,7 @@ def test_a_table_too_small_to_check_still_gets_a_report(call):
 
 def test_a_scheduler_without_dask_says_how_to_install(call, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    status, text = call("run x.toml --scheduler tcp://127.0.0.1:1")
+    status, text = call("run x.toml --scheduler inproc://none")
     assert (status, "bayes-surv[dask]" in text) == (1, True)
 
 
