@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,3 +36,26 @@ def r_survival(shared):
 @pytest.fixture(scope="session")
 def joint_cox(shared):
     return json.loads((shared / "reference" / "joint_cox.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def ovarian(shared):
+    import pandas as pd
+
+    return pd.read_csv(shared / "data" / "ovarian.csv")
+
+
+@pytest.fixture(scope="session")
+def small_fit():
+    """The default model, sampled once on 240 simulated subjects in 6 centres."""
+    import bayes_surv as bs
+    from tests.support import model, trial
+
+    return bs.fit(model(), trial().assign(note="kept out"), seed=1, progress=False)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -37,7 +37,7 @@ def comparison(records: Mapping[str, Record], loos: Mapping[str, Loo]) -> TableR
     """Return ArviZ's table, with each model's distance from the Kaplan-Meier curves."""
     import arviz
 
-    # Stacking exponentiates each unit's elpd, which underflows for a cluster. Only differences count.
+    # Stacking needs only differences, and the exponential of a cluster's own elpd underflows.
     best = np.max([own.elpd_i for own in loos.values()], axis=0)
     shifted = {
         name: dataclasses.replace(own, elpd_i=own.elpd_i - best) for name, own in loos.items()

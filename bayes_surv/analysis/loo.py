@@ -57,7 +57,7 @@ class Loo(Result, ELPDDataLOO):
         refits = int((self.table["method"] == "refit").sum())
         return [
             *self.warnings,
-            f"{refits} of {len(self.table)} had a Pareto k above {self.good_k:.2f}, and were refitted.",
+            f"{refits} of {len(self.table)} were refitted, for a Pareto k above {self.good_k:.2f}.",
         ]
 
     def plot(self, ax: Any = None) -> Any:

@@ -62,7 +62,7 @@ def by_cluster(model: Model, values: Values, subjects: Subjects, cluster: Ints) 
 def _integrate(
     model: Model, values: Values, subjects: Subjects, starts: Ints, guess: Floats
 ) -> tuple[Floats, Floats]:
-    """Integrate over log u around each integrand's own mode, which is returned as the next guess."""
+    """Integrate over log u around each integrand's mode, which is returned as the next guess."""
     h = hazards(model, values, inputs_of(model, subjects))
     if model.cluster is None:
         return np.add.reduceat(given_frailty(model, h, np.zeros(1)), starts, axis=1), guess

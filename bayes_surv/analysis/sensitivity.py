@@ -36,7 +36,7 @@ class Sensitivity(Result):
         return [f"{variant}: {why}" for variant, why in self.failures.items()]
 
     def plot(self, ax: Any = None, *, parameter: str | None = None) -> Any:
-        """Draw each variant's hazard ratios, at most six terms of them, or one named `parameter`."""
+        """Draw each variant's hazard ratios, six at most, or the one `parameter` named."""
         table, ratios = self.table, self.table[self.table["hr"].notna()]
         if parameter is None and len(ratios):
             # The terminal endpoint's come last, and matter most.

@@ -147,7 +147,7 @@ class Predictions:
     ) -> Prediction:
         """Return the expected number of rows with each event, in periods that end at `times`.
 
-        The periods count from the `landmark`, as for `lifetime_value`. Rows are summed in each draw.
+        The periods count from the `landmark`, as for `lifetime_value`.
         """
         return predict.expected_events(self._ask(new, options), times, landmark)
 

@@ -90,7 +90,7 @@ def sensitivity(
         <= _MOST_VARIANTS
     ):
         raise ModelError(
-            f"That makes {total} variants; give from 1 to {_MOST_VARIANTS}, as in copula=['gumbel']."
+            f"That makes {total} variants; give 1 to {_MOST_VARIANTS}, as in copula=['gumbel']."
         )
 
     changes = [{option: value} for option, values in choices.items() for value in values]
@@ -161,8 +161,7 @@ def _label(option: str, value: Any) -> str:
         return ", ".join(f"{name} ~ {as_prior(prior)}" for name, prior in value.items())
     if option in ("tau", "alpha"):
         return f"{option} estimated" if value is None else f"{option} = {value:g}"
-    stored = {"copula": as_copula, "frailty": as_frailty, "baseline": as_baseline}[option](
-        value
-    ).to_dict()
+    readers: dict[str, Any] = {"copula": as_copula, "frailty": as_frailty, "baseline": as_baseline}
+    stored = readers[option](value).to_dict()
     details = ", ".join(f"{key}={own}" for key, own in stored.items() if key != "kind")
     return f"{stored['kind']} {option}" + (f" ({details})" if details else "")

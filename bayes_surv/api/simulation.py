@@ -97,8 +97,9 @@ def censoring_times(
 
 def with_outcomes(model: Model, frame: pd.DataFrame, time: Floats, event: Bools) -> pd.DataFrame:
     """Return `frame` with outcome columns, coded as the model's endpoints read them."""
-    table, status = frame.copy(), {}
-    codes = [endpoint.event_value for endpoint in model.endpoints]
+    table = frame.copy()
+    status: dict[str, Any] = {}
+    codes: list[Any] = [endpoint.event_value for endpoint in model.endpoints]
     for k, endpoint in enumerate(model.endpoints):
         happened, code = event[k], 1 if codes[k] is None else codes[k]
         if endpoint.composite:

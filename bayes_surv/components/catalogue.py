@@ -77,7 +77,9 @@ def _resolve(value: Any, base: type, classes: Iterable[type[Component]], hint: s
     if not isinstance(kind, str) or kind.lower() not in kinds:
         raise ModelError(f"Unknown {what} {kind!r}. {did_you_mean(kind, kinds)}{hint}")
     chosen = kinds[kind.lower()]
-    known = [f.name for f in dataclasses.fields(chosen)] if dataclasses.is_dataclass(chosen) else []
+    known: list[str] = (
+        [f.name for f in dataclasses.fields(chosen)] if dataclasses.is_dataclass(chosen) else []
+    )
     for name in options.keys() - known:
         raise ModelError(f"The {kind} {what} has no option {name!r}. {did_you_mean(name, known)}")
     return chosen(**options)

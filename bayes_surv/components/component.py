@@ -16,7 +16,7 @@ class Component:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the kind and the options that are set."""
-        options = dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {}
+        options: dict[str, Any] = dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {}
         return {"kind": self.kind} | {k: v for k, v in options.items() if v is not None}
 
 

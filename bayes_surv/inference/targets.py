@@ -96,7 +96,7 @@ def _plain(frozen: Frozen, subjects: Subjects, guide: Guide, backend: str) -> tu
 
 
 def _structure(frozen: Frozen, layout: Coordinates) -> Hashable:
-    """Return what a compiled graph depends on: kinds, names and sizes, but no number or row count."""
+    """Return what a compiled graph depends on: kinds and sizes, but no number or row count."""
     model = frozen.model
     return (
         tuple(

@@ -59,7 +59,7 @@ class Guide:
 
 
 def _expected(subjects: Subjects, k: int, observed: Floats) -> Floats:
-    """Sum Breslow's cumulative hazard by cluster, with shrunken cluster effects in the risk sets."""
+    """Sum Breslow's cumulative hazard by cluster, with cluster effects in the risk sets."""
     order = np.argsort(subjects.time[k], kind="stable")
     cluster, event = subjects.covariates.cluster[order], subjects.event[k][order]
     effect = np.ones(len(observed))

@@ -56,7 +56,9 @@ class _Variables:
         prior, (low, high) = resolve_prior(self.model, name, default, axes, domain)
         family, dims = getattr(pm, prior.family), _dims(axes)
         if (low, high) == prior.support():
-            variable = family(name, **prior.parameters, dims=dims)
+            # Samplers start about 1 from the centre, which for a coefficient of age is absurd.
+            scaled = {"default_transform": _Scaled(unit)} if (low, high) == REAL else {}
+            variable = family(name, **prior.parameters, dims=dims, **scaled)
         else:
             bounds = {k: v for k, v in (("lower", low), ("upper", high)) if np.isfinite(v)}
             variable = pm.Truncated(name, family.dist(**prior.parameters), **bounds, dims=dims)
@@ -80,6 +82,24 @@ class _Variables:
     def derive(self, name: str, value: Array, axes: Axes) -> Array:
         self.values[name] = pm.Deterministic(name, value, dims=_dims(axes))
         return self.values[name]
+
+
+class _Scaled(Transform):
+    """A parameter in units of its natural size."""
+
+    name = "scaled"
+
+    def __init__(self, unit: Floats | float) -> None:
+        self.unit = np.asarray(unit, float)
+
+    def forward(self, value: Array, *inputs: Array) -> Array:
+        return value / self.unit
+
+    def backward(self, value: Array, *inputs: Array) -> Array:
+        return value * self.unit
+
+    def log_jac_det(self, value: Array, *inputs: Array) -> Array:
+        return pt.zeros_like(value) + np.log(self.unit)
 
 
 class _LawTransform(Transform):
@@ -107,9 +127,9 @@ class _BasisOp(Op):
         self.baseline, self.stratum = baseline, stratum
         self.example = baseline.basis(np.ones(len(stratum)), stratum)
 
-    def make_node(self, time: Any) -> Apply:
+    def make_node(self, *inputs: Any) -> Apply:
         outputs = [pt.tensor(dtype=a.dtype.name, shape=a.shape) for a in self.example.values()]
-        return Apply(self, [pt.as_tensor(time)], outputs)
+        return Apply(self, [pt.as_tensor(inputs[0])], outputs)
 
     def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
         basis = self.baseline.basis(inputs[0], self.stratum)
@@ -127,10 +147,10 @@ def _observe(model: Model, subjects: Subjects, values: dict[str, Array]) -> None
         return {name: own[(0,) * (own.ndim - value.ndim)] for (name, value), own in pairs}
 
     def logp(outcome: Array, *given: Array) -> Array:
-        own = {name: pt.constant(array) for name, array in inputs.items()}
+        own: dict[str, Array] = {name: pt.constant(array) for name, array in inputs.items()}
         for k, endpoint in enumerate(model.endpoints):
             op = _BasisOp(endpoint.baseline, x.stratum[k])
-            basis = op(outcome[:, k], return_list=True)
+            basis = op.make_node(outcome[:, k]).outputs
             own |= {f"exit{k}.{key}": array for key, array in zip(op.example, basis, strict=True)}
             own[f"event{k}"] = outcome[:, count + k]
         return likelihood.log_likelihood(model, named(given), own, pt)

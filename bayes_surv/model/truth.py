@@ -105,5 +105,7 @@ def _shaped(name: str, value: Any, axes: Axes, domain: Interval) -> Floats:
         wanted = f", or one for each of {' by '.join(map(str, labels))}" if labels else ""
         raise ModelError(f"{name} needs one number{wanted}.") from None
     if not ((array > domain[0]) & (array < domain[1])).all():
-        raise ModelError(f"{name} must lie between {round(domain[0], 9):g} and {domain[1]:g}.")
+        raise ModelError(
+            f"{name} must lie between {round(domain[0], 9) + 0.0:g} and {domain[1]:g}."
+        )
     return array

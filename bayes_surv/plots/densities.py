@@ -23,12 +23,17 @@ def plot_prior_and_posterior(draws: Mapping[str, tuple[Floats, Floats]], ax: Any
             *np.quantile(posterior, [0.002, 0.99]),
         ]
         edges = np.linspace(min(ends), max(ends), 41)
-        for values, label, style in (
-            (prior, "Prior", {"color": GREY, "alpha": 0.3}),
-            (posterior, "Posterior", {"color": colour(0), "alpha": 0.65}),
+        for values, label, shade, alpha in (
+            (prior, "Prior", GREY, 0.3),
+            (posterior, "Posterior", colour(0), 0.65),
         ):
             own.stairs(
-                np.histogram(values, edges)[0] / len(values), edges, fill=True, label=label, **style
+                np.histogram(values, edges)[0] / len(values),
+                edges,
+                fill=True,
+                label=label,
+                color=shade,
+                alpha=alpha,
             )
         own.set(xlabel=name, yticks=[])
         own.spines["left"].set_visible(False)

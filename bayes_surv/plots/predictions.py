@@ -19,7 +19,8 @@ def plot_prediction(table: pd.DataFrame, label: str, unit: str | None, ax: Any) 
     # Rows with one label are still different rows, so number the repeats.
     repeat = table.groupby([*keys, "time"] if "time" in table else keys, dropna=False).cumcount()
     groups = table.groupby([*keys, repeat], sort=False, dropna=False)
-    shown, series = _MOST_CURVES if over_time else _MOST_ROWS, {}
+    series: dict[str, pd.DataFrame] = {}
+    shown = _MOST_CURVES if over_time else _MOST_ROWS
     shown = table["state"].nunique() if over_time and "state" in table else shown
     for (*labels, again), rows in groups:
         if len(series) == shown:

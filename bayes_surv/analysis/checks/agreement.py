@@ -20,7 +20,7 @@ _LEAST_SPREAD = 0.3
 
 
 def why_not_applicable(record: Record) -> str:
-    """Return why the terminal endpoint alone need not agree with the joint fit; empty if it must."""
+    """Return why the terminal endpoint alone need not agree with the joint fit, if so."""
     model = record.model
     if not model.joint:
         return "the model has one endpoint"

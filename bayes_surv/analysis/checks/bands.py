@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.checks.curves import Curve
+from bayes_surv.analysis.checks.curves import Curve, last_time
 from bayes_surv.analysis.checks.groups import Grouping
 from bayes_surv.analysis.checks.replicates import Batch
 from bayes_surv.core.arrays import Floats
@@ -33,10 +33,15 @@ class Band:
 class Collector:
     """Gathers one curve's estimates, the observed study's first."""
 
-    def __init__(self, curve: Curve, grouping: Grouping, observed: dict[str, Batch]) -> None:
+    def __init__(
+        self, curve: Curve, grouping: Grouping, times: Floats, observed: dict[str, Batch]
+    ) -> None:
         self.curve, self.grouping = curve, grouping
-        times = {label: curve.times(batch) for label, batch in observed.items()}
-        self.times = {label: own for label, own in times.items() if len(own)}
+        # All groups share the times: at a group's own first event, any model would look wrong.
+        followed = {label: curve.followed(batch) for label, batch in observed.items()}
+        reached = {label: times[times <= last_time(own)] for label, own in followed.items()}
+        self.times = {label: own for label, own in reached.items() if len(own)}
+        self.sizes = [len(followed[label]) for label in self.times]
         self.estimates: list[Floats] = []
         self.add(observed)
 
@@ -47,10 +52,10 @@ class Collector:
             self.estimates.append(np.hstack(own))
 
     def band(self, level: float) -> Band:
-        """Return the band that holds whole curves, in all groups at once, with probability `level`."""
+        """Return the band that holds all groups' whole curves with probability `level`."""
         curves = np.clip(np.vstack(self.estimates), 0, 1)
         repeats = [len(times) for times in self.times.values()]
-        subjects = np.repeat([len(self.grouping.rows[label]) for label in self.times], repeats)
+        subjects = np.repeat(self.sizes, repeats)
         # On this scale a proportion is nearly Normal, even near 0 and 1. The floor on the spread
         # keeps a single event where the model expects none from outweighing all else.
         angle = np.arcsin(np.sqrt(curves))
@@ -86,7 +91,10 @@ def collect_bands(
             label: batch if whole else batch.take(rows) for label, rows in grouping.rows.items()
         }
 
-    collectors = [[Collector(c, g, split(observed, g)) for c in curves] for g in groupings]
+    times = {curve: curve.times(observed) for curve in curves}
+    collectors = [
+        [Collector(c, g, times[c], split(observed, g)) for c in curves] for g in groupings
+    ]
     for batch in batches:
         for grouping, own in zip(groupings, collectors, strict=True):
             groups = split(batch, grouping)

@@ -182,7 +182,7 @@ def _judge_band(record: Record, band: Band, p_value: float, p_family: float) -> 
         where = f" for {band.by} {worst['group']}"
         advice = f"Try {band.by} in the formulas, as strata, or as the cluster."
         if band.by == record.model.cluster:
-            advice = "The clusters differ by more than a frailty: try covariates that describe them, or fit them apart."
+            advice = "A frailty does not explain the clusters: add covariates, or fit them apart."
     moment = f"{worst['time']:.4g} {record.frozen.time_unit or ''}".strip()
     seen = (
         f"{worst['observed']:.1%} at time {moment}, where the model gives {worst['predicted']:.1%}"
@@ -203,7 +203,7 @@ def _judge_drift(
 
 
 def _judge_agreement(record: Record, ratios: pd.DataFrame) -> list[Any]:
-    row = [f"Agreement with {record.model.endpoints[-1].name} fitted alone", OVERALL]
+    row: list[Any] = [f"Agreement with {record.model.endpoints[-1].name} fitted alone", OVERALL]
     if reason := why_not_applicable(record):
         return [*row, np.nan, np.nan, np.nan, "not applicable", f"Not applicable: {reason}."]
     row += [ratios["p_value"].min(), np.nan, np.nan]
@@ -217,7 +217,7 @@ def _judge_agreement(record: Record, ratios: pd.DataFrame) -> list[Any]:
     )
     message = (
         f"The joint fit moves the hazard ratio of {worst['term']} for {worst['endpoint']} to "
-        f"{worst['joint']:.2f}, from {worst['alone']:.2f} when fitted alone ({abs(worst['shift']):.1f} "
-        f"SDs). The copula is distorting it: try {advice}."
+        f"{worst['joint']:.2f}, from {worst['alone']:.2f} when fitted alone "
+        f"({abs(worst['shift']):.1f} SDs). The copula is distorting it: try {advice}."
     )
     return [*row, "fail", message]

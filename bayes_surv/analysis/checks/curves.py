@@ -11,7 +11,7 @@ from bayes_surv.km.batched import batched_kaplan_meier
 from bayes_surv.km.batched_incidence import batched_incidence
 from bayes_surv.spec.model import Model
 
-_POINTS = 40
+_POINTS, _EVENTS_PER_POINT = 40, 3
 _LEAST_AT_RISK = 5
 
 
@@ -35,20 +35,26 @@ class Curve:
     advice: str
     read: Callable[[Batch], _Clock]
 
-    def times(self, observed: Batch) -> Floats:
-        """Return where to compare: at observed event times, while a few are still at risk."""
+    def followed(self, observed: Batch) -> Floats:
+        """Return the sorted times of the subjects who count for this curve."""
         clock = self.read(observed)
-        member = np.ones(clock.time.shape, bool) if clock.member is None else clock.member
-        followed = np.sort(clock.time[member])
-        if len(followed) < 2 * _LEAST_AT_RISK:
-            return np.empty(0)
-        moments = followed[followed <= followed[-_LEAST_AT_RISK]]
-        events = clock.time[member & clock.event]
+        return np.sort(clock.time.ravel() if clock.member is None else clock.time[clock.member])
+
+    def times(self, observed: Batch) -> Floats:
+        """Return where to compare: at quantiles of the events, while a few are still at risk."""
+        clock, followed = self.read(observed), self.followed(observed)
+        moments = followed[followed <= last_time(followed)]
+        if not len(moments):
+            return moments
+        events = clock.time[clock.event if clock.member is None else clock.event & clock.member]
         events = events[events <= moments[-1]]
-        shares = np.arange(1, _POINTS + 1) / _POINTS
-        picked = np.quantile(events, shares, method="inverted_cdf") if len(events) else []
+        points = min(_POINTS, len(events) // _EVENTS_PER_POINT)
         # Stretches without events count too, as the model may expect some there.
-        return np.unique([*picked, *np.quantile(moments, shares[7::8], method="inverted_cdf")])
+        spread = [(moments, 5), (events, points)][: 1 + bool(points)]
+        picked = [
+            np.quantile(own, np.arange(1, n + 1) / n, method="inverted_cdf") for own, n in spread
+        ]
+        return np.unique(np.concatenate(picked))
 
     def estimate(self, batch: Batch, times: Floats) -> Floats:
         """Return the (studies, times) Kaplan-Meier or Aalen-Johansen estimates."""
@@ -68,6 +74,11 @@ class Curve:
         return batched_kaplan_meier(time, event, times, entry)
 
 
+def last_time(followed: Floats) -> float:
+    """Return the last of the sorted times at which a curve is worth comparing; -1 if none is."""
+    return float(followed[-_LEAST_AT_RISK]) if len(followed) >= 2 * _LEAST_AT_RISK else -1.0
+
+
 def observable_curves(model: Model) -> list[Curve]:
     """Return the curves to check, the terminal endpoint's first."""
     names = [endpoint.name for endpoint in model.endpoints]
@@ -77,7 +88,7 @@ def observable_curves(model: Model) -> list[Curve]:
 
     def own(k: int) -> Curve:
         return Curve(
-            f"Survival without {names[k]}",
+            f"Survival ({names[k]})",
             "Time",
             f"{baseline} for {names[k]}.",
             lambda b: _Clock(b.time[k], b.event[k], b.entry),
@@ -113,7 +124,7 @@ def observable_curves(model: Model) -> list[Curve]:
     after = Curve(
         f"Survival after {names[0]}",
         f"Time since {names[0]}",
-        "This curve tests the dependence: try another copula, such as 'gumbel', 'frank' or 'clayton'.",
+        "This curve tests the dependence: try another copula (clayton, gumbel or frank).",
         after_first,
     )
     return [own(1), event_free, own(0) if model.layout == "paired" else incidence(0), after]

@@ -1,8 +1,9 @@
 """What the priors say before fitting, and how much they matter after."""
 
+import logging
 import warnings
-from collections.abc import Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,7 +105,8 @@ class PriorSensitivity(Result):
         undecided = table.loc[table["width_ratio"] > _UNDECIDED, "parameter"]
         leaning = table.loc[table["prior"] >= 0.05, "parameter"]
         notes = [
-            f"The data did not decide {', '.join(undecided)}: the posterior is over half as wide as the prior."
+            f"The data did not decide {', '.join(undecided)}: "
+            "the posterior is over half as wide as the prior."
         ] * bool(len(undecided))
         notes += [f"Another prior would move {', '.join(leaning)}."] * bool(len(leaning))
         return notes or ["No result leans much on its prior."]
@@ -155,8 +157,7 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
             for g, own in groups.items()
         }
     )
-    # A flat prior gives constant weights, and ArviZ prints advice that the notes already give.
-    with warnings.catch_warnings(action="ignore"), redirect_stderr(None), redirect_stdout(None):
+    with _quietly():
         table = pd.DataFrame(arviz.psense_summary(tree)).loc[list(groups["posterior"])]
     table.insert(0, "parameter", list(elements))
 
@@ -172,6 +173,18 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
     )
     densities = {name: (before[name], values[name]) for name in _SHARED if name in names}
     return PriorSensitivity(table.reset_index(drop=True), densities)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide ArviZ's warning about a flat prior's weights, and advice that the notes already give."""
+    logger = logging.getLogger("arviz_stats.psense")
+    was, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.disabled = was
 
 
 def _width(draws: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The proportional-hazards check: does a covariate's effect drift over time?"""
+"""The proportional-hazards check: whether a covariate's effect drifts over time."""
 
 import numpy as np
 

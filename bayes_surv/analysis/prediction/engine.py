@@ -1,4 +1,4 @@
-"""Evaluating a quantity for many rows: once per distinct row, in chunks, as finely as each needs."""
+"""A quantity for many rows: once per distinct row, in chunks, and as finely as each needs."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping

@@ -169,7 +169,8 @@ def lifetime_value(
     result.table["beyond_follow_up"] = beyond
     remarks = (
         "Total over the rows: {:,.6g} ({:,.6g} to {:,.6g}).".format(*result.total.iloc[0]),
-        f"On average {beyond.mean():.0%} of the horizon lies beyond the longest follow-up ({follow_up:.4g}).",
+        f"On average {beyond.mean():.0%} of the horizon lies beyond the "
+        f"longest follow-up ({follow_up:.4g}).",
     )
     return dataclasses.replace(result, remarks=(*result.remarks, *remarks))
 
@@ -211,21 +212,16 @@ def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]
     if not is_net(model, k):
         return f"{what} for {name}", []
     other = model.endpoints[1 - k].name
-    remark = f"Hypothetical: as if {other} could not come first. For what can be seen, use cumulative_incidence."
+    remark = f"Hypothetical: as if {other} could not come first. See cumulative_incidence."
     return f"{what} for {name} (hypothetical)", [remark]
 
 
 def shared_remarks(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:
     """Return the notes of any prediction: convergence, scope, unit and extrapolation."""
-    known, unit = int((request.x.cluster >= 0).sum()), request.record.frozen.time_unit
-    scope = "For the population"
-    if request.record.model.cluster is not None:
-        unknown = len(request.x) - known
-        parts = [f"within their own cluster for {known:,} rows"] * bool(known)
-        parts += [
-            f"averaged over clusters for {unknown:,} rows with an unseen or absent one"
-        ] * bool(unknown)
-        scope = f"Holds {', and '.join(parts)}"
+    known, unit = request.x.cluster >= 0, request.record.frozen.time_unit
+    scope = "Holds within each row's own cluster" if known.any() else "Holds for the population"
+    if known.any() and not known.all():
+        scope += f", or for the population where that is unseen or absent ({(~known).sum():,})"
     scope += f". Times are in {unit}." if unit else "."
     return (*request.record.warnings, *own, scope, *_beyond(request, latest))
 
@@ -276,7 +272,7 @@ def _progressive(request: Request, what: str) -> Model:
     model = request.record.model
     if model.joint and model.layout == "paired":
         raise ModelError(
-            f"{what} needs a terminal event, and in the paired layout neither event ends the other. "
+            f"{what} needs a terminal event, and neither of two paired events ends the other. "
             "Use fit.survival, fit.restricted_mean or fit.joint_survival."
         )
     return model
@@ -285,13 +281,13 @@ def _progressive(request: Request, what: str) -> Model:
 def _plot_risk(
     request: Request, extras: dict[str, Floats], window: float, ax: Any, row: int = 0
 ) -> Any:
-    """Draw the risk over the window of the row at position `row`, with and without a first event."""
+    """Draw the risk of the row at position `row`, with and without a first event."""
     model, windows = request.record.model, np.linspace(0, window, 41)
     landmark, seen, happened = (extras[key][row] for key in ("landmark", "seen", "happened"))
     when, first = seen if happened else landmark, model.endpoints[0].name
     histories = {
-        f"No {first} by {landmark:.4g}": (landmark, 0),
-        f"{first} at {when:.4g}": (when, 1),
+        f"Without {first} by {landmark:.4g}": (landmark, 0),
+        f"With {first} at {when:.4g}": (when, 1),
     }
     histories = histories if model.joint else {"": (0.0, 0)}
     own = {

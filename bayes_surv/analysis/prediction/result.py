@@ -76,13 +76,13 @@ def summarise(draws: Floats, level: float) -> Floats:
     return np.stack(limits, axis=-1)
 
 
-def tidy(axes: Mapping[str, Sequence[Any]], limits: Floats) -> pd.DataFrame:
+def tidy(axes: Mapping[str, Any], limits: Floats) -> pd.DataFrame:
     """Return a table with a row for each combination of `axes`, the last varying fastest."""
     labels = pd.DataFrame(list(product(*axes.values())), columns=list(axes))
     return labels.assign(**dict(zip(_LIMITS, limits.reshape(-1, 3).T, strict=True)))
 
 
-def labelled(draws: Floats, axes: Mapping[str, Sequence[Any]]) -> xr.DataArray:
+def labelled(draws: Floats, axes: Mapping[str, Any]) -> xr.DataArray:
     """Return draws as an array over "draw" and `axes`."""
     shape = (len(draws), *map(len, axes.values()))
     return xr.DataArray(
@@ -98,7 +98,7 @@ def total_draws(task: Task, progress: bool) -> Floats:
 
 
 def per_row(
-    task: Task, axes: Mapping[str, Sequence[Any]], level: float, progress: bool
+    task: Task, axes: Mapping[str, Any], level: float, progress: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame, Callable[[], xr.DataArray]]:
     """Return a task's table, its total, and the function that gives its draws."""
     (_, kind, counts), index = task.distinct, task.x.index.to_flat_index()
@@ -132,6 +132,7 @@ def per_row(
 def _require_room(cells: int, what: str) -> None:
     if cells > _MOST_CELLS:
         raise DataError(
-            f"{what} would take {8 * cells / 1e9:.0f} GB, and the limit is {8 * _MOST_CELLS / 1e9:.0f}. "
+            f"{what} would take {8 * cells / 1e9:.0f} GB, and the limit is "
+            f"{8 * _MOST_CELLS / 1e9:.0f}. "
             "Predict for fewer rows or times at once, or with fewer draws."
         )

@@ -99,7 +99,7 @@ class Rows:
             np.searchsorted(breaks, start + horizon),
         )
         index = np.minimum(
-            first[:, None] + np.arange(max((last - first).max(), 0)), len(breaks) - 1
+            first[:, None] + np.arange(max(int((last - first).max()), 0)), len(breaks) - 1
         )
         ends = start[:, None] + lengths
         inner = np.clip(breaks[index], start[:, None], start[:, None] + horizon)

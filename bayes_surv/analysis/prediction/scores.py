@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_surv.analysis.prediction.predict import risk
 from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result
 from bayes_surv.data.prepare import prepare
@@ -81,9 +81,10 @@ def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) 
     left_out = data.audit.counts["rows"] - len(time)
     remarks = (
         *record.warnings,
-        f"{len(time):,} rows were at risk at {start:g}, and {cases.sum():,} had the event by {start + length:g}. "
-        f"{left_out:,} others had left, had not yet entered, or were dropped as invalid.",
-        f"The Kaplan-Meier forecast comes from the {'scored' if record.rows is None else 'fitted'} rows.",
+        f"{len(time):,} rows were at risk at {start:g}, and {cases.sum():,} had the event "
+        f"by {start + length:g}. "
+        f"{left_out:,} others had left, were yet to enter, or were invalid.",
+        f"Kaplan-Meier is that of the {'scored' if record.rows is None else 'fitted'} rows.",
     )
     return Scores(table, _calibration(time, event, forecasts["model"], length), remarks)
 
@@ -109,7 +110,7 @@ def weighted_scores(time: Floats, event: Bools, risks: Floats, window: float) ->
     return {"brier": float(brier), "auc": float(auc), "concordance": float(concordance)}
 
 
-def _outlasting(time: Floats, event: Bools, risks: Floats) -> tuple[Floats, Floats]:
+def _outlasting(time: Floats, event: Bools, risks: Floats) -> tuple[Floats, Ints]:
     """Count those who outlast each subject: with a lower risk (ties count half), and in all."""
     when = 2 * np.unique(time, return_inverse=True)[1] + ~event
     rank, size = np.unique(risks, return_inverse=True)[1], len(time)

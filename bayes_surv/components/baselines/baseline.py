@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -98,10 +99,10 @@ def increasing_times(option: str, values: Any) -> tuple[float, ...]:
     """Return user-given cut points as a tuple, or raise `ModelError`. A leading 0 is implied."""
     if isinstance(values, str | Mapping) or not np.iterable(values):
         raise ModelError(f"{option} must be a list of times, not {values!r}.")
-    times = [number(f"Each of {option}", value) for value in values]
+    times = [number(f"Each of {option}", value) for value in islice(values, MAX_PIECES + 1)]
     times = times[1:] if times[:1] == [0] else times
     if len(times) >= MAX_PIECES:
-        raise ModelError(f"{option} makes {len(times) + 1} pieces; the limit is {MAX_PIECES}.")
+        raise ModelError(f"{option} makes more than the limit of {MAX_PIECES} pieces.")
     if (np.diff([0, *times]) <= 0).any():
         raise ModelError(f"{option} must be positive and increasing, not {times}.")
     return tuple(times)

@@ -47,6 +47,12 @@ class Archimedean(Copula):
     def theta_range(self) -> Interval:
         return self.independent_at, np.inf
 
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other.to_dict() == self.to_dict()
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
     def cross_ratio(self, survival: Array, theta: Array) -> Array:
         at = differentiate(
             self.generator, np.asarray(survival, float), np.asarray(theta, float), np

@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayes_surv as bs
+from bayes_surv.analysis.checks.bands import tail_probabilities
+from bayes_surv.data.prepare import prepare
+from bayes_surv.km.batched_incidence import batched_incidence
+from bayes_surv.model.censoring import Censoring
+from tests.support import TRUTH, colon_model, model, subjects, trial, with_draws
+from validation import checks
+
+FINDINGS = {
+    "independence_for_tau_half": "tests the dependence",
+    "one_piece_for_weibull": "more pieces",
+    "crossing_hazards": "hazard ratio of arm for death rises",
+    "no_frailty": "as the cluster",
+}
+
+
+@pytest.mark.parametrize("scenario", checks.RIGHT, ids=lambda s: s.__name__)
+def test_a_right_model_passes(scenario):
+    assert checks.failures(scenario, 1) == []
+
+
+@pytest.mark.parametrize("scenario", checks.WRONG, ids=lambda s: s.__name__)
+def test_a_wrong_model_fails_and_says_what_to_try(scenario):
+    assert FINDINGS[scenario.__name__] in " ".join(checks.failures(scenario, 1))
+
+
+@pytest.mark.parametrize(("dependence", "verdict"), [("1", "fail"), (None, "pass")])
+def test_a_constant_dependence_distorts_the_colon_trial(dependence, verdict):
+    fit = bs.fit(colon_model(dependence=dependence), bs.datasets.colon(), seed=1, progress=False)
+    check = fit.check(replicates=200)
+    assert (
+        check.table.set_index("check").loc["Agreement with death fitted alone", "verdict"]
+        == verdict
+    )
+    assert check.hazard_ratios["agrees"].isna().tolist() == [True, True, False, False]
+    assert check.hazard_ratios["alone"].iloc[-1] == pytest.approx(np.exp(-0.37), abs=0.02)
+
+
+def test_observed_curves_are_the_kaplan_meier_modules(small_fit):
+    data = small_fit.data
+    check = small_fit.check(by=["age", (data["arm"] == 1).rename("treated")[::-1]], replicates=200)
+    curves = check.curves.set_index(["curve", "by", "group"]).sort_index()
+    relapsed, treated = data[data["relapse"] == 1], data[data["arm"] == 1]
+    for key, expected in {
+        ("Survival (death)", "overall", "all"): bs.kaplan_meier(data["death_time"], data["death"]),
+        ("Survival (death)", "treated", "True"): bs.kaplan_meier(
+            treated["death_time"], treated["death"]
+        ),
+        ("Survival after relapse", "overall", "all"): bs.kaplan_meier(
+            relapsed["death_time"] - relapsed["relapse_time"], relapsed["death"]
+        ),
+    }.items():
+        own = curves.loc[key]
+        assert own["observed"].tolist() == pytest.approx(
+            expected.at(own["time"].to_numpy())["survival"].tolist()
+        )
+    assert check.curves.groupby("by")["group"].nunique().to_dict() == {
+        "overall": 1,
+        "centre": 6,
+        "age": 4,
+        "treated": 2,
+    }
+    assert len(check.plot()) == 4 and len(check.plot(by="centre")) == 6
+    with pytest.raises(bs.DataError, match="different indexes"):
+        small_fit.check(by=data["arm"].set_axis(data.index + 1))
+
+
+def test_batched_incidence_is_aalen_johansen_under_ties_and_entry():
+    rng = np.random.default_rng(0)
+    time, cause, entry = (
+        rng.integers(2, 9, (3, 50)) / 10,
+        rng.integers(0, 3, (3, 50)),
+        rng.integers(0, 2, 50) / 10,
+    )
+    time[:, :10], entry[:10] = 0.1, 0
+    ours = batched_incidence(time, cause == 2, cause > 0, np.unique(time), entry)
+    for own, t, c in zip(ours, time, cause, strict=True):
+        table = bs.aalen_johansen(t, c, entry=entry).table
+        assert own == pytest.approx(
+            table.loc[table["cause"].astype(str) == "2", "incidence"].to_numpy()
+        )
+
+
+def test_tail_probabilities_by_hand():
+    statistics = np.array([[3.0, 1, 2, 0], [1.0, 5, 0, 2]])
+    alone, family = tail_probabilities(statistics)
+    assert alone.tolist() == [0.25, 0.75] and family.tolist() == [0.5, 1.0]
+
+
+@pytest.mark.parametrize("driver", ["nothing", "centre", "age"])
+def test_drawn_censoring_times_follow_the_true_ones(driver):
+    rng, covariates = np.random.default_rng(0), subjects(4, 1000)
+    scale = {
+        "nothing": 1,
+        "centre": np.array([1, 4, 0.5, 2])[covariates["centre"]],
+        "age": np.exp(covariates["age"].clip(-1, 1)),
+    }
+    true = np.asarray(rng.uniform(0.5, 1.5, 4000) * scale[driver])
+    data = bs.simulate(
+        model(), covariates, TRUTH | {"eta": 0.01, "hazard_death": 0.4}, censoring=true, seed=1
+    )
+    early, drawn = Censoring.learn(model(), prepare(model(), data).subjects).draw(rng)
+    dead = data["death"].to_numpy() == 1
+    assert (
+        np.allclose(drawn[~dead], true[~dead])
+        and (drawn >= data["death_time"] - 1e-7).all()
+        and np.isinf(early).all()
+    )
+    assert stats.ks_2samp(drawn[dead], true[dead]).pvalue > 0.01
+    assert driver == "nothing" or stats.spearmanr(drawn[dead], true[dead]).statistic > 0.7
+
+
+def test_a_known_end_of_follow_up_is_used():
+    data = trial().assign(follow_up=lambda t: t["death_time"] + t["death"])
+    data.attrs["follow_up"] = "follow_up"
+    drawn = Censoring.learn(model(), prepare(model(), data).subjects).draw(np.random.default_rng(0))
+    assert drawn[1].tolist() == data["follow_up"].tolist()
+
+
+def test_agreement_does_not_apply_to_competing_risks():
+    spec = model(layout="competing", tau=0.5)
+    check = with_draws(spec, trial(using=spec), draws=20).check(replicates=200)
+    assert (
+        check.table["verdict"].iloc[-1] == "not applicable"
+        and "competing" in check.table["message"].iloc[-1]
+    )
+
+
+def test_the_priors_allow_the_data_and_much_else():
+    prior = bs.prior_predictive(model(), trial(), draws=200, seed=1)
+    assert prior.table["observed"].between(prior.table["lower"], prior.table["upper"]).all()
+    assert (prior.table["upper"] - prior.table["lower"]).median() > 0.8
+    assert len(prior.plot()) == 4
+
+
+def test_few_clusters_leave_eta_to_the_prior():
+    sensitivity = bs.fit(
+        model(), trial(3, 200, eta=2.0, frailty=[0.2, 1, 3]), seed=1, progress=False
+    ).prior_sensitivity()
+    table = sensitivity.table.set_index("parameter")
+    assert table.loc["eta", "width_ratio"] > 0.5 > 5 * table.loc["beta_death[arm]", "width_ratio"]
+    assert table.loc["eta", "prior"] > 0.05 > table.loc["tau", "prior"]
+    assert "did not decide eta" in repr(sensitivity) and len(sensitivity.plot()) == 3

@@ -1,0 +1,45 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bayes_surv as bs
+from bayes_surv.analysis.prediction.scores import weighted_scores
+from tests.support import ovarian_model, trial
+
+
+def test_scores_agree_with_scikit_survival():
+    case = json.loads((Path(__file__).parents[1] / "fixtures" / "scores.json").read_text())
+    arrays = np.array(case["time"]), np.array(case["event"], bool), np.array(case["risk"])
+    assert weighted_scores(*arrays, case["window"]) == pytest.approx(case["expected"], abs=1e-12)
+
+
+def test_tied_times_by_hand():
+    # One of the three left after the event at 1 is censored there, so later subjects weigh 3/2.
+    time, event = np.array([1.0, 1, 2, 2]), np.array([True, False, True, False])
+    scores = weighted_scores(time, event, np.array([0.9, 0.5, 0.2, 0.4]), 2)
+    assert scores["brier"] == pytest.approx((0.01 + 1.5 * 0.64 + 1.5 * 0.16) / 4)
+    assert scores["auc"] == pytest.approx(1 / 2.5)
+    assert scores["concordance"] == pytest.approx(3 / (3 + 1.5**2))
+
+
+def test_the_history_improves_the_forecast(small_fit):
+    new = trial(40, 10, seed=5).assign(centre="new")
+    scores = small_fit.score(new, 0.5, 1, draws=50)
+    table = scores.table.set_index("forecast")
+    assert table["brier"].idxmin() == table["auc"].idxmax() == "model"
+    assert table.loc["Kaplan-Meier", "auc"] == 0.5
+    assert scores.calibration["subjects"].sum() == (new["death_time"] > 0.5).sum()
+    assert scores.calibration[["predicted", "observed"]].corr().iloc[0, 1] > 0.6
+    assert scores.plot().has_data()
+    with pytest.raises(bs.DataError, match="change the window"):
+        small_fit.score(small_fit.data, 0.5, 100)
+
+
+def test_held_out_ovarian_patients(ovarian):
+    held_out = ovarian.index % 3 == 0
+    fit = bs.fit(ovarian_model(), ovarian[~held_out], seed=1, progress=False)
+    scores = fit.score(ovarian[held_out], 730, 730)
+    print(scores)
+    assert scores.table["brier"].is_monotonic_increasing

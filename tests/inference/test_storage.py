@@ -1,0 +1,163 @@
+import errno
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import bayes_surv as bs
+from tests.support import Joe, model, trial, with_draws
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture(scope="module")
+def fit():
+    data = trial().assign(
+        name=[f"secret-{i}" for i in range(240)], ward=pd.Categorical(list("ab") * 120)
+    )
+    data["death"] = data["death"].map({1: "yes", 0: 0}).astype(object)
+    return with_draws(model(), data.set_index(data["name"].rename("who")), draws=20)
+
+
+def edited(path, change):
+    tree = xr.load_datatree(path)
+    change(tree)
+    tree.to_netcdf(path, engine="h5netcdf")
+    return path
+
+
+def test_a_new_process_gives_the_same_summary(small_fit, tmp_path):
+    path = small_fit.save(tmp_path / "적합.nc")
+    code = "import sys, bayes_surv as bs; print(bs.load(sys.argv[1]).summary().to_csv())"
+    shown = subprocess.run(
+        [sys.executable, "-c", code, path], capture_output=True, text=True, check=True
+    )
+    assert shown.stdout.strip() == small_fit.summary().to_csv().strip()
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*.nc")), ids=lambda path: path.stem)
+def test_every_released_format_opens_whole(path):
+    fit, stored = bs.load(path), xr.load_datatree(path)
+    assert fit.idata.posterior.to_dataset().identical(stored["posterior"].to_dataset())
+    assert fit.idata.observed_data.to_dataset().equals(stored["observed_data"].to_dataset())
+    assert fit.summary().loc["tau", "mean"] == float(stored["posterior"]["tau"].mean())
+    # The meaning of the stored numbers: survival within the first piece, worked by hand.
+    row, draws = fit.data.head(1), stored["posterior"]
+    x = pd.DataFrame({"plan": fit.data["plan"] == "plus", "age": np.log(fit.data["age"])}).astype(
+        float
+    )
+    ratio = np.exp(draws["beta_death"].to_numpy() @ (x.iloc[0] - x.mean()).to_numpy())
+    rate = (
+        draws["hazard_death"][..., 0]
+        * draws["frailty"].sel(cluster=row["centre"].iloc[0]) ** draws["alpha"]
+    )
+    assert fit.survival(row, 0.01).table["mean"][0] == pytest.approx(
+        float(np.exp(-0.01 * ratio * rate).mean()), rel=1e-12
+    )
+
+
+def test_only_the_used_and_kept_columns_are_saved(fit, tmp_path):
+    loaded = bs.load(fit.save(tmp_path / "fit.nc", keep="ward"))
+    assert set(loaded.data) == set(trial()) | {"ward"}
+    assert b"secret" not in (tmp_path / "fit.nc").read_bytes()
+    assert loaded.idata.observed_data.equals(fit.idata.observed_data)
+    assert (loaded.seed, loaded.record.versions) == (fit.seed, fit.record.versions)
+    assert loaded.record.frozen.follow_up == trial()["death_time"].max()
+    assert "ward" in bs.load(loaded.save(tmp_path / "fit.nc")).data
+
+
+def test_a_file_for_sharing_holds_no_row(fit, tmp_path):
+    path = fit.save(tmp_path / "shared.nc", include_data=False)
+    tree = xr.load_datatree(path)
+    assert set(tree.children) == {"posterior", "sample_stats"}
+    assert all(240 not in node.sizes.values() for node in tree.subtree)
+    loaded = bs.load(path)
+    assert loaded.summary()["mean"].equals(fit.summary()["mean"])
+    assert loaded.risk(trial().head(), 1, 1).table.equals(fit.risk(trial().head(), 1, 1).table)
+    with pytest.raises(bs.DataError, match="include_data=False"):
+        loaded.check()
+
+
+@pytest.mark.parametrize(
+    "trouble", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()]
+)
+def test_a_failed_save_leaves_the_earlier_file_whole(fit, tmp_path, monkeypatch, trouble):
+    path = fit.save(tmp_path / "fit.nc")
+    before = path.read_bytes()
+
+    def fail(descriptor):
+        raise trouble
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(trouble)):
+        fit.save(path, include_data=False)
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_write_that_the_system_cuts_short_leaves_it_whole_too(fit, tmp_path):
+    resource = pytest.importorskip("resource")
+    path = fit.save(tmp_path / "fit.nc")
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    code = (
+        "import resource, sys, bayes_surv as bs; fit = bs.load(sys.argv[1]); "
+        f"resource.setrlimit(resource.RLIMIT_FSIZE, (9999, {limits[1]})); fit.save(sys.argv[1])"
+    )
+    assert (
+        "File too large"
+        in subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True).stderr
+    )
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_damaged_foreign_and_newer_files_get_clear_errors(fit, tmp_path):
+    path = tmp_path / "fit.nc"
+    whole = fit.save(path).read_bytes()
+    at = whole.index(fit.idata.posterior["tau"].to_numpy().tobytes())
+    for content in (
+        b"",
+        b"a,b\n1,2\n",
+        whole[: len(whole) // 2],
+        whole[:at] + bytes(8) + whole[at + 8 :],
+    ):
+        path.write_bytes(content)
+        with pytest.raises(bs.ModelError, match="damaged"):
+            bs.load(path)
+    for change, message in (
+        (lambda tree: tree.attrs.update(format_version=2), "newer"),
+        (lambda tree: tree.attrs.clear(), "no saved fit"),
+        (lambda tree: tree.attrs.update(bayes_surv="{}"), "damaged"),
+        (lambda tree: tree["posterior"].__delitem__("eta"), "draws of eta"),
+    ):
+        with pytest.raises(bs.ModelError, match=message):
+            bs.load(edited(fit.save(path), change))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["__import__('pathlib').Path('ran').touch()", "I(open('ran', 'w'))", "I(age.to_csv('ran'))"],
+)
+def test_a_formula_in_a_saved_fit_runs_nothing(fit, tmp_path, monkeypatch, formula):
+    monkeypatch.chdir(tmp_path)
+
+    def plant(tree):
+        tree.attrs["bayes_surv"] = tree.attrs["bayes_surv"].replace(
+            '"arm + age"', json.dumps(formula)
+        )
+
+    with pytest.raises(bs.ModelError):
+        bs.load(edited(fit.save("fit.nc"), plant))
+    assert not Path("ran").exists()
+
+
+def test_a_users_copula_is_passed_in_and_never_imported(tmp_path):
+    path = with_draws(model(copula=Joe), trial(), draws=10).save(tmp_path / "joe.nc")
+    assert b"tests.support" not in path.read_bytes()
+    with pytest.raises(bs.ModelError, match=r"components=\["):
+        bs.load(path)
+    assert isinstance(bs.load(path, components=Joe).model.copula, Joe)

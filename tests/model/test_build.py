@@ -1,0 +1,59 @@
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+
+import bayes_surv as bs
+from tests.support import model
+
+pytestmark = pytest.mark.filterwarnings("ignore:Numba will use object mode")
+PYTHON = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
+
+
+@pytest.fixture(scope="module")
+def built(small_fit):
+    return bs.build(model(), small_fit.data)
+
+
+def test_pymc_samples_the_posterior_that_fit_does(built, small_fit):
+    idata = pm.sample(500, tune=400, chains=2, model=built, random_seed=1, progressbar=False)
+    assert set(idata.posterior.data_vars) == set(small_fit.idata.posterior.data_vars)
+    for name in ("beta_relapse", "beta_death", "tau", "alpha", "hazard_death"):
+        theirs, ours = idata.posterior[name], small_fit.idata.posterior[name]
+        axes = ("chain", "draw")
+        assert (abs(theirs.mean(axes) - ours.mean(axes)) < 0.25 * ours.std(axes)).all()
+
+
+def test_both_predictive_samplers_replicate_the_study(built, small_fit):
+    prior = pm.sample_prior_predictive(20, model=built, random_seed=1, **PYTHON)
+    thinned = small_fit.idata.isel(draw=slice(0, 25), missing_dims="ignore")
+    after = pm.sample_posterior_predictive(
+        thinned, model=built, random_seed=1, progressbar=False, **PYTHON
+    )
+    for outcome in (prior.prior_predictive["outcome"], after.posterior_predictive["outcome"]):
+        assert (outcome.sel(field="time_relapse") <= outcome.sel(field="time_death")).all()
+    for name in ("relapse", "death"):
+        replicated = after.posterior_predictive["outcome"].sel(field=f"event_{name}")
+        assert float(replicated.mean()) == pytest.approx(small_fit.data[name].mean(), abs=0.03)
+
+
+def test_pymcs_log_likelihood_and_arvizs_loo_agree_with_ours(built, small_fit):
+    idata = pm.compute_log_likelihood(
+        small_fit.idata.copy(), model=built, progressbar=False, **PYTHON
+    )
+    ours = small_fit.with_log_likelihood().log_likelihood["outcome"]
+    np.testing.assert_allclose(idata.log_likelihood["outcome"], ours, atol=1e-10)
+    assert "log_likelihood" not in small_fit.idata
+    assert az.loo(idata).elpd == pytest.approx(small_fit.loo().elpd, abs=0.1)
+
+
+def test_the_density_follows_the_outcome_that_it_is_given(built, small_fit):
+    point = {name: v[0] for name, v in small_fit.record.values(1).items() if name != "theta"}
+    outcome = small_fit.idata.observed_data["outcome"].to_numpy()
+    fixed = pm.do(built, point)
+    here, later = (
+        pm.logp(fixed["outcome"], o).eval(mode="FAST_COMPILE")
+        for o in (outcome, outcome * [2, 2, 1, 1])
+    )
+    censored = outcome[:, 2:].sum(axis=1) == 0
+    assert (later[censored] < here[censored]).all()

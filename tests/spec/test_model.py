@@ -1,0 +1,67 @@
+import json
+import pickle
+
+import pytest
+
+import bayes_surv as bs
+from tests.support import model
+
+A, B = bs.Endpoint("a", "s", "c", formula="x"), bs.Endpoint("b", "t", "d")
+
+
+def test_a_model_is_an_immutable_value():
+    priors = {"eta": bs.Prior("Exponential", lam=2), "beta_death": bs.Horseshoe()}
+    spec = model(bs.Piecewise(cuts=[1, 2]), copula="gumbel", alpha=1, priors=priors)
+    priors.clear()
+    assert (
+        bs.Model.from_dict(json.loads(json.dumps(spec.to_dict())))
+        == spec
+        == pickle.loads(pickle.dumps(spec))
+    )
+    assert hash(spec) == hash(spec.replace())
+    assert len(spec.priors) == 2
+    with pytest.raises(AttributeError):
+        spec.alpha = 0
+
+
+def test_printing_shows_the_equations_and_priors():
+    text = str(model(priors={"eta": bs.Prior("Exponential", lam=2)}))
+    for line in (
+        "h2(t) = u^alpha * r2(t) * exp(beta * (arm + age))",
+        "eta ~ Exponential(lam=2)",
+        "tau ~ Uniform(0, 1)",
+    ):
+        assert line in text
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: bs.Model(), "one or two"),
+        (lambda: bs.Model(A, A), "names must differ"),
+        (lambda: bs.Endpoint("dependence", "t", "d"), "reserved"),
+        (lambda: bs.Endpoint("a/b", "t", "d"), "must not hold"),
+        (lambda: bs.Model(A, B, copula="claiton"), "Did you mean 'clayton'"),
+        (lambda: bs.Model(A, B, tau=-0.2), "frank"),
+        (lambda: bs.Model(A, B, tau=1), "below 1"),
+        (lambda: bs.Model(A, B, tau=0.5, dependence="x"), "dependence formula"),
+        (lambda: bs.Model(A, B, copula="independence", tau=0.5), "fixed tau"),
+        (lambda: bs.Model(A, B, layout="competing"), "cannot identify"),
+        (lambda: bs.Model(A, B, entry="e"), "state who could enter"),
+        (lambda: bs.Model(A, B.replace(composite=True)), "Only the first"),
+        (lambda: bs.Model(A, B, priors={"eta": bs.Prior("HalfNormal")}), "no free parameter 'eta'"),
+        (lambda: bs.Model(A, B, priors={"beta_A": bs.Prior("Normal")}), "Did you mean 'beta_a'"),
+        (lambda: bs.Model(A, B, priors={"tau": bs.Horseshoe()}), "for coefficients"),
+        (lambda: bs.Model(A, B, priors={"tau": 0.5}), "A prior is"),
+    ],
+)
+def test_bad_models_are_refused_with_the_reason(make, message):
+    with pytest.raises(bs.ModelError, match=message):
+        make()
+
+
+def test_a_fixed_tau_and_competing_risks_imply_constant_dependence():
+    assert bs.Model(A, B).varying_dependence
+    assert not bs.Model(A, B, tau=0.3).varying_dependence
+    prior = {"tau": bs.Prior("Beta", alpha=5, beta=5)}
+    assert not bs.Model(A, B, layout="competing", priors=prior).varying_dependence
