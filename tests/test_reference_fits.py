@@ -100,7 +100,8 @@ def test_defaults_converge_keep_coxs_effects_and_have_pieces_enough(real):
         - ratios["mean"]
     ) / ratios["sd"]
     print(
-        f"ours {ours.round(3)}, Cox {estimate.round(3)}, SE {error.round(3)}; doubling moves {abs(moved).max():.2f} SD"
+        f"ours {ours.round(3)}, Cox {estimate.round(3)}, SE {error.round(3)}",
+        f"doubling moves {abs(moved).max():.2f} SD",
     )
     assert (abs(ours - estimate) < error).all()
     assert abs(moved).max() < 0.25

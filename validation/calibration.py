@@ -52,6 +52,7 @@ def main() -> bool:
         copula, *sizes, studies = CALIBRATIONS.get(part) or ("clayton", *COVERAGES[part])
         studies, calibrate = chosen.studies or studies, part in CALIBRATIONS
         options = {"studies": studies, "calibrate": calibrate, "folder": chosen.folder}
+        options |= {"chains": 2} if calibrate else {}  # a rank needs no more
         result = run(designs.model(copula=copula), *sizes, seed=seed, **options)
         if calibrate:
             good &= result.passed == (part != "broken")

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.draws import count_draws, select_draws
 from bayes_surv.model.likelihood import given_frailty, hazards, inputs_of, log_likelihood
@@ -22,6 +23,7 @@ _GAUSSIAN_SD = 0.12
 
 def in_chunks(model: Model, values: Values, subjects: Subjects) -> Iterator[tuple[slice, Floats]]:
     """Yield runs of subjects with their (draws, subjects) log-likelihoods, given the frailties."""
+    keep_freed_blocks()
     size = max(1, _CELLS // count_draws(values))
     for start in range(0, len(subjects), size):
         rows = slice(start, start + size)
@@ -40,6 +42,7 @@ def by_cluster(model: Model, values: Values, subjects: Subjects, cluster: Ints) 
 
     `cluster` numbers the subjects' clusters from 0, without gaps.
     """
+    keep_freed_blocks()
     order = np.argsort(cluster, kind="stable")
     edges = np.searchsorted(cluster[order], np.arange(cluster.max() + 2))
     draws, first = count_draws(values), 0

@@ -130,6 +130,8 @@ class Audit(Result):
     def to_dict(self) -> dict[str, Any]:
         """Return the counts as JSON holds them, with clusters of under 5 subjects pooled."""
         small = self.table["subjects"] < _SMALLEST_SHARED
+        # A pooled row has no follow-up, and pooling it again would miscount its clusters.
+        small &= self.table[_FOLLOW_UP[0]].notna()
         table = self.table[~small].to_dict("list")
         if small.any():
             pooled = self.table.loc[small].drop(columns=["cluster", *_FOLLOW_UP]).sum().to_dict()

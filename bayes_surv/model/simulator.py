@@ -73,7 +73,7 @@ def _cumulative_hazards(
     second = start[1] + solve_increasing(
         lambda more: -copula.log_joint(start[0], start[1] + more, theta), target, np.ones(1)
     )
-    tail = fresh[0] - copula.log_term(second, start[0], 1.0, 0.0, theta) - second
+    tail = fresh[0] - copula.log_after_first(second, start[0], theta) - second
     return [copula.second_given_first(second, tail, theta), second]
 
 

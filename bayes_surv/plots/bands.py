@@ -38,6 +38,10 @@ def plot_panels(
         _draw(own, curve, band)
     for spare in grid.flat[len(curves) :]:
         spare.remove()
+    if len({curve.xlabel for curve in curves}) == 1:
+        figure.supxlabel(literal(curves[0].xlabel), fontsize="medium")
+        for own in figure.axes:
+            own.set_xlabel("")
     figure.supylabel(literal(ylabel), fontsize="medium")
     figure.legend(
         *grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False

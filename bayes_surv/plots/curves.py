@@ -92,7 +92,11 @@ def draw_steps(
         _draw_curve(ax, curve, style, bands, log_time)
     for number, median in enumerate(medians):
         if np.isfinite(median):
-            guide: dict[str, Any] = {"color": colour(earlier + number), "linestyle": ":", "linewidth": 0.9}
+            guide: dict[str, Any] = {
+                "color": colour(earlier + number),
+                "linestyle": ":",
+                "linewidth": 0.9,
+            }
             ax.plot([0, median, median], [0.5, 0.5, 0], **guide)
 
     ax.set(xlabel=literal(x_label), ylabel=literal(y_label))

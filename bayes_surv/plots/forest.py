@@ -33,7 +33,9 @@ def plot_forest(
         y = np.array([rows.index(label) for label in labels])[own] + offset
         ax.hlines(y, lower[own], upper[own], color=colour(index), linewidth=1.6)
         marker = "osD^vP"[index % 6]
-        ax.plot(middle[own], y, marker, color=colour(index), markersize=5, label=literal(group))
+        ax.plot(
+            middle[own], y, marker, color=colour(index), markersize=5, label=literal(shorten(group))
+        )
     if reference is not None:
         ax.axvline(reference, color=GREY, linewidth=1, linestyle="--", zorder=0)
     if log:
@@ -42,9 +44,8 @@ def plot_forest(
     ax.set(xlabel=literal(xlabel), ylim=(max(len(rows), 1) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     if len(series) > 1:
-        ax.legend(
-            frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=min(len(series), 3)
-        )
+        columns = max(1, min(3, 54 // (4 + max(len(shorten(group)) for group in series))))
+        ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
     return finish(ax)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def literal(text: object) -> str:
 
     Dollar signs would start TeX, and a leading underscore would hide a legend entry.
     """
-    escaped = str(text).replace("$", r"\$").replace("\t", " ").replace("\r", "")
+    escaped = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", str(text).replace("$", r"\$"))
     return f"\N{ZERO WIDTH SPACE}{escaped}" if escaped.startswith("_") else escaped
 
 

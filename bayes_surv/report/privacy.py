@@ -7,20 +7,13 @@ import pandas as pd
 
 from bayes_surv.data.audit import Audit
 from bayes_surv.inference.record import Record
-from bayes_surv.report.wording import counted
 
 SMALLEST_NAMED = 5
 
 
 def shared_audit(record: Record) -> Audit:
     """Return the audit as a saved fit holds it: counts alone, with the small clusters pooled."""
-    audit = Audit.from_dict(record.audit.to_dict())
-    if clusters := record.frozen.clusters:
-        # A loaded audit is pooled already, and pooling it again would miscount the clusters.
-        named = audit.table["cluster"].isin(clusters)
-        pool = f"({counted(len(clusters) - named.sum(), 'small cluster')})"
-        audit.table["cluster"] = audit.table["cluster"].where(named, pool)
-    return audit
+    return Audit.from_dict(record.audit.to_dict())
 
 
 def small_clusters(record: Record) -> pd.Index:

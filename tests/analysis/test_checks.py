@@ -145,3 +145,9 @@ def test_few_clusters_leave_eta_to_the_prior():
     assert table.loc["eta", "width_ratio"] > 0.5 > 5 * table.loc["beta_death[arm]", "width_ratio"]
     assert table.loc["eta", "prior"] > 0.05 > table.loc["tau", "prior"]
     assert "did not decide eta" in repr(sensitivity) and len(sensitivity.plot()) == 3
+
+
+def test_a_flat_prior_has_no_sensitivity():
+    spec = model(bs.Piecewise(1), "1", cluster=None)
+    table = bs.fit(spec, trial(), seed=1, progress=False).prior_sensitivity().table
+    assert table[["parameter", "prior"]].to_numpy().tolist() == [["tau", 0]]

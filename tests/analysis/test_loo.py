@@ -16,7 +16,7 @@ def fit():
 
 
 def brute_force(fit, rows):
-    """Refit without `rows`, and average their likelihood. An emptied cluster's frailty is then a prior draw."""
+    """Refit without `rows` and average their likelihood. An emptied cluster has a prior frailty."""
     values, held_out = refitted(fit, ~rows, 7), fit.record.data.subjects.take(rows)
     terms = log_likelihood(fit.model, values, inputs_of(fit.model, held_out)).sum(axis=1)
     estimate = logsumexp(terms) - np.log(len(terms))

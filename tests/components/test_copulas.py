@@ -179,6 +179,9 @@ def test_tau_both_ways(copula, theta, tau):
 def test_limits_and_symmetry(copula, h1, h2, tau):
     theta = copula.theta(tau)
     assert -h1 - h2 - 1e-7 <= copula.log_joint(h1, h2, theta) <= -max(h1, h2) + 1e-7
+    assert copula.log_after_first(h1, h2, theta) == pytest.approx(
+        copula.log_term(h1, h2, 1.0, 0.0, theta)
+    )
     assert copula.log_joint(h1, 0.0, theta) == pytest.approx(-h1, abs=1e-5)
     assert copula.log_term(h1, h2, 1.0, 0.0, theta) == pytest.approx(
         copula.log_term(h2, h1, 0.0, 1.0, theta), abs=1e-7

@@ -146,6 +146,8 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
     )
 
     elements = by_element(posterior[names])
+    # ArviZ cannot scale a flat prior. Noise far below its resolution gives the right answer, 0.
+    log_prior = log_prior + rng.normal(0, 1e-6, shape)
     groups = {
         "posterior": {f"p{i}": draws for i, draws in enumerate(elements.values())},
         "log_prior": {"all": log_prior},

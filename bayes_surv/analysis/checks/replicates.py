@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.periods import Grid, find_grid
 from bayes_surv.data.subjects import Subjects
@@ -49,6 +50,7 @@ class Replicator:
 
     def batches(self, draws: Iterable[Values], rng: np.random.Generator) -> Iterator[Batch]:
         """Yield one replicate for each draw, a few at a time."""
+        keep_freed_blocks()
         x, entry = self.subjects.covariates, self.subjects.entry
         # Nobody is followed for longer than the study lasted, which also keeps times finite.
         end = self.subjects.time.max()

@@ -11,11 +11,12 @@ import numpy as np
 
 from bayes_surv.analysis.prediction.rows import FRAILTY_STEPS, TIME_ORDERS, Draws, Rows
 from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import select_draws
 
-_CELLS = 120_000  # draws times rows times nodes: a few such arrays fit in the cache
+_CELLS = 250_000  # draws times rows times nodes
 _THREADS = min(os.cpu_count() or 1, 8)
 _PROBES = 5
 # A rule is fine enough when the next one changes no probe draw by more than this. The share of the
@@ -48,6 +49,7 @@ class Task:
         self, reduce: Callable[[Ints, Floats], T], progress: bool
     ) -> Iterator[tuple[Ints, T]]:
         """Yield some kinds of row at a time, with `reduce` of them and their draws."""
+        keep_freed_blocks()
         rows, chunks = self.distinct[0], self._chunks()
 
         def work(chunk: tuple[Ints, int, int]) -> tuple[Ints, T]:

@@ -168,7 +168,7 @@ def lifetime_value(
     result = _result(request, task, {}, "Lifetime value", [], 0)
     result.table["beyond_follow_up"] = beyond
     remarks = (
-        "Total over the rows: {:,.6g} ({:,.6g} to {:,.6g}).".format(*result.total.iloc[0]),
+        "Total over the rows: {} ({} to {}).".format(*map(_amount, result.total.iloc[0])),
         f"On average {beyond.mean():.0%} of the horizon lies beyond the "
         f"longest follow-up ({follow_up:.4g}).",
     )
@@ -252,6 +252,10 @@ def _start(request: Request, landmark: Any) -> dict[str, Floats]:
     return (
         request.history(0.0, use_history=False) if landmark is None else request.history(landmark)
     )
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _rate(discount: Any) -> float:

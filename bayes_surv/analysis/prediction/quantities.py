@@ -183,7 +183,7 @@ class _History:
         if not self.last:
             return -f[0] * base
         if self.happened:
-            return copula.log_term(f[0] * self.first, f[1] * base, 1.0, 0.0, theta)
+            return copula.log_after_first(f[0] * self.first, f[1] * base, theta)
         return copula.log_joint(f[0] * self.first, f[1] * base, theta)
 
     def weight(self, f: list[Floats], now: Floats) -> Floats:

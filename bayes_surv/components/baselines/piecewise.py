@@ -1,6 +1,7 @@
 """The piecewise-constant baseline."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -61,7 +62,7 @@ class Piecewise(Baseline):
         """The time at which each piece begins."""
         return np.array([0.0, *(self.cuts or ())])
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         digits = next(
             d for d in range(6, 18) if len({f"{t:.{d}g}" for t in self.starts}) == len(self.starts)

@@ -52,6 +52,10 @@ class Clayton(Copula):
         _, high, excess = _split(h1, h2, theta, xp)
         return -high - excess / theta
 
+    def log_after_first(self, h1: Floats, h2: Floats, theta: Array) -> Floats:
+        _, high, excess = _split(h1, h2, theta, np)
+        return theta * (h1 - high) - high - (1 + 1 / theta) * excess
+
     def second_given_first(self, h1: Floats, tail: Floats, theta: Array) -> Floats:
         rise = tail * theta / (1 + theta)
         return np.logaddexp(0, theta * h1 + rise + np.log(-np.expm1(-rise))) / theta

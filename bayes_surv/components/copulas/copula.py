@@ -69,10 +69,14 @@ class Copula(Component, ABC):
         """Return log C(e^-h1, e^-h2)."""
         return self.log_term(h1, h2, 0.0, 0.0, theta, xp)
 
+    def log_after_first(self, h1: Floats, h2: Floats, theta: Array) -> Floats:
+        """Return `log_term` for a first event and no second one, which prediction uses most."""
+        return self.log_term(h1, h2, 1.0, 0.0, theta)
+
     def second_given_first(self, h1: Floats, tail: Floats, theta: Array) -> Floats:
         """Return the h2 with -log P(second outlasts h2 | first event at h1) = `tail`."""
         return solve_increasing(
-            lambda h2: -self.log_term(h1, h2, 1.0, 0.0, theta) - h1, tail, np.ones(1)
+            lambda h2: -self.log_after_first(h1, h2, theta) - h1, tail, np.ones(1)
         )
 
     def link(self, tau: Array, xp: Namespace = np) -> Array:
@@ -107,5 +111,7 @@ class Copula(Component, ABC):
 
 
 def ordered(a: Array, b: Array, xp: Namespace) -> tuple[Array, Array]:
-    """Return the smaller and the larger. Unlike minimum and maximum, a tie's gradient is right."""
+    """Return the two in order. PyTensor's minimum and maximum get a tie's gradient wrong."""
+    if xp is np:
+        return np.minimum(a, b), np.maximum(a, b)
     return xp.where(a > b, b, a), xp.where(a > b, a, b)

@@ -1,0 +1,237 @@
+"""Speed and memory of fitting, checking and predicting, beside the textbook programs."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+import bayes_surv as bs
+from bayes_surv.data.prepare import prepare
+from bayes_surv.inference import sampling
+from bayes_surv.inference.record import library_versions
+from bayes_surv.inference.targets import compile_target, log_density
+from bayes_surv.model.guide import Guide
+from benchmarks import textbook
+from benchmarks.measure import customers, in_new_process, one_core, peak_gb, timed
+
+SEEDS = [1, 2, 3]
+HEADLINE = "beta_(?:relapse|death|downgrade|churn)|tau|eta|alpha"
+AFTER_FITTING: dict[str, Callable[[bs.Fit], Any]] = {
+    "risk": lambda fit: fit.risk(fit.data, "churn_time", 12, progress=False),
+    "lifetime value": lambda fit: fit.lifetime_value(
+        fit.data,
+        36,
+        {"event-free": 50, "downgrade": 20},
+        0.007,
+        landmark="churn_time",
+        progress=False,
+    ),
+    "check": lambda fit: fit.check(progress=False),
+    "loo": lambda fit: fit.loo(progress=False),
+}
+
+
+def row(*cells: object) -> None:
+    """Print a row of a Markdown table."""
+    shown = (
+        f"{c:,.0f}"
+        if isinstance(c, float) and c >= 100
+        else f"{c:.3g}"
+        if isinstance(c, float)
+        else c
+        for c in cells
+    )
+    print("|", " | ".join(map(str, shown)), "|", flush=True)
+
+
+def header(*cells: str) -> None:
+    """Start a Markdown table."""
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def least_ess(fit: bs.Fit) -> float:
+    """Return the least bulk ESS of the betas, tau, eta and alpha."""
+    table = fit.diagnostics().table
+    return float(table.loc[table["parameter"].str.match(HEADLINE), "ess_bulk"].min())
+
+
+def fit_ovarian(seed: int) -> bs.Fit:
+    """Read and fit the ovarian data, with the textbook programs' model."""
+    columns = {"relapse": ("t.event", "event"), "death": ("t.death", "death")}
+    endpoints = (
+        bs.Endpoint(name, *own, formula="CXCL12", baseline=bs.Piecewise(10))
+        for name, own in columns.items()
+    )
+    model = bs.Model(*endpoints, cluster="group", dependence="1")
+    return bs.fit(
+        model, bs.read_table(textbook.shared() / "data" / "ovarian.csv"), seed=seed, progress=False
+    )
+
+
+def second_fits() -> list[float]:
+    """Return the median ESS per CPU second of sampling and of a whole fit, and what a fit adds."""
+    run_chains, spent, results = sampling.run_chains, [], []
+
+    def clocked(*arguments: Any) -> Any:
+        result, cpu, _ = timed(lambda: run_chains(*arguments))
+        spent.append(cpu)
+        return result
+
+    sampling.run_chains = clocked
+    fit_ovarian(0)
+    for seed in SEEDS:
+        spent.clear()
+        fit, cpu, _ = timed(lambda seed=seed: fit_ovarian(seed))
+        results.append([least_ess(fit) / sum(spent), least_ess(fit) / cpu, cpu - sum(spent)])
+    return np.median(results, axis=0).tolist()
+
+
+def new_process(cache: str) -> float:
+    """Return the wall seconds of a new process that fits the ovarian data on one core."""
+    command = [sys.executable, "-c", "from benchmarks.run import *; fit_ovarian(1).summary()"]
+    start = time.perf_counter()
+    subprocess.run(
+        command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": cache}, preexec_fn=one_core
+    )
+    return time.perf_counter() - start
+
+
+def ovarian() -> None:
+    """Compare with the textbook programs."""
+    runs = [textbook.pymc(seed) for seed in SEEDS]
+    # The first run may have had a cold cache, so the quickest is the fair one to compare with.
+    rate, wall = median(run["rate"] for run in runs), min(run["wall"] for run in runs)
+    with tempfile.TemporaryDirectory() as cache:
+        cold, warm = new_process(cache), new_process(cache)
+    sampled, whole, added = in_new_process(second_fits)
+    header("Ovarian", "Effective draws per CPU second", "Against textbook PyMC")
+    row("bayes_surv, sampling", sampled, sampled / rate)
+    row("bayes_surv, a whole second fit", whole, whole / rate)
+    row("Textbook PyMC, sampling", rate, 1)
+    if stan := textbook.stan(SEEDS[0]):
+        row("Textbook Stan, sampling (one seed)", stan, stan / rate)
+    header("New process, one core", "Wall seconds", "Against textbook PyMC")
+    row("bayes_surv, cold cache", cold, cold / wall)
+    row("bayes_surv, warm cache", warm, warm / wall)
+    row("Textbook PyMC, warm cache", wall, 1)
+    print(f"\nA second fit adds {added:.2f} CPU seconds to its sampling.")
+
+
+def gradients(sizes: list[int]) -> None:
+    """Time one gradient of the kernel and of the plain graph."""
+    header("Subjects", "Kernel, ns per subject", "Plain graph, ns per subject", "Ratio")
+    for size in sizes:
+        model, table = customers(size)
+        made = prepare(
+            model.replace(
+                endpoints=[e.replace(baseline=bs.Piecewise(30)) for e in model.endpoints]
+            ),
+            table,
+        )
+        costs, calls = [], max(5, 2_000_000 // size)
+        for backend in ("auto", "pytensor"):
+            target = compile_target(
+                made.frozen, made.subjects, Guide.of(made.frozen, made.subjects), backend
+            )
+            x = np.random.default_rng(0).uniform(-1, 1, target.n_dim)
+            rounds = (
+                timed(lambda t=target, x=x, n=calls: [log_density(t, x) for _ in range(n)])[1]
+                for _ in range(3)
+            )
+            costs.append(min(rounds) / calls / size * 1e9)
+        row(f"{size:,}", *costs, costs[1] / costs[0])
+
+
+def fit_customers(size: int, path: Path | None) -> list[Any]:
+    """Fit simulated customers, with the kernel loaded and the imports done beforehand."""
+    fit_ovarian(0)
+    model, table = customers(size)
+    fit, cpu, wall = timed(lambda: bs.fit(model, table, seed=1, progress=False))
+    verdict = (
+        "failed"
+        if not fit.diagnostics().passed
+        else "passed on the retry"
+        if fit.diagnostics().retried
+        else "passed"
+    )
+    result = [cpu, wall, least_ess(fit) / cpu, peak_gb(), verdict]
+    if path is not None:
+        fit.save(path)
+    return result
+
+
+def use_fit(path: Path, task: str) -> list[float]:
+    """Load a fit and time one task."""
+    fit = bs.load(path)
+    return [*timed(lambda: AFTER_FITTING[task](fit))[1:], peak_gb()]
+
+
+def scale(sizes: list[int]) -> None:
+    """Fit each size, and use the fit of 100,000."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, fits = Path(folder) / "fit.nc", {}
+        header(
+            "Subjects",
+            "CPU seconds",
+            "Wall seconds",
+            "Effective draws per CPU second",
+            "Peak GB",
+            "Verdict",
+        )
+        for size in sizes:
+            fits[size] = in_new_process(fit_customers, size, path if size == 100_000 else None)
+            row(f"{size:,}", *fits[size])
+        if 100_000 in fits:
+            header(
+                "For 100,000 subjects",
+                "CPU seconds",
+                "Wall seconds",
+                "Peak GB",
+                "CPU against the fit",
+            )
+            for task in AFTER_FITTING:
+                result = in_new_process(use_fit, path, task)
+                row(task, *result, result[0] / fits[100_000][0])
+
+
+def main() -> None:
+    """Print every table."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="*", choices=["ovarian", "gradients", "scale"], help="default: all"
+    )
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 10_000, 100_000])
+    chosen = parser.parse_args()
+    info = Path("/proc/cpuinfo")
+    names = (
+        [line for line in info.read_text().splitlines() if "model name" in line]
+        if info.exists()
+        else []
+    )
+    print(
+        names[0].partition(": ")[2] if names else platform.processor(),
+        f"({os.cpu_count()} logical cores)",
+    )
+    print(", ".join(f"{name} {version}" for name, version in library_versions().items()))
+    parts = {
+        "ovarian": ovarian,
+        "gradients": lambda: gradients(chosen.sizes),
+        "scale": lambda: scale(chosen.sizes),
+    }
+    for part in chosen.parts or parts:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()
