@@ -5,20 +5,29 @@ BIN := .venv/bin
 
 # uv trips on pyenv's shim for an inactive Python, so name the interpreter itself.
 PYENV_PREFIX := $(shell pyenv prefix $(PYTHON_VERSION) 2>/dev/null)
-export UV_PYTHON ?= $(if $(PYENV_PREFIX),$(PYENV_PREFIX)/bin/python,$(PYTHON_VERSION))
+export UV_PYTHON ?= $(if $(PYENV_PREFIX),$(PYENV_PREFIX)/bin/python,>=$(PYTHON_VERSION))
 export UV_PYTHON_INSTALL_DIR ?= $(CURDIR)/.tools/python
+SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet
+NEEDS_UV := $(filter .tools/%,$(UV))
 
-.PHONY: setup demo test lint
+.PHONY: demo setup test test-long lint docs notebooks notebooks-quick bench validate
 
-setup: $(filter .tools/%,$(UV))
-	$(UV) sync --frozen --compile-bytecode --quiet
+demo: $(NEEDS_UV)
+	$(SYNC) --no-dev
+	$(BIN)/bayes-surv demo
+
+setup: $(NEEDS_UV)
+	$(SYNC)
 
 .tools/bin/uv:
 	python3 -m venv .tools
 	.tools/bin/pip install --quiet --disable-pip-version-check uv
 
-demo: setup
-	$(BIN)/bayes-surv demo
+test: setup
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+test-long: setup
+	$(BIN)/pytest -m long -rP
 
 lint: setup
 	$(BIN)/ruff check .
@@ -26,5 +35,19 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: setup
-	$(BIN)/pytest -n 2 --dist loadfile
+docs: setup
+	$(BIN)/mkdocs build --strict --quiet
+
+notebooks: setup
+	$(BIN)/python notebooks/run.py
+
+notebooks-quick: setup
+	$(BIN)/python notebooks/run.py --quick
+
+# SIZES="1000 10000 100000 1000000" adds the fit of a million subjects.
+bench: setup
+	$(BIN)/python -m benchmarks.run $(if $(SIZES),--sizes $(SIZES))
+
+validate: setup
+	$(BIN)/python -m validation.checks
+	$(BIN)/python -m validation.calibration

@@ -89,6 +89,8 @@ def loo(
     progress: bool,
 ) -> Loo:
     """Cross-validate by importance sampling, and by exact refits where that is unreliable."""
+    if cluster is not None and unit != "cluster":
+        raise ModelError("cluster= goes with unit='cluster'.")
     model, subjects = record.model, record.data.subjects
     many = len(subjects) > (_MANY_SUBJECTS if unit == "subject" else _MANY_SUBJECTS / 10)
     values = record.values(_FEWER_DRAWS if many else None)

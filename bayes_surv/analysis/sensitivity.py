@@ -29,7 +29,7 @@ class Sensitivity(Result):
 
     @property
     def title(self) -> str:
-        return f"Sensitivity analysis, with {self.level:.0%} intervals"
+        return f"Sensitivity analysis, with {100 * self.level:g}% intervals"
 
     @property
     def notes(self) -> Sequence[str]:
@@ -46,11 +46,11 @@ class Sensitivity(Result):
             table = table[table["parameter"] == one_of("parameter", parameter or known[0], known)]
         labels = table["variant"].where(table["converged"], table["variant"] + " (not converged)")
         if table["hr"].isna().any():
-            xlabel = f"{table['parameter'].iloc[0]} with {self.level:.0%} interval"
+            xlabel = f"{table['parameter'].iloc[0]} with {100 * self.level:g}% interval"
             return plot_forest(labels, table["mean"], table["lower"], table["upper"], xlabel, ax=ax)
         groups, xlabel = (
             table["endpoint"] + ": " + table["term"],
-            f"Hazard ratio with {self.level:.0%} interval",
+            f"Hazard ratio with {100 * self.level:g}% interval",
         )
         return plot_forest(
             labels,

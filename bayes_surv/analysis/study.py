@@ -61,7 +61,7 @@ class Study(Result):
     @property
     def title(self) -> str:
         kind = "Simulation-based calibration" if self.calibration else "Simulation study"
-        return f"{kind}: {len(self.fits)} studies, {self.level:.0%} intervals"
+        return f"{kind}: {len(self.fits)} studies, {100 * self.level:g}% intervals"
 
     @property
     def notes(self) -> Sequence[str]:
@@ -90,7 +90,7 @@ class Study(Result):
             tree = xr.DataTree.from_dict({"prior_sbc": group})
             return arviz.plot_ecdf_pit(tree, sample_dims=["sample"], backend="matplotlib")
         share, margin = self.table["coverage"], 1.96 * self.table["coverage_se"]
-        label = f"Coverage of the {self.level:.0%} interval"
+        label = f"Coverage of the {100 * self.level:g}% interval"
         return plot_forest(
             self.table["parameter"], share, share - margin, share + margin, label, self.level, ax=ax
         )

@@ -51,7 +51,7 @@ def summary(record: Record, level: float) -> TableResult:
         notes.append(
             f"Those for {' and '.join(net)} are net: as if the other event could not come first."
         )
-    title = f"Posterior summary with {level:.0%} intervals"
+    title = f"Posterior summary with {100 * level:g}% intervals"
     return TableResult.of(table, title, notes, partial(_plot, table, level))
 
 
@@ -122,11 +122,11 @@ def _plot(table: pd.DataFrame, level: float, ax: Any = None) -> Any:
             table["mean"],
             table["lower"],
             table["upper"],
-            f"Mean and {level:.0%} interval",
+            f"Mean and {100 * level:g}% interval",
             ax=ax,
         )
     groups = ratios["endpoint"] + np.where(ratios["meaning"].str.startswith("net"), " (net)", "")
-    label = f"Hazard ratio with {level:.0%} interval"
+    label = f"Hazard ratio with {100 * level:g}% interval"
     return plot_forest(
         ratios["term"],
         ratios["hr"],

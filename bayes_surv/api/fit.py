@@ -12,8 +12,10 @@ import xarray as xr
 from bayes_surv.analysis.checks.check import Check, check
 from bayes_surv.analysis.checks.priors import PriorSensitivity, prior_sensitivity
 from bayes_surv.analysis.pointwise import in_chunks
+from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.summary import summary
 from bayes_surv.api.predictions import Predictions
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.audit import Audit
 from bayes_surv.inference import storage
@@ -24,7 +26,6 @@ from bayes_surv.spec.model import Model
 
 if TYPE_CHECKING:
     from bayes_surv.analysis.loo import Loo
-    from bayes_surv.analysis.prediction.result import Prediction
     from bayes_surv.analysis.sensitivity import Sensitivity
 
 
@@ -162,7 +163,7 @@ class Fit(Predictions):
         checks: bool | Check = True,
         by: Any = None,
         comparison: TableResult | None = None,
-        predictions: "Prediction | Iterable[Prediction]" = (),
+        predictions: Prediction | Iterable[Prediction] = (),
         sensitivity: "Sensitivity | None" = None,
         figures: str | Path | None = None,
         progress: bool = True,
@@ -187,8 +188,10 @@ class Fit(Predictions):
         from bayes_surv.report.findings import Findings
         from bayes_surv.report.page import Contents, render
 
-        found = Findings.of("", self.record, checks, by, progress)
         several = list(predictions) if isinstance(predictions, Iterable) else [predictions]
+        if not all(isinstance(own, Prediction) for own in several):
+            raise ModelError("predictions takes results such as fit.risk(...), not their tables.")
+        found = Findings.of("", self.record, checks, by, progress)
         contents = Contents([found], title, comparison, (), several, sensitivity=sensitivity)
         return render(contents).write(path, figures)
 

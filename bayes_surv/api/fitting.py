@@ -10,8 +10,8 @@ from bayes_surv.api.fit import Fit
 from bayes_surv.components.component import count, number
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.columns import require_columns
-from bayes_surv.core.errors import ConvergenceWarning, ModelError
-from bayes_surv.data.prepare import Prepared, prepare
+from bayes_surv.core.errors import ConvergenceWarning
+from bayes_surv.data.prepare import prepare
 from bayes_surv.inference import storage
 from bayes_surv.inference.record import Data, Record, as_tree, library_versions
 from bayes_surv.inference.sampling import sample
@@ -65,7 +65,7 @@ def fit(
     settings = Settings.of(
         seed, chains=chains, draws=draws, tune=tune, target_accept=target_accept, backend=backend
     )
-    made, kept = prepared(model, data), (keep,) if isinstance(keep, str) else tuple(keep)
+    made, kept = prepare(model, data), (keep,) if isinstance(keep, str) else tuple(keep)
     require_columns(made.table, kept)
     sampled = sample(made.frozen, made.subjects, settings, progress)
     if not sampled.diagnostics.passed:
@@ -84,7 +84,7 @@ def build(model: Model, data: Any) -> "pm.Model":
 
     Its variables are those of ``fit.idata.posterior``, and the observed one is "outcome".
     """
-    made = prepared(model, data)
+    made = prepare(model, data)
 
     from bayes_surv.model.pymc_model import pymc_model
 
@@ -96,7 +96,7 @@ def prior_predictive(
 ) -> PriorPredictive:
     """Return the curves that the priors allow for this study, beside the observed ones."""
     return prior_curves(
-        prepared(model, data),
+        prepare(model, data),
         count("draws", draws, 2, 10**6),
         number("level", level, 0, 1),
         as_seed(seed),
@@ -118,10 +118,3 @@ def load(path: str | Path, *, components: Iterable[type[Copula]] | type[Copula] 
         If the file is damaged, is no saved fit, or comes from a newer version.
     """
     return Fit(storage.load(path, [components] if isinstance(components, type) else components))
-
-
-def prepared(model: Model, data: Any) -> Prepared:
-    """Check that the arguments are in order, then check the data."""
-    if not isinstance(model, Model):
-        raise ModelError(f"The first argument must be a bs.Model, not {type(model).__name__}.")
-    return prepare(model, data)

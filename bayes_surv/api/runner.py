@@ -17,7 +17,7 @@ from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.sensitivity import Sensitivity
 from bayes_surv.api.comparison import compare
 from bayes_surv.api.fit import Fit
-from bayes_surv.api.fitting import fit, load, prepared
+from bayes_surv.api.fitting import fit, load
 from bayes_surv.api.forecast import Forecast
 from bayes_surv.api.output import Folder, write_table
 from bayes_surv.api.rehearsal import StandInExecutor, stand_in
@@ -27,6 +27,7 @@ from bayes_surv.core.columns import require_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.files import write_atomically
 from bayes_surv.core.table_result import TableResult
+from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.record import library_versions
 from bayes_surv.inference.settings import Settings
 from bayes_surv.report.findings import Findings
@@ -171,7 +172,7 @@ def _rehearse(spec: Analysis, table: pd.DataFrame, settings: Settings) -> Foreca
     fits, forecast = {}, None
     for name, model in spec.models.items():
         with _within(f"models.{name}"):
-            fits[name] = stand_in(prepared(model, table), settings)
+            fits[name] = stand_in(prepare(model, table), settings)
         with _within("checks.by"):
             require_columns(table, spec.checks.by)
             groupings(fits[name].record, spec.checks.by)
@@ -211,7 +212,7 @@ def _fit_models(
     for name, model in spec.models.items():
         if folder.holds(f"{name}.nc"):
             say(f"Resuming with the saved fit of {name}")
-            saved, made = load(folder.path / f"{name}.nc").record, prepared(model, table)
+            saved, made = load(folder.path / f"{name}.nc").record, prepare(model, table)
             # The file holds only some columns, and pools the counts of small clusters.
             rows = replace(saved.data, table=made.table)
             fits[name] = Fit(replace(saved, audit=made.audit, rows=rows))

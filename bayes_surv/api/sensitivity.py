@@ -11,7 +11,6 @@ import xarray as xr
 
 from bayes_surv.analysis.sensitivity import Sensitivity
 from bayes_surv.analysis.summary import parameter_table
-from bayes_surv.api.fitting import prepared
 from bayes_surv.components.catalogue import as_baseline, as_copula, as_frailty, as_prior
 from bayes_surv.components.component import number
 from bayes_surv.core.errors import DataError, ModelError
@@ -64,7 +63,7 @@ def sensitivity(
     if folder is not None and seed is None:
         raise ModelError("Fits can only be resumed with the same seed: give seed= with folder=.")
     base, settings, level = (
-        prepared(model, data),
+        prepare(model, data),
         Settings.of(seed, **sampling),
         number("level", level, 0, 1),
     )
@@ -80,8 +79,12 @@ def sensitivity(
         k: list(v) if isinstance(v, list | tuple | np.ndarray) else [v] for k, v in given.items()
     }
     choices = {option: values for option, values in choices.items() if values}
-    if leave_cluster_out and model.cluster is None:
-        raise ModelError("The model has no clusters to leave out.")
+    if model.cluster is None and (leave_cluster_out or choices.keys() & {"alpha", "frailty"}):
+        raise ModelError(
+            "The model has no clusters, so no frailty or alpha, and none to leave out."
+        )
+    if not model.joint and choices.keys() & {"alpha", "copula"}:
+        raise ModelError("A model of one endpoint has no alpha or copula to vary.")
     clusters = base.frozen.clusters if leave_cluster_out else ()
     sizes = [len(values) for values in choices.values()]
     if (
@@ -150,10 +153,13 @@ def _changed(model: Model, change: dict[str, Any]) -> Model:
         void |= {"tau", "theta", "beta_dependence"}
     if "baseline" in change:
         void |= {name for name in model.priors if not name.startswith("beta_") and "_" in name}
-    priors = {**model.priors, **change.get("priors", {})}
-    return model.replace(
-        **options, priors={name: prior for name, prior in priors.items() if name not in void}
-    )
+    if (
+        as_copula(options.get("copula", model.copula)) != model.copula
+        and "theta" in model.priors.keys() - void
+    ):
+        raise ModelError("theta differs in meaning between copulas: put its prior on tau instead.")
+    kept = {name: prior for name, prior in model.priors.items() if name not in void}
+    return model.replace(**options, priors={**kept, **change.get("priors", {})})
 
 
 def _label(option: str, value: Any) -> str:

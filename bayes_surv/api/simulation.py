@@ -15,7 +15,7 @@ from bayes_surv.data.prepare import freeze_covariates, read_covariates
 from bayes_surv.inference.settings import as_seed
 from bayes_surv.model.simulator import draw_times, observe
 from bayes_surv.model.truth import complete_truth
-from bayes_surv.spec.model import Model
+from bayes_surv.spec.model import Model, require_model
 
 type Censoring = (
     float | str | Floats | Callable[[np.random.Generator, int], Floats] | Mapping[str, Any] | None
@@ -36,7 +36,7 @@ def simulate(
     ----------
     model : Model
         A piecewise baseline with several rates needs its `cuts`, and a spline its `knots`. With
-        `time_grid`, times are recorded on that grid.
+        `time_grid`, times are recorded on that grid, and follow-up ends on it.
     covariates : DataFrame
         One row per subject, with the model's covariate, cluster and entry columns.
     parameters : dict
@@ -54,10 +54,16 @@ def simulate(
     pandas.DataFrame
         `covariates` with the time and event columns that the model names.
     """
+    require_model(model)
     frame, rng = as_frame(covariates), np.random.default_rng(as_seed(seed))
     frozen, values = complete_truth(freeze_covariates(model, frame), parameters, rng)
     entry = None if model.entry is None else _times(column(frame, model.entry), model)
     limits = censoring_times(model, frame, censoring, rng)
+    if (grid := frozen.grid) and grid.reading in ("start", "end"):
+        # Fitting takes a censored time as it stands, so follow-up ends on a boundary.
+        limits = np.maximum(grid.last_boundary(limits), grid.step)
+    if grid and entry is not None and grid.reading in ("start", "nearest"):
+        raise ModelError("Times that are rounded down can precede entry: use grid_reading='end'.")
     if entry is not None and (limits[-1] <= entry).any():
         raise DataError("Censoring must come after entry, for every subject.")
     times = draw_times(frozen.model, values, read_covariates(frozen, frame), entry, rng)

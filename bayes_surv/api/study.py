@@ -26,7 +26,7 @@ from bayes_surv.model.parameters import Values
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.model.simulator import draw_times, observe
 from bayes_surv.model.truth import complete_truth
-from bayes_surv.spec.model import Model
+from bayes_surv.spec.model import Model, require_model
 
 _KEPT_DRAWS = 1000
 _REDRAWS = 100
@@ -66,7 +66,7 @@ def study(
         Simulation-based calibration: each study's truth is drawn from the prior. One pilot data
         set fixes the cut points and prior centres for all. It is simulated from `parameters`, or
         without them it is `covariates` itself, which must then hold outcomes. A study in which an
-        endpoint has no event is drawn again.
+        endpoint has no event is drawn again, and times stay exact whatever the `time_grid`.
     level : float
     seed : int, optional
         Required with `folder`.
@@ -77,6 +77,7 @@ def study(
     **sampling
         `chains`, `draws`, `tune`, `target_accept` and `backend`, as for `fit`.
     """
+    require_model(model)
     studies, level = count("studies", studies, 2, 10**6), number("level", level, 0, 1)
     if folder is not None and seed is None:
         raise ModelError("A study can only resume with the same seed: give seed= with folder=.")

@@ -86,7 +86,7 @@ class Audit(Result):
     def grid(self) -> Grid | None:
         """The coarse grid on which the times were recorded, if there is one."""
         grid = self.counts["grid"]
-        return grid and Grid(grid["step"], grid["reading"])
+        return grid and Grid(**{name: grid[name] for name in Grid.__annotations__})
 
     @property
     def title(self) -> str:
@@ -198,10 +198,9 @@ def _totals(found: Survey, table: pd.DataFrame) -> dict[str, Any]:
         "time_unit": found.unit,
         "grid": grid
         and {
-            "step": grid.step,
-            "reading": grid.reading,
+            **vars(grid),
             "reading_stated": model.grid_reading is not None,
-            "off_grid": int(off_grid(time[event], grid.step).sum()),
+            "off_grid": int(off_grid(time[event], grid.step).sum()) if grid.scope == "all" else 0,
         },
         "problems": [
             {"column": problem.column, "problem": problem.what, "rows": len(problem.rows)}
@@ -211,12 +210,17 @@ def _totals(found: Survey, table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _describe_grid(grid: dict[str, Any], unit: str | None) -> str:
-    text = f"Event times lie on a grid of step {grid['step']:.6g}{f' ({unit})' if unit else ''}. "
+    whose = "Event times" if grid["scope"] == "all" else "The first endpoint's events"
+    text = f"{whose} lie on a grid of step {grid['step']:.6g}{f' ({unit})' if unit else ''}. "
     text += f"Each recorded time is read as {READINGS[grid['reading']]}"
     if grid["reading"] != "exact":
         text += ", and the event is placed inside that period"
         if grid["off_grid"]:
             text += f"; {_count(grid['off_grid'], 'event')} off the grid took the nearest period"
+        if grid["scope"] == "visits":
+            text += ". Its follow-up counts up to the last visit"
+        elif grid["censored_inside"]:
+            text += ", as is the end of follow-up"
     advice = "" if grid["reading_stated"] else " State `grid_reading` if that is wrong."
     return f"{text}.{advice}"
 

@@ -59,6 +59,14 @@ class Frozen:
     zero_time: float | None = None
     follow_up_column: str | None = None
 
+    @property
+    def blind_spot(self) -> float:
+        """For how long before the end of follow-up the grid can hide a first event."""
+        grid, composite = self.grid, self.model.endpoints[0].composite
+        if grid is None or grid.reading == "exact":
+            return 0.0
+        return grid.step if grid.scope == "visits" or (composite and grid.scope == "all") else 0.0
+
     def to_dict(self) -> dict[str, Any]:
         """Return the form that a saved fit holds as JSON."""
         dependence = self.dependence

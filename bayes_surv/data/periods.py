@@ -38,13 +38,21 @@ class Grid:
     reading : {"end", "start", "nearest", "exact"}
         What a recorded time t stands for: (t - step, t], [t, t + step),
         [t - step/2, t + step/2), or t itself.
+    scope : {"all", "first", "visits"}
+        Whether all times lie on the grid, or only the first endpoint's events. With "visits",
+        a first event after the last boundary that a subject reached goes unseen.
+    censored_inside : bool
+        Whether follow-up ended inside the recorded period, instead of at the recorded time.
     """
 
     step: float
     reading: str
+    scope: str = "all"
+    censored_inside: bool = False
 
     def __post_init__(self) -> None:
         one_of("grid reading", self.reading, READINGS)
+        one_of("grid scope", self.scope, ("all", "first", "visits"))
         if not 0 < self.step < np.inf:
             raise ModelError(f"The step of a time grid must be positive; got {self.step!r}.")
 
@@ -70,12 +78,33 @@ class Grid:
             return np.ceil(steps) * self.step
         return np.floor(steps + _LEAD[self.reading]) * self.step
 
+    def last_boundary(self, times: Floats, slack: Floats | float = 0.0) -> Floats:
+        """Return the last multiple of the step that each time reaches, within `slack` steps."""
+        return np.minimum(np.floor(times / self.step + slack + 1e-9) * self.step, times)
+
+    def show(self, time: Floats, event: Bools, composite: bool) -> tuple[Floats, Bools]:
+        """Return exact (endpoints, ...) outcomes as a study on this grid would have them."""
+        time, event = time.copy(), event.copy()
+        if self.scope == "all":
+            time = self.record(time)
+        elif self.scope == "first":
+            time[0] = np.where(event[0], np.minimum(self.record(time[0]), time[1]), time[0])
+        else:
+            found = self.record(time[0])
+            event[0] &= found <= time[1]
+            ended = np.where(time[1] - self.last_boundary(time[0]) < self.step, time[1], time[0])
+            time[0] = np.where(event[0], found, ended)
+        if composite:
+            event[0] &= ~(event[1] & (time[0] == time[1]))
+        return time, event
+
     def place(
         self,
         recorded: Floats,
         event: Bools,
         entry: Floats | None = None,
         layout: str | None = "semi-competing",
+        composite: bool = False,
     ) -> Floats:
         """Return the times with each event inside its period.
 
@@ -90,9 +119,14 @@ class Grid:
         entry : ndarray, optional
             (n,).
         layout : str
+        composite : bool
+            Whether a first event in the terminal event's period is hidden. The first endpoint is
+            then censored at the start of that period.
         """
         if self.reading == "exact":
             return recorded
+        if self.scope != "all" and recorded.ndim == 2:
+            return np.stack([self._place_first(recorded, event, entry), recorded[1]])
         lower, upper = self.bounds(recorded)
         paired_up = recorded.ndim == 2 and len(recorded) == 2
         share = np.full(recorded.shape, 0.5)
@@ -102,8 +136,32 @@ class Grid:
             later = recorded > entry
             lower = np.where(later, np.maximum(lower, entry), lower)
             upper = np.where(later & (upper <= lower), recorded, upper)
-        placed = np.where(event, lower + share * (upper - lower), recorded)
-        return keep_order(placed, recorded, event, layout)
+        inside = event | (self.censored_inside and recorded.ndim == 2)
+        placed = np.where(inside, lower + share * (upper - lower), recorded)
+        placed = keep_order(placed, recorded, event, layout)
+        if composite:
+            hidden = ~event[0] & event[1] & (recorded[0] == recorded[1])
+            placed[0] = np.where(hidden, lower[0], placed[0])
+        return placed
+
+    def _place_first(self, recorded: Floats, event: Bools, entry: Floats | None) -> Floats:
+        first, second = recorded
+        # A first event that was found at the terminal one has that event's time, off the grid.
+        lower, upper = self.bounds(np.where(first < second, first, self.record(first)))
+        floor = 0.0 if entry is None else entry * (first > entry)
+        lower, upper = np.maximum(lower, floor), np.minimum(upper, second)
+        inside = np.where(lower < upper, (lower + upper) / 2, first)
+        # A visit can come a little early. A terminal event just before one is no visit.
+        visited = self.last_boundary(first, _NOISE * ~(event[1] & (first == second)))
+        seen = np.maximum(visited, floor) if self.scope == "visits" else first
+        return np.where(event[0], inside, seen)
+
+
+def period_ends(grid: Grid, recorded: Floats, placed: Floats, event: Bools) -> Floats:
+    """Return the `placed` times with each event that is on the grid at the end of its period."""
+    on_grid = event & (grid.reading != "exact")
+    on_grid[1:] &= grid.scope == "all"
+    return np.where(on_grid, grid.bounds(recorded)[1], placed)
 
 
 def keep_order(moved: Floats, recorded: Floats, event: Bools, layout: str | None) -> Floats:
@@ -146,7 +204,38 @@ def find_grid(
     step = step or _find_step(times, events, coarse_only=reading in (None, "exact"))
     if step is None:
         return None
-    return Grid(float(step), reading or _find_reading(times, events, entry, step))
+    reading = reading or _find_reading(times, events, entry, step)
+    return Grid(
+        float(step), reading, censored_inside=reading == "start" and _ends_inside(times, events)
+    )
+
+
+def find_first_grid(
+    times: Floats, events: Bools, entry: Floats, step: float | None, reading: str | None
+) -> Grid | None:
+    """Return the grid of semi-competing first events whose terminal events are exact, if any."""
+    earlier = events[0] & (times[0] < times[1])
+    grid = find_grid(times[0], earlier, entry, step=step, reading=reading)
+    if grid is None or not earlier.any() or not events[1].any():
+        return None
+    missed = [
+        off_grid(times[k][own], grid.step).mean() for k, own in enumerate((earlier, events[1]))
+    ]
+    if missed[0] > 1 - _ON_GRID or missed[1] < 0.5:
+        return None
+    # Events that surface only at the terminal one show that the last period is seen too.
+    surfaced = off_grid(times[0][events[0]], grid.step).mean() > 1 - _ON_GRID
+    return Grid(
+        grid.step, grid.reading, "visits" if grid.reading == "end" and not surfaced else "first"
+    )
+
+
+def _ends_inside(times: Floats, events: Bools) -> bool:
+    """Whether completed periods hide some follow-up: it is 0, or others' events come as late."""
+    censored = times[-1][~events.any(axis=0)]
+    if not len(censored):
+        return False
+    return bool(censored.min() == 0 or (times[events] == censored.max()).any())
 
 
 def off_grid(times: Floats, step: float | Floats) -> Bools:

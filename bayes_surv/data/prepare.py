@@ -16,7 +16,7 @@ from bayes_surv.data.audit import Audit
 from bayes_surv.data.covariates import apply_covariates, covariate_columns, learn_covariates
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.outcomes import has_density_at_zero
-from bayes_surv.data.periods import Grid, keep_order
+from bayes_surv.data.periods import Grid, keep_order, period_ends
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.data.survey import Survey, read_follow_up, survey, used_columns
 from bayes_surv.data.units import settle_unit
@@ -70,7 +70,9 @@ def prepare(
     mendable = model.invalid == "refuse" and invalid.any() and not invalid.all()
     found.problems.refuse(_DROP if mendable else "")
     recorded, event, entry = found.outcomes.time, found.outcomes.event, found.outcomes.entry
-    time = found.grid.place(recorded, event, entry, model.layout) if found.grid else recorded
+    time, composite = recorded, bool(model.endpoints[0].composite)
+    if found.grid:
+        time = found.grid.place(recorded, event, entry, model.layout, composite)
     zero_time = (frozen and frozen.zero_time) or _zero_time(model, time)
     time = _move_off_zero(time, event, zero_time, model.layout)
     frozen = frozen or _freeze(found, time, zero_time)
@@ -147,8 +149,8 @@ def _freeze(found: Survey, time: Floats, zero_time: float | None) -> Frozen:
     model, frame, outcomes = found.model, found.frame, found.outcomes
     # Cut points are event times, and one inside a period would split its exposure from its events.
     boundaries = time
-    if found.grid and found.grid.reading != "exact":
-        boundaries = np.where(outcomes.event, found.grid.bounds(outcomes.time)[1], time)
+    if found.grid:
+        boundaries = period_ends(found.grid, outcomes.time, time, outcomes.event)
     endpoints = [
         endpoint.replace(baseline=endpoint.baseline.freeze(times, events))
         for endpoint, times, events in zip(model.endpoints, boundaries, outcomes.event, strict=True)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
-from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import event_codes
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
@@ -21,10 +20,10 @@ from bayes_surv.data.covariates import (
 )
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.outcomes import Outcomes, check_learnable, read_outcomes
-from bayes_surv.data.periods import Grid, find_grid
+from bayes_surv.data.periods import Grid, find_first_grid, find_grid
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.units import settle_unit
-from bayes_surv.spec.model import Model
+from bayes_surv.spec.model import Model, require_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +64,7 @@ def survey(
     model: Model, table: Any, frozen: Frozen | None = None, new_clusters: bool = False
 ) -> Survey:
     """Read `table`, deriving from it what `frozen` does not fix. Problems are not raised."""
-    if not isinstance(model, Model):
-        raise ModelError(f"The first argument must be a bs.Model; got a {type(model).__name__}.")
+    require_model(model)
     frame = as_frame(table)
     require_columns(frame, used_columns(model, cluster=not new_clusters))
     unit = frozen.time_unit if frozen else model.time_unit
@@ -129,7 +127,10 @@ def _known_codes(frozen: Frozen | None, frame: pd.DataFrame) -> list[tuple[str, 
 
 def _settle_grid(model: Model, outcomes: Outcomes, problems: Problems) -> Grid | None:
     step, reading = model.time_grid, model.grid_reading
-    grid = find_grid(outcomes.time, outcomes.event, outcomes.entry, step=step, reading=reading)
+    arrays, grid = (outcomes.time, outcomes.event, outcomes.entry), None
+    if model.joint and model.layout == "semi-competing":
+        grid = find_first_grid(*arrays, step, reading)
+    grid = grid or find_grid(*arrays, step=step, reading=reading)
     if grid is None and reading not in (None, "exact") and outcomes.event.any():
         problems.add_column(
             model.endpoints[-1].time,

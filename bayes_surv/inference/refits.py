@@ -14,6 +14,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_surv import __version__
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.files import write_atomically
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.subjects import Subjects
@@ -67,8 +68,11 @@ def fit_many(
     """
     if hasattr(executor, "get_executor"):
         executor = executor.get_executor(pure=False)
+    if executor is not None and not hasattr(executor, "submit"):
+        raise ModelError("executor must be a concurrent.futures.Executor or a Dask client.")
     if folder is not None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
+        folder = Path(folder).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
     waiting: deque[Future[Outcome]] = deque()
     try:
         for job in jobs:

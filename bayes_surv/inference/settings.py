@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayes_surv.components.component import count, number
-from bayes_surv.core.errors import one_of
+from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 
 BACKENDS = ("auto", "pytensor", "jax")
 
@@ -50,6 +50,9 @@ class Settings:
     @classmethod
     def of(cls, seed: Any = None, **options: Any) -> Self:
         """Return the settings for a user's options, of which None means the default."""
+        known = ("chains", "draws", "tune", "target_accept", "backend")
+        for name in options.keys() - known:
+            raise ModelError(f"Unknown option {name!r}. {did_you_mean(name, known)}")
         return cls(as_seed(seed), **{k: v for k, v in options.items() if v is not None})
 
     def reseeded(self, *path: int) -> Self:

@@ -13,8 +13,8 @@ import numpy as np
 import scipy
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.spec.model import Model
 
 _LEAST_LEAF = 15
 # A split is the best of many, so it must be strong to be more than chance.
@@ -79,8 +79,9 @@ class Censoring:
     rules: tuple[_Rule, ...]
 
     @classmethod
-    def learn(cls, model: Model, subjects: Subjects, labels: Sequence[Ints] = ()) -> Self:
+    def learn(cls, frozen: Frozen, subjects: Subjects, labels: Sequence[Ints] = ()) -> Self:
         """Learn the censoring of `subjects`; `labels` are further groupings that may predict it."""
+        model = frozen.model
         x, time, event, entry = subjects.covariates, subjects.time, subjects.event, subjects.entry
         features = np.column_stack([*x.design, x.dependence, entry]).T
         features = np.array([*{row.tobytes(): row for row in features}.values()])
@@ -96,13 +97,18 @@ class Censoring:
             both = rule(1, ~event.any(axis=0), subjects.follow_up)
             return cls((both, both))
         # The first endpoint has a clock of its own only where its follow-up stops early.
-        early = rule(0, ~event[0] & (time[0] < time[1]), unknown, entry * model.enters_event_free)
+        early = rule(0, stops_early(frozen, subjects), unknown, entry * model.enters_event_free)
         return cls((early, rule(1, ~event[1], subjects.follow_up)))
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Return one replicate's censoring times."""
         drawn = {id(rule): rule.draw(rng) for rule in dict.fromkeys(self.rules)}
         return np.stack([drawn[id(rule)] for rule in self.rules])
+
+
+def stops_early(frozen: Frozen, subjects: Subjects) -> Bools:
+    """Mark those whose first endpoint was censored before the terminal one's follow-up ended."""
+    return ~subjects.event[0] & (subjects.time[1] - subjects.time[0] > frozen.blind_spot)
 
 
 def _reverse_hazard(time: Floats, ended: Bools, entry: Floats) -> tuple[Floats, Floats]:

@@ -54,7 +54,9 @@ def lean_model(frozen: Frozen, subjects: Subjects, guide: Guide) -> pm.Model:
             data, start = pt.specify_shape(pm.Data(pack, packed[pack]), shape), 0
             for name, array in arrays.items():
                 own = array.shape if pack == "constants" else array.shape[1:]
-                symbols[name] = data[start : start + prod(own)].T if own else data[start]
+                # A plain index would do, but one of PyTensor's rewrites fails on it, loudly.
+                part = data[start : start + prod(own)]
+                symbols[name] = part.T if own else part.squeeze(0)
                 start += prod(own)
         x = pm.Flat("x", shape=read_coordinates(frozen, guide).size)
         scope = _GraphCoordinates(frozen.model, x, pt, symbols=symbols)

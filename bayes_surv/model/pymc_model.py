@@ -30,7 +30,7 @@ def pymc_model(frozen: Frozen, subjects: Subjects) -> pm.Model:
     with pm.Model(coords=labels) as built:
         scope = _Variables(frozen.model)
         fixed = declare(scope, frozen, Guide.of(frozen, subjects))
-        _observe(frozen.model, subjects, likelihood.needed(frozen.model, scope.values | fixed))
+        _observe(frozen, subjects, likelihood.needed(frozen.model, scope.values | fixed))
     return built
 
 
@@ -137,9 +137,10 @@ class _BasisOp(Op):
             storage[0] = np.array(array)
 
 
-def _observe(model: Model, subjects: Subjects, values: dict[str, Array]) -> None:
+def _observe(frozen: Frozen, subjects: Subjects, values: dict[str, Array]) -> None:
+    model = frozen.model
     count, x = len(model.endpoints), subjects.covariates
-    inputs, censoring = likelihood.inputs_of(model, subjects), Censoring.learn(model, subjects)
+    inputs, censoring = likelihood.inputs_of(model, subjects), Censoring.learn(frozen, subjects)
 
     def named(given: tuple[Array, ...]) -> dict[str, Array]:
         # PyMC puts an axis for the subjects before each parameter's own.

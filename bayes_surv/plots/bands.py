@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.plots.forest import shorten
-from bayes_surv.plots.style import axes, colour, finish, line_style, literal, panels
+from bayes_surv.plots.style import axes, colour, finish, literal, panels
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,12 @@ def _draw(ax: Any, curve: Panel, band: str) -> Any:
     if curve.models:
         for index, (name, predicted) in enumerate(curve.models.items()):
             ax.plot(
-                time, np.asarray(predicted), **line_style(index), linewidth=1.4, label=literal(name)
+                time,
+                np.asarray(predicted),
+                color=colour(index),
+                linestyle=("-", "--", "-.", ":")[index % 4],
+                linewidth=1.6,
+                label=literal(name),
             )
     else:
         ax.fill_between(
@@ -67,7 +72,7 @@ def _draw(ax: Any, curve: Panel, band: str) -> Any:
             linewidth=0,
             label=band,
         )
-        ax.plot(time, table["predicted"], color=colour(0), linewidth=1.2)
+        ax.plot(time, table["predicted"], color=colour(0), linewidth=1.2, label="Centre")
     # The estimate is known at these times only, so points are truer than steps.
     ax.plot(
         time,

@@ -15,6 +15,8 @@ _MOST_CURVES, _MOST_ROWS = 7, 30
 def plot_prediction(table: pd.DataFrame, label: str, unit: str | None, ax: Any) -> Any:
     """Draw a prediction's first rows: curves if it has several times, and else a forest plot."""
     keys = [key for key in _SERIES if key in table]
+    if len(keys) > 1 and keys[0] == "row" and table["row"].nunique() == 1:
+        keys = keys[1:]
     over_time = "time" in table and table["time"].nunique() > 1
     # Rows with one label are still different rows, so number the repeats.
     repeat = table.groupby([*keys, "time"] if "time" in table else keys, dropna=False).cumcount()

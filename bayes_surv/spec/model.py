@@ -262,3 +262,9 @@ class Model:
         for one, other in rivals:
             if one in self.priors and other in self.priors:
                 raise ModelError(f"Give a prior for {one} or for {other}, not both.")
+
+
+def require_model(model: object) -> None:
+    """Raise `ModelError` unless `model` is one, as when arguments are swapped."""
+    if not isinstance(model, Model):
+        raise ModelError(f"The first argument must be a bs.Model, not {type(model).__name__}.")

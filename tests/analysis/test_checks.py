@@ -91,6 +91,11 @@ def test_tail_probabilities_by_hand():
     assert alone.tolist() == [0.25, 0.75] and family.tolist() == [0.5, 1.0]
 
 
+def learned(data):
+    made = prepare(model(), data)
+    return Censoring.learn(made.frozen, made.subjects)
+
+
 @pytest.mark.parametrize("driver", ["nothing", "centre", "age"])
 def test_drawn_censoring_times_follow_the_true_ones(driver):
     rng, covariates = np.random.default_rng(0), subjects(4, 1000)
@@ -103,7 +108,7 @@ def test_drawn_censoring_times_follow_the_true_ones(driver):
     data = bs.simulate(
         model(), covariates, TRUTH | {"eta": 0.01, "hazard_death": 0.4}, censoring=true, seed=1
     )
-    early, drawn = Censoring.learn(model(), prepare(model(), data).subjects).draw(rng)
+    early, drawn = learned(data).draw(rng)
     dead = data["death"].to_numpy() == 1
     assert (
         np.allclose(drawn[~dead], true[~dead])
@@ -117,7 +122,7 @@ def test_drawn_censoring_times_follow_the_true_ones(driver):
 def test_a_known_end_of_follow_up_is_used():
     data = trial().assign(follow_up=lambda t: t["death_time"] + t["death"])
     data.attrs["follow_up"] = "follow_up"
-    drawn = Censoring.learn(model(), prepare(model(), data).subjects).draw(np.random.default_rng(0))
+    drawn = learned(data).draw(np.random.default_rng(0))
     assert drawn[1].tolist() == data["follow_up"].tolist()
 
 

@@ -260,3 +260,37 @@ def test_competing_risks_and_one_endpoint_have_their_own_states():
 def test_bad_requests_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(fixed())
+
+
+@pytest.mark.parametrize("horizon", [1e2, 1e3, 1e5, 1e9])
+def test_a_long_horizon_keeps_the_tail(horizon):
+    fit, ratio = fixed(copula="independence"), 1.7 * np.exp(0.3)
+    reached = np.exp(-ratio * np.array([0, 0.15, 0.95]))
+    lifetime = (-np.diff(reached, append=0) / (ratio * RATES[1])).sum()
+    assert fit.restricted_mean(row(2), horizon).table["mean"][0] == pytest.approx(
+        lifetime, rel=1e-6
+    )
+    later = fit.lifetime_value(row(2), horizon, landmark=2).table["mean"][0]
+    assert later == pytest.approx(1 / (ratio * 0.5), rel=1e-6)
+    both = sum(
+        fit.cumulative_incidence(row(2), horizon, e).table["mean"][0] for e in ("relapse", "death")
+    )
+    assert both == pytest.approx(1, abs=1e-6)
+
+
+def test_an_event_in_the_period_after_a_common_landmark_is_not_yet_history():
+    fit = fixed(time_grid=0.25, grid_reading="start")
+    new = pd.concat([row(0, 0.5, 1), row(0, 0.5, 0)]).assign(tenure=0.5)
+    assert fit.risk(new, 0.5, 1).table["mean"].nunique() == 1
+    assert fit.risk(new, "tenure", 1).table["mean"].nunique() == 2
+
+
+def test_times_in_another_unit_are_converted_or_refused():
+    days, in_days = pd.Timedelta(days=365.25), row(0).assign(tenure=400.0)
+    in_days.attrs["time_unit"] = "days"
+    years = fixed(time_unit="years")
+    assert years.survival(row(0), days).table.equals(years.survival(row(0), 1).table)
+    with pytest.raises(bs.DataError, match="timedeltas"):
+        fixed().survival(row(0), days)
+    with pytest.raises(bs.DataError, match="in days"):
+        years.risk(in_days, "tenure", 1, history=False)

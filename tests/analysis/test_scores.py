@@ -43,3 +43,12 @@ def test_held_out_ovarian_patients(ovarian):
     scores = fit.score(ovarian[held_out], 730, 730)
     print(scores)
     assert scores.table["brier"].is_monotonic_increasing
+
+
+def test_follow_up_that_ends_with_the_window_counts(small_fit):
+    new = trial(seed=2)
+    new = new.assign(
+        **{name: new[name] * (new[f"{name}_time"] < 3.3) for name in ("relapse", "death")}
+    )
+    new[["relapse_time", "death_time"]] = new[["relapse_time", "death_time"]].clip(upper=3.3)
+    assert small_fit.score(new, 1.1, 2.2, draws=5).table["auc"].between(0.4, 1).all()

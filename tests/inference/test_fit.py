@@ -153,7 +153,7 @@ def test_bad_options_are_refused(options):
         bs.fit(model(), trial(), **options)
 
 
-def test_another_model_compiles_once_for_its_structure(monkeypatch):
+def test_another_model_compiles_once_for_its_structure(monkeypatch, caplog):
     import nutpie
 
     spec = model(
@@ -168,6 +168,7 @@ def test_another_model_compiles_once_for_its_structure(monkeypatch):
         return bs.fit(spec, data, seed=1, chains=2, progress=False)
 
     first = fit(40, 1)
+    assert "Rewrite failure" not in caplog.text
     monkeypatch.setattr(nutpie, "compile_pymc_model", None)
     for own in (first, fit(30, 365)):
         assert own.diagnostics().passed and abs(z_scores(own, truth)).max() < 3

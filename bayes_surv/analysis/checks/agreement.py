@@ -9,6 +9,7 @@ import scipy
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.data.design import Selection
 from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.periods import period_ends
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.inference.record import Record
 from bayes_surv.inference.sampling import sample
@@ -56,12 +57,17 @@ def hazard_ratios(record: Record, seed: int) -> pd.DataFrame:
     model, values, rows = record.model, record.values(), []
     for k, endpoint in enumerate(model.endpoints):
         terms, name = record.frozen.encodings[k].terms, f"beta_{endpoint.name}"
-        if not (model.joint and terms):
+        subjects = record.data.subjects
+        subjects = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
+        if not (model.joint and terms and subjects.event[k].any()):
             continue
         settings = dataclasses.replace(record.settings, seed=seed, chains=2, draws=500, tune=300)
-        alone = sample(
-            *_alone(record.frozen, record.data.subjects, k), settings.reseeded(k), retry=False
-        )
+        lone_model = _alone(record.frozen, subjects, k)
+        alone = sample(*lone_model, settings.reseeded(k), retry=False)
+        mixing = alone.diagnostics.table
+        # Only the coefficients are used, so only they need to have mixed.
+        if not (mixing.loc[mixing["parameter"].str.startswith(name), "r_hat"] < 1.03).all():
+            alone = sample(*lone_model, settings.safer(longer=True))
         judged = not why_not_applicable(record) and (k == 1 or model.layout == "paired")
         lone_draws = alone.posterior[name].to_numpy().reshape(-1, len(terms))
         for term, joint, lone in zip(terms, values[name].T, lone_draws.T, strict=True):
@@ -78,9 +84,10 @@ def hazard_ratios(record: Record, seed: int) -> pd.DataFrame:
 
 def _alone(frozen: Frozen, subjects: Subjects, k: int) -> tuple[Frozen, Subjects]:
     """Return endpoint k as a Cox-like model: the same terms and clusters, a flexible baseline."""
-    subjects = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
     model, x, own = frozen.model, subjects.covariates, slice(k, k + 1)
-    ends = subjects.time[k] if frozen.grid is None else frozen.grid.bounds(subjects.recorded[k])[1]
+    ends = subjects.time[k]
+    if frozen.grid is not None:
+        ends = period_ends(frozen.grid, subjects.recorded, subjects.time, subjects.event)[k]
     endpoint = model.endpoints[k].replace(
         baseline=Piecewise().freeze(ends, subjects.event[k]), composite=None
     )

@@ -35,9 +35,11 @@ def groupings(record: Record, by: Any) -> list[Grouping]:
     table, cluster = record.data.table, record.data.subjects.covariates.cluster
     found = [_pooled(OVERALL, np.zeros(len(table), int), ["all"])]
     if record.model.cluster is not None:
-        clusters = _pooled(record.model.cluster, cluster, list(record.frozen.clusters))
+        name = record.model.cluster + "'" * (record.model.cluster == OVERALL)
+        clusters = _pooled(name, cluster, list(record.frozen.clusters))
         found += [clusters] if len(clusters.rows) > 1 else []
-    for own in [] if by is None else by if isinstance(by, list | tuple) else [by]:
+    several = isinstance(by, list | tuple) and len(by) != len(table)
+    for own in [] if by is None else by if several else [by]:
         if not (isinstance(own, str) and own in [grouping.name for grouping in found[1:]]):
             series = _aligned(own, table)
             name = str(series.name or "group")
@@ -64,7 +66,10 @@ def _aligned(by: Any, table: pd.DataFrame) -> pd.Series:
     if by.index.equals(table.index):
         return by
     if not (by.index.is_unique and table.index.is_unique and table.index.isin(by.index).all()):
-        raise DataError("The Series in `by` and the fitted rows have different indexes.")
+        raise DataError(
+            "The Series in `by` and the fitted rows have different indexes. A saved fit keeps only "
+            "integer row labels; if the order is the same, pass the Series' .to_numpy()."
+        )
     return by.loc[table.index]
 
 

@@ -17,6 +17,7 @@ from bayes_surv.analysis.pointwise import in_chunks
 from bayes_surv.components import defaults
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result
 from bayes_surv.data.prepare import Prepared
 from bayes_surv.inference.draws import by_element
@@ -42,13 +43,13 @@ class PriorPredictive(Result):
 
     @property
     def title(self) -> str:
-        return f"Prior predictive curves for the population, with pointwise {self.level:.0%} bands"
+        return f"Prior predictive curves of the study, with pointwise {100 * self.level:g}% bands"
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the observed curves over the range that the priors allow."""
         curves = self.table.groupby("curve", sort=False)
         panels = [Panel(str(name), self.xlabels[str(name)], rows) for name, rows in curves]
-        return plot_panels(panels, "Probability", ax, f"Prior, {self.level:.0%} band")
+        return plot_panels(panels, "Probability", ax, f"Prior, {100 * self.level:g}% band")
 
 
 def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPredictive:
@@ -57,6 +58,8 @@ def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPr
     replicator, guide = Replicator(frozen, data.subjects), Guide.blank(frozen)
     times = {curve: curve.times(replicator.observed) for curve in observable_curves(frozen.model)}
     estimates = {c: [c.estimate(replicator.observed, t)] for c, t in times.items() if len(t)}
+    if not estimates:
+        raise DataError(f"{len(data.subjects)} subjects are too few to draw a curve; it takes 10.")
     for batch in replicator.batches((draw_prior(frozen, guide, rng) for _ in range(draws)), rng):
         for curve, own in estimates.items():
             own.append(curve.estimate(batch, times[curve]))

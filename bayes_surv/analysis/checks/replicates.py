@@ -1,7 +1,7 @@
 """Replicated studies: the same subjects and clusters, censored and recorded like the real ones."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import batched
 from typing import Self
 
@@ -12,7 +12,7 @@ from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.periods import Grid, find_grid
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.model.censoring import Censoring
+from bayes_surv.model.censoring import Censoring, stops_early
 from bayes_surv.model.parameters import Values
 from bayes_surv.model.simulator import draw_times, observe
 
@@ -38,15 +38,17 @@ class Replicator:
 
     def __init__(self, frozen: Frozen, subjects: Subjects, labels: Sequence[Ints] = ()) -> None:
         self.model, self.subjects = frozen.model, subjects
-        self.censoring = Censoring.learn(frozen.model, subjects, labels)
+        self.censoring = Censoring.learn(frozen, subjects, labels)
         self.grids = _grids(frozen, subjects)
         time = subjects.time.copy()
+        if frozen.blind_spot:  # the curves count these subjects until their follow-up ends
+            time[0] = np.where(subjects.event[0] | stops_early(frozen, subjects), time[0], time[1])
         for rows, grid in self.grids:
             if grid is not frozen.grid:  # the fit took these times as they stand
                 time[:, rows] = grid.place(
                     time[:, rows], subjects.event[:, rows], None, self.model.layout
                 )
-        self.observed = self._recorded(time[:, None], subjects.event[:, None])
+        self.observed = self._recorded(time[:, None], subjects.event[:, None].copy())
 
     def batches(self, draws: Iterable[Values], rng: np.random.Generator) -> Iterator[Batch]:
         """Yield one replicate for each draw, a few at a time."""
@@ -63,8 +65,11 @@ class Replicator:
             yield self._recorded(*observe(self.model.layout, times, np.minimum(limits, end)))
 
     def _recorded(self, time: Floats, event: Bools) -> Batch:
+        composite = bool(self.model.endpoints[0].composite)
         for rows, grid in self.grids:
-            time[..., rows] = grid.record(time[..., rows])
+            time[..., rows], event[..., rows] = grid.show(
+                time[..., rows], event[..., rows], composite
+            )
         return Batch(time, event, self.subjects.entry)
 
 
@@ -72,8 +77,9 @@ def _grids(frozen: Frozen, subjects: Subjects) -> list[tuple[Ints | slice, Grid]
     """Return the grid of the whole study, or else those of the clusters that have their own."""
     if frozen.grid is not None:
         exact = frozen.grid.reading == "exact"
-        return [(slice(None), Grid(frozen.grid.step, "nearest") if exact else frozen.grid)]
-    cluster, grids = subjects.covariates.cluster, []
+        return [(slice(None), replace(frozen.grid, reading="nearest") if exact else frozen.grid)]
+    cluster = subjects.covariates.cluster
+    grids: list[tuple[Ints | slice, Grid]] = []
     events = np.bincount(cluster + 1, subjects.event.sum(axis=0))[1:]
     order = np.argsort(cluster, kind="stable")
     edges = np.searchsorted(cluster[order], np.arange(len(events) + 1))
@@ -81,4 +87,4 @@ def _grids(frozen: Frozen, subjects: Subjects) -> list[tuple[Ints | slice, Grid]
         rows = order[edges[index] : edges[index + 1]]
         if grid := find_grid(subjects.recorded[:, rows], subjects.event[:, rows]):
             grids.append((rows, grid))
-    return [*grids]
+    return grids

@@ -106,7 +106,7 @@ class Task:
         values = self.draws.values
         which = {*np.linspace(0, len(self.draws) - 1, _PROBES).astype(int)}
         which |= {abs(values[name]).argmax() for name in ("eta", "tau", "alpha") if name in values}
-        return Draws(self.draws.model, select_draws(values, sorted(which)))
+        return Draws(self.draws.model, select_draws(values, sorted(which)), self.draws.typical_time)
 
     def _refine(
         self, probes: Draws, rows: Ints, levels: int, at: Callable[[int], tuple[int, int]]

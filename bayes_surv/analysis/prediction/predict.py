@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from bayes_surv.analysis.prediction.result import (
 )
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.summary import is_net
-from bayes_surv.components.component import number
+from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.plots.predictions import plot_curves
@@ -54,6 +55,8 @@ def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Pred
     """Predict the times by which given shares have had the event."""
     k, frozen = request.endpoint(endpoint), request.record.frozen
     shares = np.array([number("A probability", p, 0, 1) for p in np.ravel(probabilities).tolist()])
+    if not len(shares):
+        raise ModelError("`probabilities` needs at least one value.")
     quantity = partial(
         quantities.quantile, k=k, probabilities=shares, typical=1 / frozen.crude_rates[-1]
     )
@@ -259,11 +262,7 @@ def _amount(value: float) -> str:
 
 
 def _rate(discount: Any) -> float:
-    return (
-        0.0
-        if isinstance(discount, int | float) and discount == 0
-        else number("discount", discount, 0)
-    )
+    return 0.0 if isinstance(discount, Real) and discount == 0 else number("discount", discount, 0)
 
 
 def _joint(request: Request, what: str) -> Model:
@@ -287,6 +286,7 @@ def _plot_risk(
 ) -> Any:
     """Draw the risk of the row at position `row`, with and without a first event."""
     model, windows = request.record.model, np.linspace(0, window, 41)
+    row = count("row", row, 0, len(request.x) - 1)
     landmark, seen, happened = (extras[key][row] for key in ("landmark", "seen", "happened"))
     when, first = seen if happened else landmark, model.endpoints[0].name
     histories = {

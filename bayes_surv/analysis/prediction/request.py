@@ -17,6 +17,7 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.prepare import read_covariates, read_history
 from bayes_surv.data.subjects import Covariates
+from bayes_surv.data.units import settle_unit
 from bayes_surv.inference.record import Record
 from bayes_surv.spec.endpoint import EVENT_FREE
 
@@ -44,8 +45,12 @@ class Request:
         level: float = 0.95,
         draws: int | None = None,
         progress: bool = True,
+        **unknown: Any,
     ) -> "Request":
         """Check and encode `new`. None stands for one row, where the model needs no covariate."""
+        for name in unknown:
+            hint = did_you_mean(name, ["level", "draws", "progress"])
+            raise ModelError(f"Unknown option {name!r}. {hint}")
         frame = as_frame(pd.DataFrame(index=[0]) if new is None else new)
         most = None if draws is None else count("draws", draws, 1, 10**9)
         return cls(
@@ -60,7 +65,9 @@ class Request:
     def draws(self, costly: bool) -> Draws:
         """Return the draws to use: by default all, or a few hundred for a `costly` quantity."""
         most = self.most_draws or (_DRAWS_FOR_INTEGRALS if costly else None)
-        return Draws(self.record.model, self.record.values(most))
+        return Draws(
+            self.record.model, self.record.values(most), 1 / sum(self.record.frozen.crude_rates)
+        )
 
     def endpoint(self, name: str | None, event_free: bool = True) -> int | None:
         """Return an endpoint's position, the terminal one's by default, or None for event-free."""
@@ -73,25 +80,29 @@ class Request:
 
     def times(self, values: Any, name: str = "times", single: bool = False) -> Floats:
         """Return one or more times in the model's unit."""
-        if values is None or np.ndim(values) > (not single) or not np.size(values):
+        shape = np.array(values, dtype=object).shape
+        if values is None or len(shape) > (not single) or 0 in shape:
             raise DataError(f"`{name}` must be a time{'' if single else ' or a list of times'}.")
-        series = pd.Series(values if np.ndim(values) else [values], name=name)
-        problems = Problems(series.index)
-        times = read_times(series, problems, self.record.frozen.time_unit)
-        problems.refuse()
-        return times
+        return self._in_unit(pd.Series(values if shape else [values], name=name).to_frame())
 
     def history(self, landmark: Any, use_history: bool = True) -> dict[str, Floats]:
         """Return each row's landmark, and its first endpoint as it stood then."""
-        model, problems = self.record.model, Problems(self.frame.index)
-        at = read_times(self._per_row(landmark, "landmark"), problems, self.record.frozen.time_unit)
-        problems.refuse()
+        model, grid = self.record.model, self.record.frozen.grid
+        given = self._per_row(landmark, "landmark").to_frame()
+        given.attrs = self.frame.attrs if isinstance(landmark, str) else {}
+        at = self._in_unit(given)
         seen, happened = np.zeros(len(at)), np.zeros(len(at), bool)
         if model.joint and model.layout == "competing":
             seen = at  # still being followed means free of both events
         elif model.joint and use_history and (at.any() or self._has_history()):
             recorded, event = read_history(self.record.frozen, self.frame, placed=False)
-            happened = event & (recorded <= at * (1 + 1e-9))
+            known_by = recorded
+            # A row's own landmark is its present, and all that it holds has happened. At a common
+            # one, an event is only known once its period is over.
+            common = not isinstance(landmark, str) and not np.ndim(landmark)
+            if common and grid and grid.reading in ("start", "nearest"):
+                known_by = grid.bounds(recorded)[1]
+            happened = event & (known_by <= at * (1 + 1e-9))
             placed, _ = read_history(self.record.frozen, self.frame)
             # An event after the landmark tells only that there was none by then.
             seen = np.where(
@@ -116,6 +127,13 @@ class Request:
         problems.refuse()
         after = np.zeros(len(self.frame)) if model.joint and len(states) == 1 else amounts[-1]
         return {"free": amounts[0], "after": after}
+
+    def _in_unit(self, frame: pd.DataFrame) -> Floats:
+        unit = settle_unit(frame, frame.columns, self.record.frozen.time_unit, fitted=True)
+        problems = Problems(frame.index)
+        times = read_times(frame.iloc[:, 0], problems, unit)
+        problems.refuse()
+        return times
 
     def _has_history(self) -> bool:
         first = self.record.model.endpoints[0]

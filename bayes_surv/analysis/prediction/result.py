@@ -50,7 +50,7 @@ class Prediction(Result):
 
     @property
     def title(self) -> str:
-        return f"{self.label}, with {self.level:.0%} intervals"
+        return f"{self.label}, with {100 * self.level:g}% intervals"
 
     @property
     def notes(self) -> Sequence[str]:

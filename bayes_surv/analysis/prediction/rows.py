@@ -24,10 +24,14 @@ type GivenFrailty = Callable[[list[Floats]], tuple[Array, Array]]
 
 @dataclass(eq=False)
 class Draws:
-    """Posterior draws, with the frailty's quadrature nodes worked out once for all rows."""
+    """Posterior draws, with the frailty's quadrature nodes worked out once for all rows.
+
+    `typical_time` is roughly the time to the earlier event.
+    """
 
     model: Model
     values: Values
+    typical_time: float
     _nodes: dict[int, tuple[Floats, Floats]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -103,7 +107,10 @@ class Rows:
         )
         ends = start[:, None] + lengths
         inner = np.clip(breaks[index], start[:, None], start[:, None] + horizon)
-        edges = np.sort(np.hstack([start[:, None], ends, inner]), axis=1)
+        # Without these, all nodes of a long last stretch could lie where nobody is left.
+        doublings = np.arange(max(np.ceil(np.log2(horizon / self.draws.typical_time)), 0))
+        doubling = start[:, None] + self.draws.typical_time * 2.0**doublings
+        edges = np.sort(np.hstack([start[:, None], ends, inner, doubling]), axis=1)
         stops = np.array([row.searchsorted(own) for row, own in zip(edges, ends, strict=True)])
         return Timeline(edges, stops, TIME_ORDERS[self.time_level])
 

@@ -12,6 +12,7 @@ from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result
+from bayes_surv.core.times import TIE_TOLERANCE
 from bayes_surv.data.prepare import prepare
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.record import Record
@@ -55,7 +56,7 @@ def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) 
     request = Request.of(record, data.table)
     start = float(request.times(landmark, "landmark", single=True)[0])
     length = float(request.times(window, "window", single=True)[0])
-    at_risk, time, event = _from_landmark(data.subjects, start)
+    at_risk, time, event = _from_landmark(data.subjects, start, length)
     cases = event & (time <= length)
     if not cases.any() or not ((time >= length) & ~cases).any():
         raise DataError(
@@ -70,7 +71,7 @@ def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) 
         )
     source = data.subjects if record.rows is None else record.rows.subjects
     forecasts["Kaplan-Meier"] = np.full(
-        len(time), _observed_risk(*_from_landmark(source, start)[1:], length)[0]
+        len(time), _observed_risk(*_from_landmark(source, start, length)[1:], length)[0]
     )
     table = pd.DataFrame(
         [
@@ -126,10 +127,17 @@ def _outlasting(time: Floats, event: Bools, risks: Floats) -> tuple[Floats, Ints
     return lower, size - np.sort(when).searchsorted(when, "right")
 
 
-def _from_landmark(subjects: Subjects, landmark: float) -> tuple[Bools, Floats, Bools]:
+def _from_landmark(
+    subjects: Subjects, landmark: float, window: float
+) -> tuple[Bools, Floats, Bools]:
     time = subjects.time[-1]
+    # In floating point, 3.3 - 1.1 falls short of 2.2.
+    at_start, at_end = (
+        np.isclose(time, t, TIE_TOLERANCE, 0) for t in (landmark, landmark + window)
+    )
+    time = np.where(at_start, landmark, time)
     at_risk = ((time > landmark) | (landmark == 0)) & (subjects.entry <= landmark)
-    return at_risk, time[at_risk] - landmark, subjects.event[-1][at_risk]
+    return at_risk, np.where(at_end, window, time - landmark)[at_risk], subjects.event[-1][at_risk]
 
 
 def _observed_risk(time: Floats, event: Bools, window: float) -> tuple[float, float, float]:

@@ -88,7 +88,7 @@ def sensitivity(result: Sensitivity, record: Record, name: str) -> Iterator[Bloc
         "sensitivity",
         dataclasses.replace(result, table=table).plot,
         "Forest plot of the estimates under each variant",
-        f"The estimates under each choice, with {result.level:.0%} intervals.",
+        f"The estimates under each choice, with {100 * result.level:g}% intervals.",
     )
     ratios = table[table["hr"].notna() & (table["endpoint"] == model.endpoints[-1].name)]
     columns = dict(

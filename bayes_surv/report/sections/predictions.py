@@ -42,7 +42,7 @@ def _prediction(result: Prediction, number: int) -> Iterator[Block]:
     header = [key.replace("_", " ").capitalize() for key in keys]
     header.append("Average" if per_row else "Estimate")
     caption = f"Average over {counted(rows, 'row')}" if per_row else "Posterior means"
-    caption += f", with {result.level:.0%} intervals."
+    caption += f", with {100 * result.level:g}% intervals."
     if rows >= _LEAST_FOR_SPREAD:
         means = result.table["mean"].to_numpy().reshape(rows, -1)
         spread = np.quantile(means, [0.1, 0.5, 0.9], axis=0, method="nearest").T
