@@ -61,10 +61,11 @@ class Diagnostics(Result):
     def verdict(self) -> str:
         """The verdict as a sentence or two."""
         if self.failures:
-            return (
-                f"NOT CONVERGED, do not rely on these results: {'; '.join(self.failures)}. "
-                "Try more draws, a simpler model or firmer priors."
-            )
+            advice = "Try more draws, a simpler model or firmer priors."
+            if (self.table.loc[self.table["parameter"] == "alpha", "r_hat"] > 1.2).any():
+                advice = "The data may not decide the sign of alpha: fix it, as in alpha=1."
+            failures = "; ".join(self.failures)
+            return f"NOT CONVERGED, do not rely on these results: {failures}. {advice}"
         ess = self.table[["ess_bulk", "ess_tail"]].min().min()
         return (
             f"Converged: R-hat at most {self.table['r_hat'].max():.3f}, at least {ess:.0f} "

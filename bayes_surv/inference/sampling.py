@@ -1,7 +1,7 @@
 """Drawing from the posterior with nutpie's No-U-Turn sampler."""
 
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow
@@ -13,6 +13,7 @@ from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.convergence import Diagnostics, diagnose
 from bayes_surv.inference.draws import as_dataset
 from bayes_surv.inference.settings import Settings
+from bayes_surv.inference.starts import find_starts
 from bayes_surv.inference.targets import compile_target
 from bayes_surv.model.coordinates import read_coordinates
 from bayes_surv.model.guide import Guide
@@ -52,9 +53,18 @@ def sample(
     """Sample the posterior, and retry once with safer settings if the verdict fails."""
     guide = Guide.of(frozen, subjects)
     target = compile_target(frozen, subjects, guide, settings.backend)
+    starts = find_starts(target, frozen, guide)[: settings.chains]
 
     def attempt(settings: Settings, retried_for: tuple[str, ...]) -> Sampled:
-        x, statistics = run_chains(target, settings, progress)
+        shares = np.array_split(np.arange(settings.chains), len(starts))
+        runs = [
+            run_chains(
+                _Adapted(target, start), replace(settings.reseeded(k), chains=len(own)), progress
+            )
+            for k, (start, own) in enumerate(zip(starts, shares, strict=True))
+        ]
+        x = np.concatenate([run[0] for run in runs])
+        statistics = {name: np.concatenate([run[1][name] for run in runs]) for name in runs[0][1]}
         scope = read_coordinates(frozen, guide, x.reshape(-1, target.n_dim))
         posterior = as_dataset(scope.values, scope.axes, settings.chains)
         sample_stats = xr.Dataset(
@@ -75,7 +85,7 @@ def run_chains(target: Any, settings: Settings, progress: bool) -> tuple[Floats,
 
     # Left to block, nutpie would swallow Ctrl-C and return the draws that it has so far.
     sampler = nutpie.sample(
-        cast(Any, _Adapted(target)),
+        target,
         chains=settings.chains,
         draws=settings.draws * settings.thin,
         tune=settings.tune,
@@ -111,13 +121,14 @@ class _Adapted:
     """A compiled model, with the settings that `nutpie.sample` has no argument for."""
 
     target: Any
+    start: Floats
 
     @property
     def n_dim(self) -> int:
         return self.target.n_dim
 
-    def _start(self, seed: int) -> Floats:
-        return np.random.default_rng(seed).uniform(-1, 1, self.n_dim)
+    def _first_point(self, seed: int) -> Floats:
+        return self.start + np.random.default_rng(seed).uniform(-0.5, 0.5, self.n_dim)
 
     def _make_sampler(self, settings: Any, *others: Any) -> Any:
         if self.n_dim > _MANY_DIMENSIONS:
@@ -125,5 +136,5 @@ class _Adapted:
             nested["adapt_options"]["mass_matrix_update_freq"] = nested["num_tune"]
             settings.update_settings(nested)
         numba = hasattr(self.target, "initial_point_func")
-        start = {"initial_point_func" if numba else "_make_initial_points": self._start}
+        start = {"initial_point_func" if numba else "_make_initial_points": self._first_point}
         return replace(self.target, **start)._make_sampler(settings, *others)
