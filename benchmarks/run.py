@@ -115,16 +115,16 @@ def ovarian() -> None:
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = new_process(cache), new_process(cache)
     sampled, whole, added = in_new_process(second_fits)
+    header("New process, one core", "Wall seconds", "Against textbook PyMC")
+    row("bayes_surv, cold cache", cold, cold / wall)
+    row("bayes_surv, warm cache", warm, warm / wall)
+    row("Textbook PyMC, warm cache", wall, 1)
     header("Ovarian", "Effective draws per CPU second", "Against textbook PyMC")
     row("bayes_surv, sampling", sampled, sampled / rate)
     row("bayes_surv, a whole second fit", whole, whole / rate)
     row("Textbook PyMC, sampling", rate, 1)
     if stan := textbook.stan(SEEDS[0]):
         row("Textbook Stan, sampling (one seed)", stan, stan / rate)
-    header("New process, one core", "Wall seconds", "Against textbook PyMC")
-    row("bayes_surv, cold cache", cold, cold / wall)
-    row("bayes_surv, warm cache", warm, warm / wall)
-    row("Textbook PyMC, warm cache", wall, 1)
     print(f"\nA second fit adds {added:.2f} CPU seconds to its sampling.")
 
 

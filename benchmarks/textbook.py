@@ -49,11 +49,16 @@ def stan(seed: int) -> float | None:
         shutil.copy(shared() / "baselines" / "textbook.stan", folder)
         build = ["make", str(folder / "textbook")]
         subprocess.run(build, cwd=os.environ["CMDSTAN"], check=True, stdout=subprocess.DEVNULL)
-        (folder / "data.json").write_text(json.dumps(_stan_data()))
+        data = _stan_data()
+        (folder / "data.json").write_text(json.dumps(data))
+        # From Stan's own random start, the cumulative hazards overflow.
+        start = {"level": data["crude_log_rate"], "step_sd": [0.1, 0.1], "tau": 0.3, "alpha": 0.5}
+        (folder / "start.json").write_text(json.dumps(start))
         before = _children_cpu()
         for chain in range(1, 5):
             command = f"./textbook sample id={chain} random seed={seed} data file=data.json"
-            subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+            command += " init=start.json"
+            subprocess.run(command.split(), cwd=folder, check=True, stdout=subprocess.DEVNULL)
             chains.append(pd.read_csv(folder / "output.csv", comment="#"))
     names = chains[0].filter(regex="^(beta|tau|frailty_sd|alpha)").columns
     least = min(float(arviz.ess(np.array([own[name] for own in chains]))) for name in names)
