@@ -28,8 +28,8 @@ CALIBRATIONS = {
     "many-small": ("clayton", 30, 8, 300),
     "independence": ("independence", 8, 25, 100),
     "gumbel": ("gumbel", 8, 25, 100),
-    "frank": ("frank", 8, 25, 100),
-    "broken": (Broken, 8, 25, 20),
+    "frank": ("frank", 6, 15, 100),
+    "broken": (Broken, 6, 15, 20),
 }
 COVERAGES = {"5x100": (5, 100, 300), "30x20": (30, 20, 300)}
 

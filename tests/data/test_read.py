@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.data import grid
+from bayes_surv.data import sheet
 from bayes_surv.data.notes import DataWarning
 
 CLEAN = "site,days,died\nLyon,1250.5,1\nBonn,30,0\nLyon,7.25,1\n"
@@ -250,7 +250,7 @@ def test_paths_that_are_no_local_table(tmp_path):
 
 
 def test_size_limit(read, monkeypatch):
-    monkeypatch.setattr(grid, "MAX_COLUMNS", 2)
+    monkeypatch.setattr(sheet, "MAX_COLUMNS", 2)
     with pytest.raises(bs.DataError, match="The limits are"):
         read(CLEAN)
 

@@ -193,6 +193,11 @@ def test_jax_has_the_kernels_density_in_float64_and_samples(small_fit):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_negative_alpha_is_found(seed):
     """With more deaths than relapses, a large positive alpha is a second, far lower mode."""
-    truth = {"alpha": -0.7, "frailty": [0.15, 0.6, 1.2, 3.0], "hazard_relapse": 0.4, "hazard_death": 2.0}
+    truth = {
+        "alpha": -0.7,
+        "frailty": [0.15, 0.6, 1.2, 3.0],
+        "hazard_relapse": 0.4,
+        "hazard_death": 2.0,
+    }
     fit = bs.fit(model(), trial(4, 75, seed, **truth), seed=seed, chains=2, progress=False)
     assert abs(z_scores(fit, {"alpha": -0.7})).max() < 3

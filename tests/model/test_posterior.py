@@ -141,7 +141,7 @@ def test_the_kernel_reports_a_point_that_it_cannot_evaluate():
 
 @pytest.mark.filterwarnings("ignore:Numba will use object mode")
 @pytest.mark.parametrize("case", ["default", "fixed", "one endpoint", *OTHERS])
-def test_the_pymc_model_equals_the_graph(case):
+def test_the_pymc_model_equals_the_graph(case, caplog):
     spec = (TUNED | OTHERS)[case]
     assert covers(spec) == (case in TUNED)
     frozen, subjects, guide = parts(spec)
@@ -167,6 +167,7 @@ def test_the_pymc_model_equals_the_graph(case):
         )
     # A truncated prior's constant is left out of the graph.
     assert np.ptp(differences) < 1e-5
+    assert "Rewrite failure" not in caplog.text
 
 
 def test_prior_draws_follow_the_documented_priors():

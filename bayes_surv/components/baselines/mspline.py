@@ -111,7 +111,4 @@ def _combine(coefficients: Array, matrix: Array, stratum: Array, xp: Namespace) 
     strata = coefficients.shape[-2] if xp is np else coefficients.type.shape[-2]
     if strata == 1:
         return coefficients[..., 0, :] @ matrix.T
-    return sum(
-        xp.take(coefficients[..., k], stratum, axis=-1) * matrix[:, k]
-        for k in range(matrix.shape[1] if xp is np else matrix.type.shape[1])
-    )
+    return (xp.take(coefficients, stratum, axis=-2) * matrix).sum(axis=-1)
