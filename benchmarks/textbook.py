@@ -58,7 +58,7 @@ def stan(seed: int) -> float | None:
         for chain in range(1, 5):
             command = f"./textbook sample id={chain} random seed={seed} data file=data.json"
             command += " init=start.json"
-            subprocess.run(command.split(), cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
             chains.append(pd.read_csv(folder / "output.csv", comment="#"))
     names = chains[0].filter(regex="^(beta|tau|frailty_sd|alpha)").columns
     least = min(float(arviz.ess(np.array([own[name] for own in chains]))) for name in names)

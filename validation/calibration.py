@@ -31,6 +31,11 @@ CALIBRATIONS = {
     "frank": ("frank", 6, 15, 100),
     "broken": (Broken, 6, 15, 20),
 }
+# Beyond these, one Frank fit can take half an hour, and a broken likelihood shows without them.
+NARROWED = {
+    "frank": bs.Prior("Uniform", lower=-0.8, upper=0.8),
+    "broken": bs.Prior("Uniform", lower=0.1, upper=0.8),
+}
 COVERAGES = {"5x100": (5, 100, 300), "30x20": (30, 20, 300)}
 
 
@@ -53,7 +58,8 @@ def main() -> bool:
         studies, calibrate = chosen.studies or studies, part in CALIBRATIONS
         options = {"studies": studies, "calibrate": calibrate, "folder": chosen.folder}
         options |= {"chains": 2} if calibrate else {}  # a rank needs no more
-        result = run(designs.model(copula=copula), *sizes, seed=seed, **options)
+        priors = {"tau": NARROWED[part]} if part in NARROWED else {}
+        result = run(designs.model(copula=copula, priors=priors), *sizes, seed=seed, **options)
         if calibrate:
             good &= result.passed == (part != "broken")
         else:
