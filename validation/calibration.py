@@ -31,7 +31,7 @@ CALIBRATIONS = {
     "frank": ("frank", 6, 15, 100),
     "broken": (Broken, 6, 15, 20),
 }
-# Beyond these, one Frank fit can take half an hour, and a broken likelihood shows without them.
+# Beyond these, one Frank fit can take many minutes, and a broken likelihood shows without them.
 NARROWED = {
     "frank": bs.Prior("Uniform", lower=-0.8, upper=0.8),
     "broken": bs.Prior("Uniform", lower=0.1, upper=0.8),

@@ -72,7 +72,7 @@ def _draw(ax: Any, curve: Panel, band: str) -> Any:
             linewidth=0,
             label=band,
         )
-        ax.plot(time, table["predicted"], color=colour(0), linewidth=1.2, label="Centre")
+        ax.plot(time, table["predicted"], color=colour(0), linewidth=1.2, label="Predicted")
     # The estimate is known at these times only, so points are truer than steps.
     ax.plot(
         time,
