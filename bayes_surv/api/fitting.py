@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from bayes_surv.inference import storage
 from bayes_surv.inference.record import Data, Record, as_tree, library_versions
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import Settings, as_seed
+from bayes_surv.inference.starts import best_start
 from bayes_surv.spec.model import Model
 
 if TYPE_CHECKING:
@@ -88,7 +90,8 @@ def build(model: Model, data: Any) -> "pm.Model":
 
     from bayes_surv.model.pymc_model import pymc_model
 
-    return pymc_model(made.frozen, made.subjects)
+    start = cache(partial(best_start, made.frozen, made.subjects))
+    return pymc_model(made.frozen, made.subjects, start)
 
 
 def prior_predictive(

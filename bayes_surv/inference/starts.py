@@ -13,7 +13,8 @@ import scipy
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.data.frozen import Frozen
-from bayes_surv.inference.targets import log_density
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.targets import compile_target, log_density
 from bayes_surv.model.coordinates import read_coordinates
 from bayes_surv.model.guide import Guide
 from bayes_surv.model.laws import Frailties
@@ -34,6 +35,15 @@ def find_starts(target: Any, frozen: Frozen, guide: Guide) -> list[Floats]:
     if not np.isfinite(height):
         return [origin]
     return [best, other] if lower > height - _RIVAL and abs(best - other).max() > 1 else [best]
+
+
+def best_start(frozen: Frozen, subjects: Subjects) -> dict[str, Floats]:
+    """Return each parameter's coordinates at the higher mode; none if there is only one."""
+    guide = Guide.of(frozen, subjects)
+    if _opposite(frozen, guide) is None:
+        return {}
+    best = find_starts(compile_target(frozen, subjects, guide, "auto"), frozen, guide)[0]
+    return {name: best[slot] for name, slot in read_coordinates(frozen, guide).slots.items()}
 
 
 def _opposite(frozen: Frozen, guide: Guide) -> Floats | None:

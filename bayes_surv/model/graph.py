@@ -47,7 +47,8 @@ def graph_data(frozen: Frozen, subjects: Subjects, guide: Guide) -> dict[str, Ar
 def lean_model(frozen: Frozen, subjects: Subjects, guide: Guide) -> pm.Model:
     """Return a model whose one variable, "x", holds the coordinates."""
     packed, symbols = graph_data(frozen, subjects, guide), {}
-    with pm.Model(check_bounds=False) as lean:
+    # Without model=None it would become part of any model whose block the caller is in.
+    with pm.Model(check_bounds=False, model=None) as lean:
         for pack, arrays in _packs(frozen, subjects, guide).items():
             # Every size but the number of subjects is known to the compiler.
             shape = (len(packed[pack]), None)[: packed[pack].ndim]

@@ -1,5 +1,6 @@
 """The model as a plain `pm.Model`, with real random variables and an observed outcome."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,12 +24,15 @@ from bayes_surv.model.parameters import declare, resolve_prior
 from bayes_surv.model.simulator import draw_times, observe
 from bayes_surv.spec.model import Model
 
+# Gives the coordinates, by parameter, at which a sampler should start instead of at zero.
+type Start = Callable[[], Mapping[str, Floats]]
 
-def pymc_model(frozen: Frozen, subjects: Subjects) -> pm.Model:
-    """Return the PyMC model of `subjects`."""
+
+def pymc_model(frozen: Frozen, subjects: Subjects, start: Start) -> pm.Model:
+    """Return the PyMC model of `subjects`. `start` is not called until a sampler needs it."""
     labels = {"subject": np.arange(len(subjects)), "field": outcome_fields(frozen.model)}
     with pm.Model(coords=labels) as built:
-        scope = _Variables(frozen.model)
+        scope = _Variables(frozen.model, start)
         fixed = declare(scope, frozen, Guide.of(frozen, subjects))
         _observe(frozen, subjects, likelihood.needed(frozen.model, scope.values | fixed))
     return built
@@ -39,6 +43,7 @@ class _Variables:
     """The scope that makes PyMC variables."""
 
     model: Model
+    start: Start
     xp: Namespace = pt
     values: dict[str, Array] = field(default_factory=dict)
 
@@ -67,12 +72,18 @@ class _Variables:
 
     def block(self, name: str, law: Law, axes: Axes, *inputs: Array) -> Array:
         shape = tuple(len(labels) for labels in axes.values())
+
+        # An `initval` would do the same, but PyMC's model transformations refuse a model with one.
+        def support_point(rv: Array, size: Array, *given: Array) -> Array:
+            z = self.start().get(name, np.zeros(shape))
+            return law.constrain(pt, pt.constant(z.reshape(shape)), *given)[0]
+
         self.values[name] = pm.CustomDist(
             name,
             *inputs,
             logp=lambda value, *given: law.log_prior(pt, value, *given),
             random=lambda *given, rng, size: law.random(rng, *given),
-            support_point=lambda rv, size, *given: law.constrain(pt, pt.zeros(shape), *given)[0],
+            support_point=support_point,
             signature=_signature(inputs, shape),
             default_transform=_LawTransform(law, len(shape), len(inputs)),
             dims=_dims(axes),

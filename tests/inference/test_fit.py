@@ -190,14 +190,36 @@ def test_jax_has_the_kernels_density_in_float64_and_samples(small_fit):
     )
 
 
+# With more deaths than relapses, an alpha of 3.5 is a second, far lower mode. Chains that start at
+# the priors' centres all end there, and pass the verdict.
+TWO_MODES = {
+    "alpha": -0.7,
+    "frailty": [0.15, 0.6, 1.2, 3.0],
+    "hazard_relapse": 0.4,
+    "hazard_death": 2.0,
+}
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_negative_alpha_is_found(seed):
-    """With more deaths than relapses, a large positive alpha is a second, far lower mode."""
-    truth = {
-        "alpha": -0.7,
-        "frailty": [0.15, 0.6, 1.2, 3.0],
-        "hazard_relapse": 0.4,
-        "hazard_death": 2.0,
-    }
-    fit = bs.fit(model(), trial(4, 75, seed, **truth), seed=seed, chains=2, progress=False)
+    fit = bs.fit(model(), trial(4, 75, seed, **TWO_MODES), seed=seed, chains=2, progress=False)
     assert abs(z_scores(fit, {"alpha": -0.7})).max() < 3
+
+
+def test_the_built_model_starts_at_a_negative_alpha():
+    from pymc.initial_point import make_initial_point_fn
+
+    built = bs.build(model(), trial(4, 75, 0, **TWO_MODES))
+    start = make_initial_point_fn(model=built, return_transformed=False)(0)
+    assert start["alpha"] < 0 and (np.diff(start["frailty"]) > 0).all()
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
+@pytest.mark.parametrize("baseline", ["piecewise", "exponential"])
+def test_sampling_the_built_model_finds_a_negative_alpha(baseline):
+    import pymc as pm
+
+    with bs.build(model(baseline), trial(4, 75, 0, **TWO_MODES)):
+        idata = pm.sample(200, tune=200, chains=8, random_seed=1, progressbar=False)
+    assert idata["posterior"]["alpha"].mean("draw").values == pytest.approx(-0.7, abs=0.4)
