@@ -14,6 +14,7 @@ from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.spec.formula import check_formula
 
 EVENT_FREE = "event-free"
+_NO_THETA = "Give `tau` instead: for the Clayton copula, tau = theta / (theta + 2)."
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Endpoint:
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some options changed."""
+        check_keys("An endpoint", changes, [*vars(self)], required=[])
         return dataclasses.replace(self, **changes)
 
     def to_dict(self) -> dict[str, Any]:
@@ -112,7 +114,10 @@ def check_keys(what: str, options: Any, known: list[str], required: list[str]) -
         raise ModelError(f"{what} must be a table of options, not {options!r:.60}.")
     for key in options:
         if key not in known:
-            raise ModelError(f"{what} has no option {key!r}. {did_you_mean(key, known)}")
+            hint = _NO_THETA if key == "theta" and "tau" in known else did_you_mean(key, known)
+            if key in Endpoint.__dataclass_fields__:
+                hint = "It is an option of each endpoint."
+            raise ModelError(f"{what} has no option {key!r}. {hint}")
     for key in required:
         if key not in options:
             raise ModelError(f"{what} needs the option {key!r}.")

@@ -54,7 +54,7 @@ _OPERATORS = {
 }
 NUMPY_FUNCTIONS = frozenset({*_ELEMENTWISE, *_OPERATORS.values()})
 
-_QUOTED = re.compile(r"""`([^`]+)`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+QUOTED = re.compile(r"""`([^`]+)`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _MAX_DEPTH = 100
 
 
@@ -79,7 +79,7 @@ type Expression = Column | Call | float
 
 def parse_expression(text: str) -> Expression:
     """Translate one call or braced expression of a formula, or raise `ModelError`."""
-    if "__" in _QUOTED.sub("", text) or "\\" in text:
+    if "__" in QUOTED.sub("", text) or "\\" in text:
         raise ModelError(f"{text!r} is not allowed. {BACKTICKS}")
     names: dict[str, str] = {}
 
@@ -90,7 +90,7 @@ def parse_expression(text: str) -> Expression:
         return f" {name} "
 
     try:
-        tree = ast.parse(_QUOTED.sub(alias, text).strip(), mode="eval").body
+        tree = ast.parse(QUOTED.sub(alias, text).strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ModelError(f"{text!r} is not a valid expression. {BACKTICKS}") from error
     _check_depth(tree)

@@ -22,12 +22,29 @@ from bayes_surv.core.limits import (
     MAX_FORMULA_TERMS,
     MAX_INTERACTION,
 )
-from bayes_surv.spec.expression import BACKTICKS, Column, Expression, columns_of, parse_expression
+from bayes_surv.spec.expression import (
+    BACKTICKS,
+    QUOTED,
+    Column,
+    Expression,
+    columns_of,
+    parse_expression,
+)
 
 _OPERATOR = re.compile(r"[+\-*/:^]+|in")
-_HINTS = {
-    "~": "Give only the covariates, as in 'age + arm'; `time` and `event` name the outcome.",
-    "|": "Name the grouping column with `cluster`.",
+_NO_RESPONSE = (
+    "A formula has no response. Give only the covariates, as in 'age + arm'; the endpoint's "
+    "`time` and `event` name the outcome."
+)
+_CLUSTER = "Name the grouping column with the model's `cluster=`, which adds a frailty."
+_HINTS = {"~": _NO_RESPONSE, "|": _CLUSTER}
+# R's special terms, whose nearest allowed name would mislead.
+_FROM_R = {
+    "Surv": _NO_RESPONSE,
+    "strata|strat": "Name the column with the endpoint's `strata=`.",
+    r"cluster|frailty(\.\w+)?": _CLUSTER,
+    r"(as\.)?factor|relevel": 'For categories write C(g), or C(g, "reference level").',
+    "ns|rcs|pspline": "For a natural spline write cr(x, df=3).",
 }
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 
@@ -76,6 +93,9 @@ def parse_formula(text: str) -> Formula:
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Formula:
+    for pattern, hint in _FROM_R.items():
+        if call := re.search(rf"(?<![\w.])({pattern}) *\(", QUOTED.sub("", text)):
+            raise ModelError(f"{call[1]}() belongs to R. {hint}")
     try:
         skeleton, factors = _set_factors_aside(text.strip().removeprefix("~"))
         tree = _PARSER.get_ast(skeleton)

@@ -172,6 +172,7 @@ class Model:
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some options changed. `endpoints` takes a sequence."""
+        check_keys("A model", changes, [*self._options()], required=[])
         options = self._options() | changes
         return type(self)(*options.pop("endpoints"), **options)
 
