@@ -53,6 +53,7 @@ class Audit(Result):
         Per cluster, over the valid rows: `subjects`; the event patterns `both`, `first_only`,
         `second_only` and `neither` (`events` and `censored` for one endpoint); subjects with both
         events at the `same_time` and with `zero_times`; and the median and longest follow-up.
+        Only `subjects` is known while a column of times or events is refused as a whole.
     problems : pandas.DataFrame
         One line per `row` and `problem`, with its `column` and `way_out`. `row` is the table's
         own index label, or None for a problem of a whole column.
@@ -71,11 +72,21 @@ class Audit(Result):
     def of(cls, found: Survey) -> Self:
         """Return the audit of a surveyed table."""
         table = _by_cluster(found)
+        counts = _totals(found, table)
+        if found.misread:
+            unknown = table.columns.drop(["cluster", "subjects"])
+            table = table.assign(**dict.fromkeys(unknown, np.nan))
+            counts |= dict.fromkeys(unknown.drop(_FOLLOW_UP))
+            counts |= {
+                "events": dict.fromkeys(counts["events"]),
+                "composite": 0,
+                "moved_off_zero": 0,
+            }
         sources = [source for source in (found.dropped, found.problems) if source]
         tables = [source.table for source in sources or [found.problems]]
         messages = [source.describe(problem) for source in sources for problem in source]
         problems = pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
-        return cls(table, problems, _totals(found, table), tuple(messages))
+        return cls(table, problems, counts, tuple(messages))
 
     @property
     def passed(self) -> bool:
@@ -89,6 +100,10 @@ class Audit(Result):
         return grid and Grid(**{name: grid[name] for name in Grid.__annotations__})
 
     @property
+    def _counted(self) -> bool:
+        return None not in self.counts["events"].values()
+
+    @property
     def title(self) -> str:
         counts = self.counts
         clusters = f" in {_count(counts['clusters'], 'cluster')}" if counts["clusters"] else ""
@@ -98,7 +113,9 @@ class Audit(Result):
     @property
     def notes(self) -> Sequence[str]:
         counts = self.counts
-        events = ", ".join(f"{name} {count:,}" for name, count in counts["events"].items())
+        events = "not counted, as the times or events cannot be read yet"
+        if self._counted:
+            events = ", ".join(f"{name} {count:,}" for name, count in counts["events"].items())
         unit = f" Times are in {counts['time_unit']}." if counts["time_unit"] else ""
         notes = [f"Events: {events}.{unit}"]
         if len(counts["events"]) == 2:
@@ -125,6 +142,8 @@ class Audit(Result):
         if len(names) == 2:
             legend = ["both", f"{names[0]} only", f"{names[1]} only", "neither"]
         patterns = self.table[list(_PATTERNS[len(names)])].to_numpy()
+        if not self._counted:
+            patterns, legend = self.table[["subjects"]].to_numpy(), ["events not counted"]
         return plot_patterns(self.table["cluster"].tolist(), patterns, legend, ax)
 
     def to_dict(self) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def learn_covariates(
 
 
 def check_clusters(model: Model, cluster: Ints, problems: Problems) -> None:
-    """Record a cluster column whose valid rows all belong to one cluster."""
+    """Record a cluster column whose rows all belong to one cluster."""
     if model.cluster is not None and cluster.min() == cluster.max():
         problems.add_column(
             model.cluster,

@@ -67,7 +67,7 @@ def read_outcomes(
     same_time = np.zeros(len(frame), bool)
     if model.joint:
         same_time = event.all(axis=0) & (time[0] == time[1])
-        _check_layout(model, time, event, problems)
+        _check_layout(model, time, event, problems, fitted=known is not None)
     if model.entry is not None:
         _check_entry(model, time, entry, problems)
     if model.endpoints[0].composite:
@@ -76,7 +76,7 @@ def read_outcomes(
 
 
 def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> None:
-    """Record what keeps valid `outcomes`, taken together, from being fitted."""
+    """Record what keeps `outcomes`, taken together, from being fitted."""
     time, event, first = outcomes.time, outcomes.event, model.endpoints[0]
     for endpoint, times, events in zip(model.endpoints, time, event, strict=True):
         if not events.any():
@@ -90,6 +90,8 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
             problems.add_column(endpoint.time, "no time above zero", "Check the column.")
     if not model.joint or model.layout != "semi-competing" or not event[0].any():
         return
+    if (time[0] > time[1]).any():  # Refused by row; which pattern those rows hold is unknown.
+        return
     doubles, direct = outcomes.same_time.sum(), (event[1] & ~event[0]).sum()
     if first.composite is None and doubles > direct:
         problems.add_column(
@@ -100,7 +102,7 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
             f"one inflates tau. Give {first.name!r} `composite=True` if it also counts the "
             "terminal event, or `composite=False` if both events really happened at those times.",
         )
-    if not (event[0] & (time[1] > time[0])).any():
+    if (time[1] <= time[0])[event[0]].all():
         problems.add_column(
             model.endpoints[1].time,
             f"no follow-up after any event of {first.name!r}",
@@ -125,15 +127,27 @@ def _read_times(series: pd.Series, problems: Problems, unit: str | None) -> Floa
     return times
 
 
-def _check_layout(model: Model, time: Floats, event: Bools, problems: Problems) -> None:
+def _check_layout(
+    model: Model, time: Floats, event: Bools, problems: Problems, fitted: bool
+) -> None:
     first, second = model.endpoints
     if model.layout == "semi-competing":
+        later, earlier = time[0] > time[1], int((time[0] < time[1]).sum())
+        swapped = not fitted and later.sum() > earlier
+        way_out = "The terminal endpoint comes last in the model, and ends the first's follow-up."
+        if swapped:
+            rows = f"all rows but {earlier:,}" if earlier else "every row"
+            way_out = (
+                f"The endpoints look swapped: list {first.name!r} last, as the terminal one, "
+                f"which suits {rows}."
+            )
         problems.add(
             first.time,
-            time[0] > time[1],
+            later,
             f"a time later than the terminal endpoint's ({second.time!r})",
-            "The terminal endpoint comes last in the model, and ends the follow-up of the first. "
-            'If each has its own follow-up, pass `layout="paired"`.',
+            f'{way_out} If each has its own follow-up, pass `layout="paired"`.',
+            # Dropping them would leave nobody who is followed after the first event.
+            droppable=not swapped or earlier > 0,
         )
     elif model.layout == "competing":
         way_out = (

@@ -46,6 +46,8 @@ class Survey:
         Of the valid rows of `frame`.
     unit : str or None
     grid : Grid or None
+    misread : bool
+        Whether a column of times or events is refused as a whole, so that `outcomes` are false.
     """
 
     model: Model
@@ -58,6 +60,7 @@ class Survey:
     cluster: Ints
     unit: str | None
     grid: Grid | None
+    misread: bool
 
 
 def survey(
@@ -84,14 +87,15 @@ def survey(
             break
         # Levels, centres and knots must come from the kept rows alone, so these are read again.
         dropped, frame = problems.droppable(), frame[valid]
-    outcomes, cluster = outcomes.take(valid), covariates.cluster[valid]
+    kept, cluster = outcomes.take(valid), covariates.cluster[valid]
     grid = frozen.grid if frozen else None
     if frozen is None and valid.any() and not misread:
+        # Refused rows count too: they may hold the events or clusters that the others lack.
         check_learnable(model, outcomes, problems)
-        check_clusters(model, cluster, problems)
-        grid = _settle_grid(model, outcomes, problems)
+        check_clusters(model, covariates.cluster, problems)
+        grid = _settle_grid(model, kept, problems)
     return Survey(
-        model, frame, problems, dropped, coding, covariates, outcomes, cluster, unit, grid
+        model, frame, problems, dropped, coding, covariates, kept, cluster, unit, grid, misread
     )
 
 

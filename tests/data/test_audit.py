@@ -104,3 +104,32 @@ def test_neither_pymc_nor_matplotlib_is_loaded():
         "assert not {'pymc', 'pytensor', 'matplotlib'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("invalid", ["refuse", "drop"])
+def test_swapped_endpoints_are_the_only_problem(table, invalid):
+    model = MODEL.replace(endpoints=MODEL.endpoints[::-1], cluster=None, invalid=invalid)
+    (message,) = bs.audit(model, table.head(5)).messages
+    assert "2 rows (rows 2, 6)" in message
+    assert "list 'death' last, as the terminal one, which suits every row" in message
+
+
+@pytest.mark.parametrize(
+    ("change", "column"),
+    [
+        ({"x": [None, 2, 3, None, None]}, "x"),  # every relapse, and all of site b
+        ({"t2": [None, 5, 4, 7, None]}, "t2"),  # all follow-up after a relapse
+        ({"t1": [8, 5, 4, 7, 10]}, "t1"),
+    ],
+)
+def test_nothing_is_concluded_from_the_rows_that_a_refusal_leaves(table, change, column):
+    rows = table.head(5).assign(site=list("baabb"), **change)
+    assert set(bs.audit(MODEL, rows).problems["column"]) == {column}
+
+
+def test_refused_event_codes_are_not_counted(table):
+    audit = bs.audit(MODEL, table.head(5).assign(d2=[2, 2, 1, 2, 1]))
+    assert audit.counts["events"] == {"relapse": None, "death": None}
+    assert audit.table.dropna(axis=1).to_dict("list") == {"cluster": ["<script>"], "subjects": [5]}
+    assert "Events: not counted" in repr(audit)
+    assert [bar.get_width() for bar in audit.plot().patches] == [5]
