@@ -71,7 +71,7 @@ def test_km_compares_groups(run):
     # A expects 1/2 + 1/3 of its 2 events, with variance 1/4 + 2/9: (7/6)^2 / (17/36) = 49/17.
     status, text = run(f"{KM} --by g", "t,e,g / 1,1,A / 2,1,A / 3,1,B / 4,1,B")
     assert status == 0
-    assert "Median of A: 1.5 " in text
+    assert "Median of g = A: 1.5 " in text
     assert "chi-squared 2.882 on 1 degree" in text
 
 

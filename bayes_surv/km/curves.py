@@ -16,6 +16,7 @@ from bayes_surv.km.limits import Limits
 from bayes_surv.km.risk_table import RiskTable, just_after
 from bayes_surv.km.sample import Sample, read_moments
 from bayes_surv.plots import curves as figures
+from bayes_surv.plots.style import finish, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -147,8 +148,9 @@ class Curves(Result):
             left = risk.at_risk - (risk.events + risk.censored)
             emptied = risk.time[(left <= 0) & (risk.at_risk > 0) & (risk.time < risk.end)]
             if len(emptied):
+                whose = "" if group is None else f"{self.sample.named(group)}: "
                 notes.append(
-                    f"{'' if group is None else f'{group}: '}Nobody is at risk just after time "
+                    f"{whose}Nobody is at risk just after time "
                     f"{emptied[0]:g}, before others enter, so the estimate is unreliable from "
                     "there on. Start later, by raising the early entry times."
                 )
@@ -168,7 +170,8 @@ class Curves(Result):
         """Draw `steps`, with bands and numbers at risk by default where they stay readable."""
         risks = self._risk_tables()
         counts = {group or "": risk.at_risk_at for group, risk in risks.items()}
-        return figures.draw_steps(
+        alone = ax is None or not ax.lines
+        ax = figures.draw_steps(
             steps,
             ax,
             x_label=time_label(self.time_unit),
@@ -180,6 +183,10 @@ class Curves(Result):
             else np.unique(read_moments(ticks, "ticks", self.time_unit)),
             **options,
         )
+        # A legend that several results share has no one grouping column.
+        if self.sample.by and alone and (legend := ax.get_legend()):
+            legend.set_title(literal(self.sample.by))
+        return finish(ax)
 
     @cached_property
     def _few_marks(self) -> bool:
@@ -205,4 +212,5 @@ def describe(sample: Sample) -> str:
     """Count the subjects and events for a title, as rows: weights are not applied."""
     rows, events = len(sample.time), int(sample.event.sum())
     noun = "subject" if sample.weight is None else "weighted row"
-    return f"{rows:,} {noun}{'s' * (rows != 1)}, {events:,} event{'s' * (events != 1)}"
+    by = f", by {sample.by}" if sample.by else ""
+    return f"{rows:,} {noun}{'s' * (rows != 1)}, {events:,} event{'s' * (events != 1)}{by}"

@@ -138,7 +138,9 @@ def plot_follow_up(
     elif origin is not None:
         begin, end, x_label = origin + begin, origin + end, f"Calendar t{x_label[1:]}"
 
-    group = pd.Categorical([""] * len(end)) if sample.group is None else sample.group
+    group = pd.Categorical([""] * len(end))
+    if sample.group is not None:
+        group = sample.group.rename_categories(sample.named)
     keys = (end, group.codes) if origin is None else (end, origin, group.codes)
     order = np.lexsort(keys) if sort else np.arange(len(end))
     names = None if labels is None else [*map(label_text, reader.columns["labels"].iloc[order])]

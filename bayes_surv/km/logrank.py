@@ -133,6 +133,8 @@ class LogRank(Result):
     @property
     def notes(self) -> list[str]:
         notes = [f"Within {self.strata:,} strata." if self.strata > 1 else "For the population."]
+        if self.sample.by:
+            notes.append(f"The groups are those of {self.sample.by}.")
         if any(self.powers):
             notes.append("Times are weighted by S^{:g} (1 - S)^{:g}.".format(*self.powers))
         if not self.df:

@@ -103,7 +103,8 @@ class RestrictedMeanDifference(Result):
     @property
     def title(self) -> str:
         unit = f" {self.curves.time_unit}" if self.curves.time_unit else ""
-        return f"Mean event-free time up to {self.horizon:g}{unit}, against {self.reference}"
+        reference = self.curves.sample.named(self.reference)
+        return f"Mean event-free time up to {self.horizon:g}{unit}, against {reference}"
 
     @property
     def notes(self) -> list[str]:

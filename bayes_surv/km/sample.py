@@ -30,6 +30,8 @@ class Sample:
     group : pandas.Categorical or None
     unit : str or None
         The unit of time, for display.
+    by : str or None
+        The name of the grouping column, if it has one.
     """
 
     time: Floats
@@ -38,11 +40,16 @@ class Sample:
     weight: Floats | None = None
     group: pd.Categorical | None = None
     unit: str | None = None
+    by: str | None = None
 
     @property
     def fractional(self) -> bool:
         """Whether some weight is no whole number, so that the weights cannot be counts."""
         return self.weight is not None and bool((self.weight % 1).any())
+
+    def named(self, group: str) -> str:
+        """Return a group's label after its column's name, as a bare "0" says nothing."""
+        return f"{self.by} = {group}" if self.by else group
 
     def split(self) -> Iterator[tuple[str | None, Ints | slice, "Sample"]]:
         """Yield the label, the rows and the sample of each group; one, unlabelled, without any."""
@@ -110,7 +117,9 @@ class Reader:
             # For one plain curve the risk table does this, on times that it has sorted anyway.
             (time,) = merge_near_ties(time)
         group = read_labels(columns["by"], problems) if "by" in columns else None
-        sample = Sample(time, event, entry, None, group, unit)
+        name = columns["by"].name if "by" in columns else None
+        by = name if isinstance(name, str) and name != "by" else None
+        sample = Sample(time, event, entry, None, group, unit, by)
         if "weights" in columns:
             sample = replace(sample, weight=self._weights(group))
         problems.refuse()

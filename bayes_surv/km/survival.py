@@ -57,8 +57,8 @@ class SurvivalCurves(Curves):
                 "not reached" if np.isnan(t) else f"{t:.6g}" for t in _quantile(curve, 0.5)
             )
             interval = f" ({self.limits} interval {lower} to {upper})" * (lower != "not reached")
-            name = "Median" if curve.group is None else f"Median of {curve.group}"
-            medians.append(f"{name}: {time}{interval}.")
+            whose = "" if curve.group is None else f" of {self.sample.named(curve.group)}"
+            medians.append(f"Median{whose}: {time}{interval}.")
         more = ["`.summary()` has the medians of all groups."] * (len(self.curves) > FEW)
         return [*super().notes, *medians, *more]
 

@@ -123,3 +123,15 @@ def test_follow_up_from_dates():
     assert ax.lines[1].get_xydata()[0, 0] == dates.date2num(pd.Timestamp("2024-01-15"))
     with pytest.raises(bs.DataError, match="year-month-day"):
         bs.plot_follow_up([2], [1], start=["03/04/2021"])
+
+
+def test_a_named_grouping_column_is_named_in_the_text_and_the_legend():
+    time, event, by = [1, 2, 3, 4], [1] * 4, pd.Series([0, 0, 1, 1], name="CHEMO")
+    curves = bs.kaplan_meier(time, event, by=by)
+    assert "Median of CHEMO = 0: 1.5 " in repr(curves)
+    assert curves.table["group"].tolist() == ["0", "0", "1", "1"]
+    assert curves.plot().get_legend().get_title().get_text() == "CHEMO"
+    assert legend(bs.plot_follow_up(time, event, by=by))[2:] == ["CHEMO = 0", "CHEMO = 1"]
+    for estimator in (bs.logrank, bs.nelson_aalen, bs.restricted_mean_difference):
+        assert "CHEMO" in repr(estimator(time, event, by=by))
+    assert "Median of 0: 1.5 " in repr(bs.kaplan_meier(time, event, by=by.tolist()))
