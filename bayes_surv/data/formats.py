@@ -77,7 +77,8 @@ def read_arrow(path: Path) -> pd.DataFrame:
 def read_statistical(path: Path, encoding: str | None, value_labels: bool) -> pd.DataFrame:
     """Read a SAS, Stata or SPSS file."""
     reader = getattr(_library("pyreadstat", "stats"), STATISTICAL[path.suffix.lower()])
-    options = {"encoding": encoding} if encoding else {}
+    # A portable file carries its own character table, and its reader takes no other.
+    options = {"encoding": encoding} if encoding and path.suffix.lower() != ".por" else {}
     with path.open("rb") as file, _as_data_error("a SAS, Stata or SPSS file"):
         table, about = reader(
             file, dates_as_pandas_datetime=True, row_limit=limits.MAX_ROWS + 1, **options

@@ -35,6 +35,7 @@ WRITERS = {
     "xpt": pyreadstat.write_xport,
     "dta": pyreadstat.write_dta,
     "sav": pyreadstat.write_sav,
+    "zsav": lambda table, path: pyreadstat.write_sav(table, path, compress=True),
     "rds": lambda table, path: rdata.write_rds(path, table.astype({"site": object})),
     "RData": lambda table, path: rdata.write_rda(path, {"t": table.astype({"site": object})}),
 }
@@ -49,7 +50,7 @@ def test_typed_formats(tmp_path, suffix):
     assert table.index.tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("suffix", [*WRITERS, "xlsx", "sas7bdat"])
+@pytest.mark.parametrize("suffix", [*WRITERS, "xlsx", "xls", "xlsb", "ods", "por", "sas7bdat"])
 def test_a_damaged_file_is_a_data_error(tmp_path, suffix):
     (tmp_path / f"table.{suffix}").write_text("site,days\nLyon,1\n")
     with pytest.raises(bs.DataError, match="may be damaged"):
@@ -65,6 +66,14 @@ def test_a_missing_extra_says_how_to_install_it(tmp_path, monkeypatch, suffix, m
     (tmp_path / f"table.{suffix}").write_text("?")
     with pytest.raises(bs.DataError, match=rf"pip install .bayes-surv\[{extra}\]"):
         bs.read_table(tmp_path / f"table.{suffix}")
+
+
+@pytest.mark.parametrize("encoding", [None, "cp1252"])
+def test_a_portable_file_has_its_names_in_capitals(tmp_path, encoding):
+    pyreadstat.write_por(pd.DataFrame(VALUES), str(tmp_path / "table.por"))
+    table = bs.read_table(tmp_path / "table.por", columns=["site", "days"], encoding=encoding)
+    assert list(table) == ["site", "days", "DIED"]
+    assert table.rename(columns=str.lower).to_dict("list") == VALUES
 
 
 def test_a_named_parquet_index_becomes_a_column(tmp_path):
