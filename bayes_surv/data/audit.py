@@ -76,12 +76,9 @@ class Audit(Result):
         if found.misread:
             unknown = table.columns.drop(["cluster", "subjects"])
             table = table.assign(**dict.fromkeys(unknown, np.nan))
+            events = dict.fromkeys(counts["events"])
             counts |= dict.fromkeys(unknown.drop(_FOLLOW_UP))
-            counts |= {
-                "events": dict.fromkeys(counts["events"]),
-                "composite": 0,
-                "moved_off_zero": 0,
-            }
+            counts |= {"events": events, "composite": 0, "moved_off_zero": 0}
         sources = [source for source in (found.dropped, found.problems) if source]
         tables = [source.table for source in sources or [found.problems]]
         messages = [source.describe(problem) for source in sources for problem in source]

@@ -127,9 +127,10 @@ def test_nothing_is_concluded_from_the_rows_that_a_refusal_leaves(table, change,
     assert set(bs.audit(MODEL, rows).problems["column"]) == {column}
 
 
-def test_refused_event_codes_are_not_counted(table):
-    audit = bs.audit(MODEL, table.head(5).assign(d2=[2, 2, 1, 2, 1]))
-    assert audit.counts["events"] == {"relapse": None, "death": None}
+@pytest.mark.parametrize("model", [MODEL, bs.Model(DEATH, cluster="site")])
+def test_refused_event_codes_are_not_counted(table, model):
+    audit = bs.audit(model, table.head(5).assign(d2=[2, 2, 1, 2, 1]))
+    assert audit.counts["events"] == {endpoint.name: None for endpoint in model.endpoints}
     assert audit.table.dropna(axis=1).to_dict("list") == {"cluster": ["<script>"], "subjects": [5]}
     assert "Events: not counted" in repr(audit)
     assert [bar.get_width() for bar in audit.plot().patches] == [5]
