@@ -1,5 +1,6 @@
-"""The `km` and `audit` commands, called in this process."""
+"""The commands as far as they sample nothing, called in this process."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
+from tests.support import with_draws
 
 KM = "km in.csv --time t --event e"
 DATED = "km in.csv --start s --event e --as-of 2021-02-01"
@@ -32,6 +34,19 @@ file = "in.csv"
 cluster = "c"
 endpoints = [{ name = "a", time = "t1", event = "e1" }, { name = "b", time = "t2", event = "e2" }]
 """
+DATED_ANALYSIS = """
+[data]
+file = "in.csv"
+[data.dates]
+start = "s"
+events = { churn = "e" }
+as_of = 2021-02-01
+[models.main]
+endpoints = [{ name = "churn" }]
+"""
+CUSTOMERS = "s,e" + "".join(
+    f" / 2021-01-01,{end}" for end in ("2021-01-11", "2021-02-10", "2021-03-05", "")
+)
 
 
 @pytest.fixture
@@ -156,6 +171,9 @@ def test_km_from_dates(life_table, options, table, expected):
         ("audit in.toml --cluster c", "", ["--cluster cannot go with an analysis file"]),
         (AUDIT, TRIAL + "9,1,8,1,A,1", ["row 10", "paired", "--layout"]),
         (AUDIT, TRIAL + "9,1,9,1,A,1\n" * 3, ["--composite"]),
+        (f"{AUDIT} --entry x", TRIAL, ["--entry-scheme"]),
+        (DATED, CUSTOMERS + " / 2021-02-09,", ["is --as-of", "is --drop-unobserved"]),
+        (AUDIT, TRIAL.replace("t1,e1,t2,e2", "t2,e2,t1,e1"), ["Error: A fit", "look swapped"]),
         (AUDIT, "t1,e1,t2,e2,c / 1,1,1,0,A / 2,0,2,1,B / 3,1,3,0,B", ["competing"]),
         (AUDIT, TRIAL.replace(",1,A", ",0,A").replace(",1,B", ",0,B"), ["'e2'", "no event"]),
         (AUDIT, TRIAL.replace("B", "A"), ["'c'", "one cluster"]),
@@ -232,6 +250,88 @@ def test_audit_of_an_analysis_file(run):
     Path("in.toml").write_text(ANALYSIS.replace("cluster", "clustre"))
     status, text = run("audit in.toml")
     assert (status, "Did you mean 'cluster'" in text) == (1, True)
+
+
+def test_another_as_of_date(run):
+    Path("in.toml").write_text(DATED_ANALYSIS)
+    note = "censored: 2 in 'e', the latest on 2021-03-05."
+    for command in ("audit in.toml", DATED, DATED.replace("km", "audit")):
+        status, text = run(command, CUSTOMERS)
+        assert (status, text.count(note)) == (0, 1), text
+    status, text = run("audit in.toml --as-of 2021-03-05", CUSTOMERS)
+    assert (status, "Events: churn 3." in text, "Note" in text) == (0, True, False)
+    Path("in.toml").write_text(ANALYSIS)
+    for command in ("audit in.toml", "run in.toml", "predict a.nc in.csv --analysis in.toml"):
+        status, text = run(f"{command} --as-of 2021-03-05", TRIAL)
+        assert (status, "has no dates" in text) == (1, True)
+    assert "needs --analysis" in run("predict a.nc in.csv --as-of 2021-03-05")[1]
+
+
+def test_run_takes_another_as_of_date(run, monkeypatch):
+    seen = []
+
+    def fit(model, table, **options):
+        seen.append(table["churn_time"].tolist())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("bayes_surv.api.runner.fit", fit)
+    Path("in.toml").write_text(DATED_ANALYSIS + '[predictions]\nfile = "in.csv"\ntimes = 1')
+    text = run("run in.toml --as-of 2021-03-01", CUSTOMERS)[1]
+    assert text.count("1 in 'e', the latest on 2021-03-05") == 2  # the data, and the new rows
+    with pytest.raises(KeyboardInterrupt):
+        bs.run("in.toml", as_of=pd.Timestamp("2021-01-21"), progress=False)
+    assert seen == [[10, 40, 59, 59], [10, 20, 20, 20]]
+
+
+def test_predict_takes_another_as_of_date(run):
+    model = bs.Model(bs.Endpoint("churn", "churn_time", "churn_event", baseline="exponential"))
+    with_draws(model, pd.DataFrame({"churn_time": [3, 8], "churn_event": [1, 0]})).save("a.nc")
+    Path("in.toml").write_text(DATED_ANALYSIS)
+    command = "predict a.nc in.csv --analysis in.toml --landmark follow_up --window 9"
+    assert (
+        "1 in 'e', the latest on 2021-03-05" in run(f"{command} --as-of 2021-03-01", CUSTOMERS)[1]
+    )
+    assert pd.read_csv("predictions.csv")[["row", "landmark"]].to_numpy().tolist() == [
+        [4, 59],
+        [5, 59],
+    ]
+
+
+@pytest.mark.parametrize("command", ["audit", "run"])
+@pytest.mark.parametrize(
+    ("analysis", "table", "key", "place", "after"),
+    [
+        (ANALYSIS, TRIAL + "9,1,9,1,A,1\n" * 3, "composite", "endpoint's table", ('"e1"', ", ")),
+        (DATED_ANALYSIS, CUSTOMERS + " / 2021-02-09,", "drop_unobserved", "[data.dates]", None),
+        (DATED_ANALYSIS, "s,e / 03/04/2020,05/06/2020", "date_order", "[data.dates]", None),
+    ],
+)
+def test_advice_works_in_an_analysis_file(run, command, analysis, table, key, place, after):
+    Path("in.toml").write_text(analysis)
+    status, text = run(f"{command} in.toml", table)
+    assert status == 1
+    assert re.search(f"Note: In an analysis file, `{key}` goes .*{re.escape(place)}", text), text
+    assert set(re.findall(r"--[a-z-]+", text)) <= {"--as-of"}
+    setting = re.search(f'{key} ?= ?["a-z]+', text, re.IGNORECASE)[0]
+    anchor, joint = after or ("[data.dates]", "\n")
+    Path("in.toml").write_text(analysis.replace(anchor, anchor + joint + setting))
+    assert run("audit in.toml", table)[0] == 0
+
+
+@pytest.mark.parametrize("command", ["audit in.toml", DATED.replace("km", "audit")])
+def test_audit_writes_the_problems_of_dates(run, command):
+    Path("in.toml").write_text(DATED_ANALYSIS)
+    table = CUSTOMERS + " / 2021-01-09,2021-01-08 / soon,2021-01-08 / 2021-02-09,"
+    status, text = run(f"{command} --csv out.csv", table)
+    assert (status, "(row 8). Move `as_of`" in text, "is 2021-02-09" in text) == (1, True, True)
+    assert pd.read_csv("out.csv")[["row", "column", "problem"]].to_numpy().tolist() == [
+        [6, "e", "a date before the start"],
+        [7, "s", "a value that is no full date"],
+        [8, "s", "a start after the as-of date"],
+    ]
+    assert run(f"{command} --csv out.csv", "s,x / 2021-01-01,1")[0] == 1
+    (problem,) = pd.read_csv("out.csv")["problem"]
+    assert "no column 'e'" in problem
 
 
 def test_notes_reach_the_user(run):

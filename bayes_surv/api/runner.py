@@ -1,5 +1,6 @@
 """Running an analysis file: from its data to a folder of fits, tables and a report."""
 
+import datetime as dt
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from bayes_surv.api.forecast import Forecast
 from bayes_surv.api.output import Folder, write_table
 from bayes_surv.api.rehearsal import StandInExecutor, stand_in
 from bayes_surv.api.sensitivity import sensitivity
-from bayes_surv.api.source import load_data
+from bayes_surv.api.source import as_of_notes, load_data
 from bayes_surv.core.columns import require_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.files import write_atomically
@@ -32,6 +33,7 @@ from bayes_surv.inference.record import library_versions
 from bayes_surv.inference.settings import Settings
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.page import Contents, render
+from bayes_surv.spec.advice import in_file_terms
 from bayes_surv.spec.analysis import Analysis, read_analysis
 
 DEMO = Path(__file__).with_name("demo.toml")
@@ -83,6 +85,7 @@ def run(
     out: str | Path | None = None,
     overwrite: bool = False,
     *,
+    as_of: str | dt.date | None = None,
     executor: Any = None,
     progress: bool = True,
 ) -> Run:
@@ -102,14 +105,25 @@ def run(
         ``results/NAME`` after the file's name, numbered if that is taken.
     overwrite : bool
         Replace an earlier run. Files that no run wrote are never touched.
+    as_of : str or date, optional
+        A date or a column in place of `as_of` in ``[data.dates]``, as for a newer export.
     executor : concurrent.futures.Executor or distributed.Client, optional
         Where the refits of the comparison and of the sensitivity analysis run.
     progress : bool
     """
     file = Path(analysis).expanduser()
-    spec = read_analysis(file)
-    table, settings = load_data(spec, data), Settings.of(**dict(spec.sampling))
-    forecast = _rehearse(spec, table, settings)
+
+    def say(*steps: str) -> None:
+        for step in steps if progress else ():
+            Console(stderr=True, soft_wrap=True).print(step, markup=False, highlight=False)
+
+    with in_file_terms():
+        spec = read_analysis(file).at(as_of)
+        table, settings = load_data(spec, data), Settings.of(**dict(spec.sampling))
+        say(*as_of_notes(table, "Note: "))
+        forecast = _rehearse(spec, table, settings)
+    if forecast is not None and forecast.asked.file:
+        say(*as_of_notes(forecast.rows, f"Note: {forecast.asked.file}: "))
     folder = Folder.claim(
         None if out is None else Path(out).expanduser(),
         Path("results", file.stem),
@@ -118,10 +132,6 @@ def run(
         settings.seed,
     )
     folder.require_free([_REPORT, *(f"{name}.nc" for name in spec.models)])
-
-    def say(step: str) -> None:
-        if progress:
-            Console(stderr=True, soft_wrap=True).print(step, markup=False, highlight=False)
 
     sampling = spec.sampling.model_dump(exclude_none=True) | {"seed": folder.seed}
     fits = _fit_models(spec, table, folder, sampling | {"progress": progress}, say)
@@ -138,8 +148,7 @@ def run(
         comparison, reasons = _compare(fits, refits)
         contents = replace(contents, comparison=comparison, not_compared=reasons)
         tables |= {} if comparison is None else {"comparison": comparison.table}
-        for reason in reasons:
-            say(reason)
+        say(*reasons)
     if forecast is not None:
         say("Predicting")
         name = spec.chosen(forecast.asked.model)

@@ -39,6 +39,12 @@ def load_data(analysis: Analysis, file: str | PathLike[str] | None = None) -> pd
     return table
 
 
+def as_of_notes(table: pd.DataFrame, lead: str = "") -> list[str]:
+    """Return the line that counts a dated table's events after the as-of date, if it has any."""
+    note = table.attrs.get("after_as_of")
+    return [f"{lead}{note} To include them, give a later --as-of."] if note else []
+
+
 def _sources(data: Data) -> list[str]:
     """Return the columns from which times and events are made."""
     if dates := data.dates:

@@ -2,10 +2,17 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bayes_surv.core.problems import Problems
 
 
 class DataError(ValueError):
     """The data cannot be used as given. The message names the cause and the way out."""
+
+    #: Every refused row, where the message names only the first few.
+    problems: "Problems | None" = None
 
 
 class ModelError(ValueError):

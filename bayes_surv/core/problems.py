@@ -140,7 +140,9 @@ class Problems:
         if len(lines) > 1:
             lines = [f"The data have {len(lines)} problems.", *(f"- {line}" for line in lines)]
         if lines:
-            raise DataError("\n".join([*lines, advice]).rstrip())
+            error = DataError("\n".join([*lines, advice]).rstrip())
+            error.problems = self
+            raise error
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

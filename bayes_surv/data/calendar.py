@@ -231,7 +231,7 @@ def _settle(column: _Column, orders: list[str], problems: Problems) -> Moments:
     elif unclear.any():
         choices = " or ".join(f'date_order="{each}"' for each in orders)
         what = "ambiguous dates, whose order of day, month and year is not known"
-        way_out = f"State it: {choices} (--date-order)."
+        way_out = f"State it: {choices}."
     else:
         unclear = _half_converted(column, table[0])
         what = "dates whose day and month a spreadsheet seems to have swapped"

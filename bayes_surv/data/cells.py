@@ -159,7 +159,7 @@ def _ambiguity(name: str, cells: pd.Series, spellings: _Spellings) -> str:
     value = cells[rows[0]]
     return (
         f"Column {name!r} has {value!r} in row {rows[0]}, where the mark may set off decimals or "
-        'thousands. State the decimal mark: decimal="." or decimal="," (--decimal).'
+        'thousands. State the decimal mark: decimal="." or decimal=",".'
     )
 
 

@@ -10,12 +10,13 @@ import pandas as pd
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
+from bayes_surv.core.numbers import FILL_IN
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS, unit_name
 from bayes_surv.data.calendar import DAY, ORDERS, Moments, read_dates
 from bayes_surv.data.notes import list_rows, with_notes
 
-_DROP = "Correct it, or leave such rows out with `drop_unobserved=True` (--drop-unobserved)."
+_DROP = "leave such rows out with `drop_unobserved=True`."
 
 
 def from_dates(
@@ -60,6 +61,7 @@ def from_dates(
     pandas.DataFrame
         The table, with `<name>_time` and `<name>_event` for each endpoint, `follow_up` (`as_of`
         less the start) and, with `observed_from`, `entry`. `attrs["time_unit"]` holds the unit.
+        If events lie after `as_of`, `attrs["after_as_of"]` counts them in a sentence.
         A column that already has one of these names gains `_original`, with a warning.
 
     Examples
@@ -81,8 +83,9 @@ def from_dates(
     problems = Problems(frame.index)
     sources = list(events.values())
     dates = _read(frame, [start, *sources], as_of, observed_from, date_order, problems)
-    problems.refuse()
-    began = dates[start]
+    if any(not problem.droppable for problem in problems):
+        problems.refuse()
+    readable, began = ~problems.invalid, dates[start]
     follow_up = dates["`as_of`"].days_since(began)
     ends = np.array([dates[source].days_since(began) for source in sources])
     if layout == "semi-competing":
@@ -95,31 +98,44 @@ def from_dates(
         entry = np.maximum(dates["`observed_from`"].days_since(began), 0)
 
     missing = np.isnan(began.clock)
-    problems.add(start, missing, "a missing date", "Fill it in, or leave the row out.")
+    problems.add(start, missing & readable, "a missing date", FILL_IN)
     for name, gaps in ((as_of, np.isnan(times).any(axis=0)), (observed_from, np.isnan(entry))):
-        problems.add(name, gaps & ~missing, "a missing date", "Fill it in, or leave the row out.")
+        problems.add(name, gaps & ~missing & readable, "a missing date", FILL_IN)
     _check_order(frame, sources, ends, follow_up, layout, problems)
     late = follow_up < 0
     gone = (entry > 0) & (entry >= times.max(axis=0)) & ~late
+    move = (
+        "Move `as_of` to the date up to which this table is complete; the latest start is "
+        f"{_latest(began.clock[late])}. Or else"
+    )
     unobserved = [
-        (start, late, "a start after the as-of date"),
-        (sources[-1], gone, "follow-up that ended before observation began"),
+        (start, late, "a start after the as-of date", move),
+        (sources[-1], gone, "follow-up that ended before observation began", "Correct it, or"),
     ]
-    for name, rows, what in unobserved if not drop_unobserved else ():
-        problems.add(name, rows, what, _DROP)
+    for name, rows, what, way_out in unobserved if not drop_unobserved else ():
+        problems.add(name, rows, what, f"{way_out} {_DROP}")
     problems.refuse()
     if (late | gone).all():
         raise DataError("No subject was observed. Check `as_of` and `observed_from`.")
 
     notes = [
         f"Left out {rows.sum():,} with {what}: {list_rows(frame.index[rows])}."
-        for _, rows, what in unobserved
+        for _, rows, what, _ in unobserved
         if rows.any()
     ]
-    hidden = (ends > follow_up).any(axis=0) & ~late
+    after = (ends > follow_up) & ~late
+    hidden, about = after.any(axis=0), {"time_unit": unit, "follow_up": "follow_up"}
     if _names_column(frame, as_of) and len(np.unique(dates["`as_of`"].clock)) > 1 and hidden.any():
         # A last contact is often the last visit alive, and then it would hide every death.
         notes.append(f"Events after {as_of!r} are censored: {list_rows(frame.index[hidden])}.")
+    elif hidden.any():
+        # No warning, as looking back to an earlier date is often meant. The commands print it.
+        counts = (f"{n:,} in {s!r}" for s, n in zip(sources, after.sum(axis=1), strict=True) if n)
+        latest = _latest(np.array([dates[source].clock for source in sources])[after])
+        about["after_as_of"] = (
+            f"Events after the as-of date are censored: {' and '.join(counts)}, the latest on "
+            f"{latest}."
+        )
 
     new: dict[str, Any] = {}
     for name, time, flag in zip(events, times, flags, strict=True):
@@ -128,7 +144,8 @@ def from_dates(
     if observed_from is not None:
         new["entry"] = entry / UNITS[unit]
     result = add_columns(frame, new, notes)[~(late | gone)]
-    result.attrs |= {"time_unit": unit, "follow_up": "follow_up"}
+    result.attrs.pop("after_as_of", None)
+    result.attrs |= about
     return with_notes(result, notes)
 
 
@@ -142,6 +159,10 @@ def add_columns(frame: pd.DataFrame, new: Mapping[str, Any], notes: list[str]) -
             frame = frame.rename(columns={name: aside})
             notes.append(f"The table's own column {name!r} is now {aside!r}.")
     return frame.assign(**new)
+
+
+def _latest(clock: Floats) -> str:
+    return str(clock.max().astype("M8[s]")).removesuffix("T00:00:00") if len(clock) else ""
 
 
 def _names_column(frame: pd.DataFrame, value: object) -> bool:

@@ -59,7 +59,7 @@ def read_grid(
 
 
 def _decode(content: bytes, encoding: str | None) -> str:
-    advice = 'Name its encoding, such as encoding="cp1250" (--encoding), or save it as UTF-8 CSV.'
+    advice = 'Name its encoding, such as encoding="cp1250", or save it as UTF-8 CSV.'
     if encoding is not None:
         try:
             return codecs.decode(content, encoding)

@@ -150,7 +150,7 @@ def _only_best(ranks: Mapping[str, Any], kind: str) -> str:
     if len(best) > 1:
         raise DataError(
             f"The table could be any of the {kind} {', '.join(map(repr, best))}. "
-            f"Name one, as in sheet={best[0]!r} (--sheet)."
+            f"Name one, as in sheet={best[0]!r}."
         )
     return best[0]
 

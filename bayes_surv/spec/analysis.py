@@ -65,7 +65,9 @@ type Time = Annotated[float, Field(ge=0)]
 type Span = Annotated[float, Field(gt=0)]
 type File = Annotated[Path, PlainValidator(_beside_the_file)]
 type Code = Annotated[str | float, _kinds("a text or a number", str, int, float)]
-type DateOrColumn = Annotated[str | dt.date, _kinds("a date or a column's name", str, dt.date)]
+type DateOrColumn = Annotated[
+    str | dt.datetime | dt.date, _kinds("a date or a column's name", str, dt.date)
+]
 type Several[T] = Annotated[
     list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 ]
@@ -291,6 +293,17 @@ class Analysis(Section):
             raise ModelError("The models differ in layout, so [data.dates] must state `layout`.")
         return next(iter(layouts), LAYOUTS[0])
 
+    def at(self, as_of: str | dt.date | None) -> Self:
+        """Return the analysis with another as-of date or column, or as it is for None."""
+        if as_of is None:
+            return self
+        if self.data.dates is None:
+            raise ModelError("An as-of date needs [data.dates], and this analysis has no dates.")
+        if not isinstance(as_of, str | dt.date):
+            raise ModelError(f"The as-of date must be a date or a column's name, not {as_of!r}.")
+        dates = self.data.dates.model_copy(update={"as_of": as_of})
+        return self.model_copy(update={"data": self.data.model_copy(update={"dates": dates})})
+
     def chosen(self, model: str | None) -> str:
         """Return the name of the model that a section names, by default the first."""
         return model or next(iter(self.models))
@@ -323,18 +336,18 @@ def read_analysis(path: str | PathLike[str]) -> Analysis:
     ModelError
         If the file cannot be read, or has a mistake. The message names the key.
     """
-    file = Path(path)
+    file, text = Path(path), ""
     try:
         if file.stat().st_size > _MAX_BYTES:
             raise ModelError(f"It has over {_MAX_BYTES:,} bytes, the limit for an analysis file.")
-        content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        text = file.read_text(encoding="utf-8-sig")
+        content = tomllib.loads(text)
     except OSError as error:
         raise ModelError(f"Cannot read {file}: {error.strerror}.") from error
     except UnicodeDecodeError:
         raise ModelError(f"Cannot read {file}. Save it as UTF-8, as TOML requires.") from None
     except (ValueError, RecursionError) as error:
-        escape = re.search("Unescaped|hex value", str(error))
-        hint = " Write a Windows path with / or in single quotes." if escape else ""
+        hint = _syntax_hint(str(error), text)
         raise ModelError(f"{file} is no valid TOML file: {error}.{hint}") from None
     try:
         return Analysis.model_validate(content, context={"folder": file.parent})
@@ -349,6 +362,16 @@ def read_predictions(options: Mapping[str, Any]) -> Predictions:
         return Predictions.model_validate(options)
     except ValidationError as error:
         raise ModelError("\n".join(map(_describe, error.errors(include_url=False)))) from None
+
+
+def _syntax_hint(error: str, text: str) -> str:
+    if re.search("Unescaped|hex value", error):
+        return " Write a Windows path with / or in single quotes."
+    if at := re.search(r"Invalid value \(at line (\d+), column (\d+)", error):
+        rest = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :]
+        if re.match(r"(?i)(true|false|t|f)\b", rest):
+            return " Booleans are lower case in TOML: true and false."
+    return ""
 
 
 def _describe(error: Mapping[str, Any]) -> str:

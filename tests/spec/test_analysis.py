@@ -208,3 +208,13 @@ def test_any_file_gives_an_analysis_or_a_model_error(tmp_path_factory, text, dat
         assert isinstance(read_analysis(path), Analysis)
     except bs.ModelError as error:
         assert "any.toml" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("value", "hinted"), [("True", True), ("FALSE", True), ("{ a = True }", True), ("Tokyo", False)]
+)
+def test_booleans_in_capitals_are_explained(tmp_path, value, hinted):
+    (tmp_path / "a.toml").write_text(f"# True\n[checks]\nenabled = {value}\n")
+    with pytest.raises(bs.ModelError, match="no valid TOML") as caught:
+        read_analysis(tmp_path / "a.toml")
+    assert ("lower case" in str(caught.value)) == hinted

@@ -1,0 +1,45 @@
+"""The library's advice names its keywords. These are the options that stand for them."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import typer
+
+from bayes_surv.cli.options import flags
+from bayes_surv.cli.terminal import tell, tell_notes
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.spec.advice import named_keywords
+
+
+def as_options(*keywords: str) -> dict[str, str]:
+    """Return the option for each keyword that has one of its own name."""
+    return {keyword: flags([keyword]) for keyword in keywords}
+
+
+TABLE_OPTIONS = {
+    **as_options("encoding", "separator", "decimal", "header", "sheet", "event_value"),
+    **as_options("as_of", "observed_from", "date_order", "drop_unobserved"),
+    "time_unit": "--unit",
+    "bs.from_dates": "--start and --as-of, with the event's date as --event",
+}
+
+
+def option_notes(message: object, options: Mapping[str, str]) -> list[str]:
+    """Name the option for each keyword in `message`."""
+    return [f"Here `{key}` is {own}." for key, own in named_keywords(str(message), options).items()]
+
+
+@contextmanager
+def naming_options(options: Mapping[str, str]) -> Iterator[None]:
+    """Follow each error and warning with the options for the keywords that it names."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell_notes(
+                [str(message), *option_notes(message, options)]
+            )
+            yield
+    except (DataError, ModelError) as error:
+        tell("Error", "red", error)
+        tell_notes(option_notes(error, options))
+        raise typer.Exit(1) from error

@@ -1,0 +1,205 @@
+"""The command `audit`."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import bayes_surv as bs
+from bayes_surv.cli.advice import TABLE_OPTIONS, as_options, naming_options, option_notes
+from bayes_surv.cli.options import (
+    COLUMNS,
+    OUTPUT,
+    AsOf,
+    DataFile,
+    DateOrder,
+    Decimal,
+    DropUnobserved,
+    Encoding,
+    Entry,
+    Header,
+    ObservedFrom,
+    Separator,
+    Sheet,
+    Start,
+    Unit,
+    check_outputs,
+    check_times_or_dates,
+    flags,
+    given,
+    option,
+)
+from bayes_surv.cli.terminal import (
+    tell,
+    tell_notes,
+)
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.spec.advice import as_toml, file_notes, in_file_terms
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayes_surv.spec.analysis import Analysis
+
+_OPTIONS = {
+    **TABLE_OPTIONS,
+    **as_options("cluster", "layout", "tau", "entry_scheme"),
+    "composite": "--composite or --no-composite",
+    **dict.fromkeys(["strata", "copula", "priors"], "a key of an analysis file, and no option"),
+}
+
+
+def audit(
+    file: Annotated[Path, typer.Argument(help="An analysis file (.toml), or a table.")],
+    data: DataFile = None,
+    time: Annotated[list[str] | None, option(COLUMNS, "COL", "Once per endpoint.")] = None,
+    event: Annotated[
+        list[str] | None, option(COLUMNS, "COL", "Once per endpoint, the terminal one last.")
+    ] = None,
+    cluster: Annotated[str | None, option(COLUMNS, "COL", "Centres, trials or regions.")] = None,
+    formula: Annotated[str | None, option(COLUMNS, "TEXT", "Such as 'arm + age'.")] = None,
+    entry: Entry = None,
+    entry_scheme: Annotated[str | None, option(COLUMNS, "NAME", "alive or event-free.")] = None,
+    event_value: Annotated[
+        list[str] | None, option(COLUMNS, "VALUE", "What marks an event; once, or per endpoint.")
+    ] = None,
+    composite: Annotated[
+        bool | None, option(COLUMNS, None, "Whether the first event also counts the second.")
+    ] = None,
+    layout: Annotated[
+        str | None, option(COLUMNS, "NAME", "semi-competing (default), competing or paired.")
+    ] = None,
+    tau: Annotated[float | None, option(COLUMNS, "NUMBER", "A fixed Kendall's tau.")] = None,
+    start: Start = None,
+    as_of: AsOf = None,
+    unit: Unit = None,
+    observed_from: ObservedFrom = None,
+    date_order: DateOrder = None,
+    drop_unobserved: DropUnobserved = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    csv: Annotated[Path | None, option(OUTPUT, "FILE", "Write every problem, by row.")] = None,
+) -> None:
+    """Count subjects and events, and list every problem. Exits with 1 if a fit would refuse."""
+    from bayes_surv.spec.analysis import Analysis, Data, Dates, read_analysis
+
+    reading = given(
+        encoding=encoding, separator=separator, decimal=decimal, header=header, sheet=sheet
+    )
+    dates = given(
+        as_of=as_of,
+        observed_from=observed_from,
+        date_order=date_order,
+        drop_unobserved=drop_unobserved,
+    )
+    timed = given(time=time, entry=entry, event_value=event_value)
+    options = given(cluster=cluster, layout=layout, tau=tau, entry_scheme=entry_scheme)
+    check_outputs(file, csv)
+
+    if file.suffix.lower() == ".toml":
+        others = given(event=event, start=start, unit=unit, formula=formula, composite=composite)
+        dates.pop("as_of", None)
+        if stray := dates | timed | options | others:
+            raise ModelError(f"{flags(stray)} cannot go with an analysis file. State it there.")
+        with in_file_terms():
+            analysis = read_analysis(file).at(as_of)
+            source = analysis.data.model_copy(update=reading)
+            check_outputs(data or source.file or file, csv)
+            analysis = analysis.model_copy(update={"data": source})
+            refusals = _print_audits(analysis, data, csv, as_toml)
+        tell_notes(file_notes(refusals))
+        raise typer.Exit(1 if refusals else 0)
+
+    if data or not event:
+        raise ModelError("Give an analysis file, or else a table with --event and without --data.")
+    check_times_or_dates(start, dates, timed)
+    names = _endpoint_names(event)
+    source = Data.model_construct(file=file, **reading)
+    if start:
+        events = dict(zip(names, event, strict=True))
+        shape = Dates.model_construct(start=start, events=events, unit=unit or "days", **dates)
+        source = source.model_copy(update={"dates": shape})
+        time, event = ([f"{name}_{part}" for name in names] for part in ("time", "event"))
+        entry = "entry" if observed_from else None
+    with naming_options(_OPTIONS):
+        endpoints = _endpoints(names, time or [], event, event_value, formula or "1", composite)
+        model = bs.Model(*endpoints, entry=entry, time_unit=None if start else unit, **options)
+        analysis = Analysis.model_construct(data=source, models={"": model})
+        refusals = _print_audits(analysis, None, csv, str)
+    tell_notes(option_notes(refusals, _OPTIONS))
+    raise typer.Exit(1 if refusals else 0)
+
+
+def _endpoint_names(events: list[str]) -> list[str]:
+    """Name endpoints after their event columns, as far as those make valid names."""
+    names = [re.sub(r"[\W_]+", "_", event)[:50].strip("_") for event in events]
+    usable = len(set(names) - {"", "dependence"}) == len(names)
+    return names if usable else [f"event{number + 1}" for number in range(len(names))]
+
+
+def _endpoints(
+    names: list[str],
+    times: list[str],
+    events: list[str],
+    values: list[str] | None,
+    formula: str,
+    composite: bool | None,
+) -> list["bs.Endpoint"]:
+    if len(times) != len(events) or len(values or ()) not in (0, 1, len(events)):
+        raise ModelError("Give --time once per --event, and --event-value once or as often.")
+    codes: Sequence[str | None] = values or [None]
+    endpoints = [
+        bs.Endpoint(name, time, event, formula=formula, event_value=codes[k % len(codes)])
+        for k, (name, time, event) in enumerate(zip(names, times, events, strict=True))
+    ]
+    return [endpoints[0].replace(composite=composite), *endpoints[1:]]
+
+
+def _print_audits(
+    analysis: "Analysis", data: Path | None, csv: Path | None, spell: Callable[[str], str]
+) -> str:
+    """Print each model's audit with its advice respelt. Return what a fit would refuse."""
+    import pandas as pd
+
+    from bayes_surv.api.source import as_of_notes, load_data
+
+    try:
+        table = load_data(analysis, data)
+        tell_notes(as_of_notes(table))
+        audits = {name: bs.audit(model, table) for name, model in analysis.models.items()}
+    except DataError as error:
+        if csv:
+            whole = pd.DataFrame(
+                [{"row": None, "column": None, "problem": str(error), "way_out": ""}]
+            )
+            found = error.problems.table if error.problems else whole
+            _write_problems(dict.fromkeys(analysis.models, found), csv, spell)
+        raise
+    heads = {name: f"Model {name}\n" if len(audits) > 1 else "" for name in audits}
+    typer.echo(spell("\n\n".join(f"{heads[name]}{own!r}" for name, own in audits.items())))
+    if csv:
+        _write_problems({name: own.problems for name, own in audits.items()}, csv, spell)
+    messages = [own.messages for own in audits.values() if not own.passed]
+    if messages:
+        # Under a long table, or with the output sent to a file, the verdict would be missed.
+        others = " The audit lists the other problems." * (len(messages[0]) > 1)
+        tell("Error", "red", f"A fit would refuse the table. {spell(messages[0][-1])}{others}")
+    return "\n".join(line for own in messages for line in own)
+
+
+def _write_problems(
+    by_model: dict[str, "pd.DataFrame"], path: Path, spell: Callable[[str], str]
+) -> None:
+    import pandas as pd
+
+    from bayes_surv.core.result import write_csv
+
+    problems = pd.concat(by_model)
+    if len(by_model) > 1:
+        problems = problems.rename_axis(["model", None]).reset_index("model")
+    write_csv(problems.assign(way_out=problems["way_out"].map(spell)), path)

@@ -1,0 +1,122 @@
+"""The command `km`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import bayes_surv as bs
+from bayes_surv.cli.advice import TABLE_OPTIONS, naming_options
+from bayes_surv.cli.options import (
+    COLUMNS,
+    DATES,
+    OUTPUT,
+    AsOf,
+    DateOrder,
+    Decimal,
+    DropUnobserved,
+    Encoding,
+    Entry,
+    Header,
+    ObservedFrom,
+    Separator,
+    Sheet,
+    Start,
+    Unit,
+    check_outputs,
+    check_times_or_dates,
+    given,
+    option,
+)
+from bayes_surv.cli.terminal import tell, tell_notes
+from bayes_surv.core.errors import DataError, one_of
+
+_FIGURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
+_OPTIONS = TABLE_OPTIONS | {"layout": "paired if --ended-by is left out"}
+
+
+def km(
+    file: Annotated[Path, typer.Argument(help="A table with one row per subject.")],
+    event: Annotated[str, option(COLUMNS, "COL", "Whether the event happened, or its date.")],
+    time: Annotated[str | None, option(COLUMNS, "COL", "Time to the event or censoring.")] = None,
+    by: Annotated[str | None, option(COLUMNS, "COL", "Groups, for a curve each.")] = None,
+    entry: Entry = None,
+    weights: Annotated[str | None, option(COLUMNS, "COL", "Counts or weights.")] = None,
+    event_value: Annotated[
+        list[str] | None, option(COLUMNS, "VALUE", "What marks an event; may be repeated.")
+    ] = None,
+    start: Start = None,
+    as_of: AsOf = None,
+    ended_by: Annotated[
+        str | None, option(DATES, "COL", "The date of an event that ends follow-up.")
+    ] = None,
+    unit: Unit = None,
+    observed_from: ObservedFrom = None,
+    date_order: DateOrder = None,
+    drop_unobserved: DropUnobserved = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    csv: Annotated[Path | None, option(OUTPUT, "FILE", "Write the whole table.")] = None,
+    figure: Annotated[Path | None, option(OUTPUT, "FILE", "Draw to PNG, PDF or SVG.")] = None,
+) -> None:
+    """Print the Kaplan-Meier table, the medians and, with groups, the log-rank test."""
+    from bayes_surv.api.source import as_of_notes
+    from bayes_surv.core.columns import column
+    from bayes_surv.core.result import as_text
+
+    dates = given(
+        as_of=as_of,
+        observed_from=observed_from,
+        date_order=date_order,
+        drop_unobserved=drop_unobserved,
+    )
+    timed = given(time=time, entry=entry, event_value=event_value)
+    check_times_or_dates(start, dates | given(ended_by=ended_by), timed)
+    check_outputs(file, csv, figure)
+    if figure:
+        one_of("figure format", figure.suffix.lower(), _FIGURES)
+    with naming_options(_OPTIONS):
+        table = bs.read_table(
+            file,
+            columns=filter(None, [time, event, by, entry, weights, start, ended_by, as_of]),
+            encoding=encoding,
+            separator=separator,
+            decimal=decimal,
+            header=header,
+            sheet=sheet,
+        )
+        if start:
+            ends = {"km": event} | given(km_end=ended_by)
+            table = bs.from_dates(table, start=start, events=ends, unit=unit or "days", **dates)
+            tell_notes(as_of_notes(table))
+            time, event, unit = "km_time", "km_event", table.attrs["time_unit"]
+            entry = "entry" if observed_from else None
+        names = given(time=time, event=event, by=by, entry=entry, weights=weights)
+        arguments: dict[str, Any] = {key: column(table, name) for key, name in names.items()}
+        arguments |= given(event_value=event_value, time_unit=unit)
+        curves = bs.kaplan_meier(**arguments)
+
+    typer.echo(repr(curves))
+    if by:
+        medians = curves.summary()
+        typer.echo("\n" + as_text(f"Medians by {by}", ["NaN means not reached."], medians))
+        try:
+            typer.echo(f"\n{bs.logrank(**arguments)!r}")
+        except DataError as error:
+            tell("Note", "yellow", f"There is no log-rank test. {error}")
+    if csv:
+        curves.to_csv(csv)
+    if figure:
+        _save_figure(curves, figure)
+
+
+def _save_figure(result: Any, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    # Made without pyplot, the figure needs no display.
+    figure = Figure(figsize=(6.4, 4.8), layout="constrained")
+    result.plot(figure.subplots())
+    figure.savefig(path, dpi=300, bbox_inches="tight")

@@ -1,0 +1,103 @@
+"""The command `predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import bayes_surv as bs
+from bayes_surv.cli.advice import as_options, naming_options
+from bayes_surv.cli.options import (
+    OUTPUT,
+    NewAsOf,
+    Overwrite,
+    SavedFit,
+    check_outputs,
+    given,
+    option,
+)
+from bayes_surv.cli.terminal import interruptible, require_convergence, tell_notes
+from bayes_surv.core.errors import ModelError
+from bayes_surv.spec.advice import DATA_KEYS, in_file_terms
+
+_WHAT = "What to predict"
+_OPTIONS = as_options("times", "endpoint", "landmark", "window", "horizon", "value", "discount")
+
+
+def predict(
+    fit: SavedFit,
+    new: Annotated[Path, typer.Argument(help="A table with the rows to predict for.")],
+    times: Annotated[list[str] | None, option(_WHAT, "T,T,...", "Survival at these.")] = None,
+    endpoint: Annotated[str | None, option(_WHAT, "NAME", "Whose survival.")] = None,
+    landmark: Annotated[str | None, option(_WHAT, "T|COL", "Where risk and value start.")] = None,
+    window: Annotated[float | None, option(_WHAT, "T", "Risk within this time.")] = None,
+    horizon: Annotated[float | None, option(_WHAT, "T", "Lifetime value over this time.")] = None,
+    value: Annotated[
+        list[str] | None, option(_WHAT, "[STATE=]X|COL", "Per unit of time; once, or per state.")
+    ] = None,
+    discount: Annotated[float | None, option(_WHAT, "RATE", "Per unit of time.")] = None,
+    id_column: Annotated[
+        str | None, typer.Option("--id", help="A column to carry over.", metavar="COL")
+    ] = None,
+    analysis: Annotated[
+        Path | None,
+        typer.Option(help="Take dates, and what to predict, from this file.", metavar="FILE"),
+    ] = None,
+    as_of: NewAsOf = None,
+    out: Annotated[Path | None, option(OUTPUT, "FILE", "By default predictions.csv.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Predict survival, risk or lifetime value for new rows, as a CSV file."""
+    with interruptible():
+        from bayes_surv.api.forecast import Forecast
+        from bayes_surv.api.output import free_path, write_table
+        from bayes_surv.api.source import as_of_notes
+        from bayes_surv.spec.analysis import read_analysis, read_predictions
+
+        if as_of is not None and not analysis:
+            raise ModelError("--as-of needs --analysis, with a file that has [data.dates].")
+        with in_file_terms():
+            spec = read_analysis(analysis).at(as_of) if analysis else None
+        options = given(
+            times=times and [_number(time) for each in times for time in each.split(",")],
+            endpoint=endpoint,
+            landmark=landmark and _number(landmark),
+            window=window,
+            horizon=horizon,
+            value=value and _values(value),
+            discount=discount,
+            id=id_column,
+        )
+        if spec and spec.predictions:
+            options = given(**dict(spec.predictions) | {"file": None}) | options
+        with naming_options(_OPTIONS):
+            asked = read_predictions(options).model_copy(update={"file": new})
+        path = free_path(out, Path("predictions.csv"), overwrite)
+        for source in filter(None, (fit, new, analysis)):
+            check_outputs(source, path)
+        fitted = bs.load(fit)
+        # The model is the fit's own, so the file can change only how the rows are read.
+        with in_file_terms({key: f"{place} (see --analysis)" for key, place in DATA_KEYS.items()}):
+            forecast = Forecast.of(asked, fitted, spec)
+            tell_notes(as_of_notes(forecast.rows))
+            results = forecast.predict(fitted, progress=True)
+        write_table(forecast.table(results), path)
+    notes = (line for result in results for line in (result.title, *result.notes))
+    typer.echo("\n".join([forecast.about, *notes, f"Predictions: {path}"]))
+    require_convergence(fitted)
+
+
+def _number(text: str) -> float | str:
+    """Return an option as a number if it is one, and else as the name of a column."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _values(texts: list[str]) -> float | str | dict[str, float | str]:
+    if len(texts) == 1 and "=" not in texts[0]:
+        return _number(texts[0])
+    if not all("=" in each for each in texts):
+        raise ModelError("Give --value once, or once per state, as in --value event-free=50.")
+    return {state: _number(own) for state, _, own in (each.partition("=") for each in texts)}

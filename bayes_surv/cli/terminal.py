@@ -1,0 +1,41 @@
+"""What commands say on standard error, and the statuses with which they then exit."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+import bayes_surv as bs
+
+NOT_CONVERGED, _INTERRUPTED = 3, 130
+
+
+def tell(label: str, colour: str, message: object) -> None:
+    """Print to standard error. As `Text`, a user's "[red]" is never read as markup."""
+    text = Text.assemble((f"{label}: ", f"bold {colour}"), str(message))
+    Console(stderr=True, soft_wrap=True).print(text)
+
+
+def tell_notes(notes: Iterable[str]) -> None:
+    """Print each as a note."""
+    for note in notes:
+        tell("Note", "yellow", note)
+
+
+def require_convergence(fit: "bs.Fit") -> None:
+    """Exit with the verdict of a fit that did not converge."""
+    if not fit.diagnostics().passed:
+        tell("Error", "red", fit.diagnostics().verdict)
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@contextmanager
+def interruptible(advice: str = "") -> Iterator[None]:
+    """Answer Ctrl-C with a line, and no traceback."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        tell("Interrupted", "yellow", f"No file was left half written.{advice}")
+        raise typer.Exit(_INTERRUPTED) from None
