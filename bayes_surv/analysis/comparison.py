@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.checks.bands import Band, collect_bands
-from bayes_surv.analysis.checks.check import posterior_draws, xlabels
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import groupings
-from bayes_surv.analysis.checks.replicates import Replicator
+from bayes_surv.analysis.checks.replicates import Replicator, posterior_draws
 from bayes_surv.analysis.loo import Loo
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
@@ -66,7 +65,7 @@ def comparison(records: Mapping[str, Record], loos: Mapping[str, Loo]) -> TableR
         partial(
             _plot,
             {n: _tables(b) for n, b in bands.items()},
-            xlabels(time_unit, next(iter(bands.values()))),
+            {b.curve.name: b.curve.axis(time_unit) for b in next(iter(bands.values()))},
         ),
     )
 

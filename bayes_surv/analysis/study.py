@@ -1,6 +1,6 @@
 """What repeated simulation shows: bias, coverage, power and calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,8 +25,9 @@ class Study(Result):
     ----------
     table : pandas.DataFrame
         Per parameter: the `truth`, `bias` of the posterior mean, `coverage` and `width` of the
-        interval, and `power`, the share of intervals that exclude 0. Each has its Monte Carlo
-        standard error (`_se`). A calibration adds the uniformity test's `p_value` and `p_holm`.
+        interval, and `power`, the share of intervals that exclude 0 (missing for a parameter that
+        cannot be negative). Each has its Monte Carlo standard error (`_se`).
+        A calibration adds the uniformity test's `p_value` and `p_holm`.
     estimates : pandas.DataFrame
         Per study and parameter: truth, mean, lower, upper, and `rank`, the truth's share of draws.
     fits : pandas.DataFrame
@@ -97,7 +98,11 @@ class Study(Result):
 
 
 def summarise_study(
-    estimates: pd.DataFrame, fits: pd.DataFrame, level: float, calibration: bool
+    estimates: pd.DataFrame,
+    fits: pd.DataFrame,
+    level: float,
+    calibration: bool,
+    positive: Collection[str] = (),
 ) -> Study:
     """Reduce the estimates of all studies to one row per parameter."""
     rows, studies = [], len(fits)
@@ -111,7 +116,10 @@ def summarise_study(
         row["power"], row["power_se"] = _share(
             ((own["lower"] > 0) | (own["upper"] < 0)).sum(), studies
         )
-        if own["truth"].isna().all():
+        # No interval of a parameter that is positive by definition can hold 0.
+        if name in positive:
+            row["power"] = row["power_se"] = np.nan
+        if own["truth"].isna().all() or (name in positive and own["truth"].max() < 1e-9):
             row["coverage"] = row["coverage_se"] = np.nan
         if calibration:
             from arviz_stats.base import array_stats

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.checks.check import Check, check
-from bayes_surv.analysis.checks.priors import PriorSensitivity, prior_sensitivity
+from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior_sensitivity
 from bayes_surv.analysis.pointwise import in_chunks
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.summary import summary
@@ -134,6 +134,11 @@ class Fit(Predictions):
         pointwise = np.empty(tuple(map(len, labels.values())))
         for rows, chunk in in_chunks(self.model, self.record.values(), subjects):
             pointwise[..., rows] = chunk.reshape(*pointwise.shape[:2], -1)
+        # ArviZ refuses a subject whose likelihood never varies, as one censored at time zero.
+        flat = np.ptp(pointwise, axis=(0, 1)) < 1e-12
+        pointwise[..., flat] += np.linspace(-1e-10, 1e-10, pointwise[..., 0].size).reshape(
+            *pointwise.shape[:2], 1
+        )
         tree = self.idata.copy()
         tree["log_likelihood"] = xr.Dataset({OUTCOME: (tuple(labels), pointwise)}, labels)
         return tree
@@ -191,6 +196,13 @@ class Fit(Predictions):
         several = list(predictions) if isinstance(predictions, Iterable) else [predictions]
         if not all(isinstance(own, Prediction) for own in several):
             raise ModelError("predictions takes results such as fit.risk(...), not their tables.")
+        for result in [*several, checks]:
+            if isinstance(result, Prediction | Check) and result.fit_digest != self.record.digest:
+                raise ModelError(f"This result is another fit's: {result.title}. Compute it again.")
+        if Path(path).suffix.lower() in (".pdf", ".docx", ".doc"):
+            raise ModelError(
+                "A report is an HTML page: name it .html, and print it from a browser."
+            )
         found = Findings.of("", self.record, checks, by, progress)
         contents = Contents([found], title, comparison, (), several, sensitivity=sensitivity)
         return render(contents).write(path, figures)

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayes_surv.analysis.checks.priors import PriorPredictive, prior_curves
+from bayes_surv.analysis.checks.prior_predictive import PriorPredictive, prior_curves
 from bayes_surv.api.fit import Fit
 from bayes_surv.components.component import count, number
 from bayes_surv.components.copulas.copula import Copula

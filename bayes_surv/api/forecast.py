@@ -1,6 +1,5 @@
 """The predictions that an analysis file or the command line asks for, and the rows for them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,7 +14,7 @@ from bayes_surv.data.dates import from_dates
 from bayes_surv.data.read import read_table
 from bayes_surv.spec.analysis import Analysis, Data, Predictions, model_columns
 
-_ORDER = ["row", "quantity", "landmark", "window", "time", "mean", "lower", "upper"]
+_ORDER = ["row", "quantity", "landmark", "window", "horizon", "time", "mean", "lower", "upper"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +42,10 @@ class Forecast:
             raise DataError(f"There is no row to predict for: there are no {about}.")
         if asked.id is not None:
             column(rows, asked.id)
-        return cls(asked, rows, " ".join([f"For the {len(rows):,} {about}.", *_terms(asked)]))
+        about = f"For the {len(rows):,} {about}."
+        if asked.times and asked.landmark:
+            about += " Survival counts from time 0, whatever has happened since."
+        return cls(asked, rows, about)
 
     def predict(self, fit: Fit, progress: bool) -> list[Prediction]:
         """Return survival, risk and lifetime value, as far as they were asked for."""
@@ -70,24 +72,6 @@ class Forecast:
             ids = column(self.rows, name).loc[table["row"]].array
             table.insert(0, f"{name}_id" if name in table else name, ids)
         return table
-
-
-def _terms(asked: Predictions) -> Iterator[str]:
-    """Say what the results themselves do not: from when they count, and at what value."""
-    at = asked.landmark or 0
-    start = f"each row's {at}" if isinstance(at, str) else f"time {at:g}"
-    if asked.times and at:
-        yield "Survival counts from time 0, whatever has happened since."
-    if asked.window is not None:
-        yield f"Risk counts from {start}, given what had happened by then."
-    if asked.horizon is not None:
-        value = 1 if asked.value is None else asked.value
-        if isinstance(value, dict):
-            value = " and ".join(f"{own} ({state})" for state, own in value.items())
-        yield (
-            f"Value counts from {start} over a horizon of {asked.horizon:g}, at {value} per unit "
-            f"of time, discounted at a rate of {asked.discount or 0:g}."
-        )
 
 
 def _fitted_rows(asked: Predictions, fit: Fit, dated: bool) -> tuple[pd.DataFrame, str]:

@@ -26,7 +26,7 @@ class Predictions:
     frailty; for an unseen or absent cluster the frailty is integrated out. Times are in the model's
     unit. `endpoint` is an endpoint's name or "event-free", and by default the terminal endpoint.
     Each method also takes `level` (0.95), `progress`, and `draws`: how many posterior draws to use,
-    by default all, or 400 for a quantity that needs an integral over time or a search.
+    by default all, or 400 for a contrast or a quantity that needs an integral or a search.
     """
 
     record: Record
@@ -132,6 +132,7 @@ class Predictions:
             A continuous rate per unit of time: 8% a year is ``log(1.08) / 12`` in months.
         landmark : float, str or array, optional
             Count from here, given the history as `risk` reads it. The default is from the start.
+            A row that shows the terminal event at or before its landmark is worth 0.
         **options
 
         Returns
@@ -174,7 +175,8 @@ class Predictions:
         population : DataFrame, optional
             The rows to average over; by default the fitted ones.
         quantity : {"survival", "risk", "restricted_mean"}
-            The risk of a non-terminal event is its cumulative incidence.
+            The risk of a non-terminal event is its cumulative incidence, and "cumulative_incidence"
+            means "risk".
         endpoint : str, optional
         **options
         """

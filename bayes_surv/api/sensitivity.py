@@ -85,6 +85,14 @@ def sensitivity(
         )
     if not model.joint and choices.keys() & {"alpha", "copula"}:
         raise ModelError("A model of one endpoint has no alpha or copula to vary.")
+    copulas = choices["copula"] if crossed and "copula" in choices else [model.copula]
+    if choices.get("tau", [None]) != [None] and not any(
+        as_copula(c).has_parameter for c in copulas
+    ):
+        raise ModelError(
+            "The independence copula has no tau to vary. Give the model another, such as "
+            "copula='clayton' with tau=0."
+        )
     clusters = base.frozen.clusters if leave_cluster_out else ()
     sizes = [len(values) for values in choices.values()]
     if (
@@ -102,7 +110,8 @@ def sensitivity(
     variants = {_BASE: model}
     for change in changes:
         if (variant := _changed(model, change)) not in variants.values():
-            variants[", ".join(_label(*item) for item in change.items())] = variant
+            used = {k: v for k, v in change.items() if k != "tau" or variant.dependent}
+            variants[", ".join(_label(*item) for item in used.items())] = variant
     without = {f"without {model.cluster} {label}": index for index, label in enumerate(clusters)}
 
     def jobs() -> Iterator[Job | Outcome]:

@@ -134,7 +134,7 @@ def study(
         posterior = outcome.posterior
         fits.append({"study": index, "retried": outcome.retried, "failure": outcome.failure})
         if decision is not None:
-            fits[-1]["decision"] = bool(posterior) and bool(decision(posterior))
+            fits[-1]["decision"] = bool(posterior) and _yes_or_no(decision(posterior))
         reported = [
             name for name in posterior.data_vars if str(name).partition("_")[0] in _REPORTED
         ]
@@ -145,7 +145,21 @@ def study(
         raise DataError(
             f"No study gave an estimate. The first: {fits[0]['failure'] or 'no effect to report'}"
         )
-    return summarise_study(pd.DataFrame(estimates), pd.DataFrame(fits), level, calibrate)
+    table = pd.DataFrame(estimates)
+    kinds = ["eta", "shape"] + ["tau"] * ((fit_model or model).copula.tau_range[0] >= 0)
+    positive = {name for name in table["parameter"] if name.partition("_")[0] in kinds}
+    return summarise_study(table, pd.DataFrame(fits), level, calibrate, positive)
+
+
+def _yes_or_no(answer: Any) -> bool:
+    """Refuse a probability, which would pass for a yes."""
+    answer = np.asarray(answer)
+    if answer.dtype != bool or answer.size != 1:
+        raise ModelError(
+            f"`decision` must return one True or False, and gave {answer.ravel()[:3].tolist()}. "
+            'Compare with a threshold, as in (p["beta_death"] < 0).mean() > 0.975.'
+        )
+    return bool(answer.item())
 
 
 def _estimate(

@@ -43,6 +43,8 @@ class Frozen:
         The time at which an event at time zero is read, if the model has no density at zero.
     follow_up_column : str or None
         The column with the time at which each subject's observation would have ended.
+    first_entry : float
+        The earliest time at which anyone was under observation.
     """
 
     model: Model
@@ -58,6 +60,7 @@ class Frozen:
     event_codes: tuple[tuple[str, ...], ...] = ()
     zero_time: float | None = None
     follow_up_column: str | None = None
+    first_entry: float = 0.0
 
     @property
     def blind_spot(self) -> float:
@@ -86,7 +89,7 @@ class Frozen:
             "event_codes": [list(codes) for codes in self.event_codes],
             "zero_time": self.zero_time,
             "follow_up_column": self.follow_up_column,
-        }
+        } | ({"first_entry": self.first_entry} if self.first_entry else {})
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], components: Iterable[type[Copula]] = ()) -> Self:
@@ -110,6 +113,7 @@ class Frozen:
                 event_codes=tuple(map(_texts, stored["event_codes"])),
                 zero_time=stored["zero_time"] and float(stored["zero_time"]),
                 follow_up_column=stored["follow_up_column"],
+                first_entry=float(stored.get("first_entry", 0.0)),
             )
         except ModelError:
             raise

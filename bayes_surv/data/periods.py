@@ -82,6 +82,10 @@ class Grid:
         """Return the last multiple of the step that each time reaches, within `slack` steps."""
         return np.minimum(np.floor(times / self.step + slack + 1e-9) * self.step, times)
 
+    def last_visit(self, times: Floats) -> Floats:
+        """Return the last visit by each time. A visit can come a little early."""
+        return self.last_boundary(times, _NOISE)
+
     def show(self, time: Floats, event: Bools, composite: bool) -> tuple[Floats, Bools]:
         """Return exact (endpoints, ...) outcomes as a study on this grid would have them."""
         time, event = time.copy(), event.copy()

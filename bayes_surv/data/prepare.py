@@ -121,16 +121,38 @@ def read_history(frozen: Frozen, new: Any, *, placed: bool = True) -> tuple[Floa
     """
     frame, endpoint = as_frame(new), frozen.model.endpoints[0]
     require_columns(frame, [endpoint.time, endpoint.event])
-    unit = settle_unit(frame, [endpoint.time], frozen.time_unit, fitted=True)
-    problems, status = Problems(frame.index), column(frame, endpoint.event)
-    known = frozen.event_codes[0] if frozen.event_codes else event_codes(status)
-    time = read_times(column(frame, endpoint.time), problems, unit)
-    event = read_events(status, problems, endpoint.event_value, known=known)
+    problems = Problems(frame.index)
+    time, event = _read_endpoint(frozen, 0, frame, problems)
     problems.refuse()
     if placed:
         time = frozen.grid.place(time, event) if frozen.grid else time
         time = _move_off_zero(time, event, frozen.zero_time, frozen.model.layout)
     return time, event
+
+
+def read_ends(frozen: Frozen, frame: pd.DataFrame) -> Floats:
+    """Return when each new row had an event that ends follow-up; infinite if it shows none.
+
+    A prediction does not need these columns, so they may be absent or blank.
+    """
+    model, ends = frozen.model, np.full(len(frame), np.inf)
+    for k, endpoint in enumerate(model.endpoints):
+        ending = model.layout == "competing" or endpoint is model.endpoints[-1]
+        if ending and find_columns(frame, endpoint.time) and find_columns(frame, endpoint.event):
+            time, event = _read_endpoint(frozen, k, frame, Problems(frame.index))
+            ends = np.fmin(ends, np.where(event, time, np.inf))
+    return ends
+
+
+def _read_endpoint(
+    frozen: Frozen, k: int, frame: pd.DataFrame, problems: Problems
+) -> tuple[Floats, Bools]:
+    endpoint = frozen.model.endpoints[k]
+    unit = settle_unit(frame, [endpoint.time], frozen.time_unit, fitted=True)
+    status = column(frame, endpoint.event)
+    known = frozen.event_codes[k] if frozen.event_codes else event_codes(status)
+    time = read_times(column(frame, endpoint.time), problems, unit)
+    return time, read_events(status, problems, endpoint.event_value, known=known)
 
 
 def _zero_time(model: Model, time: Floats) -> float | None:
@@ -171,6 +193,7 @@ def _freeze(found: Survey, time: Floats, zero_time: float | None) -> Frozen:
         event_codes=tuple(event_codes(column(frame, e.event)) for e in model.endpoints),
         zero_time=zero_time,
         follow_up_column=follow_up,
+        first_entry=float(outcomes.entry.min()),
     )
 
 

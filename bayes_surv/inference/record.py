@@ -3,6 +3,7 @@
 import platform
 from dataclasses import dataclass
 from functools import cache
+from hashlib import sha256
 from importlib.metadata import version
 
 import numpy as np
@@ -79,6 +80,14 @@ class Record:
     def warnings(self) -> tuple[str, ...]:
         """What every result that rests on these draws must say."""
         return () if self.diagnostics.passed else (self.diagnostics.verdict,)
+
+    @property
+    def digest(self) -> str:
+        """What tells these draws from another fit's, and survives saving."""
+        first = self.posterior.isel(chain=0, draw=0)
+        return sha256(
+            b"".join(first[k].to_numpy().tobytes() for k in sorted(first, key=str))
+        ).hexdigest()
 
     def values(self, most: int | None = None) -> dict[str, Floats]:
         """Return at most `most` draws of every parameter, along one axis."""

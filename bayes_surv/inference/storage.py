@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,8 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
     if "table" in tree:
         table = pd.read_parquet(io.BytesIO(tree["table"]["parquet"].to_numpy().tobytes()))
         rows = Data(prepare(frozen.model, table, frozen).subjects, table, tuple(about["keep"]))
+        # Not every file of format 1 has this key.
+        frozen = replace(frozen, first_entry=float(rows.subjects.entry.min()))
     return Record(
         frozen,
         as_tree(frozen.model, posterior, sample_stats, rows),

@@ -14,7 +14,7 @@ from bayes_surv.plots.style import axes, colour, finish, literal, panels
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """One curve. `table` has time and observed, and predicted, lower and upper unless `models`."""
+    """One curve: `table` has time, observed and since, and the band unless there are `models`."""
 
     title: str
     xlabel: str
@@ -23,7 +23,11 @@ class Panel:
 
 
 def plot_panels(
-    curves: Sequence[Panel], ylabel: str, ax: Any = None, band: str = "Model, 95% band"
+    curves: Sequence[Panel],
+    ylabel: str,
+    ax: Any = None,
+    band: str = "Model, 95% band",
+    same_times: bool = False,
 ) -> Any:
     """Draw a panel per curve and return their axes, or draw the first on `ax`."""
     if ax is not None or len(curves) == 1:
@@ -34,8 +38,11 @@ def plot_panels(
     columns = 2 if len(curves) <= 4 else 3 if len(curves) <= 9 else 4
     rows, height = ceil(len(curves) / columns), 2.7 if columns == 2 else 2.0
     figure, grid = panels(rows, columns, (7.6, 0.5 + height * rows), sharey=True)
+    figure.set_layout_engine("constrained", hspace=0.08)
     for own, curve in zip(grid.flat, curves, strict=False):
         _draw(own, curve, band)
+        if same_times:
+            own.set_xlim(0, 1.04 * max(other.table["time"].max() for other in curves) or None)
     for spare in grid.flat[len(curves) :]:
         spare.remove()
     if len({curve.xlabel for curve in curves}) == 1:
@@ -83,6 +90,7 @@ def _draw(ax: Any, curve: Panel, band: str) -> Any:
         markersize=3.5,
         label="Observed",
     )
-    ax.set_title(literal(shorten(curve.title)), fontsize="medium", loc="left")
+    since = f", from {table['since'].iloc[0]:.3g}" if table["since"].any() else ""
+    ax.set_title(literal(shorten(curve.title) + since), fontsize="medium", loc="left")
     ax.set(xlabel=literal(curve.xlabel), ylim=(-0.02, 1.02), xlim=(0, None))
     return ax

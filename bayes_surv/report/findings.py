@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_surv.analysis.checks.check import Check, check
 from bayes_surv.analysis.checks.groups import groupings
-from bayes_surv.analysis.checks.priors import PriorSensitivity, prior_sensitivity
+from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior_sensitivity
 from bayes_surv.analysis.summary import summary
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError
@@ -45,6 +45,11 @@ class Findings:
             _frailties(record),
             _baselines(record),
         )
+
+    @property
+    def sound(self) -> bool:
+        """Whether the fit converged, and failed no check."""
+        return self.record.diagnostics.passed and (isinstance(self.check, str) or self.check.passed)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

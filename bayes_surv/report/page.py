@@ -18,9 +18,15 @@ from bayes_surv.core.table_result import TableResult
 from bayes_surv.report.blocks import Block, Picture, Section, Text
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import concealer
-from bayes_surv.report.sections import alternatives, checks, estimates, methods, verdict
+from bayes_surv.report.sections import (
+    alternatives,
+    checks,
+    estimates,
+    methods,
+    predictions,
+    verdict,
+)
 from bayes_surv.report.sections.counts import counts
-from bayes_surv.report.sections.predictions import predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +116,9 @@ def _leading(contents: Contents) -> Iterator[Section]:
         "Comparison of models", alternatives.comparison(contents.comparison, contents.not_compared)
     )
     yield from _results(main)
-    yield _section("Predictions", predictions(contents.predictions, contents.predicted_for))
+    yield _section(
+        "Predictions", predictions.predictions(contents.predictions, contents.predicted_for)
+    )
     if contents.sensitivity is not None:
         blocks = alternatives.sensitivity(contents.sensitivity, varied.record, varied.name)
         yield _section("Sensitivity analysis", blocks)
@@ -131,9 +139,17 @@ def _verdict(contents: Contents) -> Iterator[Block]:
         yield Text(reason, lead="Not compared.")
     for found in others:
         yield from verdict.trust(found, f"Model {found.name}")
-    if contents.sensitivity is not None and contents.sensitivity.failures:
-        lead = "The sensitivity analysis is incomplete."
-        yield Text("Some variants did not converge, or could not be fitted.", "bad", lead)
+    ranked = [] if contents.comparison is None else list(contents.comparison.index)
+    ranked += [found.name for found in others]
+    sound = sorted((own for own in others if own.sound), key=lambda own: ranked.index(own.name))
+    if sound and not main.sound:
+        yield from verdict.effects(sound[0], f"Model {sound[0].name}")
+    for found in contents.fits:
+        own = [r for r in contents.predictions if r.fit_digest == found.record.digest]
+        if found.record.diagnostics.passed:
+            yield from predictions.totals(own, found.name if others else "")
+    if contents.sensitivity is not None:
+        yield from alternatives.spread(contents.sensitivity, contents.fits[contents.varied].record)
 
 
 def _checks(found: Findings) -> Iterator[Section]:

@@ -1,9 +1,13 @@
 """Numbers and names as a reader wants them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 
+from bayes_surv.data.design import Encoding
 from bayes_surv.data.frozen import Frozen
+from bayes_surv.spec.expression import Call, Column, columns_of
+from bayes_surv.spec.formula import parse_formula
 
 ABSENT = "–"
 
@@ -44,9 +48,36 @@ def joined(words: Iterable[str]) -> str:
 
 def term_names(frozen: Frozen) -> dict[str, str]:
     """Return words such as "arm: B against A" for each term that compares two levels."""
-    return {
-        f"{factor}[T.{level}]": f"{factor}: {level} against {levels[0]}"
-        for encoding in frozen.encodings
-        for factor, levels in encoding.learned.levels.items()
-        for level in levels[1:]
+    names: dict[str, str] = {}
+    for encoding in frozen.encodings:
+        factors = parse_formula(encoding.formula).factors
+        for factor, levels in encoding.learned.levels.items():
+            match factors[factor]:
+                case Call("C", (Column(name),)):
+                    pass
+                case _:
+                    name = factor
+            names |= {
+                f"{factor}[T.{level}]": f"{name}: {level} against {levels[0]}"
+                for level in levels[1:]
+            }
+        # Only a column of zeros and ones has this variance for its mean.
+        variance = encoding.centre * (1 - encoding.centre)
+        for term, own, binary in zip(encoding.terms, encoding.scale**2, variance, strict=True):
+            if isinstance(factors.get(term), Column) and math.isclose(own, binary):
+                names[term] = f"{term}: 1 against 0"
+    return names
+
+
+def whole_effects(encoding: Encoding) -> set[str]:
+    """Return the terms that carry their covariate's whole effect: no interaction, and no curve."""
+    formula = parse_formula(encoding.formula)
+    reads = {
+        term: {name for factor in term for name in columns_of(formula.factors[factor])}
+        for term in formula.terms
     }
+    uses = Counter(name for names in reads.values() for name in names)
+    alone = [t[0] for t, names in reads.items() if len(t) == 1 and all(uses[n] == 1 for n in names)]
+    levels = encoding.learned.levels
+    named = {f"{factor}[T.{level}]" for factor in alone for level in levels.get(factor, ())}
+    return named.union(alone).intersection(encoding.terms)

@@ -91,6 +91,47 @@ def test_tail_probabilities_by_hand():
     assert alone.tolist() == [0.25, 0.75] and family.tolist() == [0.5, 1.0]
 
 
+def test_a_gross_misfit_stands_out_among_many_checks():
+    statistics = np.random.default_rng(0).normal(size=(40, 201))
+    statistics[0, 0] = 30
+    assert tail_probabilities(statistics)[1][0] == pytest.approx(1 / 201)
+
+
+def test_the_adjusted_tail_probability_is_uniform_under_a_right_model():
+    """Any of the studies could then be the real one, and each must get a rank of its own."""
+    statistics = np.random.default_rng(0).gamma(2, size=(40, 100))
+    least = [tail_probabilities(np.roll(statistics, k, axis=1))[1].min() for k in range(100)]
+    assert sorted(least) == pytest.approx(np.arange(1, 101) / 100)
+
+
+def test_one_early_entrant_does_not_blind_the_check():
+    def late(baseline):
+        return bs.Model(bs.Endpoint("death", "t", "e", baseline=baseline), entry="entry")
+
+    entry = np.append(0, np.random.default_rng(0).uniform(0.3, 0.5, 999))
+    truth = {"hazard_death": 0.8, "shape_death": 2}
+    data = bs.simulate(
+        late("weibull"), subjects(1, 1000).assign(entry=entry), truth, censoring=3, seed=0
+    )
+    assert with_draws(late("weibull"), data, **truth).check(replicates=200).passed
+    rate = data["e"].sum() / (data["t"] - entry).sum()
+    check = with_draws(late("exponential"), data, hazard_death=rate).check(replicates=200)
+    assert not check.passed and "counting from 0.3" in check.failures[0]
+    curve, since = bs.kaplan_meier(data["t"], data["e"], entry=entry), check.curves["since"][0]
+    survival = curve.at([since, *check.curves["time"]])["survival"].to_numpy()
+    assert check.curves["observed"].to_numpy() == pytest.approx(survival[1:] / survival[0])
+
+
+def test_events_at_the_same_time_are_named_as_the_cause():
+    spec = model(bs.Piecewise(1), "1", cluster=None)
+    truth = {"hazard_relapse": 1.2, "hazard_death": 0.8, "tau": 0.5}
+    data = bs.simulate(spec, subjects(1, 1000), truth, censoring=3, seed=0)
+    at_death = (data["death"] > data["relapse"]) & (data.index % 5 == 0)
+    data.loc[at_death, "relapse"] = 1
+    failures = with_draws(spec, data, **truth).check(replicates=200).failures
+    assert any("relapse and death at the same time" in own for own in failures)
+
+
 def learned(data):
     made = prepare(model(), data)
     return Censoring.learn(made.frozen, made.subjects)

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from scipy.special import logsumexp
@@ -101,3 +103,13 @@ def test_clayton_beats_independence_on_the_ovarian_data(ovarian):
     table = bs.compare(fits)
     print(table)
     assert table.index[0] == "clayton" and table["elpd_diff"].iloc[1] < -4 * table["dse"].iloc[1]
+
+
+def test_arviz_takes_a_subject_censored_at_time_zero():
+    import arviz
+
+    table = trial(3, 20)
+    table.loc[0, ["relapse_time", "relapse", "death_time", "death"]] = 0
+    pointwise = with_draws(model(), table, draws=400).with_log_likelihood()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the made-up draws
+        assert float(arviz.loo(pointwise, pointwise=True).elpd_i[0]) == pytest.approx(0, abs=1e-9)

@@ -294,3 +294,61 @@ def test_times_in_another_unit_are_converted_or_refused():
         fixed().survival(row(0), days)
     with pytest.raises(bs.DataError, match="in days"):
         years.risk(in_days, "tenure", 1, history=False)
+
+
+@pytest.mark.parametrize("landmark", [0.5, 0.7])
+def test_between_visits_a_first_event_may_have_come_unseen(landmark):
+    first, second = brute_force(1.0, 0.5, 0.5, True, 60_000)
+    found = np.ceil(first * 4) / 4
+    seen = found <= second
+    table = pd.DataFrame({"relapse_time": np.where(seen, found, second), "relapse": seen})
+    table = table.assign(death_time=second, death=1)
+    spec = model(bs.Piecewise(cuts=CUTS), "1", cluster=None)
+    rates = RATES * 1.7 * np.exp([[0.4], [0.3]])
+    fit = with_draws(spec, table, hazard_relapse=rates[0], hazard_death=rates[1], tau=0.5)
+    assert fit.audit().grid.scope == "visits"
+    clear = (second > landmark) & (found > landmark)
+    close(fit.risk(table[clear].head(1), landmark, 0.25), second[clear] <= landmark + 0.25)
+
+
+def test_rows_that_have_ended_have_no_future():
+    fit, new = fixed(), pd.concat([row(0, 1.0)] * 4, ignore_index=True).assign(tenure=1.0)
+    dated = new.assign(death_time=[1.0, 1.0, 1.5, None], death=[1, 0, 1, None])
+    alive = fit.lifetime_value(new, 2, landmark=1).table["mean"][0]
+    for landmark in (1, "tenure"):
+        value = fit.lifetime_value(dated, 2, landmark=landmark)
+        assert value.table["mean"].tolist() == pytest.approx([0, alive, alive, alive])
+        assert "1 of the 4 rows had ended" in repr(value)
+        counts = (fit.expected_events(own, 1, landmark=landmark) for own in (dated, new[1:]))
+        assert next(counts).table["mean"].tolist() == pytest.approx(
+            next(counts).table["mean"].tolist()
+        )
+    assert "1 of the 4 rows had ended" in repr(fit.risk(dated, 1, 1))
+    # From the start, what became of a row is no part of the question.
+    assert fit.lifetime_value(dated.assign(death_time=0.0), 2).table["mean"].nunique() == 1
+
+
+def test_a_lifetime_value_states_its_terms():
+    fit = fixed(time_unit="months")
+    text = " ".join(fit.lifetime_value(row(0), 24, 7, np.log(1.08) / 12, landmark=1.5).notes)
+    for phrase in ("from time 1.5", "24 months", "value 7 per month", "(8.0% a year)"):
+        assert phrase in text
+    slip = " ".join(fit.lifetime_value(row(0), 24, 7, discount=0.08).notes)
+    assert "161% A YEAR" in slip and "0.00641" in slip
+
+
+def test_nothing_is_predicted_from_long_before_the_first_entry(tmp_path):
+    def fit(baseline, first):
+        spec = bs.Model(bs.Endpoint("death", "age", "died", baseline=baseline), entry="entry")
+        entry = first + np.arange(40.0) / 4
+        return with_draws(spec, pd.DataFrame({"entry": entry, "age": entry + 10, "died": 1}))
+
+    by_age = fit("piecewise", 65)
+    for own in (by_age, bs.load(by_age.save(tmp_path / "fit.nc", include_data=False))):
+        for call in (own.survival, own.restricted_mean, own.lifetime_value, own.expected_events):
+            with pytest.raises(bs.ModelError, match="Nobody was observed before time 65"):
+                call(None, 70)
+        assert "Nobody" not in repr(own.risk(None, 70, 5)) + repr(own.hazard(None, 70))
+    for shaped_or_short in (fit("gompertz", 65), fit("piecewise", 1)):
+        assert "until then is extrapolated" in repr(shaped_or_short.survival(None, 70))
+    assert "Nobody" not in repr(fit("piecewise", 0.01).survival(None, 5))

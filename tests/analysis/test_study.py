@@ -73,3 +73,19 @@ def test_the_table_by_hand():
         [0.6, 0.4, 0.25, 1.5, 0.25]
     )
     assert holm(np.array([0.04, 0.01, 0.03])) == pytest.approx([0.06, 0.03, 0.06])
+
+
+def test_a_decision_must_be_yes_or_no():
+    with pytest.raises(bs.ModelError, match="True or False"):
+        bs.study(
+            SPEC, subjects(1, 50), TRUTH, decision=lambda p: (p["beta_death"] < 0).mean(), **QUICK
+        )
+
+
+def test_a_parameter_that_cannot_be_negative_has_no_power():
+    truth = TRUTH | {"eta": 0}
+    table = bs.study(
+        SPEC.replace(cluster="centre"), subjects(4, 20), truth, studies=2, **QUICK
+    ).table
+    missing = table.set_index("parameter")[["power", "coverage"]].isna()
+    assert missing.loc["eta"].all() and not missing.loc["beta_death[arm]"].any()

@@ -6,10 +6,9 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.analysis.checks.bands import collect_bands, tail_probabilities
-from bayes_surv.analysis.checks.check import posterior_draws
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import groupings
-from bayes_surv.analysis.checks.replicates import Replicator
+from bayes_surv.analysis.checks.replicates import Replicator, posterior_draws
 from bayes_surv.analysis.pointwise import in_chunks
 from tests.support import TRUTH, Joe, model, subjects, with_draws
 

@@ -58,6 +58,8 @@ def test_crossing_and_refusals():
     assert crossed.table["variant"].nunique() == 3
     with pytest.raises(bs.ModelError, match="0 variants"):
         bs.sensitivity(model(), trial())
+    with pytest.raises(bs.ModelError, match="no tau to vary"):
+        bs.sensitivity(model(copula="independence"), trial(), tau=[0.2], copula=["clayton"])
     with pytest.raises(bs.ModelError, match="frank"):
         bs.sensitivity(model(), trial(), tau=[-0.5])
 

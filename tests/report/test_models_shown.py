@@ -17,7 +17,9 @@ from bayes_surv.inference.settings import Settings
 from bayes_surv.model.coordinates import read_coordinates
 from bayes_surv.model.guide import Guide
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.sections.alternatives import sensitivity
+from bayes_surv.report.page import Contents, render
+from bayes_surv.report.sections.alternatives import sensitivity, spread
+from tests.support import colon_model, model, trial, with_draws
 
 
 def made_up(model, table):
@@ -96,3 +98,72 @@ def test_leaving_out_a_small_cluster_does_not_name_it(fit):
     assert "Without a small cluster." in repr(blocks)
     assert "Dr Wee" not in repr(blocks)
     assert "patient-" not in repr(blocks)
+
+
+def verdict_of(text):
+    return text[
+        text.index("The fit converged") : text.index("Checks", text.index("The fit converged"))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("formula", "read", "unread"),
+    [
+        ("arm + age", ["arm: 1 against 0", "age, per unit"], []),
+        ("C(arm) + log(age + 9)", ["arm: 1 against 0", "log(age + 9), per unit"], ["C(arm)"]),
+        ("arm * age + centre", ["centre, per unit", "interaction"], ["arm", "age,"]),
+        ("arm + age + I(age**2)", ["arm: 1 against 0", "a curve"], ["age,", "age**2"]),
+        ("poly(age, 2)", ["a curve"], ["Hazard ratio"]),
+    ],
+)
+def test_the_verdict_reads_only_whole_effects(formula, read, unread, tmp_path, words):
+    spec = bs.Model(bs.Endpoint("death", "death_time", "death", formula=formula))
+    text = verdict_of(words(made_up(spec, trial(3, 20)).report(tmp_path / "report.html")))
+    assert [phrase for phrase in read + unread if phrase in text] == read
+
+
+def test_predictions_come_with_their_terms(tmp_path, words):
+    table = trial(3, 20)
+    fit = made_up(model(), table)
+    value = fit.lifetime_value(table, 3.21, value=7, discount=0.05)
+    shown = [fit.risk(table, 1.234, 1), value, fit.contrast("arm", [0, 1], 1, population=table)]
+    text = words(fit.report(tmp_path / "report.html", predictions=shown))
+    for phrase in ("time 1.234", "horizon is 3.21", "value 7 per", "at 0.05", "At the reference"):
+        assert phrase in text
+    assert "Lifetime value. The total over 60 rows" in verdict_of(text)
+
+
+def test_another_fits_results_are_refused(small_fit, tmp_path):
+    other = with_draws(model(layout="paired", formula="1"), trial())
+    for given in (
+        {"checks": other.check(replicates=200)},
+        {"predictions": other.survival(None, 1)},
+    ):
+        with pytest.raises(bs.ModelError, match="another fit's"):
+            small_fit.report(tmp_path / "report.html", **given)
+    with pytest.raises(bs.ModelError, match="HTML"):
+        other.report(tmp_path / "report.pdf")
+    assert bs.load(other.save(tmp_path / "fit.nc")).record.digest == other.record.digest
+
+
+def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
+    fits = {
+        name: bs.fit(
+            colon_model(dependence=own), bs.datasets.colon(), seed=1, chains=2, progress=False
+        )
+        for name, own in (("constant", "1"), ("varying", None))
+    }
+    found = [
+        Findings.of(n, f.record, f.check(replicates=200), None, False) for n, f in fits.items()
+    ]
+    text = verdict_of(words(render(Contents(found)).write(tmp_path / "report.html", None)))
+    first, second = text.split("Model varying: effects on death.")
+    assert "Lev+5FU against Obs: not to be relied on" in first
+    assert "Lev+5FU against Obs: a lower hazard. Hazard ratio 0.7" in second
+
+
+def test_the_verdict_gives_the_range_of_a_sensitivity_analysis():
+    table = pd.DataFrame({"variant": list("abc"), "hr": [1.25, 0.68, 9.0]})
+    table = table.assign(endpoint="death", term="arm", converged=[True, True, False])
+    (text,) = spread(Sensitivity(table, {}, 0.95), with_draws(model(), trial()).record)
+    assert "from 0.680 to 1.25 (arm: 1 against 0)" in text.text

@@ -19,7 +19,8 @@ class Band:
     Attributes
     ----------
     table : pandas.DataFrame
-        group, time, observed, predicted, and the band's lower and upper limits.
+        group, time, observed, predicted, the band's lower and upper limits, and `since`: the time
+        on whose survival a group's curve is conditional.
     statistic : ndarray
         The largest standardised gap of the observed study (first) and of each replicate.
     """
@@ -39,7 +40,11 @@ class Collector:
         self.curve, self.grouping = curve, grouping
         # All groups share the times: at a group's own first event, any model would look wrong.
         followed = {label: curve.followed(batch) for label, batch in observed.items()}
-        reached = {label: times[times <= last_time(own)] for label, own in followed.items()}
+        self.since = {label: curve.since(batch) for label, batch in observed.items()}
+        reached = {
+            label: times[(times >= self.since[label]) & (times <= last_time(own))]
+            for label, own in followed.items()
+        }
         self.times = {label: own for label, own in reached.items() if len(own)}
         self.sizes = [len(followed[label]) for label in self.times]
         self.estimates: list[Floats] = []
@@ -48,7 +53,10 @@ class Collector:
     def add(self, groups: dict[str, Batch]) -> None:
         """Estimate the curve in each group of some studies."""
         if self.times:
-            own = [self.curve.estimate(groups[label], times) for label, times in self.times.items()]
+            own = [
+                self.curve.estimate(groups[label], times, self.since[label])
+                for label, times in self.times.items()
+            ]
             self.estimates.append(np.hstack(own))
 
     def band(self, level: float) -> Band:
@@ -72,6 +80,7 @@ class Collector:
             "predicted": curves[1:].mean(axis=0),
             "lower": lower,
             "upper": upper,
+            "since": np.repeat([self.since[label] for label in self.times], repeats),
         }
         return Band(self.curve, self.grouping.name, pd.DataFrame(table), statistic)
 
@@ -108,8 +117,12 @@ def tail_probabilities(statistics: Floats) -> tuple[Floats, Floats]:
 
     `statistics` is (checks, studies), the observed study first. The adjustment is the share of
     studies whose least tail probability is as small (Westfall and Young), which costs no power
-    for checks that say the same thing.
+    for checks that say the same thing. Every check has a study at the least possible tail, so ties
+    go by the standardised statistic: otherwise no misfit could stand out among many checks.
     """
     studies = statistics.shape[1]
     tails = np.array([studies - np.sort(row).searchsorted(row) for row in statistics]) / studies
-    return tails[:, 0], (tails.min(axis=0) <= tails[:, :1]).mean(axis=1)
+    centred = statistics - statistics.mean(axis=1, keepdims=True)
+    z = centred / np.maximum(statistics.std(axis=1, keepdims=True), 1e-12)
+    order = tails - np.arctan(z) / (4 * studies)  # under half a step, so that only ties move
+    return tails[:, 0], (order.min(axis=0) <= order[:, :1]).mean(axis=1)

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_surv.analysis.checks.replicates import Batch
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Array, Bools, Floats
 from bayes_surv.km.batched import batched_kaplan_meier
 from bayes_surv.km.batched_incidence import batched_incidence
 from bayes_surv.spec.model import Model
 
 _POINTS, _EVENTS_PER_POINT = 40, 3
 _LEAST_AT_RISK = 5
+# Under delayed entry a curve starts once this many, and this share of the peak, are at risk.
+_FIRST_AT_RISK, _FIRST_SHARE = 10, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,11 @@ class _Clock:
     cause: Bools | None = None
     member: Bools | None = None
 
+    def counted(self, values: Array) -> Array:
+        """Return the members' `values`, flat."""
+        values = np.broadcast_to(values, self.time.shape)
+        return values.ravel() if self.member is None else values[self.member]
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -34,11 +41,33 @@ class Curve:
     xlabel: str
     advice: str
     read: Callable[[Batch], _Clock]
+    advice_at_zero: str = (
+        "No model of continuous times gives events at time zero: check those rows."
+    )
+
+    def axis(self, unit: str | None) -> str:
+        """Return the label of the time axis."""
+        return self.xlabel + (f" ({unit})" if unit else "")
+
+    def since(self, observed: Batch) -> float:
+        """Return the time on whose survival the curve is conditional; 0 without delayed entry.
+
+        One event among the first few entrants would scale the whole curve, and so widen its band
+        until nothing could fail.
+        """
+        clock = self.read(observed)
+        entry, time = (np.sort(clock.counted(own)) for own in (clock.entry, clock.time))
+        if not entry.any():
+            return 0.0
+        at_risk = entry.searchsorted(entry, "right") - time.searchsorted(entry, "right")
+        enough = min(at_risk.max(), max(_FIRST_AT_RISK, _FIRST_SHARE * at_risk.max()))
+        return float(entry[(at_risk >= enough).argmax()])
 
     def followed(self, observed: Batch) -> Floats:
         """Return the sorted times of the subjects who count for this curve."""
-        clock = self.read(observed)
-        return np.sort(clock.time.ravel() if clock.member is None else clock.time[clock.member])
+        clock, since = self.read(observed), self.since(observed)
+        times = np.sort(clock.counted(clock.time))
+        return times[times > since] if since else times
 
     def times(self, observed: Batch) -> Floats:
         """Return where to compare: at quantiles of the events, while a few are still at risk."""
@@ -46,8 +75,8 @@ class Curve:
         moments = followed[followed <= last_time(followed)]
         if not len(moments):
             return moments
-        events = clock.time[clock.event if clock.member is None else clock.event & clock.member]
-        events = events[events <= moments[-1]]
+        events = clock.counted(clock.time)[clock.counted(clock.event)]
+        events = events[(events >= moments[0]) & (events <= moments[-1])]
         points = min(_POINTS, len(events) // _EVENTS_PER_POINT)
         # Stretches without events count too, as the model may expect some there.
         spread = [(moments, 5), (events, points)][: 1 + bool(points)]
@@ -56,15 +85,17 @@ class Curve:
         ]
         return np.unique(np.concatenate(picked))
 
-    def estimate(self, batch: Batch, times: Floats) -> Floats:
-        """Return the (studies, times) Kaplan-Meier or Aalen-Johansen estimates."""
+    def estimate(self, batch: Batch, times: Floats, since: float) -> Floats:
+        """Return the (studies, times) Kaplan-Meier or Aalen-Johansen estimates from `since`."""
         clock = self.read(batch)
         time, event, entry = clock.time, clock.event, None
+        if since:
+            event = event & (time > since)
         if clock.entry.any():
             # A coarse grid can record an exit at or before its entry.
             entry = np.minimum(clock.entry, time * (1 - 1e-6))
         if clock.cause is not None:
-            return batched_incidence(time, clock.cause, event, times, entry)
+            return batched_incidence(time, clock.cause & event, event, times, entry)
         if clock.member is not None:
             # The others leave at time zero, before anyone else, whose clock starts just after it.
             instant = max(times[-1], 1e-300) * 1e-9
@@ -121,10 +152,15 @@ def observable_curves(model: Model) -> list[Curve]:
     event_free = Curve("Event-free survival", "Time", f"{baseline}, or another copula.", earliest)
     if model.layout == "competing":
         return [incidence(1), incidence(0), event_free]
+    others = [kind for kind in ("clayton", "gumbel", "frank") if kind != model.copula.kind]
     after = Curve(
         f"Survival after {names[0]}",
         f"Time since {names[0]}",
-        "This curve tests the dependence: try another copula (clayton, gumbel or frank).",
+        f"This curve tests the dependence: try another copula ({' or '.join(others)}).",
         after_first,
+        f"These subjects have {names[0]} and {names[1]} at the same time, which no copula gives. "
+        f"If {names[0]} was only recorded because of {names[1]}, set composite on its endpoint."
+        if model.layout == "semi-competing"
+        else "These subjects have both events at the same time, which no copula gives.",
     )
     return [own(1), event_free, own(0) if model.layout == "paired" else incidence(0), after]

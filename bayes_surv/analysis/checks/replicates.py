@@ -12,6 +12,8 @@ from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.periods import Grid, find_grid
 from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.draws import count_draws, select_draws
+from bayes_surv.inference.record import Record
 from bayes_surv.model.censoring import Censoring, stops_early
 from bayes_surv.model.parameters import Values
 from bayes_surv.model.simulator import draw_times, observe
@@ -71,6 +73,12 @@ class Replicator:
                 time[..., rows], event[..., rows], composite
             )
         return Batch(time, event, self.subjects.entry)
+
+
+def posterior_draws(record: Record, replicates: int) -> Iterator[dict[str, Floats]]:
+    """Yield evenly spaced draws, each more than once if there are too few."""
+    values = record.values(replicates)
+    return (select_draws(values, index % count_draws(values)) for index in range(replicates))
 
 
 def _grids(frozen: Frozen, subjects: Subjects) -> list[tuple[Ints | slice, Grid]]:

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_surv.analysis.prediction import quantities
+from bayes_surv.analysis.prediction import quantities, remarks
 from bayes_surv.analysis.prediction.engine import Task
-from bayes_surv.analysis.prediction.predict import curve_label, shared_remarks
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Prediction, labelled, summarise, tidy, total_draws
 from bayes_surv.analysis.prediction.rows import Rows
@@ -47,11 +46,15 @@ def contrast(
     ]
     first = requests[0]
     k, at, draws = first.endpoint(endpoint), first.times(times), first.draws(True)
-    label, remarks = curve_label(model, _QUANTITIES[one_of("quantity", quantity, _QUANTITIES)], k)
+    quantity = "risk" if quantity == "cumulative_incidence" else quantity
+    label, notes = remarks.curve_label(
+        model, _QUANTITIES[one_of("quantity", quantity, _QUANTITIES)], k
+    )
     # The risk of an event that another can forestall is its cumulative incidence.
     forestalled = quantity == "risk" and k is not None and is_net(model, k)
     if forestalled:
-        label, remarks = f"Cumulative incidence of {model.endpoints[k or 0].name}", []
+        label, notes = f"Cumulative incidence of {model.endpoints[k or 0].name}", []
+    notes += [*first.counting_from(0), f"Averaged over a population of {len(frame):,} rows."]
 
     def evaluate(rows: Rows) -> Floats:
         if forestalled:
@@ -71,15 +74,13 @@ def contrast(
         at_reference=np.tile(means[:, 0].mean(axis=0), len(values) - 1),
     )
     label = f"{label}: difference from {covariate} = {next(iter(values))}"
-    notes = shared_remarks(
-        first, [*remarks, f"Averaged over a population of {len(frame):,} rows."], at.max()
-    )
     return Prediction(
         table,
         table,
         label,
         first.level,
         record.frozen.time_unit,
-        notes,
+        remarks.shared(first, notes, at.max()),
+        record.digest,
         lambda: labelled(differences, axes),
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_surv.analysis.prediction import quantities
+from bayes_surv.analysis.prediction import quantities, remarks
 from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import (
@@ -39,7 +39,8 @@ CURVES: dict[str, Callable[..., Floats]] = {
 def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Prediction:
     """Predict one of `CURVES`."""
     k, at = request.endpoint(endpoint), request.times(times)
-    label, remarks = curve_label(request.record.model, what, k)
+    label, notes = remarks.curve_label(request.record.model, what, k)
+    notes += request.counting_from(at.min() if what == "Hazard" else 0)
     over_time = what == "Restricted mean"
     task = Task(
         request.draws(over_time),
@@ -48,7 +49,7 @@ def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Pred
         len(at),
         over_time,
     )
-    return _result(request, task, {"time": at}, label, remarks, at.max())
+    return _result(request, task, {"time": at}, label, notes, at.max())
 
 
 def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Prediction:
@@ -60,17 +61,17 @@ def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Pred
     quantity = partial(
         quantities.quantile, k=k, probabilities=shares, typical=1 / frozen.crude_rates[-1]
     )
-    label, remarks = curve_label(request.record.model, "Quantile of the time", k)
+    label, notes = remarks.curve_label(request.record.model, "Quantile of the time", k)
     result = _result(
         request,
         Task(request.draws(True), request.x, quantity, len(shares)),
         {"probability": shares},
         label,
-        remarks,
+        notes + request.counting_from(0),
         0,
     )
     return dataclasses.replace(
-        result, remarks=(*result.remarks, *_beyond(request, result.table["upper"].max()))
+        result, remarks=(*result.remarks, *remarks.beyond(request, result.table["upper"].max()))
     )
 
 
@@ -82,9 +83,8 @@ def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
         request.draws(True), request.x, partial(quantities.incidence, k=k, times=at), len(at), True
     )
     own, other = model.endpoints[k].name, model.endpoints[1 - k].name
-    return _result(
-        request, task, {"time": at}, f"Cumulative incidence of {own} before {other}", [], at.max()
-    )
+    label = f"Cumulative incidence of {own} before {other}"
+    return _result(request, task, {"time": at}, label, request.counting_from(0), at.max())
 
 
 def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
@@ -96,12 +96,12 @@ def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
     )
     task = Task(request.draws(False), request.x, quantity, len(one) * len(two))
     names = [endpoint.name for endpoint in model.endpoints]
-    remarks = [
+    notes = request.counting_from(0) + [
         f"It is hypothetical where {names[0]} would follow {names[1]}, or the reverse."
     ] * is_net(model, 0)
     label = f"P(no {names[0]} by first_time, no {names[1]} by time)"
     return _result(
-        request, task, {"first_time": one, "time": two}, label, remarks, max(one.max(), two.max())
+        request, task, {"first_time": one, "time": two}, label, notes, max(one.max(), two.max())
     )
 
 
@@ -117,9 +117,8 @@ def occupancy(request: Request, times: Any) -> Prediction:
         len(at) * len(states),
         over_time,
     )
-    return _result(
-        request, task, {"time": at, "state": states}, "Probability of each state", [], at.max()
-    )
+    axes, label = {"time": at, "state": states}, "Probability of each state"
+    return _result(request, task, axes, label, request.counting_from(0), at.max())
 
 
 def risk(request: Request, landmark: Any, window: Any, history: bool) -> Prediction:
@@ -142,9 +141,12 @@ def risk(request: Request, landmark: Any, window: Any, history: bool) -> Predict
         model.endpoints[-1].name,
         extras["landmark"].repeat(len(windows)) + np.tile(windows, len(request.x)),
     )
-    result = _result(
-        request, task, {"window": windows}, f"Risk of {name} within the window", [], ends.max()
-    )
+    notes = remarks.from_landmark(request, landmark, extras, "are treated as if they had not")
+    if model.joint:
+        first = model.endpoints[0].name
+        notes.insert(1, f"It {'uses' if history else 'ignores'} what was known of {first} by then.")
+    label = f"Risk of {name} within the window"
+    result = _result(request, task, {"window": windows}, label, notes, ends.max())
     result.table.insert(1, "landmark", extras["landmark"].repeat(len(windows)))
     result.table.insert(3, "time", ends)
     make_draws = (
@@ -168,14 +170,17 @@ def lifetime_value(
     task = Task(request.draws(True), request.x, quantity, 1, True, extras)
     ends, follow_up = extras["landmark"] + length, request.record.frozen.follow_up
     beyond = np.clip((ends - follow_up) / max(length, 1e-300), 0, 1)
-    result = _result(request, task, {}, "Lifetime value", [], 0)
+    notes = remarks.from_landmark(request, landmark, extras, "are worth 0")
+    notes.insert(1, remarks.valuation(length, value, rate, request.record.frozen.time_unit))
+    result = _result(request, task, {}, "Lifetime value", notes, 0)
     result.table["beyond_follow_up"] = beyond
-    remarks = (
-        "Total over the rows: {} ({} to {}).".format(*map(_amount, result.total.iloc[0])),
+    result.table["landmark"], result.table["horizon"] = extras["landmark"], length
+    total = "Total over the rows: {} ({} to {}).".format(*map(_amount, result.total.iloc[0]))
+    past = (
         f"On average {beyond.mean():.0%} of the horizon lies beyond the "
-        f"longest follow-up ({follow_up:.4g}).",
+        f"longest follow-up ({follow_up:.4g})."
     )
-    return dataclasses.replace(result, remarks=(*result.remarks, *remarks))
+    return dataclasses.replace(result, remarks=(*result.remarks, past, total))
 
 
 def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
@@ -188,13 +193,10 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     task = Task(
         request.draws(True), request.x, quantity, len(ends) * len(names), model.joint, extras
     )
+    notes = remarks.from_landmark(request, landmark, extras, "add no event")
+    notes.append("The intervals are for the expected counts; actual counts vary more.")
     draws, axes = total_draws(task, request.progress), {"time": ends, "endpoint": names}
     table = tidy(axes, summarise(draws, request.level))
-    remarks = shared_remarks(
-        request,
-        ["The intervals are for the expected counts; actual counts vary more."],
-        extras["landmark"].max() + ends[-1],
-    )
     label = "Expected events in the period ending at each time"
     return Prediction(
         table,
@@ -202,37 +204,9 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
         label,
         request.level,
         request.record.frozen.time_unit,
-        remarks,
+        remarks.shared(request, notes, extras["landmark"].max() + ends[-1]),
+        request.record.digest,
         lambda: labelled(draws, axes),
-    )
-
-
-def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]:
-    """Return a curve's label, and the remark that it is hypothetical if it is."""
-    if k is None:
-        return f"{what}, event-free", []
-    name = model.endpoints[k].name
-    if not is_net(model, k):
-        return f"{what} for {name}", []
-    other = model.endpoints[1 - k].name
-    remark = f"Hypothetical: as if {other} could not come first. See cumulative_incidence."
-    return f"{what} for {name} (hypothetical)", [remark]
-
-
-def shared_remarks(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:
-    """Return the notes of any prediction: convergence, scope, unit and extrapolation."""
-    known, unit = request.x.cluster >= 0, request.record.frozen.time_unit
-    scope = "Holds within each row's own cluster" if known.any() else "Holds for the population"
-    if known.any() and not known.all():
-        scope += f", or for the population where that is unseen or absent ({(~known).sum():,})"
-    scope += f". Times are in {unit}." if unit else "."
-    return (*request.record.warnings, *own, scope, *_beyond(request, latest))
-
-
-def _beyond(request: Request, latest: float) -> list[str]:
-    follow_up = request.record.frozen.follow_up
-    return [f"Times after {follow_up:.4g} lie beyond the follow-up, and are extrapolated."] * bool(
-        latest > follow_up
     )
 
 
@@ -241,20 +215,19 @@ def _result(
     task: Task,
     axes: Mapping[str, Any],
     label: str,
-    remarks: Sequence[str],
+    own: Sequence[str],
     latest: float,
 ) -> Prediction:
     table, total, make_draws = per_row(task, axes, request.level, request.progress)
-    notes = shared_remarks(request, remarks, latest)
-    return Prediction(
-        table, total, label, request.level, request.record.frozen.time_unit, notes, make_draws
-    )
+    notes = remarks.shared(request, own, latest)
+    unit, digest = request.record.frozen.time_unit, request.record.digest
+    return Prediction(table, total, label, request.level, unit, notes, digest, make_draws)
 
 
 def _start(request: Request, landmark: Any) -> dict[str, Floats]:
-    return (
-        request.history(0.0, use_history=False) if landmark is None else request.history(landmark)
-    )
+    if landmark is None:
+        return {key: np.zeros(len(request.x)) for key in ("landmark", "seen", "happened", "ended")}
+    return request.history(landmark)
 
 
 def _amount(value: float) -> str:

@@ -2,6 +2,7 @@
 
 `k` is an endpoint's position, or None for event-free survival. A history is in the rows' extras:
 alive at `landmark`, and the first endpoint followed to `seen`, where it `happened` or not.
+A row that had `ended` by then has no future value or events.
 """
 
 import numpy as np
@@ -128,14 +129,14 @@ def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
             value = value + (free - after) * line.integrate(np.exp(log_free - now), weights)
         return history.weight(f, now), value
 
-    return rows.average(given)
+    return history.unless_ended(rows.average(given))
 
 
 def expected_events(rows: Rows, ends: Floats) -> Floats:
     """Return the probability of each endpoint's event in each period, the endpoints fastest."""
     history = _History(rows)
     if not rows.model.joint:
-        return np.diff(risk(rows, ends), prepend=0)
+        return history.unless_ended(np.diff(risk(rows, ends), prepend=0))
     competing = rows.model.layout == "competing"
     line = rows.timeline(history.landmark[:, 0], ends)
     densities = [_coming_first(rows, k, line) for k in ((0, 1) if competing else (0,))]
@@ -150,7 +151,7 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
     both = np.stack(
         np.broadcast_arrays(reached(0), reached(1) if competing else risk(rows, ends)), axis=-1
     )
-    return np.diff(both, axis=2, prepend=0).reshape(*both.shape[:2], -1)
+    return history.unless_ended(np.diff(both, axis=2, prepend=0).reshape(*both.shape[:2], -1))
 
 
 def _coming_first(rows: Rows, k: int, line: Timeline) -> Array:
@@ -176,6 +177,10 @@ class _History:
         )
         self.first = rows.cumulative(0, rows.extras["seen"][:, None])
         self.now = rows.cumulative(self.last, self.landmark)
+
+    def unless_ended(self, value: Floats) -> Floats:
+        """Return `value`, or 0 for the rows that had ended by their landmark."""
+        return np.where(self.rows.extras["ended"][:, None], 0.0, value)
 
     def log_alive(self, f: list[Floats], base: Floats) -> Floats:
         """Return log P(the history, and alive where the terminal baseline has reached `base`)."""

@@ -9,13 +9,13 @@ import pandas as pd
 
 from bayes_surv.analysis.prediction.rows import Draws
 from bayes_surv.components.component import count, number
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
-from bayes_surv.data.prepare import read_covariates, read_history
+from bayes_surv.data.prepare import read_covariates, read_ends, read_history
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.units import settle_unit
 from bayes_surv.inference.record import Record
@@ -24,6 +24,9 @@ from bayes_surv.spec.endpoint import EVENT_FREE
 # Integrals over time cost a hundred times what a probability does. With this many draws the Monte
 # Carlo error of a mean is a twentieth of the posterior SD.
 _DRAWS_FOR_INTEGRALS = 400
+# The events per subject that the crude rate puts before the first entry: from here on that
+# stretch is worth a note, and from here on a baseline without a shape says nothing about it.
+_UNSEEN_NOTED, _UNSEEN_REFUSED = 0.01, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,30 +88,48 @@ class Request:
             raise DataError(f"`{name}` must be a time{'' if single else ' or a list of times'}.")
         return self._in_unit(pd.Series(values if shape else [values], name=name).to_frame())
 
+    def counting_from(self, origin: float) -> list[str]:
+        """Return a note if a prediction starts well before anyone was observed, or refuse it."""
+        frozen = self.record.frozen
+        unseen = float(frozen.first_entry - origin) * frozen.crude_rates[-1]
+        before = f"Nobody was observed before time {frozen.first_entry:.4g}"
+        if unseen > _UNSEEN_REFUSED and any(e.baseline.labels for e in frozen.model.endpoints):
+            raise ModelError(
+                f"{before}, so this baseline cannot predict from time {origin:.4g}. Predict from a "
+                "later landmark, as with fit.risk; subtract that time from all times and entries "
+                "before fitting; or assume a shape, such as baseline='gompertz'."
+            )
+        return [f"{before}, so the hazard until then is extrapolated."] * (unseen > _UNSEEN_NOTED)
+
     def history(self, landmark: Any, use_history: bool = True) -> dict[str, Floats]:
-        """Return each row's landmark, and its first endpoint as it stood then."""
-        model, grid = self.record.model, self.record.frozen.grid
+        """Return each row's landmark, its first endpoint as it stood then, and if it had ended."""
+        frozen = self.record.frozen
+        model, grid = frozen.model, frozen.grid
         given = self._per_row(landmark, "landmark").to_frame()
         given.attrs = self.frame.attrs if isinstance(landmark, str) else {}
         at = self._in_unit(given)
-        seen, happened = np.zeros(len(at)), np.zeros(len(at), bool)
-        if model.joint and model.layout == "competing":
-            seen = at  # still being followed means free of both events
-        elif model.joint and use_history and (at.any() or self._has_history()):
-            recorded, event = read_history(self.record.frozen, self.frame, placed=False)
-            known_by = recorded
+
+        def known(recorded: Floats) -> Bools:
             # A row's own landmark is its present, and all that it holds has happened. At a common
             # one, an event is only known once its period is over.
             common = not isinstance(landmark, str) and not np.ndim(landmark)
             if common and grid and grid.reading in ("start", "nearest"):
-                known_by = grid.bounds(recorded)[1]
-            happened = event & (known_by <= at * (1 + 1e-9))
-            placed, _ = read_history(self.record.frozen, self.frame)
+                recorded = grid.bounds(recorded)[1]
+            return recorded <= at * (1 + 1e-9)
+
+        seen, happened = np.zeros(len(at)), np.zeros(len(at), bool)
+        if model.joint and model.layout == "competing":
+            seen = at  # still being followed means free of both events
+        elif model.joint and use_history and (at.any() or self._has_history()):
+            recorded, event = read_history(frozen, self.frame, placed=False)
+            happened, (placed, _) = event & known(recorded), read_history(frozen, self.frame)
             # An event after the landmark tells only that there was none by then.
-            seen = np.where(
-                happened, np.minimum(placed, np.where(at > 0, at, placed)), np.minimum(recorded, at)
-            )
-        return {"landmark": at, "seen": seen, "happened": happened.astype(float)}
+            free = np.minimum(recorded, at)
+            if grid and grid.scope == "visits":
+                free = grid.last_visit(free)
+            seen = np.where(happened, np.minimum(placed, np.where(at > 0, at, placed)), free)
+        flags = {"happened": happened, "ended": known(read_ends(frozen, self.frame))}
+        return {"landmark": at, "seen": seen} | {k: own.astype(float) for k, own in flags.items()}
 
     def state_values(self, value: Any) -> dict[str, Floats]:
         """Return each row's value per unit of time, while event-free and after the first event."""

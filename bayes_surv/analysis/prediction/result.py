@@ -40,6 +40,7 @@ class Prediction(Result):
     level: float
     time_unit: str | None
     remarks: tuple[str, ...]
+    fit_digest: str
     make_draws: Callable[[], xr.DataArray]
     figure: Callable[..., Any] | None = None
 

@@ -11,7 +11,7 @@ from bayes_surv.inference.record import Record
 from bayes_surv.report.blocks import Block, Bullets, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.privacy import SMALLEST_NAMED, small_clusters
-from bayes_surv.report.wording import ABSENT, counted, fixed, interval, term_names
+from bayes_surv.report.wording import ABSENT, counted, fixed, interval, term_names, whole_effects
 
 # Below this, a difference in elpd says little whatever its standard error.
 _LEAST_DIFFERENCE = 4
@@ -57,6 +57,30 @@ def comparison(table: TableResult | None, left_out: Sequence[str]) -> Iterator[B
         "Each model's predicted curves over the observed ones",
         "What each model predicts (colours), over the observed curves (black).",
     )
+
+
+def spread(result: Sensitivity, record: Record) -> Iterator[Block]:
+    """Say how far the variants move the terminal endpoint's hazard ratios."""
+    name, names = record.model.endpoints[-1].name, term_names(record.frozen)
+    table = result.table[result.table["converged"] & (result.table["endpoint"] == name)]
+    table = table[table["term"].isin(whole_effects(record.frozen.encodings[-1]))]
+    if table["variant"].nunique() > 1:
+        ranges = table.groupby("term", sort=False)["hr"].agg(["min", "max"])
+        widest = ranges.loc[(ranges["max"] / ranges["min"]).nlargest(_MOST_TERMS).index]
+        moves = [
+            f"{low:#.3g} to {high:#.3g} ({names.get(term, term)})"
+            for term, low, high in widest.itertuples()
+        ]
+        yield Text(
+            f"Over {table['variant'].nunique()} modelling choices, the hazard ratio for {name} "
+            f"runs from {', and from '.join(moves)}."
+            + " The other terms move less."
+            * (len(widest) < len(ranges)),
+            lead="Sensitivity.",
+        )
+    if result.failures:
+        lead = "The sensitivity analysis is incomplete."
+        yield Text("Some variants did not converge, or could not be fitted.", "bad", lead)
 
 
 def sensitivity(result: Sensitivity, record: Record, name: str) -> Iterator[Block]:

@@ -19,7 +19,8 @@ def counts(found: Findings) -> Iterator[Block]:
     # The table's headings name the endpoints, so the note on "first" and "second" is not needed.
     notes = [note for note in audit.notes if not note.startswith("'First' is")]
     for key, what in (
-        ("same_time", "had both events at the same time"),
+        # A composite endpoint's note has these rows already.
+        ("" if totals["composite"] else "same_time", "had both events at the same time"),
         ("zero_times", "had a time of zero"),
         ("late_entries", "came under observation late"),
     ):

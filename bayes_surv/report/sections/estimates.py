@@ -14,7 +14,7 @@ from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import SMALLEST_NAMED, small_clusters
-from bayes_surv.report.wording import chance, counted, fixed, interval, term_names
+from bayes_surv.report.wording import chance, counted, fixed, interval, term_names, whole_effects
 
 _MOST_NAMED, _MOST_RANKED, _MOST_STRATA, _PAIRS = 30, 300, 7, 400
 
@@ -27,6 +27,11 @@ def effects(found: Findings) -> Iterator[Block]:
         yield Text("The model has no covariates, so there are no hazard ratios.")
         return
     yield Text(" ".join(table.notes[len(found.record.diagnostics.notes) :]).replace(" (hr)", ""))
+    if any(set(own.terms) != whole_effects(own) for own in found.record.frozen.encodings):
+        yield Text(
+            "The terms of an interaction or a curve cannot be read one at a time. A covariate's "
+            "own term holds where those it interacts with are 0, or at their reference level."
+        )
     terms = [names.get(term, term) for term in ratios["term"]]
     groups = ratios["endpoint"] + np.where(ratios["meaning"].str.startswith("net"), " (net)", "")
     middle, lower, upper = (ratios[key] for key in ("hr", "hr_lower", "hr_upper"))

@@ -25,6 +25,18 @@ def predictions(results: Sequence[Prediction], about: str) -> Iterator[Block]:
         yield from _prediction(result, number)
 
 
+def totals(results: Sequence[Prediction], model: str) -> Iterator[Block]:
+    """Give the total of each lifetime value, which is what its reader came for."""
+    for result in results:
+        if "horizon" in result.table and len(result.table) >= SMALLEST_NAMED:
+            total = interval(*result.total[_LIMITS].iloc[0]) + f", by {model}" * bool(model)
+            yield Text(
+                f"The total over {counted(len(result.table), 'row')} is {total}. "
+                "The section on predictions gives the horizon, the value and the discount.",
+                lead=f"{result.label}.",
+            )
+
+
 def _prediction(result: Prediction, number: int) -> Iterator[Block]:
     total, per_row = result.total, "row" in result.table
     rows, lead = len(result.table) // len(total), f"{result.label}."
@@ -43,6 +55,10 @@ def _prediction(result: Prediction, number: int) -> Iterator[Block]:
     header.append("Average" if per_row else "Estimate")
     caption = f"Average over {counted(rows, 'row')}" if per_row else "Posterior means"
     caption += f", with {100 * result.level:g}% intervals."
+    if "at_value" in total:
+        header[-1:] = ["Difference", "At this value", "At the reference"]
+        sides = total[["at_value", "at_reference"]].to_numpy()
+        cells = [[*own, *map(_rounded, more)] for own, more in zip(cells, sides, strict=True)]
     if rows >= _LEAST_FOR_SPREAD:
         means = result.table["mean"].to_numpy().reshape(rows, -1)
         spread = np.quantile(means, [0.1, 0.5, 0.9], axis=0, method="nearest").T

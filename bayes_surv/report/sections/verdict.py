@@ -8,7 +8,7 @@ import pandas as pd
 from bayes_surv.analysis.summary import is_net
 from bayes_surv.report.blocks import Block, Bullets, Text, Tone
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.wording import chance, counted, interval, term_names
+from bayes_surv.report.wording import chance, counted, interval, term_names, whole_effects
 
 _MOST_EFFECTS = 6
 _MEANINGS = {
@@ -29,8 +29,7 @@ def verdict(found: Findings) -> Iterator[Block]:
         f"The results rest on {counted(counts['subjects'], 'subject')}{clusters}."
         + dropped * bool(counts["dropped"])
     )
-    for k in reversed(range(len(model.endpoints))):
-        yield from _effects(found, k)
+    yield from effects(found)
     if "tau" in found.summary.index:
         first, second = (endpoint.name for endpoint in model.endpoints)
         tau = found.summary.loc["tau"]
@@ -48,7 +47,18 @@ def verdict(found: Findings) -> Iterator[Block]:
     if not isinstance(found.priors, str):
         notes = " ".join(found.priors.notes)
         meanings = [text for name, text in _MEANINGS.items() if re.search(rf"\b{name}\b", notes)]
-        yield Text(" ".join([notes, *meanings]), lead="Priors.")
+        ratios = found.summary.index[found.summary["hr"].notna()]
+        spared = (
+            len(ratios) and found.priors.leaning and ratios.intersection(found.priors.leaning).empty
+        )
+        rest = ["No hazard ratio leans much on the priors."] * bool(spared)
+        yield Text(" ".join([*rest, notes, *meanings]), lead="Priors.")
+
+
+def effects(found: Findings, name: str = "") -> Iterator[Block]:
+    """Give each endpoint's main hazard ratios in words, the terminal one's first."""
+    for k in reversed(range(len(found.record.model.endpoints))):
+        yield from _effects(found, k, name)
 
 
 def trust(found: Findings, name: str = "") -> Iterator[Block]:
@@ -77,11 +87,20 @@ def trust(found: Findings, name: str = "") -> Iterator[Block]:
         yield Text(text, "bad", f"{who}The model failed {counted(len(check.failures), 'check')}.")
 
 
-def _effects(found: Findings, k: int) -> Iterator[Block]:
+def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
     model, table = found.record.model, found.summary
     name = model.endpoints[k].name
     rows = table[(table["endpoint"] == name) & table["hr"].notna()]
+    whole = rows["term"].isin(whole_effects(found.record.frozen.encodings[k]))
+    lead = f"{owner}: effects on {name}." if owner else f"Effects on {name}."
+    parts = (
+        "Some covariates enter through an interaction or a curve, so no single hazard ratio sums "
+        "up their effect. A contrast between chosen values does."
+    )
+    rows = rows[whole]
     if rows.empty:
+        if len(whole):
+            yield Text(parts, lead=lead)
         return
     scope = " Subjects are compared within a cluster." if model.cluster else ""
     if is_net(model, k):
@@ -95,17 +114,27 @@ def _effects(found: Findings, k: int) -> Iterator[Block]:
         f"A hazard ratio below 1 means a lower rate; brackets hold 95% intervals.{scope}"
         if k == len(model.endpoints) - 1
         else scope.strip(),
-        lead=f"Effects on {name}.",
+        lead=lead,
     )
-    names = term_names(found.record.frozen)
-    yield Bullets([_effect(row, names) for _, row in rows.iterrows()])
+    names, distorted = term_names(found.record.frozen), {}
+    if not isinstance(found.check, str):
+        lone = found.check.hazard_ratios
+        lone = lone[(lone["endpoint"] == name) & ~lone["agrees"].fillna(True)]
+        distorted = {
+            r.term: interval(r.alone, r.alone_lower, r.alone_upper) for r in lone.itertuples()
+        }
+    items = [_effect(row, names, distorted.get(row["term"])) for _, row in rows.iterrows()]
+    yield Bullets(items + [parts] * (not whole.all()))
 
 
-def _effect(row: pd.Series, names: dict[str, str]) -> str:
+def _effect(row: pd.Series, names: dict[str, str], alone: str | None) -> str:
     term = names.get(row["term"], f"{row['term']}, per unit")
+    ratio = interval(*row[["hr", "hr_lower", "hr_upper"]])
+    if alone:
+        return f"{term}: not to be relied on. Hazard ratio {ratio}, but {alone} when fitted alone."
     way, below = "lower" if row["hr"] < 1 else "higher", row["p_hr_below_1"]
     reading = "no clear effect" if row["hr_lower"] <= 1 <= row["hr_upper"] else f"a {way} hazard"
     return (
-        f"{term}: {reading}. Hazard ratio {interval(*row[['hr', 'hr_lower', 'hr_upper']])}; "
+        f"{term}: {reading}. Hazard ratio {ratio}; "
         f"the probability that it is {way} is {chance(below if way == 'lower' else 1 - below)}."
     )

@@ -1,4 +1,4 @@
-"""What the priors say before fitting, and how much they matter after."""
+"""How much the priors matter, after fitting."""
 
 import logging
 import warnings
@@ -11,75 +11,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_surv.analysis.checks.curves import observable_curves
-from bayes_surv.analysis.checks.replicates import Replicator
 from bayes_surv.analysis.pointwise import in_chunks
 from bayes_surv.components import defaults
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result
-from bayes_surv.data.prepare import Prepared
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.record import Record
 from bayes_surv.model.coordinates import read_coordinates
 from bayes_surv.model.guide import Guide
 from bayes_surv.model.prior_draws import draw_prior
-from bayes_surv.plots.bands import Panel, plot_panels
 from bayes_surv.plots.densities import plot_prior_and_posterior
 
 _SHARED = ("eta", "alpha", "tau")
 # A posterior this wide, as a share of its prior, owes much to the prior.
 _UNDECIDED = 0.5
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class PriorPredictive(Result):
-    """Curves of studies drawn from the priors: curve, time, observed, predicted, lower, upper."""
-
-    table: pd.DataFrame
-    xlabels: dict[str, str]
-    level: float
-
-    @property
-    def title(self) -> str:
-        return f"Prior predictive curves of the study, with pointwise {100 * self.level:g}% bands"
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the observed curves over the range that the priors allow."""
-        curves = self.table.groupby("curve", sort=False)
-        panels = [Panel(str(name), self.xlabels[str(name)], rows) for name, rows in curves]
-        return plot_panels(panels, "Probability", ax, f"Prior, {100 * self.level:g}% band")
-
-
-def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPredictive:
-    """Replicate the study from the priors."""
-    frozen, rng = data.frozen, np.random.default_rng(seed)
-    replicator, guide = Replicator(frozen, data.subjects), Guide.blank(frozen)
-    times = {curve: curve.times(replicator.observed) for curve in observable_curves(frozen.model)}
-    estimates = {c: [c.estimate(replicator.observed, t)] for c, t in times.items() if len(t)}
-    if not estimates:
-        raise DataError(f"{len(data.subjects)} subjects are too few to draw a curve; it takes 10.")
-    for batch in replicator.batches((draw_prior(frozen, guide, rng) for _ in range(draws)), rng):
-        for curve, own in estimates.items():
-            own.append(curve.estimate(batch, times[curve]))
-    tables = []
-    for curve, (observed, *replicated) in estimates.items():
-        shares = [0.5, (1 - level) / 2, (1 + level) / 2]
-        limits = zip(
-            ("predicted", "lower", "upper"),
-            np.quantile(np.vstack(replicated), shares, axis=0),
-            strict=True,
-        )
-        tables.append(
-            pd.DataFrame(
-                {"curve": curve.name, "time": times[curve], "observed": observed[0], **dict(limits)}
-            )
-        )
-    unit = f" ({frozen.time_unit})" if frozen.time_unit else ""
-    return PriorPredictive(
-        pd.concat(tables, ignore_index=True), {c.name: c.xlabel + unit for c in times}, level
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,14 +45,17 @@ class PriorSensitivity(Result):
     densities: dict[str, tuple[Floats, Floats]]
 
     @property
+    def leaning(self) -> list[str]:
+        """The parameters that the notes name."""
+        return list(dict.fromkeys(name for own in self._flagged() for name in own))
+
+    @property
     def title(self) -> str:
         return "Prior sensitivity"
 
     @property
     def notes(self) -> Sequence[str]:
-        table = self.table[~self.table["parameter"].str.startswith("beta_dependence")]
-        undecided = table.loc[table["width_ratio"] > _UNDECIDED, "parameter"]
-        leaning = table.loc[table["prior"] >= 0.05, "parameter"]
+        undecided, leaning = self._flagged()
         notes = [
             f"The data did not decide {', '.join(undecided)}: "
             "the posterior is over half as wide as the prior."
@@ -117,6 +66,12 @@ class PriorSensitivity(Result):
     def plot(self, ax: Any = None) -> Any:
         """Draw prior against posterior for eta, alpha and tau; on `ax`, for the first of them."""
         return plot_prior_and_posterior(self.densities, ax)
+
+    def _flagged(self) -> tuple[pd.Series, pd.Series]:
+        """Return the parameters that the data left undecided, and those that a prior would move."""
+        table = self.table[~self.table["parameter"].str.startswith("beta_dependence")]
+        names = table["parameter"]
+        return names[table["width_ratio"] > _UNDECIDED], names[table["prior"] >= 0.05]
 
 
 def prior_sensitivity(record: Record) -> PriorSensitivity:

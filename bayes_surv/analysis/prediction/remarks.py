@@ -1,0 +1,92 @@
+"""What a prediction's notes say: from when it counts, for whom it holds, and what it assumes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.summary import is_net
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.times import UNITS, unit_name
+from bayes_surv.spec.model import Model
+
+# A discount above this share a year is more likely a yearly rate in the wrong unit.
+_STEEP_DISCOUNT = 0.5
+
+
+def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]:
+    """Return a curve's label, and the remark that it is hypothetical if it is."""
+    if k is None:
+        return f"{what}, event-free", []
+    name = model.endpoints[k].name
+    if not is_net(model, k):
+        return f"{what} for {name}", []
+    other = model.endpoints[1 - k].name
+    remark = (
+        f"Hypothetical: as if {other} could not come first. The cumulative incidence says what "
+        "will in fact happen."
+    )
+    return f"{what} for {name} (hypothetical)", [remark]
+
+
+def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:
+    """Return the notes of any prediction: convergence, scope, unit and extrapolation."""
+    known, unit = request.x.cluster >= 0, request.record.frozen.time_unit
+    scope = "Holds within each row's own cluster" if known.any() else "Holds for the population"
+    if known.any() and not known.all():
+        scope += f", or for the population where that is unseen or absent ({(~known).sum():,})"
+    scope += f". Times are in {unit}." if unit else "."
+    return (*request.record.warnings, *own, scope, *beyond(request, latest))
+
+
+def beyond(request: Request, latest: float) -> list[str]:
+    """Return a remark if the time `latest` is past the follow-up."""
+    follow_up = request.record.frozen.follow_up
+    return [f"Times after {follow_up:.4g} lie beyond the follow-up, and are extrapolated."] * bool(
+        latest > follow_up
+    )
+
+
+def from_landmark(
+    request: Request, landmark: Any, history: Mapping[str, Floats], ended: str
+) -> list[str]:
+    """Return from when a prediction counts, and how many rows had ended, which then `ended`."""
+    at, count = history["landmark"], int(history["ended"].sum())
+    start = f"each row's {landmark if isinstance(landmark, str) else 'own landmark'}"
+    if not isinstance(landmark, str) and not np.ndim(landmark):
+        start = f"time {at[0]:.6g}"
+    remarks = [f"Counts from {start}.", *request.counting_from(float(at.min()))]
+    if count:
+        remarks.append(f"{count:,} of the {len(at):,} rows had ended by then, and {ended}.")
+    return remarks
+
+
+def valuation(horizon: float, value: Any, discount: float, unit: str | None) -> str:
+    """Return the terms of a lifetime value, with the discount also as a yearly one."""
+    per = unit.removesuffix("s") if unit else "unit of time"
+    amount = _named(value) if not isinstance(value, Mapping) else ""
+    amount = amount or " and ".join(f"{_named(own)} ({state})" for state, own in value.items())
+    terms = (
+        f"The horizon is {horizon:.6g}{f' {unit}' * bool(unit)}, and the value {amount} per {per}"
+    )
+    if not discount:
+        return f"{terms}, not discounted."
+    terms += f", discounted at {discount:.3g} per {per}"
+    try:
+        in_a_year = UNITS["years"] / UNITS[unit_name(unit or "")]
+    except ModelError:  # no unit, or free text such as "billing cycles"
+        return f"{terms}."
+    yearly = math.expm1(min(discount * in_a_year, 50))
+    if yearly <= _STEEP_DISCOUNT:
+        return f"{terms} ({yearly:.1%} a year)."
+    meant = f"For 8% a year, the discount is {math.log(1.08) / in_a_year:.3g}."
+    return f"{terms}, which is {f'{yearly:.0%}' if yearly < 10 else 'over 1,000%'} A YEAR. {meant}"
+
+
+def _named(value: Any) -> str:
+    if isinstance(value, str):
+        return f"each row's {value}"
+    return "each row's own" if np.ndim(value) else f"{float(value):.6g}"
