@@ -31,11 +31,8 @@ CALIBRATIONS = {
     "frank": ("frank", 6, 15, 100),
     "broken": (Broken, 6, 15, 20),
 }
-# Beyond these, one Frank fit can take many minutes, and a broken likelihood shows without them.
-NARROWED = {
-    "frank": bs.Prior("Uniform", lower=-0.8, upper=0.8),
-    "broken": bs.Prior("Uniform", lower=0.1, upper=0.8),
-}
+# A broken likelihood shows without the slow fits near a tau of 1.
+NARROWED = {"broken": bs.Prior("Uniform", lower=0.1, upper=0.8)}
 COVERAGES = {"5x100": (5, 100, 300), "30x20": (30, 20, 300)}
 
 

@@ -14,7 +14,7 @@ from bayes_surv.data.dates import from_dates
 from bayes_surv.data.read import read_table
 from bayes_surv.spec.analysis import Analysis, Data, Predictions, model_columns
 
-_ORDER = ["row", "quantity", "landmark", "window", "horizon", "time", "mean", "lower", "upper"]
+_ORDER = ["row", "quantity", "landmark", "window", "time", "mean", "lower", "upper"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.model.parameters import baseline_axes, fixed_values
+from bayes_surv.spec.endpoint import Endpoint
 
 
 def complete_truth(
@@ -20,73 +21,90 @@ def complete_truth(
     """Return the frozen model to simulate from, and a value for each of its parameters."""
     if not isinstance(parameters, Mapping):
         raise ModelError("parameters must be a dict from posterior names to values.")
-    model, given, values = frozen.model, dict(parameters), {}
+    model, truth = frozen.model, _Truth(frozen, list(parameters), dict(parameters))
     for name, value in fixed_values(model).items():
-        if not np.allclose(given.setdefault(name, value), value):
+        if not np.allclose(truth.given.setdefault(name, value), value):
             raise ModelError(f"The model fixes {name} at {value:.3g}, but parameters differs.")
+    endpoints = [truth.take_endpoint(k) for k in range(len(model.endpoints))]
+    if frozen.clusters:
+        truth.take_frailties(rng)
+    if model.dependent:
+        truth.take_dependence()
+    truth.refuse_the_rest()
+    # A simulation reads no prior, but a competing-risks model may not do without this one.
+    priors = {name: prior for name, prior in model.priors.items() if name in ("tau", "theta")}
+    model = model.replace(endpoints=endpoints, priors=priors)
+    return dataclasses.replace(frozen, model=model), truth.values
 
-    def take(name: str, axes: Axes, domain: Interval = REAL, default: float | None = None) -> None:
-        if given.get(name, default) is None:
-            raise ModelError(f"parameters needs {name!r}. It has {list(parameters)}.")
-        values[name] = _shaped(name, given.pop(name, default), axes, domain)
 
-    endpoints = []
-    for k, endpoint in enumerate(model.endpoints):
-        name, (strata, pieces) = endpoint.name, baseline_axes(frozen, k)
+@dataclasses.dataclass
+class _Truth:
+    """Moves each parameter that the model has from `given` to `values`."""
+
+    frozen: Frozen
+    names: list[str]
+    given: dict[str, Any]
+    values: dict[str, Floats] = dataclasses.field(default_factory=dict)
+
+    def take(
+        self, name: str, axes: Axes, domain: Interval = REAL, default: float | None = None
+    ) -> Floats:
+        if self.given.get(name, default) is None:
+            raise ModelError(f"parameters needs {name!r}. It has {self.names}.")
+        self.values[name] = _shaped(name, self.given.pop(name, default), axes, domain)
+        return self.values[name]
+
+    def take_endpoint(self, k: int) -> Endpoint:
+        """Return the endpoint to simulate from."""
+        endpoint, (strata, pieces) = self.frozen.model.endpoints[k], baseline_axes(self.frozen, k)
+        name = f"hazard_{endpoint.name}"
         if not endpoint.baseline.defined:
             # Whatever its cuts or knots would be, equal coefficients make a constant hazard.
-            hazard = given.get(f"hazard_{name}", 1.0)
-            if np.size(hazard) > len(frozen.strata[k] or "1") and np.ptp(hazard):
-                raise ModelError(
-                    f"Several values of hazard_{name} need the baseline's cuts or knots."
-                )
+            hazard = self.given.get(name, 1.0)
+            if np.size(hazard) > len(self.frozen.strata[k] or "1") and np.ptp(hazard):
+                raise ModelError(f"Several values of {name} need the baseline's cuts or knots.")
             if np.size(hazard) > 1 and not np.ptp(hazard):
-                given[f"hazard_{name}"] = np.ravel(hazard)[0]
+                self.given[name] = np.ravel(hazard)[0]
             endpoint, pieces = endpoint.replace(baseline="exponential"), {}
-        endpoints.append(endpoint)
-        take(f"hazard_{name}", {**strata, **pieces}, POSITIVE)
+        self.take(name, {**strata, **pieces}, POSITIVE)
         for shape, (domain, _) in endpoint.baseline.shapes.items():
-            take(f"{shape}_{name}", strata, domain)
-        if frozen.encodings[k].terms:
-            take(f"beta_{name}", {"term": frozen.encodings[k].terms})
-    if frozen.clusters:
-        if "frailty" not in given:
-            take("eta", {}, (-1e-300, np.inf))
-            scores = rng.normal(size=len(frozen.clusters))
-            given["frailty"] = np.exp(
-                model.frailty.at_score(scores, np.maximum(values["eta"], 1e-12))
-            )
-        take("frailty", {"cluster": frozen.clusters}, POSITIVE)
-        take("alpha", {}, default=1.0)
-    if model.dependent:
-        low, high = model.copula.tau_range
-        if "theta" in given:
-            take("theta", {}, (model.copula.theta_range[0] - 1e-12, np.inf))
-            tau = model.copula.tau(values["theta"])
-            if not np.isclose(given.setdefault("tau", tau), tau, atol=1e-3):
+            self.take(f"{shape}_{endpoint.name}", strata, domain)
+        if terms := self.frozen.encodings[k].terms:
+            self.take(f"beta_{endpoint.name}", {"term": terms})
+        return endpoint
+
+    def take_frailties(self, rng: np.random.Generator) -> None:
+        clusters, distribution = self.frozen.clusters, self.frozen.model.frailty
+        if "frailty" not in self.given:
+            eta = np.maximum(self.take("eta", {}, (-1e-300, np.inf)), 1e-12)
+            scores = rng.normal(size=len(clusters))
+            self.given["frailty"] = np.exp(distribution.at_score(scores, eta))
+        self.take("frailty", {"cluster": clusters}, POSITIVE)
+        self.take("alpha", {}, default=1.0)
+
+    def take_dependence(self) -> None:
+        copula = self.frozen.model.copula
+        low, high = copula.tau_range
+        if "theta" in self.given:
+            tau = copula.tau(self.take("theta", {}, (copula.theta_range[0] - 1e-12, np.inf)))
+            if not np.isclose(self.given.setdefault("tau", tau), tau, atol=1e-3):
                 raise ModelError("tau and theta disagree; give one of them.")
-        take("tau", {}, (low - 1e-300, high))
-        values["tau"] = np.asarray(np.maximum(values["tau"], low + 1e-14))
-        if frozen.dependence.terms:
-            take("beta_dependence", {"term": frozen.dependence.terms}, default=0.0)
-    # One dict may serve several models, so a part that this model lacks is no mistake.
-    spare = {"eta", "alpha", "tau", "theta", "beta_dependence"}
-    spare |= {f"{kind}_{e.name}" for e in endpoints for kind in ("roughness", "beta")}
-    for name in given.keys() - spare:
-        raise ModelError(f"The model has no parameter {name!r}. {did_you_mean(name, values)}")
-    for name in given.keys() & {
-        f"beta_{owner}" for owner in ["dependence", *(e.name for e in endpoints)]
-    }:
-        if np.any(given[name]):
-            raise ModelError(f"{name} is given, but the model has no term for it.")
-    return dataclasses.replace(
-        frozen, model=model.replace(endpoints=endpoints, priors=_kept(model))
-    ), values
+        tau = self.take("tau", {}, (low - 1e-300, high))
+        self.values["tau"] = np.asarray(np.maximum(tau, low + 1e-14))
+        if terms := self.frozen.dependence.terms:
+            self.take("beta_dependence", {"term": terms}, default=0.0)
 
-
-def _kept(model: Any) -> dict[str, Any]:
-    """Keep the one prior that a model may not do without; a simulation reads none."""
-    return {name: prior for name, prior in model.priors.items() if name in ("tau", "theta")}
+    def refuse_the_rest(self) -> None:
+        # One dict may serve several models, so a part that this model lacks is no mistake.
+        names = [endpoint.name for endpoint in self.frozen.model.endpoints]
+        effects = {f"beta_{owner}" for owner in ("dependence", *names)}
+        spare = {"eta", "alpha", "tau", "theta", *(f"roughness_{name}" for name in names)}
+        for name in self.given.keys() - spare - effects:
+            hint = did_you_mean(name, self.values)
+            raise ModelError(f"The model has no parameter {name!r}. {hint}")
+        for name in self.given.keys() & effects:
+            if np.any(self.given[name]):
+                raise ModelError(f"{name} is given, but the model has no term for it.")
 
 
 def _shaped(name: str, value: Any, axes: Axes, domain: Interval) -> Floats:

@@ -158,7 +158,7 @@ def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
     ]
     text = verdict_of(words(render(Contents(found)).write(tmp_path / "report.html", None)))
     first, second = text.split("Model varying: effects on death.")
-    assert "Lev+5FU against Obs: not to be relied on" in first
+    assert first.count("Lev+5FU against Obs: not to be relied on") == 2
     assert "Lev+5FU against Obs: a lower hazard. Hazard ratio 0.7" in second
 
 

@@ -40,9 +40,9 @@ def checks(found: Findings) -> Iterator[Block]:
             )
     yield Table(
         "Every check. The gap is the largest between observed and predicted, in percentage points. "
-        "A check fails if its tail probability, adjusted for the number of checks, is small and "
-        "the misfit is large enough to matter.",
-        ["Check", "By", "Verdict", "Gap", "Tail probability", "Adjusted"],
+        "A check fails if its tail probability P, adjusted for the number of checks, is small "
+        "and the misfit is large enough to matter.",
+        ["Check", "By", "Verdict", "Gap", "P", "Adjusted"],
         [
             [
                 row.check,

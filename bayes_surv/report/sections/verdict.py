@@ -116,22 +116,29 @@ def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
         else scope.strip(),
         lead=lead,
     )
-    names, distorted = term_names(found.record.frozen), {}
-    if not isinstance(found.check, str):
-        lone = found.check.hazard_ratios
-        lone = lone[(lone["endpoint"] == name) & ~lone["agrees"].fillna(True)]
-        distorted = {
-            r.term: interval(r.alone, r.alone_lower, r.alone_upper) for r in lone.itertuples()
-        }
-    items = [_effect(row, names, distorted.get(row["term"])) for _, row in rows.iterrows()]
+    names, doubts = term_names(found.record.frozen), _doubts(found, name)
+    items = [_effect(row, names, doubts.get(row["term"])) for _, row in rows.iterrows()]
     yield Bullets(items + [parts] * (not whole.all()))
 
 
-def _effect(row: pd.Series, names: dict[str, str], alone: str | None) -> str:
+def _doubts(found: Findings, endpoint: str) -> dict[str, str]:
+    """Return why a term is in doubt. A copula that distorts it for one endpoint does for both."""
+    if isinstance(found.check, str):
+        return {}
+    lone = found.check.hazard_ratios
+    moved = lone[~lone["agrees"].fillna(True)]
+    doubts = {row.term: f"its effect on {row.endpoint} is distorted" for row in moved.itertuples()}
+    for row in moved[moved["endpoint"] == endpoint].itertuples():
+        alone = interval(row.alone, row.alone_lower, row.alone_upper)
+        doubts[row.term] = f"fitted alone it is {alone}"
+    return doubts
+
+
+def _effect(row: pd.Series, names: dict[str, str], doubt: str | None) -> str:
     term = names.get(row["term"], f"{row['term']}, per unit")
     ratio = interval(*row[["hr", "hr_lower", "hr_upper"]])
-    if alone:
-        return f"{term}: not to be relied on. Hazard ratio {ratio}, but {alone} when fitted alone."
+    if doubt:
+        return f"{term}: not to be relied on. Hazard ratio {ratio}, but {doubt}."
     way, below = "lower" if row["hr"] < 1 else "higher", row["p_hr_below_1"]
     reading = "no clear effect" if row["hr_lower"] <= 1 <= row["hr_upper"] else f"a {way} hazard"
     return (
