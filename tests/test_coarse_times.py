@@ -1,6 +1,7 @@
 """Fits and checks of times recorded by period, in the ways that studies record them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayes_surv as bs
@@ -66,3 +67,39 @@ def test_censoring_on_a_grid_leaves_the_rate_unbiased(reading):
     )
     data["months"] = np.floor(data["months"])
     assert prepare(spec, data).frozen.crude_rates[0] == pytest.approx(0.05, rel=0.015)
+
+
+@pytest.mark.parametrize("observed_from", [None, "2021-08-15"])
+def test_a_part_of_a_renewal_period_is_no_exposure(observed_from):
+    """A quarter leave at each yearly renewal, so 0.75^k are left after k years."""
+    rng, n = np.random.default_rng(0), 5000
+    signup = pd.Timestamp("2018-01-01") + pd.to_timedelta(rng.integers(0, 6 * 365, n), unit="D")
+    left = signup + pd.to_timedelta(np.round(365.25 * rng.geometric(0.25, n)), unit="D")
+    table = pd.DataFrame({"signup": signup, "left": left})
+    table = table[table["left"] > pd.Timestamp(observed_from or 0)]
+    dates = {"as_of": "2024-01-01", "unit": "years", "observed_from": observed_from}
+    table = bs.from_dates(table, start="signup", events={"churn": "left"}, **dates)
+    spec = bs.Model(
+        bs.Endpoint("churn", "churn_time", "churn_event"), entry=observed_from and "entry"
+    )
+    fit = bs.fit(spec, table, seed=1, chains=2, progress=False)
+    survival = fit.survival(None, [1, 3, 5]).table["mean"]
+    assert survival.tolist() == pytest.approx([0.75, 0.75**3, 0.75**5], abs=0.025)
+    assert "completed periods" in repr(fit.audit()) and fit.check(replicates=400).passed
+
+
+def test_two_endpoints_at_renewals_with_exact_follow_up():
+    data = bs.simulate(model(), subjects(10, 300), MONTHLY, seed=3, censoring=1000)
+    end = np.random.default_rng(0).uniform(1, 9, len(data))
+    for name in ("relapse", "death"):
+        renewal = np.ceil(data[f"{name}_time"])
+        data[name] &= renewal <= end
+        data[f"{name}_time"] = np.minimum(renewal, end)
+    whole = data.assign(**{name: np.floor(data[name] + 0.02) for name in TIMES})
+    ours, by_hand = (prepare(model(), own).subjects.time for own in (data, whole))
+    assert ours == pytest.approx(by_hand, abs=0.02)
+    fit = bs.fit(model(), data, seed=1, chains=2, progress=False)
+    assert (
+        abs(z_scores(fit, {k: MONTHLY[k] for k in ("beta_relapse", "beta_death", "tau")})).max() < 3
+    )
+    assert fit.check(replicates=400).failures == []

@@ -94,7 +94,7 @@ class Audit(Result):
     def grid(self) -> Grid | None:
         """The coarse grid on which the times were recorded, if there is one."""
         grid = self.counts["grid"]
-        return grid and Grid(**{name: grid[name] for name in Grid.__annotations__})
+        return grid and Grid(**{name: grid[name] for name in grid.keys() & Grid.__annotations__})
 
     @property
     def _counted(self) -> bool:
@@ -237,6 +237,8 @@ def _describe_grid(grid: dict[str, Any], unit: str | None) -> str:
             text += ". Its follow-up counts up to the last visit"
         elif grid["censored_inside"]:
             text += ", as is the end of follow-up"
+        elif grid.get("exact_follow_up"):
+            text += ". Follow-up counts in completed periods, since a part of one shows no event"
     advice = "" if grid["reading_stated"] else " State `grid_reading` if that is wrong."
     return f"{text}.{advice}"
 

@@ -21,6 +21,8 @@ READINGS = {
 _COARSE = 0.02
 # Calendar months counted in days stray from their mean by up to a tenth of a month.
 _NOISE = 0.11
+# A follow-up of 365 days completes twelve months of 30.44.
+_NEARLY = 0.02
 _ON_GRID = 0.99
 _MIN_TIES, _MIN_TIED_SHARE = 10, 0.2
 _SAMPLE, _GAPS = 1_000, 12
@@ -43,12 +45,16 @@ class Grid:
         a first event after the last boundary that a subject reached goes unseen.
     censored_inside : bool
         Whether follow-up ended inside the recorded period, instead of at the recorded time.
+    exact_follow_up : bool
+        Whether entry and censoring are exact while events come only at the ends of periods, as
+        with renewals and an as-of date. A part of a period then shows nothing.
     """
 
     step: float
     reading: str
     scope: str = "all"
     censored_inside: bool = False
+    exact_follow_up: bool = False
 
     def __post_init__(self) -> None:
         one_of("grid reading", self.reading, READINGS)
@@ -86,6 +92,10 @@ class Grid:
         """Return the last visit by each time. A visit can come a little early."""
         return self.last_boundary(times, _NOISE)
 
+    def completed(self, times: Floats) -> Floats:
+        """Return times of entry or censoring, less any part of a period that shows nothing."""
+        return self.last_boundary(times, _NEARLY) if self.exact_follow_up else times
+
     def show(self, time: Floats, event: Bools, composite: bool) -> tuple[Floats, Bools]:
         """Return exact (endpoints, ...) outcomes as a study on this grid would have them."""
         time, event = time.copy(), event.copy()
@@ -113,8 +123,8 @@ class Grid:
         """Return the times with each event inside its period.
 
         An event goes to the middle of its period, or of the part of it after `entry`. Two
-        semi-competing events in one period go to one and two thirds. Censored times stay, unless
-        the other endpoint's event ended their follow-up or has been moved past them.
+        semi-competing events in one period go to one and two thirds. Censored times stay at
+        `completed`, unless the other endpoint's event ended their follow-up or is moved past them.
 
         Parameters
         ----------
@@ -141,7 +151,7 @@ class Grid:
             lower = np.where(later, np.maximum(lower, entry), lower)
             upper = np.where(later & (upper <= lower), recorded, upper)
         inside = event | (self.censored_inside and recorded.ndim == 2)
-        placed = np.where(inside, lower + share * (upper - lower), recorded)
+        placed = np.where(inside, lower + share * (upper - lower), self.completed(recorded))
         placed = keep_order(placed, recorded, event, layout)
         if composite:
             hidden = ~event[0] & event[1] & (recorded[0] == recorded[1])
@@ -210,7 +220,10 @@ def find_grid(
         return None
     reading = reading or _find_reading(times, events, entry, step)
     return Grid(
-        float(step), reading, censored_inside=reading == "start" and _ends_inside(times, events)
+        float(step),
+        reading,
+        censored_inside=reading == "start" and _ends_inside(times, events),
+        exact_follow_up=reading == "end" and _ends_between(times, events, step),
     )
 
 
@@ -240,6 +253,14 @@ def _ends_inside(times: Floats, events: Bools) -> bool:
     if not len(censored):
         return False
     return bool(censored.min() == 0 or (times[events] == censored.max()).any())
+
+
+def _ends_between(times: Floats, events: Bools, step: float) -> bool:
+    """Whether follow-up often ends off the events' grid, and no event was rounded up past it."""
+    censored, ended = times[-1][~events.any(axis=0)], times[events]
+    if not len(censored) or not len(ended) or ended.max() > censored.max() + _NOISE * step:
+        return False
+    return bool(off_grid(censored, step).mean() > 0.2 and off_grid(ended, step).mean() < 0.05)
 
 
 def off_grid(times: Floats, step: float | Floats) -> Bools:

@@ -72,11 +72,13 @@ def prepare(
     recorded, event, entry = found.outcomes.time, found.outcomes.event, found.outcomes.entry
     time, composite = recorded, bool(model.endpoints[0].composite)
     if found.grid:
+        entry = found.grid.completed(entry)
         time = found.grid.place(recorded, event, entry, model.layout, composite)
     zero_time = (frozen and frozen.zero_time) or _zero_time(model, time)
     time = _move_off_zero(time, event, zero_time, model.layout)
-    frozen = frozen or _freeze(found, time, zero_time)
+    frozen = frozen or _freeze(found, time, entry, zero_time)
     follow_up = read_follow_up(found, frozen.follow_up_column or found.frame.attrs.get("follow_up"))
+    follow_up = found.grid.completed(follow_up) if found.grid else follow_up
     subjects = Subjects(found.covariates, recorded, time, event, entry, follow_up)
     return Prepared(frozen, subjects, found.frame.copy(deep=False), Audit.of(found))
 
@@ -167,7 +169,7 @@ def _move_off_zero(time: Floats, event: Bools, zero_time: float | None, layout: 
     return keep_order(np.where(event & (time == 0), zero_time, time), time, event, layout)
 
 
-def _freeze(found: Survey, time: Floats, zero_time: float | None) -> Frozen:
+def _freeze(found: Survey, time: Floats, entry: Floats, zero_time: float | None) -> Frozen:
     model, frame, outcomes = found.model, found.frame, found.outcomes
     # Cut points are event times, and one inside a period would split its exposure from its events.
     boundaries = time
@@ -177,7 +179,7 @@ def _freeze(found: Survey, time: Floats, zero_time: float | None) -> Frozen:
         endpoint.replace(baseline=endpoint.baseline.freeze(times, events))
         for endpoint, times, events in zip(model.endpoints, boundaries, outcomes.event, strict=True)
     ]
-    exposure = time - outcomes.entry
+    exposure = time - entry
     if model.joint and not model.enters_event_free:
         exposure[0] = time[0]  # first events count from the start, also before entry
     follow_up = frame.attrs.get("follow_up")
@@ -193,7 +195,7 @@ def _freeze(found: Survey, time: Floats, zero_time: float | None) -> Frozen:
         event_codes=tuple(event_codes(column(frame, e.event)) for e in model.endpoints),
         zero_time=zero_time,
         follow_up_column=follow_up,
-        first_entry=float(outcomes.entry.min()),
+        first_entry=float(entry.min()),
     )
 
 

@@ -15,6 +15,7 @@ import xarray as xr
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError
+from bayes_surv.core.events import event_codes
 from bayes_surv.core.files import write_atomically
 from bayes_surv.core.labels import label_text
 from bayes_surv.data.audit import Audit
@@ -27,6 +28,7 @@ from bayes_surv.model.coordinates import read_coordinates
 from bayes_surv.model.guide import Guide
 
 FORMAT_VERSION = 1
+_LEAST_SHARED = 5
 
 
 def save(record: Record, path: str | Path, include_data: bool, keep: Iterable[str]) -> Path:
@@ -38,7 +40,7 @@ def save(record: Record, path: str | Path, include_data: bool, keep: Iterable[st
         table = _as_parquet(rows.table, [*record.frozen.columns, *kept])
         tree["table"] = xr.Dataset({"parquet": ("byte", np.frombuffer(table, np.uint8))})
     about = {
-        "frozen": record.frozen.to_dict(),
+        "frozen": (record.frozen if include_data else _shareable(record)).to_dict(),
         "settings": vars(record.settings),
         "retried_for": record.diagnostics.retried_for,
         "audit": record.audit.to_dict(),
@@ -95,6 +97,16 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
         dict(about["versions"]),
         rows,
     )
+
+
+def _shareable(record: Record) -> Frozen:
+    """Return the frozen model without rare event codes, which may be free text about a subject."""
+    if record.rows is None:
+        return record.frozen
+    columns = (column(record.rows.table, e.event) for e in record.model.endpoints)
+    counts = (own.value_counts() for own in columns)
+    common = (pd.Series(own.index[own >= _LEAST_SHARED]) for own in counts)
+    return replace(record.frozen, event_codes=tuple(map(event_codes, common)))
 
 
 def _check_shapes(frozen: Frozen, posterior: xr.Dataset) -> None:

@@ -94,5 +94,5 @@ def _grids(frozen: Frozen, subjects: Subjects) -> list[tuple[Ints | slice, Grid]
     for index in np.flatnonzero(events >= _EVENTS_FOR_A_GRID):
         rows = order[edges[index] : edges[index + 1]]
         if grid := find_grid(subjects.recorded[:, rows], subjects.event[:, rows]):
-            grids.append((rows, grid))
+            grids.append((rows, replace(grid, exact_follow_up=False)))
     return grids
