@@ -34,6 +34,13 @@ def fold(text: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
 
 
+def as_list(value: Any) -> list[Any]:
+    """Return an option that takes one value or several as a list of plain Python values."""
+    several = np.iterable(value) and not isinstance(value, str | bytes)
+    values = value if several else [value]
+    return [each.item() if isinstance(each, np.generic) else each for each in values]
+
+
 def find_columns(frame: pd.DataFrame, name: object) -> list[int]:
     """Return the positions of the columns called `name`, or else of those spelt loosely so."""
     names = frame.columns.tolist()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Ints
-from bayes_surv.core.columns import fold
+from bayes_surv.core.columns import as_list, fold
 from bayes_surv.core.labels import label_text, natural_order
 from bayes_surv.core.numbers import FILL_IN, distinct, parse_number
 from bayes_surv.core.problems import Problems, listing
@@ -18,8 +18,19 @@ _WORDS = {"1": True, "0": False, "true": True, "false": False, "yes": True, "no"
 _LETTERS = ({"y": True, "n": False}, {"t": True, "f": False})
 # Names under which 1 usually means that there was no event.
 _REVERSED = re.compile(
-    r"cnsr|(?<![a-z])(is)?(cens(?![a-z])|censor|censur|zensiert)|(os|fs|right)censor"
-    r"|^(is|still)?[ _.]?(alive|active|survived|retained)$|중도 ?절단|검열|打ち?切|删失"
+    r"cnsr|(?<![a-z])(is)?(cens(?![a-z])|censor|censur|zensiert)"
+    r"|(os|fs|dss|tt[a-z]|dor|right)cens(or|(?![a-z]))|중도 ?절단|검열|打ち?切|删失"
+)
+# The same, matched against a name's words. "active" is a status only beside these, unlike in
+# "active_disease", and "relapse_free_status" is usually 1 for a relapse.
+_BESIDE = (
+    r"(is|still|now|current(ly)?|flag|flg|fl|ind|indicator|status|yn|yes|no|y|n|\d+[a-z]?|at|end"
+    r"|last|fu|subscription|subscriber|customer|client|member(ship)?|account|user|contract|policy)"
+)
+_STATUS = re.compile(
+    r"(?<!not )(?<!non )(?<!\b0 )\b(is|still|os)?(alive|survived|survivor)\b(?!.*\bevent$)"
+    rf"|^({_BESIDE} ?){{0,6}}(active|retained|living)( ?{_BESIDE}){{0,6}}$"
+    r"|^(is )?(event|disease|progression|relapse|recurrence) ?free( flag| yn| 1 yes.*)?$"
 )
 
 
@@ -42,7 +53,8 @@ def read_events(
         after trimming and ignoring case, and must occur unless the column is a plain yes or no.
     known : collection of str
         The `event_codes` of the data that a model was fitted to. A column that holds only these
-        need not hold `event_value`, as when predicting for one subject.
+        need not hold `event_value`, as when predicting for one subject, and the fit has settled
+        what its name means.
     """
     rows, codes = _read_codes(series)
     missing = np.array([code is None for code in codes])[rows]
@@ -57,18 +69,16 @@ def read_events(
 
     events: set[str] = set()
     if event_value is None:
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(series.name))
         if not seen <= truth.keys():
             way_out = "Say which value marks an event with `event_value`."
             refuse(seen - truth.keys(), "an event code other than 0 and 1", way_out)
-        elif _REVERSED.search(fold(spaced)):
+        elif not known and _looks_reversed(series.name):
             way_out = "Pass `event_value=0` if 0 marks an event, or `event_value=1` if 1 does."
             refuse(seen, "a name that suggests that 1 means censored", way_out)
         else:
             events = {code for code in seen if truth[code]}
     else:
-        several = isinstance(event_value, list | tuple | set | frozenset)
-        for value in event_value if several else [event_value]:  # type: ignore[attr-defined]
+        for value in as_list(event_value):
             wanted = _code(value)
             if wanted in truth and seen <= truth.keys():
                 events |= {code for code in seen if truth[code] == truth[wanted]}
@@ -82,6 +92,12 @@ def read_events(
 def event_codes(series: pd.Series) -> tuple[str, ...]:
     """Return the distinct values of an event column, in the form in which they are compared."""
     return tuple(natural_order({code for code in _read_codes(series)[1] if code is not None}))
+
+
+def _looks_reversed(name: object) -> bool:
+    spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
+    words = " ".join(re.findall(r"[^\W\d_]+|\d+[a-z]?", spaced))
+    return bool(_REVERSED.search(spaced) or _STATUS.search(words))
 
 
 def _read_codes(series: pd.Series) -> tuple[Ints, list[str | None]]:

@@ -19,7 +19,9 @@ _DIGITS = re.compile(r"([0-9]+)")
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1)+")
 
 
-def read_labels(series: pd.Series, problems: Problems, *, required: bool = True) -> pd.Categorical:
+def read_labels(
+    series: pd.Series, problems: Problems, *, required: bool = True, known: Iterable[str] = ()
+) -> pd.Categorical:
     """Return a column as text labels, missing in each row that has a problem.
 
     Labels that differ only in case or spacing are one label, shown in its commonest spelling, and
@@ -33,6 +35,8 @@ def read_labels(series: pd.Series, problems: Problems, *, required: bool = True)
         Receives missing labels, and spellings whose case may carry meaning ("AA", "Aa").
     required : bool
         If False, a missing label is no problem.
+    known : iterable of str
+        Fitted labels. One such as "None" stays a label even if the other rows are all numbers.
     """
     if series.dtype.kind in "iu" and not series.hasnans:
         rows, numbers = pd.factorize(series, sort=True)
@@ -42,8 +46,9 @@ def read_labels(series: pd.Series, problems: Problems, *, required: bool = True)
     # "NA" and "None" are labels (North America, no treatment), except among numbers.
     parsed = [parse_number(text) for text in texts]
     numeric = None not in parsed and not np.isnan(np.array(parsed, float)).all()
+    kept = set(map(_key, known))
     keys = [
-        None if key in BLANKS or (numeric and math.isnan(number or 0)) else key
+        None if key in BLANKS or (numeric and math.isnan(number or 0) and key not in kept) else key
         for key, number in zip(map(_key, texts), parsed, strict=True)
     ]
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
@@ -76,7 +81,7 @@ def read_known_labels(
     series: pd.Series, problems: Problems, known: Sequence[str], *, required: bool = True
 ) -> Ints:
     """Return each row's position in `known`. An unseen label is -1, and a problem."""
-    labels = read_labels(series, problems, required=required)
+    labels = read_labels(series, problems, required=required, known=known)
     codes = match_labels(labels, known)
     problems.add(
         series.name,

@@ -23,6 +23,7 @@ UNITS = {
     "quarters": 365.25 / 4,
     "years": 365.25,
 }
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 # The square root of the machine precision, which R's survival package also uses.
 TIE_TOLERANCE = 1.5e-8
 

@@ -38,6 +38,13 @@ class _Spellings:
         """Cells such as 1.234 and 1,234."""
         return self.fits["."] & self.fits[","] & self.bare.str.contains("[.,]")
 
+    @property
+    def continues_in_thousands(self) -> bool:
+        """Whether cells such as 1.234 stand among far larger integers, all under 1,000."""
+        values = pd.to_numeric(self.bare[self.fits["."]], errors="coerce").abs()
+        dotted, whole = values[self.ambiguous], values[~self.ambiguous]
+        return bool(20 * dotted.median() < whole.median() and whole.max() < 1_000)
+
     def with_point(self, mark: str) -> pd.Series:
         """Return the cells with every number spelt as Python does, reading 1,234 by `mark`."""
         cells = self.cells
@@ -59,7 +66,7 @@ def type_columns(
     Parameters
     ----------
     text, stored, separator
-        As in `Grid`, for the data rows alone and with named columns.
+        As in `Sheet`, for the data rows alone and with named columns.
     decimal : str or None
         The decimal mark, if the user stated it.
     needed : collection of str
@@ -150,6 +157,7 @@ def _decimal_mark(
         return "."
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     usual = separator != ";" and not unclear.str.contains(",").any()
+    usual = usual and (separator == "," or not spellings.continues_in_thousands)
     marks = own or (proven | {"."} if usual and (separator == "," or not proven) else proven)
     return next(iter(marks)) if len(marks) == 1 else None
 

@@ -89,7 +89,9 @@ def apply_covariates(
     if model.cluster is not None and not new_clusters:
         cluster = read_known_labels(column(frame, model.cluster), problems, frozen.clusters)
     elif model.cluster is not None and find_columns(frame, model.cluster):
-        labels = read_labels(column(frame, model.cluster), problems, required=False)
+        labels = read_labels(
+            column(frame, model.cluster), problems, required=False, known=frozen.clusters
+        )
         cluster = match_labels(labels, frozen.clusters)
     return Covariates(frame.index, designs, dependence, stratum, cluster)
 

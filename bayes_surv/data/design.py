@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +17,9 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import check_design
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.data.factors import FactorReader, Learned, Values
+from bayes_surv.data.overlap import Overlap
 from bayes_surv.data.rank import redundant_columns
-from bayes_surv.spec.formula import Formula, parse_formula
+from bayes_surv.spec.formula import Formula, check_meaning, parse_formula
 
 # Keeps a column called "1" or "Intercept" apart from formulaic's own.
 _MARK = "\0"
@@ -40,6 +41,7 @@ class Encoding:
         Each column's mean and standard deviation in the data that were fitted.
     learned : Learned
         Levels, knots and the like.
+    overlap : Overlap
     """
 
     formula: str
@@ -47,6 +49,7 @@ class Encoding:
     centre: Floats
     scale: Floats
     learned: Learned
+    overlap: Overlap = field(default_factory=Overlap)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -63,10 +66,11 @@ class Encoding:
         `strata`, if these are given, since each stratum has a baseline of its own.
         """
         parsed, learned = parse_formula(formula), Learned()
+        check_meaning(formula)
         values, valid = _read(parsed, FactorReader(frame, problems, learned, True), len(frame))
         if not valid.any() or not _check_levels(learned, len(frame), problems):
             return cls(formula, (), np.empty(0), np.empty(0), learned), np.empty((len(frame), 0))
-        terms, matrix = _materialise(parsed, values, valid)
+        terms, matrix, columns = _materialise(parsed, values, valid)
         usable = matrix if valid.all() else matrix[valid]
         with np.errstate(all="ignore"):
             centre, scale = usable.mean(axis=0), usable.std(axis=0)
@@ -74,7 +78,9 @@ class Encoding:
         _check_columns(terms, usable, centre, scale, groups, problems)
         with np.errstate(all="ignore"):
             matrix -= centre
-        return cls(formula, terms, centre, scale, learned), matrix
+        blocks = [*zip(parsed.reads, columns, strict=True)]
+        overlap = Overlap() if problems else Overlap.learn(terms, matrix, blocks)
+        return cls(formula, terms, centre, scale, learned, overlap), matrix
 
     def matrix(self, table: Any, problems: Problems) -> Floats:
         """Return the (rows, terms) matrix in original units, less `centre`.
@@ -90,7 +96,7 @@ class Encoding:
             raise damaged from error
         if not valid.any():
             return np.full((len(frame), len(self.terms)), np.nan)
-        terms, matrix = _materialise(parsed, values, valid)
+        terms, matrix, _ = _materialise(parsed, values, valid)
         if terms != self.terms:
             raise damaged
         matrix -= self.centre
@@ -105,6 +111,7 @@ class Encoding:
             "scale": self.scale.tolist(),
             "levels": copy.deepcopy(self.learned.levels),
             "states": copy.deepcopy(self.learned.states),
+            "overlap": asdict(self.overlap),
         }
 
     @classmethod
@@ -116,7 +123,8 @@ class Encoding:
             np.array(stored[k], float).reshape(len(terms)) for k in ("centre", "scale")
         )
         learned = Learned(dict(stored["levels"]), dict(stored["states"]))
-        return cls(stored["formula"], terms, centre, scale, learned)
+        overlap = Overlap(**stored.get("overlap", {}))
+        return cls(stored["formula"], terms, centre, scale, learned, overlap)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +134,7 @@ class Selection:
     Attributes
     ----------
     positions : tuple of int
-    terms, centre, scale
+    terms, centre, scale, overlap
         As in `Encoding`.
     """
 
@@ -134,17 +142,20 @@ class Selection:
     terms: tuple[str, ...]
     centre: Floats
     scale: Floats
+    overlap: Overlap
 
     @classmethod
     def of(cls, encodings: Sequence[Encoding], positions: Sequence[int]) -> Self:
         """Return the selection of the given `positions`."""
         terms = [term for encoding in encodings for term in encoding.terms]
+        overlaps = [encoding.overlap for encoding in encodings for _ in encoding.terms]
         picked = np.array(positions, np.intp)
         return cls(
             tuple(picked.tolist()),
             tuple(terms[position] for position in picked),
             np.concatenate([encoding.centre for encoding in encodings])[picked],
             np.concatenate([encoding.scale for encoding in encodings])[picked],
+            Overlap.among({terms[position]: overlaps[position] for position in picked}),
         )
 
     @classmethod
@@ -182,10 +193,10 @@ def _width(values: Values, spanned: bool = True) -> int:
 
 def _materialise(
     formula: Formula, values: dict[str, Values], valid: Bools
-) -> tuple[tuple[str, ...], Floats]:
-    """Have formulaic code the categories and interactions. It only looks values up by name."""
+) -> tuple[tuple[str, ...], Floats, list[list[int]]]:
+    """Return the labels, the matrix and each term's columns. formulaic only looks values up."""
     if not formula.terms:
-        return (), np.empty((len(valid), 0))
+        return (), np.empty((len(valid), 0)), []
     present = {frozenset(term) for term in ((), *formula.terms)}
     widths = {
         ":".join(term): math.prod(
@@ -214,7 +225,12 @@ def _materialise(
         )
     matrix = np.array(built.__wrapped__[:, 1:], np.float64, order="C")
     matrix[~valid] = np.nan
-    return tuple(name.replace(_MARK, "") for name in built.model_spec.column_names[1:]), matrix
+    labels = tuple(name.replace(_MARK, "") for name in built.model_spec.column_names[1:])
+    return (
+        labels,
+        matrix,
+        [[j - 1 for j in own] for own in built.model_spec.term_indices.values()][1:],
+    )
 
 
 def _check_levels(learned: Learned, rows: int, problems: Problems) -> bool:

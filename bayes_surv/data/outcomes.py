@@ -92,12 +92,15 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
         return
     if (time[0] > time[1]).any():  # Refused by row; which pattern those rows hold is unknown.
         return
-    doubles, direct = outcomes.same_time.sum(), (event[1] & ~event[0]).sum()
-    if first.composite is None and doubles > direct:
+    doubles, direct = outcomes.same_time.sum(), event[1] & ~event[0]
+    # Terminal events also follow a composite endpoint's censoring, but they never end it.
+    ending = (direct & (time[0] == time[1])).sum()
+    numerous = doubles >= max(10, event[1].sum() / 5, 10 * ending)
+    if first.composite is None and (doubles > direct.sum() or numerous):
         problems.add_column(
             first.event,
-            f"{doubles:,} events at the very time of the terminal event, against {direct:,} "
-            "terminal events without a first event",
+            f"{doubles:,} events at the very time of the terminal event, against {ending:,} "
+            "terminal events that ended its follow-up without one",
             "It looks like a composite endpoint, such as progression-free survival, and misreading "
             f"one inflates tau. Give {first.name!r} `composite=True` if it also counts the "
             "terminal event, or `composite=False` if both events really happened at those times.",

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.limits import check_rows
 from bayes_surv.data import formats
@@ -73,7 +74,7 @@ def read_table(
     DataWarning
         Of rows that are left out as no data, such as totals. `attrs["notes"]` repeats them.
     """
-    wanted = [columns] if isinstance(columns, str) else [str(name) for name in columns or ()]
+    wanted = [] if columns is None else [str(name) for name in as_list(columns)]
     separator = _check_options(encoding, separator, decimal)
     file = _local_file(path)
     suffix = file.suffix.lower()
@@ -121,6 +122,11 @@ def _check_options(encoding: str | None, separator: str | None, decimal: str | N
 
 
 def _local_file(path: str | PathLike[str]) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise DataError(
+            f"Expected a file's path, but got a {type(path).__name__}. A table needs no reading; "
+            "write other content to a file first."
+        )
     if "://" in str(path):
         raise DataError(f"Cannot read {path}. Only local files are read: download it first.")
     file = Path(path)

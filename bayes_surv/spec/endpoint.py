@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
-import numpy as np
-
 from bayes_surv.components.baselines.baseline import Baseline
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
+from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.spec.formula import check_formula
 
@@ -34,7 +33,8 @@ class Endpoint:
     strata : str, optional
         A column whose levels each get their own baseline.
     event_value : optional
-        The value of the event column that means the event, unless that is 1, true or yes.
+        The value of the event column that means the event, unless that is 1, true or yes; or a
+        list of such values.
     composite : bool, optional
         For the first endpoint: whether its event column also counts the terminal event, as
         progression-free survival does. If True, events at the terminal event's time are terminal
@@ -48,7 +48,7 @@ class Endpoint:
     formula: str = "1"
     baseline: Baseline = field(default_factory=Piecewise)
     strata: str | None = None
-    event_value: str | float | bool | None = None
+    event_value: str | float | bool | tuple[str | float, ...] | None = None
     composite: bool | None = None
 
     def __post_init__(self) -> None:
@@ -67,10 +67,13 @@ class Endpoint:
             column_name("strata", self.strata)
         object.__setattr__(self, "formula", formula_text("formula", self.formula) or "1")
         object.__setattr__(self, "baseline", as_baseline(self.baseline))
-        if isinstance(self.event_value, np.generic):
-            object.__setattr__(self, "event_value", self.event_value.item())
-        if not isinstance(self.event_value, str | int | float | None):
-            raise ModelError(f"event_value must be one text or number, not {self.event_value!r}.")
+        if (given := self.event_value) is not None:
+            values = [] if isinstance(given, Mapping) else as_list(given)
+            if not values or not all(isinstance(value, str | int | float) for value in values):
+                raise ModelError(
+                    f"event_value must be a text, a number or a list of them, not {given!r:.60}."
+                )
+            object.__setattr__(self, "event_value", tuple(values) if values[1:] else values[0])
         if not isinstance(self.composite, bool | None):
             raise ModelError(f"composite must be True or False, not {self.composite!r}.")
 

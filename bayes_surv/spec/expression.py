@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from bayes_surv.core.errors import ModelError, did_you_mean
@@ -79,6 +80,36 @@ type Expression = Column | Call | float
 
 def parse_expression(text: str) -> Expression:
     """Translate one call or braced expression of a formula, or raise `ModelError`."""
+    tree, names = _syntax_tree(text)
+    try:
+        expression = _translate(tree, names, outermost=True)
+    except ModelError:
+        check_brackets(text)  # The likelier cause, as in I(a > 1 & b > 2).
+        raise
+    if not any(columns_of(expression)):
+        raise ModelError(f"{text!r} uses no column.")
+    return expression
+
+
+def check_brackets(text: str) -> None:
+    """Refuse `a > 4 & b`, which R reads as `(a > 4) & b` and Python as `a > (4 & b)`."""
+    # `and` and `or` bind as loosely as R's signs do.
+    words = {"&": " and ", "|": " or "}
+    loose = re.sub(f"{QUOTED.pattern}|[&|]", lambda found: words.get(found[0], found[0]), text)
+    tree, names = _syntax_tree(text)
+    if (meant := ast.unparse(_AsSigns().visit(_syntax_tree(loose)[0]))) != ast.unparse(tree):
+        shown = re.sub(r"\b__\d+\b", lambda name: f"`{names.get(name[0])}`", meant)
+        raise ModelError(f"Join comparisons with & or |, each in brackets: write {shown}.")
+
+
+class _AsSigns(ast.NodeTransformer):
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        sign = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return reduce(lambda one, other: ast.BinOp(one, sign, other), map(self.visit, node.values))
+
+
+def _syntax_tree(text: str) -> tuple[ast.expr, dict[str, str]]:
+    """Return the tree, and the column for which each alias of a name in backticks stands."""
     if "__" in QUOTED.sub("", text) or "\\" in text:
         raise ModelError(f"{text!r} is not allowed. {BACKTICKS}")
     names: dict[str, str] = {}
@@ -94,10 +125,7 @@ def parse_expression(text: str) -> Expression:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ModelError(f"{text!r} is not a valid expression. {BACKTICKS}") from error
     _check_depth(tree)
-    expression = _translate(tree, names, outermost=True)
-    if not any(columns_of(expression)):
-        raise ModelError(f"{text!r} uses no column.")
-    return expression
+    return tree, names
 
 
 def columns_of(expression: Expression) -> Iterator[str]:

@@ -9,6 +9,7 @@ import re
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
@@ -25,8 +26,10 @@ from bayes_surv.core.limits import (
 from bayes_surv.spec.expression import (
     BACKTICKS,
     QUOTED,
+    Call,
     Column,
     Expression,
+    check_brackets,
     columns_of,
     parse_expression,
 )
@@ -70,6 +73,12 @@ class Formula:
         names = (name for factor in self.factors.values() for name in columns_of(factor))
         return tuple(dict.fromkeys(names))
 
+    @property
+    def reads(self) -> list[set[str]]:
+        """The names of the columns that each term reads."""
+        factors = {label: set(columns_of(own)) for label, own in self.factors.items()}
+        return [set().union(*(factors[label] for label in term)) for term in self.terms]
+
 
 def check_formula(text: str) -> None:
     """Raise `ModelError` unless `text` is an allowed formula. Nothing in it is run."""
@@ -89,6 +98,34 @@ def parse_formula(text: str) -> Formula:
     except ModelError as error:
         shown = text if len(text) <= 80 else f"{text[:77]}..."
         raise ModelError(f"Cannot use the formula {shown!r}. {error}") from None
+
+
+def check_meaning(text: str) -> None:
+    """Raise `ModelError` if an allowed formula would not fit what its writer meant.
+
+    Only a new fit is held to this: a saved one predicts with the terms that it was fitted to.
+    """
+    skeleton, factors = _set_factors_aside(text.strip().removeprefix("~"))
+    for label, factor in factors.items():
+        if isinstance(factor, Call):
+            check_brackets(label)
+    if "-" not in skeleton:
+        return
+    labels = {f"f{number}": label for number, label in enumerate(factors)}
+    terms: dict[int, Any] = {}
+    for node in _leaves_first(_PARSER.get_ast(skeleton)):
+        if not isinstance(node, ASTNode):
+            terms[id(node)] = node.to_terms()
+            continue
+        parts = [terms.pop(id(argument)) for argument in node.args]
+        for term in parts[-1] if node.operator.symbol == "-" else ():
+            name = ":".join(labels[own.expr] for own in term.factors if own.expr in labels)
+            if name and (len(parts) == 1 or term not in parts[0]):
+                raise ModelError(
+                    f"The formula removes {name!r}, which is not among the terms before it. "
+                    f"{BACKTICKS} Arithmetic belongs inside I(), as in I(a - b)."
+                )
+        terms[id(node)] = node.operator.to_terms(*parts, context={})
 
 
 @lru_cache(maxsize=256)
@@ -153,14 +190,18 @@ def _factor(token: Token, quoted: bool) -> Expression:
     return Column(token.token)
 
 
-def _check_expansion(tree: ASTNode | Token | None) -> None:
-    """Bound the number of terms without expanding them, which could take for ever."""
+def _leaves_first(tree: ASTNode | Token | None) -> list[Any]:
     nodes = [tree]
     for node in nodes:
         if isinstance(node, ASTNode):
             nodes.extend(node.args)
+    return nodes[::-1]
+
+
+def _check_expansion(tree: ASTNode | Token | None) -> None:
+    """Bound the number of terms without expanding them, which could take for ever."""
     count: dict[int, int] = {}
-    for node in reversed(nodes):
+    for node in _leaves_first(tree):
         if not isinstance(node, ASTNode):
             count[id(node)] = 1
             continue

@@ -12,6 +12,7 @@ from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.components.horseshoe import Horseshoe
 from bayes_surv.components.prior import POSITIVE, REAL, Interval, Prior
+from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 from bayes_surv.spec.description import describe
 from bayes_surv.spec.endpoint import Endpoint, check_keys, column_name, formula_text
@@ -171,10 +172,10 @@ class Model:
         return domains | ({"beta_dependence": REAL} if self.varying_dependence else {})
 
     def replace(self, **changes: Any) -> Self:
-        """Return a copy with some options changed. `endpoints` takes a sequence."""
+        """Return a copy with some options changed. `endpoints` takes one or a sequence."""
         check_keys("A model", changes, [*self._options()], required=[])
         options = self._options() | changes
-        return type(self)(*options.pop("endpoints"), **options)
+        return type(self)(*as_list(options.pop("endpoints")), **options)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that analysis files and saved fits hold."""

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.events import read_events
-from bayes_surv.core.labels import match_labels, read_labels
+from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import check_entry, merge_near_ties, read_times, shown_unit
@@ -62,7 +62,12 @@ def test_other_codings_need_event_value(values, event_value):
 
 @pytest.mark.parametrize(
     "name",
-    ["CNSR", "censored", "os_cens", "isCensored", "OSCNSR", "alive", "is_active", "중도절단"],
+    [
+        *("CNSR", "censored", "os_cens", "isCensored", "OSCNSR", "OSCENS", "pfscens", "중도절단"),
+        *("alive", "alive_flag", "os_alive", "Alive (1=yes)", "alive_at_last_fu", "survived_5y"),
+        *("is_active", "isactive", "active_flag", "subscription_active", "IsActiveMember"),
+        *("event_free", "Status (1=alive, 0=dead)"),
+    ],
 )
 def test_a_reversed_flag_needs_event_value(name):
     with pytest.raises(DataError, match="event_value=0"):
@@ -70,7 +75,14 @@ def test_a_reversed_flag_needs_event_value(name):
     assert read(read_events, [0, 1, 2], 0, name=name).tolist() == [True, False, False]
 
 
-@pytest.mark.parametrize("name", ["uncensored", "census_death", "license", "active_disease"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("uncensored", "census_death", "license", "active_disease", "disease_active"),
+        *("inactive", "not_active", "deactivated", "not_alive", "Status (0=alive, 1=dead)"),
+        *("relapse_free_status", "event_free_survival", "last_alive_event", "retained_placenta"),
+    ],
+)
 def test_names_that_only_resemble_a_reversed_flag(name):
     assert read(read_events, [0, 1], name=name).tolist() == [False, True]
 
@@ -181,3 +193,14 @@ def test_missing_labels(values):
 def test_labels_match_known_ones_loosely():
     labels = read(read_labels, ["TOKYO", 4.0, "Kyoto", None], required=False)
     assert match_labels(labels, ["4", "Tokyo"]).tolist() == [1, 0, -1, -1]
+
+
+def test_event_values_may_be_an_array():
+    assert read(read_events, [1, 2, 0, 3], np.array([1, 2])).tolist() == [True, True, False, False]
+
+
+def test_known_levels_come_before_missing_values():
+    levels = ["1", "2", "3+", "None"]
+    assert read(read_known_labels, ["None", "1"], levels).tolist() == [3, 0]
+    with pytest.raises(DataError, match="missing"):
+        read(read_known_labels, ["NA", "1"], levels)

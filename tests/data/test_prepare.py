@@ -125,6 +125,26 @@ def test_a_composite_endpoint_must_be_declared(table):
     assert prepare(make({"composite": False}), table).subjects.event[0].sum() == 4
 
 
+@pytest.mark.parametrize(("censored_at", "passed"), [(1, False), (9, True)])
+def test_deaths_after_censoring_do_not_hide_a_composite(censored_at, passed):
+    # 12 doubles and 20 deaths without a first event, which end its follow-up or come later.
+    rows = [(5, 1, 5, 1)] * 12 + [(censored_at, 0, 9, 1)] * 20 + [(2, 1, 7, 0)] * 5
+    table = pd.DataFrame(rows, columns=["t1", "d1", "t2", "d2"])
+    model = make({"formula": "1"}, {"formula": "1"}, cluster=None)
+    problems = bs.audit(model, table).problems
+    assert problems["way_out"].str.contains("composite=True").tolist() == [True] * (not passed)
+
+
+def test_a_saved_model_is_read_as_it_was_fitted(table):
+    stored = json.dumps(prepare(make({"formula": "I(x > (4 & site))"}), table).frozen.to_dict())
+    stored = stored.replace("(4 & site))", "4 & site)").replace('"d2"', '"alive_flag"')
+    frozen, table = Frozen.from_dict(json.loads(stored)), table.rename(columns={"d2": "alive_flag"})
+    subjects = prepare(frozen.model, table, frozen).subjects
+    assert subjects.event[1].tolist() == [1, 1, 0, 1, 0, 0]
+    with pytest.raises(bs.ModelError, match="brackets"):
+        prepare(frozen.model, table)
+
+
 def test_rounding_error_breaks_no_order(table):
     table.loc[3, ["t1", "t2"]] = 0.1 + 0.2, 0.3
     assert prepare(make(), table).subjects.time[:, 1].tolist() == [0.3, 0.3]

@@ -1,5 +1,6 @@
 """Text files as people save them."""
 
+import io
 import warnings
 
 import pandas as pd
@@ -282,3 +283,20 @@ def test_numbers_survive_a_round_trip(tmp_path_factory, values, marks):
     path = tmp_path_factory.getbasetemp() / "round.csv"
     pd.DataFrame({"x": values, "y": 0.5}).to_csv(path, sep=marks[0], decimal=marks[1], index=False)
     assert bs.read_table(path)["x"].tolist() == values
+
+
+def test_thousands_between_tabs(read):
+    text = "days\tdied\n1.234\t1\n365\t0\n1.050\t1\n870\t1\n"
+    with pytest.raises(bs.DataError, match=r"'1\.234' in row 2.*decimal="):
+        read(text)
+    assert read(text, decimal=",")["days"].tolist() == [1234, 365, 1050, 870]
+    assert read(text.replace("\t", ","))["days"].tolist() == [1.234, 365, 1.05, 870]
+    ordinary = text.replace("365", "2").replace("870", "11")
+    assert read(ordinary)["days"].tolist() == [1.234, 2, 1.05, 11]
+
+
+def test_arguments_of_other_types(read):
+    assert list(read(CLEAN, columns=pd.Index(["Site", "Days"]))) == ["Site", "Days", "died"]
+    for content in (io.StringIO(CLEAN), pd.DataFrame(VALUES)):
+        with pytest.raises(bs.DataError, match="Expected a file's path"):
+            bs.read_table(content)

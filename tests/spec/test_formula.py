@@ -1,9 +1,11 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayes_surv.core.errors import ModelError
-from bayes_surv.spec.formula import check_formula, parse_formula
+from bayes_surv.spec.formula import check_formula, check_meaning, parse_formula
 
 
 @pytest.mark.parametrize(
@@ -100,6 +102,36 @@ def test_refusals_say_why(text, message):
         check_formula(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("I(nodes > 4 & male)", "write I((nodes > 4) & male)."),
+        ("I((male) | `t.n` == 0)", "write I(male | (`t.n` == 0))."),
+        ("a + I(a > 1 & b < 2 | c)", "write I((a > 1) & (b < 2) | c)."),
+        ("I(arm == 'a&b' & male)", "write I((arm == 'a&b') & male)."),
+        ("male + age-group", "removes 'group', which is not among the terms before it. Put a"),
+        ("a + b - a:b", "removes 'a:b'"),
+        ("a * b - (a:b + typo)", "removes 'typo'"),
+        ("- a + a", "removes 'a'"),
+    ],
+)
+def test_formulas_that_would_be_misread(text, advice):
+    with pytest.raises(ModelError, match=re.escape(advice)):
+        check_meaning(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        *(("I((a > 4) & b | c)", 1), ("I((a & b) > 0)", 1), ("I(a - b)", 1), ("`a-b` - 1", 1)),
+        *(("0 + a", 1), ("-1 + a", 1), ("a * b - b:a", 2), ("(a + b + c)**2 - a:c - 1", 5)),
+    ],
+)
+def test_brackets_and_removals_that_are_meant(text, count):
+    check_meaning(text)
+    assert len(parse_formula(text).terms) == count
+
+
 PIECES = [*"ab+-*/:^()[]{}`'\"~|.,=0129 %\\\n\0", "**", "log(", "C(", "I(", "bs(", "df=", "%in%"]
 
 
@@ -108,6 +140,7 @@ PIECES = [*"ab+-*/:^()[]{}`'\"~|.,=0129 %\\\n\0", "**", "log(", "C(", "I(", "bs(
 def test_any_text_gives_a_formula_or_a_model_error(text):
     try:
         formula = parse_formula(text)
+        check_meaning(text)
     except ModelError as error:
         assert "formula" in str(error)
     else:

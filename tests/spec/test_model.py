@@ -1,6 +1,7 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 
 import bayes_surv as bs
@@ -69,3 +70,13 @@ def test_a_fixed_tau_and_competing_risks_imply_constant_dependence():
     assert not bs.Model(A, B, tau=0.3).varying_dependence
     prior = {"tau": bs.Prior("Beta", alpha=5, beta=5)}
     assert not bs.Model(A, B, layout="competing", priors=prior).varying_dependence
+
+
+def test_options_that_take_one_value_or_several():
+    assert bs.Model(A, B).replace(endpoints=B) == bs.Model(B)
+    spec = bs.Model(B.replace(event_value=np.array([1, 2])))
+    assert spec.endpoints[0].event_value == (1, 2)
+    assert bs.Model.from_dict(json.loads(json.dumps(spec.to_dict()))) == spec
+    for wrong in ([], [[1]], [1, None], {1: 2}):
+        with pytest.raises(bs.ModelError, match="event_value"):
+            B.replace(event_value=wrong)
