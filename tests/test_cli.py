@@ -351,3 +351,19 @@ print({{"pymc", "pytensor", "arviz", "matplotlib"}} & set(sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.stdout.split()[-1] == b"set()", done.stderr
+
+
+def test_km_with_events_before_observation_began(run, life_table):
+    command = f"{DATED} --ended-by c --observed-from 2021-01-10"
+    table = "s,e,c / 2021-01-01,2021-01-05, / 2021-01-01,2021-01-21, / 2021-01-01,,2021-01-26"
+    status, text = run(command, table)
+    assert status == 1
+    assert "Column 'e' has an event before observation began in 1 row" in text
+    assert "--drop-unobserved" in text
+    curve = life_table(f"{command} --drop-unobserved", table)
+    assert curve[["time", "survival"]].to_numpy().tolist() == [[20, 0.5], [25, 0.5]]
+
+
+def test_audit_takes_several_event_values_for_one_endpoint(run):
+    command = "audit in.csv --time t --event e --event-value a --event-value"
+    assert [run(f"{command} {code}", "t,e / 1,a / 2,b / 3,c")[0] for code in "bz"] == [0, 1]

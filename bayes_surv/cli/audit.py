@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -150,9 +150,9 @@ def _endpoints(
     formula: str,
     composite: bool | None,
 ) -> list["bs.Endpoint"]:
-    if len(times) != len(events) or len(values or ()) not in (0, 1, len(events)):
+    codes: Sequence[Any] = [values] if len(events) == 1 else values or [None]
+    if len(times) != len(events) or len(codes) not in (1, len(events)):
         raise ModelError("Give --time once per --event, and --event-value once or as often.")
-    codes: Sequence[str | None] = values or [None]
     endpoints = [
         bs.Endpoint(name, time, event, formula=formula, event_value=codes[k % len(codes)])
         for k, (name, time, event) in enumerate(zip(names, times, events, strict=True))

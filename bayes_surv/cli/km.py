@@ -94,6 +94,8 @@ def km(
             tell_notes(as_of_notes(table))
             time, event, unit = "km_time", "km_event", table.attrs["time_unit"]
             entry = "entry" if observed_from else None
+            if entry:
+                table = _still_at_risk(table, ends["km"], drop_unobserved)
         names = given(time=time, event=event, by=by, entry=entry, weights=weights)
         arguments: dict[str, Any] = {key: column(table, name) for key, name in names.items()}
         arguments |= given(event_value=event_value, time_unit=unit)
@@ -111,6 +113,20 @@ def km(
         curves.to_csv(csv)
     if figure:
         _save_figure(curves, figure)
+
+
+def _still_at_risk(table: Any, event: str, drop: bool | None) -> Any:
+    """Refuse or leave out those who were observed only after their event, as --ended-by allows."""
+    from bayes_surv.core.problems import Problems
+    from bayes_surv.data.notes import list_rows, with_notes
+
+    early = ((table["entry"] > 0) & (table["entry"] >= table["km_time"])).to_numpy()
+    what, problems = "an event before observation began", Problems(table.index)
+    problems.add(event, early, what, "Leave such rows out with `drop_unobserved=True`.")
+    if not drop or early.all():
+        problems.refuse()
+    note = f"Left out {early.sum():,} with {what}: {list_rows(table.index[early])}."
+    return with_notes(table[~early], [note] if early.any() else [])
 
 
 def _save_figure(result: Any, path: Path) -> None:

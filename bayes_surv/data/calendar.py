@@ -12,8 +12,8 @@ from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import fold
 from bayes_surv.core.numbers import MISSING, distinct
 from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import DATE_ORDERS
 
-ORDERS = ("dmy", "mdy", "ymd")
 DAY = 86_400.0
 
 # "Unknown" in place of an event's date does not say that there was no event.
@@ -92,7 +92,7 @@ def read_dates(
     """
     parsed = {key: _parse(values) for key, values in columns.items() if values.dtype.kind != "M"}
     possible = {key: _possible_orders(column, last_year) for key, column in parsed.items()}
-    shared = [each for each in ORDERS if all(each in own for own in possible.values())]
+    shared = [each for each in DATE_ORDERS if all(each in own for own in possible.values())]
     moments = {}
     for key, values in columns.items():
         if key in parsed:
@@ -138,14 +138,14 @@ def _parse(series: pd.Series) -> _Column:
         series,
         codes[rows],
         texts,
-        dict(zip(ORDERS, readings.T, strict=True)),
+        dict(zip(DATE_ORDERS, readings.T, strict=True)),
         (hour * 3600 + minute * 60 + second)[rows],
         offset[rows],
     )
 
 
 def _readings(text: str) -> list[float]:
-    """Return a date's seconds since 1970 under each of `ORDERS`, NaN where it is impossible."""
+    """Return a date's seconds since 1970 under each of `DATE_ORDERS`, NaN where impossible."""
     if compact := re.fullmatch(r"(1[89]\d\d|2[01]\d\d)(\d\d)(\d\d)(\.0)?", text):
         return [_seconds(*compact.groups()[:3])] * 3
     plain = _FILLER.sub(" ", _WEEKDAY.sub("", text))
@@ -200,7 +200,7 @@ def _from_counts(texts: pd.Series) -> Floats | None:
 def _possible_orders(column: _Column, last_year: int | None) -> list[str]:
     """Return the orders under which every readable cell is a date."""
     readable = np.isfinite(list(column.readings.values())).any(axis=0)
-    orders = [each for each in ORDERS if np.isfinite(column.readings[each][readable]).all()]
+    orders = [each for each in DATE_ORDERS if np.isfinite(column.readings[each][readable]).all()]
     if last_year is None or last_year > 9000:
         return orders
     end = _seconds(f"{last_year + 2:04}", "1", "1")
@@ -211,7 +211,7 @@ def _possible_orders(column: _Column, last_year: int | None) -> list[str]:
 def _settle(column: _Column, orders: list[str], problems: Problems) -> Moments:
     """Read a column under `orders`, which must all give the same dates."""
     series, codes = column.series, column.codes
-    table = np.array([column.readings[each] for each in orders or ORDERS])
+    table = np.array([column.readings[each] for each in orders or DATE_ORDERS])
     readable = np.isfinite(table).any(axis=0)
     blank = np.array([text in _BLANK for text in column.texts])
     stated = f" in the order {orders[0]!r}" if len(orders) == 1 else ""

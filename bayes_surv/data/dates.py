@@ -12,11 +12,14 @@ from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.numbers import FILL_IN
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import UNITS, unit_name
-from bayes_surv.data.calendar import DAY, ORDERS, Moments, read_dates
+from bayes_surv.core.times import DATE_ORDERS, UNITS, unit_name
+from bayes_surv.data.calendar import DAY, Moments, read_dates
 from bayes_surv.data.notes import list_rows, with_notes
+from bayes_surv.data.units import record_unit
+from bayes_surv.spec.model import LAYOUTS
 
 _DROP = "leave such rows out with `drop_unobserved=True`."
+_NEVER = (dt.date(9999, 1, 1) - dt.date(1970, 1, 1)).days * DAY
 
 
 def from_dates(
@@ -41,9 +44,10 @@ def from_dates(
         The column with the date on which each subject's clock starts.
     events : mapping of str to str
         Each endpoint's name and the column with its date, the terminal endpoint last. A blank
-        date, or one after `as_of`, is censored.
+        date, one in the year 9999, or one after `as_of`, is censored.
     as_of : str or date
-        The date up to which events are known, or a column with one for each subject.
+        The date up to which events are known, or a column with one for each subject. Where events
+        have times of day, a date without one means the end of that day.
     unit : str
         "days", "weeks", "months" (30.4375 days), "years" (365.25 days), "hours" and so on.
     observed_from : str or date, optional
@@ -60,7 +64,8 @@ def from_dates(
     -------
     pandas.DataFrame
         The table, with `<name>_time` and `<name>_event` for each endpoint, `follow_up` (`as_of`
-        less the start) and, with `observed_from`, `entry`. `attrs["time_unit"]` holds the unit.
+        less the start) and, with `observed_from`, `entry`. `attrs["time_unit"]` holds the unit,
+        and `attrs["entry"]` names that column if anyone enters late.
         If events lie after `as_of`, `attrs["after_as_of"]` counts them in a sentence.
         A column that already has one of these names gains `_original`, with a warning.
 
@@ -72,9 +77,9 @@ def from_dates(
     [[31.0, 0.0]]
     """
     frame, unit = as_frame(table), unit_name(unit)
-    one_of("layout", layout, ["semi-competing", "competing", "paired"])
+    one_of("layout", layout, LAYOUTS)
     if date_order is not None:
-        one_of("date order", date_order, ORDERS)
+        one_of("date order", date_order, DATE_ORDERS)
     if not isinstance(events, Mapping) or not events:
         raise ModelError('`events` must map names to date columns, as in {"churn": "churned"}.')
     if as_of is None:
@@ -86,8 +91,18 @@ def from_dates(
     if any(not problem.droppable for problem in problems):
         problems.refuse()
     readable, began = ~problems.invalid, dates[start]
-    follow_up = dates["`as_of`"].days_since(began)
-    ends = np.array([dates[source].days_since(began) for source in sources])
+    clocks = np.array([dates[source].clock for source in sources])
+    clocks[clocks >= _NEVER] = np.nan
+    until = dates["`as_of`"]
+    stated = isinstance(as_of, str) and ":" in as_of and not _names_column(frame, as_of)
+    whole_day = (clocks % DAY > 0).any() and not (stated or (until.clock % DAY > 0).any())
+    until = Moments(until.clock + DAY * whole_day, until.offset)
+    follow_up = until.days_since(began)
+    ends = np.where(np.isnan(clocks), np.nan, [dates[each].days_since(began) for each in sources])
+    if whole_day:
+        # Each event's own clock says on which day it fell, and midnight begins the next.
+        bounded = [np.minimum(ends, follow_up), np.maximum(ends, np.nextafter(follow_up, np.inf))]
+        ends = np.select([clocks < until.clock, clocks >= until.clock], bounded, ends)
     if layout == "semi-competing":
         # A terminal date without a time is no earlier than a first event on that date.
         same_day = np.array([dates[sources[-1]].days_since(dates[each]) == 0 for each in sources])
@@ -102,7 +117,7 @@ def from_dates(
     for name, gaps in ((as_of, np.isnan(times).any(axis=0)), (observed_from, np.isnan(entry))):
         problems.add(name, gaps & ~missing & readable, "a missing date", FILL_IN)
     _check_order(frame, sources, ends, follow_up, layout, problems)
-    late = follow_up < 0
+    late = follow_up <= 0 if whole_day else follow_up < 0
     gone = (entry > 0) & (entry >= times.max(axis=0)) & ~late
     move = (
         "Move `as_of` to the date up to which this table is complete; the latest start is "
@@ -124,14 +139,14 @@ def from_dates(
         if rows.any()
     ]
     after = (ends > follow_up) & ~late
-    hidden, about = after.any(axis=0), {"time_unit": unit, "follow_up": "follow_up"}
-    if _names_column(frame, as_of) and len(np.unique(dates["`as_of`"].clock)) > 1 and hidden.any():
+    hidden, about = after.any(axis=0), {"follow_up": "follow_up"}
+    if _names_column(frame, as_of) and len(np.unique(until.clock)) > 1 and hidden.any():
         # A last contact is often the last visit alive, and then it would hide every death.
         notes.append(f"Events after {as_of!r} are censored: {list_rows(frame.index[hidden])}.")
     elif hidden.any():
         # No warning, as looking back to an earlier date is often meant. The commands print it.
         counts = (f"{n:,} in {s!r}" for s, n in zip(sources, after.sum(axis=1), strict=True) if n)
-        latest = _latest(np.array([dates[source].clock for source in sources])[after])
+        latest = _latest(clocks[after])
         about["after_as_of"] = (
             f"Events after the as-of date are censored: {' and '.join(counts)}, the latest on "
             f"{latest}."
@@ -144,8 +159,10 @@ def from_dates(
     if observed_from is not None:
         new["entry"] = entry / UNITS[unit]
     result = add_columns(frame, new, notes)[~(late | gone)]
-    result.attrs.pop("after_as_of", None)
-    result.attrs |= about
+    for stale in ("after_as_of", "entry"):
+        result.attrs.pop(stale, None)
+    result.attrs |= about | ({"entry": "entry"} if entry[~(late | gone)].any() else {})
+    record_unit(result, unit, [name for name in new if not name.endswith("_event")])
     return with_notes(result, notes)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.columns import as_frame, column, find_columns, fold
+from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fold
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.events import read_events
 from bayes_surv.core.labels import label_text, match_labels, read_labels
@@ -16,8 +16,9 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS, read_times, shown_unit
 from bayes_surv.data.dates import add_columns
 from bayes_surv.data.notes import list_rows, with_notes
+from bayes_surv.data.units import record_unit
 
-type Endpoints = Mapping[str, Any] | Iterable[Any] | None
+type Endpoints = Mapping[str, Any] | Iterable[Any] | float | None
 
 ADTTE = {"subject": "USUBJID", "endpoint": "PARAMCD", "time": "AVAL", "event": "CNSR"}
 _MAX_ENDPOINTS = 100
@@ -52,10 +53,14 @@ def from_long(
         One row per subject, labelled as that subject's first row, with `<name>_time` and
         `<name>_event` (1 for an event). Another column keeps its name if it has one value per
         subject, and becomes `<name>_<column>` if not. Where a subject has no row for an endpoint,
-        the time and the event are missing, with a warning.
+        the time and the event are missing, with a warning. Subjects without a row for any of the
+        `endpoints` are left out, with a warning.
     """
     frame = as_frame(table)
     names, kind = _select(column(frame, endpoint), endpoints)
+    everyone = read_labels(column(frame, subject), Problems(frame.index)).codes
+    unselected = (everyone >= 0) & ~np.isin(everyone, everyone[kind >= 0])
+    lost = frame.index[unselected & ~pd.Index(everyone).duplicated()]
     frame, kind = frame[kind >= 0], kind[kind >= 0]
     used = [column(frame, name) for name in (endpoint, time, event)]
 
@@ -83,6 +88,8 @@ def from_long(
         return values.array.take(rows, allow_fill=True)
 
     kept, new, notes = {}, {}, []
+    if len(lost):
+        notes.append(f"Left out {len(lost):,} with only other endpoints: {list_rows(lost)}.")
     for name, rows in zip(names, at, strict=True):
         flags = pd.Series(spread(pd.Series(events), rows))
         new[f"{name}_time"] = np.asarray(spread(pd.Series(times), rows))
@@ -97,8 +104,9 @@ def from_long(
         else:
             kept |= {f"{name}_{label}": spread(values, at[k]) for k, name in enumerate(names)}
     result = add_columns(pd.DataFrame(kept, index=index), new, notes)
-    unit = shown_unit(used[1])
-    result.attrs = frame.attrs | ({"time_unit": unit} if unit else {})
+    result.attrs = dict(frame.attrs)
+    if unit := shown_unit(used[1]):
+        record_unit(result, unit, [f"{name}_time" for name in names])
     return with_notes(result, notes)
 
 
@@ -120,8 +128,8 @@ def from_adtte(table: Any, endpoints: Endpoints = None) -> pd.DataFrame:
     frame = as_frame(table)
     units = set()
     if find_columns(frame, "AVALU"):
-        chosen = _select(column(frame, "PARAMCD"), endpoints)[1] >= 0
-        stated = column(frame, "AVALU")[chosen].dropna().unique()
+        names, kind = _select(column(frame, "PARAMCD"), endpoints)
+        stated = column(frame, "AVALU")[kind >= 0].dropna().unique()
         units = {fold(unit).removesuffix("s") + "s" for unit in stated if fold(unit)}
     if len(units) > 1:
         raise DataError(
@@ -130,7 +138,7 @@ def from_adtte(table: Any, endpoints: Endpoints = None) -> pd.DataFrame:
         )
     result = from_long(frame, **ADTTE, endpoints=endpoints, event_value=0)
     if units & UNITS.keys():
-        result.attrs["time_unit"] = units.pop()
+        record_unit(result, units.pop(), [f"{name}_time" for name in names])
     return result
 
 
@@ -141,7 +149,7 @@ def _select(values: pd.Series, endpoints: Endpoints) -> tuple[list[str], Ints]:
     problems.refuse()
     seen = labels.categories.tolist()
     if not isinstance(endpoints, Mapping):
-        listed = [endpoints] if isinstance(endpoints, str) else endpoints or seen
+        listed = ([] if endpoints is None else as_list(endpoints)) or seen
         endpoints = {label_text(value): value for value in listed}
     if len(endpoints) > _MAX_ENDPOINTS:
         raise DataError(

@@ -15,8 +15,13 @@ def with_notes(table: pd.DataFrame, notes: Iterable[str]) -> pd.DataFrame:
     """Warn of each note, and keep it in `table.attrs["notes"]` for whoever reports on the data."""
     for note in notes:
         table.attrs["notes"] = [*table.attrs.get("notes", ()), note]
-        warnings.warn(note, DataWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+        warn(note)
     return table
+
+
+def warn(note: str) -> None:
+    """Give a `DataWarning` that points at the user's own line."""
+    warnings.warn(note, DataWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
 def list_rows(rows: Sequence[object] | pd.Index) -> str:

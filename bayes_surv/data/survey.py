@@ -10,7 +10,7 @@ from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
 from bayes_surv.core.events import event_codes
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import read_times
+from bayes_surv.core.times import read_times, shown_unit
 from bayes_surv.data.covariates import (
     Coding,
     apply_covariates,
@@ -22,7 +22,7 @@ from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.outcomes import Outcomes, check_learnable, read_outcomes
 from bayes_surv.data.periods import Grid, find_first_grid, find_grid
 from bayes_surv.data.subjects import Covariates
-from bayes_surv.data.units import settle_unit
+from bayes_surv.data.units import keeps_scale, noted_column, settle_unit
 from bayes_surv.spec.model import Model, require_model
 
 
@@ -72,6 +72,7 @@ def survey(
     require_columns(frame, used_columns(model, cluster=not new_clusters))
     unit = frozen.time_unit if frozen else model.time_unit
     unit = settle_unit(frame, time_columns(model), unit, fitted=bool(frozen and frozen.event_codes))
+    frame = _without_stale_follow_up(model, frame)
     dropped = Problems(frame.index)
     while True:
         problems = Problems(frame.index)
@@ -92,6 +93,7 @@ def survey(
     if frozen is None and valid.any() and not misread:
         # Refused rows count too: they may hold the events or clusters that the others lack.
         check_learnable(model, outcomes, problems)
+        _check_unused_entry(model, frame, problems)
         check_clusters(model, covariates.cluster, problems)
         grid = _settle_grid(model, kept, problems)
     return Survey(
@@ -119,6 +121,27 @@ def read_follow_up(found: Survey, name: str | None) -> Floats:
     limit = read_times(column(found.frame, name), Problems(found.frame.index), found.unit)
     longest = found.outcomes.time.max(axis=0)
     return np.where(limit >= longest * (1 - 1e-6), np.maximum(limit, longest), np.nan)
+
+
+def _without_stale_follow_up(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
+    """Forget the column of follow-up if only it, or only the times, were converted."""
+    limit, time = noted_column(frame, "follow_up"), column(frame, model.endpoints[-1].time)
+    if limit is None or shown_unit(time) or keeps_scale(limit, time) == keeps_scale(time, limit):
+        return frame
+    frame = frame.copy(deep=False)
+    del frame.attrs["follow_up"]
+    return frame
+
+
+def _check_unused_entry(model: Model, frame: pd.DataFrame, problems: Problems) -> None:
+    entry = noted_column(frame, "entry") if model.entry is None else None
+    if entry is not None and (late := (read_times(entry, Problems(frame.index)) > 0).sum()):
+        problems.add_column(
+            entry.name,
+            f"a late entry for {late:,} of the subjects, which the model does not use",
+            f'Ignoring it overstates survival. Pass `entry="{entry.name}"` to the model, or drop '
+            "the column if all were observed from their start.",
+        )
 
 
 def _known_codes(frozen: Frozen | None, frame: pd.DataFrame) -> list[tuple[str, ...]] | None:

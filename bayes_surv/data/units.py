@@ -1,12 +1,62 @@
 """Which unit a table's times are in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 
-from bayes_surv.core.columns import column
+from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
-from bayes_surv.core.times import shown_unit, unit_name
+from bayes_surv.core.times import UNITS, shown_unit, unit_name
+
+# Any two units differ by a factor of at least 3.
+_SHRUNK = 2.5
+_FEW_ROWS = 20
+
+
+def record_unit(table: pd.DataFrame, unit: str, times: Sequence[str]) -> None:
+    """Note the unit of the columns `times`, and their scale, by which a conversion will show.
+
+    pandas hands `attrs` on to every column and to all arithmetic on it, so the unit alone would
+    also label `table[time] / 30.4375`.
+    """
+    longest = {name: float(np.nan_to_num(table[name].max())) for name in times}
+    table.attrs["time_unit"] = unit
+    table.attrs["time_scale"] = {"unit": unit, "rows": len(table), "longest": longest}
+
+
+def noted_column(frame: pd.DataFrame, key: str) -> pd.Series | None:
+    """Return the column that `frame.attrs[key]` names, if the table still has it."""
+    name = frame.attrs.get(key)
+    return column(frame, name) if name and find_columns(frame, name) else None
+
+
+def keeps_scale(times: pd.Series, follow_up: pd.Series | None = None) -> bool:
+    """Tell whether a column is still on the scale that `record_unit` noted, if it noted one."""
+    if (scale := times.attrs.get("time_scale")) is None:
+        return False
+    values = pd.to_numeric(times, errors="coerce").to_numpy(float, na_value=0)
+    # A column of the user's own making is compared with the endpoints' times.
+    ends = [own for name, own in scale["longest"].items() if name.endswith("_time")]
+    longest, most = scale["longest"].get(times.name, max(ends)), values.max(initial=0)
+    if not 0 < most <= longest * (1 + 1e-6):
+        return False
+    if most > longest / _SHRUNK:
+        return True
+    # Selected rows may all be short. A conversion leaves no whole days, unless it was rounded.
+    days, few = values * UNITS[scale["unit"]], len(values) < min(_FEW_ROWS, scale["rows"])
+    unrounded = (values % 1).any() or (follow_up is not None and (times == follow_up).any())
+    made = times.name in scale["longest"]
+    return bool(made and (few or unrounded) and np.allclose(days, days.round(), rtol=0))
+
+
+def noted_unit(*times: pd.Series, follow_up: pd.Series | None = None) -> str | None:
+    """Return `attrs["time_unit"]`, if it was set by hand or the columns' scale bears it out."""
+    noted = times[0].attrs.get("time_unit")
+    by_hand = noted != times[0].attrs.get("time_scale", {}).get("unit")
+    numbers = [own for own in times if not shown_unit(own)]
+    trusted = by_hand or not numbers or any(keeps_scale(own, follow_up) for own in numbers)
+    return noted if trusted else None
 
 
 def settle_unit(
@@ -20,8 +70,9 @@ def settle_unit(
         If the table says that its numbers are in another unit, or if it has timedeltas for a
         model that was `fitted` to numbers of unknown unit.
     """
-    timedeltas = [shown_unit(column(frame, name)) is not None for name in times]
-    noted = frame.attrs.get("time_unit")
+    columns = [column(frame, name) for name in times]
+    timedeltas = [shown_unit(own) is not None for own in columns]
+    noted = noted_unit(*columns, follow_up=noted_column(frame, "follow_up"))
     if fitted and unit is None:
         if any(timedeltas):
             raise DataError(
@@ -29,7 +80,7 @@ def settle_unit(
                 "`time_unit`. Convert them to numbers in the unit of the fit."
             )
         return None
-    if unit and noted and not all(timedeltas) and _differ(unit, noted):
+    if unit and noted and not all(timedeltas) and units_differ(unit, noted):
         raise DataError(
             f"The table's times are in {noted}, but the model's are in {unit}. Make the table in "
             f"that unit, or set `table.attrs['time_unit']` if you have converted it."
@@ -37,7 +88,8 @@ def settle_unit(
     return unit or noted or ("days" if any(timedeltas) else None)
 
 
-def _differ(one: str, other: str) -> bool:
+def units_differ(one: str, other: str) -> bool:
+    """Tell whether two names are known to mean different units."""
     try:
         return unit_name(one) != unit_name(other)
     except ModelError:  # free text, such as "billing cycles", may mean anything

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
-from bayes_surv.core.times import merge_near_ties, read_times, shown_unit
+from bayes_surv.core.times import merge_near_ties, read_times
 from bayes_surv.km.curves import Curve, describe
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
@@ -110,7 +110,7 @@ class CopulaGraphic(SurvivalCurves):
 
 def _at_the_same_time(reader: Reader, time_unit: str | None) -> np.ndarray:
     own, terminal = reader.columns["time"], reader.columns["terminal_time"]
-    unit = shown_unit(own, time_unit)
+    unit = reader.unit(time_unit)
     first, last = merge_near_ties(*(read_times(x, reader.problems, unit) for x in (own, terminal)))
     reader.problems.add(
         own.name,

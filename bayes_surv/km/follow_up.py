@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.numbers import FILL_IN, read_numbers
 from bayes_surv.core.times import UNITS, holds_dates, unit_name
@@ -115,7 +116,7 @@ def plot_follow_up(
         As for `kaplan_meier`. A line begins at its `entry`.
     start : array-like, optional
         When each subject's clock started, as numbers or dates, for a figure on calendar time.
-        With dates, `time` is in `time_unit`, which is days by default.
+        With dates, `time` is in `time_unit`, which defaults to the table's own, or else days.
     labels : array-like, optional
         The subjects' names, shown for up to 60 subjects.
     sort : bool
@@ -132,6 +133,8 @@ def plot_follow_up(
     begin = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
     end, x_label = sample.time, time_label(sample.unit)
     if origin is not None and origin.dtype.kind == "M":
+        if not sample.unit and getattr(time, "attrs", {}).get("time_unit", "days") != "days":
+            raise DataError("The times may no longer be in their table's unit: pass `time_unit`.")
         seconds = 86_400 * UNITS[unit_name(sample.unit or "days")]
         begin, end = (origin + np.round(x * seconds).astype("m8[s]") for x in (begin, end))
         x_label = "Date"

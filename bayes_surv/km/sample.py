@@ -15,6 +15,8 @@ from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import check_entry, merge_near_ties, read_times, shown_unit
+from bayes_surv.data.notes import warn
+from bayes_surv.data.units import keeps_scale, noted_unit, units_differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,12 @@ class Reader:
         # pandas has copied any other kind of input, so only these can change under a result.
         given = {"time": time, **others}
         self._borrowed = {name for name in given if isinstance(given[name], pd.Series | pd.Index)}
+        self._noted = time if isinstance(time, pd.Series) and time.attrs else None
+        if self._noted is not None and time.attrs.get("entry") and "entry" not in self.columns:
+            warn(
+                "The table has late entries, and ignoring them biases the estimate. Pass its "
+                f"column {time.attrs['entry']!r} as `entry=`."
+            )
 
     def column(self, name: str) -> pd.Series:
         """Return a column that the estimator cannot do without."""
@@ -99,10 +107,23 @@ class Reader:
                 return ones
         return read_events(series, self.problems, value)
 
+    def unit(self, stated: str | None) -> str | None:
+        """Return the unit of time: as stated, else days for timedeltas, else the table's own."""
+        time, unit = self._noted, shown_unit(self.columns["time"], stated)
+        if time is None or shown_unit(time):
+            return unit
+        noted = noted_unit(time)
+        if stated and noted and keeps_scale(time) and units_differ(stated, noted):
+            raise DataError(
+                f"The times are in {noted}, and `time_unit={stated!r}` would only relabel them. "
+                "Make the table in that unit, or convert the times."
+            )
+        return stated or noted
+
     def sample(self, event: Bools, time_unit: str | None) -> Sample:
         """Read the shared columns, and raise a `DataError` if any column had a problem."""
         columns, problems = self.columns, self.problems
-        unit = shown_unit(columns["time"], time_unit)
+        unit = self.unit(time_unit)
         time, entry = self._times("time", unit), None
         if "entry" in columns:
             if shown_unit(columns["entry"]) and not unit:

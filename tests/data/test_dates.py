@@ -130,6 +130,22 @@ def test_layouts(layout, expected):
     assert timed[columns].to_numpy().tolist() == expected
 
 
+def test_an_as_of_date_covers_its_whole_day():
+    ends = ["2021-02-01 14:30", "2021-02-02 00:00", None]
+    hours = churn("2021-01-31 09:00", ends, "2021-02-01", unit="hours")
+    np.testing.assert_allclose(hours, [[29.5, 1], [39, 0], [39, 0]])
+    assert churn("2021-01-31", ends, "2021-02-01 00:00") == [[1, 0]] * 3
+    with pytest.raises(bs.DataError, match=r"start after the as-of date in 1 row \(row 1"):
+        churn(["2021-02-01 09:00", "2021-02-02 00:00"], [ends[0], None], "2021-02-01")
+
+
+def test_the_year_9999_is_never():
+    table = pd.DataFrame({"s": ["2021-01-01"], "downgraded": "9999-12-31", "churned": "2021-01-20"})
+    timed = bs.from_dates(table, start="s", events=BOTH, as_of="2021-02-01")
+    assert timed.loc[0, ["down_time", "down_event", "churn_event"]].tolist() == [19, 0, 1]
+    assert "after_as_of" not in timed.attrs
+
+
 def test_a_first_event_after_the_terminal_one():
     with pytest.raises(bs.DataError, match='layout="paired"'):
         january((1, 10, 5))
@@ -141,7 +157,7 @@ def test_unit_follow_up_and_entry():
     assert timed["churn_time"].tolist() == [2, 1]
     assert timed["follow_up"].tolist() == [20 / 7, 1]
     assert timed["entry"].tolist() == [1, 0]
-    assert timed.attrs == {"time_unit": "weeks", "follow_up": "follow_up"}
+    assert timed.attrs["time_unit"] == "weeks"
 
 
 def test_unobserved_subjects_do_not_vanish_silently():

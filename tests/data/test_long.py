@@ -93,3 +93,14 @@ def test_adtte_parameters_must_share_a_unit(adtte):
         bs.from_adtte(adtte)
     wide = bs.from_adtte(adtte.rename(columns=str.lower), {"death": "os"})
     assert (wide["death_time"].tolist(), wide.attrs["time_unit"]) == ([9, 8, 7], "months")
+
+
+def test_endpoints_may_be_an_array_or_one_number(long):
+    assert bs.from_long(long, **NAMES, endpoints=np.array([1, 2]))["1_time"].tolist() == [30, 20]
+    assert bs.from_long(long, **NAMES, endpoints=2)["2_time"].tolist() == [90, 20]
+
+
+def test_a_subject_with_only_other_endpoints_is_counted(long):
+    long["etype"] = [2, 3, 1, 4]
+    with pytest.warns(DataWarning, match="Left out 1 with only other endpoints: row 3"):
+        assert bs.from_long(long, **NAMES, endpoints=[1, 2])["id"].tolist() == [7]
