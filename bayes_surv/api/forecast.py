@@ -12,7 +12,8 @@ from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
 from bayes_surv.data.dates import from_dates
 from bayes_surv.data.read import read_table
-from bayes_surv.spec.analysis import Analysis, Data, Predictions, model_columns
+from bayes_surv.data.survey import used_columns
+from bayes_surv.spec.analysis import Analysis, Data, Predictions
 
 _ORDER = ["row", "quantity", "landmark", "window", "time", "mean", "lower", "upper"]
 
@@ -90,7 +91,7 @@ def _new_rows(
 ) -> tuple[pd.DataFrame, str]:
     data = analysis.data if analysis else Data()
     values = asked.value.values() if isinstance(asked.value, dict) else [asked.value]
-    wanted = [*model_columns(fit.model), asked.id, asked.landmark, *values]
+    wanted = [*used_columns(fit.model), asked.id, asked.landmark, *values]
     if dates := data.dates:
         wanted += [dates.start, *dates.events.values()]
     # The header's row and the sheet belong to one file; the dialect is its source's.

@@ -9,6 +9,7 @@ from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.data.dates import from_dates
 from bayes_surv.data.long import ADTTE, from_adtte, from_long
 from bayes_surv.data.read import read_table
+from bayes_surv.data.survey import used_columns
 from bayes_surv.spec.analysis import Analysis, Data
 
 
@@ -23,7 +24,7 @@ def load_data(analysis: Analysis, file: str | PathLike[str] | None = None) -> pd
     """
     data = analysis.data
     if source := file or data.file:
-        table = read_table(source, columns=analysis.columns + _sources(data), **data.reading)
+        table = read_table(source, columns=named_columns(analysis) + _sources(data), **data.reading)
     elif data.dataset:
         table = getattr(datasets, one_of("data.dataset", data.dataset, datasets.NAMES))()
     else:
@@ -37,6 +38,12 @@ def load_data(analysis: Analysis, file: str | PathLike[str] | None = None) -> pd
     if data.adtte:
         return from_adtte(table, **dict(data.adtte))
     return table
+
+
+def named_columns(analysis: Analysis) -> list[str]:
+    """Return the columns that the models, the checks and `keep` name."""
+    names = [name for model in analysis.models.values() for name in used_columns(model)]
+    return list(dict.fromkeys([*names, *analysis.checks.by, *analysis.data.keep]))
 
 
 def as_of_notes(table: pd.DataFrame, lead: str = "") -> list[str]:

@@ -22,8 +22,7 @@ from pydantic import (
 
 from bayes_surv.components.catalogue import as_baseline, as_copula, as_frailty, as_prior
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
-from bayes_surv.core.times import unit_name
-from bayes_surv.spec.formula import parse_formula
+from bayes_surv.core.times import DATE_ORDERS, unit_name
 from bayes_surv.spec.model import LAYOUTS, Model
 
 _MAX_BYTES = 1_000_000
@@ -99,7 +98,7 @@ class Dates(Section):
     as_of: DateOrColumn
     unit: Annotated[str, AfterValidator(unit_name)] = "days"
     observed_from: DateOrColumn | None = None
-    date_order: Annotated[str, _choice("date order", "dmy", "mdy", "ymd")] | None = None
+    date_order: Annotated[str, _choice("date order", *DATE_ORDERS)] | None = None
     layout: Annotated[str, _choice("layout", *LAYOUTS)] | None = None
     drop_unobserved: bool = False
 
@@ -112,7 +111,7 @@ class Long(Section):
     time: Text
     event: Text
     endpoints: Endpoints | None = None
-    event_value: Code | None = None
+    event_value: Several[Code] | None = None
 
 
 class Adtte(Section):
@@ -278,12 +277,6 @@ class Analysis(Section):
     sensitivity: Sensitivity | None = None
 
     @property
-    def columns(self) -> list[str]:
-        """The columns that the models, the checks and `keep` name."""
-        names = [name for model in self.models.values() for name in model_columns(model)]
-        return list(dict.fromkeys([*names, *self.checks.by, *self.data.keep]))
-
-    @property
     def layout(self) -> str:
         """The layout under which dates become times."""
         if self.data.dates and self.data.dates.layout:
@@ -318,14 +311,6 @@ class Analysis(Section):
             if self.models[name].cluster is None:
                 raise ModelError(f"sensitivity.leave_cluster_out needs a `cluster` in {name!r}.")
         return self
-
-
-def model_columns(model: Model) -> list[str]:
-    """Return the names of the columns that a model reads."""
-    names = [model.cluster, model.entry, *parse_formula(model.dependence or "1").columns]
-    for each in model.endpoints:
-        names += [each.time, each.event, each.strata, *parse_formula(each.formula).columns]
-    return [name for name in dict.fromkeys(names) if name is not None]
 
 
 def read_analysis(path: str | PathLike[str]) -> Analysis:

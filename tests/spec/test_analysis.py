@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.api.source import load_data
+from bayes_surv.api.source import load_data, named_columns
 from bayes_surv.spec.analysis import Analysis, read_analysis
 
 MODEL = """
@@ -70,7 +70,7 @@ def test_every_section_is_read(read, tmp_path):
     death = bs.Endpoint("death", "days", "died", formula="log(age)")
     assert analysis.models == {"main": bs.Model(death, cluster="site")}
     assert analysis.data.file == tmp_path / "tables" / "trial.csv"
-    assert analysis.columns == ["site", "days", "died", "age", "arm", "id"]
+    assert named_columns(analysis) == ["days", "died", "site", "age", "arm", "id"]
     assert analysis.sampling.model_dump(exclude_none=True) == {"seed": 1, "draws": 500}
     assert analysis.predictions.times == [30, 365.5]
     choices = analysis.sensitivity.choices
@@ -218,3 +218,8 @@ def test_booleans_in_capitals_are_explained(tmp_path, value, hinted):
     with pytest.raises(bs.ModelError, match="no valid TOML") as caught:
         read_analysis(tmp_path / "a.toml")
     assert ("lower case" in str(caught.value)) == hinted
+
+
+def test_several_event_values(read):
+    model = 'endpoints = [{ name = "a", time = "t", event = "e", event_value = [1, "dead"] }]'
+    assert read(f"[models.m]\n{model}").models["m"].endpoints[0].event_value == (1, "dead")
