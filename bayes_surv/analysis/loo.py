@@ -49,7 +49,7 @@ class Loo(Result, ELPDDataLOO):
 
     @property
     def title(self) -> str:
-        scope = "a new cluster" if self.unit == "cluster" else "a new subject in a known cluster"
+        scope = "a new cluster" if self.unit == "cluster" else "a new subject like the fitted ones"
         return f"Leave-one-out for {scope}: elpd {self.elpd:.1f} (SE {self.se:.1f}), p {self.p:.1f}"
 
     @property

@@ -12,7 +12,7 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.prepare import freeze_covariates, read_covariates
-from bayes_surv.inference.settings import as_seed
+from bayes_surv.inference.settings import as_seed, child_seed
 from bayes_surv.model.simulator import draw_times, observe
 from bayes_surv.model.truth import complete_truth
 from bayes_surv.spec.model import Model, require_model
@@ -55,7 +55,19 @@ def simulate(
         `covariates` with the time and event columns that the model names.
     """
     require_model(model)
-    frame, rng = as_frame(covariates), np.random.default_rng(as_seed(seed))
+    # Covariates made by default_rng(seed) would share their random numbers with the outcomes.
+    rng = np.random.default_rng(child_seed(as_seed(seed), 6))
+    return draw_table(model, as_frame(covariates), parameters, censoring, rng)
+
+
+def draw_table(
+    model: Model,
+    frame: pd.DataFrame,
+    parameters: Mapping[str, Any],
+    censoring: Censoring,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    """Return `frame` with outcomes drawn from `rng`."""
     frozen, values = complete_truth(freeze_covariates(model, frame), parameters, rng)
     entry = None if model.entry is None else _times(column(frame, model.entry), model)
     limits = censoring_times(model, frame, censoring, rng)

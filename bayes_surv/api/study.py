@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.study import Study, summarise_study
-from bayes_surv.api.simulation import Censoring, censoring_times, simulate
+from bayes_surv.api.simulation import Censoring, censoring_times, draw_table
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame
@@ -88,8 +88,8 @@ def study(
     truths: list[dict[str, float]] = []
 
     def simulated(index: int) -> pd.DataFrame:
-        own = child_seed(settings.seed, 1, index)
-        return simulate(model, frame, parameters or {}, censoring=censoring, seed=own)
+        rng = np.random.default_rng(child_seed(settings.seed, 1, index))
+        return draw_table(model, frame, parameters or {}, censoring, rng)
 
     def at_fixed_truth() -> Iterator[Job | Outcome]:
         rng = np.random.default_rng(0)  # only for frailties, which are not reported

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from dataclasses import is_dataclass
 from inspect import isabstract
 from typing import Any
 
@@ -47,6 +48,11 @@ def as_copula(value: Any, components: Iterable[type[Copula]] = ()) -> Copula:
     taken = {known.kind for known in COPULAS if known is not type(copula)}
     if not isinstance(getattr(copula, "kind", None), str) or copula.kind in taken:
         raise ModelError(f"Give {type(copula).__name__} a name of its own, as kind = '...'.")
+    if not is_dataclass(copula) and any(not name.startswith("_") for name in vars(copula)):
+        raise ModelError(
+            f"Make {type(copula).__name__} a frozen dataclass with its options as fields. "
+            "Otherwise they are not saved, and fits with other options cannot be told apart."
+        )
     return copula
 
 

@@ -45,6 +45,8 @@ class Frozen:
         The column with the time at which each subject's observation would have ended.
     first_entry : float
         The earliest time at which anyone was under observation.
+    events : tuple of float
+        Per endpoint, the number of events, which sets a horseshoe's scale.
     """
 
     model: Model
@@ -61,6 +63,7 @@ class Frozen:
     zero_time: float | None = None
     follow_up_column: str | None = None
     first_entry: float = 0.0
+    events: tuple[float, ...] = (0.0, 0.0)
 
     @property
     def blind_spot(self) -> float:
@@ -89,7 +92,9 @@ class Frozen:
             "event_codes": [list(codes) for codes in self.event_codes],
             "zero_time": self.zero_time,
             "follow_up_column": self.follow_up_column,
-        } | ({"first_entry": self.first_entry} if self.first_entry else {})
+            "first_entry": self.first_entry,
+            "events": list(self.events),
+        }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], components: Iterable[type[Copula]] = ()) -> Self:
@@ -114,6 +119,7 @@ class Frozen:
                 zero_time=stored["zero_time"] and float(stored["zero_time"]),
                 follow_up_column=stored["follow_up_column"],
                 first_entry=float(stored.get("first_entry", 0.0)),
+                events=tuple(map(float, stored.get("events", cls.events))),
             )
         except ModelError:
             raise

@@ -196,6 +196,7 @@ def _freeze(found: Survey, time: Floats, entry: Floats, zero_time: float | None)
         zero_time=zero_time,
         follow_up_column=follow_up,
         first_entry=float(entry.min()),
+        events=tuple(outcomes.event.sum(axis=1, dtype=float).tolist()),
     )
 
 

@@ -38,6 +38,9 @@ class Job:
     def key(self) -> str:
         """Return a digest of everything that the result depends on."""
         options = [__version__, self.frozen.to_dict(), vars(self.settings), self.drop, self.stride]
+        if (model := self.frozen.model).dependent:  # A user's copula can change under one name.
+            term = model.copula.log_term(0.3, 0.7, 1.0, 1.0, model.copula.theta(0.5))
+            options.append(f"{float(term):.8g}")
         digest, s, x = sha256(json.dumps(options).encode()), self.subjects, self.subjects.covariates
         for array in (s.time, s.event, s.entry, x.cluster, x.stratum, x.dependence, *x.design):
             digest.update(np.ascontiguousarray(array).tobytes())

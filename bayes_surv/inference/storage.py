@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Iterable
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,7 @@ def save(record: Record, path: str | Path, include_data: bool, keep: Iterable[st
         "keep": kept,
     }
     tree.attrs = {"format_version": FORMAT_VERSION, "bayes_surv": json.dumps(about)}
+    tree.attrs["text_sha256"] = _text_digest(tree)
     # With checksums, a damaged block is an error instead of a wrong number.
     checked = {
         node.path: {name: {"fletcher32": True} for name in node.data_vars} for node in tree.subtree
@@ -83,11 +85,14 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
     frozen, rows = Frozen.from_dict(about["frozen"], components), None
     posterior, sample_stats = (tree[group].to_dataset() for group in ("posterior", "sample_stats"))
     _check_shapes(frozen, posterior)
+    if "text_sha256" in tree.attrs and tree.attrs["text_sha256"] != _text_digest(tree):
+        raise ModelError("The saved fit is damaged: its model or its labels have changed.")
     if "table" in tree:
         table = pd.read_parquet(io.BytesIO(tree["table"]["parquet"].to_numpy().tobytes()))
         rows = Data(prepare(frozen.model, table, frozen).subjects, table, tuple(about["keep"]))
-        # Not every file of format 1 has this key.
-        frozen = replace(frozen, first_entry=float(rows.subjects.entry.min()))
+        # Not every file of format 1 has these keys.
+        events = tuple(rows.subjects.event.sum(axis=1, dtype=float).tolist())
+        frozen = replace(frozen, first_entry=float(rows.subjects.entry.min()), events=events)
     return Record(
         frozen,
         as_tree(frozen.model, posterior, sample_stats, rows),
@@ -97,6 +102,18 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
         dict(about["versions"]),
         rows,
     )
+
+
+def _text_digest(tree: xr.DataTree) -> str:
+    """Return a digest of the JSON and the labels, for which netCDF keeps no checksum."""
+    labels = {
+        str(axis): own.to_numpy().tolist()
+        for axis, own in tree["posterior"].coords.items()
+        if axis not in ("chain", "draw")
+    }
+    return sha256(
+        json.dumps([tree.attrs["bayes_surv"], labels], sort_keys=True).encode()
+    ).hexdigest()
 
 
 def _shareable(record: Record) -> Frozen:
@@ -121,6 +138,10 @@ def _as_parquet(table: pd.DataFrame, names: list[str]) -> bytes:
         series = column(table, name)
         if isinstance(series.dtype, pd.CategoricalDtype):
             series = series.cat.remove_unused_categories()
+            if isinstance(series.cat.categories, pd.IntervalIndex):  # Parquet has no such labels
+                series = series.cat.rename_categories(label_text)
+        elif isinstance(series.dtype, pd.IntervalDtype):
+            series = series.astype("category").cat.rename_categories(label_text)
         try:
             pyarrow.array(series)
         except (pyarrow.ArrowException, OverflowError):  # mixed types, such as 1 and "yes"

@@ -61,17 +61,29 @@ class Coordinates:
             self.model, name, default, axes, domain
         )
         xp, z = self.xp, self._next(name, axes)
+        # However wide the range, the origin is a plausible value, and a step from it about a unit.
+        spans_zero = low < 0 < high
         if np.isfinite(low) and np.isfinite(high):
+            below = -low if spans_zero else np.minimum(unit, (high - low) / 2)
+            above = high - low - below
+            pace = self.constant(f"{name}.pace", np.minimum(1, unit * (1 / below + 1 / above)))
+            z = self.constant(f"{name}.origin", np.log(below / above)) + pace * z
             start, width = (
                 self.constant(f"{name}.low", low),
                 self.constant(f"{name}.width", high - low),
             )
             log_share = -xp.logaddexp(0.0, -z)
-            value, log_slope = start + width * xp.exp(log_share), xp.log(width) + 2 * log_share - z
+            value, log_slope = (
+                start + width * xp.exp(log_share),
+                xp.log(width * pace) + 2 * log_share - z,
+            )
         elif np.isfinite(low) or np.isfinite(high):
-            step = self.constant(f"{name}.unit", unit) * xp.exp(z)
-            edge = self.constant(f"{name}.edge", low if np.isfinite(low) else high)
-            value, log_slope = edge + step if np.isfinite(low) else edge - step, xp.log(step)
+            edge = low if np.isfinite(low) else high
+            reach = np.maximum(unit, abs(edge) * spans_zero)
+            pace = self.constant(f"{name}.pace", unit / reach)
+            step = self.constant(f"{name}.unit", reach) * xp.exp(pace * z)
+            value = self.constant(f"{name}.edge", edge) + (step if np.isfinite(low) else -step)
+            log_slope = xp.log(step * pace)
         else:
             step = self.constant(f"{name}.unit", unit)
             value, log_slope = step * z, xp.log(step) + xp.zeros_like(z)

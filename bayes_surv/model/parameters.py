@@ -11,6 +11,7 @@ from bayes_surv.components.scaled_normal import ScaledNormal
 from bayes_surv.components.scope import Axes, Scope
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.errors import ModelError
+from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.model.guide import Guide
 from bayes_surv.model.laws import Frailties, Rates
@@ -18,9 +19,6 @@ from bayes_surv.spec.model import Model
 
 # Parameters by their posterior names. With NumPy they may have one leading axis of draws.
 type Values = Mapping[str, Array]
-
-# Information about the second hazard that one event gives, beside the first. It rises with tau.
-ALPHA_INFORMATION = 1.0
 
 
 def declare(scope: Scope, frozen: Frozen, guide: Guide) -> dict[str, Array]:
@@ -31,7 +29,8 @@ def declare(scope: Scope, frozen: Frozen, guide: Guide) -> dict[str, Array]:
     folds = _declare_frailty(scope, frozen, guide, fixed)
     for k, endpoint in enumerate(frozen.model.endpoints):
         encoding, events = frozen.encodings[k], guide.by_stratum[k].sum()
-        _declare_effects(scope, frozen, endpoint.name, encoding, defaults.BETA_SD, events)
+        counts = events, frozen.events[k]
+        _declare_effects(scope, frozen.model, endpoint.name, encoding, defaults.BETA_SD, *counts)
         _declare_baseline(scope, frozen, k, guide.by_stratum[k], folds[k])
     if frozen.model.dependent and frozen.model.tau is None:
         _declare_dependence(scope, frozen, guide)
@@ -102,35 +101,39 @@ def _declare_alpha(scope: Scope, model: Model, guide: Guide, u: Array) -> Array:
     # The data speak for alpha only as far as the clusters differ.
     w, shares = scope.xp.log(u), scope.constant("shares1", guide.shares(1))
     spread = ((w - (shares * w).sum(axis=-1)[..., None]) ** 2 * shares).sum(axis=-1)
-    information = (
-        scope.constant("alpha.events", ALPHA_INFORMATION * guide.observed[1].sum()) * spread
-    )
+    information = scope.constant("alpha.events", guide.observed[1].sum()) * spread
     return scope.block("alpha", ScaledNormal(vector=False), {}, mean, precision, information)
 
 
 def _declare_effects(
-    scope: Scope, frozen: Frozen, owner: str, encoding: Array, sd: float, events: float
+    scope: Scope,
+    model: Model,
+    owner: str,
+    encoding: Encoding | Selection,
+    sd: float,
+    events: float,
+    frozen_events: float,
 ) -> None:
+    """Declare coefficients. `events` steers the sampler, and `frozen_events` a horseshoe."""
     if not encoding.terms:
         return
     name, axes = f"beta_{owner}", {f"term_{owner}": encoding.terms}
-    scale, prior = np.asarray(encoding.scale), frozen.model.priors.get(name)
+    scale, prior = np.asarray(encoding.scale), model.priors.get(name)
+    # A user's own prior is on the coefficients as the results show them.
+    adjusted = bool(encoding.overlap.slopes) and not isinstance(prior, Prior)
+    sampled = f"adjusted_{name}" if adjusted else name
+    if adjusted:
+        scale = encoding.overlap.scale(encoding.terms, scale)
     if isinstance(prior, Horseshoe):
-        prior.declare(scope, name, axes, scale, max(events, 1.0))
+        value = prior.declare(scope, sampled, axes, scale, max(frozen_events, 1.0))
     else:
-        scope.draw(
-            name, Prior("Normal", mu=0, sigma=sd / scale), axes, unit=effect_unit(scale, events)
+        unit = 1 / (scale * np.sqrt(events + 16))  # the rough posterior SD
+        value = scope.draw(sampled, Prior("Normal", mu=0, sigma=sd / scale), axes, unit=unit)
+    if adjusted:
+        removal = scope.constant(
+            f"{name}.removal", encoding.overlap.removal(encoding.terms).ravel()
         )
-
-
-def effect_unit(scale: Floats, events: float) -> Floats:
-    """Return the rough posterior SD of coefficients whose covariates have the SDs `scale`."""
-    return 1 / (scale * np.sqrt(events + 16))
-
-
-def events_per_coefficient(events: Floats, coefficients: int) -> Floats:
-    """Return the rough precision that data and the level's prior give to each log rate."""
-    return (events + 1) / coefficients
+        scope.derive(name, value @ removal.reshape((len(scale), len(scale))).T, axes)
 
 
 def _declare_baseline(scope: Scope, frozen: Frozen, k: int, events: Floats, fold: Array) -> None:
@@ -148,7 +151,8 @@ def _declare_baseline(scope: Scope, frozen: Frozen, k: int, events: Floats, fold
     if baseline.shapes and not strata:
         offset = offset[..., None]
     centre = scope.constant(f"{name}.centre", np.full(len(events), np.log(crude))) + offset
-    events = scope.constant(f"{name}.events", events_per_coefficient(events, max(size, 1)))
+    # The rough precision that the data and the level's prior give to each log rate.
+    events = scope.constant(f"{name}.events", (events + 1) / max(size, 1))
     law = Rates(len(frozen.strata[k]) or None, size or None)
     scope.block(name, law, {**strata, **pieces}, centre, roughness, fold, events)
 
@@ -163,9 +167,6 @@ def _declare_dependence(scope: Scope, frozen: Frozen, guide: Guide) -> None:
         tau = scope.draw("tau", Prior("Uniform", lower=low, upper=high), {}, copula.tau_range)
         scope.derive("theta", copula.theta_at(copula.link(tau, xp), xp), {})
     sd = copula.link_scale * defaults.dependence_sd(len(frozen.dependence.terms))
-    _declare_effects(scope, frozen, "dependence", frozen.dependence, sd, dependence_events(guide))
-
-
-def dependence_events(guide: Guide) -> float:
-    """Return the rough precision that the data give to an effect on the link of tau."""
-    return min(events.sum() for events in guide.by_stratum) / 4
+    # An event says about a quarter as much of the link of tau as of its own log hazard.
+    counts = min(events.sum() for events in guide.by_stratum) / 4, min(frozen.events) / 4
+    _declare_effects(scope, frozen.model, "dependence", frozen.dependence, sd, *counts)

@@ -113,7 +113,9 @@ def _shaped(name: str, value: Any, axes: Axes, domain: Interval) -> Floats:
         if set(map(str, value.keys())) != set(labels[0]):
             raise ModelError(f"{name} needs a value for each of {labels[0]}.")
         by_label = {str(label): own for label, own in value.items()}
-        value = [by_label[label] for label in labels[0]]
+        return np.array(
+            [_shaped(name, by_label[k], dict([*axes.items()][1:]), domain) for k in labels[0]]
+        )
     try:
         array = np.asarray(value, float)
         array = np.broadcast_to(

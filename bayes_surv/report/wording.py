@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.frozen import Frozen
-from bayes_surv.spec.expression import Call, Column, columns_of
+from bayes_surv.spec.expression import Call, Column
 from bayes_surv.spec.formula import parse_formula
 
 ABSENT = "–"
@@ -72,10 +72,7 @@ def term_names(frozen: Frozen) -> dict[str, str]:
 def whole_effects(encoding: Encoding) -> set[str]:
     """Return the terms that carry their covariate's whole effect: no interaction, and no curve."""
     formula = parse_formula(encoding.formula)
-    reads = {
-        term: {name for factor in term for name in columns_of(formula.factors[factor])}
-        for term in formula.terms
-    }
+    reads = dict(zip(formula.terms, formula.reads, strict=True))
     uses = Counter(name for names in reads.values() for name in names)
     alone = [t[0] for t, names in reads.items() if len(t) == 1 and all(uses[n] == 1 for n in names)]
     levels = encoding.learned.levels

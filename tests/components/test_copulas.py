@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_surv as bs
-from tests.support import TEXTBOOK, Joe
+from tests.support import TEXTBOOK, Joe, model
 
 PATTERNS = [(0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0)]
 CASES = [
@@ -208,3 +208,12 @@ def test_a_wrong_copula_of_ones_own_is_refused_with_the_reason():
         bs.Model(bs.Endpoint("a", "t", "d"), copula=Unfinished)
     with pytest.raises(bs.ModelError, match="a name of its own"):
         bs.Model(bs.Endpoint("a", "t", "d"), copula=Impostor)
+
+
+def test_a_users_options_must_be_fields():
+    class Scaled(Joe):
+        def __init__(self, delta):
+            self.delta = delta
+
+    with pytest.raises(bs.ModelError, match="frozen dataclass"):
+        model(copula=Scaled(1.04))

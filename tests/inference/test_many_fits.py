@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
+from bayes_surv.data.prepare import prepare
 from bayes_surv.inference import refits
+from bayes_surv.inference.settings import Settings
 from tests.support import model, trial
 
 GRID = {
@@ -118,3 +120,16 @@ def test_finished_fits_survive_an_interruption(serial, tmp_path, monkeypatch, th
     calls.clear()
     pd.testing.assert_frame_equal(run(folder=tmp_path).table, serial.table, check_exact=True)
     assert len(calls) == 2
+
+
+def test_a_changed_copula_never_picks_up_a_kept_fit():
+    class Changed(bs.Clayton):
+        kind = "own"
+
+    def key():
+        made = prepare(model(copula=Changed), trial())
+        return refits.Job(made.frozen, made.subjects, Settings(1)).key()
+
+    before, again = key(), key()
+    Changed.log_term = bs.Gumbel.log_term
+    assert before == again != key()

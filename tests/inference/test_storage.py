@@ -170,3 +170,21 @@ def test_a_file_for_sharing_holds_no_free_text_status(tmp_path):
     path = with_draws(spec, table).save(tmp_path / "shared.nc", include_data=False)
     assert b"alive, record" not in path.read_bytes()
     assert bs.load(path).record.frozen.event_codes == (("alive", "dead"),)
+
+
+@pytest.mark.parametrize("categorical", [True, False])
+def test_a_column_of_intervals_is_saved(categorical, tmp_path):
+    table = trial().assign(band=lambda t: pd.cut(t["age"], [-9, -1, 0, 10]))
+    table = table if categorical else table.astype({"band": "interval"})
+    fit = with_draws(model(formula="band * arm"), table, draws=12)
+    loaded = bs.load(fit.save(tmp_path / "fit.nc"))
+    assert loaded.record.frozen.to_dict() == fit.record.frozen.to_dict()
+    assert loaded.with_log_likelihood().identical(fit.with_log_likelihood())
+
+
+@pytest.mark.parametrize("change", [(b'"centre": [0.5', b'"centre": [0.7'), (b"after ", b"afted ")])
+def test_damage_to_the_text_is_noticed(change, tmp_path):
+    path = with_draws(model(), trial(), draws=12).save(tmp_path / "fit.nc")
+    path.write_bytes(path.read_bytes().replace(*change))
+    with pytest.raises(bs.ModelError, match="damaged"):
+        bs.load(path)

@@ -33,6 +33,7 @@ TUNED = {
     "fixed": model(alpha=0.3, tau=0.7),
     "independence, no cluster": model(copula="independence", cluster=None),
     "one piece, no covariates": model(bs.Piecewise(1), "1"),
+    "interaction": model(formula="arm * age + I(age**2)"),
     "one endpoint": bs.Model(DEATH, cluster="centre"),
 }
 OTHERS = {
@@ -50,6 +51,8 @@ OTHERS = {
         "exponential",
         priors={
             "alpha": bs.Prior("HalfNormal"),
+            "beta_relapse": bs.Prior("Uniform", lower=-30, upper=100),
+            "beta_death": bs.Prior("TruncatedNormal", mu=0, sigma=5, upper=20),
             "tau": bs.Prior("Uniform", lower=0.2, upper=0.8),
             "eta": bs.Prior("Normal", mu=0.3, sigma=1),
             "hazard_death": bs.Prior("Gamma", alpha=2, beta=2),
@@ -140,7 +143,7 @@ def test_the_kernel_reports_a_point_that_it_cannot_evaluate():
 
 
 @pytest.mark.filterwarnings("ignore:Numba will use object mode")
-@pytest.mark.parametrize("case", ["default", "fixed", "one endpoint", *OTHERS])
+@pytest.mark.parametrize("case", ["default", "fixed", "interaction", "one endpoint", *OTHERS])
 def test_the_pymc_model_equals_the_graph(case, caplog):
     spec = (TUNED | OTHERS)[case]
     assert covers(spec) == (case in TUNED)

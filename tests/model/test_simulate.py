@@ -85,3 +85,17 @@ def test_a_seed_repeats_the_study_and_the_covariates_stay_untouched():
 def test_bad_parameters_are_refused(change, message):
     with pytest.raises(bs.ModelError, match=message):
         bs.simulate(model(), subjects(3, 5), TRUTH | change)
+
+
+def test_covariates_from_the_same_seed_are_independent_of_the_outcomes():
+    spec = bs.Model(bs.Endpoint("death", "t", "e", formula="x"))
+    table = pd.DataFrame({"x": np.random.default_rng(1).exponential(size=2000)})
+    data = bs.simulate(spec, table, {"hazard_death": 1, "beta_death": 0}, seed=1)
+    assert abs(data["x"].corr(data["t"])) < 0.07
+
+
+def test_hazards_by_stratum_hold_for_all_its_pieces():
+    endpoint = bs.Endpoint("death", "t", "e", strata="sex", baseline=bs.Piecewise(cuts=[1]))
+    table = pd.DataFrame({"sex": ["F", "M"] * 5000})
+    data = bs.simulate(bs.Model(endpoint), table, {"hazard_death": {"M": 1.0, "F": 0.1}}, seed=1)
+    assert data.groupby("sex")["t"].mean().tolist() == pytest.approx([10, 1], rel=0.05)

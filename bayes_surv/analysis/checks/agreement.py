@@ -101,6 +101,7 @@ def _alone(frozen: Frozen, subjects: Subjects, k: int) -> tuple[Frozen, Subjects
         dependence=Selection.of(frozen.encodings[own], []),
         strata=frozen.strata[own],
         crude_rates=frozen.crude_rates[own],
+        events=frozen.events[own],
     )
     covariates = Covariates(x.index, x.design[own], x.dependence[:, :0], x.stratum[own], x.cluster)
     outcome = (subjects.recorded[own], subjects.time[own], subjects.event[own])

@@ -89,7 +89,7 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
     names = [
         str(name)
         for name in posterior.data_vars
-        if name in _SHARED or str(name).startswith("beta_")
+        if name in _SHARED or str(name).startswith(("beta_", "shape_", "growth_"))
     ]
     names = names or [str(name) for name in posterior.data_vars if name != "frailty"]
     log_prior = sum(

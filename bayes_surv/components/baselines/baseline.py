@@ -96,10 +96,12 @@ def typical_time(time: Floats, event: Bools) -> float:
 
 
 def increasing_times(option: str, values: Any) -> tuple[float, ...]:
-    """Return user-given cut points as a tuple, or raise `ModelError`. A leading 0 is implied."""
+    """Return user-given cut points as a tuple, or raise `ModelError`. 0 and inf are implied."""
     if isinstance(values, str | Mapping) or not np.iterable(values):
         raise ModelError(f"{option} must be a list of times, not {values!r}.")
-    times = [number(f"Each of {option}", value) for value in islice(values, MAX_PIECES + 1)]
+    given = list(islice(values, MAX_PIECES + 2))
+    given = given[:-1] if given and isinstance(given[-1], float) and given[-1] == np.inf else given
+    times = [number(f"Each of {option}", value) for value in given]
     times = times[1:] if times[:1] == [0] else times
     if len(times) >= MAX_PIECES:
         raise ModelError(f"{option} makes more than the limit of {MAX_PIECES} pieces.")

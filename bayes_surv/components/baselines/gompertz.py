@@ -22,26 +22,34 @@ class Gompertz(Baseline):
     Parameters
     ----------
     pivot : float, optional
-        The prior on the level concerns h(pivot), and growth has prior SD 1 / pivot. The default
-        is the median event time.
+        The prior on the level concerns h(pivot). The default is the median event time.
+    span : float, optional
+        Growth has prior SD 1 / span. The default is a given `pivot`, or else the smaller of the
+        event times' median and SD: on an age scale the SD is far the smaller.
     """
 
     kind = "gompertz"
     equation = "Gompertz, hazard * exp(growth * t)"
-    shapes: ClassVar = {"growth": (REAL, "Normal(0, 1 / median event time)")}
+    shapes: ClassVar = {"growth": (REAL, "Normal(0, 1 / spread of the event times)")}
     pivot: float | None = None
+    span: float | None = None
 
     def __post_init__(self) -> None:
-        if self.pivot is not None:
-            object.__setattr__(self, "pivot", number("pivot", self.pivot, 0))
+        for option in ("pivot", "span"):
+            if getattr(self, option) is not None:
+                object.__setattr__(self, option, number(option, getattr(self, option), 0))
 
     def freeze(self, time: Floats, event: Bools) -> Self:
-        return type(self)(self.pivot or typical_time(time, event))
+        if self.pivot is not None:
+            return self
+        pivot, spread = typical_time(time, event), time[event].std() if event.any() else 0.0
+        return type(self)(pivot, self.span or min(pivot, float(spread) or pivot))
 
     def declare_shape(self, scope: Scope, endpoint: str, strata: Axes) -> Array:
         pivot = self.pivot or 1.0
-        prior = Prior("Normal", mu=0, sigma=1 / pivot)
-        growth = scope.draw(f"growth_{endpoint}", prior, strata, unit=0.1 / pivot)
+        sd = 1 / (self.span or pivot)
+        prior = Prior("Normal", mu=0, sigma=sd)
+        growth = scope.draw(f"growth_{endpoint}", prior, strata, unit=0.1 * sd)
         return -growth * scope.constant(f"{endpoint}.pivot", pivot)
 
     def basis(self, time: Floats, stratum: Ints) -> Basis:

@@ -52,7 +52,7 @@ def kernel_arrays(
     def slot(name: str) -> int:
         return layout.slots[name].start if name in layout.slots else -1
 
-    slots = [*map(slot, ("eta", "frailty", "alpha", "tau")), "beta_dependence" in layout.slots]
+    slots = [*map(slot, ("eta", "frailty", "alpha", "tau")), "beta_dependence" in layout.values]
     numbers = [
         *(constants.get(f"eta.{option}", 1.0) for option in ("unit", "alpha", "beta")),
         model.copula.link(fixed["tau"]) if "tau" in fixed else _INDEPENDENT,
@@ -97,7 +97,7 @@ def kernel_arrays(
         np.array(clusters),
         index,
         outcome,
-        *_terms(model, subjects, layout),
+        *_terms(frozen, subjects, layout),
     ]
 
 
@@ -116,16 +116,22 @@ def _normal_priors(layout: Coordinates) -> Floats:
     return normal
 
 
-def _terms(model: Model, subjects: Subjects, layout: Coordinates) -> tuple[Floats, Array, Floats]:
+def _terms(frozen: Frozen, subjects: Subjects, layout: Coordinates) -> tuple[Floats, Array, Floats]:
     """Return the distinct design columns as rows, where each coefficient acts, and its unit."""
-    x = subjects.covariates
-    owners = [*zip([e.name for e in model.endpoints], x.design, (LINEAR1, LINEAR2), strict=False)]
+    x, names = subjects.covariates, [endpoint.name for endpoint in frozen.model.endpoints]
+    owners = [*zip(names, frozen.encodings, x.design, (LINEAR1, LINEAR2), strict=False)]
     rows: dict[bytes, int] = {}
     terms, units = [], []
-    for owner, design, target in [*owners, ("dependence", x.dependence, LINK)]:
+    for owner, encoding, design, target in [
+        *owners,
+        ("dependence", frozen.dependence, x.dependence, LINK),
+    ]:
+        name = f"beta_{owner}"
+        if f"adjusted_{name}" in layout.slots:
+            name, design = f"adjusted_{name}", design @ encoding.overlap.removal(encoding.terms)
         for j, column in enumerate(design.T):
             row = rows.setdefault(column.tobytes(), len(rows))
-            terms.append([layout.slots[f"beta_{owner}"].start + j, row, target])
-            units.append(layout.constants[f"beta_{owner}.unit"][j])
+            terms.append([layout.slots[name].start + j, row, target])
+            units.append(layout.constants[f"{name}.unit"][j])
     design = np.frombuffer(b"".join(rows)).reshape(len(rows), len(subjects))
     return design, np.array(terms, np.int64).reshape(-1, 3), np.array(units, float)

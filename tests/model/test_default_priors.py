@@ -1,0 +1,80 @@
+"""Default priors leave room for the truth, whatever the origin of a covariate or of time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_surv as bs
+from bayes_surv.data.prepare import prepare
+from bayes_surv.model.guide import Guide
+from bayes_surv.model.prior_draws import draw_prior
+from tests.support import cox, model, subjects, trial
+
+QUICK = {"seed": 1, "chains": 2, "progress": False}
+
+
+def death(formula="1", baseline="piecewise", **options):
+    return bs.Model(bs.Endpoint("death", "t", "e", formula=formula, baseline=baseline), **options)
+
+
+@pytest.mark.parametrize("formula", ["arm * {0}", "{0} + I({0}**2)"])
+def test_an_uncentred_year_gives_coxs_estimate(formula):
+    table = subjects(1, 1500).assign(y=np.random.default_rng(0).integers(-5, 6, 1500))
+    higher = table["y"] * table["arm" if "arm" in formula else "y"]
+    simpler = table[["arm", "y"] if "arm" in formula else ["y"]]
+    truth = {"hazard_death": 0.4, "beta_death": [0.0] * simpler.shape[1] + [0.1]}
+    table = bs.simulate(death(formula.format("y")), table, truth, censoring=3, seed=0)
+    estimate, error = (own[-1] for own in cox(table["t"], table["e"], simpler.assign(x=higher)))
+    fit = bs.fit(death(formula.format("year")), table.assign(year=table["y"] + 2005), **QUICK)
+    ours = fit.summary().iloc[-1]
+    assert ours["mean"] == pytest.approx(estimate, abs=0.3 * error)
+    assert ours["sd"] == pytest.approx(error, rel=0.15)
+    assert "No result leans" in repr(fit.prior_sensitivity())
+
+
+@pytest.mark.parametrize("priors", [{}, {"beta_death": bs.Horseshoe()}])
+def test_the_prior_of_every_linear_predictor_ignores_the_origin(priors):
+    table, predictors = trial(), []
+    for shift in (0, 2005):
+        made = prepare(
+            model(formula="arm * age", priors=priors), table.assign(age=table["age"] + shift)
+        )
+        values = draw_prior(made.frozen, Guide.blank(made.frozen), np.random.default_rng(0))
+        x = made.subjects.covariates
+        predictors.append(
+            [x.design[1] @ values["beta_death"], x.dependence @ values["beta_dependence"]]
+        )
+    np.testing.assert_allclose(*predictors, atol=1e-8)
+
+
+def test_a_horseshoe_is_the_same_prior_for_any_rows():
+    made = prepare(model(priors={"beta_death": bs.Horseshoe()}), trial())
+    guides = Guide.blank(made.frozen), Guide.of(made.frozen, made.subjects)
+    one, other = (draw_prior(made.frozen, own, np.random.default_rng(0)) for own in guides)
+    assert one["beta_death"].tolist() == other["beta_death"].tolist()
+
+
+def test_gompertz_growth_on_an_age_scale_is_within_the_prior():
+    spec = death(baseline="gompertz", entry="entry")
+    table = pd.DataFrame({"entry": np.random.default_rng(0).uniform(60, 85, 500)})
+    truth = {"hazard_death": 2e-5, "growth_death": 0.1}
+    made = prepare(spec, bs.simulate(spec, table, truth, censoring=table["entry"] + 8, seed=0))
+    rng, guide = np.random.default_rng(0), Guide.blank(made.frozen)
+    growth = np.array([draw_prior(made.frozen, guide, rng)["growth_death"] for _ in range(200)])
+    assert 0.1 < (growth > 0.1).mean() < 0.4
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "prior",
+    [
+        bs.Prior("Uniform", lower=-100, upper=100),
+        bs.Prior("TruncatedNormal", mu=0, sigma=50, lower=-100),
+    ],
+    ids=["uniform", "truncated"],
+)
+def test_a_very_wide_bounded_prior_gives_coxs_estimate(prior):
+    table = bs.datasets.bmt().rename(columns={"death_days": "t", "death": "e"})
+    fit = bs.fit(death("age", priors={"beta_death": prior}), table, **QUICK)
+    (estimate,), (error,) = cox(table["t"], table["e"], table[["age"]])
+    assert fit.summary()["mean"].iloc[0] == pytest.approx(estimate, abs=0.3 * error)
