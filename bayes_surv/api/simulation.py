@@ -1,13 +1,14 @@
 """Simulating a table that `bs.fit` takes."""
 
 from collections.abc import Callable, Mapping
+from itertools import count
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats
-from bayes_surv.core.columns import as_frame, column
+from bayes_surv.core.columns import as_frame, as_list, column
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
@@ -117,17 +118,14 @@ def with_outcomes(model: Model, frame: pd.DataFrame, time: Floats, event: Bools)
     """Return `frame` with outcome columns, coded as the model's endpoints read them."""
     table = frame.copy()
     status: dict[str, Any] = {}
-    codes: list[Any] = [endpoint.event_value for endpoint in model.endpoints]
+    codes = [as_list(1 if e.event_value is None else e.event_value) for e in model.endpoints]
     for k, endpoint in enumerate(model.endpoints):
-        happened, code = event[k], 1 if codes[k] is None else codes[k]
+        happened, code = event[k], codes[k][0]
         if endpoint.composite:
             happened = happened | (event[1] & (time[0] == time[1]))
-        shared = [
-            1 if c is None else c
-            for c, e in zip(codes, model.endpoints, strict=True)
-            if e.event == endpoint.event
-        ]
-        other: Any = next(value for value in (0, 1, 2) if value not in shared)
+        sharing = zip(codes, model.endpoints, strict=True)
+        taken = [value for own, e in sharing if e.event == endpoint.event for value in own]
+        other: Any = next(value for value in count() if value not in taken)
         if isinstance(code, str):
             other = "censored" if code.strip().lower() != "censored" else "no"
         status[endpoint.event] = np.where(happened, code, status.get(endpoint.event, other))

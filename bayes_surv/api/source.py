@@ -48,7 +48,7 @@ def named_columns(analysis: Analysis) -> list[str]:
 
 def as_of_notes(table: pd.DataFrame, lead: str = "") -> list[str]:
     """Return the line that counts a dated table's events after the as-of date, if it has any."""
-    note = table.attrs.get("after_as_of")
+    note = table.attrs.get("origin", {}).get("after_as_of")
     return [f"{lead}{note} To include them, give a later --as-of."] if note else []
 
 

@@ -66,7 +66,6 @@ def from_dates(
         The table, with `<name>_time` and `<name>_event` for each endpoint, `follow_up` (`as_of`
         less the start) and, with `observed_from`, `entry`. `attrs["time_unit"]` holds the unit,
         and `attrs["entry"]` names that column if anyone enters late.
-        If events lie after `as_of`, `attrs["after_as_of"]` counts them in a sentence.
         A column that already has one of these names gains `_original`, with a warning.
 
     Examples
@@ -139,7 +138,7 @@ def from_dates(
         if rows.any()
     ]
     after = (ends > follow_up) & ~late
-    hidden, about = after.any(axis=0), {"follow_up": "follow_up"}
+    hidden, facts = after.any(axis=0), {}
     if _names_column(frame, as_of) and len(np.unique(until.clock)) > 1 and hidden.any():
         # A last contact is often the last visit alive, and then it would hide every death.
         notes.append(f"Events after {as_of!r} are censored: {list_rows(frame.index[hidden])}.")
@@ -147,7 +146,7 @@ def from_dates(
         # No warning, as looking back to an earlier date is often meant. The commands print it.
         counts = (f"{n:,} in {s!r}" for s, n in zip(sources, after.sum(axis=1), strict=True) if n)
         latest = _latest(clocks[after])
-        about["after_as_of"] = (
+        facts["after_as_of"] = (
             f"Events after the as-of date are censored: {' and '.join(counts)}, the latest on "
             f"{latest}."
         )
@@ -159,10 +158,10 @@ def from_dates(
     if observed_from is not None:
         new["entry"] = entry / UNITS[unit]
     result = add_columns(frame, new, notes)[~(late | gone)]
-    for stale in ("after_as_of", "entry"):
-        result.attrs.pop(stale, None)
-    result.attrs |= about | ({"entry": "entry"} if entry[~(late | gone)].any() else {})
-    record_unit(result, unit, [name for name in new if not name.endswith("_event")])
+    result.attrs.pop("entry", None)
+    result.attrs["follow_up"] = "follow_up"
+    result.attrs |= {"entry": "entry"} if entry[~(late | gone)].any() else {}
+    record_unit(result, unit, [name for name in new if not name.endswith("_event")], **facts)
     return with_notes(result, notes)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.times import UNITS
+from bayes_surv.spec.model import GRID_READINGS
 
 # How far, in steps, a period begins before the time that is recorded for it.
 _LEAD = {"end": 1.0, "nearest": 0.5, "start": 0.0}
@@ -57,7 +58,7 @@ class Grid:
     exact_follow_up: bool = False
 
     def __post_init__(self) -> None:
-        one_of("grid reading", self.reading, READINGS)
+        one_of("grid reading", self.reading, GRID_READINGS)
         one_of("grid scope", self.scope, ("all", "first", "visits"))
         if not 0 < self.step < np.inf:
             raise ModelError(f"The step of a time grid must be positive; got {self.step!r}.")

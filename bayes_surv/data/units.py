@@ -1,6 +1,7 @@
 """Which unit a table's times are in."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,21 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.times import UNITS, shown_unit, unit_name
 
 # Any two units differ by a factor of at least 3.
-_SHRUNK = 2.5
+_FACTOR = 2.5
 _FEW_ROWS = 20
 
 
-def record_unit(table: pd.DataFrame, unit: str, times: Sequence[str]) -> None:
+class _Origin(dict[str, Any]):
+    """Facts about the table as it was made.
+
+    pandas concatenates `attrs` only if they are equal, which these are for tables of one unit.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, dict) and self["unit"] == other.get("unit")
+
+
+def record_unit(table: pd.DataFrame, unit: str, times: Sequence[str], **facts: str) -> None:
     """Note the unit of the columns `times`, and their scale, by which a conversion will show.
 
     pandas hands `attrs` on to every column and to all arithmetic on it, so the unit alone would
@@ -22,7 +33,7 @@ def record_unit(table: pd.DataFrame, unit: str, times: Sequence[str]) -> None:
     """
     longest = {name: float(np.nan_to_num(table[name].max())) for name in times}
     table.attrs["time_unit"] = unit
-    table.attrs["time_scale"] = {"unit": unit, "rows": len(table), "longest": longest}
+    table.attrs["origin"] = _Origin(unit=unit, rows=len(table), longest=longest, **facts)
 
 
 def noted_column(frame: pd.DataFrame, key: str) -> pd.Series | None:
@@ -33,15 +44,15 @@ def noted_column(frame: pd.DataFrame, key: str) -> pd.Series | None:
 
 def keeps_scale(times: pd.Series, follow_up: pd.Series | None = None) -> bool:
     """Tell whether a column is still on the scale that `record_unit` noted, if it noted one."""
-    if (scale := times.attrs.get("time_scale")) is None:
+    if (scale := times.attrs.get("origin")) is None:
         return False
     values = pd.to_numeric(times, errors="coerce").to_numpy(float, na_value=0)
     # A column of the user's own making is compared with the endpoints' times.
     ends = [own for name, own in scale["longest"].items() if name.endswith("_time")]
     longest, most = scale["longest"].get(times.name, max(ends)), values.max(initial=0)
-    if not 0 < most <= longest * (1 + 1e-6):
+    if not 0 < most < longest * _FACTOR:
         return False
-    if most > longest / _SHRUNK:
+    if most > longest / _FACTOR:
         return True
     # Selected rows may all be short. A conversion leaves no whole days, unless it was rounded.
     days, few = values * UNITS[scale["unit"]], len(values) < min(_FEW_ROWS, scale["rows"])
@@ -53,7 +64,7 @@ def keeps_scale(times: pd.Series, follow_up: pd.Series | None = None) -> bool:
 def noted_unit(*times: pd.Series, follow_up: pd.Series | None = None) -> str | None:
     """Return `attrs["time_unit"]`, if it was set by hand or the columns' scale bears it out."""
     noted = times[0].attrs.get("time_unit")
-    by_hand = noted != times[0].attrs.get("time_scale", {}).get("unit")
+    by_hand = noted != times[0].attrs.get("origin", {}).get("unit")
     numbers = [own for own in times if not shown_unit(own)]
     trusted = by_hand or not numbers or any(keeps_scale(own, follow_up) for own in numbers)
     return noted if trusted else None

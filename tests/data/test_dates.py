@@ -1,4 +1,5 @@
 import datetime as dt
+import io
 
 import numpy as np
 import pandas as pd
@@ -143,7 +144,7 @@ def test_the_year_9999_is_never():
     table = pd.DataFrame({"s": ["2021-01-01"], "downgraded": "9999-12-31", "churned": "2021-01-20"})
     timed = bs.from_dates(table, start="s", events=BOTH, as_of="2021-02-01")
     assert timed.loc[0, ["down_time", "down_event", "churn_event"]].tolist() == [19, 0, 1]
-    assert "after_as_of" not in timed.attrs
+    assert "after_as_of" not in timed.attrs["origin"]
 
 
 def test_a_first_event_after_the_terminal_one():
@@ -208,3 +209,15 @@ def test_any_table_gives_times_or_a_data_error(rows):
         assert "Column" in str(error)
     else:
         assert all(0 <= time < np.inf for time, _ in timed)
+
+
+def test_dated_tables_keep_their_unit_and_follow_up_when_concatenated():
+    def dated(signup, left):
+        table = pd.DataFrame({"signup": [signup], "left": [left]})
+        options = {"as_of": "2021-12-31", "unit": "months"}
+        return bs.from_dates(table, start="signup", events={"churn": "left"}, **options)
+
+    both = pd.concat([dated("2021-03-01", "2022-02-01"), dated("2021-01-01", "2021-12-15")])
+    assert both.attrs["follow_up"] == "follow_up"
+    assert bs.kaplan_meier(both["churn_time"], both["churn_event"]).time_unit == "months"
+    assert pd.read_parquet(io.BytesIO(both.to_parquet())).attrs["time_unit"] == "months"

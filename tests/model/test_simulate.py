@@ -99,3 +99,9 @@ def test_hazards_by_stratum_hold_for_all_its_pieces():
     table = pd.DataFrame({"sex": ["F", "M"] * 5000})
     data = bs.simulate(bs.Model(endpoint), table, {"hazard_death": {"M": 1.0, "F": 0.1}}, seed=1)
     assert data.groupby("sex")["t"].mean().tolist() == pytest.approx([10, 1], rel=0.05)
+
+
+def test_several_event_values_are_simulated_as_the_first():
+    spec = bs.Model(bs.Endpoint("death", "t", "e", event_value=[0, 1, 2]))
+    data = bs.simulate(spec, PEOPLE[:99], {"hazard_death": 1}, censoring=1, seed=1)
+    assert data["e"].tolist() == np.where(data["t"] < 1, 0, 3).tolist()
