@@ -62,6 +62,18 @@ def test_every_released_format_opens_whole(path):
     )
 
 
+def test_a_fit_keeps_its_meaning_under_stricter_rules():
+    """It lacks the optional keys, and has a flag, a formula and a grid that a new fit would refuse
+    or read otherwise. The expected values are those of the release that saved it."""
+    fit = bs.load(FIXTURES / "release-0.1.0.nc")
+    total = float(fit.with_log_likelihood()["log_likelihood"]["outcome"].sum())
+    assert total == pytest.approx(-1658.7871033173687)
+    assert fit.risk(fit.data.head(1), 2, 1).table["mean"][0] == pytest.approx(0.22279902553942574)
+    assert fit.record.frozen.first_entry == fit.data["entry"].min()
+    assert fit.record.frozen.events == (fit.data["alive_flag"].sum(),)
+    assert not fit.audit().grid.exact_follow_up
+
+
 def test_only_the_used_and_kept_columns_are_saved(fit, tmp_path):
     loaded = bs.load(fit.save(tmp_path / "fit.nc", keep="ward"))
     assert set(loaded.data) == set(trial()) | {"ward"}
