@@ -103,3 +103,13 @@ def test_two_endpoints_at_renewals_with_exact_follow_up():
         abs(z_scores(fit, {k: MONTHLY[k] for k in ("beta_relapse", "beta_death", "tau")})).max() < 3
     )
     assert fit.check(replicates=400).failures == []
+
+
+@pytest.mark.parametrize("reading", ["end", "renewal"])
+def test_a_stated_reading_says_whether_events_wait_for_the_periods_end(reading):
+    rng, n = np.random.default_rng(0), 200_000
+    time, end = rng.exponential(20, n), np.minimum(rng.uniform(0, 16, n), 12)
+    seen = (np.ceil(time) if reading == "renewal" else time) <= end
+    table = pd.DataFrame({"t": np.where(seen, np.ceil(time), end), "e": seen})
+    spec = bs.Model(bs.Endpoint("churn", "t", "e"), grid_reading=reading)
+    assert prepare(spec, table).frozen.crude_rates[0] == pytest.approx(0.05, rel=0.015)

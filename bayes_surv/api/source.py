@@ -10,6 +10,7 @@ from bayes_surv.data.dates import from_dates
 from bayes_surv.data.long import ADTTE, from_adtte, from_long
 from bayes_surv.data.read import read_table
 from bayes_surv.data.survey import used_columns
+from bayes_surv.data.units import ORIGIN
 from bayes_surv.spec.analysis import Analysis, Data
 
 
@@ -48,7 +49,7 @@ def named_columns(analysis: Analysis) -> list[str]:
 
 def as_of_notes(table: pd.DataFrame, lead: str = "") -> list[str]:
     """Return the line that counts a dated table's events after the as-of date, if it has any."""
-    note = table.attrs.get("origin", {}).get("after_as_of")
+    note = table.attrs.get(ORIGIN, {}).get("after_as_of")
     return [f"{lead}{note} To include them, give a later --as-of."] if note else []
 
 

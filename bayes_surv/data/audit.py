@@ -238,7 +238,10 @@ def _describe_grid(grid: dict[str, Any], unit: str | None) -> str:
         elif grid["censored_inside"]:
             text += ", as is the end of follow-up"
         elif grid.get("exact_follow_up"):
-            text += ". Follow-up counts in completed periods, since a part of one shows no event"
+            text += (
+                ". They are taken for renewals, so follow-up counts in completed periods; if they "
+                'were only rounded up, the reading is "end"'
+            )
     advice = "" if grid["reading_stated"] else " State `grid_reading` if that is wrong."
     return f"{text}.{advice}"
 

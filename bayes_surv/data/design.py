@@ -80,6 +80,9 @@ class Encoding:
             matrix -= centre
         blocks = [*zip(parsed.reads, columns, strict=True)]
         overlap = Overlap() if problems else Overlap.learn(terms, matrix, blocks)
+        crossed = [j for reads, own in blocks if len(reads) > 1 for j in own]
+        if crossed and groups is not None and not problems:
+            _check_origins(terms, matrix, overlap, crossed, groups, problems)
         return cls(formula, terms, centre, scale, learned, overlap), matrix
 
     def matrix(self, table: Any, problems: Problems) -> Floats:
@@ -253,6 +256,29 @@ def _check_levels(learned: Learned, rows: int, problems: Problems) -> bool:
             continue
         usable = False
     return usable
+
+
+def _check_origins(
+    terms: tuple[str, ...],
+    matrix: Floats,
+    overlap: Overlap,
+    crossed: list[int],
+    strata: Ints,
+    problems: Problems,
+) -> None:
+    """Record the interactions that mostly repeat the strata, as `arm:year` does for strata of arm.
+
+    The priors on the strata's baselines would hold such an effect at zero.
+    """
+    left = pd.DataFrame(matrix @ overlap.removal(terms)[:, crossed])
+    within = (left - left.groupby(strata).transform("mean")).std()
+    for j, inside, whole in zip(crossed, within, left.std(), strict=True):
+        if inside < whole / 3:
+            problems.add_column(
+                terms[j],
+                "values that mostly repeat the strata",
+                "Centre its numeric covariate, as in arm:center(year).",
+            )
 
 
 def _check_columns(

@@ -1,6 +1,7 @@
 """Coarse times: find the grid on which events were recorded, and place them inside its periods."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,6 @@ from numpy.typing import ArrayLike
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.times import UNITS
-from bayes_surv.spec.model import GRID_READINGS
 
 # How far, in steps, a period begins before the time that is recorded for it.
 _LEAD = {"end": 1.0, "nearest": 0.5, "start": 0.0}
@@ -58,10 +58,16 @@ class Grid:
     exact_follow_up: bool = False
 
     def __post_init__(self) -> None:
-        one_of("grid reading", self.reading, GRID_READINGS)
+        one_of("grid reading", self.reading, READINGS)
         one_of("grid scope", self.scope, ("all", "first", "visits"))
         if not 0 < self.step < np.inf:
             raise ModelError(f"The step of a time grid must be positive; got {self.step!r}.")
+
+    @classmethod
+    def of(cls, step: float, reading: str, censored_inside: bool = False) -> Self:
+        """Return the grid for a model's `grid_reading`, in which "renewal" is a kind of "end"."""
+        renewal = reading == "renewal"
+        return cls(step, "end" if renewal else reading, "all", censored_inside, renewal)
 
     def bounds(self, recorded: ArrayLike) -> tuple[Floats, Floats]:
         """Return the start and the end of the period that each recorded time stands for."""
@@ -219,13 +225,10 @@ def find_grid(
     step = step or _find_step(times, events, coarse_only=reading in (None, "exact"))
     if step is None:
         return None
-    reading = reading or _find_reading(times, events, entry, step)
-    return Grid(
-        float(step),
-        reading,
-        censored_inside=reading == "start" and _ends_inside(times, events),
-        exact_follow_up=reading == "end" and _ends_between(times, events, step),
-    )
+    if reading is None:
+        reading = _find_reading(times, events, entry, step)
+        reading = "renewal" if reading == "end" and _ends_between(times, events, step) else reading
+    return Grid.of(float(step), reading, reading == "start" and _ends_inside(times, events))
 
 
 def find_first_grid(

@@ -98,7 +98,7 @@ def freeze_covariates(model: Model, covariates: Any) -> Frozen:
         model,
         **vars(coding),
         crude_rates=(1.0,) * len(model.endpoints),
-        grid=None if step is None else Grid(step, model.grid_reading or "end"),
+        grid=None if step is None else Grid.of(step, model.grid_reading or "end"),
         time_unit=model.time_unit,
         follow_up=math.nan,
         columns=_as_spelt(frame, used_columns(model)),
@@ -135,13 +135,16 @@ def read_history(frozen: Frozen, new: Any, *, placed: bool = True) -> tuple[Floa
 def read_ends(frozen: Frozen, frame: pd.DataFrame) -> Floats:
     """Return when each new row had an event that ends follow-up; infinite if it shows none.
 
-    A prediction does not need these columns, so they may be absent or blank.
+    A prediction does not need these columns, so they may be absent or blank, but not miscoded.
     """
     model, ends = frozen.model, np.full(len(frame), np.inf)
     for k, endpoint in enumerate(model.endpoints):
         ending = model.layout == "competing" or endpoint is model.endpoints[-1]
         if ending and find_columns(frame, endpoint.time) and find_columns(frame, endpoint.event):
-            time, event = _read_endpoint(frozen, k, frame, Problems(frame.index))
+            problems = Problems(frame.index)
+            time, event = _read_endpoint(frozen, k, frame, problems)
+            if not all(own.droppable for own in problems) or np.isnan(time[event]).any():
+                problems.refuse("A prediction can also do without these columns.")
             ends = np.fmin(ends, np.where(event, time, np.inf))
     return ends
 

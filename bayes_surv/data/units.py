@@ -10,6 +10,7 @@ from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.times import UNITS, shown_unit, unit_name
 
+ORIGIN = "bayes_surv_origin"
 # Any two units differ by a factor of at least 3.
 _FACTOR = 2.5
 _FEW_ROWS = 20
@@ -32,8 +33,11 @@ def record_unit(table: pd.DataFrame, unit: str, times: Sequence[str], **facts: s
     also label `table[time] / 30.4375`.
     """
     longest = {name: float(np.nan_to_num(table[name].max())) for name in times}
+    days = np.nan_to_num(table[list(times)].to_numpy(float)) * UNITS[unit_name(unit)]
+    # The coarsest step on which all times lie, as a number of steps in a day; 0 for none.
+    steps = next((steps for steps in (1, 86_400) if _whole(days * steps)), 0)
     table.attrs["time_unit"] = unit
-    table.attrs["origin"] = _Origin(unit=unit, rows=len(table), longest=longest, **facts)
+    table.attrs[ORIGIN] = _Origin(unit=unit, rows=len(table), longest=longest, steps=steps, **facts)
 
 
 def noted_column(frame: pd.DataFrame, key: str) -> pd.Series | None:
@@ -44,7 +48,7 @@ def noted_column(frame: pd.DataFrame, key: str) -> pd.Series | None:
 
 def keeps_scale(times: pd.Series, follow_up: pd.Series | None = None) -> bool:
     """Tell whether a column is still on the scale that `record_unit` noted, if it noted one."""
-    if (scale := times.attrs.get("origin")) is None:
+    if (scale := times.attrs.get(ORIGIN)) is None:
         return False
     values = pd.to_numeric(times, errors="coerce").to_numpy(float, na_value=0)
     # A column of the user's own making is compared with the endpoints' times.
@@ -54,17 +58,23 @@ def keeps_scale(times: pd.Series, follow_up: pd.Series | None = None) -> bool:
         return False
     if most > longest / _FACTOR:
         return True
-    # Selected rows may all be short. A conversion leaves no whole days, unless it was rounded.
+    # Selected rows may all be short. A conversion leaves no whole steps, unless it was rounded.
     days, few = values * UNITS[scale["unit"]], len(values) < min(_FEW_ROWS, scale["rows"])
     unrounded = (values % 1).any() or (follow_up is not None and (times == follow_up).any())
     made = times.name in scale["longest"]
-    return bool(made and (few or unrounded) and np.allclose(days, days.round(), rtol=0))
+    if not scale["steps"]:  # Nothing shows a conversion, so go by whether rows were selected.
+        return made and len(values) < scale["rows"]
+    return bool(made and (few or unrounded) and _whole(days * scale["steps"]))
+
+
+def _whole(values: np.ndarray) -> bool:
+    return np.allclose(values, values.round(), rtol=0, atol=1e-5)
 
 
 def noted_unit(*times: pd.Series, follow_up: pd.Series | None = None) -> str | None:
     """Return `attrs["time_unit"]`, if it was set by hand or the columns' scale bears it out."""
     noted = times[0].attrs.get("time_unit")
-    by_hand = noted != times[0].attrs.get("origin", {}).get("unit")
+    by_hand = noted != times[0].attrs.get(ORIGIN, {}).get("unit")
     numbers = [own for own in times if not shown_unit(own)]
     trusted = by_hand or not numbers or any(keeps_scale(own, follow_up) for own in numbers)
     return noted if trusted else None

@@ -28,7 +28,7 @@ from bayes_surv.inference.settings import Settings
 from bayes_surv.model.coordinates import read_coordinates
 from bayes_surv.model.guide import Guide
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LEAST_SHARED = 5
 
 
@@ -85,12 +85,12 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
     frozen, rows = Frozen.from_dict(about["frozen"], components), None
     posterior, sample_stats = (tree[group].to_dataset() for group in ("posterior", "sample_stats"))
     _check_shapes(frozen, posterior)
-    if "text_sha256" in tree.attrs and tree.attrs["text_sha256"] != _text_digest(tree):
+    if found > 1 and tree.attrs["text_sha256"] != _text_digest(tree):
         raise ModelError("The saved fit is damaged: its model or its labels have changed.")
     if "table" in tree:
         table = pd.read_parquet(io.BytesIO(tree["table"]["parquet"].to_numpy().tobytes()))
         rows = Data(prepare(frozen.model, table, frozen).subjects, table, tuple(about["keep"]))
-        # Not every file of format 1 has these keys.
+    if found == 1 and rows is not None:  # That format lacks two facts, which the rows give.
         events = tuple(rows.subjects.event.sum(axis=1, dtype=float).tolist())
         frozen = replace(frozen, first_entry=float(rows.subjects.entry.min()), events=events)
     return Record(

@@ -19,7 +19,7 @@ from bayes_surv.spec.endpoint import Endpoint, check_keys, column_name, formula_
 
 LAYOUTS = ("semi-competing", "competing", "paired")
 ENTRY_SCHEMES = ("alive", "event-free")
-GRID_READINGS = ("end", "start", "nearest", "exact")
+GRID_READINGS = ("end", "renewal", "start", "nearest", "exact")
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -54,8 +54,9 @@ class Model:
         The unit that results show, and to which timedelta columns are converted.
     time_grid : float, optional
         The length of the periods in which times were recorded. By default it is detected.
-    grid_reading : {"end", "start", "nearest", "exact"}, optional
-        Which point of its period a recorded time is. By default it is detected.
+    grid_reading : {"end", "renewal", "start", "nearest", "exact"}, optional
+        Which point of its period a recorded time is. "renewal" is the end, before which no event
+        can show. By default it is detected.
     invalid : {"refuse", "drop"}
         What to do with invalid rows. Dropped rows are counted in the audit and the report.
     priors : dict, optional

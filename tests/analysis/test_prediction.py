@@ -324,6 +324,9 @@ def test_rows_that_have_ended_have_no_future():
             next(counts).table["mean"].tolist()
         )
     assert "1 of the 4 rows had ended" in repr(fit.risk(dated, 1, 1))
+    for miscoded in (dated.assign(death=[2, 1, 2, 1]), dated.assign(death=1)):
+        with pytest.raises(bs.DataError, match="without these columns"):
+            fit.lifetime_value(miscoded, 2, landmark=1)
     # From the start, what became of a row is no part of the question.
     assert fit.lifetime_value(dated.assign(death_time=0.0), 2).table["mean"].nunique() == 1
 

@@ -144,7 +144,7 @@ def test_the_year_9999_is_never():
     table = pd.DataFrame({"s": ["2021-01-01"], "downgraded": "9999-12-31", "churned": "2021-01-20"})
     timed = bs.from_dates(table, start="s", events=BOTH, as_of="2021-02-01")
     assert timed.loc[0, ["down_time", "down_event", "churn_event"]].tolist() == [19, 0, 1]
-    assert "after_as_of" not in timed.attrs["origin"]
+    assert "after_as_of" not in timed.attrs["bayes_surv_origin"]
 
 
 def test_a_first_event_after_the_terminal_one():
@@ -221,3 +221,16 @@ def test_dated_tables_keep_their_unit_and_follow_up_when_concatenated():
     assert both.attrs["follow_up"] == "follow_up"
     assert bs.kaplan_meier(both["churn_time"], both["churn_event"]).time_unit == "months"
     assert pd.read_parquet(io.BytesIO(both.to_parquet())).attrs["time_unit"] == "months"
+
+
+@pytest.mark.parametrize("step", ["D", "s", "us"])
+def test_short_rows_keep_their_unit_and_a_conversion_does_not(step):
+    rng = np.random.default_rng(0)
+    signup = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.uniform(0, 1400, 200), unit="D")
+    table = pd.DataFrame({"signup": signup.floor(step), "left": pd.NaT})
+    table.attrs["origin"] = "a user's own note"
+    timed = bs.from_dates(table, start="signup", events={"churn": "left"}, as_of="2024-01-01")
+    short = timed[timed["follow_up"] < 300]
+    with pytest.raises(bs.DataError, match="times are in days"):
+        bs.audit(bs.Model(bs.Endpoint("c", "churn_time", "churn_event"), time_unit="months"), short)
+    assert bs.kaplan_meier(timed["churn_time"] / 30.4375, timed["churn_event"]).time_unit is None

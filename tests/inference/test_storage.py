@@ -63,7 +63,7 @@ def test_every_released_format_opens_whole(path):
 
 
 def test_a_fit_keeps_its_meaning_under_stricter_rules():
-    """It lacks the optional keys, and has a flag, a formula and a grid that a new fit would refuse
+    """It is in format 1, and has a flag, a formula and a grid that a new fit would refuse
     or read otherwise. The expected values are those of the release that saved it."""
     fit = bs.load(FIXTURES / "release-0.1.0.nc")
     total = float(fit.with_log_likelihood()["log_likelihood"]["outcome"].sum())
@@ -141,7 +141,7 @@ def test_damaged_foreign_and_newer_files_get_clear_errors(fit, tmp_path):
         with pytest.raises(bs.ModelError, match="damaged"):
             bs.load(path)
     for change, message in (
-        (lambda tree: tree.attrs.update(format_version=2), "newer"),
+        (lambda tree: tree.attrs.update(format_version=3), "newer"),
         (lambda tree: tree.attrs.clear(), "no saved fit"),
         (lambda tree: tree.attrs.update(bayes_surv="{}"), "damaged"),
         (lambda tree: tree["posterior"].__delitem__("eta"), "draws of eta"),

@@ -78,3 +78,15 @@ def test_a_very_wide_bounded_prior_gives_coxs_estimate(prior):
     fit = bs.fit(death("age", priors={"beta_death": prior}), table, **QUICK)
     (estimate,), (error,) = cox(table["t"], table["e"], table[["age"]])
     assert fit.summary()["mean"].iloc[0] == pytest.approx(estimate, abs=0.3 * error)
+
+
+def test_an_interaction_with_the_strata_must_be_centred():
+    table = trial().assign(year=lambda t: 2005 + 3 * t["age"])
+
+    def audit(formula, strata="arm"):
+        endpoint = bs.Endpoint("death", "death_time", "death", formula=formula, strata=strata)
+        return bs.audit(bs.Model(endpoint), table)
+
+    for formula in ("year + arm:year", "C(arm):year"):
+        assert "center(year)" in audit(formula).messages[0]
+    assert audit("year + arm:center(year)").passed and audit("arm * year", "centre").passed
