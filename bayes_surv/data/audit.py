@@ -125,6 +125,11 @@ class Audit(Result):
         ):
             notes += [f"{_count(counts[key], 'row')} {text}."] * bool(counts[key])
         notes += [_describe_grid(counts["grid"], counts["time_unit"])] if counts["grid"] else []
+        notes += [
+            f"The last cut point or knot of {name} is at {last:g}, and follow-up runs to "
+            f"{longest:g}. Are they in the same unit?"
+            for name, (last, longest) in counts.get("stray_cuts", {}).items()
+        ]
         summaries = (
             f"Column {problem['column']!r} has {problem['problem']} in "
             f"{_count(problem['rows'], 'row')}."
@@ -212,6 +217,7 @@ def _totals(found: Survey, table: pd.DataFrame) -> dict[str, Any]:
         "moved_off_zero": 0 if has_density_at_zero(model) else at_zero,
         "late_entries": int((outcomes.entry > 0).sum()),
         "time_unit": found.unit,
+        "stray_cuts": {} if found.misread else _stray_cuts(found),
         "grid": grid
         and {
             **vars(grid),
@@ -223,6 +229,22 @@ def _totals(found: Survey, table: pd.DataFrame) -> dict[str, Any]:
             for problem in (*found.dropped, *found.problems)
         ],
     }
+
+
+def _stray_cuts(found: Survey) -> dict[str, list[float]]:
+    """Return the last stated cut and the longest follow-up, where they seem to differ in unit."""
+    stray, outcomes = {}, found.outcomes
+    for endpoint, time, event in zip(
+        found.model.endpoints, outcomes.time, outcomes.event, strict=True
+    ):
+        baseline = endpoint.baseline
+        if event.any() and baseline.defined and len(baseline.labels) > 1:
+            longest = float(outcomes.time.max())
+            last = float(baseline.breaks(longest)[-1])
+            # An early cut, such as day 100 after a transplant, has many events before it.
+            if last > 2 * longest or last < min(longest / 10, np.quantile(time[event], 0.1)):
+                stray[endpoint.name] = [last, longest]
+    return stray
 
 
 def _describe_grid(grid: dict[str, Any], unit: str | None) -> str:

@@ -134,3 +134,27 @@ def test_refused_event_codes_are_not_counted(table, model):
     assert audit.table.dropna(axis=1).to_dict("list") == {"cluster": ["<script>"], "subjects": [5]}
     assert "Events: not counted" in repr(audit)
     assert [bar.get_width() for bar in audit.plot().patches] == [5]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "per_day", "stray"),
+    [
+        (bs.Piecewise(cuts=[1, 2, 5]), 1, True),
+        (bs.Piecewise(cuts=[365, 730]), 1 / 365.25, True),
+        (bs.MSpline(knots=[1, 8]), 1, True),
+        (bs.Piecewise(cuts=[1, 2, 5]), 1 / 365.25, False),
+        (bs.Piecewise(cuts=[100]), 1, False),
+        (bs.Piecewise(cuts=[365, 3650]), 1, False),
+        (bs.Piecewise(cuts=[]), 1, False),
+        (bs.Piecewise(), 1, False),
+        (bs.Weibull(), 1, False),
+    ],
+)
+def test_cuts_in_another_unit_are_noted(baseline, per_day, stray):
+    # Follow-up runs to 2,640 days, and a fifth of the deaths come before day 100.
+    patients = bs.datasets.bmt()
+    table = pd.DataFrame({"t": patients["death_days"] * per_day, "d": patients["death"]})
+    audit = bs.audit(bs.Model(bs.Endpoint("death", "t", "d", baseline=baseline)), table)
+    restored = Audit.from_dict(json.loads(json.dumps(audit.to_dict())))
+    assert audit.passed
+    assert ("in the same unit?" in repr(audit)) == ("in the same unit?" in repr(restored)) == stray
