@@ -91,6 +91,16 @@ class Audit(Result):
         return self.counts["passed"]
 
     @property
+    def doubts(self) -> tuple[str, ...]:
+        """What may be a mistake in the data that would change the results, in sentences."""
+        return tuple(self.counts.get("doubts", ()))
+
+    @property
+    def reading_notes(self) -> tuple[str, ...]:
+        """How the file was read where that was a choice, such as its encoding, in sentences."""
+        return tuple(self.counts.get("reading_notes", ()))
+
+    @property
     def grid(self) -> Grid | None:
         """The coarse grid on which the times were recorded, if there is one."""
         grid = self.counts["grid"]

@@ -141,6 +141,20 @@ class Model:
         return len(self.endpoints) == 2
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        """What results call the event behind each hazard.
+
+        The first hazard of a composite endpoint is that of progression alone. The user's name
+        for the composite stands for progression or the terminal event, whichever comes first.
+        """
+        names = [endpoint.name for endpoint in self.endpoints]
+        if not self.endpoints[0].composite:
+            return tuple(names)
+        taken = {name.casefold() for name in names}
+        choices = ("progression", "progression alone", "progression by itself")
+        return next(label for label in choices if label not in taken), names[1]
+
+    @property
     def dependent(self) -> bool:
         """Whether a copula with a parameter joins two endpoints."""
         return self.joint and self.copula.has_parameter
