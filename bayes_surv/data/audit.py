@@ -14,6 +14,7 @@ from bayes_surv.data.outcomes import has_density_at_zero
 from bayes_surv.data.periods import READINGS, Grid, off_grid
 from bayes_surv.data.survey import Survey, survey
 from bayes_surv.plots.audit import plot_patterns
+from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model
 
 _PATTERNS = {1: ("events", "censored"), 2: ("both", "first_only", "second_only", "neither")}
@@ -53,6 +54,7 @@ class Audit(Result):
         Per cluster, over the valid rows: `subjects`; the event patterns `both`, `first_only`,
         `second_only` and `neither` (`events` and `censored` for one endpoint); subjects with both
         events at the `same_time` and with `zero_times`; and the median and longest follow-up.
+        The first event of a composite endpoint is progression alone.
         Only `subjects` is known while a column of times or events is refused as a whole.
     problems : pandas.DataFrame
         One line per `row` and `problem`, with its `column` and `way_out`. `row` is the table's
@@ -91,6 +93,16 @@ class Audit(Result):
         return self.counts["passed"]
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        """The names of the first and second event of `table`, as `Model.labels` gives them."""
+        return tuple(self.counts["labels"])
+
+    @property
+    def events(self) -> dict[str, int | None]:
+        """The number of each event by name: a composite endpoint first, then its two parts."""
+        return dict(self.counts["events"])
+
+    @property
     def doubts(self) -> tuple[str, ...]:
         """What may be a mistake in the data that would change the results, in sentences."""
         return tuple(self.counts.get("doubts", ()))
@@ -125,8 +137,11 @@ class Audit(Result):
             events = ", ".join(f"{name} {count:,}" for name, count in counts["events"].items())
         unit = f" Times are in {counts['time_unit']}." if counts["time_unit"] else ""
         notes = [f"Events: {events}.{unit}"]
-        if len(counts["events"]) == 2:
-            notes.append("'First' is {}, and 'second' is {}.".format(*counts["events"]))
+        if composite := self.events.keys() - set(self.labels):
+            first, terminal = self.labels
+            notes.append(f"{composite.pop()} is {first} or {terminal}, whichever comes first.")
+        if len(self.labels) == 2:
+            notes.append("'First' is {}, and 'second' is {}.".format(*self.labels))
         for key, text in (
             ("dropped", f"dropped as invalid, of {counts['rows']:,}"),
             ("invalid", f"invalid, of {counts['rows']:,}, and left out of these counts"),
@@ -149,7 +164,7 @@ class Audit(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each cluster's subjects as a bar, divided by their pattern of events."""
-        names = list(self.counts["events"])
+        names = self.labels
         legend = [names[0], "censored"]
         if len(names) == 2:
             legend = ["both", f"{names[0]} only", f"{names[1]} only", "neither"]
@@ -158,18 +173,32 @@ class Audit(Result):
             patterns, legend = self.table[["subjects"]].to_numpy(), ["events not counted"]
         return plot_patterns(self.table["cluster"].tolist(), patterns, legend, ax)
 
+    def pooled(self) -> pd.DataFrame:
+        """Return `table` as it can be shared, with no row of under 5 subjects.
+
+        Such clusters go into one last row, which has no follow-up. If it is still too small, the
+        next smallest cluster joins it, so that the totals do not give its members away either.
+        """
+        table = self.table
+        sizes = table["subjects"].to_numpy()
+        small = sizes < _SMALLEST_SHARED
+        if not small.any():
+            return table.copy()
+        kind = "small"
+        if sizes[small].sum() < _SMALLEST_SHARED and not small.all():
+            small[np.where(small, np.inf, sizes).argmin()] = True
+            kind = "smallest"
+        row = table.loc[small].drop(columns=["cluster", *_FOLLOW_UP]).sum(min_count=1).to_dict()
+        row["cluster"] = table["cluster"].iloc[0]
+        if self.counts["clusters"]:
+            # A row of a saved table may stand for several clusters already.
+            members = self.counts["clusters"] - (~small).sum()
+            row["cluster"] = f"({_count(members, f'{kind} cluster')})"
+        return pd.concat([table[~small], pd.DataFrame([row])], ignore_index=True)
+
     def to_dict(self) -> dict[str, Any]:
-        """Return the counts as JSON holds them, with clusters of under 5 subjects pooled."""
-        small = self.table["subjects"] < _SMALLEST_SHARED
-        # A pooled row has no follow-up, and pooling it again would miscount its clusters.
-        small &= self.table[_FOLLOW_UP[0]].notna()
-        table = self.table[~small].to_dict("list")
-        if small.any():
-            pooled = self.table.loc[small].drop(columns=["cluster", *_FOLLOW_UP]).sum().to_dict()
-            pooled["cluster"] = self.table["cluster"].iloc[0]
-            if self.counts["clusters"]:
-                pooled["cluster"] = f"({_count(small.sum(), 'small cluster')})"
-            table = {name: [*values, pooled.get(name)] for name, values in table.items()}
+        """Return the counts and the `pooled` table as JSON holds them."""
+        table = self.pooled().to_dict("list")
         for name in _FOLLOW_UP:
             table[name] = [None if pd.isna(value) else value for value in table[name]]
         return {"counts": copy.deepcopy(self.counts), "table": table}
@@ -178,7 +207,9 @@ class Audit(Result):
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """Restore what `to_dict` gave. `problems` is empty, and `counts` still counts them."""
         table = pd.DataFrame(stored["table"]).astype(dict.fromkeys(_FOLLOW_UP, float))
-        return cls(table, Problems(pd.RangeIndex(0)).table, stored["counts"])
+        counts = stored["counts"]
+        counts = counts if "labels" in counts else _with_labels(counts)
+        return cls(table, Problems(pd.RangeIndex(0)).table, counts)
 
 
 def _by_cluster(found: Survey) -> pd.DataFrame:
@@ -222,8 +253,7 @@ def _totals(found: Survey, table: pd.DataFrame) -> dict[str, Any]:
         "invalid": len(found.frame) - len(found.cluster),
         "clusters": len(table) if model.cluster else 0,
         **{name: int(table[name].sum()) for name in table.columns.drop(["cluster", *_FOLLOW_UP])},
-        "events": {e.name: int(row.sum()) for e, row in zip(model.endpoints, event, strict=True)},
-        "composite": int(outcomes.same_time.sum()) if model.endpoints[0].composite else 0,
+        **_event_counts(model, event.sum(axis=1).tolist(), int(outcomes.same_time.sum())),
         "moved_off_zero": 0 if has_density_at_zero(model) else at_zero,
         "late_entries": int((outcomes.entry > 0).sum()),
         "time_unit": found.unit,
@@ -241,11 +271,26 @@ def _totals(found: Survey, table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def _event_counts(model: Model, events: Sequence[int], same_time: int) -> dict[str, Any]:
+    """Name the `events` behind each hazard. A composite also counts those at the `same_time`."""
+    first = model.endpoints[0]
+    terminal_alone = same_time if first.composite else 0
+    named = {first.name: events[0] + terminal_alone} | dict(zip(model.labels, events, strict=True))
+    return {"events": named, "labels": list(model.labels), "composite": terminal_alone}
+
+
+def _with_labels(counts: dict[str, Any]) -> dict[str, Any]:
+    """Complete the counts of formats 1 and 2, which hold progression under the composite's name."""
+    first, *others = (Endpoint(name, "time", "event") for name in counts["events"])
+    model = Model(first.replace(composite=counts["composite"] > 0), *others)
+    return counts | _event_counts(model, list(counts["events"].values()), counts["composite"])
+
+
 def _stray_cuts(found: Survey) -> dict[str, list[float]]:
     """Return the last stated cut and the longest follow-up, where they seem to differ in unit."""
     stray, outcomes = {}, found.outcomes
-    for endpoint, time, event in zip(
-        found.model.endpoints, outcomes.time, outcomes.event, strict=True
+    for endpoint, label, time, event in zip(
+        found.model.endpoints, found.model.labels, outcomes.time, outcomes.event, strict=True
     ):
         baseline = endpoint.baseline
         if event.any() and baseline.defined and len(baseline.labels) > 1:
@@ -253,7 +298,7 @@ def _stray_cuts(found: Survey) -> dict[str, list[float]]:
             last = float(baseline.breaks(longest)[-1])
             # An early cut, such as day 100 after a transplant, has many events before it.
             if last > 2 * longest or last < min(longest / 10, np.quantile(time[event], 0.1)):
-                stray[endpoint.name] = [last, longest]
+                stray[label] = [last, longest]
     return stray
 
 

@@ -78,11 +78,12 @@ def read_outcomes(
 def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> None:
     """Record what keeps `outcomes`, taken together, from being fitted."""
     time, event, first = outcomes.time, outcomes.event, model.endpoints[0]
-    for endpoint, times, events in zip(model.endpoints, time, event, strict=True):
+    labels = model.labels
+    for endpoint, label, times, events in zip(model.endpoints, labels, time, event, strict=True):
         if not events.any():
             problems.add_column(
                 endpoint.event,
-                f"no events of {endpoint.name!r}",
+                f"no events of {label!r}",
                 "A hazard cannot be estimated without them. Check `event_value`, or leave the "
                 "endpoint out.",
             )
@@ -108,7 +109,7 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
     if (time[1] <= time[0])[event[0]].all():
         problems.add_column(
             model.endpoints[1].time,
-            f"no follow-up after any event of {first.name!r}",
+            f"no follow-up after any event of {labels[0]!r}",
             "These are competing risks, which cannot identify the dependence. Pass "
             '`layout="competing"` and give `tau`.',
         )

@@ -5,6 +5,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from matplotlib import pyplot
 
 import bayes_surv as bs
@@ -76,7 +78,7 @@ def test_the_saved_form_holds_no_row(table):
     assert not any(private in text for private in ("1234.5", "<5", "$a_b$", "row 8"))
     loaded = Audit.from_dict(json.loads(text))
     assert loaded.counts == audit.counts
-    assert loaded.table["cluster"].tolist() == ["<script>", "(1 small cluster)"]
+    assert loaded.table["cluster"].tolist() == ["(2 smallest clusters)"]
     assert loaded.to_dict() == audit.to_dict()
     assert "Column 't1' has a negative time in 1 row." in loaded.notes
 
@@ -158,3 +160,75 @@ def test_cuts_in_another_unit_are_noted(baseline, per_day, stray):
     restored = Audit.from_dict(json.loads(json.dumps(audit.to_dict())))
     assert audit.passed
     assert ("in the same unit?" in repr(audit)) == ("in the same unit?" in repr(restored)) == stray
+
+
+def composite_audit(table):
+    pfs = bs.Endpoint("PFS", "t1", "d1", composite=True)
+    return bs.audit(bs.Model(pfs, bs.Endpoint("OS", "t2", "d2")), table)
+
+
+def test_a_composite_keeps_its_own_count(table):
+    # Of the three events of PFS, the one at time 7 is a death.
+    audit = composite_audit(table.head(6))
+    assert list(audit.events.items()) == [("PFS", 3), ("progression", 2), ("OS", 3)]
+    assert "Events: PFS 3, progression 2, OS 3." in audit.notes
+    assert "'First' is progression, and 'second' is OS." in audit.notes
+    ax = audit.plot()
+    assert ax.get_legend_handles_labels()[1] == ["both", "progression only", "OS only", "neither"]
+    pyplot.close(ax.figure)
+
+
+def test_a_composite_without_progression_is_refused_as_that(table):
+    audit = composite_audit(table.head(6).assign(d1=[0, 1, 0, 1, 0, 0]))
+    assert audit.problems["problem"].tolist() == ["no events of 'progression'"]
+
+
+def test_a_composite_saved_in_format_2_gets_its_own_count(table):
+    audit = composite_audit(table.head(6))
+    stored = audit.to_dict()
+    del stored["counts"]["labels"]
+    stored["counts"]["events"] = {"PFS": 2, "OS": 3}
+    assert Audit.from_dict(stored).notes == audit.notes
+
+
+def test_progression_free_survival_in_the_ovarian_trials(shared):
+    trials = pd.read_csv(shared / "data" / "ovarian_trials.csv").query("timeS <= timeT")
+    names = {"timeS": "t1", "statusS": "d1", "timeT": "t2", "statusT": "d2"}
+    events = composite_audit(trials.rename(columns=names)).events
+    assert (events["PFS"], events["progression"]) == (976, 776)
+
+
+def audit_of_sizes(sizes):
+    site = np.repeat(range(len(sizes)), sizes)
+    rows = np.arange(len(site))
+    table = pd.DataFrame({"t": rows + 1, "d": rows % 2, "site": site})
+    return bs.audit(bs.Model(bs.Endpoint("death", "t", "d"), cluster="site"), table)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [
+        ([9, 1, 6], {"0": 9, "(2 smallest clusters)": 7}),
+        ([9, 2, 3, 6], {"0": 9, "3": 6, "(2 small clusters)": 5}),
+        ([2, 2], {"(2 small clusters)": 4}),
+        ([5, 6], {"0": 5, "1": 6}),
+    ],
+)
+def test_pooling_by_hand(sizes, expected):
+    assert audit_of_sizes(sizes).pooled().set_index("cluster")["subjects"].to_dict() == expected
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.integers(1, 8), min_size=2, max_size=6))
+def test_no_shared_row_is_small(sizes):
+    stored = audit_of_sizes(sizes).to_dict()
+    assert min(stored["table"]["subjects"]) >= min(5, sum(sizes))
+    assert sum(stored["table"]["subjects"]) == sum(sizes)
+    assert sum(stored["table"]["events"]) == sum(sizes) // 2
+    assert Audit.from_dict(stored).to_dict() == stored
+
+
+def test_a_saved_row_that_is_too_small_is_pooled_again():
+    stored = audit_of_sizes([9, 6, 2, 3]).to_dict()
+    stored["table"]["subjects"][-1] = 2
+    assert Audit.from_dict(stored).pooled()["cluster"].tolist() == ["0", "(3 smallest clusters)"]
