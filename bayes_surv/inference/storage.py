@@ -16,45 +16,44 @@ import xarray as xr
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError
-from bayes_surv.core.events import event_codes
-from bayes_surv.core.files import write_atomically
 from bayes_surv.core.labels import label_text
 from bayes_surv.data.audit import Audit
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.convergence import diagnose
 from bayes_surv.inference.record import Data, Record, as_tree
+from bayes_surv.inference.sealed import is_intact, parse, write_sealed
 from bayes_surv.inference.settings import Settings
+from bayes_surv.inference.sharing import shareable
 from bayes_surv.model.coordinates import read_coordinates
 from bayes_surv.model.guide import Guide
 
-FORMAT_VERSION = 2
-_LEAST_SHARED = 5
+FORMAT_VERSION = 3
+# Formats 1 and 2 have no seal. They are known by how their JSON begins, which no later format's
+# may, so that a file which has lost its seal never passes for one of them.
+_UNSEALED_FORMATS = b'{"frozen": {"model": {'
+_MEND = "Restore it from a copy, or fit again."
 
 
 def save(record: Record, path: str | Path, include_data: bool, keep: Iterable[str]) -> Path:
     """Write `record`. Without `include_data`, no group holds a subject's row."""
-    rows = record.rows if include_data else None
+    record = record if include_data and record.rows is not None else shareable(record)
+    rows = record.rows
     tree = as_tree(record.model, record.posterior, record.idata["sample_stats"].to_dataset(), rows)
     kept = [] if rows is None else list(dict.fromkeys([*rows.keep, *keep]))
     if rows is not None:
         table = _as_parquet(rows.table, [*record.frozen.columns, *kept])
         tree["table"] = xr.Dataset({"parquet": ("byte", np.frombuffer(table, np.uint8))})
     about = {
-        "frozen": (record.frozen if include_data else _shareable(record)).to_dict(),
+        "versions": record.versions,
+        "frozen": record.frozen.to_dict(),
         "settings": vars(record.settings),
         "retried_for": record.diagnostics.retried_for,
         "audit": record.audit.to_dict(),
-        "versions": record.versions,
         "keep": kept,
     }
     tree.attrs = {"format_version": FORMAT_VERSION, "bayes_surv": json.dumps(about)}
-    tree.attrs["text_sha256"] = _text_digest(tree)
-    # With checksums, a damaged block is an error instead of a wrong number.
-    checked = {
-        node.path: {name: {"fletcher32": True} for name in node.data_vars} for node in tree.subtree
-    }
-    return write_atomically(path, tree.to_netcdf(engine="h5netcdf", encoding=checked))
+    return write_sealed(path, tree)
 
 
 def load(path: str | Path, components: Iterable[type[Copula]]) -> Record:
@@ -62,14 +61,18 @@ def load(path: str | Path, components: Iterable[type[Copula]]) -> Record:
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
+    content = path.read_bytes()
+    if not is_intact(content) and _UNSEALED_FORMATS not in content:
+        raise ModelError(
+            f"{path.name} is damaged, or no saved fit: it is not as fit.save wrote it. {_MEND}"
+        )
     try:
-        return _read(xr.load_datatree(path, engine="h5netcdf"), components)
-    except (ModelError, PermissionError, MemoryError):
+        return _read(parse(content), components)
+    except (ModelError, MemoryError):
         raise
     except Exception as error:  # HDF5, JSON and Parquet each fail in their own way
         raise ModelError(
-            f"{path.name} is damaged, or no saved fit ({type(error).__name__}: {error}). "
-            "Restore it from a copy, or fit again."
+            f"{path.name} is damaged, or no saved fit ({type(error).__name__}: {error}). {_MEND}"
         ) from error
 
 
@@ -85,7 +88,7 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
     frozen, rows = Frozen.from_dict(about["frozen"], components), None
     posterior, sample_stats = (tree[group].to_dataset() for group in ("posterior", "sample_stats"))
     _check_shapes(frozen, posterior)
-    if found > 1 and tree.attrs["text_sha256"] != _text_digest(tree):
+    if found == 2 and tree.attrs["text_sha256"] != _text_digest(tree):
         raise ModelError("The saved fit is damaged: its model or its labels have changed.")
     if "table" in tree:
         table = pd.read_parquet(io.BytesIO(tree["table"]["parquet"].to_numpy().tobytes()))
@@ -105,7 +108,7 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
 
 
 def _text_digest(tree: xr.DataTree) -> str:
-    """Return a digest of the JSON and the labels, for which netCDF keeps no checksum."""
+    """Return format 2's checksum of the JSON and the labels."""
     labels = {
         str(axis): own.to_numpy().tolist()
         for axis, own in tree["posterior"].coords.items()
@@ -114,16 +117,6 @@ def _text_digest(tree: xr.DataTree) -> str:
     return sha256(
         json.dumps([tree.attrs["bayes_surv"], labels], sort_keys=True).encode()
     ).hexdigest()
-
-
-def _shareable(record: Record) -> Frozen:
-    """Return the frozen model without rare event codes, which may be free text about a subject."""
-    if record.rows is None:
-        return record.frozen
-    columns = (column(record.rows.table, e.event) for e in record.model.endpoints)
-    counts = (own.value_counts() for own in columns)
-    common = (pd.Series(own.index[own >= _LEAST_SHARED]) for own in counts)
-    return replace(record.frozen, event_codes=tuple(map(event_codes, common)))
 
 
 def _check_shapes(frozen: Frozen, posterior: xr.Dataset) -> None:

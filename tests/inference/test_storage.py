@@ -1,8 +1,12 @@
 import errno
 import json
 import os
+import pickle
+import re
 import subprocess
 import sys
+from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +15,7 @@ import pytest
 import xarray as xr
 
 import bayes_surv as bs
+from bayes_surv.inference import sealed, storage
 from tests.support import Joe, model, trial, with_draws
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -28,8 +33,7 @@ def fit():
 def edited(path, change):
     tree = xr.load_datatree(path)
     change(tree)
-    tree.to_netcdf(path, engine="h5netcdf")
-    return path
+    return sealed.write_sealed(path, tree)
 
 
 def test_a_new_process_gives_the_same_summary(small_fit, tmp_path):
@@ -141,7 +145,7 @@ def test_damaged_foreign_and_newer_files_get_clear_errors(fit, tmp_path):
         with pytest.raises(bs.ModelError, match="damaged"):
             bs.load(path)
     for change, message in (
-        (lambda tree: tree.attrs.update(format_version=3), "newer"),
+        (lambda tree: tree.attrs.update(format_version=99), "newer"),
         (lambda tree: tree.attrs.clear(), "no saved fit"),
         (lambda tree: tree.attrs.update(bayes_surv="{}"), "damaged"),
         (lambda tree: tree["posterior"].__delitem__("eta"), "draws of eta"),
@@ -194,9 +198,138 @@ def test_a_column_of_intervals_is_saved(categorical, tmp_path):
     assert loaded.with_log_likelihood().identical(fit.with_log_likelihood())
 
 
-@pytest.mark.parametrize("change", [(b'"centre": [0.5', b'"centre": [0.7'), (b"after ", b"afted ")])
-def test_damage_to_the_text_is_noticed(change, tmp_path):
-    path = with_draws(model(), trial(), draws=12).save(tmp_path / "fit.nc")
-    path.write_bytes(path.read_bytes().replace(*change))
-    with pytest.raises(bs.ModelError, match="damaged"):
+def test_damage_to_the_text_of_format_2_is_noticed(tmp_path):
+    whole, path = (FIXTURES / "format-2.nc").read_bytes(), tmp_path / "fit.nc"
+    path.write_bytes(whole.replace(b'"centre": [0.', b'"centre": [1.'))
+    with pytest.raises(bs.ModelError, match="labels have changed"):
         bs.load(path)
+
+
+@pytest.mark.parametrize("engine", [None, "h5netcdf", "netcdf4"])
+def test_a_sealed_file_opens_in_xarray(fit, tmp_path, engine):
+    if engine == "netcdf4":
+        pytest.importorskip("netCDF4")
+    path = fit.save(tmp_path / "fit.nc")
+    tree = xr.load_datatree(path, engine=engine)
+    assert tree["posterior"].to_dataset().equals(fit.record.posterior)
+    netcdf, _, checksum = path.read_bytes().rpartition(b"\nbayes_surv sha256 ")
+    assert checksum.decode() == sha256(netcdf).hexdigest()
+
+
+def test_a_file_that_lost_its_seal_never_reaches_hdf5(fit, tmp_path, monkeypatch):
+    path = fit.save(tmp_path / "fit.nc")
+    whole = path.read_bytes()
+    monkeypatch.setattr(storage, "parse", lambda _: pytest.fail("HDF5 was given the file."))
+    copies = [whole + b"\n", whole[:-64] + bytes(64), whole[:-512] + bytes(512)]
+    copies += [whole[:-cut] for cut in (*range(1, 100), 4096, len(whole) - 8)]
+    copies += [whole[:-at] + b"#" + whole[len(whole) - at + 1 :] for at in range(1, 84)]
+    for content in copies:
+        path.write_bytes(content)
+        with pytest.raises(bs.ModelError, match="damaged"):
+            bs.load(path)
+
+
+DAMAGE = """
+import os, signal, sys
+from pathlib import Path
+import numpy as np
+import bayes_surv as bs
+
+path, load, rng = Path(sys.argv[1]), bs.load, np.random.default_rng(1)
+whole = path.read_bytes()
+for _ in range(200):
+    damaged = whole
+    while damaged == whole:
+        at = rng.integers(len(whole) - 63)
+        damaged = whole[:at] + bytes(64) + whole[at + 64 :]
+    path.write_bytes(damaged)
+    if not os.fork():
+        signal.alarm(10)
+        try:
+            load(path)
+        except bs.ModelError:
+            os._exit(42)
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_200_damaged_copies_are_each_refused_in_a_process_of_their_own(fit, tmp_path):
+    command = [sys.executable, "-c", DAMAGE, fit.save(tmp_path / "fit.nc")]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["42"] * 200
+
+
+THREADS = """
+import pickle, sys, threading
+from concurrent.futures import ThreadPoolExecutor
+import bayes_surv as bs
+
+load, barrier = bs.load, threading.Barrier(8)
+with open("record.pickle", "rb") as file:
+    fit = bs.Fit(pickle.load(file))
+sys.setswitchinterval(1e-5)
+
+def work(number):
+    barrier.wait()
+    fit.save(f"{number % 2}.nc", include_data=number < 4)
+    barrier.wait(60)
+    return load("0.nc").record.posterior.equals(fit.record.posterior)
+
+with ThreadPoolExecutor(8) as pool:
+    print(sum(pool.map(work, range(8))))
+"""
+
+
+def test_first_saves_and_loads_from_threads(fit, tmp_path):
+    (tmp_path / "record.pickle").write_bytes(pickle.dumps(fit.record))
+    command = [sys.executable, "-c", THREADS]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "8\n", done.stderr
+
+
+@pytest.fixture(scope="module")
+def eyes():
+    """Clusters of 2 and of 4, and two of 5 that sort between them."""
+    labels = [f"patient-{k:02}" for k in range(12) for _ in range(2)]
+    labels += ["patient-99"] * 4 + ["patient-05 ward"] * 5 + ["ward"] * 5
+    table = trial().head(len(labels)).assign(centre=labels)
+    record = with_draws(model(), table, draws=20).record
+    verdict = replace(record.diagnostics, retried_for=("R-hat is 1.2 for frailty[patient-03]",))
+    return bs.Fit(replace(record, diagnostics=verdict))
+
+
+def test_small_clusters_lose_their_labels_and_their_order(eyes, tmp_path):
+    path = eyes.save(tmp_path / "shared.nc", include_data=False)
+    assert not re.search(rb"patient-\d\d(?! ward)", path.read_bytes())
+    shared = bs.load(path)
+    before, after = (own.record.posterior["frailty"] for own in (eyes, shared))
+    named = ["patient-05 ward", "ward"]
+    assert after.isel(cluster=[0, 1]).equals(before.sel(cluster=named))
+    small = before.drop_sel(cluster=named).to_numpy()[0].T.tolist()
+    assert after[0, :, 2:].T.to_numpy().tolist() == sorted(small, key=np.median)
+    assert shared.record.frozen.clusters == tuple(after["cluster"].to_numpy())
+    assert shared.diagnostics().retried
+
+    new = eyes.data.head(4).assign(centre=["ward", "patient-03", "1", "unnamed-1"])
+    expected = eyes.survival(new.assign(centre=["ward", None, None, None]), 1).table
+    assert expected["frailty_source"].tolist() == ["cluster", *["population"] * 3]
+    pd.testing.assert_frame_equal(shared.survival(new, 1).table, expected)
+    assert bs.load(eyes.save(path)).record.frozen.clusters == eyes.record.frozen.clusters
+
+
+def test_saving_again_takes_the_labels_out_of_an_older_file(tmp_path):
+    older = bs.load(FIXTURES / "shared-0.2.0.nc")
+    assert older.record.frozen.clusters == ("patient-1", "patient-2", "patient-3", "ward")
+    path = older.save(tmp_path / "shared.nc")
+    assert b"patient-" not in path.read_bytes()
+    once = bs.load(path)
+    assert once.record.frozen.clusters[0] == "ward"
+    assert bs.load(once.save(path)).record.posterior.identical(once.record.posterior)
+
+
+def test_small_clusters_that_are_also_categories_are_not_shared(tmp_path):
+    table = trial(3).assign(centre=["a"] * 58 + ["b"] * 58 + ["c"] * 4)
+    with pytest.raises(bs.ModelError, match="out of the formula"):
+        with_draws(model(formula="centre"), table).save(tmp_path / "a.nc", include_data=False)

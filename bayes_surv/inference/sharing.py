@@ -1,0 +1,72 @@
+"""What a fit loses when it is saved without its data."""
+
+import json
+import re
+from dataclasses import replace
+from hashlib import sha256
+
+import pandas as pd
+
+from bayes_surv.core.columns import column
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.events import event_codes
+from bayes_surv.data.design import Encoding
+from bayes_surv.inference.record import Record, as_tree
+
+_LEAST_SHARED = 5
+
+
+def shareable(record: Record) -> Record:
+    """Return `record` without its rows, its rare event codes and its small clusters' labels."""
+    frozen = record.frozen
+    if record.rows is not None:  # A rare code may be free text about a subject.
+        columns = (column(record.rows.table, e.event) for e in record.model.endpoints)
+        counts = (own.value_counts() for own in columns)
+        common = (pd.Series(own.index[own >= _LEAST_SHARED]) for own in counts)
+        frozen = replace(frozen, event_codes=tuple(map(event_codes, common)))
+    return _unname_small_clusters(replace(record, frozen=frozen, rows=None))
+
+
+def _unname_small_clusters(record: Record) -> Record:
+    counts = record.audit.table  # It names every large cluster, also in a fit without rows.
+    large = set(counts.loc[counts["subjects"] >= _LEAST_SHARED, "cluster"])
+    named = [label for label in record.frozen.clusters if label in large]
+    small = [label for label in record.frozen.clusters if label not in large]
+    if not small:
+        return record
+    _require_not_categories(record, small)
+    # In the order of their labels, anyone with a list of the labels could tell which is which.
+    frailties = record.posterior["frailty"].sel(cluster=small)
+    frailties = frailties.sortby(frailties.median(("chain", "draw")))
+    small = frailties["cluster"].to_numpy().tolist()
+    # A new row's label can equal a stand-in only if it was copied from this very file.
+    tag = sha256(json.dumps(named).encode() + frailties.to_numpy().tobytes()).hexdigest()[:12]
+    stand_ins = [f"unnamed-{tag}-{number}" for number in range(1, len(small) + 1)]
+    clusters = [*named, *stand_ins]
+    posterior = record.posterior.sel(cluster=[*named, *small]).assign_coords(cluster=clusters)
+    sample_stats = record.idata["sample_stats"].to_dataset()
+    reasons = (
+        re.sub(r"(?s)frailty\[.*\]", "a cluster's frailty", reason)
+        for reason in record.diagnostics.retried_for
+    )
+    return replace(
+        record,
+        frozen=replace(record.frozen, clusters=tuple(clusters)),
+        idata=as_tree(record.model, posterior, sample_stats, None),
+        diagnostics=replace(record.diagnostics, retried_for=tuple(reasons)),
+    )
+
+
+def _require_not_categories(record: Record, small: list[str]) -> None:
+    """Refuse a formula that has the clusters as categories, since predictions need their labels."""
+    model, frozen = record.model, record.frozen
+    for encoding in (*frozen.encodings, frozen.dependence):
+        if not isinstance(encoding, Encoding) or model.cluster not in encoding.columns:
+            continue
+        for factor, levels in encoding.learned.levels.items():
+            if str(model.cluster) in factor and not set(small).isdisjoint(levels):
+                raise ModelError(
+                    f"A file without data names no cluster of under {_LEAST_SHARED} subjects, but "
+                    f"the formula {encoding.formula!r} needs their labels. Take {model.cluster!r} "
+                    "out of the formula, or save the fit with its data."
+                )
