@@ -44,14 +44,17 @@ def predict(
         typer.Option(help="Take dates, and what to predict, from this file.", metavar="FILE"),
     ] = None,
     as_of: NewAsOf = None,
-    out: Annotated[Path | None, option(OUTPUT, "FILE", "By default predictions.csv.")] = None,
+    out: Annotated[
+        Path | None, option(OUTPUT, "FILE", "A .csv, .tsv, .parquet or .feather file.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Predict survival, risk or lifetime value for new rows, as a CSV file."""
+    """Predict survival, risk or lifetime value for new rows, into predictions.csv by default."""
     with interruptible():
         from bayes_surv.api.forecast import Forecast
-        from bayes_surv.api.output import free_path, write_table
+        from bayes_surv.api.output import free_path
         from bayes_surv.api.source import as_of_notes
+        from bayes_surv.data.write import check_table_name, write_table
         from bayes_surv.spec.analysis import read_analysis, read_predictions
 
         if as_of is not None and not analysis:
@@ -73,15 +76,17 @@ def predict(
         with naming_options(_OPTIONS):
             asked = read_predictions(options).model_copy(update={"file": new})
         path = free_path(out, Path("predictions.csv"), overwrite)
+        check_table_name(path)
         for source in filter(None, (fit, new, analysis)):
             check_outputs(source, path)
         fitted = bs.load(fit)
         # The model is the fit's own, so the file can change only how the rows are read.
         with in_file_terms({key: f"{place} (see --analysis)" for key, place in DATA_KEYS.items()}):
             forecast = Forecast.of(asked, fitted, spec)
-            tell_notes(as_of_notes(forecast.rows))
             results = forecast.predict(fitted, progress=True)
+        # The file comes before all that is printed, which a closed pipe can cut short.
         write_table(forecast.table(results), path)
+    tell_notes(as_of_notes(forecast.rows))
     notes = (line for result in results for line in (result.title, *result.notes))
     typer.echo("\n".join([forecast.about, *notes, f"Predictions: {path}"]))
     require_convergence(fitted)
