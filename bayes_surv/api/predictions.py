@@ -25,6 +25,7 @@ class Predictions:
     `new` is a table with the model's covariates. A row whose cluster is known uses that cluster's
     frailty; for an unseen or absent cluster the frailty is integrated out. Times are in the model's
     unit. `endpoint` is an endpoint's name or "event-free", and by default the terminal endpoint.
+    A composite's name means the earlier of the two events, and "progression" the first by itself.
     Each method also takes `level` (0.95), `progress`, and `draws`: how many posterior draws to use,
     by default all, or 400 for a contrast or a quantity that needs an integral or a search.
     """
@@ -127,7 +128,7 @@ class Predictions:
             How far ahead to count, from the landmark.
         value : float, str or dict
             The value per unit of time until the terminal event: a number or a column, or a dict
-            with one of these for "event-free" and one for the first endpoint's name.
+            with one of these for "event-free" and one for the first event's name.
         discount : float
             A continuous rate per unit of time: 8% a year is ``log(1.08) / 12`` in months.
         landmark : float, str or array, optional

@@ -53,7 +53,7 @@ def contrast(
     # The risk of an event that another can forestall is its cumulative incidence.
     forestalled = quantity == "risk" and k is not None and is_net(model, k)
     if forestalled:
-        label, notes = f"Cumulative incidence of {model.endpoints[k or 0].name}", []
+        label, notes = f"Cumulative incidence of {model.labels[k or 0]}", []
     notes += [*first.counting_from(0), f"Averaged over a population of {len(frame):,} rows."]
 
     def evaluate(rows: Rows) -> Floats:
@@ -82,5 +82,5 @@ def contrast(
         record.frozen.time_unit,
         remarks.shared(first, notes, at.max()),
         record.digest,
-        lambda: labelled(differences, axes),
+        lambda: labelled(differences, draws.labels, axes),
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_surv.analysis.prediction import quantities, remarks
 from bayes_surv.analysis.prediction.engine import Task
-from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.request import Request, name_states
 from bayes_surv.analysis.prediction.result import (
     Prediction,
     labelled,
@@ -78,12 +78,19 @@ def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Pred
 def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
     """Predict the cumulative incidence of an event that comes first."""
     model, at = _joint(request, "A cumulative incidence"), request.times(times)
-    k = 0 if endpoint is None else request.endpoint(endpoint, event_free=False) or 0
-    task = Task(
-        request.draws(True), request.x, partial(quantities.incidence, k=k, times=at), len(at), True
-    )
-    own, other = model.endpoints[k].name, model.endpoints[1 - k].name
-    label = f"Cumulative incidence of {own} before {other}"
+    k = 0 if endpoint is None else request.endpoint(endpoint)
+    if k is None:
+        label = f"Cumulative incidence of {remarks.either_event(model)}"
+        task = Task(
+            request.draws(False),
+            request.x,
+            lambda rows: 1 - quantities.survival(rows, None, at),
+            len(at),
+        )
+    else:
+        label = f"Cumulative incidence of {model.labels[k]} before {model.labels[1 - k]}"
+        quantity = partial(quantities.incidence, k=k, times=at)
+        task = Task(request.draws(True), request.x, quantity, len(at), True)
     return _result(request, task, {"time": at}, label, request.counting_from(0), at.max())
 
 
@@ -95,10 +102,12 @@ def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
         quantities.joint_survival, first=one.repeat(len(two)), second=np.tile(two, len(one))
     )
     task = Task(request.draws(False), request.x, quantity, len(one) * len(two))
-    names = [endpoint.name for endpoint in model.endpoints]
-    notes = request.counting_from(0) + [
-        f"It is hypothetical where {names[0]} would follow {names[1]}, or the reverse."
-    ] * is_net(model, 0)
+    names = model.labels
+    notes = request.counting_from(0)
+    if is_net(model, 0):
+        notes.append(
+            f"It is hypothetical where {names[0]} would follow {names[1]}, or the reverse."
+        )
     label = f"P(no {names[0]} by first_time, no {names[1]} by time)"
     return _result(
         request, task, {"first_time": one, "time": two}, label, notes, max(one.max(), two.max())
@@ -108,7 +117,7 @@ def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
 def occupancy(request: Request, times: Any) -> Prediction:
     """Predict the probability of each state."""
     model, at = _progressive(request, "State occupancy"), request.times(times)
-    states = [EVENT_FREE, *(endpoint.name for endpoint in model.endpoints)]
+    states = [EVENT_FREE, *model.labels]
     over_time = model.joint and model.layout == "competing"
     task = Task(
         request.draws(over_time),
@@ -143,7 +152,7 @@ def risk(request: Request, landmark: Any, window: Any, history: bool) -> Predict
     )
     notes = remarks.from_landmark(request, landmark, extras, "are treated as if they had not")
     if model.joint:
-        first = model.endpoints[0].name
+        first = model.labels[0]
         notes.insert(1, f"It {'uses' if history else 'ignores'} what was known of {first} by then.")
     label = f"Risk of {name} within the window"
     result = _result(request, task, {"window": windows}, label, notes, ends.max())
@@ -163,7 +172,7 @@ def lifetime_value(
     request: Request, horizon: Any, value: Any, discount: float, landmark: Any
 ) -> Prediction:
     """Predict the discounted value of the time in each state."""
-    _progressive(request, "A lifetime value")
+    value = name_states(_progressive(request, "A lifetime value"), value)
     length, rate = float(request.times(horizon, "horizon", single=True)[0]), _rate(discount)
     extras = _start(request, landmark) | request.state_values(value)
     quantity = partial(quantities.lifetime_value, horizon=length, discount=rate)
@@ -188,13 +197,18 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     model, ends = _progressive(request, "Expected event counts"), request.times(times)
     if (np.diff(ends) <= 0).any():
         raise DataError("`times` are the ends of the periods, and must increase.")
-    extras, names = _start(request, landmark), [endpoint.name for endpoint in model.endpoints]
+    extras = _start(request, landmark)
+    names = list(model.labels)
+    if model.endpoints[0].composite:
+        names.append(model.endpoints[0].name)
     quantity = partial(quantities.expected_events, ends=ends)
     task = Task(
         request.draws(True), request.x, quantity, len(ends) * len(names), model.joint, extras
     )
     notes = remarks.from_landmark(request, landmark, extras, "add no event")
     notes.append("The intervals are for the expected counts; actual counts vary more.")
+    if model.endpoints[0].composite:
+        notes.append(f"{remarks.either_event(model)} counts a row once, at its earlier event.")
     draws, axes = total_draws(task, request.progress), {"time": ends, "endpoint": names}
     table = tidy(axes, summarise(draws, request.level))
     label = "Expected events in the period ending at each time"
@@ -206,7 +220,7 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
         request.record.frozen.time_unit,
         remarks.shared(request, notes, extras["landmark"].max() + ends[-1]),
         request.record.digest,
-        lambda: labelled(draws, axes),
+        lambda: labelled(draws, task.draws.labels, axes),
     )
 
 
@@ -261,7 +275,7 @@ def _plot_risk(
     model, windows = request.record.model, np.linspace(0, window, 41)
     row = count("row", row, 0, len(request.x) - 1)
     landmark, seen, happened = (extras[key][row] for key in ("landmark", "seen", "happened"))
-    when, first = seen if happened else landmark, model.endpoints[0].name
+    when, first = seen if happened else landmark, model.labels[0]
     histories = {
         f"Without {first} by {landmark:.4g}": (landmark, 0),
         f"With {first} at {when:.4g}": (when, 1),

@@ -133,7 +133,10 @@ def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
 
 
 def expected_events(rows: Rows, ends: Floats) -> Floats:
-    """Return the probability of each endpoint's event in each period, the endpoints fastest."""
+    """Return the probability of each endpoint's event in each period, the endpoints fastest.
+
+    A composite comes last, after the two events that it is made of.
+    """
     history = _History(rows)
     if not rows.model.joint:
         return history.unless_ended(np.diff(risk(rows, ends), prepend=0))
@@ -148,10 +151,18 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
 
         return np.zeros(1) if history.happened else rows.average(given)
 
-    both = np.stack(
-        np.broadcast_arrays(reached(0), reached(1) if competing else risk(rows, ends)), axis=-1
-    )
-    return history.unless_ended(np.diff(both, axis=2, prepend=0).reshape(*both.shape[:2], -1))
+    def either(f: list[Floats]) -> tuple[Array, Array]:
+        now = history.log_alive(f, history.now)
+        times = history.landmark + np.append(0, ends)
+        one, two = (f[k] * rows.cumulative(k, times) for k in (0, 1))
+        free = np.exp(rows.model.copula.log_joint(one, two, rows.theta) - now)
+        return now, free[..., :1] - free[..., 1:]
+
+    events = [reached(0), reached(1) if competing else risk(rows, ends)]
+    if rows.model.endpoints[0].composite:
+        events.append(np.zeros(1) if history.happened else rows.average(either))
+    by_end = np.stack(np.broadcast_arrays(*events), axis=-1)
+    return history.unless_ended(np.diff(by_end, axis=2, prepend=0).reshape(*by_end.shape[:2], -1))
 
 
 def _coming_first(rows: Rows, k: int, line: Timeline) -> Array:

@@ -19,17 +19,25 @@ _STEEP_DISCOUNT = 0.5
 
 def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]:
     """Return a curve's label, and the remark that it is hypothetical if it is."""
+    if k is None and model.endpoints[0].composite:
+        return f"{what} for {either_event(model)}", []
     if k is None:
         return f"{what}, event-free", []
-    name = model.endpoints[k].name
+    name = model.labels[k]
     if not is_net(model, k):
         return f"{what} for {name}", []
-    other = model.endpoints[1 - k].name
+    other = model.labels[1 - k]
     remark = (
         f"Hypothetical: as if {other} could not come first. The cumulative incidence says what "
         "will in fact happen."
     )
     return f"{what} for {name} (hypothetical)", [remark]
+
+
+def either_event(model: Model) -> str:
+    """Return a name for the earlier of two events, which for a composite is the user's own."""
+    either = " or ".join(model.labels)
+    return f"{model.endpoints[0].name} ({either})" if model.endpoints[0].composite else either
 
 
 def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:

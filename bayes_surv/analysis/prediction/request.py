@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayes_surv.analysis.prediction.rows import Draws
 from bayes_surv.components.component import count, number
@@ -18,8 +19,10 @@ from bayes_surv.core.times import read_times
 from bayes_surv.data.prepare import read_covariates, read_ends, read_history
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.units import settle_unit
+from bayes_surv.inference.draws import as_values
 from bayes_surv.inference.record import Record
 from bayes_surv.spec.endpoint import EVENT_FREE
+from bayes_surv.spec.model import Model
 
 # Integrals over time cost a hundred times what a probability does. With this many draws the Monte
 # Carlo error of a mean is a twentieth of the posterior SD.
@@ -27,6 +30,17 @@ _DRAWS_FOR_INTEGRALS = 400
 # The events per subject that the crude rate puts before the first entry: from here on that
 # stretch is worth a note, and from here on a baseline without a shape says nothing about it.
 _UNSEEN_NOTED, _UNSEEN_REFUSED = 0.01, 0.5
+
+
+def name_states(model: Model, value: Any) -> Any:
+    """Return `value`, in which a composite's name stands for the state that no other key names."""
+    first = model.endpoints[0]
+    if not (first.composite and isinstance(value, Mapping) and first.name in value):
+        return value
+    unnamed = [state for state in (EVENT_FREE, model.labels[0]) if state not in value]
+    if not unnamed:
+        raise ModelError(f"`value` names both states, and {first.name!r} too. Leave that one out.")
+    return {unnamed[0] if state == first.name else state: own for state, own in value.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,18 +82,19 @@ class Request:
     def draws(self, costly: bool) -> Draws:
         """Return the draws to use: by default all, or a few hundred for a `costly` quantity."""
         most = self.most_draws or (_DRAWS_FOR_INTEGRALS if costly else None)
-        return Draws(
-            self.record.model, self.record.values(most), 1 / sum(self.record.frozen.crude_rates)
-        )
+        typical_time = 1 / sum(self.record.frozen.crude_rates)
+        return Draws(self.record.model, self.record.values(most), typical_time, self._labels(most))
 
-    def endpoint(self, name: str | None, event_free: bool = True) -> int | None:
+    def endpoint(self, name: str | None) -> int | None:
         """Return an endpoint's position, the terminal one's by default, or None for event-free."""
-        names = [endpoint.name for endpoint in self.record.model.endpoints]
+        model = self.record.model
         if name is None:
-            return len(names) - 1
-        if one_of("endpoint", name, [*names, EVENT_FREE] if event_free else names) == EVENT_FREE:
-            return None if len(names) == 2 else 0
-        return names.index(name)
+            return len(model.labels) - 1
+        positions: dict[str, int | None] = {label: k for k, label in enumerate(model.labels)}
+        # A composite's own name is no label, and means the earlier of the two events.
+        positions.setdefault(model.endpoints[0].name, None)
+        positions[EVENT_FREE] = None if model.joint else 0
+        return positions[one_of("endpoint", name, positions)]
 
     def times(self, values: Any, name: str = "times", single: bool = False) -> Floats:
         """Return one or more times in the model's unit."""
@@ -134,9 +149,9 @@ class Request:
     def state_values(self, value: Any) -> dict[str, Floats]:
         """Return each row's value per unit of time, while event-free and after the first event."""
         model = self.record.model
-        states = [EVENT_FREE] + [model.endpoints[0].name] * (
-            model.joint and model.layout != "competing"
-        )
+        states = [EVENT_FREE]
+        if model.joint and model.layout != "competing":
+            states.append(model.labels[0])
         if not isinstance(value, Mapping):
             value = dict.fromkeys(states, value)
         for state in value.keys() - states:
@@ -148,6 +163,20 @@ class Request:
         problems.refuse()
         after = np.zeros(len(self.frame)) if model.joint and len(states) == 1 else amounts[-1]
         return {"free": amounts[0], "after": after}
+
+    def _labels(self, most: int | None) -> xr.Coordinates:
+        """Return the labels of the draws that `most` keeps, thinned as a parameter's would be."""
+        posterior = self.record.posterior
+        chain, draw = xr.broadcast(posterior["chain"], posterior["draw"])
+        position = chain.copy(data=np.arange(chain.size).reshape(chain.shape))
+        kept = as_values(self.record.model, position.to_dataset(name="position"), most)["position"]
+        return xr.Coordinates(
+            {
+                "draw": kept,
+                "chain": ("draw", chain.to_numpy().ravel()[kept]),
+                "chain_draw": ("draw", draw.to_numpy().ravel()[kept]),
+            }
+        )
 
     def _in_unit(self, frame: pd.DataFrame) -> Floats:
         unit = settle_unit(frame, frame.columns, self.record.frozen.time_unit, fitted=True)

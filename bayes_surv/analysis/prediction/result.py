@@ -46,8 +46,18 @@ class Prediction(Result):
 
     @cached_property
     def draws(self) -> xr.DataArray:
-        """The draws as a labelled array. They are computed again on first use, to save memory."""
+        """The draws as a labelled array. They are computed again on first use, to save memory.
+
+        `draw` is a draw's position in the whole posterior, chain after chain, so it is the same in
+        every prediction of a fit. `chain` and `chain_draw` are its labels in the posterior.
+        """
         return self.make_draws()
+
+    @property
+    def draws_by_chain(self) -> xr.DataArray:
+        """The draws over the posterior's own `chain` and `draw`; NaN where one was not used."""
+        stacked = self.draws.set_index(draw=["chain", "chain_draw"]).unstack("draw")
+        return stacked.rename(chain_draw="draw").transpose("chain", "draw", ...)
 
     @property
     def title(self) -> str:
@@ -83,12 +93,10 @@ def tidy(axes: Mapping[str, Any], limits: Floats) -> pd.DataFrame:
     return labels.assign(**dict(zip(_LIMITS, limits.reshape(-1, 3).T, strict=True)))
 
 
-def labelled(draws: Floats, axes: Mapping[str, Any]) -> xr.DataArray:
-    """Return draws as an array over "draw" and `axes`."""
+def labelled(draws: Floats, labels: xr.Coordinates, axes: Mapping[str, Any]) -> xr.DataArray:
+    """Return draws as an array over "draw", with its `labels`, and over `axes`."""
     shape = (len(draws), *map(len, axes.values()))
-    return xr.DataArray(
-        draws.reshape(shape), {"draw": np.arange(len(draws)), **axes}, ("draw", *axes)
-    )
+    return xr.DataArray(draws.reshape(shape), dict(axes), ("draw", *axes)).assign_coords(labels)
 
 
 def total_draws(task: Task, progress: bool) -> Floats:
@@ -117,7 +125,7 @@ def per_row(
         draws = np.empty((len(task.draws), len(counts), task.width))
         for kinds, own in task.results(lambda _, own: own, progress):
             draws[:, kinds] = own
-        return labelled(draws[:, kind], {"row": index.to_numpy(), **axes})
+        return labelled(draws[:, kind], task.draws.labels, {"row": index.to_numpy(), **axes})
 
     totals = tidy(axes, summarise(total, level))
     table = pd.DataFrame({"row": index.repeat(task.width)})

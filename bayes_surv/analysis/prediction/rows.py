@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
+import xarray as xr
 
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.data.subjects import Covariates
@@ -26,12 +27,14 @@ type GivenFrailty = Callable[[list[Floats]], tuple[Array, Array]]
 class Draws:
     """Posterior draws, with the frailty's quadrature nodes worked out once for all rows.
 
-    `typical_time` is roughly the time to the earlier event.
+    `typical_time` is roughly the time to the earlier event. `labels` say where in the posterior
+    each draw lies.
     """
 
     model: Model
     values: Values
     typical_time: float
+    labels: xr.Coordinates = field(default_factory=xr.Coordinates)
     _nodes: dict[int, tuple[Floats, Floats]] = field(default_factory=dict)
 
     def __len__(self) -> int:
