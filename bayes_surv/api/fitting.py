@@ -12,6 +12,7 @@ from bayes_surv.components.component import count, number
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.columns import require_columns
 from bayes_surv.core.errors import ConvergenceWarning
+from bayes_surv.data.notes import warn
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference import storage
 from bayes_surv.inference.record import Data, Record, as_tree, library_versions
@@ -69,6 +70,8 @@ def fit(
     )
     made, kept = prepare(model, data), (keep,) if isinstance(keep, str) else tuple(keep)
     require_columns(made.table, kept)
+    for doubt in made.audit.doubts:
+        warn(doubt)
     sampled = sample(made.frozen, made.subjects, settings, progress)
     if not sampled.diagnostics.passed:
         warnings.warn(sampled.diagnostics.verdict, ConvergenceWarning, stacklevel=2)

@@ -158,14 +158,14 @@ def _changed(model: Model, change: dict[str, Any]) -> Model:
         options["tau"] = None
     void = {"alpha"} if options.get("alpha") is not None else set()
     if independent or options.get("tau") is not None:
+        void |= {"tau", "theta"}
+    copula = as_copula(options.get("copula", model.copula))
+    if independent or options.get("tau", model.tau) == copula.tau_range[0]:
         options["dependence"] = None
-        void |= {"tau", "theta", "beta_dependence"}
+        void.add("beta_dependence")
     if "baseline" in change:
         void |= {name for name in model.priors if not name.startswith("beta_") and "_" in name}
-    if (
-        as_copula(options.get("copula", model.copula)) != model.copula
-        and "theta" in model.priors.keys() - void
-    ):
+    if copula != model.copula and "theta" in model.priors.keys() - void:
         raise ModelError("theta differs in meaning between copulas: put its prior on tau instead.")
     kept = {name: prior for name, prior in model.priors.items() if name not in void}
     return model.replace(**options, priors={**kept, **change.get("priors", {})})

@@ -16,7 +16,7 @@ ROUGHNESS = Prior("LogNormal", mu=np.log(0.3), sigma=0.6)
 # SD of a baseline's mean log hazard around the log of the crude event rate.
 LEVEL_SD = 2.0
 
-# SD of a log hazard ratio, per SD of its covariate.
+# SD of a log hazard ratio, per SD of its covariate. Half an indicator's contrast counts as its SD.
 BETA_SD = 1.0
 
 

@@ -37,8 +37,10 @@ class Horseshoe(Component):
         for option in ("expected", "slab"):
             object.__setattr__(self, option, number(option, getattr(self, option), 0))
 
-    def declare(self, scope: Scope, name: str, axes: Axes, scale: Floats, events: float) -> Array:
-        """Declare the coefficients of covariates whose SDs are `scale`."""
+    def declare(
+        self, scope: Scope, name: str, axes: Axes, spread: Floats, scale: Floats, events: float
+    ) -> Array:
+        """Declare coefficients whose prior is per `spread`, of covariates with the SDs `scale`."""
         expected = min(self.expected, len(scale) / 2)
         guess = expected / (len(scale) - expected) / np.sqrt(events)
         overall = scope.draw(
@@ -48,7 +50,7 @@ class Horseshoe(Component):
         precision = (overall[..., None] * local) ** -2 + scope.constant(
             f"{name}.slab", self.slab
         ) ** -2
-        variance = scope.constant(f"{name}.variance", scale**2)
+        variance = scope.constant(f"{name}.variance", spread**2)
         information = scope.constant(f"{name}.information", events * scale**2)
         return scope.block(
             name, ScaledNormal(), axes, scope.xp.zeros(()), precision * variance, information

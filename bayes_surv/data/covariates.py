@@ -1,12 +1,14 @@
 """What is known of each subject before any event: covariates, stratum and cluster."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.columns import column, find_columns
+from bayes_surv.core.columns import column, find_columns, fold
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.limits import MAX_STRATA
 from bayes_surv.core.problems import Problems
@@ -38,6 +40,7 @@ def learn_covariates(
     model: Model, frame: pd.DataFrame, problems: Problems
 ) -> tuple[Coding, Covariates]:
     """Derive the coding from `frame`, and apply it. Of use only if `problems` stays empty."""
+    _refuse_outcomes(model, frame)
     cluster, clusters = _learn_labels(frame, model.cluster, problems, -1)
     strata = [_learn_labels(frame, endpoint.strata, problems, 0) for endpoint in model.endpoints]
     learned: dict[tuple[str, str | None], tuple[Encoding, Floats]] = {}
@@ -94,6 +97,25 @@ def apply_covariates(
         )
         cluster = match_labels(labels, frozen.clusters)
     return Covariates(frame.index, designs, dependence, stratum, cluster)
+
+
+def _refuse_outcomes(model: Model, frame: pd.DataFrame) -> None:
+    """Refuse a covariate, stratum or cluster that is an outcome's column, or a copy of its time."""
+    predictors = covariate_columns(model) + ([model.cluster] if model.cluster else [])
+    for name, endpoint in product(predictors, model.endpoints):
+        own = find_columns(frame, name)
+        for role, outcome in (("time", endpoint.time), ("event", endpoint.event)):
+            found = find_columns(frame, outcome)
+            same = own == found if found else fold(name) == fold(outcome)
+            # A 0/1 covariate can equal the events by chance, but nothing equals the times so.
+            copied = role == "time" and found and column(frame, name).equals(column(frame, outcome))
+            if same or copied:
+                raise ModelError(
+                    f"The column {name!r} holds the {role} of {endpoint.name!r}, so it cannot also "
+                    "be a covariate, a stratum or the cluster. It is known only once follow-up has "
+                    "ended, and would predict the outcome from itself. Leave it out: the baseline "
+                    "already follows time, and the copula links the two events."
+                )
 
 
 def _learn_labels(

@@ -42,6 +42,9 @@ class Encoding:
     learned : Learned
         Levels, knots and the like.
     overlap : Overlap
+    balanced : dict
+        For each column with an indicator in it, by label: its SD if the indicator split the rows
+        evenly. A rare level's own SD is tiny, which says nothing about the size of its effect.
     """
 
     formula: str
@@ -50,11 +53,22 @@ class Encoding:
     scale: Floats
     learned: Learned
     overlap: Overlap = field(default_factory=Overlap)
+    balanced: dict[str, float] = field(default_factory=dict)
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The names of the table's columns that the formula reads."""
         return parse_formula(self.formula).columns
+
+    @property
+    def knots(self) -> dict[str, list[float]]:
+        """Each spline's inner knots, by its label, in the unit of its covariate."""
+        last = {label: states[-1] for label, states in self.learned.states.items()}
+        return {
+            label: np.unique(state["knots"])[1:-1].tolist()
+            for label, state in last.items()
+            if "knots" in state
+        }
 
     @classmethod
     def learn(
@@ -83,7 +97,10 @@ class Encoding:
         crossed = [j for reads, own in blocks if len(reads) > 1 for j in own]
         if crossed and groups is not None and not problems:
             _check_origins(terms, matrix, overlap, crossed, groups, problems)
-        return cls(formula, terms, centre, scale, learned, overlap), matrix
+        left = overlap.scale(terms, scale)
+        spreads = {} if problems else _balanced_spreads(parsed, values, columns, left)
+        balanced = {terms[j]: spread for j, spread in spreads.items()}
+        return cls(formula, terms, centre, scale, learned, overlap, balanced), matrix
 
     def matrix(self, table: Any, problems: Problems) -> Floats:
         """Return the (rows, terms) matrix in original units, less `centre`.
@@ -115,6 +132,7 @@ class Encoding:
             "levels": copy.deepcopy(self.learned.levels),
             "states": copy.deepcopy(self.learned.states),
             "overlap": asdict(self.overlap),
+            "balanced": dict(self.balanced),
         }
 
     @classmethod
@@ -127,7 +145,8 @@ class Encoding:
         )
         learned = Learned(dict(stored["levels"]), dict(stored["states"]))
         overlap = Overlap(**stored.get("overlap", {}))
-        return cls(stored["formula"], terms, centre, scale, learned, overlap)
+        balanced = dict(stored.get("balanced", {}))
+        return cls(stored["formula"], terms, centre, scale, learned, overlap, balanced)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +156,7 @@ class Selection:
     Attributes
     ----------
     positions : tuple of int
-    terms, centre, scale, overlap
+    terms, centre, scale, overlap, balanced
         As in `Encoding`.
     """
 
@@ -146,6 +165,7 @@ class Selection:
     centre: Floats
     scale: Floats
     overlap: Overlap
+    balanced: dict[str, float]
 
     @classmethod
     def of(cls, encodings: Sequence[Encoding], positions: Sequence[int]) -> Self:
@@ -159,6 +179,7 @@ class Selection:
             np.concatenate([encoding.centre for encoding in encodings])[picked],
             np.concatenate([encoding.scale for encoding in encodings])[picked],
             Overlap.among({terms[position]: overlaps[position] for position in picked}),
+            {term: sd for encoding in encodings for term, sd in encoding.balanced.items()},
         )
 
     @classmethod
@@ -234,6 +255,39 @@ def _materialise(
         matrix,
         [[j - 1 for j in own] for own in built.model_spec.term_indices.values()][1:],
     )
+
+
+def _balanced_spreads(
+    formula: Formula, values: dict[str, Values], columns: list[list[int]], left: Floats
+) -> dict[int, float]:
+    """Return the SD that each column would have if its indicators split the rows evenly.
+
+    An indicator counts as half its contrast. The other factors of a term count as the SD that is
+    `left` of their own term, or else as their plain SDs.
+    """
+    contrasts = {label: _contrast(factor) for label, factor in values.items()}
+    least = {
+        frozenset(term): left[own].min()
+        for term, own in zip(formula.terms, columns, strict=True)
+        if own
+    }
+    spreads = {}
+    for term, own in zip(formula.terms, columns, strict=True):
+        numeric = frozenset(label for label in term if not contrasts[label])
+        if len(numeric) == len(term):
+            continue
+        plain = math.prod(np.asarray(values[label]).std(axis=0).min() for label in numeric)
+        halves = math.prod(contrasts[label] / 2 for label in term if contrasts[label])
+        spreads |= dict.fromkeys(own, float(halves * least.get(numeric, plain)))
+    return spreads
+
+
+def _contrast(values: Values) -> float:
+    """Return the distance between an indicator's two values; 0 for any other factor."""
+    if isinstance(values, pd.Categorical):
+        return 1.0
+    low, high = values.min(), values.max()
+    return float(high - low) if ((values == low) | (values == high)).all() else 0.0
 
 
 def _check_levels(learned: Learned, rows: int, problems: Problems) -> bool:

@@ -18,6 +18,7 @@ from bayes_surv.core.limits import MAX_MAGNITUDE
 from bayes_surv.core.numbers import distinct, parse_number, read_numbers
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.core.times import holds_dates
+from bayes_surv.data.knots import SPLINES, with_knots
 from bayes_surv.spec.expression import NUMPY_FUNCTIONS, Call, Column, Expression, columns_of
 
 # Beyond its knots a cubic soon explodes, so a B-spline is held level there. An unconstrained
@@ -25,6 +26,7 @@ from bayes_surv.spec.expression import NUMPY_FUNCTIONS, Call, Column, Expression
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "bs": {"extrapolation": "clip"},
     "cr": {"constraints": "center"},
+    "ns": {"constraints": "center"},
 }
 _FEW_LEVELS = 20
 _TRUTH = {"true": 1, "false": 0}
@@ -164,9 +166,11 @@ class FactorReader:
         state, valid = self._state(), ~np.isnan(values)
         if not valid.any():
             return values
-        transform: Callable[..., Any] = TRANSFORMS[function]
+        transform: Callable[..., Any] = TRANSFORMS["cr" if function == "ns" else function]
         working = _restore(state)
         try:
+            if self._learning and function in SPLINES:
+                options = with_knots(function, values[valid], options)
             with np.errstate(all="ignore"):
                 result = transform(
                     values[valid], **(_DEFAULTS.get(function, {}) | options), _state=working

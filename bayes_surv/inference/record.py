@@ -79,7 +79,8 @@ class Record:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What every result that rests on these draws must say."""
-        return () if self.diagnostics.passed else (self.diagnostics.verdict,)
+        failure = () if self.diagnostics.passed else (self.diagnostics.verdict,)
+        return (*failure, *self.audit.doubts)
 
     @property
     def digest(self) -> str:

@@ -33,7 +33,8 @@ def declare(scope: Scope, frozen: Frozen, guide: Guide) -> dict[str, Array]:
         _declare_effects(scope, frozen.model, endpoint.name, encoding, defaults.BETA_SD, *counts)
         _declare_baseline(scope, frozen, k, guide.by_stratum[k], folds[k])
     if frozen.model.dependent and frozen.model.tau is None:
-        _declare_dependence(scope, frozen, guide)
+        _declare_tau(scope, frozen)
+    _declare_dependence(scope, frozen, guide)
     return fixed
 
 
@@ -124,11 +125,12 @@ def _declare_effects(
     sampled = f"adjusted_{name}" if adjusted else name
     if adjusted:
         scale = encoding.overlap.scale(encoding.terms, scale)
+    spread = np.maximum(scale, [encoding.balanced.get(term, 0.0) for term in encoding.terms])
     if isinstance(prior, Horseshoe):
-        value = prior.declare(scope, sampled, axes, scale, max(frozen_events, 1.0))
+        value = prior.declare(scope, sampled, axes, spread, scale, max(frozen_events, 1.0))
     else:
-        unit = 1 / (scale * np.sqrt(events + 16))  # the rough posterior SD
-        value = scope.draw(sampled, Prior("Normal", mu=0, sigma=sd / scale), axes, unit=unit)
+        unit = (events * scale**2 + 16 * spread**2) ** -0.5  # the rough posterior SD
+        value = scope.draw(sampled, Prior("Normal", mu=0, sigma=sd / spread), axes, unit=unit)
     if adjusted:
         removal = scope.constant(
             f"{name}.removal", encoding.overlap.removal(encoding.terms).ravel()
@@ -157,7 +159,7 @@ def _declare_baseline(scope: Scope, frozen: Frozen, k: int, events: Floats, fold
     scope.block(name, law, {**strata, **pieces}, centre, roughness, fold, events)
 
 
-def _declare_dependence(scope: Scope, frozen: Frozen, guide: Guide) -> None:
+def _declare_tau(scope: Scope, frozen: Frozen) -> None:
     copula, xp = frozen.model.copula, scope.xp
     if isinstance(prior := frozen.model.priors.get("theta"), Prior):
         theta = scope.draw("theta", prior, {}, copula.theta_range)
@@ -166,7 +168,10 @@ def _declare_dependence(scope: Scope, frozen: Frozen, guide: Guide) -> None:
         low, high = copula.tau_range
         tau = scope.draw("tau", Prior("Uniform", lower=low, upper=high), {}, copula.tau_range)
         scope.derive("theta", copula.theta_at(copula.link(tau, xp), xp), {})
-    sd = copula.link_scale * defaults.dependence_sd(len(frozen.dependence.terms))
+
+
+def _declare_dependence(scope: Scope, frozen: Frozen, guide: Guide) -> None:
+    sd = frozen.model.copula.link_scale * defaults.dependence_sd(len(frozen.dependence.terms))
     # An event says about a quarter as much of the link of tau as of its own log hazard.
     counts = min(events.sum() for events in guide.by_stratum) / 4, min(frozen.events) / 4
     _declare_effects(scope, frozen.model, "dependence", frozen.dependence, sd, *counts)

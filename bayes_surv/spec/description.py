@@ -26,7 +26,8 @@ def describe(model: "Model") -> str:
     if model.joint:
         lines.append(f"  P(T1 > s, T2 > t) = C(S1(s), S2(t)), {model.copula.kind} copula")
     if model.dependent and model.tau is not None:
-        lines.append(f"  tau = {model.tau:g}, fixed")
+        where = " at average covariates" if _has_dependence_terms(model) else ""
+        lines.append(f"  tau = {model.tau:g}{where}, fixed")
     if _has_dependence_terms(model):
         terms = model.dependence or "the hazards' covariates"
         lines.append(f"  {model.copula.link_name} tau is linear in {terms}")
@@ -37,8 +38,13 @@ def describe(model: "Model") -> str:
     return "\n".join([*lines, "Priors", *priors])
 
 
-def prior_texts(model: "Model") -> dict[str, str]:
-    """Return each free parameter's prior in words."""
+def prior_texts(model: "Model", indicators: bool = True) -> dict[str, str]:
+    """Return each free parameter's prior in words, with that of `indicators` if there are any."""
+
+    def effects(sd: float) -> str:
+        contrast = f", and Normal(0, {2 * sd:g}) on an indicator's contrast" if indicators else ""
+        return f"Normal(0, {sd:g}) per SD of a term{contrast}"
+
     level = f"Normal(log crude rate, {defaults.LEVEL_SD:g})"
     low, high = model.copula.tau_range
     spread = model.copula.link_scale * defaults.dependence_sd(1)
@@ -46,12 +52,10 @@ def prior_texts(model: "Model") -> dict[str, str]:
     if "theta" not in model.priors:
         texts["tau"] = f"Uniform({low:g}, {high:g})"
     if _has_dependence_terms(model):
-        texts["beta_dependence"] = (
-            f"Normal(0, {spread:g}) per SD of a term, narrower past ten terms"
-        )
+        texts["beta_dependence"] = f"{effects(spread)}; narrower past ten terms"
     for endpoint in model.endpoints:
         name, baseline = endpoint.name, endpoint.baseline
-        texts[f"beta_{name}"] = f"Normal(0, {defaults.BETA_SD:g}) per SD of a term"
+        texts[f"beta_{name}"] = effects(defaults.BETA_SD)
         texts[f"hazard_{name}"] = f"log of the typical hazard {level}"
         if baseline.labels and f"hazard_{name}" not in model.priors:
             texts[f"hazard_{name}"] = f"log-scale random walk: mean {level}, step SD roughness"

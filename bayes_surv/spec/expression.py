@@ -30,9 +30,10 @@ _OPTIONS = {
     "poly": ("degree", "raw"),
     "bs": ("df", "knots", "degree", "lower_bound", "upper_bound", "extrapolation"),
     "cr": ("df", "knots", "lower_bound", "upper_bound", "constraints", "extrapolation"),
+    "ns": ("df", "knots", "lower_bound", "upper_bound", "extrapolation"),
 }
 # These give labels or several columns, so no arithmetic can be done on them.
-_OUTERMOST = {"C", "poly", "bs", "cr"}
+_OUTERMOST = {"C", "poly", "bs", "cr", "ns"}
 _OPERATORS = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -218,7 +219,7 @@ def _translate_call(node: ast.Call, names: dict[str, str], outermost: bool) -> E
     if not node.args:
         raise ModelError(f"{function}() needs a column.")
     options = {name: _option(name, value) for name, value in given.items()}
-    if function in ("bs", "cr") and {"df", "knots"} <= options.keys():
+    if {"df", "knots"} <= options.keys():
         raise ModelError(f"{function}() takes `df` or `knots`, not both.")
     return Call(function, (_translate(node.args[0], names),), options)
 

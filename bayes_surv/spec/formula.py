@@ -47,7 +47,7 @@ _FROM_R = {
     "strata|strat": "Name the column with the endpoint's `strata=`.",
     r"cluster|frailty(\.\w+)?": _CLUSTER,
     r"(as\.)?factor|relevel": 'For categories write C(g), or C(g, "reference level").',
-    "ns|rcs|pspline": "For a natural spline write cr(x, df=3).",
+    "rcs|pspline": "For a natural spline write ns(x, df=3).",
 }
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 

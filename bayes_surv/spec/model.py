@@ -45,7 +45,7 @@ class Model:
         ``"1"`` makes tau constant.
     frailty : {"gamma", "lognormal"}
     alpha, tau : float, optional
-        A number fixes the parameter.
+        A number fixes the parameter. Such a tau is the one at average covariates.
     entry : str, optional
         The column with the time at which each subject came under observation.
     entry_scheme : {"alive", "event-free"}, optional
@@ -162,8 +162,10 @@ class Model:
     @property
     def varying_dependence(self) -> bool:
         """Whether covariates may act on tau."""
-        free = self.dependent and self.tau is None and self.layout != "competing"
-        return free and self.dependence != "1"
+        # No shift of its link moves a tau that is fixed at the end of its range.
+        at_bound = self.tau == self.copula.tau_range[0]
+        movable = self.dependent and not at_bound and self.layout != "competing"
+        return movable and self.dependence != "1"
 
     @property
     def enters_event_free(self) -> bool:
@@ -239,8 +241,8 @@ class Model:
                 )
         if self.dependence not in (None, "1") and not self.varying_dependence:
             raise ModelError(
-                "A dependence formula needs a tau that the data can estimate: two endpoints, a "
-                "copula with dependence, no fixed tau, and a layout other than 'competing'."
+                "A dependence formula needs a tau that the data can move: two endpoints, a copula "
+                "with dependence, a tau not fixed at 0, and a layout other than 'competing'."
             )
         stated = self.tau is not None or self.priors.keys() & {"tau", "theta"}
         if self.layout == "competing" and self.dependent and not stated:

@@ -6,6 +6,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
+from bayes_surv.model.coordinates import read_coordinates
 from bayes_surv.model.guide import Guide
 from bayes_surv.model.prior_draws import draw_prior
 from tests.support import cox, model, subjects, trial
@@ -90,3 +91,56 @@ def test_an_interaction_with_the_strata_must_be_centred():
     for formula in ("year + arm:year", "C(arm):year"):
         assert "center(year)" in audit(formula).messages[0]
     assert audit("year + arm:center(year)").passed and audit("arm * year", "centre").passed
+
+
+def prior_sds(spec, table):
+    made = prepare(spec, table)
+    priors = read_coordinates(made.frozen, Guide.blank(made.frozen)).priors
+    return {name: prior.parameters.get("sigma") for name, (prior, _) in priors.items()}
+
+
+def test_an_indicator_has_the_same_prior_however_rare_it_is():
+    table = trial(6, 50).assign(g=["rare"] + ["a", "b"] * 149 + ["a"], dose=[10.0] + [0.0] * 299)
+    table["dose"] = table["dose"].to_numpy()[::-1]
+    sds = prior_sds(model(formula="g + dose + age"), table)
+    per_sd = 1 / table["age"].std(ddof=0)
+    assert sds["beta_death"] == pytest.approx([2, 2, 2 / 10, per_sd])
+    assert sds["beta_dependence"] == pytest.approx([0.5, 0.5, 0.5 / 10, 0.25 * per_sd])
+
+
+def test_an_interaction_with_a_rare_level_has_the_prior_of_a_balanced_one():
+    table = trial(6, 50).assign(rare=(np.arange(300) < 8) * 1)
+    sds = prior_sds(model(formula="rare * arm + rare * age"), table)["adjusted_beta_death"]
+    # The columns are rare, arm, age, rare:arm and rare:age.
+    assert sds[3:] == pytest.approx([4, 2 / table["age"].std(ddof=0)])
+
+
+def waiting_period(wait):
+    """Nobody has an event before `wait`; the hazard is 0.6 after it."""
+    time = wait + np.random.default_rng(0).exponential(1 / 0.6, 300)
+    return pd.DataFrame({"t": np.minimum(time, wait + 4), "e": time < wait + 4})
+
+
+def test_no_risk_is_put_into_a_long_stretch_without_events():
+    table = waiting_period(3)
+    fit = bs.fit(death(), table, **QUICK)
+    before, after = fit.survival(pd.DataFrame(index=[0]), [2.9, 4]).table["mean"]
+    assert before > 0.98
+    assert after == pytest.approx((table["t"] > 4).mean(), abs=0.03)
+
+
+def test_a_stretch_without_events_is_found_in_the_middle_and_at_the_end():
+    rng = np.random.default_rng(0)
+    time = np.r_[rng.uniform(0, 1, 200), rng.uniform(5, 6, 200), np.full(200, 30.0)]
+    cuts = np.array(bs.Piecewise().freeze(time, time < 30).cuts)
+    for edge in (1, 5, 6):
+        assert abs(cuts - edge).min() < 0.03
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_smooth_hazard_keeps_its_quantiles(rounded):
+    for seed in range(20):
+        time = np.random.default_rng(seed).exponential(20, 500)
+        time = np.minimum(np.ceil(time) if rounded else time, 40)
+        stated = bs.Piecewise(round(1.5 * (time < 40).sum() ** (1 / 3)))
+        assert bs.Piecewise().freeze(time, time < 40) == stated.freeze(time, time < 40)

@@ -77,7 +77,7 @@ def test_code_is_refused_and_does_not_run(text, tmp_path, monkeypatch):
         ("x + survival::strata(g)", "endpoint's `strata=`"),
         ("factor(g)", r"C\(g\)"),
         ("x:as.factor(g)", r"C\(g\)"),
-        ("ns(x, df = 3)", r"cr\(x"),
+        ("rcs(x, 4)", r"ns\(x"),
         ("OS (days)", "backticks"),
         ("log(t.event)", "backticks"),
         ("lgo(x)", "Did you mean 'log'"),

@@ -49,7 +49,7 @@ def test_printing_shows_the_equations_and_priors():
         (lambda: bs.Model(A, B).replace(clustre="c"), "Did you mean 'cluster'"),
         (lambda: bs.Model(A, B).replace(formula="x"), "option of each endpoint"),
         (lambda: A.replace(stratum="g"), "Did you mean 'strata'"),
-        (lambda: bs.Model(A, B, tau=0.5, dependence="x"), "dependence formula"),
+        (lambda: bs.Model(A, B, tau=0, dependence="x"), "dependence formula"),
         (lambda: bs.Model(A, B, copula="independence", tau=0.5), "fixed tau"),
         (lambda: bs.Model(A, B, layout="competing"), "cannot identify"),
         (lambda: bs.Model(A, B, entry="e"), "state who could enter"),
@@ -65,9 +65,10 @@ def test_bad_models_are_refused_with_the_reason(make, message):
         make()
 
 
-def test_a_fixed_tau_and_competing_risks_imply_constant_dependence():
+def test_only_competing_risks_and_a_tau_of_zero_imply_constant_dependence():
     assert bs.Model(A, B).varying_dependence
-    assert not bs.Model(A, B, tau=0.3).varying_dependence
+    assert bs.Model(A, B, tau=0.3).varying_dependence
+    assert not bs.Model(A, B, tau=0).varying_dependence
     prior = {"tau": bs.Prior("Beta", alpha=5, beta=5)}
     assert not bs.Model(A, B, layout="competing", priors=prior).varying_dependence
 

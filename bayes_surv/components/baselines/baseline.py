@@ -36,7 +36,7 @@ class Baseline(Component, ABC):
     equation: ClassVar[str]
 
     @abstractmethod
-    def freeze(self, time: Floats, event: Bools) -> Self:
+    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         """Return a copy with every option that depends on the data filled in."""
 
     @property
@@ -80,13 +80,6 @@ class Baseline(Component, ABC):
             cumulative,
             np.maximum(cumulative, 1e-300) / p["hazard"].mean(axis=-1)[stratum],
         )
-
-
-def event_quantiles(time: Floats, event: Bools, parts: int) -> tuple[float, ...]:
-    """Return up to `parts - 1` event times that split the events evenly, ties kept together."""
-    times = time[event]
-    cuts = np.unique(np.quantile(times, np.arange(1, parts) / parts, method="inverted_cdf"))
-    return tuple(cuts[(cuts > 0) & (cuts < times.max())].tolist())
 
 
 def typical_time(time: Floats, event: Bools) -> float:

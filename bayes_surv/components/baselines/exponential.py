@@ -16,7 +16,7 @@ class Exponential(Baseline):
     kind = "exponential"
     equation = "constant"
 
-    def freeze(self, time: Floats, event: Bools) -> Self:
+    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         return self
 
     def basis(self, time: Floats, stratum: Ints) -> Basis:

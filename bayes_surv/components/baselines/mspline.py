@@ -6,13 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import (
-    Baseline,
-    Basis,
-    Parameters,
-    event_quantiles,
-    increasing_times,
-)
+from bayes_surv.components.baselines.baseline import Baseline, Basis, Parameters, increasing_times
+from bayes_surv.components.baselines.cuts import empty_stretches, event_quantiles, merged
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 from bayes_surv.core.errors import ModelError
@@ -29,8 +24,8 @@ class MSpline(Baseline):
     Parameters
     ----------
     df : int, optional
-        Number of coefficients, at least 4, with knots at quantiles of the event times. The
-        default is 2 + events^(1/3), from 4 to 14.
+        Number of coefficients, at least 4, with knots at quantiles of the event times. The default
+        is 2 + events^(1/3), from 4 to 14, and more around each long stretch without events.
     knots : sequence of float, optional
         The knots after time zero, the last being the upper boundary.
     """
@@ -50,13 +45,18 @@ class MSpline(Baseline):
             if not self.knots:
                 raise ModelError("knots needs at least the upper boundary.")
 
-    def freeze(self, time: Floats, event: Bools) -> Self:
+    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         if self.knots is not None:
             return self
         df = self.df or int(np.clip(round(2 + event.sum() ** (1 / 3)), 4, 14))
-        return type(self)(
-            knots=(*event_quantiles(time, event, df - 3), time[event].max() or time.max())
-        )
+        inner = event_quantiles(time, event, df - 3)
+        knots = (*inner, time[event].max() or time.max())
+        if self.df is None:
+            starts, ends = empty_stretches(time, event, entry, inner).T
+            # A cubic needs close knots to turn sharply at the edges of such a stretch.
+            edges = starts + np.outer([0, 0.02, 0.04, 0.96, 0.98, 1], ends - starts)
+            knots = merged(knots, edges.ravel(), time.max())
+        return type(self)(knots=knots)
 
     @property
     def defined(self) -> bool:

@@ -7,13 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import (
-    Baseline,
-    Basis,
-    Parameters,
-    event_quantiles,
-    increasing_times,
-)
+from bayes_surv.components.baselines.baseline import Baseline, Basis, Parameters, increasing_times
+from bayes_surv.components.baselines.cuts import empty_stretches, event_quantiles, merged
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 from bayes_surv.core.errors import ModelError
@@ -28,7 +23,8 @@ class Piecewise(Baseline):
     ----------
     pieces : int, optional
         Cut at quantiles of the event times; ties can leave fewer pieces. The default is
-        1.5 events^(1/3), at most 30 and with at least 5 events a piece.
+        1.5 events^(1/3), at most 30 and with at least 5 events a piece, and one more for
+        each long stretch without events.
     cuts : sequence of float, optional
         The cut points themselves, in the unit of the times.
     """
@@ -46,12 +42,15 @@ class Piecewise(Baseline):
         if self.cuts is not None:
             object.__setattr__(self, "cuts", increasing_times("cuts", self.cuts))
 
-    def freeze(self, time: Floats, event: Bools) -> Self:
+    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         if self.cuts is not None:
             return self
         events = int(event.sum())
         pieces = self.pieces or max(1, min(round(1.5 * events ** (1 / 3)), events // 5, 30))
-        return type(self)(cuts=event_quantiles(time, event, pieces))
+        cuts = event_quantiles(time, event, pieces)
+        if self.pieces is None:
+            cuts = merged(cuts, empty_stretches(time, event, entry, cuts).ravel(), time.max())
+        return type(self)(cuts=cuts)
 
     @property
     def defined(self) -> bool:

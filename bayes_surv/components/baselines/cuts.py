@@ -1,0 +1,62 @@
+"""Where a flexible baseline changes, if the user does not say."""
+
+import numpy as np
+
+from bayes_surv.core.arrays import Bools, Floats
+
+# The chance that a smooth hazard leaves any stretch so empty that it is set apart.
+_BY_CHANCE = 0.01
+_MOST_STRETCHES = 20
+
+
+def event_quantiles(time: Floats, event: Bools, parts: int) -> tuple[float, ...]:
+    """Return up to `parts - 1` event times that split the events evenly, ties kept together."""
+    times = time[event]
+    cuts = np.unique(np.quantile(times, np.arange(1, parts) / parts, method="inverted_cdf"))
+    return tuple(cuts[(cuts > 0) & (cuts < times.max())].tolist())
+
+
+def empty_stretches(
+    time: Floats, event: Bools, entry: Floats | float, cuts: tuple[float, ...]
+) -> Floats:
+    """Return the (stretches, 2) starts and ends of the times at which events do not happen.
+
+    Quantiles of the events cannot see such a stretch, as in a minimum contract term. One counts if
+    chance would hardly leave it empty: it holds a share s of the exposure of a piece between
+    `cuts` with m events, and (1 - s)^m is under 1% divided by the number of all events.
+    """
+    moments = np.unique(time[event])
+    if len(moments) < 2:
+        return np.empty((0, 2))
+    # An event stands for the usual step before it, so the periods of a grid are not empty.
+    step = np.quantile(np.diff(moments), 0.5, method="lower")
+    starts = np.append(0.0, moments)
+    ends = np.maximum(np.append(moments - step, time.max()), starts)
+
+    edges = np.array([0.0, *cuts, time.max()])
+    piece = np.searchsorted(cuts, starts, "right")
+    events = np.bincount(np.searchsorted(cuts, time[event]), minlength=len(cuts) + 1)
+    exposure = np.diff(_exposure(time, entry, edges))
+    empty = _exposure(time, entry, ends) - _exposure(time, entry, starts)
+    share = np.clip(empty / np.maximum(exposure[piece], 1e-300), 0, 1 - 1e-12)
+    surprise = -events[piece] * np.log1p(-share)
+
+    likeliest = np.sort(np.argsort(-surprise, kind="stable")[:_MOST_STRETCHES])
+    chosen = likeliest[surprise[likeliest] > np.log(event.sum() / _BY_CHANCE)]
+    return np.column_stack([starts[chosen], ends[chosen]])
+
+
+def merged(cuts: tuple[float, ...], more: Floats, end: float) -> tuple[float, ...]:
+    """Return `cuts` with those of `more` that lie between 0 and `end`, in order."""
+    return tuple(np.union1d(cuts, more[(more > 0) & (more < end)]).tolist())
+
+
+def _exposure(time: Floats, entry: Floats | float, until: Floats) -> Floats:
+    """Return the subjects' total time at risk up to each of `until`."""
+
+    def capped_sum(values: Floats) -> Floats:
+        ordered = np.sort(values)
+        below = np.searchsorted(ordered, until)
+        return np.append(0.0, np.cumsum(ordered))[below] + until * (len(ordered) - below)
+
+    return capped_sum(time) - capped_sum(np.minimum(entry, time))
