@@ -1,6 +1,7 @@
 """`bs.run`, and the commands `run`, `demo`, `report` and `predict`."""
 
-import json
+import errno
+import os
 import shlex
 import signal
 import subprocess
@@ -13,8 +14,9 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.api import runner
-from bayes_surv.api.output import Folder
 from bayes_surv.cli import main
+from bayes_surv.data.audit import Audit
+from tests.support import with_draws
 
 # One endpoint, no cluster and no covariates: the quickest whole run.
 SMALL = """
@@ -108,14 +110,68 @@ def test_overwrite_never_takes_a_file_that_is_not_ours(call, no_fitting):
     assert Path("report.html").read_text() == "mine"
 
 
-def test_a_ledger_cannot_claim_files_outside_its_folder(tmp_path):
-    out, mine = tmp_path / "out", tmp_path / "mine"
-    out.mkdir(), mine.touch(), (out / "old").touch()
-    (out / ".bayes-surv.json").write_text(json.dumps({"files": ["../mine", str(mine), "old"]}))
-    folder = Folder.claim(out, out, True, "digest", 1)
-    assert (out / "old").exists()  # until there is a new result
-    folder.file("new")
-    assert (mine.exists(), (out / "old").exists()) == (True, False)
+@pytest.fixture
+def unsampled(monkeypatch):
+    """Fit without sampling. Return the list of the fitted models' first endpoints."""
+    fitted = []
+
+    def fit(model, table, **_):
+        fitted.append(model.endpoints[0].name)
+        return with_draws(model, table, draws=20)
+
+    monkeypatch.setattr(runner, "fit", fit)
+    return fitted
+
+
+def test_an_open_file_costs_neither_the_earlier_run_nor_the_new_fit(call, unsampled, monkeypatch):
+    Path("x.toml").write_text(SMALL)
+    assert call("run x.toml --out out")[0] == 0
+    before, move = contents("out"), os.replace
+    Path("x.toml").write_text(SMALL.replace('"death" }', '"death", formula = "age" }'))
+
+    def refuse(source, target):
+        if Path("out/tables/a.summary.csv") in (Path(source), Path(target)):
+            raise PermissionError(errno.EACCES, "In use", str(source), None, str(target))
+        move(source, target)
+
+    with monkeypatch.context() as excel:
+        excel.setattr(os, "replace", refuse)
+        status, text = call("run x.toml --out out --overwrite")
+    assert (status, text.splitlines()[-1]) == (1, "Error: out/tables/a.summary.csv: In use.")
+    after = contents("out")
+    assert before.items() <= after.items()
+    assert {path.name for path in after.keys() - before.keys()} == {"a.nc", ".bayes-surv.json"}
+    assert "Resuming" in call("run x.toml --out out --overwrite")[1]
+    assert (len(unsampled), bs.load("out/a.nc").model.endpoints[0].formula) == (2, "age")
+    assert [path.name for path in Path("out").rglob(".*")] == [".bayes-surv.json"]
+
+
+def test_a_damaged_fit_of_an_interrupted_run_is_fitted_again(call, unsampled, monkeypatch):
+    Path("x.toml").write_text(SMALL)
+    with monkeypatch.context() as stopped:
+        stopped.setattr(runner, "render", lambda _: signal.default_int_handler(signal.SIGINT, None))
+        assert call("run x.toml --out out")[0] == 130
+    Path("out/a.nc").write_bytes(bytes(64))
+    assert (call("run x.toml --out out")[0], len(unsampled)) == (0, 2)
+
+
+def test_the_warnings_of_predictions_and_the_notes_are_shown_once(call, unsampled, monkeypatch):
+    monkeypatch.setattr(Audit, "doubts", ("One age is 99999.",))
+    Path("in.csv").write_text("id,death_days,death\na,1.3,1\nb,2.7,0\nc,4,1\nTotal,8,2")
+    model = SMALL[SMALL.index("[models.a]") :] + 'time_unit = "months"\n'
+    Path("x.toml").write_text(
+        SMALL[: SMALL.index("[models.a]")].replace('dataset = "bmt"', 'file = "in.csv"')
+        + f"{model}{model.replace('models.a', 'models.b')}"
+        + "[predictions]\nhorizon = 24\ndiscount = 0.1"
+    )
+    monkeypatch.setattr(runner, "_compare", lambda *_: (None, []))
+    # exp(12 * 0.1) - 1 = 232%
+    expected = ["232%", "One age is 99999.", "Left out row 5 as a summary"]
+    status, text = call("run x.toml")
+    assert (status, [text.count(part) for part in expected]) == (0, [1, 1, 1]), text
+    with pytest.warns(UserWarning, match="Left out"):
+        text = repr(bs.run("x.toml", progress=False))
+    assert [text.count(part) for part in expected] == [1, 1, 1]
 
 
 def test_an_interrupted_run_keeps_its_fits_and_resumes(call, monkeypatch):

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
@@ -19,14 +19,15 @@ from bayes_surv.analysis.sensitivity import Sensitivity
 from bayes_surv.api.comparison import compare
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit, load
+from bayes_surv.api.folder import REFITS, REPORT, Folder, claim
 from bayes_surv.api.forecast import Forecast
-from bayes_surv.api.output import Folder, write_table
 from bayes_surv.api.rehearsal import StandInExecutor, stand_in
 from bayes_surv.api.sensitivity import sensitivity
 from bayes_surv.api.source import as_of_notes, load_data
 from bayes_surv.core.columns import require_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.files import write_atomically
+from bayes_surv.core.result import write_csv
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.record import library_versions
@@ -37,14 +38,14 @@ from bayes_surv.spec.advice import in_file_terms
 from bayes_surv.spec.analysis import Analysis, read_analysis
 
 DEMO = Path(__file__).with_name("demo.toml")
-_REPORT = "report.html"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """The results of an analysis file, all of which are also in `folder`.
 
-    `fits` and `checks` are by model name. What was not asked for is None or empty.
+    `fits` and `checks` are by model name. What was not asked for is None or empty. `notes` say
+    how the data were read, and what in them may be a mistake.
     """
 
     folder: Path
@@ -53,11 +54,12 @@ class Run:
     comparison: TableResult | None
     predictions: list[Prediction]
     sensitivity: Sensitivity | None
+    notes: tuple[str, ...] = ()
 
     @property
     def report(self) -> Path:
         """The HTML page."""
-        return self.folder / _REPORT
+        return self.folder / REPORT
 
     @property
     def converged(self) -> bool:
@@ -66,7 +68,7 @@ class Run:
         return not failed and all(own.diagnostics().passed for own in self.fits.values())
 
     def __repr__(self) -> str:
-        lines = []
+        lines = [f"Note: {note}" for note in self.notes]
         for name, own in self.fits.items():
             notes = list(own.diagnostics().notes)
             if check := self.checks.get(name):
@@ -74,6 +76,9 @@ class Run:
             lines += [f"Model {name}", *(f"  {note}" for note in notes)]
         if self.comparison is not None:
             lines.append(f"{self.comparison.title}: {', '.join(self.comparison.index)}")
+        for prediction in self.predictions:
+            own_notes = (f"  {note}" for note in prediction.notes)
+            lines += [prediction.title, *(note for note in own_notes if note not in lines)]
         if self.sensitivity is not None:
             lines += [f"Sensitivity, {note}" for note in self.sensitivity.notes]
         return "\n".join([*lines, f"Report: {self.report}"])
@@ -88,6 +93,7 @@ def run(
     as_of: str | dt.date | None = None,
     executor: Any = None,
     progress: bool = True,
+    on_note: Callable[[str], None] | None = None,
 ) -> Run:
     """Fit the models of an analysis file, and write the fits, tables, figures and report.
 
@@ -104,35 +110,58 @@ def run(
         The folder to write to, which is refused if it holds an earlier run. The default is
         ``results/NAME`` after the file's name, numbered if that is taken.
     overwrite : bool
-        Replace an earlier run. Files that no run wrote are never touched.
+        Replace an earlier run, once this one is complete. Files that no run wrote are never
+        touched.
     as_of : str or date, optional
         A date or a column in place of `as_of` in ``[data.dates]``, as for a newer export.
     executor : concurrent.futures.Executor or distributed.Client, optional
         Where the refits of the comparison and of the sensitivity analysis run.
     progress : bool
+    on_note : callable, optional
+        Takes each of the result's `notes` before the first fit, in place of the console.
     """
     file = Path(analysis).expanduser()
+    notes: list[str] = []
 
     def say(*steps: str) -> None:
         for step in steps if progress else ():
             Console(stderr=True, soft_wrap=True).print(step, markup=False, highlight=False)
 
+    def note(*texts: str) -> None:
+        for text in texts:
+            if text in notes:
+                continue
+            notes.append(text)
+            if on_note is None:
+                say(f"Note: {text}")
+            else:
+                on_note(text)
+
     with in_file_terms():
         spec = read_analysis(file).at(as_of)
         table, settings = load_data(spec, data), Settings.of(**dict(spec.sampling))
-        say(*as_of_notes(table, "Note: "))
-        forecast = _rehearse(spec, table, settings)
+        note(*table.attrs.get("notes", ()), *as_of_notes(table))
+        forecast = _rehearse(spec, table, settings, note)
     if forecast is not None and forecast.asked.file:
-        say(*as_of_notes(forecast.rows, f"Note: {forecast.asked.file}: "))
-    folder = Folder.claim(
-        None if out is None else Path(out).expanduser(),
-        Path("results", file.stem),
-        overwrite,
-        _digest(file, table),
-        settings.seed,
-    )
-    folder.require_free([_REPORT, *(f"{name}.nc" for name in spec.models)])
+        rows = forecast.rows
+        note(*rows.attrs.get("notes", ()), *as_of_notes(rows, f"{forecast.asked.file}: "))
+    given = None if out is None else Path(out).expanduser()
+    default = Path("results", file.stem)
+    with claim(given, default, overwrite, _digest(file, table), settings.seed) as folder:
+        folder.require_free([REPORT, *(f"{name}.nc" for name in spec.models)])
+        done = _analyse(spec, table, forecast, folder, executor, progress, say)
+    return replace(done, notes=tuple(notes))
 
+
+def _analyse(
+    spec: Analysis,
+    table: pd.DataFrame,
+    forecast: Forecast | None,
+    folder: Folder,
+    executor: Any,
+    progress: bool,
+    say: Callable[..., None],
+) -> Run:
     sampling = spec.sampling.model_dump(exclude_none=True) | {"seed": folder.seed}
     fits = _fit_models(spec, table, folder, sampling | {"progress": progress}, say)
     say("Checking" if spec.checks.enabled else "Summarising")
@@ -142,7 +171,7 @@ def run(
     ]
     contents = Contents(found, spec.title)
     tables = {f"{own.name}.{name}": table for own in found for name, table in own.tables.items()}
-    refits = {"executor": executor, "folder": folder.path / "refits", "progress": progress}
+    refits = {"executor": executor, "folder": folder.path / REFITS, "progress": progress}
     if len(fits) > 1:
         say("Comparing the models")
         comparison, reasons = _compare(fits, refits)
@@ -174,7 +203,9 @@ def run(
     )
 
 
-def _rehearse(spec: Analysis, table: pd.DataFrame, settings: Settings) -> Forecast | None:
+def _rehearse(
+    spec: Analysis, table: pd.DataFrame, settings: Settings, note: Callable[..., None]
+) -> Forecast | None:
     """Raise whatever a later step would, now. Return the predictions to make."""
     with _within("data.keep"):
         require_columns(table, spec.data.keep)
@@ -182,6 +213,7 @@ def _rehearse(spec: Analysis, table: pd.DataFrame, settings: Settings) -> Foreca
     for name, model in spec.models.items():
         with _within(f"models.{name}"):
             fits[name] = stand_in(prepare(model, table), settings)
+        note(*fits[name].audit().doubts)
         with _within("checks.by"):
             require_columns(table, spec.checks.by)
             groupings(fits[name].record, spec.checks.by)
@@ -219,9 +251,13 @@ def _fit_models(
 ) -> dict[str, Fit]:
     fits, keep = {}, [*spec.checks.by, *spec.data.keep]
     for name, model in spec.models.items():
+        saved = None
         if folder.holds(f"{name}.nc"):
+            with suppress(ModelError):  # A damaged one is fitted again.
+                saved = load(folder.work / f"{name}.nc").record
+        if saved is not None:
             say(f"Resuming with the saved fit of {name}")
-            saved, made = load(folder.path / f"{name}.nc").record, prepare(model, table)
+            made = prepare(model, table)
             # The file holds only some columns, and pools the counts of small clusters.
             rows = replace(saved.data, table=made.table)
             fits[name] = Fit(replace(saved, audit=made.audit, rows=rows))
@@ -265,10 +301,9 @@ def _vary(spec: Analysis, table: pd.DataFrame, options: Mapping[str, Any]) -> Se
 
 def _write(folder: Folder, tables: dict[str, pd.DataFrame], contents: Contents) -> None:
     for name, table in tables.items():
-        write_table(table, folder.file(f"tables/{name}.csv"))
+        write_csv(table, folder.file(f"tables/{name}.csv"))
     page = render(contents)
     for name, svg in page.figures.items():
         write_atomically(folder.file(f"figures/{name}"), svg)
     # Last, so that a folder with a report holds a whole run.
-    write_atomically(folder.file(_REPORT), page.html)
-    folder.finish()
+    write_atomically(folder.file(REPORT), page.html)

@@ -10,7 +10,7 @@ import typer
 
 import bayes_surv as bs
 from bayes_surv.cli import audit, km, predict, report, run
-from bayes_surv.cli.terminal import tell
+from bayes_surv.cli.terminal import tell, tell_note, told_notes
 from bayes_surv.core.errors import DataError, ModelError
 
 # A traceback with its local variables would show subjects' rows.
@@ -25,9 +25,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             # A label that the terminal's encoding lacks must not cost the whole result.
             stream.reconfigure(errors="backslashreplace")
+    told_notes.clear()
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: tell("Note", "yellow", message)
+        warnings.showwarning = lambda message, *_, **__: tell_note(str(message))
         try:
             app(arguments, prog_name="bayes-surv")
         except (DataError, ModelError) as error:

@@ -1,5 +1,6 @@
 """The commands `demo` and `run`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 import bayes_surv as bs
 from bayes_surv.cli.options import DataFile, NewAsOf, Out, Overwrite
-from bayes_surv.cli.terminal import NOT_CONVERGED, interruptible, tell
+from bayes_surv.cli.terminal import NOT_CONVERGED, interruptible, tell, tell_note
 
 
 def demo(out: Out = None, overwrite: Overwrite = False) -> None:
@@ -33,8 +34,10 @@ def run(
 
     resume = " The same command resumes after the fits that were finished."
     with interruptible(resume), connected(scheduler) as client:
-        done = bs.run(analysis, data, out, overwrite, as_of=as_of, executor=client)
-    typer.echo(repr(done))
+        done = bs.run(
+            analysis, data, out, overwrite, as_of=as_of, executor=client, on_note=tell_note
+        )
+    typer.echo(repr(replace(done, notes=())))  # They were printed before the first fit.
     if not done.converged:
         tell("Error", "red", "Not every fit converged. The report says which.")
         raise typer.Exit(NOT_CONVERGED)

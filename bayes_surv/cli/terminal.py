@@ -10,6 +10,8 @@ from rich.text import Text
 import bayes_surv as bs
 
 NOT_CONVERGED, _INTERRUPTED = 3, 130
+#: The notes that this command has printed. One can come as a warning and again with a result.
+told_notes: set[str] = set()
 
 
 def tell(label: str, colour: str, message: object) -> None:
@@ -18,10 +20,17 @@ def tell(label: str, colour: str, message: object) -> None:
     Console(stderr=True, soft_wrap=True).print(text)
 
 
+def tell_note(note: str) -> None:
+    """Print a note, unless the command has already done so."""
+    if note not in told_notes:
+        told_notes.add(note)
+        tell("Note", "yellow", note)
+
+
 def tell_notes(notes: Iterable[str]) -> None:
     """Print each as a note."""
     for note in notes:
-        tell("Note", "yellow", note)
+        tell_note(note)
 
 
 def require_convergence(fit: "bs.Fit") -> None:

@@ -1,16 +1,21 @@
 """What every result has: a tidy table, a figure, and a display for terminals and notebooks."""
 
+import io
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 
+from bayes_surv.core.files import write_atomically
+
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 
 
 class Result(ABC):
@@ -59,14 +64,25 @@ def as_html(title: str, notes: Sequence[str], table: pd.DataFrame, index: bool =
     )
 
 
-def write_csv(table: pd.DataFrame, path: str | Path) -> None:
-    """Write `table` without its index, with an apostrophe before text that starts a formula."""
+def write_csv(table: pd.DataFrame, path: str | Path | IO[bytes]) -> None:
+    """Write `table` without its index, with an apostrophe before text that starts a formula.
+
+    A failure leaves an earlier file of that name whole.
+    """
     safe = pd.DataFrame(table).rename(columns=_as_text_cell)
     for position, dtype in enumerate(safe.dtypes):
         if dtype.kind == "O":
             safe.isetitem(position, safe.iloc[:, position].astype(object).map(_as_text_cell))
     # Excel needs the byte-order mark to read UTF-8.
-    safe.to_csv(path, index=False, encoding="utf-8-sig")
+    options = {"index": False, "encoding": "utf-8-sig"}
+    if not isinstance(path, str | os.PathLike):
+        safe.to_csv(path, **options)
+        return
+    content = io.BytesIO()
+    method = _COMPRESSIONS.get(Path(path).suffix.lower())
+    member = {"archive_name": Path(path).stem} if method == "zip" else {}
+    safe.to_csv(content, compression={"method": method, **member}, **options)
+    write_atomically(path, content.getbuffer())
 
 
 def _as_text_cell(value: object) -> object:

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from hashlib import sha256
 
+import numpy as np
 import pandas as pd
 
 from bayes_surv.core.columns import column
@@ -14,6 +15,7 @@ from bayes_surv.data.design import Encoding
 from bayes_surv.inference.record import Record, as_tree
 
 _LEAST_SHARED = 5
+_STAND_IN = re.compile(r"unnamed-[0-9a-f]{12}-\d+")
 
 
 def shareable(record: Record) -> Record:
@@ -24,16 +26,27 @@ def shareable(record: Record) -> Record:
         counts = (own.value_counts() for own in columns)
         common = (pd.Series(own.index[own >= _LEAST_SHARED]) for own in counts)
         frozen = replace(frozen, event_codes=tuple(map(event_codes, common)))
-    return _unname_small_clusters(replace(record, frozen=frozen, rows=None))
+    return _unname(replace(record, frozen=frozen, rows=None), _small_clusters(record))
 
 
-def _unname_small_clusters(record: Record) -> Record:
-    counts = record.audit.table  # It names every large cluster, also in a fit without rows.
-    large = set(counts.loc[counts["subjects"] >= _LEAST_SHARED, "cluster"])
-    named = [label for label in record.frozen.clusters if label in large]
-    small = [label for label in record.frozen.clusters if label not in large]
+def _small_clusters(record: Record) -> list[str]:
+    labels = record.frozen.clusters
+    if not labels:
+        return []
+    if record.rows is not None:
+        sizes = np.bincount(record.rows.subjects.covariates.cluster, minlength=len(labels))
+        return [label for label, size in zip(labels, sizes, strict=True) if size < _LEAST_SHARED]
+    if _STAND_IN.fullmatch(labels[-1]):
+        return []
+    # Formats 1 and 2 kept every label, but their audit names the large clusters alone.
+    large = set(record.audit.table["cluster"])
+    return [label for label in labels if label not in large]
+
+
+def _unname(record: Record, small: list[str]) -> Record:
     if not small:
         return record
+    named = pd.Index(record.frozen.clusters).drop(small).tolist()
     _require_not_categories(record, small)
     # In the order of their labels, anyone with a list of the labels could tell which is which.
     frailties = record.posterior["frailty"].sel(cluster=small)

@@ -329,6 +329,14 @@ def test_saving_again_takes_the_labels_out_of_an_older_file(tmp_path):
     assert bs.load(once.save(path)).record.posterior.identical(once.record.posterior)
 
 
+def test_a_large_cluster_that_the_audit_pools_keeps_its_label(tmp_path):
+    table = trial(3).assign(centre=["a"] * 110 + ["b"] * 8 + ["c"] * 2)
+    fit = with_draws(model(), table, draws=8)
+    for include_data in (True, False, False):
+        fit = bs.load(fit.save(tmp_path / "fit.nc", include_data))
+    assert [label[:8] for label in fit.record.frozen.clusters] == ["a", "b", "unnamed-"]
+
+
 def test_small_clusters_that_are_also_categories_are_not_shared(tmp_path):
     table = trial(3).assign(centre=["a"] * 58 + ["b"] * 58 + ["c"] * 4)
     with pytest.raises(bs.ModelError, match="out of the formula"):
