@@ -15,6 +15,7 @@ from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.checks.replicates import Replicator, posterior_draws
 from bayes_surv.analysis.loo import Loo
 from bayes_surv.core.errors import ModelError
+from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.inference.record import Record
 from bayes_surv.plots.bands import Panel, plot_panels
@@ -41,7 +42,10 @@ def comparison(records: Mapping[str, Record], loos: Mapping[str, Loo]) -> TableR
     shifted = {
         name: dataclasses.replace(own, elpd_i=own.elpd_i - best) for name, own in loos.items()
     }
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+    with (
+        PROCESS_LOCK,
+        warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught,
+    ):
         table = pd.DataFrame(arviz.compare(shifted, round_to="none")).rename_axis("model")
     bands = {name: _overall_bands(records[name]) for name in table.index}
     table["km_distance"] = [

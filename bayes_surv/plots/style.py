@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from bayes_surv.core.process_lock import PROCESS_LOCK
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,6 +20,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#6E6E6E"
 _DASHES = ("-", "--", "-.", ":")
+_DETACHED: ContextVar[list[Figure] | None] = ContextVar("detached_figures", default=None)
 
 
 def colour(index: int) -> str:
@@ -51,15 +57,34 @@ def panels(
 
     `options` go to `matplotlib.figure.Figure.subplots`.
     """
-    from matplotlib import pyplot
-
     from .fonts import AnyScriptFigure
 
-    figure = pyplot.figure(figsize=figsize, layout="constrained", FigureClass=AnyScriptFigure)
+    figure: Figure
+    if (detached := _DETACHED.get()) is not None:
+        figure = AnyScriptFigure(figsize=figsize, layout="constrained")
+        detached.append(figure)
+    else:
+        from matplotlib import pyplot
+
+        with PROCESS_LOCK:  # pyplot can give two threads the same number, and so the same figure
+            figure = pyplot.figure(
+                figsize=figsize, layout="constrained", FigureClass=AnyScriptFigure
+            )
     grid = figure.subplots(rows, columns, squeeze=False, **options)
     for ax in grid.flat:
         axes(ax)
     return figure, grid
+
+
+@contextmanager
+def outside_pyplot() -> Iterator[list[Figure]]:
+    """Collect this thread's new figures in a list. pyplot neither shows nor keeps them."""
+    figures: list[Figure] = []
+    token = _DETACHED.set(figures)
+    try:
+        yield figures
+    finally:
+        _DETACHED.reset(token)
 
 
 def finish(ax: Axes) -> Axes:

@@ -15,6 +15,7 @@ from bayes_surv.analysis.pointwise import in_chunks
 from bayes_surv.components import defaults
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.core.result import Result
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.record import Record
@@ -139,12 +140,13 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
 def _quietly() -> Iterator[None]:
     """Hide ArviZ's warning about a flat prior's weights, and advice that the notes already give."""
     logger = logging.getLogger("arviz_stats.psense")
-    was, logger.disabled = logger.disabled, True
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    with PROCESS_LOCK, warnings.catch_warnings(action="ignore"):
+        was = logger.disabled
+        logger.disabled = True
+        try:
             yield
-    finally:
-        logger.disabled = was
+        finally:
+            logger.disabled = was
 
 
 def _width(draws: Floats) -> Floats:
