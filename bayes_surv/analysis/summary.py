@@ -40,19 +40,44 @@ def summary(record: Record, level: float) -> TableResult:
         table.index.where(table.index != "cross_ratio", "theta")
     ).to_numpy()
     table["converged"] = record.diagnostics.passed
-    scope = "within a cluster" if model.cluster else "for the population"
     notes = [
         *record.diagnostics.notes,
-        f"Hazard ratios (hr) are per unit of each term, and hold {scope}.",
+        *record.audit.doubts,
+        *hazard_ratio_notes(model),
+        *naming_notes(model),
     ]
-    if net := [
-        e.name for k, e in enumerate(model.endpoints) if is_net(model, k) and e.formula != "1"
-    ]:
+    if model.tau is not None and "beta_dependence" in record.posterior:
+        notes.append("Tau is fixed at average covariates, and their effects on it are estimated.")
+    title = f"Posterior summary with {100 * level:g}% intervals"
+    return TableResult.of(table, title, notes, partial(_plot, table, level))
+
+
+def hazard_ratio_notes(model: Model) -> list[str]:
+    """Return how to read the hazard ratios."""
+    scope = "within a cluster" if model.cluster else "for the population"
+    notes = [f"Hazard ratios (hr) are per unit of each term, and hold {scope}."]
+    net = [
+        label
+        for k, label in enumerate(model.labels)
+        if is_net(model, k) and model.endpoints[k].formula != "1"
+    ]
+    if net:
         notes.append(
             f"Those for {' and '.join(net)} are net: as if the other event could not come first."
         )
-    title = f"Posterior summary with {100 * level:g}% intervals"
-    return TableResult.of(table, title, notes, partial(_plot, table, level))
+    return notes
+
+
+def naming_notes(model: Model) -> list[str]:
+    """Return what the parameters that carry a composite endpoint's name are about."""
+    first = model.endpoints[0]
+    if not first.composite:
+        return []
+    progression, terminal = model.labels
+    return [
+        f"{first.name} is {progression} or {terminal}, whichever comes first. Parameters whose "
+        f"names hold _{first.name} concern progression alone, and not {first.name} as a whole."
+    ]
 
 
 def is_net(model: Model, k: int) -> bool:
@@ -89,10 +114,10 @@ def parameter_table(model: Model, posterior: Any, level: float) -> pd.DataFrame:
 
     for k, endpoint in enumerate(model.endpoints):
         meaning = "net log hazard ratio" if is_net(model, k) else "log hazard ratio"
-        add_each(f"beta_{endpoint.name}", meaning, True, endpoint.name)
-    for endpoint in model.endpoints:
+        add_each(f"beta_{endpoint.name}", meaning, True, model.labels[k])
+    for endpoint, label in zip(model.endpoints, model.labels, strict=True):
         for shape in endpoint.baseline.shapes:
-            add_each(f"{shape}_{endpoint.name}", f"baseline {shape}", endpoint=endpoint.name)
+            add_each(f"{shape}_{endpoint.name}", f"baseline {shape}", endpoint=label)
     add_each("eta", "frailty variance")
     add_each("alpha", "power of the frailty")
     if model.cluster is not None and model.joint and model.alpha is not None:

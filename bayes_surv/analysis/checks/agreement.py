@@ -78,7 +78,7 @@ def hazard_ratios(record: Record, seed: int) -> pd.DataFrame:
                 (p_value, abs(shift) <= 1 or p_value >= _FALSE_ALARM) if judged else (np.nan, None)
             )
             ratios = np.exp([np.quantile(draws, [0.5, 0.025, 0.975]) for draws in (joint, lone)])
-            rows.append([endpoint.name, term, *ratios.ravel(), shift, *verdict])
+            rows.append([model.labels[k], term, *ratios.ravel(), shift, *verdict])
     return pd.DataFrame(rows, columns=columns).astype({"agrees": "boolean"})
 
 

@@ -69,8 +69,12 @@ class Check(Result):
     @property
     def notes(self) -> Sequence[str]:
         scope = "Replicates hold the fitted subjects and clusters. Gaps are in percentage points."
-        late = "With delayed entry, each curve counts from the time at which enough are at risk."
-        return [*self.warnings, *self.failures, scope, *[late] * bool(self.curves["since"].any())]
+        notes = [*self.warnings, *self.failures, scope]
+        if self.curves["since"].any():
+            notes.append(
+                "With delayed entry, each curve counts from the time at which enough are at risk."
+            )
+        return notes
 
     def plot(self, ax: Any = None, *, by: str = OVERALL, curve: str | None = None) -> Any:
         """Draw the observed curves over their bands.
@@ -143,7 +147,8 @@ def check(
     curves = pd.concat({(b.curve.name, b.by): b.table for b in bands}, names=["curve", "by"])
     curves = curves.reset_index(["curve", "by"]).reset_index(drop=True)
     xlabels = {band.curve.name: band.curve.axis(record.frozen.time_unit) for band in bands}
-    return Check(table, curves, ratios, xlabels, record.digest, record.warnings)
+    warnings = tuple(dict.fromkeys([*record.warnings, *record.audit.doubts]))
+    return Check(table, curves, ratios, xlabels, record.digest, warnings)
 
 
 def _follow_up(record: Record, name: str) -> Floats:

@@ -112,7 +112,7 @@ def last_time(followed: Floats) -> float:
 
 def observable_curves(model: Model) -> list[Curve]:
     """Return the curves to check, the terminal endpoint's first."""
-    names = [endpoint.name for endpoint in model.endpoints]
+    names = model.labels
     baseline = "Try more pieces or a spline baseline"
     # Where first events may precede entry, their curves describe those who entered, from the start.
     delayed = float(model.enters_event_free)
@@ -149,7 +149,9 @@ def observable_curves(model: Model) -> list[Curve]:
 
     if not model.joint:
         return [own(0)]
-    event_free = Curve("Event-free survival", "Time", f"{baseline}, or another copula.", earliest)
+    first = model.endpoints[0]
+    either = f"Survival ({first.name})" if first.composite else "Event-free survival"
+    event_free = Curve(either, "Time", f"{baseline}, or another copula.", earliest)
     if model.layout == "competing":
         return [incidence(1), incidence(0), event_free]
     others = [kind for kind in ("clayton", "gumbel", "frank") if kind != model.copula.kind]
@@ -160,7 +162,7 @@ def observable_curves(model: Model) -> list[Curve]:
         after_first,
         f"These subjects have {names[0]} and {names[1]} at the same time, which no copula gives. "
         f"If {names[0]} was only recorded because of {names[1]}, set composite on its endpoint."
-        if model.layout == "semi-competing"
+        if model.layout == "semi-competing" and not first.composite
         else "These subjects have both events at the same time, which no copula gives.",
     )
     return [own(1), event_free, own(0) if model.layout == "paired" else incidence(0), after]

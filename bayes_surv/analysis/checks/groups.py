@@ -1,5 +1,6 @@
 """The groups of subjects within which curves are checked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Ints
+from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import read_labels
@@ -74,30 +75,55 @@ def _aligned(by: Any, table: pd.DataFrame) -> pd.Series:
 
 
 def _levels(series: pd.Series) -> tuple[Ints, list[str]]:
-    if series.dtype.kind in "mM":
-        ranks = series.rank(method="min", pct=True)
-        quartile = np.ceil(4 * ranks).fillna(0).to_numpy(int)
-        spans = series.groupby(quartile).agg(["min", "max"]).astype(str).reindex(range(1, 5))
-        return quartile - 1, [f"{low} to {high}" for low, high in spans.to_numpy()]
+    if series.dtype.kind == "M":
+        codes, edges = _quartiles(series.rank(method="dense").to_numpy(float))
+        dates = series.dropna().drop_duplicates().sort_values().iloc[edges.astype(int) - 1]
+        # A day would be someone's own, such as their date of birth.
+        return codes, _spans([dates.dt.strftime("%Y-%m").tolist()])
+    if series.dtype.kind == "m":
+        codes, edges = _quartiles((series / pd.Timedelta(days=1)).to_numpy(float))
+        return codes, _spans([f"{edge} days" for edge in own] for own in _rounded(edges))
     problems = Problems(series.index)
     if not isinstance(series.dtype, pd.CategoricalDtype):
         numbers = read_numbers(series, problems, required=False)
         known = numbers[~np.isnan(numbers)]
         few = _FEW_CODES if (known == np.round(known)).all() else _FEW_NUMBERS
         if not problems and len(np.unique(known)) > few:
-            edges = np.quantile(known, np.linspace(0, 1, 5), method="inverted_cdf")
-            edges = np.append(edges[0], np.unique(edges[1:]))
-            codes = np.where(np.isnan(numbers), -1, np.searchsorted(edges[1:-1], numbers))
-            digits = next(
-                d for d in range(3, 18) if len({f"{e:.{d}g}" for e in edges[1:]}) == len(edges) - 1
-            )
-            return codes, [
-                f"{low:.{digits}g} to {high:.{digits}g}" for low, high in pairwise(edges)
-            ]
+            codes, edges = _quartiles(numbers)
+            return codes, _spans(_rounded(edges))
     problems = Problems(series.index)
     labels = read_labels(series, problems, required=False)
     problems.refuse()
     return labels.codes.astype(int), list(labels.categories)
+
+
+def _quartiles(numbers: Floats) -> tuple[Ints, Floats]:
+    """Return each number's quartile, or -1 if it is missing, and the bounds between them."""
+    known = numbers[~np.isnan(numbers)]
+    edges = known
+    if len(known):
+        edges = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="inverted_cdf"))
+        edges = edges[edges < known.max()]
+    return np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers)), edges
+
+
+def _rounded(edges: Floats) -> list[list[str]]:
+    """Return the bounds to three digits, and to four, which years need."""
+    return [[f"{float(f'{edge:.{digits}g}'):.12g}" for edge in edges] for digits in (3, 4)]
+
+
+def _spans(wordings: Iterable[list[str]]) -> list[str]:
+    """Name the quartiles by the first wording that tells their bounds apart, or else by number.
+
+    The least and the greatest value are single subjects', so the outer quartiles are open-ended.
+    """
+    for bounds in wordings:
+        if not bounds:
+            return ["all values"]
+        if len(set(bounds)) == len(bounds):
+            inner = [f"{low} to {high}" for low, high in pairwise(bounds)]
+            return [f"up to {bounds[0]}", *inner, f"over {bounds[-1]}"]
+    return [f"quartile {number}" for number in range(1, len(bounds) + 2)]
 
 
 def _pooled(name: str, codes: Ints, labels: list[str]) -> Grouping:

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.pointwise import in_chunks
+from bayes_surv.analysis.summary import naming_notes
 from bayes_surv.components import defaults
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
@@ -40,10 +41,13 @@ class PriorSensitivity(Result):
         `diagnosis`, and `width_ratio`: the posterior's 80% interval over the prior's.
     densities : dict
         Prior and posterior draws of eta, alpha and tau.
+    naming : sequence of str
+        What the parameters of a composite endpoint are about.
     """
 
     table: pd.DataFrame
     densities: dict[str, tuple[Floats, Floats]]
+    naming: Sequence[str] = ()
 
     @property
     def leaning(self) -> list[str]:
@@ -57,12 +61,15 @@ class PriorSensitivity(Result):
     @property
     def notes(self) -> Sequence[str]:
         undecided, leaning = self._flagged()
-        notes = [
-            f"The data did not decide {', '.join(undecided)}: "
-            "the posterior is over half as wide as the prior."
-        ] * bool(len(undecided))
-        notes += [f"Another prior would move {', '.join(leaning)}."] * bool(len(leaning))
-        return notes or ["No result leans much on its prior."]
+        notes = []
+        if len(undecided):
+            notes.append(
+                f"The data did not decide {', '.join(undecided)}: "
+                "the posterior is over half as wide as the prior."
+            )
+        if len(leaning):
+            notes.append(f"Another prior would move {', '.join(leaning)}.")
+        return [*(notes or ["No result leans much on its prior."]), *self.naming]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw prior against posterior for eta, alpha and tau; on `ax`, for the first of them."""
@@ -133,7 +140,7 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
         [(_width(values[n]) / _width(before[n])).ravel() for n in names]
     )
     densities = {name: (before[name], values[name]) for name in _SHARED if name in names}
-    return PriorSensitivity(table.reset_index(drop=True), densities)
+    return PriorSensitivity(table.reset_index(drop=True), densities, naming_notes(frozen.model))
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def judge_drift(
     record: Record, k: int, term: int, size: float, p_value: float, p_family: float
 ) -> list[Any]:
     """Return the row of endpoint k's proportional hazards, whose worst `term` drifts by `size`."""
-    name = record.model.endpoints[k].name
+    name = record.model.labels[k]
     row = [f"Proportional hazards for {name}", OVERALL, p_value, p_family, np.nan]
     if p_family >= _FALSE_ALARM or abs(size) < _LEAST_DRIFT:
         return [*row, "pass", ""]
