@@ -1,7 +1,7 @@
 """What a page is made of. Every string is plain text, which the template escapes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 type Tone = Literal["plain", "good", "bad", "aside"]
@@ -48,6 +48,20 @@ class Picture:
 
 
 type Block = Text | Bullets | Table | Picture
+
+
+def reworded(block: Block, reword: Callable[[str], str]) -> Block:
+    """Return a block with `reword` applied to all its text. A figure's own labels stay."""
+    match block:
+        case Text():
+            return replace(block, text=reword(block.text), lead=reword(block.lead))
+        case Bullets():
+            return Bullets([reword(item) for item in block.items])
+        case Table():
+            header, *rows = ([reword(cell) for cell in row] for row in (block.header, *block.rows))
+            return replace(block, caption=reword(block.caption), header=header, rows=rows)
+        case Picture():
+            return replace(block, alt=reword(block.alt), caption=reword(block.caption))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Everything that the report says about one fit, computed once for the page and the CSV files."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,8 @@ from bayes_surv.core.errors import DataError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.inference.record import Record
 from bayes_surv.model.likelihood import baseline_parameters
+from bayes_surv.report.privacy import Privacy
+from bayes_surv.report.wording import term_names
 
 _NEEDS_DATA = "This part needs the data, and the fit was saved without them."
 _LEVEL = 0.95
@@ -23,7 +27,10 @@ _REPLICATES = _DRAWS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """A fit with its results. Where `check` or `priors` is text, it says why there is none."""
+    """A fit with its results. Where `check` or `priors` is text, it says why there is none.
+
+    The fields hold everything. The page takes the `shown_` ones, which leave out small groups.
+    """
 
     name: str
     record: Record
@@ -51,9 +58,54 @@ class Findings:
         """Whether the fit converged, and failed no check."""
         return self.record.diagnostics.passed and (isinstance(self.check, str) or self.check.passed)
 
+    @cached_property
+    def privacy(self) -> Privacy:
+        """What the page may show of this fit."""
+        return Privacy(self.record)
+
+    @cached_property
+    def shown_summary(self) -> pd.DataFrame:
+        """The summary."""
+        return self.summary[~self.summary.index.isin(self.privacy.hidden_parameters)]
+
+    @cached_property
+    def shown_priors(self) -> PriorSensitivity | str:
+        """The prior sensitivity."""
+        if isinstance(self.priors, str):
+            return self.priors
+        table = self.priors.table
+        hidden = table["parameter"].isin(self.privacy.hidden_parameters)
+        return replace(self.priors, table=table[~hidden], naming=())
+
+    def shown_ratios(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows of a table whose `endpoint` and `term` the page may show."""
+        keys = ["endpoint", "term"]
+        shown = pd.MultiIndex.from_frame(self.shown_summary[keys])
+        return table[pd.MultiIndex.from_frame(table[keys]).isin(shown)]
+
+    @cached_property
+    def term_names(self) -> dict[str, str]:
+        """Words such as "arm: B against A" for each term that compares two levels."""
+        return term_names(self.record.frozen)
+
+    def term(self, label: str) -> str:
+        """Return a term as the page names it."""
+        return self.privacy.conceal(self.term_names.get(label, label))
+
+    def reword(self, text: str) -> str:
+        """Return text about this fit with no small group, and progression under its own name."""
+        text = self.privacy.conceal(text)
+        model = self.record.model
+        first = model.endpoints[0]
+        if first.composite:
+            kinds = "|".join(["beta", "hazard", "roughness", *first.baseline.shapes])
+            raw = rf"(?:\b|(?<=_))({kinds})_{re.escape(first.name)}(?!\w)"
+            text = re.sub(raw, rf"\1_{model.labels[0]}", text)
+        return text
+
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The tables behind the page, in full and by name. These do name every cluster."""
+        """The tables behind the page, in full and by name. These do name small groups."""
         tables = {
             "summary": self.summary.table,
             "diagnostics": self.record.diagnostics.table,
@@ -113,6 +165,6 @@ def _baselines(record: Record) -> pd.DataFrame:
         for index, stratum in enumerate(record.frozen.strata[k] or ("",)):
             basis = baseline.basis(times, np.full(len(times), index))
             limits = _limits(np.exp(baseline.log_hazard(parameters, basis)))
-            labels = {"endpoint": endpoint.name, "stratum": stratum, "time": times}
+            labels = {"endpoint": record.model.labels[k], "stratum": stratum, "time": times}
             tables.append(pd.DataFrame(labels | limits))
     return pd.concat(tables, ignore_index=True)

@@ -15,9 +15,9 @@ from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.sensitivity import Sensitivity
 from bayes_surv.core.files import write_atomically
 from bayes_surv.core.table_result import TableResult
-from bayes_surv.report.blocks import Block, Picture, Section, Text
+from bayes_surv.report.blocks import Block, Picture, Section, Text, reworded
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.privacy import concealer
+from bayes_surv.report.privacy import without_details
 from bayes_surv.report.sections import (
     alternatives,
     checks,
@@ -80,17 +80,19 @@ def render(contents: Contents) -> Page:
     main, *others = contents.fits
     parts = {"": list(_leading(contents))}
     for found in others:
-        own = [_section("Verdict", verdict.verdict(found)), *_checks(found), *_results(found)]
+        own = [
+            _section("Verdict", _about(found, verdict.verdict(found))),
+            *_checks(found),
+            *_results(found),
+        ]
         parts[found.name] = [*own, *_computation(found)]
     parts = {name: [s for s in sections if s.blocks] for name, sections in parts.items()}
 
-    conceal = concealer(found.record for found in contents.fits)
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: conceal(value) if type(value) is str else value,
     )
     environment.filters["base64"] = _base64
     style, template = (
@@ -116,12 +118,10 @@ def _leading(contents: Contents) -> Iterator[Section]:
         "Comparison of models", alternatives.comparison(contents.comparison, contents.not_compared)
     )
     yield from _results(main)
-    yield _section(
-        "Predictions", predictions.predictions(contents.predictions, contents.predicted_for)
-    )
+    yield _section("Predictions", _predictions(contents))
     if contents.sensitivity is not None:
-        blocks = alternatives.sensitivity(contents.sensitivity, varied.record, varied.name)
-        yield _section("Sensitivity analysis", blocks)
+        blocks = alternatives.sensitivity(contents.sensitivity, varied)
+        yield _section("Sensitivity analysis", _about(varied, blocks))
     yield from _computation(main)
 
 
@@ -132,24 +132,35 @@ def _verdict(contents: Contents) -> Iterator[Block]:
             f"This report follows the first of {len(contents.fits)} models, {main.name}. "
             "The others are given in full at the end."
         )
-    yield from verdict.verdict(main)
+    yield from _about(main, verdict.verdict(main))
     if contents.comparison is not None:
         yield alternatives.ranking(contents.comparison)
     for reason in contents.not_compared:
-        yield Text(reason, lead="Not compared.")
+        yield Text(without_details(reason), lead="Not compared.")
     for found in others:
-        yield from verdict.trust(found, f"Model {found.name}")
+        name = f"Model {found.name}"
+        yield from verdict.doubts(found, name, known=main.record.audit.doubts)
+        yield from _about(found, verdict.trust(found, name))
     ranked = [] if contents.comparison is None else list(contents.comparison.index)
     ranked += [found.name for found in others]
     sound = sorted((own for own in others if own.sound), key=lambda own: ranked.index(own.name))
     if sound and not main.sound:
-        yield from verdict.effects(sound[0], f"Model {sound[0].name}")
+        yield from _about(sound[0], verdict.effects(sound[0], f"Model {sound[0].name}"))
     for found in contents.fits:
         own = [r for r in contents.predictions if r.fit_digest == found.record.digest]
         if found.record.diagnostics.passed:
             yield from predictions.totals(own, found.name if others else "")
     if contents.sensitivity is not None:
-        yield from alternatives.spread(contents.sensitivity, contents.fits[contents.varied].record)
+        yield from alternatives.spread(contents.sensitivity, contents.fits[contents.varied])
+
+
+def _predictions(contents: Contents) -> Iterator[Block]:
+    if contents.predicted_for:
+        yield Text(contents.predicted_for)
+    by_digest = {found.record.digest: found for found in contents.fits}
+    for number, result in enumerate(contents.predictions, 1):
+        found = by_digest[result.fit_digest]
+        yield from _about(found, predictions.prediction(result, number, found.privacy))
 
 
 def _checks(found: Findings) -> Iterator[Section]:
@@ -157,7 +168,7 @@ def _checks(found: Findings) -> Iterator[Section]:
 
 
 def _results(found: Findings) -> Iterator[Section]:
-    yield _section("Data", counts(found))
+    yield _section("Data", _about(found, counts(found)))
     for title, blocks in (
         ("Effects", estimates.effects),
         ("Dependence", estimates.dependence),
@@ -170,12 +181,19 @@ def _results(found: Findings) -> Iterator[Section]:
 
 def _computation(found: Findings) -> Iterator[Section]:
     yield _section("Diagnostics", methods.diagnostics(found), found)
-    yield _section("Methods", methods.methods(found))
+    # Only this sentence gives a composite's parameters the names that they have in the fit.
+    naming = [Text(note, "aside") for note in methods.naming(found.record.model)]
+    yield _section("Methods", [*_about(found, methods.methods(found)), *naming])
+
+
+def _about(found: Findings, blocks: Iterable[Block]) -> list[Block]:
+    """Return blocks about a fit in the page's words. Every such block goes through here."""
+    return [reworded(block, found.reword) for block in blocks]
 
 
 def _section(title: str, blocks: Iterable[Block], draws: Findings | None = None) -> Section:
     """Gather blocks. Those that rest on a fit's `draws` get its name on files, and its warning."""
-    own = list(blocks)
+    own = list(blocks) if draws is None else _about(draws, blocks)
     if draws is not None and draws.name:
         own = [
             dataclasses.replace(b, name=f"{draws.name}.{b.name}") if isinstance(b, Picture) else b

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.frozen import Frozen
-from bayes_surv.spec.expression import Call, Column
+from bayes_surv.report.levels import indicator_terms, plain_column
 from bayes_surv.spec.formula import parse_formula
 
 ABSENT = "–"
@@ -52,19 +52,13 @@ def term_names(frozen: Frozen) -> dict[str, str]:
     for encoding in frozen.encodings:
         factors = parse_formula(encoding.formula).factors
         for factor, levels in encoding.learned.levels.items():
-            match factors[factor]:
-                case Call("C", (Column(name),)):
-                    pass
-                case _:
-                    name = factor
+            name = plain_column(factors[factor]) or factor
             names |= {
                 f"{factor}[T.{level}]": f"{name}: {level} against {levels[0]}"
                 for level in levels[1:]
             }
-        # Only a column of zeros and ones has this variance for its mean.
-        variance = encoding.centre * (1 - encoding.centre)
-        for term, own, binary in zip(encoding.terms, encoding.scale**2, variance, strict=True):
-            if isinstance(factors.get(term), Column) and math.isclose(own, binary):
+        for term in indicator_terms(encoding) & factors.keys():
+            if plain_column(factors[term]):
                 names[term] = f"{term}: 1 against 0"
     return names
 

@@ -37,11 +37,11 @@ def hostile():
 
 @pytest.fixture(scope="session")
 def fit():
-    """A fit with hostile labels, two clusters of two, named rows and one dropped row."""
+    """A fit with hostile labels, two small clusters, named rows and one dropped row."""
     table = bs.datasets.bmt()
     table["hospital"] = pd.factorize(table["hospital"])[0]
     table["hospital"] = np.array(HOSTILE)[table["hospital"]]
-    table.loc[:3, "hospital"] = ["Dr Tiny", "Dr Tiny", "Dr Wee", "Dr Wee"]
+    table.loc[:4, "hospital"] = ["Dr Tiny", "Dr Tiny", "Dr Wee", "Dr Wee", "Dr Wee"]
     table["arm"] = np.where(table["fab"], "<b>$x_1$", "-->")
     table["age"] = table["age"].mask(table.index == 20)
     table.index = [f"patient-{number}" for number in table["id"]]

@@ -44,8 +44,8 @@ def test_paired_times_with_strata_and_smooth_baselines(tmp_path, words):
         layout="paired",
         copula="frank",
     )
-    fit = made_up(model, bs.datasets.diabetic())
-    text = words(fit.report(tmp_path / "report.html"))
+    fit = with_draws(model, bs.datasets.diabetic(), 200)
+    text = words(fit.report(tmp_path / "report.html", checks=False))
     for phrase in ("paired times", "Frank copula", "separately for each laser", "M-spline"):
         assert phrase in text
     assert "shape_treated[xenon]" in text
@@ -81,7 +81,7 @@ def test_5000_clusters_and_a_time_grid(tmp_path, words):
     fit = made_up(bs.Model(bs.Endpoint("churn", "t", "e"), cluster="c"), table)
     page = fit.report(tmp_path / "report.html")
     text = words(page)
-    assert "all 5,000 clusters" in text
+    assert "frailties of 5,000 clusters" in text
     assert "the 15 lowest and the 15 highest of 100" in text
     assert "(4,900 small clusters) 9,800" in text
     assert "grid of step 1" in text
@@ -93,7 +93,8 @@ def test_leaving_out_a_small_cluster_does_not_name_it(fit):
     variants = ["base model", "without hospital Dr Wee", "without hospital =1+1"]
     table = pd.concat(fit.summary().table.assign(variant=variant) for variant in variants)
     failures = {variants[1]: "3 of the draws diverged", "tau = 0": "rows patient-7, patient-9"}
-    blocks = list(sensitivity(Sensitivity(table, failures, 0.95), fit.record, ""))
+    found = Findings.of("", fit.record, False, None, False)
+    blocks = list(sensitivity(Sensitivity(table, failures, 0.95), found))
     assert [row[0] for row in blocks[-1].rows] == [variants[0], variants[2]]
     assert "Without a small cluster." in repr(blocks)
     assert "Dr Wee" not in repr(blocks)
@@ -165,5 +166,6 @@ def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
 def test_the_verdict_gives_the_range_of_a_sensitivity_analysis():
     table = pd.DataFrame({"variant": list("abc"), "hr": [1.25, 0.68, 9.0]})
     table = table.assign(endpoint="death", term="arm", converged=[True, True, False])
-    (text,) = spread(Sensitivity(table, {}, 0.95), with_draws(model(), trial()).record)
+    found = Findings.of("", made_up(model(), trial()).record, False, None, False)
+    (text,) = spread(Sensitivity(table, {}, 0.95), found)
     assert "from 0.680 to 1.25 (arm: 1 against 0)" in text.text

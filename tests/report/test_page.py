@@ -12,6 +12,7 @@ from matplotlib import pyplot
 
 import bayes_surv as bs
 from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.plots.style import axes
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.wording import chance, interval
 
@@ -30,7 +31,7 @@ def test_the_verdict_leads_and_gives_the_fits_own_numbers(fit, page, words):
 def test_no_row_and_no_small_cluster_is_named(fit, page, words):
     assert "patient-21" in " ".join(fit.audit().messages)
     text = words(page)
-    assert "(2 small clusters) 4" in text
+    assert "(2 small clusters) 5" in text
     assert "Column 'age' has a missing value in 1 row." in text
     assert "patient-" not in text
     assert "Dr " not in text
@@ -67,14 +68,14 @@ def test_in_a_browser(page, hostile):
         browser.close()
     assert not trouble
     assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
-    assert drawn == [True] * 9
-    assert len(list((page.parent / "figures").glob("*.svg"))) == 9
+    assert drawn == [True] * 8
+    assert len(list((page.parent / "figures").glob("*.svg"))) == 8
     assert all(label in text for label in [*hostile, "<i>재발", "<b>$x_1$"])
     assert (injected, width, styled) == (0, 360, "800px")
 
 
 def test_a_failed_fit_without_data_says_both_and_hides_small_clusters(fit, tmp_path, words):
-    record = bs.load(fit.save(tmp_path / "fit.nc", include_data=False)).record
+    record = dataclasses.replace(fit.record, rows=None)
     table = record.diagnostics.table.copy()
     table.loc[table["parameter"] == "frailty[Dr Wee]", "r_hat"] = 1.3
     failed = Diagnostics(table, 7, 0, ("bulk ESS is 9 for frailty[Dr Tiny]",))
@@ -100,9 +101,9 @@ def test_drawing_leaves_matplotlib_as_it_was():
     own, other = pyplot.figure(), pyplot.figure()
     pyplot.figure(own)
     before, settings = pyplot.get_fignums(), dict(matplotlib.rcParams)
-    assert b"<svg" in picture("a", pyplot.figure, "", "").svg
+    assert b"<svg" in picture("a", axes, "", "").svg
     with pytest.raises(ZeroDivisionError):
-        picture("a", lambda: (pyplot.figure(), 1 / 0), "", "")
+        picture("a", lambda: (axes(), 1 / 0), "", "")
     assert (pyplot.get_fignums(), pyplot.gcf()) == (before, own)
     assert dict(matplotlib.rcParams) == settings
     pyplot.close(own), pyplot.close(other)

@@ -1,6 +1,5 @@
 """The groups of subjects within which curves are checked."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.rounding import coarse
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
@@ -79,10 +79,10 @@ def _levels(series: pd.Series) -> tuple[Ints, list[str]]:
         codes, edges = _quartiles(series.rank(method="dense").to_numpy(float))
         dates = series.dropna().drop_duplicates().sort_values().iloc[edges.astype(int) - 1]
         # A day would be someone's own, such as their date of birth.
-        return codes, _spans([dates.dt.strftime("%Y-%m").tolist()])
+        return codes, _spans(dates.dt.strftime("%Y-%m").tolist())
     if series.dtype.kind == "m":
         codes, edges = _quartiles((series / pd.Timedelta(days=1)).to_numpy(float))
-        return codes, _spans([f"{edge} days" for edge in own] for own in _rounded(edges))
+        return codes, _spans([f"{coarse(edge)} days" for edge in edges])
     problems = Problems(series.index)
     if not isinstance(series.dtype, pd.CategoricalDtype):
         numbers = read_numbers(series, problems, required=False)
@@ -90,7 +90,7 @@ def _levels(series: pd.Series) -> tuple[Ints, list[str]]:
         few = _FEW_CODES if (known == np.round(known)).all() else _FEW_NUMBERS
         if not problems and len(np.unique(known)) > few:
             codes, edges = _quartiles(numbers)
-            return codes, _spans(_rounded(edges))
+            return codes, _spans([coarse(edge) for edge in edges])
     problems = Problems(series.index)
     labels = read_labels(series, problems, required=False)
     problems.refuse()
@@ -107,23 +107,15 @@ def _quartiles(numbers: Floats) -> tuple[Ints, Floats]:
     return np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers)), edges
 
 
-def _rounded(edges: Floats) -> list[list[str]]:
-    """Return the bounds to three digits, and to four, which years need."""
-    return [[f"{float(f'{edge:.{digits}g}'):.12g}" for edge in edges] for digits in (3, 4)]
-
-
-def _spans(wordings: Iterable[list[str]]) -> list[str]:
-    """Name the quartiles by the first wording that tells their bounds apart, or else by number.
+def _spans(bounds: list[str]) -> list[str]:
+    """Name the quartiles by their rounded bounds, or by number if those read the same.
 
     The least and the greatest value are single subjects', so the outer quartiles are open-ended.
     """
-    for bounds in wordings:
-        if not bounds:
-            return ["all values"]
-        if len(set(bounds)) == len(bounds):
-            inner = [f"{low} to {high}" for low, high in pairwise(bounds)]
-            return [f"up to {bounds[0]}", *inner, f"over {bounds[-1]}"]
-    return [f"quartile {number}" for number in range(1, len(bounds) + 2)]
+    if not bounds or len(set(bounds)) < len(bounds):
+        return [f"part {number} of {len(bounds) + 1}" for number in range(1, len(bounds) + 2)]
+    inner = [f"{low} to {high}" for low, high in pairwise(bounds)]
+    return [f"up to {bounds[0]}", *inner, f"over {bounds[-1]}"]
 
 
 def _pooled(name: str, codes: Ints, labels: list[str]) -> Grouping:

@@ -7,11 +7,11 @@ import pandas as pd
 
 from bayes_surv.analysis.sensitivity import Sensitivity
 from bayes_surv.core.table_result import TableResult
-from bayes_surv.inference.record import Record
 from bayes_surv.report.blocks import Block, Bullets, Table, Text
 from bayes_surv.report.drawing import picture
-from bayes_surv.report.privacy import SMALLEST_NAMED, small_clusters
-from bayes_surv.report.wording import ABSENT, counted, fixed, interval, term_names, whole_effects
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.privacy import SMALLEST_NAMED, without_details
+from bayes_surv.report.wording import ABSENT, counted, fixed, interval, whole_effects
 
 # Below this, a difference in elpd says little whatever its standard error.
 _LEAST_DIFFERENCE = 4
@@ -25,14 +25,15 @@ def ranking(table: TableResult) -> Text:
     text = f"The model {best} predicts best, but is not clearly ahead of {second}."
     if gap > max(2 * error, _LEAST_DIFFERENCE):
         text = f"The model {best} predicts best, clearly ahead of {second}."
-    caution = " A fit did not converge, so this ranking is unreliable."
-    return Text(text + caution * (not table["converged"].all()), lead="Comparison.")
+    if not table["converged"].all():
+        text += " A fit did not converge, so this ranking is unreliable."
+    return Text(text, lead="Comparison.")
 
 
 def comparison(table: TableResult | None, left_out: Sequence[str]) -> Iterator[Block]:
     """Rank the models, and say which could not be compared."""
     for reason in left_out:
-        yield Text(reason, "aside", "Not compared.")
+        yield Text(without_details(reason), "aside", "Not compared.")
     if table is None:
         return
     yield Text(f"{ranking(table).text} A model that predicts well can still fail its checks.")
@@ -50,7 +51,7 @@ def comparison(table: TableResult | None, left_out: Sequence[str]) -> Iterator[B
         ],
     )
     if remarks := [note for note in table.notes if not note.startswith("km_distance")]:
-        yield Bullets(remarks)
+        yield Bullets([without_details(remark) for remark in remarks])
     yield picture(
         "comparison",
         table.plot,
@@ -59,37 +60,41 @@ def comparison(table: TableResult | None, left_out: Sequence[str]) -> Iterator[B
     )
 
 
-def spread(result: Sensitivity, record: Record) -> Iterator[Block]:
+def spread(result: Sensitivity, found: Findings) -> Iterator[Block]:
     """Say how far the variants move the terminal endpoint's hazard ratios."""
-    name, names = record.model.endpoints[-1].name, term_names(record.frozen)
-    table = result.table[result.table["converged"] & (result.table["endpoint"] == name)]
-    table = table[table["term"].isin(whole_effects(record.frozen.encodings[-1]))]
+    name = found.record.model.labels[-1]
+    table = found.shown_ratios(result.table)
+    table = table[table["converged"] & (table["endpoint"] == name)]
+    table = table[table["term"].isin(whole_effects(found.record.frozen.encodings[-1]))]
     if table["variant"].nunique() > 1:
         ranges = table.groupby("term", sort=False)["hr"].agg(["min", "max"])
         widest = ranges.loc[(ranges["max"] / ranges["min"]).nlargest(_MOST_TERMS).index]
         moves = [
-            f"{low:#.3g} to {high:#.3g} ({names.get(term, term)})"
+            f"{low:#.3g} to {high:#.3g} ({found.term(term)})"
             for term, low, high in widest.itertuples()
         ]
-        yield Text(
+        text = (
             f"Over {table['variant'].nunique()} modelling choices, the hazard ratio for {name} "
             f"runs from {', and from '.join(moves)}."
-            + " The other terms move less."
-            * (len(widest) < len(ranges)),
-            lead="Sensitivity.",
         )
+        if len(widest) < len(ranges):
+            text += " The other terms move less."
+        yield Text(text, lead="Sensitivity.")
     if result.failures:
         lead = "The sensitivity analysis is incomplete."
         yield Text("Some variants did not converge, or could not be fitted.", "bad", lead)
 
 
-def sensitivity(result: Sensitivity, record: Record, name: str) -> Iterator[Block]:
+def sensitivity(result: Sensitivity, found: Findings) -> Iterator[Block]:
     """Show the results under other modelling choices."""
-    table, model = result.table, record.model
-    small = {f"without {model.cluster} {label}" for label in small_clusters(record)}
+    table = result.table
+    model = found.record.model
     variants = table["variant"].unique().tolist()
+    named = {f"without {model.cluster} {label}" for label in found.privacy.clusters}
+    small = {own for own in [*variants, *result.failures] if own.startswith("without ")} - named
     shown = [variant for variant in variants if variant not in small][:_MOST_VARIANTS]
-    text = f"The model{f' {name}' * bool(name)} was fitted again under other choices. A result "
+    name = f" {found.name}" if found.name else ""
+    text = f"The model{name} was fitted again under other choices. A result "
     text += "that hardly moves does not depend on them."
     if omitted := len(variants) - len(shown):
         text += (
@@ -98,19 +103,20 @@ def sensitivity(result: Sensitivity, record: Record, name: str) -> Iterator[Bloc
         )
     yield Text(text)
     for variant, why in result.failures.items():
-        # The reason for a variant that could not be fitted may quote rows.
-        yield Text(
-            f"It did not converge: {why}." if variant in variants else "It could not be fitted.",
-            "bad",
-            "Without a small cluster." if variant in small else f"{variant}.",
-        )
-    table, names = table[table["variant"].isin(shown)], term_names(record.frozen)
+        # A reason may quote rows, or a small group's parameter that only this variant has.
+        text = "It could not be fitted."
+        if variant in variants:
+            text = "It did not converge." if "[" in why else f"It did not converge: {why}."
+        yield Text(text, "bad", "Without a small cluster." if variant in small else f"{variant}.")
+    table = table[table["variant"].isin(shown)]
+    table = table[(table["term"] == "") | table["parameter"].isin(found.shown_summary.index)]
     if table.empty:
         return
-    table = table.assign(term=[names.get(term, term) for term in table["term"]])
+    table = table.assign(term=table["term"].map(found.term))
+    drawn = table.assign(**{key: table[key].map(found.reword) for key in ("variant", "parameter")})
     yield picture(
         "sensitivity",
-        dataclasses.replace(result, table=table).plot,
+        dataclasses.replace(result, table=drawn).plot,
         "Forest plot of the estimates under each variant",
         f"The estimates under each choice, with {100 * result.level:g}% intervals.",
     )

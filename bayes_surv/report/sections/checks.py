@@ -9,7 +9,7 @@ from bayes_surv.analysis.summary import is_net
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.wording import fixed, interval, term_names
+from bayes_surv.report.wording import fixed, interval
 
 
 def checks(found: Findings) -> Iterator[Block]:
@@ -58,7 +58,7 @@ def checks(found: Findings) -> Iterator[Block]:
     )
     for row in check.table[check.table["verdict"] != "pass"].itertuples():
         if row.verdict == "fail":
-            yield Text(row.message, "bad", "Failed.")
+            yield Text(found.privacy.finding(row.message), "bad", "Failed.")
         else:
             yield Text(row.message, "aside", f"{row.check}.")
     yield from _beside_lone_fits(found, check)
@@ -66,15 +66,16 @@ def checks(found: Findings) -> Iterator[Block]:
 
 def priors(found: Findings) -> Iterator[Block]:
     """Show how far the results lean on their priors."""
-    if isinstance(found.priors, str):
-        yield Text(found.priors, "aside")
+    result = found.shown_priors
+    if isinstance(result, str):
+        yield Text(result, "aside")
         return
-    yield Text(" ".join(found.priors.notes))
-    if found.priors.densities:
+    yield Text(" ".join(result.notes))
+    if result.densities:
         yield picture(
             "priors",
-            found.priors.plot,
-            f"Prior and posterior distributions of {', '.join(found.priors.densities)}",
+            result.plot,
+            f"Prior and posterior distributions of {', '.join(result.densities)}",
             "What was assumed before the data (grey), and what is believed after them (blue). "
             "Where the two look alike, the data said little.",
         )
@@ -84,30 +85,31 @@ def priors(found: Findings) -> Iterator[Block]:
         ["Parameter", "Prior", "Likelihood", "Width"],
         [
             [row.parameter, fixed(row.prior, 3), fixed(row.likelihood, 3), fixed(row.width_ratio)]
-            for row in found.priors.table.itertuples()
+            for row in result.table.itertuples()
         ],
     )
 
 
 def _beside_lone_fits(found: Findings, check: Check) -> Iterator[Block]:
-    model, names = found.record.model, term_names(found.record.frozen)
-    for k, endpoint in reversed(list(enumerate(model.endpoints))):
-        own = check.hazard_ratios[check.hazard_ratios["endpoint"] == endpoint.name]
+    model = found.record.model
+    ratios = found.shown_ratios(check.hazard_ratios)
+    for k, label in reversed(list(enumerate(model.labels))):
+        own = ratios[ratios["endpoint"] == label]
         header = ["Term", "Joint model", "Fitted alone"]
         caption = "from the joint model, and from this endpoint alone, which needs no copula."
         if is_net(model, k):
-            other, header = model.endpoints[1 - k].name, ["Term", "Net", "Cause-specific"]
+            other, header = model.labels[1 - k], ["Term", "Net", "Cause-specific"]
             caption = (
                 f"as if {other} could not come first (net), and among those still free of both "
                 "events (cause-specific, as a Cox model gives). They need not agree."
             )
         rows = [
             [
-                names.get(row.term, row.term),
+                found.term(row.term),
                 interval(row.joint, row.joint_lower, row.joint_upper),
                 interval(row.alone, row.alone_lower, row.alone_upper),
             ]
             for row in own.itertuples()
         ]
         if rows:
-            yield Table(f"Hazard ratios for {endpoint.name}: {caption}", header, rows)
+            yield Table(f"Hazard ratios for {label}: {caption}", header, rows)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from bayes_surv.data.audit import Audit
 from bayes_surv.report.blocks import Block, Bullets, Table, Text
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.privacy import SMALLEST_NAMED, shared_audit, small_clusters
+from bayes_surv.report.privacy import SMALLEST_NAMED
 from bayes_surv.report.wording import counted, fixed
 
 _MOST_ROWS = 30
@@ -12,10 +13,15 @@ _MOST_ROWS = 30
 
 def counts(found: Findings) -> Iterator[Block]:
     """Count subjects and events, and say what was dropped and how times were read."""
-    audit, model = shared_audit(found.record), found.record.model
-    totals, names = audit.counts, [endpoint.name for endpoint in model.endpoints]
-    clusters = f" in {counted(totals['clusters'], 'cluster')} ({model.cluster})"
-    yield Text(f"{counted(totals['subjects'], 'subject')}{clusters * bool(model.cluster)}.")
+    # As a saved fit holds it: counts alone, with no row's label and the small clusters pooled.
+    audit = Audit.from_dict(found.record.audit.to_dict())
+    model = found.record.model
+    totals = audit.counts
+    names = model.labels
+    clusters = ""
+    if model.cluster:
+        clusters = f" in {counted(totals['clusters'], 'cluster')} ({model.cluster})"
+    yield Text(f"{counted(totals['subjects'], 'subject')}{clusters}.")
     # The table's headings name the endpoints, so the note on "first" and "second" is not needed.
     notes = [note for note in audit.notes if not note.startswith("'First' is")]
     for key, what in (
@@ -25,7 +31,7 @@ def counts(found: Findings) -> Iterator[Block]:
         ("late_entries", "came under observation late"),
     ):
         notes += [f"{counted(totals[key], 'subject')} {what}."] if totals.get(key) else []
-    yield Bullets(notes)
+    yield Bullets(list(dict.fromkeys([*notes, *audit.reading_notes, *audit.doubts])))
 
     patterns = {"events": names[0], "censored": "Censored"}
     if model.joint:
@@ -37,8 +43,10 @@ def counts(found: Findings) -> Iterator[Block]:
         }
     columns, table = ["subjects", *patterns], audit.table
     caption = "Subjects by the events that were seen, and their median time under observation."
-    if len(small_clusters(found.record)):
-        caption += f" Clusters of under {SMALLEST_NAMED} subjects are pooled."
+    if len(found.privacy.clusters) < totals["clusters"]:
+        caption += (
+            f" Small clusters are pooled, so that no line has under {SMALLEST_NAMED} subjects."
+        )
     if len(table) > _MOST_ROWS:
         caption += f" Only the {_MOST_ROWS} largest lines are listed."
         table = table.nlargest(_MOST_ROWS, "subjects")

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.summary import hazard_ratio_notes
 from bayes_surv.plots.baselines import plot_baselines
 from bayes_surv.plots.dependence import plot_dependence
 from bayes_surv.plots.forest import plot_forest
@@ -13,26 +14,29 @@ from bayes_surv.plots.frailties import plot_ranked_frailties
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.privacy import SMALLEST_NAMED, small_clusters
-from bayes_surv.report.wording import chance, counted, fixed, interval, term_names, whole_effects
+from bayes_surv.report.privacy import SMALL_GROUP, SMALLEST_NAMED
+from bayes_surv.report.wording import chance, counted, fixed, interval, whole_effects
 
 _MOST_NAMED, _MOST_RANKED, _MOST_STRATA, _PAIRS = 30, 300, 7, 400
 
 
 def effects(found: Findings) -> Iterator[Block]:
     """Show the hazard ratios."""
-    table, names = found.summary, term_names(found.record.frozen)
-    ratios = table[table["hr"].notna()]
-    if ratios.empty:
+    model = found.record.model
+    if found.summary["hr"].isna().all():
         yield Text("The model has no covariates, so there are no hazard ratios.")
         return
-    yield Text(" ".join(table.notes[len(found.record.diagnostics.notes) :]).replace(" (hr)", ""))
+    yield from left_out(found)
+    ratios = found.shown_summary[found.shown_summary["hr"].notna()]
+    if ratios.empty:
+        return
+    yield Text(" ".join(hazard_ratio_notes(model)).replace(" (hr)", ""))
     if any(set(own.terms) != whole_effects(own) for own in found.record.frozen.encodings):
         yield Text(
             "The terms of an interaction or a curve cannot be read one at a time. A covariate's "
             "own term holds where those it interacts with are 0, or at their reference level."
         )
-    terms = [names.get(term, term) for term in ratios["term"]]
+    terms = [found.term(term) for term in ratios["term"]]
     groups = ratios["endpoint"] + np.where(ratios["meaning"].str.startswith("net"), " (net)", "")
     middle, lower, upper = (ratios[key] for key in ("hr", "hr_lower", "hr_upper"))
     label = "Hazard ratio with 95% interval"
@@ -54,12 +58,28 @@ def effects(found: Findings) -> Iterator[Block]:
     )
 
 
+def left_out(found: Findings) -> Iterator[Block]:
+    """Say how many hazard ratios the page withholds, and where they are."""
+    hidden = found.summary["hr"].count() - found.shown_summary["hr"].count()
+    if hidden:
+        unknown = ""
+        if found.record.rows is None:
+            unknown = ", or on one whose size cannot be told without the data"
+        yield Text(
+            f"The page leaves out {counted(hidden, 'hazard ratio')} resting on {SMALL_GROUP}"
+            f"{unknown}. The fit's summary has them all. If a reference level is that small, "
+            'choose another in the formula, as in C(column, "level").',
+            "aside",
+            "Small groups.",
+        )
+
+
 def dependence(found: Findings) -> Iterator[Block]:
     """Show how the two event times go together."""
-    model, table = found.record.model, found.summary
+    model, table = found.record.model, found.shown_summary
     if not model.joint:
         return
-    names = [endpoint.name for endpoint in model.endpoints]
+    names = model.labels
     given = "the covariates and the cluster" if model.cluster else "the covariates"
     if not model.dependent:
         yield Text(f"The model takes the two times as independent, given {given}.")
@@ -72,12 +92,17 @@ def dependence(found: Findings) -> Iterator[Block]:
     tau = found.record.values()["tau"]
     pairs = 100 * (1 - model.copula.sample(_PAIRS, float(model.copula.theta(tau.mean())), 0))
     estimated = model.tau is None
+    caption = (
+        "Simulated subjects, not real ones: the nearer they lie to a diagonal, the stronger the "
+        "link."
+    )
+    if estimated:
+        caption += " Beside them, the values of tau that the fit finds plausible."
     yield picture(
         "dependence",
         partial(plot_dependence, pairs, names, tau if estimated else None),
         "Scatter plot of simulated pairs of event times",
-        "Simulated subjects, not real ones: the nearer they lie to a diagonal, the stronger the "
-        "link." + " Beside them, the values of tau that the fit finds plausible." * estimated,
+        caption,
     )
     own = table.index.str.match(r"(tau|theta|cross_ratio)$|beta_dependence\[")
     yield _parameters(found, table[own])
@@ -88,15 +113,22 @@ def frailties(found: Findings) -> Iterator[Block]:
     model, table = found.record.model, found.frailties
     if model.cluster is None:
         return
-    first, last = model.endpoints[0].name, model.endpoints[-1].name
-    yield Text(
-        f"A cluster's frailty multiplies the hazard of {first} for all its subjects; 1 is average."
-        + f" Raised to the power alpha, it multiplies that of {last}." * model.joint
-    )
+    first, last = model.labels[0], model.labels[-1]
+    text = f"A cluster's frailty multiplies the hazard of {first} for all its subjects; "
+    text += "1 is average."
+    if model.joint:
+        text += f" Raised to the power alpha, it multiplies that of {last}."
+    yield Text(text)
     yield _parameters(found, found.summary[found.summary.index.isin(["eta", "alpha"])])
-    table = table.sort_values("median", kind="stable").assign(rank=range(1, len(table) + 1))
-    named = table[~table["cluster"].isin(small_clusters(found.record))]
-    hidden, caption = len(table) - len(named), f"Frailty by {model.cluster}, with 95% intervals."
+    table = table.sort_values("median", kind="stable")
+    named = table[table["cluster"].isin(found.privacy.clusters)]
+    hidden = len(table) - len(named)
+    caption = f"Frailty by {model.cluster}, with 95% intervals."
+    # Among so few unnamed clusters, a reader could tell which is which.
+    if 0 < hidden < SMALLEST_NAMED:
+        table = named
+        caption += f" The {hidden} smallest are left out."
+    table = table.assign(rank=range(1, len(table) + 1))
     if len(named) > _MOST_NAMED:
         half = _MOST_NAMED // 2
         caption += f" These are the {half} lowest and the {half} highest of {len(named):,}."
@@ -111,9 +143,13 @@ def frailties(found: Findings) -> Iterator[Block]:
         )
     if len(named) < len(table):
         shown = np.linspace(0, len(table) - 1, min(len(table), _MOST_RANKED)).round().astype(int)
-        caption = f"The frailties of all {counted(len(table), 'cluster')}, with 95% intervals."
-        caption += f" {len(shown)} evenly spaced ones are drawn." * (len(shown) < len(table))
-        caption += f" Those with under {SMALLEST_NAMED} subjects are never named." * bool(hidden)
+        caption = f"The frailties of {counted(len(table), 'cluster')}, with 95% intervals."
+        if len(shown) < len(table):
+            caption += f" {len(shown)} evenly spaced ones are drawn."
+        if len(table) < len(found.frailties):
+            caption += f" The {hidden} smallest are left out."
+        elif hidden:
+            caption += f" Those with under {SMALLEST_NAMED} subjects are never named."
         yield picture(
             "frailties-ranked",
             partial(plot_ranked_frailties, table.iloc[shown]),
@@ -125,18 +161,26 @@ def frailties(found: Findings) -> Iterator[Block]:
 def baselines(found: Findings) -> Iterator[Block]:
     """Show each endpoint's hazard over time."""
     table, frozen = found.baselines, found.record.frozen
+    frailty = " and frailty 1" if frozen.clusters else ""
     caption = (
-        f"The rate of each event at average covariates{' and frailty 1' * bool(frozen.clusters)}, "
-        "with 95% bands, on a log scale."
+        f"The rate of each event at average covariates{frailty}, with 95% bands, on a log scale."
     )
-    for endpoint, strata in zip(frozen.model.endpoints, frozen.strata, strict=True):
-        hidden = small_clusters(found.record) if endpoint.strata == frozen.model.cluster else ()
-        shown = [stratum for stratum in strata if stratum not in hidden][:_MOST_STRATA]
+    for k, label in enumerate(frozen.model.labels):
+        strata = frozen.strata[k]
+        large = found.privacy.strata[k]
+        column = frozen.model.endpoints[k].strata
         if strata:
-            table = table[(table["endpoint"] != endpoint.name) | table["stratum"].isin(shown)]
+            shown = large[:_MOST_STRATA]
+            table = table[(table["endpoint"] != label) | table["stratum"].isin(shown)]
             caption += (
-                f" For {endpoint.name}, {len(shown)} of the {len(strata)} levels of "
-                f"{endpoint.strata} are drawn."
+                f" For {label}, {len(shown)} of the {len(strata)} levels of {column} are drawn."
+            )
+        if len(large) < len(strata):
+            yield Text(
+                f"For {label}, the page leaves out the levels of {column} that are not known to "
+                f"have {SMALLEST_NAMED} subjects.",
+                "aside",
+                "Small groups.",
             )
     if len(table):
         yield picture(
@@ -145,18 +189,18 @@ def baselines(found: Findings) -> Iterator[Block]:
             "Baseline hazard of each endpoint over time",
             caption,
         )
-    if len(shapes := found.summary[found.summary["meaning"].str.startswith("baseline")]):
+    summary = found.shown_summary
+    if len(shapes := summary[summary["meaning"].str.startswith("baseline")]):
         yield _parameters(found, shapes)
 
 
 def _parameters(found: Findings, table: pd.DataFrame) -> Table:
-    names = term_names(found.record.frozen)
     return Table(
         "Posterior means with 95% intervals.",
         ["Parameter", "Meaning", "Estimate", "R-hat"],
         [
             [
-                names.get(row.term, row.term) if row.term and not row.endpoint else row.Index,
+                found.term(row.term) if row.term and not row.endpoint else row.Index,
                 row.meaning,
                 interval(row.mean, row.lower, row.upper),
                 fixed(row.r_hat, 3),

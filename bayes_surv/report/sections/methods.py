@@ -9,6 +9,7 @@ from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.wording import counted, fixed, joined
 from bayes_surv.spec.description import prior_texts
+from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
 
 _LAYOUTS = {
@@ -47,15 +48,26 @@ def diagnostics(found: Findings) -> Iterator[Block]:
 def methods(found: Findings) -> Iterator[Block]:
     """Describe the fitted model as a paper would."""
     record = found.record
-    yield Text(" ".join([*_model(record.model), *_hazards(record), *_sampling(record)]))
+    yield Text(" ".join([*_model(found), *_hazards(found), *_sampling(record)]))
     priors = [list(item) for item in prior_texts(record.model).items()]
     yield Table("Priors.", ["Parameter", "Prior"], priors, labels=2)
     versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
     yield Text(f"Seed {record.settings.seed}. Fitted with {versions}.", lead="To reproduce.")
 
 
-def _model(model: Model) -> Iterator[str]:
-    names = [endpoint.name for endpoint in model.endpoints]
+def naming(model: Model) -> Iterator[str]:
+    """Say how the page's names for the parameters of progression differ from the fit's."""
+    name = model.endpoints[0].name
+    if model.endpoints[0].composite:
+        yield (
+            f"In the fit's own tables, the parameters of progression alone carry the name {name}: "
+            f"this page's hazard_{model.labels[0]} is hazard_{name} there."
+        )
+
+
+def _model(found: Findings) -> Iterator[str]:
+    model = found.record.model
+    names = model.labels
     if model.joint:
         layout = _LAYOUTS[model.layout].format(*names)
         yield f"The times to {names[0]} and to {names[1]} were modelled jointly as {layout}."
@@ -63,13 +75,18 @@ def _model(model: Model) -> Iterator[str]:
         yield f"The time to {names[0]} was analysed with a Bayesian proportional-hazards model."
     if model.cluster is not None:
         power = "an estimated power" if model.alpha is None else f"the fixed power {model.alpha:g}"
-        second = f", which acted on {names[-1]} with {power}" * model.joint
+        second = f", which acted on {names[-1]} with {power}" if model.joint else ""
         yield f"Subjects of one {model.cluster} shared a {model.frailty.kind} frailty{second}."
     if model.dependent:
         tau = "was constant" if model.tau is None else f"was fixed at {model.tau:g}"
-        if "beta_dependence" in prior_texts(model):
+        dependence = found.record.frozen.dependence
+        if model.varying_dependence and dependence.terms:
             terms = model.dependence or "the hazards' covariates"
+            if model.dependence and not _quotable(found, "dependence"):
+                terms = f"terms of {joined(parse_formula(model.dependence).columns)}"
             tau = f"was linear in {terms} on the {model.copula.link_name} scale"
+            if model.tau is not None:
+                tau += f", with its value at average covariates fixed at {model.tau:g}"
         copula = model.copula.kind.capitalize()
         yield f"The {copula} copula joined the two survival functions, and Kendall's tau {tau}."
     elif model.joint:
@@ -79,24 +96,36 @@ def _model(model: Model) -> Iterator[str]:
         yield f"Delayed entry was allowed for by conditioning on being {state} at {model.entry}."
 
 
-def _hazards(record: Record) -> Iterator[str]:
-    for endpoint, encoding in zip(record.model.endpoints, record.frozen.encodings, strict=True):
+def _hazards(found: Findings) -> Iterator[str]:
+    record = found.record
+    model = record.model
+    for label, endpoint, encoding in zip(
+        model.labels, model.endpoints, record.frozen.encodings, strict=True
+    ):
         baseline = endpoint.baseline
-        size = f" ({counted(len(baseline.labels), 'coefficient')})" * bool(baseline.labels)
-        strata = f", separately for each {endpoint.strata}" * bool(endpoint.strata)
+        size = f" ({counted(len(baseline.labels), 'coefficient')})" if baseline.labels else ""
+        strata = f", separately for each {endpoint.strata}" if endpoint.strata else ""
         effects = "no covariates"
         if encoding.terms:
             effects = f"proportional effects of {joined(encoding.columns)}"
-            if endpoint.formula != " + ".join(encoding.columns):
+            if endpoint.formula != " + ".join(encoding.columns) and _quotable(found, endpoint.name):
                 effects += f" (formula: {endpoint.formula})"
         yield (
-            f"For {endpoint.name}, the baseline hazard was {baseline.equation}{size}{strata}, "
+            f"For {label}, the baseline hazard was {baseline.equation}{size}{strata}, "
             f"with {effects}."
         )
         if endpoint.composite:
-            yield "That endpoint was composite: its events at the terminal time were not counted."
+            yield (
+                f"The data recorded {endpoint.name}, a composite of {label} and {model.labels[1]}: "
+                f"an event of it at the time of {model.labels[1]} was not counted as {label}."
+            )
     if (grid := record.frozen.grid) and grid.reading != "exact":
         yield f"Times were recorded in periods of {grid.step:.6g}; events were placed inside them."
+
+
+def _quotable(found: Findings, owner: str) -> bool:
+    """Return whether a formula can be quoted. One with a small group may spell out its label."""
+    return not found.privacy.hidden_terms[owner]
 
 
 def _sampling(record: Record) -> Iterator[str]:
@@ -105,7 +134,7 @@ def _sampling(record: Record) -> Iterator[str]:
     yield (
         f"The posterior was sampled with the No-U-Turn sampler in "
         f"{counted(settings.chains, 'chain')} of {settings.draws:,} kept draws, each after "
-        f"{warm_up:,} of warm-up{', in a second attempt with smaller steps' * retried}."
+        f"{warm_up:,} of warm-up{', in a second attempt with smaller steps' if retried else ''}."
     )
     met = "met" if record.diagnostics.passed else "did NOT meet"
     yield (

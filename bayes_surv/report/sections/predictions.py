@@ -1,5 +1,6 @@
 """Predictions, as averages and spreads over the rows. No row is shown by itself."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -9,27 +10,20 @@ from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.plots.predictions import plot_curves
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
-from bayes_surv.report.privacy import SMALLEST_NAMED
+from bayes_surv.report.privacy import SMALL_GROUP, SMALLEST_NAMED, Privacy
 from bayes_surv.report.wording import counted, interval
 
 _LIMITS = ["mean", "lower", "upper"]
-# Percentiles of fewer rows than this are close to being those rows.
-_LEAST_FOR_SPREAD = 20
-
-
-def predictions(results: Sequence[Prediction], about: str) -> Iterator[Block]:
-    """Summarise each prediction. `about` says whose they are."""
-    if about:
-        yield Text(about)
-    for number, result in enumerate(results, 1):
-        yield from _prediction(result, number)
+# With fewer rows, those beyond the 10th or the 90th percentile are a small group.
+_LEAST_FOR_SPREAD = 10 * SMALLEST_NAMED
+_CONTRAST = re.compile(r"(?s)(.*?): difference from (.*?) = (.*)")
 
 
 def totals(results: Sequence[Prediction], model: str) -> Iterator[Block]:
     """Give the total of each lifetime value, which is what its reader came for."""
     for result in results:
         if "horizon" in result.table and len(result.table) >= SMALLEST_NAMED:
-            total = interval(*result.total[_LIMITS].iloc[0]) + f", by {model}" * bool(model)
+            total = interval(*result.total[_LIMITS].iloc[0]) + (f", by {model}" if model else "")
             yield Text(
                 f"The total over {counted(len(result.table), 'row')} is {total}. "
                 "The section on predictions gives the horizon, the value and the discount.",
@@ -37,9 +31,16 @@ def totals(results: Sequence[Prediction], model: str) -> Iterator[Block]:
             )
 
 
-def _prediction(result: Prediction, number: int) -> Iterator[Block]:
+def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Block]:
+    """Summarise a prediction, which is the page's `number`th."""
     total, per_row = result.total, "row" in result.table
     rows, lead = len(result.table) // len(total), f"{result.label}."
+    if contrast := _CONTRAST.fullmatch(result.label):
+        quantity, covariate, reference = contrast.groups()
+        if not privacy.may_name(covariate, [reference, *total["value"]]):
+            text = f"Not shown: a value of {covariate} stands for {SMALL_GROUP}."
+            yield Text(text, "aside", f"{quantity}: difference by {covariate}.")
+            return
     if per_row and rows < SMALLEST_NAMED:
         text = f"Not shown: with under {SMALLEST_NAMED} rows, a summary would reveal them."
         yield Text(f"{text} They are in the prediction's own table.", "aside", lead)

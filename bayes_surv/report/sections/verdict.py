@@ -1,14 +1,15 @@
 """The opening: whether to trust a fit, and what it found, in plain words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import pandas as pd
 
 from bayes_surv.analysis.summary import is_net
 from bayes_surv.report.blocks import Block, Bullets, Text, Tone
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.wording import chance, counted, interval, term_names, whole_effects
+from bayes_surv.report.sections.estimates import left_out
+from bayes_surv.report.wording import chance, counted, interval, whole_effects
 
 _MOST_EFFECTS = 6
 _MEANINGS = {
@@ -18,20 +19,28 @@ _MEANINGS = {
 
 
 def verdict(found: Findings) -> Iterator[Block]:
-    """Say whether the fit converged and passed its checks, then give the main effects."""
+    """Say whether the data and the fit can be trusted, then give the main effects."""
+    yield from doubts(found)
     yield from trust(found)
     if not found.record.diagnostics.passed:
         return
     model, counts = found.record.model, found.record.audit.counts
     clusters = f" in {counted(counts['clusters'], 'cluster')}" if counts["clusters"] else ""
-    dropped = f" {counted(counts['dropped'], 'invalid row')} had to be left out."
-    yield Text(
-        f"The results rest on {counted(counts['subjects'], 'subject')}{clusters}."
-        + dropped * bool(counts["dropped"])
-    )
+    text = f"The results rest on {counted(counts['subjects'], 'subject')}{clusters}."
+    if counts["dropped"]:
+        text += f" {counted(counts['dropped'], 'invalid row')} had to be left out."
+    if model.endpoints[0].composite:
+        name = model.endpoints[0].name
+        progression, terminal = model.labels
+        text += (
+            f" {name} is {progression} or {terminal}, whichever comes first, and has "
+            f"{counted(found.record.audit.events[name], 'event')}. The model describes those two "
+            f"parts, so it has no hazard ratio for {name} as a whole."
+        )
+    yield Text(text)
     yield from effects(found)
     if "tau" in found.summary.index:
-        first, second = (endpoint.name for endpoint in model.endpoints)
+        first, second = model.labels
         tau = found.summary.loc["tau"]
         reading = "The data leave open whether the two are linked"
         if tau["lower"] > 0.05 or tau["upper"] < -0.05:
@@ -39,40 +48,60 @@ def verdict(found: Findings) -> Iterator[Block]:
             reading = f"An early {first} goes with {'an' if way == 'early' else 'a'} {way} {second}"
         if model.tau is not None or model.layout == "competing":
             reading = "The link between the two was assumed, and does not come from the data"
+        if (
+            model.tau is not None
+            and model.varying_dependence
+            and found.record.frozen.dependence.terms
+        ):
+            reading = "The link was assumed at average covariates, and only its slopes estimated"
         yield Text(
             f"{reading}: Kendall's tau is {interval(*tau[['mean', 'lower', 'upper']])}, where 0 "
             "means no link and 1 a perfect one.",
             lead="Dependence.",
         )
-    if not isinstance(found.priors, str):
-        notes = " ".join(found.priors.notes)
+    priors = found.shown_priors
+    if not isinstance(priors, str):
+        notes = " ".join(priors.notes)
         meanings = [text for name, text in _MEANINGS.items() if re.search(rf"\b{name}\b", notes)]
-        ratios = found.summary.index[found.summary["hr"].notna()]
-        spared = (
-            len(ratios) and found.priors.leaning and ratios.intersection(found.priors.leaning).empty
-        )
-        rest = ["No hazard ratio leans much on the priors."] * bool(spared)
-        yield Text(" ".join([*rest, notes, *meanings]), lead="Priors.")
+        ratios = found.shown_summary.index[found.shown_summary["hr"].notna()]
+        if len(ratios) and priors.leaning and ratios.intersection(priors.leaning).empty:
+            notes = f"No hazard ratio leans much on the priors. {notes}"
+        yield Text(" ".join([notes, *meanings]), lead="Priors.")
+
+
+def doubts(found: Findings, name: str = "", known: Collection[str] = ()) -> Iterator[Block]:
+    """Give each likely mistake in the data that is not `known` already."""
+    who = f"{name}: " if name else ""
+    for doubt in found.record.audit.doubts:
+        if doubt not in known:
+            yield Text(doubt, "bad", f"{who}The data are in doubt, and so are the results.")
 
 
 def effects(found: Findings, name: str = "") -> Iterator[Block]:
     """Give each endpoint's main hazard ratios in words, the terminal one's first."""
     for k in reversed(range(len(found.record.model.endpoints))):
         yield from _effects(found, k, name)
+    yield from left_out(found)
 
 
 def trust(found: Findings, name: str = "") -> Iterator[Block]:
     """Say whether the fit converged, was retried and passed its checks."""
-    diagnostics, check, who = found.record.diagnostics, found.check, f"{name}: " * bool(name)
-    retry = (
-        f" A first attempt failed ({'; '.join(diagnostics.retried_for)}), so it was run again "
-        "with safer settings."
-    ) * diagnostics.retried
+    diagnostics = found.record.diagnostics
+    check = found.check
+    who = f"{name}: " if name else ""
+    doubted = bool(found.record.audit.doubts)
+    tone: Tone = "good" if diagnostics.passed and not doubted else "aside"
+    retry = ""
+    if diagnostics.retried:
+        retry = (
+            f" A first attempt failed ({'; '.join(diagnostics.retried_for)}), so it was run again "
+            "with safer settings."
+        )
     if diagnostics.passed:
         text = f"Independent runs of the computation agree.{retry}"
         if found.record.settings.chains == 1:
             text = f"The two halves of the computation agree.{retry}"
-        yield Text(text, "good", f"{who}The fit converged.")
+        yield Text(text, tone, f"{who}The fit converged.")
     else:
         text = f"{diagnostics.verdict}{retry}"
         yield Text(text, "bad", f"{who}The fit did not converge.")
@@ -80,16 +109,18 @@ def trust(found: Findings, name: str = "") -> Iterator[Block]:
         yield Text(check, "aside", f"{who}The model was not checked.")
     elif check.passed:
         text = "Studies simulated from the model look like the real one."
-        tone: Tone = "good" if diagnostics.passed else "aside"
+        if doubted:
+            text += " That cannot show whether the data are right."
         yield Text(text, tone, f"{who}The model passed its checks.")
     else:
-        text = f"{' '.join(check.failures)} Treat its results with caution."
+        failures = " ".join(map(found.privacy.finding, check.failures))
+        text = f"{failures} Treat its results with caution."
         yield Text(text, "bad", f"{who}The model failed {counted(len(check.failures), 'check')}.")
 
 
 def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
-    model, table = found.record.model, found.summary
-    name = model.endpoints[k].name
+    model, table = found.record.model, found.shown_summary
+    name = model.labels[k]
     rows = table[(table["endpoint"] == name) & table["hr"].notna()]
     whole = rows["term"].isin(whole_effects(found.record.frozen.encodings[k]))
     lead = f"{owner}: effects on {name}." if owner else f"Effects on {name}."
@@ -104,7 +135,7 @@ def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
         return
     scope = " Subjects are compared within a cluster." if model.cluster else ""
     if is_net(model, k):
-        scope = f" These ratios are net: as if {model.endpoints[1 - k].name} could not come first."
+        scope = f" These ratios are net: as if {model.labels[1 - k]} could not come first."
     if len(rows) > _MOST_EFFECTS:
         scope += f" These are the {_MOST_EFFECTS} clearest of {len(rows)} terms."
         rows = rows[
@@ -116,22 +147,24 @@ def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
         else scope.strip(),
         lead=lead,
     )
-    names, doubts = term_names(found.record.frozen), _doubts(found, name)
-    items = [_effect(row, names, doubts.get(row["term"])) for _, row in rows.iterrows()]
-    yield Bullets(items + [parts] * (not whole.all()))
+    distorted = _distortions(found, name)
+    items = [
+        _effect(row, found.term_names, distorted.get(row["term"])) for _, row in rows.iterrows()
+    ]
+    yield Bullets(items if whole.all() else [*items, parts])
 
 
-def _doubts(found: Findings, endpoint: str) -> dict[str, str]:
+def _distortions(found: Findings, endpoint: str) -> dict[str, str]:
     """Return why a term is in doubt. A copula that distorts it for one endpoint does for both."""
     if isinstance(found.check, str):
         return {}
     lone = found.check.hazard_ratios
     moved = lone[~lone["agrees"].fillna(True)]
-    doubts = {row.term: f"its effect on {row.endpoint} is distorted" for row in moved.itertuples()}
+    why = {row.term: f"its effect on {row.endpoint} is distorted" for row in moved.itertuples()}
     for row in moved[moved["endpoint"] == endpoint].itertuples():
         alone = interval(row.alone, row.alone_lower, row.alone_upper)
-        doubts[row.term] = f"fitted alone it is {alone}"
-    return doubts
+        why[row.term] = f"fitted alone it is {alone}"
+    return why
 
 
 def _effect(row: pd.Series, names: dict[str, str], doubt: str | None) -> str:

@@ -1,0 +1,142 @@
+"""How many subjects stand behind each term of a formula, with the fitted rows or without them."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.columns import column
+from bayes_surv.core.labels import label_text, match_labels, read_labels
+from bayes_surv.core.problems import Problems
+from bayes_surv.data.design import Encoding
+from bayes_surv.data.factors import FactorReader
+from bayes_surv.spec.expression import Call, Column, Expression
+from bayes_surv.spec.formula import parse_formula
+
+# Subjects who share some levels, as (factor, level) pairs.
+type Group = frozenset[tuple[str, str]]
+
+
+class Levels:
+    """The groups that a formula's categories and 0/1 factors make. An unknown size is NaN.
+
+    Attributes
+    ----------
+    levels : dict
+        The levels of each such factor, the reference first.
+    """
+
+    def __init__(self, encoding: Encoding, subjects: int, table: pd.DataFrame | None) -> None:
+        self.formula = parse_formula(encoding.formula)
+        self._encoding = encoding
+        self._table = table
+        self._binary = indicator_terms(encoding) & self.formula.factors.keys()
+        self.levels = encoding.learned.levels | {factor: ["0", "1"] for factor in self._binary}
+        self._parts = self._split_terms()
+        self._sizes: dict[Group, float] = {frozenset(): subjects}
+        for term, mean in zip(encoding.terms, encoding.centre, strict=True):
+            if self._parts[term].keys() <= self.levels.keys():
+                pairs = ((factor, compared[0]) for factor, compared in self._parts[term].items())
+                self._sizes[frozenset(pairs)] = round(mean * subjects)
+
+    def sizes_behind(self, term: str) -> Iterator[float]:
+        """Yield the size of each group that a term compares.
+
+        In an interaction, a factor's own term holds at the reference level of the other factors.
+        """
+        parts = self._parts[term]
+        for factors in self.formula.terms:
+            if parts.keys() <= set(factors):
+                choices = [
+                    [(factor, level) for level in parts.get(factor, self.levels[factor][:1])]
+                    for factor in factors
+                    if factor in self.levels
+                ]
+                yield from (self.size(frozenset(group)) for group in product(*choices))
+        for factor in parts:
+            yield from self._sizes_quoted(factor)
+
+    def size(self, group: Group) -> float:
+        """Return the number of subjects in a group."""
+        if group not in self._sizes:
+            self._sizes[group] = self._remainder(group)
+        if math.isnan(self._sizes[group]) and self._table is not None:
+            members = [self._values[factor] == level for factor, level in group]
+            self._sizes[group] = np.all(members, axis=0).sum()
+        return self._sizes[group]
+
+    def _remainder(self, group: Group) -> float:
+        """Count a reference level, which has no term, as what the other levels leave."""
+        for factor, level in sorted(group):
+            reference, *others = self.levels[factor]
+            if level == reference:
+                rest = group - {(factor, level)}
+                return self.size(rest) - sum(self.size(rest | {(factor, own)}) for own in others)
+        return math.nan
+
+    def _sizes_quoted(self, factor: str) -> Iterator[float]:
+        """Yield the size of each level that a factor such as I(site == "A") spells out."""
+        quoted = list(_quoted_labels(self.formula.factors[factor]))
+        for name, label in quoted:
+            if self._table is not None:
+                labels = read_labels(column(self._table, name), Problems(self._table.index))
+                yield (match_labels(labels, [label]) == 0).sum()
+            elif len(quoted) > 1 or factor not in self._binary:
+                yield math.nan
+
+    @cached_property
+    def _values(self) -> dict[str, pd.Categorical]:
+        assert self._table is not None
+        reader = FactorReader(
+            self._table, Problems(self._table.index), self._encoding.learned, False
+        )
+        return {
+            factor: pd.Categorical(
+                reader.read(factor, self.formula.factors[factor])
+            ).rename_categories(label_text)
+            for factor in self.levels
+        }
+
+    def _split_terms(self) -> dict[str, dict[str, list[str]]]:
+        """Return each term's factors, each with its own level and then the one it is against."""
+        pieces: dict[str, tuple[str, list[str]]] = {
+            factor: (factor, ["1", "0"] if factor in self._binary else [])
+            for factor in self.formula.factors
+        }
+        for factor, levels in self._encoding.learned.levels.items():
+            pieces |= {f"{factor}[{level}]": (factor, [level]) for level in levels}
+            pieces |= {f"{factor}[T.{level}]": (factor, [level, levels[0]]) for level in levels}
+        # A label may hold a colon itself, so the longest piece goes first. A spline adds a number.
+        known = "|".join(map(re.escape, sorted(pieces, key=len, reverse=True)))
+        piece = re.compile(rf"({known})(?:\[\d+\])?(?::|$)")
+        return {
+            term: dict(pieces[found] for found in piece.findall(term))
+            for term in self._encoding.terms
+        }
+
+
+def indicator_terms(encoding: Encoding) -> set[str]:
+    """Return the terms that hold only zeros and ones, by the variance that goes with their mean."""
+    moments = zip(encoding.terms, encoding.centre, encoding.scale, strict=True)
+    return {term for term, mean, sd in moments if math.isclose(sd**2, mean * (1 - mean))}
+
+
+def plain_column(factor: Expression) -> str | None:
+    """Return the column whose own values are a factor's levels, if there is one."""
+    match factor:
+        case Column(name) | Call("C", (Column(name),)):
+            return name
+    return None
+
+
+def _quoted_labels(expression: Expression) -> Iterator[tuple[str, str]]:
+    match expression:
+        case Call("is_label", (Column(name),), {"label": label}):
+            yield name, label_text(label)
+        case Call(_, arguments):
+            for argument in arguments:
+                yield from _quoted_labels(argument)

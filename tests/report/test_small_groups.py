@@ -1,0 +1,217 @@
+"""No group of under 5 subjects is named on the page. Each such label here begins with "Zq"."""
+
+import dataclasses
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.text import Text
+
+import bayes_surv as bs
+from bayes_surv.analysis.checks import verdicts
+from bayes_surv.analysis.checks.groups import groupings
+from bayes_surv.analysis.sensitivity import Sensitivity
+from bayes_surv.core.problems import Problems
+from bayes_surv.data.design import Encoding
+from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.inference.draws import by_element
+from bayes_surv.report.levels import Levels
+from bayes_surv.report.privacy import Privacy, without_details
+from tests.support import trial, with_draws
+
+
+def planted(size, common, **rare):
+    """Return labels that cycle through `common`, with each rare one in the rows given."""
+    labels = np.resize(np.array(common, object), size)
+    for label, rows in rare.items():
+        labels[rows] = label
+    return labels
+
+
+@pytest.fixture(scope="module")
+def table():
+    table = trial(4, 40).reset_index(drop=True)
+    size = len(table)
+    return table.assign(
+        centre=planted(size, ["c1", "c2", "c3", "c4", "c5", "c6", "c7"], ZqCentre=[0, 1]),
+        site=planted(size, ["north", "south", "west"], ZqSite=[2, 19], Five=[3, 4, 5, 6, 7]),
+        grade=planted(size, ["low", "low", "high", "high"], ZqReference=[8, 9]),
+        ward=planted(size, ["w1", "w1", "w1", "w2", "w2"], ZqWard=[10, 11, 12]),
+        job=planted(size, ["clerk"], ZqJob=[13, 14, 15, 16]),
+        plan=planted(size, ["basic", "gold"], ZqPlan=[17]),
+        carrier=(table.index == 18) * 1,
+        dob=pd.Timestamp("1931-03-17") + pd.to_timedelta(97 * np.arange(size), "D"),
+        income=np.linspace(10_123.45, 98_765.43, size),
+    )
+
+
+@pytest.fixture(scope="module")
+def fit(table):
+    first = 'age * site + C(grade, "ZqReference") + I(job == "ZqJob")'
+    second = 'arm + C(site, levels=["north", "south", "west", "Five", "ZqSite"]) + carrier'
+    model = bs.Model(
+        bs.Endpoint("relapse", "relapse_time", "relapse", formula=first),
+        bs.Endpoint(
+            "death", "death_time", "death", formula=second, baseline="weibull", strata="ward"
+        ),
+        cluster="centre",
+        dependence='C(plan, levels=["basic", "gold", "ZqPlan"])',
+    )
+    return with_draws(model, table, 100)
+
+
+@pytest.fixture
+def labels(monkeypatch):
+    """Collect the text that figures draw, which SVG holds as outlines that no search finds."""
+    seen = set()
+    draw = Text.draw
+
+    def noting(self, renderer):
+        seen.add(self.get_text())
+        draw(self, renderer)
+
+    monkeypatch.setattr(Text, "draw", noting)
+    return seen
+
+
+def failed_check(fit, monkeypatch):
+    """Return a check in which every term drifts, and in which the smallest level disagrees."""
+    record = fit.record
+    ratios = fit.summary().table.dropna(subset="hr")[["endpoint", "term"]]
+    for side in ("joint", "alone"):
+        ratios[[side, f"{side}_lower", f"{side}_upper"]] = 2.0, 1.0, 3.0
+    moved = ratios["term"].str.endswith("[T.ZqSite]")
+    ratios = ratios.assign(shift=3.0 * moved, p_value=0.5, agrees=(~moved).astype("boolean"))
+    monkeypatch.setattr("bayes_surv.analysis.checks.check.hazard_ratios", lambda *_: ratios)
+    check = fit.check(by=["dob", "income", "plan"], replicates=200, progress=False)
+    drifts = [
+        verdicts.judge_drift(record, k, term, 1.0, 0.001, 0.001)
+        for k, encoding in enumerate(record.frozen.encodings)
+        for term in range(len(encoding.terms))
+    ]
+    rows = pd.concat([check.table, pd.DataFrame(drifts, columns=verdicts.COLUMNS)])
+    return dataclasses.replace(check, table=rows.reset_index(drop=True))
+
+
+@pytest.mark.parametrize("include_data", [True, False])
+def test_no_planted_label_reaches_the_page(
+    include_data, fit, table, labels, tmp_path, words, monkeypatch
+):
+    check = failed_check(fit, monkeypatch)
+    assert "ZqSite" in check.failures[-2] and "ZqSite" in " ".join(fit.summary().index)
+    variants = ["base model", "without centre ZqCentre", "without centre c2"]
+    varied = Sensitivity(
+        pd.concat(fit.summary().table.assign(variant=variant) for variant in variants),
+        {"base model": "R-hat is 1.2 for hazard_death[ZqWard, 0 to 1]", variants[1]: "x"},
+        0.95,
+    )
+    contrasts = [
+        fit.contrast(covariate, values, 1, progress=False)
+        for covariate, values in [
+            ("site", ["north", "ZqSite"]),
+            ("grade", ["ZqReference", "low"]),
+            ("ward", ["w1", "ZqWard"]),
+            ("job", ["clerk", "ZqJob"]),
+            ("site", ["north", "Five"]),
+        ]
+    ]
+    record = fit.record
+    if not include_data:
+        record = bs.load(fit.save(tmp_path / "fit.nc", include_data=False)).record
+    mixing = fit.record.diagnostics
+    retried = tuple(f"bulk ESS is 9 for {name}" for name in by_element(record.posterior))
+    shown = bs.Fit(
+        dataclasses.replace(record, diagnostics=Diagnostics(mixing.table, 0, 0, retried))
+    )
+    page = shown.report(
+        tmp_path / "report.html",
+        checks=check,
+        sensitivity=varied,
+        predictions=contrasts,
+        figures=tmp_path / "figures",
+    )
+
+    files = [path.name for path in (tmp_path / "figures").iterdir()]
+    html = re.sub(r"base64,[^\"]*|sha256-[^']*", "", page.read_text("utf-8"))
+    everything = " ".join([html, *labels, *files])
+    assert not re.findall(r".{0,60}Zq.{0,20}", everything)
+    assert not re.findall(r"19\d\d-\d\d-\d\d|10123|98765|1\.01e|9\.88e", everything)
+    text = words(page)
+    assert "carrier: 1 against 0" not in text
+    assert "1 small cluster" not in text
+    # The groups of five and more are all there.
+    assert {"site: Five against north", "without centre c2"} <= labels
+    assert "w1" in labels or not include_data
+    assert {"dob up to 1941-07", "income over 76500"} <= labels
+    assert "difference from site = north" in text
+    assert text.count("Not shown: a value of") == 4
+    # For relapse: ZqSite, its slope in age, both grades and the job. For death: ZqSite and carrier.
+    assert "The page leaves out 7 hazard ratios" in text
+
+
+def test_another_reference_brings_the_other_levels_back(table):
+    def hidden(formula):
+        model = bs.Model(bs.Endpoint("death", "death_time", "death", formula=formula))
+        return Privacy(with_draws(model, table).record).hidden_terms["death"]
+
+    assert len(hidden('C(grade, "ZqReference")')) == 2
+    assert hidden('C(grade, "low")') == {'C(grade, "low")[T.ZqReference]'}
+
+
+def test_strata_of_unknown_size_are_not_named(fit):
+    audit = fit.record.audit
+    counts = {key: own for key, own in audit.counts.items() if key != "large_strata"}
+    old = dataclasses.replace(fit.record, audit=dataclasses.replace(audit, counts=counts))
+    assert Privacy(old).strata == [[], ["w1", "w2"]]
+    assert Privacy(dataclasses.replace(old, rows=None)).strata == [[], []]
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 7), min_size=6, max_size=6))
+def test_the_cells_of_an_interaction_follow_from_its_means(sizes):
+    cells = [(arm, site) for arm in (0, 1) for site in ("a", "b:arm", "c]")]
+    frame = pd.DataFrame(cells, columns=["arm", "site"]).loc[np.repeat(range(6), sizes)]
+    encoding, _ = Encoding.learn("arm * site", frame, Problems(frame.index))
+    levels = Levels(encoding, len(frame), None)
+    a0, b0, c0, a1, b1, _ = sizes
+    assert sorted(levels.sizes_behind("arm:site[T.b:arm]")) == sorted([a0, b0, a1, b1])
+    assert min(levels.sizes_behind("arm")) == min(a0, a1)
+    assert min(levels.sizes_behind("site[T.c]]")) == min(a0, c0)
+
+
+def test_slopes_by_level_need_the_rows_to_be_counted(table):
+    encoding, _ = Encoding.learn("age:site", table, Problems(table.index))
+    assert list(Levels(encoding, len(table), table).sizes_behind("age:site[Five]")) == [5]
+    assert np.isnan(list(Levels(encoding, len(table), None).sizes_behind("age:site[Five]"))).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "names"),
+    [
+        (np.arange(160) + 1900.25, ["up to 1939", "1939 to 1979", "1979 to 2019", "over 2019"]),
+        (1e9 + np.arange(160), ["part 1 of 4", "part 2 of 4", "part 3 of 4", "part 4 of 4"]),
+        (
+            pd.date_range("2020-01-01", periods=160, freq="h", tz="UTC"),
+            ["part 1 of 4", "part 2 of 4", "part 3 of 4", "part 4 of 4"],
+        ),
+        (
+            pd.to_timedelta(np.arange(160), "D"),
+            ["up to 39 days", "39 days to 79 days", "79 days to 119 days", "over 119 days"],
+        ),
+    ],
+)
+def test_quartiles_are_named_by_coarse_inner_bounds(values, names, fit):
+    rows = groupings(fit.record, pd.Series(values))[-1].rows
+    assert {name: list(own) for name, own in rows.items()} == {
+        name: list(range(40 * k, 40 * k + 40)) for k, name in enumerate(names)
+    }
+
+
+def test_messages_about_other_models_lose_their_details():
+    verdict = "b: NOT CONVERGED, do not rely on these results: R-hat is 2 for frailty[Zq]. Try."
+    refit = "b: The refit without subject Zq did not converge: R-hat is 2 for frailty[Zq]."
+    assert without_details(verdict) == "b: NOT CONVERGED, do not rely on these results."
+    assert without_details(refit) == "b: The refit without one subject did not converge."

@@ -1,0 +1,79 @@
+"""What the report, the summary and the checks call things, and the doubts that they pass on."""
+
+import dataclasses
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_surv as bs
+from tests.support import trial, with_draws
+
+
+def death(formula="arm"):
+    return bs.Model(bs.Endpoint("death", "death_time", "death", formula=formula))
+
+
+@pytest.fixture(scope="module")
+def composite():
+    table = trial(3, 40)
+    died_first = (table["death"] == 1) & (table["relapse"] == 0)
+    table["either"] = table["relapse"].mask(died_first, 1)
+    model = bs.Model(
+        bs.Endpoint("PFS", "relapse_time", "either", formula="arm", composite=True),
+        bs.Endpoint("OS", "death_time", "death", formula="arm"),
+        cluster="centre",
+    )
+    return bs.fit(model, table, seed=1, chains=2, progress=False), table
+
+
+def test_progression_is_not_given_the_composites_name(composite, tmp_path, words):
+    fit, table = composite
+    summary = fit.summary()
+    assert summary.loc["beta_PFS[arm]", "endpoint"] == "progression"
+    assert "_PFS concern progression alone" in " ".join(summary.notes)
+
+    check = fit.check(replicates=200, progress=False)
+    assert check.hazard_ratios["endpoint"].tolist() == ["progression", "OS"]
+    assert [name for name in check.table["check"].unique() if "PFS" in name] == ["Survival (PFS)"]
+    curve = check.curves.query("curve == 'Survival (PFS)' and by == 'overall'")
+    ordered = table.sort_values("relapse_time")
+    by_hand = np.cumprod(1 - ordered["either"].to_numpy() / np.arange(len(table), 0, -1))
+    at = ordered["relapse_time"].searchsorted(curve["time"], "right") - 1
+    assert curve["observed"].to_numpy() == pytest.approx(by_hand[at])
+
+    text = words(fit.report(tmp_path / "report.html", checks=check))
+    assert f"whichever comes first, and has {table['either'].sum()} events" in text
+    assert f"progression {table['relapse'].sum()}" in text
+    assert "Effects on progression" in text
+    assert not re.findall(r"(?:on|to|of|Only|early|For|ratios for) PFS\b(?! and OS)", text)
+    assert re.findall(r"\w+_PFS.{6}", text) == ["hazard_PFS there"]
+
+
+def test_the_ovarian_trials_have_976_events_of_pfs(shared, tmp_path, words):
+    table = pd.read_csv(shared / "data" / "ovarian_trials.csv").query("timeS <= timeT")
+    model = bs.Model(
+        bs.Endpoint("PFS", "timeS", "statusS", composite=True),
+        bs.Endpoint("OS", "timeT", "statusT"),
+    )
+    text = words(with_draws(model, table, 100).report(tmp_path / "report.html", checks=False))
+    assert "PFS 976, progression 776" in text
+
+
+def test_doubts_lead_the_verdict_and_reading_notes_go_with_the_data(tmp_path, words):
+    fit = bs.fit(death(), trial(2, 40), seed=1, progress=False)
+    doubt, note = "One dose is 99999.", "The file was read as cp1252."
+    audit = fit.record.audit
+    counts = audit.counts | {"doubts": [doubt], "reading_notes": [note]}
+    fit = bs.Fit(dataclasses.replace(fit.record, audit=dataclasses.replace(audit, counts=counts)))
+    check = fit.check(replicates=200, progress=False)
+    assert check.passed
+    assert [" ".join(own.notes).count(doubt) for own in (check, fit.summary())] == [1, 1]
+
+    page = fit.report(tmp_path / "report.html", checks=check)
+    text = words(page)
+    assert f"Verdict The data are in doubt, and so are the results. {doubt} The fit conv" in text
+    assert 'class="good"' not in page.read_text("utf-8")
+    assert "did not converge" not in text
+    assert text.rindex("Data 80 subjects") < text.index(note) < text.index("Hazard ratios are per")
