@@ -64,7 +64,9 @@ def measure(rows: int, folder: Path) -> dict[str, float]:
     seconds = {}
     _, seconds["pandas.read_csv, for scale"] = timed(lambda: pd.read_csv(plain))
     table, seconds["read_table"] = timed(lambda: bs.read_table(plain))
-    _, seconds["read_table, decimal commas"] = timed(lambda: bs.read_table(european))
+    _, seconds["read_table, decimal commas"] = timed(
+        lambda: bs.read_table(european, encoding="cp1252")
+    )
     table, seconds["from_dates"] = timed(
         lambda: bs.from_dates(table, start="signup", events=events, as_of="2024-01-01")
     )

@@ -4,6 +4,7 @@ import datetime as dt
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from bayes_surv.core.columns import fold
 from bayes_surv.core.numbers import MISSING, distinct
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import DATE_ORDERS
+from bayes_surv.data.date_formats import DATE_SYSTEM, WORKBOOK_1904
 
 DAY = 86_400.0
 
@@ -32,7 +34,30 @@ _CLOCK = (
     r"(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
 )
 _EPOCH = dt.date(1970, 1, 1)
-_SPREADSHEET_EPOCH = 25_569  # 1 January 1970, as a spreadsheet counts
+
+
+class _Counts(NamedTuple):
+    """A way to count dates, and the counts for about 1910 or 1973, 1990, 2100 and 1970."""
+
+    name: str
+    lowest: float
+    recent: float
+    highest: float
+    epoch: float
+    seconds: float
+
+
+_DAYS_1900 = _Counts("a spreadsheet's day counts", 3_654, 32_874, 73_051, 25_569, DAY)
+_DAYS_1904 = _Counts("this workbook's day counts from 1904", 2_192, 31_412, 71_589, 24_107, DAY)
+_SECONDS = _Counts("seconds since 1970", 1e8, 6e8, 4.1e9, 0, 1)
+_MILLISECONDS = _Counts("milliseconds since 1970", 1e11, 6e11, 4.1e12, 0, 1e-3)
+# In a file of SAS or Stata, such counts are as likely the package's own, which start in 1960.
+_COUNTS = {
+    None: (_DAYS_1900, _SECONDS, _MILLISECONDS),
+    WORKBOOK_1904: (_DAYS_1904, _SECONDS, _MILLISECONDS),
+    "SAS": (_DAYS_1900, _MILLISECONDS),
+    "Stata": (_DAYS_1900, _SECONDS),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +69,13 @@ class Moments:
     clock : ndarray
     offset : ndarray
         That clock's seconds ahead of UTC, NaN where the time zone is not given.
+    note : str or None
+        If counts were taken for dates, a sentence with the range that results.
     """
 
     clock: Floats
     offset: Floats
+    note: str | None = None
 
     def days_since(self, start: "Moments") -> Floats:
         """Return the days from `start`. Time zones count only where both sides have one."""
@@ -70,6 +98,7 @@ class _Column:
     readings: dict[str, Floats]
     time_of_day: Floats
     offset: Floats
+    note: str | None
 
 
 def read_dates(
@@ -132,8 +161,9 @@ def _parse(series: pd.Series) -> _Column:
     codes, dates = pd.factorize(text)
     texts = [fold(date) for date in dates]
     readings = np.array([_readings(date) for date in texts])
-    if (counted := _from_counts(pd.Series(texts))) is not None:
-        readings = np.where(np.isnan(readings), counted[:, None], readings)
+    unread = pd.Series(texts).where(np.isnan(readings).all(axis=1), "")
+    counted, note = _from_counts(unread, series)
+    readings = np.where(np.isnan(readings), counted[:, None], readings)
     return _Column(
         series,
         codes[rows],
@@ -141,6 +171,7 @@ def _parse(series: pd.Series) -> _Column:
         dict(zip(DATE_ORDERS, readings.T, strict=True)),
         (hour * 3600 + minute * 60 + second)[rows],
         offset[rows],
+        note,
     )
 
 
@@ -180,21 +211,27 @@ def _seconds(year: str, month: str, day: str) -> float:
         return np.nan
 
 
-def _from_counts(texts: pd.Series) -> Floats | None:
+def _from_counts(texts: pd.Series, source: pd.Series) -> tuple[Floats, str | None]:
     """Read numbers as a spreadsheet's day count or as Unix time, where they can be nothing else.
 
     Small numbers are refused: they may be durations, years, or the day counts of SAS, Stata or R.
     """
     counts = texts.where(texts.str.fullmatch(r"[0-9]+(\.[0-9]*)?")).astype(float).to_numpy()
-    for lowest, recent, highest, epoch, seconds in (
-        (3_654, 32_874, 73_051, _SPREADSHEET_EPOCH, DAY),  # 1910, 1990 and 2100
-        (1e8, 6e8, 4.1e9, 0, 1),
-        (1e11, 6e11, 4.1e12, 0, 1e-3),
-    ):
-        inside = (counts >= lowest) & (counts <= highest)
-        if (counts[inside] >= recent).any():
-            return np.where(inside, np.round((counts - epoch) * seconds), np.nan)
-    return None
+    for kind in _COUNTS.get(source.attrs.get(DATE_SYSTEM), _COUNTS[None]):
+        inside = (counts >= kind.lowest) & (counts <= kind.highest)
+        if (counts[inside] >= kind.recent).any():
+            seconds = np.round((np.where(inside, counts, np.nan) - kind.epoch) * kind.seconds)
+            first, last = month_of(np.nanmin(seconds)), month_of(np.nanmax(seconds))
+            span = f"in {first}" if first == last else f"from {first} to {last}"
+            note = f"The numbers in {source.name!r} were read as {kind.name}, giving dates {span}."
+            return seconds, note
+    return np.full(len(counts), np.nan), None
+
+
+def month_of(seconds: float) -> str:
+    """Name a moment's month. Reports are shared, and the exact date may identify a person."""
+    date = _EPOCH + dt.timedelta(days=seconds // DAY)
+    return f"{_MONTH_NAMES[0].split()[date.month - 1].title()} {date.year}"
 
 
 def _possible_orders(column: _Column, last_year: int | None) -> list[str]:
@@ -215,11 +252,14 @@ def _settle(column: _Column, orders: list[str], problems: Problems) -> Moments:
     readable = np.isfinite(table).any(axis=0)
     blank = np.array([text in _BLANK for text in column.texts])
     stated = f" in the order {orders[0]!r}" if len(orders) == 1 else ""
+    way_out = "Write it like 2021-04-25, or leave it blank if there is no date."
+    if (package := series.attrs.get(DATE_SYSTEM)) in ("SAS", "Stata", "SPSS"):
+        way_out += f" If it is a count, give the column its date format in {package}."
     problems.add(
         series.name,
         (~readable & ~blank)[codes],
         f"a value that is no full date{stated}",
-        "Write it like 2021-04-25, or leave it blank if there is no date.",
+        way_out,
         values=series,
     )
     unclear = readable & (table != table[0]).any(axis=0)
@@ -237,7 +277,7 @@ def _settle(column: _Column, orders: list[str], problems: Problems) -> Moments:
         what = "dates whose day and month a spreadsheet seems to have swapped"
         way_out = "It converted only those with a day up to 12. Export the column again as text."
     problems.add(series.name, unclear[codes], what, way_out, droppable=False, values=series)
-    return Moments(table[0][codes] + column.time_of_day, column.offset)
+    return Moments(table[0][codes] + column.time_of_day, column.offset, column.note)
 
 
 def _half_converted(column: _Column, seconds: Floats) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Giving a file's columns their types, without losing what a cell says."""
 
 import datetime as dt
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -45,6 +46,15 @@ class _Spellings:
         dotted, whole = values[self.ambiguous], values[~self.ambiguous]
         return bool(20 * dotted.median() < whole.median() and whole.max() < 1_000)
 
+    @property
+    def may_list_codes(self) -> bool:
+        """Whether the commas may list codes, which rise, as in 1,2 and 1,2,5 but not in 12,3."""
+        lists = [
+            cell.split(",") for cell in self.cells if re.fullmatch(r"\d{1,9}(,\d{1,9})+", cell)
+        ]
+        rising = (int(a) < int(b) and b[0] != "0" for a, b, *_ in lists)
+        return any(len(codes) > 2 for codes in lists) or (bool(lists) and all(rising))
+
     def with_point(self, mark: str) -> pd.Series:
         """Return the cells with every number spelt as Python does, reading 1,234 by `mark`."""
         cells = self.cells
@@ -85,9 +95,13 @@ def type_columns(
     columns, notes = {}, []
     for name, cells in text.items():
         spellings = numeric.get(name)
-        # Beside decimal points and between commas, "1,2" is a list of codes.
-        listed = separator == "," and marks.get(name) == {","} and "." in proven
-        if spellings is not None and (decimal or not listed):
+        mixed = not decimal and separator == "," and marks.get(name) == {","} and "." in proven
+        if spellings is not None and not (mixed and spellings.may_list_codes):
+            if mixed:
+                notes.append(
+                    f"The commas in column {name!r} were read as decimal marks, though other "
+                    "columns have decimal points."
+                )
             mark = decimal or _decimal_mark(spellings, marks[name], proven, separator)
             if mark is None:
                 message = _ambiguity(name, cells, spellings)

@@ -14,7 +14,8 @@ from bayes_surv.core.numbers import FILL_IN
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import DATE_ORDERS, UNITS, unit_name
 from bayes_surv.data.calendar import DAY, Moments, read_dates
-from bayes_surv.data.notes import list_rows, with_notes
+from bayes_surv.data.notes import list_rows, with_doubts, with_notes
+from bayes_surv.data.stale import doubt_about_as_of
 from bayes_surv.data.units import record_unit
 from bayes_surv.spec.model import LAYOUTS
 
@@ -67,6 +68,12 @@ def from_dates(
         less the start) and, with `observed_from`, `entry`. `attrs["time_unit"]` holds the unit,
         and `attrs["entry"]` names that column if anyone enters late.
         A column that already has one of these names gains `_original`, with a warning.
+
+    Warns
+    -----
+    DataWarning
+        If numbers were taken for dates, with the range that results (also in `attrs["notes"]`).
+        If events stop long before `as_of`, as in a stale export (also in `attrs["doubts"]`).
 
     Examples
     --------
@@ -132,7 +139,8 @@ def from_dates(
     if (late | gone).all():
         raise DataError("No subject was observed. Check `as_of` and `observed_from`.")
 
-    notes = [
+    notes = [moments.note for moments in dates.values() if moments.note]
+    notes += [
         f"Left out {rows.sum():,} with {what}: {list_rows(frame.index[rows])}."
         for _, rows, what, _ in unobserved
         if rows.any()
@@ -162,6 +170,15 @@ def from_dates(
     result.attrs["follow_up"] = "follow_up"
     result.attrs |= {"entry": "entry"} if entry[~(late | gone)].any() else {}
     record_unit(result, unit, [name for name in new if not name.endswith("_event")], **facts)
+    if len(np.unique(until.clock)) == 1 and np.isfinite(until.clock[0]):
+        kept = ~(late | gone)
+        origin = began.clock[kept] / DAY
+        exits = origin + times[:, kept]
+        entered = origin + entry[kept]
+        doubts = doubt_about_as_of(
+            entered, exits.max(axis=0), exits[flags[:, kept]], until.clock[0] / DAY
+        )
+        with_doubts(result, doubts)
     return with_notes(result, notes)
 
 
@@ -209,7 +226,8 @@ def _read(
 
 def _one_date(frame: pd.DataFrame, option: str, value: object, order: str | None) -> Moments:
     # Typed by hand, so the order of the file's dates says nothing about it.
-    cell = pd.Series([value], dtype=object)
+    cell = pd.Series([value], dtype=object, name=option.strip("`"))
+    cell.attrs = frame.attrs
     problems = Problems(cell.index)
     date = read_dates({option: cell}, problems, order)[option]
     if len(problems) or np.isnan(date.clock[0]):
@@ -218,7 +236,7 @@ def _one_date(frame: pd.DataFrame, option: str, value: object, order: str | None
             f"{option} is {value!r}, which is neither a column nor an unambiguous date such as "
             f"2021-04-25. {hint}".rstrip()
         )
-    return Moments(date.clock.repeat(len(frame)), date.offset.repeat(len(frame)))
+    return Moments(date.clock.repeat(len(frame)), date.offset.repeat(len(frame)), date.note)
 
 
 def _censor(ends: Floats, follow_up: Floats, layout: str) -> tuple[Floats, Bools]:

@@ -1,36 +1,38 @@
 """CSV, TSV and other delimited text as a grid of cells."""
 
-import codecs
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import batched, islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_surv.core.errors import DataError
+from bayes_surv.data.encoding import decode
 from bayes_surv.data.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
 
-# Left to choose among all the encodings it knows, the library takes Western European text for
-# Central European.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp949", "cp932"]
 _SEPARATORS = "\t;,|"
 _END = "\ue000"
+_QUOTED = "\ue001"
 
 
 def read_grid(
     path: Path, wanted: Sequence[str], encoding: str | None, separator: str | None
 ) -> Sheet:
     """Read a text file's cells."""
-    text = _decode(path.read_bytes(), encoding)
+    text, encoding = decode(path.read_bytes(), encoding)
+    text = text.removeprefix("\ufeff")
     check_size(text.count("\n") - HEAD_ROWS, 1)
     separator = separator or _find_separator(text[:100_000], wanted)
+    # R's files start with a quoted name, and what else they quote has a meaning.
+    marked = re.search(r'^"', text[:100_000], re.MULTILINE) is not None
+    text = _mark_quoted(text, separator) if marked else text
     # A last line of our own shows whether a quote was left open: it would swallow that line.
     batches, count = [], 0
     for batch in batched(_records(f"{text}\n{_END}", separator), 2_000):
@@ -48,40 +50,33 @@ def read_grid(
     index = pd.RangeIndex(1, len(rows) + 1)
     usual = int(np.bincount(fields, minlength=1).argmax())
     multiline = pc.any(pc.match_substring(rows.flatten(), "\n")).as_py()
-    columns = {}
+    columns, quoted = {}, {}
     for position in range(width):
         cells = rows.values.take(pa.array(offsets[:-1] + position, mask=fields <= position))
         column = pd.Series(cells.fill_null(""), index=index, dtype="str")
+        if marked:
+            quoted[position] = column.str.startswith(_QUOTED)
+            column = column.str.replace(_QUOTED, "")
         if multiline and usual > 1:
             _check_swallowed_rows(column, separator, usual)
         columns[position] = tidy(column)
-    return Sheet(pd.DataFrame(columns), fields=pd.Series(fields, index), separator=separator)
-
-
-def _decode(content: bytes, encoding: str | None) -> str:
-    advice = 'Name its encoding, such as encoding="cp1250", or save it as UTF-8 CSV.'
-    if encoding is not None:
-        try:
-            return codecs.decode(content, encoding)
-        except UnicodeError as error:
-            raise DataError(f"It is not {encoding} text: {error}. {advice}") from None
-    # A table is no prose: its symbols are no sign of garbling, its letters no sign of a language,
-    # and bytes that are valid UTF-8 are not so by chance.
-    matches = charset_normalizer.from_bytes(
-        content,
-        cp_isolation=_ENCODINGS,
-        threshold=np.inf,
-        language_threshold=np.inf,
-        preemptive_behaviour=False,
+    return Sheet(
+        pd.DataFrame(columns),
+        fields=pd.Series(fields, index),
+        quoted=pd.DataFrame(quoted) if marked else None,
+        separator=separator,
+        encoding=encoding,
     )
-    match = min(matches, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
-    if match is None:
-        raise DataError(f"It is not text in a usual encoding. {advice}")
-    return str(match)
+
+
+def _mark_quoted(text: str, separator: str) -> str:
+    """Start each quoted field with a mark, since the parser does not tell which they were."""
+    field = rf'"(?<![^{re.escape(separator)}\r\n]")([^"]*+(?:""[^"]*+)*+")'
+    return re.sub(field, rf'"{_QUOTED}\1', text)
 
 
 def _records(text: str, separator: str) -> Iterator[list[str]]:
-    lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
+    lines = io.StringIO(text, newline="")
     count = 0
     try:
         for record in csv.reader(lines, delimiter=separator, skipinitialspace=True):

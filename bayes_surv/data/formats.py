@@ -1,39 +1,64 @@
 """Workbooks and the files of statistical packages, each through its own library."""
 
+import codecs
 import datetime as dt
-import warnings
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from bayes_surv.core import limits
 from bayes_surv.core.errors import DataError, did_you_mean
+from bayes_surv.data.date_formats import WORKBOOK_1904, counts_from_1904, with_date_format
+from bayes_surv.data.encoding import ENCODING_ADVICE
 from bayes_surv.data.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ARROW = (".parquet", ".pq", ".feather", ".arrow")
-R_FILES = (".rdata", ".rda", ".rds")
+#: Each extension's package, and the library's function for it.
 STATISTICAL = {
-    ".sas7bdat": "read_sas7bdat",
-    ".xpt": "read_xport",
-    ".dta": "read_dta",
-    ".sav": "read_sav",
-    ".zsav": "read_sav",
-    ".por": "read_por",
+    ".sas7bdat": ("SAS", "read_sas7bdat"),
+    ".xpt": ("SAS", "read_xport"),
+    ".dta": ("Stata", "read_dta"),
+    ".sav": ("SPSS", "read_sav"),
+    ".zsav": ("SPSS", "read_sav"),
+    ".por": ("SPSS", "read_por"),
 }
+_UNICODE_STATA = re.compile(rb"<stata_dta><header><release>(?!117)")
+
+
+class Reading(NamedTuple):
+    """A file's table, and how it was read.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+    notes : sequence of str
+        What was left out or amended.
+    encoding : str
+    declared : bool
+        Whether the file itself states that encoding.
+    date_system : str or None
+        Whose counts its unformatted dates would be, where that is not the usual spreadsheet's.
+    """
+
+    table: pd.DataFrame
+    notes: Sequence[str] = ()
+    encoding: str = "utf-8"
+    declared: bool = True
+    date_system: str | None = None
 
 
 def read_workbook(path: Path, wanted: Sequence[str], sheet: str | int | None) -> Sheet:
     """Read the cells of the sheet that is named, or of the one that holds the table."""
-    calamine = _library("python_calamine", "excel")
+    calamine = library("python_calamine", "excel")
     with (
         path.open("rb") as file,
-        _as_data_error("a workbook"),
+        as_data_error("a workbook"),
         calamine.CalamineWorkbook.from_filelike(file) as book,
     ):
         if sheet is None:
@@ -45,14 +70,15 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | int | None) ->
                 if about.typ == calamine.SheetTypeEnum.WorkSheet
                 and about.visible == calamine.SheetVisibleEnum.Visible
             }
-            name = _only_best(ranks, "sheets")
+            name = only_best(ranks, "sheets")
         else:
-            name = _named(sheet, book.sheet_names, "sheet")
+            name = named(sheet, book.sheet_names, "sheet")
         merges = path.suffix.lower() != ".ods"
         page = book.get_sheet_by_name(name, load_merged_cells=merges)
         check_size(page.total_height, page.total_width)
         rows = page.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         merged = page.merged_cell_ranges if merges else []
+        system = WORKBOOK_1904 if counts_from_1904(path) else None
 
     stored = pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1), dtype=object)
     for (top, left), (bottom, right) in merged:
@@ -62,57 +88,59 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | int | None) ->
     text = {i: tidy(stored[i].map(_shown).astype("str")) for i in stored}
     numbers = (int, float, dt.date, dt.timedelta)
     typed = stored.map(lambda cell: isinstance(cell, numbers))
-    return Sheet(pd.DataFrame(text, index=stored.index), stored=stored.where(typed, None))
+    cells = pd.DataFrame(text, index=stored.index)
+    return Sheet(cells, stored=stored.where(typed, None), date_system=system)
 
 
 def read_arrow(path: Path) -> pd.DataFrame:
     """Read a Parquet or Feather file."""
-    with path.open("rb") as file, _as_data_error("a Parquet or Feather file"):
+    with path.open("rb") as file, as_data_error("a Parquet or Feather file"):
         if path.suffix.lower() in (".feather", ".arrow"):
             return pd.read_feather(file)
         limits.check_rows(import_module("pyarrow.parquet").read_metadata(file).num_rows)
         return pd.read_parquet(file)
 
 
-def read_statistical(path: Path, encoding: str | None, value_labels: bool) -> pd.DataFrame:
+def read_statistical(path: Path, encoding: str | None, value_labels: bool) -> Reading:
     """Read a SAS, Stata or SPSS file."""
-    reader = getattr(_library("pyreadstat", "stats"), STATISTICAL[path.suffix.lower()])
+    package, function = STATISTICAL[path.suffix.lower()]
+    reader = getattr(library("pyreadstat", "stats"), function)
     # A portable file carries its own character table, and its reader takes no other.
-    options = {"encoding": encoding} if encoding and path.suffix.lower() != ".por" else {}
-    with path.open("rb") as file, _as_data_error("a SAS, Stata or SPSS file"):
-        table, about = reader(
-            file, dates_as_pandas_datetime=True, row_limit=limits.MAX_ROWS + 1, **options
-        )
+    options = {}
+    if encoding and function != "read_por":
+        options["encoding"] = codecs.lookup(encoding).name.replace("_", "-")
+    with path.open("rb") as file, as_data_error("a SAS, Stata or SPSS file"):
+        # Before its version 14, Stata did not record an encoding, and the library takes cp1252.
+        unrecorded = package == "Stata" and not _UNICODE_STATA.match(file.read(31))
+        file.seek(0)
+        try:
+            # Its own conversion knows few date formats, and leaves the others as counts.
+            table, about = reader(
+                file, disable_datetime_conversion=True, row_limit=limits.MAX_ROWS + 1, **options
+            )
+        except Exception as error:
+            if isinstance(error, UnicodeError) or "encoding" in str(error):
+                assumed = encoding or "UTF-8, or the encoding that the file states"
+                raise DataError(f"Its text is not {assumed}. {ENCODING_ADVICE}") from None
+            raise
+    notes = []
+    for name, shown_as in about.original_variable_types.items():
+        if shown_as and about.readstat_variable_types[name] != "string":
+            try:
+                table[name] = with_date_format(table[name], shown_as, package)
+            except OverflowError:
+                notes.append(
+                    f"Column {name!r} is too large for the format {shown_as}: read as numbers."
+                )
     for name, labels in about.variable_value_labels.items() if value_labels else ():
-        table[name] = _labelled(table[name], labels)
-    return table
+        if table[name].dtype.kind not in "mM":
+            table[name] = labelled(table[name], labels)
+    used = options.get("encoding") or about.file_encoding or ("cp1252" if unrecorded else "utf-8")
+    return Reading(table, notes, used, not unrecorded, package)
 
 
-def read_r(
-    path: Path, wanted: Sequence[str], name: str | int | None, encoding: str | None
-) -> pd.DataFrame:
-    """Read a data frame from an RData or RDS file. The library evaluates no R code."""
-    rdata = _library("rdata", "r")
-    classes = {
-        **rdata.conversion.DEFAULT_CLASS_MAP,
-        "Date": lambda days, _: _moments(days, "D"),
-        "POSIXct": _r_moments,
-        "difftime": lambda spans, about: _r_spans(spans, about["units"][0]),
-    }
-    with path.open("rb") as file, _as_data_error("an R file"), warnings.catch_warnings():
-        # It warns of each class that it reads as its parent, such as a tibble as a data frame.
-        warnings.simplefilter("ignore")
-        read = rdata.read_rds if path.suffix.lower() == ".rds" else rdata.read_rda
-        content = read(file, constructor_dict=classes, default_encoding=encoding)
-    objects = content if isinstance(content, Mapping) else {path.stem: content}
-    tables = {str(key): item for key, item in objects.items() if isinstance(item, pd.DataFrame)}
-    if name is not None:
-        return tables[_named(name, list(tables), "data frame")]
-    ranks = {key: count_wanted(list(map(str, item)), wanted) for key, item in tables.items()}
-    return tables[_only_best(ranks, "data frames")]
-
-
-def _library(module: str, extra: str) -> Any:
+def library(module: str, extra: str) -> Any:
+    """Import the library of an extra, or say how to install it."""
     try:
         return import_module(module)
     except ImportError:
@@ -123,7 +151,7 @@ def _library(module: str, extra: str) -> Any:
 
 
 @contextmanager
-def _as_data_error(kind: str) -> Iterator[None]:
+def as_data_error(kind: str) -> Iterator[None]:
     """Report a library's failure on a file; none of them has one error class for it."""
     try:
         yield
@@ -143,7 +171,8 @@ def _rank(page: Any, wanted: Sequence[str]) -> tuple[int, bool, bool]:
     return names, sum(len(row) > 1 and count_values(row) > 0 for row in rows) > 1, any(rows)
 
 
-def _only_best(ranks: Mapping[str, Any], kind: str) -> str:
+def only_best(ranks: Mapping[str, Any], kind: str) -> str:
+    """Return the name that ranks highest, and refuse a tie."""
     if not ranks:
         raise DataError(f"It holds no {kind}.")
     best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
@@ -155,7 +184,7 @@ def _only_best(ranks: Mapping[str, Any], kind: str) -> str:
     return best[0]
 
 
-def _named(choice: str | int, names: list[str], kind: str) -> str:
+def named(choice: str | int, names: list[str], kind: str) -> str:
     """Find a sheet by its name, or else by its place, counted from 1."""
     known = {str(place): name for place, name in enumerate(names, 1)}
     if isinstance(choice, str):
@@ -176,7 +205,7 @@ def _shown(cell: Any) -> str:
     return str(cell.value)  # An error cell, such as #DIV/0!
 
 
-def _labelled(codes: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
+def labelled(codes: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
     """Replace codes by labels, kept in code order so that the first is the reference level.
 
     Codes alone would enter a formula as a number, and 0 = dead would pass for a usual flag.
@@ -187,21 +216,3 @@ def _labelled(codes: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
     if not names.keys() <= labels.keys():
         return codes.map(names).astype("str")
     return codes.map(names).astype(pd.CategoricalDtype(list(dict.fromkeys(names.values()))))
-
-
-def _floats(values: Any) -> np.ndarray:
-    return np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
-
-
-def _moments(values: Any, unit: str) -> pd.DatetimeIndex:
-    return pd.to_datetime(_floats(values), unit=unit)
-
-
-def _r_moments(seconds: Any, about: Mapping[str, Any]) -> pd.DatetimeIndex:
-    zone = str(about.get("tzone", [""])[0]) or "UTC"
-    return _moments(seconds, "s").tz_localize("UTC").tz_convert(zone)
-
-
-def _r_spans(values: Any, unit: str) -> pd.TimedeltaIndex:
-    seconds = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}[str(unit)]
-    return pd.to_timedelta(_floats(values) * seconds, unit="s")

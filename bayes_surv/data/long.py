@@ -11,7 +11,7 @@ from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fol
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.events import read_events
 from bayes_surv.core.labels import label_text, match_labels, read_labels
-from bayes_surv.core.numbers import distinct
+from bayes_surv.core.numbers import distinct, read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS, read_times, shown_unit
 from bayes_surv.data.dates import add_columns
@@ -122,13 +122,14 @@ def from_adtte(table: Any, endpoints: Endpoints = None) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        As `from_long` gives it. `CNSR` 0 is an event, and any other code is censored. The unit in
-        `AVALU`, if there is one, goes to `attrs["time_unit"]`.
+        As `from_long` gives it. `CNSR` 0 is an event, and a positive whole number is censored.
+        The unit in `AVALU`, if there is one, goes to `attrs["time_unit"]`.
     """
     frame = as_frame(table)
+    names, kind = _select(column(frame, "PARAMCD"), endpoints)
+    _check_censoring_codes(column(frame, "CNSR")[kind >= 0])
     units = set()
     if find_columns(frame, "AVALU"):
-        names, kind = _select(column(frame, "PARAMCD"), endpoints)
         stated = column(frame, "AVALU")[kind >= 0].dropna().unique()
         units = {fold(unit).removesuffix("s") + "s" for unit in stated if fold(unit)}
     if len(units) > 1:
@@ -140,6 +141,20 @@ def from_adtte(table: Any, endpoints: Endpoints = None) -> pd.DataFrame:
     if units & UNITS.keys():
         record_unit(result, units.pop(), [f"{name}_time" for name in names])
     return result
+
+
+def _check_censoring_codes(values: pd.Series) -> None:
+    problems = Problems(values.index)
+    codes = read_numbers(values, problems, required=False)
+    problems.add(
+        values.name,
+        (codes < 0) | (codes % 1 > 0),
+        "a code that ADTTE does not allow",
+        "It is 0 for an event, and a positive whole number for censoring. Correct it, or leave "
+        "it blank if it is not known.",
+        values=values,
+    )
+    problems.refuse()
 
 
 def _select(values: pd.Series, endpoints: Endpoints) -> tuple[list[str], Ints]:

@@ -11,11 +11,24 @@ class DataWarning(UserWarning):
     """A table was read, but rows were left out or something else deserves a look."""
 
 
-def with_notes(table: pd.DataFrame, notes: Iterable[str]) -> pd.DataFrame:
-    """Warn of each note, and keep it in `table.attrs["notes"]` for whoever reports on the data."""
-    for note in notes:
-        table.attrs["notes"] = [*table.attrs.get("notes", ()), note]
-        warn(note)
+def with_notes(table: pd.DataFrame, notes: Iterable[str], *, quiet: bool = False) -> pd.DataFrame:
+    """Warn of each note unless `quiet`, and keep it in `table.attrs["notes"]`.
+
+    Notes say how the table was read. Reports repeat them, so they quote nothing about one person.
+    """
+    return _keep(table, "notes", notes, quiet)
+
+
+def with_doubts(table: pd.DataFrame, doubts: Iterable[str]) -> pd.DataFrame:
+    """Warn of each likely mistake that would change results, and keep it in `attrs["doubts"]`."""
+    return _keep(table, "doubts", doubts, quiet=False)
+
+
+def _keep(table: pd.DataFrame, key: str, sentences: Iterable[str], quiet: bool) -> pd.DataFrame:
+    for sentence in sentences:
+        table.attrs[key] = list(dict.fromkeys([*table.attrs.get(key, ()), sentence]))
+        if not quiet:
+            warn(sentence)
     return table
 
 

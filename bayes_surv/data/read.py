@@ -13,8 +13,12 @@ from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.limits import check_rows
 from bayes_surv.data import formats
 from bayes_surv.data.cells import type_columns
+from bayes_surv.data.date_formats import DATE_SYSTEM
 from bayes_surv.data.delimited import read_grid
+from bayes_surv.data.encoding import describe_encoding
+from bayes_surv.data.formats import Reading
 from bayes_surv.data.notes import with_notes
+from bayes_surv.data.r_files import R_FILES, read_r
 from bayes_surv.data.sheet import Sheet, extract, find_header, name_key
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -45,8 +49,8 @@ def read_table(
         column spelt a little differently ("OS Days" for "os_days") takes the name given here.
         All columns are still returned.
     encoding : str, optional
-        By default UTF-8, UTF-16 and the Western, Korean and Japanese Windows encodings are told
-        apart.
+        By default UTF-8, UTF-16 and the usual Windows encodings are told apart. The last is a
+        guess, so a warning names the encoding and shows a label as it was read.
     separator : str, optional
         One character, or "tab" or "space".
     decimal : {".", ","}, optional
@@ -55,7 +59,7 @@ def read_table(
     sheet : str or int, optional
         A workbook's sheet or an RData file's data frame: its name, or its place counted from 1.
     value_labels : bool
-        Whether labelled Stata and SPSS columns arrive as their labels or as their codes.
+        Whether labelled Stata, SPSS and R columns arrive as their labels or as their codes.
 
     Returns
     -------
@@ -72,35 +76,40 @@ def read_table(
     Warns
     -----
     DataWarning
-        Of rows that are left out as no data, such as totals. `attrs["notes"]` repeats them.
+        Of rows that are left out as no data, such as totals, and of a guessed encoding.
+        `attrs["notes"]` repeats them.
     """
     wanted = [] if columns is None else [str(name) for name in as_list(columns)]
     separator = _check_options(encoding, separator, decimal)
     file = _local_file(path)
     suffix = file.suffix.lower()
-    notes: list[str] = []
     try:
         if file.is_file() and not file.stat().st_size:
             raise DataError("It is empty.")
         if suffix in formats.ARROW:
-            table = _numbered(formats.read_arrow(file), wanted)
+            reading = _numbered(Reading(formats.read_arrow(file)), wanted)
         elif suffix in formats.STATISTICAL:
-            table = _numbered(formats.read_statistical(file, encoding, value_labels), wanted)
-        elif suffix in formats.R_FILES:
-            table = _numbered(formats.read_r(file, wanted, sheet, encoding), wanted)
+            reading = _numbered(formats.read_statistical(file, encoding, value_labels), wanted)
+        elif suffix in R_FILES:
+            reading = _numbered(read_r(file, wanted, sheet, encoding, value_labels), wanted)
         elif suffix in formats.WORKBOOKS:
             grid = formats.read_workbook(file, wanted, sheet)
-            table, notes = _from_grid(grid, wanted, header, decimal)
+            reading = _from_grid(grid, wanted, header, decimal)
         elif suffix in _NO_TABLES:
             raise DataError("Unpack it, or save the table as CSV, Excel or Parquet.")
         else:
             grid = read_grid(file, wanted, encoding, separator)
-            table, notes = _from_grid(grid, wanted, header, decimal)
+            reading = _from_grid(grid, wanted, header, decimal)
     except DataError as error:
         raise DataError(f"Cannot read {file}. {error}") from error.__cause__
     except OSError as error:
         raise DataError(f"Cannot read {file}: {error.strerror}.") from error
-    return with_notes(table, notes)
+    table = reading.table
+    if reading.date_system:
+        table.attrs[DATE_SYSTEM] = reading.date_system
+    note, guessed = describe_encoding(table, reading.encoding, bool(encoding) or reading.declared)
+    with_notes(table, [note] if note else [], quiet=not guessed)
+    return with_notes(table, reading.notes)
 
 
 def _check_options(encoding: str | None, separator: str | None, decimal: str | None) -> str | None:
@@ -143,7 +152,7 @@ def _local_file(path: str | PathLike[str]) -> Path:
 
 def _from_grid(
     grid: Sheet, wanted: Sequence[str], header: int | None, decimal: str | None
-) -> tuple[pd.DataFrame, list[str]]:
+) -> Reading:
     body, found, notes = extract(grid, find_header(grid.text, wanted) if header is None else header)
     positions, names = list(found), _as_wanted(list(found.values()), wanted)
     text = body[positions].set_axis(names, axis=1)
@@ -151,16 +160,18 @@ def _from_grid(
     if grid.stored is not None:
         stored = grid.stored.loc[body.index, positions].set_axis(names, axis=1)
     table, more = type_columns(text, stored, grid.separator, decimal, wanted or names)
-    return table, notes + more
+    return Reading(table, notes + more, grid.encoding, False, grid.date_system)
 
 
-def _numbered(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+def _numbered(reading: Reading, wanted: Sequence[str]) -> Reading:
     """Count the rows of a typed file from 1, as its own program does."""
+    table = reading.table
     check_rows(len(table))
     named = [name for name in table.index.names if name is not None and name not in table]
     table = table.reset_index(named) if named else table
     names = _as_wanted([str(name) for name in table.columns], wanted)
-    return table.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(table) + 1))
+    table = table.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(table) + 1))
+    return reading._replace(table=table)
 
 
 def _as_wanted(names: list[str], wanted: Sequence[str]) -> list[str]:

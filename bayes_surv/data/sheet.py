@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from statistics import median
 
 import numpy as np
@@ -26,6 +27,8 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _FOOTER_ROWS = 10
+# All that R writes without quotes, where it quotes text.
+_BARE_IN_R = r"|NA|NaN|TRUE|FALSE|-?Inf|-?[0-9][-+0-9.,:e ]*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +43,22 @@ class Sheet:
         A workbook's own numbers and dates, None elsewhere. They need no interpreting.
     fields : pandas.Series or None
         The number of fields in each row of a text file.
+    quoted : pandas.DataFrame or None
+        Which cells of a text file stood in quotes, if some line starts with one.
     separator : str or None
         A text file's separator.
+    encoding : str
+    date_system : str or None
+        As in `Reading`.
     """
 
     text: pd.DataFrame
     stored: pd.DataFrame | None = None
     fields: pd.Series | None = None
+    quoted: pd.DataFrame | None = None
     separator: str | None = None
+    encoding: str = "utf-8"
+    date_system: str | None = None
 
 
 def tidy(text: pd.Series) -> pd.Series:
@@ -97,6 +108,7 @@ def find_header(text: pd.DataFrame, wanted: Sequence[str]) -> int:
     }
     if not rows:
         raise DataError("It is empty.")
+    rows = _without_comments(rows)
     usual = median(map(len, rows.values()))
     ranks = {}
     for number, row in rows.items():
@@ -108,6 +120,15 @@ def find_header(text: pd.DataFrame, wanted: Sequence[str]) -> int:
     data = (number for number, row in rows.items() if len(row) >= usual and count_values(row))
     last = max(rows) if named else next(data, max(rows))
     return max((number for number in rows if number <= last), key=ranks.__getitem__)
+
+
+def _without_comments(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Skip "#" lines at the top if a full row of names follows. Otherwise one may be the header."""
+    rest = dict(dropwhile(lambda item: item[1][0].startswith("#"), rows.items()))
+    first, *below = list(rest.values()) or [[]]
+    names = not count_values(first) and MISSING.isdisjoint(map(str.lower, first))
+    full = len(first) >= max(map(len, below), default=0)
+    return rest if names and full and any(map(count_values, below)) else rows
 
 
 def extract(grid: Sheet, header: int) -> tuple[pd.DataFrame, dict[int, str], list[str]]:
@@ -122,6 +143,7 @@ def extract(grid: Sheet, header: int) -> tuple[pd.DataFrame, dict[int, str], lis
 
     notes = []
     above = grid.text.loc[: header - 1].tail(HEAD_ROWS)
+    above = above[~above[0].str.startswith("#")]
     above = above[(above != "").sum(axis=1) >= max(sum(map(bool, names)), 3)]
     if rows := [number for number, row in above.iterrows() if count_values(row.tolist())]:
         notes.append(f"Took row {header} as the header, and left out {list_rows(rows)} above it.")
@@ -132,18 +154,30 @@ def extract(grid: Sheet, header: int) -> tuple[pd.DataFrame, dict[int, str], lis
         ("a summary", _summaries),
     ):
         if len(body) and (rows := find(body, names)):
-            first = ", ".join(cell for cell in body.loc[rows[0]] if cell)
-            notes.append(f"Left out {list_rows(rows)} as {kind}: {first[:60]!r}.")
+            notes.append(f"Left out {list_rows(rows)} as {kind}.")
             body = body.drop(rows)
     if body.empty:
         raise DataError(f"It has no data under the column names in row {header}.")
 
+    quoted = None
+    if grid.quoted is not None and grid.quoted.loc[header, list(map(bool, names))].all():
+        quoted = grid.quoted.loc[body.index]
     if grid.fields is not None:
         width, fields = int(grid.fields[header]), grid.fields[body.index]
-        if _has_row_names(body, fields, width):
+        if _has_row_names(body, fields, width, quoted, grid.separator):
             names, width = ["", *names[:-1]], width + 1
         notes += _check_widths(body, fields, width, grid.separator)
-    return body, _column_names(body, names, notes), notes
+    found = _column_names(body, names, notes)
+    return body if quoted is None else _without_bare_na(body, quoted), found, notes
+
+
+def _without_bare_na(body: pd.DataFrame, quoted: pd.DataFrame) -> pd.DataFrame:
+    """Blank R's NA for a missing value. In quotes, or among bare words, it is text."""
+    bare = body.mask(quoted, "")
+    missing = bare == "NA"
+    for position in missing.columns[missing.any()]:
+        missing[position] &= bare[position].str.fullmatch(f"(?:{_BARE_IN_R})").all()
+    return body.mask(missing, "")
 
 
 def _repeated_headers(body: pd.DataFrame, names: list[str]) -> list[int]:
@@ -223,11 +257,21 @@ def _adds_up(row: pd.Series, above: pd.DataFrame) -> bool:
         return len(totals) > 0 and all(hits) and bool(totals.max() > 1)
 
 
-def _has_row_names(body: pd.DataFrame, fields: pd.Series, width: int) -> bool:
-    """Recognise R's `write.table`, which numbers the rows and gives that column no header."""
+def _has_row_names(
+    body: pd.DataFrame,
+    fields: pd.Series,
+    width: int,
+    quoted: pd.DataFrame | None,
+    separator: str | None,
+) -> bool:
+    """Recognise R's `write.table`, which names the rows and gives that column no header."""
     if (fields != width + 1).any() or (body[width] == "").all():
         return False
-    return body[0].tolist() == [str(number + 1) for number in range(len(body))]
+    first = body[0]
+    if quoted is not None and quoted[0].all() and first.is_unique:
+        # Between commas, an identifier and a decimal comma in each row would look the same.
+        return separator != "," or first.str.isdecimal().all()
+    return first.tolist() == [str(number + 1) for number in range(len(body))]
 
 
 def _check_widths(

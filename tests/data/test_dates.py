@@ -49,9 +49,9 @@ def test_as_of_is_never_guessed(as_of):
         *("2021-04-25", "2021/4/25", "25/04/2021", "4/25/2021", "25.04.2021", "25-04-21"),
         *("4/25/21", "21-04-25", "25 Apr 2021", "25APR2021", "25-Apr-21", "April 25th, 2021"),
         *("Sunday, 25 April 2021", "25 avril 2021", "2021. 4. 25.", "2021년 4월 25일"),
-        *("2021年4月25日", "２０２１/０４/２５", "20210425", 20210425, 44311, 44311.0, "44311"),
-        *("2021-04-25 00:00:00", "2021-04-25T00:00:00Z", "4/25/2021 12:00 AM", 1619308800),
-        *("25APR2021:00:00:00", 1619308800000, dt.date(2021, 4, 25), pd.Timestamp("2021-04-25")),
+        *("2021年4月25日", "２０２１/０４/２５", "20210425", 20210425),
+        *("2021-04-25 00:00:00", "2021-04-25T00:00:00Z", "4/25/2021 12:00 AM"),
+        *("25APR2021:00:00:00", dt.date(2021, 4, 25), pd.Timestamp("2021-04-25")),
         *(pd.Timestamp("2021-04-25", tz="Asia/Seoul"), pd.Period("2021-04-25", "D")),
     ],
 )
@@ -108,7 +108,6 @@ def test_a_missing_start_is_refused():
         ("2021-03-01 06:00", "Mar 1, 2021 6:30 PM", 12.5),
         ("2021-03-01 06:00", "2021. 3. 1. 오후 6:00", 12),
         ("2021-03-01 14:00", "2021-03-01", 0),
-        (44256.25, 44256.75, 12),
         (*pd.to_datetime(["2021-03-27 12:00", "2021-03-28 12:00"]).tz_localize("CET"), 23),
         (*pd.to_datetime(["2021-03-27", "2021-03-29"]).tz_localize("CET"), 48),
     ],
@@ -201,6 +200,7 @@ CELLS = st.one_of(
 )
 
 
+@pytest.mark.filterwarnings("ignore:The numbers in")
 @given(st.lists(st.tuples(CELLS | st.just("2021-01-01"), CELLS), min_size=1, max_size=3))
 def test_any_table_gives_times_or_a_data_error(rows):
     try:
@@ -234,3 +234,56 @@ def test_short_rows_keep_their_unit_and_a_conversion_does_not(step):
     with pytest.raises(bs.DataError, match="times are in days"):
         bs.audit(bs.Model(bs.Endpoint("c", "churn_time", "churn_event"), time_unit="months"), short)
     assert bs.kaplan_meier(timed["churn_time"] / 30.4375, timed["churn_event"]).time_unit is None
+
+
+@pytest.mark.parametrize(
+    ("ends", "days"),
+    [
+        ([44311, 44347], [24, 60]),
+        (["44311", "44347.25"], [24, 60.25]),
+        ([1619308800, 1622419200], [24, 60]),
+        ([1619308800000, 1622419200000], [24, 60]),
+    ],
+)
+def test_counts_are_dates_whose_range_is_shown(ends, days):
+    table = pd.DataFrame({"start": "2021-04-01", "left": ends})
+    table.attrs = {"notes": ["An earlier note."], "doubts": ["An earlier doubt."]}
+    with pytest.warns(DataWarning, match="'left'.*dates from April 2021 to May 2021") as caught:
+        timed = bs.from_dates(table, start="start", events={"churn": "left"}, as_of="2021-12-31")
+    assert timed["churn_time"].tolist() == days
+    assert timed.attrs["notes"] == ["An earlier note.", str(caught[0].message)]
+    assert timed.attrs["doubts"] == ["An earlier doubt."]
+    assert table.attrs["notes"] == ["An earlier note."]
+
+
+def export(rows, seed=0, step="D"):
+    """Simulate customers who join over four years, as exported on 31 December 2023."""
+    rng = np.random.default_rng(seed)
+    start = pd.Series(np.datetime64("2020-01-01") + rng.integers(0, 1460, rows))
+    left = start + pd.to_timedelta(rng.exponential(1000, rows).round(), "D")
+    table = pd.DataFrame({"start": start, "left": left.where(left <= "2023-12-31")})
+    return table.apply(lambda dates: dates.dt.to_period(step).dt.start_time)
+
+
+def doubts(table, as_of):
+    timed = bs.from_dates(table, start="start", events={"churn": "left"}, as_of=as_of)
+    return timed.attrs.get("doubts", [])
+
+
+@pytest.mark.parametrize("step", ["D", "M"])
+def test_an_as_of_date_long_after_the_export_is_doubted(step):
+    table = export(500, step=step)
+    with pytest.warns(DataWarning, match="between December 2023 and the as-of date") as caught:
+        assert doubts(table, "2025-06-30") == [str(caught[0].message)]
+    with pytest.warns(DataWarning, match="date of the export"):
+        doubts(table.assign(cutoff="2025-06-30"), "cutoff")
+
+
+@pytest.mark.parametrize("step", ["D", "W", "M", "Q"])
+@pytest.mark.parametrize("rows", [5, 40, 5_000])
+def test_a_true_as_of_date_is_not_doubted(rows, step):
+    assert not any(doubts(export(rows, seed, step), "2023-12-31") for seed in range(5))
+
+
+def test_no_events_are_expected_where_nobody_is_left():
+    assert not doubts(export(500).dropna(), "2025-06-30")

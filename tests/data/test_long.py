@@ -104,3 +104,19 @@ def test_a_subject_with_only_other_endpoints_is_counted(long):
     long["etype"] = [2, 3, 1, 4]
     with pytest.warns(DataWarning, match="Left out 1 with only other endpoints: row 3"):
         assert bs.from_long(long, **NAMES, endpoints=[1, 2])["id"].tolist() == [7]
+
+
+@pytest.mark.parametrize("code", [-1, 0.5, "Y"])
+def test_adtte_refuses_other_censoring_codes(code):
+    table = pd.DataFrame(
+        {"USUBJID": [1, 2, 1], "PARAMCD": ["OS", "OS", "PFS"], "AVAL": 9, "CNSR": [0, 2, code]}
+    )
+    with pytest.raises(bs.DataError, match=r"'CNSR'.*row 2"):
+        bs.from_adtte(table)
+    assert bs.from_adtte(table[:2])["OS_event"].tolist() == [1, 0]
+
+
+def test_notes_and_doubts_are_handed_on():
+    table = pd.DataFrame({"USUBJID": [1], "PARAMCD": "OS", "AVAL": 9, "CNSR": 0})
+    table.attrs = {"notes": ["A note."], "doubts": ["A doubt."]}
+    assert bs.from_adtte(table).attrs == table.attrs

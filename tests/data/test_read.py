@@ -68,12 +68,35 @@ def test_ways_of_saving_give_the_clean_table(read, content):
         ("cp1252", "survie", ["Genève", "Lyon", "Nice"]),
         ("cp949", "생존기간", ["서울", "부산", "대구"]),
         ("cp932", "生存期間", ["東京", "大阪", "さいたま"]),
-        ("utf-16", "생존기간", ["서울", "東京", "Zürich"]),
+        ("cp1250", "czas", ["Łódź", "Poznań", "Plzeň"]),
+        ("cp1251", "дни", ["Москва", "Казань", "Омск"]),
     ],
 )
 def test_encodings(read, encoding, name, labels):
     text = f"site,{name}\n" + "".join(f"{label},{days}\n" for days, label in enumerate(labels))
-    assert read(text.encode(encoding)).to_dict("list") == {"site": labels, name: [0, 1, 2]}
+    with pytest.warns(DataWarning, match=f"read as {encoding} text, which gives") as caught:
+        table = read(text.encode(encoding))
+    assert table.to_dict("list") == {"site": labels, name: [0, 1, 2]}
+    assert table.attrs["notes"] == [str(caught[0].message)]
+
+
+@pytest.mark.parametrize("label", ["Lyon", "5 µg", "±", "女", "Crohn’s", "서울"])
+def test_unicode_is_no_guess(read, label):
+    text = "arm,days\n" + f"{label},1\n" * 5
+    assert read(text).attrs == {}
+    for encoding in ("utf-8", "utf-16"):
+        table = read(text.encode(encoding))
+        assert table["arm"].tolist() == [label] * 5
+    assert "read as utf-16 text" in table.attrs["notes"][0]
+
+
+def test_the_note_on_the_encoding_shows_a_label_but_names_nobody(read):
+    rows = [f"Zoë Müller{number},5 µg,1\n" for number in range(6)]
+    content = "".join(["name,arm,days\n", *rows]).encode("cp1252")
+    lead = "The file was read as cp1252 text, which gives"
+    assert read(content, encoding="cp1252").attrs["notes"] == [f"{lead} '5 µg'."]
+    alone = read(content.replace(b"\xb5", b"m"), encoding="cp1252")
+    assert alone.attrs["notes"] == [f"{lead} the characters 'ë', 'ü'."]
 
 
 def test_a_named_encoding_is_used_or_refused(read):
@@ -150,6 +173,13 @@ def test_one_column_with_decimal_commas(read):
 
 def test_lists_of_codes_are_no_decimals(read):
     assert read('x,y\n"1,2",0.5\n3,1.5\n')["x"].tolist() == ["1,2", "3"]
+    assert read('x,y\n"2,1",0.5\n"1,2,3",1.5\n')["x"].tolist() == ["2,1", "1,2,3"]
+
+
+def test_quoted_decimal_commas_beside_decimal_points(read):
+    with pytest.warns(DataWarning, match="commas in column 'x' were read as decimal marks"):
+        table = read('x,y\n"1,5",22.1\n"12,3",27.3\n"7,25",32.5\n')
+    assert table.to_dict("list") == {"x": [1.5, 12.3, 7.25], "y": [22.1, 27.3, 32.5]}
 
 
 @pytest.mark.parametrize(
@@ -300,3 +330,48 @@ def test_arguments_of_other_types(read):
     for content in (io.StringIO(CLEAN), pd.DataFrame(VALUES)):
         with pytest.raises(bs.DataError, match="Expected a file's path"):
             bs.read_table(content)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+def test_the_bare_na_of_r_is_missing(read, separator):
+    text = '"arm","old","days"\n"a ""b""",TRUE,1\n"NA",FALSE,2\nNA,NA,NA\n"",NA,4\n'
+    table = read(text.replace(",", separator))
+    assert table.astype(object).fillna("-").to_dict("list") == {
+        "arm": ['a "b"', "NA", "-", "-"],
+        "old": ["TRUE", "FALSE", "-", "-"],
+        "days": [1, 2, "-", 4],
+    }
+
+
+@pytest.mark.parametrize(
+    "content", ['region,days\n"EU, west",1\nNA,2\n', '"region","days"\nEU,1\nNA,2\n']
+)
+def test_na_is_a_label_where_text_needs_no_quotes(read, content):
+    assert read(content).loc[3, "region"] == "NA"
+
+
+@pytest.mark.parametrize(("separator", "names"), [(",", "73"), (" ", "73"), ("\t", "ba")])
+def test_the_row_names_of_a_subset(read, separator, names):
+    text = '"days","died"\n"{}",5,1\n"{}",6,0\n'.format(*names).replace(",", separator)
+    assert read(text)[["days", "died"]].to_dict("list") == {"days": [5, 6], "died": [1, 0]}
+
+
+@pytest.mark.parametrize("rows", ["7,5,1\n3,2,0\n", '"a",5,1\n"b",2,5\n'])
+def test_a_decimal_comma_in_each_row_is_no_row_name(read, rows):
+    with pytest.raises(bs.DataError, match="there are more"):
+        read('"x","y"\n' + rows)
+
+
+@pytest.mark.parametrize("columns", [None, ["days"], ["site"]])
+def test_comment_lines_above_the_header(read, columns):
+    comments = (
+        "#Site,Survival,Status\n#The site,In days,Dead or not\n#STRING,NUMBER,NUMBER\n#1,9,1\n"
+    )
+    table = read(comments + CLEAN, columns=columns)
+    assert table.to_dict("list") == VALUES
+    assert table.index.tolist() == [6, 7, 8]
+
+
+def test_a_header_may_start_like_a_comment(read):
+    table = read("# An export\n#id,days,died\nP1,NA,NA\nP2,5,1\n")
+    assert table["#id"].tolist() == ["P1", "P2"]

@@ -1,0 +1,75 @@
+"""Turning a file's bytes into text, and showing the user how that was done."""
+
+import codecs
+import re
+
+import chardet
+import pandas as pd
+
+from bayes_surv.core.errors import DataError
+
+ENCODING_ADVICE = (
+    'Name its encoding, such as encoding="cp1252" for Western or "cp1250" for Central European '
+    "Windows text, or save it as UTF-8."
+)
+# What Windows and spreadsheets write. Among all that it knows, the library more often errs.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949", "cp950", "gb18030"),
+)
+# The fewest rows that must share a label for it to be no person's name.
+_SHARED_BY = 5
+
+
+def decode(content: bytes, encoding: str | None) -> tuple[str, str]:
+    """Return the text, and the encoding in which it was read."""
+    used = (
+        encoding
+        or chardet.detect(
+            content, max_bytes=len(content), include_encodings=_ENCODINGS, compat_names=False
+        )["encoding"]
+    )
+    if used is None:
+        raise DataError(f"It is not text in a usual encoding. {ENCODING_ADVICE}")
+    try:
+        return content.decode(used), used
+    except UnicodeError as error:
+        raise DataError(f"It is not {used} text: {error}. {ENCODING_ADVICE}") from None
+
+
+def describe_encoding(table: pd.DataFrame, encoding: str, stated: bool) -> tuple[str, bool]:
+    """Return a sentence on any encoding but UTF-8 that mattered, and whether it was a guess."""
+    name = _python_name(encoding)
+    if name in ("ascii", "utf-8", "utf-8-sig"):
+        return "", False
+    if (sample := _sample(table)) is None:
+        return f"The file was read as {name} text." if name.startswith("utf") else "", False
+    note = f"The file was read as {name} text, which gives {sample}."
+    if stated or name.startswith("utf"):
+        return note, False
+    return f"{note} If that is misspelt, name the file's `encoding`, or save it as UTF-8.", True
+
+
+def _python_name(encoding: str) -> str:
+    try:
+        return codecs.lookup(encoding).name
+    except LookupError:  # SAS and SPSS know a few more
+        return encoding
+
+
+def _sample(table: pd.DataFrame) -> str | None:
+    """Show text that depends on the encoding. Reports repeat it, so it must identify nobody."""
+    counts = []
+    for _, column in table.select_dtypes(["str", "object", "category"]).items():
+        text = column.astype("str")
+        counts.append(text[text.str.contains("[^\\x00-\\x7f]")].value_counts().head(3))
+    common = pd.concat(counts).sort_values(ascending=False) if counts else pd.Series()
+    labels = common.index[common >= _SHARED_BY].tolist()
+    names = [name for name in table.columns if not name.isascii()]
+    if shown := list(dict.fromkeys([*labels[:2], *names[:1]])):
+        return " and ".join(repr(text[:40]) for text in shown)
+    if common.empty:
+        return None
+    # Sorted, so that they spell nothing.
+    letters = sorted(set(re.findall("[^\\x00-\\x7f]", "".join(common.index))))
+    return f"the characters {', '.join(map(repr, letters[:6]))}"
