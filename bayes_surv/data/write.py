@@ -9,7 +9,8 @@ import pandas as pd
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.files import write_atomically
 from bayes_surv.core.result import write_csv
-from bayes_surv.data.formats import R_FILES, STATISTICAL, WORKBOOKS
+from bayes_surv.data.formats import STATISTICAL, WORKBOOKS
+from bayes_surv.data.r_files import R_FILES
 
 _PARQUET = (".parquet", ".pq")
 _FEATHER = (".feather", ".arrow")
@@ -44,7 +45,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     elif suffix in _FEATHER:
         _typed(table).to_feather(content)
     else:
-        write_csv(table, content)  # type: ignore[arg-type]
+        write_csv(table, content)
     written = content.getvalue()
     write_atomically(path, _with_tabs(written) if suffix in _TABBED else written)
 

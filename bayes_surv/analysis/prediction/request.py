@@ -169,7 +169,8 @@ class Request:
         posterior = self.record.posterior
         chain, draw = xr.broadcast(posterior["chain"], posterior["draw"])
         position = chain.copy(data=np.arange(chain.size).reshape(chain.shape))
-        kept = as_values(self.record.model, position.to_dataset(name="position"), most)["position"]
+        thinned = as_values(self.record.model, position.to_dataset(name="position"), most)
+        kept = thinned["position"].astype(int)
         return xr.Coordinates(
             {
                 "draw": kept,
