@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.rounding import coarse
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
+from bayes_surv.data.design import Encoding
+from bayes_surv.data.frozen import Frozen
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.record import Record
 from bayes_surv.plots.forest import plot_forest
@@ -45,6 +48,7 @@ def summary(record: Record, level: float) -> TableResult:
         *record.audit.doubts,
         *hazard_ratio_notes(model),
         *naming_notes(model),
+        *knot_notes(record.frozen),
     ]
     if model.tau is not None and "beta_dependence" in record.posterior:
         notes.append("Tau is fixed at average covariates, and their effects on it are estimated.")
@@ -78,6 +82,18 @@ def naming_notes(model: Model) -> list[str]:
         f"{first.name} is {progression} or {terminal}, whichever comes first. Parameters whose "
         f"names hold _{first.name} concern progression alone, and not {first.name} as a whole."
     ]
+
+
+def knot_notes(frozen: Frozen) -> list[str]:
+    """Return each spline's inner knots, rounded. The outer ones are single subjects' values."""
+    notes = [
+        f"The inner knots of {label} lie at about {', '.join(map(coarse, knots))}."
+        for encoding in (*frozen.encodings, frozen.dependence)
+        if isinstance(encoding, Encoding)
+        for label, knots in encoding.knots.items()
+        if knots
+    ]
+    return list(dict.fromkeys(notes))
 
 
 def is_net(model: Model, k: int) -> bool:

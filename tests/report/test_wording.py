@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from tests.support import trial, with_draws
+from tests.support import model, trial, with_draws
 
 
 def death(formula="arm"):
@@ -59,6 +59,26 @@ def test_the_ovarian_trials_have_976_events_of_pfs(shared, tmp_path, words):
     )
     text = words(with_draws(model, table, 100).report(tmp_path / "report.html", checks=False))
     assert "PFS 976, progression 776" in text
+
+
+def test_a_splines_inner_knots_are_shown_rounded(tmp_path, words):
+    table = trial(2, 32).assign(weight=50.123 + np.arange(64))
+    fit = with_draws(death("cr(weight, df=3)"), table, 100)
+    # The thirds of 50.123, 51.123, ..., 113.123.
+    sentence = "The inner knots of cr(weight, df=3) lie at about 71.1, 92.1."
+    assert sentence in fit.summary().notes
+    text = words(fit.report(tmp_path / "report.html", checks=False))
+    assert sentence in text
+    assert "indicator" not in text
+
+
+def test_a_fixed_tau_is_the_one_at_average_covariates(tmp_path, words):
+    fit = with_draws(model(tau=0.4), trial(3, 20), 100)
+    assert "Tau is fixed at average covariates" in fit.summary().notes[-1]
+    text = words(fit.report(tmp_path / "report.html", checks=False))
+    assert "The link was assumed at average covariates" in text
+    assert "with its value at average covariates fixed at 0.4." in text
+    assert "on an indicator's contrast" in text
 
 
 def test_doubts_lead_the_verdict_and_reading_notes_go_with_the_data(tmp_path, words):

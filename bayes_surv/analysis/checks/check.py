@@ -147,8 +147,7 @@ def check(
     curves = pd.concat({(b.curve.name, b.by): b.table for b in bands}, names=["curve", "by"])
     curves = curves.reset_index(["curve", "by"]).reset_index(drop=True)
     xlabels = {band.curve.name: band.curve.axis(record.frozen.time_unit) for band in bands}
-    warnings = tuple(dict.fromkeys([*record.warnings, *record.audit.doubts]))
-    return Check(table, curves, ratios, xlabels, record.digest, warnings)
+    return Check(table, curves, ratios, xlabels, record.digest, record.warnings)
 
 
 def _follow_up(record: Record, name: str) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from bayes_surv.analysis.summary import knot_notes
 from bayes_surv.inference.convergence import MAX_R_HAT, MIN_ESS
 from bayes_surv.inference.record import Record
 from bayes_surv.report.blocks import Block, Table, Text
@@ -49,7 +50,9 @@ def methods(found: Findings) -> Iterator[Block]:
     """Describe the fitted model as a paper would."""
     record = found.record
     yield Text(" ".join([*_model(found), *_hazards(found), *_sampling(record)]))
-    priors = [list(item) for item in prior_texts(record.model).items()]
+    # A saved fit may have had its priors per SD for indicators too, and then has none balanced.
+    indicators = any(own.balanced for own in (*record.frozen.encodings, record.frozen.dependence))
+    priors = [list(item) for item in prior_texts(record.model, indicators).items()]
     yield Table("Priors.", ["Parameter", "Prior"], priors, labels=2)
     versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
     yield Text(f"Seed {record.settings.seed}. Fitted with {versions}.", lead="To reproduce.")
@@ -119,6 +122,7 @@ def _hazards(found: Findings) -> Iterator[str]:
                 f"The data recorded {endpoint.name}, a composite of {label} and {model.labels[1]}: "
                 f"an event of it at the time of {model.labels[1]} was not counted as {label}."
             )
+    yield from knot_notes(record.frozen)
     if (grid := record.frozen.grid) and grid.reading != "exact":
         yield f"Times were recorded in periods of {grid.step:.6g}; events were placed inside them."
 
