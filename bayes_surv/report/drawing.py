@@ -38,7 +38,9 @@ def _default_style() -> Iterator[None]:
 
     # Reading the backend would choose one, and neither of these concerns a figure outside pyplot.
     keys = [key for key in rcParamsDefault if key not in ("backend", "interactive")]
-    changed = {key: rcParams[key] for key in keys if rcParams[key] != rcParamsDefault[key]}
+    changed: dict[Any, Any] = {
+        key: rcParams[key] for key in keys if rcParams[key] != rcParamsDefault[key]
+    }
     rcParams.update({key: rcParamsDefault[key] for key in changed})
     try:
         yield

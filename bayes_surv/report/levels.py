@@ -66,7 +66,7 @@ class Levels:
             self._sizes[group] = self._remainder(group)
         if math.isnan(self._sizes[group]) and self._table is not None:
             members = [self._values[factor] == level for factor, level in group]
-            self._sizes[group] = np.all(members, axis=0).sum()
+            self._sizes[group] = int(np.all(members, axis=0).sum())
         return self._sizes[group]
 
     def _remainder(self, group: Group) -> float:

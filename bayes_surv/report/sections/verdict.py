@@ -34,7 +34,7 @@ def verdict(found: Findings) -> Iterator[Block]:
         progression, terminal = model.labels
         text += (
             f" {name} is {progression} or {terminal}, whichever comes first, and has "
-            f"{counted(found.record.audit.events[name], 'event')}. The model describes those two "
+            f"{counted(counts['events'][name], 'event')}. The model describes those two "
             f"parts, so it has no hazard ratio for {name} as a whole."
         )
     yield Text(text)
