@@ -1,16 +1,18 @@
-# Every target first sets up .venv. Nothing is installed outside this folder but caches.
+# Every target but `lowest` first sets up .venv. Nothing is installed outside this folder but caches.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 PYTHON_VERSION ?= 3.12
 BIN := .venv/bin
+LOWEST := .venv-lowest
+COMMA := ,
 
 # uv trips on pyenv's shim for an inactive Python, so name the interpreter itself.
 PYENV_PREFIX := $(shell pyenv prefix $(PYTHON_VERSION) 2>/dev/null)
-export UV_PYTHON ?= $(if $(PYENV_PREFIX),$(PYENV_PREFIX)/bin/python,>=$(PYTHON_VERSION))
+export UV_PYTHON ?= $(if $(PYENV_PREFIX),$(PYENV_PREFIX)/bin/python,>=$(PYTHON_VERSION)$(COMMA)<3.15)
 export UV_PYTHON_INSTALL_DIR ?= $(CURDIR)/.tools/python
 SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet
 NEEDS_UV := $(filter .tools/%,$(UV))
 
-.PHONY: demo setup test test-long lint docs notebooks notebooks-quick bench validate
+.PHONY: demo setup test test-long lint docs notebooks notebooks-quick bench validate lowest
 
 demo: $(NEEDS_UV)
 	$(SYNC) --no-dev
@@ -51,3 +53,10 @@ bench: setup
 validate: setup
 	$(BIN)/python -m validation.checks
 	$(BIN)/python -m validation.calibration
+
+# The lowest versions that pyproject.toml allows must run the demo, and save and load its fit.
+lowest: $(NEEDS_UV)
+	$(UV) venv --quiet --clear $(LOWEST)
+	$(UV) pip install --quiet --python $(LOWEST) --resolution lowest-direct -r pyproject.toml --all-extras -e .
+	$(LOWEST)/bin/bayes-surv demo --out $(LOWEST)/demo
+	$(LOWEST)/bin/python -m validation.round_trip $(LOWEST)/demo/joint.nc
