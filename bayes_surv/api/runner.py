@@ -76,9 +76,11 @@ class Run:
             lines += [f"Model {name}", *(f"  {note}" for note in notes)]
         if self.comparison is not None:
             lines.append(f"{self.comparison.title}: {', '.join(self.comparison.index)}")
+        # A prediction repeats its fit's verdict and doubts.
+        shown = {warning for own in self.fits.values() for warning in own.record.warnings}
         for prediction in self.predictions:
-            own_notes = (f"  {note}" for note in prediction.notes)
-            lines += [prediction.title, *(note for note in own_notes if note not in lines)]
+            lines.append(prediction.title)
+            lines += [f"  {note}" for note in prediction.notes if note not in shown]
         if self.sensitivity is not None:
             lines += [f"Sensitivity, {note}" for note in self.sensitivity.notes]
         return "\n".join([*lines, f"Report: {self.report}"])
@@ -140,17 +142,21 @@ def run(
     with in_file_terms():
         spec = read_analysis(file).at(as_of)
         table, settings = load_data(spec, data), Settings.of(**dict(spec.sampling))
-        note(*table.attrs.get("notes", ()), *as_of_notes(table))
+        note(*_table_notes(table))
         forecast = _rehearse(spec, table, settings, note)
     if forecast is not None and forecast.asked.file:
-        rows = forecast.rows
-        note(*rows.attrs.get("notes", ()), *as_of_notes(rows, f"{forecast.asked.file}: "))
+        note(*_table_notes(forecast.rows, f"{forecast.asked.file}: "))
     given = None if out is None else Path(out).expanduser()
     default = Path("results", file.stem)
     with claim(given, default, overwrite, _digest(file, table), settings.seed) as folder:
         folder.require_free([REPORT, *(f"{name}.nc" for name in spec.models)])
         done = _analyse(spec, table, forecast, folder, executor, progress, say)
     return replace(done, notes=tuple(notes))
+
+
+def _table_notes(table: pd.DataFrame, lead: str = "") -> list[str]:
+    attrs = table.attrs
+    return [*attrs.get("notes", ()), *attrs.get("doubts", ()), *as_of_notes(table, lead)]
 
 
 def _analyse(
