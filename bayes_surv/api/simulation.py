@@ -16,6 +16,7 @@ from bayes_surv.data.prepare import freeze_covariates, read_covariates
 from bayes_surv.inference.settings import as_seed, child_seed
 from bayes_surv.model.simulator import draw_times, observe
 from bayes_surv.model.truth import complete_truth
+from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model, require_model
 
 type Censoring = (
@@ -118,7 +119,7 @@ def with_outcomes(model: Model, frame: pd.DataFrame, time: Floats, event: Bools)
     """Return `frame` with outcome columns, coded as the model's endpoints read them."""
     table = frame.copy()
     status: dict[str, Any] = {}
-    codes = [as_list(1 if e.event_value is None else e.event_value) for e in model.endpoints]
+    codes = [_event_values(endpoint) for endpoint in model.endpoints]
     for k, endpoint in enumerate(model.endpoints):
         happened, code = event[k], codes[k][0]
         if endpoint.composite:
@@ -128,9 +129,23 @@ def with_outcomes(model: Model, frame: pd.DataFrame, time: Floats, event: Bools)
         other: Any = next(value for value in count() if value not in taken)
         if isinstance(code, str):
             other = "censored" if code.strip().lower() != "censored" else "no"
+        declared = [e.censored_value for e in model.endpoints if e.event == endpoint.event]
+        stated = [value for own in declared for value in as_list(own) if value is not None]
+        other = next((value for value in stated if value not in taken), other)
         status[endpoint.event] = np.where(happened, code, status.get(endpoint.event, other))
-        table[endpoint.time], table[endpoint.event] = time[k], status[endpoint.event]
+        for name in endpoint.time_columns:
+            table[name] = time[k]
+        table[endpoint.event] = status[endpoint.event]
     return table
+
+
+def _event_values(endpoint: Endpoint) -> list[Any]:
+    if endpoint.event_value is not None:
+        return as_list(endpoint.event_value)
+    censored = as_list(endpoint.censored_value)
+    if any(isinstance(value, str) for value in censored):
+        return ["event"]
+    return [next(value for value in count(1) if value not in censored)]
 
 
 def _times(series: pd.Series, model: Model) -> Floats:

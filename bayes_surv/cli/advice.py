@@ -20,6 +20,9 @@ def as_options(*keywords: str) -> dict[str, str]:
 TABLE_OPTIONS = {
     **as_options("encoding", "separator", "decimal", "header", "sheet", "event_value"),
     **as_options("as_of", "observed_from", "date_order", "drop_unobserved"),
+    **as_options("censored_time"),
+    "invalid": "--invalid, as in --invalid drop",
+    "censored_value": "--censored-value, once for each value",
     "time_unit": "--unit",
     "bs.from_dates": "--start and --as-of, with the event's date as --event",
 }

@@ -13,6 +13,7 @@ from bayes_surv.cli.options import (
     COLUMNS,
     OUTPUT,
     AsOf,
+    CensoredValue,
     DataFile,
     DateOrder,
     Decimal,
@@ -20,11 +21,13 @@ from bayes_surv.cli.options import (
     Encoding,
     Entry,
     Header,
+    Invalid,
     ObservedFrom,
     Separator,
     Sheet,
     Start,
     Unit,
+    Where,
     check_outputs,
     check_times_or_dates,
     flags,
@@ -65,6 +68,11 @@ def audit(
     event_value: Annotated[
         list[str] | None, option(COLUMNS, "VALUE", "What marks an event; once, or per endpoint.")
     ] = None,
+    censored_value: CensoredValue = None,
+    censored_time: Annotated[
+        list[str] | None, option(COLUMNS, "COL", "Censored rows' times; once, or per endpoint.")
+    ] = None,
+    invalid: Invalid = None,
     composite: Annotated[
         bool | None, option(COLUMNS, None, "Whether the first event also counts the second.")
     ] = None,
@@ -83,6 +91,7 @@ def audit(
     decimal: Decimal = None,
     header: Header = None,
     sheet: Sheet = None,
+    where: Where = None,
     csv: Annotated[Path | None, option(OUTPUT, "FILE", "Write every problem, by row.")] = None,
 ) -> None:
     """Count subjects and events, and list every problem. Exits with 1 if a fit would refuse."""
@@ -97,14 +106,19 @@ def audit(
         date_order=date_order,
         drop_unobserved=drop_unobserved,
     )
-    timed = given(time=time, entry=entry, event_value=event_value)
-    options = given(cluster=cluster, layout=layout, tau=tau, entry_scheme=entry_scheme)
+    coding = given(
+        event_value=event_value, censored_value=censored_value, censored_time=censored_time
+    )
+    timed = given(time=time, entry=entry) | coding
+    options = given(
+        cluster=cluster, layout=layout, tau=tau, entry_scheme=entry_scheme, invalid=invalid
+    )
     check_outputs(file, csv)
 
     if file.suffix.lower() == ".toml":
         others = given(event=event, start=start, unit=unit, formula=formula, composite=composite)
         dates.pop("as_of", None)
-        if stray := dates | timed | options | others:
+        if stray := dates | timed | options | others | given(where=where):
             raise ModelError(f"{flags(stray)} cannot go with an analysis file. State it there.")
         with in_file_terms():
             analysis = read_analysis(file).at(as_of)
@@ -127,10 +141,10 @@ def audit(
         time, event = ([f"{name}_{part}" for name in names] for part in ("time", "event"))
         entry = "entry" if observed_from else None
     with naming_options(_OPTIONS):
-        endpoints = _endpoints(names, time or [], event, event_value, formula or "1", composite)
+        endpoints = _endpoints(names, time or [], event, coding, formula or "1", composite)
         model = bs.Model(*endpoints, entry=entry, time_unit=None if start else unit, **options)
         analysis = Analysis.model_construct(data=source, models={"": model})
-        refusals = _print_audits(analysis, None, csv, str)
+        refusals = _print_audits(analysis, None, csv, str, where)
     tell_notes(option_notes(refusals, _OPTIONS))
     raise typer.Exit(1 if refusals else 0)
 
@@ -146,44 +160,65 @@ def _endpoints(
     names: list[str],
     times: list[str],
     events: list[str],
-    values: list[str] | None,
+    coding: dict[str, Any],
     formula: str,
     composite: bool | None,
 ) -> list["bs.Endpoint"]:
+    values = coding.get("event_value")
     codes: Sequence[Any] = [values] if len(events) == 1 else values or [None]
-    if len(times) != len(events) or len(codes) not in (1, len(events)):
-        raise ModelError("Give --time once per --event, and --event-value once or as often.")
+    seconds: Sequence[Any] = coding.get("censored_time", [None])
+    if len(times) != len(events) or {len(codes), len(seconds)} - {1, len(events)}:
+        raise ModelError(
+            "Give --time once per --event, and --event-value and --censored-time once or as often."
+        )
     endpoints = [
-        bs.Endpoint(name, time, event, formula=formula, event_value=codes[k % len(codes)])
+        bs.Endpoint(
+            name,
+            time,
+            event,
+            formula=formula,
+            event_value=codes[k % len(codes)],
+            censored_value=coding.get("censored_value"),
+            censored_time=seconds[k % len(seconds)],
+        )
         for k, (name, time, event) in enumerate(zip(names, times, events, strict=True))
     ]
     return [endpoints[0].replace(composite=composite), *endpoints[1:]]
 
 
 def _print_audits(
-    analysis: "Analysis", data: Path | None, csv: Path | None, spell: Callable[[str], str]
+    analysis: "Analysis",
+    data: Path | None,
+    csv: Path | None,
+    spell: Callable[[str], str],
+    where: list[str] | None = None,
 ) -> str:
     """Print each model's audit with its advice respelt. Return what a fit would refuse."""
     import pandas as pd
 
-    from bayes_surv.api.source import as_of_notes, load_data
+    from bayes_surv.api.source import load_data
+    from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
 
-    try:
-        table = load_data(analysis, data)
-        tell_notes(as_of_notes(table))
-        audits = {name: bs.audit(model, table) for name, model in analysis.models.items()}
-    except DataError as error:
+    with deferring_notes() as doubts:
+        try:
+            table = select_rows(load_data(analysis, data), where)
+            release_notes(table)
+            audits = {name: bs.audit(model, table) for name, model in analysis.models.items()}
+        except DataError as error:
+            if csv:
+                whole = pd.DataFrame(
+                    [{"row": None, "column": None, "problem": str(error), "way_out": ""}]
+                )
+                found = error.problems.table if error.problems else whole
+                _write_problems(dict.fromkeys(analysis.models, found), csv, spell)
+            raise
         if csv:
-            whole = pd.DataFrame(
-                [{"row": None, "column": None, "problem": str(error), "way_out": ""}]
-            )
-            found = error.problems.table if error.problems else whole
-            _write_problems(dict.fromkeys(analysis.models, found), csv, spell)
-        raise
+            _write_problems({name: own.problems for name, own in audits.items()}, csv, spell)
+        doubts.update(table.attrs.get("doubts", ()))
+        doubts.update(line for own in audits.values() for line in (*own.doubts, *own.details))
     heads = {name: f"Model {name}\n" if len(audits) > 1 else "" for name in audits}
-    typer.echo(spell("\n\n".join(f"{heads[name]}{own!r}" for name, own in audits.items())))
-    if csv:
-        _write_problems({name: own.problems for name, own in audits.items()}, csv, spell)
+    text = "\n\n".join(f"{heads[name]}{own!r}" for name, own in audits.items())
+    typer.echo(spell(without_repeats(text, doubts)))
     messages = [own.messages for own in audits.values() if not own.passed]
     if messages:
         # Under a long table, or with the output sent to a file, the verdict would be missed.

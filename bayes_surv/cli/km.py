@@ -12,23 +12,26 @@ from bayes_surv.cli.options import (
     DATES,
     OUTPUT,
     AsOf,
+    CensoredValue,
     DateOrder,
     Decimal,
     DropUnobserved,
     Encoding,
     Entry,
     Header,
+    Invalid,
     ObservedFrom,
     Separator,
     Sheet,
     Start,
     Unit,
+    Where,
     check_outputs,
     check_times_or_dates,
     given,
     option,
 )
-from bayes_surv.cli.terminal import tell, tell_notes
+from bayes_surv.cli.terminal import tell
 from bayes_surv.core.errors import DataError, one_of
 
 _FIGURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -45,6 +48,11 @@ def km(
     event_value: Annotated[
         list[str] | None, option(COLUMNS, "VALUE", "What marks an event; may be repeated.")
     ] = None,
+    censored_value: CensoredValue = None,
+    censored_time: Annotated[
+        str | None, option(COLUMNS, "COL", "The times of censored rows, if not in --time.")
+    ] = None,
+    invalid: Invalid = None,
     start: Start = None,
     as_of: AsOf = None,
     ended_by: Annotated[
@@ -59,11 +67,12 @@ def km(
     decimal: Decimal = None,
     header: Header = None,
     sheet: Sheet = None,
+    where: Where = None,
     csv: Annotated[Path | None, option(OUTPUT, "FILE", "Write the whole table.")] = None,
     figure: Annotated[Path | None, option(OUTPUT, "FILE", "Draw to PNG, PDF or SVG.")] = None,
 ) -> None:
     """Print the Kaplan-Meier table, the medians and, with groups, the log-rank test."""
-    from bayes_surv.api.source import as_of_notes
+    from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
     from bayes_surv.core.columns import column
     from bayes_surv.core.result import as_text
 
@@ -73,46 +82,62 @@ def km(
         date_order=date_order,
         drop_unobserved=drop_unobserved,
     )
-    timed = given(time=time, entry=entry, event_value=event_value)
+    codes = given(event_value=event_value, censored_value=censored_value)
+    timed = given(time=time, entry=entry, censored_time=censored_time) | codes
     check_times_or_dates(start, dates | given(ended_by=ended_by), timed)
     check_outputs(file, csv, figure)
     if figure:
         one_of("figure format", figure.suffix.lower(), _FIGURES)
-    with naming_options(_OPTIONS):
+    named = [time, event, censored_time, by, entry, weights, start, ended_by, as_of]
+    with naming_options(_OPTIONS), deferring_notes() as shown:
         table = bs.read_table(
             file,
-            columns=filter(None, [time, event, by, entry, weights, start, ended_by, as_of]),
+            columns=filter(None, named),
             encoding=encoding,
             separator=separator,
             decimal=decimal,
             header=header,
             sheet=sheet,
         )
+        table = select_rows(table, where)
         if start:
             ends = {"km": event} | given(km_end=ended_by)
             table = bs.from_dates(table, start=start, events=ends, unit=unit or "days", **dates)
-            tell_notes(as_of_notes(table))
             time, event, unit = "km_time", "km_event", table.attrs["time_unit"]
             entry = "entry" if observed_from else None
             if entry:
                 table = _still_at_risk(table, ends["km"], drop_unobserved)
-        names = given(time=time, event=event, by=by, entry=entry, weights=weights)
-        arguments: dict[str, Any] = {key: column(table, name) for key, name in names.items()}
-        arguments |= given(event_value=event_value, time_unit=unit)
-        curves = bs.kaplan_meier(**arguments)
+        release_notes(table)
+        outcomes = given(time=time, event=event, censored_time=censored_time, entry=entry)
+        others = given(by=by, weights=weights)
+        _refuse_repeats(table, [*outcomes.values()], [*others.values()])
+        arguments = {key: column(table, name) for key, name in (outcomes | others).items()}
+        options: dict[str, Any] = arguments | codes | given(invalid=invalid, time_unit=unit)
+        curves = bs.kaplan_meier(**options)
+        if csv:
+            curves.to_csv(csv)
+        if figure:
+            _save_figure(curves, figure)
+        shown.update(curves.doubts)
 
-    typer.echo(repr(curves))
+    parts = [repr(curves)]
     if by:
-        medians = curves.summary()
-        typer.echo("\n" + as_text(f"Medians by {by}", ["NaN means not reached."], medians))
+        parts.append(as_text(f"Medians by {by}", ["NaN means not reached."], curves.summary()))
         try:
-            typer.echo(f"\n{bs.logrank(**arguments)!r}")
+            parts.append(repr(bs.logrank(**options)))
         except DataError as error:
             tell("Note", "yellow", f"There is no log-rank test. {error}")
-    if csv:
-        curves.to_csv(csv)
-    if figure:
-        _save_figure(curves, figure)
+    typer.echo(without_repeats("\n\n".join(parts), [*curves.sample.notes, *curves.doubts]))
+
+
+def _refuse_repeats(table: Any, outcomes: list[str], others: list[str]) -> None:
+    """Check the identifiers, which an estimator does not see among its columns."""
+    from bayes_surv.core.problems import Problems
+    from bayes_surv.data.repeats import check_repeats
+
+    problems = Problems(table.index)
+    check_repeats(table, outcomes, others, problems)
+    problems.refuse()
 
 
 def _still_at_risk(table: Any, event: str, drop: bool | None) -> Any:

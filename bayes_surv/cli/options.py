@@ -5,10 +5,32 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from bayes_surv.core.errors import ModelError
 
 COLUMNS, DATES, READING, OUTPUT = "Columns", "Dates", "Reading the file", "Output"
+
+
+class Command(TyperCommand):
+    """A command whose help shows no value beside a flag."""
+
+    def get_params(self, ctx: Any) -> Any:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+class Group(TyperGroup):
+    """The same for the program's own options."""
+
+    def get_params(self, ctx: Any) -> Any:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
 
 
 def option(panel: str, metavar: str | None, text: str) -> Any:
@@ -17,6 +39,13 @@ def option(panel: str, metavar: str | None, text: str) -> Any:
 
 
 Entry = Annotated[str | None, option(COLUMNS, "COL", "The time of delayed entry.")]
+Invalid = Annotated[str | None, option(COLUMNS, "ACTION", "refuse (default) or drop invalid rows.")]
+CensoredValue = Annotated[
+    list[str] | None, option(COLUMNS, "VALUE", "What marks censoring; may be repeated.")
+]
+Where = Annotated[
+    list[str] | None, option(READING, "COL=VALUE", "Keep only such rows; may be repeated.")
+]
 Start = Annotated[str | None, option(DATES, "COL", "The start date; --event then names a date.")]
 AsOf = Annotated[str | None, option(DATES, "DATE|COL", "Up to when events are known.")]
 NewAsOf = Annotated[

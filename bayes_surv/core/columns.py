@@ -1,5 +1,6 @@
 """Turn what a user passes into a pandas table, and find columns in it."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
@@ -32,6 +33,12 @@ def as_frame(table: Any) -> pd.DataFrame:
 def fold(text: object) -> str:
     """Return `text` without the differences that nobody means: case, spacing, Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+
+
+def name_words(name: object) -> str:
+    """Return the words of a column's name in lower case: "isAlive_5y" gives "is alive 5y"."""
+    spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
+    return " ".join(re.findall(r"[^\W\d_]+|\d+[a-z]?", spaced))
 
 
 def as_list(value: Any) -> list[Any]:

@@ -2,17 +2,21 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Set
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Ints
-from bayes_surv.core.columns import as_list, fold
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.columns import as_list, fold, name_words
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.labels import label_text, natural_order
-from bayes_surv.core.numbers import FILL_IN, distinct, parse_number
+from bayes_surv.core.numbers import FILL_IN, distinct, is_missing, parse_number
 from bayes_surv.core.problems import Problems, listing
 
+_LISTED = 30
 _WORDS = {"1": True, "0": False, "true": True, "false": False, "yes": True, "no": False}
 # One pair of letters at a time: in a column of "F" and "N", the F is no "false".
 _LETTERS = ({"y": True, "n": False}, {"t": True, "f": False})
@@ -38,71 +42,176 @@ def read_events(
     series: pd.Series,
     problems: Problems,
     event_value: object = None,
+    censored_value: object = None,
     *,
     known: Collection[str] = (),
 ) -> Bools:
-    """Return True for each event, and False for each censored row or row with a problem.
+    """Return True for each event, and False for every other row; see `read_status`."""
+    return read_status(series, problems, event_value, censored_value, known=known) == 1
+
+
+def read_status(
+    series: pd.Series,
+    problems: Problems,
+    event_value: object = None,
+    censored_value: object = None,
+    *,
+    known: Collection[str] = (),
+    elsewhere: Collection[object] = (),
+) -> Floats:
+    """Return 1 for each event, 0 for each censored row, and NaN where a problem leaves it open.
 
     Parameters
     ----------
     series : pandas.Series
-        Without `event_value`: 1 and 0, true and false, or yes and no, as such or as text.
+        Without either value: 1 and 0, true and false, or yes and no, as such or as text.
     problems : Problems
-    event_value : optional
-        The value that marks an event, or a list of them; any other means censored. It is matched
-        after trimming and ignoring case, and must occur unless the column is a plain yes or no.
+    event_value, censored_value : optional
+        The value that marks an event, and the one that marks censoring, or lists of them. They are
+        matched after trimming and ignoring case. Given both, they must cover the column. Given
+        one, it must occur, unless the column is a plain yes or no, and what remains means the
+        opposite if it is a single code or only numbers.
     known : collection of str
-        The `event_codes` of the data that a model was fitted to. A column that holds only these
-        need not hold `event_value`, as when predicting for one subject, and the fit has settled
-        what its name means.
+        The `event_codes` of the data that a model was fitted to, which keep their meaning. A
+        column that holds only these need not hold `event_value`, as when predicting for one
+        subject, and the fit has settled what its name means.
+    elsewhere : collection
+        Values that another endpoint accounts for. They mean censored, unless `event_value` has
+        them.
     """
-    rows, codes = _read_codes(series)
-    missing = np.array([code is None for code in codes])[rows]
-    problems.add(series.name, missing, "a missing value", FILL_IN)
-    seen = {code for code in codes if code is not None}
-    truth = _truth_table(seen)
-
-    def refuse(offending: set[str], what: str, way_out: str) -> None:
-        mask = np.array([code in offending for code in codes])[rows]
-        way_out = f"Its values are {listing(natural_order(seen))}. {way_out}"
-        problems.add(series.name, mask, what, way_out, droppable=False)
-
-    events: set[str] = set()
-    if event_value is None:
-        if not seen <= truth.keys():
-            way_out = "Say which value marks an event with `event_value`."
-            refuse(seen - truth.keys(), "an event code other than 0 and 1", way_out)
-        elif not known and _looks_reversed(series.name):
-            way_out = "Pass `event_value=0` if 0 marks an event, or `event_value=1` if 1 does."
-            refuse(seen, "a name that suggests that 1 means censored", way_out)
-        else:
-            events = {code for code in seen if truth[code]}
+    events, censored = _values(event_value), _values(censored_value)
+    check_distinct(events, censored)
+    stated = {fold(value) for value in (*events, *censored, *elsewhere)}
+    coding = _Coding(series, problems, set(known), stated)
+    others = {coding.code(value) for value in elsewhere}
+    if events and censored:
+        found = coding.matching(events, "event_value")
+        rest = coding.seen - found - coding.matching(censored) - others
+        coding.refuse_unplaced(rest)
+    elif event_value is not None:
+        found = coding.matching(events, "event_value")
+        coding.check_rest(found | others | {coding.code(value) for value in events})
+    elif censored:
+        others |= coding.matching(censored, "censored_value")
+        coding.check_rest(others | {coding.code(value) for value in censored})
+        found = coding.seen - others
     else:
-        for value in as_list(event_value):
-            wanted = _code(value)
-            if wanted in truth and seen <= truth.keys():
-                events |= {code for code in seen if truth[code] == truth[wanted]}
-            elif wanted in seen:
-                events.add(wanted)
-            elif not seen <= set(known):
-                refuse(seen, f"no value {value!r}", "Pass one of them as `event_value`.")
-    return np.array([code in events for code in codes])[rows]
+        found = coding.plain_events()
+    return coding.status(found)
+
+
+def check_distinct(event_value: object, censored_value: object) -> None:
+    """Raise `ModelError` if one value is said to mark both an event and censoring."""
+    events = {_code(value) or fold(value) for value in _values(event_value)}
+    for value in _values(censored_value):
+        if (_code(value) or fold(value)) in events:
+            raise ModelError(f"{value!r} cannot be in both `event_value` and `censored_value`.")
 
 
 def event_codes(series: pd.Series) -> tuple[str, ...]:
     """Return the distinct values of an event column, in the form in which they are compared."""
-    return tuple(natural_order({code for code in _read_codes(series)[1] if code is not None}))
+    codes = map(_code, distinct(series)[1])
+    return tuple(natural_order({code for code in codes if code is not None}))
+
+
+class _Coding:
+    """The codes of one event column. Its methods record what keeps them from being placed."""
+
+    def __init__(
+        self, series: pd.Series, problems: Problems, known: set[str], stated: set[str]
+    ) -> None:
+        self.name = series.name
+        self.problems = problems
+        self.known = known
+        self.refused = False
+        # A word for "missing" is a code like any other once the user or a fit has placed it.
+        self.placed = known | stated
+        self.rows, self.cells = distinct(series)
+        self.codes = [*map(self.code, self.cells), None]
+        self.seen = {code for code in self.codes if code is not None}
+        self.truth = _truth_table(self.seen)
+        self.plain = self.seen <= self.truth.keys()
+        problems.add(self.name, ~self.mask(self.seen), "a missing value", FILL_IN)
+
+    def code(self, cell: object) -> str | None:
+        return _code(cell) or (fold(cell) if fold(cell) in self.placed else None)
+
+    def mask(self, codes: Set[str | None]) -> Bools:
+        return np.array([code in codes for code in self.codes])[self.rows]
+
+    def status(self, events: set[str]) -> Floats:
+        readable = [code is not None and not self.refused for code in self.codes]
+        return np.where(readable, [code in events for code in self.codes], np.nan)[self.rows]
+
+    def plain_events(self) -> set[str]:
+        if not self.plain:
+            way_out = "Say which value marks an event with `event_value`."
+            self.refuse(self.seen - self.truth.keys(), "an event code other than 0 and 1", way_out)
+        elif not self.known and _looks_reversed(self.name):
+            way_out = "Pass `event_value=0` if 0 marks an event, or `event_value=1` if 1 does."
+            self.refuse(self.seen, "a name that suggests that 1 means censored", way_out)
+        return {code for code in self.seen if self.truth.get(code)}
+
+    def matching(self, values: list[Any], option: str | None = None) -> set[str]:
+        """Return the codes that `values` stand for. Those of an `option` must occur."""
+        found = set()
+        for value in values:
+            wanted = self.code(value)
+            if wanted in self.truth and self.plain:
+                found |= {code for code in self.seen if self.truth[code] == self.truth[wanted]}
+            elif wanted in self.seen:
+                found.add(wanted)
+            elif option and not self.seen <= self.known:
+                way_out = self.as_fitted() or f"Pass one of them as `{option}`."
+                self.refuse(self.seen, f"no value {value!r}", way_out)
+        return found
+
+    def check_rest(self, placed: Set[str | None]) -> None:
+        """Refuse several words that are left to mean one thing, as "Alive" and "Died" would be."""
+        rest = (self.seen | self.known) - placed
+        numbers = all(parse_number(code) is not None and not is_missing(code) for code in rest)
+        if len(rest) > 1 and not numbers and not self.plain:
+            self.refuse_unplaced((rest & self.seen) - self.known)
+
+    def refuse_unplaced(self, codes: set[str]) -> None:
+        way_out = "List those that mark an event in `event_value`, the rest in `censored_value`."
+        way_out = self.as_fitted() or way_out
+        if not self.refused:
+            self.refuse(codes, "codes that may mean an event or censoring", way_out, self.tally())
+
+    def as_fitted(self) -> str:
+        """Return the way out where a fit has settled the coding, and otherwise nothing."""
+        if not self.known:
+            return ""
+        return f"The model was fitted to {listing(natural_order(self.known))}: use those."
+
+    def refuse(self, codes: set[str], what: str, way_out: str, values: str = "") -> None:
+        if codes:
+            self.refused = True
+            way_out = f"Its values are {values or listing(natural_order(self.seen))}. {way_out}"
+            self.problems.add(self.name, self.mask(codes), what, way_out, droppable=False)
+
+    def tally(self) -> str:
+        """List each code as it is first spelt, with its number of rows."""
+        counts: Counter[str] = Counter()
+        spelt: dict[str, str] = {}
+        sizes = np.bincount(self.rows[self.rows >= 0]).tolist()
+        for code, cell, size in zip(self.codes, self.cells, sizes, strict=False):
+            if code is not None:
+                counts[spelt.setdefault(code, label_text(cell))] += size
+        listed = [
+            f"{listing([text])} ({counts[text]:,})" for text in natural_order(counts)[:_LISTED]
+        ]
+        return ", ".join(listed) + (", ..." if len(counts) > _LISTED else "")
+
+
+def _values(option: object) -> list[Any]:
+    return [] if option is None else as_list(option)
 
 
 def _looks_reversed(name: object) -> bool:
     spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
-    words = " ".join(re.findall(r"[^\W\d_]+|\d+[a-z]?", spaced))
-    return bool(_REVERSED.search(spaced) or _STATUS.search(words))
-
-
-def _read_codes(series: pd.Series) -> tuple[Ints, list[str | None]]:
-    rows, cells = distinct(series)
-    return rows, [*map(_code, cells), None]
+    return bool(_REVERSED.search(spaced) or _STATUS.search(name_words(name)))
 
 
 def _code(cell: object) -> str | None:

@@ -17,6 +17,11 @@ BLANKS = frozenset({"", ".", "n/a", "#n/a", "<na>"})
 MISSING = BLANKS | {"na", "nan", "nat", "null", "none", "missing", "unknown", "-", "--", "?"}
 FILL_IN = "Fill in the value, or leave the row out."
 
+# What registries export in place of a value.
+_PLACEHOLDER = re.compile(
+    r"'--?|\[(unknown|discrepancy|pending)]"
+    r"|\[?not[ _](available|applicable|reported|recorded|known|stated|specified|evaluated)]?"
+)
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 _SIGNS = str.maketrans("−－＋．", "--+.")
 
@@ -30,13 +35,23 @@ def distinct(series: pd.Series) -> tuple[Ints, list[object]]:
     return codes, values.tolist()
 
 
+def is_placeholder(cell: object) -> bool:
+    """Tell whether a cell is a registry's mark for no value, such as "[Not Available]"."""
+    return bool(_PLACEHOLDER.fullmatch(fold(cell)))
+
+
+def is_missing(cell: object) -> bool:
+    """Tell whether a cell's text says that it has no value."""
+    return fold(cell) in MISSING or is_placeholder(cell)
+
+
 def parse_number(value: object) -> float | None:
     """Return the number that one cell holds: NaN if it is missing, None if it is no number."""
     if isinstance(value, str):
         text = value.strip().translate(_SIGNS)
         if _NUMBER.fullmatch(text):
             return float(text)
-        return math.nan if fold(text) in MISSING else None
+        return math.nan if is_missing(text) else None
     if isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64):
         try:
             return float(value)

@@ -1,7 +1,7 @@
 """Collect everything that is wrong with a table, so that one error reports it all."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -32,6 +32,8 @@ class Problem:
         column is misread, as with events coded 1 and 2.
     examples : str
         A few of the offending values, if they help.
+    biasing : bool
+        Whether these rows go with one outcome, so that no advice may drop them.
     """
 
     column: str
@@ -40,6 +42,7 @@ class Problem:
     way_out: str
     droppable: bool
     examples: str = ""
+    biasing: bool = False
 
 
 class Problems:
@@ -89,6 +92,11 @@ class Problems:
         no_rows = np.empty(0, np.intp)
         self._found[str(column), what] = Problem(str(column), no_rows, what, way_out, False)
 
+    def discourage(self, problem: Problem, way_out: str, *, droppable: bool) -> None:
+        """Give a problem another way out, because dropping its rows would bias the results."""
+        amended = replace(problem, way_out=way_out, droppable=droppable, biasing=True)
+        self._found[problem.column, problem.what] = amended
+
     def droppable(self) -> "Problems":
         """Return only the problems that dropping rows would mend."""
         subset = Problems(self.index)
@@ -102,6 +110,12 @@ class Problems:
         for problem in self:
             mask[problem.rows] |= problem.droppable
         return mask
+
+    @property
+    def dropping_helps(self) -> bool:
+        """Whether to advise dropping the invalid rows."""
+        invalid = self.invalid
+        return 0 < int(invalid.sum()) < len(invalid) and not any(own.biasing for own in self)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -121,7 +135,7 @@ class Problems:
         table.insert(0, "row", pd.Series(labels, dtype=object))
         return table
 
-    def describe(self, problem: Problem) -> str:
+    def describe(self, problem: Problem, way_out: bool = True) -> str:
         """Name the column, the count, the first few rows and the way out."""
         count = len(problem.rows)
         text = f"Column {problem.column!r} has {problem.what}"
@@ -132,7 +146,7 @@ class Problems:
             text += f" in {count:,} {rows} ({rows} {first}{more})"
         if problem.examples:
             text += f": {problem.examples}"
-        return f"{text}. {problem.way_out}"
+        return f"{text}. {problem.way_out}" if way_out else f"{text}."
 
     def refuse(self, advice: str = "") -> None:
         """Raise one `DataError` that describes every problem, if there is any, then `advice`."""

@@ -6,8 +6,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import fold
+from bayes_surv.core.dropping import guard_times
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.numbers import distinct, read_numbers
 from bayes_surv.core.problems import Problems
@@ -84,6 +85,38 @@ def read_times(
     return times + 0.0  # turns -0.0 into 0.0
 
 
+def read_exits(
+    time: pd.Series,
+    censored_time: pd.Series | None,
+    status: Floats,
+    problems: Problems,
+    unit: str | None,
+) -> Floats:
+    """Return when each row's follow-up ended, as `read_times` does.
+
+    Parameters
+    ----------
+    time, censored_time : pandas.Series
+        If the second is given, censored rows read it in place of the first.
+    status : ndarray
+        1 for an event, 0 for censoring, and NaN where that is unknown.
+    problems, unit
+        As for `read_times`.
+    """
+    if censored_time is None:
+        times = read_times(time, problems, unit)
+        guard_times(problems, time.name, status, hint=True)
+        return times
+    if not unit and shown_unit(censored_time) != shown_unit(time):
+        way_out = "Give both as numbers, or state their unit with `time_unit`."
+        problems.add_column(censored_time.name, f"another type than {time.name!r}", way_out)
+    times = np.full(len(time), np.nan)
+    for series, rows in ((time, status == 1), (censored_time, status == 0)):
+        times[rows] = _read_rows(series, rows, problems, unit)
+        guard_times(problems, series.name, status, hint=False)
+    return times
+
+
 def in_unit(timedeltas: pd.Series, unit: str | None) -> pd.Series:
     """Return timedeltas as numbers of `unit`, which is days by default."""
     if timedeltas.dtype.kind != "m":
@@ -138,6 +171,20 @@ def check_entry(entry: Floats, time: Floats, problems: Problems, column: object 
         "an entry at or after the exit",
         "A subject is at risk for entry < t <= exit: correct the times, or leave the row out.",
     )
+
+
+def _read_rows(series: pd.Series, rows: Bools, problems: Problems, unit: str | None) -> Floats:
+    """Read the times in `rows`, whatever the other rows hold."""
+    found = Problems(series.index)
+    times = read_times(series, found, unit)
+    for problem in found:
+        if problem.droppable:
+            faulty = rows & np.isin(np.arange(len(rows)), problem.rows)
+            quoted = series if problem.examples else None
+            problems.add(series.name, faulty, problem.what, problem.way_out, values=quoted)
+        else:
+            problems.add_column(series.name, problem.what, problem.way_out)
+    return times[rows]
 
 
 def _holds(series: pd.Series, kind: str, *types: type) -> bool:

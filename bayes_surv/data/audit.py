@@ -1,6 +1,7 @@
 """Count what a table holds and list what is wrong with it, without fitting anything."""
 
 import copy
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,7 +12,9 @@ import pandas as pd
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import Result
 from bayes_surv.data.outcomes import has_density_at_zero
+from bayes_surv.data.outliers import find_outliers
 from bayes_surv.data.periods import READINGS, Grid, off_grid
+from bayes_surv.data.repeats import copy_doubts
 from bayes_surv.data.survey import Survey, survey
 from bayes_surv.plots.audit import plot_patterns
 from bayes_surv.spec.endpoint import Endpoint
@@ -21,6 +24,8 @@ _PATTERNS = {1: ("events", "censored"), 2: ("both", "first_only", "second_only",
 _FOLLOW_UP = ["median_follow_up", "longest_follow_up"]
 # The line of a smaller cluster would come close to a subject's own row.
 _SMALLEST_SHARED = 5
+# From a list of rows to the end of its note, which may go on to quote their cells.
+_ROW_LIST = re.compile(r"(?::|( in| with| out)) rows? .*", re.DOTALL)
 
 
 def audit(model: Model, table: Any) -> "Audit":
@@ -63,12 +68,15 @@ class Audit(Result):
         The totals, which hold no subject's row.
     messages : tuple of str
         Each kind of problem in words, with its first few rows.
+    details : tuple of str
+        The values and rows behind `doubts`. Like `messages`, they are not saved.
     """
 
     table: pd.DataFrame
     problems: pd.DataFrame
     counts: dict[str, Any]
     messages: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, found: Survey) -> Self:
@@ -81,11 +89,18 @@ class Audit(Result):
             events = dict.fromkeys(counts["events"])
             counts |= dict.fromkeys(unknown.drop(_FOLLOW_UP))
             counts |= {"events": events, "composite": 0, "moved_off_zero": 0}
+        outliers = find_outliers(found)
+        doubts = _without_rows(found.frame.attrs.get("doubts", ()))
+        doubts += [own.doubt for own in outliers]
+        if not found.problems:
+            doubts += copy_doubts(found.outcomes.time[-1], found.outcomes.event[-1])
+        counts["doubts"] = doubts
+        counts["reading_notes"] = _without_rows(found.frame.attrs.get("notes", ()))
         sources = [source for source in (found.dropped, found.problems) if source]
         tables = [source.table for source in sources or [found.problems]]
         messages = [source.describe(problem) for source in sources for problem in source]
         problems = pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
-        return cls(table, problems, counts, tuple(messages))
+        return cls(table, problems, counts, tuple(messages), tuple(own.detail for own in outliers))
 
     @property
     def passed(self) -> bool:
@@ -127,6 +142,8 @@ class Audit(Result):
         counts = self.counts
         clusters = f" in {_count(counts['clusters'], 'cluster')}" if counts["clusters"] else ""
         verdict = "ready to fit" if self.passed else "NOT ready to fit"
+        if self.passed and self.doubts:
+            verdict = f"can be fitted, but check {_count(len(self.doubts), 'doubt')} first"
         return f"Audit of {_count(counts['subjects'], 'subject')}{clusters}: {verdict}"
 
     @property
@@ -160,6 +177,7 @@ class Audit(Result):
             f"{_count(problem['rows'], 'row')}."
             for problem in counts["problems"]
         )
+        notes += [*self.reading_notes, *self.doubts, *self.details]
         return [*notes, *(self.messages or summaries)]
 
     def plot(self, ax: Any = None) -> Any:
@@ -210,6 +228,12 @@ class Audit(Result):
         counts = stored["counts"]
         counts = counts if "labels" in counts else _with_labels(counts)
         return cls(table, Problems(pd.RangeIndex(0)).table, counts)
+
+
+def _without_rows(notes: Sequence[str]) -> list[str]:
+    """Return each of a table's notes once, less the row labels, which may identify subjects."""
+    cut = (_ROW_LIST.sub(lambda at: f"{at[1]} some rows." if at[1] else ".", n) for n in notes)
+    return list(dict.fromkeys(cut))
 
 
 def _by_cluster(found: Survey) -> pd.DataFrame:

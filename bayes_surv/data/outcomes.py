@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats
-from bayes_surv.core.columns import column
-from bayes_surv.core.events import read_events
+from bayes_surv.core.columns import as_list, column, fold
+from bayes_surv.core.events import read_status
 from bayes_surv.core.limits import MAX_MAGNITUDE
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import check_entry, merge_near_ties, read_times
+from bayes_surv.core.times import check_entry, merge_near_ties, read_exits, read_times
+from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model
 
 
@@ -28,17 +29,24 @@ class Outcomes:
         (n,); 0 without delayed entry.
     same_time : ndarray
         (n,), True where the table records both events at one time.
+    status : ndarray
+        (n,), the last endpoint's: 1 for an event, 0 for censoring, NaN where it cannot be read.
     """
 
     time: Floats
     event: Bools
     entry: Floats
     same_time: Bools
+    status: Floats
 
     def take(self, rows: Bools) -> Self:
         """Return the rows of a mask."""
         return type(self)(
-            self.time[:, rows], self.event[:, rows], self.entry[rows], self.same_time[rows]
+            self.time[:, rows],
+            self.event[:, rows],
+            self.entry[rows],
+            self.same_time[rows],
+            self.status[rows],
         )
 
 
@@ -53,17 +61,18 @@ def read_outcomes(
 
     `known` holds each endpoint's event codes in the data that the model was fitted to.
     """
-    times = [_read_times(column(frame, e.time), problems, unit) for e in model.endpoints]
-    event = np.array(
-        [
-            read_events(column(frame, e.event), problems, e.event_value, known=codes)
-            for e, codes in zip(model.endpoints, known or [()] * len(times), strict=True)
-        ]
-    )
+    known_codes = known or [()] * len(model.endpoints)
+    read = [
+        read_endpoint(model, endpoint, frame, problems, unit, codes)
+        for endpoint, codes in zip(model.endpoints, known_codes, strict=True)
+    ]
+    times, status = map(np.array, zip(*read, strict=True))
+    event = status == 1
     entry = np.zeros(len(frame))
     if model.entry is not None:
-        entry = _read_times(column(frame, model.entry), problems, unit)
-    time, entry = merge_near_ties(np.array(times), entry)
+        series = column(frame, model.entry)
+        entry = _computable(read_times(series, problems, unit), series, problems)
+    time, entry = merge_near_ties(times, entry)
     same_time = np.zeros(len(frame), bool)
     if model.joint:
         same_time = event.all(axis=0) & (time[0] == time[1])
@@ -72,7 +81,30 @@ def read_outcomes(
         _check_entry(model, time, entry, problems)
     if model.endpoints[0].composite:
         event[0] &= ~same_time
-    return Outcomes(time, event, entry, same_time)
+    return Outcomes(time, event, entry, same_time, status[-1])
+
+
+def read_endpoint(
+    model: Model,
+    endpoint: Endpoint,
+    frame: pd.DataFrame,
+    problems: Problems,
+    unit: str | None,
+    known: Sequence[str] = (),
+) -> tuple[Floats, Floats]:
+    """Return one endpoint's times, and its status as `read_status` gives it."""
+    status = _read_status(model, endpoint, frame, problems, known)
+    series = column(frame, endpoint.time)
+    censored_time = None
+    ended = status
+    if endpoint.censored_time is not None:
+        censored_time = column(frame, endpoint.censored_time)
+        # Competing risks share a column of event times, which holds the other's events too.
+        for other in model.endpoints:
+            if other is not endpoint and other.time == endpoint.time:
+                ended = np.maximum(status, _read_status(model, other, frame, problems, known))
+    times = read_exits(series, censored_time, ended, problems, unit)
+    return _computable(times, series, problems), status
 
 
 def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> None:
@@ -121,8 +153,26 @@ def has_density_at_zero(model: Model) -> bool:
     return baselines and (not model.dependent or model.copula.finite_at_zero)
 
 
-def _read_times(series: pd.Series, problems: Problems, unit: str | None) -> Floats:
-    times = read_times(series, problems, unit)
+def _read_status(
+    model: Model, endpoint: Endpoint, frame: pd.DataFrame, problems: Problems, known: Sequence[str]
+) -> Floats:
+    elsewhere: list[object] = []
+    for other in model.endpoints:
+        if other is not endpoint and fold(other.event) == fold(endpoint.event):
+            # The other's list of censored codes may well hold this endpoint's events.
+            censored = None if endpoint.event_value is None else other.censored_value
+            elsewhere += [*as_list(other.event_value), *as_list(censored)]
+    return read_status(
+        column(frame, endpoint.event),
+        problems,
+        endpoint.event_value,
+        endpoint.censored_value,
+        known=known,
+        elsewhere=[value for value in elsewhere if value is not None],
+    )
+
+
+def _computable(times: Floats, series: pd.Series, problems: Problems) -> Floats:
     # Exposures and rates would overflow.
     extreme = (times > MAX_MAGNITUDE) | ((times > 0) & (times < 1 / MAX_MAGNITUDE))
     what = "a time too large or too small to compute with"

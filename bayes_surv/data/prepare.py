@@ -9,13 +9,12 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
-from bayes_surv.core.events import event_codes, read_events
+from bayes_surv.core.events import event_codes
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import read_times
 from bayes_surv.data.audit import Audit
 from bayes_surv.data.covariates import apply_covariates, covariate_columns, learn_covariates
 from bayes_surv.data.frozen import Frozen
-from bayes_surv.data.outcomes import has_density_at_zero
+from bayes_surv.data.outcomes import has_density_at_zero, read_endpoint
 from bayes_surv.data.periods import Grid, keep_order, period_ends
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.data.survey import Survey, read_follow_up, survey, used_columns
@@ -66,8 +65,7 @@ def prepare(
     """
     model = frozen.model if frozen else model
     found = survey(model, table, frozen, new_clusters and frozen is not None)
-    invalid = found.problems.invalid
-    mendable = model.invalid == "refuse" and invalid.any() and not invalid.all()
+    mendable = model.invalid == "refuse" and found.problems.dropping_helps
     found.problems.refuse(_DROP if mendable else "")
     recorded, event, entry = found.outcomes.time, found.outcomes.event, found.outcomes.entry
     time, composite = recorded, bool(model.endpoints[0].composite)
@@ -122,7 +120,7 @@ def read_history(frozen: Frozen, new: Any, *, placed: bool = True) -> tuple[Floa
     after its recorded time. Without it, the times are as recorded.
     """
     frame, endpoint = as_frame(new), frozen.model.endpoints[0]
-    require_columns(frame, [endpoint.time, endpoint.event])
+    require_columns(frame, endpoint.outcome_columns)
     problems = Problems(frame.index)
     time, event = _read_endpoint(frozen, 0, frame, problems)
     problems.refuse()
@@ -142,22 +140,27 @@ def read_ends(frozen: Frozen, frame: pd.DataFrame) -> Floats:
         ending = model.layout == "competing" or endpoint is model.endpoints[-1]
         if ending and find_columns(frame, endpoint.time) and find_columns(frame, endpoint.event):
             problems = Problems(frame.index)
-            time, event = _read_endpoint(frozen, k, frame, problems)
-            if not all(own.droppable for own in problems) or np.isnan(time[event]).any():
+            # Only the times of events matter here.
+            time, event = _read_endpoint(frozen, k, frame, problems, events_only=True)
+            miscoded = any(not (own.droppable or own.biasing) for own in problems)
+            if miscoded or np.isnan(time[event]).any():
                 problems.refuse("A prediction can also do without these columns.")
             ends = np.fmin(ends, np.where(event, time, np.inf))
     return ends
 
 
 def _read_endpoint(
-    frozen: Frozen, k: int, frame: pd.DataFrame, problems: Problems
+    frozen: Frozen, k: int, frame: pd.DataFrame, problems: Problems, events_only: bool = False
 ) -> tuple[Floats, Bools]:
-    endpoint = frozen.model.endpoints[k]
-    unit = settle_unit(frame, [endpoint.time], frozen.time_unit, fitted=True)
-    status = column(frame, endpoint.event)
-    known = frozen.event_codes[k] if frozen.event_codes else event_codes(status)
-    time = read_times(column(frame, endpoint.time), problems, unit)
-    return time, read_events(status, problems, endpoint.event_value, known=known)
+    model = frozen.model
+    if events_only:
+        model = model.replace(endpoints=[e.replace(censored_time=None) for e in model.endpoints])
+    endpoint = model.endpoints[k]
+    unit = settle_unit(frame, endpoint.time_columns, frozen.time_unit, fitted=True)
+    codes = column(frame, endpoint.event)
+    known = frozen.event_codes[k] if frozen.event_codes else event_codes(codes)
+    time, status = read_endpoint(model, endpoint, frame, problems, unit, known)
+    return time, status == 1
 
 
 def _zero_time(model: Model, time: Floats) -> float | None:

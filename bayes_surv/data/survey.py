@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
+from bayes_surv.core.dropping import guard_others
 from bayes_surv.core.events import event_codes
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times, shown_unit
@@ -21,6 +22,7 @@ from bayes_surv.data.covariates import (
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.outcomes import Outcomes, check_learnable, read_outcomes
 from bayes_surv.data.periods import Grid, find_first_grid, find_grid
+from bayes_surv.data.repeats import check_repeats
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.units import keeps_scale, noted_column, settle_unit
 from bayes_surv.spec.model import Model, require_model
@@ -83,6 +85,8 @@ def survey(
             coding, covariates = learn_covariates(model, frame, problems)
         else:
             coding, covariates = frozen, apply_covariates(frozen, frame, problems, new_clusters)
+        measured = {str(column(frame, name).name) for name in outcome_columns(model)}
+        guard_others(problems, measured, outcomes.status)
         valid = ~problems.invalid
         if model.invalid != "drop" or dropped or misread or valid.all() or not valid.any():
             break
@@ -90,6 +94,8 @@ def survey(
         dropped, frame = problems.droppable(), frame[valid]
     kept, cluster = outcomes.take(valid), covariates.cluster[valid]
     grid = frozen.grid if frozen else None
+    if frozen is None:
+        check_repeats(frame, outcome_columns(model), used_columns(model), problems)
     if frozen is None and valid.any() and not misread:
         # Refused rows count too: they may hold the events or clusters that the others lack.
         check_learnable(model, outcomes, problems)
@@ -103,14 +109,20 @@ def survey(
 
 def time_columns(model: Model) -> list[str]:
     """Return the names of the columns that hold a model's times."""
-    return [name for name in (*(e.time for e in model.endpoints), model.entry) if name]
+    names = [name for endpoint in model.endpoints for name in endpoint.time_columns]
+    return names if model.entry is None else [*names, model.entry]
+
+
+def outcome_columns(model: Model) -> list[str]:
+    """Return the names of the columns that hold a model's times and events."""
+    names = [name for endpoint in model.endpoints for name in endpoint.outcome_columns]
+    return names if model.entry is None else [*names, model.entry]
 
 
 def used_columns(model: Model, cluster: bool = True) -> list[str]:
     """Return the names of all the columns that a model reads, with or without its `cluster`."""
-    names = [name for endpoint in model.endpoints for name in (endpoint.time, endpoint.event)]
-    optional = (model.entry, model.cluster if cluster else None)
-    return list(dict.fromkeys([*names, *filter(None, optional), *covariate_columns(model)]))
+    groups = [model.cluster] if cluster and model.cluster else []
+    return list(dict.fromkeys([*outcome_columns(model), *groups, *covariate_columns(model)]))
 
 
 def read_follow_up(found: Survey, name: str | None) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.times import merge_near_ties, read_times
 from bayes_surv.km.curves import Curve, describe
@@ -27,7 +27,11 @@ def copula_graphic(
     weights: Any = None,
     by: Any = None,
     event_value: object = None,
+    censored_value: object = None,
+    censored_time: Any = None,
+    invalid: str = "refuse",
     terminal_value: object = None,
+    terminal_censored_value: object = None,
     time_unit: str | None = None,
     level: float = 0.95,
     limits: str = "log-log",
@@ -55,12 +59,12 @@ def copula_graphic(
     terminal_time : array-like, optional
         When the terminal event happened. Give it if follow-up for the event of interest can stop
         before that: such a row is censored independently.
-    entry, by, event_value, time_unit, level, limits
+    entry, by, event_value, censored_value, censored_time, invalid, time_unit, level, limits
         As for `kaplan_meier`. Subjects enter free of both events.
     weights : array-like, optional
         Counts of identical rows.
-    terminal_value : optional
-        What `event_value` is for `event`.
+    terminal_value, terminal_censored_value : optional
+        What `event_value` and `censored_value` are for `event`.
 
     Returns
     -------
@@ -68,15 +72,19 @@ def copula_graphic(
     """
     if not (isinstance(tau, Real) and 0 <= tau < 1):
         raise ModelError(f"`tau` must be at least 0 and below 1; got {tau!r}.")
-    if terminal is None and (terminal_time is not None or terminal_value is not None):
+    terminal_codes = (terminal_value, terminal_censored_value)
+    if terminal is None and any(own is not None for own in (terminal_time, *terminal_codes)):
         raise ModelError("`terminal_time` and `terminal_value` need `terminal` too.")
     columns = {"terminal": terminal, "terminal_time": terminal_time, "entry": entry, "by": by}
-    reader = Reader(time, event=event, weights=weights, **columns)
-    first = reader.events(event_value)
-    ended = ~first if terminal is None else reader.events(terminal_value, "terminal")
+    reader = Reader(
+        time, invalid, event=event, censored_time=censored_time, weights=weights, **columns
+    )
+    first = reader.status(event_value, censored_value)
+    ended = first == 0 if terminal is None else reader.status(*terminal_codes, "terminal") == 1
     if terminal_time is not None:
-        ended &= _at_the_same_time(reader, time_unit)
+        ended &= _at_the_same_time(reader, first, time_unit)
     sample, interval = reader.sample(first, time_unit), Limits(level, limits)
+    ended = ended[reader.kept]
     reader.refuse_fractional(sample, "The copula-graphic estimator")
 
     curves = []
@@ -108,10 +116,12 @@ class CopulaGraphic(SurvivalCurves):
         ]
 
 
-def _at_the_same_time(reader: Reader, time_unit: str | None) -> np.ndarray:
+def _at_the_same_time(reader: Reader, status: Floats | Bools, time_unit: str | None) -> np.ndarray:
     own, terminal = reader.columns["time"], reader.columns["terminal_time"]
     unit = reader.unit(time_unit)
-    first, last = merge_near_ties(*(read_times(x, reader.problems, unit) for x in (own, terminal)))
+    first, last = merge_near_ties(
+        reader.exits(status, unit), read_times(terminal, reader.problems, unit)
+    )
     reader.problems.add(
         own.name,
         first > last,

@@ -69,11 +69,23 @@ class Curves(Result):
         return pd.Series(np.concatenate([c.std_error for c in self.curves]), name="std_error")
 
     @property
+    def dropped(self) -> int:
+        """How many invalid rows were left out."""
+        return self.sample.dropped
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """What may be a mistake in the data that would change the results, in sentences."""
+        return self.sample.doubts
+
+    @property
     def notes(self) -> list[str]:
         unit = f" Times are in {self.time_unit}." if self.time_unit else ""
         return [
             f"For the population, with pointwise {self.limits} limits on the {self.limits.scale} "
             f"scale.{unit}",
+            *self.sample.notes,
+            *self.doubts,
             *self._late_entry_notes(),
         ]
 
@@ -146,12 +158,18 @@ class Curves(Result):
         notes = []
         for group, risk in self._risk_tables().items():
             left = risk.at_risk - (risk.events + risk.censored)
-            emptied = risk.time[(left <= 0) & (risk.at_risk > 0) & (risk.time < risk.end)]
-            if len(emptied):
+            emptied = (left <= 0) & (risk.at_risk > 0) & (risk.time < risk.end)
+            # Whoever enters at a time is at risk just after it, as in the rows of start-stop data.
+            relieved = np.isin(risk.time, _late_entries(risk.sample))
+            rows = np.flatnonzero(emptied & (~relieved | (risk.hazard == 1)))
+            if len(rows):
+                time = risk.time[rows[0]]
                 whose = "" if group is None else f"{self.sample.named(group)}: "
+                what = f"Nobody is at risk just after time {time:g}"
+                if relieved[rows[0]]:
+                    what = f"Everyone at risk at time {time:g} has the event"
                 notes.append(
-                    f"{whose}Nobody is at risk just after time "
-                    f"{emptied[0]:g}, before others enter, so the estimate is unreliable from "
+                    f"{whose}{what}, before others enter, so the estimate is unreliable from "
                     "there on. Start later, by raising the early entry times."
                 )
         return notes[:FEW]
@@ -201,6 +219,13 @@ class Curves(Result):
         return figures.Steps(
             curve.label, np.r_[0, curve.risk.time], value, lower, upper, np.r_[False, marked]
         )
+
+
+def _late_entries(sample: Sample) -> Floats:
+    if sample.entry is None:
+        return np.empty(0)
+    entry = sample.entry if sample.weight is None else sample.entry[sample.weight > 0]
+    return entry[entry > 0]
 
 
 def time_label(unit: str | None) -> str:

@@ -31,6 +31,9 @@ def reverse_kaplan_meier(
     weights: Any = None,
     by: Any = None,
     event_value: object = None,
+    censored_value: object = None,
+    censored_time: Any = None,
+    invalid: str = "refuse",
     time_unit: str | None = None,
     level: float = 0.95,
     limits: str = "log-log",
@@ -40,7 +43,8 @@ def reverse_kaplan_meier(
 
     Parameters
     ----------
-    time, event, entry, weights, by, event_value, time_unit, level, limits
+    time, event, entry, weights, by
+    event_value, censored_value, censored_time, invalid, time_unit, level, limits
         As for `kaplan_meier`; `event` is the real event, not its opposite.
     events_first : bool
         If True, a subject whose event ties with a censoring is no longer at risk of it. Then,
@@ -52,8 +56,11 @@ def reverse_kaplan_meier(
     ReverseKaplanMeier
         In its table, `events` counts the censorings and `censored` the events.
     """
-    reader = Reader(time, event=event, entry=entry, weights=weights, by=by)
-    sample = reader.sample(~reader.events(event_value), time_unit)
+    reader = Reader(
+        time, invalid, event=event, censored_time=censored_time, entry=entry, weights=weights, by=by
+    )
+    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
+    sample = replace(sample, event=~sample.event)
     if events_first:
         reader.refuse_fractional(sample, "`events_first`")
     return ReverseKaplanMeier(sample, Limits(level, limits), events_first)
@@ -104,6 +111,8 @@ def plot_follow_up(
     by: Any = None,
     labels: Any = None,
     event_value: object = None,
+    censored_value: object = None,
+    censored_time: Any = None,
     time_unit: str | None = None,
     sort: bool = True,
     ax: Axes | None = None,
@@ -112,7 +121,7 @@ def plot_follow_up(
 
     Parameters
     ----------
-    time, event, entry, by, event_value, time_unit
+    time, event, entry, by, event_value, censored_value, censored_time, time_unit
         As for `kaplan_meier`. A line begins at its `entry`.
     start : array-like, optional
         When each subject's clock started, as numbers or dates, for a figure on calendar time.
@@ -127,9 +136,17 @@ def plot_follow_up(
     -------
     matplotlib.axes.Axes
     """
-    reader = Reader(time, event=event, start=start, entry=entry, by=by, labels=labels)
+    reader = Reader(
+        time,
+        event=event,
+        censored_time=censored_time,
+        start=start,
+        entry=entry,
+        by=by,
+        labels=labels,
+    )
     origin = None if start is None else _read_start(reader)
-    sample = reader.sample(reader.events(event_value), time_unit)
+    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
     begin = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
     end, x_label = sample.time, time_label(sample.unit)
     if origin is not None and origin.dtype.kind == "M":

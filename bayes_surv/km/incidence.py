@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import DataError, did_you_mean
 from bayes_surv.core.labels import label_text, match_labels, read_labels
+from bayes_surv.core.numbers import FILL_IN, is_placeholder
 from bayes_surv.core.problems import listing
 from bayes_surv.km import influence
 from bayes_surv.km.curves import Curve, Curves, describe
@@ -30,6 +31,8 @@ def aalen_johansen(
     cause: Any,
     *,
     censored_value: object = None,
+    censored_time: Any = None,
+    invalid: str = "refuse",
     entry: Any = None,
     weights: Any = None,
     by: Any = None,
@@ -57,7 +60,7 @@ def aalen_johansen(
     censored_value : optional
         The value of `cause` that marks censoring, or a list of them, if it is not 0. Pass `[]` if
         nobody is censored.
-    entry, weights, by, time_unit, level, limits
+    censored_time, invalid, entry, weights, by, time_unit, level, limits
         As for `kaplan_meier`.
     robust : bool, optional
         Treat the weights as sampling weights, and not as counts of identical rows. The default is
@@ -67,9 +70,12 @@ def aalen_johansen(
     -------
     AalenJohansen
     """
-    reader = Reader(time, cause=cause, entry=entry, weights=weights, by=by)
-    codes, names = _read_causes(reader, censored_value)
-    sample, interval = reader.sample(codes >= 0, time_unit), Limits(level, limits)
+    reader = Reader(
+        time, invalid, censored_time=censored_time, cause=cause, entry=entry, weights=weights, by=by
+    )
+    status, codes, names = _read_causes(reader, censored_value)
+    sample, interval = reader.sample(status, time_unit), Limits(level, limits)
+    codes = codes[reader.kept]
     robust = sample.fractional if robust is None else robust
     groups = [(label, codes[rows], risk_table(part)) for label, rows, part in sample.split()]
     if (size := len(names) * sum(len(risk.time) for *_, risk in groups)) > _MOST_ROWS:
@@ -152,8 +158,8 @@ class AalenJohansen(Curves):
         return super()._columns(curve) | {"event_free": curve.risk.survival}
 
 
-def _read_causes(reader: Reader, censored_value: object) -> tuple[Ints, list[str]]:
-    """Return each subject's cause, -1 for censoring, and the causes' labels."""
+def _read_causes(reader: Reader, censored_value: object) -> tuple[Floats, Ints, list[str]]:
+    """Return each subject's status and cause (-1 for censoring), and the causes' labels."""
     series = reader.column("cause")
     labels = read_labels(series.astype(int) if series.dtype == bool else series, reader.problems)
     seen = labels.categories.tolist()
@@ -162,6 +168,11 @@ def _read_causes(reader: Reader, censored_value: object) -> tuple[Ints, list[str
     wanted = [label_text(int(v) if isinstance(v, bool) else v) for v in stated]  # type: ignore[attr-defined]
     censoring = match_labels(pd.Categorical(wanted), seen)
     is_cause = ~np.isin(np.arange(len(seen)), censoring)
+    # "Unknown" can be a cause of death, but a registry's placeholder does not tell of an event.
+    blank = is_cause & np.array([is_placeholder(label) for label in seen], bool)
+    missing = np.r_[blank, True][labels.codes]
+    reader.problems.add(series.name, missing, "a missing value", FILL_IN)
+    is_cause &= ~blank
     # Without a 0, codes 1 and 2 may as well mean censored and dead as two causes.
     if (censoring < 0).any():
         reader.problems.add_column(
@@ -174,7 +185,7 @@ def _read_causes(reader: Reader, censored_value: object) -> tuple[Ints, list[str
         way_out = "Cumulative incidence needs at least one event."
         reader.problems.add_column(series.name, "only censored rows", way_out)
     codes = np.r_[np.where(is_cause, np.cumsum(is_cause) - 1, -1), -1][labels.codes]
-    return codes, labels.categories[is_cause].tolist()
+    return np.where(missing, np.nan, codes >= 0), codes, labels.categories[is_cause].tolist()
 
 
 def _incidence(risk: RiskTable, own: Bools, robust: bool) -> tuple[np.ndarray, Floats, Floats]:

@@ -22,6 +22,9 @@ def kaplan_meier(
     weights: Any = None,
     by: Any = None,
     event_value: object = None,
+    censored_value: object = None,
+    censored_time: Any = None,
+    invalid: str = "refuse",
     time_unit: str | None = None,
     level: float = 0.95,
     limits: str = "log-log",
@@ -48,6 +51,12 @@ def kaplan_meier(
         Group labels, for a curve each.
     event_value : optional
         The value of `event` that marks an event, or a list of them, for any other coding.
+    censored_value : optional
+        The value or values that mark censoring. Needed if two or more other text codes occur.
+    censored_time : array-like, optional
+        The times of the censored rows, if `time` holds only those of events.
+    invalid : {"refuse", "drop"}
+        What to do with invalid rows. The result counts the dropped ones.
     time_unit : str, optional
         The unit that results show, and to which timedeltas are converted (days by default).
     level : float
@@ -65,10 +74,12 @@ def kaplan_meier(
     Raises
     ------
     DataError
-        For missing, negative or ambiguous input. No row is ever dropped.
+        For missing, negative or ambiguous input.
     """
-    reader = Reader(time, event=event, entry=entry, weights=weights, by=by)
-    sample = reader.sample(reader.events(event_value), time_unit)
+    reader = Reader(
+        time, invalid, event=event, censored_time=censored_time, entry=entry, weights=weights, by=by
+    )
+    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
     return KaplanMeier(sample, Limits(level, limits), robust)
 
 

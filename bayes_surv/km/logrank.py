@@ -36,6 +36,9 @@ def logrank(
     entry: Any = None,
     weights: Any = None,
     event_value: object = None,
+    censored_value: object = None,
+    censored_time: Any = None,
+    invalid: str = "refuse",
     time_unit: str | None = None,
     rho: float = 0.0,
     gamma: float = 0.0,
@@ -48,7 +51,7 @@ def logrank(
 
     Parameters
     ----------
-    time, event, by, entry, event_value, time_unit
+    time, event, by, entry, event_value, censored_value, censored_time, invalid, time_unit
         As for `kaplan_meier`.
     strata : array-like, optional
         Labels within which the groups are compared, such as centres.
@@ -64,9 +67,20 @@ def logrank(
     """
     if not all(isinstance(power, Real) and 0 <= power < np.inf for power in (rho, gamma)):
         raise ModelError(f"`rho` and `gamma` must be 0 or more; got {rho!r} and {gamma!r}.")
-    reader = Reader(time, event=event, by=by, strata=strata, entry=entry, weights=weights)
+    reader = Reader(
+        time,
+        invalid,
+        event=event,
+        censored_time=censored_time,
+        by=by,
+        strata=strata,
+        entry=entry,
+        weights=weights,
+    )
     stratum = None if strata is None else read_labels(reader.columns["strata"], reader.problems)
-    sample = reader.sample(reader.events(event_value), time_unit)
+    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
+    if stratum is not None:
+        stratum = stratum[reader.kept].remove_unused_categories()
     reader.refuse_fractional(sample, "The log-rank test")
     group = groups_to_compare(reader, sample)
     if len(group.categories) > _MOST_GROUPS:
@@ -139,7 +153,7 @@ class LogRank(Result):
             notes.append("Times are weighted by S^{:g} (1 - S)^{:g}.".format(*self.powers))
         if not self.df:
             notes.append("No event tells them apart: that needs two groups at risk at its time.")
-        return notes
+        return [*notes, *self.sample.notes, *self.sample.doubts]
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw the groups' Kaplan-Meier curves with the p-value; see `KaplanMeier.plot`."""

@@ -25,6 +25,9 @@ def nelson_aalen(
     weights: Any = None,
     by: Any = None,
     event_value: object = None,
+    censored_value: object = None,
+    censored_time: Any = None,
+    invalid: str = "refuse",
     time_unit: str | None = None,
     level: float = 0.95,
     ties: str = "discrete",
@@ -37,7 +40,8 @@ def nelson_aalen(
 
     Parameters
     ----------
-    time, event, entry, weights, by, event_value, time_unit, level, robust
+    time, event, entry, weights, by
+    event_value, censored_value, censored_time, invalid, time_unit, level, robust
         As for `kaplan_meier`.
     ties : {"discrete", "split"}
         "split" treats tied events as distinct times that were rounded, and sums
@@ -48,8 +52,10 @@ def nelson_aalen(
     -------
     NelsonAalen
     """
-    reader = Reader(time, event=event, entry=entry, weights=weights, by=by)
-    sample = reader.sample(reader.events(event_value), time_unit)
+    reader = Reader(
+        time, invalid, event=event, censored_time=censored_time, entry=entry, weights=weights, by=by
+    )
+    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
     limits = Limits(level, "log")
     if split := one_of("ties", ties, ["discrete", "split"]) == "split":
         reader.refuse_fractional(sample, '`ties="split"`')

@@ -32,6 +32,9 @@ def restricted_mean_difference(
     entry: Any = None,
     weights: Any = None,
     event_value: object = None,
+    censored_value: object = None,
+    censored_time: Any = None,
+    invalid: str = "refuse",
     time_unit: str | None = None,
     level: float = 0.95,
     robust: bool | None = None,
@@ -44,7 +47,8 @@ def restricted_mean_difference(
 
     Parameters
     ----------
-    time, event, by, entry, weights, event_value, time_unit, level, robust
+    time, event, by, entry, weights
+    event_value, censored_value, censored_time, invalid, time_unit, level, robust
         As for `kaplan_meier`.
     horizon, extend
         As for `KaplanMeier.restricted_mean`. Choose the horizon before looking at the curves.
@@ -55,8 +59,10 @@ def restricted_mean_difference(
     -------
     RestrictedMeanDifference
     """
-    reader = Reader(time, event=event, by=by, entry=entry, weights=weights)
-    sample = reader.sample(reader.events(event_value), time_unit)
+    reader = Reader(
+        time, invalid, event=event, censored_time=censored_time, by=by, entry=entry, weights=weights
+    )
+    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
     labels = groups_to_compare(reader, sample).categories.tolist()
     wanted = pd.Categorical([labels[0] if reference is None else label_text(reference)])
     if (base := int(match_labels(wanted, labels)[0])) < 0:
@@ -108,7 +114,9 @@ class RestrictedMeanDifference(Result):
 
     @property
     def notes(self) -> list[str]:
-        return [f"For the population, with {self.curves.limits} intervals, not adjusted."]
+        sample = self.curves.sample
+        scope = f"For the population, with {self.curves.limits} intervals, not adjusted."
+        return [scope, *sample.notes, *sample.doubts]
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw the curves, and shade the areas between each and the reference's.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,18 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import aligned
-from bayes_surv.core.errors import DataError, ModelError
-from bayes_surv.core.events import read_events
+from bayes_surv.core.dropping import guard_others
+from bayes_surv.core.errors import DataError, ModelError, one_of
+from bayes_surv.core.events import read_events, read_status
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import check_entry, merge_near_ties, read_times, shown_unit
+from bayes_surv.core.times import check_entry, merge_near_ties, read_exits, read_times, shown_unit
 from bayes_surv.data.notes import warn
+from bayes_surv.data.repeats import copy_doubts
 from bayes_surv.data.units import keeps_scale, noted_unit, units_differ
+
+_DROP = 'To leave out every invalid row, and have them counted, pass `invalid="drop"`.'
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,10 @@ class Sample:
         The unit of time, for display.
     by : str or None
         The name of the grouping column, if it has one.
+    dropped : int
+        How many invalid rows were left out.
+    notes, table_doubts : tuple of str
+        What the table noted and doubted when it was read, and why rows were left out.
     """
 
     time: Floats
@@ -43,6 +52,15 @@ class Sample:
     group: pd.Categorical | None = None
     unit: str | None = None
     by: str | None = None
+    dropped: int = 0
+    notes: tuple[str, ...] = ()
+    table_doubts: tuple[str, ...] = ()
+
+    @cached_property
+    def doubts(self) -> tuple[str, ...]:
+        """What may be a mistake in the data that would change the results, in sentences."""
+        copies = copy_doubts(self.time, self.event) if self.weight is None else []
+        return (*self.table_doubts, *copies)
 
     @property
     def fractional(self) -> bool:
@@ -72,11 +90,20 @@ class Reader:
     Parameters
     ----------
     time : array-like
+    invalid : {"refuse", "drop"}, optional
+        None where the estimator offers no choice.
     **others : array-like or None
-        `entry`, `weights`, `by`, and whichever columns the estimator reads by itself.
+        `censored_time`, `entry`, `weights`, `by`, and the columns that the estimator reads itself.
+
+    Attributes
+    ----------
+    kept : ndarray or slice
+        The rows that `sample` kept, to select from whatever was read before it.
     """
 
-    def __init__(self, time: Any, **others: Any) -> None:
+    def __init__(self, time: Any, invalid: str | None = None, **others: Any) -> None:
+        self.invalid = one_of("value of invalid", invalid, ("refuse", "drop")) if invalid else None
+        self.kept: Bools | slice = slice(None)
         self.columns = aligned(time=time, **others)
         self.problems = Problems(self.column("time").index)
         # pandas has copied any other kind of input, so only these can change under a result.
@@ -95,17 +122,28 @@ class Reader:
             raise DataError(f"`{name}` must hold one value per subject; got None.")
         return self.columns[name]
 
-    def events(self, value: object, name: str = "event") -> Bools:
-        """Return the column `name` as event indicators; see `read_events`."""
+    def status(
+        self, event_value: object, censored_value: object, name: str = "event"
+    ) -> Floats | Bools:
+        """Return the column `name` as `read_status` does, or as flags if it holds only 0 and 1."""
         series = self.column(name)
         codes = series.to_numpy() if isinstance(series.dtype, np.dtype) else None
-        if value is None and codes is not None and codes.dtype.kind in "biuf":
+        plain = event_value is None and censored_value is None
+        if plain and codes is not None and codes.dtype.kind in "biuf":
             # A column of 0 and 1 reads as its two codes do, which saves hashing every row.
             ones, probe = codes == codes.dtype.type(1), Problems(pd.RangeIndex(2))
             read_events(pd.Series([0, 1], name=series.name), probe)
             if not probe and np.count_nonzero(codes) == np.count_nonzero(ones):
                 return ones
-        return read_events(series, self.problems, value)
+        return read_status(series, self.problems, event_value, censored_value)
+
+    def exits(self, status: Floats | Bools, unit: str | None) -> Floats:
+        """Return when each row's follow-up ended."""
+        censored_time = self.columns.get("censored_time")
+        if censored_time is None and (times := self._faultless("time")) is not None:
+            return times
+        numbers = np.asarray(status, np.float64)
+        return read_exits(self.columns["time"], censored_time, numbers, self.problems, unit)
 
     def unit(self, stated: str | None) -> str | None:
         """Return the unit of time: as stated, else days for timedeltas, else the table's own."""
@@ -120,31 +158,26 @@ class Reader:
             )
         return stated or noted
 
-    def sample(self, event: Bools, time_unit: str | None) -> Sample:
-        """Read the shared columns, and raise a `DataError` if any column had a problem."""
-        columns, problems = self.columns, self.problems
+    def sample(self, status: Floats | Bools, time_unit: str | None) -> Sample:
+        """Read the shared columns. Raise a `DataError` for any problem that is not dropped."""
         unit = self.unit(time_unit)
-        time, entry = self._times("time", unit), None
-        if "entry" in columns:
-            if shown_unit(columns["entry"]) and not unit:
-                problems.add_column(
-                    columns["entry"].name,
-                    "timedeltas, while the times are plain numbers",
-                    "State the unit of the times with `time_unit`.",
-                )
-            time, entry = merge_near_ties(time, self._times("entry", unit))
-            check_entry(entry, time, problems, columns["entry"].name)
-        elif columns.keys() - {"time", "event"}:
-            # For one plain curve the risk table does this, on times that it has sorted anyway.
-            (time,) = merge_near_ties(time)
-        group = read_labels(columns["by"], problems) if "by" in columns else None
-        name = columns["by"].name if "by" in columns else None
-        by = name if isinstance(name, str) and name != "by" else None
-        sample = Sample(time, event, entry, None, group, unit, by)
-        if "weights" in columns:
-            sample = replace(sample, weight=self._weights(group))
-        problems.refuse()
-        return sample
+        sample = self._read(status, unit)
+        attrs = {} if self._noted is None else self._noted.attrs
+        notes = list(attrs.get("notes", ()))
+        found = self.problems
+        if found:
+            outcomes = self.columns.keys() - {"by", "strata", "weights"}
+            names = {str(self.columns[key].name) for key in outcomes}
+            guard_others(found, names, np.asarray(status, float))
+            valid = ~found.invalid
+            if self.invalid == "drop" and valid.any() and all(own.droppable for own in found):
+                self._keep(valid)
+                sample = replace(self._read(status[valid], unit), dropped=int((~valid).sum()))
+                notes.append(f"Dropped as invalid: {sample.dropped:,} of {len(valid):,} rows.")
+                notes += [found.describe(problem, way_out=problem.biasing) for problem in found]
+            advise = self.invalid == "refuse" and self.problems.dropping_helps
+            self.problems.refuse(_DROP if advise else "")
+        return replace(sample, notes=tuple(notes), table_doubts=tuple(attrs.get("doubts", ())))
 
     def refuse_fractional(self, sample: Sample, method: str) -> None:
         """Refuse weights that are no counts, for a `method` whose variance needs counts."""
@@ -154,14 +187,43 @@ class Reader:
             self.problems.add(name, sample.weight % 1 != 0, "a fractional weight", way_out)
             self.problems.refuse()
 
-    def _times(self, name: str, unit: str | None) -> Floats:
+    def _read(self, status: Floats | Bools, unit: str | None) -> Sample:
+        columns, problems = self.columns, self.problems
+        time, entry = self.exits(status, unit), None
+        if "entry" in columns:
+            if shown_unit(columns["entry"]) and not unit:
+                problems.add_column(
+                    columns["entry"].name,
+                    "timedeltas, while the times are plain numbers",
+                    "State the unit of the times with `time_unit`.",
+                )
+            entry = self._faultless("entry")
+            entry = read_times(columns["entry"], problems, unit) if entry is None else entry
+            time, entry = merge_near_ties(time, entry)
+            check_entry(entry, time, problems, columns["entry"].name)
+        elif columns.keys() - {"time", "event"}:
+            # For one plain curve the risk table does this, on times that it has sorted anyway.
+            (time,) = merge_near_ties(time)
+        group = read_labels(columns["by"], problems) if "by" in columns else None
+        name = columns["by"].name if "by" in columns else None
+        by = name if isinstance(name, str) and name != "by" else None
+        weight = self._weights(group) if "weights" in columns else None
+        event = np.asarray(status if status.dtype == bool else status == 1, bool)
+        return Sample(time, event, entry, weight, group, unit, by)
+
+    def _keep(self, rows: Bools) -> None:
+        self.kept = rows
+        self.columns = {name: series[rows] for name, series in self.columns.items()}
+        self.problems = Problems(self.problems.index[rows])
+
+    def _faultless(self, name: str) -> Floats | None:
+        """Return a column of times if two passes show that no row has a problem."""
         series = self.columns[name]
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
-            # Two passes show that there is no problem to look for, row by row.
             values = series.to_numpy()
             if values.min() >= 0 and values.max() < np.inf:
                 return values.astype(np.float64, copy=name in self._borrowed)
-        return read_times(series, self.problems, unit)
+        return None
 
     def _weights(self, group: pd.Categorical | None) -> Floats:
         name = self.columns["weights"].name

@@ -16,8 +16,11 @@ DATA_KEYS = {
     "bs.from_dates": "is [data.dates]",
 }
 _KEYS = DATA_KEYS | {
-    **dict.fromkeys(["composite", "strata"], _ENDPOINT),
-    "event_value": f"{_ENDPOINT}, or for a long table under [data.long]",
+    **dict.fromkeys(["composite", "strata", "censored_time"], _ENDPOINT),
+    **dict.fromkeys(
+        ["event_value", "censored_value"], f"{_ENDPOINT}, or for a long table under [data.long]"
+    ),
+    "bs.from_long": "is [data.long], or for an ADTTE table [data.adtte]",
     **dict.fromkeys(
         ["cluster", "layout", "copula", "tau", "priors", "invalid"], "goes under [models.NAME]"
     ),

@@ -10,7 +10,10 @@ from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import ModelError, did_you_mean
+from bayes_surv.core.events import check_distinct
 from bayes_surv.spec.formula import check_formula
+
+type Codes = str | float | bool | tuple[str | float, ...]
 
 EVENT_FREE = "event-free"
 _NO_THETA = "Give `tau` instead: for the Clayton copula, tau = theta / (theta + 2)."
@@ -35,6 +38,11 @@ class Endpoint:
     event_value : optional
         The value of the event column that means the event, unless that is 1, true or yes; or a
         list of such values.
+    censored_value : optional
+        The value or values that mean censored. It is needed where two or more text codes remain
+        besides the events of this endpoint and of one that shares its column.
+    censored_time : str, optional
+        The column with the times of censored rows, if `time` holds only those of events.
     composite : bool, optional
         For the first endpoint: whether its event column also counts the terminal event, as
         progression-free survival does. If True, events at the terminal event's time are terminal
@@ -48,7 +56,9 @@ class Endpoint:
     formula: str = "1"
     baseline: Baseline = field(default_factory=Piecewise)
     strata: str | None = None
-    event_value: str | float | bool | tuple[str | float, ...] | None = None
+    event_value: Codes | None = None
+    censored_value: Codes | None = None
+    censored_time: str | None = None
     composite: bool | None = None
 
     def __post_init__(self) -> None:
@@ -63,19 +73,26 @@ class Endpoint:
             )
         column_name("time", self.time)
         column_name("event", self.event)
-        if self.strata is not None:
-            column_name("strata", self.strata)
+        for option in ("strata", "censored_time"):
+            if getattr(self, option) is not None:
+                column_name(option, getattr(self, option))
         object.__setattr__(self, "formula", formula_text("formula", self.formula) or "1")
         object.__setattr__(self, "baseline", as_baseline(self.baseline))
-        if (given := self.event_value) is not None:
-            values = [] if isinstance(given, Mapping) else as_list(given)
-            if not values or not all(isinstance(value, str | int | float) for value in values):
-                raise ModelError(
-                    f"event_value must be a text, a number or a list of them, not {given!r:.60}."
-                )
-            object.__setattr__(self, "event_value", tuple(values) if values[1:] else values[0])
+        for option in ("event_value", "censored_value"):
+            object.__setattr__(self, option, _codes(option, getattr(self, option)))
+        check_distinct(self.event_value, self.censored_value)
         if not isinstance(self.composite, bool | None):
             raise ModelError(f"composite must be True or False, not {self.composite!r}.")
+
+    @property
+    def time_columns(self) -> list[str]:
+        """The columns that hold its times."""
+        return [self.time] if self.censored_time is None else [self.time, self.censored_time]
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """The columns that hold its times and events."""
+        return [*self.time_columns, self.event]
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some options changed."""
@@ -93,6 +110,15 @@ class Endpoint:
         known = [f.name for f in dataclasses.fields(cls)]
         check_keys("An endpoint", options, known, required=known[:3])
         return cls(**options)
+
+
+def _codes(option: str, given: Any) -> Codes | None:
+    if given is None:
+        return None
+    values = [] if isinstance(given, Mapping) else as_list(given)
+    if not values or not all(isinstance(value, str | int | float) for value in values):
+        raise ModelError(f"{option} must be a text, a number or a list of them, not {given!r:.60}.")
+    return tuple(values) if values[1:] else values[0]
 
 
 def column_name(option: str, value: Any) -> None:

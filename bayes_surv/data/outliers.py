@@ -1,0 +1,72 @@
+"""Find the few values that would decide a covariate's effect by themselves."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.columns import column
+from bayes_surv.core.numbers import read_numbers
+from bayes_surv.core.problems import Problems, listing
+from bayes_surv.data.covariates import covariate_columns
+from bayes_surv.data.notes import list_rows
+from bayes_surv.data.survey import Survey
+
+# A skewed covariate thins out gradually, and a stray code stands alone beyond a gap.
+_GAP = 10
+_FEW = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Outliers:
+    """The values of one column that lie far from all its others."""
+
+    values: pd.Series
+
+    @property
+    def doubt(self) -> str:
+        """The cause and the way out, with no subject's value or row."""
+        count = len(self.values)
+        return (
+            f"Column {self.values.name!r} has {count:,} value{'' if count == 1 else 's'} over "
+            f"{_GAP} times as far from its median as any other. Such an outlier decides the "
+            "column's effect. If it is a mistake or a code for missing, correct it or leave it "
+            "blank. If it is real, transform the column, as with `log1p` or `minimum`."
+        )
+
+    @property
+    def detail(self) -> str:
+        """Which values they are, and where."""
+        shown = listing(self.values.unique(), 5)
+        return f"The outliers of {self.values.name!r}: {shown} in {list_rows(self.values.index)}."
+
+
+def find_outliers(found: Survey) -> list[Outliers]:
+    """Return the outliers of each numeric covariate, unless the formulas have drawn them in."""
+    frame = found.frame
+    valid = np.flatnonzero(~found.problems.invalid)
+    matrices = [*found.covariates.design, found.covariates.dependence]
+    outliers = {}
+    for name in dict.fromkeys(covariate_columns(found.model)):
+        series = column(frame, name)
+        numbers = read_numbers(series, Problems(frame.index))
+        rows = _beyond_a_gap(numbers[valid])
+        terms = (term for matrix in matrices for term in matrix.T)
+        if len(rows) and any(np.isin(_beyond_a_gap(term[valid]), rows).any() for term in terms):
+            outliers[series.name] = Outliers(series.iloc[valid[rows]])
+    return list(outliers.values())
+
+
+def _beyond_a_gap(values: Floats) -> Ints:
+    """Return the positions of the few values that are far further from the median than the rest."""
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return np.empty(0, np.intp)
+    distance = np.abs(values - np.median(known))
+    # Without the values at the median, the ones of a rare indicator have no gap before them.
+    apart = np.sort(distance[distance > 0])[::-1]
+    most = min(math.ceil(_FEW * len(known)), len(apart) // 2)
+    gaps = np.flatnonzero(apart[:most] > _GAP * apart[1 : most + 1])
+    return np.flatnonzero(distance >= apart[gaps[-1]]) if len(gaps) else gaps

@@ -1,0 +1,119 @@
+"""Find subjects whom a table holds more than once."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.columns import column, name_words
+from bayes_surv.core.labels import label_text, natural_order
+from bayes_surv.core.numbers import distinct, is_missing
+from bayes_surv.core.problems import Problems, listing
+
+_WHO = (
+    r"u?subj(ect)?|pat(ient)?|pt|participant|person|case|cust(omer)?|client|user|member|account"
+    r"|subscriber|record|sample|animal"
+)
+# A name only makes a column a candidate: "trial_id" passes, as a trial's outcomes differ.
+_IDENTIFIER = re.compile(
+    rf"\b(id|uuid|pid|mrn|barcode|identifier)\b|^name$|(번호|番号|编号)$"
+    rf"|\b({_WHO}) ?(id|no|nr|num|number|code|key|name)?$"
+)
+_ENDPOINT = re.compile(r"param(cd|n|eter)?|endpoint|etype")
+# This many counts share a factor by chance once in a thousand times.
+_ENOUGH_OUTCOMES = 10
+
+
+def check_repeats(
+    frame: pd.DataFrame, outcomes: Sequence[str], others: Sequence[str], problems: Problems
+) -> None:
+    """Record a table that has a row for each endpoint, or that has copies of subjects' rows.
+
+    Rows that share an identifier are copies if they always share their outcome too. Paired organs
+    and the intervals of one subject do not.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+    outcomes, others : sequence of str
+        The columns of times and events, and the other columns that the analysis reads.
+    problems : Problems
+    """
+    outcome_columns = [column(frame, name) for name in outcomes]
+    measured = {series.name for series in outcome_columns}
+    used = {column(frame, name).name for name in others}
+    kinds = [own for own in _named(frame, _ENDPOINT.fullmatch) if own.name not in measured]
+    for identifier in _named(frame, _IDENTIFIER.search):
+        if identifier.name in measured:
+            continue
+        who = _codes(identifier)
+        again = pd.Index(who).duplicated() & (who >= 0)
+        if not again.any():
+            continue
+        if kind := [own for own in kinds if (again & ~_seen_before(who, [own])).any()]:
+            if used.isdisjoint(own.name for own in kind):
+                _refuse_endpoints(kind[0], identifier, problems)
+            return
+        # The members of a few small clusters may share their outcomes by chance.
+        if identifier.name in used and (np.bincount(who[who >= 0]) == 1).any():
+            continue
+        if np.array_equal(_seen_before(who, outcome_columns), again):
+            problems.add(
+                identifier.name,
+                again,
+                "an identifier that repeats with the same outcome",
+                "A subject who is counted twice makes the intervals too narrow: keep one row for "
+                "each. If the rows are meant to count separately, as in a bootstrap resample, "
+                "drop the column or give each row its own value.",
+                droppable=False,
+                values=identifier,
+            )
+            return
+
+
+def copy_doubts(time: Floats, event: Bools) -> list[str]:
+    """Return a doubt if all outcomes come in equal numbers of copies, which needs no identifier."""
+    counts = np.unique(np.where(event, time, -1 - time), return_counts=True)[1]
+    if len(counts) < _ENOUGH_OUTCOMES or (copies := np.gcd.reduce(counts)) == 1:
+        return []
+    return [
+        f"Every outcome occurs {copies:,} times, or a multiple of that. If the rows are copies, "
+        "the intervals are too narrow: keep one row for each subject."
+    ]
+
+
+def _named(frame: pd.DataFrame, matches: Callable[[str], object]) -> Iterator[pd.Series]:
+    """Yield the columns, and the index, whose name `matches`."""
+    for position, name in enumerate(frame.columns):
+        if matches(name_words(name)):
+            yield frame.iloc[:, position]
+    if frame.index.name is not None and matches(name_words(frame.index.name)):
+        yield frame.index.to_series()
+
+
+def _codes(identifier: pd.Series) -> Ints:
+    """Return a code for each row's value, and -1 for a missing one."""
+    codes, values = distinct(identifier)
+    repeated = np.flatnonzero(np.bincount(codes[codes >= 0]) > 1)
+    blanks = [code for code in repeated if is_missing(values[code])]
+    return np.where(np.isin(codes, blanks), -1, codes)
+
+
+def _seen_before(who: Ints, columns: Sequence[pd.Series]) -> Bools:
+    """Tell which rows have the identifier of an earlier one, and its values in `columns`."""
+    codes = [who, *(distinct(series)[0] for series in columns)]
+    return pd.DataFrame(dict(enumerate(codes))).duplicated().to_numpy() & (who >= 0)
+
+
+def _refuse_endpoints(kind: pd.Series, identifier: pd.Series, problems: Problems) -> None:
+    names = natural_order(map(label_text, distinct(kind)[1]))
+    choice = shlex.quote(f"{kind.name}={names[0]}")
+    problems.add_column(
+        kind.name,
+        f"{len(names):,} endpoints, each in its own row for one {identifier.name!r}",
+        f"They are {listing(names)}. Keep the rows of one (for a table on the command line, add "
+        f"--where {choice}), or give each its own columns with `bs.from_long`.",
+    )

@@ -1,0 +1,119 @@
+"""Repeated subjects, outliers and a table's own notes, as the audit finds them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_surv as bs
+from bayes_surv.data.audit import Audit
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(3)
+    return pd.DataFrame(
+        {
+            "t": rng.exponential(size=300),
+            "e": rng.integers(2, size=300),
+            "dose": np.arange(300) % 2,
+            "site_id": np.arange(300) % 7,
+        }
+    )
+
+
+def audit(table, formula="1", **options):
+    return bs.audit(bs.Model(bs.Endpoint("death", "t", "e", formula=formula), **options), table)
+
+
+@pytest.mark.parametrize("name", ["id", "USUBJID", "customerID", "Patient No.", "환자번호"])
+@pytest.mark.parametrize("copies", [300, 2])
+def test_copied_rows_are_refused_by_their_identifier(table, name, copies):
+    table[name] = [f"P{row}" for row in table.index]
+    twice = pd.concat([table, table.head(copies).assign(dose=2)], ignore_index=True)
+    (message,) = audit(twice, invalid="drop").messages
+    assert f"{name!r} has an identifier that repeats with the same outcome in {copies} " in message
+
+
+def test_the_identifier_may_be_the_index_or_the_cluster(table):
+    twice = pd.concat([table, table]).rename_axis("patient")
+    assert not audit(twice).passed
+    assert not audit(twice.reset_index(), cluster="patient").passed
+
+
+def test_a_bootstrap_resample_passes_without_its_identifier(table):
+    resample = table.assign(id=table.index).sample(frac=1, replace=True, random_state=0)
+    assert not audit(resample).passed
+    assert audit(resample.drop(columns="id")).title.endswith(": ready to fit")
+
+
+def test_paired_eyes_and_blank_identifiers_are_no_copies(table):
+    table.loc[:279, ["t", "e"]] = [5.0, 0]  # Most pairs are censored together.
+    assert audit(table.assign(id=table.index // 2)).passed
+    assert audit(table.assign(id=["n/a"] * 9 + [*range(291)])).passed
+    assert audit(table.assign(id=[0, *range(299)]), cluster="id").passed
+
+
+def test_copies_without_an_identifier_are_a_doubt(table):
+    thrice = pd.concat([table] * 3)
+    found = audit(thrice)
+    assert found.passed
+    assert "occurs 3 times" in found.doubts[0]
+    assert bs.kaplan_meier(thrice["t"], thrice["e"]).doubts == found.doubts
+    assert not audit(table.assign(t=np.ceil(table["t"] * 3))).doubts
+
+
+def test_rows_of_several_endpoints_are_refused_unless_the_model_tells_them_apart(table):
+    long = table.assign(USUBJID=table.index // 2, PARAMCD=["PFS", "OS"] * 150)
+    (message,) = audit(long).messages
+    assert "'PARAMCD' has 2 endpoints" in message
+    assert audit(long[long["PARAMCD"] == "OS"]).passed
+    assert audit(long, "PARAMCD", cluster="USUBJID").passed
+
+
+@pytest.mark.parametrize("formula", ["dose", "dose * site_id", "scale(dose)"])
+@pytest.mark.parametrize("codes", [[99999], [-99], [999, 999, 99999]])
+def test_a_stray_code_is_a_doubt(table, formula, codes):
+    table.loc[200 : 199 + len(codes), "dose"] = codes
+    found = audit(table, formula)
+    (doubt,) = found.doubts
+    assert f"'dose' has {len(codes)} value" in doubt
+    assert found.passed
+    assert "ready to fit" not in found.title
+    assert f"'{codes[0]}'" in repr(found)
+    assert Audit.from_dict(found.to_dict()).doubts == (doubt,)
+    assert "200" not in doubt
+
+
+def test_an_outlier_that_the_formula_draws_in_is_no_doubt(table):
+    table.loc[7, "dose"] = 99999
+    assert not audit(table, "minimum(dose, 1)").doubts
+    assert not audit(table, "I(dose > 0)").doubts
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.lognormal(size=300),
+        lambda rng: rng.negative_binomial(0.2, 0.05, size=300),
+        lambda rng: rng.permutation(300) < rng.integers(1, 5),
+        lambda rng: (rng.random(300) < 0.1) * rng.exponential(size=300),
+    ],
+)
+def test_skewed_covariates_and_rare_indicators_are_no_doubt(table, draw):
+    rng = np.random.default_rng(0)
+    assert not any(audit(table.assign(x=draw(rng) * 1.0), "x").doubts for _ in range(5))
+
+
+def test_a_tables_notes_are_saved_without_its_rows(table):
+    table.attrs["doubts"] = ["The as-of date is late."]
+    table.attrs["notes"] = [
+        "Read as cp1252.",
+        "Left out 2 with no start: rows A. Smith, B. Jones.",
+        "Left out row 9 as a total: 'Smith, 4'.",
+    ]
+    loaded = Audit.from_dict(json.loads(json.dumps(audit(table).to_dict())))
+    assert loaded.doubts == ("The as-of date is late.",)
+    expected = ("Read as cp1252.", "Left out 2 with no start.", "Left out some rows.")
+    assert loaded.reading_notes == expected
