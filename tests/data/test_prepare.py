@@ -65,7 +65,11 @@ def test_polars_tables_and_loosely_spelt_names(table):
 
 @pytest.mark.parametrize(
     ("options", "terms"),
-    [({"dependence": "1"}, ()), ({"tau": 0.3}, ()), ({"dependence": "log(x)"}, ("log(x)",))],
+    [
+        ({"dependence": "1"}, ()),
+        ({"tau": 0.3}, ("x", "arm[T.b]")),
+        ({"dependence": "log(x)"}, ("log(x)",)),
+    ],
 )
 def test_the_covariates_of_the_dependence(table, options, terms):
     prepared = prepare(make(**options), table)
