@@ -81,6 +81,14 @@ def test_a_fixed_tau_is_the_one_at_average_covariates(tmp_path, words):
     assert "on an indicator's contrast" in text
 
 
+def test_an_outlier_is_doubted_in_the_verdict_without_its_value(tmp_path, words):
+    table = trial(2, 40)
+    table.loc[table.index[7], "arm"] = 99999
+    text = words(with_draws(death(), table, 100).report(tmp_path / "report.html", checks=False))
+    assert "Verdict The data are in doubt, and so are the results. Column 'arm' has 1 value" in text
+    assert not re.findall(r"'9999|row 7", text)
+
+
 def test_doubts_lead_the_verdict_and_reading_notes_go_with_the_data(tmp_path, words):
     fit = bs.fit(death(), trial(2, 40), seed=1, progress=False)
     doubt, note = "One dose is 99999.", "The file was read as cp1252."

@@ -31,7 +31,7 @@ def counts(found: Findings) -> Iterator[Block]:
         ("late_entries", "came under observation late"),
     ):
         notes += [f"{counted(totals[key], 'subject')} {what}."] if totals.get(key) else []
-    yield Bullets(list(dict.fromkeys([*notes, *audit.reading_notes, *audit.doubts])))
+    yield Bullets(notes)
 
     patterns = {"events": names[0], "censored": "Censored"}
     if model.joint:
