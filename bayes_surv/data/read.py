@@ -17,9 +17,9 @@ from bayes_surv.data.date_formats import DATE_SYSTEM
 from bayes_surv.data.delimited import read_grid
 from bayes_surv.data.encoding import describe_encoding
 from bayes_surv.data.formats import Reading
-from bayes_surv.data.notes import with_notes
-from bayes_surv.data.r_files import R_FILES, read_r
-from bayes_surv.data.sheet import Sheet, extract, find_header, name_key
+from bayes_surv.data.notes import list_rows, with_notes
+from bayes_surv.data.r_files import read_r
+from bayes_surv.data.sheet import HEAD_ROWS, Sheet, count_values, extract, find_header, name_key
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _NO_TABLES = (".zip", ".gz", ".bz2", ".xz", ".pkl", ".pickle", ".json", ".pdf", ".docx", ".numbers")
@@ -90,7 +90,7 @@ def read_table(
             reading = _numbered(Reading(formats.read_arrow(file)), wanted)
         elif suffix in formats.STATISTICAL:
             reading = _numbered(formats.read_statistical(file, encoding, value_labels), wanted)
-        elif suffix in R_FILES:
+        elif suffix in formats.R_FILES:
             reading = _numbered(read_r(file, wanted, sheet, encoding, value_labels), wanted)
         elif suffix in formats.WORKBOOKS:
             grid = formats.read_workbook(file, wanted, sheet)
@@ -160,7 +160,21 @@ def _from_grid(
     if grid.stored is not None:
         stored = grid.stored.loc[body.index, positions].set_axis(names, axis=1)
     table, more = type_columns(text, stored, grid.separator, decimal, wanted or names)
-    return Reading(table, notes + more, grid.encoding, False, grid.date_system)
+    notes += more + _na_labels(text, wanted)
+    return Reading(table, notes, grid.encoding, declared=False, date_system=grid.date_system)
+
+
+def _na_labels(text: pd.DataFrame, wanted: Sequence[str]) -> list[str]:
+    """Note NA among words: readr writes it for a missing value, and others for North America."""
+    notes = []
+    for name in text.columns.intersection(list(wanted)):
+        rows = text.index[text[name] == "NA"]
+        if len(rows) and not count_values(text[name].unique()[:HEAD_ROWS].tolist()):
+            notes.append(
+                f"Column {name!r} has NA in {list_rows(rows)}. As a group or covariate that is a "
+                "label of its own. If it means a missing value, leave those cells blank."
+            )
+    return notes
 
 
 def _numbered(reading: Reading, wanted: Sequence[str]) -> Reading:

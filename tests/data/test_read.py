@@ -348,6 +348,9 @@ def test_the_bare_na_of_r_is_missing(read, separator):
 )
 def test_na_is_a_label_where_text_needs_no_quotes(read, content):
     assert read(content).loc[3, "region"] == "NA"
+    with pytest.warns(DataWarning, match="'region' has NA in row 3"):
+        read(content, columns=["region"])
+    assert read("days,died\nNA,1\n2,0\n", columns=["days"]).attrs == {}
 
 
 @pytest.mark.parametrize(("separator", "names"), [(",", "73"), (" ", "73"), ("\t", "ba")])
