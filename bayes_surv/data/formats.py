@@ -19,7 +19,6 @@ from bayes_surv.data.sheet import HEAD_ROWS, Sheet, check_size, count_values, co
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ARROW = (".parquet", ".pq", ".feather", ".arrow")
-R_FILES = (".rdata", ".rda", ".rds")
 #: Each extension's package, and the library's function for it.
 STATISTICAL = {
     ".sas7bdat": ("SAS", "read_sas7bdat"),

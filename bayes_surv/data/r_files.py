@@ -14,6 +14,8 @@ from bayes_surv.data.encoding import ENCODING_ADVICE
 from bayes_surv.data.formats import Reading
 from bayes_surv.data.sheet import count_wanted
 
+R_FILES = (".rdata", ".rda", ".rds")
+
 type Convert = Callable[[Any], Any]
 
 

@@ -18,7 +18,7 @@ from bayes_surv.data.delimited import read_grid
 from bayes_surv.data.encoding import describe_encoding
 from bayes_surv.data.formats import Reading
 from bayes_surv.data.notes import list_rows, with_notes
-from bayes_surv.data.r_files import read_r
+from bayes_surv.data.r_files import R_FILES, read_r
 from bayes_surv.data.sheet import HEAD_ROWS, Sheet, count_values, extract, find_header, name_key
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -90,7 +90,7 @@ def read_table(
             reading = _numbered(Reading(formats.read_arrow(file)), wanted)
         elif suffix in formats.STATISTICAL:
             reading = _numbered(formats.read_statistical(file, encoding, value_labels), wanted)
-        elif suffix in formats.R_FILES:
+        elif suffix in R_FILES:
             reading = _numbered(read_r(file, wanted, sheet, encoding, value_labels), wanted)
         elif suffix in formats.WORKBOOKS:
             grid = formats.read_workbook(file, wanted, sheet)
