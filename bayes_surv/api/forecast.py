@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
+from bayes_surv.analysis.prediction.flags import flag_invalid, invalid_notes, no_flags
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.columns import column
@@ -20,11 +21,16 @@ _ORDER = ["row", "quantity", "landmark", "window", "time", "mean", "lower", "upp
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """What to predict, for which `rows`; `about` says in words who they are."""
+    """What to predict, for which `rows`; `about` says in words who they are.
+
+    `undated` are the rows whose dates are invalid, and `flags` their reasons.
+    """
 
     asked: Predictions
     rows: pd.DataFrame
     about: str
+    undated: pd.DataFrame
+    flags: pd.Series
 
     @classmethod
     def of(cls, asked: Predictions, fit: Fit, analysis: Analysis | None = None) -> Self:
@@ -37,8 +43,11 @@ class Forecast:
             asked = asked.model_copy(update={"landmark": fit.model.endpoints[-1].time})
         if asked.file is None:
             rows, about = _fitted_rows(asked, fit, dated)
+            given, flags = rows, no_flags(rows)
         else:
-            rows, about = _new_rows(asked, asked.file, fit, analysis)
+            given = _read(asked, asked.file, fit, analysis)
+            rows, flags = _dated(given, analysis, asked.invalid)
+            rows, about = _still_active(rows, asked, analysis)
         if rows.empty:
             raise DataError(f"There is no row to predict for: there are no {about}.")
         if asked.id is not None:
@@ -46,33 +55,47 @@ class Forecast:
         about = f"For the {len(rows):,} {about}."
         if asked.times and asked.landmark:
             about += " Survival counts from time 0, whatever has happened since."
-        return cls(asked, rows, about)
+        about = " ".join([about, *invalid_notes(flags)])
+        invalid = (flags != "").to_numpy()
+        return cls(asked, rows, about, given[invalid], flags[invalid])
 
     def predict(self, fit: Fit, progress: bool) -> list[Prediction]:
         """Return survival, risk and lifetime value, as far as they were asked for."""
         asked, rows, results = self.asked, self.rows, []
+        options: Any = {"progress": progress, "invalid": asked.invalid}
         if asked.times:
-            results.append(fit.survival(rows, asked.times, asked.endpoint, progress=progress))
+            results.append(fit.survival(rows, asked.times, asked.endpoint, **options))
         if asked.window is not None:
-            results.append(fit.risk(rows, asked.landmark, asked.window, progress=progress))
+            results.append(fit.risk(rows, asked.landmark, asked.window, **options))
         if asked.horizon is not None:
             value, discount = 1.0 if asked.value is None else asked.value, asked.discount or 0.0
             results.append(
                 fit.lifetime_value(
-                    rows, asked.horizon, value, discount, landmark=asked.landmark, progress=progress
+                    rows, asked.horizon, value, discount, landmark=asked.landmark, **options
                 )
             )
         return results
 
     def table(self, results: list[Prediction]) -> pd.DataFrame:
         """Return all results as one long table, led by the id column if there is one."""
-        table = pd.concat([own.table.assign(quantity=own.label) for own in results])
+        table = pd.concat([self._lines(own).assign(quantity=own.label) for own in results])
         order = [name for name in dict.fromkeys([*_ORDER, *table]) if name in table]
-        table = table[order].reset_index(drop=True)
+        table = table[sorted(order, key=lambda name: name == "flag")].reset_index(drop=True)
+        if "flag" in table:
+            table["flag"] = table["flag"].fillna("")
         if (name := self.asked.id) is not None:
-            ids = column(self.rows, name).loc[table["row"]].array
+            ids = pd.concat([column(self.rows, name), column(self.undated, name)])
+            ids = ids.loc[table["row"]].array
             table.insert(0, f"{name}_id" if name in table else name, ids)
         return table
+
+    def _lines(self, result: Prediction) -> pd.DataFrame:
+        """Return a result's table, with the undated rows where the file has them."""
+        if self.undated.empty:
+            return result.table
+        axes = result.total.drop(columns=["mean", "lower", "upper"])
+        blank = self.flags.rename_axis("row").reset_index().merge(axes, how="cross")
+        return pd.concat([result.table, blank]).sort_values("row", kind="stable")
 
 
 def _fitted_rows(asked: Predictions, fit: Fit, dated: bool) -> tuple[pd.DataFrame, str]:
@@ -86,9 +109,7 @@ def _fitted_rows(asked: Predictions, fit: Fit, dated: bool) -> tuple[pd.DataFram
     return rows, "fitted subjects"
 
 
-def _new_rows(
-    asked: Predictions, file: Path, fit: Fit, analysis: Analysis | None
-) -> tuple[pd.DataFrame, str]:
+def _read(asked: Predictions, file: Path, fit: Fit, analysis: Analysis | None) -> pd.DataFrame:
     data = analysis.data if analysis else Data()
     values = asked.value.values() if isinstance(asked.value, dict) else [asked.value]
     wanted = [*used_columns(fit.model), asked.id, asked.landmark, *values]
@@ -96,13 +117,34 @@ def _new_rows(
         wanted += [dates.start, *dates.events.values()]
     # The header's row and the sheet belong to one file; the dialect is its source's.
     dialect = {key: own for key, own in data.reading.items() if key not in ("header", "sheet")}
-    rows = read_table(file, columns=[name for name in wanted if isinstance(name, str)], **dialect)
-    if analysis is None or dates is None:
+    return read_table(file, columns=[name for name in wanted if isinstance(name, str)], **dialect)
+
+
+def _dated(
+    rows: pd.DataFrame, analysis: Analysis | None, invalid: str
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the rows with valid dates, these turned into times, and every row's flag."""
+    flags = no_flags(rows)
+    if analysis is None or (dates := analysis.data.dates) is None:
+        return rows, flags
+    terminal = list(dates.events.values())[-1]
+    if terminal not in rows:  # An export of the active customers has no such date.
+        rows = rows.assign(**{terminal: pd.NaT})
+    options: dict[str, Any] = dates.model_dump() | {"layout": analysis.layout}
+    while True:
+        valid = rows[(flags == "").to_numpy()]
+        try:
+            return from_dates(valid, **options), flags
+        except DataError as error:
+            flags.loc[valid.index] = flag_invalid(error, valid.index, invalid)
+
+
+def _still_active(
+    rows: pd.DataFrame, asked: Predictions, analysis: Analysis | None
+) -> tuple[pd.DataFrame, str]:
+    if analysis is None or analysis.data.dates is None:
         return rows, "new rows"
-    names = list(dates.events)
-    if dates.events[names[-1]] not in rows:  # An export of the active customers has no such date.
-        rows = rows.assign(**{dates.events[names[-1]]: pd.NaT})
-    rows = from_dates(rows, **dates.model_dump(exclude={"layout"}), layout=analysis.layout)
+    names = list(analysis.data.dates.events)
     ending = names if analysis.layout == "competing" else names[-1:]
     ended = rows[[f"{name}_event" for name in ending]].any(axis=1)
     if isinstance(asked.landmark, str) and ended.any():

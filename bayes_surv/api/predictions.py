@@ -17,6 +17,7 @@ class Options(TypedDict, total=False):
     level: float
     draws: int | None
     progress: bool
+    invalid: str
 
 
 class Predictions:
@@ -28,6 +29,7 @@ class Predictions:
     A composite's name means the earlier of the two events, and "progression" the first by itself.
     Each method also takes `level` (0.95), `progress`, and `draws`: how many posterior draws to use,
     by default all, or 400 for a contrast or a quantity that needs an integral or a search.
+    An invalid row is refused; with ``invalid="flag"`` it gets missing numbers and its reason.
     """
 
     record: Record
@@ -63,7 +65,11 @@ class Predictions:
         endpoint: str | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
-        """Return the time t with S(t) = 1 - p for each probability p; infinite if never reached."""
+        """Return the time t with S(t) = 1 - p for each probability p.
+
+        The estimate is the posterior `median`. A time that is never reached is infinite, and is
+        printed as "not reached"; `not_reached` is the share of such draws.
+        """
         return predict.quantile(self._ask(new, options), probabilities, endpoint)
 
     def cumulative_incidence(
@@ -100,6 +106,7 @@ class Predictions:
         ----------
         new : DataFrame
             With the first endpoint's time and event columns, which are read as of the landmark.
+            A row that shows the terminal event at or before its landmark is flagged, with no risk.
         landmark : float, str or array
             One time for all rows, a column such as each customer's tenure, or one time per row.
         window : float or sequence of float

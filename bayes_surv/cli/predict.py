@@ -22,6 +22,7 @@ from bayes_surv.spec.advice import DATA_KEYS, in_file_terms
 
 _WHAT = "What to predict"
 _OPTIONS = as_options("times", "endpoint", "landmark", "window", "horizon", "value", "discount")
+_INVALID = {"invalid": "--invalid, as in --invalid flag"}
 
 
 def predict(
@@ -36,6 +37,9 @@ def predict(
         list[str] | None, option(_WHAT, "[STATE=]X|COL", "Per unit of time; once, or per state.")
     ] = None,
     discount: Annotated[float | None, option(_WHAT, "RATE", "Per unit of time.")] = None,
+    invalid: Annotated[
+        str | None, option(_WHAT, "refuse|flag", "Stop at an invalid row, or flag it and go on.")
+    ] = None,
     id_column: Annotated[
         str | None, typer.Option("--id", help="A column to carry over.", metavar="COL")
     ] = None,
@@ -70,10 +74,11 @@ def predict(
             value=value and _values(value),
             discount=discount,
             id=id_column,
+            invalid=invalid,
         )
         if spec and spec.predictions:
             options = given(**dict(spec.predictions) | {"file": None}) | options
-        with naming_options(_OPTIONS):
+        with naming_options(_OPTIONS | _INVALID):
             asked = read_predictions(options).model_copy(update={"file": new})
         path = free_path(out, Path("predictions.csv"), overwrite)
         check_table_name(path)
@@ -81,7 +86,8 @@ def predict(
             check_outputs(source, path)
         fitted = bs.load(fit)
         # The model is the fit's own, so the file can change only how the rows are read.
-        with in_file_terms({key: f"{place} (see --analysis)" for key, place in DATA_KEYS.items()}):
+        places = {key: f"{place} (see --analysis)" for key, place in DATA_KEYS.items()}
+        with naming_options(_INVALID), in_file_terms(places):
             forecast = Forecast.of(asked, fitted, spec)
             results = forecast.predict(fitted, progress=True)
         # The file comes before all that is printed, which a closed pipe can cut short.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayes_surv.plots.forest import plot_forest, shorten
@@ -37,9 +38,35 @@ def plot_prediction(table: pd.DataFrame, label: str, unit: str | None, ax: Any) 
     else:
         rows = pd.concat(series.values())
         names = [name for name, own in series.items() for _ in range(len(own))]
-        ax = plot_forest(names, rows["mean"], rows["lower"], rows["upper"], label, ax=ax)
+        if "not_reached" in rows:
+            ax = _plot_quantiles(names, rows, label, unit, ax)
+        else:
+            ax = plot_forest(names, rows["mean"], rows["lower"], rows["upper"], label, ax=ax)
     if groups.ngroups > shown:
         ax.set_title(f"The first {shown} of {groups.ngroups:,}", loc="right", fontsize="small")
+    return ax
+
+
+def _plot_quantiles(
+    names: list[str], rows: pd.DataFrame, label: str, unit: str | None, ax: Any
+) -> Any:
+    """Draw posterior medians. An interval whose end is not reached runs off in an arrow."""
+    times = rows[["median", "lower", "upper"]].to_numpy()
+    finite = times[np.isfinite(times)]
+    edge = 1.2 * finite.max() if finite.size else 1.0
+    median = np.where(np.isfinite(times[:, 0]), times[:, 0], np.nan)
+    lower, upper = np.minimum(times[:, 1:], edge).T
+    label = f"{label} ({unit}): posterior median" if unit else f"{label}: posterior median"
+    ax = plot_forest(names, median, lower, upper, label, ax=ax)
+    for y, share in enumerate(rows["not_reached"]):
+        if np.isinf(times[y, 2]):
+            ax.plot(edge, y, ">", color=colour(0), markersize=6)
+        if share > 0:
+            text = f"not reached in {100 * share:.3g}% of draws"
+            place = {"xycoords": ax.get_yaxis_transform(), "va": "center"}
+            ax.annotate(text, (1.01, y), fontsize="small", **place)
+    if not finite.size:
+        ax.set_xticks([])
     return ax
 
 

@@ -142,7 +142,7 @@ CALLS = {
     "quantile": lambda fit, new: fit.quantile(new),
     "occupancy": lambda fit, new: fit.occupancy(new, [0.5, 2]),
     "incidence": lambda fit, new: fit.cumulative_incidence(new, [0.5, 2]),
-    "risk": lambda fit, new: fit.risk(new, "death_time", 1),
+    "risk": lambda fit, new: fit.risk(new.drop(columns="death"), "death_time", 1),
     "value": lambda fit, new: fit.lifetime_value(
         new, 2, {"event-free": "age", "relapse": 1}, landmark="death_time"
     ),

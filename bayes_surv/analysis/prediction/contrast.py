@@ -16,6 +16,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, find_columns, fold
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 from bayes_surv.data.covariates import covariate_columns
+from bayes_surv.data.prepare import read_covariates
 from bayes_surv.inference.record import Record
 
 _QUANTITIES = {"survival": "Survival", "risk": "Risk", "restricted_mean": "Restricted mean"}
@@ -41,10 +42,13 @@ def contrast(
         raise ModelError("`values` needs two or more values; the first is the reference.")
     frame = as_frame(record.data.table if population is None else population)
     frame = frame.drop(columns=frame.columns[find_columns(frame, covariate)])
-    requests = [
-        Request.of(record, frame.assign(**{covariate: value}), **options) for value in values
-    ]
-    first = requests[0]
+    first = Request.of(record, frame.assign(**{covariate: next(iter(values))}), **options)
+    first, designs = first.screened(
+        lambda own: [
+            read_covariates(record.frozen, own.frame.assign(**{covariate: value}))
+            for value in values
+        ]
+    )
     k, at, draws = first.endpoint(endpoint), first.times(times), first.draws(True)
     quantity = "risk" if quantity == "cumulative_incidence" else quantity
     label, notes = remarks.curve_label(
@@ -54,7 +58,7 @@ def contrast(
     forestalled = quantity == "risk" and k is not None and is_net(model, k)
     if forestalled:
         label, notes = f"Cumulative incidence of {model.labels[k or 0]}", []
-    notes += [*first.counting_from(0), f"Averaged over a population of {len(frame):,} rows."]
+    notes += [*first.counting_from(0), f"Averaged over a population of {len(first.x):,} rows."]
 
     def evaluate(rows: Rows) -> Floats:
         if forestalled:
@@ -65,8 +69,8 @@ def contrast(
         return 1 - survival if quantity == "risk" else survival
 
     task = Task(draws, first.x, evaluate, len(at), forestalled or quantity == "restricted_mean")
-    totals = [total_draws(dataclasses.replace(task, x=own.x), first.progress) for own in requests]
-    means = np.stack(totals, axis=1) / len(frame)
+    totals = [total_draws(dataclasses.replace(task, x=x), first.progress) for x in designs]
+    means = np.stack(totals, axis=1) / len(first.x)
     differences, axes = means[:, 1:] - means[:, :1], {"value": list(values)[1:], "time": at}
     table = tidy(axes, summarise(differences, first.level)).assign(
         p_above_0=(differences > 0).mean(axis=0).ravel(),
@@ -83,4 +87,5 @@ def contrast(
         remarks.shared(first, notes, at.max()),
         record.digest,
         lambda: labelled(differences, draws.labels, axes),
+        first.flags,
     )

@@ -7,13 +7,17 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from bayes_surv.analysis.prediction import quantities, remarks
 from bayes_surv.analysis.prediction.engine import Task
+from bayes_surv.analysis.prediction.flags import ENDED
 from bayes_surv.analysis.prediction.request import Request, name_states
 from bayes_surv.analysis.prediction.result import (
     Prediction,
     labelled,
+    over_all_rows,
     per_row,
     summarise,
     tidy,
@@ -62,17 +66,12 @@ def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Pred
         quantities.quantile, k=k, probabilities=shares, typical=1 / frozen.crude_rates[-1]
     )
     label, notes = remarks.curve_label(request.record.model, "Quantile of the time", k)
-    result = _result(
-        request,
-        Task(request.draws(True), request.x, quantity, len(shares)),
-        {"probability": shares},
-        label,
-        notes + request.counting_from(0),
-        0,
-    )
-    return dataclasses.replace(
-        result, remarks=(*result.remarks, *remarks.beyond(request, result.table["upper"].max()))
-    )
+    task = Task(request.draws(True), request.x, quantity, len(shares))
+    notes += request.counting_from(0)
+    result = _for_valid(request, task, {"probability": shares}, label, notes, 0, may_not_come=True)
+    more = remarks.beyond(request, result.table["upper"].max())
+    more += remarks.not_reached(result.table["not_reached"].to_numpy())
+    return _flagged(request, dataclasses.replace(result, remarks=(*result.remarks, *more)))
 
 
 def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
@@ -130,19 +129,27 @@ def occupancy(request: Request, times: Any) -> Prediction:
     return _result(request, task, axes, label, request.counting_from(0), at.max())
 
 
-def risk(request: Request, landmark: Any, window: Any, history: bool) -> Prediction:
-    """Predict the terminal event within a window, given the history at a landmark."""
+def risk(
+    request: Request, landmark: Any, window: Any, history: bool, at_risk: bool = False
+) -> Prediction:
+    """Predict the terminal event within a window, given the history at a landmark.
+
+    With `at_risk`, no row counts as having ended.
+    """
     model = request.record.model
     if model.joint and model.layout == "competing":
         raise ModelError(
             "With competing risks nothing is seen after the first event, so there is no risk given "
             "a history. Use fit.cumulative_incidence or fit.expected_events."
         )
-    windows, extras = request.times(window, "window"), request.history(landmark, history)
+    windows = request.times(window, "window")
+    request, extras = request.screened(lambda own: own.history(landmark, history))
+    if at_risk:
+        extras["ended"] = np.zeros(len(request.x))
     task = Task(
         request.draws(False),
         request.x,
-        partial(quantities.risk, windows=windows),
+        lambda rows: quantities.unless_ended(rows, quantities.risk(rows, windows)),
         len(windows),
         extras=extras,
     )
@@ -150,22 +157,24 @@ def risk(request: Request, landmark: Any, window: Any, history: bool) -> Predict
         model.endpoints[-1].name,
         extras["landmark"].repeat(len(windows)) + np.tile(windows, len(request.x)),
     )
-    notes = remarks.from_landmark(request, landmark, extras, "are treated as if they had not")
+    notes = remarks.from_landmark(
+        request, landmark, extras, "have no risk: totals and averages leave them out"
+    )
     if model.joint:
         first = model.labels[0]
         notes.insert(1, f"It {'uses' if history else 'ignores'} what was known of {first} by then.")
     label = f"Risk of {name} within the window"
-    result = _result(request, task, {"window": windows}, label, notes, ends.max())
+    result = _for_valid(request, task, {"window": windows}, label, notes, ends.max())
     result.table.insert(1, "landmark", extras["landmark"].repeat(len(windows)))
     result.table.insert(3, "time", ends)
-    make_draws = (
-        result.make_draws
-        if np.ndim(window)
-        else lambda: result.make_draws().squeeze("window", drop=True)
-    )
-    return dataclasses.replace(
-        result, make_draws=make_draws, figure=partial(_plot_risk, request, extras, windows.max())
-    )
+    whole = over_all_rows(result, request.valid, blank=(result.flags != "").to_numpy())
+
+    def make_draws() -> xr.DataArray:
+        draws = whole.make_draws()
+        return draws if np.ndim(window) else draws.squeeze("window", drop=True)
+
+    figure = partial(_plot_risk, request, extras, windows.max())
+    return dataclasses.replace(whole, make_draws=make_draws, figure=figure)
 
 
 def lifetime_value(
@@ -174,22 +183,27 @@ def lifetime_value(
     """Predict the discounted value of the time in each state."""
     value = name_states(_progressive(request, "A lifetime value"), value)
     length, rate = float(request.times(horizon, "horizon", single=True)[0]), _rate(discount)
-    extras = _start(request, landmark) | request.state_values(value)
+    request, extras = request.screened(lambda own: _start(own, landmark) | own.state_values(value))
     quantity = partial(quantities.lifetime_value, horizon=length, discount=rate)
     task = Task(request.draws(True), request.x, quantity, 1, True, extras)
     ends, follow_up = extras["landmark"] + length, request.record.frozen.follow_up
     beyond = np.clip((ends - follow_up) / max(length, 1e-300), 0, 1)
     notes = remarks.from_landmark(request, landmark, extras, "are worth 0")
     notes.insert(1, remarks.valuation(length, value, rate, request.record.frozen.time_unit))
-    result = _result(request, task, {}, "Lifetime value", notes, 0)
+    result = _for_valid(request, task, {}, "Lifetime value", notes, 0)
     result.table["beyond_follow_up"] = beyond
     result.table["landmark"], result.table["horizon"] = extras["landmark"], length
-    total = "Total over the rows: {} ({} to {}).".format(*map(_amount, result.total.iloc[0]))
+    rows = "the rows" if request.valid.all() else f"the {len(request.x):,} valid rows"
+    mean, lower, upper = map(_amount, result.total.iloc[0])
+    total = f"Total over {rows}: {mean} ({lower} to {upper})."
     past = (
         f"On average {beyond.mean():.0%} of the horizon lies beyond the "
         f"longest follow-up ({follow_up:.4g})."
     )
-    return dataclasses.replace(result, remarks=(*result.remarks, past, total))
+    result = dataclasses.replace(result, remarks=(*result.remarks, past, total))
+    if landmark is None:
+        return _flagged(request, result)
+    return over_all_rows(result, request.valid, ~request.valid)
 
 
 def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
@@ -197,7 +211,7 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     model, ends = _progressive(request, "Expected event counts"), request.times(times)
     if (np.diff(ends) <= 0).any():
         raise DataError("`times` are the ends of the periods, and must increase.")
-    extras = _start(request, landmark)
+    request, extras = request.screened(lambda own: _start(own, landmark))
     names = list(model.labels)
     if model.endpoints[0].composite:
         names.append(model.endpoints[0].name)
@@ -221,6 +235,7 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
         remarks.shared(request, notes, extras["landmark"].max() + ends[-1]),
         request.record.digest,
         lambda: labelled(draws, task.draws.labels, axes),
+        _flags(request, task),
     )
 
 
@@ -232,10 +247,44 @@ def _result(
     own: Sequence[str],
     latest: float,
 ) -> Prediction:
-    table, total, make_draws = per_row(task, axes, request.level, request.progress)
-    notes = remarks.shared(request, own, latest)
-    unit, digest = request.record.frozen.time_unit, request.record.digest
-    return Prediction(table, total, label, request.level, unit, notes, digest, make_draws)
+    return _flagged(request, _for_valid(request, task, axes, label, own, latest))
+
+
+def _for_valid(
+    request: Request,
+    task: Task,
+    axes: Mapping[str, Any],
+    label: str,
+    own: Sequence[str],
+    latest: float,
+    may_not_come: bool = False,
+) -> Prediction:
+    """Return a prediction whose table and draws hold only the valid rows."""
+    table, total, make_draws = per_row(task, axes, request.level, request.progress, may_not_come)
+    return Prediction(
+        table,
+        total,
+        label,
+        request.level,
+        request.record.frozen.time_unit,
+        remarks.shared(request, own, latest),
+        request.record.digest,
+        make_draws,
+        _flags(request, task),
+    )
+
+
+def _flagged(request: Request, result: Prediction) -> Prediction:
+    """Give the invalid rows their place in a result, if they were to be flagged."""
+    if request.invalid != "flag":
+        return result
+    return over_all_rows(result, request.valid, ~request.valid)
+
+
+def _flags(request: Request, task: Task) -> pd.Series:
+    ended = np.zeros(len(request.given), bool)
+    ended[request.valid] = task.extras.get("ended", False)
+    return request.flags.mask(ended, ENDED)
 
 
 def _start(request: Request, landmark: Any) -> dict[str, Floats]:
@@ -269,11 +318,19 @@ def _progressive(request: Request, what: str) -> Model:
 
 
 def _plot_risk(
-    request: Request, extras: dict[str, Floats], window: float, ax: Any, row: int = 0
+    request: Request, extras: dict[str, Floats], window: float, ax: Any, row: int | None = None
 ) -> Any:
-    """Draw the risk of the row at position `row`, with and without a first event."""
+    """Draw the risk of the row at position `row`, with and without a first event.
+
+    The default is the first row that has a risk.
+    """
     model, windows = request.record.model, np.linspace(0, window, 41)
-    row = count("row", row, 0, len(request.x) - 1)
+    live = np.flatnonzero(request.valid)[extras["ended"] == 0]
+    position = live[0] if row is None else count("row", row, 0, len(request.given) - 1)
+    if position not in live:
+        flag = request.flags.iloc[position] or ENDED
+        raise DataError(f"The row at position {position} has no risk to draw ({flag}).")
+    row = int(request.valid[:position].sum())
     landmark, seen, happened = (extras[key][row] for key in ("landmark", "seen", "happened"))
     when, first = seen if happened else landmark, model.labels[0]
     histories = {

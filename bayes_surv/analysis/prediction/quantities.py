@@ -129,7 +129,7 @@ def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
             value = value + (free - after) * line.integrate(np.exp(log_free - now), weights)
         return history.weight(f, now), value
 
-    return history.unless_ended(rows.average(given))
+    return unless_ended(rows, rows.average(given))
 
 
 def expected_events(rows: Rows, ends: Floats) -> Floats:
@@ -137,9 +137,9 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
 
     A composite comes last, after the two events that it is made of.
     """
-    history = _History(rows)
     if not rows.model.joint:
-        return history.unless_ended(np.diff(risk(rows, ends), prepend=0))
+        return unless_ended(rows, np.diff(risk(rows, ends), prepend=0))
+    history = _History(rows)
     competing = rows.model.layout == "competing"
     line = rows.timeline(history.landmark[:, 0], ends)
     densities = [_coming_first(rows, k, line) for k in ((0, 1) if competing else (0,))]
@@ -162,7 +162,12 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
     if rows.model.endpoints[0].composite:
         events.append(np.zeros(1) if history.happened else rows.average(either))
     by_end = np.stack(np.broadcast_arrays(*events), axis=-1)
-    return history.unless_ended(np.diff(by_end, axis=2, prepend=0).reshape(*by_end.shape[:2], -1))
+    return unless_ended(rows, np.diff(by_end, axis=2, prepend=0).reshape(*by_end.shape[:2], -1))
+
+
+def unless_ended(rows: Rows, value: Floats) -> Floats:
+    """Return `value`, or 0 for the rows that had ended by their landmark."""
+    return np.where(rows.extras["ended"][:, None], 0.0, value)
 
 
 def _coming_first(rows: Rows, k: int, line: Timeline) -> Array:
@@ -188,10 +193,6 @@ class _History:
         )
         self.first = rows.cumulative(0, rows.extras["seen"][:, None])
         self.now = rows.cumulative(self.last, self.landmark)
-
-    def unless_ended(self, value: Floats) -> Floats:
-        """Return `value`, or 0 for the rows that had ended by their landmark."""
-        return np.where(self.rows.extras["ended"][:, None], 0.0, value)
 
     def log_alive(self, f: list[Floats], base: Floats) -> Floats:
         """Return log P(the history, and alive where the terminal baseline has reached `base`)."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_surv.analysis.prediction.flags import invalid_notes
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.summary import is_net
 from bayes_surv.core.arrays import Floats
@@ -41,13 +42,14 @@ def either_event(model: Model) -> str:
 
 
 def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:
-    """Return the notes of any prediction: convergence, scope, unit and extrapolation."""
+    """Return the notes of any prediction: warnings, invalid rows, scope and extrapolation."""
     known, unit = request.x.cluster >= 0, request.record.frozen.time_unit
     scope = "Holds within each row's own cluster" if known.any() else "Holds for the population"
     if known.any() and not known.all():
         scope += f", or for the population where that is unseen or absent ({(~known).sum():,})"
     scope += f". Times are in {unit}." if unit else "."
-    return (*request.record.warnings, *own, scope, *beyond(request, latest))
+    left_out = invalid_notes(request.flags)
+    return (*request.record.warnings, *left_out, *own, scope, *beyond(request, latest))
 
 
 def beyond(request: Request, latest: float) -> list[str]:
@@ -68,8 +70,19 @@ def from_landmark(
         start = f"time {at[0]:.6g}"
     remarks = [f"Counts from {start}.", *request.counting_from(float(at.min()))]
     if count:
-        remarks.append(f"{count:,} of the {len(at):,} rows had ended by then, and {ended}.")
+        rows = len(request.given)
+        remarks.append(f"{count:,} of the {rows:,} rows had ended by then, and {ended}.")
     return remarks
+
+
+def not_reached(shares: Floats) -> list[str]:
+    """Return how to read quantiles that the given `shares` of the draws never reach."""
+    if not shares.any():
+        return []
+    return [
+        f"Up to {100 * shares.max():.3g}% of the draws never reach the quantile, which then has no "
+        "mean. The estimate is the posterior median."
+    ]
 
 
 def valuation(horizon: float, value: Any, discount: float, unit: str | None) -> str:

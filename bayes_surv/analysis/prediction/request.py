@@ -1,13 +1,15 @@
 """Reading what a user asks a prediction for: endpoints, times, landmarks and values."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
 from bayes_surv.analysis.prediction.rows import Draws
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Bools, Floats
@@ -45,11 +47,15 @@ def name_states(model: Model, value: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """New rows for a fit, and the options that every prediction shares."""
+    """New rows for a fit, and the options that every prediction shares.
+
+    `flags` holds, for each of the `given` rows, why it is invalid, or "".
+    """
 
     record: Record
-    frame: pd.DataFrame
-    x: Covariates
+    given: pd.DataFrame
+    flags: pd.Series
+    invalid: str
     level: float
     most_draws: int | None
     progress: bool
@@ -62,22 +68,50 @@ class Request:
         level: float = 0.95,
         draws: int | None = None,
         progress: bool = True,
+        invalid: str = "refuse",
         **unknown: Any,
     ) -> "Request":
         """Check and encode `new`. None stands for one row, where the model needs no covariate."""
         for name in unknown:
-            hint = did_you_mean(name, ["level", "draws", "progress"])
+            hint = did_you_mean(name, ["level", "draws", "progress", "invalid"])
             raise ModelError(f"Unknown option {name!r}. {hint}")
         frame = as_frame(pd.DataFrame(index=[0]) if new is None else new)
         most = None if draws is None else count("draws", draws, 1, 10**9)
-        return cls(
+        request = cls(
             record,
             frame,
-            read_covariates(record.frozen, frame),
+            no_flags(frame),
+            one_of("value of `invalid`", invalid, ("refuse", "flag")),
             number("level", level, 0, 1),
             most,
             progress,
         )
+        return request.screened(lambda own: own.x)[0]
+
+    @cached_property
+    def valid(self) -> Bools:
+        """Which of the given rows are valid."""
+        return (self.flags == "").to_numpy()
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The valid rows."""
+        return self.given if self.valid.all() else self.given[self.valid]
+
+    @cached_property
+    def x(self) -> Covariates:
+        """The valid rows' covariates."""
+        return read_covariates(self.record.frozen, self.frame)
+
+    def screened[T](self, read: Callable[["Request"], T]) -> tuple["Request", T]:
+        """Return the request with the rows flagged that `read` refuses, and what it then reads."""
+        try:
+            return self, read(self)
+        except DataError as error:
+            found = flag_invalid(error, self.frame.index, self.invalid)
+        flags = self.flags.copy()
+        flags.iloc[np.flatnonzero(self.valid)] = found.to_numpy()
+        return replace(self, flags=flags).screened(read)
 
     def draws(self, costly: bool) -> Draws:
         """Return the draws to use: by default all, or a few hundred for a `costly` quantity."""
@@ -193,8 +227,8 @@ class Request:
     def _per_row(self, given: Any, name: str) -> pd.Series:
         if isinstance(given, str):
             return column(self.frame, given)
-        if isinstance(given, pd.Series) and not given.index.equals(self.frame.index):
+        if isinstance(given, pd.Series) and not given.index.equals(self.given.index):
             raise DataError(f"`{name}` and the new rows have different indexes.")
-        if given is None or np.shape(given) not in ((), (len(self.frame),)):
+        if given is None or np.shape(given) not in ((), (len(self.given),)):
             raise DataError(f"`{name}` takes a number, a column's name, or one value for each row.")
-        return pd.Series(given, self.frame.index, name=name)
+        return pd.Series(given, self.given.index, name=name)[self.valid]

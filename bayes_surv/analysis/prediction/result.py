@@ -1,9 +1,10 @@
 """A prediction: a tidy table with intervals, and the draws behind it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.prediction.engine import Task
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import DataError
-from bayes_surv.core.result import Result
+from bayes_surv.core.result import Result, as_html, as_text, write_csv
 from bayes_surv.plots.predictions import plot_prediction
 
 _MOST_CELLS = 500_000_000
 _LIMITS = ["mean", "lower", "upper"]
+_COLUMNS = [*_LIMITS, "median", "not_reached"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,8 +32,13 @@ class Prediction(Result):
         `row` (the index of the new rows, in their order), `time` or another axis where one applies,
         `mean`, `lower`, `upper`, and `frailty_source`: "cluster" where the row's own cluster's
         frailty was used, and "population" where it was integrated out or the model has none.
+        With a landmark or ``invalid="flag"``, `flag` marks the rows that had ended or are invalid.
+        A quantile also has its posterior `median`, and the share of draws in which it is
+        `not_reached`. There it is infinite, and so it has no `mean`.
     total : pandas.DataFrame
-        The sum over the rows, taken within each draw.
+        The sum over the rows that have a prediction, taken within each draw.
+    flags : pandas.Series
+        For each of the new rows: that it had ended by the landmark, why it is invalid, or "".
     """
 
     table: pd.DataFrame
@@ -42,6 +49,7 @@ class Prediction(Result):
     remarks: tuple[str, ...]
     fit_digest: str
     make_draws: Callable[[], xr.DataArray]
+    flags: pd.Series
     figure: Callable[..., Any] | None = None
 
     @cached_property
@@ -60,6 +68,18 @@ class Prediction(Result):
         return stacked.rename(chain_draw="draw").transpose("chain", "draw", ...)
 
     @property
+    def estimate(self) -> str:
+        """The column with the point estimate: "median" for a quantile, and else "mean"."""
+        return "median" if "median" in self.table else "mean"
+
+    @property
+    def counted(self) -> pd.DataFrame:
+        """The lines of `table` that `total` covers."""
+        if "flag" not in self.table:
+            return self.table
+        return self.table[(self.table["flag"] == "") | self.table[self.estimate].notna()]
+
+    @property
     def title(self) -> str:
         return f"{self.label}, with {100 * self.level:g}% intervals"
 
@@ -69,28 +89,74 @@ class Prediction(Result):
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the first rows: curves with bands over time, or else a forest plot."""
+        if self.counted.empty:
+            raise DataError("There is nothing to draw: every row had ended by its landmark.")
         if self.figure is not None:
             return self.figure(ax, **options)
-        return plot_prediction(self.table, self.label, self.time_unit, ax, **options)
+        return plot_prediction(self.counted, self.label, self.time_unit, ax, **options)
+
+    def to_csv(self, path: str | Path) -> None:
+        """Write `table` as a CSV file, with "not reached" for a time that never comes."""
+        write_csv(self._in_words(), path)
+
+    def __repr__(self) -> str:
+        return as_text(self.title, self.notes, self._in_words())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.title, self.notes, self._in_words())
+
+    def _in_words(self) -> pd.DataFrame:
+        if "not_reached" not in self.table:
+            return self.table
+        times = self.table[["median", "lower", "upper"]]
+        return self.table.assign(**times.astype(object).mask(np.isinf(times), "not reached"))
 
 
-def summarise(draws: Floats, level: float) -> Floats:
-    """Return the mean and the central interval along the first axis, stacked along the last."""
+def over_all_rows(result: Prediction, valid: Bools, blank: Bools) -> Prediction:
+    """Widen `result` from the `valid` rows to all, with no numbers in those that are `blank`."""
+    width = len(result.total)
+    source = np.maximum(np.cumsum(valid) - 1, 0)
+    lines = (width * source[:, None] + np.arange(width)).ravel()
+    table = result.table.iloc[lines].reset_index(drop=True)
+    axes = [name for name in result.total if name not in _COLUMNS]
+    table.loc[~valid.repeat(width), table.columns.difference(["row", *axes])] = np.nan
+    table.loc[blank.repeat(width), [*_LIMITS, "frailty_source"]] = np.nan
+    index = result.flags.index.to_flat_index()
+    table["row"] = index.repeat(width)
+    table["flag"] = result.flags.array.repeat(width)
+
+    def make_draws() -> xr.DataArray:
+        draws = result.make_draws().isel(row=source).assign_coords(row=index.to_numpy())
+        return draws.where(xr.DataArray(~blank, dims="row"))
+
+    return replace(result, table=table, make_draws=make_draws)
+
+
+def summarise(draws: Floats, level: float, may_not_come: bool = False) -> Floats:
+    """Return the mean and the central interval along the first axis, stacked along the last.
+
+    A time that `may_not_come` also gets its median, and the share of draws in which it does not.
+    """
     ordered = np.sort(np.moveaxis(draws, 0, -1).copy(), axis=-1)
-    limits = [ordered.mean(axis=-1)]
-    for share in ((1 - level) / 2, (1 + level) / 2):
+
+    def quantile(share: float) -> Floats:
         index, part = divmod(share * (len(draws) - 1), 1)
-        low, high = ordered[..., int(index)], ordered[..., min(int(index) + 1, len(draws) - 1)]
-        limits.append(
-            low if part == 0 else (1 - part) * low + part * high
-        )  # infinite stays infinite
-    return np.stack(limits, axis=-1)
+        low = ordered[..., int(index)]
+        high = ordered[..., min(int(index) + 1, len(draws) - 1)]
+        return low if part == 0 else (1 - part) * low + part * high  # infinite stays infinite
+
+    mean = ordered.mean(axis=-1)
+    interval = [quantile((1 - level) / 2), quantile((1 + level) / 2)]
+    if not may_not_come:
+        return np.stack([mean, *interval], axis=-1)
+    never = np.isinf(ordered).mean(axis=-1)
+    return np.stack([np.where(never > 0, np.nan, mean), *interval, quantile(0.5), never], axis=-1)
 
 
 def tidy(axes: Mapping[str, Any], limits: Floats) -> pd.DataFrame:
     """Return a table with a row for each combination of `axes`, the last varying fastest."""
     labels = pd.DataFrame(list(product(*axes.values())), columns=list(axes))
-    return labels.assign(**dict(zip(_LIMITS, limits.reshape(-1, 3).T, strict=True)))
+    return labels.assign(**_columns(limits))
 
 
 def labelled(draws: Floats, labels: xr.Coordinates, axes: Mapping[str, Any]) -> xr.DataArray:
@@ -107,15 +173,16 @@ def total_draws(task: Task, progress: bool) -> Floats:
 
 
 def per_row(
-    task: Task, axes: Mapping[str, Any], level: float, progress: bool
+    task: Task, axes: Mapping[str, Any], level: float, progress: bool, may_not_come: bool = False
 ) -> tuple[pd.DataFrame, pd.DataFrame, Callable[[], xr.DataArray]]:
     """Return a task's table, its total, and the function that gives its draws."""
     (_, kind, counts), index = task.distinct, task.x.index.to_flat_index()
     _require_room(len(index) * task.width * 10, "The table")
-    limits, total = np.empty((len(counts), task.width, 3)), np.zeros((len(task.draws), task.width))
+    limits = np.empty((len(counts), task.width, len(_COLUMNS if may_not_come else _LIMITS)))
+    total = np.zeros((len(task.draws), task.width))
 
     def reduce(kinds: Ints, draws: Floats) -> tuple[Floats, Floats]:
-        return summarise(draws, level), counts[kinds] @ draws
+        return summarise(draws, level, may_not_come), counts[kinds] @ draws
 
     for kinds, (own, part) in task.results(reduce, progress):
         limits[kinds], total = own, total + part
@@ -127,15 +194,21 @@ def per_row(
             draws[:, kinds] = own
         return labelled(draws[:, kind], task.draws.labels, {"row": index.to_numpy(), **axes})
 
-    totals = tidy(axes, summarise(total, level))
+    totals = tidy(axes, summarise(total, level, may_not_come))
     table = pd.DataFrame({"row": index.repeat(task.width)})
     for name in axes:
         table[name] = np.tile(totals[name].to_numpy(), len(index))
-    table[_LIMITS] = limits[kind].reshape(-1, 3)
+    table = table.assign(**_columns(limits[kind]))
     table["frailty_source"] = np.where(task.x.cluster >= 0, "cluster", "population").repeat(
         task.width
     )
     return table, totals, make_draws
+
+
+def _columns(limits: Floats) -> dict[str, Floats]:
+    """Name what `summarise` returned, with the point estimate first."""
+    named = dict(zip(_COLUMNS, limits.reshape(-1, limits.shape[-1]).T, strict=False))
+    return {name: named[name] for name in ("median", *_COLUMNS) if name in named}
 
 
 def _require_room(cells: int, what: str) -> None:

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.prediction.flags import flag_invalid, invalid_notes
 from bayes_surv.analysis.prediction.predict import risk
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result
 from bayes_surv.core.times import TIE_TOLERANCE
@@ -52,7 +55,18 @@ class Scores(Result):
 
 def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) -> Scores:
     """Score the rows of `new` that are under observation at the landmark."""
-    data = prepare(record.model, new, record.frozen, new_clusters=True)
+    frame = as_frame(new)
+    read = partial(prepare, record.model, frozen=record.frozen, new_clusters=True)
+    invalid = []
+    try:
+        data = read(frame)
+    except DataError as error:
+        if error.problems:
+            # Advice on the model's own options is of no use once it is fitted.
+            error.args = ("\n".join(map(error.problems.describe, error.problems)),)
+        flags = flag_invalid(error, frame.index, options.get("invalid", "refuse"))
+        data = read(frame[(flags == "").to_numpy()])
+        invalid = invalid_notes(flags)
     request = Request.of(record, data.table)
     start = float(request.times(landmark, "landmark", single=True)[0])
     length = float(request.times(window, "window", single=True)[0])
@@ -64,11 +78,11 @@ def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) 
             "window. Scores need some who do, and some who are followed past it: change the window."
         )
     request = Request.of(record, data.table[at_risk], **options)
-    forecasts = {"model": risk(request, start, length, True).table["mean"].to_numpy()}
+    # These rows are at risk, also one whose event comes at a landmark of 0.
+    forecast = partial(risk, request, start, length, at_risk=True)
+    forecasts = {"model": forecast(history=True).table["mean"].to_numpy()}
     if record.model.joint:
-        forecasts["model without the history"] = (
-            risk(request, start, length, False).table["mean"].to_numpy()
-        )
+        forecasts["model without the history"] = forecast(history=False).table["mean"].to_numpy()
     source = data.subjects if record.rows is None else record.rows.subjects
     forecasts["Kaplan-Meier"] = np.full(
         len(time), _observed_risk(*_from_landmark(source, start, length)[1:], length)[0]
@@ -79,9 +93,10 @@ def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) 
             for name, own in forecasts.items()
         ]
     )
-    left_out = data.audit.counts["rows"] - len(time)
+    left_out = len(frame) - len(time)
     remarks = (
         *record.warnings,
+        *invalid,
         f"{len(time):,} rows were at risk at {start:g}, and {cases.sum():,} had the event "
         f"by {start + length:g}. "
         f"{left_out:,} others had left, were yet to enter, or were invalid.",
