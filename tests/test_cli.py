@@ -367,3 +367,10 @@ def test_km_with_events_before_observation_began(run, life_table):
 def test_audit_takes_several_event_values_for_one_endpoint(run):
     command = "audit in.csv --time t --event e --event-value a --event-value"
     assert [run(f"{command} {code}", "t,e / 1,a / 2,b / 3,c")[0] for code in "bz"] == [0, 1]
+
+
+@pytest.mark.parametrize("command", ["", "demo", "run", "report", "predict", "km", "audit"])
+def test_help_shows_no_value_beside_a_flag(run, command):
+    status, text = run(f"{command} --help")
+    assert status == 0
+    assert "<bool>" not in text

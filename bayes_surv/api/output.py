@@ -5,9 +5,6 @@ from itertools import count
 from pathlib import Path
 
 from bayes_surv.core.errors import ModelError
-from bayes_surv.core.result import write_csv
-
-write_table = write_csv
 
 
 def free_path(given: Path | None, default: Path, overwrite: bool) -> Path:

@@ -10,13 +10,16 @@ import typer
 
 import bayes_surv as bs
 from bayes_surv.cli import audit, km, predict, report, run
+from bayes_surv.cli.options import Command, Group
 from bayes_surv.cli.terminal import tell, tell_note, told_notes
 from bayes_surv.core.errors import DataError, ModelError
 
 # A traceback with its local variables would show subjects' rows.
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 for _command in (run.demo, run.run, report.report, predict.predict, km.km, audit.audit):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

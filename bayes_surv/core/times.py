@@ -27,6 +27,8 @@ UNITS = {
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # The square root of the machine precision, which R's survival package also uses.
 TIE_TOLERANCE = 1.5e-8
+# No times further apart than this step of single precision are tied.
+WIDEST_TIE = 2.0**-23
 
 _DATE = re.compile(r"\s*\d{1,4}([-/.]) ?(\d{1,2}|[A-Za-z]{3})\1 ?\d{1,4}\b")
 
@@ -140,7 +142,8 @@ def merge_near_ties(*arrays: Floats) -> tuple[Floats, ...]:
     """Replace times that differ only by rounding error with the smallest of them.
 
     The tolerance is relative, so the unit does not matter, and times are compared across all the
-    arrays. Two different whole numbers are never merged, and NaN stays NaN.
+    arrays. A time also equals its copy in single precision, which is how Stata stores numbers
+    by default. Two different whole numbers are never merged, and NaN stays NaN.
 
     Returns
     -------
@@ -149,7 +152,11 @@ def merge_near_ties(*arrays: Floats) -> tuple[Floats, ...]:
     """
     values = np.unique(np.concatenate([np.ravel(array) for array in arrays]))
     whole = values == np.round(values)
-    near = (np.diff(values) <= TIE_TOLERANCE * np.abs(values[1:])) & ~(whole[1:] & whole[:-1])
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    copied = (single[1:] == single[:-1]) & np.isin(single[1:], single[single == values])
+    tolerance = np.where(copied, WIDEST_TIE, TIE_TOLERANCE)
+    near = (np.diff(values) <= tolerance * np.abs(values[1:])) & ~(whole[1:] & whole[:-1])
     if not near.any():
         return arrays
     first = np.maximum.accumulate(np.where(np.r_[False, near], 0, np.arange(len(values))))

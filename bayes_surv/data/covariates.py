@@ -104,12 +104,13 @@ def _refuse_outcomes(model: Model, frame: pd.DataFrame) -> None:
     predictors = covariate_columns(model) + ([model.cluster] if model.cluster else [])
     for name, endpoint in product(predictors, model.endpoints):
         own = find_columns(frame, name)
-        for role, outcome in (("time", endpoint.time), ("event", endpoint.event)):
+        for outcome in endpoint.outcome_columns:
+            role = "event" if outcome == endpoint.event else "time"
             found = find_columns(frame, outcome)
             same = own == found if found else fold(name) == fold(outcome)
             # A 0/1 covariate can equal the events by chance, but nothing equals the times so.
             copied = role == "time" and found and column(frame, name).equals(column(frame, outcome))
-            if same or copied:
+            if same or (copied and column(frame, name).nunique() > 2):
                 raise ModelError(
                     f"The column {name!r} holds the {role} of {endpoint.name!r}, so it cannot also "
                     "be a covariate, a stratum or the cluster. It is known only once follow-up has "

@@ -33,6 +33,7 @@ def from_long(
     event: str,
     endpoints: Endpoints = None,
     event_value: object = None,
+    censored_value: object = None,
 ) -> pd.DataFrame:
     """Join the rows that a table has for each subject, one per endpoint.
 
@@ -46,6 +47,8 @@ def from_long(
         `{"recurrence": 1, "death": 2}`, or the values alone. By default all are kept.
     event_value : optional
         The value that marks an event, if `event` is not a plain 1 or 0.
+    censored_value : optional
+        The values that mark censoring, if two or more other text codes occur.
 
     Returns
     -------
@@ -68,7 +71,7 @@ def from_long(
     people = column(frame, subject)
     who = pd.factorize(read_labels(people, problems).codes)[0]
     times = read_times(used[1], problems, required=False)
-    events = _events(used[2], event_value, problems)
+    events = _events(used[2], event_value, censored_value, problems)
     problems.refuse()
     problems.add(
         subject,
@@ -183,10 +186,12 @@ def _select(values: pd.Series, endpoints: Endpoints) -> tuple[list[str], Ints]:
     return list(endpoints), kind
 
 
-def _events(values: pd.Series, event_value: object, problems: Problems) -> Floats:
+def _events(
+    values: pd.Series, event_value: object, censored_value: object, problems: Problems
+) -> Floats:
     """Read event flags. Missing ones stay so, for the audit to list and a fit to drop if asked."""
     found = Problems(values.index)
-    events = read_events(values, found, event_value).astype(float)
+    events = read_events(values, found, event_value, censored_value).astype(float)
     events[found.invalid] = np.nan
     for problem in found:
         if not problem.droppable:

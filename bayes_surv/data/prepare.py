@@ -138,13 +138,17 @@ def read_ends(frozen: Frozen, frame: pd.DataFrame) -> Floats:
     model, ends = frozen.model, np.full(len(frame), np.inf)
     for k, endpoint in enumerate(model.endpoints):
         ending = model.layout == "competing" or endpoint is model.endpoints[-1]
-        if ending and find_columns(frame, endpoint.time) and find_columns(frame, endpoint.event):
+        if ending and find_columns(frame, endpoint.event):
+            absent = {} if find_columns(frame, endpoint.time) else {endpoint.time: np.nan}
             problems = Problems(frame.index)
             # Only the times of events matter here.
-            time, event = _read_endpoint(frozen, k, frame, problems, events_only=True)
-            miscoded = any(not (own.droppable or own.biasing) for own in problems)
-            if miscoded or np.isnan(time[event]).any():
-                problems.refuse("A prediction can also do without these columns.")
+            rows = frame.assign(**absent)
+            time, event = _read_endpoint(frozen, k, rows, problems, events_only=True)
+            if all(own.droppable or own.biasing for own in problems):
+                problems = Problems(frame.index)
+                what = f"no valid time for the event in {endpoint.event!r}"
+                problems.add(endpoint.time, event & np.isnan(time), what, "Fill it in.")
+            problems.refuse("A prediction can also do without these columns.")
             ends = np.fmin(ends, np.where(event, time, np.inf))
     return ends
 

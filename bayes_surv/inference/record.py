@@ -86,9 +86,8 @@ class Record:
     def digest(self) -> str:
         """What tells these draws from another fit's, and survives saving."""
         first = self.posterior.isel(chain=0, draw=0)
-        return sha256(
-            b"".join(first[k].to_numpy().tobytes() for k in sorted(first, key=str))
-        ).hexdigest()
+        # Sorted, since a save without data reorders the small clusters.
+        return sha256(np.sort(np.hstack([np.ravel(first[k]) for k in first]))).hexdigest()
 
     def values(self, most: int | None = None) -> dict[str, Floats]:
         """Return at most `most` draws of every parameter, along one axis."""

@@ -15,10 +15,10 @@ import xarray as xr
 
 from bayes_surv import __version__
 from bayes_surv.core.errors import ModelError
-from bayes_surv.core.files import write_atomically
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.sampling import sample
+from bayes_surv.inference.sealed import is_intact, parse, write_sealed
 from bayes_surv.inference.settings import Settings
 
 # Enough to keep a large cluster busy, without holding every job's data at once.
@@ -67,7 +67,8 @@ def fit_many(
     executor : concurrent.futures.Executor or distributed.Client, optional
         Every job carries its seed, so the results are those of a serial run.
     folder : path, optional
-        Each outcome is written there under its job's digest, and read back instead of refitted.
+        Each outcome is written there under its job's digest, and read back instead of refitted
+        unless it is damaged.
     """
     if hasattr(executor, "get_executor"):
         executor = executor.get_executor(pure=False)
@@ -108,8 +109,8 @@ def _start(
     path = Path(folder) / f"{job.key()}.nc" if folder is not None and isinstance(job, Job) else None
     if isinstance(job, Outcome):
         future.set_result(job)
-    elif path is not None and path.exists():
-        stored = xr.load_dataset(path, engine="h5netcdf")
+    elif path is not None and path.exists() and is_intact(content := path.read_bytes()):
+        stored = parse(content).to_dataset()
         future.set_result(Outcome(stored.drop_attrs(), **json.loads(stored.attrs["verdict"])))
     elif executor is None:
         future.set_result(_keep(run_job(job), path))
@@ -141,5 +142,5 @@ def _keep(outcome: Outcome, path: Path | None) -> Outcome:
     if path is not None:
         verdict = {f.name: getattr(outcome, f.name) for f in dataclasses.fields(outcome)[1:]}
         stored = outcome.posterior.assign_attrs(verdict=json.dumps(verdict))
-        write_atomically(path, stored.to_netcdf(engine="h5netcdf"))
+        write_sealed(path, xr.DataTree(stored))
     return outcome

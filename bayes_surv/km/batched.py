@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import DataError
-from bayes_surv.core.times import TIE_TOLERANCE, merge_near_ties
+from bayes_surv.core.times import WIDEST_TIE, merge_near_ties
 from bayes_surv.km.risk_table import just_after, sort_exits, still_to_enter
 from bayes_surv.km.sample import read_moments
 
@@ -54,7 +54,7 @@ def _block(time: Floats, event: Bools, entry: Floats | None, grid: Floats) -> Fl
     exits, happened = sort_exits(time, event)
     pooled = exits if entry is None else np.sort(np.hstack([time, entry]))
     gaps = np.diff(pooled)
-    near = np.flatnonzero(((gaps <= TIE_TOLERANCE * pooled[:, 1:]) & (gaps > 0)).any(axis=1))
+    near = np.flatnonzero(((gaps <= WIDEST_TIE * pooled[:, 1:]) & (gaps > 0)).any(axis=1))
     if entry is not None:
         entry = entry.copy()
     for row in near:

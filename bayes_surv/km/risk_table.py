@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.times import TIE_TOLERANCE, merge_near_ties
+from bayes_surv.core.times import WIDEST_TIE, merge_near_ties
 from bayes_surv.km.sample import Sample
 
 # This many values stay in the processor's cache.
@@ -134,7 +134,7 @@ def _count_sorted(sample: Sample) -> tuple[Floats, Ints, Ints]:
 
 def _starts_a_tie(times: Floats) -> Bools:
     """Tell which of the sorted, distinct `times` are no near tie of an earlier one."""
-    near = np.diff(times) <= TIE_TOLERANCE * times[1:]
+    near = np.diff(times) <= WIDEST_TIE * times[1:]
     suspects = np.flatnonzero(np.r_[near, False] | np.r_[False, near])
     starts = np.ones(len(times), bool)
     starts[suspects] = merge_near_ties(times[suspects])[0] == times[suspects]

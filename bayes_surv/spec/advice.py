@@ -21,9 +21,8 @@ _KEYS = DATA_KEYS | {
         ["event_value", "censored_value"], f"{_ENDPOINT}, or for a long table under [data.long]"
     ),
     "bs.from_long": "is [data.long], or for an ADTTE table [data.adtte]",
-    **dict.fromkeys(
-        ["cluster", "layout", "copula", "tau", "priors", "invalid"], "goes under [models.NAME]"
-    ),
+    **dict.fromkeys(["cluster", "layout", "copula", "tau", "priors"], "goes under [models.NAME]"),
+    "invalid": 'goes under [models.NAME] as "drop", or under [predictions] as "flag"',
     **dict.fromkeys(["entry_scheme", "time_grid", "grid_reading"], "goes under [models.NAME]"),
 }
 _BOOLEAN = re.compile(r"\b(composite|drop_unobserved)=(True|False)\b")

@@ -112,6 +112,7 @@ class Long(Section):
     event: Text
     endpoints: Endpoints | None = None
     event_value: Several[Code] | None = None
+    censored_value: Several[Code] | None = None
 
 
 class Adtte(Section):
@@ -181,6 +182,7 @@ class Predictions(Section):
     horizon: Span | None = None
     value: Annotated[Any, _kinds("a number, a column or a table", int, float, str, dict)] = None
     discount: Time | None = None
+    invalid: Annotated[str, _choice("value of `invalid`", "refuse", "flag")] = "refuse"
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -120,3 +120,12 @@ def test_notes_and_doubts_are_handed_on():
     table = pd.DataFrame({"USUBJID": [1], "PARAMCD": "OS", "AVAL": 9, "CNSR": 0})
     table.attrs = {"notes": ["A note."], "doubts": ["A doubt."]}
     assert bs.from_adtte(table).attrs == table.attrs
+
+
+def test_censored_value_places_the_other_codes():
+    table = pd.DataFrame({"id": [1, 2, 3], "kind": "os", "t": 5, "e": ["dead", "alive", "lost"]})
+    columns = {"subject": "id", "endpoint": "kind", "time": "t", "event": "e"}
+    with pytest.raises(bs.DataError, match="censored_value"):
+        bs.from_long(table, **columns, event_value="dead")
+    wide = bs.from_long(table, **columns, event_value="dead", censored_value=["alive", "lost"])
+    assert wide["os_event"].tolist() == [1, 0, 0]

@@ -120,6 +120,10 @@ def test_finished_fits_survive_an_interruption(serial, tmp_path, monkeypatch, th
     calls.clear()
     pd.testing.assert_frame_equal(run(folder=tmp_path).table, serial.table, check_exact=True)
     assert len(calls) == 2
+    damaged = next(tmp_path.iterdir())
+    damaged.write_bytes(bytes(64) + damaged.read_bytes()[64:])
+    pd.testing.assert_frame_equal(run(folder=tmp_path).table, serial.table, check_exact=True)
+    assert len(calls) == 3
 
 
 def test_a_changed_copula_never_picks_up_a_kept_fit():

@@ -180,12 +180,12 @@ def test_a_users_copula_is_passed_in_and_never_imported(tmp_path):
 
 
 def test_a_file_for_sharing_holds_no_free_text_status(tmp_path):
-    status = ["dead"] * 10 + ["alive"] * 10 + [f"alive, record {k}" for k in range(10)]
+    status = ["dead"] * 29 + ["alive, record 7"]
     table = pd.DataFrame({"days": np.arange(1.0, 31), "status": status})
     spec = bs.Model(bs.Endpoint("death", "days", "status", event_value="dead"))
     path = with_draws(spec, table).save(tmp_path / "shared.nc", include_data=False)
     assert b"alive, record" not in path.read_bytes()
-    assert bs.load(path).record.frozen.event_codes == (("alive", "dead"),)
+    assert bs.load(path).record.frozen.event_codes == (("dead",),)
 
 
 @pytest.mark.parametrize("categorical", [True, False])

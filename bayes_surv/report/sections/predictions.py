@@ -22,10 +22,10 @@ _CONTRAST = re.compile(r"(?s)(.*?): difference from (.*?) = (.*)")
 def totals(results: Sequence[Prediction], model: str) -> Iterator[Block]:
     """Give the total of each lifetime value, which is what its reader came for."""
     for result in results:
-        if "horizon" in result.table and len(result.table) >= SMALLEST_NAMED:
+        if "horizon" in result.table and len(result.counted) >= SMALLEST_NAMED:
             total = interval(*result.total[_LIMITS].iloc[0]) + (f", by {model}" if model else "")
             yield Text(
-                f"The total over {counted(len(result.table), 'row')} is {total}. "
+                f"The total over {counted(len(result.counted), 'row')} is {total}. "
                 "The section on predictions gives the horizon, the value and the discount.",
                 lead=f"{result.label}.",
             )
@@ -34,7 +34,7 @@ def totals(results: Sequence[Prediction], model: str) -> Iterator[Block]:
 def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Block]:
     """Summarise a prediction, which is the page's `number`th."""
     total, per_row = result.total, "row" in result.table
-    rows, lead = len(result.table) // len(total), f"{result.label}."
+    rows, lead = len(result.counted) // len(total), f"{result.label}."
     if contrast := _CONTRAST.fullmatch(result.label):
         quantity, covariate, reference = contrast.groups()
         if not privacy.may_name(covariate, [reference, *total["value"]]):
@@ -46,10 +46,11 @@ def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Bl
         yield Text(f"{text} They are in the prediction's own table.", "aside", lead)
         return
     yield Text(" ".join(result.notes), lead=lead)
-    keys = list(total.columns[: total.columns.get_loc("mean")])
-    average = total.assign(**{key: total[key] / rows for key in _LIMITS})
+    limits = [result.estimate, "lower", "upper"]
+    keys = list(total.columns[: total.columns.get_loc(result.estimate)])
+    average = total.assign(**{key: total[key] / rows for key in limits})
     cells = [
-        [*(_label(row[key]) for key in keys), interval(*row[_LIMITS])]
+        [*(_label(row[key]) for key in keys), _interval(*row[limits])]
         for _, row in average.iterrows()
     ]
     header = [key.replace("_", " ").capitalize() for key in keys]
@@ -61,7 +62,7 @@ def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Bl
         sides = total[["at_value", "at_reference"]].to_numpy()
         cells = [[*own, *map(_rounded, more)] for own, more in zip(cells, sides, strict=True)]
     if rows >= _LEAST_FOR_SPREAD:
-        means = result.table["mean"].to_numpy().reshape(rows, -1)
+        means = result.counted[result.estimate].to_numpy().reshape(rows, -1)
         spread = np.quantile(means, [0.1, 0.5, 0.9], axis=0, method="nearest").T
         cells = [[*own, *map(_rounded, more)] for own, more in zip(cells, spread, strict=True)]
         header += ["10th percentile", "Median", "90th percentile"]
@@ -80,5 +81,13 @@ def _label(value: object) -> str:
     return f"{value:,.6g}" if isinstance(value, float) else str(value)
 
 
+def _interval(middle: float, lower: float, upper: float) -> str:
+    if np.isinf(upper):
+        return f"{_rounded(middle)} ({_rounded(lower)} to not reached)"
+    return interval(middle, lower, upper)
+
+
 def _rounded(value: float) -> str:
+    if np.isinf(value):
+        return "not reached"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
