@@ -20,6 +20,7 @@ from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.draws import by_element
 from bayes_surv.report.levels import Levels
 from bayes_surv.report.privacy import Privacy, without_details
+from bayes_surv.report.sections.predictions import prediction
 from tests.support import trial, with_draws
 
 
@@ -150,6 +151,18 @@ def test_no_planted_label_reaches_the_page(
     assert text.count("Not shown: a value of") == 4
     # For relapse: ZqSite, its slope in age, both grades and the job. For death: ZqSite and carrier.
     assert "The page leaves out 7 hazard ratios" in text
+
+
+@pytest.mark.parametrize(("rows", "withheld"), [(4, 3), (5, 0)])
+def test_predictions_need_five_rows_also_where_no_row_is_listed(rows, withheld, fit, table):
+    few = table.tail(rows)
+    results = [
+        fit.survival(few, 1, progress=False),
+        fit.expected_events(few, 1, progress=False),
+        fit.contrast("arm", [0, 1], 1, population=few, progress=False),
+    ]
+    blocks = [list(prediction(result, 1, Privacy(fit.record))) for result in results]
+    assert sum(len(own) == 1 and "Not shown" in own[0].text for own in blocks) == withheld
 
 
 def test_another_reference_brings_the_other_levels_back(table):

@@ -41,7 +41,8 @@ def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Bl
             text = f"Not shown: a value of {covariate} stands for {SMALL_GROUP}."
             yield Text(text, "aside", f"{quantity}: difference by {covariate}.")
             return
-    if per_row and rows < SMALLEST_NAMED:
+    averaged = rows if per_row else (result.flags == "").sum()
+    if averaged < SMALLEST_NAMED:
         text = f"Not shown: with under {SMALLEST_NAMED} rows, a summary would reveal them."
         yield Text(f"{text} They are in the prediction's own table.", "aside", lead)
         return
