@@ -280,6 +280,10 @@ def _totals(found: Survey, table: pd.DataFrame) -> dict[str, Any]:
         **_event_counts(model, event.sum(axis=1).tolist(), int(outcomes.same_time.sum())),
         "moved_off_zero": 0 if has_density_at_zero(model) else at_zero,
         "late_entries": int((outcomes.entry > 0).sum()),
+        "large_strata": [
+            np.flatnonzero(np.bincount(own[own >= 0]) >= _SMALLEST_SHARED).tolist()
+            for own in found.covariates.stratum
+        ],
         "time_unit": found.unit,
         "stray_cuts": {} if found.misread else _stray_cuts(found),
         "grid": grid

@@ -145,7 +145,7 @@ def test_no_planted_label_reaches_the_page(
     assert "1 small cluster" not in text
     # The groups of five and more are all there.
     assert {"site: Five against north", "without centre c2"} <= labels
-    assert "w1" in labels or not include_data
+    assert "w1" in labels
     assert {"dob up to 1941-07", "income over 76500"} <= labels
     assert "difference from site = north" in text
     assert text.count("Not shown: a value of") == 4
