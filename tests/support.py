@@ -10,11 +10,11 @@ import xarray as xr
 import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import as_dataset
 from bayes_surv.inference.record import Data, Record, as_tree, library_versions
 from bayes_surv.inference.settings import Settings
-from bayes_surv.model.coordinates import read_coordinates
-from bayes_surv.model.guide import Guide
+from bayes_surv.model.event_counts import EventCounts
 from validation.designs import TRUTH, censoring, model, subjects
 
 
@@ -52,16 +52,15 @@ def with_draws(spec, table, draws=None, **values):
     `values` then set parameters, in every draw.
     """
     made = prepare(spec, table)
-    guide = Guide.of(made.frozen, made.subjects)
-    size = read_coordinates(made.frozen, guide).size
-    x = np.random.default_rng(0).normal(0, 0.3, (draws or 1, size))
-    scope = read_coordinates(made.frozen, guide, x)
+    counts = EventCounts.of(made.frozen, made.subjects)
+    x = np.random.default_rng(0).normal(0, 0.3, (draws or 1, Coordinates(made.frozen, counts).size))
+    drawn = Coordinates(made.frozen, counts, x)
     if "tau" in values:
         values["theta"] = spec.copula.theta(values["tau"])
-    assert values.keys() <= scope.values.keys()
+    assert values.keys() <= drawn.values.keys()
     for name, value in values.items():
-        scope.values[name] = np.broadcast_to(value, scope.values[name].shape).astype(float)
-    posterior = as_dataset(scope.values, scope.axes, 1)
+        drawn.values[name] = np.broadcast_to(value, drawn.values[name].shape).astype(float)
+    posterior = as_dataset(made.frozen, drawn, 1)
     quiet = (("chain", "draw"), np.zeros((1, len(x)), bool))
     stats = xr.Dataset({"diverging": quiet, "reached_max_treedepth": quiet})
     mixing = pd.DataFrame({"parameter": ["x"], "r_hat": 1.0, "ess_bulk": 1e3, "ess_tail": 1e3})

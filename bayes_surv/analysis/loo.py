@@ -22,8 +22,8 @@ from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Result, as_html, as_text
 from bayes_surv.inference.draws import as_values, count_draws
 from bayes_surv.inference.record import Record
-from bayes_surv.inference.refits import Job, fit_many
-from bayes_surv.model.parameters import Values
+from bayes_surv.inference.refits import refit_without
+from bayes_surv.model.margins import Values
 from bayes_surv.plots.diagnostics import plot_pareto_k
 
 # Past this many subjects, a quarter of the default draws is as good and four times as quick.
@@ -91,6 +91,11 @@ def loo(
     """Cross-validate by importance sampling, and by exact refits where that is unreliable."""
     if cluster is not None and unit != "cluster":
         raise ModelError("cluster= goes with unit='cluster'.")
+    if unit == "cluster" and not _has_plain_frailties(record):
+        raise ModelError(
+            "Your additions to the model bear on the frailties, so a cluster's frailty cannot be "
+            "integrated out. Use unit='subject'."
+        )
     model, subjects = record.model, record.data.subjects
     many = len(subjects) > (_MANY_SUBJECTS if unit == "subject" else _MANY_SUBJECTS / 10)
     values = record.values(_FEWER_DRAWS if many else None)
@@ -121,16 +126,13 @@ def loo(
 
         estimates = _smoothed(by_cluster(model, values, subjects, codes))
 
-    elpd, fitted, k = estimates
+    elpd, in_sample, k = estimates
     doubtful = np.flatnonzero(~(k <= good_k))
-    jobs = (
-        Job(record.frozen, subjects.take(codes != i), record.settings.reseeded(6, int(i)))
-        for i in doubtful
-    )
+    refits = refit_without(record, ((int(i), codes == i) for i in doubtful), executor, folder)
     warnings = [*record.warnings]
     for index, outcome in zip(
         doubtful,
-        tracked(fit_many(jobs, executor, folder), "Refits", len(doubtful), progress),
+        tracked(refits, "Refits", len(doubtful), progress),
         strict=True,
     ):
         if not outcome.posterior:
@@ -145,7 +147,7 @@ def loo(
     return Loo(
         elpd=float(elpd.sum()),
         se=float(np.sqrt(len(elpd) * elpd.var())),
-        p=float((fitted - elpd).sum()),
+        p=float((in_sample - elpd).sum()),
         n_samples=count_draws(values),
         n_data_points=len(elpd),
         scale="log",
@@ -165,6 +167,11 @@ def loo(
         unit=unit,
         warnings=tuple(warnings),
     )
+
+
+def _has_plain_frailties(record: Record) -> bool:
+    """Return whether nothing but its prior and its subjects speaks for a cluster's frailty."""
+    return record.additions is None or "frailty" not in record.additions.informed
 
 
 def _clusters(record: Record, name: str | None) -> tuple[Ints, pd.Index]:
@@ -189,7 +196,11 @@ def _subject_likelihood(record: Record, index: int, values: Values) -> Floats:
     """
     subjects, cluster = record.data.subjects, record.data.subjects.covariates.cluster
     rows = np.flatnonzero(cluster == cluster[index])
-    if record.model.cluster is None or len(rows) > _SMALL_CLUSTER:
+    if (
+        record.model.cluster is None
+        or len(rows) > _SMALL_CLUSTER
+        or not _has_plain_frailties(record)
+    ):
         return next(in_chunks(record.model, values, subjects.take(np.array([index]))))[1][:, 0]
     others = rows[rows != index]
     codes = np.repeat([0, 1], [len(rows), len(others)])

@@ -1,7 +1,7 @@
 """One analysis under several choices, as one table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -18,14 +18,18 @@ class Sensitivity(Result):
     Attributes
     ----------
     table : pandas.DataFrame
-        Per `variant` and `parameter`, the columns of `Fit.summary`, and whether it `converged`.
+        Per `variant` and `parameter`, the columns of `Fit.summary`, whether it `converged`, and
+        whether a hazard ratio `agrees` with that of its endpoint fitted alone.
     failures : dict
         Why a variant could not be fitted, or failed the convergence verdict.
+    disagreements : dict
+        For each variant that fails that check of agreement, the ratio that it moves most.
     """
 
     table: pd.DataFrame
     failures: dict[str, str]
     level: float
+    disagreements: dict[str, str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -33,7 +37,8 @@ class Sensitivity(Result):
 
     @property
     def notes(self) -> Sequence[str]:
-        return [f"{variant}: {why}" for variant, why in self.failures.items()]
+        findings = [*self.failures.items(), *self.disagreements.items()]
+        return [f"{variant}: {why}" for variant, why in findings]
 
     def plot(self, ax: Any = None, *, parameter: str | None = None) -> Any:
         """Draw each variant's hazard ratios, six at most, or the one `parameter` named."""
@@ -72,4 +77,4 @@ class Sensitivity(Result):
 
     def _brief(self) -> pd.DataFrame:
         shown = self.table[self.table["hr"].notna() | self.table["parameter"].isin(["tau", "eta"])]
-        return shown[["variant", "parameter", "mean", "lower", "upper", "converged"]]
+        return shown[["variant", "parameter", "mean", "lower", "upper", "converged", "agrees"]]

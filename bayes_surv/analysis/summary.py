@@ -1,5 +1,6 @@
 """The table of a fit's headline parameters."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,12 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.frozen import Frozen
-from bayes_surv.inference.draws import by_element
+from bayes_surv.inference.draws import as_values, by_element
 from bayes_surv.inference.record import Record
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.spec.model import Model
 
+_LONGEST_ADDED = 20
 _COLUMNS = [
     "endpoint",
     "term",
@@ -36,7 +38,8 @@ _COLUMNS = [
 def summary(record: Record, level: float) -> TableResult:
     """Return the summary. `Fit.summary` documents it."""
     model = record.model
-    table = parameter_table(model, record.posterior, number("level", level, 0, 1))
+    added = record.additions.variables if record.additions else ()
+    table = parameter_table(model, record.posterior, number("level", level, 0, 1), added)
     mixing = record.diagnostics.table.set_index("parameter")
     # The cross-ratio rises with theta, so their ranks, and these diagnostics, are the same.
     table[mixing.columns] = mixing.reindex(
@@ -50,6 +53,8 @@ def summary(record: Record, level: float) -> TableResult:
         *naming_notes(model),
         *knot_notes(record.frozen),
     ]
+    if record.additions:
+        notes.append(record.additions.note)
     if model.tau is not None and "beta_dependence" in record.posterior:
         notes.append("Tau is fixed at average covariates, and their effects on it are estimated.")
     title = f"Posterior summary with {100 * level:g}% intervals"
@@ -63,7 +68,7 @@ def hazard_ratio_notes(model: Model) -> list[str]:
     net = [
         label
         for k, label in enumerate(model.labels)
-        if is_net(model, k) and model.endpoints[k].formula != "1"
+        if model.is_net(k) and model.endpoints[k].formula != "1"
     ]
     if net:
         notes.append(
@@ -96,13 +101,10 @@ def knot_notes(frozen: Frozen) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def is_net(model: Model, k: int) -> bool:
-    """Return whether the other event can hide endpoint k, whose own hazard is then hypothetical."""
-    return model.joint and (model.layout == "competing" or (model.layout != "paired" and k == 0))
-
-
-def parameter_table(model: Model, posterior: Any, level: float) -> pd.DataFrame:
-    """Return a row for each coefficient, each shape, and the frailty and dependence parameters."""
+def parameter_table(
+    model: Model, posterior: Any, level: float, added: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Return a row for each parameter that has a meaning, and for the short `added` variables."""
     rows: dict[str, dict[str, Any]] = {}
 
     def add(name: str, draws: Floats, meaning: str, ratio: bool = False, **labels: str) -> None:
@@ -128,28 +130,22 @@ def parameter_table(model: Model, posterior: Any, level: float) -> pd.DataFrame:
         for label, draws in by_element(posterior[[name]]).items() if name in posterior else ():
             add(label, draws, meaning, ratio, endpoint=endpoint, term=label[len(name) + 1 : -1])
 
-    for k, endpoint in enumerate(model.endpoints):
-        meaning = "net log hazard ratio" if is_net(model, k) else "log hazard ratio"
-        add_each(f"beta_{endpoint.name}", meaning, True, model.labels[k])
-    for endpoint, label in zip(model.endpoints, model.labels, strict=True):
-        for shape in endpoint.baseline.shapes:
-            add_each(f"{shape}_{endpoint.name}", f"baseline {shape}", endpoint=label)
-    add_each("eta", "frailty variance")
-    add_each("alpha", "power of the frailty")
-    if model.cluster is not None and model.joint and model.alpha is not None:
-        add("alpha", np.array([model.alpha]), "power of the frailty (fixed)")
-    if model.dependent:
-        fixed = "" if model.tau is None else " (fixed)"
-        tau = np.array([model.tau]) if fixed else posterior["tau"].to_numpy()
-        theta = model.copula.theta(tau) if fixed else posterior["theta"].to_numpy()
-        add("theta", theta, f"{model.copula.kind} parameter{fixed}")
-        add("tau", tau, f"Kendall's tau{fixed}")
-        add(
-            "cross_ratio",
-            model.copula.cross_ratio(0.5, theta),
-            f"cross-ratio at median event-free time{fixed}",
-        )
-        add_each("beta_dependence", f"effect on {model.copula.link_name} tau")
+    labels = dict(zip((e.name for e in model.endpoints), model.labels, strict=True))
+    for name, parameter in model.parameters.items():
+        if not parameter.meaning:
+            continue
+        fixed = "" if parameter.fixed is None else " (fixed)"
+        if fixed:
+            add(name, np.array([parameter.fixed]).round(12), parameter.meaning + fixed)
+        else:
+            endpoint = labels.get(parameter.endpoint or "", "")
+            add_each(name, parameter.meaning, parameter.role == "effect", endpoint)
+        if name == "tau":
+            cross_ratio = model.copula.cross_ratio(0.5, as_values(model, posterior)["theta"])
+            add("cross_ratio", cross_ratio, f"cross-ratio at median event-free time{fixed}")
+    for name in added:
+        if name in posterior and posterior[name][0, 0].size <= _LONGEST_ADDED:
+            add_each(name, "added in PyMC")
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="parameter"), _COLUMNS)
 
 

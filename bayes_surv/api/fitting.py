@@ -4,30 +4,33 @@ import warnings
 from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bayes_surv.analysis.checks.prior_predictive import PriorPredictive, prior_curves
 from bayes_surv.api.fit import Fit
 from bayes_surv.components.component import count, number
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.columns import require_columns
-from bayes_surv.core.errors import ConvergenceWarning
+from bayes_surv.core.errors import ConvergenceWarning, ModelError, one_of
 from bayes_surv.data.notes import warn
-from bayes_surv.data.prepare import prepare
+from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference import storage
 from bayes_surv.inference.record import Data, Record, as_tree, library_versions
 from bayes_surv.inference.sampling import sample
-from bayes_surv.inference.settings import Settings, as_seed
+from bayes_surv.inference.settings import BACKENDS, Settings, as_seed
 from bayes_surv.inference.starts import best_start
+from bayes_surv.model.fast_likelihood import has_kernel
 from bayes_surv.spec.model import Model
 
 if TYPE_CHECKING:
     import pymc as pm
 
+_ORIGIN = "bayes_surv_origin"
+
 
 def fit(
-    model: Model,
-    data: Any,
+    model: "Model | pm.Model",
+    data: Any = None,
     *,
     seed: int | None = None,
     chains: int = 4,
@@ -45,9 +48,11 @@ def fit(
 
     Parameters
     ----------
-    model : Model
+    model : Model or pymc.Model
+        The latter must come from `build`, and may have further variables, observations and
+        potentials.
     data : DataFrame
-        One row per subject, from pandas, Polars or Arrow.
+        One row per subject, from pandas, Polars or Arrow. A built model has its data already.
     seed : int, optional
         Without one, a fresh seed is drawn and kept as `Fit.seed`.
     chains, draws, tune : int
@@ -55,7 +60,8 @@ def fit(
     target_accept : float, optional
         The first attempt's; 0.85 by default.
     backend : {"auto", "pytensor", "jax"}
-        "auto" takes the tuned kernel for the models that it covers, and PyTensor for the rest.
+        "auto" takes the kernel, unless the copula is your own. The others compile the readable
+        likelihood.
     keep : str or list of str
         Columns that a saved fit holds besides those that the model uses.
     progress : bool
@@ -68,33 +74,77 @@ def fit(
     settings = Settings.of(
         seed, chains=chains, draws=draws, tune=tune, target_accept=target_accept, backend=backend
     )
-    made, kept = prepare(model, data), (keep,) if isinstance(keep, str) else tuple(keep)
+    kept = (keep,) if isinstance(keep, str) else tuple(keep)
+    origin = _origin(model, data, backend)
+    made = origin.prepared if origin else prepare(model, data)
     require_columns(made.table, kept)
     for doubt in made.audit.doubts:
         warn(doubt)
-    sampled = sample(made.frozen, made.subjects, settings, progress)
+    additions = None
+    if origin:
+        from bayes_surv.inference.extended import compile_additions
+
+        additions = compile_additions(model, made.frozen, backend)
+    extended = additions.compiled if additions else None
+    sampled = sample(made.frozen, made.subjects, settings, progress, extended=extended)
     if not sampled.diagnostics.passed:
         warnings.warn(sampled.diagnostics.verdict, ConvergenceWarning, stacklevel=2)
     rows = Data(made.subjects, made.table, kept)
     idata = as_tree(made.frozen.model, sampled.posterior, sampled.sample_stats, rows)
+    versions = library_versions()
     return Fit(
         Record(
-            made.frozen, idata, sampled.diagnostics, settings, made.audit, library_versions(), rows
+            made.frozen, idata, sampled.diagnostics, settings, made.audit, versions, rows, additions
         )
     )
 
 
-def build(model: Model, data: Any) -> "pm.Model":
-    """Return the model as a plain `pm.Model`, to sample or to extend.
+def build(model: Model, data: Any, *, backend: str = "auto") -> "pm.Model":
+    """Return the model as a plain `pm.Model`, to extend and then pass to `fit` or `pm.sample`.
 
     Its variables are those of ``fit.idata.posterior``, and the observed one is "outcome".
-    """
-    made = prepare(model, data)
 
+    Parameters
+    ----------
+    model : Model
+    data : DataFrame
+    backend : {"auto", "pytensor", "jax"}
+        With "auto" the likelihood is one quick `Op`. With the others it is a plain graph, which
+        JAX can run and which has second derivatives.
+    """
+    on_kernel = one_of("backend", backend, BACKENDS) == "auto"
+    made = prepare(model, data)
     from bayes_surv.model.pymc_model import pymc_model
 
+    on_kernel = on_kernel and has_kernel(model)
     start = cache(partial(best_start, made.frozen, made.subjects))
-    return pymc_model(made.frozen, made.subjects, start)
+    built = pymc_model(made.frozen, made.subjects, start, on_kernel)
+    setattr(built, _ORIGIN, _Origin(made, on_kernel))
+    return built
+
+
+class _Origin(NamedTuple):
+    """What a PyMC model was built from."""
+
+    prepared: Prepared
+    on_kernel: bool
+
+
+def _origin(model: Any, data: Any, backend: str) -> _Origin | None:
+    """Return the origin of a PyMC model, and None for anything else."""
+    if not hasattr(model, "free_RVs"):
+        return None
+    if not hasattr(model, _ORIGIN):
+        raise ModelError(
+            "bs.fit takes only the very PyMC model that bs.build returned, with any additions, and "
+            "no copy such as pm.do makes. Fix a parameter in bs.Model instead, or use pm.sample."
+        )
+    if data is not None:
+        raise ModelError("A built model has its data already: call bs.fit(built) without them.")
+    origin: _Origin = getattr(model, _ORIGIN)
+    if origin.on_kernel and backend != "auto":
+        raise ModelError(f"Give backend={backend!r} to bs.build too.")
+    return origin
 
 
 def prior_predictive(

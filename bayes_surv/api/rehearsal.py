@@ -13,16 +13,16 @@ from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.prepare import Prepared
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import as_dataset
 from bayes_surv.inference.record import Data, Record, as_tree
 from bayes_surv.inference.refits import Outcome
 from bayes_surv.inference.settings import Settings
-from bayes_surv.model.coordinates import read_coordinates
-from bayes_surv.model.guide import Guide
+from bayes_surv.model.event_counts import EventCounts
 
 
 def stand_in(data: Prepared, settings: Settings) -> Fit:
-    """Return a fit whose one draw is the sampler's origin. Only the errors it raises matter."""
+    """Return a fit whose draws lie at the sampler's origin. Only the errors it raises matter."""
     rows, posterior = Data(data.subjects, data.table), _origin(data.frozen, data.subjects)
     idata = as_tree(data.frozen.model, posterior, xr.Dataset(), None)
     unjudged = pd.DataFrame(columns=["parameter", "r_hat", "ess_bulk", "ess_tail"], dtype=float)
@@ -42,5 +42,7 @@ class StandInExecutor(Executor):
 
 
 def _origin(frozen: Frozen, subjects: Subjects) -> xr.Dataset:
-    scope = read_coordinates(frozen, Guide.of(frozen, subjects))
-    return as_dataset({k: np.asarray(v)[None] for k, v in scope.values.items()}, scope.axes, 1)
+    counts = EventCounts.of(frozen, subjects)
+    # Two draws, so that each parameter has a spread.
+    x = np.outer([0, 0.1], np.ones(Coordinates(frozen, counts).size))
+    return as_dataset(frozen, Coordinates(frozen, counts, x), 1)

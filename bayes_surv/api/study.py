@@ -18,11 +18,10 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.prepare import Prepared, freeze_covariates, prepare
-from bayes_surv.inference.draws import by_element
+from bayes_surv.inference.draws import by_element, element_names
 from bayes_surv.inference.refits import Job, Outcome, fit_many
 from bayes_surv.inference.settings import Settings, child_seed
-from bayes_surv.model.guide import Guide
-from bayes_surv.model.parameters import Values
+from bayes_surv.model.margins import Values
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.model.simulator import draw_times, observe
 from bayes_surv.model.truth import complete_truth
@@ -30,7 +29,6 @@ from bayes_surv.spec.model import Model, require_model
 
 _KEPT_DRAWS = 1000
 _REDRAWS = 100
-_REPORTED = ("beta", "tau", "eta", "alpha", "shape", "growth")
 
 
 def study(
@@ -108,13 +106,12 @@ def study(
 
     def from_prior(pilot: Prepared) -> Iterator[Job]:
         frozen, x, entry = pilot.frozen, pilot.subjects.covariates, pilot.subjects.entry
-        guide = Guide.of(frozen, pilot.subjects)
         for index in range(studies):
             rng = np.random.default_rng(child_seed(settings.seed, 3, index))
             # `fit` refuses an endpoint without events. Choosing studies by their data alone leaves
             # the ranks uniform, so such a study is drawn again.
             for _ in range(_REDRAWS):
-                values = draw_prior(frozen, guide, rng)
+                values = draw_prior(frozen, rng)
                 times = draw_times(frozen.model, values, x, entry, rng)
                 limits = censoring_times(model, pilot.table, censoring, rng)
                 time, event = observe(model.layout, times, limits)
@@ -127,7 +124,10 @@ def study(
     jobs: Iterator[Job | Outcome] = at_fixed_truth()
     if calibrate:
         jobs = from_prior(prepare(model, frame if parameters is None else simulated(0)))
-    estimates, fits = [], []
+    estimates, fits, positive = [], [], set()
+    # Theta says the same as tau.
+    records = (fit_model or model).parameters
+    reported = {name: own for name, own in records.items() if own.meaning and name != "theta"}
     jitter = np.random.default_rng(child_seed(settings.seed, 4))
     outcomes = tracked(fit_many(jobs, executor, folder), "Studies", studies, progress)
     for index, outcome in enumerate(outcomes):
@@ -135,20 +135,17 @@ def study(
         fits.append({"study": index, "retried": outcome.retried, "failure": outcome.failure})
         if decision is not None:
             fits[-1]["decision"] = bool(posterior) and _yes_or_no(decision(posterior))
-        reported = [
-            name for name in posterior.data_vars if str(name).partition("_")[0] in _REPORTED
-        ]
-        for name, draws in by_element(posterior[reported]).items():
-            row = _estimate(draws.ravel(), truths[index].get(name, np.nan), level, jitter)
-            estimates.append({"study": index, "parameter": name, **row})
+        for name, parameter in reported.items():
+            for label, draws in by_element(posterior[[name] if name in posterior else []]).items():
+                row = _estimate(draws.ravel(), truths[index].get(label, np.nan), level, jitter)
+                estimates.append({"study": index, "parameter": label, **row})
+                if parameter.domain[0] >= 0:
+                    positive.add(label)
     if not estimates:
         raise DataError(
             f"No study gave an estimate. The first: {fits[0]['failure'] or 'no effect to report'}"
         )
-    table = pd.DataFrame(estimates)
-    kinds = ["eta", "shape"] + ["tau"] * ((fit_model or model).copula.tau_range[0] >= 0)
-    positive = {name for name in table["parameter"] if name.partition("_")[0] in kinds}
-    return summarise_study(table, pd.DataFrame(fits), level, calibrate, positive)
+    return summarise_study(pd.DataFrame(estimates), pd.DataFrame(fits), level, calibrate, positive)
 
 
 def _yes_or_no(answer: Any) -> bool:
@@ -172,14 +169,10 @@ def _estimate(
 
 
 def _by_label(frozen: Frozen, values: Values) -> dict[str, float]:
-    """Return the reported parameters under the names that `by_element` gives their draws."""
-    labels = {"beta_dependence": frozen.dependence.terms}
-    for endpoint, encoding, strata in zip(
-        frozen.model.endpoints, frozen.encodings, frozen.strata, strict=True
-    ):
-        labels[f"beta_{endpoint.name}"] = encoding.terms
-        labels |= {f"{shape}_{endpoint.name}": strata for shape in endpoint.baseline.shapes}
-    truth = {name: float(value) for name, value in values.items() if not np.ndim(value)}
-    for name in labels.keys() & values.keys() - truth.keys():
-        truth |= {f"{name}[{k}]": float(v) for k, v in zip(labels[name], values[name], strict=True)}
+    """Return the true values under the names that `by_element` gives their draws."""
+    truth = {}
+    for name, parameter in frozen.parameters.items():
+        if parameter.meaning and name in values:
+            labels = element_names(name, [frozen.labels[axis] for axis in parameter.axes])
+            truth |= dict(zip(labels, np.ravel(values[name]).tolist(), strict=True))
     return truth

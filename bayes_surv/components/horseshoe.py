@@ -1,13 +1,14 @@
 """The regularised horseshoe prior (Piironen and Vehtari, 2017)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayes_surv.components.builder import Builder
 from bayes_surv.components.component import Component, number
+from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE, Prior
 from bayes_surv.components.scaled_normal import ScaledNormal
-from bayes_surv.components.scope import Axes, Scope
 from bayes_surv.core.arrays import Array, Floats
 
 
@@ -38,20 +39,15 @@ class Horseshoe(Component):
             object.__setattr__(self, option, number(option, getattr(self, option), 0))
 
     def declare(
-        self, scope: Scope, name: str, axes: Axes, spread: Floats, scale: Floats, events: float
+        self, builder: Builder, effects: Parameter, spread: Floats, scale: Floats, events: float
     ) -> Array:
         """Declare coefficients whose prior is per `spread`, of covariates with the SDs `scale`."""
         expected = min(self.expected, len(scale) / 2)
         guess = expected / (len(scale) - expected) / np.sqrt(events)
-        overall = scope.draw(
-            f"global_{name}", Prior("HalfNormal", sigma=guess), {}, POSITIVE, guess
-        )
-        local = scope.draw(f"local_{name}", Prior("HalfCauchy", beta=1), axes, POSITIVE)
-        precision = (overall[..., None] * local) ** -2 + scope.constant(
-            f"{name}.slab", self.slab
-        ) ** -2
-        variance = scope.constant(f"{name}.variance", spread**2)
-        information = scope.constant(f"{name}.information", events * scale**2)
-        return scope.block(
-            name, ScaledNormal(), axes, scope.xp.zeros(()), precision * variance, information
-        )
+        positive = replace(effects, domain=POSITIVE)
+        overall = replace(positive, axes=(), prior=Prior("HalfNormal", sigma=guess))
+        local = replace(positive, prior=Prior("HalfCauchy", beta=1))
+        g = builder.independent(overall.auxiliary("global"), guess)
+        own = builder.independent(local.auxiliary("local"))
+        precision = ((g[..., None] * own) ** -2 + self.slab**-2) * spread**2
+        return builder.hierarchical(effects, ScaledNormal(), precision, events * scale**2)

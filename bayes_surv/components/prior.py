@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 
 from bayes_surv.components.component import Component
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 
 # Each family's PyMC parameters, mapped to the same distribution in SciPy.
@@ -29,6 +30,23 @@ _FAMILIES: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
     "InverseGamma": lambda alpha, beta: ("invgamma", {"a": alpha, "scale": beta}),
     "Beta": lambda alpha, beta: ("beta", {"a": alpha, "b": beta}),
     "Uniform": lambda lower=0.0, upper=1.0: ("uniform", {"loc": lower, "scale": upper - lower}),
+}
+
+# The same families' log densities at x, up to a constant.
+_LOG_KERNELS: dict[str, Callable[..., Array]] = {
+    "Normal": lambda xp, x, mu, sigma: -0.5 * ((x - mu) / sigma) ** 2,
+    "HalfNormal": lambda xp, x, sigma: -0.5 * (x / sigma) ** 2,
+    "TruncatedNormal": lambda xp, x, mu, sigma, **bounds: -0.5 * ((x - mu) / sigma) ** 2,
+    "LogNormal": lambda xp, x, mu, sigma: -0.5 * ((xp.log(x) - mu) / sigma) ** 2 - xp.log(x),
+    "StudentT": lambda xp, x, nu, mu, sigma: -(nu + 1) / 2 * xp.log1p(((x - mu) / sigma) ** 2 / nu),
+    "Cauchy": lambda xp, x, alpha, beta: -xp.log1p(((x - alpha) / beta) ** 2),
+    "HalfCauchy": lambda xp, x, beta: -xp.log1p((x / beta) ** 2),
+    "Laplace": lambda xp, x, mu, b: -abs(x - mu) / b,
+    "Exponential": lambda xp, x, lam: -lam * x,
+    "Gamma": lambda xp, x, alpha, beta: (alpha - 1) * xp.log(x) - beta * x,
+    "InverseGamma": lambda xp, x, alpha, beta: -(alpha + 1) * xp.log(x) - beta / x,
+    "Beta": lambda xp, x, alpha, beta: (alpha - 1) * xp.log(x) + (beta - 1) * xp.log1p(-x),
+    "Uniform": lambda xp, x, lower, upper: 0 * x,
 }
 
 type Interval = tuple[float, float]
@@ -79,6 +97,7 @@ class Prior(Component):
         """The parameters by their PyMC names."""
         return {name: np.asarray(value) for name, value in self.items}
 
+    @lru_cache(maxsize=256)  # noqa: B019  # SciPy takes a millisecond, and priors are small
     def support(self, domain: Interval = REAL) -> Interval:
         """Return the part of `domain` that the prior allows; raise `ModelError` if none."""
         try:
@@ -98,6 +117,10 @@ class Prior(Component):
     def log_density(self, value: Floats) -> Floats:
         """Return the log density, element by element, before any truncation."""
         return self._call("logpdf", value)
+
+    def log_kernel(self, value: Array, xp: Namespace = np) -> Array:
+        """Return the log density inside the support, element by element and up to a constant."""
+        return _LOG_KERNELS[self.family](xp, value, **self.parameters)
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...], domain: Interval) -> Floats:
         """Draw from the prior, truncated to `domain`."""

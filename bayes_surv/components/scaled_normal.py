@@ -11,27 +11,27 @@ from bayes_surv.core.arrays import Array, Floats, Namespace
 class ScaledNormal:
     """Normal(mean, 1/precision), sampled in units of 1 / sqrt(precision + information).
 
-    The inputs are the mean, the precision and the data's information. Either of the last two may
-    depend on other parameters, and the funnel that this would make is scaled away.
+    The inputs are the precision and the data's information. Either may depend on other parameters,
+    and the funnel that this would make is scaled away.
     """
 
+    mean: float = 0.0
     vector: bool = True
 
     def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        mean, precision, _ = inputs
-        return self._total(xp.log(precision / (2 * np.pi)) - precision * (value - mean) ** 2) / 2
+        precision, _ = inputs
+        squares = precision * (value - self.mean) ** 2
+        return self._total(xp.log(precision / (2 * np.pi)) - squares) / 2
 
     def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        return rng.normal(inputs[0], inputs[1] ** -0.5)
+        return rng.normal(self.mean, inputs[0] ** -0.5)
 
     def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
-        mean, precision, information = inputs
-        total = precision + information
-        return mean + z / xp.sqrt(total), -self._total(xp.log(total)) / 2
+        total = inputs[0] + inputs[1]
+        return self.mean + z / xp.sqrt(total), -self._total(xp.log(total)) / 2
 
     def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        mean, precision, information = inputs
-        return (value - mean) * xp.sqrt(precision + information)
+        return (value - self.mean) * xp.sqrt(inputs[0] + inputs[1])
 
     def _total(self, terms: Array) -> Array:
         return terms.sum(axis=-1) if self.vector else terms

@@ -24,6 +24,8 @@ UNITS = {
     "quarters": 365.25 / 4,
     "years": 365.25,
 }
+#: What can be seen of two event times.
+LAYOUTS = ("semi-competing", "competing", "paired")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # The square root of the machine precision, which R's survival package also uses.
 TIE_TOLERANCE = 1.5e-8

@@ -12,12 +12,11 @@ from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.numbers import FILL_IN
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import DATE_ORDERS, UNITS, unit_name
+from bayes_surv.core.times import DATE_ORDERS, LAYOUTS, UNITS, unit_name
 from bayes_surv.data.calendar import DAY, Moments, read_dates
 from bayes_surv.data.notes import list_rows, with_doubts, with_notes
 from bayes_surv.data.stale import doubt_about_as_of
 from bayes_surv.data.units import record_unit
-from bayes_surv.spec.model import LAYOUTS
 
 _DROP = "leave such rows out with `drop_unobserved=True`."
 _NEVER = (dt.date(9999, 1, 1) - dt.date(1970, 1, 1)).days * DAY

@@ -144,8 +144,8 @@ class Encoding:
             np.array(stored[k], float).reshape(len(terms)) for k in ("centre", "scale")
         )
         learned = Learned(dict(stored["levels"]), dict(stored["states"]))
-        overlap = Overlap(**stored.get("overlap", {}))
-        balanced = dict(stored.get("balanced", {}))
+        overlap = Overlap(**stored["overlap"])
+        balanced = dict(stored["balanced"])
         return cls(stored["formula"], terms, centre, scale, learned, overlap, balanced)
 
 
@@ -286,8 +286,9 @@ def _contrast(values: Values) -> float:
     """Return the distance between an indicator's two values; 0 for any other factor."""
     if isinstance(values, pd.Categorical):
         return 1.0
-    low, high = values.min(), values.max()
-    return float(high - low) if ((values == low) | (values == high)).all() else 0.0
+    numbers = np.asarray(values)
+    low, high = numbers.min(), numbers.max()
+    return float(high - low) if ((numbers == low) | (numbers == high)).all() else 0.0
 
 
 def _check_levels(learned: Learned, rows: int, problems: Problems) -> bool:

@@ -4,9 +4,11 @@ import dataclasses
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from bayes_surv.components.copulas.copula import Copula
+from bayes_surv.components.parameter import Parameter
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.periods import Grid
@@ -65,6 +67,25 @@ class Frozen:
     first_entry: float = 0.0
     events: tuple[float, ...] = (0.0, 0.0)
 
+    @cached_property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """The labels along each axis of the parameters."""
+        labels = {"cluster": self.clusters, "term_dependence": self.dependence.terms}
+        for k, endpoint in enumerate(self.model.endpoints):
+            labels[f"term_{endpoint.name}"] = self.encodings[k].terms
+            labels[f"stratum_{endpoint.name}"] = self.strata[k]
+            labels[f"piece_{endpoint.name}"] = endpoint.baseline.labels
+        return labels
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """The records of the model's parameters, less those that have no elements."""
+        return {name: own for name, own in self.model.parameters.items() if all(self.shape(own))}
+
+    def shape(self, parameter: Parameter) -> tuple[int, ...]:
+        """Return the shape of one draw of a parameter."""
+        return tuple(len(self.labels[axis]) for axis in parameter.axes)
+
     @property
     def blind_spot(self) -> float:
         """For how long before the end of follow-up the grid can hide a first event."""
@@ -118,8 +139,8 @@ class Frozen:
                 event_codes=tuple(map(_texts, stored["event_codes"])),
                 zero_time=stored["zero_time"] and float(stored["zero_time"]),
                 follow_up_column=stored["follow_up_column"],
-                first_entry=float(stored.get("first_entry", 0.0)),
-                events=tuple(map(float, stored.get("events", cls.events))),
+                first_entry=float(stored["first_entry"]),
+                events=tuple(map(float, stored["events"])),
             )
         except ModelError:
             raise

@@ -186,7 +186,7 @@ def _freeze(found: Survey, time: Floats, entry: Floats, zero_time: float | None)
     if found.grid:
         boundaries = period_ends(found.grid, outcomes.time, time, outcomes.event)
     endpoints = [
-        endpoint.replace(baseline=endpoint.baseline.freeze(times, events))
+        endpoint.replace(baseline=endpoint.baseline.freeze(times, events, entry))
         for endpoint, times, events in zip(model.endpoints, boundaries, outcomes.event, strict=True)
     ]
     exposure = time - entry

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,13 @@ class Diagnostics(Result):
     divergences: int
     saturated: int
     retried_for: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, sample_stats: xr.Dataset, retried_for: Sequence[str]) -> Self:
+        """Return the diagnostics, with the sampler's troubles counted."""
+        divergences = int(sample_stats["diverging"].sum())
+        saturated = int(sample_stats["reached_max_treedepth"].sum())
+        return cls(table, divergences, saturated, tuple(retried_for))
 
     @property
     def passed(self) -> bool:
@@ -113,9 +120,5 @@ def diagnose(
             bulk = array_stats.ess(draws)
             tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
             rows.append((name, float(array_stats.rhat(halves)), float(bulk), float(tail)))
-    return Diagnostics(
-        pd.DataFrame(rows, columns=["parameter", "r_hat", "ess_bulk", "ess_tail"]),
-        int(sample_stats["diverging"].sum()),
-        int(sample_stats["reached_max_treedepth"].sum()),
-        tuple(retried_for),
-    )
+    table = pd.DataFrame(rows, columns=["parameter", "r_hat", "ess_bulk", "ess_tail"])
+    return Diagnostics.of(table, sample_stats, retried_for)

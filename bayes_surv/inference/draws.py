@@ -1,47 +1,47 @@
 """Posterior draws as ArviZ holds them, and as the formulas take them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
+from itertools import product
 
 import numpy as np
 import xarray as xr
 
-from bayes_surv.components.scope import Axes
-from bayes_surv.core.arrays import Floats
-from bayes_surv.model.parameters import Values, fixed_values
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.inference.coordinates import Coordinates
+from bayes_surv.model.margins import Values
 from bayes_surv.spec.model import Model
 
-_ORDER = ("beta", "eta", "alpha", "tau", "theta", "shape", "growth", "hazard", "roughness")
 
-
-def as_dataset(values: Values, axes: Mapping[str, Axes], chains: int) -> xr.Dataset:
-    """Label arrays whose first axis holds the draws of `chains` chains, headline ones first."""
-
-    def position(name: str) -> int:
-        kind = name.partition("_")[0]
-        return _ORDER.index(kind) if kind in _ORDER else len(_ORDER)
-
-    variables = {
-        name: (
-            ("chain", "draw", *axes[name]),
-            values[name].reshape(chains, -1, *values[name].shape[1:]),
-        )
-        for name in sorted(values, key=position)
-    }
-    dataset = xr.Dataset(variables, {k: list(v) for own in axes.values() for k, v in own.items()})
+def as_dataset(frozen: Frozen, drawn: Coordinates, chains: int) -> xr.Dataset:
+    """Label parameters whose first axis holds the draws of `chains` chains, headline ones first."""
+    names = dict.fromkeys(
+        name for name in [*frozen.parameters, *drawn.values] if name in drawn.values
+    )
+    variables, labels = {}, {}
+    for name in names:
+        value, axes = drawn.values[name], drawn.declared[name].axes
+        variables[name] = (("chain", "draw", *axes), value.reshape(chains, -1, *value.shape[1:]))
+        labels |= {axis: list(frozen.labels[axis]) for axis in axes}
+    dataset = xr.Dataset(variables, labels)
     return dataset.assign_coords(chain=np.arange(chains), draw=np.arange(dataset.sizes["draw"]))
 
 
 def as_values(model: Model, posterior: xr.Dataset, most: int | None = None) -> dict[str, Floats]:
-    """Return the draws along one axis, fixed parameters included; at most `most`, evenly spaced."""
+    """Return the model's parameters along one axis of at most `most` evenly spaced draws."""
     total = posterior.sizes["chain"] * posterior.sizes["draw"]
-    rows = slice(None) if most is None or most >= total else np.arange(most) * total // most
-    values = {
-        str(name): array.to_numpy().reshape(total, *array.shape[2:])[rows]
-        for name, array in posterior.data_vars.items()
-    }
-    return values | {
-        name: np.full(total, value)[rows] for name, value in fixed_values(model).items()
-    }
+    values = {name: np.full(total, value) for name, value in model.fixed_values.items()}
+    for name in model.parameters:
+        if name in posterior:
+            values[name] = posterior[name].to_numpy().reshape(total, *posterior[name].shape[2:])
+    thinned = most is not None and most < total
+    return select_draws(values, kept_draws(total, most)) if thinned else values
+
+
+def kept_draws(total: int, most: int | None) -> Ints:
+    """Return the positions of at most `most` evenly spaced draws among `total`."""
+    count = min(most or total, total)
+    return np.arange(count) * total // count
 
 
 def count_draws(values: Values) -> int:
@@ -58,8 +58,14 @@ def by_element(posterior: xr.Dataset) -> dict[str, Floats]:
     """Return the (chains, draws) array of each scalar, under a name such as ``beta_death[age]``."""
     elements = {}
     for name, array in posterior.data_vars.items():
-        labels, data = [array[axis].to_numpy() for axis in array.dims[2:]], array.to_numpy()
-        for index in np.ndindex(array.shape[2:]):
-            inside = ", ".join(str(axis[i]) for axis, i in zip(labels, index, strict=True))
-            elements[f"{name}[{inside}]" if index else str(name)] = data[:, :, *index]
+        labels = [array[axis].to_numpy() for axis in array.dims[2:]]
+        draws = np.moveaxis(array.to_numpy().reshape(*array.shape[:2], -1), -1, 0)
+        elements |= dict(zip(element_names(str(name), labels), draws, strict=True))
     return elements
+
+
+def element_names(name: str, labels: Sequence[Iterable[object]]) -> list[str]:
+    """Return the name of each scalar of a parameter whose axes have the given labels."""
+    if not labels:
+        return [name]
+    return [f"{name}[{', '.join(map(str, index))}]" for index in product(*labels)]

@@ -16,6 +16,7 @@ from bayes_surv.core.errors import DataError
 from bayes_surv.data.audit import Audit
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.draws import as_values
 from bayes_surv.inference.settings import Settings
@@ -55,6 +56,7 @@ class Record:
     audit: Audit
     versions: dict[str, str]
     rows: Data | None
+    additions: Additions | None = None
 
     @property
     def model(self) -> Model:
@@ -85,9 +87,9 @@ class Record:
     @property
     def digest(self) -> str:
         """What tells these draws from another fit's, and survives saving."""
-        first = self.posterior.isel(chain=0, draw=0)
+        first = np.hstack([np.ravel(value) for value in self.values(1).values()])
         # Sorted, since a save without data reorders the small clusters.
-        return sha256(np.sort(np.hstack([np.ravel(first[k]) for k in first]))).hexdigest()
+        return sha256(np.sort(first)).hexdigest()
 
     def values(self, most: int | None = None) -> dict[str, Floats]:
         """Return at most `most` draws of every parameter, along one axis."""

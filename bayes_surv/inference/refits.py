@@ -8,18 +8,23 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 from bayes_surv import __version__
+from bayes_surv.core.arrays import Bools
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.record import Record
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.sealed import is_intact, parse, write_sealed
 from bayes_surv.inference.settings import Settings
+
+if TYPE_CHECKING:
+    from bayes_surv.inference.extended import ExtendedModel
 
 # Enough to keep a large cluster busy, without holding every job's data at once.
 _IN_FLIGHT = 256
@@ -90,10 +95,25 @@ def fit_many(
             future.cancel()
 
 
-def run_job(job: Job) -> Outcome:
+def refit_without(
+    record: Record, masks: Iterable[tuple[int, Bools]], executor: Any, folder: str | Path | None
+) -> Iterator[Outcome]:
+    """Refit without the subjects of each numbered mask. An extended model is refitted here."""
+    subjects = record.data.subjects
+    seeded = ((record.settings.reseeded(6, number), mask) for number, mask in masks)
+    if record.additions is None:
+        jobs = (Job(record.frozen, subjects.take(~mask), own) for own, mask in seeded)
+        yield from fit_many(jobs, executor, folder)
+        return
+    for settings, mask in seeded:
+        extended = record.additions.for_refits().keeping(~mask)
+        yield run_job(Job(record.frozen, subjects, settings), extended)
+
+
+def run_job(job: Job, extended: "ExtendedModel | None" = None) -> Outcome:
     """Fit one job. Compiled models stay with the process, so a worker compiles each once."""
     try:
-        sampled = sample(job.frozen, job.subjects, job.settings)
+        sampled = sample(job.frozen, job.subjects, job.settings, extended=extended)
     except RuntimeError as error:  # how nutpie reports a density that it cannot start from
         return Outcome(xr.Dataset(), f"the sampler stopped: {error}")
     kept = sampled.posterior.drop_vars(job.drop, errors="ignore")

@@ -7,11 +7,13 @@ from hashlib import sha256
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import event_codes
 from bayes_surv.data.design import Encoding
+from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.record import Record, as_tree
 
 _LEAST_SHARED = 5
@@ -26,7 +28,24 @@ def shareable(record: Record) -> Record:
         counts = (own.value_counts() for own in columns)
         common = (pd.Series(own.index[own >= _LEAST_SHARED]) for own in counts)
         frozen = replace(frozen, event_codes=tuple(map(event_codes, common)))
-    return _unname(replace(record, frozen=frozen, rows=None), _small_clusters(record))
+    shared = replace(record, frozen=frozen, rows=None)
+    if "subject" in record.posterior.dims:  # A user's variable can hold something of each.
+        posterior = record.posterior.drop_dims("subject")
+        shared = _with_posterior(shared, posterior, posterior)
+    return _unname(shared, _small_clusters(record))
+
+
+def _with_posterior(record: Record, kept: xr.Dataset, relabelled: xr.Dataset) -> Record:
+    """Return `record` with a part of its draws under new labels, and their diagnostics likewise."""
+    names = pd.DataFrame({"parameter": list(by_element(kept)), "new": list(by_element(relabelled))})
+    table = names.merge(record.diagnostics.table, on="parameter")
+    table["parameter"] = table.pop("new")
+    sample_stats = record.idata["sample_stats"].to_dataset()
+    return replace(
+        record,
+        idata=as_tree(record.model, relabelled, sample_stats, None),
+        diagnostics=replace(record.diagnostics, table=table),
+    )
 
 
 def _small_clusters(record: Record) -> list[str]:
@@ -56,16 +75,14 @@ def _unname(record: Record, small: list[str]) -> Record:
     tag = sha256(json.dumps(named).encode() + frailties.to_numpy().tobytes()).hexdigest()[:12]
     stand_ins = [f"unnamed-{tag}-{number}" for number in range(1, len(small) + 1)]
     clusters = [*named, *stand_ins]
-    posterior = record.posterior.sel(cluster=[*named, *small]).assign_coords(cluster=clusters)
-    sample_stats = record.idata["sample_stats"].to_dataset()
+    posterior = record.posterior.sel(cluster=[*named, *small])
+    record = _with_posterior(record, posterior, posterior.assign_coords(cluster=clusters))
     reasons = (
-        re.sub(r"(?s)frailty\[.*\]", "a cluster's frailty", reason)
-        for reason in record.diagnostics.retried_for
+        re.sub(r"(?s)\w+\[.*\]", "a parameter", reason) for reason in record.diagnostics.retried_for
     )
     return replace(
         record,
         frozen=replace(record.frozen, clusters=tuple(clusters)),
-        idata=as_tree(record.model, posterior, sample_stats, None),
         diagnostics=replace(record.diagnostics, retried_for=tuple(reasons)),
     )
 

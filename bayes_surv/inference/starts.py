@@ -6,68 +6,69 @@ while the frailties change sign, which a chain rarely does. Chains that all star
 agree with each other, and pass every diagnostic. So both sides are climbed first.
 """
 
-from typing import Any
-
 import numpy as np
 import scipy
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.inference.targets import compile_target, log_density
-from bayes_surv.model.coordinates import read_coordinates
-from bayes_surv.model.guide import Guide
-from bayes_surv.model.laws import Frailties
+from bayes_surv.inference.coordinates import Coordinates
+from bayes_surv.inference.nutpie_interface import Target
+from bayes_surv.inference.targets import compile_target
+from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.model.hierarchical import Frailties
 
 # A mode within this log density of the best may hold a fair share of the posterior. Chains then
 # start on both, so that R-hat shows whether they mix.
 _RIVAL = 3.0
 
 
-def find_starts(target: Any, frozen: Frozen, guide: Guide) -> list[Floats]:
+def find_starts(
+    target: Target, origin: Floats, frozen: Frozen, counts: EventCounts
+) -> list[Floats]:
     """Return one or two points, in the sampler's coordinates, among which to share the chains."""
-    origin = np.zeros(target.n_dim)
-    opposite = _opposite(frozen, guide)
+    opposite = _opposite(frozen, counts)
     if opposite is None:
         return [origin]
-    modes = (_climb(target, start) for start in (origin, opposite))
-    (other, lower), (best, height) = sorted(modes, key=lambda mode: mode[1])
+    starts = origin, np.append(opposite, origin[len(opposite) :])
+    modes = sorted((_climb(target, start) for start in starts), key=lambda mode: mode[1])
+    (other, other_height), (best, height) = modes
     if not np.isfinite(height):
         return [origin]
-    return [best, other] if lower > height - _RIVAL and abs(best - other).max() > 1 else [best]
+    rival = other_height > height - _RIVAL and abs(best - other).max() > 1
+    return [best, other] if rival else [best]
 
 
 def best_start(frozen: Frozen, subjects: Subjects) -> dict[str, Floats]:
     """Return each parameter's coordinates at the higher mode; none if there is only one."""
-    guide = Guide.of(frozen, subjects)
-    if _opposite(frozen, guide) is None:
+    counts = EventCounts.of(frozen, subjects)
+    if _opposite(frozen, counts) is None:
         return {}
-    best = find_starts(compile_target(frozen, subjects, guide, "auto"), frozen, guide)[0]
-    return {name: best[slot] for name, slot in read_coordinates(frozen, guide).slots.items()}
+    target = compile_target(frozen, subjects, counts, "auto")
+    best = find_starts(target, np.zeros(target.size), frozen, counts)[0]
+    return {name: best[slot] for name, slot in Coordinates(frozen, counts).slots.items()}
 
 
-def _opposite(frozen: Frozen, guide: Guide) -> Floats | None:
+def _opposite(frozen: Frozen, counts: EventCounts) -> Floats | None:
     """Return a point with a negative alpha and frailties to match; None if alpha cannot be so."""
-    layout = read_coordinates(frozen, guide)
-    if "alpha" not in layout.slots:
+    origin = Coordinates(frozen, counts)
+    if "alpha" not in origin.slots:
         return None
-    x, eta = np.zeros(layout.size), layout.values["eta"]
-    (d1, d2), (e1, e2) = guide.observed, guide.expected
+    eta = origin.values["eta"]
+    (d1, d2), (e1, e2) = counts.observed, counts.expected
     frailty = (1 / eta + d1 + e2) / (1 / eta + e1 + d2)
-    law, counts = Frailties(frozen.model.frailty), guide.frailty_counts(None)
-    x[layout.slots["frailty"]] = law.unconstrain(np, frailty, eta, *counts)
-
-    tried = np.tile(x, (129, 1))
-    tried[:, layout.slots["alpha"].start] = np.sinh(np.linspace(-8, 8, len(tried)))
-    with np.errstate(all="ignore"):
-        alphas = read_coordinates(frozen, guide, tried).values["alpha"]
+    prior = Frailties(frozen.model.frailty, *counts.for_frailties(None))
+    tried = np.zeros((129, origin.size))
+    tried[:, origin.slots["frailty"]] = prior.unconstrain(np, frailty, eta)
+    tried[:, origin.slots["alpha"].start] = np.sinh(np.linspace(-8, 8, len(tried)))
+    alphas = Coordinates(frozen, counts, tried).values["alpha"]
     nearest = np.nanargmin(abs(alphas + 0.8))
     return tried[nearest] if alphas[nearest] < 0 else None
 
 
-def _climb(target: Any, start: Floats) -> tuple[Floats, float]:
+def _climb(target: Target, start: Floats) -> tuple[Floats, float]:
     def depth(x: Floats) -> tuple[float, Floats]:
-        value, gradient = log_density(target, x)
+        value, gradient = target.log_density(x)
         # A finite wall lets the line search back off.
         return (-value, -gradient) if np.isfinite(value) else (1e100, np.zeros(len(x)))
 

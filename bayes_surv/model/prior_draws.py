@@ -1,52 +1,31 @@
 """Drawing all parameters from their priors."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
-from bayes_surv.components.prior import REAL, Interval, Prior
-from bayes_surv.components.scope import Axes, Law
-from bayes_surv.core.arrays import Array, Floats, Namespace
+from bayes_surv.components.builder import Builder, HierarchicalPrior, Labels
+from bayes_surv.components.parameter import Parameter
+from bayes_surv.components.prior import Prior
+from bayes_surv.core.arrays import Floats
 from bayes_surv.data.frozen import Frozen
-from bayes_surv.model.guide import Guide
-from bayes_surv.model.parameters import declare, resolve_prior
-from bayes_surv.spec.model import Model
+from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.model.priors import declare
 
 
-@dataclass
-class _PriorSampler:
-    model: Model
-    rng: np.random.Generator
-    xp: Namespace = np
-    values: dict[str, Floats] = field(default_factory=dict)
+class _PriorSampler(Builder):
+    def __init__(self, labels: Labels, rng: np.random.Generator) -> None:
+        super().__init__(labels)
+        self.rng = rng
 
-    def constant(self, name: str, value: Floats | float) -> Array:
-        return np.asarray(value, float)
+    def _independent(self, parameter: Parameter, prior: Prior, unit: Floats | float) -> Floats:
+        return np.asarray(prior.sample(self.rng, self.shape(parameter), parameter.domain))
 
-    def draw(
-        self,
-        name: str,
-        default: Prior,
-        axes: Axes,
-        domain: Interval = REAL,
-        unit: Floats | float = 1.0,
-    ) -> Array:
-        prior, bounds = resolve_prior(self.model, name, default, axes, domain)
-        return self.derive(
-            name, prior.sample(self.rng, tuple(map(len, axes.values())), bounds), axes
-        )
-
-    def block(self, name: str, law: Law, axes: Axes, *inputs: Array) -> Array:
-        return self.derive(name, law.random(self.rng, *inputs), axes)
-
-    def derive(self, name: str, value: Array, axes: Axes) -> Array:
-        self.values[name] = np.asarray(value)
-        return self.values[name]
+    def _hierarchical(
+        self, parameter: Parameter, prior: HierarchicalPrior, *inputs: Floats
+    ) -> Floats:
+        return np.asarray(prior.random(self.rng, *inputs))
 
 
-def draw_prior(frozen: Frozen, guide: Guide, rng: np.random.Generator) -> dict[str, Floats]:
+def draw_prior(frozen: Frozen, rng: np.random.Generator) -> dict[str, Floats]:
     """Return one draw of every parameter, the fixed ones included."""
-    scope = _PriorSampler(frozen.model, rng)
     with np.errstate(over="ignore"):
-        fixed = declare(scope, frozen, guide)
-    return scope.values | fixed
+        return declare(_PriorSampler(frozen.labels, rng), frozen, EventCounts.none(frozen))

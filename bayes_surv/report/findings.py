@@ -16,7 +16,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.inference.record import Record
-from bayes_surv.model.likelihood import baseline_parameters
+from bayes_surv.model.margins import Margin
 from bayes_surv.report.privacy import Privacy
 from bayes_surv.report.wording import term_names
 
@@ -98,7 +98,8 @@ class Findings:
         model = self.record.model
         first = model.endpoints[0]
         if first.composite:
-            kinds = "|".join(["beta", "hazard", "roughness", *first.baseline.shapes])
+            own = (p.symbol for p in model.parameters.values() if p.endpoint == first.name)
+            kinds = "|".join(own)
             raw = rf"(?:\b|(?<=_))({kinds})_{re.escape(first.name)}(?!\w)"
             text = re.sub(raw, rf"\1_{model.labels[0]}", text)
         return text
@@ -155,16 +156,16 @@ def _frailties(record: Record) -> pd.DataFrame:
 
 def _baselines(record: Record) -> pd.DataFrame:
     values, end, tables = record.values(_DRAWS), record.frozen.follow_up, []
-    for k, endpoint in enumerate(record.model.endpoints):
-        baseline, parameters = endpoint.baseline, baseline_parameters(record.model, values, k)
+    for k, label in enumerate(record.model.labels):
+        strata = record.frozen.strata[k] or ("",)
+        margins = [Margin.of_baseline(record.model, k, values, i) for i in range(len(strata))]
         # Both sides of each break, so that a jump is drawn as one; and never 0, where a hazard
         # may be infinite.
-        breaks = np.outer(baseline.breaks(end), [1, 1 + 1e-9]).ravel()
+        breaks = np.outer(margins[0].breaks(end), [1, 1 + 1e-9]).ravel()
         times = np.union1d(np.linspace(end / 500, end, 80), breaks)
         times = times[(times >= end / 500) & (times <= end)]
-        for index, stratum in enumerate(record.frozen.strata[k] or ("",)):
-            basis = baseline.basis(times, np.full(len(times), index))
-            limits = _limits(np.exp(baseline.log_hazard(parameters, basis)))
-            labels = {"endpoint": record.model.labels[k], "stratum": stratum, "time": times}
+        for stratum, margin in zip(strata, margins, strict=True):
+            limits = _limits(np.exp(margin.at(times).log_rate()))
+            labels = {"endpoint": label, "stratum": stratum, "time": times}
             tables.append(pd.DataFrame(labels | limits))
     return pd.concat(tables, ignore_index=True)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from bayes_surv.components import defaults
+from bayes_surv.spec.parameters import PER_CONTRAST
 
 if TYPE_CHECKING:
     from bayes_surv.spec.model import Model
@@ -40,31 +40,13 @@ def describe(model: "Model") -> str:
 
 def prior_texts(model: "Model", indicators: bool = True) -> dict[str, str]:
     """Return each free parameter's prior in words, with that of `indicators` if there are any."""
-
-    def effects(sd: float) -> str:
-        contrast = f", and Normal(0, {2 * sd:g}) on an indicator's contrast" if indicators else ""
-        return f"Normal(0, {sd:g}) per SD of a term{contrast}"
-
-    level = f"Normal(log crude rate, {defaults.LEVEL_SD:g})"
-    low, high = model.copula.tau_range
-    spread = model.copula.link_scale * defaults.dependence_sd(1)
-    texts = {"eta": repr(defaults.ETA), "alpha": repr(defaults.ALPHA)}
-    if "theta" not in model.priors:
-        texts["tau"] = f"Uniform({low:g}, {high:g})"
-    if _has_dependence_terms(model):
-        texts["beta_dependence"] = f"{effects(spread)}; narrower past ten terms"
-    for endpoint in model.endpoints:
-        name, baseline = endpoint.name, endpoint.baseline
-        texts[f"beta_{name}"] = effects(defaults.BETA_SD)
-        texts[f"hazard_{name}"] = f"log of the typical hazard {level}"
-        if baseline.labels and f"hazard_{name}" not in model.priors:
-            texts[f"hazard_{name}"] = f"log-scale random walk: mean {level}, step SD roughness"
-            texts[f"roughness_{name}"] = repr(defaults.ROUGHNESS)
-        texts |= {f"{shape}_{name}": text for shape, (_, text) in baseline.shapes.items()}
-    texts |= {name: repr(prior) for name, prior in model.priors.items()}
-    return {name: texts[name] for name in model.domains() if name in texts}
+    texts = {}
+    for own in model.parameters.values():
+        text = repr(own.prior) if own.prior else own.prior_in_words
+        if text and own.fixed is None:
+            texts[own.name] = text if indicators else text.replace(PER_CONTRAST, "")
+    return texts
 
 
 def _has_dependence_terms(model: "Model") -> bool:
-    covariates = model.dependence or any(e.formula != "1" for e in model.endpoints)
-    return model.varying_dependence and bool(covariates)
+    return "beta_dependence" in prior_texts(model)

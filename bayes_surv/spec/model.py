@@ -3,21 +3,27 @@
 import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Self
+
+import numpy as np
 
 from bayes_surv.components.catalogue import as_copula, as_frailty, as_prior
 from bayes_surv.components.component import number
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.components.horseshoe import Horseshoe
-from bayes_surv.components.prior import POSITIVE, REAL, Interval, Prior
+from bayes_surv.components.parameter import Parameter
+from bayes_surv.components.prior import Prior
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
+from bayes_surv.core.times import LAYOUTS
 from bayes_surv.spec.description import describe
 from bayes_surv.spec.endpoint import Endpoint, check_keys, column_name, formula_text
+from bayes_surv.spec.parameters import list_parameters
 
-LAYOUTS = ("semi-competing", "competing", "paired")
 ENTRY_SCHEMES = ("alive", "event-free")
 GRID_READINGS = ("end", "renewal", "start", "nearest", "exact")
 
@@ -172,21 +178,21 @@ class Model:
         """Whether delayed entry selects on both event times, not on the terminal one alone."""
         return self.entry is not None and self.joint and self.entry_scheme != "alive"
 
-    def domains(self) -> dict[str, Interval]:
-        """Return the range of every parameter that takes a prior."""
-        domains: dict[str, Interval] = {}
-        for endpoint in self.endpoints:
-            name, baseline = endpoint.name, endpoint.baseline
-            domains |= {f"beta_{name}": REAL} if endpoint.formula != "1" else {}
-            domains[f"hazard_{name}"] = POSITIVE
-            domains |= {f"roughness_{name}": POSITIVE} if baseline.labels else {}
-            domains |= {f"{shape}_{name}": own for shape, (own, _) in baseline.shapes.items()}
-        if self.cluster is not None:
-            domains["eta"] = POSITIVE
-            domains |= {"alpha": REAL} if self.joint and self.alpha is None else {}
-        if self.dependent and self.tau is None:
-            domains |= {"tau": self.copula.tau_range, "theta": self.copula.theta_range}
-        return domains | ({"beta_dependence": REAL} if self.varying_dependence else {})
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """The record of every parameter, by its name in the posterior."""
+        return list_parameters(self)
+
+    @property
+    def fixed_values(self) -> dict[str, Floats]:
+        """The parameters that the model fixes."""
+        fixed = {name: own.fixed for name, own in self.parameters.items()}
+        return {name: np.asarray(value) for name, value in fixed.items() if value is not None}
+
+    def is_net(self, k: int) -> bool:
+        """Return whether the other event can hide endpoint k, whose hazard is then hypothetical."""
+        hidden = self.layout == "competing" or (self.layout == "semi-competing" and k == 0)
+        return self.joint and hidden
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some options changed. `endpoints` takes one or a sequence."""
@@ -219,7 +225,8 @@ class Model:
         return describe(self)
 
     def _options(self) -> dict[str, Any]:
-        return {name.lstrip("_"): getattr(self, name.lstrip("_")) for name in vars(self)}
+        names = (field.name.lstrip("_") for field in dataclasses.fields(self))
+        return {name: getattr(self, name) for name in names}
 
     def _check_endpoints(self) -> None:
         endpoints = self.endpoints
@@ -265,16 +272,20 @@ class Model:
             raise ModelError(f"In the {self.layout} layout subjects enter free of both events.")
 
     def _check_priors(self) -> None:
-        domains = self.domains()
+        free = {
+            name: own
+            for name, own in self.parameters.items()
+            if own.fixed is None and own.role != "frailty"
+        }
         for name, prior in self._priors:
-            if name not in domains:
+            if name not in free:
                 raise ModelError(
                     f"This model has no free parameter {name!r} to give a prior. "
-                    f"{did_you_mean(name, domains)}"
+                    f"{did_you_mean(name, free)}"
                 )
             if isinstance(prior, Prior):
-                prior.support(domains[name])
-            elif not name.startswith("beta_"):
+                prior.support(free[name].domain)
+            elif free[name].role not in ("effect", "dependence"):
                 raise ModelError(f"The horseshoe is a prior for coefficients, not for {name}.")
         rivals = [("tau", "theta")]
         rivals += [(f"hazard_{e.name}", f"roughness_{e.name}") for e in self.endpoints]

@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 import bayes_surv as bs
 from bayes_surv.analysis import loo as loo_module
-from bayes_surv.model.likelihood import inputs_of, log_likelihood
+from bayes_surv.model.likelihood import log_likelihood
 from tests.support import model, ovarian_model, refitted, trial, with_draws
 
 SPEC = model(bs.Piecewise(2), "arm", dependence="1", alpha=1)
@@ -20,7 +20,7 @@ def fit():
 def brute_force(fit, rows):
     """Refit without `rows` and average their likelihood. An emptied cluster has a prior frailty."""
     values, held_out = refitted(fit, ~rows, 7), fit.record.data.subjects.take(rows)
-    terms = log_likelihood(fit.model, values, inputs_of(fit.model, held_out)).sum(axis=1)
+    terms = log_likelihood(fit.model, values, held_out).sum(axis=1)
     estimate = logsumexp(terms) - np.log(len(terms))
     return estimate, np.exp(terms - estimate).std() / np.sqrt(len(terms) / 2)
 

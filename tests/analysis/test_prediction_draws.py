@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.inference.draws import as_dataset
 from tests.support import model, trial, with_draws
 
 TABLE = trial(3, 30)
@@ -19,8 +18,9 @@ def fit():
     spec = bs.Model(model("exponential", "arm").endpoints[1])
     record = with_draws(spec, TABLE, 600, beta_death=0.0).record
     posterior = record.posterior
-    axes = {k: {d: posterior[d].values for d in v.dims[2:]} for k, v in posterior.items()}
-    chains = as_dataset({k: v.to_numpy()[0] for k, v in posterior.items()}, axes, 3)
+    thirds = np.split(np.arange(posterior.sizes["draw"]), 3)
+    parts = [posterior.isel(draw=own).assign_coords(draw=thirds[0]) for own in thirds]
+    chains = xr.concat(parts, "chain").assign_coords(chain=range(3))
     return bs.Fit(dataclasses.replace(record, idata=xr.DataTree.from_dict({"posterior": chains})))
 
 

@@ -41,13 +41,13 @@ def test_refused_studies_are_counted_and_shown():
 def test_calibration_passes_the_likelihood_and_fails_a_broken_one(broken, monkeypatch):
     from bayes_surv.inference import targets
 
-    arrays = targets.kernel_arrays
+    make_kernel = targets.make_kernel
 
-    def counted_nine_times(frozen, subjects, guide, layout):
-        return arrays(frozen, subjects.take(np.tile(np.arange(len(subjects)), 9)), guide, layout)
+    def counted_nine_times(frozen, subjects):
+        return make_kernel(frozen, subjects.take(np.tile(np.arange(len(subjects)), 9)))
 
     if broken:
-        monkeypatch.setattr(targets, "kernel_arrays", counted_nine_times)
+        monkeypatch.setattr(targets, "make_kernel", counted_nine_times)
     result = bs.study(
         SPEC, subjects(1, 40), TRUTH, studies=50, censoring=3, calibrate=True, **QUICK
     )

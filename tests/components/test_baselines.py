@@ -45,15 +45,16 @@ def test_hazard_cumulative_and_inverse_in_two_strata(case):
         )
     for stratum, factor in enumerate([1, 3]):
         levels = np.full(len(TIMES), stratum)
-        basis = baseline.basis(TIMES, levels)
-        assert baseline.cumulative(p, basis) == pytest.approx(factor * cumulative, rel=1e-10)
-        assert np.exp(baseline.log_hazard(p, basis)) == pytest.approx(
+        assert baseline.cumulative(p, TIMES, levels) == pytest.approx(
+            factor * cumulative, rel=1e-10
+        )
+        assert np.exp(baseline.log_hazard(p, TIMES, levels)) == pytest.approx(
             [factor * float(hazard(t)) for t in TIMES]
         )
         assert baseline.inverse(p, factor * cumulative, levels) == pytest.approx(TIMES, rel=1e-8)
-    extremes = baseline.basis(np.array([0, 1e6]), np.zeros(2, int))
-    assert baseline.cumulative(p, extremes)[0] == pytest.approx(0, abs=1e-100)
-    assert np.isfinite([baseline.cumulative(p, extremes), baseline.log_hazard(p, extremes)]).all()
+    extremes = np.array([0, 1e6]), np.zeros(2, int)
+    assert baseline.cumulative(p, *extremes)[0] == pytest.approx(0, abs=1e-100)
+    assert np.isfinite([baseline.cumulative(p, *extremes), baseline.log_hazard(p, *extremes)]).all()
 
 
 def test_a_falling_gompertz_hazard_spares_some_forever():

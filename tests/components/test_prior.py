@@ -23,8 +23,13 @@ PRIORS = [
 
 @pytest.mark.parametrize("prior", PRIORS, ids=repr)
 def test_parameters_mean_what_they_mean_in_pymc(prior):
-    expected = pm.logp(getattr(pm, prior.family).dist(**prior.parameters), 0.4)
-    assert prior.log_density(0.4) == pytest.approx(expected.eval(mode="FAST_COMPILE"))
+    points, distribution = (
+        np.array([0.2, 0.4, 0.9]),
+        getattr(pm, prior.family).dist(**prior.parameters),
+    )
+    expected = pm.logp(distribution, points).eval(mode="FAST_COMPILE")
+    assert prior.log_density(points) == pytest.approx(expected)
+    assert np.diff(prior.log_kernel(points)) == pytest.approx(np.diff(expected))
 
 
 def test_a_prior_is_truncated_to_its_parameters_range():

@@ -8,6 +8,7 @@ import xarray as xr
 import bayes_surv as bs
 from bayes_surv.inference import sampling
 from bayes_surv.inference.convergence import diagnose
+from bayes_surv.inference.nutpie_interface import Target
 from tests.support import TRUTH, cox, model, subjects, trial, z_scores
 
 
@@ -98,15 +99,15 @@ def test_a_fit_that_fails_twice_says_so_everywhere():
 
 
 def test_a_divergence_is_retried_with_smaller_steps(monkeypatch):
-    run, attempts = sampling.run_chains, []
+    run, attempts = Target.run_chains, []
 
-    def diverge_once(target, settings, progress):
-        x, statistics = run(target, settings, progress)
+    def diverge_once(target, start, settings, progress):
+        x, statistics = run(target, start, settings, progress)
         statistics["diverging"][0, 0] = not attempts
         attempts.append(settings)
         return x, statistics
 
-    monkeypatch.setattr(sampling, "run_chains", diverge_once)
+    monkeypatch.setattr(Target, "run_chains", diverge_once)
     verdict = bs.fit(model(), trial(), seed=1, progress=False).diagnostics()
     assert verdict.passed and verdict.retried_for == ("1 of the draws diverged",)
     assert (
@@ -175,14 +176,14 @@ def test_another_model_compiles_once_for_its_structure(monkeypatch, caplog):
 
 
 def test_jax_has_the_kernels_density_in_float64_and_samples(small_fit):
-    from bayes_surv.inference.targets import compile_target, log_density
-    from bayes_surv.model.guide import Guide
+    from bayes_surv.inference.targets import compile_target
+    from bayes_surv.model.event_counts import EventCounts
 
     record = small_fit.record
-    parts = record.frozen, record.data.subjects, Guide.of(record.frozen, record.data.subjects)
+    parts = record.frozen, record.data.subjects, EventCounts.of(record.frozen, record.data.subjects)
     kernel, on_jax = (compile_target(*parts, backend) for backend in ("auto", "jax"))
-    x = np.random.default_rng(0).normal(size=kernel.n_dim)
-    assert log_density(on_jax, x)[1] == pytest.approx(log_density(kernel, x)[1], rel=1e-9, abs=1e-9)
+    x = np.random.default_rng(0).normal(size=kernel.size)
+    assert on_jax.log_density(x)[1] == pytest.approx(kernel.log_density(x)[1], rel=1e-9, abs=1e-9)
     settings = dataclasses.replace(record.settings, backend="jax", chains=2, draws=300, tune=200)
     tau = sampling.sample(*parts[:2], settings, retry=False).posterior["tau"]
     assert float(tau.mean()) == pytest.approx(

@@ -6,8 +6,8 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
-from bayes_surv.model.coordinates import read_coordinates
-from bayes_surv.model.guide import Guide
+from bayes_surv.inference.coordinates import Coordinates
+from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.prior_draws import draw_prior
 from tests.support import cox, model, subjects, trial
 
@@ -40,7 +40,7 @@ def test_the_prior_of_every_linear_predictor_ignores_the_origin(priors):
         made = prepare(
             model(formula="arm * age", priors=priors), table.assign(age=table["age"] + shift)
         )
-        values = draw_prior(made.frozen, Guide.blank(made.frozen), np.random.default_rng(0))
+        values = draw_prior(made.frozen, np.random.default_rng(0))
         x = made.subjects.covariates
         predictors.append(
             [x.design[1] @ values["beta_death"], x.dependence @ values["beta_dependence"]]
@@ -50,9 +50,9 @@ def test_the_prior_of_every_linear_predictor_ignores_the_origin(priors):
 
 def test_a_horseshoe_is_the_same_prior_for_any_rows():
     made = prepare(model(priors={"beta_death": bs.Horseshoe()}), trial())
-    guides = Guide.blank(made.frozen), Guide.of(made.frozen, made.subjects)
-    one, other = (draw_prior(made.frozen, own, np.random.default_rng(0)) for own in guides)
-    assert one["beta_death"].tolist() == other["beta_death"].tolist()
+    counts = EventCounts.none(made.frozen), EventCounts.of(made.frozen, made.subjects)
+    one, other = (Coordinates(made.frozen, own).declared["global_beta_death"] for own in counts)
+    assert one.prior == other.prior
 
 
 def test_gompertz_growth_on_an_age_scale_is_within_the_prior():
@@ -60,8 +60,8 @@ def test_gompertz_growth_on_an_age_scale_is_within_the_prior():
     table = pd.DataFrame({"entry": np.random.default_rng(0).uniform(60, 85, 500)})
     truth = {"hazard_death": 2e-5, "growth_death": 0.1}
     made = prepare(spec, bs.simulate(spec, table, truth, censoring=table["entry"] + 8, seed=0))
-    rng, guide = np.random.default_rng(0), Guide.blank(made.frozen)
-    growth = np.array([draw_prior(made.frozen, guide, rng)["growth_death"] for _ in range(200)])
+    rng = np.random.default_rng(0)
+    growth = np.array([draw_prior(made.frozen, rng)["growth_death"] for _ in range(200)])
     assert 0.1 < (growth > 0.1).mean() < 0.4
 
 
@@ -95,8 +95,8 @@ def test_an_interaction_with_the_strata_must_be_centred():
 
 def prior_sds(spec, table):
     made = prepare(spec, table)
-    priors = read_coordinates(made.frozen, Guide.blank(made.frozen)).priors
-    return {name: prior.parameters.get("sigma") for name, (prior, _) in priors.items()}
+    priors = Coordinates(made.frozen, EventCounts.none(made.frozen)).declared
+    return {name: p.prior.parameters.get("sigma") for name, p in priors.items() if p.prior}
 
 
 def test_an_indicator_has_the_same_prior_however_rare_it_is():

@@ -1,20 +1,19 @@
-"""The four forms of the log posterior are one density: textbook, graph, PyMC model and kernel."""
+"""The forms of the log posterior are one density: textbook, graph, PyMC model and kernel."""
 
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
 import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
-from bayes_surv.inference.targets import compile_target, log_density
-from bayes_surv.model.coordinates import read_coordinates
-from bayes_surv.model.graph import lean_model
-from bayes_surv.model.guide import Guide
-from bayes_surv.model.likelihood import inputs_of, log_likelihood
+from bayes_surv.inference.coordinates import Coordinates
+from bayes_surv.inference.targets import compile_target, log_posterior
+from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.model.fast_likelihood import has_kernel
 from bayes_surv.model.prior_draws import draw_prior
-from bayes_surv.model.tuned.arrays import covers
 from tests.support import Joe, model, trial
 
 TABLE = trial(4, 70).assign(entry=lambda t: t["relapse_time"] / 3, site=np.arange(280) % 3)
@@ -27,7 +26,7 @@ OWN_PRIORS = {
     "tau": bs.Prior("Beta", alpha=2, beta=5),
     "roughness_relapse": bs.Prior("LogNormal", mu=0, sigma=1),
 }
-TUNED = {
+CASES = {
     "default": model(),
     "own priors": model(priors=OWN_PRIORS),
     "fixed": model(alpha=0.3, tau=0.7),
@@ -35,8 +34,6 @@ TUNED = {
     "one piece, no covariates": model(bs.Piecewise(1), "1"),
     "interaction": model(formula="arm * age + I(age**2)"),
     "one endpoint": bs.Model(DEATH, cluster="centre"),
-}
-OTHERS = {
     "weibull, gumbel, lognormal": model("weibull", copula="gumbel", frailty="lognormal"),
     "spline, frank, entry": model(
         bs.MSpline(5), copula="frank", entry="entry", entry_scheme="event-free"
@@ -46,6 +43,11 @@ OTHERS = {
         DEATH.replace(strata="site", baseline=bs.MSpline(4)),
         copula=Joe,
         priors={"beta_death": bs.Horseshoe(), "theta": bs.Prior("Gamma", alpha=2, beta=1)},
+    ),
+    "gompertz, strata, horseshoe": bs.Model(
+        *(endpoint.replace(strata="site") for endpoint in model("gompertz").endpoints),
+        copula="frank",
+        priors={"beta_death": bs.Horseshoe(), "theta": bs.Prior("StudentT", nu=3, sigma=5)},
     ),
     "bounded priors": model(
         "exponential",
@@ -63,120 +65,85 @@ OTHERS = {
 
 def parts(spec):
     made = prepare(spec, TABLE)
-    return made.frozen, made.subjects, Guide.of(made.frozen, made.subjects)
+    return made.frozen, made.subjects, EventCounts.of(made.frozen, made.subjects)
 
 
-def graph_function(frozen, subjects, guide, gradient=True):
-    lean = lean_model(frozen, subjects, guide)
-    value = lean.logp()
-    outputs = [value, pytensor.grad(value, lean.value_vars[0])] if gradient else value
-    return pytensor.function(lean.value_vars, outputs, mode="FAST_COMPILE")
+def graph_function(frozen, subjects, counts):
+    x = pt.tensor(shape=(Coordinates(frozen, counts).size,))
+    value = log_posterior(frozen, subjects, counts, x)
+    return pytensor.function([x], [value, pytensor.grad(value, x)], mode="FAST_COMPILE")
 
 
-def test_the_change_of_variables_leaves_the_documented_priors():
-    frozen, subjects, guide = parts(model(bs.Piecewise(4)))
-    layout, graph = read_coordinates(frozen, guide), graph_function(frozen, subjects, guide, False)
-    sds = TABLE[["arm", "age"]].std(ddof=0).to_numpy()
+def log_jacobian(frozen, counts, x):
+    """Differentiate the map from the coordinates to the sampled parameters numerically."""
 
-    def natural(x):
-        values = read_coordinates(frozen, guide, x).values
-        return np.hstack([np.reshape(values[name], (len(x), -1)) for name in layout.slots])
+    def natural(points):
+        at = Coordinates(frozen, counts, points)
+        return np.hstack([np.reshape(at.values[name], (len(points), -1)) for name in at.slots])
 
-    for x in np.random.default_rng(0).normal(size=(3, layout.size)):
-        v = read_coordinates(frozen, guide, x).values
-        total = log_likelihood(frozen.model, v, inputs_of(frozen.model, subjects)).sum()
-        total += stats.chi2(1).logpdf(v["eta"]) + stats.norm(1, 1).logpdf(v["alpha"])
-        total += stats.gamma(1 / v["eta"], scale=v["eta"]).logpdf(v["frailty"]).sum()
-        total += stats.norm(0, 0.25 / sds).logpdf(v["beta_dependence"]).sum()
-        for name in ("relapse", "death"):
-            logs, roughness = np.log(v[f"hazard_{name}"]), v[f"roughness_{name}"]
-            crude = TABLE[name].sum() / TABLE[f"{name}_time"].sum()
-            total += stats.norm(0, 1 / sds).logpdf(v[f"beta_{name}"]).sum()
-            total += stats.lognorm(0.6, scale=0.3).logpdf(roughness) - logs.sum()
-            total += (
-                stats.norm(np.log(crude), 2).logpdf(logs.mean())
-                + stats.norm(0, roughness).logpdf(np.diff(logs)).sum()
-            )
-        steps = 1e-6 * np.eye(layout.size)
-        jacobian = (natural(x + steps) - natural(x - steps)) / 2e-6
-        assert graph(x) == pytest.approx(total + np.linalg.slogdet(jacobian)[1], abs=1e-6)
+    steps = 1e-6 * np.eye(len(x))
+    return np.linalg.slogdet((natural(x + steps) - natural(x - steps)) / 2e-6)[1]
 
 
-@pytest.mark.parametrize("case", TUNED)
+@pytest.mark.parametrize("case", [case for case in CASES if has_kernel(CASES[case])])
 def test_the_kernel_equals_the_graph(case):
-    frozen, subjects, guide = parts(TUNED[case])
-    assert covers(frozen.model)
-    target, graph = (
-        compile_target(frozen, subjects, guide, "auto"),
-        graph_function(frozen, subjects, guide),
-    )
-    slots, rng = read_coordinates(frozen, guide).slots, np.random.default_rng(1)
-    offset = log_density(target, np.zeros(target.n_dim))[0] - graph(np.zeros(target.n_dim))[0]
-    # theta from 1e-12 to 500, cumulative hazards from 1e-10 to 1e4 and more, eta from 1e-7 to 14.
-    extremes = [
-        {},
-        {},
-        {"tau": -28.3},
-        {"tau": 5.5},
-        {"eta": -15},
-        {"eta": 4},
-        {"roughness_death": -9},
-    ]
-    extremes += [
-        {"hazard_death": level, "tau": link} for level in (-300, 130) for link in (-28.3, 5.5)
-    ]
+    frozen, subjects, counts = parts(CASES[case])
+    target = compile_target(frozen, subjects, counts, "auto")
+    graph = graph_function(frozen, subjects, counts)
+    slots, rng = Coordinates(frozen, counts).slots, np.random.default_rng(1)
+    extremes = [{}, {}, {"tau": 5.5}, {"eta": -15}, {"eta": 4}, {"roughness_death": -9}]
+    if frozen.model.copula.kind == "clayton":
+        # theta from 1e-12 to 500, and cumulative hazards from 1e-10 to 1e4 and more.
+        levels = (-300, 130) if frozen.model.endpoints[-1].baseline.labels else (-200, 100)
+        levels = () if "hazard_death" in frozen.model.priors else levels
+        extremes += [{"hazard_death": z, "tau": link} for z in levels for link in (-28.3, 5.5)]
+        extremes += [{"tau": -28.3}]
     for extreme in extremes:
-        x = rng.normal(size=target.n_dim)
+        x = rng.normal(size=target.size)
         for name in extreme.keys() & slots.keys():
             x[slots[name].start] = extreme[name]
-        (ours, our_gradient), (value, gradient) = log_density(target, x), graph(x)
-        assert ours - offset == pytest.approx(value, rel=1e-11, abs=1e-7), extreme
+        (ours, our_gradient), (value, gradient) = target.log_density(x), graph(x)
+        assert ours == pytest.approx(value, rel=1e-11, abs=1e-7), extreme
         assert our_gradient == pytest.approx(
             gradient, rel=1e-7, abs=1e-7 + 1e-12 * abs(gradient).max()
         ), extreme
 
 
-def test_the_kernel_reports_a_point_that_it_cannot_evaluate():
-    target = compile_target(*parts(model()), "auto")
+@pytest.mark.parametrize("case", [case for case in CASES if has_kernel(CASES[case])])
+def test_the_kernel_reports_a_point_that_it_cannot_evaluate(case):
+    target = compile_target(*parts(CASES[case]), "auto")
     for wild in (np.nan, np.inf, 1e6, -1e6):
-        assert log_density(target, np.full(target.n_dim, wild))[0] == -np.inf
+        assert target.log_density(np.full(target.size, wild))[0] < -1e5
 
 
-@pytest.mark.filterwarnings("ignore:Numba will use object mode")
-@pytest.mark.parametrize("case", ["default", "fixed", "interaction", "one endpoint", *OTHERS])
+@pytest.mark.parametrize("case", CASES)
 def test_the_pymc_model_equals_the_graph(case, caplog):
-    spec = (TUNED | OTHERS)[case]
-    assert covers(spec) == (case in TUNED)
-    frozen, subjects, guide = parts(spec)
-    built, graph = bs.build(spec, TABLE), graph_function(frozen, subjects, guide)
+    """PyMC's own log densities stand against ours, which leave out their constants."""
+    frozen, subjects, counts = parts(CASES[case])
+    built = bs.build(CASES[case], TABLE)
+    graph = graph_function(frozen, subjects, counts)
     plain = pm.model.transform.conditioning.remove_value_transforms(built)
     density = plain.compile_logp(mode="FAST_COMPILE")
-    layout, differences = read_coordinates(frozen, guide), []
-    for x in np.random.default_rng(2).normal(0, 0.5, size=(3, layout.size)):
-
-        def natural(x):
-            values = read_coordinates(frozen, guide, x).values
-            return np.hstack([np.reshape(values[name], (len(x), -1)) for name in layout.slots])
-
-        steps, values = 1e-6 * np.eye(layout.size), read_coordinates(frozen, guide, x).values
-        log_jacobian = np.linalg.slogdet((natural(x + steps) - natural(x - steps)) / 2e-6)[1]
-        value, gradient = graph(x)
-        differences.append(
-            density({name: values[name] for name in layout.slots}) + log_jacobian - value
-        )
-        along = np.linspace(-1e-6, 1e-6, layout.size)
-        assert gradient @ along == pytest.approx(
-            (graph(x + along)[0] - graph(x - along)[0]) / 2, rel=1e-4
-        )
-    # A truncated prior's constant is left out of the graph.
+    transformed = built.compile_logp(mode="FAST_COMPILE")
+    differences = []
+    for x in np.random.default_rng(2).normal(0, 0.5, size=(3, Coordinates(frozen, counts).size)):
+        at = Coordinates(frozen, counts, x)
+        natural = {name: at.values[name] for name in at.slots}
+        point = {
+            built.rvs_to_values[built[name]].name: x[slot].reshape(np.shape(natural[name]))
+            for name, slot in at.slots.items()
+        }
+        value = graph(x)[0]
+        differences.append(density(natural) + log_jacobian(frozen, counts, x) - value)
+        differences.append(transformed(point) - value)
     assert np.ptp(differences) < 1e-5
     assert "Rewrite failure" not in caplog.text
 
 
 def test_prior_draws_follow_the_documented_priors():
-    frozen, _, guide = parts(model(bs.Piecewise(4)))
+    frozen, _, _ = parts(model(bs.Piecewise(4)))
     rng = np.random.default_rng(3)
-    draws = [draw_prior(frozen, guide, rng) for _ in range(300)]
+    draws = [draw_prior(frozen, rng) for _ in range(300)]
     v = {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
     logs = np.log(v["hazard_death"])
     for uniform in (

@@ -11,11 +11,11 @@ from bayes_surv.analysis.sensitivity import Sensitivity
 from bayes_surv.api.rehearsal import stand_in
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import as_dataset
 from bayes_surv.inference.record import as_tree
 from bayes_surv.inference.settings import Settings
-from bayes_surv.model.coordinates import read_coordinates
-from bayes_surv.model.guide import Guide
+from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.page import Contents, render
 from bayes_surv.report.sections.alternatives import sensitivity, spread
@@ -24,10 +24,10 @@ from tests.support import colon_model, model, trial, with_draws
 
 def made_up(model, table):
     data = prepare(model, table)
-    guide, record = Guide.of(data.frozen, data.subjects), stand_in(data, Settings(1)).record
-    size = read_coordinates(data.frozen, guide).size
-    scope = read_coordinates(data.frozen, guide, np.random.default_rng(0).normal(size=(200, size)))
-    posterior = as_dataset(scope.values, scope.axes, 2)
+    counts, record = EventCounts.of(data.frozen, data.subjects), stand_in(data, Settings(1)).record
+    size = Coordinates(data.frozen, counts).size
+    drawn = Coordinates(data.frozen, counts, np.random.default_rng(0).normal(size=(200, size)))
+    posterior = as_dataset(data.frozen, drawn, 2)
     mixing = pd.DataFrame({"parameter": ["x"], "r_hat": 1.0, "ess_bulk": 500.0, "ess_tail": 500.0})
     idata = as_tree(data.frozen.model, posterior, record.idata["sample_stats"].to_dataset(), None)
     return bs.Fit(

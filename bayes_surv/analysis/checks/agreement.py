@@ -1,85 +1,119 @@
 """The joint fit's hazard ratios beside those of each endpoint fitted alone."""
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 import scipy
+import xarray as xr
 
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.data.design import Selection
 from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.periods import period_ends
 from bayes_surv.data.subjects import Covariates, Subjects
+from bayes_surv.inference.additions import Additions
+from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.record import Record
+from bayes_surv.inference.refits import Job
 from bayes_surv.inference.sampling import sample
+from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.model import Model
 
+_COLUMNS = [
+    *("endpoint", "term", "joint", "joint_lower", "joint_upper"),
+    *("alone", "alone_lower", "alone_upper", "shift", "p_value", "agrees"),
+]
 _FALSE_ALARM = 0.01
 # The variance of the difference is a difference of variances, which noise can bring near zero.
 _LEAST_SPREAD = 0.3
 
 
-def why_not_applicable(record: Record) -> str:
+def why_not_applicable(frozen: Frozen, additions: Additions | None = None) -> str:
     """Return why the terminal endpoint alone need not agree with the joint fit, if so."""
-    model = record.model
+    model = frozen.model
     if not model.joint:
         return "the model has one endpoint"
     if model.layout == "competing":
         return "with competing risks, each endpoint alone is censored by the other"
     if model.enters_event_free and model.dependent:
         return "entry selects on the first event"
-    return (
-        "" if record.frozen.encodings[1].terms else f"{model.endpoints[1].name} has no covariates"
-    )
+    if additions and additions.informed:
+        return "the evidence that was added in PyMC informs the joint fit only"
+    return "" if frozen.encodings[1].terms else f"{model.endpoints[1].name} has no covariates"
+
+
+def judged_endpoints(frozen: Frozen, additions: Additions | None = None) -> list[int]:
+    """Return the endpoints whose hazard ratios must agree with those of a fit alone."""
+    if why_not_applicable(frozen, additions):
+        return []
+    return [0, 1] if frozen.model.layout == "paired" else [1]
 
 
 def hazard_ratios(record: Record, seed: int) -> pd.DataFrame:
-    """Return each term's hazard ratio from the joint fit and from its endpoint alone.
+    """Return each term's hazard ratio from the joint fit and from its endpoint alone."""
+    frozen, lone_fits = record.frozen, {}
+    settings = dataclasses.replace(record.settings, seed=seed, chains=2, draws=500, tune=300)
+    for k, job in lone_jobs(frozen, record.data.subjects, settings, (0, 1)).items():
+        alone = sample(job.frozen, job.subjects, settings.reseeded(k), retry=False)
+        # Only the coefficients are used, so only they need to have mixed.
+        coefficients = by_element(alone.posterior[[f"beta_{frozen.model.endpoints[k].name}"]])
+        r_hat = alone.diagnostics.table.set_index("parameter").loc[list(coefficients), "r_hat"]
+        if not (r_hat < 1.03).all():
+            alone = sample(job.frozen, job.subjects, settings.safer(longer=True))
+        lone_fits[k] = alone.posterior
+    return side_by_side(
+        frozen, record.posterior, lone_fits, judged_endpoints(frozen, record.additions)
+    )
+
+
+def lone_jobs(
+    frozen: Frozen, subjects: Subjects, settings: Settings, endpoints: Iterable[int]
+) -> dict[int, Job]:
+    """Return the fit by itself of each of a joint model's `endpoints` that has hazard ratios."""
+    jobs = {}
+    for k in endpoints if frozen.model.joint else ():
+        at_risk = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
+        if frozen.encodings[k].terms and at_risk.event[k].any():
+            jobs[k] = Job(*_alone(frozen, at_risk, k), settings, drop=("frailty",))
+    return jobs
+
+
+def side_by_side(
+    frozen: Frozen, posterior: xr.Dataset, lone_fits: dict[int, xr.Dataset], judged: list[int]
+) -> pd.DataFrame:
+    """Return the hazard ratios of a joint fit beside those of its endpoints' `lone_fits`.
 
     `shift` is the difference of the log hazard ratios in SDs of the lone fit, and `p_value` tests
     it against sqrt(SD alone^2 - SD joint^2), corrected for the number of terms. `agrees` is missing
-    where the two estimate different things.
+    for an endpoint that is not `judged`, where the two estimate different things.
     """
-    columns = [
-        "endpoint",
-        "term",
-        "joint",
-        "joint_lower",
-        "joint_upper",
-        "alone",
-        "alone_lower",
-        "alone_upper",
-        "shift",
-        "p_value",
-        "agrees",
-    ]
-    model, values, rows = record.model, record.values(), []
-    for k, endpoint in enumerate(model.endpoints):
-        terms, name = record.frozen.encodings[k].terms, f"beta_{endpoint.name}"
-        subjects = record.data.subjects
-        subjects = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
-        if not (model.joint and terms and subjects.event[k].any()):
-            continue
-        settings = dataclasses.replace(record.settings, seed=seed, chains=2, draws=500, tune=300)
-        lone_model = _alone(record.frozen, subjects, k)
-        alone = sample(*lone_model, settings.reseeded(k), retry=False)
-        mixing = alone.diagnostics.table
-        # Only the coefficients are used, so only they need to have mixed.
-        if not (mixing.loc[mixing["parameter"].str.startswith(name), "r_hat"] < 1.03).all():
-            alone = sample(*lone_model, settings.safer(longer=True))
-        judged = not why_not_applicable(record) and (k == 1 or model.layout == "paired")
-        lone_draws = alone.posterior[name].to_numpy().reshape(-1, len(terms))
-        for term, joint, lone in zip(terms, values[name].T, lone_draws.T, strict=True):
+    model, rows = frozen.model, []
+    for k, alone in lone_fits.items():
+        terms, name = frozen.encodings[k].terms, f"beta_{model.endpoints[k].name}"
+        draws = (own[name].to_numpy().reshape(-1, len(terms)).T for own in (posterior, alone))
+        for term, joint, lone in zip(terms, *draws, strict=True):
             shift = (joint.mean() - lone.mean()) / lone.std()
             spread = np.sqrt(max(1 - joint.var() / lone.var(), _LEAST_SPREAD**2))
             p_value = min(1.0, 2 * len(terms) * scipy.special.ndtr(-abs(shift) / spread))
-            verdict = (
-                (p_value, abs(shift) <= 1 or p_value >= _FALSE_ALARM) if judged else (np.nan, None)
-            )
-            ratios = np.exp([np.quantile(draws, [0.5, 0.025, 0.975]) for draws in (joint, lone)])
+            agrees = abs(shift) <= 1 or p_value >= _FALSE_ALARM
+            verdict = (p_value, agrees) if k in judged else (np.nan, None)
+            ratios = np.exp([np.quantile(own, [0.5, 0.025, 0.975]) for own in (joint, lone)])
             rows.append([model.labels[k], term, *ratios.ravel(), shift, *verdict])
-    return pd.DataFrame(rows, columns=columns).astype({"agrees": "boolean"})
+    return pd.DataFrame(rows, columns=_COLUMNS).astype({"agrees": "boolean"})
+
+
+def disagreement(ratios: pd.DataFrame) -> str:
+    """Return a sentence on the hazard ratio that the joint fit moves most; "" if all agree."""
+    if ratios["agrees"].all():
+        return ""
+    worst = ratios.loc[ratios["shift"].abs().where(~ratios["agrees"].fillna(True)).idxmax()]
+    return (
+        f"The joint fit moves the hazard ratio of {worst['term']} for {worst['endpoint']} to "
+        f"{worst['joint']:.2f}, from {worst['alone']:.2f} when fitted alone "
+        f"({abs(worst['shift']):.1f} SDs)."
+    )
 
 
 def _alone(frozen: Frozen, subjects: Subjects, k: int) -> tuple[Frozen, Subjects]:
@@ -89,7 +123,7 @@ def _alone(frozen: Frozen, subjects: Subjects, k: int) -> tuple[Frozen, Subjects
     if frozen.grid is not None:
         ends = period_ends(frozen.grid, subjects.recorded, subjects.time, subjects.event)[k]
     endpoint = model.endpoints[k].replace(
-        baseline=Piecewise().freeze(ends, subjects.event[k]), composite=None
+        baseline=Piecewise().freeze(ends, subjects.event[k], subjects.entry), composite=None
     )
     priors = {
         name: prior for name, prior in model.priors.items() if name == f"beta_{endpoint.name}"

@@ -11,7 +11,6 @@ from bayes_surv.analysis.checks.replicates import Replicator
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result
 from bayes_surv.data.prepare import Prepared
-from bayes_surv.model.guide import Guide
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.plots.bands import Panel, plot_panels
 
@@ -38,7 +37,7 @@ class PriorPredictive(Result):
 def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPredictive:
     """Replicate the study from the priors."""
     frozen, rng = data.frozen, np.random.default_rng(seed)
-    replicator, guide = Replicator(frozen, data.subjects), Guide.blank(frozen)
+    replicator = Replicator(frozen, data.subjects)
     times = {curve: curve.times(replicator.observed) for curve in observable_curves(frozen.model)}
     since = {curve: curve.since(replicator.observed) for curve in times}
     estimates = {
@@ -46,7 +45,7 @@ def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPr
     }
     if not estimates:
         raise DataError(f"{len(data.subjects)} subjects are too few to draw a curve; it takes 10.")
-    for batch in replicator.batches((draw_prior(frozen, guide, rng) for _ in range(draws)), rng):
+    for batch in replicator.batches((draw_prior(frozen, rng) for _ in range(draws)), rng):
         for curve, own in estimates.items():
             own.append(curve.estimate(batch, times[curve], since[curve]))
     tables = []

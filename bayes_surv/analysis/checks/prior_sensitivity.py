@@ -13,19 +13,17 @@ import xarray as xr
 
 from bayes_surv.analysis.pointwise import in_chunks
 from bayes_surv.analysis.summary import naming_notes
-from bayes_surv.components import defaults
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.core.result import Result
+from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.record import Record
-from bayes_surv.model.coordinates import read_coordinates
-from bayes_surv.model.guide import Guide
+from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.plots.densities import plot_prior_and_posterior
 
-_SHARED = ("eta", "alpha", "tau")
 # A posterior this wide, as a share of its prior, owes much to the prior.
 _UNDECIDED = 0.5
 
@@ -41,13 +39,16 @@ class PriorSensitivity(Result):
         `diagnosis`, and `width_ratio`: the posterior's 80% interval over the prior's.
     densities : dict
         Prior and posterior draws of eta, alpha and tau.
-    naming : sequence of str
-        What the parameters of a composite endpoint are about.
+    scope : sequence of str
+        Sentences on what the table is about.
+    shrunk : sequence of str
+        The parameters that are meant to lean on their priors.
     """
 
     table: pd.DataFrame
     densities: dict[str, tuple[Floats, Floats]]
-    naming: Sequence[str] = ()
+    scope: Sequence[str] = ()
+    shrunk: Sequence[str] = ()
 
     @property
     def leaning(self) -> list[str]:
@@ -69,7 +70,7 @@ class PriorSensitivity(Result):
             )
         if len(leaning):
             notes.append(f"Another prior would move {', '.join(leaning)}.")
-        return [*(notes or ["No result leans much on its prior."]), *self.naming]
+        return [*(notes or ["No result leans much on its prior."]), *self.scope]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw prior against posterior for eta, alpha and tau; on `ax`, for the first of them."""
@@ -77,7 +78,7 @@ class PriorSensitivity(Result):
 
     def _flagged(self) -> tuple[pd.Series, pd.Series]:
         """Return the parameters that the data left undecided, and those that a prior would move."""
-        table = self.table[~self.table["parameter"].str.startswith("beta_dependence")]
+        table = self.table[~self.table["parameter"].isin(self.shrunk)]
         names = table["parameter"]
         return names[table["width_ratio"] > _UNDECIDED], names[table["prior"] >= 0.05]
 
@@ -86,20 +87,23 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
     """Power-scale the top-level priors, leaving the frailties and the random walks as they are."""
     import arviz
 
-    frozen, posterior, values = record.frozen, record.posterior, record.values()
-    guide, rng = Guide.of(frozen, record.data.subjects), np.random.default_rng(record.settings.seed)
-    priors = read_coordinates(frozen, guide).priors
-    if "alpha" in posterior and isinstance(
-        alpha := frozen.model.priors.get("alpha", defaults.ALPHA), Prior
-    ):
-        priors["alpha"] = (alpha, alpha.support())
+    frozen, posterior = record.frozen, record.posterior
+    rng = np.random.default_rng(record.settings.seed)
+    declared = Coordinates(frozen, EventCounts.none(frozen)).declared
+    if "alpha" in declared:  # Its coordinates depend on the frailties, but its prior does not.
+        declared["alpha"] = frozen.parameters["alpha"]
+    priors = {
+        name: (own.prior, own.domain)
+        for name, own in declared.items()
+        if isinstance(own.prior, Prior)
+    }
     shape = (posterior.sizes["chain"], posterior.sizes["draw"])
-    names = [
-        str(name)
-        for name in posterior.data_vars
-        if name in _SHARED or str(name).startswith(("beta_", "shape_", "growth_"))
-    ]
-    names = names or [str(name) for name in posterior.data_vars if name != "frailty"]
+    values = {
+        name: posterior[name].to_numpy().reshape(-1, *posterior[name].shape[2:])
+        for name in declared
+    }
+    drawn = [own for name, own in frozen.parameters.items() if name in declared and name != "theta"]
+    names = [own.name for own in drawn if own.meaning] or [own.name for own in drawn]
     log_prior = sum(
         (
             p.log_density(values[name]).reshape(*shape, -1).sum(axis=-1)
@@ -108,7 +112,8 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
         np.zeros(shape),
     )
     log_likelihood = sum(
-        chunk.sum(axis=1) for _, chunk in in_chunks(frozen.model, values, record.data.subjects)
+        chunk.sum(axis=1)
+        for _, chunk in in_chunks(frozen.model, record.values(), record.data.subjects)
     )
 
     elements = by_element(posterior[names])
@@ -134,13 +139,19 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
         for name, (prior, bounds) in priors.items()
     }
     if missing := [name for name in names if name not in before]:
-        drawn = [draw_prior(frozen, guide, rng) for _ in range(400)]
-        before |= {name: np.array([own[name] for own in drawn]) for name in missing}
+        draws = [draw_prior(frozen, rng) for _ in range(400)]
+        before |= {name: np.array([own[name] for own in draws]) for name in missing}
     table["width_ratio"] = np.concatenate(
         [(_width(values[n]) / _width(before[n])).ravel() for n in names]
     )
-    densities = {name: (before[name], values[name]) for name in _SHARED if name in names}
-    return PriorSensitivity(table.reset_index(drop=True), densities, naming_notes(frozen.model))
+    shared = [own.name for own in drawn if own.role == "shared"]
+    densities = {name: (before[name], values[name]) for name in shared}
+    scope = naming_notes(frozen.model)
+    if record.additions:
+        scope.append("The priors and evidence that were added in PyMC are held as they are.")
+    slopes = [own.name for own in drawn if own.role == "dependence"]
+    shrunk = list(by_element(posterior[slopes]))
+    return PriorSensitivity(table.reset_index(drop=True), densities, scope, shrunk)
 
 
 @contextmanager

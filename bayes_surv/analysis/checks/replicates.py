@@ -15,7 +15,7 @@ from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.draws import count_draws, select_draws
 from bayes_surv.inference.record import Record
 from bayes_surv.model.censoring import Censoring, stops_early
-from bayes_surv.model.parameters import Values
+from bayes_surv.model.margins import Values
 from bayes_surv.model.simulator import draw_times, observe
 
 _BATCH = 200_000  # subjects times replicates

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.checks.agreement import why_not_applicable
+from bayes_surv.analysis.checks.agreement import disagreement, why_not_applicable
 from bayes_surv.analysis.checks.bands import Band
 from bayes_surv.analysis.checks.groups import OVERALL
 from bayes_surv.inference.record import Record
@@ -61,12 +61,11 @@ def judge_agreement(record: Record, ratios: pd.DataFrame) -> list[Any]:
     """Return the row that compares the joint fit's hazard ratios with the lone fits'."""
     model = record.model
     row: list[Any] = [f"Agreement with {model.endpoints[-1].name} fitted alone", OVERALL]
-    if reason := why_not_applicable(record):
+    if reason := why_not_applicable(record.frozen, record.additions):
         return [*row, np.nan, np.nan, np.nan, "not applicable", f"Not applicable: {reason}."]
     row += [ratios["p_value"].min(), np.nan, np.nan]
     if ratios["agrees"].all():
         return [*row, "pass", ""]
-    worst = ratios.loc[ratios["shift"].abs().where(~ratios["agrees"].fillna(True)).idxmax()]
     advice = (
         "The copula is distorting it: try the default dependence, which follows the covariates."
     )
@@ -76,12 +75,7 @@ def judge_agreement(record: Record, ratios: pd.DataFrame) -> list[Any]:
         advice = "The fixed tau may be distorting it: let the model estimate tau."
     elif model.varying_dependence:
         advice = "The copula or the baseline is distorting it: try another."
-    return _failed(
-        row,
-        f"The joint fit moves the hazard ratio of {worst['term']} for {worst['endpoint']} to "
-        f"{worst['joint']:.2f}, from {worst['alone']:.2f} when fitted alone "
-        f"({abs(worst['shift']):.1f} SDs). {advice}",
-    )
+    return _failed(row, f"{disagreement(ratios)} {advice}")
 
 
 def _failed(row: list[Any], message: str) -> list[Any]:

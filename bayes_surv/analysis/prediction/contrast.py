@@ -11,7 +11,6 @@ from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Prediction, labelled, summarise, tidy, total_draws
 from bayes_surv.analysis.prediction.rows import Rows
-from bayes_surv.analysis.summary import is_net
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, find_columns, fold
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
@@ -55,7 +54,7 @@ def contrast(
         model, _QUANTITIES[one_of("quantity", quantity, _QUANTITIES)], k
     )
     # The risk of an event that another can forestall is its cumulative incidence.
-    forestalled = quantity == "risk" and k is not None and is_net(model, k)
+    forestalled = quantity == "risk" and k is not None and model.is_net(k)
     if forestalled:
         label, notes = f"Cumulative incidence of {model.labels[k or 0]}", []
     notes += [*first.counting_from(0), f"Averaged over a population of {len(first.x):,} rows."]

@@ -105,7 +105,8 @@ class Task:
         """Return a few draws, among them those that are hardest to integrate."""
         values = self.draws.values
         which = {*np.linspace(0, len(self.draws) - 1, _PROBES).astype(int)}
-        which |= {abs(values[name]).argmax() for name in ("eta", "tau", "alpha") if name in values}
+        shared = [own.name for own in self.draws.model.parameters.values() if own.role == "shared"]
+        which |= {abs(values[name]).argmax() for name in shared}
         return Draws(self.draws.model, select_draws(values, sorted(which)), self.draws.typical_time)
 
     def _refine(

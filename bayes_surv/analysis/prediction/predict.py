@@ -24,7 +24,6 @@ from bayes_surv.analysis.prediction.result import (
     total_draws,
 )
 from bayes_surv.analysis.prediction.rows import Rows
-from bayes_surv.analysis.summary import is_net
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError, ModelError
@@ -103,7 +102,7 @@ def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
     task = Task(request.draws(False), request.x, quantity, len(one) * len(two))
     names = model.labels
     notes = request.counting_from(0)
-    if is_net(model, 0):
+    if model.is_net(0):
         notes.append(
             f"It is hypothetical where {names[0]} would follow {names[1]}, or the reverse."
         )

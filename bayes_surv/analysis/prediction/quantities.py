@@ -10,51 +10,40 @@ import numpy as np
 from bayes_surv.analysis.prediction.rows import Rows, Timeline
 from bayes_surv.components.roots import solve_increasing
 from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.model.joint import Effects, Point
+from bayes_surv.model.margins import Hazard
 
 
 def survival(rows: Rows, k: int | None, times: Floats) -> Floats:
     """Return S(t), or for event-free survival C(S1(t), S2(t))."""
-    if k is None:
-        return joint_survival(rows, times, times)
-    base = rows.cumulative(k, times)
-    return rows.average(lambda f: (0.0, np.exp(-f[k] * base)))
+    return _survival_at(rows, rows.at(k, times))
 
 
 def joint_survival(rows: Rows, first: Floats, second: Floats) -> Floats:
     """Return P(T1 > first, T2 > second)."""
-    one, two, copula = rows.cumulative(0, first), rows.cumulative(1, second), rows.model.copula
-    return rows.average(
-        lambda f: (0.0, np.exp(copula.log_joint(f[0] * one, f[1] * two, rows.theta)))
-    )
+    return _survival_at(rows, rows.joint.at(first[None], second[None]))
 
 
 def cumulative_hazard(rows: Rows, k: int | None, times: Floats) -> Floats:
     """Return -log S(t)."""
-    if rows.model.cluster is not None and rows.x.cluster[0] < 0:
+    if rows.in_unknown_cluster:
         return -np.log(np.minimum(survival(rows, k, times), 1.0))
-    if k is not None:  # with one frailty there is no need to go through S, which can underflow
-        return rows.average(lambda f: (0.0, f[k] * rows.cumulative(k, times)))
-    one, two = rows.cumulative(0, times), rows.cumulative(1, times)
-    return rows.average(
-        lambda f: (0.0, -rows.model.copula.log_joint(f[0] * one, f[1] * two, rows.theta))
-    )
+    # With one frailty there is no need to go through S, which can underflow.
+    point = rows.at(k, times)
+    return rows.average(lambda effects: (0.0, -point.log_survival(effects)))
 
 
 def hazard(rows: Rows, k: int | None, times: Floats) -> Floats:
     """Return -d log S(t) / dt. In a population the frail leave first, which lowers it."""
-    if k is not None:
-        base, rate = rows.cumulative(k, times), rows.hazard(k, times)
-        return rows.average(lambda f: (-f[k] * base, f[k] * rate))
-    copula = rows.model.copula
-    bases, rates = ([method(j, times) for j in (0, 1)] for method in (rows.cumulative, rows.hazard))
+    point = rows.at(k, times)
 
-    def given(f: list[Floats]) -> tuple[Array, Array]:
-        reached = (f[0] * bases[0], f[1] * bases[1])
-        free = copula.log_joint(*reached, rows.theta)
-        slopes = (
-            np.exp(copula.log_term(*reached, 1.0 - j, float(j), rows.theta) - free) for j in (0, 1)
+    def given(effects: Effects) -> tuple[Array, Array]:
+        log_survival = point.log_survival(effects)
+        rates = (
+            np.exp(own.log_rate(effects[j]) + (point.log_term(_only(j), effects) - log_survival))
+            for j, own in point.hazards.items()
         )
-        return free, sum(f[j] * rates[j] * slope for j, slope in enumerate(slopes))
+        return log_survival, sum(rates)
 
     return rows.average(given)
 
@@ -76,7 +65,7 @@ def incidence(rows: Rows, k: int, times: Floats) -> Floats:
     """Return the probability that event k comes first, and by each time."""
     line = rows.timeline(np.zeros(1), times)
     density = _coming_first(rows, k, line)
-    return rows.average(lambda f: (0.0, density(f, 0.0)))
+    return rows.average(lambda effects: (0.0, density(effects, 0.0)))
 
 
 def occupancy(rows: Rows, times: Floats) -> Floats:
@@ -98,11 +87,12 @@ def occupancy(rows: Rows, times: Floats) -> Floats:
 def risk(rows: Rows, windows: Floats) -> Floats:
     """Return P(terminal event within each window | alive at the landmark, and the history)."""
     history = _History(rows)
-    later = rows.cumulative(history.last, history.landmark + windows)
+    later = rows.hazard(history.last, history.landmark + windows)
 
-    def given(f: list[Floats]) -> tuple[Array, Array]:
-        now = history.log_alive(f, history.now)
-        return history.weight(f, now), np.maximum(-np.expm1(history.log_alive(f, later) - now), 0)
+    def given(effects: Effects) -> tuple[Array, Array]:
+        now = history.log_alive(effects, history.now)
+        ended = np.maximum(-np.expm1(history.log_alive(effects, later) - now), 0)
+        return history.weight(effects, now), ended
 
     return rows.average(given)
 
@@ -116,18 +106,19 @@ def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
     line = rows.timeline(history.landmark[:, 0], np.array([horizon]))
     weights = line.weights * np.exp(-discount * (line.times - history.landmark))
     free, after = rows.extras["free"][:, None], rows.extras["after"][:, None]
-    later = rows.cumulative(history.last, line.times)
+    both = rows.at(None, line.times)
     needs_free = rows.model.joint and not history.happened and (free != after).any()
-    first = rows.cumulative(0, line.times) if needs_free else None
 
-    def given(f: list[Floats]) -> tuple[Array, Array]:
-        now, value = history.log_alive(f, history.now), np.zeros((1, len(free), 1))
+    def given(effects: Effects) -> tuple[Array, Array]:
+        now = history.log_alive(effects, history.now)
+        value = np.zeros((1, len(free), 1))
         if after.any():
-            value = after * line.integrate(np.exp(history.log_alive(f, later) - now), weights)
-        if first is not None:
-            log_free = rows.model.copula.log_joint(f[0] * first, f[1] * later, rows.theta)
-            value = value + (free - after) * line.integrate(np.exp(log_free - now), weights)
-        return history.weight(f, now), value
+            alive = np.exp(history.log_alive(effects, both.hazards[history.last]) - now)
+            value = after * line.integrate(alive, weights)
+        if needs_free:
+            event_free = np.exp(both.log_survival(effects) - now)
+            value = value + (free - after) * line.integrate(event_free, weights)
+        return history.weight(effects, now), value
 
     return unless_ended(rows, rows.average(given))
 
@@ -145,17 +136,17 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
     densities = [_coming_first(rows, k, line) for k in ((0, 1) if competing else (0,))]
 
     def reached(k: int) -> Floats:
-        def given(f: list[Floats]) -> tuple[Array, Array]:
-            now = history.log_alive(f, history.now)
-            return now, densities[k](f, now)
+        def given(effects: Effects) -> tuple[Array, Array]:
+            now = history.log_alive(effects, history.now)
+            return now, densities[k](effects, now)
 
         return np.zeros(1) if history.happened else rows.average(given)
 
-    def either(f: list[Floats]) -> tuple[Array, Array]:
-        now = history.log_alive(f, history.now)
-        times = history.landmark + np.append(0, ends)
-        one, two = (f[k] * rows.cumulative(k, times) for k in (0, 1))
-        free = np.exp(rows.model.copula.log_joint(one, two, rows.theta) - now)
+    both = rows.at(None, history.landmark + np.append(0, ends))
+
+    def either(effects: Effects) -> tuple[Array, Array]:
+        now = history.log_alive(effects, history.now)
+        free = np.exp(both.log_survival(effects) - now)
         return now, free[..., :1] - free[..., 1:]
 
     events = [reached(0), reached(1) if competing else risk(rows, ends)]
@@ -170,14 +161,24 @@ def unless_ended(rows: Rows, value: Floats) -> Floats:
     return np.where(rows.extras["ended"][:, None], 0.0, value)
 
 
+def _survival_at(rows: Rows, point: Point) -> Floats:
+    return rows.average(lambda effects: (0.0, np.exp(point.log_survival(effects))))
+
+
+def _only(k: int) -> tuple[float, float]:
+    """Return the events of a density in which endpoint k comes, and the other is yet to."""
+    return 1.0 - k, float(k)
+
+
 def _coming_first(rows: Rows, k: int, line: Timeline) -> Array:
     """Return the function that integrates the density of event k while the other is yet to come."""
-    one, two = rows.cumulative(0, line.times), rows.cumulative(1, line.times)
-    weights = line.hazard_weights(rows, k)
+    point = rows.at(None, line.times)
+    # As logs, a stretch of no length at time 0 outweighs an infinite hazard there.
+    log_weights = np.log(line.density_weights(rows, k))
 
-    def density(f: list[Floats], log_condition: Array) -> Floats:
-        term = rows.model.copula.log_term(f[0] * one, f[1] * two, 1.0 - k, float(k), rows.theta)
-        return f[k] * line.integrate(np.exp(term - log_condition), weights)
+    def density(effects: Effects, log_condition: Array) -> Floats:
+        weighted = np.exp(point.log_density(_only(k), effects) - log_condition + log_weights)
+        return line.integrate(weighted, np.ones(weighted.shape[-1]))
 
     return density
 
@@ -186,23 +187,18 @@ class _History:
     """What is known at the landmark, for rows that agree on whether the first event happened."""
 
     def __init__(self, rows: Rows) -> None:
-        self.rows, self.last = rows, len(rows.model.endpoints) - 1
-        self.landmark, self.happened = (
-            rows.extras["landmark"][:, None],
-            bool(rows.extras["happened"][0]),
-        )
-        self.first = rows.cumulative(0, rows.extras["seen"][:, None])
-        self.now = rows.cumulative(self.last, self.landmark)
+        self.joint = rows.joint
+        self.last = len(rows.model.endpoints) - 1
+        self.landmark = rows.extras["landmark"][:, None]
+        self.happened = bool(rows.extras["happened"][0])
+        self.first = rows.hazard(0, rows.extras["seen"][:, None])
+        self.now = rows.hazard(self.last, self.landmark)
 
-    def log_alive(self, f: list[Floats], base: Floats) -> Floats:
-        """Return log P(the history, and alive where the terminal baseline has reached `base`)."""
-        copula, theta = self.rows.model.copula, self.rows.theta
-        if not self.last:
-            return -f[0] * base
-        if self.happened:
-            return copula.log_after_first(f[0] * self.first, f[1] * base, theta)
-        return copula.log_joint(f[0] * self.first, f[1] * base, theta)
+    def log_alive(self, effects: Effects, terminal: Hazard) -> Floats:
+        """Return log P(the history, and alive at the times of `terminal`), up to a constant."""
+        point = Point(self.joint, {0: self.first} | {self.last: terminal})
+        return point.log_term((float(self.happened), 0.0), effects)
 
-    def weight(self, f: list[Floats], now: Floats) -> Floats:
-        """Return the history's log-likelihood, as far as it depends on the frailty."""
-        return now + np.log(f[0]) if self.happened else now
+    def weight(self, effects: Effects, now: Floats) -> Floats:
+        """Return the history's log-likelihood."""
+        return now + self.first.log_rate(effects[0]) if self.happened else now

@@ -8,7 +8,6 @@ import numpy as np
 
 from bayes_surv.analysis.prediction.flags import invalid_notes
 from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.analysis.summary import is_net
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.times import UNITS, unit_name
@@ -25,7 +24,7 @@ def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]
     if k is None:
         return f"{what}, event-free", []
     name = model.labels[k]
-    if not is_net(model, k):
+    if not model.is_net(k):
         return f"{what} for {name}", []
     other = model.labels[1 - k]
     remark = (

@@ -21,7 +21,7 @@ from bayes_surv.core.times import read_times
 from bayes_surv.data.prepare import read_covariates, read_ends, read_history
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.units import settle_unit
-from bayes_surv.inference.draws import as_values
+from bayes_surv.inference.draws import kept_draws
 from bayes_surv.inference.record import Record
 from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.spec.model import Model
@@ -202,9 +202,7 @@ class Request:
         """Return the labels of the draws that `most` keeps, thinned as a parameter's would be."""
         posterior = self.record.posterior
         chain, draw = xr.broadcast(posterior["chain"], posterior["draw"])
-        position = chain.copy(data=np.arange(chain.size).reshape(chain.shape))
-        thinned = as_values(self.record.model, position.to_dataset(name="position"), most)
-        kept = thinned["position"].astype(int)
+        kept = kept_draws(chain.size, most)
         return xr.Coordinates(
             {
                 "draw": kept,

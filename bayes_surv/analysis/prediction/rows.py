@@ -1,6 +1,6 @@
 """A few new rows under all draws: their hazards, and the integrals over frailty and time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -10,17 +10,17 @@ import xarray as xr
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import count_draws
-from bayes_surv.model import likelihood
-from bayes_surv.model.parameters import Values
+from bayes_surv.model.group_effects import GroupEffects, Node, integrate
+from bayes_surv.model.joint import Effects, Joint, Point
+from bayes_surv.model.margins import Hazard, Values
 from bayes_surv.spec.model import Model
 
 # Ever finer rules: the step in the frailty's normal score, and Gauss nodes per smooth stretch.
 FRAILTY_STEPS = (1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.125, 0.09, 0.06, 0.04)
 TIME_ORDERS = (1, 2, 3, 4, 6, 9, 14, 22, 36, 64, 128)
-_REACH = 7.0
 
-# Takes each endpoint's factor on the hazard, and returns a log weight and a value.
-type GivenFrailty = Callable[[list[Floats]], tuple[Array, Array]]
+# Takes the cluster's effects, and returns a log weight and a value.
+type GivenEffects = Callable[[Effects], tuple[Array, Array]]
 
 
 @dataclass(eq=False)
@@ -35,19 +35,21 @@ class Draws:
     values: Values
     typical_time: float
     labels: xr.Coordinates = field(default_factory=xr.Coordinates)
-    _nodes: dict[int, tuple[Floats, Floats]] = field(default_factory=dict)
+    _nodes: dict[int, list[Node]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return count_draws(self.values)
 
-    def nodes(self, level: int) -> tuple[Floats, Floats]:
-        """Return (nodes, draws) log frailties and their log weights: a trapezoid rule."""
+    def nodes(self, level: int) -> list[Node]:
+        """Return the rule for the effects of an unknown cluster."""
         if level not in self._nodes:
-            step = FRAILTY_STEPS[level]
-            scores = step * np.arange(-(_REACH // step), _REACH // step + 1)
-            at = self.model.frailty.at_score(scores[:, None], self.values["eta"])
-            self._nodes[level] = at, -(scores**2) / 2
+            nodes = GroupEffects.of(self.model, self.values).prior_nodes(FRAILTY_STEPS[level])
+            self._nodes[level] = [Node(_over_time(node.effects), node.log_weight) for node in nodes]
         return self._nodes[level]
+
+
+def _over_time(effects: Effects) -> Effects:
+    return [effect[..., None] for effect in effects]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,46 +67,41 @@ class Rows:
         """The model."""
         return self.draws.model
 
+    @property
+    def in_unknown_cluster(self) -> bool:
+        """Whether the cluster's effects must be integrated out."""
+        return self.model.cluster is not None and self.x.cluster[0] < 0
+
     @cached_property
-    def theta(self) -> Floats:
-        """Each row's copula parameter."""
-        inputs = likelihood.covariate_inputs(self.x)
-        return likelihood.subject_theta(self.model, self.draws.values, inputs)[..., None]
+    def joint(self) -> Joint:
+        """The distribution of the rows' event times."""
+        return Joint.of(self.model, self.draws.values, self.x).over_time()
 
-    def cumulative(self, k: int, times: Floats) -> Floats:
-        """Return the baseline cumulative hazard at `times`: (times), (rows, times) or all three."""
-        return self._baseline(k, times, "cumulative")
+    def hazard(self, k: int, times: Floats) -> Hazard:
+        """Return endpoint k at `times`: (times), (rows, times) or (draws, rows, times)."""
+        return self.joint.margins[k].at(np.atleast_2d(times))
 
-    def hazard(self, k: int, times: Floats) -> Floats:
-        """Return the baseline hazard at `times`."""
-        return np.exp(self._baseline(k, times, "log_hazard"))
+    def at(self, k: int | None, times: Floats) -> Point:
+        """Return the distribution of endpoint k at `times`, or for None that of both."""
+        endpoints = range(len(self.joint.margins)) if k is None else [k]
+        return Point(self.joint, {j: self.hazard(j, times) for j in endpoints})
 
-    def average(self, given: GivenFrailty) -> Floats:
+    def average(self, given: GivenEffects) -> Floats:
         """Return the weighted mean of a value over the frailty, or its value in a known cluster.
 
         The weight is the likelihood of what is known of the subject, so it updates the frailty.
         """
-        if self.model.cluster is None or self.x.cluster[0] >= 0:
-            return given(next(self._factors())[0])[1]
-        top, total, mass = -np.inf, 0.0, 0.0
-        for factors, log_prior in self._factors():
-            log_weight, value = given(factors)
-            log_weight = np.fmax(log_weight + log_prior, -1e300)
-            new_top = np.maximum(top, log_weight)
-            old, new, top = np.exp(top - new_top), np.exp(log_weight - new_top), new_top
-            total, mass = total * old + np.where(new > 0, new * value, 0), mass * old + new
-        return np.asarray(total / mass)
+        if self.in_unknown_cluster:
+            return integrate(self.draws.nodes(self.frailty_level), given).mean
+        effects = GroupEffects.of(self.model, self.draws.values).fitted(self.x.cluster)
+        return given(_over_time(effects))[1]
 
     def timeline(self, start: Floats, lengths: Floats) -> "Timeline":
         """Return the rule for integrals from each row's `start` over each of `lengths`."""
         horizon = max(lengths.max(), 1e-300)
-        breaks = np.unique(
-            np.concatenate([e.baseline.breaks(horizon) for e in self.model.endpoints])
-        )
-        first, last = (
-            np.searchsorted(breaks, start, "right"),
-            np.searchsorted(breaks, start + horizon),
-        )
+        breaks = np.unique(np.concatenate([own.breaks(horizon) for own in self.joint.margins]))
+        first = np.searchsorted(breaks, start, "right")
+        last = np.searchsorted(breaks, start + horizon)
         index = np.minimum(
             first[:, None] + np.arange(max(int((last - first).max()), 0)), len(breaks) - 1
         )
@@ -116,39 +113,6 @@ class Rows:
         edges = np.sort(np.hstack([start[:, None], ends, inner, doubling]), axis=1)
         stops = np.array([row.searchsorted(own) for row, own in zip(edges, ends, strict=True)])
         return Timeline(edges, stops, TIME_ORDERS[self.time_level])
-
-    def _factors(self) -> Iterator[tuple[list[Floats], float]]:
-        """Yield each endpoint's exp(x'b) u^power at each node, with the node's log weight."""
-        values, inputs = self.draws.values, likelihood.covariate_inputs(self.x)
-        linear = likelihood.linear_predictors(self.model, values, inputs)
-        powers = likelihood.frailty_powers(self.model, values)
-        nodes: Array = [(np.zeros((len(self.draws), 1)), 0.0)]
-        if self.model.cluster is not None and self.x.cluster[0] >= 0:
-            nodes = [(np.log(values["frailty"][:, self.x.cluster]), 0.0)]
-        elif self.model.cluster is not None:
-            at, log_weights = self.draws.nodes(self.frailty_level)
-            nodes = zip(at[..., None], log_weights, strict=True)
-        for w, log_weight in nodes:
-            logs = (
-                np.clip(own + power * w, -300, 300)
-                for own, power in zip(linear, powers, strict=True)
-            )
-            yield [np.exp(own)[..., None] for own in logs], log_weight
-
-    def _baseline(self, k: int, times: Floats, formula: str) -> Floats:
-        endpoint, stratum = self.model.endpoints[k], self.x.stratum[k][:, None]
-        p = likelihood.baseline_parameters(self.model, self.draws.values, k)
-        if times.ndim == 3:
-            # Times that differ by draw: let each draw's strata be strata of one long baseline.
-            stratum = stratum + p["hazard"].shape[1] * np.arange(len(self.draws))[:, None, None]
-            p = {name: value.reshape(-1, *value.shape[2:]) for name, value in p.items()}
-        times, stratum = np.broadcast_arrays(
-            times, stratum if endpoint.strata or times.ndim == 3 else stratum[:1]
-        )
-        flat = getattr(endpoint.baseline, formula)(
-            p, endpoint.baseline.basis(times.ravel(), stratum.ravel())
-        )
-        return flat.reshape(len(self.draws), *times.shape[-2:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,15 +134,15 @@ class Timeline:
         """The (rows, nodes) weights, in units of time."""
         return (np.diff(self.edges)[..., None] * _gauss(self.order)[1]).reshape(len(self.edges), -1)
 
-    def hazard_weights(self, rows: Rows, k: int) -> Floats:
-        """Return weights for an integral against endpoint k's baseline hazard.
+    def density_weights(self, rows: Rows, k: int) -> Floats:
+        """Return weights for the integral of a density of endpoint k.
 
-        They are scaled to each stretch's exact total, which mends a hazard that is infinite at 0.
+        They make each stretch's total hazard exact, which mends a hazard that is infinite at 0.
         """
-        rough = self._by_stretch(rows.hazard(k, np.maximum(self.times, 1e-300)) * self.weights)
-        exact = np.diff(rows.cumulative(k, self.edges))[..., None]
-        scaled = rough * (exact / np.maximum(rough.sum(axis=-1, keepdims=True), 1e-300))
-        return scaled.reshape(*scaled.shape[:2], -1)
+        rough = self._by_stretch(np.exp(rows.hazard(k, self.times).log_rate()) * self.weights)
+        exact = np.diff(rows.hazard(k, self.edges).cumulative())
+        correction = exact / np.maximum(rough.sum(axis=-1), 1e-300)
+        return self.weights * np.repeat(correction, self.order, axis=-1)
 
     def integrate(self, values: Floats, weights: Floats) -> Floats:
         """Return the integrals from the start to each end."""

@@ -7,29 +7,29 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayes_surv.components.builder import Builder
 from bayes_surv.components.component import Component, number
-from bayes_surv.components.prior import Interval
+from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.roots import solve_increasing
-from bayes_surv.components.scope import Axes, Scope
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PIECES
 
 # "hazard" is (..., strata, coefficients); any other parameter is (..., strata).
 type Parameters = Mapping[str, Array]
-# Arrays that depend on the times alone, computed once.
-type Basis = Mapping[str, Array]
 
 
 class Baseline(Component, ABC):
     """A hazard over time, at average covariates and a frailty of 1.
 
-    It is linear in the positive coefficients "hazard". Times are one-dimensional; with NumPy the
-    parameters may have a leading axis of draws.
+    It is linear in the positive coefficients "hazard". Times and their strata have one shape; with
+    NumPy the parameters may have a leading axis of draws.
     """
 
-    #: Parameters beside "hazard", each with its range and its default prior in words.
-    shapes: ClassVar[Mapping[str, tuple[Interval, str]]] = {}
+    #: The parameters beside "hazard".
+    shapes: ClassVar[tuple[Parameter, ...]] = ()
+    #: Which of the kernel's forms `table` and `locate` give. Without one, PyTensor does the work.
+    form: ClassVar[str] = ""
     #: Whether an event at time zero has a finite density.
     finite_at_zero: ClassVar[bool] = True
     #: The hazard r(t), in words or symbols.
@@ -53,33 +53,37 @@ class Baseline(Component, ABC):
         """Return times between which the cumulative hazard is smooth, for integrating over time."""
         return np.empty(0)
 
-    def declare_shape(self, scope: Scope, endpoint: str, strata: Axes) -> Array:
-        """Declare the parameters beside "hazard".
+    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
+        """Declare the parameters beside "hazard", whose records are in `own` by symbol.
 
         Returns log(coefficient / typical hazard) per stratum, so that the prior on the level and
         the sampler both see the hazard where the data are, whatever the shape and the time unit.
         """
-        return 0.0
+        return np.zeros(())
 
     @abstractmethod
-    def basis(self, time: Floats, stratum: Ints) -> Basis:
-        """Return what `cumulative` and `log_hazard` need to know about the times."""
-
-    @abstractmethod
-    def cumulative(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
+    def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         """Return the cumulative hazard."""
 
     @abstractmethod
-    def log_hazard(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
+    def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         """Return the log of the hazard per unit of time."""
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         """Return the times at which one draw reaches the given cumulative hazards."""
         return solve_increasing(
-            lambda time: self.cumulative(p, self.basis(time, stratum)),
+            lambda time: self.cumulative(p, time, stratum),
             cumulative,
             np.maximum(cumulative, 1e-300) / p["hazard"].mean(axis=-1)[stratum],
         )
+
+    def table(self, p: Parameters, xp: Namespace) -> Array:
+        """Return one draw's (strata, cells, coefficients), as `kernel/baselines.py` reads them."""
+        raise NotImplementedError
+
+    def locate(self, time: Floats) -> tuple[Ints, Floats]:
+        """Return each time's cell in the `table`, and its position there."""
+        return np.zeros(time.shape, np.intp), time
 
 
 def typical_time(time: Floats, event: Bools) -> float:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Basis, Parameters
+from bayes_surv.components.baselines.baseline import Baseline, Parameters
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 
 
@@ -14,19 +14,20 @@ class Exponential(Baseline):
     """A constant hazard: H(t) = hazard * t."""
 
     kind = "exponential"
+    form = "linear"
     equation = "constant"
 
     def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         return self
 
-    def basis(self, time: Floats, stratum: Ints) -> Basis:
-        return {"time": time, "stratum": stratum}
+    def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
+        return p["hazard"][..., 0][..., stratum] * time
 
-    def cumulative(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
-        return p["hazard"][..., 0][..., basis["stratum"]] * basis["time"]
+    def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
+        return xp.log(p["hazard"][..., 0])[..., stratum]
 
-    def log_hazard(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
-        return xp.log(p["hazard"][..., 0])[..., basis["stratum"]]
+    def table(self, p: Parameters, xp: Namespace) -> Array:
+        return xp.stack([0 * p["hazard"], p["hazard"], xp.log(p["hazard"])], axis=-1)
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         return cumulative / p["hazard"][stratum, 0]

@@ -1,14 +1,16 @@
 """The Gompertz baseline."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Basis, Parameters, typical_time
+from bayes_surv.components.baselines.baseline import Baseline, Parameters, typical_time
+from bayes_surv.components.builder import Builder
 from bayes_surv.components.component import number
-from bayes_surv.components.prior import REAL, Prior
-from bayes_surv.components.scope import Axes, Scope
+from bayes_surv.components.parameter import Parameter
+from bayes_surv.components.prior import Prior
 from bayes_surv.components.series import log1p_ratio, log_exprel
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 
@@ -30,7 +32,16 @@ class Gompertz(Baseline):
 
     kind = "gompertz"
     equation = "Gompertz, hazard * exp(growth * t)"
-    shapes: ClassVar = {"growth": (REAL, "Normal(0, 1 / spread of the event times)")}
+    form = "growth"
+    shapes = (
+        Parameter(
+            "growth",
+            "shape",
+            prior_in_words="Normal(0, 1 / spread of the event times)",
+            meaning="baseline growth",
+        ),
+    )
+
     pivot: float | None = None
     span: float | None = None
 
@@ -45,25 +56,22 @@ class Gompertz(Baseline):
         pivot, spread = typical_time(time, event), time[event].std() if event.any() else 0.0
         return type(self)(pivot, self.span or min(pivot, float(spread) or pivot))
 
-    def declare_shape(self, scope: Scope, endpoint: str, strata: Axes) -> Array:
+    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
         pivot = self.pivot or 1.0
         sd = 1 / (self.span or pivot)
-        prior = Prior("Normal", mu=0, sigma=sd)
-        growth = scope.draw(f"growth_{endpoint}", prior, strata, unit=0.1 * sd)
-        return -growth * scope.constant(f"{endpoint}.pivot", pivot)
+        growth = own["growth"].with_default(Prior("Normal", mu=0, sigma=sd))
+        return -pivot * builder.independent(growth, unit=0.1 * sd)
 
-    def basis(self, time: Floats, stratum: Ints) -> Basis:
-        return {"time": time, "stratum": stratum}
-
-    def cumulative(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
+    def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         # Past e^300 nobody is left, and the cap keeps far-off times finite.
-        grown = xp.minimum(p["growth"][..., basis["stratum"]] * basis["time"], 300.0)
-        level = p["hazard"][..., 0][..., basis["stratum"]]
-        return level * basis["time"] * xp.exp(log_exprel(grown, xp))
+        grown = xp.minimum(p["growth"][..., stratum] * time, 300.0)
+        return p["hazard"][..., 0][..., stratum] * time * xp.exp(log_exprel(grown, xp))
 
-    def log_hazard(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
-        level = xp.log(p["hazard"][..., 0])[..., basis["stratum"]]
-        return level + p["growth"][..., basis["stratum"]] * basis["time"]
+    def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
+        return xp.log(p["hazard"][..., 0])[..., stratum] + p["growth"][..., stratum] * time
+
+    def table(self, p: Parameters, xp: Namespace) -> Array:
+        return xp.stack([p["hazard"], p["growth"][:, None], xp.log(p["hazard"])], axis=-1)
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         if_constant = cumulative / p["hazard"][stratum, 0]

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import factorial
 from typing import Any, Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Basis, Parameters, increasing_times
+from bayes_surv.components.baselines.baseline import Baseline, Parameters, increasing_times
 from bayes_surv.components.baselines.cuts import empty_stretches, event_quantiles, merged
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
@@ -31,6 +32,7 @@ class MSpline(Baseline):
     """
 
     kind = "mspline"
+    form = "quartic"
     equation = "a cubic M-spline"
     df: int | None = None
     knots: tuple[float, ...] | None = None
@@ -69,17 +71,26 @@ class MSpline(Baseline):
     def breaks(self, horizon: float) -> Floats:
         return self._edges[1:]
 
-    def basis(self, time: Floats, stratum: Ints) -> Basis:
+    def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         inside = np.minimum(time, self._edges[-1])
-        height = self._splines(inside)
-        area = self._splines.antiderivative()(inside) + (time - inside)[:, None] * height
-        return {"height": height, "area": area, "stratum": stratum}
+        beyond = (time - inside)[..., None] * self._splines(self._edges[-1])
+        return _combine(p["hazard"], self._splines.antiderivative()(inside) + beyond, stratum, xp)
 
-    def cumulative(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
-        return _combine(p["hazard"], basis["area"], basis["stratum"], xp)
+    def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
+        heights = self._splines(np.minimum(time, self._edges[-1]))
+        return xp.log(_combine(p["hazard"], heights, stratum, xp))
 
-    def log_hazard(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
-        return xp.log(_combine(p["hazard"], basis["height"], basis["stratum"], xp))
+    def table(self, p: Parameters, xp: Namespace) -> Array:
+        # Taylor's coefficients of each spline's integral, at the start of each cell.
+        integrals = self._splines.antiderivative()
+        taylor = np.stack([integrals(self._edges, n) / factorial(n) for n in range(5)], axis=1)
+        taylor[-1, 2:] = 0
+        flat = p["hazard"] @ taylor.reshape(-1, len(self.labels)).T
+        return flat.reshape((-1, len(self._edges), 5))
+
+    def locate(self, time: Floats) -> tuple[Ints, Floats]:
+        cell = np.searchsorted(self._edges[1:], time)
+        return cell, time - self._edges[cell]
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         time, end = np.empty_like(cumulative), self._edges[-1]
@@ -107,8 +118,7 @@ class MSpline(Baseline):
         return BSpline(np.pad(self._edges, 3, mode="edge"), np.eye(len(self.labels)), 3)
 
 
-def _combine(coefficients: Array, matrix: Array, stratum: Array, xp: Namespace) -> Array:
-    strata = coefficients.shape[-2] if xp is np else coefficients.type.shape[-2]
-    if strata == 1:
-        return coefficients[..., 0, :] @ matrix.T
-    return (xp.take(coefficients, stratum, axis=-2) * matrix).sum(axis=-1)
+def _combine(coefficients: Array, basis: Floats, stratum: Ints, xp: Namespace) -> Array:
+    if stratum.any():
+        return (xp.take(coefficients, stratum, axis=-2) * basis).sum(axis=-1)
+    return xp.tensordot(coefficients[..., 0, :], np.moveaxis(basis, -1, 0), 1)

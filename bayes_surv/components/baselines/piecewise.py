@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Basis, Parameters, increasing_times
+from bayes_surv.components.baselines.baseline import Baseline, Parameters, increasing_times
 from bayes_surv.components.baselines.cuts import empty_stretches, event_quantiles, merged
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
@@ -30,6 +30,7 @@ class Piecewise(Baseline):
     """
 
     kind = "piecewise"
+    form = "linear"
     equation = "piecewise constant"
     pieces: int | None = None
     cuts: tuple[float, ...] | None = None
@@ -72,22 +73,26 @@ class Piecewise(Baseline):
     def breaks(self, horizon: float) -> Floats:
         return self.starts[1:]
 
-    def basis(self, time: Floats, stratum: Ints) -> Basis:
-        starts = self.starts
-        piece = np.searchsorted(starts[1:], time)
-        return {
-            "cell": stratum * len(starts) + piece,
-            "into": time - starts[piece],
-            "width": np.append(np.diff(starts), 0.0),
-        }
+    def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
+        piece, into = self.locate(time)
+        cell = stratum * len(self.starts) + piece
+        return _gather(self._before(p), cell, xp) + _gather(p["hazard"], cell, xp) * into
 
-    def cumulative(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
-        whole = p["hazard"] * basis["width"]
-        before = xp.cumsum(whole, axis=-1) - whole
-        return _gather(before, basis, xp) + _gather(p["hazard"], basis, xp) * basis["into"]
+    def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
+        cell = stratum * len(self.starts) + self.locate(time)[0]
+        return _gather(xp.log(p["hazard"]), cell, xp)
 
-    def log_hazard(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
-        return _gather(xp.log(p["hazard"]), basis, xp)
+    def table(self, p: Parameters, xp: Namespace) -> Array:
+        return xp.stack([self._before(p), p["hazard"], xp.log(p["hazard"])], axis=-1)
+
+    def locate(self, time: Floats) -> tuple[Ints, Floats]:
+        piece = np.searchsorted(self.starts[1:], time)
+        return piece, time - self.starts[piece]
+
+    def _before(self, p: Parameters) -> Array:
+        """Return the cumulative hazard at the start of each piece."""
+        widths = np.append(np.diff(self.starts), 0.0)
+        return p["hazard"] @ np.triu(np.outer(widths, np.ones(len(widths))), 1)
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         time = np.empty_like(cumulative)
@@ -99,6 +104,6 @@ class Piecewise(Baseline):
         return time
 
 
-def _gather(table: Array, basis: Basis, xp: Namespace) -> Array:
+def _gather(table: Array, cell: Ints, xp: Namespace) -> Array:
     flat = table.ravel() if table.ndim == 2 else table.reshape(len(table), -1)
-    return xp.take(flat, basis["cell"], axis=-1)
+    return xp.take(flat, cell, axis=-1)

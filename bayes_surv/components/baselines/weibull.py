@@ -1,14 +1,16 @@
 """The Weibull baseline."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Basis, Parameters, typical_time
+from bayes_surv.components.baselines.baseline import Baseline, Parameters, typical_time
+from bayes_surv.components.builder import Builder
 from bayes_surv.components.component import number
+from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE, Prior
-from bayes_surv.components.scope import Axes, Scope
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 
 _SHAPE = Prior("LogNormal", mu=0, sigma=0.7)
@@ -27,7 +29,8 @@ class Weibull(Baseline):
     kind = "weibull"
     equation = "Weibull, hazard * shape * t^(shape - 1)"
     finite_at_zero = False
-    shapes: ClassVar = {"shape": (POSITIVE, repr(_SHAPE))}
+    form = "power"
+    shapes = (Parameter("shape", "shape", None, POSITIVE, prior=_SHAPE, meaning="baseline shape"),)
     pivot: float | None = None
 
     def __post_init__(self) -> None:
@@ -41,20 +44,27 @@ class Weibull(Baseline):
         # A fractional power is not smooth at zero, so the steps shrink towards it.
         return horizon * 4.0 ** -np.arange(10, 0, -1)
 
-    def declare_shape(self, scope: Scope, endpoint: str, strata: Axes) -> Array:
-        shape = scope.draw(f"shape_{endpoint}", _SHAPE, strata, POSITIVE)
-        return (1 - shape) * scope.constant(f"{endpoint}.log_pivot", np.log(self.pivot or 1.0))
+    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
+        return (1 - builder.independent(own["shape"])) * np.log(self.pivot or 1.0)
 
-    def basis(self, time: Floats, stratum: Ints) -> Basis:
-        return {"log_time": np.log(np.maximum(time, 1e-300)), "stratum": stratum}
+    def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
+        level = xp.log(p["hazard"][..., 0])[..., stratum]
+        return xp.exp(level + p["shape"][..., stratum] * _log(time))
 
-    def cumulative(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
-        level = xp.log(p["hazard"][..., 0])[..., basis["stratum"]]
-        return xp.exp(level + p["shape"][..., basis["stratum"]] * basis["log_time"])
+    def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
+        level = xp.log(p["hazard"][..., 0] * p["shape"])[..., stratum]
+        return level + (p["shape"][..., stratum] - 1) * _log(time)
 
-    def log_hazard(self, p: Parameters, basis: Basis, xp: Namespace = np) -> Array:
-        level = xp.log(p["hazard"][..., 0] * p["shape"])[..., basis["stratum"]]
-        return level + (p["shape"][..., basis["stratum"]] - 1) * basis["log_time"]
+    def table(self, p: Parameters, xp: Namespace) -> Array:
+        shape = p["shape"][:, None]
+        return xp.stack([xp.log(p["hazard"]), shape, xp.log(shape)], axis=-1)
+
+    def locate(self, time: Floats) -> tuple[Ints, Floats]:
+        return super().locate(_log(time))
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         return (cumulative / p["hazard"][stratum, 0]) ** (1 / p["shape"][stratum])
+
+
+def _log(time: Floats) -> Floats:
+    return np.log(np.maximum(time, 1e-300))

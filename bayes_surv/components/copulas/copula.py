@@ -65,6 +65,11 @@ class Copula(Component, ABC):
         Adding d1 log(hazard 1) + d2 log(hazard 2) gives a subject's log-likelihood.
         """
 
+    @property
+    def link_table(self) -> Floats:
+        """The numbers from which the kernel finds theta, where it has no closed form."""
+        return np.empty(0)
+
     def log_joint(self, h1: Array, h2: Array, theta: Array, xp: Namespace = np) -> Array:
         """Return log C(e^-h1, e^-h2)."""
         return self.log_term(h1, h2, 0.0, 0.0, theta, xp)

@@ -20,6 +20,11 @@ class Curve:
         knots = np.arange(_STEPS + 1)
         self._powers = CubicSpline(knots, CubicSpline(x, y)(self._start + self._step * knots)).c
 
+    @property
+    def flat(self) -> Floats:
+        """The grid's start and step, and then each cell's four coefficients, highest first."""
+        return np.append([self._start, self._step], self._powers.T)
+
     def __call__(self, x: Array, xp: Namespace = np) -> Array:
         position = (x - self._start) / self._step
         inside = xp.clip(position, 0, _STEPS)

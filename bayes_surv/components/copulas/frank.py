@@ -38,6 +38,10 @@ class Frank(Copula):
     def theta_at(self, link: Array, xp: Namespace = np) -> Array:
         return 4 * xp.sinh(_curves()[0](link, xp))
 
+    @property
+    def link_table(self) -> Floats:
+        return _curves()[0].flat
+
     def link_at(self, theta: Array, xp: Namespace = np) -> Array:
         return _curves()[1](xp.arcsinh(theta / 4), xp)
 

@@ -80,6 +80,10 @@ def spread(result: Sensitivity, found: Findings) -> Iterator[Block]:
         if len(widest) < len(ranges):
             text += " The other terms move less."
         yield Text(text, lead="Sensitivity.")
+    if result.disagreements:
+        count = counted(len(result.disagreements), "variant")
+        text = f"In {count}, a hazard ratio differs from that of its endpoint fitted alone."
+        yield Text(text, "bad", "Some choices distort the estimates.")
     if result.failures:
         lead = "The sensitivity analysis is incomplete."
         yield Text("Some variants did not converge, or could not be fitted.", "bad", lead)
@@ -108,6 +112,9 @@ def sensitivity(result: Sensitivity, found: Findings) -> Iterator[Block]:
         if variant in variants:
             text = "It did not converge." if "[" in why else f"It did not converge: {why}."
         yield Text(text, "bad", "Without a small cluster." if variant in small else f"{variant}.")
+    for variant, why in result.disagreements.items():
+        if variant in shown:
+            yield Text(found.reword(found.privacy.finding(why)), "bad", f"{found.reword(variant)}.")
     table = table[table["variant"].isin(shown)]
     table = table[(table["term"] == "") | table["parameter"].isin(found.shown_summary.index)]
     if table.empty:

@@ -5,7 +5,6 @@ from functools import partial
 
 from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.checks.groups import OVERALL
-from bayes_surv.analysis.summary import is_net
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
@@ -97,7 +96,7 @@ def _beside_lone_fits(found: Findings, check: Check) -> Iterator[Block]:
         own = ratios[ratios["endpoint"] == label]
         header = ["Term", "Joint model", "Fitted alone"]
         caption = "from the joint model, and from this endpoint alone, which needs no copula."
-        if is_net(model, k):
+        if model.is_net(k):
             other, header = model.labels[1 - k], ["Term", "Net", "Cause-specific"]
             caption = (
                 f"as if {other} could not come first (net), and among those still free of both "

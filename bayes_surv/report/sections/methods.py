@@ -94,6 +94,8 @@ def _model(found: Findings) -> Iterator[str]:
         yield f"The {copula} copula joined the two survival functions, and Kendall's tau {tau}."
     elif model.joint:
         yield "The two times were otherwise taken as independent."
+    if found.record.additions:
+        yield found.record.additions.note
     if model.entry is not None:
         state = "event-free" if model.enters_event_free else "alive"
         yield f"Delayed entry was allowed for by conditioning on being {state} at {model.entry}."

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from bayes_surv.analysis.summary import is_net
 from bayes_surv.report.blocks import Block, Bullets, Text, Tone
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.sections.estimates import left_out
@@ -134,7 +133,7 @@ def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
             yield Text(parts, lead=lead)
         return
     scope = " Subjects are compared within a cluster." if model.cluster else ""
-    if is_net(model, k):
+    if model.is_net(k):
         scope = f" These ratios are net: as if {model.labels[1 - k]} could not come first."
     if len(rows) > _MOST_EFFECTS:
         scope += f" These are the {_MOST_EFFECTS} clearest of {len(rows)} terms."

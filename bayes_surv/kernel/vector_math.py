@@ -11,7 +11,11 @@ from numba.extending import intrinsic
 
 # "contract" allows fused multiply-adds. Reordering would break the rounding trick below.
 inlined = njit(
-    fastmath={"contract"}, error_model="numpy", forceinline=True, no_cpython_wrapper=True
+    fastmath={"contract"},
+    error_model="numpy",
+    forceinline=True,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
 )
 
 _LOG2_HIGH, _LOG2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
@@ -68,12 +72,30 @@ def expm1(x: float) -> float:
 
 
 @inlined
+def log(x: float) -> float:
+    """Return log(x) for x > 0."""
+    exponent, fraction = _split_log(x)
+    return _join_log(exponent, fraction)
+
+
+@inlined
 def log1p(y: float) -> float:
-    """Return log(1 + y) for y >= 0."""
-    bits = _bits(1.0 + y)
+    """Return log(1 + y) for y > -1."""
+    exponent, fraction = _split_log(1.0 + y)
+    return _join_log(exponent, y if exponent == 0 else fraction)
+
+
+@inlined
+def _split_log(x: float) -> tuple[int, float]:
+    """Return n and a small f with x = 2^n (1 + f)."""
+    bits = _bits(x)
     exponent = (bits - _SQRT_HALF_BITS) >> 52
-    f = y if exponent == 0 else _float(bits - (exponent << 52)) - 1.0
-    s = f / (2.0 + f)
+    return exponent, _float(bits - (exponent << 52)) - 1.0
+
+
+@inlined
+def _join_log(exponent: int, fraction: float) -> float:
+    s = fraction / (2.0 + fraction)
     z = s * s
     q = z * z
     even = 1 / 3 + q * (1 / 7 + q * (1 / 11 + q * (1 / 15 + q * (1 / 19))))

@@ -15,12 +15,12 @@ from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.core.arrays import Array, Floats, Namespace
 
 # What the priors on two baseline levels add to the precision of the common shift.
-SHIFT_PRECISION = 2 / defaults.LEVEL_SD**2
+_SHIFT_PRECISION = 2 / defaults.LEVEL_SD**2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frailties:
-    """Independent frailties. The inputs are eta and each cluster's observed and expected events.
+    """Independent frailties. The input is eta. `observed` and `expected` are each cluster's events.
 
     With k the prior precision of log u, cluster i is standardised by its conjugate approximation,
     log((k + d_i) / (k + E_i)) + z_i / sqrt(k + d_i). The part of z that would move all clusters
@@ -28,14 +28,16 @@ class Frailties:
     """
 
     distribution: Frailty
+    observed: Floats
+    expected: Floats
 
     def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
         w = xp.log(value)
         return (self.distribution.log_density(w, inputs[0][..., None], xp) - w).sum(axis=-1)
 
     def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        eta, observed, _ = inputs
-        return np.exp(self.distribution.at_score(rng.normal(size=observed.shape), eta))
+        scores = rng.normal(size=len(self.observed))
+        return np.exp(self.distribution.at_score(scores, inputs[0]))
 
     def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
         centre, root, norm, spread = self._geometry(xp, *inputs)
@@ -53,66 +55,79 @@ class Frailties:
         return raw + root * ((common - (root * raw).sum(axis=-1) / norm) / norm)[..., None]
 
     def _geometry(self, xp: Namespace, *inputs: Array) -> tuple[Array, Array, Array, Array]:
-        eta, observed, expected = inputs
-        k = self.distribution.precision(eta, xp)[..., None]
-        precision = k + observed
-        spread = ((k * xp.ones_like(observed)).sum(axis=-1) + SHIFT_PRECISION) ** -0.5
-        norm = xp.sqrt(precision.sum(axis=-1))
-        return xp.log(precision / (k + expected)), xp.sqrt(precision), norm, spread
+        k = self.distribution.precision(inputs[0], xp)
+        precision = k[..., None] + self.observed
+        centre = xp.log(precision / (k[..., None] + self.expected))
+        spread = (k * len(self.observed) + _SHIFT_PRECISION) ** -0.5
+        return centre, xp.sqrt(precision), xp.sqrt(precision.sum(axis=-1)), spread
 
 
-@dataclass(frozen=True)
-class Rates:
+@dataclass(frozen=True, eq=False)
+class RandomWalk:
     """A baseline's coefficients: per stratum, a Gaussian random walk on the log scale.
 
-    The inputs are the prior centre of the mean log rate (per stratum), the roughness, the log
-    frailty level to fold in, and the events per coefficient (per stratum). The walk is sampled in
-    its cosine modes, each scaled by its approximate posterior SD: centred where events are many,
-    and non-centred where they are few.
+    The inputs are the prior centre of the mean log rate (per stratum), the roughness, and the log
+    frailty level to fold in. The walk is sampled in its cosine modes, each scaled by its
+    approximate posterior SD: centred where events are many, and non-centred where they are few.
+
+    Attributes
+    ----------
+    information : ndarray
+        The events per coefficient, for each stratum.
+    stratified : bool
+    size : int
+        The number of coefficients, or 0 for a single number.
     """
 
-    strata: int | None
-    coefficients: int | None
+    information: Floats
+    stratified: bool
+    size: int
 
     def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        centre, roughness, _, _ = inputs
+        centre, roughness, _ = inputs
         logs = xp.log(self._expand(value))
-        level = _normal(xp, logs.mean(axis=-1) - centre, defaults.LEVEL_SD)
-        steps = _normal(xp, logs[..., 1:] - logs[..., :-1], roughness[..., None, None])
-        return (level + (steps - logs[..., 1:]).sum(axis=-1) - logs[..., 0]).sum(axis=-1)
+        level = _normal(xp, logs.mean(axis=-1) - centre, np.float64(defaults.LEVEL_SD))
+        total = level - logs.sum(axis=-1)
+        if self.size > 1:
+            steps = logs[..., 1:] - logs[..., :-1]
+            total = total + _normal(xp, steps, roughness[..., None, None]).sum(axis=-1)
+        return total.sum(axis=-1)
 
     def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        centre, roughness, _, _ = inputs
-        walk = np.cumsum(rng.normal(0, roughness, (len(centre), self.coefficients or 1)), axis=-1)
+        centre, roughness, _ = inputs
+        walk = np.cumsum(rng.normal(0, roughness, (len(centre), self.size or 1)), axis=-1)
         level = rng.normal(centre, defaults.LEVEL_SD) - walk.mean(axis=-1)
         return self._squeeze(np.exp(walk + level[:, None]))
 
     def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
-        origin, scale = self._geometry(xp, *inputs)
-        logs = origin + (self._expand(z) * scale) @ cosine_modes(self.coefficients or 1)[0]
-        return self._squeeze(xp.exp(logs)), (logs + xp.log(scale)).sum(axis=(-2, -1))
+        origin, precision = self._geometry(*inputs)
+        modes = self._expand(z) / xp.sqrt(precision)
+        logs = origin + modes @ _cosine_modes(self.size or 1)[0]
+        log_jacobian = logs.sum(axis=(-2, -1)) - xp.log(precision).sum(axis=(-2, -1)) / 2
+        return self._squeeze(xp.exp(logs)), log_jacobian
 
     def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        origin, scale = self._geometry(xp, *inputs)
-        logs = xp.log(self._expand(value)) - origin
-        return self._squeeze(logs @ cosine_modes(self.coefficients or 1)[0].T / scale)
+        origin, precision = self._geometry(*inputs)
+        modes = (xp.log(self._expand(value)) - origin) @ _cosine_modes(self.size or 1)[0].T
+        return self._squeeze(modes * xp.sqrt(precision))
 
-    def _geometry(self, xp: Namespace, *inputs: Array) -> tuple[Array, Array]:
-        centre, roughness, fold, events = inputs
-        stiffness = cosine_modes(self.coefficients or 1)[1] / roughness[..., None, None] ** 2
-        return (centre - fold[..., None])[..., None], (events[:, None] + stiffness) ** -0.5
+    def _geometry(self, *inputs: Array) -> tuple[Array, Array]:
+        centre, roughness, frailty_level = inputs
+        stiffness = _cosine_modes(self.size or 1)[1] * roughness[..., None, None] ** -2
+        origin = centre - frailty_level[..., None]
+        return origin[..., None], self.information[:, None] + stiffness
 
     def _expand(self, value: Array) -> Array:
-        value = value if self.coefficients else value[..., None]
-        return value if self.strata else value[..., None, :]
+        value = value if self.size else value[..., None]
+        return value if self.stratified else value[..., None, :]
 
     def _squeeze(self, value: Array) -> Array:
-        value = value if self.strata else value[..., 0, :]
-        return value if self.coefficients else value[..., 0]
+        value = value if self.stratified else value[..., 0, :]
+        return value if self.size else value[..., 0]
 
 
 @cache
-def cosine_modes(size: int) -> tuple[Floats, Floats]:
+def _cosine_modes(size: int) -> tuple[Floats, Floats]:
     """Return the orthonormal eigenvectors (rows) and eigenvalues of a random walk's precision."""
     frequency = np.pi * np.arange(size) / size
     modes = np.cos(np.outer(frequency, np.arange(size) + 0.5))

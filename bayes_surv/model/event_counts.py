@@ -11,7 +11,7 @@ from bayes_surv.data.subjects import Subjects
 
 
 @dataclass(frozen=True, eq=False)
-class Guide:
+class EventCounts:
     """Event counts, and the counts expected at a frailty of 1.
 
     Attributes
@@ -41,8 +41,8 @@ class Guide:
         return cls(by_stratum, observed, expected)
 
     @classmethod
-    def blank(cls, frozen: Frozen) -> Self:
-        """Return the guide of a study with no events."""
+    def none(cls, frozen: Frozen) -> Self:
+        """Return the counts of a study with no events."""
         none = np.zeros((len(frozen.strata), len(frozen.clusters)))
         return cls(tuple(np.zeros(len(levels) or 1) for levels in frozen.strata), none, none)
 
@@ -51,7 +51,7 @@ class Guide:
         expected = self.expected[endpoint] + 1e-9
         return expected / expected.sum()
 
-    def frailty_counts(self, alpha: float | None) -> tuple[Floats, Floats]:
+    def for_frailties(self, alpha: float | None) -> tuple[Floats, Floats]:
         """Return the observed and expected events that speak for each cluster's frailty."""
         second = 0.5 if alpha is None else np.clip(alpha, 0, 1) ** 2
         weights = np.array([1.0, second])[: len(self.observed)]

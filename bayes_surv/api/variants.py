@@ -1,0 +1,94 @@
+"""The models of a sensitivity analysis."""
+
+from collections.abc import Mapping
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from bayes_surv.components.catalogue import as_baseline, as_copula, as_frailty, as_prior
+from bayes_surv.core.errors import ModelError
+from bayes_surv.spec.model import Model
+
+BASE = "base model"
+_MOST_VARIANTS = 1000
+
+
+def list_variants(
+    model: Model, given: Mapping[str, Any], crossed: bool, others: int
+) -> dict[str, Model]:
+    """Return the base model and its changes by label. `others` more variants count to the limit."""
+    choices = {}
+    for option, values in given.items():
+        values = list(values) if isinstance(values, list | tuple | np.ndarray) else [values]
+        if values:
+            choices[option] = values
+    _check_choices(model, choices, crossed)
+    sizes = [len(values) for values in choices.values()]
+    total = others + (prod(sizes) if crossed and sizes else sum(sizes))
+    if not 0 < total <= _MOST_VARIANTS:
+        raise ModelError(
+            f"That makes {total} variants; give 1 to {_MOST_VARIANTS}, as in copula=['gumbel']."
+        )
+
+    changes = [{option: value} for option, values in choices.items() for value in values]
+    if crossed:
+        changes = [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+    variants = {BASE: model}
+    for change in changes:
+        variant = _changed(model, change)
+        if variant not in variants.values():
+            used = (item for item in change.items() if item[0] != "tau" or variant.dependent)
+            variants[", ".join(_label(*item) for item in used)] = variant
+    return variants
+
+
+def _check_choices(model: Model, choices: Mapping[str, list[Any]], crossed: bool) -> None:
+    if model.cluster is None and choices.keys() & {"alpha", "frailty"}:
+        raise ModelError("The model has no clusters, so no frailty or alpha.")
+    if not model.joint and choices.keys() & {"alpha", "copula"}:
+        raise ModelError("A model of one endpoint has no alpha or copula to vary.")
+    copulas = choices["copula"] if crossed and "copula" in choices else [model.copula]
+    has_tau = any(as_copula(copula).has_parameter for copula in copulas)
+    if choices.get("tau", [None]) != [None] and not has_tau:
+        raise ModelError(
+            "The independence copula has no tau to vary. Give the model another, such as "
+            "copula='clayton' with tau=0."
+        )
+
+
+def _changed(model: Model, change: dict[str, Any]) -> Model:
+    """Return the changed model, without those of its own options that the change makes void."""
+    options = {
+        option: value for option, value in change.items() if option not in ("baseline", "priors")
+    }
+    if "baseline" in change:
+        options["endpoints"] = [e.replace(baseline=change["baseline"]) for e in model.endpoints]
+    independent = not as_copula(options.get("copula", model.copula)).has_parameter
+    if independent:
+        options["tau"] = None
+    void = {"alpha"} if options.get("alpha") is not None else set()
+    if independent or options.get("tau") is not None:
+        void |= {"tau", "theta"}
+    copula = as_copula(options.get("copula", model.copula))
+    if independent or options.get("tau", model.tau) == copula.tau_range[0]:
+        options["dependence"] = None
+        void.add("beta_dependence")
+    if "baseline" in change:
+        void |= {p.name for p in model.parameters.values() if p.endpoint and p.role != "effect"}
+    if copula != model.copula and "theta" in model.priors.keys() - void:
+        raise ModelError("theta differs in meaning between copulas: put its prior on tau instead.")
+    kept = {name: prior for name, prior in model.priors.items() if name not in void}
+    return model.replace(**options, priors={**kept, **change.get("priors", {})})
+
+
+def _label(option: str, value: Any) -> str:
+    if option == "priors":
+        return ", ".join(f"{name} ~ {as_prior(prior)}" for name, prior in value.items())
+    if option in ("tau", "alpha"):
+        return f"{option} estimated" if value is None else f"{option} = {value:g}"
+    readers: dict[str, Any] = {"copula": as_copula, "frailty": as_frailty, "baseline": as_baseline}
+    stored = readers[option](value).to_dict()
+    details = ", ".join(f"{key}={own}" for key, own in stored.items() if key != "kind")
+    return f"{stored['kind']} {option}" + (f" ({details})" if details else "")

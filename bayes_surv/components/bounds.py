@@ -1,0 +1,57 @@
+"""The sampler's coordinates for a parameter with independent elements."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_surv.core.arrays import Array, Floats, Namespace
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """A map from the real line to the range from `low` to `high`, element by element.
+
+    However wide the range, 0 maps to a plausible value, and a step of 1 moves it by about `unit`.
+    """
+
+    low: float
+    high: float
+    unit: Floats | float
+
+    def constrain(self, xp: Namespace, z: Array) -> tuple[Array, Array]:
+        """Return the value at the coordinate `z`, and the log slope of that map."""
+        if np.isfinite(self.low) and np.isfinite(self.high):
+            origin, pace = self._logistic()
+            width = self.high - self.low
+            logit = origin + pace * z
+            log_share = -xp.logaddexp(0.0, -logit)
+            log_slope = np.log(width * pace) + 2 * log_share - logit
+            return self.low + width * xp.exp(log_share), log_slope
+        if np.isfinite(self.low) or np.isfinite(self.high):
+            edge, direction, origin, pace = self._exponential()
+            log_distance = origin + pace * z
+            distance = xp.exp(log_distance)
+            value = distance if (edge, direction) == (0, 1) else edge + direction * distance
+            return value, log_distance + np.log(pace)
+        return self.unit * z, 0 * z + np.log(self.unit)
+
+    def unconstrain(self, xp: Namespace, value: Array) -> Array:
+        """Return the coordinate of `value`."""
+        if np.isfinite(self.low) and np.isfinite(self.high):
+            origin, pace = self._logistic()
+            return (xp.log(value - self.low) - xp.log(self.high - value) - origin) / pace
+        if np.isfinite(self.low) or np.isfinite(self.high):
+            edge, direction, origin, pace = self._exponential()
+            return (xp.log(direction * (value - edge)) - origin) / pace
+        return value / self.unit
+
+    def _logistic(self) -> tuple[Array, Array]:
+        width = self.high - self.low
+        below = -self.low if self.low < 0 < self.high else np.minimum(self.unit, width / 2)
+        above = width - below
+        return np.log(below / above), np.minimum(1, self.unit * (1 / below + 1 / above))
+
+    def _exponential(self) -> tuple[float, int, Array, Array]:
+        edge, direction = (self.low, 1) if np.isfinite(self.low) else (self.high, -1)
+        reach = np.maximum(self.unit, abs(edge) if self.low < 0 < self.high else 0)
+        return edge, direction, np.log(reach), self.unit / reach

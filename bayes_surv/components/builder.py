@@ -1,0 +1,94 @@
+"""How parameters are declared once, for PyMC, the sampler and draws from the prior."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from bayes_surv.components.parameter import Parameter
+from bayes_surv.components.prior import Prior
+from bayes_surv.core.arrays import Array, Floats, Namespace
+from bayes_surv.core.errors import ModelError
+
+# The labels along each named axis.
+type Labels = Mapping[str, Sequence[str]]
+
+
+class HierarchicalPrior(Protocol):
+    """A prior that depends on other parameters, with coordinates that make the posterior round.
+
+    `inputs` are those parameters. With NumPy, all may have one leading axis of draws.
+    """
+
+    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+        """Return the joint log density of `value`."""
+
+    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
+        """Return one draw."""
+
+    def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
+        """Return the value at the coordinates `z`, and the log Jacobian of that map."""
+
+    def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+        """Return the coordinates of `value`."""
+
+
+class Builder(ABC):
+    """Receives declarations of parameters, and answers each with a symbol or a number.
+
+    Attributes
+    ----------
+    values : dict
+        The answers so far, by name.
+    declared : dict
+        Their records. That of an independent parameter has its prior, and the range that it leaves.
+    """
+
+    def __init__(self, labels: Labels, xp: Namespace = np) -> None:
+        self.labels = labels
+        self.xp = xp
+        self.values: dict[str, Array] = {}
+        self.declared: dict[str, Parameter] = {}
+
+    def shape(self, parameter: Parameter) -> tuple[int, ...]:
+        """Return the shape of one draw."""
+        return tuple(len(self.labels[axis]) for axis in parameter.axes)
+
+    def independent(self, parameter: Parameter, unit: Floats | float = 1.0) -> Array:
+        """Declare a parameter whose elements each have its prior, and the natural size `unit`."""
+        prior = parameter.prior
+        assert isinstance(prior, Prior)
+        for option, value in prior.parameters.items():
+            if value.ndim and value.shape != self.shape(parameter)[-1:]:
+                last = parameter.axes[-1:]
+                choice = f", or one for each of {list(self.labels[last[0]])}" if last else ""
+                raise ModelError(f"The prior for {parameter.name} needs a single {option}{choice}.")
+        parameter = replace(parameter, domain=prior.support(parameter.domain))
+        return self._keep(parameter, self._independent(parameter, prior, unit))
+
+    def hierarchical(self, parameter: Parameter, prior: HierarchicalPrior, *inputs: Array) -> Array:
+        """Declare a parameter whose prior depends on the `inputs`."""
+        value = self._hierarchical(parameter, prior, *inputs)
+        return self._keep(replace(parameter, prior=None), value)
+
+    def derived(self, parameter: Parameter, value: Array) -> Array:
+        """Declare a function of other parameters that the posterior should hold."""
+        return self._keep(replace(parameter, prior=None), self._derived(parameter, value))
+
+    def _keep(self, parameter: Parameter, value: Array) -> Array:
+        self.declared[parameter.name] = parameter
+        self.values[parameter.name] = value
+        return value
+
+    @abstractmethod
+    def _independent(self, parameter: Parameter, prior: Prior, unit: Floats | float) -> Array: ...
+
+    @abstractmethod
+    def _hierarchical(
+        self, parameter: Parameter, prior: HierarchicalPrior, *inputs: Array
+    ) -> Array: ...
+
+    def _derived(self, parameter: Parameter, value: Array) -> Array:
+        return value

@@ -1,0 +1,63 @@
+"""The record of one parameter, which all that handles parameters reads."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from bayes_surv.components.prior import REAL, Interval, Prior
+
+if TYPE_CHECKING:
+    from bayes_surv.components.horseshoe import Horseshoe
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of a model.
+
+    Attributes
+    ----------
+    symbol : str
+        Its name in the formulas, such as "beta".
+    role : str
+        "effect" (a log hazard ratio), "hazard" and "shape" (a baseline's), "frailty", "shared" (one
+        number for both endpoints), "dependence" (a slope of tau), or "auxiliary" for one that only
+        a prior reads.
+    endpoint : str or None
+        The name of the endpoint that it belongs to.
+    domain : tuple of float
+    axes : tuple of str
+        The names of its dimensions, which the resolved model has labels for.
+    prior : Prior, Horseshoe or None
+        The user's prior, or else the default if that takes nothing from the data.
+    prior_in_words : str
+        The default prior, where `prior` is None.
+    meaning : str
+        What a summary calls it. A parameter without one is not summarised.
+    fixed : float or None
+        Its value, if the model fixes it.
+    neutral : float or None
+        The value that a simulation takes if it is given none.
+    """
+
+    symbol: str
+    role: str
+    endpoint: str | None = None
+    domain: Interval = REAL
+    axes: tuple[str, ...] = ()
+    prior: "Prior | Horseshoe | None" = None
+    prior_in_words: str = ""
+    meaning: str = ""
+    fixed: float | None = None
+    neutral: float | None = None
+
+    @property
+    def name(self) -> str:
+        """Its name in the posterior."""
+        return self.symbol if self.endpoint is None else f"{self.symbol}_{self.endpoint}"
+
+    def with_default(self, prior: Prior) -> Self:
+        """Return the parameter with `prior`, unless the user has stated one."""
+        return replace(self, prior=self.prior or prior)
+
+    def auxiliary(self, prefix: str) -> Self:
+        """Return a parameter of the same form on which this one's prior rests."""
+        return replace(self, symbol=f"{prefix}_{self.symbol}", role="auxiliary", meaning="")

@@ -1,0 +1,90 @@
+"""Compiling a PyTensor graph of a log density, with numba or JAX."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from threading import RLock
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace
+from pytensor.graph.traversal import graph_inputs, toposort
+
+from bayes_surv.core.arrays import Array
+from bayes_surv.core.errors import ModelError
+from bayes_surv.inference.nutpie_interface import Target
+
+type LogDensity = Callable[[Array], Array]
+
+_KEPT = 16
+_compiled: OrderedDict[Hashable, Target] = OrderedDict()
+_compiling = RLock()  # PyTensor's compiler and settings are not safe across threads
+
+
+def compile_graph(log_density: LogDensity, size: int, backend: str) -> Target:
+    """Compile a function of the coordinates."""
+    if backend == "jax":
+        try:
+            import jax
+        except ImportError:
+            raise ModelError("backend='jax' needs: pip install 'bayes-surv[jax]'") from None
+        jax.config.update("jax_enable_x64", True)
+    # With fast math, one seed gives different draws from a cold and a warm cache.
+    with _compiling, pytensor.config.change_flags(numba__fastmath=False, floatX="float64"):
+        # Without model=None it would become part of any model whose block the caller is in.
+        with pm.Model(check_bounds=False, model=None) as model:
+            pm.Potential("log_density", log_density(pm.Flat("x", shape=size)))
+        return Target.of_model(model, backend == "jax")
+
+
+def compile_reusably(log_density: LogDensity, size: int, backend: str) -> Target:
+    """Compile a function with its numbers taken out as data, so that refits reuse the code."""
+    with _compiling, pytensor.config.change_flags(floatX="float64"):
+        x = pt.tensor("x", dtype="float64", shape=(size,))
+        graph = log_density(x)
+        constants = [own for own in graph_inputs([graph]) if isinstance(own, pt.TensorConstant)]
+        # A few integers are a shape or a position, which the compiler must know.
+        packs = {
+            "floats": [own for own in constants if own.dtype == "float64"],
+            "integers": [own for own in constants if own.dtype == "int64" and own.data.size > 4],
+        }
+        # There is one array of each kind, as nutpie's compile time is quadratic in their count.
+        data = {
+            name: np.concatenate([own.data.ravel() for own in pack])
+            for name, pack in packs.items()
+            if pack
+        }
+
+        def with_data(coordinates: Array) -> Array:
+            replacements = {x: coordinates}
+            for name, array in data.items():
+                shared, start = pm.Data(name, array), 0
+                for own in packs[name]:
+                    part = shared[start : start + own.data.size].reshape(own.data.shape)
+                    replacements[own] = part.astype(own.dtype)
+                    start += own.data.size
+            return graph_replace(graph, replacements)
+
+        key = backend, _structure(graph, {own for pack in packs.values() for own in pack})
+        if key not in _compiled:
+            _compiled[key] = compile_graph(with_data, size, backend)
+            if len(_compiled) > _KEPT:
+                _compiled.popitem(last=False)
+        _compiled.move_to_end(key)
+        return _compiled[key].with_data(**data)
+
+
+def _structure(graph: Array, swapped: set[Array]) -> Hashable:
+    """Return all of a graph but the values of the `swapped` constants."""
+    numbers: dict[Array, int] = {}
+    parts: list[Hashable] = []
+    for leaf in graph_inputs([graph]):
+        numbers[leaf] = len(numbers)
+        fixed = hasattr(leaf, "data") and leaf not in swapped
+        parts.append((leaf.type, leaf.signature() if fixed else None))
+    for node in toposort([graph]):
+        parts.append((node.op, *(numbers[own] for own in node.inputs)))
+        for output in node.outputs:
+            numbers[output] = len(numbers)
+    return tuple(parts)

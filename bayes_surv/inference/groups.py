@@ -1,0 +1,86 @@
+"""The parts of a fit as groups of a netCDF file, and back."""
+
+import dataclasses
+import io
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import xarray as xr
+
+from bayes_surv.core.arrays import Array
+from bayes_surv.core.columns import column
+from bayes_surv.core.labels import label_text
+from bayes_surv.data.subjects import Covariates, Subjects
+from bayes_surv.inference.convergence import Diagnostics
+
+_OUTCOMES = [field.name for field in dataclasses.fields(Subjects) if field.name != "covariates"]
+
+
+def of_subjects(subjects: Subjects) -> xr.Dataset:
+    """Return the arrays that the model reads."""
+    x = subjects.covariates
+    arrays = {name: getattr(subjects, name) for name in _OUTCOMES}
+    arrays |= {f"design_{k}": design for k, design in enumerate(x.design)}
+    arrays |= {"dependence": x.dependence, "stratum": x.stratum, "cluster": x.cluster}
+    # netCDF takes an axis of length 0 for one without a limit.
+    return xr.Dataset({name: _unlabelled(name, own) for name, own in arrays.items() if own.size})
+
+
+def read_subjects(group: xr.DataTree, index: pd.Index) -> Subjects:
+    """Return what `of_subjects` stored."""
+
+    def read(name: str) -> Array:
+        return group[name].to_numpy() if name in group else np.empty((len(index), 0))
+
+    designs = tuple(read(f"design_{k}") for k in range(len(read("stratum"))))
+    x = Covariates(index, designs, read("dependence"), read("stratum"), read("cluster"))
+    return Subjects(x, **{name: read(name) for name in _OUTCOMES})
+
+
+def of_diagnostics(diagnostics: Diagnostics) -> xr.Dataset:
+    """Return each parameter's R-hat and effective sample sizes."""
+    table = diagnostics.table.astype({"parameter": object})
+    return xr.Dataset({name: ("element", table[name].to_numpy()) for name in table})
+
+
+def read_diagnostics(group: xr.DataTree) -> pd.DataFrame:
+    """Return the table that `of_diagnostics` stored."""
+    return pd.DataFrame({name: own.to_numpy() for name, own in group.data_vars.items()})
+
+
+def of_table(table: pd.DataFrame, names: Iterable[str]) -> xr.Dataset:
+    """Return some columns of the fitted rows, as the bytes of a Parquet file."""
+    columns = {}
+    for name in names:
+        series = _storable(column(table, name))
+        columns[str(series.name)] = series.array
+    # Row labels other than numbers may be people's names, and the model has no use for them.
+    index = table.index.rename(None) if table.index.dtype.kind in "iu" else None
+    parquet = pd.DataFrame(columns, index).to_parquet()
+    return xr.Dataset({"parquet": ("byte", np.frombuffer(parquet, np.uint8))})
+
+
+def read_table(group: Any) -> pd.DataFrame:
+    """Return the rows that `of_table` stored."""
+    return pd.read_parquet(io.BytesIO(group["parquet"].to_numpy().tobytes()))
+
+
+def _unlabelled(name: str, array: Array) -> tuple[list[str], Array]:
+    return [f"{name}_{axis}" for axis in range(array.ndim)], array
+
+
+def _storable(series: pd.Series) -> pd.Series:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.cat.remove_unused_categories()
+        if isinstance(series.cat.categories, pd.IntervalIndex):  # Parquet has no such labels
+            series = series.cat.rename_categories(label_text)
+    elif isinstance(series.dtype, pd.IntervalDtype):
+        series = series.astype("category").cat.rename_categories(label_text)
+    try:
+        pyarrow.array(series)
+    except (pyarrow.ArrowException, OverflowError):  # mixed types, such as 1 and "yes"
+        return series.astype(object).map(label_text, na_action="ignore").astype("str")
+    return series

@@ -1,0 +1,189 @@
+"""All that is asked of nutpie, much of which it keeps private.
+
+A wrong guess about those parts could crash Python, so they are checked before the first use.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from ctypes import POINTER, c_double
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from typing import Any, Self
+
+import numpy as np
+import pyarrow
+
+from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.errors import ModelError
+from bayes_surv.inference.settings import Settings
+
+TESTED_VERSIONS = ("0.16.10", "0.16.11")
+_FIELDS = {
+    *("dims", "compiled_logp_func", "compiled_expand_func", "initial_point_func", "user_data"),
+    *("shared_data", "shared_var_keys", "n_expanded", "shape_info", "logp_func", "expand_func"),
+    *("_n_dim", "_shapes", "_coords"),
+}
+# Past this size, updating the low-rank mass matrix within a window costs more than all gradients.
+_MANY_DIMENSIONS = 80
+# nutpie's statistics under the names that ArviZ looks for.
+_STATISTICS = {
+    "diverging": "diverging",
+    "maxdepth_reached": "reached_max_treedepth",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+    "energy": "energy",
+    "logp": "lp",
+}
+
+
+@cache
+def require_known_nutpie() -> None:
+    """Raise `ModelError` unless the installed nutpie is one whose private parts are known."""
+    from nutpie import compile_pymc
+
+    model = getattr(compile_pymc, "CompiledPyMCModel", None)
+    fields = {own.name for own in dataclasses.fields(model)} if model else set()
+    found = version("nutpie")
+    if found not in TESTED_VERSIONS or not (fields >= _FIELDS and hasattr(model, "_make_sampler")):
+        raise ModelError(
+            f"bayes_surv cannot sample with nutpie {found}, whose inner workings it does not know. "
+            f"Run: pip install nutpie=={TESTED_VERSIONS[-1]}"
+        )
+
+
+@dataclass(frozen=True)
+class Target:
+    """A compiled log density, whose one variable "x" holds the coordinates."""
+
+    compiled: Any
+
+    @classmethod
+    def of_functions(
+        cls, density: Any, copy: Any, directory: Array, size: int, alive: Sequence[object]
+    ) -> Self:
+        """Wrap C functions, which get `directory`, without importing PyMC. `alive` is kept so."""
+        require_known_nutpie()
+        from nutpie.compile_pymc import CompiledPyMCModel
+
+        compiled = CompiledPyMCModel(
+            dims={},
+            compiled_logp_func=density,
+            compiled_expand_func=copy,
+            initial_point_func=lambda seed: np.zeros(size),
+            user_data=directory,
+            shared_data=dict(enumerate(alive)),  # type: ignore[arg-type]
+            shared_var_keys={},
+            n_expanded=size,
+            shape_info=(["x"], [slice(0, size)], [(size,)]),
+            logp_func=None,
+            expand_func=None,
+            _n_dim=size,
+            _shapes={"x": (size,)},
+            _coords={},
+        )
+        return cls(compiled)
+
+    @classmethod
+    def of_model(cls, model: Any, jax: bool) -> Self:
+        """Compile a PyMC model whose data stay open to `with_data`."""
+        require_known_nutpie()
+        import nutpie
+
+        backend: Any = "jax" if jax else "numba"
+        return cls(nutpie.compile_pymc_model(model, backend=backend, freeze_model=False))
+
+    @property
+    def size(self) -> int:
+        """The number of coordinates."""
+        return self.compiled.n_dim
+
+    def with_data(self, **arrays: Array) -> Self:
+        """Return the same code with other values for a PyMC model's data."""
+        if not self._is_numba:
+            import jax
+
+            arrays = jax.device_put(arrays)
+        return type(self)(self.compiled.with_data(**arrays))
+
+    def log_density(self, x: Floats) -> tuple[float, Floats]:
+        """Return the log density and its gradient."""
+        compiled = self.compiled
+        if not self._is_numba:
+            value, gradient = compiled._make_logp_func()(x, **compiled._shared_data)
+            return float(value), np.asarray(gradient)
+        x, gradient, out = np.ascontiguousarray(x, float), np.empty(len(x)), np.empty(1)
+        pointers = (array.ctypes.data_as(POINTER(c_double)) for array in (x, gradient, out))
+        data = compiled.user_data.ctypes.data
+        failed = compiled.compiled_logp_func.ctypes(len(x), *pointers, data)
+        return -np.inf if failed else float(out[0]), gradient
+
+    def run_chains(
+        self, start: Floats, settings: Settings, progress: bool
+    ) -> tuple[Floats, dict[str, Array]]:
+        """Return the (chains, draws, size) coordinates and the sampler's statistics."""
+        import nutpie
+
+        def first_point(seed: int) -> Floats:
+            return start + np.random.default_rng(seed).uniform(-0.5, 0.5, self.size)
+
+        field = "initial_point_func" if self._is_numba else "_make_initial_points"
+        adapted: Any = _Adapted(replace(self.compiled, **{field: first_point}))
+        # Left to block, nutpie would swallow Ctrl-C and return the draws that it has so far.
+        sampler = nutpie.sample(
+            adapted,
+            chains=settings.chains,
+            draws=settings.draws * settings.thin,
+            tune=settings.tune,
+            seed=settings.seed,
+            target_accept=settings.target_accept,
+            maxdepth=settings.max_depth,
+            adaptation="low_rank",
+            progress_bar=progress,
+            return_raw_trace=True,
+            blocking=False,
+        )
+        try:
+            draws, statistics = sampler.wait().get_arrow_trace()
+        except KeyboardInterrupt:
+            sampler.cancel()
+            raise
+
+        table = {}
+        for theirs, ours in _STATISTICS.items():
+            values = _after_warm_up(statistics, theirs, settings)[..., 0]
+            # Trouble in a draw that thinning drops still counts.
+            table[ours] = values.any(axis=2) if values.dtype == bool else values[:, :, -1]
+        return _after_warm_up(draws, "x", settings)[:, :, -1], table
+
+    @property
+    def _is_numba(self) -> bool:
+        return hasattr(self.compiled, "compiled_logp_func")
+
+
+def _after_warm_up(batches: Any, name: str, settings: Settings) -> Array:
+    """Return a column of the raw trace as (chains, kept draws, thinning, elements)."""
+    columns = (pyarrow.array(batch.column(name)).slice(settings.tune) for batch in batches)
+    flat = (column.flatten() if name == "x" else column for column in columns)
+    arrays = [column.to_numpy(zero_copy_only=False) for column in flat]
+    return np.stack(arrays).reshape(settings.chains, settings.draws, settings.thin, -1)
+
+
+@dataclass(frozen=True)
+class _Adapted:
+    """A compiled model, with a setting that `nutpie.sample` has no argument for."""
+
+    compiled: Any
+
+    @property
+    def n_dim(self) -> int:
+        return self.compiled.n_dim
+
+    def _make_sampler(self, settings: Any, *others: Any) -> Any:
+        if self.n_dim > _MANY_DIMENSIONS:
+            nested = settings.as_dict()["settings"]
+            nested["adapt_options"]["mass_matrix_update_freq"] = nested["num_tune"]
+            settings.update_settings(nested)
+        return self.compiled._make_sampler(settings, *others)

@@ -1,0 +1,41 @@
+"""The compiled kernel, bound to one set of data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.kernel.entry_points import directory, entry_points
+from bayes_surv.kernel.likelihood import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """The log-likelihood of the subjects in `layout`, as a function of one vector of parameters."""
+
+    layout: Layout
+
+    @cached_property
+    def _directory(self) -> Array:
+        return directory(self.layout)
+
+    @property
+    def addresses(self) -> tuple[int, int]:
+        """Where the function and its data lie in this process, for as long as this object lives."""
+        return entry_points().likelihood.address, self._directory.ctypes.data
+
+    def __call__(self, p: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return each subject's log-likelihood, and the slopes in `p` of their weighted sum."""
+        p = np.ascontiguousarray(p, float)
+        weights = np.ascontiguousarray([] if weights is None else weights, float)
+        slopes, pointwise = np.zeros(len(p)), np.empty(len(self.layout.rows))
+        arrays = (array.ctypes.data for array in (p, slopes, weights, pointwise))
+        sizes = len(p), len(weights), len(pointwise)
+        entry_points().likelihood.ctypes(self._directory.ctypes.data, *arrays, *sizes)
+        return pointwise, slopes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Addresses mean nothing in another process.
+        return type(self), (self.layout,)

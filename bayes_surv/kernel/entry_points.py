@@ -1,0 +1,188 @@
+"""The kernel as C functions, which numba keeps on disk so that they compile once a machine.
+
+Arrays reach them through a directory: a table with each array's address, rows and columns.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import carray, cfunc, float64, int64, types, uint32, uint64
+from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
+
+from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.kernel import replay
+from bayes_surv.kernel.likelihood import Layout, log_likelihood, scratch_size
+from bayes_surv.kernel.vector_math import inlined
+
+_DOUBLES = types.CPointer(float64)
+_LINE = 64  # bytes in a line of the processor's cache
+_compiling = Lock()
+
+
+class EntryPoints(NamedTuple):
+    """The compiled functions. The last two have the signatures that nutpie calls."""
+
+    likelihood: Any
+    posterior: Any
+    copy: Any
+
+
+def entry_points() -> EntryPoints:
+    """Return the compiled functions."""
+    with _compiling:
+        return _entry_points()
+
+
+def directory(arrays: Sequence[Array]) -> Array:
+    """Return the directory of contiguous arrays, which the caller must keep alive."""
+    return np.array([[a.ctypes.data, len(a), a.shape[-1]] for a in arrays], np.int64)
+
+
+@inlined
+def call_likelihood(
+    function: int, data: int, p: Floats, by_p: Floats, weights: Floats, pointwise: Floats
+) -> float:
+    """Call the compiled `log_likelihood` at an address, with the directory at another."""
+    arrays = (p.ctypes.data, by_p.ctypes.data, weights.ctypes.data, pointwise.ctypes.data)
+    value = _call(function, data, *arrays, len(p), len(weights), len(pointwise))
+    return value + _alive(p) + _alive(by_p) + _alive(weights) + _alive(pointwise)
+
+
+@intrinsic
+def _alive(context: Any, array: Any) -> Any:
+    """Return 0. numba frees an array after its last use, even while its address is in use."""
+    return int64(array), lambda context, builder, signature, arguments: ir.IntType(64)(0)
+
+
+@intrinsic
+def _call(context: Any, *integers: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, *rest = (builder.extract_value(arguments[0], i) for i in range(len(integers)))
+        kind = ir.FunctionType(ir.DoubleType(), [ir.IntType(64)] * len(rest))
+        return builder.call(builder.inttoptr(address, kind.as_pointer()), rest)
+
+    return float64(types.StarArgTuple.from_types(integers)), generate
+
+
+@intrinsic
+def _pointer(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(address), generate
+
+
+@inlined
+def _vector(entry: Array, kind: Any) -> Array:
+    return carray(_pointer(entry[0]), entry[1], kind)
+
+
+@inlined
+def _matrix(entry: Array, kind: Any) -> Array:
+    return carray(_pointer(entry[0]), (entry[1], entry[2]), kind)
+
+
+@cache
+def _entry_points() -> EntryPoints:
+    # numba notices edits to this file only, but it does key its cache on a closure's contents.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    version = int.from_bytes(sha256(sources).digest()[:7]) + 1
+
+    def likelihood(
+        data: int, p: int, by_p: int, weights: int, pointwise: int, size: int, given: int, n: int
+    ) -> float:
+        entries = carray(_pointer(data), (12, 3), int64)
+        layout = Layout(
+            _vector(entries[0], int64),
+            _matrix(entries[1], int64),
+            _matrix(entries[2], int64),
+            _matrix(entries[3], int64),
+            _matrix(entries[4], int64),
+            _vector(entries[5], uint32),
+            _vector(entries[6], uint32),
+            _matrix(entries[7], uint32),
+            _matrix(entries[8], float64),
+            _vector(entries[9], float64),
+            _matrix(entries[10], float64),
+            _vector(entries[11], float64),
+        )
+        # The kernel slices a view that owns no memory, whose references need no counting.
+        scratch = np.empty(scratch_size(layout) + _LINE)
+        aligned = -(-int64(scratch.ctypes.data) // _LINE) * _LINE
+        value = log_likelihood(
+            layout,
+            carray(_pointer(p), size, float64),
+            carray(_pointer(by_p), size, float64),
+            carray(_pointer(weights), given, float64),
+            carray(_pointer(pointwise), n, float64),
+            carray(_pointer(aligned), scratch_size(layout), float64),
+        )
+        return value + _alive(scratch) if version else 0.0
+
+    def posterior(size: int, x: Any, gradient: Any, value: Any, data: Any) -> int:
+        # The program's arrays are followed by the addresses of the likelihood and its directory.
+        entries = carray(data, (6, 3), int64)
+        program = replay.Program(
+            _matrix(entries[0], uint32),
+            _vector(entries[1], uint32),
+            _vector(entries[2], float64),
+            _vector(entries[3], float64),
+            _vector(entries[4], uint32),
+        )
+        addresses = _vector(entries[5], int64)
+        values, slopes = program.initial.copy(), np.empty(len(program.operands))
+        for i in range(size):
+            values[i] = x[i]
+        replay.forward(program, values, slopes)
+
+        count = len(program.outputs) - 1
+        p, by_p = np.empty(count), np.zeros(count)
+        for i in range(count):
+            p[i] = values[program.outputs[i]]
+        value[0] = values[program.outputs[count]]
+        value[0] += call_likelihood(addresses[0], addresses[1], p, by_p, p[:0], p[:0])
+
+        by_node = values  # the values are not needed again
+        by_node[:] = 0.0
+        by_node[program.outputs[count]] = 1.0
+        for i in range(count):
+            by_node[program.outputs[i]] += by_p[i]
+        replay.backward(program, by_node, slopes)
+        check = value[0]
+        for i in range(size):
+            gradient[i] = by_node[i]
+            check += gradient[i]
+        # nutpie treats a positive code as a divergence.
+        return 0 if math.isfinite(check) and version else 4
+
+    def copy(size: int, _: int, x: Any, out: Any, data: Any) -> int:
+        for i in range(size):
+            out[i] = x[i]
+        return 0
+
+    return EntryPoints(
+        _compile(likelihood, float64(*[int64] * 8)),
+        _compile(posterior, int64(uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)),
+        _compile(copy, int64(uint64, uint64, _DOUBLES, _DOUBLES, types.voidptr)),
+    )
+
+
+def _compile(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a C function. The disk cache only saves time, so no fault in it stops a fit."""
+    try:
+        return cfunc(signature, cache=True, error_model="numpy")(function)
+    except Exception:  # no folder can be written to, or a file in the cache is damaged
+        pass
+    try:
+        FunctionCache(function).flush()
+        return cfunc(signature, cache=True, error_model="numpy")(function)
+    except Exception:
+        return cfunc(signature, error_model="numpy")(function)

@@ -1,0 +1,90 @@
+"""The kernel as a PyTensor `Op`, so that a PyMC model is as quick as `bs.fit`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, grad_not_implemented
+from pytensor.graph import Apply, Op
+from pytensor.link.numba.dispatch.basic import numba_funcify, numba_njit
+
+from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.kernel.compiled import Kernel
+from bayes_surv.kernel.entry_points import call_likelihood
+
+
+class LogLikelihood(Op):
+    """From the kernel's parameters to each subject's log-likelihood, and the slopes of their sum."""
+
+    __props__ = ("kernel",)
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+
+    def make_node(self, *inputs: Array) -> Apply:
+        p = pt.as_tensor(inputs[0]).astype("float64")
+        pointwise = pt.tensor(dtype="float64", shape=self.kernel.layout.rows.shape)
+        return Apply(self, [p], [pointwise, p.type()])
+
+    def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
+        output_storage[0][0], output_storage[1][0] = self.kernel(inputs[0])
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Array]:
+        if not isinstance(cotangents[1].type, DisconnectedType):
+            advice = "For second derivatives, use bs.build(..., backend='pytensor')."
+            return [grad_not_implemented(self, 0, inputs[0], advice)]
+        return [WeightedSlopes(self.kernel)(inputs[0], cotangents[0], outputs[1])]
+
+
+class WeightedSlopes(Op):
+    """The slopes of a weighted sum. With equal weights, as in a sampler, they are known already."""
+
+    __props__ = ("kernel",)
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+
+    def make_node(self, *inputs: Array) -> Apply:
+        p, weights, slopes = (pt.as_tensor(own).astype("float64") for own in inputs)
+        return Apply(self, [p, weights, slopes], [slopes.type()])
+
+    def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
+        p, weights, slopes = inputs
+        equal = (weights == weights[0]).all()
+        output_storage[0][0] = weights[0] * slopes if equal else self.kernel(p, weights)[1]
+
+
+@numba_funcify.register(LogLikelihood)
+def _compiled_log_likelihood(op: LogLikelihood, **options: Any) -> Callable[..., Any]:
+    function, data = op.kernel.addresses
+    subjects = len(op.kernel.layout.rows)
+
+    @numba_njit
+    def log_likelihood(p: Floats) -> tuple[Floats, Floats]:
+        pointwise, slopes = np.empty(subjects), np.zeros(len(p))
+        call_likelihood(function, data, np.ascontiguousarray(p), slopes, slopes[:0], pointwise)
+        return pointwise, slopes
+
+    return log_likelihood
+
+
+@numba_funcify.register(WeightedSlopes)
+def _compiled_weighted_slopes(op: WeightedSlopes, **options: Any) -> Callable[..., Any]:
+    function, data = op.kernel.addresses
+
+    @numba_njit
+    def weighted_slopes(p: Floats, weights: Floats, slopes: Floats) -> Floats:
+        equal = True
+        for weight in weights:
+            equal &= weight == weights[0]
+        weighted = np.zeros(len(p))
+        if equal:
+            for i in range(len(p)):
+                weighted[i] = weights[0] * slopes[i]
+        else:
+            p, weights = np.ascontiguousarray(p), np.ascontiguousarray(weights)
+            call_likelihood(function, data, p, weighted, weights, weighted[:0])
+        return weighted
+
+    return weighted_slopes

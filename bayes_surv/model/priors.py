@@ -1,0 +1,122 @@
+"""The model's priors, declared once for every builder."""
+
+import numpy as np
+
+from bayes_surv.components import defaults
+from bayes_surv.components.builder import Builder
+from bayes_surv.components.horseshoe import Horseshoe
+from bayes_surv.components.parameter import Parameter
+from bayes_surv.components.prior import Prior
+from bayes_surv.components.scaled_normal import ScaledNormal
+from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.data.design import Encoding, Selection
+from bayes_surv.data.frozen import Frozen
+from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.model.hierarchical import Frailties, RandomWalk
+
+
+def declare(builder: Builder, frozen: Frozen, counts: EventCounts) -> dict[str, Array]:
+    """Declare every parameter, and return them by name, with those that the model fixes."""
+    parameters = frozen.parameters
+    levels = _declare_frailties(builder, frozen, counts)
+    for k, endpoint in enumerate(frozen.model.endpoints):
+        if effects := parameters.get(f"beta_{endpoint.name}"):
+            events = counts.by_stratum[k].sum()
+            _declare_effects(
+                builder, effects, frozen.encodings[k], defaults.BETA_SD, events, frozen.events[k]
+            )
+        _declare_baseline(builder, frozen, k, counts.by_stratum[k], levels[k])
+    if "tau" in parameters and parameters["tau"].fixed is None:
+        _declare_tau(builder, frozen)
+    if slopes := parameters.get("beta_dependence"):
+        sd = frozen.model.copula.link_scale * defaults.dependence_sd(len(frozen.dependence.terms))
+        # An event says about a quarter as much of the link of tau as of its own log hazard.
+        events = min(own.sum() for own in counts.by_stratum) / 4
+        _declare_effects(builder, slopes, frozen.dependence, sd, events, min(frozen.events) / 4)
+    return builder.values | frozen.model.fixed_values
+
+
+def _declare_frailties(builder: Builder, frozen: Frozen, counts: EventCounts) -> list[Array]:
+    """Return each endpoint's log mean frailty factor, weighted by its expected events."""
+    model, parameters, xp = frozen.model, frozen.parameters, builder.xp
+    if not frozen.clusters:
+        return [np.zeros(()) for _ in model.endpoints]
+    eta = builder.independent(parameters["eta"], unit=0.25)
+    prior = Frailties(model.frailty, *counts.for_frailties(model.alpha))
+    u = builder.hierarchical(parameters["frailty"], prior, eta)
+    factors = [u]
+    if model.joint:
+        alpha = _declare_alpha(builder, parameters["alpha"], counts, u)
+        factors.append(xp.exp(alpha[..., None] * xp.log(u)))
+    return [xp.log(factor @ counts.shares(k)) for k, factor in enumerate(factors)]
+
+
+def _declare_alpha(builder: Builder, alpha: Parameter, counts: EventCounts, u: Array) -> Array:
+    if alpha.fixed is not None:
+        return np.asarray(alpha.fixed)
+    prior = alpha.prior
+    assert isinstance(prior, Prior)
+    if prior.family != "Normal" or any(own.ndim for own in prior.parameters.values()):
+        return builder.independent(alpha)
+    # The data speak for alpha only as far as the clusters differ.
+    w = builder.xp.log(u)
+    spread = (w - (w @ counts.shares(1))[..., None]) ** 2 @ counts.shares(1)
+    information = counts.observed[1].sum() * spread
+    normal = ScaledNormal(float(prior.parameters["mu"]), vector=False)
+    return builder.hierarchical(alpha, normal, prior.parameters["sigma"] ** -2, information)
+
+
+def _declare_effects(
+    builder: Builder,
+    effects: Parameter,
+    encoding: Encoding | Selection,
+    sd: float,
+    events: float,
+    all_events: float,
+) -> None:
+    """Declare coefficients. `events` steers the sampler, and `all_events` a horseshoe."""
+    terms, overlap = encoding.terms, encoding.overlap
+    # A user's own prior is on the coefficients as the results show them.
+    adjusted = bool(overlap.slopes) and not isinstance(effects.prior, Prior)
+    sampled = effects.auxiliary("adjusted") if adjusted else effects
+    scale = overlap.scale(terms, encoding.scale) if adjusted else encoding.scale
+    spread = np.maximum(scale, [encoding.balanced.get(term, 0.0) for term in terms])
+    if isinstance(effects.prior, Horseshoe):
+        value = effects.prior.declare(builder, sampled, spread, scale, max(all_events, 1.0))
+    else:
+        posterior_sd = (events * scale**2 + 16 * spread**2) ** -0.5
+        default = Prior("Normal", mu=0, sigma=sd / spread)
+        value = builder.independent(sampled.with_default(default), posterior_sd)
+    if adjusted:
+        builder.derived(effects, value @ overlap.removal(terms).T)
+
+
+def _declare_baseline(
+    builder: Builder, frozen: Frozen, k: int, events: Floats, frailty_level: Array
+) -> None:
+    endpoint, crude = frozen.model.endpoints[k], frozen.crude_rates[k]
+    own = {p.symbol: p for p in frozen.parameters.values() if p.endpoint == endpoint.name}
+    offset = endpoint.baseline.declare_shape(builder, own)
+    if own["hazard"].prior is not None:
+        builder.independent(own["hazard"], unit=crude)
+        return
+    size = len(endpoint.baseline.labels)
+    roughness = builder.independent(own["roughness"], unit=0.3) if size > 1 else np.ones(())
+    if endpoint.strata is None:
+        offset = offset[..., None]
+    centre = np.full(len(events), np.log(crude)) + offset
+    # The rough precision that the data and the level's prior give to each log rate.
+    information = (events + 1) / max(size, 1)
+    walk = RandomWalk(information, endpoint.strata is not None, size)
+    builder.hierarchical(own["hazard"], walk, centre, roughness, frailty_level)
+
+
+def _declare_tau(builder: Builder, frozen: Frozen) -> None:
+    copula, xp = frozen.model.copula, builder.xp
+    tau, theta = frozen.parameters["tau"], frozen.parameters["theta"]
+    if theta.prior is None:
+        link = copula.link(builder.independent(tau), xp)
+        builder.derived(theta, copula.theta_at(link, xp))
+    else:
+        link = copula.link_at(builder.independent(theta), xp)
+        builder.derived(tau, copula.tau_at(link, xp))

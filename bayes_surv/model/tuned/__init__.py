@@ -1,1 +1,0 @@
-"""The default model's log posterior and gradient as one cached numba kernel."""

@@ -1,0 +1,106 @@
+"""The list of a model's parameters. `model/priors.py` gives them the numbers from the data."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from bayes_surv.components import defaults
+from bayes_surv.components.parameter import Parameter
+from bayes_surv.components.prior import POSITIVE, Prior
+
+if TYPE_CHECKING:
+    from bayes_surv.spec.model import Model
+
+PER_CONTRAST = ", or per half of an indicator's contrast"
+
+
+def list_parameters(model: "Model") -> dict[str, Parameter]:
+    """Return the records by name, with the user's priors, in the order that results show."""
+    found = [*_effects(model), *_shapes(model), *_frailty(model), *_copula(model), *_rates(model)]
+    return {p.name: replace(p, prior=model.priors.get(p.name, p.prior)) for p in found}
+
+
+def _effect_prior_in_words(sd: float) -> str:
+    """Return the default prior of a coefficient."""
+    return f"Normal(0, {sd:g}) per SD of a term{PER_CONTRAST}"
+
+
+def _effects(model: "Model") -> Iterator[Parameter]:
+    for k, endpoint in enumerate(model.endpoints):
+        if endpoint.formula != "1":
+            yield Parameter(
+                "beta",
+                "effect",
+                endpoint.name,
+                axes=(f"term_{endpoint.name}",),
+                prior_in_words=_effect_prior_in_words(defaults.BETA_SD),
+                meaning="net log hazard ratio" if model.is_net(k) else "log hazard ratio",
+            )
+
+
+def _shapes(model: "Model") -> Iterator[Parameter]:
+    for endpoint in model.endpoints:
+        strata = (f"stratum_{endpoint.name}",) if endpoint.strata else ()
+        for shape in endpoint.baseline.shapes:
+            yield replace(shape, endpoint=endpoint.name, axes=strata)
+
+
+def _rates(model: "Model") -> Iterator[Parameter]:
+    level = f"Normal(log crude rate, {defaults.LEVEL_SD:g})"
+    for endpoint in model.endpoints:
+        name = endpoint.name
+        axes = (f"stratum_{name}",) if endpoint.strata else ()
+        if not endpoint.baseline.labels:
+            words = f"log of the typical hazard {level}"
+            yield Parameter("hazard", "hazard", name, POSITIVE, axes, prior_in_words=words)
+            continue
+        words = f"log-scale random walk: mean {level}, step SD roughness"
+        axes = (*axes, f"piece_{name}")
+        yield Parameter("hazard", "hazard", name, POSITIVE, axes, prior_in_words=words)
+        # A prior of the user's own makes the pieces independent.
+        walk = None if f"hazard_{name}" in model.priors else defaults.ROUGHNESS
+        yield Parameter("roughness", "auxiliary", name, POSITIVE, prior=walk)
+
+
+def _frailty(model: "Model") -> Iterator[Parameter]:
+    if model.cluster is None:
+        return
+    yield Parameter("eta", "shared", None, POSITIVE, prior=defaults.ETA, meaning="frailty variance")
+    if model.joint:
+        yield Parameter(
+            "alpha",
+            "shared",
+            prior=defaults.ALPHA,
+            meaning="power of the frailty",
+            fixed=model.alpha,
+            neutral=1.0,
+        )
+    yield Parameter("frailty", "frailty", None, POSITIVE, ("cluster",))
+
+
+def _copula(model: "Model") -> Iterator[Parameter]:
+    if not model.dependent:
+        return
+    copula = model.copula
+    low, high = copula.tau_range
+    # A tau of exactly 0 has no link; this one gives the same likelihood to rounding.
+    tau = None if model.tau is None else max(model.tau, low + 1e-14)
+    theta = None if tau is None else float(copula.theta(tau))
+    uniform = None if "theta" in model.priors else Prior("Uniform", lower=low, upper=high)
+    yield Parameter(
+        "theta", "shared", None, copula.theta_range, meaning=f"{copula.kind} parameter", fixed=theta
+    )
+    yield Parameter(
+        "tau", "shared", None, copula.tau_range, prior=uniform, meaning="Kendall's tau", fixed=tau
+    )
+    if model.varying_dependence:
+        words = _effect_prior_in_words(copula.link_scale * defaults.dependence_sd(1))
+        has_terms = model.dependence or any(e.formula != "1" for e in model.endpoints)
+        yield Parameter(
+            "beta_dependence",
+            "dependence",
+            axes=("term_dependence",),
+            prior_in_words=f"{words}; narrower past ten terms" if has_terms else "",
+            meaning=f"effect on {copula.link_name} tau",
+            neutral=0.0,
+        )

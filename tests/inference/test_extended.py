@@ -1,0 +1,114 @@
+"""A model from `bs.build`, with a user's additions, gives a whole fit."""
+
+import pickle
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import special, stats
+
+import bayes_surv as bs
+from bayes_surv.inference.refits import refit_without
+from tests.support import model, trial
+
+TABLE = trial(3, 30)
+RATE = bs.Prior("Gamma", alpha=2, beta=4)
+DEATH = bs.Endpoint("death", "death_time", "death", baseline="exponential")
+QUIET = {"seed": 1, "progress": False}
+
+
+def conjugate(rows):
+    """The rate's posterior, given the rows and 30 outside events in 100 units of time."""
+    return stats.gamma(2 + rows["death"].sum() + 30, scale=1 / (4 + rows["death_time"].sum() + 100))
+
+
+@pytest.fixture(scope="module")
+def fit():
+    with bs.build(bs.Model(DEATH, priors={"hazard_death": RATE}), TABLE) as built:
+        built.add_coord("source", ["registry", "survey"])
+        pm.Poisson("outside", 100 * built["hazard_death"], observed=30)
+        scale = pm.HalfNormal("scale", [1, 2], dims="source")
+        pm.Potential("pull", -0.5 * (scale**2 * [3, 0.75]).sum())
+        pm.Deterministic("median", np.log(2) / built["hazard_death"])
+        pm.Deterministic("constant", 0 * built["hazard_death"])
+        pm.Deterministic(
+            "exposure", built["hazard_death"] * TABLE["death_time"].values, dims="subject"
+        )
+    return bs.fit(built, **QUIET)
+
+
+def test_the_additions_enter_the_posterior(fit):
+    summary, exact = fit.summary(), conjugate(TABLE)
+    rate = fit.idata.posterior["hazard_death"]
+    assert fit.diagnostics().passed
+    assert float(rate.mean()) == pytest.approx(exact.mean(), abs=0.1 * exact.std())
+    assert float(rate.std()) == pytest.approx(exact.std(), rel=0.1)
+    # The potential makes the two priors HalfNormal(0.5) and HalfNormal(1).
+    scales = summary.loc[["scale[registry]", "scale[survey]"], "mean"]
+    assert scales.tolist() == pytest.approx(np.sqrt(2 / np.pi) * np.array([0.5, 1]), rel=0.08)
+    assert summary.loc["median", "mean"] == pytest.approx(float((np.log(2) / rate).mean()))
+    assert "scale[survey]" in fit.diagnostics().table["parameter"].tolist()
+
+
+def test_it_predicts_checks_and_reports(fit, tmp_path):
+    exact = conjugate(TABLE)
+    survival = fit.survival(TABLE.head(1), 1).table["mean"].item()
+    assert survival == pytest.approx(exact.expect(lambda rate: np.exp(-rate)), abs=0.003)
+    assert len(fit.check(replicates=200, progress=False).table) > 1
+    assert "added in PyMC" in repr(fit.prior_sensitivity())
+    page = fit.report(tmp_path / "page.html", progress=False).read_text()
+    assert "extended in PyMC with scale, median, constant, exposure, outside, pull" in page
+
+
+def test_it_saves_and_loads_with_the_added_variables(fit, tmp_path):
+    loaded = bs.load(fit.save(tmp_path / "fit.nc"))
+    assert loaded.idata.posterior.to_dataset().identical(fit.idata.posterior.to_dataset())
+    assert loaded.summary().equals(fit.summary())
+    assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())
+    shared = bs.load(fit.save(tmp_path / "shared.nc", include_data=False))
+    assert "exposure" not in shared.idata.posterior and "median" in shared.idata.posterior
+    with pytest.raises(bs.ModelError, match="does not hold the PyMC code"):
+        list(refit_without(loaded.record, [(0, np.arange(90) == 0)], None, None))
+
+
+def test_a_refit_keeps_the_additions(fit):
+    left_out = (TABLE["centre"] == 0).to_numpy()
+    (outcome,) = refit_without(fit.record, [(0, left_out)], None, None)
+    exact = conjugate(TABLE[~left_out])
+    rate = outcome.posterior["hazard_death"]
+    assert float(rate.mean()) == pytest.approx(exact.mean(), abs=0.1 * exact.std())
+    assert float(rate.std()) == pytest.approx(exact.std(), rel=0.1)
+
+
+@pytest.mark.long
+def test_outside_evidence_on_a_joint_model_reweights_its_posterior(small_fit):
+    with bs.build(model(), small_fit.data) as built:
+        pm.Normal("outside", built["beta_death"][0], 0.2, observed=0.0)
+        pm.Potential("alike", -0.01 * pm.math.sum(built["frailty"] ** 2))
+    extended = bs.fit(built, **QUIET)
+    plain = small_fit.idata.posterior["beta_death"][..., 0].to_numpy().ravel()
+    expected = plain @ special.softmax(stats.norm(0, 0.2).logpdf(plain))
+    assert extended.summary().loc["beta_death[arm]", "mean"] == pytest.approx(expected, abs=0.015)
+    assert "added in PyMC" in extended.check(progress=False).table["message"].iloc[-1]
+    with pytest.raises(bs.ModelError, match="bear on the frailties"):
+        extended.loo("cluster")
+
+
+def test_a_built_model_without_additions_is_the_plain_fit(small_fit):
+    fit = bs.fit(bs.build(model(), small_fit.data), **QUIET)
+    assert fit.summary().equals(small_fit.summary())
+
+
+def test_what_cannot_be_fitted_says_so():
+    def built():
+        return bs.build(model(), TABLE)
+
+    with pytest.raises(bs.ModelError, match="has its data already"):
+        bs.fit(built(), TABLE)
+    with pytest.raises(bs.ModelError, match=r"that bs\.build returned"):
+        bs.fit(pm.Model())
+    with pytest.raises(bs.ModelError, match=r"to bs\.build too"):
+        bs.fit(built(), backend="jax")
+    with built() as discrete, pytest.raises(bs.ModelError, match="'coin' is discrete"):
+        pm.Bernoulli("coin", 0.5)
+        bs.fit(discrete)
