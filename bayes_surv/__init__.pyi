@@ -1,14 +1,10 @@
 from . import datasets as datasets
-from .api.comparison import compare as compare
 from .api.fit import Fit as Fit
 from .api.fitting import build as build
 from .api.fitting import fit as fit
 from .api.fitting import load as load
 from .api.fitting import prior_predictive as prior_predictive
-from .api.runner import run as run
-from .api.sensitivity import sensitivity as sensitivity
 from .api.simulation import simulate as simulate
-from .api.study import study as study
 from .components.baselines.exponential import Exponential as Exponential
 from .components.baselines.gompertz import Gompertz as Gompertz
 from .components.baselines.mspline import MSpline as MSpline
@@ -25,11 +21,6 @@ from .core.errors import ConvergenceWarning as ConvergenceWarning
 from .core.errors import DataError as DataError
 from .core.errors import ModelError as ModelError
 from .data.audit import audit as audit
-from .data.dates import from_dates as from_dates
-from .data.long import from_adtte as from_adtte
-from .data.long import from_long as from_long
-from .data.notes import DataWarning as DataWarning
-from .data.read import read_table as read_table
 from .km.batched import batched_kaplan_meier as batched_kaplan_meier
 from .km.copula_graphic import copula_graphic as copula_graphic
 from .km.follow_up import median_follow_up as median_follow_up
@@ -42,5 +33,14 @@ from .km.nelson_aalen import nelson_aalen as nelson_aalen
 from .km.restricted_mean import restricted_mean_difference as restricted_mean_difference
 from .spec.endpoint import Endpoint as Endpoint
 from .spec.model import Model as Model
+from .tables.dates import from_dates as from_dates
+from .tables.long import from_adtte as from_adtte
+from .tables.long import from_long as from_long
+from .tables.notes import DataWarning as DataWarning
+from .tables.read import read_table as read_table
+from .workflow.comparison import compare as compare
+from .workflow.runner import run as run
+from .workflow.sensitivity import sensitivity as sensitivity
+from .workflow.study import study as study
 
 __version__: str

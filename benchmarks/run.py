@@ -13,13 +13,13 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from bayes_surv.model.guide import Guide
 
 import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference import sampling
-from bayes_surv.inference.record import library_versions
+from bayes_surv.inference.fitted import library_versions
 from bayes_surv.inference.targets import compile_target, log_density
-from bayes_surv.model.guide import Guide
 from benchmarks import textbook
 from benchmarks.measure import customers, in_new_process, one_core, peak_gb, timed
 
@@ -142,7 +142,7 @@ def gradients(sizes: list[int]) -> None:
         costs, calls = [], max(5, 2_000_000 // size)
         for backend in ("auto", "pytensor"):
             target = compile_target(
-                made.frozen, made.subjects, Guide.of(made.frozen, made.subjects), backend
+                made.resolved, made.subjects, Guide.of(made.resolved, made.subjects), backend
             )
             x = np.random.default_rng(0).uniform(-1, 1, target.n_dim)
             rounds = (

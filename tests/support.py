@@ -12,7 +12,7 @@ from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import as_dataset
-from bayes_surv.inference.record import Data, Record, as_tree, library_versions
+from bayes_surv.inference.fitted import Data, FittedModel, as_tree, library_versions
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.event_counts import EventCounts
 from validation.designs import TRUTH, censoring, model, subjects
@@ -52,35 +52,37 @@ def with_draws(spec, table, draws=None, **values):
     `values` then set parameters, in every draw.
     """
     made = prepare(spec, table)
-    counts = EventCounts.of(made.frozen, made.subjects)
-    x = np.random.default_rng(0).normal(0, 0.3, (draws or 1, Coordinates(made.frozen, counts).size))
-    drawn = Coordinates(made.frozen, counts, x)
+    counts = EventCounts.of(made.resolved, made.subjects)
+    x = np.random.default_rng(0).normal(
+        0, 0.3, (draws or 1, Coordinates(made.resolved, counts).size)
+    )
+    drawn = Coordinates(made.resolved, counts, x)
     if "tau" in values:
         values["theta"] = spec.copula.theta(values["tau"])
     assert values.keys() <= drawn.values.keys()
     for name, value in values.items():
         drawn.values[name] = np.broadcast_to(value, drawn.values[name].shape).astype(float)
-    posterior = as_dataset(made.frozen, drawn, 1)
+    posterior = as_dataset(made.resolved, drawn, 1)
     quiet = (("chain", "draw"), np.zeros((1, len(x)), bool))
     stats = xr.Dataset({"diverging": quiet, "reached_max_treedepth": quiet})
     mixing = pd.DataFrame({"parameter": ["x"], "r_hat": 1.0, "ess_bulk": 1e3, "ess_tail": 1e3})
     rows = Data(made.subjects, made.table)
-    tree = as_tree(made.frozen.model, posterior, stats, rows)
+    tree = as_tree(made.resolved.model, posterior, stats, rows)
     verdict = Diagnostics(mixing, 0, 0)
     return bs.Fit(
-        Record(made.frozen, tree, verdict, Settings(0), made.audit, library_versions(), rows)
+        FittedModel(made.resolved, tree, verdict, Settings(0), made.audit, library_versions(), rows)
     )
 
 
 def refitted(fit, rows, seed):
-    """Return the draws of a fit to some of the rows, under the same frozen model."""
+    """Return the draws of a fit to some of the rows, under the same resolved model."""
     from bayes_surv.inference.draws import as_values
     from bayes_surv.inference.sampling import sample
 
-    record = fit.record
-    settings = dataclasses.replace(record.settings, seed=seed)
+    fitted = fit.fitted
+    settings = dataclasses.replace(fitted.settings, seed=seed)
     return as_values(
-        fit.model, sample(record.frozen, record.data.subjects.take(rows), settings).posterior
+        fit.model, sample(fitted.resolved, fitted.data.subjects.take(rows), settings).posterior
     )
 
 

@@ -274,7 +274,7 @@ def test_run_takes_another_as_of_date(run, monkeypatch):
         seen.append(table["churn_time"].tolist())
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("bayes_surv.api.runner.fit", fit)
+    monkeypatch.setattr("bayes_surv.workflow.runner.fit", fit)
     Path("in.toml").write_text(DATED_ANALYSIS + '[predictions]\nfile = "in.csv"\ntimes = 1')
     text = run("run in.toml --as-of 2021-03-01", CUSTOMERS)[1]
     assert text.count("1 in 'e', the latest on 2021-03-05") == 2  # the data, and the new rows

@@ -11,7 +11,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
-from bayes_surv.data.notes import with_notes
+from bayes_surv.tables.notes import with_notes
 
 ADTTE = "USUBJID,PARAMCD,AVAL,CNSR / a,OS,9,0 / a,PFS,1,0 / b,OS,7,0 / b,PFS,2,0 / c,OS,8,1"
 COMMANDS = pytest.mark.parametrize("command", ["km", "audit"])
@@ -92,7 +92,7 @@ def test_notes_and_doubts_are_printed_once(run, monkeypatch, command, more):
         return table
 
     monkeypatch.setattr(bs, "read_table", noting)
-    monkeypatch.setattr("bayes_surv.api.source.read_table", noting)
+    monkeypatch.setattr("bayes_surv.workflow.source.read_table", noting)
     _, text = run(command, f"--time t --event e {more}", "t,e,g / 1,1,a / 2,1,b / 3,0,a")
     assert [text.count(own) for own in ("A warned note.", "A quiet note.", "A doubt.")] == [1, 1, 1]
 

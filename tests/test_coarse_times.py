@@ -37,13 +37,13 @@ def at_visits_or_death(data):
 
 
 @pytest.mark.parametrize(
-    "record", [composite, at_visits, at_visits_and_censored_there, at_visits_or_death]
+    "recording", [composite, at_visits, at_visits_and_censored_there, at_visits_or_death]
 )
-def test_the_truth_is_recovered_and_the_check_passes(record):
+def test_the_truth_is_recovered_and_the_check_passes(recording):
     data = bs.simulate(
         model(), subjects(10, 200), MONTHLY, censoring=lambda rng, n: rng.integers(6, 19, n), seed=3
     )
-    flag, scope = record(data)
+    flag, scope = recording(data)
     first, second = model().endpoints
     spec = bs.Model(first.replace(composite=flag), second, cluster="centre")
     fit = bs.fit(spec, data, seed=1, chains=2, progress=False)
@@ -66,7 +66,7 @@ def test_censoring_on_a_grid_leaves_the_rate_unbiased(reading):
         seed=1,
     )
     data["months"] = np.floor(data["months"])
-    assert prepare(spec, data).frozen.crude_rates[0] == pytest.approx(0.05, rel=0.015)
+    assert prepare(spec, data).resolved.crude_rates[0] == pytest.approx(0.05, rel=0.015)
 
 
 @pytest.mark.parametrize("observed_from", [None, "2021-08-15"])
@@ -112,4 +112,4 @@ def test_a_stated_reading_says_whether_events_wait_for_the_periods_end(reading):
     seen = (np.ceil(time) if reading == "renewal" else time) <= end
     table = pd.DataFrame({"t": np.where(seen, np.ceil(time), end), "e": seen})
     spec = bs.Model(bs.Endpoint("churn", "t", "e"), grid_reading=reading)
-    assert prepare(spec, table).frozen.crude_rates[0] == pytest.approx(0.05, rel=0.015)
+    assert prepare(spec, table).resolved.crude_rates[0] == pytest.approx(0.05, rel=0.015)

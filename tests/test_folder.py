@@ -15,8 +15,8 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.api.folder import claim
 from bayes_surv.core.files import write_atomically
+from bayes_surv.workflow.folder import claim
 
 OUT = Path("out")
 RUNS = {

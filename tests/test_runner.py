@@ -13,9 +13,9 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.api import runner
 from bayes_surv.cli import main
 from bayes_surv.data.audit import Audit
+from bayes_surv.workflow import runner
 from tests.support import with_draws
 
 # One endpoint, no cluster and no covariates: the quickest whole run.

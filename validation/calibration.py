@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 import bayes_surv as bs
-from bayes_surv.analysis.study import holm
+from bayes_surv.workflow.operating_characteristics import holm
 from validation import designs
 
 

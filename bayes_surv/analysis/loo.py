@@ -21,7 +21,7 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Result, as_html, as_text
 from bayes_surv.inference.draws import as_values, count_draws
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import refit_without
 from bayes_surv.model.margins import Values
 from bayes_surv.plots.diagnostics import plot_pareto_k
@@ -81,7 +81,7 @@ class Loo(Result, ELPDDataLOO):
 
 
 def loo(
-    record: Record,
+    fitted: FittedModel,
     unit: str,
     cluster: str | None,
     executor: Any,
@@ -91,14 +91,14 @@ def loo(
     """Cross-validate by importance sampling, and by exact refits where that is unreliable."""
     if cluster is not None and unit != "cluster":
         raise ModelError("cluster= goes with unit='cluster'.")
-    if unit == "cluster" and not _has_plain_frailties(record):
+    if unit == "cluster" and not _has_plain_frailties(fitted):
         raise ModelError(
             "Your additions to the model bear on the frailties, so a cluster's frailty cannot be "
             "integrated out. Use unit='subject'."
         )
-    model, subjects = record.model, record.data.subjects
+    model, subjects = fitted.model, fitted.data.subjects
     many = len(subjects) > (_MANY_SUBJECTS if unit == "subject" else _MANY_SUBJECTS / 10)
-    values = record.values(_FEWER_DRAWS if many else None)
+    values = fitted.values(_FEWER_DRAWS if many else None)
     good_k = min(1 - 1 / np.log10(count_draws(values)), 0.7)
     codes: Ints
 
@@ -106,7 +106,7 @@ def loo(
         codes, labels = np.arange(len(subjects)), subjects.covariates.index
 
         def held_out(index: int, draws: Values) -> Floats:
-            return _subject_likelihood(record, index, draws)
+            return _subject_likelihood(fitted, index, draws)
 
         chunks = tracked(
             in_chunks(model, values, subjects),
@@ -118,7 +118,7 @@ def loo(
         for index in np.flatnonzero(~(estimates[2] <= good_k)):
             estimates[[0, 2], index] = _smoothed(held_out(int(index), values)[:, None])[[0, 2], 0]
     else:
-        codes, labels = _clusters(record, cluster)
+        codes, labels = _clusters(fitted, cluster)
 
         def held_out(index: int, draws: Values) -> Floats:
             own = subjects.take(codes == index)
@@ -128,8 +128,8 @@ def loo(
 
     elpd, in_sample, k = estimates
     doubtful = np.flatnonzero(~(k <= good_k))
-    refits = refit_without(record, ((int(i), codes == i) for i in doubtful), executor, folder)
-    warnings = [*record.warnings]
+    refits = refit_without(fitted, ((int(i), codes == i) for i in doubtful), executor, folder)
+    warnings = [*fitted.warnings]
     for index, outcome in zip(
         doubtful,
         tracked(refits, "Refits", len(doubtful), progress),
@@ -169,42 +169,42 @@ def loo(
     )
 
 
-def _has_plain_frailties(record: Record) -> bool:
+def _has_plain_frailties(fitted: FittedModel) -> bool:
     """Return whether nothing but its prior and its subjects speaks for a cluster's frailty."""
-    return record.additions is None or "frailty" not in record.additions.informed
+    return fitted.additions is None or "frailty" not in fitted.additions.informed
 
 
-def _clusters(record: Record, name: str | None) -> tuple[Ints, pd.Index]:
-    if record.model.cluster is not None:
-        if name not in (None, record.model.cluster):
-            raise ModelError(f"This model's clusters are {record.model.cluster!r}, not {name!r}.")
-        return record.data.subjects.covariates.cluster, pd.Index(record.frozen.clusters)
+def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:
+    if fitted.model.cluster is not None:
+        if name not in (None, fitted.model.cluster):
+            raise ModelError(f"This model's clusters are {fitted.model.cluster!r}, not {name!r}.")
+        return fitted.data.subjects.covariates.cluster, pd.Index(fitted.resolved.clusters)
     if name is None:
         raise ModelError(
             "The model has no clusters. Name the column to leave out by, as cluster=..."
         )
-    problems = Problems(record.data.table.index)
-    labels = read_labels(column(record.data.table, name), problems)
+    problems = Problems(fitted.data.table.index)
+    labels = read_labels(column(fitted.data.table, name), problems)
     problems.refuse()
     return labels.codes.astype(int), labels.categories
 
 
-def _subject_likelihood(record: Record, index: int, values: Values) -> Floats:
+def _subject_likelihood(fitted: FittedModel, index: int, values: Values) -> Floats:
     """Return one subject's log-likelihood, in a small cluster given its other subjects instead.
 
     There one subject moves the frailty too much for importance sampling, so it is integrated out.
     """
-    subjects, cluster = record.data.subjects, record.data.subjects.covariates.cluster
+    subjects, cluster = fitted.data.subjects, fitted.data.subjects.covariates.cluster
     rows = np.flatnonzero(cluster == cluster[index])
     if (
-        record.model.cluster is None
+        fitted.model.cluster is None
         or len(rows) > _SMALL_CLUSTER
-        or not _has_plain_frailties(record)
+        or not _has_plain_frailties(fitted)
     ):
-        return next(in_chunks(record.model, values, subjects.take(np.array([index]))))[1][:, 0]
+        return next(in_chunks(fitted.model, values, subjects.take(np.array([index]))))[1][:, 0]
     others = rows[rows != index]
     codes = np.repeat([0, 1], [len(rows), len(others)])
-    both = by_cluster(record.model, values, subjects.take(np.append(rows, others)), codes)
+    both = by_cluster(fitted.model, values, subjects.take(np.append(rows, others)), codes)
     return both[:, 0] - both[:, 1:].sum(axis=1)
 
 

@@ -13,9 +13,9 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.design import Encoding
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.draws import as_values, by_element
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.spec.model import Model
 
@@ -35,27 +35,27 @@ _COLUMNS = [
 ]
 
 
-def summary(record: Record, level: float) -> TableResult:
+def summary(fitted: FittedModel, level: float) -> TableResult:
     """Return the summary. `Fit.summary` documents it."""
-    model = record.model
-    added = record.additions.variables if record.additions else ()
-    table = parameter_table(model, record.posterior, number("level", level, 0, 1), added)
-    mixing = record.diagnostics.table.set_index("parameter")
+    model = fitted.model
+    added = fitted.additions.variables if fitted.additions else ()
+    table = parameter_table(model, fitted.posterior, number("level", level, 0, 1), added)
+    mixing = fitted.diagnostics.table.set_index("parameter")
     # The cross-ratio rises with theta, so their ranks, and these diagnostics, are the same.
     table[mixing.columns] = mixing.reindex(
         table.index.where(table.index != "cross_ratio", "theta")
     ).to_numpy()
-    table["converged"] = record.diagnostics.passed
+    table["converged"] = fitted.diagnostics.passed
     notes = [
-        *record.diagnostics.notes,
-        *record.audit.doubts,
+        *fitted.diagnostics.notes,
+        *fitted.audit.doubts,
         *hazard_ratio_notes(model),
         *naming_notes(model),
-        *knot_notes(record.frozen),
+        *knot_notes(fitted.resolved),
     ]
-    if record.additions:
-        notes.append(record.additions.note)
-    if model.tau is not None and "beta_dependence" in record.posterior:
+    if fitted.additions:
+        notes.append(fitted.additions.note)
+    if model.tau is not None and "beta_dependence" in fitted.posterior:
         notes.append("Tau is fixed at average covariates, and their effects on it are estimated.")
     title = f"Posterior summary with {100 * level:g}% intervals"
     return TableResult.of(table, title, notes, partial(_plot, table, level))
@@ -89,11 +89,11 @@ def naming_notes(model: Model) -> list[str]:
     ]
 
 
-def knot_notes(frozen: Frozen) -> list[str]:
+def knot_notes(resolved: ResolvedModel) -> list[str]:
     """Return each spline's inner knots, rounded. The outer ones are single subjects' values."""
     notes = [
         f"The inner knots of {label} lie at about {', '.join(map(coarse, knots))}."
-        for encoding in (*frozen.encodings, frozen.dependence)
+        for encoding in (*resolved.encodings, resolved.dependence)
         if isinstance(encoding, Encoding)
         for label, knots in encoding.knots.items()
         if knots

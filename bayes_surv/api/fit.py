@@ -20,44 +20,44 @@ from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.audit import Audit
 from bayes_surv.inference import storage
 from bayes_surv.inference.convergence import Diagnostics
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.outcome import OUTCOME
 from bayes_surv.spec.model import Model
 
 if TYPE_CHECKING:
     from bayes_surv.analysis.loo import Loo
-    from bayes_surv.analysis.sensitivity import Sensitivity
+    from bayes_surv.analysis.robustness import Sensitivity
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Predictions):
     """A model, its data and its posterior draws, as `bs.fit` and `bs.load` return them."""
 
-    record: Record
+    fitted: FittedModel
 
     @property
     def model(self) -> Model:
         """The model, with the cut points that were taken from the data."""
-        return self.record.model
+        return self.fitted.model
 
     @property
     def idata(self) -> xr.DataTree:
         """The draws, as ArviZ and PyMC take them."""
-        return self.record.idata
+        return self.fitted.idata
 
     @property
     def data(self) -> pd.DataFrame:
         """The fitted rows."""
-        return self.record.data.table.copy(deep=False)
+        return self.fitted.data.table.copy(deep=False)
 
     @property
     def seed(self) -> int:
         """The seed that gives these draws again."""
-        return self.record.settings.seed
+        return self.fitted.settings.seed
 
     def audit(self) -> Audit:
         """Return the counts of the fitted data."""
-        return self.record.audit
+        return self.fitted.audit
 
     def summary(self, level: float = 0.95) -> TableResult:
         """Return a DataFrame of the headline parameters, with a forest plot as `.plot()`.
@@ -65,11 +65,11 @@ class Fit(Predictions):
         `mean`, `sd`, `lower` and `upper` are on the parameter's own scale. A coefficient also has
         its hazard ratio (`hr`, the posterior median), that ratio's interval, and P(HR < 1).
         """
-        return summary(self.record, level)
+        return summary(self.fitted, level)
 
     def diagnostics(self) -> Diagnostics:
         """Return the convergence verdict, with R-hat and effective sample sizes."""
-        return self.record.diagnostics
+        return self.fitted.diagnostics
 
     def check(
         self,
@@ -94,11 +94,11 @@ class Fit(Predictions):
             By default it follows from the fit's own.
         progress : bool
         """
-        return check(self.record, by, follow_up, replicates, seed, progress)
+        return check(self.fitted, by, follow_up, replicates, seed, progress)
 
     def prior_sensitivity(self) -> PriorSensitivity:
         """Return how far each result leans on its prior, and what the data did not decide."""
-        return prior_sensitivity(self.record)
+        return prior_sensitivity(self.fitted)
 
     def loo(
         self,
@@ -123,16 +123,16 @@ class Fit(Predictions):
         """
         from bayes_surv.analysis.loo import loo  # imports ArviZ
 
-        return loo(self.record, unit, cluster, executor, folder, progress)
+        return loo(self.fitted, unit, cluster, executor, folder, progress)
 
     def with_log_likelihood(self) -> xr.DataTree:
         """Return `idata` plus pointwise log-likelihoods, at 8 bytes per subject and draw."""
-        subjects, posterior = self.record.data.subjects, self.record.posterior
+        subjects, posterior = self.fitted.data.subjects, self.fitted.posterior
         labels = {axis: posterior[axis] for axis in ("chain", "draw")} | {
             "subject": np.arange(len(subjects))
         }
         pointwise = np.empty(tuple(map(len, labels.values())))
-        for rows, chunk in in_chunks(self.model, self.record.values(), subjects):
+        for rows, chunk in in_chunks(self.model, self.fitted.values(), subjects):
             pointwise[..., rows] = chunk.reshape(*pointwise.shape[:2], -1)
         # ArviZ refuses a subject whose likelihood never varies, as one censored at time zero.
         flat = np.ptp(pointwise, axis=(0, 1)) < 1e-12
@@ -157,7 +157,7 @@ class Fit(Predictions):
             Columns to save besides those that the model uses.
         """
         return storage.save(
-            self.record, path, include_data, [keep] if isinstance(keep, str) else keep
+            self.fitted, path, include_data, [keep] if isinstance(keep, str) else keep
         )
 
     def report(
@@ -197,13 +197,13 @@ class Fit(Predictions):
         if not all(isinstance(own, Prediction) for own in several):
             raise ModelError("predictions takes results such as fit.risk(...), not their tables.")
         for result in [*several, checks]:
-            if isinstance(result, Prediction | Check) and result.fit_digest != self.record.digest:
+            if isinstance(result, Prediction | Check) and result.fit_digest != self.fitted.digest:
                 raise ModelError(f"This result is another fit's: {result.title}. Compute it again.")
         if Path(path).suffix.lower() in (".pdf", ".docx", ".doc"):
             raise ModelError(
                 "A report is an HTML page: name it .html, and print it from a browser."
             )
-        found = Findings.of("", self.record, checks, by, progress)
+        found = Findings.of("", self.fitted, checks, by, progress)
         contents = Contents([found], title, comparison, (), several, sensitivity=sensitivity)
         return render(contents).write(path, figures)
 

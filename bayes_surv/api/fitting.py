@@ -12,15 +12,15 @@ from bayes_surv.components.component import count, number
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.columns import require_columns
 from bayes_surv.core.errors import ConvergenceWarning, ModelError, one_of
-from bayes_surv.data.notes import warn
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference import storage
-from bayes_surv.inference.record import Data, Record, as_tree, library_versions
+from bayes_surv.inference.fitted import Data, FittedModel, as_tree, library_versions
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import BACKENDS, Settings, as_seed
 from bayes_surv.inference.starts import best_start
 from bayes_surv.model.fast_likelihood import has_kernel
 from bayes_surv.spec.model import Model
+from bayes_surv.tables.notes import warn
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -84,17 +84,24 @@ def fit(
     if origin:
         from bayes_surv.inference.extended import compile_additions
 
-        additions = compile_additions(model, made.frozen, backend)
+        additions = compile_additions(model, made.resolved, backend)
     extended = additions.compiled if additions else None
-    sampled = sample(made.frozen, made.subjects, settings, progress, extended=extended)
+    sampled = sample(made.resolved, made.subjects, settings, progress, extended=extended)
     if not sampled.diagnostics.passed:
         warnings.warn(sampled.diagnostics.verdict, ConvergenceWarning, stacklevel=2)
     rows = Data(made.subjects, made.table, kept)
-    idata = as_tree(made.frozen.model, sampled.posterior, sampled.sample_stats, rows)
+    idata = as_tree(made.resolved.model, sampled.posterior, sampled.sample_stats, rows)
     versions = library_versions()
     return Fit(
-        Record(
-            made.frozen, idata, sampled.diagnostics, settings, made.audit, versions, rows, additions
+        FittedModel(
+            made.resolved,
+            idata,
+            sampled.diagnostics,
+            settings,
+            made.audit,
+            versions,
+            rows,
+            additions,
         )
     )
 
@@ -117,8 +124,8 @@ def build(model: Model, data: Any, *, backend: str = "auto") -> "pm.Model":
     from bayes_surv.model.pymc_model import pymc_model
 
     on_kernel = on_kernel and has_kernel(model)
-    start = cache(partial(best_start, made.frozen, made.subjects))
-    built = pymc_model(made.frozen, made.subjects, start, on_kernel)
+    start = cache(partial(best_start, made.resolved, made.subjects))
+    built = pymc_model(made.resolved, made.subjects, start, on_kernel)
     setattr(built, _ORIGIN, _Origin(made, on_kernel))
     return built
 

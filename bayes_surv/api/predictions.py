@@ -8,7 +8,7 @@ from bayes_surv.analysis.prediction.contrast import contrast
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.prediction.scores import Scores, score
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 
 
 class Options(TypedDict, total=False):
@@ -32,7 +32,7 @@ class Predictions:
     An invalid row is refused; with ``invalid="flag"`` it gets missing numbers and its reason.
     """
 
-    record: Record
+    fitted: FittedModel
 
     def survival(
         self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
@@ -189,7 +189,7 @@ class Predictions:
         **options
         """
         return contrast(
-            self.record, covariate, values, times, population, quantity, endpoint, **options
+            self.fitted, covariate, values, times, population, quantity, endpoint, **options
         )
 
     def score(self, new: Any, landmark: float, window: float, **options: Unpack[Options]) -> Scores:
@@ -198,7 +198,7 @@ class Predictions:
         The censoring-weighted Brier score, AUC and concordance are given with and without the
         history, beside those of a Kaplan-Meier forecast. The plot shows the calibration.
         """
-        return score(self.record, new, landmark, window, **options)
+        return score(self.fitted, new, landmark, window, **options)
 
     def _ask(self, new: Any, options: Options) -> Request:
-        return Request.of(self.record, new, **options)
+        return Request.of(self.fitted, new, **options)

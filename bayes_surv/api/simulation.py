@@ -12,7 +12,7 @@ from bayes_surv.core.columns import as_frame, as_list, column
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
-from bayes_surv.data.prepare import freeze_covariates, read_covariates
+from bayes_surv.data.prepare import read_covariates, resolve_on_covariates
 from bayes_surv.inference.settings import as_seed, child_seed
 from bayes_surv.model.simulator import draw_times, observe
 from bayes_surv.model.truth import complete_truth
@@ -70,21 +70,21 @@ def draw_table(
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     """Return `frame` with outcomes drawn from `rng`."""
-    frozen, values = complete_truth(freeze_covariates(model, frame), parameters, rng)
+    resolved, values = complete_truth(resolve_on_covariates(model, frame), parameters, rng)
     entry = None if model.entry is None else _times(column(frame, model.entry), model)
     limits = censoring_times(model, frame, censoring, rng)
-    if (grid := frozen.grid) and grid.reading in ("start", "end"):
+    if (grid := resolved.grid) and grid.reading in ("start", "end"):
         # Fitting takes a censored time as it stands, so follow-up ends on a boundary.
         limits = np.maximum(grid.last_boundary(limits), grid.step)
     if grid and entry is not None and grid.reading in ("start", "nearest"):
         raise ModelError("Times that are rounded down can precede entry: use grid_reading='end'.")
     if entry is not None and (limits[-1] <= entry).any():
         raise DataError("Censoring must come after entry, for every subject.")
-    times = draw_times(frozen.model, values, read_covariates(frozen, frame), entry, rng)
+    times = draw_times(resolved.model, values, read_covariates(resolved, frame), entry, rng)
     time, event = observe(model.layout, times, limits)
     if not np.isfinite(time).all():
         raise ModelError("Some subjects never have the event at these parameters. Give censoring.")
-    return with_outcomes(model, frame, frozen.grid.record(time) if frozen.grid else time, event)
+    return with_outcomes(model, frame, resolved.grid.record(time) if resolved.grid else time, event)
 
 
 def censoring_times(

@@ -196,8 +196,8 @@ def _print_audits(
     """Print each model's audit with its advice respelt. Return what a fit would refuse."""
     import pandas as pd
 
-    from bayes_surv.api.source import load_data
     from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
+    from bayes_surv.workflow.source import load_data
 
     with deferring_notes() as doubts:
         try:

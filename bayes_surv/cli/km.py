@@ -133,7 +133,7 @@ def km(
 def _refuse_repeats(table: Any, outcomes: list[str], others: list[str]) -> None:
     """Check the identifiers, which an estimator does not see among its columns."""
     from bayes_surv.core.problems import Problems
-    from bayes_surv.data.repeats import check_repeats
+    from bayes_surv.tables.repeats import check_repeats
 
     problems = Problems(table.index)
     check_repeats(table, outcomes, others, problems)
@@ -143,7 +143,7 @@ def _refuse_repeats(table: Any, outcomes: list[str], others: list[str]) -> None:
 def _still_at_risk(table: Any, event: str, drop: bool | None) -> Any:
     """Refuse or leave out those who were observed only after their event, as --ended-by allows."""
     from bayes_surv.core.problems import Problems
-    from bayes_surv.data.notes import list_rows, with_notes
+    from bayes_surv.tables.notes import list_rows, with_notes
 
     early = ((table["entry"] > 0) & (table["entry"] >= table["km_time"])).to_numpy()
     what, problems = "an event before observation began", Problems(table.index)

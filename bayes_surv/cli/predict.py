@@ -55,11 +55,11 @@ def predict(
 ) -> None:
     """Predict survival, risk or lifetime value for new rows, into predictions.csv by default."""
     with interruptible():
-        from bayes_surv.api.forecast import Forecast
-        from bayes_surv.api.output import free_path
-        from bayes_surv.api.source import as_of_notes
-        from bayes_surv.data.write import check_table_name, write_table
         from bayes_surv.spec.analysis import read_analysis, read_predictions
+        from bayes_surv.tables.write import check_table_name, write_table
+        from bayes_surv.workflow.forecast import Forecast
+        from bayes_surv.workflow.output import free_path
+        from bayes_surv.workflow.source import as_of_notes
 
         if as_of is not None and not analysis:
             raise ModelError("--as-of needs --analysis, with a file that has [data.dates].")

@@ -20,7 +20,7 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the HTML report of a saved fit."""
-    from bayes_surv.api.output import free_path
+    from bayes_surv.workflow.output import free_path
 
     with interruptible():
         fitted = bs.load(fit)

@@ -14,7 +14,7 @@ from bayes_surv.cli.terminal import NOT_CONVERGED, interruptible, tell, tell_not
 def demo(out: Out = None, overwrite: Overwrite = False) -> None:
     """Analyse 137 bone marrow transplants, and write a report."""
     with interruptible():
-        from bayes_surv.api.runner import DEMO
+        from bayes_surv.workflow.runner import DEMO
 
     run(DEMO, out=out, overwrite=overwrite)
 
@@ -30,7 +30,7 @@ def run(
     ] = None,
 ) -> None:
     """Fit an analysis file's models, and write the fits, tables, figures and report.html."""
-    from bayes_surv.api.scheduler import connected
+    from bayes_surv.workflow.scheduler import connected
 
     resume = " The same command resumes after the fits that were finished."
     with interruptible(resume), connected(scheduler) as client:

@@ -1,1 +1,1 @@
-"""From a user's table to checked arrays and a frozen model."""
+"""From a user's table to checked arrays and a resolved model."""

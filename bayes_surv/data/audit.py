@@ -11,14 +11,14 @@ import pandas as pd
 
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import Result
+from bayes_surv.data.inspection import Inspection, inspect_table
 from bayes_surv.data.outcomes import has_density_at_zero
 from bayes_surv.data.outliers import find_outliers
 from bayes_surv.data.periods import READINGS, Grid, off_grid
-from bayes_surv.data.repeats import copy_doubts
-from bayes_surv.data.survey import Survey, survey
 from bayes_surv.plots.audit import plot_patterns
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model
+from bayes_surv.tables.repeats import copy_doubts
 
 _PATTERNS = {1: ("events", "censored"), 2: ("both", "first_only", "second_only", "neither")}
 _FOLLOW_UP = ["median_follow_up", "longest_follow_up"]
@@ -46,7 +46,7 @@ def audit(model: Model, table: Any) -> "Audit":
     DataError
         If the table cannot be read at all, as when it lacks a column that the model names.
     """
-    return Audit.of(survey(model, table))
+    return Audit.of(inspect_table(model, table))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +79,7 @@ class Audit(Result):
     details: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, found: Survey) -> Self:
+    def of(cls, found: Inspection) -> Self:
         """Return the audit of a surveyed table."""
         table = _by_cluster(found)
         counts = _totals(found, table)
@@ -236,7 +236,7 @@ def _without_rows(notes: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(cut))
 
 
-def _by_cluster(found: Survey) -> pd.DataFrame:
+def _by_cluster(found: Inspection) -> pd.DataFrame:
     outcomes, labels = found.outcomes, list(found.coding.clusters)
     cluster = found.cluster
     if (cluster < 0).any():
@@ -265,7 +265,7 @@ def _by_cluster(found: Survey) -> pd.DataFrame:
     )
 
 
-def _totals(found: Survey, table: pd.DataFrame) -> dict[str, Any]:
+def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
     model, outcomes, grid = found.model, found.outcomes, found.grid
     time, event = outcomes.time, outcomes.event
     placed = grid.place(time, event, outcomes.entry, model.layout) if grid else time
@@ -314,7 +314,7 @@ def _with_labels(counts: dict[str, Any]) -> dict[str, Any]:
     return counts | _event_counts(model, list(counts["events"].values()), counts["composite"])
 
 
-def _stray_cuts(found: Survey) -> dict[str, list[float]]:
+def _stray_cuts(found: Inspection) -> dict[str, list[float]]:
     """Return the last stated cut and the longest follow-up, where they seem to differ in unit."""
     stray, outcomes = {}, found.outcomes
     for endpoint, label, time, event in zip(

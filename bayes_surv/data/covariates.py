@@ -13,7 +13,7 @@ from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.limits import MAX_STRATA
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.design import Encoding, Selection
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
@@ -21,7 +21,7 @@ from bayes_surv.spec.model import Model
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """The part of a `Frozen` model that reads covariates, with the same attributes."""
+    """The part of a `ResolvedModel` model that reads covariates, with the same attributes."""
 
     encodings: tuple[Encoding, ...]
     dependence: Encoding | Selection
@@ -73,29 +73,31 @@ def check_clusters(model: Model, cluster: Ints, problems: Problems) -> None:
 
 
 def apply_covariates(
-    frozen: Frozen, frame: pd.DataFrame, problems: Problems, new_clusters: bool
+    resolved: ResolvedModel, frame: pd.DataFrame, problems: Problems, new_clusters: bool
 ) -> Covariates:
-    """Encode `frame` as `frozen` says. With `new_clusters`, an unseen or absent cluster is -1."""
-    model = frozen.model
-    formulas = {encoding.formula: encoding for encoding in frozen.encodings}
+    """Encode `frame` as `resolved` says. With `new_clusters`, an unseen or absent cluster is -1."""
+    model = resolved.model
+    formulas = {encoding.formula: encoding for encoding in resolved.encodings}
     matrices = {text: encoding.matrix(frame, problems) for text, encoding in formulas.items()}
-    designs = tuple(matrices[encoding.formula] for encoding in frozen.encodings)
-    if isinstance(frozen.dependence, Encoding):
-        dependence = frozen.dependence.matrix(frame, problems)
+    designs = tuple(matrices[encoding.formula] for encoding in resolved.encodings)
+    if isinstance(resolved.dependence, Encoding):
+        dependence = resolved.dependence.matrix(frame, problems)
     else:
-        dependence = frozen.dependence.pick(designs)
+        dependence = resolved.dependence.pick(designs)
     stratum = np.zeros((len(designs), len(frame)), np.intp)
-    for position, (endpoint, levels) in enumerate(zip(model.endpoints, frozen.strata, strict=True)):
+    for position, (endpoint, levels) in enumerate(
+        zip(model.endpoints, resolved.strata, strict=True)
+    ):
         if endpoint.strata is not None:
             stratum[position] = read_known_labels(column(frame, endpoint.strata), problems, levels)
     cluster = np.full(len(frame), -1, np.intp)
     if model.cluster is not None and not new_clusters:
-        cluster = read_known_labels(column(frame, model.cluster), problems, frozen.clusters)
+        cluster = read_known_labels(column(frame, model.cluster), problems, resolved.clusters)
     elif model.cluster is not None and find_columns(frame, model.cluster):
         labels = read_labels(
-            column(frame, model.cluster), problems, required=False, known=frozen.clusters
+            column(frame, model.cluster), problems, required=False, known=resolved.clusters
         )
-        cluster = match_labels(labels, frozen.clusters)
+        cluster = match_labels(labels, resolved.clusters)
     return Covariates(frame.index, designs, dependence, stratum, cluster)
 
 

@@ -271,7 +271,7 @@ def _balanced_spreads(
         for term, own in zip(formula.terms, columns, strict=True)
         if own
     }
-    spreads = {}
+    spreads: dict[int, float] = {}
     for term, own in zip(formula.terms, columns, strict=True):
         numeric = frozenset(label for label in term if not contrasts[label])
         if len(numeric) == len(term):

@@ -11,8 +11,8 @@ from bayes_surv.core.columns import column
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.data.covariates import covariate_columns
-from bayes_surv.data.notes import list_rows
-from bayes_surv.data.survey import Survey
+from bayes_surv.data.inspection import Inspection
+from bayes_surv.tables.notes import list_rows
 
 # A skewed covariate thins out gradually, and a stray code stands alone beyond a gap.
 _GAP = 10
@@ -43,7 +43,7 @@ class Outliers:
         return f"The outliers of {self.values.name!r}: {shown} in {list_rows(self.values.index)}."
 
 
-def find_outliers(found: Survey) -> list[Outliers]:
+def find_outliers(found: Inspection) -> list[Outliers]:
     """Return the outliers of each numeric covariate, unless the formulas have drawn them in."""
     frame = found.frame
     valid = np.flatnonzero(~found.problems.invalid)

@@ -1,4 +1,4 @@
-"""From a model and a table to a frozen model and checked arrays."""
+"""From a model and a table to a resolved model and checked arrays."""
 
 import math
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ from bayes_surv.core.events import event_codes
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.audit import Audit
 from bayes_surv.data.covariates import apply_covariates, covariate_columns, learn_covariates
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.inspection import Inspection, inspect_table, read_follow_up, used_columns
 from bayes_surv.data.outcomes import has_density_at_zero, read_endpoint
 from bayes_surv.data.periods import Grid, keep_order, period_ends
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates, Subjects
-from bayes_surv.data.survey import Survey, read_follow_up, survey, used_columns
-from bayes_surv.data.units import settle_unit
 from bayes_surv.spec.model import Model
+from bayes_surv.tables.units import settle_unit
 
 _DROP = 'To leave out every invalid row, and have them counted, pass `invalid="drop"` to the model.'
 
@@ -30,21 +30,21 @@ class Prepared:
 
     Attributes
     ----------
-    frozen : Frozen
+    resolved : ResolvedModel
     subjects : Subjects
     table : pandas.DataFrame
         The rows that were kept, with all their columns.
     audit : Audit
     """
 
-    frozen: Frozen
+    resolved: ResolvedModel
     subjects: Subjects
     table: pd.DataFrame
     audit: Audit
 
 
 def prepare(
-    model: Model, table: Any, frozen: Frozen | None = None, *, new_clusters: bool = False
+    model: Model, table: Any, resolved: ResolvedModel | None = None, *, new_clusters: bool = False
 ) -> Prepared:
     """Check a table against a model, and turn it into arrays.
 
@@ -52,19 +52,19 @@ def prepare(
     ----------
     model : Model
     table : DataFrame
-    frozen : Frozen, optional
+    resolved : ResolvedModel, optional
         If given, it takes the place of `model`: nothing is derived from the table, and the rules
         that only concern learning, such as the need for events, are skipped.
     new_clusters : bool
-        With `frozen`, read an unseen, missing or absent cluster as -1 instead of refusing it.
+        With `resolved`, read an unseen, missing or absent cluster as -1 instead of refusing it.
 
     Raises
     ------
     DataError
         Naming every problem of the table.
     """
-    model = frozen.model if frozen else model
-    found = survey(model, table, frozen, new_clusters and frozen is not None)
+    model = resolved.model if resolved else model
+    found = inspect_table(model, table, resolved, new_clusters and resolved is not None)
     mendable = model.invalid == "refuse" and found.problems.dropping_helps
     found.problems.refuse(_DROP if mendable else "")
     recorded, event, entry = found.outcomes.time, found.outcomes.event, found.outcomes.entry
@@ -72,16 +72,18 @@ def prepare(
     if found.grid:
         entry = found.grid.completed(entry)
         time = found.grid.place(recorded, event, entry, model.layout, composite)
-    zero_time = (frozen and frozen.zero_time) or _zero_time(model, time)
+    zero_time = (resolved and resolved.zero_time) or _zero_time(model, time)
     time = _move_off_zero(time, event, zero_time, model.layout)
-    frozen = frozen or _freeze(found, time, entry, zero_time)
-    follow_up = read_follow_up(found, frozen.follow_up_column or found.frame.attrs.get("follow_up"))
+    resolved = resolved or _resolve(found, time, entry, zero_time)
+    follow_up = read_follow_up(
+        found, resolved.follow_up_column or found.frame.attrs.get("follow_up")
+    )
     follow_up = found.grid.completed(follow_up) if found.grid else follow_up
     subjects = Subjects(found.covariates, recorded, time, event, entry, follow_up)
-    return Prepared(frozen, subjects, found.frame.copy(deep=False), Audit.of(found))
+    return Prepared(resolved, subjects, found.frame.copy(deep=False), Audit.of(found))
 
 
-def freeze_covariates(model: Model, covariates: Any) -> Frozen:
+def resolve_on_covariates(model: Model, covariates: Any) -> ResolvedModel:
     """Freeze a model on a table without outcomes, in order to simulate them.
 
     The baselines stay as they are, and the crude rates are 1.
@@ -92,7 +94,7 @@ def freeze_covariates(model: Model, covariates: Any) -> Frozen:
     coding, _ = learn_covariates(model, frame, problems)
     problems.refuse()
     step = model.time_grid
-    return Frozen(
+    return ResolvedModel(
         model,
         **vars(coding),
         crude_rates=(1.0,) * len(model.endpoints),
@@ -103,39 +105,39 @@ def freeze_covariates(model: Model, covariates: Any) -> Frozen:
     )
 
 
-def read_covariates(frozen: Frozen, new: Any) -> Covariates:
+def read_covariates(resolved: ResolvedModel, new: Any) -> Covariates:
     """Encode new rows for prediction. No row is ever dropped, and an unknown cluster is -1."""
     frame = as_frame(new)
-    require_columns(frame, covariate_columns(frozen.model))
+    require_columns(frame, covariate_columns(resolved.model))
     problems = Problems(frame.index)
-    covariates = apply_covariates(frozen, frame, problems, new_clusters=True)
+    covariates = apply_covariates(resolved, frame, problems, new_clusters=True)
     problems.refuse()
     return covariates
 
 
-def read_history(frozen: Frozen, new: Any, *, placed: bool = True) -> tuple[Floats, Bools]:
+def read_history(resolved: ResolvedModel, new: Any, *, placed: bool = True) -> tuple[Floats, Bools]:
     """Return the first endpoint's times and events in new rows, by the rules of fitting.
 
     With `placed`, an event lies where the likelihood reads it, which on a coarse grid can be
     after its recorded time. Without it, the times are as recorded.
     """
-    frame, endpoint = as_frame(new), frozen.model.endpoints[0]
+    frame, endpoint = as_frame(new), resolved.model.endpoints[0]
     require_columns(frame, endpoint.outcome_columns)
     problems = Problems(frame.index)
-    time, event = _read_endpoint(frozen, 0, frame, problems)
+    time, event = _read_endpoint(resolved, 0, frame, problems)
     problems.refuse()
     if placed:
-        time = frozen.grid.place(time, event) if frozen.grid else time
-        time = _move_off_zero(time, event, frozen.zero_time, frozen.model.layout)
+        time = resolved.grid.place(time, event) if resolved.grid else time
+        time = _move_off_zero(time, event, resolved.zero_time, resolved.model.layout)
     return time, event
 
 
-def read_ends(frozen: Frozen, frame: pd.DataFrame) -> Floats:
+def read_ends(resolved: ResolvedModel, frame: pd.DataFrame) -> Floats:
     """Return when each new row had an event that ends follow-up; infinite if it shows none.
 
     A prediction does not need these columns, so they may be absent or blank, but not miscoded.
     """
-    model, ends = frozen.model, np.full(len(frame), np.inf)
+    model, ends = resolved.model, np.full(len(frame), np.inf)
     for k, endpoint in enumerate(model.endpoints):
         ending = model.layout == "competing" or endpoint is model.endpoints[-1]
         if ending and find_columns(frame, endpoint.event):
@@ -143,7 +145,7 @@ def read_ends(frozen: Frozen, frame: pd.DataFrame) -> Floats:
             problems = Problems(frame.index)
             # Only the times of events matter here.
             rows = frame.assign(**absent)
-            time, event = _read_endpoint(frozen, k, rows, problems, events_only=True)
+            time, event = _read_endpoint(resolved, k, rows, problems, events_only=True)
             if all(own.droppable or own.biasing for own in problems):
                 problems = Problems(frame.index)
                 what = f"no valid time for the event in {endpoint.event!r}"
@@ -154,15 +156,19 @@ def read_ends(frozen: Frozen, frame: pd.DataFrame) -> Floats:
 
 
 def _read_endpoint(
-    frozen: Frozen, k: int, frame: pd.DataFrame, problems: Problems, events_only: bool = False
+    resolved: ResolvedModel,
+    k: int,
+    frame: pd.DataFrame,
+    problems: Problems,
+    events_only: bool = False,
 ) -> tuple[Floats, Bools]:
-    model = frozen.model
+    model = resolved.model
     if events_only:
         model = model.replace(endpoints=[e.replace(censored_time=None) for e in model.endpoints])
     endpoint = model.endpoints[k]
-    unit = settle_unit(frame, endpoint.time_columns, frozen.time_unit, fitted=True)
+    unit = settle_unit(frame, endpoint.time_columns, resolved.time_unit, fitted=True)
     codes = column(frame, endpoint.event)
-    known = frozen.event_codes[k] if frozen.event_codes else event_codes(codes)
+    known = resolved.event_codes[k] if resolved.event_codes else event_codes(codes)
     time, status = read_endpoint(model, endpoint, frame, problems, unit, known)
     return time, status == 1
 
@@ -179,14 +185,16 @@ def _move_off_zero(time: Floats, event: Bools, zero_time: float | None, layout: 
     return keep_order(np.where(event & (time == 0), zero_time, time), time, event, layout)
 
 
-def _freeze(found: Survey, time: Floats, entry: Floats, zero_time: float | None) -> Frozen:
+def _resolve(
+    found: Inspection, time: Floats, entry: Floats, zero_time: float | None
+) -> ResolvedModel:
     model, frame, outcomes = found.model, found.frame, found.outcomes
     # Cut points are event times, and one inside a period would split its exposure from its events.
     boundaries = time
     if found.grid:
         boundaries = period_ends(found.grid, outcomes.time, time, outcomes.event)
     endpoints = [
-        endpoint.replace(baseline=endpoint.baseline.freeze(times, events, entry))
+        endpoint.replace(baseline=endpoint.baseline.resolve(times, events, entry))
         for endpoint, times, events in zip(model.endpoints, boundaries, outcomes.event, strict=True)
     ]
     exposure = time - entry
@@ -194,7 +202,7 @@ def _freeze(found: Survey, time: Floats, entry: Floats, zero_time: float | None)
         exposure[0] = time[0]  # first events count from the start, also before entry
     follow_up = frame.attrs.get("follow_up")
     follow_up = follow_up if follow_up and find_columns(frame, follow_up) else None
-    return Frozen(
+    return ResolvedModel(
         model.replace(endpoints=endpoints),
         **vars(found.coding),
         crude_rates=tuple((outcomes.event.sum(axis=1) / exposure.sum(axis=1)).tolist()),

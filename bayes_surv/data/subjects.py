@@ -10,20 +10,20 @@ from bayes_surv.core.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
-    """What is known of n subjects before any event, encoded by a frozen model.
+    """What is known of n subjects before any event, encoded by a resolved model.
 
     Attributes
     ----------
     index : pandas.Index
         The rows' labels in the user's table.
     design : tuple of ndarray
-        Per endpoint, an (n, terms) matrix in original units, less the frozen column means.
+        Per endpoint, an (n, terms) matrix in original units, less the resolved column means.
     dependence : ndarray
         The same for the dependence, (n, terms).
     stratum : ndarray
-        (endpoints, n) positions in the frozen strata; 0 where a baseline is not stratified.
+        (endpoints, n) positions in the resolved strata; 0 where a baseline is not stratified.
     cluster : ndarray
-        (n,) positions in the frozen clusters; -1 for an unseen or absent cluster, and for every
+        (n,) positions in the resolved clusters; -1 for an unseen or absent cluster, and for every
         row of a model without clusters.
     """
 

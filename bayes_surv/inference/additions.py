@@ -51,7 +51,7 @@ class Additions:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """Restore what `to_dict` gave."""
-        return cls(*(tuple(stored[key]) for key in ("variables", "evidence", "informed")))
+        return cls(tuple(stored["variables"]), tuple(stored["evidence"]), tuple(stored["informed"]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.variables, self.evidence, self.informed)

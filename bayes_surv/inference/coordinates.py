@@ -9,7 +9,7 @@ from bayes_surv.components.builder import Builder, HierarchicalPrior
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Array, Floats, Namespace
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.priors import declare
 
@@ -30,15 +30,15 @@ class Coordinates(Builder):
     """
 
     def __init__(
-        self, frozen: Frozen, counts: EventCounts, x: Array = None, xp: Namespace = np
+        self, resolved: ResolvedModel, counts: EventCounts, x: Array = None, xp: Namespace = np
     ) -> None:
-        super().__init__(frozen.labels, xp)
+        super().__init__(resolved.labels, xp)
         self.x = x
         self.size = 0
         self.slots: dict[str, slice] = {}
         self.log_prior: Array = 0.0
         with np.errstate(all="ignore"):  # a far draw's prior may underflow, and nothing reads it
-            self.with_fixed = declare(self, frozen, counts)
+            self.with_fixed = declare(self, resolved, counts)
 
     def _independent(self, parameter: Parameter, prior: Prior, unit: Floats | float) -> Array:
         bounds = Bounds(*parameter.domain, unit)

@@ -7,22 +7,23 @@ import numpy as np
 import xarray as xr
 
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.model.margins import Values
 from bayes_surv.spec.model import Model
 
 
-def as_dataset(frozen: Frozen, drawn: Coordinates, chains: int) -> xr.Dataset:
+def as_dataset(resolved: ResolvedModel, drawn: Coordinates, chains: int) -> xr.Dataset:
     """Label parameters whose first axis holds the draws of `chains` chains, headline ones first."""
     names = dict.fromkeys(
-        name for name in [*frozen.parameters, *drawn.values] if name in drawn.values
+        name for name in [*resolved.parameters, *drawn.values] if name in drawn.values
     )
-    variables, labels = {}, {}
+    variables = {}
+    labels: dict[str, list[str]] = {}
     for name in names:
         value, axes = drawn.values[name], drawn.declared[name].axes
         variables[name] = (("chain", "draw", *axes), value.reshape(chains, -1, *value.shape[1:]))
-        labels |= {axis: list(frozen.labels[axis]) for axis in axes}
+        labels |= {axis: list(resolved.labels[axis]) for axis in axes}
     dataset = xr.Dataset(variables, labels)
     return dataset.assign_coords(chain=np.arange(chains), draw=np.arange(dataset.sizes["draw"]))
 
@@ -56,7 +57,7 @@ def select_draws(values: Values, which: object) -> dict[str, Floats]:
 
 def by_element(posterior: xr.Dataset) -> dict[str, Floats]:
     """Return the (chains, draws) array of each scalar, under a name such as ``beta_death[age]``."""
-    elements = {}
+    elements: dict[str, Floats] = {}
     for name, array in posterior.data_vars.items():
         labels = [array[axis].to_numpy() for axis in array.dims[2:]]
         draws = np.moveaxis(array.to_numpy().reshape(*array.shape[:2], -1), -1, 0)

@@ -13,7 +13,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayes_surv.core.arrays import Array, Bools, Floats
 from bayes_surv.core.errors import ModelError
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.graph import compile_graph
@@ -23,15 +23,15 @@ from bayes_surv.model.outcome import OUTCOME
 _WEIGHTS = "weights of the subjects"
 
 
-def compile_additions(built: pm.Model, frozen: Frozen, backend: str) -> Additions | None:
+def compile_additions(built: pm.Model, resolved: ResolvedModel, backend: str) -> Additions | None:
     """Return what the user has added to a built model, with its code; None if nothing."""
-    own = Coordinates(frozen, EventCounts.none(frozen)).values.keys() | {OUTCOME}
+    own = Coordinates(resolved, EventCounts.none(resolved)).values.keys() | {OUTCOME}
     variables = [v for v in (*built.free_RVs, *built.deterministics) if v.name not in own]
     evidence = [v for v in (*built.observed_RVs, *built.potentials) if v.name not in own]
     if not variables and not evidence:
         return None
     for variable in variables:
-        if variable.name in frozen.model.parameters or "/" in variable.name:
+        if variable.name in resolved.model.parameters or "/" in variable.name:
             raise ModelError(f"A fit cannot hold a variable named {variable.name!r}. Rename it.")
         if variable in built.free_RVs and not variable.dtype.startswith("float"):
             raise ModelError(
@@ -45,7 +45,7 @@ def compile_additions(built: pm.Model, frozen: Frozen, backend: str) -> Addition
         names,
         tuple(variable.name for variable in evidence),
         tuple(sorted(parameter.name for parameter in parameters if parameter in read)),
-        ExtendedModel(built, frozen, names, backend),
+        ExtendedModel(built, resolved, names, backend),
     )
 
 
@@ -62,9 +62,9 @@ class ExtendedModel:
     """
 
     def __init__(
-        self, built: pm.Model, frozen: Frozen, added: tuple[str, ...], backend: str
+        self, built: pm.Model, resolved: ResolvedModel, added: tuple[str, ...], backend: str
     ) -> None:
-        ours = Coordinates(frozen, EventCounts.none(frozen))
+        ours = Coordinates(resolved, EventCounts.none(resolved))
         self.free = [name for name in added if built[name] in built.free_RVs]
         point = built.initial_point(0)
         values = [built.rvs_to_values[built[name]] for name in (*ours.slots, *self.free)]

@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import graph_replace
+from pytensor.graph import Constant, graph_replace
 from pytensor.graph.traversal import graph_inputs, toposort
 
 from bayes_surv.core.arrays import Array
@@ -57,7 +57,7 @@ def compile_reusably(log_density: LogDensity, size: int, backend: str) -> Target
         }
 
         def with_data(coordinates: Array) -> Array:
-            replacements = {x: coordinates}
+            replacements: dict[Array, Array] = {x: coordinates}
             for name, array in data.items():
                 shared, start = pm.Data(name, array), 0
                 for own in packs[name]:
@@ -81,8 +81,8 @@ def _structure(graph: Array, swapped: set[Array]) -> Hashable:
     parts: list[Hashable] = []
     for leaf in graph_inputs([graph]):
         numbers[leaf] = len(numbers)
-        fixed = hasattr(leaf, "data") and leaf not in swapped
-        parts.append((leaf.type, leaf.signature() if fixed else None))
+        value = leaf.signature() if isinstance(leaf, Constant) and leaf not in swapped else None
+        parts.append((leaf.type, value))
     for node in toposort([graph]):
         parts.append((node.op, *(numbers[own] for own in node.inputs)))
         for output in node.outputs:

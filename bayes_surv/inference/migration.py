@@ -9,8 +9,8 @@ import xarray as xr
 
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.errors import ModelError
-from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.prepare import prepare
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference import groups
 from bayes_surv.inference.convergence import diagnose
 
@@ -36,8 +36,8 @@ def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> xr.DataTre
     about["additions"] = None
     _complete_model(about["frozen"])
     if "table" in tree:
-        frozen = Frozen.from_dict(about["frozen"], components)
-        subjects = prepare(frozen.model, groups.read_table(tree["table"]), frozen).subjects
+        resolved = ResolvedModel.from_dict(about["frozen"], components)
+        subjects = prepare(resolved.model, groups.read_table(tree["table"]), resolved).subjects
         tree["subjects"] = groups.of_subjects(subjects)
         if version == 1:
             about["frozen"]["first_entry"] = float(subjects.entry.min())
@@ -48,17 +48,17 @@ def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> xr.DataTre
     return tree
 
 
-def _complete_model(frozen: dict[str, Any]) -> None:
+def _complete_model(resolved: dict[str, Any]) -> None:
     """Spell out what formats 1 and 2 left unsaid, so that the model keeps its meaning."""
-    frozen.setdefault("first_entry", 0.0)
-    frozen.setdefault("events", [0.0 for _ in frozen["encodings"]])
-    for encoding in [*frozen["encodings"], frozen["dependence"]]:
+    resolved.setdefault("first_entry", 0.0)
+    resolved.setdefault("events", [0.0 for _ in resolved["encodings"]])
+    for encoding in [*resolved["encodings"], resolved["dependence"]]:
         encoding.setdefault("overlap", {})
         # Their priors were per SD for indicators too.
         encoding["balanced"] = {}
     # A fixed tau held for everyone.
-    if "tau" in frozen["model"]:
-        frozen["model"]["dependence"] = "1"
+    if "tau" in resolved["model"]:
+        resolved["model"]["dependence"] = "1"
 
 
 def _text_digest(tree: xr.DataTree) -> str:

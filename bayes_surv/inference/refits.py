@@ -16,9 +16,9 @@ import xarray as xr
 from bayes_surv import __version__
 from bayes_surv.core.arrays import Bools
 from bayes_surv.core.errors import ModelError
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.sealed import is_intact, parse, write_sealed
 from bayes_surv.inference.settings import Settings
@@ -34,7 +34,7 @@ _IN_FLIGHT = 256
 class Job:
     """One fit. Its result keeps every `stride`th draw, less the parameters in `drop`."""
 
-    frozen: Frozen
+    resolved: ResolvedModel
     subjects: Subjects
     settings: Settings
     drop: tuple[str, ...] = ()
@@ -42,8 +42,14 @@ class Job:
 
     def key(self) -> str:
         """Return a digest of everything that the result depends on."""
-        options = [__version__, self.frozen.to_dict(), vars(self.settings), self.drop, self.stride]
-        if (model := self.frozen.model).dependent:  # A user's copula can change under one name.
+        options = [
+            __version__,
+            self.resolved.to_dict(),
+            vars(self.settings),
+            self.drop,
+            self.stride,
+        ]
+        if (model := self.resolved.model).dependent:  # A user's copula can change under one name.
             term = model.copula.log_term(0.3, 0.7, 1.0, 1.0, model.copula.theta(0.5))
             options.append(f"{float(term):.8g}")
         digest, s, x = sha256(json.dumps(options).encode()), self.subjects, self.subjects.covariates
@@ -96,24 +102,27 @@ def fit_many(
 
 
 def refit_without(
-    record: Record, masks: Iterable[tuple[int, Bools]], executor: Any, folder: str | Path | None
+    fitted: FittedModel,
+    masks: Iterable[tuple[int, Bools]],
+    executor: Any,
+    folder: str | Path | None,
 ) -> Iterator[Outcome]:
     """Refit without the subjects of each numbered mask. An extended model is refitted here."""
-    subjects = record.data.subjects
-    seeded = ((record.settings.reseeded(6, number), mask) for number, mask in masks)
-    if record.additions is None:
-        jobs = (Job(record.frozen, subjects.take(~mask), own) for own, mask in seeded)
+    subjects = fitted.data.subjects
+    seeded = ((fitted.settings.reseeded(6, number), mask) for number, mask in masks)
+    if fitted.additions is None:
+        jobs = (Job(fitted.resolved, subjects.take(~mask), own) for own, mask in seeded)
         yield from fit_many(jobs, executor, folder)
         return
     for settings, mask in seeded:
-        extended = record.additions.for_refits().keeping(~mask)
-        yield run_job(Job(record.frozen, subjects, settings), extended)
+        extended = fitted.additions.for_refits().keeping(~mask)
+        yield run_job(Job(fitted.resolved, subjects, settings), extended)
 
 
 def run_job(job: Job, extended: "ExtendedModel | None" = None) -> Outcome:
     """Fit one job. Compiled models stay with the process, so a worker compiles each once."""
     try:
-        sampled = sample(job.frozen, job.subjects, job.settings, extended=extended)
+        sampled = sample(job.resolved, job.subjects, job.settings, extended=extended)
     except RuntimeError as error:  # how nutpie reports a density that it cannot start from
         return Outcome(xr.Dataset(), f"the sampler stopped: {error}")
     kept = sampled.posterior.drop_vars(job.drop, errors="ignore")

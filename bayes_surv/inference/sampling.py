@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_surv.core.arrays import Array, Floats
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.convergence import Diagnostics, diagnose
 from bayes_surv.inference.coordinates import Coordinates
@@ -32,7 +32,7 @@ class Sampled:
 
 
 def sample(
-    frozen: Frozen,
+    resolved: ResolvedModel,
     subjects: Subjects,
     settings: Settings,
     progress: bool = False,
@@ -40,18 +40,18 @@ def sample(
     extended: "ExtendedModel | None" = None,
 ) -> Sampled:
     """Sample the posterior of the model, or of the user's `extended` version of it."""
-    counts = EventCounts.of(frozen, subjects)
+    counts = EventCounts.of(resolved, subjects)
     if extended is None:
-        target = compile_target(frozen, subjects, counts, settings.backend)
+        target = compile_target(resolved, subjects, counts, settings.backend)
         origin = np.zeros(target.size)
     else:
         target, origin = extended.target, extended.origin
-    starts = find_starts(target, origin, frozen, counts)[: settings.chains]
+    starts = find_starts(target, origin, resolved, counts)[: settings.chains]
 
     def attempt(settings: Settings, retried_for: tuple[str, ...]) -> Sampled:
         x, statistics = _run(target, starts, settings, progress)
-        drawn = Coordinates(frozen, counts, x.reshape(-1, target.size))
-        posterior = judged = as_dataset(frozen, drawn, settings.chains)
+        drawn = Coordinates(resolved, counts, x.reshape(-1, target.size))
+        posterior = judged = as_dataset(resolved, drawn, settings.chains)
         if extended is not None:
             posterior = posterior.merge(extended.read(x))
             # A function of the parameters may be constant, and then has no R-hat.

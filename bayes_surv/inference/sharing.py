@@ -14,83 +14,83 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import event_codes
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
-from bayes_surv.inference.record import Record, as_tree
+from bayes_surv.inference.fitted import FittedModel, as_tree
 
 _LEAST_SHARED = 5
 _STAND_IN = re.compile(r"unnamed-[0-9a-f]{12}-\d+")
 
 
-def shareable(record: Record) -> Record:
-    """Return `record` without its rows, its rare event codes and its small clusters' labels."""
-    frozen = record.frozen
-    if record.rows is not None:  # A rare code may be free text about a subject.
-        columns = (column(record.rows.table, e.event) for e in record.model.endpoints)
+def shareable(fitted: FittedModel) -> FittedModel:
+    """Return `fitted` without its rows, its rare event codes and its small clusters' labels."""
+    resolved = fitted.resolved
+    if fitted.rows is not None:  # A rare code may be free text about a subject.
+        columns = (column(fitted.rows.table, e.event) for e in fitted.model.endpoints)
         counts = (own.value_counts() for own in columns)
         common = (pd.Series(own.index[own >= _LEAST_SHARED]) for own in counts)
-        frozen = replace(frozen, event_codes=tuple(map(event_codes, common)))
-    shared = replace(record, frozen=frozen, rows=None)
-    if "subject" in record.posterior.dims:  # A user's variable can hold something of each.
-        posterior = record.posterior.drop_dims("subject")
+        resolved = replace(resolved, event_codes=tuple(map(event_codes, common)))
+    shared = replace(fitted, resolved=resolved, rows=None)
+    if "subject" in fitted.posterior.dims:  # A user's variable can hold something of each.
+        posterior = fitted.posterior.drop_dims("subject")
         shared = _with_posterior(shared, posterior, posterior)
-    return _unname(shared, _small_clusters(record))
+    return _unname(shared, _small_clusters(fitted))
 
 
-def _with_posterior(record: Record, kept: xr.Dataset, relabelled: xr.Dataset) -> Record:
-    """Return `record` with a part of its draws under new labels, and their diagnostics likewise."""
+def _with_posterior(fitted: FittedModel, kept: xr.Dataset, relabelled: xr.Dataset) -> FittedModel:
+    """Return `fitted` with a part of its draws under new labels, and their diagnostics likewise."""
     names = pd.DataFrame({"parameter": list(by_element(kept)), "new": list(by_element(relabelled))})
-    table = names.merge(record.diagnostics.table, on="parameter")
+    table = names.merge(fitted.diagnostics.table, on="parameter")
     table["parameter"] = table.pop("new")
-    sample_stats = record.idata["sample_stats"].to_dataset()
+    sample_stats = fitted.idata["sample_stats"].to_dataset()
     return replace(
-        record,
-        idata=as_tree(record.model, relabelled, sample_stats, None),
-        diagnostics=replace(record.diagnostics, table=table),
+        fitted,
+        idata=as_tree(fitted.model, relabelled, sample_stats, None),
+        diagnostics=replace(fitted.diagnostics, table=table),
     )
 
 
-def _small_clusters(record: Record) -> list[str]:
-    labels = record.frozen.clusters
+def _small_clusters(fitted: FittedModel) -> list[str]:
+    labels = fitted.resolved.clusters
     if not labels:
         return []
-    if record.rows is not None:
-        sizes = np.bincount(record.rows.subjects.covariates.cluster, minlength=len(labels))
+    if fitted.rows is not None:
+        sizes = np.bincount(fitted.rows.subjects.covariates.cluster, minlength=len(labels))
         return [label for label, size in zip(labels, sizes, strict=True) if size < _LEAST_SHARED]
     if _STAND_IN.fullmatch(labels[-1]):
         return []
     # Formats 1 and 2 kept every label, but their audit names the large clusters alone.
-    large = set(record.audit.table["cluster"])
+    large = set(fitted.audit.table["cluster"])
     return [label for label in labels if label not in large]
 
 
-def _unname(record: Record, small: list[str]) -> Record:
+def _unname(fitted: FittedModel, small: list[str]) -> FittedModel:
     if not small:
-        return record
-    named = pd.Index(record.frozen.clusters).drop(small).tolist()
-    _require_not_categories(record, small)
+        return fitted
+    named = pd.Index(fitted.resolved.clusters).drop(small).tolist()
+    _require_not_categories(fitted, small)
     # In the order of their labels, anyone with a list of the labels could tell which is which.
-    frailties = record.posterior["frailty"].sel(cluster=small)
+    frailties = fitted.posterior["frailty"].sel(cluster=small)
     frailties = frailties.sortby(frailties.median(("chain", "draw")))
     small = frailties["cluster"].to_numpy().tolist()
     # A new row's label can equal a stand-in only if it was copied from this very file.
     tag = sha256(json.dumps(named).encode() + frailties.to_numpy().tobytes()).hexdigest()[:12]
     stand_ins = [f"unnamed-{tag}-{number}" for number in range(1, len(small) + 1)]
     clusters = [*named, *stand_ins]
-    posterior = record.posterior.sel(cluster=[*named, *small])
-    record = _with_posterior(record, posterior, posterior.assign_coords(cluster=clusters))
+    posterior = fitted.posterior.sel(cluster=[*named, *small])
+    fitted = _with_posterior(fitted, posterior, posterior.assign_coords(cluster=clusters))
     reasons = (
-        re.sub(r"(?s)\w+\[.*\]", "a parameter", reason) for reason in record.diagnostics.retried_for
+        re.sub(r"(?s)\w+\[.*\]", "a parameter", reason) for reason in fitted.diagnostics.retried_for
     )
     return replace(
-        record,
-        frozen=replace(record.frozen, clusters=tuple(clusters)),
-        diagnostics=replace(record.diagnostics, retried_for=tuple(reasons)),
+        fitted,
+        resolved=replace(fitted.resolved, clusters=tuple(clusters)),
+        diagnostics=replace(fitted.diagnostics, retried_for=tuple(reasons)),
     )
 
 
-def _require_not_categories(record: Record, small: list[str]) -> None:
+def _require_not_categories(fitted: FittedModel, small: list[str]) -> None:
     """Refuse a formula that has the clusters as categories, since predictions need their labels."""
-    model, frozen = record.model, record.frozen
-    for encoding in (*frozen.encodings, frozen.dependence):
+    model, resolved = fitted.model, fitted.resolved
+    for encoding in (*resolved.encodings, resolved.dependence):
         if not isinstance(encoding, Encoding) or model.cluster not in encoding.columns:
             continue
         for factor, levels in encoding.learned.levels.items():

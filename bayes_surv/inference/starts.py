@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.nutpie_interface import Target
@@ -24,10 +24,10 @@ _RIVAL = 3.0
 
 
 def find_starts(
-    target: Target, origin: Floats, frozen: Frozen, counts: EventCounts
+    target: Target, origin: Floats, resolved: ResolvedModel, counts: EventCounts
 ) -> list[Floats]:
     """Return one or two points, in the sampler's coordinates, among which to share the chains."""
-    opposite = _opposite(frozen, counts)
+    opposite = _opposite(resolved, counts)
     if opposite is None:
         return [origin]
     starts = origin, np.append(opposite, origin[len(opposite) :])
@@ -39,29 +39,29 @@ def find_starts(
     return [best, other] if rival else [best]
 
 
-def best_start(frozen: Frozen, subjects: Subjects) -> dict[str, Floats]:
+def best_start(resolved: ResolvedModel, subjects: Subjects) -> dict[str, Floats]:
     """Return each parameter's coordinates at the higher mode; none if there is only one."""
-    counts = EventCounts.of(frozen, subjects)
-    if _opposite(frozen, counts) is None:
+    counts = EventCounts.of(resolved, subjects)
+    if _opposite(resolved, counts) is None:
         return {}
-    target = compile_target(frozen, subjects, counts, "auto")
-    best = find_starts(target, np.zeros(target.size), frozen, counts)[0]
-    return {name: best[slot] for name, slot in Coordinates(frozen, counts).slots.items()}
+    target = compile_target(resolved, subjects, counts, "auto")
+    best = find_starts(target, np.zeros(target.size), resolved, counts)[0]
+    return {name: best[slot] for name, slot in Coordinates(resolved, counts).slots.items()}
 
 
-def _opposite(frozen: Frozen, counts: EventCounts) -> Floats | None:
+def _opposite(resolved: ResolvedModel, counts: EventCounts) -> Floats | None:
     """Return a point with a negative alpha and frailties to match; None if alpha cannot be so."""
-    origin = Coordinates(frozen, counts)
+    origin = Coordinates(resolved, counts)
     if "alpha" not in origin.slots:
         return None
     eta = origin.values["eta"]
     (d1, d2), (e1, e2) = counts.observed, counts.expected
     frailty = (1 / eta + d1 + e2) / (1 / eta + e1 + d2)
-    prior = Frailties(frozen.model.frailty, *counts.for_frailties(None))
+    prior = Frailties(resolved.model.frailty, *counts.for_frailties(None))
     tried = np.zeros((129, origin.size))
     tried[:, origin.slots["frailty"]] = prior.unconstrain(np, frailty, eta)
     tried[:, origin.slots["alpha"].start] = np.sinh(np.linspace(-8, 8, len(tried)))
-    alphas = Coordinates(frozen, counts, tried).values["alpha"]
+    alphas = Coordinates(resolved, counts, tried).values["alpha"]
     nearest = np.nanargmin(abs(alphas + 0.8))
     return tried[nearest] if alphas[nearest] < 0 else None
 

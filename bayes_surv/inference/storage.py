@@ -9,12 +9,12 @@ import xarray as xr
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.audit import Audit
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference import groups
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.inference.fitted import Data, FittedModel, as_tree
 from bayes_surv.inference.migration import FORMAT_VERSION, migrate
-from bayes_surv.inference.record import Data, Record, as_tree
 from bayes_surv.inference.sealed import is_intact, parse, write_sealed
 from bayes_surv.inference.settings import Settings
 from bayes_surv.inference.sharing import shareable
@@ -25,30 +25,30 @@ _UNSEALED_FORMATS = b'{"frozen": {"model": {'
 _MEND = "Restore it from a copy, or fit again."
 
 
-def save(record: Record, path: str | Path, include_data: bool, keep: Iterable[str]) -> Path:
-    """Write `record`. Without `include_data`, no group holds a subject's row."""
-    record = record if include_data and record.rows is not None else shareable(record)
-    rows = record.rows
-    tree = as_tree(record.model, record.posterior, record.idata["sample_stats"].to_dataset(), rows)
+def save(fitted: FittedModel, path: str | Path, include_data: bool, keep: Iterable[str]) -> Path:
+    """Write `fitted`. Without `include_data`, no group holds a subject's row."""
+    fitted = fitted if include_data and fitted.rows is not None else shareable(fitted)
+    rows = fitted.rows
+    tree = as_tree(fitted.model, fitted.posterior, fitted.idata["sample_stats"].to_dataset(), rows)
     kept = [] if rows is None else list(dict.fromkeys([*rows.keep, *keep]))
     if rows is not None:
-        tree["table"] = groups.of_table(rows.table, [*record.frozen.columns, *kept])
+        tree["table"] = groups.of_table(rows.table, [*fitted.resolved.columns, *kept])
         tree["subjects"] = groups.of_subjects(rows.subjects)
-    tree["diagnostics"] = groups.of_diagnostics(record.diagnostics)
+    tree["diagnostics"] = groups.of_diagnostics(fitted.diagnostics)
     about = {
-        "versions": record.versions,
-        "frozen": record.frozen.to_dict(),
-        "settings": vars(record.settings),
-        "retried_for": record.diagnostics.retried_for,
-        "audit": record.audit.to_dict(),
+        "versions": fitted.versions,
+        "frozen": fitted.resolved.to_dict(),
+        "settings": vars(fitted.settings),
+        "retried_for": fitted.diagnostics.retried_for,
+        "audit": fitted.audit.to_dict(),
         "keep": kept,
-        "additions": record.additions and record.additions.to_dict(),
+        "additions": fitted.additions and fitted.additions.to_dict(),
     }
     tree.attrs = {"format_version": FORMAT_VERSION, "bayes_surv": json.dumps(about)}
     return write_sealed(path, tree)
 
 
-def load(path: str | Path, components: Iterable[type[Copula]]) -> Record:
+def load(path: str | Path, components: Iterable[type[Copula]]) -> FittedModel:
     """Read a saved fit. Nothing in the file is imported, unpickled or evaluated."""
     path = Path(path).expanduser()
     components = list(components)
@@ -69,12 +69,12 @@ def load(path: str | Path, components: Iterable[type[Copula]]) -> Record:
         ) from error
 
 
-def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
+def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
     about = json.loads(tree.attrs["bayes_surv"])
-    frozen = Frozen.from_dict(about["frozen"], components)
+    resolved = ResolvedModel.from_dict(about["frozen"], components)
     posterior = tree["posterior"].to_dataset()
     sample_stats = tree["sample_stats"].to_dataset()
-    _check_shapes(frozen, posterior)
+    _check_shapes(resolved, posterior)
     rows = None
     if "table" in tree:
         table = groups.read_table(tree["table"])
@@ -82,9 +82,9 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
         rows = Data(subjects, table, tuple(about["keep"]))
     mixing = groups.read_diagnostics(tree.children["diagnostics"])
     added = about["additions"]
-    return Record(
-        frozen,
-        as_tree(frozen.model, posterior, sample_stats, rows),
+    return FittedModel(
+        resolved,
+        as_tree(resolved.model, posterior, sample_stats, rows),
         Diagnostics.of(mixing, sample_stats, about["retried_for"]),
         Settings(**about["settings"]),
         Audit.from_dict(about["audit"]),
@@ -94,9 +94,9 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> Record:
     )
 
 
-def _check_shapes(frozen: Frozen, posterior: xr.Dataset) -> None:
-    for name, parameter in frozen.parameters.items():
+def _check_shapes(resolved: ResolvedModel, posterior: xr.Dataset) -> None:
+    for name, parameter in resolved.parameters.items():
         if parameter.fixed is not None or parameter.role == "auxiliary":
             continue
-        if name not in posterior or posterior[name].shape[2:] != frozen.shape(parameter):
+        if name not in posterior or posterior[name].shape[2:] != resolved.shape(parameter):
             raise ModelError(f"The saved fit is damaged: its draws of {name} do not fit its model.")

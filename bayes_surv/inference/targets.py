@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_surv.core.arrays import Array
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.nutpie_interface import Target
@@ -14,30 +14,36 @@ from bayes_surv.model.fast_likelihood import has_kernel, kernel_parameters, make
 from bayes_surv.model.likelihood import log_likelihood
 
 
-def compile_target(frozen: Frozen, subjects: Subjects, counts: EventCounts, backend: str) -> Target:
+def compile_target(
+    resolved: ResolvedModel, subjects: Subjects, counts: EventCounts, backend: str
+) -> Target:
     """Return the log posterior in the sampler's coordinates."""
-    size = Coordinates(frozen, counts).size
-    if backend == "auto" and has_kernel(frozen.model):
-        return _on_the_kernel(frozen, subjects, counts, size)
+    size = Coordinates(resolved, counts).size
+    if backend == "auto" and has_kernel(resolved.model):
+        return _on_the_kernel(resolved, subjects, counts, size)
     # This imports PyMC, which the kernel does without.
     from bayes_surv.inference.graph import compile_reusably
 
-    return compile_reusably(lambda x: log_posterior(frozen, subjects, counts, x), size, backend)
+    return compile_reusably(lambda x: log_posterior(resolved, subjects, counts, x), size, backend)
 
 
-def log_posterior(frozen: Frozen, subjects: Subjects, counts: EventCounts, x: Array) -> Array:
+def log_posterior(
+    resolved: ResolvedModel, subjects: Subjects, counts: EventCounts, x: Array
+) -> Array:
     """Return the readable log posterior as a PyTensor graph of the coordinates `x`."""
     import pytensor.tensor as pt
 
-    at = Coordinates(frozen, counts, x, pt)
-    return at.log_prior + log_likelihood(frozen.model, at.with_fixed, subjects, pt).sum()
+    at = Coordinates(resolved, counts, x, pt)
+    return at.log_prior + log_likelihood(resolved.model, at.with_fixed, subjects, pt).sum()
 
 
-def _on_the_kernel(frozen: Frozen, subjects: Subjects, counts: EventCounts, size: int) -> Target:
+def _on_the_kernel(
+    resolved: ResolvedModel, subjects: Subjects, counts: EventCounts, size: int
+) -> Target:
     tape = Tape(size)
-    at = Coordinates(frozen, counts, tape.input, tape)
-    program = tape.program(at.log_prior, kernel_parameters(frozen, at.with_fixed, tape))
-    kernel = make_kernel(frozen, subjects)
+    at = Coordinates(resolved, counts, tape.input, tape)
+    program = tape.program(at.log_prior, kernel_parameters(resolved, at.with_fixed, tape))
+    kernel = make_kernel(resolved, subjects)
     arrays = [*program, np.array(kernel.addresses, np.int64)]
     compiled = entry_points()
     return Target.of_functions(

@@ -15,7 +15,7 @@ from bayes_surv.kernel.entry_points import call_likelihood
 
 
 class LogLikelihood(Op):
-    """From the kernel's parameters to each subject's log-likelihood, and the slopes of their sum."""
+    """From the kernel's parameters to each subject's log-likelihood, and their sum's slopes."""
 
     __props__ = ("kernel",)
 

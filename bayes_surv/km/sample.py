@@ -17,9 +17,9 @@ from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import check_entry, merge_near_ties, read_exits, read_times, shown_unit
-from bayes_surv.data.notes import warn
-from bayes_surv.data.repeats import copy_doubts
-from bayes_surv.data.units import keeps_scale, noted_unit, units_differ
+from bayes_surv.tables.notes import warn
+from bayes_surv.tables.repeats import copy_doubts
+from bayes_surv.tables.units import keeps_scale, noted_unit, units_differ
 
 _DROP = 'To leave out every invalid row, and have them counted, pass `invalid="drop"`.'
 

@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 
 _LEAST_LEAF = 15
@@ -79,9 +79,11 @@ class Censoring:
     rules: tuple[_Rule, ...]
 
     @classmethod
-    def learn(cls, frozen: Frozen, subjects: Subjects, labels: Sequence[Ints] = ()) -> Self:
+    def learn(
+        cls, resolved: ResolvedModel, subjects: Subjects, labels: Sequence[Ints] = ()
+    ) -> Self:
         """Learn the censoring of `subjects`; `labels` are further groupings that may predict it."""
-        model = frozen.model
+        model = resolved.model
         x, time, event, entry = subjects.covariates, subjects.time, subjects.event, subjects.entry
         features = np.column_stack([*x.design, x.dependence, entry]).T
         features = np.array([*{row.tobytes(): row for row in features}.values()])
@@ -97,7 +99,7 @@ class Censoring:
             both = rule(1, ~event.any(axis=0), subjects.follow_up)
             return cls((both, both))
         # The first endpoint has a clock of its own only where its follow-up stops early.
-        early = rule(0, stops_early(frozen, subjects), unknown, entry * model.enters_event_free)
+        early = rule(0, stops_early(resolved, subjects), unknown, entry * model.enters_event_free)
         return cls((early, rule(1, ~event[1], subjects.follow_up)))
 
     def draw(self, rng: np.random.Generator) -> Floats:
@@ -106,9 +108,9 @@ class Censoring:
         return np.stack([drawn[id(rule)] for rule in self.rules])
 
 
-def stops_early(frozen: Frozen, subjects: Subjects) -> Bools:
+def stops_early(resolved: ResolvedModel, subjects: Subjects) -> Bools:
     """Mark those whose first endpoint was censored before the terminal one's follow-up ended."""
-    return ~subjects.event[0] & (subjects.time[1] - subjects.time[0] > frozen.blind_spot)
+    return ~subjects.event[0] & (subjects.time[1] - subjects.time[0] > resolved.blind_spot)
 
 
 def _reverse_hazard(time: Floats, ended: Bools, entry: Floats) -> tuple[Floats, Floats]:

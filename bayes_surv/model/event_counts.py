@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 
 
@@ -27,12 +27,14 @@ class EventCounts:
     expected: Floats
 
     @classmethod
-    def of(cls, frozen: Frozen, subjects: Subjects) -> Self:
+    def of(cls, resolved: ResolvedModel, subjects: Subjects) -> Self:
         """Count the events of `subjects`."""
-        x, clusters = subjects.covariates, len(frozen.clusters)
+        x, clusters = subjects.covariates, len(resolved.clusters)
         by_stratum = tuple(
             np.bincount(stratum, event, max(len(levels), 1))
-            for stratum, event, levels in zip(x.stratum, subjects.event, frozen.strata, strict=True)
+            for stratum, event, levels in zip(
+                x.stratum, subjects.event, resolved.strata, strict=True
+            )
         )
         observed, expected = np.zeros((2, len(by_stratum), clusters))
         for k in range(len(by_stratum) if clusters else 0):
@@ -41,10 +43,10 @@ class EventCounts:
         return cls(by_stratum, observed, expected)
 
     @classmethod
-    def none(cls, frozen: Frozen) -> Self:
+    def none(cls, resolved: ResolvedModel) -> Self:
         """Return the counts of a study with no events."""
-        none = np.zeros((len(frozen.strata), len(frozen.clusters)))
-        return cls(tuple(np.zeros(len(levels) or 1) for levels in frozen.strata), none, none)
+        none = np.zeros((len(resolved.strata), len(resolved.clusters)))
+        return cls(tuple(np.zeros(len(levels) or 1) for levels in resolved.strata), none, none)
 
     def shares(self, endpoint: int) -> Floats:
         """Return each cluster's share of the endpoint's expected events."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.kernel.baselines import FORMS
 from bayes_surv.kernel.compiled import Kernel
@@ -27,19 +27,21 @@ def has_kernel(model: Model) -> bool:
     return forms <= set(FORMS) and (model.copula.kind in COPULAS or not model.joint)
 
 
-def kernel_parameters(frozen: Frozen, values: Values, xp: Namespace) -> Array:
+def kernel_parameters(resolved: ResolvedModel, values: Values, xp: Namespace) -> Array:
     """Return the kernel's vector of parameters, for one draw."""
-    return xp.concatenate([part.ravel() for part in _parts(frozen, values, xp).values()])
+    return xp.concatenate([part.ravel() for part in _parts(resolved, values, xp).values()])
 
 
-def make_kernel(frozen: Frozen, subjects: Subjects) -> Kernel:
+def make_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
     """Lay out the subjects for the kernel."""
-    model, x = frozen.model, subjects.covariates
-    ones = {name: np.full(frozen.shape(own), 0.5) for name, own in frozen.parameters.items()}
-    parts = _parts(frozen, ones, np)
+    model, x = resolved.model, subjects.covariates
+    ones = {name: np.full(resolved.shape(own), 0.5) for name, own in resolved.parameters.items()}
+    parts = _parts(resolved, ones, np)
     starts = dict(zip(parts, np.cumsum([0, *map(np.size, parts.values())]).tolist(), strict=False))
 
-    rows, blocks, terms, place, position, factor = [], [], [], [], [], []
+    blocks: list[list[int]] = []
+    terms: list[list[int]] = []
+    rows, place, position, factor = [], [], [], []
     subjects_done, columns_done = 0, 0
     for pattern in patterns(model, subjects):
         for members, states in _blocks(pattern, x.cluster):
@@ -83,10 +85,10 @@ def make_kernel(frozen: Frozen, subjects: Subjects) -> Kernel:
     return Kernel(layout)
 
 
-def _parts(frozen: Frozen, values: Values, xp: Namespace) -> dict[tuple[str, int], Array]:
+def _parts(resolved: ResolvedModel, values: Values, xp: Namespace) -> dict[tuple[str, int], Array]:
     """Return the parts of the kernel's vector, by their kind and their predictor."""
-    model = frozen.model
-    effects = GroupEffects.of(model, values, xp).fitted(np.arange(len(frozen.clusters)))
+    model = resolved.model
+    effects = GroupEffects.of(model, values, xp).fitted(np.arange(len(resolved.clusters)))
     parts = {
         ("link", _LINK): model.copula.link(values["tau"], xp) if model.dependent else np.zeros(1)
     }
@@ -96,12 +98,12 @@ def _parts(frozen: Frozen, values: Values, xp: Namespace) -> dict[tuple[str, int
         parts["table", k] = endpoint.baseline.table(baseline_parameters(model, k, values), xp)
         if f"beta_{endpoint.name}" in values:
             parts["beta", k] = values[f"beta_{endpoint.name}"]
-        if frozen.clusters:
+        if resolved.clusters:
             parts["clusters", k] = effects[k]
     return parts
 
 
-def _blocks(pattern: Pattern, cluster: Ints) -> Iterator[tuple[Ints, Ints]]:
+def _blocks(pattern: Pattern, cluster: Ints) -> Iterator[tuple[Ints, Array]]:
     """Yield the members of each block, in their clusters' order, with its (terms, 2) states."""
     terms = [term for term in (*pattern.terms, pattern.entry) if term is not None]
     states = np.full((len(terms), 2, len(pattern.rows)), ABSENT, np.int8)
@@ -139,7 +141,8 @@ def _coefficients(
     designs: list[tuple[int, Floats]], starts: dict[tuple[str, int], int]
 ) -> tuple[list[list[int]], list[Floats]]:
     """Return the kernel's table of coefficients, and the distinct columns that it points to."""
-    coefficients, columns = [], []
+    coefficients = []
+    columns: list[Floats] = []
     known: dict[bytes, int] = {}
     for predictor, design in designs:
         for j, column in enumerate(design.T):

@@ -6,7 +6,7 @@ from bayes_surv.components.builder import Builder, HierarchicalPrior, Labels
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.priors import declare
 
@@ -25,7 +25,7 @@ class _PriorSampler(Builder):
         return np.asarray(prior.random(self.rng, *inputs))
 
 
-def draw_prior(frozen: Frozen, rng: np.random.Generator) -> dict[str, Floats]:
+def draw_prior(resolved: ResolvedModel, rng: np.random.Generator) -> dict[str, Floats]:
     """Return one draw of every parameter, the fixed ones included."""
     with np.errstate(over="ignore"):
-        return declare(_PriorSampler(frozen.labels, rng), frozen, EventCounts.none(frozen))
+        return declare(_PriorSampler(resolved.labels, rng), resolved, EventCounts.none(resolved))

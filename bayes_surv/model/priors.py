@@ -10,36 +10,45 @@ from bayes_surv.components.prior import Prior
 from bayes_surv.components.scaled_normal import ScaledNormal
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.data.design import Encoding, Selection
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.hierarchical import Frailties, RandomWalk
 
 
-def declare(builder: Builder, frozen: Frozen, counts: EventCounts) -> dict[str, Array]:
+def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> dict[str, Array]:
     """Declare every parameter, and return them by name, with those that the model fixes."""
-    parameters = frozen.parameters
-    levels = _declare_frailties(builder, frozen, counts)
-    for k, endpoint in enumerate(frozen.model.endpoints):
+    parameters = resolved.parameters
+    levels = _declare_frailties(builder, resolved, counts)
+    for k, endpoint in enumerate(resolved.model.endpoints):
         if effects := parameters.get(f"beta_{endpoint.name}"):
             events = counts.by_stratum[k].sum()
             _declare_effects(
-                builder, effects, frozen.encodings[k], defaults.BETA_SD, events, frozen.events[k]
+                builder,
+                effects,
+                resolved.encodings[k],
+                defaults.BETA_SD,
+                events,
+                resolved.events[k],
             )
-        _declare_baseline(builder, frozen, k, counts.by_stratum[k], levels[k])
+        _declare_baseline(builder, resolved, k, counts.by_stratum[k], levels[k])
     if "tau" in parameters and parameters["tau"].fixed is None:
-        _declare_tau(builder, frozen)
+        _declare_tau(builder, resolved)
     if slopes := parameters.get("beta_dependence"):
-        sd = frozen.model.copula.link_scale * defaults.dependence_sd(len(frozen.dependence.terms))
+        sd = resolved.model.copula.link_scale * defaults.dependence_sd(
+            len(resolved.dependence.terms)
+        )
         # An event says about a quarter as much of the link of tau as of its own log hazard.
         events = min(own.sum() for own in counts.by_stratum) / 4
-        _declare_effects(builder, slopes, frozen.dependence, sd, events, min(frozen.events) / 4)
-    return builder.values | frozen.model.fixed_values
+        _declare_effects(builder, slopes, resolved.dependence, sd, events, min(resolved.events) / 4)
+    return builder.values | resolved.model.fixed_values
 
 
-def _declare_frailties(builder: Builder, frozen: Frozen, counts: EventCounts) -> list[Array]:
+def _declare_frailties(
+    builder: Builder, resolved: ResolvedModel, counts: EventCounts
+) -> list[Array]:
     """Return each endpoint's log mean frailty factor, weighted by its expected events."""
-    model, parameters, xp = frozen.model, frozen.parameters, builder.xp
-    if not frozen.clusters:
+    model, parameters, xp = resolved.model, resolved.parameters, builder.xp
+    if not resolved.clusters:
         return [np.zeros(()) for _ in model.endpoints]
     eta = builder.independent(parameters["eta"], unit=0.25)
     prior = Frailties(model.frailty, *counts.for_frailties(model.alpha))
@@ -92,10 +101,10 @@ def _declare_effects(
 
 
 def _declare_baseline(
-    builder: Builder, frozen: Frozen, k: int, events: Floats, frailty_level: Array
+    builder: Builder, resolved: ResolvedModel, k: int, events: Floats, frailty_level: Array
 ) -> None:
-    endpoint, crude = frozen.model.endpoints[k], frozen.crude_rates[k]
-    own = {p.symbol: p for p in frozen.parameters.values() if p.endpoint == endpoint.name}
+    endpoint, crude = resolved.model.endpoints[k], resolved.crude_rates[k]
+    own = {p.symbol: p for p in resolved.parameters.values() if p.endpoint == endpoint.name}
     offset = endpoint.baseline.declare_shape(builder, own)
     if own["hazard"].prior is not None:
         builder.independent(own["hazard"], unit=crude)
@@ -111,9 +120,9 @@ def _declare_baseline(
     builder.hierarchical(own["hazard"], walk, centre, roughness, frailty_level)
 
 
-def _declare_tau(builder: Builder, frozen: Frozen) -> None:
-    copula, xp = frozen.model.copula, builder.xp
-    tau, theta = frozen.parameters["tau"], frozen.parameters["theta"]
+def _declare_tau(builder: Builder, resolved: ResolvedModel) -> None:
+    copula, xp = resolved.model.copula, builder.xp
+    tau, theta = resolved.parameters["tau"], resolved.parameters["theta"]
     if theta.prior is None:
         link = copula.link(builder.independent(tau), xp)
         builder.derived(theta, copula.theta_at(link, xp))

@@ -15,7 +15,7 @@ from bayes_surv.components.builder import Builder, HierarchicalPrior, Labels
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Array, Floats
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.kernel.op import LogLikelihood
 from bayes_surv.model.censoring import Censoring
@@ -30,22 +30,24 @@ from bayes_surv.model.simulator import draw_times, observe
 type Start = Callable[[], Mapping[str, Floats]]
 
 
-def pymc_model(frozen: Frozen, subjects: Subjects, start: Start, on_kernel: bool) -> pm.Model:
+def pymc_model(
+    resolved: ResolvedModel, subjects: Subjects, start: Start, on_kernel: bool
+) -> pm.Model:
     """Return the PyMC model of `subjects`. `start` is not called until a sampler needs it."""
-    labels = {"subject": np.arange(len(subjects)), "field": outcome_fields(frozen.model)}
+    labels = {"subject": np.arange(len(subjects)), "field": outcome_fields(resolved.model)}
     with pm.Model(coords=labels, model=None) as built:
-        variables = _Variables(frozen.labels, start)
-        declare(variables, frozen, EventCounts.of(frozen, subjects))
+        variables = _Variables(resolved.labels, start)
+        declare(variables, resolved, EventCounts.of(resolved, subjects))
         read = (name for name, own in variables.declared.items() if own.role != "auxiliary")
-        _observe(frozen, subjects, {name: variables.values[name] for name in read}, on_kernel)
+        _observe(resolved, subjects, {name: variables.values[name] for name in read}, on_kernel)
     return built
 
 
 def _observe(
-    frozen: Frozen, subjects: Subjects, parameters: dict[str, Array], on_kernel: bool
+    resolved: ResolvedModel, subjects: Subjects, parameters: dict[str, Array], on_kernel: bool
 ) -> None:
-    model = frozen.model
-    censoring = Censoring.learn(frozen, subjects)
+    model = resolved.model
+    censoring = Censoring.learn(resolved, subjects)
 
     def named(given: tuple[Array, ...]) -> dict[str, Array]:
         # PyMC puts an axis for the subjects before each parameter's own.
@@ -58,8 +60,8 @@ def _observe(
         observed = replace(subjects, time=time, event=event.astype(bool))
         if not on_kernel:
             return log_likelihood(model, named(given), observed, pt)
-        kernel = LogLikelihood(make_kernel(frozen, observed))
-        return kernel.make_node(kernel_parameters(frozen, named(given), pt)).outputs[0]
+        kernel = LogLikelihood(make_kernel(resolved, observed))
+        return kernel.make_node(kernel_parameters(resolved, named(given), pt)).outputs[0]
 
     def random(*given: Floats, rng: np.random.Generator, size: Any) -> Floats:
         times = draw_times(model, named(given), subjects.covariates, subjects.entry, rng)

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_surv.components.prior import Interval
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, did_you_mean
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.group_effects import GroupEffects
 
 # One dict may serve several models, so these are no mistake in a model that lacks them.
@@ -17,21 +17,21 @@ _SHARED = ("eta", "alpha", "tau", "theta")
 
 
 def complete_truth(
-    frozen: Frozen, parameters: Mapping[str, Any], rng: np.random.Generator
-) -> tuple[Frozen, dict[str, Floats]]:
-    """Return the frozen model to simulate from, and a value for each of its parameters."""
+    resolved: ResolvedModel, parameters: Mapping[str, Any], rng: np.random.Generator
+) -> tuple[ResolvedModel, dict[str, Floats]]:
+    """Return the resolved model to simulate from, and a value for each of its parameters."""
     if not isinstance(parameters, Mapping):
         raise ModelError("parameters must be a dict from posterior names to values.")
     given = dict(parameters)
-    frozen = _with_constant_hazards(frozen, given)
-    _settle_tau(frozen, given)
+    resolved = _with_constant_hazards(resolved, given)
+    _settle_tau(resolved, given)
 
     values: dict[str, Floats] = {}
-    for name, parameter in frozen.parameters.items():
+    for name, parameter in resolved.parameters.items():
         if parameter.role == "auxiliary":
             continue
         if parameter.role == "frailty" and name not in given:
-            given |= GroupEffects.of(frozen.model, values).draw(rng, len(frozen.clusters))
+            given |= GroupEffects.of(resolved.model, values).draw(rng, len(resolved.clusters))
         if name == "eta" and "frailty" in given and name not in given:
             continue
         default = parameter.neutral if parameter.fixed is None else parameter.fixed
@@ -40,22 +40,22 @@ def complete_truth(
         low, high = parameter.domain
         # A frailty variance or a dependence may also be absent, at the lower end of its range.
         domain = (low - 1e-12 if parameter.role == "shared" else low, high)
-        values[name] = _shaped(name, value, [frozen.labels[a] for a in parameter.axes], domain)
+        values[name] = _shaped(name, value, [resolved.labels[a] for a in parameter.axes], domain)
         if parameter.fixed is not None and not np.allclose(values[name], parameter.fixed):
             raise ModelError(
                 f"The model fixes {name} at {parameter.fixed:.3g}, but parameters differs."
             )
-    _refuse_the_rest(frozen, given, values)
-    return frozen, values
+    _refuse_the_rest(resolved, given, values)
+    return resolved, values
 
 
-def _with_constant_hazards(frozen: Frozen, given: dict[str, Any]) -> Frozen:
+def _with_constant_hazards(resolved: ResolvedModel, given: dict[str, Any]) -> ResolvedModel:
     """Return the model with each baseline that lacks its cuts or knots made exponential.
 
     Whatever those would be, equal coefficients make a constant hazard.
     """
-    model, endpoints = frozen.model, []
-    for endpoint, strata in zip(model.endpoints, frozen.strata, strict=True):
+    model, endpoints = resolved.model, []
+    for endpoint, strata in zip(model.endpoints, resolved.strata, strict=True):
         if not endpoint.baseline.defined:
             name = f"hazard_{endpoint.name}"
             hazard = given.get(name, 1.0)
@@ -67,14 +67,14 @@ def _with_constant_hazards(frozen: Frozen, given: dict[str, Any]) -> Frozen:
         endpoints.append(endpoint)
     # A simulation reads no prior, but a competing-risks model may not do without this one.
     priors = {name: prior for name, prior in model.priors.items() if name in ("tau", "theta")}
-    return dataclasses.replace(frozen, model=model.replace(endpoints=endpoints, priors=priors))
+    return dataclasses.replace(resolved, model=model.replace(endpoints=endpoints, priors=priors))
 
 
-def _settle_tau(frozen: Frozen, given: dict[str, Any]) -> None:
+def _settle_tau(resolved: ResolvedModel, given: dict[str, Any]) -> None:
     """Fill in tau and theta, each from the other."""
-    if not frozen.model.dependent:
+    if not resolved.model.dependent:
         return
-    copula, tau = frozen.model.copula, frozen.parameters["tau"]
+    copula, tau = resolved.model.copula, resolved.parameters["tau"]
     if "theta" in given:
         theta = _shaped("theta", given["theta"], [], (copula.theta_range[0] - 1e-12, np.inf))
         implied = copula.tau(theta)
@@ -90,8 +90,10 @@ def _settle_tau(frozen: Frozen, given: dict[str, Any]) -> None:
     given["theta"] = copula.theta(given["tau"])
 
 
-def _refuse_the_rest(frozen: Frozen, given: dict[str, Any], values: dict[str, Floats]) -> None:
-    names = [endpoint.name for endpoint in frozen.model.endpoints]
+def _refuse_the_rest(
+    resolved: ResolvedModel, given: dict[str, Any], values: dict[str, Floats]
+) -> None:
+    names = [endpoint.name for endpoint in resolved.model.endpoints]
     effects = {f"beta_{owner}" for owner in ("dependence", *names)}
     spare = {*_SHARED, *(f"roughness_{name}" for name in names)}
     for name, value in given.items():

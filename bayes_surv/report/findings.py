@@ -15,7 +15,7 @@ from bayes_surv.analysis.summary import summary
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.table_result import TableResult
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.margins import Margin
 from bayes_surv.report.privacy import Privacy
 from bayes_surv.report.wording import term_names
@@ -33,7 +33,7 @@ class Findings:
     """
 
     name: str
-    record: Record
+    fitted: FittedModel
     summary: TableResult
     check: Check | str
     priors: PriorSensitivity | str
@@ -41,27 +41,29 @@ class Findings:
     baselines: pd.DataFrame
 
     @classmethod
-    def of(cls, name: str, record: Record, checks: bool | Check, by: Any, progress: bool) -> Self:
+    def of(
+        cls, name: str, fitted: FittedModel, checks: bool | Check, by: Any, progress: bool
+    ) -> Self:
         """Compute the results. `checks` says whether to check, or is a finished check."""
         return cls(
             name,
-            record,
-            summary(record, _LEVEL),
-            checks if isinstance(checks, Check) else _check(record, checks, by, progress),
-            _priors(record),
-            _frailties(record),
-            _baselines(record),
+            fitted,
+            summary(fitted, _LEVEL),
+            checks if isinstance(checks, Check) else _check(fitted, checks, by, progress),
+            _priors(fitted),
+            _frailties(fitted),
+            _baselines(fitted),
         )
 
     @property
     def sound(self) -> bool:
         """Whether the fit converged, and failed no check."""
-        return self.record.diagnostics.passed and (isinstance(self.check, str) or self.check.passed)
+        return self.fitted.diagnostics.passed and (isinstance(self.check, str) or self.check.passed)
 
     @cached_property
     def privacy(self) -> Privacy:
         """What the page may show of this fit."""
-        return Privacy(self.record)
+        return Privacy(self.fitted)
 
     @cached_property
     def shown_summary(self) -> pd.DataFrame:
@@ -75,7 +77,7 @@ class Findings:
             return self.priors
         table = self.priors.table
         hidden = table["parameter"].isin(self.privacy.hidden_parameters)
-        return replace(self.priors, table=table[~hidden], naming=())
+        return replace(self.priors, table=table[~hidden], scope=())
 
     def shown_ratios(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the rows of a table whose `endpoint` and `term` the page may show."""
@@ -86,7 +88,7 @@ class Findings:
     @cached_property
     def term_names(self) -> dict[str, str]:
         """Words such as "arm: B against A" for each term that compares two levels."""
-        return term_names(self.record.frozen)
+        return term_names(self.fitted.resolved)
 
     def term(self, label: str) -> str:
         """Return a term as the page names it."""
@@ -95,7 +97,7 @@ class Findings:
     def reword(self, text: str) -> str:
         """Return text about this fit with no small group, and progression under its own name."""
         text = self.privacy.conceal(text)
-        model = self.record.model
+        model = self.fitted.model
         first = model.endpoints[0]
         if first.composite:
             own = (p.symbol for p in model.parameters.values() if p.endpoint == first.name)
@@ -109,8 +111,8 @@ class Findings:
         """The tables behind the page, in full and by name. These do name small groups."""
         tables = {
             "summary": self.summary.table,
-            "diagnostics": self.record.diagnostics.table,
-            "counts": self.record.audit.table,
+            "diagnostics": self.fitted.diagnostics.table,
+            "counts": self.fitted.audit.table,
             "frailties": self.frailties,
             "baselines": self.baselines,
         }
@@ -122,23 +124,23 @@ class Findings:
         return {name: table for name, table in tables.items() if len(table)}
 
 
-def _check(record: Record, wanted: bool, by: Any, progress: bool) -> Check | str:
-    if record.rows is None:
+def _check(fitted: FittedModel, wanted: bool, by: Any, progress: bool) -> Check | str:
+    if fitted.rows is None:
         return _NEEDS_DATA
     if not wanted:
         return "The checks were switched off."
-    groupings(record, by)  # A mistake in `by` is an error, and no remark for the page.
+    groupings(fitted, by)  # A mistake in `by` is an error, and no remark for the page.
     try:
-        return check(record, by, None, _REPLICATES, None, progress)
+        return check(fitted, by, None, _REPLICATES, None, progress)
     except DataError as error:
         return str(error)
 
 
-def _priors(record: Record) -> PriorSensitivity | str:
-    if record.rows is None:
+def _priors(fitted: FittedModel) -> PriorSensitivity | str:
+    if fitted.rows is None:
         return _NEEDS_DATA
     try:
-        return prior_sensitivity(record)
+        return prior_sensitivity(fitted)
     except ValueError as error:  # ArviZ refuses weights that do not vary, as from a stuck chain.
         return f"Power scaling is not possible for this fit ({error})."
 
@@ -148,17 +150,19 @@ def _limits(draws: Floats) -> dict[str, Floats]:
     return dict(zip(("median", "lower", "upper"), limits, strict=True))
 
 
-def _frailties(record: Record) -> pd.DataFrame:
-    if not record.frozen.clusters:
+def _frailties(fitted: FittedModel) -> pd.DataFrame:
+    if not fitted.resolved.clusters:
         return pd.DataFrame()
-    return pd.DataFrame({"cluster": record.frozen.clusters, **_limits(record.values()["frailty"])})
+    return pd.DataFrame(
+        {"cluster": fitted.resolved.clusters, **_limits(fitted.values()["frailty"])}
+    )
 
 
-def _baselines(record: Record) -> pd.DataFrame:
-    values, end, tables = record.values(_DRAWS), record.frozen.follow_up, []
-    for k, label in enumerate(record.model.labels):
-        strata = record.frozen.strata[k] or ("",)
-        margins = [Margin.of_baseline(record.model, k, values, i) for i in range(len(strata))]
+def _baselines(fitted: FittedModel) -> pd.DataFrame:
+    values, end, tables = fitted.values(_DRAWS), fitted.resolved.follow_up, []
+    for k, label in enumerate(fitted.model.labels):
+        strata = fitted.resolved.strata[k] or ("",)
+        margins = [Margin.of_baseline(fitted.model, k, values, i) for i in range(len(strata))]
         # Both sides of each break, so that a jump is drawn as one; and never 0, where a hazard
         # may be infinite.
         breaks = np.outer(margins[0].breaks(end), [1, 1 + 1e-9]).ravel()

@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from bayes_surv.analysis.prediction.result import Prediction
-from bayes_surv.analysis.sensitivity import Sensitivity
+from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.core.files import write_atomically
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.report.blocks import Block, Picture, Section, Text, reworded
@@ -98,7 +98,7 @@ def render(contents: Contents) -> Page:
     style, template = (
         files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.html")
     )
-    endpoints = " and ".join(endpoint.name for endpoint in main.record.model.endpoints)
+    endpoints = " and ".join(endpoint.name for endpoint in main.fitted.model.endpoints)
     html = environment.from_string(template).render(
         title=contents.title or f"Survival analysis of {endpoints}",
         parts=parts,
@@ -139,7 +139,7 @@ def _verdict(contents: Contents) -> Iterator[Block]:
         yield Text(without_details(reason), lead="Not compared.")
     for found in others:
         name = f"Model {found.name}"
-        yield from verdict.doubts(found, name, known=main.record.audit.doubts)
+        yield from verdict.doubts(found, name, known=main.fitted.audit.doubts)
         yield from _about(found, verdict.trust(found, name))
     ranked = [] if contents.comparison is None else list(contents.comparison.index)
     ranked += [found.name for found in others]
@@ -147,8 +147,8 @@ def _verdict(contents: Contents) -> Iterator[Block]:
     if sound and not main.sound:
         yield from _about(sound[0], verdict.effects(sound[0], f"Model {sound[0].name}"))
     for found in contents.fits:
-        own = [r for r in contents.predictions if r.fit_digest == found.record.digest]
-        if found.record.diagnostics.passed:
+        own = [r for r in contents.predictions if r.fit_digest == found.fitted.digest]
+        if found.fitted.diagnostics.passed:
             yield from predictions.totals(own, found.name if others else "")
     if contents.sensitivity is not None:
         yield from alternatives.spread(contents.sensitivity, contents.fits[contents.varied])
@@ -157,7 +157,7 @@ def _verdict(contents: Contents) -> Iterator[Block]:
 def _predictions(contents: Contents) -> Iterator[Block]:
     if contents.predicted_for:
         yield Text(contents.predicted_for)
-    by_digest = {found.record.digest: found for found in contents.fits}
+    by_digest = {found.fitted.digest: found for found in contents.fits}
     for number, result in enumerate(contents.predictions, 1):
         found = by_digest[result.fit_digest]
         yield from _about(found, predictions.prediction(result, number, found.privacy))
@@ -182,7 +182,7 @@ def _results(found: Findings) -> Iterator[Section]:
 def _computation(found: Findings) -> Iterator[Section]:
     yield _section("Diagnostics", methods.diagnostics(found), found)
     # Only this sentence gives a composite's parameters the names that they have in the fit.
-    naming = [Text(note, "aside") for note in methods.naming(found.record.model)]
+    naming = [Text(note, "aside") for note in methods.naming(found.fitted.model)]
     yield _section("Methods", [*_about(found, methods.methods(found)), *naming])
 
 
@@ -199,7 +199,7 @@ def _section(title: str, blocks: Iterable[Block], draws: Findings | None = None)
             dataclasses.replace(b, name=f"{draws.name}.{b.name}") if isinstance(b, Picture) else b
             for b in own
         ]
-    if draws is not None and own and not draws.record.diagnostics.passed:
+    if draws is not None and own and not draws.fitted.diagnostics.passed:
         own.insert(0, Text("Do not rely on this section.", "bad", "The fit did not converge."))
     return Section(title, own)
 

@@ -12,7 +12,7 @@ from bayes_surv.core.columns import fold
 from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.report.levels import Levels, plain_column
 from bayes_surv.spec.expression import columns_of
 
@@ -35,29 +35,29 @@ class Privacy:
         The parameters that belong to a small group, by their full names.
     """
 
-    def __init__(self, record: Record) -> None:
-        frozen = record.frozen
-        self.clusters = set(frozen.clusters).intersection(record.audit.pooled()["cluster"])
-        self.strata = [_large_strata(record, k) for k in range(len(frozen.strata))]
+    def __init__(self, fitted: FittedModel) -> None:
+        resolved = fitted.resolved
+        self.clusters = set(resolved.clusters).intersection(fitted.audit.pooled()["cluster"])
+        self.strata = [_large_strata(fitted, k) for k in range(len(resolved.strata))]
         self.hidden_terms: dict[str, set[str]] = {}
         self._large_values: dict[str, list[str]] = {}
         self._substitutes: dict[str, str] = {}
 
-        hidden = {"cluster": set(frozen.clusters) - self.clusters}
-        for k, endpoint in enumerate(record.model.endpoints):
-            self.hidden_terms[endpoint.name] = self._read(frozen.encodings[k], record)
-            hidden[f"stratum_{endpoint.name}"] = set(frozen.strata[k]) - set(self.strata[k])
+        hidden = {"cluster": set(resolved.clusters) - self.clusters}
+        for k, endpoint in enumerate(fitted.model.endpoints):
+            self.hidden_terms[endpoint.name] = self._read(resolved.encodings[k], fitted)
+            hidden[f"stratum_{endpoint.name}"] = set(resolved.strata[k]) - set(self.strata[k])
             if endpoint.strata:
                 self._large_values[fold(endpoint.strata)] = self.strata[k]
-        if isinstance(frozen.dependence, Encoding):
-            self.hidden_terms["dependence"] = self._read(frozen.dependence, record)
+        if isinstance(resolved.dependence, Encoding):
+            self.hidden_terms["dependence"] = self._read(resolved.dependence, fitted)
         else:
             of_hazards = set().union(*self.hidden_terms.values())
-            self.hidden_terms["dependence"] = of_hazards.intersection(frozen.dependence.terms)
+            self.hidden_terms["dependence"] = of_hazards.intersection(resolved.dependence.terms)
         hidden |= {f"term_{owner}": terms for owner, terms in self.hidden_terms.items()}
 
         self.hidden_parameters: set[str] = set()
-        posterior = record.posterior
+        posterior = fitted.posterior
         for axis in hidden.keys() & posterior.dims:
             small = posterior.isel({axis: posterior[axis].isin(list(hidden[axis])).to_numpy()})
             what = "the frailty of a small cluster"
@@ -88,10 +88,10 @@ class Privacy:
         labels = pd.Categorical([label_text(value) for value in values])
         return large is None or bool((match_labels(labels, large) >= 0).all())
 
-    def _read(self, encoding: Encoding, record: Record) -> set[str]:
+    def _read(self, encoding: Encoding, fitted: FittedModel) -> set[str]:
         """Note a formula's small levels, and return the terms that rest on a small group."""
-        table = None if record.rows is None else record.rows.table
-        found = Levels(encoding, record.audit.counts["subjects"], table)
+        table = None if fitted.rows is None else fitted.rows.table
+        found = Levels(encoding, fitted.audit.counts["subjects"], table)
         for factor, levels in found.levels.items():
             large = [own for own in levels if _large(found.size(frozenset({(factor, own)})))]
             if large == levels:
@@ -121,10 +121,10 @@ def _large(size: float) -> bool:
     return size >= SMALLEST_NAMED
 
 
-def _large_strata(record: Record, k: int) -> list[str]:
-    strata = record.frozen.strata[k]
-    if record.rows is not None:
-        sizes = pd.Series(record.rows.subjects.covariates.stratum[k]).value_counts()
+def _large_strata(fitted: FittedModel, k: int) -> list[str]:
+    strata = fitted.resolved.strata[k]
+    if fitted.rows is not None:
+        sizes = pd.Series(fitted.rows.subjects.covariates.stratum[k]).value_counts()
         return [label for index, label in enumerate(strata) if _large(sizes[index])]
-    stored = record.audit.counts.get("large_strata")
+    stored = fitted.audit.counts.get("large_strata")
     return [strata[index] for index in stored[k]] if strata and stored else []

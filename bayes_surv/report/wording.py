@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from bayes_surv.data.design import Encoding
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.report.levels import indicator_terms, plain_column
 from bayes_surv.spec.formula import parse_formula
 
@@ -46,10 +46,10 @@ def joined(words: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def term_names(frozen: Frozen) -> dict[str, str]:
+def term_names(resolved: ResolvedModel) -> dict[str, str]:
     """Return words such as "arm: B against A" for each term that compares two levels."""
     names: dict[str, str] = {}
-    for encoding in frozen.encodings:
+    for encoding in resolved.encodings:
         factors = parse_formula(encoding.formula).factors
         for factor, levels in encoding.learned.levels.items():
             name = plain_column(factors[factor]) or factor

@@ -49,7 +49,7 @@ def _rates(model: "Model") -> Iterator[Parameter]:
     level = f"Normal(log crude rate, {defaults.LEVEL_SD:g})"
     for endpoint in model.endpoints:
         name = endpoint.name
-        axes = (f"stratum_{name}",) if endpoint.strata else ()
+        axes: tuple[str, ...] = (f"stratum_{name}",) if endpoint.strata else ()
         if not endpoint.baseline.labels:
             words = f"log of the typical hazard {level}"
             yield Parameter("hazard", "hazard", name, POSITIVE, axes, prior_in_words=words)

@@ -134,7 +134,7 @@ def test_events_at_the_same_time_are_named_as_the_cause():
 
 def learned(data):
     made = prepare(model(), data)
-    return Censoring.learn(made.frozen, made.subjects)
+    return Censoring.learn(made.resolved, made.subjects)
 
 
 @pytest.mark.parametrize("driver", ["nothing", "centre", "age"])

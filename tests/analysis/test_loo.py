@@ -19,7 +19,7 @@ def fit():
 
 def brute_force(fit, rows):
     """Refit without `rows` and average their likelihood. An emptied cluster has a prior frailty."""
-    values, held_out = refitted(fit, ~rows, 7), fit.record.data.subjects.take(rows)
+    values, held_out = refitted(fit, ~rows, 7), fit.fitted.data.subjects.take(rows)
     terms = log_likelihood(fit.model, values, held_out).sum(axis=1)
     estimate = logsumexp(terms) - np.log(len(terms))
     return estimate, np.exp(terms - estimate).std() / np.sqrt(len(terms) / 2)

@@ -16,12 +16,12 @@ TABLE = trial(3, 30)
 def fit():
     """Three chains of 200 draws of one constant rate, under which every quantity is by hand."""
     spec = bs.Model(model("exponential", "arm").endpoints[1])
-    record = with_draws(spec, TABLE, 600, beta_death=0.0).record
-    posterior = record.posterior
+    fitted = with_draws(spec, TABLE, 600, beta_death=0.0).fitted
+    posterior = fitted.posterior
     thirds = np.split(np.arange(posterior.sizes["draw"]), 3)
     parts = [posterior.isel(draw=own).assign_coords(draw=thirds[0]) for own in thirds]
     chains = xr.concat(parts, "chain").assign_coords(chain=range(3))
-    return bs.Fit(dataclasses.replace(record, idata=xr.DataTree.from_dict({"posterior": chains})))
+    return bs.Fit(dataclasses.replace(fitted, idata=xr.DataTree.from_dict({"posterior": chains})))
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.analysis.study import holm, summarise_study
+from bayes_surv.workflow.operating_characteristics import holm, summarise_study
 from tests.support import subjects
 
 SPEC = bs.Model(bs.Endpoint("death", "time", "death", formula="arm", baseline=bs.Piecewise(2)))
@@ -43,8 +43,8 @@ def test_calibration_passes_the_likelihood_and_fails_a_broken_one(broken, monkey
 
     make_kernel = targets.make_kernel
 
-    def counted_nine_times(frozen, subjects):
-        return make_kernel(frozen, subjects.take(np.tile(np.arange(len(subjects)), 9)))
+    def counted_nine_times(resolved, subjects):
+        return make_kernel(resolved, subjects.take(np.tile(np.arange(len(subjects)), 9)))
 
     if broken:
         monkeypatch.setattr(targets, "make_kernel", counted_nine_times)

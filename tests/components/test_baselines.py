@@ -67,13 +67,13 @@ def test_a_falling_gompertz_hazard_spares_some_forever():
 def test_cuts_are_event_times_that_split_the_events_evenly():
     time = np.array([5, 1, 4, 2, 3, 6, 100.0, 0.5])
     event = np.array([1, 1, 1, 1, 1, 1, 0, 0], bool)
-    assert bs.Piecewise(3).freeze(time, event).cuts == (2.0, 4.0)
+    assert bs.Piecewise(3).resolve(time, event).cuts == (2.0, 4.0)
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=80), st.sampled_from([None, 1, 4, 30]))
 def test_cuts_survive_ties_and_leave_events_in_every_piece(times, pieces):
     time = np.array(times, float)
-    cuts = bs.Piecewise(pieces).freeze(time, np.ones(len(time), bool)).cuts
+    cuts = bs.Piecewise(pieces).resolve(time, np.ones(len(time), bool)).cuts
     assert np.bincount(np.searchsorted(cuts, time), minlength=len(cuts) + 1).all()
     assert all(cut > 0 for cut in cuts)
 
@@ -81,7 +81,7 @@ def test_cuts_survive_ties_and_leave_events_in_every_piece(times, pieces):
 @pytest.mark.parametrize(("events", "pieces"), [(4, 1), (40, 5), (1000, 15), (100_000, 30)])
 def test_the_default_number_of_pieces_suits_the_events(events, pieces):
     assert (
-        len(bs.Piecewise().freeze(np.arange(1.0, events + 1), np.ones(events, bool)).labels)
+        len(bs.Piecewise().resolve(np.arange(1.0, events + 1), np.ones(events, bool)).labels)
         == pieces
     )
 

@@ -68,13 +68,13 @@ def at_truth(case, size, draws=None):
 def test_the_simulator_agrees_with_the_density(case):
     """At the truth, each parameter's score has mean 0 and variance equal to the information."""
     fit, truth = at_truth(case, 10_000)
-    values, step = fit.record.values(), 1e-4
+    values, step = fit.fitted.values(), 1e-4
     for name in truth.keys() - {"eta"}:
         for index in np.ndindex(values[name].shape[1:]):
             moved = {key: np.repeat(value, 3, axis=0) for key, value in values.items()}
             moved[name][:, *index] += [-step, 0, step]
             below, at, above = np.hstack(
-                [c for _, c in in_chunks(fit.model, moved, fit.record.data.subjects)]
+                [c for _, c in in_chunks(fit.model, moved, fit.fitted.data.subjects)]
             )
             score = (above - below) / (2 * step)
             for zero in (score, score**2 + (above - 2 * at + below) / step**2):
@@ -93,10 +93,10 @@ def test_saving_predicting_and_checking(case, tmp_path):
         pd.testing.assert_frame_equal(ours, theirs)
         assert ours["mean"].between(0, 2, inclusive="neither").all()
 
-    record = loaded.record
-    replicator = Replicator(record.frozen, record.data.subjects)
-    batches = replicator.batches(posterior_draws(record, 200), np.random.default_rng(0))
+    fitted = loaded.fitted
+    replicator = Replicator(fitted.resolved, fitted.data.subjects)
+    batches = replicator.batches(posterior_draws(fitted, 200), np.random.default_rng(0))
     bands = collect_bands(
-        observable_curves(record.model), groupings(record, None), replicator.observed, batches, 0.95
+        observable_curves(fitted.model), groupings(fitted, None), replicator.observed, batches, 0.95
     )
     assert tail_probabilities(np.array([band.statistic for band in bands]))[1].min() > 0.02

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.prepare import prepare, read_ends
+from bayes_surv.data.resolved import ResolvedModel
 
 MONTHS = [1, 4, 6, 8, 10, 11, 14]
 STATUS = ["Dead", "Expired", "dead", "Died", "Dead", "Alive", "Lost"]
@@ -99,18 +99,18 @@ def test_a_registrys_placeholder_is_missing(gap):
 
 def test_a_saved_model_keeps_the_reading_of_its_own_codes():
     table = pd.DataFrame({"t": [1, 2, 3, 4], "status": ["dead", "alive", "lost", "Not Reported"]})
-    stored = prepare(model(event_value="dead"), table[:2]).frozen.to_dict()
+    stored = prepare(model(event_value="dead"), table[:2]).resolved.to_dict()
     stored["event_codes"] = [["alive", "dead", "lost", "not reported"]]
-    frozen = Frozen.from_dict(stored)
-    assert prepare(frozen.model, table, frozen).subjects.event.tolist() == [[1, 0, 0, 0]]
-    assert read_ends(frozen, table).tolist() == [1, np.inf, np.inf, np.inf]
+    resolved = ResolvedModel.from_dict(stored)
+    assert prepare(resolved.model, table, resolved).subjects.event.tolist() == [[1, 0, 0, 0]]
+    assert read_ends(resolved, table).tolist() == [1, np.inf, np.inf, np.inf]
 
 
 def test_a_new_spelling_is_refused_at_prediction():
     table = pd.DataFrame({"t": [1, 2], "status": ["dead", "alive"]})
-    frozen = prepare(model(event_value="dead"), table).frozen
+    resolved = prepare(model(event_value="dead"), table).resolved
     with pytest.raises(bs.DataError, match="fitted to 'alive', 'dead'"):
-        read_ends(frozen, table.assign(status="Deceased"))
+        read_ends(resolved, table.assign(status="Deceased"))
 
 
 @pytest.mark.parametrize(

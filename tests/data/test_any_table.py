@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.prepare import prepare
+from bayes_surv.data.resolved import ResolvedModel
 
 ODD = st.one_of(
     st.sampled_from([None, pd.NA, pd.NaT, True, "", "n/a", "<5", "1", 10**400, 1j, b"\xff", (1,)]),
@@ -70,10 +70,12 @@ def test_any_table_gives_valid_subjects_or_a_data_error(case):
     subjects, time = prepared.subjects, prepared.subjects.time
     assert len(subjects) + audit.counts["dropped"] == len(table)
     assert all(np.isfinite(values).all() for values in (time, *subjects.covariates.design))
-    assert all(0 < rate < np.inf for rate in prepared.frozen.crude_rates)
+    assert all(0 < rate < np.inf for rate in prepared.resolved.crude_rates)
     leaving = time.min(axis=0) if model.enters_event_free else time[1]
     assert ((subjects.entry < leaving) | (subjects.entry == 0)).all()
     assert model.layout == "paired" or (time[0] <= time[1]).all()
     assert model.layout != "competing" or (time[0] == time[1]).all()
-    frozen = Frozen.from_dict(json.loads(json.dumps(prepared.frozen.to_dict(), allow_nan=False)))
-    np.testing.assert_array_equal(prepare(model, prepared.table, frozen).subjects.time, time)
+    resolved = ResolvedModel.from_dict(
+        json.loads(json.dumps(prepared.resolved.to_dict(), allow_nan=False))
+    )
+    np.testing.assert_array_equal(prepare(model, prepared.table, resolved).subjects.time, time)

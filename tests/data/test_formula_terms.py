@@ -37,7 +37,7 @@ def test_a_spline_adjusts_for_a_skewed_count(spline):
 def test_knots_are_the_rows_quantiles(spline):
     x = np.r_[np.repeat([0, 1, 2, 3], [20, 30, 25, 10]), np.arange(4, 19)]
     table = pd.DataFrame({"t": np.sqrt(np.arange(1, 101)), "e": 1, "x": x})
-    assert prepare(death(spline), table).frozen.encodings[0].knots == {spline: [1, 2]}
+    assert prepare(death(spline), table).resolved.encodings[0].knots == {spline: [1, 2]}
 
 
 def test_a_knot_on_the_boundary_moves_to_the_next_value():

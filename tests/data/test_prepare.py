@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_surv as bs
-from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.periods import Grid
-from bayes_surv.data.prepare import freeze_covariates, prepare, read_covariates, read_history
+from bayes_surv.data.prepare import prepare, read_covariates, read_history, resolve_on_covariates
+from bayes_surv.data.resolved import ResolvedModel
 
 
 @pytest.fixture
@@ -37,20 +37,20 @@ def make(first=None, second=None, **options):
     )
 
 
-def restored(frozen):
-    return Frozen.from_dict(json.loads(json.dumps(frozen.to_dict(), allow_nan=False)))
+def restored(resolved):
+    return ResolvedModel.from_dict(json.loads(json.dumps(resolved.to_dict(), allow_nan=False)))
 
 
 def test_a_table_worked_by_hand(table):
     # It has a cluster of one with no events, and a first endpoint that is censored early.
     prepared = prepare(make(), table)
-    frozen, subjects = prepared.frozen, prepared.subjects
-    assert frozen.clusters == ("2", "3", "10")
+    resolved, subjects = prepared.resolved, prepared.subjects
+    assert resolved.clusters == ("2", "3", "10")
     assert subjects.covariates.cluster.tolist() == [2, 2, 0, 0, 0, 1]
-    assert frozen.crude_rates == pytest.approx((3 / 22, 3 / 39))
-    assert (frozen.follow_up, frozen.grid, frozen.time_unit) == (9, None, None)
-    assert set(frozen.columns) == set(table)
-    assert frozen.dependence.terms == ("x", "arm[T.b]")
+    assert resolved.crude_rates == pytest.approx((3 / 22, 3 / 39))
+    assert (resolved.follow_up, resolved.grid, resolved.time_unit) == (9, None, None)
+    assert set(resolved.columns) == set(table)
+    assert resolved.dependence.terms == ("x", "arm[T.b]")
     assert_array_equal(subjects.time, table[["t1", "t2"]].T)
     assert_array_equal(subjects.event, table[["d1", "d2"]].T)
     assert_allclose(subjects.covariates.dependence[0], [-3, -0.5])
@@ -59,7 +59,7 @@ def test_a_table_worked_by_hand(table):
 
 def test_polars_tables_and_loosely_spelt_names(table):
     prepared = prepare(make(), pl.from_pandas(table.rename(columns={"t1": "T1 "})))
-    assert prepared.frozen.columns[0] == "T1 "
+    assert prepared.resolved.columns[0] == "T1 "
     assert_array_equal(prepared.subjects.time[0], table["t1"])
 
 
@@ -73,7 +73,7 @@ def test_polars_tables_and_loosely_spelt_names(table):
 )
 def test_the_covariates_of_the_dependence(table, options, terms):
     prepared = prepare(make(**options), table)
-    assert restored(prepared.frozen).dependence.terms == terms
+    assert restored(prepared.resolved).dependence.terms == terms
     assert prepared.subjects.covariates.dependence.shape == (6, len(terms))
 
 
@@ -97,7 +97,7 @@ def test_an_invalid_row_is_refused_or_dropped_and_counted(table, column, value, 
     assert 'invalid="drop"' in str(error.value)
     prepared = prepare(make(invalid="drop"), table)
     assert prepared.table.index.tolist() == [2, 3, 5, 6, 7]
-    assert prepared.frozen.encodings[0].centre == pytest.approx([21 / 5])
+    assert prepared.resolved.encodings[0].centre == pytest.approx([21 / 5])
     assert prepared.audit.counts["dropped"] == 1
 
 
@@ -140,13 +140,16 @@ def test_deaths_after_censoring_do_not_hide_a_composite(censored_at, passed):
 
 
 def test_a_saved_model_is_read_as_it_was_fitted(table):
-    stored = json.dumps(prepare(make({"formula": "I(x > (4 & site))"}), table).frozen.to_dict())
+    stored = json.dumps(prepare(make({"formula": "I(x > (4 & site))"}), table).resolved.to_dict())
     stored = stored.replace("(4 & site))", "4 & site)").replace('"d2"', '"alive_flag"')
-    frozen, table = Frozen.from_dict(json.loads(stored)), table.rename(columns={"d2": "alive_flag"})
-    subjects = prepare(frozen.model, table, frozen).subjects
+    resolved, table = (
+        ResolvedModel.from_dict(json.loads(stored)),
+        table.rename(columns={"d2": "alive_flag"}),
+    )
+    subjects = prepare(resolved.model, table, resolved).subjects
     assert subjects.event[1].tolist() == [1, 1, 0, 1, 0, 0]
     with pytest.raises(bs.ModelError, match="brackets"):
-        prepare(frozen.model, table)
+        prepare(resolved.model, table)
 
 
 def test_rounding_error_breaks_no_order(table):
@@ -167,13 +170,13 @@ def test_competing_risks_have_one_time_and_one_event(table):
 def test_the_entry_schemes(table):
     table["entry"] = [3, 0, 0, 0, 0, 0]
     alive = prepare(make(entry="entry", entry_scheme="alive"), table)
-    assert alive.frozen.crude_rates == pytest.approx((3 / 22, 3 / 36))
+    assert alive.resolved.crude_rates == pytest.approx((3 / 22, 3 / 36))
     event_free = make(entry="entry", entry_scheme="event-free")
     with pytest.raises(bs.DataError, match=r'before the entry .*\(row 2\).*"alive"'):
         prepare(event_free, table)
     early = prepare(event_free, table.assign(entry=table["entry"] / 3))
-    assert early.frozen.crude_rates == pytest.approx((3 / 21, 3 / 38))
-    for model in (alive.frozen.model, make(entry="entry", layout="paired")):
+    assert early.resolved.crude_rates == pytest.approx((3 / 21, 3 / 38))
+    for model in (alive.resolved.model, make(entry="entry", layout="paired")):
         with pytest.raises(bs.DataError, match=r"at or after the exit in 1 row \(row 2\)"):
             prepare(model, table.assign(entry=table["entry"] * 2))
 
@@ -185,16 +188,16 @@ def test_events_at_time_zero(table):
     assert prepared.subjects.time[:, :3].tolist() == [[0.5, 0.5, 0], [6, 0.5, 0]]
     assert not prepared.subjects.recorded[0, :3].any()
     assert prepared.audit.counts["moved_off_zero"] == 2
-    frozen = restored(prepared.frozen)
-    assert prepare(frozen.model, table[:1], frozen).subjects.time[0, 0] == 0.5
+    resolved = restored(prepared.resolved)
+    assert prepare(resolved.model, table[:1], resolved).subjects.time[0, 0] == 0.5
 
 
 def test_strata(table):
     prepared = prepare(make({"strata": "arm"}), table)
-    assert prepared.frozen.strata == (("a", "b"), ())
+    assert prepared.resolved.strata == (("a", "b"), ())
     assert prepared.subjects.covariates.stratum.tolist() == [[0, 1, 1, 0, 1, 0], [0] * 6]
     with pytest.raises(bs.DataError, match="known levels are 'a', 'b'"):
-        read_covariates(prepared.frozen, table.assign(arm="c"))
+        read_covariates(prepared.resolved, table.assign(arm="c"))
     with pytest.raises(bs.DataError, match="not as both"):
         prepare(make({"strata": "site"}), table)
     with pytest.raises(bs.DataError, match="collinear with the strata"):
@@ -203,69 +206,69 @@ def test_strata(table):
 
 def test_units(table):
     deltas = table.assign(**{t: pd.to_timedelta(table[t] * 7, unit="D") for t in ("t1", "t2")})
-    assert prepare(make(), deltas).frozen.time_unit == "days"
+    assert prepare(make(), deltas).resolved.time_unit == "days"
     weeks = prepare(make(time_unit="weeks"), deltas)
     assert_allclose(weeks.subjects.time[0], table["t1"])
     with pytest.raises(bs.DataError, match="timedeltas"):
-        read_history(prepare(make(), table).frozen, deltas)
+        read_history(prepare(make(), table).resolved, deltas)
     table.attrs["time_unit"] = "months"
-    assert prepare(make(), table).frozen.time_unit == "months"
+    assert prepare(make(), table).resolved.time_unit == "months"
     with pytest.raises(bs.DataError, match="in months, but the model's are in weeks"):
-        read_history(weeks.frozen, table)
+        read_history(weeks.resolved, table)
 
 
 def test_the_end_of_observation_survives_without_attrs(table):
     noted = table.assign(limit=[10, 10, 4, np.nan, 9, 8])
     noted.attrs["follow_up"] = "limit"
-    frozen = restored(prepare(make(), noted).frozen)
-    saved = pd.DataFrame({name: noted[name].to_numpy() for name in frozen.columns})
-    assert_array_equal(prepare(frozen.model, saved, frozen).subjects.follow_up, noted["limit"])
+    resolved = restored(prepare(make(), noted).resolved)
+    saved = pd.DataFrame({name: noted[name].to_numpy() for name in resolved.columns})
+    assert_array_equal(prepare(resolved.model, saved, resolved).subjects.follow_up, noted["limit"])
 
 
 def test_a_frozen_model_derives_nothing(table):
-    frozen = restored(prepare(make(), table).frozen)
-    one = prepare(make(), table[-1:], frozen)
-    assert one.frozen is frozen
+    resolved = restored(prepare(make(), table).resolved)
+    one = prepare(make(), table[-1:], resolved)
+    assert one.resolved is resolved
     assert one.subjects.covariates.design[0].tolist() == [[5]]
     with pytest.raises(bs.DataError, match="known levels are '2', '3', '10'"):
-        prepare(make(), table.assign(site=4), frozen)
-    held_out = prepare(make(), table.drop(columns="site"), frozen, new_clusters=True)
+        prepare(make(), table.assign(site=4), resolved)
+    held_out = prepare(make(), table.drop(columns="site"), resolved, new_clusters=True)
     assert (held_out.subjects.covariates.cluster == -1).all()
 
 
 @pytest.mark.parametrize("damage", [{"encodings": []}, {"grid": {"step": 1}}, {"strata": [[]]}])
 def test_a_damaged_frozen_model(table, damage):
     with pytest.raises(bs.ModelError, match="damaged"):
-        Frozen.from_dict(prepare(make(), table).frozen.to_dict() | damage)
+        ResolvedModel.from_dict(prepare(make(), table).resolved.to_dict() | damage)
 
 
 def test_new_rows(table):
-    frozen = prepare(make(invalid="drop"), table).frozen
+    resolved = prepare(make(invalid="drop"), table).resolved
     new = pd.DataFrame({"x": 4, "arm": "B", "site": [10.0, 99, None]}, index=[5, 5, 1])
-    covariates = read_covariates(frozen, new)
+    covariates = read_covariates(resolved, new)
     assert covariates.index.tolist() == [5, 5, 1]
     assert covariates.cluster.tolist() == [2, -1, -1]
     assert covariates.dependence.tolist() == [[0, 0.5]] * 3
-    assert read_covariates(frozen, new.drop(columns="site")).cluster.tolist() == [-1] * 3
+    assert read_covariates(resolved, new.drop(columns="site")).cluster.tolist() == [-1] * 3
     with pytest.raises(bs.DataError, match="missing"):
-        read_covariates(frozen, new.assign(x=[1, 2, None]))
+        read_covariates(resolved, new.assign(x=[1, 2, None]))
 
 
 def test_a_history_follows_the_rules_of_fitting(table):
     table["d1"] = table["d1"].map({1: "relapsed", 0: "well"})
-    frozen = restored(prepare(make({"event_value": "Relapsed"}, time_grid=1), table).frozen)
-    time, event = read_history(frozen, table[:2])
+    resolved = restored(prepare(make({"event_value": "Relapsed"}, time_grid=1), table).resolved)
+    time, event = read_history(resolved, table[:2])
     assert (time.tolist(), event.tolist()) == ([1.5, 5], [True, False])
-    assert read_history(frozen, table[:2], placed=False)[0].tolist() == [2, 5]
-    assert not read_history(frozen, table[1:2])[1].any()
+    assert read_history(resolved, table[:2], placed=False)[0].tolist() == [2, 5]
+    assert not read_history(resolved, table[1:2])[1].any()
     with pytest.raises(bs.DataError, match="no value 'Relapsed'"):
-        read_history(frozen, table.assign(d1="recurred"))
+        read_history(resolved, table.assign(d1="recurred"))
 
 
 def test_freezing_without_outcomes(table):
-    frozen = restored(freeze_covariates(make(), table[["x", "arm", "site"]]))
-    assert (frozen.model, frozen.crude_rates) == (make(), (1, 1))
-    assert_allclose(prepare(make(), table, frozen).subjects.covariates.design[0].T, [table.x - 4])
+    resolved = restored(resolve_on_covariates(make(), table[["x", "arm", "site"]]))
+    assert (resolved.model, resolved.crude_rates) == (make(), (1, 1))
+    assert_allclose(prepare(make(), table, resolved).subjects.covariates.design[0].T, [table.x - 4])
 
 
 @pytest.mark.parametrize(("rounding", "reading"), [(np.ceil, "end"), (np.floor, "start")])
@@ -275,10 +278,10 @@ def test_whole_months_are_placed_and_cut_at_boundaries(rounding, reading):
     table = pd.DataFrame({"t1": time[0], "d1": first < second, "t2": time[1], "d2": True})
     model = make({"formula": "1"}, {"formula": "1"}, cluster=None)
     prepared = prepare(model, table)
-    assert restored(prepared.frozen).grid == Grid(1, reading)
-    assert prepared.frozen.crude_rates == pytest.approx((0.25, 0.25), rel=0.05)
+    assert restored(prepared.resolved).grid == Grid(1, reading)
+    assert prepared.resolved.crude_rates == pytest.approx((0.25, 0.25), rel=0.05)
     assert set(np.round(prepared.subjects.time.ravel() % 1, 2)) == {0.33, 0.5, 0.67}
-    for endpoint in prepared.frozen.model.endpoints:
+    for endpoint in prepared.resolved.model.endpoints:
         assert set(np.mod(endpoint.baseline.cuts, 1)) == {0}
     assert_array_equal(prepare(model.replace(grid_reading="exact"), table).subjects.time, time)
 
@@ -306,7 +309,7 @@ def test_bladder(shared):
     endpoints = [bs.Endpoint(f"cause {k}", "surtime", "status", event_value=k) for k in (1, 2)]
     prepared = prepare(bs.Model(*endpoints, cluster="center", layout="competing", tau=0.2), table)
     assert_array_equal(prepared.subjects.event, [table["status"] == 1, table["status"] == 2])
-    assert (prepared.audit.counts["zero_times"], len(prepared.frozen.clusters)) == (4, 21)
+    assert (prepared.audit.counts["zero_times"], len(prepared.resolved.clusters)) == (4, 21)
     with pytest.raises(bs.DataError, match="competing risks"):
         prepare(bs.Model(*endpoints), table)
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.data.write import write_table
+from bayes_surv.tables.write import write_table
 
 TABLE = pd.DataFrame({"id": [7, "=1+1", 'a\tb,"c"\n김'], "mean": [0.1, np.nan, 1 / 3]}, [4, 4, 2])
 

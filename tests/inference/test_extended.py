@@ -68,12 +68,12 @@ def test_it_saves_and_loads_with_the_added_variables(fit, tmp_path):
     shared = bs.load(fit.save(tmp_path / "shared.nc", include_data=False))
     assert "exposure" not in shared.idata.posterior and "median" in shared.idata.posterior
     with pytest.raises(bs.ModelError, match="does not hold the PyMC code"):
-        list(refit_without(loaded.record, [(0, np.arange(90) == 0)], None, None))
+        list(refit_without(loaded.fitted, [(0, np.arange(90) == 0)], None, None))
 
 
 def test_a_refit_keeps_the_additions(fit):
     left_out = (TABLE["centre"] == 0).to_numpy()
-    (outcome,) = refit_without(fit.record, [(0, left_out)], None, None)
+    (outcome,) = refit_without(fit.fitted, [(0, left_out)], None, None)
     exact = conjugate(TABLE[~left_out])
     rate = outcome.posterior["hazard_death"]
     assert float(rate.mean()) == pytest.approx(exact.mean(), abs=0.1 * exact.std())

@@ -179,12 +179,16 @@ def test_jax_has_the_kernels_density_in_float64_and_samples(small_fit):
     from bayes_surv.inference.targets import compile_target
     from bayes_surv.model.event_counts import EventCounts
 
-    record = small_fit.record
-    parts = record.frozen, record.data.subjects, EventCounts.of(record.frozen, record.data.subjects)
+    fitted = small_fit.fitted
+    parts = (
+        fitted.resolved,
+        fitted.data.subjects,
+        EventCounts.of(fitted.resolved, fitted.data.subjects),
+    )
     kernel, on_jax = (compile_target(*parts, backend) for backend in ("auto", "jax"))
     x = np.random.default_rng(0).normal(size=kernel.size)
     assert on_jax.log_density(x)[1] == pytest.approx(kernel.log_density(x)[1], rel=1e-9, abs=1e-9)
-    settings = dataclasses.replace(record.settings, backend="jax", chains=2, draws=300, tune=200)
+    settings = dataclasses.replace(fitted.settings, backend="jax", chains=2, draws=300, tune=200)
     tau = sampling.sample(*parts[:2], settings, retry=False).posterior["tau"]
     assert float(tau.mean()) == pytest.approx(
         small_fit.summary().loc["tau", "mean"], abs=0.3 * float(tau.std())

@@ -132,7 +132,7 @@ def test_a_changed_copula_never_picks_up_a_kept_fit():
 
     def key():
         made = prepare(model(copula=Changed), trial())
-        return refits.Job(made.frozen, made.subjects, Settings(1)).key()
+        return refits.Job(made.resolved, made.subjects, Settings(1)).key()
 
     before, again = key(), key()
     Changed.log_term = bs.Gumbel.log_term

@@ -73,8 +73,8 @@ def test_a_fit_keeps_its_meaning_under_stricter_rules():
     total = float(fit.with_log_likelihood()["log_likelihood"]["outcome"].sum())
     assert total == pytest.approx(-1658.7871033173687)
     assert fit.risk(fit.data.head(1), 2, 1).table["mean"][0] == pytest.approx(0.22279902553942574)
-    assert fit.record.frozen.first_entry == fit.data["entry"].min()
-    assert fit.record.frozen.events == (fit.data["alive_flag"].sum(),)
+    assert fit.fitted.resolved.first_entry == fit.data["entry"].min()
+    assert fit.fitted.resolved.events == (fit.data["alive_flag"].sum(),)
     assert not fit.audit().grid.exact_follow_up
 
 
@@ -83,8 +83,8 @@ def test_only_the_used_and_kept_columns_are_saved(fit, tmp_path):
     assert set(loaded.data) == set(trial()) | {"ward"}
     assert b"secret" not in (tmp_path / "fit.nc").read_bytes()
     assert loaded.idata.observed_data.equals(fit.idata.observed_data)
-    assert (loaded.seed, loaded.record.versions) == (fit.seed, fit.record.versions)
-    assert loaded.record.frozen.follow_up == trial()["death_time"].max()
+    assert (loaded.seed, loaded.fitted.versions) == (fit.seed, fit.fitted.versions)
+    assert loaded.fitted.resolved.follow_up == trial()["death_time"].max()
     assert "ward" in bs.load(loaded.save(tmp_path / "fit.nc")).data
 
 
@@ -185,7 +185,7 @@ def test_a_file_for_sharing_holds_no_free_text_status(tmp_path):
     spec = bs.Model(bs.Endpoint("death", "days", "status", event_value="dead"))
     path = with_draws(spec, table).save(tmp_path / "shared.nc", include_data=False)
     assert b"alive, record" not in path.read_bytes()
-    assert bs.load(path).record.frozen.event_codes == (("dead",),)
+    assert bs.load(path).fitted.resolved.event_codes == (("dead",),)
 
 
 @pytest.mark.parametrize("categorical", [True, False])
@@ -194,7 +194,7 @@ def test_a_column_of_intervals_is_saved(categorical, tmp_path):
     table = table if categorical else table.astype({"band": "interval"})
     fit = with_draws(model(formula="band * arm"), table, draws=12)
     loaded = bs.load(fit.save(tmp_path / "fit.nc"))
-    assert loaded.record.frozen.to_dict() == fit.record.frozen.to_dict()
+    assert loaded.fitted.resolved.to_dict() == fit.fitted.resolved.to_dict()
     assert loaded.with_log_likelihood().identical(fit.with_log_likelihood())
 
 
@@ -211,7 +211,7 @@ def test_a_sealed_file_opens_in_xarray(fit, tmp_path, engine):
         pytest.importorskip("netCDF4")
     path = fit.save(tmp_path / "fit.nc")
     tree = xr.load_datatree(path, engine=engine)
-    assert tree["posterior"].to_dataset().equals(fit.record.posterior)
+    assert tree["posterior"].to_dataset().equals(fit.fitted.posterior)
     netcdf, _, checksum = path.read_bytes().rpartition(b"\nbayes_surv sha256 ")
     assert checksum.decode() == sha256(netcdf).hexdigest()
 
@@ -283,7 +283,7 @@ with ThreadPoolExecutor(8) as pool:
 
 
 def test_first_saves_and_loads_from_threads(fit, tmp_path):
-    (tmp_path / "record.pickle").write_bytes(pickle.dumps(fit.record))
+    (tmp_path / "record.pickle").write_bytes(pickle.dumps(fit.fitted))
     command = [sys.executable, "-c", THREADS]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "8\n", done.stderr
@@ -295,38 +295,38 @@ def eyes():
     labels = [f"patient-{k:02}" for k in range(12) for _ in range(2)]
     labels += ["patient-99"] * 4 + ["patient-05 ward"] * 5 + ["ward"] * 5
     table = trial().head(len(labels)).assign(centre=labels)
-    record = with_draws(model(), table, draws=20).record
-    verdict = replace(record.diagnostics, retried_for=("R-hat is 1.2 for frailty[patient-03]",))
-    return bs.Fit(replace(record, diagnostics=verdict))
+    fitted = with_draws(model(), table, draws=20).fitted
+    verdict = replace(fitted.diagnostics, retried_for=("R-hat is 1.2 for frailty[patient-03]",))
+    return bs.Fit(replace(fitted, diagnostics=verdict))
 
 
 def test_small_clusters_lose_their_labels_and_their_order(eyes, tmp_path):
     path = eyes.save(tmp_path / "shared.nc", include_data=False)
     assert not re.search(rb"patient-\d\d(?! ward)", path.read_bytes())
     shared = bs.load(path)
-    before, after = (own.record.posterior["frailty"] for own in (eyes, shared))
+    before, after = (own.fitted.posterior["frailty"] for own in (eyes, shared))
     named = ["patient-05 ward", "ward"]
     assert after.isel(cluster=[0, 1]).equals(before.sel(cluster=named))
     small = before.drop_sel(cluster=named).to_numpy()[0].T.tolist()
     assert after[0, :, 2:].T.to_numpy().tolist() == sorted(small, key=np.median)
-    assert shared.record.frozen.clusters == tuple(after["cluster"].to_numpy())
+    assert shared.fitted.resolved.clusters == tuple(after["cluster"].to_numpy())
     assert shared.diagnostics().retried
 
     new = eyes.data.head(4).assign(centre=["ward", "patient-03", "1", "unnamed-1"])
     expected = eyes.survival(new.assign(centre=["ward", None, None, None]), 1).table
     assert expected["frailty_source"].tolist() == ["cluster", *["population"] * 3]
     pd.testing.assert_frame_equal(shared.survival(new, 1).table, expected)
-    assert bs.load(eyes.save(path)).record.frozen.clusters == eyes.record.frozen.clusters
+    assert bs.load(eyes.save(path)).fitted.resolved.clusters == eyes.fitted.resolved.clusters
 
 
 def test_saving_again_takes_the_labels_out_of_an_older_file(tmp_path):
     older = bs.load(FIXTURES / "shared-0.2.0.nc")
-    assert older.record.frozen.clusters == ("patient-1", "patient-2", "patient-3", "ward")
+    assert older.fitted.resolved.clusters == ("patient-1", "patient-2", "patient-3", "ward")
     path = older.save(tmp_path / "shared.nc")
     assert b"patient-" not in path.read_bytes()
     once = bs.load(path)
-    assert once.record.frozen.clusters[0] == "ward"
-    assert bs.load(once.save(path)).record.posterior.identical(once.record.posterior)
+    assert once.fitted.resolved.clusters[0] == "ward"
+    assert bs.load(once.save(path)).fitted.posterior.identical(once.fitted.posterior)
 
 
 def test_a_large_cluster_that_the_audit_pools_keeps_its_label(tmp_path):
@@ -334,7 +334,7 @@ def test_a_large_cluster_that_the_audit_pools_keeps_its_label(tmp_path):
     fit = with_draws(model(), table, draws=8)
     for include_data in (True, False, False):
         fit = bs.load(fit.save(tmp_path / "fit.nc", include_data))
-    assert [label[:8] for label in fit.record.frozen.clusters] == ["a", "b", "unnamed-"]
+    assert [label[:8] for label in fit.fitted.resolved.clusters] == ["a", "b", "unnamed-"]
 
 
 def test_small_clusters_that_are_also_categories_are_not_shared(tmp_path):

@@ -32,7 +32,10 @@ def test_each_copula_has_the_derivatives_of_its_textbook_form(kind, tau):
     spec = bs.Model(*endpoints, layout="paired", copula=kind, grid_reading="exact")
     made = prepare(spec, table)
     values = {"hazard_a": np.array(1.0), "hazard_b": np.array(1.0), "tau": np.array(tau)}
-    kernel, p = make_kernel(made.frozen, made.subjects), kernel_parameters(made.frozen, values, np)
+    kernel, p = (
+        make_kernel(made.resolved, made.subjects),
+        kernel_parameters(made.resolved, values, np),
+    )
     theta = float(spec.copula.theta(tau))
     theta_slope = np.diff(spec.copula.theta_at(p[0] + np.array([-1e-4, 1e-4])))[0] / 2e-4
     for i, row in enumerate(table.itertuples()):

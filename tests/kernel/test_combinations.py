@@ -69,24 +69,24 @@ def simulated(layout, copula, entry, baseline, frailty, strata, size=1000):
     made = prepare(
         spec, bs.simulate(spec, table, truth, censoring=rng.uniform(1, 4, 3 * size), seed=2)
     )
-    return made, complete_truth(made.frozen, truth, rng)[1]
+    return made, complete_truth(made.resolved, truth, rng)[1]
 
 
 def check_kernel(made, values):
     """Hold the kernel to the readable likelihood, and return each parameter's scores."""
-    frozen, rng = made.frozen, np.random.default_rng(3)
-    kernel = make_kernel(frozen, made.subjects)
+    resolved, rng = made.resolved, np.random.default_rng(3)
+    kernel = make_kernel(resolved, made.subjects)
     weights = rng.uniform(0, 2, len(made.subjects))
-    pointwise, slopes = kernel(kernel_parameters(frozen, values, np), weights)
-    expected = log_likelihood(frozen.model, values, made.subjects)
+    pointwise, slopes = kernel(kernel_parameters(resolved, values, np), weights)
+    expected = log_likelihood(resolved.model, values, made.subjects)
     np.testing.assert_allclose(pointwise, expected, rtol=1e-9, atol=1e-9)
     scores = {}
     for name in sorted(values.keys() - {"eta", "theta"}):
         step = 1e-6 * rng.normal(size=values[name].shape)
         below, above = (values | {name: np.asarray(values[name] + k * step)} for k in (-1, 1))
-        readable = [log_likelihood(frozen.model, v, made.subjects) for v in (below, above)]
+        readable = [log_likelihood(resolved.model, v, made.subjects) for v in (below, above)]
         scores[name] = readable[1] - readable[0]
-        moved = kernel_parameters(frozen, above, np) - kernel_parameters(frozen, below, np)
+        moved = kernel_parameters(resolved, above, np) - kernel_parameters(resolved, below, np)
         assert slopes @ moved == pytest.approx(weights @ scores[name], rel=1e-5, abs=1e-9), name
     return scores
 
@@ -120,11 +120,11 @@ def test_a_signed_sum_of_terms_is_the_probability_of_an_interval(copula, monkeyp
         exact = [Pattern(rows, (Term((first * (1 + node), second), (1.0, 1.0)),), None)]
         monkeypatch.setattr(likelihood, "patterns", lambda *_, exact=exact: exact)
         expected += (
-            weight * first * np.exp(log_likelihood(made.frozen.model, values, made.subjects))
+            weight * first * np.exp(log_likelihood(made.resolved.model, values, made.subjects))
         )
     for module in (likelihood, fast_likelihood):
         monkeypatch.setattr(module, "patterns", patterns)
-    assert log_likelihood(made.frozen.model, values, made.subjects) == pytest.approx(
+    assert log_likelihood(made.resolved.model, values, made.subjects) == pytest.approx(
         np.log(expected), abs=1e-7
     )
     check_kernel(made, values)

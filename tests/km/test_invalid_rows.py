@@ -79,8 +79,8 @@ def test_the_living_are_never_dropped(invalid):
 def test_a_model_reads_two_columns_of_times():
     made = prepare(bs.Model(DEATH.replace(censored_time="seen")), EXPORT)
     assert made.subjects.time.tolist() == [[100, 300, 250, 500]]
-    assert "seen" in made.frozen.columns
-    assert read_ends(made.frozen, EXPORT.drop(columns="seen")).tolist() == [
+    assert "seen" in made.resolved.columns
+    assert read_ends(made.resolved, EXPORT.drop(columns="seen")).tolist() == [
         100,
         np.inf,
         250,

@@ -48,7 +48,7 @@ def test_pymcs_log_likelihood_and_arvizs_loo_agree_with_ours(built, small_fit):
 
 
 def test_the_density_follows_the_outcome_that_it_is_given(built, small_fit):
-    point = {name: v[0] for name, v in small_fit.record.values(1).items() if name != "theta"}
+    point = {name: v[0] for name, v in small_fit.fitted.values(1).items() if name != "theta"}
     outcome = small_fit.idata.observed_data["outcome"].to_numpy()
     fixed = pm.do(built, point)
     here, later = (

@@ -40,7 +40,7 @@ def test_the_prior_of_every_linear_predictor_ignores_the_origin(priors):
         made = prepare(
             model(formula="arm * age", priors=priors), table.assign(age=table["age"] + shift)
         )
-        values = draw_prior(made.frozen, np.random.default_rng(0))
+        values = draw_prior(made.resolved, np.random.default_rng(0))
         x = made.subjects.covariates
         predictors.append(
             [x.design[1] @ values["beta_death"], x.dependence @ values["beta_dependence"]]
@@ -50,8 +50,8 @@ def test_the_prior_of_every_linear_predictor_ignores_the_origin(priors):
 
 def test_a_horseshoe_is_the_same_prior_for_any_rows():
     made = prepare(model(priors={"beta_death": bs.Horseshoe()}), trial())
-    counts = EventCounts.none(made.frozen), EventCounts.of(made.frozen, made.subjects)
-    one, other = (Coordinates(made.frozen, own).declared["global_beta_death"] for own in counts)
+    counts = EventCounts.none(made.resolved), EventCounts.of(made.resolved, made.subjects)
+    one, other = (Coordinates(made.resolved, own).declared["global_beta_death"] for own in counts)
     assert one.prior == other.prior
 
 
@@ -61,7 +61,7 @@ def test_gompertz_growth_on_an_age_scale_is_within_the_prior():
     truth = {"hazard_death": 2e-5, "growth_death": 0.1}
     made = prepare(spec, bs.simulate(spec, table, truth, censoring=table["entry"] + 8, seed=0))
     rng = np.random.default_rng(0)
-    growth = np.array([draw_prior(made.frozen, rng)["growth_death"] for _ in range(200)])
+    growth = np.array([draw_prior(made.resolved, rng)["growth_death"] for _ in range(200)])
     assert 0.1 < (growth > 0.1).mean() < 0.4
 
 
@@ -95,7 +95,7 @@ def test_an_interaction_with_the_strata_must_be_centred():
 
 def prior_sds(spec, table):
     made = prepare(spec, table)
-    priors = Coordinates(made.frozen, EventCounts.none(made.frozen)).declared
+    priors = Coordinates(made.resolved, EventCounts.none(made.resolved)).declared
     return {name: p.prior.parameters.get("sigma") for name, p in priors.items() if p.prior}
 
 
@@ -132,7 +132,7 @@ def test_no_risk_is_put_into_a_long_stretch_without_events():
 def test_a_stretch_without_events_is_found_in_the_middle_and_at_the_end():
     rng = np.random.default_rng(0)
     time = np.r_[rng.uniform(0, 1, 200), rng.uniform(5, 6, 200), np.full(200, 30.0)]
-    cuts = np.array(bs.Piecewise().freeze(time, time < 30).cuts)
+    cuts = np.array(bs.Piecewise().resolve(time, time < 30).cuts)
     for edge in (1, 5, 6):
         assert abs(cuts - edge).min() < 0.03
 
@@ -143,4 +143,4 @@ def test_a_smooth_hazard_keeps_its_quantiles(rounded):
         time = np.random.default_rng(seed).exponential(20, 500)
         time = np.minimum(np.ceil(time) if rounded else time, 40)
         stated = bs.Piecewise(round(1.5 * (time < 40).sum() ** (1 / 3)))
-        assert bs.Piecewise().freeze(time, time < 40) == stated.freeze(time, time < 40)
+        assert bs.Piecewise().resolve(time, time < 40) == stated.resolve(time, time < 40)

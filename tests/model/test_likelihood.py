@@ -79,8 +79,8 @@ def test_one_endpoint_is_the_proportional_hazards_model():
 
 
 def integrated(fit):
-    subjects = fit.record.data.subjects
-    return by_cluster(fit.model, fit.record.values(), subjects, subjects.covariates.cluster)[0]
+    subjects = fit.fitted.data.subjects
+    return by_cluster(fit.model, fit.fitted.values(), subjects, subjects.covariates.cluster)[0]
 
 
 def test_the_frailty_is_integrated_out_of_a_small_cluster():

@@ -65,20 +65,20 @@ CASES = {
 
 def parts(spec):
     made = prepare(spec, TABLE)
-    return made.frozen, made.subjects, EventCounts.of(made.frozen, made.subjects)
+    return made.resolved, made.subjects, EventCounts.of(made.resolved, made.subjects)
 
 
-def graph_function(frozen, subjects, counts):
-    x = pt.tensor(shape=(Coordinates(frozen, counts).size,))
-    value = log_posterior(frozen, subjects, counts, x)
+def graph_function(resolved, subjects, counts):
+    x = pt.tensor(shape=(Coordinates(resolved, counts).size,))
+    value = log_posterior(resolved, subjects, counts, x)
     return pytensor.function([x], [value, pytensor.grad(value, x)], mode="FAST_COMPILE")
 
 
-def log_jacobian(frozen, counts, x):
+def log_jacobian(resolved, counts, x):
     """Differentiate the map from the coordinates to the sampled parameters numerically."""
 
     def natural(points):
-        at = Coordinates(frozen, counts, points)
+        at = Coordinates(resolved, counts, points)
         return np.hstack([np.reshape(at.values[name], (len(points), -1)) for name in at.slots])
 
     steps = 1e-6 * np.eye(len(x))
@@ -87,15 +87,15 @@ def log_jacobian(frozen, counts, x):
 
 @pytest.mark.parametrize("case", [case for case in CASES if has_kernel(CASES[case])])
 def test_the_kernel_equals_the_graph(case):
-    frozen, subjects, counts = parts(CASES[case])
-    target = compile_target(frozen, subjects, counts, "auto")
-    graph = graph_function(frozen, subjects, counts)
-    slots, rng = Coordinates(frozen, counts).slots, np.random.default_rng(1)
+    resolved, subjects, counts = parts(CASES[case])
+    target = compile_target(resolved, subjects, counts, "auto")
+    graph = graph_function(resolved, subjects, counts)
+    slots, rng = Coordinates(resolved, counts).slots, np.random.default_rng(1)
     extremes = [{}, {}, {"tau": 5.5}, {"eta": -15}, {"eta": 4}, {"roughness_death": -9}]
-    if frozen.model.copula.kind == "clayton":
+    if resolved.model.copula.kind == "clayton":
         # theta from 1e-12 to 500, and cumulative hazards from 1e-10 to 1e4 and more.
-        levels = (-300, 130) if frozen.model.endpoints[-1].baseline.labels else (-200, 100)
-        levels = () if "hazard_death" in frozen.model.priors else levels
+        levels = (-300, 130) if resolved.model.endpoints[-1].baseline.labels else (-200, 100)
+        levels = () if "hazard_death" in resolved.model.priors else levels
         extremes += [{"hazard_death": z, "tau": link} for z in levels for link in (-28.3, 5.5)]
         extremes += [{"tau": -28.3}]
     for extreme in extremes:
@@ -119,31 +119,31 @@ def test_the_kernel_reports_a_point_that_it_cannot_evaluate(case):
 @pytest.mark.parametrize("case", CASES)
 def test_the_pymc_model_equals_the_graph(case, caplog):
     """PyMC's own log densities stand against ours, which leave out their constants."""
-    frozen, subjects, counts = parts(CASES[case])
+    resolved, subjects, counts = parts(CASES[case])
     built = bs.build(CASES[case], TABLE)
-    graph = graph_function(frozen, subjects, counts)
+    graph = graph_function(resolved, subjects, counts)
     plain = pm.model.transform.conditioning.remove_value_transforms(built)
     density = plain.compile_logp(mode="FAST_COMPILE")
     transformed = built.compile_logp(mode="FAST_COMPILE")
     differences = []
-    for x in np.random.default_rng(2).normal(0, 0.5, size=(3, Coordinates(frozen, counts).size)):
-        at = Coordinates(frozen, counts, x)
+    for x in np.random.default_rng(2).normal(0, 0.5, size=(3, Coordinates(resolved, counts).size)):
+        at = Coordinates(resolved, counts, x)
         natural = {name: at.values[name] for name in at.slots}
         point = {
             built.rvs_to_values[built[name]].name: x[slot].reshape(np.shape(natural[name]))
             for name, slot in at.slots.items()
         }
         value = graph(x)[0]
-        differences.append(density(natural) + log_jacobian(frozen, counts, x) - value)
+        differences.append(density(natural) + log_jacobian(resolved, counts, x) - value)
         differences.append(transformed(point) - value)
     assert np.ptp(differences) < 1e-5
     assert "Rewrite failure" not in caplog.text
 
 
 def test_prior_draws_follow_the_documented_priors():
-    frozen, _, _ = parts(model(bs.Piecewise(4)))
+    resolved, _, _ = parts(model(bs.Piecewise(4)))
     rng = np.random.default_rng(3)
-    draws = [draw_prior(frozen, rng) for _ in range(300)]
+    draws = [draw_prior(resolved, rng) for _ in range(300)]
     v = {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
     logs = np.log(v["hazard_death"])
     for uniform in (
@@ -151,7 +151,7 @@ def test_prior_draws_follow_the_documented_priors():
         stats.chi2(1).cdf(v["eta"]),
         stats.norm(1, 1).cdf(v["alpha"]),
         stats.gamma(1 / v["eta"], scale=v["eta"]).cdf(v["frailty"][:, 0]),
-        stats.norm(np.log(frozen.crude_rates[1]), 2).cdf(logs.mean(axis=1)),
+        stats.norm(np.log(resolved.crude_rates[1]), 2).cdf(logs.mean(axis=1)),
         stats.norm(0, v["roughness_death"]).cdf(logs[:, 2] - logs[:, 1]),
         stats.norm(0, 2).cdf(v["beta_death"][:, 0]),
     ):

@@ -151,13 +151,13 @@ MODELS = {
 @pytest.mark.parametrize("textbook", MODELS, ids=lambda own: own.__name__)
 def test_the_sampler_has_the_documented_posterior(textbook):
     made = prepare(MODELS[textbook], TABLE)
-    counts = EventCounts.of(made.frozen, made.subjects)
-    target = compile_target(made.frozen, made.subjects, counts, "auto")
+    counts = EventCounts.of(made.resolved, made.subjects)
+    target = compile_target(made.resolved, made.subjects, counts, "auto")
     differences = []
     for x in np.random.default_rng(0).normal(0, 0.7, (4, target.size)):
         with mp.workdps(40):
-            expected = textbook(Coordinates(made.frozen, counts, x).values)
-        expected += log_jacobian(made.frozen, counts, x)
+            expected = textbook(Coordinates(made.resolved, counts, x).values)
+        expected += log_jacobian(made.resolved, counts, x)
         differences.append(target.log_density(x)[0] - expected)
     # The sampler leaves out the priors' constants.
     assert np.ptp(differences) < 1e-6

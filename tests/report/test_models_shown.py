@@ -7,31 +7,34 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.analysis.sensitivity import Sensitivity
-from bayes_surv.api.rehearsal import stand_in
+from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import as_dataset
-from bayes_surv.inference.record import as_tree
+from bayes_surv.inference.fitted import as_tree
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.page import Contents, render
 from bayes_surv.report.sections.alternatives import sensitivity, spread
+from bayes_surv.workflow.dry_run import stand_in
 from tests.support import colon_model, model, trial, with_draws
 
 
 def made_up(model, table):
     data = prepare(model, table)
-    counts, record = EventCounts.of(data.frozen, data.subjects), stand_in(data, Settings(1)).record
-    size = Coordinates(data.frozen, counts).size
-    drawn = Coordinates(data.frozen, counts, np.random.default_rng(0).normal(size=(200, size)))
-    posterior = as_dataset(data.frozen, drawn, 2)
+    counts, fitted = (
+        EventCounts.of(data.resolved, data.subjects),
+        stand_in(data, Settings(1)).fitted,
+    )
+    size = Coordinates(data.resolved, counts).size
+    drawn = Coordinates(data.resolved, counts, np.random.default_rng(0).normal(size=(200, size)))
+    posterior = as_dataset(data.resolved, drawn, 2)
     mixing = pd.DataFrame({"parameter": ["x"], "r_hat": 1.0, "ess_bulk": 500.0, "ess_tail": 500.0})
-    idata = as_tree(data.frozen.model, posterior, record.idata["sample_stats"].to_dataset(), None)
+    idata = as_tree(data.resolved.model, posterior, fitted.idata["sample_stats"].to_dataset(), None)
     return bs.Fit(
-        dataclasses.replace(record, idata=idata, diagnostics=Diagnostics(mixing, 0, 0), rows=None)
+        dataclasses.replace(fitted, idata=idata, diagnostics=Diagnostics(mixing, 0, 0), rows=None)
     )
 
 
@@ -52,7 +55,7 @@ def test_paired_times_with_strata_and_smooth_baselines(tmp_path, words):
     assert "net" not in text.split()
     assert "Frailties" not in text
 
-    curve = Findings.of("", fit.record, False, None, False).baselines.query("stratum == 'xenon'")
+    curve = Findings.of("", fit.fitted, False, None, False).baselines.query("stratum == 'xenon'")
     draws, time = fit.idata.posterior.sel(stratum_treated="xenon"), curve["time"].iloc[-1]
     hazard = draws["hazard_treated"] * draws["shape_treated"] * time ** (draws["shape_treated"] - 1)
     assert curve["median"].iloc[-1] == pytest.approx(float(hazard.median()))
@@ -93,7 +96,7 @@ def test_leaving_out_a_small_cluster_does_not_name_it(fit):
     variants = ["base model", "without hospital Dr Wee", "without hospital =1+1"]
     table = pd.concat(fit.summary().table.assign(variant=variant) for variant in variants)
     failures = {variants[1]: "3 of the draws diverged", "tau = 0": "rows patient-7, patient-9"}
-    found = Findings.of("", fit.record, False, None, False)
+    found = Findings.of("", fit.fitted, False, None, False)
     blocks = list(sensitivity(Sensitivity(table, failures, 0.95), found))
     assert [row[0] for row in blocks[-1].rows] == [variants[0], variants[2]]
     assert "Without a small cluster." in repr(blocks)
@@ -144,7 +147,7 @@ def test_another_fits_results_are_refused(small_fit, tmp_path):
             small_fit.report(tmp_path / "report.html", **given)
     with pytest.raises(bs.ModelError, match="HTML"):
         other.report(tmp_path / "report.pdf")
-    assert bs.load(other.save(tmp_path / "fit.nc")).record.digest == other.record.digest
+    assert bs.load(other.save(tmp_path / "fit.nc")).fitted.digest == other.fitted.digest
 
 
 def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
@@ -155,7 +158,7 @@ def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
         for name, own in (("constant", "1"), ("varying", None))
     }
     found = [
-        Findings.of(n, f.record, f.check(replicates=200), None, False) for n, f in fits.items()
+        Findings.of(n, f.fitted, f.check(replicates=200), None, False) for n, f in fits.items()
     ]
     text = verdict_of(words(render(Contents(found)).write(tmp_path / "report.html", None)))
     first, second = text.split("Model varying: effects on death.")
@@ -166,6 +169,6 @@ def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
 def test_the_verdict_gives_the_range_of_a_sensitivity_analysis():
     table = pd.DataFrame({"variant": list("abc"), "hr": [1.25, 0.68, 9.0]})
     table = table.assign(endpoint="death", term="arm", converged=[True, True, False])
-    found = Findings.of("", made_up(model(), trial()).record, False, None, False)
+    found = Findings.of("", made_up(model(), trial()).fitted, False, None, False)
     (text,) = spread(Sensitivity(table, {}, 0.95), found)
     assert "from 0.680 to 1.25 (arm: 1 against 0)" in text.text

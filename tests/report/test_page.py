@@ -75,11 +75,11 @@ def test_in_a_browser(page, hostile):
 
 
 def test_a_failed_fit_without_data_says_both_and_hides_small_clusters(fit, tmp_path, words):
-    record = dataclasses.replace(fit.record, rows=None)
-    table = record.diagnostics.table.copy()
+    fitted = dataclasses.replace(fit.fitted, rows=None)
+    table = fitted.diagnostics.table.copy()
     table.loc[table["parameter"] == "frailty[Dr Wee]", "r_hat"] = 1.3
     failed = Diagnostics(table, 7, 0, ("bulk ESS is 9 for frailty[Dr Tiny]",))
-    broken = bs.Fit(dataclasses.replace(record, diagnostics=failed))
+    broken = bs.Fit(dataclasses.replace(fitted, diagnostics=failed))
     one = broken.survival(fit.data.head(1), 365)
     text = words(broken.report(tmp_path / "report.html", predictions=one))
     assert "R-hat is 1.300 for the frailty of a small cluster; 7 of the draws diverged" in text

@@ -13,7 +13,7 @@ from matplotlib.text import Text
 import bayes_surv as bs
 from bayes_surv.analysis.checks import verdicts
 from bayes_surv.analysis.checks.groups import groupings
-from bayes_surv.analysis.sensitivity import Sensitivity
+from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.convergence import Diagnostics
@@ -80,7 +80,7 @@ def labels(monkeypatch):
 
 def failed_check(fit, monkeypatch):
     """Return a check in which every term drifts, and in which the smallest level disagrees."""
-    record = fit.record
+    fitted = fit.fitted
     ratios = fit.summary().table.dropna(subset="hr")[["endpoint", "term"]]
     for side in ("joint", "alone"):
         ratios[[side, f"{side}_lower", f"{side}_upper"]] = 2.0, 1.0, 3.0
@@ -89,8 +89,8 @@ def failed_check(fit, monkeypatch):
     monkeypatch.setattr("bayes_surv.analysis.checks.check.hazard_ratios", lambda *_: ratios)
     check = fit.check(by=["dob", "income", "plan"], replicates=200, progress=False)
     drifts = [
-        verdicts.judge_drift(record, k, term, 1.0, 0.001, 0.001)
-        for k, encoding in enumerate(record.frozen.encodings)
+        verdicts.judge_drift(fitted, k, term, 1.0, 0.001, 0.001)
+        for k, encoding in enumerate(fitted.resolved.encodings)
         for term in range(len(encoding.terms))
     ]
     rows = pd.concat([check.table, pd.DataFrame(drifts, columns=verdicts.COLUMNS)])
@@ -119,13 +119,13 @@ def test_no_planted_label_reaches_the_page(
             ("site", ["north", "Five"]),
         ]
     ]
-    record = fit.record
+    fitted = fit.fitted
     if not include_data:
-        record = bs.load(fit.save(tmp_path / "fit.nc", include_data=False)).record
-    mixing = fit.record.diagnostics
-    retried = tuple(f"bulk ESS is 9 for {name}" for name in by_element(record.posterior))
+        fitted = bs.load(fit.save(tmp_path / "fit.nc", include_data=False)).fitted
+    mixing = fit.fitted.diagnostics
+    retried = tuple(f"bulk ESS is 9 for {name}" for name in by_element(fitted.posterior))
     shown = bs.Fit(
-        dataclasses.replace(record, diagnostics=Diagnostics(mixing.table, 0, 0, retried))
+        dataclasses.replace(fitted, diagnostics=Diagnostics(mixing.table, 0, 0, retried))
     )
     page = shown.report(
         tmp_path / "report.html",
@@ -161,23 +161,23 @@ def test_predictions_need_five_rows_also_where_no_row_is_listed(rows, withheld, 
         fit.expected_events(few, 1, progress=False),
         fit.contrast("arm", [0, 1], 1, population=few, progress=False),
     ]
-    blocks = [list(prediction(result, 1, Privacy(fit.record))) for result in results]
+    blocks = [list(prediction(result, 1, Privacy(fit.fitted))) for result in results]
     assert sum(len(own) == 1 and "Not shown" in own[0].text for own in blocks) == withheld
 
 
 def test_another_reference_brings_the_other_levels_back(table):
     def hidden(formula):
         model = bs.Model(bs.Endpoint("death", "death_time", "death", formula=formula))
-        return Privacy(with_draws(model, table).record).hidden_terms["death"]
+        return Privacy(with_draws(model, table).fitted).hidden_terms["death"]
 
     assert len(hidden('C(grade, "ZqReference")')) == 2
     assert hidden('C(grade, "low")') == {'C(grade, "low")[T.ZqReference]'}
 
 
 def test_strata_of_unknown_size_are_not_named(fit):
-    audit = fit.record.audit
+    audit = fit.fitted.audit
     counts = {key: own for key, own in audit.counts.items() if key != "large_strata"}
-    old = dataclasses.replace(fit.record, audit=dataclasses.replace(audit, counts=counts))
+    old = dataclasses.replace(fit.fitted, audit=dataclasses.replace(audit, counts=counts))
     assert Privacy(old).strata == [[], ["w1", "w2"]]
     assert Privacy(dataclasses.replace(old, rows=None)).strata == [[], []]
 
@@ -217,7 +217,7 @@ def test_slopes_by_level_need_the_rows_to_be_counted(table):
     ],
 )
 def test_quartiles_are_named_by_coarse_inner_bounds(values, names, fit):
-    rows = groupings(fit.record, pd.Series(values))[-1].rows
+    rows = groupings(fit.fitted, pd.Series(values))[-1].rows
     assert {name: list(own) for name, own in rows.items()} == {
         name: list(range(40 * k, 40 * k + 40)) for k, name in enumerate(names)
     }

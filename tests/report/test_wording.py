@@ -92,9 +92,9 @@ def test_an_outlier_is_doubted_in_the_verdict_without_its_value(tmp_path, words)
 def test_doubts_lead_the_verdict_and_reading_notes_go_with_the_data(tmp_path, words):
     fit = bs.fit(death(), trial(2, 40), seed=1, progress=False)
     doubt, note = "One dose is 99999.", "The file was read as cp1252."
-    audit = fit.record.audit
+    audit = fit.fitted.audit
     counts = audit.counts | {"doubts": [doubt], "reading_notes": [note]}
-    fit = bs.Fit(dataclasses.replace(fit.record, audit=dataclasses.replace(audit, counts=counts)))
+    fit = bs.Fit(dataclasses.replace(fit.fitted, audit=dataclasses.replace(audit, counts=counts)))
     check = fit.check(replicates=200, progress=False)
     assert check.passed
     assert [" ".join(own.notes).count(doubt) for own in (check, fit.summary())] == [1, 1]

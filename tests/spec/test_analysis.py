@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.api.source import load_data, named_columns
 from bayes_surv.spec.analysis import Analysis, read_analysis
+from bayes_surv.workflow.source import load_data, named_columns
 
 MODEL = """
 [models.main]

@@ -10,12 +10,12 @@ import xarray as xr
 
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.data.design import Selection
-from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.periods import period_ends
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.draws import by_element
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import Job
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import Settings
@@ -30,9 +30,9 @@ _FALSE_ALARM = 0.01
 _LEAST_SPREAD = 0.3
 
 
-def why_not_applicable(frozen: Frozen, additions: Additions | None = None) -> str:
+def why_not_applicable(resolved: ResolvedModel, additions: Additions | None = None) -> str:
     """Return why the terminal endpoint alone need not agree with the joint fit, if so."""
-    model = frozen.model
+    model = resolved.model
     if not model.joint:
         return "the model has one endpoint"
     if model.layout == "competing":
@@ -41,47 +41,50 @@ def why_not_applicable(frozen: Frozen, additions: Additions | None = None) -> st
         return "entry selects on the first event"
     if additions and additions.informed:
         return "the evidence that was added in PyMC informs the joint fit only"
-    return "" if frozen.encodings[1].terms else f"{model.endpoints[1].name} has no covariates"
+    return "" if resolved.encodings[1].terms else f"{model.endpoints[1].name} has no covariates"
 
 
-def judged_endpoints(frozen: Frozen, additions: Additions | None = None) -> list[int]:
+def judged_endpoints(resolved: ResolvedModel, additions: Additions | None = None) -> list[int]:
     """Return the endpoints whose hazard ratios must agree with those of a fit alone."""
-    if why_not_applicable(frozen, additions):
+    if why_not_applicable(resolved, additions):
         return []
-    return [0, 1] if frozen.model.layout == "paired" else [1]
+    return [0, 1] if resolved.model.layout == "paired" else [1]
 
 
-def hazard_ratios(record: Record, seed: int) -> pd.DataFrame:
+def hazard_ratios(fitted: FittedModel, seed: int) -> pd.DataFrame:
     """Return each term's hazard ratio from the joint fit and from its endpoint alone."""
-    frozen, lone_fits = record.frozen, {}
-    settings = dataclasses.replace(record.settings, seed=seed, chains=2, draws=500, tune=300)
-    for k, job in lone_jobs(frozen, record.data.subjects, settings, (0, 1)).items():
-        alone = sample(job.frozen, job.subjects, settings.reseeded(k), retry=False)
+    resolved, lone_fits = fitted.resolved, {}
+    settings = dataclasses.replace(fitted.settings, seed=seed, chains=2, draws=500, tune=300)
+    for k, job in lone_jobs(resolved, fitted.data.subjects, settings, (0, 1)).items():
+        alone = sample(job.resolved, job.subjects, settings.reseeded(k), retry=False)
         # Only the coefficients are used, so only they need to have mixed.
-        coefficients = by_element(alone.posterior[[f"beta_{frozen.model.endpoints[k].name}"]])
+        coefficients = by_element(alone.posterior[[f"beta_{resolved.model.endpoints[k].name}"]])
         r_hat = alone.diagnostics.table.set_index("parameter").loc[list(coefficients), "r_hat"]
         if not (r_hat < 1.03).all():
-            alone = sample(job.frozen, job.subjects, settings.safer(longer=True))
+            alone = sample(job.resolved, job.subjects, settings.safer(longer=True))
         lone_fits[k] = alone.posterior
     return side_by_side(
-        frozen, record.posterior, lone_fits, judged_endpoints(frozen, record.additions)
+        resolved, fitted.posterior, lone_fits, judged_endpoints(resolved, fitted.additions)
     )
 
 
 def lone_jobs(
-    frozen: Frozen, subjects: Subjects, settings: Settings, endpoints: Iterable[int]
+    resolved: ResolvedModel, subjects: Subjects, settings: Settings, endpoints: Iterable[int]
 ) -> dict[int, Job]:
     """Return the fit by itself of each of a joint model's `endpoints` that has hazard ratios."""
     jobs = {}
-    for k in endpoints if frozen.model.joint else ():
+    for k in endpoints if resolved.model.joint else ():
         at_risk = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
-        if frozen.encodings[k].terms and at_risk.event[k].any():
-            jobs[k] = Job(*_alone(frozen, at_risk, k), settings, drop=("frailty",))
+        if resolved.encodings[k].terms and at_risk.event[k].any():
+            jobs[k] = Job(*_alone(resolved, at_risk, k), settings, drop=("frailty",))
     return jobs
 
 
 def side_by_side(
-    frozen: Frozen, posterior: xr.Dataset, lone_fits: dict[int, xr.Dataset], judged: list[int]
+    resolved: ResolvedModel,
+    posterior: xr.Dataset,
+    lone_fits: dict[int, xr.Dataset],
+    judged: list[int],
 ) -> pd.DataFrame:
     """Return the hazard ratios of a joint fit beside those of its endpoints' `lone_fits`.
 
@@ -89,9 +92,9 @@ def side_by_side(
     it against sqrt(SD alone^2 - SD joint^2), corrected for the number of terms. `agrees` is missing
     for an endpoint that is not `judged`, where the two estimate different things.
     """
-    model, rows = frozen.model, []
+    model, rows = resolved.model, []
     for k, alone in lone_fits.items():
-        terms, name = frozen.encodings[k].terms, f"beta_{model.endpoints[k].name}"
+        terms, name = resolved.encodings[k].terms, f"beta_{model.endpoints[k].name}"
         draws = (own[name].to_numpy().reshape(-1, len(terms)).T for own in (posterior, alone))
         for term, joint, lone in zip(terms, *draws, strict=True):
             shift = (joint.mean() - lone.mean()) / lone.std()
@@ -116,26 +119,26 @@ def disagreement(ratios: pd.DataFrame) -> str:
     )
 
 
-def _alone(frozen: Frozen, subjects: Subjects, k: int) -> tuple[Frozen, Subjects]:
+def _alone(resolved: ResolvedModel, subjects: Subjects, k: int) -> tuple[ResolvedModel, Subjects]:
     """Return endpoint k as a Cox-like model: the same terms and clusters, a flexible baseline."""
-    model, x, own = frozen.model, subjects.covariates, slice(k, k + 1)
+    model, x, own = resolved.model, subjects.covariates, slice(k, k + 1)
     ends = subjects.time[k]
-    if frozen.grid is not None:
-        ends = period_ends(frozen.grid, subjects.recorded, subjects.time, subjects.event)[k]
+    if resolved.grid is not None:
+        ends = period_ends(resolved.grid, subjects.recorded, subjects.time, subjects.event)[k]
     endpoint = model.endpoints[k].replace(
-        baseline=Piecewise().freeze(ends, subjects.event[k], subjects.entry), composite=None
+        baseline=Piecewise().resolve(ends, subjects.event[k], subjects.entry), composite=None
     )
     priors = {
         name: prior for name, prior in model.priors.items() if name == f"beta_{endpoint.name}"
     }
     lone = dataclasses.replace(
-        frozen,
+        resolved,
         model=Model(endpoint, cluster=model.cluster, entry=model.entry, priors=priors),
-        encodings=frozen.encodings[own],
-        dependence=Selection.of(frozen.encodings[own], []),
-        strata=frozen.strata[own],
-        crude_rates=frozen.crude_rates[own],
-        events=frozen.events[own],
+        encodings=resolved.encodings[own],
+        dependence=Selection.of(resolved.encodings[own], []),
+        strata=resolved.strata[own],
+        crude_rates=resolved.crude_rates[own],
+        events=resolved.events[own],
     )
     covariates = Covariates(x.index, x.design[own], x.dependence[:, :0], x.stratum[own], x.cluster)
     outcome = (subjects.recorded[own], subjects.time[own], subjects.event[own])

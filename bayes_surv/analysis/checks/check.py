@@ -23,7 +23,7 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Result, as_html, as_text
 from bayes_surv.core.times import read_times
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.settings import as_seed, child_seed
 from bayes_surv.plots.bands import Panel, plot_panels
 
@@ -106,20 +106,20 @@ class Check(Result):
 
 
 def check(
-    record: Record, by: Any, follow_up: str | None, replicates: int, seed: Any, progress: bool
+    fitted: FittedModel, by: Any, follow_up: str | None, replicates: int, seed: Any, progress: bool
 ) -> Check:
     """Run every check. `Fit.check` documents the options."""
-    seed = child_seed(record.settings.seed, 5) if seed is None else as_seed(seed)
-    groups, subjects = groupings(record, by), record.data.subjects
+    seed = child_seed(fitted.settings.seed, 5) if seed is None else as_seed(seed)
+    groups, subjects = groupings(fitted, by), fitted.data.subjects
     if follow_up is not None:
-        subjects = dataclasses.replace(subjects, follow_up=_follow_up(record, follow_up))
-    replicator = Replicator(record.frozen, subjects, [grouping.codes for grouping in groups])
+        subjects = dataclasses.replace(subjects, follow_up=_follow_up(fitted, follow_up))
+    replicator = Replicator(fitted.resolved, subjects, [grouping.codes for grouping in groups])
     drifts = [
         Drift(k, x, replicator.observed) for k, x in enumerate(subjects.covariates.design) if x.size
     ]
 
     def batches() -> Iterator[Batch]:
-        draws = posterior_draws(record, count("replicates", replicates, 200, 100_000))
+        draws = posterior_draws(fitted, count("replicates", replicates, 200, 100_000))
         for batch in replicator.batches(
             tracked(draws, "Checking", replicates, progress), np.random.default_rng(seed)
         ):
@@ -128,7 +128,7 @@ def check(
             yield batch
 
     bands = collect_bands(
-        observable_curves(record.model), groups, replicator.observed, batches(), 0.95
+        observable_curves(fitted.model), groups, replicator.observed, batches(), 0.95
     )
     if not bands:
         raise DataError(f"{len(subjects)} subjects are too few to check a curve; it takes 10.")
@@ -136,22 +136,22 @@ def check(
     statistics = np.array([*(band.statistic for band in bands), *(trend[0] for trend in trends)])
     tails = list(zip(*tail_probabilities(statistics), strict=True))
     rows = [
-        verdicts.judge_band(record, band, *tail) for band, tail in zip(bands, tails, strict=False)
+        verdicts.judge_band(fitted, band, *tail) for band, tail in zip(bands, tails, strict=False)
     ]
     for drift, (_, term, size), tail in zip(drifts, trends, tails[len(bands) :], strict=True):
-        rows.append(verdicts.judge_drift(record, drift.endpoint, term, size, *tail))
-    ratios = hazard_ratios(record, seed)
+        rows.append(verdicts.judge_drift(fitted, drift.endpoint, term, size, *tail))
+    ratios = hazard_ratios(fitted, seed)
     table = pd.DataFrame(
-        [*rows, verdicts.judge_agreement(record, ratios)], columns=verdicts.COLUMNS
+        [*rows, verdicts.judge_agreement(fitted, ratios)], columns=verdicts.COLUMNS
     )
     curves = pd.concat({(b.curve.name, b.by): b.table for b in bands}, names=["curve", "by"])
     curves = curves.reset_index(["curve", "by"]).reset_index(drop=True)
-    xlabels = {band.curve.name: band.curve.axis(record.frozen.time_unit) for band in bands}
-    return Check(table, curves, ratios, xlabels, record.digest, record.warnings)
+    xlabels = {band.curve.name: band.curve.axis(fitted.resolved.time_unit) for band in bands}
+    return Check(table, curves, ratios, xlabels, fitted.digest, fitted.warnings)
 
 
-def _follow_up(record: Record, name: str) -> Floats:
-    problems = Problems(record.data.table.index)
-    times = read_times(column(record.data.table, name), problems, record.frozen.time_unit)
+def _follow_up(fitted: FittedModel, name: str) -> Floats:
+    problems = Problems(fitted.data.table.index)
+    times = read_times(column(fitted.data.table, name), problems, fitted.resolved.time_unit)
     problems.refuse()
     return times

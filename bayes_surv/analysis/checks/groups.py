@@ -14,7 +14,7 @@ from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 
 OVERALL = "overall"
 _MOST_GROUPS, _LEAST_SUBJECTS = 40, 10
@@ -31,13 +31,13 @@ class Grouping:
     codes: Ints
 
 
-def groupings(record: Record, by: Any) -> list[Grouping]:
+def groupings(fitted: FittedModel, by: Any) -> list[Grouping]:
     """Return everyone, the clusters, and the groups of each column or Series in `by`."""
-    table, cluster = record.data.table, record.data.subjects.covariates.cluster
+    table, cluster = fitted.data.table, fitted.data.subjects.covariates.cluster
     found = [_pooled(OVERALL, np.zeros(len(table), int), ["all"])]
-    if record.model.cluster is not None:
-        name = record.model.cluster + "'" * (record.model.cluster == OVERALL)
-        clusters = _pooled(name, cluster, list(record.frozen.clusters))
+    if fitted.model.cluster is not None:
+        name = fitted.model.cluster + "'" * (fitted.model.cluster == OVERALL)
+        clusters = _pooled(name, cluster, list(fitted.resolved.clusters))
         found += [clusters] if len(clusters.rows) > 1 else []
     several = isinstance(by, list | tuple) and len(by) != len(table)
     for own in [] if by is None else by if several else [by]:

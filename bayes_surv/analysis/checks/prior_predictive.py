@@ -36,16 +36,16 @@ class PriorPredictive(Result):
 
 def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPredictive:
     """Replicate the study from the priors."""
-    frozen, rng = data.frozen, np.random.default_rng(seed)
-    replicator = Replicator(frozen, data.subjects)
-    times = {curve: curve.times(replicator.observed) for curve in observable_curves(frozen.model)}
+    resolved, rng = data.resolved, np.random.default_rng(seed)
+    replicator = Replicator(resolved, data.subjects)
+    times = {curve: curve.times(replicator.observed) for curve in observable_curves(resolved.model)}
     since = {curve: curve.since(replicator.observed) for curve in times}
     estimates = {
         c: [c.estimate(replicator.observed, t, since[c])] for c, t in times.items() if len(t)
     }
     if not estimates:
         raise DataError(f"{len(data.subjects)} subjects are too few to draw a curve; it takes 10.")
-    for batch in replicator.batches((draw_prior(frozen, rng) for _ in range(draws)), rng):
+    for batch in replicator.batches((draw_prior(resolved, rng) for _ in range(draws)), rng):
         for curve, own in estimates.items():
             own.append(curve.estimate(batch, times[curve], since[curve]))
     tables = []
@@ -69,6 +69,6 @@ def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPr
         )
     return PriorPredictive(
         pd.concat(tables, ignore_index=True),
-        {c.name: c.axis(frozen.time_unit) for c in times},
+        {c.name: c.axis(resolved.time_unit) for c in times},
         level,
     )

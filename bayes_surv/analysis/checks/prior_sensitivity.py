@@ -19,7 +19,7 @@ from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.core.result import Result
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import by_element
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.plots.densities import plot_prior_and_posterior
@@ -83,15 +83,15 @@ class PriorSensitivity(Result):
         return names[table["width_ratio"] > _UNDECIDED], names[table["prior"] >= 0.05]
 
 
-def prior_sensitivity(record: Record) -> PriorSensitivity:
+def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
     """Power-scale the top-level priors, leaving the frailties and the random walks as they are."""
     import arviz
 
-    frozen, posterior = record.frozen, record.posterior
-    rng = np.random.default_rng(record.settings.seed)
-    declared = Coordinates(frozen, EventCounts.none(frozen)).declared
+    resolved, posterior = fitted.resolved, fitted.posterior
+    rng = np.random.default_rng(fitted.settings.seed)
+    declared = Coordinates(resolved, EventCounts.none(resolved)).declared
     if "alpha" in declared:  # Its coordinates depend on the frailties, but its prior does not.
-        declared["alpha"] = frozen.parameters["alpha"]
+        declared["alpha"] = resolved.parameters["alpha"]
     priors = {
         name: (own.prior, own.domain)
         for name, own in declared.items()
@@ -102,7 +102,9 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
         name: posterior[name].to_numpy().reshape(-1, *posterior[name].shape[2:])
         for name in declared
     }
-    drawn = [own for name, own in frozen.parameters.items() if name in declared and name != "theta"]
+    drawn = [
+        own for name, own in resolved.parameters.items() if name in declared and name != "theta"
+    ]
     names = [own.name for own in drawn if own.meaning] or [own.name for own in drawn]
     log_prior = sum(
         (
@@ -113,7 +115,7 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
     )
     log_likelihood = sum(
         chunk.sum(axis=1)
-        for _, chunk in in_chunks(frozen.model, record.values(), record.data.subjects)
+        for _, chunk in in_chunks(resolved.model, fitted.values(), fitted.data.subjects)
     )
 
     elements = by_element(posterior[names])
@@ -139,15 +141,15 @@ def prior_sensitivity(record: Record) -> PriorSensitivity:
         for name, (prior, bounds) in priors.items()
     }
     if missing := [name for name in names if name not in before]:
-        draws = [draw_prior(frozen, rng) for _ in range(400)]
+        draws = [draw_prior(resolved, rng) for _ in range(400)]
         before |= {name: np.array([own[name] for own in draws]) for name in missing}
     table["width_ratio"] = np.concatenate(
         [(_width(values[n]) / _width(before[n])).ravel() for n in names]
     )
     shared = [own.name for own in drawn if own.role == "shared"]
     densities = {name: (before[name], values[name]) for name in shared}
-    scope = naming_notes(frozen.model)
-    if record.additions:
+    scope = naming_notes(resolved.model)
+    if fitted.additions:
         scope.append("The priors and evidence that were added in PyMC are held as they are.")
     slopes = [own.name for own in drawn if own.role == "dependence"]
     shrunk = list(by_element(posterior[slopes]))

@@ -9,11 +9,11 @@ import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.memory import keep_freed_blocks
-from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.periods import Grid, find_grid
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.draws import count_draws, select_draws
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.censoring import Censoring, stops_early
 from bayes_surv.model.margins import Values
 from bayes_surv.model.simulator import draw_times, observe
@@ -38,15 +38,19 @@ class Batch:
 class Replicator:
     """Puts the observed study and its replicates through the same recording."""
 
-    def __init__(self, frozen: Frozen, subjects: Subjects, labels: Sequence[Ints] = ()) -> None:
-        self.model, self.subjects = frozen.model, subjects
-        self.censoring = Censoring.learn(frozen, subjects, labels)
-        self.grids = _grids(frozen, subjects)
+    def __init__(
+        self, resolved: ResolvedModel, subjects: Subjects, labels: Sequence[Ints] = ()
+    ) -> None:
+        self.model, self.subjects = resolved.model, subjects
+        self.censoring = Censoring.learn(resolved, subjects, labels)
+        self.grids = _grids(resolved, subjects)
         time = subjects.time.copy()
-        if frozen.blind_spot:  # the curves count these subjects until their follow-up ends
-            time[0] = np.where(subjects.event[0] | stops_early(frozen, subjects), time[0], time[1])
+        if resolved.blind_spot:  # the curves count these subjects until their follow-up ends
+            time[0] = np.where(
+                subjects.event[0] | stops_early(resolved, subjects), time[0], time[1]
+            )
         for rows, grid in self.grids:
-            if grid is not frozen.grid:  # the fit took these times as they stand
+            if grid is not resolved.grid:  # the fit took these times as they stand
                 time[:, rows] = grid.place(
                     time[:, rows], subjects.event[:, rows], None, self.model.layout
                 )
@@ -75,17 +79,19 @@ class Replicator:
         return Batch(time, event, self.subjects.entry)
 
 
-def posterior_draws(record: Record, replicates: int) -> Iterator[dict[str, Floats]]:
+def posterior_draws(fitted: FittedModel, replicates: int) -> Iterator[dict[str, Floats]]:
     """Yield evenly spaced draws, each more than once if there are too few."""
-    values = record.values(replicates)
+    values = fitted.values(replicates)
     return (select_draws(values, index % count_draws(values)) for index in range(replicates))
 
 
-def _grids(frozen: Frozen, subjects: Subjects) -> list[tuple[Ints | slice, Grid]]:
+def _grids(resolved: ResolvedModel, subjects: Subjects) -> list[tuple[Ints | slice, Grid]]:
     """Return the grid of the whole study, or else those of the clusters that have their own."""
-    if frozen.grid is not None:
-        exact = frozen.grid.reading == "exact"
-        return [(slice(None), replace(frozen.grid, reading="nearest") if exact else frozen.grid)]
+    if resolved.grid is not None:
+        exact = resolved.grid.reading == "exact"
+        return [
+            (slice(None), replace(resolved.grid, reading="nearest") if exact else resolved.grid)
+        ]
     cluster = subjects.covariates.cluster
     grids: list[tuple[Ints | slice, Grid]] = []
     events = np.bincount(cluster + 1, subjects.event.sum(axis=0))[1:]

@@ -8,7 +8,7 @@ import pandas as pd
 from bayes_surv.analysis.checks.agreement import disagreement, why_not_applicable
 from bayes_surv.analysis.checks.bands import Band
 from bayes_surv.analysis.checks.groups import OVERALL
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 
 COLUMNS = ["check", "by", "p_value", "p_family", "largest_gap", "verdict", "message"]
 _FALSE_ALARM = 0.05
@@ -19,7 +19,7 @@ _BORDERLINE = 0.03
 _LEAST_GAP, _LEAST_DRIFT = 1.0, 0.1
 
 
-def judge_band(record: Record, band: Band, p_value: float, p_family: float) -> list[Any]:
+def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float) -> list[Any]:
     """Return the row of a curve."""
     table, gap = band.table, 100 * (band.table["observed"] - band.table["predicted"])
     outside = gap[~table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12)]
@@ -30,13 +30,13 @@ def judge_band(record: Record, band: Band, p_value: float, p_family: float) -> l
     if band.by != OVERALL:
         where = f" for {band.by} {worst['group']}"
         advice = f"Try {band.by} in the formulas, as strata, or as the cluster."
-        if band.by == record.model.cluster:
+        if band.by == fitted.model.cluster:
             advice = "A frailty does not explain the clusters: add covariates, or fit them apart."
     # A drop at time zero carries on through the curve, so it need not be the largest gap itself.
     at_zero = outside[(table["time"] == 0) & (table["group"] == worst["group"])]
-    if record.frozen.grid is None and (at_zero.abs() >= outside.abs().max() / 2).any():
+    if fitted.resolved.grid is None and (at_zero.abs() >= outside.abs().max() / 2).any():
         worst, advice = table.loc[at_zero.index[0]], band.curve.advice_at_zero
-    moment = f"{worst['time']:.4g} {record.frozen.time_unit or ''}".strip()
+    moment = f"{worst['time']:.4g} {fitted.resolved.time_unit or ''}".strip()
     moment += f" (counting from {worst['since']:.4g})" if worst["since"] else ""
     seen = (
         f"{worst['observed']:.1%} at time {moment}, where the model gives {worst['predicted']:.1%}"
@@ -45,23 +45,23 @@ def judge_band(record: Record, band: Band, p_value: float, p_family: float) -> l
 
 
 def judge_drift(
-    record: Record, k: int, term: int, size: float, p_value: float, p_family: float
+    fitted: FittedModel, k: int, term: int, size: float, p_value: float, p_family: float
 ) -> list[Any]:
     """Return the row of endpoint k's proportional hazards, whose worst `term` drifts by `size`."""
-    name = record.model.labels[k]
+    name = fitted.model.labels[k]
     row = [f"Proportional hazards for {name}", OVERALL, p_value, p_family, np.nan]
     if p_family >= _FALSE_ALARM or abs(size) < _LEAST_DRIFT:
         return [*row, "pass", ""]
-    label, way = record.frozen.encodings[k].terms[term], "rises" if size > 0 else "falls"
+    label, way = fitted.resolved.encodings[k].terms[term], "rises" if size > 0 else "falls"
     advice = "Try its column as the endpoint's strata, and compare groups with fit.contrast."
     return _failed(row, f"The hazard ratio of {label} for {name} {way} over time. {advice}")
 
 
-def judge_agreement(record: Record, ratios: pd.DataFrame) -> list[Any]:
+def judge_agreement(fitted: FittedModel, ratios: pd.DataFrame) -> list[Any]:
     """Return the row that compares the joint fit's hazard ratios with the lone fits'."""
-    model = record.model
+    model = fitted.model
     row: list[Any] = [f"Agreement with {model.endpoints[-1].name} fitted alone", OVERALL]
-    if reason := why_not_applicable(record.frozen, record.additions):
+    if reason := why_not_applicable(fitted.resolved, fitted.additions):
         return [*row, np.nan, np.nan, np.nan, "not applicable", f"Not applicable: {reason}."]
     row += [ratios["p_value"].min(), np.nan, np.nan]
     if ratios["agrees"].all():

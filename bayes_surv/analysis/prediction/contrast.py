@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_surv.analysis.prediction import quantities, remarks
+from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Prediction, labelled, summarise, tidy, total_draws
@@ -16,13 +16,13 @@ from bayes_surv.core.columns import as_frame, find_columns, fold
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.prepare import read_covariates
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 
 _QUANTITIES = {"survival": "Survival", "risk": "Risk", "restricted_mean": "Restricted mean"}
 
 
 def contrast(
-    record: Record,
+    fitted: FittedModel,
     covariate: str,
     values: Sequence[Any],
     times: Any,
@@ -32,25 +32,25 @@ def contrast(
     **options: Any,
 ) -> Prediction:
     """Return the differences from the first of `values`. `Fit.contrast` documents the options."""
-    model, known = record.model, covariate_columns(record.model)
+    model, known = fitted.model, covariate_columns(fitted.model)
     if fold(covariate) not in map(fold, known):
         raise ModelError(
             f"The model has no covariate {covariate!r}. {did_you_mean(covariate, known)}"
         )
     if np.ndim(values) != 1 or len(values) < 2:
         raise ModelError("`values` needs two or more values; the first is the reference.")
-    frame = as_frame(record.data.table if population is None else population)
+    frame = as_frame(fitted.data.table if population is None else population)
     frame = frame.drop(columns=frame.columns[find_columns(frame, covariate)])
-    first = Request.of(record, frame.assign(**{covariate: next(iter(values))}), **options)
+    first = Request.of(fitted, frame.assign(**{covariate: next(iter(values))}), **options)
     first, designs = first.screened(
         lambda own: [
-            read_covariates(record.frozen, own.frame.assign(**{covariate: value}))
+            read_covariates(fitted.resolved, own.frame.assign(**{covariate: value}))
             for value in values
         ]
     )
     k, at, draws = first.endpoint(endpoint), first.times(times), first.draws(True)
     quantity = "risk" if quantity == "cumulative_incidence" else quantity
-    label, notes = remarks.curve_label(
+    label, notes = footnotes.curve_label(
         model, _QUANTITIES[one_of("quantity", quantity, _QUANTITIES)], k
     )
     # The risk of an event that another can forestall is its cumulative incidence.
@@ -82,9 +82,9 @@ def contrast(
         table,
         label,
         first.level,
-        record.frozen.time_unit,
-        remarks.shared(first, notes, at.max()),
-        record.digest,
+        fitted.resolved.time_unit,
+        footnotes.shared(first, notes, at.max()),
+        fitted.digest,
         lambda: labelled(differences, draws.labels, axes),
         first.flags,
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_surv.analysis.prediction import quantities, remarks
+from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.flags import ENDED
 from bayes_surv.analysis.prediction.request import Request, name_states
@@ -42,7 +42,7 @@ CURVES: dict[str, Callable[..., Floats]] = {
 def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Prediction:
     """Predict one of `CURVES`."""
     k, at = request.endpoint(endpoint), request.times(times)
-    label, notes = remarks.curve_label(request.record.model, what, k)
+    label, notes = footnotes.curve_label(request.fitted.model, what, k)
     notes += request.counting_from(at.min() if what == "Hazard" else 0)
     over_time = what == "Restricted mean"
     task = Task(
@@ -57,20 +57,20 @@ def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Pred
 
 def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Prediction:
     """Predict the times by which given shares have had the event."""
-    k, frozen = request.endpoint(endpoint), request.record.frozen
+    k, resolved = request.endpoint(endpoint), request.fitted.resolved
     shares = np.array([number("A probability", p, 0, 1) for p in np.ravel(probabilities).tolist()])
     if not len(shares):
         raise ModelError("`probabilities` needs at least one value.")
     quantity = partial(
-        quantities.quantile, k=k, probabilities=shares, typical=1 / frozen.crude_rates[-1]
+        quantities.quantile, k=k, probabilities=shares, typical=1 / resolved.crude_rates[-1]
     )
-    label, notes = remarks.curve_label(request.record.model, "Quantile of the time", k)
+    label, notes = footnotes.curve_label(request.fitted.model, "Quantile of the time", k)
     task = Task(request.draws(True), request.x, quantity, len(shares))
     notes += request.counting_from(0)
     result = _for_valid(request, task, {"probability": shares}, label, notes, 0, may_not_come=True)
-    more = remarks.beyond(request, result.table["upper"].max())
-    more += remarks.not_reached(result.table["not_reached"].to_numpy())
-    return _flagged(request, dataclasses.replace(result, remarks=(*result.remarks, *more)))
+    more = footnotes.beyond(request, result.table["upper"].max())
+    more += footnotes.not_reached(result.table["not_reached"].to_numpy())
+    return _flagged(request, dataclasses.replace(result, footnotes=(*result.footnotes, *more)))
 
 
 def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
@@ -78,7 +78,7 @@ def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
     model, at = _joint(request, "A cumulative incidence"), request.times(times)
     k = 0 if endpoint is None else request.endpoint(endpoint)
     if k is None:
-        label = f"Cumulative incidence of {remarks.either_event(model)}"
+        label = f"Cumulative incidence of {footnotes.either_event(model)}"
         task = Task(
             request.draws(False),
             request.x,
@@ -135,7 +135,7 @@ def risk(
 
     With `at_risk`, no row counts as having ended.
     """
-    model = request.record.model
+    model = request.fitted.model
     if model.joint and model.layout == "competing":
         raise ModelError(
             "With competing risks nothing is seen after the first event, so there is no risk given "
@@ -156,7 +156,7 @@ def risk(
         model.endpoints[-1].name,
         extras["landmark"].repeat(len(windows)) + np.tile(windows, len(request.x)),
     )
-    notes = remarks.from_landmark(
+    notes = footnotes.from_landmark(
         request, landmark, extras, "have no risk: totals and averages leave them out"
     )
     if model.joint:
@@ -185,10 +185,10 @@ def lifetime_value(
     request, extras = request.screened(lambda own: _start(own, landmark) | own.state_values(value))
     quantity = partial(quantities.lifetime_value, horizon=length, discount=rate)
     task = Task(request.draws(True), request.x, quantity, 1, True, extras)
-    ends, follow_up = extras["landmark"] + length, request.record.frozen.follow_up
+    ends, follow_up = extras["landmark"] + length, request.fitted.resolved.follow_up
     beyond = np.clip((ends - follow_up) / max(length, 1e-300), 0, 1)
-    notes = remarks.from_landmark(request, landmark, extras, "are worth 0")
-    notes.insert(1, remarks.valuation(length, value, rate, request.record.frozen.time_unit))
+    notes = footnotes.from_landmark(request, landmark, extras, "are worth 0")
+    notes.insert(1, footnotes.valuation(length, value, rate, request.fitted.resolved.time_unit))
     result = _for_valid(request, task, {}, "Lifetime value", notes, 0)
     result.table["beyond_follow_up"] = beyond
     result.table["landmark"], result.table["horizon"] = extras["landmark"], length
@@ -199,7 +199,7 @@ def lifetime_value(
         f"On average {beyond.mean():.0%} of the horizon lies beyond the "
         f"longest follow-up ({follow_up:.4g})."
     )
-    result = dataclasses.replace(result, remarks=(*result.remarks, past, total))
+    result = dataclasses.replace(result, footnotes=(*result.footnotes, past, total))
     if landmark is None:
         return _flagged(request, result)
     return over_all_rows(result, request.valid, ~request.valid)
@@ -218,10 +218,10 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     task = Task(
         request.draws(True), request.x, quantity, len(ends) * len(names), model.joint, extras
     )
-    notes = remarks.from_landmark(request, landmark, extras, "add no event")
+    notes = footnotes.from_landmark(request, landmark, extras, "add no event")
     notes.append("The intervals are for the expected counts; actual counts vary more.")
     if model.endpoints[0].composite:
-        notes.append(f"{remarks.either_event(model)} counts a row once, at its earlier event.")
+        notes.append(f"{footnotes.either_event(model)} counts a row once, at its earlier event.")
     draws, axes = total_draws(task, request.progress), {"time": ends, "endpoint": names}
     table = tidy(axes, summarise(draws, request.level))
     label = "Expected events in the period ending at each time"
@@ -230,9 +230,9 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
         table,
         label,
         request.level,
-        request.record.frozen.time_unit,
-        remarks.shared(request, notes, extras["landmark"].max() + ends[-1]),
-        request.record.digest,
+        request.fitted.resolved.time_unit,
+        footnotes.shared(request, notes, extras["landmark"].max() + ends[-1]),
+        request.fitted.digest,
         lambda: labelled(draws, task.draws.labels, axes),
         _flags(request, task),
     )
@@ -265,9 +265,9 @@ def _for_valid(
         total,
         label,
         request.level,
-        request.record.frozen.time_unit,
-        remarks.shared(request, own, latest),
-        request.record.digest,
+        request.fitted.resolved.time_unit,
+        footnotes.shared(request, own, latest),
+        request.fitted.digest,
         make_draws,
         _flags(request, task),
     )
@@ -301,13 +301,13 @@ def _rate(discount: Any) -> float:
 
 
 def _joint(request: Request, what: str) -> Model:
-    if not request.record.model.joint:
+    if not request.fitted.model.joint:
         raise ModelError(f"{what} needs two endpoints. With one, use fit.survival.")
-    return request.record.model
+    return request.fitted.model
 
 
 def _progressive(request: Request, what: str) -> Model:
-    model = request.record.model
+    model = request.fitted.model
     if model.joint and model.layout == "paired":
         raise ModelError(
             f"{what} needs a terminal event, and neither of two paired events ends the other. "
@@ -323,7 +323,7 @@ def _plot_risk(
 
     The default is the first row that has a risk.
     """
-    model, windows = request.record.model, np.linspace(0, window, 41)
+    model, windows = request.fitted.model, np.linspace(0, window, 41)
     live = np.flatnonzero(request.valid)[extras["ended"] == 0]
     position = live[0] if row is None else count("row", row, 0, len(request.given) - 1)
     if position not in live:
@@ -359,6 +359,6 @@ def _plot_risk(
     return plot_curves(
         series,
         f"Risk of {model.endpoints[-1].name}, row {x.index[0]}",
-        request.record.frozen.time_unit,
+        request.fitted.resolved.time_unit,
         ax,
     )

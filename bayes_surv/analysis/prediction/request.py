@@ -20,11 +20,11 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.prepare import read_covariates, read_ends, read_history
 from bayes_surv.data.subjects import Covariates
-from bayes_surv.data.units import settle_unit
 from bayes_surv.inference.draws import kept_draws
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.spec.model import Model
+from bayes_surv.tables.units import settle_unit
 
 # Integrals over time cost a hundred times what a probability does. With this many draws the Monte
 # Carlo error of a mean is a twentieth of the posterior SD.
@@ -52,7 +52,7 @@ class Request:
     `flags` holds, for each of the `given` rows, why it is invalid, or "".
     """
 
-    record: Record
+    fitted: FittedModel
     given: pd.DataFrame
     flags: pd.Series
     invalid: str
@@ -63,7 +63,7 @@ class Request:
     @classmethod
     def of(
         cls,
-        record: Record,
+        fitted: FittedModel,
         new: Any,
         level: float = 0.95,
         draws: int | None = None,
@@ -78,7 +78,7 @@ class Request:
         frame = as_frame(pd.DataFrame(index=[0]) if new is None else new)
         most = None if draws is None else count("draws", draws, 1, 10**9)
         request = cls(
-            record,
+            fitted,
             frame,
             no_flags(frame),
             one_of("value of `invalid`", invalid, ("refuse", "flag")),
@@ -101,7 +101,7 @@ class Request:
     @cached_property
     def x(self) -> Covariates:
         """The valid rows' covariates."""
-        return read_covariates(self.record.frozen, self.frame)
+        return read_covariates(self.fitted.resolved, self.frame)
 
     def screened[T](self, read: Callable[["Request"], T]) -> tuple["Request", T]:
         """Return the request with the rows flagged that `read` refuses, and what it then reads."""
@@ -116,12 +116,12 @@ class Request:
     def draws(self, costly: bool) -> Draws:
         """Return the draws to use: by default all, or a few hundred for a `costly` quantity."""
         most = self.most_draws or (_DRAWS_FOR_INTEGRALS if costly else None)
-        typical_time = 1 / sum(self.record.frozen.crude_rates)
-        return Draws(self.record.model, self.record.values(most), typical_time, self._labels(most))
+        typical_time = 1 / sum(self.fitted.resolved.crude_rates)
+        return Draws(self.fitted.model, self.fitted.values(most), typical_time, self._labels(most))
 
     def endpoint(self, name: str | None) -> int | None:
         """Return an endpoint's position, the terminal one's by default, or None for event-free."""
-        model = self.record.model
+        model = self.fitted.model
         if name is None:
             return len(model.labels) - 1
         positions: dict[str, int | None] = {label: k for k, label in enumerate(model.labels)}
@@ -139,10 +139,10 @@ class Request:
 
     def counting_from(self, origin: float) -> list[str]:
         """Return a note if a prediction starts well before anyone was observed, or refuse it."""
-        frozen = self.record.frozen
-        unseen = float(frozen.first_entry - origin) * frozen.crude_rates[-1]
-        before = f"Nobody was observed before time {frozen.first_entry:.4g}"
-        if unseen > _UNSEEN_REFUSED and any(e.baseline.labels for e in frozen.model.endpoints):
+        resolved = self.fitted.resolved
+        unseen = float(resolved.first_entry - origin) * resolved.crude_rates[-1]
+        before = f"Nobody was observed before time {resolved.first_entry:.4g}"
+        if unseen > _UNSEEN_REFUSED and any(e.baseline.labels for e in resolved.model.endpoints):
             raise ModelError(
                 f"{before}, so this baseline cannot predict from time {origin:.4g}. Predict from a "
                 "later landmark, as with fit.risk; subtract that time from all times and entries "
@@ -152,8 +152,8 @@ class Request:
 
     def history(self, landmark: Any, use_history: bool = True) -> dict[str, Floats]:
         """Return each row's landmark, its first endpoint as it stood then, and if it had ended."""
-        frozen = self.record.frozen
-        model, grid = frozen.model, frozen.grid
+        resolved = self.fitted.resolved
+        model, grid = resolved.model, resolved.grid
         given = self._per_row(landmark, "landmark").to_frame()
         given.attrs = self.frame.attrs if isinstance(landmark, str) else {}
         at = self._in_unit(given)
@@ -170,19 +170,19 @@ class Request:
         if model.joint and model.layout == "competing":
             seen = at  # still being followed means free of both events
         elif model.joint and use_history and (at.any() or self._has_history()):
-            recorded, event = read_history(frozen, self.frame, placed=False)
-            happened, (placed, _) = event & known(recorded), read_history(frozen, self.frame)
+            recorded, event = read_history(resolved, self.frame, placed=False)
+            happened, (placed, _) = event & known(recorded), read_history(resolved, self.frame)
             # An event after the landmark tells only that there was none by then.
             free = np.minimum(recorded, at)
             if grid and grid.scope == "visits":
                 free = grid.last_visit(free)
             seen = np.where(happened, np.minimum(placed, np.where(at > 0, at, placed)), free)
-        flags = {"happened": happened, "ended": known(read_ends(frozen, self.frame))}
+        flags = {"happened": happened, "ended": known(read_ends(resolved, self.frame))}
         return {"landmark": at, "seen": seen} | {k: own.astype(float) for k, own in flags.items()}
 
     def state_values(self, value: Any) -> dict[str, Floats]:
         """Return each row's value per unit of time, while event-free and after the first event."""
-        model = self.record.model
+        model = self.fitted.model
         states = [EVENT_FREE]
         if model.joint and model.layout != "competing":
             states.append(model.labels[0])
@@ -200,7 +200,7 @@ class Request:
 
     def _labels(self, most: int | None) -> xr.Coordinates:
         """Return the labels of the draws that `most` keeps, thinned as a parameter's would be."""
-        posterior = self.record.posterior
+        posterior = self.fitted.posterior
         chain, draw = xr.broadcast(posterior["chain"], posterior["draw"])
         kept = kept_draws(chain.size, most)
         return xr.Coordinates(
@@ -212,14 +212,14 @@ class Request:
         )
 
     def _in_unit(self, frame: pd.DataFrame) -> Floats:
-        unit = settle_unit(frame, frame.columns, self.record.frozen.time_unit, fitted=True)
+        unit = settle_unit(frame, frame.columns, self.fitted.resolved.time_unit, fitted=True)
         problems = Problems(frame.index)
         times = read_times(frame.iloc[:, 0], problems, unit)
         problems.refuse()
         return times
 
     def _has_history(self) -> bool:
-        first = self.record.model.endpoints[0]
+        first = self.fitted.model.endpoints[0]
         return all(find_columns(self.frame, name) for name in (first.time, first.event))
 
     def _per_row(self, given: Any, name: str) -> pd.Series:

@@ -46,7 +46,7 @@ class Prediction(Result):
     label: str
     level: float
     time_unit: str | None
-    remarks: tuple[str, ...]
+    footnotes: tuple[str, ...]
     fit_digest: str
     make_draws: Callable[[], xr.DataArray]
     flags: pd.Series
@@ -85,7 +85,7 @@ class Prediction(Result):
 
     @property
     def notes(self) -> Sequence[str]:
-        return self.remarks
+        return self.footnotes
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the first rows: curves with bands over time, or else a forest plot."""

@@ -18,7 +18,7 @@ from bayes_surv.core.result import Result
 from bayes_surv.core.times import TIE_TOLERANCE
 from bayes_surv.data.prepare import prepare
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.km.follow_up import reverse_kaplan_meier
 from bayes_surv.km.kaplan_meier import kaplan_meier
 from bayes_surv.plots.predictions import plot_calibration
@@ -38,7 +38,7 @@ class Scores(Result):
 
     table: pd.DataFrame
     calibration: pd.DataFrame
-    remarks: tuple[str, ...]
+    footnotes: tuple[str, ...]
 
     @property
     def title(self) -> str:
@@ -46,17 +46,17 @@ class Scores(Result):
 
     @property
     def notes(self) -> Sequence[str]:
-        return self.remarks
+        return self.footnotes
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the observed against the predicted risk."""
         return plot_calibration(self.calibration, ax)
 
 
-def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) -> Scores:
+def score(fitted: FittedModel, new: Any, landmark: Any, window: Any, **options: Any) -> Scores:
     """Score the rows of `new` that are under observation at the landmark."""
     frame = as_frame(new)
-    read = partial(prepare, record.model, frozen=record.frozen, new_clusters=True)
+    read = partial(prepare, fitted.model, resolved=fitted.resolved, new_clusters=True)
     invalid = []
     try:
         data = read(frame)
@@ -67,7 +67,7 @@ def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) 
         flags = flag_invalid(error, frame.index, options.get("invalid", "refuse"))
         data = read(frame[(flags == "").to_numpy()])
         invalid = invalid_notes(flags)
-    request = Request.of(record, data.table)
+    request = Request.of(fitted, data.table)
     start = float(request.times(landmark, "landmark", single=True)[0])
     length = float(request.times(window, "window", single=True)[0])
     at_risk, time, event = _from_landmark(data.subjects, start, length)
@@ -77,13 +77,13 @@ def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) 
             f"Of the {len(time)} rows at risk at the landmark, {cases.sum()} have the event in the "
             "window. Scores need some who do, and some who are followed past it: change the window."
         )
-    request = Request.of(record, data.table[at_risk], **options)
+    request = Request.of(fitted, data.table[at_risk], **options)
     # These rows are at risk, also one whose event comes at a landmark of 0.
     forecast = partial(risk, request, start, length, at_risk=True)
     forecasts = {"model": forecast(history=True).table["mean"].to_numpy()}
-    if record.model.joint:
+    if fitted.model.joint:
         forecasts["model without the history"] = forecast(history=False).table["mean"].to_numpy()
-    source = data.subjects if record.rows is None else record.rows.subjects
+    source = data.subjects if fitted.rows is None else fitted.rows.subjects
     forecasts["Kaplan-Meier"] = np.full(
         len(time), _observed_risk(*_from_landmark(source, start, length)[1:], length)[0]
     )
@@ -94,15 +94,15 @@ def score(record: Record, new: Any, landmark: Any, window: Any, **options: Any) 
         ]
     )
     left_out = len(frame) - len(time)
-    remarks = (
-        *record.warnings,
+    footnotes = (
+        *fitted.warnings,
         *invalid,
         f"{len(time):,} rows were at risk at {start:g}, and {cases.sum():,} had the event "
         f"by {start + length:g}. "
         f"{left_out:,} others had left, were yet to enter, or were invalid.",
-        f"Kaplan-Meier is that of the {'scored' if record.rows is None else 'fitted'} rows.",
+        f"Kaplan-Meier is that of the {'scored' if fitted.rows is None else 'fitted'} rows.",
     )
-    return Scores(table, _calibration(time, event, forecasts["model"], length), remarks)
+    return Scores(table, _calibration(time, event, forecasts["model"], length), footnotes)
 
 
 def weighted_scores(time: Floats, event: Bools, risks: Floats, window: float) -> dict[str, float]:

@@ -36,12 +36,12 @@ class Baseline(Component, ABC):
     equation: ClassVar[str]
 
     @abstractmethod
-    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
+    def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         """Return a copy with every option that depends on the data filled in."""
 
     @property
     def defined(self) -> bool:
-        """Whether the coefficients have a meaning before `freeze` has seen any data."""
+        """Whether the coefficients have a meaning before `resolve` has seen any data."""
         return True
 
     @property

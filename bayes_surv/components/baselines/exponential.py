@@ -17,7 +17,7 @@ class Exponential(Baseline):
     form = "linear"
     equation = "constant"
 
-    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
+    def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         return self
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:

@@ -50,7 +50,7 @@ class Gompertz(Baseline):
             if getattr(self, option) is not None:
                 object.__setattr__(self, option, number(option, getattr(self, option), 0))
 
-    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
+    def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         if self.pivot is not None:
             return self
         pivot, spread = typical_time(time, event), time[event].std() if event.any() else 0.0

@@ -47,7 +47,7 @@ class MSpline(Baseline):
             if not self.knots:
                 raise ModelError("knots needs at least the upper boundary.")
 
-    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
+    def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         if self.knots is not None:
             return self
         df = self.df or int(np.clip(round(2 + event.sum() ** (1 / 3)), 4, 14))

@@ -43,7 +43,7 @@ class Piecewise(Baseline):
         if self.cuts is not None:
             object.__setattr__(self, "cuts", increasing_times("cuts", self.cuts))
 
-    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
+    def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         if self.cuts is not None:
             return self
         events = int(event.sum())

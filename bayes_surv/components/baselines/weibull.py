@@ -37,7 +37,7 @@ class Weibull(Baseline):
         if self.pivot is not None:
             object.__setattr__(self, "pivot", number("pivot", self.pivot, 0))
 
-    def freeze(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
+    def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         return type(self)(self.pivot or typical_time(time, event))
 
     def breaks(self, horizon: float) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from bayes_surv.analysis.sensitivity import Sensitivity
+from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.report.blocks import Block, Bullets, Table, Text
 from bayes_surv.report.drawing import picture
@@ -50,8 +50,8 @@ def comparison(table: TableResult | None, left_out: Sequence[str]) -> Iterator[B
             for row in table.itertuples()
         ],
     )
-    if remarks := [note for note in table.notes if not note.startswith("km_distance")]:
-        yield Bullets([without_details(remark) for remark in remarks])
+    if footnotes := [note for note in table.notes if not note.startswith("km_distance")]:
+        yield Bullets([without_details(footnote) for footnote in footnotes])
     yield picture(
         "comparison",
         table.plot,
@@ -62,10 +62,10 @@ def comparison(table: TableResult | None, left_out: Sequence[str]) -> Iterator[B
 
 def spread(result: Sensitivity, found: Findings) -> Iterator[Block]:
     """Say how far the variants move the terminal endpoint's hazard ratios."""
-    name = found.record.model.labels[-1]
+    name = found.fitted.model.labels[-1]
     table = found.shown_ratios(result.table)
     table = table[table["converged"] & (table["endpoint"] == name)]
-    table = table[table["term"].isin(whole_effects(found.record.frozen.encodings[-1]))]
+    table = table[table["term"].isin(whole_effects(found.fitted.resolved.encodings[-1]))]
     if table["variant"].nunique() > 1:
         ranges = table.groupby("term", sort=False)["hr"].agg(["min", "max"])
         widest = ranges.loc[(ranges["max"] / ranges["min"]).nlargest(_MOST_TERMS).index]
@@ -92,7 +92,7 @@ def spread(result: Sensitivity, found: Findings) -> Iterator[Block]:
 def sensitivity(result: Sensitivity, found: Findings) -> Iterator[Block]:
     """Show the results under other modelling choices."""
     table = result.table
-    model = found.record.model
+    model = found.fitted.model
     variants = table["variant"].unique().tolist()
     named = {f"without {model.cluster} {label}" for label in found.privacy.clusters}
     small = {own for own in [*variants, *result.failures] if own.startswith("without ")} - named

@@ -90,7 +90,7 @@ def priors(found: Findings) -> Iterator[Block]:
 
 
 def _beside_lone_fits(found: Findings, check: Check) -> Iterator[Block]:
-    model = found.record.model
+    model = found.fitted.model
     ratios = found.shown_ratios(check.hazard_ratios)
     for k, label in reversed(list(enumerate(model.labels))):
         own = ratios[ratios["endpoint"] == label]

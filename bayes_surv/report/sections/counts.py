@@ -14,8 +14,8 @@ _MOST_ROWS = 30
 def counts(found: Findings) -> Iterator[Block]:
     """Count subjects and events, and say what was dropped and how times were read."""
     # As a saved fit holds it: counts alone, with no row's label and the small clusters pooled.
-    audit = Audit.from_dict(found.record.audit.to_dict())
-    model = found.record.model
+    audit = Audit.from_dict(found.fitted.audit.to_dict())
+    model = found.fitted.model
     totals = audit.counts
     names = model.labels
     clusters = ""

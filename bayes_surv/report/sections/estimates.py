@@ -22,7 +22,7 @@ _MOST_NAMED, _MOST_RANKED, _MOST_STRATA, _PAIRS = 30, 300, 7, 400
 
 def effects(found: Findings) -> Iterator[Block]:
     """Show the hazard ratios."""
-    model = found.record.model
+    model = found.fitted.model
     if found.summary["hr"].isna().all():
         yield Text("The model has no covariates, so there are no hazard ratios.")
         return
@@ -31,7 +31,7 @@ def effects(found: Findings) -> Iterator[Block]:
     if ratios.empty:
         return
     yield Text(" ".join(hazard_ratio_notes(model)).replace(" (hr)", ""))
-    if any(set(own.terms) != whole_effects(own) for own in found.record.frozen.encodings):
+    if any(set(own.terms) != whole_effects(own) for own in found.fitted.resolved.encodings):
         yield Text(
             "The terms of an interaction or a curve cannot be read one at a time. A covariate's "
             "own term holds where those it interacts with are 0, or at their reference level."
@@ -63,7 +63,7 @@ def left_out(found: Findings) -> Iterator[Block]:
     hidden = found.summary["hr"].count() - found.shown_summary["hr"].count()
     if hidden:
         unknown = ""
-        if found.record.rows is None:
+        if found.fitted.rows is None:
             unknown = ", or on one whose size cannot be told without the data"
         yield Text(
             f"The page leaves out {counted(hidden, 'hazard ratio')} resting on {SMALL_GROUP}"
@@ -76,7 +76,7 @@ def left_out(found: Findings) -> Iterator[Block]:
 
 def dependence(found: Findings) -> Iterator[Block]:
     """Show how the two event times go together."""
-    model, table = found.record.model, found.shown_summary
+    model, table = found.fitted.model, found.shown_summary
     if not model.joint:
         return
     names = model.labels
@@ -89,7 +89,7 @@ def dependence(found: Findings) -> Iterator[Block]:
         f"beyond what {given} explain. The cross-ratio is the factor by which one event "
         "multiplies the hazard of the other. Both are given at average covariates."
     )
-    tau = found.record.values()["tau"]
+    tau = found.fitted.values()["tau"]
     pairs = 100 * (1 - model.copula.sample(_PAIRS, float(model.copula.theta(tau.mean())), 0))
     estimated = model.tau is None
     caption = (
@@ -110,7 +110,7 @@ def dependence(found: Findings) -> Iterator[Block]:
 
 def frailties(found: Findings) -> Iterator[Block]:
     """Show how the clusters differ, naming none of the small ones."""
-    model, table = found.record.model, found.frailties
+    model, table = found.fitted.model, found.frailties
     if model.cluster is None:
         return
     first, last = model.labels[0], model.labels[-1]
@@ -160,15 +160,15 @@ def frailties(found: Findings) -> Iterator[Block]:
 
 def baselines(found: Findings) -> Iterator[Block]:
     """Show each endpoint's hazard over time."""
-    table, frozen = found.baselines, found.record.frozen
-    frailty = " and frailty 1" if frozen.clusters else ""
+    table, resolved = found.baselines, found.fitted.resolved
+    frailty = " and frailty 1" if resolved.clusters else ""
     caption = (
         f"The rate of each event at average covariates{frailty}, with 95% bands, on a log scale."
     )
-    for k, label in enumerate(frozen.model.labels):
-        strata = frozen.strata[k]
+    for k, label in enumerate(resolved.model.labels):
+        strata = resolved.strata[k]
         large = found.privacy.strata[k]
-        column = frozen.model.endpoints[k].strata
+        column = resolved.model.endpoints[k].strata
         if strata:
             shown = large[:_MOST_STRATA]
             table = table[(table["endpoint"] != label) | table["stratum"].isin(shown)]
@@ -185,7 +185,7 @@ def baselines(found: Findings) -> Iterator[Block]:
     if len(table):
         yield picture(
             "baselines",
-            partial(plot_baselines, table, frozen.time_unit),
+            partial(plot_baselines, table, resolved.time_unit),
             "Baseline hazard of each endpoint over time",
             caption,
         )

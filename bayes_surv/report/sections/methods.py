@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bayes_surv.analysis.summary import knot_notes
 from bayes_surv.inference.convergence import MAX_R_HAT, MIN_ESS
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
@@ -22,7 +22,7 @@ _LAYOUTS = {
 
 def diagnostics(found: Findings) -> Iterator[Block]:
     """Show the convergence verdict and what it rests on."""
-    result = found.record.diagnostics
+    result = found.fitted.diagnostics
     table = result.table
     yield Text(" ".join(result.notes), "plain" if result.passed else "bad")
     least = f"at least {MIN_ESS}"
@@ -48,14 +48,16 @@ def diagnostics(found: Findings) -> Iterator[Block]:
 
 def methods(found: Findings) -> Iterator[Block]:
     """Describe the fitted model as a paper would."""
-    record = found.record
-    yield Text(" ".join([*_model(found), *_hazards(found), *_sampling(record)]))
+    fitted = found.fitted
+    yield Text(" ".join([*_model(found), *_hazards(found), *_sampling(fitted)]))
     # A saved fit may have had its priors per SD for indicators too, and then has none balanced.
-    indicators = any(own.balanced for own in (*record.frozen.encodings, record.frozen.dependence))
-    priors = [list(item) for item in prior_texts(record.model, indicators).items()]
+    indicators = any(
+        own.balanced for own in (*fitted.resolved.encodings, fitted.resolved.dependence)
+    )
+    priors = [list(item) for item in prior_texts(fitted.model, indicators).items()]
     yield Table("Priors.", ["Parameter", "Prior"], priors, labels=2)
-    versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
-    yield Text(f"Seed {record.settings.seed}. Fitted with {versions}.", lead="To reproduce.")
+    versions = ", ".join(f"{name} {version}" for name, version in fitted.versions.items())
+    yield Text(f"Seed {fitted.settings.seed}. Fitted with {versions}.", lead="To reproduce.")
 
 
 def naming(model: Model) -> Iterator[str]:
@@ -69,7 +71,7 @@ def naming(model: Model) -> Iterator[str]:
 
 
 def _model(found: Findings) -> Iterator[str]:
-    model = found.record.model
+    model = found.fitted.model
     names = model.labels
     if model.joint:
         layout = _LAYOUTS[model.layout].format(*names)
@@ -82,7 +84,7 @@ def _model(found: Findings) -> Iterator[str]:
         yield f"Subjects of one {model.cluster} shared a {model.frailty.kind} frailty{second}."
     if model.dependent:
         tau = "was constant" if model.tau is None else f"was fixed at {model.tau:g}"
-        dependence = found.record.frozen.dependence
+        dependence = found.fitted.resolved.dependence
         if model.varying_dependence and dependence.terms:
             terms = model.dependence or "the hazards' covariates"
             if model.dependence and not _quotable(found, "dependence"):
@@ -94,18 +96,18 @@ def _model(found: Findings) -> Iterator[str]:
         yield f"The {copula} copula joined the two survival functions, and Kendall's tau {tau}."
     elif model.joint:
         yield "The two times were otherwise taken as independent."
-    if found.record.additions:
-        yield found.record.additions.note
+    if found.fitted.additions:
+        yield found.fitted.additions.note
     if model.entry is not None:
         state = "event-free" if model.enters_event_free else "alive"
         yield f"Delayed entry was allowed for by conditioning on being {state} at {model.entry}."
 
 
 def _hazards(found: Findings) -> Iterator[str]:
-    record = found.record
-    model = record.model
+    fitted = found.fitted
+    model = fitted.model
     for label, endpoint, encoding in zip(
-        model.labels, model.endpoints, record.frozen.encodings, strict=True
+        model.labels, model.endpoints, fitted.resolved.encodings, strict=True
     ):
         baseline = endpoint.baseline
         size = f" ({counted(len(baseline.labels), 'coefficient')})" if baseline.labels else ""
@@ -124,8 +126,8 @@ def _hazards(found: Findings) -> Iterator[str]:
                 f"The data recorded {endpoint.name}, a composite of {label} and {model.labels[1]}: "
                 f"an event of it at the time of {model.labels[1]} was not counted as {label}."
             )
-    yield from knot_notes(record.frozen)
-    if (grid := record.frozen.grid) and grid.reading != "exact":
+    yield from knot_notes(fitted.resolved)
+    if (grid := fitted.resolved.grid) and grid.reading != "exact":
         yield f"Times were recorded in periods of {grid.step:.6g}; events were placed inside them."
 
 
@@ -134,15 +136,15 @@ def _quotable(found: Findings, owner: str) -> bool:
     return not found.privacy.hidden_terms[owner]
 
 
-def _sampling(record: Record) -> Iterator[str]:
-    settings, retried = record.settings, record.diagnostics.retried
+def _sampling(fitted: FittedModel) -> Iterator[str]:
+    settings, retried = fitted.settings, fitted.diagnostics.retried
     warm_up = (settings.safer(False) if retried else settings).tune
     yield (
         f"The posterior was sampled with the No-U-Turn sampler in "
         f"{counted(settings.chains, 'chain')} of {settings.draws:,} kept draws, each after "
         f"{warm_up:,} of warm-up{', in a second attempt with smaller steps' if retried else ''}."
     )
-    met = "met" if record.diagnostics.passed else "did NOT meet"
+    met = "met" if fitted.diagnostics.passed else "did NOT meet"
     yield (
         f"It {met} the criteria for convergence (R-hat at most {MAX_R_HAT}, at least {MIN_ESS} "
         "effective draws, no divergence and no saturated tree depth). Intervals are central 95% "

@@ -21,9 +21,9 @@ def verdict(found: Findings) -> Iterator[Block]:
     """Say whether the data and the fit can be trusted, then give the main effects."""
     yield from doubts(found)
     yield from trust(found)
-    if not found.record.diagnostics.passed:
+    if not found.fitted.diagnostics.passed:
         return
-    model, counts = found.record.model, found.record.audit.counts
+    model, counts = found.fitted.model, found.fitted.audit.counts
     clusters = f" in {counted(counts['clusters'], 'cluster')}" if counts["clusters"] else ""
     text = f"The results rest on {counted(counts['subjects'], 'subject')}{clusters}."
     if counts["dropped"]:
@@ -50,7 +50,7 @@ def verdict(found: Findings) -> Iterator[Block]:
         if (
             model.tau is not None
             and model.varying_dependence
-            and found.record.frozen.dependence.terms
+            and found.fitted.resolved.dependence.terms
         ):
             reading = "The link was assumed at average covariates, and only its slopes estimated"
         yield Text(
@@ -71,24 +71,24 @@ def verdict(found: Findings) -> Iterator[Block]:
 def doubts(found: Findings, name: str = "", known: Collection[str] = ()) -> Iterator[Block]:
     """Give each likely mistake in the data that is not `known` already."""
     who = f"{name}: " if name else ""
-    for doubt in found.record.audit.doubts:
+    for doubt in found.fitted.audit.doubts:
         if doubt not in known:
             yield Text(doubt, "bad", f"{who}The data are in doubt, and so are the results.")
 
 
 def effects(found: Findings, name: str = "") -> Iterator[Block]:
     """Give each endpoint's main hazard ratios in words, the terminal one's first."""
-    for k in reversed(range(len(found.record.model.endpoints))):
+    for k in reversed(range(len(found.fitted.model.endpoints))):
         yield from _effects(found, k, name)
     yield from left_out(found)
 
 
 def trust(found: Findings, name: str = "") -> Iterator[Block]:
     """Say whether the fit converged, was retried and passed its checks."""
-    diagnostics = found.record.diagnostics
+    diagnostics = found.fitted.diagnostics
     check = found.check
     who = f"{name}: " if name else ""
-    doubted = bool(found.record.audit.doubts)
+    doubted = bool(found.fitted.audit.doubts)
     tone: Tone = "good" if diagnostics.passed and not doubted else "aside"
     retry = ""
     if diagnostics.retried:
@@ -98,7 +98,7 @@ def trust(found: Findings, name: str = "") -> Iterator[Block]:
         )
     if diagnostics.passed:
         text = f"Independent runs of the computation agree.{retry}"
-        if found.record.settings.chains == 1:
+        if found.fitted.settings.chains == 1:
             text = f"The two halves of the computation agree.{retry}"
         yield Text(text, tone, f"{who}The fit converged.")
     else:
@@ -118,10 +118,10 @@ def trust(found: Findings, name: str = "") -> Iterator[Block]:
 
 
 def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
-    model, table = found.record.model, found.shown_summary
+    model, table = found.fitted.model, found.shown_summary
     name = model.labels[k]
     rows = table[(table["endpoint"] == name) & table["hr"].notna()]
-    whole = rows["term"].isin(whole_effects(found.record.frozen.encodings[k]))
+    whole = rows["term"].isin(whole_effects(found.fitted.resolved.encodings[k]))
     lead = f"{owner}: effects on {name}." if owner else f"Effects on {name}."
     parts = (
         "Some covariates enter through an interaction or a curve, so no single hazard ratio sums "

@@ -13,9 +13,9 @@ import pandas as pd
 
 from bayes_surv.core import limits
 from bayes_surv.core.errors import DataError, did_you_mean
-from bayes_surv.data.date_formats import WORKBOOK_1904, counts_from_1904, with_date_format
-from bayes_surv.data.encoding import ENCODING_ADVICE
-from bayes_surv.data.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
+from bayes_surv.tables.date_formats import WORKBOOK_1904, counts_from_1904, with_date_format
+from bayes_surv.tables.encoding import ENCODING_ADVICE
+from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ARROW = (".parquet", ".pq", ".feather", ".arrow")

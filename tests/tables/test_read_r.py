@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.data.notes import DataWarning
+from bayes_surv.tables.notes import DataWarning
 
 NIL = struct.pack(">i", 254)
 

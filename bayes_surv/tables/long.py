@@ -14,9 +14,9 @@ from bayes_surv.core.labels import label_text, match_labels, read_labels
 from bayes_surv.core.numbers import distinct, read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS, read_times, shown_unit
-from bayes_surv.data.dates import add_columns
-from bayes_surv.data.notes import list_rows, with_notes
-from bayes_surv.data.units import record_unit
+from bayes_surv.tables.dates import add_columns
+from bayes_surv.tables.notes import list_rows, with_notes
+from bayes_surv.tables.units import record_unit
 
 type Endpoints = Mapping[str, Any] | Iterable[Any] | float | None
 

@@ -13,29 +13,29 @@ from rich.console import Console
 
 from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.checks.groups import groupings
-from bayes_surv.analysis.comparison import require_comparable
 from bayes_surv.analysis.prediction.result import Prediction
-from bayes_surv.analysis.sensitivity import Sensitivity
-from bayes_surv.api.comparison import compare
+from bayes_surv.analysis.ranking import require_comparable
+from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit, load
-from bayes_surv.api.folder import REFITS, REPORT, Folder, claim
-from bayes_surv.api.forecast import Forecast
-from bayes_surv.api.rehearsal import StandInExecutor, stand_in
-from bayes_surv.api.sensitivity import sensitivity
-from bayes_surv.api.source import as_of_notes, load_data
 from bayes_surv.core.columns import require_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.files import write_atomically
 from bayes_surv.core.result import write_csv
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.prepare import prepare
-from bayes_surv.inference.record import library_versions
+from bayes_surv.inference.fitted import library_versions
 from bayes_surv.inference.settings import Settings
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.page import Contents, render
 from bayes_surv.spec.advice import in_file_terms
 from bayes_surv.spec.analysis import Analysis, read_analysis
+from bayes_surv.workflow.comparison import compare
+from bayes_surv.workflow.dry_run import StandInExecutor, stand_in
+from bayes_surv.workflow.folder import REFITS, REPORT, Folder, claim
+from bayes_surv.workflow.forecast import Forecast
+from bayes_surv.workflow.sensitivity import sensitivity
+from bayes_surv.workflow.source import as_of_notes, load_data
 
 DEMO = Path(__file__).with_name("demo.toml")
 
@@ -77,7 +77,7 @@ class Run:
         if self.comparison is not None:
             lines.append(f"{self.comparison.title}: {', '.join(self.comparison.index)}")
         # A prediction repeats its fit's verdict and doubts.
-        shown = {warning for own in self.fits.values() for warning in own.record.warnings}
+        shown = {warning for own in self.fits.values() for warning in own.fitted.warnings}
         for prediction in self.predictions:
             lines.append(prediction.title)
             lines += [f"  {note}" for note in prediction.notes if note not in shown]
@@ -143,7 +143,7 @@ def run(
         spec = read_analysis(file).at(as_of)
         table, settings = load_data(spec, data), Settings.of(**dict(spec.sampling))
         note(*_table_notes(table))
-        forecast = _rehearse(spec, table, settings, note)
+        forecast = _dry_run(spec, table, settings, note)
     if forecast is not None and forecast.asked.file:
         note(*_table_notes(forecast.rows, f"{forecast.asked.file}: "))
     given = None if out is None else Path(out).expanduser()
@@ -172,7 +172,7 @@ def _analyse(
     fits = _fit_models(spec, table, folder, sampling | {"progress": progress}, say)
     say("Checking" if spec.checks.enabled else "Summarising")
     found = [
-        Findings.of(name, own.record, spec.checks.enabled, spec.checks.by, progress)
+        Findings.of(name, own.fitted, spec.checks.enabled, spec.checks.by, progress)
         for name, own in fits.items()
     ]
     contents = Contents(found, spec.title)
@@ -209,7 +209,7 @@ def _analyse(
     )
 
 
-def _rehearse(
+def _dry_run(
     spec: Analysis, table: pd.DataFrame, settings: Settings, note: Callable[..., None]
 ) -> Forecast | None:
     """Raise whatever a later step would, now. Return the predictions to make."""
@@ -222,7 +222,7 @@ def _rehearse(
         note(*fits[name].audit().doubts)
         with _within("checks.by"):
             require_columns(table, spec.checks.by)
-            groupings(fits[name].record, spec.checks.by)
+            groupings(fits[name].fitted, spec.checks.by)
     if spec.predictions is not None:
         with _within("predictions"):
             chosen = fits[spec.chosen(spec.predictions.model)]
@@ -260,7 +260,7 @@ def _fit_models(
         saved = None
         if folder.holds(f"{name}.nc"):
             with suppress(ModelError):  # A damaged one is fitted again.
-                saved = load(folder.work / f"{name}.nc").record
+                saved = load(folder.work / f"{name}.nc").fitted
         if saved is not None:
             say(f"Resuming with the saved fit of {name}")
             made = prepare(model, table)
@@ -281,7 +281,7 @@ def _compare(
 
     def obstacle(one: str, other: str) -> str:
         try:
-            require_comparable({name: fits[name].record for name in (one, other)})
+            require_comparable({name: fits[name].fitted for name in (one, other)})
         except ModelError as error:
             return str(error)
         return ""

@@ -19,17 +19,17 @@ from bayes_surv.data.covariates import (
     covariate_columns,
     learn_covariates,
 )
-from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.outcomes import Outcomes, check_learnable, read_outcomes
 from bayes_surv.data.periods import Grid, find_first_grid, find_grid
-from bayes_surv.data.repeats import check_repeats
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
-from bayes_surv.data.units import keeps_scale, noted_column, settle_unit
 from bayes_surv.spec.model import Model, require_model
+from bayes_surv.tables.repeats import check_repeats
+from bayes_surv.tables.units import keeps_scale, noted_column, settle_unit
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Inspection:
     """What a model finds in a table.
 
     Attributes
@@ -41,7 +41,7 @@ class Survey:
         What stands in the way of using `frame`.
     dropped : Problems
         Why rows were dropped, on the index of the whole table.
-    coding : Coding or Frozen
+    coding : Coding or ResolvedModel
     covariates : Covariates
         Of every row of `frame`; of use only if there are no `problems`.
     outcomes, cluster
@@ -56,7 +56,7 @@ class Survey:
     frame: pd.DataFrame
     problems: Problems
     dropped: Problems
-    coding: Coding | Frozen
+    coding: Coding | ResolvedModel
     covariates: Covariates
     outcomes: Outcomes
     cluster: Ints
@@ -65,26 +65,28 @@ class Survey:
     misread: bool
 
 
-def survey(
-    model: Model, table: Any, frozen: Frozen | None = None, new_clusters: bool = False
-) -> Survey:
-    """Read `table`, deriving from it what `frozen` does not fix. Problems are not raised."""
+def inspect_table(
+    model: Model, table: Any, resolved: ResolvedModel | None = None, new_clusters: bool = False
+) -> Inspection:
+    """Read `table`, deriving from it what `resolved` does not fix. Problems are not raised."""
     require_model(model)
     frame = as_frame(table)
     require_columns(frame, used_columns(model, cluster=not new_clusters))
-    unit = frozen.time_unit if frozen else model.time_unit
-    unit = settle_unit(frame, time_columns(model), unit, fitted=bool(frozen and frozen.event_codes))
+    unit = resolved.time_unit if resolved else model.time_unit
+    unit = settle_unit(
+        frame, time_columns(model), unit, fitted=bool(resolved and resolved.event_codes)
+    )
     frame = _without_stale_follow_up(model, frame)
     dropped = Problems(frame.index)
     while True:
         problems = Problems(frame.index)
-        outcomes = read_outcomes(model, frame, problems, unit, _known_codes(frozen, frame))
+        outcomes = read_outcomes(model, frame, problems, unit, _known_codes(resolved, frame))
         misread = any(not problem.droppable for problem in problems)
-        coding: Coding | Frozen
-        if frozen is None:
+        coding: Coding | ResolvedModel
+        if resolved is None:
             coding, covariates = learn_covariates(model, frame, problems)
         else:
-            coding, covariates = frozen, apply_covariates(frozen, frame, problems, new_clusters)
+            coding, covariates = resolved, apply_covariates(resolved, frame, problems, new_clusters)
         measured = {str(column(frame, name).name) for name in outcome_columns(model)}
         guard_others(problems, measured, outcomes.status)
         valid = ~problems.invalid
@@ -93,16 +95,16 @@ def survey(
         # Levels, centres and knots must come from the kept rows alone, so these are read again.
         dropped, frame = problems.droppable(), frame[valid]
     kept, cluster = outcomes.take(valid), covariates.cluster[valid]
-    grid = frozen.grid if frozen else None
-    if frozen is None:
+    grid = resolved.grid if resolved else None
+    if resolved is None:
         check_repeats(frame, outcome_columns(model), used_columns(model), problems)
-    if frozen is None and valid.any() and not misread:
+    if resolved is None and valid.any() and not misread:
         # Refused rows count too: they may hold the events or clusters that the others lack.
         check_learnable(model, outcomes, problems)
         _check_unused_entry(model, frame, problems)
         check_clusters(model, covariates.cluster, problems)
         grid = _settle_grid(model, kept, problems)
-    return Survey(
+    return Inspection(
         model, frame, problems, dropped, coding, covariates, kept, cluster, unit, grid, misread
     )
 
@@ -125,7 +127,7 @@ def used_columns(model: Model, cluster: bool = True) -> list[str]:
     return list(dict.fromkeys([*outcome_columns(model), *groups, *covariate_columns(model)]))
 
 
-def read_follow_up(found: Survey, name: str | None) -> Floats:
+def read_follow_up(found: Inspection, name: str | None) -> Floats:
     """Return when each subject's observation would have ended; NaN where that is unknown."""
     if name is None or not find_columns(found.frame, name):
         return np.full(len(found.frame), np.nan)
@@ -156,12 +158,14 @@ def _check_unused_entry(model: Model, frame: pd.DataFrame, problems: Problems) -
         )
 
 
-def _known_codes(frozen: Frozen | None, frame: pd.DataFrame) -> list[tuple[str, ...]] | None:
-    if frozen is None:
+def _known_codes(
+    resolved: ResolvedModel | None, frame: pd.DataFrame
+) -> list[tuple[str, ...]] | None:
+    if resolved is None:
         return None
     # A model that was frozen without outcomes has no codes to hold a table to.
-    own = (event_codes(column(frame, endpoint.event)) for endpoint in frozen.model.endpoints)
-    return list(frozen.event_codes or own)
+    own = (event_codes(column(frame, endpoint.event)) for endpoint in resolved.model.endpoints)
+    return list(resolved.event_codes or own)
 
 
 def _settle_grid(model: Model, outcomes: Outcomes, problems: Problems) -> Grid | None:

@@ -17,15 +17,15 @@ from bayes_surv.analysis.loo import Loo
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.core.table_result import TableResult
-from bayes_surv.inference.record import Record
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.plots.bands import Panel, plot_panels
 
 _REPLICATES = 300
 
 
-def require_comparable(records: Mapping[str, Record]) -> None:
+def require_comparable(fitted_models: Mapping[str, FittedModel]) -> None:
     """Refuse fits whose predictive densities are not about the same outcomes."""
-    (first, one), *others = records.items()
+    (first, one), *others = fitted_models.items()
     for name, other in others:
         if difference := _difference(one, other):
             raise ModelError(
@@ -33,7 +33,7 @@ def require_comparable(records: Mapping[str, Record]) -> None:
             )
 
 
-def comparison(records: Mapping[str, Record], loos: Mapping[str, Loo]) -> TableResult:
+def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]) -> TableResult:
     """Return ArviZ's table, with each model's distance from the Kaplan-Meier curves."""
     import arviz
 
@@ -47,7 +47,7 @@ def comparison(records: Mapping[str, Record], loos: Mapping[str, Loo]) -> TableR
         warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught,
     ):
         table = pd.DataFrame(arviz.compare(shifted, round_to="none")).rename_axis("model")
-    bands = {name: _overall_bands(records[name]) for name in table.index}
+    bands = {name: _overall_bands(fitted_models[name]) for name in table.index}
     table["km_distance"] = [
         max(
             (100 * (b.table["observed"] - b.table["predicted"]).abs().max() for b in own),
@@ -55,12 +55,12 @@ def comparison(records: Mapping[str, Record], loos: Mapping[str, Loo]) -> TableR
         )
         for own in bands.values()
     ]
-    table["converged"] = [records[name].diagnostics.passed for name in table.index]
+    table["converged"] = [fitted_models[name].diagnostics.passed for name in table.index]
     unit = next(iter(loos.values())).unit
     notes = [f"{name}: {warning}" for name, own in loos.items() for warning in own.warnings]
     notes += [str(warning.message) for warning in caught or () if warning.category is UserWarning]
     notes.append("km_distance is the largest gap to an observed curve, in percentage points.")
-    time_unit = next(iter(records.values())).frozen.time_unit
+    time_unit = next(iter(fitted_models.values())).resolved.time_unit
     title = f"Models by how well they predict a new {unit}, best first"
     return TableResult.of(
         table,
@@ -74,10 +74,10 @@ def comparison(records: Mapping[str, Record], loos: Mapping[str, Loo]) -> TableR
     )
 
 
-def _difference(one: Record, other: Record) -> str:
+def _difference(one: FittedModel, other: FittedModel) -> str:
     a, b = one.data.subjects, other.data.subjects
-    if one.frozen.time_unit != other.frozen.time_unit:
-        return f"their time unit ({one.frozen.time_unit} and {other.frozen.time_unit})"
+    if one.resolved.time_unit != other.resolved.time_unit:
+        return f"their time unit ({one.resolved.time_unit} and {other.resolved.time_unit})"
     if a.event.shape != b.event.shape:
         return "their data: the numbers of subjects or of endpoints"
     if not np.allclose(a.recorded, b.recorded, rtol=1e-9, atol=0):
@@ -91,17 +91,17 @@ def _difference(one: Record, other: Record) -> str:
         or one.model.enters_event_free != other.model.enters_event_free
     ):
         return "their delayed entry"
-    return "how they read coarse times" if one.frozen.grid != other.frozen.grid else ""
+    return "how they read coarse times" if one.resolved.grid != other.resolved.grid else ""
 
 
-def _overall_bands(record: Record) -> list[Band]:
-    replicator = Replicator(record.frozen, record.data.subjects)
+def _overall_bands(fitted: FittedModel) -> list[Band]:
+    replicator = Replicator(fitted.resolved, fitted.data.subjects)
     batches = replicator.batches(
-        posterior_draws(record, _REPLICATES), np.random.default_rng(record.settings.seed)
+        posterior_draws(fitted, _REPLICATES), np.random.default_rng(fitted.settings.seed)
     )
     return collect_bands(
-        observable_curves(record.model),
-        groupings(record, None)[:1],
+        observable_curves(fitted.model),
+        groupings(fitted, None)[:1],
         replicator.observed,
         batches,
         0.95,

@@ -9,8 +9,8 @@ import pandas as pd
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.files import write_atomically
 from bayes_surv.core.result import write_csv
-from bayes_surv.data.formats import STATISTICAL, WORKBOOKS
-from bayes_surv.data.r_files import R_FILES
+from bayes_surv.tables.formats import STATISTICAL, WORKBOOKS
+from bayes_surv.tables.r_files import R_FILES
 
 _PARQUET = (".parquet", ".pq")
 _FEATHER = (".feather", ".arrow")

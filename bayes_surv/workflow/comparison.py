@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bayes_surv.analysis.comparison import comparison, require_comparable
+from bayes_surv.analysis.ranking import comparison, require_comparable
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
@@ -41,8 +41,8 @@ def compare(
         raise ModelError(
             'compare takes a dict of two or more fits, such as {"a": fit, "b": other}.'
         )
-    records = {name: fit.record for name, fit in fits.items()}
-    require_comparable(records)
+    fitted_models = {name: fit.fitted for name, fit in fits.items()}
+    require_comparable(fitted_models)
     clusters = {fit.model.cluster for fit in fits.values()} - {None}
     if unit == "cluster" and len(clusters) != 1:
         raise ModelError(
@@ -51,5 +51,6 @@ def compare(
     options = {"executor": executor, "folder": folder, "progress": progress}
     cluster = clusters.pop() if unit == "cluster" else None
     return comparison(
-        records, {name: fit.loo(unit, cluster=cluster, **options) for name, fit in fits.items()}
+        fitted_models,
+        {name: fit.loo(unit, cluster=cluster, **options) for name, fit in fits.items()},
     )

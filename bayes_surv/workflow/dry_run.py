@@ -9,13 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.api.fit import Fit
-from bayes_surv.data.frozen import Frozen
 from bayes_surv.data.prepare import Prepared
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import as_dataset
-from bayes_surv.inference.record import Data, Record, as_tree
+from bayes_surv.inference.fitted import Data, FittedModel, as_tree
 from bayes_surv.inference.refits import Outcome
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.event_counts import EventCounts
@@ -23,11 +23,13 @@ from bayes_surv.model.event_counts import EventCounts
 
 def stand_in(data: Prepared, settings: Settings) -> Fit:
     """Return a fit whose draws lie at the sampler's origin. Only the errors it raises matter."""
-    rows, posterior = Data(data.subjects, data.table), _origin(data.frozen, data.subjects)
-    idata = as_tree(data.frozen.model, posterior, xr.Dataset(), None)
+    rows, posterior = Data(data.subjects, data.table), _origin(data.resolved, data.subjects)
+    idata = as_tree(data.resolved.model, posterior, xr.Dataset(), None)
     unjudged = pd.DataFrame(columns=["parameter", "r_hat", "ess_bulk", "ess_tail"], dtype=float)
     return Fit(
-        Record(data.frozen, idata, Diagnostics(unjudged, 0, 0), settings, data.audit, {}, rows)
+        FittedModel(
+            data.resolved, idata, Diagnostics(unjudged, 0, 0), settings, data.audit, {}, rows
+        )
     )
 
 
@@ -37,12 +39,12 @@ class StandInExecutor(Executor):
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         (job,) = args
         future: Future[Outcome] = Future()
-        future.set_result(Outcome(_origin(job.frozen, job.subjects)))
+        future.set_result(Outcome(_origin(job.resolved, job.subjects)))
         return future
 
 
-def _origin(frozen: Frozen, subjects: Subjects) -> xr.Dataset:
-    counts = EventCounts.of(frozen, subjects)
+def _origin(resolved: ResolvedModel, subjects: Subjects) -> xr.Dataset:
+    counts = EventCounts.of(resolved, subjects)
     # Two draws, so that each parameter has a spread.
-    x = np.outer([0, 0.1], np.ones(Coordinates(frozen, counts).size))
-    return as_dataset(frozen, Coordinates(frozen, counts, x), 1)
+    x = np.outer([0, 0.1], np.ones(Coordinates(resolved, counts).size))
+    return as_dataset(resolved, Coordinates(resolved, counts, x), 1)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.data.notes import DataWarning
+from bayes_surv.tables.notes import DataWarning
 
 BOTH = {"down": "downgraded", "churn": "churned"}
 

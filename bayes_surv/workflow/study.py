@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_surv.analysis.study import Study, summarise_study
 from bayes_surv.api.simulation import Censoring, censoring_times, draw_table
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
-from bayes_surv.data.frozen import Frozen
-from bayes_surv.data.prepare import Prepared, freeze_covariates, prepare
+from bayes_surv.data.prepare import Prepared, prepare, resolve_on_covariates
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.draws import by_element, element_names
 from bayes_surv.inference.refits import Job, Outcome, fit_many
 from bayes_surv.inference.settings import Settings, child_seed
@@ -26,6 +25,7 @@ from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.model.simulator import draw_times, observe
 from bayes_surv.model.truth import complete_truth
 from bayes_surv.spec.model import Model, require_model
+from bayes_surv.workflow.operating_characteristics import Study, summarise_study
 
 _KEPT_DRAWS = 1000
 _REDRAWS = 100
@@ -91,7 +91,9 @@ def study(
 
     def at_fixed_truth() -> Iterator[Job | Outcome]:
         rng = np.random.default_rng(0)  # only for frailties, which are not reported
-        truth = _by_label(*complete_truth(freeze_covariates(model, frame), parameters or {}, rng))
+        truth = _by_label(
+            *complete_truth(resolve_on_covariates(model, frame), parameters or {}, rng)
+        )
         for index in range(studies):
             truths.append(truth)
             table = simulated(index)
@@ -101,25 +103,25 @@ def study(
                 yield Outcome(xr.Dataset(), str(error))
             else:
                 yield Job(
-                    made.frozen, made.subjects, settings.reseeded(2, index), ("frailty",), stride
+                    made.resolved, made.subjects, settings.reseeded(2, index), ("frailty",), stride
                 )
 
     def from_prior(pilot: Prepared) -> Iterator[Job]:
-        frozen, x, entry = pilot.frozen, pilot.subjects.covariates, pilot.subjects.entry
+        resolved, x, entry = pilot.resolved, pilot.subjects.covariates, pilot.subjects.entry
         for index in range(studies):
             rng = np.random.default_rng(child_seed(settings.seed, 3, index))
             # `fit` refuses an endpoint without events. Choosing studies by their data alone leaves
             # the ranks uniform, so such a study is drawn again.
             for _ in range(_REDRAWS):
-                values = draw_prior(frozen, rng)
-                times = draw_times(frozen.model, values, x, entry, rng)
+                values = draw_prior(resolved, rng)
+                times = draw_times(resolved.model, values, x, entry, rng)
                 limits = censoring_times(model, pilot.table, censoring, rng)
                 time, event = observe(model.layout, times, limits)
                 if event.any(axis=1).all() and np.isfinite(time).all():
                     break
-            truths.append(_by_label(frozen, values))
+            truths.append(_by_label(resolved, values))
             subjects = dataclasses.replace(pilot.subjects, recorded=time, time=time, event=event)
-            yield Job(frozen, subjects, settings.reseeded(2, index), ("frailty",), stride)
+            yield Job(resolved, subjects, settings.reseeded(2, index), ("frailty",), stride)
 
     jobs: Iterator[Job | Outcome] = at_fixed_truth()
     if calibrate:
@@ -168,11 +170,11 @@ def _estimate(
     return {"truth": truth, "mean": draws.mean(), "lower": lower, "upper": upper, "rank": rank}
 
 
-def _by_label(frozen: Frozen, values: Values) -> dict[str, float]:
+def _by_label(resolved: ResolvedModel, values: Values) -> dict[str, float]:
     """Return the true values under the names that `by_element` gives their draws."""
-    truth = {}
-    for name, parameter in frozen.parameters.items():
+    truth: dict[str, float] = {}
+    for name, parameter in resolved.parameters.items():
         if parameter.meaning and name in values:
-            labels = element_names(name, [frozen.labels[axis] for axis in parameter.axes])
+            labels = element_names(name, [resolved.labels[axis] for axis in parameter.axes])
             truth |= dict(zip(labels, np.ravel(values[name]).tolist(), strict=True))
     return truth

@@ -13,7 +13,7 @@ from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.limits import MAX_DESIGN_CELLS, MAX_ROWS
 from bayes_surv.core.numbers import MISSING
-from bayes_surv.data.notes import list_rows
+from bayes_surv.tables.notes import list_rows
 
 #: The header is looked for in this many rows at the top.
 HEAD_ROWS = 200

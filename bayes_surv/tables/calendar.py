@@ -14,7 +14,7 @@ from bayes_surv.core.columns import fold
 from bayes_surv.core.numbers import MISSING, distinct
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import DATE_ORDERS
-from bayes_surv.data.date_formats import DATE_SYSTEM, WORKBOOK_1904
+from bayes_surv.tables.date_formats import DATE_SYSTEM, WORKBOOK_1904
 
 DAY = 86_400.0
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.errors import DataError
-from bayes_surv.data import formats
-from bayes_surv.data.encoding import ENCODING_ADVICE
-from bayes_surv.data.formats import Reading
-from bayes_surv.data.sheet import count_wanted
+from bayes_surv.tables import formats
+from bayes_surv.tables.encoding import ENCODING_ADVICE
+from bayes_surv.tables.formats import Reading
+from bayes_surv.tables.sheet import count_wanted
 
 R_FILES = (".rdata", ".rda", ".rds")
 

@@ -13,10 +13,10 @@ from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.numbers import FILL_IN
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import DATE_ORDERS, LAYOUTS, UNITS, unit_name
-from bayes_surv.data.calendar import DAY, Moments, read_dates
-from bayes_surv.data.notes import list_rows, with_doubts, with_notes
-from bayes_surv.data.stale import doubt_about_as_of
-from bayes_surv.data.units import record_unit
+from bayes_surv.tables.calendar import DAY, Moments, read_dates
+from bayes_surv.tables.notes import list_rows, with_doubts, with_notes
+from bayes_surv.tables.stale import doubt_about_as_of
+from bayes_surv.tables.units import record_unit
 
 _DROP = "leave such rows out with `drop_unobserved=True`."
 _NEVER = (dt.date(9999, 1, 1) - dt.date(1970, 1, 1)).days * DAY

@@ -16,7 +16,7 @@ from bayes_surv.spec.model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class Frozen:
+class ResolvedModel:
     """All that fits, predictions and simulations need to read any table in the same way.
 
     Attributes
@@ -123,7 +123,7 @@ class Frozen:
         try:
             encodings = tuple(map(Encoding.from_dict, stored["encodings"]))
             dependence = stored["dependence"]
-            frozen = cls(
+            resolved = cls(
                 model=Model.from_dict(stored["model"], components),
                 encodings=encodings,
                 dependence=Selection.of(encodings, dependence["positions"])
@@ -146,10 +146,15 @@ class Frozen:
             raise
         except (LookupError, TypeError, ValueError) as error:
             raise ModelError(f"The stored model is damaged ({error!r}).") from error
-        parts = (frozen.model.endpoints, frozen.encodings, frozen.strata, frozen.crude_rates)
+        parts = (
+            resolved.model.endpoints,
+            resolved.encodings,
+            resolved.strata,
+            resolved.crude_rates,
+        )
         if len(set(map(len, parts))) > 1:
             raise ModelError("The stored model is damaged: its endpoints do not match.")
-        return frozen
+        return resolved
 
 
 def _texts(values: Iterable[object]) -> tuple[str, ...]:

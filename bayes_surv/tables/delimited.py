@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_surv.core.errors import DataError
-from bayes_surv.data.encoding import decode
-from bayes_surv.data.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
+from bayes_surv.tables.encoding import decode
+from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
 
 _SEPARATORS = "\t;,|"
 _END = "\ue000"
@@ -79,9 +79,9 @@ def _records(text: str, separator: str) -> Iterator[list[str]]:
     lines = io.StringIO(text, newline="")
     count = 0
     try:
-        for record in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+        for fitted in csv.reader(lines, delimiter=separator, skipinitialspace=True):
             count += 1
-            yield record
+            yield fitted
     except csv.Error:
         # The one error of a lenient reader: a field of over 128 kB.
         raise DataError(_open_quote(count + 1)) from None
@@ -91,8 +91,8 @@ def _find_separator(head: str, wanted: Sequence[str]) -> str:
     """Choose the separator that frees most wanted names, then most numbers, in even rows."""
 
     def rank(separator: str) -> tuple[int, int, int]:
-        records = islice(_records(head, separator), HEAD_ROWS)
-        rows = [[cell.strip() for cell in row] for row in records if row]
+        fitted_models = islice(_records(head, separator), HEAD_ROWS)
+        rows = [[cell.strip() for cell in row] for row in fitted_models if row]
         split = [row for row in rows if len(row) > 1]
         # A header that does not split shows a decimal comma, not a separator.
         if all(count_values(row) == len(row) for row in split):

@@ -14,7 +14,7 @@ from bayes_surv import __version__
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.data.audit import Audit
-from bayes_surv.data.frozen import Frozen
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.convergence import Diagnostics
@@ -46,10 +46,10 @@ class Data:
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
-    """A frozen model, its draws and their verdict. `rows` is None if saved without data."""
+class FittedModel:
+    """A resolved model, its draws and their verdict. `rows` is None if saved without data."""
 
-    frozen: Frozen
+    resolved: ResolvedModel
     idata: xr.DataTree
     diagnostics: Diagnostics
     settings: Settings
@@ -61,7 +61,7 @@ class Record:
     @property
     def model(self) -> Model:
         """The model, with its cut points filled in."""
-        return self.frozen.model
+        return self.resolved.model
 
     @property
     def posterior(self) -> xr.Dataset:

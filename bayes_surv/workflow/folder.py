@@ -17,9 +17,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from bayes_surv.api.output import numbered
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.files import naming, remove_siblings, write_atomically
+from bayes_surv.workflow.output import numbered
 
 REPORT = "report.html"
 REFITS = "refits"

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.data import sheet
-from bayes_surv.data.notes import DataWarning
+from bayes_surv.tables import sheet
+from bayes_surv.tables.notes import DataWarning
 
 CLEAN = "site,days,died\nLyon,1250.5,1\nBonn,30,0\nLyon,7.25,1\n"
 VALUES = {"site": ["Lyon", "Bonn", "Lyon"], "days": [1250.5, 30, 7.25], "died": [1, 0, 1]}

@@ -27,11 +27,11 @@ def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]
     if not model.is_net(k):
         return f"{what} for {name}", []
     other = model.labels[1 - k]
-    remark = (
+    footnote = (
         f"Hypothetical: as if {other} could not come first. The cumulative incidence says what "
         "will in fact happen."
     )
-    return f"{what} for {name} (hypothetical)", [remark]
+    return f"{what} for {name} (hypothetical)", [footnote]
 
 
 def either_event(model: Model) -> str:
@@ -42,18 +42,18 @@ def either_event(model: Model) -> str:
 
 def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:
     """Return the notes of any prediction: warnings, invalid rows, scope and extrapolation."""
-    known, unit = request.x.cluster >= 0, request.record.frozen.time_unit
+    known, unit = request.x.cluster >= 0, request.fitted.resolved.time_unit
     scope = "Holds within each row's own cluster" if known.any() else "Holds for the population"
     if known.any() and not known.all():
         scope += f", or for the population where that is unseen or absent ({(~known).sum():,})"
     scope += f". Times are in {unit}." if unit else "."
     left_out = invalid_notes(request.flags)
-    return (*request.record.warnings, *left_out, *own, scope, *beyond(request, latest))
+    return (*request.fitted.warnings, *left_out, *own, scope, *beyond(request, latest))
 
 
 def beyond(request: Request, latest: float) -> list[str]:
     """Return a remark if the time `latest` is past the follow-up."""
-    follow_up = request.record.frozen.follow_up
+    follow_up = request.fitted.resolved.follow_up
     return [f"Times after {follow_up:.4g} lie beyond the follow-up, and are extrapolated."] * bool(
         latest > follow_up
     )
@@ -67,11 +67,11 @@ def from_landmark(
     start = f"each row's {landmark if isinstance(landmark, str) else 'own landmark'}"
     if not isinstance(landmark, str) and not np.ndim(landmark):
         start = f"time {at[0]:.6g}"
-    remarks = [f"Counts from {start}.", *request.counting_from(float(at.min()))]
+    footnotes = [f"Counts from {start}.", *request.counting_from(float(at.min()))]
     if count:
         rows = len(request.given)
-        remarks.append(f"{count:,} of the {rows:,} rows had ended by then, and {ended}.")
-    return remarks
+        footnotes.append(f"{count:,} of the {rows:,} rows had ended by then, and {ended}.")
+    return footnotes
 
 
 def not_reached(shares: Floats) -> list[str]:

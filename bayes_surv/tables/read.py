@@ -11,15 +11,15 @@ import pandas as pd
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.limits import check_rows
-from bayes_surv.data import formats
-from bayes_surv.data.cells import type_columns
-from bayes_surv.data.date_formats import DATE_SYSTEM
-from bayes_surv.data.delimited import read_grid
-from bayes_surv.data.encoding import describe_encoding
-from bayes_surv.data.formats import Reading
-from bayes_surv.data.notes import list_rows, with_notes
-from bayes_surv.data.r_files import R_FILES, read_r
-from bayes_surv.data.sheet import HEAD_ROWS, Sheet, count_values, extract, find_header, name_key
+from bayes_surv.tables import formats
+from bayes_surv.tables.cells import type_columns
+from bayes_surv.tables.date_formats import DATE_SYSTEM
+from bayes_surv.tables.delimited import read_grid
+from bayes_surv.tables.encoding import describe_encoding
+from bayes_surv.tables.formats import Reading
+from bayes_surv.tables.notes import list_rows, with_notes
+from bayes_surv.tables.r_files import R_FILES, read_r
+from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, count_values, extract, find_header, name_key
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _NO_TABLES = (".zip", ".gz", ".bz2", ".xz", ".pkl", ".pickle", ".json", ".pdf", ".docx", ".numbers")

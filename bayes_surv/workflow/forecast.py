@@ -11,10 +11,10 @@ from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
-from bayes_surv.data.dates import from_dates
-from bayes_surv.data.read import read_table
-from bayes_surv.data.survey import used_columns
+from bayes_surv.data.inspection import used_columns
 from bayes_surv.spec.analysis import Analysis, Data, Predictions
+from bayes_surv.tables.dates import from_dates
+from bayes_surv.tables.read import read_table
 
 _ORDER = ["row", "quantity", "landmark", "window", "time", "mean", "lower", "upper"]
 
@@ -99,7 +99,7 @@ class Forecast:
 
 
 def _fitted_rows(asked: Predictions, fit: Fit, dated: bool) -> tuple[pd.DataFrame, str]:
-    rows, subjects = fit.data, fit.record.data.subjects
+    rows, subjects = fit.data, fit.fitted.data.subjects
     ended = subjects.event.any(axis=0) if fit.model.layout == "competing" else subjects.event[-1]
     if dated or isinstance(asked.landmark, str):
         return rows[~ended], "fitted subjects who are still active"

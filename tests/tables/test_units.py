@@ -24,13 +24,13 @@ def dated(**options):
 def units(table, time="c_time"):
     model = bs.Model(bs.Endpoint("c", time, "c_event"))
     curve = bs.kaplan_meier(table[time], table["c_event"])
-    return prepare(model, table).frozen.time_unit, curve.time_unit
+    return prepare(model, table).resolved.time_unit, curve.time_unit
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(2), slice(25)])
 def test_the_unit_survives_selection(rows):
     assert units(dated(unit="months")[rows]) == ("months", "months")
-    in_weeks = prepare(MODEL, dated(unit="weeks")).frozen
+    in_weeks = prepare(MODEL, dated(unit="weeks")).resolved
     with pytest.raises(bs.DataError, match="in days, but the model's are in weeks"):
         read_history(in_weeks, dated()[rows])
 
@@ -52,7 +52,7 @@ def test_follow_up_counts_only_in_the_unit_of_the_times():
     assert np.isnan(prepare(MODEL.replace(time_unit="months"), table).subjects.follow_up).all()
     table["follow_up"] /= MONTH
     made = prepare(MODEL, table)
-    assert (made.subjects.follow_up[0], made.frozen.time_unit) == (7 / MONTH, None)
+    assert (made.subjects.follow_up[0], made.resolved.time_unit) == (7 / MONTH, None)
 
 
 def test_a_stated_unit_cannot_relabel_a_curve():
@@ -76,8 +76,8 @@ def test_late_entry_is_not_ignored():
     assert not bs.audit(MODEL, table).passed
     assert bs.audit(MODEL.replace(entry="entry"), table).passed
     assert bs.audit(MODEL, table[:4]).passed
-    frozen = prepare(MODEL, table.drop(columns="entry")).frozen
-    assert not prepare(MODEL, table, frozen).subjects.entry.any()
+    resolved = prepare(MODEL, table.drop(columns="entry")).resolved
+    assert not prepare(MODEL, table, resolved).subjects.entry.any()
     with pytest.warns(bs.DataWarning, match="late entries"):
         bs.kaplan_meier(table["c_time"], table["c_event"])
     curve = bs.kaplan_meier(table["c_time"], table["c_event"], entry=table["entry"])

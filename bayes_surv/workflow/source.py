@@ -6,12 +6,12 @@ import pandas as pd
 
 from bayes_surv import datasets
 from bayes_surv.core.errors import ModelError, one_of
-from bayes_surv.data.dates import from_dates
-from bayes_surv.data.long import ADTTE, from_adtte, from_long
-from bayes_surv.data.read import read_table
-from bayes_surv.data.survey import used_columns
-from bayes_surv.data.units import ORIGIN
+from bayes_surv.data.inspection import used_columns
 from bayes_surv.spec.analysis import Analysis, Data
+from bayes_surv.tables.dates import from_dates
+from bayes_surv.tables.long import ADTTE, from_adtte, from_long
+from bayes_surv.tables.read import read_table
+from bayes_surv.tables.units import ORIGIN
 
 
 def load_data(analysis: Analysis, file: str | PathLike[str] | None = None) -> pd.DataFrame:

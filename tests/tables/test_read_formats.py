@@ -13,8 +13,8 @@ from openpyxl.utils.datetime import MAC_EPOCH
 from rdata.conversion import convert_python_to_r_data, convert_python_to_r_object
 
 import bayes_surv as bs
-from bayes_surv.data.date_formats import counts_from_1904
-from bayes_surv.data.notes import DataWarning
+from bayes_surv.tables.date_formats import counts_from_1904
+from bayes_surv.tables.notes import DataWarning
 
 VALUES = {"site": ["01", "001", "NA"], "days": [0.0, 1.234, 30.0], "died": [1.0, 0.0, 1.0]}
 ROWS = [list(VALUES), *zip(*VALUES.values(), strict=True)]

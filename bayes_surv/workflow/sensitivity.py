@@ -8,9 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.checks import agreement
-from bayes_surv.analysis.sensitivity import Sensitivity
+from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.summary import parameter_table
-from bayes_surv.api.variants import BASE, list_variants
 from bayes_surv.components.component import number
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
@@ -18,6 +17,7 @@ from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.refits import Job, Outcome, fit_many
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.model import Model
+from bayes_surv.workflow.variants import BASE, list_variants
 
 type Runner = Callable[[Iterable[Job | Outcome]], Iterator[Outcome]]
 
@@ -67,7 +67,7 @@ def sensitivity(
     base = prepare(model, data)
     settings = Settings.of(seed, **sampling)
     level = number("level", level, 0, 1)
-    clusters = base.frozen.clusters if leave_cluster_out else ()
+    clusters = base.resolved.clusters if leave_cluster_out else ()
     without = {f"without {model.cluster} {label}": index for index, label in enumerate(clusters)}
     given = {"copula": copula, "frailty": frailty, "tau": tau, "alpha": alpha}
     given |= {"baseline": baseline, "priors": priors}
@@ -76,12 +76,12 @@ def sensitivity(
     def job(label: str) -> Job | Outcome:
         if label in without:
             kept = base.subjects.covariates.cluster != without[label]
-            return Job(base.frozen, base.subjects.take(kept), settings, ("frailty",))
+            return Job(base.resolved, base.subjects.take(kept), settings, ("frailty",))
         try:
             made = prepare(variants[label], data)
         except DataError as error:
             return Outcome(xr.Dataset(), str(error))
-        return Job(made.frozen, made.subjects, settings, ("frailty",))
+        return Job(made.resolved, made.subjects, settings, ("frailty",))
 
     def run(jobs: Iterable[Job | Outcome]) -> Iterator[Outcome]:
         return fit_many(jobs, executor, folder)
@@ -120,10 +120,10 @@ def _agreement(
         for label in posteriors:
             joint = job(label)
             assert isinstance(joint, Job)
-            judged = agreement.judged_endpoints(joint.frozen)
-            alone = agreement.lone_jobs(joint.frozen, joint.subjects, joint.settings, judged)
+            judged = agreement.judged_endpoints(joint.resolved)
+            alone = agreement.lone_jobs(joint.resolved, joint.subjects, joint.settings, judged)
             keys = {k: own.key() for k, own in alone.items()}
-            needs[label] = joint.frozen, keys
+            needs[label] = joint.resolved, keys
             for k, key in keys.items():
                 if key not in started:
                     started.append(key)
@@ -132,7 +132,7 @@ def _agreement(
     finished = [outcome.posterior for outcome in run(new_jobs())]
     lone = dict(zip(started, finished, strict=True))
     ratios = {}
-    for label, (frozen, keys) in needs.items():
+    for label, (resolved, keys) in needs.items():
         fits = {k: lone[key] for k, key in keys.items() if lone[key]}
-        ratios[label] = agreement.side_by_side(frozen, posteriors[label], fits, list(fits))
+        ratios[label] = agreement.side_by_side(resolved, posteriors[label], fits, list(fits))
     return ratios

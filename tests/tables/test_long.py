@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.data.notes import DataWarning
+from bayes_surv.tables.notes import DataWarning
 
 NAMES = {"subject": "id", "endpoint": "etype", "time": "time", "event": "status"}
 

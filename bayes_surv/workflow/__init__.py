@@ -1,0 +1,1 @@
+"""What needs many fits: analysis files, comparisons, studies and sensitivity analyses."""
