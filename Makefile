@@ -29,7 +29,7 @@ test: setup
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 test-long: setup
-	$(BIN)/pytest -m long -rP
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m long -n 2
 
 lint: setup
 	$(BIN)/ruff check .

@@ -32,7 +32,7 @@ def test_bmt(tmp_path):
     variants = pd.read_csv(tmp_path / "tables" / "sensitivity.csv")["variant"].unique()
     assert set(variants) == {"base model", "alpha = 1", "independence copula"}
     assert all(variant in page for variant in variants)
-    assert len(list((tmp_path / "refits").iterdir())) == 3
+    assert len(list((tmp_path / "refits").iterdir())) == 4  # with death fitted alone
 
 
 def test_colon(tmp_path):

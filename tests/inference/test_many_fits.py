@@ -9,7 +9,7 @@ import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference import refits
 from bayes_surv.inference.settings import Settings
-from tests.support import model, trial
+from tests.support import colon_model, cox, model, trial
 
 GRID = {
     "tau": [0.2, 0.7],
@@ -119,11 +119,11 @@ def test_finished_fits_survive_an_interruption(serial, tmp_path, monkeypatch, th
     resumed = True
     calls.clear()
     pd.testing.assert_frame_equal(run(folder=tmp_path).table, serial.table, check_exact=True)
-    assert len(calls) == 2
+    assert len(calls) == 2 + 4  # the variants that were left, and the four lone fits
     damaged = next(tmp_path.iterdir())
     damaged.write_bytes(bytes(64) + damaged.read_bytes()[64:])
     pd.testing.assert_frame_equal(run(folder=tmp_path).table, serial.table, check_exact=True)
-    assert len(calls) == 3
+    assert len(calls) == 7
 
 
 def test_a_changed_copula_never_picks_up_a_kept_fit():
@@ -137,3 +137,21 @@ def test_a_changed_copula_never_picks_up_a_kept_fit():
     before, again = key(), key()
     Changed.log_term = bs.Gumbel.log_term
     assert before == again != key()
+
+
+def test_a_tau_fixed_at_its_estimate_keeps_the_hazard_ratios_and_distortion_is_named():
+    """In the colon trial, treatment changes the dependence, so a constant tau bends its effect."""
+    colon = bs.datasets.colon()
+    estimate, error = cox(
+        colon["death_days"], colon["death"], pd.get_dummies(colon["rx"]).iloc[:, 1:]
+    )
+    options = {"seed": 1, "chains": 2, "progress": False}
+    varied = bs.sensitivity(colon_model(), colon, tau=[0.85], **options)
+    ratios = varied.table[varied.table["parameter"].str.startswith("beta_death")]
+    for _, own in ratios.groupby("variant"):
+        assert own["mean"].to_numpy() == pytest.approx(estimate, abs=error.min())
+    assert ratios["agrees"].all() and not varied.disagreements
+
+    constant = bs.sensitivity(colon_model(dependence="1"), colon, tau=[0.85], **options)
+    assert constant.disagreements.keys() == {"base model", "tau = 0.85"}
+    assert "when fitted alone" in repr(constant)

@@ -91,7 +91,7 @@ def test_only_the_used_and_kept_columns_are_saved(fit, tmp_path):
 def test_a_file_for_sharing_holds_no_row(fit, tmp_path):
     path = fit.save(tmp_path / "shared.nc", include_data=False)
     tree = xr.load_datatree(path)
-    assert set(tree.children) == {"posterior", "sample_stats"}
+    assert set(tree.children) == {"posterior", "sample_stats", "diagnostics"}
     assert all(240 not in node.sizes.values() for node in tree.subtree)
     loaded = bs.load(path)
     assert loaded.summary()["mean"].equals(fit.summary()["mean"])
@@ -275,7 +275,7 @@ def work(number):
     barrier.wait()
     fit.save(f"{number % 2}.nc", include_data=number < 4)
     barrier.wait(60)
-    return load("0.nc").record.posterior.equals(fit.record.posterior)
+    return load("0.nc").fitted.posterior.equals(fit.fitted.posterior)
 
 with ThreadPoolExecutor(8) as pool:
     print(sum(pool.map(work, range(8))))

@@ -78,7 +78,7 @@ def test_a_fixed_tau_is_the_one_at_average_covariates(tmp_path, words):
     text = words(fit.report(tmp_path / "report.html", checks=False))
     assert "The link was assumed at average covariates" in text
     assert "with its value at average covariates fixed at 0.4." in text
-    assert "on an indicator's contrast" in text
+    assert "half of an indicator's contrast" in text
 
 
 def test_an_outlier_is_doubted_in_the_verdict_without_its_value(tmp_path, words):

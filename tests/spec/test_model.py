@@ -30,7 +30,7 @@ def test_printing_shows_the_equations_and_priors():
     for line in (
         "h2(t) = u^alpha * r2(t) * exp(beta * (arm + age))",
         "eta ~ Exponential(lam=2)",
-        "tau ~ Uniform(0, 1)",
+        "tau ~ Uniform(lower=0, upper=1)",
     ):
         assert line in text
 
