@@ -1,8 +1,7 @@
 """The built-in components by kind. A stored kind is only ever looked up here, never imported."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from inspect import isabstract
 from typing import Any
 
@@ -22,6 +21,7 @@ from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.components.frailties.gamma import Gamma
 from bayes_surv.components.frailties.lognormal import LogNormal
 from bayes_surv.components.horseshoe import Horseshoe
+from bayes_surv.components.options import check_names
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.errors import ModelError, did_you_mean
 
@@ -79,13 +79,11 @@ def _resolve(value: Any, base: type, classes: Iterable[type[Component]], hint: s
             raise ModelError(f"{value.__name__} must define {missing}.")
         return value()
     options = dict(value) if isinstance(value, Mapping) else {"kind": value}
-    kind, kinds = options.pop("kind", None), {known.kind.lower(): known for known in classes}
+    kind = options.pop("kind", None)
+    kinds = {known.kind.lower(): known for known in classes}
     if not isinstance(kind, str) or kind.lower() not in kinds:
         raise ModelError(f"Unknown {what} {kind!r}. {did_you_mean(kind, kinds)}{hint}")
     chosen = kinds[kind.lower()]
-    known: list[str] = (
-        [f.name for f in dataclasses.fields(chosen)] if dataclasses.is_dataclass(chosen) else []
-    )
-    for name in options.keys() - known:
-        raise ModelError(f"The {kind} {what} has no option {name!r}. {did_you_mean(name, known)}")
+    names = [field.name for field in fields(chosen)] if is_dataclass(chosen) else []
+    check_names(f"The {kind} {what}", options, names)
     return chosen(**options)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_surv.components.builder import Builder
-from bayes_surv.components.component import Component, number
+from bayes_surv.components.component import Component
+from bayes_surv.components.options import Options, Positive
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE, Prior
 from bayes_surv.components.scaled_normal import ScaledNormal
@@ -13,7 +14,7 @@ from bayes_surv.core.arrays import Array, Floats
 
 
 @dataclass(frozen=True)
-class Horseshoe(Component):
+class Horseshoe(Component, Options):
     """A prior for many covariates, of which few matter.
 
     Per SD of covariate j, the coefficient is Normal(0, s_j) with
@@ -31,12 +32,8 @@ class Horseshoe(Component):
     """
 
     kind = "Horseshoe"
-    expected: float = 3.0
-    slab: float = 1.0
-
-    def __post_init__(self) -> None:
-        for option in ("expected", "slab"):
-            object.__setattr__(self, option, number(option, getattr(self, option), 0))
+    expected: Positive = 3.0
+    slab: Positive = 1.0
 
     def declare(
         self, builder: Builder, effects: Parameter, spread: Floats, scale: Floats, events: float

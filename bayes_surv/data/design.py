@@ -197,6 +197,10 @@ class Selection:
         """Return the selected columns of the hazards' matrices."""
         return np.hstack(designs).take(np.array(self.positions, np.intp), axis=1)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return what JSON holds. The rest follows from the hazards' encodings."""
+        return {"positions": list(self.positions)}
+
 
 def _read(formula: Formula, reader: FactorReader, rows: int) -> tuple[dict[str, Values], Bools]:
     """Return each factor's values, and the mask of rows in which all are valid."""

@@ -2,17 +2,27 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, PlainSerializer
 
 from bayes_surv.components.copulas.copula import Copula
+from bayes_surv.components.options import field_adapter
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.periods import Grid
 from bayes_surv.spec.model import Model
+
+# JSON has no NaN.
+type _FloatOrNaN = Annotated[
+    float,
+    BeforeValidator(lambda stored: math.nan if stored is None else stored),
+    PlainSerializer(lambda value: None if math.isnan(value) else value),
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +69,7 @@ class ResolvedModel:
     crude_rates: tuple[float, ...]
     grid: Grid | None
     time_unit: str | None
-    follow_up: float
+    follow_up: _FloatOrNaN
     columns: tuple[str, ...]
     event_codes: tuple[tuple[str, ...], ...] = ()
     zero_time: float | None = None
@@ -89,73 +99,55 @@ class ResolvedModel:
     @property
     def blind_spot(self) -> float:
         """For how long before the end of follow-up the grid can hide a first event."""
-        grid, composite = self.grid, self.model.endpoints[0].composite
+        grid = self.grid
         if grid is None or grid.reading == "exact":
             return 0.0
-        return grid.step if grid.scope == "visits" or (composite and grid.scope == "all") else 0.0
+        composite = self.model.endpoints[0].composite
+        hides = grid.scope == "visits" or (composite and grid.scope == "all")
+        return grid.step if hides else 0.0
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that a saved fit holds as JSON."""
-        dependence = self.dependence
-        return {
+        stored = {
             "model": self.model.to_dict(),
             "encodings": [encoding.to_dict() for encoding in self.encodings],
-            "dependence": dependence.to_dict()
-            if isinstance(dependence, Encoding)
-            else {"positions": list(dependence.positions)},
-            "clusters": list(self.clusters),
-            "strata": [list(levels) for levels in self.strata],
-            "crude_rates": list(self.crude_rates),
-            "grid": self.grid and dataclasses.asdict(self.grid),
-            "time_unit": self.time_unit,
-            "follow_up": None if math.isnan(self.follow_up) else self.follow_up,
-            "columns": list(self.columns),
-            "event_codes": [list(codes) for codes in self.event_codes],
-            "zero_time": self.zero_time,
-            "follow_up_column": self.follow_up_column,
-            "first_entry": self.first_entry,
-            "events": list(self.events),
+            "dependence": self.dependence.to_dict(),
         }
+        for field in dataclasses.fields(self):
+            if field.name not in stored:
+                adapter = field_adapter(ResolvedModel, field.name)
+                stored[field.name] = adapter.dump_python(getattr(self, field.name), mode="json")
+        return stored
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], components: Iterable[type[Copula]] = ()) -> Self:
-        """Restore what `to_dict` gave, or raise `ModelError`. `components` are a user's copulas."""
+        """Restore what `to_dict` gave, or raise `ModelError`. `components` are a user's copulas.
+
+        A field that is not stored takes its default.
+        """
         try:
             encodings = tuple(map(Encoding.from_dict, stored["encodings"]))
-            dependence = stored["dependence"]
-            resolved = cls(
-                model=Model.from_dict(stored["model"], components),
-                encodings=encodings,
-                dependence=Selection.of(encodings, dependence["positions"])
-                if "positions" in dependence
-                else Encoding.from_dict(dependence),
-                clusters=_texts(stored["clusters"]),
-                strata=tuple(map(_texts, stored["strata"])),
-                crude_rates=tuple(map(float, stored["crude_rates"])),
-                grid=stored["grid"] and Grid(**stored["grid"]),
-                time_unit=stored["time_unit"],
-                follow_up=math.nan if stored["follow_up"] is None else float(stored["follow_up"]),
-                columns=_texts(stored["columns"]),
-                event_codes=tuple(map(_texts, stored["event_codes"])),
-                zero_time=stored["zero_time"] and float(stored["zero_time"]),
-                follow_up_column=stored["follow_up_column"],
-                first_entry=float(stored["first_entry"]),
-                events=tuple(map(float, stored["events"])),
-            )
+            values: dict[str, Any] = {
+                "model": Model.from_dict(stored["model"], components),
+                "encodings": encodings,
+                "dependence": _read_dependence(stored["dependence"], encodings),
+            }
+            for field in dataclasses.fields(cls):
+                if field.name in stored and field.name not in values:
+                    adapter = field_adapter(ResolvedModel, field.name)
+                    values[field.name] = adapter.validate_python(stored[field.name])
+            resolved = cls(**values)
         except ModelError:
             raise
         except (LookupError, TypeError, ValueError) as error:
-            raise ModelError(f"The stored model is damaged ({error!r}).") from error
-        parts = (
-            resolved.model.endpoints,
-            resolved.encodings,
-            resolved.strata,
-            resolved.crude_rates,
-        )
-        if len(set(map(len, parts))) > 1:
+            raise ModelError(f"The stored model is damaged ({type(error).__name__}).") from error
+        parts = (resolved.encodings, resolved.strata, resolved.crude_rates)
+        if any(len(part) != len(resolved.model.endpoints) for part in parts):
             raise ModelError("The stored model is damaged: its endpoints do not match.")
         return resolved
 
 
-def _texts(values: Iterable[object]) -> tuple[str, ...]:
-    return tuple(map(str, values))
+def _read_dependence(stored: dict[str, Any], encodings: Sequence[Encoding]) -> Encoding | Selection:
+    if "positions" in stored:
+        return Selection.of(encodings, stored["positions"])
+    return Encoding.from_dict(stored)

@@ -3,12 +3,13 @@
 import dataclasses
 import secrets
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from bayes_surv.components.component import count, number
-from bayes_surv.core.errors import ModelError, did_you_mean, one_of
+from bayes_surv.components.options import Options, checked, choice
+from bayes_surv.core.errors import ModelError, did_you_mean
 
 BACKENDS = ("auto", "pytensor", "jax")
 
@@ -26,26 +27,17 @@ def child_seed(seed: int, *path: int) -> int:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Options):
     """The sampler's settings. `tune` and `draws` count per chain; every `thin`th draw is kept."""
 
     seed: int
-    chains: int = 4
-    draws: int = 1000
-    tune: int = 400
-    target_accept: float = 0.85
+    chains: Annotated[int, checked(count, 1, 256)] = 4
+    draws: Annotated[int, checked(count, 10, 1_000_000)] = 1000
+    tune: Annotated[int, checked(count, 10, 2_000_000)] = 400
+    target_accept: Annotated[float, checked(number, 0, 1)] = 0.85
     max_depth: int = 10
     thin: int = 1
-    backend: str = "auto"
-
-    def __post_init__(self) -> None:
-        vars(self).update(
-            chains=count("chains", self.chains, 1, 256),
-            draws=count("draws", self.draws, 10, 1_000_000),
-            tune=count("tune", self.tune, 10, 2_000_000),
-            target_accept=number("target_accept", self.target_accept, 0, 1),
-        )
-        one_of("backend", self.backend, BACKENDS)
+    backend: Annotated[str, choice("backend", *BACKENDS)] = "auto"
 
     @classmethod
     def of(cls, seed: Any = None, **options: Any) -> Self:

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from bayes_surv.components.catalogue import as_baseline, as_copula, as_frailty, as_prior
+from bayes_surv.components.options import choice
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 from bayes_surv.core.times import DATE_ORDERS, unit_name
 from bayes_surv.spec.model import LAYOUTS, Model
@@ -28,10 +29,6 @@ from bayes_surv.spec.model import LAYOUTS, Model
 _MAX_BYTES = 1_000_000
 _NAME = re.compile(r"\w[\w-]{0,49}")
 _DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d")  # No file can have these names on Windows.
-
-
-def _choice(what: str, *choices: str) -> AfterValidator:
-    return AfterValidator(lambda value: one_of(what, value, choices))
 
 
 def _kinds(description: str, *types: type) -> PlainValidator:
@@ -98,8 +95,8 @@ class Dates(Section):
     as_of: DateOrColumn
     unit: Annotated[str, AfterValidator(unit_name)] = "days"
     observed_from: DateOrColumn | None = None
-    date_order: Annotated[str, _choice("date order", *DATE_ORDERS)] | None = None
-    layout: Annotated[str, _choice("layout", *LAYOUTS)] | None = None
+    date_order: Annotated[str, choice("date order", *DATE_ORDERS)] | None = None
+    layout: Annotated[str, choice("layout", *LAYOUTS)] | None = None
     drop_unobserved: bool = False
 
 
@@ -128,7 +125,7 @@ class Data(Section):
     dataset: Text | None = None
     encoding: Text | None = None
     separator: Text | None = None
-    decimal: Annotated[str, _choice("decimal mark", ".", ",")] | None = None
+    decimal: Annotated[str, choice("decimal mark", ".", ",")] | None = None
     header: Annotated[int, Field(ge=1)] | None = None
     sheet: Annotated[str | int, _kinds("a name or a number", str, int)] | None = None
     value_labels: bool = True
@@ -182,7 +179,7 @@ class Predictions(Section):
     horizon: Span | None = None
     value: Annotated[Any, _kinds("a number, a column or a table", int, float, str, dict)] = None
     discount: Time | None = None
-    invalid: Annotated[str, _choice("value of `invalid`", "refuse", "flag")] = "refuse"
+    invalid: Annotated[str, choice("value of `invalid`", "refuse", "flag")] = "refuse"
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -323,7 +320,8 @@ def read_analysis(path: str | PathLike[str]) -> Analysis:
     ModelError
         If the file cannot be read, or has a mistake. The message names the key.
     """
-    file, text = Path(path), ""
+    file = Path(path)
+    text = ""
     try:
         if file.stat().st_size > _MAX_BYTES:
             raise ModelError(f"It has over {_MAX_BYTES:,} bytes, the limit for an analysis file.")

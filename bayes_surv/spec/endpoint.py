@@ -3,24 +3,62 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import StrictBool
 
 from bayes_surv.components.baselines.baseline import Baseline
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
+from bayes_surv.components.options import Options, checked, converted
 from bayes_surv.core.columns import as_list
-from bayes_surv.core.errors import ModelError, did_you_mean
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import check_distinct
 from bayes_surv.spec.formula import check_formula
 
-type Codes = str | float | bool | tuple[str | float, ...]
-
 EVENT_FREE = "event-free"
-_NO_THETA = "Give `tau` instead: for the Clayton copula, tau = theta / (theta + 2)."
+
+
+def _endpoint_name(name: Any) -> str:
+    if not (isinstance(name, str) and 0 < len(name) <= 60 and name.isprintable()):
+        raise ModelError(f"An endpoint's name is text of 1 to 60 characters, not {name!r}.")
+    if name in ("dependence", EVENT_FREE):
+        raise ModelError(f"{name!r} is reserved, and no valid endpoint name.")
+    if name != name.strip() or "/" in name or "::" in name or name.endswith("__"):
+        raise ModelError(
+            f"The endpoint name {name!r} must not hold '/' or '::', end in '__' or be padded."
+        )
+    return name
+
+
+def _column_name(option: str, value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ModelError(f"{option} must be the name of a column, not {value!r:.60}.")
+    return value
+
+
+def _formula_text(option: str, value: Any) -> str:
+    if not isinstance(value, str | None):
+        raise ModelError(f"{option} must be text such as 'arm + age', not {value!r:.60}.")
+    text = (value or "").strip() or "1"
+    check_formula(text)
+    return text
+
+
+def _codes(option: str, given: Any) -> Any:
+    values = [] if isinstance(given, Mapping) else as_list(given)
+    if not values or not all(isinstance(value, str | int | float) for value in values):
+        raise ModelError(f"{option} must be a text, a number or a list of them, not {given!r:.60}.")
+    return tuple(values) if values[1:] else values[0]
+
+
+type ColumnName = Annotated[str, checked(_column_name)]
+type FormulaText = Annotated[str, checked(_formula_text)]
+type Codes = Annotated[str | float | bool | tuple[str | float, ...], checked(_codes)]
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class Endpoint(Options):
     """An event time: where the table holds it, and what its hazard depends on.
 
     Parameters
@@ -49,40 +87,23 @@ class Endpoint:
         events alone.
     """
 
-    name: str
-    time: str
-    event: str
+    _called = "An endpoint"
+
+    name: Annotated[str, converted(_endpoint_name)]
+    time: ColumnName
+    event: ColumnName
     _: KW_ONLY
-    formula: str = "1"
-    baseline: Baseline = field(default_factory=Piecewise)
-    strata: str | None = None
+    formula: FormulaText = "1"
+    baseline: Annotated[Baseline, converted(as_baseline)] = field(default_factory=Piecewise)
+    strata: ColumnName | None = None
     event_value: Codes | None = None
     censored_value: Codes | None = None
-    censored_time: str | None = None
-    composite: bool | None = None
+    censored_time: ColumnName | None = None
+    composite: StrictBool | None = None
 
     def __post_init__(self) -> None:
-        name = self.name
-        if not (isinstance(name, str) and 0 < len(name) <= 60 and name.isprintable()):
-            raise ModelError(f"An endpoint's name is text of 1 to 60 characters, not {name!r}.")
-        if name in ("dependence", EVENT_FREE):
-            raise ModelError(f"{name!r} is reserved, and no valid endpoint name.")
-        if name != name.strip() or "/" in name or "::" in name or name.endswith("__"):
-            raise ModelError(
-                f"The endpoint name {name!r} must not hold '/' or '::', end in '__' or be padded."
-            )
-        column_name("time", self.time)
-        column_name("event", self.event)
-        for option in ("strata", "censored_time"):
-            if getattr(self, option) is not None:
-                column_name(option, getattr(self, option))
-        object.__setattr__(self, "formula", formula_text("formula", self.formula) or "1")
-        object.__setattr__(self, "baseline", as_baseline(self.baseline))
-        for option in ("event_value", "censored_value"):
-            object.__setattr__(self, option, _codes(option, getattr(self, option)))
+        super().__post_init__()
         check_distinct(self.event_value, self.censored_value)
-        if not isinstance(self.composite, bool | None):
-            raise ModelError(f"composite must be True or False, not {self.composite!r}.")
 
     @property
     def time_columns(self) -> list[str]:
@@ -96,7 +117,6 @@ class Endpoint:
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some options changed."""
-        check_keys("An endpoint", changes, [*vars(self)], required=[])
         return dataclasses.replace(self, **changes)
 
     def to_dict(self) -> dict[str, Any]:
@@ -107,46 +127,5 @@ class Endpoint:
     @classmethod
     def from_dict(cls, options: Mapping[str, Any]) -> Self:
         """Return the endpoint that `to_dict` describes."""
-        known = [f.name for f in dataclasses.fields(cls)]
-        check_keys("An endpoint", options, known, required=known[:3])
+        cls._check_names(options, complete=True)
         return cls(**options)
-
-
-def _codes(option: str, given: Any) -> Codes | None:
-    if given is None:
-        return None
-    values = [] if isinstance(given, Mapping) else as_list(given)
-    if not values or not all(isinstance(value, str | int | float) for value in values):
-        raise ModelError(f"{option} must be a text, a number or a list of them, not {given!r:.60}.")
-    return tuple(values) if values[1:] else values[0]
-
-
-def column_name(option: str, value: Any) -> None:
-    """Raise `ModelError` unless `value` can name a column."""
-    if not isinstance(value, str) or not value.strip():
-        raise ModelError(f"{option} must be the name of a column, not {value!r:.60}.")
-
-
-def formula_text(option: str, value: Any) -> str | None:
-    """Return a formula that has passed the allow-list, or None for none."""
-    if value is None:
-        return None
-    if not isinstance(value, str):
-        raise ModelError(f"{option} must be text such as 'arm + age', not {value!r:.60}.")
-    check_formula(value.strip() or "1")
-    return value.strip() or "1"
-
-
-def check_keys(what: str, options: Any, known: list[str], required: list[str]) -> None:
-    """Raise `ModelError` unless `options` is a table with the required keys and no strange ones."""
-    if not isinstance(options, Mapping):
-        raise ModelError(f"{what} must be a table of options, not {options!r:.60}.")
-    for key in options:
-        if key not in known:
-            hint = _NO_THETA if key == "theta" and "tau" in known else did_you_mean(key, known)
-            if key in Endpoint.__dataclass_fields__:
-                hint = "It is an option of each endpoint."
-            raise ModelError(f"{what} has no option {key!r}. {hint}")
-    for key in required:
-        if key not in options:
-            raise ModelError(f"{what} needs the option {key!r}.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,22 +14,37 @@ from bayes_surv.components.component import number
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.components.horseshoe import Horseshoe
+from bayes_surv.components.options import Options, Positive, checked, choice, converted
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_list
-from bayes_surv.core.errors import ModelError, did_you_mean, one_of
+from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.times import LAYOUTS
 from bayes_surv.spec.description import describe
-from bayes_surv.spec.endpoint import Endpoint, check_keys, column_name, formula_text
+from bayes_surv.spec.endpoint import ColumnName, Endpoint, FormulaText
 from bayes_surv.spec.parameters import list_parameters
 
 ENTRY_SCHEMES = ("alive", "event-free")
 GRID_READINGS = ("end", "renewal", "start", "nearest", "exact")
 
+type _Priors = tuple[tuple[str, Prior | Horseshoe], ...]
+
+
+def _one_or_two(endpoints: tuple[Any, ...]) -> tuple[Endpoint, ...]:
+    if not 1 <= len(endpoints) <= 2 or not all(isinstance(e, Endpoint) for e in endpoints):
+        raise ModelError("A model takes one or two bs.Endpoint, the terminal one last.")
+    return endpoints
+
+
+def _prior_pairs(priors: Any) -> _Priors:
+    if not isinstance(priors, Mapping | None):
+        raise ModelError("priors must be a dict from parameter names to bs.Prior.")
+    return tuple((name, as_prior(prior)) for name, prior in (priors or {}).items())
+
 
 @dataclass(frozen=True, init=False, repr=False)
-class Model:
+class Model(Options):
     """The joint frailty-copula model. Given the cluster's frailty u (mean 1, variance eta),
 
         h1(t) = u r1(t) exp(x1'b1),   h2(t) = u^alpha r2(t) exp(x2'b2),
@@ -69,21 +84,27 @@ class Model:
         From posterior names to `Prior`, on the scale that the results show.
     """  # noqa: D400
 
-    endpoints: tuple[Endpoint, ...]
-    cluster: str | None
-    layout: str
-    copula: Copula
-    dependence: str | None
-    frailty: Frailty
-    alpha: float | None
-    tau: float | None
-    entry: str | None
-    entry_scheme: str | None
+    _called = "A model"
+    _hints: ClassVar[Mapping[str, str]] = {
+        "theta": "Give `tau` instead: for the Clayton copula, tau = theta / (theta + 2).",
+        **{own.name: "It is an option of each endpoint." for own in dataclasses.fields(Endpoint)},
+    }
+
+    endpoints: Annotated[tuple[Endpoint, ...], converted(_one_or_two)]
+    cluster: ColumnName | None
+    layout: Annotated[str, choice("layout", *LAYOUTS)]
+    copula: Annotated[Copula, converted(as_copula)]
+    dependence: FormulaText | None
+    frailty: Annotated[Frailty, converted(as_frailty)]
+    alpha: Annotated[float, checked(number, -100, 100)] | None
+    tau: Annotated[float, checked(number, -1, 1)] | None
+    entry: ColumnName | None
+    entry_scheme: Annotated[str, choice("entry_scheme", *ENTRY_SCHEMES)] | None
     time_unit: str | None
-    time_grid: float | None
-    grid_reading: str | None
-    invalid: str
-    _priors: tuple[tuple[str, Prior | Horseshoe], ...]
+    time_grid: Positive | None
+    grid_reading: Annotated[str, choice("grid_reading", *GRID_READINGS)] | None
+    invalid: Annotated[str, choice("value of invalid", "refuse", "drop")]
+    _priors: Annotated[_Priors, converted(_prior_pairs)]
 
     def __init__(
         self,
@@ -103,34 +124,11 @@ class Model:
         invalid: str = "refuse",
         priors: Mapping[str, Prior | Horseshoe] | None = None,
     ) -> None:
-        if not isinstance(priors, Mapping | None):
-            raise ModelError("priors must be a dict from parameter names to bs.Prior.")
-        if not isinstance(time_unit, str | None):
-            raise ModelError(f"time_unit must be text such as 'days', not {time_unit!r}.")
-        for option, column in (("cluster", cluster), ("entry", entry)):
-            if column is not None:
-                column_name(option, column)
-        vars(self).update(
-            endpoints=endpoints,
-            cluster=cluster,
-            layout=one_of("layout", layout, LAYOUTS),
-            copula=as_copula(copula),
-            dependence=formula_text("dependence", dependence),
-            frailty=as_frailty(frailty),
-            alpha=None if alpha is None else number("alpha", alpha, -100, 100),
-            tau=None if tau is None else number("tau", tau, -1, 1),
-            entry=entry,
-            entry_scheme=None
-            if entry_scheme is None
-            else one_of("entry_scheme", entry_scheme, ENTRY_SCHEMES),
-            time_unit=time_unit,
-            time_grid=None if time_grid is None else number("time_grid", time_grid, 0),
-            grid_reading=None
-            if grid_reading is None
-            else one_of("grid_reading", grid_reading, GRID_READINGS),
-            invalid=one_of("value of invalid", invalid, ("refuse", "drop")),
-            _priors=tuple((name, as_prior(prior)) for name, prior in (priors or {}).items()),
-        )
+        # A dataclass cannot take *endpoints, so each field gets the argument of its name.
+        arguments = locals()
+        for field in dataclasses.fields(self):
+            vars(self)[field.name] = arguments[field.name.lstrip("_")]
+        self.__post_init__()
         self._check_endpoints()
         self._check_dependence()
         self._check_entry()
@@ -196,7 +194,6 @@ class Model:
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some options changed. `endpoints` takes one or a sequence."""
-        check_keys("A model", changes, [*self._options()], required=[])
         options = self._options() | changes
         return type(self)(*as_list(options.pop("endpoints")), **options)
 
@@ -213,8 +210,7 @@ class Model:
     @classmethod
     def from_dict(cls, options: Mapping[str, Any], components: Iterable[type[Copula]] = ()) -> Self:
         """Return the model that `to_dict` describes. `components` are the user's own copulas."""
-        known = [f.name.lstrip("_") for f in dataclasses.fields(cls)]
-        check_keys("A model", options, known, required=["endpoints"])
+        cls._check_names(options, complete=True)
         rest = {**options, "copula": as_copula(options.get("copula", "clayton"), components)}
         endpoints = rest.pop("endpoints")
         if not isinstance(endpoints, list | tuple):
@@ -229,10 +225,8 @@ class Model:
         return {name: getattr(self, name) for name in names}
 
     def _check_endpoints(self) -> None:
-        endpoints = self.endpoints
-        if not 1 <= len(endpoints) <= 2 or not all(isinstance(e, Endpoint) for e in endpoints):
-            raise ModelError("A model takes one or two bs.Endpoint, the terminal one last.")
-        first, last = endpoints[0], endpoints[-1]
+        first = self.endpoints[0]
+        last = self.endpoints[-1]
         if self.joint and first.name == last.name:
             raise ModelError(f"Both endpoints are named {first.name!r}; the names must differ.")
         if last.composite or (first.composite and self.layout != "semi-competing"):

@@ -81,3 +81,31 @@ def test_options_that_take_one_value_or_several():
     for wrong in ([], [[1]], [1, None], {1: 2}):
         with pytest.raises(bs.ModelError, match="event_value"):
             B.replace(event_value=wrong)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: bs.Model(A, B, theta=2), "A model has no option 'theta'. Give `tau`"),
+        (lambda: bs.Model(A, clustre="c"), "Did you mean 'cluster'"),
+        (lambda: bs.Endpoint("a", "t", "d", stratum="g"), "Did you mean 'strata'"),
+        (lambda: bs.Piecewise(piece=3), "Piecewise has no option 'piece'. Did you mean 'pieces'"),
+        (lambda: bs.Endpoint.from_dict({"name": "a", "time": "t"}), "needs the option 'event'"),
+        (lambda: bs.Model.from_dict({}), "needs the option 'endpoints'"),
+        (lambda: A.replace(composite="yes"), r"^composite must be True or False, not 'yes'\.$"),
+        (lambda: A.replace(strata=3), r"^strata must be the name of a column, not 3\.$"),
+        (lambda: bs.Model(A, time_unit=7), r"^time_unit must be text, not 7\.$"),
+        (lambda: bs.Weibull(True), r"^pivot must be a number above 0, not True\.$"),
+    ],
+)
+def test_a_bad_option_is_named(make, message):
+    with pytest.raises(bs.ModelError, match=message):
+        make()
+
+
+def test_numpy_scalars_become_plain_numbers():
+    first = A.replace(baseline=bs.Piecewise(np.int64(3)), event_value=np.int8(2))
+    stored = json.loads(json.dumps(bs.Model(first, B, tau=np.float32(0.5)).to_dict()))
+    assert stored["tau"] == 0.5
+    assert stored["endpoints"][0]["baseline"] == {"kind": "piecewise", "pieces": 3}
+    assert stored["endpoints"][0]["event_value"] == 2

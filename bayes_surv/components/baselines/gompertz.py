@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_surv.components.baselines.baseline import Baseline, Parameters, typical_time
 from bayes_surv.components.builder import Builder
-from bayes_surv.components.component import number
+from bayes_surv.components.options import Options, Positive
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.components.series import log1p_ratio, log_exprel
@@ -16,7 +16,7 @@ from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 
 
 @dataclass(frozen=True)
-class Gompertz(Baseline):
+class Gompertz(Baseline, Options):
     """A hazard that grows or decays exponentially: h(t) = hazard * exp(growth * t).
 
     With a negative growth, some subjects never have the event.
@@ -42,13 +42,8 @@ class Gompertz(Baseline):
         ),
     )
 
-    pivot: float | None = None
-    span: float | None = None
-
-    def __post_init__(self) -> None:
-        for option in ("pivot", "span"):
-            if getattr(self, option) is not None:
-                object.__setattr__(self, option, number(option, getattr(self, option), 0))
+    pivot: Positive | None = None
+    span: Positive | None = None
 
     def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         if self.pivot is not None:

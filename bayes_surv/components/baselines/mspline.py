@@ -3,20 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import factorial
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from bayes_surv.components.baselines.baseline import Baseline, Parameters, increasing_times
 from bayes_surv.components.baselines.cuts import empty_stretches, event_quantiles, merged
 from bayes_surv.components.component import count
+from bayes_surv.components.options import Options, checked
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PIECES
 
 
 @dataclass(frozen=True)
-class MSpline(Baseline):
+class MSpline(Baseline, Options):
     """A cubic M-spline hazard, constant after the last knot.
 
     The basis is scaled to sum to 1 at every time, so each coefficient is a hazard per unit of
@@ -34,18 +35,15 @@ class MSpline(Baseline):
     kind = "mspline"
     form = "quartic"
     equation = "a cubic M-spline"
-    df: int | None = None
-    knots: tuple[float, ...] | None = None
+    df: Annotated[int, checked(count, 4, MAX_PIECES)] | None = None
+    knots: Annotated[tuple[float, ...], checked(increasing_times)] | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.df is not None and self.knots is not None:
             raise ModelError("Give MSpline df or knots, not both.")
-        if self.df is not None:
-            object.__setattr__(self, "df", count("df", self.df, 4, MAX_PIECES))
-        if self.knots is not None:
-            object.__setattr__(self, "knots", increasing_times("knots", self.knots))
-            if not self.knots:
-                raise ModelError("knots needs at least the upper boundary.")
+        if self.knots == ():
+            raise ModelError("knots needs at least the upper boundary.")
 
     def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         if self.knots is not None:

@@ -3,20 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from bayes_surv.components.baselines.baseline import Baseline, Parameters, increasing_times
 from bayes_surv.components.baselines.cuts import empty_stretches, event_quantiles, merged
 from bayes_surv.components.component import count
+from bayes_surv.components.options import Options, checked
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PIECES
 
 
 @dataclass(frozen=True)
-class Piecewise(Baseline):
+class Piecewise(Baseline, Options):
     """A hazard that is constant on (0, c1], (c1, c2], ..., with the last piece open-ended.
 
     Parameters
@@ -32,16 +33,13 @@ class Piecewise(Baseline):
     kind = "piecewise"
     form = "linear"
     equation = "piecewise constant"
-    pieces: int | None = None
-    cuts: tuple[float, ...] | None = None
+    pieces: Annotated[int, checked(count, 1, MAX_PIECES)] | None = None
+    cuts: Annotated[tuple[float, ...], checked(increasing_times)] | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.pieces is not None and self.cuts is not None:
             raise ModelError("Give Piecewise a number of pieces or their cuts, not both.")
-        if self.pieces is not None:
-            object.__setattr__(self, "pieces", count("pieces", self.pieces, 1, MAX_PIECES))
-        if self.cuts is not None:
-            object.__setattr__(self, "cuts", increasing_times("cuts", self.cuts))
 
     def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         if self.cuts is not None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_surv.components.baselines.baseline import Baseline, Parameters, typical_time
 from bayes_surv.components.builder import Builder
-from bayes_surv.components.component import number
+from bayes_surv.components.options import Options, Positive
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE, Prior
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
@@ -17,7 +17,7 @@ _SHAPE = Prior("LogNormal", mu=0, sigma=0.7)
 
 
 @dataclass(frozen=True)
-class Weibull(Baseline):
+class Weibull(Baseline, Options):
     """A power of time: H(t) = hazard * t^shape.
 
     Parameters
@@ -31,11 +31,7 @@ class Weibull(Baseline):
     finite_at_zero = False
     form = "power"
     shapes = (Parameter("shape", "shape", None, POSITIVE, prior=_SHAPE, meaning="baseline shape"),)
-    pivot: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.pivot is not None:
-            object.__setattr__(self, "pivot", number("pivot", self.pivot, 0))
+    pivot: Positive | None = None
 
     def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         return type(self)(self.pivot or typical_time(time, event))
