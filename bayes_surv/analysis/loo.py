@@ -27,7 +27,8 @@ from bayes_surv.model.margins import Values
 from bayes_surv.plots.diagnostics import plot_pareto_k
 
 # Past this many subjects, a quarter of the default draws is as good and four times as quick.
-_MANY_SUBJECTS, _FEWER_DRAWS = 20_000, 1000
+_MANY_SUBJECTS = 20_000
+_FEWER_DRAWS = 1000
 _SMALL_CLUSTER = 50
 
 
@@ -96,14 +97,16 @@ def loo(
             "Your additions to the model bear on the frailties, so a cluster's frailty cannot be "
             "integrated out. Use unit='subject'."
         )
-    model, subjects = fitted.model, fitted.data.subjects
+    model = fitted.model
+    subjects = fitted.data.subjects
     many = len(subjects) > (_MANY_SUBJECTS if unit == "subject" else _MANY_SUBJECTS / 10)
     values = fitted.values(_FEWER_DRAWS if many else None)
     good_k = min(1 - 1 / np.log10(count_draws(values)), 0.7)
     codes: Ints
 
     if one_of("unit", unit, ("subject", "cluster")) == "subject":
-        codes, labels = np.arange(len(subjects)), subjects.covariates.index
+        codes = np.arange(len(subjects))
+        labels = subjects.covariates.index
 
         def held_out(index: int, draws: Values) -> Floats:
             return _subject_likelihood(fitted, index, draws)
@@ -130,16 +133,13 @@ def loo(
     doubtful = np.flatnonzero(~(k <= good_k))
     refits = refit_without(fitted, ((int(i), codes == i) for i in doubtful), executor, folder)
     warnings = [*fitted.warnings]
-    for index, outcome in zip(
-        doubtful,
-        tracked(refits, "Refits", len(doubtful), progress),
-        strict=True,
-    ):
+    outcomes = tracked(refits, "Refits", len(doubtful), progress)
+    for index, outcome in zip(doubtful, outcomes, strict=True):
+        refit = f"The refit without {unit} {labels[index]}"
         if not outcome.posterior:
-            raise ModelError(f"The refit without {unit} {labels[index]} failed: {outcome.failure}.")
-        warnings += [
-            f"The refit without {unit} {labels[index]} did not converge: {outcome.failure}."
-        ] * bool(outcome.failure)
+            raise ModelError(f"{refit} failed: {outcome.failure}.")
+        if outcome.failure:
+            warnings.append(f"{refit} did not converge: {outcome.failure}.")
         without = as_values(model, outcome.posterior, count_draws(values))
         elpd[index] = _bridge(held_out(int(index), values), held_out(int(index), without))
 
@@ -194,7 +194,8 @@ def _subject_likelihood(fitted: FittedModel, index: int, values: Values) -> Floa
 
     There one subject moves the frailty too much for importance sampling, so it is integrated out.
     """
-    subjects, cluster = fitted.data.subjects, fitted.data.subjects.covariates.cluster
+    subjects = fitted.data.subjects
+    cluster = fitted.data.subjects.covariates.cluster
     rows = np.flatnonzero(cluster == cluster[index])
     if (
         fitted.model.cluster is None
@@ -210,7 +211,8 @@ def _subject_likelihood(fitted: FittedModel, index: int, values: Values) -> Floa
 
 def _smoothed(log_likelihood: Floats) -> Floats:
     """Return the elpd, the fitted log density and Pareto's k for each column of draws."""
-    columns, result = np.ascontiguousarray(log_likelihood.T), np.zeros((3, log_likelihood.shape[1]))
+    columns = np.ascontiguousarray(log_likelihood.T)
+    result = np.zeros((3, log_likelihood.shape[1]))
     result[:2] = scipy.special.logsumexp(columns, axis=1) - np.log(len(log_likelihood))
     # A subject censored at time zero has the same likelihood in every draw, and no tail to fit.
     varies = np.ptp(columns, axis=1) > 1e-9
@@ -228,11 +230,12 @@ def _bridge(with_unit: Floats, without: Floats) -> float:
     draws. Meng and Wong's bridge estimator uses the full posterior as well.
     """
     share = np.log(len(with_unit) / len(without))
-    expit: Callable[[Floats], Floats] = scipy.special.log_expit
+    log_expit: Callable[[Floats], Floats] = scipy.special.log_expit
 
     def imbalance(guess: float) -> float:
-        odds = (without - guess + share, guess - share - with_unit)
-        return float(np.subtract(*(scipy.special.logsumexp(expit(own)) for own in odds)))
+        from_refit = scipy.special.logsumexp(log_expit(without - guess + share))
+        from_full = scipy.special.logsumexp(log_expit(guess - share - with_unit))
+        return float(from_refit - from_full)
 
     finite = np.concatenate([with_unit, without[np.isfinite(without)]])
     return float(scipy.optimize.brentq(imbalance, finite.min() - 50, finite.max() + 50))

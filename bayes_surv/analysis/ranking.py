@@ -48,13 +48,7 @@ def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]
     ):
         table = pd.DataFrame(arviz.compare(shifted, round_to="none")).rename_axis("model")
     bands = {name: _overall_bands(fitted_models[name]) for name in table.index}
-    table["km_distance"] = [
-        max(
-            (100 * (b.table["observed"] - b.table["predicted"]).abs().max() for b in own),
-            default=np.nan,
-        )
-        for own in bands.values()
-    ]
+    table["km_distance"] = [_largest_gap(own) for own in bands.values()]
     table["converged"] = [fitted_models[name].diagnostics.passed for name in table.index]
     unit = next(iter(loos.values())).unit
     notes = [f"{name}: {warning}" for name, own in loos.items() for warning in own.warnings]
@@ -62,20 +56,14 @@ def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]
     notes.append("km_distance is the largest gap to an observed curve, in percentage points.")
     time_unit = next(iter(fitted_models.values())).resolved.time_unit
     title = f"Models by how well they predict a new {unit}, best first"
-    return TableResult.of(
-        table,
-        title,
-        notes,
-        partial(
-            _plot,
-            {n: _tables(b) for n, b in bands.items()},
-            {b.curve.name: b.curve.axis(time_unit) for b in next(iter(bands.values()))},
-        ),
-    )
+    curves = {name: _tables(own) for name, own in bands.items()}
+    labels = {band.curve.name: band.curve.axis(time_unit) for band in next(iter(bands.values()))}
+    return TableResult.of(table, title, notes, partial(_plot, curves, labels))
 
 
 def _difference(one: FittedModel, other: FittedModel) -> str:
-    a, b = one.data.subjects, other.data.subjects
+    a = one.data.subjects
+    b = other.data.subjects
     if one.resolved.time_unit != other.resolved.time_unit:
         return f"their time unit ({one.resolved.time_unit} and {other.resolved.time_unit})"
     if a.event.shape != b.event.shape:
@@ -106,6 +94,12 @@ def _overall_bands(fitted: FittedModel) -> list[Band]:
         batches,
         0.95,
     )
+
+
+def _largest_gap(bands: list[Band]) -> float:
+    """Return the largest distance between a predicted and an observed curve, in points."""
+    gaps = [(band.table["observed"] - band.table["predicted"]).abs().max() for band in bands]
+    return float(100 * max(gaps, default=np.nan))
 
 
 def _tables(bands: list[Band]) -> list[tuple[str, pd.DataFrame]]:

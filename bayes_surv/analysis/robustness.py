@@ -42,7 +42,8 @@ class Sensitivity(Result):
 
     def plot(self, ax: Any = None, *, parameter: str | None = None) -> Any:
         """Draw each variant's hazard ratios, six at most, or the one `parameter` named."""
-        table, ratios = self.table, self.table[self.table["hr"].notna()]
+        table = self.table
+        ratios = self.table[self.table["hr"].notna()]
         if parameter is None and len(ratios):
             # The terminal endpoint's come last, and matter most.
             table = ratios[ratios["parameter"].isin(ratios["parameter"].unique()[-6:])]
@@ -53,10 +54,8 @@ class Sensitivity(Result):
         if table["hr"].isna().any():
             xlabel = f"{table['parameter'].iloc[0]} with {100 * self.level:g}% interval"
             return plot_forest(labels, table["mean"], table["lower"], table["upper"], xlabel, ax=ax)
-        groups, xlabel = (
-            table["endpoint"] + ": " + table["term"],
-            f"Hazard ratio with {100 * self.level:g}% interval",
-        )
+        groups = table["endpoint"] + ": " + table["term"]
+        xlabel = f"Hazard ratio with {100 * self.level:g}% interval"
         return plot_forest(
             labels,
             table["hr"],

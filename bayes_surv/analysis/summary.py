@@ -58,7 +58,8 @@ def summary(fitted: FittedModel, level: float) -> TableResult:
     if model.tau is not None and "beta_dependence" in fitted.posterior:
         notes.append("Tau is fixed at average covariates, and their effects on it are estimated.")
     title = f"Posterior summary with {100 * level:g}% intervals"
-    return TableResult.of(table, title, notes, partial(_plot, table, level))
+    net = [label for k, label in enumerate(model.labels) if model.is_net(k)]
+    return TableResult.of(table, title, notes, partial(_plot, table, level, net))
 
 
 def hazard_ratio_notes(model: Model) -> list[str]:
@@ -127,7 +128,9 @@ def parameter_table(
             rows[name]["p_hr_below_1"] = (draws < 0).mean()
 
     def add_each(name: str, meaning: str, ratio: bool = False, endpoint: str = "") -> None:
-        for label, draws in by_element(posterior[[name]]).items() if name in posterior else ():
+        if name not in posterior:
+            return
+        for label, draws in by_element(posterior[[name]]).items():
             add(label, draws, meaning, ratio, endpoint=endpoint, term=label[len(name) + 1 : -1])
 
     labels = dict(zip((e.name for e in model.endpoints), model.labels, strict=True))
@@ -149,7 +152,7 @@ def parameter_table(
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="parameter"), _COLUMNS)
 
 
-def _plot(table: pd.DataFrame, level: float, ax: Any = None) -> Any:
+def _plot(table: pd.DataFrame, level: float, net: list[str], ax: Any = None) -> Any:
     ratios = table[table["hr"].notna()]
     if table.empty:
         raise ModelError("The model has no covariate, frailty or dependence to draw.")
@@ -162,7 +165,7 @@ def _plot(table: pd.DataFrame, level: float, ax: Any = None) -> Any:
             f"Mean and {100 * level:g}% interval",
             ax=ax,
         )
-    groups = ratios["endpoint"] + np.where(ratios["meaning"].str.startswith("net"), " (net)", "")
+    groups = ratios["endpoint"] + np.where(ratios["endpoint"].isin(net), " (net)", "")
     label = f"Hazard ratio with {100 * level:g}% interval"
     return plot_forest(
         ratios["term"],

@@ -18,7 +18,8 @@ from bayes_surv.data.subjects import Subjects
 
 _LEAST_LEAF = 15
 # A split is the best of many, so it must be strong to be more than chance.
-_LEAST_Z, _CLUSTER_P = 3.3, 1e-3
+_LEAST_Z = 3.3
+_CLUSTER_P = 1e-3
 # Stands for an infinite cumulative hazard, and keeps the leaves apart in one sorted array.
 _CERTAIN = 500.0
 
@@ -44,21 +45,23 @@ class _Rule:
     ) -> Self:
         """Learn from follow-up that `ended` at `time`, or else was cut short by an event."""
         known = np.where(ended, time, np.maximum(known, time))
-        steps, times, reached = [], [], np.empty(len(time))
+        steps = []
+        times = []
+        reached = np.empty(len(time))
         everyone = np.arange(len(time))
-        leaves = (
-            _leaves(everyone, time, ended, entry, features, labels) if np.isnan(known).any() else []
-        )
+        leaves = []
+        if np.isnan(known).any():
+            leaves = _leaves(everyone, time, ended, entry, features, labels)
         for leaf, rows in enumerate(leaves):
-            moments, hazard = _reverse_hazard(time[rows], ended[rows], entry[rows])
+            moments, h = _reverse_hazard(time[rows], ended[rows], entry[rows])
             origin = 2 * _CERTAIN * leaf
             with np.errstate(divide="ignore"):
                 # Only the last step may be certain, or later entrants could draw nothing.
-                hazard[:-1] = np.minimum(hazard[:-1], 0.99)
-                total = origin + np.minimum(np.cumsum(-np.log1p(-hazard)), _CERTAIN)
-            steps += [total, [origin + 1.5 * _CERTAIN]]
+                h[:-1] = np.minimum(h[:-1], 0.99)
+                H = origin + np.minimum(np.cumsum(-np.log1p(-h)), _CERTAIN)
+            steps += [H, [origin + 1.5 * _CERTAIN]]
             times += [moments, [np.inf]]
-            reached[rows] = np.append(origin, total)[np.searchsorted(moments, time[rows])]
+            reached[rows] = np.append(origin, H)[np.searchsorted(moments, time[rows])]
         return cls(
             known,
             np.concatenate([[], *steps]),
@@ -67,7 +70,8 @@ class _Rule:
         )
 
     def draw(self, rng: np.random.Generator) -> Floats:
-        drawn, target = self.known.copy(), self.reached + rng.exponential(size=len(self.reached))
+        drawn = self.known.copy()
+        target = self.reached + rng.exponential(size=len(self.reached))
         drawn[np.isnan(drawn)] = self.times[np.searchsorted(self.steps, target, "right")]
         return drawn
 
@@ -84,7 +88,10 @@ class Censoring:
     ) -> Self:
         """Learn the censoring of `subjects`; `labels` are further groupings that may predict it."""
         model = resolved.model
-        x, time, event, entry = subjects.covariates, subjects.time, subjects.event, subjects.entry
+        x = subjects.covariates
+        time = subjects.time
+        event = subjects.event
+        entry = subjects.entry
         features = np.column_stack([*x.design, x.dependence, entry]).T
         features = np.array([*{row.tobytes(): row for row in features}.values()])
         labels = [codes for codes in (x.cluster, *x.stratum, *labels) if np.ptp(codes)]
@@ -99,7 +106,8 @@ class Censoring:
             both = rule(1, ~event.any(axis=0), subjects.follow_up)
             return cls((both, both))
         # The first endpoint has a clock of its own only where its follow-up stops early.
-        early = rule(0, stops_early(resolved, subjects), unknown, entry * model.enters_event_free)
+        start = entry if model.enters_event_free else np.zeros_like(entry)
+        early = rule(0, stops_early(resolved, subjects), unknown, start)
         return cls((early, rule(1, ~event[1], subjects.follow_up)))
 
     def draw(self, rng: np.random.Generator) -> Floats:
@@ -125,16 +133,17 @@ def _leaves(
     rows: Ints, time: Floats, ended: Bools, entry: Floats, features: Floats, labels: Sequence[Ints]
 ) -> list[Ints]:
     """Split `rows` for as long as a log-rank test finds censoring to differ."""
-    leaves, waiting = [], [rows]
+    leaves = []
+    waiting = [rows]
     while waiting:
         rows = waiting.pop()
         side = None
         if len(rows) >= 2 * _LEAST_LEAF and ended[rows].any():
-            moments, hazard = _reverse_hazard(time[rows], ended[rows], entry[rows])
-            total = np.append(0.0, np.cumsum(hazard))
+            moments, h = _reverse_hazard(time[rows], ended[rows], entry[rows])
+            H = np.append(0.0, np.cumsum(h))
             last = np.searchsorted(moments, time[rows]) + ended[rows]
             first = np.searchsorted(moments, np.where(entry[rows] > 0, entry[rows], -1), "right")
-            expected = total[last] - total[first]
+            expected = H[last] - H[first]
             ranked = [_rank_groups(codes[rows], ended[rows], expected) for codes in labels]
             side = _best_split([*features[:, rows], *ranked], ended[rows], expected)
         if side is None:
@@ -157,15 +166,19 @@ def _rank_groups(codes: Ints, ended: Bools, expected: Floats) -> Floats:
 
 
 def _best_split(features: list[Floats], ended: Bools, expected: Floats) -> Bools | None:
-    best, side, inner = _LEAST_Z, None, slice(_LEAST_LEAF - 1, -_LEAST_LEAF)
+    best = _LEAST_Z
+    side = None
+    inner = slice(_LEAST_LEAF - 1, -_LEAST_LEAF)
     for feature in features:
         if not np.ptp(feature):
             continue
         order = np.argsort(feature, kind="stable")
-        values, left = feature[order], np.cumsum(expected[order])
+        values = feature[order]
+        left = np.cumsum(expected[order])
         variance = left * (1 - left / left[-1]) + 1.0  # the 1 tames splits with few censorings
         z = abs(np.cumsum(ended[order]) - left) / np.sqrt(variance)
         z = np.where(np.diff(values, append=np.inf) > 0, z, 0)[inner]
         if z.max() > best:
-            best, side = z.max(), feature <= values[inner][z.argmax()]
+            best = z.max()
+            side = feature <= values[inner][z.argmax()]
     return side

@@ -29,7 +29,8 @@ class EventCounts:
     @classmethod
     def of(cls, resolved: ResolvedModel, subjects: Subjects) -> Self:
         """Count the events of `subjects`."""
-        x, clusters = subjects.covariates, len(resolved.clusters)
+        x = subjects.covariates
+        clusters = len(resolved.clusters)
         by_stratum = tuple(
             np.bincount(stratum, event, max(len(levels), 1))
             for stratum, event, levels in zip(
@@ -63,7 +64,8 @@ class EventCounts:
 def _expected(subjects: Subjects, k: int, observed: Floats) -> Floats:
     """Sum Breslow's cumulative hazard by cluster, with cluster effects in the risk sets."""
     order = np.argsort(subjects.time[k], kind="stable")
-    cluster, event = subjects.covariates.cluster[order], subjects.event[k][order]
+    cluster = subjects.covariates.cluster[order]
+    event = subjects.event[k][order]
     effect = np.ones(len(observed))
     for _ in range(4):
         at_risk = np.cumsum(effect[cluster][::-1])[::-1]

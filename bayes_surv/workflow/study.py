@@ -76,12 +76,14 @@ def study(
         `chains`, `draws`, `tune`, `target_accept` and `backend`, as for `fit`.
     """
     require_model(model)
-    studies, level = count("studies", studies, 2, 10**6), number("level", level, 0, 1)
+    studies = count("studies", studies, 2, 10**6)
+    level = number("level", level, 0, 1)
     if folder is not None and seed is None:
         raise ModelError("A study can only resume with the same seed: give seed= with folder=.")
     if calibrate and fit_model is not None:
         raise ModelError("A calibration simulates and fits under one model; leave out fit_model.")
-    settings, frame = Settings.of(seed, **sampling), as_frame(covariates)
+    settings = Settings.of(seed, **sampling)
+    frame = as_frame(covariates)
     stride = max(1, settings.chains * settings.draws // _KEPT_DRAWS)
     truths: list[dict[str, float]] = []
 
@@ -107,7 +109,9 @@ def study(
                 )
 
     def from_prior(pilot: Prepared) -> Iterator[Job]:
-        resolved, x, entry = pilot.resolved, pilot.subjects.covariates, pilot.subjects.entry
+        resolved = pilot.resolved
+        x = pilot.subjects.covariates
+        entry = pilot.subjects.entry
         for index in range(studies):
             rng = np.random.default_rng(child_seed(settings.seed, 3, index))
             # `fit` refuses an endpoint without events. Choosing studies by their data alone leaves
@@ -126,10 +130,12 @@ def study(
     jobs: Iterator[Job | Outcome] = at_fixed_truth()
     if calibrate:
         jobs = from_prior(prepare(model, frame if parameters is None else simulated(0)))
-    estimates, fits, positive = [], [], set()
+    estimates = []
+    fits = []
+    positive: set[str] = set()
     # Theta says the same as tau.
-    records = (fit_model or model).parameters
-    reported = {name: own for name, own in records.items() if own.meaning and name != "theta"}
+    declared = (fit_model or model).parameters
+    reported = {name: own for name, own in declared.items() if own.meaning and name != "theta"}
     jitter = np.random.default_rng(child_seed(settings.seed, 4))
     outcomes = tracked(fit_many(jobs, executor, folder), "Studies", studies, progress)
     for index, outcome in enumerate(outcomes):
@@ -138,7 +144,9 @@ def study(
         if decision is not None:
             fits[-1]["decision"] = bool(posterior) and _yes_or_no(decision(posterior))
         for name, parameter in reported.items():
-            for label, draws in by_element(posterior[[name] if name in posterior else []]).items():
+            if name not in posterior:
+                continue
+            for label, draws in by_element(posterior[[name]]).items():
                 row = _estimate(draws.ravel(), truths[index].get(label, np.nan), level, jitter)
                 estimates.append({"study": index, "parameter": label, **row})
                 if parameter.domain[0] >= 0:

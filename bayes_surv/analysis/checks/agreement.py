@@ -53,7 +53,8 @@ def judged_endpoints(resolved: ResolvedModel, additions: Additions | None = None
 
 def hazard_ratios(fitted: FittedModel, seed: int) -> pd.DataFrame:
     """Return each term's hazard ratio from the joint fit and from its endpoint alone."""
-    resolved, lone_fits = fitted.resolved, {}
+    resolved = fitted.resolved
+    lone_fits = {}
     settings = dataclasses.replace(fitted.settings, seed=seed, chains=2, draws=500, tune=300)
     for k, job in lone_jobs(resolved, fitted.data.subjects, settings, (0, 1)).items():
         alone = sample(job.resolved, job.subjects, settings.reseeded(k), retry=False)
@@ -72,8 +73,10 @@ def lone_jobs(
     resolved: ResolvedModel, subjects: Subjects, settings: Settings, endpoints: Iterable[int]
 ) -> dict[int, Job]:
     """Return the fit by itself of each of a joint model's `endpoints` that has hazard ratios."""
+    if not resolved.model.joint:
+        return {}
     jobs = {}
-    for k in endpoints if resolved.model.joint else ():
+    for k in endpoints:
         at_risk = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
         if resolved.encodings[k].terms and at_risk.event[k].any():
             jobs[k] = Job(*_alone(resolved, at_risk, k), settings, drop=("frailty",))
@@ -92,9 +95,11 @@ def side_by_side(
     it against sqrt(SD alone^2 - SD joint^2), corrected for the number of terms. `agrees` is missing
     for an endpoint that is not `judged`, where the two estimate different things.
     """
-    model, rows = resolved.model, []
+    model = resolved.model
+    rows = []
     for k, alone in lone_fits.items():
-        terms, name = resolved.encodings[k].terms, f"beta_{model.endpoints[k].name}"
+        terms = resolved.encodings[k].terms
+        name = f"beta_{model.endpoints[k].name}"
         draws = (own[name].to_numpy().reshape(-1, len(terms)).T for own in (posterior, alone))
         for term, joint, lone in zip(terms, *draws, strict=True):
             shift = (joint.mean() - lone.mean()) / lone.std()
@@ -121,7 +126,9 @@ def disagreement(ratios: pd.DataFrame) -> str:
 
 def _alone(resolved: ResolvedModel, subjects: Subjects, k: int) -> tuple[ResolvedModel, Subjects]:
     """Return endpoint k as a Cox-like model: the same terms and clusters, a flexible baseline."""
-    model, x, own = resolved.model, subjects.covariates, slice(k, k + 1)
+    model = resolved.model
+    x = subjects.covariates
+    own = slice(k, k + 1)
     ends = subjects.time[k]
     if resolved.grid is not None:
         ends = period_ends(resolved.grid, subjects.recorded, subjects.time, subjects.event)[k]

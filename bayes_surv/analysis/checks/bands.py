@@ -37,7 +37,8 @@ class Collector:
     def __init__(
         self, curve: Curve, grouping: Grouping, times: Floats, observed: dict[str, Batch]
     ) -> None:
-        self.curve, self.grouping = curve, grouping
+        self.curve = curve
+        self.grouping = grouping
         # All groups share the times: at a group's own first event, any model would look wrong.
         followed = {label: curve.followed(batch) for label, batch in observed.items()}
         self.since = {label: curve.since(batch) for label, batch in observed.items()}
@@ -67,7 +68,8 @@ class Collector:
         # On this scale a proportion is nearly Normal, even near 0 and 1. The floor on the spread
         # keeps a single event where the model expects none from outweighing all else.
         angle = np.arcsin(np.sqrt(curves))
-        centre, spread = angle.mean(axis=0), np.maximum(angle.std(axis=0), 0.35 / np.sqrt(subjects))
+        centre = angle.mean(axis=0)
+        spread = np.maximum(angle.std(axis=0), 0.35 / np.sqrt(subjects))
         statistic = (abs(angle - centre) / spread).max(axis=1)
         reach = np.quantile(statistic[1:], level) * spread
         lower, upper = (

@@ -110,7 +110,8 @@ def check(
 ) -> Check:
     """Run every check. `Fit.check` documents the options."""
     seed = child_seed(fitted.settings.seed, 5) if seed is None else as_seed(seed)
-    groups, subjects = groupings(fitted, by), fitted.data.subjects
+    groups = groupings(fitted, by)
+    subjects = fitted.data.subjects
     if follow_up is not None:
         subjects = dataclasses.replace(subjects, follow_up=_follow_up(fitted, follow_up))
     replicator = Replicator(fitted.resolved, subjects, [grouping.codes for grouping in groups])

@@ -11,10 +11,12 @@ from bayes_surv.km.batched import batched_kaplan_meier
 from bayes_surv.km.batched_incidence import batched_incidence
 from bayes_surv.spec.model import Model
 
-_POINTS, _EVENTS_PER_POINT = 40, 3
+_POINTS = 40
+_EVENTS_PER_POINT = 3
 _LEAST_AT_RISK = 5
 # Under delayed entry a curve starts once this many, and this share of the peak, are at risk.
-_FIRST_AT_RISK, _FIRST_SHARE = 10, 0.1
+_FIRST_AT_RISK = 10
+_FIRST_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +67,15 @@ class Curve:
 
     def followed(self, observed: Batch) -> Floats:
         """Return the sorted times of the subjects who count for this curve."""
-        clock, since = self.read(observed), self.since(observed)
+        clock = self.read(observed)
+        since = self.since(observed)
         times = np.sort(clock.counted(clock.time))
         return times[times > since] if since else times
 
     def times(self, observed: Batch) -> Floats:
         """Return where to compare: at quantiles of the events, while a few are still at risk."""
-        clock, followed = self.read(observed), self.followed(observed)
+        clock = self.read(observed)
+        followed = self.followed(observed)
         moments = followed[followed <= last_time(followed)]
         if not len(moments):
             return moments
@@ -79,7 +83,9 @@ class Curve:
         events = events[(events >= moments[0]) & (events <= moments[-1])]
         points = min(_POINTS, len(events) // _EVENTS_PER_POINT)
         # Stretches without events count too, as the model may expect some there.
-        spread = [(moments, 5), (events, points)][: 1 + bool(points)]
+        spread = [(moments, 5)]
+        if points:
+            spread.append((events, points))
         picked = [
             np.quantile(own, np.arange(1, n + 1) / n, method="inverted_cdf") for own, n in spread
         ]
@@ -88,7 +94,9 @@ class Curve:
     def estimate(self, batch: Batch, times: Floats, since: float) -> Floats:
         """Return the (studies, times) Kaplan-Meier or Aalen-Johansen estimates from `since`."""
         clock = self.read(batch)
-        time, event, entry = clock.time, clock.event, None
+        time = clock.time
+        event = clock.event
+        entry = None
         if since:
             event = event & (time > since)
         if clock.entry.any():
@@ -99,7 +107,8 @@ class Curve:
         if clock.member is not None:
             # The others leave at time zero, before anyone else, whose clock starts just after it.
             instant = max(times[-1], 1e-300) * 1e-9
-            time, event = np.where(clock.member, np.maximum(time, instant), 0), event & clock.member
+            time = np.where(clock.member, np.maximum(time, instant), 0)
+            event = event & clock.member
             entry = None if entry is None else entry * clock.member
             times = np.maximum(times, instant)
         return batched_kaplan_meier(time, event, times, entry)
@@ -115,7 +124,7 @@ def observable_curves(model: Model) -> list[Curve]:
     names = model.labels
     baseline = "Try more pieces or a spline baseline"
     # Where first events may precede entry, their curves describe those who entered, from the start.
-    delayed = float(model.enters_event_free)
+    delayed = model.enters_event_free
 
     def own(k: int) -> Curve:
         return Curve(
@@ -132,7 +141,7 @@ def observable_curves(model: Model) -> list[Curve]:
         return _Clock(
             time,
             first | second,
-            delayed * b.entry,
+            b.entry if delayed else np.zeros_like(b.entry),
             None if cause is None else (first, second)[cause],
         )
 
@@ -144,7 +153,8 @@ def observable_curves(model: Model) -> list[Curve]:
 
     def after_first(b: Batch) -> _Clock:
         member = b.event[0] & (b.time[0] <= b.time[1])
-        gap, entry = np.maximum(b.time[1] - b.time[0], 0), np.maximum(b.entry - b.time[0], 0)
+        gap = np.maximum(b.time[1] - b.time[0], 0)
+        entry = np.maximum(b.entry - b.time[0], 0)
         return _Clock(gap, b.event[1], entry, member=member)
 
     if not model.joint:
@@ -155,14 +165,19 @@ def observable_curves(model: Model) -> list[Curve]:
     if model.layout == "competing":
         return [incidence(1), incidence(0), event_free]
     others = [kind for kind in ("clayton", "gumbel", "frank") if kind != model.copula.kind]
+    if model.layout == "semi-competing" and not first.composite:
+        tied = (
+            f"These subjects have {names[0]} and {names[1]} at the same time, which no copula "
+            f"gives. If {names[0]} was only recorded because of {names[1]}, set composite on its "
+            "endpoint."
+        )
+    else:
+        tied = "These subjects have both events at the same time, which no copula gives."
     after = Curve(
         f"Survival after {names[0]}",
         f"Time since {names[0]}",
         f"This curve tests the dependence: try another copula ({' or '.join(others)}).",
         after_first,
-        f"These subjects have {names[0]} and {names[1]} at the same time, which no copula gives. "
-        f"If {names[0]} was only recorded because of {names[1]}, set composite on its endpoint."
-        if model.layout == "semi-competing" and not first.composite
-        else "These subjects have both events at the same time, which no copula gives.",
+        tied,
     )
     return [own(1), event_free, own(0) if model.layout == "paired" else incidence(0), after]

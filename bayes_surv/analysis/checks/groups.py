@@ -17,9 +17,11 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.inference.fitted import FittedModel
 
 OVERALL = "overall"
-_MOST_GROUPS, _LEAST_SUBJECTS = 40, 10
+_MOST_GROUPS = 40
+_LEAST_SUBJECTS = 10
 # Numbers with more distinct values than this go into quartiles; whole numbers may be codes.
-_FEW_NUMBERS, _FEW_CODES = 6, 30
+_FEW_NUMBERS = 6
+_FEW_CODES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +35,18 @@ class Grouping:
 
 def groupings(fitted: FittedModel, by: Any) -> list[Grouping]:
     """Return everyone, the clusters, and the groups of each column or Series in `by`."""
-    table, cluster = fitted.data.table, fitted.data.subjects.covariates.cluster
+    table = fitted.data.table
+    cluster = fitted.data.subjects.covariates.cluster
     found = [_pooled(OVERALL, np.zeros(len(table), int), ["all"])]
     if fitted.model.cluster is not None:
-        name = fitted.model.cluster + "'" * (fitted.model.cluster == OVERALL)
+        name = f"{OVERALL}'" if fitted.model.cluster == OVERALL else fitted.model.cluster
         clusters = _pooled(name, cluster, list(fitted.resolved.clusters))
-        found += [clusters] if len(clusters.rows) > 1 else []
+        if len(clusters.rows) > 1:
+            found.append(clusters)
+    if by is None:
+        return found
     several = isinstance(by, list | tuple) and len(by) != len(table)
-    for own in [] if by is None else by if several else [by]:
+    for own in by if several else [by]:
         if not (isinstance(own, str) and own in [grouping.name for grouping in found[1:]]):
             series = _aligned(own, table)
             name = str(series.name or "group")
@@ -120,7 +126,8 @@ def _spans(bounds: list[str]) -> list[str]:
 
 def _pooled(name: str, codes: Ints, labels: list[str]) -> Grouping:
     """Keep the largest groups apart, and pool the rest so that every subject is checked."""
-    codes, labels = np.where(codes < 0, len(labels), codes), [*labels, "(missing)"]
+    codes = np.where(codes < 0, len(labels), codes)
+    labels = [*labels, "(missing)"]
     sizes = np.bincount(codes, minlength=len(labels))
     largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_GROUPS])
     apart = largest[sizes[largest] >= min(_LEAST_SUBJECTS, len(codes))]

@@ -36,7 +36,8 @@ class PriorPredictive(Result):
 
 def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPredictive:
     """Replicate the study from the priors."""
-    resolved, rng = data.resolved, np.random.default_rng(seed)
+    resolved = data.resolved
+    rng = np.random.default_rng(seed)
     replicator = Replicator(resolved, data.subjects)
     times = {curve: curve.times(replicator.observed) for curve in observable_curves(resolved.model)}
     since = {curve: curve.since(replicator.observed) for curve in times}
@@ -51,18 +52,16 @@ def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPr
     tables = []
     for curve, (observed, *replicated) in estimates.items():
         shares = [0.5, (1 - level) / 2, (1 + level) / 2]
-        limits = zip(
-            ("predicted", "lower", "upper"),
-            np.quantile(np.vstack(replicated), shares, axis=0),
-            strict=True,
-        )
+        predicted, lower, upper = np.quantile(np.vstack(replicated), shares, axis=0)
         tables.append(
             pd.DataFrame(
                 {
                     "curve": curve.name,
                     "time": times[curve],
                     "observed": observed[0],
-                    **dict(limits),
+                    "predicted": predicted,
+                    "lower": lower,
+                    "upper": upper,
                     "since": since[curve],
                 }
             )

@@ -87,7 +87,8 @@ def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
     """Power-scale the top-level priors, leaving the frailties and the random walks as they are."""
     import arviz
 
-    resolved, posterior = fitted.resolved, fitted.posterior
+    resolved = fitted.resolved
+    posterior = fitted.posterior
     rng = np.random.default_rng(fitted.settings.seed)
     declared = Coordinates(resolved, EventCounts.none(resolved)).declared
     if "alpha" in declared:  # Its coordinates depend on the frailties, but its prior does not.

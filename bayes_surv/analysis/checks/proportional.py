@@ -17,10 +17,8 @@ class Drift:
     """
 
     def __init__(self, endpoint: int, design: Floats, observed: Batch) -> None:
-        self.endpoint, self.columns = (
-            endpoint,
-            np.ascontiguousarray((design / design.std(axis=0)).T),
-        )
+        self.endpoint = endpoint
+        self.columns = np.ascontiguousarray((design / design.std(axis=0)).T)
         events = observed.time[endpoint][observed.event[endpoint]]
         self.edges = np.unique(np.quantile(events, np.arange(1, _BINS) / _BINS))
         self.trends: list[Floats] = []
@@ -28,8 +26,10 @@ class Drift:
 
     def add(self, batch: Batch) -> None:
         """Compute the (studies, terms) trends of some studies."""
-        time, event = batch.time[self.endpoint], batch.event[self.endpoint]
-        studies, bins = len(time), len(self.edges) + 1
+        time = batch.time[self.endpoint]
+        event = batch.event[self.endpoint]
+        studies = len(time)
+        bins = len(self.edges) + 1
         cell = (np.searchsorted(self.edges, time) + bins * np.arange(studies)[:, None]).ravel()
 
         def totals(weights: Floats) -> Floats:
@@ -40,7 +40,8 @@ class Drift:
             leaving = totals(weights)  # those who leave in a bin are at risk for half of it
             return np.cumsum(leaving[:, ::-1], axis=1)[:, ::-1] - leaving / 2
 
-        events, subjects = totals(event * 1.0), np.maximum(at_risk(np.ones(1)), 0.5)
+        events = totals(event * 1.0)
+        subjects = np.maximum(at_risk(np.ones(1)), 0.5)
         count = np.maximum(events.sum(axis=1, keepdims=True), 1)
         rank = (np.cumsum(events, axis=1) - events / 2) / count - 0.5
         residuals = (totals(event * x) - events * at_risk(x) / subjects for x in self.columns)

@@ -41,7 +41,8 @@ class Replicator:
     def __init__(
         self, resolved: ResolvedModel, subjects: Subjects, labels: Sequence[Ints] = ()
     ) -> None:
-        self.model, self.subjects = resolved.model, subjects
+        self.model = resolved.model
+        self.subjects = subjects
         self.censoring = Censoring.learn(resolved, subjects, labels)
         self.grids = _grids(resolved, subjects)
         time = subjects.time.copy()
@@ -59,7 +60,8 @@ class Replicator:
     def batches(self, draws: Iterable[Values], rng: np.random.Generator) -> Iterator[Batch]:
         """Yield one replicate for each draw, a few at a time."""
         keep_freed_blocks()
-        x, entry = self.subjects.covariates, self.subjects.entry
+        x = self.subjects.covariates
+        entry = self.subjects.entry
         # Nobody is followed for longer than the study lasted, which also keeps times finite.
         end = self.subjects.time.max()
         for some in batched(draws, max(1, _BATCH // len(x))):

@@ -16,17 +16,21 @@ _FALSE_ALARM = 0.05
 _BORDERLINE = 0.03
 # With very many subjects any model is detectably wrong, so a failure must also be big enough to
 # matter: in percentage points, and in log hazard ratio per SD of a term.
-_LEAST_GAP, _LEAST_DRIFT = 1.0, 0.1
+_LEAST_GAP = 1.0
+_LEAST_DRIFT = 0.1
 
 
 def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float) -> list[Any]:
     """Return the row of a curve."""
-    table, gap = band.table, 100 * (band.table["observed"] - band.table["predicted"])
+    table = band.table
+    gap = 100 * (band.table["observed"] - band.table["predicted"])
     outside = gap[~table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12)]
     row = [band.curve.name, band.by, p_value, p_family, gap.abs().max()]
     if p_family >= _FALSE_ALARM or not (outside.abs() >= _LEAST_GAP).any():
         return [*row, "pass", ""]
-    worst, where, advice = table.loc[outside.abs().idxmax()], "", band.curve.advice
+    worst = table.loc[outside.abs().idxmax()]
+    where = ""
+    advice = band.curve.advice
     if band.by != OVERALL:
         where = f" for {band.by} {worst['group']}"
         advice = f"Try {band.by} in the formulas, as strata, or as the cluster."
@@ -35,7 +39,8 @@ def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float)
     # A drop at time zero carries on through the curve, so it need not be the largest gap itself.
     at_zero = outside[(table["time"] == 0) & (table["group"] == worst["group"])]
     if fitted.resolved.grid is None and (at_zero.abs() >= outside.abs().max() / 2).any():
-        worst, advice = table.loc[at_zero.index[0]], band.curve.advice_at_zero
+        worst = table.loc[at_zero.index[0]]
+        advice = band.curve.advice_at_zero
     moment = f"{worst['time']:.4g} {fitted.resolved.time_unit or ''}".strip()
     moment += f" (counting from {worst['since']:.4g})" if worst["since"] else ""
     seen = (
@@ -52,7 +57,8 @@ def judge_drift(
     row = [f"Proportional hazards for {name}", OVERALL, p_value, p_family, np.nan]
     if p_family >= _FALSE_ALARM or abs(size) < _LEAST_DRIFT:
         return [*row, "pass", ""]
-    label, way = fitted.resolved.encodings[k].terms[term], "rises" if size > 0 else "falls"
+    label = fitted.resolved.encodings[k].terms[term]
+    way = "rises" if size > 0 else "falls"
     advice = "Try its column as the endpoint's strata, and compare groups with fit.contrast."
     return _failed(row, f"The hazard ratio of {label} for {name} {way} over time. {advice}")
 

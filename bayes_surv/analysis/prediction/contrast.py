@@ -32,7 +32,8 @@ def contrast(
     **options: Any,
 ) -> Prediction:
     """Return the differences from the first of `values`. `Fit.contrast` documents the options."""
-    model, known = fitted.model, covariate_columns(fitted.model)
+    model = fitted.model
+    known = covariate_columns(fitted.model)
     if fold(covariate) not in map(fold, known):
         raise ModelError(
             f"The model has no covariate {covariate!r}. {did_you_mean(covariate, known)}"
@@ -48,7 +49,9 @@ def contrast(
             for value in values
         ]
     )
-    k, at, draws = first.endpoint(endpoint), first.times(times), first.draws(True)
+    k = first.endpoint(endpoint)
+    at = first.times(times)
+    draws = first.draws(True)
     quantity = "risk" if quantity == "cumulative_incidence" else quantity
     label, notes = footnotes.curve_label(
         model, _QUANTITIES[one_of("quantity", quantity, _QUANTITIES)], k
@@ -56,7 +59,8 @@ def contrast(
     # The risk of an event that another can forestall is its cumulative incidence.
     forestalled = quantity == "risk" and k is not None and model.is_net(k)
     if forestalled:
-        label, notes = f"Cumulative incidence of {model.labels[k or 0]}", []
+        label = f"Cumulative incidence of {model.labels[k or 0]}"
+        notes = []
     notes += [*first.counting_from(0), f"Averaged over a population of {len(first.x):,} rows."]
 
     def evaluate(rows: Rows) -> Floats:
@@ -70,7 +74,8 @@ def contrast(
     task = Task(draws, first.x, evaluate, len(at), forestalled or quantity == "restricted_mean")
     totals = [total_draws(dataclasses.replace(task, x=x), first.progress) for x in designs]
     means = np.stack(totals, axis=1) / len(first.x)
-    differences, axes = means[:, 1:] - means[:, :1], {"value": list(values)[1:], "time": at}
+    differences = means[:, 1:] - means[:, :1]
+    axes = {"value": list(values)[1:], "time": at}
     table = tidy(axes, summarise(differences, first.level)).assign(
         p_above_0=(differences > 0).mean(axis=0).ravel(),
         at_value=means[:, 1:].mean(axis=0).ravel(),

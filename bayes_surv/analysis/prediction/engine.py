@@ -21,7 +21,9 @@ _THREADS = min(os.cpu_count() or 1, 8)
 _PROBES = 5
 # A rule is fine enough when the next one changes no probe draw by more than this. The share of the
 # posterior SD is far below the Monte Carlo error, and larger for the costly integrals over time.
-_RELATIVE, _SD_SHARE, _SD_SHARE_OVER_TIME = 5e-8, 1e-6, 3e-3
+_RELATIVE = 5e-8
+_SD_SHARE = 1e-6
+_SD_SHARE_OVER_TIME = 3e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,8 @@ class Task:
     ) -> Iterator[tuple[Ints, T]]:
         """Yield some kinds of row at a time, with `reduce` of them and their draws."""
         keep_freed_blocks()
-        rows, chunks = self.distinct[0], self._chunks()
+        rows = self.distinct[0]
+        chunks = self._chunks()
 
         def work(chunk: tuple[Ints, int, int]) -> tuple[Ints, T]:
             kinds, *levels = chunk
@@ -76,7 +79,8 @@ class Task:
 
     def _chunks(self) -> list[tuple[Ints, int, int]]:
         """Group the kinds of row by all that `Rows` needs them to share."""
-        rows, probes = self.distinct[0], self._probes()
+        rows = self.distinct[0]
+        probes = self._probes()
         unknown = (self.x.cluster[rows] < 0) & (self.draws.model.cluster is not None)
         sorts = 2 * unknown + self.extras.get("happened", np.zeros(len(self.x)))[rows].astype(int)
         frailty, time = np.zeros((2, len(rows)), int)
@@ -119,7 +123,8 @@ class Task:
             parts = (which[i : i + size] for i in range(0, len(which), size))
             return np.hstack([self._evaluate(probes, part, *at(level)) for part in parts])
 
-        chosen, block = np.full(len(rows), levels - 1), max(1, _CELLS // self.width)
+        chosen = np.full(len(rows), levels - 1)
+        block = max(1, _CELLS // self.width)
         for start in range(0, len(rows), block):
             waiting = np.arange(start, min(start + block, len(rows)))
             coarse = evaluate(rows[waiting], 0)
@@ -127,7 +132,8 @@ class Task:
                 fine = evaluate(rows[waiting], level)
                 settled = self._close(coarse, fine)
                 chosen[waiting[settled]] = level - 1
-                waiting, coarse = waiting[~settled], fine[:, ~settled]
+                waiting = waiting[~settled]
+                coarse = fine[:, ~settled]
                 if not len(waiting):
                     break
         return chosen

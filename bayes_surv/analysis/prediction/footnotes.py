@@ -18,7 +18,7 @@ _STEEP_DISCOUNT = 0.5
 
 
 def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]:
-    """Return a curve's label, and the remark that it is hypothetical if it is."""
+    """Return a curve's label, and the footnote that it is hypothetical if it is."""
     if k is None and model.endpoints[0].composite:
         return f"{what} for {either_event(model)}", []
     if k is None:
@@ -42,7 +42,8 @@ def either_event(model: Model) -> str:
 
 def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:
     """Return the notes of any prediction: warnings, invalid rows, scope and extrapolation."""
-    known, unit = request.x.cluster >= 0, request.fitted.resolved.time_unit
+    known = request.x.cluster >= 0
+    unit = request.fitted.resolved.time_unit
     scope = "Holds within each row's own cluster" if known.any() else "Holds for the population"
     if known.any() and not known.all():
         scope += f", or for the population where that is unseen or absent ({(~known).sum():,})"
@@ -52,18 +53,19 @@ def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ..
 
 
 def beyond(request: Request, latest: float) -> list[str]:
-    """Return a remark if the time `latest` is past the follow-up."""
+    """Return a footnote if the time `latest` is past the follow-up."""
     follow_up = request.fitted.resolved.follow_up
-    return [f"Times after {follow_up:.4g} lie beyond the follow-up, and are extrapolated."] * bool(
-        latest > follow_up
-    )
+    if latest > follow_up:
+        return [f"Times after {follow_up:.4g} lie beyond the follow-up, and are extrapolated."]
+    return []
 
 
 def from_landmark(
     request: Request, landmark: Any, history: Mapping[str, Floats], ended: str
 ) -> list[str]:
     """Return from when a prediction counts, and how many rows had ended, which then `ended`."""
-    at, count = history["landmark"], int(history["ended"].sum())
+    at = history["landmark"]
+    count = int(history["ended"].sum())
     start = f"each row's {landmark if isinstance(landmark, str) else 'own landmark'}"
     if not isinstance(landmark, str) and not np.ndim(landmark):
         start = f"time {at[0]:.6g}"
@@ -87,11 +89,12 @@ def not_reached(shares: Floats) -> list[str]:
 def valuation(horizon: float, value: Any, discount: float, unit: str | None) -> str:
     """Return the terms of a lifetime value, with the discount also as a yearly one."""
     per = unit.removesuffix("s") if unit else "unit of time"
-    amount = _named(value) if not isinstance(value, Mapping) else ""
-    amount = amount or " and ".join(f"{_named(own)} ({state})" for state, own in value.items())
-    terms = (
-        f"The horizon is {horizon:.6g}{f' {unit}' * bool(unit)}, and the value {amount} per {per}"
-    )
+    if isinstance(value, Mapping):
+        amount = " and ".join(f"{_named(own)} ({state})" for state, own in value.items())
+    else:
+        amount = _named(value)
+    length = f"{horizon:.6g} {unit}" if unit else f"{horizon:.6g}"
+    terms = f"The horizon is {length}, and the value {amount} per {per}"
     if not discount:
         return f"{terms}, not discounted."
     terms += f", discounted at {discount:.3g} per {per}"
@@ -103,7 +106,8 @@ def valuation(horizon: float, value: Any, discount: float, unit: str | None) -> 
     if yearly <= _STEEP_DISCOUNT:
         return f"{terms} ({yearly:.1%} a year)."
     meant = f"For 8% a year, the discount is {math.log(1.08) / in_a_year:.3g}."
-    return f"{terms}, which is {f'{yearly:.0%}' if yearly < 10 else 'over 1,000%'} A YEAR. {meant}"
+    steep = f"{yearly:.0%}" if yearly < 10 else "over 1,000%"
+    return f"{terms}, which is {steep} A YEAR. {meant}"
 
 
 def _named(value: Any) -> str:

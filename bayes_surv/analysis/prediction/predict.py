@@ -41,7 +41,8 @@ CURVES: dict[str, Callable[..., Floats]] = {
 
 def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Prediction:
     """Predict one of `CURVES`."""
-    k, at = request.endpoint(endpoint), request.times(times)
+    k = request.endpoint(endpoint)
+    at = request.times(times)
     label, notes = footnotes.curve_label(request.fitted.model, what, k)
     notes += request.counting_from(at.min() if what == "Hazard" else 0)
     over_time = what == "Restricted mean"
@@ -57,7 +58,8 @@ def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Pred
 
 def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Prediction:
     """Predict the times by which given shares have had the event."""
-    k, resolved = request.endpoint(endpoint), request.fitted.resolved
+    k = request.endpoint(endpoint)
+    resolved = request.fitted.resolved
     shares = np.array([number("A probability", p, 0, 1) for p in np.ravel(probabilities).tolist()])
     if not len(shares):
         raise ModelError("`probabilities` needs at least one value.")
@@ -75,7 +77,8 @@ def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Pred
 
 def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
     """Predict the cumulative incidence of an event that comes first."""
-    model, at = _joint(request, "A cumulative incidence"), request.times(times)
+    model = _joint(request, "A cumulative incidence")
+    at = request.times(times)
     k = 0 if endpoint is None else request.endpoint(endpoint)
     if k is None:
         label = f"Cumulative incidence of {footnotes.either_event(model)}"
@@ -95,7 +98,8 @@ def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
 def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
     """Predict the joint survival function on a grid."""
     model = _joint(request, "A joint survival function")
-    one, two = request.times(first, "first"), request.times(second, "second")
+    one = request.times(first, "first")
+    two = request.times(second, "second")
     quantity = partial(
         quantities.joint_survival, first=one.repeat(len(two)), second=np.tile(two, len(one))
     )
@@ -114,7 +118,8 @@ def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
 
 def occupancy(request: Request, times: Any) -> Prediction:
     """Predict the probability of each state."""
-    model, at = _progressive(request, "State occupancy"), request.times(times)
+    model = _progressive(request, "State occupancy")
+    at = request.times(times)
     states = [EVENT_FREE, *model.labels]
     over_time = model.joint and model.layout == "competing"
     task = Task(
@@ -124,7 +129,8 @@ def occupancy(request: Request, times: Any) -> Prediction:
         len(at) * len(states),
         over_time,
     )
-    axes, label = {"time": at, "state": states}, "Probability of each state"
+    axes = {"time": at, "state": states}
+    label = "Probability of each state"
     return _result(request, task, axes, label, request.counting_from(0), at.max())
 
 
@@ -152,10 +158,8 @@ def risk(
         len(windows),
         extras=extras,
     )
-    name, ends = (
-        model.endpoints[-1].name,
-        extras["landmark"].repeat(len(windows)) + np.tile(windows, len(request.x)),
-    )
+    name = model.endpoints[-1].name
+    ends = extras["landmark"].repeat(len(windows)) + np.tile(windows, len(request.x))
     notes = footnotes.from_landmark(
         request, landmark, extras, "have no risk: totals and averages leave them out"
     )
@@ -181,17 +185,20 @@ def lifetime_value(
 ) -> Prediction:
     """Predict the discounted value of the time in each state."""
     value = name_states(_progressive(request, "A lifetime value"), value)
-    length, rate = float(request.times(horizon, "horizon", single=True)[0]), _rate(discount)
+    length = float(request.times(horizon, "horizon", single=True)[0])
+    rate = _rate(discount)
     request, extras = request.screened(lambda own: _start(own, landmark) | own.state_values(value))
     quantity = partial(quantities.lifetime_value, horizon=length, discount=rate)
     task = Task(request.draws(True), request.x, quantity, 1, True, extras)
-    ends, follow_up = extras["landmark"] + length, request.fitted.resolved.follow_up
+    ends = extras["landmark"] + length
+    follow_up = request.fitted.resolved.follow_up
     beyond = np.clip((ends - follow_up) / max(length, 1e-300), 0, 1)
     notes = footnotes.from_landmark(request, landmark, extras, "are worth 0")
     notes.insert(1, footnotes.valuation(length, value, rate, request.fitted.resolved.time_unit))
     result = _for_valid(request, task, {}, "Lifetime value", notes, 0)
     result.table["beyond_follow_up"] = beyond
-    result.table["landmark"], result.table["horizon"] = extras["landmark"], length
+    result.table["landmark"] = extras["landmark"]
+    result.table["horizon"] = length
     rows = "the rows" if request.valid.all() else f"the {len(request.x):,} valid rows"
     mean, lower, upper = map(_amount, result.total.iloc[0])
     total = f"Total over {rows}: {mean} ({lower} to {upper})."
@@ -207,7 +214,8 @@ def lifetime_value(
 
 def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     """Predict how many of the rows have each event in each period."""
-    model, ends = _progressive(request, "Expected event counts"), request.times(times)
+    model = _progressive(request, "Expected event counts")
+    ends = request.times(times)
     if (np.diff(ends) <= 0).any():
         raise DataError("`times` are the ends of the periods, and must increase.")
     request, extras = request.screened(lambda own: _start(own, landmark))
@@ -222,7 +230,8 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     notes.append("The intervals are for the expected counts; actual counts vary more.")
     if model.endpoints[0].composite:
         notes.append(f"{footnotes.either_event(model)} counts a row once, at its earlier event.")
-    draws, axes = total_draws(task, request.progress), {"time": ends, "endpoint": names}
+    draws = total_draws(task, request.progress)
+    axes = {"time": ends, "endpoint": names}
     table = tidy(axes, summarise(draws, request.level))
     label = "Expected events in the period ending at each time"
     return Prediction(
@@ -323,7 +332,8 @@ def _plot_risk(
 
     The default is the first row that has a risk.
     """
-    model, windows = request.fitted.model, np.linspace(0, window, 41)
+    model = request.fitted.model
+    windows = np.linspace(0, window, 41)
     live = np.flatnonzero(request.valid)[extras["ended"] == 0]
     position = live[0] if row is None else count("row", row, 0, len(request.given) - 1)
     if position not in live:
@@ -331,16 +341,16 @@ def _plot_risk(
         raise DataError(f"The row at position {position} has no risk to draw ({flag}).")
     row = int(request.valid[:position].sum())
     landmark, seen, happened = (extras[key][row] for key in ("landmark", "seen", "happened"))
-    when, first = seen if happened else landmark, model.labels[0]
+    when = seen if happened else landmark
+    first = model.labels[0]
     histories = {
         f"Without {first} by {landmark:.4g}": (landmark, 0),
         f"With {first} at {when:.4g}": (when, 1),
     }
-    histories = histories if model.joint else {"": (0.0, 0)}
-    own = {
-        "landmark": np.full(len(histories), landmark),
-        **dict(zip(("seen", "happened"), np.array([*histories.values()], float).T, strict=True)),
-    }
+    if not model.joint:
+        histories = {"": (0.0, 0)}
+    seen, happened = np.array([*histories.values()], float).T
+    own = {"landmark": np.full(len(histories), landmark), "seen": seen, "happened": happened}
     x = request.x.take(np.full(len(histories), row))
 
     def quantity(rows: Rows) -> Floats:

@@ -105,7 +105,8 @@ def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
     history = _History(rows)
     line = rows.timeline(history.landmark[:, 0], np.array([horizon]))
     weights = line.weights * np.exp(-discount * (line.times - history.landmark))
-    free, after = rows.extras["free"][:, None], rows.extras["after"][:, None]
+    free = rows.extras["free"][:, None]
+    after = rows.extras["after"][:, None]
     both = rows.at(None, line.times)
     needs_free = rows.model.joint and not history.happened and (free != after).any()
 

@@ -31,7 +31,8 @@ from bayes_surv.tables.units import settle_unit
 _DRAWS_FOR_INTEGRALS = 400
 # The events per subject that the crude rate puts before the first entry: from here on that
 # stretch is worth a note, and from here on a baseline without a shape says nothing about it.
-_UNSEEN_NOTED, _UNSEEN_REFUSED = 0.01, 0.5
+_UNSEEN_NOTED = 0.01
+_UNSEEN_REFUSED = 0.5
 
 
 def name_states(model: Model, value: Any) -> Any:
@@ -133,7 +134,8 @@ class Request:
     def times(self, values: Any, name: str = "times", single: bool = False) -> Floats:
         """Return one or more times in the model's unit."""
         shape = np.array(values, dtype=object).shape
-        if values is None or len(shape) > (not single) or 0 in shape:
+        most_dimensions = 0 if single else 1
+        if values is None or len(shape) > most_dimensions or 0 in shape:
             raise DataError(f"`{name}` must be a time{'' if single else ' or a list of times'}.")
         return self._in_unit(pd.Series(values if shape else [values], name=name).to_frame())
 
@@ -148,12 +150,15 @@ class Request:
                 "later landmark, as with fit.risk; subtract that time from all times and entries "
                 "before fitting; or assume a shape, such as baseline='gompertz'."
             )
-        return [f"{before}, so the hazard until then is extrapolated."] * (unseen > _UNSEEN_NOTED)
+        if unseen > _UNSEEN_NOTED:
+            return [f"{before}, so the hazard until then is extrapolated."]
+        return []
 
     def history(self, landmark: Any, use_history: bool = True) -> dict[str, Floats]:
         """Return each row's landmark, its first endpoint as it stood then, and if it had ended."""
         resolved = self.fitted.resolved
-        model, grid = resolved.model, resolved.grid
+        model = resolved.model
+        grid = resolved.grid
         given = self._per_row(landmark, "landmark").to_frame()
         given.attrs = self.frame.attrs if isinstance(landmark, str) else {}
         at = self._in_unit(given)
@@ -166,12 +171,14 @@ class Request:
                 recorded = grid.bounds(recorded)[1]
             return recorded <= at * (1 + 1e-9)
 
-        seen, happened = np.zeros(len(at)), np.zeros(len(at), bool)
+        seen = np.zeros(len(at))
+        happened = np.zeros(len(at), bool)
         if model.joint and model.layout == "competing":
             seen = at  # still being followed means free of both events
         elif model.joint and use_history and (at.any() or self._has_history()):
             recorded, event = read_history(resolved, self.frame, placed=False)
-            happened, (placed, _) = event & known(recorded), read_history(resolved, self.frame)
+            happened = event & known(recorded)
+            placed, _ = read_history(resolved, self.frame)
             # An event after the landmark tells only that there was none by then.
             free = np.minimum(recorded, at)
             if grid and grid.scope == "visits":

@@ -176,7 +176,8 @@ def per_row(
     task: Task, axes: Mapping[str, Any], level: float, progress: bool, may_not_come: bool = False
 ) -> tuple[pd.DataFrame, pd.DataFrame, Callable[[], xr.DataArray]]:
     """Return a task's table, its total, and the function that gives its draws."""
-    (_, kind, counts), index = task.distinct, task.x.index.to_flat_index()
+    _, kind, counts = task.distinct
+    index = task.x.index.to_flat_index()
     _require_room(len(index) * task.width * 10, "The table")
     limits = np.empty((len(counts), task.width, len(_COLUMNS if may_not_come else _LIMITS)))
     total = np.zeros((len(task.draws), task.width))
@@ -185,7 +186,8 @@ def per_row(
         return summarise(draws, level, may_not_come), counts[kinds] @ draws
 
     for kinds, (own, part) in task.results(reduce, progress):
-        limits[kinds], total = own, total + part
+        limits[kinds] = own
+        total = total + part
 
     def make_draws() -> xr.DataArray:
         _require_room(len(task.draws) * len(index) * task.width, "The draws")

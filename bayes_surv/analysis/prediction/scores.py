@@ -129,13 +129,16 @@ def weighted_scores(time: Floats, event: Bools, risks: Floats, window: float) ->
 def _outlasting(time: Floats, event: Bools, risks: Floats) -> tuple[Floats, Ints]:
     """Count those who outlast each subject: with a lower risk (ties count half), and in all."""
     when = 2 * np.unique(time, return_inverse=True)[1] + ~event
-    rank, size = np.unique(risks, return_inverse=True)[1], len(time)
+    rank = np.unique(risks, return_inverse=True)[1]
+    size = len(time)
     lower = np.zeros(size)
     # Two different times first differ in one bit. For each bit, subjects who share the higher bits
     # form a block, in which those with the bit set outlast the others. So it takes n log^2 n.
     for bit in range(int(when.max()).bit_length()):
-        late, block = (when >> bit) & 1 == 1, (when >> (bit + 1)) * size
-        keys, own = np.sort((block + rank)[late]), (block + rank)[~late]
+        late = (when >> bit) & 1 == 1
+        block = (when >> (bit + 1)) * size
+        keys = np.sort((block + rank)[late])
+        own = (block + rank)[~late]
         lower[~late] += (
             keys.searchsorted(own) + keys.searchsorted(own, "right")
         ) / 2 - keys.searchsorted(block[~late])
