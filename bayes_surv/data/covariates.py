@@ -21,7 +21,7 @@ from bayes_surv.spec.model import Model
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """The part of a `ResolvedModel` model that reads covariates, with the same attributes."""
+    """The part of a `ResolvedModel` that reads covariates, with the same attributes."""
 
     encodings: tuple[Encoding, ...]
     dependence: Encoding | Selection
@@ -45,7 +45,8 @@ def learn_covariates(
     strata = [_learn_labels(frame, endpoint.strata, problems, 0) for endpoint in model.endpoints]
     learned: dict[tuple[str, str | None], tuple[Encoding, Floats]] = {}
     for endpoint, (stratum, levels) in zip(model.endpoints, strata, strict=True):
-        if (key := (endpoint.formula, endpoint.strata)) not in learned:
+        key = (endpoint.formula, endpoint.strata)
+        if key not in learned:
             _check_strata(endpoint.strata, stratum, cluster, problems)
             groups = stratum if len(levels) > 1 else None
             learned[key] = Encoding.learn(endpoint.formula, frame, problems, groups)
@@ -85,10 +86,9 @@ def apply_covariates(
     else:
         dependence = resolved.dependence.pick(designs)
     stratum = np.zeros((len(designs), len(frame)), np.intp)
-    for position, (endpoint, levels) in enumerate(
-        zip(model.endpoints, resolved.strata, strict=True)
-    ):
+    for position, endpoint in enumerate(model.endpoints):
         if endpoint.strata is not None:
+            levels = resolved.strata[position]
             stratum[position] = read_known_labels(column(frame, endpoint.strata), problems, levels)
     cluster = np.full(len(frame), -1, np.intp)
     if model.cluster is not None and not new_clusters:

@@ -1,36 +1,29 @@
 """Design matrices: learn a formula's encoding from one table, and apply it to any other."""
 
 import copy
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula as Materialisable
-from formulaic.parser.types import Factor, Term
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import ModelError
-from bayes_surv.core.limits import check_design
-from bayes_surv.core.problems import Problems, listing
-from bayes_surv.data.factors import FactorReader, Learned, Values
+from bayes_surv.core.problems import Problems
+from bayes_surv.data.balance import balanced_spreads
+from bayes_surv.data.estimable import check_columns, check_levels, check_origins
+from bayes_surv.data.factors import FactorReader, Learned
+from bayes_surv.data.matrices import materialise, read_factors
 from bayes_surv.data.overlap import Overlap
 from bayes_surv.data.rank import redundant_columns
-from bayes_surv.spec.formula import Formula, check_meaning, parse_formula
-
-# Keeps a column called "1" or "Intercept" apart from formulaic's own.
-_MARK = "\0"
-# A spread this small against the values is rounding error.
-_CONSTANT = 1e-13
-_MANY_LEVELS = 30
+from bayes_surv.spec.formula import check_meaning, parse_formula
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """How one formula turns a table into a design matrix, frozen.
+    """How one formula turns a table into a design matrix, fixed once it is learned.
 
     Attributes
     ----------
@@ -79,26 +72,32 @@ class Encoding:
         Both may be used only if nothing was added to `problems`. A term must vary within the
         `strata`, if these are given, since each stratum has a baseline of its own.
         """
-        parsed, learned = parse_formula(formula), Learned()
+        parsed = parse_formula(formula)
         check_meaning(formula)
-        values, valid = _read(parsed, FactorReader(frame, problems, learned, True), len(frame))
-        if not valid.any() or not _check_levels(learned, len(frame), problems):
+        learned = Learned()
+        reader = FactorReader(frame, problems, learned, True)
+        values, valid = read_factors(parsed, reader, len(frame))
+        if not valid.any() or not check_levels(learned, len(frame), problems):
             return cls(formula, (), np.empty(0), np.empty(0), learned), np.empty((len(frame), 0))
-        terms, matrix, columns = _materialise(parsed, values, valid)
+
+        terms, matrix, columns = materialise(parsed, values, valid)
         usable = matrix if valid.all() else matrix[valid]
         with np.errstate(all="ignore"):
-            centre, scale = usable.mean(axis=0), usable.std(axis=0)
+            centre = usable.mean(axis=0)
+            scale = usable.std(axis=0)
         groups = None if strata is None else strata[valid]
-        _check_columns(terms, usable, centre, scale, groups, problems)
+        check_columns(terms, usable, centre, scale, groups, problems)
         with np.errstate(all="ignore"):
             matrix -= centre
+        if problems:
+            return cls(formula, terms, centre, scale, learned), matrix
+
         blocks = [*zip(parsed.reads, columns, strict=True)]
-        overlap = Overlap() if problems else Overlap.learn(terms, matrix, blocks)
+        overlap = Overlap.learn(terms, matrix, blocks)
         crossed = [j for reads, own in blocks if len(reads) > 1 for j in own]
-        if crossed and groups is not None and not problems:
-            _check_origins(terms, matrix, overlap, crossed, groups, problems)
-        left = overlap.scale(terms, scale)
-        spreads = {} if problems else _balanced_spreads(parsed, values, columns, left)
+        if crossed and groups is not None:
+            check_origins(terms, matrix, overlap, crossed, groups, problems)
+        spreads = balanced_spreads(parsed, values, columns, overlap.scale(terms, scale))
         balanced = {terms[j]: spread for j, spread in spreads.items()}
         return cls(formula, terms, centre, scale, learned, overlap, balanced), matrix
 
@@ -107,16 +106,17 @@ class Encoding:
 
         Each row depends on that row of `table` alone, and is NaN if it adds to `problems`.
         """
-        frame, parsed = as_frame(table), parse_formula(self.formula)
+        frame = as_frame(table)
+        parsed = parse_formula(self.formula)
         damaged = ModelError(f"The stored encoding does not fit its formula {self.formula!r}.")
         try:
             reader = FactorReader(frame, problems, self.learned, False)
-            values, valid = _read(parsed, reader, len(frame))
+            values, valid = read_factors(parsed, reader, len(frame))
         except (LookupError, TypeError, AttributeError) as error:
             raise damaged from error
         if not valid.any():
             return np.full((len(frame), len(self.terms)), np.nan)
-        terms, matrix, _ = _materialise(parsed, values, valid)
+        terms, matrix, _ = materialise(parsed, values, valid)
         if terms != self.terms:
             raise damaged
         matrix -= self.centre
@@ -140,9 +140,8 @@ class Encoding:
         """Restore what `to_dict` gave. The formula passes the allow-list again."""
         parse_formula(stored["formula"])
         terms = tuple(map(str, stored["terms"]))
-        centre, scale = (
-            np.array(stored[k], float).reshape(len(terms)) for k in ("centre", "scale")
-        )
+        centre = np.array(stored["centre"], float).reshape(len(terms))
+        scale = np.array(stored["scale"], float).reshape(len(terms))
         learned = Learned(dict(stored["levels"]), dict(stored["states"]))
         overlap = Overlap(**stored["overlap"])
         balanced = dict(stored["balanced"])
@@ -200,173 +199,3 @@ class Selection:
     def to_dict(self) -> dict[str, Any]:
         """Return what JSON holds. The rest follows from the hazards' encodings."""
         return {"positions": list(self.positions)}
-
-
-def _read(formula: Formula, reader: FactorReader, rows: int) -> tuple[dict[str, Values], Bools]:
-    """Return each factor's values, and the mask of rows in which all are valid."""
-    values, valid, cells = {}, np.ones(rows, bool), 0
-    for label, expression in formula.factors.items():
-        values[label] = reader.read(label, expression)
-        valid &= ~pd.isna(values[label]).reshape(rows, -1).any(axis=1)
-        cells += _width(values[label])
-        check_design(rows, cells, max(values, key=lambda name: _width(values[name])))
-    return values, valid
-
-
-def _width(values: Values, spanned: bool = True) -> int:
-    if isinstance(values, pd.Categorical):
-        return len(values.categories) - spanned
-    return 1 if values.ndim == 1 else values.shape[1]
-
-
-def _materialise(
-    formula: Formula, values: dict[str, Values], valid: Bools
-) -> tuple[tuple[str, ...], Floats, list[list[int]]]:
-    """Return the labels, the matrix and each term's columns. formulaic only looks values up."""
-    if not formula.terms:
-        return (), np.empty((len(valid), 0)), []
-    present = {frozenset(term) for term in ((), *formula.terms)}
-    widths = {
-        ":".join(term): math.prod(
-            _width(values[label], frozenset(term) - {label} in present) for label in term
-        )
-        for term in formula.terms
-    }
-    check_design(len(valid), sum(widths.values()), max(widths, key=widths.__getitem__))
-    context: dict[str, Any] = {}
-    for label, factor in values.items():
-        if isinstance(factor, pd.Categorical):
-            context[_MARK + label] = pd.Series(factor)
-        else:
-            context[_MARK + label] = factor if factor.ndim == 1 else dict(enumerate(factor.T, 1))
-    terms = [Term([Factor("1", eval_method="literal")])]
-    terms += [
-        Term([Factor(_MARK + label, eval_method="lookup") for label in term])
-        for term in formula.terms
-    ]
-    with np.errstate(all="ignore"):
-        built = Materialisable(terms, _ordering="none").get_model_matrix(
-            pd.DataFrame(index=range(len(valid))),
-            context=context,
-            output="numpy",
-            na_action="ignore",
-        )
-    matrix = np.array(built.__wrapped__[:, 1:], np.float64, order="C")
-    matrix[~valid] = np.nan
-    labels = tuple(name.replace(_MARK, "") for name in built.model_spec.column_names[1:])
-    return (
-        labels,
-        matrix,
-        [[j - 1 for j in own] for own in built.model_spec.term_indices.values()][1:],
-    )
-
-
-def _balanced_spreads(
-    formula: Formula, values: dict[str, Values], columns: list[list[int]], left: Floats
-) -> dict[int, float]:
-    """Return the SD that each column would have if its indicators split the rows evenly.
-
-    An indicator counts as half its contrast. The other factors of a term count as the SD that is
-    `left` of their own term, or else as their plain SDs.
-    """
-    contrasts = {label: _contrast(factor) for label, factor in values.items()}
-    least = {
-        frozenset(term): left[own].min()
-        for term, own in zip(formula.terms, columns, strict=True)
-        if own
-    }
-    spreads: dict[int, float] = {}
-    for term, own in zip(formula.terms, columns, strict=True):
-        numeric = frozenset(label for label in term if not contrasts[label])
-        if len(numeric) == len(term):
-            continue
-        plain = math.prod(np.asarray(values[label]).std(axis=0).min() for label in numeric)
-        halves = math.prod(contrasts[label] / 2 for label in term if contrasts[label])
-        spreads |= dict.fromkeys(own, float(halves * least.get(numeric, plain)))
-    return spreads
-
-
-def _contrast(values: Values) -> float:
-    """Return the distance between an indicator's two values; 0 for any other factor."""
-    if isinstance(values, pd.Categorical):
-        return 1.0
-    numbers = np.asarray(values)
-    low, high = numbers.min(), numbers.max()
-    return float(high - low) if ((numbers == low) | (numbers == high)).all() else 0.0
-
-
-def _check_levels(learned: Learned, rows: int, problems: Problems) -> bool:
-    """Record the categorical factors that cannot be fitted, and tell whether all can."""
-    usable = True
-    for label, levels in learned.levels.items():
-        if len(levels) == 1:
-            what = f"one value only, {listing(levels)}"
-            problems.add_column(
-                label, what, "A constant has no effect: take it out of the formula."
-            )
-        elif len(levels) > max(_MANY_LEVELS, rows / 2):
-            problems.add_column(
-                label,
-                f"{len(levels):,} categories in {rows:,} rows",
-                "If it identifies subjects or groups, take it out of the formula or pass it as "
-                "`cluster`.",
-            )
-        else:
-            continue
-        usable = False
-    return usable
-
-
-def _check_origins(
-    terms: tuple[str, ...],
-    matrix: Floats,
-    overlap: Overlap,
-    crossed: list[int],
-    strata: Ints,
-    problems: Problems,
-) -> None:
-    """Record the interactions that mostly repeat the strata, as `arm:year` does for strata of arm.
-
-    The priors on the strata's baselines would hold such an effect at zero.
-    """
-    left = pd.DataFrame(matrix @ overlap.removal(terms)[:, crossed])
-    within = (left - left.groupby(strata).transform("mean")).std()
-    for j, inside, whole in zip(crossed, within, left.std(), strict=True):
-        if inside < whole / 3:
-            problems.add_column(
-                terms[j],
-                "values that mostly repeat the strata",
-                "Centre its numeric covariate, as in arm:center(year).",
-            )
-
-
-def _check_columns(
-    terms: tuple[str, ...],
-    matrix: Floats,
-    centre: Floats,
-    scale: Floats,
-    strata: Ints | None,
-    problems: Problems,
-) -> None:
-    """Record the terms whose effect the data cannot show."""
-    for term in pd.Index(terms)[pd.Index(terms).duplicated()]:
-        problems.add_column(term, "the same label as another term", "Rename the column.")
-    varies = np.isfinite(scale) & (scale > _CONSTANT * np.abs(centre))
-    for position in np.flatnonzero(~varies).tolist():
-        if np.isfinite(scale[position]):
-            way_out = "A constant has no effect: take it out of the formula."
-            problems.add_column(terms[position], "the same value in every row", way_out)
-        else:
-            problems.add_column(terms[position], "values that are too large", "Rescale them.")
-    names = [term for term, kept in zip(terms, varies, strict=True) if kept]
-    standardised = (matrix[:, varies] - centre[varies]) / scale[varies]
-    if strata is not None:
-        standardised -= pd.DataFrame(standardised).groupby(strata).transform("mean").to_numpy()
-    for position, others in redundant_columns(standardised).items():
-        causes = [listing(names[other] for other in others)] * bool(others)
-        causes += ["the strata"] * (strata is not None)
-        problems.add_column(
-            names[position],
-            f"values that are exactly collinear with {' and '.join(causes)}",
-            "The effects cannot be told apart: take one of them out of the formula.",
-        )

@@ -58,12 +58,15 @@ class FactorReader:
     def __init__(
         self, frame: pd.DataFrame, problems: Problems, learned: Learned, learning: bool
     ) -> None:
-        self._frame, self._problems = frame, problems
-        self._learned, self._learning = learned, learning
+        self._frame = frame
+        self._problems = problems
+        self._learned = learned
+        self._learning = learning
 
     def read(self, label: str, expression: Expression) -> Values:
         """Return a factor as labels, numbers or columns of numbers; missing where it is invalid."""
-        self._label, self._calls = label, 0
+        self._label = label
+        self._calls = 0
         self._unread = np.zeros(len(self._frame), bool)
         self._name = str(column(self._frame, next(columns_of(expression))).name)
         match expression:
@@ -72,8 +75,8 @@ class FactorReader:
             case Call("C", (inner,), options):
                 values = pd.Series(self._finite(self._numbers(inner)), name=self._name)
                 return self._categories(values, options, required=False)
-            case Column(name) if self._is_categorical(series := column(self._frame, name)):
-                return self._categories(series, {})
+            case Column(name) if self._is_categorical(column(self._frame, name)):
+                return self._categories(column(self._frame, name), {})
         return self._finite(self._numbers(expression))
 
     def _is_categorical(self, series: pd.Series) -> bool:
@@ -84,7 +87,8 @@ class FactorReader:
     ) -> pd.Categorical:
         if self._learning:
             labels = read_labels(series, self._problems, required=required)
-            levels = self._learned.levels[self._label] = self._levels(labels, options)
+            levels = self._levels(labels, options)
+            self._learned.levels[self._label] = levels
             codes = match_labels(labels, levels)
         else:
             levels = self._learned.levels[self._label]
@@ -102,8 +106,10 @@ class FactorReader:
                 self._problems.add_column(
                     self._name, what, f"List each once: {listing(levels, 30)}."
                 )
-        if "reference" in options and (first := self._position(options["reference"], levels)) > 0:
-            levels.insert(0, levels.pop(first))
+        if "reference" in options:
+            first = self._position(options["reference"], levels)
+            if first > 0:
+                levels.insert(0, levels.pop(first))
         return levels
 
     def _position(self, level: object, levels: list[str]) -> int:
@@ -163,7 +169,8 @@ class FactorReader:
         return states[self._label][self._calls - 1]
 
     def _transform(self, function: str, values: Floats, options: dict[str, Any]) -> Floats:
-        state, valid = self._state(), ~np.isnan(values)
+        state = self._state()
+        valid = ~np.isnan(values)
         if not valid.any():
             return values
         transform: Callable[..., Any] = TRANSFORMS["cr" if function == "ns" else function]

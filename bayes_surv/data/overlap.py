@@ -29,14 +29,16 @@ class Overlap:
 
         `blocks` holds, for each term of the formula, the covariates that it reads and its columns.
         """
-        found, blocks = cls(), sorted(blocks, key=lambda block: len(block[0]))
+        found = cls()
+        blocks = sorted(blocks, key=lambda block: len(block[0]))
         for position, (reads, own) in enumerate(blocks):
             simpler = [
                 j for others, columns in blocks[:position] if others <= reads for j in columns
             ]
             if not (simpler and own):
                 continue
-            x, y = matrix[:, simpler], matrix[:, own]
+            x = matrix[:, simpler]
+            y = matrix[:, own]
             slopes = np.linalg.lstsq(x / x.std(axis=0), y)[0] / x.std(axis=0)[:, None]
             for j, row, sd in zip(own, slopes.T, (y - x @ slopes).std(axis=0), strict=True):
                 found.slopes[terms[j]] = {
@@ -61,7 +63,8 @@ class Overlap:
 
         Coefficients g of those columns are coefficients A g of the original ones.
         """
-        matrix, position = np.eye(len(terms)), {term: j for j, term in enumerate(terms)}
+        matrix = np.eye(len(terms))
+        position = {term: j for j, term in enumerate(terms)}
         for term, slopes in self.slopes.items():
             matrix[[position[other] for other in slopes], position[term]] -= [*slopes.values()]
         return matrix

@@ -1,0 +1,92 @@
+"""Find the terms of a formula whose effects the data cannot show."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.problems import Problems, listing
+from bayes_surv.data.factors import Learned
+from bayes_surv.data.overlap import Overlap
+from bayes_surv.data.rank import redundant_columns
+
+# A spread this small against the values is rounding error.
+_CONSTANT = 1e-13
+_MANY_LEVELS = 30
+
+
+def check_levels(learned: Learned, rows: int, problems: Problems) -> bool:
+    """Record the categorical factors that cannot be fitted, and tell whether all can."""
+    usable = True
+    for label, levels in learned.levels.items():
+        if len(levels) == 1:
+            what = f"one value only, {listing(levels)}"
+            problems.add_column(
+                label, what, "A constant has no effect: take it out of the formula."
+            )
+        elif len(levels) > max(_MANY_LEVELS, rows / 2):
+            problems.add_column(
+                label,
+                f"{len(levels):,} categories in {rows:,} rows",
+                "If it identifies subjects or groups, take it out of the formula or pass it as "
+                "`cluster`.",
+            )
+        else:
+            continue
+        usable = False
+    return usable
+
+
+def check_origins(
+    terms: tuple[str, ...],
+    matrix: Floats,
+    overlap: Overlap,
+    crossed: list[int],
+    strata: Ints,
+    problems: Problems,
+) -> None:
+    """Record the interactions that mostly repeat the strata, as `arm:year` does for strata of arm.
+
+    The priors on the strata's baselines would hold such an effect at zero.
+    """
+    left = pd.DataFrame(matrix @ overlap.removal(terms)[:, crossed])
+    within = (left - left.groupby(strata).transform("mean")).std()
+    for j, inside, whole in zip(crossed, within, left.std(), strict=True):
+        if inside < whole / 3:
+            problems.add_column(
+                terms[j],
+                "values that mostly repeat the strata",
+                "Centre its numeric covariate, as in arm:center(year).",
+            )
+
+
+def check_columns(
+    terms: tuple[str, ...],
+    matrix: Floats,
+    centre: Floats,
+    scale: Floats,
+    strata: Ints | None,
+    problems: Problems,
+) -> None:
+    """Record the terms whose effect the data cannot show."""
+    for term in pd.Index(terms)[pd.Index(terms).duplicated()]:
+        problems.add_column(term, "the same label as another term", "Rename the column.")
+    varies = np.isfinite(scale) & (scale > _CONSTANT * np.abs(centre))
+    for position in np.flatnonzero(~varies).tolist():
+        if np.isfinite(scale[position]):
+            way_out = "A constant has no effect: take it out of the formula."
+            problems.add_column(terms[position], "the same value in every row", way_out)
+        else:
+            problems.add_column(terms[position], "values that are too large", "Rescale them.")
+    names = [term for term, kept in zip(terms, varies, strict=True) if kept]
+    standardised = (matrix[:, varies] - centre[varies]) / scale[varies]
+    if strata is not None:
+        standardised -= pd.DataFrame(standardised).groupby(strata).transform("mean").to_numpy()
+    for position, others in redundant_columns(standardised).items():
+        causes = [listing(names[other] for other in others)] if others else []
+        if strata is not None:
+            causes.append("the strata")
+        problems.add_column(
+            names[position],
+            f"values that are exactly collinear with {' and '.join(causes)}",
+            "The effects cannot be told apart: take one of them out of the formula.",
+        )
