@@ -52,6 +52,7 @@ class Bounds:
         return np.log(below / above), np.minimum(1, self.unit * (1 / below + 1 / above))
 
     def _exponential(self) -> tuple[float, int, Array, Array]:
-        edge, direction = (self.low, 1) if np.isfinite(self.low) else (self.high, -1)
+        direction = 1 if np.isfinite(self.low) else -1
+        edge = self.low if direction == 1 else self.high
         reach = np.maximum(self.unit, abs(edge) if self.low < 0 < self.high else 0)
         return edge, direction, np.log(reach), self.unit / reach

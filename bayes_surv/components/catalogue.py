@@ -84,6 +84,6 @@ def _resolve(value: Any, base: type, classes: Iterable[type[Component]], hint: s
     if not isinstance(kind, str) or kind.lower() not in kinds:
         raise ModelError(f"Unknown {what} {kind!r}. {did_you_mean(kind, kinds)}{hint}")
     chosen = kinds[kind.lower()]
-    names = [field.name for field in fields(chosen)] if is_dataclass(chosen) else []
+    names: list[str] = [field.name for field in fields(chosen)] if is_dataclass(chosen) else []
     check_names(f"The {kind} {what}", options, names)
     return chosen(**options)

@@ -23,7 +23,11 @@ class Component:
 def number(option: str, value: Any, low: float = -np.inf, high: float = np.inf) -> float:
     """Return `value` as a float strictly between `low` and `high`, or raise `ModelError`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
-        limits = [f"above {low:g}"] * (low > -np.inf) + [f"below {high:g}"] * (high < np.inf)
+        limits = []
+        if low > -np.inf:
+            limits.append(f"above {low:g}")
+        if high < np.inf:
+            limits.append(f"below {high:g}")
         wanted = f"a number {' and '.join(limits)}" if limits else "a finite number"
         raise ModelError(f"{option} must be {wanted}, not {value!r}.")
     return float(value)

@@ -58,10 +58,11 @@ class Options:
         what = cls._called or cls.__name__
         if not isinstance(options, Mapping):
             raise ModelError(f"{what} must be a table of options, not {options!r:.60}.")
-        required = _arguments(cls)
-        check_names(what, options, required.keys(), cls._hints)
-        for name in required:
-            if complete and required[name] and name not in options:
+        owner: type = cls  # mypy does not see that a class is hashable
+        arguments = _arguments(owner)
+        check_names(what, options, arguments.keys(), cls._hints)
+        for name, required in arguments.items():
+            if complete and required and name not in options:
                 raise ModelError(f"{what} needs the option {name!r}.")
 
 

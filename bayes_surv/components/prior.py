@@ -109,7 +109,8 @@ class Prior(Component):
             raise ModelError(f"{self} is no distribution: check its parameters' signs and order.")
         if np.ptp(np.nan_to_num(lows)) > 1e-9 or np.ptp(np.nan_to_num(highs)) > 1e-9:
             raise ModelError(f"The bounds of {self} must be single numbers.")
-        low, high = max(float(lows[0]), domain[0]), min(float(highs[0]), domain[1])
+        low = max(float(lows[0]), domain[0])
+        high = min(float(highs[0]), domain[1])
         if not (self._call("cdf", high) > self._call("cdf", low)).all():
             raise ModelError(f"{self} puts no weight between {domain[0]:g} and {domain[1]:g}.")
         return low, high

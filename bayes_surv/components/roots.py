@@ -12,7 +12,8 @@ def solve_increasing(function: Callable[[Floats], Floats], target: Floats, start
 
     Each element takes the same steps whatever the others are. The relative error is below 1e-12.
     """
-    position, step = np.log(np.broadcast_to(start, np.shape(target))), 16.0
+    position = np.log(np.broadcast_to(start, np.shape(target)))
+    step = 16.0
     for _ in range(46):
         position = position + np.where(function(np.exp(position)) < target, step, -step)
         step /= 2

@@ -352,7 +352,8 @@ def read_predictions(options: Mapping[str, Any]) -> Predictions:
 def _syntax_hint(error: str, text: str) -> str:
     if re.search("Unescaped|hex value", error):
         return " Write a Windows path with / or in single quotes."
-    if at := re.search(r"Invalid value \(at line (\d+), column (\d+)", error):
+    at = re.search(r"Invalid value \(at line (\d+), column (\d+)", error)
+    if at:
         rest = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :]
         if re.match(r"(?i)(true|false|t|f)\b", rest):
             return " Booleans are lower case in TOML: true and false."

@@ -12,8 +12,9 @@ def describe(model: "Model") -> str:
     """Return the equations and priors, as printing a model shows them."""
     lines = [f"Joint model, {model.layout}" if model.joint else "Proportional-hazards model"]
     power = "alpha" if model.alpha is None else f"{model.alpha:g}"
+    frailties = ("u * ", f"u^{power} * ")
     for k, endpoint in enumerate(model.endpoints, 1):
-        frailty = "" if model.cluster is None else "u * " if k == 1 else f"u^{power} * "
+        frailty = "" if model.cluster is None else frailties[k - 1]
         effects = "" if endpoint.formula == "1" else f" * exp(beta * ({endpoint.formula}))"
         strata = f", by {endpoint.strata}" if endpoint.strata else ""
         lines += [

@@ -98,7 +98,8 @@ def check_brackets(text: str) -> None:
     words = {"&": " and ", "|": " or "}
     loose = re.sub(f"{QUOTED.pattern}|[&|]", lambda found: words.get(found[0], found[0]), text)
     tree, names = _syntax_tree(text)
-    if (meant := ast.unparse(_AsSigns().visit(_syntax_tree(loose)[0]))) != ast.unparse(tree):
+    meant = ast.unparse(_AsSigns().visit(_syntax_tree(loose)[0]))
+    if meant != ast.unparse(tree):
         shown = re.sub(r"\b__\d+\b", lambda name: f"`{names.get(name[0])}`", meant)
         raise ModelError(f"Join comparisons with & or |, each in brackets: write {shown}.")
 
@@ -118,7 +119,8 @@ def _syntax_tree(text: str) -> tuple[ast.expr, dict[str, str]]:
     def alias(quoted: re.Match[str]) -> str:
         if quoted[1] is None:
             return quoted[0]
-        names[name := f"__{len(names)}"] = quoted[1]
+        name = f"__{len(names)}"
+        names[name] = quoted[1]
         return f" {name} "
 
     try:
@@ -232,21 +234,29 @@ def _option(name: str, node: ast.expr) -> Any:
     value = _literal(node)
     match name:
         case "reference":
-            valid, wanted = not isinstance(value, list), "one level"
+            valid = not isinstance(value, list)
+            wanted = "one level"
         case "levels":
-            valid, wanted = isinstance(value, list) and bool(value), "a list of levels"
+            valid = isinstance(value, list) and bool(value)
+            wanted = "a list of levels"
         case "knots":
-            valid = isinstance(value, list) and len(value) <= MAX_BASIS
-            valid, wanted = valid and all(map(_is_number, value)), f"up to {MAX_BASIS} numbers"
+            valid = (
+                isinstance(value, list) and len(value) <= MAX_BASIS and all(map(_is_number, value))
+            )
+            wanted = f"up to {MAX_BASIS} numbers"
         case "df" | "degree":
             most = MAX_BASIS if name == "df" else MAX_POWER
-            valid, wanted = type(value) is int and 1 <= value <= most, f"from 1 to {most}"
+            valid = type(value) is int and 1 <= value <= most
+            wanted = f"from 1 to {most}"
         case "extrapolation":
-            valid, wanted = value in ("clip", "extend"), "'clip' or 'extend'"
+            valid = value in ("clip", "extend")
+            wanted = "'clip' or 'extend'"
         case "constraints":
-            valid, wanted = value == "center", "'center'"
+            valid = value == "center"
+            wanted = "'center'"
         case _:
-            valid, wanted = _is_number(value), "a number, True or False"
+            valid = _is_number(value)
+            wanted = "a number, True or False"
     if not valid:
         raise ModelError(f"`{name}` must be {wanted}; got {value!r}.")
     return value

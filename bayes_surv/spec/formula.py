@@ -23,6 +23,7 @@ from bayes_surv.core.limits import (
     MAX_FORMULA_TERMS,
     MAX_INTERACTION,
 )
+from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.spec.expression import (
     BACKTICKS,
     QUOTED,
@@ -118,7 +119,8 @@ def check_meaning(text: str) -> None:
             terms[id(node)] = node.to_terms()
             continue
         parts = [terms.pop(id(argument)) for argument in node.args]
-        for term in parts[-1] if node.operator.symbol == "-" else ():
+        removed = parts[-1] if node.operator.symbol == "-" else ()
+        for term in removed:
             name = ":".join(labels[own.expr] for own in term.factors if own.expr in labels)
             if name and (len(parts) == 1 or term not in parts[0]):
                 raise ModelError(
@@ -131,7 +133,8 @@ def check_meaning(text: str) -> None:
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Formula:
     for pattern, hint in _FROM_R.items():
-        if call := re.search(rf"(?<![\w.])({pattern}) *\(", QUOTED.sub("", text)):
+        call = re.search(rf"(?<![\w.])({pattern}) *\(", QUOTED.sub("", text))
+        if call:
             raise ModelError(f"{call[1]}() belongs to R. {hint}")
     try:
         skeleton, factors = _set_factors_aside(text.strip().removeprefix("~"))
@@ -161,7 +164,8 @@ def _set_factors_aside(text: str) -> tuple[str, dict[str, Expression]]:
     """Return the formula with f0, f1, ... for its factors, and those factors by label."""
     factors: dict[str, Expression] = {}
     placeholders: dict[str, str] = {}
-    pieces, depth = [], 0
+    pieces = []
+    depth = 0
     for token in tokenize(text):
         piece = token.token
         if token.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
@@ -183,7 +187,7 @@ def _set_factors_aside(text: str) -> tuple[str, dict[str, Expression]]:
 
 def _factor(token: Token, quoted: bool) -> Expression:
     if token.kind is Token.Kind.PYTHON:
-        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+        with PROCESS_LOCK, warnings.catch_warnings(action="ignore", category=SyntaxWarning):
             return parse_expression(token.token)
     if not quoted and re.search(r"(^|\.)__", token.token):
         raise ModelError(f"Attributes such as {token.token!r} are not allowed. {BACKTICKS}")
@@ -206,7 +210,8 @@ def _check_expansion(tree: ASTNode | Token | None) -> None:
             count[id(node)] = 1
             continue
         sizes = [count[id(argument)] for argument in node.args]
-        size, work = sum(sizes), 0
+        size = sum(sizes)
+        work = 0
         match node.operator.symbol:
             case ":":
                 size = math.prod(sizes)

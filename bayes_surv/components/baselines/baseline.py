@@ -97,9 +97,11 @@ def increasing_times(option: str, values: Any) -> tuple[float, ...]:
     if isinstance(values, str | Mapping) or not np.iterable(values):
         raise ModelError(f"{option} must be a list of times, not {values!r}.")
     given = list(islice(values, MAX_PIECES + 2))
-    given = given[:-1] if given and isinstance(given[-1], float) and given[-1] == np.inf else given
+    if given and isinstance(given[-1], float) and given[-1] == np.inf:
+        given.pop()
     times = [number(f"Each of {option}", value) for value in given]
-    times = times[1:] if times[:1] == [0] else times
+    if times and times[0] == 0:
+        times.pop(0)
     if len(times) >= MAX_PIECES:
         raise ModelError(f"{option} makes more than the limit of {MAX_PIECES} pieces.")
     if (np.diff([0, *times]) <= 0).any():

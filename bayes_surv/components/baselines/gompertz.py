@@ -48,7 +48,8 @@ class Gompertz(Baseline, Options):
     def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         if self.pivot is not None:
             return self
-        pivot, spread = typical_time(time, event), time[event].std() if event.any() else 0.0
+        pivot = typical_time(time, event)
+        spread = time[event].std() if event.any() else 0.0
         return type(self)(pivot, self.span or min(pivot, float(spread) or pivot))
 
     def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:

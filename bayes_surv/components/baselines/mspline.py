@@ -91,17 +91,19 @@ class MSpline(Baseline, Options):
         return cell, time - self._edges[cell]
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
-        time, end = np.empty_like(cumulative), self._edges[-1]
+        time = np.empty_like(cumulative)
+        end = self._edges[-1]
         grid = np.interp(
             np.arange(0, len(self._edges) - 0.99, 1 / 32), np.arange(len(self._edges)), self._edges
         )
         for index, coefficients in enumerate(p["hazard"]):
-            hazard = type(self._splines)(self._splines.t, coefficients, 3)
-            total, target = hazard.antiderivative(), cumulative[stratum == index]
-            inside = np.minimum(target, total(end))
-            guess = np.interp(inside, total(grid), grid)
+            h = type(self._splines)(self._splines.t, coefficients, 3)
+            H = h.antiderivative()
+            target = cumulative[stratum == index]
+            inside = np.minimum(target, H(end))
+            guess = np.interp(inside, H(grid), grid)
             for _ in range(4):  # Newton's method, from a guess that is already close
-                guess = np.clip(guess - (total(guess) - inside) / hazard(guess), 0, end)
+                guess = np.clip(guess - (H(guess) - inside) / h(guess), 0, end)
             time[stratum == index] = guess + (target - inside) / coefficients[-1]
         return time
 

@@ -14,7 +14,8 @@ from bayes_surv.core.errors import ModelError
 
 # A generator written in survival probabilities loses its digits near 0 and 1. Outside these
 # cumulative hazards, each time's own exponential tail continues the likelihood.
-_LEAST, _MOST = 1e-6, 12.0
+_LEAST = 1e-6
+_MOST = 12.0
 
 
 class Archimedean(Copula):
@@ -66,19 +67,21 @@ class Archimedean(Copula):
         return self._curves[1](xp.log(theta - self.independent_at), xp)
 
     def log_term(
-        self, h1: Array, h2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
+        self, H1: Array, H2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
     ) -> Array:
-        k1, k2 = xp.clip(h1, _LEAST, _MOST), xp.clip(h2, _LEAST, _MOST)
-        one, two = (differentiate(self.generator, xp.exp(-k), theta, xp) for k in (k1, k2))
+        inside1 = xp.clip(H1, _LEAST, _MOST)
+        inside2 = xp.clip(H2, _LEAST, _MOST)
+        one = differentiate(self.generator, xp.exp(-inside1), theta, xp)
+        two = differentiate(self.generator, xp.exp(-inside2), theta, xp)
         joint = self.inverse(one.value + two.value, theta, xp)
         both = differentiate(self.generator, joint, theta, xp)
         return (
             (1 - d1) * (1 - d2) * xp.log(joint)
-            + d1 * (xp.log(one.slope / both.slope) - k1)
-            + d2 * (xp.log(two.slope / both.slope) - k2)
+            + d1 * (xp.log(one.slope / both.slope) - inside1)
+            + d2 * (xp.log(two.slope / both.slope) - inside2)
             + d1 * d2 * xp.log(-both.bend / both.slope)
-            - (h1 - k1)
-            - (h2 - k2)
+            - (H1 - inside1)
+            - (H2 - inside2)
         )
 
     @cached_property

@@ -35,33 +35,33 @@ class Clayton(Copula):
         return xp.log(theta / 2)
 
     def log_term(
-        self, h1: Array, h2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
+        self, H1: Array, H2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
     ) -> Array:
-        low, high, excess = _split(h1, h2, theta, xp)
+        low, high, excess = _split(H1, H2, theta, xp)
         # Near independence, the gradient of excess / theta cancels; its series does not.
         series = low * (1 - theta * high * (1 - theta * (low + high) / 2))
         return (
-            d1 * (theta * (h1 - high) - excess)
-            + d2 * (theta * (h2 - high) - excess)
+            d1 * (theta * (H1 - high) - excess)
+            + d2 * (theta * (H2 - high) - excess)
             + d1 * d2 * xp.log1p(theta)
             - high
             - xp.where(theta * high < 1e-5, series, excess / theta)
         )
 
-    def log_joint(self, h1: Array, h2: Array, theta: Array, xp: Namespace = np) -> Array:
-        _, high, excess = _split(h1, h2, theta, xp)
+    def log_joint(self, H1: Array, H2: Array, theta: Array, xp: Namespace = np) -> Array:
+        _, high, excess = _split(H1, H2, theta, xp)
         return -high - excess / theta
 
-    def log_after_first(self, h1: Floats, h2: Floats, theta: Array) -> Floats:
-        _, high, excess = _split(h1, h2, theta, np)
-        return theta * (h1 - high) - high - (1 + 1 / theta) * excess
+    def log_after_first(self, H1: Floats, H2: Floats, theta: Array) -> Floats:
+        _, high, excess = _split(H1, H2, theta, np)
+        return theta * (H1 - high) - high - (1 + 1 / theta) * excess
 
-    def second_given_first(self, h1: Floats, tail: Floats, theta: Array) -> Floats:
+    def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
         rise = tail * theta / (1 + theta)
-        return np.logaddexp(0, theta * h1 + rise + np.log(-np.expm1(-rise))) / theta
+        return np.logaddexp(0, theta * H1 + rise + np.log(-np.expm1(-rise))) / theta
 
 
-def _split(h1: Array, h2: Array, theta: Array, xp: Namespace) -> tuple[Array, Array, Array]:
-    """Write log(exp(theta h1) + exp(theta h2) - 1) as theta * high + excess."""
-    low, high = ordered(h1, h2, xp)
+def _split(H1: Array, H2: Array, theta: Array, xp: Namespace) -> tuple[Array, Array, Array]:
+    """Write log(exp(theta H1) + exp(theta H2) - 1) as theta * high + excess."""
+    low, high = ordered(H1, H2, xp)
     return low, high, xp.log1p(xp.exp(theta * (low - high)) * -xp.expm1(-theta * low))

@@ -15,7 +15,7 @@ from bayes_surv.core.arrays import Array, Floats, Namespace
 class Copula(Component, ABC):
     """An Archimedean copula C(v, w) = inverse(generator(v) + generator(w)) of survival functions.
 
-    The model works with cumulative hazards h = -log(survival), in which nothing underflows, and
+    The model works with cumulative hazards H = -log(survival), in which nothing underflows, and
     with a link of Kendall's tau that covariates can shift freely.
     """
 
@@ -58,9 +58,9 @@ class Copula(Component, ABC):
 
     @abstractmethod
     def log_term(
-        self, h1: Array, h2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
+        self, H1: Array, H2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
     ) -> Array:
-        """Return log |d^(d1+d2) C(e^-h1, e^-h2) / dh1^d1 dh2^d2| for event indicators d1, d2.
+        """Return log |d^(d1+d2) C(e^-H1, e^-H2) / dH1^d1 dH2^d2| for event indicators d1, d2.
 
         Adding d1 log(hazard 1) + d2 log(hazard 2) gives a subject's log-likelihood.
         """
@@ -70,18 +70,18 @@ class Copula(Component, ABC):
         """The numbers from which the kernel finds theta, where it has no closed form."""
         return np.empty(0)
 
-    def log_joint(self, h1: Array, h2: Array, theta: Array, xp: Namespace = np) -> Array:
-        """Return log C(e^-h1, e^-h2)."""
-        return self.log_term(h1, h2, 0.0, 0.0, theta, xp)
+    def log_joint(self, H1: Array, H2: Array, theta: Array, xp: Namespace = np) -> Array:
+        """Return log C(e^-H1, e^-H2)."""
+        return self.log_term(H1, H2, 0.0, 0.0, theta, xp)
 
-    def log_after_first(self, h1: Floats, h2: Floats, theta: Array) -> Floats:
+    def log_after_first(self, H1: Floats, H2: Floats, theta: Array) -> Floats:
         """Return `log_term` for a first event and no second one, which prediction uses most."""
-        return self.log_term(h1, h2, 1.0, 0.0, theta)
+        return self.log_term(H1, H2, 1.0, 0.0, theta)
 
-    def second_given_first(self, h1: Floats, tail: Floats, theta: Array) -> Floats:
-        """Return the h2 with -log P(second outlasts h2 | first event at h1) = `tail`."""
+    def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
+        """Return the H2 with -log P(second outlasts H2 | first event at H1) = `tail`."""
         return solve_increasing(
-            lambda h2: -self.log_after_first(h1, h2, theta) - h1, tail, np.ones(1)
+            lambda H2: -self.log_after_first(H1, H2, theta) - H1, tail, np.ones(1)
         )
 
     def link(self, tau: Array, xp: Namespace = np) -> Array:
@@ -106,13 +106,13 @@ class Copula(Component, ABC):
 
     def joint_survival(self, v: ArrayLike, w: ArrayLike, theta: ArrayLike) -> Floats:
         """Return C(v, w) for the survival probabilities `v` and `w`."""
-        h1, h2 = (-np.log(np.maximum(s, 1e-300)) for s in (v, w))
-        return np.exp(self.log_joint(h1, h2, np.asarray(theta, float)))
+        H1, H2 = (-np.log(np.maximum(s, 1e-300)) for s in (v, w))
+        return np.exp(self.log_joint(H1, H2, np.asarray(theta, float)))
 
     def sample(self, n: int, theta: float, seed: int | np.random.Generator | None = None) -> Floats:
         """Return an (n, 2) array of survival probabilities whose distribution function is C."""
-        h1, tail = np.random.default_rng(seed).exponential(size=(2, n))
-        return np.exp(-np.column_stack([h1, self.second_given_first(h1, tail, np.float64(theta))]))
+        H1, tail = np.random.default_rng(seed).exponential(size=(2, n))
+        return np.exp(-np.column_stack([H1, self.second_given_first(H1, tail, np.float64(theta))]))
 
 
 def ordered(a: Array, b: Array, xp: Namespace) -> tuple[Array, Array]:

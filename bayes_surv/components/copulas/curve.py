@@ -16,7 +16,8 @@ class Curve:
     def __init__(self, x: Floats, y: Floats) -> None:
         from scipy.interpolate import CubicSpline  # slow to import
 
-        self._start, self._step = x[0], (x[-1] - x[0]) / _STEPS
+        self._start = x[0]
+        self._step = (x[-1] - x[0]) / _STEPS
         knots = np.arange(_STEPS + 1)
         self._powers = CubicSpline(knots, CubicSpline(x, y)(self._start + self._step * knots)).c
 

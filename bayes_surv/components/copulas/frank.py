@@ -46,16 +46,19 @@ class Frank(Copula):
         return _curves()[1](xp.arcsinh(theta / 4), xp)
 
     def log_term(
-        self, h1: Array, h2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
+        self, H1: Array, H2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
     ) -> Array:
-        v, w, not_w = xp.exp(-h1), xp.exp(-h2), -xp.expm1(-h2)
+        v = xp.exp(-H1)
+        w = xp.exp(-H2)
+        not_w = -xp.expm1(-H2)
         gv, gw, g = (log_exprel(-theta * x, xp) for x in (v, w, 1.0))
         # -theta C as the log of two positive terms, which cannot cancel at a large theta.
-        first, second = gw - theta * v - h2, log_exprel(-theta * not_w, xp) - theta * w
+        first = gw - theta * v - H2
+        second = log_exprel(-theta * not_w, xp) - theta * w
         _, top = ordered(first, second, xp)
         log_rest = top + xp.log(xp.exp(first - top) + not_w * xp.exp(second - top)) - g
         # Where theta C is small that log has no relative accuracy, so C comes from its series.
-        log_small = gv + gw - g - h1 - h2
+        log_small = gv + gw - g - H1 - H2
         near = abs(theta * xp.exp(xp.minimum(log_small, 100.0))) < 0.5
         small = theta * xp.exp(xp.where(near, log_small, -1e3))
         large = xp.where(near, 1.0, -log_rest) / xp.where(near, 1.0, theta)
@@ -63,14 +66,14 @@ class Frank(Copula):
         neither = (1 - d1) * (1 - d2)
         return (
             neither * log_c
-            - (1 - neither) * (h1 + h2 + g)
+            - (1 - neither) * (H1 + H2 + g)
             + d1 * ((1 - d2) * gw - theta * v - log_rest)
             + d2 * ((1 - d1) * gv - theta * w - log_rest)
         )
 
-    def second_given_first(self, h1: Floats, tail: Floats, theta: Array) -> Floats:
+    def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
         theta = np.where(abs(theta) < 1e-12, 1e-12, theta)
-        other = np.log(-np.expm1(-tail)) - theta * np.exp(-h1)
+        other = np.log(-np.expm1(-tail)) - theta * np.exp(-H1)
         total = np.logaddexp(-tail, other)
         log_small = log_exprel(-theta) - tail - total
         near = np.log(abs(theta)) + log_small < -0.7

@@ -35,20 +35,20 @@ class Gumbel(Copula):
         return xp.log(theta - 1)
 
     def log_term(
-        self, h1: Array, h2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
+        self, H1: Array, H2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
     ) -> Array:
-        log1, log2 = (xp.log(xp.maximum(h, 1e-100)) for h in (h1, h2))
+        log1, log2 = (xp.log(xp.maximum(H, 1e-100)) for H in (H1, H2))
         low, high = ordered(log1, log2, xp)
         excess = xp.log1p(xp.exp(theta * (low - high))) / theta
         total = xp.exp(high + excess)
         shares = d1 * (log1 - high - excess) + d2 * (log2 - high - excess)
         return (theta - 1) * shares + d1 * d2 * xp.log1p((theta - 1) / total) - total
 
-    def second_given_first(self, h1: Floats, tail: Floats, theta: Array) -> Floats:
-        # With x = log(-log C / h1): h1 (e^x - 1) + (theta - 1) x = tail. The left side is convex,
+    def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
+        # With x = log(-log C / H1): H1 (e^x - 1) + (theta - 1) x = tail. The left side is convex,
         # so Newton's method descends safely from the root of either term alone.
-        h1 = np.maximum(h1, 1e-100)
-        x = np.minimum(np.log1p(tail / h1), tail / np.maximum(theta - 1, 1e-100))
+        H1 = np.maximum(H1, 1e-100)
+        x = np.minimum(np.log1p(tail / H1), tail / np.maximum(theta - 1, 1e-100))
         for _ in range(9):
-            x -= (h1 * np.expm1(x) + (theta - 1) * x - tail) / (h1 * np.exp(x) + theta - 1)
-        return h1 * np.exp(x) * (-np.expm1(-theta * x)) ** (1 / theta)
+            x -= (H1 * np.expm1(x) + (theta - 1) * x - tail) / (H1 * np.exp(x) + theta - 1)
+        return H1 * np.exp(x) * (-np.expm1(-theta * x)) ** (1 / theta)

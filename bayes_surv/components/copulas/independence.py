@@ -33,9 +33,9 @@ class Independence(Copula):
         return xp.zeros_like(theta)
 
     def log_term(
-        self, h1: Array, h2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
+        self, H1: Array, H2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
     ) -> Array:
-        return -h1 - h2
+        return -H1 - H2
 
-    def second_given_first(self, h1: Floats, tail: Floats, theta: Array) -> Floats:
+    def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
         return tail

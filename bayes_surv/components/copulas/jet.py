@@ -25,10 +25,12 @@ class Jet:
         return Jet(self.xp, value, first * self.slope, second * self.slope**2 + first * self.bend)
 
     def exp(self) -> "Jet":
-        return self._chain(*[self.xp.exp(self.value)] * 3)
+        grown = self.xp.exp(self.value)
+        return self._chain(grown, grown, grown)
 
     def expm1(self) -> "Jet":
-        return self._chain(self.xp.expm1(self.value), *[self.xp.exp(self.value)] * 2)
+        grown = self.xp.exp(self.value)
+        return self._chain(self.xp.expm1(self.value), grown, grown)
 
     def log(self) -> "Jet":
         return self._chain(self.xp.log(self.value), 1 / self.value, -(self.value**-2.0))
@@ -54,10 +56,12 @@ class Jet:
     def __pow__(self, other: Array) -> "Jet":
         if isinstance(other, Jet):
             return (other * self.log()).exp()
-        x, n = self.value, float(other)
+        x = self.value
+        n = float(other)
         return self._chain(x**n, n * x ** (n - 1), n * (n - 1) * x ** (n - 2))
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def __neg__(self) -> "Jet":
         return self * -1.0

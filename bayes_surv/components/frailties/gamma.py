@@ -24,7 +24,8 @@ class Gamma(Frailty):
         return constant + k * (w - xp.expm1(w))
 
     def at_score(self, score: Floats, eta: Floats) -> Floats:
-        special, k = scipy.special, 1 / eta
+        special = scipy.special
+        k = 1 / eta
         tail = special.ndtr(-abs(score))
         quantile = np.where(score < 0, special.gammaincinv(k, tail), special.gammainccinv(k, tail))
         return np.log(np.maximum(quantile / k, 1e-300))
