@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import bayes_surv as bs
@@ -115,3 +116,28 @@ def test_files_are_written_though_nobody_reads_the_output(tmp_path, command, fil
     )
     os.close(writing)
     assert {path.name for path in tmp_path.glob("a.*")} == files
+
+
+@COMMANDS
+def test_a_table_is_written_in_the_format_of_its_name(run, command):
+    options = "--time t --event e --invalid drop --csv"
+    table = "t,e / 1,1 / ,1 / 2,0"
+    for name in ("a.csv", "a.parquet"):
+        assert run(command, f"{options} {name}", table)[0] == 0
+    assert pd.read_parquet("a.parquet").shape == pd.read_csv("a.csv").shape
+    assert run(command, f"{options} a.xlsx", table)[0] == 1
+    assert not Path("a.xlsx").exists()
+
+
+@COMMANDS
+@pytest.mark.parametrize(
+    ("table", "flag"),
+    [
+        ("t;e / 1.234;1 / 2.345;0", "`decimal` is --decimal"),
+        ("t;e;x / 1;1;1.234 / 2;0;2.345", "`decimal` is --decimal"),
+        ("t,e / 1,1 / 2,2", "`event_value` is --event-value"),
+        ("t,e / 2021-01-01,1 / 2021-01-02,0", "`bs.from_dates` is --start"),
+    ],
+)
+def test_errors_and_notes_name_their_flags(run, command, table, flag):
+    assert flag in run(command, "--time t --event e", table)[1]

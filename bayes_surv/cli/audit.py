@@ -96,6 +96,7 @@ def audit(
 ) -> None:
     """Count subjects and events, and list every problem. Exits with 1 if a fit would refuse."""
     from bayes_surv.spec.analysis import Analysis, Data, Dates, read_analysis
+    from bayes_surv.tables.write import check_table_name
 
     reading = given(
         encoding=encoding, separator=separator, decimal=decimal, header=header, sheet=sheet
@@ -114,6 +115,8 @@ def audit(
         cluster=cluster, layout=layout, tau=tau, entry_scheme=entry_scheme, invalid=invalid
     )
     check_outputs(file, csv)
+    if csv:
+        check_table_name(csv)
 
     if file.suffix.lower() == ".toml":
         others = given(event=event, start=start, unit=unit, formula=formula, composite=composite)
@@ -222,7 +225,7 @@ def _print_audits(
     messages = [own.messages for own in audits.values() if not own.passed]
     if messages:
         # Under a long table, or with the output sent to a file, the verdict would be missed.
-        others = " The audit lists the other problems." * (len(messages[0]) > 1)
+        others = " The audit lists the other problems." if len(messages[0]) > 1 else ""
         tell("Error", "red", f"A fit would refuse the table. {spell(messages[0][-1])}{others}")
     return "\n".join(line for own in messages for line in own)
 
@@ -232,9 +235,9 @@ def _write_problems(
 ) -> None:
     import pandas as pd
 
-    from bayes_surv.core.result import write_csv
+    from bayes_surv.tables.write import write_table
 
     problems = pd.concat(by_model)
     if len(by_model) > 1:
         problems = problems.rename_axis(["model", None]).reset_index("model")
-    write_csv(problems.assign(way_out=problems["way_out"].map(spell)), path)
+    write_table(problems.assign(way_out=problems["way_out"].map(spell)), path)

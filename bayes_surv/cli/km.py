@@ -75,6 +75,7 @@ def km(
     from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
     from bayes_surv.core.columns import column
     from bayes_surv.core.result import as_text
+    from bayes_surv.tables.write import check_table_name, write_table
 
     dates = given(
         as_of=as_of,
@@ -86,6 +87,8 @@ def km(
     timed = given(time=time, entry=entry, censored_time=censored_time) | codes
     check_times_or_dates(start, dates | given(ended_by=ended_by), timed)
     check_outputs(file, csv, figure)
+    if csv:
+        check_table_name(csv)
     if figure:
         one_of("figure format", figure.suffix.lower(), _FIGURES)
     named = [time, event, censored_time, by, entry, weights, start, ended_by, as_of]
@@ -103,7 +106,9 @@ def km(
         if start:
             ends = {"km": event} | given(km_end=ended_by)
             table = bs.from_dates(table, start=start, events=ends, unit=unit or "days", **dates)
-            time, event, unit = "km_time", "km_event", table.attrs["time_unit"]
+            time = "km_time"
+            event = "km_event"
+            unit = table.attrs["time_unit"]
             entry = "entry" if observed_from else None
             if entry:
                 table = _still_at_risk(table, ends["km"], drop_unobserved)
@@ -115,7 +120,7 @@ def km(
         options: dict[str, Any] = arguments | codes | given(invalid=invalid, time_unit=unit)
         curves = bs.kaplan_meier(**options)
         if csv:
-            curves.to_csv(csv)
+            write_table(curves.table, csv)
         if figure:
             _save_figure(curves, figure)
         shown.update(curves.doubts)
@@ -146,8 +151,10 @@ def _still_at_risk(table: Any, event: str, drop: bool | None) -> Any:
     from bayes_surv.tables.notes import list_rows, with_notes
 
     early = ((table["entry"] > 0) & (table["entry"] >= table["km_time"])).to_numpy()
-    what, problems = "an event before observation began", Problems(table.index)
-    problems.add(event, early, what, "Leave such rows out with `drop_unobserved=True`.")
+    what = "an event before observation began"
+    problems = Problems(table.index)
+    way_out = "Leave such rows out with `drop_unobserved=True`."
+    problems.add(event, early, what, way_out, options=["drop_unobserved"])
     if not drop or early.all():
         problems.refuse()
     note = f"Left out {early.sum():,} with {what}: {list_rows(table.index[early])}."

@@ -9,7 +9,10 @@ from typer.core import TyperCommand, TyperGroup
 
 from bayes_surv.core.errors import ModelError
 
-COLUMNS, DATES, READING, OUTPUT = "Columns", "Dates", "Reading the file", "Output"
+COLUMNS = "Columns"
+DATES = "Dates"
+READING = "Reading the file"
+OUTPUT = "Output"
 
 
 class Command(TyperCommand):

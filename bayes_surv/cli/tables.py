@@ -55,9 +55,10 @@ def deferring_notes() -> Iterator[set[str]]:
         with warnings.catch_warnings(record=True) as caught:
             yield shown
     finally:
-        for note in dict.fromkeys(str(warning.message) for warning in caught):
-            if note not in shown:
-                warn(note)
+        for warning in caught:
+            if str(warning.message) not in shown:
+                shown.add(str(warning.message))
+                warnings.warn(warning.message, stacklevel=1)
 
 
 def without_repeats(text: str, sentences: Collection[str]) -> str:

@@ -9,7 +9,8 @@ from rich.text import Text
 
 import bayes_surv as bs
 
-NOT_CONVERGED, _INTERRUPTED = 3, 130
+NOT_CONVERGED = 3
+_INTERRUPTED = 130
 #: The notes that this command has printed. One can come as a warning and again with a result.
 told_notes: set[str] = set()
 

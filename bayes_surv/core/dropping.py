@@ -30,11 +30,13 @@ def guard_times(problems: Problems, name: object, status: Floats, *, hint: bool)
         lopsided = _is_lopsided(events, censored)
         if lopsided or _is_one_sided(events, censored):
             way_out = f"{_bias(events, censored)} Supply their times."
+            options = []
             if hint and censored.mean() > events.mean():
                 way_out += (
                     " If another column holds the censored times, pass it as `censored_time`."
                 )
-            problems.discourage(problem, way_out, droppable=not lopsided)
+                options.append("censored_time")
+            problems.discourage(problem, way_out, droppable=not lopsided, options=options)
 
 
 def guard_others(problems: Problems, outcome_columns: Collection[str], status: Floats) -> None:

@@ -2,20 +2,31 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from bayes_surv.core.problems import Problems
+from typing import Any
 
 
-class DataError(ValueError):
+class AdvisingError(Exception):
+    """An error or a warning whose message may name keywords of the Python interface.
+
+    Attributes
+    ----------
+    options : tuple of str
+        Those keywords, so that a command or an analysis file can say where it takes each.
+    """
+
+    def __init__(self, *args: object, options: Iterable[str] = ()) -> None:
+        super().__init__(*args)
+        self.options = tuple(dict.fromkeys(options))
+
+
+class DataError(AdvisingError, ValueError):
     """The data cannot be used as given. The message names the cause and the way out."""
 
-    #: Every refused row, where the message names only the first few.
-    problems: "Problems | None" = None
+    #: The `Problems` that raised it, if any: every refused row, where the message names a few.
+    problems: Any = None
 
 
-class ModelError(ValueError):
+class ModelError(AdvisingError, ValueError):
     """A model, an option, an analysis file or a saved fit cannot be used as given."""
 
 
@@ -28,8 +39,10 @@ def did_you_mean(name: object, options: Iterable[object]) -> str:
     known = {str(option).casefold(): str(option) for option in options}
     if close := get_close_matches(str(name).casefold(), known, n=1):
         return f"Did you mean {known[close[0]]!r}?"
-    shown = ", ".join(map(repr, list(known.values())[:12]))
-    return f"The choices are {shown}{', ...' if len(known) > 12 else ''}." if known else ""
+    shown = [repr(option) for option in list(known.values())[:12]]
+    if len(known) > len(shown):
+        shown.append("...")
+    return f"The choices are {', '.join(shown)}." if known else ""
 
 
 def one_of[T](option: str, value: T, choices: Iterable[T]) -> T:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Set
+from collections.abc import Collection, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from bayes_surv.core.numbers import FILL_IN, distinct, is_missing, parse_number
 from bayes_surv.core.problems import Problems, listing
 
 _LISTED = 30
+_CODE_OPTIONS = ("event_value", "censored_value")
 _WORDS = {"1": True, "0": False, "true": True, "false": False, "yes": True, "no": False}
 # One pair of letters at a time: in a column of "F" and "N", the F is no "false".
 _LETTERS = ({"y": True, "n": False}, {"t": True, "f": False})
@@ -79,7 +80,8 @@ def read_status(
         Values that another endpoint accounts for. They mean censored, unless `event_value` has
         them.
     """
-    events, censored = _values(event_value), _values(censored_value)
+    events = _values(event_value)
+    censored = _values(censored_value)
     check_distinct(events, censored)
     stated = {fold(value) for value in (*events, *censored, *elsewhere)}
     coding = _Coding(series, problems, set(known), stated)
@@ -105,7 +107,10 @@ def check_distinct(event_value: object, censored_value: object) -> None:
     events = {_code(value) or fold(value) for value in _values(event_value)}
     for value in _values(censored_value):
         if (_code(value) or fold(value)) in events:
-            raise ModelError(f"{value!r} cannot be in both `event_value` and `censored_value`.")
+            raise ModelError(
+                f"{value!r} cannot be in both `event_value` and `censored_value`.",
+                options=_CODE_OPTIONS,
+            )
 
 
 def event_codes(series: pd.Series) -> tuple[str, ...]:
@@ -146,10 +151,13 @@ class _Coding:
     def plain_events(self) -> set[str]:
         if not self.plain:
             way_out = "Say which value marks an event with `event_value`."
-            self.refuse(self.seen - self.truth.keys(), "an event code other than 0 and 1", way_out)
+            others = self.seen - self.truth.keys()
+            self.refuse(others, "an event code other than 0 and 1", way_out, ["event_value"])
         elif not self.known and _looks_reversed(self.name):
             way_out = "Pass `event_value=0` if 0 marks an event, or `event_value=1` if 1 does."
-            self.refuse(self.seen, "a name that suggests that 1 means censored", way_out)
+            self.refuse(
+                self.seen, "a name that suggests that 1 means censored", way_out, ["event_value"]
+            )
         return {code for code in self.seen if self.truth.get(code)}
 
     def matching(self, values: list[Any], option: str | None = None) -> set[str]:
@@ -162,8 +170,8 @@ class _Coding:
             elif wanted in self.seen:
                 found.add(wanted)
             elif option and not self.seen <= self.known:
-                way_out = self.as_fitted() or f"Pass one of them as `{option}`."
-                self.refuse(self.seen, f"no value {value!r}", way_out)
+                way_out, options = self.unless_fitted(f"Pass one of them as `{option}`.", [option])
+                self.refuse(self.seen, f"no value {value!r}", way_out, options)
         return found
 
     def check_rest(self, placed: Set[str | None]) -> None:
@@ -175,21 +183,26 @@ class _Coding:
 
     def refuse_unplaced(self, codes: set[str]) -> None:
         way_out = "List those that mark an event in `event_value`, the rest in `censored_value`."
-        way_out = self.as_fitted() or way_out
+        way_out, options = self.unless_fitted(way_out, _CODE_OPTIONS)
         if not self.refused:
-            self.refuse(codes, "codes that may mean an event or censoring", way_out, self.tally())
+            what = "codes that may mean an event or censoring"
+            self.refuse(codes, what, way_out, options, self.tally())
 
-    def as_fitted(self) -> str:
-        """Return the way out where a fit has settled the coding, and otherwise nothing."""
+    def unless_fitted(self, way_out: str, options: Sequence[str]) -> tuple[str, Sequence[str]]:
+        """Return a way out and its options, or another where a fit has settled the coding."""
         if not self.known:
-            return ""
-        return f"The model was fitted to {listing(natural_order(self.known))}: use those."
+            return way_out, options
+        return f"The model was fitted to {listing(natural_order(self.known))}: use those.", ()
 
-    def refuse(self, codes: set[str], what: str, way_out: str, values: str = "") -> None:
+    def refuse(
+        self, codes: set[str], what: str, way_out: str, options: Sequence[str], values: str = ""
+    ) -> None:
         if codes:
             self.refused = True
             way_out = f"Its values are {values or listing(natural_order(self.seen))}. {way_out}"
-            self.problems.add(self.name, self.mask(codes), what, way_out, droppable=False)
+            self.problems.add(
+                self.name, self.mask(codes), what, way_out, droppable=False, options=options
+            )
 
     def tally(self) -> str:
         """List each code as it is first spelt, with its number of rows."""

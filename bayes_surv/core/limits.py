@@ -1,7 +1,11 @@
-"""The sizes past which input is refused at once. Each lies well above real use."""
+"""The smallest group that is shown, and the sizes past which input is refused at once."""
 
 from bayes_surv.core.errors import DataError
 
+#: The fewest subjects whose label or summary may be shared. Fewer could identify a person.
+SMALLEST_GROUP = 5
+
+# Each lies well above real use.
 MAX_ROWS = 100_000_000
 MAX_DESIGN_COLUMNS = 2_000
 MAX_DESIGN_CELLS = 500_000_000
@@ -36,5 +40,6 @@ def check_design(rows: int, columns: int, widest: str) -> None:
         return
     raise DataError(
         f"The design matrix would have {size}. The widest term is {widest!r}: if it identifies "
-        "subjects or groups, take it out of the formula or pass it as `cluster`."
+        "subjects or groups, take it out of the formula or pass it as `cluster`.",
+        options=["cluster"],
     )

@@ -34,6 +34,8 @@ class Problem:
         A few of the offending values, if they help.
     biasing : bool
         Whether these rows go with one outcome, so that no advice may drop them.
+    options : tuple of str
+        The keywords that `what` and `way_out` name.
     """
 
     column: str
@@ -43,6 +45,7 @@ class Problem:
     droppable: bool
     examples: str = ""
     biasing: bool = False
+    options: tuple[str, ...] = ()
 
 
 class Problems:
@@ -73,6 +76,7 @@ class Problems:
         *,
         droppable: bool = True,
         values: pd.Series | None = None,
+        options: Iterable[str] = (),
     ) -> None:
         """Record a problem in the rows of `mask`, if there are any, quoting a few `values`."""
         rows = np.flatnonzero(mask)
@@ -84,17 +88,25 @@ class Problems:
         shown = [] if values is None else values.iloc[rows[:_SHOWN_ROWS]].tolist()
         examples = listing(dict.fromkeys(map(str, shown)))
         self._found[str(column), what] = Problem(
-            str(column), rows, what, way_out, droppable, examples
+            str(column), rows, what, way_out, droppable, examples, options=tuple(options)
         )
 
-    def add_column(self, column: object, what: str, way_out: str) -> None:
+    def add_column(
+        self, column: object, what: str, way_out: str, *, options: Iterable[str] = ()
+    ) -> None:
         """Record a problem of a column as a whole, which no dropping of rows mends."""
         no_rows = np.empty(0, np.intp)
-        self._found[str(column), what] = Problem(str(column), no_rows, what, way_out, False)
+        self._found[str(column), what] = Problem(
+            str(column), no_rows, what, way_out, droppable=False, options=tuple(options)
+        )
 
-    def discourage(self, problem: Problem, way_out: str, *, droppable: bool) -> None:
+    def discourage(
+        self, problem: Problem, way_out: str, *, droppable: bool, options: Iterable[str] = ()
+    ) -> None:
         """Give a problem another way out, because dropping its rows would bias the results."""
-        amended = replace(problem, way_out=way_out, droppable=droppable, biasing=True)
+        amended = replace(
+            problem, way_out=way_out, droppable=droppable, biasing=True, options=tuple(options)
+        )
         self._found[problem.column, problem.what] = amended
 
     def droppable(self) -> "Problems":
@@ -112,6 +124,11 @@ class Problems:
         return mask
 
     @property
+    def options(self) -> list[str]:
+        """The keywords that the ways out name."""
+        return [option for problem in self for option in problem.options]
+
+    @property
     def dropping_helps(self) -> bool:
         """Whether to advise dropping the invalid rows."""
         invalid = self.invalid
@@ -123,7 +140,8 @@ class Problems:
         rows = [problem.rows if len(problem.rows) else np.array([-1]) for problem in self]
         position = np.concatenate([np.empty(0, np.intp), *rows])
         order = np.argsort(position, kind="stable")
-        position, kind = position[order], np.repeat(range(len(rows)), [*map(len, rows)])[order]
+        position = position[order]
+        kind = np.repeat(range(len(rows)), [len(own) for own in rows])[order]
         labels = np.full(len(position), None, object)
         labels[position >= 0] = self.index[position[position >= 0]].to_numpy(object)
         kinds = pd.DataFrame(
@@ -148,13 +166,17 @@ class Problems:
             text += f": {problem.examples}"
         return f"{text}. {problem.way_out}" if way_out else f"{text}."
 
-    def refuse(self, advice: str = "") -> None:
-        """Raise one `DataError` that describes every problem, if there is any, then `advice`."""
+    def refuse(self, advice: str = "", *, options: Iterable[str] = ()) -> None:
+        """Raise one `DataError` that describes every problem, if there is any, then `advice`.
+
+        `options` are the keywords that `advice` names.
+        """
         lines = [self.describe(problem) for problem in self]
         if len(lines) > 1:
             lines = [f"The data have {len(lines)} problems.", *(f"- {line}" for line in lines)]
         if lines:
-            error = DataError("\n".join([*lines, advice]).rstrip())
+            named = [*self.options, *options] if advice else self.options
+            error = DataError("\n".join([*lines, advice]).rstrip(), options=named)
             error.problems = self
             raise error
 
@@ -165,4 +187,6 @@ def listing(values: Iterable[object], most: int = 12) -> str:
     quoted = [
         repr(text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}...") for text in texts
     ]
-    return ", ".join(quoted[:most] + ["..."] * (len(texts) > most))
+    if len(texts) > most:
+        quoted[most] = "..."
+    return ", ".join(quoted)

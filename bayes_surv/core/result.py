@@ -69,10 +69,7 @@ def write_csv(table: pd.DataFrame, path: str | Path | IO[bytes]) -> None:
 
     A failure leaves an earlier file of that name whole.
     """
-    safe = pd.DataFrame(table).rename(columns=_as_text_cell)
-    for position, dtype in enumerate(safe.dtypes):
-        if dtype.kind == "O":
-            safe.isetitem(position, safe.iloc[:, position].astype(object).map(_as_text_cell))
+    safe = without_formulas(table)
     # Excel needs the byte-order mark to read UTF-8.
     options = {"index": False, "encoding": "utf-8-sig"}
     if not isinstance(path, str | os.PathLike):
@@ -85,7 +82,20 @@ def write_csv(table: pd.DataFrame, path: str | Path | IO[bytes]) -> None:
     write_atomically(path, content.getbuffer())
 
 
-def _as_text_cell(value: object) -> object:
+def without_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    """Return `table` with an apostrophe before each cell and label that would start a formula."""
+    safe = pd.DataFrame(table).rename(columns=as_text_cell)
+    if safe.index.dtype.kind == "O":
+        safe = safe.rename(index=as_text_cell)
+    safe = safe.rename_axis(index=as_text_cell, columns=as_text_cell)
+    for position, dtype in enumerate(safe.dtypes):
+        if dtype.kind == "O":
+            safe.isetitem(position, safe.iloc[:, position].astype(object).map(as_text_cell))
+    return safe
+
+
+def as_text_cell(value: Any) -> Any:
+    """Put an apostrophe before text that would start a formula."""
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return f"'{value}"
     return value

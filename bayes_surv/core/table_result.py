@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
-from bayes_surv.core.result import as_html, as_text
+from bayes_surv.core.result import as_html, as_text, as_text_cell, without_formulas
 
 
 class TableResult(pd.DataFrame):
@@ -22,7 +22,9 @@ class TableResult(pd.DataFrame):
     ) -> Self:
         """Return `table` with what a result has."""
         result = cls(table)
-        result.title, result.notes, result.figure = title, tuple(notes), figure
+        result.title = title
+        result.notes = tuple(notes)
+        result.figure = figure
         return result
 
     @property
@@ -33,6 +35,12 @@ class TableResult(pd.DataFrame):
     def plot(self, ax: Any = None, **options: Any) -> Any:  # type: ignore[override]
         """Draw the result's figure, on `ax` if one is given."""
         return self.figure(ax=ax, **options)
+
+    def to_csv(self, path_or_buf: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """Write CSV as pandas does, with an apostrophe before text that would start a formula."""
+        if options.get("columns") is not None:
+            options["columns"] = [as_text_cell(name) for name in options["columns"]]
+        return without_formulas(self).to_csv(path_or_buf, **options)
 
     def __repr__(self) -> str:
         return as_text(self.title, self.notes, pd.DataFrame(self), index=True)

@@ -69,6 +69,7 @@ def read_times(
             series.name,
             "dates, where durations are needed",
             "Turn start and end dates into durations with `bs.from_dates`.",
+            options=["bs.from_dates"],
         )
         return np.full(len(series), np.nan)
     if _holds(series, "m", datetime.timedelta, np.timedelta64):
@@ -113,7 +114,9 @@ def read_exits(
         return times
     if not unit and shown_unit(censored_time) != shown_unit(time):
         way_out = "Give both as numbers, or state their unit with `time_unit`."
-        problems.add_column(censored_time.name, f"another type than {time.name!r}", way_out)
+        problems.add_column(
+            censored_time.name, f"another type than {time.name!r}", way_out, options=["time_unit"]
+        )
     times = np.full(len(time), np.nan)
     for series, rows in ((time, status == 1), (censored_time, status == 0)):
         times[rows] = _read_rows(series, rows, problems, unit)
@@ -162,7 +165,8 @@ def merge_near_ties(*arrays: Floats) -> tuple[Floats, ...]:
     if not near.any():
         return arrays
     first = np.maximum.accumulate(np.where(np.r_[False, near], 0, np.arange(len(values))))
-    moved, target = pd.Index(values[1:][near]), values[first][1:][near]
+    moved = pd.Index(values[1:][near])
+    target = values[first][1:][near]
     found = [moved.get_indexer(np.ravel(array)).reshape(np.shape(array)) for array in arrays]
     return tuple(
         np.where(at >= 0, target[at], array) for at, array in zip(found, arrays, strict=True)
@@ -192,7 +196,7 @@ def _read_rows(series: pd.Series, rows: Bools, problems: Problems, unit: str | N
             quoted = series if problem.examples else None
             problems.add(series.name, faulty, problem.what, problem.way_out, values=quoted)
         else:
-            problems.add_column(series.name, problem.what, problem.way_out)
+            problems.add_column(series.name, problem.what, problem.way_out, options=problem.options)
     return times[rows]
 
 

@@ -205,8 +205,10 @@ def _seconds(year: str, month: str, day: str) -> float:
     if len(year) not in (2, 4) or len(month) > 2 or len(day) > 2:
         return np.nan
     try:
-        century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-        return (dt.date(century + int(year), int(month), int(day)) - _EPOCH).days * DAY
+        full_year = int(year)
+        if len(year) == 2:
+            full_year += 2000 if full_year < 69 else 1900
+        return (dt.date(full_year, int(month), int(day)) - _EPOCH).days * DAY
     except ValueError:
         return np.nan
 
@@ -221,7 +223,8 @@ def _from_counts(texts: pd.Series, source: pd.Series) -> tuple[Floats, str | Non
         inside = (counts >= kind.lowest) & (counts <= kind.highest)
         if (counts[inside] >= kind.recent).any():
             seconds = np.round((np.where(inside, counts, np.nan) - kind.epoch) * kind.seconds)
-            first, last = month_of(np.nanmin(seconds)), month_of(np.nanmax(seconds))
+            first = month_of(np.nanmin(seconds))
+            last = month_of(np.nanmax(seconds))
             span = f"in {first}" if first == last else f"from {first} to {last}"
             note = f"The numbers in {source.name!r} were read as {kind.name}, giving dates {span}."
             return seconds, note
@@ -247,7 +250,8 @@ def _possible_orders(column: _Column, last_year: int | None) -> list[str]:
 
 def _settle(column: _Column, orders: list[str], problems: Problems) -> Moments:
     """Read a column under `orders`, which must all give the same dates."""
-    series, codes = column.series, column.codes
+    series = column.series
+    codes = column.codes
     table = np.array([column.readings[each] for each in orders or DATE_ORDERS])
     readable = np.isfinite(table).any(axis=0)
     blank = np.array([text in _BLANK for text in column.texts])
@@ -263,20 +267,25 @@ def _settle(column: _Column, orders: list[str], problems: Problems) -> Moments:
         values=series,
     )
     unclear = readable & (table != table[0]).any(axis=0)
+    options = []
     if not orders:
         # Show the minority: the cells that rule out the order that fits most.
         best = table[np.isfinite(table).sum(axis=1).argmax()]
         unclear = readable & np.isnan(best)
-        what, way_out = "dates in another order than the rest", "Write them all in one order."
+        what = "dates in another order than the rest"
+        way_out = "Write them all in one order."
     elif unclear.any():
         choices = " or ".join(f'date_order="{each}"' for each in orders)
         what = "ambiguous dates, whose order of day, month and year is not known"
         way_out = f"State it: {choices}."
+        options.append("date_order")
     else:
         unclear = _half_converted(column, table[0])
         what = "dates whose day and month a spreadsheet seems to have swapped"
         way_out = "It converted only those with a day up to 12. Export the column again as text."
-    problems.add(series.name, unclear[codes], what, way_out, droppable=False, values=series)
+    problems.add(
+        series.name, unclear[codes], what, way_out, droppable=False, values=series, options=options
+    )
     return Moments(table[0][codes] + column.time_of_day, column.offset, column.note)
 
 

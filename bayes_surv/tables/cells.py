@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from bayes_surv.core.arrays import Ints
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.numbers import MISSING
+from bayes_surv.tables.notes import DataWarning, Note
 
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _CURRENCY = "[$€£¥₩]"
@@ -43,7 +44,8 @@ class _Spellings:
     def continues_in_thousands(self) -> bool:
         """Whether cells such as 1.234 stand among far larger integers, all under 1,000."""
         values = pd.to_numeric(self.bare[self.fits["."]], errors="coerce").abs()
-        dotted, whole = values[self.ambiguous], values[~self.ambiguous]
+        dotted = values[self.ambiguous]
+        whole = values[~self.ambiguous]
         return bool(20 * dotted.median() < whole.median() and whole.max() < 1_000)
 
     @property
@@ -70,7 +72,7 @@ def type_columns(
     separator: str | None,
     decimal: str | None,
     needed: Collection[str],
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Note]]:
     """Turn columns of text into numbers, dates or text, and return them with notes for the user.
 
     Parameters
@@ -83,16 +85,19 @@ def type_columns(
         The columns in which a number that can be read two ways is refused, not just noted.
     """
     typed = {} if stored is None else {name: stored[name].notna() for name in text}
-    numeric, marks = {}, {}
+    numeric = {}
+    marks = {}
     for name, cells in text.items():
         written = cells.mask(typed[name], "") if typed else cells
         if (plain := _marks_if_plain(written)) is not None:
             marks[name] = plain
         elif (found := _spellings(written)) is not None:
-            numeric[name], marks[name] = found, found.marks
+            numeric[name] = found
+            marks[name] = found.marks
     proven = set().union(*marks.values())
 
-    columns, notes = {}, []
+    columns = {}
+    notes: list[Note] = []
     for name, cells in text.items():
         spellings = numeric.get(name)
         mixed = not decimal and separator == "," and marks.get(name) == {","} and "." in proven
@@ -106,8 +111,9 @@ def type_columns(
             if mark is None:
                 message = _ambiguity(name, cells, spellings)
                 if name in needed:
-                    raise DataError(message)
-                notes.append(f"{message} The column was left as text.")
+                    raise DataError(message, options=["decimal"])
+                message += " The column was left as text."
+                notes.append(DataWarning(message, options=["decimal"]))
                 columns[name] = cells.mask(cells == "")
                 continue
             spelt = spellings.with_point(mark).take(spellings.codes).set_axis(cells.index)
@@ -172,7 +178,9 @@ def _decimal_mark(
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     usual = separator != ";" and not unclear.str.contains(",").any()
     usual = usual and (separator == "," or not spellings.continues_in_thousands)
-    marks = own or (proven | {"."} if usual and (separator == "," or not proven) else proven)
+    if usual and (separator == "," or not proven):
+        proven = proven | {"."}
+    marks = own or proven
     return next(iter(marks)) if len(marks) == 1 else None
 
 
@@ -204,7 +212,8 @@ def _numbers_or_text(column: pd.Series) -> pd.Series:
         return column.mask(column == "")
     numbers = cells.cast(pa.float64())
     # 1 and 1.0 are one label, and so are 0.0 and -0.0; 1.1 and 1.10 may be two.
-    count, distinct = len(pc.unique(numbers)), pc.unique(cells)
+    count = len(pc.unique(numbers))
+    distinct = pc.unique(cells)
     if count < len(distinct):
         labels = pc.unique(pc.replace_substring_regex(distinct, r"\.0*$", ""))
         if count < len(labels):

@@ -19,6 +19,8 @@ from bayes_surv.tables.stale import doubt_about_as_of
 from bayes_surv.tables.units import record_unit
 
 _DROP = "leave such rows out with `drop_unobserved=True`."
+_LATE = "a start after the as-of date"
+_GONE = "follow-up that ended before observation began"
 _NEVER = (dt.date(9999, 1, 1) - dt.date(1970, 1, 1)).days * DAY
 
 
@@ -81,21 +83,25 @@ def from_dates(
     >>> timed[["churn_time", "churn_event"]].to_numpy().tolist()
     [[31.0, 0.0]]
     """
-    frame, unit = as_frame(table), unit_name(unit)
+    frame = as_frame(table)
+    unit = unit_name(unit)
     one_of("layout", layout, LAYOUTS)
     if date_order is not None:
         one_of("date order", date_order, DATE_ORDERS)
     if not isinstance(events, Mapping) or not events:
         raise ModelError('`events` must map names to date columns, as in {"churn": "churned"}.')
     if as_of is None:
-        raise ModelError("`as_of` is required: the date up to which events are known.")
+        raise ModelError(
+            "`as_of` is required: the date up to which events are known.", options=["as_of"]
+        )
 
     problems = Problems(frame.index)
     sources = list(events.values())
     dates = _read(frame, [start, *sources], as_of, observed_from, date_order, problems)
     if any(not problem.droppable for problem in problems):
         problems.refuse()
-    readable, began = ~problems.invalid, dates[start]
+    readable = ~problems.invalid
+    began = dates[start]
     clocks = np.array([dates[source].clock for source in sources])
     clocks[clocks >= _NEVER] = np.nan
     until = dates["`as_of`"]
@@ -128,24 +134,26 @@ def from_dates(
         "Move `as_of` to the date up to which this table is complete; the latest start is "
         f"{_latest(began.clock[late])}. Or else"
     )
-    unobserved = [
-        (start, late, "a start after the as-of date", move),
-        (sources[-1], gone, "follow-up that ended before observation began", "Correct it, or"),
-    ]
-    for name, rows, what, way_out in unobserved if not drop_unobserved else ():
-        problems.add(name, rows, what, f"{way_out} {_DROP}")
+    if not drop_unobserved:
+        problems.add(start, late, _LATE, f"{move} {_DROP}", options=["as_of", "drop_unobserved"])
+        way_out = f"Correct it, or {_DROP}"
+        problems.add(sources[-1], gone, _GONE, way_out, options=["drop_unobserved"])
     problems.refuse()
     if (late | gone).all():
-        raise DataError("No subject was observed. Check `as_of` and `observed_from`.")
+        raise DataError(
+            "No subject was observed. Check `as_of` and `observed_from`.",
+            options=["as_of", "observed_from"],
+        )
 
     notes = [moments.note for moments in dates.values() if moments.note]
     notes += [
         f"Left out {rows.sum():,} with {what}: {list_rows(frame.index[rows])}."
-        for _, rows, what, _ in unobserved
+        for rows, what in ((late, _LATE), (gone, _GONE))
         if rows.any()
     ]
     after = (ends > follow_up) & ~late
-    hidden, facts = after.any(axis=0), {}
+    hidden = after.any(axis=0)
+    facts = {}
     if _names_column(frame, as_of) and len(np.unique(until.clock)) > 1 and hidden.any():
         # A last contact is often the last visit alive, and then it would hide every death.
         notes.append(f"Events after {as_of!r} are censored: {list_rows(frame.index[hidden])}.")
@@ -164,13 +172,14 @@ def from_dates(
     new["follow_up"] = follow_up / UNITS[unit]
     if observed_from is not None:
         new["entry"] = entry / UNITS[unit]
-    result = add_columns(frame, new, notes)[~(late | gone)]
+    kept = ~(late | gone)
+    result = add_columns(frame, new, notes)[kept]
     result.attrs.pop("entry", None)
     result.attrs["follow_up"] = "follow_up"
-    result.attrs |= {"entry": "entry"} if entry[~(late | gone)].any() else {}
+    if entry[kept].any():
+        result.attrs["entry"] = "entry"
     record_unit(result, unit, [name for name in new if not name.endswith("_event")], **facts)
     if len(np.unique(until.clock)) == 1 and np.isfinite(until.clock[0]):
-        kept = ~(late | gone)
         origin = began.clock[kept] / DAY
         exits = origin + times[:, kept]
         entered = origin + entry[kept]
@@ -233,7 +242,8 @@ def _one_date(frame: pd.DataFrame, option: str, value: object, order: str | None
         hint = "" if str(value)[:1].isdigit() else did_you_mean(value, frame.columns)
         raise DataError(
             f"{option} is {value!r}, which is neither a column nor an unambiguous date such as "
-            f"2021-04-25. {hint}".rstrip()
+            f"2021-04-25. {hint}".rstrip(),
+            options=[str(cell.name)],
         )
     return Moments(date.clock.repeat(len(frame)), date.offset.repeat(len(frame)), date.note)
 
@@ -267,4 +277,5 @@ def _check_order(
                 "Correct it, or list the terminal endpoint last. If neither event ends the "
                 'follow-up of the other, use layout="paired".',
                 values=values,
+                options=["layout"],
             )

@@ -34,7 +34,8 @@ def read_grid(
     marked = re.search(r'^"', text[:100_000], re.MULTILINE) is not None
     text = _mark_quoted(text, separator) if marked else text
     # A last line of our own shows whether a quote was left open: it would swallow that line.
-    batches, count = [], 0
+    batches = []
+    count = 0
     for batch in batched(_records(f"{text}\n{_END}", separator), 2_000):
         count += len(batch)
         batches.append(pa.array(batch, pa.list_(pa.large_string())))
@@ -50,7 +51,8 @@ def read_grid(
     index = pd.RangeIndex(1, len(rows) + 1)
     usual = int(np.bincount(fields, minlength=1).argmax())
     multiline = pc.any(pc.match_substring(rows.flatten(), "\n")).as_py()
-    columns, quoted = {}, {}
+    columns = {}
+    quoted = {}
     for position in range(width):
         cells = rows.values.take(pa.array(offsets[:-1] + position, mask=fields <= position))
         column = pd.Series(cells.fill_null(""), index=index, dtype="str")

@@ -7,18 +7,22 @@ import chardet
 import pandas as pd
 
 from bayes_surv.core.errors import DataError
+from bayes_surv.core.limits import SMALLEST_GROUP
 
-ENCODING_ADVICE = (
-    'Name its encoding, such as encoding="cp1252" for Western or "cp1250" for Central European '
-    "Windows text, or save it as UTF-8."
-)
 # What Windows and spreadsheets write. Among all that it knows, the library more often errs.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949", "cp950", "gb18030"),
 )
-# The fewest rows that must share a label for it to be no person's name.
-_SHARED_BY = 5
+
+
+def encoding_error(cause: str) -> DataError:
+    """Return the error for text that cannot be decoded."""
+    return DataError(
+        f'{cause} Name its encoding, such as encoding="cp1252" for Western or "cp1250" for '
+        "Central European Windows text, or save it as UTF-8.",
+        options=["encoding"],
+    )
 
 
 def decode(content: bytes, encoding: str | None) -> tuple[str, str]:
@@ -30,11 +34,11 @@ def decode(content: bytes, encoding: str | None) -> tuple[str, str]:
         )["encoding"]
     )
     if used is None:
-        raise DataError(f"It is not text in a usual encoding. {ENCODING_ADVICE}")
+        raise encoding_error("It is not text in a usual encoding.")
     try:
         return content.decode(used), used
     except UnicodeError as error:
-        raise DataError(f"It is not {used} text: {error}. {ENCODING_ADVICE}") from None
+        raise encoding_error(f"It is not {used} text: {error}.") from None
 
 
 def describe_encoding(table: pd.DataFrame, encoding: str, stated: bool) -> tuple[str, bool]:
@@ -64,7 +68,7 @@ def _sample(table: pd.DataFrame) -> str | None:
         text = column.astype("str")
         counts.append(text[text.str.contains("[^\\x00-\\x7f]")].value_counts().head(3))
     common = pd.concat(counts).sort_values(ascending=False) if counts else pd.Series()
-    labels = common.index[common >= _SHARED_BY].tolist()
+    labels = common.index[common >= SMALLEST_GROUP].tolist()
     names = [name for name in table.columns if not name.isascii()]
     if shown := list(dict.fromkeys([*labels[:2], *names[:1]])):
         return " and ".join(repr(text[:40]) for text in shown)

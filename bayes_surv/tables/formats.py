@@ -14,7 +14,8 @@ import pandas as pd
 from bayes_surv.core import limits
 from bayes_surv.core.errors import DataError, did_you_mean
 from bayes_surv.tables.date_formats import WORKBOOK_1904, counts_from_1904, with_date_format
-from bayes_surv.tables.encoding import ENCODING_ADVICE
+from bayes_surv.tables.encoding import encoding_error
+from bayes_surv.tables.notes import Note
 from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -37,7 +38,7 @@ class Reading(NamedTuple):
     Attributes
     ----------
     table : pandas.DataFrame
-    notes : sequence of str
+    notes : sequence of str or DataWarning
         What was left out or amended.
     encoding : str
     declared : bool
@@ -47,7 +48,7 @@ class Reading(NamedTuple):
     """
 
     table: pd.DataFrame
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     encoding: str = "utf-8"
     declared: bool = True
     date_system: str | None = None
@@ -121,7 +122,7 @@ def read_statistical(path: Path, encoding: str | None, value_labels: bool) -> Re
         except Exception as error:
             if isinstance(error, UnicodeError) or "encoding" in str(error):
                 assumed = encoding or "UTF-8, or the encoding that the file states"
-                raise DataError(f"Its text is not {assumed}. {ENCODING_ADVICE}") from None
+                raise encoding_error(f"Its text is not {assumed}.") from None
             raise
     notes = []
     for name, shown_as in about.original_variable_types.items():
@@ -179,7 +180,8 @@ def only_best(ranks: Mapping[str, Any], kind: str) -> str:
     if len(best) > 1:
         raise DataError(
             f"The table could be any of the {kind} {', '.join(map(repr, best))}. "
-            f"Name one, as in sheet={best[0]!r}."
+            f"Name one, as in sheet={best[0]!r}.",
+            options=["sheet"],
         )
     return best[0]
 

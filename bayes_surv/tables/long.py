@@ -64,7 +64,8 @@ def from_long(
     everyone = read_labels(column(frame, subject), Problems(frame.index)).codes
     unselected = (everyone >= 0) & ~np.isin(everyone, everyone[kind >= 0])
     lost = frame.index[unselected & ~pd.Index(everyone).duplicated()]
-    frame, kind = frame[kind >= 0], kind[kind >= 0]
+    frame = frame[kind >= 0]
+    kind = kind[kind >= 0]
     used = [column(frame, name) for name in (endpoint, time, event)]
 
     problems = Problems(frame.index)
@@ -90,7 +91,9 @@ def from_long(
     def spread(values: pd.Series, rows: Ints) -> Any:
         return values.array.take(rows, allow_fill=True)
 
-    kept, new, notes = {}, {}, []
+    kept = {}
+    new = {}
+    notes = []
     if len(lost):
         notes.append(f"Left out {len(lost):,} with only other endpoints: {list_rows(lost)}.")
     for name, rows in zip(names, at, strict=True):
@@ -196,7 +199,14 @@ def _events(
     for problem in found:
         if not problem.droppable:
             rows: Bools = np.isin(np.arange(len(values)), problem.rows)
-            problems.add(problem.column, rows, problem.what, problem.way_out, droppable=False)
+            problems.add(
+                problem.column,
+                rows,
+                problem.what,
+                problem.way_out,
+                droppable=False,
+                options=problem.options,
+            )
     return events
 
 

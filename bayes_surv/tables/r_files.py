@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.errors import DataError
+from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.tables import formats
-from bayes_surv.tables.encoding import ENCODING_ADVICE
+from bayes_surv.tables.encoding import encoding_error
 from bayes_surv.tables.formats import Reading
 from bayes_surv.tables.sheet import count_wanted
 
@@ -39,7 +40,12 @@ def read_r(
         "integer64": _integers,
         "Surv": _outcome,
     }
-    with path.open("rb") as file, formats.as_data_error("an R file"), warnings.catch_warnings():
+    with (
+        path.open("rb") as file,
+        formats.as_data_error("an R file"),
+        PROCESS_LOCK,
+        warnings.catch_warnings(),
+    ):
         # It warns of each class that it reads as its parent, and of text that it leaves as bytes.
         warnings.simplefilter("ignore")
         warnings.filterwarnings("error", "Exception while decoding")
@@ -60,7 +66,7 @@ def read_r(
             try:
                 return converter.convert(item)
             except UserWarning:
-                raise DataError(f"Its text is not {encoding}. {ENCODING_ADVICE}") from None
+                raise encoding_error(f"Its text is not {encoding}.") from None
 
         frames = _data_frames(parsed.object, path.stem, convert)
         if name is None:

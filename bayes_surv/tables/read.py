@@ -17,7 +17,7 @@ from bayes_surv.tables.date_formats import DATE_SYSTEM
 from bayes_surv.tables.delimited import read_grid
 from bayes_surv.tables.encoding import describe_encoding
 from bayes_surv.tables.formats import Reading
-from bayes_surv.tables.notes import list_rows, with_notes
+from bayes_surv.tables.notes import DataWarning, list_rows, with_notes
 from bayes_surv.tables.r_files import R_FILES, read_r
 from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, count_values, extract, find_header, name_key
 
@@ -101,14 +101,15 @@ def read_table(
             grid = read_grid(file, wanted, encoding, separator)
             reading = _from_grid(grid, wanted, header, decimal)
     except DataError as error:
-        raise DataError(f"Cannot read {file}. {error}") from error.__cause__
+        raise DataError(f"Cannot read {file}. {error}", options=error.options) from error.__cause__
     except OSError as error:
         raise DataError(f"Cannot read {file}: {error.strerror}.") from error
     table = reading.table
     if reading.date_system:
         table.attrs[DATE_SYSTEM] = reading.date_system
     note, guessed = describe_encoding(table, reading.encoding, bool(encoding) or reading.declared)
-    with_notes(table, [note] if note else [], quiet=not guessed)
+    if note:
+        with_notes(table, [DataWarning(note, options=["encoding"])], quiet=not guessed)
     return with_notes(table, reading.notes)
 
 
@@ -154,14 +155,15 @@ def _from_grid(
     grid: Sheet, wanted: Sequence[str], header: int | None, decimal: str | None
 ) -> Reading:
     body, found, notes = extract(grid, find_header(grid.text, wanted) if header is None else header)
-    positions, names = list(found), _as_wanted(list(found.values()), wanted)
+    positions = list(found)
+    names = _as_wanted(list(found.values()), wanted)
     text = body[positions].set_axis(names, axis=1)
     stored = None
     if grid.stored is not None:
         stored = grid.stored.loc[body.index, positions].set_axis(names, axis=1)
     table, more = type_columns(text, stored, grid.separator, decimal, wanted or names)
-    notes += more + _na_labels(text, wanted)
-    return Reading(table, notes, grid.encoding, declared=False, date_system=grid.date_system)
+    all_notes = [*notes, *more, *_na_labels(text, wanted)]
+    return Reading(table, all_notes, grid.encoding, declared=False, date_system=grid.date_system)
 
 
 def _na_labels(text: pd.DataFrame, wanted: Sequence[str]) -> list[str]:

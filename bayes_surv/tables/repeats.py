@@ -77,7 +77,8 @@ def check_repeats(
 def copy_doubts(time: Floats, event: Bools) -> list[str]:
     """Return a doubt if all outcomes come in equal numbers of copies, which needs no identifier."""
     counts = np.unique(np.where(event, time, -1 - time), return_counts=True)[1]
-    if len(counts) < _ENOUGH_OUTCOMES or (copies := np.gcd.reduce(counts)) == 1:
+    copies = np.gcd.reduce(counts)
+    if len(counts) < _ENOUGH_OUTCOMES or copies == 1:
         return []
     return [
         f"Every outcome occurs {copies:,} times, or a multiple of that. If the rows are copies, "
@@ -116,4 +117,5 @@ def _refuse_endpoints(kind: pd.Series, identifier: pd.Series, problems: Problems
         f"{len(names):,} endpoints, each in its own row for one {identifier.name!r}",
         f"They are {listing(names)}. Keep the rows of one (for a table on the command line, add "
         f"--where {choice}), or give each its own columns with `bs.from_long`.",
+        options=["bs.from_long"],
     )

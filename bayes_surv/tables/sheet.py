@@ -149,11 +149,12 @@ def extract(grid: Sheet, header: int) -> tuple[pd.DataFrame, dict[int, str], lis
         notes.append(f"Took row {header} as the header, and left out {list_rows(rows)} above it.")
     for kind, find in (
         ("a repeat of the header", _repeated_headers),
-        ("a note", _remarks),
+        ("a note", _footnotes),
         ("the units", _units),
         ("a summary", _summaries),
     ):
-        if len(body) and (rows := find(body, names)):
+        rows = find(body, names) if len(body) else []
+        if rows:
             notes.append(f"Left out {list_rows(rows)} as {kind}.")
             body = body.drop(rows)
     if body.empty:
@@ -163,9 +164,11 @@ def extract(grid: Sheet, header: int) -> tuple[pd.DataFrame, dict[int, str], lis
     if grid.quoted is not None and grid.quoted.loc[header, list(map(bool, names))].all():
         quoted = grid.quoted.loc[body.index]
     if grid.fields is not None:
-        width, fields = int(grid.fields[header]), grid.fields[body.index]
+        width = int(grid.fields[header])
+        fields = grid.fields[body.index]
         if _has_row_names(body, fields, width, quoted, grid.separator):
-            names, width = ["", *names[:-1]], width + 1
+            names = ["", *names[:-1]]
+            width += 1
         notes += _check_widths(body, fields, width, grid.separator)
     found = _column_names(body, names, notes)
     return body if quoted is None else _without_bare_na(body, quoted), found, notes
@@ -188,13 +191,14 @@ def _repeated_headers(body: pd.DataFrame, names: list[str]) -> list[int]:
     return body.index.tolist()
 
 
-def _remarks(body: pd.DataFrame, names: list[str]) -> list[int]:
+def _footnotes(body: pd.DataFrame, names: list[str]) -> list[int]:
     """Find comment lines anywhere, and lone phrases under the table."""
     width = sum(map(bool, names))
     if width < 2:
         return []
     rows = set()
-    if (marked := body[0].str.startswith(("#", "```"))).any():
+    marked = body[0].str.startswith(("#", "```"))
+    if marked.any():
         # An identifier may start with "#", but then the row holds data as well.
         alone = (body[marked].iloc[:, 1:] == "").all(axis=1)
         rows = set(alone.index[alone | body[0][marked].str.match(r"# \D")])
@@ -211,7 +215,8 @@ def _remarks(body: pd.DataFrame, names: list[str]) -> list[int]:
 
 def _units(body: pd.DataFrame, names: list[str]) -> list[int]:
     """Find a first row that has a word or a sign above each column of numbers or dates."""
-    first, rest = body.iloc[0], body.iloc[1:30].to_numpy().T.tolist()
+    first = body.iloc[0]
+    rest = body.iloc[1:30].to_numpy().T.tolist()
     measured = np.array([count_values(cells) > sum(map(bool, cells)) / 2 for cells in rest])
     above = first[measured & (first != "")]
     if above.empty or not all(_UNIT.fullmatch(cell) for cell in above):

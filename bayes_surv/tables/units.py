@@ -53,13 +53,15 @@ def keeps_scale(times: pd.Series, follow_up: pd.Series | None = None) -> bool:
     values = pd.to_numeric(times, errors="coerce").to_numpy(float, na_value=0)
     # A column of the user's own making is compared with the endpoints' times.
     ends = [own for name, own in scale["longest"].items() if name.endswith("_time")]
-    longest, most = scale["longest"].get(times.name, max(ends)), values.max(initial=0)
+    longest = scale["longest"].get(times.name, max(ends))
+    most = values.max(initial=0)
     if not 0 < most < longest * _FACTOR:
         return False
     if most > longest / _FACTOR:
         return True
     # Selected rows may all be short. A conversion leaves no whole steps, unless it was rounded.
-    days, few = values * UNITS[scale["unit"]], len(values) < min(_FEW_ROWS, scale["rows"])
+    days = values * UNITS[scale["unit"]]
+    few = len(values) < min(_FEW_ROWS, scale["rows"])
     unrounded = (values % 1).any() or (follow_up is not None and (times == follow_up).any())
     made = times.name in scale["longest"]
     if not scale["steps"]:  # Nothing shows a conversion, so go by whether rows were selected.

@@ -162,7 +162,8 @@ def _open(path: Path, overwrite: bool, digest: str, seed: int) -> Folder:
                 "them with --overwrite (overwrite=True)."
             )
         work = path / _NEW
-    if (ledger := _ledger(work)).get("unfinished") == digest:
+    ledger = _ledger(work)
+    if ledger.get("unfinished") == digest:
         return Folder(path, work, digest, ledger["seed"], _files(work))
     if (path / _NEW).exists():
         shutil.rmtree(path / _NEW)
@@ -174,7 +175,8 @@ def _open(path: Path, overwrite: bool, digest: str, seed: int) -> Folder:
 
 def _settle(path: Path) -> None:
     """Leave one whole run in `path`, wherever a swap stopped. It may itself stop at any point."""
-    new, old = path / _NEW, path / _OLD
+    new = path / _NEW
+    old = path / _OLD
     if not old.exists():
         return
     arrived = [name for name in _files(new) if not (new / name).exists()]

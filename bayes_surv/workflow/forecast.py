@@ -43,7 +43,8 @@ class Forecast:
             asked = asked.model_copy(update={"landmark": fit.model.endpoints[-1].time})
         if asked.file is None:
             rows, about = _fitted_rows(asked, fit, dated)
-            given, flags = rows, no_flags(rows)
+            given = rows
+            flags = no_flags(rows)
         else:
             given = _read(asked, asked.file, fit, analysis)
             rows, flags = _dated(given, analysis, asked.invalid)
@@ -61,14 +62,17 @@ class Forecast:
 
     def predict(self, fit: Fit, progress: bool) -> list[Prediction]:
         """Return survival, risk and lifetime value, as far as they were asked for."""
-        asked, rows, results = self.asked, self.rows, []
+        asked = self.asked
+        rows = self.rows
+        results = []
         options: Any = {"progress": progress, "invalid": asked.invalid}
         if asked.times:
             results.append(fit.survival(rows, asked.times, asked.endpoint, **options))
         if asked.window is not None:
             results.append(fit.risk(rows, asked.landmark, asked.window, **options))
         if asked.horizon is not None:
-            value, discount = 1.0 if asked.value is None else asked.value, asked.discount or 0.0
+            value = 1.0 if asked.value is None else asked.value
+            discount = asked.discount or 0.0
             results.append(
                 fit.lifetime_value(
                     rows, asked.horizon, value, discount, landmark=asked.landmark, **options
@@ -99,7 +103,8 @@ class Forecast:
 
 
 def _fitted_rows(asked: Predictions, fit: Fit, dated: bool) -> tuple[pd.DataFrame, str]:
-    rows, subjects = fit.data, fit.fitted.data.subjects
+    rows = fit.data
+    subjects = fit.fitted.data.subjects
     ended = subjects.event.any(axis=0) if fit.model.layout == "competing" else subjects.event[-1]
     if dated or isinstance(asked.landmark, str):
         return rows[~ended], "fitted subjects who are still active"
@@ -125,8 +130,9 @@ def _dated(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Return the rows with valid dates, these turned into times, and every row's flag."""
     flags = no_flags(rows)
-    if analysis is None or (dates := analysis.data.dates) is None:
+    if analysis is None or analysis.data.dates is None:
         return rows, flags
+    dates = analysis.data.dates
     terminal = list(dates.events.values())[-1]
     if terminal not in rows:  # An export of the active customers has no such date.
         rows = rows.assign(**{terminal: pd.NaT})

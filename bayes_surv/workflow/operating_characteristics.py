@@ -90,7 +90,8 @@ class Study(Result):
             group = xr.Dataset({name: ("sample", rank.to_numpy()) for name, rank in ranks.items()})
             tree = xr.DataTree.from_dict({"prior_sbc": group})
             return arviz.plot_ecdf_pit(tree, sample_dims=["sample"], backend="matplotlib")
-        share, margin = self.table["coverage"], 1.96 * self.table["coverage_se"]
+        share = self.table["coverage"]
+        margin = 1.96 * self.table["coverage_se"]
         label = f"Coverage of the {100 * self.level:g}% interval"
         return plot_forest(
             self.table["parameter"], share, share - margin, share + margin, label, self.level, ax=ax
@@ -105,14 +106,18 @@ def summarise_study(
     positive: Collection[str] = (),
 ) -> Study:
     """Reduce the estimates of all studies to one row per parameter."""
-    rows, studies = [], len(fits)
+    rows = []
+    studies = len(fits)
     for name, own in estimates.groupby("parameter", sort=False):
-        error, width = own["mean"] - own["truth"], own["upper"] - own["lower"]
+        error = own["mean"] - own["truth"]
+        width = own["upper"] - own["lower"]
         covered = own["truth"].between(own["lower"], own["upper"]).sum()
         row = {"parameter": name, "truth": np.nan if calibration else own["truth"].iloc[0]}
-        row["bias"], row["bias_se"] = error.mean(), error.sem()
+        row["bias"] = error.mean()
+        row["bias_se"] = error.sem()
         row["coverage"], row["coverage_se"] = _share(covered, studies)
-        row["width"], row["width_se"] = width.mean(), width.sem()
+        row["width"] = width.mean()
+        row["width_se"] = width.sem()
         row["power"], row["power_se"] = _share(
             ((own["lower"] > 0) | (own["upper"] < 0)).sum(), studies
         )
@@ -135,7 +140,8 @@ def summarise_study(
 
 def holm(p_values: Floats) -> Floats:
     """Return Holm's adjusted p-values."""
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
     return np.minimum(adjusted, 1.0)
 

@@ -141,7 +141,8 @@ def run(
 
     with in_file_terms():
         spec = read_analysis(file).at(as_of)
-        table, settings = load_data(spec, data), Settings.of(**dict(spec.sampling))
+        table = load_data(spec, data)
+        settings = Settings.of(**dict(spec.sampling))
         note(*_table_notes(table))
         forecast = _dry_run(spec, table, settings, note)
     if forecast is not None and forecast.asked.file:
@@ -215,7 +216,8 @@ def _dry_run(
     """Raise whatever a later step would, now. Return the predictions to make."""
     with _within("data.keep"):
         require_columns(table, spec.data.keep)
-    fits, forecast = {}, None
+    fits = {}
+    forecast = None
     for name, model in spec.models.items():
         with _within(f"models.{name}"):
             fits[name] = stand_in(prepare(model, table), settings)
@@ -239,7 +241,7 @@ def _within(key: str) -> Iterator[None]:
     try:
         yield
     except (DataError, ModelError) as error:
-        raise type(error)(f"In `{key}`: {error}") from None
+        raise type(error)(f"In `{key}`: {error}", options=error.options) from None
 
 
 def _digest(file: Path, table: pd.DataFrame) -> str:
@@ -255,7 +257,8 @@ def _fit_models(
     options: Mapping[str, Any],
     say: Callable[[str], None],
 ) -> dict[str, Fit]:
-    fits, keep = {}, [*spec.checks.by, *spec.data.keep]
+    fits = {}
+    keep = [*spec.checks.by, *spec.data.keep]
     for name, model in spec.models.items():
         saved = None
         if folder.holds(f"{name}.nc"):

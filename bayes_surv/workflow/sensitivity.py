@@ -113,7 +113,8 @@ def _agreement(
     posteriors: Mapping[str, xr.Dataset], job: Callable[[str], Job | Outcome], run: Runner
 ) -> dict[str, pd.DataFrame]:
     """Return each variant's hazard ratios beside those of its endpoints alone."""
-    needs, started = {}, []
+    needs = {}
+    started = []
 
     # Most variants share their lone fits, which are run once.
     def new_jobs() -> Iterator[Job]:

@@ -54,7 +54,8 @@ def _check_choices(model: Model, choices: Mapping[str, list[Any]], crossed: bool
     if choices.get("tau", [None]) != [None] and not has_tau:
         raise ModelError(
             "The independence copula has no tau to vary. Give the model another, such as "
-            "copula='clayton' with tau=0."
+            "copula='clayton' with tau=0.",
+            options=["copula", "tau"],
         )
 
 
