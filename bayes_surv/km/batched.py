@@ -38,7 +38,8 @@ def batched_kaplan_meier(time: Any, event: Any, grid: Any, entry: Any = None) ->
     grid = just_after(read_moments(grid, "grid", None))
     time, event, entry = _checked(time, event, entry)
     *replicates, subjects = time.shape
-    time, event = time.reshape(-1, subjects), event.reshape(-1, subjects)
+    time = time.reshape(-1, subjects)
+    event = event.reshape(-1, subjects)
     entry = None if entry is None else entry.reshape(-1, subjects)
     survival = np.empty((len(time), len(grid)))
     size = max(1, _BLOCK // subjects)
@@ -78,7 +79,8 @@ def _block(time: Floats, event: Bools, entry: Floats | None, grid: Floats) -> Fl
 
 
 def _checked(time: Any, event: Any, entry: Any) -> tuple[Floats, Bools, Floats | None]:
-    time, event = _times("time", time), np.asarray(event)
+    time = _times("time", time)
+    event = np.asarray(event)
     if time.ndim < 2 or event.shape != time.shape or not time.shape[-1]:
         raise DataError(
             "`time` and `event` must both have the shape (replicates, subjects); "

@@ -17,7 +17,8 @@ def batched_incidence(
     # The bits of non-negative floats sort as the floats do, so one integer key carries all.
     key = (np.ascontiguousarray(time).view(np.int64) & ~3) | (2 * ~any_event + wanted)
     key.sort(axis=1)
-    exits, at_risk = (key & ~3).view(np.float64), np.arange(time.shape[1], 0.0, -1)
+    exits = (key & ~3).view(np.float64)
+    at_risk = np.arange(time.shape[1], 0.0, -1)
     if entry is not None:
         waiting = map(still_to_enter, np.broadcast_to(entry, time.shape), exits)
         at_risk = at_risk - np.array([*waiting])

@@ -83,13 +83,15 @@ def copula_graphic(
     ended = first == 0 if terminal is None else reader.status(*terminal_codes, "terminal") == 1
     if terminal_time is not None:
         ended &= _at_the_same_time(reader, first, time_unit)
-    sample, interval = reader.sample(first, time_unit), Limits(level, limits)
+    sample = reader.sample(first, time_unit)
+    interval = Limits(level, limits)
     ended = ended[reader.kept]
     reader.refuse_fractional(sample, "The copula-graphic estimator")
 
     curves = []
     for label, rows, part in sample.split():
-        risk, either = risk_table(part), risk_table(replace(part, event=part.event | ended[rows]))
+        risk = risk_table(part)
+        either = risk_table(replace(part, event=part.event | ended[rows]))
         survival, std_error = _estimate(risk, either, 2 * tau / (1 - tau))
         curves.append(
             Curve(label, risk, survival, std_error, *interval.around(survival, std_error))
@@ -117,7 +119,8 @@ class CopulaGraphic(SurvivalCurves):
 
 
 def _at_the_same_time(reader: Reader, status: Floats | Bools, time_unit: str | None) -> np.ndarray:
-    own, terminal = reader.columns["time"], reader.columns["terminal_time"]
+    own = reader.columns["time"]
+    terminal = reader.columns["terminal_time"]
     unit = reader.unit(time_unit)
     first, last = merge_near_ties(
         reader.exits(status, unit), read_times(terminal, reader.problems, unit)

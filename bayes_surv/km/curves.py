@@ -59,7 +59,9 @@ class Curves(Result):
     initial: ClassVar[float]
 
     def __init__(self, sample: Sample, curves: list[Curve], limits: Limits) -> None:
-        self.sample, self.curves, self.limits = sample, curves, limits
+        self.sample = sample
+        self.curves = curves
+        self.limits = limits
         self.time_unit = sample.unit
         self.table = self._stack([self._columns(curve) for curve in curves])
 
@@ -140,14 +142,8 @@ class Curves(Result):
 
     def _stack(self, blocks: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
         """Join one block of columns a curve into a table that starts with the curves' labels."""
-        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-        sizes = [len(next(iter(block.values()))) for block in blocks]
-        labels = {}
-        for key in ("group", "cause"):
-            if getattr(self.curves[0], key) is not None:
-                codes, names = pd.Index([getattr(c, key) for c in self.curves]).factorize()
-                labels[key] = pd.Categorical.from_codes(np.repeat(codes, sizes), names)
-        return pd.DataFrame(labels | columns, copy=False)
+        groups = [curve.group for curve in self.curves]
+        return stack(blocks, group=groups, cause=[curve.cause for curve in self.curves])
 
     def _risk_tables(self) -> dict[str | None, RiskTable]:
         return {curve.group: curve.risk for curve in self.curves}
@@ -187,24 +183,19 @@ class Curves(Result):
     ) -> Axes:
         """Draw `steps`, with bands and numbers at risk by default where they stay readable."""
         risks = self._risk_tables()
+        if at_risk is None:
+            at_risk = len(risks) <= FEW
         counts = {group or "": risk.at_risk_at for group, risk in risks.items()}
-        alone = ax is None or not ax.lines
-        ax = figures.draw_steps(
+        return draw_curves(
+            self.sample,
             steps,
             ax,
-            x_label=time_label(self.time_unit),
+            bands,
+            ticks,
             y_label=y_label,
-            bands=len(steps) <= 4 if bands is None else bands,
-            at_risk=counts if (len(risks) <= FEW if at_risk is None else at_risk) else {},
-            ticks=None
-            if ticks is None
-            else np.unique(read_moments(ticks, "ticks", self.time_unit)),
+            at_risk=counts if at_risk else {},
             **options,
         )
-        # A legend that several results share has no one grouping column.
-        if self.sample.by and alone and (legend := ax.get_legend()):
-            legend.set_title(literal(self.sample.by))
-        return finish(ax)
 
     @cached_property
     def _few_marks(self) -> bool:
@@ -221,6 +212,41 @@ class Curves(Result):
         )
 
 
+def stack(blocks: Sequence[Mapping[str, Any]], **labels: Sequence[str | None]) -> pd.DataFrame:
+    """Join blocks of columns into a table, after those of their `labels` that are not None."""
+    columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    sizes = [len(next(iter(block.values()))) for block in blocks]
+    leading = {}
+    for key, own in labels.items():
+        if own[0] is not None:
+            codes, names = pd.Index(own).factorize()
+            leading[key] = pd.Categorical.from_codes(np.repeat(codes, sizes), names)
+    return pd.DataFrame(leading | columns, copy=False)
+
+
+def draw_curves(
+    sample: Sample,
+    steps: Sequence[figures.Steps],
+    ax: Axes | None,
+    bands: bool | None,
+    ticks: Any,
+    **options: Any,
+) -> Axes:
+    """Draw the curves of `sample`, with its unit on the axis and its grouping in the legend."""
+    alone = ax is None or not ax.lines
+    if bands is None:
+        bands = len(steps) <= 4
+    if ticks is not None:
+        ticks = np.unique(read_moments(ticks, "ticks", sample.unit))
+    x_label = time_label(sample.unit)
+    ax = figures.draw_steps(steps, ax, x_label=x_label, bands=bands, ticks=ticks, **options)
+    legend = ax.get_legend()
+    # A legend that several results share has no one grouping column.
+    if sample.by and alone and legend:
+        legend.set_title(literal(sample.by))
+    return finish(ax)
+
+
 def _late_entries(sample: Sample) -> Floats:
     if sample.entry is None:
         return np.empty(0)
@@ -235,7 +261,13 @@ def time_label(unit: str | None) -> str:
 
 def describe(sample: Sample) -> str:
     """Count the subjects and events for a title, as rows: weights are not applied."""
-    rows, events = len(sample.time), int(sample.event.sum())
+    rows = len(sample.time)
+    events = int(sample.event.sum())
     noun = "subject" if sample.weight is None else "weighted row"
     by = f", by {sample.by}" if sample.by else ""
-    return f"{rows:,} {noun}{'s' * (rows != 1)}, {events:,} event{'s' * (events != 1)}{by}"
+    return f"{counted(rows, noun)}, {counted(events, 'event')}{by}"
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, in the plural unless it is 1."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -148,7 +148,8 @@ def plot_follow_up(
     origin = None if start is None else _read_start(reader)
     sample = reader.sample(reader.status(event_value, censored_value), time_unit)
     begin = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
-    end, x_label = sample.time, time_label(sample.unit)
+    end = sample.time
+    x_label = time_label(sample.unit)
     if origin is not None and origin.dtype.kind == "M":
         if not sample.unit and getattr(time, "attrs", {}).get("time_unit", "days") != "days":
             raise DataError("The times may no longer be in their table's unit: pass `time_unit`.")
@@ -156,7 +157,9 @@ def plot_follow_up(
         begin, end = (origin + np.round(x * seconds).astype("m8[s]") for x in (begin, end))
         x_label = "Date"
     elif origin is not None:
-        begin, end, x_label = origin + begin, origin + end, f"Calendar t{x_label[1:]}"
+        begin = origin + begin
+        end = origin + end
+        x_label = f"Calendar t{x_label[1:]}"
 
     group = pd.Categorical([""] * len(end))
     if sample.group is not None:

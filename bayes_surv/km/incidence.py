@@ -74,7 +74,8 @@ def aalen_johansen(
         time, invalid, censored_time=censored_time, cause=cause, entry=entry, weights=weights, by=by
     )
     status, codes, names = _read_causes(reader, censored_value)
-    sample, interval = reader.sample(status, time_unit), Limits(level, limits)
+    sample = reader.sample(status, time_unit)
+    interval = Limits(level, limits)
     codes = codes[reader.kept]
     robust = sample.fractional if robust is None else robust
     groups = [(label, codes[rows], risk_table(part)) for label, rows, part in sample.split()]
@@ -83,7 +84,8 @@ def aalen_johansen(
             f"Column {reader.columns['cause'].name!r} has {len(names):,} causes, which makes a "
             f"table of {size:,} rows. Merge the rare causes, or round the times."
         )
-    curves, events = [], []
+    curves = []
+    events = []
     for label, own, risk in groups:
         for code, name in enumerate(names):
             count, value, std_error = _incidence(risk, own == code, robust)
@@ -106,7 +108,8 @@ class AalenJohansen(Curves):
         any cause, so it and the causes' incidences sum to 1.
     """
 
-    quantity, initial = "incidence", 0.0
+    quantity = "incidence"
+    initial = 0.0
 
     def __init__(
         self, sample: Sample, curves: list[Curve], limits: Limits, events: np.ndarray
@@ -139,11 +142,14 @@ class AalenJohansen(Curves):
         With groups, colours tell the groups apart and dashes the causes. The other options are
         those of `KaplanMeier.plot`.
         """
-        causes, y_label = self.causes, "Cumulative incidence"
+        causes = self.causes
+        y_label = "Cumulative incidence"
         if cause is not None:
-            if (found := match_labels(pd.Categorical([label_text(cause)]), causes)[0]) < 0:
+            found = match_labels(pd.Categorical([label_text(cause)]), causes)[0]
+            if found < 0:
                 raise DataError(f"There is no cause {cause!r}. {did_you_mean(cause, causes)}")
-            causes, y_label = [causes[found]], f"Cumulative incidence of {causes[found]}"
+            y_label = f"Cumulative incidence of {causes[found]}"
+            causes = [causes[found]]
         steps = [self._steps(curve) for curve in self.curves if curve.cause in causes]
         if self.sample.group is not None:
             steps = [replace(s, style=divmod(i, len(causes))) for i, s in enumerate(steps)]
@@ -163,9 +169,9 @@ def _read_causes(reader: Reader, censored_value: object) -> tuple[Floats, Ints, 
     series = reader.column("cause")
     labels = read_labels(series.astype(int) if series.dtype == bool else series, reader.problems)
     seen = labels.categories.tolist()
-    several = isinstance(censored_value, list | tuple | set)
-    stated = censored_value if several else [0 if censored_value is None else censored_value]
-    wanted = [label_text(int(v) if isinstance(v, bool) else v) for v in stated]  # type: ignore[attr-defined]
+    given = 0 if censored_value is None else censored_value
+    stated = given if isinstance(given, list | tuple | set) else [given]
+    wanted = [label_text(int(v) if isinstance(v, bool) else v) for v in stated]
     censoring = match_labels(pd.Categorical(wanted), seen)
     is_cause = ~np.isin(np.arange(len(seen)), censoring)
     # "Unknown" can be a cause of death, but a registry's placeholder does not tell of an event.
@@ -198,7 +204,8 @@ def _incidence(risk: RiskTable, own: Bools, robust: bool) -> tuple[np.ndarray, F
     # A subject moves F(t) through the cause's own hazard, and through each log(1 - hazard(s)),
     # which scales F(t) - F(s). Splitting that difference gives the influence as A(t) - F(t) B(t).
     slope = ratio(np.ones(len(value)), risk.at_risk - risk.events)
-    b, scaled = influence.of_hazards(risk, slope), influence.of_hazards(risk, slope * value)
+    b = influence.of_hazards(risk, slope)
+    scaled = influence.of_hazards(risk, slope * value)
     a = influence.Influence(
         scaled.jump + share[risk.exit_row] * own, scaled.rate + share * ratio(events, risk.at_risk)
     )

@@ -36,11 +36,16 @@ def covariance(risk: RiskTable, one: Influence, other: Influence, robust: bool) 
 
     m is the squared weight if `robust` (sampling weights), else the weight (counts of rows).
     """
-    first, last, rows = risk.entry_row, risk.exit_row, len(risk.time)
+    first = risk.entry_row
+    last = risk.exit_row
+    rows = len(risk.time)
     weight = np.ones(len(last)) if risk.sample.weight is None else risk.sample.weight
     mass = weight**2 if robust else weight
     u, v = (np.r_[0, np.cumsum(influence.rate)] for influence in (one, other))
-    u_entry, v_entry, u, v = u[first], v[first], u[1:], v[1:]
+    u_entry = u[first]
+    v_entry = v[first]
+    u = u[1:]
+    v = v[1:]
     final = (one.jump + u_entry - u[last]) * (other.jump + v_entry - v[last])
 
     def followed(values: Floats) -> Floats:

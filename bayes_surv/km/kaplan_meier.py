@@ -100,7 +100,10 @@ class KaplanMeier(SurvivalCurves):
 
     @property
     def notes(self) -> list[str]:
-        return super().notes + ["The standard errors are robust ones."] * self.robust
+        notes = super().notes
+        if self.robust:
+            notes.append("The standard errors are robust ones.")
+        return notes
 
     def restricted_mean(self, horizon: Any = None, *, extend: bool = False) -> pd.DataFrame:
         """Return the mean event-free time up to `horizon`: the area under the curve.
@@ -142,7 +145,8 @@ class KaplanMeier(SurvivalCurves):
         pandas.DataFrame
             `after, horizon, mean, std_error, lower, upper`; NaN where nobody outlasts `after`.
         """
-        end, starts = self._horizon(horizon, extend), read_moments(after, "after", self.time_unit)
+        end = self._horizon(horizon, extend)
+        starts = read_moments(after, "after", self.time_unit)
         if not len(starts) or starts.max() > end:
             raise ModelError(f"`after` must hold times up to the horizon, {end:g}; got {after!r}.")
         table = self._areas(starts.tolist(), end)
@@ -159,9 +163,10 @@ class KaplanMeier(SurvivalCurves):
             return min(known, max(ends))
         horizon = read_moment(horizon, "horizon", self.time_unit)
         if horizon > just_after(known) and not extend:
+            where = " in one group" if len(ends) > 1 else ""
             raise DataError(
                 f"The horizon {horizon:g} is after the end of follow-up, which comes at {known:g}"
-                f"{' in one group' * (len(ends) > 1)}. Choose an earlier one, or pass "
+                f"{where}. Choose an earlier one, or pass "
                 "`extend=True` to carry the curve's last value forward."
             )
         return horizon

@@ -38,19 +38,23 @@ class Limits:
         margin = self.z * std_error
         with np.errstate(all="ignore"):
             if self.scale == "plain":
-                lower, upper = np.maximum(p - margin, 0), np.minimum(p + margin, 1)
+                lower = np.maximum(p - margin, 0)
+                upper = np.minimum(p + margin, 1)
             elif self.scale == "log":
                 factor = np.exp(margin / p)
-                lower, upper = p / factor, np.minimum(p * factor, 1)
+                lower = p / factor
+                upper = np.minimum(p * factor, 1)
             else:
                 log = np.log(p)
                 # In place: with a million rows, each new array costs more than its arithmetic.
                 margin /= p
                 margin /= log
                 factor = np.exp(margin, out=margin)
-                lower, upper = log / factor, np.multiply(log, factor, out=log)
+                lower = log / factor
+                upper = np.multiply(log, factor, out=log)
                 np.exp(lower, out=lower)
                 np.exp(upper, out=upper)
         certain = (std_error == 0) | (p == 1)
-        lower[certain] = upper[certain] = p[certain]
+        lower[certain] = p[certain]
+        upper[certain] = p[certain]
         return lower, upper

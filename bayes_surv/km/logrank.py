@@ -139,9 +139,10 @@ class LogRank(Result):
     def title(self) -> str:
         if not self.df:
             return "Log-rank test: the groups cannot be compared"
+        degrees = "degrees" if self.df > 1 else "degree"
         return (
-            f"Log-rank test: chi-squared {self.statistic:.4g} on {self.df} "
-            f"degree{'s' * (self.df > 1)} of freedom, {_p_text(self.p_value)}"
+            f"Log-rank test: chi-squared {self.statistic:.4g} on "
+            f"{self.df} {degrees} of freedom, {_p_text(self.p_value)}"
         )
 
     @property
@@ -157,10 +158,11 @@ class LogRank(Result):
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw the groups' Kaplan-Meier curves with the p-value; see `KaplanMeier.plot`."""
-        kinds = ["stratified"] * (self.strata > 1) + ["weighted"] * any(self.powers)
-        name = " ".join([*kinds, "log-rank"]).capitalize()
+        name = "weighted log-rank" if any(self.powers) else "log-rank"
+        if self.strata > 1:
+            name = f"stratified {name}"
         ax = KaplanMeier(self.sample, Limits()).plot(ax, **options)
-        return add_caption(ax, f"{name} {_p_text(self.p_value)}")
+        return add_caption(ax, f"{name.capitalize()} {_p_text(self.p_value)}")
 
 
 def groups_to_compare(reader: Reader, sample: Sample) -> pd.Categorical:
@@ -172,7 +174,9 @@ def groups_to_compare(reader: Reader, sample: Sample) -> pd.Categorical:
 
 
 def _p_text(p: float) -> str:
-    return "p undefined" if np.isnan(p) else "p < 0.0001" if p < 1e-4 else f"p = {p:.3g}"
+    if np.isnan(p):
+        return "p undefined"
+    return "p < 0.0001" if p < 1e-4 else f"p = {p:.3g}"
 
 
 def _end_to_end(sample: Sample, stratum: Ints) -> Sample:
@@ -195,9 +199,12 @@ def _stress(risk: RiskTable, stratum: Ints, rho: float, gamma: float) -> Floats:
 
 def _moments(risk: RiskTable, group: Ints, stress: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the observed and expected events and their covariance, in O(n + k^2) memory."""
-    sample, count = risk.sample, group.max() + 1
+    sample = risk.sample
+    count = group.max() + 1
     weight = np.ones(len(group)) if sample.weight is None else sample.weight
-    first, after, at_risk = risk.entry_row, risk.exit_row + 1, risk.at_risk.astype(float)
+    first = risk.entry_row
+    after = risk.exit_row + 1
+    at_risk = risk.at_risk.astype(float)
 
     def while_at_risk(values: Floats) -> Floats:
         running = np.r_[0, np.cumsum(values)]

@@ -82,7 +82,8 @@ class NelsonAalen(Curves):
         std_error, lower, upper`, after `group` if there are groups.
     """
 
-    quantity, initial = "cumulative_hazard", 0.0
+    quantity = "cumulative_hazard"
+    initial = 0.0
 
     @property
     def title(self) -> str:
@@ -115,6 +116,7 @@ def _split(risk: RiskTable) -> tuple[np.ndarray, np.ndarray]:
     from scipy.special import polygamma  # slow to import, and only this option needs it
 
     # Sums of 1/k and of 1/k^2 over a range of k are differences of digamma and trigamma.
-    before, after = risk.at_risk + 1, risk.at_risk - risk.events + 1
+    before = risk.at_risk + 1
+    after = risk.at_risk - risk.events + 1
     hazard = polygamma(0, before) - polygamma(0, after)
     return np.cumsum(hazard), np.cumsum(polygamma(1, after) - polygamma(1, before))

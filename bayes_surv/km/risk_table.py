@@ -108,18 +108,23 @@ def just_after[T: (float, Floats)](times: T) -> T:
 
 def _count_whole(sample: Sample) -> tuple[Floats, Ints, Ints] | None:
     """Tally small whole times, such as days, without sorting; return None for any others."""
-    if len(sample.time) < _BLOCK or (longest := sample.time.max()) >= _BLOCK:
+    if len(sample.time) < _BLOCK:
+        return None
+    longest = sample.time.max()
+    if longest >= _BLOCK:
         return None
     tally = np.zeros(2 * int(longest) + 2, np.intp)
     for start in range(0, len(sample.time), _BLOCK):
-        time, event = sample.time[start : start + _BLOCK], sample.event[start : start + _BLOCK]
+        time = sample.time[start : start + _BLOCK]
+        event = sample.event[start : start + _BLOCK]
         whole = time.astype(np.intp)
         if (whole != time).any():
             return None
         whole += whole
         whole += event
         tally += np.bincount(whole, minlength=len(tally))
-    censored, events = tally[::2], tally[1::2]
+    censored = tally[::2]
+    events = tally[1::2]
     seen = np.flatnonzero(censored + events)
     return seen.astype(float), events[seen], censored[seen]
 

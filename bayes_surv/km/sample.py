@@ -131,7 +131,8 @@ class Reader:
         plain = event_value is None and censored_value is None
         if plain and codes is not None and codes.dtype.kind in "biuf":
             # A column of 0 and 1 reads as its two codes do, which saves hashing every row.
-            ones, probe = codes == codes.dtype.type(1), Problems(pd.RangeIndex(2))
+            ones = codes == codes.dtype.type(1)
+            probe = Problems(pd.RangeIndex(2))
             read_events(pd.Series([0, 1], name=series.name), probe)
             if not probe and np.count_nonzero(codes) == np.count_nonzero(ones):
                 return ones
@@ -140,14 +141,16 @@ class Reader:
     def exits(self, status: Floats | Bools, unit: str | None) -> Floats:
         """Return when each row's follow-up ended."""
         censored_time = self.columns.get("censored_time")
-        if censored_time is None and (times := self._faultless("time")) is not None:
+        times = self._faultless("time") if censored_time is None else None
+        if times is not None:
             return times
         numbers = np.asarray(status, np.float64)
         return read_exits(self.columns["time"], censored_time, numbers, self.problems, unit)
 
     def unit(self, stated: str | None) -> str | None:
         """Return the unit of time: as stated, else days for timedeltas, else the table's own."""
-        time, unit = self._noted, shown_unit(self.columns["time"], stated)
+        time = self._noted
+        unit = shown_unit(self.columns["time"], stated)
         if time is None or shown_unit(time):
             return unit
         noted = noted_unit(time)
@@ -188,8 +191,10 @@ class Reader:
             self.problems.refuse()
 
     def _read(self, status: Floats | Bools, unit: str | None) -> Sample:
-        columns, problems = self.columns, self.problems
-        time, entry = self.exits(status, unit), None
+        columns = self.columns
+        problems = self.problems
+        time = self.exits(status, unit)
+        entry = None
         if "entry" in columns:
             if shown_unit(columns["entry"]) and not unit:
                 problems.add_column(

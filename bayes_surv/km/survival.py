@@ -38,7 +38,8 @@ class SurvivalCurves(Curves):
         1 - survival, and `pmf` is the fall of survival at that time.
     """
 
-    quantity, initial = "survival", 1.0
+    quantity = "survival"
+    initial = 1.0
     survival_label = "Survival probability"
 
     @property
@@ -56,11 +57,14 @@ class SurvivalCurves(Curves):
             time, lower, upper = (
                 "not reached" if np.isnan(t) else f"{t:.6g}" for t in _quantile(curve, 0.5)
             )
-            interval = f" ({self.limits} interval {lower} to {upper})" * (lower != "not reached")
+            interval = (
+                "" if lower == "not reached" else f" ({self.limits} interval {lower} to {upper})"
+            )
             whose = "" if curve.group is None else f" of {self.sample.named(curve.group)}"
             medians.append(f"Median{whose}: {time}{interval}.")
-        more = ["`.summary()` has the medians of all groups."] * (len(self.curves) > FEW)
-        return [*super().notes, *medians, *more]
+        if len(self.curves) > FEW:
+            medians.append("`.summary()` has the medians of all groups.")
+        return [*super().notes, *medians]
 
     def quantile(self, probability: Any = (0.25, 0.5, 0.75)) -> pd.DataFrame:
         """Return the times by which a share `probability` has had the event, with intervals.
@@ -87,7 +91,8 @@ class SurvivalCurves(Curves):
         """Return a row per group: `subjects, events, censored, median, lower, upper`."""
         blocks = []
         for curve in self.curves:
-            events, censored = curve.risk.events.sum(), curve.risk.censored.sum()
+            events = curve.risk.events.sum()
+            censored = curve.risk.censored.sum()
             row = events + censored, events, censored, *_quantile(curve, 0.5)
             names = "subjects", "events", "censored", "median", "lower", "upper"
             blocks.append({name: [value] for name, value in zip(names, row, strict=True)})
@@ -123,7 +128,8 @@ class SurvivalCurves(Curves):
             of them gets its numbers at risk.
         """
         y_label = _KINDS[one_of("kind of plot", kind, _KINDS)][0] or self.survival_label
-        probability, log_time = kind in ("survival", "cdf"), kind == "log-log"
+        probability = kind in ("survival", "cdf")
+        log_time = kind == "log-log"
         guides = probability and (len(self.curves) <= FEW if median is None else median)
         return self._draw(
             ax,
@@ -154,7 +160,8 @@ def _quantile(curve: Curve, probability: float) -> list[float]:
 
 def _first_below(time: Floats, values: Floats, level: float) -> float:
     # Limits need not fall steadily, so this is a scan and no binary search.
-    reached, passed = values <= level * (1 + _FLAT), values < level * (1 - _FLAT)
+    reached = values <= level * (1 + _FLAT)
+    passed = values < level * (1 - _FLAT)
     if not reached.any():
         return np.nan
     first = time[reached.argmax()]

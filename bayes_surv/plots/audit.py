@@ -28,7 +28,8 @@ def plot_patterns(
     """
     shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_BARS])
     ax = axes(ax, figsize=(6.4, 1.6 + 0.26 * len(shown)))
-    rows, ends = np.arange(len(shown)), counts[shown].cumsum(axis=1)
+    rows = np.arange(len(shown))
+    ends = counts[shown].cumsum(axis=1)
     for position, pattern in enumerate(patterns):
         widths = counts[shown, position]
         shade = _NO_EVENT if position == len(patterns) - 1 else colour(position)

@@ -35,8 +35,9 @@ def plot_panels(
         ax.set_ylabel(literal(ylabel))
         ax.legend(frameon=False)
         return finish(ax)
-    columns = 2 if len(curves) <= 4 else 3 if len(curves) <= 9 else 4
-    rows, height = ceil(len(curves) / columns), 2.7 if columns == 2 else 2.0
+    columns = min(ceil(len(curves) ** 0.5), 4)
+    rows = ceil(len(curves) / columns)
+    height = 2.7 if columns == 2 else 2.0
     figure, grid = panels(rows, columns, (7.6, 0.5 + height * rows), sharey=True)
     figure.set_layout_engine("constrained", hspace=0.08)
     for own, curve in zip(grid.flat, curves, strict=False):

@@ -78,7 +78,8 @@ def draw_steps(
     label : str, optional
         Goes before each curve's own label.
     """
-    ax = axes(ax, (6.4, 4.0 + (0.4 + len(at_risk) * _ROW_POINTS / 72) * bool(at_risk)))
+    table_height = 0.4 + len(at_risk) * _ROW_POINTS / 72 if at_risk else 0
+    ax = axes(ax, (6.4, 4.0 + table_height))
     earlier = sum(line.get_drawstyle() == "steps-post" for line in ax.lines)
     if label is not None:
         curves = [replace(c, label=f"{label}: {c.label}" if c.label else label) for c in curves]
@@ -143,7 +144,8 @@ def _draw_curve(ax: Axes, curve: Steps, style: dict[str, Any], bands: bool, log_
     if len(rows) > _RESOLUTION:
         position = np.log(curve.time[rows]) if log_time else curve.time[rows]
         rows = rows[_visible(position, curve.value[rows])]
-    time, label = curve.time[rows], literal(curve.label) or None
+    time = curve.time[rows]
+    label = literal(curve.label) or None
     ax.plot(time, curve.value[rows], drawstyle="steps-post", linewidth=1.6, label=label, **style)
     ax.plot(curve.time[marks], curve.value[marks], "+", color=style["color"], markersize=7)
     if bands and len(rows):

@@ -23,7 +23,8 @@ def plot_mixing(ess: Floats, r_hat: Floats, least_ess: float, most_r_hat: float,
 
 def plot_pareto_k(k: Floats, refitted: Any, limit: float, unit: str, ax: Any) -> Any:
     """Draw each unit's Pareto k, with the limit above which it was refitted."""
-    ax, position = axes(ax, (6.4, 3.4)), np.arange(len(k)) + 1
+    ax = axes(ax, (6.4, 3.4))
+    position = np.arange(len(k)) + 1
     ax.plot(
         position[~refitted],
         k[~refitted],

@@ -35,7 +35,8 @@ def draw_follow_up(
 
     count = len(end)
     ax = axes(ax, (6.4, float(np.clip(1.4 + 0.16 * count, 3, 9))))
-    row, size = np.arange(1, count + 1), float(np.clip(400 / count, 1.5, 6))
+    row = np.arange(1, count + 1)
+    size = float(np.clip(400 / count, 1.5, 6))
     # Thousands of vector lines make a file that is slow to open.
     raster = count > 2000
     hue = group.codes % len(COLOURS)

@@ -22,7 +22,8 @@ def plot_forest(
     ax: Any = None,
 ) -> Any:
     """Draw a forest plot. Estimates that share a label share a row, coloured by their group."""
-    labels, middle, lower, upper = list(labels), *map(np.asarray, (middle, lower, upper))
+    labels = list(labels)
+    middle, lower, upper = map(np.asarray, (middle, lower, upper))
     groups = [""] * len(labels) if groups is None else list(groups)
     rows, series = (list(dict.fromkeys(values)) for values in (labels, groups))
     shared = len(rows) < len(labels)

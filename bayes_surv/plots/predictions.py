@@ -10,7 +10,8 @@ from bayes_surv.plots.forest import plot_forest, shorten
 from bayes_surv.plots.style import GREY, axes, colour, finish, line_style, literal
 
 _SERIES = ("row", "value", "state", "endpoint", "first_time", "probability")
-_MOST_CURVES, _MOST_ROWS = 7, 30
+_MOST_CURVES = 7
+_MOST_ROWS = 30
 
 
 def plot_prediction(table: pd.DataFrame, label: str, unit: str | None, ax: Any) -> Any:

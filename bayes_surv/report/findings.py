@@ -22,7 +22,8 @@ from bayes_surv.report.wording import term_names
 
 _NEEDS_DATA = "This part needs the data, and the fit was saved without them."
 _LEVEL = 0.95
-_REPLICATES = _DRAWS = 1000
+_REPLICATES = 1000
+_DRAWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +118,8 @@ class Findings:
             "baselines": self.baselines,
         }
         if isinstance(self.check, Check):
-            tables["checks"], tables["check-curves"] = self.check.table, self.check.curves
+            tables["checks"] = self.check.table
+            tables["check-curves"] = self.check.curves
             tables["hazard-ratios"] = self.check.hazard_ratios
         if isinstance(self.priors, PriorSensitivity):
             tables["prior-sensitivity"] = self.priors.table
@@ -129,7 +131,7 @@ def _check(fitted: FittedModel, wanted: bool, by: Any, progress: bool) -> Check 
         return _NEEDS_DATA
     if not wanted:
         return "The checks were switched off."
-    groupings(fitted, by)  # A mistake in `by` is an error, and no remark for the page.
+    groupings(fitted, by)  # A mistake in `by` is an error, and no footnote for the page.
     try:
         return check(fitted, by, None, _REPLICATES, None, progress)
     except DataError as error:
@@ -159,7 +161,9 @@ def _frailties(fitted: FittedModel) -> pd.DataFrame:
 
 
 def _baselines(fitted: FittedModel) -> pd.DataFrame:
-    values, end, tables = fitted.values(_DRAWS), fitted.resolved.follow_up, []
+    values = fitted.values(_DRAWS)
+    end = fitted.resolved.follow_up
+    tables = []
     for k, label in enumerate(fitted.model.labels):
         strata = fitted.resolved.strata[k] or ("",)
         margins = [Margin.of_baseline(fitted.model, k, values, i) for i in range(len(strata))]

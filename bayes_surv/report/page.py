@@ -111,7 +111,8 @@ def render(contents: Contents) -> Page:
 
 
 def _leading(contents: Contents) -> Iterator[Section]:
-    main, varied = contents.fits[0], contents.fits[contents.varied]
+    main = contents.fits[0]
+    varied = contents.fits[contents.varied]
     yield _section("Verdict", _verdict(contents))
     yield from _checks(main)
     yield _section(

@@ -15,13 +15,15 @@ from bayes_surv.report.wording import ABSENT, counted, fixed, interval, whole_ef
 
 # Below this, a difference in elpd says little whatever its standard error.
 _LEAST_DIFFERENCE = 4
-_MOST_VARIANTS, _MOST_TERMS = 25, 3
+_MOST_VARIANTS = 25
+_MOST_TERMS = 3
 
 
 def ranking(table: TableResult) -> Text:
     """Say which model predicts best, and whether clearly so."""
     best, second = table.index[:2]
-    gap, error = abs(table["elpd_diff"].iloc[1]), table["dse"].iloc[1]
+    gap = abs(table["elpd_diff"].iloc[1])
+    error = table["dse"].iloc[1]
     text = f"The model {best} predicts best, but is not clearly ahead of {second}."
     if gap > max(2 * error, _LEAST_DIFFERENCE):
         text = f"The model {best} predicts best, clearly ahead of {second}."

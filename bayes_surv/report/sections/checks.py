@@ -97,7 +97,8 @@ def _beside_lone_fits(found: Findings, check: Check) -> Iterator[Block]:
         header = ["Term", "Joint model", "Fitted alone"]
         caption = "from the joint model, and from this endpoint alone, which needs no copula."
         if model.is_net(k):
-            other, header = model.labels[1 - k], ["Term", "Net", "Cause-specific"]
+            other = model.labels[1 - k]
+            header = ["Term", "Net", "Cause-specific"]
             caption = (
                 f"as if {other} could not come first (net), and among those still free of both "
                 "events (cause-specific, as a Cox model gives). They need not agree."

@@ -41,7 +41,8 @@ def counts(found: Findings) -> Iterator[Block]:
             "second_only": f"Only {names[1]}",
             "neither": "Neither",
         }
-    columns, table = ["subjects", *patterns], audit.table
+    columns = ["subjects", *patterns]
+    table = audit.table
     caption = "Subjects by the events that were seen, and their median time under observation."
     if len(found.privacy.clusters) < totals["clusters"]:
         caption += (

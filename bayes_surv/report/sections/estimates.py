@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.summary import hazard_ratio_notes
+from bayes_surv.inference.draws import by_element
 from bayes_surv.plots.baselines import plot_baselines
 from bayes_surv.plots.dependence import plot_dependence
 from bayes_surv.plots.forest import plot_forest
@@ -17,7 +18,10 @@ from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import SMALL_GROUP, SMALLEST_NAMED
 from bayes_surv.report.wording import chance, counted, fixed, interval, whole_effects
 
-_MOST_NAMED, _MOST_RANKED, _MOST_STRATA, _PAIRS = 30, 300, 7, 400
+_MOST_NAMED = 30
+_MOST_RANKED = 300
+_MOST_STRATA = 7
+_PAIRS = 400
 
 
 def effects(found: Findings) -> Iterator[Block]:
@@ -37,7 +41,8 @@ def effects(found: Findings) -> Iterator[Block]:
             "own term holds where those it interacts with are 0, or at their reference level."
         )
     terms = [found.term(term) for term in ratios["term"]]
-    groups = ratios["endpoint"] + np.where(ratios["meaning"].str.startswith("net"), " (net)", "")
+    net = [label for k, label in enumerate(model.labels) if model.is_net(k)]
+    groups = ratios["endpoint"] + np.where(ratios["endpoint"].isin(net), " (net)", "")
     middle, lower, upper = (ratios[key] for key in ("hr", "hr_lower", "hr_upper"))
     label = "Hazard ratio with 95% interval"
     yield picture(
@@ -76,7 +81,8 @@ def left_out(found: Findings) -> Iterator[Block]:
 
 def dependence(found: Findings) -> Iterator[Block]:
     """Show how the two event times go together."""
-    model, table = found.fitted.model, found.shown_summary
+    model = found.fitted.model
+    table = found.shown_summary
     if not model.joint:
         return
     names = model.labels
@@ -104,16 +110,18 @@ def dependence(found: Findings) -> Iterator[Block]:
         "Scatter plot of simulated pairs of event times",
         caption,
     )
-    own = table.index.str.match(r"(tau|theta|cross_ratio)$|beta_dependence\[")
-    yield _parameters(found, table[own])
+    own = ["theta", "tau", "cross_ratio", *_rows_with_role(found, "dependence")]
+    yield _parameters(found, table[table.index.isin(own)])
 
 
 def frailties(found: Findings) -> Iterator[Block]:
     """Show how the clusters differ, naming none of the small ones."""
-    model, table = found.fitted.model, found.frailties
+    model = found.fitted.model
+    table = found.frailties
     if model.cluster is None:
         return
-    first, last = model.labels[0], model.labels[-1]
+    first = model.labels[0]
+    last = model.labels[-1]
     text = f"A cluster's frailty multiplies the hazard of {first} for all its subjects; "
     text += "1 is average."
     if model.joint:
@@ -160,7 +168,8 @@ def frailties(found: Findings) -> Iterator[Block]:
 
 def baselines(found: Findings) -> Iterator[Block]:
     """Show each endpoint's hazard over time."""
-    table, resolved = found.baselines, found.fitted.resolved
+    table = found.baselines
+    resolved = found.fitted.resolved
     frailty = " and frailty 1" if resolved.clusters else ""
     caption = (
         f"The rate of each event at average covariates{frailty}, with 95% bands, on a log scale."
@@ -190,8 +199,17 @@ def baselines(found: Findings) -> Iterator[Block]:
             caption,
         )
     summary = found.shown_summary
-    if len(shapes := summary[summary["meaning"].str.startswith("baseline")]):
+    shapes = summary[summary.index.isin(_rows_with_role(found, "shape"))]
+    if len(shapes):
         yield _parameters(found, shapes)
+
+
+def _rows_with_role(found: Findings, role: str) -> list[str]:
+    """Return the summary's names for the elements of the parameters that have `role`."""
+    posterior = found.fitted.posterior
+    parameters = found.fitted.model.parameters.values()
+    names = [own.name for own in parameters if own.role == role and own.name in posterior]
+    return list(by_element(posterior[names]))
 
 
 def _parameters(found: Findings, table: pd.DataFrame) -> Table:

@@ -137,7 +137,8 @@ def _quotable(found: Findings, owner: str) -> bool:
 
 
 def _sampling(fitted: FittedModel) -> Iterator[str]:
-    settings, retried = fitted.settings, fitted.diagnostics.retried
+    settings = fitted.settings
+    retried = fitted.diagnostics.retried
     warm_up = (settings.safer(False) if retried else settings).tune
     yield (
         f"The posterior was sampled with the No-U-Turn sampler in "

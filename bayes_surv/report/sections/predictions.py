@@ -33,8 +33,10 @@ def totals(results: Sequence[Prediction], model: str) -> Iterator[Block]:
 
 def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Block]:
     """Summarise a prediction, which is the page's `number`th."""
-    total, per_row = result.total, "row" in result.table
-    rows, lead = len(result.counted) // len(total), f"{result.label}."
+    total = result.total
+    per_row = "row" in result.table
+    rows = len(result.counted) // len(total)
+    lead = f"{result.label}."
     if contrast := _CONTRAST.fullmatch(result.label):
         quantity, covariate, reference = contrast.groups()
         if not privacy.may_name(covariate, [reference, *total["value"]]):

@@ -23,7 +23,8 @@ def verdict(found: Findings) -> Iterator[Block]:
     yield from trust(found)
     if not found.fitted.diagnostics.passed:
         return
-    model, counts = found.fitted.model, found.fitted.audit.counts
+    model = found.fitted.model
+    counts = found.fitted.audit.counts
     clusters = f" in {counted(counts['clusters'], 'cluster')}" if counts["clusters"] else ""
     text = f"The results rest on {counted(counts['subjects'], 'subject')}{clusters}."
     if counts["dropped"]:
@@ -118,7 +119,8 @@ def trust(found: Findings, name: str = "") -> Iterator[Block]:
 
 
 def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
-    model, table = found.fitted.model, found.shown_summary
+    model = found.fitted.model
+    table = found.shown_summary
     name = model.labels[k]
     rows = table[(table["endpoint"] == name) & table["hr"].notna()]
     whole = rows["term"].isin(whole_effects(found.fitted.resolved.encodings[k]))
@@ -140,12 +142,9 @@ def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
         rows = rows[
             rows.index.isin((rows["mean"] / rows["sd"]).abs().nlargest(_MOST_EFFECTS).index)
         ]
-    yield Text(
-        f"A hazard ratio below 1 means a lower rate; brackets hold 95% intervals.{scope}"
-        if k == len(model.endpoints) - 1
-        else scope.strip(),
-        lead=lead,
-    )
+    if k == len(model.endpoints) - 1:
+        scope = f"A hazard ratio below 1 means a lower rate; brackets hold 95% intervals.{scope}"
+    yield Text(scope.strip(), lead=lead)
     distorted = _distortions(found, name)
     items = [
         _effect(row, found.term_names, distorted.get(row["term"])) for _, row in rows.iterrows()
@@ -171,7 +170,8 @@ def _effect(row: pd.Series, names: dict[str, str], doubt: str | None) -> str:
     ratio = interval(*row[["hr", "hr_lower", "hr_upper"]])
     if doubt:
         return f"{term}: not to be relied on. Hazard ratio {ratio}, but {doubt}."
-    way, below = "lower" if row["hr"] < 1 else "higher", row["p_hr_below_1"]
+    way = "lower" if row["hr"] < 1 else "higher"
+    below = row["p_hr_below_1"]
     reading = "no clear effect" if row["hr_lower"] <= 1 <= row["hr_upper"] else f"a {way} hazard"
     return (
         f"{term}: {reading}. Hazard ratio {ratio}; "
