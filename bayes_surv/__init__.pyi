@@ -31,6 +31,7 @@ from .km.kaplan_meier import kaplan_meier as kaplan_meier
 from .km.logrank import logrank as logrank
 from .km.nelson_aalen import nelson_aalen as nelson_aalen
 from .km.restricted_mean import restricted_mean_difference as restricted_mean_difference
+from .km.turnbull import turnbull as turnbull
 from .spec.endpoint import Endpoint as Endpoint
 from .spec.model import Model as Model
 from .tables.dates import from_dates as from_dates

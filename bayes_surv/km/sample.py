@@ -43,6 +43,8 @@ class Sample:
         How many invalid rows were left out.
     notes, table_doubts : tuple of str
         What the table noted and doubted when it was read, and why rows were left out.
+    lower : ndarray or None
+        For intervals: an event came in (lower, time]. It equals `time` in every other row.
     """
 
     time: Floats
@@ -55,6 +57,7 @@ class Sample:
     dropped: int = 0
     notes: tuple[str, ...] = ()
     table_doubts: tuple[str, ...] = ()
+    lower: Floats | None = None
 
     @cached_property
     def doubts(self) -> tuple[str, ...]:
@@ -79,8 +82,11 @@ class Sample:
         order = np.argsort(self.group.codes, kind="stable")
         ends = np.cumsum(np.bincount(self.group.codes))
         for label, rows in zip(self.group.categories, np.split(order, ends[:-1]), strict=True):
-            entry, weight = (None if x is None else x[rows] for x in (self.entry, self.weight))
-            part = Sample(self.time[rows], self.event[rows], entry, weight, None, self.unit)
+            optional = (self.entry, self.weight, self.lower)
+            entry, weight, lower = (None if x is None else x[rows] for x in optional)
+            part = Sample(
+                self.time[rows], self.event[rows], entry, weight, unit=self.unit, lower=lower
+            )
             yield label, rows, part
 
 
@@ -101,11 +107,15 @@ class Reader:
         The rows that `sample` kept, to select from whatever was read before it.
     """
 
+    #: What the estimator calls its first argument.
+    time_name = "time"
+
     def __init__(self, time: Any, invalid: str | None = None, **others: Any) -> None:
         self.invalid = one_of("value of invalid", invalid, ("refuse", "drop")) if invalid else None
         self.kept: Bools | slice = slice(None)
-        self.columns = aligned(time=time, **others)
-        self.problems = Problems(self.column("time").index)
+        self.columns = aligned(**{self.time_name: time}, **others)
+        self.problems = Problems(self.column(self.time_name).index)
+        self.columns["time"] = self.columns.pop(self.time_name)
         # pandas has copied any other kind of input, so only these can change under a result.
         given = {"time": time, **others}
         self._borrowed = {name for name in given if isinstance(given[name], pd.Series | pd.Index)}
@@ -146,6 +156,10 @@ class Reader:
             return times
         numbers = np.asarray(status, np.float64)
         return read_exits(self.columns["time"], censored_time, numbers, self.problems, unit)
+
+    def lower_ends(self, status: Floats | Bools, time: Floats, unit: str | None) -> Floats | None:
+        """Return the lower end of each row's interval, for an estimator that takes intervals."""
+        return None
 
     def unit(self, stated: str | None) -> str | None:
         """Return the unit of time: as stated, else days for timedeltas, else the table's own."""
@@ -194,6 +208,7 @@ class Reader:
         columns = self.columns
         problems = self.problems
         time = self.exits(status, unit)
+        lower = self.lower_ends(status, time, unit)
         entry = None
         if "entry" in columns:
             if shown_unit(columns["entry"]) and not unit:
@@ -209,12 +224,30 @@ class Reader:
         elif columns.keys() - {"time", "event"}:
             # For one plain curve the risk table does this, on times that it has sorted anyway.
             (time,) = merge_near_ties(time)
+        if lower is not None:
+            time, lower, entry = self._in_order(time, lower, entry)
         group = read_labels(columns["by"], problems) if "by" in columns else None
         name = columns["by"].name if "by" in columns else None
         by = name if isinstance(name, str) and name != "by" else None
         weight = self._weights(group) if "weights" in columns else None
         event = np.asarray(status if status.dtype == bool else status == 1, bool)
-        return Sample(time, event, entry, weight, group, unit, by)
+        return Sample(time, event, entry, weight, group, unit, by, lower=lower)
+
+    def _in_order(
+        self, time: Floats, lower: Floats, entry: Floats | None
+    ) -> tuple[Floats, Floats, Floats | None]:
+        """Merge near ties across the ends of intervals, and report those that are reversed."""
+        if entry is None:
+            time, lower = merge_near_ties(time, lower)
+        else:
+            time, lower, entry = merge_near_ties(time, lower, entry)
+        self.problems.add(
+            self.columns.get("time_lower", self.columns["time"]).name,
+            lower > time,
+            "a lower end after the upper end",
+            "The event came after the lower end and by the upper: correct or swap them.",
+        )
+        return time, lower, entry
 
     def _keep(self, rows: Bools) -> None:
         self.kept = rows

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # A product of fractions that is one half on paper misses it by rounding error.
 _FLAT = 1e-10
-_KINDS = {
+KINDS = {
     "survival": ("", lambda s: s),
     "cdf": ("Cumulative probability, 1 − S", lambda s: 1 - s),
     "cumulative-hazard": ("Cumulative hazard, −log S", lambda s: -np.log(s)),
@@ -45,7 +45,7 @@ class SurvivalCurves(Curves):
     @property
     def median(self) -> Any:
         """The median time: a float, or a Series by group. NaN means not reached."""
-        medians = [_first_below(curve.risk.time, curve.value, 0.5) for curve in self.curves]
+        medians = [first_below(curve.risk.time, curve.value, 0.5) for curve in self.curves]
         if self.sample.group is None:
             return medians[0]
         return pd.Series(medians, self.sample.group.categories.rename("group"), name="median")
@@ -78,9 +78,7 @@ class SurvivalCurves(Curves):
         pandas.DataFrame
             `probability, time, lower, upper`. NaN means not reached.
         """
-        shares = np.ravel(probability).tolist()
-        if not shares or not all(isinstance(p, Real) and 0 < float(p) <= 1 for p in shares):
-            raise ModelError(f"`probability` must be above 0 and at most 1; got {probability!r}.")
+        shares = read_shares(probability)
         blocks = []
         for curve in self.curves:
             time, lower, upper = np.transpose([_quantile(curve, p) for p in shares])
@@ -127,13 +125,13 @@ class SurvivalCurves(Curves):
             A name for the legend, as when several results are drawn on one `ax`. Only the first
             of them gets its numbers at risk.
         """
-        y_label = _KINDS[one_of("kind of plot", kind, _KINDS)][0] or self.survival_label
+        y_label = KINDS[one_of("kind of plot", kind, KINDS)][0] or self.survival_label
         probability = kind in ("survival", "cdf")
         log_time = kind == "log-log"
         guides = probability and (len(self.curves) <= FEW if median is None else median)
         return self._draw(
             ax,
-            [_transformed(self._steps(curve, censoring), kind) for curve in self.curves],
+            [transformed(self._steps(curve, censoring), kind) for curve in self.curves],
             y_label,
             bands=bool(bands) if log_time else bands,
             at_risk=bool(at_risk) if log_time else at_risk,
@@ -153,12 +151,21 @@ class SurvivalCurves(Curves):
         return columns | {"cdf": 1 - curve.value, "pmf": np.r_[1, curve.value[:-1]] - curve.value}
 
 
+def read_shares(probability: Any) -> list[float]:
+    """Return the probabilities for which quantiles are asked, checked."""
+    shares = np.ravel(probability).tolist()
+    if not shares or not all(isinstance(p, Real) and 0 < float(p) <= 1 for p in shares):
+        raise ModelError(f"`probability` must be above 0 and at most 1; got {probability!r}.")
+    return list(shares)
+
+
 def _quantile(curve: Curve, probability: float) -> list[float]:
     bounds = curve.value, curve.lower, curve.upper
-    return [_first_below(curve.risk.time, values, 1 - probability) for values in bounds]
+    return [first_below(curve.risk.time, values, 1 - probability) for values in bounds]
 
 
-def _first_below(time: Floats, values: Floats, level: float) -> float:
+def first_below(time: Floats, values: Floats, level: float) -> float:
+    """Return when `values` first reach `level`, or the middle of their stay at that level."""
     # Limits need not fall steadily, so this is a scan and no binary search.
     reached = values <= level * (1 + _FLAT)
     passed = values < level * (1 - _FLAT)
@@ -168,7 +175,8 @@ def _first_below(time: Floats, values: Floats, level: float) -> float:
     return float((first + time[passed.argmax()]) / 2 if passed.any() else first)
 
 
-def _transformed(steps: Steps, kind: str) -> Steps:
+def transformed(steps: Steps, kind: str) -> Steps:
+    """Return a survival curve on the scale of one of `KINDS`."""
     with np.errstate(divide="ignore"):
-        value, lower, upper = map(_KINDS[kind][1], (steps.value, steps.lower, steps.upper))
+        value, lower, upper = map(KINDS[kind][1], (steps.value, steps.lower, steps.upper))
     return replace(steps, value=value, lower=lower, upper=upper)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DASHES = ("-", "--", ":", "-.")
+_HATCHES = ("////", "\\\\\\\\", "||||", "----")
 _MOST_IN_LEGEND = 28
 _ROW_POINTS = 13
 # Finer than any print: a curve with more steps than this is drawn to this resolution.
@@ -33,6 +34,8 @@ class Steps:
         Where to draw a censoring mark.
     style : tuple of int, optional
         The numbers of its colour and its dash; by default it is styled by its position.
+    since : ndarray, optional
+        Where it is before `time`, the curve takes that step at unknown times between the two.
     """
 
     label: str
@@ -42,6 +45,7 @@ class Steps:
     upper: Floats
     marked: Bools
     style: tuple[int, int] | None = None
+    since: Floats | None = None
 
 
 def draw_steps(
@@ -90,7 +94,10 @@ def draw_steps(
         if curve.style:
             hue, dash = curve.style
             style = {"color": colour(earlier + hue), "linestyle": _DASHES[dash % len(_DASHES)]}
-        _draw_curve(ax, curve, style, bands, log_time)
+        if curve.since is None:
+            _draw_curve(ax, curve, style, bands, log_time)
+        else:
+            _draw_with_boxes(ax, curve, curve.since, style, bands, earlier + number)
     for number, median in enumerate(medians):
         if np.isfinite(median):
             guide: dict[str, Any] = {
@@ -153,6 +160,44 @@ def _draw_curve(ax: Axes, curve: Steps, style: dict[str, Any], bands: bool, log_
         lower, upper = (np.repeat(y[rows], 2)[:-1] for y in (curve.lower, curve.upper))
         corners = np.repeat(time, 2)[1:]
         ax.fill_between(corners, lower, upper, color=style["color"], alpha=0.15, linewidth=0)
+
+
+def _draw_with_boxes(
+    ax: Axes, curve: Steps, since: Floats, style: dict[str, Any], bands: bool, number: int
+) -> None:
+    """Draw a line where the curve is known, and a box around each step whose time is not."""
+    from matplotlib.collections import PolyCollection
+
+    before = np.r_[curve.value[0], curve.value[:-1]]
+    vague = since < curve.time
+    x = np.column_stack([since, since, curve.time]).ravel()
+    y = np.column_stack([before, np.where(vague, np.nan, curve.value), curve.value]).ravel()
+    label = literal(curve.label) or None
+    ax.plot(x, y, drawstyle="steps-post", linewidth=1.6, label=label, **style)
+    corners = [
+        (since, before),
+        (curve.time, before),
+        (curve.time, curve.value),
+        (since, curve.value),
+    ]
+    boxes = PolyCollection(
+        list(np.transpose(corners, (2, 0, 1))[vague]),
+        facecolor="none",
+        edgecolor=style["color"],
+        linewidth=0.8,
+        hatch=_HATCHES[number % len(_HATCHES)],
+    )
+    ax.add_collection(boxes)
+    if bands:
+        # Across a box, the band spans the limits at both of its ends.
+        limits = np.array([curve.lower, curve.upper])
+        both = np.vstack([limits[:, :-1], limits[:, 1:]])
+        low = np.column_stack([np.fmin.reduce(limits)[:-1], np.fmin.reduce(both)])
+        high = np.column_stack([np.fmax.reduce(limits)[:-1], np.fmax.reduce(both)])
+        edges = np.column_stack([curve.time[:-1], since[1:], since[1:], curve.time[1:]]).ravel()
+        ax.fill_between(
+            edges, low.repeat(2), high.repeat(2), color=style["color"], alpha=0.15, linewidth=0
+        )
 
 
 def _visible(x: Floats, y: Floats) -> Ints:
