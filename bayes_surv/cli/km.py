@@ -42,6 +42,9 @@ def km(
     file: Annotated[Path, typer.Argument(help="A table with one row per subject.")],
     event: Annotated[str, option(COLUMNS, "COL", "Whether the event happened, or its date.")],
     time: Annotated[str | None, option(COLUMNS, "COL", "Time to the event or censoring.")] = None,
+    time_lower: Annotated[
+        str | None, option(COLUMNS, "COL", "The event came after this time, and by --time.")
+    ] = None,
     by: Annotated[str | None, option(COLUMNS, "COL", "Groups, for a curve each.")] = None,
     entry: Entry = None,
     weights: Annotated[str | None, option(COLUMNS, "COL", "Counts or weights.")] = None,
@@ -71,10 +74,14 @@ def km(
     csv: Annotated[Path | None, option(OUTPUT, "FILE", "Write the whole table.")] = None,
     figure: Annotated[Path | None, option(OUTPUT, "FILE", "Draw to PNG, PDF or SVG.")] = None,
 ) -> None:
-    """Print the Kaplan-Meier table, the medians and, with groups, the log-rank test."""
+    """Print the Kaplan-Meier table, the medians and, with groups, the log-rank test.
+
+    With --time-lower, print Turnbull's estimate for intervals instead.
+    """
     from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
     from bayes_surv.core.columns import column
     from bayes_surv.core.result import as_text
+    from bayes_surv.km.turnbull import turnbull_of_events
     from bayes_surv.tables.write import check_table_name, write_table
 
     dates = given(
@@ -84,14 +91,16 @@ def km(
         drop_unobserved=drop_unobserved,
     )
     codes = given(event_value=event_value, censored_value=censored_value)
-    timed = given(time=time, entry=entry, censored_time=censored_time) | codes
+    timed = (
+        given(time=time, time_lower=time_lower, entry=entry, censored_time=censored_time) | codes
+    )
     check_times_or_dates(start, dates | given(ended_by=ended_by), timed)
     check_outputs(file, csv, figure)
     if csv:
         check_table_name(csv)
     if figure:
         one_of("figure format", figure.suffix.lower(), _FIGURES)
-    named = [time, event, censored_time, by, entry, weights, start, ended_by, as_of]
+    named = [time, time_lower, event, censored_time, by, entry, weights, start, ended_by, as_of]
     with naming_options(_OPTIONS), deferring_notes() as shown:
         table = bs.read_table(
             file,
@@ -113,12 +122,14 @@ def km(
             if entry:
                 table = _still_at_risk(table, ends["km"], drop_unobserved)
         release_notes(table)
-        outcomes = given(time=time, event=event, censored_time=censored_time, entry=entry)
+        outcomes = given(
+            time=time, time_lower=time_lower, event=event, censored_time=censored_time, entry=entry
+        )
         others = given(by=by, weights=weights)
         _refuse_repeats(table, [*outcomes.values()], [*others.values()])
         arguments = {key: column(table, name) for key, name in (outcomes | others).items()}
         options: dict[str, Any] = arguments | codes | given(invalid=invalid, time_unit=unit)
-        curves = bs.kaplan_meier(**options)
+        curves = turnbull_of_events(**options) if time_lower else bs.kaplan_meier(**options)
         if csv:
             write_table(curves.table, csv)
         if figure:
@@ -126,7 +137,11 @@ def km(
         shown.update(curves.doubts)
 
     parts = [repr(curves)]
-    if by:
+    if by and time_lower:
+        legend = "The median lies from `earliest` to `latest`. NaN there means not reached."
+        parts.append(as_text(f"Medians by {by}", [legend], curves.summary()))
+        tell("Note", "yellow", "There is no log-rank test, as it needs exact times.")
+    elif by:
         parts.append(as_text(f"Medians by {by}", ["NaN means not reached."], curves.summary()))
         try:
             parts.append(repr(bs.logrank(**options)))

@@ -130,23 +130,28 @@ def variance(cells: Cells, a: Floats) -> Floats:
     """Return the variance of H after each cell: the inverse of the observed information.
 
     Cells without a hazard are held at 0. Past `_MOST_KNOTS` cells, the matrix is inverted at that
-    many knots and interpolated on a scale that is exact for exact times: Greenwood's sum.
+    many knots and interpolated, on a scale that still gives Greenwood's sum for exact times.
     """
     active = a > 0
     if not active.any():
         return np.zeros(len(a))
     support = cells.only(active)
     _, curvature = support.slopes(a[active])
-    scale = np.r_[0, np.cumsum(1 / support.by_cell(curvature))]
-    count = min(len(scale), _MOST_KNOTS)
-    knots = scale[np.linspace(0, len(scale) - 1, count).round().astype(int)]
+    own = support.by_cell(curvature)
+    information = support.information(curvature)
+    scale: Floats = np.r_[0, np.cumsum(1 / own)]
+    chosen = np.linspace(0, len(own), min(len(scale), _MOST_KNOTS)).round().astype(int)
+    knots: Floats = scale[chosen]
     basis = scipy.interpolate.BSpline.design_matrix(scale, np.r_[0, knots, knots[-1]], 1)
-    information = (basis.T @ support.information(curvature) @ basis).toarray()[1:, 1:]
+    coarse = (basis.T @ information @ basis).toarray()[1:, 1:]
     # The ridge keeps the matrix invertible where H is not unique.
-    information[np.diag_indices(count - 1)] *= 1 + 1e-14
-    information[np.diag_indices(count - 1)] += 1e-14
-    at_knots = np.r_[0, np.linalg.inv(information).diagonal()]
-    return np.interp(scale, knots, abs(at_knots))[np.cumsum(active)]
+    np.fill_diagonal(coarse, coarse.diagonal() * (1 + 1e-14) + 1e-14)
+    result: Floats = np.interp(scale, knots, np.r_[0, abs(np.linalg.inv(coarse).diagonal())])
+    if len(knots) < len(scale):
+        # Interpolation misses how freely hazard moves between two cells that intervals share.
+        alone = np.maximum(information.diagonal()[1:], 1e-14)
+        result[1:] += 1 / alone - 1 / (own + np.r_[own[1:], 0])
+    return result[np.cumsum(active)]
 
 
 def _odds_of_surviving(H: Floats) -> Floats:

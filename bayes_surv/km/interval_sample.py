@@ -48,7 +48,8 @@ class TimeLowerReader(Reader):
         series = self.column("time_lower").where(status == 1)
         if shown_unit(series) and not unit:
             way_out = "State the unit of the times with `time_unit`."
-            self.problems.add_column(series.name, "timedeltas among plain numbers", way_out)
+            what = "timedeltas, while the times are plain numbers"
+            self.problems.add_column(series.name, what, way_out, options=["time_unit"])
         lower = _read_lower(series, status, self.problems, unit)
         return np.where(np.isnan(lower), time, lower)
 
