@@ -1,16 +1,23 @@
-"""Every ready-made analysis in models/ runs, and finds what its comments say."""
+"""The analyses in models/ find what they say, and its builders are the library's models."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytensor
 import pytest
+from pymc.model.transform.conditioning import remove_value_transforms
 
 import bayes_surv as bs
 
 MODELS = Path(__file__).parents[1] / "models"
+BUILDERS = ["proportional_hazards", "shared_frailty", "joint_frailty_copula"]
+BMT = bs.datasets.bmt()
+CUTS = np.array([100.0, 250, 500]), np.array([80.0, 418])  # One death falls on a cut.
+FORMULA = "age + fab"
 
 
 @pytest.fixture(autouse=True)
@@ -64,9 +71,71 @@ def test_subscriptions(tmp_path):
     assert f"Average over {len(active):,} rows" in page
 
 
+def beside_the_librarys(name):
+    """Return the builder's model of the bone marrow data, and the library's."""
+    builder = runpy.run_path(MODELS / f"{name}.py")[name]
+    time = BMT[["relapse_days", "death_days"]].to_numpy()
+    event = BMT[["relapse", "death"]].to_numpy()
+    x = BMT[["age", "fab"]].to_numpy()
+    cluster = BMT["hospital"].factorize(sort=True)[0]
+    relapse, death = (
+        bs.Endpoint(own, f"{own}_days", own, formula=FORMULA, baseline=bs.Piecewise(cuts=cuts))
+        for own, cuts in zip(("relapse", "death"), CUTS, strict=True)
+    )
+    if name == "proportional_hazards":
+        return builder(time[:, 1], event[:, 1], x, CUTS[1]), bs.Model(death)
+    if name == "shared_frailty":
+        model = bs.Model(death, cluster="hospital")
+        return builder(time[:, 1], event[:, 1], x, cluster, CUTS[1]), model
+    model = bs.Model(relapse, death, cluster="hospital", dependence="1")
+    return builder(time, event, x, cluster, CUTS), model
+
+
+def densities(model):
+    """Return a function that gives the log prior, the log-likelihoods and every variable."""
+    natural = remove_value_transforms(model)
+    priors = natural.logp(natural.free_RVs)
+    (likelihood,) = natural.logp([natural["outcome"]], sum=False)
+    variables = natural.free_RVs + natural.deterministics
+    outputs = [priors, likelihood, *natural.replace_rvs_by_values(variables)]
+    evaluate = pytensor.function(natural.value_vars, outputs, mode="FAST_COMPILE")
+
+    def at(point):
+        prior, pointwise, *values = evaluate(*(point[own.name] for own in natural.free_RVs))
+        return prior, pointwise, {v.name: own for v, own in zip(variables, values, strict=True)}
+
+    return at
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_a_builder_has_the_librarys_density(name):
+    plain, model = beside_the_librarys(name)
+    built = bs.build(model, BMT)
+    theirs, ours = densities(plain), densities(built)
+    rng = np.random.default_rng(1)
+    for _ in range(4):
+        # These lie within every prior's range.
+        point = {
+            own.name: rng.uniform(0.05, 0.9, own.shape.eval(mode="FAST_COMPILE"))
+            for own in plain.free_RVs
+        }
+        for own in model.endpoints:
+            point[f"level_{own.name}"] -= 8
+            point[f"beta_{own.name}"] *= [-0.05, 1]
+            point[f"steps_{own.name}"] = rng.normal(size=len(own.baseline.cuts))
+        prior, pointwise, values = theirs(point)
+        # The builder samples a level and standardised steps, and the library the hazards they give.
+        for own in model.endpoints:
+            prior -= np.log(values[f"hazard_{own.name}"]).sum()
+            prior -= len(own.baseline.cuts) * np.log(values[f"roughness_{own.name}"])
+        our_prior, our_pointwise, our_values = ours(values)
+        assert prior == pytest.approx(our_prior, abs=1e-6)
+        np.testing.assert_allclose(pointwise, our_pointwise, rtol=1e-8)
+        for variable, value in our_values.items():
+            np.testing.assert_allclose(values[variable], value)
+
+
 @pytest.mark.long
-def test_pymc_by_hand(tmp_path):
-    subprocess.run([sys.executable, MODELS / "pymc_by_hand.py", tmp_path], check=True)
-    summary = pd.read_csv(tmp_path / "summary.csv", index_col="parameter")
-    assert 0.6 < summary.loc["tau", "mean"] < 0.9
-    assert {path.name for path in tmp_path.glob("*.png")} == {"forest.png", "ranks.png"}
+@pytest.mark.parametrize("name", BUILDERS)
+def test_a_builders_example_converges(name):
+    subprocess.run([sys.executable, MODELS / f"{name}.py"], check=True)
