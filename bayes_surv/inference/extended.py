@@ -1,15 +1,18 @@
 """A model from `bs.build` with a user's additions, as the sampler takes it."""
 
 import copy
+from collections.abc import Sequence
 from math import prod
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import pymc as pm
-import pytensor
+import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph import graph_replace
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from bayes_surv.core.arrays import Array, Bools, Floats
 from bayes_surv.core.errors import ModelError
@@ -17,10 +20,12 @@ from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.graph import compile_graph
+from bayes_surv.inference.nutpie_interface import Target
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.outcome import OUTCOME
 
 _WEIGHTS = "weights of the subjects"
+_STARTS_TRIED = 500
 
 
 def compile_additions(built: pm.Model, resolved: ResolvedModel, backend: str) -> Additions | None:
@@ -30,8 +35,9 @@ def compile_additions(built: pm.Model, resolved: ResolvedModel, backend: str) ->
     evidence = [v for v in (*built.observed_RVs, *built.potentials) if v.name not in own]
     if not variables and not evidence:
         return None
+    taken = {*resolved.model.parameters, "cross_ratio"}  # the summary's rows
     for variable in variables:
-        if variable.name in resolved.model.parameters or "/" in variable.name:
+        if variable.name in taken or "/" in variable.name:
             raise ModelError(f"A fit cannot hold a variable named {variable.name!r}. Rename it.")
         if variable in built.free_RVs and not variable.dtype.startswith("float"):
             raise ModelError(
@@ -69,18 +75,26 @@ class ExtendedModel:
         point = built.initial_point(0)
         values = [built.rvs_to_values[built[name]] for name in (*ours.slots, *self.free)]
         self._shapes = {value: point[value.name].shape for value in values}
-        starts = [point[value.name].ravel() for value in values[len(ours.slots) :]]
-        self.origin = np.concatenate([np.zeros(ours.size), *starts])
+        origin = np.concatenate([point[value.name].ravel() for value in values])
+        for name, slot in ours.slots.items():
+            if built.rvs_to_initial_values[built[name]] is None:
+                origin[slot] = 0
 
         # PyMC's dimensions are copied now, as the user may go on changing the model.
         self._names = added
         self._dims = {name: built.named_vars_to_dims.get(name) for name in self._names}
-        self._labels = {axis: list(own) for axis, own in built.coords.items() if own is not None}
-        x = pytensor.tensor.dvector()
+        axes = {axis for dims in self._dims.values() for axis in dims or () if axis is not None}
+        self._labels = {
+            axis: _storable_labels(axis, labels)
+            for axis, labels in built.coords.items()
+            if axis in axes and labels is not None
+        }
+        x = pt.dvector()
         outputs = built.replace_rvs_by_values([built[name] for name in self._names])
-        self._evaluate = pytensor.function(
+        self._evaluate = pm.compile(
             [x],
-            [self._at(x, own) for own in outputs],
+            [self._at(x, _plain(own)) for own in outputs],
+            random_seed=0,
             mode="FAST_COMPILE",
             on_unused_input="ignore",
         )
@@ -92,9 +106,10 @@ class ExtendedModel:
         def log_density(x: Array) -> Array:
             # A refit leaves subjects out by their weights, without compiling again.
             likelihood = pm.Data(_WEIGHTS, np.ones(subjects)) @ pointwise
-            return self._at(x, likelihood + sum(own.sum() for own in rest))
+            return self._at(x, likelihood + sum(_plain(own).sum() for own in rest))
 
-        self.target = compile_graph(log_density, len(self.origin), backend)
+        self.target = compile_graph(log_density, len(origin), backend)
+        self.origin = _possible_start(self.target, origin)
 
     def keeping(self, subjects: Bools) -> Self:
         """Return the model without the subjects that the mask leaves out."""
@@ -108,11 +123,12 @@ class ExtendedModel:
         variables = {}
         for j, name in enumerate(self._names):
             array = np.array([draw[j] for draw in draws])
+            if array.dtype == bool:  # Its mean is a probability, and its quantiles need numbers.
+                array = array.astype(np.int8)
             dims = self._dims[name] or [None for _ in array.shape[1:]]
             axes = [dim or f"{name}_dim_{i}" for i, dim in enumerate(dims)]
             variables[name] = ["chain", "draw", *axes], array.reshape(x.shape[:2] + array.shape[1:])
-        dataset = xr.Dataset(variables)
-        return dataset.assign_coords({k: v for k, v in self._labels.items() if k in dataset.dims})
+        return xr.Dataset(variables, self._labels)
 
     def _at(self, x: Array, graph: Array) -> Array:
         """Return a graph of PyMC's value variables as one of the coordinates."""
@@ -120,4 +136,39 @@ class ExtendedModel:
         for value, shape in self._shapes.items():
             parts[value] = x[start : start + prod(shape)].reshape(shape).astype(value.dtype)
             start += prod(shape)
+        # A later `pm.set_data` must not reach this fit's refits.
+        for leaf in graph_inputs([graph]):
+            if isinstance(leaf, TensorSharedVariable) and leaf.name != _WEIGHTS:
+                parts[leaf] = pt.constant(leaf.get_value(), dtype=leaf.dtype)
         return graph_replace(graph, parts, strict=False)
+
+
+def _plain(variable: Array) -> Array:
+    """Return a variable as an ordinary tensor, which one from `pymc.dims` is not."""
+    return pt.as_tensor(variable, allow_xtensor_conversion=True)
+
+
+def _storable_labels(axis: str, labels: Sequence[object]) -> Array:
+    """Return numbers and plain timestamps as they are, and any other labels as text."""
+    index = pd.Index(labels, tupleize_cols=False)
+    if not (isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM"):
+        index = pd.Index([str(label) for label in labels])
+    # The summary and the verdict know an element by its label.
+    if index.has_duplicates:
+        raise ModelError(f"The dimension {axis!r} repeats a label. Give each position its own.")
+    return np.array(index.tolist()) if index.dtype.kind == "O" else index.to_numpy()
+
+
+def _possible_start(target: Target, origin: Floats) -> Floats:
+    """Return `origin`, or a point near it if the additions rule that one out."""
+    nearby = np.random.default_rng(0)
+    start = origin
+    for _ in range(_STARTS_TRIED):
+        if np.isfinite(target.log_density(start)[0]):
+            return start
+        start = origin + nearby.uniform(-0.5, 0.5, len(origin))
+    raise ModelError(
+        "Your additions give the model a density of zero where sampling would start. Give their "
+        "variables an initval, which an ordered one always needs, or move one of the model's own "
+        "with built.set_initval(variable, value). built.point_logps() shows each variable's share."
+    )

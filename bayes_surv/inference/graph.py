@@ -33,7 +33,7 @@ def compile_graph(log_density: LogDensity, size: int, backend: str) -> Target:
     # With fast math, one seed gives different draws from a cold and a warm cache.
     with _compiling, pytensor.config.change_flags(numba__fastmath=False, floatX="float64"):
         # Without model=None it would become part of any model whose block the caller is in.
-        with pm.Model(check_bounds=False, model=None) as model:
+        with pm.Model(model=None) as model:
             pm.Potential("log_density", log_density(pm.Flat("x", shape=size)))
         return Target.of_model(model, backend == "jax")
 

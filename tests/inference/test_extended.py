@@ -1,13 +1,17 @@
 """A model from `bs.build`, with a user's additions, gives a whole fit."""
 
+import datetime
 import pickle
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy import special, stats
 
 import bayes_surv as bs
+from bayes_surv.data.prepare import prepare
+from bayes_surv.inference.extended import compile_additions
 from bayes_surv.inference.refits import refit_without
 from tests.support import model, trial
 
@@ -15,6 +19,13 @@ TABLE = trial(3, 30)
 RATE = bs.Prior("Gamma", alpha=2, beta=4)
 DEATH = bs.Endpoint("death", "death_time", "death", baseline="exponential")
 QUIET = {"seed": 1, "progress": False}
+LABELS = {
+    "number": [7, 3],
+    "moment": pd.date_range("2020-01-01", periods=2),
+    "day": [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
+    "band": pd.interval_range(0, 2),
+    "mixed": [1, "other"],
+}
 
 
 def conjugate(rows):
@@ -26,7 +37,7 @@ def conjugate(rows):
 def fit():
     with bs.build(bs.Model(DEATH, priors={"hazard_death": RATE}), TABLE) as built:
         built.add_coord("source", ["registry", "survey"])
-        pm.Poisson("outside", 100 * built["hazard_death"], observed=30)
+        pm.Poisson("outside", pm.Data("years", 100.0) * built["hazard_death"], observed=30)
         scale = pm.HalfNormal("scale", [1, 2], dims="source")
         pm.Potential("pull", -0.5 * (scale**2 * [3, 0.75]).sum())
         pm.Deterministic("median", np.log(2) / built["hazard_death"])
@@ -34,7 +45,14 @@ def fit():
         pm.Deterministic(
             "exposure", built["hazard_death"] * TABLE["death_time"].values, dims="subject"
         )
-    return bs.fit(built, **QUIET)
+        for axis, labels in LABELS.items():
+            built.add_coord(axis, labels)
+            pm.Deterministic(f"by_{axis}", scale > 0.5, dims=axis)
+        with pm.Model("nested"):
+            pm.Bernoulli("success", pm.Normal("chance", 0.5, 0.1), observed=1)
+    fit = bs.fit(built, **QUIET)
+    built.set_data("years", 1.0)  # The fit's refits must not see this.
+    return fit
 
 
 def test_the_additions_enter_the_posterior(fit):
@@ -50,6 +68,14 @@ def test_the_additions_enter_the_posterior(fit):
     assert "scale[survey]" in fit.diagnostics().table["parameter"].tolist()
 
 
+def test_a_condition_is_summarised_as_its_probability_under_any_labels(fit):
+    summary = fit.summary()
+    exact = 2 * stats.norm.sf([1, 0.5])
+    for rows in (["by_number[7]", "by_number[3]"], ["by_day[2020-01-01]", "by_day[2021-01-01]"]):
+        assert summary.loc[rows, "mean"].tolist() == pytest.approx(exact, abs=0.04)
+    assert fit.idata.posterior["by_moment"].sel(moment=LABELS["moment"][1]).mean() > 0.5
+
+
 def test_it_predicts_checks_and_reports(fit, tmp_path):
     exact = conjugate(TABLE)
     survival = fit.survival(TABLE.head(1), 1).table["mean"].item()
@@ -57,7 +83,7 @@ def test_it_predicts_checks_and_reports(fit, tmp_path):
     assert len(fit.check(replicates=200, progress=False).table) > 1
     assert "added in PyMC" in repr(fit.prior_sensitivity())
     page = fit.report(tmp_path / "page.html", progress=False).read_text()
-    assert "extended in PyMC with scale, median, constant, exposure, outside, pull" in page
+    assert "extended in PyMC with scale, nested::chance, median, constant, exposure, by_" in page
 
 
 def test_it_saves_and_loads_with_the_added_variables(fit, tmp_path):
@@ -78,6 +104,30 @@ def test_a_refit_keeps_the_additions(fit):
     rate = outcome.posterior["hazard_death"]
     assert float(rate.mean()) == pytest.approx(exact.mean(), abs=0.1 * exact.std())
     assert float(rate.std()) == pytest.approx(exact.std(), rel=0.1)
+
+
+def test_impossible_values_have_no_density_and_the_start_avoids_them():
+    with bs.build(bs.Model(DEATH), TABLE) as built:
+        # The formula for one success, log(chance), is finite beyond 1 too.
+        pm.Bernoulli("success", pm.Normal("chance", 1.2, 0.3), observed=1)
+    compiled = compile_additions(built, prepare(bs.Model(DEATH), TABLE).resolved, "auto").compiled
+    assert 0 < compiled.origin[1] < 1
+    half, most, beyond = (compiled.target.log_density([0, p])[0] for p in (0.5, 0.9, 1.1))
+    exact = np.log([0.5, 0.9]) + stats.norm(1.2, 0.3).logpdf([0.5, 0.9])
+    assert most - half == pytest.approx(exact[1] - exact[0])
+    assert beyond == -np.inf
+
+
+@pytest.mark.long
+def test_a_start_without_density_says_so_and_an_initval_mends_it():
+    with bs.build(bs.Model(DEATH), TABLE) as built:
+        pm.Potential("high", pm.math.switch(built["hazard_death"] > 20, 0, -np.inf))
+    with pytest.raises(bs.ModelError, match="set_initval"):
+        bs.fit(built, **QUIET)
+    built.set_initval(built["hazard_death"], 21.0)
+    with pytest.warns(bs.ConvergenceWarning):  # The draws press against the wall.
+        fit = bs.fit(built, draws=20, tune=50, **QUIET)
+    assert fit.idata.posterior["hazard_death"].min() > 20
 
 
 @pytest.mark.long
@@ -112,3 +162,11 @@ def test_what_cannot_be_fitted_says_so():
     with built() as discrete, pytest.raises(bs.ModelError, match="'coin' is discrete"):
         pm.Bernoulli("coin", 0.5)
         bs.fit(discrete)
+    with built() as clash, pytest.raises(bs.ModelError, match="named 'cross_ratio'"):
+        pm.Deterministic("cross_ratio", 2 * clash["theta"])
+        bs.fit(clash)
+    with bs.build(bs.Model(DEATH), TABLE) as twice:
+        twice.add_coord("source", ["registry", "registry"])
+        pm.Normal("bias", dims="source")
+    with pytest.raises(bs.ModelError, match="'source' repeats a label"):
+        bs.fit(twice)

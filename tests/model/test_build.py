@@ -4,7 +4,7 @@ import pymc as pm
 import pytest
 
 import bayes_surv as bs
-from tests.support import model
+from tests.support import model, trial
 
 pytestmark = pytest.mark.filterwarnings("ignore:Numba will use object mode")
 PYTHON = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
@@ -57,3 +57,18 @@ def test_the_density_follows_the_outcome_that_it_is_given(built, small_fit):
     )
     censored = outcome[:, 2:].sum(axis=1) == 0
     assert (later[censored] < here[censored]).all()
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:`find_MAP` will:FutureWarning")
+def test_pymcs_own_sampler_takes_the_model_to_other_processes():
+    table = trial(3, 30)
+    death = bs.Endpoint("death", "death_time", "death", baseline="exponential")
+    prior = {"hazard_death": bs.Prior("Gamma", alpha=2, beta=4)}
+    built = bs.build(bs.Model(death, priors=prior), table)
+    options = {"chains": 2, "cores": 2, "mp_ctx": "spawn", "compute_convergence_checks": False}
+    idata = pm.sample(model=built, nuts_sampler="pymc", random_seed=1, progressbar=False, **options)
+    shape, rate = 2 + table["death"].sum(), 4 + table["death_time"].sum()
+    assert float(idata.posterior["hazard_death"].mean()) == pytest.approx(shape / rate, rel=0.02)
+    mode = pm.find_MAP(model=built, progressbar=False)["hazard_death"]
+    assert mode == pytest.approx((shape - 1) / rate, rel=1e-3)
