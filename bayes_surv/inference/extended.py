@@ -156,6 +156,8 @@ def _storable_labels(axis: str, labels: Sequence[object]) -> Array:
     # The summary and the verdict know an element by its label.
     if index.has_duplicates:
         raise ModelError(f"The dimension {axis!r} repeats a label. Give each position its own.")
+    if isinstance(index, pd.DatetimeIndex):
+        index = index.as_unit("ns")  # as a saved fit gives them back
     return np.array(index.tolist()) if index.dtype.kind == "O" else index.to_numpy()
 
 
