@@ -15,6 +15,8 @@ import pandas as pd
 
 import bayes_surv as bs
 
+HEADLINE = "beta_(?:relapse|death|downgrade|churn)|tau|eta|alpha"
+
 
 def customers(count: int) -> tuple[bs.Model, pd.DataFrame]:
     """Return the default model, and customers in 200 regions with 5 covariates."""
@@ -57,3 +59,27 @@ def one_core() -> None:
     """Pin this process to one core, where the system allows."""
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+def row(*cells: object) -> None:
+    """Print a row of a Markdown table."""
+    print("|", " | ".join(map(_cell, cells)), "|", flush=True)
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def header(*cells: str) -> None:
+    """Start a Markdown table."""
+    print()
+    row(*cells)
+    row(*("---" for _ in cells))
+
+
+def least_ess(fit: bs.Fit) -> float:
+    """Return the least bulk ESS of the betas, tau, eta and alpha."""
+    table = fit.diagnostics().table
+    return float(table.loc[table["parameter"].str.match(HEADLINE), "ess_bulk"].min())

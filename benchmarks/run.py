@@ -13,18 +13,26 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from bayes_surv.model.guide import Guide
 
 import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
-from bayes_surv.inference import sampling
 from bayes_surv.inference.fitted import library_versions
-from bayes_surv.inference.targets import compile_target, log_density
-from benchmarks import textbook
-from benchmarks.measure import customers, in_new_process, one_core, peak_gb, timed
+from bayes_surv.inference.nutpie_interface import Target
+from bayes_surv.inference.targets import compile_target
+from bayes_surv.model.event_counts import EventCounts
+from benchmarks import models, textbook
+from benchmarks.measure import (
+    customers,
+    header,
+    in_new_process,
+    least_ess,
+    one_core,
+    peak_gb,
+    row,
+    timed,
+)
 
 SEEDS = [1, 2, 3]
-HEADLINE = "beta_(?:relapse|death|downgrade|churn)|tau|eta|alpha"
 AFTER_FITTING: dict[str, Callable[[bs.Fit], Any]] = {
     "risk": lambda fit: fit.risk(fit.data, "churn_time", 12, progress=False),
     "lifetime value": lambda fit: fit.lifetime_value(
@@ -40,55 +48,54 @@ AFTER_FITTING: dict[str, Callable[[bs.Fit], Any]] = {
 }
 
 
-def row(*cells: object) -> None:
-    """Print a row of a Markdown table."""
-    shown = (
-        f"{c:,.0f}"
-        if isinstance(c, float) and c >= 100
-        else f"{c:.3g}"
-        if isinstance(c, float)
-        else c
-        for c in cells
-    )
-    print("|", " | ".join(map(str, shown)), "|", flush=True)
-
-
-def header(*cells: str) -> None:
-    """Start a Markdown table."""
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def least_ess(fit: bs.Fit) -> float:
-    """Return the least bulk ESS of the betas, tau, eta and alpha."""
-    table = fit.diagnostics().table
-    return float(table.loc[table["parameter"].str.match(HEADLINE), "ess_bulk"].min())
-
-
-def fit_ovarian(seed: int) -> bs.Fit:
-    """Read and fit the ovarian data, with the textbook programs' model."""
+def textbook_model() -> bs.Model:
+    """Return the model of the textbook programs."""
     columns = {"relapse": ("t.event", "event"), "death": ("t.death", "death")}
     endpoints = (
         bs.Endpoint(name, *own, formula="CXCL12", baseline=bs.Piecewise(10))
         for name, own in columns.items()
     )
-    model = bs.Model(*endpoints, cluster="group", dependence="1")
-    return bs.fit(
-        model, bs.read_table(textbook.shared() / "data" / "ovarian.csv"), seed=seed, progress=False
-    )
+    return bs.Model(*endpoints, cluster="group", dependence="1")
+
+
+def fit_ovarian(seed: int) -> bs.Fit:
+    """Read and fit the ovarian data."""
+    table = bs.read_table(textbook.shared() / "data" / "ovarian.csv")
+    return bs.fit(textbook_model(), table, seed=seed, progress=False)
+
+
+def built_rate() -> float:
+    """Return the median ESS per CPU second of sampling `bs.build`'s model with `pm.sample`."""
+    import arviz
+    import nutpie
+    import pymc as pm
+
+    sample, spent, rates = nutpie.sample, [], []
+
+    def clocked(*arguments: Any, **options: Any) -> Any:
+        result, cpu, _ = timed(lambda: sample(*arguments, **options))
+        spent.append(cpu)
+        return result
+
+    nutpie.sample = clocked
+    built = bs.build(textbook_model(), bs.read_table(textbook.shared() / "data" / "ovarian.csv"))
+    for seed in SEEDS:
+        idata = pm.sample(chains=4, model=built, random_seed=seed, progressbar=False, quiet=True)
+        ess = arviz.ess(idata, var_names=["beta_relapse", "beta_death", "tau", "eta", "alpha"])
+        rates.append(min(float(own.min()) for own in ess.data_vars.values()) / spent[-1])
+    return median(rates)
 
 
 def second_fits() -> list[float]:
     """Return the median ESS per CPU second of sampling and of a whole fit, and what a fit adds."""
-    run_chains, spent, results = sampling.run_chains, [], []
+    run_chains, spent, results = Target.run_chains, [], []
 
     def clocked(*arguments: Any) -> Any:
         result, cpu, _ = timed(lambda: run_chains(*arguments))
         spent.append(cpu)
         return result
 
-    sampling.run_chains = clocked
+    Target.run_chains = clocked
     fit_ovarian(0)
     for seed in SEEDS:
         spent.clear()
@@ -122,6 +129,8 @@ def ovarian() -> None:
     header("Ovarian", "Effective draws per CPU second", "Against textbook PyMC")
     row("bayes_surv, sampling", sampled, sampled / rate)
     row("bayes_surv, a whole second fit", whole, whole / rate)
+    built = in_new_process(built_rate)
+    row("`pm.sample` on `bs.build`, sampling", built, built / rate)
     row("Textbook PyMC, sampling", rate, 1)
     if stan := textbook.stan(SEEDS[0]):
         row("Textbook Stan, sampling (one seed)", stan, stan / rate)
@@ -142,11 +151,11 @@ def gradients(sizes: list[int]) -> None:
         costs, calls = [], max(5, 2_000_000 // size)
         for backend in ("auto", "pytensor"):
             target = compile_target(
-                made.resolved, made.subjects, Guide.of(made.resolved, made.subjects), backend
+                made.resolved, made.subjects, EventCounts.of(made.resolved, made.subjects), backend
             )
-            x = np.random.default_rng(0).uniform(-1, 1, target.n_dim)
+            x = np.random.default_rng(0).uniform(-1, 1, target.size)
             rounds = (
-                timed(lambda t=target, x=x, n=calls: [log_density(t, x) for _ in range(n)])[1]
+                timed(lambda t=target, x=x, n=calls: [t.log_density(x) for _ in range(n)])[1]
                 for _ in range(3)
             )
             costs.append(min(rounds) / calls / size * 1e9)
@@ -209,7 +218,7 @@ def main() -> None:
     """Print every table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", choices=["ovarian", "gradients", "scale"], help="default: all"
+        "parts", nargs="*", choices=["ovarian", "models", "gradients", "scale"], help="default: all"
     )
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 10_000, 100_000])
     chosen = parser.parse_args()
@@ -226,6 +235,7 @@ def main() -> None:
     print(", ".join(f"{name} {version}" for name, version in library_versions().items()))
     parts = {
         "ovarian": ovarian,
+        "models": models.variants,
         "gradients": lambda: gradients(chosen.sizes),
         "scale": lambda: scale(chosen.sizes),
     }

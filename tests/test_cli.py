@@ -374,3 +374,16 @@ def test_help_shows_no_value_beside_a_flag(run, command):
     status, text = run(f"{command} --help")
     assert status == 0
     assert "<bool>" not in text
+
+
+@pytest.mark.parametrize(
+    ("setting", "key"),
+    [('layout = "competing"', "priors"), ('entry = "x"', "entry_scheme")],
+)
+def test_a_refused_model_says_where_its_options_go(run, setting, key):
+    Path("in.toml").write_text(f"{ANALYSIS}{setting}\n")
+    assert f"In an analysis file, `{key}` goes under [models" in run("audit in.toml", TRIAL)[1]
+
+
+def test_a_column_named_like_an_option_brings_no_advice(run):
+    assert "--sheet" not in run("km in.csv --time sheet=1 --event e")[1]

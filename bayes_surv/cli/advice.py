@@ -1,7 +1,7 @@
 """The library's advice names its keywords. These are the options that stand for them."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import typer
@@ -9,7 +9,6 @@ import typer
 from bayes_surv.cli.options import flags
 from bayes_surv.cli.terminal import tell, tell_notes
 from bayes_surv.core.errors import DataError, ModelError
-from bayes_surv.spec.advice import named_keywords
 
 
 def as_options(*keywords: str) -> dict[str, str]:
@@ -28,21 +27,25 @@ TABLE_OPTIONS = {
 }
 
 
-def option_notes(message: object, options: Mapping[str, str]) -> list[str]:
-    """Name the option for each keyword in `message`."""
-    return [f"Here `{key}` is {own}." for key, own in named_keywords(str(message), options).items()]
+def option_notes(keywords: Iterable[str], options: Mapping[str, str]) -> list[str]:
+    """Name the option for each of the `keywords` that has one."""
+    return [
+        f"Here `{keyword}` is {options[keyword]}." for keyword in keywords if keyword in options
+    ]
 
 
 @contextmanager
 def naming_options(options: Mapping[str, str]) -> Iterator[None]:
     """Follow each error and warning with the options for the keywords that it names."""
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        tell_notes([str(message), *option_notes(getattr(message, "options", ()), options)])
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: tell_notes(
-                [str(message), *option_notes(message, options)]
-            )
+            warnings.showwarning = show
             yield
     except (DataError, ModelError) as error:
         tell("Error", "red", error)
-        tell_notes(option_notes(error, options))
+        tell_notes(option_notes(error.options, options))
         raise typer.Exit(1) from error

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,6 +45,7 @@ from bayes_surv.spec.advice import as_toml, file_notes, in_file_terms
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bayes_surv.data.audit import Audit
     from bayes_surv.spec.analysis import Analysis
 
 _OPTIONS = {
@@ -128,9 +130,10 @@ def audit(
             source = analysis.data.model_copy(update=reading)
             check_outputs(data or source.file or file, csv)
             analysis = analysis.model_copy(update={"data": source})
-            refusals = _print_audits(analysis, data, csv, as_toml)
-        tell_notes(file_notes(refusals))
-        raise typer.Exit(1 if refusals else 0)
+            refused = _print_audits(analysis, data, csv, as_toml)
+        for own in refused:
+            tell_notes(file_notes(own.options))
+        raise typer.Exit(1 if refused else 0)
 
     if data or not event:
         raise ModelError("Give an analysis file, or else a table with --event and without --data.")
@@ -147,9 +150,10 @@ def audit(
         endpoints = _endpoints(names, time or [], event, coding, formula or "1", composite)
         model = bs.Model(*endpoints, entry=entry, time_unit=None if start else unit, **options)
         analysis = Analysis.model_construct(data=source, models={"": model})
-        refusals = _print_audits(analysis, None, csv, str, where)
-    tell_notes(option_notes(refusals, _OPTIONS))
-    raise typer.Exit(1 if refusals else 0)
+        refused = _print_audits(analysis, None, csv, lambda advice, options: advice, where)
+    for own in refused:
+        tell_notes(option_notes(own.options, _OPTIONS))
+    raise typer.Exit(1 if refused else 0)
 
 
 def _endpoint_names(events: list[str]) -> list[str]:
@@ -193,10 +197,10 @@ def _print_audits(
     analysis: "Analysis",
     data: Path | None,
     csv: Path | None,
-    spell: Callable[[str], str],
+    spell: Callable[..., str],
     where: list[str] | None = None,
-) -> str:
-    """Print each model's audit with its advice respelt. Return what a fit would refuse."""
+) -> list["Audit"]:
+    """Print each model's audit with its options respelt. Return those that a fit would refuse."""
     import pandas as pd
 
     from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
@@ -213,8 +217,13 @@ def _print_audits(
                     [{"row": None, "column": None, "problem": str(error), "way_out": ""}]
                 )
                 found = error.problems.table if error.problems else whole
-                _write_problems(dict.fromkeys(analysis.models, found), csv, spell)
+                _write_problems(
+                    dict.fromkeys(analysis.models, found),
+                    csv,
+                    partial(spell, options=error.options),
+                )
             raise
+        spell = partial(spell, options=[name for own in audits.values() for name in own.options])
         if csv:
             _write_problems({name: own.problems for name, own in audits.items()}, csv, spell)
         doubts.update(table.attrs.get("doubts", ()))
@@ -222,12 +231,13 @@ def _print_audits(
     heads = {name: f"Model {name}\n" if len(audits) > 1 else "" for name in audits}
     text = "\n\n".join(f"{heads[name]}{own!r}" for name, own in audits.items())
     typer.echo(spell(without_repeats(text, doubts)))
-    messages = [own.messages for own in audits.values() if not own.passed]
-    if messages:
+    refused = [own for own in audits.values() if not own.passed]
+    if refused:
+        messages = refused[0].messages
         # Under a long table, or with the output sent to a file, the verdict would be missed.
-        others = " The audit lists the other problems." if len(messages[0]) > 1 else ""
-        tell("Error", "red", f"A fit would refuse the table. {spell(messages[0][-1])}{others}")
-    return "\n".join(line for own in messages for line in own)
+        others = " The audit lists the other problems." if len(messages) > 1 else ""
+        tell("Error", "red", f"A fit would refuse the table. {spell(messages[-1])}{others}")
+    return refused
 
 
 def _write_problems(

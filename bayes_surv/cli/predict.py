@@ -18,7 +18,7 @@ from bayes_surv.cli.options import (
 )
 from bayes_surv.cli.terminal import interruptible, require_convergence, tell_notes
 from bayes_surv.core.errors import ModelError
-from bayes_surv.spec.advice import DATA_KEYS, in_file_terms
+from bayes_surv.spec.advice import DATA_PLACES, in_file_terms
 
 _WHAT = "What to predict"
 _OPTIONS = as_options("times", "endpoint", "landmark", "window", "horizon", "value", "discount")
@@ -86,7 +86,7 @@ def predict(
             check_outputs(source, path)
         fitted = bs.load(fit)
         # The model is the fit's own, so the file can change only how the rows are read.
-        places = {key: f"{place} (see --analysis)" for key, place in DATA_KEYS.items()}
+        places = {key: f"{place} (see --analysis)" for key, place in DATA_PLACES.items()}
         with naming_options(_INVALID), in_file_terms(places):
             forecast = Forecast.of(asked, fitted, spec)
             results = forecast.predict(fitted, progress=True)

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import Result
 from bayes_surv.data.inspection import Inspection, inspect_table
@@ -22,8 +23,6 @@ from bayes_surv.tables.repeats import copy_doubts
 
 _PATTERNS = {1: ("events", "censored"), 2: ("both", "first_only", "second_only", "neither")}
 _FOLLOW_UP = ["median_follow_up", "longest_follow_up"]
-# The line of a smaller cluster would come close to a subject's own row.
-_SMALLEST_SHARED = 5
 # From a list of rows to the end of its note, which may go on to quote their cells.
 _ROW_LIST = re.compile(r"(?::|( in| with| out)) rows? .*", re.DOTALL)
 
@@ -70,6 +69,8 @@ class Audit(Result):
         Each kind of problem in words, with its first few rows.
     details : tuple of str
         The values and rows behind `doubts`. Like `messages`, they are not saved.
+    options : tuple of str
+        The keywords that the advice in `messages` names.
     """
 
     table: pd.DataFrame
@@ -77,10 +78,11 @@ class Audit(Result):
     counts: dict[str, Any]
     messages: tuple[str, ...] = ()
     details: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, found: Inspection) -> Self:
-        """Return the audit of a surveyed table."""
+        """Return the audit of an inspected table."""
         table = _by_cluster(found)
         counts = _totals(found, table)
         if found.misread:
@@ -100,7 +102,9 @@ class Audit(Result):
         tables = [source.table for source in sources or [found.problems]]
         messages = [source.describe(problem) for source in sources for problem in source]
         problems = pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
-        return cls(table, problems, counts, tuple(messages), tuple(own.detail for own in outliers))
+        details = tuple(own.detail for own in outliers)
+        options = tuple(name for source in sources for name in source.options)
+        return cls(table, problems, counts, tuple(messages), details, options)
 
     @property
     def passed(self) -> bool:
@@ -199,11 +203,11 @@ class Audit(Result):
         """
         table = self.table
         sizes = table["subjects"].to_numpy()
-        small = sizes < _SMALLEST_SHARED
+        small = sizes < SMALLEST_GROUP
         if not small.any():
             return table.copy()
         kind = "small"
-        if sizes[small].sum() < _SMALLEST_SHARED and not small.all():
+        if sizes[small].sum() < SMALLEST_GROUP and not small.all():
             small[np.where(small, np.inf, sizes).argmin()] = True
             kind = "smallest"
         row = table.loc[small].drop(columns=["cluster", *_FOLLOW_UP]).sum(min_count=1).to_dict()
@@ -281,7 +285,7 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
         "moved_off_zero": 0 if has_density_at_zero(model) else at_zero,
         "late_entries": int((outcomes.entry > 0).sum()),
         "large_strata": [
-            np.flatnonzero(np.bincount(own[own >= 0]) >= _SMALLEST_SHARED).tolist()
+            np.flatnonzero(np.bincount(own[own >= 0]) >= SMALLEST_GROUP).tolist()
             for own in found.covariates.stratum
         ],
         "time_unit": found.unit,

@@ -70,6 +70,7 @@ def check_clusters(model: Model, cluster: Ints, problems: Problems) -> None:
             model.cluster,
             "one cluster only",
             "A frailty needs at least two. Leave `cluster` out of the model.",
+            options=["cluster"],
         )
 
 
@@ -138,6 +139,7 @@ def _check_strata(name: str | None, stratum: Ints, cluster: Ints, problems: Prob
             name,
             f"{stratum.max() + 1:,} strata, and the limit is {MAX_STRATA:,}",
             "Merge some of them, or pass the column as `cluster`.",
+            options=["cluster"],
         )
     valid: Bools = (stratum >= 0) & (cluster >= 0)
     pairs = len(pd.unique(stratum[valid] * (cluster.max() + 1) + cluster[valid]))
@@ -147,4 +149,5 @@ def _check_strata(name: str | None, stratum: Ints, cluster: Ints, problems: Prob
             "strata that each lie within one cluster",
             "Their baselines would absorb the frailties. Use the column as `strata` or as "
             "`cluster`, not as both.",
+            options=["strata", "cluster"],
         )

@@ -29,6 +29,7 @@ def check_levels(learned: Learned, rows: int, problems: Problems) -> bool:
                 f"{len(levels):,} categories in {rows:,} rows",
                 "If it identifies subjects or groups, take it out of the formula or pass it as "
                 "`cluster`.",
+                options=["cluster"],
             )
         else:
             continue

@@ -25,7 +25,7 @@ from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.spec.model import Model, require_model
 from bayes_surv.tables.repeats import check_repeats
-from bayes_surv.tables.units import keeps_scale, noted_column, settle_unit
+from bayes_surv.tables.units import noted_column, settle_unit, share_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +140,7 @@ def read_follow_up(found: Inspection, name: str | None) -> Floats:
 def _without_stale_follow_up(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     """Forget the column of follow-up if only it, or only the times, were converted."""
     limit, time = noted_column(frame, "follow_up"), column(frame, model.endpoints[-1].time)
-    if limit is None or shown_unit(time) or keeps_scale(limit, time) == keeps_scale(time, limit):
+    if limit is None or shown_unit(time) or share_unit(time, limit, frame):
         return frame
     frame = frame.copy(deep=False)
     del frame.attrs["follow_up"]
@@ -179,5 +179,6 @@ def _settle_grid(model: Model, outcomes: Outcomes, problems: Problems) -> Grid |
             model.endpoints[-1].time,
             f"no grid of event times to which `grid_reading={reading!r}` could apply",
             "Give the length of a period with `time_grid`.",
+            options=["grid_reading", "time_grid"],
         )
     return grid

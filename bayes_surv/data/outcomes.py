@@ -118,6 +118,7 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
                 f"no events of {label!r}",
                 "A hazard cannot be estimated without them. Check `event_value`, or leave the "
                 "endpoint out.",
+                options=["event_value"],
             )
         if not times.any():
             problems.add_column(endpoint.time, "no time above zero", "Check the column.")
@@ -137,6 +138,7 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
             "It looks like a composite endpoint, such as progression-free survival, and misreading "
             f"one inflates tau. Give {first.name!r} `composite=True` if it also counts the "
             "terminal event, or `composite=False` if both events really happened at those times.",
+            options=["composite"],
         )
     if (time[1] <= time[0])[event[0]].all():
         problems.add_column(
@@ -144,6 +146,7 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
             f"no follow-up after any event of {labels[0]!r}",
             "These are competing risks, which cannot identify the dependence. Pass "
             '`layout="competing"` and give `tau`.',
+            options=["layout", "tau"],
         )
 
 
@@ -202,6 +205,7 @@ def _check_layout(
             f'{way_out} If each has its own follow-up, pass `layout="paired"`.',
             # Dropping them would leave nobody who is followed after the first event.
             droppable=not swapped or earlier > 0,
+            options=["layout"],
         )
     elif model.layout == "competing":
         way_out = (
@@ -209,12 +213,19 @@ def _check_layout(
             '`layout="semi-competing"` or `layout="paired"`.'
         )
         unequal = np.abs(time[0] - time[1]) > 0
-        problems.add(first.time, unequal, f"a time other than that in {second.time!r}", way_out)
+        problems.add(
+            first.time,
+            unequal,
+            f"a time other than that in {second.time!r}",
+            way_out,
+            options=["layout"],
+        )
         problems.add(
             first.event,
             event.all(axis=0),
             f"events of both {first.name!r} and {second.name!r}",
             f"{way_out} With one status column, give each endpoint its own `event_value`.",
+            options=["layout", "event_value"],
         )
 
 
@@ -230,4 +241,5 @@ def _check_entry(model: Model, time: Floats, entry: Floats, problems: Problems) 
             "a time at or before the entry",
             "Subjects must enter free of both events. If they only had to be alive, pass "
             '`entry_scheme="alive"`.',
+            options=["entry_scheme"],
         )

@@ -66,7 +66,7 @@ def prepare(
     model = resolved.model if resolved else model
     found = inspect_table(model, table, resolved, new_clusters and resolved is not None)
     mendable = model.invalid == "refuse" and found.problems.dropping_helps
-    found.problems.refuse(_DROP if mendable else "")
+    found.problems.refuse(_DROP if mendable else "", options=["invalid"])
     recorded, event, entry = found.outcomes.time, found.outcomes.event, found.outcomes.entry
     time, composite = recorded, bool(model.endpoints[0].composite)
     if found.grid:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +11,12 @@ import xarray as xr
 
 from bayes_surv.core.result import Result
 from bayes_surv.inference.draws import by_element
+from bayes_surv.inference.mixing import r_hat_and_ess
 from bayes_surv.plots.diagnostics import plot_mixing
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+_AT_ONCE = 16  # parameters whose draws fit in the processor's cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,15 +113,14 @@ def diagnose(
     posterior: xr.Dataset, sample_stats: xr.Dataset, retried_for: Sequence[str] = ()
 ) -> Diagnostics:
     """Judge the draws of every parameter."""
-    from arviz_stats.base import array_stats
-
     rows = []
-    with np.errstate(all="ignore"):
-        for name, draws in by_element(posterior).items():
-            # One chain is judged by its two halves.
-            halves = draws if len(draws) > 1 else draws[0, draws.size % 2 :].reshape(2, -1)
-            bulk = array_stats.ess(draws)
-            tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
-            rows.append((name, float(array_stats.rhat(halves)), float(bulk), float(tail)))
+    for some in batched(by_element(posterior).items(), _AT_ONCE):
+        names, draws = zip(*some, strict=True)
+        stacked = np.array(draws, float)
+        r_hat, bulk, tail = r_hat_and_ess(stacked)
+        if stacked.shape[1] == 1:  # One chain is judged by its two halves.
+            halves = stacked[:, 0, stacked.shape[2] % 2 :].reshape(len(names), 2, -1)
+            r_hat = r_hat_and_ess(halves)[0]
+        rows += zip(names, r_hat, bulk, tail, strict=True)
     table = pd.DataFrame(rows, columns=["parameter", "r_hat", "ess_bulk", "ess_tail"])
     return Diagnostics.of(table, sample_stats, retried_for)

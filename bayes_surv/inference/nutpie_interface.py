@@ -25,7 +25,9 @@ _FIELDS = {
     *("_n_dim", "_shapes", "_coords"),
 }
 # Past this size, updating the low-rank mass matrix within a window costs more than all gradients.
-_MANY_DIMENSIONS = 80
+_MANY_DIMENSIONS = 120
+# Below that size the warm-up can also tell weaker correlations than nutpie looks for, at 2.
+_LEAST_STRETCH = 1.4
 # nutpie's statistics under the names that ArviZ looks for.
 _STATISTICS = {
     "diverging": "diverging",
@@ -173,7 +175,7 @@ def _after_warm_up(batches: Any, name: str, settings: Settings) -> Array:
 
 @dataclass(frozen=True)
 class _Adapted:
-    """A compiled model, with a setting that `nutpie.sample` has no argument for."""
+    """A compiled model, with settings that `nutpie.sample` has no argument for."""
 
     compiled: Any
 
@@ -182,8 +184,11 @@ class _Adapted:
         return self.compiled.n_dim
 
     def _make_sampler(self, settings: Any, *others: Any) -> Any:
+        nested = settings.as_dict()["settings"]
+        options = nested["adapt_options"]
         if self.n_dim > _MANY_DIMENSIONS:
-            nested = settings.as_dict()["settings"]
-            nested["adapt_options"]["mass_matrix_update_freq"] = nested["num_tune"]
-            settings.update_settings(nested)
+            options["mass_matrix_update_freq"] = nested["num_tune"]
+        else:
+            options["mass_matrix_options"]["eigval_cutoff"] = _LEAST_STRETCH
+        settings.update_settings(nested)
         return self.compiled._make_sampler(settings, *others)

@@ -12,11 +12,11 @@ import xarray as xr
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import event_codes
+from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel, as_tree
 
-_LEAST_SHARED = 5
 _STAND_IN = re.compile(r"unnamed-[0-9a-f]{12}-\d+")
 
 
@@ -26,7 +26,7 @@ def shareable(fitted: FittedModel) -> FittedModel:
     if fitted.rows is not None:  # A rare code may be free text about a subject.
         columns = (column(fitted.rows.table, e.event) for e in fitted.model.endpoints)
         counts = (own.value_counts() for own in columns)
-        common = (pd.Series(own.index[own >= _LEAST_SHARED]) for own in counts)
+        common = (pd.Series(own.index[own >= SMALLEST_GROUP]) for own in counts)
         resolved = replace(resolved, event_codes=tuple(map(event_codes, common)))
     shared = replace(fitted, resolved=resolved, rows=None)
     if "subject" in fitted.posterior.dims:  # A user's variable can hold something of each.
@@ -54,7 +54,7 @@ def _small_clusters(fitted: FittedModel) -> list[str]:
         return []
     if fitted.rows is not None:
         sizes = np.bincount(fitted.rows.subjects.covariates.cluster, minlength=len(labels))
-        return [label for label, size in zip(labels, sizes, strict=True) if size < _LEAST_SHARED]
+        return [label for label, size in zip(labels, sizes, strict=True) if size < SMALLEST_GROUP]
     if _STAND_IN.fullmatch(labels[-1]):
         return []
     # Formats 1 and 2 kept every label, but their audit names the large clusters alone.
@@ -96,7 +96,7 @@ def _require_not_categories(fitted: FittedModel, small: list[str]) -> None:
         for factor, levels in encoding.learned.levels.items():
             if str(model.cluster) in factor and not set(small).isdisjoint(levels):
                 raise ModelError(
-                    f"A file without data names no cluster of under {_LEAST_SHARED} subjects, but "
+                    f"A file without data names no cluster of under {SMALLEST_GROUP} subjects, but "
                     f"the formula {encoding.formula!r} needs their labels. Take {model.cluster!r} "
                     "out of the formula, or save the fit with its data."
                 )

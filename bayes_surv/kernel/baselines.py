@@ -13,8 +13,8 @@ in that table and a position u. The form says what they mean:
 from numba import uint32
 
 from bayes_surv.core.arrays import Array, Floats
-from bayes_surv.kernel.scratch import BY_BASE, SHARE, SPARE, VALUE, compiled
-from bayes_surv.kernel.vector_math import exp, expm1, inlined, log
+from bayes_surv.kernel.scratch import BY_BASE, SHARE, SPARE, VALUE, inlined
+from bayes_surv.kernel.vector_math import exp, expm1, log
 
 FORMS = ("linear", "quartic", "power", "growth")
 LINEAR, QUARTIC, POWER, GROWTH = range(len(FORMS))
@@ -22,7 +22,7 @@ LINEAR, QUARTIC, POWER, GROWTH = range(len(FORMS))
 _1, _2, _3, _4 = uint32(1), uint32(2), uint32(3), uint32(4)
 
 
-@compiled
+@inlined
 def evaluate(
     form: int, c: Floats, place: Array, position: Floats, event: bool, base: Floats, s: Floats
 ) -> None:
@@ -63,7 +63,7 @@ def evaluate(
             base[i] *= 1.0 if grown == 0.0 else expm1(grown) / grown
 
 
-@compiled
+@inlined
 def add_slopes(
     form: int,
     c: Floats,

@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import carray, cfunc, float64, int64, types, uint32, uint64
+from numba import carray, cfunc, float64, int64, njit, types, uint32, uint64
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.kernel import replay
 from bayes_surv.kernel.likelihood import Layout, log_likelihood, scratch_size
-from bayes_surv.kernel.vector_math import inlined
 
 _DOUBLES = types.CPointer(float64)
 _LINE = 64  # bytes in a line of the processor's cache
+_inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 _compiling = Lock()
 
 
@@ -46,7 +46,7 @@ def directory(arrays: Sequence[Array]) -> Array:
     return np.array([[a.ctypes.data, len(a), a.shape[-1]] for a in arrays], np.int64)
 
 
-@inlined
+@_inlined
 def call_likelihood(
     function: int, data: int, p: Floats, by_p: Floats, weights: Floats, pointwise: Floats
 ) -> float:
@@ -80,12 +80,12 @@ def _pointer(context: Any, address: Any) -> Any:
     return types.voidptr(address), generate
 
 
-@inlined
+@_inlined
 def _vector(entry: Array, kind: Any) -> Array:
     return carray(_pointer(entry[0]), entry[1], kind)
 
 
-@inlined
+@_inlined
 def _matrix(entry: Array, kind: Any) -> Array:
     return carray(_pointer(entry[0]), (entry[1], entry[2]), kind)
 
@@ -107,7 +107,7 @@ def _entry_points() -> EntryPoints:
             _matrix(entries[3], int64),
             _matrix(entries[4], int64),
             _vector(entries[5], uint32),
-            _vector(entries[6], uint32),
+            _matrix(entries[6], uint32),
             _matrix(entries[7], uint32),
             _matrix(entries[8], float64),
             _vector(entries[9], float64),

@@ -6,12 +6,13 @@ of their own, so that the arithmetic between them vectorises.
 
 from typing import NamedTuple
 
+from numba import uint64
+
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.kernel import baselines, copulas
 from bayes_surv.kernel.limits import LEAST_SHARE
 from bayes_surv.kernel.scratch import (
     BASE1,
-    BLOCK,
     BY_BASE,
     BY_H1,
     BY_LINEAR1,
@@ -22,6 +23,7 @@ from bayes_surv.kernel.scratch import (
     LINEAR1,
     LINK,
     RATIO1,
+    ROW,
     SHARE,
     SIZE,
     SUM,
@@ -30,7 +32,7 @@ from bayes_surv.kernel.scratch import (
     TOTAL,
     VALUE,
     WEIGHT,
-    compiled,
+    inlined,
     summing,
 )
 from bayes_surv.kernel.vector_math import exp, log
@@ -52,13 +54,16 @@ class Layout(NamedTuple):
         Per coefficient: its place, its row of `design`, and the predictor that it acts on (an
         endpoint, or 2 for the link, whose coefficients come last).
     blocks : ndarray
-        Per block: its first subject, its size, its first term, the terms in its sum, and 1 if a
-        term for entry follows them.
+        Per block: its first subject, its size, its first term, the terms in its sum, 1 if a term
+        for entry follows them, its first run, and its runs.
     terms : ndarray
         Per block and term: its first column in `place`, `position` and `factor`, and what it says
         of each endpoint.
-    rows, cluster : ndarray
-        Each subject's row in the data, and its cluster.
+    rows : ndarray
+        Each subject's row in the data.
+    runs : ndarray
+        Per run of subjects in one block and one cluster: that cluster, and where in its block the
+        run starts and stops.
     place, position : ndarray
         (endpoints, columns) times, as `kernel.baselines` reads them.
     factor : ndarray
@@ -75,7 +80,7 @@ class Layout(NamedTuple):
     blocks: Array
     terms: Array
     rows: Array
-    cluster: Array
+    runs: Array
     place: Array
     position: Floats
     factor: Floats
@@ -83,13 +88,13 @@ class Layout(NamedTuple):
     curve: Floats
 
 
-@compiled
+@inlined
 def scratch_size(data: Layout) -> int:
     """Return the length of the working rows, with room for each term's results."""
     return END + data.settings[2] * (END - VALUE)
 
 
-@compiled
+@inlined
 def log_likelihood(
     data: Layout, p: Floats, by_p: Floats, weights: Floats, pointwise: Floats, s: Floats
 ) -> float:
@@ -102,51 +107,51 @@ def log_likelihood(
         first, size = data.blocks[block, 0], data.blocks[block, 1]
         term, count = data.blocks[block, 2], data.blocks[block, 3]
         rows = data.rows[first : first + size]
-        _predict(data, p, first, size, s)
+        runs = data.runs[data.blocks[block, 5] : data.blocks[block, 5] + data.blocks[block, 6]]
+        _predict(data, p, runs, first, size, s)
         for i in range(size):
             s[WEIGHT + i] = 1.0
         for i in range(size if len(weights) else 0):
             s[WEIGHT + i] = weights[rows[i]]
 
-        if count == 1:
-            _add_term(data, p, by_p, term, 1.0, size, s)
-        else:
+        if count > 1:
             _add_sum(data, p, by_p, term, count, size, s)
-        if data.blocks[block, 4]:
-            _add_term(data, p, by_p, term + count, -1.0, size, s)
+        # A lone term multiplies the likelihood, and the one for entry divides it.
+        for j in range(count if count > 1 else 0, count + data.blocks[block, 4]):
+            _add_term(data, p, by_p, term + j, -1.0 if j == count else 1.0, size, s)
 
-        _add_predictor_slopes(data, by_p, first, size, s)
+        _add_predictor_slopes(data, by_p, runs, first, size, s)
         total += _dot(s[WEIGHT : WEIGHT + size], s[TOTAL:])
         for i in range(size if len(pointwise) else 0):
             pointwise[rows[i]] = s[TOTAL + i]
     return total
 
 
-@compiled
-def _predict(data: Layout, p: Floats, first: int, size: int, s: Floats) -> None:
+@inlined
+def _predict(data: Layout, p: Floats, runs: Array, first: int, size: int, s: Floats) -> None:
     """Fill the linear predictors, the hazard ratios and theta, and clear what is added to."""
     link = p[data.settings[1]]
-    cluster = data.cluster[first : first + size]
     for i in range(size):
         s[LINK + i] = link
         s[BY_LINK + i] = 0.0
         s[TOTAL + i] = 0.0
     for k in range(len(data.margins)):
-        own = s[k * BLOCK :]
+        own = s[k * ROW :]
         for i in range(size):
             own[LINEAR1 + i] = 0.0
             own[BY_LINEAR1 + i] = 0.0
-        effects = p[max(data.margins[k, 1], 0) :]
-        for i in range(size if data.margins[k, 1] >= 0 else 0):
-            own[LINEAR1 + i] = effects[cluster[i]]
+        for run in range(len(runs) if data.margins[k, 1] >= 0 else 0):
+            effect = p[data.margins[k, 1] + runs[run, 0]]
+            for i in range(uint64(runs[run, 1]), uint64(runs[run, 2])):
+                own[uint64(LINEAR1) + i] = effect
     for j in range(len(data.coefficients)):
         beta = p[data.coefficients[j, 0]]
         column = data.design[data.coefficients[j, 1], first : first + size]
-        predictor = s[LINEAR1 + data.coefficients[j, 2] * BLOCK :]
+        predictor = s[LINEAR1 + data.coefficients[j, 2] * ROW :]
         for i in range(size):
             predictor[i] += beta * column[i]
     for k in range(len(data.margins)):
-        own = s[k * BLOCK :]
+        own = s[k * ROW :]
         for i in range(_padded(size)):
             own[RATIO1 + i] = exp(own[LINEAR1 + i])
     if data.settings[0] != copulas.INDEPENDENCE:
@@ -158,20 +163,21 @@ def _predict(data: Layout, p: Floats, first: int, size: int, s: Floats) -> None:
             s[THETA_SLOPE + i] = slope
 
 
-@compiled
-def _add_predictor_slopes(data: Layout, by_p: Floats, first: int, size: int, s: Floats) -> None:
+@inlined
+def _add_predictor_slopes(
+    data: Layout, by_p: Floats, runs: Array, first: int, size: int, s: Floats
+) -> None:
     for j in range(len(data.coefficients)):
         column = data.design[data.coefficients[j, 1], first : first + size]
-        slopes = s[BY_LINEAR1 + data.coefficients[j, 2] * BLOCK :]
+        slopes = s[BY_LINEAR1 + data.coefficients[j, 2] * ROW :]
         by_p[data.coefficients[j, 0]] += _dot(column, slopes)
     by_p[data.settings[1]] += _sum(s[BY_LINK : BY_LINK + size])
-    cluster = data.cluster[first : first + size]
     for k in range(len(data.margins)):
         if data.margins[k, 1] >= 0:
-            _add_by_group(by_p[data.margins[k, 1] :], cluster, s[BY_LINEAR1 + k * BLOCK :])
+            _add_by_run(by_p[data.margins[k, 1] :], runs, s[BY_LINEAR1 + k * ROW :])
 
 
-@compiled
+@inlined
 def _add_term(
     data: Layout, p: Floats, by_p: Floats, term: int, power: float, size: int, s: Floats
 ) -> None:
@@ -183,7 +189,7 @@ def _add_term(
     _add_slopes(data, p, by_p, term, size, s)
 
 
-@compiled
+@inlined
 def _add_sum(
     data: Layout, p: Floats, by_p: Floats, first: int, count: int, size: int, s: Floats
 ) -> None:
@@ -217,14 +223,14 @@ def _add_sum(
         _add_slopes(data, p, by_p, first + j, size, s)
 
 
-@compiled
+@inlined
 def _evaluate(data: Layout, p: Floats, term: int, size: int, s: Floats) -> None:
     """Fill VALUE with the log of a term, and the rows after it with what its slopes need."""
     start = data.terms[term, 0]
     for i in range(size):
         s[VALUE + i] = 0.0
     for k in range(2):
-        own, state = s[k * BLOCK :], data.terms[term, 1 + k]
+        own, state = s[k * ROW :], data.terms[term, 1 + k]
         if state == ABSENT:
             for i in range(size):
                 own[H1 + i] = 0.0
@@ -240,14 +246,14 @@ def _evaluate(data: Layout, p: Floats, term: int, size: int, s: Floats) -> None:
     copulas.add_log_term(copula, float(d1), float(d2), s, _padded(size))
 
 
-@compiled
+@inlined
 def _add_slopes(data: Layout, p: Floats, by_p: Floats, term: int, size: int, s: Floats) -> None:
     """Carry the slopes of a term, times SHARE, back to the baselines and the predictors."""
     start = data.terms[term, 0]
     for i in range(size if data.settings[0] != copulas.INDEPENDENCE else 0):
         s[BY_LINK + i] += s[SHARE + i] * s[BY_THETA + i] * s[THETA_SLOPE + i]
     for k in range(2):
-        own, state = s[k * BLOCK :], data.terms[term, 1 + k]
+        own, state = s[k * ROW :], data.terms[term, 1 + k]
         if state == ABSENT:
             continue
         for i in range(size):
@@ -260,31 +266,28 @@ def _add_slopes(data: Layout, p: Floats, by_p: Floats, term: int, size: int, s: 
         )
 
 
-@compiled
+@inlined
 def _padded(size: int) -> int:
     """Round up to whole vectors, since a costly loop is quicker on junk than one by one."""
     return (size + 7) // 8 * 8
 
 
-@compiled
+@inlined
 def _copy(source: Floats, target: Floats, size: int) -> None:
     """Copy a term's results."""
-    for row in range(0, END - VALUE, BLOCK):
+    for row in range(0, END - VALUE, ROW):
         one, other = source[row:], target[row:]
         for i in range(size):
             other[i] = one[i]
 
 
-@compiled
-def _add_by_group(totals: Floats, group: Array, values: Floats) -> None:
-    """Add each value to its group's total. The groups are in order, so runs are summed first."""
-    run, current = 0.0, group[0]
-    for i in range(len(group)):
-        if group[i] != current:
-            totals[current] += run
-            run, current = 0.0, group[i]
-        run += values[i]
-    totals[current] += run
+@summing
+def _add_by_run(totals: Floats, runs: Array, values: Floats) -> None:
+    for run in range(len(runs)):
+        total = 0.0
+        for i in range(uint64(runs[run, 1]), uint64(runs[run, 2])):
+            total += values[i]
+        totals[runs[run, 0]] += total
 
 
 @summing

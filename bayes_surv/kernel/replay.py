@@ -6,8 +6,7 @@ from typing import NamedTuple
 from numba import uint64
 
 from bayes_surv.core.arrays import Array, Floats
-from bayes_surv.kernel.scratch import compiled
-from bayes_surv.kernel.vector_math import inlined
+from bayes_surv.kernel.scratch import compiled, inlined
 
 # NumPy's names, apart from "linear", "keep" (a where b is not 0) and "lookup" (entry a from b on).
 OPERATIONS = (

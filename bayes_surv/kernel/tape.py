@@ -225,13 +225,17 @@ def _power(tape: Tape, x: Traced, exponent: float) -> Traced:
 
 
 def _matmul(tape: Tape, x: Traced, matrix: Floats) -> Traced:
-    """Return the product with a constant vector or matrix, leaving out most of its zeros."""
+    """Return the product with a constant vector or matrix, leaving out its zeros."""
     if matrix.ndim == 1:
         return (x * matrix).sum(-1)
-    most = np.count_nonzero(matrix, axis=0).max()
-    used = np.argsort(matrix.T == 0, axis=1, kind="stable")[:, :most]
-    weights = np.take_along_axis(matrix.T, used, axis=1)
-    return Traced.of(tape, tape.record("linear", x.nodes[..., used], weights, 0.0))
+    widths = np.count_nonzero(matrix, axis=0)
+    results = np.empty((*x.shape[:-1], len(widths)), np.intp)
+    for width in np.unique(widths):
+        columns = matrix.T[widths == width]
+        used = np.nonzero(columns)[1].reshape(len(columns), width)
+        weights = np.take_along_axis(columns, used, axis=1)
+        results[..., widths == width] = tape.record("linear", x.nodes[..., used], weights, 0.0)
+    return Traced.of(tape, results)
 
 
 _SPELT_OUT: dict[str, Callable[..., Traced]] = {

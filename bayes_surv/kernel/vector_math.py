@@ -6,19 +6,13 @@ Each is accurate to a few units in the last place.
 from math import factorial
 from typing import Any
 
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
-# "contract" allows fused multiply-adds. Reordering would break the rounding trick below.
-inlined = njit(
-    fastmath={"contract"},
-    error_model="numpy",
-    forceinline=True,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+from bayes_surv.kernel.scratch import inlined
 
 _LOG2_HIGH, _LOG2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+# Reordering sums would break this trick, so these functions must not allow it.
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in a float's low bits
 _ROUNDER_BITS = 0x4338000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD

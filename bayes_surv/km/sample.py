@@ -19,7 +19,7 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import check_entry, merge_near_ties, read_exits, read_times, shown_unit
 from bayes_surv.tables.notes import warn
 from bayes_surv.tables.repeats import copy_doubts
-from bayes_surv.tables.units import keeps_scale, noted_unit, units_differ
+from bayes_surv.tables.units import is_as_made, noted_unit, units_differ
 
 _DROP = 'To leave out every invalid row, and have them counted, pass `invalid="drop"`.'
 
@@ -168,10 +168,11 @@ class Reader:
         if time is None or shown_unit(time):
             return unit
         noted = noted_unit(time)
-        if stated and noted and keeps_scale(time) and units_differ(stated, noted):
+        if stated and noted and is_as_made(time) and units_differ(stated, noted):
             raise DataError(
                 f"The times are in {noted}, and `time_unit={stated!r}` would only relabel them. "
-                "Make the table in that unit, or convert the times."
+                "Make the table in that unit, or convert the times.",
+                options=["time_unit"],
             )
         return stated or noted
 
@@ -193,7 +194,7 @@ class Reader:
                 notes.append(f"Dropped as invalid: {sample.dropped:,} of {len(valid):,} rows.")
                 notes += [found.describe(problem, way_out=problem.biasing) for problem in found]
             advise = self.invalid == "refuse" and self.problems.dropping_helps
-            self.problems.refuse(_DROP if advise else "")
+            self.problems.refuse(_DROP if advise else "", options=["invalid"])
         return replace(sample, notes=tuple(notes), table_doubts=tuple(attrs.get("doubts", ())))
 
     def refuse_fractional(self, sample: Sample, method: str) -> None:
@@ -216,6 +217,7 @@ class Reader:
                     columns["entry"].name,
                     "timedeltas, while the times are plain numbers",
                     "State the unit of the times with `time_unit`.",
+                    options=["time_unit"],
                 )
             entry = self._faultless("entry")
             entry = read_times(columns["entry"], problems, unit) if entry is None else entry

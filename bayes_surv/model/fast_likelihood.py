@@ -41,15 +41,18 @@ def make_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
 
     blocks: list[list[int]] = []
     terms: list[list[int]] = []
-    rows, place, position, factor = [], [], [], []
-    subjects_done, columns_done = 0, 0
+    rows, runs, place, position, factor = [], [], [], [], []
+    subjects_done = runs_done = columns_done = 0
     for pattern in patterns(model, subjects):
         for members, states in _blocks(pattern, x.cluster):
             own = pattern.rows[members]
             # Those who enter at time zero have nothing to divide by.
             delayed = pattern.entry is not None and (states[-1] != ABSENT).any()
             used = [*pattern.terms, pattern.entry][: len(pattern.terms) + delayed]
-            blocks.append([subjects_done, len(own), len(terms), len(pattern.terms), delayed])
+            runs.append(_runs(x.cluster[own]))
+            summed = [len(terms), len(pattern.terms), delayed]
+            blocks.append([subjects_done, len(own), *summed, runs_done, len(runs[-1])])
+            runs_done += len(runs[-1])
             rows.append(own)
             subjects_done += len(own)
             for term, state in zip(used, states, strict=False):
@@ -75,7 +78,7 @@ def make_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
         blocks=np.array(blocks, np.int64),
         terms=np.array(terms, np.int64),
         rows=order.astype(np.uint32),
-        cluster=np.maximum(x.cluster[order], 0).astype(np.uint32),
+        runs=np.vstack(runs).astype(np.uint32),
         place=np.hstack(place),
         position=np.hstack(position),
         factor=np.concatenate(factor).astype(float),
@@ -117,6 +120,12 @@ def _blocks(pattern: Pattern, cluster: Ints) -> Iterator[tuple[Ints, Array]]:
     for alike in np.split(order, changes):
         for members in np.array_split(alike, range(BLOCK, len(alike), BLOCK)):
             yield members, states[..., members[0]]
+
+
+def _runs(cluster: Ints) -> Ints:
+    """Return the cluster, the start and the stop of each run of equal clusters."""
+    edges = np.flatnonzero(np.diff(cluster, prepend=-2, append=-2))
+    return np.column_stack([cluster[edges[:-1]], edges[:-1], edges[1:]])
 
 
 def _locate(

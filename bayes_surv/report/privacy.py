@@ -10,14 +10,14 @@ import pandas as pd
 
 from bayes_surv.core.columns import fold
 from bayes_surv.core.labels import label_text, match_labels
+from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.report.levels import Levels, plain_column
 from bayes_surv.spec.expression import columns_of
 
-SMALLEST_NAMED = 5
-SMALL_GROUP = f"a group of under {SMALLEST_NAMED} subjects"
+SMALL_GROUP = f"a group of under {SMALLEST_GROUP} subjects"
 
 
 class Privacy:
@@ -118,7 +118,7 @@ def without_details(message: str) -> str:
 
 
 def _large(size: float) -> bool:
-    return size >= SMALLEST_NAMED
+    return size >= SMALLEST_GROUP
 
 
 def _large_strata(fitted: FittedModel, k: int) -> list[str]:

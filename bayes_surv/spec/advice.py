@@ -1,62 +1,50 @@
-"""Advice that names Python's keywords, put in the terms of an analysis file."""
+"""Where an analysis file holds each option that an error names."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from bayes_surv.core.errors import DataError, ModelError
 
 _ENDPOINT = "goes in its endpoint's table, under [models.NAME]"
-#: Where an analysis file holds each keyword that advice names.
-DATA_KEYS = {
+_MODEL = "goes under [models.NAME]"
+DATA_PLACES = {
     **dict.fromkeys(["encoding", "separator", "decimal", "header", "sheet"], "goes under [data]"),
-    **dict.fromkeys(
-        ["as_of", "observed_from", "date_order", "drop_unobserved"], "goes under [data.dates]"
-    ),
+    **dict.fromkeys(["observed_from", "date_order", "drop_unobserved"], "goes under [data.dates]"),
+    "as_of": "goes under [data.dates]. Or override it with --as-of",
     "bs.from_dates": "is [data.dates]",
 }
-_KEYS = DATA_KEYS | {
+_PLACES = DATA_PLACES | {
     **dict.fromkeys(["composite", "strata", "censored_time"], _ENDPOINT),
     **dict.fromkeys(
         ["event_value", "censored_value"], f"{_ENDPOINT}, or for a long table under [data.long]"
     ),
+    **dict.fromkeys(["cluster", "layout", "copula", "tau"], _MODEL),
+    **dict.fromkeys(["entry_scheme", "time_grid", "grid_reading"], _MODEL),
+    "priors": f"{_MODEL}, and is written as in priors.tau = {{ kind = ... }}",
+    "invalid": f'{_MODEL} as "drop", or under [predictions] as "flag"',
     "bs.from_long": "is [data.long], or for an ADTTE table [data.adtte]",
-    **dict.fromkeys(["cluster", "layout", "copula", "tau", "priors"], "goes under [models.NAME]"),
-    "invalid": 'goes under [models.NAME] as "drop", or under [predictions] as "flag"',
-    **dict.fromkeys(["entry_scheme", "time_grid", "grid_reading"], "goes under [models.NAME]"),
 }
-_BOOLEAN = re.compile(r"\b(composite|drop_unobserved)=(True|False)\b")
 
 
-def named_keywords(message: str, meanings: Mapping[str, str]) -> dict[str, str]:
-    """Return the entries of `meanings` whose keyword `message` names."""
-    return {
-        key: own for key, own in meanings.items() if re.search(rf"`{key}[`=]|\b{key}=", message)
-    }
+def file_notes(options: Iterable[str], places: Mapping[str, str] = _PLACES) -> list[str]:
+    """Say where in an analysis file each of the `options` goes."""
+    return [f"In an analysis file, `{name}` {places[name]}." for name in options if name in places]
 
 
-def as_toml(message: str) -> str:
-    """Respell the settings in `message` that are valid Python but not valid TOML."""
-    message = _BOOLEAN.sub(lambda found: f"{found[1]} = {found[2].lower()}", message)
-    message = message.replace("must be True or False", "must be true or false")
-    return message.replace("priors={'tau': ...}", "`priors` a key tau = { kind = ... }")
-
-
-def file_notes(message: str, keys: Mapping[str, str] = _KEYS) -> list[str]:
-    """Say where in an analysis file the keywords that `message` names go."""
-    return [
-        f"In an analysis file, `{key}` {place}."
-        + " Or override it with --as-of." * (key == "as_of")
-        for key, place in named_keywords(message, keys).items()
-    ]
+def as_toml(advice: str, options: Iterable[str]) -> str:
+    """Spell True and False as TOML does, where `advice` sets one of its `options` to them."""
+    for name in options:
+        advice = advice.replace(f"{name}=True", f"{name} = true")
+        advice = advice.replace(f"{name}=False", f"{name} = false")
+    return advice
 
 
 @contextmanager
-def in_file_terms(keys: Mapping[str, str] = _KEYS) -> Iterator[None]:
+def in_file_terms(places: Mapping[str, str] = _PLACES) -> Iterator[None]:
     """Make the advice of any error one that can be followed in an analysis file."""
     try:
         yield
     except (DataError, ModelError) as error:
-        notes = (f"Note: {note}" for note in file_notes(str(error), keys))
-        error.args = ("\n".join([as_toml(str(error)), *notes]),)
+        notes = [f"Note: {note}" for note in file_notes(error.options, places)]
+        error.args = ("\n".join([as_toml(str(error), error.options), *notes]),)
         raise

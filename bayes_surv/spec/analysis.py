@@ -184,14 +184,19 @@ class Predictions(Section):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if isinstance(self.landmark, int | float) and not 0 <= self.landmark < float("inf"):
-            raise ModelError(f"`landmark` must be 0 or more, not {self.landmark}.")
+            raise ModelError(
+                f"`landmark` must be 0 or more, not {self.landmark}.", options=["landmark"]
+            )
         for key, other in (("window", "landmark"), ("value", "horizon"), ("discount", "horizon")):
             if getattr(self, key) is not None and getattr(self, other) is None:
-                raise ModelError(f"`{key}` needs `{other}` too.")
+                raise ModelError(f"`{key}` needs `{other}` too.", options=[key, other])
         if self.endpoint and not self.times:
-            raise ModelError("`endpoint` needs `times` too.")
+            raise ModelError("`endpoint` needs `times` too.", options=["endpoint", "times"])
         if not (self.times or self.window or self.horizon):
-            raise ModelError("Give `times`, or `landmark` and `window`, or `horizon`.")
+            raise ModelError(
+                "Give `times`, or `landmark` and `window`, or `horizon`.",
+                options=["times", "landmark", "window", "horizon"],
+            )
         return self
 
 
@@ -338,7 +343,9 @@ def read_analysis(path: str | PathLike[str]) -> Analysis:
         return Analysis.model_validate(content, context={"folder": file.parent})
     except ValidationError as error:
         lines = filter(None, map(_describe, error.errors(include_url=False)))
-        raise ModelError("\n".join(f"{file}: {line}" for line in lines)) from None
+        raise ModelError(
+            "\n".join(f"{file}: {line}" for line in lines), options=_options(error)
+        ) from None
 
 
 def read_predictions(options: Mapping[str, Any]) -> Predictions:
@@ -346,7 +353,15 @@ def read_predictions(options: Mapping[str, Any]) -> Predictions:
     try:
         return Predictions.model_validate(options)
     except ValidationError as error:
-        raise ModelError("\n".join(map(_describe, error.errors(include_url=False)))) from None
+        lines = map(_describe, error.errors(include_url=False))
+        keys = [str(own["loc"][0]) for own in error.errors() if own["loc"]]
+        raise ModelError("\n".join(lines), options=[*keys, *_options(error)]) from None
+
+
+def _options(failure: ValidationError) -> list[str]:
+    """Return the options that our own errors name, among those that pydantic collected."""
+    causes = (own.get("ctx", {}).get("error") for own in failure.errors())
+    return [name for cause in causes if isinstance(cause, ModelError) for name in cause.options]
 
 
 def _syntax_hint(error: str, text: str) -> str:

@@ -41,11 +41,13 @@ _NO_RESPONSE = (
     "`time` and `event` name the outcome."
 )
 _CLUSTER = "Name the grouping column with the model's `cluster=`, which adds a frailty."
+_STRATA = "Name the column with the endpoint's `strata=`."
+_OPTIONS = {_CLUSTER: ["cluster"], _STRATA: ["strata"]}
 _HINTS = {"~": _NO_RESPONSE, "|": _CLUSTER}
 # R's special terms, whose nearest allowed name would mislead.
 _FROM_R = {
     "Surv": _NO_RESPONSE,
-    "strata|strat": "Name the column with the endpoint's `strata=`.",
+    "strata|strat": _STRATA,
     r"cluster|frailty(\.\w+)?": _CLUSTER,
     r"(as\.)?factor|relevel": 'For categories write C(g), or C(g, "reference level").',
     "rcs|pspline": "For a natural spline write ns(x, df=3).",
@@ -98,7 +100,9 @@ def parse_formula(text: str) -> Formula:
         return _parse(text)
     except ModelError as error:
         shown = text if len(text) <= 80 else f"{text[:77]}..."
-        raise ModelError(f"Cannot use the formula {shown!r}. {error}") from None
+        raise ModelError(
+            f"Cannot use the formula {shown!r}. {error}", options=error.options
+        ) from None
 
 
 def check_meaning(text: str) -> None:
@@ -135,7 +139,7 @@ def _parse(text: str) -> Formula:
     for pattern, hint in _FROM_R.items():
         call = re.search(rf"(?<![\w.])({pattern}) *\(", QUOTED.sub("", text))
         if call:
-            raise ModelError(f"{call[1]}() belongs to R. {hint}")
+            raise ModelError(f"{call[1]}() belongs to R. {hint}", options=_OPTIONS.get(hint, ()))
     try:
         skeleton, factors = _set_factors_aside(text.strip().removeprefix("~"))
         tree = _PARSER.get_ast(skeleton)
@@ -180,7 +184,10 @@ def _set_factors_aside(text: str) -> tuple[str, dict[str, Expression]]:
             if depth > MAX_FORMULA_NESTING:
                 raise ModelError(f"It nests more than {MAX_FORMULA_NESTING} brackets.")
         elif token.kind is not Token.Kind.VALUE or not re.fullmatch(r"0|[1-9][0-9]?", piece):
-            raise ModelError(f"{piece!r} is not allowed there. {_HINTS.get(piece[0], BACKTICKS)}")
+            hint = _HINTS.get(piece[0], BACKTICKS)
+            raise ModelError(
+                f"{piece!r} is not allowed there. {hint}", options=_OPTIONS.get(hint, ())
+            )
         pieces.append(piece)
     return " ".join(pieces), factors
 

@@ -238,7 +238,8 @@ class Model(Options):
                 raise ModelError("A fixed tau needs two endpoints and a copula with dependence.")
             if self.tau < self.copula.tau_range[0]:
                 raise ModelError(
-                    f"The {self.copula.kind} copula has no negative tau; use copula='frank'."
+                    f"The {self.copula.kind} copula has no negative tau; use copula='frank'.",
+                    options=["copula"],
                 )
         if self.dependence not in (None, "1") and not self.varying_dependence:
             raise ModelError(
@@ -249,7 +250,8 @@ class Model(Options):
         if self.layout == "competing" and self.dependent and not stated:
             raise ModelError(
                 "Competing risks cannot identify the dependence, as only one time is ever seen. "
-                "Fix it with tau=..., give priors={'tau': ...}, or use copula='independence'."
+                "Fix it with tau=..., give priors={'tau': ...}, or use copula='independence'.",
+                options=["tau", "priors", "copula"],
             )
 
     def _check_entry(self) -> None:
@@ -260,7 +262,8 @@ class Model(Options):
             raise ModelError(
                 "With delayed entry, state who could enter, since a wrong guess biases tau: "
                 "entry_scheme='alive' (earlier first events keep their dates) or "
-                "entry_scheme='event-free' (nobody entered after a first event)."
+                "entry_scheme='event-free' (nobody entered after a first event).",
+                options=["entry_scheme"],
             )
         elif self.joint and self.layout != "semi-competing" and self.entry_scheme == "alive":
             raise ModelError(f"In the {self.layout} layout subjects enter free of both events.")

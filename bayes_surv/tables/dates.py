@@ -178,7 +178,10 @@ def from_dates(
     result.attrs["follow_up"] = "follow_up"
     if entry[kept].any():
         result.attrs["entry"] = "entry"
-    record_unit(result, unit, [name for name in new if not name.endswith("_event")], **facts)
+    made = [name for name in new if not name.endswith("_event")]
+    record_unit(
+        result, unit, made, [column(frame, name).name for name in (start, *sources)], **facts
+    )
     if len(np.unique(until.clock)) == 1 and np.isfinite(until.clock[0]):
         origin = began.clock[kept] / DAY
         exits = origin + times[:, kept]

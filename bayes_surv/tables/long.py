@@ -112,7 +112,7 @@ def from_long(
     result = add_columns(pd.DataFrame(kept, index=index), new, notes)
     result.attrs = dict(frame.attrs)
     if unit := shown_unit(used[1]):
-        record_unit(result, unit, [f"{name}_time" for name in names])
+        record_unit(result, unit, [f"{name}_time" for name in names], [people.name])
     return with_notes(result, notes)
 
 
@@ -145,7 +145,8 @@ def from_adtte(table: Any, endpoints: Endpoints = None) -> pd.DataFrame:
         )
     result = from_long(frame, **ADTTE, endpoints=endpoints, event_value=0)
     if units & UNITS.keys():
-        record_unit(result, units.pop(), [f"{name}_time" for name in names])
+        times = [f"{name}_time" for name in names]
+        record_unit(result, units.pop(), times, [column(frame, "USUBJID").name])
     return result
 
 

@@ -1,43 +1,96 @@
-"""Which unit a table's times are in."""
+"""Which unit a table's times are in.
+
+pandas hands `attrs` on to every column and to all arithmetic on it, so the unit alone would also
+label `table[time] / 30.4375`. It holds only for times that are still those that were made.
+"""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pandas.util import hash_pandas_object
 
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
-from bayes_surv.core.times import UNITS, shown_unit, unit_name
+from bayes_surv.core.times import shown_unit, unit_name
 
 ORIGIN = "bayes_surv_origin"
-# Any two units differ by a factor of at least 3.
-_FACTOR = 2.5
-_FEW_ROWS = 20
+
+type _Checksums = NDArray[np.uint64]
 
 
 class _Origin(dict[str, Any]):
-    """Facts about the table as it was made.
+    """Facts about the table as it was made. Parquet keeps the items.
 
-    pandas concatenates `attrs` only if they are equal, which these are for tables of one unit.
+    Attributes
+    ----------
+    rows : ndarray
+        The sorted checksums of each time with its row. They are no item, so that the file of a
+        few rows holds nothing of the others.
     """
+
+    rows: _Checksums
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # pandas copies `attrs` at every step
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, dict) and self["unit"] == other.get("unit")
+        """Pool the rows of tables in one unit, which pandas compares as it concatenates them."""
+        same = isinstance(other, dict) and self["unit"] == other.get("unit")
+        if same and isinstance(other, _Origin) and other.rows is not self.rows:
+            self.rows = other.rows = np.union1d(self.rows, other.rows)
+        return same
 
 
-def record_unit(table: pd.DataFrame, unit: str, times: Sequence[str], **facts: str) -> None:
-    """Note the unit of the columns `times`, and their scale, by which a conversion will show.
+def record_unit(
+    table: pd.DataFrame, unit: str, times: Sequence[str], sources: Sequence[Any], **facts: str
+) -> None:
+    """Note the unit of the columns `times`, with checksums by which any change will show.
 
-    pandas hands `attrs` on to every column and to all arithmetic on it, so the unit alone would
-    also label `table[time] / 30.4375`.
+    A row is recognised by its index label, or by its cells in the columns `sources`.
     """
-    longest = {name: float(np.nan_to_num(table[name].max())) for name in times}
-    days = np.nan_to_num(table[list(times)].to_numpy(float)) * UNITS[unit_name(unit)]
-    # The coarsest step on which all times lie, as a number of steps in a day; 0 for none.
-    steps = next((steps for steps in (1, 86_400) if _whole(days * steps)), 0)
+    hashes = [_hash_times(table[name]) for name in times]
+    sources = [name for name in sources if name in table]
+    totals = [int(own.sum()) for own in hashes]
+    origin = _Origin(unit=unit, sources=list(map(str, sources)), totals=totals, **facts)
+    keys = _row_keys(table.index, table, sources)
+    origin.rows = np.sort(np.concatenate([key ^ own for key in keys for own in hashes]))
     table.attrs["time_unit"] = unit
-    table.attrs[ORIGIN] = _Origin(unit=unit, rows=len(table), longest=longest, steps=steps, **facts)
+    table.attrs[ORIGIN] = origin
+
+
+def is_as_made(times: pd.Series, frame: pd.DataFrame | None = None) -> bool:
+    """Tell whether a column, of `frame` if given, holds only times that `record_unit` noted."""
+    origin = times.attrs.get(ORIGIN)
+    # Zeros are the same in every unit.
+    if origin is None or times.dtype.kind not in "iuf" or not times.any():
+        return False
+    hashes = _hash_times(times)
+    if int(hashes.sum()) in origin.get("totals", ()):  # a whole column, in any order
+        return True
+    if not isinstance(origin, _Origin):
+        return False
+    for key in _row_keys(times.index, frame, origin["sources"]):
+        rows = np.sort(key ^ hashes)
+        if (origin.rows.take(origin.rows.searchsorted(rows), mode="clip") == rows).all():
+            return True
+    return False
+
+
+def _hash_times(times: pd.Series) -> _Checksums:
+    # Hashed twice, so that a time and a row label of the same value do not cancel.
+    return pd.util.hash_array(pd.util.hash_array(times.to_numpy(float, na_value=np.nan)))
+
+
+def _row_keys(
+    index: pd.Index, frame: pd.DataFrame | None, sources: Sequence[str]
+) -> list[_Checksums]:
+    keys = [hash_pandas_object(index).to_numpy()]
+    if frame is not None and sources and all(name in frame for name in sources):
+        keys.append(hash_pandas_object(frame[sources], index=False).to_numpy())
+    return keys
 
 
 def noted_column(frame: pd.DataFrame, key: str) -> pd.Series | None:
@@ -46,39 +99,23 @@ def noted_column(frame: pd.DataFrame, key: str) -> pd.Series | None:
     return column(frame, name) if name and find_columns(frame, name) else None
 
 
-def keeps_scale(times: pd.Series, follow_up: pd.Series | None = None) -> bool:
-    """Tell whether a column is still on the scale that `record_unit` noted, if it noted one."""
-    if (scale := times.attrs.get(ORIGIN)) is None:
-        return False
-    values = pd.to_numeric(times, errors="coerce").to_numpy(float, na_value=0)
-    # A column of the user's own making is compared with the endpoints' times.
-    ends = [own for name, own in scale["longest"].items() if name.endswith("_time")]
-    longest = scale["longest"].get(times.name, max(ends))
-    most = values.max(initial=0)
-    if not 0 < most < longest * _FACTOR:
-        return False
-    if most > longest / _FACTOR:
+def share_unit(times: pd.Series, follow_up: pd.Series, frame: pd.DataFrame) -> bool:
+    """Tell whether a table's times and its follow-up are as made, or were converted alike."""
+    if ORIGIN not in frame.attrs:
         return True
-    # Selected rows may all be short. A conversion leaves no whole steps, unless it was rounded.
-    days = values * UNITS[scale["unit"]]
-    few = len(values) < min(_FEW_ROWS, scale["rows"])
-    unrounded = (values % 1).any() or (follow_up is not None and (times == follow_up).any())
-    made = times.name in scale["longest"]
-    if not scale["steps"]:  # Nothing shows a conversion, so go by whether rows were selected.
-        return made and len(values) < scale["rows"]
-    return bool(made and (few or unrounded) and _whole(days * scale["steps"]))
+    made = [is_as_made(own, frame) for own in (times, follow_up)]
+    if any(made):
+        return all(made)
+    # Those who reach the as-of date have the same number in both.
+    return bool((times.eq(follow_up) & times.ne(0)).any())
 
 
-def _whole(values: np.ndarray) -> bool:
-    return np.allclose(values, values.round(), rtol=0, atol=1e-5)
-
-
-def noted_unit(*times: pd.Series, follow_up: pd.Series | None = None) -> str | None:
-    """Return `attrs["time_unit"]`, if it was set by hand or the columns' scale bears it out."""
+def noted_unit(*times: pd.Series, frame: pd.DataFrame | None = None) -> str | None:
+    """Return `attrs["time_unit"]`, if it was set by hand or one of the columns is as made."""
     noted = times[0].attrs.get("time_unit")
     by_hand = noted != times[0].attrs.get(ORIGIN, {}).get("unit")
     numbers = [own for own in times if not shown_unit(own)]
-    trusted = by_hand or not numbers or any(keeps_scale(own, follow_up) for own in numbers)
+    trusted = by_hand or not numbers or any(is_as_made(own, frame) for own in numbers)
     return noted if trusted else None
 
 
@@ -95,7 +132,7 @@ def settle_unit(
     """
     columns = [column(frame, name) for name in times]
     timedeltas = [shown_unit(own) is not None for own in columns]
-    noted = noted_unit(*columns, follow_up=noted_column(frame, "follow_up"))
+    noted = noted_unit(*columns, frame=frame)
     if fitted and unit is None:
         if any(timedeltas):
             raise DataError(

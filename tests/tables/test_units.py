@@ -82,3 +82,26 @@ def test_late_entry_is_not_ignored():
         bs.kaplan_meier(table["c_time"], table["c_event"])
     curve = bs.kaplan_meier(table["c_time"], table["c_event"], entry=table["entry"])
     assert curve.table["at_risk"].iloc[0] == 4
+
+
+@pytest.mark.parametrize("convert", [lambda t: t / 2, lambda t: t * 1.1, lambda t: t.clip(0, 99)])
+def test_any_change_loses_the_unit(convert):
+    table = dated()
+    table["c_time"] = convert(table["c_time"])
+    assert units(table) == (None, None)
+
+
+def test_renumbered_rows_are_known_by_their_dates():
+    table = dated(unit="months")
+    assert units(table[::-1].reset_index(drop=True)) == ("months", "months")
+    assert units(table[50:].reset_index(drop=True)) == ("months", None)
+    both = pd.concat([table[50:], dated(unit="months")[:9]], ignore_index=True)
+    assert units(both)[0] == "months"
+
+
+def test_a_whole_table_keeps_its_unit_in_a_file(tmp_path):
+    dated(unit="months").to_parquet(tmp_path / "a.parquet")
+    table = pd.read_parquet(tmp_path / "a.parquet")
+    assert units(table) == ("months", "months")
+    table["c_time"] /= 12
+    assert units(table) == (None, None)

@@ -30,6 +30,7 @@ def flag_invalid(error: DataError, index: pd.Index, invalid: str) -> pd.Series:
         raise error
     if invalid != "flag":
         error.args = (f"{error}\n{_ADVICE}",)
+        error.options += ("invalid",)
         raise error
     flags = np.full(len(index), "", object)
     for problem in problems:

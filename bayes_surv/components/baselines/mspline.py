@@ -82,7 +82,7 @@ class MSpline(Baseline, Options):
         # Taylor's coefficients of each spline's integral, at the start of each cell.
         integrals = self._splines.antiderivative()
         taylor = np.stack([integrals(self._edges, n) / factorial(n) for n in range(5)], axis=1)
-        taylor[-1, 2:] = 0
+        taylor[-1, 2:] = 0  # the hazard is constant after the last knot
         flat = p["hazard"] @ taylor.reshape(-1, len(self.labels)).T
         return flat.reshape((-1, len(self._edges), 5))
 

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.report.blocks import Block, Bullets, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.privacy import SMALLEST_NAMED, without_details
+from bayes_surv.report.privacy import without_details
 from bayes_surv.report.wording import ABSENT, counted, fixed, interval, whole_effects
 
 # Below this, a difference in elpd says little whatever its standard error.
@@ -105,7 +106,7 @@ def sensitivity(result: Sensitivity, found: Findings) -> Iterator[Block]:
     if omitted := len(variants) - len(shown):
         text += (
             f" The page omits {counted(omitted, 'variant')}: it holds {_MOST_VARIANTS} at most, "
-            f"and names no cluster of under {SMALLEST_NAMED} subjects."
+            f"and names no cluster of under {SMALLEST_GROUP} subjects."
         )
     yield Text(text)
     for variant, why in result.failures.items():

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.data.audit import Audit
 from bayes_surv.report.blocks import Block, Bullets, Table, Text
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.privacy import SMALLEST_NAMED
 from bayes_surv.report.wording import counted, fixed
 
 _MOST_ROWS = 30
@@ -46,7 +46,7 @@ def counts(found: Findings) -> Iterator[Block]:
     caption = "Subjects by the events that were seen, and their median time under observation."
     if len(found.privacy.clusters) < totals["clusters"]:
         caption += (
-            f" Small clusters are pooled, so that no line has under {SMALLEST_NAMED} subjects."
+            f" Small clusters are pooled, so that no line has under {SMALLEST_GROUP} subjects."
         )
     if len(table) > _MOST_ROWS:
         caption += f" Only the {_MOST_ROWS} largest lines are listed."

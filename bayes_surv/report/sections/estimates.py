@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.summary import hazard_ratio_notes
+from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.inference.draws import by_element
 from bayes_surv.plots.baselines import plot_baselines
 from bayes_surv.plots.dependence import plot_dependence
@@ -15,7 +16,7 @@ from bayes_surv.plots.frailties import plot_ranked_frailties
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.privacy import SMALL_GROUP, SMALLEST_NAMED
+from bayes_surv.report.privacy import SMALL_GROUP
 from bayes_surv.report.wording import chance, counted, fixed, interval, whole_effects
 
 _MOST_NAMED = 30
@@ -133,7 +134,7 @@ def frailties(found: Findings) -> Iterator[Block]:
     hidden = len(table) - len(named)
     caption = f"Frailty by {model.cluster}, with 95% intervals."
     # Among so few unnamed clusters, a reader could tell which is which.
-    if 0 < hidden < SMALLEST_NAMED:
+    if 0 < hidden < SMALLEST_GROUP:
         table = named
         caption += f" The {hidden} smallest are left out."
     table = table.assign(rank=range(1, len(table) + 1))
@@ -157,7 +158,7 @@ def frailties(found: Findings) -> Iterator[Block]:
         if len(table) < len(found.frailties):
             caption += f" The {hidden} smallest are left out."
         elif hidden:
-            caption += f" Those with under {SMALLEST_NAMED} subjects are never named."
+            caption += f" Those with under {SMALLEST_GROUP} subjects are never named."
         yield picture(
             "frailties-ranked",
             partial(plot_ranked_frailties, table.iloc[shown]),
@@ -187,7 +188,7 @@ def baselines(found: Findings) -> Iterator[Block]:
         if len(large) < len(strata):
             yield Text(
                 f"For {label}, the page leaves out the levels of {column} that are not known to "
-                f"have {SMALLEST_NAMED} subjects.",
+                f"have {SMALLEST_GROUP} subjects.",
                 "aside",
                 "Small groups.",
             )

@@ -7,22 +7,23 @@ from functools import partial
 import numpy as np
 
 from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.plots.predictions import plot_curves
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
-from bayes_surv.report.privacy import SMALL_GROUP, SMALLEST_NAMED, Privacy
+from bayes_surv.report.privacy import SMALL_GROUP, Privacy
 from bayes_surv.report.wording import counted, interval
 
 _LIMITS = ["mean", "lower", "upper"]
 # With fewer rows, those beyond the 10th or the 90th percentile are a small group.
-_LEAST_FOR_SPREAD = 10 * SMALLEST_NAMED
+_LEAST_FOR_SPREAD = 10 * SMALLEST_GROUP
 _CONTRAST = re.compile(r"(?s)(.*?): difference from (.*?) = (.*)")
 
 
 def totals(results: Sequence[Prediction], model: str) -> Iterator[Block]:
     """Give the total of each lifetime value, which is what its reader came for."""
     for result in results:
-        if "horizon" in result.table and len(result.counted) >= SMALLEST_NAMED:
+        if "horizon" in result.table and len(result.counted) >= SMALLEST_GROUP:
             total = interval(*result.total[_LIMITS].iloc[0]) + (f", by {model}" if model else "")
             yield Text(
                 f"The total over {counted(len(result.counted), 'row')} is {total}. "
@@ -44,8 +45,8 @@ def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Bl
             yield Text(text, "aside", f"{quantity}: difference by {covariate}.")
             return
     averaged = rows if per_row else (result.flags == "").sum()
-    if averaged < SMALLEST_NAMED:
-        text = f"Not shown: with under {SMALLEST_NAMED} rows, a summary would reveal them."
+    if averaged < SMALLEST_GROUP:
+        text = f"Not shown: with under {SMALLEST_GROUP} rows, a summary would reveal them."
         yield Text(f"{text} They are in the prediction's own table.", "aside", lead)
         return
     yield Text(" ".join(result.notes), lead=lead)
