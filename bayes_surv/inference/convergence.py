@@ -110,11 +110,18 @@ class Diagnostics(Result):
 
 
 def diagnose(
-    posterior: xr.Dataset, sample_stats: xr.Dataset, retried_for: Sequence[str] = ()
+    posterior: xr.Dataset,
+    sample_stats: xr.Dataset,
+    retried_for: Sequence[str] = (),
+    added: Sequence[str] = (),
 ) -> Diagnostics:
-    """Judge the draws of every parameter."""
+    """Judge the draws of every parameter, of which those in `added` are a user's."""
+    # A user's variable can have fixed elements, such as the diagonal of a correlation matrix.
+    users = by_element(posterior[list(added)])
+    constant = {name for name, own in users.items() if np.ptp(own) <= 1e-12 * abs(own).max()}
+    varying = (item for item in by_element(posterior).items() if item[0] not in constant)
     rows = []
-    for some in batched(by_element(posterior).items(), _AT_ONCE):
+    for some in batched(varying, _AT_ONCE):
         names, draws = zip(*some, strict=True)
         stacked = np.array(draws, float)
         r_hat, bulk, tail = r_hat_and_ess(stacked)

@@ -59,7 +59,7 @@ def by_element(posterior: xr.Dataset) -> dict[str, Floats]:
     """Return the (chains, draws) array of each scalar, under a name such as ``beta_death[age]``."""
     elements: dict[str, Floats] = {}
     for name, array in posterior.data_vars.items():
-        labels = [array[axis].to_numpy() for axis in array.dims[2:]]
+        labels = [array.get_index(axis).astype(str) for axis in array.dims[2:]]
         draws = np.moveaxis(array.to_numpy().reshape(*array.shape[:2], -1), -1, 0)
         elements |= dict(zip(element_names(str(name), labels), draws, strict=True))
     return elements

@@ -60,7 +60,8 @@ def sample(
             {name: (("chain", "draw"), value) for name, value in statistics.items()},
             {axis: posterior[axis] for axis in ("chain", "draw")},
         )
-        return Sampled(posterior, sample_stats, diagnose(judged, sample_stats, retried_for))
+        added = extended.free if extended else ()
+        return Sampled(posterior, sample_stats, diagnose(judged, sample_stats, retried_for, added))
 
     first = attempt(settings, ())
     if first.diagnostics.passed or not retry:

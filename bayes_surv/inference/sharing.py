@@ -29,8 +29,9 @@ def shareable(fitted: FittedModel) -> FittedModel:
         common = (pd.Series(own.index[own >= SMALLEST_GROUP]) for own in counts)
         resolved = replace(resolved, event_codes=tuple(map(event_codes, common)))
     shared = replace(fitted, resolved=resolved, rows=None)
-    if "subject" in fitted.posterior.dims:  # A user's variable can hold something of each.
-        posterior = fitted.posterior.drop_dims("subject")
+    # Any axis of a user's may run over subjects, or over small clusters in their labels' order.
+    if foreign := set(fitted.posterior.dims) - {"chain", "draw", *resolved.labels}:
+        posterior = fitted.posterior.drop_dims(foreign)
         shared = _with_posterior(shared, posterior, posterior)
     return _unname(shared, _small_clusters(fitted))
 
@@ -40,11 +41,18 @@ def _with_posterior(fitted: FittedModel, kept: xr.Dataset, relabelled: xr.Datase
     names = pd.DataFrame({"parameter": list(by_element(kept)), "new": list(by_element(relabelled))})
     table = names.merge(fitted.diagnostics.table, on="parameter")
     table["parameter"] = table.pop("new")
+    # What is dropped still counts in the verdict.
+    lost = fitted.diagnostics.table[~fitted.diagnostics.table["parameter"].isin(names["parameter"])]
+    lost = lost.assign(parameter=[f"dropped element {i + 1}" for i in range(len(lost))])
+    table = pd.concat([table, lost], ignore_index=True) if len(lost) else table
     sample_stats = fitted.idata["sample_stats"].to_dataset()
+    reasons = (
+        re.sub(r"(?s)\w+\[.*\]", "a parameter", reason) for reason in fitted.diagnostics.retried_for
+    )
     return replace(
         fitted,
         idata=as_tree(fitted.model, relabelled, sample_stats, None),
-        diagnostics=replace(fitted.diagnostics, table=table),
+        diagnostics=replace(fitted.diagnostics, table=table, retried_for=tuple(reasons)),
     )
 
 
@@ -77,14 +85,7 @@ def _unname(fitted: FittedModel, small: list[str]) -> FittedModel:
     clusters = [*named, *stand_ins]
     posterior = fitted.posterior.sel(cluster=[*named, *small])
     fitted = _with_posterior(fitted, posterior, posterior.assign_coords(cluster=clusters))
-    reasons = (
-        re.sub(r"(?s)\w+\[.*\]", "a parameter", reason) for reason in fitted.diagnostics.retried_for
-    )
-    return replace(
-        fitted,
-        resolved=replace(fitted.resolved, clusters=tuple(clusters)),
-        diagnostics=replace(fitted.diagnostics, retried_for=tuple(reasons)),
-    )
+    return replace(fitted, resolved=replace(fitted.resolved, clusters=tuple(clusters)))
 
 
 def _require_not_categories(fitted: FittedModel, small: list[str]) -> None:

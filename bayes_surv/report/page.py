@@ -175,6 +175,7 @@ def _results(found: Findings) -> Iterator[Section]:
         ("Dependence", estimates.dependence),
         ("Frailties by cluster", estimates.frailties),
         ("Baseline hazards", estimates.baselines),
+        ("Added in PyMC", estimates.additions),
         ("Prior sensitivity", checks.priors),
     ):
         yield _section(title, blocks(found), found)

@@ -1,5 +1,6 @@
 """A model from `bs.build`, with a user's additions, gives a whole fit."""
 
+import dataclasses
 import datetime
 import pickle
 
@@ -48,6 +49,8 @@ def fit():
         for axis, labels in LABELS.items():
             built.add_coord(axis, labels)
             pm.Deterministic(f"by_{axis}", scale > 0.5, dims=axis)
+        pm.Deterministic("unlabelled", built["hazard_death"] * TABLE["age"].values)
+        pm.ZeroSumNormal("always_zero", shape=1)
         with pm.Model("nested"):
             pm.Bernoulli("success", pm.Normal("chance", 0.5, 0.1), observed=1)
     fit = bs.fit(built, **QUIET)
@@ -83,7 +86,11 @@ def test_it_predicts_checks_and_reports(fit, tmp_path):
     assert len(fit.check(replicates=200, progress=False).table) > 1
     assert "added in PyMC" in repr(fit.prior_sensitivity())
     page = fit.report(tmp_path / "page.html", progress=False).read_text()
-    assert "extended in PyMC with scale, nested::chance, median, constant, exposure, by_" in page
+    assert (
+        "extended in PyMC with scale, always_zero, nested::chance, median, constant, exposure"
+        in page
+    )
+    assert "Added in PyMC" in page
 
 
 def test_it_saves_and_loads_with_the_added_variables(fit, tmp_path):
@@ -92,9 +99,18 @@ def test_it_saves_and_loads_with_the_added_variables(fit, tmp_path):
     assert loaded.summary().equals(fit.summary())
     assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())
     shared = bs.load(fit.save(tmp_path / "shared.nc", include_data=False))
-    assert "exposure" not in shared.idata.posterior and "median" in shared.idata.posterior
+    assert set(shared.idata.posterior) == {"hazard_death", "median", "constant", "nested::chance"}
     with pytest.raises(bs.ModelError, match="does not hold the PyMC code"):
         list(refit_without(loaded.fitted, [(0, np.arange(90) == 0)], None, None))
+
+
+def test_a_variable_that_a_file_without_data_drops_still_fails_the_verdict(fit, tmp_path):
+    table = fit.diagnostics().table.copy()
+    table.loc[table["parameter"] == "scale[survey]", "r_hat"] = 1.5
+    failed = dataclasses.replace(fit.diagnostics(), table=table)
+    stuck = bs.Fit(dataclasses.replace(fit.fitted, diagnostics=failed))
+    verdict = bs.load(stuck.save(tmp_path / "fit.nc", include_data=False)).diagnostics().verdict
+    assert "R-hat is 1.500" in verdict and "survey" not in verdict
 
 
 def test_a_refit_keeps_the_additions(fit):

@@ -213,6 +213,13 @@ def _rows_with_role(found: Findings, role: str) -> list[str]:
     return list(by_element(posterior[names]))
 
 
+def additions(found: Findings) -> Iterator[Block]:
+    """Show a user's variables that are single numbers. A longer one may describe subjects."""
+    summary = found.summary
+    if len(added := summary[(summary["meaning"] == "added in PyMC") & (summary["term"] == "")]):
+        yield _parameters(found, added)
+
+
 def _parameters(found: Findings, table: pd.DataFrame) -> Table:
     return Table(
         "Posterior means with 95% intervals.",
