@@ -47,7 +47,8 @@ def _with_posterior(fitted: FittedModel, kept: xr.Dataset, relabelled: xr.Datase
     table = pd.concat([table, lost], ignore_index=True) if len(lost) else table
     sample_stats = fitted.idata["sample_stats"].to_dataset()
     reasons = (
-        re.sub(r"(?s)\w+\[.*\]", "a parameter", reason) for reason in fitted.diagnostics.retried_for
+        re.sub(r"(?s) for .*\[.*\]", " for a parameter", reason)
+        for reason in fitted.diagnostics.retried_for
     )
     return replace(
         fitted,

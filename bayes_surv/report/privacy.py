@@ -67,6 +67,12 @@ class Privacy:
             self.hidden_parameters.update(names)
             self._substitutes |= dict.fromkeys(names, what)
 
+        # Any axis of a user's may run over subjects.
+        for name in fitted.additions.variables if fitted.additions else ():
+            if name in posterior and posterior[name].ndim > 2:
+                names = by_element(posterior[[name]])
+                self._substitutes |= dict.fromkeys(names, f"an element of {name}")
+
     def conceal(self, text: str) -> str:
         """Return one of the library's messages, or a term, without the labels of small groups."""
         if "[" in text or "(" in text:

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.text import Text
@@ -16,8 +17,10 @@ from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.design import Encoding
+from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.draws import by_element
+from bayes_surv.inference.fitted import as_tree
 from bayes_surv.report.levels import Levels
 from bayes_surv.report.privacy import Privacy, without_details
 from bayes_surv.report.sections.predictions import prediction
@@ -151,6 +154,36 @@ def test_no_planted_label_reaches_the_page(
     assert text.count("Not shown: a value of") == 4
     # For relapse: ZqSite, its slope in age, both grades and the job. For death: ZqSite and carrier.
     assert "The page leaves out 7 hazard ratios" in text
+
+
+@pytest.mark.parametrize("include_data", [True, False])
+def test_the_labels_of_added_variables_stay_off_the_page(include_data, table, tmp_path, words):
+    model = bs.Model(bs.Endpoint("death", "death_time", "death"), cluster="centre")
+    fitted = with_draws(model, table, 100).fitted
+    own = fitted.posterior
+    # The labels hold the signs that delimit a name in a message.
+    patients = xr.DataArray([1.0, 2.0], {"patient": ["Zq]; Ann Zq", "Zq[2"]})
+    added = {"z": own["eta"] * patients, "by (site)": own["frailty"] * patients, "bias": own["eta"]}
+    names = list(by_element(xr.Dataset(added)))
+    mixing = pd.DataFrame({"parameter": names, "r_hat": 1.0, "ess_bulk": 1e3, "ess_tail": 1e3})
+    mixing.loc[0, "r_hat"] = 1.5
+    retried = tuple(f"bulk ESS is 9 for {name}" for name in names)
+    stats = fitted.idata["sample_stats"].to_dataset()
+    extended = dataclasses.replace(
+        fitted,
+        idata=as_tree(fitted.model, own.assign(added), stats, fitted.rows),
+        diagnostics=Diagnostics(mixing, 0, 0, retried),
+        additions=Additions(tuple(added), (), ()),
+    )
+    assert "R-hat is 1.500 for z[Zq]; Ann Zq]" in extended.diagnostics.verdict
+    fit = bs.load(bs.Fit(extended).save(tmp_path / "fit.nc", include_data=include_data))
+    predicted = fit.survival(table, 1, progress=False)
+
+    text = words(fit.report(tmp_path / "report.html", checks=False, predictions=predicted))
+    assert "Zq" not in text
+    assert "R-hat is 1.500 for" in text
+    assert "bulk ESS is 9 for bias" in text
+    assert ("R-hat is 1.500 for an element of z" in text) == include_data
 
 
 @pytest.mark.parametrize(("rows", "withheld"), [(4, 3), (5, 0)])
