@@ -15,25 +15,25 @@ TIMES = ["relapse_time", "death_time"]
 def composite(data):
     data[TIMES] = np.ceil(data[TIMES])
     data["relapse"] |= data["death"] & (data["relapse_time"] == data["death_time"])
-    return True, "all"
+    return True, [1, 1]
 
 
 def at_visits(data):
     found = np.ceil(data["relapse_time"])
     data["relapse"] &= found <= data["death_time"]
     data["relapse_time"] = found.where(data["relapse"] == 1, data["death_time"])
-    return None, "visits"
+    return None, [1]
 
 
 def at_visits_and_censored_there(data):
     at_visits(data)
     data["relapse_time"] = np.floor(data["relapse_time"])
-    return None, "visits"
+    return None, [1]
 
 
 def at_visits_or_death(data):
     data["relapse_time"] = np.minimum(np.ceil(data["relapse_time"]), data["death_time"])
-    return False, "first"
+    return False, [1]
 
 
 @pytest.mark.parametrize(
@@ -43,13 +43,12 @@ def test_the_truth_is_recovered_and_the_check_passes(recording):
     data = bs.simulate(
         model(), subjects(10, 200), MONTHLY, censoring=lambda rng, n: rng.integers(6, 19, n), seed=3
     )
-    flag, scope = recording(data)
+    flag, steps = recording(data)
     first, second = model().endpoints
     spec = bs.Model(first.replace(composite=flag), second, cluster="centre")
     fit = bs.fit(spec, data, seed=1, chains=2, progress=False)
-    assert (fit.audit().grid.step, fit.audit().grid.scope) == (1, scope)
+    assert [grid.step for grid in fit.audit().grids.values()] == steps
     z = z_scores(fit, {name: MONTHLY[name] for name in ("beta_relapse", "beta_death", "tau")})
-    print(z.round(2), fit.summary().loc["tau", "mean"])
     assert abs(z).max() < 3
     assert fit.check(replicates=400).failures == []
 
@@ -66,6 +65,7 @@ def test_censoring_on_a_grid_leaves_the_rate_unbiased(reading):
         seed=1,
     )
     data["months"] = np.floor(data["months"])
+    spec = spec if stated else spec.replace(grid_reading="start")
     assert prepare(spec, data).resolved.crude_rates[0] == pytest.approx(0.05, rel=0.015)
 
 
@@ -85,7 +85,7 @@ def test_a_part_of_a_renewal_period_is_no_exposure(observed_from):
     fit = bs.fit(spec, table, seed=1, chains=2, progress=False)
     survival = fit.survival(None, [1, 3, 5]).table["mean"]
     assert survival.tolist() == pytest.approx([0.75, 0.75**3, 0.75**5], abs=0.025)
-    assert "completed periods" in repr(fit.audit()) and fit.check(replicates=400).passed
+    assert "as recorded" in repr(fit.audit()) and fit.check(replicates=400).passed
 
 
 def test_two_endpoints_at_renewals_with_exact_follow_up():
@@ -95,9 +95,9 @@ def test_two_endpoints_at_renewals_with_exact_follow_up():
         renewal = np.ceil(data[f"{name}_time"])
         data[name] &= renewal <= end
         data[f"{name}_time"] = np.minimum(renewal, end)
-    whole = data.assign(**{name: np.floor(data[name] + 0.02) for name in TIMES})
-    ours, by_hand = (prepare(model(), own).subjects.time for own in (data, whole))
-    assert ours == pytest.approx(by_hand, abs=0.02)
+    whole = data.assign(**{name: np.floor(data[name]) for name in TIMES})
+    ours, by_hand = (prepare(model(), own).subjects.intervals.lower for own in (data, whole))
+    assert ours == pytest.approx(by_hand)
     fit = bs.fit(model(), data, seed=1, chains=2, progress=False)
     assert (
         abs(z_scores(fit, {k: MONTHLY[k] for k in ("beta_relapse", "beta_death", "tau")})).max() < 3

@@ -74,7 +74,9 @@ def real(request):
 
 
 def test_ovarian_matches_the_textbook_programs(ovarian):
-    means = converged(ovarian_model(bs.Piecewise(10), dependence="1"), ovarian).summary()["mean"]
+    means = converged(
+        ovarian_model(bs.Piecewise(10), dependence="1", grid_reading="exact"), ovarian
+    ).summary()["mean"]
     print(means)
     assert means.iloc[:2].tolist() == pytest.approx([0.207, 0.166], abs=0.015)
     assert means["tau"] == pytest.approx(0.506, abs=0.02)
@@ -153,9 +155,9 @@ def test_whole_months(months, rounding):
 @pytest.mark.parametrize("alpha", [0, 1])
 def test_ovarian_weibull_matches_the_accurate_integral(ovarian, joint_cox, alpha):
     reference = joint_cox["fits"][f"ovarian_weibull_alpha{alpha}"]["accurate_integral"]
-    means = converged(ovarian_model("weibull", dependence="1", alpha=alpha), ovarian).summary()[
-        "mean"
-    ]
+    means = converged(
+        ovarian_model("weibull", dependence="1", alpha=alpha, grid_reading="exact"), ovarian
+    ).summary()["mean"]
     names = {
         "beta1": "beta_relapse[CXCL12]",
         "beta2": "beta_death[CXCL12]",
@@ -195,7 +197,9 @@ def test_ovarian_splines_match_joint_cox(ovarian, joint_cox, case):
     # Two fits differ from the default spline's by 0.6 SE. joint.Cox has five basis functions on
     # equally spaced knots, too stiff for this relapse hazard, and those knots close the gap.
     stiff = bs.MSpline(knots=[3210, 6420]) if "indep" in case or "cond" in case else "mspline"
-    means = converged(ovarian_model(stiff, alpha=0, **options), data).summary()["mean"]
+    means = converged(
+        ovarian_model(stiff, alpha=0, grid_reading="exact", **options), data
+    ).summary()["mean"]
     names = {
         "beta1": "beta_relapse[CXCL12]",
         "beta2": "beta_death[CXCL12]",

@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_surv.analysis.checks.bands import Band, collect_bands
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import groupings
-from bayes_surv.analysis.checks.replicates import Replicator, posterior_draws
+from bayes_surv.analysis.checks.replicates import Replicator, mean_values, posterior_draws
 from bayes_surv.analysis.loo import Loo
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.process_lock import PROCESS_LOCK
@@ -79,14 +79,26 @@ def _difference(one: FittedModel, other: FittedModel) -> str:
         or one.model.enters_event_free != other.model.enters_event_free
     ):
         return "their delayed entry"
-    return "how they read coarse times" if one.resolved.grid != other.resolved.grid else ""
+    # A density and the probability of an interval are not on one scale.
+    alike = np.array_equal(a.intervals.bounded, b.intervals.bounded)
+    return "" if alike and _coarsening(one) == _coarsening(other) else "how they read coarse times"
+
+
+def _coarsening(fitted: FittedModel) -> list[object]:
+    """Return what fixes the events whose probabilities a fit gives. The reading does not."""
+    recording = fitted.resolved.recording
+    steps = [grid and grid.reading != "exact" and grid.step for grid in recording.common.grids]
+    return [
+        recording.midpoints,
+        *(step or None for step in steps),
+        *(e.time_lower for e in fitted.model.endpoints),
+    ]
 
 
 def _overall_bands(fitted: FittedModel) -> list[Band]:
-    replicator = Replicator(fitted.resolved, fitted.data.subjects)
-    batches = replicator.batches(
-        posterior_draws(fitted, _REPLICATES), np.random.default_rng(fitted.settings.seed)
-    )
+    rng = np.random.default_rng(fitted.settings.seed)
+    replicator = Replicator(fitted.resolved, fitted.data.subjects, mean_values(fitted), rng)
+    batches = replicator.batches(posterior_draws(fitted, _REPLICATES), rng)
     return collect_bands(
         observable_curves(fitted.model),
         groupings(fitted, None)[:1],

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, as_list, column
 from bayes_surv.core.errors import DataError, ModelError
@@ -14,8 +16,9 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.prepare import read_covariates, resolve_on_covariates
 from bayes_surv.inference.settings import as_seed, child_seed
-from bayes_surv.model.simulator import draw_times, observe
+from bayes_surv.model.simulator import draw_times
 from bayes_surv.model.truth import complete_truth
+from bayes_surv.model.visits import Visits
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model, require_model
 
@@ -30,6 +33,7 @@ def simulate(
     parameters: Mapping[str, Any],
     *,
     censoring: Censoring = None,
+    visits: ArrayLike | None = None,
     seed: int | np.random.Generator | None = None,
 ) -> pd.DataFrame:
     """Simulate a study from known parameters.
@@ -38,7 +42,8 @@ def simulate(
     ----------
     model : Model
         A piecewise baseline with several rates needs its `cuts`, and a spline its `knots`. With
-        `time_grid`, times are recorded on that grid, and follow-up ends on it.
+        `time_grid`, times are recorded on that grid, and follow-up ends on it. With `renewal`,
+        events come at renewals.
     covariates : DataFrame
         One row per subject, with the model's covariate, cluster and entry columns.
     parameters : dict
@@ -49,6 +54,9 @@ def simulate(
     censoring : float, array, str, callable or dict, optional
         The time at which follow-up ends: one for all, one per subject, a column's name, or a
         function ``(rng, n) -> times``. A dict gives each endpoint its own. The default is never.
+    visits : float or array, optional
+        When the endpoints that have `time_lower` are looked for: the time between visits, a list
+        of their times, or such a list for each subject. Without it, their times are exact.
     seed : int, optional
 
     Returns
@@ -59,7 +67,7 @@ def simulate(
     require_model(model)
     # Covariates made by default_rng(seed) would share their random numbers with the outcomes.
     rng = np.random.default_rng(child_seed(as_seed(seed), 6))
-    return draw_table(model, as_frame(covariates), parameters, censoring, rng)
+    return draw_table(model, as_frame(covariates), parameters, censoring, visits, rng)
 
 
 def draw_table(
@@ -67,24 +75,52 @@ def draw_table(
     frame: pd.DataFrame,
     parameters: Mapping[str, Any],
     censoring: Censoring,
+    visits: ArrayLike | None,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     """Return `frame` with outcomes drawn from `rng`."""
     resolved, values = complete_truth(resolve_on_covariates(model, frame), parameters, rng)
-    entry = None if model.entry is None else _times(column(frame, model.entry), model)
+    x = read_covariates(resolved, frame)
+    timing = resolved.timing(x)
+    entry = np.zeros(len(x)) if model.entry is None else _times(column(frame, model.entry), model)
     limits = censoring_times(model, frame, censoring, rng)
-    if (grid := resolved.grid) and grid.reading in ("start", "end"):
-        # Fitting takes a censored time as it stands, so follow-up ends on a boundary.
-        limits = np.maximum(grid.last_boundary(limits), grid.step)
-    if grid and entry is not None and grid.reading in ("start", "nearest"):
+    step, reading = model.time_grid, model.grid_reading or "end"
+    if step and reading in ("start", "end"):
+        # Follow-up ends with a period, so that no event's period reaches past it.
+        limits = np.maximum(np.floor(limits / step + 1e-9), 1) * step
+    if step and entry.any() and reading in ("start", "nearest"):
         raise ModelError("Times that are rounded down can precede entry: use grid_reading='end'.")
-    if entry is not None and (limits[-1] <= entry).any():
-        raise DataError("Censoring must come after entry, for every subject.")
-    times = draw_times(resolved.model, values, read_covariates(resolved, frame), entry, rng)
-    time, event = observe(model.layout, times, limits)
+    times = draw_times(resolved.model, values, x, timing.since(entry), rng)
+    time, event = timing.show(times, limits)
+    if reading == "nearest":
+        time = np.stack([clock.record(own) for clock, own in zip(timing.clocks, time, strict=True)])
+    lower = time
+    if visits is not None:
+        time, lower, event = _read_visits(model, visits, len(x)).show(timing, times, limits, entry)
+    if model.entry is not None and ((limits[-1] <= entry) | (time[-1] <= entry)).any():
+        raise DataError("Censoring, and any last visit, must come after entry for every subject.")
     if not np.isfinite(time).all():
         raise ModelError("Some subjects never have the event at these parameters. Give censoring.")
-    return with_outcomes(model, frame, resolved.grid.record(time) if resolved.grid else time, event)
+    table = with_outcomes(model, frame, time, event)
+    for endpoint, own in zip(model.endpoints, lower, strict=True):
+        if endpoint.time_lower is not None:
+            table[endpoint.time_lower] = own
+    return table
+
+
+def _read_visits(model: Model, visits: ArrayLike, subjects: int) -> Visits:
+    if not any(endpoint.time_lower for endpoint in model.endpoints):
+        raise ModelError("`visits` needs an endpoint with `time_lower`.", options=["time_lower"])
+    if not np.ndim(visits):
+        return Visits(every=number("visits", visits, 0))
+    try:
+        times = np.asarray(visits, float)
+        times = np.broadcast_to(times, (subjects, times.shape[-1]))
+    except ValueError:
+        raise ModelError("`visits` is a number, a list of times, or one list a subject.") from None
+    if not (np.diff(times, prepend=0) > 0).all():
+        raise ModelError("The times of `visits` must be positive and increasing.")
+    return Visits(times=times)
 
 
 def censoring_times(

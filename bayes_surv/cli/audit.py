@@ -50,9 +50,12 @@ if TYPE_CHECKING:
 
 _OPTIONS = {
     **TABLE_OPTIONS,
-    **as_options("cluster", "layout", "tau", "entry_scheme"),
+    **as_options("cluster", "layout", "tau", "entry_scheme", "time_lower", "renewal"),
     "composite": "--composite or --no-composite",
-    **dict.fromkeys(["strata", "copula", "priors"], "a key of an analysis file, and no option"),
+    **dict.fromkeys(
+        ["strata", "copula", "priors", "time_grid", "grid_reading"],
+        "a key of an analysis file, and no option",
+    ),
 }
 
 
@@ -73,6 +76,12 @@ def audit(
     censored_value: CensoredValue = None,
     censored_time: Annotated[
         list[str] | None, option(COLUMNS, "COL", "Censored rows' times; once, or per endpoint.")
+    ] = None,
+    time_lower: Annotated[
+        list[str] | None, option(COLUMNS, "COL", "When intervals start, in the endpoints' order.")
+    ] = None,
+    renewal: Annotated[
+        str | None, option(COLUMNS, "NUMBER|COL", "The terminal event's time between renewals.")
     ] = None,
     invalid: Invalid = None,
     composite: Annotated[
@@ -112,6 +121,7 @@ def audit(
     coding = given(
         event_value=event_value, censored_value=censored_value, censored_time=censored_time
     )
+    coding |= given(time_lower=time_lower)
     timed = given(time=time, entry=entry) | coding
     options = given(
         cluster=cluster, layout=layout, tau=tau, entry_scheme=entry_scheme, invalid=invalid
@@ -122,6 +132,7 @@ def audit(
 
     if file.suffix.lower() == ".toml":
         others = given(event=event, start=start, unit=unit, formula=formula, composite=composite)
+        others |= given(renewal=renewal)
         dates.pop("as_of", None)
         if stray := dates | timed | options | others | given(where=where):
             raise ModelError(f"{flags(stray)} cannot go with an analysis file. State it there.")
@@ -148,6 +159,9 @@ def audit(
         entry = "entry" if observed_from else None
     with naming_options(_OPTIONS):
         endpoints = _endpoints(names, time or [], event, coding, formula or "1", composite)
+        if renewal is not None:
+            period = float(renewal) if re.fullmatch(r"\d*\.?\d+", renewal) else renewal
+            endpoints[-1] = endpoints[-1].replace(renewal=period)
         model = bs.Model(*endpoints, entry=entry, time_unit=None if start else unit, **options)
         analysis = Analysis.model_construct(data=source, models={"": model})
         refused = _print_audits(analysis, None, csv, lambda advice, options: advice, where)
@@ -178,6 +192,8 @@ def _endpoints(
         raise ModelError(
             "Give --time once per --event, and --event-value and --censored-time once or as often."
         )
+    # Given once, it is the first endpoint's, whose events are found at visits.
+    lowers: list[Any] = [*coding.get("time_lower", ()), None, None]
     endpoints = [
         bs.Endpoint(
             name,
@@ -187,6 +203,7 @@ def _endpoints(
             event_value=codes[k % len(codes)],
             censored_value=coding.get("censored_value"),
             censored_time=seconds[k % len(seconds)],
+            time_lower=lowers[k],
         )
         for k, (name, time, event) in enumerate(zip(names, times, events, strict=True))
     ]

@@ -12,12 +12,13 @@ import pandas as pd
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import Result
+from bayes_surv.data.detection import count_off_grid
 from bayes_surv.data.inspection import Inspection, inspect_table
 from bayes_surv.data.outcomes import has_density_at_zero
 from bayes_surv.data.outliers import find_outliers
-from bayes_surv.data.periods import READINGS, Grid, off_grid
+from bayes_surv.data.recording import Grid
+from bayes_surv.data.recording_notes import describe_off_grid, describe_recording
 from bayes_surv.plots.audit import plot_patterns
-from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model
 from bayes_surv.tables.repeats import copy_doubts
 
@@ -132,10 +133,20 @@ class Audit(Result):
         return tuple(self.counts.get("reading_notes", ()))
 
     @property
+    def grids(self) -> dict[str, Grid]:
+        """By the name of its event, the grid of each endpoint that was recorded on one."""
+        pairs = zip(self.labels, self.counts["grids"], strict=True)
+        return {label: Grid(**grid) for label, grid in pairs if grid}
+
+    @property
     def grid(self) -> Grid | None:
-        """The coarse grid on which the times were recorded, if there is one."""
-        grid = self.counts["grid"]
-        return grid and Grid(**{name: grid[name] for name in grid.keys() & Grid.__annotations__})
+        """The terminal endpoint's grid, or else the first one's, if either has one."""
+        return next(reversed(self.grids.values()), None)
+
+    @property
+    def recording_notes(self) -> tuple[str, ...]:
+        """How times that are known only to a period or an interval are read, in sentences."""
+        return tuple(self.counts["recording_notes"])
 
     @property
     def _counted(self) -> bool:
@@ -170,7 +181,7 @@ class Audit(Result):
             ("moved_off_zero", "with an event at time zero, read as half the least positive time"),
         ):
             notes += [f"{_count(counts[key], 'row')} {text}."] * bool(counts[key])
-        notes += [_describe_grid(counts["grid"], counts["time_unit"])] if counts["grid"] else []
+        notes += self.recording_notes
         notes += [
             f"The last cut point or knot of {name} is at {last:g}, and follow-up runs to "
             f"{longest:g}. Are they in the same unit?"
@@ -229,9 +240,7 @@ class Audit(Result):
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """Restore what `to_dict` gave. `problems` is empty, and `counts` still counts them."""
         table = pd.DataFrame(stored["table"]).astype(dict.fromkeys(_FOLLOW_UP, float))
-        counts = stored["counts"]
-        counts = counts if "labels" in counts else _with_labels(counts)
-        return cls(table, Problems(pd.RangeIndex(0)).table, counts)
+        return cls(table, Problems(pd.RangeIndex(0)).table, stored["counts"])
 
 
 def _without_rows(notes: Sequence[str]) -> list[str]:
@@ -242,7 +251,7 @@ def _without_rows(notes: Sequence[str]) -> list[str]:
 
 def _by_cluster(found: Inspection) -> pd.DataFrame:
     outcomes, labels = found.outcomes, list(found.coding.clusters)
-    cluster = found.cluster
+    cluster = found.valid_covariates.cluster
     if (cluster < 0).any():
         cluster = np.where(cluster < 0, len(labels), cluster)
         labels.append("(new)" if labels else "all")
@@ -270,18 +279,19 @@ def _by_cluster(found: Inspection) -> pd.DataFrame:
 
 
 def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
-    model, outcomes, grid = found.model, found.outcomes, found.grid
-    time, event = outcomes.time, outcomes.event
-    placed = grid.place(time, event, outcomes.entry, model.layout) if grid else time
-    at_zero = int((event & (placed == 0)).any(axis=0).sum())
+    model, outcomes = found.model, found.outcomes
+    event = outcomes.event
+    at_zero = int((found.intervals.upper == 0).any(axis=0).sum())
+    clocks = zip(found.timing.clocks, found.as_read.time, event, strict=True)
+    off_grid = [count_off_grid(clock.step, *own) for clock, *own in clocks]
     return {
         "passed": not found.problems,
         "rows": len(found.dropped.index),
         "dropped": len(found.dropped.index) - len(found.frame),
-        "invalid": len(found.frame) - len(found.cluster),
+        "invalid": len(found.frame) - len(found.valid_covariates),
         "clusters": len(table) if model.cluster else 0,
         **{name: int(table[name].sum()) for name in table.columns.drop(["cluster", *_FOLLOW_UP])},
-        **_event_counts(model, event.sum(axis=1).tolist(), int(outcomes.same_time.sum())),
+        **event_counts(model, event.sum(axis=1).tolist(), int(outcomes.same_time.sum())),
         "moved_off_zero": 0 if has_density_at_zero(model) else at_zero,
         "late_entries": int((outcomes.entry > 0).sum()),
         "large_strata": [
@@ -290,12 +300,12 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
         ],
         "time_unit": found.unit,
         "stray_cuts": {} if found.misread else _stray_cuts(found),
-        "grid": grid
-        and {
-            **vars(grid),
-            "reading_stated": model.grid_reading is not None,
-            "off_grid": int(off_grid(time[event], grid.step).sum()) if grid.scope == "all" else 0,
-        },
+        "grids": [grid and vars(grid).copy() for grid in found.recording.common.grids],
+        "off_grid": off_grid,
+        "recording_notes": [
+            *describe_recording(model, found.recording, found.unit),
+            *describe_off_grid(model, off_grid),
+        ],
         "problems": [
             {"column": problem.column, "problem": problem.what, "rows": len(problem.rows)}
             for problem in (*found.dropped, *found.problems)
@@ -303,19 +313,12 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _event_counts(model: Model, events: Sequence[int], same_time: int) -> dict[str, Any]:
+def event_counts(model: Model, events: Sequence[int], same_time: int) -> dict[str, Any]:
     """Name the `events` behind each hazard. A composite also counts those at the `same_time`."""
     first = model.endpoints[0]
     terminal_alone = same_time if first.composite else 0
     named = {first.name: events[0] + terminal_alone} | dict(zip(model.labels, events, strict=True))
     return {"events": named, "labels": list(model.labels), "composite": terminal_alone}
-
-
-def _with_labels(counts: dict[str, Any]) -> dict[str, Any]:
-    """Complete the counts of formats 1 and 2, which hold progression under the composite's name."""
-    first, *others = (Endpoint(name, "time", "event") for name in counts["events"])
-    model = Model(first.replace(composite=counts["composite"] > 0), *others)
-    return counts | _event_counts(model, list(counts["events"].values()), counts["composite"])
 
 
 def _stray_cuts(found: Inspection) -> dict[str, list[float]]:
@@ -332,27 +335,6 @@ def _stray_cuts(found: Inspection) -> dict[str, list[float]]:
             if last > 2 * longest or last < min(longest / 10, np.quantile(time[event], 0.1)):
                 stray[label] = [last, longest]
     return stray
-
-
-def _describe_grid(grid: dict[str, Any], unit: str | None) -> str:
-    whose = "Event times" if grid["scope"] == "all" else "The first endpoint's events"
-    text = f"{whose} lie on a grid of step {grid['step']:.6g}{f' ({unit})' if unit else ''}. "
-    text += f"Each recorded time is read as {READINGS[grid['reading']]}"
-    if grid["reading"] != "exact":
-        text += ", and the event is placed inside that period"
-        if grid["off_grid"]:
-            text += f"; {_count(grid['off_grid'], 'event')} off the grid took the nearest period"
-        if grid["scope"] == "visits":
-            text += ". Its follow-up counts up to the last visit"
-        elif grid["censored_inside"]:
-            text += ", as is the end of follow-up"
-        elif grid.get("exact_follow_up"):
-            text += (
-                ". They are taken for renewals, so follow-up counts in completed periods; if they "
-                'were only rounded up, the reading is "end"'
-            )
-    advice = "" if grid["reading_stated"] else " State `grid_reading` if that is wrong."
-    return f"{text}.{advice}"
 
 
 def _count(number: int, noun: str) -> str:

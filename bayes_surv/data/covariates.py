@@ -12,6 +12,7 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.limits import MAX_STRATA
 from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import read_times
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
@@ -30,14 +31,15 @@ class Coding:
 
 
 def covariate_columns(model: Model) -> list[str]:
-    """Return the names of the columns that a model's formulas and strata read."""
+    """Return the names of the columns that a model's formulas, strata and renewals read."""
     formulas = [endpoint.formula for endpoint in model.endpoints] + [model.dependence or "1"]
     names = [name for formula in formulas for name in parse_formula(formula).columns]
-    return names + [endpoint.strata for endpoint in model.endpoints if endpoint.strata]
+    names += [endpoint.strata for endpoint in model.endpoints if endpoint.strata]
+    return names + [e.renewal for e in model.endpoints if isinstance(e.renewal, str)]
 
 
 def learn_covariates(
-    model: Model, frame: pd.DataFrame, problems: Problems
+    model: Model, frame: pd.DataFrame, problems: Problems, unit: str | None
 ) -> tuple[Coding, Covariates]:
     """Derive the coding from `frame`, and apply it. Of use only if `problems` stays empty."""
     _refuse_outcomes(model, frame)
@@ -60,7 +62,8 @@ def learn_covariates(
         matrix = dependence.pick(designs)
     coding = Coding(encodings, dependence, clusters, tuple(levels for _, levels in strata))
     positions = np.array([stratum for stratum, _ in strata])
-    return coding, Covariates(frame.index, designs, matrix, positions, cluster)
+    renewal = _read_renewals(model, frame, problems, unit)
+    return coding, Covariates(frame.index, designs, matrix, positions, cluster, renewal)
 
 
 def check_clusters(model: Model, cluster: Ints, problems: Problems) -> None:
@@ -99,7 +102,20 @@ def apply_covariates(
             column(frame, model.cluster), problems, required=False, known=resolved.clusters
         )
         cluster = match_labels(labels, resolved.clusters)
-    return Covariates(frame.index, designs, dependence, stratum, cluster)
+    renewal = _read_renewals(model, frame, problems, resolved.time_unit)
+    return Covariates(frame.index, designs, dependence, stratum, cluster, renewal)
+
+
+def _read_renewals(
+    model: Model, frame: pd.DataFrame, problems: Problems, unit: str | None
+) -> Floats:
+    renewal = np.zeros((len(model.endpoints), len(frame)))
+    for own, endpoint in zip(renewal, model.endpoints, strict=True):
+        if isinstance(endpoint.renewal, str):
+            own[:] = read_times(column(frame, endpoint.renewal), problems, unit)
+        elif endpoint.renewal is not None:
+            own[:] = endpoint.renewal
+    return renewal
 
 
 def _refuse_outcomes(model: Model, frame: pd.DataFrame) -> None:

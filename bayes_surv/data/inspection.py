@@ -1,12 +1,13 @@
 """One pass over a table, which finds all that `prepare` needs and all that `audit` reports."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
 from bayes_surv.core.dropping import guard_others
 from bayes_surv.core.events import event_codes
@@ -19,10 +20,12 @@ from bayes_surv.data.covariates import (
     covariate_columns,
     learn_covariates,
 )
+from bayes_surv.data.detection import as_read, check_recording, find_recording
 from bayes_surv.data.outcomes import Outcomes, check_learnable, read_outcomes
-from bayes_surv.data.periods import Grid, find_first_grid, find_grid
+from bayes_surv.data.recording import Recording, Schedule
 from bayes_surv.data.resolved import ResolvedModel
-from bayes_surv.data.subjects import Covariates
+from bayes_surv.data.subjects import Covariates, Intervals
+from bayes_surv.data.timing import Timing
 from bayes_surv.spec.model import Model, require_model
 from bayes_surv.tables.repeats import check_repeats
 from bayes_surv.tables.units import noted_column, settle_unit, share_unit
@@ -44,10 +47,10 @@ class Inspection:
     coding : Coding or ResolvedModel
     covariates : Covariates
         Of every row of `frame`; of use only if there are no `problems`.
-    outcomes, cluster
-        Of the valid rows of `frame`.
+    outcomes, as_read, valid_covariates
+        Of the valid rows of `frame`: the outcomes in the table, and as the `recording` reads them.
     unit : str or None
-    grid : Grid or None
+    recording : Recording
     misread : bool
         Whether a column of times or events is refused as a whole, so that `outcomes` are false.
     """
@@ -59,10 +62,22 @@ class Inspection:
     coding: Coding | ResolvedModel
     covariates: Covariates
     outcomes: Outcomes
-    cluster: Ints
+    as_read: Outcomes
+    valid_covariates: Covariates
     unit: str | None
-    grid: Grid | None
+    recording: Recording
     misread: bool
+
+    @cached_property
+    def timing(self) -> Timing:
+        """How the times of the valid rows are recorded."""
+        return Timing.of(self.model, self.recording, self.coding.clusters, self.valid_covariates)
+
+    @cached_property
+    def intervals(self) -> Intervals:
+        """What the valid rows say of their event times."""
+        own = self.as_read
+        return self.timing.intervals(own.time, own.lower, own.event, own.entry)
 
 
 def inspect_table(
@@ -84,7 +99,7 @@ def inspect_table(
         misread = any(not problem.droppable for problem in problems)
         coding: Coding | ResolvedModel
         if resolved is None:
-            coding, covariates = learn_covariates(model, frame, problems)
+            coding, covariates = learn_covariates(model, frame, problems, unit)
         else:
             coding, covariates = resolved, apply_covariates(resolved, frame, problems, new_clusters)
         measured = {str(column(frame, name).name) for name in outcome_columns(model)}
@@ -94,18 +109,23 @@ def inspect_table(
             break
         # Levels, centres and knots must come from the kept rows alone, so these are read again.
         dropped, frame = problems.droppable(), frame[valid]
-    kept, cluster = outcomes.take(valid), covariates.cluster[valid]
-    grid = resolved.grid if resolved else None
+    kept, x = outcomes.take(valid), covariates.take(valid)
+    rows = frame if valid.all() else frame[valid]
+    learning = resolved is None and valid.any() and not misread
+    recording = resolved.recording if resolved else Recording(Schedule((None,) * len(kept.time)))
+    if learning:
+        recording = find_recording(model, rows, unit, kept, x, coding.clusters)
+    read = as_read(recording, rows, kept)
     if resolved is None:
         check_repeats(frame, outcome_columns(model), used_columns(model), problems)
-    if resolved is None and valid.any() and not misread:
+    if learning:
         # Refused rows count too: they may hold the events or clusters that the others lack.
         check_learnable(model, outcomes, problems)
         _check_unused_entry(model, frame, problems)
         check_clusters(model, covariates.cluster, problems)
-        grid = _settle_grid(model, kept, problems)
+        check_recording(model, recording, read, x, problems)
     return Inspection(
-        model, frame, problems, dropped, coding, covariates, kept, cluster, unit, grid, misread
+        model, frame, problems, dropped, coding, covariates, kept, read, x, unit, recording, misread
     )
 
 
@@ -163,22 +183,6 @@ def _known_codes(
 ) -> list[tuple[str, ...]] | None:
     if resolved is None:
         return None
-    # A model that was frozen without outcomes has no codes to hold a table to.
+    # A model that was resolved without outcomes has no codes to hold a table to.
     own = (event_codes(column(frame, endpoint.event)) for endpoint in resolved.model.endpoints)
     return list(resolved.event_codes or own)
-
-
-def _settle_grid(model: Model, outcomes: Outcomes, problems: Problems) -> Grid | None:
-    step, reading = model.time_grid, model.grid_reading
-    arrays, grid = (outcomes.time, outcomes.event, outcomes.entry), None
-    if model.joint and model.layout == "semi-competing":
-        grid = find_first_grid(*arrays, step, reading)
-    grid = grid or find_grid(*arrays, step=step, reading=reading)
-    if grid is None and reading not in (None, "exact") and outcomes.event.any():
-        problems.add_column(
-            model.endpoints[-1].time,
-            f"no grid of event times to which `grid_reading={reading!r}` could apply",
-            "Give the length of a period with `time_grid`.",
-            options=["grid_reading", "time_grid"],
-        )
-    return grid

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats
-from bayes_surv.core.columns import as_list, column, fold
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.columns import as_list, column, find_columns, fold
 from bayes_surv.core.events import read_status
 from bayes_surv.core.limits import MAX_MAGNITUDE
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import check_entry, merge_near_ties, read_exits, read_times
+from bayes_surv.core.times import WIDEST_TIE, check_entry, merge_near_ties, read_exits, read_times
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model
 
@@ -25,6 +25,8 @@ class Outcomes:
     ----------
     time, event : ndarray
         (endpoints, n). A composite endpoint's terminal events are taken out.
+    lower : ndarray
+        (endpoints, n), each `time_lower`; the time itself where there is none.
     entry : ndarray
         (n,); 0 without delayed entry.
     same_time : ndarray
@@ -35,19 +37,14 @@ class Outcomes:
 
     time: Floats
     event: Bools
+    lower: Floats
     entry: Floats
     same_time: Bools
     status: Floats
 
-    def take(self, rows: Bools) -> Self:
-        """Return the rows of a mask."""
-        return type(self)(
-            self.time[:, rows],
-            self.event[:, rows],
-            self.entry[rows],
-            self.same_time[rows],
-            self.status[rows],
-        )
+    def take(self, rows: Bools | Ints) -> Self:
+        """Return the given rows, by position."""
+        return type(self)(*(own[..., rows] for own in vars(self).values()))
 
 
 def read_outcomes(
@@ -72,16 +69,18 @@ def read_outcomes(
     if model.entry is not None:
         series = column(frame, model.entry)
         entry = _computable(read_times(series, problems, unit), series, problems)
-    time, entry = merge_near_ties(times, entry)
+    pairs = zip(model.endpoints, times, strict=True)
+    lower = np.stack([read_lower(*own, frame, problems, unit) for own in pairs])
+    time, lower, entry = merge_near_ties(times, lower, entry)
     same_time = np.zeros(len(frame), bool)
     if model.joint:
         same_time = event.all(axis=0) & (time[0] == time[1])
         _check_layout(model, time, event, problems, fitted=known is not None)
     if model.entry is not None:
-        _check_entry(model, time, entry, problems)
+        _check_entry(model, time, event, entry, problems)
     if model.endpoints[0].composite:
         event[0] &= ~same_time
-    return Outcomes(time, event, entry, same_time, status[-1])
+    return Outcomes(time, event, lower, entry, same_time, status[-1])
 
 
 def read_endpoint(
@@ -103,8 +102,36 @@ def read_endpoint(
         for other in model.endpoints:
             if other is not endpoint and other.time == endpoint.time:
                 ended = np.maximum(status, _read_status(model, other, frame, problems, known))
+    elif endpoint.time_lower is not None and find_columns(frame, endpoint.time_lower):
+        # An interval without an end is censored at its start.
+        open_ended = (status == 0) & (series.isna() | series.isin([np.inf])).to_numpy()
+        if open_ended.any():
+            censored_time = series.mask(open_ended, column(frame, endpoint.time_lower).array)
     times = read_exits(series, censored_time, ended, problems, unit)
     return _computable(times, series, problems), status
+
+
+def read_lower(
+    endpoint: Endpoint,
+    time: Floats,
+    frame: pd.DataFrame,
+    problems: Problems,
+    unit: str | None,
+) -> Floats:
+    """Return an endpoint's `time_lower`, or its `time` where that is blank or absent."""
+    if endpoint.time_lower is None or not find_columns(frame, endpoint.time_lower):
+        return time
+    series = column(frame, endpoint.time_lower)
+    lower = _computable(read_times(series, problems, unit, required=False), series, problems)
+    problems.add(
+        series.name,
+        lower > time * (1 + WIDEST_TIE),
+        f"a time later than that in {endpoint.time!r}",
+        "The event came after `time_lower`, and by `time`. Check that the two are not swapped.",
+        values=series,
+        options=["time_lower"],
+    )
+    return np.fmin(lower, time)
 
 
 def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> None:
@@ -229,15 +256,19 @@ def _check_layout(
         )
 
 
-def _check_entry(model: Model, time: Floats, entry: Floats, problems: Problems) -> None:
+def _check_entry(
+    model: Model, time: Floats, event: Bools, entry: Floats, problems: Problems
+) -> None:
     if model.layout != "semi-competing":
         check_entry(entry, time.min(axis=0), problems, model.entry)
         return
     check_entry(entry, time[-1], problems, model.entry)
     if model.enters_event_free:
+        # The entry itself may be a subject's last visit.
+        early = np.where(event[0], time[0] <= entry, time[0] < entry)
         problems.add(
             model.endpoints[0].time,
-            (entry > 0) & (time[0] <= entry) & (entry < time[1]),
+            (entry > 0) & early & (entry < time[1]),
             "a time at or before the entry",
             "Subjects must enter free of both events. If they only had to be alive, pass "
             '`entry_scheme="alive"`.',

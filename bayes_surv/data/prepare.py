@@ -1,7 +1,7 @@
 """From a model and a table to a resolved model and checked arrays."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from bayes_surv.core.columns import as_frame, column, find_columns, require_colu
 from bayes_surv.core.events import event_codes
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.audit import Audit
+from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.covariates import apply_covariates, covariate_columns, learn_covariates
+from bayes_surv.data.detection import stated_recording
 from bayes_surv.data.inspection import Inspection, inspect_table, read_follow_up, used_columns
-from bayes_surv.data.outcomes import has_density_at_zero, read_endpoint
-from bayes_surv.data.periods import Grid, keep_order, period_ends
+from bayes_surv.data.outcomes import has_density_at_zero, read_endpoint, read_lower
 from bayes_surv.data.resolved import ResolvedModel
-from bayes_surv.data.subjects import Covariates, Subjects
+from bayes_surv.data.subjects import Covariates, Intervals, Subjects
+from bayes_surv.data.typical_times import resolve_baseline, spread_times
 from bayes_surv.spec.model import Model
 from bayes_surv.tables.units import settle_unit
 
@@ -67,38 +69,44 @@ def prepare(
     found = inspect_table(model, table, resolved, new_clusters and resolved is not None)
     mendable = model.invalid == "refuse" and found.problems.dropping_helps
     found.problems.refuse(_DROP if mendable else "", options=["invalid"])
-    recorded, event, entry = found.outcomes.time, found.outcomes.event, found.outcomes.entry
-    time, composite = recorded, bool(model.endpoints[0].composite)
-    if found.grid:
-        entry = found.grid.completed(entry)
-        time = found.grid.place(recorded, event, entry, model.layout, composite)
+    read = found.as_read
+    time = found.timing.snap(read.time, read.event)
     zero_time = (resolved and resolved.zero_time) or _zero_time(model, time)
-    time = _move_off_zero(time, event, zero_time, model.layout)
-    resolved = resolved or _resolve(found, time, entry, zero_time)
+    time, intervals = _move_off_zero(time, found.intervals, zero_time, model.layout)
+    resolved = resolved or _resolve(found, time, intervals, zero_time)
     follow_up = read_follow_up(
         found, resolved.follow_up_column or found.frame.attrs.get("follow_up")
     )
-    follow_up = found.grid.completed(follow_up) if found.grid else follow_up
-    subjects = Subjects(found.covariates, recorded, time, event, entry, follow_up)
+    if calendar := CalendarMonths.of(found.frame, found.recording.month):
+        follow_up = calendar.count(follow_up)
+    subjects = Subjects(
+        covariates=found.covariates,
+        recorded=found.outcomes.time,
+        time=time,
+        event=read.event,
+        entry=read.entry,
+        follow_up=follow_up,
+        intervals=intervals,
+        pace=np.full(len(follow_up), sum(resolved.crude_rates)),
+    )
     return Prepared(resolved, subjects, found.frame.copy(deep=False), Audit.of(found))
 
 
 def resolve_on_covariates(model: Model, covariates: Any) -> ResolvedModel:
-    """Freeze a model on a table without outcomes, in order to simulate them.
+    """Resolve a model on a table without outcomes, in order to simulate them.
 
     The baselines stay as they are, and the crude rates are 1.
     """
     frame = as_frame(covariates)
     require_columns(frame, covariate_columns(model) + ([model.cluster] if model.cluster else []))
     problems = Problems(frame.index)
-    coding, _ = learn_covariates(model, frame, problems)
+    coding, x = learn_covariates(model, frame, problems, model.time_unit)
     problems.refuse()
-    step = model.time_grid
     return ResolvedModel(
         model,
         **vars(coding),
         crude_rates=(1.0,) * len(model.endpoints),
-        grid=None if step is None else Grid.of(step, model.grid_reading or "end"),
+        recording=stated_recording(model, x),
         time_unit=model.time_unit,
         follow_up=math.nan,
         columns=_as_spelt(frame, used_columns(model)),
@@ -115,21 +123,15 @@ def read_covariates(resolved: ResolvedModel, new: Any) -> Covariates:
     return covariates
 
 
-def read_history(resolved: ResolvedModel, new: Any, *, placed: bool = True) -> tuple[Floats, Bools]:
-    """Return the first endpoint's times and events in new rows, by the rules of fitting.
-
-    With `placed`, an event lies where the likelihood reads it, which on a coarse grid can be
-    after its recorded time. Without it, the times are as recorded.
-    """
+def read_history(resolved: ResolvedModel, new: Any) -> tuple[Floats, Floats, Bools]:
+    """Return the first endpoint's `time`, `time_lower` and events in new rows."""
     frame, endpoint = as_frame(new), resolved.model.endpoints[0]
-    require_columns(frame, endpoint.outcome_columns)
+    require_columns(frame, [own for own in endpoint.outcome_columns if own != endpoint.time_lower])
     problems = Problems(frame.index)
     time, event = _read_endpoint(resolved, 0, frame, problems)
+    lower = read_lower(endpoint, time, frame, problems, resolved.time_unit)
     problems.refuse()
-    if placed:
-        time = resolved.grid.place(time, event) if resolved.grid else time
-        time = _move_off_zero(time, event, resolved.zero_time, resolved.model.layout)
-    return time, event
+    return time, lower, event
 
 
 def read_ends(resolved: ResolvedModel, frame: pd.DataFrame) -> Floats:
@@ -164,9 +166,11 @@ def _read_endpoint(
 ) -> tuple[Floats, Bools]:
     model = resolved.model
     if events_only:
-        model = model.replace(endpoints=[e.replace(censored_time=None) for e in model.endpoints])
+        plain = [e.replace(censored_time=None, time_lower=None) for e in model.endpoints]
+        model = model.replace(endpoints=plain)
     endpoint = model.endpoints[k]
-    unit = settle_unit(frame, endpoint.time_columns, resolved.time_unit, fitted=True)
+    present = [name for name in endpoint.time_columns if find_columns(frame, name)]
+    unit = settle_unit(frame, present, resolved.time_unit, fitted=True)
     codes = column(frame, endpoint.event)
     known = resolved.event_codes[k] if resolved.event_codes else event_codes(codes)
     time, status = read_endpoint(model, endpoint, frame, problems, unit, known)
@@ -179,41 +183,44 @@ def _zero_time(model: Model, time: Floats) -> float | None:
     return float(time[time > 0].min() / 2)
 
 
-def _move_off_zero(time: Floats, event: Bools, zero_time: float | None, layout: str) -> Floats:
-    if zero_time is None:
-        return time
-    return keep_order(np.where(event & (time == 0), zero_time, time), time, event, layout)
+def _move_off_zero(
+    time: Floats, intervals: Intervals, zero_time: float | None, layout: str
+) -> tuple[Floats, Intervals]:
+    """Move the events at exactly 0 to `zero_time`, and with them the follow-up that they bind."""
+    at_zero = intervals.upper == 0
+    if zero_time is None or not at_zero.any():
+        return time, intervals
+    moved = at_zero if layout == "paired" else at_zero.any(axis=0)
+    lower, upper, time = (
+        np.where(moved, np.maximum(own, zero_time), own)
+        for own in (intervals.lower, intervals.upper, time)
+    )
+    return time, replace(intervals, lower=lower, upper=upper)
 
 
 def _resolve(
-    found: Inspection, time: Floats, entry: Floats, zero_time: float | None
+    found: Inspection, time: Floats, intervals: Intervals, zero_time: float | None
 ) -> ResolvedModel:
     model, frame, outcomes = found.model, found.frame, found.outcomes
-    # Cut points are event times, and one inside a period would split its exposure from its events.
-    boundaries = time
-    if found.grid:
-        boundaries = period_ends(found.grid, outcomes.time, time, outcomes.event)
-    endpoints = [
-        endpoint.replace(baseline=endpoint.baseline.resolve(times, events, entry))
-        for endpoint, times, events in zip(model.endpoints, boundaries, outcomes.event, strict=True)
-    ]
-    exposure = time - entry
-    if model.joint and not model.enters_event_free:
-        exposure[0] = time[0]  # first events count from the start, also before entry
+    endpoints = [resolve_baseline(own, intervals, k) for k, own in enumerate(model.endpoints)]
+    exposure = spread_times(intervals)
+    # First events count from the start, also before entry, unless entry selects on them.
+    selected = slice(None) if model.enters_event_free else slice(-1, None)
+    exposure[selected] -= intervals.entered[selected]
     follow_up = frame.attrs.get("follow_up")
     follow_up = follow_up if follow_up and find_columns(frame, follow_up) else None
     return ResolvedModel(
         model.replace(endpoints=endpoints),
         **vars(found.coding),
         crude_rates=tuple((outcomes.event.sum(axis=1) / exposure.sum(axis=1)).tolist()),
-        grid=found.grid,
+        recording=found.recording,
         time_unit=found.unit,
         follow_up=float(max(time.max(), outcomes.time.max())),
         columns=_as_spelt(frame, used_columns(model) + ([follow_up] if follow_up else [])),
         event_codes=tuple(event_codes(column(frame, e.event)) for e in model.endpoints),
         zero_time=zero_time,
         follow_up_column=follow_up,
-        first_entry=float(entry.min()),
+        first_entry=float(found.as_read.entry.min()),
         events=tuple(outcomes.event.sum(axis=1, dtype=float).tolist()),
     )
 

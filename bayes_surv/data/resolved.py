@@ -14,7 +14,9 @@ from bayes_surv.components.options import field_adapter
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.design import Encoding, Selection
-from bayes_surv.data.periods import Grid
+from bayes_surv.data.recording import Recording
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.data.timing import Timing
 from bayes_surv.spec.model import Model
 
 # JSON has no NaN.
@@ -42,8 +44,8 @@ class ResolvedModel:
         Per endpoint; empty where the baseline is not stratified.
     crude_rates : tuple of float
         Per endpoint, events over exposure.
-    grid : Grid or None
-        The coarse grid on which the times were recorded.
+    recording : Recording
+        How the times were recorded.
     time_unit : str or None
     follow_up : float
         The longest follow-up; NaN if there were no outcomes.
@@ -67,7 +69,7 @@ class ResolvedModel:
     clusters: tuple[str, ...]
     strata: tuple[tuple[str, ...], ...]
     crude_rates: tuple[float, ...]
-    grid: Grid | None
+    recording: Recording
     time_unit: str | None
     follow_up: _FloatOrNaN
     columns: tuple[str, ...]
@@ -96,15 +98,9 @@ class ResolvedModel:
         """Return the shape of one draw of a parameter."""
         return tuple(len(self.labels[axis]) for axis in parameter.axes)
 
-    @property
-    def blind_spot(self) -> float:
-        """For how long before the end of follow-up the grid can hide a first event."""
-        grid = self.grid
-        if grid is None or grid.reading == "exact":
-            return 0.0
-        composite = self.model.endpoints[0].composite
-        hides = grid.scope == "visits" or (composite and grid.scope == "all")
-        return grid.step if hides else 0.0
+    def timing(self, x: Covariates, rounded: bool = False) -> Timing:
+        """Return how the times of the rows `x` are recorded, as `Timing.of` does."""
+        return Timing.of(self.model, self.recording, self.clusters, x, rounded)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that a saved fit holds as JSON."""

@@ -1,11 +1,14 @@
 """Checked subjects as plain arrays: all that the model layers see of a user's table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
+
+NO_ORDER = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class Covariates:
     cluster : ndarray
         (n,) positions in the resolved clusters; -1 for an unseen or absent cluster, and for every
         row of a model without clusters.
+    renewal : ndarray
+        (endpoints, n) times between renewals; 0 where an event can come at any time.
     """
 
     index: pd.Index
@@ -32,6 +37,7 @@ class Covariates:
     dependence: Floats
     stratum: Ints
     cluster: Ints
+    renewal: Floats
 
     def __len__(self) -> int:
         return len(self.cluster)
@@ -44,7 +50,45 @@ class Covariates:
             self.dependence[rows],
             self.stratum[:, rows],
             self.cluster[rows],
+            self.renewal[:, rows],
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """What the records of n subjects say of their event times, on the model's continuous clock.
+
+    Attributes
+    ----------
+    lower, upper : ndarray
+        (endpoints, n). The event came in (lower, upper]: at that very time if the two are equal,
+        and after `lower` if `upper` is infinite.
+    entered : ndarray
+        (endpoints, n) times that the events are known to have passed at entry.
+    ahead : ndarray
+        (n,). Where two intervals overlap and the order is known, the endpoint whose event came
+        first. Otherwise `NO_ORDER`.
+    """
+
+    lower: Floats
+    upper: Floats
+    entered: Floats
+    ahead: Ints
+
+    @classmethod
+    def exact(cls, time: Floats, event: Bools, entry: Floats) -> Self:
+        """Return the intervals of times that are known exactly."""
+        entered = np.tile(entry, (len(time), 1))
+        return cls(time, np.where(event, time, np.inf), entered, np.full(len(entry), NO_ORDER))
+
+    @property
+    def bounded(self) -> Bools:
+        """Mark the events that are known only to lie in an interval."""
+        return (self.lower < self.upper) & np.isfinite(self.upper)
+
+    def take(self, rows: Ints | Bools | slice) -> Self:
+        """Return the given rows, by position."""
+        return type(self)(*(own[..., rows] for own in vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +101,8 @@ class Subjects:
     recorded : ndarray
         (endpoints, n) times as the table gives them.
     time : ndarray
-        (endpoints, n) times as the likelihood reads them. They differ from `recorded` only where
-        an event is placed inside its period, or moved off time zero.
+        (endpoints, n) times as the model reads them. They differ from `recorded` where an event is
+        moved onto its grid or off time zero, and where follow-up counts to the last visit.
     event : ndarray
         (endpoints, n), True for an event. A composite endpoint's deaths are already taken out.
     entry : ndarray
@@ -66,6 +110,10 @@ class Subjects:
     follow_up : ndarray
         (n,) times at which observation would have ended had the subject lived (the as-of date
         less the start); NaN where that is unknown.
+    intervals : Intervals
+        What the likelihood reads.
+    pace : ndarray
+        (n,) rough rates of either event, which say how fine an integral over an interval must be.
     """
 
     covariates: Covariates
@@ -74,6 +122,8 @@ class Subjects:
     event: Bools
     entry: Floats
     follow_up: Floats
+    intervals: Intervals
+    pace: Floats
 
     def __len__(self) -> int:
         return len(self.entry)
@@ -87,4 +137,11 @@ class Subjects:
             self.event[:, rows],
             self.entry[rows],
             self.follow_up[rows],
+            self.intervals.take(rows),
+            self.pace[rows],
         )
+
+    def exactly(self, time: Floats, event: Bools) -> Self:
+        """Return the same subjects with other outcomes, whose times are exact."""
+        intervals = Intervals.exact(time, event, self.entry)
+        return replace(self, recorded=time, time=time, event=event, intervals=intervals)

@@ -120,12 +120,13 @@ def diagnose(
     users = by_element(posterior[list(added)])
     constant = {name for name, own in users.items() if np.ptp(own) <= 1e-12 * abs(own).max()}
     varying = (item for item in by_element(posterior).items() if item[0] not in constant)
-    rows = []
+    rows: list[tuple[str, float, float, float]] = []
     for some in batched(varying, _AT_ONCE):
         names, draws = zip(*some, strict=True)
         stacked = np.array(draws, float)
         r_hat, bulk, tail = r_hat_and_ess(stacked)
-        if stacked.shape[1] == 1:  # One chain is judged by its two halves.
+        # One chain is judged by its two halves, which R-hat splits again.
+        if stacked.shape[1] == 1 and stacked.shape[2] >= 16:
             halves = stacked[:, 0, stacked.shape[2] % 2 :].reshape(len(names), 2, -1)
             r_hat = r_hat_and_ess(halves)[0]
         rows += zip(names, r_hat, bulk, tail, strict=True)

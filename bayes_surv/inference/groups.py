@@ -13,16 +13,18 @@ import xarray as xr
 from bayes_surv.core.arrays import Array
 from bayes_surv.core.columns import column
 from bayes_surv.core.labels import label_text
-from bayes_surv.data.subjects import Covariates, Subjects
+from bayes_surv.data.subjects import Covariates, Intervals, Subjects
 from bayes_surv.inference.convergence import Diagnostics
 
-_OUTCOMES = [field.name for field in dataclasses.fields(Subjects) if field.name != "covariates"]
+_OUTCOMES = ["recorded", "time", "event", "entry", "follow_up", "pace"]
+_INTERVALS = [field.name for field in dataclasses.fields(Intervals)]
 
 
 def of_subjects(subjects: Subjects) -> xr.Dataset:
     """Return the arrays that the model reads."""
     x = subjects.covariates
     arrays = {name: getattr(subjects, name) for name in _OUTCOMES}
+    arrays |= vars(subjects.intervals) | {"renewal": x.renewal}
     arrays |= {f"design_{k}": design for k, design in enumerate(x.design)}
     arrays |= {"dependence": x.dependence, "stratum": x.stratum, "cluster": x.cluster}
     # netCDF takes an axis of length 0 for one without a limit.
@@ -36,8 +38,9 @@ def read_subjects(group: xr.DataTree, index: pd.Index) -> Subjects:
         return group[name].to_numpy() if name in group else np.empty((len(index), 0))
 
     designs = tuple(read(f"design_{k}") for k in range(len(read("stratum"))))
-    x = Covariates(index, designs, read("dependence"), read("stratum"), read("cluster"))
-    return Subjects(x, **{name: read(name) for name in _OUTCOMES})
+    x = Covariates(index, designs, *map(read, ("dependence", "stratum", "cluster", "renewal")))
+    intervals = Intervals(*map(read, _INTERVALS))
+    return Subjects(x, intervals=intervals, **{name: read(name) for name in _OUTCOMES})
 
 
 def of_diagnostics(diagnostics: Diagnostics) -> xr.Dataset:

@@ -1,18 +1,29 @@
 """Bringing a fit that an earlier release saved up to today's format."""
 
+import dataclasses
 import json
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from bayes_surv.components.copulas.copula import Copula
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
-from bayes_surv.data.prepare import prepare
+from bayes_surv.data.audit import event_counts
+from bayes_surv.data.detection import find_recording
+from bayes_surv.data.inspection import inspect_table
+from bayes_surv.data.prepare import Prepared, prepare
+from bayes_surv.data.recording import Censoring, Grid, Recording, Schedule
+from bayes_surv.data.recording_notes import describe_recording
 from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.steps import NOISE
+from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference import groups
 from bayes_surv.inference.convergence import diagnose
+from bayes_surv.model.outcome import OUTCOME
 
 FORMAT_VERSION = 3
 
@@ -35,9 +46,12 @@ def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> xr.DataTre
     about = json.loads(tree.attrs["bayes_surv"])
     about["additions"] = None
     _complete_model(about["frozen"])
+    _complete_audit(about["audit"]["counts"], ResolvedModel.from_dict(about["frozen"], components))
     if "table" in tree:
         resolved = ResolvedModel.from_dict(about["frozen"], components)
-        subjects = prepare(resolved.model, groups.read_table(tree["table"]), resolved).subjects
+        made = prepare(resolved.model, groups.read_table(tree["table"]), resolved)
+        subjects = _as_fitted(made, tree["observed_data"][OUTCOME].to_numpy())
+        about["frozen"]["recording"]["clusters"] = _rounding_clusters(made)
         tree["subjects"] = groups.of_subjects(subjects)
         if version == 1:
             about["frozen"]["first_entry"] = float(subjects.entry.min())
@@ -59,6 +73,59 @@ def _complete_model(resolved: dict[str, Any]) -> None:
     # A fixed tau held for everyone.
     if "tau" in resolved["model"]:
         resolved["model"]["dependence"] = "1"
+    resolved["recording"] = dataclasses.asdict(_recording(resolved.pop("grid"), resolved))
+
+
+def _recording(grid: dict[str, Any] | None, resolved: dict[str, Any]) -> Recording:
+    """Return the recording of a fit that placed each event in the middle of its period."""
+    endpoints = len(resolved["encodings"])
+    if grid is None:
+        return Recording(Schedule((None,) * endpoints))
+    visits = grid["scope"] == "visits"
+    censoring: Censoring = "inside" if grid["censored_inside"] else "exact"
+    if visits or grid.get("exact_follow_up"):
+        censoring = "whole"
+    slack = NOISE * grid["step"] if visits else 0.0
+    own = Grid(grid["step"], grid["reading"], censoring=censoring, slack=slack)
+    grids = (own,) * endpoints if grid["scope"] == "all" else (own, None)
+    composite = resolved["model"]["endpoints"][0].get("composite")
+    return Recording(Schedule(grids, tied=not (visits or composite)), midpoints=True)
+
+
+def _complete_audit(counts: dict[str, Any], resolved: ResolvedModel) -> None:
+    # Progression was counted under the composite's name.
+    counts |= event_counts(resolved.model, list(counts["events"].values()), counts["composite"])
+    recording = resolved.recording
+    off_grid = (counts.pop("grid") or {}).get("off_grid", 0)
+    counts["grids"] = [grid and vars(grid) for grid in recording.common.grids]
+    counts["recording_notes"] = describe_recording(resolved.model, recording, resolved.time_unit)
+    if off_grid:
+        counts["recording_notes"].append(f"Events off the grid: {off_grid:,}.")
+
+
+def _as_fitted(made: Prepared, outcome: Floats) -> Subjects:
+    """Return the subjects at the times that the fit read, which its `outcome` holds."""
+    subjects = made.subjects
+    entry = subjects.entry
+    grid = made.resolved.recording.common.grids[-1]
+    if grid is not None and grid.censoring == "whole":  # counted in completed renewals
+        entry = np.minimum(np.floor(entry / grid.step + 0.02 + 1e-9) * grid.step, entry)
+    time = np.ascontiguousarray(outcome.T[: len(subjects.time)])
+    exact = dataclasses.replace(subjects, entry=entry).exactly(time, subjects.event)
+    return dataclasses.replace(exact, recorded=subjects.recorded)
+
+
+def _rounding_clusters(made: Prepared) -> dict[str, Any]:
+    """Return the clusters' grids, which the fit ignored and only its checks allow for."""
+    resolved = made.resolved
+    if resolved.recording.midpoints:
+        return {}
+    model = resolved.model.replace(grid_reading="exact")
+    found = inspect_table(model, made.table, resolved)
+    recording = find_recording(
+        model, found.frame, None, found.outcomes, found.covariates, resolved.clusters
+    )
+    return dataclasses.asdict(recording)["clusters"]
 
 
 def _text_digest(tree: xr.DataTree) -> str:

@@ -15,6 +15,7 @@ import scipy
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
+from bayes_surv.data.timing import Timing
 
 _LEAST_LEAF = 15
 # A split is the best of many, so it must be strong to be more than chance.
@@ -107,7 +108,7 @@ class Censoring:
             return cls((both, both))
         # The first endpoint has a clock of its own only where its follow-up stops early.
         start = entry if model.enters_event_free else np.zeros_like(entry)
-        early = rule(0, stops_early(resolved, subjects), unknown, start)
+        early = rule(0, stops_early(resolved.timing(x), time, event), unknown, start)
         return cls((early, rule(1, ~event[1], subjects.follow_up)))
 
     def draw(self, rng: np.random.Generator) -> Floats:
@@ -116,9 +117,13 @@ class Censoring:
         return np.stack([drawn[id(rule)] for rule in self.rules])
 
 
-def stops_early(resolved: ResolvedModel, subjects: Subjects) -> Bools:
-    """Mark those whose first endpoint was censored before the terminal one's follow-up ended."""
-    return ~subjects.event[0] & (subjects.time[1] - subjects.time[0] > resolved.blind_spot)
+def stops_early(timing: Timing, time: Floats, event: Bools) -> Bools:
+    """Mark those whose first endpoint was censored before the terminal one's follow-up ended.
+
+    A first endpoint that shows only at visits is followed to the end if no visit was missed.
+    """
+    blind_spot = np.where(timing.true_order, 0.0, timing.clocks[0].step)
+    return ~event[0] & (time[1] - time[0] > blind_spot)
 
 
 def _reverse_hazard(time: Floats, ended: Bools, entry: Floats) -> tuple[Floats, Floats]:

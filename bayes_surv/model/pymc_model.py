@@ -24,7 +24,7 @@ from bayes_surv.model.fast_likelihood import kernel_parameters, make_kernel
 from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.outcome import OUTCOME, outcome_array, outcome_fields
 from bayes_surv.model.priors import declare
-from bayes_surv.model.simulator import draw_times, observe
+from bayes_surv.model.simulator import draw_times
 
 # Gives the coordinates, by parameter, at which a sampler should start instead of at zero.
 type Start = Callable[[], Mapping[str, Floats]]
@@ -48,6 +48,8 @@ def _observe(
 ) -> None:
     model = resolved.model
     censoring = Censoring.learn(resolved, subjects)
+    timing = resolved.timing(subjects.covariates)
+    own_outcome = outcome_array(subjects.time, subjects.event)
 
     def named(given: tuple[Array, ...]) -> dict[str, Array]:
         # PyMC puts an axis for the subjects before each parameter's own.
@@ -57,24 +59,28 @@ def _observe(
 
     def logp(outcome: Array, *given: Array) -> Array:
         time, event = np.split(constant_fold([outcome])[0].T, 2)
-        observed = replace(subjects, time=time, event=event.astype(bool))
+        observed = subjects
+        if not np.array_equal(outcome_array(time, event), own_outcome):  # as after pm.observe
+            intervals = timing.intervals(time, time, event.astype(bool), subjects.entry)
+            observed = replace(subjects, intervals=intervals)
         if not on_kernel:
             return log_likelihood(model, named(given), observed, pt)
         kernel = LogLikelihood(make_kernel(resolved, observed))
         return kernel.make_node(kernel_parameters(resolved, named(given), pt)).outputs[0]
 
     def random(*given: Floats, rng: np.random.Generator, size: Any) -> Floats:
-        times = draw_times(model, named(given), subjects.covariates, subjects.entry, rng)
-        return outcome_array(*observe(model.layout, times, censoring.draw(rng)))
+        times = draw_times(
+            model, named(given), subjects.covariates, timing.since(subjects.entry), rng
+        )
+        return outcome_array(*timing.show(times, censoring.draw(rng)))
 
-    outcome = outcome_array(subjects.time, subjects.event)
     pm.CustomDist(
         OUTCOME,
         *parameters.values(),
         logp=logp,
         random=random,
-        signature=_signature(parameters.values(), outcome.shape[1:]),
-        observed=outcome,
+        signature=_signature(parameters.values(), own_outcome.shape[1:]),
+        observed=own_outcome,
         dims=("subject", "field"),
     )
 

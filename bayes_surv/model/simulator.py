@@ -1,9 +1,9 @@
-"""Drawing event times from the model, and hiding what the layout would not show."""
+"""Drawing event times from the model."""
 
 import numpy as np
 
 from bayes_surv.components.roots import solve_increasing
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Floats
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.group_effects import GroupEffects
 from bayes_surv.model.joint import Joint
@@ -13,13 +13,13 @@ from bayes_surv.spec.model import Model
 
 
 def draw_times(
-    model: Model, values: Values, x: Covariates, entry: Floats | None, rng: np.random.Generator
+    model: Model, values: Values, x: Covariates, entered: Floats, rng: np.random.Generator
 ) -> Floats:
-    """Return (endpoints, n) event times at one draw, given that each subject entered."""
+    """Return (endpoints, n) event times at one draw, given that they passed those `entered`."""
     joint = Joint.of(model, values, x)
     effects = GroupEffects.of(model, values).fitted(x.cluster)
     at_entry = np.zeros(x.stratum.shape)
-    if entry is not None and (term := entry_term(model, entry)):
+    if term := entry_term(model, entered):
         for k, hazard in joint.at(*term.times).hazards.items():
             at_entry[k] = hazard.cumulative(effects[k])
     with np.errstate(over="ignore", divide="ignore"):
@@ -45,14 +45,3 @@ def _cumulative_hazards(joint: Joint, start: Floats, rng: np.random.Generator) -
     )
     tail = fresh[0] - copula.log_after_first(second, start[0], theta) - second
     return [copula.second_given_first(second, tail, theta), second]
-
-
-def observe(layout: str, times: Floats, censoring: Floats) -> tuple[Floats, Bools]:
-    """Return what is seen of (endpoints, ...) event `times` under each endpoint's `censoring`."""
-    limit = np.array(np.broadcast_to(censoring, times.shape))
-    if len(times) == 2 and layout != "paired":
-        censored = limit.min(axis=0)
-        limit[0] = np.minimum(censored, times[1])
-        if layout == "competing":
-            limit[1] = np.minimum(censored, times[0])
-    return np.minimum(times, limit), (times <= limit) & np.isfinite(times)

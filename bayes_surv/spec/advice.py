@@ -14,7 +14,7 @@ DATA_PLACES = {
     "bs.from_dates": "is [data.dates]",
 }
 _PLACES = DATA_PLACES | {
-    **dict.fromkeys(["composite", "strata", "censored_time"], _ENDPOINT),
+    **dict.fromkeys(["composite", "strata", "censored_time", "time_lower", "renewal"], _ENDPOINT),
     **dict.fromkeys(
         ["event_value", "censored_value"], f"{_ENDPOINT}, or for a long table under [data.long]"
     ),

@@ -10,6 +10,7 @@ from pydantic import StrictBool
 from bayes_surv.components.baselines.baseline import Baseline
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
+from bayes_surv.components.component import number
 from bayes_surv.components.options import Options, checked, converted
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import ModelError
@@ -43,6 +44,10 @@ def _formula_text(option: str, value: Any) -> str:
     text = (value or "").strip() or "1"
     check_formula(text)
     return text
+
+
+def _renewal(option: str, value: Any) -> float | str:
+    return _column_name(option, value) if isinstance(value, str) else number(option, value, 0)
 
 
 def _codes(option: str, given: Any) -> Any:
@@ -81,6 +86,12 @@ class Endpoint(Options):
         besides the events of this endpoint and of one that shares its column.
     censored_time : str, optional
         The column with the times of censored rows, if `time` holds only those of events.
+    time_lower : str, optional
+        A column for events that are known only to an interval: they came in (`time_lower`,
+        `time`]. Equal or blank means exact, and 0 means at any time before `time`.
+    renewal : float or str, optional
+        The time between renewals, or a column with each subject's: the event can come only at
+        multiples of it. A 0 in the column means at any time.
     composite : bool, optional
         For the first endpoint: whether its event column also counts the terminal event, as
         progression-free survival does. If True, events at the terminal event's time are terminal
@@ -99,16 +110,25 @@ class Endpoint(Options):
     event_value: Codes | None = None
     censored_value: Codes | None = None
     censored_time: ColumnName | None = None
+    time_lower: ColumnName | None = None
+    renewal: Annotated[float | str, checked(_renewal)] | None = None
     composite: StrictBool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_distinct(self.event_value, self.censored_value)
+        if self.time_lower is not None and self.renewal is not None:
+            raise ModelError(
+                "An event comes at a renewal or inside an interval: give `renewal` or "
+                "`time_lower`, not both.",
+                options=["renewal", "time_lower"],
+            )
 
     @property
     def time_columns(self) -> list[str]:
         """The columns that hold its times."""
-        return [self.time] if self.censored_time is None else [self.time, self.censored_time]
+        names = (self.time, self.censored_time, self.time_lower)
+        return [name for name in names if name is not None]
 
     @property
     def outcome_columns(self) -> list[str]:

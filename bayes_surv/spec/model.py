@@ -76,8 +76,9 @@ class Model(Options):
     time_grid : float, optional
         The length of the periods in which times were recorded. By default it is detected.
     grid_reading : {"end", "renewal", "start", "nearest", "exact"}, optional
-        Which point of its period a recorded time is. "renewal" is the end, before which no event
-        can show. By default it is detected.
+        Which point of its period a recorded time is, which gives smooth curves on the true clock.
+        "renewal" is the end, before which no event can come. By default, times on a grid are
+        modelled as recorded.
     invalid : {"refuse", "drop"}
         What to do with invalid rows. Dropped rows are counted in the audit and the report.
     priors : dict, optional

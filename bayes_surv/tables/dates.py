@@ -153,7 +153,7 @@ def from_dates(
     ]
     after = (ends > follow_up) & ~late
     hidden = after.any(axis=0)
-    facts = {}
+    facts = {"date_order": date_order} if date_order else {}
     if _names_column(frame, as_of) and len(np.unique(until.clock)) > 1 and hidden.any():
         # A last contact is often the last visit alive, and then it would hide every death.
         notes.append(f"Events after {as_of!r} are censored: {list_rows(frame.index[hidden])}.")

@@ -1,6 +1,5 @@
 """Simulate and refit a design many times."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bayes_surv.api.simulation import Censoring, censoring_times, draw_table
 from bayes_surv.components.component import count, number
@@ -17,12 +17,13 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.prepare import Prepared, prepare, resolve_on_covariates
 from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.timing import Timing
 from bayes_surv.inference.draws import by_element, element_names
 from bayes_surv.inference.refits import Job, Outcome, fit_many
 from bayes_surv.inference.settings import Settings, child_seed
 from bayes_surv.model.margins import Values
 from bayes_surv.model.prior_draws import draw_prior
-from bayes_surv.model.simulator import draw_times, observe
+from bayes_surv.model.simulator import draw_times
 from bayes_surv.model.truth import complete_truth
 from bayes_surv.spec.model import Model, require_model
 from bayes_surv.workflow.operating_characteristics import Study, summarise_study
@@ -38,6 +39,7 @@ def study(
     *,
     studies: int = 200,
     censoring: Censoring = None,
+    visits: ArrayLike | None = None,
     fit_model: Model | None = None,
     decision: Callable[[xr.Dataset], bool] | None = None,
     calibrate: bool = False,
@@ -52,7 +54,7 @@ def study(
 
     Parameters
     ----------
-    model, covariates, parameters, censoring
+    model, covariates, parameters, censoring, visits
         As for `simulate`. Frailties and random censoring are drawn anew for each study.
     studies : int
     fit_model : Model, optional
@@ -64,7 +66,7 @@ def study(
         Simulation-based calibration: each study's truth is drawn from the prior. One pilot data
         set fixes the cut points and prior centres for all. It is simulated from `parameters`, or
         without them it is `covariates` itself, which must then hold outcomes. A study in which an
-        endpoint has no event is drawn again, and times stay exact whatever the `time_grid`.
+        endpoint has no event is drawn again, and times stay exact whatever the grid or visits.
     level : float
     seed : int, optional
         Required with `folder`.
@@ -89,7 +91,7 @@ def study(
 
     def simulated(index: int) -> pd.DataFrame:
         rng = np.random.default_rng(child_seed(settings.seed, 1, index))
-        return draw_table(model, frame, parameters or {}, censoring, rng)
+        return draw_table(model, frame, parameters or {}, censoring, visits, rng)
 
     def at_fixed_truth() -> Iterator[Job | Outcome]:
         rng = np.random.default_rng(0)  # only for frailties, which are not reported
@@ -111,20 +113,21 @@ def study(
     def from_prior(pilot: Prepared) -> Iterator[Job]:
         resolved = pilot.resolved
         x = pilot.subjects.covariates
-        entry = pilot.subjects.entry
+        timing = Timing.exact(model, x)
+        entered = timing.since(pilot.subjects.entry)
         for index in range(studies):
             rng = np.random.default_rng(child_seed(settings.seed, 3, index))
             # `fit` refuses an endpoint without events. Choosing studies by their data alone leaves
             # the ranks uniform, so such a study is drawn again.
             for _ in range(_REDRAWS):
                 values = draw_prior(resolved, rng)
-                times = draw_times(resolved.model, values, x, entry, rng)
+                times = draw_times(resolved.model, values, x, entered, rng)
                 limits = censoring_times(model, pilot.table, censoring, rng)
-                time, event = observe(model.layout, times, limits)
+                time, event = timing.show(times, limits)
                 if event.any(axis=1).all() and np.isfinite(time).all():
                     break
             truths.append(_by_label(resolved, values))
-            subjects = dataclasses.replace(pilot.subjects, recorded=time, time=time, event=event)
+            subjects = pilot.subjects.exactly(time, event)
             yield Job(resolved, subjects, settings.reseeded(2, index), ("frailty",), stride)
 
     jobs: Iterator[Job | Outcome] = at_fixed_truth()

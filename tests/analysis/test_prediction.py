@@ -306,7 +306,7 @@ def test_between_visits_a_first_event_may_have_come_unseen(landmark):
     spec = model(bs.Piecewise(cuts=CUTS), "1", cluster=None)
     rates = RATES * 1.7 * np.exp([[0.4], [0.3]])
     fit = with_draws(spec, table, hazard_relapse=rates[0], hazard_death=rates[1], tau=0.5)
-    assert fit.audit().grid.scope == "visits"
+    assert list(fit.audit().grids) == ["relapse"]
     clear = (second > landmark) & (found > landmark)
     close(fit.risk(table[clear].head(1), landmark, 0.25), second[clear] <= landmark + 0.25)
 

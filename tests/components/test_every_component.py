@@ -94,7 +94,7 @@ def test_saving_predicting_and_checking(case, tmp_path):
         assert ours["mean"].between(0, 2, inclusive="neither").all()
 
     fitted = loaded.fitted
-    replicator = Replicator(fitted.resolved, fitted.data.subjects)
+    replicator = Replicator(fitted.resolved, fitted.data.subjects, None, np.random.default_rng(0))
     batches = replicator.batches(posterior_draws(fitted, 200), np.random.default_rng(0))
     bands = collect_bands(
         observable_curves(fitted.model), groupings(fitted, None), replicator.observed, batches, 0.95

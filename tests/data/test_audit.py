@@ -11,6 +11,8 @@ from matplotlib import pyplot
 
 import bayes_surv as bs
 from bayes_surv.data.audit import Audit
+from bayes_surv.data.prepare import prepare
+from bayes_surv.inference import migration
 
 DEATH = bs.Endpoint("death", "t2", "d2", formula="x")
 MODEL = bs.Model(bs.Endpoint("relapse", "t1", "d1"), DEATH, cluster="site")
@@ -68,8 +70,8 @@ def test_problems_of_rows_and_of_columns_come_at_once(table):
 def test_one_endpoint_on_a_grid(table):
     audit = bs.audit(bs.Model(DEATH, time_grid=1, time_unit="months"), table[:5])
     assert audit.table[["cluster", "events", "censored"]].to_numpy().tolist() == [["all", 3, 2]]
-    assert (audit.grid.step, audit.grid.reading) == (1, "end")
-    assert "step 1 (months). Each recorded time is read as the end of its period" in repr(audit)
+    assert (audit.grid.step, audit.grid.reading) == (1, "recorded")
+    assert "step 1 (months). They are modelled as recorded" in repr(audit)
 
 
 def test_the_saved_form_holds_no_row(table):
@@ -187,7 +189,10 @@ def test_a_composite_saved_in_format_2_gets_its_own_count(table):
     audit = composite_audit(table.head(6))
     stored = audit.to_dict()
     del stored["counts"]["labels"]
-    stored["counts"]["events"] = {"PFS": 2, "OS": 3}
+    stored["counts"] |= {"events": {"PFS": 2, "OS": 3}, "grid": None}
+    pfs = bs.Endpoint("PFS", "t1", "d1", composite=True)
+    resolved = prepare(bs.Model(pfs, bs.Endpoint("OS", "t2", "d2")), table.head(6)).resolved
+    migration._complete_audit(stored["counts"], resolved)
     assert Audit.from_dict(stored).notes == audit.notes
 
 

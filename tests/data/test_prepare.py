@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayes_surv as bs
-from bayes_surv.data.periods import Grid
 from bayes_surv.data.prepare import prepare, read_covariates, read_history, resolve_on_covariates
 from bayes_surv.data.resolved import ResolvedModel
 
@@ -48,7 +47,8 @@ def test_a_table_worked_by_hand(table):
     assert resolved.clusters == ("2", "3", "10")
     assert subjects.covariates.cluster.tolist() == [2, 2, 0, 0, 0, 1]
     assert resolved.crude_rates == pytest.approx((3 / 22, 3 / 39))
-    assert (resolved.follow_up, resolved.grid, resolved.time_unit) == (9, None, None)
+    assert (resolved.follow_up, resolved.time_unit) == (9, None)
+    assert resolved.recording.common.grids == (None, None)
     assert set(resolved.columns) == set(table)
     assert resolved.dependence.terms == ("x", "arm[T.b]")
     assert_array_equal(subjects.time, table[["t1", "t2"]].T)
@@ -236,7 +236,9 @@ def test_a_frozen_model_derives_nothing(table):
     assert (held_out.subjects.covariates.cluster == -1).all()
 
 
-@pytest.mark.parametrize("damage", [{"encodings": []}, {"grid": {"step": 1}}, {"strata": [[]]}])
+@pytest.mark.parametrize(
+    "damage", [{"encodings": []}, {"recording": {"step": 1}}, {"strata": [[]]}]
+)
 def test_a_damaged_frozen_model(table, damage):
     with pytest.raises(bs.ModelError, match="damaged"):
         ResolvedModel.from_dict(prepare(make(), table).resolved.to_dict() | damage)
@@ -257,10 +259,9 @@ def test_new_rows(table):
 def test_a_history_follows_the_rules_of_fitting(table):
     table["d1"] = table["d1"].map({1: "relapsed", 0: "well"})
     resolved = restored(prepare(make({"event_value": "Relapsed"}, time_grid=1), table).resolved)
-    time, event = read_history(resolved, table[:2])
-    assert (time.tolist(), event.tolist()) == ([1.5, 5], [True, False])
-    assert read_history(resolved, table[:2], placed=False)[0].tolist() == [2, 5]
-    assert not read_history(resolved, table[1:2])[1].any()
+    time, _, event = read_history(resolved, table[:2])
+    assert (time.tolist(), event.tolist()) == ([2, 5], [True, False])
+    assert not read_history(resolved, table[1:2])[2].any()
     with pytest.raises(bs.DataError, match="no value 'Relapsed'"):
         read_history(resolved, table.assign(d1="recurred"))
 
@@ -271,16 +272,17 @@ def test_freezing_without_outcomes(table):
     assert_allclose(prepare(make(), table, resolved).subjects.covariates.design[0].T, [table.x - 4])
 
 
-@pytest.mark.parametrize(("rounding", "reading"), [(np.ceil, "end"), (np.floor, "start")])
-def test_whole_months_are_placed_and_cut_at_boundaries(rounding, reading):
+@pytest.mark.parametrize("rounding", [np.ceil, np.floor])
+def test_whole_months_are_periods_and_cut_at_boundaries(rounding):
     first, second = np.random.default_rng(0).exponential(4, (2, 2000))
     time = rounding([np.minimum(first, second), second])
     table = pd.DataFrame({"t1": time[0], "d1": first < second, "t2": time[1], "d2": True})
     model = make({"formula": "1"}, {"formula": "1"}, cluster=None)
     prepared = prepare(model, table)
-    assert restored(prepared.resolved).grid == Grid(1, reading)
+    grid = restored(prepared.resolved).recording.common.grids[1]
+    assert (grid.step, grid.reading) == (1, "recorded")
     assert prepared.resolved.crude_rates == pytest.approx((0.25, 0.25), rel=0.05)
-    assert set(np.round(prepared.subjects.time.ravel() % 1, 2)) == {0.33, 0.5, 0.67}
+    assert_array_equal(prepared.subjects.intervals.upper[1], np.ceil(second))
     for endpoint in prepared.resolved.model.endpoints:
         assert set(np.mod(endpoint.baseline.cuts, 1)) == {0}
     assert_array_equal(prepare(model.replace(grid_reading="exact"), table).subjects.time, time)
@@ -301,7 +303,7 @@ def test_ovarian(shared):
     )
     counts = prepare(model, pd.read_csv(shared / "data" / "ovarian.csv")).audit.counts
     expected = {"subjects": 1003, "same_time": 13, "second_only": 114, "zero_times": 2}
-    assert counts.items() >= (expected | {"clusters": 4, "grid": None}).items()
+    assert counts.items() >= (expected | {"clusters": 4, "grids": [None, None]}).items()
 
 
 def test_bladder(shared):

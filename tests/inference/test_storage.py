@@ -75,7 +75,7 @@ def test_a_fit_keeps_its_meaning_under_stricter_rules():
     assert fit.risk(fit.data.head(1), 2, 1).table["mean"][0] == pytest.approx(0.22279902553942574)
     assert fit.fitted.resolved.first_entry == fit.data["entry"].min()
     assert fit.fitted.resolved.events == (fit.data["alive_flag"].sum(),)
-    assert not fit.audit().grid.exact_follow_up
+    assert fit.audit().grid.censoring != "whole"
 
 
 def test_only_the_used_and_kept_columns_are_saved(fit, tmp_path):

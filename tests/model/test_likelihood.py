@@ -131,7 +131,7 @@ def weibull_values(ovarian, p):
 @pytest.mark.parametrize(("alpha", "expected"), [(0, -8623.156), (1, -8634.359)])
 def test_ovarian_log_likelihood_at_the_reference_estimates(ovarian, joint_cox, alpha, expected):
     estimate = joint_cox["fits"][f"ovarian_weibull_alpha{alpha}"]["accurate_integral"]["estimate"]
-    spec = ovarian_model("weibull", dependence="1", alpha=alpha)
+    spec = ovarian_model("weibull", dependence="1", alpha=alpha, grid_reading="exact")
     total = integrated(with_draws(spec, ovarian, **weibull_values(ovarian, estimate))).sum()
     assert total == pytest.approx(expected, abs=0.005)
 
@@ -139,7 +139,7 @@ def test_ovarian_log_likelihood_at_the_reference_estimates(ovarian, joint_cox, a
 @pytest.mark.parametrize("alpha", [0, 1])
 def test_risk_reproduces_the_reference_predictions(ovarian, joint_cox, alpha):
     reference = joint_cox["F.window.Weibull"][f"alpha{alpha}"]
-    spec = ovarian_model("weibull", dependence="1", alpha=alpha)
+    spec = ovarian_model("weibull", dependence="1", alpha=alpha, grid_reading="exact")
     fit = with_draws(spec, ovarian, **weibull_values(ovarian, reference["parameters"]))
     assert len(reference["predictions"]) == 15
     for case in reference["predictions"]:

@@ -10,9 +10,10 @@ import xarray as xr
 
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.data.design import Selection
-from bayes_surv.data.periods import period_ends
+from bayes_surv.data.recording import Recording, Schedule
 from bayes_surv.data.resolved import ResolvedModel
-from bayes_surv.data.subjects import Covariates, Subjects
+from bayes_surv.data.subjects import NO_ORDER, Covariates, Intervals, Subjects
+from bayes_surv.data.typical_times import resolve_baseline
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
@@ -129,12 +130,11 @@ def _alone(resolved: ResolvedModel, subjects: Subjects, k: int) -> tuple[Resolve
     model = resolved.model
     x = subjects.covariates
     own = slice(k, k + 1)
-    ends = subjects.time[k]
-    if resolved.grid is not None:
-        ends = period_ends(resolved.grid, subjects.recorded, subjects.time, subjects.event)[k]
-    endpoint = model.endpoints[k].replace(
-        baseline=Piecewise().resolve(ends, subjects.event[k], subjects.entry), composite=None
-    )
+    known = subjects.intervals
+    unordered = np.full(len(subjects), NO_ORDER)
+    intervals = Intervals(known.lower[own], known.upper[own], known.entered[own], unordered)
+    endpoint = model.endpoints[k].replace(baseline=Piecewise(), composite=None)
+    endpoint = resolve_baseline(endpoint, intervals, 0)
     priors = {
         name: prior for name, prior in model.priors.items() if name == f"beta_{endpoint.name}"
     }
@@ -146,7 +146,12 @@ def _alone(resolved: ResolvedModel, subjects: Subjects, k: int) -> tuple[Resolve
         strata=resolved.strata[own],
         crude_rates=resolved.crude_rates[own],
         events=resolved.events[own],
+        recording=Recording(Schedule(resolved.recording.common.grids[own])),
     )
-    covariates = Covariates(x.index, x.design[own], x.dependence[:, :0], x.stratum[own], x.cluster)
-    outcome = (subjects.recorded[own], subjects.time[own], subjects.event[own])
-    return lone, Subjects(covariates, *outcome, subjects.entry, subjects.follow_up)
+    covariates = Covariates(
+        x.index, x.design[own], x.dependence[:, :0], x.stratum[own], x.cluster, x.renewal[own]
+    )
+    outcome = {name: getattr(subjects, name)[own] for name in ("recorded", "time", "event")}
+    return lone, dataclasses.replace(
+        subjects, covariates=covariates, intervals=intervals, **outcome
+    )

@@ -14,7 +14,7 @@ from bayes_surv.analysis.checks.bands import collect_bands, tail_probabilities
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import OVERALL, groupings
 from bayes_surv.analysis.checks.proportional import Drift
-from bayes_surv.analysis.checks.replicates import Batch, Replicator, posterior_draws
+from bayes_surv.analysis.checks.replicates import Batch, Replicator, mean_values, posterior_draws
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column
@@ -43,6 +43,8 @@ class Check(Result):
     hazard_ratios : pandas.DataFrame
         The joint fit's beside each endpoint's alone. For a non-terminal endpoint these are the net
         and the cause-specific ones, and have no verdict.
+    completed : bool
+        Whether events between visits were given times from the model for the observed curves.
     """
 
     table: pd.DataFrame
@@ -51,6 +53,7 @@ class Check(Result):
     xlabels: dict[str, str]
     fit_digest: str
     warnings: tuple[str, ...] = ()
+    completed: bool = False
 
     @property
     def passed(self) -> bool:
@@ -73,6 +76,11 @@ class Check(Result):
         if self.curves["since"].any():
             notes.append(
                 "With delayed entry, each curve counts from the time at which enough are at risk."
+            )
+        if self.completed:
+            notes.append(
+                "In the observed curves, an event between two visits has a time that was drawn "
+                "from the model."
             )
         return notes
 
@@ -114,16 +122,16 @@ def check(
     subjects = fitted.data.subjects
     if follow_up is not None:
         subjects = dataclasses.replace(subjects, follow_up=_follow_up(fitted, follow_up))
-    replicator = Replicator(fitted.resolved, subjects, [grouping.codes for grouping in groups])
+    rng = np.random.default_rng(seed)
+    labels = [grouping.codes for grouping in groups]
+    replicator = Replicator(fitted.resolved, subjects, mean_values(fitted), rng, labels)
     drifts = [
         Drift(k, x, replicator.observed) for k, x in enumerate(subjects.covariates.design) if x.size
     ]
 
     def batches() -> Iterator[Batch]:
         draws = posterior_draws(fitted, count("replicates", replicates, 200, 100_000))
-        for batch in replicator.batches(
-            tracked(draws, "Checking", replicates, progress), np.random.default_rng(seed)
-        ):
+        for batch in replicator.batches(tracked(draws, "Checking", replicates, progress), rng):
             for drift in drifts:
                 drift.add(batch)
             yield batch
@@ -148,7 +156,8 @@ def check(
     curves = pd.concat({(b.curve.name, b.by): b.table for b in bands}, names=["curve", "by"])
     curves = curves.reset_index(["curve", "by"]).reset_index(drop=True)
     xlabels = {band.curve.name: band.curve.axis(fitted.resolved.time_unit) for band in bands}
-    return Check(table, curves, ratios, xlabels, fitted.digest, fitted.warnings)
+    completed = any(endpoint.time_lower for endpoint in fitted.model.endpoints)
+    return Check(table, curves, ratios, xlabels, fitted.digest, fitted.warnings, completed)
 
 
 def _follow_up(fitted: FittedModel, name: str) -> Floats:

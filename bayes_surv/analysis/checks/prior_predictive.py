@@ -38,7 +38,7 @@ def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPr
     """Replicate the study from the priors."""
     resolved = data.resolved
     rng = np.random.default_rng(seed)
-    replicator = Replicator(resolved, data.subjects)
+    replicator = Replicator(resolved, data.subjects, None, rng)
     times = {curve: curve.times(replicator.observed) for curve in observable_curves(resolved.model)}
     since = {curve: curve.since(replicator.observed) for curve in times}
     estimates = {

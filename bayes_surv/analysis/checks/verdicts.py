@@ -38,7 +38,10 @@ def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float)
             advice = "A frailty does not explain the clusters: add covariates, or fit them apart."
     # A drop at time zero carries on through the curve, so it need not be the largest gap itself.
     at_zero = outside[(table["time"] == 0) & (table["group"] == worst["group"])]
-    if fitted.resolved.grid is None and (at_zero.abs() >= outside.abs().max() / 2).any():
+    if (
+        not any(fitted.resolved.recording.common.grids)
+        and (at_zero.abs() >= outside.abs().max() / 2).any()
+    ):
         worst = table.loc[at_zero.index[0]]
         advice = band.curve.advice_at_zero
     moment = f"{worst['time']:.4g} {fitted.resolved.time_unit or ''}".strip()

@@ -71,7 +71,8 @@ def contrast(
         survival = quantities.survival(rows, k, at)
         return 1 - survival if quantity == "risk" else survival
 
-    task = Task(draws, first.x, evaluate, len(at), forestalled or quantity == "restricted_mean")
+    span = at.max() if forestalled or quantity == "restricted_mean" else None
+    task = Task(draws, first.x, evaluate, len(at), span)
     totals = [total_draws(dataclasses.replace(task, x=x), first.progress) for x in designs]
     means = np.stack(totals, axis=1) / len(first.x)
     differences = means[:, 1:] - means[:, :1]

@@ -9,8 +9,11 @@ from itertools import batched
 
 import numpy as np
 
+from bayes_surv.analysis.prediction.history import HISTORIES
 from bayes_surv.analysis.prediction.rows import FRAILTY_STEPS, TIME_ORDERS, Draws, Rows
 from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.limits import MAX_PERIODS
 from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.subjects import Covariates
@@ -28,21 +31,40 @@ _SD_SHARE_OVER_TIME = 3e-3
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A quantity with `width` outputs for each row of `x`. `extras` are further numbers per row."""
+    """A quantity with `width` outputs for each row of `x`.
+
+    `extras` are further numbers per row. For an integral over time, `span` is its longest length.
+    """
 
     draws: Draws
     x: Covariates
     quantity: Callable[[Rows], Floats]
     width: int
-    over_time: bool = False
+    span: float | None = None
     extras: Mapping[str, Floats] = field(default_factory=dict)
+
+    @property
+    def over_time(self) -> bool:
+        """Whether the quantity is an integral over time."""
+        return self.span is not None
+
+    @cached_property
+    def _periods(self) -> int:
+        clocks = self.draws.resolved.timing(self.x).for_predictions().clocks
+        periods = max(clock.periods_in(self.span or 0.0) for clock in clocks)
+        if periods > MAX_PERIODS:
+            raise ModelError(
+                f"The prediction runs over {periods:,} periods, and the limit is {MAX_PERIODS:,}. "
+                "Check the unit of its times."
+            )
+        return periods
 
     @cached_property
     def distinct(self) -> tuple[Ints, Ints, Ints]:
         """One row of each kind, the kind of every row, and the count of each kind."""
         x = self.x
         columns = np.column_stack(
-            [*x.design, x.dependence, *x.stratum, x.cluster, *self.extras.values()]
+            [*x.design, x.dependence, *x.stratum, x.cluster, *x.renewal, *self.extras.values()]
         )
         keys = np.ascontiguousarray(columns, float).view(f"V{8 * columns.shape[1]}")[:, 0]
         return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]
@@ -74,7 +96,9 @@ class Task:
 
     def _size(self, draws: Draws, time_level: int) -> int:
         stretches = self.width + sum(len(e.baseline.breaks(1.0)) for e in draws.model.endpoints)
-        nodes = stretches * TIME_ORDERS[time_level] if self.over_time else self.width
+        nodes = (
+            (stretches + self._periods) * TIME_ORDERS[time_level] if self.over_time else self.width
+        )
         return max(1, _CELLS // (len(draws) * nodes))
 
     def _chunks(self) -> list[tuple[Ints, int, int]]:
@@ -82,11 +106,13 @@ class Task:
         rows = self.distinct[0]
         probes = self._probes()
         unknown = (self.x.cluster[rows] < 0) & (self.draws.model.cluster is not None)
-        sorts = 2 * unknown + self.extras.get("happened", np.zeros(len(self.x)))[rows].astype(int)
+        sorts = HISTORIES * unknown + self.extras.get("happened", np.zeros(len(self.x)))[
+            rows
+        ].astype(int)
         frailty, time = np.zeros((2, len(rows)), int)
         for sort in np.unique(sorts):
             own = sorts == sort
-            if sort >= 2:
+            if sort >= HISTORIES:
                 frailty[own] = self._refine(
                     probes, rows[own], len(FRAILTY_STEPS), lambda level: (level, 1)
                 )
@@ -111,7 +137,7 @@ class Task:
         which = {*np.linspace(0, len(self.draws) - 1, _PROBES).astype(int)}
         shared = [own.name for own in self.draws.model.parameters.values() if own.role == "shared"]
         which |= {abs(values[name]).argmax() for name in shared}
-        return Draws(self.draws.model, select_draws(values, sorted(which)), self.draws.typical_time)
+        return Draws(self.draws.resolved, select_draws(values, sorted(which)))
 
     def _refine(
         self, probes: Draws, rows: Ints, levels: int, at: Callable[[int], tuple[int, int]]

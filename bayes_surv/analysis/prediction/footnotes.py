@@ -49,7 +49,38 @@ def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ..
         scope += f", or for the population where that is unseen or absent ({(~known).sum():,})"
     scope += f". Times are in {unit}." if unit else "."
     left_out = invalid_notes(request.flags)
-    return (*request.fitted.warnings, *left_out, *own, scope, *beyond(request, latest))
+    return (
+        *request.fitted.warnings,
+        *left_out,
+        *own,
+        scope,
+        *_steps(request),
+        *beyond(request, latest),
+    )
+
+
+def payments(request: Request) -> list[str]:
+    """Return when value counts, if the terminal event has a grid."""
+    grid = request.fitted.resolved.recording.common.grids[-1]
+    if grid is None or not grid.stepped:
+        return []
+    if grid.reading == "renewal":
+        return ["Each period that starts within the horizon is paid for in full, at its start."]
+    return ["The value of a period is discounted to its start."]
+
+
+def _steps(request: Request) -> list[str]:
+    model = request.fitted.model
+    grids = request.fitted.resolved.recording.common.grids
+    steps: dict[str, list[str]] = {}
+    for endpoint, label, grid in zip(model.endpoints, model.labels, grids, strict=True):
+        if grid is not None and grid.stepped:
+            step = endpoint.renewal if isinstance(endpoint.renewal, str) else grid.step
+            steps.setdefault(_named(step), []).append(label)
+    return [
+        f"Events of {' and '.join(labels)} count only at multiples of {step}."
+        for step, labels in steps.items()
+    ]
 
 
 def beyond(request: Request, latest: float) -> list[str]:

@@ -13,6 +13,7 @@ import xarray as xr
 from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.flags import ENDED
+from bayes_surv.analysis.prediction.history import EXACTLY, at_the_start, first_event
 from bayes_surv.analysis.prediction.request import Request, name_states
 from bayes_surv.analysis.prediction.result import (
     Prediction,
@@ -51,7 +52,7 @@ def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Pred
         request.x,
         lambda rows: CURVES[what](rows, k, at),
         len(at),
-        over_time,
+        at.max() if over_time else None,
     )
     return _result(request, task, {"time": at}, label, notes, at.max())
 
@@ -91,7 +92,7 @@ def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
     else:
         label = f"Cumulative incidence of {model.labels[k]} before {model.labels[1 - k]}"
         quantity = partial(quantities.incidence, k=k, times=at)
-        task = Task(request.draws(True), request.x, quantity, len(at), True)
+        task = Task(request.draws(True), request.x, quantity, len(at), at.max())
     return _result(request, task, {"time": at}, label, request.counting_from(0), at.max())
 
 
@@ -127,7 +128,7 @@ def occupancy(request: Request, times: Any) -> Prediction:
         request.x,
         partial(quantities.occupancy, times=at),
         len(at) * len(states),
-        over_time,
+        at.max() if over_time else None,
     )
     axes = {"time": at, "state": states}
     label = "Probability of each state"
@@ -189,12 +190,13 @@ def lifetime_value(
     rate = _rate(discount)
     request, extras = request.screened(lambda own: _start(own, landmark) | own.state_values(value))
     quantity = partial(quantities.lifetime_value, horizon=length, discount=rate)
-    task = Task(request.draws(True), request.x, quantity, 1, True, extras)
+    task = Task(request.draws(True), request.x, quantity, 1, length, extras)
     ends = extras["landmark"] + length
     follow_up = request.fitted.resolved.follow_up
     beyond = np.clip((ends - follow_up) / max(length, 1e-300), 0, 1)
     notes = footnotes.from_landmark(request, landmark, extras, "are worth 0")
     notes.insert(1, footnotes.valuation(length, value, rate, request.fitted.resolved.time_unit))
+    notes += footnotes.payments(request)
     result = _for_valid(request, task, {}, "Lifetime value", notes, 0)
     result.table["beyond_follow_up"] = beyond
     result.table["landmark"] = extras["landmark"]
@@ -223,9 +225,8 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     if model.endpoints[0].composite:
         names.append(model.endpoints[0].name)
     quantity = partial(quantities.expected_events, ends=ends)
-    task = Task(
-        request.draws(True), request.x, quantity, len(ends) * len(names), model.joint, extras
-    )
+    span = ends[-1] if model.joint else None
+    task = Task(request.draws(True), request.x, quantity, len(ends) * len(names), span, extras)
     notes = footnotes.from_landmark(request, landmark, extras, "add no event")
     notes.append("The intervals are for the expected counts; actual counts vary more.")
     if model.endpoints[0].composite:
@@ -297,7 +298,7 @@ def _flags(request: Request, task: Task) -> pd.Series:
 
 def _start(request: Request, landmark: Any) -> dict[str, Floats]:
     if landmark is None:
-        return {key: np.zeros(len(request.x)) for key in ("landmark", "seen", "happened", "ended")}
+        return at_the_start(len(request.x))
     return request.history(landmark)
 
 
@@ -340,18 +341,22 @@ def _plot_risk(
         flag = request.flags.iloc[position] or ENDED
         raise DataError(f"The row at position {position} has no risk to draw ({flag}).")
     row = int(request.valid[:position].sum())
-    landmark, seen, happened = (extras[key][row] for key in ("landmark", "seen", "happened"))
-    when = seen if happened else landmark
-    first = model.labels[0]
-    histories = {
-        f"Without {first} by {landmark:.4g}": (landmark, 0),
-        f"With {first} at {when:.4g}": (when, 1),
-    }
-    if not model.joint:
-        histories = {"": (0.0, 0)}
-    seen, happened = np.array([*histories.values()], float).T
-    own = {"landmark": np.full(len(histories), landmark), "seen": seen, "happened": happened}
-    x = request.x.take(np.full(len(histories), row))
+    landmark = extras["landmark"][row]
+    rows = np.full(2 if model.joint else 1, row)
+    x = request.x.take(rows)
+    own = {key: numbers[rows] for key, numbers in extras.items()}
+    histories = [""]
+    if model.joint:
+        resolved, at = request.fitted.resolved, own["at"]
+        happened = extras["happened"][row]
+        supposed = first_event(
+            resolved, resolved.timing(x).clocks[0], at, at, np.array([False, True]), at
+        )
+        for key, numbers in supposed.items():
+            own[key] = np.array([numbers[0], own[key][1] if happened else numbers[1]])
+        first = model.labels[0]
+        when = f"{'at' if own['happened'][1] == EXACTLY else 'by'} {own['seen_until'][1]:.4g}"
+        histories = [f"Without {first} by {landmark:.4g}", f"With {first} {when}"]
 
     def quantity(rows: Rows) -> Floats:
         return quantities.risk(rows, windows)

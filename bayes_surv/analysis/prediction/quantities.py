@@ -1,17 +1,20 @@
 """The predicted quantities, each a function of some `Rows` that returns (draws, rows, outputs).
 
-`k` is an endpoint's position, or None for event-free survival. A history is in the rows' extras:
-alive at `landmark`, and the first endpoint followed to `seen`, where it `happened` or not.
-A row that had `ended` by then has no future value or events.
+`k` is an endpoint's position, or None for event-free survival. Times are on the record, so on a
+grid every quantity steps. A history is in the rows' extras, and a row that had `ended` by its
+landmark has no future value or events.
 """
+
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
-from bayes_surv.analysis.prediction.rows import Rows, Timeline
+from bayes_surv.analysis.prediction.history import History
+from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.components.roots import solve_increasing
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.model.joint import Effects, Point
-from bayes_surv.model.margins import Hazard
 
 
 def survival(rows: Rows, k: int | None, times: Floats) -> Floats:
@@ -21,7 +24,9 @@ def survival(rows: Rows, k: int | None, times: Floats) -> Floats:
 
 def joint_survival(rows: Rows, first: Floats, second: Floats) -> Floats:
     """Return P(T1 > first, T2 > second)."""
-    return _survival_at(rows, rows.joint.at(first[None], second[None]))
+    return _survival_at(
+        rows, rows.joint.at(rows.reach(0, first[None]), rows.reach(1, second[None]))
+    )
 
 
 def cumulative_hazard(rows: Rows, k: int | None, times: Floats) -> Floats:
@@ -34,7 +39,22 @@ def cumulative_hazard(rows: Rows, k: int | None, times: Floats) -> Floats:
 
 
 def hazard(rows: Rows, k: int | None, times: Floats) -> Floats:
-    """Return -d log S(t) / dt. In a population the frail leave first, which lowers it."""
+    """Return -d log S(t) / dt, or on a grid its average over the period that holds t.
+
+    In a population the frail leave first, which lowers it.
+    """
+    clocks = [rows.timing.clocks[j] for j in rows.endpoints(k)]
+    if all(clock.exact for clock in clocks):
+        return _hazard_at(rows, k, times)
+    step = np.max([clock.step for clock in clocks], axis=0)
+    lead = np.min([clock.lead for clock in clocks], axis=0)
+    end = np.maximum(np.ceil(times / step - 1e-9), lead) * step
+    before = np.where(end < step, 0.0, cumulative_hazard(rows, k, np.nan_to_num(end - step)))
+    average = (cumulative_hazard(rows, k, np.nan_to_num(end)) - before) / step
+    return np.where(step > 0, average, _hazard_at(rows, k, times))
+
+
+def _hazard_at(rows: Rows, k: int | None, times: Floats) -> Floats:
     point = rows.at(k, times)
 
     def given(effects: Effects) -> tuple[Array, Array]:
@@ -51,20 +71,25 @@ def hazard(rows: Rows, k: int | None, times: Floats) -> Floats:
 def quantile(rows: Rows, k: int | None, probabilities: Floats, typical: float) -> Floats:
     """Return the times by which the event has happened with the given probabilities."""
     target = np.broadcast_to(probabilities, (len(rows.draws), len(rows.x), len(probabilities)))
-    times = solve_increasing(lambda t: 1 - survival(rows, k, t), target, np.array(typical))
+    times = solve_increasing(
+        lambda t: 1 - _survival_at(rows, rows.at(k, t, asked=False)), target, np.array(typical)
+    )
+    for j in rows.endpoints(k):  # The search ends a hair from the step that it has found.
+        step = rows.timing.clocks[j].step
+        point = np.round(times / step) * step
+        times = np.where(abs(times - point) < 1e-8 * (step + point), point, times)
     return np.where(times < typical * np.exp(31), times, np.inf)
 
 
 def restricted_mean(rows: Rows, k: int | None, horizons: Floats) -> Floats:
     """Return the integral of S from 0 to each horizon."""
     line = rows.timeline(np.zeros(1), horizons)
-    return line.integrate(survival(rows, k, line.times), line.weights)
+    return line.integrate(_survival_at(rows, rows.at(k, line.times, asked=False)), line.weights)
 
 
 def incidence(rows: Rows, k: int, times: Floats) -> Floats:
     """Return the probability that event k comes first, and by each time."""
-    line = rows.timeline(np.zeros(1), times)
-    density = _coming_first(rows, k, line)
+    density = _coming_first(rows, k, np.zeros(1), times, {0: np.zeros(1), 1: np.zeros(1)})
     return rows.average(lambda effects: (0.0, density(effects, 0.0)))
 
 
@@ -86,8 +111,8 @@ def occupancy(rows: Rows, times: Floats) -> Floats:
 
 def risk(rows: Rows, windows: Floats) -> Floats:
     """Return P(terminal event within each window | alive at the landmark, and the history)."""
-    history = _History(rows)
-    later = rows.hazard(history.last, history.landmark + windows)
+    history = History(rows)
+    later = history.later(history.last, history.landmark + windows).hazards[history.last]
 
     def given(effects: Effects) -> tuple[Array, Array]:
         now = history.log_alive(effects, history.now)
@@ -98,16 +123,15 @@ def risk(rows: Rows, windows: Floats) -> Floats:
 
 
 def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
-    """Return the integral over the horizon of exp(-discount t) times each state's value.
+    """Return the sum over the horizon of exp(-discount t) times each state's value.
 
     The extras hold the value per unit of time while event-free (`free`) and after that (`after`).
     """
-    history = _History(rows)
-    line = rows.timeline(history.landmark[:, 0], np.array([horizon]))
-    weights = line.weights * np.exp(-discount * (line.times - history.landmark))
+    history = History(rows)
+    times, weights = _value_rule(rows, history.landmark, horizon, discount)
     free = rows.extras["free"][:, None]
     after = rows.extras["after"][:, None]
-    both = rows.at(None, line.times)
+    both = history.later(None, times, asked=False)
     needs_free = rows.model.joint and not history.happened and (free != after).any()
 
     def given(effects: Effects) -> tuple[Array, Array]:
@@ -115,13 +139,37 @@ def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
         value = np.zeros((1, len(free), 1))
         if after.any():
             alive = np.exp(history.log_alive(effects, both.hazards[history.last]) - now)
-            value = after * line.integrate(alive, weights)
+            value = after * np.vecdot(alive, weights)[..., None]
         if needs_free:
             event_free = np.exp(both.log_survival(effects) - now)
-            value = value + (free - after) * line.integrate(event_free, weights)
+            value = value + (free - after) * np.vecdot(event_free, weights)[..., None]
         return history.weight(effects, now), value
 
     return unless_ended(rows, rows.average(given))
+
+
+def _value_rule(
+    rows: Rows, landmark: Floats, horizon: float, discount: float
+) -> tuple[Floats, Floats]:
+    """Return the (rows, nodes) times at which value counts, and their discounted lengths.
+
+    On a grid, a period's value counts at its start. A renewal is paid for in full, so it counts if
+    it starts within the horizon, and the one that is running at the landmark does not.
+    """
+    clock = rows.timing.clocks[-1]
+    grid = rows.draws.resolved.recording.common.grids[-1]
+    paid = (clock.step > 0) & (grid is not None and grid.reading == "renewal")
+    rules = []
+    if not paid.all():
+        line = rows.timeline(landmark, landmark + horizon)
+        began = np.where(clock.step > 0, np.floor(line.times / clock.step) * clock.step, line.times)
+        rules.append((line.times, np.maximum(began, landmark), line.weights * ~paid))
+    if paid.any():
+        starts = clock.points(landmark, horizon)
+        since = starts - landmark + clock.slack + 1e-9 * clock.step
+        rules.append((starts, starts, clock.step * (paid & (since >= 0) & (since < horizon))))
+    times, counted, lengths = (np.hstack(own) for own in zip(*rules, strict=True))
+    return times, lengths * np.exp(-discount * np.maximum(counted - landmark, 0))
 
 
 def expected_events(rows: Rows, ends: Floats) -> Floats:
@@ -131,10 +179,12 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
     """
     if not rows.model.joint:
         return unless_ended(rows, np.diff(risk(rows, ends), prepend=0))
-    history = _History(rows)
+    history = History(rows)
     competing = rows.model.layout == "competing"
-    line = rows.timeline(history.landmark[:, 0], ends)
-    densities = [_coming_first(rows, k, line) for k in ((0, 1) if competing else (0,))]
+    densities = [
+        _coming_first(rows, k, history.landmark, ends, history.passed)
+        for k in ((0, 1) if competing else (0,))
+    ]
 
     def reached(k: int) -> Floats:
         def given(effects: Effects) -> tuple[Array, Array]:
@@ -143,12 +193,14 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
 
         return np.zeros(1) if history.happened else rows.average(given)
 
-    both = rows.at(None, history.landmark + np.append(0, ends))
+    both = history.later(None, history.landmark + ends)
+    began = [clock.since(history.landmark) for clock in rows.timing.clocks]
+    both_now = rows.joint.at(np.maximum(began[0], history.passed[0]), began[1])
 
     def either(effects: Effects) -> tuple[Array, Array]:
         now = history.log_alive(effects, history.now)
-        free = np.exp(both.log_survival(effects) - now)
-        return now, free[..., :1] - free[..., 1:]
+        free_now, free = (np.exp(own.log_survival(effects) - now) for own in (both_now, both))
+        return now, free_now - free
 
     events = [reached(0), reached(1) if competing else risk(rows, ends)]
     if rows.model.endpoints[0].composite:
@@ -171,35 +223,22 @@ def _only(k: int) -> tuple[float, float]:
     return 1.0 - k, float(k)
 
 
-def _coming_first(rows: Rows, k: int, line: Timeline) -> Array:
-    """Return the function that integrates the density of event k while the other is yet to come."""
-    point = rows.at(None, line.times)
+def _coming_first(
+    rows: Rows, k: int, landmark: Floats, lengths: Floats, passed: Mapping[int, Floats]
+) -> Callable[[Effects, Array], Floats]:
+    """Return the function that integrates the density of event k while the other is yet to come.
+
+    It runs from the `landmark` over each of `lengths`. The events are known to have `passed`.
+    """
+    start = np.maximum(rows.timing.clocks[k].since(landmark), passed[k])
+    line = rows.timeline(start, np.maximum(rows.reach(k, landmark + lengths), start))
+    rival = np.maximum(rows.timing.rival(k, line.times), passed[1 - k])
+    point = rows.joint.at(line.times, rival) if k == 0 else rows.joint.at(rival, line.times)
     # As logs, a stretch of no length at time 0 outweighs an infinite hazard there.
-    log_weights = np.log(line.density_weights(rows, k))
+    log_weights = np.log(line.density_weights(partial(rows.hazard, k)))
 
     def density(effects: Effects, log_condition: Array) -> Floats:
         weighted = np.exp(point.log_density(_only(k), effects) - log_condition + log_weights)
         return line.integrate(weighted, np.ones(weighted.shape[-1]))
 
     return density
-
-
-class _History:
-    """What is known at the landmark, for rows that agree on whether the first event happened."""
-
-    def __init__(self, rows: Rows) -> None:
-        self.joint = rows.joint
-        self.last = len(rows.model.endpoints) - 1
-        self.landmark = rows.extras["landmark"][:, None]
-        self.happened = bool(rows.extras["happened"][0])
-        self.first = rows.hazard(0, rows.extras["seen"][:, None])
-        self.now = rows.hazard(self.last, self.landmark)
-
-    def log_alive(self, effects: Effects, terminal: Hazard) -> Floats:
-        """Return log P(the history, and alive at the times of `terminal`), up to a constant."""
-        point = Point(self.joint, {0: self.first} | {self.last: terminal})
-        return point.log_term((float(self.happened), 0.0), effects)
-
-    def weight(self, effects: Effects, now: Floats) -> Floats:
-        """Return the history's log-likelihood."""
-        return now + self.first.log_rate(effects[0]) if self.happened else now

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
+from bayes_surv.analysis.prediction.history import at_landmarks
 from bayes_surv.analysis.prediction.rows import Draws
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Bools, Floats
@@ -18,7 +19,7 @@ from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
-from bayes_surv.data.prepare import read_covariates, read_ends, read_history
+from bayes_surv.data.prepare import read_covariates
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import kept_draws
 from bayes_surv.inference.fitted import FittedModel
@@ -117,8 +118,7 @@ class Request:
     def draws(self, costly: bool) -> Draws:
         """Return the draws to use: by default all, or a few hundred for a `costly` quantity."""
         most = self.most_draws or (_DRAWS_FOR_INTEGRALS if costly else None)
-        typical_time = 1 / sum(self.fitted.resolved.crude_rates)
-        return Draws(self.fitted.model, self.fitted.values(most), typical_time, self._labels(most))
+        return Draws(self.fitted.resolved, self.fitted.values(most), self._labels(most))
 
     def endpoint(self, name: str | None) -> int | None:
         """Return an endpoint's position, the terminal one's by default, or None for event-free."""
@@ -156,36 +156,12 @@ class Request:
 
     def history(self, landmark: Any, use_history: bool = True) -> dict[str, Floats]:
         """Return each row's landmark, its first endpoint as it stood then, and if it had ended."""
-        resolved = self.fitted.resolved
-        model = resolved.model
-        grid = resolved.grid
         given = self._per_row(landmark, "landmark").to_frame()
         given.attrs = self.frame.attrs if isinstance(landmark, str) else {}
         at = self._in_unit(given)
-
-        def known(recorded: Floats) -> Bools:
-            # A row's own landmark is its present, and all that it holds has happened. At a common
-            # one, an event is only known once its period is over.
-            common = not isinstance(landmark, str) and not np.ndim(landmark)
-            if common and grid and grid.reading in ("start", "nearest"):
-                recorded = grid.bounds(recorded)[1]
-            return recorded <= at * (1 + 1e-9)
-
-        seen = np.zeros(len(at))
-        happened = np.zeros(len(at), bool)
-        if model.joint and model.layout == "competing":
-            seen = at  # still being followed means free of both events
-        elif model.joint and use_history and (at.any() or self._has_history()):
-            recorded, event = read_history(resolved, self.frame, placed=False)
-            happened = event & known(recorded)
-            placed, _ = read_history(resolved, self.frame)
-            # An event after the landmark tells only that there was none by then.
-            free = np.minimum(recorded, at)
-            if grid and grid.scope == "visits":
-                free = grid.last_visit(free)
-            seen = np.where(happened, np.minimum(placed, np.where(at > 0, at, placed)), free)
-        flags = {"happened": happened, "ended": known(read_ends(resolved, self.frame))}
-        return {"landmark": at, "seen": seen} | {k: own.astype(float) for k, own in flags.items()}
+        common = not isinstance(landmark, str) and not np.ndim(landmark)
+        read_first = self.fitted.model.joint and use_history and (at.any() or self._has_history())
+        return at_landmarks(self.fitted.resolved, self.frame, self.x, at, common, bool(read_first))
 
     def state_values(self, value: Any) -> dict[str, Floats]:
         """Return each row's value per unit of time, while event-free and after the first event."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
+from bayes_surv.analysis.prediction.timeline import Timeline
 from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
+from bayes_surv.data.timing import Timing
 from bayes_surv.inference.draws import count_draws
 from bayes_surv.model.group_effects import GroupEffects, Node, integrate
 from bayes_surv.model.joint import Effects, Joint, Point
@@ -27,15 +30,18 @@ type GivenEffects = Callable[[Effects], tuple[Array, Array]]
 class Draws:
     """Posterior draws, with the frailty's quadrature nodes worked out once for all rows.
 
-    `typical_time` is roughly the time to the earlier event. `labels` say where in the posterior
-    each draw lies.
+    `labels` say where in the posterior each draw lies.
     """
 
-    model: Model
+    resolved: ResolvedModel
     values: Values
-    typical_time: float
     labels: xr.Coordinates = field(default_factory=xr.Coordinates)
     _nodes: dict[int, list[Node]] = field(default_factory=dict)
+
+    @property
+    def model(self) -> Model:
+        """The model."""
+        return self.resolved.model
 
     def __len__(self) -> int:
         return count_draws(self.values)
@@ -77,14 +83,33 @@ class Rows:
         """The distribution of the rows' event times."""
         return Joint.of(self.model, self.draws.values, self.x).over_time()
 
+    @cached_property
+    def timing(self) -> Timing:
+        """The grids on which the rows' predictions step."""
+        return self.draws.resolved.timing(self.x).for_predictions()
+
+    def endpoints(self, k: int | None) -> list[int]:
+        """Return the position k, or for None those of all endpoints."""
+        return list(range(len(self.joint.margins))) if k is None else [k]
+
     def hazard(self, k: int, times: Floats) -> Hazard:
-        """Return endpoint k at `times`: (times), (rows, times) or (draws, rows, times)."""
+        """Return endpoint k at continuous `times`: (times), (rows, times) or with draws too."""
         return self.joint.margins[k].at(np.atleast_2d(times))
 
-    def at(self, k: int | None, times: Floats) -> Point:
-        """Return the distribution of endpoint k at `times`, or for None that of both."""
-        endpoints = range(len(self.joint.margins)) if k is None else [k]
-        return Point(self.joint, {j: self.hazard(j, times) for j in endpoints})
+    def reach(self, k: int, times: Floats, asked: bool = True) -> Floats:
+        """Return the continuous times of endpoint k for `times` on the record.
+
+        A time that a user `asked` for may be a rounded point of the grid.
+        """
+        clock = self.timing.clocks[k]
+        return clock.reach(
+            times if asked or clock.exact else times - clock.slack * (clock.step > 0)
+        )
+
+    def at(self, k: int | None, times: Floats, asked: bool = True) -> Point:
+        """Return the distribution of endpoint k, or for None of both, at `times` on the record."""
+        hazards = {j: self.hazard(j, self.reach(j, times, asked)) for j in self.endpoints(k)}
+        return Point(self.joint, hazards)
 
     def average(self, given: GivenEffects) -> Floats:
         """Return the weighted mean of a value over the frailty, or its value in a known cluster.
@@ -96,68 +121,18 @@ class Rows:
         effects = GroupEffects.of(self.model, self.draws.values).fitted(self.x.cluster)
         return given(_over_time(effects))[1]
 
-    def timeline(self, start: Floats, lengths: Floats) -> "Timeline":
-        """Return the rule for integrals from each row's `start` over each of `lengths`."""
-        horizon = max(lengths.max(), 1e-300)
+    def timeline(self, start: Floats, ends: Floats) -> Timeline:
+        """Return the rule for integrals from each row's `start` to each of its `ends`."""
+        start, ends = np.atleast_2d(start), np.atleast_2d(ends)
+        horizon = max((ends - start).max(), 1e-300)
         breaks = np.unique(np.concatenate([own.breaks(horizon) for own in self.joint.margins]))
         first = np.searchsorted(breaks, start, "right")
-        last = np.searchsorted(breaks, start + horizon)
-        index = np.minimum(
-            first[:, None] + np.arange(max(int((last - first).max()), 0)), len(breaks) - 1
-        )
-        ends = start[:, None] + lengths
-        inner = np.clip(breaks[index], start[:, None], start[:, None] + horizon)
+        most = max(int((np.searchsorted(breaks, start + horizon) - first).max()), 0)
+        inner = [breaks[np.minimum(first + np.arange(most), len(breaks) - 1)]]
         # Without these, all nodes of a long last stretch could lie where nobody is left.
-        doublings = np.arange(max(np.ceil(np.log2(horizon / self.draws.typical_time)), 0))
-        doubling = start[:, None] + self.draws.typical_time * 2.0**doublings
-        edges = np.sort(np.hstack([start[:, None], ends, inner, doubling]), axis=1)
-        stops = np.array([row.searchsorted(own) for row, own in zip(edges, ends, strict=True)])
-        return Timeline(edges, stops, TIME_ORDERS[self.time_level])
-
-
-@dataclass(frozen=True, eq=False)
-class Timeline:
-    """Gauss-Legendre nodes on each stretch between (rows, edges), on which hazards are smooth."""
-
-    edges: Floats
-    stops: Array
-    order: int
-
-    @cached_property
-    def times(self) -> Floats:
-        """The (rows, nodes) times."""
-        nodes = self.edges[:, :-1, None] + np.diff(self.edges)[..., None] * _gauss(self.order)[0]
-        return nodes.reshape(len(nodes), -1)
-
-    @cached_property
-    def weights(self) -> Floats:
-        """The (rows, nodes) weights, in units of time."""
-        return (np.diff(self.edges)[..., None] * _gauss(self.order)[1]).reshape(len(self.edges), -1)
-
-    def density_weights(self, rows: Rows, k: int) -> Floats:
-        """Return weights for the integral of a density of endpoint k.
-
-        They make each stretch's total hazard exact, which mends a hazard that is infinite at 0.
-        """
-        rough = self._by_stretch(np.exp(rows.hazard(k, self.times).log_rate()) * self.weights)
-        exact = np.diff(rows.hazard(k, self.edges).cumulative())
-        correction = exact / np.maximum(rough.sum(axis=-1), 1e-300)
-        return self.weights * np.repeat(correction, self.order, axis=-1)
-
-    def integrate(self, values: Floats, weights: Floats) -> Floats:
-        """Return the integrals from the start to each end."""
-        if self.stops.shape[1] == 1:
-            return np.vecdot(values, weights)[..., None]
-        reached = np.cumsum(self._by_stretch(values * weights).sum(axis=-1), axis=-1)
-        reached = np.concatenate([np.zeros((*reached.shape[:2], 1)), reached], axis=-1)
-        stops = np.broadcast_to(self.stops, (*reached.shape[:2], self.stops.shape[1]))
-        return np.take_along_axis(reached, stops, axis=-1)
-
-    def _by_stretch(self, values: Floats) -> Floats:
-        return values.reshape(*values.shape[:2], -1, self.order)
-
-
-@cache
-def _gauss(order: int) -> tuple[Floats, Floats]:
-    nodes, weights = np.polynomial.legendre.leggauss(order)
-    return (nodes + 1) / 2, weights / 2
+        typical = 1 / sum(self.draws.resolved.crude_rates)
+        doublings = np.arange(max(np.ceil(np.log2(horizon / typical)), 0))
+        inner.append(start + typical * 2.0**doublings)
+        steps = {clock.step.tobytes(): clock for clock in self.timing.clocks if not clock.exact}
+        inner += [clock.points(start, horizon) for clock in steps.values()]
+        return Timeline.through(start, ends, inner, TIME_ORDERS[self.time_level])

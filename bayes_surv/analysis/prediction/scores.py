@@ -13,7 +13,7 @@ from bayes_surv.analysis.prediction.predict import risk
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import as_frame
-from bayes_surv.core.errors import DataError
+from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.result import Result
 from bayes_surv.core.times import TIE_TOLERANCE
 from bayes_surv.data.prepare import prepare
@@ -55,6 +55,11 @@ class Scores(Result):
 
 def score(fitted: FittedModel, new: Any, landmark: Any, window: Any, **options: Any) -> Scores:
     """Score the rows of `new` that are under observation at the landmark."""
+    if fitted.model.endpoints[-1].time_lower is not None:
+        raise ModelError(
+            "Scores need to know who had the event within the window, which `time_lower` leaves "
+            "open. Judge the model with fit.check, or against another with bs.compare."
+        )
     frame = as_frame(new)
     read = partial(prepare, fitted.model, resolved=fitted.resolved, new_clusters=True)
     invalid = []

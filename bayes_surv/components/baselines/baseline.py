@@ -32,6 +32,8 @@ class Baseline(Component, ABC):
     form: ClassVar[str] = ""
     #: Whether an event at time zero has a finite density.
     finite_at_zero: ClassVar[bool] = True
+    #: Whether its shape changes with the origin of time, and so with the way times were rounded.
+    needs_origin: ClassVar[bool] = False
     #: The hazard r(t), in words or symbols.
     equation: ClassVar[str]
 

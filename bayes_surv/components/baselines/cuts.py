@@ -7,6 +7,7 @@ from bayes_surv.core.arrays import Bools, Floats
 # The chance that a smooth hazard leaves any stretch so empty that it is set apart.
 _BY_CHANCE = 0.01
 _MOST_STRETCHES = 20
+_HEAP = 5
 
 
 def event_quantiles(time: Floats, event: Bools, parts: int) -> tuple[float, ...]:
@@ -44,6 +45,12 @@ def empty_stretches(
     likeliest = np.sort(np.argsort(-surprise, kind="stable")[:_MOST_STRETCHES])
     chosen = likeliest[surprise[likeliest] > np.log(event.sum() / _BY_CHANCE)]
     return np.column_stack([starts[chosen], ends[chosen]])
+
+
+def first_heap(time: Floats, event: Bools) -> Floats:
+    """Return the earliest event time if it ends a period, for a first renewal is like no other."""
+    moments, counts = np.unique(time[event], return_counts=True)
+    return moments[:1] if len(moments) > 1 and counts[0] >= _HEAP else moments[:0]
 
 
 def merged(cuts: tuple[float, ...], more: Floats, end: float) -> tuple[float, ...]:

@@ -8,7 +8,12 @@ from typing import Annotated, Self
 import numpy as np
 
 from bayes_surv.components.baselines.baseline import Baseline, Parameters, increasing_times
-from bayes_surv.components.baselines.cuts import empty_stretches, event_quantiles, merged
+from bayes_surv.components.baselines.cuts import (
+    empty_stretches,
+    event_quantiles,
+    first_heap,
+    merged,
+)
 from bayes_surv.components.component import count
 from bayes_surv.components.options import Options, checked
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
@@ -48,7 +53,8 @@ class Piecewise(Baseline, Options):
         pieces = self.pieces or max(1, min(round(1.5 * events ** (1 / 3)), events // 5, 30))
         cuts = event_quantiles(time, event, pieces)
         if self.pieces is None:
-            cuts = merged(cuts, empty_stretches(time, event, entry, cuts).ravel(), time.max())
+            stretches = empty_stretches(time, event, entry, cuts).ravel()
+            cuts = merged(cuts, np.append(stretches, first_heap(time, event)), time.max())
         return type(self)(cuts=cuts)
 
     @property

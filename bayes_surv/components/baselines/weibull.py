@@ -29,6 +29,7 @@ class Weibull(Baseline, Options):
     kind = "weibull"
     equation = "Weibull, hazard * shape * t^(shape - 1)"
     finite_at_zero = False
+    needs_origin = True
     form = "power"
     shapes = (Parameter("shape", "shape", None, POSITIVE, prior=_SHAPE, meaning="baseline shape"),)
     pivot: Positive | None = None

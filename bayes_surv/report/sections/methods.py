@@ -127,8 +127,7 @@ def _hazards(found: Findings) -> Iterator[str]:
                 f"an event of it at the time of {model.labels[1]} was not counted as {label}."
             )
     yield from knot_notes(fitted.resolved)
-    if (grid := fitted.resolved.grid) and grid.reading != "exact":
-        yield f"Times were recorded in periods of {grid.step:.6g}; events were placed inside them."
+    yield from fitted.audit.recording_notes
 
 
 def _quotable(found: Findings, owner: str) -> bool:

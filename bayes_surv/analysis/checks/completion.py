@@ -1,0 +1,96 @@
+"""Completing a study: a time for each event that is known only to lie between two visits.
+
+The visits of a subject after an event are unknown, so a replicate could not be given them. The
+observed study is made exact instead. Each time is drawn from the model, given all that is known of
+the subject, so the completed curves keep every misfit that the intervals can show.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.data.subjects import NO_ORDER, Intervals, Subjects
+from bayes_surv.data.typical_times import spread_times
+from bayes_surv.model.likelihood import log_likelihood
+from bayes_surv.model.margins import Values
+from bayes_surv.spec.model import Model
+
+_HALVINGS = 20
+_REDRAWS = 20
+
+
+def complete(
+    model: Model, subjects: Subjects, values: Values | None, rng: np.random.Generator
+) -> Subjects:
+    """Return `subjects` with an exact time and event for each endpoint that has `time_lower`.
+
+    Without the parameters' `values`, as before a fit, the events are spread over their intervals.
+    """
+    visited = [k for k, own in enumerate(model.endpoints) if own.time_lower is not None]
+    if not visited:
+        return subjects
+    drawn = np.where(subjects.event, spread_times(subjects.intervals), np.inf)
+    if values is not None:
+        drawn = _draw_in_order(model, subjects, values, rng)
+    time, event = subjects.time.copy(), subjects.event.copy()
+    for k in visited:
+        time[k] = np.where(event[k], drawn[k], time[k])
+    if model.joint and model.layout == "competing":
+        time[:] = time.min(axis=0)
+    elif model.joint and model.layout == "semi-competing":
+        if 0 in visited:  # It may have come unseen, after the last visit.
+            event[0] |= drawn[0] < time[1]
+            time[0] = np.where(event[0], drawn[0], time[0] if values is None else time[1])
+        time[0] = time.min(axis=0)
+    return replace(subjects, time=time, event=event)
+
+
+def _draw_in_order(
+    model: Model, subjects: Subjects, values: Values, rng: np.random.Generator
+) -> Floats:
+    """Return (endpoints, n) times, drawn again where they break an order that is known."""
+    drawn = np.empty(subjects.time.shape)
+    waiting = np.arange(len(subjects))
+    for _ in range(_REDRAWS):
+        drawn[:, waiting] = _draw(model, subjects.take(waiting), values, rng)
+        ahead = subjects.intervals.ahead[waiting]
+        waiting = waiting[(ahead != NO_ORDER) & (drawn[:, waiting].argmin(axis=0) != ahead)]
+        if not len(waiting):
+            break
+    return drawn
+
+
+def _draw(model: Model, subjects: Subjects, values: Values, rng: np.random.Generator) -> Floats:
+    """Draw the last time given the other's interval, and then the first given that time.
+
+    A time that falls after the subject's follow-up is infinite.
+    """
+    known = replace(subjects.intervals, ahead=np.full(len(subjects), NO_ORDER))
+    end = subjects.time.max(axis=0)
+    drawn = np.empty(subjects.time.shape)
+    for k in reversed(range(len(drawn))):
+
+        def log_mass_after(time: Floats, k: int = k, known: Intervals = known) -> Floats:
+            narrowed = _with_bounds(known, k, time, known.upper[k])
+            return log_likelihood(model, values, replace(subjects, intervals=narrowed))
+
+        low = known.lower[k]
+        censored = np.isinf(known.upper[k])
+        high = np.where(censored, np.maximum(end, low), known.upper[k])
+        target = log_mass_after(low) - rng.exponential(size=len(low))
+        later = censored & (log_mass_after(np.where(censored, high, low)) > target)
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            passed = later | (log_mass_after(middle) > target)
+            low, high = np.where(passed, middle, low), np.where(passed, high, middle)
+        drawn[k] = np.where(later, np.inf, high)
+        known = _with_bounds(known, k, high, drawn[k])
+    return drawn
+
+
+def _with_bounds(known: Intervals, k: int, lower: Floats, upper: Floats) -> Intervals:
+    changed = replace(known, lower=known.lower.copy(), upper=known.upper.copy())
+    changed.lower[k] = lower
+    changed.upper[k] = upper
+    return changed

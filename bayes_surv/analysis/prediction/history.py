@@ -1,0 +1,142 @@
+"""What is known of some rows at their landmarks, and the likelihood of it.
+
+A history is four numbers a row. The row was alive `at` a time on the record. Its first endpoint
+had not come by the continuous time `seen`; or it `happened` at that time, or between that time and
+`seen_until`.
+"""
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.data.calendar_months import CalendarMonths
+from bayes_surv.data.clock import Clock
+from bayes_surv.data.prepare import read_ends, read_history
+from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.kernel.limits import LEAST_SHARE
+from bayes_surv.model.joint import Effects, Point
+from bayes_surv.model.margins import Hazard
+
+# The values of `happened`, and their number.
+NOT_YET, EXACTLY, IN_AN_INTERVAL = 0, 1, 2
+HISTORIES = 3
+
+
+def at_the_start(rows: int) -> dict[str, Floats]:
+    """Return the history of rows of which nothing is known yet."""
+    keys = ("landmark", "at", "seen", "seen_until", "happened", "ended")
+    return {key: np.zeros(rows) for key in keys}
+
+
+def at_landmarks(
+    resolved: ResolvedModel,
+    frame: pd.DataFrame,
+    x: Covariates,
+    landmark: Floats,
+    common: bool,
+    read_first: bool,
+) -> dict[str, Floats]:
+    """Return each row's history, with its `landmark` as given and whether it had `ended` by then.
+
+    The landmark is `common` to all rows, or each row's own present. The first endpoint's columns
+    count only with `read_first`.
+    """
+    calendar = CalendarMonths.of(frame, resolved.recording.month)
+    count = calendar.count if calendar else np.asarray
+    at = landmark if common else count(landmark)
+    clocks = resolved.timing(x).clocks
+    history = at_the_start(len(at)) | {"landmark": landmark, "at": at}
+    ends = count(read_ends(resolved, frame))
+    history["ended"] = _is_past(clocks[-1], ends, at, common).astype(float)
+    if resolved.model.joint and resolved.model.layout == "competing":
+        # Still being followed means free of both events.
+        history |= first_event(resolved, clocks[0], at, at, np.zeros(len(at), bool), at)
+    elif read_first:
+        time, lower, event = read_history(resolved, frame)
+        time, lower = count(time), count(lower)
+        happened = event & _is_past(clocks[0], time, at, common)
+        # An event after the landmark tells only that there was none by then, or by its last visit.
+        free = np.where(event | resolved.recording.last_visit_in_lower, lower, time)
+        history |= first_event(
+            resolved, clocks[0], np.where(happened, time, free), lower, happened, at
+        )
+    return history
+
+
+def first_event(
+    resolved: ResolvedModel, clock: Clock, time: Floats, lower: Floats, happened: Bools, at: Floats
+) -> dict[str, Floats]:
+    """Return a history's first event: it `happened` at `time`, or had not by then."""
+    start, end = clock.period(clock.snap(time))
+    start = np.where(clock.step > 0, start, lower)
+    if resolved.recording.midpoints:
+        start = end = (start + end) / 2
+    if resolved.zero_time is not None:
+        start, end = (np.where(end == 0, resolved.zero_time, own) for own in (start, end))
+    free = np.minimum(time, at)
+    # On the true clock, nothing is known of the time after the landmark.
+    true_clock = ~clock.stepped
+    end = np.where(true_clock & (at > 0), np.minimum(end, at), end)
+    start = np.minimum(start, end)
+    seen = np.where(true_clock, np.minimum(clock.since(free), free), clock.since(free))
+    kind = np.where(start < end, IN_AN_INTERVAL, EXACTLY)
+    return {
+        "seen": np.where(happened, start, seen),
+        "seen_until": np.where(happened, end, seen),
+        "happened": np.where(happened, kind, NOT_YET).astype(float),
+    }
+
+
+def _is_past(clock: Clock, recorded: Floats, at: Floats, common: bool) -> Bools:
+    """Tell whether events are known at the landmark. A row's own present follows all it holds."""
+    if common:
+        with np.errstate(invalid="ignore"):  # A time that never comes is on no grid.
+            point = clock.snap(recorded)
+            end = clock.period(point)[1]
+        # As recorded, landmark 0 is the very start. On the true clock, the period must be over.
+        as_recorded = np.where(at > 0, np.minimum(point, recorded), end)
+        recorded = np.where(clock.stepped, as_recorded, end)
+    return recorded <= at * (1 + 1e-9)
+
+
+class History:
+    """The likelihood of the history of rows that agree in `happened`."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.last = len(rows.model.endpoints) - 1
+        self.landmark = rows.extras["at"][:, None]
+        self.happened = int(rows.extras["happened"][0])
+        self.first = rows.hazard(0, rows.extras["seen"][:, None])
+        self.first_until = rows.hazard(0, rows.extras["seen_until"][:, None])
+        #: Per endpoint, the continuous time that its event is known to have passed.
+        self.passed = {
+            0: rows.extras["seen"][:, None],
+            self.last: rows.timing.clocks[-1].since(self.landmark),
+        }
+        self.now = rows.hazard(self.last, self.passed[self.last])
+
+    def later(self, k: int | None, times: Floats, asked: bool = True) -> Point:
+        """Return what `Rows.at` does, for `times` that follow the landmark."""
+        rows = self.rows
+        hazards = {
+            j: rows.hazard(j, np.maximum(rows.reach(j, times, asked), self.passed[j]))
+            for j in rows.endpoints(k)
+        }
+        return Point(rows.joint, hazards)
+
+    def log_alive(self, effects: Effects, terminal: Hazard) -> Floats:
+        """Return log P(the history, and alive at the times of `terminal`), up to a constant."""
+        point = Point(self.rows.joint, {0: self.first} | {self.last: terminal})
+        log_after = point.log_term((float(self.happened == EXACTLY), 0.0), effects)
+        if self.happened != IN_AN_INTERVAL:
+            return log_after
+        until = Point(self.rows.joint, {0: self.first_until, self.last: terminal})
+        share = -np.expm1(until.log_survival(effects) - log_after)
+        return log_after + np.log(np.maximum(share, LEAST_SHARE))
+
+    def weight(self, effects: Effects, now: Floats) -> Floats:
+        """Return the history's log-likelihood."""
+        return now + self.first.log_rate(effects[0]) if self.happened == EXACTLY else now

@@ -1,0 +1,128 @@
+"""One endpoint's clock: between recorded times and the continuous times of the model."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.data.recording import Grid
+from bayes_surv.data.steps import NOISE
+
+# Keeps a time on a boundary from crossing it by floating-point error.
+_FUZZ = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """The grid of each of some rows. Times have the rows along their last axis.
+
+    The time recorded as n steps stands for the period from n - lead to n + 1 - lead steps.
+
+    Attributes
+    ----------
+    step : ndarray
+        0 where times are exact. Every method then returns them as they are.
+    lead, slack, stepped : ndarray
+        As in `Grid`.
+    whole, inside : ndarray
+        Whether the grid's `censoring` is of that kind.
+    """
+
+    step: Floats
+    lead: Floats
+    slack: Floats
+    stepped: Bools
+    whole: Bools
+    inside: Bools
+
+    @classmethod
+    def of(cls, grids: Sequence[Grid | None], which: Ints) -> Self:
+        """Return the clock of rows that each have the grid at their position `which`."""
+        present = [grid or Grid(1.0) for grid in grids]
+        return cls(
+            step=np.array([grid.step if grid else 0.0 for grid in grids])[which],
+            lead=np.array([grid.lead for grid in present])[which],
+            slack=np.array([grid.slack for grid in present])[which],
+            stepped=np.array([grid.stepped for grid in present])[which],
+            whole=np.array([grid.censoring == "whole" for grid in present])[which],
+            inside=np.array([grid.censoring == "inside" for grid in present])[which],
+        )
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether no row has a grid."""
+        return not self.step.any()
+
+    def for_predictions(self) -> Self:
+        """Return the clock of the steps alone, with a last axis for several times in each row."""
+        stepping = dataclasses.replace(self, step=np.where(self.stepped, self.step, 0.0))
+        fields = dataclasses.fields(self)
+        return type(self)(*(getattr(stepping, field.name)[:, None] for field in fields))
+
+    def record(self, time: Floats) -> Floats:
+        """Return continuous event times as they would be recorded."""
+        if self.exact:
+            return time
+        steps = np.ceil(time / self._unit + self.lead - 1 - _FUZZ)
+        return self._unless_exact(np.maximum(steps, np.floor(self.lead)), time)
+
+    def snap(self, recorded: Floats) -> Floats:
+        """Return recorded event times on the grid. One off the grid takes the period it lies in."""
+        if self.exact:
+            return recorded
+        steps = recorded / self._unit
+        nearest = np.round(steps)
+        close = (abs(steps - nearest) <= NOISE) & (nearest >= np.floor(self.lead))
+        return np.where(close, self._unless_exact(nearest, recorded), self.record(recorded))
+
+    def period(self, on_grid: Floats) -> tuple[Floats, Floats]:
+        """Return the start and the end of the period that each point of the grid stands for."""
+        steps = np.round(on_grid / self._unit) - self.lead
+        start = self._unless_exact(np.maximum(steps, 0), on_grid)
+        return start, self._unless_exact(steps + 1, on_grid)
+
+    def reach(self, time: Floats) -> Floats:
+        """Return the continuous time that an event passes if its recorded time passes `time`."""
+        if self.exact:
+            return time
+        steps = np.floor((time + self.slack) / self._unit + _FUZZ)
+        return self._unless_exact(steps + 1 - self.lead, time)
+
+    def reach_before(self, time: Floats) -> Floats:
+        """Return the same for a recorded time that is `time` or later."""
+        if self.exact:
+            return time
+        steps = np.ceil((time - self.slack) / self._unit - _FUZZ)
+        return self._unless_exact(np.maximum(steps - self.lead, 0), time)
+
+    def followed(self, censored: Floats) -> Floats:
+        """Return up to which continuous time a subject who was censored is known to be free."""
+        if self.exact:
+            return censored
+        return np.where(self.whole, self.reach(censored), censored + self.inside * self.step / 2)
+
+    def since(self, start: Floats) -> Floats:
+        """Return the same for an entry or a landmark, of which 0 is the very beginning."""
+        if self.exact:
+            return start
+        return np.where(self.whole & (start > 0), self.reach(start), start)
+
+    def periods_in(self, length: float) -> int:
+        """Return how many periods a stretch of time can touch, in the row that has most."""
+        return 0 if self.exact else int(length / self.step[self.step > 0].min()) + 2
+
+    def points(self, start: Floats, length: float) -> Floats:
+        """Return the (rows, points) of the grid that cover `length` from the (rows, 1) `start`."""
+        steps = np.floor(start / self._unit) + np.arange(self.periods_in(length), dtype=float)
+        return self._unless_exact(steps, start)
+
+    @cached_property
+    def _unit(self) -> Floats:
+        return np.where(self.step > 0, self.step, 1.0)
+
+    def _unless_exact(self, steps: Floats, time: Floats) -> Floats:
+        return np.where(self.step > 0, steps * self._unit, time)

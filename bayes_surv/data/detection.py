@@ -1,0 +1,256 @@
+"""Finding how a table's times were recorded: each endpoint's grid, and each cluster's."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import UNITS
+from bayes_surv.data.calendar_months import CalendarMonths, month_length
+from bayes_surv.data.outcomes import Outcomes
+from bayes_surv.data.recording import Censoring, Grid, Recording, Schedule
+from bayes_surv.data.steps import ON_GRID, find_step, off_grid
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.spec.model import Model
+
+# A few events off a schedule are late payments and refunds. More mean another schedule.
+MOST_OFF_SCHEDULE = 0.1
+_EVENTS_FOR_A_CLUSTER = 30
+
+
+def find_recording(
+    model: Model,
+    frame: pd.DataFrame,
+    unit: str | None,
+    outcomes: Outcomes,
+    x: Covariates,
+    labels: Sequence[str],
+) -> Recording:
+    """Return how the `outcomes` in `frame` were recorded. `labels` name the clusters."""
+    recording = Recording(
+        Schedule((None,) * len(model.endpoints)),
+        month=_calendar_month(model, frame, unit, outcomes),
+        last_visit_in_lower=_last_visit_in_lower(model, outcomes),
+    )
+    outcomes = as_read(recording, frame, outcomes)
+    renewal = recording.period(x.renewal)
+    common = _schedule(model, outcomes, renewal, _steps(model, outcomes, renewal), recording.month)
+    clusters = {}
+    for cluster, rows in _large_clusters(x.cluster, outcomes.event):
+        own = outcomes.take(rows)
+        if steps := _coarser_steps(model, own, common):
+            clusters[labels[cluster]] = _schedule(model, own, renewal[:, rows], steps, None)
+    return dataclasses.replace(recording, common=common, clusters=clusters)
+
+
+def stated_recording(model: Model, x: Covariates) -> Recording:
+    """Return the recording that a model's options state, for a study that is to be simulated."""
+    reading = model.grid_reading or "recorded"
+    grids: list[Grid | None] = []
+    for endpoint, renewal in zip(model.endpoints, x.renewal, strict=True):
+        if renewal.any():
+            grids.append(Grid(float(renewal[renewal > 0].min()), "renewal"))
+        elif model.time_grid and endpoint.time_lower is None:
+            whole = reading in ("recorded", "renewal")
+            grids.append(Grid(model.time_grid, reading, censoring="whole" if whole else "exact"))
+        else:
+            grids.append(None)
+    return Recording(Schedule(tuple(grids), tied=not model.endpoints[0].composite))
+
+
+def as_read(recording: Recording, frame: pd.DataFrame, outcomes: Outcomes) -> Outcomes:
+    """Return the outcomes on their calendar, and censored at their last visits, as applies."""
+    time, lower, entry = outcomes.time, outcomes.lower, outcomes.entry
+    if recording.last_visit_in_lower:
+        to_the_end = ~outcomes.event[0] & (time[0] == time[1])
+        time = np.stack([np.where(to_the_end, lower[0], time[0]), time[1]])
+    if calendar := CalendarMonths.of(frame, recording.month):
+        time, lower, entry = map(calendar.count, (time, lower, entry))
+    return dataclasses.replace(outcomes, time=time, lower=lower, entry=entry)
+
+
+def count_off_grid(step: Floats, time: Floats, event: Bools) -> int:
+    """Return how many events lie off their row's grid. A step of 0 is no grid."""
+    on_a_grid = event & (step > 0)
+    return int(off_grid(time[on_a_grid], step[on_a_grid]).sum())
+
+
+def check_recording(
+    model: Model, recording: Recording, outcomes: Outcomes, x: Covariates, problems: Problems
+) -> None:
+    """Record what the stated options and the data, which are `as_read`, cannot both mean."""
+    schedules = (recording.common, *recording.clusters.values())
+    found = any(grid for schedule in schedules for grid in schedule.grids)
+    if not found and model.grid_reading not in (None, "exact") and outcomes.event.any():
+        problems.add_column(
+            model.endpoints[-1].time,
+            f"no grid of event times to which `grid_reading={model.grid_reading!r}` could apply",
+            "Give the length of a period with `time_grid`.",
+            options=["grid_reading", "time_grid"],
+        )
+    for k, (endpoint, grid) in enumerate(zip(model.endpoints, recording.common.grids, strict=True)):
+        if endpoint.renewal is not None:
+            step = recording.period(x.renewal[k])
+            events = int((outcomes.event[k] & (step > 0)).sum())
+            off = count_off_grid(step, outcomes.time[k], outcomes.event[k])
+            if off > MOST_OFF_SCHEDULE * events:
+                problems.add_column(
+                    endpoint.time,
+                    f"{off:,} of its {events:,} events away from any renewal",
+                    "Check that `renewal` is in the unit of the times. If the event can come at "
+                    "any time, leave `renewal` out, or make it 0 in those rows.",
+                    options=["renewal"],
+                )
+        elif grid and grid.reading == "recorded" and endpoint.baseline.needs_origin:
+            problems.add_column(
+                endpoint.time,
+                f"times on a grid of step {grid.step:.6g}, whose rounding the data cannot tell",
+                f"The shape of a {endpoint.baseline.kind} baseline depends on it. State "
+                '`grid_reading`: "end" if times were rounded up, "start" if down, "nearest", or '
+                '"renewal" if events come only at those times. The default baseline needs none.',
+                options=["grid_reading"],
+            )
+
+
+def _calendar_month(
+    model: Model, frame: pd.DataFrame, unit: str | None, outcomes: Outcomes
+) -> float | None:
+    """Return the mean month if an endpoint's events come on the day of the month of each start."""
+    month = month_length(frame, unit)
+    if month is None or model.grid_reading == "exact":
+        return None
+    for time, event in zip(outcomes.time, outcomes.event, strict=True):
+        if not event.any() or off_grid(time[event], month).mean() > MOST_OFF_SCHEDULE:
+            continue
+        if calendar := CalendarMonths.of(frame, month):
+            months = calendar.count(time)[event] / month
+            if np.mean(abs(months - np.round(months)) > 1e-6) <= MOST_OFF_SCHEDULE:
+                return month
+    return None
+
+
+def _last_visit_in_lower(model: Model, outcomes: Outcomes) -> bool:
+    """Tell whether `time` is the terminal event's for most who had no first event before it."""
+    if not model.joint or model.layout != "semi-competing":
+        return False
+    time, lower = outcomes.time, outcomes.lower
+    direct = outcomes.event[1] & ~outcomes.event[0] & (lower[0] > 0) & (lower[0] < time[0])
+    return bool(direct.any() and (time[0] == time[1])[direct].mean() > 0.5)
+
+
+def _own_events(model: Model, outcomes: Outcomes) -> dict[int, Floats]:
+    """Return the event times of each endpoint that may have a grid to find."""
+    time, event = outcomes.time, outcomes.event.copy()
+    if model.joint and model.layout == "semi-competing":
+        event[0] &= time[0] < time[1]  # The others may bear the terminal event's time.
+    return {
+        k: time[k, event[k]]
+        for k, endpoint in enumerate(model.endpoints)
+        if endpoint.time_lower is None and endpoint.renewal is None
+    }
+
+
+def _steps(model: Model, outcomes: Outcomes, renewal: Floats) -> dict[int, float]:
+    """Return the step of each endpoint that has a grid, other than one of stated renewals."""
+    events = _own_events(model, outcomes)
+    if stated := model.time_grid:
+        near = [k for k, own in events.items() if 2 * off_grid(own, stated).sum() <= len(own)]
+        return dict.fromkeys(near if any(len(events[k]) for k in near) else events, stated)
+    steps = _coarse_steps(events, [own[own > 0].min() for own in renewal if own.any()])
+    if steps or model.grid_reading in (None, "exact"):
+        return steps
+    if pooled := find_step(list(events.values()), coarse_only=False):
+        return dict.fromkeys(events, pooled)
+    return {k: step for k, own in events.items() if (step := find_step([own], coarse_only=False))}
+
+
+def _coarse_steps(events: dict[int, Floats], known: Sequence[float] = ()) -> dict[int, float]:
+    """Return each endpoint's own step, or with too few events to tell, another that they fit."""
+    steps = {k: step for k, own in events.items() if (step := find_step([own]))}
+    pooled = find_step(list(events.values())) if len(steps) < len(events) > 1 else None
+    others = [*steps.values(), *known, *([pooled] if pooled else [])]
+    for k, own in events.items():
+        fitting = [step for step in others if off_grid(own, step).sum() <= (1 - ON_GRID) * len(own)]
+        if k not in steps and fitting:
+            steps[k] = fitting[0]
+    if len(steps) == 2 and np.isclose(steps[0], steps[1], rtol=0.01):
+        steps[0] = steps[1]  # two estimates of one step
+    return steps
+
+
+def _large_clusters(cluster: Ints, event: Bools) -> Iterator[tuple[int, Ints]]:
+    events = np.bincount(cluster + 1, event.sum(axis=0))[1:]
+    order = np.argsort(cluster, kind="stable")
+    edges = np.searchsorted(cluster[order], np.arange(len(events) + 1))
+    for index in np.flatnonzero(events >= _EVENTS_FOR_A_CLUSTER):
+        yield int(index), order[edges[index] : edges[index + 1]]
+
+
+def _coarser_steps(model: Model, outcomes: Outcomes, common: Schedule) -> dict[int, float]:
+    """Return a cluster's steps if any is coarser than the common one, and else none."""
+    if model.time_grid:
+        return {}
+    events = _own_events(model, outcomes)
+    shared = {k: grid.step for k, grid in enumerate(common.grids) if grid and k in events}
+    # Events in neighbouring periods of the common grid rule out a coarser one, and that is quick.
+    periods = {k: np.round(events[k] / step).astype(np.int64) for k, step in shared.items()}
+    open_to = {k: own for k, own in events.items() if np.gcd.reduce(periods.get(k, [0])) != 1}
+    steps = _coarse_steps(open_to)
+    coarser = {k: step for k, step in steps.items() if step > 1.5 * shared.get(k, 0)}
+    return shared | coarser if coarser else {}
+
+
+def _schedule(
+    model: Model, outcomes: Outcomes, renewal: Floats, steps: dict[int, float], month: float | None
+) -> Schedule:
+    time, event = outcomes.time, outcomes.event
+    renewing = [k for k, own in enumerate(renewal) if own.any()]
+    steps = steps | {k: float(renewal[k, renewal[k] > 0].min()) for k in renewing}
+    grids: list[Grid | None] = [None] * len(time)
+    for k, step in steps.items():
+        reading = "renewal" if k in renewing else model.grid_reading or "recorded"
+        alike = [j for j in steps if steps[j] == step and j not in renewing]
+        at_zero = bool((event & (time == 0))[alike].any())
+        grid = Grid(step, reading, from_zero=at_zero and reading == "recorded")
+        # Under another grid, a first endpoint's follow-up also ends at the terminal one's times.
+        apart = model.joint and model.layout == "semi-competing" and k == 0 and steps.get(1) != step
+        ended = ~event[k] & (time[0] < time[1]) if apart else ~event[k]
+        grids[k] = dataclasses.replace(
+            grid,
+            censoring=_censoring(grid, outcomes, apart),
+            slack=_slack(step, time[k, event[k]], time[k, ended], month),
+        )
+    tied = event.all(axis=0) & (time[0] == time[-1])
+    return Schedule(tuple(grids), bool(tied.any()))
+
+
+def _censoring(grid: Grid, outcomes: Outcomes, apart: bool) -> Censoring:
+    """Return how follow-up counts. `apart` is for first events on a grid of their own."""
+    time, event = outcomes.time, outcomes.event
+    if apart and grid.reading != "renewal":
+        # Events that surface at the terminal one show that no visit is needed to see them.
+        surfaced = off_grid(time[0, event[0]], grid.step).mean() > 1 - ON_GRID
+        return "whole" if grid.lead == 1 and not surfaced else "exact"
+    if grid.stepped:
+        return "whole"
+    censored = time[-1, ~event.any(axis=0)]
+    if grid.reading != "start" or not len(censored):
+        return "exact"
+    # Completed periods hide some follow-up if it can be 0, or if others' events come as late.
+    hides = censored.min() == 0 or (time[event] == censored.max()).any()
+    return "inside" if hides and not off_grid(censored, grid.step).any() else "exact"
+
+
+def _slack(step: float, events: Floats, censored: Floats, month: float | None) -> float:
+    """Return by how much rounding can leave a time short of the point that it stands for."""
+    if month is not None:
+        return month / UNITS["months"] / 2
+    rounded = len(censored) > 0 and off_grid(censored, step).mean() <= 1 - ON_GRID
+    times = np.concatenate([events, censored]) if rounded else np.empty(0)
+    times = times[~off_grid(times, step)]
+    strays = abs(times - np.round(times / step) * step).max(initial=0.0)
+    in_whole_units = step % 1 > 1e-6 and step > 5 and not (events % 1).any()
+    return max(float(strays), 0.5 if in_whole_units else 0.0)
