@@ -61,6 +61,9 @@ class ResolvedModel:
         The earliest time at which anyone was under observation.
     events : tuple of float
         Per endpoint, the number of events, which sets a horseshoe's scale.
+    even_steps : bool
+        Whether the baselines' random walks ignore the widths of the pieces, as those saved in
+        formats 1 and 2 do.
     """
 
     model: Model
@@ -78,6 +81,7 @@ class ResolvedModel:
     follow_up_column: str | None = None
     first_entry: float = 0.0
     events: tuple[float, ...] = (0.0, 0.0)
+    even_steps: bool = False
 
     @cached_property
     def labels(self) -> dict[str, tuple[str, ...]]:

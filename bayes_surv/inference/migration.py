@@ -64,6 +64,7 @@ def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> xr.DataTre
 
 def _complete_model(resolved: dict[str, Any]) -> None:
     """Spell out what formats 1 and 2 left unsaid, so that the model keeps its meaning."""
+    resolved["even_steps"] = True
     resolved.setdefault("first_entry", 0.0)
     resolved.setdefault("events", [0.0 for _ in resolved["encodings"]])
     for encoding in [*resolved["encodings"], resolved["dependence"]]:

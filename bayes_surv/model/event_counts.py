@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bayes_surv.components.baselines.baseline import Baseline
 from bayes_surv.core.arrays import Floats
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
@@ -18,11 +19,14 @@ class EventCounts:
     ----------
     by_stratum : tuple of ndarray
         Per endpoint, the events in each stratum.
+    by_coefficient : tuple of ndarray
+        Per endpoint, the events nearest to each coefficient of the baseline, and half an event.
     observed, expected : ndarray
         (endpoints, clusters).
     """
 
     by_stratum: tuple[Floats, ...]
+    by_coefficient: tuple[Floats, ...]
     observed: Floats
     expected: Floats
 
@@ -41,13 +45,23 @@ class EventCounts:
         for k in range(len(by_stratum) if clusters else 0):
             observed[k] = np.bincount(x.cluster, subjects.event[k], clusters)
             expected[k] = _expected(subjects, k, observed[k])
-        return cls(by_stratum, observed, expected)
+        by_coefficient = tuple(
+            _by_coefficient(endpoint.baseline, time[event])
+            for endpoint, time, event in zip(
+                resolved.model.endpoints, subjects.time, subjects.event, strict=True
+            )
+        )
+        return cls(by_stratum, by_coefficient, observed, expected)
 
     @classmethod
     def none(cls, resolved: ResolvedModel) -> Self:
         """Return the counts of a study with no events."""
         none = np.zeros((len(resolved.strata), len(resolved.clusters)))
-        return cls(tuple(np.zeros(len(levels) or 1) for levels in resolved.strata), none, none)
+        by_stratum = tuple(np.zeros(len(levels) or 1) for levels in resolved.strata)
+        by_coefficient = tuple(
+            _by_coefficient(endpoint.baseline, np.empty(0)) for endpoint in resolved.model.endpoints
+        )
+        return cls(by_stratum, by_coefficient, none, none)
 
     def shares(self, endpoint: int) -> Floats:
         """Return each cluster's share of the endpoint's expected events."""
@@ -59,6 +73,14 @@ class EventCounts:
         second = 0.5 if alpha is None else np.clip(alpha, 0, 1) ** 2
         weights = np.array([1.0, second])[: len(self.observed)]
         return weights @ self.observed, weights @ self.expected
+
+
+def _by_coefficient(baseline: Baseline, times: Floats) -> Floats:
+    positions = baseline.positions
+    edges = baseline.breaks(1.0)
+    if len(edges) != len(positions) - 1:
+        edges = (positions[1:] + positions[:-1]) / 2
+    return np.bincount(np.searchsorted(edges, times), minlength=len(positions)).astype(float) + 0.5
 
 
 def _expected(subjects: Subjects, k: int, observed: Floats) -> Floats:

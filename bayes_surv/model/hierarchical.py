@@ -6,7 +6,7 @@ frailties' level folded in. docs/performance.md gives the reasoning.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 
@@ -67,19 +67,25 @@ class RandomWalk:
     """A baseline's coefficients: per stratum, a Gaussian random walk on the log scale.
 
     The inputs are the prior centre of the mean log rate (per stratum), the roughness, and the log
-    frailty level to fold in. The walk is sampled in its cosine modes, each scaled by its
-    approximate posterior SD: centred where events are many, and non-centred where they are few.
+    frailty level to fold in. The walk is sampled in its modes, each scaled by its approximate
+    posterior SD: centred where events are many, and non-centred where they are few.
 
     Attributes
     ----------
-    information : ndarray
-        The events per coefficient, for each stratum.
+    events : ndarray
+        The events in each stratum.
+    shares : ndarray
+        Each coefficient's share of them.
+    variances : ndarray
+        Of each step, in units of the squared roughness.
     stratified : bool
     size : int
         The number of coefficients, or 0 for a single number.
     """
 
-    information: Floats
+    events: Floats
+    shares: Floats
+    variances: Floats
     stratified: bool
     size: int
 
@@ -90,32 +96,44 @@ class RandomWalk:
         total = level - logs.sum(axis=-1)
         if self.size > 1:
             steps = logs[..., 1:] - logs[..., :-1]
-            total = total + _normal(xp, steps, roughness[..., None, None]).sum(axis=-1)
+            total = (
+                total
+                + _normal(xp, steps / np.sqrt(self.variances), roughness[..., None, None]).sum(
+                    axis=-1
+                )
+                - np.log(self.variances).sum() / 2
+            )
         return total.sum(axis=-1)
 
     def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
         centre, roughness, _ = inputs
-        walk = np.cumsum(rng.normal(0, roughness, (len(centre), self.size or 1)), axis=-1)
+        sd = roughness * np.sqrt(np.append(1.0, self.variances))
+        walk = np.cumsum(rng.normal(0, sd, (len(centre), len(sd))), axis=-1)
         level = rng.normal(centre, defaults.LEVEL_SD) - walk.mean(axis=-1)
         return self._squeeze(np.exp(walk + level[:, None]))
 
     def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
         origin, precision = self._geometry(*inputs)
         modes = self._expand(z) / xp.sqrt(precision)
-        logs = origin + modes @ _cosine_modes(self.size or 1)[0]
+        logs = origin + modes @ self._modes[0]
         log_jacobian = logs.sum(axis=(-2, -1)) - xp.log(precision).sum(axis=(-2, -1)) / 2
-        return self._squeeze(xp.exp(logs)), log_jacobian
+        of_modes = -len(self.events) * np.log(self.shares).sum() / 2
+        return self._squeeze(xp.exp(logs)), log_jacobian + of_modes
 
     def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
         origin, precision = self._geometry(*inputs)
-        modes = (xp.log(self._expand(value)) - origin) @ _cosine_modes(self.size or 1)[0].T
+        modes = (xp.log(self._expand(value)) - origin) @ (self._modes[0] * self.shares).T
         return self._squeeze(modes * xp.sqrt(precision))
 
     def _geometry(self, *inputs: Array) -> tuple[Array, Array]:
         centre, roughness, frailty_level = inputs
-        stiffness = _cosine_modes(self.size or 1)[1] * roughness[..., None, None] ** -2
+        stiffness = self._modes[1] * roughness[..., None, None] ** -2
         origin = centre - frailty_level[..., None]
-        return origin[..., None], self.information[:, None] + stiffness
+        return origin[..., None], self.events[:, None] + stiffness
+
+    @cached_property
+    def _modes(self) -> tuple[Floats, Floats]:
+        return walk_modes(self.shares, self.variances)
 
     def _expand(self, value: Array) -> Array:
         value = value if self.size else value[..., None]
@@ -126,12 +144,17 @@ class RandomWalk:
         return value if self.size else value[..., 0]
 
 
-@cache
-def _cosine_modes(size: int) -> tuple[Floats, Floats]:
-    """Return the orthonormal eigenvectors (rows) and eigenvalues of a random walk's precision."""
-    frequency = np.pi * np.arange(size) / size
-    modes = np.cos(np.outer(frequency, np.arange(size) + 0.5))
-    return modes / np.linalg.norm(modes, axis=1, keepdims=True), 2 - 2 * np.cos(frequency)
+def walk_modes(shares: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """Return the modes of a random walk (rows), and the precision of each, the constant one first.
+
+    Under the walk their coefficients are independent. Under the `shares` the modes are orthonormal.
+    """
+    steps = np.diff(np.eye(len(shares)), axis=0) / np.sqrt(np.outer(variances, shares))
+    precisions, vectors = np.linalg.eigh(steps.T @ steps)
+    modes = vectors.T / np.sqrt(shares)
+    # A mode's sign is arbitrary, and must not depend on the machine.
+    signs = np.where(modes @ np.arange(1.0, len(shares) + 1) ** 0.5 < 0, -1, 1)
+    return modes * signs[:, None], np.append(0.0, precisions[1:])
 
 
 def _normal(xp: Namespace, x: Array, sd: Array) -> Array:

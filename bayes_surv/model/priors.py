@@ -8,7 +8,7 @@ from bayes_surv.components.horseshoe import Horseshoe
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.components.scaled_normal import ScaledNormal
-from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.arrays import Array
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.event_counts import EventCounts
@@ -30,7 +30,7 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
                 events,
                 resolved.events[k],
             )
-        _declare_baseline(builder, resolved, k, counts.by_stratum[k], levels[k])
+        _declare_baseline(builder, resolved, k, counts, levels[k])
     if "tau" in parameters and parameters["tau"].fixed is None:
         _declare_tau(builder, resolved)
     if slopes := parameters.get("beta_dependence"):
@@ -101,7 +101,7 @@ def _declare_effects(
 
 
 def _declare_baseline(
-    builder: Builder, resolved: ResolvedModel, k: int, events: Floats, frailty_level: Array
+    builder: Builder, resolved: ResolvedModel, k: int, counts: EventCounts, frailty_level: Array
 ) -> None:
     endpoint, crude = resolved.model.endpoints[k], resolved.crude_rates[k]
     own = {p.symbol: p for p in resolved.parameters.values() if p.endpoint == endpoint.name}
@@ -113,10 +113,16 @@ def _declare_baseline(
     roughness = builder.independent(own["roughness"], unit=0.3) if size > 1 else np.ones(())
     if endpoint.strata is None:
         offset = offset[..., None]
-    centre = np.full(len(events), np.log(crude)) + offset
-    # The rough precision that the data and the level's prior give to each log rate.
-    information = (events + 1) / max(size, 1)
-    walk = RandomWalk(information, endpoint.strata is not None, size)
+    centre = np.full(len(counts.by_stratum[k]), np.log(crude)) + offset
+    variances = endpoint.baseline.step_variances
+    walk = RandomWalk(
+        # The level's prior is worth about one event.
+        counts.by_stratum[k] + 1,
+        counts.by_coefficient[k] / counts.by_coefficient[k].sum(),
+        np.ones_like(variances) if resolved.even_steps else variances,
+        endpoint.strata is not None,
+        size,
+    )
     builder.hierarchical(own["hazard"], walk, centre, roughness, frailty_level)
 
 

@@ -51,6 +51,23 @@ class Baseline(Component, ABC):
         """Names of the coefficients, which follow a random walk; empty if there is one number."""
         return ()
 
+    @property
+    def positions(self) -> Floats:
+        """The time for which each coefficient stands."""
+        return np.zeros(1)
+
+    @property
+    def step_variances(self) -> Floats:
+        """The variance of each step of the random walk, in units of the squared roughness.
+
+        Half is the same for every step, and half follows its length in log time. They average 1.
+        """
+        positions = self.positions
+        if len(positions) < 2:
+            return np.empty(0)
+        lengths = np.diff(np.log(positions + positions[positions > 0][0]))
+        return (1 + lengths / lengths.mean()) / 2
+
     def breaks(self, horizon: float) -> Floats:
         """Return times between which the cumulative hazard is smooth, for integrating over time."""
         return np.empty(0)

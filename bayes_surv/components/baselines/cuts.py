@@ -8,6 +8,9 @@ from bayes_surv.core.arrays import Bools, Floats
 _BY_CHANCE = 0.01
 _MOST_STRETCHES = 20
 _HEAP = 5
+# No piece is longer than this share of the follow-up, which ends when so few are left at risk.
+_LONGEST_SHARE = 1 / 6
+_FEW = 5
 
 
 def event_quantiles(time: Floats, event: Bools, parts: int) -> tuple[float, ...]:
@@ -15,6 +18,34 @@ def event_quantiles(time: Floats, event: Bools, parts: int) -> tuple[float, ...]
     times = time[event]
     cuts = np.unique(np.quantile(times, np.arange(1, parts) / parts, method="inverted_cdf"))
     return tuple(cuts[(cuts > 0) & (cuts < times.max())].tolist())
+
+
+def tail_cuts(time: Floats, event: Bools, cuts: tuple[float, ...]) -> Floats:
+    """Return further cuts for the two ends, where the hazard changes most between few events.
+
+    The events of the first and of the last piece between `cuts` are halved. Then each piece that
+    is longer than a sixth of the follow-up is split evenly, at times that the data hold.
+    """
+    if not cuts:
+        return np.empty(0)
+    events = time[event]
+    tails = (events[events <= cuts[0]], events[events > cuts[-1]])
+    halves = [np.quantile(own, 0.5, method="lower") for own in tails if len(own) >= 2 * _FEW]
+    end = follow_up_end(time)
+    edges = np.union1d([0.0, *cuts, *halves], end)
+    parts = np.ceil(np.diff(edges) / (_LONGEST_SHARE * edges[-1]) - 1e-9).astype(int)
+    even = [
+        np.linspace(start, stop, count + 1)[1:-1]
+        for start, stop, count in zip(edges, edges[1:], parts, strict=False)
+    ]
+    moments = np.unique(time)
+    snapped = moments[np.maximum(np.searchsorted(moments, np.concatenate(even), "right") - 1, 0)]
+    return np.append(halves, snapped)
+
+
+def follow_up_end(time: Floats) -> float:
+    """Return the last time at which a few subjects are still at risk."""
+    return float(np.sort(time)[-min(_FEW, len(time))])
 
 
 def empty_stretches(

@@ -8,7 +8,13 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from bayes_surv.components.baselines.baseline import Baseline, Parameters, increasing_times
-from bayes_surv.components.baselines.cuts import empty_stretches, event_quantiles, merged
+from bayes_surv.components.baselines.cuts import (
+    empty_stretches,
+    event_quantiles,
+    follow_up_end,
+    merged,
+    tail_cuts,
+)
 from bayes_surv.components.component import count
 from bayes_surv.components.options import Options, checked
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
@@ -27,7 +33,8 @@ class MSpline(Baseline, Options):
     ----------
     df : int, optional
         Number of coefficients, at least 4, with knots at quantiles of the event times. The default
-        is 2 + events^(1/3), from 4 to 14, and more around each long stretch without events.
+        is 2 + events^(1/3), from 4 to 14, and more in the two tails and around each long
+        stretch without events.
     knots : sequence of float, optional
         The knots after time zero, the last being the upper boundary.
     """
@@ -55,7 +62,8 @@ class MSpline(Baseline, Options):
             starts, ends = empty_stretches(time, event, entry, inner).T
             # A cubic needs close knots to turn sharply at the edges of such a stretch.
             edges = starts + np.outer([0, 0.02, 0.04, 0.96, 0.98, 1], ends - starts)
-            knots = merged(knots, edges.ravel(), time.max())
+            tails = np.append(tail_cuts(time, event, inner), max(follow_up_end(time), knots[-1]))
+            knots = merged(knots, np.append(edges, tails), time.max())
         return type(self)(knots=knots)
 
     @property
@@ -65,6 +73,11 @@ class MSpline(Baseline, Options):
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(f"spline {k + 1}" for k in range(len(self._edges) + 2))
+
+    @property
+    def positions(self) -> Floats:
+        # Greville's: the mean of the three knots under each spline.
+        return np.convolve(np.pad(self._edges, 2, mode="edge"), np.ones(3) / 3, "valid")
 
     def breaks(self, horizon: float) -> Floats:
         return self._edges[1:]

@@ -13,6 +13,7 @@ from bayes_surv.components.baselines.cuts import (
     event_quantiles,
     first_heap,
     merged,
+    tail_cuts,
 )
 from bayes_surv.components.component import count
 from bayes_surv.components.options import Options, checked
@@ -29,8 +30,8 @@ class Piecewise(Baseline, Options):
     ----------
     pieces : int, optional
         Cut at quantiles of the event times; ties can leave fewer pieces. The default is
-        1.5 events^(1/3), at most 30 and with at least 5 events a piece, and one more for
-        each long stretch without events.
+        1.5 events^(1/3), at most 30 and with at least 5 events a piece. The default also
+        cuts the two tails more finely, and sets apart each long stretch without events.
     cuts : sequence of float, optional
         The cut points themselves, in the unit of the times.
     """
@@ -54,6 +55,7 @@ class Piecewise(Baseline, Options):
         cuts = event_quantiles(time, event, pieces)
         if self.pieces is None:
             stretches = empty_stretches(time, event, entry, cuts).ravel()
+            cuts = merged(cuts, tail_cuts(time, event, cuts), time.max())
             cuts = merged(cuts, np.append(stretches, first_heap(time, event)), time.max())
         return type(self)(cuts=cuts)
 
@@ -73,6 +75,11 @@ class Piecewise(Baseline, Options):
         )
         edges = [f"{t:.{digits}g}" for t in self.starts]
         return (*(f"{a} to {b}" for a, b in pairwise(edges)), f"after {edges[-1]}")
+
+    @property
+    def positions(self) -> Floats:
+        widths = np.diff(self.starts)
+        return self.starts + np.append(widths, widths[-1:] if len(widths) else 1.0) / 2
 
     def breaks(self, horizon: float) -> Floats:
         return self.starts[1:]
