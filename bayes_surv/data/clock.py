@@ -30,6 +30,8 @@ class Clock:
         As in `Grid`.
     whole, inside : ndarray
         Whether the grid's `censoring` is of that kind.
+    nearest : ndarray
+        Whether an event off the grid takes the nearest point, as in a fit to midpoints.
     """
 
     step: Floats
@@ -38,9 +40,10 @@ class Clock:
     stepped: Bools
     whole: Bools
     inside: Bools
+    nearest: Bools
 
     @classmethod
-    def of(cls, grids: Sequence[Grid | None], which: Ints) -> Self:
+    def of(cls, grids: Sequence[Grid | None], which: Ints, nearest: bool = False) -> Self:
         """Return the clock of rows that each have the grid at their position `which`."""
         present = [grid or Grid(1.0) for grid in grids]
         return cls(
@@ -50,6 +53,7 @@ class Clock:
             stepped=np.array([grid.stepped for grid in present])[which],
             whole=np.array([grid.censoring == "whole" for grid in present])[which],
             inside=np.array([grid.censoring == "inside" for grid in present])[which],
+            nearest=np.full(len(which), nearest),
         )
 
     @cached_property
@@ -76,7 +80,8 @@ class Clock:
             return recorded
         steps = recorded / self._unit
         nearest = np.round(steps)
-        close = (abs(steps - nearest) <= NOISE) & (nearest >= np.floor(self.lead))
+        close = (self.nearest | (abs(steps - nearest) <= NOISE)) & (nearest >= np.floor(self.lead))
+        close |= self.nearest & (recorded == 0)
         return np.where(close, self._unless_exact(nearest, recorded), self.record(recorded))
 
     def period(self, on_grid: Floats) -> tuple[Floats, Floats]:

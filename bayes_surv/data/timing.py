@@ -59,7 +59,7 @@ class Timing:
         for k, endpoint in enumerate(model.endpoints):
             grids = [schedule.grids[k] for schedule in schedules]
             grids = [own if own and (rounded or own.reading != "exact") else None for own in grids]
-            clock = Clock.of(grids, which)
+            clock = Clock.of(grids, which, recording.midpoints)
             if endpoint.renewal is not None:
                 clock = dataclasses.replace(clock, step=recording.period(x.renewal[k]))
             # Where other clusters have exact times, they give the true clock.

@@ -26,6 +26,8 @@ from bayes_surv.inference.convergence import diagnose
 from bayes_surv.model.outcome import OUTCOME
 
 FORMAT_VERSION = 3
+# Formats 1 and 2 took a renewal as reached from this share of a step before it.
+_NEARLY_RENEWED = 0.02
 
 
 def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> xr.DataTree:
@@ -84,9 +86,10 @@ def _recording(grid: dict[str, Any] | None, resolved: dict[str, Any]) -> Recordi
         return Recording(Schedule((None,) * endpoints))
     visits = grid["scope"] == "visits"
     censoring: Censoring = "inside" if grid["censored_inside"] else "exact"
+    slack = 0.0
     if visits or grid.get("exact_follow_up"):
         censoring = "whole"
-    slack = NOISE * grid["step"] if visits else 0.0
+        slack = (NOISE if visits else _NEARLY_RENEWED) * grid["step"]
     own = Grid(grid["step"], grid["reading"], censoring=censoring, slack=slack)
     grids = (own,) * endpoints if grid["scope"] == "all" else (own, None)
     composite = resolved["model"]["endpoints"][0].get("composite")
@@ -110,7 +113,7 @@ def _as_fitted(made: Prepared, outcome: Floats) -> Subjects:
     entry = subjects.entry
     grid = made.resolved.recording.common.grids[-1]
     if grid is not None and grid.censoring == "whole":  # counted in completed renewals
-        entry = np.minimum(np.floor(entry / grid.step + 0.02 + 1e-9) * grid.step, entry)
+        entry = np.minimum(np.floor((entry + grid.slack) / grid.step + 1e-9) * grid.step, entry)
     time = np.ascontiguousarray(outcome.T[: len(subjects.time)])
     exact = dataclasses.replace(subjects, entry=entry).exactly(time, subjects.event)
     return dataclasses.replace(exact, recorded=subjects.recorded)

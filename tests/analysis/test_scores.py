@@ -2,11 +2,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayes_surv as bs
 from bayes_surv.analysis.prediction.scores import weighted_scores
-from tests.support import ovarian_model, trial
+from tests.support import ovarian_model, trial, with_draws
 
 
 def test_scores_agree_with_scikit_survival():
@@ -52,3 +53,22 @@ def test_follow_up_that_ends_with_the_window_counts(small_fit):
     )
     new[["relapse_time", "death_time"]] = new[["relapse_time", "death_time"]].clip(upper=3.3)
     assert small_fit.score(new, 1.1, 2.2, draws=5).table["auc"].between(0.4, 1).all()
+
+
+@pytest.mark.parametrize(("reading", "rounded"), [("start", np.floor), ("end", np.ceil)])
+def test_a_stated_reading_is_scored_on_the_true_clock(reading, rounded):
+    true = np.arange(0.25, 10, 0.5)
+    rows = pd.DataFrame({"t": rounded(true), "e": 1})
+    model = bs.Model(bs.Endpoint("death", "t", "e"), time_grid=1, grid_reading=reading)
+    scores = with_draws(model, rows, hazard_death=0.1).score(rows, 2, 3)
+    # Of the 16 who truly pass time 2, 6 die by 5. Nobody is censored.
+    risk = 1 - np.exp(-0.3)
+    expected = (6 * (1 - risk) ** 2 + 10 * risk**2) / 16
+    assert scores.table["brier"].tolist() == pytest.approx([expected, 6 * 10 / 16**2])
+
+
+def test_an_event_that_was_rounded_up_has_come_by_its_recorded_time():
+    rows = pd.DataFrame({"t": [3, 4, 6, 9, 12], "e": 1})
+    model = bs.Model(bs.Endpoint("death", "t", "e"), time_grid=3, grid_reading="end")
+    ended = with_draws(model, rows).risk(rows, 5, 1).flags != ""
+    assert ended.tolist() == [True, True, False, False, False]

@@ -78,6 +78,22 @@ def test_a_fit_keeps_its_meaning_under_stricter_rules():
     assert fit.audit().grid.censoring != "whole"
 
 
+def test_a_fit_to_midpoints_keeps_its_results():
+    """It has renewals, delayed entry and two endpoints. Release 0.2.0 gave the expected values."""
+    fit = bs.load(FIXTURES / "renewals-0.2.0.nc")
+    rows = fit.data.head(30)
+    late = rows.assign(relapse=1, relapse_time=2.3, death=0, death_time=9)
+    found = [
+        fit.with_log_likelihood()["log_likelihood"]["outcome"].sum().item(),
+        fit.lifetime_value(rows, 12, landmark=4.5).total["mean"].item(),
+        fit.risk(late, 4.5, 6).table["mean"].sum(),
+        fit.score(fit.data, 4.5, 8).table["brier"].sum(),
+    ]
+    assert found == pytest.approx(
+        [-29650.80662188195, 218.2201095970663, 16.589209901748447, 0.6107239481252864]
+    )
+
+
 def test_only_the_used_and_kept_columns_are_saved(fit, tmp_path):
     loaded = bs.load(fit.save(tmp_path / "fit.nc", keep="ward"))
     assert set(loaded.data) == set(trial()) | {"ward"}

@@ -81,6 +81,8 @@ def first_event(
     end = np.where(true_clock & (at > 0), np.minimum(end, at), end)
     start = np.minimum(start, end)
     seen = np.where(true_clock, np.minimum(clock.since(free), free), clock.since(free))
+    if resolved.recording.midpoints and resolved.recording.common.grids[-1]:
+        seen = free  # Such a fit went back to a last visit, but not to a last renewal.
     kind = np.where(start < end, IN_AN_INTERVAL, EXACTLY)
     return {
         "seen": np.where(happened, start, seen),
@@ -97,7 +99,9 @@ def _is_past(clock: Clock, recorded: Floats, at: Floats, common: bool) -> Bools:
             end = clock.period(point)[1]
         # As recorded, landmark 0 is the very start. On the true clock, the period must be over.
         as_recorded = np.where(at > 0, np.minimum(point, recorded), end)
-        recorded = np.where(clock.stepped, as_recorded, end)
+        # A time that was rounded up says that the event had come by then, even off the grid.
+        over = np.where(clock.lead == 1, recorded, end)
+        recorded = np.where(clock.stepped, as_recorded, over)
     return recorded <= at * (1 + 1e-9)
 
 

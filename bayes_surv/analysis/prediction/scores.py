@@ -1,7 +1,7 @@
 """Scores of predicted risks on held-out rows, weighted for censoring."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -75,7 +75,8 @@ def score(fitted: FittedModel, new: Any, landmark: Any, window: Any, **options: 
     request = Request.of(fitted, data.table)
     start = float(request.times(landmark, "landmark", single=True)[0])
     length = float(request.times(window, "window", single=True)[0])
-    at_risk, time, event = _from_landmark(data.subjects, start, length)
+    subjects = _on_forecast_clock(fitted, data.subjects)
+    at_risk, time, event = _from_landmark(subjects, start, length)
     cases = event & (time <= length)
     if not cases.any() or not ((time >= length) & ~cases).any():
         raise DataError(
@@ -88,7 +89,7 @@ def score(fitted: FittedModel, new: Any, landmark: Any, window: Any, **options: 
     forecasts = {"model": forecast(history=True).table["mean"].to_numpy()}
     if fitted.model.joint:
         forecasts["model without the history"] = forecast(history=False).table["mean"].to_numpy()
-    source = data.subjects if fitted.rows is None else fitted.rows.subjects
+    source = subjects if fitted.rows is None else _on_forecast_clock(fitted, fitted.rows.subjects)
     forecasts["Kaplan-Meier"] = np.full(
         len(time), _observed_risk(*_from_landmark(source, start, length)[1:], length)[0]
     )
@@ -148,6 +149,27 @@ def _outlasting(time: Floats, event: Bools, risks: Floats) -> tuple[Floats, Ints
             keys.searchsorted(own) + keys.searchsorted(own, "right")
         ) / 2 - keys.searchsorted(block[~late])
     return lower, size - np.sort(when).searchsorted(when, "right")
+
+
+def _on_forecast_clock(fitted: FittedModel, subjects: Subjects) -> Subjects:
+    """Return the subjects with the times that forecasts are about.
+
+    Forecasts that step are of the recorded times. The others are of the true ones, so an event on
+    a grid counts in the middle of its period, or at two thirds if it is the later of two there.
+    """
+    stepped = fitted.resolved.timing(subjects.covariates).clocks[-1].stepped
+    own = subjects.intervals
+    width = np.where(subjects.event, own.upper - own.lower, 0)
+    share = np.full(width.shape, 1 / 2)
+    share[:, subjects.event.all(axis=0) & (own.ahead == 0)] = [[1 / 3], [2 / 3]][: len(share)]
+    time = own.lower + share * width
+    if fitted.model.layout == "semi-competing":
+        time[-1] = np.maximum(time[-1], time[0] * subjects.event[0])
+    return replace(
+        subjects,
+        time=np.where(stepped, subjects.time, time),
+        entry=np.where(stepped, subjects.entry, own.entered[-1]),
+    )
 
 
 def _from_landmark(
