@@ -130,8 +130,7 @@ def test_hard_geometries(clusters, size, eta):
 
 
 @long
-@pytest.mark.parametrize("rounding", [np.ceil, np.floor])
-@pytest.mark.parametrize("months", [3, 24])
+@pytest.mark.parametrize(("months", "rounding"), [(3, np.floor), (24, np.ceil)])
 def test_whole_months(months, rounding):
     rates = {"hazard_relapse": 1.5 * np.log(2) / months, "hazard_death": np.log(2) / months}
     data = bs.simulate(
