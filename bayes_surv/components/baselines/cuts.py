@@ -31,6 +31,10 @@ def tail_cuts(time: Floats, event: Bools, cuts: tuple[float, ...]) -> Floats:
     events = time[event]
     tails = (events[events <= cuts[0]], events[events > cuts[-1]])
     halves = [np.quantile(own, 0.5, method="lower") for own in tails if len(own) >= 2 * _FEW]
+    # On a grid, a period that holds most of the events so far cannot be halved, and is set apart.
+    moments, counts = np.unique(tails[0], return_counts=True)
+    steep = np.logical_and.accumulate((2 * counts > np.cumsum(counts))[:0:-1])
+    halves.extend(moments[-2::-1][steep])
     end = follow_up_end(time)
     edges = np.union1d([0.0, *cuts, *halves], end)
     parts = np.ceil(np.diff(edges) / (_LONGEST_SHARE * edges[-1]) - 1e-9).astype(int)
