@@ -17,6 +17,8 @@ from benchmarks import textbook
 from benchmarks.measure import customers, header, least_ess, row, timed
 
 SEEDS = range(1, 8)
+# The steps of the grids, in months.
+STEPS = {"on a monthly grid": 1, "on a quarterly grid": 3, "on a yearly grid": 12}
 # The changes to each endpoint, and to the model.
 VARIANTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "Default": ({}, {}),
@@ -84,6 +86,20 @@ def gradient_seconds(cases: dict[str, tuple[bs.Model, pd.DataFrame]]) -> dict[st
             cpu = timed(lambda target=target, points=points: [*map(target.log_density, points)])[1]
             seconds[name].append(cpu / len(points))
     return {name: median(own) for name, own in seconds.items()}
+
+
+def grids() -> None:
+    """Print the cost of a gradient for times on a grid, against the same times known exactly."""
+    joint, table = customers(100_000)
+    times = [endpoint.time for endpoint in joint.endpoints]
+    models = {"One endpoint": joint.replace(endpoints=joint.endpoints[1:]), "Two endpoints": joint}
+    header("Model", "Exact, ns per subject", *(f"Cost {name}" for name in STEPS))
+    for name, model in models.items():
+        cases = {"exact": (model, table)}
+        for grid, step in STEPS.items():
+            cases[grid] = model, table.assign(**step * np.ceil(table[times] / step))
+        seconds = gradient_seconds(cases)
+        row(name, seconds["exact"] * 1e4, *(seconds[grid] / seconds["exact"] for grid in STEPS))
 
 
 def variants() -> None:

@@ -218,7 +218,10 @@ def main() -> None:
     """Print every table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", choices=["ovarian", "models", "gradients", "scale"], help="default: all"
+        "parts",
+        nargs="*",
+        choices=["ovarian", "models", "gradients", "grids", "scale"],
+        help="default: all",
     )
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 10_000, 100_000])
     chosen = parser.parse_args()
@@ -237,6 +240,7 @@ def main() -> None:
         "ovarian": ovarian,
         "models": models.variants,
         "gradients": lambda: gradients(chosen.sizes),
+        "grids": models.grids,
         "scale": lambda: scale(chosen.sizes),
     }
     for part in chosen.parts or parts:
