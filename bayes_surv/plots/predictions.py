@@ -1,6 +1,7 @@
 """Figures of predictions and of their calibration."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,38 @@ from bayes_surv.plots.style import GREY, axes, colour, finish, line_style, liter
 _SERIES = ("row", "value", "state", "endpoint", "first_time", "probability")
 _MOST_CURVES = 7
 _MOST_ROWS = 30
+# Thirty days stand for a month, which is longer by this share at most.
+_ROUNDING = 0.02
 
 
-def plot_prediction(table: pd.DataFrame, label: str, unit: str | None, ax: Any) -> Any:
+@dataclass(frozen=True)
+class Steps:
+    """A curve that changes only at multiples of `length`.
+
+    Each value holds until the next multiple, or if it is a `rate`, since the one before.
+    """
+
+    length: float
+    rate: bool = False
+
+    def outline(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the corners of the curve through sorted `rows`, unless those skip a step."""
+        time = rows["time"].to_numpy()
+        if np.diff(time).max(initial=0) > self.length * (1 + _ROUNDING):
+            return rows
+        periods = time / self.length
+        if self.rate:
+            jumps = np.ceil(periods[:-1] - _ROUNDING) * self.length
+        else:
+            jumps = np.floor(periods[1:] + _ROUNDING) * self.length
+        jumps = np.clip(jumps, time[:-1], time[1:])
+        corners = np.concatenate([time[:1], jumps.repeat(2), time[-1:]])
+        return rows.iloc[np.arange(len(rows)).repeat(2)].assign(time=corners)
+
+
+def plot_prediction(
+    table: pd.DataFrame, label: str, unit: str | None, ax: Any, steps: Steps | None = None
+) -> Any:
     """Draw a prediction's first rows: curves if it has several times, and else a forest plot."""
     keys = [key for key in _SERIES if key in table]
     if len(keys) > 1 and keys[0] == "row" and table["row"].nunique() == 1:
@@ -35,7 +65,7 @@ def plot_prediction(table: pd.DataFrame, label: str, unit: str | None, ax: Any) 
         )
         series[", ".join(parts) + "'" * again] = rows
     if over_time:
-        ax = plot_curves(series, label, unit, ax)
+        ax = plot_curves(series, label, unit, ax, steps)
     else:
         rows = pd.concat(series.values())
         names = [name for name, own in series.items() for _ in range(len(own))]
@@ -71,11 +101,18 @@ def _plot_quantiles(
     return ax
 
 
-def plot_curves(series: Mapping[str, pd.DataFrame], ylabel: str, unit: str | None, ax: Any) -> Any:
+def plot_curves(
+    series: Mapping[str, pd.DataFrame],
+    ylabel: str,
+    unit: str | None,
+    ax: Any,
+    steps: Steps | None = None,
+) -> Any:
     """Draw each table's mean over time, in a band from lower to upper."""
     ax = axes(ax)
     for index, (label, rows) in enumerate(series.items()):
         rows = rows.sort_values("time")
+        rows = steps.outline(rows) if steps else rows
         ax.fill_between(
             rows["time"], rows["lower"], rows["upper"], color=colour(index), alpha=0.2, linewidth=0
         )

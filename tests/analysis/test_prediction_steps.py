@@ -247,3 +247,17 @@ def test_a_renewal_falls_on_the_day_of_the_month_of_the_signup(unit, month, rene
     for today in pd.date_range("2023-02-26", "2023-03-02").strftime("%F"):
         assert risk("2023-01-31", today, 30) == one
     assert means(fit.survival(None, 12 * month)) == pytest.approx([np.exp(-1.2)])
+
+
+def test_steps_are_drawn_as_steps():
+    fit = constant(QUARTERS)
+
+    def corners(prediction):
+        time, value = prediction.plot().lines[0].get_data()
+        return np.asarray(time)[np.flatnonzero(np.diff(value)) + np.array([[0], [1]])].tolist()
+
+    assert corners(fit.survival(None, [0, 2, 4, 5.5, 7])) == [[3, 6], [3, 6]]
+    assert corners(fit.risk(None, landmark=1, window=6.5)) == [[3, 6], [3, 6]]
+    # Nothing is known of the steps between these times.
+    assert corners(fit.survival(None, [0, 12, 24])) == [[0, 12], [12, 24]]
+    assert corners(fit.restricted_mean(None, [0, 2, 4])) == [[0, 2], [2, 4]]

@@ -11,6 +11,7 @@ from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Prediction, labelled, summarise, tidy, total_draws
 from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.prediction.steps import steps_of
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, find_columns, fold
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
@@ -93,4 +94,5 @@ def contrast(
         fitted.digest,
         lambda: labelled(differences, draws.labels, axes),
         first.flags,
+        steps=None if quantity == "restricted_mean" else steps_of(fitted.resolved, first.x, k),
     )

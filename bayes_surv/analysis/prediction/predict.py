@@ -25,6 +25,7 @@ from bayes_surv.analysis.prediction.result import (
     total_draws,
 )
 from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.prediction.steps import steps_of
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError, ModelError
@@ -54,7 +55,8 @@ def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Pred
         len(at),
         at.max() if over_time else None,
     )
-    return _result(request, task, {"time": at}, label, notes, at.max())
+    result = _result(request, task, {"time": at}, label, notes, at.max())
+    return result if over_time else _stepping(request, result, k, rate=what == "Hazard")
 
 
 def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Prediction:
@@ -93,7 +95,8 @@ def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
         label = f"Cumulative incidence of {model.labels[k]} before {model.labels[1 - k]}"
         quantity = partial(quantities.incidence, k=k, times=at)
         task = Task(request.draws(True), request.x, quantity, len(at), at.max())
-    return _result(request, task, {"time": at}, label, request.counting_from(0), at.max())
+    result = _result(request, task, {"time": at}, label, request.counting_from(0), at.max())
+    return _stepping(request, result, k)
 
 
 def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
@@ -112,9 +115,10 @@ def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
             f"It is hypothetical where {names[0]} would follow {names[1]}, or the reverse."
         )
     label = f"P(no {names[0]} by first_time, no {names[1]} by time)"
-    return _result(
+    result = _result(
         request, task, {"first_time": one, "time": two}, label, notes, max(one.max(), two.max())
     )
+    return _stepping(request, result, 1)
 
 
 def occupancy(request: Request, times: Any) -> Prediction:
@@ -132,7 +136,8 @@ def occupancy(request: Request, times: Any) -> Prediction:
     )
     axes = {"time": at, "state": states}
     label = "Probability of each state"
-    return _result(request, task, axes, label, request.counting_from(0), at.max())
+    result = _result(request, task, axes, label, request.counting_from(0), at.max())
+    return _stepping(request, result, None)
 
 
 def risk(
@@ -283,6 +288,13 @@ def _for_valid(
     )
 
 
+def _stepping(
+    request: Request, result: Prediction, k: int | None, rate: bool = False
+) -> Prediction:
+    steps = steps_of(request.fitted.resolved, request.x, k, rate)
+    return dataclasses.replace(result, steps=steps)
+
+
 def _flagged(request: Request, result: Prediction) -> Prediction:
     """Give the invalid rows their place in a result, if they were to be flagged."""
     if request.invalid != "flag":
@@ -363,7 +375,7 @@ def _plot_risk(
 
     table = per_row(
         Task(request.draws(True), x, quantity, len(windows), extras=own),
-        {"time": landmark + windows},
+        {"time": own["at"][0] + windows},
         request.level,
         False,
     )[0]
@@ -376,4 +388,5 @@ def _plot_risk(
         f"Risk of {model.endpoints[-1].name}, row {x.index[0]}",
         request.fitted.resolved.time_unit,
         ax,
+        steps_of(request.fitted.resolved, x, len(model.endpoints) - 1),
     )

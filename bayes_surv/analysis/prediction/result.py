@@ -15,7 +15,7 @@ from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result, as_html, as_text, write_csv
-from bayes_surv.plots.predictions import plot_prediction
+from bayes_surv.plots.predictions import Steps, plot_prediction
 
 _MOST_CELLS = 500_000_000
 _LIMITS = ["mean", "lower", "upper"]
@@ -51,6 +51,7 @@ class Prediction(Result):
     make_draws: Callable[[], xr.DataArray]
     flags: pd.Series
     figure: Callable[..., Any] | None = None
+    steps: Steps | None = None
 
     @cached_property
     def draws(self) -> xr.DataArray:
@@ -93,7 +94,7 @@ class Prediction(Result):
             raise DataError("There is nothing to draw: every row had ended by its landmark.")
         if self.figure is not None:
             return self.figure(ax, **options)
-        return plot_prediction(self.counted, self.label, self.time_unit, ax, **options)
+        return plot_prediction(self.counted, self.label, self.time_unit, ax, self.steps, **options)
 
     def to_csv(self, path: str | Path) -> None:
         """Write `table` as a CSV file, with "not reached" for a time that never comes."""

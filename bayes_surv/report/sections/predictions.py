@@ -75,7 +75,7 @@ def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Bl
     if keys == ["time"] and len(total) > 2:
         yield picture(
             f"prediction-{number}",
-            partial(plot_curves, {"": average}, result.label, result.time_unit, None),
+            partial(plot_curves, {"": average}, result.label, result.time_unit, None, result.steps),
             f"{result.label} over time",
             f"{result.label}, averaged over the rows, at the times in the table.",
         )
