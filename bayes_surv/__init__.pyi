@@ -11,6 +11,7 @@ from .components.baselines.mspline import MSpline as MSpline
 from .components.baselines.piecewise import Piecewise as Piecewise
 from .components.baselines.weibull import Weibull as Weibull
 from .components.copulas.archimedean import Archimedean as Archimedean
+from .components.copulas.asymmetric import AsymmetricClayton as AsymmetricClayton
 from .components.copulas.clayton import Clayton as Clayton
 from .components.copulas.frank import Frank as Frank
 from .components.copulas.gumbel import Gumbel as Gumbel
@@ -33,6 +34,7 @@ from .km.nelson_aalen import nelson_aalen as nelson_aalen
 from .km.restricted_mean import restricted_mean_difference as restricted_mean_difference
 from .km.turnbull import turnbull as turnbull
 from .spec.endpoint import Endpoint as Endpoint
+from .spec.illness_death import IllnessDeath as IllnessDeath
 from .spec.model import Model as Model
 from .tables.dates import from_dates as from_dates
 from .tables.long import from_adtte as from_adtte
@@ -40,6 +42,7 @@ from .tables.long import from_long as from_long
 from .tables.notes import DataWarning as DataWarning
 from .tables.read import read_table as read_table
 from .workflow.comparison import compare as compare
+from .workflow.refinement import refine as refine
 from .workflow.runner import run as run
 from .workflow.sensitivity import sensitivity as sensitivity
 from .workflow.study import study as study

@@ -9,9 +9,8 @@ from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.draws import count_draws, select_draws
 from bayes_surv.model.group_effects import GroupEffects, integrate
-from bayes_surv.model.joint import Effects
 from bayes_surv.model.likelihood import Likelihood, log_likelihood
-from bayes_surv.model.margins import Values
+from bayes_surv.model.margins import Effects, Values
 from bayes_surv.spec.model import Model
 
 _CELLS = 100_000  # draws times subjects

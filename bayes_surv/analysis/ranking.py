@@ -17,6 +17,8 @@ from bayes_surv.analysis.loo import Loo
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.core.table_result import TableResult
+from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.plots.bands import Panel, plot_panels
 
@@ -27,10 +29,10 @@ def require_comparable(fitted_models: Mapping[str, FittedModel]) -> None:
     """Refuse fits whose predictive densities are not about the same outcomes."""
     (first, one), *others = fitted_models.items()
     for name, other in others:
-        if difference := _difference(one, other):
-            raise ModelError(
-                f"{first!r} and {name!r} cannot be compared: they differ in {difference}."
-            )
+        if found := difference(
+            one.resolved, one.data.subjects, other.resolved, other.data.subjects
+        ):
+            raise ModelError(f"{first!r} and {name!r} cannot be compared: they differ in {found}.")
 
 
 def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]) -> TableResult:
@@ -61,11 +63,10 @@ def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]
     return TableResult.of(table, title, notes, partial(_plot, curves, labels))
 
 
-def _difference(one: FittedModel, other: FittedModel) -> str:
-    a = one.data.subjects
-    b = other.data.subjects
-    if one.resolved.time_unit != other.resolved.time_unit:
-        return f"their time unit ({one.resolved.time_unit} and {other.resolved.time_unit})"
+def difference(one: ResolvedModel, a: Subjects, other: ResolvedModel, b: Subjects) -> str:
+    """Return what keeps two models' likelihoods of their subjects from comparing; "" if nothing."""
+    if one.time_unit != other.time_unit:
+        return f"their time unit ({one.time_unit} and {other.time_unit})"
     if a.event.shape != b.event.shape:
         return "their data: the numbers of subjects or of endpoints"
     if not np.allclose(a.recorded, b.recorded, rtol=1e-9, atol=0):
@@ -84,14 +85,14 @@ def _difference(one: FittedModel, other: FittedModel) -> str:
     return "" if alike and _coarsening(one) == _coarsening(other) else "how they read coarse times"
 
 
-def _coarsening(fitted: FittedModel) -> list[object]:
+def _coarsening(resolved: ResolvedModel) -> list[object]:
     """Return what fixes the events whose probabilities a fit gives. The reading does not."""
-    recording = fitted.resolved.recording
+    recording = resolved.recording
     steps = [grid and grid.reading != "exact" and grid.step for grid in recording.common.grids]
     return [
         recording.midpoints,
         *(step or None for step in steps),
-        *(e.time_lower for e in fitted.model.endpoints),
+        *(e.time_lower for e in resolved.model.endpoints),
     ]
 
 

@@ -1,12 +1,14 @@
 """The table of a fit's headline parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.dependence import bound_notes, kendalls_tau
+from bayes_surv.analysis.effects import shown_effects
 from bayes_surv.analysis.rounding import coarse
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats
@@ -16,10 +18,14 @@ from bayes_surv.data.design import Encoding
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.draws import as_values, by_element
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.inference.mixing import r_hat_and_ess
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.spec.model import Model
 
+IN_A_PERIOD = " in that period"
 _LONGEST_ADDED = 20
+# Each needs an integral.
+_DRAWS_FOR_TAU = 400
 _COLUMNS = [
     "endpoint",
     "term",
@@ -39,16 +45,22 @@ def summary(fitted: FittedModel, level: float) -> TableResult:
     """Return the summary. `Fit.summary` documents it."""
     model = fitted.model
     added = fitted.additions.variables if fitted.additions else ()
-    table = parameter_table(model, fitted.posterior, number("level", level, 0, 1), added)
+    level = number("level", level, 0, 1)
+    rows = list(_rows(fitted.resolved, fitted.posterior, added))
+    table = _table(rows, level)
     mixing = fitted.diagnostics.table.set_index("parameter")
+    table[mixing.columns] = mixing.reindex(table.index).to_numpy()
+    for row in rows:
+        if row.name not in mixing.index and row.draws.ndim == 2:
+            table.loc[row.name, mixing.columns] = np.ravel(r_hat_and_ess(row.draws[None]))
     # The cross-ratio rises with theta, so their ranks, and these diagnostics, are the same.
-    table[mixing.columns] = mixing.reindex(
-        table.index.where(table.index != "cross_ratio", "theta")
-    ).to_numpy()
+    if {"cross_ratio", "theta"} <= set(table.index):
+        table.loc["cross_ratio", mixing.columns] = table.loc["theta", mixing.columns]
     table["converged"] = fitted.diagnostics.passed
     notes = [
         *fitted.diagnostics.notes,
         *fitted.audit.doubts,
+        *bound_notes(fitted),
         *hazard_ratio_notes(model),
         *naming_notes(model),
         *knot_notes(fitted.resolved),
@@ -75,6 +87,10 @@ def hazard_ratio_notes(model: Model) -> list[str]:
         notes.append(
             f"Those for {' and '.join(net)} are net: as if the other event could not come first."
         )
+    if model.onset is not None:
+        notes.append(f"The term {model.onset[0]} is the time of {model.labels[0]}.")
+    if any(hazard.has_tve for hazard in model.hazards):
+        notes.append("fit.hazard_ratio gives an effect that changes with time at any time.")
     return notes
 
 
@@ -102,54 +118,69 @@ def knot_notes(resolved: ResolvedModel) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def parameter_table(
-    model: Model, posterior: Any, level: float, added: Sequence[str] = ()
-) -> pd.DataFrame:
-    """Return a row for each parameter that has a meaning, and for the short `added` variables."""
-    rows: dict[str, dict[str, Any]] = {}
+def parameter_table(resolved: ResolvedModel, posterior: Any, level: float) -> pd.DataFrame:
+    """Return a row for each parameter that has a meaning."""
+    return _table(list(_rows(resolved, posterior, ())), level)
 
-    def add(name: str, draws: Floats, meaning: str, ratio: bool = False, **labels: str) -> None:
-        lower, middle, upper = np.quantile(draws, [(1 - level) / 2, 0.5, (1 + level) / 2])
-        rows[name] = {
-            "endpoint": "",
-            "term": "",
-            **labels,
-            "meaning": meaning,
-            "mean": draws.mean(),
-            "sd": draws.std(),
-            "lower": lower,
-            "upper": upper,
-        }
-        if ratio:
-            with np.errstate(over="ignore"):
-                rows[name] |= dict(
-                    zip(("hr", "hr_lower", "hr_upper"), np.exp([middle, lower, upper]), strict=True)
-                )
-            rows[name]["p_hr_below_1"] = (draws < 0).mean()
 
-    def add_each(name: str, meaning: str, ratio: bool = False, endpoint: str = "") -> None:
-        if name not in posterior:
-            return
-        for label, draws in by_element(posterior[[name]]).items():
-            add(label, draws, meaning, ratio, endpoint=endpoint, term=label[len(name) + 1 : -1])
+class _Row(NamedTuple):
+    name: str
+    draws: Floats
+    meaning: str
+    endpoint: str = ""
+    term: str = ""
+    ratio: bool = False
 
-    labels = dict(zip((e.name for e in model.endpoints), model.labels, strict=True))
+
+def _rows(resolved: ResolvedModel, posterior: Any, added: Sequence[str]) -> Iterator[_Row]:
+    model = resolved.model
+    names = [hazard.name for hazard in model.hazards]
+    labels = dict(zip(names, model.hazard_labels, strict=True))
     for name, parameter in model.parameters.items():
-        if not parameter.meaning:
-            continue
-        fixed = "" if parameter.fixed is None else " (fixed)"
-        if fixed:
-            add(name, np.array([parameter.fixed]).round(12), parameter.meaning + fixed)
-        else:
-            endpoint = labels.get(parameter.endpoint or "", "")
-            add_each(name, parameter.meaning, parameter.role == "effect", endpoint)
+        meaning = parameter.meaning
+        endpoint = labels.get(parameter.endpoint or "", "")
+        if meaning and parameter.fixed is not None:
+            yield _Row(name, np.array([parameter.fixed]).round(12), f"{meaning} (fixed)", endpoint)
+        elif parameter.role == "effect" and name in posterior:
+            k = names.index(parameter.endpoint or "")
+            for own in shown_effects(model.hazards[k], resolved.encodings[k], posterior):
+                term = f"{own.term}, time {own.period}" if own.period else own.term
+                when = ", averaged over the events" if own.varies else ""
+                when = IN_A_PERIOD if own.period else when
+                yield _Row(f"{name}[{term}]", own.draws, meaning + when, endpoint, term, True)
+        elif meaning:
+            yield from _elements(posterior, name, meaning, endpoint)
         if name == "tau":
-            cross_ratio = model.copula.cross_ratio(0.5, as_values(model, posterior)["theta"])
-            add("cross_ratio", cross_ratio, f"cross-ratio at median event-free time{fixed}")
+            yield _beside_tau(model, posterior)
     for name in added:
         if name in posterior and posterior[name][0, 0].size <= _LONGEST_ADDED:
-            add_each(name, "added in PyMC")
-    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="parameter"), _COLUMNS)
+            yield from _elements(posterior, name, "added in PyMC")
+
+
+def _elements(posterior: Any, name: str, meaning: str, endpoint: str = "") -> Iterator[_Row]:
+    for label, draws in by_element(posterior[[name] if name in posterior else []]).items():
+        yield _Row(label, draws, meaning, endpoint, label[len(name) + 1 : -1])
+
+
+def _beside_tau(model: Model, posterior: Any) -> _Row:
+    if model.copula.shape is not None:
+        overall = kendalls_tau(model, as_values(model, posterior, _DRAWS_FOR_TAU))
+        return _Row("tau_overall", overall, "Kendall's tau of the two times")
+    cross_ratio = model.copula.cross_ratio(0.5, as_values(model, posterior)["theta"])
+    fixed = "" if model.tau is None else " (fixed)"
+    return _Row("cross_ratio", cross_ratio, f"cross-ratio at median event-free time{fixed}")
+
+
+def _table(rows: Sequence[_Row], level: float) -> pd.DataFrame:
+    records = []
+    for row in rows:
+        draws = row.draws
+        lower, middle, upper = np.quantile(draws, [(1 - level) / 2, 0.5, (1 + level) / 2])
+        record = [row.endpoint, row.term, row.meaning, draws.mean(), draws.std(), lower, upper]
+        with np.errstate(over="ignore"):
+            ratio = [*np.exp([middle, lower, upper]), (draws < 0).mean()]
+        records.append(record + (ratio if row.ratio else [np.nan] * len(ratio)))
+    return pd.DataFrame(records, pd.Index([row.name for row in rows], name="parameter"), _COLUMNS)
 
 
 def _plot(table: pd.DataFrame, level: float, net: list[str], ax: Any = None) -> Any:

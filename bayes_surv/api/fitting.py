@@ -14,6 +14,7 @@ from bayes_surv.core.columns import require_columns
 from bayes_surv.core.errors import ConvergenceWarning, ModelError, one_of
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference import storage
+from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.fitted import Data, FittedModel, as_tree, library_versions
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import BACKENDS, Settings, as_seed
@@ -85,24 +86,27 @@ def fit(
         from bayes_surv.inference.extended import compile_additions
 
         additions = compile_additions(model, made.resolved, backend)
+    fitted = fit_prepared(made, settings, kept, progress, additions)
+    if not fitted.diagnostics.passed:
+        warnings.warn(fitted.diagnostics.verdict, ConvergenceWarning, stacklevel=2)
+    return Fit(fitted)
+
+
+def fit_prepared(
+    made: Prepared,
+    settings: Settings,
+    keep: tuple[str, ...],
+    progress: bool,
+    additions: Additions | None = None,
+) -> FittedModel:
+    """Sample a prepared table, and gather all that a fit consists of."""
     extended = additions.compiled if additions else None
     sampled = sample(made.resolved, made.subjects, settings, progress, extended=extended)
-    if not sampled.diagnostics.passed:
-        warnings.warn(sampled.diagnostics.verdict, ConvergenceWarning, stacklevel=2)
-    rows = Data(made.subjects, made.table, kept)
+    rows = Data(made.subjects, made.table, keep)
     idata = as_tree(made.resolved.model, sampled.posterior, sampled.sample_stats, rows)
-    versions = library_versions()
-    return Fit(
-        FittedModel(
-            made.resolved,
-            idata,
-            sampled.diagnostics,
-            settings,
-            made.audit,
-            versions,
-            rows,
-            additions,
-        )
+    verdict, versions = sampled.diagnostics, library_versions()
+    return FittedModel(
+        made.resolved, idata, verdict, settings, made.audit, versions, rows, additions
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any, TypedDict, Unpack
 
 from bayes_surv.analysis.prediction import predict
 from bayes_surv.analysis.prediction.contrast import contrast
+from bayes_surv.analysis.prediction.hazard_ratio import hazard_ratio
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.prediction.scores import Scores, score
@@ -191,6 +192,38 @@ class Predictions:
         return contrast(
             self.fitted, covariate, values, times, population, quantity, endpoint, **options
         )
+
+    def hazard_ratio(
+        self,
+        covariate: str,
+        values: Sequence[Any],
+        times: Any = None,
+        endpoint: str | None = None,
+        *,
+        population: Any = None,
+        **options: Unpack[Options],
+    ) -> Prediction:
+        """Return h(t | covariate = value) / h(t | covariate = the first value).
+
+        Each row is compared with itself, in its own cluster. The log ratios are averaged over the
+        rows; where they differ by a row's own risk, as for event-free survival, they are weighted
+        by its chance of the event at that time.
+
+        Parameters
+        ----------
+        covariate : str
+        values : sequence
+            The first is the reference. Many values of a numeric covariate trace its curve.
+        times : float or sequence of float, optional
+            Without them, the log ratio is averaged over the events of the follow-up.
+        endpoint : str, optional
+            An endpoint's name or "event-free". An illness-death model also takes
+            ``<terminal>_before`` and ``<terminal>_after``, whose times are on its clock.
+        population : DataFrame, optional
+            The rows to average over; by default the fitted ones.
+        **options
+        """
+        return hazard_ratio(self.fitted, covariate, values, times, endpoint, population, **options)
 
     def score(self, new: Any, landmark: float, window: float, **options: Unpack[Options]) -> Scores:
         """Score `risk` on held-out rows that have their outcomes.

@@ -12,6 +12,7 @@ from bayes_surv.components.baselines.mspline import MSpline
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.baselines.weibull import Weibull
 from bayes_surv.components.component import Component
+from bayes_surv.components.copulas.asymmetric import AsymmetricClayton
 from bayes_surv.components.copulas.clayton import Clayton
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.copulas.frank import Frank
@@ -26,7 +27,7 @@ from bayes_surv.components.prior import Prior
 from bayes_surv.core.errors import ModelError, did_you_mean
 
 BASELINES: tuple[type[Baseline], ...] = (Piecewise, Weibull, Exponential, Gompertz, MSpline)
-COPULAS: tuple[type[Copula], ...] = (Clayton, Independence, Gumbel, Frank)
+COPULAS: tuple[type[Copula], ...] = (Clayton, Independence, Gumbel, Frank, AsymmetricClayton)
 FRAILTIES: tuple[type[Frailty], ...] = (Gamma, LogNormal)
 
 

@@ -19,6 +19,9 @@ LEVEL_SD = 2.0
 # SD of a log hazard ratio, per SD of its covariate. Half an indicator's contrast counts as its SD.
 BETA_SD = 1.0
 
+# The root mean square over the events of an effect's distance from its average, in the same units.
+DRIFT_SD = Prior("HalfNormal", sigma=0.5)
+
 
 def dependence_sd(terms: int) -> float:
     """Return the prior SD of an effect on logit tau, per SD of its covariate.

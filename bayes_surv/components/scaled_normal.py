@@ -16,7 +16,7 @@ class ScaledNormal:
     """
 
     mean: float = 0.0
-    vector: bool = True
+    axes: int = 1
 
     def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
         precision, _ = inputs
@@ -34,4 +34,4 @@ class ScaledNormal:
         return (value - self.mean) * xp.sqrt(inputs[0] + inputs[1])
 
     def _total(self, terms: Array) -> Array:
-        return terms.sum(axis=-1) if self.vector else terms
+        return terms.sum(axis=tuple(range(-self.axes, 0))) if self.axes else terms

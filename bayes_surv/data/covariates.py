@@ -14,6 +14,7 @@ from bayes_surv.core.limits import MAX_STRATA
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.design import Encoding, Selection
+from bayes_surv.data.onset import Onset
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.spec.formula import parse_formula
@@ -32,7 +33,7 @@ class Coding:
 
 def covariate_columns(model: Model) -> list[str]:
     """Return the names of the columns that a model's formulas, strata and renewals read."""
-    formulas = [endpoint.formula for endpoint in model.endpoints] + [model.dependence or "1"]
+    formulas = [hazard.formula for hazard in model.hazards] + [model.dependence or "1"]
     names = [name for formula in formulas for name in parse_formula(formula).columns]
     names += [endpoint.strata for endpoint in model.endpoints if endpoint.strata]
     return names + [e.renewal for e in model.endpoints if isinstance(e.renewal, str)]
@@ -44,15 +45,20 @@ def learn_covariates(
     """Derive the coding from `frame`, and apply it. Of use only if `problems` stays empty."""
     _refuse_outcomes(model, frame)
     cluster, clusters = _learn_labels(frame, model.cluster, problems, -1)
-    strata = [_learn_labels(frame, endpoint.strata, problems, 0) for endpoint in model.endpoints]
+    strata = [_learn_labels(frame, endpoint.strata, problems, 0) for endpoint in model.hazards]
     learned: dict[tuple[str, str | None], tuple[Encoding, Floats]] = {}
-    for endpoint, (stratum, levels) in zip(model.endpoints, strata, strict=True):
+    for endpoint, (stratum, levels) in zip(model.hazards, strata, strict=True):
         key = (endpoint.formula, endpoint.strata)
         if key not in learned:
             _check_strata(endpoint.strata, stratum, cluster, problems)
             groups = stratum if len(levels) > 1 else None
             learned[key] = Encoding.learn(endpoint.formula, frame, problems, groups)
-    encodings, designs = zip(*(learned[e.formula, e.strata] for e in model.endpoints), strict=True)
+    encodings, designs = zip(*(learned[e.formula, e.strata] for e in model.hazards), strict=True)
+    if model.onset is not None:
+        label, function = model.onset
+        last = encodings[-1].with_onset(label, Onset(function))
+        encodings = (*encodings[:-1], last)
+        designs = (*designs[:-1], last.padded(designs[-1]))
     dependence: Encoding | Selection
     if model.varying_dependence and model.dependence is not None:
         dependence, matrix = Encoding.learn(model.dependence, frame, problems)
@@ -63,7 +69,7 @@ def learn_covariates(
     coding = Coding(encodings, dependence, clusters, tuple(levels for _, levels in strata))
     positions = np.array([stratum for stratum, _ in strata])
     renewal = _read_renewals(model, frame, problems, unit)
-    return coding, Covariates(frame.index, designs, matrix, positions, cluster, renewal)
+    return coding, Covariates(frame.index, designs, matrix, positions, cluster, renewal, encodings)
 
 
 def check_clusters(model: Model, cluster: Ints, problems: Problems) -> None:
@@ -82,15 +88,15 @@ def apply_covariates(
 ) -> Covariates:
     """Encode `frame` as `resolved` says. With `new_clusters`, an unseen or absent cluster is -1."""
     model = resolved.model
-    formulas = {encoding.formula: encoding for encoding in resolved.encodings}
-    matrices = {text: encoding.matrix(frame, problems) for text, encoding in formulas.items()}
-    designs = tuple(matrices[encoding.formula] for encoding in resolved.encodings)
+    distinct = {(own.formula, own.onset): own for own in resolved.encodings}
+    matrices = {key: encoding.matrix(frame, problems) for key, encoding in distinct.items()}
+    designs = tuple(matrices[own.formula, own.onset] for own in resolved.encodings)
     if isinstance(resolved.dependence, Encoding):
         dependence = resolved.dependence.matrix(frame, problems)
     else:
         dependence = resolved.dependence.pick(designs)
     stratum = np.zeros((len(designs), len(frame)), np.intp)
-    for position, endpoint in enumerate(model.endpoints):
+    for position, endpoint in enumerate(model.hazards):
         if endpoint.strata is not None:
             levels = resolved.strata[position]
             stratum[position] = read_known_labels(column(frame, endpoint.strata), problems, levels)
@@ -103,7 +109,9 @@ def apply_covariates(
         )
         cluster = match_labels(labels, resolved.clusters)
     renewal = _read_renewals(model, frame, problems, resolved.time_unit)
-    return Covariates(frame.index, designs, dependence, stratum, cluster, renewal)
+    return Covariates(
+        frame.index, designs, dependence, stratum, cluster, renewal, resolved.encodings
+    )
 
 
 def _read_renewals(
@@ -134,7 +142,7 @@ def _refuse_outcomes(model: Model, frame: pd.DataFrame) -> None:
                     f"The column {name!r} holds the {role} of {endpoint.name!r}, so it cannot also "
                     "be a covariate, a stratum or the cluster. It is known only once follow-up has "
                     "ended, and would predict the outcome from itself. Leave it out: the baseline "
-                    "already follows time, and the copula links the two events."
+                    "already follows time, and the model links the two events."
                 )
 
 

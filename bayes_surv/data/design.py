@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +14,11 @@ from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.balance import balanced_spreads
+from bayes_surv.data.curved_terms import values_to_show
 from bayes_surv.data.estimable import check_columns, check_levels, check_origins
 from bayes_surv.data.factors import FactorReader, Learned
 from bayes_surv.data.matrices import materialise, read_factors
+from bayes_surv.data.onset import Onset
 from bayes_surv.data.overlap import Overlap
 from bayes_surv.data.rank import redundant_columns
 from bayes_surv.spec.formula import check_meaning, parse_formula
@@ -38,6 +41,13 @@ class Encoding:
     balanced : dict
         For each column with an indicator in it, by label: its SD if the indicator split the rows
         evenly. A rare level's own SD is tiny, which says nothing about the size of its effect.
+    origins : tuple of int
+        For each column, the position of its term in the formula.
+    onset : Onset or None
+        The term for the time of the first event, which follows those of the `formula`.
+    shown : dict
+        For each spline or polynomial of one plain column, by label: rounded values of that column
+        at which results show its effect, the median first.
     """
 
     formula: str
@@ -47,11 +57,28 @@ class Encoding:
     learned: Learned
     overlap: Overlap = field(default_factory=Overlap)
     balanced: dict[str, float] = field(default_factory=dict)
+    origins: tuple[int, ...] = ()
+    onset: Onset | None = None
+    shown: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The names of the table's columns that the formula reads."""
         return parse_formula(self.formula).columns
+
+    @cached_property
+    def varying(self) -> tuple[int, ...]:
+        """The columns whose effects change with time."""
+        inside_tve = parse_formula(self.formula).varying
+        return tuple(
+            j for j in range(len(self.origins)) if frozenset(self.term_of(j)) in inside_tve
+        )
+
+    def term_of(self, column: int) -> tuple[str, ...]:
+        """Return the factors of the term that a column comes from."""
+        if column >= len(self.origins):
+            return (self.terms[column],)
+        return parse_formula(self.formula).terms[self.origins[column]]
 
     @property
     def knots(self) -> dict[str, list[float]]:
@@ -99,7 +126,22 @@ class Encoding:
             check_origins(terms, matrix, overlap, crossed, groups, problems)
         spreads = balanced_spreads(parsed, values, columns, overlap.scale(terms, scale))
         balanced = {terms[j]: spread for j, spread in spreads.items()}
-        return cls(formula, terms, centre, scale, learned, overlap, balanced), matrix
+        origins = tuple(position for position, own in enumerate(columns) for _ in own)
+        shown = values_to_show(parsed, frame[valid])
+        encoding = cls(formula, terms, centre, scale, learned, overlap, balanced, origins)
+        return replace(encoding, shown=shown), matrix
+
+    def with_onset(self, label: str, onset: Onset, times: Floats | None = None) -> Self:
+        """Return the encoding with a last term for first events, centred at their `times`."""
+        own = slice(-1 if self.onset else None)
+        values = np.zeros(1) if times is None else onset(times)
+        return replace(
+            self,
+            terms=(*self.terms[own], label),
+            centre=np.append(self.centre[own], values.mean()),
+            scale=np.append(self.scale[own], values.std() or 1.0),
+            onset=onset,
+        )
 
     def matrix(self, table: Any, problems: Problems) -> Floats:
         """Return the (rows, terms) matrix in original units, less `centre`.
@@ -117,10 +159,14 @@ class Encoding:
         if not valid.any():
             return np.full((len(frame), len(self.terms)), np.nan)
         terms, matrix, _ = materialise(parsed, values, valid)
-        if terms != self.terms:
+        if terms != self.terms[: -1 if self.onset else None]:
             raise damaged
-        matrix -= self.centre
-        return matrix
+        matrix -= self.centre[: len(terms)]
+        return self.padded(matrix)
+
+    def padded(self, matrix: Floats) -> Floats:
+        """Return the formula's matrix with the empty column of any `onset`."""
+        return np.pad(matrix, ((0, 0), (0, 1))) if self.onset else matrix
 
     def to_dict(self) -> dict[str, Any]:
         """Return the encoding as JSON holds it."""
@@ -133,6 +179,9 @@ class Encoding:
             "states": copy.deepcopy(self.learned.states),
             "overlap": asdict(self.overlap),
             "balanced": dict(self.balanced),
+            "origins": list(self.origins),
+            "onset": self.onset and asdict(self.onset),
+            "shown": copy.deepcopy(self.shown),
         }
 
     @classmethod
@@ -145,7 +194,10 @@ class Encoding:
         learned = Learned(dict(stored["levels"]), dict(stored["states"]))
         overlap = Overlap(**stored["overlap"])
         balanced = dict(stored["balanced"])
-        return cls(stored["formula"], terms, centre, scale, learned, overlap, balanced)
+        origins = tuple(map(int, stored["origins"]))
+        onset = stored["onset"] and Onset(**stored["onset"])
+        parts = (centre, scale, learned, overlap, balanced, origins, onset, dict(stored["shown"]))
+        return cls(stored["formula"], terms, *parts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from bayes_surv.core.problems import Problems, listing
 from bayes_surv.core.times import holds_dates
 from bayes_surv.data.knots import SPLINES, with_knots
 from bayes_surv.spec.expression import NUMPY_FUNCTIONS, Call, Column, Expression, columns_of
+from bayes_surv.spec.formula import quoted
 
 # Beyond its knots a cubic soon explodes, so a B-spline is held level there. An unconstrained
 # natural spline spans the constant, which the baseline already holds.
@@ -146,7 +147,7 @@ class FactorReader:
             )
             values = np.full(len(series), np.nan)
         else:
-            hint = f" If the values are categories, write C({_quoted(series.name)})."
+            hint = f" If the values are categories, write C({quoted(series.name)})."
             values = read_numbers(
                 _from_words(series), self._problems, hint=hint if self._learning else ""
             )
@@ -238,10 +239,6 @@ def _from_words(series: pd.Series) -> pd.Series:
     rows, cells = distinct(series)
     read = [_TRUTH.get(cell.strip().lower(), cell) if type(cell) is str else cell for cell in cells]
     return pd.Series([*read, None], dtype=object, name=series.name).iloc[rows]
-
-
-def _quoted(name: object) -> str:
-    return str(name) if str(name).isidentifier() else f"`{name}`"
 
 
 def _plain(value: Any) -> Any:

@@ -179,7 +179,7 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
 
 def has_density_at_zero(model: Model) -> bool:
     """Tell whether the likelihood can take an event at time zero as it is."""
-    baselines = all(endpoint.baseline.finite_at_zero for endpoint in model.endpoints)
+    baselines = all(hazard.baseline.finite_at_zero for hazard in model.hazards)
     return baselines and (not model.dependent or model.copula.finite_at_zero)
 
 

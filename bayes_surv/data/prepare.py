@@ -19,7 +19,7 @@ from bayes_surv.data.inspection import Inspection, inspect_table, read_follow_up
 from bayes_surv.data.outcomes import has_density_at_zero, read_endpoint, read_lower
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates, Intervals, Subjects
-from bayes_surv.data.typical_times import resolve_baseline, spread_times
+from bayes_surv.data.typical_times import resolve_hazards, spread_times, typical_spells
 from bayes_surv.spec.model import Model
 from bayes_surv.tables.units import settle_unit
 
@@ -73,14 +73,16 @@ def prepare(
     time = found.timing.snap(read.time, read.event)
     zero_time = (resolved and resolved.zero_time) or _zero_time(model, time)
     time, intervals = _move_off_zero(time, found.intervals, zero_time, model.layout)
-    resolved = resolved or _resolve(found, time, intervals, zero_time)
+    zero_gap = (resolved and resolved.zero_gap) or _zero_gap(model, time)
+    intervals = _part_ties(intervals, zero_gap)
+    resolved = resolved or replace(_resolve(found, time, intervals, zero_time), zero_gap=zero_gap)
     follow_up = read_follow_up(
         found, resolved.follow_up_column or found.frame.attrs.get("follow_up")
     )
     if calendar := CalendarMonths.of(found.frame, found.recording.month):
         follow_up = calendar.count(follow_up)
     subjects = Subjects(
-        covariates=found.covariates,
+        covariates=replace(found.covariates, encodings=resolved.encodings),
         recorded=found.outcomes.time,
         time=time,
         event=read.event,
@@ -105,7 +107,7 @@ def resolve_on_covariates(model: Model, covariates: Any) -> ResolvedModel:
     return ResolvedModel(
         model,
         **vars(coding),
-        crude_rates=(1.0,) * len(model.endpoints),
+        crude_rates=(1.0,) * len(model.hazards),
         recording=stated_recording(model, x),
         time_unit=model.time_unit,
         follow_up=math.nan,
@@ -198,30 +200,58 @@ def _move_off_zero(
     return time, replace(intervals, lower=lower, upper=upper)
 
 
+def _zero_gap(model: Model, time: Floats) -> float | None:
+    gaps = time[-1] - time[0]
+    if not model.resets_clock or model.hazards[-1].baseline.finite_at_zero or not gaps.any():
+        return None
+    return float(gaps[gaps > 0].min() / 2)
+
+
+def _part_ties(intervals: Intervals, zero_gap: float | None) -> Intervals:
+    """Move back each first event that came at the very time of the terminal one."""
+    if zero_gap is None:
+        return intervals
+    lower, upper = intervals.lower.copy(), intervals.upper.copy()
+    tied = (lower == upper).all(axis=0) & (lower[0] == lower[1])
+    earlier = np.maximum(lower[0] - zero_gap, (lower[0] + intervals.entered[0]) / 2)
+    lower[0, tied] = upper[0, tied] = earlier[tied]
+    return replace(intervals, lower=lower, upper=upper)
+
+
 def _resolve(
     found: Inspection, time: Floats, intervals: Intervals, zero_time: float | None
 ) -> ResolvedModel:
     model, frame, outcomes = found.model, found.frame, found.outcomes
-    endpoints = [resolve_baseline(own, intervals, k) for k, own in enumerate(model.endpoints)]
-    exposure = spread_times(intervals)
-    # First events count from the start, also before entry, unless entry selects on them.
-    selected = slice(None) if model.enters_event_free else slice(-1, None)
-    exposure[selected] -= intervals.entered[selected]
+    with_cuts, period_shares = resolve_hazards(model, intervals)
+    spells = typical_spells(model, intervals)
+    events = [float(own.event.sum()) for own in spells]
+    exposures = [float((own.time - own.entry).sum()) for own in spells]
+    longest = float(max(time.max(), outcomes.time.max()))
+    encodings = found.coding.encodings
+    if (onset := encodings[-1].onset) is not None:
+        times = spread_times(intervals)[0, outcomes.event[0]]
+        last = encodings[-1].with_onset(encodings[-1].terms[-1], onset.learn(times, longest), times)
+        encodings = (*encodings[:-1], last)
     follow_up = frame.attrs.get("follow_up")
     follow_up = follow_up if follow_up and find_columns(frame, follow_up) else None
     return ResolvedModel(
-        model.replace(endpoints=endpoints),
-        **vars(found.coding),
-        crude_rates=tuple((outcomes.event.sum(axis=1) / exposure.sum(axis=1)).tolist()),
+        with_cuts,
+        **vars(replace(found.coding, encodings=encodings)),
+        # A transition of an illness-death model may have no event.
+        crude_rates=tuple(
+            max(d, 0.5) / (t or longest) for d, t in zip(events, exposures, strict=True)
+        ),
         recording=found.recording,
         time_unit=found.unit,
-        follow_up=float(max(time.max(), outcomes.time.max())),
+        follow_up=longest,
         columns=_as_spelt(frame, used_columns(model) + ([follow_up] if follow_up else [])),
         event_codes=tuple(event_codes(column(frame, e.event)) for e in model.endpoints),
         zero_time=zero_time,
         follow_up_column=follow_up,
         first_entry=float(found.as_read.entry.min()),
-        events=tuple(outcomes.event.sum(axis=1, dtype=float).tolist()),
+        events=tuple(events),
+        period_shares=period_shares,
+        stated=model,
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import BeforeValidator, PlainSerializer
 
 from bayes_surv.components.copulas.copula import Copula
@@ -36,14 +37,14 @@ class ResolvedModel:
     model : Model
         With the cut points and knots of its baselines filled in.
     encodings : tuple of Encoding
-        One per endpoint.
+        One per hazard.
     dependence : Encoding or Selection
         The covariates of the dependence, with `terms`, `centre` and `scale`.
     clusters : tuple of str
     strata : tuple of tuple of str
-        Per endpoint; empty where the baseline is not stratified.
+        Per hazard; empty where the baseline is not stratified.
     crude_rates : tuple of float
-        Per endpoint, events over exposure.
+        Per hazard, events over exposure.
     recording : Recording
         How the times were recorded.
     time_unit : str or None
@@ -60,10 +61,17 @@ class ResolvedModel:
     first_entry : float
         The earliest time at which anyone was under observation.
     events : tuple of float
-        Per endpoint, the number of events, which sets a horseshoe's scale.
+        Per hazard, the number of events, which sets a horseshoe's scale.
     even_steps : bool
         Whether the baselines' random walks ignore the widths of the pieces, as those saved in
         formats 1 and 2 do.
+    period_shares : tuple of tuple of float
+        Per hazard, the share of its events in each of its `periods`. They weight an average effect.
+    zero_gap : float or None
+        How long before a terminal event a first one at the same time is read, if the hazard after
+        it has no density at zero.
+    stated : Model or None
+        The model as the user gave it, from which a check's remedies start.
     """
 
     model: Model
@@ -80,23 +88,39 @@ class ResolvedModel:
     zero_time: float | None = None
     follow_up_column: str | None = None
     first_entry: float = 0.0
-    events: tuple[float, ...] = (0.0, 0.0)
+    events: tuple[float, ...] = (0.0, 0.0, 0.0)
     even_steps: bool = False
+    period_shares: tuple[tuple[float, ...], ...] = ()
+    zero_gap: float | None = None
+    stated: Model | None = None
 
     @cached_property
     def labels(self) -> dict[str, tuple[str, ...]]:
         """The labels along each axis of the parameters."""
         labels = {"cluster": self.clusters, "term_dependence": self.dependence.terms}
-        for k, endpoint in enumerate(self.model.endpoints):
+        for k, endpoint in enumerate(self.model.hazards):
             labels[f"term_{endpoint.name}"] = self.encodings[k].terms
             labels[f"stratum_{endpoint.name}"] = self.strata[k]
             labels[f"piece_{endpoint.name}"] = endpoint.baseline.labels
+            periods = endpoint.periods.labels
+            varying = self.encodings[k].varying if len(periods) > 1 else ()
+            labels[f"varying_{endpoint.name}"] = tuple(self.encodings[k].terms[j] for j in varying)
+            labels[f"period_{endpoint.name}"] = periods
+            labels[f"mode_{endpoint.name}"] = tuple(map(str, range(1, len(periods))))
         return labels
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """The records of the model's parameters, less those that have no elements."""
         return {name: own for name, own in self.model.parameters.items() if all(self.shape(own))}
+
+    @property
+    def terminal_rate(self) -> float:
+        """The crude rate of the last endpoint, over all of its hazards."""
+        if not self.model.illness_death:
+            return self.crude_rates[-1]
+        events = np.maximum(self.events[1:], 0.5)
+        return float(events.sum() / (events / self.crude_rates[1:]).sum())
 
     def shape(self, parameter: Parameter) -> tuple[int, ...]:
         """Return the shape of one draw of a parameter."""
@@ -110,6 +134,7 @@ class ResolvedModel:
         """Return the form that a saved fit holds as JSON."""
         stored = {
             "model": self.model.to_dict(),
+            "stated": self.stated and self.stated.to_dict(),
             "encodings": [encoding.to_dict() for encoding in self.encodings],
             "dependence": self.dependence.to_dict(),
         }
@@ -129,6 +154,7 @@ class ResolvedModel:
             encodings = tuple(map(Encoding.from_dict, stored["encodings"]))
             values: dict[str, Any] = {
                 "model": Model.from_dict(stored["model"], components),
+                "stated": stored.get("stated") and Model.from_dict(stored["stated"], components),
                 "encodings": encodings,
                 "dependence": _read_dependence(stored["dependence"], encodings),
             }
@@ -142,7 +168,7 @@ class ResolvedModel:
         except (LookupError, TypeError, ValueError) as error:
             raise ModelError(f"The stored model is damaged ({type(error).__name__}).") from error
         parts = (resolved.encodings, resolved.strata, resolved.crude_rates)
-        if any(len(part) != len(resolved.model.endpoints) for part in parts):
+        if any(len(part) != len(resolved.model.hazards) for part in parts):
             raise ModelError("The stored model is damaged: its endpoints do not match.")
         return resolved
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.data.design import Encoding
 
 NO_ORDER = -1
 
@@ -20,16 +21,18 @@ class Covariates:
     index : pandas.Index
         The rows' labels in the user's table.
     design : tuple of ndarray
-        Per endpoint, an (n, terms) matrix in original units, less the resolved column means.
+        Per hazard, an (n, terms) matrix in original units, less the resolved column means.
     dependence : ndarray
         The same for the dependence, (n, terms).
     stratum : ndarray
-        (endpoints, n) positions in the resolved strata; 0 where a baseline is not stratified.
+        (hazards, n) positions in the resolved strata; 0 where a baseline is not stratified.
     cluster : ndarray
         (n,) positions in the resolved clusters; -1 for an unseen or absent cluster, and for every
         row of a model without clusters.
     renewal : ndarray
         (endpoints, n) times between renewals; 0 where an event can come at any time.
+    encodings : tuple of Encoding
+        What the columns of each `design` are.
     """
 
     index: pd.Index
@@ -38,6 +41,7 @@ class Covariates:
     stratum: Ints
     cluster: Ints
     renewal: Floats
+    encodings: tuple[Encoding, ...]
 
     def __len__(self) -> int:
         return len(self.cluster)
@@ -51,7 +55,12 @@ class Covariates:
             self.stratum[:, rows],
             self.cluster[rows],
             self.renewal[:, rows],
+            self.encodings,
         )
+
+    def with_design(self, k: int, matrix: Floats) -> Self:
+        """Return the rows with another matrix for hazard k."""
+        return replace(self, design=(*self.design[:k], matrix, *self.design[k + 1 :]))
 
 
 @dataclass(frozen=True, eq=False)

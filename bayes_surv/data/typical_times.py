@@ -2,12 +2,17 @@
 
 import numpy as np
 
+from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.core.arrays import Floats
+from bayes_surv.data.spells import Spell, spells
 from bayes_surv.data.subjects import NO_ORDER, Intervals
 from bayes_surv.spec.endpoint import Endpoint
+from bayes_surv.spec.model import Model
 
 # Its multiples, less their whole parts, fill the unit interval evenly however many are taken.
 _GOLDEN = (5**0.5 - 1) / 2
+# Each period of an effect that changes with time costs about a quarter of a plain gradient.
+_MOST_PERIODS = 8
 
 
 def spread_times(intervals: Intervals) -> Floats:
@@ -23,12 +28,42 @@ def spread_times(intervals: Intervals) -> Floats:
     return times
 
 
-def resolve_baseline(endpoint: Endpoint, intervals: Intervals, k: int) -> Endpoint:
-    """Return `endpoint` with the cut points or knots that the intervals of endpoint k suggest."""
-    event = np.isfinite(intervals.upper[k])
-    # On a grid, the data say nothing of a cut inside a period.
-    time = np.where(event, intervals.upper[k], intervals.lower[k])
-    if endpoint.time_lower is not None:
-        time = spread_times(intervals)[k]
-    entry = intervals.entered[k]
-    return endpoint.replace(baseline=endpoint.baseline.resolve(time, event, entry))
+def typical_spells(model: Model, intervals: Intervals, for_cuts: bool = False) -> list[Spell]:
+    """Return each hazard's spells. On a grid, times `for_cuts` are the ends of their periods."""
+    event = np.isfinite(intervals.upper)
+    time = spread_times(intervals)
+    for k, endpoint in enumerate(model.endpoints):
+        if for_cuts and endpoint.time_lower is None:
+            time[k] = np.where(event[k], intervals.upper[k], intervals.lower[k])
+    return spells(model, time, event, intervals.entered[-1])
+
+
+def resolve_hazards(
+    model: Model, intervals: Intervals
+) -> tuple[Model, tuple[tuple[float, ...], ...]]:
+    """Return `model` with its cut points or knots, and each hazard's shares of events by period."""
+    hazards, shares = [], []
+    for hazard, spell in zip(model.hazards, typical_spells(model, intervals, True), strict=True):
+        at_risk = (spell.time > 0) | spell.event
+        members = Spell(spell.time[at_risk], spell.event[at_risk], spell.entry[at_risk])
+        hazards.append(_resolve(hazard, members))
+        periods = hazards[-1].periods
+        period = periods.locate(spell.time[spell.event])[0]
+        # The small addition keeps a period without events in the walk.
+        counts = np.bincount(period, minlength=len(periods.labels)) + 0.01
+        shares.append(tuple((counts / counts.sum()).tolist()))
+    return model.with_hazards(hazards), tuple(shares)
+
+
+def _resolve(hazard: Endpoint, spell: Spell) -> Endpoint:
+    if not spell.time[spell.event].any() and not hazard.baseline.defined:
+        hazard = hazard.replace(baseline=Piecewise(cuts=()))
+    baseline = hazard.baseline.resolve(*spell)
+    if hazard.tve_cuts is not None or not hazard.has_tve:
+        return hazard.replace(baseline=baseline)
+    pieces = baseline
+    if not isinstance(pieces, Piecewise) or not pieces.cuts:
+        pieces = Piecewise().resolve(*spell) if spell.event.any() else Piecewise(cuts=())
+    starts = pieces.starts
+    kept = np.unique(np.arange(_MOST_PERIODS) * len(starts) // _MOST_PERIODS)
+    return hazard.replace(baseline=baseline, tve_cuts=starts[kept].tolist())

@@ -72,7 +72,9 @@ class Diagnostics(Result):
         """The verdict as a sentence or two."""
         if self.failures:
             advice = "Try more draws, a simpler model or firmer priors."
-            if (self.table.loc[self.table["parameter"] == "alpha", "r_hat"] > 1.2).any():
+            if (
+                self.table.loc[self.table["parameter"].str.match("alpha($|_)"), "r_hat"] > 1.2
+            ).any():
                 advice = "The data may not decide the sign of alpha: fix it, as in alpha=1."
             failures = "; ".join(self.failures)
             return f"NOT CONVERGED, do not rely on these results: {failures}. {advice}"

@@ -13,6 +13,7 @@ import xarray as xr
 from bayes_surv.core.arrays import Array
 from bayes_surv.core.columns import column
 from bayes_surv.core.labels import label_text
+from bayes_surv.data.design import Encoding
 from bayes_surv.data.subjects import Covariates, Intervals, Subjects
 from bayes_surv.inference.convergence import Diagnostics
 
@@ -31,14 +32,15 @@ def of_subjects(subjects: Subjects) -> xr.Dataset:
     return xr.Dataset({name: _unlabelled(name, own) for name, own in arrays.items() if own.size})
 
 
-def read_subjects(group: xr.DataTree, index: pd.Index) -> Subjects:
+def read_subjects(group: xr.DataTree, index: pd.Index, encodings: tuple[Encoding, ...]) -> Subjects:
     """Return what `of_subjects` stored."""
 
     def read(name: str) -> Array:
         return group[name].to_numpy() if name in group else np.empty((len(index), 0))
 
     designs = tuple(read(f"design_{k}") for k in range(len(read("stratum"))))
-    x = Covariates(index, designs, *map(read, ("dependence", "stratum", "cluster", "renewal")))
+    dependence, stratum, cluster = map(read, ("dependence", "stratum", "cluster"))
+    x = Covariates(index, designs, dependence, stratum, cluster, read("renewal"), encodings)
     intervals = Intervals(*map(read, _INTERVALS))
     return Subjects(x, intervals=intervals, **{name: read(name) for name in _OUTCOMES})
 

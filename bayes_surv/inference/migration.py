@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any
@@ -24,6 +25,7 @@ from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference import groups
 from bayes_surv.inference.convergence import diagnose
 from bayes_surv.model.outcome import OUTCOME
+from bayes_surv.spec.formula import parse_formula
 
 FORMAT_VERSION = 3
 # Formats 1 and 2 took a renewal as reached from this share of a step before it.
@@ -73,10 +75,21 @@ def _complete_model(resolved: dict[str, Any]) -> None:
         encoding.setdefault("overlap", {})
         # Their priors were per SD for indicators too.
         encoding["balanced"] = {}
+        encoding |= {"origins": _origins(encoding), "onset": None, "shown": {}}
     # A fixed tau held for everyone.
     if "tau" in resolved["model"]:
         resolved["model"]["dependence"] = "1"
     resolved["recording"] = dataclasses.asdict(_recording(resolved.pop("grid"), resolved))
+
+
+def _origins(encoding: dict[str, Any]) -> list[int]:
+    """Return the term of the formula that each column comes from, as its label shows."""
+    terms = parse_formula(encoding.get("formula", "1")).terms
+    patterns = [":".join(rf"{re.escape(factor)}(\[.*\])?" for factor in own) for own in terms]
+    return [
+        max(k for k, own in enumerate(patterns) if re.fullmatch(own, label, re.DOTALL))
+        for label in encoding.get("terms", ())
+    ]
 
 
 def _recording(grid: dict[str, Any] | None, resolved: dict[str, Any]) -> Recording:

@@ -81,10 +81,7 @@ def fit_many(
         Each outcome is written there under its job's digest, and read back instead of refitted
         unless it is damaged.
     """
-    if hasattr(executor, "get_executor"):
-        executor = executor.get_executor(pure=False)
-    if executor is not None and not hasattr(executor, "submit"):
-        raise ModelError("executor must be a concurrent.futures.Executor or a Dask client.")
+    executor = as_executor(executor)
     if folder is not None:
         folder = Path(folder).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
@@ -99,6 +96,15 @@ def fit_many(
     finally:
         for future in waiting:
             future.cancel()
+
+
+def as_executor(executor: Any) -> Executor | None:
+    """Return a user's executor, or that of a Dask client."""
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor(pure=False)
+    if executor is not None and not hasattr(executor, "submit"):
+        raise ModelError("executor must be a concurrent.futures.Executor or a Dask client.")
+    return executor
 
 
 def refit_without(

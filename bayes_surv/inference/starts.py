@@ -17,6 +17,7 @@ from bayes_surv.inference.nutpie_interface import Target
 from bayes_surv.inference.targets import compile_target
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.hierarchical import Frailties
+from bayes_surv.spec.parameters import powers
 
 # A mode within this log density of the best may hold a fair share of the posterior. Chains then
 # start on both, so that R-hat shows whether they mix.
@@ -52,18 +53,26 @@ def best_start(resolved: ResolvedModel, subjects: Subjects) -> dict[str, Floats]
 def _opposite(resolved: ResolvedModel, counts: EventCounts) -> Floats | None:
     """Return a point with a negative alpha and frailties to match; None if alpha cannot be so."""
     origin = Coordinates(resolved, counts)
-    if "alpha" not in origin.slots:
+    free = [own.name for own in powers(resolved.model) if own.name in origin.slots]
+    if not free:
         return None
     eta = origin.values["eta"]
-    (d1, d2), (e1, e2) = counts.observed, counts.expected
+    d1, d2 = counts.observed[0], counts.observed[1:].sum(axis=0)
+    e1, e2 = counts.expected[0], counts.expected[1:].sum(axis=0)
     frailty = (1 / eta + d1 + e2) / (1 / eta + e1 + d2)
     prior = Frailties(resolved.model.frailty, *counts.for_frailties(None))
     tried = np.zeros((129, origin.size))
     tried[:, origin.slots["frailty"]] = prior.unconstrain(np, frailty, eta)
-    tried[:, origin.slots["alpha"].start] = np.sinh(np.linspace(-8, 8, len(tried)))
-    alphas = Coordinates(resolved, counts, tried).values["alpha"]
-    nearest = np.nanargmin(abs(alphas + 0.8))
-    return tried[nearest] if alphas[nearest] < 0 else None
+    for name in free:
+        tried[:, origin.slots[name].start] = np.sinh(np.linspace(-8, 8, len(tried)))
+    values = Coordinates(resolved, counts, tried).values
+    point = tried[0].copy()
+    for name in free:
+        nearest = np.nanargmin(abs(values[name] + 0.8))
+        if values[name][nearest] >= 0:
+            return None
+        point[origin.slots[name]] = tried[nearest, origin.slots[name]]
+    return point
 
 
 def _climb(target: Target, start: Floats) -> tuple[Floats, float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.kernel.entry_points import directory, entry_points
-from bayes_surv.kernel.likelihood import Layout
+from bayes_surv.kernel.layout import Layout
 
 
 @dataclass(frozen=True, eq=False)

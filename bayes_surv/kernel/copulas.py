@@ -8,6 +8,8 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.kernel.scratch import (
     BY_H1,
     BY_H2,
+    BY_SHAPE1,
+    BY_SHAPE2,
     BY_THETA,
     H1,
     H2,
@@ -20,8 +22,8 @@ from bayes_surv.kernel.scratch import (
 )
 from bayes_surv.kernel.vector_math import exp, expm1, log, log1p
 
-COPULAS = ("independence", "clayton", "gumbel", "frank")
-INDEPENDENCE, CLAYTON, GUMBEL, FRANK = range(len(COPULAS))
+COPULAS = ("independence", "clayton", "gumbel", "frank", "asymmetric-clayton")
+INDEPENDENCE, CLAYTON, GUMBEL, FRANK, ASYMMETRIC = range(len(COPULAS))
 
 
 @compiled
@@ -50,7 +52,7 @@ def set_theta(copula: int, curve: Floats, s: Floats, size: int) -> None:
 
 
 @compiled
-def add_log_term(copula: int, d1: float, d2: float, s: Floats, size: int) -> None:
+def add_log_term(copula: int, d1: float, d2: float, shapes: Floats, s: Floats, size: int) -> None:
     """Evaluate one copula."""
     if copula == CLAYTON:
         _clayton(d1, d2, s, size)
@@ -58,6 +60,8 @@ def add_log_term(copula: int, d1: float, d2: float, s: Floats, size: int) -> Non
         _gumbel(d1, d2, s, size)
     elif copula == FRANK:
         _frank(d1, d2, s, size)
+    elif copula == ASYMMETRIC:
+        _asymmetric(d1, d2, shapes[0], shapes[1], s, size)
     else:
         for i in range(size):
             s[VALUE + i] -= s[H1 + i] + s[H2 + i]
@@ -88,6 +92,41 @@ def _clayton(d1: float, d2: float, s: Floats, size: int) -> None:
     for i in range(size if d1 * d2 else 0):
         s[VALUE + i] += log1p(s[THETA + i])
         s[BY_THETA + i] += 1.0 / (1.0 + s[THETA + i])
+
+
+@compiled
+def _asymmetric(d1: float, d2: float, a: float, b: float, s: Floats, size: int) -> None:
+    """Clayton's copula at a H1 and b H2, in the notation of the readable version."""
+    for i in range(size):
+        theta, one, two = s[THETA + i], a * s[H1 + i], b * s[H2 + i]
+        ahead = one > two
+        low, high = (two, one) if ahead else (one, two)
+        gap = exp(theta * (low - high))
+        y = -gap * expm1(-theta * low)
+        excess = log1p(y)
+        share = 1.0 / (1.0 + y)
+        by_excess = share * (gap * low - y * high)
+        p1 = share * (1.0 if ahead else gap)
+        p2 = share * (gap if ahead else 1.0)
+        first = 1.0 - d1 * a + d1 * a * p1
+        second = 1.0 - d2 * b + d2 * b * p2
+        both = d1 * d2 * theta * p1 * p2
+        factor = first * second + a * b * both
+        # The slopes of log(factor) in log(p1) and log(p2), and of the whole in `one` and `two`.
+        w1 = a * (d1 * p1 * second + b * both) / factor
+        w2 = b * (d2 * p2 * first + a * both) / factor
+        by_one = theta * (w1 - (w1 + w2) * p1) - p1
+        by_two = theta * (w2 - (w1 + w2) * p2) - p2
+        alone = s[H1 + i] - one + s[H2 + i] - two
+        s[VALUE + i] += log(factor) - high - excess / theta - alone
+        s[BY_H1 + i] = a * (1.0 + by_one) - 1.0
+        s[BY_H2 + i] = b * (1.0 + by_two) - 1.0
+        lag = w1 * (one - high - by_excess) + w2 * (two - high - by_excess)
+        s[BY_THETA + i] = lag + (excess / theta - by_excess + a * b * both / factor) / theta
+        by_a = (d1 * (p1 - 1.0) * second + b * both) / factor
+        by_b = (d2 * (p2 - 1.0) * first + a * both) / factor
+        s[BY_SHAPE1 + i] = s[H1 + i] * (1.0 + by_one) + by_a
+        s[BY_SHAPE2 + i] = s[H2 + i] * (1.0 + by_two) + by_b
 
 
 @compiled

@@ -19,7 +19,8 @@ from numba.extending import intrinsic
 
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.kernel import replay
-from bayes_surv.kernel.likelihood import Layout, log_likelihood, scratch_size
+from bayes_surv.kernel.layout import Layout
+from bayes_surv.kernel.likelihood import log_likelihood, scratch_size
 
 _DOUBLES = types.CPointer(float64)
 _LINE = 64  # bytes in a line of the processor's cache
@@ -99,7 +100,7 @@ def _entry_points() -> EntryPoints:
     def likelihood(
         data: int, p: int, by_p: int, weights: int, pointwise: int, size: int, given: int, n: int
     ) -> float:
-        entries = carray(_pointer(data), (12, 3), int64)
+        entries = carray(_pointer(data), (16, 3), int64)
         layout = Layout(
             _vector(entries[0], int64),
             _matrix(entries[1], int64),
@@ -113,6 +114,10 @@ def _entry_points() -> EntryPoints:
             _vector(entries[9], float64),
             _matrix(entries[10], float64),
             _vector(entries[11], float64),
+            _vector(entries[12], float64),
+            _matrix(entries[13], uint32),
+            _matrix(entries[14], int64),
+            _vector(entries[15], int64),
         )
         # The kernel slices a view that owns no memory, whose references need no counting.
         scratch = np.empty(scratch_size(layout) + _LINE)

@@ -11,13 +11,18 @@ BLOCK = 256
 # A processor confuses addresses that are a multiple of 4,096 bytes apart, so rows are not.
 ROW = BLOCK + 8
 
-# These belong to the subjects. A row that ends in 2 comes straight after the one that ends in 1.
-LINEAR1, LINEAR2, LINK, BY_LINEAR1, BY_LINEAR2, BY_LINK = range(0, 6 * ROW, ROW)
-RATIO1, RATIO2, THETA, THETA_SLOPE, WEIGHT, TOTAL, SUM, SIZE = range(6 * ROW, 14 * ROW, ROW)
-# These belong to the term at hand, which is that SHARE of its subject's likelihood.
-SHARE, BY_BASE, SPARE, H1, H2 = range(14 * ROW, 19 * ROW, ROW)
-# These are the term's results, which a sum of several terms sets aside for each.
-VALUE, BASE1, BASE2, BY_H1, BY_H2, BY_THETA, END = range(19 * ROW, 26 * ROW, ROW)
+# These belong to the subjects. Rows that differ only in their number follow each other.
+LINEAR1, LINEAR2, LINEAR3, LINK = range(0, 4 * ROW, ROW)
+BY_LINEAR1, BY_LINEAR2, BY_LINEAR3, BY_LINK = range(4 * ROW, 8 * ROW, ROW)
+RATIO1, RATIO2, RATIO3, THETA, THETA_SLOPE = range(8 * ROW, 13 * ROW, ROW)
+WEIGHT, TOTAL, PEAK, SUM, SIZE = range(13 * ROW, 18 * ROW, ROW)
+# These belong to the term at hand, which is that SHARE of its subject's likelihood. SCALE is the
+# slope of a cumulative hazard in its baseline's, and SHIFT what the term adds to the log hazard.
+SHARE, BY_BASE, SPARE, SCALE, SHIFT, H1, H2, H3, H4 = range(18 * ROW, 27 * ROW, ROW)
+# These are the term's results, which a sum of several terms sets aside for each. The last two
+# serve the further legs of an illness-death model, or else a copula's shapes.
+VALUE, BY_H1, BY_H2, BY_THETA, BASE1, BASE2, BASE3, BASE4, END = range(27 * ROW, 36 * ROW, ROW)
+BY_SHAPE1, BY_SHAPE2 = BASE3, BASE4
 
 # Without numba's runtime a function cannot allocate, and does not count references to arrays.
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

@@ -1,6 +1,6 @@
-"""exp and log as branch-free polynomials, which LLVM vectorises where it cannot a libm call.
+"""Sums, exp and log in forms that LLVM vectorises, where it cannot a libm call.
 
-Each is accurate to a few units in the last place.
+exp and log are branch-free polynomials, accurate to a few units in the last place.
 """
 
 from math import factorial
@@ -9,7 +9,8 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from bayes_surv.kernel.scratch import inlined
+from bayes_surv.core.arrays import Floats
+from bayes_surv.kernel.scratch import inlined, summing
 
 _LOG2_HIGH, _LOG2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 # Reordering sums would break this trick, so these functions must not allow it.
@@ -96,3 +97,27 @@ def _join_log(exponent: int, fraction: float) -> float:
     odd = 1 / 5 + q * (1 / 9 + q * (1 / 13 + q * (1 / 17)))
     n = _float(exponent + _ROUNDER_BITS) - _ROUNDER
     return n * 0.6931471805599453 + 2.0 * (s + s * z * (even + z * odd))
+
+
+@inlined
+def padded(size: int) -> int:
+    """Round up to whole vectors, since a costly loop is quicker on junk than one by one."""
+    return (size + 7) // 8 * 8
+
+
+@summing
+def dot(a: Floats, b: Floats) -> float:
+    """Return the sum of a * b, over the length of `a`."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@summing
+def total_of(a: Floats) -> float:
+    """Return the sum."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i]
+    return total

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from bayes_surv.components.baselines.baseline import Baseline
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.spells import Spell, spells
 from bayes_surv.data.subjects import Subjects
 
 
@@ -18,11 +19,11 @@ class EventCounts:
     Attributes
     ----------
     by_stratum : tuple of ndarray
-        Per endpoint, the events in each stratum.
+        Per hazard, the events in each stratum.
     by_coefficient : tuple of ndarray
-        Per endpoint, the events nearest to each coefficient of the baseline, and half an event.
+        Per hazard, the events nearest to each coefficient of the baseline, and half an event.
     observed, expected : ndarray
-        (endpoints, clusters).
+        (hazards, clusters).
     """
 
     by_stratum: tuple[Floats, ...]
@@ -35,21 +36,18 @@ class EventCounts:
         """Count the events of `subjects`."""
         x = subjects.covariates
         clusters = len(resolved.clusters)
+        stays = spells(resolved.model, subjects.time, subjects.event, subjects.entry)
         by_stratum = tuple(
-            np.bincount(stratum, event, max(len(levels), 1))
-            for stratum, event, levels in zip(
-                x.stratum, subjects.event, resolved.strata, strict=True
-            )
+            np.bincount(stratum, stay.event, max(len(levels), 1))
+            for stratum, stay, levels in zip(x.stratum, stays, resolved.strata, strict=True)
         )
-        observed, expected = np.zeros((2, len(by_stratum), clusters))
-        for k in range(len(by_stratum) if clusters else 0):
-            observed[k] = np.bincount(x.cluster, subjects.event[k], clusters)
-            expected[k] = _expected(subjects, k, observed[k])
+        observed, expected = np.zeros((2, len(stays), clusters))
+        for k, stay in enumerate(stays if clusters else ()):
+            observed[k] = np.bincount(x.cluster, stay.event, clusters)
+            expected[k] = _expected(stay, x.cluster, observed[k])
         by_coefficient = tuple(
-            _by_coefficient(endpoint.baseline, time[event])
-            for endpoint, time, event in zip(
-                resolved.model.endpoints, subjects.time, subjects.event, strict=True
-            )
+            _by_coefficient(hazard.baseline, stay.time[stay.event])
+            for hazard, stay in zip(resolved.model.hazards, stays, strict=True)
         )
         return cls(by_stratum, by_coefficient, observed, expected)
 
@@ -59,19 +57,19 @@ class EventCounts:
         none = np.zeros((len(resolved.strata), len(resolved.clusters)))
         by_stratum = tuple(np.zeros(len(levels) or 1) for levels in resolved.strata)
         by_coefficient = tuple(
-            _by_coefficient(endpoint.baseline, np.empty(0)) for endpoint in resolved.model.endpoints
+            _by_coefficient(hazard.baseline, np.empty(0)) for hazard in resolved.model.hazards
         )
         return cls(by_stratum, by_coefficient, none, none)
 
-    def shares(self, endpoint: int) -> Floats:
-        """Return each cluster's share of the endpoint's expected events."""
-        expected = self.expected[endpoint] + 1e-9
+    def shares(self, k: int) -> Floats:
+        """Return each cluster's share of hazard k's expected events."""
+        expected = self.expected[k] + 1e-9
         return expected / expected.sum()
 
     def for_frailties(self, alpha: float | None) -> tuple[Floats, Floats]:
         """Return the observed and expected events that speak for each cluster's frailty."""
         second = 0.5 if alpha is None else np.clip(alpha, 0, 1) ** 2
-        weights = np.array([1.0, second])[: len(self.observed)]
+        weights = np.array([1.0, second, second])[: len(self.observed)]
         return weights @ self.observed, weights @ self.expected
 
 
@@ -83,11 +81,11 @@ def _by_coefficient(baseline: Baseline, times: Floats) -> Floats:
     return np.bincount(np.searchsorted(edges, times), minlength=len(positions)).astype(float) + 0.5
 
 
-def _expected(subjects: Subjects, k: int, observed: Floats) -> Floats:
+def _expected(stay: Spell, clusters: Ints, observed: Floats) -> Floats:
     """Sum Breslow's cumulative hazard by cluster, with cluster effects in the risk sets."""
-    order = np.argsort(subjects.time[k], kind="stable")
-    cluster = subjects.covariates.cluster[order]
-    event = subjects.event[k][order]
+    order = np.argsort(stay.time, kind="stable")
+    cluster = clusters[order]
+    event = stay.event[order]
     effect = np.ones(len(observed))
     for _ in range(4):
         at_risk = np.cumsum(effect[cluster][::-1])[::-1]

@@ -1,6 +1,7 @@
 """Group effects: what a cluster adds to each log hazard, and how to integrate that out.
 
-A cluster has one log frailty w. It adds w to the first endpoint, and alpha w to the second.
+A cluster has one log frailty w. It adds w to the first hazard, and a power alpha of it, which is
+alpha w, to each later one.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,9 +12,9 @@ import numpy as np
 
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
-from bayes_surv.model.joint import Effects
-from bayes_surv.model.margins import Values
+from bayes_surv.model.margins import Effects, Values
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import powers
 
 # Trapezoid nodes in SDs from the mode. Many events make the integrand Gaussian; few leave it the
 # frailty's long left tail, which the sinh reaches.
@@ -60,7 +61,7 @@ class GroupEffects:
     Attributes
     ----------
     loadings : list
-        The factor on w in each endpoint.
+        The factor on w in each hazard.
     distribution : Frailty or None
         None for a model without clusters, whose effects are 0.
     values : dict
@@ -74,11 +75,9 @@ class GroupEffects:
     @classmethod
     def of(cls, model: Model, values: Values, xp: Namespace = np) -> Self:
         """Return the effects under some draws."""
-        loadings = [1.0 for _ in model.endpoints]
         if model.cluster is None:
-            return cls(loadings, None, values, xp)
-        if model.joint:
-            loadings[1] = values["alpha"][..., None]
+            return cls([1.0 for _ in model.hazards], None, values, xp)
+        loadings = [1.0, *(values[own.name][..., None] for own in powers(model))]
         return cls(loadings, model.frailty, values, xp)
 
     def at(self, w: Array) -> list[Array]:

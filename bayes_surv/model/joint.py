@@ -1,6 +1,6 @@
 """The joint distribution of some rows' event times, given their clusters' effects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,11 +9,28 @@ import numpy as np
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.data.subjects import Covariates
-from bayes_surv.model.margins import Hazard, Margin, Values
+from bayes_surv.kernel.limits import LEAST_SHARE
+from bayes_surv.model.margins import Effects, Hazard, Margin, Values
+from bayes_surv.model.transitions import Path, Transitions
 from bayes_surv.spec.model import Model
 
-# What the cluster adds to each endpoint's log hazard.
-type Effects = Sequence[Array]
+# The two kinds have the same methods, and so have their results at chosen times.
+type Distribution = Joint | Transitions
+type AtTimes = Point | Path
+
+
+def distribution(model: Model, values: Values, x: Covariates, xp: Namespace = np) -> Distribution:
+    """Return the distribution of the event times of the rows `x`."""
+    kind = Transitions if model.illness_death else Joint
+    return kind.of(model, values, x, xp)
+
+
+def bound_copula(model: Model, values: Values) -> Copula:
+    """Return the model's copula at the draws of its shapes, if it has any."""
+    shape = model.copula.shape
+    if shape is None or not model.dependent:
+        return model.copula
+    return model.copula.given([values[f"{shape.symbol}_{own.name}"] for own in model.endpoints])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,17 +52,44 @@ class Joint:
             if "beta_dependence" in values:
                 link = link + values["beta_dependence"] @ x.dependence.T
             theta = model.copula.theta_at(link, xp)
-        return cls(margins, model.copula, theta, xp)
+        return cls(margins, bound_copula(model, values).over_time(), theta, xp)
 
-    def over_time(self) -> Self:
-        """Return the distribution with a last axis for several times in each row."""
+    def over_time(self, order: int) -> Self:
+        """Return the distribution with a last axis for several times in each row.
+
+        The `order` is for a distribution that needs integrals, which a copula does not.
+        """
         margins = tuple(margin.over_time() for margin in self.margins)
-        return replace(self, margins=margins, theta=self.theta[..., None])
+        copula = self.copula.over_time()
+        return replace(self, margins=margins, copula=copula, theta=self.theta[..., None])
 
     def at(self, *times: Floats | None) -> "Point":
         """Return the distribution at a time for each endpoint. None leaves an endpoint out."""
         pairs = enumerate(zip(self.margins, times, strict=True))
         return Point(self, {k: margin.at(time) for k, (margin, time) in pairs if time is not None})
+
+    def between(self, lower: Floats, upper: Floats, terminal: Floats) -> Callable[[Effects], Array]:
+        """Return log P(lower < T1 <= upper, T2 > terminal), as a function of the effects."""
+        early = self.at(lower, terminal)
+        late = Point(self, early.hazards | {0: self.margins[0].at(upper)})
+
+        def log_mass(effects: Effects) -> Array:
+            log_after = early.log_survival(effects)
+            share = -np.expm1(late.log_survival(effects) - log_after)
+            return log_after + np.log(np.maximum(share, LEAST_SHARE))
+
+        return log_mass
+
+    def draw(self, passed: Floats, effects: Effects, rng: np.random.Generator) -> Floats:
+        """Return (endpoints, n) times at one draw, given that they came after those `passed`."""
+        start = np.zeros(passed.shape)
+        for k in np.flatnonzero(passed.any(axis=1)).tolist():
+            start[k] = self.margins[k].at(passed[k]).cumulative(effects[k])
+        if len(start) == 1:
+            reached = list(start + rng.exponential(size=start.shape))
+        else:
+            reached = self.copula.draw_beyond(start, self.theta, rng)
+        return np.stack([own.inverse(reached[k], effects[k]) for k, own in enumerate(self.margins)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +115,9 @@ class Point:
         """
         happening = [k for k in self.hazards if np.any(events[k])]
         log_rates = sum(events[k] * self.hazards[k].log_rate(effects[k]) for k in happening)
-        return log_rates + self.log_term(events, effects)
+        return log_rates + self._log_term(events, effects)
 
-    def log_term(self, events: Sequence[Array], effects: Effects) -> Array:
-        """Return `log_density` without the log hazards."""
+    def _log_term(self, events: Sequence[Array], effects: Effects) -> Array:
         if len(self.hazards) == 1 or not any(map(np.any, events)):
             return self.log_survival(effects)
         H = self._cumulative(effects)

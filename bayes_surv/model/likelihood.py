@@ -9,13 +9,13 @@ from functools import reduce
 
 import numpy as np
 
-from bayes_surv.core.arrays import Array, Namespace
+from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.kernel.limits import LEAST_SHARE
 from bayes_surv.model.group_effects import GroupEffects
-from bayes_surv.model.joint import Effects, Joint
-from bayes_surv.model.margins import Values
-from bayes_surv.model.terms import Pattern, patterns
+from bayes_surv.model.joint import AtTimes, distribution
+from bayes_surv.model.margins import Effects, Values
+from bayes_surv.model.terms import Pattern, Term, patterns
 from bayes_surv.spec.model import Model
 
 
@@ -57,28 +57,36 @@ class _Part:
     def __init__(
         self, model: Model, values: Values, x: Covariates, pattern: Pattern, xp: Namespace
     ) -> None:
-        joint = Joint.of(model, values, x.take(pattern.rows), xp)
+        joint = distribution(model, values, x.take(pattern.rows), xp)
         self.xp = xp
         self.pattern = pattern
         self.points = [joint.at(*term.times) for term in pattern.terms]
-        self.entry = pattern.entry and joint.at(*pattern.entry.times)
+        self.entry_points = [joint.at(*_said(term)) for term in pattern.entry]
 
     def log_likelihood(self, effects: Effects) -> Array:
+        log_record = self._log_sum(self.pattern.terms, self.points, effects)
+        if not self.pattern.entry:
+            return log_record
+        return log_record - self._log_sum(self.pattern.entry, self.entry_points, effects)
+
+    def _log_sum(self, terms: list[Term], points: list[AtTimes], effects: Effects) -> Array:
         log_densities = [
             point.log_density(term.events, effects)
-            for point, term in zip(self.points, self.pattern.terms, strict=True)
+            for point, term in zip(points, terms, strict=True)
         ]
-        log_entry = self.entry.log_survival(effects) if self.entry else 0.0
-        return self._log_sum(log_densities) - log_entry
-
-    def _log_sum(self, log_densities: list[Array]) -> Array:
         if len(log_densities) == 1:
             return log_densities[0]
         xp = self.xp
         top = reduce(lambda one, other: xp.where(one > other, one, other), log_densities)
         shares = [
             term.weight * xp.exp(log_density - top)
-            for term, log_density in zip(self.pattern.terms, log_densities, strict=True)
+            for term, log_density in zip(terms, log_densities, strict=True)
         ]
         least = LEAST_SHARE * sum(abs(share) for share in shares)
         return top + xp.log(xp.maximum(sum(shares), least))
+
+
+def _said(entry: Term) -> list[Floats | None]:
+    """Return the times of a term for entry, less a first one of 0, where a copula is steep."""
+    *first, last = entry.times
+    return [*(own if own.any() else None for own in first), last]

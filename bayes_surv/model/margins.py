@@ -4,7 +4,7 @@ Nothing else in the package computes a hazard. An `effect` is what a cluster add
 With NumPy, parameters may have one leading axis of draws, and results then have it too.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -14,15 +14,18 @@ import numpy as np
 from bayes_surv.components.baselines.baseline import Baseline, Parameters
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
 from bayes_surv.data.subjects import Covariates
+from bayes_surv.model.drift import Drift
 from bayes_surv.spec.model import Model
 
 # Parameters by their posterior names.
 type Values = Mapping[str, Array]
+# What the cluster adds to each log hazard.
+type Effects = Sequence[Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Margin:
-    """One endpoint of some rows: h(t) = h0(t) exp(x'b + effect).
+    """One hazard of some rows: h(t) = h0(t) exp(x'b + drift(t) + effect).
 
     Attributes
     ----------
@@ -33,6 +36,8 @@ class Margin:
         Each row's x'b.
     stratum : ndarray
         Each row's stratum, or one for all.
+    drift : Drift or None
+        What the effects that change with time add.
     """
 
     baseline: Baseline
@@ -40,25 +45,39 @@ class Margin:
     linear: Array
     stratum: Ints
     xp: Namespace = np
+    drift: Drift | None = None
 
     @classmethod
     def of(cls, model: Model, k: int, values: Values, x: Covariates, xp: Namespace = np) -> Self:
-        """Return endpoint k of the rows `x`."""
-        endpoint = model.endpoints[k]
+        """Return hazard k of the rows `x`."""
+        endpoint = model.hazards[k]
         beta = values.get(f"beta_{endpoint.name}")
         linear = np.zeros(1) if beta is None else beta @ x.design[k].T
         stratum = np.zeros(1, np.intp) if endpoint.strata is None else x.stratum[k]
-        return cls(endpoint.baseline, baseline_parameters(model, k, values), linear, stratum, xp)
+        parameters = baseline_parameters(model, k, values)
+        drift = None
+        if (changes := values.get(f"drift_{endpoint.name}")) is not None:
+            cuts = endpoint.tve_cuts or ()
+            varying = x.design[k][:, list(x.encodings[k].varying)]
+            offsets = [changes[..., period] @ varying.T for period in range(len(cuts) + 1)]
+            reached = [
+                endpoint.baseline.cumulative(parameters, np.full(len(stratum), cut), stratum, xp)
+                for cut in cuts
+            ]
+            drift = Drift(cuts, offsets, reached)
+        return cls(endpoint.baseline, parameters, linear, stratum, xp, drift)
 
     @classmethod
     def of_baseline(cls, model: Model, k: int, values: Values, stratum: int) -> Self:
-        """Return endpoint k at average covariates, in one stratum."""
+        """Return hazard k at average covariates, in one stratum."""
         parameters = baseline_parameters(model, k, values)
-        return cls(model.endpoints[k].baseline, parameters, np.zeros(1), np.array([stratum]))
+        return cls(model.hazards[k].baseline, parameters, np.zeros(1), np.array([stratum]))
 
     def over_time(self) -> Self:
         """Return the margin with a last axis for several times in each row."""
-        return replace(self, linear=self.linear[..., None], stratum=self.stratum[:, None])
+        drift = self.drift and self.drift.over_time()
+        linear = self.linear[..., None]
+        return replace(self, linear=linear, stratum=self.stratum[:, None], drift=drift)
 
     def at(self, time: Floats) -> "Hazard":
         """Return the hazard at each row's `time`, which may also differ from draw to draw."""
@@ -73,11 +92,13 @@ class Margin:
     def inverse(self, H: Floats, effect: Array) -> Floats:
         """Return the times at which one draw's rows reach the cumulative hazards H."""
         stratum = np.broadcast_to(self.stratum, H.shape)
-        return self.baseline.inverse(self.parameters, H / np.exp(self.linear + effect), stratum)
+        H0 = H / np.exp(self.linear + effect)
+        H0 = self.drift.inverse(H0) if self.drift else H0
+        return self.baseline.inverse(self.parameters, H0, stratum)
 
     def breaks(self, horizon: float) -> Floats:
         """Return times between which the hazard is smooth, for integrating over time."""
-        return self.baseline.breaks(horizon)
+        return np.union1d(self.baseline.breaks(horizon), self.drift.cuts if self.drift else [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,17 +122,19 @@ class Hazard:
         own, xp = self.margin, self.margin.xp
         # The cap keeps a row with wild covariates finite.
         ratio = xp.exp(np.minimum(own.linear, 300) if xp is np else own.linear)
-        return ratio * own.baseline.cumulative(own.parameters, self.time, self.stratum, xp)
+        H0 = own.baseline.cumulative(own.parameters, self.time, self.stratum, xp)
+        return ratio * (own.drift.cumulative(self.time, H0, xp) if own.drift else H0)
 
     @cached_property
     def _log_rate(self) -> Array:
         own = self.margin
-        return own.linear + own.baseline.log_hazard(own.parameters, self.time, self.stratum, own.xp)
+        linear = own.linear + own.drift.offset(self.time) if own.drift else own.linear
+        return linear + own.baseline.log_hazard(own.parameters, self.time, self.stratum, own.xp)
 
 
 def baseline_parameters(model: Model, k: int, values: Values) -> Parameters:
-    """Return the parameters of endpoint k's baseline, with the axes that its formulas expect."""
-    endpoint = model.endpoints[k]
+    """Return the parameters of hazard k's baseline, with the axes that its formulas expect."""
+    endpoint = model.hazards[k]
     hazard = values[f"hazard_{endpoint.name}"]
     if not endpoint.baseline.labels:
         hazard = hazard[..., None]

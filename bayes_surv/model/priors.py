@@ -1,5 +1,7 @@
 """The model's priors, declared once for every builder."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayes_surv.components import defaults
@@ -8,18 +10,19 @@ from bayes_surv.components.horseshoe import Horseshoe
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.components.scaled_normal import ScaledNormal
-from bayes_surv.core.arrays import Array
+from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.event_counts import EventCounts
-from bayes_surv.model.hierarchical import Frailties, RandomWalk
+from bayes_surv.model.hierarchical import Frailties, RandomWalk, walk_modes
+from bayes_surv.spec.parameters import powers
 
 
 def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> dict[str, Array]:
     """Declare every parameter, and return them by name, with those that the model fixes."""
     parameters = resolved.parameters
     levels = _declare_frailties(builder, resolved, counts)
-    for k, endpoint in enumerate(resolved.model.endpoints):
+    for k, endpoint in enumerate(resolved.model.hazards):
         if effects := parameters.get(f"beta_{endpoint.name}"):
             events = counts.by_stratum[k].sum()
             _declare_effects(
@@ -30,9 +33,15 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
                 events,
                 resolved.events[k],
             )
+        if f"drift_{endpoint.name}" in parameters:
+            _declare_drift(builder, resolved, k, counts.by_stratum[k].sum())
         _declare_baseline(builder, resolved, k, counts, levels[k])
     if "tau" in parameters and parameters["tau"].fixed is None:
         _declare_tau(builder, resolved)
+    shape = resolved.model.copula.shape
+    for own in parameters.values():
+        if shape is not None and own.symbol == shape.symbol:
+            builder.independent(own)
     if slopes := parameters.get("beta_dependence"):
         sd = resolved.model.copula.link_scale * defaults.dependence_sd(
             len(resolved.dependence.terms)
@@ -46,21 +55,23 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
 def _declare_frailties(
     builder: Builder, resolved: ResolvedModel, counts: EventCounts
 ) -> list[Array]:
-    """Return each endpoint's log mean frailty factor, weighted by its expected events."""
+    """Return each hazard's log mean frailty factor, weighted by its expected events."""
     model, parameters, xp = resolved.model, resolved.parameters, builder.xp
     if not resolved.clusters:
-        return [np.zeros(()) for _ in model.endpoints]
+        return [np.zeros(()) for _ in model.hazards]
     eta = builder.independent(parameters["eta"], unit=0.25)
     prior = Frailties(model.frailty, *counts.for_frailties(model.alpha))
     u = builder.hierarchical(parameters["frailty"], prior, eta)
     factors = [u]
-    if model.joint:
-        alpha = _declare_alpha(builder, parameters["alpha"], counts, u)
+    for k, power in enumerate(powers(model), 1):
+        alpha = _declare_alpha(builder, power, k, counts, u)
         factors.append(xp.exp(alpha[..., None] * xp.log(u)))
     return [xp.log(factor @ counts.shares(k)) for k, factor in enumerate(factors)]
 
 
-def _declare_alpha(builder: Builder, alpha: Parameter, counts: EventCounts, u: Array) -> Array:
+def _declare_alpha(
+    builder: Builder, alpha: Parameter, k: int, counts: EventCounts, u: Array
+) -> Array:
     if alpha.fixed is not None:
         return np.asarray(alpha.fixed)
     prior = alpha.prior
@@ -69,9 +80,9 @@ def _declare_alpha(builder: Builder, alpha: Parameter, counts: EventCounts, u: A
         return builder.independent(alpha)
     # The data speak for alpha only as far as the clusters differ.
     w = builder.xp.log(u)
-    spread = (w - (w @ counts.shares(1))[..., None]) ** 2 @ counts.shares(1)
-    information = counts.observed[1].sum() * spread
-    normal = ScaledNormal(float(prior.parameters["mu"]), vector=False)
+    spread = (w - (w @ counts.shares(k))[..., None]) ** 2 @ counts.shares(k)
+    information = counts.observed[k].sum() * spread
+    normal = ScaledNormal(float(prior.parameters["mu"]), axes=0)
     return builder.hierarchical(alpha, normal, prior.parameters["sigma"] ** -2, information)
 
 
@@ -89,7 +100,7 @@ def _declare_effects(
     adjusted = bool(overlap.slopes) and not isinstance(effects.prior, Prior)
     sampled = effects.auxiliary("adjusted") if adjusted else effects
     scale = overlap.scale(terms, encoding.scale) if adjusted else encoding.scale
-    spread = np.maximum(scale, [encoding.balanced.get(term, 0.0) for term in terms])
+    spread = _spread(encoding, scale)
     if isinstance(effects.prior, Horseshoe):
         value = effects.prior.declare(builder, sampled, spread, scale, max(all_events, 1.0))
     else:
@@ -100,10 +111,36 @@ def _declare_effects(
         builder.derived(effects, value @ overlap.removal(terms).T)
 
 
+def _declare_drift(builder: Builder, resolved: ResolvedModel, k: int, events: float) -> None:
+    """Declare each varying effect's distance from its average: a random walk over the periods."""
+    name, encoding = resolved.model.hazards[k].name, resolved.encodings[k]
+    drift = resolved.parameters[f"drift_{name}"]
+    varying = list(encoding.varying)
+    scale = encoding.scale[varying]
+    spread = _spread(encoding, encoding.scale)[varying]
+    shares = np.array(resolved.period_shares[k])
+    # Leaving out the constant mode makes the average over the events 0.
+    modes, precisions = (own[1:] for own in walk_modes(shares, np.ones(len(shares) - 1)))
+    precisions = precisions * (1 / precisions).sum()
+    sd = builder.independent(resolved.parameters[f"drift_sd_{name}"], unit=0.25)
+    weights = builder.hierarchical(
+        replace(drift.auxiliary("modes"), axes=(drift.axes[0], f"mode_{name}")),
+        ScaledNormal(axes=2),
+        sd[..., None] ** -2 * np.outer(spread**2, precisions),
+        np.outer(events * scale**2, np.ones(len(modes))),
+    )
+    builder.derived(drift, weights @ modes)
+
+
+def _spread(encoding: Encoding | Selection, scale: Floats) -> Floats:
+    """Return what counts as one SD of each term."""
+    return np.maximum(scale, [encoding.balanced.get(term, 0.0) for term in encoding.terms])
+
+
 def _declare_baseline(
     builder: Builder, resolved: ResolvedModel, k: int, counts: EventCounts, frailty_level: Array
 ) -> None:
-    endpoint, crude = resolved.model.endpoints[k], resolved.crude_rates[k]
+    endpoint, crude = resolved.model.hazards[k], resolved.crude_rates[k]
     own = {p.symbol: p for p in resolved.parameters.values() if p.endpoint == endpoint.name}
     offset = endpoint.baseline.declare_shape(builder, own)
     if own["hazard"].prior is not None:

@@ -1,4 +1,4 @@
-"""Gauss-Legendre nodes over each subject's interval, for the likelihood of two events in it."""
+"""Gauss-Legendre nodes over each subject's interval, for the terms that have no closed form."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +11,7 @@ from bayes_surv.data.outcomes import has_density_at_zero
 from bayes_surv.spec.model import Model
 
 # Subjects with equally many nodes are computed together, so only a few numbers are used.
-_SIZES = np.unique(np.round(np.outer(2.0 ** np.arange(12), [1, 1.5]))).astype(int)
+_SIZES = np.unique([0, *np.round(np.outer(2.0 ** np.arange(15), [1, 1.5])).ravel()]).astype(int)
 # Nodes for a relative error under 1e-6 where a stretch holds x expected events at the crude rate:
 # 2.2 + 21 x. That leaves room for a frail subject, and for the steep ridge of a high tau.
 _LEAST_NODES = 2.2
@@ -28,6 +28,17 @@ def gauss(order: int) -> tuple[Floats, Floats]:
     return (nodes + 1) / 2, weights / 2
 
 
+def kinks(model: Model) -> tuple[Floats, Floats]:
+    """Return when a hazard is not smooth: counted from the start, and from a first event."""
+    # A smooth baseline's breaks depend on the horizon, and only help over long ranges.
+    each = [
+        np.append(own.baseline.breaks(1.0) if own.baseline.labels else [], own.periods.starts[1:])
+        for own in model.hazards
+    ]
+    from_onset = each.pop() if model.resets_clock else np.empty(0)
+    return np.unique(np.concatenate(each)), np.unique(from_onset)
+
+
 @dataclass(frozen=True, eq=False)
 class Quadrature:
     """The nodes of some subjects, one after another. `counts` says how many each has."""
@@ -37,30 +48,40 @@ class Quadrature:
     counts: Ints
 
     @classmethod
-    def over(cls, model: Model, lower: Floats, upper: Floats, pace: Floats) -> Self:
-        """Return the rule for each interval, with a stretch between any two breaks of a hazard."""
-        # A smooth baseline's breaks depend on the horizon, and only help over long ranges.
-        pieces = [own.baseline.breaks(1.0) for own in model.endpoints if own.baseline.labels]
-        edges = np.unique(np.concatenate([[0.0, np.inf], *pieces]))
-        first = np.searchsorted(edges, lower * (1 + 1e-9), "right") - 1
-        stretches = np.maximum(np.searchsorted(edges, upper * (1 - 1e-9)) - first, 1)
-        subject = np.repeat(np.arange(len(lower)), stretches)
-        piece = first[subject] + _ranks(stretches)
-        start = np.maximum(edges[piece], lower[subject])
-        width = np.minimum(edges[piece + 1], upper[subject]) - start
+    def over(
+        cls, model: Model, lower: Floats, upper: Floats, pace: Floats, terminal: Floats
+    ) -> Self:
+        """Return the rule for each interval, with a stretch between any two breaks of a hazard.
+
+        On a clock that the first event resets, the breaks count back from each `terminal` time.
+        An empty interval has no node.
+        """
+        from_start, from_onset = kinks(model)
+        steep_end = model.resets_clock and not model.hazards[-1].baseline.finite_at_zero
+        used = np.flatnonzero(lower < upper)
+        own = [terminal[used, None] - from_onset]
+        if steep_end:  # No stretch is to be steep at both ends.
+            own.append((lower + upper)[used, None] / 2)
+        subject, start, stop = _split_at_own(lower[used], upper[used], np.hstack(own))
+        part, start, stop = _split_at_common(start, stop, from_start)
+        subject = used[subject[part]]
+        width = stop - start
 
         orders = np.ceil(_LEAST_NODES + _NODES_PER_EVENT * width * pace[subject])
-        graded = (start == 0) & (not has_density_at_zero(model))
+        backwards = steep_end & (stop == terminal[subject])
+        graded = backwards | ((start == 0) & (not has_density_at_zero(model)))
         orders = np.where(graded, _MOST_NODES, np.minimum(orders, _MOST_NODES)).astype(int)
         stretch = np.repeat(np.arange(len(orders)), orders)
         rule = np.empty((2, len(stretch)))
         for order in np.unique(orders).tolist():
             rule[:, orders[stretch] == order] = np.tile(gauss(order), (orders == order).sum())
         power = np.where(graded, _GRADING, 1)[stretch]
+        # Less than this from the end, a node would be the end itself in floating point.
+        inward = np.maximum(width[stretch] * rule[0] ** power, 1e-15 * (stop * backwards)[stretch])
         return cls(
-            start[stretch] + width[stretch] * rule[0] ** power,
+            np.where(backwards[stretch], stop[stretch] - inward, start[stretch] + inward),
             width[stretch] * rule[1] * power * rule[0] ** (power - 1),
-            np.bincount(subject, orders).astype(int),
+            np.bincount(subject, orders, len(lower)).astype(int),
         )
 
     @property
@@ -74,6 +95,26 @@ class Quadrature:
         counts = self.counts[rows]
         index = (np.cumsum(self.counts) - self.counts)[rows] + np.minimum(rank, counts - 1)
         return self.times[index], np.where(rank < counts, self.weights[index], 0.0)
+
+
+def _split_at_own(lower: Floats, upper: Floats, edges: Floats) -> tuple[Ints, Floats, Floats]:
+    """Split each interval at its row of `edges`. Return each part's interval, start and stop."""
+    inner = np.clip(edges, lower[:, None], upper[:, None])
+    ordered = np.sort(np.column_stack([lower, inner, upper]), axis=1)
+    interval, part = np.nonzero(np.diff(ordered) > 0)
+    return interval, ordered[interval, part], ordered[interval, part + 1]
+
+
+def _split_at_common(lower: Floats, upper: Floats, inner: Floats) -> tuple[Ints, Floats, Floats]:
+    """Split all intervals at the `inner` edges, and return the same."""
+    edges = np.concatenate([[0.0], inner, [np.inf]])
+    first = np.searchsorted(edges, lower * (1 + 1e-9), "right") - 1
+    parts = np.maximum(np.searchsorted(edges, upper * (1 - 1e-9)) - first, 1)
+    interval = np.repeat(np.arange(len(lower)), parts)
+    piece = first[interval] + _ranks(parts)
+    start = np.where(piece == first[interval], lower[interval], edges[piece])
+    last = piece == (first + parts - 1)[interval]
+    return interval, start, np.where(last, upper[interval], edges[piece + 1])
 
 
 def _ranks(counts: Ints) -> Ints:

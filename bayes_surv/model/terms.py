@@ -2,18 +2,19 @@
 
 A subject's likelihood is a weighted sum of terms, divided by its probability of entry. Each term is
 the joint survival function at two times, or a derivative of it. Exact times make one term.
-An event in an interval makes a difference of two, and so two such events make four. Where two
-intervals overlap and the order of their events is known, the terms are the nodes of an integral.
+An event in an interval makes a difference of two, and so two such events make four. Where that has
+no closed form, the terms are the nodes of an integral.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Array, Floats, Ints
 from bayes_surv.data.subjects import NO_ORDER, Intervals, Subjects
 from bayes_surv.model.quadrature import Quadrature
 from bayes_surv.spec.model import Model
@@ -26,99 +27,157 @@ class Term:
     Attributes
     ----------
     times : tuple
-        Per endpoint, each subject's time, or None if the term says nothing of that endpoint.
+        Per endpoint, each subject's time.
     events : tuple
         Per endpoint, each subject's d: 1 if the event came at that time, and 0 if after it.
     weight : ndarray or float
     """
 
-    times: tuple[Floats | None, ...]
+    times: tuple[Floats, ...]
     events: tuple[Floats | float, ...]
     weight: Floats | float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """The subjects at `rows`, whose likelihoods are sum(terms) / entry."""
+    """The subjects at `rows`, whose likelihoods are sum(terms) / sum(entry), if there is any."""
 
     rows: Ints
-    terms: tuple[Term, ...]
-    entry: Term | None
+    terms: list[Term]
+    entry: list[Term]
+
+
+class _Sum(NamedTuple):
+    """A probability for each of some subjects. Those who agree in all `keys` share `terms`."""
+
+    keys: list[Array]
+    terms: Callable[[Ints], list[Term]]
 
 
 def patterns(model: Model, subjects: Subjects) -> list[Pattern]:
     """Return the terms of all subjects, with those together who need the same number of them."""
-    known = subjects.intervals
-    if not known.bounded.any():
-        everyone = np.arange(len(subjects))
-        return [Pattern(everyone, _rectangle(known), entry_term(model, known.entered))]
     found = []
-    unordered = np.flatnonzero(known.ahead == NO_ORDER)
-    for rows in _alike(unordered, *known.bounded):
-        found.append((rows, _rectangle(known.take(rows))))
-    for k in range(len(known.lower)):
-        found += _in_order(model, subjects, k)
-    return [Pattern(rows, own, entry_term(model, known.entered[:, rows])) for rows, own in found]
+    for members in _alike(len(subjects), subjects.intervals.ahead - NO_ORDER):
+        known, pace = subjects.intervals.take(members), subjects.pace[members]
+        rule = _rectangle if known.ahead[0] == NO_ORDER else _in_order
+        record = rule(model, known, pace)
+        entry = _entry(model, known, pace)
+        for rows in _alike(len(members), *record.keys, *entry.keys):
+            found.append(Pattern(members[rows], record.terms(rows), entry.terms(rows)))
+    return found
 
 
-def entry_term(model: Model, entered: Floats) -> Term | None:
-    """Return the probability of passing the (endpoints, n) times; None without delayed entry."""
+def selection(model: Model, entered: Floats) -> Floats:
+    """Return the (endpoints, n) times that subjects had to pass, in order to be in the data."""
+    passed = entered * (model.entry is not None)
+    passed[:-1] *= model.enters_event_free
+    return passed
+
+
+def _entry(model: Model, known: Intervals, pace: Floats) -> _Sum:
     if model.entry is None:
-        return None
-    if not model.joint:
-        return Term((entered[0],), (0.0,))
-    return Term((entered[0] if model.enters_event_free else None, entered[1]), (0.0, 0.0))
-
-
-def _rectangle(known: Intervals) -> tuple[Term, ...]:
-    """Return P(each time lies in its interval), by inclusion and exclusion of the corners."""
-    sides = [
-        [(lower, 1.0), (upper, -1.0)] if bounded.any() else [(lower, 1.0)]
-        for lower, upper, bounded in zip(known.lower, known.upper, known.bounded, strict=True)
-    ]
-    exact = tuple((known.lower == known.upper).astype(float))
-    return tuple(
-        Term(tuple(time for time, _ in corner), exact, math.prod(sign for _, sign in corner))
-        for corner in product(*sides)
+        return _Sum([], lambda rows: [])
+    passed = selection(model, known.entered)
+    return _rectangle(
+        model, replace(known, lower=passed, upper=np.full(passed.shape, np.inf)), pace
     )
 
 
-def _in_order(model: Model, subjects: Subjects, k: int) -> Iterator[tuple[Ints, tuple[Term, ...]]]:
-    """Yield the subjects whose event k came before the other, in an interval that both share.
+def _rectangle(model: Model, known: Intervals, pace: Floats) -> _Sum:
+    """Return P(each time lies in its interval), by inclusion and exclusion of the corners."""
+    if model.illness_death:
+        return _by_paths(model, known, pace)
 
-    With f(s, t) the density of event k at s while the other comes after t, the probability is
+    def terms(rows: Ints) -> list[Term]:
+        own = known.take(rows)
+        sides = [
+            [(lower, 1.0), (upper, -1.0)] if bounded[0] else [(lower, 1.0)]
+            for lower, upper, bounded in zip(own.lower, own.upper, own.bounded, strict=True)
+        ]
+        exact = tuple((own.lower == own.upper).astype(float))
+        return [
+            Term(tuple(time for time, _ in corner), exact, math.prod(sign for _, sign in corner))
+            for corner in product(*sides)
+        ]
+
+    return _Sum(list(known.bounded), terms)
+
+
+def _by_paths(model: Model, known: Intervals, pace: Floats) -> _Sum:
+    """Return the same where S(s, t) has a closed form only for s >= t, as in illness-death."""
+    bounded = known.bounded[1]
+    start = _until(model, known, known.lower[1], 1.0, pace)
+    # Where the terminal time has no upper end, that side's range is empty.
+    end = _until(model, known, np.where(bounded, known.upper[1], 0.0), -1.0, pace)
+
+    def terms(rows: Ints) -> list[Term]:
+        return start.terms(rows) + (end.terms(rows) if bounded[rows[0]] else [])
+
+    return _Sum([bounded, *start.keys, *(key * bounded for key in end.keys)], terms)
+
+
+def _until(model: Model, known: Intervals, t: Floats, sign: float, pace: Floats) -> _Sum:
+    """Return sign * P(the first time lies in its interval, and the terminal one at or after t)."""
+    lower, upper = known.lower[0], known.upper[0]
+    d1, d2 = (known.lower == known.upper).astype(float)
+    rule = Quadrature.over(model, lower, np.minimum(upper, t), pace, t)
+    # These two are the corners of what is left of the interval after t.
+    begins = (lower == upper) | (upper > t)
+    ends = known.bounded[0] & (upper > t)
+
+    def terms(rows: Ints) -> list[Term]:
+        found = [
+            Term((node, t[rows]), (1.0, d2[rows]), sign * weight)
+            for node, weight in zip(*rule.nodes(rows), strict=True)
+        ]
+        if begins[rows[0]]:
+            s = np.where(d1, lower, np.maximum(lower, t))[rows]
+            found.append(Term((s, t[rows]), (d1[rows], d2[rows]), sign))
+        if ends[rows[0]]:
+            found.append(Term((upper[rows], t[rows]), (0.0, d2[rows]), -sign))
+        return found
+
+    return _Sum([rule.sizes, begins, ends], terms)
+
+
+def _in_order(model: Model, known: Intervals, pace: Floats) -> _Sum:
+    """Return the probability that event k came before the other, in an interval that both share.
+
+    With f(s, t) the density of event k at s while the other comes after t, it is
 
         integral of f(s, s) - f(s, upper end of the other) over the shared interval,
 
     and a rectangle for any part of event k's interval that lies before the other's.
     """
-    members = np.flatnonzero(subjects.intervals.ahead == k)
-    if not len(members):
-        return
-    known, other = subjects.intervals.take(members), 1 - k
-    rule = Quadrature.over(model, known.lower[other], known.upper[k], subjects.pace[members])
+    k = int(known.ahead[0])
+    other = 1 - k
+    bounded = known.bounded[other]
+    terminal = np.where(known.bounded[1] & (k == 0), known.upper[1], 0.0)
+    rule = Quadrature.over(model, known.lower[other], known.upper[k], pace, terminal)
     begins_earlier = known.lower[k] < known.lower[other]
+    shortened = known.upper.copy()
+    shortened[k] = known.lower[other]
+    earlier = _rectangle(model, replace(known, upper=shortened), pace)
     event = (1.0 - k, float(k))
-    for rows in _alike(np.arange(len(members)), rule.sizes, begins_earlier, known.bounded[other]):
-        own = known.take(rows)
-        terms = []
+
+    def terms(rows: Ints) -> list[Term]:
+        found = earlier.terms(rows) if begins_earlier[rows[0]] else []
+        end = known.upper[other, rows]
         for node, weight in zip(*rule.nodes(rows), strict=True):
-            terms.append(Term((node, node), event, weight))
-            if own.bounded[other].any():
-                times = (node, own.upper[1]) if k == 0 else (own.upper[0], node)
-                terms.append(Term(times, event, -weight))
-        if begins_earlier[rows[0]]:
-            upper = own.upper.copy()
-            upper[k] = own.lower[other]
-            terms += _rectangle(replace(own, upper=upper))
-        yield members[rows], tuple(terms)
+            found.append(Term((node, node), event, weight))
+            if bounded[rows[0]]:
+                found.append(Term((node, end) if k == 0 else (end, node), event, -weight))
+        return found
+
+    keys = [rule.sizes, bounded, begins_earlier, *(key * begins_earlier for key in earlier.keys)]
+    return _Sum(keys, terms)
 
 
-def _alike(rows: Ints, *keys: Ints | Bools) -> list[Ints]:
-    """Split `rows` into groups that agree in every key."""
-    if not len(rows):
-        return []
-    kind = np.ravel_multi_index(
-        [own[rows].astype(np.intp) for own in keys], [int(own.max()) + 1 for own in keys]
-    )
-    return [rows[kind == own] for own in np.unique(kind)]
+def _alike(count: int, *keys: Array) -> list[Ints]:
+    """Split the positions below `count` into groups that agree in every key."""
+    varied = [own.astype(np.intp) for own in keys if count and own.min() != own.max()]
+    if not varied:
+        return [np.arange(count)] if count else []
+    order = np.lexsort(varied)
+    changes = np.diff(np.array(varied)[:, order]).any(axis=0)
+    return np.split(order, np.flatnonzero(changes) + 1)

@@ -38,8 +38,8 @@ def complete_truth(
         if (value := given.pop(name, default)) is None:
             raise ModelError(f"parameters needs {name!r}. It has {list(parameters)}.")
         low, high = parameter.domain
-        # A frailty variance or a dependence may also be absent, at the lower end of its range.
-        domain = (low - 1e-12 if parameter.role == "shared" else low, high)
+        # A frailty variance or a dependence may also be absent, at the end of its range.
+        domain = (low - 1e-12, high + 1e-12) if parameter.role == "shared" else (low, high)
         values[name] = _shaped(name, value, [resolved.labels[a] for a in parameter.axes], domain)
         if parameter.fixed is not None and not np.allclose(values[name], parameter.fixed):
             raise ModelError(
@@ -55,7 +55,7 @@ def _with_constant_hazards(resolved: ResolvedModel, given: dict[str, Any]) -> Re
     Whatever those would be, equal coefficients make a constant hazard.
     """
     model, endpoints = resolved.model, []
-    for endpoint, strata in zip(model.endpoints, resolved.strata, strict=True):
+    for endpoint, strata in zip(model.hazards, resolved.strata, strict=True):
         if not endpoint.baseline.defined:
             name = f"hazard_{endpoint.name}"
             hazard = given.get(name, 1.0)
@@ -67,7 +67,7 @@ def _with_constant_hazards(resolved: ResolvedModel, given: dict[str, Any]) -> Re
         endpoints.append(endpoint)
     # A simulation reads no prior, but a competing-risks model may not do without this one.
     priors = {name: prior for name, prior in model.priors.items() if name in ("tau", "theta")}
-    return dataclasses.replace(resolved, model=model.replace(endpoints=endpoints, priors=priors))
+    return dataclasses.replace(resolved, model=model.replace(priors=priors).with_hazards(endpoints))
 
 
 def _settle_tau(resolved: ResolvedModel, given: dict[str, Any]) -> None:
@@ -93,10 +93,15 @@ def _settle_tau(resolved: ResolvedModel, given: dict[str, Any]) -> None:
 def _refuse_the_rest(
     resolved: ResolvedModel, given: dict[str, Any], values: dict[str, Floats]
 ) -> None:
-    names = [endpoint.name for endpoint in resolved.model.endpoints]
+    names = [endpoint.name for endpoint in resolved.model.hazards]
     effects = {f"beta_{owner}" for owner in ("dependence", *names)}
-    spare = {*_SHARED, *(f"roughness_{name}" for name in names)}
+    spare = {
+        *_SHARED,
+        *(f"{own}_{name}" for name in names for own in ("roughness", "drift_sd", "modes_drift")),
+    }
     for name, value in given.items():
+        if name in resolved.model.parameters and name.startswith("drift_") and name not in spare:
+            raise ModelError(f"{name} needs the periods: give the endpoint `tve_cuts`.")
         if name in effects and np.any(value):
             raise ModelError(f"{name} is given, but the model has no term for it.")
         if name not in effects | spare:

@@ -15,10 +15,11 @@ DATA_PLACES = {
 }
 _PLACES = DATA_PLACES | {
     **dict.fromkeys(["composite", "strata", "censored_time", "time_lower", "renewal"], _ENDPOINT),
+    "tve_cuts": _ENDPOINT,
     **dict.fromkeys(
         ["event_value", "censored_value"], f"{_ENDPOINT}, or for a long table under [data.long]"
     ),
-    **dict.fromkeys(["cluster", "layout", "copula", "tau"], _MODEL),
+    **dict.fromkeys(["cluster", "layout", "copula", "tau", "after"], _MODEL),
     **dict.fromkeys(["entry_scheme", "time_grid", "grid_reading"], _MODEL),
     "priors": f"{_MODEL}, and is written as in priors.tau = {{ kind = ... }}",
     "invalid": f'{_MODEL} as "drop", or under [predictions] as "flag"',

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from bayes_surv.spec.parameters import PER_CONTRAST
+from bayes_surv.spec.parameters import PER_CONTRAST, powers
 
 if TYPE_CHECKING:
     from bayes_surv.spec.model import Model
@@ -10,21 +10,13 @@ if TYPE_CHECKING:
 
 def describe(model: "Model") -> str:
     """Return the equations and priors, as printing a model shows them."""
-    lines = [f"Joint model, {model.layout}" if model.joint else "Proportional-hazards model"]
-    power = "alpha" if model.alpha is None else f"{model.alpha:g}"
-    frailties = ("u * ", f"u^{power} * ")
-    for k, endpoint in enumerate(model.endpoints, 1):
-        frailty = "" if model.cluster is None else frailties[k - 1]
-        effects = "" if endpoint.formula == "1" else f" * exp(beta * ({endpoint.formula}))"
-        strata = f", by {endpoint.strata}" if endpoint.strata else ""
-        lines += [
-            f"  {endpoint.name} ({endpoint.time}, {endpoint.event})",
-            f"    h{k}(t) = {frailty}r{k}(t){effects}",
-            f"    r{k}(t) is {endpoint.baseline.equation}{strata}",
-        ]
+    title = f"Joint model, {model.layout}" if model.joint else "Proportional-hazards model"
+    if model.illness_death:
+        title = "Illness-death model, with the first event at time s"
+    lines = [title, *(line for k in range(len(model.hazards)) for line in _hazard(model, k))]
     if model.cluster is not None:
         lines.append(f"  u ~ {model.frailty.kind} (mean 1, variance eta), one per {model.cluster}")
-    if model.joint:
+    if model.joint and not model.illness_death:
         lines.append(f"  P(T1 > s, T2 > t) = C(S1(s), S2(t)), {model.copula.kind} copula")
     if model.dependent and model.tau is not None:
         where = " at average covariates" if _has_dependence_terms(model) else ""
@@ -47,6 +39,25 @@ def prior_texts(model: "Model", indicators: bool = True) -> dict[str, str]:
         if text and own.fixed is None:
             texts[own.name] = text if indicators else text.replace(PER_CONTRAST, "")
     return texts
+
+
+def _hazard(model: "Model", k: int) -> list[str]:
+    hazard = model.hazards[k]
+    later = model.illness_death and k == 2
+    frailty = ""
+    if model.cluster is not None:
+        names = [own.name if model.alpha is None else f"{model.alpha:g}" for own in powers(model)]
+        frailty = f"u^{names[k - 1]} * " if k else "u * "
+    terms = [hazard.formula, *(model.onset[:1] if later and model.onset else ())]
+    formula = " + ".join(own for own in terms if own != "1")
+    effects = f" * exp(beta * ({formula}))" if formula else ""
+    clock = "t - s" if later and model.resets_clock else "t"
+    strata = f", by {hazard.strata}" if hazard.strata else ""
+    return [
+        f"  {hazard.name} ({hazard.time}, {hazard.event})",
+        f"    h{k + 1}(t) = {frailty}r{k + 1}({clock}){effects}",
+        f"    r{k + 1}(t) is {hazard.baseline.equation}{strata}",
+    ]
 
 
 def _has_dependence_terms(model: "Model") -> bool:

@@ -3,11 +3,12 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 from pydantic import StrictBool
 
-from bayes_surv.components.baselines.baseline import Baseline
+from bayes_surv.components.baselines.baseline import Baseline, increasing_times
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
 from bayes_surv.components.component import number
@@ -15,7 +16,7 @@ from bayes_surv.components.options import Options, checked, converted
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import check_distinct
-from bayes_surv.spec.formula import check_formula
+from bayes_surv.spec.formula import check_formula, parse_formula
 
 EVENT_FREE = "event-free"
 
@@ -73,9 +74,13 @@ class Endpoint(Options):
     time, event : str
         The columns with the duration, and with whether it ended in the event.
     formula : str
-        The covariates, such as ``"arm + age"``. The default has none.
+        The covariates, such as ``"arm + age"``. The default has none. The effect of a term
+        inside ``tve()`` changes with time.
     baseline : Baseline or str
         `Piecewise` (the default), `Weibull`, `Exponential`, `Gompertz` or `MSpline`.
+    tve_cuts : sequence of float, optional
+        The times at which the effects in ``tve()`` may change. The default takes up to 7 of a
+        piecewise baseline's cut points.
     strata : str, optional
         A column whose levels each get their own baseline.
     event_value : optional
@@ -106,6 +111,7 @@ class Endpoint(Options):
     _: KW_ONLY
     formula: FormulaText = "1"
     baseline: Annotated[Baseline, converted(as_baseline)] = field(default_factory=Piecewise)
+    tve_cuts: Annotated[tuple[float, ...], checked(increasing_times)] | None = None
     strata: ColumnName | None = None
     event_value: Codes | None = None
     censored_value: Codes | None = None
@@ -117,12 +123,24 @@ class Endpoint(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_distinct(self.event_value, self.censored_value)
+        if self.tve_cuts is not None and not self.has_tve:
+            raise ModelError("`tve_cuts` needs a term inside tve(), as in formula='tve(arm)'.")
         if self.time_lower is not None and self.renewal is not None:
             raise ModelError(
                 "An event comes at a renewal or inside an interval: give `renewal` or "
                 "`time_lower`, not both.",
                 options=["renewal", "time_lower"],
             )
+
+    @property
+    def has_tve(self) -> bool:
+        """Whether an effect changes with time."""
+        return bool(parse_formula(self.formula).varying)
+
+    @cached_property
+    def periods(self) -> Piecewise:
+        """The periods within which every effect is constant, as the pieces of a baseline."""
+        return Piecewise(cuts=(self.has_tve and self.tve_cuts) or ())
 
     @property
     def time_columns(self) -> list[str]:
@@ -137,11 +155,14 @@ class Endpoint(Options):
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some options changed."""
+        if "formula" in changes and "tve(" not in str(changes["formula"]):
+            changes.setdefault("tve_cuts", None)
         return dataclasses.replace(self, **changes)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that analysis files and saved fits hold."""
-        options = vars(self) | {"baseline": self.baseline.to_dict()}
+        options = {own.name: getattr(self, own.name) for own in dataclasses.fields(self)}
+        options["baseline"] = self.baseline.to_dict()
         return {key: value for key, value in options.items() if value is not None}
 
     @classmethod

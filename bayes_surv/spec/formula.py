@@ -7,6 +7,7 @@ Python code, so it sees only placeholders, and `expression` translates the calls
 import math
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -50,6 +51,7 @@ _FROM_R = {
     "strata|strat": _STRATA,
     r"cluster|frailty(\.\w+)?": _CLUSTER,
     r"(as\.)?factor|relevel": 'For categories write C(g), or C(g, "reference level").',
+    "tt": "For an effect that changes with time write tve(x).",
     "rcs|pspline": "For a natural spline write ns(x, df=3).",
 }
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
@@ -65,10 +67,13 @@ class Formula:
         Each term's factors, in the order written, with main effects before interactions.
     factors : dict
         What each factor computes, by its label.
+    varying : frozenset
+        The factors of each term that stands inside `tve`, so that its effect changes with time.
     """
 
     terms: tuple[tuple[str, ...], ...]
     factors: dict[str, Expression]
+    varying: frozenset[frozenset[str]] = frozenset()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -81,6 +86,28 @@ class Formula:
         """The names of the columns that each term reads."""
         factors = {label: set(columns_of(own)) for label, own in self.factors.items()}
         return [set().union(*(factors[label] for label in term)) for term in self.terms]
+
+
+def quoted(name: object) -> str:
+    """Return a column's name as a formula must spell it."""
+    return str(name) if str(name).isidentifier() else f"`{name}`"
+
+
+def write_formula(formula: Formula, terms: Iterable[tuple[str, ...]] | None = None) -> str:
+    """Return the text of a formula with the given terms, by default its own."""
+
+    def factor(label: str) -> str:
+        expression = formula.factors[label]
+        if isinstance(expression, Column):
+            return quoted(label)
+        # formulaic takes the braces off an expression such as {a + b}.
+        return label if _is_call(label) else f"{{{label}}}"
+
+    written = []
+    for term in formula.terms if terms is None else terms:
+        text = ":".join(map(factor, term))
+        written.append(f"tve({text})" if frozenset(term) in formula.varying else text)
+    return " + ".join(written) or "1"
 
 
 def check_formula(text: str) -> None:
@@ -110,7 +137,7 @@ def check_meaning(text: str) -> None:
 
     Only a new fit is held to this: a saved one predicts with the terms that it was fitted to.
     """
-    skeleton, factors = _set_factors_aside(text.strip().removeprefix("~"))
+    skeleton, factors = _set_factors_aside(_open_tve(text)[0])
     for label, factor in factors.items():
         if isinstance(factor, Call):
             check_brackets(label)
@@ -141,7 +168,8 @@ def _parse(text: str) -> Formula:
         if call:
             raise ModelError(f"{call[1]}() belongs to R. {hint}", options=_OPTIONS.get(hint, ()))
     try:
-        skeleton, factors = _set_factors_aside(text.strip().removeprefix("~"))
+        plain, inside_tve = _open_tve(text)
+        skeleton, factors = _set_factors_aside(plain)
         tree = _PARSER.get_ast(skeleton)
         _check_expansion(tree)
         expanded = _PARSER.get_terms_from_ast(tree, context={}).root
@@ -161,7 +189,39 @@ def _parse(text: str) -> Formula:
         if names:
             terms.setdefault(frozenset(names), tuple(labels[name] for name in names))
     ordered = tuple(sorted(terms.values(), key=len))
-    return Formula(ordered, {label: factors[label] for term in ordered for label in term})
+    varying = frozenset(frozenset(term) for own in inside_tve for term in _parse(own).terms)
+    used = {label: factors[label] for term in ordered for label in term}
+    return Formula(ordered, used, varying.intersection(map(frozenset, ordered)))
+
+
+def _open_tve(text: str) -> tuple[str, list[str]]:
+    """Return the formula with plain brackets for each `tve`, and the text inside each."""
+    text = text.strip().removeprefix("~")
+    tokens = list(tokenize(text))
+    inside = []
+    for position, token in reversed(list(enumerate(tokens))):
+        if token.kind is not Token.Kind.PYTHON or not token.token.startswith("tve("):
+            continue
+        before = tokens[max(position - 1, 0) : position]
+        after = tokens[position + 1 : position + 2]
+        signs = [own.token for own in before] + [own.token.replace("-", "+") for own in after]
+        start = token.source_start
+        if set(signs) - {"+"} or not text.startswith("tve(", start):
+            raise ModelError("tve() goes around whole terms, as in tve(a + a:b) + c.")
+        inside.append(token.token[4:-1])
+        parts = [own.token for own in tokenize(inside[-1])]
+        if not parts or any(own.startswith((",", "tve(")) for own in parts):
+            raise ModelError(
+                "tve() takes terms, and no option. The endpoint's `tve_cuts` sets its periods.",
+                options=["tve_cuts"],
+            )
+        text = text[:start] + text[start + 3 :]
+    return text, inside
+
+
+def _is_call(label: str) -> bool:
+    tokens = list(tokenize(label))
+    return len(tokens) == 1 and tokens[0].kind is Token.Kind.PYTHON
 
 
 def _set_factors_aside(text: str) -> tuple[str, dict[str, Expression]]:

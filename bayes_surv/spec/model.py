@@ -1,7 +1,7 @@
 """The model as the user states it: immutable, and free of data."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 
 from bayes_surv.components.catalogue import as_copula, as_frailty, as_prior
-from bayes_surv.components.component import number
+from bayes_surv.components.component import Component, number
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.components.horseshoe import Horseshoe
@@ -19,10 +19,11 @@ from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_list
-from bayes_surv.core.errors import ModelError, did_you_mean
+from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 from bayes_surv.core.times import LAYOUTS
 from bayes_surv.spec.description import describe
 from bayes_surv.spec.endpoint import ColumnName, Endpoint, FormulaText
+from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.parameters import list_parameters
 
 ENTRY_SCHEMES = ("alive", "event-free")
@@ -60,7 +61,7 @@ class Model(Options):
         The column of cluster labels. Without it there is no frailty.
     layout : {"semi-competing", "competing", "paired"}
         Whether the second event ends follow-up of the first, either ends the other's, or neither.
-    copula : {"clayton", "independence", "gumbel", "frank"} or Archimedean
+    copula : {"clayton", "asymmetric-clayton", "independence", "gumbel", "frank"} or Archimedean
     dependence : str, optional
         A formula for the link of Kendall's tau. The default takes the hazards' covariates, and
         ``"1"`` makes tau constant.
@@ -85,8 +86,11 @@ class Model(Options):
         From posterior names to `Prior`, on the scale that the results show.
     """  # noqa: D400
 
+    kind: ClassVar[str] = "copula"
     _called = "A model"
     _hints: ClassVar[Mapping[str, str]] = {
+        "after": "It is an option of bs.IllnessDeath.",
+        "clock": "It is an option of bs.IllnessDeath.",
         "theta": "Give `tau` instead: for the Clayton copula, tau = theta / (theta + 2).",
         **{own.name: "It is an option of each endpoint." for own in dataclasses.fields(Endpoint)},
     }
@@ -125,8 +129,10 @@ class Model(Options):
         invalid: str = "refuse",
         priors: Mapping[str, Prior | Horseshoe] | None = None,
     ) -> None:
+        self._take(locals())
+
+    def _take(self, arguments: Mapping[str, Any]) -> None:
         # A dataclass cannot take *endpoints, so each field gets the argument of its name.
-        arguments = locals()
         for field in dataclasses.fields(self):
             vars(self)[field.name] = arguments[field.name.lstrip("_")]
         self.__post_init__()
@@ -160,6 +166,31 @@ class Model(Options):
         return next(label for label in choices if label not in taken), names[1]
 
     @property
+    def hazards(self) -> tuple[Endpoint, ...]:
+        """What has a baseline and effects of its own. Here, the endpoints themselves."""
+        return self.endpoints
+
+    @property
+    def hazard_labels(self) -> tuple[str, ...]:
+        """What results call each of the `hazards`."""
+        return self.labels
+
+    @property
+    def illness_death(self) -> bool:
+        """Whether the terminal event has another hazard after the first event."""
+        return len(self.hazards) > len(self.endpoints)
+
+    @property
+    def resets_clock(self) -> bool:
+        """Whether the last hazard counts its time from the first event."""
+        return False
+
+    @property
+    def onset(self) -> tuple[str, str | None] | None:
+        """The label and the function of the last hazard's term for the first event's time."""
+        return None
+
+    @property
     def dependent(self) -> bool:
         """Whether a copula with a parameter joins two endpoints."""
         return self.joint and self.copula.has_parameter
@@ -188,10 +219,18 @@ class Model(Options):
         fixed = {name: own.fixed for name, own in self.parameters.items()}
         return {name: np.asarray(value) for name, value in fixed.items() if value is not None}
 
-    def is_net(self, k: int) -> bool:
-        """Return whether the other event can hide endpoint k, whose hazard is then hypothetical."""
+    def is_forestalled(self, k: int) -> bool:
+        """Return whether the other event can come first, and so hide that of endpoint k."""
         hidden = self.layout == "competing" or (self.layout == "semi-competing" and k == 0)
         return self.joint and hidden
+
+    def is_net(self, k: int) -> bool:
+        """Return whether hazard k is hypothetical: as if the other event could not come first."""
+        return self.is_forestalled(k)
+
+    def with_hazards(self, hazards: Sequence[Endpoint]) -> Self:
+        """Return a copy with other formulas or baselines in its `hazards`."""
+        return self.replace(endpoints=hazards)
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some options changed. `endpoints` takes one or a sequence."""
@@ -200,23 +239,36 @@ class Model(Options):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that analysis files and saved fits hold."""
-        options = self._options() | {
-            "endpoints": [endpoint.to_dict() for endpoint in self.endpoints],
-            "copula": self.copula.to_dict(),
-            "frailty": self.frailty.to_dict(),
-            "priors": {name: prior.to_dict() for name, prior in self._priors},
+        options = {
+            name: own.to_dict() if isinstance(own, Component) else own
+            for name, own in self._options().items()
+            if own is not None
         }
-        return {key: value for key, value in options.items() if value is not None}
+        options["endpoints"] = [endpoint.to_dict() for endpoint in self.endpoints]
+        options["priors"] = {name: prior.to_dict() for name, prior in self._priors}
+        return options if self.kind == Model.kind else {"kind": self.kind, **options}
 
-    @classmethod
-    def from_dict(cls, options: Mapping[str, Any], components: Iterable[type[Copula]] = ()) -> Self:
+    @staticmethod
+    def from_dict(options: Mapping[str, Any], components: Iterable[type[Copula]] = ()) -> "Model":
         """Return the model that `to_dict` describes. `components` are the user's own copulas."""
-        cls._check_names(options, complete=True)
-        rest = {**options, "copula": as_copula(options.get("copula", "clayton"), components)}
-        endpoints = rest.pop("endpoints")
+        from bayes_surv.spec.illness_death import IllnessDeath  # which imports this module
+
+        if not isinstance(options, Mapping):
+            raise ModelError(f"A model must be a table of options, not {options!r:.60}.")
+        kinds = {own.kind: own for own in (Model, IllnessDeath)}
+        rest = dict(options)
+        chosen = kinds[one_of("kind of model", rest.pop("kind", Model.kind), kinds)]
+        endpoints = rest.pop("endpoints", None)
+        chosen._check_names(rest)
+        if endpoints is None:
+            raise ModelError("A model needs the option 'endpoints'.")
         if not isinstance(endpoints, list | tuple):
             raise ModelError("endpoints must be a list of one or two tables.")
-        return cls(*map(Endpoint.from_dict, endpoints), **rest)
+        if chosen is IllnessDeath and len(endpoints) != 2:
+            raise ModelError("An illness-death model takes two endpoints, the terminal one last.")
+        if "copula" in rest:
+            rest["copula"] = as_copula(rest["copula"], components)
+        return chosen(*map(Endpoint.from_dict, endpoints), **rest)
 
     def __repr__(self) -> str:
         return describe(self)
@@ -247,6 +299,13 @@ class Model(Options):
                 "A dependence formula needs a tau that the data can move: two endpoints, a copula "
                 "with dependence, a tau not fixed at 0, and a layout other than 'competing'."
             )
+        if self.dependence is not None and parse_formula(self.dependence).varying:
+            raise ModelError("tve() is for an endpoint's formula: the dependence has no time.")
+        if self.layout == "competing" and self.joint and self.copula.shape is not None:
+            raise ModelError(
+                f"Competing risks cannot identify the {self.copula.kind} copula. Use 'clayton'.",
+                options=["copula"],
+            )
         stated = self.tau is not None or self.priors.keys() & {"tau", "theta"}
         if self.layout == "competing" and self.dependent and not stated:
             raise ModelError(
@@ -273,7 +332,7 @@ class Model(Options):
         free = {
             name: own
             for name, own in self.parameters.items()
-            if own.fixed is None and own.role != "frailty"
+            if own.fixed is None and own.role not in ("frailty", "drift")
         }
         for name, prior in self._priors:
             if name not in free:
@@ -286,7 +345,7 @@ class Model(Options):
             elif free[name].role not in ("effect", "dependence"):
                 raise ModelError(f"The horseshoe is a prior for coefficients, not for {name}.")
         rivals = [("tau", "theta")]
-        rivals += [(f"hazard_{e.name}", f"roughness_{e.name}") for e in self.endpoints]
+        rivals += [(f"hazard_{e.name}", f"roughness_{e.name}") for e in self.hazards]
         for one, other in rivals:
             if one in self.priors and other in self.priors:
                 raise ModelError(f"Give a prior for {one} or for {other}, not both.")

@@ -20,14 +20,19 @@ def list_parameters(model: "Model") -> dict[str, Parameter]:
     return {p.name: replace(p, prior=model.priors.get(p.name, p.prior)) for p in found}
 
 
+def powers(model: "Model") -> list[Parameter]:
+    """Return the power of the frailty in each hazard but the first."""
+    return [own for own in model.parameters.values() if own.symbol == "alpha"]
+
+
 def _effect_prior_in_words(sd: float) -> str:
     """Return the default prior of a coefficient."""
     return f"Normal(0, {sd:g}) per SD of a term{PER_CONTRAST}"
 
 
 def _effects(model: "Model") -> Iterator[Parameter]:
-    for k, endpoint in enumerate(model.endpoints):
-        if endpoint.formula != "1":
+    for k, endpoint in enumerate(model.hazards):
+        if endpoint.formula != "1" or (model.onset and endpoint is model.hazards[-1]):
             yield Parameter(
                 "beta",
                 "effect",
@@ -36,10 +41,22 @@ def _effects(model: "Model") -> Iterator[Parameter]:
                 prior_in_words=_effect_prior_in_words(defaults.BETA_SD),
                 meaning="net log hazard ratio" if model.is_net(k) else "log hazard ratio",
             )
+        if endpoint.has_tve:
+            name = endpoint.name
+            yield Parameter(
+                "drift",
+                "drift",
+                name,
+                axes=(f"varying_{name}", f"period_{name}"),
+                prior_in_words="a random walk over the periods, of mean 0 and size drift_sd",
+                neutral=0.0,
+            )
+            axes = (f"varying_{name}",)
+            yield Parameter("drift_sd", "auxiliary", name, POSITIVE, axes, defaults.DRIFT_SD)
 
 
 def _shapes(model: "Model") -> Iterator[Parameter]:
-    for endpoint in model.endpoints:
+    for endpoint in model.hazards:
         strata = (f"stratum_{endpoint.name}",) if endpoint.strata else ()
         for shape in endpoint.baseline.shapes:
             yield replace(shape, endpoint=endpoint.name, axes=strata)
@@ -47,7 +64,7 @@ def _shapes(model: "Model") -> Iterator[Parameter]:
 
 def _rates(model: "Model") -> Iterator[Parameter]:
     level = f"Normal(log crude rate, {defaults.LEVEL_SD:g})"
-    for endpoint in model.endpoints:
+    for endpoint in model.hazards:
         name = endpoint.name
         axes: tuple[str, ...] = (f"stratum_{name}",) if endpoint.strata else ()
         if not endpoint.baseline.labels:
@@ -66,10 +83,11 @@ def _frailty(model: "Model") -> Iterator[Parameter]:
     if model.cluster is None:
         return
     yield Parameter("eta", "shared", None, POSITIVE, prior=defaults.ETA, meaning="frailty variance")
-    if model.joint:
+    for hazard in model.hazards[1:]:
         yield Parameter(
             "alpha",
             "shared",
+            hazard.name if model.illness_death else None,
             prior=defaults.ALPHA,
             meaning="power of the frailty",
             fixed=model.alpha,
@@ -90,9 +108,13 @@ def _copula(model: "Model") -> Iterator[Parameter]:
     yield Parameter(
         "theta", "shared", None, copula.theta_range, meaning=f"{copula.kind} parameter", fixed=theta
     )
+    meaning = "Kendall's tau" if copula.shape is None else "Kendall's tau of the coupled parts"
     yield Parameter(
-        "tau", "shared", None, copula.tau_range, prior=uniform, meaning="Kendall's tau", fixed=tau
+        "tau", "shared", None, copula.tau_range, prior=uniform, meaning=meaning, fixed=tau
     )
+    for endpoint in model.endpoints:
+        if copula.shape is not None:
+            yield replace(copula.shape, endpoint=endpoint.name)
     if model.varying_dependence:
         words = _effect_prior_in_words(copula.link_scale * defaults.dependence_sd(1))
         has_terms = model.dependence or any(e.formula != "1" for e in model.endpoints)

@@ -73,6 +73,8 @@ def sensitivity(
     given |= {"baseline": baseline, "priors": priors}
     variants = list_variants(model, given, crossed, len(without))
 
+    resolved = dict.fromkeys(without, base.resolved)
+
     def job(label: str) -> Job | Outcome:
         if label in without:
             kept = base.subjects.covariates.cluster != without[label]
@@ -81,6 +83,7 @@ def sensitivity(
             made = prepare(variants[label], data)
         except DataError as error:
             return Outcome(xr.Dataset(), str(error))
+        resolved[label] = made.resolved
         return Job(made.resolved, made.subjects, settings, ("frailty",))
 
     def run(jobs: Iterable[Job | Outcome]) -> Iterator[Outcome]:
@@ -97,7 +100,7 @@ def sensitivity(
     ratios = _agreement(posteriors, job, run)
     tables = {}
     for label, posterior in posteriors.items():
-        table = parameter_table(variants.get(label, model), posterior, level)
+        table = parameter_table(resolved[label], posterior, level)
         table["converged"] = label not in failures
         verdicts = ratios[label][["endpoint", "term", "agrees"]]
         tables[label] = table.join(

@@ -10,6 +10,7 @@ import numpy as np
 from bayes_surv.components.catalogue import as_baseline, as_copula, as_frailty, as_prior
 from bayes_surv.core.errors import ModelError
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import powers
 
 BASE = "base model"
 _MOST_VARIANTS = 1000
@@ -49,6 +50,8 @@ def _check_choices(model: Model, choices: Mapping[str, list[Any]], crossed: bool
         raise ModelError("The model has no clusters, so no frailty or alpha.")
     if not model.joint and choices.keys() & {"alpha", "copula"}:
         raise ModelError("A model of one endpoint has no alpha or copula to vary.")
+    if model.illness_death and choices.keys() & {"tau", "copula"}:
+        raise ModelError("An illness-death model has no copula or tau to vary.")
     copulas = choices["copula"] if crossed and "copula" in choices else [model.copula]
     has_tau = any(as_copula(copula).has_parameter for copula in copulas)
     if choices.get("tau", [None]) != [None] and not has_tau:
@@ -66,10 +69,12 @@ def _changed(model: Model, change: dict[str, Any]) -> Model:
     }
     if "baseline" in change:
         options["endpoints"] = [e.replace(baseline=change["baseline"]) for e in model.endpoints]
-    independent = not as_copula(options.get("copula", model.copula)).has_parameter
+        options |= {"after_baseline": None} if model.illness_death else {}
+    has_copula = not model.illness_death
+    independent = has_copula and not as_copula(options.get("copula", model.copula)).has_parameter
     if independent:
         options["tau"] = None
-    void = {"alpha"} if options.get("alpha") is not None else set()
+    void = {own.name for own in powers(model)} if options.get("alpha") is not None else set()
     if independent or options.get("tau") is not None:
         void |= {"tau", "theta"}
     copula = as_copula(options.get("copula", model.copula))
@@ -77,7 +82,13 @@ def _changed(model: Model, change: dict[str, Any]) -> Model:
         options["dependence"] = None
         void.add("beta_dependence")
     if "baseline" in change:
-        void |= {p.name for p in model.parameters.values() if p.endpoint and p.role != "effect"}
+        void |= {
+            p.name
+            for p in model.parameters.values()
+            if p.role in ("hazard", "shape") or p.symbol == "roughness"
+        }
+    if copula != model.copula and (shape := model.copula.shape) is not None:
+        void |= {p.name for p in model.parameters.values() if p.symbol == shape.symbol}
     if copula != model.copula and "theta" in model.priors.keys() - void:
         raise ModelError("theta differs in meaning between copulas: put its prior on tau instead.")
     kept = {name: prior for name, prior in model.priors.items() if name not in void}

@@ -26,41 +26,55 @@ BASELINES = {
     ),
 }
 COPULAS = {"independence": None, "clayton": 0.5, "gumbel": 0.4, "frank": -0.3}
+COPULAS |= {"asymmetric-clayton": 0.7}
 DESIGNS = [
     *product(["semi-competing"], COPULAS, [None, "alive", "event-free"]),
-    *product(["competing", "paired"], COPULAS, [None, "event-free"]),
+    *product(["competing"], list(COPULAS)[:-1], [None, "event-free"]),
+    *product(["paired"], COPULAS, [None, "event-free"]),
+    *product(["reset", "forward"], ["illness-death"], [None, "alive", "event-free"]),
     *product(["one endpoint"], ["independence"], [None, "alive"]),
 ]
 COMBINATIONS = [
     (*design, *others)
     for design in DESIGNS
-    for others in product(BASELINES, ["gamma", "lognormal", None], ["site", None])
+    for others in (
+        *product(BASELINES, ["gamma", "lognormal", None], ["site", None], ["constant"]),
+        *product(BASELINES, ["gamma"], ["site"], ["tve"]),
+    )
 ]
 QUICK = set(np.random.default_rng(0).choice(len(COMBINATIONS), 60, replace=False).tolist())
 
 
-def simulated(layout, copula, entry, baseline, frailty, strata, size=1000):
+def simulated(layout, copula, entry, baseline, frailty, strata, effects="constant", size=1000):
     """Return the prepared study, and the truth that made it."""
     names = ["death"] if layout == "one endpoint" else ["relapse", "death"]
     form, own = BASELINES[baseline]
-    endpoints, truth = [], {"eta": 0.4, "alpha": 0.6, "tau": COPULAS[copula]}
-    for k, name in enumerate(names):
-        columns = {"time": f"{name}_time", "event": name}
-        endpoints.append(
-            bs.Endpoint(name, **columns, formula="arm + age", baseline=form, strata=strata)
-        )
-        truth[f"beta_{name}"] = [-0.5 + 0.2 * k, 0.3]
-        for symbol, pair in own.items():
-            truth[f"{symbol}_{name}"] = np.roll(pair, k, axis=0) if strata else pair[k]
+    shared = {"formula": "arm + age", "baseline": form, "strata": strata}
+    if effects == "tve":
+        shared |= {"formula": "tve(arm + age)", "tve_cuts": [0.3, 0.9]}
+    endpoints = [bs.Endpoint(name, f"{name}_time", name, **shared) for name in names]
+    truth = {"eta": 0.4, "tau": COPULAS.get(copula)}
     options = {"entry": entry and "entry"}
     if frailty:
         options |= {"cluster": "centre", "frailty": frailty}
         truth["frailty"] = [0.6, 1.0, 1.5]
-    if len(names) == 2:
-        options |= {"layout": layout, "copula": copula, "entry_scheme": entry}
-    if layout == "competing":
-        options["tau"] = truth["tau"]
-    spec = bs.Model(*endpoints, **options)
+    if copula == "illness-death":
+        options |= {"after_baseline": form, "after_tve_cuts": shared.get("tve_cuts")}
+        spec = bs.IllnessDeath(*endpoints, clock=layout, entry_scheme=entry, **options)
+        size //= 10 if entry == "alive" else 1  # Each subject's entry is then an integral.
+    else:
+        if len(names) == 2:
+            options |= {"layout": layout, "copula": copula, "entry_scheme": entry}
+        spec = bs.Model(*endpoints, **options, tau=truth["tau"] if layout == "competing" else None)
+    for k, hazard in enumerate(spec.hazards):
+        truth[f"beta_{hazard.name}"] = [-0.5 + 0.2 * k, 0.3, -0.4][: 3 if k == 2 else 2]
+        if hazard.has_tve:
+            truth[f"drift_{hazard.name}"] = np.roll([[0.5, 0, -0.6], [-0.3, 0.4, 0]], k, axis=1)
+        for symbol, pair in own.items():
+            truth[f"{symbol}_{hazard.name}"] = np.roll(pair, k, axis=0) if strata else pair[k % 2]
+    for symbol, values in {"alpha": (0.6, 1.3), "coupling": (0.6, 0.9)}.items():
+        named = [own.name for own in spec.parameters.values() if own.symbol == symbol]
+        truth |= dict(zip(named, values, strict=False))
     if spec.varying_dependence:
         truth["beta_dependence"] = [0.3, -0.2]
     rng, table = np.random.default_rng(1), subjects(3, size)
@@ -69,7 +83,11 @@ def simulated(layout, copula, entry, baseline, frailty, strata, size=1000):
     made = prepare(
         spec, bs.simulate(spec, table, truth, censoring=rng.uniform(1, 4, 3 * size), seed=2)
     )
-    return made, complete_truth(made.resolved, truth, rng)[1]
+    values = complete_truth(made.resolved, truth, rng)[1]
+    if spec.onset:  # A simulation counts that time from 0, and a fit from its mean.
+        shift = values["beta_death_after"][-1] * made.resolved.encodings[2].centre[-1]
+        values["hazard_death_after"] = values["hazard_death_after"] * np.exp(shift)
+    return made, values
 
 
 def check_kernel(made, values):
@@ -111,13 +129,13 @@ def test_a_signed_sum_of_terms_is_the_probability_of_an_interval(copula, monkeyp
 
     def patterns(model, subjects):
         ends = [(first * share, weight) for share, weight in ((1, 1.0), (1.5, -1.0))]
-        terms = tuple(Term((time, second), (0.0, 1.0), weight) for time, weight in ends)
-        return [Pattern(rows, terms, None)]
+        terms = [Term((time, second), (0.0, 1.0), weight) for time, weight in ends]
+        return [Pattern(rows, terms, [])]
 
     nodes, weights = np.polynomial.legendre.leggauss(30)
     expected = 0.0
     for node, weight in zip((nodes + 1) / 4, weights / 4, strict=True):
-        exact = [Pattern(rows, (Term((first * (1 + node), second), (1.0, 1.0)),), None)]
+        exact = [Pattern(rows, [Term((first * (1 + node), second), (1.0, 1.0))], [])]
         monkeypatch.setattr(likelihood, "patterns", lambda *_, exact=exact: exact)
         expected += (
             weight * first * np.exp(log_likelihood(made.resolved.model, values, made.subjects))

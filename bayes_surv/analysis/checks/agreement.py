@@ -13,7 +13,7 @@ from bayes_surv.data.design import Selection
 from bayes_surv.data.recording import Recording, Schedule
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import NO_ORDER, Covariates, Intervals, Subjects
-from bayes_surv.data.typical_times import resolve_baseline
+from bayes_surv.data.typical_times import resolve_hazards
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
@@ -36,6 +36,8 @@ def why_not_applicable(resolved: ResolvedModel, additions: Additions | None = No
     model = resolved.model
     if not model.joint:
         return "the model has one endpoint"
+    if model.illness_death:
+        return f"the model has no single hazard ratio for {model.endpoints[1].name}"
     if model.layout == "competing":
         return "with competing risks, each endpoint alone is censored by the other"
     if model.enters_event_free and model.dependent:
@@ -74,7 +76,7 @@ def lone_jobs(
     resolved: ResolvedModel, subjects: Subjects, settings: Settings, endpoints: Iterable[int]
 ) -> dict[int, Job]:
     """Return the fit by itself of each of a joint model's `endpoints` that has hazard ratios."""
-    if not resolved.model.joint:
+    if not resolved.model.joint or resolved.model.illness_death:
         return {}
     jobs = {}
     for k in endpoints:
@@ -134,13 +136,16 @@ def _alone(resolved: ResolvedModel, subjects: Subjects, k: int) -> tuple[Resolve
     unordered = np.full(len(subjects), NO_ORDER)
     intervals = Intervals(known.lower[own], known.upper[own], known.entered[own], unordered)
     endpoint = model.endpoints[k].replace(baseline=Piecewise(), composite=None)
-    endpoint = resolve_baseline(endpoint, intervals, 0)
     priors = {
         name: prior for name, prior in model.priors.items() if name == f"beta_{endpoint.name}"
     }
+    stated = Model(endpoint, cluster=model.cluster, entry=model.entry, priors=priors)
+    with_cuts, period_shares = resolve_hazards(stated, intervals)
     lone = dataclasses.replace(
         resolved,
-        model=Model(endpoint, cluster=model.cluster, entry=model.entry, priors=priors),
+        model=with_cuts,
+        stated=None,
+        period_shares=period_shares,
         encodings=resolved.encodings[own],
         dependence=Selection.of(resolved.encodings[own], []),
         strata=resolved.strata[own],
@@ -149,7 +154,13 @@ def _alone(resolved: ResolvedModel, subjects: Subjects, k: int) -> tuple[Resolve
         recording=Recording(Schedule(resolved.recording.common.grids[own])),
     )
     covariates = Covariates(
-        x.index, x.design[own], x.dependence[:, :0], x.stratum[own], x.cluster, x.renewal[own]
+        x.index,
+        x.design[own],
+        x.dependence[:, :0],
+        x.stratum[own],
+        x.cluster,
+        x.renewal[own],
+        x.encodings[own],
     )
     outcome = {name: getattr(subjects, name)[own] for name in ("recorded", "time", "event")}
     return lone, dataclasses.replace(

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from html import escape
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,10 @@ from bayes_surv.analysis.checks.bands import collect_bands, tail_probabilities
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import OVERALL, groupings
 from bayes_surv.analysis.checks.proportional import Drift
+from bayes_surv.analysis.checks.reach import results_table
+from bayes_surv.analysis.checks.remedies import Remedies, Remedy
 from bayes_surv.analysis.checks.replicates import Batch, Replicator, mean_values, posterior_draws
+from bayes_surv.analysis.checks.verdicts import Verdict
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column
@@ -37,7 +42,13 @@ class Check(Result):
     table : pandas.DataFrame
         One row per check: its tail probability `p_value`, the same adjusted for all checks
         (`p_family`), the `largest_gap` in percentage points, a `verdict` of "pass", "fail" or
-        "not applicable", and for those that do not pass a `message`.
+        "not applicable", and for those that do not pass a `message`. A failure's `remedy` is the
+        code of a changed model.
+    results : pandas.DataFrame
+        One row per estimate or predicted curve: whether it "stands" or is "touched" by a failure,
+        and `why`. A curve is off by `gap` percentage points, between the times `start` and `end`.
+    choices : tuple
+        For each failed check, its remedies.
     curves : pandas.DataFrame
         The observed and predicted curves, with simultaneous 95% bands.
     hazard_ratios : pandas.DataFrame
@@ -48,6 +59,8 @@ class Check(Result):
     """
 
     table: pd.DataFrame
+    results: pd.DataFrame
+    choices: tuple[Sequence[Remedy], ...]
     curves: pd.DataFrame
     hazard_ratios: pd.DataFrame
     xlabels: dict[str, str]
@@ -66,13 +79,26 @@ class Check(Result):
         return self.table.loc[self.table["verdict"] == "fail", "message"].tolist()
 
     @property
+    def remedies(self) -> list[Remedy]:
+        """All changed models to try, those that come first for some check first."""
+        by_rank = (own for rank in zip_longest(*self.choices) for own in rank if own)
+        return list({own.model: own for own in by_rank}.values())
+
+    @property
     def title(self) -> str:
         return "Model checks: passed" if self.passed else "Model checks: FAILED"
 
     @property
     def notes(self) -> Sequence[str]:
         scope = "Replicates hold the fitted subjects and clusters. Gaps are in percentage points."
-        notes = [*self.warnings, *self.failures, scope]
+        notes = [*self.warnings, *self.failures]
+        if not self.passed:
+            standing = int((self.results["verdict"] == "stands").sum())
+            notes.append(
+                f"{standing} of {len(self.results)} results stand: see .results. The changed "
+                "models are in .remedies, and bs.refine tries them in turn."
+            )
+        notes.append(scope)
         if self.curves["since"].any():
             notes.append(
                 "With delayed entry, each curve counts from the time at which enough are at risk."
@@ -107,10 +133,15 @@ class Check(Result):
         return plot_panels(panels, curve or "Probability", ax, same_times=by != OVERALL)
 
     def __repr__(self) -> str:
-        return as_text(self.title, self.notes, self.table.drop(columns="message"))
+        shown = as_text(self.title, self.notes, self.table.drop(columns=["message", "remedy"]))
+        return "\n\n".join([shown, *self._code()])
 
     def _repr_html_(self) -> str:
-        return as_html(self.title, self.notes, self.table.drop(columns="message"))
+        shown = as_html(self.title, self.notes, self.table.drop(columns=["message", "remedy"]))
+        return shown + "".join(f"<pre>{escape(own)}</pre>" for own in self._code())
+
+    def _code(self) -> list[str]:
+        return list(dict.fromkeys(repr(own[0]) for own in self.choices if own))
 
 
 def check(
@@ -125,9 +156,8 @@ def check(
     rng = np.random.default_rng(seed)
     labels = [grouping.codes for grouping in groups]
     replicator = Replicator(fitted.resolved, subjects, mean_values(fitted), rng, labels)
-    drifts = [
-        Drift(k, x, replicator.observed) for k, x in enumerate(subjects.covariates.design) if x.size
-    ]
+    designs = enumerate(subjects.covariates.design)
+    drifts = [Drift(fitted.model, k, x, replicator.observed) for k, x in designs if x.any()]
 
     def batches() -> Iterator[Batch]:
         draws = posterior_draws(fitted, count("replicates", replicates, 200, 100_000))
@@ -142,22 +172,46 @@ def check(
     if not bands:
         raise DataError(f"{len(subjects)} subjects are too few to check a curve; it takes 10.")
     trends = [drift.result() for drift in drifts]
-    statistics = np.array([*(band.statistic for band in bands), *(trend[0] for trend in trends)])
+    statistics = np.array(
+        [*(band.statistic for band in bands), *(trend.statistic for trend in trends)]
+    )
     tails = list(zip(*tail_probabilities(statistics), strict=True))
-    rows = [
+    of_bands = [
         verdicts.judge_band(fitted, band, *tail) for band, tail in zip(bands, tails, strict=False)
     ]
-    for drift, (_, term, size), tail in zip(drifts, trends, tails[len(bands) :], strict=True):
-        rows.append(verdicts.judge_drift(fitted, drift.endpoint, term, size, *tail))
+    of_drifts = [
+        verdicts.judge_drift(fitted, own, *tail)
+        for own, tail in zip(trends, tails[len(bands) :], strict=True)
+    ]
     ratios = hazard_ratios(fitted, seed)
-    table = pd.DataFrame(
-        [*rows, verdicts.judge_agreement(fitted, ratios)], columns=verdicts.COLUMNS
-    )
+    agreement = verdicts.judge_agreement(fitted, ratios)
+    _add_remedies(fitted, of_bands, of_drifts, agreement)
+    table = pd.DataFrame([own.row() for own in (*of_bands, *of_drifts, agreement)])
+    checked = list(dict.fromkeys(band.curve for band in bands))
+    results = results_table(fitted, checked, of_drifts, [*of_bands, agreement])
+    choices = tuple(own.remedies for own in (*of_drifts, *of_bands, agreement) if own.failed)
     curves = pd.concat({(b.curve.name, b.by): b.table for b in bands}, names=["curve", "by"])
     curves = curves.reset_index(["curve", "by"]).reset_index(drop=True)
     xlabels = {band.curve.name: band.curve.axis(fitted.resolved.time_unit) for band in bands}
     completed = any(endpoint.time_lower for endpoint in fitted.model.endpoints)
-    return Check(table, curves, ratios, xlabels, fitted.digest, fitted.warnings, completed)
+    return Check(
+        table, results, choices, curves, ratios, xlabels, fitted.digest, fitted.warnings, completed
+    )
+
+
+def _add_remedies(
+    fitted: FittedModel, bands: list[Verdict], drifts: list[Verdict], agreement: Verdict
+) -> None:
+    remedies = Remedies(fitted)
+    for own in bands:
+        if own.misfit is not None:
+            own.remedies = remedies.for_curve(own.misfit.curve, own.by, own.misfit.tied)
+    failed = {own.terms[0][0]: own for own in drifts if own.failed}
+    drifting = {k: [column for _, column in own.terms] for k, own in failed.items()}
+    for k, own in failed.items():
+        own.remedies = remedies.for_drift(drifting, k)
+    if agreement.failed:
+        agreement.remedies = remedies.for_agreement()
 
 
 def _follow_up(fitted: FittedModel, name: str) -> Floats:

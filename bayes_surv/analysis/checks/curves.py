@@ -37,15 +37,26 @@ class _Clock:
 
 @dataclass(frozen=True)
 class Curve:
-    """An observable curve, with what to try when the model misses it."""
+    """An observable curve.
+
+    Attributes
+    ----------
+    name, xlabel : str
+    hazards : tuple of int
+        The positions of the model's hazards that shape it most.
+    read : callable
+    of_dependence : bool
+        Whether it shows how the later event depends on the first.
+    at_zero : str
+        What a drop at time zero means.
+    """
 
     name: str
     xlabel: str
-    advice: str
+    hazards: tuple[int, ...]
     read: Callable[[Batch], _Clock]
-    advice_at_zero: str = (
-        "No model of continuous times gives events at time zero: check those rows."
-    )
+    of_dependence: bool = False
+    at_zero: str = "No model of continuous times gives events at time zero: check those rows."
 
     def axis(self, unit: str | None) -> str:
         """Return the label of the time axis."""
@@ -122,7 +133,7 @@ def last_time(followed: Floats) -> float:
 def observable_curves(model: Model) -> list[Curve]:
     """Return the curves to check, the terminal endpoint's first."""
     names = model.labels
-    baseline = "Try more pieces or a spline baseline"
+    everything = tuple(range(len(model.hazards)))
     # Where first events may precede entry, their curves describe those who entered, from the start.
     delayed = model.enters_event_free
 
@@ -130,7 +141,7 @@ def observable_curves(model: Model) -> list[Curve]:
         return Curve(
             f"Survival ({names[k]})",
             "Time",
-            f"{baseline} for {names[k]}.",
+            everything if model.illness_death else (k,),
             lambda b: _Clock(b.time[k], b.event[k], b.entry),
         )
 
@@ -146,10 +157,7 @@ def observable_curves(model: Model) -> list[Curve]:
         )
 
     def incidence(k: int) -> Curve:
-        advice = f"{baseline} for {names[k]}, or another copula."
-        return Curve(
-            f"Cumulative incidence of {names[k]}", "Time", advice, lambda b: earliest(b, k)
-        )
+        return Curve(f"Cumulative incidence of {names[k]}", "Time", (k,), lambda b: earliest(b, k))
 
     def after_first(b: Batch) -> _Clock:
         member = b.event[0] & (b.time[0] <= b.time[1])
@@ -161,23 +169,15 @@ def observable_curves(model: Model) -> list[Curve]:
         return [own(0)]
     first = model.endpoints[0]
     either = f"Survival ({first.name})" if first.composite else "Event-free survival"
-    event_free = Curve(either, "Time", f"{baseline}, or another copula.", earliest)
+    event_free = Curve(either, "Time", (0, 1), earliest)
     if model.layout == "competing":
         return [incidence(1), incidence(0), event_free]
-    others = [kind for kind in ("clayton", "gumbel", "frank") if kind != model.copula.kind]
-    if model.layout == "semi-competing" and not first.composite:
-        tied = (
-            f"These subjects have {names[0]} and {names[1]} at the same time, which no copula "
-            f"gives. If {names[0]} was only recorded because of {names[1]}, set composite on its "
-            "endpoint."
-        )
-    else:
-        tied = "These subjects have both events at the same time, which no copula gives."
     after = Curve(
         f"Survival after {names[0]}",
         f"Time since {names[0]}",
-        f"This curve tests the dependence: try another copula ({' or '.join(others)}).",
+        everything[-1:],
         after_first,
-        tied,
+        of_dependence=True,
+        at_zero="These subjects have both events at the same time, which the model never gives.",
     )
     return [own(1), event_free, own(0) if model.layout == "paired" else incidence(0), after]

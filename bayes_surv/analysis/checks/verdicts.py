@@ -1,5 +1,7 @@
-"""Each check's row: whether it fails and, if so, what does not fit and what to try."""
+"""Each check's verdict: whether it fails and, if so, what does not fit and by how much."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,12 @@ import pandas as pd
 
 from bayes_surv.analysis.checks.agreement import disagreement, why_not_applicable
 from bayes_surv.analysis.checks.bands import Band
+from bayes_surv.analysis.checks.curves import Curve
 from bayes_surv.analysis.checks.groups import OVERALL
+from bayes_surv.analysis.checks.proportional import Trends
+from bayes_surv.analysis.checks.remedies import Remedy
 from bayes_surv.inference.fitted import FittedModel
 
-COLUMNS = ["check", "by", "p_value", "p_family", "largest_gap", "verdict", "message"]
 _FALSE_ALARM = 0.05
 # Above this, with 1,000 replicates, another seed can give another verdict.
 _BORDERLINE = 0.03
@@ -20,74 +24,134 @@ _LEAST_GAP = 1.0
 _LEAST_DRIFT = 0.1
 
 
-def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float) -> list[Any]:
-    """Return the row of a curve."""
+@dataclass(frozen=True)
+class Misfit:
+    """Where a curve leaves its band: from `start` to `end`, by up to `gap` percentage points."""
+
+    curve: Curve
+    gap: float
+    start: float
+    end: float
+    tied: bool
+
+
+@dataclass(eq=False)
+class Verdict:
+    """One check. `finding` says what does not fit, or why the check does not apply.
+
+    A failure has a `misfit` of a curve, or else the `terms` that it concerns, as pairs of a
+    hazard's position and a column of its design.
+    """
+
+    check: str
+    by: str = OVERALL
+    p_value: float = np.nan
+    p_family: float = np.nan
+    largest_gap: float = np.nan
+    verdict: str = "pass"
+    finding: str = ""
+    misfit: Misfit | None = None
+    terms: list[tuple[int, int]] = field(default_factory=list)
+    remedies: Sequence[Remedy] = ()
+
+    @property
+    def failed(self) -> bool:
+        """Whether the check fails."""
+        return self.verdict == "fail"
+
+    def row(self) -> dict[str, Any]:
+        """Return the check's row of the table."""
+        sentences = [self.finding]
+        if self.failed and self.p_family > _BORDERLINE:
+            sentences.append(
+                f"The failure is borderline: its adjusted tail probability is {self.p_family:.3f}."
+            )
+        if self.remedies:
+            sentences.append(f"Try {', or else '.join(own.change for own in self.remedies)}.")
+        elif self.failed:
+            sentences.append("No change that this library offers would address it.")
+        shown = ("check", "by", "p_value", "p_family", "largest_gap", "verdict")
+        code = self.remedies[0].code if self.remedies else ""
+        return {name: getattr(self, name) for name in shown} | {
+            "message": " ".join(sentences),
+            "remedy": code,
+        }
+
+
+def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float) -> Verdict:
+    """Return the verdict on a curve."""
     table = band.table
-    gap = 100 * (band.table["observed"] - band.table["predicted"])
-    outside = gap[~table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12)]
-    row = [band.curve.name, band.by, p_value, p_family, gap.abs().max()]
-    if p_family >= _FALSE_ALARM or not (outside.abs() >= _LEAST_GAP).any():
-        return [*row, "pass", ""]
-    worst = table.loc[outside.abs().idxmax()]
-    where = ""
-    advice = band.curve.advice
-    if band.by != OVERALL:
-        where = f" for {band.by} {worst['group']}"
-        advice = f"Try {band.by} in the formulas, as strata, or as the cluster."
-        if band.by == fitted.model.cluster:
-            advice = "A frailty does not explain the clusters: add covariates, or fit them apart."
+    gap = 100 * (table["observed"] - table["predicted"])
+    outside = gap[~table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12)].abs()
+    verdict = Verdict(band.curve.name, band.by, p_value, p_family, gap.abs().max())
+    if p_family >= _FALSE_ALARM or not (outside >= _LEAST_GAP).any():
+        return verdict
+    worst = table.loc[outside.idxmax()]
     # A drop at time zero carries on through the curve, so it need not be the largest gap itself.
     at_zero = outside[(table["time"] == 0) & (table["group"] == worst["group"])]
-    if (
-        not any(fitted.resolved.recording.common.grids)
-        and (at_zero.abs() >= outside.abs().max() / 2).any()
-    ):
+    exact = not any(fitted.resolved.recording.common.grids)
+    tied = exact and bool((at_zero >= outside.max() / 2).any())
+    if tied:
         worst = table.loc[at_zero.index[0]]
-        advice = band.curve.advice_at_zero
+    times = table.loc[outside.index, "time"]
+    verdict.misfit = Misfit(band.curve, outside.max(), times.min(), times.max(), tied)
+    where = "" if band.by == OVERALL else f" for {band.by} {worst['group']}"
     moment = f"{worst['time']:.4g} {fitted.resolved.time_unit or ''}".strip()
     moment += f" (counting from {worst['since']:.4g})" if worst["since"] else ""
-    seen = (
-        f"{worst['observed']:.1%} at time {moment}, where the model gives {worst['predicted']:.1%}"
+    verdict.verdict = "fail"
+    verdict.finding = (
+        f"{band.curve.name} does not fit{where}, {extent(verdict.misfit)}: the data give "
+        f"{worst['observed']:.1%} at time {moment}, where the model gives {worst['predicted']:.1%}."
     )
-    return _failed(row, f"{band.curve.name} does not fit{where}: the data give {seen}. {advice}")
+    if tied:
+        verdict.finding += f" {band.curve.at_zero}"
+    return verdict
 
 
-def judge_drift(
-    fitted: FittedModel, k: int, term: int, size: float, p_value: float, p_family: float
-) -> list[Any]:
-    """Return the row of endpoint k's proportional hazards, whose worst `term` drifts by `size`."""
-    name = fitted.model.labels[k]
-    row = [f"Proportional hazards for {name}", OVERALL, p_value, p_family, np.nan]
-    if p_family >= _FALSE_ALARM or abs(size) < _LEAST_DRIFT:
-        return [*row, "pass", ""]
-    label = fitted.resolved.encodings[k].terms[term]
-    way = "rises" if size > 0 else "falls"
-    advice = "Try its column as the endpoint's strata, and compare groups with fit.contrast."
-    return _failed(row, f"The hazard ratio of {label} for {name} {way} over time. {advice}")
+def extent(misfit: Misfit) -> str:
+    """Return how far a curve is off, and when."""
+    size = f"by up to {misfit.gap:.1f} points"
+    if misfit.start == misfit.end:
+        return f"{size} at time {misfit.start:.4g} only"
+    return f"{size} between times {misfit.start:.4g} and {misfit.end:.4g}"
 
 
-def judge_agreement(fitted: FittedModel, ratios: pd.DataFrame) -> list[Any]:
-    """Return the row that compares the joint fit's hazard ratios with the lone fits'."""
+def judge_drift(fitted: FittedModel, trends: Trends, p_value: float, p_family: float) -> Verdict:
+    """Return the verdict on one hazard's proportionality, which names every term that drifts."""
+    k = trends.hazard
+    name = fitted.model.hazard_labels[k]
+    verdict = Verdict(f"Proportional hazards for {name}", OVERALL, p_value, p_family)
+    drifting = {j: size for j, size in trends.sizes.items() if abs(size) >= _LEAST_DRIFT}
+    if p_family >= _FALSE_ALARM or not drifting:
+        return verdict
+    encoding = fitted.resolved.encodings[k]
+    sentences = []
+    for j, size in drifting.items():
+        way = "rises" if size > 0 else "falls"
+        beyond = " more than the model allows" if j in encoding.varying else ""
+        sentences.append(
+            f"The hazard ratio of {encoding.terms[j]} for {name} {way} over time{beyond}."
+        )
+    verdict.verdict = "fail"
+    verdict.finding = " ".join(sentences)
+    verdict.terms = [(k, j) for j in drifting]
+    return verdict
+
+
+def judge_agreement(fitted: FittedModel, ratios: pd.DataFrame) -> Verdict:
+    """Return the verdict on the joint fit's hazard ratios, against the lone fits'."""
     model = fitted.model
-    row: list[Any] = [f"Agreement with {model.endpoints[-1].name} fitted alone", OVERALL]
+    verdict = Verdict(f"Agreement with {model.endpoints[-1].name} fitted alone")
     if reason := why_not_applicable(fitted.resolved, fitted.additions):
-        return [*row, np.nan, np.nan, np.nan, "not applicable", f"Not applicable: {reason}."]
-    row += [ratios["p_value"].min(), np.nan, np.nan]
+        verdict.verdict = "not applicable"
+        verdict.finding = f"Not applicable: {reason}."
+        return verdict
+    verdict.p_value = ratios["p_value"].min()
     if ratios["agrees"].all():
-        return [*row, "pass", ""]
-    advice = (
-        "The copula is distorting it: try the default dependence, which follows the covariates."
-    )
-    if not model.dependent:
-        advice = "The baseline or the frailty is distorting it: try the default ones."
-    elif model.tau is not None:
-        advice = "The fixed tau may be distorting it: let the model estimate tau."
-    elif model.varying_dependence:
-        advice = "The copula or the baseline is distorting it: try another."
-    return _failed(row, f"{disagreement(ratios)} {advice}")
-
-
-def _failed(row: list[Any], message: str) -> list[Any]:
-    if (p_family := row[COLUMNS.index("p_family")]) > _BORDERLINE:
-        message += f" The failure is borderline: its adjusted tail probability is {p_family:.3f}."
-    return [*row, "fail", message]
+        return verdict
+    verdict.verdict = "fail"
+    verdict.finding = disagreement(ratios)
+    for own in ratios[~ratios["agrees"].fillna(True)].itertuples():
+        k = model.labels.index(own.endpoint)
+        verdict.terms.append((k, fitted.resolved.encodings[k].terms.index(own.term)))
+    return verdict

@@ -1,7 +1,7 @@
 """Standardised contrasts: one covariate set to each value in turn, averaged over a population."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from bayes_surv.core.columns import as_frame, find_columns, fold
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.prepare import read_covariates
+from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.fitted import FittedModel
 
 _QUANTITIES = {"survival": "Survival", "risk": "Risk", "restricted_mean": "Restricted mean"}
@@ -34,34 +35,19 @@ def contrast(
 ) -> Prediction:
     """Return the differences from the first of `values`. `Fit.contrast` documents the options."""
     model = fitted.model
-    known = covariate_columns(fitted.model)
-    if fold(covariate) not in map(fold, known):
-        raise ModelError(
-            f"The model has no covariate {covariate!r}. {did_you_mean(covariate, known)}"
-        )
-    if np.ndim(values) != 1 or len(values) < 2:
-        raise ModelError("`values` needs two or more values; the first is the reference.")
-    frame = as_frame(fitted.data.table if population is None else population)
-    frame = frame.drop(columns=frame.columns[find_columns(frame, covariate)])
-    first = Request.of(fitted, frame.assign(**{covariate: next(iter(values))}), **options)
-    first, designs = first.screened(
-        lambda own: [
-            read_covariates(fitted.resolved, own.frame.assign(**{covariate: value}))
-            for value in values
-        ]
-    )
+    first, designs = at_each_value(fitted, covariate, values, population, options)
     k = first.endpoint(endpoint)
     at = first.times(times)
     draws = first.draws(True)
     quantity = "risk" if quantity == "cumulative_incidence" else quantity
-    label, notes = footnotes.curve_label(
-        model, _QUANTITIES[one_of("quantity", quantity, _QUANTITIES)], k
-    )
+    what = _QUANTITIES[one_of("quantity", quantity, _QUANTITIES)]
     # The risk of an event that another can forestall is its cumulative incidence.
-    forestalled = quantity == "risk" and k is not None and model.is_net(k)
+    forestalled = quantity == "risk" and k is not None and model.is_forestalled(k)
+    notes: list[str] = []
     if forestalled:
         label = f"Cumulative incidence of {model.labels[k or 0]}"
-        notes = []
+    else:
+        label, notes = footnotes.curve_label(model, what, k)
     notes += [*first.counting_from(0), f"Averaged over a population of {len(first.x):,} rows."]
 
     def evaluate(rows: Rows) -> Floats:
@@ -95,4 +81,30 @@ def contrast(
         lambda: labelled(differences, draws.labels, axes),
         first.flags,
         steps=None if quantity == "restricted_mean" else steps_of(fitted.resolved, first.x, k),
+    )
+
+
+def at_each_value(
+    fitted: FittedModel,
+    covariate: str,
+    values: Sequence[Any],
+    population: Any,
+    options: Mapping[str, Any],
+) -> tuple[Request, list[Covariates]]:
+    """Return the request for a population, and its rows with `covariate` set to each value."""
+    known = covariate_columns(fitted.model)
+    if fold(covariate) not in map(fold, known):
+        raise ModelError(
+            f"The model has no covariate {covariate!r}. {did_you_mean(covariate, known)}"
+        )
+    if np.ndim(values) != 1 or len(values) < 2:
+        raise ModelError("`values` needs two or more values; the first is the reference.")
+    frame = as_frame(fitted.data.table if population is None else population)
+    frame = frame.drop(columns=frame.columns[find_columns(frame, covariate)])
+    request = Request.of(fitted, frame.assign(**{covariate: next(iter(values))}), **options)
+    return request.screened(
+        lambda own: [
+            read_covariates(fitted.resolved, own.frame.assign(**{covariate: value}))
+            for value in values
+        ]
     )

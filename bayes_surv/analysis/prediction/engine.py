@@ -45,8 +45,8 @@ class Task:
 
     @property
     def over_time(self) -> bool:
-        """Whether the quantity is an integral over time."""
-        return self.span is not None
+        """Whether the quantity holds an integral over time, as all do in illness-death."""
+        return self.span is not None or self.draws.model.illness_death
 
     @cached_property
     def _periods(self) -> int:
@@ -88,6 +88,14 @@ class Task:
             )
             yield from tracked(done, "Predicting", len(chunks), progress and len(chunks) > 50)
 
+    def all_draws(self, progress: bool) -> Floats:
+        """Return the (draws, rows, outputs) values."""
+        _, kind, counts = self.distinct
+        draws = np.empty((len(self.draws), len(counts), self.width))
+        for kinds, own in self.results(lambda _, own: own, progress):
+            draws[:, kinds] = own
+        return draws[:, kind]
+
     def _evaluate(self, draws: Draws, rows: Ints, frailty_level: int, time_level: int) -> Floats:
         extras = {name: own[rows] for name, own in self.extras.items()}
         with np.errstate(all="ignore"):  # far nodes overflow, and get no weight
@@ -95,10 +103,12 @@ class Task:
         return np.broadcast_to(value, (len(draws), len(rows), self.width))
 
     def _size(self, draws: Draws, time_level: int) -> int:
-        stretches = self.width + sum(len(e.baseline.breaks(1.0)) for e in draws.model.endpoints)
-        nodes = (
-            (stretches + self._periods) * TIME_ORDERS[time_level] if self.over_time else self.width
-        )
+        order = TIME_ORDERS[time_level]
+        hazards = draws.model.hazards
+        breaks = sum(len(own.baseline.breaks(1.0)) + len(own.tve_cuts or ()) for own in hazards)
+        nodes = self.width if self.span is None else (self.width + breaks + self._periods) * order
+        if draws.model.illness_death:
+            nodes *= (breaks + 5) * order
         return max(1, _CELLS // (len(draws) * nodes))
 
     def _chunks(self) -> list[tuple[Ints, int, int]]:

@@ -11,6 +11,7 @@ from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.times import UNITS, unit_name
+from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.spec.model import Model
 
 # A discount above this share a year is more likely a yearly rate in the wrong unit.
@@ -24,9 +25,16 @@ def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]
     if k is None:
         return f"{what}, event-free", []
     name = model.labels[k]
-    if not model.is_net(k):
+    if not model.is_forestalled(k):
         return f"{what} for {name}", []
     other = model.labels[1 - k]
+    if model.illness_death and what in ("Hazard", "Cumulative hazard"):
+        return f"{what} for {name}, among those without {other}", []
+    if model.illness_death:
+        raise ModelError(
+            f"The illness-death model says nothing of {name} as if {other} could not come first. "
+            f'Use fit.cumulative_incidence, or endpoint="{EVENT_FREE}".'
+        )
     footnote = (
         f"Hypothetical: as if {other} could not come first. The cumulative incidence says what "
         "will in fact happen."

@@ -5,19 +5,20 @@ had not come by the continuous time `seen`; or it `happened` at that time, or be
 `seen_until`.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.prediction.rows import Rows
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Array, Bools, Floats
 from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.clock import Clock
 from bayes_surv.data.prepare import read_ends, read_history
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
-from bayes_surv.kernel.limits import LEAST_SHARE
-from bayes_surv.model.joint import Effects, Point
-from bayes_surv.model.margins import Hazard
+from bayes_surv.model.margins import Effects
 
 # The values of `happened`, and their number.
 NOT_YET, EXACTLY, IN_AN_INTERVAL = 0, 1, 2
@@ -113,34 +114,22 @@ class History:
         self.last = len(rows.model.endpoints) - 1
         self.landmark = rows.extras["at"][:, None]
         self.happened = int(rows.extras["happened"][0])
-        self.first = rows.hazard(0, rows.extras["seen"][:, None])
-        self.first_until = rows.hazard(0, rows.extras["seen_until"][:, None])
         #: Per endpoint, the continuous time that its event is known to have passed.
         self.passed = {
             0: rows.extras["seen"][:, None],
             self.last: rows.timing.clocks[-1].since(self.landmark),
         }
-        self.now = rows.hazard(self.last, self.passed[self.last])
+        self.now = self.alive(self.passed[self.last])
 
-    def later(self, k: int | None, times: Floats, asked: bool = True) -> Point:
-        """Return what `Rows.at` does, for `times` that follow the landmark."""
+    def later(self, times: Floats, asked: bool = True) -> dict[int, Floats]:
+        """Return each endpoint's continuous times for `times` on the record, after the landmark."""
+        reach = self.rows.reach
+        return {j: np.maximum(reach(j, times, asked), own) for j, own in self.passed.items()}
+
+    def alive(self, times: Floats) -> Callable[[Effects], Array]:
+        """Return the log density of the history and of being alive at continuous `times`."""
         rows = self.rows
-        hazards = {
-            j: rows.hazard(j, np.maximum(rows.reach(j, times, asked), self.passed[j]))
-            for j in rows.endpoints(k)
-        }
-        return Point(rows.joint, hazards)
-
-    def log_alive(self, effects: Effects, terminal: Hazard) -> Floats:
-        """Return log P(the history, and alive at the times of `terminal`), up to a constant."""
-        point = Point(self.rows.joint, {0: self.first} | {self.last: terminal})
-        log_after = point.log_term((float(self.happened == EXACTLY), 0.0), effects)
-        if self.happened != IN_AN_INTERVAL:
-            return log_after
-        until = Point(self.rows.joint, {0: self.first_until, self.last: terminal})
-        share = -np.expm1(until.log_survival(effects) - log_after)
-        return log_after + np.log(np.maximum(share, LEAST_SHARE))
-
-    def weight(self, effects: Effects, now: Floats) -> Floats:
-        """Return the history's log-likelihood."""
-        return now + self.first.log_rate(effects[0]) if self.happened == EXACTLY else now
+        if self.happened == IN_AN_INTERVAL:
+            return rows.joint.between(self.passed[0], rows.extras["seen_until"][:, None], times)
+        point = rows.at_each(self.passed | {self.last: times})
+        return partial(point.log_density, (float(self.happened == EXACTLY), 0.0))

@@ -67,7 +67,7 @@ def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Pred
     if not len(shares):
         raise ModelError("`probabilities` needs at least one value.")
     quantity = partial(
-        quantities.quantile, k=k, probabilities=shares, typical=1 / resolved.crude_rates[-1]
+        quantities.quantile, k=k, probabilities=shares, typical=1 / resolved.terminal_rate
     )
     label, notes = footnotes.curve_label(request.fitted.model, "Quantile of the time", k)
     task = Task(request.draws(True), request.x, quantity, len(shares))
@@ -110,7 +110,7 @@ def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
     task = Task(request.draws(False), request.x, quantity, len(one) * len(two))
     names = model.labels
     notes = request.counting_from(0)
-    if model.is_net(0):
+    if model.is_forestalled(0):
         notes.append(
             f"It is hypothetical where {names[0]} would follow {names[1]}, or the reverse."
         )

@@ -14,7 +14,8 @@ from bayes_surv.analysis.prediction.history import History
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.components.roots import solve_increasing
 from bayes_surv.core.arrays import Array, Floats
-from bayes_surv.model.joint import Effects, Point
+from bayes_surv.model.joint import AtTimes
+from bayes_surv.model.margins import Effects
 
 
 def survival(rows: Rows, k: int | None, times: Floats) -> Floats:
@@ -60,8 +61,7 @@ def _hazard_at(rows: Rows, k: int | None, times: Floats) -> Floats:
     def given(effects: Effects) -> tuple[Array, Array]:
         log_survival = point.log_survival(effects)
         rates = (
-            np.exp(own.log_rate(effects[j]) + (point.log_term(_only(j), effects) - log_survival))
-            for j, own in point.hazards.items()
+            np.exp(point.log_density(_only(j), effects) - log_survival) for j in rows.endpoints(k)
         )
         return log_survival, sum(rates)
 
@@ -112,12 +112,12 @@ def occupancy(rows: Rows, times: Floats) -> Floats:
 def risk(rows: Rows, windows: Floats) -> Floats:
     """Return P(terminal event within each window | alive at the landmark, and the history)."""
     history = History(rows)
-    later = history.later(history.last, history.landmark + windows).hazards[history.last]
+    later = history.alive(history.later(history.landmark + windows)[history.last])
 
     def given(effects: Effects) -> tuple[Array, Array]:
-        now = history.log_alive(effects, history.now)
-        ended = np.maximum(-np.expm1(history.log_alive(effects, later) - now), 0)
-        return history.weight(effects, now), ended
+        now = history.now(effects)
+        ended = np.maximum(-np.expm1(later(effects) - now), 0)
+        return now, ended
 
     return rows.average(given)
 
@@ -131,19 +131,20 @@ def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
     times, weights = _value_rule(rows, history.landmark, horizon, discount)
     free = rows.extras["free"][:, None]
     after = rows.extras["after"][:, None]
-    both = history.later(None, times, asked=False)
+    later = history.later(times, asked=False)
+    both, still_alive = rows.at_each(later), history.alive(later[history.last])
     needs_free = rows.model.joint and not history.happened and (free != after).any()
 
     def given(effects: Effects) -> tuple[Array, Array]:
-        now = history.log_alive(effects, history.now)
+        now = history.now(effects)
         value = np.zeros((1, len(free), 1))
         if after.any():
-            alive = np.exp(history.log_alive(effects, both.hazards[history.last]) - now)
+            alive = np.exp(still_alive(effects) - now)
             value = after * np.vecdot(alive, weights)[..., None]
         if needs_free:
             event_free = np.exp(both.log_survival(effects) - now)
             value = value + (free - after) * np.vecdot(event_free, weights)[..., None]
-        return history.weight(effects, now), value
+        return now, value
 
     return unless_ended(rows, rows.average(given))
 
@@ -188,17 +189,17 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
 
     def reached(k: int) -> Floats:
         def given(effects: Effects) -> tuple[Array, Array]:
-            now = history.log_alive(effects, history.now)
+            now = history.now(effects)
             return now, densities[k](effects, now)
 
         return np.zeros(1) if history.happened else rows.average(given)
 
-    both = history.later(None, history.landmark + ends)
+    both = rows.at_each(history.later(history.landmark + ends))
     began = [clock.since(history.landmark) for clock in rows.timing.clocks]
     both_now = rows.joint.at(np.maximum(began[0], history.passed[0]), began[1])
 
     def either(effects: Effects) -> tuple[Array, Array]:
-        now = history.log_alive(effects, history.now)
+        now = history.now(effects)
         free_now, free = (np.exp(own.log_survival(effects) - now) for own in (both_now, both))
         return now, free_now - free
 
@@ -214,7 +215,7 @@ def unless_ended(rows: Rows, value: Floats) -> Floats:
     return np.where(rows.extras["ended"][:, None], 0.0, value)
 
 
-def _survival_at(rows: Rows, point: Point) -> Floats:
+def _survival_at(rows: Rows, point: AtTimes) -> Floats:
     return rows.average(lambda effects: (0.0, np.exp(point.log_survival(effects))))
 
 

@@ -117,6 +117,7 @@ class Request:
 
     def draws(self, costly: bool) -> Draws:
         """Return the draws to use: by default all, or a few hundred for a `costly` quantity."""
+        costly = costly or self.fitted.model.illness_death
         most = self.most_draws or (_DRAWS_FOR_INTEGRALS if costly else None)
         return Draws(self.fitted.resolved, self.fitted.values(most), self._labels(most))
 
@@ -142,9 +143,9 @@ class Request:
     def counting_from(self, origin: float) -> list[str]:
         """Return a note if a prediction starts well before anyone was observed, or refuse it."""
         resolved = self.fitted.resolved
-        unseen = float(resolved.first_entry - origin) * resolved.crude_rates[-1]
+        unseen = float(resolved.first_entry - origin) * resolved.terminal_rate
         before = f"Nobody was observed before time {resolved.first_entry:.4g}"
-        if unseen > _UNSEEN_REFUSED and any(e.baseline.labels for e in resolved.model.endpoints):
+        if unseen > _UNSEEN_REFUSED and any(e.baseline.labels for e in resolved.model.hazards):
             raise ModelError(
                 f"{before}, so this baseline cannot predict from time {origin:.4g}. Predict from a "
                 "later landmark, as with fit.risk; subtract that time from all times and entries "

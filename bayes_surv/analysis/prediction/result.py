@@ -192,10 +192,8 @@ def per_row(
 
     def make_draws() -> xr.DataArray:
         _require_room(len(task.draws) * len(index) * task.width, "The draws")
-        draws = np.empty((len(task.draws), len(counts), task.width))
-        for kinds, own in task.results(lambda _, own: own, progress):
-            draws[:, kinds] = own
-        return labelled(draws[:, kind], task.draws.labels, {"row": index.to_numpy(), **axes})
+        draws = task.all_draws(progress)
+        return labelled(draws, task.draws.labels, {"row": index.to_numpy(), **axes})
 
     totals = tidy(axes, summarise(total, level, may_not_come))
     table = pd.DataFrame({"row": index.repeat(task.width)})

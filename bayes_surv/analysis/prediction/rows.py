@@ -14,8 +14,8 @@ from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.timing import Timing
 from bayes_surv.inference.draws import count_draws
 from bayes_surv.model.group_effects import GroupEffects, Node, integrate
-from bayes_surv.model.joint import Effects, Joint, Point
-from bayes_surv.model.margins import Hazard, Values
+from bayes_surv.model.joint import AtTimes, Distribution, distribution
+from bayes_surv.model.margins import Effects, Hazard, Values
 from bayes_surv.spec.model import Model
 
 # Ever finer rules: the step in the frailty's normal score, and Gauss nodes per smooth stretch.
@@ -79,9 +79,10 @@ class Rows:
         return self.model.cluster is not None and self.x.cluster[0] < 0
 
     @cached_property
-    def joint(self) -> Joint:
+    def joint(self) -> Distribution:
         """The distribution of the rows' event times."""
-        return Joint.of(self.model, self.draws.values, self.x).over_time()
+        order = TIME_ORDERS[self.time_level]
+        return distribution(self.model, self.draws.values, self.x).over_time(order)
 
     @cached_property
     def timing(self) -> Timing:
@@ -90,7 +91,7 @@ class Rows:
 
     def endpoints(self, k: int | None) -> list[int]:
         """Return the position k, or for None those of all endpoints."""
-        return list(range(len(self.joint.margins))) if k is None else [k]
+        return list(range(len(self.model.endpoints))) if k is None else [k]
 
     def hazard(self, k: int, times: Floats) -> Hazard:
         """Return endpoint k at continuous `times`: (times), (rows, times) or with draws too."""
@@ -106,10 +107,14 @@ class Rows:
             times if asked or clock.exact else times - clock.slack * (clock.step > 0)
         )
 
-    def at(self, k: int | None, times: Floats, asked: bool = True) -> Point:
+    def at(self, k: int | None, times: Floats, asked: bool = True) -> AtTimes:
         """Return the distribution of endpoint k, or for None of both, at `times` on the record."""
-        hazards = {j: self.hazard(j, self.reach(j, times, asked)) for j in self.endpoints(k)}
-        return Point(self.joint, hazards)
+        return self.at_each({j: self.reach(j, times, asked) for j in self.endpoints(k)})
+
+    def at_each(self, times: Mapping[int, Floats]) -> AtTimes:
+        """Return the distribution at continuous `times` of some endpoints, by their positions."""
+        each = (np.atleast_2d(times[j]) if j in times else None for j in self.endpoints(None))
+        return self.joint.at(*each)
 
     def average(self, given: GivenEffects) -> Floats:
         """Return the weighted mean of a value over the frailty, or its value in a known cluster.

@@ -37,7 +37,7 @@ class Clayton(Copula):
     def log_term(
         self, H1: Array, H2: Array, d1: Array, d2: Array, theta: Array, xp: Namespace = np
     ) -> Array:
-        low, high, excess = _split(H1, H2, theta, xp)
+        low, high, excess = split(H1, H2, theta, xp)
         # Near independence, the gradient of excess / theta cancels; its series does not.
         series = low * (1 - theta * high * (1 - theta * (low + high) / 2))
         return (
@@ -49,11 +49,11 @@ class Clayton(Copula):
         )
 
     def log_joint(self, H1: Array, H2: Array, theta: Array, xp: Namespace = np) -> Array:
-        _, high, excess = _split(H1, H2, theta, xp)
+        _, high, excess = split(H1, H2, theta, xp)
         return -high - excess / theta
 
     def log_after_first(self, H1: Floats, H2: Floats, theta: Array) -> Floats:
-        _, high, excess = _split(H1, H2, theta, np)
+        _, high, excess = split(H1, H2, theta, np)
         return theta * (H1 - high) - high - (1 + 1 / theta) * excess
 
     def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
@@ -61,7 +61,7 @@ class Clayton(Copula):
         return np.logaddexp(0, theta * H1 + rise + np.log(-np.expm1(-rise))) / theta
 
 
-def _split(H1: Array, H2: Array, theta: Array, xp: Namespace) -> tuple[Array, Array, Array]:
+def split(H1: Array, H2: Array, theta: Array, xp: Namespace) -> tuple[Array, Array, Array]:
     """Write log(exp(theta H1) + exp(theta H2) - 1) as theta * high + excess."""
     low, high = ordered(H1, H2, xp)
     return low, high, xp.log1p(xp.exp(theta * (low - high)) * -xp.expm1(-theta * low))

@@ -1,12 +1,14 @@
 """The protocol of a copula."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_surv.components.component import Component
+from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Interval
 from bayes_surv.components.roots import solve_increasing
 from bayes_surv.core.arrays import Array, Floats, Namespace
@@ -27,6 +29,8 @@ class Copula(Component, ABC):
     link_name: ClassVar[str] = "logit"
     #: The link's size relative to a logit over `tau_range`.
     link_scale: ClassVar[float] = 1.0
+    #: A further parameter, of which each endpoint has one.
+    shape: ClassVar[Parameter | None] = None
 
     @property
     @abstractmethod
@@ -70,6 +74,14 @@ class Copula(Component, ABC):
         """The numbers from which the kernel finds theta, where it has no closed form."""
         return np.empty(0)
 
+    def given(self, shapes: Sequence[Array]) -> "Copula":
+        """Return the copula at each endpoint's value of its `shape`."""
+        return self
+
+    def over_time(self) -> Self:
+        """Return the copula with a last axis on the values that it was `given`."""
+        return self
+
     def log_joint(self, H1: Array, H2: Array, theta: Array, xp: Namespace = np) -> Array:
         """Return log C(e^-H1, e^-H2)."""
         return self.log_term(H1, H2, 0.0, 0.0, theta, xp)
@@ -83,6 +95,24 @@ class Copula(Component, ABC):
         return solve_increasing(
             lambda H2: -self.log_after_first(H1, H2, theta) - H1, tail, np.ones(1)
         )
+
+    def draw_beyond(self, start: Floats, theta: Array, rng: np.random.Generator) -> list[Floats]:
+        """Draw both cumulative hazards at the events, given that they pass the (2, n) `start`."""
+        fresh = rng.exponential(size=start.shape)
+        if not start[0].any():
+            # The copula is symmetric, so the terminal time can be drawn first.
+            second = start[1] + fresh[1]
+            return [self.second_given_first(second, fresh[0], theta), second]
+        target = fresh[1] - self.log_joint(start[0], start[1], theta)
+        second = start[1] + solve_increasing(
+            lambda more: -self.log_joint(start[0], start[1] + more, theta), target, np.ones(1)
+        )
+        tail = fresh[0] - self.log_after_first(second, start[0], theta) - second
+        return [self.second_given_first(second, tail, theta), second]
+
+    def kendall(self, theta: Floats) -> Floats:
+        """Return Kendall's tau of the two times. It differs from `tau` only under a `shape`."""
+        return self.tau(theta)
 
     def link(self, tau: Array, xp: Namespace = np) -> Array:
         """Return the link at Kendall's `tau`."""

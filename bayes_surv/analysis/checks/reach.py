@@ -1,0 +1,95 @@
+"""Which of a fit's results the failed checks touch, and which stand."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.checks.curves import Curve
+from bayes_surv.analysis.checks.groups import OVERALL
+from bayes_surv.analysis.checks.verdicts import Misfit, Verdict, extent
+from bayes_surv.core.columns import fold
+from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.spec.formula import parse_formula
+
+
+class _Row(NamedTuple):
+    result: str
+    endpoint: str
+    term: str
+    why: str
+    misfit: Misfit | None = None
+
+
+def results_table(
+    fitted: FittedModel,
+    curves: Sequence[Curve],
+    drifts: Sequence[Verdict],
+    others: Sequence[Verdict],
+) -> pd.DataFrame:
+    """Return a verdict for each result, from those on the `drifts` and on all `others`."""
+    drifts, others = ([own for own in part if own.failed] for part in (drifts, others))
+    rows = [*_estimates(fitted, drifts, others), *_predictions(fitted, curves, drifts, others)]
+    return pd.DataFrame(
+        {
+            "result": row.result,
+            "endpoint": row.endpoint,
+            "term": row.term,
+            "verdict": "touched" if row.why else "stands",
+            **{name: getattr(row.misfit, name, np.nan) for name in ("gap", "start", "end")},
+            "why": row.why,
+        }
+        for row in rows
+    )
+
+
+def _estimates(
+    fitted: FittedModel, drifts: Sequence[Verdict], others: Sequence[Verdict]
+) -> Iterator[_Row]:
+    model = fitted.model
+    misfits = [(own.by, own.misfit) for own in others if own.misfit]
+    link = next((own for by, own in misfits if own.curve.of_dependence and by == OVERALL), None)
+    for k, (label, encoding) in enumerate(
+        zip(model.hazard_labels, fitted.resolved.encodings, strict=True)
+    ):
+        formula = parse_formula(encoding.formula)
+        reads = dict(zip(formula.terms, formula.reads, strict=True))
+        for j, term in enumerate(encoding.terms):
+            reasons = []
+            if any((k, j) in own.terms for own in drifts):
+                reasons.append("It changes over time, so it holds only as an average.")
+            if any((k, j) in own.terms for own in others):
+                reasons.append("The joint fit moves it from where its endpoint alone puts it.")
+            if link and model.dependent and model.is_net(k):
+                reasons.append("It is net, and so rests on a copula that does not fit.")
+            columns = {fold(name) for name in reads.get(encoding.term_of(j), ())}
+            groups = {by for by, own in misfits if fold(by) in columns and k in own.curve.hazards}
+            reasons += [f"The curves by {by} do not fit." for by in sorted(groups)]
+            yield _Row(f"Hazard ratio of {term} for {label}", label, term, " ".join(reasons))
+    if model.dependent and model.layout != "competing":
+        why = f"{link.curve.name} is off {extent(link)}." if link else ""
+        yield _Row("Kendall's tau", "", "", why, link)
+
+
+def _predictions(
+    fitted: FittedModel,
+    curves: Sequence[Curve],
+    drifts: Sequence[Verdict],
+    others: Sequence[Verdict],
+) -> Iterator[_Row]:
+    encodings = fitted.resolved.encodings
+    for curve in curves:
+        name = curve.name
+        if curve.of_dependence:
+            name += ", and risk given a history"
+        misfits = {own.by: own.misfit for own in others if own.misfit and own.misfit.curve == curve}
+        overall = misfits.pop(OVERALL, None)
+        why = f"It is off {extent(overall)}, and fits at other times." if overall else ""
+        yield _Row(f"{name}, over all subjects", "", "", why, overall)
+        for by, misfit in misfits.items():
+            yield _Row(f"{name}, by {by}", "", "", f"It is off {extent(misfit)}.", misfit)
+        drifting = (pair for own in drifts for pair in own.terms if pair[0] in curve.hazards)
+        for term in dict.fromkeys(":".join(encodings[k].term_of(j)) for k, j in drifting):
+            why = "The model holds its effect more constant over time than it is."
+            yield _Row(f"{name}, for given values of {term}", "", term, why)

@@ -1,0 +1,257 @@
+"""What to change when a check fails: models that run on the same table, the likeliest first."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from bayes_surv.analysis.checks.curves import Curve
+from bayes_surv.analysis.checks.groups import OVERALL
+from bayes_surv.analysis.dependence import tau_is_at_zero
+from bayes_surv.components.baselines.piecewise import Piecewise
+from bayes_surv.core.columns import column, find_columns
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.limits import MAX_PIECES
+from bayes_surv.data.prepare import prepare
+from bayes_surv.inference.coordinates import Coordinates
+from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.spec import changes
+from bayes_surv.spec.endpoint import Endpoint
+from bayes_surv.spec.formula import parse_formula, quoted, write_formula
+from bayes_surv.spec.model import Model
+from bayes_surv.spec.source import source
+
+_FOR_A_CHECK = 3
+# A column with no more values than this is a set of groups, and no continuous covariate.
+_FEW_VALUES = 6
+
+# What the change is, and the function that makes it, which may refuse.
+type _Idea = tuple[str, Callable[[], Model]]
+
+
+@dataclass(frozen=True, repr=False)
+class Remedy:
+    """A changed `model`, with the `change` in words."""
+
+    change: str
+    model: Model
+
+    @property
+    def code(self) -> str:
+        """The Python code that makes the model."""
+        return source(self.model)
+
+    def __repr__(self) -> str:
+        return f"# {self.change[0].upper()}{self.change[1:]}\n{self.code}"
+
+
+class Remedies:
+    """Proposes changes to the model of one fit."""
+
+    def __init__(self, fitted: FittedModel) -> None:
+        self._fitted = fitted
+        self._model = fitted.resolved.stated or fitted.model
+        self._runs: dict[Model, bool] = {self._model: False}
+
+    def for_drift(self, drifting: Mapping[int, Sequence[int]], k: int) -> list[Remedy]:
+        """Return the remedies for hazard k. `drifting` has each hazard's columns that drift."""
+        return self._working(self._of_drift(drifting, k))
+
+    def for_curve(self, curve: Curve, by: str, tied: bool) -> list[Remedy]:
+        """Return the remedies for a curve, which may miss because two events are `tied`."""
+        return self._working(self._of_curve(curve, by, tied))
+
+    def for_agreement(self) -> list[Remedy]:
+        """Return the remedies for hazard ratios that the joint fit distorts."""
+        everything = range(len(self._model.hazards))
+        ideas = [*self._freer_baselines(everything), *self._of_dependence()]
+        return self._working([*ideas, *self._finer_baselines(everything)])
+
+    def _of_drift(self, drifting: Mapping[int, Sequence[int]], k: int) -> Iterator[_Idea]:
+        model, resolved = self._model, self._fitted.resolved
+        terms = {j: [resolved.encodings[j].term_of(c) for c in own] for j, own in drifting.items()}
+        hazards = [changes.with_tve(own, terms.get(j, ())) for j, own in enumerate(model.hazards)]
+        new = {
+            ":".join(term): None
+            for j, own in terms.items()
+            for term in own
+            if frozenset(term) not in parse_formula(model.hazards[j].formula).varying
+        }
+        if hazards[k] != model.hazards[k]:
+            change = f"effects of {', '.join(new)} that change with time"
+            yield change, partial(changes.with_hazards, model, hazards)
+        formula = parse_formula(model.hazards[k].formula)
+        read = (formula.reads[formula.terms.index(term)] for term in terms[k])
+        for name in dict.fromkeys(name for own in read for name in sorted(own)):
+            yield from self._of_shape([k], name)
+        fitted = resolved.model.hazards[k]
+        if fitted.has_tve and isinstance(fitted.baseline, Piecewise):
+            cuts = fitted.baseline.cuts
+            change = "effects that may change at every cut of the baseline"
+            yield self._each(change, [k], lambda own: own.replace(tve_cuts=cuts))
+        yield from self._of_dependence()
+        yield from self._finer_baselines([k])
+
+    def _of_curve(self, curve: Curve, by: str, tied: bool) -> Iterator[_Idea]:
+        model = self._model
+        which = curve.hazards
+        if tied and curve.of_dependence and not model.endpoints[0].composite:
+            first, terminal = model.labels
+            change = f"counting {first} at the time of {terminal} as {terminal} alone"
+            yield self._each(change, [0], lambda own: own.replace(composite=True))
+        yield from self._freer_baselines(which)
+        if by not in (OVERALL, model.cluster) and find_columns(self._fitted.data.table, by):
+            yield from self._of_column(which, by)
+        yield from self._of_dependence()
+        if by == model.cluster:
+            yield from self._of_clusters(by)
+        yield from self._finer_baselines(which)
+
+    def _of_column(self, which: Sequence[int], name: str) -> Iterator[_Idea]:
+        """Yield what lets the hazards follow a column, by whose groups a curve fails."""
+        model = self._model
+        values = column(self._fitted.data.table, name)
+        everything = range(len(model.hazards))
+        numeric = values.dtype.kind in "iuf"
+        many = values.nunique() > _FEW_VALUES
+        codes = not numeric or (values.dropna() % 1 == 0).all()
+        as_cluster = (f"{name} as the cluster", partial(changes.with_options, model, cluster=name))
+        absent = not any(changes.terms_of(own, name) for own in model.hazards)
+        if absent and many and not numeric and model.cluster is None:
+            yield as_cluster
+        yield self._each(
+            f"{name} as a covariate", everything, partial(changes.with_column, column=name)
+        )
+        if absent and many and codes and model.cluster is None:
+            yield as_cluster
+        if numeric and many:
+            yield from self._of_shape(which, name)
+        yield self._each(
+            f"an effect of {name} that changes with time",
+            which,
+            lambda own: changes.with_tve(own, changes.terms_of(own, name)),
+        )
+        yield from self._of_shape(which, name)
+
+    def _of_shape(self, which: Sequence[int], name: str) -> Iterator[_Idea]:
+        """Yield a spline of a continuous covariate, or a baseline for each of a few groups."""
+        values = column(self._fitted.data.table, name)
+        if values.nunique() <= _FEW_VALUES:
+            # Both hazards of an illness-death model's terminal event have its strata.
+            both = {*which, 1, 2} if self._model.illness_death and max(which) else which
+            change = f"a baseline for each value of {name}"
+            yield self._each(change, both, partial(changes.with_strata, column=name))
+        elif values.dtype.kind in "iuf":
+            yield self._each(
+                f"a spline of {name}", which, partial(changes.with_spline, column=name)
+            )
+
+    def _of_clusters(self, name: str) -> Iterator[_Idea]:
+        model = self._model
+        everything = range(len(model.hazards))
+
+        def apart() -> Model:
+            unclustered = changes.with_options(model, cluster=None, alpha=None)
+            return changes.with_each(
+                unclustered, everything, partial(changes.with_strata, column=name)
+            )
+
+        if model.alpha is not None:
+            yield self._option("estimating alpha", alpha=None)
+        if not any(hazard.strata for hazard in model.hazards):
+            yield f"a baseline for each {name}, in place of the frailty", apart
+        if model.frailty.kind == "gamma":
+            yield self._option("a log-normal frailty", frailty="lognormal")
+
+    def _of_dependence(self) -> Iterator[_Idea]:
+        model = self._model
+        if not model.joint or model.layout == "competing":
+            return
+        if model.illness_death:
+            yield from self._of_illness_death()
+            return
+        if not model.dependent:
+            yield self._option("a Clayton copula", copula="clayton", tau=None)
+        elif model.tau is not None:
+            yield self._option("estimating tau", tau=None)
+        elif tau_is_at_zero(self._fitted):
+            yield self._option("the Frank copula, which allows a negative tau", copula="frank")
+        if model.dependence is not None:
+            yield self._option("a tau that follows the covariates", dependence=None)
+        if model.layout == "semi-competing":
+            yield "the illness-death model", partial(changes.as_illness_death, model)
+        yield self._option("the asymmetric Clayton copula", copula="asymmetric-clayton")
+        # No copula leads back to one that comes before it here.
+        if model.copula.kind != "frank":
+            yield self._option("the Frank copula", copula="frank")
+        if model.copula.kind not in ("frank", "gumbel"):
+            yield self._option("the Gumbel copula", copula="gumbel")
+
+    def _of_illness_death(self) -> Iterator[_Idea]:
+        model = self._model
+        first = model.labels[0]
+        if model.onset is None or model.onset[1] is None:
+            own = write_formula(parse_formula(model.hazards[2].formula))
+            terms = [own, f"log({quoted(model.endpoints[0].time)})"][own == "1" :]
+            yield self._option(f"the log of the time of {first}", after=" + ".join(terms))
+        if model.resets_clock:
+            change = f"a clock that runs on after {first}"
+            yield self._option(change, clock="forward", after_tve_cuts=None)
+
+    def _freer_baselines(self, which: Iterable[int]) -> Iterator[_Idea]:
+        yield self._each("the default baseline", which, _with_default_baseline)
+
+    def _finer_baselines(self, which: Iterable[int]) -> Iterator[_Idea]:
+        hazards = list(self._model.hazards)
+        for k in which:
+            fitted = self._fitted.model.hazards[k].baseline
+            if isinstance(fitted, Piecewise):
+                pieces = min(2 * len(fitted.labels), MAX_PIECES)
+                hazards[k] = hazards[k].replace(baseline=Piecewise(pieces))
+        yield "twice as many pieces", partial(changes.with_hazards, self._model, hazards)
+
+    def _each(
+        self, change: str, which: Iterable[int], edit: Callable[[Endpoint], Endpoint]
+    ) -> _Idea:
+        return change, partial(changes.with_each, self._model, which, edit)
+
+    def _option(self, change: str, **options: object) -> _Idea:
+        return change, partial(changes.with_options, self._model, **options)
+
+    def _working(self, ideas: Iterable[_Idea]) -> list[Remedy]:
+        """Return the first few ideas that change the model, and that the table allows."""
+
+        def remedies() -> Iterator[Remedy]:
+            seen = set()
+            for change, make in ideas:
+                try:
+                    model = make()
+                except ModelError:
+                    continue
+                if model not in seen and self._would_run(model):
+                    seen.add(model)
+                    yield Remedy(change, model)
+
+        return list(islice(remedies(), _FOR_A_CHECK))
+
+    def _would_run(self, model: Model) -> bool:
+        if model not in self._runs:
+            try:
+                resolved = prepare(model, self._fitted.data.table).resolved
+                with np.errstate(all="ignore"):  # A prior may no longer fit its parameter.
+                    Coordinates(resolved, EventCounts.none(resolved))
+            except (DataError, ModelError):
+                self._runs[model] = False
+            else:
+                self._runs[model] = resolved.model != self._fitted.model
+        return self._runs[model]
+
+
+def _with_default_baseline(hazard: Endpoint) -> Endpoint:
+    """Replace a baseline of a fixed form, or of a few pieces, but none that a remedy made finer."""
+    baseline = hazard.baseline
+    fine = isinstance(baseline, Piecewise) and (baseline.pieces or 0) > 10
+    return hazard if fine else hazard.replace(baseline=Piecewise())

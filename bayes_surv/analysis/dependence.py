@@ -1,0 +1,36 @@
+"""What a fit says of the dependence between its two times."""
+
+import numpy as np
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.joint import bound_copula
+from bayes_surv.model.margins import Values
+from bayes_surv.spec.model import Model
+
+# A posterior median this low is piled against the bound, for any study that can show a tau.
+_AT_ZERO = 0.05
+
+
+def kendalls_tau(model: Model, values: Values) -> Floats:
+    """Return each draw's Kendall's tau of the two times, at average covariates."""
+    return bound_copula(model, values).kendall(values["theta"])
+
+
+def tau_is_at_zero(fitted: FittedModel) -> bool:
+    """Tell whether an estimated tau lies at 0 under a copula that allows no less."""
+    model = fitted.model
+    if not model.dependent or model.tau is not None or model.copula.tau_range[0] < 0:
+        return False
+    return bool(np.median(fitted.posterior["tau"]) < _AT_ZERO)
+
+
+def bound_notes(fitted: FittedModel) -> list[str]:
+    """Return the advice for a tau at 0, if it is there."""
+    if not tau_is_at_zero(fitted):
+        return []
+    return [
+        f"Tau lies at 0, the least that the {fitted.model.copula.kind} copula allows. The two "
+        "times may be unrelated, or one may be late when the other is early: "
+        'copula="frank" can tell.'
+    ]

@@ -1,0 +1,35 @@
+"""When each subject is at risk of each of a model's hazards."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.spec.model import Model
+
+
+class Spell(NamedTuple):
+    """A stay from `entry` to `time` on one hazard's clock. Both are 0 for one who has none."""
+
+    time: Floats
+    event: Bools
+    entry: Floats
+
+
+def spells(model: Model, time: Floats, event: Bools, entry: Floats) -> list[Spell]:
+    """Return a spell for each hazard, from the (endpoints, ..., n) outcomes and the `entry`.
+
+    They serve defaults, checks and the sampler's coordinates. The likelihood never reads them.
+    """
+    # First events count from the start, also before entry, unless entry selects on them.
+    entries = [entry * model.enters_event_free, entry][-len(time) :]
+    plain = [Spell(t, d, np.minimum(e, t)) for t, d, e in zip(time, event, entries, strict=True)]
+    if not model.illness_death:
+        return plain
+    ill = event[0] & (time[0] <= time[1])
+    left = np.where(ill, time[0], time[1])
+    origin = left * model.resets_clock
+    began = np.clip(entry, left, time[1])
+    before = Spell(left, event[1] & ~ill, np.minimum(entry, left))
+    after = Spell((time[1] - origin) * ill, event[1] & ill, (began - origin) * ill)
+    return [plain[0], before, after]

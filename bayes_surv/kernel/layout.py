@@ -1,0 +1,81 @@
+"""The data as the kernel reads them.
+
+A term has a leg for each time at which it reads a margin. A copula's term has two, one for each
+margin. An illness-death term has a third for the end of the stay after the first event, and on a
+clock that runs forward a fourth for its start, which both read the third margin.
+"""
+
+from typing import NamedTuple
+
+from bayes_surv.core.arrays import Array, Floats
+
+# What a term says of a leg: nothing, that its event outlasts a time, or that it comes at one.
+ABSENT, SURVIVES, EVENT = -1, 0, 1
+# The predictors are the margins' log hazards, and then the link of tau.
+LINK_PREDICTOR = 3
+
+# The settings: the copula, the places in p of its link and its shapes, the length of the results
+# that a sum sets aside for each term, and that of all working rows.
+COPULA, LINK_PLACE, SHAPES_PLACE, SET_ASIDE, ROOM = range(5)
+# A margin's columns: its baseline's form, and the places in p, or -1, of its clusters' effects and
+# of its slope in the first event's time. Then, for effects that change with time: the number of
+# periods or 0, the number of such effects, their place in p, the first of them in `varying`, and
+# where their working rows start.
+FORM, CLUSTERS, ONSET, PERIODS, VARYING, DRIFT, FIRST_VARYING, DRIFT_ROWS = range(8)
+
+
+class Layout(NamedTuple):
+    """The data, and where the parameters lie in one vector p. Subjects are in the blocks' order.
+
+    Attributes
+    ----------
+    settings, margins : ndarray
+        As named above.
+    coefficients : ndarray
+        Per coefficient: its place, its row of `design`, and the predictor that it acts on. Those
+        of the link come last.
+    blocks : ndarray
+        Per block: its first subject, its size, its first term, the terms of the record, those for
+        entry that follow them, its first run, and its runs.
+    terms : ndarray
+        Per block and term: its first column in the arrays of times, and what it says of each leg.
+    rows : ndarray
+        Each subject's row in the data.
+    runs : ndarray
+        Per run of subjects in one block and one cluster: that cluster, and where in its block the
+        run starts and stops.
+    place, position : ndarray
+        (legs, columns) times, as `kernel.baselines` reads them.
+    factor : ndarray
+        Per column, the signed weight of its term in the sum.
+    design : ndarray
+        The distinct columns of all design matrices, as rows.
+    curve : ndarray
+        The table that gives theta, for a copula that needs one.
+    onset : ndarray
+        Per column, the term for the time of the first event, if the model has one.
+    period : ndarray
+        (legs, columns) periods of the times, if an effect changes with time. So are the next two.
+    reach : ndarray
+        Per block and margin: the first of the columns that hold its cuts, and for each period how
+        many of the block's first subjects include all who reach it.
+    varying : ndarray
+        The rows of `design` whose effects change.
+    """
+
+    settings: Array
+    margins: Array
+    coefficients: Array
+    blocks: Array
+    terms: Array
+    rows: Array
+    runs: Array
+    place: Array
+    position: Floats
+    factor: Floats
+    design: Floats
+    curve: Floats
+    onset: Floats
+    period: Array
+    reach: Array
+    varying: Array

@@ -1,0 +1,158 @@
+"""Sorting subjects into the kernel's blocks, whose members have the same terms and events."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_surv.core.arrays import Array, Floats, Ints
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.kernel.layout import ABSENT
+from bayes_surv.kernel.scratch import BLOCK
+from bayes_surv.model.terms import Pattern, Term
+from bayes_surv.model.transitions import centred_onset, stay_after
+from bayes_surv.spec.model import Model
+
+
+class Table(NamedTuple):
+    """Where a baseline's table starts in the kernel's vector, and its shape in each stratum."""
+
+    start: int
+    cells: int
+    width: int
+
+
+class Blocks:
+    """Gathers the arrays of `kernel.layout.Layout` that describe the subjects.
+
+    `drifting` lists the margins that have effects which change with time.
+    """
+
+    def __init__(
+        self, model: Model, x: Covariates, tables: list[Table], drifting: list[int]
+    ) -> None:
+        self._model = model
+        self._x = x
+        self._tables = tables
+        self._periods = {k: model.hazards[k].periods for k in drifting}
+        self._margins = [0, 1, 2, 2][: _count_legs(model)]
+        names = ("blocks", "terms", "reach", "rows", "runs", "place", "position", "factor")
+        self._parts: dict[str, list[Array]] = {name: [] for name in (*names, "onset", "period")}
+        self._subjects = self._columns = self._runs = 0
+
+    def add(self, pattern: Pattern) -> None:
+        """Add the subjects of one pattern."""
+        terms = [*pattern.terms, *pattern.entry]
+        times, states = map(np.array, zip(*(self._legs(term) for term in terms), strict=True))
+        weights = np.array([np.broadcast_to(term.weight, len(pattern.rows)) for term in terms])
+        period = np.zeros(times.shape if self._periods else (*times.shape[:2], 0), np.uint32)
+        for leg, k in enumerate(self._margins):
+            if k in self._periods:
+                period[:, leg] = self._periods[k].locate(times[:, leg])[0]
+
+        for members in self._alike(pattern.rows, states, period):
+            rows, state = pattern.rows[members], states[..., members[0]]
+            # Those who enter at time zero have nothing to divide by.
+            delayed = (state[len(pattern.terms) :] != ABSENT).any()
+            used = len(terms) if delayed else len(pattern.terms)
+            self._add_block(rows, len(pattern.terms), used - len(pattern.terms))
+            starts = self._columns + len(rows) * np.arange(used)
+            self._parts["terms"] += np.column_stack([starts, state[:used]]).tolist()
+            columns = np.hstack(list(times[:used][..., members]))
+            stratum = np.tile(self._x.stratum[:, rows], used)
+            self._add_columns(columns, stratum, weights[:used, members].ravel())
+            if self._periods:
+                self._add_reach(period[:used][..., members], rows[0])
+
+    def arrays(self) -> dict[str, Array]:
+        """Return the arrays, by their names in the layout."""
+        parts = self._parts
+        widest = max((len(own.labels) for own in self._periods.values()), default=0)
+        reach = [np.pad(own, (0, widest + 1 - len(own))) for own in parts["reach"]]
+        return {
+            "blocks": np.array(parts["blocks"], np.int64),
+            "terms": np.array(parts["terms"], np.int64),
+            "rows": np.concatenate(parts["rows"]).astype(np.uint32),
+            "runs": np.vstack(parts["runs"]).astype(np.uint32),
+            "place": np.ascontiguousarray(np.hstack(parts["place"])),
+            "position": np.ascontiguousarray(np.hstack(parts["position"])),
+            "factor": np.concatenate(parts["factor"]).astype(float),
+            "onset": np.concatenate([[], *parts["onset"]]),
+            "period": np.ascontiguousarray(
+                np.hstack(parts["period"] or [np.empty((0, 0))]), np.uint32
+            ),
+            "reach": np.array(reach, np.int64).reshape(-1, widest + 1),
+        }
+
+    def _legs(self, term: Term) -> tuple[Floats, Array]:
+        """Return the (legs, n) times of a term, and what it says of each."""
+        legs = list(zip(term.times, term.events, strict=True))
+        if self._model.illness_death:
+            (s, d1), (t, d2) = legs
+            ill = d1 * (s <= t)
+            began, ended = (own * ill for own in stay_after(self._model, s, t))
+            legs = [(s, d1), (np.minimum(s, t), d2 * (1 - ill)), (ended, d2 * ill), (began, 0.0)]
+        legs += [(np.zeros(len(term.times[0])), 0.0)]
+        legs = legs[: len(self._margins)]
+        states = [np.where((time == 0) & (event == 0), ABSENT, event) for time, event in legs]
+        return np.array([time for time, _ in legs]), np.array(states, np.int8)
+
+    def _alike(self, rows: Ints, states: Array, period: Array) -> Iterator[Ints]:
+        """Yield the members of each block: those who reach the latest periods first, by cluster."""
+        strata = self._x.stratum[list(self._periods)][:, rows]
+        shared = [*states.reshape(-1, len(rows)), *strata]
+        within = [self._x.cluster[rows]]
+        if self._periods:
+            within.append(-period.max(axis=0).sum(axis=0, dtype=np.int64))
+        order = np.lexsort([*within, *shared])
+        changes = np.flatnonzero(np.any([np.diff(own[order]) for own in shared], axis=0)) + 1
+        for alike in np.split(order, changes):
+            yield from np.array_split(alike, range(BLOCK, len(alike), BLOCK))
+
+    def _add_block(self, rows: Ints, terms: int, entry_terms: int) -> None:
+        cluster = self._x.cluster[rows]
+        edges = np.flatnonzero(np.diff(cluster, prepend=-2, append=-2))
+        runs = np.column_stack([cluster[edges[:-1]], edges[:-1], edges[1:]])
+        summed = [len(self._parts["terms"]), terms, entry_terms]
+        self._parts["blocks"].append([self._subjects, len(rows), *summed, self._runs, len(runs)])
+        self._parts["rows"].append(rows)
+        self._parts["runs"].append(runs)
+        self._subjects += len(rows)
+        self._runs += len(runs)
+
+    def _add_columns(self, times: Floats, stratum: Ints, weights: Floats) -> None:
+        """Add (legs, columns) times, whose margins have the given (margins, columns) strata."""
+        place, position = np.zeros(times.shape, np.uint32), np.zeros(times.shape)
+        for leg, k in enumerate(self._margins):
+            if k < len(self._tables):
+                cell, position[leg] = self._model.hazards[k].baseline.locate(times[leg])
+                start, cells, width = self._tables[k]
+                place[leg] = start + (stratum[k] * cells + cell) * width
+        self._parts["place"].append(place)
+        self._parts["position"].append(position)
+        self._parts["factor"].append(weights)
+        if self._model.onset:
+            self._parts["onset"].append(centred_onset(self._x.encodings[-1], times[0]))
+        self._columns += times.shape[1]
+
+    def _add_reach(self, period: Array, row: int) -> None:
+        """Add a block's (terms, legs, members) periods, and columns for its margins' cuts."""
+        most = max(len(own.labels) for own in self._periods.values()) - 1
+        cuts = np.zeros((len(self._margins), most))
+        for k in range(len(self._tables)):
+            counts = []
+            if k in self._periods:
+                own = self._periods[k].starts[1:]
+                cuts[k, : len(own)] = own
+                last = period[:, np.equal(self._margins, k)].max(axis=(0, 1))
+                reached = last >= np.arange(len(own) + 1)[:, None]
+                counts = (reached * np.arange(1, len(last) + 1)).max(axis=1).tolist()
+            self._parts["reach"].append([self._columns, *counts])
+        self._parts["period"] += [*period, np.zeros(cuts.shape, np.uint32)]
+        self._add_columns(cuts, self._x.stratum[:, [row]], np.zeros(most))
+
+
+def _count_legs(model: Model) -> int:
+    if not model.illness_death:
+        return 2
+    return 3 if model.resets_clock else 4

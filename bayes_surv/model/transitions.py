@@ -1,0 +1,241 @@
+"""The illness-death model as a joint distribution of two times.
+
+The first time T1 has the hazard h1. The terminal time T2 has the hazard h2 until T1, and h3 after
+it. So, with f(s, t) the density of T1 at s while T2 comes after t,
+
+    f(s, t) = h1(s) exp(-H1(s) - H2(min(s, t)) - H3(from s to t)),
+    S(s, t) = exp(-H1(max(s, t)) - H2(t)) + integral of f(u, t) from u = s to t.
+
+A T1 after T2 is never seen, and changes nothing that is. With it, every term, check and prediction
+reads this model as it reads a copula.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayes_surv.core.arrays import Array, Floats, Namespace
+from bayes_surv.data.design import Encoding
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.model.margins import Effects, Hazard, Margin, Values
+from bayes_surv.model.quadrature import gauss, kinks
+from bayes_surv.spec.model import Model
+
+# Further edges, as shares of an integral's range, since most of it can lie near either end. A
+# hazard that is infinite at 0 needs them much closer.
+_SHARES = 4.0 ** -np.arange(1, 3)
+_CLOSE_SHARES = 4.0 ** -np.arange(1, 9)
+_MOST_TRIES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """The three margins of some rows.
+
+    Attributes
+    ----------
+    model : Model
+    margins : tuple of Margin
+    encoding : Encoding
+        That of the last margin, which may have a term for the time of the first event.
+    slope : array
+        That term's coefficient.
+    order : int
+        The Gauss nodes in each smooth stretch of an integral over the time of the first event.
+    """
+
+    model: Model
+    margins: tuple[Margin, ...]
+    encoding: Encoding
+    slope: Array
+    xp: Namespace = np
+    order: int = 0
+
+    @classmethod
+    def of(cls, model: Model, values: Values, x: Covariates, xp: Namespace = np) -> Self:
+        """Return the distribution for the rows `x`."""
+        margins = tuple(Margin.of(model, k, values, x, xp) for k in range(3))
+        slope = values[f"beta_{model.hazards[2].name}"][..., -1:] if model.onset else np.zeros(1)
+        return cls(model, margins, x.encodings[2], slope, xp)
+
+    def over_time(self, order: int) -> Self:
+        """Return the distribution with a last axis for several times in each row."""
+        margins = tuple(margin.over_time() for margin in self.margins)
+        return replace(self, margins=margins, slope=self.slope[..., None], order=order)
+
+    def at(self, first: Floats | None, terminal: Floats | None) -> "Path":
+        """Return the distribution at a time for each endpoint. None leaves an endpoint out."""
+        given = next(own for own in (first, terminal) if own is not None)
+        s, t = (np.zeros(given.shape) if own is None else own for own in (first, terminal))
+        return Path(self, *np.broadcast_arrays(s, t))
+
+    def between(self, lower: Floats, upper: Floats, terminal: Floats) -> Callable[[Effects], Array]:
+        """Return log P(lower < T1 <= upper, T2 > terminal), as a function of the effects."""
+        lower, upper, terminal = np.broadcast_arrays(lower, upper, terminal)
+        falling_ill = _Integral(self, lower, np.minimum(upper, terminal), terminal)
+        early, late = (self.at(np.maximum(own, terminal), terminal) for own in (lower, upper))
+
+        def log_mass(effects: Effects) -> Array:
+            later = np.exp(early.log_survival(effects)) - np.exp(late.log_survival(effects))
+            return np.log(falling_ill.value(0.0, effects) + later)
+
+        return log_mass
+
+    def shift(self, s: Floats) -> Array:
+        """Return what a first event at s adds to the last margin's log hazard."""
+        return self.slope * centred_onset(self.encoding, s)
+
+    def draw(self, passed: Floats, effects: Effects, rng: np.random.Generator) -> Floats:
+        """Return (2, n) times at one draw, given that they came after those `passed`."""
+        _, before, after = self.margins
+        entry = passed[1]
+        s = self._draw_first(passed[0], entry, effects, rng)
+        fresh = rng.exponential(size=passed.shape)
+        direct = before.inverse(before.at(entry).cumulative(effects[1]) + fresh[0], effects[1])
+        ill = s <= direct
+        onset = np.where(ill & np.isfinite(s), s, 0.0)
+        origin = onset * self.model.resets_clock
+        effect = effects[2] + self.shift(onset)
+        began = after.at(np.maximum(onset, entry) - origin).cumulative(effect)
+        later = np.maximum(origin + after.inverse(began + fresh[1], effect), s)
+        return np.stack([s, np.where(ill, later, direct)])
+
+    def _draw_first(
+        self, passed: Floats, entry: Floats, effects: Effects, rng: np.random.Generator
+    ) -> Floats:
+        """Draw T1 until the subject is alive at entry. One who hardly can be keeps the best try."""
+        first = self.margins[0]
+        start = first.at(passed).cumulative(effects[0])
+        if (passed >= entry).all():
+            return first.inverse(start + rng.exponential(size=len(entry)), effects[0])
+        best = np.zeros(len(entry))
+        lead = np.full(len(entry), -np.inf)
+        for _ in range(_MOST_TRIES):
+            s = first.inverse(start + rng.exponential(size=len(entry)), effects[0])
+            path = self.at(np.minimum(s, entry), entry)
+            own = rng.exponential(size=len(entry)) - path.terminal_cumulative(effects)
+            better = (lead < 0) & (own > lead)
+            best = np.where(better, s, best)
+            lead = np.where(better, own, lead)
+            if (lead >= 0).all():
+                break
+        return best
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """The distribution at a first time `s` and a terminal time `t`."""
+
+    transitions: Transitions
+    s: Floats
+    t: Floats
+
+    def log_survival(self, effects: Effects) -> Array:
+        """Return log P(each event comes after its time)."""
+        return self.log_density((0.0, 0.0), effects)
+
+    def log_density(self, events: Sequence[Array], effects: Effects) -> Array:
+        """Return the log density of the `events` that come at their times, the others later."""
+        d1, d2 = events
+        if not np.any((d1 == 0) & (self.s < self.t)):
+            return self._closed_form(d1, d2, effects)
+        # The first event may have come between the two times.
+        direct = self._event_free.log_density(events, effects)
+        return np.log(np.exp(direct) + self._falling_ill.value(d2, effects))
+
+    def terminal_cumulative(self, effects: Effects) -> Array:
+        """Return the terminal event's cumulative hazard at t, given the first event at s."""
+        H2 = self._before.cumulative(effects[1])
+        if not (self.s < self.t).any():
+            return H2
+        return H2 + self.transitions.xp.exp(effects[2]) * self._H3
+
+    def _closed_form(self, d1: Array, d2: Array, effects: Effects) -> Array:
+        ill = d1 * (self.s <= self.t)
+        total = -self._first.cumulative(effects[0]) - self.terminal_cumulative(effects)
+        if np.any(d1):
+            total = total + d1 * self._first.log_rate(effects[0])
+        if np.any(d2 * (1 - ill)):
+            total = total + d2 * (1 - ill) * self._before.log_rate(effects[1])
+        if np.any(d2 * ill):
+            total = total + d2 * ill * (self._after.log_rate(effects[2]) + self._shift)
+        return total
+
+    @cached_property
+    def _first(self) -> Hazard:
+        return self.transitions.margins[0].at(self.s)
+
+    @cached_property
+    def _before(self) -> Hazard:
+        return self.transitions.margins[1].at(np.minimum(self.s, self.t))
+
+    @cached_property
+    def _after(self) -> Hazard:
+        return self.transitions.margins[2].at(self._clock[1])
+
+    @cached_property
+    def _clock(self) -> tuple[Floats, Floats]:
+        return stay_after(self.transitions.model, self.s, self.t)
+
+    @cached_property
+    def _shift(self) -> Array:
+        return self.transitions.shift(self.s)
+
+    @cached_property
+    def _H3(self) -> Array:
+        H = self._after.cumulative()
+        if not self.transitions.model.resets_clock:
+            H = H - self.transitions.margins[2].at(self._clock[0]).cumulative()
+        return self.transitions.xp.exp(self._shift) * H
+
+    @cached_property
+    def _event_free(self) -> "Path":
+        return Path(self.transitions, np.maximum(self.s, self.t), self.t)
+
+    @cached_property
+    def _falling_ill(self) -> "_Integral":
+        return _Integral(self.transitions, self.s, self.t, self.t)
+
+
+class _Integral:
+    """The density of a first event with the terminal one at or after `t`, from lower to upper."""
+
+    def __init__(self, transitions: Transitions, lower: Floats, upper: Floats, t: Floats) -> None:
+        model = transitions.model
+        lower = lower[..., None]
+        upper = np.maximum(upper[..., None], lower)
+        from_start, from_onset = kinks(model)
+        smooth = all(hazard.baseline.finite_at_zero for hazard in model.hazards)
+        near = (upper - lower) * (_SHARES if smooth else _CLOSE_SHARES)
+        common = np.broadcast_to(from_start, (*t.shape, len(from_start)))
+        edges = [lower, upper, lower + near, upper - near, common, t[..., None] - from_onset]
+        ordered = np.sort(np.clip(np.concatenate(edges, axis=-1), lower, upper), axis=-1)
+        # Stretches of no length come first, so that those which no time needs can be left out.
+        widths = np.diff(ordered)
+        needed = max(int((widths > 0).sum(axis=-1).max()), 1)
+        kept = np.argsort(widths > 0, axis=-1, kind="stable")[..., -needed:]
+        starts, widths = (np.take_along_axis(own, kept, -1)[..., None] for own in (ordered, widths))
+        shares, weights = gauss(transitions.order)
+        nodes = (starts + widths * shares).reshape(*t.shape[:-1], -1)
+        self._weights = (widths * weights).reshape(*t.shape, -1)
+        self._path = Path(transitions, nodes, np.repeat(t, self._weights.shape[-1], axis=-1))
+
+    def value(self, d2: Array, effects: Effects) -> Floats:
+        density = np.exp(self._path.log_density((1.0, d2), effects))
+        by_time = density.reshape(*density.shape[:-1], *self._weights.shape[-2:])
+        # A hazard can be infinite at a node of no weight.
+        return np.vecdot(np.minimum(by_time, 1e300), self._weights)
+
+
+def stay_after(model: Model, s: Floats, t: Floats) -> tuple[Floats, Floats]:
+    """Return the start and the end of the stay from s to t on the last margin's clock, or zeros."""
+    origin = s * model.resets_clock
+    return np.where(s <= t, s - origin, 0.0), np.where(s <= t, t - origin, 0.0)
+
+
+def centred_onset(encoding: Encoding, s: Floats) -> Floats:
+    """Return the last margin's term for a first event at s; 0 if it has none."""
+    return encoding.onset(s) - encoding.centre[-1] if encoding.onset else np.zeros(1)

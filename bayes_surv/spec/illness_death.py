@@ -1,0 +1,171 @@
+"""The illness-death model as the user states it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
+
+from bayes_surv.components.baselines.baseline import Baseline, increasing_times
+from bayes_surv.components.catalogue import as_baseline
+from bayes_surv.components.frailties.frailty import Frailty
+from bayes_surv.components.horseshoe import Horseshoe
+from bayes_surv.components.options import checked, choice, converted
+from bayes_surv.components.prior import Prior
+from bayes_surv.core.columns import fold
+from bayes_surv.core.errors import ModelError
+from bayes_surv.spec.endpoint import Endpoint, FormulaText
+from bayes_surv.spec.expression import Call, Column, Expression
+from bayes_surv.spec.formula import parse_formula, quoted, write_formula
+from bayes_surv.spec.model import Model
+
+ONSET_FUNCTIONS = ("log", "log1p", "sqrt")
+_NO_COPULA = {"layout": "semi-competing", "copula": "independence", "dependence": None, "tau": None}
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class IllnessDeath(Model):
+    """Three hazards: of the first event, and of the terminal one before it and after it.
+
+        h1(t) = u r1(t) exp(x1'b1),   h2(t) = u^alpha2 r2(t) exp(x2'b2),
+        h3(t | first event at s) = u^alpha3 r3(t - s) exp(x3'b3).
+
+    The two later hazards name their parameters as in ``beta_<terminal>_before`` and
+    ``beta_<terminal>_after``.
+
+    Parameters
+    ----------
+    first, terminal : Endpoint
+        The terminal one's formula and baseline are those before the first event. Its strata hold
+        both before and after.
+    cluster : str, optional
+    after : str, optional
+        The formula after the first event. It may name the first endpoint's time column, plainly
+        or in log, log1p or sqrt. The default is the terminal endpoint's formula and that column.
+    clock : {"reset", "forward"}
+        Whether r3 counts from the first event, as above, or from the start, as r3(t).
+    after_baseline : Baseline or str, optional
+        The default is of the terminal endpoint's kind.
+    after_tve_cuts : sequence of float, optional
+        As an endpoint's `tve_cuts`, on the `clock`.
+    alpha : float, optional
+        A number fixes both powers of the frailty.
+    frailty, entry, entry_scheme, time_unit, time_grid, grid_reading, invalid, priors
+        As in `Model`.
+    """
+
+    kind: ClassVar[str] = "illness-death"
+    _called = "An illness-death model"
+    _hints: ClassVar[Mapping[str, str]] = {
+        **Model._hints,
+        **dict.fromkeys([*_NO_COPULA, "theta"], "It belongs to bs.Model, which has a copula."),
+    }
+
+    after: FormulaText | None
+    clock: Annotated[str, choice("clock", "reset", "forward")]
+    after_baseline: Annotated[Baseline, converted(as_baseline)] | None
+    after_tve_cuts: Annotated[tuple[float, ...], checked(increasing_times)] | None
+
+    def __init__(
+        self,
+        first: Endpoint,
+        terminal: Endpoint,
+        *,
+        cluster: str | None = None,
+        after: str | None = None,
+        clock: str = "reset",
+        after_baseline: Baseline | str | None = None,
+        after_tve_cuts: Sequence[float] | None = None,
+        frailty: str | Frailty = "gamma",
+        alpha: float | None = None,
+        entry: str | None = None,
+        entry_scheme: str | None = None,
+        time_unit: str | None = None,
+        time_grid: float | None = None,
+        grid_reading: str | None = None,
+        invalid: str = "refuse",
+        priors: Mapping[str, Prior | Horseshoe] | None = None,
+    ) -> None:
+        self._take(locals() | _NO_COPULA | {"endpoints": (first, terminal)})
+
+    @cached_property
+    def hazards(self) -> tuple[Endpoint, ...]:
+        """The three transitions. The last one's formula leaves out the `onset` term."""
+        first, terminal = self.endpoints
+        formula = parse_formula(self.after_formula)
+        others = [term for term in formula.terms if self.onset is None or term != self.onset[:1]]
+        baseline = terminal.baseline
+        # Cut points that count from the start mean nothing on a clock that is reset.
+        if self.clock == "reset" and baseline.defined:
+            baseline = type(baseline)()
+        after = terminal.replace(
+            name=f"{terminal.name}_after",
+            formula=write_formula(formula, others),
+            baseline=self.after_baseline or baseline,
+            tve_cuts=self.after_tve_cuts,
+        )
+        return first, terminal.replace(name=f"{terminal.name}_before"), after
+
+    @property
+    def hazard_labels(self) -> tuple[str, ...]:
+        first, terminal = self.labels
+        return first, f"{terminal} before {first}", f"{terminal} after {first}"
+
+    @property
+    def after_formula(self) -> str:
+        """The formula after the first event, with its default spelt out."""
+        first, terminal = self.endpoints
+        default = [own for own in (terminal.formula, quoted(first.time)) if own != "1"]
+        return " + ".join(default) if self.after is None else self.after
+
+    @cached_property
+    def onset(self) -> tuple[str, str | None] | None:
+        """The term for the time of the first event, if any: its label and its function."""
+        time = self.endpoints[0].time
+        formula = parse_formula(self.after_formula)
+        pairs = zip(formula.terms, formula.reads, strict=True)
+        terms = [term for term, reads in pairs if fold(time) in map(fold, reads)]
+        if not terms:
+            return None
+        plain = len(terms) == len(terms[0]) == 1 and frozenset(terms[0]) not in formula.varying
+        expression: Expression | None = formula.factors[terms[0][0]] if plain else None
+        match expression:
+            case Column():
+                return terms[0][0], None
+            case Call(function, (Column(),)) if function in ONSET_FUNCTIONS:
+                return terms[0][0], function
+        raise ModelError(
+            f"`after` can hold the time of the first event in one term: {quoted(time)} by itself, "
+            f"or inside one of {', '.join(ONSET_FUNCTIONS)}.",
+            options=["after"],
+        )
+
+    @property
+    def resets_clock(self) -> bool:
+        return self.clock == "reset"
+
+    def is_net(self, k: int) -> bool:
+        return False
+
+    def with_hazards(self, hazards: Sequence[Endpoint]) -> Self:
+        first, before, after = hazards
+        changes: dict[str, Any] = {}
+        if after.formula != self.hazards[2].formula or before.formula != self.hazards[1].formula:
+            parts = [after.formula, *self._onset_text()]
+            changes["after"] = " + ".join(own for own in parts if own != "1") or "1"
+        if (after.baseline, before.baseline) != tuple(h.baseline for h in self.hazards[:0:-1]):
+            changes["after_baseline"] = after.baseline
+        terminal = before.replace(name=self.endpoints[1].name)
+        return self.replace(endpoints=[first, terminal], after_tve_cuts=after.tve_cuts, **changes)
+
+    def _onset_text(self) -> list[str]:
+        if self.onset is None:
+            return []
+        return [write_formula(parse_formula(self.after_formula), [self.onset[:1]])]
+
+    def _options(self) -> dict[str, Any]:
+        return {name: own for name, own in super()._options().items() if name not in _NO_COPULA}
+
+    def _check_endpoints(self) -> None:
+        super()._check_endpoints()
+        if len({hazard.name for hazard in self.hazards}) < 3:
+            raise ModelError(f"The name {self.endpoints[0].name!r} is taken by a transition.")
