@@ -39,6 +39,12 @@ _FORMATS: dict[str, list[tuple[str, str | None, float]]] = {
 # Stata's weeks, months, quarters and half-years.
 _PERIODS_A_YEAR = {"w": 52, "m": 12, "q": 4, "h": 2}
 _MAX_SECONDS = 10_000 * 365.25 * 86_400
+# The months that began just after a leap second, which Stata's %tC counts.
+_AFTER_LEAP_SECONDS = (
+    "1972-07 1973-01 1974-01 1975-01 1976-01 1977-01 1978-01 1979-01 1980-01 1981-07 1982-07 "
+    "1983-07 1985-07 1988-01 1990-01 1991-01 1992-07 1993-07 1994-07 1996-01 1997-07 1999-01 "
+    "2006-01 2009-01 2012-07 2015-07 2017-01"
+)
 
 # The library applies a workbook's date system to formatted cells, but does not tell which it is.
 _MARKS_OF_1904 = {
@@ -59,6 +65,8 @@ def with_date_format(counts: pd.Series, shown_as: str, package: str) -> pd.Serie
     """
     if period := re.match(r"%-?t([wmqh])", shown_as):
         return _period_starts(counts, _PERIODS_A_YEAR[period[1]])
+    if re.match(r"%-?tC", shown_as):
+        counts = _without_leap_seconds(counts)
     name = shown_as if package == "Stata" else shown_as.upper()
     for pattern, first_day, seconds in _FORMATS[package]:
         if re.fullmatch(pattern, name):
@@ -78,6 +86,13 @@ def counts_from_1904(path: Path) -> bool:
                 with archive.open(name) as part:
                     return bool(re.search(mark, part.read(10_000_000)))
     return False
+
+
+def _without_leap_seconds(milliseconds: pd.Series) -> pd.Series:
+    """Return counts since 1960 in days of 86,400 seconds. A leap second repeats the one before."""
+    midnights = np.array(_AFTER_LEAP_SECONDS.split(), "M8[ms]") - np.datetime64("1960-01-01")
+    starts = midnights.astype(float) + 1000 * np.arange(len(midnights))
+    return milliseconds - 1000 * np.searchsorted(starts, milliseconds.to_numpy(float), "right")
 
 
 def _spans(seconds: np.ndarray) -> np.ndarray:

@@ -156,7 +156,8 @@ def formatted(path, suffix, count, formats):
     ("suffix", "count", "formats"),
     [
         ("dta", DAYS, "%td %d %tdnn/dd/CCYY %-tdDD_Mon %dCY-N-D"),
-        ("dta", DAYS * 86_400_000, "%tc %tC %tcCCYY-NN-DD_HH:MM:SS"),
+        ("dta", DAYS * 86_400_000, "%tc %tcCCYY-NN-DD_HH:MM:SS"),
+        ("dta", DAYS * 86_400_000 + 27_000, "%tC %tCCCYY-NN-DD"),
         ("dta", 61 * 12 + 2, "%tm %tmCCYY-NN"),
         ("xpt", DAYS, "DATE9. WORDDATE18. MONYY7. YYMMDDN8. NLDATE20. E8601DA10. YYQ6. JULIAN7."),
         ("xpt", DAYS * 86_400, "DATETIME22.3 NLDATM30. E8601DZ25. DTDATE9. E8601DN10."),
@@ -174,6 +175,10 @@ def test_every_date_format_is_a_date(tmp_path, suffix, count, formats):
         ("dta", "%tw", 61 * 52 + 2, pd.Timestamp("2021-01-15")),
         ("dta", "%tq", -1, pd.Timestamp("1959-10-01")),
         ("dta", "%th", 3, pd.Timestamp("1961-07-01")),
+        # The first leap second ended day 4,564. A day count of 4,565 is 1 July 1972.
+        ("dta", "%tC", 4565 * 86_400_000 - 1000, pd.Timestamp("1972-06-30 23:59:59")),
+        ("dta", "%tC", 4565 * 86_400_000, pd.Timestamp("1972-06-30 23:59:59")),
+        ("dta", "%tC", 4565 * 86_400_000 + 1000, pd.Timestamp("1972-07-01")),
         ("dta", "%ty", 2021, 2021),
         ("dta", "%9.0g", DAYS, DAYS),
         ("xpt", "DAYGRP.", 3, 3),
