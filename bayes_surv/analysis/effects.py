@@ -18,41 +18,47 @@ from bayes_surv.spec.formula import parse_formula
 class Effect(NamedTuple):
     """A log hazard ratio to show: its `term` in words, its draws, and the `period`, if it has one.
 
-    `varies` marks the average of an effect that changes with time.
+    `column` is its first column in the design. `varies` marks the average of an effect that
+    changes with time.
     """
 
     term: str
     draws: Floats
+    column: int
     varies: bool = False
     period: str = ""
 
 
 def shown_effects(
-    hazard: Endpoint, encoding: Encoding, posterior: Mapping[str, Floats]
+    hazard: Endpoint,
+    encoding: Encoding,
+    posterior: Mapping[str, Floats],
+    every_period: bool = False,
 ) -> Iterator[Effect]:
     """Yield a hazard's effects, and for one that varies its first, middle and last period too."""
     beta = np.asarray(posterior[f"beta_{hazard.name}"])
     drift = posterior.get(f"drift_{hazard.name}")
     periods = hazard.periods.labels
-    for term, contrast in _contrasts(encoding):
+    chosen = range(len(periods)) if every_period else [0, len(periods) // 2, len(periods) - 1]
+    for term, column, contrast in _contrasts(encoding):
         varying = contrast[list(encoding.varying)]
         varies = drift is not None and bool(varying.any())
         average = beta @ contrast
-        yield Effect(term, average, varies)
-        for period in dict.fromkeys([0, len(periods) // 2, len(periods) - 1] if varies else []):
+        yield Effect(term, average, column, varies)
+        for period in dict.fromkeys(chosen if varies else []):
             own = average + np.asarray(drift)[..., period] @ varying
-            yield Effect(term, own, period=periods[period])
+            yield Effect(term, own, column, period=periods[period])
 
 
-def _contrasts(encoding: Encoding) -> Iterator[tuple[str, Floats]]:
-    """Yield each term with its weights on the coefficients, or a few values of a spline."""
+def _contrasts(encoding: Encoding) -> Iterator[tuple[str, int, Floats]]:
+    """Yield each term, or a few values of a spline, with its column and weights on the betas."""
     identity = np.eye(len(encoding.terms))
     factors = parse_formula(encoding.formula).factors
     done = set()
     for j, term in enumerate(encoding.terms):
         label = ":".join(encoding.term_of(j))
         if label not in encoding.shown:
-            yield term, identity[j]
+            yield term, j, identity[j]
         elif label not in done:
             done.add(label)
             name = next(columns_of(factors[label]))
@@ -62,4 +68,4 @@ def _contrasts(encoding: Encoding) -> Iterator[tuple[str, Floats]]:
             basis = np.asarray(reader.read(label, factors[label])).reshape(len(frame), -1)
             contrasts = (basis[1:] - basis[0]) @ identity[j : j + basis.shape[1]]
             for value, contrast in zip(others, contrasts, strict=True):
-                yield f"{name} {value:g} against {median:g}", contrast
+                yield f"{name} {value:g} against {median:g}", j, contrast

@@ -71,13 +71,19 @@ def refine(
     for doubt in made.audit.doubts:
         warn(doubt)
     stated = Fit(fit_prepared(made, settings, kept, progress))
-    search = _Search(data, settings, kept, executor, progress, max_fits)
-    refinement = search.run(
-        stated, lambda fit: fit.check(by, replicates=replicates, progress=progress)
-    )
+    refinement = refine_fit(stated, data, by, max_fits, replicates, executor, progress)
     if not refinement.fit.diagnostics().passed:
         warnings.warn(refinement.fit.diagnostics().verdict, ConvergenceWarning, stacklevel=2)
     return refinement
+
+
+def refine_fit(
+    stated: Fit, data: Any, by: Any, max_fits: int, replicates: int, executor: Any, progress: bool
+) -> Refinement:
+    """Refine a finished fit of `data`, with its own seed and settings."""
+    fitted = stated.fitted
+    search = _Search(data, fitted.settings, fitted.data.keep, executor, progress, max_fits)
+    return search.run(stated, lambda fit: fit.check(by, replicates=replicates, progress=progress))
 
 
 @dataclass(frozen=True, eq=False)
