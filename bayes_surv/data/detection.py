@@ -19,6 +19,8 @@ from bayes_surv.spec.model import Model
 # A few events off a schedule are late payments and refunds. More mean another schedule.
 MOST_OFF_SCHEDULE = 0.1
 _EVENTS_FOR_A_CLUSTER = 30
+# So many events at one time mark a point of a schedule, and are no chance tie of strays.
+_HEAP = 5
 
 
 def find_recording(
@@ -169,7 +171,7 @@ def _steps(model: Model, outcomes: Outcomes, renewal: Floats) -> dict[int, float
 
 def _coarse_steps(events: dict[int, Floats], known: Sequence[float] = ()) -> dict[int, float]:
     """Return each endpoint's own step, or with too few events to tell, another that they fit."""
-    steps = {k: step for k, own in events.items() if (step := find_step([own]))}
+    steps = {k: step for k, own in events.items() if (step := _step_of_most(own))}
     pooled = find_step(list(events.values())) if len(steps) < len(events) > 1 else None
     others = [*steps.values(), *known, *([pooled] if pooled else [])]
     for k, own in events.items():
@@ -179,6 +181,16 @@ def _coarse_steps(events: dict[int, Floats], known: Sequence[float] = ()) -> dic
     if len(steps) == 2 and np.isclose(steps[0], steps[1], rtol=0.01):
         steps[0] = steps[1]  # two estimates of one step
     return steps
+
+
+def _step_of_most(times: Floats) -> float | None:
+    """Return the coarse step of all `times`, or else of all but a few that lie off its schedule."""
+    if step := find_step([times]):
+        return step
+    _, which, counts = np.unique(times, return_inverse=True, return_counts=True)
+    heaped = times[counts[which] >= _HEAP]
+    step = find_step([heaped]) if 2 * len(heaped) > len(times) else None
+    return step if step and off_grid(times, step).mean() <= MOST_OFF_SCHEDULE else None
 
 
 def _large_clusters(cluster: Ints, event: Bools) -> Iterator[tuple[int, Ints]]:

@@ -110,3 +110,13 @@ def test_only_a_weibull_needs_the_reading():
     for reading in ("end", "start", "nearest", "renewal", "exact"):
         assert bs.audit(spec.replace(grid_reading=reading), table).passed
     assert bs.audit(bs.Model(bs.Endpoint("churn", "t", "e", baseline="gompertz")), table).passed
+
+
+@pytest.mark.parametrize(("share", "step"), [(0.05, 30), (0.25, None)])
+def test_a_few_events_off_a_schedule_do_not_hide_it(share, step):
+    rng = np.random.default_rng(0)
+    days = 30 * rng.geometric(0.1, 2000)
+    days -= (rng.uniform(size=2000) < share) * rng.integers(5, 25, 2000)
+    audit = bs.audit(bs.Model(bs.Endpoint("churn", "t", "e")), pd.DataFrame({"t": days, "e": 1}))
+    assert (audit.grid and audit.grid.step) == step
+    assert (f"off the grid: {(days % 30 > 0).sum()}." in repr(audit)) == bool(step)
