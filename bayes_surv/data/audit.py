@@ -262,7 +262,9 @@ def _by_cluster(found: Inspection) -> pd.DataFrame:
     flags = {"subjects": np.ones(len(cluster), bool)}
     flags |= zip(_PATTERNS[len(outcomes.event)], masks, strict=True)
     flags |= {"same_time": outcomes.same_time} if found.model.joint else {}
-    flags["zero_times"] = (outcomes.time == 0).any(axis=0)
+    # A subject without any later visit is censored at 0 for that endpoint, which is no oddity.
+    visited = np.array([[own.time_lower is not None] for own in found.model.endpoints])
+    flags["zero_times"] = ((outcomes.time == 0) & (outcomes.event | ~visited)).any(axis=0)
     follow_up = pd.Series(outcomes.time.max(axis=0)).groupby(cluster)
     median, longest = follow_up.median(), follow_up.max()
     seen = median.index.to_numpy()

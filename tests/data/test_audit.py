@@ -237,3 +237,9 @@ def test_a_saved_row_that_is_too_small_is_pooled_again():
     stored = audit_of_sizes([9, 6, 2, 3]).to_dict()
     stored["table"]["subjects"][-1] = 2
     assert Audit.from_dict(stored).pooled()["cluster"].tolist() == ["0", "(3 smallest clusters)"]
+
+
+def test_a_subject_without_a_later_visit_has_no_zero_time():
+    table = pd.DataFrame({"clear": [0, 0, 2], "found": [None, 3, None], "seen": [0, 1, 0]})
+    spec = bs.Model(bs.Endpoint("relapse", "found", "seen", time_lower="clear"))
+    assert bs.audit(spec, table).counts["zero_times"] == 0

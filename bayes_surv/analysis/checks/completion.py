@@ -2,7 +2,7 @@
 
 The visits of a subject after an event are unknown, so a replicate could not be given them. The
 observed study is made exact instead. Each time is drawn from the model, given all that is known of
-the subject, so the completed curves keep every misfit that the intervals can show.
+the subject. That pulls the curves towards the model, so wide intervals make a check lenient.
 """
 
 from dataclasses import replace

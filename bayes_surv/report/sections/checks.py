@@ -21,6 +21,12 @@ def checks(found: Findings) -> Iterator[Block]:
         "The study was simulated many times from the fitted model, with the same subjects and "
         "censoring like the real one. If the model is right, the observed curves stay in the bands."
     )
+    if check.completed:
+        yield Text(
+            "In the observed curves, an event between two visits has a time that was drawn from "
+            "the model. The longer the gaps between visits, the less a pass says.",
+            "aside",
+        )
     for number, by in enumerate(check.curves["by"].unique()):
         if by == OVERALL:
             yield picture(
