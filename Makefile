@@ -52,6 +52,7 @@ bench: setup
 
 validate: setup
 	$(BIN)/python -m validation.checks
+	$(BIN)/python -m validation.richer
 	$(BIN)/python -m validation.calibration
 
 # The lowest versions that pyproject.toml allows must run the demo, and save and load its fit.

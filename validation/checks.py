@@ -1,16 +1,16 @@
 """How often `fit.check` fails a right model, and a wrong one. An interrupted run resumes."""
 
-import json
 import sys
 import warnings
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import bayes_surv as bs
 from validation import designs
+from validation.resuming import repeated
 
 # A scenario takes a seed, and returns the model to fit, the data, and what to check by.
 type Scenario = tuple[bs.Model, pd.DataFrame, str | None]
@@ -130,24 +130,20 @@ def failures(scenario: Callable[[int], Scenario], seed: int) -> list[str]:
     return fit.check(by, progress=False).failures
 
 
+def _numbered(scenario: Callable[[int], Scenario], first: int, number: int) -> list[str]:
+    return failures(scenario, first + number)
+
+
 def main() -> bool:
     """Run the chosen scenarios, and return whether the checks are quiet and sharp enough."""
     scenarios = {scenario.__name__: scenario for scenario in RIGHT + WRONG}
     chosen, good, alarms = designs.options(__doc__, list(scenarios)), True, []
-    Path(chosen.folder).mkdir(parents=True, exist_ok=True)
     for index, (name, scenario) in enumerate(scenarios.items()):
         if name not in chosen.parts:
             continue
-        path, studies = (
-            Path(chosen.folder) / f"{name}.json",
-            chosen.studies or (24 if scenario in RIGHT else 30),
-        )
-        found = json.loads(path.read_text()) if path.exists() else []
-        while len(found) < studies:
-            found.append(failures(scenario, 1000 * index + len(found)))
-            path.with_suffix(".part").write_text(json.dumps(found))
-            path.with_suffix(".part").replace(path)
-        failed = [bool(own) for own in found[:studies]]
+        studies = chosen.studies or (24 if scenario in RIGHT else 30)
+        found = repeated(chosen.folder, name, studies, partial(_numbered, scenario, 1000 * index))
+        failed = [bool(own) for own in found]
         print(f"{name}: the check failed in {sum(failed)} of {studies} studies", flush=True)
         alarms += failed * (scenario in RIGHT)
         good &= scenario in RIGHT or np.mean(failed) >= 0.9

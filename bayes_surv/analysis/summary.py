@@ -51,7 +51,7 @@ def summary(fitted: FittedModel, level: float) -> TableResult:
     mixing = fitted.diagnostics.table.set_index("parameter")
     table[mixing.columns] = mixing.reindex(table.index).to_numpy()
     for row in rows:
-        if row.name not in mixing.index and row.draws.ndim == 2:
+        if row.name not in mixing.index and row.draws.ndim == 2 and row.draws.shape[1] >= 8:
             table.loc[row.name, mixing.columns] = np.ravel(r_hat_and_ess(row.draws[None]))
     # The cross-ratio rises with theta, so their ranks, and these diagnostics, are the same.
     if {"cross_ratio", "theta"} <= set(table.index):

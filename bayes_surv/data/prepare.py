@@ -230,7 +230,8 @@ def _resolve(
     encodings = found.coding.encodings
     if (onset := encodings[-1].onset) is not None:
         times = spread_times(intervals)[0, outcomes.event[0]]
-        last = encodings[-1].with_onset(encodings[-1].terms[-1], onset.learn(times, longest), times)
+        latest = max(longest, float(intervals.upper[np.isfinite(intervals.upper)].max()))
+        last = encodings[-1].with_onset(encodings[-1].terms[-1], onset.learn(times, latest), times)
         encodings = (*encodings[:-1], last)
     follow_up = frame.attrs.get("follow_up")
     follow_up = follow_up if follow_up and find_columns(frame, follow_up) else None

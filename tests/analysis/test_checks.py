@@ -11,10 +11,10 @@ from tests.support import TRUTH, colon_model, model, subjects, trial, with_draws
 from validation import checks
 
 FINDINGS = {
-    "independence_for_tau_half": "tests the dependence",
-    "one_piece_for_weibull": "more pieces",
+    "independence_for_tau_half": "Try a Clayton copula",
+    "one_piece_for_weibull": "Try the default baseline",
     "crossing_hazards": "hazard ratio of arm for death rises",
-    "no_frailty": "as the cluster",
+    "no_frailty": "centre as the cluster",
 }
 
 
@@ -129,7 +129,7 @@ def test_events_at_the_same_time_are_named_as_the_cause():
     at_death = (data["death"] > data["relapse"]) & (data.index % 5 == 0)
     data.loc[at_death, "relapse"] = 1
     failures = with_draws(spec, data, **truth).check(replicates=200).failures
-    assert any("relapse and death at the same time" in own for own in failures)
+    assert any("counting relapse at the time of death as death alone" in own for own in failures)
 
 
 def learned(data):
