@@ -50,7 +50,9 @@ def simulate(
         By posterior name: ``hazard_<endpoint>`` (per unit of time, at average covariates),
         ``beta_<endpoint>`` (a number, a list in formula order, or a dict by term), ``tau`` or
         ``theta``, ``eta`` and ``alpha``, and a baseline's ``shape_`` or ``growth_<endpoint>``.
-        ``beta_dependence`` is 0 and ``alpha`` 1 unless given, and ``frailty`` is drawn.
+        Unless given, ``beta_dependence`` and ``drift_<endpoint>`` are 0, ``alpha`` and
+        ``coupling_<endpoint>`` are 1, and ``frailty`` is drawn. In an illness-death model, names
+        end in ``<terminal>_before`` and ``<terminal>_after``, and ``alpha`` serves both.
     censoring : float, array, str, callable or dict, optional
         The time at which follow-up ends: one for all, one per subject, a column's name, or a
         function ``(rng, n) -> times``. A dict gives each endpoint its own. The default is never.

@@ -35,6 +35,8 @@ def complete_truth(
         if name == "eta" and "frailty" in given and name not in given:
             continue
         default = parameter.neutral if parameter.fixed is None else parameter.fixed
+        if parameter.symbol == "alpha":  # One number serves both powers of illness-death.
+            default = given.get("alpha", default)
         if (value := given.pop(name, default)) is None:
             raise ModelError(f"parameters needs {name!r}. It has {list(parameters)}.")
         low, high = parameter.domain
@@ -101,7 +103,9 @@ def _refuse_the_rest(
     }
     for name, value in given.items():
         if name in resolved.model.parameters and name.startswith("drift_") and name not in spare:
-            raise ModelError(f"{name} needs the periods: give the endpoint `tve_cuts`.")
+            after = resolved.model.illness_death and name == f"drift_{names[-1]}"
+            option = "the model `after_tve_cuts`" if after else "the endpoint `tve_cuts`"
+            raise ModelError(f"{name} needs the periods: give {option}.")
         if name in effects and np.any(value):
             raise ModelError(f"{name} is given, but the model has no term for it.")
         if name not in effects | spare:

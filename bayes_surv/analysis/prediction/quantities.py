@@ -31,7 +31,11 @@ def joint_survival(rows: Rows, first: Floats, second: Floats) -> Floats:
 
 
 def cumulative_hazard(rows: Rows, k: int | None, times: Floats) -> Floats:
-    """Return -log S(t)."""
+    """Return the integral of the hazard, which is -log S(t) for a curve that has one."""
+    if rows.in_unknown_cluster and _is_transition(rows, k):
+        line = rows.timeline(np.zeros(1), rows.reach(0, times))
+        rates = _rate(rows, 0, rows.joint.at(line.times, line.times))
+        return line.integrate(rates, line.density_weights(partial(rows.hazard, 0)))
     if rows.in_unknown_cluster:
         return -np.log(np.minimum(survival(rows, k, times), 1.0))
     # With one frailty there is no need to go through S, which can underflow.
@@ -56,7 +60,19 @@ def hazard(rows: Rows, k: int | None, times: Floats) -> Floats:
 
 
 def _hazard_at(rows: Rows, k: int | None, times: Floats) -> Floats:
-    point = rows.at(k, times)
+    if _is_transition(rows, k):
+        reached = np.atleast_2d(rows.reach(0, times))
+        return _rate(rows, k, rows.joint.at(reached, reached))
+    return _rate(rows, k, rows.at(k, times))
+
+
+def _is_transition(rows: Rows, k: int | None) -> bool:
+    """Tell whether hazard k holds among the event-free, whom both events select by frailty."""
+    return rows.model.illness_death and k == 0
+
+
+def _rate(rows: Rows, k: int | None, point: AtTimes) -> Floats:
+    """Return the rate of event k among those who have come as far as `point`."""
 
     def given(effects: Effects) -> tuple[Array, Array]:
         log_survival = point.log_survival(effects)
