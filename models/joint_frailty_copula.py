@@ -32,7 +32,7 @@ def joint_frailty_copula(
     cluster : ndarray
         Each subject's cluster, numbered from 0.
     cuts : pair of ndarray
-        For each endpoint, the increasing times at which its baseline may change.
+        For each endpoint, the one or more increasing times at which its baseline may change.
     """
     t1, t2 = time.T
     d1, d2 = event.T.astype(int)
@@ -73,7 +73,7 @@ def margin(
     # The log baseline takes a random walk about a level near the crude event rate.
     level = pm.Normal(f"level_{name}", np.log(event.sum() / time.sum()), 2)
     roughness = pm.LogNormal(f"roughness_{name}", np.log(0.3), 0.6)
-    steps = pm.Normal(f"steps_{name}", 0, 1, shape=len(cuts))
+    steps = pm.Normal(f"steps_{name}", 0, step_sds(cuts))
     walk = pt.concatenate([[0], pt.cumsum(roughness * steps)])
     hazard = pm.Deterministic(f"hazard_{name}", pt.exp(level + walk - walk.mean()))
 
@@ -83,6 +83,15 @@ def margin(
     log_h = log_ratio + pt.log(hazard)[np.searchsorted(cuts, time)]
     H = pt.exp(log_ratio) * (exposure @ hazard)
     return log_h, H
+
+
+def step_sds(cuts: NDArray) -> NDArray:
+    """Return the SDs of the walk's steps, in units of the roughness. Long steps move further."""
+    starts = np.append(0, cuts)
+    widths = np.diff(starts)
+    middles = starts + np.append(widths, widths[-1]) / 2
+    lengths = np.diff(np.log(middles + middles[0]))
+    return np.sqrt((1 + lengths / lengths.mean()) / 2)
 
 
 if __name__ == "__main__":

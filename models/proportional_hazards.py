@@ -22,7 +22,7 @@ def proportional_hazards(time: NDArray, event: NDArray, x: NDArray, cuts: NDArra
     x : ndarray
         The covariates, with a row for each subject and no column for an intercept.
     cuts : ndarray
-        The increasing times at which the baseline may change.
+        The one or more increasing times at which the baseline may change.
     """
     starts = np.append(0, cuts)
     exposure = np.clip(time[:, None] - starts, 0, np.diff(starts, append=np.inf))
@@ -37,7 +37,7 @@ def proportional_hazards(time: NDArray, event: NDArray, x: NDArray, cuts: NDArra
         # The log baseline takes a random walk about a level near the crude event rate.
         level = pm.Normal("level_death", np.log(event.sum() / time.sum()), 2)
         roughness = pm.LogNormal("roughness_death", np.log(0.3), 0.6)
-        steps = pm.Normal("steps_death", 0, 1, shape=len(cuts))
+        steps = pm.Normal("steps_death", 0, step_sds(cuts))
         walk = pt.concatenate([[0], pt.cumsum(roughness * steps)])
         hazard = pm.Deterministic("hazard_death", pt.exp(level + walk - walk.mean()))
 
@@ -48,6 +48,15 @@ def proportional_hazards(time: NDArray, event: NDArray, x: NDArray, cuts: NDArra
         # An event contributes h(t) S(t), and a censored time S(t), where log S = -H.
         pm.Potential("outcome", event * pt.log(h) - H)
     return model
+
+
+def step_sds(cuts: NDArray) -> NDArray:
+    """Return the SDs of the walk's steps, in units of the roughness. Long steps move further."""
+    starts = np.append(0, cuts)
+    widths = np.diff(starts)
+    middles = starts + np.append(widths, widths[-1]) / 2
+    lengths = np.diff(np.log(middles + middles[0]))
+    return np.sqrt((1 + lengths / lengths.mean()) / 2)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,11 @@ from pymc.model.transform.conditioning import remove_value_transforms
 import bayes_surv as bs
 
 MODELS = Path(__file__).parents[1] / "models"
-BUILDERS = ["proportional_hazards", "shared_frailty", "joint_frailty_copula"]
-BMT = bs.datasets.bmt()
+BUILDERS = ["proportional_hazards", "shared_frailty", "joint_frailty_copula", "illness_death"]
+# The illness-death builder needs relapse to be followed to the end, as it is for all but one.
+BMT = bs.datasets.bmt().query("relapse == 1 or relapse_days == death_days")
 CUTS = np.array([100.0, 250, 500]), np.array([80.0, 418])  # One death falls on a cut.
+CUTS_AFTER = np.array([30.0, 90, 400])
 FORMULA = "age + fab"
 
 
@@ -87,6 +89,10 @@ def beside_the_librarys(name):
     if name == "shared_frailty":
         model = bs.Model(death, cluster="hospital")
         return builder(time[:, 1], event[:, 1], x, cluster, CUTS[1]), model
+    if name == "illness_death":
+        after = bs.Piecewise(cuts=CUTS_AFTER)
+        model = bs.IllnessDeath(relapse, death, cluster="hospital", after_baseline=after)
+        return builder(time, event, x, cluster, (*CUTS, CUTS_AFTER)), model
     model = bs.Model(relapse, death, cluster="hospital", dependence="1")
     return builder(time, event, x, cluster, CUTS), model
 
@@ -119,13 +125,14 @@ def test_a_builder_has_the_librarys_density(name):
             own.name: rng.uniform(0.05, 0.9, own.shape.eval(mode="FAST_COMPILE"))
             for own in plain.free_RVs
         }
-        for own in model.endpoints:
+        for own in model.hazards:
             point[f"level_{own.name}"] -= 8
-            point[f"beta_{own.name}"] *= [-0.05, 1]
+            beta = point[f"beta_{own.name}"]
+            beta *= [-0.05, 1, 0.002][: len(beta)]
             point[f"steps_{own.name}"] = rng.normal(size=len(own.baseline.cuts))
         prior, pointwise, values = theirs(point)
-        # The builder samples a level and standardised steps, and the library the hazards they give.
-        for own in model.endpoints:
+        # The builder samples a level and scaled steps, and the library the hazards they give.
+        for own in model.hazards:
             prior -= np.log(values[f"hazard_{own.name}"]).sum()
             prior -= len(own.baseline.cuts) * np.log(values[f"roughness_{own.name}"])
         our_prior, our_pointwise, our_values = ours(values)

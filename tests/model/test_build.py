@@ -9,6 +9,12 @@ from tests.support import model, trial
 pytestmark = pytest.mark.filterwarnings("ignore:Numba will use object mode")
 PYTHON = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
 
+DRIFTING = model(bs.Piecewise(3), "tve(arm) + age", copula="asymmetric-clayton", alpha=1)
+RICHER = {
+    "asymmetric": DRIFTING,
+    "illness-death": bs.IllnessDeath(*DRIFTING.endpoints, cluster="centre", alpha=1),
+}
+
 
 @pytest.fixture(scope="module")
 def built(small_fit):
@@ -72,3 +78,29 @@ def test_pymcs_own_sampler_takes_the_model_to_other_processes():
     assert float(idata.posterior["hazard_death"].mean()) == pytest.approx(shape / rate, rel=0.02)
     mode = pm.find_MAP(model=built, progressbar=False)["hazard_death"]
     assert mode == pytest.approx((shape - 1) / rate, rel=1e-3)
+
+
+@pytest.mark.parametrize("backend", ["auto", "pytensor"])
+@pytest.mark.parametrize("case", RICHER)
+def test_richer_models_simulate_from_their_priors(case, backend):
+    built = bs.build(RICHER[case], trial(3, 30), backend=backend)
+    drawn = pm.sample_prior_predictive(10, model=built, random_seed=1, **PYTHON)
+    outcome = drawn.prior_predictive["outcome"]
+    assert (outcome.sel(field="time_relapse") <= outcome.sel(field="time_death")).all()
+    assert 0 < outcome.sel(field="event_death").mean() < 1
+    assert (drawn.prior["drift_relapse"].std("draw") > 0).all()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("case", "backend"), [("asymmetric", "auto"), ("illness-death", "pytensor")]
+)
+def test_richer_models_take_additions(case, backend):
+    """An addition that only reads the parameters leaves their posterior as it was."""
+    table = trial(4, 60)
+    with bs.build(RICHER[case], table, backend=backend) as built:
+        pm.Normal("copy", built["drift_relapse"][0, 0], 0.3)
+    extended = bs.fit(built, seed=1, backend=backend, progress=False).summary()
+    plain = bs.fit(RICHER[case], table, seed=2, progress=False).summary().query("sd > 0")
+    assert "copy" in extended.index
+    assert ((extended["mean"] - plain["mean"]).abs() / plain["sd"]).max() < 0.2

@@ -17,6 +17,8 @@ from bayes_surv.model.prior_draws import draw_prior
 from tests.support import Joe, model, trial
 
 TABLE = trial(4, 70).assign(entry=lambda t: t["relapse_time"] / 3, site=np.arange(280) % 3)
+# Rewriting would merge sums into more operands than Python mode takes.
+PYTHON = pytensor.compile.get_mode("FAST_COMPILE").excluding("canonicalize")
 DEATH = model().endpoints[1]
 OWN_PRIORS = {
     "beta_death": bs.Prior("Normal", mu=[0.2, -0.1], sigma=0.3),
@@ -33,6 +35,10 @@ CASES = {
     "independence, no cluster": model(copula="independence", cluster=None),
     "one piece, no covariates": model(bs.Piecewise(1), "1"),
     "interaction": model(formula="arm * age + I(age**2)"),
+    "asymmetric, tve": model(bs.Piecewise(3), "tve(arm) + age", copula="asymmetric-clayton"),
+    "illness-death, tve": bs.IllnessDeath(
+        *model(bs.Piecewise(3)).endpoints, cluster="centre", after="tve(arm) + log(relapse_time)"
+    ),
     "one endpoint": bs.Model(DEATH, cluster="centre"),
     "weibull, gumbel, lognormal": model("weibull", copula="gumbel", frailty="lognormal"),
     "spline, frank, entry": model(
@@ -71,7 +77,7 @@ def parts(spec):
 def graph_function(resolved, subjects, counts):
     x = pt.tensor(shape=(Coordinates(resolved, counts).size,))
     value = log_posterior(resolved, subjects, counts, x)
-    return pytensor.function([x], [value, pytensor.grad(value, x)], mode="FAST_COMPILE")
+    return pytensor.function([x], [value, pytensor.grad(value, x)], mode=PYTHON)
 
 
 def log_jacobian(resolved, counts, x):
@@ -123,8 +129,8 @@ def test_the_pymc_model_equals_the_graph(case, caplog):
     built = bs.build(CASES[case], TABLE)
     graph = graph_function(resolved, subjects, counts)
     plain = pm.model.transform.conditioning.remove_value_transforms(built)
-    density = plain.compile_logp(mode="FAST_COMPILE")
-    transformed = built.compile_logp(mode="FAST_COMPILE")
+    density = plain.compile_logp(mode=PYTHON)
+    transformed = built.compile_logp(mode=PYTHON)
     differences = []
     for x in np.random.default_rng(2).normal(0, 0.5, size=(3, Coordinates(resolved, counts).size)):
         at = Coordinates(resolved, counts, x)
@@ -141,18 +147,21 @@ def test_the_pymc_model_equals_the_graph(case, caplog):
 
 
 def test_prior_draws_follow_the_documented_priors():
-    resolved, _, _ = parts(model(bs.Piecewise(4)))
+    resolved, _, _ = parts(model(bs.Piecewise(cuts=[0.1, 0.2, 4])))
     rng = np.random.default_rng(3)
     draws = [draw_prior(resolved, rng) for _ in range(300)]
     v = {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
     logs = np.log(v["hazard_death"])
+    # The middles of the pieces are 0.05, 0.15, 2.1 and 5.9.
+    lengths = np.diff(np.log([0.1, 0.2, 2.15, 5.95]))
+    steps = np.diff(logs) / np.sqrt((1 + lengths / lengths.mean()) / 2)
     for uniform in (
         v["tau"],
         stats.chi2(1).cdf(v["eta"]),
         stats.norm(1, 1).cdf(v["alpha"]),
         stats.gamma(1 / v["eta"], scale=v["eta"]).cdf(v["frailty"][:, 0]),
         stats.norm(np.log(resolved.crude_rates[1]), 2).cdf(logs.mean(axis=1)),
-        stats.norm(0, v["roughness_death"]).cdf(logs[:, 2] - logs[:, 1]),
+        *stats.norm(0, v["roughness_death"]).cdf(steps.T),
         stats.norm(0, 2).cdf(v["beta_death"][:, 0]),
     ):
         assert stats.kstest(uniform, "uniform").pvalue > 1e-3
