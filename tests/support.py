@@ -15,6 +15,7 @@ from bayes_surv.inference.draws import as_dataset
 from bayes_surv.inference.fitted import Data, FittedModel, as_tree, library_versions
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.workflow.refined import Refinement
 from validation.designs import TRUTH, censoring, model, subjects
 
 
@@ -72,6 +73,21 @@ def with_draws(spec, table, draws=None, **values):
     return bs.Fit(
         FittedModel(made.resolved, tree, verdict, Settings(0), made.audit, library_versions(), rows)
     )
+
+
+def refined_by_hand(stated, refined, check, change):
+    """Return a refinement that kept one `change`, and then tried one more in vain."""
+    steps = {
+        "step": [0, 1, 2],
+        "change": ["the stated model", change, "twice as many pieces"],
+        "elpd": [-500.0, -480.0, -481.5],
+        "gain": [np.nan, 20.0, -1.5],
+        "gain_se": [np.nan, 6.0, 0.5],
+        "converged": True,
+        "kept": [True, True, False],
+        "failed_checks": [2, len(check.failures), np.nan],
+    }
+    return Refinement(pd.DataFrame(steps), refined, check, stated, check, False)
 
 
 def refitted(fit, rows, seed):

@@ -15,7 +15,6 @@ from bayes_surv.analysis.pointwise import in_chunks
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.summary import summary
 from bayes_surv.api.predictions import Predictions
-from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.audit import Audit
 from bayes_surv.inference import storage
@@ -190,22 +189,20 @@ class Fit(Predictions):
             A folder that also gets each figure as an SVG file.
         progress : bool
         """
-        from bayes_surv.report.findings import Findings
-        from bayes_surv.report.page import Contents, render
+        from bayes_surv.report.one_fit import write_report
 
-        several = list(predictions) if isinstance(predictions, Iterable) else [predictions]
-        if not all(isinstance(own, Prediction) for own in several):
-            raise ModelError("predictions takes results such as fit.risk(...), not their tables.")
-        for result in [*several, checks]:
-            if isinstance(result, Prediction | Check) and result.fit_digest != self.fitted.digest:
-                raise ModelError(f"This result is another fit's: {result.title}. Compute it again.")
-        if Path(path).suffix.lower() in (".pdf", ".docx", ".doc"):
-            raise ModelError(
-                "A report is an HTML page: name it .html, and print it from a browser."
-            )
-        found = Findings.of("", self.fitted, checks, by, progress)
-        contents = Contents([found], title, comparison, (), several, sensitivity=sensitivity)
-        return render(contents).write(path, figures)
+        return write_report(
+            self.fitted,
+            path,
+            title=title,
+            checks=checks,
+            by=by,
+            comparison=comparison,
+            predictions=predictions,
+            sensitivity=sensitivity,
+            figures=figures,
+            progress=progress,
+        )
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -1,7 +1,7 @@
 """The command `report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,9 @@ import bayes_surv as bs
 from bayes_surv.cli.options import COLUMNS, OUTPUT, Overwrite, SavedFit, check_outputs, option
 from bayes_surv.cli.terminal import interruptible, require_convergence
 from bayes_surv.core.errors import ModelError
+
+if TYPE_CHECKING:
+    from bayes_surv.report.findings import Steps
 
 
 def report(
@@ -20,9 +23,10 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the HTML report of a saved fit."""
-    from bayes_surv.workflow.output import free_path
-
     with interruptible():
+        from bayes_surv.report.one_fit import write_report
+        from bayes_surv.workflow.output import free_path
+
         fitted = bs.load(fit)
         out = out / "report.html" if out and out.is_dir() else out
         check_outputs(fit, out)
@@ -31,6 +35,22 @@ def report(
             raise ModelError(
                 f"{figures} holds figures. Choose another folder, or pass --overwrite."
             )
-        fitted.report(path, title=title, by=by, figures=figures)
+        name = fit.name.partition(".")[0] or "main"
+        steps = _steps_beside(fit, fitted)
+        write_report(
+            fitted.fitted, path, title=title, by=by, figures=figures, steps=steps, in_file=name
+        )
     typer.echo(f"Report: {path}")
     require_convergence(fitted)
+
+
+def _steps_beside(file: Path, refined: "bs.Fit") -> "Steps | None":
+    """Return the refinement that led to a fit, if a run saved one next to it."""
+    from bayes_surv.report.findings import Findings, Steps
+    from bayes_surv.workflow.saved_steps import STATED_FIT, STEPS, read_steps
+
+    if not file.with_suffix(STATED_FIT).is_file():
+        return None
+    stated = bs.load(file.with_suffix(STATED_FIT))
+    saved = read_steps(file.with_suffix(STEPS), stated, refined)
+    return saved and Steps(Findings.of("", stated.fitted, False, None, False), *saved)

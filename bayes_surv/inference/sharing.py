@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from hashlib import sha256
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,18 +23,49 @@ _STAND_IN = re.compile(r"unnamed-[0-9a-f]{12}-\d+")
 
 def shareable(fitted: FittedModel) -> FittedModel:
     """Return `fitted` without its rows, its rare event codes and its small clusters' labels."""
-    resolved = fitted.resolved
-    if fitted.rows is not None:  # A rare code may be free text about a subject.
-        columns = (column(fitted.rows.table, e.event) for e in fitted.model.endpoints)
-        counts = (own.value_counts() for own in columns)
-        common = (pd.Series(own.index[own >= SMALLEST_GROUP]) for own in counts)
-        resolved = replace(resolved, event_codes=tuple(map(event_codes, common)))
-    shared = replace(fitted, resolved=resolved, rows=None)
+    resolved = replace(fitted.resolved, event_codes=common_event_codes(fitted))
+    audit = fitted.audit
+    if fitted.model.illness_death:
+        audit = replace(audit, counts=audit.counts | {"after_first": after_first(fitted)})
+    shared = replace(fitted, resolved=resolved, audit=audit, rows=None)
     # Any axis of a user's may run over subjects, or over small clusters in their labels' order.
     if foreign := set(fitted.posterior.dims) - {"chain", "draw", *resolved.labels}:
         posterior = fitted.posterior.drop_dims(foreign)
         shared = _with_posterior(shared, posterior, posterior)
     return _unname(shared, _small_clusters(fitted))
+
+
+def common_event_codes(fitted: FittedModel) -> tuple[tuple[str, ...], ...]:
+    """Return each event column's codes, less the rare ones, which may be text about a subject."""
+    if fitted.rows is None:
+        return fitted.resolved.event_codes
+    counts = (column(fitted.rows.table, e.event).value_counts() for e in fitted.model.endpoints)
+    return tuple(event_codes(pd.Series(own.index[own >= SMALLEST_GROUP])) for own in counts)
+
+
+def after_first(fitted: FittedModel) -> dict[str, Any]:
+    """Count those on whom an illness-death model's last hazard rests: who had the first event.
+
+    That is all such `subjects`, those with a 1 in each of its 0/1 `terms`, and the positions of
+    its `large_strata`.
+    """
+    if fitted.rows is None:
+        unknown = {"subjects": 0, "terms": {}, "large_strata": []}
+        return dict(fitted.audit.counts.get("after_first", unknown))
+    subjects = fitted.rows.subjects
+    encoding = fitted.resolved.encodings[2]
+    reached = subjects.event[0]
+    columns = (subjects.covariates.design[2] + encoding.centre).T
+    strata = subjects.covariates.stratum[2][reached]
+    return {
+        "subjects": int(reached.sum()),
+        "terms": {
+            term: round(float(own[reached].sum()))
+            for term, own in zip(encoding.terms, columns, strict=True)
+            if np.allclose(own, own > 0.5)
+        },
+        "large_strata": np.flatnonzero(np.bincount(strata) >= SMALLEST_GROUP).tolist(),
+    }
 
 
 def _with_posterior(fitted: FittedModel, kept: xr.Dataset, relabelled: xr.Dataset) -> FittedModel:

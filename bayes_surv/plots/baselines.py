@@ -1,5 +1,6 @@
 """Baseline hazards over time."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,10 +9,10 @@ from bayes_surv.plots.forest import log_axis, shorten
 from bayes_surv.plots.style import colour, line_style, literal, panels
 
 
-def plot_baselines(table: pd.DataFrame, unit: str | None) -> Any:
+def plot_baselines(table: pd.DataFrame, xlabels: Mapping[str, str]) -> Any:
     """Draw a panel per `endpoint`, with each `stratum`'s `median` over `time` in its band."""
     endpoints = table.groupby("endpoint", sort=False)
-    grid = panels(1, endpoints.ngroups, (2.6 + 2.5 * endpoints.ngroups, 3.2))[1][0]
+    grid = panels(1, endpoints.ngroups, (min(2.6 + 2.5 * endpoints.ngroups, 8.6), 3.2))[1][0]
     for ax, (name, own) in zip(grid, endpoints, strict=True):
         strata = own.groupby("stratum", sort=False)
         for index, (stratum, rows) in enumerate(strata):
@@ -21,7 +22,7 @@ def plot_baselines(table: pd.DataFrame, unit: str | None) -> Any:
             ax.plot(rows["time"], rows["median"], **line_style(index), label=label)
         log_axis(ax, "y")
         ax.set_title(literal(shorten(name)), fontsize="medium", loc="left")
-        ax.set(xlabel=literal(f"Time ({unit})" if unit else "Time"), xlim=(0, None))
+        ax.set(xlabel=literal(shorten(xlabels[name])), xlim=(0, None))
         if strata.ngroups > 1:
             ax.legend(frameon=False, fontsize="small")
     grid[0].set_ylabel("Events per unit of time")

@@ -18,20 +18,30 @@ def plot_forest(
     reference: float | None = None,
     *,
     groups: Iterable[object] | None = None,
+    headings: Iterable[object] | None = None,
     log: bool = False,
     ax: Any = None,
 ) -> Any:
-    """Draw a forest plot. Estimates that share a label share a row, coloured by their group."""
+    """Draw a forest plot. Estimates that share a label share a row, coloured by their group.
+
+    With `headings`, each estimate's row stands under its heading.
+    """
     labels = list(labels)
+    under = [None] * len(labels) if headings is None else list(headings)
+    keys = list(zip(under, labels, strict=True))
     middle, lower, upper = map(np.asarray, (middle, lower, upper))
     groups = [""] * len(labels) if groups is None else list(groups)
-    rows, series = (list(dict.fromkeys(values)) for values in (labels, groups))
-    shared = len(rows) < len(labels)
-    ax = axes(ax, (6.4, min(1.4 + 0.26 * len(rows) + 0.12 * (len(labels) - len(rows)), 40)))
+    series = list(dict.fromkeys(groups))
+    # A heading has a row of its own, without a label.
+    lines = (line for key in keys for line in ([key] if key[0] is None else [(key[0], None), key]))
+    rows = list(dict.fromkeys(lines))
+    repeats = len(keys) - len(set(keys))
+    shared = repeats > 0
+    ax = axes(ax, (6.4, min(1.4 + 0.26 * len(rows) + 0.12 * repeats, 40)))
     for index, group in enumerate(series):
         own = np.array([g == group for g in groups])
         offset = (index - (len(series) - 1) / 2) * 0.6 / len(series) if shared else 0
-        y = np.array([rows.index(label) for label in labels])[own] + offset
+        y = np.array([rows.index(key) for key in keys])[own] + offset
         ax.hlines(y, lower[own], upper[own], color=colour(index), linewidth=1.6)
         marker = "osD^vP"[index % 6]
         ax.plot(
@@ -41,7 +51,11 @@ def plot_forest(
         ax.axvline(reference, color=GREY, linewidth=1, linestyle="--", zorder=0)
     if log:
         log_axis(ax, "x")
-    ax.set_yticks(range(len(rows)), [literal(shorten(row)) for row in rows])
+    names = [heading if label is None else label for heading, label in rows]
+    ax.set_yticks(range(len(rows)), [literal(shorten(name, 52)) for name in names])
+    for text, (_, label) in zip(ax.get_yticklabels(), rows, strict=True):
+        if label is None:
+            text.set_fontweight("bold")
     ax.set(xlabel=literal(xlabel), ylim=(max(len(rows), 1) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     if len(series) > 1:
@@ -57,7 +71,7 @@ def log_axis(ax: Any, which: str) -> None:
     ax.set(**{f"{which}scale": "log"})
     axis = getattr(ax, f"{which}axis")
     low, high = axis.get_view_interval()
-    if high < 4 * low:
+    if high < 6 * low:
         axis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
     elif high < 300 * low:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))

@@ -47,7 +47,16 @@ class Picture:
     svg: bytes
 
 
-type Block = Text | Bullets | Table | Picture
+@dataclass(frozen=True)
+class Code:
+    """Code to copy. It is never reworded, as it would then not run."""
+
+    kind: ClassVar[str] = "code"
+    caption: str
+    code: str
+
+
+type Block = Text | Bullets | Table | Picture | Code
 
 
 def reworded(block: Block, reword: Callable[[str], str]) -> Block:
@@ -62,6 +71,8 @@ def reworded(block: Block, reword: Callable[[str], str]) -> Block:
             return replace(block, caption=reword(block.caption), header=header, rows=rows)
         case Picture():
             return replace(block, alt=reword(block.alt), caption=reword(block.caption))
+        case Code():
+            return replace(block, caption=reword(block.caption))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_surv.analysis.checks.check import Check, check
 from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior_sensitivity
+from bayes_surv.analysis.checks.remedies import Remedy
 from bayes_surv.analysis.summary import summary
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError
@@ -18,7 +19,17 @@ from bayes_surv.core.table_result import TableResult
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.margins import Margin
 from bayes_surv.report.privacy import Privacy
+from bayes_surv.report.ratios import (
+    is_curved,
+    longest_time,
+    ratios_along,
+    ratios_over_time,
+    source_term,
+)
 from bayes_surv.report.wording import term_names
+from bayes_surv.spec.file_source import file_source
+from bayes_surv.spec.model import Model
+from bayes_surv.spec.source import source
 
 _NEEDS_DATA = "This part needs the data, and the fit was saved without them."
 _LEVEL = 0.95
@@ -27,10 +38,31 @@ _DRAWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
+class Steps:
+    """How a refinement led from the `stated` model to a fit. `table` is that of `Refinement`."""
+
+    stated: "Findings"
+    table: pd.DataFrame
+    capped: bool
+
+    @property
+    def changes(self) -> list[str]:
+        """The changes that were kept, in words."""
+        return self.table.loc[self.table["kept"], "change"].tolist()[1:]
+
+    @property
+    def changed(self) -> bool:
+        """Whether any was."""
+        return bool(self.changes)
+
+
+@dataclass(frozen=True, eq=False)
 class Findings:
     """A fit with its results. Where `check` or `priors` is text, it says why there is none.
 
     The fields hold everything. The page takes the `shown_` ones, which leave out small groups.
+    A refined fit has its `steps`. `in_file` is the model's name in an analysis file, if changed
+    models are to be written for that file, and not in Python.
     """
 
     name: str
@@ -40,6 +72,8 @@ class Findings:
     priors: PriorSensitivity | str
     frailties: pd.DataFrame
     baselines: pd.DataFrame
+    steps: Steps | None = None
+    in_file: str = ""
 
     @classmethod
     def of(
@@ -80,6 +114,64 @@ class Findings:
         hidden = table["parameter"].isin(self.privacy.hidden_parameters)
         return replace(self.priors, table=table[~hidden], scope=())
 
+    @cached_property
+    def ratios(self) -> pd.DataFrame:
+        """The hazard ratios to list, with what `ratio_rows` says of them.
+
+        `name` is a term as the page names it, and `group` its endpoint or transition.
+        """
+        model = self.fitted.model
+        table = pd.DataFrame(self.shown_summary).join(self.privacy.ratio_rows, how="inner")
+        table = table[(table["period"] == "") & ~table["basis"]]
+        return table.assign(
+            name=[
+                self.term(row.term) + (" (average)" if row.varies else "")
+                for row in table.itertuples()
+            ],
+            group=[
+                model.hazard_labels[k] + (" (net)" if model.is_net(k) else "")
+                for k in table["hazard"]
+            ],
+        )
+
+    @cached_property
+    def over_time(self) -> pd.DataFrame:
+        """Each effect that changes with time, by period."""
+        return ratios_over_time(self.fitted)
+
+    @cached_property
+    def along(self) -> pd.DataFrame:
+        """Each spline's hazard ratio along its covariate."""
+        return ratios_along(self.fitted)
+
+    @cached_property
+    def shown_results(self) -> pd.DataFrame:
+        """The check's verdict on each result. A spline is one result, which `term` names."""
+        assert isinstance(self.check, Check)
+        model = self.fitted.model
+        rows: dict[str, dict[str, Any]] = {}
+        for row in self.check.results.to_dict("records"):
+            if row["endpoint"]:
+                k = model.hazard_labels.index(row["endpoint"])
+                if row["term"] in self.privacy.hidden_terms[model.hazards[k].name]:
+                    continue
+                encoding = self.fitted.resolved.encodings[k]
+                j = encoding.terms.index(row["term"])
+                row["term"] = source_term(encoding, j) if is_curved(encoding, j) else row["term"]
+                row["result"] = f"Hazard ratio for {row['endpoint']}, {self.term(row['term'])}"
+            if row["result"] not in rows or row["verdict"] == "touched":
+                rows[row["result"]] = row
+        return pd.DataFrame(list(rows.values()), columns=self.check.results.columns)
+
+    def code(self, model: Model) -> str:
+        """Return what makes a model, in Python or in the analysis file."""
+        return file_source(model, self.in_file) if self.in_file else source(model)
+
+    def remedy(self, code: str) -> Remedy | None:
+        """Return the remedy that has this `code` in the check's table."""
+        assert isinstance(self.check, Check)
+        return next((own[0] for own in self.check.choices if own and own[0].code == code), None)
+
     def shown_ratios(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the rows of a table whose `endpoint` and `term` the page may show."""
         keys = ["endpoint", "term"]
@@ -98,6 +190,8 @@ class Findings:
     def reword(self, text: str) -> str:
         """Return text about this fit with no small group, and progression under its own name."""
         text = self.privacy.conceal(text)
+        if self.steps is not None:
+            text = self.steps.stated.privacy.conceal(text)
         model = self.fitted.model
         first = model.endpoints[0]
         if first.composite:
@@ -116,14 +210,28 @@ class Findings:
             "counts": self.fitted.audit.table,
             "frailties": self.frailties,
             "baselines": self.baselines,
+            "effects-over-time": self.over_time,
+            "effects-along": self.along,
         }
+        if self.steps is not None:
+            tables["refinement"] = self.steps.table
+        if self.steps is not None and self.steps.changed:
+            tables["stated-summary"] = self.steps.stated.summary.table
         if isinstance(self.check, Check):
-            tables["checks"] = self.check.table
+            remedies = map(self.remedy, self.check.table["remedy"])
+            codes = [self.code(own.model) if own else "" for own in remedies]
+            tables["checks"] = self.check.table.assign(remedy=codes)
+            tables["check-results"] = self.check.results
             tables["check-curves"] = self.check.curves
             tables["hazard-ratios"] = self.check.hazard_ratios
         if isinstance(self.priors, PriorSensitivity):
             tables["prior-sensitivity"] = self.priors.table
         return {name: table for name, table in tables.items() if len(table)}
+
+
+def tried_in_vain(steps: pd.DataFrame) -> list[str]:
+    """Return the changes that a refinement tried after the last one that it kept."""
+    return steps["change"].tolist()[np.flatnonzero(steps["kept"])[-1] + 1 :]
 
 
 def _check(fitted: FittedModel, wanted: bool, by: Any, progress: bool) -> Check | str:
@@ -162,9 +270,9 @@ def _frailties(fitted: FittedModel) -> pd.DataFrame:
 
 def _baselines(fitted: FittedModel) -> pd.DataFrame:
     values = fitted.values(_DRAWS)
-    end = fitted.resolved.follow_up
     tables = []
-    for k, label in enumerate(fitted.model.labels):
+    for k, label in enumerate(fitted.model.hazard_labels):
+        end = longest_time(fitted, k)
         strata = fitted.resolved.strata[k] or ("",)
         margins = [Margin.of_baseline(fitted.model, k, values, i) for i in range(len(strata))]
         # Both sides of each break, so that a jump is drawn as one; and never 0, where a hazard

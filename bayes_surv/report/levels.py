@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import product
 
@@ -24,13 +24,21 @@ type Group = frozenset[tuple[str, str]]
 class Levels:
     """The groups that a formula's categories and 0/1 factors make. An unknown size is NaN.
 
+    If the `subjects` are not all those of the encoding, `ones` counts them in each 0/1 term.
+
     Attributes
     ----------
     levels : dict
         The levels of each such factor, the reference first.
     """
 
-    def __init__(self, encoding: Encoding, subjects: int, table: pd.DataFrame | None) -> None:
+    def __init__(
+        self,
+        encoding: Encoding,
+        subjects: int,
+        table: pd.DataFrame | None,
+        ones: Mapping[str, int] | None = None,
+    ) -> None:
         self.formula = parse_formula(encoding.formula)
         self._encoding = encoding
         self._table = table
@@ -39,9 +47,11 @@ class Levels:
         self._parts = self._split_terms()
         self._sizes: dict[Group, float] = {frozenset(): subjects}
         for term, mean in zip(encoding.terms, encoding.centre, strict=True):
-            if self._parts[term].keys() <= self.levels.keys():
+            # The term for the time of a first event has no factor.
+            if self._parts[term] and self._parts[term].keys() <= self.levels.keys():
                 pairs = ((factor, compared[0]) for factor, compared in self._parts[term].items())
-                self._sizes[frozenset(pairs)] = round(mean * subjects)
+                size = round(mean * subjects) if ones is None else ones.get(term, math.nan)
+                self._sizes[frozenset(pairs)] = size
 
     def sizes_behind(self, term: str) -> Iterator[float]:
         """Yield the size of each group that a term compares.
@@ -49,6 +59,9 @@ class Levels:
         In an interaction, a factor's own term holds at the reference level of the other factors.
         """
         parts = self._parts[term]
+        if not parts:
+            yield self.size(frozenset())
+            return
         for factors in self.formula.terms:
             if parts.keys() <= set(factors):
                 choices = [
@@ -58,7 +71,7 @@ class Levels:
                 ]
                 yield from (self.size(frozenset(group)) for group in product(*choices))
         for factor in parts:
-            yield from self._sizes_quoted(factor)
+            yield from self.sizes_quoted(factor)
 
     def size(self, group: Group) -> float:
         """Return the number of subjects in a group."""
@@ -78,7 +91,7 @@ class Levels:
                 return self.size(rest) - sum(self.size(rest | {(factor, own)}) for own in others)
         return math.nan
 
-    def _sizes_quoted(self, factor: str) -> Iterator[float]:
+    def sizes_quoted(self, factor: str) -> Iterator[float]:
         """Yield the size of each level that a factor such as I(site == "A") spells out."""
         quoted = list(_quoted_labels(self.formula.factors[factor]))
         for name, label in quoted:
@@ -113,9 +126,12 @@ class Levels:
         # A label may hold a colon itself, so the longest piece goes first. A spline adds a number.
         known = "|".join(map(re.escape, sorted(pieces, key=len, reverse=True)))
         piece = re.compile(rf"({known})(?:\[\d+\])?(?::|$)")
-        return {
+        terms = self._encoding.terms
+        onset = terms[-1:] if self._encoding.onset else ()
+        return {term: {} for term in onset} | {
             term: dict(pieces[found] for found in piece.findall(term))
-            for term in self._encoding.terms
+            for term in terms
+            if term not in onset
         }
 
 

@@ -21,9 +21,11 @@ from bayes_surv.report.privacy import without_details
 from bayes_surv.report.sections import (
     alternatives,
     checks,
+    effects,
     estimates,
     methods,
     predictions,
+    refinement,
     verdict,
 )
 from bayes_surv.report.sections.counts import counts
@@ -45,8 +47,8 @@ class Contents:
     predicted_for : str
         A sentence on which model predicted, and for whom.
     sensitivity : Sensitivity, optional
-    varied : int
-        The position in `fits` of the model that `sensitivity` varies.
+    varied : Findings, optional
+        The model that `sensitivity` varies, if that is not the first.
     """
 
     fits: Sequence[Findings]
@@ -56,7 +58,7 @@ class Contents:
     predictions: Sequence[Prediction] = ()
     predicted_for: str = ""
     sensitivity: Sensitivity | None = None
-    varied: int = 0
+    varied: Findings | None = None
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def render(contents: Contents) -> Page:
 
 def _leading(contents: Contents) -> Iterator[Section]:
     main = contents.fits[0]
-    varied = contents.fits[contents.varied]
+    varied = contents.varied or main
     yield _section("Verdict", _verdict(contents))
     yield from _checks(main)
     yield _section(
@@ -141,37 +143,48 @@ def _verdict(contents: Contents) -> Iterator[Block]:
     for found in others:
         name = f"Model {found.name}"
         yield from verdict.doubts(found, name, known=main.fitted.audit.doubts)
+        yield from _about(found, refinement.in_brief(found, name))
         yield from _about(found, verdict.trust(found, name))
     ranked = [] if contents.comparison is None else list(contents.comparison.index)
     ranked += [found.name for found in others]
     sound = sorted((own for own in others if own.sound), key=lambda own: ranked.index(own.name))
     if sound and not main.sound:
         yield from _about(sound[0], verdict.effects(sound[0], f"Model {sound[0].name}"))
-    for found in contents.fits:
+    for found in _with_stated(contents.fits):
         own = [r for r in contents.predictions if r.fit_digest == found.fitted.digest]
         if found.fitted.diagnostics.passed:
-            yield from predictions.totals(own, found.name if others else "")
+            yield from predictions.totals(own, found.name if others or found is not main else "")
     if contents.sensitivity is not None:
-        yield from alternatives.spread(contents.sensitivity, contents.fits[contents.varied])
+        varied = contents.varied or main
+        yield from _about(varied, alternatives.spread(contents.sensitivity, varied))
 
 
 def _predictions(contents: Contents) -> Iterator[Block]:
     if contents.predicted_for:
         yield Text(contents.predicted_for)
-    by_digest = {found.fitted.digest: found for found in contents.fits}
+    by_digest = {found.fitted.digest: found for found in _with_stated(contents.fits)}
     for number, result in enumerate(contents.predictions, 1):
         found = by_digest[result.fit_digest]
         yield from _about(found, predictions.prediction(result, number, found.privacy))
 
 
+def _with_stated(fits: Sequence[Findings]) -> Iterator[Findings]:
+    """Yield each fit, and that of the stated model where it was refined."""
+    for found in fits:
+        yield found
+        if found.steps is not None and found.steps.changed:
+            yield found.steps.stated
+
+
 def _checks(found: Findings) -> Iterator[Section]:
+    yield _section("Refinement", refinement.refinement(found), found)
     yield _section("Checks", checks.checks(found), found)
 
 
 def _results(found: Findings) -> Iterator[Section]:
     yield _section("Data", _about(found, counts(found)))
     for title, blocks in (
-        ("Effects", estimates.effects),
+        ("Effects", effects.effects),
         ("Dependence", estimates.dependence),
         ("Frailties by cluster", estimates.frailties),
         ("Baseline hazards", estimates.baselines),

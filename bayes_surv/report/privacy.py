@@ -5,17 +5,21 @@ A group whose size cannot be told, as in some fits that were saved without data,
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 import pandas as pd
 
-from bayes_surv.core.columns import fold
+from bayes_surv.core.columns import as_list, fold
+from bayes_surv.core.events import event_codes
 from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.inference.sharing import after_first, common_event_codes
 from bayes_surv.report.levels import Levels, plain_column
-from bayes_surv.spec.expression import columns_of
+from bayes_surv.report.ratios import ratio_rows
+from bayes_surv.spec.expression import Expression, columns_of
 
 SMALL_GROUP = f"a group of under {SMALLEST_GROUP} subjects"
 
@@ -28,11 +32,16 @@ class Privacy:
     clusters : set of str
         The clusters that it may name.
     strata : list of list of str
-        The strata that it may show, per endpoint.
+        The strata that it may show, per hazard.
     hidden_terms : dict
-        The terms that it may not show, by their owner: an endpoint's name, or "dependence".
+        The terms that it may not show, by their owner: a hazard's name, or "dependence".
+    hidden_baselines : set of str
+        The label of the hazard after a first event, if only a small group had one.
     hidden_parameters : set of str
-        The parameters that belong to a small group, by their full names.
+        The parameters that belong to a small group, by their full names, with their rows of the
+        summary.
+    ratio_rows : DataFrame
+        What each hazard ratio of the summary rests on.
     """
 
     def __init__(self, fitted: FittedModel) -> None:
@@ -40,23 +49,34 @@ class Privacy:
         self.clusters = set(resolved.clusters).intersection(fitted.audit.pooled()["cluster"])
         self.strata = [_large_strata(fitted, k) for k in range(len(resolved.strata))]
         self.hidden_terms: dict[str, set[str]] = {}
+        self.hidden_baselines: set[str] = set()
         self._large_values: dict[str, list[str]] = {}
         self._substitutes: dict[str, str] = {}
+        self._factors: dict[str, str] = {}
+        self._fitted = fitted
 
         hidden = {"cluster": set(resolved.clusters) - self.clusters}
-        for k, endpoint in enumerate(fitted.model.endpoints):
+        for k, endpoint in enumerate(fitted.model.hazards):
             self.hidden_terms[endpoint.name] = self._read(resolved.encodings[k], fitted)
-            hidden[f"stratum_{endpoint.name}"] = set(resolved.strata[k]) - set(self.strata[k])
             if endpoint.strata:
                 self._large_values[fold(endpoint.strata)] = self.strata[k]
+            if k == 2:
+                self._narrow_to_first_events(fitted)
+            hidden[f"stratum_{endpoint.name}"] = set(resolved.strata[k]) - set(self.strata[k])
         if isinstance(resolved.dependence, Encoding):
             self.hidden_terms["dependence"] = self._read(resolved.dependence, fitted)
         else:
             of_hazards = set().union(*self.hidden_terms.values())
             self.hidden_terms["dependence"] = of_hazards.intersection(resolved.dependence.terms)
-        hidden |= {f"term_{owner}": terms for owner, terms in self.hidden_terms.items()}
+        for owner, terms in self.hidden_terms.items():
+            hidden |= {f"term_{owner}": terms, f"varying_{owner}": terms}
 
-        self.hidden_parameters: set[str] = set()
+        self.ratio_rows = ratio_rows(fitted)
+        self.hidden_parameters = {
+            str(row.Index)
+            for row in self.ratio_rows.itertuples()
+            if row.column in self.hidden_terms[fitted.model.hazards[row.hazard].name]
+        }
         posterior = fitted.posterior
         for axis in hidden.keys() & posterior.dims:
             small = posterior.isel({axis: posterior[axis].isin(list(hidden[axis])).to_numpy()})
@@ -75,24 +95,60 @@ class Privacy:
 
     def conceal(self, text: str) -> str:
         """Return one of the library's messages, or a term, without the labels of small groups."""
-        if "[" in text or "(" in text:
-            found = [label for label in self._substitutes if label in text]
+        # There may be thousands of parameters, and each of their names has a bracket.
+        for substitutes in (self._substitutes if "[" in text else {}, self._factors):
+            found = [label for label in substitutes if label in text]
             for label in sorted(found, key=lambda label: (-len(label), label)):
-                text = text.replace(label, self._substitutes[label])
+                text = text.replace(label, substitutes[label])
         return text
 
     def finding(self, message: str) -> str:
-        """Return a check's message, unless that describes a small group's hazard ratio."""
-        terms = set().union(*self.hidden_terms.values())
-        if any(f"hazard ratio of {term} for " in message for term in terms):
-            return f"A hazard ratio of {SMALL_GROUP} does not fit. fit.check() says which."
-        return message
+        """Return a check's message, without its sentences on a small group's hazard ratio."""
+        model = self._fitted.model
+        phrases = [
+            f"hazard ratio of {term} for {label} "
+            for hazard, label in zip(model.hazards, model.hazard_labels, strict=True)
+            for term in self.hidden_terms[hazard.name]
+        ]
+        if not any(phrase in message for phrase in phrases):
+            return message
+        for phrase in phrases:
+            message = re.sub(rf"The {re.escape(phrase)}\w+ over time[a-z ]*\. ?", "", message)
+        rest = "" if any(phrase in message for phrase in phrases) else message
+        return (
+            f"A hazard ratio of {SMALL_GROUP} does not fit. fit.check() says which. {rest}".strip()
+        )
+
+    @cached_property
+    def may_show_code(self) -> bool:
+        """Whether the model's code spells out no small group: as a level, or as an event's code."""
+        listed = (
+            (event_codes(pd.Series(as_list(codes), dtype=object)), common)
+            for endpoint, common in zip(
+                self._fitted.model.endpoints, common_event_codes(self._fitted), strict=False
+            )
+            for codes in (endpoint.event_value, endpoint.censored_value)
+            if codes is not None
+        )
+        return not self._factors and all(set(own) <= set(common) for own, common in listed)
 
     def may_name(self, column: str, values: Iterable[object]) -> bool:
         """Return whether none of a covariate's `values` is a small group."""
         large = self._large_values.get(fold(column))
         labels = pd.Categorical([label_text(value) for value in values])
         return large is None or bool((match_labels(labels, large) >= 0).all())
+
+    def _narrow_to_first_events(self, fitted: FittedModel) -> None:
+        """Hide what rests on a small group of those who are at risk after the first event."""
+        counts = after_first(fitted)
+        encoding = fitted.resolved.encodings[2]
+        table = None if fitted.rows is None else fitted.rows.table[fitted.rows.subjects.event[0]]
+        found = Levels(encoding, counts["subjects"], table, counts["terms"])
+        self.hidden_terms[fitted.model.hazards[2].name] |= _on_small_groups(encoding, found)
+        strata = enumerate(fitted.resolved.strata[2])
+        self.strata[2] = [label for index, label in strata if index in counts["large_strata"]]
+        if not _large(counts["subjects"]):
+            self.hidden_baselines.add(fitted.model.hazard_labels[2])
 
     def _read(self, encoding: Encoding, fitted: FittedModel) -> set[str]:
         """Note a formula's small levels, and return the terms that rest on a small group."""
@@ -106,11 +162,15 @@ class Privacy:
             name = plain_column(expression)
             if name is None:  # Which values make the small group is not known.
                 self._large_values |= {fold(own): [] for own in columns_of(expression)}
+                self._factors[factor] = _unspelt(expression)
             else:
                 self._large_values.setdefault(fold(name), large)
                 if factor != name:  # Its options may list the levels.
-                    self._substitutes[factor] = f"C({name})"
-        return {term for term in encoding.terms if not all(map(_large, found.sizes_behind(term)))}
+                    self._factors[factor] = f"C({name})"
+        for factor, expression in found.formula.factors.items():
+            if not all(map(_large, found.sizes_quoted(factor))):
+                self._factors.setdefault(factor, _unspelt(expression))
+        return _on_small_groups(encoding, found)
 
 
 def without_details(message: str) -> str:
@@ -121,6 +181,14 @@ def without_details(message: str) -> str:
         message,
     )
     return re.sub(r"(?s)(NOT CONVERGED, do not rely on these results):.*", r"\1.", message)
+
+
+def _on_small_groups(encoding: Encoding, found: Levels) -> set[str]:
+    return {term for term in encoding.terms if not all(map(_large, found.sizes_behind(term)))}
+
+
+def _unspelt(factor: Expression) -> str:
+    return f"a term of {' and '.join(dict.fromkeys(columns_of(factor)))}"
 
 
 def _large(size: float) -> bool:

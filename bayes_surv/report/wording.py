@@ -4,12 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
+import pandas as pd
+
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.report.levels import indicator_terms, plain_column
+from bayes_surv.report.ratios import source_term
 from bayes_surv.spec.formula import parse_formula
 
 ABSENT = "–"
+LIMITS = ["hr", "hr_lower", "hr_upper"]
 
 
 def fixed(value: float, decimals: int = 2) -> str:
@@ -46,6 +50,32 @@ def joined(words: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def moment(time: float) -> str:
+    """Return a time to three digits or so, and never with an exponent if it is large."""
+    return f"{time:,.0f}" if time >= 100 else f"{time:.3g}"
+
+
+def period(periods: pd.DataFrame, index: int, word: str = "") -> str:
+    """Return "up to 30", "30 to 90" or "after 90", for a row of a `start` and an `end`."""
+    start, end = (moment(periods[key].iloc[index]) for key in ("start", "end"))
+    if index == 0:
+        return f"up to {word}{end}"
+    return f"after {word}{start}" if index == len(periods) - 1 else f"{start} to {end}"
+
+
+def time_axis(resolved: ResolvedModel, k: int) -> str:
+    """Return the label of the clock on which hazard k runs."""
+    model = resolved.model
+    since = f" since {model.labels[0]}" if k == 2 and model.resets_clock else ""
+    return f"Time{since} ({resolved.time_unit})" if resolved.time_unit else f"Time{since}"
+
+
+def copula_name(kind: str) -> str:
+    """Return "Frank" or "asymmetric Clayton"."""
+    *qualities, name = kind.split("-")
+    return " ".join([*qualities, name[:1].upper() + name[1:]])
+
+
 def term_names(resolved: ResolvedModel) -> dict[str, str]:
     """Return words such as "arm: B against A" for each term that compares two levels."""
     names: dict[str, str] = {}
@@ -60,15 +90,22 @@ def term_names(resolved: ResolvedModel) -> dict[str, str]:
         for term in indicator_terms(encoding) & factors.keys():
             if plain_column(factors[term]):
                 names[term] = f"{term}: 1 against 0"
+    if onset := resolved.model.onset:
+        time = f"time of {resolved.model.labels[0]}"
+        time = f"{onset[1]} of the {time}" if onset[1] else time
+        names[onset[0]] = f"{time}, per unit"
     return names
 
 
 def whole_effects(encoding: Encoding) -> set[str]:
-    """Return the terms that carry their covariate's whole effect: no interaction, and no curve."""
+    """Return the terms that carry their covariate's whole effect, alone or as one spline."""
     formula = parse_formula(encoding.formula)
     reads = dict(zip(formula.terms, formula.reads, strict=True))
     uses = Counter(name for names in reads.values() for name in names)
     alone = [t[0] for t, names in reads.items() if len(t) == 1 and all(uses[n] == 1 for n in names)]
     levels = encoding.learned.levels
     named = {f"{factor}[T.{level}]" for factor in alone for level in levels.get(factor, ())}
+    curves = encoding.shown.keys() & alone
+    named |= {term for j, term in enumerate(encoding.terms) if source_term(encoding, j) in curves}
+    named |= set(encoding.terms[-1:] if encoding.onset else ())
     return named.union(alone).intersection(encoding.terms)

@@ -4,6 +4,7 @@ import datetime as dt
 import re
 import tomllib
 from collections.abc import Mapping
+from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -82,8 +83,11 @@ class Section(BaseModel):
     def _known_keys(cls, table: Any) -> Any:
         if not isinstance(table, Mapping):
             raise ModelError(f"It must be a table of keys, not {table!r:.60}.")
-        for key in table.keys() - cls.model_fields.keys():
-            raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, cls.model_fields)}")
+        known = dict.fromkeys(
+            str(own.validation_alias or name) for name, own in cls.model_fields.items()
+        )
+        for key in table.keys() - known.keys():
+            raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, known)}")
         return table
 
 
@@ -200,6 +204,35 @@ class Predictions(Section):
         return self
 
 
+class HazardRatio(Section):
+    """One of `[[hazard_ratios]]`: the arguments of `Fit.hazard_ratio`, and whose they are."""
+
+    model: Text | None = None
+    covariate: Text
+    values: Annotated[list[Code], Field(min_length=2)]
+    times: Several[Time] = []
+    endpoint: Text | None = None
+
+
+class Refining(Section):
+    """The keys of `[models.NAME]` that are about the search, and no option of the model."""
+
+    refine: bool = False
+    max_fits: Annotated[int, Field(ge=1, le=1_000)] = 10
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        """Leave the other keys, and their mistakes, to the model."""
+        return table if isinstance(table, Mapping) else {}
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if "max_fits" in self.model_fields_set and "refine" not in self.model_fields_set:
+            raise ModelError("`max_fits` needs `refine = true` too.")
+        return self
+
+
 class Sensitivity(Section):
     """`[sensitivity]`: the choices over which one model is fitted again."""
 
@@ -230,11 +263,20 @@ def _model(table: Any, info: ValidationInfo) -> Model:
     if data is None:
         # [data] has a mistake of its own, so which columns it makes is not known.
         raise ModelError("")
-    endpoints = table.get("endpoints") if isinstance(table, dict) else None
+    endpoints = None
+    if isinstance(table, dict):
+        table = {key: own for key, own in table.items() if key not in Refining.model_fields}
+        endpoints = table.get("endpoints")
+        for key in table:
+            if get_close_matches(key, Refining.model_fields, cutoff=0.75):
+                raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, Refining.model_fields)}")
     if isinstance(endpoints, list) and (data.dates or data.long or data.adtte):
         table = table | {"endpoints": [_with_columns(endpoint, data) for endpoint in endpoints]}
         if data.dates and data.dates.observed_from is not None:
             table = {"entry": "entry"} | table
+    if isinstance(table, dict) and "kind" not in table:
+        for key in table.keys() & {"after", "clock", "after_baseline", "after_tve_cuts"}:
+            raise ModelError(f'`{key}` needs kind = "illness-death" too.')
     model = Model.from_dict(table)
     if data.dates and model.time_unit and unit_name(model.time_unit) != data.dates.unit:
         raise ModelError(
@@ -275,10 +317,17 @@ class Analysis(Section):
     models: Annotated[
         dict[str, Annotated[Model, PlainValidator(_model)]], AfterValidator(_file_names)
     ]
+    refining: Annotated[dict[str, Refining], Field(validation_alias="models")] = {}
     sampling: Sampling = Sampling.model_construct()
     checks: Checks = Checks.model_construct()
     predictions: Predictions | None = None
+    hazard_ratios: Several[HazardRatio] = []
     sensitivity: Sensitivity | None = None
+
+    @property
+    def refined(self) -> dict[str, int]:
+        """The models to refine, each with its cap on fits."""
+        return {name: own.max_fits for name, own in self.refining.items() if own.refine}
 
     @property
     def layout(self) -> str:
@@ -310,6 +359,10 @@ class Analysis(Section):
         for key, section in (("predictions", self.predictions), ("sensitivity", self.sensitivity)):
             if section and section.model:
                 one_of(f"{key}.model", section.model, self.models)
+        for asked in self.hazard_ratios:
+            one_of("hazard_ratios.model", self.chosen(asked.model), self.models)
+        if self.refined and not self.checks.enabled:
+            raise ModelError("`refine` follows the checks, and [checks] has `enabled = false`.")
         if self.sensitivity and self.sensitivity.leave_cluster_out:
             name = self.chosen(self.sensitivity.model)
             if self.models[name].cluster is None:
@@ -342,7 +395,7 @@ def read_analysis(path: str | PathLike[str]) -> Analysis:
     try:
         return Analysis.model_validate(content, context={"folder": file.parent})
     except ValidationError as error:
-        lines = filter(None, map(_describe, error.errors(include_url=False)))
+        lines = filter(None, dict.fromkeys(map(_describe, error.errors(include_url=False))))
         raise ModelError(
             "\n".join(f"{file}: {line}" for line in lines), options=_options(error)
         ) from None

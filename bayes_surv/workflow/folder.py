@@ -96,7 +96,7 @@ class Folder:
         for entry in list(self.work.iterdir()):
             if entry.is_dir():
                 shutil.rmtree(entry)
-            elif entry.name != _LEDGER and entry.suffix != ".nc":
+            elif entry.suffix not in (".nc", ".json"):  # the fits, their steps and the ledger
                 entry.unlink()
         if not any(self.work.glob("*.nc")):
             shutil.rmtree(self.work)

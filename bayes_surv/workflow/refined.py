@@ -1,15 +1,22 @@
 """The result of a refinement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bayes_surv.analysis.checks.check import Check
+from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.analysis.summary import IN_A_PERIOD
 from bayes_surv.api.fit import Fit
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.result import Result
-from bayes_surv.plots.forest import plot_forest
+from bayes_surv.core.table_result import TableResult
+from bayes_surv.plots.ratios import plot_side_by_side
+from bayes_surv.spec.model import Model
 from bayes_surv.spec.source import source
 
 STATED = "the stated model"
@@ -51,10 +58,15 @@ class Refinement(Result):
         return self.fit is not self.stated
 
     @property
+    def model(self) -> Model:
+        """The refined model as one would state it, without the cut points of this table."""
+        resolved = self.fit.fitted.resolved
+        return resolved.stated or resolved.model
+
+    @property
     def code(self) -> str:
         """The Python code that makes the refined model."""
-        resolved = self.fit.fitted.resolved
-        return source(resolved.stated or resolved.model)
+        return source(self.model)
 
     @property
     def effects(self) -> pd.DataFrame:
@@ -85,11 +97,38 @@ class Refinement(Result):
         return notes
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the hazard ratios of the stated model above those of the refined one."""
+        """Draw the hazard ratios of both models. One that changes with time is averaged."""
         table = self.effects
-        groups = table["endpoint"] + ", " + table["model"]
-        ratio, lower, upper = (table[name] for name in ("hr", "hr_lower", "hr_upper"))
-        label = "Hazard ratio with 95% interval"
-        return plot_forest(
-            table["term"], ratio, lower, upper, label, 1.0, groups=groups, log=True, ax=ax
+        if table.empty:
+            raise ModelError("The models have no covariates, so no hazard ratio to draw.")
+        return plot_side_by_side(table[~table["meaning"].str.endswith(IN_A_PERIOD)], ax)
+
+    def report(
+        self,
+        path: str | Path,
+        *,
+        title: str | None = None,
+        comparison: TableResult | None = None,
+        predictions: Prediction | Iterable[Prediction] = (),
+        sensitivity: Sensitivity | None = None,
+        figures: str | Path | None = None,
+    ) -> Path:
+        """Write the refined fit's report, with the steps and the stated model's effects.
+
+        It shows the checks that the search ran. The options are those of `Fit.report`.
+        """
+        from bayes_surv.report.findings import Findings, Steps
+        from bayes_surv.report.one_fit import write_report
+
+        stated = Findings.of("", self.stated.fitted, False, None, False)
+        return write_report(
+            self.fit.fitted,
+            path,
+            title=title,
+            checks=self.check,
+            comparison=comparison,
+            predictions=predictions,
+            sensitivity=sensitivity,
+            figures=figures,
+            steps=Steps(stated, self.table, self.capped),
         )

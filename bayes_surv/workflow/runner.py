@@ -2,8 +2,9 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -26,25 +27,33 @@ from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.fitted import library_versions
 from bayes_surv.inference.settings import Settings
-from bayes_surv.report.findings import Findings
+from bayes_surv.report.findings import Findings, Steps
 from bayes_surv.report.page import Contents, render
 from bayes_surv.spec.advice import in_file_terms
-from bayes_surv.spec.analysis import Analysis, read_analysis
+from bayes_surv.spec.analysis import Analysis, HazardRatio, read_analysis
+from bayes_surv.spec.model import Model
 from bayes_surv.workflow.comparison import compare
 from bayes_surv.workflow.dry_run import StandInExecutor, stand_in
 from bayes_surv.workflow.folder import REFITS, REPORT, Folder, claim
 from bayes_surv.workflow.forecast import Forecast
+from bayes_surv.workflow.refined import Refinement
+from bayes_surv.workflow.refinement import refine_fit
+from bayes_surv.workflow.run_advice import check_lines, model_tables, step_lines
+from bayes_surv.workflow.saved_steps import STATED_FIT, STEPS, read_steps, write_steps
 from bayes_surv.workflow.sensitivity import sensitivity
 from bayes_surv.workflow.source import as_of_notes, load_data
 
 DEMO = Path(__file__).with_name("demo.toml")
+_REPLICATES = 1000
+_RATIO_COLUMNS = ["model", "quantity", "value", "time", "mean", "lower", "upper", "p_below_1"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """The results of an analysis file, all of which are also in `folder`.
 
-    `fits` and `checks` are by model name. What was not asked for is None or empty. `notes` say
+    `fits`, `checks` and `refinements` are by model name; a refined model's fit is the refined one.
+    `predictions` end with the hazard ratios. What was not asked for is None or empty. `notes` say
     how the data were read, and what in them may be a mistake.
     """
 
@@ -55,6 +64,7 @@ class Run:
     predictions: list[Prediction]
     sensitivity: Sensitivity | None
     notes: tuple[str, ...] = ()
+    refinements: dict[str, Refinement] = field(default_factory=dict)
 
     @property
     def report(self) -> Path:
@@ -70,10 +80,13 @@ class Run:
     def __repr__(self) -> str:
         lines = [f"Note: {note}" for note in self.notes]
         for name, own in self.fits.items():
-            notes = list(own.diagnostics().notes)
-            if check := self.checks.get(name):
-                notes += [f"{check.title}.", *check.failures]
+            check = self.checks.get(name)
+            refinement = self.refinements.get(name)
+            notes = [*(step_lines(refinement) if refinement else ()), *own.diagnostics().notes]
+            notes += check_lines(check, refinement is not None) if check else ()
             lines += [f"Model {name}", *(f"  {note}" for note in notes)]
+            if tables := model_tables(name, check, refinement):
+                lines += ["", "\n\n".join(tables), ""]
         if self.comparison is not None:
             lines.append(f"{self.comparison.title}: {', '.join(self.comparison.index)}")
         # A prediction repeats its fit's verdict and doubts.
@@ -117,7 +130,7 @@ def run(
     as_of : str or date, optional
         A date or a column in place of `as_of` in ``[data.dates]``, as for a newer export.
     executor : concurrent.futures.Executor or distributed.Client, optional
-        Where the refits of the comparison and of the sensitivity analysis run.
+        Where the refits of a refinement, the comparison and the sensitivity analysis run.
     progress : bool
     on_note : callable, optional
         Takes each of the result's `notes` before the first fit, in place of the console.
@@ -150,8 +163,9 @@ def run(
     given = None if out is None else Path(out).expanduser()
     default = Path("results", file.stem)
     with claim(given, default, overwrite, _digest(file, table), settings.seed) as folder:
-        folder.require_free([REPORT, *(f"{name}.nc" for name in spec.models)])
-        done = _analyse(spec, table, forecast, folder, executor, progress, say)
+        names = [f"{name}{end}" for name in spec.refined for end in (STATED_FIT, STEPS)]
+        folder.require_free([REPORT, *(f"{name}.nc" for name in spec.models), *names])
+        done = _analyse(spec, table, forecast, folder, executor, progress, say, note)
     return replace(done, notes=tuple(notes))
 
 
@@ -168,14 +182,33 @@ def _analyse(
     executor: Any,
     progress: bool,
     say: Callable[..., None],
+    note: Callable[..., None],
 ) -> Run:
     sampling = spec.sampling.model_dump(exclude_none=True) | {"seed": folder.seed}
-    fits = _fit_models(spec, table, folder, sampling | {"progress": progress}, say)
+    stated = _fit_models(spec, table, folder, sampling | {"progress": progress}, say)
+    refinements = {
+        name: _refine(name, stated[name], spec, table, folder, executor, progress, say)
+        for name in spec.refined
+    }
+    fits = stated | {name: own.fit for name, own in refinements.items()}
     say("Checking" if spec.checks.enabled else "Summarising")
-    found = [
-        Findings.of(name, own.fitted, spec.checks.enabled, spec.checks.by, progress)
+    by_name = {
+        name: _findings(name, own, refinements.get(name), spec, progress)
         for name, own in fits.items()
-    ]
+    }
+    found = list(by_name.values())
+
+    def refined_or_stated[T](name: str, what: str, task: Callable[[Fit], T]) -> tuple[T, Findings]:
+        """Run a task that was tried on the stated model, and that the refined one may refuse."""
+        steps = by_name[name].steps
+        try:
+            return task(fits[name]), by_name[name]
+        except (DataError, ModelError) as error:
+            if steps is None or not steps.changed:
+                raise
+            note(f"For {what}, the stated model {name} stands in for the refined one: {error}")
+            return task(stated[name]), steps.stated
+
     contents = Contents(found, spec.title)
     tables = {f"{own.name}.{name}": table for own in found for name, table in own.tables.items()}
     refits = {"executor": executor, "folder": folder.path / REFITS, "progress": progress}
@@ -185,18 +218,41 @@ def _analyse(
         contents = replace(contents, comparison=comparison, not_compared=reasons)
         tables |= {} if comparison is None else {"comparison": comparison.table}
         say(*reasons)
+    results: list[Prediction] = []
+    about = []
     if forecast is not None:
         say("Predicting")
         name = spec.chosen(forecast.asked.model)
-        results = forecast.predict(fits[name], progress)
-        about = f"{forecast.about} Predicted by the model {name}."
-        contents = replace(contents, predictions=results, predicted_for=about)
-        tables["predictions"] = forecast.table(results)
+
+        def predict(own: Fit) -> tuple[Forecast, list[Prediction]]:
+            # A refined model may read more columns of the new rows.
+            rows = forecast if own is stated[name] else Forecast.of(forecast.asked, own, spec)
+            return rows, rows.predict(own, progress)
+
+        (rows, results), used = refined_or_stated(name, "the predictions", predict)
+        about.append(f"{rows.about} Predicted by the model {used.name}.")
+        tables["predictions"] = rows.table(results)
+    ratios = []
+    for asked in spec.hazard_ratios:
+        task = partial(_hazard_ratio, asked, progress=progress)
+        ratio, used = refined_or_stated(spec.chosen(asked.model), "a hazard ratio", task)
+        results.append(ratio)
+        ratios.append(ratio.table.assign(model=used.name, quantity=ratio.label))
+        if len(fits) > 1 or used is not found[0]:
+            about.append(f"{ratio.label.partition(', against')[0]}: by the model {used.name}.")
+    if ratios:
+        tables["hazard-ratios"] = pd.concat(ratios).filter(_RATIO_COLUMNS)
+    contents = replace(contents, predictions=results, predicted_for=" ".join(dict.fromkeys(about)))
     if spec.sensitivity is not None:
         say("Fitting the variants of the sensitivity analysis")
-        varied = _vary(spec, table, sampling | refits)
-        position = list(fits).index(spec.chosen(spec.sensitivity.model))
-        contents = replace(contents, sensitivity=varied, varied=position)
+        name = spec.chosen(spec.sensitivity.model)
+
+        def vary(own: Fit) -> Sensitivity:
+            model = spec.models[name] if own is stated[name] else refinements[name].model
+            return _vary(spec, model, table, sampling | refits)
+
+        varied, used = refined_or_stated(name, "the sensitivity analysis", vary)
+        contents = replace(contents, sensitivity=varied, varied=used)
         tables["sensitivity"] = varied.table
     say("Writing the report")
     _write(folder, tables, contents)
@@ -207,7 +263,26 @@ def _analyse(
         contents.comparison,
         list(contents.predictions),
         contents.sensitivity,
+        refinements=refinements,
     )
+
+
+def _findings(
+    name: str, own: Fit, refinement: Refinement | None, spec: Analysis, progress: bool
+) -> Findings:
+    checks = spec.checks.enabled if refinement is None else refinement.check
+    found = replace(Findings.of(name, own.fitted, checks, spec.checks.by, progress), in_file=name)
+    if refinement is None:
+        return found
+    stated = found
+    if refinement.changed:
+        stated = Findings.of(f"{name} as stated", refinement.stated.fitted, False, None, False)
+    return replace(found, steps=Steps(stated, refinement.table, refinement.capped))
+
+
+def _hazard_ratio(asked: HazardRatio, own: Fit, progress: bool) -> Prediction:
+    times = asked.times or None
+    return own.hazard_ratio(asked.covariate, asked.values, times, asked.endpoint, progress=progress)
 
 
 def _dry_run(
@@ -230,9 +305,13 @@ def _dry_run(
             chosen = fits[spec.chosen(spec.predictions.model)]
             forecast = Forecast.of(spec.predictions, chosen, spec)
             forecast.predict(chosen, progress=False)
+    for asked in spec.hazard_ratios:
+        with _within("hazard_ratios"):
+            _hazard_ratio(asked, fits[spec.chosen(asked.model)], progress=False)
     if spec.sensitivity is not None:
         with _within("sensitivity"):
-            _vary(spec, table, {"executor": StandInExecutor(), "progress": False})
+            model = spec.models[spec.chosen(spec.sensitivity.model)]
+            _vary(spec, model, table, {"executor": StandInExecutor(), "progress": False})
     return forecast
 
 
@@ -260,21 +339,53 @@ def _fit_models(
     fits = {}
     keep = [*spec.checks.by, *spec.data.keep]
     for name, model in spec.models.items():
-        saved = None
-        if folder.holds(f"{name}.nc"):
-            with suppress(ModelError):  # A damaged one is fitted again.
-                saved = load(folder.work / f"{name}.nc").fitted
-        if saved is not None:
+        file = f"{name}{STATED_FIT if name in spec.refined else '.nc'}"
+        if saved := _saved(folder, file, table, model):
             say(f"Resuming with the saved fit of {name}")
-            made = prepare(model, table)
-            # The file holds only some columns, and pools the counts of small clusters.
-            rows = replace(saved.data, table=made.table)
-            fits[name] = Fit(replace(saved, audit=made.audit, rows=rows))
+            fits[name] = saved
         else:
             say(f"Fitting {name}")
             fits[name] = fit(model, table, keep=keep, **options)
-            fits[name].save(folder.file(f"{name}.nc"))
+            fits[name].save(folder.file(file))
     return fits
+
+
+def _saved(folder: Folder, file: str, table: pd.DataFrame, model: Model | None) -> Fit | None:
+    """Return a fit that this run saved before it was interrupted. None if there is no whole one."""
+    if not folder.holds(file):
+        return None
+    try:
+        saved = load(folder.work / file).fitted
+    except ModelError:
+        return None
+    made = prepare(model or saved.resolved.stated or saved.model, table)
+    # The file holds only some columns, and pools the counts of small clusters.
+    return Fit(replace(saved, audit=made.audit, rows=replace(saved.data, table=made.table)))
+
+
+def _refine(
+    name: str,
+    stated: Fit,
+    spec: Analysis,
+    table: pd.DataFrame,
+    folder: Folder,
+    executor: Any,
+    progress: bool,
+    say: Callable[[str], None],
+) -> Refinement:
+    by = spec.checks.by
+    saved = _saved(folder, f"{name}.nc", table, None)
+    if saved and (steps := read_steps(folder.work / f"{name}{STEPS}", stated, saved)):
+        say(f"Resuming with the saved refinement of {name}")
+        refined = stated if saved.fitted.digest == stated.fitted.digest else saved
+        first = stated.check(by, progress=progress)
+        last = first if refined is stated else refined.check(by, progress=progress)
+        return Refinement(steps.table, refined, last, stated, first, steps.capped)
+    say(f"Refining {name}")
+    refinement = refine_fit(stated, table, by, spec.refined[name], _REPLICATES, executor, progress)
+    write_steps(folder.file(f"{name}{STEPS}"), refinement)
+    refinement.fit.save(folder.file(f"{name}.nc"))
+    return refinement
 
 
 def _compare(
@@ -301,11 +412,13 @@ def _compare(
         return None, [*reasons, str(error)]
 
 
-def _vary(spec: Analysis, table: pd.DataFrame, options: Mapping[str, Any]) -> Sensitivity:
+def _vary(
+    spec: Analysis, model: Model, table: pd.DataFrame, options: Mapping[str, Any]
+) -> Sensitivity:
     asked = spec.sensitivity
     assert asked is not None
     choices: dict[str, Any] = asked.choices | {"leave_cluster_out": asked.leave_cluster_out}
-    return sensitivity(spec.models[spec.chosen(asked.model)], table, **choices, **options)
+    return sensitivity(model, table, **choices, **options)
 
 
 def _write(folder: Folder, tables: dict[str, pd.DataFrame], contents: Contents) -> None:

@@ -14,6 +14,7 @@ from matplotlib.text import Text
 import bayes_surv as bs
 from bayes_surv.analysis.checks import verdicts
 from bayes_surv.analysis.checks.groups import groupings
+from bayes_surv.analysis.checks.proportional import Trends
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.design import Encoding
@@ -24,7 +25,7 @@ from bayes_surv.inference.fitted import as_tree
 from bayes_surv.report.levels import Levels
 from bayes_surv.report.privacy import Privacy, without_details
 from bayes_surv.report.sections.predictions import prediction
-from tests.support import trial, with_draws
+from tests.support import refined_by_hand, trial, with_draws
 
 
 def planted(size, common, **rare):
@@ -92,11 +93,11 @@ def failed_check(fit, monkeypatch):
     monkeypatch.setattr("bayes_surv.analysis.checks.check.hazard_ratios", lambda *_: ratios)
     check = fit.check(by=["dob", "income", "plan"], replicates=200, progress=False)
     drifts = [
-        verdicts.judge_drift(fitted, k, term, 1.0, 0.001, 0.001)
+        verdicts.judge_drift(fitted, Trends(k, np.zeros(1), {term: 1.0}), 0.001, 0.001).row()
         for k, encoding in enumerate(fitted.resolved.encodings)
         for term in range(len(encoding.terms))
     ]
-    rows = pd.concat([check.table, pd.DataFrame(drifts, columns=verdicts.COLUMNS)])
+    rows = pd.concat([check.table, pd.DataFrame(drifts)])
     return dataclasses.replace(check, table=rows.reset_index(drop=True))
 
 
@@ -154,6 +155,75 @@ def test_no_planted_label_reaches_the_page(
     assert text.count("Not shown: a value of") == 4
     # For relapse: ZqSite, its slope in age, both grades and the job. For death: ZqSite and carrier.
     assert "The page leaves out 7 hazard ratios" in text
+
+
+@pytest.mark.parametrize("include_data", [True, False])
+def test_no_planted_label_reaches_the_page_of_a_refined_illness_death_model(
+    include_data, table, labels, tmp_path, words
+):
+    formula = 'tve(site) + tve(I(job == "ZqJob")) + ns(age, df=3) + C(grade, "ZqReference")'
+    relapse = bs.Endpoint("relapse", "relapse_time", "relapse", formula=formula)
+    death = bs.Endpoint("death", "death_time", "death", formula="arm", strata="ward")
+    model = bs.IllnessDeath(relapse, death, cluster="centre", after="tve(site)")
+    only_stated = bs.Model(relapse, death.replace(formula='I(plan == "ZqPlan")'))
+    fit = with_draws(model, table, 100, hazard_death_after=0.01)
+    check = fit.check(replicates=200, progress=False)
+    assert "Zq" in check.remedies[0].code and "Zq" in " ".join(check.results["result"])
+    ratios = [
+        fit.hazard_ratio("site", ["north", own], endpoint="relapse") for own in ("ZqSite", "west")
+    ]
+    fitted = fit.fitted
+    if not include_data:
+        file = fit.save(tmp_path / "fit.nc", include_data=False)
+        assert b"ZqCentre" not in file.read_bytes()
+        fitted = bs.load(file).fitted
+        assert "ZqCentre" not in repr([fitted.resolved.to_dict(), fitted.posterior.coords])
+    retried = tuple(f"bulk ESS is 9 for {name}" for name in by_element(fitted.posterior))
+    assert any("drift_death_after[site[T.ZqSite]" in reason for reason in retried)
+    verdict = Diagnostics(fit.fitted.diagnostics.table, 0, 0, retried)
+    change = 'effects of I(job == "ZqJob"), I(plan == "ZqPlan") that change with time'
+    refined = bs.Fit(dataclasses.replace(fitted, diagnostics=verdict))
+    refinement = refined_by_hand(with_draws(only_stated, table, 100), refined, check, change)
+    page = refinement.report(tmp_path / "report.html", predictions=ratios)
+
+    html = re.sub(r"base64,[^\"]*|sha256-[^']*", "", page.read_text("utf-8"))
+    assert not re.findall(r".{0,60}Zq.{0,20}", " ".join([html, *labels]))
+    text = words(page)
+    assert "effects of a term of job, a term of plan that change with time" in text
+    assert "It may name a group of under 5 subjects" in text
+    assert text.count("Not shown: a value of site") == 1
+    assert "site: west against north (average)" in labels
+
+
+@pytest.mark.parametrize("include_data", [True, False])
+def test_the_hazard_after_relapse_counts_those_who_relapsed(include_data, table, tmp_path):
+    relapsed = table["relapse"].astype(bool)
+    few = [*table.index[relapsed][:4], *table.index[~relapsed][:10]]
+    enough = [*table.index[relapsed][4:9], *table.index[~relapsed][10:12]]
+    group = planted(len(table), ["common"], few=few, enough=enough)
+    relapse = bs.Endpoint("relapse", "relapse_time", "relapse", formula="group")
+    death = bs.Endpoint("death", "death_time", "death", formula="group", strata="layer")
+    layer = planted(
+        len(table), ["a"], b=[*table.index[relapsed][-4:], *table.index[~relapsed][-9:]]
+    )
+    fit = with_draws(bs.IllnessDeath(relapse, death), table.assign(group=group, layer=layer), 5)
+    privacy = Privacy(bs.load(fit.save(tmp_path / "fit.nc", include_data=include_data)).fitted)
+    assert privacy.hidden_parameters >= {"beta_death_after[group[T.few]]"}
+    assert [*privacy.hidden_terms.values()] == [set(), set(), {"group[T.few]"}, set()]
+    assert privacy.strata == [[], ["a", "b"], ["a"]]
+
+
+def test_code_with_a_rare_event_code_is_withheld(table):
+    status = np.where(table["death"], "died", planted(len(table), ["alive"], ZqMoved=[0, 1, 2]))
+    status[0] = "ZqMoved"
+
+    def shown(**codes):
+        model = bs.Model(bs.Endpoint("death", "death_time", "status", event_value="died", **codes))
+        return Privacy(with_draws(model, table.assign(status=status)).fitted).may_show_code
+
+    assert not shown(censored_value=["alive", "ZqMoved"])
+    status[status == "ZqMoved"] = "alive"
+    assert shown(censored_value="alive")
 
 
 @pytest.mark.parametrize("include_data", [True, False])

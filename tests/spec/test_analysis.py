@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import bayes_surv as bs
 from bayes_surv.spec.analysis import Analysis, read_analysis
+from bayes_surv.spec.file_source import file_source
 from bayes_surv.workflow.source import load_data, named_columns
 
 MODEL = """
@@ -223,3 +224,58 @@ def test_booleans_in_capitals_are_explained(tmp_path, value, hinted):
 def test_several_event_values(read):
     model = 'endpoints = [{ name = "a", time = "t", event = "e", event_value = [1, "dead"] }]'
     assert read(f"[models.m]\n{model}").models["m"].endpoints[0].event_value == (1, "dead")
+
+
+def test_refine_is_a_switch_of_each_model(read):
+    others = [MODEL.replace("main", name) for name in "bc"]
+    text = f"{MODEL}refine = true{others[0]}refine = true\nmax_fits = 3{others[1]}"
+    assert read(text).refined == {"main": 10, "b": 3}
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('refine = "yes"', "In `models.main.refine`: It should be a valid boolean"),
+        ("refien = true", "Did you mean 'refine'"),
+        ("max_fits = 3", "`max_fits` needs `refine = true`"),
+        ("refine = true\nmax_fits = 0", "In `models.main.max_fits`"),
+        ("refine = true\n[checks]\nenabled = false", "`refine` follows the checks"),
+        ('clock = "forward"', '`clock` needs kind = "illness-death"'),
+        ("[refining]", "Unknown key 'refining'"),
+        ('[[hazard_ratios]]\nmodel = "man"\ncovariate = "a"\nvalues = [0, 1]', "'main'"),
+    ],
+)
+def test_mistakes_about_refining_and_hazard_ratios(keys, message, read):
+    with pytest.raises(bs.ModelError, match=message):
+        read(MODEL + keys)
+
+
+FIRST = bs.Endpoint("재발 1", "t", "d", formula="""tve(C(g, "a b")) + `x'y`""", tve_cuts=[1, 2.5])
+LAST = bs.Endpoint(
+    "e", "t2", "d2", baseline=bs.Piecewise(7), event_value=['"dead"', 2], strata="s\x7f😀"
+)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        bs.Model(LAST),
+        bs.Model(FIRST.replace(composite=False), LAST, copula="asymmetric-clayton", tau=0.25),
+        bs.IllnessDeath(
+            FIRST,
+            LAST,
+            after="tve(x) + log(t)",
+            after_tve_cuts=[1e-7, 3],
+            after_baseline="weibull",
+            clock="forward",
+            cluster="c",
+            alpha=0,
+            priors={
+                "beta_재발 1": bs.Horseshoe(),
+                "beta_e_after": bs.Prior("Normal", mu=[0, 1], sigma=2),
+            },
+        ),
+    ],
+)
+def test_a_model_is_written_as_a_file_reads_it(model, read):
+    assert read(file_source(model, "é")).models == {"é": model}

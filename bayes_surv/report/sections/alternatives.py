@@ -64,17 +64,21 @@ def comparison(table: TableResult | None, left_out: Sequence[str]) -> Iterator[B
 
 
 def spread(result: Sensitivity, found: Findings) -> Iterator[Block]:
-    """Say how far the variants move the terminal endpoint's hazard ratios."""
-    name = found.fitted.model.labels[-1]
-    table = found.shown_ratios(result.table)
-    table = table[table["converged"] & (table["endpoint"] == name)]
-    table = table[table["term"].isin(whole_effects(found.fitted.resolved.encodings[-1]))]
-    if table["variant"].nunique() > 1:
+    """Say how far the variants move the main hazard ratios."""
+    ratios = found.shown_ratios(result.table)
+    for k in _main_hazards(found):
+        name = found.fitted.model.hazard_labels[k]
+        own = found.ratios[found.ratios["hazard"] == k]
+        own = own[own["column"].isin(whole_effects(found.fitted.resolved.encodings[k]))]
+        names = dict(zip(own["term"], own["name"], strict=True))
+        table = ratios[ratios["converged"] & (ratios["endpoint"] == name)]
+        table = table[table["term"].isin(names)]
+        if table["variant"].nunique() < 2:
+            continue
         ranges = table.groupby("term", sort=False)["hr"].agg(["min", "max"])
         widest = ranges.loc[(ranges["max"] / ranges["min"]).nlargest(_MOST_TERMS).index]
         moves = [
-            f"{low:#.3g} to {high:#.3g} ({found.term(term)})"
-            for term, low, high in widest.itertuples()
+            f"{low:#.3g} to {high:#.3g} ({names[term]})" for term, low, high in widest.itertuples()
         ]
         text = (
             f"Over {table['variant'].nunique()} modelling choices, the hazard ratio for {name} "
@@ -119,10 +123,11 @@ def sensitivity(result: Sensitivity, found: Findings) -> Iterator[Block]:
         if variant in shown:
             yield Text(found.reword(found.privacy.finding(why)), "bad", f"{found.reword(variant)}.")
     table = table[table["variant"].isin(shown)]
-    table = table[(table["term"] == "") | table["parameter"].isin(found.shown_summary.index)]
+    listed = [*found.ratios.index, *found.shown_summary.index[found.shown_summary["hr"].isna()]]
+    table = table[(table["term"] == "") | table["parameter"].isin(listed)]
     if table.empty:
         return
-    table = table.assign(term=table["term"].map(found.term))
+    table = table.assign(term=table["parameter"].map(found.ratios["name"]).fillna(""))
     drawn = table.assign(**{key: table[key].map(found.reword) for key in ("variant", "parameter")})
     yield picture(
         "sensitivity",
@@ -130,18 +135,32 @@ def sensitivity(result: Sensitivity, found: Findings) -> Iterator[Block]:
         "Forest plot of the estimates under each variant",
         f"The estimates under each choice, with {100 * result.level:g}% intervals.",
     )
-    ratios = table[table["hr"].notna() & (table["endpoint"] == model.endpoints[-1].name)]
-    columns = dict(
-        list(dict(zip(ratios["parameter"], ratios["term"], strict=True)).items())[:_MOST_TERMS]
-    )
-    columns |= {key: key for key in ("tau", "eta") if key in table["parameter"].to_numpy()}
     cells = {(row["variant"], row["parameter"]): _estimate(row) for _, row in table.iterrows()}
-    yield Table(
-        f"Hazard ratios for {model.endpoints[-1].name} (up to {_MOST_TERMS} terms) and, where the "
-        "model has them, Kendall's tau and the frailty variance eta.",
-        ["Variant", *columns.values()],
-        [[own, *(cells.get((own, key), ABSENT) for key in columns)] for own in shown],
-    )
+    # Under the asymmetric copula, the parameter tau is that of the coupled parts alone.
+    cells |= {(own, "tau"): cell for (own, key), cell in cells.items() if key == "tau_overall"}
+    hazards = _main_hazards(found)
+    for k in hazards:
+        label = model.hazard_labels[k]
+        ratios = table[table["hr"].notna() & (table["endpoint"] == label)]
+        terms = dict(zip(ratios["parameter"], ratios["term"], strict=True))
+        columns = dict(list(terms.items())[:_MOST_TERMS])
+        caption = f"Hazard ratios for {label} (up to {_MOST_TERMS} terms)"
+        if k == hazards[0]:
+            columns |= {key: key for key in ("tau", "eta") if key in table["parameter"].to_numpy()}
+            caption += " and, where the model has them, Kendall's tau and the frailty variance eta"
+        if not columns:
+            continue
+        yield Table(
+            f"{caption}.",
+            ["Variant", *columns.values()],
+            [[own, *(cells.get((own, key), ABSENT) for key in columns)] for own in shown],
+        )
+
+
+def _main_hazards(found: Findings) -> list[int]:
+    """Return every transition, or else the terminal endpoint's hazard."""
+    model = found.fitted.model
+    return [0, 1, 2] if model.illness_death else [len(model.endpoints) - 1]
 
 
 def _estimate(row: pd.Series) -> str:

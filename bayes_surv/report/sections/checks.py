@@ -5,10 +5,13 @@ from functools import partial
 
 from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.checks.groups import OVERALL
-from bayes_surv.report.blocks import Block, Table, Text
+from bayes_surv.report.blocks import Block, Code, Table, Text
 from bayes_surv.report.drawing import picture
-from bayes_surv.report.findings import Findings
+from bayes_surv.report.findings import Findings, tried_in_vain
+from bayes_surv.report.privacy import SMALL_GROUP
+from bayes_surv.report.sections.reach import every_result
 from bayes_surv.report.wording import fixed, interval
+from bayes_surv.spec.model import Model
 
 
 def checks(found: Findings) -> Iterator[Block]:
@@ -61,12 +64,31 @@ def checks(found: Findings) -> Iterator[Block]:
         ],
         labels=3,
     )
+    shown = set()
     for row in check.table[check.table["verdict"] != "pass"].itertuples():
-        if row.verdict == "fail":
-            yield Text(found.privacy.finding(row.message), "bad", "Failed.")
-        else:
+        if row.verdict != "fail":
             yield Text(row.message, "aside", f"{row.check}.")
+            continue
+        yield Text(found.privacy.finding(row.message), "bad", "Failed.")
+        remedy = found.remedy(row.remedy)
+        if remedy is None or remedy.model in shown:
+            continue
+        shown.add(remedy.model)
+        tried = found.steps is not None and remedy.change in tried_in_vain(found.steps.table)
+        note = " The refinement tried it, and did not keep it." if tried else ""
+        yield code(found, remedy.model, f"The code to try {remedy.change}.{note}")
+    if not check.passed:
+        yield every_result(found)
     yield from _beside_lone_fits(found, check)
+
+
+def code(found: Findings, model: Model, caption: str) -> Block:
+    """Show what makes a changed model, unless that would name a small group."""
+    stated = found.steps.stated if found.steps else found
+    if found.privacy.may_show_code and stated.privacy.may_show_code:
+        return Code(caption, found.code(model))
+    where = "The command prints it." if found.in_file else "Python's own results have it."
+    return Text(f"{caption} It may name {SMALL_GROUP}, and is left out. {where}", "aside")
 
 
 def priors(found: Findings) -> Iterator[Block]:

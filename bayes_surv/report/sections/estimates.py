@@ -1,4 +1,4 @@
-"""What the model estimates: effects, dependence, frailties and baseline hazards."""
+"""What the model estimates besides its effects: dependence, frailties and baseline hazards."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.summary import hazard_ratio_notes
+from bayes_surv.analysis.dependence import bound_notes, kendalls_tau
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.inference.draws import by_element
+from bayes_surv.model.joint import bound_copula
 from bayes_surv.plots.baselines import plot_baselines
 from bayes_surv.plots.dependence import plot_dependence
 from bayes_surv.plots.forest import plot_forest
@@ -17,88 +18,52 @@ from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import SMALL_GROUP
-from bayes_surv.report.wording import chance, counted, fixed, interval, whole_effects
+from bayes_surv.report.wording import counted, fixed, interval, time_axis
+from bayes_surv.spec.parameters import powers
 
 _MOST_NAMED = 30
 _MOST_RANKED = 300
 _MOST_STRATA = 7
 _PAIRS = 400
-
-
-def effects(found: Findings) -> Iterator[Block]:
-    """Show the hazard ratios."""
-    model = found.fitted.model
-    if found.summary["hr"].isna().all():
-        yield Text("The model has no covariates, so there are no hazard ratios.")
-        return
-    yield from left_out(found)
-    ratios = found.shown_summary[found.shown_summary["hr"].notna()]
-    if ratios.empty:
-        return
-    yield Text(" ".join(hazard_ratio_notes(model)).replace(" (hr)", ""))
-    if any(set(own.terms) != whole_effects(own) for own in found.fitted.resolved.encodings):
-        yield Text(
-            "The terms of an interaction or a curve cannot be read one at a time. A covariate's "
-            "own term holds where those it interacts with are 0, or at their reference level."
-        )
-    terms = [found.term(term) for term in ratios["term"]]
-    net = [label for k, label in enumerate(model.labels) if model.is_net(k)]
-    groups = ratios["endpoint"] + np.where(ratios["endpoint"].isin(net), " (net)", "")
-    middle, lower, upper = (ratios[key] for key in ("hr", "hr_lower", "hr_upper"))
-    label = "Hazard ratio with 95% interval"
-    yield picture(
-        "effects",
-        lambda: plot_forest(terms, middle, lower, upper, label, 1.0, groups=groups, log=True),
-        "Forest plot of the hazard ratios in the table below",
-        "Hazard ratios. Left of the dashed line the event comes at a lower rate; right of it, at "
-        "a higher one.",
-    )
-    yield Table(
-        "Posterior medians with 95% intervals, and the probability that the ratio is below 1.",
-        ["Endpoint", "Term", "Hazard ratio", "P(below 1)"],
-        [
-            [group, term, interval(row.hr, row.hr_lower, row.hr_upper), chance(row.p_hr_below_1)]
-            for group, term, row in zip(groups, terms, ratios.itertuples(), strict=True)
-        ],
-        labels=2,
-    )
-
-
-def left_out(found: Findings) -> Iterator[Block]:
-    """Say how many hazard ratios the page withholds, and where they are."""
-    hidden = found.summary["hr"].count() - found.shown_summary["hr"].count()
-    if hidden:
-        unknown = ""
-        if found.fitted.rows is None:
-            unknown = ", or on one whose size cannot be told without the data"
-        yield Text(
-            f"The page leaves out {counted(hidden, 'hazard ratio')} resting on {SMALL_GROUP}"
-            f"{unknown}. The fit's summary has them all. If a reference level is that small, "
-            'choose another in the formula, as in C(column, "level").',
-            "aside",
-            "Small groups.",
-        )
+# Each needs an integral.
+_DRAWS_FOR_TAU = 400
 
 
 def dependence(found: Findings) -> Iterator[Block]:
     """Show how the two event times go together."""
     model = found.fitted.model
     table = found.shown_summary
-    if not model.joint:
+    if not model.joint or model.illness_death:
         return
     names = model.labels
     given = "the covariates and the cluster" if model.cluster else "the covariates"
     if not model.dependent:
         yield Text(f"The model takes the two times as independent, given {given}.")
         return
-    yield Text(
+    text = (
         f"Kendall's tau says how closely the times to {names[0]} and to {names[1]} go together, "
-        f"beyond what {given} explain. The cross-ratio is the factor by which one event "
-        "multiplies the hazard of the other. Both are given at average covariates."
+        f"beyond what {given} explain. "
     )
-    tau = found.fitted.values()["tau"]
-    pairs = 100 * (1 - model.copula.sample(_PAIRS, float(model.copula.theta(tau.mean())), 0))
-    estimated = model.tau is None
+    asymmetric = model.copula.shape is not None
+    if asymmetric:
+        text += (
+            "This copula is asymmetric: it couples only a share of each hazard, and the rest runs "
+            "independently. So the tau of the two times is below that of the coupled parts. Both "
+            "are given at average covariates."
+        )
+    else:
+        text += (
+            "The cross-ratio is the factor by which one event multiplies the hazard of the other. "
+            "Both are given at average covariates."
+        )
+    yield Text(text)
+    yield from (Text(note, "aside") for note in bound_notes(found.fitted))
+    values = found.fitted.values(_DRAWS_FOR_TAU if asymmetric else None)
+    means = {name: own.mean(axis=0) for name, own in values.items()}
+    theta = float(model.copula.theta(means["tau"]))
+    pairs = 100 * (1 - bound_copula(model, means).sample(_PAIRS, theta, 0))
+    tau = kendalls_tau(model, values) if asymmetric else values["tau"]
+    estimated = model.tau is None or asymmetric
     caption = (
         "Simulated subjects, not real ones: the nearer they lie to a diagonal, the stronger the "
         "link."
@@ -111,7 +76,9 @@ def dependence(found: Findings) -> Iterator[Block]:
         "Scatter plot of simulated pairs of event times",
         caption,
     )
-    own = ["theta", "tau", "cross_ratio", *_rows_with_role(found, "dependence")]
+    own = ["theta", "tau", "tau_overall", "cross_ratio", *_rows_with_role(found, "dependence")]
+    if model.copula.shape is not None:
+        own += [f"{model.copula.shape.symbol}_{endpoint.name}" for endpoint in model.endpoints]
     yield _parameters(found, table[table.index.isin(own)])
 
 
@@ -125,10 +92,16 @@ def frailties(found: Findings) -> Iterator[Block]:
     last = model.labels[-1]
     text = f"A cluster's frailty multiplies the hazard of {first} for all its subjects; "
     text += "1 is average."
-    if model.joint:
+    if model.illness_death:
+        text += (
+            f" Raised to a power alpha, it multiplies that of {last} before {first}, and to "
+            f"another, that of {last} after it."
+        )
+    elif model.joint:
         text += f" Raised to the power alpha, it multiplies that of {last}."
     yield Text(text)
-    yield _parameters(found, found.summary[found.summary.index.isin(["eta", "alpha"])])
+    names = ["eta", *(own.name for own in powers(model))]
+    yield _parameters(found, found.summary[found.summary.index.isin(names)])
     table = table.sort_values("median", kind="stable")
     named = table[table["cluster"].isin(found.privacy.clusters)]
     hidden = len(table) - len(named)
@@ -168,24 +141,30 @@ def frailties(found: Findings) -> Iterator[Block]:
 
 
 def baselines(found: Findings) -> Iterator[Block]:
-    """Show each endpoint's hazard over time."""
-    table = found.baselines
+    """Show each hazard over time."""
+    table = found.baselines[~found.baselines["endpoint"].isin(found.privacy.hidden_baselines)]
     resolved = found.fitted.resolved
     frailty = " and frailty 1" if resolved.clusters else ""
     caption = (
         f"The rate of each event at average covariates{frailty}, with 95% bands, on a log scale."
     )
-    for k, label in enumerate(resolved.model.labels):
+    model = resolved.model
+    if model.onset is not None:
+        caption += f" That after {model.labels[0]} holds for an average time of {model.labels[0]}."
+    xlabels = {label: time_axis(resolved, k) for k, label in enumerate(model.hazard_labels)}
+    for k, label in enumerate(model.hazard_labels):
         strata = resolved.strata[k]
         large = found.privacy.strata[k]
-        column = resolved.model.endpoints[k].strata
+        column = model.hazards[k].strata
         if strata:
             shown = large[:_MOST_STRATA]
             table = table[(table["endpoint"] != label) | table["stratum"].isin(shown)]
             caption += (
                 f" For {label}, {len(shown)} of the {len(strata)} levels of {column} are drawn."
             )
-        if len(large) < len(strata):
+        if label in found.privacy.hidden_baselines:
+            yield Text(f"The hazard of {label} rests on {SMALL_GROUP}.", "aside", "Left out.")
+        elif len(large) < len(strata):
             yield Text(
                 f"For {label}, the page leaves out the levels of {column} that are not known to "
                 f"have {SMALLEST_GROUP} subjects.",
@@ -195,7 +174,7 @@ def baselines(found: Findings) -> Iterator[Block]:
     if len(table):
         yield picture(
             "baselines",
-            partial(plot_baselines, table, resolved.time_unit),
+            partial(plot_baselines, table, xlabels),
             "Baseline hazard of each endpoint over time",
             caption,
         )

@@ -8,7 +8,8 @@ from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.wording import counted, fixed, joined
+from bayes_surv.report.sections import refinement
+from bayes_surv.report.wording import copula_name, counted, fixed, joined, moment
 from bayes_surv.spec.description import prior_texts
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
@@ -49,7 +50,8 @@ def diagnostics(found: Findings) -> Iterator[Block]:
 def methods(found: Findings) -> Iterator[Block]:
     """Describe the fitted model as a paper would."""
     fitted = found.fitted
-    yield Text(" ".join([*_model(found), *_hazards(found), *_sampling(fitted)]))
+    chosen = [refinement.methods(found.steps)] if found.steps and found.steps.changed else []
+    yield Text(" ".join([*_model(found), *_hazards(found), *chosen, *_sampling(fitted)]))
     # A saved fit may have had its priors per SD for indicators too, and then has none balanced.
     indicators = any(
         own.balanced for own in (*fitted.resolved.encodings, fitted.resolved.dependence)
@@ -73,14 +75,24 @@ def naming(model: Model) -> Iterator[str]:
 def _model(found: Findings) -> Iterator[str]:
     model = found.fitted.model
     names = model.labels
-    if model.joint:
+    if model.illness_death:
+        clock = names[0] if model.resets_clock else "the start of follow-up"
+        yield (
+            f"The times to {names[0]} and to {names[1]} were analysed with a Bayesian "
+            f"illness-death model of three transitions: {joined(model.hazard_labels)}. The last "
+            f"counted its time from {clock}."
+        )
+    elif model.joint:
         layout = _LAYOUTS[model.layout].format(*names)
         yield f"The times to {names[0]} and to {names[1]} were modelled jointly as {layout}."
     else:
-        yield f"The time to {names[0]} was analysed with a Bayesian proportional-hazards model."
+        kind = "hazard regression" if model.hazards[0].has_tve else "proportional-hazards"
+        yield f"The time to {names[0]} was analysed with a Bayesian {kind} model."
     if model.cluster is not None:
         power = "an estimated power" if model.alpha is None else f"the fixed power {model.alpha:g}"
         second = f", which acted on {names[-1]} with {power}" if model.joint else ""
+        if model.illness_death:
+            second += f"{' each' if model.alpha is None else ''} before and after {names[0]}"
         yield f"Subjects of one {model.cluster} shared a {model.frailty.kind} frailty{second}."
     if model.dependent:
         tau = "was constant" if model.tau is None else f"was fixed at {model.tau:g}"
@@ -92,9 +104,16 @@ def _model(found: Findings) -> Iterator[str]:
             tau = f"was linear in {terms} on the {model.copula.link_name} scale"
             if model.tau is not None:
                 tau += f", with its value at average covariates fixed at {model.tau:g}"
-        copula = model.copula.kind.capitalize()
-        yield f"The {copula} copula joined the two survival functions, and Kendall's tau {tau}."
-    elif model.joint:
+        copula = copula_name(model.copula.kind)
+        if model.copula.shape is None:
+            yield f"The {copula} copula joined the two survival functions, and Kendall's tau {tau}."
+        else:
+            yield (
+                f"The {copula} copula (Khoudraji's form) joined the two survival functions. It "
+                f"coupled an estimated share of each hazard, and Kendall's tau of those parts "
+                f"{tau}."
+            )
+    elif model.joint and not model.illness_death:
         yield "The two times were otherwise taken as independent."
     if found.fitted.additions:
         yield found.fitted.additions.note
@@ -106,21 +125,20 @@ def _model(found: Findings) -> Iterator[str]:
 def _hazards(found: Findings) -> Iterator[str]:
     fitted = found.fitted
     model = fitted.model
-    for label, endpoint, encoding in zip(
-        model.labels, model.endpoints, fitted.resolved.encodings, strict=True
-    ):
+    for k, (label, endpoint) in enumerate(zip(model.hazard_labels, model.hazards, strict=True)):
         baseline = endpoint.baseline
         size = f" ({counted(len(baseline.labels), 'coefficient')})" if baseline.labels else ""
         strata = f", separately for each {endpoint.strata}" if endpoint.strata else ""
-        effects = "no covariates"
-        if encoding.terms:
-            effects = f"proportional effects of {joined(encoding.columns)}"
-            if endpoint.formula != " + ".join(encoding.columns) and _quotable(found, endpoint.name):
-                effects += f" (formula: {endpoint.formula})"
         yield (
             f"For {label}, the baseline hazard was {baseline.equation}{size}{strata}, "
-            f"with {effects}."
+            f"with {_effects(found, k)}."
         )
+        if fitted.resolved.labels[f"varying_{endpoint.name}"]:
+            yield (
+                "An effect that changed with time was constant between the times "
+                f"{joined(map(moment, endpoint.periods.starts[1:]))}, and was shrunk towards its "
+                "average over the events by a random walk."
+            )
         if endpoint.composite:
             yield (
                 f"The data recorded {endpoint.name}, a composite of {label} and {model.labels[1]}: "
@@ -128,6 +146,25 @@ def _hazards(found: Findings) -> Iterator[str]:
             )
     yield from knot_notes(fitted.resolved)
     yield from fitted.audit.recording_notes
+
+
+def _effects(found: Findings, k: int) -> str:
+    model = found.fitted.model
+    hazard = model.hazards[k]
+    formula = parse_formula(hazard.formula)
+    varies = bool(found.fitted.resolved.labels[f"varying_{hazard.name}"])
+    pairs = zip(formula.terms, formula.reads, strict=True)
+    read = {name for term, reads in pairs if frozenset(term) in formula.varying for name in reads}
+    varying = [name for name in formula.columns if varies and name in read]
+    constant = [name for name in formula.columns if name not in varying]
+    if k == 2 and model.onset is not None:
+        constant.append(f"the {found.term(model.onset[0]).removesuffix(', per unit')}")
+    parts = [f"proportional effects of {joined(constant)}"] if constant else []
+    parts += [f"effects of {joined(varying)} that changed with time"] if varying else []
+    text = ", and ".join(parts) or "no covariates"
+    if hazard.formula not in ("1", " + ".join(formula.columns)) and _quotable(found, hazard.name):
+        text += f" (formula: {hazard.formula})"
+    return text
 
 
 def _quotable(found: Findings, owner: str) -> bool:

@@ -18,6 +18,7 @@ _LIMITS = ["mean", "lower", "upper"]
 # With fewer rows, those beyond the 10th or the 90th percentile are a small group.
 _LEAST_FOR_SPREAD = 10 * SMALLEST_GROUP
 _CONTRAST = re.compile(r"(?s)(.*?): difference from (.*?) = (.*)")
+_RATIO = re.compile(r"(?s)(Hazard ratio for .*?), against (.*?) = (.*)")
 
 
 def totals(results: Sequence[Prediction], model: str) -> Iterator[Block]:
@@ -38,11 +39,14 @@ def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Bl
     per_row = "row" in result.table
     rows = len(result.counted) // len(total)
     lead = f"{result.label}."
-    if contrast := _CONTRAST.fullmatch(result.label):
+    ratio = _RATIO.fullmatch(result.label)
+    if contrast := ratio or _CONTRAST.fullmatch(result.label):
         quantity, covariate, reference = contrast.groups()
         if not privacy.may_name(covariate, [reference, *total["value"]]):
             text = f"Not shown: a value of {covariate} stands for {SMALL_GROUP}."
-            yield Text(text, "aside", f"{quantity}: difference by {covariate}.")
+            yield Text(
+                text, "aside", f"{quantity}{',' if ratio else ': difference'} by {covariate}."
+            )
             return
     averaged = rows if per_row else (result.flags == "").sum()
     if averaged < SMALLEST_GROUP:
@@ -72,7 +76,9 @@ def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Bl
         header += ["10th percentile", "Median", "90th percentile"]
         caption += " The percentiles show how the rows differ."
     yield Table(caption, header, cells, labels=len(keys))
-    if keys == ["time"] and len(total) > 2:
+    if ratio and len(total) > 2:
+        yield picture(f"prediction-{number}", result.plot, result.label, f"{result.title}.")
+    elif keys == ["time"] and len(total) > 2:
         yield picture(
             f"prediction-{number}",
             partial(plot_curves, {"": average}, result.label, result.time_unit, None, result.steps),

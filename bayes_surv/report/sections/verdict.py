@@ -5,21 +5,27 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
+from bayes_surv.analysis.dependence import bound_notes
 from bayes_surv.report.blocks import Block, Bullets, Text, Tone
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.sections.estimates import left_out
-from bayes_surv.report.wording import chance, counted, interval, whole_effects
+from bayes_surv.report.ratios import covariate_of
+from bayes_surv.report.sections.effects import left_out
+from bayes_surv.report.sections.reach import failure
+from bayes_surv.report.sections.refinement import in_brief
+from bayes_surv.report.wording import LIMITS, chance, counted, interval, period, whole_effects
 
 _MOST_EFFECTS = 6
 _MEANINGS = {
     "eta": "Eta measures how much the clusters differ.",
     "alpha": "Alpha says how far a cluster's risk of the first event carries over to the second.",
+    "coupling": "A coupling is the share of a hazard that is linked to the other event.",
 }
 
 
 def verdict(found: Findings) -> Iterator[Block]:
     """Say whether the data and the fit can be trusted, then give the main effects."""
     yield from doubts(found)
+    yield from in_brief(found)
     yield from trust(found)
     if not found.fitted.diagnostics.passed:
         return
@@ -37,36 +43,51 @@ def verdict(found: Findings) -> Iterator[Block]:
             f"{counted(counts['events'][name], 'event')}. The model describes those two "
             f"parts, so it has no hazard ratio for {name} as a whole."
         )
+    if model.illness_death:
+        first, second = model.labels
+        text += (
+            f" The model has separate effects on {second} before {first} and after it, and no "
+            f"single hazard ratio for {second}."
+        )
     yield Text(text)
     yield from effects(found)
     if "tau" in found.summary.index:
-        first, second = model.labels
-        tau = found.summary.loc["tau"]
-        reading = "The data leave open whether the two are linked"
-        if tau["lower"] > 0.05 or tau["upper"] < -0.05:
-            way = "early" if tau["mean"] > 0 else "late"
-            reading = f"An early {first} goes with {'an' if way == 'early' else 'a'} {way} {second}"
-        if model.tau is not None or model.layout == "competing":
-            reading = "The link between the two was assumed, and does not come from the data"
-        if (
-            model.tau is not None
-            and model.varying_dependence
-            and found.fitted.resolved.dependence.terms
-        ):
-            reading = "The link was assumed at average covariates, and only its slopes estimated"
-        yield Text(
-            f"{reading}: Kendall's tau is {interval(*tau[['mean', 'lower', 'upper']])}, where 0 "
-            "means no link and 1 a perfect one.",
-            lead="Dependence.",
-        )
+        yield _dependence(found)
     priors = found.shown_priors
     if not isinstance(priors, str):
         notes = " ".join(priors.notes)
-        meanings = [text for name, text in _MEANINGS.items() if re.search(rf"\b{name}\b", notes)]
+        meanings = [
+            text for name, text in _MEANINGS.items() if re.search(rf"\b{name}(\b|_)", notes)
+        ]
         ratios = found.shown_summary.index[found.shown_summary["hr"].notna()]
         if len(ratios) and priors.leaning and ratios.intersection(priors.leaning).empty:
             notes = f"No hazard ratio leans much on the priors. {notes}"
         yield Text(" ".join([notes, *meanings]), lead="Priors.")
+
+
+def _dependence(found: Findings) -> Text:
+    model = found.fitted.model
+    first, second = model.labels
+    tau = found.summary.loc["tau" if model.copula.shape is None else "tau_overall"]
+    reading = "The data leave open whether the two are linked"
+    advice = ""
+    if tau["lower"] > 0.05 or tau["upper"] < -0.05:
+        way = "an early" if tau["mean"] > 0 else "a late"
+        reading = f"An early {first} goes with {way} {second}"
+    if model.tau is not None or model.layout == "competing":
+        reading = "The link between the two was assumed, and does not come from the data"
+    elif notes := bound_notes(found.fitted):
+        reading = "The model finds no positive link, and cannot show a negative one"
+        advice = f" {notes[0]}"
+    if model.tau is not None and model.copula.shape is not None:
+        reading = "The link of the coupled parts was assumed, and only their shares estimated"
+    elif model.tau is not None and "beta_dependence" in found.fitted.posterior:
+        reading = "The link was assumed at average covariates, and only its slopes estimated"
+    return Text(
+        f"{reading}: Kendall's tau is {interval(*tau[['mean', 'lower', 'upper']])}, where 0 "
+        f"means no link and 1 a perfect one.{advice}",
+        lead="Dependence.",
+    )
 
 
 def doubts(found: Findings, name: str = "", known: Collection[str] = ()) -> Iterator[Block]:
@@ -78,9 +99,11 @@ def doubts(found: Findings, name: str = "", known: Collection[str] = ()) -> Iter
 
 
 def effects(found: Findings, name: str = "") -> Iterator[Block]:
-    """Give each endpoint's main hazard ratios in words, the terminal one's first."""
-    for k in reversed(range(len(found.fitted.model.endpoints))):
-        yield from _effects(found, k, name)
+    """Give the main hazard ratios in words: transitions in order, or the terminal one's first."""
+    model = found.fitted.model
+    order = list(range(len(model.hazards)))[:: 1 if model.illness_death else -1]
+    for k in order:
+        yield from _effects(found, k, name, k == order[0])
     yield from left_out(found)
 
 
@@ -113,43 +136,57 @@ def trust(found: Findings, name: str = "") -> Iterator[Block]:
             text += " That cannot show whether the data are right."
         yield Text(text, tone, f"{who}The model passed its checks.")
     else:
-        failures = " ".join(map(found.privacy.finding, check.failures))
-        text = f"{failures} Treat its results with caution."
-        yield Text(text, "bad", f"{who}The model failed {counted(len(check.failures), 'check')}.")
+        yield from failure(found, check, who)
 
 
-def _effects(found: Findings, k: int, owner: str) -> Iterator[Block]:
+def _effects(found: Findings, k: int, owner: str, explain: bool) -> Iterator[Block]:
     model = found.fitted.model
-    table = found.shown_summary
-    name = model.labels[k]
-    rows = table[(table["endpoint"] == name) & table["hr"].notna()]
-    whole = rows["term"].isin(whole_effects(found.fitted.resolved.encodings[k]))
+    name = model.hazard_labels[k]
+    about = found.privacy.ratio_rows
+    about = about[(about["hazard"] == k) & about.index.isin(found.shown_summary.index)]
+    whole = whole_effects(found.fitted.resolved.encodings[k])
+    complete = about["column"].isin(whole).all() and not about["basis"].any()
+    rows = found.ratios[(found.ratios["hazard"] == k) & found.ratios["column"].isin(whole)]
     lead = f"{owner}: effects on {name}." if owner else f"Effects on {name}."
     parts = (
         "Some covariates enter through an interaction or a curve, so no single hazard ratio sums "
         "up their effect. A contrast between chosen values does."
     )
-    rows = rows[whole]
     if rows.empty:
-        if len(whole):
+        if not complete:
             yield Text(parts, lead=lead)
         return
     scope = " Subjects are compared within a cluster." if model.cluster else ""
     if model.is_net(k):
         scope = f" These ratios are net: as if {model.labels[1 - k]} could not come first."
-    if len(rows) > _MOST_EFFECTS:
-        scope += f" These are the {_MOST_EFFECTS} clearest of {len(rows)} terms."
-        rows = rows[
-            rows.index.isin((rows["mean"] / rows["sd"]).abs().nlargest(_MOST_EFFECTS).index)
-        ]
-    if k == len(model.endpoints) - 1:
+    # The points of a curve share a column, and make one item.
+    clarity = (rows["mean"] / rows["sd"]).abs().groupby(rows["column"], sort=False).max()
+    if len(clarity) > _MOST_EFFECTS:
+        scope += f" These are the {_MOST_EFFECTS} clearest of {len(clarity)} terms."
+        rows = rows[rows["column"].isin(clarity.nlargest(_MOST_EFFECTS).index)]
+    if explain:
         scope = f"A hazard ratio below 1 means a lower rate; brackets hold 95% intervals.{scope}"
     yield Text(scope.strip(), lead=lead)
     distorted = _distortions(found, name)
-    items = [
-        _effect(row, found.term_names, distorted.get(row["term"])) for _, row in rows.iterrows()
-    ]
-    yield Bullets(items if whole.all() else [*items, parts])
+    items = []
+    for column, own in rows.groupby("column", sort=False):
+        row = own.iloc[0]
+        doubt = distorted.get(str(column))
+        text = _curve(found, own, doubt) if row["curve"] else _effect(found, row, doubt)
+        items.append(text if doubt else f"{text} {_touched(found, row)}".strip())
+    yield Bullets(items if complete else [*items, parts])
+
+
+def _touched(found: Findings, row: pd.Series) -> str:
+    """Return why a failed check touches a hazard ratio, if one does."""
+    if isinstance(found.check, str):
+        return ""
+    results = found.shown_results
+    own = (results["endpoint"] == row["endpoint"]) & (
+        results["term"] == (row["curve"] or row["term"])
+    )
+    why = " ".join(results.loc[own, "why"])
+    return f"Caution: {why[0].lower()}{why[1:]}" if why else ""
 
 
 def _distortions(found: Findings, endpoint: str) -> dict[str, str]:
@@ -165,15 +202,41 @@ def _distortions(found: Findings, endpoint: str) -> dict[str, str]:
     return why
 
 
-def _effect(row: pd.Series, names: dict[str, str], doubt: str | None) -> str:
-    term = names.get(row["term"], f"{row['term']}, per unit")
-    ratio = interval(*row[["hr", "hr_lower", "hr_upper"]])
+def _effect(found: Findings, row: pd.Series, doubt: str | None) -> str:
+    term = found.term_names.get(row["term"], f"{row['term']}, per unit")
+    ratio = f"{'Average hazard' if row['varies'] else 'Hazard'} ratio {interval(*row[LIMITS])}"
     if doubt:
-        return f"{term}: not to be relied on. Hazard ratio {ratio}, but {doubt}."
+        return f"{term}: not to be relied on. {ratio}, but {doubt}."
     way = "lower" if row["hr"] < 1 else "higher"
     below = row["p_hr_below_1"]
     reading = "no clear effect" if row["hr_lower"] <= 1 <= row["hr_upper"] else f"a {way} hazard"
-    return (
-        f"{term}: {reading}. Hazard ratio {ratio}; "
+    text = (
+        f"{term}: {reading}{' on average over time' if row['varies'] else ''}. {ratio}; "
         f"the probability that it is {way} is {chance(below if way == 'lower' else 1 - below)}."
+    )
+    if not row["varies"]:
+        return text
+    table = found.over_time
+    periods = table[(table["endpoint"] == row["endpoint"]) & (table["term"] == row["term"])]
+    early, late = (
+        f"{interval(*periods[LIMITS].iloc[i])} {period(periods, i, 'time ')}"
+        for i in (0, len(periods) - 1)
+    )
+    model = found.fitted.model
+    since = f", counted from {model.labels[0]}" if row["hazard"] == 2 and model.resets_clock else ""
+    return f"{text} The ratio is {early}, and {late}{since}."
+
+
+def _curve(found: Findings, points: pd.DataFrame, doubt: str | None) -> str:
+    """Describe a spline by its ratios at the lowest and the highest value that the summary has."""
+    k, label = points[["hazard", "curve"]].iloc[0]
+    encoding = found.fitted.resolved.encodings[k]
+    median, *values = encoding.shown[label]
+    ratios = dict(zip(values, points[LIMITS].to_numpy(), strict=True))
+    ends = [f"{interval(*ratios[x])} at {x:g}" for x in dict.fromkeys([min(values), max(values)])]
+    reading = f"not to be relied on, as {doubt}" if doubt else "a curve"
+    average = ", on average over time," if points["varies"].any() else ""
+    return (
+        f"{covariate_of(encoding, label)}: {reading}. Against its median of {median:g}, the hazard "
+        f"ratio{average} is {' and '.join(ends)}."
     )

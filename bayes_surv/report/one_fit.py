@@ -1,0 +1,44 @@
+"""The report of a single fit, with whatever results its user adds."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bayes_surv.analysis.checks.check import Check
+from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.table_result import TableResult
+from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.report.findings import Findings, Steps
+from bayes_surv.report.page import Contents, render
+
+
+def write_report(
+    fitted: FittedModel,
+    path: str | Path,
+    *,
+    title: str | None = None,
+    checks: bool | Check = True,
+    by: Any = None,
+    comparison: TableResult | None = None,
+    predictions: Prediction | Iterable[Prediction] = (),
+    sensitivity: Sensitivity | None = None,
+    figures: str | Path | None = None,
+    progress: bool = True,
+    steps: Steps | None = None,
+    in_file: str = "",
+) -> Path:
+    """Write the page. `Fit.report` documents the options, and `Findings` the last two."""
+    several = list(predictions) if isinstance(predictions, Iterable) else [predictions]
+    if not all(isinstance(own, Prediction) for own in several):
+        raise ModelError("predictions takes results such as fit.risk(...), not their tables.")
+    for result in [*several, checks]:
+        if isinstance(result, Prediction | Check) and result.fit_digest != fitted.digest:
+            raise ModelError(f"This result is another fit's: {result.title}. Compute it again.")
+    if Path(path).suffix.lower() in (".pdf", ".docx", ".doc"):
+        raise ModelError("A report is an HTML page: name it .html, and print it from a browser.")
+    found = replace(Findings.of("", fitted, checks, by, progress), steps=steps, in_file=in_file)
+    contents = Contents([found], title, comparison, (), several, sensitivity=sensitivity)
+    return render(contents).write(path, figures)

@@ -1,0 +1,114 @@
+"""Hazard ratios that change with time or along a covariate. They need the draws alone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.effects import Effect, shown_effects
+from bayes_surv.core.arrays import Floats
+from bayes_surv.data.design import Encoding
+from bayes_surv.data.knots import SPLINES
+from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.spec.expression import Call, columns_of
+from bayes_surv.spec.formula import parse_formula
+
+_POINTS = 40
+_LIMITS = ["hr", "hr_lower", "hr_upper"]
+
+
+def ratio_rows(fitted: FittedModel) -> pd.DataFrame:
+    """Return what each hazard ratio of the summary is about, by its name there.
+
+    Returns
+    -------
+    DataFrame
+        The `hazard`'s position, the `effect` without its `period`, the design's `column` that it
+        rests on, whether it `varies` with time, the `curve` on which it is a point, and whether
+        it is a `basis` coefficient of a curve, which means nothing by itself.
+    """
+    rows = {}
+    for k, encoding in enumerate(fitted.resolved.encodings):
+        for own in _effects(fitted, k, encoding):
+            term = f"{own.term}, time {own.period}" if own.period else own.term
+            label = source_term(encoding, own.column)
+            curve = label if label in encoding.shown else ""
+            basis = not curve and is_curved(encoding, own.column)
+            about = (k, own.term, own.period, encoding.terms[own.column], own.varies, curve, basis)
+            rows[f"beta_{fitted.model.hazards[k].name}[{term}]"] = about
+    columns = ["hazard", "effect", "period", "column", "varies", "curve", "basis"]
+    table = pd.DataFrame(list(rows.values()), list(rows), columns)
+    return table.astype({"varies": bool, "basis": bool})
+
+
+def ratios_over_time(fitted: FittedModel) -> pd.DataFrame:
+    """Return each effect that changes with time in every period, from its `start` to its `end`."""
+    rows = []
+    for k, encoding in enumerate(fitted.resolved.encodings):
+        periods = fitted.model.hazards[k].periods
+        ends = np.append(periods.starts[1:], max(longest_time(fitted, k), periods.starts[-1]))
+        spans = dict(zip(periods.labels, zip(periods.starts, ends, strict=True), strict=True))
+        rows += [
+            (fitted.model.hazard_labels[k], own.term, *spans[own.period], *_limits(own.draws))
+            for own in _effects(fitted, k, encoding)
+            if own.period
+        ]
+    return pd.DataFrame(rows, columns=["endpoint", "term", "start", "end", *_LIMITS])
+
+
+def ratios_along(fitted: FittedModel) -> pd.DataFrame:
+    """Return each spline's ratio against the median, from about the 10th percentile to the 90th."""
+    rows = []
+    for k, encoding in enumerate(fitted.resolved.encodings):
+        for label, shown in encoding.shown.items():
+            grid = np.union1d(np.linspace(min(shown), max(shown), _POINTS), shown[:1])
+            finer = replace(encoding, shown={label: [shown[0], *grid]})
+            points = [
+                own.draws
+                for own in _effects(fitted, k, finer)
+                if not own.period and source_term(encoding, own.column) == label
+            ]
+            about = (fitted.model.hazard_labels[k], label, covariate_of(encoding, label), shown[0])
+            rows += [(*about, x, *_limits(own)) for x, own in zip(grid, points, strict=True)]
+    return pd.DataFrame(
+        rows, columns=["endpoint", "term", "covariate", "against", "value", *_LIMITS]
+    )
+
+
+def longest_time(fitted: FittedModel, k: int) -> float:
+    """Return how far hazard k was followed on its own clock; without the rows, at most."""
+    if k == 2 and fitted.model.resets_clock and fitted.rows is not None:
+        subjects = fitted.rows.subjects
+        since = (subjects.time[1] - subjects.time[0])[subjects.event[0]]
+        return float(since.max(initial=0)) or fitted.resolved.follow_up
+    return fitted.resolved.follow_up
+
+
+def source_term(encoding: Encoding, column: int) -> str:
+    """Return the formula's term from which a column of the design comes."""
+    return ":".join(encoding.term_of(column))
+
+
+def is_curved(encoding: Encoding, column: int) -> bool:
+    """Return whether a column holds a basis function of a spline or a polynomial."""
+    factors = parse_formula(encoding.formula).factors
+    calls = (factors.get(label) for label in encoding.term_of(column))
+    return any(isinstance(own, Call) and own.function in (*SPLINES, "poly") for own in calls)
+
+
+def covariate_of(encoding: Encoding, curve: str) -> str:
+    """Return the column that a spline or a polynomial reads."""
+    return next(columns_of(parse_formula(encoding.formula).factors[curve]))
+
+
+def _effects(fitted: FittedModel, k: int, encoding: Encoding) -> Iterator[Effect]:
+    posterior: Any = fitted.posterior
+    if encoding.terms:
+        yield from shown_effects(fitted.model.hazards[k], encoding, posterior, every_period=True)
+
+
+def _limits(logs: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.exp(np.quantile(logs, [0.5, 0.025, 0.975]))

@@ -1,0 +1,166 @@
+"""The hazard ratios: as single numbers, over time and along a covariate."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.summary import hazard_ratio_notes
+from bayes_surv.plots.forest import plot_forest
+from bayes_surv.plots.ratios import RatioPanel, plot_ratio_panels
+from bayes_surv.report.blocks import Block, Table, Text
+from bayes_surv.report.drawing import picture
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.privacy import SMALL_GROUP
+from bayes_surv.report.wording import (
+    LIMITS,
+    chance,
+    counted,
+    interval,
+    joined,
+    period,
+    time_axis,
+    whole_effects,
+)
+
+_MOST_PANELS = 12
+
+
+def effects(found: Findings) -> Iterator[Block]:
+    """Show the hazard ratios."""
+    model = found.fitted.model
+    if found.summary["hr"].isna().all():
+        yield Text("The model has no covariates, so there are no hazard ratios.")
+        return
+    yield from left_out(found)
+    yield from _without_a_ratio(found)
+    ratios = found.ratios
+    if ratios.empty:
+        return
+    notes = [own for own in hazard_ratio_notes(model) if own.startswith(("Hazard", "Those"))]
+    if model.illness_death:
+        notes.append("Each compares subjects who are in the same state at the time.")
+    yield Text(" ".join(notes).replace(" (hr)", ""))
+    if any(set(own.terms) != whole_effects(own) for own in found.fitted.resolved.encodings):
+        yield Text(
+            "The terms of an interaction or a curve cannot be read one at a time. A covariate's "
+            "own term holds where those it interacts with are 0, or at their reference level."
+        )
+    groups = ratios["group"]
+    middle, lower, upper = (ratios[key] for key in LIMITS)
+    label = "Hazard ratio with 95% interval"
+    average = ""
+    if ratios["varies"].any():
+        average = " An effect that changes with time is given as its average over the events."
+    yield picture(
+        "effects",
+        partial(
+            plot_forest, ratios["name"], middle, lower, upper, label, 1, groups=groups, log=True
+        ),
+        "Forest plot of the hazard ratios in the table below",
+        "Hazard ratios. Left of the dashed line the event comes at a lower rate; right of it, at "
+        f"a higher one.{average}",
+    )
+    yield Table(
+        "Posterior medians with 95% intervals, and the probability that the ratio is below 1.",
+        ["Transition" if model.illness_death else "Endpoint", "Term", "Hazard ratio", "P(below 1)"],
+        [
+            [row["group"], row["name"], interval(*row[LIMITS]), chance(row["p_hr_below_1"])]
+            for _, row in ratios.iterrows()
+        ],
+        labels=2,
+    )
+    for k in range(len(model.hazards)):
+        own = ratios[ratios["hazard"] == k]
+        yield from _over_time(found, k, own[own["varies"]])
+        yield from _along(found, k, own[own["curve"] != ""])
+
+
+def left_out(found: Findings) -> Iterator[Block]:
+    """Say how many hazard ratios the page withholds, and where they are."""
+    rows = found.privacy.ratio_rows
+    hidden = int((rows.index.isin(found.privacy.hidden_parameters) & (rows["period"] == "")).sum())
+    if hidden:
+        unknown = ""
+        if found.fitted.rows is None:
+            unknown = ", or on one whose size cannot be told without the data"
+        yield Text(
+            f"The page leaves out {counted(hidden, 'hazard ratio')} resting on {SMALL_GROUP}"
+            f"{unknown}. The fit's summary has them all. If a reference level is that small, "
+            'choose another in the formula, as in C(column, "level").',
+            "aside",
+            "Small groups.",
+        )
+
+
+def _without_a_ratio(found: Findings) -> Iterator[Block]:
+    rows = found.privacy.ratio_rows
+    if len(basis := rows[rows["basis"]]):
+        labels = [found.fitted.model.hazard_labels[k] for k in basis["hazard"].unique()]
+        yield Text(
+            f"For {joined(labels)}, a curve has coefficients that mean nothing one by one, as in "
+            "an interaction, so they are not listed. fit.hazard_ratio compares chosen values.",
+            "aside",
+        )
+
+
+def _over_time(found: Findings, k: int, averages: pd.DataFrame) -> Iterator[Block]:
+    if averages.empty:
+        return
+    label = found.fitted.model.hazard_labels[k]
+    table = found.over_time[found.over_time["endpoint"] == label]
+    periods = dict(list(table.groupby("term", sort=False)))
+    caption = (
+        f"Hazard ratios for {label} over time, with 95% bands. The dotted line is the average."
+    )
+    if len(averages) > _MOST_PANELS:
+        caption += f" These are the {_MOST_PANELS} of {len(averages)} that change most."
+        change = averages["term"].map(lambda term: np.ptp(np.log(periods[term]["hr"])))
+        averages = averages[averages.index.isin(change.nlargest(_MOST_PANELS).index)]
+    xlabel = time_axis(found.fitted.resolved, k)
+    panels = []
+    rows = []
+    for average in averages.itertuples():
+        own = periods[average.term]
+        name = found.term(average.term)
+        corners = own[["start", "end"]].to_numpy().ravel()
+        limits = own[LIMITS].to_numpy().repeat(2, axis=0)
+        panels.append(RatioPanel(name, xlabel, corners, limits, average.hr))
+        rows.append([name, *(interval(*own[LIMITS].iloc[i]) for i in _listed(len(own)))])
+    yield picture(
+        f"effects-over-time-{k + 1}",
+        partial(plot_ratio_panels, panels),
+        f"Hazard ratios for {label} over time",
+        caption,
+    )
+    yield Table(
+        f"The same ratios in the first, a middle and the last period. {xlabel}:",
+        ["Term", *(period(own, i).capitalize() for i in _listed(len(own)))],
+        rows,
+    )
+
+
+def _listed(periods: int) -> list[int]:
+    return sorted({0, periods // 2, periods - 1})
+
+
+def _along(found: Findings, k: int, points: pd.DataFrame) -> Iterator[Block]:
+    if points.empty:
+        return
+    label = found.fitted.model.hazard_labels[k]
+    table = found.along[found.along["endpoint"] == label]
+    panels = []
+    for curve in points["curve"].unique()[:_MOST_PANELS]:
+        own = table[table["term"] == curve]
+        name, against = own[["covariate", "against"]].iloc[0]
+        title = f"Against {name} {against:g}"
+        panels.append(RatioPanel(title, name, own["value"].to_numpy(), own[LIMITS].to_numpy()))
+    average = " A curve that changes with time is averaged." if points["varies"].any() else ""
+    yield picture(
+        f"effects-along-{k + 1}",
+        partial(plot_ratio_panels, panels),
+        f"Hazard ratios for {label} along a covariate",
+        f"Hazard ratios for {label} against the covariate's median, with 95% bands, over the "
+        f"middle 80% of the subjects.{average}",
+    )

@@ -1,0 +1,67 @@
+"""What a run prints of each model's checks and refinement, in the terms of its analysis file."""
+
+from collections.abc import Iterator
+
+from bayes_surv.analysis.checks.check import Check
+from bayes_surv.report.findings import tried_in_vain
+from bayes_surv.spec.file_source import file_source
+from bayes_surv.workflow.refined import Refinement
+
+
+def step_lines(refinement: Refinement) -> Iterator[str]:
+    """Yield a line for each fit of a refinement."""
+    first, *later = refinement.table.itertuples()
+    yield f"The stated model {_outcome(first.failed_checks)}."
+    for row in later:
+        verdict = f"kept, and then it {_outcome(row.failed_checks)}" if row.kept else "not kept"
+        if not row.converged:
+            verdict += ", as it did not converge"
+        elif row.gain > 0 and not row.kept:
+            verdict += ", as another gained more"
+        change = f"{row.change[0].upper()}{row.change[1:]}"
+        yield f"{row.step}. {change}: elpd {row.gain:+.1f} (SE {row.gain_se:.1f}); {verdict}."
+    if refinement.capped:
+        yield "The search stopped at max_fits. Raise it to try more remedies."
+    elif not refinement.check.passed:
+        yield "Leave-one-out supports no further remedy."
+    if refinement.changed:
+        yield (
+            "The model was chosen after looking at the data, so its intervals are too narrow. "
+            "The report has the stated model's effects beside its own."
+        )
+
+
+def check_lines(check: Check, refined: bool) -> Iterator[str]:
+    """Yield the verdict of a check, and what to do about a failure."""
+    yield f"{check.title}."
+    yield from check.failures
+    if not check.passed:
+        standing = int((check.results["verdict"] == "stands").sum())
+        yield f"Results that stand: {standing} of {len(check.results)}. The report says which."
+    if check.remedies and not refined:
+        yield "Add refine = true to the model, and the run tries the remedies in turn."
+
+
+def model_tables(name: str, check: Check | None, refinement: Refinement | None) -> list[str]:
+    """Return the refined model, and each failure's first untried remedy, as TOML to paste."""
+    tables = {}
+    tried = []
+    switch = ""
+    if refinement is not None:
+        tried = tried_in_vain(refinement.table)
+        switch = "\nrefine = true"
+        if refinement.changed:
+            tables[refinement.model] = (
+                f"# The refined model:\n{file_source(refinement.model, name)}"
+            )
+    for choices in check.choices if check else ():
+        for remedy in [own for own in choices if own.change not in tried][:1]:
+            comment = f"# To try {' '.join(remedy.change.split())}, replace the model's table with:"
+            tables.setdefault(remedy.model, f"{comment}\n{file_source(remedy.model, name)}{switch}")
+    return list(tables.values())
+
+
+def _outcome(failed: float) -> str:
+    if not failed:
+        return "passed its checks"
+    return f"failed {failed:.0f} check{'' if failed == 1 else 's'}"
