@@ -192,7 +192,7 @@ def test_no_planted_label_reaches_the_page_of_a_refined_illness_death_model(
     assert "effects of a term of job, a term of plan that change with time" in text
     assert "It may name a group of under 5 subjects" in text
     assert text.count("Not shown: a value of site") == 1
-    assert "site: west against north (average)" in labels
+    assert "site: west against Five (average)" in labels
 
 
 @pytest.mark.parametrize("include_data", [True, False])
