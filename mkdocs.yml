@@ -39,7 +39,9 @@ nav:
       - Kaplan-Meier: kaplan-meier.md
   - Modelling:
       - The model and its priors: model.md
+      - Illness-death: illness-death.md
       - Checks and comparison: checks.md
+      - When a check fails: refining.md
       - Prediction: prediction.md
       - Simulation and sensitivity: studies.md
       - Extending: extending.md
