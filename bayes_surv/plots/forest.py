@@ -71,8 +71,10 @@ def log_axis(ax: Any, which: str) -> None:
     ax.set(**{f"{which}scale": "log"})
     axis = getattr(ax, f"{which}axis")
     low, high = axis.get_view_interval()
-    if high < 6 * low:
+    if high < 4 * low:
         axis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
+    elif high < 12 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
     elif high < 300 * low:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))

@@ -163,6 +163,9 @@ def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
     text = verdict_of(words(render(Contents(found)).write(tmp_path / "report.html", None)))
     first, second = text.split("Model varying: effects on death.")
     assert first.count("Lev+5FU against Obs: not to be relied on") == 2
+    touched = found[0].check.results.query("verdict == 'touched'")["result"].tolist()
+    assert "Hazard ratio of rx[T.Lev+5FU] for relapse" in touched
+    assert "Survival (death), for given values of rx" in touched
     assert "Lev+5FU against Obs: a lower hazard. Hazard ratio 0.7" in second
 
 

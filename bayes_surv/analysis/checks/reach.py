@@ -49,6 +49,7 @@ def _estimates(
 ) -> Iterator[_Row]:
     model = fitted.model
     misfits = [(own.by, own.misfit) for own in others if own.misfit]
+    moved = {fitted.resolved.encodings[k].terms[j] for own in others for k, j in own.terms}
     link = next((own for by, own in misfits if own.curve.of_dependence and by == OVERALL), None)
     for k, (label, encoding) in enumerate(
         zip(model.hazard_labels, fitted.resolved.encodings, strict=True)
@@ -61,6 +62,8 @@ def _estimates(
                 reasons.append("It changes over time, so it holds only as an average.")
             if any((k, j) in own.terms for own in others):
                 reasons.append("The joint fit moves it from where its endpoint alone puts it.")
+            elif term in moved:
+                reasons.append("The copula distorts its effect on the other endpoint.")
             if link and model.dependent and model.is_net(k):
                 reasons.append("It is net, and so rests on a copula that does not fit.")
             columns = {fold(name) for name in reads.get(encoding.term_of(j), ())}
@@ -89,7 +92,10 @@ def _predictions(
         yield _Row(f"{name}, over all subjects", "", "", why, overall)
         for by, misfit in misfits.items():
             yield _Row(f"{name}, by {by}", "", "", f"It is off {extent(misfit)}.", misfit)
-        drifting = (pair for own in drifts for pair in own.terms if pair[0] in curve.hazards)
-        for term in dict.fromkeys(":".join(encodings[k].term_of(j)) for k, j in drifting):
-            why = "The model holds its effect more constant over time than it is."
-            yield _Row(f"{name}, for given values of {term}", "", term, why)
+        for failures, why in (
+            (drifts, "The model holds its effect more constant over time than it is."),
+            (others, "The joint fit distorts its effect."),
+        ):
+            pairs = (pair for own in failures for pair in own.terms if pair[0] in curve.hazards)
+            for term in dict.fromkeys(":".join(encodings[k].term_of(j)) for k, j in pairs):
+                yield _Row(f"{name}, for given values of {term}", "", term, why)

@@ -86,7 +86,7 @@ def spread(result: Sensitivity, found: Findings) -> Iterator[Block]:
         )
         if len(widest) < len(ranges):
             text += " The other terms move less."
-        yield Text(text, lead="Sensitivity.")
+        yield Text(text, lead=f"Sensitivity of {found.name}." if found.name else "Sensitivity.")
     if result.disagreements:
         count = counted(len(result.disagreements), "variant")
         text = f"In {count}, a hazard ratio differs from that of its endpoint fitted alone."
