@@ -54,6 +54,7 @@ validate: setup
 	$(BIN)/python -m validation.checks
 	$(BIN)/python -m validation.richer
 	$(BIN)/python -m validation.calibration
+	$(BIN)/python -m validation.visits
 
 # The lowest versions that pyproject.toml allows must run the demo, and save and load its fit.
 lowest: $(NEEDS_UV)
