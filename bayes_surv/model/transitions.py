@@ -58,7 +58,9 @@ class Transitions:
     def of(cls, model: Model, values: Values, x: Covariates, xp: Namespace = np) -> Self:
         """Return the distribution for the rows `x`."""
         margins = tuple(Margin.of(model, k, values, x, xp) for k in range(3))
-        slope = values[f"beta_{model.hazards[2].name}"][..., -1:] if model.onset else np.zeros(1)
+        slope = np.zeros(1)
+        if model.onset:  # PyTensor broadcasts a new axis, but not a slice of unknown length.
+            slope = values[f"beta_{model.hazards[2].name}"][..., -1, None]
         return cls(model, margins, x.encodings[2], slope, xp)
 
     def over_time(self, order: int) -> Self:

@@ -165,3 +165,18 @@ def test_prior_draws_follow_the_documented_priors():
         stats.norm(0, 2).cdf(v["beta_death"][:, 0]),
     ):
         assert stats.kstest(uniform, "uniform").pvalue > 1e-3
+
+
+@pytest.mark.parametrize("case", ["asymmetric, tve", "illness-death, tve"])
+def test_a_built_model_has_one_density_on_either_backend(case):
+    """PyMC's variables have shapes that are not known until they run, unlike the coordinates."""
+    kernel, graph = (bs.build(CASES[case], TABLE, backend=own) for own in ("auto", "pytensor"))
+    resolved, _, counts = parts(CASES[case])
+    at = Coordinates(resolved, counts)
+    rng = np.random.default_rng(4)
+    point = {
+        kernel.rvs_to_values[kernel[name]].name: rng.normal(0, 0.5, np.shape(at.values[name]))
+        for name in at.slots
+    }
+    expected = kernel.compile_logp(mode=PYTHON)(point)
+    assert graph.compile_logp(mode=PYTHON)(point) == pytest.approx(expected, rel=1e-10)
