@@ -49,9 +49,9 @@ def illness_death(
         u = pm.Gamma("frailty", 1 / eta, 1 / eta, shape=int(cluster.max()) + 1)
         alpha2 = pm.Normal("alpha_death_before", 1, 1)
         alpha3 = pm.Normal("alpha_death_after", 1, 1)
-        beta1 = pm.Normal("beta_relapse", 0, 1 / spread)
-        beta2 = pm.Normal("beta_death_before", 0, 1 / spread)
-        beta3 = pm.Normal("beta_death_after", 0, 1 / np.append(spread, onsets.std()))
+        beta1 = effects("relapse", spread)
+        beta2 = effects("death_before", spread)
+        beta3 = effects("death_after", np.append(spread, onsets.std()))
 
         log_u = pt.log(u)[cluster]
         log_ratio1 = log_u + centred @ beta1
@@ -66,6 +66,12 @@ def illness_death(
             + transition("death_after", t - s, died * relapsed, cuts[2], log_ratio3),
         )
     return model
+
+
+def effects(name: str, spread: NDArray) -> Tensor:
+    """Declare log hazard ratios. They are sampled per SD, so that chains start well in any unit."""
+    scaled = pm.Normal(f"scaled_beta_{name}", 0, 1, shape=len(spread))
+    return pm.Deterministic(f"beta_{name}", scaled / spread)
 
 
 def transition(
@@ -110,7 +116,7 @@ if __name__ == "__main__":
         cluster=customers["region"].factorize()[0],
         cuts=(np.array([180, 365, 730]), np.array([365, 730]), np.array([90, 365])),
     )
-    idata = pm.sample(model=model, chains=4, target_accept=0.95, random_seed=1)
+    idata = pm.sample(model=model, chains=4, target_accept=0.99, random_seed=1)
     headline = ["beta_relapse", "beta_death_before", "beta_death_after", "eta"]
     print(az.summary(idata, var_names=headline, ci_prob=0.95))
     if az.diagnose(idata):

@@ -68,7 +68,9 @@ def margin(
     centred = x - x.mean(axis=0)
     # Half an indicator's contrast counts as its SD, so a rare level gets a common one's prior.
     spread = np.array([np.ptp(own) / 2 if len(set(own)) == 2 else own.std() for own in centred.T])
-    beta = pm.Normal(f"beta_{name}", 0, 1 / spread)
+    # Effects are sampled per SD, so that the chains start well in any unit.
+    scaled = pm.Normal(f"scaled_beta_{name}", 0, 1, shape=len(spread))
+    beta = pm.Deterministic(f"beta_{name}", scaled / spread)
 
     # The log baseline takes a random walk about a level near the crude event rate.
     level = pm.Normal(f"level_{name}", np.log(event.sum() / time.sum()), 2)
@@ -109,7 +111,7 @@ if __name__ == "__main__":
         cluster=customers["region"].factorize()[0],
         cuts=(np.array([180, 365, 730]), np.array([365, 730])),
     )
-    idata = pm.sample(model=model, chains=4, target_accept=0.95, random_seed=1)
+    idata = pm.sample(2000, model=model, chains=4, target_accept=0.99, random_seed=1)
     headline = ["beta_relapse", "beta_death", "tau", "eta", "alpha"]
     print(az.summary(idata, var_names=headline, ci_prob=0.95))
     if az.diagnose(idata):

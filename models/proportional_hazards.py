@@ -32,7 +32,9 @@ def proportional_hazards(time: NDArray, event: NDArray, x: NDArray, cuts: NDArra
     spread = np.array([np.ptp(own) / 2 if len(set(own)) == 2 else own.std() for own in centred.T])
 
     with pm.Model() as model:
-        beta = pm.Normal("beta_death", 0, 1 / spread)
+        # Effects are sampled per SD, so that the chains start well in any unit.
+        scaled = pm.Normal("scaled_beta_death", 0, 1, shape=len(spread))
+        beta = pm.Deterministic("beta_death", scaled / spread)
 
         # The log baseline takes a random walk about a level near the crude event rate.
         level = pm.Normal("level_death", np.log(event.sum() / time.sum()), 2)

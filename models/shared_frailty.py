@@ -41,7 +41,9 @@ def shared_frailty(
     with pm.Model() as model:
         eta = pm.Gamma("eta", 0.5, 0.5)
         u = pm.Gamma("frailty", 1 / eta, 1 / eta, shape=int(cluster.max()) + 1)
-        beta = pm.Normal("beta_death", 0, 1 / spread)
+        # Effects are sampled per SD, so that the chains start well in any unit.
+        scaled = pm.Normal("scaled_beta_death", 0, 1, shape=len(spread))
+        beta = pm.Deterministic("beta_death", scaled / spread)
 
         # The log baseline takes a random walk about a level near the crude event rate.
         level = pm.Normal("level_death", np.log(event.sum() / time.sum()), 2)
@@ -82,7 +84,7 @@ if __name__ == "__main__":
         cluster=customers["region"].factorize()[0],
         cuts=np.array([180, 365, 730]),
     )
-    idata = pm.sample(model=model, chains=4, target_accept=0.95, random_seed=1)
+    idata = pm.sample(model=model, chains=4, target_accept=0.99, random_seed=1)
     print(az.summary(idata, var_names=["beta_death", "eta"], ci_prob=0.95))
     if az.diagnose(idata):
         raise SystemExit("The sampler has problems: do not rely on these results.")

@@ -127,12 +127,12 @@ def test_a_builder_has_the_librarys_density(name):
         }
         for own in model.hazards:
             point[f"level_{own.name}"] -= 8
-            beta = point[f"beta_{own.name}"]
-            beta *= [-0.05, 1, 0.002][: len(beta)]
+            point[f"scaled_beta_{own.name}"] -= 0.5
             point[f"steps_{own.name}"] = rng.normal(size=len(own.baseline.cuts))
         prior, pointwise, values = theirs(point)
-        # The builder samples a level and scaled steps, and the library the hazards they give.
+        # The builder samples a level and scaled steps and effects, and the library what they give.
         for own in model.hazards:
+            prior -= np.log(values[f"beta_{own.name}"] / point[f"scaled_beta_{own.name}"]).sum()
             prior -= np.log(values[f"hazard_{own.name}"]).sum()
             prior -= len(own.baseline.cuts) * np.log(values[f"roughness_{own.name}"])
         our_prior, our_pointwise, our_values = ours(values)
