@@ -49,7 +49,8 @@ def test_colon(tmp_path):
     effect = done.fits["main"].summary().loc["beta_death[rx[T.Lev+5FU]]", "mean"]
     assert effect == pytest.approx(-0.37, abs=0.12)  # Cox's estimate and its standard error
     assert done.checks["main"].passed
-    assert list(done.comparison.index) == ["main", "constant"]
+    assert list(done.comparison.index) == ["illness-death", "main", "constant"]
+    assert done.predictions[0].table["mean"].iloc[1] == pytest.approx(0.69, abs=0.05)  # Cox's
     assert "Model constant: The model failed 1 check." in page
 
 

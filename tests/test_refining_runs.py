@@ -129,6 +129,10 @@ def test_the_commands_take_an_illness_death_model(call, unsampled):
     assert pd.read_csv("out/tables/a.effects-over-time.csv")["start"].tolist() == [0, 0.5]
     assert call("predict out/a.nc in.csv --times 1 --landmark 0.5 --window 1")[0] == 0
     assert len(pd.read_csv("predictions.csv")) == 2 * 160
+    status, text = call("predict out/a.nc in.csv --times 1 --endpoint relapse")
+    assert (status, "--incidence" in text) == (1, True)
+    assert call("predict out/a.nc in.csv --times 1 --incidence --out i.csv")[0] == 0
+    assert set(pd.read_csv("i.csv")["quantity"]) == {"Cumulative incidence of relapse before death"}
 
 
 def test_a_wrong_hazard_ratio_is_refused_before_any_fit(call, monkeypatch):

@@ -22,6 +22,7 @@ from bayes_surv.spec.advice import DATA_PLACES, in_file_terms
 
 _WHAT = "What to predict"
 _OPTIONS = as_options("times", "endpoint", "landmark", "window", "horizon", "value", "discount")
+_OPTIONS |= as_options("incidence")
 _INVALID = {"invalid": "--invalid, as in --invalid flag"}
 
 
@@ -30,6 +31,10 @@ def predict(
     new: Annotated[Path, typer.Argument(help="A table with the rows to predict for.")],
     times: Annotated[list[str] | None, option(_WHAT, "T,T,...", "Survival at these.")] = None,
     endpoint: Annotated[str | None, option(_WHAT, "NAME", "Whose survival.")] = None,
+    incidence: Annotated[
+        bool,
+        typer.Option("--incidence", help="Cumulative incidence instead.", rich_help_panel=_WHAT),
+    ] = False,
     landmark: Annotated[str | None, option(_WHAT, "T|COL", "Where risk and value start.")] = None,
     window: Annotated[float | None, option(_WHAT, "T", "Risk within this time.")] = None,
     horizon: Annotated[float | None, option(_WHAT, "T", "Lifetime value over this time.")] = None,
@@ -68,6 +73,7 @@ def predict(
         options = given(
             times=times and [_number(time) for each in times for time in each.split(",")],
             endpoint=endpoint,
+            incidence=incidence or None,
             landmark=landmark and _number(landmark),
             window=window,
             horizon=horizon,

@@ -229,6 +229,12 @@ class Findings:
         return {name: table for name, table in tables.items() if len(table)}
 
 
+def starting_steps(steps: pd.DataFrame) -> list[int]:
+    """Return the step whose model each later one changed. The steps of a round share it."""
+    kept = steps[steps["kept"]].set_index("step")["elpd"]
+    return [int((kept - own).abs().idxmin()) for own in (steps["elpd"] - steps["gain"]).iloc[1:]]
+
+
 def tried_in_vain(steps: pd.DataFrame) -> list[str]:
     """Return the changes that a refinement tried after the last one that it kept."""
     return steps["change"].tolist()[np.flatnonzero(steps["kept"])[-1] + 1 :]

@@ -178,6 +178,7 @@ class Predictions(Section):
     id: Text | None = None
     times: Several[Time] = []
     endpoint: Text | None = None
+    incidence: bool = False
     landmark: Annotated[float | str, _kinds("a time or a column", int, float, str)] | None = None
     window: Span | None = None
     horizon: Span | None = None
@@ -194,8 +195,9 @@ class Predictions(Section):
         for key, other in (("window", "landmark"), ("value", "horizon"), ("discount", "horizon")):
             if getattr(self, key) is not None and getattr(self, other) is None:
                 raise ModelError(f"`{key}` needs `{other}` too.", options=[key, other])
-        if self.endpoint and not self.times:
-            raise ModelError("`endpoint` needs `times` too.", options=["endpoint", "times"])
+        for key in ("endpoint", "incidence"):
+            if getattr(self, key) and not self.times:
+                raise ModelError(f"`{key}` needs `times` too.", options=[key, "times"])
         if not (self.times or self.window or self.horizon):
             raise ModelError(
                 "Give `times`, or `landmark` and `window`, or `horizon`.",

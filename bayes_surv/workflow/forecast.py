@@ -10,7 +10,7 @@ from bayes_surv.analysis.prediction.flags import flag_invalid, invalid_notes, no
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.columns import column
-from bayes_surv.core.errors import DataError
+from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.data.inspection import used_columns
 from bayes_surv.spec.analysis import Analysis, Data, Predictions
 from bayes_surv.tables.dates import from_dates
@@ -55,18 +55,27 @@ class Forecast:
             column(rows, asked.id)
         about = f"For the {len(rows):,} {about}."
         if asked.times and asked.landmark:
-            about += " Survival counts from time 0, whatever has happened since."
+            about += f" {'Incidence' if asked.incidence else 'Survival'} counts from time 0, "
+            about += "whatever has happened since."
         about = " ".join([about, *invalid_notes(flags)])
         invalid = (flags != "").to_numpy()
         return cls(asked, rows, about, given[invalid], flags[invalid])
 
     def predict(self, fit: Fit, progress: bool) -> list[Prediction]:
-        """Return survival, risk and lifetime value, as far as they were asked for."""
+        """Return survival or incidence, risk and lifetime value, as far as they were asked for."""
         asked = self.asked
         rows = self.rows
         results = []
         options: Any = {"progress": progress, "invalid": asked.invalid}
-        if asked.times:
+        if asked.incidence:
+            results.append(fit.cumulative_incidence(rows, asked.times, asked.endpoint, **options))
+        elif asked.times:
+            if fit.model.illness_death and asked.endpoint == fit.model.labels[0]:
+                raise ModelError(
+                    f"An illness-death model has no survival for {asked.endpoint} by itself. Ask "
+                    "for its cumulative incidence with `incidence = true` or --incidence, or for "
+                    'the endpoint "event-free".'
+                )
             results.append(fit.survival(rows, asked.times, asked.endpoint, **options))
         if asked.window is not None:
             results.append(fit.risk(rows, asked.landmark, asked.window, **options))

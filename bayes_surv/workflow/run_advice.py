@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bayes_surv.analysis.checks.check import Check
-from bayes_surv.report.findings import tried_in_vain
+from bayes_surv.report.findings import starting_steps, tried_in_vain
 from bayes_surv.spec.file_source import file_source
 from bayes_surv.workflow.refined import Refinement
 
@@ -12,14 +12,16 @@ def step_lines(refinement: Refinement) -> Iterator[str]:
     """Yield a line for each fit of a refinement."""
     first, *later = refinement.table.itertuples()
     yield f"The stated model {_outcome(first.failed_checks)}."
-    for row in later:
+    for row, start in zip(later, starting_steps(refinement.table), strict=True):
         verdict = f"kept, and then it {_outcome(row.failed_checks)}" if row.kept else "not kept"
         if not row.converged:
             verdict += ", as it did not converge"
         elif row.gain > 0 and not row.kept:
             verdict += ", as another gained more"
         change = f"{row.change[0].upper()}{row.change[1:]}"
-        yield f"{row.step}. {change}: elpd {row.gain:+.1f} (SE {row.gain_se:.1f}); {verdict}."
+        over = f"step {start}" if start else "the stated model"
+        gain = f"elpd {row.gain:+.1f} (SE {row.gain_se:.1f}) over {over}"
+        yield f"{row.step}. {change}: {gain}; {verdict}."
     if refinement.capped:
         yield "The search stopped at max_fits. Raise it to try more remedies."
     elif not refinement.check.passed:

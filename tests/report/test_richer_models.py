@@ -164,8 +164,8 @@ def test_a_refinement_shows_both_models_and_its_steps(misfit, table, tmp_path, w
     for phrase in (
         "This is a refined model. The stated model failed 2 checks.",
         "The real uncertainty is wider",
-        "1 a changing effect of arm kept -480.0 20.0 6.0",
-        "2 twice as many pieces not kept -481.5 -1.5 0.5",
+        "1 0 a changing effect of arm kept -480.0 20.0 6.0",
+        "2 1 twice as many pieces not kept -481.5 -1.5 0.5",
         "death arm: 1 against 0 0.5 0.75, on average death age 4 3",
         'formula="tve(arm) + age"',
         "The intervals do not allow for this selection.",

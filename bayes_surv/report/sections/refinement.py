@@ -8,7 +8,7 @@ import pandas as pd
 from bayes_surv.plots.ratios import plot_side_by_side
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
-from bayes_surv.report.findings import Findings, Steps
+from bayes_surv.report.findings import Findings, Steps, starting_steps
 from bayes_surv.report.sections.checks import code
 from bayes_surv.report.wording import ABSENT, LIMITS, counted, fixed, interval, joined
 
@@ -88,20 +88,23 @@ def _ending(steps: Steps) -> str:
 
 def _steps(steps: Steps) -> Table:
     rows = []
-    for row in steps.table.itertuples():
+    starts = [ABSENT, *map(str, starting_steps(steps.table))]
+    for row, start in zip(steps.table.itertuples(), starts, strict=True):
         outcome = ("kept" if row.step else "start") if row.kept else "not kept"
         if not row.converged:
             outcome += ", did not converge"
         elif row.gain > 0 and not row.kept:
             outcome += ", as another gained more"
         numbers = (fixed(own, 1) for own in (row.elpd, row.gain, row.gain_se))
-        rows.append([str(row.step), row.change, outcome, *numbers, fixed(row.failed_checks, 0)])
+        rows.append(
+            [str(row.step), start, row.change, outcome, *numbers, fixed(row.failed_checks, 0)]
+        )
     return Table(
         "Every model that was fitted. The score is the leave-one-out log predictive density "
         "(elpd), and the gain is over the model from which the step set out.",
-        ["Step", "Change", "Outcome", "Score", "Gain", "Standard error", "Failed checks"],
+        ["Step", "From", "Change", "Outcome", "Score", "Gain", "Standard error", "Failed checks"],
         rows,
-        labels=3,
+        labels=4,
     )
 
 
