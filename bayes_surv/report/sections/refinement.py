@@ -119,6 +119,7 @@ def _side_by_side(stated: Findings, refined: Findings) -> Iterator[Block]:
     if not stated.fitted.diagnostics.passed:
         yield Text("Do not rely on its effects.", "bad", "The stated model did not converge.")
     differ = ""
+    average = " One that changes with time is averaged." if both["varies"].any() else ""
     switched = stated.fitted.model.illness_death != refined.fitted.model.illness_death
     if switched:
         first, second = stated.fitted.model.labels
@@ -132,7 +133,7 @@ def _side_by_side(stated: Findings, refined: Findings) -> Iterator[Block]:
         "refinement",
         partial(plot_side_by_side, both),
         "Forest plot of the stated and the refined model's hazard ratios",
-        f"The hazard ratios of both models.{differ}",
+        f"The hazard ratios of both models.{average}{differ}",
     )
     rows: dict[tuple[str, str], dict[str, str]] = {}
     for endpoint, own in both.groupby("endpoint", sort=False):
