@@ -25,6 +25,7 @@ from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import refit_without
 from bayes_surv.model.margins import Values
 from bayes_surv.plots.diagnostics import plot_pareto_k
+from bayes_surv.spec.parameters import PER_CLUSTER
 
 # Past this many subjects, a quarter of the default draws is as good and four times as quick.
 _MANY_SUBJECTS = 20_000
@@ -100,6 +101,7 @@ def loo(
     model = fitted.model
     subjects = fitted.data.subjects
     many = len(subjects) > (_MANY_SUBJECTS if unit == "subject" else _MANY_SUBJECTS / 10)
+    many |= unit == "cluster" and bool(fitted.resolved.labels["effect"])
     values = fitted.values(_FEWER_DRAWS if many else None)
     good_k = min(1 - 1 / np.log10(count_draws(values)), 0.7)
     codes: Ints
@@ -171,7 +173,7 @@ def loo(
 
 def _has_plain_frailties(fitted: FittedModel) -> bool:
     """Return whether nothing but its prior and its subjects speaks for a cluster's frailty."""
-    return fitted.additions is None or "frailty" not in fitted.additions.informed
+    return fitted.additions is None or set(PER_CLUSTER).isdisjoint(fitted.additions.informed)
 
 
 def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:

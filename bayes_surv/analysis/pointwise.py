@@ -27,7 +27,7 @@ def in_chunks(model: Model, values: Values, subjects: Subjects) -> Iterator[tupl
 
 
 def by_cluster(model: Model, values: Values, subjects: Subjects, cluster: Ints) -> Floats:
-    """Return the (draws, clusters) log-likelihoods with each cluster's frailty integrated out.
+    """Return the (draws, clusters) log-likelihoods with each cluster's effects integrated out.
 
     `cluster` numbers the subjects' clusters from 0, without gaps.
     """
@@ -53,12 +53,11 @@ def by_cluster(model: Model, values: Values, subjects: Subjects, cluster: Ints) 
 def _integrated(model: Model, values: Values, subjects: Subjects, starts: Ints) -> Floats:
     """Return the log-likelihoods of the clusters whose subjects begin at `starts`."""
     likelihood = Likelihood(model, values, subjects)
-    sizes = np.diff(starts, append=len(subjects))
+    cluster = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(subjects)))
 
     def of_clusters(effects: Effects) -> Floats:
-        if len(starts) > 1:
-            effects = [np.repeat(effect, sizes, axis=1) for effect in effects]
         return np.add.reduceat(likelihood.given(effects), starts, axis=1)
 
-    nodes = GroupEffects.of(model, values).posterior_nodes(of_clusters, len(starts))
+    group = GroupEffects.of(model, values, subjects.covariates)
+    nodes = group.posterior_nodes(of_clusters, cluster)
     return integrate(nodes, lambda effects: (of_clusters(effects), 0.0)).log_evidence

@@ -21,6 +21,7 @@ from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.mixing import r_hat_and_ess
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
 IN_A_PERIOD = " in that period"
 _LONGEST_ADDED = 20
@@ -87,6 +88,8 @@ def hazard_ratio_notes(model: Model) -> list[str]:
         notes.append(
             f"Those for {' and '.join(net)} are net: as if the other event could not come first."
         )
+    if CLUSTER_EFFECT in model.parameters:
+        notes.append("An effect that varies by cluster is shown pooled: see fit.heterogeneity.")
     if model.onset is not None:
         notes.append(f"The term {model.onset[0]} is the time of {model.labels[0]}.")
     if any(hazard.has_tve for hazard in model.hazards):

@@ -1,6 +1,6 @@
 """A fitted model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,11 @@ from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior
 from bayes_surv.analysis.pointwise import in_chunks
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.summary import summary
+from bayes_surv.analysis.trials.effects import TrialEffects
+from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneity
+from bayes_surv.analysis.trials.surrogacy import Surrogacy, surrogacy
 from bayes_surv.api.predictions import Predictions
+from bayes_surv.components.component import number
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.audit import Audit
 from bayes_surv.inference import storage
@@ -94,6 +98,45 @@ class Fit(Predictions):
         progress : bool
         """
         return check(self.fitted, by, follow_up, replicates, seed, progress)
+
+    def heterogeneity(
+        self,
+        covariate: str,
+        values: Sequence[Any] | None = None,
+        *,
+        level: float = 0.95,
+        population: Any = None,
+    ) -> Heterogeneity:
+        """Return an effect that varies by cluster: in each trial, pooled, and in a new trial.
+
+        Parameters
+        ----------
+        covariate : str
+            A column in a term such as ``(arm | trial)``.
+        values : sequence, optional
+            The reference and the value to compare with it, unless the column has just two.
+        level : float
+        population : DataFrame, optional
+            The rows to average over, as for `hazard_ratio`.
+        """
+        level = number("level", level, 0, 1)
+        return heterogeneity(TrialEffects.of(self.fitted, covariate, values, population), level)
+
+    def surrogacy(
+        self,
+        covariate: str,
+        values: Sequence[Any] | None = None,
+        *,
+        level: float = 0.95,
+        population: Any = None,
+    ) -> Surrogacy:
+        """Return how well a trial's effect on the first endpoint predicts that on the terminal one.
+
+        The effect must vary by cluster for both. The parameters are those of `heterogeneity`. With
+        ``composite=True`` the surrogate is the earlier of the two events.
+        """
+        level = number("level", level, 0, 1)
+        return surrogacy(TrialEffects.of(self.fitted, covariate, values, population), level)
 
     def prior_sensitivity(self) -> PriorSensitivity:
         """Return how far each result leans on its prior, and what the data did not decide."""

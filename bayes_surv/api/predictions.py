@@ -19,14 +19,17 @@ class Options(TypedDict, total=False):
     draws: int | None
     progress: bool
     invalid: str
+    new_cluster: str | None
 
 
 class Predictions:
     """Predictions for new rows. They share one calling convention.
 
     `new` is a table with the model's covariates. A row whose cluster is known uses that cluster's
-    frailty; for an unseen or absent cluster the frailty is integrated out. Times are in the model's
-    unit. `endpoint` is an endpoint's name or "event-free", and by default the terminal endpoint.
+    effects. One that names an unseen cluster gets the interval for one new cluster, and one that
+    names none that of the population's mean; ``new_cluster="predictive"`` or ``"population"`` gives
+    both kinds the one or the other. Times are in the model's unit.
+    `endpoint` is an endpoint's name or "event-free", and by default the terminal endpoint.
     A composite's name means the earlier of the two events, and "progression" the first by itself.
     Each method also takes `level` (0.95), `progress`, and `draws`: how many posterior draws to use,
     by default all, or 400 for a contrast or a quantity that needs an integral or a search.

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
+from bayes_surv.components.scaled_normal import ScaledNormal
 from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.core.errors import ModelError
 
@@ -72,6 +73,20 @@ class Builder(ABC):
         """Declare a parameter whose prior depends on the `inputs`."""
         value = self._hierarchical(parameter, prior, *inputs)
         return self._keep(replace(parameter, prior=None), value)
+
+    def rescaled(self, parameter: Parameter, information: Array, estimate: Array = None) -> Array:
+        """Declare a Normal parameter of which the data tell more or less, as other parameters vary.
+
+        It is sampled in units of its approximate posterior, given that `information` and any rough
+        `estimate`.
+        """
+        prior = parameter.prior
+        assert isinstance(prior, Prior) and prior.family == "Normal"
+        mean, sd = (
+            np.broadcast_to(prior.parameters[own], self.shape(parameter)) for own in ("mu", "sigma")
+        )
+        normal = ScaledNormal(mean, len(parameter.axes), mean if estimate is None else estimate)
+        return self._keep(parameter, self._hierarchical(parameter, normal, sd**-2.0, information))
 
     def derived(self, parameter: Parameter, value: Array) -> Array:
         """Declare a function of other parameters that the posterior should hold."""

@@ -19,6 +19,10 @@ LEVEL_SD = 2.0
 # SD of a log hazard ratio, per SD of its covariate. Half an indicator's contrast counts as its SD.
 BETA_SD = 1.0
 
+# Scale of the SD of a log hazard ratio between clusters, in the same units: 0.5 for two arms, at
+# which one trial in twenty has a ratio that is 2.7 times the pooled one or as far below it.
+EFFECT_SD = 0.25
+
 # The root mean square over the events of an effect's distance from its average, in the same units.
 DRIFT_SD = Prior("HalfNormal", sigma=0.5)
 

@@ -18,9 +18,10 @@ class Parameter:
     symbol : str
         Its name in the formulas, such as "beta".
     role : str
-        "effect" (a log hazard ratio), "drift" (its change over time), "hazard" and "shape" (a
-        baseline's), "frailty", "shared" (a number that links the endpoints), "dependence" (a slope
-        of tau), or "auxiliary" for one that only a prior reads.
+        "effect" (a log hazard ratio), "drift" (its change over time), "spread" (how it varies by
+        cluster), "hazard" and "shape" (a baseline's), "frailty" (any that is a cluster's own),
+        "shared" (a number that links the endpoints), "dependence" (a slope of tau), or "auxiliary"
+        for one that only a prior reads.
     endpoint : str or None
         The name of the endpoint that it belongs to.
     domain : tuple of float

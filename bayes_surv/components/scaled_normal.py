@@ -7,16 +7,18 @@ import numpy as np
 from bayes_surv.core.arrays import Array, Floats, Namespace
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ScaledNormal:
     """Normal(mean, 1/precision), sampled in units of 1 / sqrt(precision + information).
 
     The inputs are the precision and the data's information. Either may depend on other parameters,
-    and the funnel that this would make is scaled away.
+    and the funnel that this would make is scaled away. The coordinates' origin moves to the data's
+    rough `estimate` as far as they outweigh the prior.
     """
 
-    mean: float = 0.0
+    mean: Array = 0.0
     axes: int = 1
+    estimate: Array = 0.0
 
     def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
         precision, _ = inputs
@@ -28,10 +30,15 @@ class ScaledNormal:
 
     def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
         total = inputs[0] + inputs[1]
-        return self.mean + z / xp.sqrt(total), -self._total(xp.log(total)) / 2
+        return self._origin(*inputs) + z / xp.sqrt(total), -self._total(xp.log(total)) / 2
 
     def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        return (value - self.mean) * xp.sqrt(inputs[0] + inputs[1])
+        return (value - self._origin(*inputs)) * xp.sqrt(inputs[0] + inputs[1])
+
+    def _origin(self, precision: Array, information: Array) -> Array:
+        if np.all(self.estimate == self.mean):
+            return self.mean
+        return self.mean + (self.estimate - self.mean) * information / (precision + information)
 
     def _total(self, terms: Array) -> Array:
         return terms.sum(axis=tuple(range(-self.axes, 0))) if self.axes else terms

@@ -10,7 +10,7 @@ from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import column, find_columns, fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
-from bayes_surv.core.limits import MAX_STRATA
+from bayes_surv.core.limits import MAX_STRATA, MAX_VARYING_EFFECTS
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.design import Encoding, Selection
@@ -50,7 +50,8 @@ def learn_covariates(
     for endpoint, (stratum, levels) in zip(model.hazards, strata, strict=True):
         key = (endpoint.formula, endpoint.strata)
         if key not in learned:
-            _check_strata(endpoint.strata, stratum, cluster, problems)
+            by_cluster = fold(endpoint.strata or "") == fold(model.cluster or "")
+            _check_strata(endpoint.strata, stratum, None if by_cluster else cluster, problems)
             groups = stratum if len(levels) > 1 else None
             learned[key] = Encoding.learn(endpoint.formula, frame, problems, groups)
     encodings, designs = zip(*(learned[e.formula, e.strata] for e in model.hazards), strict=True)
@@ -59,6 +60,11 @@ def learn_covariates(
         last = encodings[-1].with_onset(label, Onset(function))
         encodings = (*encodings[:-1], last)
         designs = (*designs[:-1], last.padded(designs[-1]))
+    if (varying := sum(len(own.by_cluster) for own in encodings)) > MAX_VARYING_EFFECTS:
+        raise ModelError(
+            f"{varying} coefficients vary by cluster, and the limit is {MAX_VARYING_EFFECTS}. The "
+            "clusters could not tell all their correlations."
+        )
     dependence: Encoding | Selection
     if model.varying_dependence and model.dependence is not None:
         dependence, matrix = Encoding.learn(model.dependence, frame, problems)
@@ -155,7 +161,9 @@ def _learn_labels(
     return labels.codes.astype(np.intp), tuple(labels.categories.tolist())
 
 
-def _check_strata(name: str | None, stratum: Ints, cluster: Ints, problems: Problems) -> None:
+def _check_strata(
+    name: str | None, stratum: Ints, cluster: Ints | None, problems: Problems
+) -> None:
     if name is None:
         return
     if stratum.max() >= MAX_STRATA:
@@ -165,13 +173,15 @@ def _check_strata(name: str | None, stratum: Ints, cluster: Ints, problems: Prob
             "Merge some of them, or pass the column as `cluster`.",
             options=["cluster"],
         )
+    if cluster is None:
+        return
     valid: Bools = (stratum >= 0) & (cluster >= 0)
     pairs = len(pd.unique(stratum[valid] * (cluster.max() + 1) + cluster[valid]))
     if pairs > 1 and pairs == len(pd.unique(stratum[valid])):
         problems.add_column(
             name,
             "strata that each lie within one cluster",
-            "Their baselines would absorb the frailties. Use the column as `strata` or as "
-            "`cluster`, not as both.",
+            "Their baselines would absorb the frailties. For a baseline in each cluster, name "
+            "the cluster's own column as `strata`.",
             options=["strata", "cluster"],
         )

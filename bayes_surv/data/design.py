@@ -69,10 +69,20 @@ class Encoding:
     @cached_property
     def varying(self) -> tuple[int, ...]:
         """The columns whose effects change with time."""
-        inside_tve = parse_formula(self.formula).varying
-        return tuple(
-            j for j in range(len(self.origins)) if frozenset(self.term_of(j)) in inside_tve
-        )
+        return self._columns_of(parse_formula(self.formula).varying)
+
+    @cached_property
+    def by_cluster(self) -> tuple[int, ...]:
+        """The columns whose effects vary by cluster."""
+        return self._columns_of(parse_formula(self.formula).by_cluster)
+
+    @property
+    def spread(self) -> Floats:
+        """What priors count as one SD of each column."""
+        return np.maximum(self.scale, [self.balanced.get(term, 0.0) for term in self.terms])
+
+    def _columns_of(self, terms: frozenset[frozenset[str]]) -> tuple[int, ...]:
+        return tuple(j for j in range(len(self.origins)) if frozenset(self.term_of(j)) in terms)
 
     def term_of(self, column: int) -> tuple[str, ...]:
         """Return the factors of the term that a column comes from."""

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -98,6 +99,7 @@ class ResolvedModel:
     def labels(self) -> dict[str, tuple[str, ...]]:
         """The labels along each axis of the parameters."""
         labels = {"cluster": self.clusters, "term_dependence": self.dependence.terms}
+        effects: list[str] = []
         for k, endpoint in enumerate(self.model.hazards):
             labels[f"term_{endpoint.name}"] = self.encodings[k].terms
             labels[f"stratum_{endpoint.name}"] = self.strata[k]
@@ -107,6 +109,11 @@ class ResolvedModel:
             labels[f"varying_{endpoint.name}"] = tuple(self.encodings[k].terms[j] for j in varying)
             labels[f"period_{endpoint.name}"] = periods
             labels[f"mode_{endpoint.name}"] = tuple(map(str, range(1, len(periods))))
+            by_cluster = [self.encodings[k].terms[j] for j in self.encodings[k].by_cluster]
+            labels[f"effect_{endpoint.name}"] = tuple(by_cluster)
+            effects += [f"{endpoint.name}: {term}" for term in by_cluster]
+        labels["effect"] = tuple(effects)
+        labels["pair"] = tuple(map(" with ".join, combinations(effects, 2)))
         return labels
 
     @cached_property

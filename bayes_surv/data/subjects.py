@@ -43,6 +43,19 @@ class Covariates:
     renewal: Floats
     encodings: tuple[Encoding, ...]
 
+    @classmethod
+    def average(cls, encodings: tuple[Encoding, ...], dependence_terms: int) -> Self:
+        """Return one row at the average covariates, in the first strata and in no cluster."""
+        designs = tuple(np.zeros((1, len(own.terms))) for own in encodings)
+        strata = np.zeros((len(encodings), 1), np.intp)
+        parts = (
+            np.zeros((1, dependence_terms)),
+            strata,
+            np.full(1, -1),
+            np.zeros(strata[:2].shape),
+        )
+        return cls(pd.RangeIndex(1), designs, *parts, encodings)
+
     def __len__(self) -> int:
         return len(self.cluster)
 

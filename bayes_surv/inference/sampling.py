@@ -9,7 +9,7 @@ import xarray as xr
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.inference.convergence import Diagnostics, diagnose
+from bayes_surv.inference.convergence import MIN_ESS, Diagnostics, diagnose
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import as_dataset
 from bayes_surv.inference.nutpie_interface import Target
@@ -20,6 +20,8 @@ from bayes_surv.model.event_counts import EventCounts
 
 if TYPE_CHECKING:
     from bayes_surv.inference.extended import ExtendedModel
+
+_LONGEST = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,18 @@ def sample(
     first = attempt(settings, ())
     if first.diagnostics.passed or not retry:
         return first
-    return attempt(settings.safer(not first.diagnostics.mixed), first.diagnostics.failures)
+    return attempt(settings.safer(_how_much_longer(first.diagnostics)), first.diagnostics.failures)
+
+
+def _how_much_longer(first: Diagnostics) -> int:
+    """Return the factor on a retry's length that should give twice the effective draws needed."""
+    if first.mixed:
+        return 1
+    least = first.table[["ess_bulk", "ess_tail"]].fillna(0).min(axis=None)
+    # Chains that have hardly moved tell nothing of how long would be enough.
+    if least < MIN_ESS / _LONGEST:
+        return 2
+    return int(np.clip(np.ceil(2 * MIN_ESS / least), 2, _LONGEST))
 
 
 def _run(

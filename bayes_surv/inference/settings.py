@@ -51,13 +51,13 @@ class Settings(Options):
         """Return the settings for one fit among many."""
         return dataclasses.replace(self, seed=child_seed(self.seed, *path))
 
-    def safer(self, longer: bool) -> Self:
-        """Return the retry's settings: smaller steps, more warm-up and, if `longer`, more draws."""
+    def safer(self, longer: int) -> Self:
+        """Return the retry's settings: smaller steps, more warm-up, and so many times `longer`."""
         return dataclasses.replace(
             self,
             seed=child_seed(self.seed, 0),
             tune=2 * self.tune,
             target_accept=max(0.98, (1 + self.target_accept) / 2),
             max_depth=self.max_depth + 1,
-            thin=2 if longer else 1,
+            thin=longer,
         )

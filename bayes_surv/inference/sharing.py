@@ -124,6 +124,11 @@ def _unname(fitted: FittedModel, small: list[str]) -> FittedModel:
 def _require_not_categories(fitted: FittedModel, small: list[str]) -> None:
     """Refuse a formula that has the clusters as categories, since predictions need their labels."""
     model, resolved = fitted.model, fitted.resolved
+    if len(model.frail) < len(model.hazards):
+        raise ModelError(
+            f"A file without data names no cluster of under {SMALLEST_GROUP} subjects, but a "
+            "baseline for each cluster needs their labels. Save the fit with its data."
+        )
     for encoding in (*resolved.encodings, resolved.dependence):
         if not isinstance(encoding, Encoding) or model.cluster not in encoding.columns:
             continue

@@ -16,7 +16,6 @@ from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.nutpie_interface import Target
 from bayes_surv.inference.targets import compile_target
 from bayes_surv.model.event_counts import EventCounts
-from bayes_surv.model.hierarchical import Frailties
 from bayes_surv.spec.parameters import powers
 
 # A mode within this log density of the best may hold a fair share of the posterior. Chains then
@@ -56,13 +55,7 @@ def _opposite(resolved: ResolvedModel, counts: EventCounts) -> Floats | None:
     free = [own.name for own in powers(resolved.model) if own.name in origin.slots]
     if not free:
         return None
-    eta = origin.values["eta"]
-    d1, d2 = counts.observed[0], counts.observed[1:].sum(axis=0)
-    e1, e2 = counts.expected[0], counts.expected[1:].sum(axis=0)
-    frailty = (1 / eta + d1 + e2) / (1 / eta + e1 + d2)
-    prior = Frailties(resolved.model.frailty, *counts.for_frailties(None))
     tried = np.zeros((129, origin.size))
-    tried[:, origin.slots["frailty"]] = prior.unconstrain(np, frailty, eta)
     for name in free:
         tried[:, origin.slots[name].start] = np.sinh(np.linspace(-8, 8, len(tried)))
     values = Coordinates(resolved, counts, tried).values

@@ -100,7 +100,7 @@ def _entry_points() -> EntryPoints:
     def likelihood(
         data: int, p: int, by_p: int, weights: int, pointwise: int, size: int, given: int, n: int
     ) -> float:
-        entries = carray(_pointer(data), (16, 3), int64)
+        entries = carray(_pointer(data), (17, 3), int64)
         layout = Layout(
             _vector(entries[0], int64),
             _matrix(entries[1], int64),
@@ -118,6 +118,7 @@ def _entry_points() -> EntryPoints:
             _matrix(entries[13], uint32),
             _matrix(entries[14], int64),
             _vector(entries[15], int64),
+            _matrix(entries[16], int64),
         )
         # The kernel slices a view that owns no memory, whose references need no counting.
         scratch = np.empty(scratch_size(layout) + _LINE)

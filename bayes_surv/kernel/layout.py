@@ -61,6 +61,8 @@ class Layout(NamedTuple):
         many of the block's first subjects include all who reach it.
     varying : ndarray
         The rows of `design` whose effects change.
+    by_cluster : ndarray
+        As `coefficients`, for the first cluster's own effects. Each further cluster's follow them.
     """
 
     settings: Array
@@ -79,3 +81,4 @@ class Layout(NamedTuple):
     period: Array
     reach: Array
     varying: Array
+    by_cluster: Array

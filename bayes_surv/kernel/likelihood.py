@@ -125,6 +125,13 @@ def _predict(data: Layout, p: Floats, runs: Array, first: int, size: int, s: Flo
         predictor = s[LINEAR1 + data.coefficients[j, 2] * ROW :]
         for i in range(size):
             predictor[i] += beta * column[i]
+    for j in range(len(data.by_cluster)):
+        column = data.design[data.by_cluster[j, 1], first : first + size]
+        predictor = s[LINEAR1 + data.by_cluster[j, 2] * ROW :]
+        for run in range(len(runs)):
+            own_effect = p[data.by_cluster[j, 0] + runs[run, 0] * len(data.by_cluster)]
+            for i in range(uint64(runs[run, 1]), uint64(runs[run, 2])):
+                predictor[i] += own_effect * column[i]
     for k in range(len(data.margins)):
         own = s[k * ROW :]
         for i in range(padded(size)):
@@ -146,10 +153,16 @@ def _add_predictor_slopes(
         column = data.design[data.coefficients[j, 1], first : first + size]
         slopes = s[BY_LINEAR1 + data.coefficients[j, 2] * ROW :]
         by_p[data.coefficients[j, 0]] += dot(column, slopes)
+    for j in range(len(data.by_cluster)):
+        column = data.design[data.by_cluster[j, 1], first : first + size]
+        slopes = s[BY_LINEAR1 + data.by_cluster[j, 2] * ROW :]
+        for i in range(size):
+            s[SPARE + i] = column[i] * slopes[i]
+        _add_by_run(by_p[data.by_cluster[j, 0] :], len(data.by_cluster), runs, s[SPARE:])
     by_p[data.settings[LINK_PLACE]] += total_of(s[BY_LINK : BY_LINK + size])
     for k in range(len(data.margins)):
         if data.margins[k, CLUSTERS] >= 0:
-            _add_by_run(by_p[data.margins[k, CLUSTERS] :], runs, s[BY_LINEAR1 + k * ROW :])
+            _add_by_run(by_p[data.margins[k, CLUSTERS] :], 1, runs, s[BY_LINEAR1 + k * ROW :])
 
 
 @inlined
@@ -337,9 +350,9 @@ def _copy(source: Floats, target: Floats, length: int, size: int) -> None:
 
 
 @summing
-def _add_by_run(totals: Floats, runs: Array, values: Floats) -> None:
+def _add_by_run(totals: Floats, stride: int, runs: Array, values: Floats) -> None:
     for run in range(len(runs)):
         total = 0.0
         for i in range(uint64(runs[run, 1]), uint64(runs[run, 2])):
             total += values[i]
-        totals[runs[run, 0]] += total
+        totals[stride * runs[run, 0]] += total

@@ -95,9 +95,9 @@ class Tape:
         """Return an entry of a constant table."""
         return self.apply("lookup", index, Traced.of(self, self._nodes(table)[0]))
 
-    def concatenate(self, arrays: list[Array]) -> "Traced":
+    def concatenate(self, arrays: list[Array], axis: int = -1) -> "Traced":
         """Join vectors."""
-        return Traced.of(self, np.concatenate([self._nodes(array) for array in arrays]))
+        return Traced.of(self, np.concatenate([self._nodes(array) for array in arrays], axis))
 
     def stack(self, arrays: list[Array], axis: int) -> "Traced":
         """Join arrays along a new axis."""

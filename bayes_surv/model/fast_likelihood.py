@@ -12,10 +12,12 @@ from bayes_surv.kernel.copulas import ASYMMETRIC, COPULAS, INDEPENDENCE
 from bayes_surv.kernel.drift import PERIOD_ROWS
 from bayes_surv.kernel.layout import LINK_PREDICTOR, Layout
 from bayes_surv.model.blocks import Blocks, Table
-from bayes_surv.model.group_effects import GroupEffects
+from bayes_surv.model.group_effects import loadings
 from bayes_surv.model.margins import Values, baseline_parameters
 from bayes_surv.model.terms import patterns
+from bayes_surv.model.varying_effects import varying_columns
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
 # The parts of the kernel's vector go by their kind and their predictor.
 type Key = tuple[str, int]
@@ -64,6 +66,10 @@ def make_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
         varying += [rows_of[k, j] for j in x.encodings[k].varying]
         room += scratch.ROW + periods * PERIOD_ROWS
 
+    by_cluster = [
+        [starts["by cluster", 0] + effect, rows_of[k, j], k]
+        for effect, (k, j) in enumerate(varying_columns(x.encodings))
+    ]
     link, shapes = starts["link", LINK_PREDICTOR], starts.get(("shape", 0), 0)
     order = arrays["rows"]
     layout = Layout(
@@ -73,6 +79,7 @@ def make_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
         design=np.array([column[order] for column in design]).reshape(-1, len(order)),
         curve=model.copula.link_table,
         varying=np.array(varying, np.int64),
+        by_cluster=np.array(by_cluster, np.int64).reshape(-1, 3),
         **arrays,
     )
     return Kernel(layout)
@@ -81,7 +88,6 @@ def make_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
 def _parts(resolved: ResolvedModel, values: Values, xp: Namespace) -> dict[Key, Array]:
     """Return the parts of the kernel's vector."""
     model = resolved.model
-    effects = GroupEffects.of(model, values, xp).fitted(np.arange(len(resolved.clusters)))
     link = model.copula.link(values["tau"], xp) if model.dependent else np.zeros(1)
     parts = {("link", LINK_PREDICTOR): link}
     if "beta_dependence" in values:
@@ -94,8 +100,10 @@ def _parts(resolved: ResolvedModel, values: Values, xp: Namespace) -> dict[Key, 
         for symbol in ("beta", "drift"):
             if f"{symbol}_{hazard.name}" in values:
                 parts[symbol, k] = values[f"{symbol}_{hazard.name}"]
-        if resolved.clusters:
-            parts["clusters", k] = effects[k]
+        if k in model.frail:
+            parts["clusters", k] = loadings(model, values)[k] * xp.log(values["frailty"])
+    if CLUSTER_EFFECT in values:
+        parts["by cluster", 0] = values[CLUSTER_EFFECT]
     return parts
 
 

@@ -1,20 +1,24 @@
 """Group effects: what a cluster adds to each log hazard, and how to integrate that out.
 
-A cluster has one log frailty w. It adds w to the first hazard, and a power alpha of it, which is
-alpha w, to each later one.
+A cluster has one log frailty w. It adds w to the first hazard, and alpha w to each later one. It
+also has its own distance b from each pooled effect that varies by cluster, and adds x'b.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
+from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.margins import Effects, Values
+from bayes_surv.model.modes import Modes, find_modes
+from bayes_surv.model.varying_effects import covariance_root, varying_columns
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.parameters import powers
+from bayes_surv.spec.parameters import CLUSTER_EFFECT, powers
 
 # Trapezoid nodes in SDs from the mode. Many events make the integrand Gaussian; few leave it the
 # frailty's long left tail, which the sinh reaches.
@@ -54,93 +58,171 @@ def integrate(nodes: Iterable[Node], given: Callable[[Effects], tuple[Array, Arr
     return Integral(top + np.log(mass), np.asarray(total / mass))
 
 
+def loadings(model: Model, values: Values) -> list[Array]:
+    """Return the factor on w in each hazard: 0 where each cluster has a baseline of its own."""
+    factors = [1.0, *(values[own.name][..., None] for own in powers(model))]
+    by_hazard = dict(zip(model.frail, factors, strict=False))
+    return [by_hazard.get(k, 0.0) for k in range(len(model.hazards))]
+
+
+def trapezoid_scores(step: float) -> tuple[Floats, Floats]:
+    """Return the nodes and log weights of a trapezoid rule for a standard Normal."""
+    scores = step * np.arange(-(_REACH // step), _REACH // step + 1)
+    return scores, np.log(step / np.sqrt(2 * np.pi)) - scores**2 / 2
+
+
 @dataclass(frozen=True, eq=False)
 class GroupEffects:
-    """The clusters' effects. Arrays have a last axis for clusters or rows, after any for draws.
+    """The effects on some rows. Arrays have a last axis for the rows, after any for draws."""
 
-    Attributes
-    ----------
-    loadings : list
-        The factor on w in each hazard.
-    distribution : Frailty or None
-        None for a model without clusters, whose effects are 0.
-    values : dict
-    """
-
-    loadings: list[Array]
-    distribution: Frailty | None
+    model: Model
     values: Values
+    x: Covariates
     xp: Namespace = np
 
     @classmethod
-    def of(cls, model: Model, values: Values, xp: Namespace = np) -> Self:
-        """Return the effects under some draws."""
-        if model.cluster is None:
-            return cls([1.0 for _ in model.hazards], None, values, xp)
-        loadings = [1.0, *(values[own.name][..., None] for own in powers(model))]
-        return cls(loadings, model.frailty, values, xp)
+    def of(cls, model: Model, values: Values, x: Covariates, xp: Namespace = np) -> Self:
+        """Return the effects on the rows `x` under some draws."""
+        return cls(model, values, x, xp)
 
-    def at(self, w: Array) -> list[Array]:
-        """Return the effects of the log frailty w."""
-        return [loading * w for loading in self.loadings]
+    @cached_property
+    def columns(self) -> list[tuple[int, Floats]]:
+        """For each effect that varies, its hazard's position and the rows' covariate."""
+        return [(k, self.x.design[k][:, j]) for k, j in varying_columns(self.x.encodings)]
 
-    def fitted(self, cluster: Ints) -> list[Array]:
-        """Return the effects of the fitted clusters at the given positions."""
-        if self.distribution is None:
-            return self.at(np.zeros(1))
-        return self.at(self.xp.log(self.values["frailty"][..., cluster]))
+    def at(self, w: Array, b: Sequence[Array] = ()) -> list[Array]:
+        """Return the effects of the log frailty w, and of each distance in b."""
+        effects = [loading * w for loading in loadings(self.model, self.values)]
+        for (k, column), own in zip(self.columns, b, strict=False):
+            effects[k] = effects[k] + own * column
+        return effects
 
-    def draw(self, rng: np.random.Generator, clusters: int) -> dict[str, Floats]:
-        """Return the parameters of new clusters, by name."""
-        assert self.distribution is not None
-        eta = np.maximum(self.values["eta"], 1e-12)
-        return {"frailty": np.exp(self.distribution.at_score(rng.normal(size=clusters), eta))}
+    def fitted(self) -> list[Array]:
+        """Return the effects of the rows' own clusters."""
+        cluster, values = self.x.cluster, self.values
+        w = self.xp.log(values["frailty"][..., cluster]) if self.model.frail else np.zeros(1)
+        return self.at(
+            w, [values[CLUSTER_EFFECT][..., j][..., cluster] for j in range(len(self.columns))]
+        )
 
-    def prior_nodes(self, step: float) -> list[Node]:
-        """Return a trapezoid rule in the prior's normal score, for a cluster with little data."""
-        assert self.distribution is not None
-        scores = step * np.arange(-(_REACH // step), _REACH // step + 1)
-        points = self.distribution.at_score(scores[:, None, None], self.values["eta"][:, None])
-        log_weights = np.log(step / np.sqrt(2 * np.pi)) - scores**2 / 2
-        return [
-            Node([np.clip(effect, -300, 300) for effect in self.at(w)], log_weight)
-            for w, log_weight in zip(points, log_weights, strict=True)
-        ]
+    def frailty_at(self, scores: Floats) -> Floats:
+        """Return the log frailties at (..., draws, rows) normal scores of their prior."""
+        if not self.model.frail:
+            return np.zeros(scores.shape)
+        return self.model.frailty.at_score(scores, self.values["eta"][:, None])
+
+    def distances_at(self, scores: Floats) -> list[Floats]:
+        """Return each b at (draws, rows, effects) independent normal scores."""
+        if not self.columns:
+            return []
+        return list(np.moveaxis(scores @ covariance_root(self.model, self.values).mT, -1, 0))
+
+    def prior_nodes(self, frailties: Sequence[tuple[Floats, float]], order: int) -> Iterator[Node]:
+        """Yield a rule for an unknown cluster: each of the weighted log `frailties`, with each b.
+
+        However many effects vary, a row feels only their sum in each hazard. So Gauss-Hermite
+        nodes of the given `order` are needed in no more directions than there are hazards.
+        """
+        touched = sorted({k for k, _ in self.columns})
+        root = self._root_of_sums(touched)
+        for scores, log_weight in _hermite(len(touched), order):
+            sums = dict(zip(touched, np.moveaxis(root @ scores, -1, 0), strict=True))
+            for w, of_frailty in frailties:
+                effects = [
+                    np.clip(own, -300, 300) + sums.get(k, 0) for k, own in enumerate(self.at(w))
+                ]
+                yield Node(effects, log_weight + of_frailty)
 
     def posterior_nodes(
-        self, log_likelihood: Callable[[Effects], Floats], clusters: int
-    ) -> list[Node]:
-        """Return a trapezoid rule around each cluster's mode, which Newton's method finds."""
-        distribution = self.distribution
-        if distribution is None:
-            return [Node(self.at(np.zeros((1, clusters))), 0.0)]
-        eta = self.values["eta"][:, None]
+        self, log_likelihood: Callable[[Effects], Floats], cluster: Ints
+    ) -> Iterator[Node]:
+        """Yield a rule around each cluster's mode. `cluster` numbers the rows' clusters from 0.
 
-        def log_posterior(w: Floats) -> Floats:
+        It is a trapezoid rule in w and, given w, a Gauss-Hermite rule in the normal scores of b.
+        """
+        draws = len(next(iter(self.values.values())))
+        shape = (draws, cluster.max() + 1, 1 + len(self.columns))
+        if self.model.cluster is None:
+            yield Node(self.at(np.zeros(1)), np.zeros(shape[:2]))
+            return
+
+        def node(point: Floats, log_volume: Array = 0.0) -> Node:
+            own = point[:, cluster] if shape[1] > 1 else point
+            effects = self.at(own[..., 0], self.distances_at(own[..., 1:]))
+            return Node(effects, self._log_prior(point) + log_volume)
+
+        def log_posterior(point: Floats) -> Floats:
             with np.errstate(all="ignore"):
-                total = log_likelihood(self.at(w)) + distribution.log_density(w, eta)
+                effects, log_prior = node(point)
+                total = log_likelihood(effects) + log_prior
             return np.where(np.isnan(total), -np.inf, total)
 
-        prior_precision = np.minimum(distribution.precision(eta), 1e12)
-        mode = np.zeros((len(eta), clusters))
-        sd = np.minimum(prior_precision**-0.5, 0.1) + mode
-        for _ in range(60):
-            step = sd / 10
-            below, at, above = (log_posterior(mode + k * step) for k in (-1, 0, 1))
-            curvature = (2 * at - below - above) / step**2
-            sd = np.maximum(curvature, np.maximum(prior_precision / 4, 0.44)) ** -0.5
-            move = np.clip((above - below) / (2 * step) * sd**2, -0.5, 0.5)
-            mode = mode + move
-            if (abs(move) < 0.3 * sd).all():
-                break
+        precision = np.ones(shape)
+        if self.model.frail:
+            precision[..., 0] = np.minimum(
+                self.model.frailty.precision(self.values["eta"][:, None]), 1e12
+            )
+        least = np.maximum(precision / 4, 0.44)
+        modes = find_modes(log_posterior, np.minimum(precision**-0.5, 0.1), least)
+        for point, log_volume in _around(modes, precision[..., 0]):
+            with np.errstate(over="ignore"):
+                own = node(point, log_volume)
+            yield own
 
-        if (sd < _GAUSSIAN_SD).all() and (prior_precision * sd**2 < 0.5).all():
-            offsets, widths = _NEAR, np.gradient(_NEAR)
-        else:
-            offsets, widths = 3 * np.sinh(_FAR / 3), np.gradient(_FAR) * np.cosh(_FAR / 3)
-        points = (mode + sd * offset for offset in offsets)
-        with np.errstate(over="ignore"):
-            return [
-                Node(self.at(w), np.log(width * sd) + distribution.log_density(w, eta))
-                for w, width in zip(points, widths, strict=True)
-            ]
+    def _log_prior(self, point: Floats) -> Floats:
+        """Return that of w and the scores of b. Without a frailty, w is an idle score."""
+        normal = -(point**2 + np.log(2 * np.pi)) / 2
+        if self.model.frail:
+            normal[..., 0] = self.model.frailty.log_density(
+                point[..., 0], self.values["eta"][:, None]
+            )
+        return normal.sum(axis=-1)
+
+    def _root_of_sums(self, touched: list[int]) -> Floats:
+        """Return the (draws, rows, hazards, hazards) Cholesky factors of x'b in those hazards."""
+        if not touched:
+            return np.empty((0, 0))
+        weights = [[column * (k == own) for k, column in self.columns] for own in touched]
+        sums = (
+            np.moveaxis(np.array(weights), -1, 0)
+            @ covariance_root(self.model, self.values)[:, None]
+        )
+        covariance = sums @ sums.mT
+        jitter = 1e-12 * (1 + np.trace(covariance, axis1=-2, axis2=-1))
+        return np.linalg.cholesky(covariance + jitter[..., None, None] * np.eye(len(touched)))
+
+
+def draw_clusters(
+    model: Model, values: Values, rng: np.random.Generator, name: str, shape: tuple[int, ...]
+) -> Floats:
+    """Return a value of the frailties, or of the clusters' distances, from their prior."""
+    scores = rng.normal(size=shape)
+    if name == CLUSTER_EFFECT:
+        return scores @ covariance_root(model, values).T
+    return np.exp(model.frailty.at_score(scores, np.maximum(values["eta"], 1e-12)))
+
+
+def _around(modes: Modes, prior_precision: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Yield points around the modes, each with the log of the volume that it stands for."""
+    root = np.linalg.cholesky(modes.covariance)
+    sd = root[..., 0, 0]
+    if (sd < _GAUSSIAN_SD).all() and (prior_precision * sd**2 < 0.5).all():
+        offsets, widths = _NEAR, np.gradient(_NEAR)
+    else:
+        offsets, widths = 3 * np.sinh(_FAR / 3), np.gradient(_FAR) * np.cosh(_FAR / 3)
+    log_scale = np.log(np.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
+    others = root.shape[-1] - 1
+    for scores, log_weight in _hermite(others, 5 if others < 2 else 3):
+        log_width = log_weight + (scores**2 + np.log(2 * np.pi)).sum() / 2
+        for offset, width in zip(offsets, widths, strict=True):
+            yield (
+                modes.point + root @ np.append(offset, scores),
+                log_scale + log_width + np.log(width),
+            )
+
+
+def _hermite(dimensions: int, order: int) -> Iterator[tuple[Floats, float]]:
+    """Yield the nodes and log weights of a product rule for independent standard Normals."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(order)
+    for index in map(list, product(range(order), repeat=dimensions)):
+        yield nodes[index], float(np.log(weights[index] / weights.sum()).sum())

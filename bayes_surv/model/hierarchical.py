@@ -7,12 +7,14 @@ frailties' level folded in. docs/performance.md gives the reasoning.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from bayes_surv.components import defaults
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.core.arrays import Array, Floats, Namespace
+from bayes_surv.model.event_counts import CrudeLevels
 
 # What the priors on two baseline levels add to the precision of the common shift.
 _SHIFT_PRECISION = 2 / defaults.LEVEL_SD**2
@@ -20,23 +22,23 @@ _SHIFT_PRECISION = 2 / defaults.LEVEL_SD**2
 
 @dataclass(frozen=True, eq=False)
 class Frailties:
-    """Independent frailties. The input is eta. `observed` and `expected` are each cluster's events.
+    """Independent frailties. The inputs are eta, and the frailty's power in each later hazard.
 
-    With k the prior precision of log u, cluster i is standardised by its conjugate approximation,
-    log((k + d_i) / (k + E_i)) + z_i / sqrt(k + d_i). The part of z that would move all clusters
-    together is instead scaled by 1 / sqrt(k G), since only the prior speaks for it.
+    A cluster's log frailty w is standardised by its approximate posterior, given that its crude log
+    rates estimate (w, alpha w). So the frailties follow alpha, also where that changes their sign.
+    The part of z that would move all G clusters together is instead scaled by 1 / sqrt(k G), with
+    k the prior precision of w, since only the prior speaks for it.
     """
 
     distribution: Frailty
-    observed: Floats
-    expected: Floats
+    levels: CrudeLevels
 
     def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
         w = xp.log(value)
         return (self.distribution.log_density(w, inputs[0][..., None], xp) - w).sum(axis=-1)
 
     def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        scores = rng.normal(size=len(self.observed))
+        scores = rng.normal(size=len(self.levels.pull))
         return np.exp(self.distribution.at_score(scores, inputs[0]))
 
     def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
@@ -54,11 +56,23 @@ class Frailties:
         common = -self.distribution.likeliest_shift(w, inputs[0], xp) / spread
         return raw + root * ((common - (root * raw).sum(axis=-1) / norm) / norm)[..., None]
 
+    def _centre_and_precision(self, xp: Namespace, *inputs: Array) -> tuple[Array, Array]:
+        """Return each log frailty's approximate posterior mean and precision."""
+        eta, *powers = inputs
+        k = self.distribution.precision(eta, xp)[..., None]
+        loadings = list(enumerate([1.0, *(own[..., None] for own in powers)]))
+
+        def square(matrix: Floats) -> Array:
+            pairs = combinations_with_replacement(loadings, 2)
+            return sum(a * b * (matrix[:, i, j] * (1 + (i != j))) for (i, a), (j, b) in pairs)
+
+        pull = sum(a * self.levels.pull[:, i] for i, a in loadings)
+        return pull / (k + square(self.levels.weight)), k + square(self.levels.information)
+
     def _geometry(self, xp: Namespace, *inputs: Array) -> tuple[Array, Array, Array, Array]:
+        centre, precision = self._centre_and_precision(xp, *inputs)
         k = self.distribution.precision(inputs[0], xp)
-        precision = k[..., None] + self.observed
-        centre = xp.log(precision / (k[..., None] + self.expected))
-        spread = (k * len(self.observed) + _SHIFT_PRECISION) ** -0.5
+        spread = (k * len(self.levels.pull) + _SHIFT_PRECISION) ** -0.5
         return centre, xp.sqrt(precision), xp.sqrt(precision.sum(axis=-1)), spread
 
 

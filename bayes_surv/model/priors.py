@@ -13,6 +13,11 @@ from bayes_surv.components.scaled_normal import ScaledNormal
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.model.cluster_priors import (
+    declare_cluster_effects,
+    declare_spreads,
+    pooled_evidence,
+)
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.hierarchical import Frailties, RandomWalk, walk_modes
 from bayes_surv.spec.parameters import powers
@@ -22,6 +27,7 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
     """Declare every parameter, and return them by name, with those that the model fixes."""
     parameters = resolved.parameters
     levels = _declare_frailties(builder, resolved, counts)
+    spreads = declare_spreads(builder, resolved)
     for k, endpoint in enumerate(resolved.model.hazards):
         if effects := parameters.get(f"beta_{endpoint.name}"):
             events = counts.by_stratum[k].sum()
@@ -32,10 +38,13 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
                 defaults.BETA_SD,
                 events,
                 resolved.events[k],
+                spreads and pooled_evidence(resolved, k, counts, spreads, events),
             )
         if f"drift_{endpoint.name}" in parameters:
             _declare_drift(builder, resolved, k, counts.by_stratum[k].sum())
         _declare_baseline(builder, resolved, k, counts, levels[k])
+    if spreads:
+        declare_cluster_effects(builder, resolved, counts, spreads)
     if "tau" in parameters and parameters["tau"].fixed is None:
         _declare_tau(builder, resolved)
     shape = resolved.model.copula.shape
@@ -57,20 +66,29 @@ def _declare_frailties(
 ) -> list[Array]:
     """Return each hazard's log mean frailty factor, weighted by its expected events."""
     model, parameters, xp = resolved.model, resolved.parameters, builder.xp
-    if not resolved.clusters:
-        return [np.zeros(()) for _ in model.hazards]
+    levels: list[Array] = [np.zeros(()) for _ in model.hazards]
+    if not model.frail:
+        return levels
     eta = builder.independent(parameters["eta"], unit=0.25)
-    prior = Frailties(model.frailty, *counts.for_frailties(model.alpha))
-    u = builder.hierarchical(parameters["frailty"], prior, eta)
-    factors = [u]
-    for k, power in enumerate(powers(model), 1):
-        alpha = _declare_alpha(builder, power, k, counts, u)
-        factors.append(xp.exp(alpha[..., None] * xp.log(u)))
-    return [xp.log(factor @ counts.shares(k)) for k, factor in enumerate(factors)]
+    prior = Frailties(model.frailty, counts.levels(model.frail))
+    alphas = [
+        _declare_alpha(builder, power, position, prior, eta, counts.shares(model.frail[position]))
+        for position, power in enumerate(powers(model), 1)
+    ]
+    u = builder.hierarchical(parameters["frailty"], prior, eta, *alphas)
+    factors = [u, *(xp.exp(alpha[..., None] * xp.log(u)) for alpha in alphas)]
+    for k, factor in zip(model.frail, factors, strict=True):
+        levels[k] = xp.log(factor @ counts.shares(k))
+    return levels
 
 
 def _declare_alpha(
-    builder: Builder, alpha: Parameter, k: int, counts: EventCounts, u: Array
+    builder: Builder,
+    alpha: Parameter,
+    position: int,
+    frailties: Frailties,
+    eta: Array,
+    shares: Floats,
 ) -> Array:
     if alpha.fixed is not None:
         return np.asarray(alpha.fixed)
@@ -78,12 +96,14 @@ def _declare_alpha(
     assert isinstance(prior, Prior)
     if prior.family != "Normal" or any(own.ndim for own in prior.parameters.values()):
         return builder.independent(alpha)
-    # The data speak for alpha only as far as the clusters differ.
-    w = builder.xp.log(u)
-    spread = (w - (w @ counts.shares(k))[..., None]) ** 2 @ counts.shares(k)
-    information = counts.observed[k].sum() * spread
-    normal = ScaledNormal(float(prior.parameters["mu"]), axes=0)
-    return builder.hierarchical(alpha, normal, prior.parameters["sigma"] ** -2, information)
+    # The data speak for alpha only as far as the clusters differ, once they are shrunk.
+    levels = frailties.levels
+    weights = levels.weight.sum(axis=(1, 2))
+    rates = levels.pull.sum(axis=1) / weights
+    typical = weights @ shares
+    precision = frailties.distribution.precision(eta, builder.xp) + typical
+    variance = (rates - rates @ shares) ** 2 @ shares * (typical / precision) ** 2 + 1 / precision
+    return builder.rescaled(alpha, variance * levels.information[:, position, position].sum())
 
 
 def _declare_effects(
@@ -93,19 +113,25 @@ def _declare_effects(
     sd: float,
     events: float,
     all_events: float,
+    evidence: tuple[Array, Floats] | None = None,
 ) -> None:
-    """Declare coefficients. `events` steers the sampler, and `all_events` a horseshoe."""
+    """Declare coefficients. `events` steers the sampler, and `all_events` a horseshoe.
+
+    Pooled effects also have the `evidence` that the clusters give: its weight, and its estimate.
+    """
     terms, overlap = encoding.terms, encoding.overlap
     # A user's own prior is on the coefficients as the results show them.
     adjusted = bool(overlap.slopes) and not isinstance(effects.prior, Prior)
     sampled = effects.auxiliary("adjusted") if adjusted else effects
     scale = overlap.scale(terms, encoding.scale) if adjusted else encoding.scale
-    spread = _spread(encoding, scale)
+    spread = np.maximum(scale, [encoding.balanced.get(term, 0.0) for term in terms])
+    default = Prior("Normal", mu=0, sigma=sd / spread)
     if isinstance(effects.prior, Horseshoe):
         value = effects.prior.declare(builder, sampled, spread, scale, max(all_events, 1.0))
+    elif evidence and effects.prior is None and not adjusted:
+        value = builder.rescaled(effects.with_default(default), *evidence)
     else:
         posterior_sd = (events * scale**2 + 16 * spread**2) ** -0.5
-        default = Prior("Normal", mu=0, sigma=sd / spread)
         value = builder.independent(sampled.with_default(default), posterior_sd)
     if adjusted:
         builder.derived(effects, value @ overlap.removal(terms).T)
@@ -117,7 +143,7 @@ def _declare_drift(builder: Builder, resolved: ResolvedModel, k: int, events: fl
     drift = resolved.parameters[f"drift_{name}"]
     varying = list(encoding.varying)
     scale = encoding.scale[varying]
-    spread = _spread(encoding, encoding.scale)[varying]
+    spread = encoding.spread[varying]
     shares = np.array(resolved.period_shares[k])
     # Leaving out the constant mode makes the average over the events 0.
     modes, precisions = (own[1:] for own in walk_modes(shares, np.ones(len(shares) - 1)))
@@ -130,11 +156,6 @@ def _declare_drift(builder: Builder, resolved: ResolvedModel, k: int, events: fl
         np.outer(events * scale**2, np.ones(len(modes))),
     )
     builder.derived(drift, weights @ modes)
-
-
-def _spread(encoding: Encoding | Selection, scale: Floats) -> Floats:
-    """Return what counts as one SD of each term."""
-    return np.maximum(scale, [encoding.balanced.get(term, 0.0) for term in encoding.terms])
 
 
 def _declare_baseline(

@@ -10,10 +10,10 @@ from bayes_surv.components.prior import Interval
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.data.resolved import ResolvedModel
-from bayes_surv.model.group_effects import GroupEffects
+from bayes_surv.model.group_effects import draw_clusters
 
 # One dict may serve several models, so these are no mistake in a model that lacks them.
-_SHARED = ("eta", "alpha", "tau", "theta")
+_SHARED = ("eta", "alpha", "tau", "theta", "partial_effect_correlation")
 
 
 def complete_truth(
@@ -31,7 +31,9 @@ def complete_truth(
         if parameter.role == "auxiliary":
             continue
         if parameter.role == "frailty" and name not in given:
-            given |= GroupEffects.of(resolved.model, values).draw(rng, len(resolved.clusters))
+            given[name] = draw_clusters(
+                resolved.model, values, rng, name, resolved.shape(parameter)
+            )
         if name == "eta" and "frailty" in given and name not in given:
             continue
         default = parameter.neutral if parameter.fixed is None else parameter.fixed
@@ -41,7 +43,9 @@ def complete_truth(
             raise ModelError(f"parameters needs {name!r}. It has {list(parameters)}.")
         low, high = parameter.domain
         # A frailty variance or a dependence may also be absent, at the end of its range.
-        domain = (low - 1e-12, high + 1e-12) if parameter.role == "shared" else (low, high)
+        domain = (
+            (low - 1e-12, high + 1e-12) if parameter.role in ("shared", "spread") else (low, high)
+        )
         values[name] = _shaped(name, value, [resolved.labels[a] for a in parameter.axes], domain)
         if parameter.fixed is not None and not np.allclose(values[name], parameter.fixed):
             raise ModelError(

@@ -72,7 +72,11 @@ def with_spline(hazard: Endpoint, column: str) -> Endpoint:
     spline = f"ns({quoted(column)}, df=3)"
     spline = f"tve({spline})" if frozenset(own[0]) in formula.varying else spline
     texts = [spline if term in own else write_formula(formula, [term]) for term in formula.terms]
-    return hazard.replace(formula=" + ".join(texts))
+    return (
+        hazard
+        if frozenset(own[0]) in formula.by_cluster
+        else hazard.replace(formula=" + ".join(texts))
+    )
 
 
 def with_strata(hazard: Endpoint, column: str) -> Endpoint:

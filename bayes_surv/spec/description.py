@@ -14,7 +14,7 @@ def describe(model: "Model") -> str:
     if model.illness_death:
         title = "Illness-death model, with the first event at time s"
     lines = [title, *(line for k in range(len(model.hazards)) for line in _hazard(model, k))]
-    if model.cluster is not None:
+    if model.frail:
         lines.append(f"  u ~ {model.frailty.kind} (mean 1, variance eta), one per {model.cluster}")
     if model.joint and not model.illness_death:
         lines.append(f"  P(T1 > s, T2 > t) = C(S1(s), S2(t)), {model.copula.kind} copula")
@@ -45,9 +45,9 @@ def _hazard(model: "Model", k: int) -> list[str]:
     hazard = model.hazards[k]
     later = model.illness_death and k == 2
     frailty = ""
-    if model.cluster is not None:
+    if k in model.frail:
         names = [own.name if model.alpha is None else f"{model.alpha:g}" for own in powers(model)]
-        frailty = f"u^{names[k - 1]} * " if k else "u * "
+        frailty = ["u * ", *(f"u^{own} * " for own in names)][model.frail.index(k)]
     terms = [hazard.formula, *(model.onset[:1] if later and model.onset else ())]
     formula = " + ".join(own for own in terms if own != "1")
     effects = f" * exp(beta * ({formula}))" if formula else ""

@@ -35,6 +35,7 @@ from bayes_surv.spec.expression import (
     columns_of,
     parse_expression,
 )
+from bayes_surv.spec.marks import open_bars, open_tve
 
 _OPERATOR = re.compile(r"[+\-*/:^]+|in")
 _NO_RESPONSE = (
@@ -44,7 +45,10 @@ _NO_RESPONSE = (
 _CLUSTER = "Name the grouping column with the model's `cluster=`, which adds a frailty."
 _STRATA = "Name the column with the endpoint's `strata=`."
 _OPTIONS = {_CLUSTER: ["cluster"], _STRATA: ["strata"]}
-_HINTS = {"~": _NO_RESPONSE, "|": _CLUSTER}
+_HINTS = {
+    "~": _NO_RESPONSE,
+    "|": "An effect that varies by cluster goes in brackets: (arm | trial).",
+}
 # R's special terms, whose nearest allowed name would mislead.
 _FROM_R = {
     "Surv": _NO_RESPONSE,
@@ -69,11 +73,16 @@ class Formula:
         What each factor computes, by its label.
     varying : frozenset
         The factors of each term that stands inside `tve`, so that its effect changes with time.
+    by_cluster : frozenset
+        The same for each term before a bar, as in ``(arm | trial)``, so that it varies by `group`.
+    group : str or None
     """
 
     terms: tuple[tuple[str, ...], ...]
     factors: dict[str, Expression]
     varying: frozenset[frozenset[str]] = frozenset()
+    by_cluster: frozenset[frozenset[str]] = frozenset()
+    group: str | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -104,9 +113,14 @@ def write_formula(formula: Formula, terms: Iterable[tuple[str, ...]] | None = No
         return label if _is_call(label) else f"{{{label}}}"
 
     written = []
+    by_cluster = []
     for term in formula.terms if terms is None else terms:
         text = ":".join(map(factor, term))
         written.append(f"tve({text})" if frozenset(term) in formula.varying else text)
+        if frozenset(term) in formula.by_cluster:
+            by_cluster.append(text)
+    if by_cluster:
+        written.append(f"({' + '.join(by_cluster)} | {quoted(formula.group)})")
     return " + ".join(written) or "1"
 
 
@@ -137,7 +151,7 @@ def check_meaning(text: str) -> None:
 
     Only a new fit is held to this: a saved one predicts with the terms that it was fitted to.
     """
-    skeleton, factors = _set_factors_aside(_open_tve(text)[0])
+    skeleton, factors = _set_factors_aside(open_tve(open_bars(text)[0])[0])
     for label, factor in factors.items():
         if isinstance(factor, Call):
             check_brackets(label)
@@ -168,7 +182,8 @@ def _parse(text: str) -> Formula:
         if call:
             raise ModelError(f"{call[1]}() belongs to R. {hint}", options=_OPTIONS.get(hint, ()))
     try:
-        plain, inside_tve = _open_tve(text)
+        plain, before_bars, group = open_bars(text)
+        plain, inside_tve = open_tve(plain)
         skeleton, factors = _set_factors_aside(plain)
         tree = _PARSER.get_ast(skeleton)
         _check_expansion(tree)
@@ -189,34 +204,15 @@ def _parse(text: str) -> Formula:
         if names:
             terms.setdefault(frozenset(names), tuple(labels[name] for name in names))
     ordered = tuple(sorted(terms.values(), key=len))
-    varying = frozenset(frozenset(term) for own in inside_tve for term in _parse(own).terms)
+    varying, by_cluster = (
+        frozenset(map(frozenset, ordered))
+        & {frozenset(t) for own in part for t in _parse(own).terms}
+        for part in (inside_tve, before_bars)
+    )
+    if before_bars and not by_cluster:
+        raise ModelError(_CLUSTER, options=["cluster"])
     used = {label: factors[label] for term in ordered for label in term}
-    return Formula(ordered, used, varying.intersection(map(frozenset, ordered)))
-
-
-def _open_tve(text: str) -> tuple[str, list[str]]:
-    """Return the formula with plain brackets for each `tve`, and the text inside each."""
-    text = text.strip().removeprefix("~")
-    tokens = list(tokenize(text))
-    inside = []
-    for position, token in reversed(list(enumerate(tokens))):
-        if token.kind is not Token.Kind.PYTHON or not token.token.startswith("tve("):
-            continue
-        before = tokens[max(position - 1, 0) : position]
-        after = tokens[position + 1 : position + 2]
-        signs = [own.token for own in before] + [own.token.replace("-", "+") for own in after]
-        start = token.source_start
-        if set(signs) - {"+"} or not text.startswith("tve(", start):
-            raise ModelError("tve() goes around whole terms, as in tve(a + a:b) + c.")
-        inside.append(token.token[4:-1])
-        parts = [own.token for own in tokenize(inside[-1])]
-        if not parts or any(own.startswith((",", "tve(")) for own in parts):
-            raise ModelError(
-                "tve() takes terms, and no option. The endpoint's `tve_cuts` sets its periods.",
-                options=["tve_cuts"],
-            )
-        text = text[:start] + text[start + 3 :]
-    return text, inside
+    return Formula(ordered, used, varying, by_cluster, group)
 
 
 def _is_call(label: str) -> bool:

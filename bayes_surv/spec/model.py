@@ -18,7 +18,7 @@ from bayes_surv.components.options import Options, Positive, checked, choice, co
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import as_list
+from bayes_surv.core.columns import as_list, fold
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 from bayes_surv.core.times import LAYOUTS
 from bayes_surv.spec.description import describe
@@ -137,6 +137,7 @@ class Model(Options):
             vars(self)[field.name] = arguments[field.name.lstrip("_")]
         self.__post_init__()
         self._check_endpoints()
+        self._check_groups()
         self._check_dependence()
         self._check_entry()
         self._check_priors()
@@ -174,6 +175,14 @@ class Model(Options):
     def hazard_labels(self) -> tuple[str, ...]:
         """What results call each of the `hazards`."""
         return self.labels
+
+    @cached_property
+    def frail(self) -> tuple[int, ...]:
+        """The hazards on which the frailty acts. A baseline for each cluster takes its place."""
+        if self.cluster is None:
+            return ()
+        strata = (fold(hazard.strata or "") for hazard in self.hazards)
+        return tuple(k for k, own in enumerate(strata) if own != fold(self.cluster))
 
     @property
     def illness_death(self) -> bool:
@@ -284,6 +293,17 @@ class Model(Options):
             raise ModelError(f"Both endpoints are named {first.name!r}; the names must differ.")
         if last.composite or (first.composite and self.layout != "semi-competing"):
             raise ModelError("Only the first of two semi-competing endpoints can be composite.")
+
+    def _check_groups(self) -> None:
+        if self.dependence is not None and parse_formula(self.dependence).group:
+            raise ModelError("Only an endpoint's formula takes an effect that varies by cluster.")
+        for hazard in self.hazards:
+            group = parse_formula(hazard.formula).group
+            if group is not None and fold(group) != fold(self.cluster or ""):
+                raise ModelError(
+                    f"An effect can vary only by the model's cluster. Pass cluster={group!r}.",
+                    options=["cluster"],
+                )
 
     def _check_dependence(self) -> None:
         if self.tau is not None:

@@ -7,21 +7,26 @@ from typing import TYPE_CHECKING
 from bayes_surv.components import defaults
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE, Prior
+from bayes_surv.spec.formula import parse_formula
 
 if TYPE_CHECKING:
     from bayes_surv.spec.model import Model
 
+CLUSTER_EFFECT = "cluster_effect"
+#: The parameters with a value for each cluster, which many refits need not keep.
+PER_CLUSTER = ("frailty", CLUSTER_EFFECT)
 PER_CONTRAST = ", or per half of an indicator's contrast"
 
 
 def list_parameters(model: "Model") -> dict[str, Parameter]:
     """Return the records by name, with the user's priors, in the order that results show."""
-    found = [*_effects(model), *_shapes(model), *_frailty(model), *_copula(model), *_rates(model)]
+    found = [*_effects(model), *_spreads(model), *_shapes(model), *_frailty(model)]
+    found += [*_copula(model), *_rates(model)]
     return {p.name: replace(p, prior=model.priors.get(p.name, p.prior)) for p in found}
 
 
 def powers(model: "Model") -> list[Parameter]:
-    """Return the power of the frailty in each hazard but the first."""
+    """Return the power of the frailty in each hazard that has one, but the first."""
     return [own for own in model.parameters.values() if own.symbol == "alpha"]
 
 
@@ -55,6 +60,31 @@ def _effects(model: "Model") -> Iterator[Parameter]:
             yield Parameter("drift_sd", "auxiliary", name, POSITIVE, axes, defaults.DRIFT_SD)
 
 
+def _spreads(model: "Model") -> Iterator[Parameter]:
+    names = [own.name for own in model.hazards if parse_formula(own.formula).by_cluster]
+    for name in names:
+        yield Parameter(
+            "effect_sd",
+            "spread",
+            name,
+            POSITIVE,
+            (f"effect_{name}",),
+            prior_in_words=f"HalfNormal({defaults.EFFECT_SD:g}) per SD of a term{PER_CONTRAST}",
+            meaning="SD of the log hazard ratio between clusters",
+        )
+    if names:
+        several = sum(len(parse_formula(own.formula).by_cluster) for own in model.hazards) > 1
+        yield Parameter(
+            "effect_correlation",
+            "spread",
+            domain=(-1.0, 1.0),
+            axes=("pair",),
+            prior_in_words="uniform over all correlation matrices" if several else "",
+            meaning="correlation of the clusters' effects",
+        )
+        yield Parameter(CLUSTER_EFFECT, "frailty", axes=("cluster", "effect"))
+
+
 def _shapes(model: "Model") -> Iterator[Parameter]:
     for endpoint in model.hazards:
         strata = (f"stratum_{endpoint.name}",) if endpoint.strata else ()
@@ -80,14 +110,14 @@ def _rates(model: "Model") -> Iterator[Parameter]:
 
 
 def _frailty(model: "Model") -> Iterator[Parameter]:
-    if model.cluster is None:
+    if not model.frail:
         return
     yield Parameter("eta", "shared", None, POSITIVE, prior=defaults.ETA, meaning="frailty variance")
-    for hazard in model.hazards[1:]:
+    for k in model.frail[1:]:
         yield Parameter(
             "alpha",
             "shared",
-            hazard.name if model.illness_death else None,
+            model.hazards[k].name if model.illness_death else None,
             prior=defaults.ALPHA,
             meaning="power of the frailty",
             fixed=model.alpha,

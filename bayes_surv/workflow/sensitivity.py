@@ -17,6 +17,7 @@ from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.refits import Job, Outcome, fit_many
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import PER_CLUSTER
 from bayes_surv.workflow.variants import BASE, list_variants
 
 type Runner = Callable[[Iterable[Job | Outcome]], Iterator[Outcome]]
@@ -78,13 +79,13 @@ def sensitivity(
     def job(label: str) -> Job | Outcome:
         if label in without:
             kept = base.subjects.covariates.cluster != without[label]
-            return Job(base.resolved, base.subjects.take(kept), settings, ("frailty",))
+            return Job(base.resolved, base.subjects.take(kept), settings, PER_CLUSTER)
         try:
             made = prepare(variants[label], data)
         except DataError as error:
             return Outcome(xr.Dataset(), str(error))
         resolved[label] = made.resolved
-        return Job(made.resolved, made.subjects, settings, ("frailty",))
+        return Job(made.resolved, made.subjects, settings, PER_CLUSTER)
 
     def run(jobs: Iterable[Job | Outcome]) -> Iterator[Outcome]:
         return fit_many(jobs, executor, folder)

@@ -26,6 +26,7 @@ from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.model.simulator import draw_times
 from bayes_surv.model.truth import complete_truth
 from bayes_surv.spec.model import Model, require_model
+from bayes_surv.spec.parameters import PER_CLUSTER
 from bayes_surv.workflow.operating_characteristics import Study, summarise_study
 
 _KEPT_DRAWS = 1000
@@ -107,7 +108,7 @@ def study(
                 yield Outcome(xr.Dataset(), str(error))
             else:
                 yield Job(
-                    made.resolved, made.subjects, settings.reseeded(2, index), ("frailty",), stride
+                    made.resolved, made.subjects, settings.reseeded(2, index), PER_CLUSTER, stride
                 )
 
     def from_prior(pilot: Prepared) -> Iterator[Job]:
@@ -128,7 +129,7 @@ def study(
                     break
             truths.append(_by_label(resolved, values))
             subjects = pilot.subjects.exactly(time, event)
-            yield Job(resolved, subjects, settings.reseeded(2, index), ("frailty",), stride)
+            yield Job(resolved, subjects, settings.reseeded(2, index), PER_CLUSTER, stride)
 
     jobs: Iterator[Job | Outcome] = at_fixed_truth()
     if calibrate:

@@ -46,8 +46,9 @@ def list_variants(
 
 
 def _check_choices(model: Model, choices: Mapping[str, list[Any]], crossed: bool) -> None:
-    if model.cluster is None and choices.keys() & {"alpha", "frailty"}:
-        raise ModelError("The model has no clusters, so no frailty or alpha.")
+    if not model.frail and choices.keys() & {"alpha", "frailty"}:
+        cause = "no clusters" if model.cluster is None else "a baseline for each cluster"
+        raise ModelError(f"The model has {cause}, so no frailty or alpha.")
     if not model.joint and choices.keys() & {"alpha", "copula"}:
         raise ModelError("A model of one endpoint has no alpha or copula to vary.")
     if model.illness_death and choices.keys() & {"tau", "copula"}:

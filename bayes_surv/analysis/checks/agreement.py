@@ -21,6 +21,7 @@ from bayes_surv.inference.refits import Job
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import PER_CLUSTER
 
 _COLUMNS = [
     *("endpoint", "term", "joint", "joint_lower", "joint_upper"),
@@ -65,7 +66,7 @@ def hazard_ratios(fitted: FittedModel, seed: int) -> pd.DataFrame:
         coefficients = by_element(alone.posterior[[f"beta_{resolved.model.endpoints[k].name}"]])
         r_hat = alone.diagnostics.table.set_index("parameter").loc[list(coefficients), "r_hat"]
         if not (r_hat < 1.03).all():
-            alone = sample(job.resolved, job.subjects, settings.safer(longer=True))
+            alone = sample(job.resolved, job.subjects, settings.safer(longer=2))
         lone_fits[k] = alone.posterior
     return side_by_side(
         resolved, fitted.posterior, lone_fits, judged_endpoints(resolved, fitted.additions)
@@ -82,7 +83,7 @@ def lone_jobs(
     for k in endpoints:
         at_risk = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
         if resolved.encodings[k].terms and at_risk.event[k].any():
-            jobs[k] = Job(*_alone(resolved, at_risk, k), settings, drop=("frailty",))
+            jobs[k] = Job(*_alone(resolved, at_risk, k), settings, drop=PER_CLUSTER)
     return jobs
 
 
@@ -137,7 +138,9 @@ def _alone(resolved: ResolvedModel, subjects: Subjects, k: int) -> tuple[Resolve
     intervals = Intervals(known.lower[own], known.upper[own], known.entered[own], unordered)
     endpoint = model.endpoints[k].replace(baseline=Piecewise(), composite=None)
     priors = {
-        name: prior for name, prior in model.priors.items() if name == f"beta_{endpoint.name}"
+        name: prior
+        for name, prior in model.priors.items()
+        if name in (f"{own}_{endpoint.name}" for own in ("beta", "effect_sd", "drift_sd"))
     }
     stated = Model(endpoint, cluster=model.cluster, entry=model.entry, priors=priors)
     with_cuts, period_shares = resolve_hazards(stated, intervals)

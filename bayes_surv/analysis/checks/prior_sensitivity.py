@@ -23,7 +23,6 @@ from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.plots.densities import plot_prior_and_posterior
-from bayes_surv.spec.parameters import powers
 
 # A posterior this wide, as a share of its prior, owes much to the prior.
 _UNDECIDED = 0.5
@@ -92,8 +91,6 @@ def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
     posterior = fitted.posterior
     rng = np.random.default_rng(fitted.settings.seed)
     declared = Coordinates(resolved, EventCounts.none(resolved)).declared
-    # The coordinates of a power depend on the frailties, but its prior does not.
-    declared |= {own.name: own for own in powers(resolved.model) if own.name in declared}
     priors = {
         name: (own.prior, own.domain)
         for name, own in declared.items()

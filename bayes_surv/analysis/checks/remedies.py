@@ -152,18 +152,11 @@ class Remedies:
     def _of_clusters(self, name: str) -> Iterator[_Idea]:
         model = self._model
         everything = range(len(model.hazards))
-
-        def apart() -> Model:
-            unclustered = changes.with_options(model, cluster=None, alpha=None)
-            return changes.with_each(
-                unclustered, everything, partial(changes.with_strata, column=name)
-            )
-
         if model.alpha is not None:
             yield self._option("estimating alpha", alpha=None)
-        if not any(hazard.strata for hazard in model.hazards):
-            yield f"a baseline for each {name}, in place of the frailty", apart
-        if model.frailty.kind == "gamma":
+        change = f"a baseline for each {name}, in place of the frailty"
+        yield self._each(change, everything, partial(changes.with_strata, column=name))
+        if model.frail and model.frailty.kind == "gamma":
             yield self._option("a log-normal frailty", frailty="lognormal")
 
     def _of_dependence(self) -> Iterator[_Idea]:

@@ -16,7 +16,6 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, find_columns, fold
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 from bayes_surv.data.covariates import covariate_columns
-from bayes_surv.data.prepare import read_covariates
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.fitted import FittedModel
 
@@ -103,8 +102,5 @@ def at_each_value(
     frame = frame.drop(columns=frame.columns[find_columns(frame, covariate)])
     request = Request.of(fitted, frame.assign(**{covariate: next(iter(values))}), **options)
     return request.screened(
-        lambda own: [
-            read_covariates(fitted.resolved, own.frame.assign(**{covariate: value}))
-            for value in values
-        ]
+        lambda own: [own.read(own.frame.assign(**{covariate: value})) for value in values]
     )

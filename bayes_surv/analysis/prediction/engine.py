@@ -10,6 +10,7 @@ from itertools import batched
 import numpy as np
 
 from bayes_surv.analysis.prediction.history import HISTORIES
+from bayes_surv.analysis.prediction.new_clusters import POPULATION
 from bayes_surv.analysis.prediction.rows import FRAILTY_STEPS, TIME_ORDERS, Draws, Rows
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import ModelError
@@ -115,14 +116,14 @@ class Task:
         """Group the kinds of row by all that `Rows` needs them to share."""
         rows = self.distinct[0]
         probes = self._probes()
-        unknown = (self.x.cluster[rows] < 0) & (self.draws.model.cluster is not None)
-        sorts = HISTORIES * unknown + self.extras.get("happened", np.zeros(len(self.x)))[
-            rows
-        ].astype(int)
+        cluster = self.x.cluster[rows]
+        unknown = (cluster == POPULATION) & (self.draws.model.cluster is not None)
+        happened = self.extras.get("happened", np.zeros(len(self.x)))[rows].astype(int)
+        sorts = HISTORIES * (2 * unknown + (cluster < POPULATION)) + happened
         frailty, time = np.zeros((2, len(rows)), int)
         for sort in np.unique(sorts):
             own = sorts == sort
-            if sort >= HISTORIES:
+            if unknown[own].any():
                 frailty[own] = self._refine(
                     probes, rows[own], len(FRAILTY_STEPS), lambda level: (level, 1)
                 )
@@ -145,8 +146,11 @@ class Task:
         """Return a few draws, among them those that are hardest to integrate."""
         values = self.draws.values
         which = {*np.linspace(0, len(self.draws) - 1, _PROBES).astype(int)}
-        shared = [own.name for own in self.draws.model.parameters.values() if own.role == "shared"]
+        parameters = self.draws.resolved.parameters.values()
+        shared = [own.name for own in parameters if own.role == "shared"]
         which |= {abs(values[name]).argmax() for name in shared}
+        if spreads := [values[own.name] for own in parameters if own.symbol == "effect_sd"]:
+            which.add(np.hstack(spreads).sum(axis=1).argmax())
         return Draws(self.draws.resolved, select_draws(values, sorted(which)))
 
     def _refine(

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayes_surv.analysis.prediction.flags import invalid_notes
+from bayes_surv.analysis.prediction.new_clusters import POPULATION
 from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.times import UNITS, unit_name
 from bayes_surv.spec.endpoint import EVENT_FREE
@@ -50,12 +51,8 @@ def either_event(model: Model) -> str:
 
 def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:
     """Return the notes of any prediction: warnings, invalid rows, scope and extrapolation."""
-    known = request.x.cluster >= 0
     unit = request.fitted.resolved.time_unit
-    scope = "Holds within each row's own cluster" if known.any() else "Holds for the population"
-    if known.any() and not known.all():
-        scope += f", or for the population where that is unseen or absent ({(~known).sum():,})"
-    scope += f". Times are in {unit}." if unit else "."
+    scope = _scope(request.x.cluster) + (f". Times are in {unit}." if unit else ".")
     left_out = invalid_notes(request.flags)
     return (
         *request.fitted.warnings,
@@ -65,6 +62,18 @@ def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ..
         *_steps(request),
         *beyond(request, latest),
     )
+
+
+def _scope(cluster: Ints) -> str:
+    counts = {
+        "within each row's own cluster": int((cluster > POPULATION).sum()),
+        "for one new cluster": int((cluster < POPULATION).sum()),
+        "for the population": int((cluster == POPULATION).sum()),
+    }
+    first, *others = [scope for scope, count in counts.items() if count] or ["for no row"]
+    causes = {"for one new cluster": "unseen", "for the population": "unseen or absent"}
+    further = [f", or {own} where that is {causes[own]} ({counts[own]:,})" for own in others]
+    return "".join([f"Holds {first}", *further])
 
 
 def payments(request: Request) -> list[str]:

@@ -21,6 +21,7 @@ from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.margins import Margin
 from bayes_surv.plots.ratios import plot_hazard_ratios
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
 # A ratio differs little from row to row, and smoothly with time.
 _MOST_ROWS = 100
@@ -50,9 +51,9 @@ def hazard_ratio(
         )
     draws = request.draws(overall or stratified)
     if overall or stratified:
-        logs = _of_curve(request, draws, designs, k, at)
+        logs = log_ratios_of_curve(request, draws, designs, k, at)
     else:
-        logs = _of_margin(draws, designs, k or 0, at)
+        logs = log_ratios_of_margin(draws, designs, k or 0, at)
 
     name = footnotes.either_event(model) if k is None else model.hazard_labels[k]
     name = model.labels[-1] if overall and k is not None else name
@@ -91,7 +92,9 @@ def _transitions(model: Model) -> dict[str | None, int]:
     return {name: k for k in later for name in (model.hazards[k].name, model.hazard_labels[k])}
 
 
-def _of_margin(draws: Draws, designs: list[Covariates], k: int, at: Floats | None) -> Floats:
+def log_ratios_of_margin(
+    draws: Draws, designs: list[Covariates], k: int, at: Floats | None
+) -> Floats:
     """Return (draws, values, times) log ratios of one hazard, whose baseline cancels."""
     logs = []
     for x in designs:
@@ -104,10 +107,21 @@ def _of_margin(draws: Draws, designs: list[Covariates], k: int, at: Floats | Non
     return np.hstack(logs[1:]) - logs[0]
 
 
-def _of_curve(
-    request: Request, draws: Draws, designs: list[Covariates], k: int | None, at: Floats | None
+def log_ratios_of_curve(
+    request: Request,
+    draws: Draws,
+    designs: list[Covariates],
+    k: int | None,
+    at: Floats | None,
+    distances: Floats | float = 0.0,
 ) -> Floats:
-    """Return the same for a curve: each row's own log ratio, weighted by its chance of an event."""
+    """Return the same for a curve: each row's own log ratio, weighted by its chance of an event.
+
+    Effects that vary by cluster are put at the given `distances` from the pooled ones.
+    """
+    if CLUSTER_EFFECT in draws.values:
+        moved = np.broadcast_to(distances, draws.values[CLUSTER_EFFECT].shape)
+        draws = Draws(draws.resolved, {**draws.values, CLUSTER_EFFECT: moved}, draws.labels)
     times = _event_times(request.fitted, k) if at is None else at
     some = kept_draws(len(designs[0]), _MOST_ROWS)
 
@@ -150,6 +164,8 @@ def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) ->
         notes.append(f"Times count from {model.labels[0]}.")
     else:
         notes += footnotes.beyond(request, at.max())
+    if request.fitted.resolved.labels["effect"]:
+        notes.append("Where an effect varies by cluster, this is the pooled one.")
     if k is not None and model.is_net(k):
         notes.append("It is net: as if the other event could not come first.")
     return notes

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.prediction.rows import GivenEffects, Rows
 from bayes_surv.core.arrays import Array, Bools, Floats
 from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.clock import Clock
@@ -125,6 +125,10 @@ class History:
         """Return each endpoint's continuous times for `times` on the record, after the landmark."""
         reach = self.rows.reach
         return {j: np.maximum(reach(j, times, asked), own) for j, own in self.passed.items()}
+
+    def average(self, given: GivenEffects) -> Floats:
+        """Return `Rows.average` of a value whose weight is the history's likelihood."""
+        return self.rows.average(given, self.now)
 
     def alive(self, times: Floats) -> Callable[[Effects], Array]:
         """Return the log density of the history and of being alive at continuous `times`."""

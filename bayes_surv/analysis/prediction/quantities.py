@@ -135,7 +135,7 @@ def risk(rows: Rows, windows: Floats) -> Floats:
         ended = np.maximum(-np.expm1(later(effects) - now), 0)
         return now, ended
 
-    return rows.average(given)
+    return history.average(given)
 
 
 def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
@@ -162,7 +162,7 @@ def lifetime_value(rows: Rows, horizon: float, discount: float) -> Floats:
             value = value + (free - after) * np.vecdot(event_free, weights)[..., None]
         return now, value
 
-    return unless_ended(rows, rows.average(given))
+    return unless_ended(rows, history.average(given))
 
 
 def _value_rule(
@@ -208,7 +208,7 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
             now = history.now(effects)
             return now, densities[k](effects, now)
 
-        return np.zeros(1) if history.happened else rows.average(given)
+        return np.zeros(1) if history.happened else history.average(given)
 
     both = rows.at_each(history.later(history.landmark + ends))
     began = [clock.since(history.landmark) for clock in rows.timing.clocks]
@@ -221,7 +221,7 @@ def expected_events(rows: Rows, ends: Floats) -> Floats:
 
     events = [reached(0), reached(1) if competing else risk(rows, ends)]
     if rows.model.endpoints[0].composite:
-        events.append(np.zeros(1) if history.happened else rows.average(either))
+        events.append(np.zeros(1) if history.happened else history.average(either))
     by_end = np.stack(np.broadcast_arrays(*events), axis=-1)
     return unless_ended(rows, np.diff(by_end, axis=2, prepend=0).reshape(*by_end.shape[:2], -1))
 

@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
 from bayes_surv.analysis.prediction.history import at_landmarks
+from bayes_surv.analysis.prediction.new_clusters import with_new_clusters
 from bayes_surv.analysis.prediction.rows import Draws
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Bools, Floats
@@ -61,6 +62,7 @@ class Request:
     level: float
     most_draws: int | None
     progress: bool
+    new_cluster: str | None
 
     @classmethod
     def of(
@@ -71,11 +73,12 @@ class Request:
         draws: int | None = None,
         progress: bool = True,
         invalid: str = "refuse",
+        new_cluster: str | None = None,
         **unknown: Any,
     ) -> "Request":
         """Check and encode `new`. None stands for one row, where the model needs no covariate."""
         for name in unknown:
-            hint = did_you_mean(name, ["level", "draws", "progress", "invalid"])
+            hint = did_you_mean(name, ["level", "draws", "progress", "invalid", "new_cluster"])
             raise ModelError(f"Unknown option {name!r}. {hint}")
         frame = as_frame(pd.DataFrame(index=[0]) if new is None else new)
         most = None if draws is None else count("draws", draws, 1, 10**9)
@@ -87,7 +90,13 @@ class Request:
             number("level", level, 0, 1),
             most,
             progress,
+            new_cluster
+            and one_of("value of `new_cluster`", new_cluster, ("predictive", "population")),
         )
+        if new_cluster == "predictive" and fitted.model.cluster is None:
+            raise ModelError(
+                "The model has no clusters, so it cannot say how a new one would differ."
+            )
         return request.screened(lambda own: own.x)[0]
 
     @cached_property
@@ -103,7 +112,15 @@ class Request:
     @cached_property
     def x(self) -> Covariates:
         """The valid rows' covariates."""
-        return read_covariates(self.fitted.resolved, self.frame)
+        return self.read(self.frame)
+
+    def read(self, frame: pd.DataFrame) -> Covariates:
+        """Return the covariates of some rows, with a code for each new cluster."""
+        x = read_covariates(self.fitted.resolved, frame)
+        name, seed = self.fitted.model.cluster, self.fitted.settings.seed
+        if name is None or self.new_cluster == "population":
+            return x
+        return with_new_clusters(x, frame, name, seed, self.new_cluster == "predictive")
 
     def screened[T](self, read: Callable[["Request"], T]) -> tuple["Request", T]:
         """Return the request with the rows flagged that `read` refuses, and what it then reads."""

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.prediction.engine import Task
+from bayes_surv.analysis.prediction.new_clusters import POPULATION
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result, as_html, as_text, write_csv
@@ -31,7 +32,8 @@ class Prediction(Result):
     table : pandas.DataFrame
         `row` (the index of the new rows, in their order), `time` or another axis where one applies,
         `mean`, `lower`, `upper`, and `frailty_source`: "cluster" where the row's own cluster's
-        frailty was used, and "population" where it was integrated out or the model has none.
+        effects were used, "new cluster" where they were drawn, and "population" where they were
+        integrated out or the model has none.
         With a landmark or ``invalid="flag"``, `flag` marks the rows that had ended or are invalid.
         A quantile also has its posterior `median`, and the share of draws in which it is
         `not_reached`. There it is infinite, and so it has no `mean`.
@@ -200,9 +202,8 @@ def per_row(
     for name in axes:
         table[name] = np.tile(totals[name].to_numpy(), len(index))
     table = table.assign(**_columns(limits[kind]))
-    table["frailty_source"] = np.where(task.x.cluster >= 0, "cluster", "population").repeat(
-        task.width
-    )
+    sources = np.array(["new cluster", "population", "cluster"])
+    table["frailty_source"] = sources[1 + np.sign(task.x.cluster - POPULATION)].repeat(task.width)
     return table, totals, make_draws
 
 

@@ -1,19 +1,20 @@
 """A few new rows under all draws: their hazards, and the integrals over frailty and time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
+from bayes_surv.analysis.prediction.new_clusters import POPULATION, new_effects
 from bayes_surv.analysis.prediction.timeline import Timeline
-from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.arrays import Array, Floats, Ints
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.timing import Timing
 from bayes_surv.inference.draws import count_draws
-from bayes_surv.model.group_effects import GroupEffects, Node, integrate
+from bayes_surv.model.group_effects import GroupEffects, Node, integrate, trapezoid_scores
 from bayes_surv.model.joint import AtTimes, Distribution, distribution
 from bayes_surv.model.margins import Effects, Hazard, Values
 from bayes_surv.spec.model import Model
@@ -36,7 +37,7 @@ class Draws:
     resolved: ResolvedModel
     values: Values
     labels: xr.Coordinates = field(default_factory=xr.Coordinates)
-    _nodes: dict[int, list[Node]] = field(default_factory=dict)
+    _nodes: dict[int, list[tuple[Floats, float]]] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -46,12 +47,19 @@ class Draws:
     def __len__(self) -> int:
         return count_draws(self.values)
 
-    def nodes(self, level: int) -> list[Node]:
-        """Return the rule for the effects of an unknown cluster."""
+    @property
+    def positions(self) -> Ints:
+        """Where in the posterior each draw lies."""
+        return self.labels["draw"].to_numpy() if self.labels else np.arange(len(self))
+
+    def nodes(self, group: GroupEffects, level: int) -> Iterator[Node]:
+        """Yield the rule for the effects of an unknown cluster."""
         if level not in self._nodes:
-            nodes = GroupEffects.of(self.model, self.values).prior_nodes(FRAILTY_STEPS[level])
-            self._nodes[level] = [Node(_over_time(node.effects), node.log_weight) for node in nodes]
-        return self._nodes[level]
+            scores, log_weights = trapezoid_scores(FRAILTY_STEPS[level])
+            frailties = group.frailty_at(scores[:, None, None])
+            self._nodes[level] = list(zip(frailties, log_weights, strict=True))
+        for node in group.prior_nodes(self._nodes[level], 3 + level // 2):
+            yield Node(_over_time(node.effects), node.log_weight)
 
 
 def _over_time(effects: Effects) -> Effects:
@@ -60,13 +68,14 @@ def _over_time(effects: Effects) -> Effects:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows that all have a known cluster, or all lack one. Arrays are (draws, rows, times)."""
+    """Rows whose clusters are all fitted, all new or all unknown, as (draws, rows, times)."""
 
     draws: Draws
     x: Covariates
     extras: Mapping[str, Floats]
     frailty_level: int
     time_level: int
+    _drawn: dict[object, Effects] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -76,7 +85,7 @@ class Rows:
     @property
     def in_unknown_cluster(self) -> bool:
         """Whether the cluster's effects must be integrated out."""
-        return self.model.cluster is not None and self.x.cluster[0] < 0
+        return self.model.cluster is not None and self.x.cluster[0] == POPULATION
 
     @cached_property
     def joint(self) -> Distribution:
@@ -116,15 +125,23 @@ class Rows:
         each = (np.atleast_2d(times[j]) if j in times else None for j in self.endpoints(None))
         return self.joint.at(*each)
 
-    def average(self, given: GivenEffects) -> Floats:
-        """Return the weighted mean of a value over the frailty, or its value in a known cluster.
+    def average(
+        self, given: GivenEffects, history: Callable[[Effects], Array] | None = None
+    ) -> Floats:
+        """Return the weighted mean of a value over a cluster's effects, or its value in one.
 
         The weight is the likelihood of what is known of the subject, so it updates the frailty.
+        In a new cluster, the subject's `history` does so.
         """
+        group = GroupEffects.of(self.model, self.draws.values, self.x)
         if self.in_unknown_cluster:
-            return integrate(self.draws.nodes(self.frailty_level), given).mean
-        effects = GroupEffects.of(self.model, self.draws.values).fitted(self.x.cluster)
-        return given(_over_time(effects))[1]
+            return integrate(self.draws.nodes(group, self.frailty_level), given).mean
+        if self.x.cluster[0] >= POPULATION:
+            return given(_over_time(group.fitted()))[1]
+        if history not in self._drawn:
+            evidence = history and (lambda effects: history(_over_time(effects))[..., 0])
+            self._drawn[history] = _over_time(new_effects(group, self.draws.positions, evidence))
+        return given(self._drawn[history])[1]
 
     def timeline(self, start: Floats, ends: Floats) -> Timeline:
         """Return the rule for integrals from each row's `start` to each of its `ends`."""

@@ -83,7 +83,7 @@ def score(fitted: FittedModel, new: Any, landmark: Any, window: Any, **options: 
             f"Of the {len(time)} rows at risk at the landmark, {cases.sum()} have the event in the "
             "window. Scores need some who do, and some who are followed past it: change the window."
         )
-    request = Request.of(fitted, data.table[at_risk], **options)
+    request = Request.of(fitted, data.table[at_risk], **{"new_cluster": "population", **options})
     # These rows are at risk, also one whose event comes at a landmark of 0.
     forecast = partial(risk, request, start, length, at_risk=True)
     forecasts = {"model": forecast(history=True).table["mean"].to_numpy()}

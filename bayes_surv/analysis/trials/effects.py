@@ -1,0 +1,218 @@
+"""A treatment's log hazard ratios as users name them: pooled, in each trial, and by itself.
+
+Each is `pooled + weights @ b`, where b holds a trial's distances from the pooled coefficients. That
+is exact for a hazard of the model. For a curve of several hazards, such as progression-free
+survival, it is the linear approximation at b = 0.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayes_surv.analysis.prediction.contrast import at_each_value
+from bayes_surv.analysis.prediction.hazard_ratio import log_ratios_of_curve, log_ratios_of_margin
+from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.rows import Draws
+from bayes_surv.components import defaults
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.columns import as_frame, column, fold
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.numbers import read_numbers
+from bayes_surv.core.problems import Problems
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.inference.draws import kept_draws, select_draws
+from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.group_effects import GroupEffects
+from bayes_surv.model.likelihood import Likelihood
+from bayes_surv.model.modes import find_modes
+from bayes_surv.model.varying_effects import covariance_root, varying_columns
+from bayes_surv.spec.expression import Call, Column, Expression
+from bayes_surv.spec.formula import parse_formula, quoted
+from bayes_surv.spec.parameters import CLUSTER_EFFECT
+
+_DRAWS_FOR_CURVES = 1000
+_DRAWS_FOR_WEIGHTS = 20
+_ROWS_FOR_CURVES = 30
+_NUDGE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class TrialEffects:
+    """The log hazard ratios of one contrast, for some outcomes.
+
+    Attributes
+    ----------
+    fitted : FittedModel
+    contrast : str
+        The two values of the covariate, in words.
+    labels : list of str
+        The outcomes.
+    draws : Draws
+    pooled : ndarray
+        (draws, outcomes).
+    weights : ndarray
+        (outcomes, effects).
+    """
+
+    fitted: FittedModel
+    contrast: str
+    labels: list[str]
+    draws: Draws
+    pooled: Floats
+    weights: Floats
+
+    @classmethod
+    def of(
+        cls, fitted: FittedModel, covariate: str, values: Sequence[Any] | None, population: Any
+    ) -> Self:
+        """Return the effects on the first endpoint, as the user defined it, and on the last."""
+        model = fitted.model
+        _require_varying(fitted, covariate)
+        values = _two_values(fitted, covariate, population) if values is None else values
+        if np.shape(values) != (2,):
+            raise ModelError("`values` takes the reference and one other value.")
+        composite = bool(model.endpoints[0].composite)
+        most = _DRAWS_FOR_CURVES if composite and not model.illness_death else None
+        options = {"progress": False, "draws": most, "new_cluster": "population"}
+        request, designs = at_each_value(fitted, covariate, values, population, options)
+        draws = request.draws(False)
+        outcomes = [_of_margin(draws, designs, k) for k in range(len(model.endpoints))]
+        if composite:
+            outcomes[0] = _of_curve(request, draws, designs, None)
+        if model.illness_death:
+            outcomes[1] = _of_curve(request, draws, designs, 1)
+        pooled, weights = (np.array(own) for own in zip(*outcomes, strict=True))
+        labels = [endpoint.name for endpoint in model.endpoints]
+        contrast = f"{covariate} = {values[1]} against {values[0]}"
+        return cls(fitted, contrast, labels, draws, pooled.T, weights)
+
+    @property
+    def by_trial(self) -> Floats:
+        """The (draws, trials, outcomes) log hazard ratios."""
+        return self.pooled[:, None] + self.draws.values[CLUSTER_EFFECT] @ self.weights.T
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The (draws, outcomes, outcomes) covariance between trials."""
+        return self.covariance_at(self.draws.values)
+
+    def covariance_at(self, values: Mapping[str, Floats]) -> Floats:
+        """Return the same for other draws of the SDs and correlations."""
+        root = self.weights @ covariance_root(self.fitted.model, values)
+        return root @ root.mT
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Each trial's subjects; NaN without the fitted rows."""
+        trials = len(self.fitted.resolved.clusters)
+        if self.fitted.rows is None:
+            return np.full(trials, np.nan)
+        return np.bincount(self.fitted.rows.subjects.covariates.cluster, minlength=trials).astype(
+            float
+        )
+
+    @cached_property
+    def alone(self) -> tuple[Floats, Floats]:
+        """Each trial's (trials, outcomes) estimates from its own subjects, and their covariances.
+
+        The trial has its own level of each hazard, its own effects and its own dependence, under
+        wide priors, while all else is at its posterior mean. An effect that it cannot tell is NaN.
+        """
+        fitted = self.fitted
+        shape = (len(fitted.resolved.clusters), len(self.labels))
+        if fitted.rows is None:
+            return np.full(shape, np.nan), np.full((*shape, shape[1]), np.nan)
+        subjects, hazards = fitted.rows.subjects, len(fitted.model.hazards)
+        x = subjects.covariates
+        values = {name: own.mean(axis=0) for name, own in self.draws.values.items()}
+        group = GroupEffects.of(fitted.model, values, x)
+        spreads = np.array([x.encodings[k].spread[j] for k, j in varying_columns(x.encodings)])
+        # A dependence that the other trials had fixed would lend this one their precision.
+        linked = []
+        if fitted.model.varying_dependence:
+            scaled = (own / sd for (_, own), sd in zip(group.columns, spreads, strict=True))
+            linked = [np.ones(len(x)), *{own.tobytes(): own for own in scaled}.values()]
+            values["beta_dependence"] = np.append(values.get("beta_dependence", []), 1.0)
+        levels = np.full(hazards, defaults.LEVEL_SD)
+        prior_sd = np.concatenate([levels, defaults.BETA_SD / spreads, np.ones(len(linked))])
+        ends = [hazards, hazards + len(spreads)]
+
+        def log_posterior(scores: Floats) -> Floats:
+            own_levels, distances, links = np.split((scores * prior_sd)[x.cluster].T, ends)
+            rows = subjects
+            if linked:
+                dependence = np.column_stack([x.dependence, (links * linked).sum(axis=0)])
+                rows = replace(subjects, covariates=replace(x, dependence=dependence))
+            slopes = group.at(np.zeros(1), list(distances))
+            with np.errstate(all="ignore"):
+                effects = [a + b for a, b in zip(own_levels, slopes, strict=True)]
+                each = Likelihood(fitted.model, values, rows).given(effects)
+            return np.bincount(x.cluster, each, shape[0]) - (scores**2).sum(axis=1) / 2
+
+        guess = np.full((shape[0], len(prior_sd)), 0.05)
+        modes = find_modes(log_posterior, guess, np.ones(len(prior_sd)))
+        weights = np.pad(self.weights, ((0, 0), (hazards, len(linked)))) * prior_sd
+        covariance = weights @ modes.covariance @ weights.T
+        told = np.diagonal(covariance, axis1=1, axis2=2) < (weights**2).sum(axis=1) / 2
+        estimates = self.pooled.mean(axis=0) + modes.point @ weights.T
+        return np.where(told, estimates, np.nan), covariance
+
+
+def _of_margin(draws: Draws, designs: list[Covariates], k: int) -> tuple[Floats, Floats]:
+    gap = (designs[1].design[k] - designs[0].design[k]).mean(axis=0)
+    weights = [gap[j] if own == k else 0.0 for own, j in varying_columns(designs[0].encodings)]
+    return log_ratios_of_margin(draws, designs, k, None)[:, 0, 0], np.array(weights)
+
+
+def _of_curve(
+    request: Request, draws: Draws, designs: list[Covariates], k: int | None
+) -> tuple[Floats, Floats]:
+    designs = [x.take(kept_draws(len(x), _ROWS_FOR_CURVES)) for x in designs]
+    some = select_draws(draws.values, kept_draws(len(draws), _DRAWS_FOR_WEIGHTS))
+    few = Draws(draws.resolved, some)
+
+    def at(own: Draws, distances: Floats | float) -> Floats:
+        return log_ratios_of_curve(request, own, designs, k, None, distances)[:, 0, 0]
+
+    nudges = _NUDGE * np.eye(len(varying_columns(designs[0].encodings)))
+    unmoved = at(few, 0.0)
+    return at(draws, 0.0), np.array([(at(few, own) - unmoved).mean() / _NUDGE for own in nudges])
+
+
+def _require_varying(fitted: FittedModel, covariate: str) -> None:
+    for hazard in fitted.model.hazards:
+        formula = parse_formula(hazard.formula)
+        for term, reads in zip(formula.terms, formula.reads, strict=True):
+            if frozenset(term) in formula.by_cluster and fold(covariate) in map(fold, reads):
+                return
+    example = f"({quoted(covariate)} | {quoted(fitted.model.cluster or 'trial')})"
+    raise ModelError(
+        f"No effect of {covariate!r} varies by cluster in this model. Add {example} to a formula."
+    )
+
+
+def _two_values(fitted: FittedModel, covariate: str, population: Any) -> list[Any]:
+    """Return the reference and the other value of a covariate that has two."""
+    series = column(as_frame(fitted.data.table if population is None else population), covariate)
+    found: list[Any] = np.unique(read_numbers(series, Problems(series.index))).tolist()
+    for encoding in fitted.resolved.encodings:
+        factors = parse_formula(encoding.formula).factors
+        for label, levels in encoding.learned.levels.items():
+            if _is_plainly(factors[label], covariate):
+                found = levels
+    if len(found) != 2:
+        raise ModelError(
+            f"{covariate!r} has {len(found):,} values. Name the two to compare, the reference "
+            "first, as values=[...]."
+        )
+    return [int(own) if isinstance(own, float) and own.is_integer() else own for own in found]
+
+
+def _is_plainly(factor: Expression, covariate: str) -> bool:
+    match factor:
+        case Column(name) | Call("C", (Column(name),)):
+            return fold(name) == fold(covariate)
+    return False

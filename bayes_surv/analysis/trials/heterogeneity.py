@@ -1,0 +1,117 @@
+"""How much an effect differs between trials, and what it will be in a new one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from bayes_surv.analysis.trials.effects import TrialEffects
+from bayes_surv.analysis.trials.mixtures import below_zero, mixture_interval
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.plots.trials import plot_trials
+
+POOLED, NEW_TRIAL, BETWEEN, TRIAL = "pooled", "new trial", "between-trial SD", "trial"
+_LIMITS = ["mean", "lower", "upper"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Heterogeneity(Result):
+    """An effect in each trial, pooled, and in a new trial.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Per `endpoint`, rows whose `kind` is "pooled", "between-trial SD", "new trial" or "trial".
+        `mean`, `lower` and `upper` are log hazard ratios, and `hr`, `hr_lower` and `hr_upper` their
+        exponentials. `p_benefit` is the probability of a ratio below 1. A trial's row is shrunk
+        towards the pooled effect; `alone`, `alone_lower` and `alone_upper` are its hazard ratio
+        from its own `subjects`.
+    """
+
+    table: pd.DataFrame
+    contrast: str
+    level: float
+    footnotes: tuple[str, ...]
+    fit_digest: str
+
+    @property
+    def overall(self) -> pd.DataFrame:
+        """The rows and columns that are about no single trial."""
+        rows = self.table[self.table["kind"] != TRIAL]
+        return rows.loc[:, "endpoint":"p_benefit"].drop(columns="cluster").reset_index(drop=True)
+
+    @property
+    def title(self) -> str:
+        return f"The effect of {self.contrast} across trials, with {100 * self.level:g}% intervals"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.footnotes
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw a forest plot for each endpoint; on `ax`, for the last."""
+        rows = self.table[self.table["kind"] != BETWEEN]
+        return plot_trials(rows, f"Hazard ratio with {100 * self.level:g}% interval", ax)
+
+    def __repr__(self) -> str:
+        return as_text(self.title, [*self.notes, "Each trial is in .table."], self.overall)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.title, [*self.notes, "Each trial is in .table."], self.overall)
+
+
+def heterogeneity(effects: TrialEffects, level: float) -> Heterogeneity:
+    """Return the result. `Fit.heterogeneity` documents it."""
+    fitted = effects.fitted
+    varying = np.flatnonzero(effects.weights.any(axis=1)).tolist()
+    table = pd.concat([_of_outcome(effects, k, level) for k in varying], ignore_index=True)
+    notes = [
+        *fitted.warnings,
+        "The pooled effect is the mean over trials. The interval for a new trial also holds their "
+        "spread, and p_benefit is the probability of a hazard ratio below 1.",
+        *reading_notes(effects),
+    ]
+    return Heterogeneity(table, effects.contrast, level, tuple(notes), fitted.digest)
+
+
+def reading_notes(effects: TrialEffects) -> list[str]:
+    """Return what the first endpoint's hazard ratio means."""
+    model = effects.fitted.model
+    first = effects.labels[0]
+    if model.endpoints[0].composite:
+        return [f"{first} is {' or '.join(model.labels)}, whichever comes first."]
+    if model.is_net(0):
+        return [f"The effect on {first} is net: as if the other event could not come first."]
+    return []
+
+
+def _of_outcome(effects: TrialEffects, k: int, level: float) -> pd.DataFrame:
+    pooled, sd = effects.pooled[:, k], np.sqrt(effects.covariance[:, k, k])
+    new = [pooled.mean(), *mixture_interval(pooled, sd, level), below_zero(pooled, sd)]
+    overall = [_summary(pooled, level), [*_summary(sd, level)[:3], np.nan], new]
+    trials = np.transpose(_summary(effects.by_trial[..., k], level))
+    table = pd.DataFrame(np.vstack([np.array(overall), trials]), columns=[*_LIMITS, "p_benefit"])
+    table.insert(0, "endpoint", effects.labels[k])
+    table.insert(1, "kind", [POOLED, BETWEEN, NEW_TRIAL, *[TRIAL] * len(trials)])
+    table.insert(2, "cluster", ["", "", "", *effects.fitted.resolved.clusters])
+    ratios = np.exp(table[_LIMITS]).where(table["kind"] != BETWEEN)
+    for position, (name, own) in enumerate(
+        zip(("hr", "hr_lower", "hr_upper"), _LIMITS, strict=True)
+    ):
+        table.insert(6 + position, name, ratios[own])
+    estimates, covariance = effects.alone
+    reach = scipy.special.ndtri((1 + level) / 2) * np.sqrt(covariance[:, k, k])
+    alone = np.exp(estimates[:, k] + np.outer([0, -1, 1], reach))
+    columns = zip(
+        ("alone", "alone_lower", "alone_upper", "subjects"), [*alone, effects.sizes], strict=True
+    )
+    return table.assign(**{name: np.append([np.nan] * len(overall), own) for name, own in columns})
+
+
+def _summary(draws: Floats, level: float) -> list[Floats]:
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return [draws.mean(axis=0), lower, upper, (draws < 0).mean(axis=0)]

@@ -1,0 +1,244 @@
+"""Whether a treatment's effect on the first endpoint predicts its effect on the terminal one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from bayes_surv.analysis.dependence import kendalls_tau
+from bayes_surv.analysis.trials.effects import TrialEffects
+from bayes_surv.analysis.trials.heterogeneity import reading_notes
+from bayes_surv.analysis.trials.left_out import leave_one_trial_out
+from bayes_surv.analysis.trials.mixtures import below_zero, mixture_interval
+from bayes_surv.components.component import number
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.errors import ModelError
+from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.data.subjects import Covariates
+from bayes_surv.inference.draws import kept_draws, select_draws
+from bayes_surv.model.joint import distribution
+from bayes_surv.model.prior_draws import draw_effect_spread
+from bayes_surv.plots.trials import plot_surrogacy
+
+# A correlation above this, which is an R-squared of about a half, counts as a good surrogate's.
+GOOD = 0.7
+_PRIOR_DRAWS = 4000
+# For a tau that only simulation gives: these leave it an error of about 0.005.
+_DRAWS_FOR_TAU = 100
+_SUBJECTS_FOR_TAU = 5000
+# The threshold is looked for down to this log hazard ratio.
+_STRONGEST = -3.0
+
+
+class _Line(NamedTuple):
+    """Per draw: the surrogate's mean and variance over trials, and the regression on it."""
+
+    mean: Floats
+    variance: Floats
+    intercept: Floats
+    slope: Floats
+    residual: Floats
+
+    def given(self, estimate: float, se: float) -> tuple[Floats, Floats]:
+        """Return the mean and SD of a new trial's terminal effect, given its surrogate estimate."""
+        trust = self.variance / (self.variance + se**2)
+        surrogate = self.mean + trust * (estimate - self.mean)
+        variance = self.residual + self.slope**2 * self.variance * (1 - trust)
+        return self.intercept + self.slope * surrogate, np.sqrt(variance)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Surrogacy(Result):
+    """How well the first endpoint stands in for the terminal one. Effects are log hazard ratios.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        `mean`, `lower`, `upper` and `median` of: `r2_trial` and `correlation`, of the trials' two
+        effects; the `slope` and `intercept` of the line through them; the `threshold`; and
+        Kendall's `tau` of a patient's two times. The first two also have a `prior_mean`,
+        `prior_lower` and `prior_upper`. The threshold's `mean` is the surrogate effect below which
+        the interval for a new trial shows a benefit, or NaN if there is none. Its other columns are
+        those of the threshold that each draw would give if it were the truth.
+    """
+
+    table: pd.DataFrame
+    level: float
+    effects: TrialEffects
+    correlations: tuple[Floats, Floats]
+
+    @property
+    def fit_digest(self) -> str:
+        """What tells this fit from another."""
+        return self.effects.fitted.digest
+
+    @property
+    def verdict(self) -> str:
+        """Whether the correlation is surely over 0.7 ("good"), under ("poor"), or "undecided"."""
+        lower, upper = self.table.loc["correlation", ["lower", "upper"]]
+        if lower > GOOD:
+            return "good"
+        return "poor" if upper < GOOD else "undecided"
+
+    def predict(self, effect: Any, se: Any = 0.0) -> pd.DataFrame:
+        """Return a new trial's true effect on the terminal endpoint.
+
+        Parameters
+        ----------
+        effect : float or sequence of float
+            Its estimated log hazard ratio for the surrogate.
+        se : float or sequence of float
+            That estimate's standard error; 0 takes it as known.
+        """
+        line = _line(self.effects)
+        rows = []
+        for estimate, error in np.broadcast(np.ravel(effect), np.ravel(se)):
+            means, sds = line.given(number("effect", estimate), number("se", error, -1e-300))
+            limits = [means.mean(), *mixture_interval(means, sds, self.level)]
+            rows.append([estimate, error, *limits, *np.exp(limits), below_zero(means, sds)])
+        names = ["mean", "lower", "upper", "hr", "hr_lower", "hr_upper", "p_benefit"]
+        return pd.DataFrame(rows, columns=["effect", "se", *names])
+
+    @cached_property
+    def leave_one_out(self) -> pd.DataFrame:
+        """Each trial's terminal effect, as the other trials and its own surrogate predict it."""
+        return leave_one_trial_out(self.effects, self.level)
+
+    @property
+    def title(self) -> str:
+        surrogate, terminal = self.effects.labels
+        return f"{surrogate} as a surrogate for {terminal}, for {self.effects.contrast}"
+
+    @property
+    def finding(self) -> str:
+        """The verdict in words."""
+        r2 = self.table.loc["r2_trial"]
+        size = f"R-squared is {r2['mean']:.2f} ({r2['lower']:.2f} to {r2['upper']:.2f})"
+        if self.verdict != "undecided":
+            return f"At the trial level it is a {self.verdict} surrogate: {size}."
+        sd = np.median(np.sqrt(np.diagonal(self.effects.covariance, axis1=1, axis2=2)), axis=0)
+        return (
+            f"The trial-level association is undecided: {size}, and its prior gave "
+            f"{r2['prior_mean']:.2f} ({r2['prior_lower']:.2f} to {r2['prior_upper']:.2f}). Only "
+            f"trials whose true effects differ can tell, and their SDs are about {sd[0]:.2f} and "
+            f"{sd[1]:.2f}."
+        )
+
+    @property
+    def notes(self) -> Sequence[str]:
+        threshold = self.table.loc["threshold", "mean"]
+        surrogate, terminal = self.effects.labels
+        reach = f"No effect on {surrogate} would assure a new trial of a benefit in {terminal}."
+        if np.isfinite(threshold):
+            reach = (
+                f"A hazard ratio for {surrogate} below {np.exp(threshold):.2f} predicts a benefit "
+                f"in {terminal}."
+            )
+        scale = f"Effects are log hazard ratios, with {100 * self.level:g}% intervals."
+        warnings = self.effects.fitted.warnings
+        return [*warnings, self.finding, reach, scale, *reading_notes(self.effects)]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the trials' own effects with the line, and the correlation beside its prior."""
+        estimates = self.effects.alone[0]
+        shrunk = self.effects.by_trial.mean(axis=0)
+        seen = np.concatenate([estimates[:, 0], shrunk[:, 0], [0.0]])
+        band = self.predict(np.linspace(np.nanmin(seen), np.nanmax(seen), 25))
+        sizes, labels = self.effects.sizes, self.effects.labels
+        return plot_surrogacy(estimates, shrunk, sizes, band, labels, self.correlations, ax)
+
+    def __repr__(self) -> str:
+        return as_text(self.title, self.notes, self.table.reset_index())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.title, self.notes, self.table.reset_index())
+
+
+def surrogacy(effects: TrialEffects, level: float) -> Surrogacy:
+    """Return the result. `Fit.surrogacy` documents it."""
+    fitted = effects.fitted
+    if np.linalg.matrix_rank(effects.weights, 1e-6) < 2:
+        raise ModelError(
+            "Surrogacy needs an effect that varies by cluster for each of two endpoints."
+        )
+    rng = np.random.default_rng(fitted.settings.seed)
+    prior = _correlation(
+        effects.covariance_at(draw_effect_spread(fitted.resolved, rng, _PRIOR_DRAWS))
+    )
+    correlation = _correlation(effects.covariance)
+    line = _line(effects)
+    margin = scipy.special.ndtri((1 + level) / 2) * np.sqrt(line.residual)
+    draws = {
+        "r2_trial": correlation**2,
+        "correlation": correlation,
+        "slope": line.slope,
+        "intercept": line.intercept,
+        "threshold": np.where(line.slope > 0, -(line.intercept + margin) / line.slope, -np.inf),
+        "tau": _patient_tau(effects),
+    }
+    table = pd.DataFrame.from_dict(
+        {name: _summary(own, level) for name, own in draws.items()}, "index"
+    )
+    table.loc["threshold", "mean"] = _threshold(line, level)
+    before = {"r2_trial": _summary(prior**2, level), "correlation": _summary(prior, level)}
+    priors = pd.DataFrame.from_dict(before, "index").drop(columns="median").add_prefix("prior_")
+    return Surrogacy(
+        table.join(priors).rename_axis("quantity"), level, effects, (prior, correlation)
+    )
+
+
+def _line(effects: TrialEffects) -> _Line:
+    covariance = effects.covariance
+    variance = np.maximum(covariance[:, 0, 0], 1e-300)
+    slope = covariance[:, 0, 1] / variance
+    surrogate, terminal = effects.pooled.T
+    residual = np.maximum(covariance[:, 1, 1] - slope * covariance[:, 0, 1], 0)
+    return _Line(surrogate, variance, terminal - slope * surrogate, slope, residual)
+
+
+def _correlation(covariance: Floats) -> Floats:
+    return covariance[:, 0, 1] / np.sqrt(covariance[:, 0, 0] * covariance[:, 1, 1])
+
+
+def _threshold(line: _Line, level: float) -> float:
+    """Return the weakest surrogate effect whose interval for a new trial lies below 0, if any."""
+
+    def surplus(effect: float) -> float:
+        return below_zero(*line.given(effect, 0.0)) - (1 + level) / 2
+
+    tried = np.linspace(-_STRONGEST, _STRONGEST, 121)
+    enough = np.flatnonzero([surplus(own) > 0 for own in tried])
+    if not len(enough) or enough[0] == 0:
+        return np.nan
+    return float(scipy.optimize.brentq(surplus, tried[enough[0]], tried[enough[0] - 1]))
+
+
+def _patient_tau(effects: TrialEffects) -> Floats:
+    """Return Kendall's tau of the surrogate's time and the terminal one, for an average patient."""
+    model, values = effects.fitted.model, effects.draws.values
+    if not (model.endpoints[0].composite or model.illness_death):
+        some = select_draws(
+            values, kept_draws(len(effects.draws), 400 if model.copula.shape else None)
+        )
+        return kendalls_tau(model, some) if model.dependent else np.zeros(1)
+    resolved = effects.fitted.resolved
+    x = Covariates.average(resolved.encodings, len(resolved.dependence.terms))
+    passed = np.zeros((2, _SUBJECTS_FOR_TAU))
+    taus = []
+    for draw in kept_draws(len(effects.draws), _DRAWS_FOR_TAU):
+        joint = distribution(model, select_draws(values, draw), x)
+        # The same random numbers in each draw keep their noise out of the interval.
+        with np.errstate(all="ignore"):
+            times = joint.draw(passed, [0.0] * len(model.hazards), np.random.default_rng(0))
+        taus.append(scipy.stats.kendalltau(times.min(axis=0), times[1]).statistic)
+    return np.array(taus)
+
+
+def _summary(draws: Floats, level: float) -> dict[str, float]:
+    shares = [(1 - level) / 2, (1 + level) / 2, 0.5]
+    lower, upper, median = np.quantile(draws, shares, method="closest_observation")
+    return {"mean": draws.mean(), "lower": lower, "upper": upper, "median": median}

@@ -1,0 +1,62 @@
+"""Each cluster's mode in a few effects of its own, by Newton's method on finite differences."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_surv.core.arrays import Floats
+
+_MOST_STEPS = 60
+
+
+class Modes(NamedTuple):
+    """The (..., effects) modes, and the (..., effects, effects) covariance of a Normal there."""
+
+    point: Floats
+    covariance: Floats
+
+
+def find_modes(log_density: Callable[[Floats], Floats], sd: Floats, least: Floats) -> Modes:
+    """Climb from 0, for many densities at once.
+
+    Parameters
+    ----------
+    log_density : callable
+        Takes (..., effects) points, and returns each density's value.
+    sd : ndarray
+        (..., effects) first guesses of the widths.
+    least : ndarray
+        Each effect's least precision, which keeps a step short where a density is flat.
+    """
+    axes = np.eye(sd.shape[-1])
+    point = np.zeros(sd.shape)
+    for _ in range(_MOST_STEPS):
+        step = sd / 300
+        at = log_density(point)[..., None]
+        above = np.stack([log_density(point + step * axis) for axis in axes], axis=-1)
+        below = np.stack([log_density(point - step * axis) for axis in axes], axis=-1)
+        bend = (2 * at - below - above)[..., None] * axes
+        for i, j in combinations(range(len(axes)), 2):
+            both = log_density(point + step * (axes[i] + axes[j]))
+            bend[..., i, j] = bend[..., j, i] = above[..., i] + above[..., j] - both - at[..., 0]
+        covariance = _inverse(bend / _outer(step), least)
+        sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+        move = np.vecdot(covariance, ((above - below) / (2 * step))[..., None, :])
+        move *= 0.5 / np.maximum(abs(move).max(axis=-1, keepdims=True), 0.5)
+        point = point + move
+        if (abs(move) < 0.3 * sd).all():
+            break
+    return Modes(point, covariance)
+
+
+def _inverse(precision: Floats, least: Floats) -> Floats:
+    """Invert a precision, after raising it to `least` in every direction."""
+    unit = _outer(np.sqrt(least))
+    sizes, directions = np.linalg.eigh(np.nan_to_num(precision / unit, posinf=1e12, neginf=0))
+    return (directions / np.maximum(sizes, 1)[..., None, :]) @ directions.mT / unit
+
+
+def _outer(vector: Floats) -> Floats:
+    return vector[..., None] * vector[..., None, :]
