@@ -53,6 +53,7 @@ bench: setup
 validate: setup
 	$(BIN)/python -m validation.checks
 	$(BIN)/python -m validation.richer
+	$(BIN)/python -m validation.meta_analysis
 	$(BIN)/python -m validation.calibration
 	$(BIN)/python -m validation.visits
 

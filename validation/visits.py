@@ -10,7 +10,7 @@ import bayes_surv as bs
 from validation import designs
 from validation.resuming import repeated
 
-STUDIES = 200
+STUDIES = 400
 TRUTH = designs.TRUTH | {"tau": 0.6}
 JUDGED = {
     "beta_relapse[arm]": TRUTH["beta_relapse"][0],

@@ -212,7 +212,7 @@ def _around(modes: Modes, prior_precision: Floats) -> Iterator[tuple[Floats, Flo
         offsets, widths = 3 * np.sinh(_FAR / 3), np.gradient(_FAR) * np.cosh(_FAR / 3)
     log_scale = np.log(np.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
     others = root.shape[-1] - 1
-    for scores, log_weight in _hermite(others, 5 if others < 2 else 3):
+    for scores, log_weight in _hermite(others, 9 if others < 2 else 3):
         log_width = log_weight + (scores**2 + np.log(2 * np.pi)).sum() / 2
         for offset, width in zip(offsets, widths, strict=True):
             yield (

@@ -78,8 +78,9 @@ def test_cuts_survive_ties_and_leave_events_in_every_piece(times, pieces):
     assert all(cut > 0 for cut in cuts)
 
 
-@pytest.mark.parametrize(("events", "pieces"), [(4, 1), (40, 5), (1000, 15), (100_000, 30)])
+@pytest.mark.parametrize(("events", "pieces"), [(4, 1), (40, 9), (1000, 17), (100_000, 32)])
 def test_the_default_number_of_pieces_suits_the_events(events, pieces):
+    """Quantiles give 1, 5, 15 and 30. Tails of ten events are halved, and so are long pieces."""
     assert (
         len(bs.Piecewise().resolve(np.arange(1.0, events + 1), np.ones(events, bool)).labels)
         == pieces

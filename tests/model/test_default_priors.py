@@ -143,5 +143,22 @@ def test_a_smooth_hazard_keeps_its_quantiles(rounded):
         time = np.random.default_rng(seed).exponential(20, 500)
         time = np.minimum(np.ceil(time) if rounded else time, 40)
         stated = bs.Piecewise(round(1.5 * (time < 40).sum() ** (1 / 3)))
-        cuts = {*stated.resolve(time, time < 40).cuts, *[1.0] * rounded}
-        assert set(bs.Piecewise().resolve(time, time < 40).cuts) == cuts
+        quantiles = stated.resolve(time, time < 40).cuts
+        added = np.setdiff1d(bs.Piecewise().resolve(time, time < 40).cuts, quantiles)
+        assert len(added) <= 4 and not ((added > quantiles[0]) & (added < quantiles[-2])).any()
+
+
+def test_the_default_cuts_see_a_plateau():
+    """On bmt nearly all deaths come by day 800, and follow-up lasts for 2,640."""
+    table = bs.datasets.bmt()
+    time, event = table["death_days"].to_numpy(float), table["death"].to_numpy(bool)
+    end = np.sort(time)[-5]
+    assert np.diff([*bs.Piecewise().resolve(time, event).starts, end]).max() < end / 5
+    assert np.diff(bs.MSpline().resolve(time, event).knots).max() < end / 5
+
+
+def test_the_walks_steps_follow_the_widths():
+    """The middles are 1, 3, 7 and 13. Counted from -1, they double twice and then grow by 3/4."""
+    lengths = np.log([2, 2, 1.75])
+    variances = bs.Piecewise(cuts=[2, 4, 10]).step_variances
+    assert variances == pytest.approx(0.5 + 1.5 * lengths / lengths.sum())

@@ -139,14 +139,16 @@ class Remedies:
     def _of_shape(self, which: Sequence[int], name: str) -> Iterator[_Idea]:
         """Yield a spline of a continuous covariate, or a baseline for each of a few groups."""
         values = column(self._fitted.data.table, name)
+        labels = " and ".join(self._model.hazard_labels[k] for k in which)
+        where = f" ({labels})" if self._model.joint else ""
         if values.nunique() <= _FEW_VALUES:
             # Both hazards of an illness-death model's terminal event have its strata.
             both = {*which, 1, 2} if self._model.illness_death and max(which) else which
-            change = f"a baseline for each value of {name}"
+            change = f"a baseline for each value of {name}{where}"
             yield self._each(change, both, partial(changes.with_strata, column=name))
         elif values.dtype.kind in "iuf":
             yield self._each(
-                f"a spline of {name}", which, partial(changes.with_spline, column=name)
+                f"a spline of {name}{where}", which, partial(changes.with_spline, column=name)
             )
 
     def _of_clusters(self, name: str) -> Iterator[_Idea]:
@@ -226,6 +228,8 @@ class Remedies:
                     continue
                 if model not in seen and self._would_run(model):
                     seen.add(model)
+                    if lost := [own for own in self._model.priors if own not in model.priors]:
+                        change += f", which has no use for the prior of {', '.join(lost)}"
                     yield Remedy(change, model)
 
         return list(islice(remedies(), _FOR_A_CHECK))
