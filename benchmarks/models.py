@@ -3,6 +3,7 @@
 import resource
 import subprocess
 import sys
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -19,6 +20,7 @@ from benchmarks.measure import customers, header, least_ess, row, timed
 SEEDS = range(1, 8)
 # The steps of the grids, in months.
 STEPS = {"on a monthly grid": 1, "on a quarterly grid": 3, "on a yearly grid": 12}
+ILLNESS_DEATH, TVE = "Illness-death", "`tve` on every term"
 # The changes to each endpoint, and to the model.
 VARIANTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "Default": ({}, {}),
@@ -31,6 +33,9 @@ VARIANTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "Log-normal frailty": ({}, {"frailty": "lognormal"}),
     "Gumbel": ({}, {"copula": "gumbel"}),
     "Frank": ({}, {"copula": "frank"}),
+    "Asymmetric Clayton": ({}, {"copula": "asymmetric-clayton"}),
+    ILLNESS_DEATH: ({}, {}),
+    TVE: ({}, {}),
 }
 
 
@@ -41,6 +46,10 @@ def varied(model: bs.Model, table: pd.DataFrame, name: str) -> tuple[bs.Model, p
     rng = np.random.default_rng(0)
     entry = table[model.endpoints[0].time] * rng.uniform(0, 0.3, len(table))
     table = table.assign(stratum=rng.integers(0, 3, len(table)), entry=entry)
+    if name == TVE:
+        endpoints = [own.replace(formula=f"tve({own.formula})") for own in endpoints]
+    if name == ILLNESS_DEATH:
+        return bs.IllnessDeath(*endpoints, cluster=model.cluster), table
     return model.replace(endpoints=endpoints, **of_model), table
 
 
@@ -100,6 +109,28 @@ def grids() -> None:
             cases[grid] = model, table.assign(**step * np.ceil(table[times] / step))
         seconds = gradient_seconds(cases)
         row(name, seconds["exact"] * 1e4, *(seconds[grid] / seconds["exact"] for grid in STEPS))
+
+
+def trials() -> None:
+    """Print whether the ovarian meta-analysis converges, and its cost with effects that vary."""
+    table = pd.read_csv(textbook.shared() / "data" / "ovarian_trials.csv").query("timeS <= timeT")
+    fit_rate("Default", 0)
+    header("Ovarian trials, ten seeds", "Converged", "Retried", "Median CPU seconds", "Ratio")
+    medians = []
+    for formula in ("trt", "trt + (trt | trialID)"):
+        model = bs.Model(
+            bs.Endpoint("PFS", "timeS", "statusS", formula=formula, composite=True),
+            bs.Endpoint("OS", "timeT", "statusT", formula=formula),
+            cluster="trialID",
+        )
+        runs = [
+            timed(partial(bs.fit, model, table, seed=own, progress=False)) for own in range(1, 11)
+        ]
+        verdicts = [fit.diagnostics() for fit, _, _ in runs]
+        medians.append(median(cpu for _, cpu, _ in runs))
+        counts = sum(own.passed for own in verdicts), sum(own.retried for own in verdicts)
+        name = "With varying effects" if "|" in formula else "Without"
+        row(name, *counts, medians[-1], medians[-1] / medians[0])
 
 
 def variants() -> None:

@@ -55,7 +55,7 @@ def textbook_model() -> bs.Model:
         bs.Endpoint(name, *own, formula="CXCL12", baseline=bs.Piecewise(10))
         for name, own in columns.items()
     )
-    return bs.Model(*endpoints, cluster="group", dependence="1")
+    return bs.Model(*endpoints, cluster="group", dependence="1", grid_reading="exact")
 
 
 def fit_ovarian(seed: int) -> bs.Fit:
@@ -220,7 +220,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        choices=["ovarian", "models", "gradients", "grids", "scale"],
+        choices=["ovarian", "models", "gradients", "grids", "trials", "scale"],
         help="default: all",
     )
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 10_000, 100_000])
@@ -241,6 +241,7 @@ def main() -> None:
         "models": models.variants,
         "gradients": lambda: gradients(chosen.sizes),
         "grids": models.grids,
+        "trials": models.trials,
         "scale": lambda: scale(chosen.sizes),
     }
     for part in chosen.parts or parts:

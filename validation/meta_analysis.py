@@ -1,7 +1,6 @@
 """Coverage in simulated meta-analyses, and how often a surrogate is called good."""
 
 import sys
-import warnings
 from functools import partial
 from itertools import product
 
@@ -11,6 +10,9 @@ import scipy
 
 import bayes_surv as bs
 from bayes_surv.analysis.trials.surrogacy import GOOD
+from bayes_surv.api.fitting import fit_prepared
+from bayes_surv.data.prepare import prepare
+from bayes_surv.inference.settings import Settings
 from validation import designs
 from validation.resuming import repeated
 
@@ -44,7 +46,9 @@ def study(trials: int, size: int, r2: float, number: int) -> dict[str, float]:
     truth = TRUTH | {"effect_correlation": np.sqrt(r2)}
     covariates = designs.subjects(trials, size, seed)
     data = bs.simulate(MODEL, covariates, truth, censoring=designs.censoring, seed=seed)
-    fit = bs.fit(MODEL, data, seed=seed, chains=2, progress=False)
+    # One short run is enough for an interval, and keeps 800 fits affordable.
+    settings = Settings(seed, chains=2, draws=500, tune=300)
+    fit = bs.Fit(fit_prepared(prepare(MODEL, data), settings, (), False, retry=False))
     found = {}
     for name in COVERED:
         lower, upper = np.quantile(fit.idata["posterior"][name], [0.025, 0.975])
@@ -55,7 +59,7 @@ def study(trials: int, size: int, r2: float, number: int) -> dict[str, float]:
     surrogacy = fit.surrogacy("arm")
     correlation, lower = two_stage(data)
     return found | {
-        "converged": float(fit.diagnostics().passed),
+        "R-hat under 1.05": float(fit.diagnostics().table["r_hat"].max() < 1.05),
         "called good": float(surrogacy.verdict == "good"),
         "mean R2": float(surrogacy.table.loc["r2_trial", "mean"]),
         "two-stage: called good": float(lower > GOOD),
@@ -86,7 +90,6 @@ def _cox(time: pd.Series, event: pd.Series, arm: pd.Series) -> float:
 
 def main() -> bool:
     """Run the chosen scenarios, and return whether each meets its targets."""
-    warnings.simplefilter("ignore", bs.ConvergenceWarning)
     chosen = designs.options(__doc__, list(SCENARIOS))
     good = True
     for name in chosen.parts:
