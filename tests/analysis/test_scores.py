@@ -4,10 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from formulaic import model_matrix
 
 import bayes_surv as bs
 from bayes_surv.analysis.prediction.scores import weighted_scores
-from tests.support import ovarian_model, trial, with_draws
+from tests.support import cox, ovarian_model, trial, with_draws
 
 
 def test_scores_agree_with_scikit_survival():
@@ -72,3 +73,28 @@ def test_an_event_that_was_rounded_up_has_come_by_its_recorded_time():
     model = bs.Model(bs.Endpoint("death", "t", "e"), time_grid=3, grid_reading="end")
     ended = with_draws(model, rows).risk(rows, 5, 1).flags != ""
     assert ended.tolist() == [True, True, False, False, False]
+
+
+def test_telco_is_predicted_as_well_as_by_cox(shared):
+    table = pd.read_csv(shared / "data" / "telco.csv")
+    formula = "Contract + InternetService + PaymentMethod + MonthlyCharges"
+    held_out = np.random.default_rng(0).uniform(size=len(table)) < 0.3
+    spec = bs.Model(bs.Endpoint("churn", "tenure", "Churn", formula=formula))
+    fit = bs.fit(spec, table[~held_out], seed=1, chains=2, progress=False)
+
+    x = np.asarray(model_matrix(formula, table))[:, 1:]
+    time, event = table["tenure"].to_numpy(float), (table["Churn"] == "Yes").to_numpy()
+    ratio = np.exp(x @ cox(time[~held_out], event[~held_out], x[~held_out])[0])
+    months = np.arange(1, 73)[:, None]
+    events = ((time == months) & event & ~held_out).sum(axis=1)
+    breslow = np.append(0, np.cumsum(events / (((time >= months) & ~held_out) @ ratio)))
+    for start, stop in [(0, 12), (24, 48), (48, 70)]:
+        rows = held_out & (time > start)
+        ours = fit.risk(table[rows], start, stop - start, draws=200).table["mean"].to_numpy()
+        theirs = -np.expm1(-ratio[rows] * (breslow[stop] - breslow[start]))
+        brier = [
+            weighted_scores(time[rows] - start, event[rows], own, stop - start)["brier"]
+            for own in (ours, theirs)
+        ]
+        print(start, stop, np.round(brier, 4))
+        assert brier[0] <= brier[1] + 0.002
