@@ -9,6 +9,7 @@ import numpy as np
 from bayes_surv.core.arrays import Floats
 
 _MOST_STEPS = 60
+_MOST_HALVINGS = 12
 
 
 class Modes(NamedTuple):
@@ -45,10 +46,22 @@ def find_modes(log_density: Callable[[Floats], Floats], sd: Floats, least: Float
         sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
         move = np.vecdot(covariance, ((above - below) / (2 * step))[..., None, :])
         move *= 0.5 / np.maximum(abs(move).max(axis=-1, keepdims=True), 0.5)
-        point = point + move
+        point = point + _uphill(log_density, point, move, at[..., 0])
         if (abs(move) < 0.3 * sd).all():
             break
     return Modes(point, covariance)
+
+
+def _uphill(
+    log_density: Callable[[Floats], Floats], point: Floats, move: Floats, at: Floats
+) -> Floats:
+    """Halve each move until it does not descend. A strong dependence makes narrow ridges."""
+    for _ in range(_MOST_HALVINGS):
+        worse = ~(log_density(point + move) >= at - 1e-6)[..., None]
+        if not worse.any():
+            break
+        move = np.where(worse, move / 2, move)
+    return np.where(worse, 0, move)
 
 
 def _inverse(precision: Floats, least: Floats) -> Floats:
