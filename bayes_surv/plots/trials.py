@@ -22,7 +22,7 @@ def plot_trials(table: pd.DataFrame, xlabel: str, ax: Any) -> Any:
     trials = groups[0][groups[0]["kind"] == "trial"]
     shown = trials.sort_values("subjects", ascending=False, kind="stable")["cluster"][:_MOST_TRIALS]
     if ax is None:
-        size = (1.6 + 3.2 * len(groups), 2.2 + 0.22 * len(shown))
+        size = (1.6 + 3.2 * len(groups), 1.9 + 0.26 * len(shown))
         figure, grid = panels(1, len(groups), size, sharex=True, sharey=True)
         targets = list(grid[0])
     else:
@@ -61,12 +61,16 @@ def _forest(ax: Any, trials: pd.DataFrame, overall: pd.DataFrame) -> None:
     ax.plot(overall["hr"], below, "D", color=colour(1), markersize=6)
     ax.axvline(1, color=GREY, linewidth=1, linestyle="--", zorder=0)
     names = [
-        *(literal(shorten(own)) for own in trials["cluster"]),
+        *map(_with_size, trials["cluster"], trials["subjects"]),
         *overall["kind"].str.capitalize(),
     ]
     ax.set_yticks([*y, *below], names)
     ax.set_ylim(below[-1] + 0.7, -0.8)
     ax.tick_params(axis="y", length=0)
+
+
+def _with_size(trial: str, subjects: float) -> str:
+    return literal(shorten(trial)) + (f" ({subjects:,.0f})" if np.isfinite(subjects) else "")
 
 
 def plot_surrogacy(
@@ -85,7 +89,7 @@ def plot_surrogacy(
     own.set(xscale="log", yscale="log")
     if np.isfinite(alone).any():
         first, second = np.exp(alone.T)
-        area = 10 + 300 * sizes / sizes.max()
+        area = np.maximum(300 * sizes / sizes.max(), 10)
         own.scatter(first, second, area, facecolors="none", edgecolors=GREY, label="Each by itself")
     own.plot(*np.exp(shrunk.T), ".", color=colour(1), label="With the others")
     own.plot(x, band["hr"], color=colour(0), label="A new trial")
@@ -95,6 +99,7 @@ def plot_surrogacy(
         x, band["hr_lower"], band["hr_upper"], color=colour(0), alpha=0.15, linewidth=0
     )
     own.set_ylim(limits[0] / 1.2, limits[1] * 1.2)
+    own.set_xlim(x.min(), x.max())
     own.axhline(1, color=GREY, linewidth=1, linestyle="--", zorder=0)
     own.axvline(1, color=GREY, linewidth=1, linestyle="--", zorder=0)
     log_axis(own, "x")

@@ -26,6 +26,7 @@ from bayes_surv.report.ratios import (
     ratios_over_time,
     source_term,
 )
+from bayes_surv.report.trials import AcrossTrials, across_trials
 from bayes_surv.report.wording import term_names
 from bayes_surv.spec.file_source import file_source
 from bayes_surv.spec.model import Model
@@ -145,6 +146,16 @@ class Findings:
         return ratios_along(self.fitted)
 
     @cached_property
+    def trials(self) -> list[AcrossTrials]:
+        """Heterogeneity and surrogacy, for the effects that vary by cluster."""
+        return list(across_trials(self.fitted, _LEVEL))
+
+    @property
+    def shown_trials(self) -> list[AcrossTrials]:
+        """Those that compare no small group."""
+        return [own for own in self.trials if self.privacy.may_name(own.covariate, own.values)]
+
+    @cached_property
     def shown_results(self) -> pd.DataFrame:
         """The check's verdict on each result. A spline is one result, which `term` names."""
         assert isinstance(self.check, Check)
@@ -199,6 +210,9 @@ class Findings:
             kinds = "|".join(own)
             raw = rf"(?:\b|(?<=_))({kinds})_{re.escape(first.name)}(?!\w)"
             text = re.sub(raw, rf"\1_{model.labels[0]}", text)
+            if "effect_correlation[" in text:
+                in_pair = rf"(?:(?<=\[)|(?<= with )){re.escape(first.name)}: "
+                text = re.sub(in_pair, f"{model.labels[0]}: ", text)
         return text
 
     @property
@@ -213,6 +227,10 @@ class Findings:
             "effects-over-time": self.over_time,
             "effects-along": self.along,
         }
+        by_contrast = [own.tables for own in self.trials]
+        for name in dict.fromkeys(name for own in by_contrast for name in own):
+            parts = [own[name] for own in by_contrast if name in own]
+            tables[name] = pd.concat(parts, ignore_index=True)
         if self.steps is not None:
             tables["refinement"] = self.steps.table
         if self.steps is not None and self.steps.changed:
@@ -267,7 +285,7 @@ def _limits(draws: Floats) -> dict[str, Floats]:
 
 
 def _frailties(fitted: FittedModel) -> pd.DataFrame:
-    if not fitted.resolved.clusters:
+    if not fitted.model.frail:
         return pd.DataFrame()
     return pd.DataFrame(
         {"cluster": fitted.resolved.clusters, **_limits(fitted.values()["frailty"])}

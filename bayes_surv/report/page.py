@@ -26,6 +26,7 @@ from bayes_surv.report.sections import (
     methods,
     predictions,
     refinement,
+    trials,
     verdict,
 )
 from bayes_surv.report.sections.counts import counts
@@ -185,6 +186,8 @@ def _results(found: Findings) -> Iterator[Section]:
     yield _section("Data", _about(found, counts(found)))
     for title, blocks in (
         ("Effects", effects.effects),
+        ("Heterogeneity", trials.heterogeneity),
+        ("Surrogacy", trials.surrogacy),
         ("Dependence", estimates.dependence),
         ("Frailties by cluster", estimates.frailties),
         ("Baseline hazards", estimates.baselines),

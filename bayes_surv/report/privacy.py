@@ -6,6 +6,7 @@ A group whose size cannot be told, as in some fits that were saved without data,
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import combinations
 
 import pandas as pd
 
@@ -69,7 +70,13 @@ class Privacy:
             of_hazards = set().union(*self.hidden_terms.values())
             self.hidden_terms["dependence"] = of_hazards.intersection(resolved.dependence.terms)
         for owner, terms in self.hidden_terms.items():
-            hidden |= {f"term_{owner}": terms, f"varying_{owner}": terms}
+            hidden |= {f"{axis}_{owner}": terms for axis in ("term", "varying", "effect")}
+        effects = {f"{owner}: {term}" for owner, own in self.hidden_terms.items() for term in own}
+        pairs = zip(
+            resolved.labels["pair"], combinations(resolved.labels["effect"], 2), strict=True
+        )
+        hidden["effect"] = effects
+        hidden["pair"] = {label for label, pair in pairs if effects.intersection(pair)}
 
         self.ratio_rows = ratio_rows(fitted)
         self.hidden_parameters = {
@@ -80,12 +87,14 @@ class Privacy:
         posterior = fitted.posterior
         for axis in hidden.keys() & posterior.dims:
             small = posterior.isel({axis: posterior[axis].isin(list(hidden[axis])).to_numpy()})
-            what = "the frailty of a small cluster"
-            if axis != "cluster":
-                what = "a parameter of a small group"
             names = by_element(small[[name for name in small if axis in small[name].dims]])
             self.hidden_parameters.update(names)
-            self._substitutes |= dict.fromkeys(names, what)
+            self._substitutes |= {
+                name: "the frailty of a small cluster"
+                if name.startswith("frailty[")
+                else "a parameter of a small group"
+                for name in names
+            }
 
         # Any axis of a user's may run over subjects.
         for name in fitted.additions.variables if fitted.additions else ():

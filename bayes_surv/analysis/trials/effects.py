@@ -90,6 +90,22 @@ class TrialEffects:
         return cls(fitted, contrast, labels, draws, pooled.T, weights)
 
     @property
+    def vary_apart(self) -> bool:
+        """Whether there are two outcomes, each with a variation of its own."""
+        return bool(np.linalg.matrix_rank(self.weights, 1e-6) == 2)
+
+    @property
+    def reading_notes(self) -> list[str]:
+        """What the first endpoint's hazard ratio means."""
+        model = self.fitted.model
+        first = self.labels[0]
+        if model.endpoints[0].composite:
+            return [f"{first} is {' or '.join(model.labels)}, whichever comes first."]
+        if model.is_net(0):
+            return [f"The effect on {first} is net: as if the other event could not come first."]
+        return []
+
+    @property
     def by_trial(self) -> Floats:
         """The (draws, trials, outcomes) log hazard ratios."""
         return self.pooled[:, None] + self.draws.values[CLUSTER_EFFECT] @ self.weights.T
@@ -194,8 +210,8 @@ def _require_varying(fitted: FittedModel, covariate: str) -> None:
     )
 
 
-def _two_values(fitted: FittedModel, covariate: str, population: Any) -> list[Any]:
-    """Return the reference and the other value of a covariate that has two."""
+def values_of(fitted: FittedModel, covariate: str, population: Any) -> list[Any]:
+    """Return a covariate's levels, the reference first, or else its distinct numbers."""
     series = column(as_frame(fitted.data.table if population is None else population), covariate)
     found: list[Any] = np.unique(read_numbers(series, Problems(series.index))).tolist()
     for encoding in fitted.resolved.encodings:
@@ -203,12 +219,18 @@ def _two_values(fitted: FittedModel, covariate: str, population: Any) -> list[An
         for label, levels in encoding.learned.levels.items():
             if _is_plainly(factors[label], covariate):
                 found = levels
+    return [int(own) if isinstance(own, float) and own.is_integer() else own for own in found]
+
+
+def _two_values(fitted: FittedModel, covariate: str, population: Any) -> list[Any]:
+    """Return the reference and the other value of a covariate that has two."""
+    found = values_of(fitted, covariate, population)
     if len(found) != 2:
         raise ModelError(
             f"{covariate!r} has {len(found):,} values. Name the two to compare, the reference "
             "first, as values=[...]."
         )
-    return [int(own) if isinstance(own, float) and own.is_integer() else own for own in found]
+    return found
 
 
 def _is_plainly(factor: Expression, covariate: str) -> bool:

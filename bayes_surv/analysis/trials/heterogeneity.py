@@ -73,20 +73,9 @@ def heterogeneity(effects: TrialEffects, level: float) -> Heterogeneity:
         *fitted.warnings,
         "The pooled effect is the mean over trials. The interval for a new trial also holds their "
         "spread, and p_benefit is the probability of a hazard ratio below 1.",
-        *reading_notes(effects),
+        *effects.reading_notes,
     ]
     return Heterogeneity(table, effects.contrast, level, tuple(notes), fitted.digest)
-
-
-def reading_notes(effects: TrialEffects) -> list[str]:
-    """Return what the first endpoint's hazard ratio means."""
-    model = effects.fitted.model
-    first = effects.labels[0]
-    if model.endpoints[0].composite:
-        return [f"{first} is {' or '.join(model.labels)}, whichever comes first."]
-    if model.is_net(0):
-        return [f"The effect on {first} is net: as if the other event could not come first."]
-    return []
 
 
 def _of_outcome(effects: TrialEffects, k: int, level: float) -> pd.DataFrame:

@@ -11,7 +11,6 @@ import scipy
 
 from bayes_surv.analysis.dependence import kendalls_tau
 from bayes_surv.analysis.trials.effects import TrialEffects
-from bayes_surv.analysis.trials.heterogeneity import reading_notes
 from bayes_surv.analysis.trials.left_out import leave_one_trial_out
 from bayes_surv.analysis.trials.mixtures import below_zero, mixture_interval
 from bayes_surv.components.component import number
@@ -129,26 +128,36 @@ class Surrogacy(Result):
         )
 
     @property
-    def notes(self) -> Sequence[str]:
+    def reach(self) -> str:
+        """The threshold in words."""
         threshold = self.table.loc["threshold", "mean"]
         surrogate, terminal = self.effects.labels
-        reach = f"No effect on {surrogate} would assure a new trial of a benefit in {terminal}."
-        if np.isfinite(threshold):
-            reach = (
-                f"A hazard ratio for {surrogate} below {np.exp(threshold):.2f} predicts a benefit "
-                f"in {terminal}."
-            )
+        if not np.isfinite(threshold):
+            return f"No effect on {surrogate} would assure a new trial of a benefit in {terminal}."
+        doubt = "" if self.verdict == "good" else ", though that may only echo the pooled effect"
+        return (
+            f"A true hazard ratio for {surrogate} below {np.exp(threshold):.2f} predicts a benefit "
+            f"in {terminal}{doubt}."
+        )
+
+    @property
+    def notes(self) -> Sequence[str]:
         scale = f"Effects are log hazard ratios, with {100 * self.level:g}% intervals."
         warnings = self.effects.fitted.warnings
-        return [*warnings, self.finding, reach, scale, *reading_notes(self.effects)]
+        return [*warnings, self.finding, self.reach, scale, *self.effects.reading_notes]
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the trials' own effects with the line, and the correlation beside its prior."""
-        estimates = self.effects.alone[0]
-        shrunk = self.effects.by_trial.mean(axis=0)
-        seen = np.concatenate([estimates[:, 0], shrunk[:, 0], [0.0]])
-        band = self.predict(np.linspace(np.nanmin(seen), np.nanmax(seen), 25))
-        sizes, labels = self.effects.sizes, self.effects.labels
+    def plot(self, ax: Any = None, *, trials: Any = slice(None)) -> Any:
+        """Draw the trials' own effects with the line, and the correlation beside its prior.
+
+        `trials` is a mask or the positions of those to draw, by default all.
+        """
+        estimates = self.effects.alone[0][trials]
+        shrunk = self.effects.by_trial.mean(axis=0)[trials]
+        pooled = self.effects.pooled[:, 0].mean()
+        seen = np.concatenate([estimates[:, 0], shrunk[:, 0], [0.0, pooled]])
+        band = self.predict(np.linspace(np.nanmin(seen) - 0.1, np.nanmax(seen) + 0.1, 41))
+        sizes = self.effects.sizes[trials]
+        labels = self.effects.labels
         return plot_surrogacy(estimates, shrunk, sizes, band, labels, self.correlations, ax)
 
     def __repr__(self) -> str:
@@ -161,7 +170,7 @@ class Surrogacy(Result):
 def surrogacy(effects: TrialEffects, level: float) -> Surrogacy:
     """Return the result. `Fit.surrogacy` documents it."""
     fitted = effects.fitted
-    if np.linalg.matrix_rank(effects.weights, 1e-6) < 2:
+    if not effects.vary_apart:
         raise ModelError(
             "Surrogacy needs an effect that varies by cluster for each of two endpoints."
         )

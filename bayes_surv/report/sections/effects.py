@@ -39,6 +39,8 @@ def effects(found: Findings) -> Iterator[Block]:
     if ratios.empty:
         return
     notes = [own for own in hazard_ratio_notes(model) if own.startswith(("Hazard", "Those"))]
+    if any(own.by_cluster for own in found.fitted.resolved.encodings):
+        notes.append("An effect that varies by cluster is given pooled.")
     if model.illness_death:
         notes.append("Each compares subjects who are in the same state at the time.")
     yield Text(" ".join(notes).replace(" (hr)", ""))

@@ -86,19 +86,14 @@ def frailties(found: Findings) -> Iterator[Block]:
     """Show how the clusters differ, naming none of the small ones."""
     model = found.fitted.model
     table = found.frailties
-    if model.cluster is None:
+    if not model.frail:
         return
-    first = model.labels[0]
-    last = model.labels[-1]
+    first, *later = (model.hazard_labels[k] for k in model.frail)
     text = f"A cluster's frailty multiplies the hazard of {first} for all its subjects; "
     text += "1 is average."
-    if model.illness_death:
-        text += (
-            f" Raised to a power alpha, it multiplies that of {last} before {first}, and to "
-            f"another, that of {last} after it."
-        )
-    elif model.joint:
-        text += f" Raised to the power alpha, it multiplies that of {last}."
+    if later:
+        text += f" Raised to {'a' if later[1:] else 'the'} power alpha, it multiplies that of "
+        text += f"{', and to another, that of '.join(later)}."
     yield Text(text)
     names = ["eta", *(own.name for own in powers(model))]
     yield _parameters(found, found.summary[found.summary.index.isin(names)])
@@ -144,7 +139,7 @@ def baselines(found: Findings) -> Iterator[Block]:
     """Show each hazard over time."""
     table = found.baselines[~found.baselines["endpoint"].isin(found.privacy.hidden_baselines)]
     resolved = found.fitted.resolved
-    frailty = " and frailty 1" if resolved.clusters else ""
+    frailty = " and frailty 1" if resolved.model.frail else ""
     caption = (
         f"The rate of each event at average covariates{frailty}, with 95% bands, on a log scale."
     )

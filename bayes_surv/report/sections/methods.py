@@ -9,10 +9,12 @@ from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.sections import refinement
+from bayes_surv.report.trials import varying_covariates
 from bayes_surv.report.wording import copula_name, counted, fixed, joined, moment
 from bayes_surv.spec.description import prior_texts
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
 _LAYOUTS = {
     "semi-competing": "semi-competing risks, in which {1} ends the follow-up of {0}",
@@ -88,12 +90,18 @@ def _model(found: Findings) -> Iterator[str]:
     else:
         kind = "hazard regression" if model.hazards[0].has_tve else "proportional-hazards"
         yield f"The time to {names[0]} was analysed with a Bayesian {kind} model."
-    if model.cluster is not None:
-        power = "an estimated power" if model.alpha is None else f"the fixed power {model.alpha:g}"
-        second = f", which acted on {names[-1]} with {power}" if model.joint else ""
-        if model.illness_death:
-            second += f"{' each' if model.alpha is None else ''} before and after {names[0]}"
-        yield f"Subjects of one {model.cluster} shared a {model.frailty.kind} frailty{second}."
+    if model.frail:
+        yield _frailty(model)
+    if CLUSTER_EFFECT in found.fitted.posterior:
+        yield (
+            f"Effects that varied by {model.cluster} were jointly Normal about the pooled ones, "
+            "with estimated SDs and correlations, and were independent of the level of the hazards."
+        )
+    if any(own.surrogacy for own in found.shown_trials):
+        yield (
+            "Trial-level surrogacy was judged by the correlation of the true effects on the two "
+            "endpoints, within the same fit."
+        )
     if model.dependent:
         tau = "was constant" if model.tau is None else f"was fixed at {model.tau:g}"
         dependence = found.fitted.resolved.dependence
@@ -122,6 +130,20 @@ def _model(found: Findings) -> Iterator[str]:
         yield f"Delayed entry was allowed for by conditioning on being {state} at {model.entry}."
 
 
+def _frailty(model: Model) -> str:
+    first, *later = (model.hazard_labels[k] for k in model.frail)
+    text = f"Subjects of one {model.cluster} shared a {model.frailty.kind} frailty"
+    if len(model.frail) < len(model.hazards):
+        text += f" for {first}"
+    if not later:
+        return f"{text}."
+    power = "an estimated power" if model.alpha is None else f"the fixed power {model.alpha:g}"
+    if len(later) == 1:
+        return f"{text}, which acted on {later[0]} with {power}."
+    each = " each" if model.alpha is None else ""
+    return f"{text}, which acted on {model.labels[1]} with {power}{each} before and after {first}."
+
+
 def _hazards(found: Findings) -> Iterator[str]:
     fitted = found.fitted
     model = fitted.model
@@ -133,6 +155,8 @@ def _hazards(found: Findings) -> Iterator[str]:
             f"For {label}, the baseline hazard was {baseline.equation}{size}{strata}, "
             f"with {_effects(found, k)}."
         )
+        if varying := varying_covariates(fitted, k):
+            yield f"Each {model.cluster} had its own effect of {joined(varying)} on {label}."
         if fitted.resolved.labels[f"varying_{endpoint.name}"]:
             yield (
                 "An effect that changed with time was constant between the times "
@@ -175,7 +199,7 @@ def _quotable(found: Findings, owner: str) -> bool:
 def _sampling(fitted: FittedModel) -> Iterator[str]:
     settings = fitted.settings
     retried = fitted.diagnostics.retried
-    warm_up = (settings.safer(False) if retried else settings).tune
+    warm_up = (settings.safer(1) if retried else settings).tune
     yield (
         f"The posterior was sampled with the No-U-Turn sampler in "
         f"{counted(settings.chains, 'chain')} of {settings.draws:,} kept draws, each after "

@@ -9,6 +9,7 @@ from bayes_surv.analysis.dependence import bound_notes
 from bayes_surv.report.blocks import Block, Bullets, Text, Tone
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.ratios import covariate_of
+from bayes_surv.report.sections import trials
 from bayes_surv.report.sections.effects import left_out
 from bayes_surv.report.sections.reach import failure
 from bayes_surv.report.sections.refinement import in_brief
@@ -18,6 +19,7 @@ _MOST_EFFECTS = 6
 _MEANINGS = {
     "eta": "Eta measures how much the clusters differ.",
     "alpha": "Alpha says how far a cluster's risk of the first event carries over to the second.",
+    "effect_sd": "An effect_sd measures how much an effect differs between the clusters.",
     "coupling": "A coupling is the share of a hazard that is linked to the other event.",
 }
 
@@ -41,16 +43,19 @@ def verdict(found: Findings) -> Iterator[Block]:
         text += (
             f" {name} is {progression} or {terminal}, whichever comes first, and has "
             f"{counted(counts['events'][name], 'event')}. The model describes those two "
-            f"parts, so it has no hazard ratio for {name} as a whole."
+            f"parts, so it has no hazard ratio for {name} as a whole"
+            f"{'; that across trials is derived from them' if found.shown_trials else ''}."
         )
     if model.illness_death:
         first, second = model.labels
         text += (
             f" The model has separate effects on {second} before {first} and after it, and no "
-            f"single hazard ratio for {second}."
+            f"single hazard ratio for {second}"
+            f"{'; that across trials is derived from them' if found.shown_trials else ''}."
         )
     yield Text(text)
     yield from effects(found)
+    yield from trials.in_brief(found)
     if "tau" in found.summary.index:
         yield _dependence(found)
     priors = found.shown_priors
@@ -159,6 +164,8 @@ def _effects(found: Findings, k: int, owner: str, explain: bool) -> Iterator[Blo
     scope = " Subjects are compared within a cluster." if model.cluster else ""
     if model.is_net(k):
         scope = f" These ratios are net: as if {model.labels[1 - k]} could not come first."
+    if found.fitted.resolved.encodings[k].by_cluster:
+        scope += " An effect that varies by cluster is given pooled."
     # The points of a curve share a column, and make one item.
     clarity = (rows["mean"] / rows["sd"]).abs().groupby(rows["column"], sort=False).max()
     if len(clarity) > _MOST_EFFECTS:
