@@ -7,6 +7,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
+from tests.support import trial, with_draws
 
 CUSTOMERS = pd.DataFrame(
     {"plan": ["basic", "pro"] * 20, "churn_time": np.arange(40) * 7.3 + 1, "churn_event": 1}
@@ -119,3 +120,21 @@ def test_a_run_flags_rows_and_averages_over_the_others(call, live):
     np.testing.assert_allclose(found["mean"], [np.nan, np.nan] + [live] * 60)
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert "Average over 60 rows" in page and f"{live:.2f} (" in page
+
+
+@pytest.mark.parametrize(
+    ("option", "sources"),
+    [
+        ("", ["new cluster", "population"]),
+        ("--new-cluster population", ["population", "population"]),
+        ("--analysis a.toml", ["new cluster", "new cluster"]),
+    ],
+)
+def test_the_kind_of_new_cluster_is_an_option_and_a_key(call, option, sources):
+    death = bs.Endpoint("death", "death_time", "death", formula="arm + (arm | centre)")
+    with_draws(bs.Model(death, cluster="centre"), trial(4, 20), 20).save("b.nc")
+    Path("rows.csv").write_text("arm,centre\n1,planned\n1,\n")
+    models = ANALYSIS.partition("[predictions]")[0]
+    Path("a.toml").write_text(f'{models}[predictions]\ntimes = 1\nnew_cluster = "predictive"')
+    call(f"predict b.nc rows.csv --times 1 {option}")
+    assert pd.read_csv("predictions.csv")["frailty_source"].tolist() == sources

@@ -22,7 +22,7 @@ from bayes_surv.spec.advice import DATA_PLACES, in_file_terms
 
 _WHAT = "What to predict"
 _OPTIONS = as_options("times", "endpoint", "landmark", "window", "horizon", "value", "discount")
-_OPTIONS |= as_options("incidence")
+_OPTIONS |= as_options("incidence", "new_cluster")
 _INVALID = {"invalid": "--invalid, as in --invalid flag"}
 
 
@@ -44,6 +44,10 @@ def predict(
     discount: Annotated[float | None, option(_WHAT, "RATE", "Per unit of time.")] = None,
     invalid: Annotated[
         str | None, option(_WHAT, "refuse|flag", "Stop at an invalid row, or flag it and go on.")
+    ] = None,
+    new_cluster: Annotated[
+        str | None,
+        option(_WHAT, "KIND", "For a row in no fitted cluster: predictive or population."),
     ] = None,
     id_column: Annotated[
         str | None, typer.Option("--id", help="A column to carry over.", metavar="COL")
@@ -81,6 +85,7 @@ def predict(
             discount=discount,
             id=id_column,
             invalid=invalid,
+            new_cluster=new_cluster,
         )
         if spec and spec.predictions:
             options = given(**dict(spec.predictions) | {"file": None}) | options

@@ -185,6 +185,9 @@ class Predictions(Section):
     value: Annotated[Any, _kinds("a number, a column or a table", int, float, str, dict)] = None
     discount: Time | None = None
     invalid: Annotated[str, choice("value of `invalid`", "refuse", "flag")] = "refuse"
+    new_cluster: (
+        Annotated[str, choice("value of `new_cluster`", "predictive", "population")] | None
+    ) = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

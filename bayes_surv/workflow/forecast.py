@@ -67,6 +67,7 @@ class Forecast:
         rows = self.rows
         results = []
         options: Any = {"progress": progress, "invalid": asked.invalid}
+        options["new_cluster"] = asked.new_cluster
         if asked.incidence:
             results.append(fit.cumulative_incidence(rows, asked.times, asked.endpoint, **options))
         elif asked.times:

@@ -17,6 +17,7 @@ from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.ranking import require_comparable
 from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.analysis.trials.surrogacy import Surrogacy
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit, load
 from bayes_surv.core.columns import require_columns
@@ -52,9 +53,9 @@ _RATIO_COLUMNS = ["model", "quantity", "value", "time", "mean", "lower", "upper"
 class Run:
     """The results of an analysis file, all of which are also in `folder`.
 
-    `fits`, `checks` and `refinements` are by model name; a refined model's fit is the refined one.
-    `predictions` end with the hazard ratios. What was not asked for is None or empty. `notes` say
-    how the data were read, and what in them may be a mistake.
+    `fits`, `checks`, `refinements` and `surrogacy` are by model name; a refined model's fit is the
+    refined one. `predictions` end with the hazard ratios. What was not asked for is None or empty.
+    `notes` say how the data were read, and what in them may be a mistake.
     """
 
     folder: Path
@@ -65,6 +66,7 @@ class Run:
     sensitivity: Sensitivity | None
     notes: tuple[str, ...] = ()
     refinements: dict[str, Refinement] = field(default_factory=dict)
+    surrogacy: dict[str, list[Surrogacy]] = field(default_factory=dict)
 
     @property
     def report(self) -> Path:
@@ -84,6 +86,8 @@ class Run:
             refinement = self.refinements.get(name)
             notes = [*(step_lines(refinement) if refinement else ()), *own.diagnostics().notes]
             notes += check_lines(check, refinement is not None) if check else ()
+            if own.diagnostics().passed:
+                notes += [f"{one.title}. {one.finding}" for one in self.surrogacy.get(name, ())]
             lines += [f"Model {name}", *(f"  {note}" for note in notes)]
             if tables := model_tables(name, check, refinement):
                 lines += ["", "\n\n".join(tables), ""]
@@ -264,6 +268,11 @@ def _analyse(
         list(contents.predictions),
         contents.sensitivity,
         refinements=refinements,
+        surrogacy={
+            own.name: judged
+            for own in found
+            if (judged := [one.surrogacy for one in own.trials if one.surrogacy])
+        },
     )
 
 
