@@ -42,9 +42,10 @@ def test_shelter_durations():
     assert bs.datasets.shelter()["weeks"].tolist() == [5, 1, 4, 7, 5, 2, 2]
 
 
-def test_subscriptions_are_what_their_script_makes():
-    script = runpy.run_path(str(Path(__file__).parents[1] / "models" / "make_subscriptions.py"))
-    shipped = pd.read_csv(bs.datasets.path("subscriptions"), keep_default_na=False)
+@pytest.mark.parametrize("name", ["subscriptions", "trials"])
+def test_simulated_tables_are_what_their_scripts_make(name):
+    script = runpy.run_path(str(Path(__file__).parents[1] / "models" / f"make_{name}.py"))
+    shipped = pd.read_csv(bs.datasets.path(name), keep_default_na=False)
     pd.testing.assert_frame_equal(shipped, script["simulate"](), check_dtype=False)
 
 

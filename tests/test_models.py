@@ -74,6 +74,23 @@ def test_subscriptions(tmp_path):
     assert f"Average over {len(active):,} rows" in page
 
 
+def test_trials(tmp_path):
+    patients = bs.datasets.trials().groupby("trial").head(140)
+    patients.to_csv(tmp_path / "some.csv", index=False)
+    done, page = run("trials", tmp_path, tmp_path / "some.csv")
+    assert done.checks["main"].passed
+    assert "it is a good surrogate" in repr(done) and "it is a good surrogate" in page
+    spread, surrogacy, left_out = (
+        pd.read_csv(tmp_path / "tables" / f"main.{name}.csv")
+        for name in ("heterogeneity", "surrogacy", "surrogacy-left-out")
+    )
+    pooled = spread.query("kind == 'pooled'")
+    assert ((pooled["lower"] < [-0.4, -0.3]) & (pooled["upper"] > [-0.4, -0.3])).all()
+    limits = surrogacy.set_index("quantity").loc["correlation"]
+    assert limits["lower"] < 0.95 < limits["upper"]
+    assert len(left_out) == 15
+
+
 def beside_the_librarys(name):
     """Return the builder's model of the bone marrow data, and the library's."""
     builder = runpy.run_path(MODELS / f"{name}.py")[name]

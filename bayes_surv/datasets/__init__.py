@@ -6,9 +6,9 @@ import pandas as pd
 
 from ..core.errors import one_of
 
-__all__ = ["NAMES", "bmt", "colon", "diabetic", "path", "shelter", "subscriptions"]
+__all__ = ["NAMES", "bmt", "colon", "diabetic", "path", "shelter", "subscriptions", "trials"]
 
-NAMES = ("bmt", "colon", "diabetic", "shelter", "subscriptions")
+NAMES = ("bmt", "colon", "diabetic", "shelter", "subscriptions", "trials")
 
 
 def path(name: str) -> Path:
@@ -121,6 +121,31 @@ def subscriptions() -> pd.DataFrame:
     table = _read("subscriptions", plan=["basic", "plus", "premium"])
     dates = ("signup", "downgraded", "churned")
     return table.assign(**{name: pd.to_datetime(table[name], format="ISO8601") for name in dates})
+
+
+def trials() -> pd.DataFrame:
+    """Return the patients of 15 SIMULATED trials, in which progression is a good surrogate.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `trial`, `treated` (1: the new treatment), `progression_months`, `progression`,
+        `death_months` and `death`.
+
+    Notes
+    -----
+    `models/make_trials.py` draws them from the semi-competing Clayton model with Kendall's tau 0.6,
+    a gamma frailty of variance 0.1 by trial, alpha 1 and constant hazards. A trial's two log hazard
+    ratios have a correlation of 0.95:
+
+    =======================  ===========  =====
+    Truth                    Progression  Death
+    =======================  ===========  =====
+    pooled log hazard ratio  -0.4         -0.3
+    its SD between trials    0.45         0.35
+    =======================  ===========  =====
+    """
+    return _read("trials")
 
 
 def _read(name: str, **levels: list[str]) -> pd.DataFrame:
