@@ -117,6 +117,7 @@ def test_a_composite_endpoint_must_be_declared(shared):
 @pytest.mark.parametrize(
     ("clusters", "size", "eta"), [(500, 2, 0.5), (5, 2000, 0.5), (3, 200, 2.0), (50, 20, 0.01)]
 )
+@pytest.mark.long
 def test_hard_geometries(clusters, size, eta):
     data = trial(clusters, size, eta=eta)
     fit = converged(model(), data)

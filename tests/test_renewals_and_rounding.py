@@ -65,6 +65,7 @@ def test_an_exact_first_endpoint_leaves_the_terminal_one_its_grid():
     assert_near(fit.risk(new, landmark=11.9, window=3), 0.2)
 
 
+@pytest.mark.long
 def test_a_frailty_is_not_biased_by_yearly_times():
     """With a gamma frailty of variance 1 and a hazard of 0.6, S(t) = 1 / (1 + 0.6 t)."""
     rng, firm = np.random.default_rng(0), np.arange(4000) // 4

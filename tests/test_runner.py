@@ -334,7 +334,7 @@ def test_predict_gives_the_librarys_numbers_with_the_id(predict, demo):
     ]
     assert table["mean"].tolist() == pytest.approx([x for e in expected for x in e.table["mean"]])
     assert table["name"].tail(3).tolist() == ["'=1+1", "007", "김"]
-    assert table["frailty_source"].tail(3).tolist() == ["cluster", "population", "population"]
+    assert table["frailty_source"].tail(3).tolist() == ["cluster", "new cluster", "population"]
 
     before = Path("predictions.csv").read_bytes()
     assert predict(rows.split(" / ")[0], "--times 1 --out predictions.csv")[0] == 1

@@ -51,13 +51,13 @@ def close(prediction, outcomes, which=0):
     assert prediction.table["mean"].iloc[which] == pytest.approx(outcomes.mean(), abs=error)
 
 
-@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "new cluster"])
+@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "population"])
 @pytest.mark.parametrize(
     ("alpha", "eta", "tau"),
     [(0, 3, 0.5), (1, 0.01, 0.9), (1, 3, 0.1), (1.7, 0.5, 0.9), (1.7, 3, 0.6)],
 )
 def test_every_quantity_agrees_with_brute_force(alpha, eta, tau, known):
-    fit, new = fixed(alpha, eta, tau), row(2 if known else "elsewhere")
+    fit, new = fixed(alpha, eta, tau), row(2 if known else None)
     t1, t2 = brute_force(alpha, eta, tau, known)
     free = np.minimum(t1, t2)
     for endpoint, times in {"relapse": t1, "death": t2, "event-free": free}.items():
@@ -156,7 +156,7 @@ def test_a_row_ignores_the_order_the_index_and_the_other_rows(scattered, call, t
     assert whole.table["row"].unique().tolist() == new.index.tolist()
     assert (
         whole.table.groupby("row")["frailty_source"].first().tolist()
-        == (["cluster"] * 3 + ["population"] * 2) * 2
+        == (["cluster"] * 3 + ["population", "new cluster"]) * 2
     )
     order = [7, 3, 3, 0]
     shared = bs.load(scattered.save(tmp_path / "fit.nc", include_data=False))

@@ -52,10 +52,10 @@ def brute_force(clock, known):
     return np.where(first < direct, first, np.inf), np.where(first < direct, later, direct)
 
 
-@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "new cluster"])
+@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "population"])
 @pytest.mark.parametrize("clock", ["reset", "forward"])
 def test_every_quantity_agrees_with_brute_force(clock, known):
-    fit, centre = fixed(clock), 2 if known else "elsewhere"
+    fit, centre = fixed(clock), 2 if known else None
     new = row(centre)
     t1, t2 = brute_force(clock, known)
     free = np.minimum(t1, t2)
@@ -93,7 +93,7 @@ def test_a_first_event_between_two_visits(clock):
     fit = with_draws(visited, TABLE.assign(seen=np.nan), **values)
     t1, t2 = brute_force(clock, False)
     members = (t1 > 0.1) & (t1 <= 0.5) & (t2 > 0.6)
-    close(fit.risk(row("new", 0.5, 1).assign(seen=0.1), 0.6, 0.5), t2[members] <= 1.1)
+    close(fit.risk(row(None, 0.5, 1).assign(seen=0.1), 0.6, 0.5), t2[members] <= 1.1)
 
 
 def test_there_is_no_survival_of_the_first_event_alone():

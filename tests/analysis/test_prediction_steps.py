@@ -45,7 +45,7 @@ def joint_fit(table, first=None, last=None, **options):
 
 
 def row(known, time=9.0, event=0, **more):
-    centre = 2 if known else "elsewhere"
+    centre = 2 if known else None
     columns = {"age": [AGE + 1], "centre": centre, "relapse_time": time, "relapse": event}
     return pd.DataFrame(columns | more)
 
@@ -68,7 +68,7 @@ def study(request):
     return joint_fit(table, *options), record
 
 
-@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "new cluster"])
+@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "population"])
 def test_curves_are_those_of_the_recorded_times(study, known):
     fit, record = study
     r1, r2, seen = record(*brute_force(1, 0.5, 0.5, known))
@@ -89,7 +89,7 @@ def test_curves_are_those_of_the_recorded_times(study, known):
             close(fit.occupancy(new, time), members, state)
 
 
-@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "new cluster"])
+@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "population"])
 @pytest.mark.parametrize("landmark", [0.5, 0.8])
 def test_predictions_from_a_landmark(study, known, landmark):
     fit, record = study
@@ -119,7 +119,7 @@ def test_predictions_from_a_landmark(study, known, landmark):
         close(value, earned[alike])
 
 
-@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "new cluster"])
+@pytest.mark.parametrize("known", [True, False], ids=["known cluster", "population"])
 def test_a_history_that_is_an_interval(known):
     table = TABLE.assign(last_clear=0.8 * TABLE["relapse_time"].where(TABLE["relapse"] == 1))
     fit = joint_fit(table, {"time_lower": "last_clear"})

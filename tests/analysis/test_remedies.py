@@ -95,7 +95,7 @@ def test_a_gap_has_its_size_and_its_times(first_rate, gap):
 
 
 def test_illness_death_data_lead_to_that_model_on_any_executor():
-    data = richer.illness_death(3, 100, hazard_death_before=0.05)[1]
+    data = richer.illness_death(4, 100, hazard_death_before=0.05)[1]
     with ThreadPoolExecutor(2) as pool:
         found = bs.refine(model(), data, executor=pool, **QUICK)
     assert found.passed and run(found.code) == bs.IllnessDeath(*model().endpoints, cluster="centre")

@@ -198,8 +198,9 @@ def test_strata(table):
     assert prepared.subjects.covariates.stratum.tolist() == [[0, 1, 1, 0, 1, 0], [0] * 6]
     with pytest.raises(bs.DataError, match="known levels are 'a', 'b'"):
         read_covariates(prepared.resolved, table.assign(arm="c"))
-    with pytest.raises(bs.DataError, match="not as both"):
-        prepare(make({"strata": "site"}), table)
+    assert prepare(make({"strata": "site"}), table).resolved.model.frail == (1,)
+    with pytest.raises(bs.DataError, match="each lie within one cluster"):
+        prepare(make({"strata": "ward"}), table.assign(ward=table["site"] + 100))
     with pytest.raises(bs.DataError, match="collinear with the strata"):
         prepare(make(second={"strata": "arm"}), table)
 

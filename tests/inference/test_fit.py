@@ -175,6 +175,7 @@ def test_another_model_compiles_once_for_its_structure(monkeypatch, caplog):
         assert own.diagnostics().passed and abs(z_scores(own, truth)).max() < 3
 
 
+@pytest.mark.long
 def test_jax_has_the_kernels_density_in_float64_and_samples(small_fit):
     from bayes_surv.inference.targets import compile_target
     from bayes_surv.model.event_counts import EventCounts

@@ -72,6 +72,7 @@ def test_a_process_pool_under_spawn_matches(serial):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.long
 def test_a_dask_cluster_survives_the_loss_of_a_worker_and_matches(serial, tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}

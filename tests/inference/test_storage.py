@@ -331,7 +331,7 @@ def test_small_clusters_lose_their_labels_and_their_order(eyes, tmp_path):
     new = eyes.data.head(4).assign(centre=["ward", "patient-03", "1", "unnamed-1"])
     expected = eyes.survival(new.assign(centre=["ward", None, None, None]), 1).table
     assert expected["frailty_source"].tolist() == ["cluster", *["population"] * 3]
-    pd.testing.assert_frame_equal(shared.survival(new, 1).table, expected)
+    pd.testing.assert_frame_equal(shared.survival(new, 1, new_cluster="population").table, expected)
     assert bs.load(eyes.save(path)).fitted.resolved.clusters == eyes.fitted.resolved.clusters
 
 

@@ -1,3 +1,5 @@
+import warnings
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -21,6 +23,7 @@ def built(small_fit):
     return bs.build(model(), small_fit.data)
 
 
+@pytest.mark.long
 def test_pymc_samples_the_posterior_that_fit_does(built, small_fit):
     idata = pm.sample(500, tune=400, chains=2, model=built, random_seed=1, progressbar=False)
     assert set(idata.posterior.data_vars) == set(small_fit.idata.posterior.data_vars)
@@ -50,7 +53,11 @@ def test_pymcs_log_likelihood_and_arvizs_loo_agree_with_ours(built, small_fit):
     ours = small_fit.with_log_likelihood().log_likelihood["outcome"]
     np.testing.assert_allclose(idata.log_likelihood["outcome"], ours, atol=1e-10)
     assert "log_likelihood" not in small_fit.idata
-    assert az.loo(idata).elpd == pytest.approx(small_fit.loo().elpd, abs=0.1)
+    # ArviZ only warns of a subject with a high Pareto k, which we treat exactly.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        theirs = az.loo(idata, pointwise=True)
+    reliable = theirs.pareto_k.to_numpy() <= 0.7
+    assert abs(small_fit.loo().table["elpd"] - theirs.elpd_i.to_numpy())[reliable].sum() < 0.1
 
 
 def test_the_density_follows_the_outcome_that_it_is_given(built, small_fit):

@@ -17,6 +17,7 @@ from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.targets import compile_target
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.likelihood import log_likelihood
+from bayes_surv.model.modes import find_modes
 from bayes_surv.model.prior_draws import draw_effect_spread
 from bayes_surv.model.truth import complete_truth
 from bayes_surv.model.varying_effects import ClusterEffects, correlations
@@ -214,3 +215,13 @@ def test_the_posterior_agrees_with_r(shared, name):
         )
     else:  # The maximum lies at or near an SD of 0.
         assert spread["lower"] < 0.05
+
+
+def test_a_mode_is_found_where_a_full_newton_step_overshoots():
+    """Away from its mode at 0.2 this density is almost a straight line."""
+
+    def log_density(point):
+        return -np.sqrt(1e-3 + (point[..., 0] - 0.2) ** 2) * 100
+
+    found = find_modes(log_density, np.full((1, 1), 0.1), np.ones(1))
+    assert found.point.item() == pytest.approx(0.2, abs=0.01)
