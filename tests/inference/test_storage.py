@@ -78,6 +78,21 @@ def test_a_fit_keeps_its_meaning_under_stricter_rules():
     assert fit.audit().grid.censoring != "whole"
 
 
+def test_an_illness_death_fit_keeps_its_results():
+    """It has visits, a grid and effects that vary in both ways. Release 0.3.0 gave the values."""
+    fit = bs.load(FIXTURES / "illness-death-0.3.0.nc")
+    rows = fit.data.head(5)
+    found = [
+        fit.with_log_likelihood()["log_likelihood"]["outcome"].sum().item(),
+        fit.risk(rows.assign(death=0), 1, 1).table["mean"].sum(),
+        fit.survival(rows.assign(centre="new"), 1).table["mean"].sum(),
+        fit.summary()["mean"].sum(),
+    ]
+    assert found == pytest.approx(
+        [-4203.272112142566, 2.391172412488906, 2.7608504261258764, -1.201336862518145], rel=1e-4
+    )
+
+
 def test_a_fit_to_midpoints_keeps_its_results():
     """It has renewals, delayed entry and two endpoints. Release 0.2.0 gave the expected values."""
     fit = bs.load(FIXTURES / "renewals-0.2.0.nc")
