@@ -41,7 +41,7 @@ class Coordinates(Builder):
             self.with_fixed = declare(self, resolved, counts)
 
     def _independent(self, parameter: Parameter, prior: Prior, unit: Floats | float) -> Array:
-        bounds = Bounds(*parameter.domain, unit)
+        bounds = Bounds.of(parameter, unit)
         value, log_slope = bounds.constrain(self.xp, self._next(parameter))
         elements = log_slope + prior.log_kernel(value, self.xp)
         self.log_prior = self.log_prior + elements.sum(axis=tuple(range(-len(parameter.axes), 0)))

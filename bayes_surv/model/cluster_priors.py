@@ -31,7 +31,7 @@ def declare_spreads(builder: Builder, resolved: ResolvedModel) -> Spreads | None
             scale = defaults.EFFECT_SD / encoding.spread[list(encoding.by_cluster)]
             own = resolved.parameters[f"effect_sd_{hazard.name}"]
             default = Prior("HalfNormal", sigma=scale)
-            sds.append(builder.independent(own.with_default(default), unit=scale / 2))
+            sds.append(builder.independent(own.with_default(default), unit=scale / 10))
     if not sds:
         return None
     return Spreads(builder.xp.concatenate(sds, axis=-1), _declare_correlations(builder, resolved))

@@ -95,7 +95,7 @@ class _Variables(Builder):
     def _independent(self, parameter: Parameter, prior: Prior, unit: Floats | float) -> Array:
         family = getattr(pm, prior.family)
         low, high = parameter.domain
-        transform = _Transform(Bounds(low, high, unit), 0, 0)
+        transform = _Transform(Bounds.of(parameter, unit), 0, 0)
         options = {"dims": self._dims(parameter), "default_transform": transform}
         if parameter.domain == prior.support():
             return family(parameter.name, **prior.parameters, **options)

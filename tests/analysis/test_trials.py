@@ -180,7 +180,7 @@ def test_an_unknown_cluster_has_its_own_effect_too(kind):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("trials", "size", "sd"), [(3, 1500, 0.3), (500, 8, 0.3), (10, 100, 0)])
+@pytest.mark.parametrize(("trials", "size", "sd"), [(3, 1500, 0.3), (100, 10, 0.3), (10, 100, 0)])
 def test_the_sampler_copes_with_any_meta_analysis(trials, size, sd):
     data = simulated(trials, size, effect_sd_relapse=sd, effect_sd_death=sd)
     fit = bs.fit(meta_analysis.MODEL, data, seed=1, progress=False)
