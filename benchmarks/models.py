@@ -14,6 +14,7 @@ import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.targets import compile_target
 from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.spec.changes import as_illness_death
 from benchmarks import textbook
 from benchmarks.measure import customers, header, least_ess, row, timed
 
@@ -49,7 +50,7 @@ def varied(model: bs.Model, table: pd.DataFrame, name: str) -> tuple[bs.Model, p
     if name == TVE:
         endpoints = [own.replace(formula=f"tve({own.formula})") for own in endpoints]
     if name == ILLNESS_DEATH:
-        return bs.IllnessDeath(*endpoints, cluster=model.cluster), table
+        return as_illness_death(model), table
     return model.replace(endpoints=endpoints, **of_model), table
 
 
@@ -65,7 +66,10 @@ def ovarian(name: str) -> tuple[bs.Model, pd.DataFrame]:
 
 def fit_rate(name: str, seed: int) -> float:
     """Return the effective draws per CPU second of a whole fit."""
-    model, table = ovarian(name)
+    return _rate(*ovarian(name), seed)
+
+
+def _rate(model: bs.Model, table: pd.DataFrame, seed: int) -> float:
     fit, cpu, _ = timed(lambda: bs.fit(model, table, seed=seed, progress=False))
     return least_ess(fit) / cpu
 
@@ -109,6 +113,26 @@ def grids() -> None:
             cases[grid] = model, table.assign(**step * np.ceil(table[times] / step))
         seconds = gradient_seconds(cases)
         row(name, seconds["exact"] * 1e4, *(seconds[grid] / seconds["exact"] for grid in STEPS))
+
+
+def illness_death() -> None:
+    """Print the illness-death model's effective draws per CPU second, against the default's."""
+    default, table = ovarian("Default")
+    colon = [
+        bs.Endpoint(name, f"{name}_days", name, formula="rx + node4 + age + sex + obstruct")
+        for name in ("recurrence", "death")
+    ]
+    cases = {
+        "Ovarian, as recorded": (default, table),
+        "Ovarian, times taken as exact": (default.replace(grid_reading="exact"), table),
+        "Colon": (bs.Model(*colon), bs.datasets.colon()),
+    }
+    fit_rate("Default", 0)
+    header("Data", "Illness-death against the default")
+    for name, (model, data) in cases.items():
+        pair = model, as_illness_death(model)
+        rates = pd.DataFrame([[_rate(own, data, seed) for own in pair] for seed in SEEDS[:3]])
+        row(name, rates[1].median() / rates[0].median())
 
 
 def trials() -> None:

@@ -220,7 +220,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        choices=["ovarian", "models", "gradients", "grids", "trials", "scale"],
+        choices=["ovarian", "models", "gradients", "grids", "illness-death", "trials", "scale"],
         help="default: all",
     )
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 10_000, 100_000])
@@ -241,6 +241,7 @@ def main() -> None:
         "models": models.variants,
         "gradients": lambda: gradients(chosen.sizes),
         "grids": models.grids,
+        "illness-death": models.illness_death,
         "trials": models.trials,
         "scale": lambda: scale(chosen.sizes),
     }

@@ -21,6 +21,11 @@ class Kernel:
     def _directory(self) -> Array:
         return directory(self.layout)
 
+    @cached_property
+    def subjects(self) -> int:
+        """The number of subjects."""
+        return int(self.layout.rows.max()) + 1
+
     @property
     def addresses(self) -> tuple[int, int]:
         """Where the function and its data lie in this process, for as long as this object lives."""
@@ -30,7 +35,7 @@ class Kernel:
         """Return each subject's log-likelihood, and the slopes in `p` of their weighted sum."""
         p = np.ascontiguousarray(p, float)
         weights = np.ascontiguousarray([] if weights is None else weights, float)
-        slopes, pointwise = np.zeros(len(p)), np.empty(len(self.layout.rows))
+        slopes, pointwise = np.zeros(len(p)), np.empty(self.subjects)
         arrays = (array.ctypes.data for array in (p, slopes, weights, pointwise))
         sizes = len(p), len(weights), len(pointwise)
         entry_points().likelihood.ctypes(self._directory.ctypes.data, *arrays, *sizes)

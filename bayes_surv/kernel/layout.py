@@ -36,11 +36,12 @@ class Layout(NamedTuple):
         of the link come last.
     blocks : ndarray
         Per block: its first subject, its size, its first term, the terms of the record, those for
-        entry that follow them, its first run, and its runs.
+        entry that follow them, its first run, its runs, and its copies. A block of few subjects
+        with many terms holds each subject that many times over, and the copies share the terms out.
     terms : ndarray
         Per block and term: its first column in the arrays of times, and what it says of each leg.
     rows : ndarray
-        Each subject's row in the data.
+        Each subject's or copy's row in the data.
     runs : ndarray
         Per run of subjects in one block and one cluster: that cluster, and where in its block the
         run starts and stops.

@@ -74,6 +74,7 @@ def log_likelihood(
     total = 0.0
     for block in range(len(data.blocks)):
         first, size, term = data.blocks[block, 0], data.blocks[block, 1], data.blocks[block, 2]
+        copies = data.blocks[block, 7]
         rows = data.rows[first : first + size]
         runs = data.runs[data.blocks[block, 5] : data.blocks[block, 5] + data.blocks[block, 6]]
         _predict(data, p, runs, first, size, s)
@@ -87,10 +88,10 @@ def log_likelihood(
         # The record's terms multiply the likelihood, and those for entry divide it.
         for part in range(2):
             count, power = data.blocks[block, 3 + part], 1.0 - 2.0 * part
-            if count == 1:
+            if count == 1 and copies == 1:
                 _add_term(data, p, by_p, term, power, size, s)
-            elif count > 1:
-                _add_sum(data, p, by_p, term, count, power, size, s)
+            elif count:
+                _add_sum(data, p, by_p, term, count, power, size, copies, s)
             term += count
 
         if len(data.reach):
@@ -98,7 +99,7 @@ def log_likelihood(
         _add_predictor_slopes(data, by_p, runs, first, size, s)
         total += dot(s[WEIGHT : WEIGHT + size], s[TOTAL:])
         for i in range(size if len(pointwise) else 0):
-            pointwise[rows[i]] = s[TOTAL + i]
+            pointwise[rows[i]] = copies * s[TOTAL + i]
     return total
 
 
@@ -186,6 +187,7 @@ def _add_sum(
     count: int,
     power: float,
     size: int,
+    copies: int,
     s: Floats,
 ) -> None:
     """Multiply the subjects' likelihoods by a weighted sum of `count` terms to a `power`."""
@@ -195,6 +197,7 @@ def _add_sum(
         _copy(s[VALUE:], s[END + j * kept :], kept, size)
         for i in range(size):
             s[PEAK + i] = s[VALUE + i] if j == 0 else max(s[PEAK + i], s[VALUE + i])
+    _pool(s[PEAK:], size, copies, True)
     # Each term's log becomes its weighted value, in units of the largest term.
     for i in range(size):
         s[SUM + i] = 0.0
@@ -207,8 +210,12 @@ def _add_sum(
         for i in range(size):
             s[SUM + i] += value[i]
             s[SIZE + i] += abs(value[i])
+    _pool(s[SUM:], size, copies, False)
+    _pool(s[SIZE:], size, copies, False)
     for i in range(size):
-        s[TOTAL + i] += power * (s[PEAK + i] + log(max(s[SUM + i], LEAST_SHARE * s[SIZE + i])))
+        s[TOTAL + i] += (
+            power / copies * (s[PEAK + i] + log(max(s[SUM + i], LEAST_SHARE * s[SIZE + i])))
+        )
     for j in range(count):
         _copy(s[END + j * kept :], s[VALUE:], kept, size)
         for i in range(size):
@@ -338,6 +345,17 @@ def _direction(leg: int) -> float:
 def _copula(data: Layout, term: int) -> int:
     alone = min(data.terms[term, 1], data.terms[term, 2]) == ABSENT
     return copulas.INDEPENDENCE if alone else data.settings[COPULA]
+
+
+@compiled
+def _pool(values: Floats, size: int, copies: int, largest: bool) -> None:
+    """Give all copies of a subject the sum of their values, or the `largest`."""
+    for start in range(0, size if copies > 1 else 0, copies):
+        pooled = values[start]
+        for i in range(start + 1, start + copies):
+            pooled = max(pooled, values[i]) if largest else pooled + values[i]
+        for i in range(start, start + copies):
+            values[i] = pooled
 
 
 @inlined

@@ -24,7 +24,7 @@ class LogLikelihood(Op):
 
     def make_node(self, *inputs: Array) -> Apply:
         p = pt.as_tensor(inputs[0]).astype("float64")
-        pointwise = pt.tensor(dtype="float64", shape=self.kernel.layout.rows.shape)
+        pointwise = pt.tensor(dtype="float64", shape=(self.kernel.subjects,))
         return Apply(self, [p], [pointwise, p.type()])
 
     def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
@@ -58,7 +58,7 @@ class WeightedSlopes(Op):
 @numba_funcify.register(LogLikelihood)
 def _compiled_log_likelihood(op: LogLikelihood, **options: Any) -> Callable[..., Any]:
     function, data = op.kernel.addresses
-    subjects = len(op.kernel.layout.rows)
+    subjects = op.kernel.subjects
 
     @numba_njit
     def log_likelihood(p: Floats) -> tuple[Floats, Floats]:

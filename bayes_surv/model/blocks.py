@@ -13,6 +13,9 @@ from bayes_surv.model.terms import Pattern, Term
 from bayes_surv.model.transitions import centred_onset, stay_after
 from bayes_surv.spec.model import Model
 
+# Starting on a term costs as much as evaluating it for this many subjects.
+_STEP_COST = 16
+
 
 class Table(NamedTuple):
     """Where a baseline's table starts in the kernel's vector, and its shape in each stratum."""
@@ -51,18 +54,29 @@ class Blocks:
                 period[:, leg] = self._periods[k].locate(times[:, leg])[0]
 
         for members in self._alike(pattern.rows, states, period):
-            rows, state = pattern.rows[members], states[..., members[0]]
+            state = states[..., members[0]]
             # Those who enter at time zero have nothing to divide by.
             delayed = (state[len(pattern.terms) :] != ABSENT).any()
-            used = len(terms) if delayed else len(pattern.terms)
-            self._add_block(rows, len(pattern.terms), used - len(pattern.terms))
-            starts = self._columns + len(rows) * np.arange(used)
-            self._parts["terms"] += np.column_stack([starts, state[:used]]).tolist()
-            columns = np.hstack(list(times[:used][..., members]))
-            stratum = np.tile(self._x.stratum[:, rows], used)
-            self._add_columns(columns, stratum, weights[:used, members].ravel())
+            record, entry = np.split(np.arange(len(terms)), [len(pattern.terms)])
+            record, entry = _share_out(
+                [record, entry if delayed else entry[:0]], state, len(members)
+            )
+            shares = np.vstack([record, entry])
+            copies = shares.shape[1]
+            # A copy that has no term left repeats the first copy's, with a weight of 0.
+            term = np.tile(np.where(shares < 0, shares[:, :1], shares), len(members))
+            member = members.repeat(copies)
+            rows = pattern.rows[member]
+            self._add_block(rows, len(record), len(entry), copies)
+            starts = self._columns + len(rows) * np.arange(len(shares))
+            self._parts["terms"] += np.column_stack([starts, state[shares[:, 0]]]).tolist()
+            factors = weights[term, member] * np.tile(shares >= 0, len(members))
+            columns = times[term, :, member].reshape(-1, times.shape[1]).T
+            self._add_columns(
+                columns, np.tile(self._x.stratum[:, rows], len(shares)), factors.ravel()
+            )
             if self._periods:
-                self._add_reach(period[:used][..., members], rows[0])
+                self._add_reach(period[term, :, member].swapaxes(1, 2), rows[0])
 
     def arrays(self) -> dict[str, Array]:
         """Return the arrays, by their names in the layout."""
@@ -109,12 +123,14 @@ class Blocks:
         for alike in np.split(order, changes):
             yield from np.array_split(alike, range(BLOCK, len(alike), BLOCK))
 
-    def _add_block(self, rows: Ints, terms: int, entry_terms: int) -> None:
+    def _add_block(self, rows: Ints, terms: int, entry_terms: int, copies: int) -> None:
         cluster = self._x.cluster[rows]
         edges = np.flatnonzero(np.diff(cluster, prepend=-2, append=-2))
         runs = np.column_stack([cluster[edges[:-1]], edges[:-1], edges[1:]])
         summed = [len(self._parts["terms"]), terms, entry_terms]
-        self._parts["blocks"].append([self._subjects, len(rows), *summed, self._runs, len(runs)])
+        self._parts["blocks"].append(
+            [self._subjects, len(rows), *summed, self._runs, len(runs), copies]
+        )
         self._parts["rows"].append(rows)
         self._parts["runs"].append(runs)
         self._subjects += len(rows)
@@ -150,6 +166,25 @@ class Blocks:
             self._parts["reach"].append([self._columns, *counts])
         self._parts["period"] += [*period, np.zeros(cuts.shape, np.uint32)]
         self._add_columns(cuts, self._x.stratum[:, [row]], np.zeros(most))
+
+
+def _share_out(sums: list[Ints], states: Array, subjects: int) -> list[Ints]:
+    """Return each sum's terms as (steps, copies), or -1, for the quickest number of copies.
+
+    The terms of one step say the same of each leg.
+    """
+    if max(map(len, sums)) < 3:
+        return [own[:, None] for own in sums]
+    kinds = np.unique(states, axis=0, return_inverse=True)[1]
+    groups = [[own[kinds[own] == kind] for kind in np.unique(kinds[own])] for own in sums]
+    tried = np.arange(1, BLOCK // subjects + 1)
+    steps = sum(-(-len(group) // tried) for own in groups for group in own)
+    copies = tried[np.argmin(steps * (_STEP_COST + subjects * tried))]
+
+    def padded(group: Ints) -> Ints:
+        return np.pad(group, (0, -len(group) % copies), constant_values=-1)
+
+    return [np.concatenate([sums[0][:0], *map(padded, own)]).reshape(-1, copies) for own in groups]
 
 
 def _count_legs(model: Model) -> int:

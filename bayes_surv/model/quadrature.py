@@ -13,9 +13,9 @@ from bayes_surv.spec.model import Model
 # Subjects with equally many nodes are computed together, so only a few numbers are used.
 _SIZES = np.unique([0, *np.round(np.outer(2.0 ** np.arange(15), [1, 1.5])).ravel()]).astype(int)
 # Nodes for a relative error under 1e-6 where a stretch holds x expected events at the crude rate:
-# 2.2 + 21 x. That leaves room for a frail subject, and for the steep ridge of a high tau.
-_LEAST_NODES = 2.2
-_NODES_PER_EVENT = 21
+# a + b x. That leaves room for a frail subject, and under a copula for the ridge of a high tau.
+_NODES_WITH_A_COPULA = (2.2, 21)
+_NODES_WITHOUT = (1.9, 8)
 _MOST_NODES = 24
 # Where a density is infinite at 0, nodes at u^6 make its integrand smooth.
 _GRADING = 6
@@ -67,7 +67,8 @@ class Quadrature:
         subject = used[subject[part]]
         width = stop - start
 
-        orders = np.ceil(_LEAST_NODES + _NODES_PER_EVENT * width * pace[subject])
+        least, per_event = _NODES_WITH_A_COPULA if model.dependent else _NODES_WITHOUT
+        orders = np.ceil(least + per_event * width * pace[subject])
         backwards = steep_end & (stop == terminal[subject])
         graded = backwards | ((start == 0) & (not has_density_at_zero(model)))
         orders = np.where(graded, _MOST_NODES, np.minimum(orders, _MOST_NODES)).astype(int)
