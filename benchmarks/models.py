@@ -21,7 +21,7 @@ from benchmarks.measure import customers, header, least_ess, row, timed
 SEEDS = range(1, 8)
 # The steps of the grids, in months.
 STEPS = {"on a monthly grid": 1, "on a quarterly grid": 3, "on a yearly grid": 12}
-ILLNESS_DEATH, TVE = "Illness-death", "`tve` on every term"
+TVE = "`tve` on every term"
 # The changes to each endpoint, and to the model.
 VARIANTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "Default": ({}, {}),
@@ -35,7 +35,6 @@ VARIANTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "Gumbel": ({}, {"copula": "gumbel"}),
     "Frank": ({}, {"copula": "frank"}),
     "Asymmetric Clayton": ({}, {"copula": "asymmetric-clayton"}),
-    ILLNESS_DEATH: ({}, {}),
     TVE: ({}, {}),
 }
 
@@ -49,8 +48,6 @@ def varied(model: bs.Model, table: pd.DataFrame, name: str) -> tuple[bs.Model, p
     table = table.assign(stratum=rng.integers(0, 3, len(table)), entry=entry)
     if name == TVE:
         endpoints = [own.replace(formula=f"tve({own.formula})") for own in endpoints]
-    if name == ILLNESS_DEATH:
-        return as_illness_death(model), table
     return model.replace(endpoints=endpoints, **of_model), table
 
 
