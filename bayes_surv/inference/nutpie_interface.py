@@ -103,12 +103,17 @@ class Target:
         return self.compiled.n_dim
 
     def with_data(self, **arrays: Array) -> Self:
-        """Return the same code with other values for a PyMC model's data."""
-        if not self._is_numba:
+        """Return the same code with other values for those of a PyMC model's data that it reads.
+
+        Compiling removes an array that makes no difference, such as positions in one stratum.
+        """
+        if self._is_numba:
+            read = {variable.name for variable in self.compiled.shared_var_keys}
+        else:
             import jax
 
-            arrays = jax.device_put(arrays)
-        return type(self)(self.compiled.with_data(**arrays))
+            read, arrays = set(self.compiled._shared_data), jax.device_put(arrays)
+        return type(self)(self.compiled.with_data(**{name: arrays[name] for name in read}))
 
     def log_density(self, x: Floats) -> tuple[float, Floats]:
         """Return the log density and its gradient."""
