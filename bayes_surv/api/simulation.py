@@ -47,7 +47,7 @@ def simulate(
     model : Model
         A piecewise baseline with several rates needs its `cuts`, and a spline its `knots`. With
         `time_grid`, times are recorded on that grid, and follow-up ends on it. With `renewal`,
-        events come at renewals.
+        events come at renewals, and at time 0 too if `parameters` has ``at_start_<endpoint>``.
     covariates : DataFrame
         One row per subject, with the model's covariate, cluster and entry columns. With `subject`
         and `start`, a row for each planned change. With `weights`, the result has a row for each
@@ -89,7 +89,8 @@ def draw_table(
     """Return `frame` with outcomes drawn from `rng`."""
     if model.weights is not None:
         frame = _single_subjects(model, frame)
-    resolved, values = complete_truth(resolve_on_covariates(model, frame), parameters, rng)
+    resolved = resolve_on_covariates(model, frame, parameters)
+    resolved, values = complete_truth(resolved, parameters, rng)
     planned = None if model.subject is None else PlannedRows.of(model, frame)
     x = planned.covariates(resolved) if planned else read_covariates(resolved, frame)
     frame = planned.first_rows if planned else frame

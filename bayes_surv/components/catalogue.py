@@ -14,7 +14,8 @@ from bayes_surv.components.baselines.mspline import MSpline
 from bayes_surv.components.baselines.non_mixture import NonMixtureCure
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.baselines.weibull import Weibull
-from bayes_surv.components.component import Component
+from bayes_surv.components.baselines.with_start import WithStart
+from bayes_surv.components.component import Component, number
 from bayes_surv.components.copulas.asymmetric import AsymmetricClayton
 from bayes_surv.components.copulas.clayton import Clayton
 from bayes_surv.components.copulas.copula import Copula
@@ -40,6 +41,9 @@ FRAILTIES: tuple[type[Frailty], ...] = (Gamma, LogNormal)
 
 def as_baseline(value: Any) -> Baseline:
     """Return the baseline for an instance, a class, a kind, or a table of a kind and options."""
+    if isinstance(value, Mapping) and "instant" in value:
+        later = {option: given for option, given in value.items() if option != "instant"}
+        return WithStart(as_baseline(later), number("instant", value["instant"], 0))
     return _resolve(value, Baseline, BASELINES)
 
 

@@ -28,6 +28,9 @@ class Clock:
         0 where times are exact. Every method then returns them as they are.
     lead, slack, stepped : ndarray
         As in `Grid`.
+    instant : ndarray
+        If above 0, the time recorded as 0 stands for the continuous times up to this, whatever the
+        step, and the first period begins there. All rows share it, as they share the baseline.
     whole, inside : ndarray
         Whether the grid's `censoring` is of that kind.
     renews : ndarray
@@ -39,6 +42,7 @@ class Clock:
     step: Floats
     lead: Floats
     slack: Floats
+    instant: Floats
     stepped: Bools
     whole: Bools
     inside: Bools
@@ -47,12 +51,16 @@ class Clock:
 
     @classmethod
     def of(cls, grids: Sequence[Grid | None], which: Ints, nearest: bool = False) -> Self:
-        """Return the clock of rows that each have the grid at their position `which`."""
+        """Return the clock of rows that each have the grid at their position `which`.
+
+        The first of the `grids` is the common one.
+        """
         present = [grid or Grid(1.0) for grid in grids]
         return cls(
             step=np.array([grid.step if grid else 0.0 for grid in grids])[which],
             lead=np.array([grid.lead for grid in present])[which],
             slack=np.array([grid.slack for grid in present])[which],
+            instant=np.full(len(which), present[0].instant),
             stepped=np.array([grid.stepped for grid in present])[which],
             whole=np.array([grid.censoring == "whole" for grid in present])[which],
             inside=np.array([grid.censoring == "inside" for grid in present])[which],
@@ -62,8 +70,17 @@ class Clock:
 
     @cached_property
     def exact(self) -> bool:
-        """Whether no row has a grid."""
-        return not self.step.any()
+        """Whether no row has a grid, and time 0 has no events of its own."""
+        return not (self.step.any() or self.instant.any())
+
+    @property
+    def first_point(self) -> Floats:
+        """The first point of the grid at which an event can be recorded, as a number of steps."""
+        return np.where(self.instant > 0, 0.0, np.floor(self.lead))
+
+    def first_after(self, passed: Floats) -> Floats:
+        """Return the steps to the point whose period begins at the continuous time `passed`."""
+        return np.where(passed < self.instant, 0.0, np.round(passed / self._unit + self.lead))
 
     def for_predictions(self) -> Self:
         """Return the clock of the steps alone, with a last axis for several times in each row."""
@@ -84,7 +101,8 @@ class Clock:
         if self.exact:
             return time
         steps = np.ceil(time / self._unit + self.lead - 1 - _FUZZ)
-        return self._unless_exact(np.maximum(steps, np.floor(self.lead)), time)
+        recorded = self._unless_exact(np.maximum(steps, np.floor(self.lead)), time)
+        return np.where((time <= self.instant) & (self.instant > 0), 0.0, recorded)
 
     def snap(self, recorded: Floats) -> Floats:
         """Return recorded event times on the grid. One off the grid takes the period it lies in."""
@@ -100,21 +118,24 @@ class Clock:
         """Return the start and the end of the period that each point of the grid stands for."""
         steps = np.round(on_grid / self._unit) - self.lead
         start = self._unless_exact(np.maximum(steps, 0), on_grid)
-        return start, self._unless_exact(steps + 1, on_grid)
+        end = self._unless_exact(steps + 1, on_grid)
+        return self._past_start(start, on_grid > 0), self._past_start(end)
 
     def reach(self, time: Floats) -> Floats:
         """Return the continuous time that an event passes if its recorded time passes `time`."""
         if self.exact:
             return time
         steps = np.floor((time + self.slack) / self._unit + _FUZZ)
-        return self._unless_exact(steps + 1 - self.lead, time)
+        return self._past_start(self._unless_exact(steps + 1 - self.lead, time), time >= 0)
 
     def reach_before(self, time: Floats) -> Floats:
-        """Return the same for a recorded time that is `time` or later."""
+        """Return the continuous time that an event passes if it is recorded at `time` or later."""
         if self.exact:
             return time
         steps = np.ceil((time - self.slack) / self._unit - _FUZZ)
-        return self._unless_exact(np.maximum(steps - self.lead, 0), time)
+        return self._past_start(
+            self._unless_exact(np.maximum(steps - self.lead, 0), time), time > 0
+        )
 
     def followed(self, censored: Floats) -> Floats:
         """Return up to which continuous time a subject who was censored is known to be free."""
@@ -123,14 +144,14 @@ class Clock:
         return np.where(self.whole, self.reach(censored), censored + self.inside * self.step / 2)
 
     def since(self, start: Floats) -> Floats:
-        """Return the same for an entry or a landmark, of which 0 is the very beginning."""
+        """Return the continuous time passed at an entry or a landmark; 0 is the very beginning."""
         if self.exact:
             return start
         return np.where(self.whole & (start > 0), self.reach(start), start)
 
     def periods_in(self, length: float) -> int:
         """Return how many periods a stretch of time can touch, in the row that has most."""
-        return 0 if self.exact else int(length / self.step[self.step > 0].min()) + 2
+        return int(length / self.step[self.step > 0].min()) + 2 if self.step.any() else 0
 
     def points(self, start: Floats, length: float) -> Floats:
         """Return the (rows, points) of the grid that cover `length` from the (rows, 1) `start`."""
@@ -140,6 +161,10 @@ class Clock:
     @cached_property
     def _unit(self) -> Floats:
         return np.where(self.step > 0, self.step, 1.0)
+
+    def _past_start(self, time: Floats, where: Bools | bool = True) -> Floats:
+        """Return continuous times, raised to the end of time 0's instant `where` that is over."""
+        return np.where(where, np.maximum(time, self.instant), time) if self.instant.any() else time
 
     def _unless_exact(self, steps: Floats, time: Floats) -> Floats:
         return np.where(self.step > 0, steps * self._unit, time)

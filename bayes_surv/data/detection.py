@@ -1,7 +1,7 @@
 """Finding how a table's times were recorded: each endpoint's grid, and each cluster's."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -48,16 +48,18 @@ def find_recording(
     return dataclasses.replace(recording, common=common, clusters=clusters)
 
 
-def stated_recording(model: Model, x: Covariates) -> Recording:
-    """Return the recording that a model's options state, for a study that is to be simulated."""
+def stated_recording(model: Model, x: Covariates, parameters: Collection[str] = ()) -> Recording:
+    """Return the recording that a model's options and `parameters` state, for a simulation."""
     reading = model.grid_reading or "recorded"
     grids: list[Grid | None] = []
-    for endpoint, renewal in zip(model.endpoints, x.renewal, strict=True):
+    for endpoint, hazard, renewal in zip(model.endpoints, model.hazards, x.renewal, strict=False):
+        at_zero = f"at_start_{hazard.name}" in {*parameters, *model.parameters}
         if renewal.any():
-            grids.append(Grid(float(renewal[renewal > 0].min()), "renewal"))
+            grids.append(Grid(float(renewal[renewal > 0].min()), "renewal", at_zero))
         elif model.time_grid and endpoint.time_lower is None:
-            whole = reading in ("recorded", "renewal")
-            grids.append(Grid(model.time_grid, reading, censoring="whole" if whole else "exact"))
+            censoring: Censoring = "whole" if reading in ("recorded", "renewal") else "exact"
+            at_zero &= reading == "renewal"
+            grids.append(Grid(model.time_grid, reading, at_zero, censoring))
         else:
             grids.append(None)
     return Recording(Schedule(tuple(grids), tied=not model.endpoints[0].composite))
@@ -225,8 +227,8 @@ def _schedule(
     for k, step in steps.items():
         reading = "renewal" if k in renewing else model.grid_reading or "recorded"
         alike = [j for j in steps if steps[j] == step and j not in renewing]
-        at_zero = bool((event & (time == 0))[alike].any())
-        grid = Grid(step, reading, from_zero=at_zero and reading == "recorded")
+        deciding = {"recorded": alike, "renewal": [k]}.get(reading, [])
+        grid = Grid(step, reading, from_zero=bool((event & (time == 0))[deciding].any()))
         # Under another grid, a first endpoint's follow-up also ends at the terminal one's times.
         apart = model.joint and model.layout == "semi-competing" and k == 0 and steps.get(1) != step
         ended = ~event[k] & (time[0] < time[1]) if apart else ~event[k]

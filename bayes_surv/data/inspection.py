@@ -155,6 +155,7 @@ def inspect_table(
         check_learnable(model, outcomes.take(everyone), problems)
         _check_unused_entry(model, frame, problems)
         _check_unused_subject(model, frame, problems)
+        _check_unused_counts(model, frame, problems)
         check_clusters(model, covariates.cluster[everyone], problems)
         check_recording(model, recording, read.take(single), some[2], problems)
     elif resolved is None and len(x) and not misread:
@@ -272,6 +273,18 @@ def _check_unused_subject(model: Model, frame: pd.DataFrame, problems: Problems)
             "several rows a subject, which the model would take for several subjects",
             f'Pass `subject="{subject.name}"` and `start="{start.name}"` to the model.',
             options=["subject", "start"],
+        )
+
+
+def _check_unused_counts(model: Model, frame: pd.DataFrame, problems: Problems) -> None:
+    counts = noted_column(frame, "weights") if model.weights is None else None
+    if counts is not None:
+        problems.add_column(
+            counts.name,
+            "the number of subjects in each row, which the model would take for one",
+            f'Pass `weights="{counts.name}"` to the model. If you have repeated each row that '
+            "often, drop the column.",
+            options=["weights"],
         )
 
 

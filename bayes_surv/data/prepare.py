@@ -1,6 +1,7 @@
 """From a model and a table to a resolved model and checked arrays."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -29,6 +30,7 @@ from bayes_surv.data.typical_times import (
     resolve_hazards,
     spread_times,
     typical_spells,
+    with_starts,
 )
 from bayes_surv.spec.model import Model
 
@@ -119,10 +121,13 @@ def _over_time(found: Inspection) -> Covariates:
     )
 
 
-def resolve_on_covariates(model: Model, covariates: Any) -> ResolvedModel:
+def resolve_on_covariates(
+    model: Model, covariates: Any, parameters: Collection[str] = ()
+) -> ResolvedModel:
     """Resolve a model on a table without outcomes, in order to simulate them.
 
-    The baselines stay as they are, and the crude rates are 1.
+    The baselines stay as they are, and the crude rates are 1. The names of the simulation's
+    `parameters` tell whether events can come at time 0.
     """
     frame = as_frame(covariates)
     require_columns(frame, covariate_columns(model) + ([model.cluster] if model.cluster else []))
@@ -135,11 +140,12 @@ def resolve_on_covariates(model: Model, covariates: Any) -> ResolvedModel:
         # Which rows a subject has is all that matters here, and not their times.
         rows = Histories(*sort_rows(subject, np.zeros(len(x))), np.zeros(len(x)))
         coding = replace(coding, dependence=constant_dependence(coding.dependence, x, rows))
+    recording = stated_recording(model, x, parameters)
     return ResolvedModel(
-        model,
+        model.with_hazards(with_starts(model.hazards, recording.common.grids)),
         **vars(coding),
         crude_rates=(1.0,) * len(model.hazards),
-        recording=stated_recording(model, x),
+        recording=recording,
         time_unit=model.time_unit,
         follow_up=math.nan,
         columns=_as_spelt(frame, used_columns(model)),
@@ -191,7 +197,7 @@ def _resolve(
     model, frame, outcomes = found.model, found.frame, found.outcomes
     counts = found.valid_covariates.counts
     intervals, event = intervals.take(found.single), outcomes.event[0, found.single]
-    with_cuts, period_shares = resolve_hazards(model, intervals)
+    with_cuts, period_shares = resolve_hazards(model, intervals, found.recording.common.grids)
     spells = typical_spells(model, intervals)
     each = (counts / np.maximum(np.bincount(found.single, minlength=len(counts)), 1))[found.single]
     events = [float(own.event @ each) for own in spells]

@@ -12,6 +12,8 @@ type Censoring = Literal["whole", "exact", "inside"]
 
 # How far, in steps, a period begins before the time that is recorded for it.
 LEADS = {"recorded": 1.0, "renewal": 1.0, "end": 1.0, "nearest": 0.5, "start": 0.0, "exact": 0.5}
+# The share of a step that time 0 lasts, where events can come then as well as at renewals.
+_INSTANT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ class Grid:
         recorded t stands for (t - step, t], [t, t + step) or [t - step/2, t + step/2) on the true
         clock. With "exact", only the replicates of a check are rounded.
     from_zero : bool
-        Whether the first period is recorded as 0, although the reading is not stated.
+        Whether events are recorded at 0. With renewals they then come in an `instant` of their own.
+        Without a stated reading, 0 is the first period.
     censoring : {"whole", "exact", "inside"}
         Whether follow-up counts in whole periods, as it stands, or for half of a further period.
     slack : float
@@ -48,7 +51,12 @@ class Grid:
     @property
     def lead(self) -> float:
         """How far, in steps, a period begins before the time that is recorded for it."""
-        return 0.0 if self.from_zero else LEADS[self.reading]
+        return 0.0 if self.from_zero and not self.instant else LEADS[self.reading]
+
+    @property
+    def instant(self) -> float:
+        """The continuous time up to which an event is recorded at 0, before any renewal; or 0."""
+        return _INSTANT * self.step if self.from_zero and self.reading == "renewal" else 0.0
 
     @property
     def stepped(self) -> bool:

@@ -29,6 +29,8 @@ def describe_recording(model: Model, recording: Recording, unit: str | None) -> 
             text = f"lie on a grid of {_step(grid, unit)}. {_reading(grid, recording)}"
         else:
             continue
+        if grid is not None and grid.instant:
+            text += " Those at time 0 have a probability of their own."
         named.setdefault(text, []).append(label)
     notes = [f"Events of {' and '.join(labels)} {text}" for text, labels in named.items()]
     if recording.month is not None:

@@ -1,9 +1,14 @@
 """One time for each interval, where defaults need one. The likelihood never reads these."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
+
 import numpy as np
 
 from bayes_surv.components.baselines.piecewise import Piecewise
+from bayes_surv.components.baselines.with_start import WithStart, after_start
 from bayes_surv.core.arrays import Floats
+from bayes_surv.data.recording import Grid
 from bayes_surv.data.spells import Spell, spells
 from bayes_surv.data.subjects import NO_ORDER, Intervals
 from bayes_surv.spec.endpoint import Endpoint
@@ -39,15 +44,21 @@ def typical_spells(model: Model, intervals: Intervals, for_cuts: bool = False) -
 
 
 def resolve_hazards(
-    model: Model, intervals: Intervals
+    model: Model, intervals: Intervals, grids: Sequence[Grid | None] = ()
 ) -> tuple[Model, tuple[tuple[float, ...], ...]]:
-    """Return `model` with its cut points or knots, and each hazard's shares of events by period."""
+    """Return `model` with its cut points or knots, and each hazard's shares of events by period.
+
+    The endpoints' `grids` tell which of them have events at time 0 that need a probability.
+    """
     hazards, shares = [], []
     outside = _outside_times(model)
-    for hazard, spell in zip(model.hazards, typical_spells(model, intervals, True), strict=True):
-        at_risk = (spell.time > 0) | spell.event
+    for hazard, spell, grid in zip_longest(
+        model.hazards, typical_spells(model, intervals, True), grids
+    ):
+        instant = grid.instant if grid else 0.0
+        at_risk = (spell.time > instant) | (spell.event & (instant == 0))
         members = Spell(spell.time[at_risk], spell.event[at_risk], spell.entry[at_risk])
-        hazard = _resolve(hazard, members)
+        hazard = _resolve(hazard, members, instant)
         if len(outside) and spell.time.any():
             hazard = hazard.replace(baseline=hazard.baseline.reaching(outside, spell.time.max()))
         hazards.append(hazard)
@@ -56,7 +67,18 @@ def resolve_hazards(
         # The small addition keeps a period without events in the walk.
         counts = np.bincount(period, minlength=len(periods.labels)) + 0.01
         shares.append(tuple((counts / counts.sum()).tolist()))
-    return model.with_hazards(hazards), tuple(shares)
+    return model.with_hazards(with_starts(hazards, grids)), tuple(shares)
+
+
+def with_starts(hazards: Sequence[Endpoint], grids: Sequence[Grid | None]) -> list[Endpoint]:
+    """Return the `hazards`, with a probability at time 0 for just those whose grids need one."""
+    started = []
+    for hazard, grid in zip_longest(hazards, grids):
+        baseline = after_start(hazard.baseline)
+        if grid and grid.instant:
+            baseline = WithStart(baseline, grid.instant)
+        started.append(hazard.replace(baseline=baseline))
+    return started
 
 
 def informed_until(model: Model, intervals: Intervals) -> tuple[float, ...]:
@@ -71,7 +93,8 @@ def _outside_times(model: Model) -> Floats:
     return np.unique(np.concatenate([[], *(own.counts[:2].ravel() for own in tables)]))
 
 
-def _resolve(hazard: Endpoint, spell: Spell) -> Endpoint:
+def _resolve(hazard: Endpoint, spell: Spell, instant: float) -> Endpoint:
+    hazard = hazard.replace(baseline=after_start(hazard.baseline))
     if not spell.time[spell.event].any() and not hazard.baseline.defined:
         hazard = hazard.replace(baseline=Piecewise(cuts=()))
     baseline = hazard.baseline.resolve(*spell)
@@ -82,4 +105,4 @@ def _resolve(hazard: Endpoint, spell: Spell) -> Endpoint:
         pieces = Piecewise().resolve(*spell) if spell.event.any() else Piecewise(cuts=())
     starts = pieces.starts
     kept = np.unique(np.arange(_MOST_PERIODS) * len(starts) // _MOST_PERIODS)
-    return hazard.replace(baseline=baseline, tve_cuts=starts[kept].tolist())
+    return hazard.replace(baseline=baseline, tve_cuts=np.union1d(starts[kept], instant).tolist())

@@ -10,6 +10,7 @@ from bayes_surv.components.prior import Interval
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.typical_times import with_starts
 from bayes_surv.model.group_effects import draw_clusters
 
 # One dict may serve several models, so these are no mistake in a model that lacks them.
@@ -73,6 +74,7 @@ def _with_constant_hazards(resolved: ResolvedModel, given: dict[str, Any]) -> Re
         endpoints.append(endpoint)
     # A simulation reads no prior, but a competing-risks model may not do without this one.
     priors = {name: prior for name, prior in model.priors.items() if name in ("tau", "theta")}
+    endpoints = with_starts(endpoints, resolved.recording.common.grids)
     return dataclasses.replace(resolved, model=model.replace(priors=priors).with_hazards(endpoints))
 
 

@@ -100,7 +100,8 @@ class Endpoint(Options):
         `time`]. Equal or blank means exact, and 0 means at any time before `time`.
     renewal : float or str, optional
         The time between renewals, or a column with each subject's: the event can come only at
-        multiples of it. A 0 in the column means at any time.
+        multiples of it. A 0 in the column means at any time. Events at time 0 get a probability of
+        their own.
     composite : bool, optional
         For the first endpoint: whether its event column also counts the terminal event, as
         progression-free survival does. If True, events at the terminal event's time are terminal

@@ -103,7 +103,9 @@ def study(
     def at_fixed_truth() -> Iterator[Job | Outcome]:
         rng = np.random.default_rng(0)  # only for frailties, which are not reported
         truth = _by_label(
-            *complete_truth(resolve_on_covariates(model, frame), parameters or {}, rng)
+            *complete_truth(
+                resolve_on_covariates(model, frame, parameters or {}), parameters or {}, rng
+            )
         )
         for index in range(studies):
             truths.append(truth)

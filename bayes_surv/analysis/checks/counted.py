@@ -60,7 +60,7 @@ class Counted:
         endpoints = slice(-len(resolved.model.endpoints), None)
         time = np.stack([np.where(state == FREE, end, first[which]), end])[endpoints]
         event = _OUTCOMES[endpoints, outcome]
-        entry = np.where(period > np.floor(clock.lead), just_past((period - 1) * clock.step), 0.0)
+        entry = np.where(period > clock.first_point, just_past((period - 1) * clock.step), 0.0)
         self.cells = Batch(time[:, None], event[:, None], entry, row, None, state == FREE)
         self.size = len(row)
 
@@ -86,8 +86,8 @@ class Counted:
         stretches = []
         for phase in study.phases():
             clock = study.timing.clocks[-1].take(phase.row)
-            start = np.round(phase.passed[-1] / clock.step + clock.lead)
-            stop = np.round(phase.until[-1] / clock.step + clock.lead)
+            start = clock.first_after(phase.passed[-1])
+            stop = clock.first_after(phase.until[-1])
             state = np.full(len(start), phase.state)
             stretches.append([phase.row, state, phase.first * (state != FREE), start, stop])
         row, state, first, start, stop = map(np.concatenate, zip(*stretches, strict=True))

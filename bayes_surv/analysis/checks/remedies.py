@@ -11,6 +11,7 @@ from bayes_surv.analysis.checks.curves import Curve
 from bayes_surv.analysis.checks.groups import OVERALL
 from bayes_surv.analysis.dependence import tau_is_at_zero
 from bayes_surv.components.baselines.piecewise import Piecewise
+from bayes_surv.components.baselines.with_start import after_start
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.limits import MAX_PIECES
@@ -92,8 +93,8 @@ class Remedies:
         for name in dict.fromkeys(name for own in read for name in sorted(own)):
             yield from self._of_shape([k], name)
         fitted = resolved.model.hazards[k]
-        if fitted.has_tve and isinstance(fitted.baseline, Piecewise):
-            cuts = fitted.baseline.cuts
+        if fitted.has_tve and isinstance(after_start(fitted.baseline), Piecewise):
+            cuts = fitted.baseline.breaks(np.inf).tolist()
             change = "effects that may change at every cut of the baseline"
             yield self._each(change, [k], lambda own: own.replace(tve_cuts=cuts))
         yield from self._of_dependence()
@@ -206,7 +207,7 @@ class Remedies:
     def _finer_baselines(self, which: Iterable[int]) -> Iterator[_Idea]:
         hazards = list(self._model.hazards)
         for k in which:
-            fitted = self._fitted.model.hazards[k].baseline
+            fitted = after_start(self._fitted.model.hazards[k].baseline)
             if isinstance(fitted, Piecewise):
                 pieces = min(2 * len(fitted.labels), MAX_PIECES)
                 hazards[k] = hazards[k].replace(baseline=Piecewise(pieces, tail=fitted.tail))

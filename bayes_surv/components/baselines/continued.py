@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_surv.components.baselines.baseline import Baseline, Parameters
 from bayes_surv.components.baselines.piecewise import Piecewise
+from bayes_surv.components.parameter import Parameter
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
 
 
@@ -21,6 +22,10 @@ class Continued(Baseline):
     equation = "continued past the data"
     fitted: Baseline
     starts: tuple[float, ...]
+
+    @property
+    def shapes(self) -> tuple[Parameter, ...]:  # type: ignore[override]
+        return self.fitted.shapes
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -50,4 +55,4 @@ class Continued(Baseline):
 
     def _split(self, p: Parameters) -> tuple[Parameters, Parameters]:
         fitted, tail = np.split(p["hazard"], [-len(self.starts)], axis=-1)
-        return {"hazard": fitted}, {"hazard": tail}
+        return {**p, "hazard": fitted}, {"hazard": tail}
