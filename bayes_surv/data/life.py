@@ -51,6 +51,22 @@ def read_life(
     return np.column_stack([group, age, year, np.full(len(frame), years_per_unit)])
 
 
+def check_time_scale(table: LifeTable, start: Floats, entry: Floats, problems: Problems) -> None:
+    """Record ages at time 0 that are the entry times, as age would then count twice.
+
+    `start` is the array of `read_life`, for the rows that enter at `entry`.
+    """
+    _, age, _, years_per_unit = start.T
+    # The age may be a rounded copy of the entry.
+    if age.any() and np.allclose(entry * years_per_unit, age, rtol=0.1):
+        problems.add_column(
+            table.age,
+            "the ages at entry, where the life table needs those at time 0",
+            "With age as the time scale, time 0 is birth. Name a column of zeros as the life "
+            "table's `age`, and give the year of birth as any `year`.",
+        )
+
+
 def _read_year(series: pd.Series, problems: Problems) -> Floats:
     if series.dtype.kind == "M":
         series = series.dt.year + (series.dt.dayofyear - 1) / (365 + series.dt.is_leap_year)

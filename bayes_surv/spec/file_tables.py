@@ -18,7 +18,7 @@ from bayes_surv.spec.sections import beside
 #: `read_table`, which lies in a later layer.
 type Reader = Callable[..., pd.DataFrame]
 _READING = ("encoding", "separator", "decimal", "header", "sheet")
-_OWN_KEYS = {"background": ("age", "by"), "external": ()}
+_OPTIONS = {"background": ("age", "by", "hazard", "probability"), "external": ()}
 
 
 def with_tables(endpoint: Any, folder: Path, read: Reader | None) -> Any:
@@ -26,14 +26,14 @@ def with_tables(endpoint: Any, folder: Path, read: Reader | None) -> Any:
     if not isinstance(endpoint, dict):
         return endpoint
     endpoint = dict(endpoint)
-    for key in _OWN_KEYS:
+    for key in _OPTIONS:
         given = endpoint.get(key)
         given = {"file": given} if isinstance(given, str) else given
         if given is None or (isinstance(given, dict) and "table" in given):
             continue
         if not isinstance(given, dict) or "file" not in given or read is None:
             raise ModelError(f'`{key}` names a file, as in {key} = {{ file = "table.csv" }}.')
-        check_names(f"`{key}`", given, ["file", *_OWN_KEYS[key], *_READING])
+        check_names(f"`{key}`", given, ["file", *_OPTIONS[key], *_READING])
         path = beside(given["file"], folder)
         reading = {name: given[name] for name in _READING if name in given}
         try:
@@ -41,7 +41,8 @@ def with_tables(endpoint: Any, folder: Path, read: Reader | None) -> Any:
                 endpoint[key] = External(read(path, columns=COUNTS, **reading))
             else:
                 table = read(path, columns=["age", "hazard_per_year"], **reading)
-                endpoint[key] = LifeTable(table, given.get("age", "age"), given.get("by", ()))
+                options = {name: given[name] for name in _OPTIONS[key] if name in given}
+                endpoint[key] = LifeTable(table, **options)
         except DataError as error:
             raise ModelError(f"The `{key}` in {path} cannot be used. {error}") from None
     return endpoint

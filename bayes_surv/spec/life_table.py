@@ -1,5 +1,6 @@
 """A life table: the general population's hazard of death."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,12 @@ _YEAR = "year"
 # No population dies at this rate, at which one in 20,000 would last a year.
 _MOST_PER_YEAR = 10
 _MOST_ROWS = 1_000_000
+# The usual names of the columns. The first that a table has is read.
+_RATES = ("hazard_per_year", "mx", "nmx", "m(x)")
+_PROBABILITIES = ("qx", "nqx", "q(x)")
+# What follows a band's first age, as in 110+, 1-4 and "85 and over".
+_REST_OF_BAND = r"(?i)(?<=\d) ?(\+|[-–] ?\d+|to \d+)?( ?years?)?( (and|or) (over|older|above))?$"
+_FIRST_YEAR_OF_LIFE = r"(?i)^(<|under) ?1( year)?$"
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -31,14 +38,25 @@ class LifeTable:
     Parameters
     ----------
     table : DataFrame
-        With the columns `age` (in years, where each band starts), `hazard_per_year`, and those in
-        `by`. The last band lasts until the age of 120, at which nobody is left.
+        With the columns in `by`, a column of rates or of probabilities, and `age`: the age in
+        years at which each band starts, or a band such as "1-4" or "110+". The last band lasts
+        until the age of 120, at which nobody is left.
     age : str
         The data's column with the age in years at time 0.
     by : str or list of str
         Columns that the table and the data share, such as sex. One called "year" is the calendar
         year, which the data give for time 0, and which advances as age does. Years outside the
         table take its nearest one.
+    hazard : str, optional
+        The table's column of deaths per person and year. By default "hazard_per_year" or "mx".
+    probability : str, optional
+        Or its column with the probability q of dying in each band. By default "qx". The hazard in
+        a band of n years is -log(1 - q) / n. A last q of 1 continues the hazard before it.
+
+    Raises
+    ------
+    DataError
+        If the table is incomplete, or no population lives as long as it says.
     """
 
     age: str
@@ -48,12 +66,17 @@ class LifeTable:
     levels: tuple[tuple[str, ...], ...]
     hazards: tuple[float, ...]
 
-    def __init__(self, table: Any, age: str = "age", by: str | Sequence[str] = ()) -> None:
-        names = [age, *([] if by is None else as_list(by))]
-        if not all(isinstance(name, str) and name.strip() for name in names):
-            raise ModelError("A life table's `age` and `by` are names of columns.")
-        vars(self).update(age=age, by=tuple(dict.fromkeys(names[1:])))
-        vars(self).update(self._read(as_frame(table)))
+    def __init__(
+        self,
+        table: Any,
+        age: str = "age",
+        by: str | Sequence[str] = (),
+        *,
+        hazard: str | None = None,
+        probability: str | None = None,
+    ) -> None:
+        self._read(as_frame(table), age, by, hazard, probability)
+        self._check_meaning()
 
     @property
     def year(self) -> str | None:
@@ -91,42 +114,58 @@ class LifeTable:
         if not isinstance(given, Mapping) or "table" not in given:
             raise ModelError("background must be a bs.LifeTable(table, age=..., by=...).")
         check_names("A life table", given, ["table", "age", "by"])
-        return cls(**{**given, "table": pd.DataFrame(given["table"])})
+        # A saved fit must open with the table that it was fitted to, however unlikely that is.
+        life = cls.__new__(cls)
+        life._read(pd.DataFrame(given["table"]), given.get("age", "age"), given.get("by", ()))
+        return life
 
     def __repr__(self) -> str:
         last = f"whose last band starts at the age of {self.ages[-1]:g}"
         return f"life table by {' and '.join(self.columns)}, {last}"
 
-    def _read(self, frame: pd.DataFrame) -> dict[str, Any]:
-        needed = ["age", "hazard_per_year", *self.by]
+    def _read(
+        self,
+        frame: pd.DataFrame,
+        age_column: str,
+        by: str | Sequence[str],
+        hazard: str | None = None,
+        probability: str | None = None,
+    ) -> None:
+        names = [age_column, *([] if by is None else as_list(by))]
+        if not all(isinstance(name, str) and name.strip() for name in names):
+            raise ModelError("A life table's `age` and `by` are names of columns.")
+        vars(self).update(age=age_column, by=tuple(dict.fromkeys(names[1:])))
+        source, is_rate = _mortality_column(frame, hazard, probability)
+        needed = ["age", source, *self.by]
         if missing := [name for name in needed if not find_columns(frame, name)]:
             raise DataError(
-                f"The life table lacks the columns {missing}, and has {list(frame.columns)}. For a "
-                "yearly probability of death q, the hazard_per_year is -log(1 - q)."
+                f"The life table lacks the columns {missing}, and has {list(frame.columns)}."
             )
         if len(frame) > _MOST_ROWS:
             raise DataError(f"A life table has at most {_MOST_ROWS:,} rows.")
         problems = Problems(frame.index)
-        age, hazard = (read_numbers(column(frame, name), problems) for name in needed[:2])
+        bands = column(frame, "age").replace({_FIRST_YEAR_OF_LIFE: "0"}, regex=True)
+        age = read_numbers(bands.replace(_REST_OF_BAND, "", regex=True), problems)
+        mortality = read_numbers(column(frame, source), problems)
         year = read_numbers(column(frame, self.year), problems) if self.year else 0 * age
         labels = [read_labels(column(frame, name), problems) for name in self.groups]
         problems.add(
             "age", (age < 0) | (age > OLDEST), "an age outside 0 to 120 years", "Correct it."
         )
+        most = _MOST_PER_YEAR if is_rate else 1
         problems.add(
-            "hazard_per_year",
-            (hazard < 0) | (hazard > _MOST_PER_YEAR),
-            f"a hazard outside 0 to {_MOST_PER_YEAR}",
-            "Give deaths per person and year, and not per 1,000 or 100,000.",
+            source,
+            (mortality < 0) | (mortality > most),
+            f"a value outside 0 to {most}",
+            "Give deaths per person, and not per 1,000 or 100,000.",
         )
         problems.refuse("These are faults of the life table.")
 
-        levels = [own.categories.tolist() for own in labels]
-        (years, in_year), (ages, in_age) = (
-            np.unique(own, return_inverse=True) for own in (year, age)
-        )
+        levels = [group.categories.tolist() for group in labels]
+        years, in_year = np.unique(year, return_inverse=True)
+        ages, in_age = np.unique(age, return_inverse=True)
         shape = (*map(len, levels), len(years), len(ages))
-        cell = np.ravel_multi_index([*(own.codes for own in labels), in_year, in_age], shape)
+        cell = np.ravel_multi_index([*(group.codes for group in labels), in_year, in_age], shape)
         each = " and ".join(["age", *self.by])
         if len(np.unique(cell)) < len(cell):
             others = [str(name) for name in frame if fold(name) not in map(fold, needed)]
@@ -134,9 +173,70 @@ class LifeTable:
             raise DataError(f"The life table has several rows for one {each}.{hint}")
         if len(cell) < np.prod(shape, dtype=float):
             raise DataError(f"The life table needs a row for every combination of {each}.")
-        return {
-            "ages": tuple(ages.tolist()),
-            "years": tuple(years.tolist()),
-            "levels": tuple(map(tuple, levels)),
-            "hazards": tuple(hazard[np.argsort(cell)].tolist()),
-        }
+        by_age = mortality[np.argsort(cell)].reshape(-1, len(ages))
+        hazards = by_age if is_rate else _hazards(by_age, ages)
+        vars(self).update(
+            ages=tuple(ages.tolist()),
+            years=tuple(years.tolist()),
+            levels=tuple(map(tuple, levels)),
+            hazards=tuple(hazards.ravel().tolist()),
+        )
+
+    def _check_meaning(self) -> None:
+        """Refuse years that would never advance, and rates for less than a year."""
+        for name, levels in zip(self.groups, self.levels, strict=True):
+            if all(re.match(r"(1[7-9]|2[0-2])\d\d\b", level) for level in levels):
+                raise DataError(
+                    f"The life table's {name!r} seems to hold years. If it is the calendar year, "
+                    'which advances as a subject ages, call it "year" in the table and in the '
+                    'data. If it stays the same for life, write it as a label, such as "born 1950".'
+                )
+        ages = np.array(self.ages)
+        # About the lowest mortality of any country: 0.4% a year at 60, and 8% at 90.
+        lowest = 1e-5 * np.exp(0.1 * ages)
+        too_low = (self.rates.mean(axis=(0, 1)) < lowest / 2)[ages >= 40]
+        if len(too_low) and too_low.all():
+            raise DataError(
+                "No population lives as long as the life table says. It must give deaths per "
+                "person and year, whatever the unit of your times: multiply a rate per day by "
+                "365.25, and one per month by 12."
+            )
+
+
+def _mortality_column(
+    frame: pd.DataFrame, hazard: str | None, probability: str | None
+) -> tuple[str, bool]:
+    """Return the name of the column to read, and whether it holds rates or else probabilities."""
+    if hazard and probability:
+        raise ModelError("Give a life table `hazard` or `probability`, not both.")
+    if named := hazard or probability:
+        return named, bool(hazard)
+    for name in (*_RATES, *_PROBABILITIES):
+        if find_columns(frame, name):
+            return name, name in _RATES
+    raise DataError(
+        f"The life table has the columns {list(frame.columns)}. Name the one with deaths per "
+        "person and year as `hazard`, or the one with the probability of death as `probability`.",
+        options=["hazard", "probability"],
+    )
+
+
+def _hazards(dying: Floats, ages: Floats) -> Floats:
+    """Return the (rows, ages) hazards per year, from the probability of `dying` in each band."""
+    widths = np.diff(ages, append=ages[-1] + 1)
+    # Only a table whose q are those of whole bands ends with everyone dying.
+    closed = dying[:, -1] == 1
+    if (widths != 1).any() and not closed.all():
+        raise DataError(
+            "The life table's bands are not single years, so each probability q could be for one "
+            "year or for its whole band. Add a column `hazard_per_year`: -log(1 - q), divided by "
+            "the years that q is for."
+        )
+    if (dying[:, :-1] == 1).any() or np.median(dying) > 0.5:
+        raise DataError(
+            "The life table's probabilities are 1 before its last age, or mostly above a half. "
+            "End it at the first 1, or subtract them from 1 if they are those of survival."
+        )
+    hazards = -np.log1p(-np.where(dying < 1, dying, 0)) / widths
+    hazards[closed, -1] = np.roll(hazards, 1, axis=1)[closed, -1]
+    return hazards

@@ -30,6 +30,10 @@ def read_grid(
     text = text.removeprefix("\ufeff")
     check_size(text.count("\n") - HEAD_ROWS, 1)
     separator = separator or _find_separator(text[:100_000], wanted)
+    if separator == " ":
+        # Split at its spaces, a title would pass for a row of the table.
+        titles = _titles_over_spaced_table(text[:100_000]) or 0
+        text = "\n" * titles + "".join(text.splitlines(keepends=True)[titles:])
     # R's files start with a quoted name, and what else they quote has a meaning.
     marked = re.search(r'^"', text[:100_000], re.MULTILINE) is not None
     text = _mark_quoted(text, separator) if marked else text
@@ -92,9 +96,9 @@ def _records(text: str, separator: str) -> Iterator[list[str]]:
 def _find_separator(head: str, wanted: Sequence[str]) -> str:
     """Choose the separator that frees most wanted names, then most numbers, in even rows."""
 
-    def rank(separator: str) -> tuple[int, int, int]:
-        fitted_models = islice(_records(head, separator), HEAD_ROWS)
-        rows = [[cell.strip() for cell in row] for row in fitted_models if row]
+    def rank(text: str, separator: str) -> tuple[int, int, int]:
+        records = islice(_records(text, separator), HEAD_ROWS)
+        rows = [[cell.strip() for cell in row] for row in records if row]
         split = [row for row in rows if len(row) > 1]
         # A header that does not split shows a decimal comma, not a separator.
         if all(count_values(row) == len(row) for row in split):
@@ -103,13 +107,26 @@ def _find_separator(head: str, wanted: Sequence[str]) -> str:
         even = max(Counter(map(len, split)).values())
         return (names, sum(map(count_values, split)), even)
 
-    ranks = {separator: rank(separator) for separator in _SEPARATORS}
-    best = max(ranks, key=ranks.__getitem__)
-    if any(ranks[best]):
-        return best
-    # Spaces also stand inside names and dates, so they count only in rows of one length.
-    lengths = {len(row) for row in islice(_records(head, " "), 20) if row}
-    return " " if rank(" ")[1] and min(lengths) > 1 and max(lengths) - min(lengths) < 2 else "\t"
+    if (titles := _titles_over_spaced_table(head)) is not None:
+        table = "".join(head.splitlines(keepends=True)[titles:])
+        if rank(table, " ")[1] and not any(any(rank(table, other)) for other in _SEPARATORS):
+            return " "
+    return max(_SEPARATORS, key=lambda separator: rank(head, separator))
+
+
+def _titles_over_spaced_table(head: str) -> int | None:
+    """Return how many lines precede a table that spaces separate, or None if there is none.
+
+    Spaces also stand inside names and dates, so they count only in rows of one length.
+    """
+    rows = list(islice(_records(head, " "), HEAD_ROWS))
+    for line, header in enumerate(rows):
+        lengths = {len(row) for row in rows[line : line + 20] if row}
+        if len(header) > 1 and min(lengths) > 1 and max(lengths) - min(lengths) < 2:
+            return line
+        if 2 * count_values(header) >= len(header) > 0:  # Data, and so no title.
+            break
+    return None
 
 
 def _check_swallowed_rows(column: pd.Series, separator: str, width: int) -> None:

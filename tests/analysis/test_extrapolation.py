@@ -223,7 +223,7 @@ def test_ratios_are_named_for_what_they_are(table):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda t: bs.LifeTable(TABLE.rename(columns={"hazard_per_year": "qx"})), "-log"),
+        (lambda t: bs.LifeTable(TABLE.rename(columns={"hazard_per_year": "q"})), "`probability`"),
         (lambda t: bs.LifeTable(pd.concat([TABLE, TABLE.assign(sex="m")])), "several rows.*'sex'"),
         (lambda t: bs.LifeTable(TABLE.assign(hazard_per_year=35.0)), "per 1,000"),
         (lambda t: bs.LifeTable(pd.concat([TABLE, TABLE[1:].assign(sex="m")]), by="sex"), "every"),
