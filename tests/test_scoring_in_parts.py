@@ -118,6 +118,28 @@ def test_subfolders_are_columns_and_no_file_is_passed_over(tmp_path):
         list(batches.read_batches(tmp_path, []))
 
 
+@pytest.mark.parametrize("rows", [2, 3, 100])
+def test_each_file_keeps_the_identifiers_in_its_index(tmp_path, monkeypatch, rows):
+    monkeypatch.setattr(batches, "BATCH_ROWS", rows)
+    indexes = [pd.RangeIndex(10, 13), pd.RangeIndex(50, 56, 2), pd.Index([99, 70, 71])]
+    for part, index in enumerate(indexes):
+        pd.DataFrame({"x": -index}, index.rename("id")).to_parquet(tmp_path / f"{part}.parquet")
+    found = pd.concat(batches.read_batches(tmp_path, ["id"]))
+    assert found["id"].tolist() == (-found["x"]).tolist() == [10, 11, 12, 50, 52, 54, 99, 70, 71]
+
+
+def test_files_may_store_one_column_in_different_ways(tmp_path):
+    never = pd.to_datetime(["9999-12-31", "2020-05-01"])
+    table = pd.DataFrame({"plan": ["b", "a"], "left": never, "id": pd.array([2**60 + 1, None])})
+    table.astype({"plan": "category"}).to_parquet(tmp_path / "0.parquet")
+    spark = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    table.to_parquet(tmp_path / "1.parquet", index=False, **spark)
+    table.set_axis([7, 3]).to_parquet(tmp_path / "2.parquet", index=True)
+    (found,) = batches.read_batches(tmp_path, [])
+    assert found.to_dict("list") == pd.concat([table] * 3).to_dict("list")
+    assert bs.read_table(tmp_path / "1.parquet")["left"].tolist() == never.tolist()
+
+
 def test_a_folder_keeps_a_subjects_rows_together(call, histories):
     fit, rows = histories
     fit.save("b.nc")
@@ -147,6 +169,17 @@ def test_a_dask_table_gives_what_the_whole_does(fit, new, dd, method, arguments,
     tables = (own[own["who"] >= 110] for own in (table, new))
     predict = getattr(fit, method)
     assert_same(*(predict(own, *arguments, invalid="flag", **options) for own in tables))
+
+
+def test_dask_rows_have_labels_of_their_own(fit, new, dd, tmp_path):
+    new = new.dropna()[:6].assign(who=[5, 7, 6, 15, 17, 16])
+    for index in (False, True):
+        for part in (0, 1):
+            rows = new[3 * part : 3 * part + 3].set_index("who")
+            rows.to_parquet(tmp_path / f"{part}.parquet", index=None if index else False)
+        found = fit.survival(dd.read_parquet(tmp_path), 1).table.compute()
+        assert found["row"].tolist() == (new["who"].tolist() if index else list(range(6)))
+        np.testing.assert_allclose(found["mean"], fit.survival(new, 1).table["mean"])
 
 
 def test_a_dask_result_is_shown_and_written(fit, new, dd, tmp_path):

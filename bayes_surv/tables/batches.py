@@ -1,6 +1,7 @@
 """Reading and writing a table a batch of rows at a time, when the whole would not fit in memory."""
 
 import io
+import json
 import os
 import re
 import secrets
@@ -15,7 +16,7 @@ import pandas as pd
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.files import naming, sibling_of
 from bayes_surv.core.result import write_csv
-from bayes_surv.tables.formats import Reading, as_data_error
+from bayes_surv.tables.formats import INT96, Reading, as_data_error
 from bayes_surv.tables.read import numbered
 from bayes_surv.tables.write import FEATHER, PARQUET, TABBED, with_plain_types, with_tabs
 
@@ -42,12 +43,15 @@ def read_batches(path: Path, wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
     """Yield the rows of a Parquet file or folder, numbered from 1 through all of its files.
 
     Names are matched to those `wanted` as by `read_table`. A batch has one to three times
-    `BATCH_ROWS` rows, unless the whole table has fewer.
+    `BATCH_ROWS` rows, unless the whole table has fewer. Where there are several batches, each has a
+    lower bound on the rows of all in `attrs["rows_in_all"]`, so that all are predicted alike.
     """
     import pyarrow as pa
 
-    def frame(batches: list[Any], before: int) -> pd.DataFrame:
+    def frame(batches: list[Any], before: int, is_last: bool) -> pd.DataFrame:
         table = numbered(Reading(pa.Table.from_batches(batches).to_pandas()), wanted).table
+        if before or not is_last:
+            table.attrs["rows_in_all"] = 2 * BATCH_ROWS
         return table.set_axis(table.index + before)
 
     full: list[Any] = []
@@ -57,12 +61,12 @@ def read_batches(path: Path, wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
         filling.append(batch)
         if sum(map(len, filling)) >= BATCH_ROWS:
             if full:
-                yield frame(full, done)
+                yield frame(full, done, is_last=False)
                 done += sum(map(len, full))
             full, filling = filling, []
     if not sum(map(len, full + filling)):
         raise DataError(f"Cannot read {path}. It has no rows.")
-    yield frame(full + filling, done)
+    yield frame(full + filling, done, is_last=True)
 
 
 @contextmanager
@@ -114,13 +118,12 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def _record_batches(path: Path) -> Iterator[Any]:
     import pyarrow as pa
-    import pyarrow.parquet
 
     files = _files(path) if path.is_dir() else [path]
     schemas = []
     for file in files:
-        with _reading(file):
-            schemas.append(pyarrow.parquet.read_schema(file))
+        with _opened(file) as source:
+            schemas.append(_schema(source))
         if set(schemas[-1].names) != set(schemas[0].names):
             raise DataError(f"Cannot read {path}. {file} has other columns than {files[0]}.")
     if len({tuple(_partition(path, file)) for file in files}) > 1:
@@ -128,16 +131,56 @@ def _record_batches(path: Path) -> Iterator[Any]:
     with _reading(path):
         schema = pa.unify_schemas(schemas, promote_options="permissive")
     for file in files:
-        keys = {key: own for key, own in _partition(path, file).items() if key not in schema.names}
-        with (
-            _reading(file),
-            pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False) as source,
-        ):
+        keys = {
+            key: text for key, text in _partition(path, file).items() if key not in schema.names
+        }
+        with _opened(file) as source:
+            ranges, done = _ranges(source), 0
             for batch in source.iter_batches(BATCH_ROWS, use_threads=False):
+                for name, labels in ranges.items():
+                    batch = batch.append_column(name, pa.array(labels[done : done + len(batch)]))
+                done += len(batch)
                 batch = batch.select(schema.names).cast(schema)
                 for key, value in keys.items():
                     batch = batch.append_column(key, pa.repeat(pa.scalar(value, "str"), len(batch)))
                 yield batch
+
+
+def _schema(source: Any) -> Any:
+    """Return a file's columns in types that other files can share, with a named index as one."""
+    import pyarrow as pa
+
+    stored = source.schema_arrow
+    types = {
+        field.name: field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        for field in stored
+        if not field.name.startswith("__index_level_")
+    }
+    # One file's index must not label another's rows.
+    about = stored.pandas_metadata
+    metadata = about and {"pandas": json.dumps(about | {"index_columns": []})}
+    return pa.schema(types | dict.fromkeys(_ranges(source), pa.int64()), metadata)
+
+
+def _ranges(source: Any) -> dict[str, range]:
+    """Return each named index of consecutive numbers, of which pandas stores only the ends."""
+    stored = source.schema_arrow
+    found = {
+        index["name"]: range(index["start"], index["stop"], index["step"])
+        for index in (stored.pandas_metadata or {}).get("index_columns", ())
+        if isinstance(index, dict) and index["name"] not in (None, *stored.names)
+    }
+    return {
+        name: labels for name, labels in found.items() if len(labels) == source.metadata.num_rows
+    }
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Any]:
+    from pyarrow.parquet import ParquetFile
+
+    with _reading(file), ParquetFile(file, buffer_size=2**20, pre_buffer=False, **INT96) as source:
+        yield source
 
 
 @contextmanager

@@ -70,7 +70,7 @@ def with_date_format(counts: pd.Series, shown_as: str, package: str) -> pd.Serie
     name = shown_as if package == "Stata" else shown_as.upper()
     for pattern, first_day, seconds in _FORMATS[package]:
         if re.fullmatch(pattern, name):
-            spans = _spans(counts.to_numpy(float) * seconds)
+            spans = durations(counts.to_numpy(float) * seconds)
             values = spans if first_day is None else np.datetime64(first_day) + spans
             return pd.Series(values, counts.index)
     return counts
@@ -95,7 +95,8 @@ def _without_leap_seconds(milliseconds: pd.Series) -> pd.Series:
     return milliseconds - 1000 * np.searchsorted(starts, milliseconds.to_numpy(float), "right")
 
 
-def _spans(seconds: np.ndarray) -> np.ndarray:
+def durations(seconds: np.ndarray) -> np.ndarray:
+    """Return seconds as timedeltas in microseconds, which unlike nanoseconds reach 9999."""
     if (np.abs(seconds) > _MAX_SECONDS).any():
         raise OverflowError
     # In two parts, as a float cannot hold the microseconds since 1582.

@@ -20,6 +20,8 @@ from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, check_size, count_values, 
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ARROW = (".parquet", ".pq", ".feather", ".arrow")
+#: In nanoseconds, Spark's and Hive's timestamps wrap around: 9999-12-31 would be in 1816.
+INT96: dict[str, Any] = {"coerce_int96_timestamp_unit": "us"}
 #: Each extension's package, and the library's function for it.
 STATISTICAL = {
     ".sas7bdat": ("SAS", "read_sas7bdat"),
@@ -99,7 +101,7 @@ def read_arrow(path: Path) -> pd.DataFrame:
         if path.suffix.lower() in (".feather", ".arrow"):
             return pd.read_feather(file)
         limits.check_rows(import_module("pyarrow.parquet").read_metadata(file).num_rows)
-        return pd.read_parquet(file)
+        return pd.read_parquet(file, **INT96)
 
 
 def read_statistical(path: Path, encoding: str | None, value_labels: bool) -> Reading:

@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.tables import formats
+from bayes_surv.tables.date_formats import durations
 from bayes_surv.tables.encoding import encoding_error
 from bayes_surv.tables.formats import Reading
 from bayes_surv.tables.sheet import count_wanted
@@ -34,7 +35,7 @@ def read_r(
     rdata = formats.library("rdata", "r")
     classes = {
         "factor": _factor,
-        "Date": lambda days, _: _moments(days, "D"),
+        "Date": lambda days, _: _moments(_floats(days) * 86_400),
         "POSIXct": _zoned_moments,
         "difftime": _spans,
         "integer64": _integers,
@@ -167,20 +168,20 @@ def _factor(codes: Any, about: Mapping[str, Any]) -> pd.Categorical:
     return pd.Categorical(labels, levels.dropna().unique(), ordered="ordered" in about["class"])
 
 
-def _moments(values: Any, unit: str) -> pd.DatetimeIndex:
-    counts = _floats(values)
+def _moments(seconds: np.ndarray) -> pd.DatetimeIndex:
     # min() and max() of no dates leave infinite ones, which R prints as NA.
-    return pd.to_datetime(np.where(np.isinf(counts), np.nan, counts), unit=unit)
+    finite = np.where(np.isinf(seconds), np.nan, seconds)
+    return pd.DatetimeIndex(np.datetime64("1970-01-01") + durations(finite))
 
 
 def _zoned_moments(seconds: Any, about: Mapping[str, Any]) -> pd.DatetimeIndex:
     zone = str(about.get("tzone", [""])[0]) or "UTC"
-    return _moments(seconds, "s").tz_localize("UTC").tz_convert(zone)
+    return _moments(_floats(seconds)).tz_localize("UTC").tz_convert(zone)
 
 
 def _spans(values: Any, about: Mapping[str, Any]) -> pd.TimedeltaIndex:
     seconds = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
-    return pd.to_timedelta(_floats(values) * seconds[str(about["units"][0])], unit="s")
+    return pd.TimedeltaIndex(durations(_floats(values) * seconds[str(about["units"][0])]))
 
 
 def _integers(values: Any, _: Mapping[str, Any]) -> pd.arrays.IntegerArray:

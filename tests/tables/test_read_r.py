@@ -67,6 +67,15 @@ def read(tmp_path):
     return read
 
 
+def test_the_year_9999_beside_fractions_of_a_day(read):
+    days = (2_932_896, 18_262.3, np.nan)
+    moments = doubles(*(86_400 * day + 0.1 for day in days), classes=["POSIXct", "POSIXt"])
+    table = read(frame(day=doubles(*days, classes=["Date"]), moment=moments))
+    for name in table:
+        shown = table[name].dt.strftime("%Y-%m-%d %H:%M").fillna("")
+        assert shown.tolist() == ["9999-12-31 00:00", "2020-01-01 07:12", ""]
+
+
 def test_integer64(read):
     cells = [struct.pack(">q", number) for number in (30, -1, -(2**63), 2**53 + 1)]
     table = read(frame(t=vector(14, cells, ["integer64"])))

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -71,18 +71,18 @@ def by_partition(fitted: FittedModel, new: Any, predict: Predict) -> Prediction:
     import dask
     import dask.dataframe as dd
 
-    frames = new.to_delayed()
+    frames = _labelled_partitions(new)
     if subject_keys(fitted.model, new._meta) is not None:
         seen = SeenSubjects(f"Gather them with `new.shuffle(on={fitted.model.subject!r})`.")
-        keys = dask.compute(*(dask.delayed(subject_keys)(fitted.model, own) for own in frames))
-        for number, own in enumerate(keys):
-            seen.add(own, f"Partition {number}")
+        keys = dask.compute(*(dask.delayed(subject_keys)(fitted.model, part) for part in frames))
+        for number, subjects in enumerate(keys):
+            seen.add(subjects, f"Partition {number}")
     shipped = dask.delayed(_without_rows(fitted), traverse=False)
-    score = dask.delayed(_score)
+    score = partial(dask.delayed(_score), predict, shipped, len(new))
     with warnings.catch_warnings():
         # The draws travel in the graph, because scattered data die with their worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        parts = dask.persist(*(score(predict, shipped, own, i) for i, own in enumerate(frames)))
+        parts = dask.persist(*(score(frame, i) for i, frame in enumerate(frames)))
     briefs = dask.compute(*map(dask.delayed(_brief), parts))
     parts = [part for part, brief in zip(parts, briefs, strict=True) if brief]
     check_rows(len(parts))
@@ -92,7 +92,7 @@ def by_partition(fitted: FittedModel, new: Any, predict: Predict) -> Prediction:
     if "row" in first.table:
         tables = [part.table for part in parts]
         table = dd.from_delayed(tables, meta=first.table.iloc[:0], verify_meta=False)
-    flags = dd.from_delayed([own.flags for own in parts], meta=first.flags, verify_meta=False)
+    flags = dd.from_delayed([part.flags for part in parts], meta=first.flags, verify_meta=False)
     return PartitionedPrediction(
         table,
         tally.total,
@@ -109,9 +109,37 @@ def by_partition(fitted: FittedModel, new: Any, predict: Predict) -> Prediction:
     )
 
 
-def _score(predict: Predict, fitted: FittedModel, frame: pd.DataFrame, number: int) -> _Part | None:
+def _labelled_partitions(new: Any) -> list[Any]:
+    """Return the delayed partitions, with their rows numbered through if the index restarts."""
+    import dask
+    import dask.dataframe as dd
+
+    frames = list(new.to_delayed())
+    if new.known_divisions or new.index.name is not None:
+        return frames
+    # Through delayed objects, as Dask's optimiser fails on the index of a Parquet folder.
+    labels = dd.from_delayed(
+        [frame.index.to_series() for frame in frames],
+        new._meta.index.to_series(),
+        verify_meta=False,
+    )
+    lengths, distinct = dask.compute(labels.map_partitions(len), labels.nunique())
+    if distinct == lengths.sum():
+        return frames
+    ends = lengths.cumsum()
+    return [
+        frame.set_axis(pd.RangeIndex(end - length, end))
+        for frame, length, end in zip(frames, lengths, ends, strict=True)
+    ]
+
+
+def _score(
+    predict: Predict, fitted: FittedModel, rows_in_all: int, frame: pd.DataFrame, number: int
+) -> _Part | None:
     if not len(frame):
         return None
+    frame = frame.copy(deep=False)
+    frame.attrs["rows_in_all"] = rows_in_all
     try:
         result = predict(fitted, frame)
     except DataError as error:
