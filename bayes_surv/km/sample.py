@@ -138,6 +138,13 @@ class Reader:
         self._noted = time if isinstance(time, pd.Series) and time.attrs else None
         self._subject: pd.Categorical | None = None
         self._rows: Ints | None = None
+        counts = self._noted is not None and time.attrs.get("weights")
+        if counts and "weights" in others.keys() - self.columns.keys():
+            raise DataError(
+                f"Each row of the table stands for several subjects: pass its column {counts!r} as "
+                "`weights=`. If you have repeated each row that often, pass `time.to_numpy()`.",
+                options=["weights"],
+            )
         if self.columns.keys() & {"subject", "start"}:
             _check_row_options(self.columns.keys())
         elif self._noted is not None:

@@ -57,6 +57,7 @@ class Retention(Section):
 
     size: Annotated[Any, kinds("a number, a heading or a table", int, str, dict)] = None
     values: Text | None = None
+    shows: Text | None = None
     cohorts: Text | None = None
     first_period: int | None = None
     zeros: Text | None = None

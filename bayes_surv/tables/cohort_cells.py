@@ -49,16 +49,23 @@ def read_cells(
 def read_values(grid: Sheet, cells: np.ndarray, decimal: str | None) -> tuple[Floats, Bools]:
     """Return the numbers in some cells, NaN for a blank, and which have a percent sign.
 
-    `cells` are positions in the flattened sheet. They are read as one column, so that any of them
-    can settle the decimal mark for all.
+    `cells` are positions in the flattened sheet, or -1 for a blank. They are read as one column, so
+    that any of them can settle the decimal mark for all.
     """
     rows, columns = np.divmod(cells.ravel(), grid.text.shape[1])
     places = [f"{grid.text.index[i]}, column {j + 1}" for i, j in zip(rows, columns, strict=True)]
     written = pd.Series(grid.text.to_numpy()[rows, columns], places, dtype="str")
+    written = written.mask(cells.ravel() < 0, "")
+    if (money := written[written.str.contains(r"\p{Sc}")]).size:
+        raise DataError(
+            f"Row {money.index[0]} holds {money.iloc[0]!r}, which is money. The intervals depend "
+            "on how many subjects there are, so give a table that counts them."
+        )
     bare = written.str.replace(r" ?[%％]$", "", regex=True).replace("[–—]", "", regex=True)
     stored = None
     if grid.stored is not None:
         stored = pd.DataFrame({"values": grid.stored.to_numpy()[rows, columns]}, places)
+        stored.loc[cells.ravel() < 0] = None
     if decimal is None and grid.separator in (",", None):
         decimal = "."  # 1,234 is then a count
     text = bare.to_frame("values")

@@ -65,7 +65,7 @@ def find_cohorts(text: np.ndarray, cohorts: str | None, size: str | None) -> Coh
     size : str, optional
         The heading of the sizes, if the user gave it.
     """
-    top = next((i for i, row in enumerate(text[:HEAD_ROWS]) if sum(map(_is_data, row)) > 1), 0)
+    top = first_data_row(text)
     # R and pandas write the rows' numbers before the first column.
     left = int(_has_row_numbers(text, top))
     axis = _period_column(text, top, left)
@@ -73,7 +73,7 @@ def find_cohorts(text: np.ndarray, cohorts: str | None, size: str | None) -> Coh
     down = above is not None and are_periods(text[top:, axis])
     # The first row of numbers may rise by chance, but then a full row of headings is above it.
     headed = top > 0 and len(set(text[top - 1]) - {""}) >= np.count_nonzero(text[top] != "")
-    is_data = down and (_is_size(text[top, axis], size) or bool(read_period(text[top, axis])))
+    is_data = down and (is_size(text[top, axis], size) or bool(read_period(text[top, axis])))
     across = are_periods(text[top]) and not (headed or is_data)
     if cohorts is None and across and down:
         corner = text[top, left]
@@ -92,15 +92,22 @@ def find_cohorts(text: np.ndarray, cohorts: str | None, size: str | None) -> Coh
         f"Found no periods along the row {listing(filter(None, text[top]), 4)}, or down the column "
         f"{listing(filter(None, text[top:, left]), 4)}. They count from each cohort's start, and "
         'rise, as in 0, 1, 2 or "Month 1", "Month 2". If the headings are calendar dates, shift '
-        "each cohort to begin in the first column. If each cohort and period has a row, pivot them."
+        "each cohort to begin in the first column. If each cohort and period has a row, head the "
+        'periods with their unit, such as "month".'
     )
+
+
+def first_data_row(text: np.ndarray) -> int:
+    """Return the first row that has several numbers, dates or periods."""
+    return next((i for i, row in enumerate(text[:HEAD_ROWS]) if sum(map(_is_data, row)) > 1), 0)
 
 
 def _is_data(cell: str) -> bool:
     return bool(count_values([cell.replace(" %", "%")]) or read_period(cell))
 
 
-def _is_size(heading: str, stated: str | None) -> bool:
+def is_size(heading: str, stated: str | None) -> bool:
+    """Tell whether a heading is the `stated` one of the cohorts' sizes, or else a usual one."""
     key = name_key(heading)
     return bool(_SIZE.fullmatch(key.rstrip(": "))) if stated is None else key == name_key(stated)
 
@@ -120,7 +127,7 @@ def _header_above(text: np.ndarray, top: int, axis: int, size: str | None) -> in
     """Return the row that would name the cohorts, if the periods ran down the column `axis`."""
     for row in range(top, -1, -1):
         label = text[row, axis]
-        if any(np.delete(text[row], axis)) and not read_period(label) and not _is_size(label, size):
+        if any(np.delete(text[row], axis)) and not read_period(label) and not is_size(label, size):
             return row
     return None
 
@@ -161,13 +168,14 @@ def _parts(
         raise DataError(f"The heading {listing(strays)} stands among the periods, but is none.")
     # A second column of words, such as the plan, is part of the name. One of numbers is not.
     leading = [i for i in others if i < first] or [i for i in others if "cohort" in fold(header[i])]
-    labels = leading[:1] + [i for i in leading[1:] if not all(map(_is_number, text[rows, i]))]
+    labels = leading[:1] + [i for i in leading[1:] if not all(map(is_number, text[rows, i]))]
 
     def name(row: int) -> str:
         return " / ".join(filter(None, text[row, labels]))
 
-    summaries = [i for i in rows if any(map(_is_summary, text[i, labels]))]
-    summaries = summaries if len(summaries) < len(rows) else []
+    # A label that every row has, such as the segment "All users", marks none as a summary.
+    telling = [i for i in labels if not all(map(_is_summary, text[rows, i]))]
+    summaries = [i for i in rows if any(map(_is_summary, text[i, telling]))]
     left_out = {
         "as a summary": [name(i) for i in summaries],
         "as it has no number for any period": [name(i) for i in body if i not in rows and name(i)],
@@ -189,12 +197,13 @@ def _parts(
     )
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is blank, or an amount or a percentage in any notation."""
     return bool(re.fullmatch(r"[-+$€£]?[\d .,]*%?", cell))
 
 
 def _size_columns(header: list[str], others: list[int], first: int, size: str | None) -> list[int]:
-    sizes = [i for i in others if _is_size(header[i], size)]
+    sizes = [i for i in others if is_size(header[i], size)]
     if size is not None and not sizes:
         hint = did_you_mean(size, [header[i] for i in others])
         raise DataError(f"`size` is {size!r}, which heads no numbers in the table. {hint}".rstrip())

@@ -17,6 +17,10 @@ _WORDS = {
 }
 _UNITS = {word: unit for unit, words in _WORDS.items() for word in words.split()}
 _LABEL = re.compile(r"(?:after )?(?:([^\W\d_]+)[ _.#+-]*)?\+?(\d{1,4})(?:[.,]0+)?[ _-]?([^\W\d_]*)")
+# Words that say only that a heading's cells count those who remain, as in "month_1_pct".
+_RETAINED = re.compile(
+    r"[ _(]*(\(%|(?<![a-z])(pct|percent|retention|retained|active|remaining)(?![a-z]))[ _)]*"
+)
 # From here on a number is a calendar year.
 _LONGEST = 1900
 
@@ -31,7 +35,7 @@ class Period(NamedTuple):
 
 def read_period(label: str) -> Period | None:
     """Return the period that `label` names, or None if it names none."""
-    found = _LABEL.fullmatch(fold(label))
+    found = _LABEL.fullmatch(_RETAINED.sub("", fold(label)))
     if not found or int(found[2]) >= _LONGEST:
         return None
     word = (found[1] or "") + found[3]

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import DataError, ModelError, one_of
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.numbers import parse_number
 from bayes_surv.core.problems import listing
 from bayes_surv.tables.cohort_cells import read_cells, read_values
+from bayes_surv.tables.cohort_rows import pivoted
 from bayes_surv.tables.cohorts import Cohorts, find_cohorts
 from bayes_surv.tables.notes import with_notes
+from bayes_surv.tables.sheet import Sheet
 
 #: What a whole cohort is, in each kind of value but counts.
 _WHOLE = {"percent": 100.0, "shares": 1.0}
-# Fewer than this may well all leave in one period.
-_TOO_MANY_TO_VANISH = 5
+_OF_LEAVERS = ("churn", "leavers")
 
 
 def from_retention(
@@ -27,6 +28,7 @@ def from_retention(
     *,
     size: int | str | Mapping[Any, int] | pd.Series | None = None,
     values: str | None = None,
+    shows: str | None = None,
     cohorts: str | None = None,
     first_period: int | None = None,
     zeros: str | None = None,
@@ -44,31 +46,36 @@ def from_retention(
     ----------
     table : DataFrame, str or path
         A cohort a row or a column, periods such as 3, "M3" or "Month 3", and blanks for those not
-        yet seen. Totals and averages are left out, with a warning.
+        yet seen; or a row for each cohort and period. Totals and averages are left out, with a
+        warning.
     size : int, mapping or str, optional
         How many began: one number for each cohort alike, one by name, or the heading that holds
         them. By default a heading such as "size" or "customers", or else the count in period 0.
     values : {"counts", "percent", "shares"}, optional
         This and the options below are needed only where an error asks for them.
+    shows : {"retention", "churn", "leavers"}, optional
+        Whether the values are those who remain, or each period's leavers. A percentage of "churn"
+        is of those who began that period, and one of "leavers" is of the whole cohort.
     cohorts : {"rows", "columns"}, optional
     first_period : int, optional
         How many periods have passed at the first heading: 0 if "Month 1" is the start.
     zeros : {"seen", "unseen"}, optional
-        Whether a 0 means that everyone has left, or that the period is still to come.
+        Whether the zeros at a cohort's end were observed, or stand for periods still to come.
     sheet, encoding, separator, decimal
         As for `read_table`.
 
     Returns
     -------
     pandas.DataFrame
-        `cohort, time, event, count`, for `weights="count"`. `attrs["time_unit"]` holds the unit
-        that the headings name. If the periods are unevenly spaced, as days 1, 7 and 30 are,
-        `time_lower` holds the period before each event.
+        `cohort, time, event, count`, for `weights="count"`, without which it is refused.
+        `attrs["time_unit"]` holds the unit that the headings name. If the periods are unevenly
+        spaced, as days 1, 7 and 30 are, `time_lower` holds the period before each event.
 
     Raises
     ------
     DataError
-        If a count rises, if percentages have no size, or if the table can be read in two ways.
+        If a count rises, if the values are money, if percentages have no size, or if the table can
+        be read in two ways.
 
     Examples
     --------
@@ -78,56 +85,58 @@ def from_retention(
     1    May     2      1     20
     2    May     2      0    140
     """
-    _check_options(values, cohorts, first_period, zeros)
+    _check_options(values, shows, cohorts, first_period, zeros)
     grid = read_cells(table, sheet, encoding, separator, decimal)
-    text = grid.text.to_numpy(object)
-    used = (text != "").any(axis=0)
-    if not used.any():
-        raise DataError("The table is empty.")
-    layout = find_cohorts(text[:, used], cohorts, size if isinstance(size, str) else None)
-    places = np.arange(text.size).reshape(text.shape)[:, used]
-    places = (places.T if layout.transposed else places)[layout.rows]
-    columns = layout.columns if layout.size is None else [*layout.columns, layout.size]
-    numbers, signs = read_values(grid, places[:, columns], decimal)
+    layout, places = _locate(grid, cohorts, size if isinstance(size, str) else None)
+    numbers, signs = read_values(grid, places, decimal)
     count = len(layout.columns)
     cells = numbers[:, :count]
     signs = signs[:, :count]
-    sizes = None if layout.size is None else numbers[:, count]
-    if size is not None and not isinstance(size, str):
-        sizes = _stated_sizes(size, sizes, layout.names)
-    if _starts_with_sizes(cells, signs, layout.periods[0] == 0 or first_period == 0):
-        sizes = _stated_sizes(
-            dict(zip(layout.names, cells[:, 0], strict=True)), sizes, layout.names
-        )
-        cells[:, 0] = _WHOLE["percent" if signs.any() else values or _kind(cells[:, 1:], signs)]
-        signs[:, 0] = signs.any()
-    if zeros == "unseen":
-        cells[cells == 0] = np.nan
-
     periods = np.array(layout.periods)
     if first_period is not None:
         periods += first_period - periods[0]
-    kind = values or _kind(cells, signs, sizes, periods[0] == 0)
+    sizes = None if layout.size is None else numbers[:, count]
+    if size is not None and not isinstance(size, str):
+        sizes = _stated_sizes(size, sizes, layout.names)
+    has_start = periods[0] == 0
+    # The first period whose values are of the same kind as the later ones.
+    first = int(has_start and _starts_with_sizes(cells, signs))
+    if first:
+        listed = dict(zip(layout.names, cells[:, 0], strict=True))
+        sizes = _stated_sizes(listed, sizes, layout.names)
+        whole = _WHOLE["percent" if signs.any() else values or _kind(cells[:, 1:], signs)]
+        cells[:, 0] = 0 if shows in _OF_LEAVERS else whole
+        signs[:, 0] = signs.any()
+    _blank_unseen_zeros(cells, zeros, layout)
+
+    kind = values or _kind(cells, signs, sizes, has_start)
     _check_cells(cells, signs, kind, layout)
-    sizes = _settle_sizes(cells, kind, sizes, periods, layout)
-    remaining = cells if kind == "counts" else np.round(cells / _WHOLE[kind] * sizes[:, None])
-    _check_start(remaining, sizes, periods[0] if first_period is None else None, layout)
-    if zeros is None:
-        _check_zeros(remaining, layout)
+    sizes = _settle_sizes(cells, kind, sizes, has_start and shows not in _OF_LEAVERS, layout)
+    remaining = _remaining(cells, kind, sizes, shows)
+    if shows is None:
+        _require_retention(remaining[:, first], sizes, layout.headings[first])
+    _check_remaining(remaining, sizes, periods[0] if first_period is None else None, layout)
 
     result = _counted_rows(remaining, sizes, periods, layout.names)
+    result.attrs["weights"] = "count"
     if layout.unit:
         result.attrs["time_unit"] = layout.unit
-    read_as = f"Read the values as {kind} of those who remain, for {sizes.sum():,.0f} subjects."
+    whom = "leave" if shows in _OF_LEAVERS else "remain"
+    read_as = f"Read the values as {kind} of those who {whom}, for {sizes.sum():,.0f} subjects."
     with_notes(result, [read_as], quiet=True)
     return with_notes(result, [*layout.notes, *_cautions(result, cells, kind, sizes)])
 
 
 def _check_options(
-    values: str | None, cohorts: str | None, first_period: int | None, zeros: str | None
+    values: str | None,
+    shows: str | None,
+    cohorts: str | None,
+    first_period: int | None,
+    zeros: str | None,
 ) -> None:
     for name, value, choices in (
         ("kind of values", values, ("counts", *_WHOLE)),
+        ("value of shows", shows, ("retention", *_OF_LEAVERS)),
         ("value of cohorts", cohorts, ("rows", "columns")),
         ("value of zeros", zeros, ("seen", "unseen")),
     ):
@@ -135,6 +144,23 @@ def _check_options(
             one_of(name, value, choices)
     if first_period is not None and not (isinstance(first_period, Integral) and first_period >= 0):
         raise ModelError(f"`first_period` must be a whole number from 0 on; got {first_period!r}.")
+
+
+def _locate(grid: Sheet, cohorts: str | None, size: str | None) -> tuple[Cohorts, Ints]:
+    """Return the layout, and where in the flattened sheet each cohort's values and size lie."""
+    text = grid.text.to_numpy(object)
+    places = np.arange(text.size).reshape(text.shape)[:, (text != "").any(axis=0)]
+    if not places.size:
+        raise DataError("The table is empty.")
+    # Position -1 is a blank.
+    cells = np.append(text, "")
+    unit = None
+    if long := pivoted(cells[places], size):
+        places, unit, cohorts = np.append(places, -1)[long[0]], long[1], "rows"
+    layout = find_cohorts(cells[places], cohorts, size)
+    places = (places.T if layout.transposed else places)[layout.rows]
+    columns = layout.columns if layout.size is None else [*layout.columns, layout.size]
+    return layout._replace(unit=layout.unit or unit), places[:, columns]
 
 
 def _stated_sizes(size: Any, listed: Floats | None, names: list[str]) -> Floats:
@@ -157,13 +183,13 @@ def _stated_sizes(size: Any, listed: Floats | None, names: list[str]) -> Floats:
     return sizes
 
 
-def _starts_with_sizes(cells: Floats, signs: Bools, from_start: bool) -> bool:
+def _starts_with_sizes(cells: Floats, signs: Bools) -> bool:
     """Tell whether period 0 holds counts, and the later ones fractions of them."""
     first = cells[:, 0]
     later = cells[:, 1:]
     shares = not (later > 1).any() and (later % 1 > 0).any()
     counts = (first > 1).all() and not signs[:, 0].any() and not (first == 100).all()
-    return bool(from_start and counts and (signs.any() or shares))
+    return bool(counts and (signs.any() or shares))
 
 
 def _kind(
@@ -195,7 +221,6 @@ def _kind(
 def _check_cells(cells: Floats, signs: Bools, kind: str, layout: Cohorts) -> None:
     seen = np.isfinite(cells)
     later = np.cumsum(seen[:, ::-1], axis=1)[:, ::-1] > 0
-    rises = np.diff(cells, axis=1, prepend=np.inf) > 0
     faults = [
         (
             later & ~seen,
@@ -207,11 +232,6 @@ def _check_cells(cells: Floats, signs: Bools, kind: str, layout: Cohorts) -> Non
             "is {value:g} without the percent sign that others have. Write them all alike.",
         ),
         (signs & (kind != "percent"), f"has a percent sign, but `values` is {kind!r}."),
-        (
-            rises,
-            "rises to {value:g} from {before:g}. The table must hold those who have never left: "
-            "one that counts returning customers, revenue or activity has no survival times.",
-        ),
         (cells > _WHOLE.get(kind, np.inf), "is {value:g}, which is more than the whole cohort."),
         (
             (kind == "counts") & (cells % 1 > 0),
@@ -222,12 +242,12 @@ def _check_cells(cells: Floats, signs: Bools, kind: str, layout: Cohorts) -> Non
     for faulty, what in faults:
         if faulty.any():
             row, at = np.argwhere(faulty)[0]
-            what = what.format(value=cells[row, at], before=cells[row, at - 1])
+            what = what.format(value=cells[row, at])
             raise DataError(f"Cohort {layout.names[row]!r} at {layout.headings[at]!r} {what}")
 
 
 def _settle_sizes(
-    cells: Floats, kind: str, sizes: Floats | None, periods: np.ndarray, layout: Cohorts
+    cells: Floats, kind: str, sizes: Floats | None, starts_whole: bool, layout: Cohorts
 ) -> Floats:
     if sizes is None and kind != "counts":
         raise DataError(
@@ -236,7 +256,7 @@ def _settle_sizes(
             'If they are counts after all, pass values="counts".',
             options=["size", "values"],
         )
-    if sizes is None and periods[0] > 0:
+    if sizes is None and not starts_whole:
         raise DataError(
             f"The counts begin at {layout.headings[0]!r}, so it is not known how many started. "
             "Pass `size`, or `first_period=0` if those are the numbers at the start.",
@@ -255,34 +275,66 @@ def _settle_sizes(
     return sizes
 
 
-def _check_start(remaining: Floats, sizes: Floats, period: int | None, layout: Cohorts) -> None:
-    """Hold the first counts against the sizes. `period` is their time, unless the user gave it."""
-    first = remaining[:, 0]
-    if (first > sizes).any():
-        at = (first > sizes).argmax()
+def _blank_unseen_zeros(cells: Floats, zeros: str | None, layout: Cohorts) -> None:
+    """Blank the zeros at each cohort's end if they are "unseen", and ask if that is not known."""
+    last = (cells == 0) & (np.nancumsum(cells[:, ::-1], axis=1)[:, ::-1] == 0)
+    if zeros is None and last.any():
+        row, at = np.argwhere(last)[0]
         raise DataError(
-            f"Cohort {layout.names[at]!r} rises to {first[at]:,.0f} at {layout.headings[0]!r} from "
-            f"a size of {sizes[at]:,.0f}. Correct one of the two."
+            f"Cohort {layout.names[row]!r} is 0 from {layout.headings[at]!r} on. Pass "
+            'zeros="unseen" if 0 stands for a period that is not over, or zeros="seen" if it was '
+            "observed.",
+            options=["zeros"],
         )
-    if period == 1 and (first == sizes).all():
+    cells[last & (zeros == "unseen")] = np.nan
+
+
+def _remaining(cells: Floats, kind: str, sizes: Floats, shows: str | None) -> Floats:
+    """Return how many of each cohort remain after each period, by what the table `shows`."""
+    if shows == "churn" and kind != "counts":
+        return np.round(sizes[:, None] * np.cumprod(1 - cells / _WHOLE[kind], axis=1))
+    counts = cells if kind == "counts" else cells / _WHOLE[kind] * sizes[:, None]
+    return np.round(sizes[:, None] - np.cumsum(counts, axis=1) if shows in _OF_LEAVERS else counts)
+
+
+def _require_retention(first: Floats, sizes: Floats, heading: str) -> None:
+    """Ask what a table shows, unless its `first` values hold most subjects, as retention does."""
+    if np.nansum(first - sizes / 2) < 0:
+        raise DataError(
+            f"The values at {heading!r} are under half of the subjects, and could be those who "
+            'remain or those who left. Pass shows="retention" for those who remain, shows="churn" '
+            'for each period\'s leavers out of those who began that period, or shows="leavers" '
+            "for them out of the whole cohort.",
+            options=["shows"],
+        )
+
+
+def _check_remaining(remaining: Floats, sizes: Floats, period: int | None, layout: Cohorts) -> None:
+    """Hold the counts against each other. `period` is the first one, unless the user gave it."""
+    before = np.column_stack([sizes, remaining[:, :-1]])
+    if (faulty := (remaining > before) | (remaining < 0)).any():
+        row, at = np.argwhere(faulty)[0]
+        raise DataError(
+            f"Cohort {layout.names[row]!r} at {layout.headings[at]!r} goes from "
+            f"{before[row, at]:,.0f} subjects to {remaining[row, at]:,.0f}. Those who have never "
+            "left can only get fewer: a table of returning customers, revenue or activity has no "
+            "survival times."
+        )
+    if period == 1 and (remaining[:, 0] == sizes).all():
         raise DataError(
             f"Everyone remains at {layout.headings[0]!r}. Pass `first_period=0` if that is the "
             "start, or `first_period=1` if a period has passed and nobody left.",
             options=["first_period"],
         )
-
-
-def _check_zeros(remaining: Floats, layout: Cohorts) -> None:
-    """Refuse a triangle that seems filled up with zeros, which would make everyone leave."""
-    vanish = (remaining[:, 1:] == 0) & (remaining[:, :-1] >= _TOO_MANY_TO_VANISH)
-    vanish &= (remaining[:, 1:] > 0).any(axis=0)
-    if vanish.any() and not np.isnan(remaining).any():
-        row, at = np.argwhere(vanish)[0]
+    # A total may have any name. It may count the cohorts that are not yet seen in a period, and its
+    # percentages are rounded.
+    least = np.nansum(remaining, axis=0) - remaining - 0.01 * sizes[:, None]
+    most = least + sizes @ np.isnan(remaining) + 0.02 * sizes[:, None]
+    is_total = (2 * sizes == sizes.sum()) & ((least <= remaining) & (remaining <= most)).all(axis=1)
+    if len(sizes) > 2 and is_total.any():
         raise DataError(
-            f"Cohort {layout.names[row]!r} falls from {remaining[row, at]:,.0f} to 0 at "
-            f'{layout.headings[at + 1]!r}. Pass zeros="unseen" if 0 stands for a period that is '
-            'still to come, or zeros="seen" if they all left.',
-            options=["zeros"],
+            f"Cohort {layout.names[is_total.argmax()]!r} is the sum of the others. If it is their "
+            'total, remove it or call it "Total". If not, read it apart from them.'
         )
 
 

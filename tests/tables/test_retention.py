@@ -20,6 +20,8 @@ ROWS = [
 ]
 SIZES = {"size": {"Jan": 2000, "Feb": 400}}
 COUNTS = "cohort,0,1,2|Jan,2000,1700,1500|Feb,400,300,"
+LONG = "cohort,months_since_signup,active|Jan,0,2000|Jan,1,1700|Jan,2,1500|Feb,0,400|Feb,1,300"
+PERCENT = {"values": "percent"}
 
 
 @pytest.fixture
@@ -55,6 +57,22 @@ def read(tmp_path):
         ("M2,M1,size,cohort|1500,1700,2000,Jan|,300,400,Feb", {}),
         ("Customers,M0,M1,M2|Jan,2000,1700,1500|Feb,400,300,", {}),
         (",month,Jan,Feb|1,0,2000,400|2,1,1700,300|3,2,1500,", {}),
+        ("cohort_month,cohort_size,month_1_pct,month_2_pct|Jan,2000,85.0,75|Feb,400,75,", PERCENT),
+        ("Cohort,Size,M1 Retention (%),M2 Retention (%)|Jan,2000,85%,75%|Feb,400,75%,", {}),
+        ("cohort,n,1,2|Jan,2000,85%,75%|Feb,400,75%,0%", {"zeros": "unseen"}),
+        ("cohort,n,1,2|Jan,2000,15%,11.76%|Feb,400,25%,", {"shows": "churn"}),
+        ("cohort,0,1,2|Jan,2000,15%,10%|Feb,400,25%,", {"shows": "leavers"}),
+        (
+            "cohort,n,0,1,2|Jan,2000,0,300,200|Feb,400,0,100,0",
+            {"shows": "churn", "zeros": "unseen"},
+        ),
+        (LONG, {}),
+        ("Export||users,month,cohort|1500,2,Jan|400,0,Feb|2000,0,Jan|300,1,Feb|1700,1,Jan", {}),
+        (",cohort,size,period,kept|0,Jan,2000,1,85%|1,Jan,2000,2,75%|2,Feb,400,1,75%", {}),
+        (
+            "cohort,in,month,n|Jan,J,0,2000|Jan,F,1,1700|Jan,M,2,1500|Feb,F,0,400|Feb,M,1,300",
+            {},
+        ),
         (",Jan,Feb|Size,2000,400|1 month,85%,75%|2 months,75%,", {}),
     ],
 )
@@ -77,6 +95,7 @@ def test_tables_and_workbooks(tmp_path):
     ("lines", "note"),
     [
         (f"{COUNTS}|Total,2400,2000,1500", "'Total' as a summary"),
+        (f"{LONG}|Overall,0,2400|Overall,1,2000", "'Overall' as a summary"),
         ("month,Jan,Feb,All users|0,2000,400,2400|1,1700,300,2000|2,1500,,1500", "a summary"),
         ("cohort,0,1,2,Total|Jan,2000,1700,1500,5200|Feb,400,300,,700", "'Total' as it is neither"),
         ("month,Jan,Feb,note|0,2000,400,ok|1,1700,300,|2,1500,,", "'note' as it has no number"),
@@ -86,6 +105,33 @@ def test_tables_and_workbooks(tmp_path):
 def test_what_is_left_out_is_named(read, lines, note):
     with pytest.warns(bs.DataWarning, match=note):
         assert read(lines).to_numpy().tolist() == ROWS
+
+
+def test_a_label_that_every_row_has_marks_no_summary(read):
+    lines = "Segment,Start,n,D1,D2|All Users,Overall,2400,2000,1500|All Users,Jan,2000,1700,1500"
+    with pytest.warns(bs.DataWarning, match="'All Users / Overall' as a summary"):
+        rows = read(f"{lines}|All Users,Feb,400,300,")
+    assert rows["count"].tolist() == [300, 200, 1500, 100, 300]
+
+
+def test_one_cohort_in_a_long_table_has_its_size_beside_it(read):
+    rows = read("cohort,cohort_size,week,active|2025-01,2000,1,1700|2025-01,2000,2,1500")
+    assert rows["count"].tolist() == [300, 200, 1500]
+    assert rows.attrs["time_unit"] == "weeks"
+
+
+def test_low_retention_and_a_cohort_that_ends(read):
+    rows = read("cohort,n,1,2|a,1000,12%,0%", shows="retention", zeros="seen")
+    assert rows.to_numpy().tolist() == [["a", 1, 1, 880], ["a", 2, 1, 120]]
+
+
+def test_the_rows_are_refused_without_their_counts(read):
+    rows = read(COUNTS)
+    with pytest.raises(bs.DataError, match="'count' as `weights=`"):
+        bs.kaplan_meier(rows["time"], rows["event"])
+    each = rows.loc[rows.index.repeat(rows["count"])]
+    curve = bs.kaplan_meier(each["time"].to_numpy(), each["event"])
+    assert_allclose(curve.at(1)["survival"], 2000 / 2400)
 
 
 def test_numbered_cohorts_and_units(read):
@@ -127,10 +173,10 @@ def test_coarse_percentages_and_losses_at_time_0_are_flagged(read):
         ("cohort,n,1,2|a,200,85,75", {}, "counts or percentages"),
         ("cohort,n,1,2|a,200,85%,75", {}, "without the percent sign"),
         ("cohort,n,1,2|a,200,105%,75%", {}, "more than the whole"),
-        ("cohort,n,1,2|a,200,250,150", {}, "rises to 250"),
+        ("cohort,n,1,2|a,200,250,150", {}, "from 200 subjects to 250"),
         ("cohort,n,1,2|a,200,100%,75%", {}, "first_period=0"),
         ("cohort,1,2|a,200,150", {}, "how many started"),
-        ("cohort,M0,M1,M2|a,200,150,160", {}, "'a' at 'M2' rises to 160 from 150"),
+        ("cohort,M0,M1,M2|a,200,150,160", {}, "'a' at 'M2' goes from 150 subjects to 160"),
         ("cohort,0,1,2|a,200,,150", {}, "'a' at '1' is blank"),
         ("cohort,0,1,2|a,200,150.5,140", {}, "no count"),
         ("cohort,0,1,2|a,200,150,<5", {}, "Row 2, column 4 holds '<5'"),
@@ -141,8 +187,24 @@ def test_coarse_percentages_and_losses_at_time_0_are_flagged(read):
         (",0,1|1,200,150|2,180,120", {}, "could be the periods"),
         ("cohort,2024-01,2024-02|2024-01,200,150|2024-02,,180", {}, "calendar dates"),
         ("cohort,2023,2024|2023,200,150|2024,,180", {}, "calendar dates"),
-        ("month,cohort,users|0,a,200|1,a,150|0,b,300|1,b,200", {}, "pivot"),
-        ("cohort,month,users|a,0,200|a,1,150|b,0,300", {}, "pivot"),
+        ("cohort,k,users|a,0,200|a,1,150|b,0,300", {}, "head the periods with their unit"),
+        (f"{LONG}|Feb,1,290", {}, "needs one row"),
+        (f"{LONG}|Feb,1,300", {}, "needs one row"),
+        (f"{LONG}|Mar,1,290", {}, "'Mar' at '0' is blank"),
+        ("cohort,month,users,rate|a,0,200,1|a,1,150,0.75|b,0,300,1", {}, "'users', 'rate'"),
+        ("cohort,n,1,2,3|a,200,80%,70%,0%|b,100,80%,0%,", {}, 'zeros="unseen"'),
+        ("cohort,0,1,2|a,200,3,0", {}, 'zeros="unseen"'),
+        ("cohort,n,1,2|a,1000,12%,8%", {}, 'shows="churn"'),
+        ("cohort,n,1,2|a,1000,8%,12%", {}, 'shows="churn"'),
+        ("cohort,0,1,2|a,1000,12%,8%", {}, 'shows="churn"'),
+        ("cohort,n,1,2|a,1000,120,80", {}, 'shows="churn"'),
+        ("cohort,n,1,2|a,200,120,110", {"shows": "leavers"}, "from 80 subjects to -30"),
+        ("cohort,0,1|a,120,110", {"shows": "leavers"}, "how many started"),
+        ('cohort,0,1|a,"$12,000","$11,000"', {}, "money"),
+        ("cohort;0;1|a;900 €;800 €", {}, "money"),
+        ("cohort,size,1,2|a,£900,90%,80%", {}, "money"),
+        (f"{COUNTS}|Alle,2400,2000,1500", {}, "'Alle' is the sum of the others"),
+        ("cohort,n,1,2|Zusammen,2400,83.3%,75%|Jan,2000,85%,75%|Feb,400,75%,", {}, "the sum"),
         ("cohort,Day 0,Month 1|a,200,150", {}, "mix days and months"),
         ("cohort,M0,Mnt 1,M2|a,200,150,140", {}, "among the periods"),
         ("cohort,0,1", {}, "no values"),
@@ -164,12 +226,14 @@ def test_fader_and_hardies_table(shared):
 
 @settings(max_examples=20)
 @given(st.lists(st.lists(st.integers(1, 300), min_size=2, max_size=5), min_size=1, max_size=4))
-def test_the_rows_give_back_each_count_either_way_round(losses):
-    counts = [np.cumsum(own)[::-1] for own in losses]
+def test_the_rows_give_back_each_count_in_every_layout(losses):
+    # The cohorts are alike in size, so that none is the sum of the others.
+    counts = [np.cumsum(cohort)[::-1] + 5000 for cohort in losses]
     triangle = pd.DataFrame(map(pd.Series, counts), [f"c{i}" for i in range(len(counts))])
-    for table in (triangle, triangle.T.rename_axis("month")):
+    long = triangle.stack().dropna().rename_axis(["cohort", "month"]).reset_index(name="active")
+    for table in (triangle, triangle.T.rename_axis("month"), long):
         rows = from_retention(table, values="counts")
-        for name, own in zip(triangle.index, counts, strict=True):
+        for name, remaining in zip(triangle.index, counts, strict=True):
             cohort = rows[rows["cohort"] == name]
             left = np.bincount(cohort["time"], cohort["count"] * cohort["event"]).cumsum()
-            assert (cohort["count"].sum() - left).tolist() == own.tolist()
+            assert (cohort["count"].sum() - left).tolist() == remaining.tolist()
