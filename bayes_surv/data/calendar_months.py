@@ -1,7 +1,7 @@
-"""Times from `from_dates`, counted in each subject's own calendar months.
+"""Times from `from_dates`, counted in each subject's calendar months.
 
-A renewal comes after 28 to 31 days, so in days or mean months it strays from its grid. On this
-clock every month has the mean length, and each renewal lies exactly on a multiple of it.
+A renewal comes after 28 to 31 days, so in days or weeks it strays from its grid. On this clock
+every month has the mean length, and each renewal lies exactly on a multiple of it.
 """
 
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS
-from bayes_surv.tables.calendar import DAY, read_dates
+from bayes_surv.tables.calendar import read_dates
+from bayes_surv.tables.months import MONTHS_IN, days_to_time, time_to_days
 from bayes_surv.tables.units import ORIGIN
 
 
@@ -27,10 +27,21 @@ def month_length(frame: pd.DataFrame, unit: str | None) -> float | None:
 
 @dataclass(frozen=True, eq=False)
 class CalendarMonths:
-    """Each row's `start` date, and the mean length of a `month` in the unit of the times."""
+    """The calendar of some rows.
 
-    start: NDArray[np.datetime64]
+    Attributes
+    ----------
+    start : ndarray
+        Each row's start, in seconds since 1970.
+    month : float
+        The mean length of a month, in the unit of the times.
+    counted : bool
+        Whether the table's times are in calendar months, quarters or years already.
+    """
+
+    start: Floats
     month: float
+    counted: bool
 
     @classmethod
     def of(cls, frame: pd.DataFrame, month: float | None) -> Self | None:
@@ -43,22 +54,20 @@ class CalendarMonths:
         clock = read_dates(dates, Problems(frame.index), origin.get("date_order"))[names[0]].clock
         if not np.isfinite(clock).all():
             return None
-        return cls((clock // DAY).astype(np.int64).astype("M8[D]"), month)
+        return cls(clock, month, origin["unit"] in MONTHS_IN)
 
     def count(self, time: Floats) -> Floats:
-        """Return (..., n) times since the start as calendar months times their mean length."""
-        known = np.isfinite(time)
-        days = np.round(np.where(known, time, 0) * UNITS["months"] / self.month, 6)
-        months = np.maximum(np.round(days / UNITS["months"]), 0).astype(np.int64)
-        months -= self._days_to(months) > days
-        began, ends = self._days_to(months), self._days_to(months + 1)
-        return np.where(known, (months + (days - began) / (ends - began)) * self.month, time)
+        """Return (..., n) times of the table as calendar months times their mean length."""
+        return time if self.counted else self.after(time)
 
-    def _days_to(self, months: NDArray[np.int64]) -> Floats:
-        """Return the days from the start to its day of a later month, or to that month's end."""
-        first = self.start.astype("M8[M]")
-        same_day = (first + months.astype("m8[M]")).astype("M8[D]") + (
-            self.start - first.astype("M8[D]")
-        )
-        last_day = (first + (months + 1).astype("m8[M]")).astype("M8[D]") - np.timedelta64(1, "D")
-        return (np.minimum(same_day, last_day) - self.start).astype(float)
+    def elapsed(self, time: Floats) -> Floats:
+        """Return (..., n) times of the table in a unit of fixed length: the mean one."""
+        if not self.counted:
+            return time
+        return time_to_days(time / self.month, self.start, "months") * self.month / UNITS["months"]
+
+    def after(self, elapsed: Floats) -> Floats:
+        """Return (..., n) times in the mean unit as calendar months times their mean length."""
+        days = np.round(elapsed * UNITS["months"] / self.month, 6)
+        months = days_to_time(days, self.start, "months")
+        return np.where(np.isfinite(elapsed), months * self.month, elapsed)

@@ -11,13 +11,15 @@ import pandas as pd
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.numbers import FILL_IN, read_numbers
-from bayes_surv.core.times import UNITS, holds_dates, unit_name
+from bayes_surv.core.times import holds_dates, unit_name
 from bayes_surv.km.curves import describe, time_label
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.risk_table import RiskTable, risk_table
 from bayes_surv.km.sample import Reader, Sample
 from bayes_surv.plots.follow_up import draw_follow_up
+from bayes_surv.tables.calendar import DAY
+from bayes_surv.tables.months import time_to_days
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -173,8 +175,9 @@ def plot_follow_up(
     if origin is not None and origin.dtype.kind == "M":
         if not sample.unit and getattr(time, "attrs", {}).get("time_unit", "days") != "days":
             raise DataError("The times may no longer be in their table's unit: pass `time_unit`.")
-        seconds = 86_400 * UNITS[unit_name(sample.unit or "days")]
-        begin, end = (origin + np.round(x * seconds).astype("m8[s]") for x in (begin, end))
+        began = origin.astype("M8[s]").astype(float)
+        days = time_to_days(np.array([begin, end]), began, unit_name(sample.unit or "days"))
+        begin, end = origin + np.round(days * DAY).astype("m8[s]")
         x_label = "Date"
     elif origin is not None:
         begin = origin + begin

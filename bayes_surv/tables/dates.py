@@ -12,8 +12,9 @@ from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.numbers import FILL_IN
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import DATE_ORDERS, LAYOUTS, UNITS, unit_name
+from bayes_surv.core.times import DATE_ORDERS, LAYOUTS, unit_name
 from bayes_surv.tables.calendar import DAY, Moments, read_dates
+from bayes_surv.tables.months import days_to_time
 from bayes_surv.tables.notes import list_rows, with_doubts, with_notes
 from bayes_surv.tables.stale import doubt_about_as_of
 from bayes_surv.tables.units import record_unit
@@ -52,7 +53,8 @@ def from_dates(
         The date up to which events are known, or a column with one for each subject. Where events
         have times of day, a date without one means the end of that day.
     unit : str
-        "days", "weeks", "months" (30.4375 days), "years" (365.25 days), "hours" and so on.
+        "days", "weeks", "hours" and so on. "months", "quarters" and "years" are the calendar's,
+        from each subject's start: 15 January to 15 February is 1 month.
     observed_from : str or date, optional
         The date on which observation began, or a column. Subjects who started earlier enter late.
     date_order : {"dmy", "mdy", "ymd"}, optional
@@ -172,11 +174,11 @@ def from_dates(
         )
 
     new: dict[str, Any] = {}
-    for name, time, flag in zip(events, times, flags, strict=True):
-        new |= {f"{name}_time": time / UNITS[unit], f"{name}_event": flag.astype(np.int64)}
-    new["follow_up"] = follow_up / UNITS[unit]
+    for name, time, flag in zip(events, days_to_time(times, began.clock, unit), flags, strict=True):
+        new |= {f"{name}_time": time, f"{name}_event": flag.astype(np.int64)}
+    new["follow_up"] = days_to_time(follow_up, began.clock, unit)
     if observed_from is not None:
-        new["entry"] = entry / UNITS[unit]
+        new["entry"] = days_to_time(entry, began.clock, unit)
     kept = ~(late | gone)
     result = add_columns(frame, new, notes)[kept]
     result.attrs.pop("entry", None)

@@ -12,9 +12,10 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.events import read_status
 from bayes_surv.core.numbers import FILL_IN, read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import UNITS, check_entry, holds_dates, in_unit, read_times, shown_unit
+from bayes_surv.core.times import check_entry, holds_dates, in_unit, read_times, shown_unit
 from bayes_surv.tables.calendar import DAY, Moments, read_dates
 from bayes_surv.tables.dates import NEVER
+from bayes_surv.tables.months import days_to_time, time_to_days
 from bayes_surv.tables.units import ORIGIN, is_as_made, noted_column
 
 
@@ -100,7 +101,7 @@ class DatedTimeline(Timeline):
         problems = Problems(frame.index)
         self._order = date_order
         self._last_year = origin.get("last_year")
-        self._days = UNITS[origin["unit"]]
+        self._unit = origin["unit"]
         columns = {name: column(frame, name) for name in names}
         dates = read_dates(columns, problems, origin.get("date_order", date_order), self._last_year)
         problems.refuse()
@@ -118,8 +119,8 @@ class DatedTimeline(Timeline):
         began = Moments(self._began.clock[subject], self._began.offset[subject])
 
         def after(delay: float) -> Floats:
-            own = Moments(moments.clock[rows] + delay, moments.offset[rows])
-            return own.days_since(began) / self._days
+            changed = Moments(moments.clock[rows] + delay, moments.offset[rows])
+            return days_to_time(changed.days_since(began), began.clock, self._unit)
 
         time = after(0)
         if delay := self._delay(moments):
@@ -133,8 +134,8 @@ class DatedTimeline(Timeline):
         zones = np.ptp(offsets[np.isfinite(offsets)]) if np.isfinite(offsets).any() else 0
         slack = zones + self._delay(moments) + 1
         began = self._began.clock[subject]
-        seconds = self._days * DAY
-        return began + start * seconds - slack, began + stop * seconds + slack
+        first, last = began + time_to_days(np.array([start, stop]), began, self._unit) * DAY
+        return first - slack, last + slack
 
     def _delay(self, moments: Moments) -> float:
         """Return a day if only the events have times: such a change may have followed its event."""

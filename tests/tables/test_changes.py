@@ -65,11 +65,11 @@ def test_a_log_and_a_price_list_worked_by_hand():
 def test_the_unit_and_the_start_dates_are_kept():
     timed = bs.from_dates(customers(), unit="months", **DATES)
     rows = from_changes(timed, PLANS, subject="id", initial="plan")
-    assert rows["churn_time"][0] == timed["down_time"][0] == 10 / 30.4375
+    assert rows["churn_time"][0] == timed["down_time"][0] == 10 / 31
     assert (rows.attrs["subject"], rows.attrs["start"]) == ("id", "start")
     for name in ("start", "churn_time", "down_time", "follow_up"):
         assert noted_unit(rows[name][1:], frame=rows[1:]) == "months"
-    starts = CalendarMonths.of(rows, 1.0).start.astype(str).tolist()
+    starts = CalendarMonths.of(rows, 1.0).start.astype("M8[s]").astype("M8[D]").astype(str).tolist()
     assert starts == ["2024-01-01", "2024-01-01", "2024-01-21"]
 
 
@@ -79,7 +79,7 @@ def test_start_dates_called_start_are_moved_aside():
         rows = from_changes(
             dated, PLANS, subject="id", initial="plan", **DATES | {"start": "start"}
         )
-    assert str(CalendarMonths.of(rows, 1.0).start[-1]) == "2024-01-21"
+    assert str(CalendarMonths.of(rows, 1.0).start[-1].astype("M8[s]")) == "2024-01-21T00:00:00"
 
 
 def test_late_entry_starts_with_the_latest_earlier_value():

@@ -1,7 +1,7 @@
 """What a base of subjects in fact did after its landmark, by a table that goes on past it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,7 +19,6 @@ from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.new_rows import read_members
 from bayes_surv.data.resolved import ResolvedModel
 
@@ -64,7 +63,7 @@ class Sequel:
 
     def followed(self, base: Base, who: Ints) -> Followed:
         """Return when the subjects of `base`, who are at the positions `who`, left or were lost."""
-        time = self.time[-1, who] - base.history["landmark"]
+        time = base.since_landmark(self.time[-1, who])
         return Followed.of(time, self._left(base, who), base.x.counts, base.periods.ends[-1])
 
     def counts(self, base: Base, who: Ints, ends_a_day: bool) -> xr.DataArray:
@@ -73,7 +72,7 @@ class Sequel:
         If the periods end with their last day, an event at that midnight is of the next.
         """
         model, ends = base.request.fitted.model, base.periods.ends
-        time = self.time[:, who] - base.history["landmark"]
+        time = base.since_landmark(self.time[:, who])
         event = self.event[:, who]
         fuzz = _FUZZ * (base.history["landmark"] + ends[-1])
         period = ends.searchsorted(time + fuzz if ends_a_day else time - fuzz)
@@ -121,7 +120,7 @@ class Sequel:
         def on_the_clock(times: Floats) -> Floats:
             if base.calendar is None:
                 return times[:, None]
-            calendar = CalendarMonths(base.calendar.start[subject], base.calendar.month)
+            calendar = replace(base.calendar, start=base.calendar.start[subject])
             return calendar.count(times)[:, None]
 
         def earned_by(times: Floats, closed: bool) -> Floats:

@@ -20,11 +20,12 @@ from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.times import UNITS
-from bayes_surv.data.calendar_months import CalendarMonths
+from bayes_surv.data.calendar_months import CalendarMonths, month_length
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
+from bayes_surv.tables.months import MONTHS_IN
 
 COLUMNS = frozenset(
     {"period", "quantity", "mean", "lower", "upper", "expected_lower", "expected_upper"}
@@ -97,6 +98,11 @@ class Base:
             options = options | {"new_cluster": options.get("new_cluster") or "predictive"}
         request = Request.of(fitted, new, paths=of_hazards, **options)
         progressive(request, "A forecast")
+        if periods.as_of is not None:
+            unit, month = fitted.resolved.time_unit, fitted.resolved.recording.month
+            request = replace(
+                request, month=month_length(new, unit) if unit in MONTHS_IN else month
+            )
         request, history = request.from_landmark(landmark)
         amounts: dict[str, Floats] = {}
         if valuation is not None:
@@ -115,7 +121,6 @@ class Base:
         if not len(live):
             raise DataError("There is nothing to forecast: every row had ended by its landmark.")
         rows = request.current.iloc[live]
-        month = None if periods.as_of is None else fitted.resolved.recording.month
         return cls(
             request,
             live,
@@ -123,7 +128,7 @@ class Base:
             {name: own[live] for name, own in history.items()},
             Segments.of(rows, by, COLUMNS),
             periods,
-            CalendarMonths.of(rows, month),
+            CalendarMonths.of(rows, request.month),
             valuation,
             {state: values[state][live] for state in sorted(values)},
             np.array([amounts[f"move{move}"][0] for move in moves], float),
@@ -137,8 +142,13 @@ class Base:
         landmark, start = self.history["landmark"][rows], self.calendar.start[rows]
         cohort = kinds_of([landmark, start.astype(float)])
         first = np.unique(cohort, return_index=True)[1]
-        calendar = CalendarMonths(start[first], self.calendar.month)
-        return calendar.count(landmark[first] + later[:, None]).T[cohort]
+        calendar = replace(self.calendar, start=start[first])
+        return calendar.after(calendar.elapsed(landmark[first]) + later[:, None]).T[cohort]
+
+    def since_landmark(self, time: Floats) -> Floats:
+        """Return (..., subjects) times of the table as the periods count them."""
+        elapsed = self.calendar.elapsed if self.calendar else np.asarray
+        return elapsed(time) - elapsed(self.history["landmark"])
 
     def extras(self, rows: Ints) -> dict[str, Floats]:
         """Return all that `chances` needs of some subjects."""

@@ -11,9 +11,9 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import UNITS
 from bayes_surv.tables.calendar import DAY, Moments, read_dates
 from bayes_surv.tables.dates import NEVER
+from bayes_surv.tables.months import days_to_time, time_to_days
 from bayes_surv.tables.units import ORIGIN, is_as_made, noted_column
 
 
@@ -61,7 +61,7 @@ class Dated:
     @cached_property
     def until(self) -> float:
         """The table's own as-of date, or the latest of them, in seconds since 1970."""
-        each = self.began.clock + self.follow_up * UNITS[self.unit] * DAY
+        each = self.began.clock + time_to_days(self.follow_up, self.began.clock, self.unit) * DAY
         followed = self.follow_up > 0
         return float(np.round(each[followed].max() if followed.any() else each.max(), 2))
 
@@ -84,7 +84,7 @@ class Dated:
     def time_at(self, moment: float) -> Floats:
         """Return each row's time at a moment, which is negative before its start."""
         moments = Moments(np.full(len(self.frame), moment), np.full(len(self.frame), np.nan))
-        return moments.days_since(self.began) / UNITS[self.unit]
+        return days_to_time(moments.days_since(self.began), self.began.clock, self.unit)
 
 
 def read_day(value: Any, option: str) -> np.datetime64:

@@ -141,12 +141,18 @@ class Pasts:
             rows[name] = own
         return replace(self, rows=rows)
 
-    def followed_by(self, paths: Paths, landmark: Floats) -> Self:
-        """Return the rows with one more for each time at which a path moves."""
+    def followed_by(self, paths: Paths, landmark: Floats, calendar: CalendarMonths | None) -> Self:
+        """Return the rows with one more for each time at which a path moves.
+
+        With a `calendar`, those times stand for dates, and so are in the mean unit.
+        """
         everyone = np.arange(len(landmark))
         parts = [self]
         for time, rows in along(paths, self.latest):
-            parts.append(replace(self, rows=rows, owner=everyone, start=landmark + time))
+            start = landmark + time
+            if calendar and calendar.counted:
+                start = calendar.after(calendar.elapsed(landmark) + time)
+            parts.append(replace(self, rows=rows, owner=everyone, start=start))
         owner = np.concatenate([own.owner for own in parts])
         order = np.argsort(owner, kind="stable")
         rows = pd.concat([own.rows for own in parts]).iloc[order]

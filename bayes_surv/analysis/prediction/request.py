@@ -23,6 +23,7 @@ from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
+from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.new_rows import read_covariates
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import kept_draws
@@ -59,6 +60,7 @@ class Request:
 
     `flags` holds, for each of the `given` rows, why it is invalid, or "". Where a subject has
     several rows, `pasts` holds them all, and `given` the last. `origin` is each one's landmark.
+    `month` is the mean month in the model's unit, if the times of the `paths` stand for dates.
     """
 
     fitted: FittedModel
@@ -73,6 +75,7 @@ class Request:
     paths: Paths
     pasts: Pasts | None
     origin: Floats | None = None
+    month: float | None = None
 
     @classmethod
     def of(
@@ -270,7 +273,7 @@ class Request:
         if self.paths:
             if self.origin is None:  # A path from the start takes the place of the later rows.
                 pasts = pasts.until(origin)
-            pasts = pasts.followed_by(self.paths, origin)
+            pasts = pasts.followed_by(self.paths, origin, CalendarMonths.of(frame, self.month))
         pasts = pasts.assign(pinned)
         if len(pasts.rows) == len(frame):
             return read_covariates(self.fitted.resolved, pasts.rows)

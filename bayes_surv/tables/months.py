@@ -1,0 +1,44 @@
+"""Between the days since a date and the time since it, where months are the calendar's.
+
+A month after 15 January is 15 February, and a month after 31 January is the last day of February.
+So a renewal falls on a whole number. Part of a month is the days gone over the days that it has.
+"""
+
+import numpy as np
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.times import UNITS
+from bayes_surv.tables.calendar import DAY
+
+#: The units that are counted on the calendar, and the months in each.
+MONTHS_IN = {"months": 1, "quarters": 3, "years": 12}
+
+
+def days_to_time(days: Floats, start: Floats, unit: str) -> Floats:
+    """Return the time in `unit` that has passed `days` after `start`, in seconds since 1970."""
+    if unit not in MONTHS_IN:
+        return days / UNITS[unit]
+    months = np.round(days / UNITS["months"])
+    months = months - (_days_in(months, start) > days)
+    began, ends = _days_in(months, start), _days_in(months + 1, start)
+    return (months + (days - began) / (ends - began)) / MONTHS_IN[unit]
+
+
+def time_to_days(time: Floats, start: Floats, unit: str) -> Floats:
+    """Return the days that a `time` in `unit` lasts from `start`, in seconds since 1970."""
+    if unit not in MONTHS_IN:
+        return time * UNITS[unit]
+    months, part = np.divmod(time * MONTHS_IN[unit], 1)
+    began, ends = _days_in(months, start), _days_in(months + 1, start)
+    return began + part * (ends - began)
+
+
+def _days_in(months: Floats, start: Floats) -> Floats:
+    """Return the days from `start` to its day of the month, a whole number of `months` later."""
+    known = np.isfinite(months + start)
+    date = np.nan_to_num(start // DAY).astype(np.int64).astype("M8[D]")
+    first = date.astype("M8[M]")
+    later = first + np.where(known, months, 0).astype(np.int64).astype("m8[M]")
+    last_day = later + np.timedelta64(1, "M") - np.timedelta64(1, "D")
+    days = np.minimum(later + (date - first), last_day) - date
+    return np.where(known, days.astype(float), np.nan)
