@@ -172,7 +172,9 @@ class LifeTable:
             hint = f" Name what tells them apart in `by`: it also has {others}." if others else ""
             raise DataError(f"The life table has several rows for one {each}.{hint}")
         if len(cell) < np.prod(shape, dtype=float):
-            raise DataError(f"The life table needs a row for every combination of {each}.")
+            found = dict(zip(self.groups, levels, strict=True))
+            hint = f" Its groups are {found}." if found else ""
+            raise DataError(f"The life table needs a row for every combination of {each}.{hint}")
         by_age = mortality[np.argsort(cell)].reshape(-1, len(ages))
         hazards = by_age if is_rate else _hazards(by_age, ages)
         vars(self).update(

@@ -31,17 +31,22 @@ def pivoted(text: np.ndarray, size: str | None) -> tuple[Ints, str | None] | Non
     header = text[above[0]]
     body = pd.DataFrame(text).loc[lines[lines >= top], header != ""]
     timed = [i for i in body if heading_unit(header[i]) is not None]
-    axes = [i for i in timed if all(map(read_period, body[i]))]
+    axes = [i for i in timed if body[i].map(read_period).notna().mean() > 0.5]
     axes = [i for i in axes if "cohort" not in fold(header[i])] or axes
     if len(axes) != 1:
         return None
     (axis,) = axes
     period = body.pop(axis).map(lambda label: getattr(read_period(label), "number", None))
     same = [i for i in body if body[i].nunique() == 1]
-    if period.is_unique and all(
-        is_number(text[top, i]) and not is_size(header[i], size) for i in same
-    ):
+    of_one_cohort = any(is_size(header[i], size) or not is_number(text[top, i]) for i in same)
+    if period.dropna().is_unique and not of_one_cohort:
         return None  # Each column is a cohort.
+    if period.hasnans:
+        line = period.isna().idxmax()
+        raise DataError(
+            f"Row {line + 1} has {text[line, axis]!r} under {header[axis]!r}, which is no whole "
+            "number of periods. Correct it, or remove the row if it is a total."
+        )
 
     # A cohort is named by as few columns as tell the rows of one period apart, words first.
     numeric = [i for i in body if all(map(is_number, body[i]))]
@@ -63,6 +68,5 @@ def pivoted(text: np.ndarray, size: str | None) -> tuple[Ints, str | None] | Non
     constant.sort(key=lambda i: i not in labels)
     periods = places[period.drop_duplicates().sort_values().index, axis]
     rows = np.c_[places[cohorts.head(1).index][:, constant], cells.unstack(fill_value=-1)]
-    return np.vstack([np.r_[places[above[0], constant], periods], rows]), heading_unit(
-        header[axis]
-    ) or None
+    headings = np.r_[places[above[0], constant], periods]
+    return np.vstack([headings, rows]), heading_unit(header[axis]) or None

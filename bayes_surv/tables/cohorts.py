@@ -148,7 +148,7 @@ def _parts(
 ) -> Cohorts:
     """Read a sheet with periods in row `top`, cohorts among `lines`, and labels from `left` on."""
     header = text[top].tolist()
-    found = {i: own for i in range(left, len(header)) if (own := read_period(header[i]))}
+    found = {i: period for i in range(left, len(header)) if (period := read_period(header[i]))}
     columns = sorted(found, key=found.__getitem__)
     first = min(columns)
     units = {period.unit for period in found.values()} - {""}
@@ -193,7 +193,7 @@ def _parts(
         [header[i] for i in columns],
         [found[i].number for i in columns],
         units.pop() if units else None,
-        [f"Left out {listing(own)} {why}." for why, own in left_out.items() if own],
+        [f"Left out {listing(which)} {why}." for why, which in left_out.items() if which],
     )
 
 

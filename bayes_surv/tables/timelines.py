@@ -107,7 +107,7 @@ class DatedTimeline(Timeline):
         problems.refuse()
         self._began = dates[start]
         events = (dates[name].clock for name in names[1:])
-        self._timed_events = any((own[own < NEVER] % DAY > 0).any() for own in events)
+        self._timed_events = any((clock[clock < NEVER] % DAY > 0).any() for clock in events)
 
     def read(self, series: pd.Series, problems: Problems) -> Moments:
         moments = read_dates({"": series}, problems, self._order, self._last_year)[""]

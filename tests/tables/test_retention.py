@@ -188,6 +188,7 @@ def test_coarse_percentages_and_losses_at_time_0_are_flagged(read):
         ("cohort,2024-01,2024-02|2024-01,200,150|2024-02,,180", {}, "calendar dates"),
         ("cohort,2023,2024|2023,200,150|2024,,180", {}, "calendar dates"),
         ("cohort,k,users|a,0,200|a,1,150|b,0,300", {}, "head the periods with their unit"),
+        (f"{LONG}|Feb,n/a,290", {}, "Row 7 has 'n/a' under 'months_since_signup'"),
         (f"{LONG}|Feb,1,290", {}, "needs one row"),
         (f"{LONG}|Feb,1,300", {}, "needs one row"),
         (f"{LONG}|Mar,1,290", {}, "'Mar' at '0' is blank"),
