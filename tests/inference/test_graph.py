@@ -1,16 +1,56 @@
-"""Compiled code is reused between fits of one shape, and never wrongly."""
+"""Every component runs on every backend, and compiled code is reused, but never wrongly."""
+
+from itertools import cycle
 
 import numpy as np
 import pytest
 
 import bayes_surv as bs
+from bayes_surv.components.catalogue import BASELINES, COPULAS
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference import graph
 from bayes_surv.inference.coordinates import Coordinates
+from bayes_surv.inference.settings import BACKENDS, Settings
 from bayes_surv.inference.targets import compile_target
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.likelihood import log_likelihood
 from tests.support import Joe, model, trial
+
+# Compiling is the cost, so each model takes a copula and the next two baselines.
+_baselines = cycle(kind(period=0.5) if kind is bs.BetaGeometric else kind for kind in BASELINES)
+MODELS = {
+    copula.kind: bs.Model(
+        *(e.replace(baseline=next(_baselines)) for e in model(formula="arm").endpoints),
+        copula=copula,
+    )
+    for copula in (*COPULAS, Joe)
+}
+
+
+def test_the_models_hold_every_baseline():
+    used = {type(hazard.baseline) for spec in MODELS.values() for hazard in spec.hazards}
+    assert used == set(BASELINES)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("copula", MODELS)
+def test_every_baseline_and_copula_runs_on_every_backend(copula, backend):
+    """The density is NumPy's, the gradient is its central difference, and the sampler moves."""
+    made = prepare(MODELS[copula], trial(1, 80))
+    counts = EventCounts.of(made.resolved, made.subjects)
+    target = compile_target(made.resolved, made.subjects, counts, backend)
+    x = np.random.default_rng(0).normal(0, 0.3, target.size)
+    steps = 1e-5 * np.eye(target.size)
+    at = Coordinates(made.resolved, counts, np.vstack([x, x + steps, x - steps]))
+    values = {name: v + np.zeros(1) for name, v in at.with_fixed.items()}
+    exact = at.log_prior + log_likelihood(made.resolved.model, values, made.subjects).sum(axis=1)
+    above, below = np.split(exact[1:], 2)
+    density, gradient = target.log_density(x)
+    assert density == pytest.approx(exact[0], rel=1e-8)
+    assert gradient == pytest.approx((above - below) / 2e-5, rel=1e-5, abs=1e-5)
+    draws, _ = target.run_chains(x, Settings(1, chains=1, draws=20, tune=40, max_depth=5), False)
+    assert np.isfinite(draws).all() and (draws.std(axis=1) > 0).all()
 
 
 @pytest.mark.long

@@ -28,6 +28,7 @@ _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 _LEAST_Q = 1e-6
 # Below this, the incomplete gamma function loses its accuracy in the tails.
 _SLIGHT_Q = 0.01
+_Q_STEP = 1e-5
 
 
 class Accelerated(Baseline):
@@ -179,10 +180,10 @@ class GeneralisedGamma(Accelerated):
         return xp.where(slight, LogNormal().log_survival(xp, root), skewed)
 
     def _by_gamma(self, xp: Namespace, z: Array, q: Array, log_peak: Array) -> Array:
-        k = q**-2
-        x = k * xp.exp(xp.clip(q * z, -300, 300))
         if xp is not np:
-            return xp.log(xp.where(q > 0, xp.gammaincc(k, x), xp.gammainc(k, x)))
+            return _log_tail_graph(z, q)
+        k = q**-2
+        x = k * np.exp(np.clip(q * z, -300, 300))
         q, k, x = np.broadcast_arrays(q, k, x)
         survival = np.empty(x.shape)
         for side, function in ((q > 0, scipy.special.gammaincc), (q < 0, scipy.special.gammainc)):
@@ -216,6 +217,33 @@ class Gamma(GeneralisedGamma):
     def standard(self, p: Parameters, xp: Namespace) -> tuple[Array, ...]:
         power = xp.sqrt(p["shape"])
         return power, 1 / power, _log_peak(1 / power, xp)
+
+
+def _log_tail_graph(z: Array, q: Array) -> Array:
+    """Return the generalised gamma's log P(Z > z), as a graph that every backend can run."""
+    import pytensor.tensor as pt
+    from pytensor.compile.builders import OpFromGraph
+
+    given = pt.broadcast_arrays(z, q)
+    z, q = (array.type() for array in given)
+    k = q**-2
+    x = k * pt.exp(pt.clip(q * z, -300, 300))
+    log_tail = pt.log(pt.where(q > 0, pt.gammaincc(k, x), pt.gammainc(k, x)))
+    return OpFromGraph([z, q], [log_tail], inline=True, pullback=_log_tail_gradients)(*given)
+
+
+def _log_tail_gradients(inputs: Array, outputs: Array, cotangents: Array) -> list[Array]:
+    """Return the gradients of log P(Z > z) in z and, by a central difference, in Q.
+
+    PyTensor's gradient of the incomplete gamma function in its shape is a loop, which is slow to
+    compile and which JAX cannot run.
+    """
+    import pytensor.tensor as pt
+
+    z, q = inputs
+    hazard = pt.exp(GeneralisedGamma().log_density(pt, z, q, _log_peak(q, pt)) - outputs[0])
+    by_q = (_log_tail_graph(z, q + _Q_STEP) - _log_tail_graph(z, q - _Q_STEP)) / (2 * _Q_STEP)
+    return [-cotangents[0] * hazard, cotangents[0] * by_q]
 
 
 def _log_peak(q: Array, xp: Namespace) -> Array:
