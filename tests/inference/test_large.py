@@ -1,6 +1,8 @@
 """Sampling from the mode, the Laplace approximation, and merging identical rows."""
 
+import arviz as az
 import numpy as np
+import pandas as pd
 import pytest
 import scipy
 from hypothesis import given, settings
@@ -70,6 +72,45 @@ def test_an_unsafe_approximation_falls_back_and_says_so():
     fit = bs.fit(model(), trial(3, 15), seed=1, method="laplace", progress=False)
     assert fit.diagnostics().sampler == "nuts"
     assert "Laplace approximation is not safe" in " ".join(fit.summary().notes)
+
+
+def rare_level(events, label):
+    """Return 2,000 subjects, of whom the first 8 have a level of their own and so many events."""
+    time = np.random.default_rng(0).exponential(size=2000)
+    table = pd.DataFrame({"t": time.clip(max=1), "e": 1 * (time < 1), "g": ["b", "c"] * 1000})
+    table.loc[:7, "t"] = np.linspace(0.3, 1, 8)
+    table.loc[:7, "e"] = 1 * (np.arange(8) < events)
+    table.loc[:7, "g"] = label
+    death = bs.Endpoint("d", "t", "e", formula="g", baseline="exponential")
+    return bs.Model(death, priors={"beta_d": bs.Prior("Normal", mu=0, sigma=5)}), table
+
+
+def test_the_approximation_reaches_a_rare_levels_tail():
+    """The others fix the rate r, so the effect b has the density exp(2 b - r T e^b) N(b; 0, 5)."""
+    spec, table = rare_level(2, "z")
+    common = table[table["g"] == "b"]
+    expected = common["e"].sum() / common["t"].sum() * table["t"][:8].sum()
+    b = np.linspace(-15, 4, 20_000)
+    below = np.cumsum(scipy.special.softmax(2 * b - expected * np.exp(b) - b**2 / 50))
+    fits = [bs.fit(spec, table, seed=seed, method="laplace") for seed in range(10)]
+    assert {fit.diagnostics().sampler for fit in fits} == {"laplace"}
+    limits = [fit.idata.posterior["beta_d"][..., -1].quantile([0.025, 0.975]) for fit in fits]
+    assert np.interp(limits, b, below).mean(axis=0) == pytest.approx([0.025, 0.975], abs=0.007)
+
+
+def test_a_tail_beyond_all_proposals_is_sampled():
+    verdict = bs.fit(*rare_level(2, "a"), seed=1, method="laplace", progress=False).diagnostics()
+    assert verdict.sampler == "nuts" and "tail" in verdict.fell_back
+
+
+def test_arviz_does_not_take_resampled_draws_for_chains(tmp_path):
+    fit = bs.fit(*rare_level(2, "z"), seed=1, method="laplace")
+    idata = bs.load(fit.save(tmp_path / "fit.nc", include_data=False)).idata
+    assert idata.posterior.attrs["sampler"] == "laplace"
+    assert dict(idata.sample_stats.sizes) == {"chain": 1, "draw": 1000}
+    summary = az.summary(idata, round_to="none")
+    assert summary["r_hat"].isna().all()
+    assert summary["ess_bulk"].mean() == pytest.approx(fit.diagnostics().least_ess, rel=0.4)
 
 
 def test_threads_change_no_digit(table, monkeypatch):
