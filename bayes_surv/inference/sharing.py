@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any
@@ -10,11 +11,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_surv.core.columns import column
+from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import event_codes
+from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.data.design import Encoding
+from bayes_surv.data.new_rows import read_members
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel, as_tree
 
@@ -39,10 +43,17 @@ def common_event_codes(fitted: FittedModel) -> tuple[tuple[str, ...], ...]:
     """Return each event column's codes, less the rare ones, which may be text about a subject."""
     if fitted.rows is None:
         return fitted.resolved.event_codes
-    # A subject's first row, which is all that `table` has of it, need not hold its event.
-    table = fitted.rows.given if fitted.model.subject else fitted.rows.table
-    counts = (column(table, own.event).value_counts() for own in fitted.model.endpoints)
-    return tuple(event_codes(pd.Series(own.index[own >= SMALLEST_GROUP])) for own in counts)
+    table, count = fitted.rows.given, fitted.rows.fitted.count
+    subject = np.arange(len(table))
+    if fitted.model.subject:
+        subject = read_members(fitted.resolved, table).owner
+    common = []
+    for endpoint in fitted.model.endpoints:
+        codes = pd.DataFrame({"code": column(table, endpoint.event).array, "subject": subject})
+        codes = codes.assign(count=count[subject]).drop_duplicates()
+        subjects = codes.groupby("code", sort=False)["count"].sum()
+        common.append(event_codes(pd.Series(subjects.index[subjects >= SMALLEST_GROUP])))
+    return tuple(common)
 
 
 def after_first(fitted: FittedModel) -> dict[str, Any]:
@@ -124,20 +135,34 @@ def _unname(fitted: FittedModel, small: list[str]) -> FittedModel:
 
 
 def _require_not_categories(fitted: FittedModel, small: list[str]) -> None:
-    """Refuse a formula that has the clusters as categories, since predictions need their labels."""
-    model, resolved = fitted.model, fitted.resolved
-    if len(model.frail) < len(model.hazards):
-        raise ModelError(
-            f"A file without data names no cluster of under {SMALLEST_GROUP} subjects, but a "
-            "baseline for each cluster needs their labels. Save the fit with its data."
-        )
-    for encoding in (*resolved.encodings, resolved.dependence):
-        if not isinstance(encoding, Encoding) or model.cluster not in encoding.columns:
-            continue
-        for factor, levels in encoding.learned.levels.items():
-            if str(model.cluster) in factor and not set(small).isdisjoint(levels):
-                raise ModelError(
-                    f"A file without data names no cluster of under {SMALLEST_GROUP} subjects, but "
-                    f"the formula {encoding.formula!r} needs their labels. Take {model.cluster!r} "
-                    "out of the formula, or save the fit with its data."
-                )
+    """Refuse a model whose predictions need a small cluster's label for more than its frailty."""
+    for part, labels in _stored_cluster_labels(fitted.resolved):
+        if (match_labels(pd.Categorical(small), labels) >= 0).any():
+            raise ModelError(
+                f"A file without data names no cluster of under {SMALLEST_GROUP} subjects, but "
+                f"predictions need their labels. Take {fitted.model.cluster!r} out of the {part}, "
+                "or save the fit with its data."
+            )
+
+
+def _stored_cluster_labels(resolved: ResolvedModel) -> Iterator[tuple[str, Sequence[str]]]:
+    """Yield each part of the model that holds labels from the clusters' column, and those."""
+    model = resolved.model
+    cluster = fold(model.cluster)
+    for hazard, strata in zip(model.hazards, resolved.strata, strict=True):
+        if hazard.strata and fold(hazard.strata) == cluster:
+            yield "strata", strata
+    for encoding in (*resolved.encodings, *resolved.cures.values(), resolved.dependence):
+        if isinstance(encoding, Encoding) and cluster in map(fold, encoding.columns):
+            states = (state for states in encoding.learned.states.values() for state in states)
+            compared = (state.get("levels", ()) for state in states)
+            for levels in (*encoding.learned.levels.values(), *compared):
+                yield f"formula {encoding.formula!r}", levels
+    for table in model.backgrounds.values():
+        for name, levels in zip(table.groups, table.levels, strict=True):
+            if fold(name) == cluster:
+                yield "life table", levels
+    for endpoint in model.endpoints:
+        for name, cells in endpoint.external.cells if endpoint.external else ():
+            if fold(name) == cluster:
+                yield "outside counts", [*map(label_text, cells)]

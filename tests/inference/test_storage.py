@@ -381,6 +381,42 @@ def test_small_clusters_that_are_also_categories_are_not_shared(tmp_path):
         with_draws(model(formula="centre"), table).save(tmp_path / "a.nc", include_data=False)
 
 
+CENTRES = ["a", "b", "c"]
+BY_CENTRE = pd.DataFrame({"age": 0, "centre": CENTRES, "hazard_per_year": 0.01})
+COUNTS = pd.DataFrame({"start": [9], "stop": 10, "at_risk": 50, "survivors": 30, "centre": "c"})
+
+
+@pytest.mark.parametrize(
+    ("options", "part"),
+    [
+        ({"cure": "centre", "baseline": "weibull"}, "formula"),
+        ({"formula": "I(centre == 'a')"}, "formula"),
+        ({"strata": "centre"}, "strata"),
+        ({"background": bs.LifeTable(BY_CENTRE, age="years", by="centre")}, "life table"),
+        ({"external": bs.External(COUNTS)}, "outside counts"),
+    ],
+)
+def test_no_other_part_of_a_shared_model_names_a_small_cluster(options, part, tmp_path):
+    death = bs.Endpoint("death", "death_time", "death", **options)
+    spec = bs.Model(death, cluster="centre", time_unit="years")
+    table, path = trial(3).assign(years=60), tmp_path / "shared.nc"
+    with_draws(spec, table.assign(centre=np.repeat(CENTRES, [58, 57, 5]))).save(path, False)
+    with pytest.raises(bs.ModelError, match=f"out of the {part}"):
+        with_draws(spec, table.assign(centre=np.repeat(CENTRES, [58, 58, 4]))).save(path, False)
+
+
+@pytest.mark.parametrize(("count", "codes"), [(1, ("dead",)), (5, ("abroad", "dead"))])
+def test_an_event_code_is_shared_by_its_subjects_and_not_its_rows(count, codes, tmp_path):
+    away = {"id": 0, "start": np.arange(6.0), "stop": np.arange(1.0, 7), "status": "abroad"}
+    dead = {"id": range(1, 31), "start": 0, "stop": np.sqrt(np.arange(1, 31)), "status": "dead"}
+    table = pd.concat([pd.DataFrame(away).assign(n=count), pd.DataFrame(dead).assign(n=1)])
+    death = bs.Endpoint("death", "stop", "status", event_value="dead")
+    spec = bs.Model(death, subject="id", start="start", weights="n")
+    path = with_draws(spec, table.reset_index(drop=True)).save(tmp_path / "shared.nc", False)
+    assert (b"abroad" in path.read_bytes()) == (count == 5)
+    assert bs.load(path).fitted.resolved.event_codes == (codes,)
+
+
 def test_a_fit_in_format_4_keeps_its_results():
     """It has changing covariates, counts, cure, a life table, outside counts and a tail.
 
