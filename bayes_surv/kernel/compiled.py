@@ -11,7 +11,7 @@ from bayes_surv.kernel.entry_points import directory, entry_points
 from bayes_surv.kernel.layout import Layout
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)  # PyTensor's messages would print every array
 class Kernel:
     """The log-likelihood of the subjects in `layout`, as a function of one vector of parameters."""
 

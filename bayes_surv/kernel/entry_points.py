@@ -5,7 +5,7 @@ Arrays reach them through a directory: a table with each array's address, rows a
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from threading import Lock
@@ -13,18 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import carray, cfunc, float64, int64, njit, types, uint32, uint64
-from numba.core.caching import FunctionCache
+from numba import carray, cfunc, float64, int64, njit, types, uint64
 from numba.extending import intrinsic
 
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.kernel import replay
-from bayes_surv.kernel.layout import Layout
+from bayes_surv.kernel.cache import compile_cached
+from bayes_surv.kernel.layout import Layout, array_types
 from bayes_surv.kernel.likelihood import log_likelihood, scratch_size
 
 _DOUBLES = types.CPointer(float64)
 _LINE = 64  # bytes in a line of the processor's cache
-_inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_LAYOUT_ARRAYS = len(Layout._fields)
 _compiling = Lock()
 
 
@@ -47,7 +47,7 @@ def directory(arrays: Sequence[Array]) -> Array:
     return np.array([[a.ctypes.data, len(a), a.shape[-1]] for a in arrays], np.int64)
 
 
-@_inlined
+@njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 def call_likelihood(
     function: int, data: int, p: Floats, by_p: Floats, weights: Floats, pointwise: Floats
 ) -> float:
@@ -81,14 +81,28 @@ def _pointer(context: Any, address: Any) -> Any:
     return types.voidptr(address), generate
 
 
-@_inlined
-def _vector(entry: Array, kind: Any) -> Array:
-    return carray(_pointer(entry[0]), entry[1], kind)
+@intrinsic
+def _record(context: Any, record: Any, entries: Any) -> Any:
+    """Return the named tuple whose arrays a directory lists, typed as its annotations say."""
+    members = [*array_types(record.instance_class).values()]
+    result = types.NamedTuple(members, record.instance_class)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        arrays = [
+            context.compile_internal(builder, _reader(row, kind), kind(entries), arguments[1:])
+            for row, kind in enumerate(members)
+        ]
+        return context.make_tuple(builder, result, arrays)
+
+    return result(record, entries), generate
 
 
-@_inlined
-def _matrix(entry: Array, kind: Any) -> Array:
-    return carray(_pointer(entry[0]), (entry[1], entry[2]), kind)
+def _reader(row: int, kind: Any) -> Callable[[Array], Array]:
+    """Return the function that gives the array in one `row` of a directory."""
+    element = kind.dtype
+    if kind.ndim == 1:
+        return lambda table: carray(_pointer(table[row, 0]), table[row, 1], element)
+    return lambda table: carray(_pointer(table[row, 0]), (table[row, 1], table[row, 2]), element)
 
 
 @cache
@@ -100,35 +114,7 @@ def _entry_points() -> EntryPoints:
     def likelihood(
         data: int, p: int, by_p: int, weights: int, pointwise: int, size: int, given: int, n: int
     ) -> float:
-        entries = carray(_pointer(data), (26, 3), int64)
-        layout = Layout(
-            _vector(entries[0], int64),
-            _matrix(entries[1], int64),
-            _matrix(entries[2], int64),
-            _matrix(entries[3], int64),
-            _matrix(entries[4], int64),
-            _vector(entries[5], uint32),
-            _matrix(entries[6], uint32),
-            _matrix(entries[7], uint32),
-            _matrix(entries[8], float64),
-            _vector(entries[9], float64),
-            _matrix(entries[10], float64),
-            _vector(entries[11], float64),
-            _vector(entries[12], float64),
-            _matrix(entries[13], uint32),
-            _matrix(entries[14], int64),
-            _vector(entries[15], int64),
-            _matrix(entries[16], int64),
-            _vector(entries[17], float64),
-            _vector(entries[18], float64),
-            _matrix(entries[19], int64),
-            _matrix(entries[20], int64),
-            _vector(entries[21], uint32),
-            _vector(entries[22], float64),
-            _vector(entries[23], uint32),
-            _vector(entries[24], float64),
-            _vector(entries[25], float64),
-        )
+        layout = _record(Layout, carray(_pointer(data), (_LAYOUT_ARRAYS, 3), int64))
         # The kernel slices a view that owns no memory, whose references need no counting.
         scratch = np.empty(scratch_size(layout) + _LINE)
         aligned = -(-int64(scratch.ctypes.data) // _LINE) * _LINE
@@ -145,14 +131,8 @@ def _entry_points() -> EntryPoints:
     def posterior(size: int, x: Any, gradient: Any, value: Any, data: Any) -> int:
         # The program's arrays are followed by the addresses of the likelihood and its data sets.
         entries = carray(data, (6, 3), int64)
-        program = replay.Program(
-            _matrix(entries[0], uint32),
-            _vector(entries[1], uint32),
-            _vector(entries[2], float64),
-            _vector(entries[3], float64),
-            _vector(entries[4], uint32),
-        )
-        addresses = _vector(entries[5], int64)
+        program = _record(replay.Program, entries)
+        addresses = carray(_pointer(entries[5, 0]), entries[5, 1], int64)
         values, slopes = program.initial.copy(), np.empty(len(program.operands))
         for i in range(size):
             values[i] = x[i]
@@ -184,21 +164,9 @@ def _entry_points() -> EntryPoints:
             out[i] = x[i]
         return 0
 
+    compiled = partial(compile_cached, cfunc, error_model="numpy")
     return EntryPoints(
-        _compile(likelihood, float64(*[int64] * 8)),
-        _compile(posterior, int64(uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)),
-        _compile(copy, int64(uint64, uint64, _DOUBLES, _DOUBLES, types.voidptr)),
+        compiled(likelihood, float64(*[int64] * 8)),
+        compiled(posterior, int64(uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)),
+        compiled(copy, int64(uint64, uint64, _DOUBLES, _DOUBLES, types.voidptr)),
     )
-
-
-def _compile(function: Callable[..., Any], signature: Any) -> Any:
-    """Compile a C function. The disk cache only saves time, so no fault in it stops a fit."""
-    try:
-        return cfunc(signature, cache=True, error_model="numpy")(function)
-    except Exception:  # no folder can be written to, or a file in the cache is damaged
-        pass
-    try:
-        FunctionCache(function).flush()
-        return cfunc(signature, cache=True, error_model="numpy")(function)
-    except Exception:
-        return cfunc(signature, error_model="numpy")(function)

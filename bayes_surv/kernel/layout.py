@@ -5,9 +5,20 @@ margin. An illness-death term has a third for the end of the stay after the firs
 clock that runs forward a fourth for its start, which both read the third margin.
 """
 
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from bayes_surv.core.arrays import Array, Floats
+import numpy as np
+from numba import float64, int64, uint32
+
+from bayes_surv.core.arrays import Array
+
+# The arrays of a record that compiled code reads, each with its type in numba.
+Vector = Annotated[Array, float64[::1]]
+Matrix = Annotated[Array, float64[:, ::1]]
+IntVector = Annotated[Array, int64[::1]]
+IntMatrix = Annotated[Array, int64[:, ::1]]
+IndexVector = Annotated[Array, uint32[::1]]
+IndexMatrix = Annotated[Array, uint32[:, ::1]]
 
 # What a term says of a leg: nothing, that its event outlasts a time, or that it comes at one.
 ABSENT, SURVIVES, EVENT = -1, 0, 1
@@ -81,29 +92,44 @@ class Layout(NamedTuple):
         Per block and margin, a (coefficients, links) matrix.
     """
 
-    settings: Array
-    margins: Array
-    coefficients: Array
-    blocks: Array
-    terms: Array
-    rows: Array
-    runs: Array
-    place: Array
-    position: Floats
-    factor: Floats
-    design: Floats
-    curve: Floats
-    onset: Floats
-    period: Array
-    reach: Array
-    varying: Array
-    by_cluster: Array
-    counts: Floats
-    constant: Floats
-    links: Array
-    linked: Array
-    link_place: Array
-    link_position: Floats
-    link_period: Array
-    link_joined: Floats
-    link_design: Floats
+    settings: IntVector
+    margins: IntMatrix
+    coefficients: IntMatrix
+    blocks: IntMatrix
+    terms: IntMatrix
+    rows: IndexVector
+    runs: IndexMatrix
+    place: IndexMatrix
+    position: Matrix
+    factor: Vector
+    design: Matrix
+    curve: Vector
+    onset: Vector
+    period: IndexMatrix
+    reach: IntMatrix
+    varying: IntVector
+    by_cluster: IntMatrix
+    counts: Vector
+    constant: Vector
+    links: IntMatrix
+    linked: IntMatrix
+    link_place: IndexVector
+    link_position: Vector
+    link_period: IndexVector
+    link_joined: Vector
+    link_design: Vector
+
+
+def array_types(record: type) -> dict[str, Any]:
+    """Return the numba type of each array of a named tuple."""
+    return {name: hint.__metadata__[0] for name, hint in record.__annotations__.items()}
+
+
+def as_record[Record](record: type[Record], **arrays: Any) -> Record:
+    """Return the named tuple of the `arrays`, contiguous and typed. Any other is empty."""
+    typed = {}
+    for name, kind in array_types(record).items():
+        array = np.ascontiguousarray(arrays.get(name, []), kind.dtype.name)
+        # An empty list is also a matrix without rows.
+        typed[name] = array.reshape(0, 0) if array.ndim < kind.ndim else array
+    return record(**typed)

@@ -5,22 +5,26 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_funcify, numba_njit
 
 from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.errors import ModelError
 from bayes_surv.kernel.compiled import Kernel
 from bayes_surv.kernel.entry_points import call_likelihood
 
 
-class LogLikelihood(Op):
-    """From the kernel's parameters to each subject's log-likelihood, and their sum's slopes."""
+class _KernelOp(Op):
+    """An operation on one set of data."""
 
     __props__ = ("kernel",)
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
+
+
+class LogLikelihood(_KernelOp):
+    """From the kernel's parameters to each subject's log-likelihood, and their sum's slopes."""
 
     def make_node(self, *inputs: Array) -> Apply:
         p = pt.as_tensor(inputs[0]).astype("float64")
@@ -31,19 +35,11 @@ class LogLikelihood(Op):
         output_storage[0][0], output_storage[1][0] = self.kernel(inputs[0])
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Array]:
-        if not isinstance(cotangents[1].type, DisconnectedType):
-            advice = "For second derivatives, use bs.build(..., backend='pytensor')."
-            return [grad_not_implemented(self, 0, inputs[0], advice)]
         return [WeightedSlopes(self.kernel)(inputs[0], cotangents[0], outputs[1])]
 
 
-class WeightedSlopes(Op):
+class WeightedSlopes(_KernelOp):
     """The slopes of a weighted sum. With equal weights, as in a sampler, they are known already."""
-
-    __props__ = ("kernel",)
-
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
 
     def make_node(self, *inputs: Array) -> Apply:
         p, weights, slopes = (pt.as_tensor(own).astype("float64") for own in inputs)
@@ -53,6 +49,12 @@ class WeightedSlopes(Op):
         p, weights, slopes = inputs
         equal = (weights == weights[0]).all()
         output_storage[0][0] = weights[0] * slopes if equal else self.kernel(p, weights)[1]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Array]:
+        raise ModelError(
+            "The compiled likelihood has no second derivatives. For those, use "
+            "bs.build(..., backend='pytensor')."
+        )
 
 
 @numba_funcify.register(LogLikelihood)

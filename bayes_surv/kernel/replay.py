@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from numba import uint64
 
-from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.arrays import Floats
+from bayes_surv.kernel.layout import IndexMatrix, IndexVector, Vector
 from bayes_surv.kernel.scratch import compiled, inlined
 
 # NumPy's names, apart from "linear", "keep" (a where b is not 0) and "lookup" (entry a from b on).
@@ -32,11 +33,11 @@ class Program(NamedTuple):
         The nodes of the kernel's parameters, and last that of the log prior.
     """
 
-    steps: Array
-    operands: Array
-    weights: Floats
-    initial: Floats
-    outputs: Array
+    steps: IndexMatrix
+    operands: IndexVector
+    weights: Vector
+    initial: Vector
+    outputs: IndexVector
 
 
 @compiled

@@ -2,19 +2,24 @@
 
 The priors and the sampler's coordinates are a few hundred small operations, different for every
 model. Compiling them takes seconds in each process, and recording them takes milliseconds.
+
+Whatever a tape cannot record raises `ModelError`, since NumPy would often make nonsense of it.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import scipy
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from bayes_surv.core.arrays import Array, Floats, Ints
+from bayes_surv.core.errors import ModelError
+from bayes_surv.kernel.layout import as_record
 from bayes_surv.kernel.replay import OPERATIONS, Program
 
 
@@ -47,12 +52,13 @@ class Tape:
             [OPERATIONS.index(step.operation), step.first, *step.operands.shape]
             for step in self._steps
         ]
-        return Program(
-            steps=np.array(steps, np.uint32),
-            operands=np.concatenate([s.operands.ravel() for s in self._steps]).astype(np.uint32),
-            weights=np.concatenate([step.weights.ravel() for step in self._steps]),
+        return as_record(
+            Program,
+            steps=steps,
+            operands=np.concatenate([step.operands for step in self._steps], axis=None),
+            weights=np.concatenate([step.weights for step in self._steps], axis=None),
             initial=np.concatenate(self._initial),
-            outputs=outputs.astype(np.uint32),
+            outputs=outputs,
         )
 
     def record(self, operation: str, operands: Ints, weights: Array, offset: Array) -> Ints:
@@ -65,6 +71,8 @@ class Tape:
 
     def apply(self, operation: str, *arguments: Array) -> "Traced":
         """Record an elementwise operation that is not linear."""
+        if operation not in OPERATIONS:
+            _refuse(operation)
         operands = np.stack(np.broadcast_arrays(*map(self._nodes, arguments)), axis=-1)
         return Traced.of(self, self.record(operation, operands, 0.0, 0.0))
 
@@ -72,12 +80,17 @@ class Tape:
         """Return log x. That of exp(y) is y itself, which cannot underflow."""
         if not isinstance(x, Traced):
             return np.log(x)
+        exponent = self.operand_of("exp", x)
+        return self.apply("log", x) if exponent is None else exponent
+
+    def operand_of(self, operation: str, x: "Traced") -> "Traced | None":
+        """Return the y for which x is operation(y), if one step recorded it so."""
         for step in self._steps:
-            if step.operation == "exp":
+            if step.operation == operation:
                 results = x.nodes - step.first
                 if ((results >= 0) & (results < len(step.operands))).all():
                     return Traced.of(self, step.operands[results, 0])
-        return self.apply("log", x)
+        return None
 
     def gammaln(self, x: Array) -> Array:
         """Return the log of the gamma function."""
@@ -92,11 +105,11 @@ class Tape:
         return self.where(x < low, low, self.where(x > high, high, x))
 
     def take(self, table: Floats, index: "Traced") -> "Traced":
-        """Return an entry of a constant table."""
+        """Return an entry of a constant table. The `index` is a whole number inside it."""
         return self.apply("lookup", index, Traced.of(self, self._nodes(table)[0]))
 
-    def concatenate(self, arrays: list[Array], axis: int = -1) -> "Traced":
-        """Join vectors."""
+    def concatenate(self, arrays: list[Array], axis: int = 0) -> "Traced":
+        """Join arrays along an axis that they have."""
         return Traced.of(self, np.concatenate([self._nodes(array) for array in arrays], axis))
 
     def stack(self, arrays: list[Array], axis: int) -> "Traced":
@@ -163,11 +176,16 @@ class Traced(NDArrayOperatorsMixin):
         return self.reshape((-1,))
 
     def astype(self, kind: str) -> Self:
-        """Return the array as it is, since every node holds a float."""
+        """Return whole numbers as they are, since every node holds a float."""
+        if self.tape.operand_of("floor", self) is None:
+            _refuse("astype, unless it follows floor")
         return self
 
     def sum(self, axis: int | tuple[int, ...]) -> "Traced":
         """Return the sum along `axis`, which must be the last axes."""
+        axes = normalize_axis_tuple(axis, self.ndim)
+        if min(axes, default=self.ndim) < self.ndim - len(axes):
+            _refuse("a sum along other axes than the last")
         offset = np.asarray(self.offset.sum(axis=axis))
         merged = (*offset.shape, -1)
         return Traced(
@@ -187,9 +205,21 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(self.tape, operands, weights, np.broadcast_to(own.offset, shape))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            _refuse(f"{ufunc.__name__} in place, with options or by a method")
         if ufunc.__name__ in _SPELT_OUT:
             return _SPELT_OUT[ufunc.__name__](self.tape, *inputs)
         return self.tape.apply(ufunc.__name__, *inputs)
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        _refuse("this NumPy function")
+
+    def __bool__(self) -> NoReturn:
+        _refuse("a branch on a parameter's value, for which there is xp.where")
+
+
+def _refuse(what: str) -> NoReturn:
+    raise ModelError(f"The default backend cannot record {what}. Fit with backend='pytensor'.")
 
 
 def _combine(tape: Tape, *terms: tuple[Array, Array]) -> Traced:

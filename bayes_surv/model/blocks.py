@@ -17,11 +17,8 @@ from bayes_surv.spec.model import Model
 
 # Starting on a term costs as much as evaluating it for this many subjects.
 _STEP_COST = 16
-_VECTORS = {
-    **dict.fromkeys(("rows", "link_place", "link_period"), np.uint32),
-    **dict.fromkeys(("factor", "onset", "constant"), np.float64),
-    **dict.fromkeys(("link_position", "link_joined", "link_design"), np.float64),
-}
+# The layout's arrays whose parts are rows. All others are joined along their last axis.
+_TABLES = ("blocks", "terms", "runs", "reach", "links")
 
 
 class Table(NamedTuple):
@@ -55,7 +52,8 @@ class Blocks:
         self._cuts = {k: model.hazards[k].periods.starts[1:] for k in linked}
         self._margins = [0, 1, 2, 2][: _count_legs(model)]
         self._parts: dict[str, list[Array]] = defaultdict(list)
-        self._subjects = self._columns = self._runs = self._links = self._link_cells = 0
+        self._subjects = self._terms = self._columns = self._runs = 0
+        self._links = self._link_cells = 0
 
     def add(self, pattern: Pattern) -> None:
         """Add the subjects of one pattern."""
@@ -94,25 +92,11 @@ class Blocks:
                 self._add_reach(own_period, rows[0])
 
     def arrays(self) -> dict[str, Array]:
-        """Return the arrays, by their names in the layout."""
-        parts = self._parts
-        widest = max((len(own.labels) for own in self._periods.values()), default=0)
-        reach = [np.pad(own, (0, widest + 1 - len(own))) for own in parts["reach"]]
-        vectors = {
-            name: np.concatenate([np.empty(0, kind), *parts[name]]).astype(kind, copy=False)
-            for name, kind in _VECTORS.items()
-        }
-        return vectors | {
-            "blocks": np.array(parts["blocks"], np.int64),
-            "terms": np.array(parts["terms"], np.int64),
-            "runs": np.vstack(parts["runs"]).astype(np.uint32),
-            "place": np.ascontiguousarray(np.hstack(parts["place"])),
-            "position": np.ascontiguousarray(np.hstack(parts["position"])),
-            "period": np.ascontiguousarray(
-                np.hstack(parts["period"] or [np.empty((0, 0))]), np.uint32
-            ),
-            "reach": np.array(reach, np.int64).reshape(-1, widest + 1),
-            "links": np.array(parts["links"], np.int64).reshape(-1, 3),
+        """Return the arrays that are not empty, by their names in the layout."""
+        return {
+            name: np.vstack(parts) if name in _TABLES else np.hstack(parts)
+            for name, parts in self._parts.items()
+            if parts
         }
 
     def _legs(self, term: Term) -> tuple[Floats, Array]:
@@ -145,7 +129,7 @@ class Blocks:
         cluster = self._x.cluster[rows]
         edges = np.flatnonzero(np.diff(cluster, prepend=-2, append=-2))
         runs = np.column_stack([cluster[edges[:-1]], edges[:-1], edges[1:]])
-        summed = [len(self._parts["terms"]), *map(len, sums)]
+        summed = [self._terms, *map(len, sums)]
         self._parts["blocks"].append(
             [self._subjects, len(rows), *summed, self._runs, len(runs), sums[0].shape[1]]
         )
@@ -155,12 +139,13 @@ class Blocks:
         record = np.log(factors[0]) if sums[0].size == 1 else np.zeros(len(rows))
         self._parts["constant"].append(record - (np.log(factors[-1]) if sums[1].size == 1 else 0))
         self._subjects += len(rows)
+        self._terms += sum(map(len, sums))
         self._runs += len(runs)
 
     def _add_terms(self, rows: Ints, states: Array, times: Floats, factors: Floats) -> None:
         """Add a block's terms, with their (terms, legs, subjects) times."""
         starts = self._columns + len(rows) * np.arange(len(states))
-        self._parts["terms"] += np.column_stack([starts, states]).tolist()
+        self._parts["terms"].append(np.column_stack([starts, states]))
         strata = np.tile(self._x.stratum[:, rows], len(states))
         self._add_columns(np.hstack(list(times)), strata, factors.ravel())
 
@@ -185,7 +170,7 @@ class Blocks:
             self._parts["links"].append([self._links, len(place), self._link_cells])
             self._parts["link_place"].append(place)
             self._parts["link_position"].append(position)
-            self._parts["link_period"].append(own.period.astype(np.uint32))
+            self._parts["link_period"].append(own.period)
             self._parts["link_joined"].append(own.joined)
             self._parts["link_design"].append(own.design.ravel())
             self._links += len(place)
@@ -195,7 +180,7 @@ class Blocks:
         """Return the places and positions of times in margin k's table."""
         cell, position = self._model.hazards[k].baseline.locate(times)
         start, cells, width = self._tables[k]
-        return (start + (stratum * cells + cell) * width).astype(np.uint32), position
+        return start + (stratum * cells + cell) * width, position
 
     def _add_columns(self, times: Floats, stratum: Ints, weights: Floats) -> None:
         """Add (legs, columns) times, whose margins have the given (margins, columns) strata."""
@@ -212,17 +197,15 @@ class Blocks:
 
     def _add_reach(self, period: Array, row: int) -> None:
         """Add a block's (terms, legs, members) periods, and columns for its margins' cuts."""
-        most = max(len(own.labels) for own in self._periods.values()) - 1
+        most = max(len(periods.labels) for periods in self._periods.values()) - 1
         cuts = np.zeros((len(self._margins), most))
-        for k in range(len(self._tables)):
-            counts = []
-            if k in self._periods:
-                own = self._periods[k].starts[1:]
-                cuts[k, : len(own)] = own
-                last = period[:, np.equal(self._margins, k)].max(axis=(0, 1))
-                reached = last >= np.arange(len(own) + 1)[:, None]
-                counts = (reached * np.arange(1, len(last) + 1)).max(axis=1).tolist()
-            self._parts["reach"].append([self._columns, *counts])
+        counts = np.zeros((len(self._tables), most + 1), int)
+        for k, periods in self._periods.items():
+            cuts[k, : len(periods.labels) - 1] = periods.starts[1:]
+            last = period[:, np.equal(self._margins, k)].max(axis=(0, 1))
+            reached = last >= np.arange(most + 1)[:, None]
+            counts[k] = (reached * np.arange(1, len(last) + 1)).max(axis=1)
+        self._parts["reach"].append(np.insert(counts, 0, self._columns, axis=1))
         self._parts["period"].append(np.zeros(cuts.shape, np.uint32))
         self._add_columns(cuts, self._x.stratum[:, [row]], np.zeros(most))
 

@@ -12,7 +12,7 @@ from bayes_surv.kernel.baselines import FORMS
 from bayes_surv.kernel.compiled import Kernel
 from bayes_surv.kernel.copulas import ASYMMETRIC, COPULAS, INDEPENDENCE
 from bayes_surv.kernel.drift import PERIOD_ROWS
-from bayes_surv.kernel.layout import CURE_PREDICTOR, LINK_PREDICTOR, Layout
+from bayes_surv.kernel.layout import CURE_PREDICTOR, LINK_PREDICTOR, Layout, as_record
 from bayes_surv.kernel.log_times import FAMILIES
 from bayes_surv.model.blocks import Blocks, Table
 from bayes_surv.model.composition import cure_log_odds
@@ -70,7 +70,7 @@ def kernel_of(
     coefficients, design, rows_of = _coefficients(x, starts)
     described = _Margins(scratch.END + set_aside * int(arrays["blocks"][:, 3:5].max()))
     for k in margins:
-        longest = int(arrays["links"][k :: len(margins), 1].max(initial=0))
+        longest = arrays["links"][k :: len(margins), 1].max() if linked else 0
         described.add(model.hazards[k], k, x, starts, rows_of, longest)
 
     by_cluster = [
@@ -80,16 +80,17 @@ def kernel_of(
     ]
     link, shapes = starts["link", LINK_PREDICTOR], starts.get(("shape", 0), 0)
     order = arrays["rows"]
-    layout = Layout(
-        settings=np.array([copula, link, shapes, set_aside, described.room], np.int64),
-        margins=np.array(described.rows, np.int64),
-        coefficients=np.array(coefficients, np.int64).reshape(-1, 3),
-        design=np.array([column[order] for column in design]).reshape(-1, len(order)),
+    layout = as_record(
+        Layout,
+        settings=[copula, link, shapes, set_aside, described.room],
+        margins=described.rows,
+        coefficients=coefficients,
+        design=[column[order] for column in design],
         curve=model.copula.link_table,
-        varying=np.array(described.varying, np.int64),
-        by_cluster=np.array(by_cluster, np.int64).reshape(-1, 3),
-        counts=count[order].astype(float),
-        linked=np.array(described.linked, np.int64).reshape(-1, 2),
+        varying=described.varying,
+        by_cluster=by_cluster,
+        counts=count[order],
+        linked=described.linked,
         **arrays,
     )
     return Kernel(layout)

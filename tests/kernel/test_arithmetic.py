@@ -67,6 +67,7 @@ FORMULAS = [
     lambda xp, x: xp.where(x > -10, xp.logaddexp(0.0, x), xp.log(x)) + xp.arcsinh(abs(x - 9)),
     lambda xp, x: xp.take(MATRIX[0], xp.floor(xp.clip(x * 0 + 7, 0, 2)).astype("int64")) * x,
     lambda xp, x: xp.stack([x[:, None] * x, MATRIX - x], -1).sum(axis=(-2, -1)) * x.sum(axis=-1),
+    lambda xp, x: xp.concatenate([x * MATRIX, x[None]]).sum(axis=1),
 ]
 
 
@@ -93,6 +94,33 @@ def test_a_tape_replays_a_formula_and_differentiates_it(formula, point):
         steps = 1e-6 * np.eye(3)
         changes = [(formula(Plain(), x + h) - formula(Plain(), x - h)).sum() / 2e-6 for h in steps]
     assert by_node[:3] == pytest.approx(changes, rel=1e-6, abs=1e-6)
+
+
+def add_in_place(xp, x):
+    x += 1
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda xp, x: x.sum(axis=0),
+        lambda xp, x: x.mean(axis=0),
+        lambda xp, x: 1 if x[0, 0] > 0 else 2,
+        lambda xp, x: max(x[0, 0], x[1, 1]),
+        lambda xp, x: x == 0,
+        lambda xp, x: x**x,
+        lambda xp, x: xp.tanh(x),
+        lambda xp, x: xp.cumsum(x),
+        lambda xp, x: xp.multiply.outer(x, x),
+        lambda xp, x: np.where(x > 0, x, 0),
+        lambda xp, x: x.astype("int64"),
+        add_in_place,
+    ],
+)
+def test_a_tape_refuses_what_it_cannot_record(formula):
+    tape = Tape(4)
+    with pytest.raises(bs.ModelError, match="backend='pytensor'"):
+        formula(tape, tape.input.reshape((2, 2)))
 
 
 @njit

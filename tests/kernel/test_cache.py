@@ -11,13 +11,13 @@ from bayes_surv.inference import nutpie_interface
 from tests.support import model, trial
 
 SCRIPT = """
-from numba import float64
-from bayes_surv.kernel.entry_points import _compile
+from numba import cfunc, float64
+from bayes_surv.kernel.cache import compile_cached
 
 def double(x):
     return 2 * x
 
-compiled = _compile(double, float64(float64))
+compiled = compile_cached(cfunc, double, float64(float64))
 print(compiled.ctypes(21), compiled.cache_hits)
 """
 FIT = """

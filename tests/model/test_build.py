@@ -87,6 +87,26 @@ def test_pymcs_own_sampler_takes_the_model_to_other_processes():
     assert mode == pytest.approx((shape - 1) / rate, rel=1e-3)
 
 
+def test_asking_for_second_derivatives_gives_the_backend_that_has_them():
+    built = bs.build(model("exponential", cluster=None), trial(1, 30))
+    with pytest.raises(bs.ModelError, match="backend='pytensor'") as refusal:
+        pm.find_hessian({}, model=built)
+    assert len(str(refusal.value)) < 200
+
+
+@pytest.mark.long
+def test_the_plain_graph_has_second_derivatives():
+    """A rate with a Gamma(2, 4) prior has the log density (1 + events) log(rate) - c rate."""
+    table = trial()
+    death = bs.Endpoint("death", "death_time", "death", baseline="exponential")
+    spec = bs.Model(death, priors={"hazard_death": bs.Prior("Gamma", alpha=2, beta=4)})
+    plain = pm.model.transform.conditioning.remove_value_transforms(
+        bs.build(spec, table, backend="pytensor")
+    )
+    hessian = pm.find_hessian({"hazard_death": 0.5}, model=plain, negate_output=False)
+    assert hessian.item() == pytest.approx(-(1 + table["death"].sum()) / 0.5**2)
+
+
 @pytest.mark.parametrize("backend", ["auto", "pytensor"])
 @pytest.mark.parametrize("case", RICHER)
 def test_richer_models_simulate_from_their_priors(case, backend):

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.core.caching import FunctionCache
 
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints
+from bayes_surv.kernel.cache import compile_cached
 
 # What happens to a row at a time, in the order in which ties are taken.
 FIRST_CAUSE, OTHER_CAUSE, CENSORED, ENTERS = range(4)
@@ -104,19 +104,9 @@ _SIGNATURES: dict[Callable[..., None], str] = {
 
 def run(loop: Callable[..., None], *arrays: Array) -> None:
     """Run one of the loops above, compiled."""
-    _compiled(loop)(*(np.require(own, requirements=["C", "W"]) for own in arrays))
+    _compiled(loop)(*(np.require(array, requirements=["C", "W"]) for array in arrays))
 
 
 @cache
 def _compiled(loop: Callable[..., None]) -> Any:
-    """Compile a loop. The disk cache only saves time, so no fault in it stops a check."""
-    options = {"error_model": "numpy", "nogil": True}
-    try:
-        return njit(_SIGNATURES[loop], cache=True, **options)(loop)
-    except Exception:  # no folder can be written to, or a file in the cache is damaged
-        pass
-    try:
-        FunctionCache(loop).flush()
-        return njit(_SIGNATURES[loop], cache=True, **options)(loop)
-    except Exception:
-        return njit(_SIGNATURES[loop], **options)(loop)
+    return compile_cached(njit, loop, _SIGNATURES[loop], error_model="numpy", nogil=True)
