@@ -4,7 +4,6 @@ import dataclasses
 import warnings
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,9 +39,9 @@ def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]
     import arviz
 
     # Stacking needs only differences, and the exponential of a cluster's own elpd underflows.
-    best = np.max([own.elpd_i for own in loos.values()], axis=0)
+    best = np.max([loo.elpd_i for loo in loos.values()], axis=0)
     shifted = {
-        name: dataclasses.replace(own, elpd_i=own.elpd_i - best) for name, own in loos.items()
+        name: dataclasses.replace(loo, elpd_i=loo.elpd_i - best) for name, loo in loos.items()
     }
     with (
         PROCESS_LOCK,
@@ -50,23 +49,27 @@ def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]
     ):
         ranked = arviz.compare(shifted, method="stacking", round_to="none")
     table = pd.DataFrame(ranked).rename_axis("model")
-    for name, own in loos.items():
+    for name, loo in loos.items():
         # ArviZ has seen only a sample of a table that counts very many subjects.
-        if (scale := own.n_data_points / own.elpd_i.size) > 1:
-            table.loc[name, "elpd_diff"] = own.elpd - table["elpd"].max()
+        if (scale := loo.n_data_points / loo.elpd_i.size) > 1:
+            table.loc[name, "elpd_diff"] = loo.elpd - table["elpd"].max()
             table.loc[name, "dse"] *= np.sqrt(scale)
     bands = {name: _overall_bands(fitted_models[name]) for name in table.index}
-    table["km_distance"] = [_largest_gap(own) for own in bands.values()]
+    table["km_distance"] = [
+        max((band.gaps.max() for band in curves), default=np.nan) for curves in bands.values()
+    ]
     table["converged"] = [fitted_models[name].diagnostics.passed for name in table.index]
     unit = next(iter(loos.values())).unit
-    notes = [f"{name}: {warning}" for name, own in loos.items() for warning in own.warnings]
+    notes = [f"{name}: {warning}" for name, loo in loos.items() for warning in loo.warnings]
     notes += [str(warning.message) for warning in caught or () if warning.category is UserWarning]
     notes.append("km_distance is the largest gap to an observed curve, in percentage points.")
     time_unit = next(iter(fitted_models.values())).resolved.time_unit
     title = f"Models by how well they predict a new {unit}, best first"
-    curves = {name: _tables(own) for name, own in bands.items()}
-    labels = {band.curve.name: band.curve.axis(time_unit) for band in next(iter(bands.values()))}
-    return TableResult.of(table, title, notes, partial(_plot, curves, labels))
+    by_curve = (
+        dict(zip(bands, alike, strict=True)) for alike in zip(*bands.values(), strict=False)
+    )
+    panels = [_panel(alike, time_unit) for alike in by_curve]
+    return TableResult.of(table, title, notes, partial(plot_panels, panels, "Probability"))
 
 
 def difference(one: ResolvedModel, a: Subjects, other: ResolvedModel, b: Subjects) -> str:
@@ -111,24 +114,11 @@ def _overall_bands(fitted: FittedModel) -> list[Band]:
     return collect_bands(curves, [everyone(len(subjects))], replicas.observed, batches, 0.95)
 
 
-def _largest_gap(bands: list[Band]) -> float:
-    """Return the largest distance between a predicted and an observed curve, in points."""
-    gaps = [(band.table["observed"] - band.table["predicted"]).abs().max() for band in bands]
-    return float(100 * max(gaps, default=np.nan))
-
-
-def _tables(bands: list[Band]) -> list[tuple[str, pd.DataFrame]]:
-    return [(band.curve.name, band.table) for band in bands]
-
-
-def _plot(
-    curves: dict[str, list[tuple[str, pd.DataFrame]]], labels: dict[str, str], ax: Any = None
-) -> Any:
-    panels = []
-    for k, (name, first) in enumerate(next(iter(curves.values()))):
-        models = {
-            m: np.interp(first["time"], own[k][1]["time"], own[k][1]["predicted"])
-            for m, own in curves.items()
-        }
-        panels.append(Panel(name, labels[name], first, models))
-    return plot_panels(panels, "Probability", ax)
+def _panel(bands: dict[str, Band], time_unit: str | None) -> Panel:
+    """Return the models' predictions of one curve, at the times of the first model's `bands`."""
+    first = next(iter(bands.values()))
+    predicted = {
+        model: np.interp(first.table["time"], band.table["time"], band.table["predicted"])
+        for model, band in bands.items()
+    }
+    return Panel(first.curve.name, first.curve.axis(time_unit), first.table, predicted)

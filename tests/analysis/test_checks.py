@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bayes_surv as bs
-from bayes_surv.analysis.checks.bands import tail_probabilities
+from bayes_surv.analysis.checks.bands import settled, tail_probabilities
 from bayes_surv.analysis.checks.estimates import estimate
 from bayes_surv.analysis.checks.exposure import Exposure
 from bayes_surv.data.prepare import prepare
@@ -110,6 +110,30 @@ def test_the_adjusted_tail_probability_is_uniform_under_a_right_model():
     statistics = np.random.default_rng(0).gamma(2, size=(40, 100))
     least = [tail_probabilities(np.roll(statistics, k, axis=1))[1].min() for k in range(100)]
     assert sorted(least) == pytest.approx(np.arange(1, 101) / 100)
+
+
+def stops_early(rng, observed):
+    """Return the adjusted tail of the first of 20 Normal checks, if it settles before the end."""
+    statistics = abs(rng.normal(size=(20, 751)))
+    statistics[0, 0] = observed
+    for studies in (251, 501, 751):
+        if settled(statistics[:, :studies], 0.05)[0]:
+            return tail_probabilities(statistics[:, :studies])[1][0]
+    return np.nan
+
+
+@pytest.mark.parametrize(("family", "studies"), [(0.035, 300), (0.07, 100)])
+def test_no_check_near_the_level_stops_early_on_the_wrong_side(family, studies):
+    """The least of 20 independent tails is below p with the chance 1 - (1 - p)^20."""
+    observed = stats.norm.isf((1 - (1 - family) ** (1 / 20)) / 2)
+    rng = np.random.default_rng(0)
+    found = np.array([stops_early(rng, observed) for _ in range(studies)])
+    assert not (found >= 0.05 if family < 0.05 else found < 0.05).any()
+
+
+def test_a_clear_pass_and_a_gross_failure_stop_early():
+    rng = np.random.default_rng(0)
+    assert stops_early(rng, 1.5) > 0.05 > stops_early(rng, 12.0)
 
 
 def test_one_early_entrant_does_not_blind_the_check():

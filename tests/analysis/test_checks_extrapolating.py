@@ -46,3 +46,34 @@ def test_the_right_model_passes_and_a_wrong_ones_remedies_run(case):
     for remedy in check.remedies:
         printed = eval(remedy.code, {"bs": bs, "model": spec})
         assert prepare(printed, table).resolved.model == prepare(remedy.model, table).resolved.model
+
+
+def cohort(deaths, **columns):
+    """Return 1,000 people followed for 5 years, of whom so many die in the middle of each."""
+    rows = {"t": [*np.arange(0.5, 5), 5], "d": [1] * 5 + [0], "n": [*deaths, 1000 - sum(deaths)]}
+    return pd.DataFrame(rows).assign(age=70, **columns)
+
+
+def failures(table, by=None):
+    """Return the check of a small constant excess over a table whose hazard is 0.05 a year."""
+    life = bs.LifeTable(pd.DataFrame({"age": [0], "hazard_per_year": 0.05}))
+    death = bs.Endpoint("death", "t", "d", baseline="exponential", background=life)
+    spec = bs.Model(death, weights="n", time_unit="years", grid_reading="exact")
+    return with_draws(spec, table, hazard_death=1e-3).check(by, replicates=200)
+
+
+def test_a_cohort_that_outlives_its_life_table_is_told_so():
+    check = failures(cohort([20] * 5))
+    expected = f"90.0% survive from time 0 to 5, where the table alone gives {np.exp(-0.25):.1%}"
+    assert expected in check.failures[0] and not check.remedies
+
+
+def test_so_is_one_group_that_outlives_it_after_a_bad_first_year():
+    table = pd.concat([cohort([150, 5, 5, 5, 5], arm="a"), cohort([50, 45, 45, 40, 40], arm="b")])
+    (by_arm,) = (text for text in failures(table, "arm").failures if "for arm a" in text)
+    assert f"{830 / 850:.1%} survive from time 0.5 to 5" in by_arm
+
+
+def test_more_deaths_than_the_life_table_gives_still_get_remedies():
+    check = failures(cohort([100] * 5))
+    assert "outlive" not in check.failures[0] and check.remedies

@@ -6,6 +6,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.analysis.checks import check as check_module
+from bayes_surv.analysis.checks.bands import settled
 from bayes_surv.analysis.checks.counted import Counted
 from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.checks.proportional import Drift
@@ -191,5 +192,4 @@ def test_replicates_stop_early_only_when_the_verdict_is_sure(monkeypatch):
     first, again = fit.check(), fit.check()
     assert first.replicates == 250 and first.curves.equals(again.curves)
     # Of 250 replicates, 13 beyond the real study are what a tail of 5% gives.
-    borderline = check_module.Verdict("curve", p_family=14 / 251, largest_gap=2.0)
-    assert not check_module.verdicts.is_settled(borderline, 250)
+    assert not settled(np.append(236.5, np.arange(250.0))[None], 0.05).any()

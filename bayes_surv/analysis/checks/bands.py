@@ -5,13 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from bayes_surv.analysis.checks.batch import Batch
 from bayes_surv.analysis.checks.curves import Curve, Followed, Reader, compared_times
 from bayes_surv.analysis.checks.estimates import estimate
-from bayes_surv.analysis.checks.exposure import Stays
 from bayes_surv.analysis.checks.groups import Grouping
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Bools, Floats
+
+# Replicates may stop at this risk that endless ones would put a tail on the other side of a level.
+_REVERSAL = 0.001
+# A standardised gap is nearly Normal, so no replicate's is over twice the largest so far, or this.
+_GROSS = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +28,22 @@ class Band:
     table : pandas.DataFrame
         group, time, observed, predicted, the band's lower and upper limits, and `since`: the time
         on whose survival a group's curve is conditional.
+    replicated : ndarray
+        (replicates, rows of the table) values of the curve.
     statistic : ndarray
         The largest standardised gap of the observed study (first) and of each replicate.
     """
 
     curve: Curve
-    by: str
+    grouping: Grouping
     table: pd.DataFrame
+    replicated: Floats
     statistic: Floats
+
+    @property
+    def gaps(self) -> pd.Series:
+        """The distances between the observed and the predicted curve, in percentage points."""
+        return 100 * (self.table["observed"] - self.table["predicted"]).abs()
 
 
 class Collector:
@@ -41,17 +54,18 @@ class Collector:
 
     def __init__(self, read: Reader, groupings: list[Grouping], observed: Batch) -> None:
         self.read = read
-        self.groupings = groupings
+        self.stays = groupings[0].stays
         # All groups share the times: at a group's own first event, any model would look wrong.
         self.times = compared_times(read(observed))
-        self.starts = np.cumsum([0, *(len(own.labels) for own in groupings)])
-        positions = np.column_stack([own.group for own in groupings]) + self.starts[:-1]
-        self.group = positions.astype(np.int32)
-        exposure = read(observed).cut(groupings[0].stays)
+        self.groups = [(grouping, label) for grouping in groupings for label in grouping.labels]
+        starts = np.cumsum([0, *(len(grouping.labels) for grouping in groupings[:-1])])
+        positions = np.column_stack([grouping.group for grouping in groupings]) + starts
+        self.positions = positions.astype(np.int32)
+        exposure = read(observed).cut(self.stays)
         followed = [
-            Followed.of(exposure.take(np.flatnonzero(own.group[exposure.unit] == position)))
-            for own in groupings
-            for position in range(len(own.labels))
+            Followed.of(exposure.take(np.flatnonzero(grouping.group[exposure.unit] == position)))
+            for grouping in groupings
+            for position in range(len(grouping.labels))
         ]
         self.since, until, self.sizes = np.transpose(followed)
         #: Which of the (groups, times) are compared.
@@ -62,19 +76,18 @@ class Collector:
     def add(self, batch: Batch) -> None:
         """Estimate the curves in each group of some studies."""
         if self.reached.any():
-            exposure = self.read(batch).cut(self.groupings[0].stays)
-            every = estimate(exposure, self.group, self.since, self.times)
+            exposure = self.read(batch).cut(self.stays)
+            every = estimate(exposure, self.positions, self.since, self.times)
             self.estimates.append(every[..., self.reached])
 
     def band(self, curve: Curve, grouping: Grouping, level: float) -> Band | None:
         """Return the band that holds all groups' whole curves with probability `level`."""
-        position = self.groupings.index(grouping)
         group, point = np.nonzero(self.reached)
-        own = (group >= self.starts[position]) & (group < self.starts[position + 1])
-        if not own.any():
+        wanted = [self.groups[position][0] is grouping for position in group]
+        if not any(wanted):
             return None
-        group = group[own]
-        curves = np.clip(np.vstack([curve.pick(*some[..., own]) for some in self.estimates]), 0, 1)
+        group = group[wanted]
+        curves = np.vstack([curve.pick(*some[..., wanted]) for some in self.estimates]).clip(0, 1)
         # On this scale a proportion is nearly Normal, even near 0 and 1. The floor on the spread
         # keeps a single event where the model expects none from outweighing all else.
         angle = np.arcsin(np.sqrt(curves))
@@ -82,19 +95,17 @@ class Collector:
         spread = np.maximum(angle.std(axis=0), 0.35 / np.sqrt(self.sizes[group]))
         statistic = (abs(angle - centre) / spread).max(axis=1)
         reach = np.quantile(statistic[1:], level) * spread
-        lower, upper = (
-            np.sin(np.clip(edge, 0, np.pi / 2)) ** 2 for edge in (centre - reach, centre + reach)
-        )
+        lower, upper = np.sin(np.clip([centre - reach, centre + reach], 0, np.pi / 2)) ** 2
         table = {
-            "group": np.array(grouping.labels)[group - self.starts[position]],
-            "time": self.times[point[own]],
+            "group": [self.groups[position][1] for position in group],
+            "time": self.times[point[wanted]],
             "observed": curves[0],
             "predicted": curves[1:].mean(axis=0),
             "lower": lower,
             "upper": upper,
             "since": self.since[group],
         }
-        return Band(curve, grouping.name, pd.DataFrame(table), statistic)
+        return Band(curve, grouping, pd.DataFrame(table), curves[1:], statistic)
 
 
 class Bands:
@@ -103,13 +114,10 @@ class Bands:
     def __init__(self, curves: list[Curve], groupings: list[Grouping], observed: Batch) -> None:
         self.curves = curves
         self.groupings = groupings
-        together: dict[Stays | None, list[Grouping]] = {}
-        for grouping in groupings:
-            together.setdefault(grouping.stays, []).append(grouping)
         self.collectors = {
-            (read, stays): Collector(read, some, observed)
-            for read in dict.fromkeys(curve.read for curve in curves)
-            for stays, some in together.items()
+            (read, stays): Collector(read, [g for g in groupings if g.stays is stays], observed)
+            for read in {curve.read for curve in curves}
+            for stays in {grouping.stays for grouping in groupings}
         }
 
     def add(self, batch: Batch) -> None:
@@ -155,3 +163,19 @@ def tail_probabilities(statistics: Floats) -> tuple[Floats, Floats]:
     z = centred / np.maximum(statistics.std(axis=1, keepdims=True), 1e-12)
     order = tails - np.arctan(z) / (4 * studies)  # under half a step, so that only ties move
     return tails[:, 0], (order.min(axis=0) <= order[:, :1]).mean(axis=1)
+
+
+def settled(statistics: Floats, level: float) -> Bools:
+    """Mark the checks whose adjusted tail probability would stay on its side of `level`.
+
+    `statistics` is (checks, studies), the observed study first. Among many checks, one replicate
+    more beyond the observed study moves the adjusted tail by a whole `level`. So the check's own
+    tail is taken at its lower confidence limit, and the adjusted one in proportion. A few hundred
+    ranks cannot prove a tail small enough to fail, so there the statistic must be gross.
+    """
+    alone, family = tail_probabilities(statistics)
+    observed, replicated = statistics[:, :1], statistics[:, 1:]
+    beyond = (replicated >= observed).sum(axis=1)
+    least = scipy.special.betaincinv(beyond, statistics.shape[1] - beyond, _REVERSAL)
+    gross = (observed > np.maximum(2 * replicated, _GROSS)).all(axis=1)
+    return np.where(family < level, gross, family * least / alone >= level)

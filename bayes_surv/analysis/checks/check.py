@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from itertools import chain, islice, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,18 @@ import pandas as pd
 from bayes_surv.analysis.checks import verdicts
 from bayes_surv.analysis.checks.agreement import hazard_ratios
 from bayes_surv.analysis.checks.bands import Band, Bands, tail_probabilities
-from bayes_surv.analysis.checks.batch import Batch
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import OVERALL, Grouping, groupings
 from bayes_surv.analysis.checks.outside import judge_outside
-from bayes_surv.analysis.checks.proportional import Drift
+from bayes_surv.analysis.checks.proportional import Drift, Trends
 from bayes_surv.analysis.checks.reach import results_table
 from bayes_surv.analysis.checks.remedies import Remedies, Remedy
-from bayes_surv.analysis.checks.replicates import mean_values, posterior_draws, replicator
+from bayes_surv.analysis.checks.replicates import (
+    Replicator,
+    mean_values,
+    posterior_draws,
+    replicator,
+)
 from bayes_surv.analysis.checks.verdicts import Verdict
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
@@ -93,8 +97,8 @@ class Check(Result):
     @property
     def remedies(self) -> list[Remedy]:
         """All changed models to try, those that come first for some check first."""
-        by_rank = (own for rank in zip_longest(*self.choices) for own in rank if own)
-        return list({own.model: own for own in by_rank}.values())
+        by_rank = (remedy for rank in zip_longest(*self.choices) for remedy in rank if remedy)
+        return list({remedy.model: remedy for remedy in by_rank}.values())
 
     @property
     def title(self) -> str:
@@ -170,88 +174,77 @@ def check(
         subjects = dataclasses.replace(subjects, follow_up=_follow_up(fitted, follow_up))
     rng = np.random.default_rng(seed)
     replicas = replicator(fitted.resolved, subjects, mean_values(fitted), rng, groups)
-    evidence = _Evidence(fitted, groups, replicas.observed)
-    rounds = _ROUNDS if replicas.size * replicates >= _MUCH_WORK else 1
-    rounds = min(rounds, replicates // 200)
-    draws = list(posterior_draws(fitted, replicates))
-    # Each round spans the whole posterior.
-    by_round = [draws[first::rounds] for first in range(rounds)]
-    waiting = iter(tracked(chain(*by_round), "Checking", replicates, progress))
-    used = 0
-    for some in by_round:
-        for batch in replicas.batches(islice(waiting, len(some)), rng):
-            evidence.add(batch)
-        used += len(some)
-        bands, of_bands, of_drifts = evidence.judged()
-        if all(verdicts.is_settled(own, used) for own in (*of_bands, *of_drifts)):
-            break
-    for _ in waiting:  # ends the progress bar
-        pass
+    bands, trends, used = _replicate(fitted, replicas, groups, replicates, rng, progress)
+    tails = list(zip(*tail_probabilities(_statistics([*bands, *trends])), strict=True))
+    of_bands = [verdicts.judge_band(fitted, band, *tails.pop(0)) for band in bands]
+    of_drifts = [verdicts.judge_drift(fitted, trend, *tails.pop(0)) for trend in trends]
     ratios = hazard_ratios(fitted, seed)
-    agreement = verdicts.judge_agreement(fitted, ratios)
-    others = [agreement, *judge_outside(fitted)]
-    _add_remedies(fitted, of_bands, of_drifts, others)
-    table = pd.DataFrame([own.row() for own in (*of_bands, *of_drifts, *others)])
+    others = [verdicts.judge_agreement(fitted, ratios), *judge_outside(fitted)]
+    failures = [verdict for verdict in (*of_drifts, *of_bands, *others) if verdict.failed]
+    _add_remedies(fitted, failures, of_drifts)
     checked = list(dict.fromkeys(band.curve for band in bands))
-    results = results_table(fitted, checked, of_drifts, [*of_bands, *others])
-    choices = tuple(own.remedies for own in (*of_drifts, *of_bands, *others) if own.failed)
-    curves = pd.concat({(b.curve.name, b.by): b.table for b in bands}, names=["curve", "by"])
-    curves = curves.reset_index(["curve", "by"]).reset_index(drop=True)
-    xlabels = {band.curve.name: band.curve.axis(fitted.resolved.time_unit) for band in bands}
-    completed = any(endpoint.time_lower for endpoint in fitted.model.endpoints)
-    parts = (table, results, choices, curves, ratios, xlabels, fitted.digest, fitted.warnings)
-    return Check(*parts, completed, used, real_risk_sets=replicas.observed.free is not None)
+    tables = {(band.curve.name, band.grouping.name): band.table for band in bands}
+    return Check(
+        table=pd.DataFrame([verdict.row() for verdict in (*of_bands, *of_drifts, *others)]),
+        results=results_table(fitted, checked, of_drifts, [*of_bands, *others]),
+        choices=tuple(failure.remedies for failure in failures),
+        curves=pd.concat(tables, names=["curve", "by"]).reset_index([0, 1]).reset_index(drop=True),
+        hazard_ratios=ratios,
+        xlabels={curve.name: curve.axis(fitted.resolved.time_unit) for curve in checked},
+        fit_digest=fitted.digest,
+        warnings=fitted.warnings,
+        completed=any(endpoint.time_lower for endpoint in fitted.model.endpoints),
+        replicates=used,
+        real_risk_sets=replicas.observed.free is not None,
+    )
 
 
-class _Evidence:
-    """The curves and the trends of the observed study, and of the replicates so far."""
-
-    def __init__(self, fitted: FittedModel, groups: list[Grouping], observed: Batch) -> None:
-        self.fitted = fitted
-        self.bands = Bands(observable_curves(fitted.model), groups, observed)
-        if not any(own.reached.any() for own in self.bands.collectors.values()):
-            subjects = fitted.data.fitted.count.sum()
-            raise DataError(f"{subjects:.0f} subjects are too few to check a curve; it takes 10.")
-        x = fitted.data.fitted.covariates
-        drifts = (Drift(fitted.resolved, x, k, observed) for k in range(len(x.design)))
-        self.drifts = [own for own in drifts if len(own.terms)]
-
-    def add(self, batch: Batch) -> None:
-        self.bands.add(batch)
-        for drift in self.drifts:
-            drift.add(batch)
-
-    def judged(self) -> tuple[list[Band], list[Verdict], list[Verdict]]:
-        """Return the bands, the verdicts on them, and those on proportional hazards."""
-        bands = self.bands.result(0.95)
-        trends = [drift.result() for drift in self.drifts]
-        statistics = [own.statistic for own in bands] + [own.statistic for own in trends]
-        tails = list(zip(*tail_probabilities(np.array(statistics)), strict=True))
-        of_bands = [
-            verdicts.judge_band(self.fitted, band, *tail)
-            for band, tail in zip(bands, tails, strict=False)
-        ]
-        of_drifts = [
-            verdicts.judge_drift(self.fitted, own, *tail)
-            for own, tail in zip(trends, tails[len(bands) :], strict=True)
-        ]
-        return bands, of_bands, of_drifts
+def _replicate(
+    fitted: FittedModel,
+    replicas: Replicator,
+    groups: list[Grouping],
+    replicates: int,
+    rng: np.random.Generator,
+    progress: bool,
+) -> tuple[list[Band], list[Trends], int]:
+    """Return the curves and the trends against their replicates, and how many those were."""
+    x = fitted.data.fitted.covariates
+    curves = Bands(observable_curves(fitted.model), groups, replicas.observed)
+    if not any(collector.estimates for collector in curves.collectors.values()):
+        raise DataError(f"{x.counts.sum():.0f} subjects are too few to check a curve; it takes 10.")
+    every = (Drift(fitted.resolved, x, k, replicas.observed) for k in range(len(x.design)))
+    drifts = [drift for drift in every if len(drift.terms)]
+    rounds = min(_ROUNDS, replicates // 200) if replicas.size * replicates >= _MUCH_WORK else 1
+    draws = list(posterior_draws(fitted, replicates))
+    for first in range(rounds):
+        some = draws[first::rounds]  # Each round spans the whole posterior.
+        for batch in replicas.batches(tracked(some, "Checking", len(some), progress), rng):
+            for gathered in (curves, *drifts):
+                gathered.add(batch)
+        bands, trends = curves.result(0.95), [drift.result() for drift in drifts]
+        if verdicts.are_settled(bands, _statistics([*bands, *trends])):
+            break
+    return bands, trends, len(bands[0].replicated)
 
 
-def _add_remedies(
-    fitted: FittedModel, bands: list[Verdict], drifts: list[Verdict], others: list[Verdict]
-) -> None:
+def _statistics(checks: list[Band | Trends]) -> Floats:
+    return np.array([compared.statistic for compared in checks])
+
+
+def _add_remedies(fitted: FittedModel, failures: list[Verdict], drifts: list[Verdict]) -> None:
     remedies = Remedies(fitted)
-    for own in bands:
-        if own.misfit is not None:
-            own.remedies = remedies.for_curve(own.misfit.curve, own.by, own.misfit.tied)
-    failed = {own.terms[0][0]: own for own in drifts if own.failed}
-    drifting = {k: [column for _, column in own.terms] for k, own in failed.items()}
-    for k, own in failed.items():
-        own.remedies = remedies.for_drift(drifting, k)
-    for own in others:
-        if own.failed:
-            own.remedies = remedies.for_agreement() if own.terms else remedies.for_outside()
+    drifting = [term for verdict in drifts for term in verdict.terms]
+    for failure in failures:
+        if misfit := failure.misfit:
+            # Nothing that adds to a life table's hazard can mend one that is too high.
+            ideas = (
+                () if misfit.outlived else remedies.for_curve(misfit.curve, failure.by, misfit.tied)
+            )
+        elif failure in drifts:
+            ideas = remedies.for_drift(drifting, failure.terms[0][0])
+        else:
+            ideas = remedies.for_agreement() if failure.terms else remedies.for_outside()
+        failure.remedies = remedies.working(ideas)
 
 
 def _follow_up(fitted: FittedModel, name: str) -> Floats:

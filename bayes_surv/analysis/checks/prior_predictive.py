@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.checks.bands import Collector
+from bayes_surv.analysis.checks.bands import collect_bands
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import everyone
 from bayes_surv.analysis.checks.replicates import replicator
@@ -41,37 +41,17 @@ def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPr
     resolved = data.resolved
     rng = np.random.default_rng(seed)
     replicas = replicator(resolved, data.subjects, None, rng)
-    group = [everyone(len(data.subjects))]
-    every = observable_curves(resolved.model)
-    collectors = {own.read: Collector(own.read, group, replicas.observed) for own in every}
-    curves = [own for own in every if collectors[own.read].reached.any()]
-    if not curves:
+    batches = replicas.batches((draw_prior(resolved, rng) for _ in range(draws)), rng)
+    curves, group = observable_curves(resolved.model), everyone(len(data.subjects))
+    bands = collect_bands(curves, [group], replicas.observed, batches, level)
+    if not bands:
         subjects = data.subjects.count.sum()
         raise DataError(f"{subjects:.0f} subjects are too few to draw a curve; it takes 10.")
-    for batch in replicas.batches((draw_prior(resolved, rng) for _ in range(draws)), rng):
-        for collector in collectors.values():
-            collector.add(batch)
     tables = []
-    for curve in curves:
-        collector = collectors[curve.read]
-        observed, *replicated = (curve.pick(*some) for some in collector.estimates)
+    for band in bands:
         shares = [0.5, (1 - level) / 2, (1 + level) / 2]
-        predicted, lower, upper = np.quantile(np.vstack(replicated), shares, axis=0)
-        tables.append(
-            pd.DataFrame(
-                {
-                    "curve": curve.name,
-                    "time": collector.times,
-                    "observed": observed[0],
-                    "predicted": predicted,
-                    "lower": lower,
-                    "upper": upper,
-                    "since": collector.since[0],
-                }
-            )
-        )
-    return PriorPredictive(
-        pd.concat(tables, ignore_index=True),
-        {c.name: c.axis(resolved.time_unit) for c in curves},
-        level,
-    )
+        table = band.table.rename(columns={"group": "curve"}).assign(curve=band.curve.name)
+        table[["predicted", "lower", "upper"]] = np.quantile(band.replicated, shares, axis=0).T
+        tables.append(table)
+    xlabels = {band.curve.name: band.curve.axis(resolved.time_unit) for band in bands}
+    return PriorPredictive(pd.concat(tables, ignore_index=True), xlabels, level)

@@ -1,9 +1,8 @@
 """What to change when a check fails: models that run on the same table, the likeliest first."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
@@ -55,42 +54,38 @@ class Remedies:
     def __init__(self, fitted: FittedModel) -> None:
         self._fitted = fitted
         self._model = fitted.resolved.stated or fitted.model
+        self._everything = range(len(self._model.hazards))
         self._runs: dict[Model, bool] = {self._model: False}
 
-    def for_drift(self, drifting: Mapping[int, Sequence[int]], k: int) -> list[Remedy]:
-        """Return the remedies for hazard k. `drifting` has each hazard's columns that drift."""
-        return self._working(self._of_drift(drifting, k))
+    def for_agreement(self) -> Iterator[_Idea]:
+        """Yield the ideas for hazard ratios that the joint fit distorts."""
+        yield self._freer_baselines(self._everything)
+        yield from self._of_dependence()
+        yield self._finer_baselines(self._everything)
 
-    def for_curve(self, curve: Curve, by: str, tied: bool) -> list[Remedy]:
-        """Return the remedies for a curve, which may miss because two events are `tied`."""
-        return self._working(self._of_curve(curve, by, tied))
+    def for_outside(self) -> Iterator[_Idea]:
+        """Yield the ideas for outside counts that the fit does not reproduce."""
+        yield self._freer_baselines(self._everything)
 
-    def for_agreement(self) -> list[Remedy]:
-        """Return the remedies for hazard ratios that the joint fit distorts."""
-        everything = range(len(self._model.hazards))
-        ideas = [*self._freer_baselines(everything), *self._of_dependence()]
-        return self._working([*ideas, *self._finer_baselines(everything)])
-
-    def for_outside(self) -> list[Remedy]:
-        """Return the remedies for outside counts that the fit does not reproduce."""
-        return self._working(self._freer_baselines(range(len(self._model.hazards))))
-
-    def _of_drift(self, drifting: Mapping[int, Sequence[int]], k: int) -> Iterator[_Idea]:
+    def for_drift(self, drifting: Sequence[tuple[int, int]], k: int) -> Iterator[_Idea]:
+        """Yield the ideas for hazard k. `drifting` has each hazard and column that drifts."""
         model, resolved = self._model, self._fitted.resolved
-        terms = {j: [resolved.encodings[j].term_of(c) for c in own] for j, own in drifting.items()}
-        hazards = [changes.with_tve(own, terms.get(j, ())) for j, own in enumerate(model.hazards)]
+        terms: list[list[tuple[str, ...]]] = [[] for _ in model.hazards]
+        for j, position in drifting:
+            terms[j].append(resolved.encodings[j].term_of(position))
+        hazards = list(map(changes.with_tve, model.hazards, terms))
         new = {
             ":".join(term): None
-            for j, own in terms.items()
-            for term in own
-            if frozenset(term) not in parse_formula(model.hazards[j].formula).varying
+            for hazard, drifts in zip(model.hazards, terms, strict=True)
+            for term in drifts
+            if frozenset(term) not in parse_formula(hazard.formula).varying
         }
         if hazards[k] != model.hazards[k]:
             change = f"effects of {', '.join(new)} that change with time"
             yield change, partial(changes.with_hazards, model, hazards)
         formula = parse_formula(model.hazards[k].formula)
         read = (formula.reads[formula.terms.index(term)] for term in terms[k])
-        for name in dict.fromkeys(name for own in read for name in sorted(own)):
+        for name in dict.fromkeys(name for names in read for name in sorted(names)):
             yield from self._of_shape([k], name)
         fitted = resolved.model.hazards[k]
         if fitted.has_tve and isinstance(after_start(fitted.baseline), Piecewise):
@@ -98,28 +93,28 @@ class Remedies:
             change = "effects that may change at every cut of the baseline"
             yield self._each(change, [k], lambda own: own.replace(tve_cuts=cuts))
         yield from self._of_dependence()
-        yield from self._finer_baselines([k])
+        yield self._finer_baselines([k])
 
-    def _of_curve(self, curve: Curve, by: str, tied: bool) -> Iterator[_Idea]:
+    def for_curve(self, curve: Curve, by: str, tied: bool) -> Iterator[_Idea]:
+        """Yield the ideas for a curve, which may miss because two events are `tied`."""
         model = self._model
         which = curve.hazards
         if tied and curve.of_dependence and not model.endpoints[0].composite:
             first, terminal = model.labels
             change = f"counting {first} at the time of {terminal} as {terminal} alone"
             yield self._each(change, [0], lambda own: own.replace(composite=True))
-        yield from self._freer_baselines(which)
+        yield self._freer_baselines(which)
         if by not in (OVERALL, model.cluster) and find_columns(self._fitted.data.given, by):
             yield from self._of_column(which, by)
         yield from self._of_dependence()
         if by == model.cluster:
             yield from self._of_clusters(by)
-        yield from self._finer_baselines(which)
+        yield self._finer_baselines(which)
 
     def _of_column(self, which: Sequence[int], name: str) -> Iterator[_Idea]:
         """Yield what lets the hazards follow a column, by whose groups a curve fails."""
         model = self._model
         values = column(self._fitted.data.given, name)
-        everything = range(len(model.hazards))
         numeric = values.dtype.kind in "iuf"
         many = values.nunique() > _FEW_VALUES
         codes = not numeric or (values.dropna() % 1 == 0).all()
@@ -128,7 +123,7 @@ class Remedies:
         if absent and many and not numeric and model.cluster is None:
             yield as_cluster
         yield self._each(
-            f"{name} as a covariate", everything, partial(changes.with_column, column=name)
+            f"{name} as a covariate", self._everything, partial(changes.with_column, column=name)
         )
         if absent and many and codes and model.cluster is None:
             yield as_cluster
@@ -158,11 +153,10 @@ class Remedies:
 
     def _of_clusters(self, name: str) -> Iterator[_Idea]:
         model = self._model
-        everything = range(len(model.hazards))
         if model.alpha is not None:
             yield self._option("estimating alpha", alpha=None)
         change = f"a baseline for each {name}, in place of the frailty"
-        yield self._each(change, everything, partial(changes.with_strata, column=name))
+        yield self._each(change, self._everything, partial(changes.with_strata, column=name))
         if model.frail and model.frailty.kind == "gamma":
             yield self._option("a log-normal frailty", frailty="lognormal")
 
@@ -201,17 +195,17 @@ class Remedies:
             change = f"a clock that runs on after {first}"
             yield self._option(change, clock="forward", after_tve_cuts=None)
 
-    def _freer_baselines(self, which: Iterable[int]) -> Iterator[_Idea]:
-        yield self._each("the default baseline", which, _with_default_baseline)
+    def _freer_baselines(self, which: Iterable[int]) -> _Idea:
+        return self._each("the default baseline", which, _with_default_baseline)
 
-    def _finer_baselines(self, which: Iterable[int]) -> Iterator[_Idea]:
+    def _finer_baselines(self, which: Iterable[int]) -> _Idea:
         hazards = list(self._model.hazards)
         for k in which:
             fitted = after_start(self._fitted.model.hazards[k].baseline)
             if isinstance(fitted, Piecewise):
                 pieces = min(2 * len(fitted.labels), MAX_PIECES)
                 hazards[k] = hazards[k].replace(baseline=Piecewise(pieces, tail=fitted.tail))
-        yield "twice as many pieces", partial(changes.with_hazards, self._model, hazards)
+        return "twice as many pieces", partial(changes.with_hazards, self._model, hazards)
 
     def _each(
         self, change: str, which: Iterable[int], edit: Callable[[Endpoint], Endpoint]
@@ -221,23 +215,21 @@ class Remedies:
     def _option(self, change: str, **options: object) -> _Idea:
         return change, partial(changes.with_options, self._model, **options)
 
-    def _working(self, ideas: Iterable[_Idea]) -> list[Remedy]:
+    def working(self, ideas: Iterable[_Idea]) -> list[Remedy]:
         """Return the first few ideas that change the model, and that the table allows."""
-
-        def remedies() -> Iterator[Remedy]:
-            seen = set()
-            for change, make in ideas:
-                try:
-                    model = make()
-                except ModelError:
-                    continue
-                if model not in seen and self._would_run(model):
-                    seen.add(model)
-                    if lost := [own for own in self._model.priors if own not in model.priors]:
-                        change += f", which has no use for the prior of {', '.join(lost)}"
-                    yield Remedy(change, model)
-
-        return list(islice(remedies(), _FOR_A_CHECK))
+        found: dict[Model, Remedy] = {}
+        for change, make in ideas:
+            try:
+                model = make()
+            except ModelError:
+                continue
+            if self._would_run(model):
+                if lost := [name for name in self._model.priors if name not in model.priors]:
+                    change += f", which has no use for the prior of {', '.join(lost)}"
+                found.setdefault(model, Remedy(change, model))
+            if len(found) == _FOR_A_CHECK:
+                break
+        return list(found.values())
 
     def _would_run(self, model: Model) -> bool:
         if model not in self._runs:

@@ -1,19 +1,20 @@
 """Each check's verdict: whether it fails and, if so, what does not fit and by how much."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from bayes_surv.analysis.checks.agreement import disagreement, why_not_applicable
-from bayes_surv.analysis.checks.bands import Band
+from bayes_surv.analysis.checks.bands import Band, settled
 from bayes_surv.analysis.checks.curves import Curve
 from bayes_surv.analysis.checks.groups import OVERALL
+from bayes_surv.analysis.checks.life_table import outliving
 from bayes_surv.analysis.checks.proportional import Trends
 from bayes_surv.analysis.checks.remedies import Remedy
+from bayes_surv.core.arrays import Floats
 from bayes_surv.inference.fitted import FittedModel
 
 _FALSE_ALARM = 0.05
@@ -23,19 +24,21 @@ _BORDERLINE = 0.03
 # matter: in percentage points, and in log hazard ratio per SD of a term.
 _LEAST_GAP = 1.0
 _LEAST_DRIFT = 0.1
-# Replicates may stop at this risk that endless ones would put a tail on the other side of 0.05.
-_REVERSAL = 0.001
 
 
 @dataclass(frozen=True)
 class Misfit:
-    """Where a curve leaves its band: from `start` to `end`, by up to `gap` percentage points."""
+    """Where a curve leaves its band: from `start` to `end`, by up to `gap` percentage points.
+
+    The cause may be events that are `tied` at time zero, or a life table that is `outlived`.
+    """
 
     curve: Curve
     gap: float
     start: float
     end: float
     tied: bool
+    outlived: bool
 
 
 @dataclass(eq=False)
@@ -70,7 +73,7 @@ class Verdict:
                 f"The failure is borderline: its adjusted tail probability is {self.p_family:.3f}."
             )
         if self.remedies:
-            sentences.append(f"Try {', or else '.join(own.change for own in self.remedies)}.")
+            sentences.append(f"Try {', or else '.join(remedy.change for remedy in self.remedies)}.")
         elif self.failed:
             sentences.append("No change that this library offers would address it.")
         shown = ("check", "by", "p_value", "p_family", "largest_gap", "verdict")
@@ -81,22 +84,21 @@ class Verdict:
         }
 
 
-def is_settled(verdict: Verdict, replicates: int) -> bool:
-    """Return whether more replicates would leave a verdict on a curve or a trend as it is."""
-    if verdict.largest_gap < 0.9 * _LEAST_GAP:
-        return True
-    beyond = round(verdict.p_family * (replicates + 1)) - 1
-    as_few = scipy.special.bdtr(beyond, replicates, _FALSE_ALARM)
-    as_many = scipy.special.bdtrc(beyond - 1, replicates, _FALSE_ALARM)
-    return bool(min(as_few, as_many) < _REVERSAL)
+def are_settled(bands: list[Band], statistics: Floats) -> bool:
+    """Return whether more replicates would change no verdict.
+
+    `statistics` is (checks, studies), with those of the `bands` first.
+    """
+    sure = settled(statistics, _FALSE_ALARM)
+    sure[: len(bands)] |= [band.gaps.max() < 0.9 * _LEAST_GAP for band in bands]
+    return bool(sure.all())
 
 
 def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float) -> Verdict:
     """Return the verdict on a curve."""
-    table = band.table
-    gap = 100 * (table["observed"] - table["predicted"])
-    outside = gap[~table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12)].abs()
-    verdict = Verdict(band.curve.name, band.by, p_value, p_family, gap.abs().max())
+    table, by = band.table, band.grouping.name
+    outside = band.gaps[~table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12)]
+    verdict = Verdict(band.curve.name, by, p_value, p_family, band.gaps.max())
     if p_family >= _FALSE_ALARM or not (outside >= _LEAST_GAP).any():
         return verdict
     worst = table.loc[outside.idxmax()]
@@ -106,19 +108,31 @@ def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float)
     tied = exact and bool((at_zero >= outside.max() / 2).any())
     if tied:
         worst = table.loc[at_zero.index[0]]
+    outlived = _outlived(fitted, band, worst["group"])
     times = table.loc[outside.index, "time"]
-    verdict.misfit = Misfit(band.curve, outside.max(), times.min(), times.max(), tied)
-    where = "" if band.by == OVERALL else f" for {band.by} {worst['group']}"
+    misfit = Misfit(band.curve, outside.max(), times.min(), times.max(), tied, bool(outlived))
+    where = "" if by == OVERALL else f" for {by} {worst['group']}"
     moment = f"{worst['time']:.4g} {fitted.resolved.time_unit or ''}".strip()
     moment += f" (counting from {worst['since']:.4g})" if worst["since"] else ""
-    verdict.verdict = "fail"
-    verdict.finding = (
-        f"{band.curve.name} does not fit{where}, {extent(verdict.misfit)}: the data give "
+    finding = (
+        f"{band.curve.name} does not fit{where}, {extent(misfit)}: the data give "
         f"{worst['observed']:.1%} at time {moment}, where the model gives {worst['predicted']:.1%}."
     )
-    if tied:
-        verdict.finding += f" {band.curve.at_zero}"
-    return verdict
+    if cause := band.curve.at_zero if tied else outlived:
+        finding += f" {cause}"
+    return replace(verdict, verdict="fail", finding=finding, misfit=misfit)
+
+
+def _outlived(fitted: FittedModel, band: Band, group: str) -> str:
+    """Return a sentence if those who are ever in a `group` outlive a life table of the curve's."""
+    members = band.grouping.rows[group]
+    if band.grouping.stays:
+        members = np.unique(band.grouping.stays.subject[members])
+    return "".join(
+        outliving(fitted.data.fitted.take(members), k, table)
+        for k, table in fitted.model.backgrounds.items()
+        if k in band.curve.hazards
+    )
 
 
 def extent(misfit: Misfit) -> str:
@@ -147,10 +161,8 @@ def judge_drift(fitted: FittedModel, trends: Trends, p_value: float, p_family: f
         sentences.append(
             f"The hazard ratio of {encoding.terms[j]} for {name} {way} over time{beyond}."
         )
-    verdict.verdict = "fail"
-    verdict.finding = " ".join(sentences)
-    verdict.terms = [(k, j) for j in drifting]
-    return verdict
+    terms = [(k, j) for j in drifting]
+    return replace(verdict, verdict="fail", finding=" ".join(sentences), terms=terms)
 
 
 def judge_agreement(fitted: FittedModel, ratios: pd.DataFrame) -> Verdict:
@@ -158,15 +170,13 @@ def judge_agreement(fitted: FittedModel, ratios: pd.DataFrame) -> Verdict:
     model = fitted.model
     verdict = Verdict(f"Agreement with {model.endpoints[-1].name} fitted alone")
     if reason := why_not_applicable(fitted.resolved, fitted.additions):
-        verdict.verdict = "not applicable"
-        verdict.finding = f"Not applicable: {reason}."
-        return verdict
+        return replace(verdict, verdict="not applicable", finding=f"Not applicable: {reason}.")
     verdict.p_value = ratios["p_value"].min()
     if ratios["agrees"].all():
         return verdict
     verdict.verdict = "fail"
     verdict.finding = disagreement(ratios)
-    for own in ratios[~ratios["agrees"].fillna(True)].itertuples():
-        k = model.labels.index(own.endpoint)
-        verdict.terms.append((k, fitted.resolved.encodings[k].terms.index(own.term)))
+    for moved in ratios[~ratios["agrees"].fillna(True)].itertuples():
+        k = model.labels.index(moved.endpoint)
+        verdict.terms.append((k, fitted.resolved.encodings[k].terms.index(moved.term)))
     return verdict

@@ -1,0 +1,46 @@
+"""Whether subjects outlive their life table. An excess hazard cannot be negative to allow it."""
+
+import numpy as np
+
+from bayes_surv.analysis.checks.estimates import estimate
+from bayes_surv.analysis.checks.exposure import Exposure, ending, quantiles
+from bayes_surv.data.life import Life
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.spec.life_table import LifeTable
+
+_SHARES = np.linspace(0.05, 1, 20)
+# Twice the root of a Poisson count has an SD of 1, and is this far short once in a thousand times.
+_SHORTFALL = 3.1
+
+
+def outliving(subjects: Subjects, endpoint: int, table: LifeTable) -> str:
+    """Return a sentence on the span with clearly fewer deaths than the table gives; "" if none.
+
+    The table's survival is Ederer's second estimate, from the mean hazard of those at risk.
+    """
+    time, event, count = subjects.time[endpoint], subjects.event[endpoint], subjects.count
+    # On a grid, a span between two deaths or after the last would be empty in any cohort.
+    deaths = np.unique(quantiles(time[event], count[event], _SHARES))[:-1] if event.any() else []
+    edges = np.unique([subjects.entry.min(), *deaths, time.max()])
+    life = Life.of(table, subjects.covariates.life[endpoint])
+    reached = (np.clip(edge, subjects.entry, time) for edge in edges)
+    exposure, expected = np.transpose([[count @ t, count @ life.cumulative(t)] for t in reached])
+    observed = np.array([count @ (event & (time <= edge)) for edge in edges])
+
+    first, last = np.triu_indices(len(edges), 1)
+    roots = np.sqrt([expected[last] - expected[first], observed[last] - observed[first] + 1])
+    shortfall = 2 * (roots[0] - roots[1])
+    if shortfall.max(initial=0) < _SHORTFALL:
+        return ""
+    span = slice(first[shortfall.argmax()], last[shortfall.argmax()] + 1)
+    edges = edges[span]
+    hazards = np.diff(expected[span]) / np.maximum(np.diff(exposure[span]), 1e-300)
+    rows = np.arange(len(time))
+    at_risk = Exposure(time[None], ending(event), subjects.entry, rows, count, endpoint)
+    survival = estimate(at_risk, 0 * rows[:, None], edges[:1], edges[-1:])[0].item()
+    return (
+        f"These subjects outlive the life table: {survival:.1%} survive from time {edges[0]:.4g} "
+        f"to {edges[-1]:.4g}, where the table alone gives {np.exp(-hazards @ np.diff(edges)):.1%}. "
+        "A baseline can only add to the table's hazard. Check the ages and the unit of time, use "
+        "the table of a population as healthy as they are, or leave `background` out."
+    )
