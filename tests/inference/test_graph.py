@@ -25,6 +25,9 @@ MODELS = {
     )
     for copula in (*COPULAS, Joe)
 }
+# With renewals, events at time 0 wrap the baseline in one more.
+_DEATH = bs.Endpoint("death", "months", "death", formula="arm", baseline="weibull", renewal=1)
+MODELS["events at time 0"] = bs.Model(_DEATH)
 
 
 def test_the_models_hold_every_baseline():
@@ -34,10 +37,11 @@ def test_the_models_hold_every_baseline():
 
 @pytest.mark.long
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("copula", MODELS)
-def test_every_baseline_and_copula_runs_on_every_backend(copula, backend):
+@pytest.mark.parametrize("case", MODELS)
+def test_every_baseline_and_copula_runs_on_every_backend(case, backend):
     """The density is NumPy's, the gradient is its central difference, and the sampler moves."""
-    made = prepare(MODELS[copula], trial(1, 80))
+    table = trial(1, 80).assign(months=lambda rows: np.floor(4 * rows["death_time"]))
+    made = prepare(MODELS[case], table)
     counts = EventCounts.of(made.resolved, made.subjects)
     target = compile_target(made.resolved, made.subjects, counts, backend)
     x = np.random.default_rng(0).normal(0, 0.3, target.size)

@@ -219,8 +219,9 @@ def _replicate(
     for first in range(rounds):
         some = draws[first::rounds]  # Each round spans the whole posterior.
         for batch in replicas.batches(tracked(some, "Checking", len(some), progress), rng):
-            for gathered in (curves, *drifts):
-                gathered.add(batch)
+            curves.add(batch)
+            for drift in drifts:
+                drift.add(batch)
         bands, trends = curves.result(0.95), [drift.result() for drift in drifts]
         if verdicts.are_settled(bands, _statistics([*bands, *trends])):
             break
@@ -235,11 +236,11 @@ def _add_remedies(fitted: FittedModel, failures: list[Verdict], drifts: list[Ver
     remedies = Remedies(fitted)
     drifting = [term for verdict in drifts for term in verdict.terms]
     for failure in failures:
-        if misfit := failure.misfit:
-            # Nothing that adds to a life table's hazard can mend one that is too high.
-            ideas = (
-                () if misfit.outlived else remedies.for_curve(misfit.curve, failure.by, misfit.tied)
-            )
+        misfit = failure.misfit
+        if misfit and misfit.outlived:
+            continue  # Nothing that adds to a life table's hazard can mend one that is too high.
+        if misfit:
+            ideas = remedies.for_curve(misfit.curve, failure.by, misfit.tied)
         elif failure in drifts:
             ideas = remedies.for_drift(drifting, failure.terms[0][0])
         else:

@@ -14,25 +14,26 @@ _SHORTFALL = 3.1
 
 
 def outliving(subjects: Subjects, endpoint: int, table: LifeTable) -> str:
-    """Return a sentence on the span with clearly fewer deaths than the table gives; "" if none.
+    """Return a sentence on the span that lacks most of the table's deaths, if any clearly does.
 
     The table's survival is Ederer's second estimate, from the mean hazard of those at risk.
     """
     time, event, count = subjects.time[endpoint], subjects.event[endpoint], subjects.count
     # On a grid, a span between two deaths or after the last would be empty in any cohort.
-    deaths = np.unique(quantiles(time[event], count[event], _SHARES))[:-1] if event.any() else []
-    edges = np.unique([subjects.entry.min(), *deaths, time.max()])
+    deaths = np.unique(quantiles(time[event], count[event], _SHARES) if event.any() else ())
+    edges = np.unique([subjects.entry.min(), *deaths[:-1], time.max()])
     life = Life.of(table, subjects.covariates.life[endpoint])
     reached = (np.clip(edge, subjects.entry, time) for edge in edges)
     exposure, expected = np.transpose([[count @ t, count @ life.cumulative(t)] for t in reached])
     observed = np.array([count @ (event & (time <= edge)) for edge in edges])
 
-    first, last = np.triu_indices(len(edges), 1)
-    roots = np.sqrt([expected[last] - expected[first], observed[last] - observed[first] + 1])
-    shortfall = 2 * (roots[0] - roots[1])
-    if shortfall.max(initial=0) < _SHORTFALL:
+    spans = np.triu_indices(len(edges), 1)
+    due, died = (total[spans[1]] - total[spans[0]] for total in (expected, observed))
+    missing = (due - died) * (2 * (np.sqrt(due) - np.sqrt(died + 1)) >= _SHORTFALL)
+    if not missing.any():
         return ""
-    span = slice(first[shortfall.argmax()], last[shortfall.argmax()] + 1)
+    first, last = np.transpose(spans)[missing.argmax()]
+    span = slice(first, last + 1)
     edges = edges[span]
     hazards = np.diff(expected[span]) / np.maximum(np.diff(exposure[span]), 1e-300)
     rows = np.arange(len(time))
