@@ -210,7 +210,10 @@ def with_outcomes(
             table[name] = time[k]
         if lower is not None and endpoint.time_lower is not None:
             table[endpoint.time_lower] = lower[k]
-        table[endpoint.event] = status[endpoint.event]
+        if endpoint.has_event_codes:
+            table[endpoint.event] = status[endpoint.event]
+        else:
+            table[endpoint.time] = np.where(happened, time[k], np.nan)
     return table
 
 

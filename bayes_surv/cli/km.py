@@ -139,7 +139,7 @@ def km(
         if subject:
             others |= given(subject=subject, start=start)
         else:
-            _refuse_repeats(table, [*outcomes.values()], [*others.values()])
+            _check_identifiers(table, outcomes, [*others.values()])
         arguments = {key: column(table, name) for key, name in (outcomes | others).items()}
         options: dict[str, Any] = arguments | codes | given(invalid=invalid, time_unit=unit)
         curves = turnbull_of_events(**options) if time_lower else bs.kaplan_meier(**options)
@@ -171,14 +171,28 @@ def _check_rows(start: str | None, time: str | None, others: dict[str, Any]) -> 
         raise ModelError(f"{flags(others)} cannot go with --subject, whose rows have plain times.")
 
 
-def _refuse_repeats(table: Any, outcomes: list[str], others: list[str]) -> None:
-    """Check the identifiers, which an estimator does not see among its columns."""
+def _check_identifiers(table: Any, outcomes: dict[str, str], others: list[str]) -> None:
+    """Refuse or doubt repeated identifiers, which an estimator does not see among its columns."""
+    import numpy as np
+
+    from bayes_surv.core.columns import column
     from bayes_surv.core.problems import Problems
-    from bayes_surv.tables.repeats import check_repeats
+    from bayes_surv.core.times import read_times
+    from bayes_surv.tables.repeats import check_repeats, shared_subject_doubts
 
     problems = Problems(table.index)
-    check_repeats(table, outcomes, others, problems)
+    check_repeats(table, [*outcomes.values()], others, problems)
     problems.refuse()
+
+    def times(role: str) -> Any:
+        # The estimator reads these again, and reports their faults.
+        return read_times(column(table, outcomes[role]), Problems(table.index))
+
+    entry = times("entry") if "entry" in outcomes else np.zeros(len(table))
+    way_out = "If they are stretches of one follow-up, pass --subject and --start."
+    used = [*outcomes.values(), *others]
+    if doubts := shared_subject_doubts(table, used, entry, times("time"), way_out):
+        table.attrs["doubts"] = [*table.attrs.get("doubts", ()), *doubts]
 
 
 def _still_at_risk(table: Any, event: str, drop: bool | None) -> Any:

@@ -14,6 +14,7 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import Result
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.detection import count_off_grid
+from bayes_surv.data.doubts import find_doubts
 from bayes_surv.data.inspection import Inspection, inspect_table
 from bayes_surv.data.outcomes import has_density_at_zero
 from bayes_surv.data.outliers import find_outliers
@@ -22,7 +23,6 @@ from bayes_surv.data.recording import Grid
 from bayes_surv.data.recording_notes import describe_off_grid, describe_recording
 from bayes_surv.plots.audit import plot_patterns
 from bayes_surv.spec.model import Model
-from bayes_surv.tables.repeats import copy_doubts
 
 _PATTERNS = {1: ("events", "censored"), 2: ("both", "first_only", "second_only", "neither")}
 _FOLLOW_UP = ["median_follow_up", "longest_follow_up"]
@@ -97,8 +97,8 @@ class Audit(Result):
         outliers = find_outliers(found)
         doubts = _without_rows(found.frame.attrs.get("doubts", ()))
         doubts += [own.doubt for own in outliers]
-        if not found.problems and found.model.weights is None:
-            doubts += copy_doubts(found.outcomes.time[-1], found.outcomes.event[-1])
+        if not found.problems:
+            doubts += find_doubts(found)
         counts["doubts"] = doubts
         counts["reading_notes"] = _without_rows(found.frame.attrs.get("notes", ()))
         counts["reading_notes"] += describe_outside(found.model, covariate_columns(found.model))

@@ -36,6 +36,7 @@ def find_recording(
         Schedule((None,) * len(model.endpoints)),
         month=_calendar_month(model, frame, unit, outcomes),
         last_visit_in_lower=_last_visit_in_lower(model, outcomes),
+        blank_is_exact=False,
     )
     outcomes = as_read(recording, frame, outcomes)
     renewal = recording.period(x.renewal)
@@ -62,7 +63,9 @@ def stated_recording(model: Model, x: Covariates, parameters: Collection[str] = 
             grids.append(Grid(model.time_grid, reading, at_zero, censoring))
         else:
             grids.append(None)
-    return Recording(Schedule(tuple(grids), tied=not model.endpoints[0].composite))
+    return Recording(
+        Schedule(tuple(grids), tied=not model.endpoints[0].composite), blank_is_exact=False
+    )
 
 
 def as_read(recording: Recording, frame: pd.DataFrame, outcomes: Outcomes) -> Outcomes:
@@ -173,7 +176,7 @@ def _steps(model: Model, outcomes: Outcomes, renewal: Floats) -> dict[int, float
 
 def _coarse_steps(events: dict[int, Floats], known: Sequence[float] = ()) -> dict[int, float]:
     """Return each endpoint's own step, or with too few events to tell, another that they fit."""
-    steps = {k: step for k, own in events.items() if (step := _step_of_most(own))}
+    steps = {k: step for k, own in events.items() if (step := step_of_most(own))}
     pooled = find_step(list(events.values())) if len(steps) < len(events) > 1 else None
     others = [*steps.values(), *known, *([pooled] if pooled else [])]
     for k, own in events.items():
@@ -185,7 +188,7 @@ def _coarse_steps(events: dict[int, Floats], known: Sequence[float] = ()) -> dic
     return steps
 
 
-def _step_of_most(times: Floats) -> float | None:
+def step_of_most(times: Floats) -> float | None:
     """Return the coarse step of all `times`, or else of all but a few that lie off its schedule."""
     if step := find_step([times]):
         return step

@@ -10,7 +10,6 @@ import pandas as pd
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
 from bayes_surv.core.dropping import guard_others
-from bayes_surv.core.events import event_codes
 from bayes_surv.core.histories import read_subjects
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times, shown_unit
@@ -25,9 +24,9 @@ from bayes_surv.data.covariates import (
 )
 from bayes_surv.data.design import Selection
 from bayes_surv.data.detection import as_read, check_recording, find_recording
-from bayes_surv.data.life import Life
+from bayes_surv.data.life import Life, check_time_scale
 from bayes_surv.data.members import Members, read_counts, stand_ins
-from bayes_surv.data.outcomes import Outcomes, check_learnable, read_outcomes
+from bayes_surv.data.outcomes import Outcomes, check_learnable, codes_of_events, read_outcomes
 from bayes_surv.data.recording import Recording, Schedule
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates, Intervals
@@ -111,10 +110,12 @@ def inspect_table(
     )
     frame = _without_stale_follow_up(model, frame)
     model = model if resolved else _with_late_starts(model, frame, unit)
+    blank_is_exact = resolved is not None and resolved.recording.blank_is_exact
     dropped = Problems(frame.index)
     while True:
         problems = Problems(frame.index)
-        outcomes = read_outcomes(model, frame, problems, unit, _known_codes(resolved, frame))
+        known = _known_codes(resolved, frame)
+        outcomes = read_outcomes(model, frame, problems, unit, known, blank_is_exact)
         misread = any(not problem.droppable for problem in problems)
         members = outcomes.members
         coding: Coding | ResolvedModel
@@ -147,7 +148,8 @@ def inspect_table(
         recording = find_recording(model, some[0], unit, *some[1:], coding.clusters)
     read = as_read(recording, rows, kept)
     if resolved is None and not members:
-        check_repeats(frame, outcome_columns(model), used_columns(model), problems)
+        columns = (outcome_columns(model), used_columns(model))
+        check_repeats(frame, *columns, problems, outcomes.event.any(axis=0))
     if learning:
         # Refused rows count too: they may hold the events or clusters that the others lack.
         everyone = members.histories.first if members else np.arange(len(frame))
@@ -156,6 +158,8 @@ def inspect_table(
         _check_unused_entry(model, frame, problems)
         _check_unused_subject(model, frame, problems)
         _check_unused_counts(model, frame, problems)
+        for k, life_table in model.backgrounds.items():
+            check_time_scale(life_table, x.life[k], kept.entry, problems)
         check_clusters(model, covariates.cluster[everyone], problems)
         check_recording(model, recording, read.take(single), some[2], problems)
     elif resolved is None and len(x) and not misread:
@@ -294,5 +298,5 @@ def _known_codes(
     if resolved is None:
         return None
     # A model that was resolved without outcomes has no codes to hold a table to.
-    own = (event_codes(column(frame, endpoint.event)) for endpoint in resolved.model.endpoints)
-    return list(resolved.event_codes or own)
+    seen = (codes_of_events(endpoint, frame) for endpoint in resolved.model.endpoints)
+    return list(resolved.event_codes or seen)

@@ -7,12 +7,11 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
-from bayes_surv.core.events import event_codes
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.covariates import apply_covariates, covariate_columns
 from bayes_surv.data.members import Members
-from bayes_surv.data.outcomes import read_endpoint, read_lower
+from bayes_surv.data.outcomes import codes_of_events, read_endpoint, read_lower
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.tables.units import settle_unit
@@ -51,7 +50,8 @@ def read_history(resolved: ResolvedModel, new: Any) -> tuple[Floats, Floats, Boo
     require_columns(frame, [own for own in endpoint.outcome_columns if own != endpoint.time_lower])
     problems = Problems(frame.index)
     time, event = _read_endpoint(resolved, 0, frame, problems)
-    lower = read_lower(endpoint, time, frame, problems, resolved.time_unit)
+    required = event & (not resolved.recording.blank_is_exact)
+    lower = read_lower(endpoint, time, required, frame, problems, resolved.time_unit)
     problems.refuse()
     return time, lower, event
 
@@ -88,12 +88,11 @@ def _read_endpoint(
 ) -> tuple[Floats, Bools]:
     model = resolved.model
     if events_only:
-        plain = [e.replace(censored_time=None, time_lower=None) for e in model.endpoints]
+        plain = [e.replace(censored_time=None) for e in model.endpoints]
         model = model.replace(endpoints=plain)
     endpoint = model.endpoints[k]
     present = [name for name in endpoint.time_columns if find_columns(frame, name)]
     unit = settle_unit(frame, present, resolved.time_unit, fitted=True)
-    codes = column(frame, endpoint.event)
-    known = resolved.event_codes[k] if resolved.event_codes else event_codes(codes)
+    known = resolved.event_codes[k] if resolved.event_codes else codes_of_events(endpoint, frame)
     time, status = read_endpoint(model, endpoint, frame, problems, unit, known)
     return time, status == 1

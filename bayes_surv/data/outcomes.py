@@ -9,7 +9,8 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import as_list, column, find_columns, fold
-from bayes_surv.core.events import read_status
+from bayes_surv.core.events import event_codes, read_status
+from bayes_surv.core.intervals import censoring_times, check_blank_lower, has_upper_end
 from bayes_surv.core.limits import MAX_MAGNITUDE
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import WIDEST_TIE, check_entry, merge_near_ties, read_exits, read_times
@@ -58,10 +59,12 @@ def read_outcomes(
     problems: Problems,
     unit: str | None,
     known: Sequence[Sequence[str]] | None = None,
+    blank_is_exact: bool = False,
 ) -> Outcomes:
     """Return the outcomes, and record the rows that the model's layout cannot produce.
 
     `known` holds each endpoint's event codes in the data that the model was fitted to.
+    `blank_is_exact` is as in `Recording`.
     """
     known_codes = known or [()] * len(model.endpoints)
     read = [
@@ -74,8 +77,8 @@ def read_outcomes(
     if model.entry is not None:
         series = column(frame, model.entry)
         entry = _computable(read_times(series, problems, unit), series, problems)
-    pairs = zip(model.endpoints, times, strict=True)
-    lower = np.stack([read_lower(*own, frame, problems, unit) for own in pairs])
+    records = zip(model.endpoints, times, event & (not blank_is_exact), strict=True)
+    lower = np.stack([read_lower(*record, frame, problems, unit) for record in records])
     members = None
     if model.subject is not None:
         members = Members.of(model, frame, times, event, problems, unit)
@@ -114,10 +117,7 @@ def read_endpoint(
             if other is not endpoint and other.time == endpoint.time:
                 ended = np.maximum(status, _read_status(model, other, frame, problems, known))
     elif endpoint.time_lower is not None and find_columns(frame, endpoint.time_lower):
-        # An interval without an end is censored at its start.
-        open_ended = (status == 0) & (series.isna() | series.isin([np.inf])).to_numpy()
-        if open_ended.any():
-            censored_time = series.mask(open_ended, column(frame, endpoint.time_lower).array)
+        censored_time = censoring_times(series, column(frame, endpoint.time_lower))
     times = read_exits(series, censored_time, ended, problems, unit)
     return _computable(times, series, problems), status
 
@@ -125,14 +125,19 @@ def read_endpoint(
 def read_lower(
     endpoint: Endpoint,
     time: Floats,
+    required: Bools,
     frame: pd.DataFrame,
     problems: Problems,
     unit: str | None,
 ) -> Floats:
-    """Return an endpoint's `time_lower`, or its `time` where that is blank or absent."""
+    """Return an endpoint's `time_lower`, or its `time` where that is blank or absent.
+
+    A blank is a problem in the rows for which it is `required`.
+    """
     if endpoint.time_lower is None or not find_columns(frame, endpoint.time_lower):
         return time
     series = column(frame, endpoint.time_lower)
+    check_blank_lower(series, required, problems)
     lower = _computable(read_times(series, problems, unit, required=False), series, problems)
     problems.add(
         series.name,
@@ -194,9 +199,16 @@ def has_density_at_zero(model: Model) -> bool:
     return baselines and (not model.dependent or model.copula.finite_at_zero)
 
 
+def codes_of_events(endpoint: Endpoint, frame: pd.DataFrame) -> tuple[str, ...]:
+    """Return the distinct codes in an endpoint's event column; none if that holds its times."""
+    return event_codes(column(frame, endpoint.event)) if endpoint.has_event_codes else ()
+
+
 def _read_status(
     model: Model, endpoint: Endpoint, frame: pd.DataFrame, problems: Problems, known: Sequence[str]
 ) -> Floats:
+    if not endpoint.has_event_codes:
+        return has_upper_end(column(frame, endpoint.time)).astype(float)
     elsewhere: list[object] = []
     for other in model.endpoints:
         if other is not endpoint and fold(other.event) == fold(endpoint.event):

@@ -11,7 +11,6 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
-from bayes_surv.core.events import event_codes
 from bayes_surv.core.histories import Histories, read_subjects, sort_rows
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.audit import Audit
@@ -21,7 +20,7 @@ from bayes_surv.data.covariates import covariate_columns, learn_covariates
 from bayes_surv.data.detection import stated_recording
 from bayes_surv.data.inspection import Inspection, inspect_table, read_follow_up, used_columns
 from bayes_surv.data.new_rows import read_covariates
-from bayes_surv.data.outcomes import has_density_at_zero
+from bayes_surv.data.outcomes import codes_of_events, has_density_at_zero
 from bayes_surv.data.outside import encode_outside
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates, Intervals, Subjects
@@ -222,7 +221,7 @@ def _resolve(
         time_unit=found.unit,
         follow_up=longest,
         columns=_as_spelt(frame, used_columns(model) + ([follow_up] if follow_up else [])),
-        event_codes=tuple(event_codes(column(frame, e.event)) for e in model.endpoints),
+        event_codes=tuple(codes_of_events(endpoint, frame) for endpoint in model.endpoints),
         zero_time=zero_time,
         follow_up_column=follow_up,
         first_entry=float(found.as_read.entry.min()),

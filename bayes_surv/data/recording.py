@@ -96,6 +96,9 @@ class Recording:
         `time_lower`.
     midpoints : bool
         Whether the fit took each event to lie in the middle of its period, as formats 1 and 2 did.
+    blank_is_exact : bool
+        Whether an event with a blank `time_lower` has an exact time, as in fits up to release
+        0.4.0. Later ones refuse it.
     """
 
     common: Schedule
@@ -103,6 +106,7 @@ class Recording:
     month: float | None = None
     last_visit_in_lower: bool = False
     midpoints: bool = False
+    blank_is_exact: bool = True
 
     def period(self, renewal: Floats) -> Floats:
         """Return the steps for stated renewals: on a calendar, 30 or 365 days mean whole months."""

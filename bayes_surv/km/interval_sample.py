@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.dropping import guard_times
-from bayes_surv.core.numbers import FILL_IN, distinct, parse_number
+from bayes_surv.core.intervals import censoring_times, check_blank_lower
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_exits, read_times, shown_unit
 from bayes_surv.km.sample import Reader
@@ -16,33 +16,23 @@ class EndsReader(Reader):
 
     time_name = "lower"
 
-    def closed(self) -> Bools:
-        """Tell which rows have an upper end, and so an event."""
-        codes, cells = distinct(self.column("upper"))
-        numbers = map(parse_number, cells)
-        # What is no number is a duration, or a fault that reading the times will report.
-        present = [number is None or number < np.inf for number in numbers]
-        return np.array([*present, False])[codes]
-
     def exits(self, status: Floats | Bools, unit: str | None) -> Floats:
         numbers = np.asarray(status, np.float64)
         return read_exits(self.columns["upper"], self.columns["time"], numbers, self.problems, unit)
 
     def lower_ends(self, status: Floats | Bools, time: Floats, unit: str | None) -> Floats:
-        series = self.columns["time"]
-        found = Problems(series.index)
-        blank = np.isnan(read_times(series, found, unit, required=False)) & ~found.invalid
-        self.problems.add(
-            series.name,
-            blank & (status == 1),
-            "a missing value, where a left-censored time has 0",
-            FILL_IN,
-        )
-        return _read_lower(series, status, self.problems, unit)
+        return _read_lower(self.columns["time"], status, self.problems, unit)
 
 
 class TimeLowerReader(Reader):
-    """Reads a time and an event, with a `time_lower` that is blank where the time is exact."""
+    """Reads a time and an event, with a `time_lower` at which a row without a time is censored."""
+
+    def exits(self, status: Floats | Bools, unit: str | None) -> Floats:
+        time = self.columns["time"]
+        censored_time = self.columns.get("censored_time")
+        if censored_time is None:
+            censored_time = censoring_times(time, self.column("time_lower"))
+        return read_exits(time, censored_time, np.asarray(status, np.float64), self.problems, unit)
 
     def lower_ends(self, status: Floats | Bools, time: Floats, unit: str | None) -> Floats:
         series = self.column("time_lower").where(status == 1)
@@ -57,6 +47,7 @@ class TimeLowerReader(Reader):
 def _read_lower(
     series: pd.Series, status: Floats | Bools, problems: Problems, unit: str | None
 ) -> Floats:
+    check_blank_lower(series, status == 1, problems)
     lower = read_times(series, problems, unit, required=False)
     guard_times(problems, series.name, np.asarray(status, np.float64), hint=False)
     return lower

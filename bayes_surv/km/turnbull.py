@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import one_of
+from bayes_surv.core.intervals import has_upper_end
 from bayes_surv.core.result import Result
 from bayes_surv.km.curves import FEW, describe, draw_curves, stack
 from bayes_surv.km.innermost import Falls, estimate
@@ -50,7 +51,7 @@ def turnbull(
     Parameters
     ----------
     lower : array-like
-        The last time known to be without the event; 0 for a left-censored time.
+        The last time known to be without the event; 0 for a left-censored time. A blank is refused.
     upper : array-like
         The first time by which the event had come. Blank or infinite means censored at `lower`,
         and equal ends mean an exact time.
@@ -71,7 +72,7 @@ def turnbull(
         For missing, negative or reversed ends.
     """
     reader = EndsReader(lower, invalid, upper=upper, entry=entry, weights=weights, by=by)
-    sample = reader.sample(reader.closed(), time_unit)
+    sample = reader.sample(has_upper_end(reader.column("upper")), time_unit)
     reader.refuse_fractional(sample, _METHOD)
     return Turnbull(sample, Limits(level, limits))
 
@@ -85,9 +86,15 @@ def turnbull_of_events(
     time_unit: str | None = None,
     **columns: Any,
 ) -> Turnbull:
-    """Return the estimate from the arguments of `kaplan_meier` and a column `time_lower`."""
+    """Return the estimate from the arguments of `kaplan_meier` and a column `time_lower`.
+
+    If `event` is the column `time` itself, an interval that has an upper end holds an event.
+    """
     reader = TimeLowerReader(time, invalid, **columns)
-    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
+    upper = reader.column("time")
+    coded = reader.column("event").name != upper.name
+    status = reader.status(event_value, censored_value) if coded else has_upper_end(upper)
+    sample = reader.sample(status, time_unit)
     reader.refuse_fractional(sample, _METHOD)
     return Turnbull(sample, Limits())
 

@@ -19,7 +19,7 @@ _PLACES = DATA_PLACES | {
     **dict.fromkeys(
         ["event_value", "censored_value"], f"{_ENDPOINT}, or for a long table under [data.long]"
     ),
-    **dict.fromkeys(["cluster", "layout", "copula", "tau", "after"], _MODEL),
+    **dict.fromkeys(["cluster", "layout", "copula", "tau", "after", "weights"], _MODEL),
     **dict.fromkeys(["entry_scheme", "time_grid", "grid_reading"], _MODEL),
     "priors": f"{_MODEL}, and is written as in priors.tau = {{ kind = ... }}",
     "invalid": f'{_MODEL} as "drop", or under [predictions] as "flag"',

@@ -23,6 +23,7 @@ from pydantic import (
 
 from bayes_surv.components.catalogue import as_baseline, as_copula, as_frailty, as_prior
 from bayes_surv.components.options import choice
+from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.times import DATE_ORDERS, unit_name
@@ -99,7 +100,7 @@ class Long(Section):
 
 
 class Adtte(Section):
-    """`[data.adtte]`: the arguments of `from_adtte`."""
+    """`[data.adtte]`: the arguments of `from_adtte`. The endpoints default to the models'."""
 
     endpoints: Endpoints | None = None
 
@@ -360,6 +361,16 @@ class Analysis(Section):
     def chosen(self, model: str | None) -> str:
         """Return the name of the model that a section names, by default the first."""
         return model or next(iter(self.models))
+
+    @model_validator(mode="after")
+    def _with_the_endpoints_in_use(self) -> Self:
+        """Keep just the ADTTE parameters that the models read: others may have other units."""
+        if self.data.adtte is None or self.data.adtte.endpoints is not None:
+            return self
+        times = [endpoint.time for model in self.models.values() for endpoint in model.endpoints]
+        names = {fold(time): time.removesuffix("_time") for time in times}
+        data = self.data.model_copy(update={"adtte": Adtte(endpoints=list(names.values()))})
+        return self.model_copy(update={"data": data})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

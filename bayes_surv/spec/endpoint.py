@@ -74,7 +74,8 @@ class Endpoint(Options):
     name : str
         Names its parameters, as in ``beta_<name>``.
     time, event : str
-        The columns with the duration, and with whether it ended in the event.
+        The columns with the duration, and with whether it ended in the event. With `time_lower`
+        they may be one column: an interval that has an upper end then holds an event.
     formula : str
         The covariates, such as ``"arm + age"``. The default has none. The effect of a term
         inside ``tve()`` changes with time.
@@ -97,7 +98,8 @@ class Endpoint(Options):
         The column with the times of censored rows, if `time` holds only those of events.
     time_lower : str, optional
         A column for events that are known only to an interval: they came in (`time_lower`,
-        `time`]. Equal or blank means exact, and 0 means at any time before `time`.
+        `time`]. Equal ends mean an exact time, and 0 means at any time before `time`. A censored
+        row without a `time` is censored at `time_lower`.
     renewal : float or str, optional
         The time between renewals, or a column with each subject's: the event can come only at
         multiples of it. A 0 in the column means at any time. Events at time 0 get a probability of
@@ -160,6 +162,11 @@ class Endpoint(Options):
     def has_tve(self) -> bool:
         """Whether an effect changes with time."""
         return bool(parse_formula(self.formula).varying)
+
+    @property
+    def has_event_codes(self) -> bool:
+        """Whether a column of codes marks the events, rather than an interval's upper end."""
+        return self.time_lower is None or self.event != self.time
 
     @cached_property
     def periods(self) -> Piecewise:

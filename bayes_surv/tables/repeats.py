@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.columns import column, name_words
+from bayes_surv.core.columns import column, find_columns, name_words
 from bayes_surv.core.labels import label_text, natural_order
 from bayes_surv.core.numbers import distinct, is_missing
 from bayes_surv.core.problems import Problems, listing
@@ -22,13 +22,20 @@ _IDENTIFIER = re.compile(
     rf"\b(id|uuid|pid|mrn|barcode|identifier)\b|^name$|(번호|番号|编号)$"
     rf"|\b({_WHO}) ?(id|no|nr|num|number|code|key|name)?$"
 )
+_PERSON = re.compile(rf"id|pid|mrn|({_WHO}) ?(id|no|nr|num|number|code|key|name)?")
 _ENDPOINT = re.compile(r"param(cd|n|eter)?|endpoint|etype")
 # This many counts share a factor by chance once in a thousand times.
 _ENOUGH_OUTCOMES = 10
+# So many clusters do not all have their members' events at one time by chance.
+_ENOUGH_CLUSTERS = 3
 
 
 def check_repeats(
-    frame: pd.DataFrame, outcomes: Sequence[str], others: Sequence[str], problems: Problems
+    frame: pd.DataFrame,
+    outcomes: Sequence[str],
+    others: Sequence[str],
+    problems: Problems,
+    event: Bools | bool = False,
 ) -> None:
     """Record a table that has a row for each endpoint, or that has copies of subjects' rows.
 
@@ -41,6 +48,8 @@ def check_repeats(
     outcomes, others : sequence of str
         The columns of times and events, and the other columns that the analysis reads.
     problems : Problems
+    event : ndarray, optional
+        Whether each row has an event, if that is known.
     """
     outcome_columns = [column(frame, name) for name in outcomes]
     measured = {series.name for series in outcome_columns}
@@ -57,8 +66,10 @@ def check_repeats(
             if used.isdisjoint(own.name for own in kind):
                 _refuse_endpoints(kind[0], identifier, problems)
             return
-        # The members of a few small clusters may share their outcomes by chance.
-        if identifier.name in used and (np.bincount(who[who >= 0]) == 1).any():
+        # The members of a cluster are often censored together, and a few may tie by chance.
+        sizes = np.bincount(who[who >= 0])
+        with_events = len(np.unique(who[again & event]))
+        if identifier.name in used and (sizes == 1).any() and with_events < _ENOUGH_CLUSTERS:
             continue
         if np.array_equal(_seen_before(who, outcome_columns), again):
             problems.add(
@@ -66,12 +77,42 @@ def check_repeats(
                 again,
                 "an identifier that repeats with the same outcome",
                 "A subject who is counted twice makes the intervals too narrow: keep one row for "
-                "each. If the rows are meant to count separately, as in a bootstrap resample, "
-                "drop the column or give each row its own value.",
+                f"each of the {np.count_nonzero(sizes):,}. If the rows are meant to count "
+                "separately, as in a bootstrap resample, drop the column or give each row its own "
+                "value.",
                 droppable=False,
                 values=identifier,
             )
             return
+
+
+def shared_subject_doubts(
+    frame: pd.DataFrame, used: Sequence[str], entry: Floats, time: Floats, way_out: str
+) -> list[str]:
+    """Return a doubt if an identifier that the analysis has not `used` gives subjects several rows.
+
+    It is a subject's, and no centre's, if its rows never overlap in time from `entry` to `time`, or
+    if it is named like a person's and most rows share it with another.
+    """
+    known = {column(frame, name).name for name in used if find_columns(frame, name)}
+    for identifier in _named(frame, _IDENTIFIER.search):
+        if identifier.name in known:
+            continue
+        who = _codes(identifier)
+        rows = np.flatnonzero(pd.Index(who).duplicated(keep=False) & (who >= 0))
+        subjects = len(np.unique(who[who >= 0])) if len(rows) else 0
+        if subjects <= 2:  # A column such as "case" or "member" may hold a yes or a no.
+            continue
+        rows = rows[np.lexsort([entry[rows], who[rows]])]
+        follows = who[rows[1:]] == who[rows[:-1]]
+        in_turn = (entry[rows[1:]] >= time[rows[:-1]])[follows].all()
+        if in_turn or (_PERSON.fullmatch(name_words(identifier.name)) and 2 * len(rows) > len(who)):
+            return [
+                f"Column {identifier.name!r} has {subjects:,} values in {len(who):,} rows, and "
+                "each row counts as a subject of its own, which can make the intervals too "
+                f"narrow. {way_out}"
+            ]
+    return []
 
 
 def copy_doubts(time: Floats, event: Bools) -> list[str]:

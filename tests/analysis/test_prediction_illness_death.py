@@ -90,7 +90,7 @@ def test_a_first_event_between_two_visits(clock):
     first, terminal = fit.model.endpoints
     visited = fit.model.replace(endpoints=[first.replace(time_lower="seen"), terminal])
     values = {name: own[0] for name, own in fit.fitted.values().items()}
-    fit = with_draws(visited, TABLE.assign(seen=np.nan), **values)
+    fit = with_draws(visited, TABLE.assign(seen=TABLE[first.time]), **values)
     t1, t2 = brute_force(clock, False)
     members = (t1 > 0.1) & (t1 <= 0.5) & (t2 > 0.6)
     close(fit.risk(row(None, 0.5, 1).assign(seen=0.1), 0.6, 0.5), t2[members] <= 1.1)

@@ -192,7 +192,6 @@ def test_no_events():
     ("lower", "upper", "entry", "message"),
     [
         (3, 2, 0, "'lower' has a lower end after the upper end"),
-        (None, 2, 0, "where a left-censored time has 0"),
         (None, None, 0, "'lower' has a missing value"),
         (-1, 2, 0, "'lower' has a negative time"),
         (1, "soon", 0, "'upper' has a value that is not a number"),

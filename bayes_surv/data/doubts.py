@@ -1,0 +1,124 @@
+"""Signs that a model misreads a table which it can nevertheless be fitted to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.columns import column
+from bayes_surv.core.labels import label_text
+from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.numbers import distinct
+from bayes_surv.core.problems import listing
+from bayes_surv.data.detection import MOST_OFF_SCHEDULE, step_of_most
+from bayes_surv.data.inspection import Inspection, outcome_columns, used_columns
+from bayes_surv.tables.repeats import copy_doubts, shared_subject_doubts
+from bayes_surv.tables.stray_times import stray_time_doubts
+
+_MOST_KINDS_OF_CONTRACT = 12
+_MOST_ROWS_SEARCHED = 100_000
+# A renewal holds at least so many events, and so large a share of its kind of contract's.
+_HEAP = 10
+_HEAP_SHARE = 0.1
+# By this share of a term, a renewal on the calendar can miss the multiples of its mean length.
+_CALENDAR_NOISE = 0.02
+
+
+def find_doubts(found: Inspection) -> list[str]:
+    """Return the doubts about the outcomes of a table that has no problems, in sentences."""
+    model, outcomes = found.model, found.outcomes
+    doubts = []
+    if model.weights is None:
+        doubts += copy_doubts(outcomes.time[-1], outcomes.event[-1])
+    if model.subject is None:
+        way_out = (
+            "If they are stretches of one follow-up, pass `subject` and `start`. If each has an "
+            "event of its own, pass that column as `cluster`."
+        )
+        used = used_columns(model)
+        doubts += shared_subject_doubts(
+            found.frame, used, outcomes.entry, outcomes.time[-1], way_out
+        )
+    for k, endpoint in enumerate(model.endpoints):
+        doubts += stray_time_doubts(outcomes.time[k, found.single], endpoint.time)
+        doubts += _longer_terms(found, k)
+    return list(dict.fromkeys([*doubts, *_clusters_without_a_contrast(found)]))
+
+
+def _longer_terms(found: Inspection, k: int) -> list[str]:
+    """Return a doubt if one level of a column has endpoint k's events only at its renewals."""
+    model, endpoint = found.model, found.model.endpoints[k]
+    if endpoint.time_lower or isinstance(endpoint.renewal, str) or model.grid_reading == "exact":
+        return []
+    subjects = found.single[:: 1 + len(found.single) // _MOST_ROWS_SEARCHED]
+    time, step = found.as_read.time[k, subjects], found.timing.clocks[k].step[subjects]
+    event = found.as_read.event[k, subjects] & (time > 0)
+    if _commonest(time[event])[1] < _HEAP:
+        return []
+    outcomes = {column(found.frame, name).name for name in outcome_columns(model)}
+    for name, series in found.frame.iloc[found.heads[subjects]].items():
+        codes, levels = distinct(series)
+        if name in outcomes or not 1 < len(levels) <= _MOST_KINDS_OF_CONTRACT:
+            continue
+        for code, level in enumerate(levels):
+            members = codes == code
+            term = _term(time[members & event], time[~members & event])
+            # A column that is worked out from the time, as a count of payments is, has no term.
+            if term and term > 1.5 * step[members].max() and np.ptp(time[members]) > 0:
+                return [
+                    f"Where {name!r} is {listing([label_text(level)])}, events of "
+                    f"{model.labels[k]} come at multiples of {term:.6g}, but the model spreads "
+                    "their risk over the times between. If those are renewals, give the endpoint "
+                    "`renewal`, naming a column with each subject's time between renewals."
+                ]
+    return []
+
+
+def _term(times: Floats, others: Floats) -> float | None:
+    """Return the term at whose multiples nearly all these event `times` lie, unlike `others`."""
+    heap, size = _commonest(times)
+    if size < max(_HEAP, _HEAP_SHARE * len(times)):
+        return None
+    term = step_of_most(times) or heap
+    return term if _at_renewals(times / term) and not _at_renewals(others / term) else None
+
+
+def _at_renewals(terms: Floats) -> bool:
+    """Tell whether nearly all of some times, which are counted in `terms`, are whole ones."""
+    off = abs(terms - np.maximum(np.round(terms), 1)) > _CALENDAR_NOISE
+    return bool(off.sum() <= MOST_OFF_SCHEDULE * len(terms))
+
+
+def _commonest(times: Floats) -> tuple[float, int]:
+    """Return the commonest of some times, and how often it occurs."""
+    moments, counts = np.unique(times, return_counts=True)
+    return (float(moments[counts.argmax()]), int(counts.max())) if len(times) else (0.0, 0)
+
+
+def _clusters_without_a_contrast(found: Inspection) -> Iterator[str]:
+    """Yield a doubt for each effect that varies by cluster, if some cluster cannot show it."""
+    x = found.valid_covariates
+    present = (x.cluster >= 0) & (x.counts > 0)
+    cluster = x.cluster[present]
+    for design, encoding in zip(x.design, found.coding.encodings, strict=True):
+        if not encoding.by_cluster:
+            continue
+        columns = list(encoding.by_cluster)
+        values = design[present][:, columns]
+        sizes = np.bincount(cluster, x.counts[present])
+        # A small cluster lacks an arm by chance, and its label is not for a saved fit to show.
+        lacking = [
+            found.coding.clusters[position]
+            for position, rows in pd.Series(cluster).groupby(cluster).indices.items()
+            if sizes[position] >= SMALLEST_GROUP
+            and np.linalg.matrix_rank(values[rows] - values[rows[0]]) < len(columns)
+        ]
+        if lacking:
+            terms = listing(encoding.terms[j] for j in columns)
+            yield (
+                f"The effect of {terms} varies by {found.model.cluster!r}, but cannot be seen in "
+                f"full within {listing(lacking)}, as in a trial that lacks an arm. Such subjects "
+                "are compared with those of other clusters, which randomisation does not protect. "
+                "Check the column, or leave them out."
+            )
