@@ -10,7 +10,6 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
-from bayes_surv.spec.formula import parse_formula
 from bayes_surv.workflow.source import load_data, open_analysis
 
 QUESTION = re.compile(r"^(\S+) = \{ QUESTION = .*$", re.MULTILINE)
@@ -69,8 +68,11 @@ def answered(text, **answers):
     return model, audit
 
 
-def covariates(model):
-    return set(parse_formula(model.endpoints[0].formula).columns)
+def candidates(text):
+    """Return the columns that a draft offers as covariates."""
+    comments = " ".join(line[2:] for line in text.splitlines() if line.startswith("# "))
+    listed = re.search(r"The candidates are (.*\")\.", comments)[1]
+    return set(tomllib.loads(f"names = [{listed}]")["names"])
 
 
 def patients(size=60, **columns):
@@ -81,15 +83,16 @@ def patients(size=60, **columns):
 
 def test_a_trial_needs_only_its_layout_and_puts_the_later_endpoint_last(draft):
     table = bs.datasets.bmt()
-    model, audit = answered(draft(table[table.columns[::-1]]), layout=SEMI)
+    text = draft(table[table.columns[::-1]])
+    model, audit = answered(text, layout=SEMI)
     assert [(own.time, own.event) for own in model.endpoints] == [
         ("relapse_days", "relapse"),
         ("death_days", "death"),
     ]
     assert (model.cluster, model.time_unit) == ("hospital", "days")
     assert audit.events == {"relapse": table["relapse"].sum(), "death": table["death"].sum()}
-    assert {"disease", "age"} <= covariates(model)
-    assert "id" not in covariates(model)
+    assert {"disease", "age"} <= candidates(text)
+    assert candidates(text).isdisjoint({"id", "hospital", "death_days", "death"})
 
 
 @pytest.mark.parametrize(
@@ -151,9 +154,30 @@ def test_a_row_for_each_endpoint(draft, shape):
         long["CNSR"] = 1 - long.pop("status")
     else:
         answers["event_value"] = 1
-    model, audit = answered(draft(long), **answers)
+    _, audit = answered(draft(long), **answers)
     assert audit.events == {name: colon[name].sum() for name in ("recurrence", "death")}
-    assert covariates(model) == {"rx"}
+
+
+def test_the_unit_of_an_endpoint_that_no_model_reads_is_ignored(draft):
+    days = patients(12)["os_days"]
+    kinds = {"PFS": (days // 2, "DAYS"), "OS": (days, "DAYS"), "TTR": (days / 30, "MONTHS")}
+    adtte = pd.concat(
+        pd.DataFrame({"USUBJID": range(12), "PARAMCD": name, "AVAL": time, "AVALU": unit})
+        for name, (time, unit) in kinds.items()
+    )
+    _, audit = answered(draft(adtte.assign(CNSR=0)), name=['"PFS"', '"OS"'], layout=SEMI)
+    assert (audit.counts["subjects"], audit.counts["time_unit"]) == (12, "days")
+
+
+def test_left_and_right_alone_are_intervals(draft):
+    table = pd.DataFrame({"left": [0, 2, 4, 1], "right": [3, 5, None, 4], "sex": [*"FMFM"]})
+    text = draft(table)
+    model, audit = answered(text, time_unit='"months"')
+    assert (model.endpoints[0].time_lower, model.endpoints[0].time) == ("left", "right")
+    assert audit.events == {"event": 3}
+    assert candidates(text) == {"sex"}
+    # Without an open interval, a column of another name may mark the censored rows.
+    assert "event" in QUESTION.findall(draft(table.fillna(4)))
 
 
 def test_a_start_is_a_subjects_row_or_else_a_question(draft):
@@ -165,23 +189,10 @@ def test_a_start_is_a_subjects_row_or_else_a_question(draft):
     assert model.entry == "start"
 
 
-def test_covariates_that_would_mislead_or_be_refused_are_listed_with_reasons(draft):
-    table = patients()
-    table = table.assign(
-        paid=table["os_days"] * 0.7,
-        kept=np.where(table["died"], "n", "y"),
-        copy=table["arm"].str.lower(),
-        nodes=[None, *range(59)],
-        same=1,
-    )
-    text = draft(table)
-    assert covariates(answered(text)[0]) == {"arm"}
-    reasons = dict(re.findall(r'^#   "(\w+)": (.*)', text, re.MULTILINE))
-    assert "derived" in reasons["paid"]
-    assert "who had the event" in reasons["kept"]
-    assert "repeats" in reasons["copy"]
-    assert "missing" in reasons["nodes"]
-    assert "one value" in reasons["same"]
+def test_no_column_is_a_covariate_until_the_user_chooses_it(draft):
+    text = draft(patients(year_of_exit=np.arange(60) % 7 + 2010))
+    assert answered(text)[0].endpoints[0].formula == "1"
+    assert candidates(text) == {"arm", "year_of_exit"}
 
 
 def test_odd_names_stay_text_and_no_cell_is_copied(command):
@@ -199,8 +210,8 @@ def test_odd_names_stay_text_and_no_cell_is_copied(command):
     assert "'secretalive', 'secretdead'" in said
     assert not re.search(r"(?i)secret|7\d\d\d", text)
     assert tomllib.loads(text)["sampling"] == {"seed": 1}
-    model, _ = answered(text, event_value='"SecretDead"')
-    assert covariates(model) == {"arm", *odd[:-1]}
+    answered(text, event_value='"SecretDead"')
+    assert candidates(text) == {"arm", *odd}
 
 
 def test_a_table_without_outcomes_gives_questions_by_their_lines(command):

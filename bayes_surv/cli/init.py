@@ -64,9 +64,9 @@ def _next_steps(draft: "Draft", path: Path) -> str:
     from bayes_surv.core.problems import listing
 
     lines = [f"Wrote {path}. Read what it guessed, and correct it."]
-    if draft.left_out:
+    if draft.candidates:
         lines.append(
-            f"Columns that it could not place, listed at its end: {len(draft.left_out):,}."
+            f"It has no covariates until you choose them from {listing(draft.candidates)}."
         )
     if draft.questions:
         lines.append("It cannot run until you answer:")

@@ -1,7 +1,6 @@
 """The text of a drafted analysis file."""
 
 import os
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,16 +9,21 @@ from typing import NamedTuple
 import pandas as pd
 
 from bayes_surv.core.errors import DataError
+from bayes_surv.workflow.drafting import names
 from bayes_surv.workflow.drafting.columns import describe
-from bayes_surv.workflow.drafting.covariates import guess_covariates
 from bayes_surv.workflow.drafting.entries import Entry, Question, commented, listed
-from bayes_surv.workflow.drafting.outcomes import guess_outcomes
+from bayes_surv.workflow.drafting.outcomes import guess_cluster, guess_outcomes
 
 _OPENING = """\
-A draft by `bayes-surv init`, from the names and contents of the table's columns.
-1. Replace each { QUESTION = ... } with your answer. Until then the file is refused.
-2. Correct what was guessed.
-3. Try the file with `bayes-surv audit`, and then fit it with `bayes-surv run`."""
+# A draft by `bayes-surv init`, from the names and contents of the table's columns.
+# 1. Replace each { QUESTION = ... } with your answer. Until then the file is refused.
+# 2. Correct what was guessed, and choose the covariates.
+# 3. Try the file with `bayes-surv audit`, and then fit it with `bayes-surv run`."""
+_CHOOSE = (
+    'Choose the covariates, as in "arm + age". Take only what was known at the start: a value from '
+    "later can give the outcome away. Put C() around a column of numeric codes, and backticks "
+    "around a name with spaces or signs."
+)
 
 
 class OpenQuestion(NamedTuple):
@@ -37,7 +41,7 @@ class Draft:
 
     lines: list[str] = field(default_factory=list)
     questions: list[OpenQuestion] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)
+    candidates: list[str] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -59,17 +63,24 @@ def draft_analysis(table: pd.DataFrame, file: str, reading: Mapping[str, str | i
     if table.empty:
         raise DataError(f"{file} has no rows of data, so nothing can be told of its columns.")
     columns = describe(table)
-    if "header" not in reading and any(own.is_named_like_a_cell for own in columns):
+    if "header" not in reading and any(column.is_named_like_a_cell for column in columns):
         # Those names would be one subject's values, which the draft must not copy.
         raise DataError(
             f"Some columns of {file} are named by a number or a date, so it seems to lack a row of "
             "names. Add one. If the names are right, state their row with `header`.",
             options=["header"],
         )
-    by_name = {own.name: own for own in columns}
+    by_name = {column.name: column for column in columns}
     outcomes = guess_outcomes(columns)
-    cluster, formula, left_out = guess_covariates(columns, outcomes)
-    draft = Draft(commented(_OPENING), left_out=left_out)
+    free = [column for column in columns if column not in outcomes.used]
+    cluster = guess_cluster(free)
+    candidates = [
+        column.name
+        for column in free
+        if not (column.is_date or column.says(names.SUBJECT))
+        and (cluster is None or column.name != cluster.value)
+    ]
+    draft = Draft(_OPENING.splitlines(), candidates=candidates)
 
     def add(heading: str, entries: list[Entry]) -> None:
         draft.lines += ["", heading]
@@ -88,11 +99,10 @@ def draft_analysis(table: pd.DataFrame, file: str, reading: Mapping[str, str | i
             'No centre, trial or region was found. Name one as cluster = "...".'
         )
     for number, entries in enumerate(outcomes.endpoints):
-        covariates = formula._replace(comment="") if number else formula
-        add("[[models.main.endpoints]]", [*entries, covariates])
+        choice = f"{_CHOOSE} The candidates are {listed(candidates)}."
+        formula = Entry("formula", "1", choice if candidates and not number else "")
+        add("[[models.main.endpoints]]", [*entries, formula])
     add("[sampling]", [Entry("seed", 1)])
-    if left_out:
-        draft.lines += ["", *_left_out(left_out)]
     return draft
 
 
@@ -105,11 +115,3 @@ def path_from(analysis: Path, table: Path) -> str:
         return target.as_posix()
     # An analysis file takes a leading ~ for the home folder.
     return f"./{path}" if path.startswith("~") else path
-
-
-def _left_out(reasons: dict[str, str]) -> list[str]:
-    groups = defaultdict(list)
-    for name, reason in reasons.items():
-        groups[reason].append(name)
-    lines = [f"  {listed(names)}: {reason}" for reason, names in groups.items()]
-    return commented("\n".join(["Columns that were not placed:", *lines]))

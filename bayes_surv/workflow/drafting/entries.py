@@ -9,7 +9,7 @@ from typing import NamedTuple
 from bayes_surv.spec.analysis import QUESTION
 
 _WIDTH = 100
-_LISTED = 12
+_LISTED = 100
 
 
 class Question(NamedTuple):
@@ -57,23 +57,13 @@ def key(name: str) -> str:
 
 
 def listed(names: Iterable[str]) -> str:
-    """Return the first few of some columns' names, for a comment."""
+    """Return the first hundred of some columns' names, quoted."""
     quoted = [string(name) for name in names]
     more = f" and {len(quoted) - _LISTED:,} more" if len(quoted) > _LISTED else ""
     return ", ".join(quoted[:_LISTED]) + more
 
 
 def commented(text: str) -> list[str]:
-    """Return `text` as comment lines. Each line of it starts a new one."""
-    return [
-        line
-        for paragraph in text.splitlines()
-        for line in textwrap.wrap(
-            paragraph,
-            _WIDTH,
-            initial_indent="# ",
-            subsequent_indent="#     " if paragraph.startswith(" ") else "# ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-    ]
+    """Return `text` as comment lines."""
+    lines = textwrap.wrap(text, _WIDTH - 2, break_long_words=False, break_on_hyphens=False)
+    return [f"# {line}" for line in lines]

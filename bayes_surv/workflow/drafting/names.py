@@ -42,16 +42,11 @@ SUBJECT = re.compile(
     r"^(id|pid|mrn|name)$|^(u?subj(ect)?|pat(ient)?|pt|participant|person|case|cust(omer)?|client"
     r"|user|member|account|subscriber)( ?(id|no|nr|num|number|code|key|name))?$"
 )
-IDENTIFIER = re.compile(r"\b(id|uuid|identifier)$|^(rownames|column \d+)$")
 ENDPOINT = re.compile(r"^(paramcd|endpoint|etype)$")
 CLUSTER = re.compile(
     r"^(study ?)?(site|cent(re|er)|hospital|clinic|inst(itution)?|study|trial|region|country"
     r"|cluster|store|branch|practice|litter|family)( ?(id|no|nr|number|code|name))?$"
 )
-TREATMENT = re.compile(r"\b(arm|trt\w*|treat(ed|ment)?|rx|therapy|plan)\b")
-TERM = re.compile(r"\bterm\b")
-#: Values that are only known once follow-up has begun.
-LATER = re.compile(r"\b(total|cum(ulative)?|last|latest|final|current|reason|cause|response)\b")
 
 _ROLE = re.compile(
     rf"({_DURATION}|{_STATUS})\b|\b(time|cens(or(ed|ing)?)?)"

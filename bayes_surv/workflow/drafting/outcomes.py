@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import fold
 from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.tables.long import ADTTE
@@ -40,10 +40,6 @@ class Outcomes:
     endpoints : list of list of Entry
     used : list of Column
         The columns that those keys name.
-    times, events : list of ndarray
-        Each row's durations and status codes, which no covariate should give away.
-    subject : Column or None
-        Whose row it is, in a table with a row for each endpoint.
     """
 
     shape: str | None = None
@@ -51,9 +47,6 @@ class Outcomes:
     model: list[Entry] = field(default_factory=list)
     endpoints: list[list[Entry]] = field(default_factory=list)
     used: list[Column] = field(default_factory=list)
-    times: list[Floats] = field(default_factory=list)
-    events: list[Ints] = field(default_factory=list)
-    subject: Column | None = None
 
 
 def guess_outcomes(columns: list[Column]) -> Outcomes:
@@ -62,7 +55,7 @@ def guess_outcomes(columns: list[Column]) -> Outcomes:
     if all(fold(name) in by_name for name in ADTTE.values()):
         return _from_adtte(by_name)
     pairs = find_pairs(columns)
-    subject = repeated_subject(columns)
+    subject = _repeated_subject(columns)
     kind = _first(columns, names.ENDPOINT)
     if pairs and subject and kind:
         return _from_long(subject, kind, pairs[0])
@@ -73,10 +66,27 @@ def guess_outcomes(columns: list[Column]) -> Outcomes:
         return _from_dates(dates)
     if pairs := only_pair(columns):
         return _from_times(columns, pairs)
+    if _first(columns, names.LOWER) and (upper := _first(columns, names.UPPER)):
+        return _from_times(columns, [Pair(upper, upper)])
     return _unknown(columns)
 
 
-def repeated_subject(columns: list[Column]) -> Column | None:
+def guess_cluster(columns: list[Column]) -> Entry | None:
+    """Return a centre or a trial among the columns, or else an identifier that repeats."""
+    for column in columns:
+        if column.says(names.CLUSTER) and 2 < column.levels <= len(column.series) / 2:
+            comment = (
+                f"Guessed: subjects share a frailty in each of these {column.levels:,} groups."
+            )
+            if column.gaps:
+                comment += f' Rows without one: {column.gaps:,}. Drop them with invalid = "drop".'
+            return Entry("cluster", column.name, comment)
+    comment = "Guessed: rows that share this identifier belong together, as two eyes do."
+    subject = _repeated_subject(columns)
+    return Entry("cluster", subject.name, comment) if subject else None
+
+
+def _repeated_subject(columns: list[Column]) -> Column | None:
     """Return the column that identifies subjects, if some have several rows."""
     subject = _first(columns, names.SUBJECT)
     return subject if subject and subject.repeats and subject.levels > 2 else None
@@ -105,7 +115,7 @@ def _from_times(columns: list[Column], pairs: list[Pair]) -> Outcomes:
             entries.append(Entry("time_lower", lower.name, "Guessed: events came in intervals."))
             found.used.append(lower)
         found.endpoints.append(entries)
-        _note_pair(found, Pair(time, event))
+        found.used += [time, event]
     if len(chosen) == 2 and any(own.says(names.COMPOSITE) for own in chosen[0]):
         comment = "Write true if this event includes the last endpoint's, as PFS includes death."
         question = Question("Does it count the terminal event too?")
@@ -114,16 +124,9 @@ def _from_times(columns: list[Column], pairs: list[Pair]) -> Outcomes:
     return found
 
 
-def _note_pair(found: Outcomes, pair: Pair) -> None:
-    found.used += pair
-    found.events.append(pair.event.codes)
-    if pair.time.numbers is not None:
-        found.times.append(pair.time.numbers)
-
-
 def _add_rows(found: Outcomes, columns: list[Column]) -> None:
     """Add the keys that say what a row is: part of a subject, a late entrant or a count."""
-    subject = repeated_subject(columns)
+    subject = _repeated_subject(columns)
     start = next((own for own in columns if own.says(names.ENTRY) and not own.is_date), None)
     if start and subject:
         comment = "Guessed: a subject has several rows, each from its start to its time."
@@ -173,9 +176,7 @@ def _with_kinds(found: Outcomes, subject: Column, kind: Column, pair: Pair) -> O
         found.model.append(Entry("layout", Question("How do the two endpoints relate?"), _LAYOUTS))
     question = Question("Which endpoint is terminal?", kind.name)
     found.endpoints.append([Entry("name", question, comment)])
-    found.subject = subject
-    found.used += [subject, kind]
-    _note_pair(found, pair)
+    found.used += [subject, kind, *pair]
     return found
 
 
@@ -203,7 +204,6 @@ def _from_dates(dates: list[Column]) -> Outcomes:
         comment = "Guessed: the date of an event, which is blank if it has not happened."
         found.shaping.append(Entry(f"events.{key(label)}", event.name, comment))
         found.endpoints.append([Entry("name", label)])
-        found.events.append(np.isnan(event.dates).astype(np.intp))
     if not events:
         comment = (
             f"{choices} The event's must be blank for those who have not had it. If the table has "
@@ -249,6 +249,10 @@ def _unknown(columns: list[Column]) -> Outcomes:
 
 
 def _event(column: Column) -> list[Entry]:
+    if column.says(names.UPPER):
+        comment = f"With {string(column.name)} here, each row that has an upper end had the event."
+        question = Question("Which column is the event?")
+        return [Entry("event", column.name if column.gaps else question, comment)]
     if column.says_it_happened:
         return [Entry("event", column.name, "By its name, 1, true or yes marks the event.")]
     comment = f"Write the code in {string(column.name)} that marks the event."

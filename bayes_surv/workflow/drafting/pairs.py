@@ -60,18 +60,6 @@ def only_pair(columns: list[Column]) -> list[Pair]:
     return [Pair(times[0], events[0])] if len(times) == len(events) == 1 else []
 
 
-def outcome_like(columns: list[Column]) -> set[Column]:
-    """Return all the columns that may be the time or the event of some endpoint."""
-    found = {*time_candidates(columns), *event_candidates(columns)}
-    found.update(own for pair in find_pairs(columns) for own in pair)
-    # Textbooks write "ta" and "da" for the time and the indicator of an event a.
-    by_name = {own.name.casefold(): own for own in columns}
-    for name, time in by_name.items():
-        if len(name) == 2 and name[0] == "t" and (event := by_name.get(f"d{name[1]}")):
-            found.update([time, event] if time.may_be_time and event.is_yes_or_no else [])
-    return found
-
-
 def _names_an_outcome(column: Column) -> bool:
     if column.says(names.HAPPENED):
         return True
