@@ -96,7 +96,7 @@ class Audit(Result):
             counts |= {"events": events, "composite": 0, "moved_off_zero": 0}
         outliers = find_outliers(found)
         doubts = _without_rows(found.frame.attrs.get("doubts", ()))
-        doubts += [own.doubt for own in outliers]
+        doubts += [outlier.doubt for outlier in outliers]
         if not found.problems:
             doubts += find_doubts(found)
         counts["doubts"] = doubts
@@ -106,7 +106,7 @@ class Audit(Result):
         tables = [source.table for source in sources or [found.problems]]
         messages = [source.describe(problem) for source in sources for problem in source]
         problems = pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
-        details = tuple(own.detail for own in outliers)
+        details = tuple(outlier.detail for outlier in outliers)
         options = tuple(name for source in sources for name in source.options)
         return cls(table, problems, counts, tuple(messages), details, options)
 

@@ -43,9 +43,9 @@ def find_recording(
     common = _schedule(model, outcomes, renewal, _steps(model, outcomes, renewal), recording.month)
     clusters = {}
     for cluster, rows in _large_clusters(x.cluster, outcomes.event):
-        own = outcomes.take(rows)
-        if steps := _coarser_steps(model, own, common):
-            clusters[labels[cluster]] = _schedule(model, own, renewal[:, rows], steps, None)
+        members = outcomes.take(rows)
+        if steps := _coarser_steps(model, members, common):
+            clusters[labels[cluster]] = _schedule(model, members, renewal[:, rows], steps, None)
     return dataclasses.replace(recording, common=common, clusters=clusters)
 
 
@@ -224,7 +224,7 @@ def _schedule(
     model: Model, outcomes: Outcomes, renewal: Floats, steps: dict[int, float], month: float | None
 ) -> Schedule:
     time, event = outcomes.time, outcomes.event
-    renewing = [k for k, own in enumerate(renewal) if own.any()]
+    renewing = [k for k, terms in enumerate(renewal) if terms.any()]
     steps = steps | {k: float(renewal[k, renewal[k] > 0].min()) for k in renewing}
     grids: list[Grid | None] = [None] * len(time)
     for k, step in steps.items():

@@ -199,8 +199,8 @@ def _resolve(
     with_cuts, period_shares = resolve_hazards(model, intervals, found.recording.common.grids)
     spells = typical_spells(model, intervals)
     each = (counts / np.maximum(np.bincount(found.single, minlength=len(counts)), 1))[found.single]
-    events = [float(own.event @ each) for own in spells]
-    exposures = [float(((own.time - own.entry) * each).sum()) for own in spells]
+    events = [float(spell.event @ each) for spell in spells]
+    exposures = [float(((spell.time - spell.entry) * each).sum()) for spell in spells]
     longest = float(max(time[:, counts > 0].max(), outcomes.time[:, counts > 0].max()))
     encodings = found.coding.encodings
     if (onset := encodings[-1].onset) is not None:

@@ -51,7 +51,7 @@ class Outcomes:
 
 def guess_outcomes(columns: list[Column]) -> Outcomes:
     """Return the endpoints that names and cells suggest, with a question for all else."""
-    by_name = {fold(own.name): own for own in columns}
+    by_name = {fold(column.name): column for column in columns}
     if all(fold(name) in by_name for name in ADTTE.values()):
         return _from_adtte(by_name)
     pairs = find_pairs(columns)
@@ -61,7 +61,7 @@ def guess_outcomes(columns: list[Column]) -> Outcomes:
         return _from_long(subject, kind, pairs[0])
     if pairs:
         return _from_times(columns, pairs)
-    dates = [own for own in columns if own.is_date and not own.says(names.BIRTH)]
+    dates = [column for column in columns if column.is_date and not column.says(names.BIRTH)]
     if len(dates) > 1:
         return _from_dates(dates)
     if pairs := only_pair(columns):
@@ -93,7 +93,7 @@ def _repeated_subject(columns: list[Column]) -> Column | None:
 
 
 def _first(columns: list[Column], pattern: re.Pattern[str]) -> Column | None:
-    return next((own for own in columns if own.says(pattern)), None)
+    return next((column for column in columns if column.says(pattern)), None)
 
 
 def _from_times(columns: list[Column], pairs: list[Pair]) -> Outcomes:
@@ -116,7 +116,7 @@ def _from_times(columns: list[Column], pairs: list[Pair]) -> Outcomes:
             found.used.append(lower)
         found.endpoints.append(entries)
         found.used += [time, event]
-    if len(chosen) == 2 and any(own.says(names.COMPOSITE) for own in chosen[0]):
+    if len(chosen) == 2 and any(column.says(names.COMPOSITE) for column in chosen[0]):
         comment = "Write true if this event includes the last endpoint's, as PFS includes death."
         question = Question("Does it count the terminal event too?")
         found.endpoints[0].append(Entry("composite", question, f"{comment} Otherwise write false."))
@@ -127,7 +127,9 @@ def _from_times(columns: list[Column], pairs: list[Pair]) -> Outcomes:
 def _add_rows(found: Outcomes, columns: list[Column]) -> None:
     """Add the keys that say what a row is: part of a subject, a late entrant or a count."""
     subject = _repeated_subject(columns)
-    start = next((own for own in columns if own.says(names.ENTRY) and not own.is_date), None)
+    start = next(
+        (column for column in columns if column.says(names.ENTRY) and not column.is_date), None
+    )
     if start and subject:
         comment = "Guessed: a subject has several rows, each from its start to its time."
         found.model += [Entry("subject", subject.name, comment), Entry("start", start.name)]
@@ -183,11 +185,13 @@ def _with_kinds(found: Outcomes, subject: Column, kind: Column, pair: Pair) -> O
 def _from_dates(dates: list[Column]) -> Outcomes:
     found = Outcomes("dates")
     # Whoever has had no event has no date for it. A full column is rather the last contact.
-    open_ended = [own for own in dates if np.isnan(own.dates).any()]
-    events = [own for own in open_ended if own.says(names.HAPPENED) or own.says(names.END)][:2]
-    others = [own for own in dates if own not in events]
-    starts = [own for own in others if own.says(names.START)]
-    choices = f"The columns of dates are {listed(own.name for own in dates)}."
+    open_ended = [column for column in dates if np.isnan(column.dates).any()]
+    events = [
+        column for column in open_ended if column.says(names.HAPPENED) or column.says(names.END)
+    ][:2]
+    others = [column for column in dates if column not in events]
+    starts = [column for column in others if column.says(names.START)]
+    choices = f"The columns of dates are {listed(column.name for column in dates)}."
     if len(starts) == 1:
         found.shaping.append(Entry("start", starts[0].name, "Guessed: time counts from this date."))
         found.used += starts
@@ -195,7 +199,7 @@ def _from_dates(dates: list[Column]) -> Outcomes:
         found.shaping.append(Entry("start", Question("From which date does time count?"), choices))
 
     if len(events) == 2:
-        swap, layout = _layout(*(own.dates for own in events))
+        swap, layout = _layout(*(column.dates for column in events))
         if swap:
             events.reverse()
         swapping = " To swap them, swap their lines under [data.dates] too."
@@ -227,7 +231,7 @@ def _from_dates(dates: list[Column]) -> Outcomes:
 
 def _unknown(columns: list[Column]) -> Outcomes:
     def perhaps(candidates: list[Column]) -> str:
-        return f" It may be {listed(own.name for own in candidates)}." if candidates else ""
+        return f" It may be {listed(column.name for column in candidates)}." if candidates else ""
 
     time = "No time and event were found whose names go together. Name the column of durations."
     event = "Name the column that says how follow-up ended."
@@ -267,7 +271,8 @@ def _event(column: Column) -> list[Entry]:
 
 def _unit(times: list[Column]) -> Entry:
     units = {
-        "days" if own.series.dtype.kind == "m" else names.stated_unit(own.name) for own in times
+        "days" if column.series.dtype.kind == "m" else names.stated_unit(column.name)
+        for column in times
     }
     stated = sorted(unit for unit in units if unit)
     if len(units) == len(stated) == 1:
