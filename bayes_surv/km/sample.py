@@ -21,6 +21,7 @@ from bayes_surv.core.times import check_entry, merge_near_ties, read_exits, read
 from bayes_surv.km.rows import by_row, check_rows, whole
 from bayes_surv.tables.notes import warn
 from bayes_surv.tables.repeats import copy_doubts
+from bayes_surv.tables.stray_times import stray_time_doubts
 from bayes_surv.tables.units import is_as_made, noted_unit, units_differ
 
 _DROP = 'To leave out every invalid row, and have them counted, pass `invalid="drop"`.'
@@ -75,7 +76,7 @@ class Sample:
         """What may be a mistake in the data that would change the results, in sentences."""
         plain = self.weight is None and self.subject is None
         copies = copy_doubts(self.time, self.event) if plain else []
-        return (*self.table_doubts, *copies)
+        return (*self.table_doubts, *copies, *stray_time_doubts(self.time, "time"))
 
     @property
     def fractional(self) -> bool:

@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_surv as bs
+from bayes_surv.spec.file_tables import with_tables
+from tests.support import with_draws
 
 AGES = np.arange(0, 110, 5)
 GOMPERTZ = pd.DataFrame({"age": AGES, "hazard_per_year": 5e-5 * np.exp(0.09 * AGES)})
@@ -84,3 +86,29 @@ def test_years_under_another_name_are_asked_about(years):
         bs.LifeTable(table, by="period")
     born = bs.LifeTable(table.assign(period="born " + table["period"].astype(str)), by="period")
     assert born.groups == ("period",)
+
+
+def test_age_as_the_time_scale_counts_once():
+    entry = np.linspace(40.5, 49.5, 20)
+    table = pd.DataFrame({"entry": entry, "exit": entry + np.sqrt(entry), "died": [0, 1] * 10})
+    table = table.assign(whole_years=np.floor(entry), zero=0)
+
+    def fit(age):
+        background = bs.LifeTable(GOMPERTZ, age)
+        death = bs.Endpoint("death", "exit", "died", baseline="exponential", background=background)
+        model = bs.Model(death, entry="entry", time_unit="years")
+        return with_draws(model, table, hazard_death=0.02)
+
+    for age in ("entry", "whole_years"):
+        with pytest.raises(bs.DataError, match="column of zeros"):
+            fit(age)
+    population = 5 * 5e-5 * (np.exp(0.09 * 45) + np.exp(0.09 * 50))
+    risk = fit("zero").risk(table[["zero"]][:1], landmark=45, window=10).table["mean"]
+    assert_allclose(risk, 1 - np.exp(-10 * 0.02 - population))
+
+
+def test_an_analysis_file_names_the_column(tmp_path):
+    (tmp_path / "life.csv").write_text("Age,dying\n80,0.1\n81,0.2\n")
+    keys = {"background": {"file": "life.csv", "probability": "dying"}}
+    read = with_tables(keys, tmp_path, bs.read_table)["background"]
+    assert_allclose(read.hazards, -np.log([0.9, 0.8]))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayes_surv as bs
+from bayes_surv.data.prepare import prepare
 from bayes_surv.tables.retention import from_retention
 
 # Of 2,000 in January, 1,700 and then 1,500 remain. Of 400 in February, 300 do.
@@ -129,6 +130,8 @@ def test_the_rows_are_refused_without_their_counts(read):
     rows = read(COUNTS)
     with pytest.raises(bs.DataError, match="'count' as `weights=`"):
         bs.kaplan_meier(rows["time"], rows["event"])
+    with pytest.raises(bs.DataError, match='weights="count"'):
+        prepare(bs.Model(bs.Endpoint("churn", "time", "event")), rows)
     each = rows.loc[rows.index.repeat(rows["count"])]
     curve = bs.kaplan_meier(each["time"].to_numpy(), each["event"])
     assert_allclose(curve.at(1)["survival"], 2000 / 2400)
