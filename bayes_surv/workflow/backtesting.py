@@ -15,7 +15,7 @@ from bayes_surv.analysis.forecasting.base import Base, hazard_columns, value_col
 from bayes_surv.analysis.forecasting.chances import has_middle_state
 from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.forecasting.forecast import forecast_of
-from bayes_surv.analysis.forecasting.result import Forecast, in_total
+from bayes_surv.analysis.forecasting.result import ACTIVE, Forecast, in_total
 from bayes_surv.analysis.forecasting.totals import risks
 from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.api.fit import Fit
@@ -187,7 +187,7 @@ class BacktestPlan:
             coverage=coverage,
             fits=fits,
             forecasts=forecasts,
-            terminal=next(iter(self.models.values())).labels[-1],
+            endings=_endings(_first(self.models)),
             footnotes=tuple(dict.fromkeys(notes)),
             **joined,
         )
@@ -246,14 +246,13 @@ class BacktestPlan:
             counts.append(_beside(name, forecast.table, actual.to_numpy()))
             overall.append(_beside(name, forecast.overall, summed.to_numpy()))
             total = _beside(name, forecast.total, in_total(summed).to_numpy())
-            terminal = fits[name].model.labels[-1]
-            line = total[total["quantity"] == terminal].iloc[0]
-            held = overall[-1].loc[overall[-1]["quantity"] == terminal, "inside"]
-            lines.append(
-                {"model": name, "subjects": forecast.subjects.sum(), "forecast": line["mean"]}
-                | {key: line[key] for key in ("lower", "upper", "actual")}
-                | {"coverage": held.astype(float).mean()}
-            )
+            # Whoever is not active at the end has left, by whichever event. The scores agree.
+            size = forecast.subjects.sum()
+            active = total.set_index("quantity").loc[ACTIVE, ["mean", "upper", "lower", "actual"]]
+            left = zip(("forecast", "lower", "upper", "actual"), size - active, strict=True)
+            endings = overall[-1]["quantity"].isin(_endings(fits[name].model))
+            held = overall[-1].loc[endings, "inside"].astype(float).mean()
+            lines.append({"model": name, "subjects": size, **dict(left), "coverage": held})
             notes += [f"{name}, as of {vantage.label}: {own}" for own in fits[name].fitted.warnings]
             notes += [f"{name}: {own}" for own in footnotes.assumptions(bases[name].request)]
         if unjudged:
@@ -318,6 +317,10 @@ def _value_for(model: Model, value: Any, models: Mapping[str, Model]) -> Any:
     others_have_it = any(map(has_middle_state, models.values()))
     lacks = isinstance(value, Mapping) and len(value) > 1 and not has_middle_state(model)
     return None if lacks and others_have_it else value
+
+
+def _endings(model: Model) -> tuple[str, ...]:
+    return model.labels[-1:] if has_middle_state(model) else model.labels
 
 
 def _first[T](named: Mapping[str, T]) -> T:

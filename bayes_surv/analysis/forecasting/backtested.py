@@ -21,9 +21,9 @@ class Backtest(Result):
     Attributes
     ----------
     table : pandas.DataFrame
-        The `subjects` who were active; their terminal events over all the periods, as `forecast`
-        from `lower` to `upper` and as `actual`; the `coverage`, which is the share of the periods
-        whose interval held those events; and the `brier` score, `auc` and `lift`.
+        The `subjects` who were active; how many left over all the periods, as `forecast` from
+        `lower` to `upper` and as `actual`; the `coverage`, which is the share of those events'
+        intervals by period that held; and the `brier` score, `auc` and `lift` for leaving.
     counts : pandas.DataFrame
         Each forecast's table, with what was `actual` and whether it lay `inside` the interval.
     overall : pandas.DataFrame
@@ -37,6 +37,8 @@ class Backtest(Result):
         The scores within each segment.
     fits, forecasts : dict
         Each `Fit` and `Forecast`, by name and date, as in ``fits["main", "2025-06-30"]``.
+    endings : tuple of str
+        The events by which a subject leaves: the terminal one, or both of two competing ones.
     """
 
     table: pd.DataFrame
@@ -49,8 +51,13 @@ class Backtest(Result):
     segment_scores: pd.DataFrame
     fits: dict[tuple[str, Any], Any]
     forecasts: dict[tuple[str, Any], Forecast]
-    terminal: str
+    endings: tuple[str, ...]
     footnotes: tuple[str, ...]
+
+    @property
+    def terminal(self) -> str:
+        """What `table` and the scores are about, as in "churn" or "relapse or death"."""
+        return " or ".join(self.endings)
 
     @property
     def title(self) -> str:
@@ -66,7 +73,7 @@ class Backtest(Result):
 
         There is a panel for each date, unless one is chosen. On an `ax`, the default is the latest.
         """
-        name = one_of("quantity", quantity or self.terminal, self.overall["quantity"].unique())
+        name = one_of("quantity", quantity or self.endings[-1], self.overall["quantity"].unique())
         counts = self.overall[self.overall["quantity"] == name]
         if ax is not None or as_of is not None:
             counts = self._at(counts, as_of)

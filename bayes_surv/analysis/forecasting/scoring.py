@@ -1,6 +1,6 @@
 """Tables of several forecasts' scores, of their differences and of their calibration."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
@@ -12,16 +12,17 @@ from bayes_surv.analysis.forecasting.metrics import TOP, Estimate, Followed
 from bayes_surv.analysis.forecasting.segments import Segments
 from bayes_surv.core.arrays import Floats
 from bayes_surv.km.kaplan_meier import kaplan_meier
+from bayes_surv.km.risk_table import risk_table
+from bayes_surv.km.sample import Sample
 
 #: The forecast that knows only how long each subject has lasted.
 REFERENCE = "Kaplan-Meier"
 _FEW_EVENTS = 30
 _HIGHEST = {"brier": 1.0, "auc": 1.0, "concordance": 1.0, "lift": 1 / TOP}
-COLUMNS = frozenset(
-    {"forecast", "against", "score", "difference", "lower", "upper", "subjects", "events"}
-    | {"predicted", "observed"}
-    | {f"{name}{end}" for name in _HIGHEST for end in ("", "_lower", "_upper")}
-)
+_GAPS = ["forecast", "against", "score", "difference", "lower", "upper"]
+_GROUPS = ["forecast", "subjects", "predicted", "observed", "lower", "upper"]
+_LIMITS = {name: (name, f"{name}_lower", f"{name}_upper") for name in _HIGHEST}
+COLUMNS = frozenset(["events"]).union(_GAPS, _GROUPS, *_LIMITS.values())
 
 
 class Scored(NamedTuple):
@@ -34,31 +35,27 @@ class Scored(NamedTuple):
 
 def scored(followed: Followed, forecasts: Mapping[str, Floats], level: float) -> Scored:
     """Score each forecast of the risk. Without both cases and controls, the scores are missing."""
-    z = scipy.special.ndtri((1 + level) / 2)
+    z = np.array(scipy.stats.norm.interval(level))
     unknown = dict.fromkeys(_HIGHEST, Estimate(np.nan, np.zeros(len(followed.time))))
     found = {
         name: followed.scores(risks) if followed.can_be_scored else unknown
         for name, risks in forecasts.items()
     }
-    sizes = {
-        "subjects": int(followed.count.sum()),
-        "events": int(followed.count[followed.cases].sum()),
-    }
+    sizes = {"subjects": int(followed.count.sum()), "events": int(followed.count @ followed.cases)}
     lines = []
     for name, estimates in found.items():
         line: dict[str, object] = {"forecast": name}
         for score, (value, influence) in estimates.items():
-            reach = z * followed.error(influence)
-            lower, upper = np.clip([value - reach, value + reach], 0, _HIGHEST[score])
-            line |= {score: value, f"{score}_lower": lower, f"{score}_upper": upper}
+            limits = np.clip(value + z * followed.error(influence), 0, _HIGHEST[score])
+            line |= zip(_LIMITS[score], (value, *limits), strict=True)
         lines.append(line | sizes)
     gaps = []
     for name, against in combinations(found, 2):
         for score in _HIGHEST:
             one, other = found[name][score], found[against][score]
             gap = one.value - other.value
-            reach = z * followed.error(one.influence - other.influence)
-            gaps.append((name, against, score, gap, gap - reach, gap + reach))
+            limits = gap + z * followed.error(one.influence - other.influence)
+            gaps.append((name, against, score, gap, *limits))
     groups = [
         (name, *group)
         for name, risks in forecasts.items()
@@ -67,12 +64,8 @@ def scored(followed: Followed, forecasts: Mapping[str, Floats], level: float) ->
     ]
     return Scored(
         pd.DataFrame(lines),
-        pd.DataFrame(
-            gaps, columns=["forecast", "against", "score", "difference", "lower", "upper"]
-        ),
-        pd.DataFrame(
-            groups, columns=["forecast", "subjects", "predicted", "observed", "lower", "upper"]
-        ),
+        pd.DataFrame(gaps, columns=_GAPS),
+        pd.DataFrame(groups, columns=_GROUPS),
     )
 
 
@@ -88,12 +81,21 @@ def scored_by_segment(
 
 
 def observed_risk(followed: Followed, level: float = 0.95) -> tuple[float, float, float]:
-    """Return the Kaplan-Meier risk within the window, and its limits."""
+    """Return the Kaplan-Meier risk within the window, and its limits.
+
+    A risk of 0 or 1 has no variance. It gets Clopper and Pearson's limits, for the number of
+    subjects whose outcome is known.
+    """
     if not followed.count.any():
         return np.nan, np.nan, np.nan
     curve = kaplan_meier(followed.time, followed.event, weights=followed.count, level=level)
     at = curve.at(followed.window, extend=True).iloc[0]
-    return 1 - at["survival"], 1 - at["upper"], 1 - at["lower"]
+    risk, lower, upper = 1 - at[["survival", "upper", "lower"]]
+    if risk in (0, 1):
+        known = followed.count @ (followed.cases | followed.controls)
+        unseen = 1 - ((1 - level) / 2) ** (1 / known) if known else 1
+        lower, upper = np.clip([risk - unseen, risk + unseen], 0, 1)
+    return risk, lower, upper
 
 
 def reference_risks(
@@ -103,35 +105,23 @@ def reference_risks(
 
     It is a product over the events in between, so it holds also where the curve is 0 before.
     """
-    times, position = np.unique(time[event], return_inverse=True)
-    events = np.bincount(position, count[event], len(times))
-
-    def before(own: Floats) -> Floats:
-        order = np.argsort(own)
-        return np.append(0.0, np.cumsum(count[order]))[own[order].searchsorted(times)]
-
-    # Those who enter at 0 are at risk of an event at 0.
-    at_risk = before(np.where(entry > 0, entry, -1.0)) - before(time)
-    share = np.minimum(events / np.maximum(at_risk, 1), 1 - 1e-12)
+    risk = risk_table(Sample(time, event, entry, count))
+    times, share = risk.time, np.minimum(risk.hazard, 1 - 1e-12)
     H = np.append(0.0, np.cumsum(-np.log1p(-share)))
     began = np.where(start > 0, times.searchsorted(start * (1 + 1e-9), "right"), 0)
     return -np.expm1(H[began] - H[times.searchsorted(end * (1 + 1e-9), "right")])
 
 
-def _calibration(followed: Followed, risks: Floats, level: float) -> list[tuple[float, ...]]:
-    """Return the size, the mean risk and the observed risk of groups of like risk."""
-    groups = int(np.clip(followed.count.sum() // 40, 2, 10))
+def _calibration(followed: Followed, risks: Floats, level: float) -> Iterator[tuple[float, ...]]:
+    """Yield the size, the mean risk and the observed risk of groups of like risk."""
+    groups = np.clip(followed.count.sum() // 40, 2, 10)
     shares = np.arange(1, groups) / groups
     edges = np.quantile(risks, shares, weights=followed.count, method="inverted_cdf")
-    group = np.searchsorted(edges, risks)
-    return [
-        (
-            int(followed.count[own].sum()),
-            np.average(risks[own], weights=followed.count[own]),
-            *observed_risk(followed.take(own), level),
-        )
-        for own in group == np.unique(group)[:, None]
-    ]
+    group = edges.searchsorted(risks)
+    for rows in group == np.unique(group)[:, None]:
+        members = followed.take(rows)
+        predicted = np.average(risks[rows], weights=members.count)
+        yield int(members.count.sum()), predicted, *observed_risk(members, level)
 
 
 def notes(scores: pd.DataFrame) -> list[str]:

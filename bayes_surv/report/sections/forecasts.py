@@ -16,7 +16,7 @@ from bayes_surv.report.blocks import Block, Bullets, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.names import Names
-from bayes_surv.report.privacy import SMALL_GROUP, without_details
+from bayes_surv.report.privacy import SMALL_GROUP, concealed, without_details
 from bayes_surv.report.wording import ABSENT, chance, fixed, interval
 
 _SCORES = {"brier": "Brier score", "auc": "AUC", "lift": "Lift"}
@@ -63,11 +63,12 @@ def headline(result: Forecast, at_risk: RevenueAtRisk | None) -> Iterator[Block]
 def track_record(tested: Backtest) -> Iterator[Text]:
     """Say how often each model's intervals held the terminal events that followed."""
     counts = _large(tested, tested.overall)
-    held = counts[counts["quantity"] == tested.terminal].groupby("model", sort=False)["inside"]
-    each = [f"{name} in {own.sum()} of {own.count()} periods" for name, own in held]
+    held = counts[counts["quantity"].isin(tested.endings)].groupby("model", sort=False)["inside"]
+    what = "periods" if len(tested.endings) == 1 else "counts by event and period"
+    each = [f"{name} in {inside.sum()} of {inside.count()} {what}" for name, inside in held]
     if len(each) == 1:
-        ((_, own),) = held
-        text = f"The intervals held the actual count in {own.sum()} of {own.count()} periods."
+        ((_, inside),) = held
+        text = f"The intervals held the actual count in {inside.sum()} of {inside.count()} {what}."
         yield Text(text, lead="Backtest.")
     elif each:
         text = f"The intervals held the actual {tested.terminal} for {', and for '.join(each)}."
@@ -126,10 +127,11 @@ def segments(result: Forecast, at_risk: RevenueAtRisk | None, found: Findings) -
     names = found.names
     header = [_heading(name, names) for name in result.total["quantity"]]
     columns = result.segments.labels.columns
+    hidden = concealed(result.subjects)
     lines = []
     for i, labels in enumerate(result.segments.labels.to_numpy(object)):
         size = result.subjects.iloc[i]
-        if size >= SMALLEST_GROUP:
+        if size and not hidden[i]:
             name = ", ".join(map(names.level, columns, labels))
             totals = result.segment_totals.iloc[i * len(header) : (i + 1) * len(header)]
             risked = [] if at_risk is None else [_count(at_risk.segments.iloc[i])]
@@ -139,7 +141,10 @@ def segments(result: Forecast, at_risk: RevenueAtRisk | None, found: Findings) -
         header.append(f"Revenue at risk, per {at_risk.per}")
         caption += " The revenue at risk is what those who will leave bring in now."
     if len(lines) < len(result.segments):
-        caption += f" A segment that is {SMALL_GROUP} is not shown."
+        caption += (
+            f" A segment that is {SMALL_GROUP} is not shown. Nor is the next smallest, if the "
+            "totals would then give it away."
+        )
     if lines:
         yield Table(caption, [", ".join(map(names.of, columns)), "Active now", *header], lines)
 

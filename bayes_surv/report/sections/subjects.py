@@ -9,6 +9,7 @@ from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.report.blocks import Block, Table
 from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.focus import covariates
+from bayes_surv.report.privacy import concealed
 from bayes_surv.report.wording import ABSENT
 
 _MOST_LEVELS = 8
@@ -60,10 +61,7 @@ def _shares(cohort: Cohort, name: str) -> list[list[str]]:
     columns = []
     for members in cohort.groups.values():
         sizes = np.array([cohort.size(members & own) for own in parts])
-        hidden = (sizes > 0) & (sizes < SMALLEST_GROUP)
-        # The group's size would give away the rest, so the next smallest cell goes too.
-        if 0 < sizes[hidden].sum() < SMALLEST_GROUP:
-            hidden[np.where(sizes >= SMALLEST_GROUP, sizes, np.inf).argmin()] = True
+        hidden = concealed(sizes)
         cells = [f"{own:,} ({own / sizes.sum():.0%})" for own in sizes]
         columns.append([ABSENT if out else cell for cell, out in zip(cells, hidden, strict=True)])
     return [list(row) for row in zip(labels, *columns, strict=True)]
