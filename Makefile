@@ -63,6 +63,7 @@ bench: setup $(RELEASE)
 
 validate: setup
 	$(BIN)/python -m validation.checks
+	$(BIN)/python -m validation.headline
 	$(BIN)/python -m validation.richer
 	$(BIN)/python -m validation.meta_analysis
 	$(BIN)/python -m validation.tails

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy
 
 import bayes_surv as bs
-from bayes_surv.analysis.trials.surrogacy import GOOD
+from bayes_surv.analysis.trials.surrogacy import POOR
 from bayes_surv.api.fitting import fit_prepared
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.settings import Settings
@@ -61,8 +61,9 @@ def study(trials: int, size: int, r2: float, number: int) -> dict[str, float]:
     return found | {
         "R-hat under 1.05": float(fit.diagnostics().table["r_hat"].max() < 1.05),
         "called good": float(surrogacy.verdict == "good"),
+        "lower limit above 0.7": float(surrogacy.table.loc["correlation", "lower"] > POOR),
         "mean R2": float(surrogacy.table.loc["r2_trial", "mean"]),
-        "two-stage: called good": float(lower > GOOD),
+        "two-stage: lower limit above 0.7": float(lower > POOR),
         "two-stage: mean R2": correlation**2,
     }
 
@@ -99,7 +100,7 @@ def main() -> bool:
         shares = pd.DataFrame(found).mean()
         print(f"{name}, {len(found)} studies:\n{shares.to_string()}", flush=True)
         good &= (shares[[*COVERED, "new trial"]] >= 0.9).all()
-        good &= SCENARIOS[name][2] > 0 or shares["called good"] <= 0.05
+        good &= SCENARIOS[name][2] > 0 or shares["lower limit above 0.7"] <= 0.05
     return bool(good)
 
 

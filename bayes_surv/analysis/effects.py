@@ -1,18 +1,65 @@
-"""Effects that no single coefficient tells: those of splines, and those that change with time."""
+"""The ratios that results show: what can be observed first, and a spline by a few of its values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, fitted_alone
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.factors import FactorReader
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.expression import columns_of
 from bayes_surv.spec.formula import parse_formula
+from bayes_surv.spec.model import Model
+
+NET = "net"
+
+
+class Outcome(NamedTuple):
+    """An `event` that has a ratio for each term of hazard `k`.
+
+    Its ratios have this `name` in the summary. Their `kind` is "composite" or "cause-specific" if
+    they come from a fit of that event alone, "net" if they rest on the copula, and otherwise "".
+    """
+
+    name: str
+    event: str
+    k: int
+    kind: str
+
+    @property
+    def alone(self) -> bool:
+        """Whether the event is fitted by itself."""
+        return self.kind in (COMPOSITE, CAUSE_SPECIFIC)
+
+    def ratio(self, model: Model) -> str:
+        """Return "hazard ratio", "excess hazard ratio" or "time ratio"."""
+        if model.hazards[self.k].baseline.accelerated and not self.alone:
+            return "time ratio"
+        return "excess hazard ratio" if min(self.k, 1) in model.backgrounds else "hazard ratio"
+
+    def draws(self, fitted: FittedModel) -> xr.Dataset:
+        """Return the draws that hold its coefficients. A lone fit may have none."""
+        return fitted_alone(fitted, self.k, self.kind) if self.alone else fitted.posterior
+
+
+def outcomes(model: Model) -> Iterator[Outcome]:
+    """Yield the outcomes in the order of the hazards, each observable one before its net one."""
+    first = model.endpoints[0]
+    if first.composite:
+        yield Outcome(f"composite_{first.name}", first.name, 0, COMPOSITE)
+    for k, event in enumerate(model.hazard_labels):
+        net = model.is_net(k) and model.dependent
+        if net:
+            yield Outcome(f"cause_specific_{event}", event, k, CAUSE_SPECIFIC)
+        # The posterior gives progression the composite's name, which would mislead here.
+        yield Outcome(f"beta_{model.hazards[k].name if k else event}", event, k, NET if net else "")
 
 
 class Effect(NamedTuple):
@@ -28,26 +75,32 @@ class Effect(NamedTuple):
     varies: bool = False
     period: str = ""
 
+    @property
+    def label(self) -> str:
+        """The term with its period."""
+        return f"{self.term}, time {self.period}" if self.period else self.term
+
 
 def shown_effects(
-    hazard: Endpoint,
-    encoding: Encoding,
-    posterior: Mapping[str, Floats],
-    every_period: bool = False,
+    hazard: Endpoint, encoding: Encoding, posterior: xr.Dataset, every_period: bool = False
 ) -> Iterator[Effect]:
     """Yield a hazard's effects, and for one that varies its first, middle and last period too."""
-    beta = np.asarray(posterior[f"beta_{hazard.name}"])
+    beta = posterior.get(f"beta_{hazard.name}")
     drift = posterior.get(f"drift_{hazard.name}")
-    periods = hazard.periods.labels
-    chosen = range(len(periods)) if every_period else [0, len(periods) // 2, len(periods) - 1]
+    if beta is None:
+        return
+    periods = dict(enumerate(hazard.periods.labels))
+    if not every_period:
+        periods = {i: periods[i] for i in (0, len(periods) // 2, len(periods) - 1)}
     for term, column, contrast in _contrasts(encoding):
+        average = beta.values @ contrast
         varying = contrast[list(encoding.varying)]
-        varies = drift is not None and bool(varying.any())
-        average = beta @ contrast
-        yield Effect(term, average, column, varies)
-        for period in dict.fromkeys(chosen if varies else []):
-            own = average + np.asarray(drift)[..., period] @ varying
-            yield Effect(term, own, column, period=periods[period])
+        if drift is None or not varying.any():
+            yield Effect(term, average, column)
+            continue
+        yield Effect(term, average, column, varies=True)
+        for i, period in periods.items():
+            yield Effect(term, average + drift.values[..., i] @ varying, column, period=period)
 
 
 def _contrasts(encoding: Encoding) -> Iterator[tuple[str, int, Floats]]:

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.summary import RATIOS
+from bayes_surv.analysis.summary import RATIOS, event_labels, ratio_columns
 from bayes_surv.core.errors import one_of
 from bayes_surv.core.result import Result, as_html, as_text
 from bayes_surv.plots.forest import plot_forest
+
+_BRIEF = ["variant", "parameter", "meaning", "mean", "lower", "upper", "converged", "agrees"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,32 +46,24 @@ class Sensitivity(Result):
 
     def plot(self, ax: Any = None, *, parameter: str | None = None) -> Any:
         """Draw each variant's ratios, six at most, or the one `parameter` named."""
-        kind = self._kind_of_ratio()
-        table = self.table
-        ratios = self.table[self.table[kind].notna()]
-        if parameter is None and len(ratios):
-            # The terminal endpoint's come last, and matter most.
-            table = ratios[ratios["parameter"].isin(ratios["parameter"].unique()[-6:])]
-        else:
-            known = table["parameter"].unique().tolist()
-            table = table[table["parameter"] == one_of("parameter", parameter or known[0], known)]
-        labels = table["variant"].where(table["converged"], table["variant"] + " (not converged)")
+        # Two kinds of ratio cannot share an axis, so the first that the table has is drawn.
+        ratios = self.table.filter(list(RATIOS)).notna()
+        kind = str(ratios.any().idxmax())
+        known = self.table["parameter"].unique().tolist()
+        # The terminal endpoint's come last, and matter most.
+        chosen = self.table.loc[ratios[kind], "parameter"].unique().tolist()[-6:] or known[:1]
+        if parameter is not None:
+            chosen = [one_of("parameter", parameter, known)]
+        table = self.table[self.table["parameter"].isin(chosen)]
+        labels = table["variant"] + np.where(table["converged"], "", " (not converged)")
+        interval = f"with {100 * self.level:g}% interval"
         if table[kind].isna().any():
-            xlabel = f"{table['parameter'].iloc[0]} with {100 * self.level:g}% interval"
-            return plot_forest(labels, table["mean"], table["lower"], table["upper"], xlabel, ax=ax)
-        groups = table["endpoint"] + ": " + table["term"]
-        xlabel = f"{RATIOS[kind]} with {100 * self.level:g}% interval"
-        return plot_forest(
-            labels,
-            table[kind],
-            table[f"{kind}_lower"],
-            table[f"{kind}_upper"],
-            xlabel,
-            1.0,
-            groups=groups,
-            log=True,
-            ax=ax,
-        )
+            middle, lower, upper = table[["mean", "lower", "upper"]].to_numpy().T
+            return plot_forest(labels, middle, lower, upper, f"{chosen[0]} {interval}", ax=ax)
+        middle, lower, upper, _ = table[ratio_columns(kind)].to_numpy().T
+        groups = event_labels(table) + ": " + table["term"]
+        xlabel = f"{RATIOS[kind]} {interval}"
+        return plot_forest(labels, middle, lower, upper, xlabel, 1, groups=groups, log=True, ax=ax)
 
     def __repr__(self) -> str:
         return as_text(self.title, self.notes, self._brief())
@@ -76,12 +71,6 @@ class Sensitivity(Result):
     def _repr_html_(self) -> str:
         return as_html(self.title, self.notes, self._brief())
 
-    def _kind_of_ratio(self) -> str:
-        """Return the first kind that the table has, since two kinds cannot share an axis."""
-        present = (kind for kind in RATIOS if kind in self.table and self.table[kind].notna().any())
-        return next(present, "hr")
-
     def _brief(self) -> pd.DataFrame:
         ratios = self.table.filter(list(RATIOS)).notna().any(axis=1)
-        shown = self.table[ratios | self.table["parameter"].isin(["tau", "eta"])]
-        return shown[["variant", "parameter", "mean", "lower", "upper", "converged", "agrees"]]
+        return self.table.loc[ratios | self.table["parameter"].isin(["tau", "eta"]), _BRIEF]

@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayes_surv.analysis.checks.check import Check, check
 from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior_sensitivity
+from bayes_surv.analysis.effects import outcomes
 from bayes_surv.analysis.log_densities import with_log_densities
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.summary import summary
@@ -66,6 +67,10 @@ class Fit(Forecasts):
 
         `mean`, `sd`, `lower` and `upper` are on the parameter's own scale. A coefficient also has
         its hazard ratio (`hr`, the posterior median), that ratio's interval, and P(HR < 1).
+
+        An event that the other can forestall leads with the ratios that can be observed, from a
+        fit of it alone: ``composite_<endpoint>`` for a composite, and ``cause_specific_<event>``.
+        Its ``beta_`` rows are the joint model's net ratios. The first call makes those lone fits.
         """
         return summary(self.fitted, level)
 
@@ -189,6 +194,8 @@ class Fit(Forecasts):
         keep : str or list of str
             Columns to save besides those that the model uses.
         """
+        for outcome in outcomes(self.model):
+            outcome.draws(self.fitted)  # The file keeps the lone fits, which need the rows.
         return storage.save(
             self.fitted, path, include_data, [keep] if isinstance(keep, str) else keep
         )

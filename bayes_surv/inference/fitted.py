@@ -1,7 +1,7 @@
 """Everything that a fit consists of, as a plain value."""
 
 import platform
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from hashlib import sha256
 from importlib.metadata import version
@@ -96,7 +96,10 @@ class Data:
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    """A resolved model, its draws and their verdict. `rows` is None if saved without data."""
+    """A resolved model, its draws and their verdict. `rows` is None if saved without data.
+
+    `alone` keeps the coefficients' draws of each endpoint that has been fitted by itself so far.
+    """
 
     resolved: ResolvedModel
     idata: xr.DataTree
@@ -106,6 +109,7 @@ class FittedModel:
     versions: dict[str, str]
     rows: Data | None
     additions: Additions | None = None
+    alone: dict[str, xr.Dataset] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:

@@ -36,6 +36,8 @@ def save(fitted: FittedModel, path: str | Path, include_data: bool, keep: Iterab
         tree["table"] = groups.of_table(rows.given, [*fitted.resolved.columns, *kept])
         tree["subjects"] = groups.of_subjects(rows.fitted)
     tree["diagnostics"] = groups.of_diagnostics(fitted.diagnostics)
+    for key, draws in fitted.alone.items():
+        tree[f"alone/{key}"] = draws
     about = {
         "versions": fitted.versions,
         "frozen": fitted.resolved.to_dict(),
@@ -93,6 +95,7 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
         dict(about["versions"]),
         rows,
         added and Additions.from_dict(added),
+        {key: node.to_dataset() for key, node in tree.children.get("alone", {}).items()},
     )
 
 

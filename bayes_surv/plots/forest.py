@@ -40,7 +40,7 @@ def plot_forest(
     shared = repeats > 0
     names = [wrapped(heading if label is None else label, 36) for heading, label in rows]
     places, height = stacked(names)
-    ax = axes(ax, (6.4, min(1.4 + 0.26 * height + 0.12 * repeats, 40)))
+    ax = axes(ax, (6.4, min(1.4 + 0.26 * height + 0.12 * repeats + 0.15 * len(series[2:]), 40)))
     for index, group in enumerate(series):
         own = np.array([g == group for g in groups])
         offset = (index - (len(series) - 1) / 2) * 0.6 / len(series) if shared else 0

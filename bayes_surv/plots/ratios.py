@@ -12,7 +12,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.plots.forest import log_axis, plot_forest
 from bayes_surv.plots.style import GREY, axes, colour, finish, line_style, literal, panels, wrapped
 
-_LIMITS = ["mean", "lower", "upper"]
+_LIMITS = ["median", "lower", "upper"]
 _MOST_CURVES = 7
 
 
@@ -29,6 +29,7 @@ def plot_hazard_ratios(
 
     A ratio that is constant in each of some periods has their `starts`, and is drawn in steps.
     """
+    table = table.assign(median=table.get("median", table["mean"]))
     if "time" in table and table["time"].nunique() > 1:
         ax = axes(ax)
         groups = list(table.groupby("value", sort=False))[:_MOST_CURVES]
@@ -46,8 +47,8 @@ def plot_hazard_ratios(
         _draw(ax, values[order], limits[order], 0, "")
         return _finish(ax, covariate, label)
     names = [f"{covariate} = {value}" for value in table["value"]]
-    mean, lower, upper = (table[own] for own in _LIMITS)
-    return plot_forest(names, mean, lower, upper, label, 1.0, log=True, ax=ax)
+    middle, lower, upper = (table[name] for name in _LIMITS)
+    return plot_forest(names, middle, lower, upper, label, 1.0, log=True, ax=ax)
 
 
 @dataclass(frozen=True, eq=False)

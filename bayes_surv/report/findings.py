@@ -1,6 +1,7 @@
 """Everything that the report says about one fit, computed once for the page and the CSV files."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,14 +13,15 @@ from bayes_surv.analysis.checks.check import Check, check
 from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior_sensitivity
 from bayes_surv.analysis.checks.remedies import Remedy
-from bayes_surv.analysis.summary import ratio_columns, summary
+from bayes_surv.analysis.effects import outcomes
+from bayes_surv.analysis.summary import summary
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.composition import baseline_margin
 from bayes_surv.report.focus import Focus
-from bayes_surv.report.names import Names
+from bayes_surv.report.names import Names, page_references
 from bayes_surv.report.privacy import Privacy
 from bayes_surv.report.ratios import (
     is_curved,
@@ -31,7 +33,6 @@ from bayes_surv.report.ratios import (
     with_time_ratios,
 )
 from bayes_surv.report.trials import AcrossTrials, across_trials
-from bayes_surv.report.wording import LIMITS
 from bayes_surv.spec.analysis import Reporting
 from bayes_surv.spec.expression import columns_of
 from bayes_surv.spec.file_tables import source_with_files
@@ -71,7 +72,8 @@ class Findings:
     The fields hold everything. The page takes the `shown_` ones, which leave out small groups.
     A refined fit has its `steps`. `in_file` is the model's name in an analysis file, if changed
     models are to be written for that file, and not in Python. `asked` is what the analyst
-    wants the page to be about, and to call things.
+    wants the page to be about, and to call things. `compared` holds the covariate and the
+    reference of each contrast on the page.
     """
 
     name: str
@@ -84,6 +86,7 @@ class Findings:
     steps: Steps | None = None
     in_file: str = ""
     asked: Reporting = field(default_factory=Reporting)
+    compared: Sequence[tuple[str, object]] = ()
 
     @classmethod
     def of(
@@ -100,10 +103,12 @@ class Findings:
             _baselines(fitted),
         )
 
-    def as_asked(self, asked: Reporting) -> Self:
+    def as_asked(self, asked: Reporting, compared: Sequence[tuple[str, object]] = ()) -> Self:
         """Return the findings, and those of a stated model, in the analyst's words."""
-        steps = self.steps and replace(self.steps, stated=replace(self.steps.stated, asked=asked))
-        return replace(self, asked=asked, steps=steps)
+        steps = self.steps
+        if steps is not None:
+            steps = replace(steps, stated=replace(steps.stated, asked=asked, compared=compared))
+        return replace(self, asked=asked, compared=compared, steps=steps)
 
     def file_name(self, figure: str) -> str:
         """Return the stem of the file of one of this fit's figures."""
@@ -112,7 +117,8 @@ class Findings:
     @cached_property
     def names(self) -> Names:
         """What the page calls endpoints, columns and levels."""
-        return Names(self.fitted.resolved, self.asked.names)
+        resolved = self.fitted.resolved
+        return Names(resolved, self.asked.names, page_references(resolved, self.compared))
 
     @cached_property
     def focus(self) -> Focus:
@@ -146,17 +152,15 @@ class Findings:
     def shown_summary(self) -> pd.DataFrame:
         """The summary, with any time ratios in the columns of the hazard ratios.
 
-        Ratios are per the step that the analyst stated.
+        Ratios are in the page's direction, and per the step that the analyst stated.
         """
-        ratios = [*LIMITS, *ratio_columns("odds_ratio")[:3]]
-        table = self.names.rescaled(with_time_ratios(self.summary), ratios)
+        table = self.names.rescaled(with_time_ratios(self.summary), ["hr", "odds_ratio"])
         return table[~table.index.isin(self.privacy.hidden_parameters)]
 
     def ratio_name(self, k: int | None = None) -> str:
         """Return what the effects on hazard k are called, or on all: "ratio" if they differ."""
-        model = self.fitted.model
-        every = [j for j, own in enumerate(self.fitted.resolved.encodings) if own.terms]
-        names = {ratio_name(model, j) for j in (every if k is None else [k])}
+        every = set(self.privacy.ratio_rows["ratio"])
+        names = every if k is None else {ratio_name(self.fitted.model, k)}
         if len(names) == 1:
             return names.pop()
         return "ratio" if "time ratio" in names else "hazard ratio"
@@ -170,24 +174,29 @@ class Findings:
         hidden = table["parameter"].isin(self.privacy.hidden_parameters)
         return replace(self.priors, table=table[~hidden], scope=())
 
+    @property
+    def leaning(self) -> list[str]:
+        """The parameters that lean on their priors, as the summary names them."""
+        priors = self.shown_priors
+        return [] if isinstance(priors, str) else list(map(self.reword, priors.leaning))
+
     @cached_property
     def ratios(self) -> pd.DataFrame:
         """The hazard ratios to list, with what `ratio_rows` says of them.
 
-        `name` is a term as the page names it, and `group` its endpoint or transition.
+        `name` is a term as the page names it, `event` its event, and `group` that with its kind.
         """
-        model = self.fitted.model
+        by_key = {(one.k, one.kind): one for one in outcomes(self.fitted.model)}
         table = pd.DataFrame(self.shown_summary).join(self.privacy.ratio_rows, how="inner")
         table = table[(table["period"] == "") & ~table["basis"]]
+        whose = [by_key[key] for key in zip(table["hazard"], table["kind"], strict=True)]
         return table.assign(
             name=[
                 self.term(row.term) + (" (average)" if row.varies else "")
                 for row in table.itertuples()
             ],
-            group=[
-                self.names.hazard(k) + (" (net)" if model.is_net(k) else "")
-                for k in table["hazard"]
-            ],
+            event=list(map(self.names.event, whose)),
+            group=list(map(self.names.outcome, whose)),
         )
 
     @cached_property
@@ -198,7 +207,7 @@ class Findings:
     @cached_property
     def shown_over_time(self) -> pd.DataFrame:
         """The same, per the step that the analyst stated."""
-        return self.names.rescaled(self.over_time, LIMITS)
+        return self.names.rescaled(self.over_time, ["hr"])
 
     @cached_property
     def along(self) -> pd.DataFrame:
@@ -208,7 +217,7 @@ class Findings:
     @cached_property
     def trials(self) -> list[AcrossTrials]:
         """Heterogeneity and surrogacy, for the effects that vary by cluster."""
-        return list(across_trials(self.fitted, _LEVEL))
+        return list(across_trials(self.fitted, _LEVEL, self.names.references))
 
     @cached_property
     def shown_trials(self) -> list[AcrossTrials]:
@@ -221,16 +230,18 @@ class Findings:
         """The check's verdict on each result. A spline is one result, which `term` names."""
         assert isinstance(self.check, Check)
         model = self.fitted.model
+        by_key = {(one.event, one.kind): one for one in outcomes(model)}
         rows: dict[str, dict[str, Any]] = {}
         for row in self.check.results.to_dict("records"):
             if row["endpoint"]:
-                k = model.hazard_labels.index(row["endpoint"])
+                outcome = by_key[row["endpoint"], row["kind"]]
+                k = outcome.k
                 if row["term"] in self.privacy.hidden_terms[model.hazards[k].name]:
                     continue
                 encoding = self.fitted.resolved.encodings[k]
                 j = encoding.terms.index(row["term"])
                 row["term"] = source_term(encoding, j) if is_curved(encoding, j) else row["term"]
-                ratio = self.ratio_name(k).capitalize()
+                ratio = f"{outcome.kind} {outcome.ratio(model)}".strip().capitalize()
                 row["result"] = f"{ratio} for {row['endpoint']}, {self.term(row['term'])}"
             if row["result"] not in rows or row["verdict"] == "touched":
                 rows[row["result"]] = row

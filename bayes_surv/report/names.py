@@ -1,13 +1,18 @@
 """The analyst's names for endpoints, covariates and levels, and the units of their ratios."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.alone import COMPOSITE
+from bayes_surv.analysis.effects import Outcome
+from bayes_surv.analysis.summary import ratio_columns
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError, did_you_mean
-from bayes_surv.core.labels import label_text
+from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.resolved import ResolvedModel
@@ -20,10 +25,15 @@ _BINARY = ["0", "1"]
 
 @dataclass(frozen=True, eq=False)
 class Names:
-    """What the page calls the parts of one model. Whatever is not `stated` keeps its own name."""
+    """What the page calls the parts of one model. Whatever is not `stated` keeps its own name.
+
+    `references` holds, by column, the level that the page compares the others with. A term that
+    the model has the other way round is turned, so that no effect appears in both directions.
+    """
 
     resolved: ResolvedModel
     stated: Mapping[str, Naming]
+    references: Mapping[str, str] = field(default_factory=dict)
 
     def of(self, name: str) -> str:
         """Return the name of an endpoint or a column."""
@@ -41,6 +51,14 @@ class Names:
         if model.illness_death and k:
             return f"{names[1]} {'before' if k == 1 else 'after'} {names[0]}"
         return names[k]
+
+    def event(self, outcome: Outcome) -> str:
+        """Return the name of an outcome's event."""
+        return self.of(outcome.event) if outcome.kind == COMPOSITE else self.hazard(outcome.k)
+
+    def outcome(self, outcome: Outcome) -> str:
+        """Return "relapse (net)": an outcome's event, and the kind of its ratios."""
+        return self.event(outcome) + (f" ({outcome.kind})" if outcome.kind else "")
 
     def level(self, column: str, value: object) -> str:
         """Return the name of a level."""
@@ -71,20 +89,18 @@ class Names:
             step = f"increase of 1 ({naming.unit})"
         return f"{self.of(term)}, per {step}"
 
+    @cached_property
+    def turned(self) -> set[str]:
+        """The terms that the page gives the other way round."""
+        terms = _comparisons(self.resolved)
+        return {term for term, column, level, _ in terms if level == self.references.get(column)}
+
     def terms(self) -> dict[str, str]:
         """Return words for each term that compares two levels, or that is a plain number."""
-        names: dict[str, str] = {}
-        for encoding in _encodings(self.resolved):
-            factors = parse_formula(encoding.formula).factors
-            for factor, levels in encoding.learned.levels.items():
-                name = plain_column(factors[factor]) or factor
-                names |= {
-                    f"{factor}[T.{level}]": self.contrast(name, level, levels[0])
-                    for level in levels[1:]
-                }
-            for term in indicator_terms(encoding) & factors.keys():
-                if column := plain_column(factors[term]):
-                    names[term] = self.contrast(column, 1, 0)
+        names = {
+            term: self.contrast(column, *(levels[::-1] if term in self.turned else levels))
+            for term, column, *levels in _comparisons(self.resolved)
+        }
         names |= {term: self.per(column) for term, column in _numbers(self.resolved).items()}
         if onset := self.resolved.model.onset:
             time = f"time of {self.hazard(0)}"
@@ -92,13 +108,23 @@ class Names:
             names[onset[0]] = f"{time}, per increase of 1"
         return names
 
-    def rescaled(self, table: pd.DataFrame, ratios: Iterable[str]) -> pd.DataFrame:
-        """Return a table whose columns of `ratios` are per the stated step of each `term`."""
-        steps = {term: self._naming(own).per for term, own in _numbers(self.resolved).items()}
-        if all(step == 1 for step in steps.values()):
-            return table
-        power = table["term"].map(steps).fillna(1).astype(float)
-        return table.assign(**{name: table[name] ** power for name in ratios if name in table})
+    def rescaled(self, table: pd.DataFrame, kinds: Iterable[str]) -> pd.DataFrame:
+        """Return a table whose ratios are those that `terms` names: turned, or per a stated step.
+
+        `kinds` are columns such as "hr", which have their limits in "hr_lower" and "hr_upper".
+        """
+        powers = {term: self._naming(name).per for term, name in _numbers(self.resolved).items()}
+        powers |= dict.fromkeys(self.turned, -1)
+        power = table["term"].map(powers).fillna(1).to_numpy(float)
+        table = pd.DataFrame(table).copy()
+        for kind in table.columns.intersection(list(kinds)):
+            middle, *limits, below = ratio_columns(kind)
+            with np.errstate(divide="ignore", over="ignore"):
+                table[middle] = table[middle].to_numpy(float) ** power
+                table[limits] = np.sort(table[limits].to_numpy(float) ** power[:, None])
+            if below in table:
+                table[below] = table[below].where(power > 0, 1 - table[below])
+        return table
 
     def _naming(self, name: str) -> Naming:
         loose = (own for key, own in self.stated.items() if fold(key) == fold(name))
@@ -115,6 +141,17 @@ def levels_of(resolved: ResolvedModel) -> dict[str, list[str]]:
             if levels and (name := plain_column(factor)):
                 found[name] = list(levels)
     return found
+
+
+def page_references(resolved: ResolvedModel, asked: Sequence[tuple[str, object]]) -> dict[str, str]:
+    """Return each column's reference: the first that a contrast `asked` for, or the model's."""
+    references = {}
+    for name, levels in levels_of(resolved).items():
+        values = [label_text(value) for column, value in asked if fold(column) == fold(name)]
+        wanted = pd.Categorical(list(map(_level_key, [*values, levels[0]])))
+        found = match_labels(wanted, list(map(_level_key, levels)))
+        references[name] = levels[found[found >= 0][0]]
+    return references
 
 
 def require_known(
@@ -144,6 +181,18 @@ def require_known(
 
 def _encodings(resolved: ResolvedModel) -> list[Encoding]:
     return [*resolved.encodings, *resolved.cures.values()]
+
+
+def _comparisons(resolved: ResolvedModel) -> Iterator[tuple[str, str, str, str]]:
+    """Yield each term that compares two levels, with its column, its level and its reference."""
+    for encoding in _encodings(resolved):
+        factors = parse_formula(encoding.formula).factors
+        for factor, (reference, *levels) in encoding.learned.levels.items():
+            name = plain_column(factors[factor]) or factor
+            yield from ((f"{factor}[T.{level}]", name, level, reference) for level in levels)
+        for term in indicator_terms(encoding) & factors.keys():
+            if column := plain_column(factors[term]):
+                yield term, column, "1", "0"
 
 
 def _numbers(resolved: ResolvedModel) -> dict[str, str]:

@@ -17,6 +17,7 @@ from bayes_surv.report.findings import Findings, Steps
 from bayes_surv.report.focus import Focus
 from bayes_surv.report.names import require_known
 from bayes_surv.report.page import render
+from bayes_surv.report.sections.predictions import compared
 from bayes_surv.spec.analysis import Reporting
 from bayes_surv.spec.sections import read_section
 
@@ -62,7 +63,7 @@ def write_report(
     asked = asked or Reporting()
     Focus.of(fitted.model, asked)  # A mistake shows before the checks have taken their time.
     found = replace(Findings.of("", fitted, checks, by, progress), steps=steps, in_file=in_file)
-    found = found.as_asked(asked)
+    found = found.as_asked(asked, compared(several))
     contents = Contents([found], title, predictions=several, sensitivity=sensitivity)
     if isinstance(comparison, Families):
         contents = replace(contents, families=comparison)

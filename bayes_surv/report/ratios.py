@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.effects import Effect, shown_effects
-from bayes_surv.analysis.summary import ratio_columns
+from bayes_surv.analysis.effects import Effect, Outcome, outcomes, shown_effects
+from bayes_surv.analysis.summary import event_labels, ratio_columns
 from bayes_surv.core.arrays import Floats
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.knots import SPLINES
@@ -24,10 +24,8 @@ _LIMITS = ["hr", "hr_lower", "hr_upper"]
 
 
 def ratio_name(model: Model, k: int) -> str:
-    """Return what the effects on hazard k are: "hazard ratio", "time ratio" and so on."""
-    if model.hazards[k].baseline.accelerated:
-        return "time ratio"
-    return "excess hazard ratio" if min(k, 1) in model.backgrounds else "hazard ratio"
+    """Return what the model's effects on hazard k are: "hazard ratio", "time ratio" and so on."""
+    return next(one for one in outcomes(model) if one.k == k and not one.alone).ratio(model)
 
 
 def with_time_ratios(summary: pd.DataFrame) -> pd.DataFrame:
@@ -47,7 +45,8 @@ def is_time_ratio(summary: pd.DataFrame) -> pd.Series:
 def plot_both(table: pd.DataFrame, ax: Any = None) -> Any:
     """Draw two models' ratios side by side. A time ratio says so, and has a row of its own."""
     timed = is_time_ratio(table)
-    ax = plot_side_by_side(table.assign(term=table["term"] + np.where(timed, TIME_RATIO, "")), ax)
+    terms = table["term"] + np.where(timed, TIME_RATIO, "")
+    ax = plot_side_by_side(table.assign(term=terms, endpoint=event_labels(table)), ax)
     if timed.any():
         ax.set_xlabel("Ratio with 95% interval")
     return ax
@@ -59,20 +58,22 @@ def ratio_rows(fitted: FittedModel) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        The `hazard`'s position, the `effect` without its `period`, the design's `column` that it
-        rests on, whether it `varies` with time, the `curve` on which it is a point, and whether
-        it is a `basis` coefficient of a curve, which means nothing by itself.
+        The `hazard` whose terms it has, by position; its outcome's `kind`; what the `ratio` is
+        called; the `effect` without its `period`; the design's `column` that it rests on; whether
+        it `varies` with time; the `curve` on which it is a point; and whether it is a `basis`
+        coefficient of a curve, which means nothing by itself.
     """
     rows = {}
-    for k, encoding in enumerate(fitted.resolved.encodings):
-        for own in _effects(fitted, k, encoding):
-            term = f"{own.term}, time {own.period}" if own.period else own.term
-            label = source_term(encoding, own.column)
+    for outcome in outcomes(fitted.model):
+        encoding = fitted.resolved.encodings[outcome.k]
+        whose = outcome.k, outcome.kind, outcome.ratio(fitted.model)
+        for effect in _effects(fitted, outcome, encoding):
+            label = source_term(encoding, effect.column)
             curve = label if label in encoding.shown else ""
-            basis = not curve and is_curved(encoding, own.column)
-            about = (k, own.term, own.period, encoding.terms[own.column], own.varies, curve, basis)
-            rows[f"beta_{fitted.model.hazards[k].name}[{term}]"] = about
-    columns = ["hazard", "effect", "period", "column", "varies", "curve", "basis"]
+            basis = not curve and is_curved(encoding, effect.column)
+            about = effect.term, effect.period, encoding.terms[effect.column], effect.varies
+            rows[f"{outcome.name}[{effect.label}]"] = (*whose, *about, curve, basis)
+    columns = ["hazard", "kind", "ratio", "effect", "period", "column", "varies", "curve", "basis"]
     table = pd.DataFrame(list(rows.values()), list(rows), columns)
     return table.astype({"varies": bool, "basis": bool})
 
@@ -80,35 +81,42 @@ def ratio_rows(fitted: FittedModel) -> pd.DataFrame:
 def ratios_over_time(fitted: FittedModel) -> pd.DataFrame:
     """Return each effect that changes with time in every period, from its `start` to its `end`."""
     rows = []
-    for k, encoding in enumerate(fitted.resolved.encodings):
+    for outcome in outcomes(fitted.model):
+        _, event, k, kind = outcome
         periods = fitted.model.hazards[k].periods
         ends = np.append(periods.starts[1:], max(longest_time(fitted, k), periods.starts[-1]))
         spans = dict(zip(periods.labels, zip(periods.starts, ends, strict=True), strict=True))
         rows += [
-            (fitted.model.hazard_labels[k], own.term, *spans[own.period], *_limits(own.draws))
-            for own in _effects(fitted, k, encoding)
-            if own.period
+            (event, kind, effect.term, *spans[effect.period], *_limits(effect.draws))
+            for effect in _effects(fitted, outcome, fitted.resolved.encodings[k])
+            if effect.period
         ]
-    return pd.DataFrame(rows, columns=["endpoint", "term", "start", "end", *_LIMITS])
+    return pd.DataFrame(rows, columns=["endpoint", "kind", "term", "start", "end", *_LIMITS])
 
 
 def ratios_along(fitted: FittedModel) -> pd.DataFrame:
     """Return each spline's ratio against the median, from about the 10th percentile to the 90th."""
     rows = []
-    for k, encoding in enumerate(fitted.resolved.encodings):
+    for outcome in outcomes(fitted.model):
+        encoding = fitted.resolved.encodings[outcome.k]
         for label, shown in encoding.shown.items():
             grid = np.union1d(np.linspace(min(shown), max(shown), _POINTS), shown[:1])
             finer = replace(encoding, shown={label: [shown[0], *grid]})
             points = [
-                own.draws
-                for own in _effects(fitted, k, finer)
-                if not own.period and source_term(encoding, own.column) == label
+                effect.draws
+                for effect in _effects(fitted, outcome, finer)
+                if not effect.period and source_term(encoding, effect.column) == label
             ]
-            about = (fitted.model.hazard_labels[k], label, covariate_of(encoding, label), shown[0])
-            rows += [(*about, x, *_limits(own)) for x, own in zip(grid, points, strict=True)]
-    return pd.DataFrame(
-        rows, columns=["endpoint", "term", "covariate", "against", "value", *_LIMITS]
-    )
+            about = (outcome.event, outcome.kind, label, covariate_of(encoding, label), shown[0])
+            # A lone fit that is missing has no points.
+            rows += [(*about, x, *_limits(logs)) for x, logs in zip(grid, points, strict=False)]
+    columns = ["endpoint", "kind", "term", "covariate", "against", "value", *_LIMITS]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def rows_of(table: pd.DataFrame, endpoint: str, kind: str) -> pd.DataFrame:
+    """Return the rows of a table of ratios that are about one outcome."""
+    return table[(table["endpoint"] == endpoint) & (table["kind"] == kind)]
 
 
 def longest_time(fitted: FittedModel, k: int) -> float:
@@ -137,10 +145,9 @@ def covariate_of(encoding: Encoding, curve: str) -> str:
     return next(columns_of(parse_formula(encoding.formula).factors[curve]))
 
 
-def _effects(fitted: FittedModel, k: int, encoding: Encoding) -> Iterator[Effect]:
-    posterior: Any = fitted.posterior
-    if encoding.terms:
-        yield from shown_effects(fitted.model.hazards[k], encoding, posterior, every_period=True)
+def _effects(fitted: FittedModel, outcome: Outcome, encoding: Encoding) -> Iterator[Effect]:
+    hazard = fitted.model.hazards[outcome.k]
+    return shown_effects(hazard, encoding, outcome.draws(fitted), every_period=True)
 
 
 def _limits(logs: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The comparisons that a report makes across trials, for the effects that vary by cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.effects import NET, outcomes
 from bayes_surv.analysis.rounding import coarse
 from bayes_surv.analysis.trials.effects import TrialEffects, values_of
 from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneity
@@ -17,7 +18,7 @@ from bayes_surv.analysis.trials.surrogacy import Surrogacy, surrogacy
 from bayes_surv.core.arrays import Bools
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
-from bayes_surv.core.labels import match_labels, read_labels
+from bayes_surv.core.labels import label_text, match_labels, read_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
@@ -51,11 +52,12 @@ class AcrossTrials:
         """Return the same results under the page's names."""
         reference, value = self.values
         contrast = names.contrast(self.covariate, value, reference)
-        labels = [names.of(own) for own in self.effects.labels]
+        net = [one.event for one in outcomes(self.effects.fitted.model) if one.kind == NET]
+        shown = {name: names.of(name) + " (net)" * (name in net) for name in self.effects.labels}
         effects = copy(self.effects)  # Unlike `replace`, this keeps the trials' own fits.
-        vars(effects).update(contrast=contrast, labels=labels)
+        vars(effects).update(contrast=contrast, labels=list(shown.values()))
         table = self.heterogeneity.table
-        table = table.assign(endpoint=table["endpoint"].map(names.of))
+        table = table.assign(endpoint=table["endpoint"].map(shown))
         spread = replace(self.heterogeneity, table=table, contrast=contrast)
         linked = self.surrogacy and replace(self.surrogacy, effects=effects)
         renamed = replace(self, effects=effects, heterogeneity=spread, surrogacy=linked)
@@ -92,11 +94,13 @@ class AcrossTrials:
         return shown
 
 
-def across_trials(fitted: FittedModel, level: float) -> Iterator[AcrossTrials]:
-    """Yield the results for the first few contrasts. They need the fitted rows."""
+def across_trials(
+    fitted: FittedModel, level: float, references: Mapping[str, str]
+) -> Iterator[AcrossTrials]:
+    """Yield the results for the first few contrasts with the `references`. They need the rows."""
     if fitted.rows is None:
         return
-    for covariate, values, arms in islice(_contrasts(fitted), _MOST_CONTRASTS):
+    for covariate, values, arms in islice(_contrasts(fitted, references), _MOST_CONTRASTS):
         effects = TrialEffects.of(fitted, covariate, values, None)
         if effects.weights.any():
             linked = surrogacy(effects, level) if effects.vary_apart else None
@@ -112,11 +116,15 @@ def varying_covariates(fitted: FittedModel, k: int) -> list[str]:
     return [name for name in formula.columns if name in read]
 
 
-def _contrasts(fitted: FittedModel) -> Iterator[tuple[str, list[Any], bool]]:
+def _contrasts(
+    fitted: FittedModel, references: Mapping[str, str]
+) -> Iterator[tuple[str, list[Any], bool]]:
     """Yield each level with its reference, or a continuous covariate's rounded quartiles."""
     hazards = range(len(fitted.model.hazards))
     for covariate in dict.fromkeys(own for k in hazards for own in varying_covariates(fitted, k)):
-        reference, *others = values_of(fitted, covariate, None)
+        first = references.get(covariate)
+        values = values_of(fitted, covariate, None)
+        reference, *others = sorted(values, key=lambda value: label_text(value) != first)
         if isinstance(reference, str) or len(others) == 1:
             yield from ((covariate, [reference, own], True) for own in others)
         elif others:

@@ -65,7 +65,9 @@ def _ratio(model: "Model", k: int) -> str:
     excess = "excess " if min(k, 1) in model.backgrounds else ""
     ratio = "log time ratio" if hazard.baseline.accelerated else f"log {excess}hazard ratio"
     among = "" if hazard.cure is None else " among the uncured"
-    return f"{'net ' if model.is_net(k) else ''}{ratio}{among}"
+    # Under independence, the net hazard is the cause-specific one.
+    kind = "net " if model.dependent else "cause-specific "
+    return f"{kind if model.is_net(k) else ''}{ratio}{among}"
 
 
 def _cures(model: "Model") -> Iterator[Parameter]:

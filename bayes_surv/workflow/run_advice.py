@@ -4,9 +4,21 @@ from collections.abc import Iterator
 
 from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.forecasting.result import ACTIVE, Forecast
+from bayes_surv.report.blocks import Bullets, Text
+from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import starting_steps, tried_in_vain
+from bayes_surv.report.sections.opening import finding
 from bayes_surv.spec.file_tables import source_with_files
 from bayes_surv.workflow.refined import Refinement
+
+
+def finding_lines(contents: Contents) -> Iterator[str]:
+    """Yield the report's main finding as plain text."""
+    for block in finding(contents) if contents.fits[0].focus.covariate else ():
+        if isinstance(block, Text):
+            yield f"{block.lead} {block.text}".strip()
+        elif isinstance(block, Bullets):
+            yield from (f"- {item}" for item in block.items)
 
 
 def total_lines(forecast: Forecast) -> Iterator[str]:

@@ -11,6 +11,7 @@ from bayes_surv.analysis.prediction.families import Families
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.prediction.scores import Scores
 from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.analysis.summary import dropped_notes
 from bayes_surv.analysis.trials.surrogacy import Surrogacy
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.table_result import TableResult
@@ -28,7 +29,8 @@ class Run:
     ratios. `predictions_by_model`, `contrasts` and `cohort_traces` hold a list for each model.
     `forecasts` and `scores` are by model, and `scenarios` by model and then by name.
     What was not asked for is None or empty.
-    `notes` say how the data were read, and what in them may be a mistake.
+    `notes` say how the data were read, and what in them may be a mistake. `finding` holds
+    the lines of the report's main finding, unless that is a forecast.
     """
 
     folder: Path
@@ -48,6 +50,7 @@ class Run:
     scenarios: dict[str, dict[str, Forecast]] = field(default_factory=dict)
     scores: dict[str, Scores] = field(default_factory=dict)
     backtest: Backtest | None = None
+    finding: tuple[str, ...] = ()
 
     @property
     def report(self) -> Path:
@@ -68,6 +71,7 @@ class Run:
             check = self.checks.get(name)
             refinement = self.refinements.get(name)
             notes = [*(step_lines(refinement) if refinement else ()), *own.diagnostics().notes]
+            notes += dropped_notes(own.fitted)
             notes += check_lines(check, refinement is not None) if check else ()
             if own.diagnostics().passed:
                 notes += [f"{one.title}. {one.finding}" for one in self.surrogacy.get(name, ())]
@@ -96,4 +100,6 @@ class Run:
             lines += [self.families.title, *(f"  {note}" for note in self.families.notes)]
         if self.sensitivity is not None:
             lines += [f"Sensitivity, {note}" for note in self.sensitivity.notes]
+        if self.finding:
+            lines += ["Main finding", *(f"  {line}" for line in self.finding)]
         return "\n".join([*lines, f"Report: {self.report}"])

@@ -42,6 +42,7 @@ from bayes_surv.workflow.outlook import OutlookPlan
 from bayes_surv.workflow.refined import Refinement
 from bayes_surv.workflow.refinement import refine_fit
 from bayes_surv.workflow.revenue import revenue_at_risk
+from bayes_surv.workflow.run_advice import finding_lines
 from bayes_surv.workflow.run_result import Run
 from bayes_surv.workflow.saved_steps import STATED_FIT, STEPS, read_steps, write_steps
 from bayes_surv.workflow.sensitivity import sensitivity
@@ -148,9 +149,13 @@ def _analyse(
     }
     fits = stated | {name: own.fit for name, own in refinements.items()}
     say("Checking" if spec.checks.enabled else "Summarising")
+    compared = [(contrast.covariate, contrast.values[0]) for contrast in spec.contrasts]
+    compared += [(ratio.covariate, ratio.values[0]) for ratio in spec.hazard_ratios]
     by_name = {
-        name: _findings(name, own, refinements.get(name), spec, progress).as_asked(spec.reporting)
-        for name, own in fits.items()
+        name: _findings(name, fitted, refinements.get(name), spec, progress).as_asked(
+            spec.reporting, compared
+        )
+        for name, fitted in fits.items()
     }
     found = list(by_name.values())
 
@@ -240,6 +245,7 @@ def _analyse(
         scenarios=outlook.scenarios,
         scores=outlook.scores,
         backtest=outlook.backtest,
+        finding=() if outlook.forecasts else tuple(finding_lines(contents)),
     )
 
 

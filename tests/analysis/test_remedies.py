@@ -100,7 +100,7 @@ def test_illness_death_data_lead_to_that_model_on_any_executor():
         found = bs.refine(model(), data, executor=pool, **QUICK)
     assert found.passed and run(found.code) == bs.IllnessDeath(*model().endpoints, cluster="centre")
     results = found.stated_check.results.set_index("result")["verdict"]
-    assert results["Kendall's tau"] == results["Hazard ratio of arm for relapse"] == "touched"
+    assert results["Kendall's tau"] == results["Net hazard ratio of arm for relapse"] == "touched"
     capped = bs.refine(model(), data, max_fits=1, **QUICK)
     assert (capped.capped, capped.changed, len(capped.table)) == (True, False, 1)
     assert "max_fits" in repr(capped)

@@ -55,6 +55,28 @@ def test_the_line_and_the_threshold_by_hand(known):
     assert rough.upper - rough.mean == pytest.approx(1.959964 * np.sqrt(0.04 - 0.64 * 0.04 / 2))
 
 
+@pytest.mark.parametrize(
+    ("correlation", "verdict"),
+    [(0.86, "good"), (0.84, "undecided"), (0.71, "undecided"), (0.69, "poor")],
+)
+def test_the_verdict_follows_iqwigs_limits(correlation, verdict):
+    values = KNOWN | {"effect_correlation": correlation}
+    fit = with_draws(meta_analysis.MODEL, simulated(5, 40), draws=20, **values)
+    assert fit.surrogacy("arm").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("effect", "threshold", "said"),
+    [(-1.0, np.inf, "whatever its effect"), (0.0, np.nan, "No effect")],
+)
+def test_without_a_link_every_effect_predicts_a_benefit_or_none_does(effect, threshold, said):
+    """A new trial's effect on death is then `effect`, give or take 0.39."""
+    values = KNOWN | {"effect_correlation": 0.0, "beta_death": effect}
+    surrogacy = with_draws(meta_analysis.MODEL, simulated(5, 40), 20, **values).surrogacy("arm")
+    assert surrogacy.table.loc["threshold", "mean"] == pytest.approx(threshold, nan_ok=True)
+    assert said in surrogacy.reach
+
+
 def test_each_trial_by_itself_is_near_its_cox_estimate(meta):
     table = meta.heterogeneity("arm").table.query("kind == 'trial' and endpoint == 'death'")
     parts = [own for _, own in meta.data.groupby("centre")]
@@ -67,9 +89,10 @@ def test_each_trial_by_itself_is_near_its_cox_estimate(meta):
     assert table["mean"].std() < np.log(table["alone"]).std()
 
 
-def test_a_good_surrogate_is_found_and_predicts_the_trials_left_out(meta):
+def test_a_strong_link_is_found_and_predicts_the_trials_left_out(meta):
     surrogacy = meta.surrogacy("arm")
-    assert surrogacy.verdict == "good" and "good surrogate" in repr(surrogacy)
+    # Twenty trials show the link, but seldom a lower limit as high as 0.85.
+    assert surrogacy.table.loc["correlation", "lower"] > 0.7 and "IQWiG" in repr(surrogacy)
     left_out = surrogacy.leave_one_out
     assert len(left_out) == 20
     errors = left_out["observed"] - left_out["mean"]

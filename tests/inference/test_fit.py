@@ -79,7 +79,7 @@ def test_the_summary_is_computed_from_the_draws(small_fit):
     assert table.loc["cross_ratio", "mean"] == pytest.approx(
         float(2 * (posterior["tau"] / (1 - posterior["tau"])).mean() + 1)
     )
-    assert table["meaning"].str.startswith("net").tolist()[:4] == [True, True, False, False]
+    assert table["meaning"].str.split().str[0].tolist()[:6:2] == ["cause-specific", "net", "log"]
     assert (
         isinstance(table, pd.DataFrame)
         and table[["r_hat", "ess_bulk", "ess_tail"]].notna().all().all()

@@ -39,7 +39,7 @@ def test_the_grid_changes_one_choice_at_a_time(serial):
     direct = bs.fit(model(tau=0.7), trial(3, 50), seed=1, chains=2, progress=False).summary()[
         "mean"
     ]
-    pd.testing.assert_series_equal(means["tau = 0.7"], direct)
+    pd.testing.assert_series_equal(means["tau = 0.7"], direct[2:])  # less the lone fit
     alone = bs.fit(model(), trial(3, 50).query("centre != 1"), seed=2, progress=False).summary()
     assert means["without centre 1", "tau"] == pytest.approx(
         alone.loc["tau", "mean"], abs=0.5 * alone.loc["tau", "sd"]

@@ -128,7 +128,7 @@ def test_only_the_used_and_kept_columns_are_saved(fit, tmp_path):
 def test_a_file_for_sharing_holds_no_row(fit, tmp_path):
     path = fit.save(tmp_path / "shared.nc", include_data=False)
     tree = xr.load_datatree(path)
-    assert set(tree.children) == {"posterior", "sample_stats", "diagnostics"}
+    assert set(tree.children) == {"posterior", "sample_stats", "diagnostics", "alone"}
     assert all(240 not in node.sizes.values() for node in tree.subtree)
     loaded = bs.load(path)
     assert loaded.summary()["mean"].equals(fit.summary()["mean"])
@@ -428,6 +428,6 @@ def test_a_fit_in_format_4_keeps_its_results():
         fit.with_log_likelihood()["log_likelihood"]["outcome"].sum().item(),
         fit.survival(rows, [1, 30]).table["mean"].sum(),
         fit.risk(rows, 0.5, 12, paths={"age": {1: 0}}).table["mean"].sum(),
-        fit.summary()["mean"].sum(),
+        fit.summary()["mean"].filter(regex="^(?!cause_specific)").sum(),
     ]
     assert found == pytest.approx([-2156.206174, 2.395823, 2.997327, 9.76476], rel=1e-4)

@@ -122,7 +122,7 @@ def test_counted_rows_are_subjects_and_small_cells_are_withheld():
     *_, medians = curves.curves(cohort)
     # Survival falls to 16/20 and 8/20 in one arm, and to 17/20 and 7/20 in the other.
     assert [[*row[1:4], row[4].split()[0]] for row in medians.rows] == [
-        ["a", "20", "12", "2.3"],
+        ["a", "20", "–", "2.3"],  # All 27 events less 12 and 13 would be the third arm's.
         ["b", "20", "13", "4.2"],
     ]
     (table,) = subjects.baseline_table(cohort)

@@ -168,12 +168,13 @@ def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
     text = words(render(Contents(found)).write(tmp_path / "report.html", None))
     first, second = text.split("Model varying: effects on death.")
     opening = first[: first.index("Observed Kaplan-Meier")]
-    assert "That touches the effect of interest on relapse and death." in opening
+    assert "That touches the effect of interest on death." in opening
     assert "How far to trust it The model failed" in opening and "varying passes" in opening
     assert "Lev+5FU against Obs. Not to be relied on" in opening
     assert first.count("Lev+5FU against Obs. Not to be relied on") == 3
     touched = found[0].check.results.query("verdict == 'touched'")["result"].tolist()
-    assert "Hazard ratio of rx[T.Lev+5FU] for relapse" in touched
+    assert "Net hazard ratio of rx[T.Lev+5FU] for relapse" in touched
+    assert not any(result.startswith("Cause-specific") for result in touched)
     assert "Survival (death), for given values of rx" in touched
     assert "Lev+5FU against Obs. A lower hazard. Hazard ratio 0.7" in second
 
@@ -183,6 +184,9 @@ def test_the_verdict_gives_the_range_of_a_sensitivity_analysis():
     table = table.assign(endpoint="death", term="arm", converged=[True, True, False, True])
     table["meaning"] = ["log hazard ratio"] * 3 + ["log time ratio"]
     table["time_ratio"] = [None, None, None, 5.0]
+    table["parameter"] = "beta_death[arm]"
+    for kind in ("hr", "time_ratio"):
+        table[f"{kind}_lower"] = table[f"{kind}_upper"] = table[kind]
     found = Findings.of("", made_up(model(), trial()).fitted, False, None, False)
     (text,) = spread(Sensitivity(table, {}, 0.95), found)
     assert "from 0.680 to 1.25 (arm = 1 against arm = 0)" in text.text

@@ -23,7 +23,7 @@ def test_the_page_gives_the_fits_own_numbers(fit, page, words):
     assert "The model passed its checks." in verdict
     assert f"Hazard ratio {age.hr:.3f} ({age.hr_lower:.3f} to {age.hr_upper:.3f})" in text
     assert "136 subjects in 6 clusters. 1 invalid row had to be left out." in verdict
-    assert "Term Net Cause-specific" in text
+    assert text.index("재발 (cause-specific)") < text.index("재발 (net)")
     assert "with the fixed power 1" in text
     assert f"Seed 1. Fitted with bayes_surv {bs.__version__}" in text
 
@@ -69,8 +69,8 @@ def test_in_a_browser(page, hostile):
         browser.close()
     assert not trouble
     assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
-    assert drawn == [True] * 10
-    assert len(list((page.parent / "figures").glob("*.svg"))) == 10
+    assert drawn == [True] * 11
+    assert len(list((page.parent / "figures").glob("*.svg"))) == 11
     assert all(label in text for label in [*hostile, "<i>재발", "<b>$x_1$"])
     assert (injected, width, styled) == (0, 360, "1024px")
 

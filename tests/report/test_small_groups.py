@@ -153,8 +153,9 @@ def test_no_planted_label_reaches_the_page(
     assert {"dob up to 1941-07", "income over 76500"} <= labels
     assert "difference from site = north" in text
     assert text.count("Not shown: a value of") == 4
-    # For relapse: ZqSite, its slope in age, both grades and the job. For death: ZqSite and carrier.
-    assert "The page leaves out 7 hazard ratios" in text
+    # For relapse: ZqSite, its slope in age, both grades and the job, each cause-specific and net.
+    # For death: ZqSite and carrier.
+    assert "The page leaves out 12 hazard ratios" in text
 
 
 @pytest.mark.parametrize("include_data", [True, False])

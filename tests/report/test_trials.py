@@ -39,7 +39,9 @@ def test_the_page_gives_a_new_trial_and_the_verdict_by_hand(table, tmp_path, wor
     assert (
         "death: hazard ratio 0.80 (0.54 to 1.18); the probability that it is below 1 is 87%" in text
     )
-    assert "it is a good surrogate: R-squared is 0.64" in text
+    assert "is undecided: R-squared is 0.64 (0.64 to 0.64), and the correlation 0.80" in text
+    assert "IQWiG's rule (report A10-05)" in text
+    assert text.index("Effect on relapse.") < text.index("relapse (net): the pooled hazard ratio")
     assert "Each centre had its own effect of arm on death." in text
     assert "The page omits 2 of 6 trials" in text and "Dr Tiny" not in text
 
@@ -68,7 +70,7 @@ def test_a_rare_arm_is_in_no_new_parameter(table, tmp_path, words):
     assert "drug: B against A" in text and "leaves out 1 comparison" in text
     privacy = findings(fit).privacy
     rare = [own for own in fit.summary().index if "Zrare" in own]
-    assert len(rare) == 10  # three coefficients, two SDs, and five of the six pairs
+    assert len(rare) == 11  # four coefficients, two SDs, and five of the six pairs
     assert not any("Zrare" in privacy.conceal(own) for own in rare)
 
 

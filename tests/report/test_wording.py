@@ -33,7 +33,8 @@ def composite():
 def test_progression_is_not_given_the_composites_name(composite, tmp_path, words):
     fit, table = composite
     summary = fit.summary()
-    assert summary.loc["beta_PFS[arm]", "endpoint"] == "progression"
+    assert summary.loc["beta_progression[arm]", "endpoint"] == "progression"
+    assert summary.index[summary.index.str.contains("PFS")].tolist() == ["composite_PFS[arm]"]
     assert "_PFS concern progression alone" in " ".join(summary.notes)
 
     check = fit.check(replicates=200, progress=False)
@@ -49,7 +50,7 @@ def test_progression_is_not_given_the_composites_name(composite, tmp_path, words
     assert f"whichever comes first, and has {table['either'].sum()} events" in text
     assert f"progression {table['relapse'].sum()}" in text
     assert "Effects on progression" in text
-    assert not re.findall(r"(?:on|time for|Only|For|ratios for) PFS\b", text)
+    assert not re.findall(r"(?:time for|Only|For) PFS\b", text)
     assert re.findall(r"\w+_PFS.{6}", text) == ["hazard_PFS there"]
 
 

@@ -56,7 +56,8 @@ class Check(Result):
         code of a changed model.
     results : pandas.DataFrame
         One row per estimate or predicted curve: whether it "stands" or is "touched" by a failure,
-        and `why`. A curve is off by `gap` percentage points, between the times `start` and `end`.
+        and `why`. A ratio's `kind` may be "net": it then never stands, and is "untestable".
+        A curve is off by `gap` percentage points, between the times `start` and `end`.
     choices : tuple
         For each failed check, its remedies.
     curves : pandas.DataFrame
@@ -178,7 +179,7 @@ def check(
     tails = list(zip(*tail_probabilities(_statistics([*bands, *trends])), strict=True))
     of_bands = [verdicts.judge_band(fitted, band, *tails.pop(0)) for band in bands]
     of_drifts = [verdicts.judge_drift(fitted, trend, *tails.pop(0)) for trend in trends]
-    ratios = hazard_ratios(fitted, seed)
+    ratios = hazard_ratios(fitted)
     others = [verdicts.judge_agreement(fitted, ratios), *judge_outside(fitted)]
     failures = [verdict for verdict in (*of_drifts, *of_bands, *others) if verdict.failed]
     _add_remedies(fitted, failures, of_drifts)

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from bayes_surv.analysis.log_densities import top_level_priors
+from bayes_surv.analysis.log_densities import log_prior, top_level_priors
 from bayes_surv.analysis.pointwise import by_subject
 from bayes_surv.analysis.summary import naming_notes
 from bayes_surv.core.arrays import Floats
@@ -27,11 +26,15 @@ from bayes_surv.plots.densities import plot_prior_and_posterior
 
 # A posterior this wide, as a share of its prior, owes much to the prior.
 _UNDECIDED = 0.5
+_TAIL = (
+    "This does not cover a result past the follow-up, which rests on the prior for the tail or on "
+    "the baseline's form."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PriorSensitivity(Result):
-    """How far each result leans on its prior.
+    """How far each parameter leans on its prior.
 
     Attributes
     ----------
@@ -54,7 +57,7 @@ class PriorSensitivity(Result):
     @property
     def leaning(self) -> list[str]:
         """The parameters that the notes name."""
-        return list(dict.fromkeys(name for own in self._flagged() for name in own))
+        return pd.concat(self._flagged()).unique().tolist()
 
     @property
     def title(self) -> str:
@@ -62,16 +65,13 @@ class PriorSensitivity(Result):
 
     @property
     def notes(self) -> Sequence[str]:
-        undecided, leaning = self._flagged()
-        notes = []
-        if len(undecided):
-            notes.append(
-                f"The data did not decide {', '.join(undecided)}: "
-                "the posterior is over half as wide as the prior."
-            )
-        if len(leaning):
-            notes.append(f"Another prior would move {', '.join(leaning)}.")
-        return [*(notes or ["No result leans much on its prior."]), *self.scope]
+        sentences = (
+            "The data did not decide {}: the posterior is over half as wide as the prior.",
+            "Another prior would move {}.",
+        )
+        flagged = zip(sentences, map(", ".join, self._flagged()), strict=True)
+        notes = [sentence.format(names) for sentence, names in flagged if names]
+        return [*(notes or ["None of these parameters leans much on its prior."]), *self.scope]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw prior against posterior for eta, alpha and tau; on `ax`, for the first of them."""
@@ -88,70 +88,51 @@ def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
     """Power-scale the top-level priors, leaving the frailties and the random walks as they are."""
     import arviz
 
-    resolved = fitted.resolved
-    posterior = fitted.posterior
+    resolved, posterior, values = fitted.resolved, fitted.posterior, fitted.values()
     rng = np.random.default_rng(fitted.settings.seed)
-    declared = Coordinates(resolved, EventCounts.none(resolved)).declared
-    priors = top_level_priors(resolved)
-    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
-    values = {
-        name: posterior[name].to_numpy().reshape(-1, *posterior[name].shape[2:])
-        for name in declared
-    }
-    drawn = [
-        own for name, own in resolved.parameters.items() if name in declared and name != "theta"
-    ]
-    names = [own.name for own in drawn if own.meaning] or [own.name for own in drawn]
-    log_prior = sum(
-        (
-            p.log_density(values[name]).reshape(*shape, -1).sum(axis=-1)
-            for name, (p, _) in priors.items()
-        ),
-        np.zeros(shape),
-    )
-    subjects = fitted.data.fitted
-    log_likelihood = outside_log_likelihood(resolved, fitted.values())
-    for rows, chunk in by_subject(resolved, fitted.values(), subjects):
-        log_likelihood = log_likelihood + subjects.count[rows] @ chunk
+    declared = Coordinates(resolved, EventCounts.none(resolved)).declared.keys() - {"theta"}
+    drawn = [parameter for name, parameter in resolved.parameters.items() if name in declared]
+    drawn = [parameter for parameter in drawn if parameter.meaning] or drawn
+    names = [parameter.name for parameter in drawn]
 
-    elements = by_element(posterior[names])
+    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
     # ArviZ cannot scale a flat prior. Noise far below its resolution gives the right answer, 0.
-    log_prior = log_prior + rng.normal(0, 1e-6, shape)
+    of_priors = rng.normal(0, 1e-6, shape)
+    for density in log_prior(fitted).values():
+        of_priors += density.sum(density.dims[2:]).to_numpy()
+    subjects = fitted.data.fitted
+    of_data = outside_log_likelihood(resolved, values)
+    for rows, chunk in by_subject(resolved, values, subjects):
+        of_data = of_data + subjects.count[rows] @ chunk
+    elements = by_element(posterior[names])
     groups = {
-        "posterior": {f"p{i}": draws for i, draws in enumerate(elements.values())},
-        "log_prior": {"all": log_prior},
-        "log_likelihood": {"all": np.reshape(log_likelihood, shape)},
+        "posterior": elements,
+        "log_prior": {"all": of_priors},
+        "log_likelihood": {"all": np.reshape(of_data, shape)},
     }
-    tree = xr.DataTree.from_dict(
-        {
-            g: xr.Dataset({k: (("chain", "draw"), v) for k, v in own.items()})
-            for g, own in groups.items()
-        }
-    )
     # ArviZ reads the user's setting for these axes, even when it is passed others.
     with _quietly(), arviz.rc_context({"data.sample_dims": ("chain", "draw")}):
-        scaled = arviz.psense_summary(tree)
-    table = pd.DataFrame(scaled).loc[list(groups["posterior"])]
-    table.insert(0, "parameter", list(elements))
+        scaled = arviz.psense_summary(arviz.from_dict(groups))
+    table = pd.DataFrame(scaled).loc[list(elements)].reset_index(names="parameter")
 
     before = {
         name: prior.sample(rng, (4000, *values[name].shape[1:]), bounds)
-        for name, (prior, bounds) in priors.items()
+        for name, (prior, bounds) in top_level_priors(resolved).items()
+        if name in names
     }
-    if missing := [name for name in names if name not in before]:
+    if missing := set(names) - set(before):
         draws = [draw_prior(resolved, rng) for _ in range(400)]
-        before |= {name: np.array([own[name] for own in draws]) for name in missing}
-    table["width_ratio"] = np.concatenate(
-        [(_width(values[n]) / _width(before[n])).ravel() for n in names]
-    )
-    shared = [own.name for own in drawn if own.role == "shared"]
+        before |= {name: np.array([draw[name] for draw in draws]) for name in missing}
+    widths = [_width(values[name]) / _width(before[name]) for name in names]
+    table["width_ratio"] = np.concatenate(widths, axis=None)
+    shared = [parameter.name for parameter in drawn if parameter.role == "shared"]
     densities = {name: (before[name], values[name]) for name in shared}
-    scope = naming_notes(resolved.model)
+    scope = [_TAIL, *naming_notes(resolved.model)]
     if fitted.additions:
         scope.append("The priors and evidence that were added in PyMC are held as they are.")
-    slopes = [own.name for own in drawn if own.role == "dependence"]
+    slopes = [parameter.name for parameter in drawn if parameter.role == "dependence"]
     shrunk = list(by_element(posterior[slopes]))
-    return PriorSensitivity(table.reset_index(drop=True), densities, scope, shrunk)
+    return PriorSensitivity(table, densities, scope, shrunk)
 
 
 @contextmanager

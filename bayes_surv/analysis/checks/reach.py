@@ -10,6 +10,7 @@ from bayes_surv.analysis.checks.curves import Curve
 from bayes_surv.analysis.checks.groups import OVERALL
 from bayes_surv.analysis.checks.outside import OUTSIDE_COUNTS
 from bayes_surv.analysis.checks.verdicts import Misfit, Verdict, extent
+from bayes_surv.analysis.effects import NET, outcomes
 from bayes_surv.core.columns import fold
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.formula import parse_formula
@@ -21,6 +22,7 @@ class _Row(NamedTuple):
     term: str
     why: str
     misfit: Misfit | None = None
+    kind: str = ""
 
 
 def results_table(
@@ -37,7 +39,8 @@ def results_table(
             "result": row.result,
             "endpoint": row.endpoint,
             "term": row.term,
-            "verdict": "touched" if row.why else "stands",
+            "kind": row.kind,
+            "verdict": "touched" if row.why else "untestable" if row.kind == NET else "stands",
             **{name: getattr(row.misfit, name, np.nan) for name in ("gap", "start", "end")},
             "why": row.why,
         }
@@ -49,29 +52,33 @@ def _estimates(
     fitted: FittedModel, drifts: Sequence[Verdict], others: Sequence[Verdict]
 ) -> Iterator[_Row]:
     model = fitted.model
-    misfits = [(own.by, own.misfit) for own in others if own.misfit]
-    moved = {fitted.resolved.encodings[k].terms[j] for own in others for k, j in own.terms}
-    link = next((own for by, own in misfits if own.curve.of_dependence and by == OVERALL), None)
-    for k, (label, encoding) in enumerate(
-        zip(model.hazard_labels, fitted.resolved.encodings, strict=True)
-    ):
+    misfits = [(verdict.by, verdict.misfit) for verdict in others if verdict.misfit]
+    drifting = {pair for verdict in drifts for pair in verdict.terms}
+    moved = {(k, fitted.resolved.encodings[k].terms[j]) for one in others for k, j in one.terms}
+    link = next((one for by, one in misfits if one.curve.of_dependence and by == OVERALL), None)
+    for outcome in outcomes(model):
+        _, label, k, kind = outcome
+        encoding = fitted.resolved.encodings[k]
         formula = parse_formula(encoding.formula)
         reads = dict(zip(formula.terms, formula.reads, strict=True))
+        ratio = f"{kind} {outcome.ratio(model)}".strip().capitalize()
         for j, term in enumerate(encoding.terms):
             reasons = []
-            if any((k, j) in own.terms for own in drifts):
+            if (k, j) in drifting:
                 reasons.append("It changes over time, so it holds only as an average.")
-            if any((k, j) in own.terms for own in others):
-                reasons.append("The joint fit moves it from where its endpoint alone puts it.")
-            elif term in moved:
-                reasons.append("The copula distorts its effect on the other endpoint.")
-            if link and model.dependent and model.is_net(k):
-                reasons.append("It is net, and so rests on a copula that does not fit.")
-            columns = {fold(name) for name in reads.get(encoding.term_of(j), ())}
-            groups = {by for by, own in misfits if fold(by) in columns and k in own.curve.hazards}
-            reasons += [f"The curves by {by} do not fit." for by in sorted(groups)]
-            ratio = "Time ratio" if model.hazards[k].baseline.accelerated else "Hazard ratio"
-            yield _Row(f"{ratio} of {term} for {label}", label, term, " ".join(reasons))
+            if not outcome.alone:  # No misfit of the joint model reaches a fit without it.
+                if (k, term) in moved:
+                    reasons.append("The joint fit moves it from where its endpoint alone puts it.")
+                elif (1 - k, term) in moved:
+                    reasons.append("The copula distorts its effect on the other endpoint.")
+                if link and kind == NET:
+                    reasons.append("It is net, and so rests on a copula that does not fit.")
+                columns = set(map(fold, reads.get(encoding.term_of(j), ())))
+                groups = {
+                    by for by, one in misfits if fold(by) in columns and k in one.curve.hazards
+                }
+                reasons += [f"The curves by {by} do not fit." for by in sorted(groups)]
+            yield _Row(f"{ratio} of {term} for {label}", label, term, " ".join(reasons), kind=kind)
     if model.dependent and model.layout != "competing":
         why = f"{link.curve.name} is off {extent(link)}." if link else ""
         yield _Row("Kendall's tau", "", "", why, link)

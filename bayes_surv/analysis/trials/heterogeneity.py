@@ -27,9 +27,10 @@ class Heterogeneity(Result):
     table : pandas.DataFrame
         Per `endpoint`, rows whose `kind` is "pooled", "between-trial SD", "new trial" or "trial".
         `mean`, `lower` and `upper` are log hazard ratios, and `hr`, `hr_lower` and `hr_upper` their
-        exponentials. `p_benefit` is the probability of a ratio below 1. A trial's row is shrunk
+        exponentials; the pooled `hr` is the median, as in the summary.
+        `p_benefit` is the probability of a ratio below 1. A trial's row is shrunk
         towards the pooled effect; `alone`, `alone_lower` and `alone_upper` are its hazard ratio
-        from its own `subjects`.
+        from its own `subjects`. A trial that lacks one of the two values has NaN.
     """
 
     table: pd.DataFrame
@@ -54,7 +55,7 @@ class Heterogeneity(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw a forest plot for each endpoint; on `ax`, for the last."""
-        rows = self.table[self.table["kind"] != BETWEEN]
+        rows = self.table.dropna(subset="hr")  # Neither the SD has one, nor a trial without an arm.
         return plot_trials(rows, f"Hazard ratio with {100 * self.level:g}% interval", ax)
 
     def __repr__(self) -> str:
@@ -87,11 +88,11 @@ def _of_outcome(effects: TrialEffects, k: int, level: float) -> pd.DataFrame:
     table.insert(0, "endpoint", effects.labels[k])
     table.insert(1, "kind", [POOLED, BETWEEN, NEW_TRIAL, *[TRIAL] * len(trials)])
     table.insert(2, "cluster", ["", "", "", *effects.fitted.resolved.clusters])
-    ratios = np.exp(table[_LIMITS]).where(table["kind"] != BETWEEN)
-    for position, (name, own) in enumerate(
-        zip(("hr", "hr_lower", "hr_upper"), _LIMITS, strict=True)
-    ):
-        table.insert(6 + position, name, ratios[own])
+    logs = table[_LIMITS].copy()
+    logs.loc[0, "mean"] = np.median(pooled)  # as the summary gives the pooled ratio
+    ratios = np.exp(logs).where(table["kind"] != BETWEEN)
+    ratios.columns = ["hr", "hr_lower", "hr_upper"]
+    table = pd.concat([table, ratios, table.pop("p_benefit")], axis=1)
     estimates, covariance = effects.alone
     reach = scipy.special.ndtri((1 + level) / 2) * np.sqrt(covariance[:, k, k])
     alone = np.exp(estimates[:, k] + np.outer([0, -1, 1], reach))
@@ -103,4 +104,4 @@ def _of_outcome(effects: TrialEffects, k: int, level: float) -> pd.DataFrame:
 
 def _summary(draws: Floats, level: float) -> list[Floats]:
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    return [draws.mean(axis=0), lower, upper, (draws < 0).mean(axis=0)]
+    return [draws.mean(axis=0), lower, upper, np.heaviside(-draws, 0).mean(axis=0)]

@@ -23,8 +23,13 @@ from bayes_surv.model.joint import excess_distribution
 from bayes_surv.model.prior_draws import draw_effect_spread
 from bayes_surv.plots.trials import plot_surrogacy
 
-# A correlation above this, which is an R-squared of about a half, counts as a good surrogate's.
-GOOD = 0.7
+# IQWiG's rule (rapid report A10-05, 2011): a correlation is high if its lower limit is at least
+# GOOD, and low if its upper limit is at most POOR.
+GOOD, POOR = 0.85, 0.7
+RULE = (
+    "By IQWiG's rule (report A10-05), a good surrogate's correlation has a lower limit of 0.85 or "
+    "more, and a poor one's an upper limit of 0.7 or less."
+)
 _PRIOR_DRAWS = 4000
 # For a tau that only simulation gives: these leave it an error of about 0.005.
 _DRAWS_FOR_TAU = 100
@@ -61,8 +66,8 @@ class Surrogacy(Result):
         effects; the `slope` and `intercept` of the line through them; the `threshold`; and
         Kendall's `tau` of a patient's two times. The first two also have a `prior_mean`,
         `prior_lower` and `prior_upper`. The threshold's `mean` is the surrogate effect below which
-        the interval for a new trial shows a benefit, or NaN if there is none. Its other columns are
-        those of the threshold that each draw would give if it were the truth.
+        the interval for a new trial shows a benefit: NaN if no effect does, and infinite if all do.
+        Its other columns are those of the threshold that each draw would give if it were the truth.
     """
 
     table: pd.DataFrame
@@ -77,11 +82,9 @@ class Surrogacy(Result):
 
     @property
     def verdict(self) -> str:
-        """Whether the correlation is surely over 0.7 ("good"), under ("poor"), or "undecided"."""
+        """IQWiG's rule: "good" if the correlation is surely 0.85 or more, "poor" if 0.7 or less."""
         lower, upper = self.table.loc["correlation", ["lower", "upper"]]
-        if lower > GOOD:
-            return "good"
-        return "poor" if upper < GOOD else "undecided"
+        return "good" if lower >= GOOD else "poor" if upper <= POOR else "undecided"
 
     def predict(self, effect: Any, se: Any = 0.0) -> pd.DataFrame:
         """Return a new trial's true effect on the terminal endpoint.
@@ -115,16 +118,17 @@ class Surrogacy(Result):
     @property
     def finding(self) -> str:
         """The verdict in words."""
-        r2 = self.table.loc["r2_trial"]
-        size = f"R-squared is {r2['mean']:.2f} ({r2['lower']:.2f} to {r2['upper']:.2f})"
+        correlation, r2 = (
+            "{mean:.2f} ({lower:.2f} to {upper:.2f})".format_map(self.table.loc[name])
+            for name in ("correlation", "r2_trial")
+        )
+        size = f"R-squared is {r2}, and the correlation {correlation}. {RULE}"
         if self.verdict != "undecided":
-            return f"At the trial level it is a {self.verdict} surrogate: {size}."
-        sd = np.median(np.sqrt(np.diagonal(self.effects.covariance, axis1=1, axis2=2)), axis=0)
+            return f"At the trial level it is a {self.verdict} surrogate: {size}"
+        first, second = np.median(self.effects.covariance, axis=0).diagonal() ** 0.5
         return (
-            f"The trial-level association is undecided: {size}, and its prior gave "
-            f"{r2['prior_mean']:.2f} ({r2['prior_lower']:.2f} to {r2['prior_upper']:.2f}). Only "
-            f"trials whose true effects differ can tell, and their SDs are about {sd[0]:.2f} and "
-            f"{sd[1]:.2f}."
+            f"The trial-level association is undecided: {size} Only trials whose true effects "
+            f"differ can tell, and their SDs are about {first:.2f} and {second:.2f}."
         )
 
     @property
@@ -132,7 +136,12 @@ class Surrogacy(Result):
         """The threshold in words."""
         threshold = self.table.loc["threshold", "mean"]
         surrogate, terminal = self.effects.labels
-        if not np.isfinite(threshold):
+        if threshold == np.inf:
+            return (
+                f"A new trial can expect a benefit in {terminal} whatever its effect on "
+                f"{surrogate}, so there is no threshold."
+            )
+        if np.isnan(threshold):
             return f"No effect on {surrogate} would assure a new trial of a benefit in {terminal}."
         doubt = "" if self.verdict == "good" else ", though that may only echo the pooled effect"
         return (
@@ -143,22 +152,21 @@ class Surrogacy(Result):
     @property
     def notes(self) -> Sequence[str]:
         scale = f"Effects are log hazard ratios, with {100 * self.level:g}% intervals."
-        warnings = self.effects.fitted.warnings
-        return [*warnings, self.finding, self.reach, scale, *self.effects.reading_notes]
+        effects = self.effects
+        return [*effects.fitted.warnings, self.finding, self.reach, scale, *effects.reading_notes]
 
     def plot(self, ax: Any = None, *, trials: Any = slice(None)) -> Any:
         """Draw the trials' own effects with the line, and the correlation beside its prior.
 
         `trials` is a mask or the positions of those to draw, by default all.
         """
-        estimates = self.effects.alone[0][trials]
-        shrunk = self.effects.by_trial.mean(axis=0)[trials]
-        pooled = self.effects.pooled[:, 0].mean()
-        seen = np.concatenate([estimates[:, 0], shrunk[:, 0], [0.0, pooled]])
+        effects = self.effects
+        estimates = effects.alone[0][trials]
+        shrunk = effects.by_trial.mean(axis=0)[trials]
+        seen = np.r_[estimates[:, 0], shrunk[:, 0], 0, effects.pooled[:, 0].mean()]
         band = self.predict(np.linspace(np.nanmin(seen) - 0.1, np.nanmax(seen) + 0.1, 41))
-        sizes = self.effects.sizes[trials]
-        labels = self.effects.labels
-        return plot_surrogacy(estimates, shrunk, sizes, band, labels, self.correlations, ax)
+        sizes = effects.sizes[trials]
+        return plot_surrogacy(estimates, shrunk, sizes, band, effects.labels, self.correlations, ax)
 
     def __repr__(self) -> str:
         return as_text(self.title, self.notes, self.table.reset_index())
@@ -175,72 +183,70 @@ def surrogacy(effects: TrialEffects, level: float) -> Surrogacy:
             "Surrogacy needs an effect that varies by cluster for each of two endpoints."
         )
     rng = np.random.default_rng(fitted.settings.seed)
-    prior = _correlation(
-        effects.covariance_at(draw_effect_spread(fitted.resolved, rng, _PRIOR_DRAWS))
-    )
-    correlation = _correlation(effects.covariance)
+    spreads = draw_effect_spread(fitted.resolved, rng, _PRIOR_DRAWS)
+    prior, correlation = map(_correlation, (effects.covariance_at(spreads), effects.covariance))
     line = _line(effects)
-    margin = scipy.special.ndtri((1 + level) / 2) * np.sqrt(line.residual)
+    margin = scipy.stats.norm.interval(level)[1] * np.sqrt(line.residual)
+    # Where the line does not rise, a stronger effect on the surrogate is of no help.
+    rising = np.where(line.slope > 0, line.slope, np.nan)
     draws = {
         "r2_trial": correlation**2,
         "correlation": correlation,
         "slope": line.slope,
         "intercept": line.intercept,
-        "threshold": np.where(line.slope > 0, -(line.intercept + margin) / line.slope, -np.inf),
+        "threshold": np.fmax(-(line.intercept + margin) / rising, -np.inf),
         "tau": _patient_tau(effects),
     }
-    table = pd.DataFrame.from_dict(
-        {name: _summary(own, level) for name, own in draws.items()}, "index"
-    )
+    table = _summary(draws, level)
     table.loc["threshold", "mean"] = _threshold(line, level)
-    before = {"r2_trial": _summary(prior**2, level), "correlation": _summary(prior, level)}
-    priors = pd.DataFrame.from_dict(before, "index").drop(columns="median").add_prefix("prior_")
-    return Surrogacy(
-        table.join(priors).rename_axis("quantity"), level, effects, (prior, correlation)
-    )
+    before = _summary({"r2_trial": prior**2, "correlation": prior}, level).drop(columns="median")
+    return Surrogacy(table.join(before.add_prefix("prior_")), level, effects, (prior, correlation))
 
 
 def _line(effects: TrialEffects) -> _Line:
-    covariance = effects.covariance
-    variance = np.maximum(covariance[:, 0, 0], 1e-300)
-    slope = covariance[:, 0, 1] / variance
+    (variance, shared), (_, spread) = effects.covariance.T
+    variance = np.maximum(variance, 1e-300)
+    slope = shared / variance
     surrogate, terminal = effects.pooled.T
-    residual = np.maximum(covariance[:, 1, 1] - slope * covariance[:, 0, 1], 0)
+    residual = np.maximum(spread - slope * shared, 0)
     return _Line(surrogate, variance, terminal - slope * surrogate, slope, residual)
 
 
 def _correlation(covariance: Floats) -> Floats:
-    return covariance[:, 0, 1] / np.sqrt(covariance[:, 0, 0] * covariance[:, 1, 1])
+    (first, shared), (_, second) = covariance.T
+    return shared / np.sqrt(first * second)
 
 
 def _threshold(line: _Line, level: float) -> float:
-    """Return the weakest surrogate effect whose interval for a new trial lies below 0, if any."""
+    """Return the weakest surrogate effect whose interval for a new trial lies below 0.
+
+    It is infinite if that of every effect does, and NaN if there is no such effect.
+    """
 
     def surplus(effect: float) -> float:
         return below_zero(*line.given(effect, 0.0)) - (1 + level) / 2
 
-    tried = np.linspace(-_STRONGEST, _STRONGEST, 121)
-    enough = np.flatnonzero([surplus(own) > 0 for own in tried])
-    if not len(enough) or enough[0] == 0:
-        return np.nan
-    return float(scipy.optimize.brentq(surplus, tried[enough[0]], tried[enough[0] - 1]))
+    tried = np.linspace(_STRONGEST, -_STRONGEST, 121)
+    enough = np.array(list(map(surplus, tried))) > 0
+    ends = np.flatnonzero(enough[:-1] & ~enough[1:])
+    if len(ends):
+        return float(scipy.optimize.brentq(surplus, *tried[ends[-1] + np.arange(2)]))
+    return np.inf if enough.all() else np.nan
 
 
 def _patient_tau(effects: TrialEffects) -> Floats:
     """Return Kendall's tau of the surrogate's time and the terminal one, for an average patient."""
-    model, values = effects.draws.model, effects.draws.values
+    fitted = effects.fitted
+    model, resolved = fitted.model, fitted.resolved
     if not (model.endpoints[0].composite or model.illness_death):
-        some = select_draws(
-            values, kept_draws(len(effects.draws), 400 if model.copula.shape else None)
-        )
+        some = fitted.values(400 if model.copula.shape else None)
         return kendalls_tau(model, some) if model.dependent else np.zeros(1)
-    resolved = effects.fitted.resolved
     x = Covariates.average(resolved.encodings, len(resolved.dependence.terms))
-    x = replace(x, cure={k: np.zeros((1, len(own.terms))) for k, own in resolved.cures.items()})
+    x = replace(x, cure={k: np.zeros((1, len(cure.terms))) for k, cure in resolved.cures.items()})
     passed = np.zeros((2, _SUBJECTS_FOR_TAU))
     taus = []
     for draw in kept_draws(len(effects.draws), _DRAWS_FOR_TAU):
-        joint = excess_distribution(model, select_draws(values, draw), x)
+        joint = excess_distribution(model, select_draws(effects.draws.values, draw), x)
         # The same random numbers in each draw keep their noise out of the interval.
         with np.errstate(all="ignore"):
             times = joint.draw(passed, [0.0] * len(model.hazards), np.random.default_rng(0))
@@ -248,7 +254,12 @@ def _patient_tau(effects: TrialEffects) -> Floats:
     return np.array(taus)
 
 
-def _summary(draws: Floats, level: float) -> dict[str, float]:
+def _summary(draws: dict[str, Floats], level: float) -> pd.DataFrame:
+    """Return the mean, the limits and the median of each quantity's draws."""
     shares = [(1 - level) / 2, (1 + level) / 2, 0.5]
-    lower, upper, median = np.quantile(draws, shares, method="closest_observation")
-    return {"mean": draws.mean(), "lower": lower, "upper": upper, "median": median}
+    rows = [
+        [values.mean(), *np.quantile(values, shares, method="closest_observation")]
+        for values in draws.values()
+    ]
+    names = pd.Index(list(draws), name="quantity")
+    return pd.DataFrame(rows, names, ["mean", "lower", "upper", "median"])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from bayes_surv.analysis.robustness import Sensitivity
-from bayes_surv.analysis.summary import ratio_columns
+from bayes_surv.analysis.summary import event_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.report.blocks import Block, Bullets, Table, Text
@@ -71,6 +71,7 @@ def spread(result: Sensitivity, found: Findings) -> Iterator[Block]:
     for k in _main_hazards(found):
         name = found.fitted.model.hazard_labels[k]
         own = found.ratios[found.ratios["hazard"] == k]
+        own = own[own.index.isin(ratios["parameter"])]
         own = own[own["column"].isin(whole_effects(found.fitted.resolved.encodings[k]))]
         names = dict(zip(own["term"], own["name"], strict=True))
         table = ratios[ratios["converged"] & (ratios["endpoint"] == name)]
@@ -78,6 +79,7 @@ def spread(result: Sensitivity, found: Findings) -> Iterator[Block]:
         table = table[table["term"].isin(names) & alike]
         if table["variant"].nunique() < 2:
             continue
+        name = event_labels(table).iloc[0]
         ranges = table.groupby("term", sort=False)["hr"].agg(["min", "max"])
         widest = ranges.loc[(ranges["max"] / ranges["min"]).nlargest(_MOST_TERMS).index]
         moves = [
@@ -149,6 +151,7 @@ def sensitivity(result: Sensitivity, found: Findings) -> Iterator[Block]:
         terms = dict(zip(ratios["parameter"], ratios["term"], strict=True))
         columns = dict(list(terms.items())[:_MOST_TERMS])
         kind = "ratio" if ratios["timed"].any() else found.ratio_name(k)
+        label = next(iter(event_labels(ratios)), label)
         caption = f"{kind.capitalize()}s for {label} (up to {_MOST_TERMS} terms)"
         if k == hazards[0]:
             columns |= {key: key for key in ("tau", "eta") if key in table["parameter"].to_numpy()}
@@ -163,8 +166,7 @@ def sensitivity(result: Sensitivity, found: Findings) -> Iterator[Block]:
 
 
 def _rescaled(result: Sensitivity, found: Findings) -> pd.DataFrame:
-    ratios = [*ratio_columns("hr")[:3], *ratio_columns("time_ratio")[:3]]
-    return found.names.rescaled(result.table, ratios)
+    return found.names.rescaled(result.table, ["hr", "time_ratio"])
 
 
 def _main_hazards(found: Findings) -> list[int]:

@@ -109,7 +109,7 @@ def priors(found: Findings) -> Iterator[Block]:
             "Where the two look alike, the data said little.",
         )
     yield Table(
-        "How far each result moves when the prior, or the likelihood, is weighted a little more "
+        "How far each parameter moves when the prior, or the likelihood, is weighted a little more "
         "(power scaling; 0.05 or more is notable), and its 80% interval as a share of the prior's.",
         ["Parameter", "Prior", "Likelihood", "Width"],
         [
@@ -121,31 +121,27 @@ def priors(found: Findings) -> Iterator[Block]:
 
 def lone_ratios(found: Findings, check: Check) -> pd.DataFrame:
     """Return the check's ratios, per the step that the analyst stated."""
-    ratios = [f"{fit}{end}" for fit in ("joint", "alone") for end in ("", "_lower", "_upper")]
-    return found.names.rescaled(check.hazard_ratios, ratios)
+    return found.names.rescaled(check.hazard_ratios, ["joint", "alone"])
 
 
 def _beside_lone_fits(found: Findings, check: Check) -> Iterator[Block]:
     model = found.fitted.model
     ratios = found.shown_ratios(lone_ratios(found, check))
     for k, label in reversed(list(enumerate(model.labels))):
-        own = ratios[ratios["endpoint"] == label]
-        header = ["Term", "Joint model", "Fitted alone"]
-        caption = "from the joint model, and from this endpoint alone, which needs no copula."
-        if model.is_net(k):
-            other = model.labels[1 - k]
-            header = ["Term", "Net", "Cause-specific"]
-            caption = (
-                f"as if {other} could not come first (net), and among those still free of both "
-                "events (cause-specific, as a Cox model gives). They need not agree."
-            )
+        # The section on the effects has a net ratio beside its cause-specific one.
+        shown = () if model.is_net(k) else ratios[ratios["endpoint"] == label].itertuples()
         rows = [
             [
                 found.term(row.term),
                 interval(row.joint, row.joint_lower, row.joint_upper),
                 interval(row.alone, row.alone_lower, row.alone_upper),
             ]
-            for row in own.itertuples()
+            for row in shown
         ]
         if rows:
-            yield Table(f"{found.ratio_name(k).capitalize()}s for {label}: {caption}", header, rows)
+            yield Table(
+                f"{found.ratio_name(k).capitalize()}s for {label}: from the joint model, and from "
+                "this endpoint alone, which needs no copula.",
+                ["Term", "Joint model", "Fitted alone"],
+                rows,
+            )

@@ -7,13 +7,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.summary import hazard_ratio_notes
+from bayes_surv.analysis.effects import Outcome, outcomes
+from bayes_surv.analysis.summary import first_event_notes, hazard_ratio_notes
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.plots.ratios import RatioPanel, plot_ratio_panels
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import SMALL_GROUP
+from bayes_surv.report.ratios import rows_of
 from bayes_surv.report.wording import (
     LIMITS,
     chance,
@@ -27,7 +29,7 @@ from bayes_surv.report.wording import (
 
 _MOST_PANELS = 12
 # The summary's notes that say how to read a ratio.
-_READING = ("Hazard", "Time", "Effects on", "Where a share", "Those for")
+_READING = ("Hazard", "Time", "Effects on", "Where a share")
 _SIDES = {
     "time ratio": "Left of the dashed line the event comes sooner; right of it, later.",
     "ratio": "A hazard ratio below 1 and a time ratio above 1 both mean that events come later.",
@@ -48,6 +50,7 @@ def effects(found: Findings) -> Iterator[Block]:
     if ratios.empty:
         return
     notes = [own for own in hazard_ratio_notes(model) if own.startswith(_READING)]
+    notes += first_event_notes(found.fitted)
     if any(own.by_cluster for own in found.fitted.resolved.encodings):
         notes.append("An effect that varies by cluster is given pooled.")
     if model.illness_death:
@@ -62,8 +65,8 @@ def effects(found: Findings) -> Iterator[Block]:
     groups = ratios["group"]
     middle, lower, upper = (ratios[key] for key in LIMITS)
     name = found.ratio_name()
-    if len(set(map(found.ratio_name, ratios["hazard"]))) > 1:
-        groups = groups + ": " + ratios["hazard"].map(found.ratio_name)
+    if ratios["ratio"].nunique() > 1:
+        groups = groups + ": " + ratios["ratio"]
     label = f"{name.capitalize()} with 95% interval"
     average = ""
     if ratios["varies"].any():
@@ -90,10 +93,10 @@ def effects(found: Findings) -> Iterator[Block]:
         ],
         labels=2,
     )
-    for k in range(len(model.hazards)):
-        own = ratios[ratios["hazard"] == k]
-        yield from _over_time(found, k, own[own["varies"]])
-        yield from _along(found, k, own[own["curve"] != ""])
+    for outcome in outcomes(model):
+        rows = rows_of(ratios, outcome.event, outcome.kind)
+        yield from _over_time(found, outcome, rows[rows["varies"]])
+        yield from _along(found, outcome, rows[rows["curve"] != ""])
 
 
 def left_out(found: Findings) -> Iterator[Block]:
@@ -124,20 +127,19 @@ def _without_a_ratio(found: Findings) -> Iterator[Block]:
         )
 
 
-def _over_time(found: Findings, k: int, averages: pd.DataFrame) -> Iterator[Block]:
+def _over_time(found: Findings, outcome: Outcome, averages: pd.DataFrame) -> Iterator[Block]:
     if averages.empty:
         return
-    label = found.fitted.model.hazard_labels[k]
-    ratio = found.ratio_name(k).capitalize()
-    table = found.shown_over_time[found.over_time["endpoint"] == label]
-    label = found.names.hazard(k)
+    ratio = averages["ratio"].iloc[0].capitalize()
+    table = rows_of(found.shown_over_time, outcome.event, outcome.kind)
+    label = found.names.outcome(outcome)
     periods = dict(list(table.groupby("term", sort=False)))
     caption = f"{ratio}s for {label} over time, with 95% bands. The dotted line is the average."
     if len(averages) > _MOST_PANELS:
         caption += f" These are the {_MOST_PANELS} of {len(averages)} that change most."
         change = averages["term"].map(lambda term: np.ptp(np.log(periods[term]["hr"])))
         averages = averages[averages.index.isin(change.nlargest(_MOST_PANELS).index)]
-    xlabel = time_axis(found.fitted.resolved, k)
+    xlabel = time_axis(found.fitted.resolved, outcome.k)
     panels = []
     rows = []
     for average in averages.itertuples():
@@ -148,7 +150,7 @@ def _over_time(found: Findings, k: int, averages: pd.DataFrame) -> Iterator[Bloc
         panels.append(RatioPanel(name, xlabel, corners, limits, average.hr))
         rows.append([name, *(interval(*own[LIMITS].iloc[i]) for i in _listed(len(own)))])
     yield picture(
-        f"effects-over-time-{k + 1}",
+        f"effects-over-time-{_number(outcome)}",
         partial(_plot_panels, panels, ratio),
         f"{ratio}s for {label} over time",
         caption,
@@ -160,6 +162,11 @@ def _over_time(found: Findings, k: int, averages: pd.DataFrame) -> Iterator[Bloc
     )
 
 
+def _number(outcome: Outcome) -> str:
+    """Return what tells an outcome's figures from those of the others."""
+    return f"{outcome.k + 1}-{outcome.kind}" if outcome.alone else str(outcome.k + 1)
+
+
 def _plot_panels(panels: list[RatioPanel], ratio: str) -> None:
     plot_ratio_panels(panels)[0].figure.supylabel(ratio, fontsize="medium")
 
@@ -168,13 +175,12 @@ def _listed(periods: int) -> list[int]:
     return sorted({0, periods // 2, periods - 1})
 
 
-def _along(found: Findings, k: int, points: pd.DataFrame) -> Iterator[Block]:
+def _along(found: Findings, outcome: Outcome, points: pd.DataFrame) -> Iterator[Block]:
     if points.empty:
         return
-    label = found.fitted.model.hazard_labels[k]
-    ratio = found.ratio_name(k).capitalize()
-    table = found.along[found.along["endpoint"] == label]
-    label = found.names.hazard(k)
+    ratio = points["ratio"].iloc[0].capitalize()
+    table = rows_of(found.along, outcome.event, outcome.kind)
+    label = found.names.outcome(outcome)
     panels = []
     for curve in points["curve"].unique()[:_MOST_PANELS]:
         own = table[table["term"] == curve]
@@ -184,7 +190,7 @@ def _along(found: Findings, k: int, points: pd.DataFrame) -> Iterator[Block]:
         panels.append(RatioPanel(title, name, own["value"].to_numpy(), own[LIMITS].to_numpy()))
     average = " A curve that changes with time is averaged." if points["varies"].any() else ""
     yield picture(
-        f"effects-along-{k + 1}",
+        f"effects-along-{_number(outcome)}",
         partial(_plot_panels, panels, ratio),
         f"{ratio}s for {label} along a covariate",
         f"{ratio}s for {label} against the covariate's median, with 95% bands, over the "

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,6 @@ from bayes_surv.plots.frailties import plot_ranked_frailties
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.names import Names
 from bayes_surv.report.privacy import SMALL_GROUP
 from bayes_surv.report.wording import counted, fixed, interval, time_axis
 from bayes_surv.spec.parameters import powers
@@ -202,10 +202,16 @@ def additions(found: Findings) -> Iterator[Block]:
         yield _parameters(found, added)
 
 
-def _slope(found: Findings, term: str) -> str:
-    """Name a slope of the dependence. It is no ratio, so no stated step applies to it."""
-    plain = Names(found.fitted.resolved, {}).terms()
-    return found.privacy.conceal(plain.get(term, term))
+def _cells(found: Findings, row: Any) -> list[str]:
+    """Return a parameter's line. A slope of the dependence takes the page's direction."""
+    name, limits = row.Index, (row.mean, row.lower, row.upper)
+    if row.term and not row.endpoint:
+        # It is no ratio, so no stated step applies to it.
+        names = replace(found.names, stated={})
+        name = found.privacy.conceal(names.terms().get(row.term, row.term))
+        if row.term in names.turned:
+            limits = (-row.mean, -row.upper, -row.lower)
+    return [name, row.meaning, interval(*limits)]
 
 
 def with_r_hat(found: Findings, table: Table, r_hat: pd.Series) -> Table:
@@ -220,14 +226,7 @@ def _parameters(found: Findings, table: pd.DataFrame) -> Table:
     means = Table(
         "Posterior means with 95% intervals.",
         ["Parameter", "Meaning", "Estimate"],
-        [
-            [
-                _slope(found, row.term) if row.term and not row.endpoint else row.Index,
-                row.meaning,
-                interval(row.mean, row.lower, row.upper),
-            ]
-            for row in table.itertuples()
-        ],
+        [_cells(found, row) for row in table.itertuples()],
         labels=2,
     )
     return with_r_hat(found, means, table["r_hat"])

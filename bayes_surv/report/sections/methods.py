@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from bayes_surv.analysis.effects import outcomes
 from bayes_surv.analysis.summary import knot_notes
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.outside import describe_outside
@@ -86,7 +87,7 @@ def naming(model: Model) -> Iterator[str]:
     name = model.endpoints[0].name
     if model.endpoints[0].composite:
         yield (
-            f"In the fit's own tables, the parameters of progression alone carry the name {name}: "
+            f"In the fit's posterior, the parameters of progression alone carry the name {name}: "
             f"this page's hazard_{model.labels[0]} is hazard_{name} there."
         )
 
@@ -149,6 +150,12 @@ def _model(found: Findings) -> Iterator[str]:
             )
     elif model.joint and not model.illness_death:
         yield "The two times were otherwise taken as independent."
+    for outcome in outcomes(model):
+        if outcome.alone and outcome.draws(found.fitted):
+            yield (
+                f"The {outcome.kind} hazard ratios for {outcome.event} came from a fit of that "
+                "event alone, with the same terms and clusters and a piecewise-constant baseline."
+            )
     if found.fitted.additions:
         yield found.fitted.additions.note
     if model.entry is not None:

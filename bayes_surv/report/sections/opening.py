@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from bayes_surv.analysis.alone import CAUSE_SPECIFIC
+from bayes_surv.analysis.effects import outcomes
 from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.core.errors import DataError
 from bayes_surv.report.blocks import Block, Text
@@ -56,6 +58,9 @@ def finding(contents: Contents) -> Iterator[Block]:
             return
     yield from predictions.headline(contents.predicted_by(main), main)
     if across := _across_trials(main):
+        observable = [one for one in outcomes(main.fitted.model) if one.kind == CAUSE_SPECIFIC]
+        if not main.fitted.model.endpoints[0].composite:
+            yield from verdict.effect_on(main, observable, explain=False)
         yield from trials.headline(across)
     else:
         yield from verdict.main_effect(main, explain=forecast is None)
@@ -73,6 +78,8 @@ def figures(contents: Contents) -> Iterator[str]:
                 yield f"prediction-{number}"
         if across := _across_trials(main):
             yield main.file_name(f"pooled-{main.shown_trials.index(across) + 1}")
+    if not main.fitted.model.endpoints[main.focus.endpoint].composite:
+        yield main.file_name(f"incidence-{main.focus.endpoint + 1}")
     yield main.file_name(curves.MAIN)
     if main.fitted.diagnostics.passed:
         yield main.file_name("effects")

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ _LEAST_FOR_SPREAD = 10 * SMALLEST_GROUP
 _MOST_CURVES = 7
 _MOST_IN_HEADLINE = 3
 _CONTRAST = re.compile(r"(?s)(.*?): difference from (.*?) = (.*)")
-_RATIO = re.compile(r"(?s)(Hazard ratio for .*?), against (.*?) = (.*)")
+_RATIO = re.compile(r"(?s)((?:Net h|H)azard ratio for .*?), against (.*?) = (.*)")
 _WANING = re.compile(r"(?s)The effect of (.*?) wanes to that of (.*) (?:from|at) time .*")
 _TERMS = "The section on predictions gives the horizon, the value and the discount."
 _PAST = "Past follow-up"
@@ -79,6 +80,13 @@ def headline(results: Sequence[Prediction], found: Findings) -> Iterator[Block]:
         )
         return
     yield from islice(totals(shown, "", found.privacy), 1)
+
+
+def compared(results: Sequence[Prediction]) -> list[tuple[str, object]]:
+    """Return the covariate and the reference of each contrast and each hazard ratio."""
+    labels = (result.label for result in results)
+    found = (_RATIO.fullmatch(label) or _CONTRAST.fullmatch(label) for label in labels)
+    return [(parts[2], parts[3]) for parts in found if parts]
 
 
 def reaches_past(result: Prediction, follow_up: float) -> bool:
@@ -138,6 +146,9 @@ def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Bl
     if "row" in result.table and result.profiles is not None:
         yield from _each_profile(result, result.profiles, name, privacy)
         return
+    if _RATIO.fullmatch(result.label):  # Every other ratio on the page is a median.
+        table = result.table.assign(median=np.median(result.draws, axis=0).ravel())
+        result = replace(result, table=table, total=table)
     yield Text(" ".join(result.notes), lead=f"{result.label}.")
     if result.profiles is not None:
         yield from _described(result.profiles)
@@ -170,7 +181,7 @@ def _summary(result: Prediction, name: str, follow_up: float) -> Iterator[Block]
     average = total.assign(**{key: total[key] / rows for key in (result.estimate, *_LIMITS[1:])})
     heading = "Average" if per_row else "Difference" if "at_value" in total else "Estimate"
     columns = _estimates(average, keys, heading, follow_up)
-    caption = f"Average over {counted(rows, 'row')}" if per_row else "Posterior means"
+    caption = f"Average over {counted(rows, 'row')}" if per_row else f"Posterior {result.estimate}s"
     caption += f", with {100 * result.level:g}% intervals."
     if len(weights) >= _LEAST_FOR_SPREAD:
         means = result.counted[result.estimate].to_numpy().reshape(len(weights), -1)
@@ -229,7 +240,7 @@ def _described(profiles: pd.DataFrame) -> Iterator[Block]:
 
 
 def _axes(result: Prediction) -> list[str]:
-    return list(result.total.columns[: result.total.columns.get_loc(result.estimate)])
+    return list(takewhile(lambda name: name not in ("median", "mean"), result.total.columns))
 
 
 def _estimates(

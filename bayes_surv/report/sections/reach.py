@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.checks.check import Check
+from bayes_surv.analysis.effects import NET
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.wording import ABSENT, counted, fixed, moment
@@ -61,8 +62,11 @@ def _standing(results: pd.DataFrame, ratio: str) -> str:
     stands = results["verdict"] == "stands"
     verb = "stands" if stands.sum() == 1 else "stand"
     text = f"Of its {len(results)} results, {stands.sum()} {verb}"
-    ratios = stands[results["endpoint"] != ""]
-    return f"{text}, and with them every {ratio}." if len(ratios) and ratios.all() else f"{text}."
+    net = results["kind"] == NET
+    ratios = stands[(results["endpoint"] != "") & ~net]
+    if len(ratios) and ratios.all():
+        text += f", and with them every {ratio}{' that is not net' if net.any() else ''}"
+    return f"{text}. No check can test a net ratio." if net.any() else f"{text}."
 
 
 def _table(found: Findings, results: pd.DataFrame, caption: str, verdicts: bool) -> Table:

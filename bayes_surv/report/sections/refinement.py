@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from bayes_surv.analysis.summary import event_labels
 from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings, Steps, starting_steps
@@ -124,11 +125,10 @@ def _side_by_side(stated: Findings, refined: Findings) -> Iterator[Block]:
     if switched:
         first, second = stated.fitted.model.labels
         differ = (
-            f" The two answer different questions. The stated model's ratios for {first} are net: "
-            f"as if {second} could not come first. The refined one has a ratio for each "
-            "transition, among those who are at risk of it."
+            f" The stated model's net ratios hold if {second} could not come before {first}. The "
+            "refined one has a ratio for each transition, among those who are at risk of it."
         )
-    both = both.assign(endpoint=both["endpoint" if switched else "group"], term=both["name"])
+    both = both.assign(endpoint=both["endpoint" if switched else "event"], term=both["name"])
     timed = is_time_ratio(both)
     ratios = "ratios" if timed.any() else "hazard ratios"
     yield picture(
@@ -139,8 +139,8 @@ def _side_by_side(stated: Findings, refined: Findings) -> Iterator[Block]:
     )
     rows: dict[tuple[str, str], dict[str, str]] = {}
     both = both.assign(term=both["term"].where(~timed, both["term"] + TIME_RATIO))
-    for endpoint, own in both.groupby("endpoint", sort=False):
-        for _, row in own.iterrows():
+    for endpoint, ratios_of_it in both.groupby(event_labels(both).to_numpy(), sort=False):
+        for _, row in ratios_of_it.iterrows():
             cell = interval(*row[LIMITS]) + (", on average" if row["varies"] else "")
             rows.setdefault((str(endpoint), row["term"]), {})[row["model"]] = cell
     yield Table(

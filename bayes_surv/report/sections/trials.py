@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.trials.heterogeneity import BETWEEN, NEW_TRIAL, POOLED, TRIAL
-from bayes_surv.analysis.trials.surrogacy import GOOD, Surrogacy
+from bayes_surv.analysis.trials.surrogacy import Surrogacy
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.plots.style import axes, wrapped
@@ -180,8 +180,7 @@ def _association(result: Surrogacy) -> Table:
         before = ABSENT if prior.isna().any() else interval(*prior)
         rows.append([words, interval(*row[_LOG_LIMITS]), before])
     return Table(
-        "Means with 95% intervals. A surrogate is called good if the interval of the correlation "
-        f"lies above {GOOD}, and poor if it lies below.",
+        "Means with 95% intervals.",
         ["Quantity", "Posterior", "Prior"],
         rows,
     )

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
+from bayes_surv.analysis.effects import NET
 from bayes_surv.report.blocks import Box, Text, Tone
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
@@ -38,8 +38,7 @@ def _of_fit(found: Findings) -> Iterator[Text]:
     if found.steps is not None and found.steps.changed:
         text = "The model was chosen after looking at the data, which its intervals leave out."
         yield Text(text, "aside")
-    priors = found.shown_priors
-    if not isinstance(priors, str) and found.of_interest.index.isin(priors.leaning).any():
+    if found.of_interest.index.isin(found.leaning).any():
         yield Text("The effect of interest leans on its prior.", "aside")
 
 
@@ -54,14 +53,10 @@ def _checks(found: Findings) -> Text:
     text += "." if np.isnan(gap) else f": its curves are off by up to {gap:.1f} percentage points."
     results = found.shown_results
     touched = results[results["verdict"] == "touched"]
-    own = found.of_interest
-    keys = pd.MultiIndex.from_arrays(
-        [own["endpoint"], own["curve"].replace("", None).fillna(own["term"])]
-    )
-    hazards = own.loc[keys.isin(pd.MultiIndex.from_frame(touched[["endpoint", "term"]])), "hazard"]
-    if len(hazards):
-        names = map(found.names.hazard, hazards.unique())
-        text += f" That touches the effect of interest on {joined(names)}."
+    rows = found.of_interest[found.of_interest["kind"] != NET]
+    rows = rows.assign(term=rows["curve"].replace("", None).fillna(rows["term"]))
+    if len(rows := rows.merge(touched[["endpoint", "kind", "term"]])):
+        text += f" That touches the effect of interest on {joined(rows['group'].unique())}."
     return Text(text, "aside" if is_slight(check) else "bad")
 
 

@@ -1,14 +1,16 @@
 """The verdict: whether to trust a fit, and what it found, in plain words."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import pandas as pd
 
+from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE
 from bayes_surv.analysis.dependence import bound_notes
+from bayes_surv.analysis.effects import NET, Outcome, outcomes
 from bayes_surv.report.blocks import Block, Bullets, Text, Tone
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.ratios import covariate_of
+from bayes_surv.report.ratios import covariate_of, rows_of
 from bayes_surv.report.sections import cure, trials
 from bayes_surv.report.sections.checks import lone_ratios
 from bayes_surv.report.sections.effects import left_out
@@ -58,9 +60,9 @@ def verdict(found: Findings, results: bool = True) -> Iterator[Block]:
         progression, terminal = model.labels
         text += (
             f" {name} is {progression} or {terminal}, whichever comes first, and has "
-            f"{counted(counts['events'][name], 'event')}. The model describes those two "
-            f"parts, so it has no hazard ratio for {name} as a whole"
-            f"{'; that across trials is derived from them' if found.shown_trials else ''}."
+            f"{counted(counts['events'][name], 'event')}. Its ratios come from a fit "
+            "of it alone, and the joint model describes its two parts."
+            f"{' Its ratios across trials are derived from those.' if found.shown_trials else ''}"
         )
     if model.illness_death:
         first, second = model.labels
@@ -83,7 +85,7 @@ def verdict(found: Findings, results: bool = True) -> Iterator[Block]:
             text for name, text in _MEANINGS.items() if re.search(rf"\b{name}(\b|_)", notes)
         ]
         ratios = found.shown_summary.index[found.shown_summary["hr"].notna()]
-        if len(ratios) and priors.leaning and ratios.intersection(priors.leaning).empty:
+        if len(ratios) and priors.leaning and ratios.intersection(found.leaning).empty:
             notes = f"No {found.ratio_name()} leans much on the priors. {notes}"
         yield Text(" ".join([notes, *meanings]), lead="Priors.")
 
@@ -125,12 +127,12 @@ def doubts(found: Findings, name: str = "", known: Collection[str] = ()) -> Iter
 
 
 def effects(found: Findings, name: str = "") -> Iterator[Block]:
-    """Give the main hazard ratios in words: transitions in order, or the terminal one's first."""
+    """Give the main hazard ratios in words: transitions in order, or the main endpoint's first."""
     model = found.fitted.model
-    order = list(range(len(model.hazards)))[:: 1 if model.illness_death else -1]
-    kinds = [found.ratio_name(k) for k in order]
-    for index, k in enumerate(order):
-        yield from _effects(found, k, name, kinds[index] not in kinds[:index])
+    main = 0 if model.illness_death else found.focus.endpoint
+    explained: set[str] = set()
+    for outcome in sorted(outcomes(model), key=lambda outcome: outcome.k != main):
+        yield from _effects(found, outcome, name, explained)
 
 
 def main_effect(found: Findings, explain: bool) -> Iterator[Block]:
@@ -139,26 +141,44 @@ def main_effect(found: Findings, explain: bool) -> Iterator[Block]:
         yield Text("The figure shows what was observed. No covariate is compared.")
         return
     model = found.fitted.model
-    hazards = range(len(model.hazards)) if model.illness_death else [found.focus.endpoint]
-    blocks: list[Block] = []
-    for k in hazards:
-        whole = whole_effects(found.fitted.resolved.encodings[k])
-        rows = found.of_interest
-        rows = rows[(rows["hazard"] == k) & rows["column"].isin(whole)]
-        if rows.empty:
-            continue
-        scope = _adjustment(found, k) + _scope(found, k)
-        scope += " Brackets hold 95% intervals." if explain and not blocks else ""
-        columns = rows["column"].unique()
-        if len(columns) > _MOST_IN_HEADLINE:
-            scope += f" These are the first {_MOST_IN_HEADLINE} of {len(columns)} comparisons."
-            rows = rows[rows["column"].isin(columns[:_MOST_IN_HEADLINE])]
-        lead = Text(scope.strip(), lead=f"Effect on {found.names.hazard(k)}.")
-        blocks += [lead, Bullets(_items(found, k, rows, brief=model.illness_death))]
+    every = list(outcomes(model))
+    main = [outcome for outcome in every if outcome.k == found.focus.endpoint]
+    if main[0].kind == COMPOSITE:
+        main = main[:1]
+    elif model.illness_death:
+        main = [outcome for outcome in every if not outcome.kind]
+    blocks = list(effect_on(found, main, explain))
     yield from blocks
     if not blocks:
         name = found.names.of(found.focus.covariate)
         yield Text(f"No single ratio on this page sums up the effect of {name}: see the findings.")
+
+
+def effect_on(found: Findings, some: Iterable[Outcome], explain: bool) -> Iterator[Block]:
+    """Give the effect of interest on some outcomes. A net one follows as a note."""
+    for outcome in some:
+        whole = whole_effects(found.fitted.resolved.encodings[outcome.k])
+        if not outcome.draws(found.fitted) and whole:
+            yield _missing(found, outcome)
+        rows = rows_of(found.of_interest, outcome.event, outcome.kind)
+        rows = rows[rows["column"].isin(whole)]
+        if rows.empty:
+            continue
+        scope = _scope(found, outcome)
+        scope = scope if outcome.kind == NET else _adjustment(found, outcome.k) + scope
+        scope += " Brackets hold 95% intervals." if explain else ""
+        explain = False
+        columns = rows["column"].unique()
+        if len(columns) > _MOST_IN_HEADLINE:
+            scope += f" These are the first {_MOST_IN_HEADLINE} of {len(columns)} comparisons."
+            rows = rows[rows["column"].isin(columns[:_MOST_IN_HEADLINE])]
+        items = _items(found, rows, brief=found.fitted.model.illness_death and not outcome.kind)
+        event = found.names.event(outcome)
+        if outcome.kind == NET:
+            yield Text(" ".join([scope.strip(), *items]), "note", f"Net effect on {event}.")
+        else:
+            yield Text(scope.strip(), lead=f"Effect on {event}.")
+            yield Bullets(items)
 
 
 def trust(found: Findings, name: str = "") -> Iterator[Block]:
@@ -198,14 +218,23 @@ def trust(found: Findings, name: str = "") -> Iterator[Block]:
         yield from failure(found, check, who)
 
 
-def _effects(found: Findings, k: int, owner: str, explain: bool) -> Iterator[Block]:
-    name = found.names.hazard(k)
-    about = found.privacy.ratio_rows
-    about = about[(about["hazard"] == k) & about.index.isin(found.shown_summary.index)]
-    whole = whole_effects(found.fitted.resolved.encodings[k])
+def _missing(found: Findings, outcome: Outcome) -> Text:
+    text = f"Its {outcome.kind} ratios need the fitted rows, with events among them."
+    return Text(text, "aside", f"No observable effect on {found.names.event(outcome)} is given.")
+
+
+def _effects(found: Findings, outcome: Outcome, owner: str, explained: set[str]) -> Iterator[Block]:
+    """Give an outcome's ratios, and how to read them unless that is among the `explained`."""
+    whole = whole_effects(found.fitted.resolved.encodings[outcome.k])
+    if not outcome.draws(found.fitted) and whole:
+        yield _missing(found, outcome)
+    about = found.privacy.ratio_rows.join(found.shown_summary["endpoint"], how="inner")
+    about = rows_of(about, outcome.event, outcome.kind)
     complete = about["column"].isin(whole).all() and not about["basis"].any()
-    rows = found.ratios[(found.ratios["hazard"] == k) & found.ratios["column"].isin(whole)]
-    lead = f"{owner}: effects on {name}." if owner else f"Effects on {name}."
+    rows = rows_of(found.ratios, outcome.event, outcome.kind)
+    rows = rows[rows["column"].isin(whole)]
+    lead = f"{'net ' * (outcome.kind == NET)}effects on {found.names.event(outcome)}."
+    lead = f"{owner}: {lead}" if owner else lead[0].upper() + lead[1:]
     parts = (
         "Some covariates enter through an interaction or a curve, so no single hazard ratio sums "
         "up their effect. A contrast between chosen values does."
@@ -214,16 +243,17 @@ def _effects(found: Findings, k: int, owner: str, explain: bool) -> Iterator[Blo
         if not complete:
             yield Text(parts, lead=lead)
         return
-    scope = _scope(found, k)
+    scope = _scope(found, outcome)
     # The points of a curve share a column, and make one item.
     clarity = (rows["mean"] / rows["sd"]).abs().groupby(rows["column"], sort=False).max()
     if len(clarity) > _MOST_EFFECTS:
         scope += f" These are the {_MOST_EFFECTS} clearest of {len(clarity)} terms."
         rows = rows[rows["column"].isin(clarity.nlargest(_MOST_EFFECTS).index)]
-    if explain:
-        scope = f"{_READINGS[found.ratio_name(k)]}; brackets hold 95% intervals.{scope}"
+    if (ratio := rows["ratio"].iloc[0]) not in explained:
+        explained.add(ratio)
+        scope = f"{_READINGS[ratio]}; brackets hold 95% intervals.{scope}"
     yield Text(scope.strip(), lead=lead)
-    items = _items(found, k, rows)
+    items = _items(found, rows)
     yield Bullets(items if complete else [*items, parts])
 
 
@@ -239,26 +269,43 @@ def _adjustment(found: Findings, k: int) -> str:
     return f" It is adjusted for {joined(others)}." if others else ""
 
 
-def _scope(found: Findings, k: int) -> str:
-    """Say for whom the ratios of hazard k hold, with a space before each sentence."""
-    model = found.fitted.model
+def _scope(found: Findings, outcome: Outcome) -> str:
+    """Say for whom an outcome's ratios hold, with a space before each sentence."""
+    model, k = found.fitted.model, outcome.k
     scope = " Subjects are compared within a cluster." if model.cluster else ""
-    if model.is_net(k):
-        scope = f" These ratios are net: as if {found.names.hazard(1 - k)} could not come first."
-    if model.hazards[k].cure:
+    if outcome.kind == NET:
+        other = found.names.hazard(1 - k)
+        scope = (
+            f" This is the joint model's effect if {other} could not come first. No data can test "
+            f"it, and it borrows from the effect on {other}."
+        )
+    elif outcome.kind == COMPOSITE:
+        parts = " or ".join(map(found.names.of, model.labels))
+        scope = f" The event is {parts}, whichever comes first, fitted alone.{scope}"
+    elif model.is_net(k):
+        alone = ", fitted alone" if outcome.alone else ""
+        scope = f" It is cause-specific{alone}: among those who have had neither event.{scope}"
+    if model.hazards[k].cure and not outcome.alone:
         scope += " The ratios hold among those who are not cured."
     if found.fitted.resolved.encodings[k].by_cluster:
         scope += " An effect that varies by cluster is given pooled."
     return scope
 
 
-def _items(found: Findings, k: int, rows: pd.DataFrame, brief: bool = False) -> list[str]:
-    distorted = _distortions(found, found.fitted.model.hazard_labels[k])
+def _items(found: Findings, rows: pd.DataFrame, brief: bool = False) -> list[str]:
+    """Put one outcome's ratios into words. A net ratio gets no reading as a benefit or a harm."""
+    endpoint, kind = rows[["endpoint", "kind"]].iloc[0]
+    distorted = {} if kind in (COMPOSITE, CAUSE_SPECIFIC) else _distortions(found, endpoint)
     items = []
-    for column, own in rows.groupby("column", sort=False):
-        row = own.iloc[0]
+    for column, points in rows.groupby("column", sort=False):
+        row = points.iloc[0]
         doubt = distorted.get(str(column))
-        text = _curve(found, own, doubt) if row["curve"] else _effect(found, row, doubt, brief)
+        if found.fitted.diagnostics.passed and not row["converged"]:
+            doubt = "its fit did not converge"
+        if row["curve"]:
+            text = _curve(found, points, doubt)
+        else:
+            text = _effect(found, row, doubt, brief or kind == NET)
         items.append(text if doubt else f"{text} {_touched(found, row)}".strip())
     return items
 
@@ -267,11 +314,8 @@ def _touched(found: Findings, row: pd.Series) -> str:
     """Return why a failed check touches a hazard ratio, if one does."""
     if isinstance(found.check, str):
         return ""
-    results = found.shown_results
-    own = (results["endpoint"] == row["endpoint"]) & (
-        results["term"] == (row["curve"] or row["term"])
-    )
-    why = " ".join(results.loc[own, "why"])
+    results = rows_of(found.shown_results, row["endpoint"], row["kind"])
+    why = " ".join(results.loc[results["term"] == (row["curve"] or row["term"]), "why"])
     return f"Caution: {why[0].lower()}{why[1:]}" if why else ""
 
 
@@ -290,8 +334,9 @@ def _distortions(found: Findings, endpoint: str) -> dict[str, str]:
 
 def _effect(found: Findings, row: pd.Series, doubt: str | None, brief: bool) -> str:
     term = found.term_names.get(row["term"], f"{row['term']}, per increase of 1")
-    name = found.ratio_name(row["hazard"])
-    ratio = f"Average {name}" if row["varies"] else name.capitalize()
+    name = row["ratio"]
+    ratio = f"net {name}" if row["kind"] == NET else name
+    ratio = f"Average {ratio}" if row["varies"] else ratio.capitalize()
     ratio += f" {interval(*row[LIMITS])}"
     if doubt:
         return f"{term}. Not to be relied on. {ratio}, but {doubt}."
@@ -313,8 +358,8 @@ def _effect(found: Findings, row: pd.Series, doubt: str | None, brief: bool) -> 
     )
     if not row["varies"]:
         return text
-    table = found.shown_over_time
-    periods = table[(table["endpoint"] == row["endpoint"]) & (table["term"] == row["term"])]
+    table = rows_of(found.shown_over_time, row["endpoint"], row["kind"])
+    periods = table[table["term"] == row["term"]]
     early, late = (
         f"{interval(*periods[LIMITS].iloc[i])} {period(periods, i, 'time ')}"
         for i in (0, len(periods) - 1)
@@ -326,7 +371,7 @@ def _effect(found: Findings, row: pd.Series, doubt: str | None, brief: bool) -> 
 
 def _curve(found: Findings, points: pd.DataFrame, doubt: str | None) -> str:
     """Describe a spline by its ratios at the lowest and the highest value that the summary has."""
-    k, label = points[["hazard", "curve"]].iloc[0]
+    k, label, ratio = points[["hazard", "curve", "ratio"]].iloc[0]
     encoding = found.fitted.resolved.encodings[k]
     median, *values = encoding.shown[label]
     ratios = dict(zip(values, points[LIMITS].to_numpy(), strict=True))
@@ -336,5 +381,5 @@ def _curve(found: Findings, points: pd.DataFrame, doubt: str | None) -> str:
     return (
         f"{found.names.with_unit(covariate_of(encoding, label))}: {reading}. "
         f"Against its median of {median:g}, the "
-        f"{found.ratio_name(k)}{average} is {' and '.join(ends)}."
+        f"{ratio}{average} is {' and '.join(ends)}."
     )
