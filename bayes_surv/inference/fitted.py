@@ -84,13 +84,17 @@ class Data:
         single = self.fitted.take(self.positions)
         return replace(single, covariates=replace(single.covariates, count=None))
 
+    @property
+    def first_rows(self) -> pd.DataFrame:
+        """A row for each entry of `fitted`: its first, if it has several."""
+        return self.given if self.fitted.head is None else self.given.iloc[self.fitted.head]
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """The single subjects' first rows."""
         if not self.layout:
             return self.given
-        head = self.fitted.head
-        rows = self.given.iloc[self.positions if head is None else head[self.positions]]
+        rows = self.first_rows.iloc[self.positions]
         return rows.drop(columns=[column(rows, name).name for name in self.layout])
 
 
