@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from bayes_surv.cli import main
 
 # Left-censored, in an interval, exact twice, and censored with a lower end that does not count.
-VISITS = "last,time,event,arm,share\n0,2,1,a,1\n1,2,1,b,1\n,3,1,a,1\n4,4,1,b,1\n1,5,0,a,0.5\n"
+VISITS = "last,time,event,arm,share\n0,2,1,a,1\n1,2,1,b,1\n3,3,1,a,1\n4,4,1,b,1\n1,5,0,a,0.5\n"
 COMMAND = "km in.csv --time time --time-lower last --event event"
 
 
