@@ -78,7 +78,7 @@ def test_ovarian_matches_the_textbook_programs(ovarian):
         ovarian_model(bs.Piecewise(10), dependence="1", grid_reading="exact"), ovarian
     ).summary()["mean"]
     print(means)
-    assert means.iloc[:2].tolist() == pytest.approx([0.207, 0.166], abs=0.015)
+    assert means.filter(like="beta_").tolist() == pytest.approx([0.207, 0.166], abs=0.015)
     assert means["tau"] == pytest.approx(0.506, abs=0.02)
 
 

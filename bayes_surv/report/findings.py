@@ -184,7 +184,8 @@ class Findings:
     def ratios(self) -> pd.DataFrame:
         """The hazard ratios to list, with what `ratio_rows` says of them.
 
-        `name` is a term as the page names it, `event` its event, and `group` that with its kind.
+        `name` is a term as a table names it, and `words` as a sentence does. `event` is its event,
+        and `group` that with its kind.
         """
         by_key = {(one.k, one.kind): one for one in outcomes(self.fitted.model)}
         table = pd.DataFrame(self.shown_summary).join(self.privacy.ratio_rows, how="inner")
@@ -194,6 +195,9 @@ class Findings:
             name=[
                 self.term(row.term) + (" (average)" if row.varies else "")
                 for row in table.itertuples()
+            ],
+            words=[
+                self.term_names.get(term, f"{term}, per increase of 1") for term in table["term"]
             ],
             event=list(map(self.names.event, whose)),
             group=list(map(self.names.outcome, whose)),

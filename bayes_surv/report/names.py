@@ -108,6 +108,13 @@ class Names:
             names[onset[0]] = f"{time}, per increase of 1"
         return names
 
+    def against_the_reference(self, term: str) -> str:
+        """Return words for a term's level against the page's reference."""
+        _, column, level, _ = next(
+            found for found in _comparisons(self.resolved) if found[0] == term
+        )
+        return self.contrast(column, level, self.references[column])
+
     def rescaled(self, table: pd.DataFrame, kinds: Iterable[str]) -> pd.DataFrame:
         """Return a table whose ratios are those that `terms` names: turned, or per a stated step.
 

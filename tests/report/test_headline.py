@@ -10,7 +10,7 @@ import pytest
 import bayes_surv as bs
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import concealed
-from bayes_surv.report.sections import curves, forecasts
+from bayes_surv.report.sections import curves, forecasts, verdict
 from tests.support import cox, model, trial, with_draws
 from validation import headline
 
@@ -165,6 +165,16 @@ def test_every_ratio_takes_the_direction_of_the_contrast(table, levels, said, tm
     assert not re.findall("placebo against drug|1 against arm = 0", text)
 
 
+def test_among_three_arms_the_main_finding_takes_the_contrasts_reference(table, tmp_path, words):
+    table = table.assign(arm=np.resize(["high", "low", "placebo"], len(table)))
+    fit = with_draws(bs.Model(headline.MODEL.endpoints[1]), table, 20, beta_death=np.log([1.5, 2]))
+    gain = fit.contrast("arm", ["placebo", "low"], times=2, progress=False)
+    text = words(fit.report(tmp_path / "a.html", checks=False, predictions=gain))
+    found = re.findall(r"arm: (\w+ against \w+)\. A lower hazard\. Hazard ratio (.*?);", text)
+    assert found[:2] == [("low against placebo", "0.75"), ("high against placebo", "0.5")]
+    assert "placebo against" not in text
+
+
 def test_formulas_with_different_references_give_one_direction(table):
     table = table.assign(arm=np.array(["placebo", "drug"])[table["arm"]])
     relapse, death = headline.MODEL.endpoints
@@ -187,8 +197,10 @@ def test_a_ratio_has_one_point_estimate_on_the_page(tmp_path, words):
 
 
 def test_the_priors_verdict_claims_nothing_past_the_follow_up(small_fit):
-    notes = " ".join(small_fit.prior_sensitivity().notes)
-    assert "does not cover a result past the follow-up" in notes and "No result" not in notes
+    found = Findings.of("", small_fit.fitted, False, None, False)
+    *_, priors = verdict.verdict(found)
+    assert "does not cover a result past the follow-up" in priors.text
+    assert "No result" not in priors.text
 
 
 def test_a_printed_fit_counts_the_rows_that_were_dropped(table):

@@ -26,6 +26,7 @@ from bayes_surv.plots.densities import plot_prior_and_posterior
 
 # A posterior this wide, as a share of its prior, owes much to the prior.
 _UNDECIDED = 0.5
+_NONE = "None of these parameters leans much on its prior."
 _TAIL = (
     "This does not cover a result past the follow-up, which rests on the prior for the tail or on "
     "the baseline's form."
@@ -71,7 +72,7 @@ class PriorSensitivity(Result):
         )
         flagged = zip(sentences, map(", ".join, self._flagged()), strict=True)
         notes = [sentence.format(names) for sentence, names in flagged if names]
-        return [*(notes or ["None of these parameters leans much on its prior."]), *self.scope]
+        return [*(notes or [_NONE]), _TAIL, *self.scope]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw prior against posterior for eta, alpha and tau; on `ax`, for the first of them."""
@@ -127,7 +128,7 @@ def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
     table["width_ratio"] = np.concatenate(widths, axis=None)
     shared = [parameter.name for parameter in drawn if parameter.role == "shared"]
     densities = {name: (before[name], values[name]) for name in shared}
-    scope = [_TAIL, *naming_notes(resolved.model)]
+    scope = list(naming_notes(resolved.model))
     if fitted.additions:
         scope.append("The priors and evidence that were added in PyMC are held as they are.")
     slopes = [parameter.name for parameter in drawn if parameter.role == "dependence"]

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE
 from bayes_surv.analysis.dependence import bound_notes
-from bayes_surv.analysis.effects import NET, Outcome, outcomes
+from bayes_surv.analysis.effects import NET, Outcome, outcomes, shown_effects
 from bayes_surv.report.blocks import Block, Bullets, Text, Tone
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.ratios import covariate_of, rows_of
@@ -164,6 +165,7 @@ def effect_on(found: Findings, some: Iterable[Outcome], explain: bool) -> Iterat
         rows = rows[rows["column"].isin(whole)]
         if rows.empty:
             continue
+        rows = _against_the_reference(found, outcome, rows)
         scope = _scope(found, outcome)
         scope = scope if outcome.kind == NET else _adjustment(found, outcome.k) + scope
         scope += " Brackets hold 95% intervals." if explain else ""
@@ -216,6 +218,27 @@ def trust(found: Findings, name: str = "") -> Iterator[Block]:
         yield Text(text, tone, f"{who}The model passed its checks.")
     else:
         yield from failure(found, check, who)
+
+
+def _against_the_reference(found: Findings, outcome: Outcome, rows: pd.DataFrame) -> pd.DataFrame:
+    """Compare all levels of one covariate with the page's reference, if that is not the model's.
+
+    A ratio that changes with time, or that the joint fit distorts, stays as it was checked.
+    """
+    turned = rows["term"].isin(found.names.turned)
+    if not turned.any() or rows["varies"].any() or _distortions(found, outcome.event):
+        return rows
+    fitted = found.fitted
+    hazard, encoding = fitted.model.hazards[outcome.k], fitted.resolved.encodings[outcome.k]
+    effects = shown_effects(hazard, encoding, outcome.draws(fitted))
+    draws = {effect.term: effect.draws for effect in effects}
+    rows = rows.copy()
+    for key, term in rows.loc[~turned, "term"].items():
+        logs = draws[term] - draws[rows.loc[turned, "term"].iloc[0]]
+        rows.loc[key, LIMITS] = np.exp(np.quantile(logs, [0.5, 0.025, 0.975]))
+        rows.loc[key, "p_hr_below_1"] = np.mean(logs < 0)
+        rows.loc[key, "words"] = found.names.against_the_reference(term)
+    return rows
 
 
 def _missing(found: Findings, outcome: Outcome) -> Text:
@@ -333,7 +356,7 @@ def _distortions(found: Findings, endpoint: str) -> dict[str, str]:
 
 
 def _effect(found: Findings, row: pd.Series, doubt: str | None, brief: bool) -> str:
-    term = found.term_names.get(row["term"], f"{row['term']}, per increase of 1")
+    term = row["words"]
     name = row["ratio"]
     ratio = f"net {name}" if row["kind"] == NET else name
     ratio = f"Average {ratio}" if row["varies"] else ratio.capitalize()
@@ -371,7 +394,8 @@ def _effect(found: Findings, row: pd.Series, doubt: str | None, brief: bool) -> 
 
 def _curve(found: Findings, points: pd.DataFrame, doubt: str | None) -> str:
     """Describe a spline by its ratios at the lowest and the highest value that the summary has."""
-    k, label, ratio = points[["hazard", "curve", "ratio"]].iloc[0]
+    k, label, ratio, kind = points[["hazard", "curve", "ratio", "kind"]].iloc[0]
+    ratio = f"net {ratio}" if kind == NET else ratio
     encoding = found.fitted.resolved.encodings[k]
     median, *values = encoding.shown[label]
     ratios = dict(zip(values, points[LIMITS].to_numpy(), strict=True))
