@@ -115,9 +115,9 @@ def _clusters_without_a_contrast(found: Inspection) -> Iterator[str]:
             and np.linalg.matrix_rank(values[rows] - values[rows[0]]) < len(columns)
         ]
         if lacking:
-            terms = listing(encoding.terms[j] for j in columns)
+            # A term may spell out a rare level, and the report shows this sentence.
             yield (
-                f"The effect of {terms} varies by {found.model.cluster!r}, but cannot be seen in "
+                f"An effect varies by {found.model.cluster!r}, but cannot be seen in "
                 f"full within {listing(lacking)}, as in a trial that lacks an arm. Such subjects "
                 "are compared with those of other clusters, which randomisation does not protect. "
                 "Check the column, or leave them out."

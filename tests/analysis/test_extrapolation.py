@@ -213,7 +213,7 @@ def test_ratios_are_named_for_what_they_are(table):
     summary = fit.summary()
     assert summary.loc["beta_death[arm]", "time_ratio"] == pytest.approx(2)
     assert summary.loc["beta_cure_relapse[arm]", "odds_ratio"] == pytest.approx(3)
-    assert summary["hr"].isna().all()
+    assert summary["hr"].dropna().index.tolist() == ["cause_specific_relapse[arm]"]
     assert "are not cured of death" in " ".join(summary.notes)
     medians = fit.quantile(ARMS).draws.to_numpy()[..., 0]
     assert medians[:, 1] / medians[:, 0] == pytest.approx(2)

@@ -201,6 +201,7 @@ def test_the_integrated_likelihood_agrees_with_r(shared, sd):
 @pytest.mark.parametrize(
     "name", ["1_eortc_pwe_slope", "1_bladder_coxme_slope", "1_bladder_coxme_independent"]
 )
+@pytest.mark.filterwarnings("ignore:An effect varies by")  # Five bladder centres have one arm.
 def test_the_posterior_agrees_with_r(shared, name):
     case, table, columns = reference(shared, name)
     fit = bs.fit(slope_model(columns), table, seed=1, progress=False)

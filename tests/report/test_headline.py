@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
+from bayes_surv.analysis.checks.reach import results_table
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import concealed
 from bayes_surv.report.sections import curves, forecasts, verdict
@@ -109,8 +110,6 @@ def test_the_page_leads_with_it_and_no_net_ratio_stands(fit, tmp_path, words):
 
 
 def test_a_net_ratio_is_untestable_where_every_check_passes(small_fit):
-    from bayes_surv.analysis.checks.reach import results_table
-
     verdicts = results_table(small_fit.fitted, [], [], []).groupby("kind")["verdict"].agg(set)
     assert verdicts.to_dict() == {
         "": {"stands"},
