@@ -83,7 +83,8 @@ class Builder(ABC):
         prior = parameter.prior
         assert isinstance(prior, Prior) and prior.family == "Normal"
         mean, sd = (
-            np.broadcast_to(prior.parameters[own], self.shape(parameter)) for own in ("mu", "sigma")
+            np.broadcast_to(prior.parameters[option], self.shape(parameter))
+            for option in ("mu", "sigma")
         )
         normal = ScaledNormal(mean, len(parameter.axes), mean if estimate is None else estimate)
         return self._keep(parameter, self._hierarchical(parameter, normal, sd**-2.0, information))

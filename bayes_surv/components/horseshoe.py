@@ -45,6 +45,6 @@ class Horseshoe(Component, Options):
         overall = replace(positive, axes=(), prior=Prior("HalfNormal", sigma=guess))
         local = replace(positive, prior=Prior("HalfCauchy", beta=1))
         g = builder.independent(overall.auxiliary("global"), guess)
-        own = builder.independent(local.auxiliary("local"))
-        precision = ((g[..., None] * own) ** -2 + self.slab**-2) * spread**2
+        local_scale = builder.independent(local.auxiliary("local"))
+        precision = ((g[..., None] * local_scale) ** -2 + self.slab**-2) * spread**2
         return builder.hierarchical(effects, ScaledNormal(), precision, events * scale**2)

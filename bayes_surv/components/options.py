@@ -103,4 +103,6 @@ def _annotations(owner: type) -> dict[str, Any]:
 @cache
 def _arguments(owner: type) -> dict[str, bool]:
     """Return whether each argument of a class is required, by name."""
-    return {name: own.default is own.empty for name, own in signature(owner).parameters.items()}
+    return {
+        name: option.default is option.empty for name, option in signature(owner).parameters.items()
+    }

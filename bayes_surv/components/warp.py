@@ -8,7 +8,7 @@ import numpy as np
 from bayes_surv.core.arrays import Array, Floats, Namespace
 
 
-class Curve(Protocol):
+class WarpFunction(Protocol):
     """A family of increasing functions G with G(0) = 0."""
 
     def warped(self, xp: Namespace, H: Array, *shapes: Array) -> Array:
@@ -25,12 +25,12 @@ class Curve(Protocol):
 class Warp:
     """A curve with its parameters, which have a last axis for the rows."""
 
-    curve: Curve
+    curve: WarpFunction
     shapes: tuple[Array, ...]
 
     def over_time(self) -> Self:
         """Return the warp with a last axis for several times in each row."""
-        return replace(self, shapes=tuple(own[..., None] for own in self.shapes))
+        return replace(self, shapes=tuple(shape[..., None] for shape in self.shapes))
 
 
 class Cure:

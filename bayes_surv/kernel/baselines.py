@@ -1,4 +1,4 @@
-"""Baseline hazards at a block's times, and the slopes in their coefficients.
+"""Baseline hazards at a block's times, and the gradients in their coefficients.
 
 A baseline reaches the kernel as a table of coefficients c, and each time as the place of its row
 in that table and a position u. The form says what they mean:
@@ -68,7 +68,7 @@ def evaluate(
 
 
 @inlined
-def add_slopes(
+def add_gradients(
     form: int,
     c: Floats,
     by_c: Floats,
@@ -78,7 +78,7 @@ def add_slopes(
     base: Floats,
     s: Floats,
 ) -> None:
-    """Add to `by_c`, given the slopes BY_BASE and, for an `event`, SHARE in the log hazard."""
+    """Add to `by_c`, given the gradients BY_BASE and, for an `event`, SHARE in the log hazard."""
     size = len(place)
     if form == LINEAR:
         for i in range(size):
@@ -108,7 +108,7 @@ def add_slopes(
         for i in range(size):
             at, u = place[i], position[i]
             rate, growth = c[at], c[at + _1]
-            # Near a growth of zero the exact slope cancels, and its series does not.
+            # Near a growth of zero the exact gradient cancels, and its series does not.
             series = base[i] * u * (0.5 + growth * u / 12.0)
             exact = base[i] * u + (rate * u - base[i]) / growth
             by_growth = series if abs(growth * u) < 1e-3 else exact
@@ -121,7 +121,7 @@ def add_slopes(
 def _add_three(
     by_c: Floats, at: int, by_c0: float, by_c1: float, event: bool, s: Floats, i: int
 ) -> None:
-    """Add the slopes in a row of three coefficients, whose last is a term of the log hazard."""
+    """Add the gradients in a row of three coefficients, whose last is a term of the log hazard."""
     by_c[at] += by_c0
     by_c[at + _1] += by_c1
     if event:
@@ -130,5 +130,5 @@ def _add_three(
 
 @inlined
 def _cubic(c: Floats, at: int, u: float) -> float:
-    """Return the slope of the quartic, which is the hazard."""
+    """Return the gradient of the quartic, which is the hazard."""
     return c[at + _1] + u * (2.0 * c[at + _2] + u * (3.0 * c[at + _3] + u * 4.0 * c[at + _4]))

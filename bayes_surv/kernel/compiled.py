@@ -32,14 +32,14 @@ class Kernel:
         return entry_points().likelihood.address, self._directory.ctypes.data
 
     def __call__(self, p: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
-        """Return each subject's log-likelihood, and the slopes in `p` of their weighted sum."""
+        """Return each subject's log-likelihood, and the gradient in `p` of their weighted sum."""
         p = np.ascontiguousarray(p, float)
         weights = np.ascontiguousarray([] if weights is None else weights, float)
-        slopes, pointwise = np.zeros(len(p)), np.empty(self.subjects)
-        arrays = (array.ctypes.data for array in (p, slopes, weights, pointwise))
+        gradients, pointwise = np.zeros(len(p)), np.empty(self.subjects)
+        arrays = (array.ctypes.data for array in (p, gradients, weights, pointwise))
         sizes = len(p), len(weights), len(pointwise)
         entry_points().likelihood.ctypes(self._directory.ctypes.data, *arrays, *sizes)
-        return pointwise, slopes
+        return pointwise, gradients
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Addresses mean nothing in another process.

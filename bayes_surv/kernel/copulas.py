@@ -1,4 +1,4 @@
-"""Each built-in copula's `log_term`, with its slopes in H1, H2 and theta.
+"""Each built-in copula's `log_term`, with its gradients in H1, H2 and theta.
 
 The events d1 and d2 are 0 or 1, and the same for the whole block. Each function adds to VALUE, and
 fills BY_H1, BY_H2 and BY_THETA.
@@ -16,9 +16,10 @@ from bayes_surv.kernel.scratch import (
     LINK,
     SPARE,
     THETA,
-    THETA_SLOPE,
+    THETA_GRADIENT,
     VALUE,
     compiled,
+    inlined,
 )
 from bayes_surv.kernel.vector_math import exp, expm1, log, log1p
 
@@ -28,7 +29,7 @@ INDEPENDENCE, CLAYTON, GUMBEL, FRANK, ASYMMETRIC = range(len(COPULAS))
 
 @compiled
 def set_theta(copula: int, curve: Floats, s: Floats, size: int) -> None:
-    """Fill THETA, and its slope in LINK. `curve` is Frank's, as `Curve.flat` gives it."""
+    """Fill THETA, and its gradient in LINK. `curve` is Frank's, as `EvenSpline.flat` gives it."""
     if copula == FRANK:
         steps = (len(curve) - 2) // 4
         for i in range(size):
@@ -36,19 +37,19 @@ def set_theta(copula: int, curve: Floats, s: Floats, size: int) -> None:
             inside = min(position, steps) if position > 0.0 else 0.0
             cell = min(int(inside), steps - 1)
             t, at = inside - cell, 2 + 4 * cell
-            slope = (3.0 * curve[at] * t + 2.0 * curve[at + 1]) * t + curve[at + 2]
+            gradient = (3.0 * curve[at] * t + 2.0 * curve[at + 1]) * t + curve[at + 2]
             height = ((curve[at] * t + curve[at + 1]) * t + curve[at + 2]) * t + curve[at + 3]
-            s[THETA + i] = height + slope * (position - inside)
-            s[THETA_SLOPE + i] = slope / curve[1]
+            s[THETA + i] = height + gradient * (position - inside)
+            s[THETA_GRADIENT + i] = gradient / curve[1]
         for i in range(size):
             rise = exp(s[THETA + i])
             s[THETA + i] = 2.0 * (rise - 1.0 / rise)
-            s[THETA_SLOPE + i] *= 2.0 * (rise + 1.0 / rise)
+            s[THETA_GRADIENT + i] *= 2.0 * (rise + 1.0 / rise)
     else:
         least, factor = (1.0, 1.0) if copula == GUMBEL else (0.0, 2.0)
         for i in range(size):
-            s[THETA_SLOPE + i] = factor * exp(s[LINK + i])
-            s[THETA + i] = least + s[THETA_SLOPE + i]
+            s[THETA_GRADIENT + i] = factor * exp(s[LINK + i])
+            s[THETA + i] = least + s[THETA_GRADIENT + i]
 
 
 @compiled
@@ -70,24 +71,33 @@ def add_log_term(copula: int, d1: float, d2: float, shapes: Floats, s: Floats, s
             s[BY_THETA + i] = 0.0
 
 
+@inlined
+def _clayton_sum(theta: float, one: float, two: float) -> tuple[float, float, float, float, float]:
+    """Write log(exp(theta one) + exp(theta two) - 1) as theta * high + excess.
+
+    Returns high, the excess, its gradient in theta, and each exponential's share of the sum.
+    """
+    first = one > two
+    low, high = (two, one) if first else (one, two)
+    gap = exp(theta * (low - high))
+    y = -gap * expm1(-theta * low)
+    share = 1.0 / (1.0 + y)
+    p1, p2 = (share, share * gap) if first else (share * gap, share)
+    return high, log1p(y), share * (gap * low - y * high), p1, p2
+
+
 @compiled
 def _clayton(d1: float, d2: float, s: Floats, size: int) -> None:
-    """Write log(exp(theta H1) + exp(theta H2) - 1) as theta * high + excess."""
+    """Clayton's copula, whose log at exp(-H1) and exp(-H2) is -(high + excess / theta)."""
     for i in range(size):
         theta, one, two = s[THETA + i], s[H1 + i], s[H2 + i]
-        first = one > two
-        low, high = (two, one) if first else (one, two)
-        gap = exp(theta * (low - high))
-        y = -gap * expm1(-theta * low)
-        excess = log1p(y)
-        share = 1.0 / (1.0 + y)
+        high, excess, by_excess, p1, p2 = _clayton_sum(theta, one, two)
         inverse = 1.0 / theta
         lag = d1 * (one - high) + d2 * (two - high)
         weight = 1.0 + theta * (d1 + d2)
-        by_excess = share * (gap * low - y * high)
         s[VALUE + i] += theta * lag - (d1 + d2 + inverse) * excess - high
-        s[BY_H1 + i] = d1 * theta - weight * share * (1.0 if first else gap)
-        s[BY_H2 + i] = d2 * theta - weight * share * (gap if first else 1.0)
+        s[BY_H1 + i] = d1 * theta - weight * p1
+        s[BY_H2 + i] = d2 * theta - weight * p2
         s[BY_THETA + i] = lag + (excess * inverse - weight * by_excess) * inverse
     for i in range(size if d1 * d2 else 0):
         s[VALUE + i] += log1p(s[THETA + i])
@@ -99,20 +109,12 @@ def _asymmetric(d1: float, d2: float, a: float, b: float, s: Floats, size: int) 
     """Clayton's copula at a H1 and b H2, in the notation of the readable version."""
     for i in range(size):
         theta, one, two = s[THETA + i], a * s[H1 + i], b * s[H2 + i]
-        ahead = one > two
-        low, high = (two, one) if ahead else (one, two)
-        gap = exp(theta * (low - high))
-        y = -gap * expm1(-theta * low)
-        excess = log1p(y)
-        share = 1.0 / (1.0 + y)
-        by_excess = share * (gap * low - y * high)
-        p1 = share * (1.0 if ahead else gap)
-        p2 = share * (gap if ahead else 1.0)
+        high, excess, by_excess, p1, p2 = _clayton_sum(theta, one, two)
         first = 1.0 - d1 * a + d1 * a * p1
         second = 1.0 - d2 * b + d2 * b * p2
         both = d1 * d2 * theta * p1 * p2
         factor = first * second + a * b * both
-        # The slopes of log(factor) in log(p1) and log(p2), and of the whole in `one` and `two`.
+        # The gradients of log(factor) in log(p1) and log(p2), and of the whole in `one` and `two`.
         w1 = a * (d1 * p1 * second + b * both) / factor
         w2 = b * (d2 * p2 * first + a * both) / factor
         by_one = theta * (w1 - (w1 + w2) * p1) - p1
@@ -141,7 +143,7 @@ def _gumbel(d1: float, d2: float, s: Floats, size: int) -> None:
         gap = exp(theta * lag)
         excess = log1p(gap) / theta
         total = high * exp(excess)
-        # The slopes of log(total) in log(low) and in theta.
+        # The gradients of log(total) in log(low) and in theta.
         minor = gap / (1.0 + gap)
         drift = (minor * lag - excess) / theta
         shares = (d2 if first else d1) * lag - (d1 + d2) * excess
@@ -167,7 +169,7 @@ def _frank(d1: float, d2: float, s: Floats, size: int) -> None:
         d2C/dv dw = a q(1) exp(-a v - a r) / E^2,
         a C = -log(1 - y) = log(q(1) / E), or log(1 + y exp(a v - a r)) = a v + log(E / q(1)).
 
-    E is held without its factor exp(-a min(v, r)). Each `by_` is the slope of a logarithm.
+    E is held without its factor exp(-a min(v, r)). Each `by_` is the gradient of a logarithm.
     """
     for i in range(size):
         positive = s[THETA + i] >= 0.0
@@ -186,7 +188,7 @@ def _frank(d1: float, d2: float, s: Floats, size: int) -> None:
         e_by_v = -a * ev * qr / total
         e_by_w = -sign * a * er * qv / total
         e_by_a = (ev * (r - (v + r) * qr) + er * (1.0 - r - q_rest)) / total
-        # The slope of log q(x) is a times this in x, and x times it in a.
+        # The gradient of log q(x) is a times this in x, and x times it in a.
         kv, kw, k1 = (1.0 - qv) / qv, (1.0 - qw) / qw, (1.0 - q1) / q1
 
         # The term is exp(exponent) * factor, after the factors v and w are taken out.
@@ -197,12 +199,12 @@ def _frank(d1: float, d2: float, s: Floats, size: int) -> None:
             by_w = -sign * a - 2.0 * e_by_w
             by_a = 1.0 / a + k1 - v - r - 2.0 * e_by_a
         elif d1:
-            own = v if positive else r
-            exponent = -a * (own - least)
+            anchor = v if positive else r
+            exponent = -a * (anchor - least)
             factor = qw / (w * total)
             by_v = (-a if positive else 0.0) - e_by_v
             by_w = (0.0 if positive else a) + a * kw - 1.0 / w - e_by_w
-            by_a = w * kw - own - e_by_a
+            by_a = w * kw - anchor - e_by_a
         elif d2:
             exponent = -a * (r - least)
             factor = qv / (v * total)

@@ -19,8 +19,8 @@ from numba.extending import intrinsic
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.kernel import replay
 from bayes_surv.kernel.cache import compile_cached
-from bayes_surv.kernel.layout import Layout, array_types
-from bayes_surv.kernel.likelihood import log_likelihood, scratch_size
+from bayes_surv.kernel.layout import ROOM, Layout, array_types
+from bayes_surv.kernel.likelihood import log_likelihood
 
 _DOUBLES = types.CPointer(float64)
 _LINE = 64  # bytes in a line of the processor's cache
@@ -116,7 +116,8 @@ def _entry_points() -> EntryPoints:
     ) -> float:
         layout = _record(Layout, carray(_pointer(data), (_LAYOUT_ARRAYS, 3), int64))
         # The kernel slices a view that owns no memory, whose references need no counting.
-        scratch = np.empty(scratch_size(layout) + _LINE)
+        room = layout.settings[ROOM]
+        scratch = np.empty(room + _LINE)
         aligned = -(-int64(scratch.ctypes.data) // _LINE) * _LINE
         value = log_likelihood(
             layout,
@@ -124,7 +125,7 @@ def _entry_points() -> EntryPoints:
             carray(_pointer(by_p), size, float64),
             carray(_pointer(weights), given, float64),
             carray(_pointer(pointwise), n, float64),
-            carray(_pointer(aligned), scratch_size(layout), float64),
+            carray(_pointer(aligned), room, float64),
         )
         return value + _alive(scratch) if version else 0.0
 
@@ -133,10 +134,10 @@ def _entry_points() -> EntryPoints:
         entries = carray(data, (6, 3), int64)
         program = _record(replay.Program, entries)
         addresses = carray(_pointer(entries[5, 0]), entries[5, 1], int64)
-        values, slopes = program.initial.copy(), np.empty(len(program.operands))
+        values, gradients = program.initial.copy(), np.empty(len(program.operands))
         for i in range(size):
             values[i] = x[i]
-        replay.forward(program, values, slopes)
+        replay.forward(program, values, gradients)
 
         count = len(program.outputs) - 1
         p, by_p = np.empty(count), np.zeros(count)
@@ -151,7 +152,7 @@ def _entry_points() -> EntryPoints:
         by_node[program.outputs[count]] = 1.0
         for i in range(count):
             by_node[program.outputs[i]] += by_p[i]
-        replay.backward(program, by_node, slopes)
+        replay.backward(program, by_node, gradients)
         check = value[0]
         for i in range(size):
             gradient[i] = by_node[i]

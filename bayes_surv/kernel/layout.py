@@ -29,14 +29,19 @@ LINK_PREDICTOR, CURE_PREDICTOR = 3, 4
 # that a sum sets aside for each term, and that of all working rows.
 COPULA, LINK_PLACE, SHAPES_PLACE, SET_ASIDE, ROOM = range(5)
 # A margin's columns: its baseline's form, and the places in p, or -1, of its clusters' effects and
-# of its slope in the first event's time. Then, for effects that change with time: the number of
-# periods or 0, the number of such effects, their place in p, the first of them in `varying`, and
-# where their working rows start.
-FORM, CLUSTERS, ONSET, PERIODS, VARYING, DRIFT, FIRST_VARYING, DRIFT_ROWS = range(8)
+# of the first event's coefficient. Then, for effects that change with time: the number of
+# periods or 0, the number of such effects, their place in p, and the first of them in `varying`.
+FORM, CLUSTERS, ONSET, PERIODS, VARYING, DRIFT, FIRST_VARYING = range(7)
 # Then its family of log time, and the place in p of its log odds of cure, or -1. For covariates
-# that change: how many of `linked` are its own, the first of them, where its links' working rows
-# start, and their length.
-FAMILY, CURE, LINKED, FIRST_LINKED, LINK_ROWS, LONGEST = range(8, 14)
+# that change: how many of `linked` are its own, and the first of them. Last, where the working rows
+# of its periods or links start, and the length of one, or 0 if it has neither.
+FAMILY, CURE, LINKED, FIRST_LINKED, STRETCH_ROWS, STRETCH_LENGTH = range(7, 13)
+# Columns that are read alone: of `blocks`, `terms`, `coefficients`, `reach` and `links`.
+FIRST_SUBJECT, TERM_COUNTS = 0, slice(3, 5)
+FIRST_COLUMN, STATES = 0, 1
+PREDICTOR = 2
+FIRST_CUT, REACHED = 0, 1
+LINK_COUNT = 1
 
 
 class Layout(NamedTuple):
@@ -70,9 +75,8 @@ class Layout(NamedTuple):
         The table that gives theta, for a copula that needs one.
     onset : ndarray
         Per column, the term for the time of the first event, if the model has one.
-    period : ndarray
-        (legs, columns) periods of the times if an effect changes with time, as the next two also
-        need; or their links within the block, if covariates change.
+    stretch : ndarray
+        (legs, columns) places in the working rows of the period or the link that holds each time.
     reach : ndarray
         Per block and margin: the first of the columns that hold its cuts, and for each period how
         many of the block's first subjects include all who reach it.
@@ -105,7 +109,7 @@ class Layout(NamedTuple):
     design: Matrix
     curve: Vector
     onset: Vector
-    period: IndexMatrix
+    stretch: IndexMatrix
     reach: IntMatrix
     varying: IntVector
     by_cluster: IntMatrix

@@ -1,7 +1,7 @@
 """The standard distributions of log time z, for the accelerated-time families.
 
-Each gives G = -log P(Z > z), the log density, and that one's slope in z. The generalised gamma has
-the log density c - phi(z), with phi(z) = (exp(q z) - 1 - q z) / q^2, and also gives slopes in q.
+Each gives G = -log P(Z > z), the log density, and that one's gradient in z. The generalised gamma
+has the log density c - phi(z), with phi(z) = (exp(q z) - 1 - q z) / q^2, and gradients in q too.
 """
 
 import math
@@ -25,7 +25,7 @@ _WEIGHTS = _MASSES * (_ROOTS + 1) / 2
 
 @inlined
 def normal(z: float) -> tuple[float, float, float]:
-    """Return G, the log density and its slope."""
+    """Return G, the log density and its gradient."""
     log_density = -z * z / 2 - _LOG_ROOT_TWO_PI
     if z > 35.0:  # The tail would underflow, and Mills's ratio is as exact.
         inverse = 1 / (z * z)
@@ -37,16 +37,19 @@ def normal(z: float) -> tuple[float, float, float]:
 
 @inlined
 def logistic(z: float) -> tuple[float, float, float]:
-    """Return G, the log density and its slope."""
+    """Return G, the log density and its gradient."""
     smaller = exp(-abs(z))
     G = max(z, 0.0) + log1p(smaller)
-    slope = (1.0 - smaller) / (1.0 + smaller)
-    return G, z - 2.0 * G, -slope if z > 0 else slope
+    gradient = (1.0 - smaller) / (1.0 + smaller)
+    return G, z - 2.0 * G, -gradient if z > 0 else gradient
 
 
 @compiled
 def gamma(z: float, q: float, c: float) -> tuple[float, float, float, float, float, float]:
-    """Return the same, and then the slopes of G in q and in c, and of the log density in q."""
+    """Return G and the log density, and four gradients.
+
+    They are those of the log density in z, of G in q and in c, and of the log density in q.
+    """
     side = 1.0 if z > 0 else -1.0  # The lower tail is the upper one of -z, at -q.
     y, skew = side * z, side * q
     y = min(y, 30.0 / skew) if skew > 0 else y
@@ -77,16 +80,16 @@ def gamma(z: float, q: float, c: float) -> tuple[float, float, float, float, flo
 
 @inlined
 def _phi(w: float, q: float) -> tuple[float, float]:
-    """Return phi, and its slope in q."""
+    """Return phi, and its gradient in q."""
     x = q * w
     small = abs(x) < 0.05
     safe = 1.0 if small else x
     grown, inverse = expm1(safe), 1.0 / safe
     series = 1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))))
-    slope_series = 1 / 6 + x * (1 / 12 + x * (1 / 40 + x * (1 / 180 + x * (1 / 1008))))
+    gradient_series = 1 / 6 + x * (1 / 12 + x * (1 / 40 + x * (1 / 180 + x * (1 / 1008))))
     value = series if small else (grown - safe) * inverse * inverse
-    slope = slope_series if small else ((safe - 2.0) * grown + 2.0 * safe) * inverse**3
-    return w * w * value, w * w * w * slope
+    gradient = gradient_series if small else ((safe - 2.0) * grown + 2.0 * safe) * inverse**3
+    return w * w * value, w * w * w * gradient
 
 
 @inlined

@@ -24,7 +24,7 @@ class _KernelOp(Op):
 
 
 class LogLikelihood(_KernelOp):
-    """From the kernel's parameters to each subject's log-likelihood, and their sum's slopes."""
+    """From the kernel's parameters to each subject's log-likelihood, and their sum's gradients."""
 
     def make_node(self, *inputs: Array) -> Apply:
         p = pt.as_tensor(inputs[0]).astype("float64")
@@ -35,20 +35,20 @@ class LogLikelihood(_KernelOp):
         output_storage[0][0], output_storage[1][0] = self.kernel(inputs[0])
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Array]:
-        return [WeightedSlopes(self.kernel)(inputs[0], cotangents[0], outputs[1])]
+        return [WeightedGradients(self.kernel)(inputs[0], cotangents[0], outputs[1])]
 
 
-class WeightedSlopes(_KernelOp):
-    """The slopes of a weighted sum. With equal weights, as in a sampler, they are known already."""
+class WeightedGradients(_KernelOp):
+    """The gradient of a weighted sum. With equal weights, as in a sampler, it is known already."""
 
     def make_node(self, *inputs: Array) -> Apply:
-        p, weights, slopes = (pt.as_tensor(own).astype("float64") for own in inputs)
-        return Apply(self, [p, weights, slopes], [slopes.type()])
+        p, weights, gradients = (pt.as_tensor(given).astype("float64") for given in inputs)
+        return Apply(self, [p, weights, gradients], [gradients.type()])
 
     def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
-        p, weights, slopes = inputs
+        p, weights, gradients = inputs
         equal = (weights == weights[0]).all()
-        output_storage[0][0] = weights[0] * slopes if equal else self.kernel(p, weights)[1]
+        output_storage[0][0] = weights[0] * gradients if equal else self.kernel(p, weights)[1]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Array]:
         raise ModelError(
@@ -64,29 +64,31 @@ def _compiled_log_likelihood(op: LogLikelihood, **options: Any) -> Callable[...,
 
     @numba_njit
     def log_likelihood(p: Floats) -> tuple[Floats, Floats]:
-        pointwise, slopes = np.empty(subjects), np.zeros(len(p))
-        call_likelihood(function, data, np.ascontiguousarray(p), slopes, slopes[:0], pointwise)
-        return pointwise, slopes
+        pointwise, gradients = np.empty(subjects), np.zeros(len(p))
+        call_likelihood(
+            function, data, np.ascontiguousarray(p), gradients, gradients[:0], pointwise
+        )
+        return pointwise, gradients
 
     return log_likelihood
 
 
-@numba_funcify.register(WeightedSlopes)
-def _compiled_weighted_slopes(op: WeightedSlopes, **options: Any) -> Callable[..., Any]:
+@numba_funcify.register(WeightedGradients)
+def _compiled_weighted_gradients(op: WeightedGradients, **options: Any) -> Callable[..., Any]:
     function, data = op.kernel.addresses
 
     @numba_njit
-    def weighted_slopes(p: Floats, weights: Floats, slopes: Floats) -> Floats:
+    def weighted_gradients(p: Floats, weights: Floats, gradients: Floats) -> Floats:
         equal = True
         for weight in weights:
             equal &= weight == weights[0]
         weighted = np.zeros(len(p))
         if equal:
             for i in range(len(p)):
-                weighted[i] = weights[0] * slopes[i]
+                weighted[i] = weights[0] * gradients[i]
         else:
             p, weights = np.ascontiguousarray(p), np.ascontiguousarray(weights)
             call_likelihood(function, data, p, weighted, weights, weighted[:0])
         return weighted
 
-    return weighted_slopes
+    return weighted_gradients

@@ -41,13 +41,13 @@ class Program(NamedTuple):
 
 
 @compiled
-def forward(program: Program, values: Floats, slopes: Floats) -> None:
-    """Compute every node, and the slope of each edge that is not linear."""
+def forward(program: Program, values: Floats, gradients: Floats) -> None:
+    """Compute every node, and the gradient of each edge that is not linear."""
     operands, weights = program.operands, program.weights
     edge = uint64(0)
-    for step in program.steps:
-        operation, width = step[0], uint64(step[3])
-        for node in range(uint64(step[1]), uint64(step[1] + step[2])):
+    for operation, first, results, each in program.steps:
+        width = uint64(each)
+        for node in range(uint64(first), uint64(first + results)):
             if operation == LINEAR:
                 value = values[node]
                 for j in range(edge, edge + width):
@@ -58,34 +58,34 @@ def forward(program: Program, values: Floats, slopes: Floats) -> None:
                 if operation == LOOKUP:
                     b = values[operands[last] + (int(a) if a > 0.0 else 0)]
                 value, by_a, by_b = _apply(operation, a, b)
-                slopes[last] = by_b
-                slopes[edge] = by_a
+                gradients[last] = by_b
+                gradients[edge] = by_a
             values[node] = value
             edge += width
 
 
 @compiled
-def backward(program: Program, by_node: Floats, slopes: Floats) -> None:
-    """Carry the slopes in the outputs, which `by_node` holds, back to every node."""
+def backward(program: Program, by_node: Floats, gradients: Floats) -> None:
+    """Carry the gradients in the outputs, which `by_node` holds, back to every node."""
     operands = program.operands
     end = uint64(len(operands))
-    for step in program.steps[::-1]:
-        own = program.weights if step[0] == LINEAR else slopes
-        width = uint64(step[3])
-        end -= width * step[2]
+    for operation, first, results, each in program.steps[::-1]:
+        by_edge = program.weights if operation == LINEAR else gradients
+        width = uint64(each)
+        end -= width * results
         edge = end
-        for node in range(uint64(step[1]), uint64(step[1] + step[2])):
-            slope = by_node[node]
-            # A branch that was not taken may have an infinite slope.
-            if slope != 0.0:
+        for node in range(uint64(first), uint64(first + results)):
+            gradient = by_node[node]
+            # A branch that was not taken may have an infinite gradient.
+            if gradient != 0.0:
                 for j in range(edge, edge + width):
-                    by_node[operands[j]] += slope * own[j]
+                    by_node[operands[j]] += gradient * by_edge[j]
             edge += width
 
 
 @inlined
 def _apply(operation: int, a: float, b: float) -> tuple[float, float, float]:
-    """Return an operation's value, and its slopes in a and b."""
+    """Return an operation's value, and its gradients in a and b."""
     if operation == MULTIPLY:
         return a * b, b, a
     if operation == DIVIDE:
@@ -127,7 +127,7 @@ def _apply(operation: int, a: float, b: float) -> tuple[float, float, float]:
 
 @compiled
 def _digamma(x: float) -> float:
-    """Return the slope of log Gamma(x) for x > 0, by its asymptotic series."""
+    """Return the gradient of log Gamma(x) for x > 0, by its asymptotic series."""
     total = 0.0
     while 0.0 < x < 15.0:
         total -= 1.0 / x

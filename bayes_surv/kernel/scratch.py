@@ -1,7 +1,7 @@
 """The working rows of the kernel, each with one number for every subject of a block.
 
 The rows share one array. Their constant offsets tell the compiler that they do not overlap, so
-that it vectorises the loops over them. A name that starts with BY_ is the slope of the
+that it vectorises the loops over them. A name that starts with BY_ is the gradient of the
 log-likelihood with respect to the rest of the name.
 """
 
@@ -14,12 +14,12 @@ ROW = BLOCK + 8
 # These belong to the subjects. Rows that differ only in their number follow each other.
 LINEAR1, LINEAR2, LINEAR3, LINK, CURE1, CURE2, CURE3 = range(0, 7 * ROW, ROW)
 BY_LINEAR1, BY_LINEAR2, BY_LINEAR3, BY_LINK, BY_CURE1, _, _ = range(7 * ROW, 14 * ROW, ROW)
-RATIO1, RATIO2, RATIO3, THETA, THETA_SLOPE, ODDS1, _, _ = range(14 * ROW, 22 * ROW, ROW)
+RATIO1, RATIO2, RATIO3, THETA, THETA_GRADIENT, ODDS1, _, _ = range(14 * ROW, 22 * ROW, ROW)
 WEIGHT, TOTAL, PEAK, SUM, SIZE = range(22 * ROW, 27 * ROW, ROW)
 # These belong to the leg that is being warped.
 LOG_H, WARPED, LOG_F, LOG_F_BY_Z, LOG_F_BY_Q, G_BY_Q, G_BY_C = range(27 * ROW, 34 * ROW, ROW)
 # These belong to the term at hand, which is that SHARE of its subject's likelihood. SCALE is the
-# slope of a cumulative hazard in its baseline's, and SHIFT what the term adds to the log hazard.
+# gradient of a cumulative hazard in its baseline's, and SHIFT what the term adds to the log hazard.
 SHARE, BY_BASE, SPARE, SCALE, SHIFT, H1, H2, H3, H4 = range(34 * ROW, 43 * ROW, ROW)
 # These are the term's results, which a sum of several terms sets aside for each. The last two
 # serve the further legs of an illness-death model, or else a copula's shapes.

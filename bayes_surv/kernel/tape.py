@@ -199,10 +199,13 @@ class Traced(NDArrayOperatorsMixin):
     def broadcast_to(self, shape: tuple[int, ...]) -> "Traced":
         """Return the array in a larger shape, without repeating a long sum in every element."""
         repeated = shape != self.shape and self.operands.shape[-1] > 1
-        own = Traced.of(self.tape, self.nodes) if repeated or "nodes" in vars(self) else self
-        full = (*shape, own.operands.shape[-1])
-        operands, weights = np.broadcast_to(own.operands, full), np.broadcast_to(own.weights, full)
-        return Traced(self.tape, operands, weights, np.broadcast_to(own.offset, shape))
+        short = Traced.of(self.tape, self.nodes) if repeated or "nodes" in vars(self) else self
+        full = (*shape, short.operands.shape[-1])
+        operands, weights = (
+            np.broadcast_to(short.operands, full),
+            np.broadcast_to(short.weights, full),
+        )
+        return Traced(self.tape, operands, weights, np.broadcast_to(short.offset, shape))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:

@@ -2,7 +2,7 @@
 
 A family's row in its baseline's table holds 1 / sigma, q and c after the three of the linear form.
 With z = log(H) / sigma, it turns H into G(z), and adds log(G'(z) / (sigma H)) to the log hazard.
-Cure turns H into -log(p + (1 - p) exp(-H)), and adds the log of that slope.
+Cure turns H into -log(p + (1 - p) exp(-H)), and adds the log of that gradient.
 """
 
 from numba import uint32
@@ -45,32 +45,34 @@ def has_warp(data: Layout, k: int) -> bool:
 def apply(data: Layout, p: Floats, leg: int, start: int, event: bool, size: int, s: Floats) -> None:
     """Warp a leg's H in place and, for an `event`, add to its log hazard in VALUE."""
     k = min(leg, 2)
-    own, margin, place = s[leg * ROW :], s[k * ROW :], data.place[leg, start:]
+    of_leg, margin, place = s[leg * ROW :], s[k * ROW :], data.place[leg, start:]
     if data.margins[k, FAMILY] != NO_FAMILY:
         _family(data, p, leg, start, size, s)
         for i in range(size if event else 0):
             s[VALUE + i] += log(p[place[i] + _POWER]) - s[LOG_H + i] + s[LOG_F + i] + s[WARPED + i]
         for i in range(size):
-            own[H1 + i] = s[WARPED + i]
+            of_leg[H1 + i] = s[WARPED + i]
     if data.margins[k, CURE] >= 0:
         for i in range(size if event else 0):
-            s[VALUE + i] -= own[H1 + i] + log(margin[ODDS1 + i] + exp(-own[H1 + i]))
+            s[VALUE + i] -= of_leg[H1 + i] + log(margin[ODDS1 + i] + exp(-of_leg[H1 + i]))
         for i in range(size):
-            own[H1 + i] = log1p(-expm1(-own[H1 + i]) / (margin[ODDS1 + i] + exp(-own[H1 + i])))
+            of_leg[H1 + i] = log1p(
+                -expm1(-of_leg[H1 + i]) / (margin[ODDS1 + i] + exp(-of_leg[H1 + i]))
+            )
 
 
 @compiled
 def carry_back(
     data: Layout, p: Floats, by_p: Floats, leg: int, start: int, event: int, size: int, s: Floats
 ) -> None:
-    """Turn BY_BASE, the slope in the warped H, into that in the leg's unwarped H."""
+    """Turn BY_BASE, the gradient in the warped H, into that in the leg's unwarped H."""
     k = min(leg, 2)
-    own, margin, place = s[leg * ROW :], s[k * ROW :], data.place[leg, start:]
+    of_leg, margin, place = s[leg * ROW :], s[k * ROW :], data.place[leg, start:]
     family = data.margins[k, FAMILY]
     if family != NO_FAMILY:
         _family(data, p, leg, start, size, s)
     for i in range(size if family == NO_FAMILY else 0):
-        s[WARPED + i] = own[H1 + i]
+        s[WARPED + i] = of_leg[H1 + i]
     for i in range(size if data.margins[k, CURE] >= 0 else 0):
         odds, share = margin[ODDS1 + i], event * s[SHARE + i]
         left = exp(-s[WARPED + i])
@@ -86,16 +88,16 @@ def carry_back(
         if family == GAMMA:
             by_p[at + _Q] += by_G * s[G_BY_Q + i] + share * s[LOG_F_BY_Q + i]
             by_p[at + _C] += by_G * s[G_BY_C + i] + share
-        s[BY_BASE + i] = (by_z * power - share) / max(own[H1 + i], _LEAST)
+        s[BY_BASE + i] = (by_z * power - share) / max(of_leg[H1 + i], _LEAST)
 
 
 @compiled
 def _family(data: Layout, p: Floats, leg: int, start: int, size: int, s: Floats) -> None:
     """Fill LOG_H, WARPED and the rows after it."""
-    own, place = s[leg * ROW :], data.place[leg, start:]
+    of_leg, place = s[leg * ROW :], data.place[leg, start:]
     family = data.margins[min(leg, 2), FAMILY]
     for i in range(size):
-        s[LOG_H + i] = log(max(own[H1 + i], _LEAST))
+        s[LOG_H + i] = log(max(of_leg[H1 + i], _LEAST))
     for i in range(size):
         s[WARPED + i] = p[place[i] + _POWER] * s[LOG_H + i]
     for i in range(size if family == NORMAL else 0):

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_surv.core.arrays import Array, Floats, Ints
 from bayes_surv.data.subjects import Covariates
+from bayes_surv.kernel.drift import PERIOD_ROWS
 from bayes_surv.kernel.layout import ABSENT
 from bayes_surv.kernel.scratch import BLOCK
 from bayes_surv.model.chains import chains
@@ -21,7 +22,7 @@ _STEP_COST = 16
 _TABLES = ("blocks", "terms", "runs", "reach", "links")
 
 
-class Table(NamedTuple):
+class TablePlace(NamedTuple):
     """Where a baseline's table starts in the kernel's vector, and its shape in each stratum."""
 
     start: int
@@ -40,7 +41,7 @@ class Blocks:
         self,
         model: Model,
         x: Covariates,
-        tables: list[Table],
+        tables: list[TablePlace],
         drifting: list[int],
         linked: list[int],
     ) -> None:
@@ -61,7 +62,7 @@ class Blocks:
         times, states = map(np.array, zip(*(self._legs(term) for term in terms), strict=True))
         weights = np.array([np.broadcast_to(term.weight, len(pattern.rows)) for term in terms])
         first = np.array([term.times[0] for term in terms])
-        period = np.zeros(times.shape if self._periods else (*times.shape[:2], 0), np.uint32)
+        period = np.zeros(times.shape, np.uint32)
         for leg, k in enumerate(self._margins):
             if k in self._periods:
                 period[:, leg] = self._periods[k].locate(times[:, leg])[0]
@@ -78,18 +79,18 @@ class Blocks:
             member = members.repeat(shares.shape[1])
             rows = pattern.rows[member]
             factors = weights[term, member] * np.tile(shares >= 0, len(members))
-            own_times = times[term, :, member].swapaxes(1, 2)
-            own_period = np.zeros(own_times.shape, np.uint32)
-            if self._periods:
-                own_period = period[term, :, member].swapaxes(1, 2)
+            block_times = times[term, :, member].swapaxes(1, 2)
             self._add_block(rows, sums, factors)
-            self._add_terms(rows, state[shares[:, 0]], own_times, factors)
+            self._add_terms(rows, state[shares[:, 0]], block_times, factors)
+            if not (self._periods or self._cuts):
+                continue
+            periods = period[term, :, member].swapaxes(1, 2)
+            stretch = periods * PERIOD_ROWS + np.arange(len(rows), dtype=np.uint32)
             if self._cuts:
-                self._add_links(rows, own_times, first[term, member], own_period)
-            if self._periods or self._cuts:
-                self._parts["period"] += [*own_period]
+                self._add_links(rows, block_times, first[term, member], stretch)
+            self._parts["stretch"] += [*stretch]
             if self._periods:
-                self._add_reach(own_period, rows[0])
+                self._add_reach(periods, rows[0])
 
     def arrays(self) -> dict[str, Array]:
         """Return the arrays that are not empty, by their names in the layout."""
@@ -105,7 +106,7 @@ class Blocks:
         if self._model.illness_death:
             (s, d1), (t, d2) = legs
             ill = d1 * (s <= t)
-            began, ended = (own * ill for own in stay_after(self._model, s, t))
+            began, ended = (time * ill for time in stay_after(self._model, s, t))
             legs = [(s, d1), (np.minimum(s, t), d2 * (1 - ill)), (ended, d2 * ill), (began, 0.0)]
         legs += [(np.zeros(len(term.times[0])), 0.0)]
         legs = legs[: len(self._margins)]
@@ -120,7 +121,7 @@ class Blocks:
         if self._periods:
             within.append(-period.max(axis=0).sum(axis=0, dtype=np.int64))
         order = np.lexsort([*within, *shared])
-        changes = np.flatnonzero(np.any([np.diff(own[order]) for own in shared], axis=0)) + 1
+        changes = np.flatnonzero(np.any([np.diff(key[order]) for key in shared], axis=0)) + 1
         for alike in np.split(order, changes):
             yield from np.array_split(alike, range(BLOCK, len(alike), BLOCK))
 
@@ -162,19 +163,19 @@ class Blocks:
                 owners, origin = np.tile(rows, len(first)), first.ravel()
                 chain = np.arange(first.size).reshape(len(first), 1, -1)
             chain = np.broadcast_to(chain, times[:, legs].shape)
-            own = chains(
+            links = chains(
                 self._x, k, self._cuts[k], owners, origin, chain.ravel(), times[:, legs].ravel()
             )
-            holding[:, legs] = own.holding.reshape(chain.shape)
-            place, position = self._locate(k, own.time, self._x.stratum[k, own.row])
+            holding[:, legs] = links.holding.reshape(chain.shape)
+            place, position = self._locate(k, links.time, self._x.stratum[k, links.row])
             self._parts["links"].append([self._links, len(place), self._link_cells])
             self._parts["link_place"].append(place)
             self._parts["link_position"].append(position)
-            self._parts["link_period"].append(own.period)
-            self._parts["link_joined"].append(own.joined)
-            self._parts["link_design"].append(own.design.ravel())
+            self._parts["link_period"].append(links.period)
+            self._parts["link_joined"].append(links.joined)
+            self._parts["link_design"].append(links.design.ravel())
             self._links += len(place)
-            self._link_cells += own.design.size
+            self._link_cells += links.design.size
 
     def _locate(self, k: int, times: Floats, stratum: Ints) -> tuple[Array, Floats]:
         """Return the places and positions of times in margin k's table."""
@@ -206,7 +207,7 @@ class Blocks:
             reached = last >= np.arange(most + 1)[:, None]
             counts[k] = (reached * np.arange(1, len(last) + 1)).max(axis=1)
         self._parts["reach"].append(np.insert(counts, 0, self._columns, axis=1))
-        self._parts["period"].append(np.zeros(cuts.shape, np.uint32))
+        self._parts["stretch"].append(np.zeros(cuts.shape, np.uint32))
         self._add_columns(cuts, self._x.stratum[:, [row]], np.zeros(most))
 
 
@@ -216,17 +217,19 @@ def _share_out(sums: list[Ints], states: Array, subjects: int) -> list[Ints]:
     The terms of one step say the same of each leg.
     """
     if max(map(len, sums)) < 3:
-        return [own[:, None] for own in sums]
+        return [terms[:, None] for terms in sums]
     kinds = np.unique(states, axis=0, return_inverse=True)[1]
-    groups = [[own[kinds[own] == kind] for kind in np.unique(kinds[own])] for own in sums]
+    groups = [[terms[kinds[terms] == kind] for kind in np.unique(kinds[terms])] for terms in sums]
     tried = np.arange(1, BLOCK // subjects + 1)
-    steps = sum(-(-len(group) // tried) for own in groups for group in own)
+    steps = sum(-(-len(group) // tried) for of_sum in groups for group in of_sum)
     copies = tried[np.argmin(steps * (_STEP_COST + subjects * tried))]
 
     def padded(group: Ints) -> Ints:
         return np.pad(group, (0, -len(group) % copies), constant_values=-1)
 
-    return [np.concatenate([sums[0][:0], *map(padded, own)]).reshape(-1, copies) for own in groups]
+    return [
+        np.concatenate([sums[0][:0], *map(padded, of_sum)]).reshape(-1, copies) for of_sum in groups
+    ]
 
 
 def _count_legs(model: Model) -> int:

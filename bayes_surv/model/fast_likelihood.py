@@ -1,4 +1,4 @@
-"""The same likelihood in the kernel's terms: one vector of parameters, and blocks of subjects."""
+"""The likelihood in the kernel's terms: one vector of parameters, and blocks of subjects."""
 
 from dataclasses import dataclass, field
 
@@ -7,14 +7,21 @@ import numpy as np
 from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates, Subjects
-from bayes_surv.kernel import links, scratch
+from bayes_surv.kernel import scratch, stretches
 from bayes_surv.kernel.baselines import FORMS
 from bayes_surv.kernel.compiled import Kernel
 from bayes_surv.kernel.copulas import ASYMMETRIC, COPULAS, INDEPENDENCE
 from bayes_surv.kernel.drift import PERIOD_ROWS
-from bayes_surv.kernel.layout import CURE_PREDICTOR, LINK_PREDICTOR, Layout, as_record
+from bayes_surv.kernel.layout import (
+    CURE_PREDICTOR,
+    LINK_COUNT,
+    LINK_PREDICTOR,
+    TERM_COUNTS,
+    Layout,
+    as_record,
+)
 from bayes_surv.kernel.log_times import FAMILIES
-from bayes_surv.model.blocks import Blocks, Table
+from bayes_surv.model.blocks import Blocks, TablePlace
 from bayes_surv.model.composition import cure_log_odds
 from bayes_surv.model.group_effects import loadings
 from bayes_surv.model.margins import Values, baseline_parameters
@@ -50,14 +57,16 @@ def kernel_of(
 ) -> Kernel:
     """Lay out the rows `x`, which have the given `terms`, and each stand for `count` subjects."""
     model = resolved.model
-    ones = {name: np.full(resolved.shape(own), 0.5) for name, own in resolved.parameters.items()}
+    ones = {
+        name: np.full(resolved.shape(record), 0.5) for name, record in resolved.parameters.items()
+    }
     parts = _parts(resolved, ones, np)
     starts = dict(zip(parts, np.cumsum([0, *map(np.size, parts.values())]).tolist(), strict=False))
     if x.cluster.max() < 0:  # Outside counts belong to no cluster.
-        starts = {key: own for key, own in starts.items() if "cluster" not in key[0]}
+        starts = {key: start for key, start in starts.items() if "cluster" not in key[0]}
 
     margins = range(len(model.hazards))
-    tables = [Table(starts["table", k], *parts["table", k].shape[1:]) for k in margins]
+    tables = [TablePlace(starts["table", k], *parts["table", k].shape[1:]) for k in margins]
     linked = [k for k in margins if x.changes and x.changes.reaches(k)]
     blocks = Blocks(model, x, tables, [k for k in margins if ("drift", k) in parts], linked)
     for pattern in terms:
@@ -68,9 +77,9 @@ def kernel_of(
     last_result = scratch.END if model.illness_death or copula == ASYMMETRIC else scratch.BASE3
     set_aside = last_result - scratch.VALUE
     coefficients, design, rows_of = _coefficients(x, starts)
-    described = _Margins(scratch.END + set_aside * int(arrays["blocks"][:, 3:5].max()))
+    described = _Margins(scratch.END + set_aside * int(arrays["blocks"][:, TERM_COUNTS].max()))
     for k in margins:
-        longest = arrays["links"][k :: len(margins), 1].max() if linked else 0
+        longest = arrays["links"][k :: len(margins), LINK_COUNT].max() if linked else 0
         described.add(model.hazards[k], k, x, starts, rows_of, longest)
 
     by_cluster = [
@@ -120,18 +129,19 @@ class _Margins:
         drift = starts.get(("drift", k), -1)
         onset = starts["beta", k] + x.design[k].shape[1] - 1 if x.encodings[k].onset else -1
         row = [FORMS.index(hazard.baseline.form), starts.get(("clusters", k), -1), onset]
-        row += [0 if longest else periods, len(varying), drift, len(self.varying), self.room]
+        row += [0 if longest else periods, len(varying), drift, len(self.varying)]
         self.varying += [rows_of[k, j] for j in varying]
-        self.room += scratch.ROW + periods * PERIOD_ROWS
 
         linked = []
+        length, room = scratch.ROW * bool(periods), periods * PERIOD_ROWS
         if x.changes and longest:
             linked = [[starts["beta", k] + j, 0] for j in x.changes.columns[k].tolist()]
             linked += [[drift + j * periods, 1] for j in range(len(varying))]
+            length, room = longest, stretches.ROWS * longest
         row += [FAMILIES.index(hazard.baseline.family), starts.get(("cured", k), -1)]
-        self.rows.append([*row, len(linked), len(self.linked), self.room, longest])
+        self.rows.append([*row, len(linked), len(self.linked), self.room, length])
         self.linked += linked
-        self.room += links.ROWS * longest
+        self.room += room
 
 
 def _parts(resolved: ResolvedModel, values: Values, xp: Namespace) -> dict[Key, Array]:

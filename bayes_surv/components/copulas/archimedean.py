@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from bayes_surv.components.copulas.copula import Copula
-from bayes_surv.components.copulas.curve import Curve
 from bayes_surv.components.copulas.jet import differentiate
+from bayes_surv.components.copulas.spline import EvenSpline
 from bayes_surv.components.prior import Interval
 from bayes_surv.core.arrays import Array, Namespace
 from bayes_surv.core.errors import ModelError
@@ -85,7 +85,7 @@ class Archimedean(Copula):
         )
 
     @cached_property
-    def _curves(self) -> tuple[Curve, Curve]:
+    def _curves(self) -> tuple[EvenSpline, EvenSpline]:
         """Tabulate logit(tau), where tau = 1 + 4 * integral of generator / generator'."""
         y = np.linspace(-7, 3.5, 301)
         theta = self.independent_at + np.exp(y)[:, None]
@@ -103,4 +103,4 @@ class Archimedean(Copula):
             )
         if not np.allclose(back, 0.4):
             raise ModelError(f"The {self.kind!r} copula's inverse does not undo its generator.")
-        return Curve(link, y), Curve(y, link)
+        return EvenSpline(link, y), EvenSpline(y, link)

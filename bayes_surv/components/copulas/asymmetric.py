@@ -88,7 +88,9 @@ class _WithShares(AsymmetricClayton):
         index = np.arange(_POINTS)
         H1 = -np.log((index + 0.3) / _POINTS)
         H2 = -np.log((index * _STRIDE % _POINTS + 0.7) / _POINTS)
-        own, theta = self.over_time(), np.asarray(theta)[..., None]
+        copula, theta = self.over_time(), np.asarray(theta)[..., None]
         with np.errstate(divide="ignore"):
-            slopes = own.log_term(H1, H2, 1.0, 0.0, theta) + own.log_term(H1, H2, 0.0, 1.0, theta)
+            slopes = copula.log_term(H1, H2, 1.0, 0.0, theta) + copula.log_term(
+                H1, H2, 0.0, 1.0, theta
+            )
         return 1 - 4 * np.exp(slopes + H1 + H2).mean(axis=-1)

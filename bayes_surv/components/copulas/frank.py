@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from bayes_surv.components.copulas.copula import Copula, ordered
-from bayes_surv.components.copulas.curve import Curve
+from bayes_surv.components.copulas.spline import EvenSpline
 from bayes_surv.components.prior import REAL
 from bayes_surv.components.series import log1p_ratio, log_exprel
 from bayes_surv.core.arrays import Array, Floats, Namespace
@@ -83,7 +83,7 @@ class Frank(Copula):
 
 
 @cache
-def _curves() -> tuple[Curve, Curve]:
+def _curves() -> tuple[EvenSpline, EvenSpline]:
     """Tabulate asinh(theta / 4) against atanh(tau), both ways. Each is close to a line."""
     from scipy.special import spence  # slow to import
 
@@ -94,4 +94,4 @@ def _curves() -> tuple[Curve, Curve]:
     series = theta / 9 - theta**3 / 900 + theta**5 / 52920 - theta**7 / 2721600
     link = np.arctanh(np.where(theta < 0.2, series, 1 - 4 * (1 - debye) / theta))
     link, y = (np.concatenate([-half[::-1], [0], half]) for half in (link, y))
-    return Curve(link, y), Curve(y, link)
+    return EvenSpline(link, y), EvenSpline(y, link)

@@ -7,7 +7,7 @@ from bayes_surv.core.arrays import Array, Floats, Namespace
 _STEPS = 1000
 
 
-class Curve:
+class EvenSpline:
     """A cubic spline through increasing points, continued in straight lines.
 
     It is held on an even grid, so that PyTensor can evaluate and differentiate it with one gather.
