@@ -11,6 +11,7 @@ from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.model.crude_effects import jointly
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.varying_effects import ClusterEffects, correlations, varying_columns
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
@@ -29,9 +30,9 @@ def declare_spreads(builder: Builder, resolved: ResolvedModel) -> Spreads | None
     for hazard, encoding in zip(resolved.model.hazards, resolved.encodings, strict=True):
         if encoding.by_cluster:
             scale = defaults.EFFECT_SD / encoding.spread[list(encoding.by_cluster)]
-            own = resolved.parameters[f"effect_sd_{hazard.name}"]
+            sd = resolved.parameters[f"effect_sd_{hazard.name}"]
             default = Prior("HalfNormal", sigma=scale)
-            sds.append(builder.independent(own.with_default(default), unit=scale / 10))
+            sds.append(builder.independent(sd.with_default(default), unit=scale / 10))
     if not sds:
         return None
     return Spreads(builder.xp.concatenate(sds, axis=-1), _declare_correlations(builder, resolved))
@@ -54,10 +55,12 @@ def pooled_evidence(
     estimate = np.zeros(len(axes))
     for effect, (hazard, j) in enumerate(varying_columns(resolved.encodings)):
         if hazard == k:
-            own = counts.effects.precisions[:, effect]
-            shrunk = own / (1 + own * spreads.sd[..., effect][..., None] ** 2)
+            precision = counts.effects.precisions[:, effect]
+            shrunk = precision / (1 + precision * spreads.sd[..., effect][..., None] ** 2)
             information = information + shrunk.sum(axis=-1)[..., None] * axes[j]
-            estimate[j] = counts.effects.pooled[effect]
+            estimate[j] = (
+                precision @ counts.effects.estimates[:, effect] / (precision.sum() + 1e-12)
+            )
     return information, estimate
 
 
@@ -67,9 +70,10 @@ def declare_cluster_effects(
     """Declare each cluster's distances from the pooled effects, which must have been declared."""
     names = [f"beta_{hazard.name}" for hazard in resolved.model.hazards]
     pooled = [builder.values[names[k]][..., j] for k, j in varying_columns(resolved.encodings)]
+    estimates, precisions, correlation = counts.effects
     builder.hierarchical(
         resolved.parameters[CLUSTER_EFFECT],
-        ClusterEffects(*counts.effects),
+        ClusterEffects(estimates, jointly(precisions, correlation)),
         *spreads,
         builder.xp.stack(pooled, axis=-1),
     )

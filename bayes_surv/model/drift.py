@@ -29,8 +29,8 @@ class Drift:
 
     def over_time(self) -> Self:
         """Return the drift with a last axis for several times in each row."""
-        offsets = [own[..., None] for own in self.offsets]
-        return replace(self, offsets=offsets, reached=[own[..., None] for own in self.reached])
+        offsets = [offset[..., None] for offset in self.offsets]
+        return replace(self, offsets=offsets, reached=[H0[..., None] for H0 in self.reached])
 
     def offset(self, time: Floats) -> Array:
         """Return the offset of the period that holds each time."""

@@ -11,7 +11,7 @@ from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.spells import Spell, spells
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.model.crude_effects import CrudeEffects, crude_effects, error_correlation
+from bayes_surv.model.crude_effects import CrudeEffects, crude_effects, error_correlation, jointly
 
 
 class CrudeLevels(NamedTuple):
@@ -66,16 +66,22 @@ class EventCounts:
             for stratum, stay, levels in zip(x.stratum, stays, resolved.strata, strict=True)
         )
         observed, expected = np.zeros((2, len(stays), clusters))
-        residuals = np.zeros((len(subjects), len(stays)))
+        events = np.array([stay.event for stay in stays])
+        fitted = np.zeros(events.shape)
+        pooled = {}
         for k, stay in enumerate(stays if clusters else ()):
             observed[k] = np.bincount(x.cluster, stay.event * count, clusters)
-            expected[k], residuals[:, k] = _expected(stay, x.cluster, count, observed[k])
+            # Only the effects that vary need the covariates, whose fit is dear in a wide table.
+            design = x.design[k] if x.encodings[k].by_cluster else x.design[k][:, :0]
+            expected[k], fitted[k], pooled[k] = _breslow(
+                stay, design, x.cluster, count, observed[k]
+            )
         by_coefficient = tuple(
             _by_coefficient(hazard.baseline, stay.time[stay.event], count[stay.event])
             for hazard, stay in zip(resolved.model.hazards, stays, strict=True)
         )
-        correlation = error_correlation(residuals * np.sqrt(count)[:, None])
-        effects = crude_effects(stays, x, clusters)
+        correlation = error_correlation((events - fitted).T, count)
+        effects = crude_effects(x, events, fitted, pooled, clusters)
         return cls(by_stratum, by_coefficient, observed, expected, correlation, effects)
 
     @classmethod
@@ -86,10 +92,8 @@ class EventCounts:
         by_coefficient = tuple(
             _by_coefficient(hazard.baseline, *np.empty((2, 0))) for hazard in resolved.model.hazards
         )
-        clusters, effects = len(resolved.clusters), len(resolved.labels["effect"])
-        unknown = CrudeEffects(
-            np.zeros((clusters, effects)), np.zeros((clusters, effects, effects))
-        )
+        effects = np.zeros((len(resolved.clusters), len(resolved.labels["effect"])))
+        unknown = CrudeEffects(effects, effects, np.eye(effects.shape[1]))
         return cls(by_stratum, by_coefficient, none, none, np.eye(len(none)), unknown)
 
     def shares(self, k: int) -> Floats:
@@ -99,16 +103,14 @@ class EventCounts:
 
     def levels(self, frail: tuple[int, ...]) -> CrudeLevels:
         """Return what the events of the `frail` hazards say of the clusters."""
-        observed, expected = (own[list(frail)].T for own in (self.observed, self.expected))
-        inverse = np.linalg.inv(self.correlation[np.ix_(frail, frail)])
-
-        def jointly(each: Floats) -> Floats:
-            return np.sqrt(each)[..., None] * inverse * np.sqrt(each)[:, None]
-
+        observed, expected = (counts[list(frail)].T for counts in (self.observed, self.expected))
+        correlation = self.correlation[np.ix_(frail, frail)]
         # With the logarithmic mean of the two counts as its weight, a log rate pulls by their gap.
         rates = np.log((observed + 0.5) / (expected + 0.5))
-        weight = jointly((expected + 0.5) * scipy.special.exprel(rates))
-        return CrudeLevels(weight, np.vecdot(weight, rates[:, None]), jointly(observed))
+        weight = jointly((expected + 0.5) * scipy.special.exprel(rates), correlation)
+        return CrudeLevels(
+            weight, np.vecdot(weight, rates[:, None]), jointly(observed, correlation)
+        )
 
 
 def _by_coefficient(baseline: Baseline, times: Floats, count: Floats) -> Floats:
@@ -119,20 +121,28 @@ def _by_coefficient(baseline: Baseline, times: Floats, count: Floats) -> Floats:
     return np.bincount(np.searchsorted(edges, times), count, len(positions)).astype(float) + 0.5
 
 
-def _expected(
-    stay: Spell, clusters: Ints, count: Floats, observed: Floats
-) -> tuple[Floats, Floats]:
-    """Sum Breslow's cumulative hazard by cluster, and return each subject's residual too."""
+def _breslow(
+    stay: Spell, design: Floats, clusters: Ints, count: Floats, observed: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Fit a rough Cox model with a level for each cluster, whose events are `observed`.
+
+    Returns each cluster's expected events at a level of 1, each subject's at its cluster's level,
+    and the coefficients of the `design`.
+    """
     order = np.argsort(stay.time, kind="stable")
-    cluster, event, count = clusters[order], stay.event[order], count[order]
+    cluster, event, count, x = clusters[order], stay.event[order], count[order], design[order]
     # Tied subjects share their risk set, so that their order in the table does not matter.
     first = np.searchsorted(stay.time[order], stay.time[order])
     last = np.searchsorted(stay.time[order], stay.time[order], "right") - 1
-    effect = np.ones(len(observed))
+    level, beta = np.ones(len(observed)), np.zeros(x.shape[1])
     for _ in range(4):
-        at_risk = np.cumsum((count * effect[cluster])[::-1])[::-1][first]
-        reached = np.cumsum(count * event / np.maximum(at_risk, 1e-300))[last]
+        ratio = np.exp(np.clip(x @ beta, -8, 8))
+        at_risk = np.cumsum((count * ratio * level[cluster])[::-1])[::-1][first]
+        reached = ratio * np.cumsum(count * event / np.maximum(at_risk, 1e-300))[last]
         expected = np.bincount(cluster, count * reached, len(observed))
-        effect = (observed + 1) / (expected + 1)
-        effect /= effect.mean()
-    return expected, (event - effect[cluster] * reached)[np.argsort(order)]
+        level = (observed + 1) / (expected + 1)
+        level /= level.mean()
+        fitted, fitted_at = level[cluster] * reached, beta
+        information = (x.T * count * fitted) @ x + np.diag(x.var(axis=0) + 1e-300)
+        beta = beta + np.linalg.solve(information, (count * (event - fitted)) @ x)
+    return expected, fitted[np.argsort(order)], fitted_at

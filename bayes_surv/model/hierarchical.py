@@ -60,7 +60,7 @@ class Frailties:
         """Return each log frailty's approximate posterior mean and precision."""
         eta, *powers = inputs
         k = self.distribution.precision(eta, xp)[..., None]
-        loadings = list(enumerate([1.0, *(own[..., None] for own in powers)]))
+        loadings = list(enumerate([1.0, *(power[..., None] for power in powers)]))
 
         def square(matrix: Floats) -> Array:
             pairs = combinations_with_replacement(loadings, 2)

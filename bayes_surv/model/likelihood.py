@@ -33,7 +33,7 @@ class Likelihood:
         self, model: Model, values: Values, x: Covariates, parts: list[Pattern], xp: Namespace
     ) -> None:
         self._xp = xp
-        self._parts = [_Part(model, values, x, pattern, xp) for pattern in parts]
+        self._parts = [_PatternLikelihood(model, values, x, pattern, xp) for pattern in parts]
 
     @classmethod
     def of(cls, model: Model, values: Values, subjects: Subjects, xp: Namespace = np) -> Self:
@@ -48,13 +48,13 @@ class Likelihood:
         subjects = sum(map(len, rows))
         everyone = [effect + np.zeros(subjects) for effect in effects]
         pieces = [
-            part.log_likelihood([effect[..., own] for effect in everyone])
-            for part, own in zip(self._parts, rows, strict=True)
+            part.log_likelihood([effect[..., members] for effect in everyone])
+            for part, members in zip(self._parts, rows, strict=True)
         ]
         return self._xp.concatenate(pieces, axis=-1)[..., np.argsort(np.concatenate(rows))]
 
 
-class _Part:
+class _PatternLikelihood:
     """The subjects of one pattern."""
 
     def __init__(
@@ -93,4 +93,4 @@ class _Part:
 def _said(term: Term) -> list[Floats | None]:
     """Return a term's times, less a first one that says nothing, since a copula is steep at 0."""
     *first, last = term.times
-    return [*(own if own.any() or np.any(term.events[0]) else None for own in first), last]
+    return [*(time if time.any() or np.any(term.events[0]) else None for time in first), last]

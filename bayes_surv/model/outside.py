@@ -32,26 +32,26 @@ class Evidence(NamedTuple):
 
 def outside_evidence(resolved: ResolvedModel) -> Evidence:
     """Return the survivors of each row of outside counts, each followed by the others."""
-    rows = [own for own in resolved.outside for _ in range(2)]
+    rows = [outside for outside in resolved.outside for _ in range(2)]
     x = outside_covariates(rows, resolved.encodings)
     patterns: list[Pattern] = []
     counts: list[float] = []
-    for position, own in enumerate(resolved.outside):
-        start, stop, at_risk, survivors = outside_counts(resolved, own)
+    for position, outside in enumerate(resolved.outside):
+        start, stop, at_risk, survivors = outside_counts(resolved, outside)
         pair = np.array([2 * position]), np.array([2 * position + 1])
-        entry = _survival(resolved, own, x.take(pair[0]), start, 1.0)
-        lasting = _survival(resolved, own, x.take(pair[0]), stop, own.expected)
+        entry = _survival(resolved, outside, x.take(pair[0]), start, 1.0)
+        lasting = _survival(resolved, outside, x.take(pair[0]), stop, outside.expected)
         ending = entry + [replace(term, weight=-term.weight) for term in lasting]
         patterns += [Pattern(pair[0], lasting, entry), Pattern(pair[1], ending, entry)]
         counts += [survivors, at_risk - survivors]
     return Evidence(x, patterns, np.array(counts))
 
 
-def outside_counts(resolved: ResolvedModel, own: Outside) -> Floats:
+def outside_counts(resolved: ResolvedModel, outside: Outside) -> Floats:
     """Return a row's start, stop, number at risk and survivors."""
-    external = resolved.model.endpoints[own.endpoint].external
+    external = resolved.model.endpoints[outside.endpoint].external
     assert external is not None
-    return external.counts[:, own.row]
+    return external.counts[:, outside.row]
 
 
 def outside_log_probabilities(resolved: ResolvedModel, values: Values, xp: Namespace = np) -> Array:
@@ -69,11 +69,11 @@ def outside_log_likelihood(resolved: ResolvedModel, values: Values, xp: Namespac
 
 
 def _survival(
-    resolved: ResolvedModel, own: Outside, x: Covariates, time: float, factor: float
+    resolved: ResolvedModel, outside: Outside, x: Covariates, time: float, factor: float
 ) -> list[Term]:
     model = resolved.model
     passed = resolved.timing(x).since(np.array([time]))
-    if not model.is_forestalled(own.endpoint):
-        passed[np.arange(len(passed)) != own.endpoint] = 0
+    if not model.is_forestalled(outside.endpoint):
+        passed[np.arange(len(passed)) != outside.endpoint] = 0
     terms = outlasting(model, passed, np.array([sum(resolved.crude_rates)]))
     return [replace(term, weight=factor * term.weight) for term in terms]

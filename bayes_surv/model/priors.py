@@ -50,15 +50,15 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
     if "tau" in parameters and parameters["tau"].fixed is None:
         _declare_tau(builder, resolved)
     shape = resolved.model.copula.shape
-    for own in parameters.values():
-        if shape is not None and own.symbol == shape.symbol:
-            builder.independent(own)
+    for parameter in parameters.values():
+        if shape is not None and parameter.symbol == shape.symbol:
+            builder.independent(parameter)
     if slopes := parameters.get("beta_dependence"):
         sd = resolved.model.copula.link_scale * defaults.dependence_sd(
             len(resolved.dependence.terms)
         )
         # An event says about a quarter as much of the link of tau as of its own log hazard.
-        events = min(own.sum() for own in counts.by_stratum) / 4
+        events = min(by_stratum.sum() for by_stratum in counts.by_stratum) / 4
         _declare_effects(builder, slopes, resolved.dependence, sd, events, min(resolved.events) / 4)
     return builder.values | resolved.model.fixed_values
 
@@ -96,7 +96,7 @@ def _declare_alpha(
         return np.asarray(alpha.fixed)
     prior = alpha.prior
     assert isinstance(prior, Prior)
-    if prior.family != "Normal" or any(own.ndim for own in prior.parameters.values()):
+    if prior.family != "Normal" or any(option.ndim for option in prior.parameters.values()):
         return builder.independent(alpha)
     # The data speak for alpha only as far as the clusters differ, once they are shrunk.
     levels = frailties.levels
@@ -148,7 +148,7 @@ def _declare_drift(builder: Builder, resolved: ResolvedModel, k: int, events: fl
     spread = encoding.spread[varying]
     shares = np.array(resolved.period_shares[k])
     # Leaving out the constant mode makes the average over the events 0.
-    modes, precisions = (own[1:] for own in walk_modes(shares, np.ones(len(shares) - 1)))
+    modes, precisions = (part[1:] for part in walk_modes(shares, np.ones(len(shares) - 1)))
     precisions = precisions * (1 / precisions).sum()
     sd = builder.independent(resolved.parameters[f"drift_sd_{name}"], unit=0.25)
     weights = builder.hierarchical(
@@ -175,13 +175,13 @@ def _declare_baseline(
     builder: Builder, resolved: ResolvedModel, k: int, counts: EventCounts, frailty_level: Array
 ) -> None:
     endpoint, crude = resolved.model.hazards[k], resolved.crude_rates[k]
-    own = {p.symbol: p for p in resolved.parameters.values() if p.endpoint == endpoint.name}
-    offset = endpoint.baseline.declare_shape(builder, own)
-    if own["hazard"].prior is not None:
-        builder.independent(own["hazard"], unit=crude)
+    by_symbol = {p.symbol: p for p in resolved.parameters.values() if p.endpoint == endpoint.name}
+    offset = endpoint.baseline.declare_shape(builder, by_symbol)
+    if by_symbol["hazard"].prior is not None:
+        builder.independent(by_symbol["hazard"], unit=crude)
         return
     size = len(endpoint.baseline.labels)
-    roughness = builder.independent(own["roughness"], unit=0.3) if size > 1 else np.ones(())
+    roughness = builder.independent(by_symbol["roughness"], unit=0.3) if size > 1 else np.ones(())
     if endpoint.strata is None:
         offset = offset[..., None]
     centre = np.full(len(counts.by_stratum[k]), np.log(crude)) + offset
@@ -194,7 +194,7 @@ def _declare_baseline(
         endpoint.strata is not None,
         size,
     )
-    builder.hierarchical(own["hazard"], walk, centre, roughness, frailty_level)
+    builder.hierarchical(by_symbol["hazard"], walk, centre, roughness, frailty_level)
 
 
 def _declare_tau(builder: Builder, resolved: ResolvedModel) -> None:

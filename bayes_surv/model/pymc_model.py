@@ -39,7 +39,7 @@ def pymc_model(
     with pm.Model(coords=labels, model=None) as built:
         variables = _Variables(resolved.labels, start)
         declare(variables, resolved, EventCounts.of(resolved, subjects))
-        read = (name for name, own in variables.declared.items() if own.role != "auxiliary")
+        read = (name for name, record in variables.declared.items() if record.role != "auxiliary")
         parameters = {name: variables.values[name] for name in read}
         _observe(resolved, subjects, parameters, on_kernel)
         if resolved.outside:
@@ -61,18 +61,20 @@ def _observe(
     model = resolved.model
     censoring = Censoring.learn(resolved, subjects)
     timing = resolved.timing(subjects.covariates)
-    own_outcome = outcome_array(subjects.time, subjects.event)
+    fitted_outcome = outcome_array(subjects.time, subjects.event)
 
     def named(given: tuple[Array, ...]) -> dict[str, Array]:
         # PyMC puts an axis for the subjects before each parameter's own.
         pairs = zip(parameters.items(), given, strict=True)
-        values = {name: own[(0,) * (own.ndim - value.ndim)] for (name, value), own in pairs}
+        values = {
+            name: padded[(0,) * (padded.ndim - value.ndim)] for (name, value), padded in pairs
+        }
         return values | model.fixed_values
 
     def logp(outcome: Array, *given: Array) -> Array:
         time, event = np.split(constant_fold([outcome])[0].T, 2)
         observed = subjects
-        if not np.array_equal(outcome_array(time, event), own_outcome):  # as after pm.observe
+        if not np.array_equal(outcome_array(time, event), fitted_outcome):  # as after pm.observe
             intervals = timing.intervals(time, time, event.astype(bool), subjects.entry)
             observed = replace(subjects, intervals=intervals)
         if not on_kernel:
@@ -91,8 +93,8 @@ def _observe(
         *parameters.values(),
         logp=logp,
         random=random,
-        signature=_signature(parameters.values(), own_outcome.shape[1:]),
-        observed=own_outcome,
+        signature=_signature(parameters.values(), fitted_outcome.shape[1:]),
+        observed=fitted_outcome,
         dims=("subject", "field"),
     )
 
@@ -155,15 +157,15 @@ class _Transform(Transform):
         self.count = count
 
     def forward(self, value: Array, *inputs: Array) -> Array:
-        return self.change.unconstrain(pt, value, *self._own(inputs))
+        return self.change.unconstrain(pt, value, *self._read(inputs))
 
     def backward(self, value: Array, *inputs: Array) -> Array:
-        return self.change.constrain(pt, value, *self._own(inputs))[0]
+        return self.change.constrain(pt, value, *self._read(inputs))[0]
 
     def log_jac_det(self, value: Array, *inputs: Array) -> Array:
-        return self.change.constrain(pt, value, *self._own(inputs))[1]
+        return self.change.constrain(pt, value, *self._read(inputs))[1]
 
-    def _own(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+    def _read(self, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         return inputs[len(inputs) - self.count :]
 
 

@@ -43,8 +43,8 @@ class Term:
     def take(self, rows: Ints) -> "Term":
         """Return the term of some of its subjects."""
 
-        def pick(own: Any) -> Any:
-            return own[rows] if np.ndim(own) else own
+        def pick(values: Any) -> Any:
+            return values[rows] if np.ndim(values) else values
 
         return Term(tuple(map(pick, self.times)), tuple(map(pick, self.events)), pick(self.weight))
 
@@ -77,7 +77,7 @@ def patterns(model: Model, subjects: Subjects) -> list[Pattern]:
             found.append(Pattern(members[rows], record.terms(rows), entry.terms(rows)))
     for k, table in model.backgrounds.items():
         start = subjects.covariates.life[k]
-        found = [own for pattern in found for own in _of_all_causes(pattern, k, table, start)]
+        found = [part for pattern in found for part in _of_all_causes(pattern, k, table, start)]
     return found
 
 
@@ -102,7 +102,7 @@ def _of_all_causes(pattern: Pattern, k: int, table: LifeTable, start: Floats) ->
     for rows in _alike(len(dies), dies):
         life = Life.of(table, start[pattern.rows[rows]])
         record, entry = (
-            [own for term in terms for own in _by_cause(term.take(rows), k, life)]
+            [cause for term in terms for cause in _by_cause(term.take(rows), k, life)]
             for terms in (pattern.terms, pattern.entry)
         )
         yield Pattern(pattern.rows[rows], record, entry)
@@ -114,7 +114,7 @@ def _by_cause(term: Term, k: int, life: Life) -> Iterator[Term]:
     weight = term.weight * np.exp(-life.cumulative(time))
     yield replace(term, weight=weight)
     if np.any(event):
-        spared = tuple(0.0 if j == k else own for j, own in enumerate(term.events))
+        spared = tuple(0.0 if j == k else d for j, d in enumerate(term.events))
         yield Term(term.times, spared, weight * event * life.rate(time))
 
 
@@ -133,12 +133,12 @@ def _rectangle(model: Model, known: Intervals, pace: Floats) -> _Sum:
         return _by_paths(model, known, pace)
 
     def terms(rows: Ints) -> list[Term]:
-        own = known.take(rows)
+        some = known.take(rows)
         sides = [
             [(lower, 1.0), (upper, -1.0)] if bounded[0] else [(lower, 1.0)]
-            for lower, upper, bounded in zip(own.lower, own.upper, own.bounded, strict=True)
+            for lower, upper, bounded in zip(some.lower, some.upper, some.bounded, strict=True)
         ]
-        exact = tuple((own.lower == own.upper).astype(float))
+        exact = tuple((some.lower == some.upper).astype(float))
         return [
             Term(tuple(time for time, _ in corner), exact, math.prod(sign for _, sign in corner))
             for corner in product(*sides)
@@ -148,7 +148,7 @@ def _rectangle(model: Model, known: Intervals, pace: Floats) -> _Sum:
 
 
 def _by_paths(model: Model, known: Intervals, pace: Floats) -> _Sum:
-    """Return the same where S(s, t) has a closed form only for s >= t, as in illness-death."""
+    """Return P(each time lies in its interval), where S(s, t) is closed only for s >= t."""
     bounded = known.bounded[1]
     start = _until(model, known, known.lower[1], 1.0, pace)
     # Where the terminal time has no upper end, that side's range is empty.
@@ -219,7 +219,7 @@ def _in_order(model: Model, known: Intervals, pace: Floats) -> _Sum:
 
 def _alike(count: int, *keys: Array) -> list[Ints]:
     """Split the positions below `count` into groups that agree in every key."""
-    varied = [own.astype(np.intp) for own in keys if count and own.min() != own.max()]
+    varied = [key.astype(np.intp) for key in keys if count and key.min() != key.max()]
     if not varied:
         return [np.arange(count)] if count else []
     order = np.lexsort(varied)

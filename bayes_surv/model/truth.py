@@ -105,7 +105,11 @@ def _refuse_the_rest(
     effects = {f"beta_{owner}" for owner in ("dependence", *names)}
     spare = {
         *_SHARED,
-        *(f"{own}_{name}" for name in names for own in ("roughness", "drift_sd", "modes_drift")),
+        *(
+            f"{symbol}_{name}"
+            for name in names
+            for symbol in ("roughness", "drift_sd", "modes_drift")
+        ),
     }
     for name, value in given.items():
         if name in resolved.model.parameters and name.startswith("drift_") and name not in spare:
@@ -121,7 +125,7 @@ def _refuse_the_rest(
 def _shaped(name: str, value: Any, labels: list[Sequence[str]], domain: Interval) -> Floats:
     """Return a number, a list or a dict by label as an array with the parameter's shape."""
     if labels and hasattr(value, "keys"):
-        by_label = {str(label): own for label, own in value.items()}
+        by_label = {str(label): entry for label, entry in value.items()}
         if by_label.keys() != set(labels[0]):
             raise ModelError(f"{name} needs a value for each of {list(labels[0])}.")
         return np.array([_shaped(name, by_label[key], labels[1:], domain) for key in labels[0]])
@@ -129,7 +133,7 @@ def _shaped(name: str, value: Any, labels: list[Sequence[str]], domain: Interval
         array = np.asarray(value, float)
         array = np.broadcast_to(array if array.size > 1 else array.item(), [*map(len, labels)])
     except (TypeError, ValueError):
-        axes = " by ".join(str(list(own)) for own in labels)
+        axes = " by ".join(str(list(axis)) for axis in labels)
         wanted = f", or one for each of {axes}" if labels else ""
         raise ModelError(f"{name} needs one number{wanted}.") from None
     if not ((array > domain[0]) & (array < domain[1])).all():

@@ -87,7 +87,7 @@ class ClusterEffects:
             e**2 / 2 + xp.log(row[-1] * np.sqrt(2 * np.pi))
             for e, row in zip(scores, root, strict=True)
         )
-        return -sum(own.sum(axis=-1) for own in each)
+        return -sum(term.sum(axis=-1) for term in each)
 
     def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
         scores = list(rng.normal(size=self.estimates.T.shape))
@@ -132,7 +132,7 @@ class ClusterEffects:
             row = _solve(factor, precision[:i])
             factor.append([*row, xp.sqrt(1 + precision[i] - _dot(row, row))])
         surplus = [self.estimates[:, j] - pooled[..., j][..., None] for j in range(size)]
-        return factor, _solve(factor, [_dot(own, surplus) for own in weighted])
+        return factor, _solve(factor, [_dot(row, surplus) for row in weighted])
 
 
 def _dot(a: list[Array], b: list[Array]) -> Array:
@@ -142,8 +142,8 @@ def _dot(a: list[Array], b: list[Array]) -> Array:
 
 def _solve(lower: Triangle, right: list[Array]) -> list[Array]:
     found: list[Array] = []
-    for row, own in zip(lower, right, strict=True):
-        found.append((own - _dot(row, found)) / row[-1])
+    for row, entry in zip(lower, right, strict=True):
+        found.append((entry - _dot(row, found)) / row[-1])
     return found
 
 
