@@ -36,9 +36,9 @@ def top_level_priors(resolved: ResolvedModel) -> dict[str, tuple[Prior, Interval
     """Return the priors that depend on no other parameter, with their parameters' domains."""
     declared = Coordinates(resolved, EventCounts.none(resolved)).declared
     return {
-        name: (own.prior, own.domain)
-        for name, own in declared.items()
-        if isinstance(own.prior, Prior)
+        name: (record.prior, record.domain)
+        for name, record in declared.items()
+        if isinstance(record.prior, Prior)
     }
 
 

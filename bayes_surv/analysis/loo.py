@@ -11,7 +11,7 @@ import scipy
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
-from bayes_surv.analysis.pointwise import by_cluster, by_subject, distinct_subjects, in_chunks
+from bayes_surv.analysis.pointwise import by_cluster, by_subject
 from bayes_surv.analysis.smoothing import LEAST_DRAWS, smoothed
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
@@ -20,9 +20,11 @@ from bayes_surv.core.labels import read_labels
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.data.merging import kinds
 from bayes_surv.inference.draws import as_values, count_draws
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import refit_without
+from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.margins import Values
 from bayes_surv.plots.diagnostics import plot_pareto_k
 from bayes_surv.spec.parameters import PER_CLUSTER
@@ -71,16 +73,15 @@ class Loo(Result, ELPDDataLOO):
         )
 
     def __repr__(self) -> str:
-        return as_text(
-            self.title, [*self.notes, "The highest:"], self.table.nlargest(5, "pareto_k")
-        )
+        return as_text(*self._shown())
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return as_html(
-            self.title, [*self.notes, "The highest:"], self.table.nlargest(5, "pareto_k")
-        )
+        return as_html(*self._shown())
+
+    def _shown(self) -> tuple[str, list[str], pd.DataFrame]:
+        return self.title, [*self.notes, "The highest:"], self.table.nlargest(5, "pareto_k")
 
 
 def loo(
@@ -104,7 +105,8 @@ def loo(
     positions = fitted.data.positions
     # The units are the distinct subjects, or the clusters. Each stands for `counts` alike.
     if one_of("unit", unit, ("subject", "cluster")) == "subject":
-        rows, codes = distinct_subjects(subjects)
+        codes = np.arange(len(subjects)) if (alike := kinds(subjects)) is None else alike
+        rows = np.unique(codes, return_index=True)[1]
         values = _draws(fitted, len(rows) > _MANY_SUBJECTS)
         counts = np.bincount(codes, subjects.count)
         shown = codes[positions]
@@ -115,8 +117,8 @@ def loo(
             return _subject_likelihood(fitted, rows[index], draws)
 
         def without(index: int) -> tuple[int, Floats]:
-            alike = (codes == index) & (subjects.count > 0)
-            return int(rows[index]), 1.0 * (alike & (alike.cumsum() == 1))
+            counted = (codes == index) & (subjects.count > 0)
+            return int(rows[index]), 1.0 * (counted & (counted.cumsum() == 1))
 
         chunks = tracked(
             by_subject(fitted.resolved, values, subjects.take(rows)),
@@ -136,8 +138,8 @@ def loo(
         names = labels
 
         def held_out(index: int, draws: Values) -> Floats:
-            own = subjects.take(codes == index)
-            return by_cluster(model, draws, own, np.zeros(len(own), int))[:, 0]
+            members = subjects.take(codes == index)
+            return by_cluster(model, draws, members, np.zeros(len(members), int))[:, 0]
 
         def without(index: int) -> tuple[int, Floats]:
             return index, subjects.count * (codes == index)
@@ -146,7 +148,8 @@ def loo(
 
     elpd, in_sample, k = np.where(counts > 0, estimates, 0.0)
     good_k = _good_k(values)
-    doubtful = np.flatnonzero(~(k <= good_k))
+    reliable = k <= good_k
+    doubtful = np.flatnonzero(~reliable)
     refits = refit_without(fitted, map(without, doubtful.tolist()), executor, folder)
     warnings = [*fitted.warnings]
     outcomes = tracked(refits, "Refits", len(doubtful), progress)
@@ -160,7 +163,7 @@ def loo(
         elpd[index] = _bridge(held_out(int(index), values), held_out(int(index), others))
 
     total = counts @ elpd
-    method = pd.array(np.where(k <= good_k, "importance", "refit"), dtype="str")
+    method = pd.array(np.where(reliable, "importance", "refit"), dtype="str")
     return Loo(
         elpd=float(total),
         se=float(np.sqrt(counts @ (elpd - total / counts.sum()) ** 2)),
@@ -172,7 +175,7 @@ def loo(
         good_k=good_k,
         elpd_i=xr.DataArray(elpd[shown], dims=unit),
         # ArviZ would warn of a high k that the refit has made irrelevant.
-        pareto_k=xr.DataArray(np.where(k <= good_k, k, 0.0)[shown], dims=unit),
+        pareto_k=xr.DataArray(np.where(reliable, k, 0.0)[shown], dims=unit),
         table=pd.DataFrame(
             {
                 "row" if unit == "subject" else unit: labels.to_flat_index(),
@@ -212,8 +215,7 @@ def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:
         raise ModelError(
             "The model has no clusters. Name the column to leave out by, as cluster=..."
         )
-    head = fitted.data.fitted.head
-    table = fitted.data.given if head is None else fitted.data.given.iloc[head]
+    table = fitted.data.first_rows
     problems = Problems(table.index)
     labels = read_labels(column(table, name), problems)
     problems.refuse()
@@ -233,8 +235,8 @@ def _subject_likelihood(fitted: FittedModel, index: int, values: Values) -> Floa
         or subjects.count[rows].sum() > _SMALL_CLUSTER
         or not _has_plain_frailties(fitted)
     ):
-        return next(in_chunks(fitted.model, values, subjects.take(np.array([index]))))[1][:, 0]
-    codes = np.repeat([0, 1], [len(rows), len(rows)])
+        return log_likelihood(fitted.model, values, subjects.take(np.array([index])))[:, 0]
+    codes = np.repeat([0, 1], len(rows))
     twice = subjects.take(np.tile(rows, 2))
     counts = np.append(subjects.count[rows], subjects.count[rows] - (rows == index))
     both = by_cluster(fitted.model, values, twice.counted(counts), codes[counts > 0])

@@ -7,9 +7,9 @@ import pytest
 import bayes_surv as bs
 from bayes_surv.analysis.checks import check as check_module
 from bayes_surv.analysis.checks.bands import settled
-from bayes_surv.analysis.checks.counted import Counted
+from bayes_surv.analysis.checks.counted import CountedReplicates
 from bayes_surv.analysis.checks.groups import groupings
-from bayes_surv.analysis.checks.proportional import Drift
+from bayes_surv.analysis.checks.proportional import TrendCollector
 from bayes_surv.analysis.checks.replicates import replicator
 from bayes_surv.data.prepare import prepare, resolve_on_covariates
 from tests.support import with_draws
@@ -88,7 +88,7 @@ def test_a_trend_by_hand_takes_the_value_at_each_event():
     )
     made = prepare(price_rise.model(formula="x", baseline="exponential"), rows)
     observed = replicator(made.resolved, made.subjects, {}, np.random.default_rng(0)).observed
-    drift = Drift(made.resolved, made.subjects.covariates, 0, observed)
+    drift = TrendCollector(made.resolved, made.subjects.covariates, 0, observed)
     # In the second bin, 2 are at risk and the one with x = 1 enters and leaves: its mean is 0.
     # The events' ranks are -1/4 and 1/4, and the SD of x over the four stays is sqrt(3) / 4.
     assert drift.trends[0].item() == pytest.approx(12 * (0 * -0.25 + 1 * 0.25) / 2 / (3**0.5 / 4))
@@ -144,7 +144,7 @@ def test_counts_give_the_bands_of_their_single_subjects(kind):
     counted, single = cohorts(kind, 4000)
     fitted = counted.fitted
     rng = np.random.default_rng(0)
-    assert isinstance(replicator(fitted.resolved, fitted.data.fitted, None, rng), Counted)
+    assert isinstance(replicator(fitted.resolved, fitted.data.fitted, None, rng), CountedReplicates)
     checks = [own.check(own.data["plan"][::-1], replicates=200) for own in (counted, single)]
     ours, theirs = (own.curves for own in checks)
     assert checks[0].passed

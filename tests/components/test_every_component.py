@@ -9,7 +9,7 @@ from bayes_surv.analysis.checks.bands import collect_bands, tail_probabilities
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.checks.replicates import posterior_draws, replicator
-from bayes_surv.analysis.pointwise import in_chunks
+from bayes_surv.model.likelihood import log_likelihood
 from tests.support import TRUTH, Joe, model, subjects, with_draws
 
 RATES = {"hazard_relapse": [1.5, 0.7, 1.0], "hazard_death": [0.4, 0.9, 0.6]}
@@ -73,9 +73,7 @@ def test_the_simulator_agrees_with_the_density(case):
         for index in np.ndindex(values[name].shape[1:]):
             moved = {key: np.repeat(value, 3, axis=0) for key, value in values.items()}
             moved[name][:, *index] += [-step, 0, step]
-            below, at, above = np.hstack(
-                [c for _, c in in_chunks(fit.model, moved, fit.fitted.data.subjects)]
-            )
+            below, at, above = log_likelihood(fit.model, moved, fit.fitted.data.subjects)
             score = (above - below) / (2 * step)
             for zero in (score, score**2 + (above - 2 * at + below) / step**2):
                 assert abs(zero.mean()) < 4.5 * zero.std() / np.sqrt(len(zero)), (name, index)

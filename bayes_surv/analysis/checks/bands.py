@@ -8,7 +8,7 @@ import pandas as pd
 import scipy
 
 from bayes_surv.analysis.checks.batch import Batch
-from bayes_surv.analysis.checks.curves import Curve, Followed, Reader, compared_times
+from bayes_surv.analysis.checks.curves import Checkable, ObservableCurve, Reader, compared_times
 from bayes_surv.analysis.checks.estimates import estimate
 from bayes_surv.analysis.checks.groups import Grouping
 from bayes_surv.core.arrays import Bools, Floats
@@ -34,7 +34,7 @@ class Band:
         The largest standardised gap of the observed study (first) and of each replicate.
     """
 
-    curve: Curve
+    curve: ObservableCurve
     grouping: Grouping
     table: pd.DataFrame
     replicated: Floats
@@ -63,7 +63,7 @@ class Collector:
         self.positions = positions.astype(np.int32)
         exposure = read(observed).cut(self.stays)
         followed = [
-            Followed.of(exposure.take(np.flatnonzero(grouping.group[exposure.unit] == position)))
+            Checkable.of(exposure.take(np.flatnonzero(grouping.group[exposure.unit] == position)))
             for grouping in groupings
             for position in range(len(grouping.labels))
         ]
@@ -80,7 +80,7 @@ class Collector:
             every = estimate(exposure, self.positions, self.since, self.times)
             self.estimates.append(every[..., self.reached])
 
-    def band(self, curve: Curve, grouping: Grouping, level: float) -> Band | None:
+    def band(self, curve: ObservableCurve, grouping: Grouping, level: float) -> Band | None:
         """Return the band that holds all groups' whole curves with probability `level`."""
         group, point = np.nonzero(self.reached)
         wanted = [self.groups[position][0] is grouping for position in group]
@@ -111,7 +111,9 @@ class Collector:
 class Bands:
     """Gathers every curve in every grouping, with as few sorts of a study as they allow."""
 
-    def __init__(self, curves: list[Curve], groupings: list[Grouping], observed: Batch) -> None:
+    def __init__(
+        self, curves: list[ObservableCurve], groupings: list[Grouping], observed: Batch
+    ) -> None:
         self.curves = curves
         self.groupings = groupings
         self.collectors = {
@@ -136,7 +138,7 @@ class Bands:
 
 
 def collect_bands(
-    curves: list[Curve],
+    curves: list[ObservableCurve],
     groupings: list[Grouping],
     observed: Batch,
     batches: Iterable[Batch],

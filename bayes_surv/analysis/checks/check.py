@@ -16,7 +16,7 @@ from bayes_surv.analysis.checks.bands import Band, Bands, tail_probabilities
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import OVERALL, Grouping, groupings
 from bayes_surv.analysis.checks.outside import judge_outside
-from bayes_surv.analysis.checks.proportional import Drift, Trends
+from bayes_surv.analysis.checks.proportional import TrendCollector, Trends
 from bayes_surv.analysis.checks.reach import results_table
 from bayes_surv.analysis.checks.remedies import Remedies, Remedy
 from bayes_surv.analysis.checks.replicates import (
@@ -139,8 +139,10 @@ class Check(Result):
             self.curves["by"] == one_of("grouping", by, self.curves["by"].unique().tolist())
         ]
         if curve is None and by != OVERALL:
-            own = self.table[(self.table["by"] == by) & self.table["check"].isin(curves["curve"])]
-            curve = own.loc[own["p_value"].idxmin(), "check"]
+            checks = self.table[
+                (self.table["by"] == by) & self.table["check"].isin(curves["curve"])
+            ]
+            curve = checks.loc[checks["p_value"].idxmin(), "check"]
         if curve is not None:
             curves = curves[
                 curves["curve"] == one_of("curve", curve, curves["curve"].unique().tolist())
@@ -157,10 +159,10 @@ class Check(Result):
 
     def _repr_html_(self) -> str:
         shown = as_html(self.title, self.notes, self.table.drop(columns=["message", "remedy"]))
-        return shown + "".join(f"<pre>{escape(own)}</pre>" for own in self._code())
+        return shown + "".join(f"<pre>{escape(code)}</pre>" for code in self._code())
 
     def _code(self) -> list[str]:
-        return list(dict.fromkeys(repr(own[0]) for own in self.choices if own))
+        return list(dict.fromkeys(repr(choice[0]) for choice in self.choices if choice))
 
 
 def check(
@@ -213,7 +215,7 @@ def _replicate(
     curves = Bands(observable_curves(fitted.model), groups, replicas.observed)
     if not any(collector.estimates for collector in curves.collectors.values()):
         raise DataError(f"{x.counts.sum():.0f} subjects are too few to check a curve; it takes 10.")
-    every = (Drift(fitted.resolved, x, k, replicas.observed) for k in range(len(x.design)))
+    every = (TrendCollector(fitted.resolved, x, k, replicas.observed) for k in range(len(x.design)))
     drifts = [drift for drift in every if len(drift.terms)]
     rounds = min(_ROUNDS, replicates // 200) if replicas.size * replicates >= _MUCH_WORK else 1
     draws = list(posterior_draws(fitted, replicates))
@@ -250,8 +252,7 @@ def _add_remedies(fitted: FittedModel, failures: list[Verdict], drifts: list[Ver
 
 
 def _follow_up(fitted: FittedModel, name: str) -> Floats:
-    head = fitted.data.fitted.head
-    table = fitted.data.given if head is None else fitted.data.given.iloc[head]
+    table = fitted.data.first_rows
     problems = Problems(table.index)
     times = read_times(column(table, name), problems, fitted.resolved.time_unit)
     problems.refuse()

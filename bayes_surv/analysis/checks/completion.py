@@ -27,7 +27,7 @@ def complete(
 
     Without the parameters' `values`, as before a fit, the events are spread over their intervals.
     """
-    visited = [k for k, own in enumerate(model.endpoints) if own.time_lower is not None]
+    visited = [k for k, endpoint in enumerate(model.endpoints) if endpoint.time_lower is not None]
     if not visited:
         return subjects
     drawn = np.where(subjects.event, spread_times(subjects.intervals), np.inf)

@@ -10,65 +10,57 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from bayes_surv.analysis.checks.batch import Batch, just_past
 from bayes_surv.analysis.checks.groups import Grouping
 from bayes_surv.analysis.checks.study import AFTER_FIRST, FREE, RealStudy
-from bayes_surv.analysis.pointwise import distinct_rows, one_draw_at_a_time
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.analysis.pointwise import one_draw_at_a_time
+from bayes_surv.core.arrays import Bools, Ints
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.fitted import MOST_SHOWN
 from bayes_surv.model.margins import Values
 
 _MOST_PERIODS = 10_000_000  # of all rows together
+_COLUMNS = ("row", "state", "first", "period")
 # Whether each endpoint has its event.
 _OUTCOMES = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], bool)
 
 
-class Counted:
+class CountedReplicates:
     """Replicates of the risk sets: for each kind of subject and state, one in each period.
 
     Parameters
     ----------
     study : RealStudy
-    row, state, first, period, at_risk : ndarray
-        Per risk set: a row of the study that is in it, its state, the time of the first endpoint
-        unless that is still to come, the period as a number of steps, and its size.
+    sets : pandas.DataFrame
+        Per risk set: a `row` of the study that is in it, its `state`, the time of the `first`
+        endpoint unless that is still to come, the `period` as a number of steps, and its `size`.
     """
 
-    def __init__(
-        self,
-        study: RealStudy,
-        row: Ints,
-        state: Ints,
-        first: Floats,
-        period: Floats,
-        at_risk: Floats,
-    ) -> None:
+    def __init__(self, study: RealStudy, sets: pd.DataFrame) -> None:
         resolved = study.resolved
         self.observed = study.at_risk()
-        self.at_risk = at_risk.astype(np.int64)
-        self.possible = _possible(study, row, state)
+        self.at_risk = sets["size"].to_numpy(np.int64)
+        self.possible = _possible(study, sets["row"].to_numpy(), sets["state"].to_numpy())
         which, outcome = np.nonzero(self.possible)
-        row = row[which]
-        state = state[which]
-        period = period[which]
+        row, state, first, period = (sets[name].to_numpy()[which] for name in _COLUMNS)
 
         clock = study.timing.clocks[-1].take(row)
         end = period * clock.step
         endpoints = slice(-len(resolved.model.endpoints), None)
-        time = np.stack([np.where(state == FREE, end, first[which]), end])[endpoints]
+        time = np.stack([np.where(state == FREE, end, first), end])[endpoints]
         event = _OUTCOMES[endpoints, outcome]
         entry = np.where(period > clock.first_point, just_past((period - 1) * clock.step), 0.0)
         self.cells = Batch(time[:, None], event[:, None], entry, row, None, state == FREE)
         self.size = len(row)
 
         records = study.subjects.take(row)
-        x = replace(records.covariates, count=None)
         unselected = np.zeros(len(row))
-        intervals = resolved.timing(x, rounded=True).intervals(time, time, event, unselected)
-        records = replace(records, covariates=x, time=time, event=event, entry=unselected)
+        timing = resolved.timing(records.covariates, rounded=True)
+        intervals = timing.intervals(time, time, event, unselected)
+        records = replace(records, time=time, event=event, entry=unselected)
         self.log_likelihood = one_draw_at_a_time(resolved, replace(records, intervals=intervals))
 
     @classmethod
@@ -81,8 +73,9 @@ class Counted:
         study = RealStudy.of(resolved, subjects, np.arange(len(subjects)))
         if not _in_whole_periods(study):
             return None
-        codes = [study.positions if own.stays else own.group for own in groupings]
-        kind = distinct_rows(np.column_stack([subjects.covariates.keys(), *codes]))[1]
+        codes = [study.positions if by.stays else by.group for by in groupings]
+        known = pd.DataFrame(np.column_stack([subjects.covariates.keys(), *codes]))
+        kind = known.groupby(list(known), sort=False).ngroup().to_numpy()
         stretches = []
         for phase in study.phases():
             clock = study.timing.clocks[-1].take(phase.row)
@@ -98,11 +91,13 @@ class Counted:
         stretch = np.repeat(np.arange(len(row)), lengths)
         period = (start - np.cumsum(lengths) + lengths)[stretch] + np.arange(len(stretch))
         row, state, first = row[stretch], state[stretch], first[stretch]
-        one, risk_set = distinct_rows(np.column_stack([kind[row], state, first, period]))
-        if len(_OUTCOMES) * len(one) > min(subjects.count.sum(), MOST_SHOWN):
+        keys = {"kind": kind[row], "state": state, "first": first, "period": period}
+        cells = pd.DataFrame(keys | {"row": row, "size": subjects.count[row]})
+        alike = cells.groupby(list(keys), sort=False, as_index=False)
+        sets = alike.agg({"row": "first", "size": "sum"})
+        if len(_OUTCOMES) * len(sets) > min(subjects.count.sum(), MOST_SHOWN):
             return None
-        at_risk = np.bincount(risk_set, subjects.count[row])
-        return cls(study, row[one], state[one], first[one], period[one], at_risk)
+        return cls(study, sets)
 
     def batches(self, draws: Iterable[Values], rng: np.random.Generator) -> Iterator[Batch]:
         """Yield one replicate for each draw."""
@@ -127,8 +122,8 @@ def _in_whole_periods(study: RealStudy) -> bool:
     for clock, time in zip(study.timing.clocks, subjects.time, strict=True):
         # Follow-up that counts as it stands will do if it begins and ends with a period.
         at_ends = clock.lead == 1
-        for own in (clock.since(subjects.entry), clock.followed(time)):
-            at_ends &= np.isclose(own, clock.reach(own), rtol=1e-9, atol=0)
+        for moment in (clock.since(subjects.entry), clock.followed(time)):
+            at_ends &= np.isclose(moment, clock.reach(moment), rtol=1e-9, atol=0)
         if not (clock.whole | at_ends).all():
             return False
     return True

@@ -23,7 +23,7 @@ type Reader = Callable[[Batch], Exposure]
 
 
 @dataclass(frozen=True)
-class Curve:
+class ObservableCurve:
     """An observable curve.
 
     Attributes
@@ -60,7 +60,7 @@ class Curve:
         return incidence if self.cause == FIRST_CAUSE else 1 - survival - incidence
 
 
-class Followed(NamedTuple):
+class Checkable(NamedTuple):
     """When the real study follows enough subjects for a curve, and how many it follows.
 
     The curve is conditional on survival to `since`, which is 0 without delayed entry. One event
@@ -96,7 +96,7 @@ class Followed(NamedTuple):
 
 def compared_times(observed: Exposure) -> Floats:
     """Return where to compare: at quantiles of the events, while a few are still at risk."""
-    since, until, _ = Followed.of(observed)
+    since, until, _ = Checkable.of(observed)
     observed = observed.members()
     time, counts = observed.time[0], observed.counts
     inside = ((time > since) | (since == 0)) & (time <= until)
@@ -108,21 +108,21 @@ def compared_times(observed: Exposure) -> Floats:
     spread = [(inside, 5)]
     if points:
         spread.append((events, points))
-    picked = [quantiles(time[own], counts[own], np.arange(1, n + 1) / n) for own, n in spread]
+    picked = [quantiles(time[rows], counts[rows], np.arange(1, n + 1) / n) for rows, n in spread]
     return np.unique(np.concatenate(picked))
 
 
-def observable_curves(model: Model) -> list[Curve]:
+def observable_curves(model: Model) -> list[ObservableCurve]:
     """Return the curves to check, the terminal endpoint's first."""
     names = model.labels
     everything = tuple(range(len(model.hazards)))
 
-    def own(k: int) -> Curve:
+    def survival(k: int) -> ObservableCurve:
         def read(b: Batch) -> Exposure:
             member = b.free if k == 0 else None
             return Exposure(b.time[k], ending(b.event[k]), b.entry, b.subject, b.count, k, member)
 
-        return Curve(
+        return ObservableCurve(
             f"Survival ({names[k]})", "Time", everything if model.illness_death else (k,), read
         )
 
@@ -136,8 +136,10 @@ def observable_curves(model: Model) -> list[Curve]:
         entry = b.entry if delayed else np.zeros_like(b.entry)
         return Exposure(time, kind, entry, b.subject, b.count, 0, b.free)
 
-    def incidence(k: int) -> Curve:
-        return Curve(f"Cumulative incidence of {names[k]}", "Time", (k,), earliest, cause=k)
+    def incidence(k: int) -> ObservableCurve:
+        return ObservableCurve(
+            f"Cumulative incidence of {names[k]}", "Time", (k,), earliest, cause=k
+        )
 
     def after_first(b: Batch) -> Exposure:
         member = b.event[0] & (b.time[0] <= b.time[1])
@@ -146,13 +148,13 @@ def observable_curves(model: Model) -> list[Curve]:
         return Exposure(gap, ending(b.event[1]), entry, b.subject, b.count, 1, member, b.time[0])
 
     if not model.joint:
-        return [own(0)]
+        return [survival(0)]
     first = model.endpoints[0]
     either = f"Survival ({first.name})" if first.composite else "Event-free survival"
-    event_free = Curve(either, "Time", (0, 1), earliest)
+    event_free = ObservableCurve(either, "Time", (0, 1), earliest)
     if model.layout == "competing":
         return [incidence(1), incidence(0), event_free]
-    after = Curve(
+    after = ObservableCurve(
         f"Survival after {names[0]}",
         f"Time since {names[0]}",
         everything[-1:],
@@ -160,4 +162,9 @@ def observable_curves(model: Model) -> list[Curve]:
         of_dependence=True,
         at_zero="These subjects have both events at the same time, which the model never gives.",
     )
-    return [own(1), event_free, own(0) if model.layout == "paired" else incidence(0), after]
+    return [
+        survival(1),
+        event_free,
+        survival(0) if model.layout == "paired" else incidence(0),
+        after,
+    ]

@@ -55,7 +55,7 @@ def estimate(exposure: Exposure, group: Ints, since: Floats, times: Floats) -> F
         keys,
         group.astype(np.int32, copy=False),
         np.empty(0) if exposure.count is None else exposure.count,
-        sum(np.bincount(own, present, len(since)) for own in group.T),
+        sum(np.bincount(positions, present, len(since)) for positions in group.T),
         np.where(since > 0, _key(since) | _BELOW_TIME, -1),
         _key(times) | _BELOW_TIME,
         out,

@@ -1,6 +1,6 @@
 """Who is at risk, and until when, on the clock of one curve or hazard."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -93,15 +93,15 @@ class Exposure:
         def pick(values: Array) -> Array:
             return np.broadcast_to(values, self.time.shape)[0][rows][None]
 
-        return type(self)(
-            pick(self.time),
-            pick(self.kind),
-            pick(self.entry),
-            self.unit[rows],
-            None if self.count is None else self.count[rows],
-            self.endpoint,
-            None if self.member is None else pick(self.member),
-            pick(self.origin),
+        return replace(
+            self,
+            time=pick(self.time),
+            kind=pick(self.kind),
+            entry=pick(self.entry),
+            unit=self.unit[rows],
+            count=None if self.count is None else self.count[rows],
+            member=None if self.member is None else pick(self.member),
+            origin=pick(self.origin),
         )
 
     def members(self) -> Self:
@@ -116,22 +116,19 @@ class Exposure:
         sizes = np.diff(stays.first)[self.unit]
         rows = np.repeat(np.arange(len(sizes)), sizes)
         stay = (stays.first[self.unit] - np.cumsum(sizes) + sizes)[rows] + np.arange(len(rows))
-        own = self.take(rows)
+        repeated = self.take(rows)
         starts = stays.start[self.endpoint]
         stops = np.append(starts[1:], -np.inf)
-        start = starts[stay] - own.origin
-        stop = np.where(np.isinf(stops), np.inf, stops)[stay] - own.origin
-        ends_here = own.time <= stop
-        kept = np.flatnonzero((start < own.time) & (ends_here | (stop > own.entry)))
-        return type(self)(
-            np.minimum(own.time, stop),
-            np.where(ends_here, own.kind, CENSORED),
-            np.maximum(own.entry, start),
-            stay,
-            own.count,
-            self.endpoint,
-            own.member,
-            own.origin,
+        start = starts[stay] - repeated.origin
+        stop = np.where(np.isinf(stops), np.inf, stops)[stay] - repeated.origin
+        ends_here = repeated.time <= stop
+        kept = np.flatnonzero((start < repeated.time) & (ends_here | (stop > repeated.entry)))
+        return replace(
+            repeated,
+            time=np.minimum(repeated.time, stop),
+            kind=np.where(ends_here, repeated.kind, CENSORED),
+            entry=np.maximum(repeated.entry, start),
+            unit=stay,
         ).take(kept)
 
 

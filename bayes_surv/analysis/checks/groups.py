@@ -73,9 +73,9 @@ def groupings(fitted: FittedModel, by: Any) -> list[Grouping]:
     if by is None:
         return found
     several = isinstance(by, list | tuple) and len(by) != len(fitted.data.given)
-    for own in by if several else [by]:
-        if not (isinstance(own, str) and own in [grouping.name for grouping in found[1:]]):
-            series, per_row = _aligned(own, fitted)
+    for asked in by if several else [by]:
+        if not (isinstance(asked, str) and asked in [grouping.name for grouping in found[1:]]):
+            series, per_row = _aligned(asked, fitted)
             name = str(series.name or "group")
             while name in [grouping.name for grouping in found]:
                 name += "'"
@@ -133,7 +133,7 @@ def _of_rows(name: str, series: pd.Series, fitted: FittedModel) -> Grouping:
     timing = resolved.timing(x, rounded=True)
     # As a covariate of each endpoint, the code changes just when the model's own would.
     designs = [codes[:, None].astype(float)] * len(timing.clocks)
-    first = replace(x, design=tuple(own[histories.first] for own in designs), changes=None)
+    first = replace(x, design=tuple(design[histories.first] for design in designs), changes=None)
     rows = replace(x, design=tuple(designs))
     changes = with_changes(first, rows, order, owner[order], start[order], timing).changes
     if changes is None:

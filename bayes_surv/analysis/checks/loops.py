@@ -46,11 +46,11 @@ def product_limits(
         at_risk = present.copy()
         survival = np.ones(len(present))
         incidence = np.zeros(len(present))
-        own = keys[study]
+        ordered = keys[study]
         i = 0
         for point in range(len(grid)):
-            while i < len(own) and own[i] <= grid[point]:
-                key = own[i]
+            while i < len(ordered) and ordered[i] <= grid[point]:
+                key = ordered[i]
                 row = key & ((1 << ROW_BITS) - 1)
                 kind = (key >> ROW_BITS) & 3
                 weight = count[row] if len(count) else 1.0

@@ -22,7 +22,7 @@ def judge_outside(fitted: FittedModel) -> Iterator[Verdict]:
     if not resolved.outside:
         return
     start, stop, at_risk, survivors = np.transpose(
-        [outside_counts(resolved, own) for own in resolved.outside]
+        [outside_counts(resolved, row) for row in resolved.outside]
     )
     chance = np.exp(outside_log_probabilities(resolved, fitted.values(_DRAWS))[:, ::2]).clip(0, 1)
     # The binomial's two tails, as beta integrals, since an expert's counts need not be whole.

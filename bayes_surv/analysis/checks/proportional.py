@@ -36,7 +36,7 @@ class Trends:
     sizes: dict[int, float]
 
 
-class Drift:
+class TrendCollector:
     """Gathers, for one hazard, the trend of Schoenfeld's residuals in the rank of time.
 
     The trend is roughly the change of a log hazard ratio, per SD of its term, from the first events

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.checks.curves import Curve
+from bayes_surv.analysis.checks.curves import ObservableCurve
 from bayes_surv.analysis.checks.groups import OVERALL
 from bayes_surv.analysis.checks.outside import OUTSIDE_COUNTS
 from bayes_surv.analysis.checks.verdicts import Misfit, Verdict, extent
@@ -16,7 +16,7 @@ from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.formula import parse_formula
 
 
-class _Row(NamedTuple):
+class _ResultRow(NamedTuple):
     result: str
     endpoint: str
     term: str
@@ -27,12 +27,12 @@ class _Row(NamedTuple):
 
 def results_table(
     fitted: FittedModel,
-    curves: Sequence[Curve],
+    curves: Sequence[ObservableCurve],
     drifts: Sequence[Verdict],
     others: Sequence[Verdict],
 ) -> pd.DataFrame:
     """Return a verdict for each result, from those on the `drifts` and on all `others`."""
-    drifts, others = ([own for own in part if own.failed] for part in (drifts, others))
+    drifts, others = ([verdict for verdict in part if verdict.failed] for part in (drifts, others))
     rows = [*_estimates(fitted, drifts, others), *_predictions(fitted, curves, drifts, others)]
     return pd.DataFrame(
         {
@@ -50,7 +50,7 @@ def results_table(
 
 def _estimates(
     fitted: FittedModel, drifts: Sequence[Verdict], others: Sequence[Verdict]
-) -> Iterator[_Row]:
+) -> Iterator[_ResultRow]:
     model = fitted.model
     misfits = [(verdict.by, verdict.misfit) for verdict in others if verdict.misfit]
     drifting = {pair for verdict in drifts for pair in verdict.terms}
@@ -78,37 +78,45 @@ def _estimates(
                     by for by, one in misfits if fold(by) in columns and k in one.curve.hazards
                 }
                 reasons += [f"The curves by {by} do not fit." for by in sorted(groups)]
-            yield _Row(f"{ratio} of {term} for {label}", label, term, " ".join(reasons), kind=kind)
+            yield _ResultRow(
+                f"{ratio} of {term} for {label}", label, term, " ".join(reasons), kind=kind
+            )
     if model.dependent and model.layout != "competing":
         why = f"{link.curve.name} is off {extent(link)}." if link else ""
-        yield _Row("Kendall's tau", "", "", why, link)
+        yield _ResultRow("Kendall's tau", "", "", why, link)
 
 
 def _predictions(
     fitted: FittedModel,
-    curves: Sequence[Curve],
+    curves: Sequence[ObservableCurve],
     drifts: Sequence[Verdict],
     others: Sequence[Verdict],
-) -> Iterator[_Row]:
+) -> Iterator[_ResultRow]:
     encodings = fitted.resolved.encodings
     if fitted.resolved.outside:
-        conflict = any(own.check == OUTSIDE_COUNTS for own in others)
+        conflict = any(verdict.check == OUTSIDE_COUNTS for verdict in others)
         why = "The outside counts do not fit." if conflict else ""
-        yield _Row("Survival past the follow-up", "", "", why)
+        yield _ResultRow("Survival past the follow-up", "", "", why)
     for curve in curves:
         name = curve.name
         if curve.of_dependence:
             name += ", and risk given a history"
-        misfits = {own.by: own.misfit for own in others if own.misfit and own.misfit.curve == curve}
+        misfits = {
+            verdict.by: verdict.misfit
+            for verdict in others
+            if verdict.misfit and verdict.misfit.curve == curve
+        }
         overall = misfits.pop(OVERALL, None)
         why = f"It is off {extent(overall)}, and fits at other times." if overall else ""
-        yield _Row(f"{name}, over all subjects", "", "", why, overall)
+        yield _ResultRow(f"{name}, over all subjects", "", "", why, overall)
         for by, misfit in misfits.items():
-            yield _Row(f"{name}, by {by}", "", "", f"It is off {extent(misfit)}.", misfit)
+            yield _ResultRow(f"{name}, by {by}", "", "", f"It is off {extent(misfit)}.", misfit)
         for failures, why in (
             (drifts, "The model holds its effect more constant over time than it is."),
             (others, "The joint fit distorts its effect."),
         ):
-            pairs = (pair for own in failures for pair in own.terms if pair[0] in curve.hazards)
+            pairs = (
+                pair for verdict in failures for pair in verdict.terms if pair[0] in curve.hazards
+            )
             for term in dict.fromkeys(":".join(encodings[k].term_of(j)) for k, j in pairs):
-                yield _Row(f"{name}, for given values of {term}", "", term, why)
+                yield _ResultRow(f"{name}, for given values of {term}", "", term, why)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from bayes_surv.analysis.checks.curves import Curve
+from bayes_surv.analysis.checks.curves import ObservableCurve
 from bayes_surv.analysis.checks.groups import OVERALL
 from bayes_surv.analysis.dependence import tau_is_at_zero
 from bayes_surv.components.baselines.piecewise import Piecewise
@@ -91,18 +91,18 @@ class Remedies:
         if fitted.has_tve and isinstance(after_start(fitted.baseline), Piecewise):
             cuts = fitted.baseline.breaks(np.inf).tolist()
             change = "effects that may change at every cut of the baseline"
-            yield self._each(change, [k], lambda own: own.replace(tve_cuts=cuts))
+            yield self._each(change, [k], lambda hazard: hazard.replace(tve_cuts=cuts))
         yield from self._of_dependence()
         yield self._finer_baselines([k])
 
-    def for_curve(self, curve: Curve, by: str, tied: bool) -> Iterator[_Idea]:
+    def for_curve(self, curve: ObservableCurve, by: str, tied: bool) -> Iterator[_Idea]:
         """Yield the ideas for a curve, which may miss because two events are `tied`."""
         model = self._model
         which = curve.hazards
         if tied and curve.of_dependence and not model.endpoints[0].composite:
             first, terminal = model.labels
             change = f"counting {first} at the time of {terminal} as {terminal} alone"
-            yield self._each(change, [0], lambda own: own.replace(composite=True))
+            yield self._each(change, [0], lambda hazard: hazard.replace(composite=True))
         yield self._freer_baselines(which)
         if by not in (OVERALL, model.cluster) and find_columns(self._fitted.data.given, by):
             yield from self._of_column(which, by)
@@ -119,7 +119,7 @@ class Remedies:
         many = values.nunique() > _FEW_VALUES
         codes = not numeric or (values.dropna() % 1 == 0).all()
         as_cluster = (f"{name} as the cluster", partial(changes.with_options, model, cluster=name))
-        absent = not any(changes.terms_of(own, name) for own in model.hazards)
+        absent = not any(changes.terms_of(hazard, name) for hazard in model.hazards)
         if absent and many and not numeric and model.cluster is None:
             yield as_cluster
         yield self._each(
@@ -132,7 +132,7 @@ class Remedies:
         yield self._each(
             f"an effect of {name} that changes with time",
             which,
-            lambda own: changes.with_tve(own, changes.terms_of(own, name)),
+            lambda hazard: changes.with_tve(hazard, changes.terms_of(hazard, name)),
         )
         yield from self._of_shape(which, name)
 
@@ -188,8 +188,8 @@ class Remedies:
         model = self._model
         first = model.labels[0]
         if model.onset is None or model.onset[1] is None:
-            own = write_formula(parse_formula(model.hazards[2].formula))
-            terms = [own, f"log({quoted(model.endpoints[0].time)})"][own == "1" :]
+            written = write_formula(parse_formula(model.hazards[2].formula))
+            terms = [written, f"log({quoted(model.endpoints[0].time)})"][written == "1" :]
             yield self._option(f"the log of the time of {first}", after=" + ".join(terms))
         if model.resets_clock:
             change = f"a clock that runs on after {first}"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayes_surv.analysis.checks.batch import Batch
 from bayes_surv.analysis.checks.completion import complete
-from bayes_surv.analysis.checks.counted import Counted
+from bayes_surv.analysis.checks.counted import CountedReplicates
 from bayes_surv.analysis.checks.groups import Grouping
 from bayes_surv.analysis.checks.restarted import Restarted
 from bayes_surv.analysis.checks.study import RealStudy
@@ -52,16 +52,16 @@ def replicator(
     Events between visits are first given times, as `complete` does with `values` and `rng`. Before
     a fit there are no `values`, and the prior's hazards can be too high to restart under.
     """
-    counted = Counted.of(resolved, subjects, groupings)
+    counted = CountedReplicates.of(resolved, subjects, groupings)
     if counted is not None:
         return counted
     single = Data(subjects, pd.DataFrame())
     study = RealStudy.of(resolved, single.subjects, single.positions)
     study = replace(study, subjects=complete(resolved.model, study.subjects, values, rng))
-    changing = subjects.covariates.changes or any(own.stays for own in groupings)
+    changing = subjects.covariates.changes or any(grouping.stays for grouping in groupings)
     if changing and values is not None:
         return Restarted(study)
-    return Whole(study, [own.codes[single.positions] for own in groupings])
+    return Whole(study, [grouping.codes[single.positions] for grouping in groupings])
 
 
 class Whole:
@@ -81,7 +81,9 @@ class Whole:
         entered = study.timing.since(study.subjects.entry)
         # Nobody is followed for longer than the study lasted, which also keeps times finite.
         end = study.subjects.time.max()
-        ends: Iterator[Floats] = (np.minimum(self.censoring.draw(own), end) for own in repeat(rng))
+        ends: Iterator[Floats] = (
+            np.minimum(self.censoring.draw(source), end) for source in repeat(rng)
+        )
         if len(x) >= _MANY_SUBJECTS:
             ends = cycle([next(ends) for _ in range(_CENSORING_DRAWS)])
         for some in batched(draws, max(1, _BATCH // len(x))):
@@ -93,7 +95,7 @@ class Whole:
 
 def mean_values(fitted: FittedModel) -> dict[str, Floats]:
     """Return the posterior mean of every parameter."""
-    return {name: own.mean(axis=0) for name, own in fitted.values().items()}
+    return {name: draws.mean(axis=0) for name, draws in fitted.values().items()}
 
 
 def posterior_draws(fitted: FittedModel, replicates: int) -> Iterator[dict[str, Floats]]:

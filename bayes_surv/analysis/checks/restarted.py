@@ -58,14 +58,21 @@ class Restarted:
         keep_freed_blocks()
         copies = int(np.clip(_ROWS_AT_ONCE // len(self.study.subjects), 1, _MOST_COPIES))
         for some in batched(draws, copies):
-            found = [own for p in self.phases for own in self._run(p, len(some), some[0], rng)]
-            pieces = _Pieces(*(np.concatenate(own, axis=-1) for own in zip(*found, strict=True)))
+            found = [piece for p in self.phases for piece in self._run(p, len(some), some[0], rng)]
+            pieces = _Pieces(
+                *(np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
+            )
             for copy in range(len(some)):
                 rows = np.flatnonzero(pieces.copy == copy)
-                own = _Pieces._make(values[..., rows] for values in pieces)
-                subject = self.study.positions[own.row]
+                of_copy = _Pieces._make(values[..., rows] for values in pieces)
+                subject = self.study.positions[of_copy.row]
                 yield Batch(
-                    own.time[:, None], own.event[:, None], own.entry, subject, None, own.free
+                    of_copy.time[:, None],
+                    of_copy.event[:, None],
+                    of_copy.entry,
+                    subject,
+                    None,
+                    of_copy.free,
                 )
 
     def _run(
@@ -108,7 +115,7 @@ class Restarted:
     def _terminal(
         self, phase: Phase, timing: Timing, values: Values, rng: np.random.Generator
     ) -> tuple[Floats, Bools]:
-        """Return the same where only the terminal event can still be seen."""
+        """Return the recorded time of the terminal event, and the endpoints seen to have it."""
         x = self.study.subjects.covariates.take(phase.row)
         if phase.state == AFTER_FIRST:
             # A first event on a grid is taken to lie in the middle of its period.

@@ -43,7 +43,7 @@ class Phase(NamedTuple):
     def take(self, rows: Ints | Bools) -> Self:
         """Return the given stretches."""
         arrays: list[Array] = list(self[1:])
-        return type(self)(self.state, *(own[..., rows] for own in arrays))
+        return type(self)(self.state, *(array[..., rows] for array in arrays))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +67,8 @@ class RealStudy:
         """Return (endpoints, studies, n) outcomes of these subjects."""
         if self.resolved.model.layout == "semi-competing" and not self.timing.true_order.all():
             # The curves count a subject who missed no visit until follow-up ends.
-            own_time = event[0] | stops_early(self.timing, time, event)
-            time = np.stack([np.where(own_time, time[0], time[-1]), *time[1:]])
+            ends_first = event[0] | stops_early(self.timing, time, event)
+            time = np.stack([np.where(ends_first, time[0], time[-1]), *time[1:]])
         subjects = self.subjects
         return Batch(time, event, subjects.entry, self.positions, subjects.covariates.count)
 
@@ -112,4 +112,4 @@ class RealStudy:
         lasts = time[-1] > first
         phases.append(later._replace(state=AFTER_FIRST).take(lasts & event[0]))
         phases.append(later.take(lasts & ~event[0]))
-        return [own for own in phases if len(own.row)]
+        return [phase for phase in phases if len(phase.row)]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_surv.analysis.checks.agreement import disagreement, why_not_applicable
 from bayes_surv.analysis.checks.bands import Band, settled
-from bayes_surv.analysis.checks.curves import Curve
+from bayes_surv.analysis.checks.curves import ObservableCurve
 from bayes_surv.analysis.checks.groups import OVERALL
 from bayes_surv.analysis.checks.life_table import outliving
 from bayes_surv.analysis.checks.proportional import Trends
@@ -33,7 +33,7 @@ class Misfit:
     The cause may be events that are `tied` at time zero, or a life table that is `outlived`.
     """
 
-    curve: Curve
+    curve: ObservableCurve
     gap: float
     start: float
     end: float
