@@ -25,6 +25,8 @@ def also_by_partition[F: Callable[..., Prediction]](method: F) -> F:
         given |= given.pop("options", {}) | {"progress": False}
         new = given.pop("new")
         del given["self"]
+        if given.get("by") is not None:
+            raise DataError("With a Dask DataFrame, leave out `by`, and group the result's table.")
         for name in ("landmark", "value", "paths"):
             # A path may itself be a Series, of its values by time.
             own = given.get(name)

@@ -10,6 +10,7 @@ from bayes_surv.analysis.prediction.hazard_ratio import hazard_ratio
 from bayes_surv.analysis.prediction.paths import Paths
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.api.partitions import also_by_partition
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.waning import Waning
@@ -37,7 +38,7 @@ class Predictions:
     `endpoint` is an endpoint's name or "event-free", and by default the terminal endpoint.
     A composite's name means the earlier of the two events, and "progression" the first by itself.
     Each method also takes `level` (0.95), `progress`, and `draws`: how many posterior draws to use,
-    by default all, or 400 for a contrast or a quantity that needs an integral or a search.
+    by default all, or 400 for a trace and for over 1,000 rows that need an integral or a search.
     An invalid row is refused; with ``invalid="flag"`` it gets missing numbers and its reason.
     `waning` takes a `Waning`. `paths` gives covariates their future values, by column and then by
     the time after the landmark, as in ``{"price": {0: 10, 6: 12}}``; otherwise the last is held.
@@ -73,7 +74,7 @@ class Predictions:
         self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
     ) -> Prediction:
         """Return E[min(T, t)], the integral of S from 0 to each of `times`, in units of time."""
-        return predict.curve(self._ask(new, options), "Restricted mean", times, endpoint)
+        return predict.restricted_mean(self._ask(new, options), times, endpoint)
 
     @also_by_partition
     def quantile(
@@ -113,6 +114,16 @@ class Predictions:
         return predict.occupancy(self._ask(new, options), times)
 
     @also_by_partition
+    def cured_share(
+        self, new: Any, endpoint: str | None = None, **options: Unpack[Options]
+    ) -> Prediction:
+        """Return the share who never have the event, by default of the last endpoint with a cure.
+
+        With a life table, the cured still meet the general population's hazard.
+        """
+        return predict.cured_share(self._ask(new, options), endpoint)
+
+    @also_by_partition
     def risk(
         self,
         new: Any,
@@ -120,6 +131,7 @@ class Predictions:
         window: Any,
         *,
         history: bool = True,
+        endpoint: str | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
         """Return P(T2 <= landmark + window | T2 > landmark, the history).
@@ -134,9 +146,12 @@ class Predictions:
         window : float or sequence of float
         history : bool
             If False, the first endpoint is ignored, and its columns are not needed.
+        endpoint : str, optional
+            Another event than the terminal one. If the other can hide it, as with competing
+            risks, the risk is that it comes within the window, and comes first.
         **options
         """
-        return predict.risk(self._ask(new, options), landmark, window, history)
+        return predict.risk(self._ask(new, options), landmark, window, history, endpoint)
 
     @also_by_partition
     def lifetime_value(
@@ -148,6 +163,7 @@ class Predictions:
         *,
         landmark: Any = None,
         per: float | str | None = None,
+        by: str | Sequence[str] | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
         """Return the integral over the horizon of exp(-discount t) * sum of value * P(state at t).
@@ -169,6 +185,9 @@ class Predictions:
         per : float or str, optional
             The length of time to which `value` and `discount` refer, if not the model's unit: a
             number of those units, or a name. With "year", a value of 1 gives life-years.
+        by : str or list of str, optional
+            In place of a line for each row, give one for each level of these columns: the mean
+            value of its subjects who had not ended.
         **options
 
         Returns
@@ -178,8 +197,8 @@ class Predictions:
             the horizon that lies beyond the longest follow-up, and `extrapolated_share` that of
             the value.
         """
-        request = self._ask(new, options)
-        return predict.lifetime_value(request, horizon, value, discount, landmark, per)
+        valuation = Valuation.of(self.fitted, value, discount, per)
+        return predict.lifetime_value(self._ask(new, options), horizon, valuation, landmark, by)
 
     @also_by_partition
     def expected_events(
@@ -195,9 +214,10 @@ class Predictions:
         self,
         covariate: str,
         values: Sequence[Any],
-        times: Any,
+        times: Any = None,
         *,
         population: Any = None,
+        by: str | Sequence[str] | None = None,
         quantity: str = "survival",
         endpoint: str | None = None,
         value: Any = None,
@@ -218,14 +238,17 @@ class Predictions:
         times : float or sequence of float
         population : DataFrame, optional
             The rows to average over; by default the fitted ones.
-        quantity : {"survival", "risk", "restricted_mean", "lifetime_value"}
+        by : str or list of str, optional
+            Average within each level of these columns.
+        quantity : {"survival", "risk", "restricted_mean", "lifetime_value", "cured"}
             The risk of a non-terminal event is its cumulative incidence, and "cumulative_incidence"
-            means "risk". For the last two quantities, `times` are horizons.
+            means "risk". For the two sums, `times` are horizons. The cured share takes none.
         endpoint : str, optional
         value, discount, per : optional
             For "lifetime_value", as in that method. By default time is worth 1 and not discounted.
         landmark : float, str or array, optional
-            Set the covariate from here on, and count from here, given each row's history.
+            Set the covariate from here on, and count from here, given each row's history. The
+            default is the start, or under delayed entry each row's entry.
         **options
 
         Returns
@@ -235,18 +258,9 @@ class Predictions:
             part of the mean difference that arises past the follow-up. A lifetime value has a line
             for the `state` "total", which `total` repeats, and with two states one for each.
         """
-        terms = {"value": value, "discount": discount, "per": per, "landmark": landmark}
-        return contrast(
-            self.fitted,
-            covariate,
-            values,
-            times,
-            population,
-            quantity,
-            endpoint,
-            **terms,
-            **options,
-        )
+        terms = {"value": value, "discount": discount, "per": per}
+        asked = (times, population, quantity, endpoint, terms, landmark, by)
+        return contrast(self.fitted, covariate, values, *asked, **options)
 
     def cohort_trace(
         self,
@@ -291,6 +305,7 @@ class Predictions:
         endpoint: str | None = None,
         *,
         population: Any = None,
+        by: str | Sequence[str] | None = None,
         **options: Unpack[Options],
     ) -> Prediction:
         """Return h(t | covariate = value) / h(t | covariate = the first value).
@@ -311,9 +326,12 @@ class Predictions:
             ``<terminal>_before`` and ``<terminal>_after``, whose times are on its clock.
         population : DataFrame, optional
             The rows to average over; by default the fitted ones.
+        by : str or list of str, optional
+            Average within each level of these columns.
         **options
         """
-        return hazard_ratio(self.fitted, covariate, values, times, endpoint, population, **options)
+        asked = (times, endpoint, population, by)
+        return hazard_ratio(self.fitted, covariate, values, *asked, **options)
 
     def _ask(self, new: Any, options: Options) -> Request:
         return Request.of(self.fitted, new, **options)

@@ -32,9 +32,9 @@ class WithBackground:
         """The excess hazards."""
         return self.excess.margins
 
-    def over_time(self, order: int) -> Self:
+    def over_time(self, edges: Array = None) -> Self:
         """Return the distribution with a last axis for several times in each row."""
-        return replace(self, excess=self.excess.over_time(order), life=self.life.over_time())
+        return replace(self, excess=self.excess.over_time(edges), life=self.life.over_time())
 
     def at(self, *times: Floats | None) -> "AtTimes":
         """Return the distribution at a time for each endpoint. None leaves an endpoint out."""

@@ -22,13 +22,13 @@ from bayes_surv.spec.model import Model
 
 def margin_of(model: Model, k: int, values: Values, x: Covariates, xp: Namespace = np) -> Margin:
     """Return hazard k of the rows `x`."""
-    own = _unwaned(model, k, values, x, xp)
+    margin = _unwaned(model, k, values, x, xp)
     if x.waning is None or x.agrees_with(x.waning.reference, k):
-        return own
+        return margin
     reference = _unwaned(model, k, values, x.waning.reference, xp)
     hazard = model.hazards[k]
     warped = hazard.baseline.accelerated or hazard.cure is not None
-    return Waned(own, reference, x.waning.start, x.waning.stop, proportional=not warped)
+    return Waned(margin, reference, x.waning.start, x.waning.stop, proportional=not warped)
 
 
 def baseline_margin(model: Model, k: int, values: Values, stratum: int) -> Margin:

@@ -1,6 +1,6 @@
 """The joint distribution of some rows' event times, given their clusters' effects."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,7 +13,6 @@ from bayes_surv.data.subjects import Covariates
 from bayes_surv.kernel.limits import LEAST_SHARE
 from bayes_surv.model.background import AllCauses, WithBackground
 from bayes_surv.model.composition import margin_of
-from bayes_surv.model.group_effects import Node, integrate
 from bayes_surv.model.margins import Effects, Hazard, Margin, Values
 from bayes_surv.model.transitions import Path, Transitions
 from bayes_surv.spec.model import Model
@@ -24,12 +23,10 @@ type AtTimes = Point | Path | AllCauses
 
 
 def distribution(model: Model, values: Values, x: Covariates) -> Distribution:
-    """Return the distribution of the event times of the rows `x`."""
-    return with_backgrounds(excess_distribution(model, values, x), model, x)
-
-
-def with_backgrounds(joint: Distribution, model: Model, x: Covariates) -> Distribution:
-    """Return the excess distribution `joint` with the model's background mortality."""
+    """Return the distribution of the event times of the rows `x`, from all causes."""
+    # A life table only multiplies the curves, so rows that differ in nothing else share the rest.
+    alike = model.backgrounds and not np.ptp(replace(x, life={}).keys(), axis=0).any()
+    joint = excess_distribution(model, values, x.take(slice(1)) if alike else x)
     for k, table in model.backgrounds.items():
         joint = WithBackground(joint, k, Life.of(table, x.life[k]))
     return joint
@@ -38,45 +35,9 @@ def with_backgrounds(joint: Distribution, model: Model, x: Covariates) -> Distri
 def excess_distribution(
     model: Model, values: Values, x: Covariates, xp: Namespace = np
 ) -> Distribution:
-    """Return the same without any background mortality."""
+    """Return the distribution of the event times without any background mortality."""
     kind = Transitions if model.illness_death else Joint
     return kind.of(model, values, x, xp)
-
-
-def weighted_sums(logs: Floats, weights: Floats) -> Floats:
-    """Return the (draws, rows, sums) of exp(`logs`) over time, by (rows, sums, times) weights."""
-    return np.vecdot(np.exp(logs)[..., None, :], weights)
-
-
-def losses_since_first(logs: Floats) -> tuple[Floats, Floats]:
-    """Return the `logs` at the first time, and the share of exp(logs) lost by each later one."""
-    first = logs[..., :1]
-    return first, np.maximum(-np.expm1(logs[..., 1:] - first), 0)
-
-
-def density_losses(
-    point: AtTimes, events: Sequence[Array]
-) -> Callable[[Effects], tuple[Floats, Floats]]:
-    """Return `losses_since_first` of a density, as a function of the effects."""
-    if isinstance(point, Point):
-        return lambda effects: point.losses(events, effects)
-    return lambda effects: losses_since_first(point.log_density(events, effects))
-
-
-def mean_density_losses(point: AtTimes, events: Sequence[Array], nodes: Iterable[Node]) -> Floats:
-    """Return the mean of those losses over a cluster's effects, given the density at first."""
-    if isinstance(point, Point):
-        return point.mean_losses(events, nodes)
-    return integrate(nodes, density_losses(point, events)).mean
-
-
-def summed_density(
-    point: AtTimes, events: Sequence[Array], weights: Floats
-) -> Callable[[Effects, Array], Floats]:
-    """Return `weighted_sums` of a density, as a function of the effects and a log condition."""
-    if isinstance(point, Point):
-        return lambda effects, given: point.summed(events, effects, given, weights)
-    return lambda effects, given: weighted_sums(point.log_density(events, effects) - given, weights)
 
 
 def bound_copula(model: Model, values: Values) -> Copula:
@@ -104,14 +65,14 @@ class Joint:
         if model.dependent:
             link = model.copula.link(values["tau"], xp)[..., None]
             if "beta_dependence" in values:
-                link = link + values["beta_dependence"] @ x.dependence.T
+                link = link + (x.dependence @ values["beta_dependence"].T).T
             theta = model.copula.theta_at(link, xp)
         return cls(margins, bound_copula(model, values).over_time(), theta, xp)
 
-    def over_time(self, order: int) -> Self:
+    def over_time(self, edges: Array = None) -> Self:
         """Return the distribution with a last axis for several times in each row.
 
-        The `order` is for a distribution that needs integrals, which a copula does not.
+        The `edges` are for a distribution that needs a grid of times, which a copula does not.
         """
         margins = tuple(margin.over_time() for margin in self.margins)
         copula = self.copula.over_time()
@@ -170,20 +131,6 @@ class Point:
         happening = [k for k in self.hazards if np.any(events[k])]
         log_rates = sum(events[k] * self.hazards[k].log_rate(effects[k]) for k in happening)
         return log_rates + self._log_term(events, effects)
-
-    def summed(
-        self, events: Sequence[Array], effects: Effects, log_condition: Array, weights: Floats
-    ) -> Floats:
-        """Return `weighted_sums` of the density of the `events`, over exp(`log_condition`)."""
-        return weighted_sums(self.log_density(events, effects) - log_condition, weights)
-
-    def losses(self, events: Sequence[Array], effects: Effects) -> tuple[Floats, Floats]:
-        """Return `losses_since_first` of the density of the `events`."""
-        return losses_since_first(self.log_density(events, effects))
-
-    def mean_losses(self, events: Sequence[Array], nodes: Iterable[Node]) -> Floats:
-        """Return the mean of `losses` over a cluster's effects."""
-        return integrate(nodes, lambda effects: self.losses(events, effects)).mean
 
     def _log_term(self, events: Sequence[Array], effects: Effects) -> Array:
         if len(self.hazards) == 1 or not any(map(np.any, events)):

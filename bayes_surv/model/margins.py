@@ -85,7 +85,8 @@ class Proportional:
         beta = values.get(f"beta_{endpoint.name}")
         direction = endpoint.baseline.direction
         baseline = endpoint.baseline.proportional
-        linear = np.zeros(1) if beta is None else direction * beta @ x.design[k].T
+        # Arithmetic is quickest with the draws adjacent in memory, and its results stay so.
+        linear = np.zeros(1) if beta is None else (x.design[k] @ (direction * beta).T).T
         stratum = np.zeros(1, np.intp) if endpoint.strata is None else x.stratum[k]
         parameters = baseline_parameters(model, k, values)
         drift = None
@@ -106,7 +107,8 @@ class Proportional:
         return replace(self, linear=linear, stratum=self.stratum[:, None], drift=drift)
 
     def after(self, shift: Array, origin: Floats | float) -> Self:
-        return replace(self, linear=self.linear + shift)
+        linear = self.linear + shift
+        return replace(self, linear=np.asfortranarray(linear) if self.xp is np else linear)
 
     def at(self, time: Floats) -> "_Hazard":
         if time.ndim <= self.stratum.ndim:

@@ -18,7 +18,7 @@ _NODES_WITH_A_COPULA = (2.2, 21)
 _NODES_WITHOUT = (1.9, 8)
 _MOST_NODES = 24
 # Where a density is infinite at 0, nodes at u^6 make its integrand smooth.
-_GRADING = 6
+GRADING = 6
 
 
 @cache
@@ -76,7 +76,7 @@ class Quadrature:
         rule = np.empty((2, len(stretch)))
         for order in np.unique(orders).tolist():
             rule[:, orders[stretch] == order] = np.tile(gauss(order), (orders == order).sum())
-        power = np.where(graded, _GRADING, 1)[stretch]
+        power = np.where(graded, GRADING, 1)[stretch]
         # Less than this from the end, a node would be the end itself in floating point.
         inward = np.maximum(width[stretch] * rule[0] ** power, 1e-15 * (stop * backwards)[stretch])
         return cls(

@@ -61,7 +61,8 @@ class Segmented:
 
     def over_time(self) -> Self:
         times, which = self.times[..., None], self.which[..., None]
-        return replace(self, first=self.first.over_time(), times=times, which=which)
+        origin = np.expand_dims(self.origin, -1)
+        return replace(self, first=self.first.over_time(), times=times, which=which, origin=origin)
 
     def after(self, shift: Array, origin: Floats | float) -> Self:
         return replace(self, first=self.first.after(shift, origin), origin=origin)

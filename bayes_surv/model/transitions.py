@@ -16,20 +16,15 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy
 
 from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.composition import margin_of
+from bayes_surv.model.flow import log_fallen_ill
 from bayes_surv.model.margins import Effects, Hazard, Margin, Values
-from bayes_surv.model.quadrature import gauss, kinks
 from bayes_surv.spec.model import Model
 
-# Further edges, as shares of an integral's range, since most of it can lie near either end. A
-# hazard that is infinite at 0 needs them much closer.
-_SHARES = 4.0 ** -np.arange(1, 3)
-_CLOSE_SHARES = 4.0 ** -np.arange(1, 9)
 _MOST_TRIES = 1000
 
 
@@ -45,8 +40,8 @@ class Transitions:
         That of the last margin, which may have a term for the time of the first event.
     slope : array
         That term's coefficient.
-    order : int
-        The Gauss nodes in each smooth stretch of an integral over the time of the first event.
+    edges : ndarray
+        For predictions: the (rows, edges) of the cells in which a first event may come.
     """
 
     model: Model
@@ -54,7 +49,7 @@ class Transitions:
     encoding: Encoding
     slope: Array
     xp: Namespace = np
-    order: int = 0
+    edges: Array = None
 
     @classmethod
     def of(cls, model: Model, values: Values, x: Covariates, xp: Namespace = np) -> Self:
@@ -66,26 +61,25 @@ class Transitions:
             slope = after.baseline.direction * values[f"beta_{after.name}"][..., -1, None]
         return cls(model, margins, x.encodings[2], slope, xp)
 
-    def over_time(self, order: int) -> Self:
+    def over_time(self, edges: Array = None) -> Self:
         """Return the distribution with a last axis for several times in each row."""
         margins = tuple(margin.over_time() for margin in self.margins)
-        return replace(self, margins=margins, slope=self.slope[..., None], order=order)
+        return replace(self, margins=margins, slope=self.slope[..., None], edges=edges)
 
     def at(self, first: Floats | None, terminal: Floats | None) -> "Path":
         """Return the distribution at a time for each endpoint. None leaves an endpoint out."""
-        given = next(own for own in (first, terminal) if own is not None)
-        s, t = (np.zeros(given.shape) if own is None else own for own in (first, terminal))
-        return Path(self, *np.broadcast_arrays(s, t))
+        given = terminal if first is None else first
+        s, t = (np.zeros_like(given) if time is None else time for time in (first, terminal))
+        return Path(self, s, t)
 
     def between(self, lower: Floats, upper: Floats, terminal: Floats) -> Callable[[Effects], Array]:
         """Return log P(lower < T1 <= upper, T2 > terminal), as a function of the effects."""
-        lower, upper, terminal = np.broadcast_arrays(lower, upper, terminal)
-        falling_ill = _Integral(self, lower, np.minimum(upper, terminal), terminal)
-        early, late = (self.at(np.maximum(own, terminal), terminal) for own in (lower, upper))
+        early, late = (self.at(np.maximum(end, terminal), terminal) for end in (lower, upper))
 
         def log_mass(effects: Effects) -> Array:
             later = np.exp(early.log_survival(effects)) - np.exp(late.log_survival(effects))
-            return np.log(np.exp(falling_ill.log_value(0.0, effects)) + later)
+            ill = log_fallen_ill(self, lower, upper, terminal, False, effects)
+            return np.logaddexp(ill, np.log(later))
 
         return log_mass
 
@@ -93,6 +87,13 @@ class Transitions:
         """Return the last margin of subjects whose first event came at s."""
         shift = self.slope * centred_onset(self.encoding, s)
         return self.margins[2].after(shift, s if self.model.resets_clock else 0.0)
+
+    def stay(self, s: Floats, t: Floats, effect: Array) -> Array:
+        """Return H3 from a first event at s to the time t, which is 0 if t is not later."""
+        after, end = self.after(s), np.maximum(s, t)
+        if self.model.resets_clock:
+            return after.at(end - s).cumulative(effect)
+        return after.at(end).cumulative(effect) - after.at(s).cumulative(effect)
 
     def draw(self, passed: Floats, effects: Effects, rng: np.random.Generator) -> Floats:
         """Return (2, n) times at one draw, given that they came after those `passed`."""
@@ -122,10 +123,10 @@ class Transitions:
         for _ in range(_MOST_TRIES):
             s = first.inverse(start + rng.exponential(size=len(entry)), effects[0])
             path = self.at(np.minimum(s, entry), entry)
-            own = rng.exponential(size=len(entry)) - path.terminal_cumulative(effects)
-            better = (lead < 0) & (own > lead)
+            to_spare = rng.exponential(size=len(entry)) - path.terminal_cumulative(effects)
+            better = (lead < 0) & (to_spare > lead)
             best = np.where(better, s, best)
-            lead = np.where(better, own, lead)
+            lead = np.where(better, to_spare, lead)
             if (lead >= 0).all():
                 break
         return best
@@ -150,17 +151,15 @@ class Path:
             return self._closed_form(d1, d2, effects)
         # The first event may have come between the two times.
         direct = self._event_free.log_density(events, effects)
-        return np.logaddexp(direct, self._falling_ill.log_value(d2, effects))
+        ill = log_fallen_ill(self.transitions, self.s, np.inf, self.t, bool(d2), effects)
+        return np.logaddexp(direct, ill)
 
     def terminal_cumulative(self, effects: Effects) -> Array:
         """Return the terminal event's cumulative hazard at t, given the first event at s."""
         H2 = self._before.cumulative(effects[1])
         if not (self.s < self.t).any():
             return H2
-        H3 = self._after.cumulative(effects[2])
-        if not self.transitions.model.resets_clock:
-            H3 = H3 - self._at_onset.cumulative(effects[2])
-        return H2 + H3
+        return H2 + self.transitions.stay(self.s, self.t, effects[2])
 
     def _closed_form(self, d1: Array, d2: Array, effects: Effects) -> Array:
         ill = d1 * (self.s <= self.t)
@@ -183,65 +182,12 @@ class Path:
 
     @cached_property
     def _after(self) -> Hazard:
-        return self._last_margin.at(self._clock[1])
-
-    @cached_property
-    def _clock(self) -> tuple[Floats, Floats]:
-        return stay_after(self.transitions.model, self.s, self.t)
-
-    @cached_property
-    def _at_onset(self) -> Hazard:
-        return self._last_margin.at(self._clock[0])
-
-    @cached_property
-    def _last_margin(self) -> Margin:
-        return self.transitions.after(self.s)
+        end = stay_after(self.transitions.model, self.s, self.t)[1]
+        return self.transitions.after(self.s).at(end)
 
     @cached_property
     def _event_free(self) -> "Path":
         return Path(self.transitions, np.maximum(self.s, self.t), self.t)
-
-    @cached_property
-    def _falling_ill(self) -> "_Integral":
-        return _Integral(self.transitions, self.s, self.t, self.t)
-
-
-class _Integral:
-    """The density of a first event with the terminal one at or after `t`, from lower to upper."""
-
-    def __init__(self, transitions: Transitions, lower: Floats, upper: Floats, t: Floats) -> None:
-        model = transitions.model
-        lower = lower[..., None]
-        upper = np.maximum(upper[..., None], lower)
-        from_start, from_onset = kinks(model)
-        smooth = all(hazard.baseline.finite_at_zero for hazard in model.hazards)
-        near = (upper - lower) * (_SHARES if smooth else _CLOSE_SHARES)
-        common = np.broadcast_to(from_start, (*t.shape, len(from_start)))
-        edges = [lower, upper, lower + near, upper - near, common, t[..., None] - from_onset]
-        ordered = np.sort(np.clip(np.concatenate(edges, axis=-1), lower, upper), axis=-1)
-        # Stretches of no length come first, so that those which no time needs can be left out.
-        widths = np.diff(ordered)
-        needed = max(int((widths > 0).sum(axis=-1).max()), 1)
-        kept = np.argsort(widths > 0, axis=-1, kind="stable")[..., -needed:]
-        starts, widths = (np.take_along_axis(own, kept, -1)[..., None] for own in (ordered, widths))
-        shares, weights = gauss(transitions.order)
-        nodes = (starts + widths * shares).reshape(*t.shape[:-1], -1)
-        self._weights = (widths * weights).reshape(*t.shape, -1)
-        self._path = Path(transitions, nodes, np.repeat(t, self._weights.shape[-1], axis=-1))
-
-    def log_value(self, d2: Array, effects: Effects) -> Floats:
-        logs = self._path.log_density((1.0, d2), effects)
-        logs = logs.reshape(*logs.shape[:-1], *self._weights.shape[-2:])
-        # A hazard can be infinite at a node of no weight.
-        total = np.vecdot(np.minimum(np.exp(logs), 1e300), self._weights)
-        with np.errstate(divide="ignore"):
-            result = np.log(total)
-        # Far past the data a few draws leave nobody alive, and only those need the slower sum.
-        lost = (total < 1e-280) & self._weights.any(axis=-1)
-        if lost.any():
-            weights = np.broadcast_to(self._weights, logs.shape)[lost]
-            result[lost] = scipy.special.logsumexp(logs[lost], axis=-1, b=weights)
-        return result
 
 
 def stay_after(model: Model, s: Floats, t: Floats) -> tuple[Floats, Floats]:

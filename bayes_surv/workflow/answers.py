@@ -8,7 +8,8 @@ from typing import Protocol, Self
 
 import pandas as pd
 
-from bayes_surv.analysis.prediction.cohort_trace import DRAWS, CohortTrace, require_lines
+from bayes_surv.analysis.prediction.cohort_trace import CohortTrace, require_lines
+from bayes_surv.analysis.prediction.request import FEWER_DRAWS
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.errors import DataError, ModelError
@@ -18,7 +19,17 @@ from bayes_surv.spec.questions import HazardRatio, Question, Trace
 from bayes_surv.workflow.forecast import Forecast
 from bayes_surv.workflow.standardised import contrast, contrast_table, trace
 
-_RATIO_COLUMNS = ["model", "quantity", "value", "time", "mean", "lower", "upper", "p_below_1"]
+_RATIO_COLUMNS = [
+    "model",
+    "quantity",
+    "value",
+    "time",
+    "median",
+    "mean",
+    "lower",
+    "upper",
+    "p_below_1",
+]
 
 
 class Asking(Protocol):
@@ -189,7 +200,7 @@ def _try_forecast(spec: Analysis, fit: Fit) -> Forecast:
 def _try_trace(spec: Analysis, asked: Trace, fit: Fit) -> None:
     """Refuse a trace that would be too long with the draws of the real fit."""
     settings = fit.fitted.settings
-    draws = min(asked.draws or DRAWS, settings.chains * settings.draws)
+    draws = min(asked.draws or FEWER_DRAWS, settings.chains * settings.draws)
     require_lines(draws * trace(asked, fit, spec, progress=False).draws[0].size)
 
 

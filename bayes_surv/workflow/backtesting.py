@@ -1,7 +1,7 @@
 """Fitting models as of earlier dates, and judging their forecasts on what followed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -12,7 +12,6 @@ from bayes_surv.analysis.forecasting import scoring
 from bayes_surv.analysis.forecasting.actual import Sequel
 from bayes_surv.analysis.forecasting.backtested import Backtest
 from bayes_surv.analysis.forecasting.base import Base, hazard_columns, value_columns
-from bayes_surv.analysis.forecasting.chances import has_middle_state
 from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.forecasting.forecast import forecast_of
 from bayes_surv.analysis.forecasting.result import ACTIVE, Forecast, in_total
@@ -27,14 +26,13 @@ from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.settings import Settings
+from bayes_surv.model.states import StateSpace
 from bayes_surv.spec.model import Model
 from bayes_surv.workflow.dry_run import stand_in
 from bayes_surv.workflow.vantages import Vantage, dated_vantage, plain_vantage
 
 _WHO = "bayes_surv_subject"
 _NOW = "bayes_surv_landmark"
-# Ranks and mean risks hardly move with more.
-_DRAWS_FOR_RISKS = 100
 
 #: Takes a model's name, the date's label, the model and its table.
 type Fitter = Callable[[str, str | float, Model, pd.DataFrame], Fit]
@@ -217,7 +215,7 @@ class BacktestPlan:
             kept = kept.intersection(own.fitted.data.given.index, sort=False)
         owner = sequel.owner[kept]
         lost = sequel.time[-1, owner] < vantage.now[kept] * (1 - 1e-9)
-        ended = sequel.event[-1] if has_middle_state(_first(fits).model) else sequel.event.any(0)
+        ended = sequel.event[list(StateSpace.of(_first(fits).model).ending)].any(axis=0)
         kept = kept[~(lost & ~ended[owner])]
         bases = {}
         for name, own in fits.items():
@@ -300,7 +298,7 @@ def _checked_models(models: Any) -> dict[str, Model]:
             )
 
     def outcome(model: Model) -> tuple[Any, ...]:
-        ending = model.endpoints[-1:] if has_middle_state(model) else model.endpoints
+        ending = [model.endpoints[k] for k in StateSpace.of(model).ending]
         read = [(own.name, own.time, own.event, own.event_value) for own in ending]
         return (*read, model.subject, model.start, model.weights, model.entry)
 
@@ -314,13 +312,13 @@ def _checked_models(models: Any) -> dict[str, Model]:
 
 def _value_for(model: Model, value: Any, models: Mapping[str, Model]) -> Any:
     """Return `value`, or None for a model that lacks a state that it prices and another has."""
-    others_have_it = any(map(has_middle_state, models.values()))
-    lacks = isinstance(value, Mapping) and len(value) > 1 and not has_middle_state(model)
-    return None if lacks and others_have_it else value
+    most = max(len(StateSpace.of(other).living) for other in models.values())
+    lacks = isinstance(value, Mapping) and len(StateSpace.of(model).living) < min(len(value), most)
+    return None if lacks else value
 
 
 def _endings(model: Model) -> tuple[str, ...]:
-    return model.labels[-1:] if has_middle_state(model) else model.labels
+    return model.labels[StateSpace.of(model).ending[0] :]
 
 
 def _first[T](named: Mapping[str, T]) -> T:
@@ -328,15 +326,15 @@ def _first[T](named: Mapping[str, T]) -> T:
 
 
 def _risks(base: Base) -> Floats:
-    return risks(base, replace(base.request, most_draws=_DRAWS_FOR_RISKS).draws(True))
+    return risks(base, base.request.draws(costly=True))
 
 
 def _reference(base: Base) -> Floats:
     """Return each subject's risk of leaving by the Kaplan-Meier curve of the fitted ones."""
     fitted = base.request.fitted
     source = fitted.data.fitted
-    left = source.event[-1] if has_middle_state(fitted.model) else source.event.any(axis=0)
-    edges = base.on_the_clock(np.arange(len(base.x)), np.array([0.0, base.periods.ends[-1]]))
+    left = source.event[list(base.space.ending)].any(axis=0)
+    edges = base.on_the_clock(np.array([0.0, base.periods.ends[-1]]))
     return scoring.reference_risks(source.time[-1], left, source.entry, source.count, *edges.T)
 
 

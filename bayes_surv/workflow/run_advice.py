@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from bayes_surv.analysis.checks.check import Check
-from bayes_surv.analysis.forecasting.result import ACTIVE, Forecast
+from bayes_surv.analysis.forecasting.result import Forecast
+from bayes_surv.analysis.forecasting.totals import ACTIVE
 from bayes_surv.report.blocks import Bullets, Text
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import starting_steps, tried_in_vain

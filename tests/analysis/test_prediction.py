@@ -236,8 +236,10 @@ def test_competing_risks_and_one_endpoint_have_their_own_states():
         [gone / 4, 3 * gone / 4]
     )
     assert fit.lifetime_value(None, 0.5, 8).table["mean"][0] == pytest.approx(2 * gone)
-    with pytest.raises(bs.ModelError, match="nothing is seen after the first event"):
-        fit.risk(None, 1, 1)
+    for cause, share in {"relapse": 1 / 4, "death": 3 / 4, "event-free": 1}.items():
+        risk = fit.risk(None, 3, 0.5, endpoint=cause)
+        assert risk.table["mean"][0] == pytest.approx(share * gone)
+    assert fit.risk(None, 3, 0.5).label == "Risk of death before relapse within the window"
     alone = with_draws(bs.Model(spec.endpoints[1]), TABLE, hazard_death=4)
     assert alone.risk(None, 3, 0.5).table["mean"][0] == pytest.approx(gone)
     assert alone.lifetime_value(None, 0.5, 8).table["mean"][0] == pytest.approx(2 * gone)

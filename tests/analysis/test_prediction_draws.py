@@ -50,7 +50,15 @@ def test_a_draw_keeps_its_label(fit, most):
 def test_thinned_draws_join_all_the_draws(fit):
     new = TABLE[["arm"]].head(1)
     alive = fit.survival(new, 2).draws.squeeze(drop=True)
-    value = fit.lifetime_value(new, 2).draws.squeeze(drop=True)
+    value = fit.lifetime_value(new, 2, draws=400).draws.squeeze(drop=True)
     assert (len(alive), len(value)) == (600, 400)
     ratio = value / (2 * (alive - 1) / np.log(alive))
     np.testing.assert_allclose(ratio, np.ones(400), rtol=1e-3)
+
+
+def test_a_few_rows_get_all_draws_and_a_large_table_says_that_it_has_fewer(fit):
+    few, many = (fit.lifetime_value(TABLE[["arm"]].iloc[[0] * n], 2) for n in (1000, 1001))
+    assert (few.draws.sizes["draw"], many.draws.sizes["draw"]) == (600, 400)
+    assert "posterior draws" not in repr(few)
+    assert "It uses 400 of the 600 posterior draws" in repr(many)
+    assert fit.contrast("arm", [0, 1], 2, quantity="restricted_mean").draws.sizes["draw"] == 600

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_surv as bs
+from bayes_surv.analysis.prediction import averages
 from tests.support import model, trial, with_draws
 
 RATE = 0.1
@@ -141,7 +142,8 @@ def test_two_events_against_simulated_subjects(kind):
         assert futures.std("draw").values == pytest.approx(20 * values.std(axis=0), rel=0.12)
 
 
-def test_representatives_give_what_everyone_would():
+def test_samples_give_what_everyone_would(monkeypatch):
+    monkeypatch.setattr(averages, "_CHEAP", 0)
     table = trial(6, 600).assign(worth=np.random.default_rng(0).lognormal(0, 1.5, 3600))
     spec = bs.Model(
         bs.Endpoint("death", "death_time", "death", formula="arm + age"), cluster="centre"
@@ -149,9 +151,10 @@ def test_representatives_give_what_everyone_would():
     fit = with_draws(spec, table, 60)
     asked = {"periods": 3, "period": 0.2, "landmark": 0.0, "by": "arm", "value": "worth"}
     quick, exact = (fit.forecast(table, **asked, exact=own) for own in (False, True))
-    assert "representatives" in repr(quick)
+    assert averages.SAMPLED in quick.notes and averages.SAMPLED not in exact.notes
     chance = (exact.draws - exact.expected_draws).std("draw")
-    assert (abs(quick.expected_draws - exact.expected_draws) < 0.2 * chance).all()
+    error = quick.expected_draws - exact.expected_draws
+    assert (error.std("draw") < 0.25 * exact.expected_draws.std("draw")).all()
     ratio = (quick.draws - quick.expected_draws).std("draw") / chance
     assert 0.88 < ratio.mean() < 1.12
     again = fit.forecast(table, **asked)

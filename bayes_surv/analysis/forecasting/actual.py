@@ -1,6 +1,5 @@
 """What a base of subjects in fact did after its landmark, by a table that goes on past it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,18 +8,17 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.forecasting.base import Base
-from bayes_surv.analysis.forecasting.chances import has_middle_state
-from bayes_surv.analysis.forecasting.forecast import labelled
 from bayes_surv.analysis.forecasting.metrics import Followed
-from bayes_surv.analysis.forecasting.payments import is_paid_at_renewals, renewals_by
 from bayes_surv.analysis.forecasting.rewinding import outcome_of
-from bayes_surv.analysis.prediction.values import valued_states
+from bayes_surv.analysis.forecasting.totals import labelled
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.new_rows import read_members
 from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.model.states import pays_at_renewals
+from bayes_surv.model.timeline import renewals_by
 
 _FUZZ = 1e-9
 
@@ -86,23 +84,20 @@ class Sequel:
 
         left = self._left(base, who)
         unknown = np.cumsum(tally(lost_in[-1], ~left), axis=1) > 0
-        found = np.zeros((*unknown.shape, 3))
-        found[..., 1] = tally(period[-1], event[-1])
+        found = np.zeros((*unknown.shape, len(time) + 1))
+        found[..., -2] = tally(period[-1], event[-1])
         if model.joint:
             free = base.history["happened"] == 0
             found[..., 0] = tally(period[0], event[0] & free)
             unseen = np.cumsum(tally(lost_in[0], ~event[0] & (time[0] < time[1])), axis=1) > 0
             found[unseen, 0] = np.nan
         if base.valuation is not None:
-            found[..., 2] = self._revenue(base, who)
+            found[..., -1] = self._revenue(base, who)
         found[unknown] = np.nan
-        sizes = np.bincount(base.segments.codes, base.x.counts)
-        return labelled(base, found[None], sizes).isel(draw=0)
+        return labelled(base, found[None], base.sizes).isel(draw=0)
 
     def _left(self, base: Base, who: Ints) -> Bools:
-        if has_middle_state(base.request.fitted.model):
-            return self.event[-1, who]
-        return np.asarray(self.event[:, who].any(axis=0))
+        return np.asarray(self.event[np.ix_(base.space.ending, who)].any(axis=0))
 
     def _revenue(self, base: Base, who: Ints) -> Floats:
         """Return what each segment earned in each period, at the values that then held."""
@@ -115,7 +110,7 @@ class Sequel:
         rows, subject = np.flatnonzero(coming), subject[coming]
         owner = self.owner[rows]
         clock = resolved.timing(base.x.take(subject)).for_predictions().clocks[-1]
-        paid = is_paid_at_renewals(resolved, clock)
+        paid = pays_at_renewals(resolved, clock)
 
         def on_the_clock(times: Floats) -> Floats:
             if base.calendar is None:
@@ -135,12 +130,12 @@ class Sequel:
         stop = np.where(stays, earned_by(stop, True), earned_by(stop, False))
         stop = np.where(left, earned_by(clock.snap(on_the_clock(self.stop[rows])), False), stop)
         turn = stop
-        if has_middle_state(resolved.model):
+        states = base.space.living
+        if len(states) > 1:
             first = earned_by(on_the_clock(self.time[0, owner]), False)
             turn = np.where(self.event[0, owner][:, None], np.clip(first, start, stop), stop)
-        edges = base.on_the_clock(subject, np.append(0.0, base.periods.ends))
+        edges = base.on_the_clock(np.append(0.0, base.periods.ends))[subject]
         edges = earned_by(edges, base.periods.as_of is not None)
-        states = valued_states(resolved.model)
         earned = sum(
             self._amounts(base, state, rows)[:, None] * np.diff(np.clip(edges, *stretch))
             for state, stretch in ((states[0], (start, turn)), (states[-1], (turn, stop)))
@@ -151,8 +146,7 @@ class Sequel:
 
     def _amounts(self, base: Base, state: str, rows: Ints) -> Floats:
         assert base.valuation is not None
-        value = base.valuation.value
-        value = value[state] if isinstance(value, Mapping) else value
+        value = base.valuation.of_state(state)
         if not isinstance(value, str):
             return np.full(len(rows), value / base.valuation.period)
         series = column(self.frame, value).iloc[rows]

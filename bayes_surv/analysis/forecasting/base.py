@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -12,8 +13,9 @@ from bayes_surv.analysis.forecasting.dated import read_day
 from bayes_surv.analysis.forecasting.periods import Periods
 from bayes_surv.analysis.forecasting.segments import Segments
 from bayes_surv.analysis.prediction.paths import Paths
-from bayes_surv.analysis.prediction.predict import progressive
+from bayes_surv.analysis.prediction.quantities import state_space
 from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.rows import Rows, distinct
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats, Ints
@@ -23,6 +25,7 @@ from bayes_surv.core.times import UNITS
 from bayes_surv.data.calendar_months import CalendarMonths, month_length
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.states import StateSpace
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
 from bayes_surv.tables.months import MONTHS_IN
@@ -44,17 +47,12 @@ class Base:
         Their positions among the request's valid rows.
     x : Covariates
     history : dict
-        As `Request.history` gives it.
+        As `Request.history` gives it, with any `Valuation.amounts`, which count from time 0.
     segments : Segments
     periods : Periods
     calendar : CalendarMonths or None
         If the model counts in each subject's calendar months, and the periods are dated.
     valuation : Valuation or None
-    amounts : dict
-        With a valuation: the (subjects, 1 + changes) values while "free" and "after" the first
-        event.
-    changes : ndarray
-        The times after the landmark at which those values change.
     """
 
     request: Request
@@ -65,8 +63,6 @@ class Base:
     periods: Periods
     calendar: CalendarMonths | None
     valuation: Valuation | None
-    amounts: dict[str, Floats]
-    changes: Floats
 
     @classmethod
     def of(
@@ -97,26 +93,22 @@ class Base:
             # Rows that name no cluster may all be of one, which only widens the intervals.
             options = options | {"new_cluster": options.get("new_cluster") or "predictive"}
         request = Request.of(fitted, new, paths=of_hazards, **options)
-        progressive(request, "A forecast")
+        state_space(model, "A forecast")
         if periods.as_of is not None:
             unit, month = fitted.resolved.time_unit, fitted.resolved.recording.month
             request = replace(
                 request, month=month_length(new, unit) if unit in MONTHS_IN else month
             )
         request, history = request.from_landmark(landmark)
-        amounts: dict[str, Floats] = {}
         if valuation is not None:
             before = request.valid
             of_values = {name: path for name, path in paths.items() if fold(name) in valued}
             request, amounts = request.screened(
-                lambda own: valuation.amounts(replace(own, paths=of_values))
+                lambda asked: valuation.amounts(
+                    replace(asked, paths=of_values), asked.at_entry(False)
+                )
             )
-            history = {name: own[request.valid[before]] for name, own in history.items()}
-        moves = [key.removeprefix("move") for key in amounts if key.startswith("move ")]
-        values = {
-            state: np.cumsum([amounts[state + move] for move in ("", *moves)], axis=0).T
-            for state in amounts.keys() & {"free", "after"}
-        }
+            history = {name: v[request.valid[before]] for name, v in history.items()} | amounts
         live = np.flatnonzero((history["ended"] == 0) & (request.x.counts > 0))
         if not len(live):
             raise DataError("There is nothing to forecast: every row had ended by its landmark.")
@@ -125,23 +117,38 @@ class Base:
             request,
             live,
             request.x.take(live),
-            {name: own[live] for name, own in history.items()},
+            {name: values[live] for name, values in history.items()},
             Segments.of(rows, by, COLUMNS),
             periods,
             CalendarMonths.of(rows, request.month),
             valuation,
-            {state: values[state][live] for state in sorted(values)},
-            np.array([amounts[f"move{move}"][0] for move in moves], float),
         )
 
-    def on_the_clock(self, rows: Ints, later: Floats) -> Floats:
+    @property
+    def space(self) -> StateSpace:
+        """The model's states."""
+        return StateSpace.of(self.request.fitted.model)
+
+    @property
+    def sizes(self) -> Floats:
+        """The number of subjects in each segment."""
+        return np.bincount(self.segments.codes, self.x.counts)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The subjects, with the `edges` at which their periods end on the model's clock."""
+        timed = {"edges": self.on_the_clock(self.periods.ends)}
+        if self.valuation is not None:
+            timed["moves"] = self.on_the_clock(self.history["moves"][0])
+        return Rows(self.x, self.history | timed)
+
+    def on_the_clock(self, later: Floats) -> Floats:
         """Return the (rows, times) of the model's clock that lie `later` than the landmarks."""
         if self.calendar is None:
-            return self.history["at"][rows, None] + later
+            return self.history["at"][:, None] + later
         # Calendar arithmetic is slow, and many subjects share a day.
-        landmark, start = self.history["landmark"][rows], self.calendar.start[rows]
-        cohort = kinds_of([landmark, start.astype(float)])
-        first = np.unique(cohort, return_index=True)[1]
+        landmark, start = self.history["landmark"], self.calendar.start
+        first, cohort = distinct([landmark, start.astype(float)])
         calendar = replace(self.calendar, start=start[first])
         return calendar.after(calendar.elapsed(landmark[first]) + later[:, None]).T[cohort]
 
@@ -149,25 +156,6 @@ class Base:
         """Return (..., subjects) times of the table as the periods count them."""
         elapsed = self.calendar.elapsed if self.calendar else np.asarray
         return elapsed(time) - elapsed(self.history["landmark"])
-
-    def extras(self, rows: Ints) -> dict[str, Floats]:
-        """Return all that `chances` needs of some subjects."""
-        extras = {name: own[rows] for name, own in (self.history | self.amounts).items()}
-        extras["edges"] = self.on_the_clock(rows, np.append(0.0, self.periods.ends))
-        extras["changes"] = self.on_the_clock(rows, self.changes)
-        return extras
-
-    def kinds(self) -> Ints:
-        """Return numbers that are equal for the subjects whose forecasts are."""
-        parts = [self.x.keys(), self.segments.codes, *self.history.values(), *self.amounts.values()]
-        days = [] if self.calendar is None else [self.calendar.start.astype(float)]
-        return kinds_of([*parts, *days])
-
-
-def kinds_of(columns: list[Any]) -> Ints:
-    """Return a code for each row of some columns or matrices, counting from the first seen."""
-    cells = pd.DataFrame(np.column_stack(columns), copy=False)
-    return pd.factorize(pd.util.hash_pandas_object(cells, index=False).to_numpy())[0]
 
 
 def hazard_columns(model: Model) -> set[str]:

@@ -3,24 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bayes_surv.analysis.forecasting.base import Base
-from bayes_surv.analysis.forecasting.chances import has_middle_state
 from bayes_surv.analysis.forecasting.dated import Dated, read_day
-from bayes_surv.analysis.forecasting.payments import is_paid_at_renewals
 from bayes_surv.analysis.forecasting.periods import Periods
-from bayes_surv.analysis.forecasting.result import ACTIVE, REVENUE, Forecast
+from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.rewinding import rewind_dated
 from bayes_surv.analysis.forecasting.totals import totals
 from bayes_surv.analysis.prediction import footnotes
-from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, find_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.times import UNITS
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.states import pays_at_renewals
 from bayes_surv.tables.calendar import DAY
 from bayes_surv.tables.notes import list_rows
 from bayes_surv.tables.units import units_differ
@@ -58,45 +54,11 @@ def forecast(
 def forecast_of(base: Base, exact: bool = False, notes: tuple[str, ...] = ()) -> Forecast:
     """Work out the forecast of a base."""
     request = base.request
-    found = totals(base, exact)
-    sizes = np.bincount(base.segments.codes, base.x.counts)
-    expected, seen = (
-        labelled(base, own, sizes).assign_coords(found.labels)
-        for own in (found.expected, found.seen)
-    )
-    subjects = pd.Series(sizes.astype(np.int64), base.segments.names, name="subjects")
-    own = [*_notes(base, found.worked_out), *notes]
+    draws = request.draws(True, len(base.segments) * len(base.periods))
+    expected, seen, sampled = totals(base, draws, exact)
     latest = base.history["landmark"].max() + base.periods.ends[-1]
-    return Forecast.of(
-        expected,
-        seen,
-        subjects,
-        base.segments,
-        base.periods,
-        request.level,
-        footnotes.shared(request, own, latest),
-        request.fitted.digest,
-    )
-
-
-def labelled(base: Base, counts: Floats, sizes: Floats) -> xr.DataArray:
-    """Name (draws, segments, periods, 3) events and revenue, and add those who are active."""
-    model = base.request.fitted.model
-    first, terminal, revenue = np.moveaxis(counts, -1, 0)
-    left = terminal if has_middle_state(model) else first + terminal
-    events = [first, terminal] if model.joint else [terminal]
-    quantities = dict(zip(model.labels, events, strict=True))
-    for name in quantities.keys() & {ACTIVE, REVENUE}:
-        raise ModelError(f"A forecast has a quantity {name!r} of its own. Rename that endpoint.")
-    quantities[ACTIVE] = np.maximum(sizes[:, None] - np.cumsum(left, axis=-1), 0)
-    if base.valuation is not None:
-        quantities[REVENUE] = revenue
-    axes = {
-        "segment": base.segments.names,
-        "period": base.periods.labels,
-        "quantity": list(quantities),
-    }
-    return xr.DataArray(np.stack(list(quantities.values()), axis=-1), axes, ("draw", *axes))
+    said = footnotes.shared(request, draws, [*_notes(base), *sampled, *notes], latest)
+    return Forecast.of(base, expected, seen, said, exact)
 
 
 def require_unit(fitted_unit: str | None, dated: Dated) -> None:
@@ -166,7 +128,7 @@ def _own_time(fitted: FittedModel, frame: pd.DataFrame) -> str:
     return endpoint.time
 
 
-def _notes(base: Base, worked_out: int | None) -> list[str]:
+def _notes(base: Base) -> list[str]:
     request = base.request
     ended = request.x.counts.sum() - base.x.counts.sum()
     others = f" {ended:,.0f} others had left." if ended else ""
@@ -181,10 +143,8 @@ def _notes(base: Base, worked_out: int | None) -> list[str]:
     if base.valuation is not None:
         resolved = request.fitted.resolved
         clock = resolved.timing(base.x).for_predictions().clocks[-1]
-        paid = is_paid_at_renewals(resolved, clock).any()
+        paid = pays_at_renewals(resolved, clock).any()
         when = "Each renewal is paid in full on its day." if paid else "It accrues over time."
-        follows = " It follows its path." if len(base.changes) else ""
+        follows = " It follows its path." if base.history["moves"].size else ""
         notes.append(f"{base.valuation.describe()} {when}{follows}")
-    if worked_out is not None:
-        notes.append(f"The spread is worked out on {worked_out:,} representatives of the subjects.")
     return notes

@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_surv.analysis.forecasting.base import Base
 from bayes_surv.analysis.forecasting.periods import Periods
 from bayes_surv.analysis.forecasting.segments import Segments
+from bayes_surv.analysis.forecasting.totals import ACTIVE, difference
 from bayes_surv.analysis.prediction.result import summarise
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.result import Result
 from bayes_surv.plots.forecasts import plot_forecast
-
-ACTIVE = "active"
-REVENUE = "revenue"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,20 +52,20 @@ class Forecast(Result):
     level: float
     footnotes: tuple[str, ...]
     fit_digest: str
+    _base: Base
+    _exact: bool
 
     @classmethod
     def of(
         cls,
+        base: Base,
         expected: xr.DataArray,
         seen: xr.DataArray | None,
-        subjects: pd.Series,
-        segments: Segments,
-        periods: Periods,
-        level: float,
         notes: Sequence[str],
-        fit_digest: str,
+        exact: bool,
     ) -> Self:
         """Summarise the draws. Without those that will be `seen`, they are a contrast's."""
+        segments, level = base.segments, base.request.level
         arrays = [expected] if seen is None else [expected, seen]
         over_periods = [in_total(own) for own in arrays]
 
@@ -81,12 +80,14 @@ class Forecast(Result):
             _table([own.sum("segment") for own in over_periods], level),
             arrays[-1],
             expected,
-            subjects,
+            pd.Series(base.sizes.astype(np.int64), segments.names, name="subjects"),
             segments,
-            periods,
+            base.periods,
             level,
             tuple(notes),
-            fit_digest,
+            base.request.fitted.digest,
+            base,
+            exact,
         )
 
     @property
@@ -128,8 +129,10 @@ class Forecast(Result):
             *(note for note in self.footnotes if not note.startswith("`lower`")),
             *(f"The reference: {own}" for own in reference.footnotes if own not in self.footnotes),
         ]
-        parts = (self.subjects, self.segments, self.periods, self.level, notes, self.fit_digest)
-        return self.of(mine - theirs, None, *parts)
+        # Each forecast's own sampling error could swamp a small difference.
+        draws = self._base.request.draws(True, len(self.segments) * len(self.periods))
+        paired = difference(self._base, reference._base, draws, self._exact)
+        return self.of(self._base, mine - theirs if paired is None else paired, None, notes, False)
 
     def plot(self, ax: Any = None, quantity: str | None = None, overall: bool = False) -> Any:
         """Draw a panel for each quantity, with a line for each of the first segments.

@@ -63,6 +63,16 @@ class Segments:
         """One text for each segment."""
         return [", ".join(row) or "all" for row in self.labels.to_numpy(object)]
 
+    @property
+    def axis(self) -> dict[str, list[str]]:
+        """The axis of a result's segments, if there are any."""
+        return {"segment": self.names} if self.stated else {}
+
+    def spelt_out(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return a table that leads with that `axis`, with the columns of `by` in its place."""
+        front = self.labels.loc[self.labels.index.repeat(len(table) // len(self))]
+        return front.reset_index(drop=True).join(table.drop(columns=[*self.axis]))
+
     def masks(self) -> list[Bools]:
         """Return which rows each segment has."""
         return [self.codes == code for code in range(len(self))]

@@ -1,188 +1,123 @@
-"""The counts of a whole base by segment and period, in each draw.
+"""The counts of a whole base by segment and period, in each draw."""
 
-Under all draws, only some representatives are worked out, and on the coarsest rules of integration.
-Under one draw everyone is, and what that adds is added to every draw. So the error is a small part
-of how much the draws differ, and not of the counts themselves.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from bayes_surv.analysis.forecasting import futures
 from bayes_surv.analysis.forecasting.base import Base
-from bayes_surv.analysis.forecasting.chances import (
-    Chances,
-    chances,
-    count_outputs,
-    has_middle_state,
-    risk_of_leaving,
-)
-from bayes_surv.analysis.forecasting.representatives import represent
+from bayes_surv.analysis.prediction.averages import Population, averages, never_falling, populations
+from bayes_surv.analysis.prediction.contrast import differences
+from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.engine import Task
-from bayes_surv.analysis.prediction.rows import TIME_ORDERS, Draws
-from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.errors import DataError
-from bayes_surv.inference.draws import select_draws
+from bayes_surv.analysis.prediction.quantities import Quantity
+from bayes_surv.analysis.prediction.rows import Rows, distinct
+from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.inference.settings import child_seed
+from bayes_surv.model.states import States
 
+ACTIVE = "active"
+REVENUE = "revenue"
 _STREAM = 19
 _MOST_CELLS = 100_000_000
-_BLOCK = 200_000
-_CELLS = 600_000
-# Up to this many distinct subjects, every draw gets rules that are fine enough.
-_FEW = 100
-_COARSE, _FINE = 0, 4
+# What chance adds to a count has its true variance, on average, in a sample of any size.
+_SIMULATED_ROWS = 64
 
 
-class Totals(NamedTuple):
-    """(draws, segments, periods, 3) first events, terminal events and revenue.
+def totals(base: Base, draws: Draws, exact: bool) -> tuple[xr.DataArray, xr.DataArray, list[str]]:
+    """Return the expected counts, those of one simulated future in each draw, and any note."""
+    if len(draws) * len(base.segments) * len(base.periods) * 3 > _MOST_CELLS:
+        raise DataError("The forecast is too large. Ask for fewer segments, periods or draws.")
+    groups = populations(_task(base, draws, [base.rows]), base.segments.codes)
+    means, notes = averages(groups, base.request.progress, exact)
+    expected = base.sizes[:, None, None] * means
+    seen = expected + np.stack([_surprises(base, *group, exact) for group in enumerate(groups)], 1)
+    sizes, ending = base.sizes[:, None, None], base.space.ending[0]
+    for counts, whole in ((expected, False), (seen, True)):
+        reached = np.cumsum(counts[..., :-1], axis=2)
+        parts = np.split(np.round(reached) if whole else reached, [ending], axis=-1)
+        reached = np.concatenate([never_falling(part, sizes) for part in parts], axis=-1)
+        counts[..., :-1] = np.diff(np.floor(reached) if whole else reached, axis=2, prepend=0)
+    found = (
+        labelled(base, counts, base.sizes).assign_coords(draws.labels)
+        for counts in (expected, seen)
+    )
+    return next(found), next(found), notes
 
-    `worked_out` is the number of representatives, or None if every subject was worked out.
+
+def difference(base: Base, reference: Base, draws: Draws, exact: bool) -> xr.DataArray | None:
+    """Return the expected counts less the reference's, subject by subject.
+
+    None means that the two are not of the same subjects, or not at the same prior values.
     """
 
-    expected: Floats
-    seen: Floats
-    labels: xr.Coordinates
-    worked_out: int | None
+    def identity(one: Base) -> list[Array]:
+        factors = one.valuation.factors if one.valuation else np.empty(0)
+        return [one.x.index.to_numpy(), one.x.counts, one.segments.codes, factors]
 
-
-@dataclass(frozen=True, eq=False)
-class _Distinct(Task):
-    """A task whose rows are known to differ. A `level` sets the rules of integration for all."""
-
-    level: int | None = None
-
-    @cached_property
-    def distinct(self) -> tuple[Ints, Ints, Floats]:
-        rows = np.arange(len(self.x))
-        return rows, rows, self.x.counts
-
-    def _refine(
-        self, probes: Draws, rows: Ints, levels: int, at: Callable[[int], tuple[int, int]]
-    ) -> Ints:
-        if self.level is None:
-            return super()._refine(probes, rows, levels, at)
-        return np.full(len(rows), self.level)
-
-    def _size(self, draws: Draws, time_level: int) -> int:
-        # Most outputs share their nodes, and small chunks would spend their time on setting up.
-        nodes = (self.extras["edges"].shape[1] + self._periods) * TIME_ORDERS[time_level]
-        nodes *= 12 if draws.model.illness_death else 2
-        return max(1, _CELLS // (len(draws) * nodes))
-
-
-def totals(base: Base, exact: bool) -> Totals:
-    """Return the expected counts, and those of one simulated future, in each draw."""
-    request, model = base.request, base.request.fitted.model
-    draws = request.draws(True)
-    shape = (len(draws), len(base.segments), len(base.periods), 3)
-    if np.prod(shape) > _MOST_CELLS:
-        raise DataError("The forecast is too large. Ask for fewer segments, periods or draws.")
-    kind = base.kinds()
-    rows = np.unique(kind, return_index=True)[1]
-    counts = np.bincount(kind, base.x.counts)
-    standing = counts if exact else represent(base, rows, counts)
-    stays = has_middle_state(model)
-    seed = request.fitted.settings.seed
-
-    def both(own: Chances, weights: Floats, first_row: int) -> Floats:
-        rng = np.random.default_rng(child_seed(seed, _STREAM, first_row))
-        simulated = futures.simulated(own, weights, stays, rng)
-        return np.concatenate([futures.expected(own, weights), simulated], axis=-1)
-
-    chosen = standing > 0
-    level = None if exact or len(rows) <= _FEW else _COARSE
-    found = _summed(base, level, draws, rows[chosen], standing[chosen], both)
-    expected, seen = np.split(found, 2, axis=-1)
-    if level is None:
-        return Totals(expected, seen, draws.labels, None)
-    typical = _typical(draws, expected)
-
-    def once(level: int, which: Bools, weights: Floats) -> Floats:
-        return _summed(base, level, typical, rows[which], weights[which], _expected)
-
-    missed = once(_FINE, chosen, standing) - once(_COARSE, chosen, standing)
-    if not chosen.all():
-        missed += once(_COARSE, counts != standing, counts - standing)
-    whole = missed.copy()
-    whole[..., :2] = np.diff(np.round(np.cumsum(missed[..., :2], axis=2)), axis=2, prepend=0)
-    sizes = np.bincount(base.segments.codes, base.x.counts)
-    expected, seen = (_possible(own, sizes, stays) for own in (expected + missed, seen + whole))
-    return Totals(expected, seen, draws.labels, None if chosen.all() else int(chosen.sum()))
+    if not all(map(np.array_equal, identity(base), identity(reference))):
+        return None
+    task = _task(base, draws, [reference.rows, base.rows])
+    task = replace(task, combine=lambda arms: differences(arms)[0])
+    means, _ = averages(populations(task, base.segments.codes), base.request.progress, exact)
+    counts = base.sizes[:, None, None] * means
+    return labelled(base, counts, 0 * base.sizes).assign_coords(draws.labels)
 
 
 def risks(base: Base, draws: Draws) -> Floats:
     """Return each subject's posterior mean probability of leaving within the periods."""
-    kind = base.kinds()
-    rows = np.unique(kind, return_index=True)[1]
-    task = _Distinct(draws, base.x.take(rows), risk_of_leaving, 1, None, base.extras(rows), 1)
-    means = np.empty(len(rows))
-    for kinds, own in task.results(lambda _, own: own.mean(axis=0)[:, 0], base.request.progress):
-        means[kinds] = own
-    return means[kind]
+
+    def leaving(states: States, _: Floats) -> Floats:
+        return 1 - states.survival(states.space.curves[-1], states.known["edges"][:, -1:])
+
+    kinds = distinct(base.rows.keys())
+    task = Task(draws, [base.rows.take(kinds.example)], leaving, base.periods.ends[-1:]).sized()
+    means = np.empty(len(kinds.example))
+    for rows, mean in task.results(task.fineness_by_row(), lambda _, found: found.mean(axis=0)):
+        means[rows] = mean[:, 0]
+    return means[kinds.of_row]
 
 
-def _summed(
-    base: Base,
-    level: int | None,
-    draws: Draws,
-    rows: Ints,
-    weights: Floats,
-    counted: Callable[[Chances, Floats, int], Floats],
-) -> Floats:
-    """Return the (draws, segments, periods, any) sums of what is `counted` for weighted rows."""
-    model, periods = draws.model, len(base.periods)
-    closed = base.periods.as_of is not None
-    quantity = partial(chances, valuation=base.valuation, closed=closed)
-    width = count_outputs(model, periods, base.valuation is not None)
-    span = float(base.periods.ends[-1]) if model.joint else None
-
-    def reduce(part: slice, kinds: Ints, outputs: Floats) -> tuple[Ints, Floats]:
-        own = rows[part][kinds]
-        each = counted(Chances.unpacked(outputs, periods), weights[part][kinds], int(own[0]))
-        segments, position = np.unique(base.segments.codes[own], return_inverse=True)
-        members = (position == np.arange(len(segments))[:, None]).astype(float)
-        sums = members @ each.reshape(*each.shape[:2], -1)
-        return segments, sums.reshape(*sums.shape[:2], periods, -1)
-
-    total = None
-    for start in range(0, len(rows), _BLOCK):
-        part = slice(start, start + _BLOCK)
-        x, extras = base.x.take(rows[part]), base.extras(rows[part])
-        task = _Distinct(draws, x, quantity, width, span, extras, level)
-        for _, (segments, sums) in task.results(partial(reduce, part), base.request.progress):
-            if total is None:
-                total = np.zeros((len(draws), len(base.segments), *sums.shape[2:]))
-            total[:, segments] += sums
-    assert total is not None
-    return total
+def labelled(base: Base, counts: Floats, sizes: Floats) -> xr.DataArray:
+    """Name (draws, segments, periods, any) events and revenue, and add those who are active."""
+    *events, revenue = np.moveaxis(counts, -1, 0)
+    quantities = dict(zip(base.request.fitted.model.labels, events, strict=True))
+    for name in quantities.keys() & {ACTIVE, REVENUE}:
+        raise ModelError(f"A forecast has a quantity {name!r} of its own. Rename that endpoint.")
+    left = sum(events[k] for k in base.space.ending)
+    quantities[ACTIVE] = sizes[:, None] - np.cumsum(left, axis=-1)
+    if base.valuation is not None:
+        quantities[REVENUE] = revenue
+    axes = {
+        "segment": base.segments.names,
+        "period": base.periods.labels,
+        "quantity": list(quantities),
+    }
+    return xr.DataArray(np.stack(list(quantities.values()), axis=-1), axes, ("draw", *axes))
 
 
-def _expected(own: Chances, weights: Floats, _: int) -> Floats:
-    return futures.expected(own, weights)
+def _task(base: Base, draws: Draws, arms: list[Rows]) -> Task:
+    read = partial(futures.expected, closed=base.periods.as_of is not None)
+    per_draw = {"worth": base.valuation.factors} if base.valuation else {}
+    return Quantity("", read, summed=True, per_draw=per_draw).task(draws, arms, base.periods.ends)
 
 
-def _typical(draws: Draws, expected: Floats) -> Draws:
-    """Return the draw whose expected events lie closest to their mean."""
-    events = expected[..., :2].reshape(len(draws), -1)
-    distance = ((events - events.mean(axis=0)) ** 2 / (events.mean(axis=0) + 1)).sum(axis=1)
-    which = [int(distance.argmin())]
-    labels = xr.Coordinates({"draw": draws.positions[which]})
-    return Draws(draws.resolved, select_draws(draws.values, which), labels)
-
-
-def _possible(counts: Floats, sizes: Floats, stays: bool) -> Floats:
-    """Keep a corrected count from falling below 0, or above the subjects that there are."""
-    reached = np.cumsum(np.maximum(counts[..., :2], 0), axis=2)
-    reached = np.minimum(reached, sizes[:, None, None])
-    events = np.diff(reached, axis=2, prepend=0)
-    if not stays:
-        left = np.diff(np.minimum(reached.sum(axis=-1), sizes[:, None]), axis=2, prepend=0)
-        events[..., 0] = np.minimum(events[..., 0], left)
-        events[..., 1] = left - events[..., 0]
-    return np.concatenate([events, counts[..., 2:]], axis=-1)
+def _surprises(base: Base, segment: int, group: Population, exact: bool) -> Floats:
+    """Return by how much one segment's future differs from what is expected, in each draw."""
+    seed = child_seed(base.request.fitted.settings.seed, _STREAM, segment)
+    read = partial(futures.surprises, closed=base.periods.as_of is not None, seed=seed)
+    draws = group.task.draws
+    task = replace(group.task, quantity=read, draws=draws.assign(position=draws.positions))
+    found, order = [], []
+    for some, rows, weights in group.samples(len(group.counts) if exact else _SIMULATED_ROWS, 0):
+        counts = np.diff(np.round(np.cumsum(weights)), prepend=0)
+        (subjects,) = task.take(rows).arms
+        subjects = replace(subjects, known={**subjects.known, "count": counts, "stream": rows})
+        found.append(
+            replace(task.on(some), arms=[subjects]).total(group.fineness, np.ones(len(rows)))
+        )
+        order.append(some)
+    return np.concatenate(found)[np.argsort(np.concatenate(order))]

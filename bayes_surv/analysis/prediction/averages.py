@@ -1,163 +1,161 @@
-"""A quantity averaged over a population, in each arm of a contrast."""
+"""The average of a quantity over a population, in each draw.
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+Where every row under every draw is too dear, the draws share out the rows. All rows are worked out
+under one draw, the anchor. Each other draw adds how far it differs from the anchor, on a systematic
+sample that is the same in every arm. The draws have different samples, so the error averages out of
+the mean and lies inside the interval. The samples double until they widen it by under 2%.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from bayes_surv.analysis.prediction import footnotes, quantities
-from bayes_surv.analysis.prediction.engine import Task
-from bayes_surv.analysis.prediction.extrapolated import with_follow_up
-from bayes_surv.analysis.prediction.history import at_the_start
-from bayes_surv.analysis.prediction.predict import progressive
-from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.analysis.prediction.result import (
-    total_draws,
-)
-from bayes_surv.analysis.prediction.rows import Rows
-from bayes_surv.analysis.prediction.steps import steps_of
-from bayes_surv.analysis.prediction.values import Valuation, valued_states
-from bayes_surv.core.arrays import Floats
-from bayes_surv.core.errors import ModelError
-from bayes_surv.data.subjects import Covariates
-from bayes_surv.plots.predictions import Steps
+from bayes_surv.analysis.prediction.engine import Fineness, Task
+from bayes_surv.analysis.prediction.rows import distinct
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.errors import DataError
+from bayes_surv.core.progress import tracked
 
-QUANTITIES = {
-    "survival": "Survival",
-    "risk": "Risk",
-    "restricted_mean": "Restricted mean",
-    "lifetime_value": "Lifetime value",
-}
-#: The state of a lifetime value's sum over all states.
-TOTAL = "total"
+SAMPLED = "Each draw has its own sample of the rows, which widens an interval by under 2%."
+_SAMPLES = 32
+# The first sample is as large as this many numbers allow, in all draws together.
+_CHEAP = 30_000_000
+_LEAST_ROWS = 4
+_PROBED_ROWS = 32
+# An error of this share of the posterior SD widens an interval by 1.6%.
+_SD_SHARE = 0.18
 
 
-class Averages(NamedTuple):
-    """A quantity's population means, as (draws, values, times) or (draws, values, times, states).
+@dataclass(frozen=True, eq=False)
+class Population:
+    """A task for distinct rows in their canonical order, and the `counts` of each.
 
-    A `summed` one has a last time more: the end of follow-up.
+    `shown` turns (draws, times, parts) averages into the results whose intervals must hold.
     """
 
-    request: Request
-    means: Floats
-    label: str
-    notes: list[str]
-    summed: bool
-    states: Sequence[str] = ()
-    steps: Steps | None = None
-    landmark: float = 0.0
-    subjects: float | None = None
+    task: Task
+    counts: Floats
+    shown: Callable[[Floats], Floats]
 
-
-def of_a_curve(
-    request: Request, designs: list[Covariates], at: Floats, quantity: str, endpoint: str | None
-) -> Averages:
-    """Return the means of a curve, or of its integral, over the rows of each design."""
-    resolved = request.fitted.resolved
-    model = resolved.model
-    k = request.endpoint(endpoint)
-    summed = quantity == "restricted_mean"
-    ends = with_follow_up(at, resolved.follow_up) if summed else at
-    # The risk of an event that another can forestall is its cumulative incidence.
-    forestalled = quantity == "risk" and k is not None and model.is_forestalled(k)
-    notes: list[str] = []
-    if forestalled:
-        label = f"Cumulative incidence of {model.labels[k or 0]}"
-    else:
-        label, notes = footnotes.curve_label(model, QUANTITIES[quantity], k)
-
-    def evaluate(rows: Rows) -> Floats:
-        if forestalled:
-            return quantities.incidence(rows, k or 0, at)
-        if summed:
-            return quantities.restricted_mean(rows, k, ends)
-        survival = quantities.survival(rows, k, at)
-        return 1 - survival if quantity == "risk" else survival
-
-    span = at.max() if forestalled or summed else None
-    draws = request.draws(True)
-    means = population_means(request, [Task(draws, x, evaluate, len(ends), span) for x in designs])
-    steps = None if summed else steps_of(resolved, request.x, k)
-    return Averages(request, means, label, notes, summed, steps=steps)
-
-
-def of_value(
-    request: Request, covariate: str, values: Sequence[Any], at: Floats, valuation: Valuation
-) -> Averages:
-    """Return the mean values from the start, with the covariate set to each of `values`."""
-
-    def read(own: Request) -> list[tuple[Covariates, dict[str, Floats]]]:
-        # The value may be the very column that is set, as when two prices are compared.
-        each = [replace(own, given=own.given.assign(**{covariate: value})) for value in values]
-        return [(one.x, at_the_start(len(one.x)) | valuation.amounts(one)) for one in each]
-
-    return _by_state(*request.screened(read), at, valuation)
-
-
-def of_scenarios(
-    arms: list[tuple[Request, dict[str, Floats]]],
-    at: Floats,
-    quantity: str,
-    endpoint: str | None,
-    valuation: Valuation | None,
-) -> Averages:
-    """Return the means over the rows that had not ended, under each arm's paths."""
-    request, history = arms[-1]
-    model, live = request.fitted.model, history["ended"] == 0
-    rows = []
-    for own, extras in arms:
-        extras = extras | (valuation.amounts(own) if valuation else {})
-        rows.append((own.x.take(live), {name: values[live] for name, values in extras.items()}))
-    if valuation:
-        averages = _by_state(request, rows, at, valuation)
-    elif not history["landmark"].any():
-        averages = of_a_curve(request, [x for x, _ in rows], at, quantity, endpoint)
-    elif quantity == "restricted_mean" or request.endpoint(endpoint) != len(model.endpoints) - 1:
-        raise ModelError(
-            "From a landmark, a contrast is of the terminal event's risk or survival, or of a "
-            'lifetime value. For the time alive, use quantity="lifetime_value".'
+    @cached_property
+    def fineness(self) -> Fineness:
+        """The rules that are fine enough for the average."""
+        rows, weights = _systematic(self.counts, self.counts, _PROBED_ROWS, 1 / 2)
+        found = (
+            self.task.probed()
+            .take(rows)
+            .fineness(lambda task, fine: self.shown(task.total(fine, weights / weights.sum())), 1)
         )
-    elif model.joint and model.layout == "competing":
-        raise ModelError("With competing risks there is no risk given a history.")
-    else:
-        risk = partial(quantities.risk, windows=at)
-        tasks = [Task(request.draws(True), x, risk, len(at), None, extras) for x, extras in rows]
-        risks = population_means(request, tasks)
-        label = f"{QUANTITIES[quantity]} for {model.labels[-1]}"
-        averages = Averages(request, risks if quantity == "risk" else 1 - risks, label, [], False)
-    notes = ["Times count from the landmark, and rows that had ended by then are left out."]
-    return averages._replace(
-        notes=[*averages.notes, *notes] if history["landmark"].any() else averages.notes,
-        landmark=float(history["landmark"][live].max()),
-        subjects=float(rows[0][0].counts.sum()),
-    )
+        fine = Fineness(*found[0].tolist())
+        self.task.prepare(fine)
+        return fine
+
+    @cached_property
+    def first_size(self) -> int:
+        """How many rows the first sample of each draw has."""
+        cost = len(self.task.draws) * len(self.task.arms) * self.task.cells(self.fineness)
+        return max(_LEAST_ROWS, _CHEAP // cost)
+
+    def average(self, exact: bool, progress: bool) -> tuple[Floats, bool]:
+        """Return what is `shown` of the average in each draw, and whether rows were sampled."""
+        size = self.first_size
+        if not exact and 4 * size < len(self.counts):
+            shifts = self._shifts(size, 0, progress)
+            while 4 * size < len(self.counts):
+                fresh = self._shifts(size, size, progress)
+                error = np.sqrt(np.mean((shifts - fresh) ** 2, axis=0)) / 2
+                shifts, size = (shifts + fresh) / 2, 2 * size
+                if (
+                    error <= _SD_SHARE * shifts.std(axis=0) + 1e-12 * abs(self._anchor[0][0])
+                ).all():
+                    return self._anchor[0] + shifts, True
+        return self._shown_of(self.task, self.counts, progress), False
+
+    def samples(self, size: int, seed: int) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Yield some draws at a time, with the rows of their sample and the weight of each."""
+        rng = np.random.default_rng(seed)
+        draws = np.arange(len(self.task.draws))
+        offsets = (rng.permutation(_SAMPLES) + rng.uniform()) / _SAMPLES
+        sample = np.unique(self.task.draws.positions, return_inverse=True)[1] % _SAMPLES
+        for which in np.unique(sample):
+            rows, weights = _systematic(self.counts, self._anchor[1], size, offsets[which])
+            yield draws[sample == which], rows, weights
+
+    def _shifts(self, size: int, seed: int, progress: bool) -> Floats:
+        """Return how far each draw's result lies from the anchor's, on its sample."""
+        shifts = np.empty((len(self.task.draws), *self._anchor[0].shape[1:]))
+        for draws, rows, weights in tracked(
+            self.samples(size, seed), "Averaging", _SAMPLES, progress
+        ):
+            found = self._shown_of(self.task.take(rows).on(np.append(0, draws)), weights)
+            shifts[draws] = found[1:] - found[:1]
+        return shifts
+
+    @cached_property
+    def _anchor(self) -> tuple[Floats, Floats]:
+        """The result under the first draw, and how likely each row is to be sampled.
+
+        Half of a sample goes by the counts, and half by what each row adds to each part. So a few
+        rows that matter much, such as the only ones whom a scenario touches, are never missed.
+        """
+        shares = self.counts / self.counts.sum()
+        total: Floats = np.zeros(())
+        rows, sizes = [], []
+        for some, found in self.task.on(slice(1)).results(self.fineness, lambda _, one: one[0]):
+            total = total + np.tensordot(shares[some], found, 1)
+            rows.append(some)
+            sizes.append(np.nan_to_num(abs(found).sum(axis=1), posinf=0))
+        added = shares[:, None] * np.vstack(sizes)[np.argsort(np.concatenate(rows))]
+        return self.shown(total[None]), shares + (added / (added.sum(axis=0) + 1e-300)).mean(axis=1)
+
+    def _shown_of(self, task: Task, weights: Floats, progress: bool = False) -> Floats:
+        return self.shown(task.total(self.fineness, weights / self.counts.sum(), progress))
 
 
-def _by_state(
-    request: Request,
-    arms: list[tuple[Covariates, dict[str, Floats]]],
-    at: Floats,
-    valuation: Valuation,
-) -> Averages:
-    progressive(request, "A lifetime value")
-    states = valued_states(request.fitted.model)
-    quantity = partial(valuation.by_state, horizons=at)
-    width = len(states) * (len(at) + 1)
-    draws = request.draws(True)
-    tasks = [Task(draws, x, quantity, width, at.max(), extras) for x, extras in arms]
-    means = population_means(request, tasks).reshape(len(draws), len(arms), len(states), -1)
-    means = means.swapaxes(2, 3) * valuation.factors[draws.positions, None, None, : len(states)]
-    names = ["all states" if TOTAL in states else TOTAL]
-    if len(states) > 1:
-        means = np.concatenate([means.sum(axis=-1, keepdims=True), means], axis=-1)
-        names += states
-    notes = [valuation.describe(), *footnotes.payments(request)]
-    return Averages(request, means, QUANTITIES["lifetime_value"], notes, True, names)
+def populations(
+    task: Task, segment: Ints | None = None, shown: Callable[[Floats], Floats] = np.asarray
+) -> list[Population]:
+    """Return each `segment` of a task's rows, less those who had ended or whose count is 0."""
+    first = task.arms[0]
+    segment = np.zeros(len(first), int) if segment is None else segment
+    kinds = distinct([segment, *chain(*(arm.keys() for arm in task.arms))])
+    counts = np.bincount(kinds.of_row, first.x.counts * first.live)
+    found = []
+    for code in range(segment.max() + 1):
+        kept = (segment[kinds.example] == code) & (counts > 0)
+        if not kept.any():
+            raise DataError(
+                "There is nobody to average over: every row has ended, or counts for 0."
+            )
+        found.append(Population(task.take(kinds.example[kept]).sized(), counts[kept], shown))
+    return found
 
 
-def population_means(request: Request, tasks: Sequence[Task]) -> Floats:
-    """Return each task's average over its rows, as (draws, tasks, outputs)."""
-    totals = [total_draws(task, request.progress) for task in tasks]
-    return np.stack(totals, axis=1) / tasks[0].x.counts.sum()
+def averages(
+    groups: list[Population], progress: bool, exact: bool = False
+) -> tuple[Floats, list[str]]:
+    """Return the (draws, groups, times, parts) averages, and a note if rows were sampled."""
+    found, sampled = zip(*(group.average(exact, progress) for group in groups), strict=True)
+    return np.stack(found, axis=1), [SAMPLED] * any(sampled)
+
+
+def never_falling(reached: Floats, most: Floats | float) -> Floats:
+    """Mend (..., times, causes) cumulative counts, which sampling can leave a hair out of order.
+
+    None then falls or lies below 0, and together they stay within `most`.
+    """
+    reached = np.maximum.accumulate(np.maximum(reached, 0), axis=-2)
+    return reached * (most / np.maximum(reached[..., -1:, :].sum(axis=-1, keepdims=True), most))
+
+
+def _systematic(counts: Floats, sizes: Floats, number: int, offset: float) -> tuple[Ints, Floats]:
+    """Pick rows at `number` even steps along their `sizes`. Their weights estimate the counts."""
+    if len(counts) <= number:
+        return np.arange(len(counts)), counts
+    step = sizes.sum() / number
+    picked = np.searchsorted(np.cumsum(sizes)[:-1], (np.arange(number) + offset) * step)
+    rows, hits = np.unique(picked, return_counts=True)
+    return rows, counts[rows] * hits * step / sizes[rows]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,30 +12,24 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.prediction import footnotes, quantities
-from bayes_surv.analysis.prediction.averages import population_means
-from bayes_surv.analysis.prediction.contrast import at_each_value
-from bayes_surv.analysis.prediction.engine import Task
-from bayes_surv.analysis.prediction.predict import progressive
-from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.analysis.prediction.result import labelled, summarise, tidy
+from bayes_surv.analysis.prediction.arms import Arms, population_of
+from bayes_surv.analysis.prediction.averages import averages, never_falling, populations
+from bayes_surv.analysis.prediction.request import FEWER_DRAWS, Request
+from bayes_surv.analysis.prediction.result import labelled, summarise, tidy, with_limits
+from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.values import length_of
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PERIODS
 from bayes_surv.core.result import Result, as_html, as_text
-from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.states import StateSpace
 from bayes_surv.plots.occupancy import plot_occupancy
-from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.tables.write import write_table
 
-#: The draws of a trace by default, whose size is checked before there is a fit.
-DRAWS = 400
 _MOST_LINES = 20_000_000
 _LINES_IN_EXCEL = 1_048_575
-# One row's integrals for this many cycles stay small, which makes illness-death four times quicker.
-_CYCLES_AT_ONCE = 32
-_OWN_COLUMNS = ("draw", "cycle", "time", "state", "occupancy", "mean", "lower", "upper")
+_COLUMNS = ("draw", "cycle", "time", "state", "occupancy", "mean", "lower", "upper")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,7 +67,7 @@ class CohortTrace(Result):
     def summary(self) -> pd.DataFrame:
         """The posterior `mean`, `lower` and `upper` of each arm, cycle and state."""
         axes = {str(axis): self.draws.get_index(axis) for axis in self.draws.dims[1:]}
-        return self._timed(tidy(axes, summarise(self.draws.to_numpy(), self.level)))
+        return self._timed(with_limits(tidy(axes), summarise(self.draws.to_numpy(), self.level)))
 
     @property
     def title(self) -> str:
@@ -124,36 +118,28 @@ def cohort_trace(
     **options: Any,
 ) -> CohortTrace:
     """Return the standardised occupancy. `Fit.cohort_trace` documents the options."""
-    if options.get("draws") is None:
-        options["draws"] = DRAWS
-    request, designs = _arms(fitted, covariate, values, population, options)
-    model = progressive(request, "A cohort trace")
-    states = [EVENT_FREE, *model.labels]
+    options["draws"] = options.get("draws") or FEWER_DRAWS
+    space = quantities.state_space(fitted.model, "A cohort trace")
+    states = list(space.names)
+    request, arms = _arms(fitted, covariate, values, population, options)
     step = length_of(cycle, fitted.resolved.time_unit, "cycle")
-    end = request.times(horizon, "horizon", single=True)[0]
-    draws = request.draws(True)
-    cycles = _count_cycles(end / step)
-    require_lines(len(draws) * len(designs) * (cycles + 1) * len(states))
-    times = step * np.arange(cycles + 1)
-    notes = request.counting_from(0)
-
-    def shares(at: Floats) -> Floats:
-        span = at.max() if model.joint and model.layout == "competing" else None
-        quantity = partial(quantities.occupancy, times=at)
-        tasks = [Task(draws, x, quantity, len(at) * len(states), span) for x in designs]
-        return population_means(request, tasks)
-
-    parts = [shares(own) for own in np.array_split(times[1:], math.ceil(cycles / _CYCLES_AT_ONCE))]
+    draws = request.draws()
+    cycles = _count_cycles(request.times(horizon, "horizon", single=True)[0] / step)
+    require_lines(len(draws) * len(arms) * (cycles + 1) * len(states))
+    times = step * np.arange(cycles + 1, dtype=float)
+    task = quantities.occupancy(fitted.model).task(draws, arms, times[1:])
+    task = replace(task, combine=partial(np.concatenate, axis=-1))
+    shares, notes = averages(populations(task), request.progress)
+    shares = shares.reshape(len(draws), cycles, len(arms), -1).swapaxes(1, 2)
     # Everyone starts event-free, also where an event can be recorded at time 0.
-    start = np.broadcast_to(np.eye(len(states))[0], (len(draws), len(designs), len(states)))
-    occupancy = np.clip(np.concatenate([start, *parts], axis=-1), 0, 1)
+    occupancy = _in_order(np.pad(shares[..., 1:], ((0, 0), (0, 0), (1, 0), (0, 0))), space)
+    notes += request.counting_from(0)
 
-    arm = f"{covariate}_value" if covariate in (*_OWN_COLUMNS, *states) else covariate
+    arm = f"{covariate}_value" if covariate in (*_COLUMNS, *states) else covariate
     axes: dict[str, Any] = {} if arm is None or values is None else {arm: pd.Index(values)}
     axes |= {"cycle": np.arange(cycles + 1), "state": states}
     array = labelled(occupancy, draws.labels, axes).assign_coords(time=("cycle", times))
-    rows = request.x.counts.sum()
-    notes.append(f"Averaged over a population of {rows:,.0f} rows, in {len(draws):,} draws.")
+    notes.append(f"Averaged over a population of {request.x.counts.sum():,.0f} rows.")
     notes.append("A share holds at its cycle's start, without discount or half-cycle correction.")
     if array.size > _LINES_IN_EXCEL:
         notes.append(
@@ -161,7 +147,7 @@ def cohort_trace(
             f"{array.size // len(states):,}, and fewer `draws` make both shorter."
         )
     resolved = fitted.resolved
-    shared = footnotes.shared(request, notes, times[-1])
+    shared = footnotes.shared(request, draws, notes, times[-1])
     return CohortTrace(array, arm, request.level, resolved.time_unit, resolved.follow_up, shared)
 
 
@@ -171,19 +157,29 @@ def _arms(
     values: Sequence[Any] | None,
     population: Any,
     options: dict[str, Any],
-) -> tuple[Request, list[Covariates]]:
+) -> tuple[Request, list[Rows]]:
     """Return the request, and the population's rows in each arm, or as they are."""
     if covariate is None and values is None:
-        rows = fitted.data.table if population is None else population
-        request = Request.of(fitted, rows, **options)
-        return request, [request.x]
+        request = Request.of(fitted, population_of(fitted, population), **options)
+        return request, [Rows(request.x, request.at_entry(False))]
     if covariate is None or values is None or np.ndim(values) != 1 or not len(values):
         raise ModelError("Give a covariate with a list of its `values`, or neither.")
     if pd.Index(values).has_duplicates:
         raise ModelError("`values` holds a value twice, so the arms could not be told apart.")
-    # A contrast needs two values, and a trace only one.
-    request, designs = at_each_value(fitted, covariate, [*values, *values], population, options)
-    return request, designs[: len(values)]
+    arms = Arms.of(fitted, covariate, values, population, options)
+    return arms.request, arms.rows
+
+
+def _in_order(later: Floats, space: StateSpace) -> Floats:
+    """Return all states' (..., cycles, states) shares, from those after the event-free one.
+
+    Nobody then comes back to life or to being event-free, also where the rows were sampled.
+    """
+    ill, ended = np.split(later, [len(space.living) - 1], axis=-1)
+    ended = never_falling(ended, 1.0)
+    gone = ended.sum(axis=-1, keepdims=True)
+    left = np.maximum(never_falling(ill.sum(axis=-1, keepdims=True) + gone, 1.0), gone)
+    return np.concatenate([1 - left, (left - gone)[..., : ill.shape[-1]], ended], axis=-1).clip(0)
 
 
 def _count_cycles(in_horizon: float) -> int:

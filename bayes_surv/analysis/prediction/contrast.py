@@ -1,38 +1,34 @@
 """Standardised contrasts: one covariate set to each value in turn, averaged over a population."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayes_surv.analysis.prediction import footnotes
-from bayes_surv.analysis.prediction.averages import (
-    QUANTITIES,
-    Averages,
-    of_a_curve,
-    of_scenarios,
-    of_value,
-)
-from bayes_surv.analysis.prediction.extrapolated import share_of
+from bayes_surv.analysis.prediction import footnotes, quantities
+from bayes_surv.analysis.prediction.arms import Arms, is_path, population_of
+from bayes_surv.analysis.prediction.averages import averages, populations
 from bayes_surv.analysis.prediction.profiles import are_stated
+from bayes_surv.analysis.prediction.quantities import Quantity
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import (
     SHARE,
     Prediction,
+    by_blocks,
     labelled,
-    summarise,
+    share_past,
     tidy,
 )
-from bayes_surv.analysis.prediction.scenarios import is_path, scenario_label, scenarios
+from bayes_surv.analysis.prediction.steps import steps_of
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import as_frame, find_columns, fold
-from bayes_surv.core.errors import ModelError, did_you_mean, one_of
-from bayes_surv.data.covariates import covariate_columns
-from bayes_surv.data.subjects import Covariates
+from bayes_surv.core.columns import find_columns
+from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.states import States
 
+_QUANTITIES = ("survival", "risk", "restricted_mean", "lifetime_value", "cured")
 _VALUED_ONLY = 'It is for quantity="lifetime_value".'
 _OPPOSED = (
     "An extrapolated share below 0 or above 1 means that the differences within and past the "
@@ -48,108 +44,121 @@ def contrast(
     population: Any,
     quantity: str,
     endpoint: str | None,
-    value: Any = None,
-    discount: Any = None,
-    per: Any = None,
-    landmark: Any = None,
+    terms: Mapping[str, Any],
+    landmark: Any,
+    by: Any,
     **options: Any,
 ) -> Prediction:
-    """Return the differences from the first of `values`. `Fit.contrast` documents the options."""
+    """Return the differences from the first of `values`. `Fit.contrast` documents the options.
+
+    `terms` are the `value`, `discount` and `per` of a lifetime value.
+    """
     quantity = "risk" if quantity == "cumulative_incidence" else quantity
-    valued = one_of("quantity", quantity, QUANTITIES) == "lifetime_value"
-    terms = {"value": value, "discount": discount, "per": per}
+    valued = one_of("quantity", quantity, _QUANTITIES) == "lifetime_value"
     for name, given in ({"endpoint": endpoint} if valued else terms).items():
         if given is not None:
             hint = "Give a state the value 0 to leave it out." if valued else _VALUED_ONLY
             raise ModelError(f"`{name}` does not apply to quantity={quantity!r}. {hint}")
-    valuation = None
-    if valued:
-        worth = 1.0 if value is None else value
-        valuation = Valuation.of(fitted, worth, 0.0 if discount is None else discount, per)
-    if landmark is not None or (np.iterable(values) and any(map(is_path, values))):
-        if population is None:
-            population = fitted.data.table if landmark is None else fitted.data.given
-        request = Request.of(fitted, population, **options)
-        at = request.times(times)
-        arms = scenarios(request, covariate, values, landmark)
-        averages = of_scenarios(arms, at, quantity, endpoint, valuation)
-        return _differences(averages, covariate, [*map(scenario_label, values)], at)
-    request, designs = at_each_value(fitted, covariate, values, population, options)
-    at = request.times(times)
-    if valuation:
-        averages = of_value(request, covariate, values, at, valuation)
+    require_two(values)
+    stated = {name: given for name, given in terms.items() if given is not None}
+    valuation = Valuation.of(fitted, **stated) if valued else None
+    at_zero = landmark is None or (isinstance(landmark, int | float) and landmark == 0)
+    from_entry = landmark is None and quantity != "cured"
+    if at_zero and not any(map(is_path, values)):
+        arms = Arms.of(fitted, covariate, values, population, options, by, valuation, from_entry)
     else:
-        averages = of_a_curve(request, designs, at, quantity, endpoint)
-    result = _differences(averages, covariate, values, at)
+        rows = population_of(fitted, population) if at_zero else population
+        request = Request.of(fitted, fitted.data.given if rows is None else rows, **options)
+        since = request.entry if from_entry else landmark
+        arms = Arms.of_scenarios(request, covariate, values, since, by, valuation)
+
+    request, model = arms.request, fitted.model
+    k = request.endpoint(endpoint)
+    if valuation:
+        asked = valuation.quantity(request, by_state=True)
+    elif quantity == "cured":
+        asked, times = quantities.cured(model, k if endpoint else None), 0
+    elif quantity == "survival":
+        asked = quantities.curve(model, "Survival", k, States.survival)
+    else:
+        asked = (quantities.risk if quantity == "risk" else quantities.restricted_mean)(model, k)
+    at = request.times(times)
+    axes = {"value": [*map(_label, values)][1:], "time": at}
+    if valuation:
+        axes["state"] = valuation.lines
+    result = _differences(arms, asked, axes, from_entry)
+    title = f"{result.label}: difference from {covariate} = {_label(next(iter(values)))}"
+    steps = None if asked.extrapolates else steps_of(fitted.resolved, arms.rows[0].x, k)
+    result = replace(result, label=title, steps=steps)
+    if quantity == "cured":
+        result = result.without("time")
     if not are_stated(population):
         return result
-    own = population.drop(columns=population.columns[find_columns(population, covariate)])
-    return replace(result, profiles=own)
+    stated_rows = population.drop(columns=population.columns[find_columns(population, covariate)])
+    return replace(result, profiles=stated_rows)
 
 
-def _differences(
-    averages: Averages, covariate: str, values: Sequence[Any], at: Floats
-) -> Prediction:
-    request = averages.request
-    fitted = request.fitted
-    reference, *others = values
-    gains = averages.means[:, 1:] - averages.means[:, :1]
-    differences = gains[:, :, : len(at)]
-    means = averages.means[:, :, : len(at)].mean(axis=0)
-    axes = {"value": others, "time": at}
-    if averages.states:
-        axes["state"] = averages.states
-    table = tidy(axes, summarise(differences, request.level)).assign(
-        p_above_0=(differences > 0).mean(axis=0).ravel(),
-        at_value=means[1:].ravel(),
-        at_reference=np.tile(means[0].ravel(), len(others)),
+def require_two(values: Any) -> None:
+    """Refuse `values` that are not a list of at least two."""
+    if isinstance(values, str | Mapping) or not isinstance(values, Collection) or len(values) < 2:
+        raise ModelError("`values` needs two or more values; the first is the reference.")
+
+
+def differences(arms: list[Floats]) -> list[Floats]:
+    """Return each later arm less the first. What differs only by rounding error is exactly 0."""
+    gaps = (arm - arms[0] for arm in arms[1:])
+    return [np.where(abs(gap) > 1e-13 * abs(arms[0]), gap, 0.0) for gap in gaps]
+
+
+def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bool) -> Prediction:
+    request, at = arms.request, axes["time"]
+    draws = request.draws()
+    others = len(arms.rows) - 1
+    notes = [*asked.notes, *arms.notes]
+
+    def means(times: Floats) -> Floats:
+        """Return (draws, segments, differences and then arms, times, parts)."""
+        task = asked.task(draws, arms.rows, times)
+        task = replace(task, combine=lambda each: np.concatenate(differences(each) + each, -1))
+        found, sampled = averages(populations(task, arms.segments.codes), request.progress)
+        notes.extend(sampled)
+        return found.reshape(*found.shape[:3], 2 * others + 1, -1).swapaxes(2, 3)
+
+    summary, make_draws = by_blocks(means, at, request.level, 0.0)
+    parts = slice(len(axes.get("state", [0])))
+    axes = arms.segments.axis | axes
+    gaps = {name: found[:, :others, :, parts].ravel() for name, found in summary.items()}
+    table = tidy(axes).assign(
+        **{name: gaps[name] for name in ("mean", "lower", "upper")},
+        p_above_0=gaps["above"],
+        at_value=summary["mean"][:, -others:, :, parts].ravel(),
+        at_reference=summary["mean"][:, [others] * others, :, parts].ravel(),
     )
-    notes = [*averages.notes, *request.counting_from(averages.landmark)]
-    subjects = averages.subjects or request.x.counts.sum()
-    if subjects > 1:
-        notes.append(f"Averaged over a population of {subjects:,.0f} rows.")
-    if averages.summed:
-        past = averages.landmark + at - fitted.resolved.follow_up
-        shares = share_of(np.moveaxis(gains.mean(axis=0), 1, -1), past)
-        table[SHARE] = np.moveaxis(shares, -1, 1).ravel()
-        if not table[SHARE].between(0, 1).all():
-            notes.append(_OPPOSED)
-    total = table
-    if averages.states:
-        total = table[table["state"] == averages.states[0]].reset_index(drop=True)
-    labels = request.draws(True).labels
-    return Prediction(
+    if asked.extrapolates:
+        table[SHARE] = share_past(summary["mean"][:, :others]).ravel()
+        notes += [] if table[SHARE].between(0, 1).all() else [_OPPOSED]
+    table = arms.segments.spelt_out(table)
+    total = table.iloc[:: parts.stop].reset_index(drop=True)
+    landmarks, label = arms.rows[0].known["landmark"], asked.label
+    if landmarks.any() and entering:
+        label += " from entry"
+        notes.append("Times count from each row's entry. Pass landmark=0 to count from time 0.")
+    elif landmarks.any():
+        notes.append("Times count from the landmark, and rows that had ended by then are left out.")
+    notes += request.counting_from(landmarks.min())
+    return Prediction.of(
+        request,
         table,
         total,
-        f"{averages.label}: difference from {covariate} = {reference}",
-        request.level,
-        fitted.resolved.time_unit,
-        footnotes.shared(request, notes, averages.landmark + at.max()),
-        fitted.digest,
-        lambda: labelled(differences, labels, axes),
-        request.flags,
-        steps=averages.steps,
+        label,
+        footnotes.shared(request, draws, [*dict.fromkeys(notes)], landmarks.max() + at.max()),
+        lambda: labelled(make_draws()[:, :, :others, :, parts], draws.labels, axes),
     )
 
 
-def at_each_value(
-    fitted: FittedModel,
-    covariate: str,
-    values: Sequence[Any],
-    population: Any,
-    options: Mapping[str, Any],
-) -> tuple[Request, list[Covariates]]:
-    """Return the request for a population, and its rows with `covariate` set to each value."""
-    known = covariate_columns(fitted.model)
-    if fold(covariate) not in map(fold, known):
-        raise ModelError(
-            f"The model has no covariate {covariate!r}. {did_you_mean(covariate, known)}"
-        )
-    if np.ndim(values) != 1 or len(values) < 2:
-        raise ModelError("`values` needs two or more values; the first is the reference.")
-    frame = as_frame(fitted.data.table if population is None else population)
-    frame = frame.drop(columns=frame.columns[find_columns(frame, covariate)])
-    request = Request.of(fitted, frame.assign(**{covariate: next(iter(values))}), **options)
-    return request.screened(
-        lambda own: [own.read(own.frame.assign(**{covariate: value})) for value in values]
-    )
+def _label(value: Any) -> Any:
+    """Return a path in words, and any other value as it is."""
+    if not is_path(value):
+        return value
+    points = [f"{'a function' if callable(v) else v} from time {t:g}" for t, v in value.items()]
+    return ", ".join(points) or "as it is"

@@ -1,235 +1,264 @@
-"""A quantity for many rows: once per distinct row, in chunks, and as finely as each needs."""
+"""Working out a quantity for many rows: in chunks, and as finely as it needs."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import batched
+from itertools import batched, chain
+from operator import attrgetter, itemgetter
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayes_surv.analysis.prediction.history import HISTORIES
-from bayes_surv.analysis.prediction.new_clusters import POPULATION
-from bayes_surv.analysis.prediction.rows import FRAILTY_RULES, TIME_ORDERS, Draws, Rows
-from bayes_surv.components.baselines.continued import Continued
-from bayes_surv.core.arrays import Array, Bools, Floats, Ints
+from bayes_surv.analysis.prediction.clusters import (
+    NEW_CLUSTER_RULE,
+    POPULATION,
+    Clusters,
+    in_population,
+)
+from bayes_surv.analysis.prediction.draws import FRAILTY_RULES, Draws
+from bayes_surv.analysis.prediction.rows import Rows, distinct
+from bayes_surv.core.arrays import Array, Floats, Ints
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PERIODS
 from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.core.progress import tracked
-from bayes_surv.data.subjects import Covariates
-from bayes_surv.inference.draws import select_draws
+from bayes_surv.inference.draws import kept_draws
+from bayes_surv.model.states import States, StateSpace
+from bayes_surv.model.tabled import loop_tables, suits_the_loop
 
-_CELLS = 250_000  # draws times rows times nodes
-# The compiled loop sums over time without storing the terms, so its chunks can be longer.
-_COMPILED_CELLS = 4_000_000
-_COMPILED_ROW_CELLS = 400_000  # draws times rows
-# Under this many cells in all, loading the compiled loop takes longer than it saves.
-_WORTH_COMPILING = 20_000_000
+#: Results are summarised for this many times at once, so that memory does not grow with them.
+TIMES_AT_ONCE = 512
+_ORDERS = (1, 2, 3, 4, 6, 9, 14, 22, 36, 64)
+_CELLS = 400_000  # draws times rows times nodes
+# Rows share their tables over time, so a few go together even if their draws must then be split.
+_SHARING_ROWS = 8
+_WORTH_COMPILING = 10_000_000
 _THREADS = min(os.cpu_count() or 1, 8)
-_PROBES = 5
-# A rule is fine enough when the next one changes no probe draw by more than this. The share of the
-# posterior SD is far below the Monte Carlo error, and larger for the costly integrals over time.
+_PROBES = 16
+_PROBED_TIMES = 48
+# A rule is fine enough when the next one moves the probe draws by less than this share of the
+# posterior SD. Where that SD is 0, the relative change counts.
+_SD_SHARE = 7e-3
 _RELATIVE = 5e-8
-_SD_SHARE = 1e-6
-_SD_SHARE_OVER_TIME = 3e-3
+
+
+class Fineness(NamedTuple):
+    """Positions in `FRAILTY_RULES` and in the orders of the sums over time."""
+
+    frailty: int
+    time: int
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A quantity with `width` outputs for each row of `x`.
+    """A quantity of the same subjects, under the same draws and on the same grid in each arm.
 
-    `extras` are further numbers per row. For an integral over time, `span` is its longest length.
-    Rows that are marked as "ended" there have no future, and so must all have the same outputs.
+    Attributes
+    ----------
+    draws : Draws
+    arms : sequence of Rows
+    quantity : callable
+        Takes an arm's `States` and the (rows or 1, times) that lie `times` after each landmark,
+        and returns (draws, rows, times, parts).
+    times : ndarray
+    summed : bool
+        Whether the quantity holds a sum over time.
+    combine : callable
+        Makes one such array of those of the arms.
+    compiled : bool
+        Whether it may use the compiled loop.
     """
 
     draws: Draws
-    x: Covariates
-    quantity: Callable[[Rows], Floats]
-    width: int
-    span: float | None = None
-    extras: Mapping[str, Floats] = field(default_factory=dict)
+    arms: Sequence[Rows]
+    quantity: Callable[[States, Floats], Floats]
+    times: Floats
+    summed: bool = False
+    combine: Callable[[list[Floats]], Floats] = itemgetter(0)
+    compiled: bool = False
 
-    @property
-    def over_time(self) -> bool:
-        """Whether the quantity holds an integral over time, as all do in illness-death."""
-        return self.span is not None or self.draws.model.illness_death
+    def sized(self) -> Self:
+        """Return the task with the compiled loop, if it is large enough to gain by loading that."""
+        frailties = 1 + 8 * in_population(self.draws, self.arms[0].x)
+        cells = len(self.draws) * frailties.sum() * self.cells(Fineness(0, 0))
+        model = self.draws.model
+        if cells < _WORTH_COMPILING or not all(suits_the_loop(model, arm.x) for arm in self.arms):
+            return self
+        draws = self.draws.assign(**loop_tables(model, self.draws.values))
+        return replace(self, draws=draws, compiled=True)
+
+    def take(self, rows: Ints) -> Self:
+        """Return the task for some of its rows."""
+        return replace(self, arms=[arm.take(rows) for arm in self.arms])
+
+    def on(self, draws: Ints | slice) -> Self:
+        """Return the task under some of its draws."""
+        return replace(self, draws=self.draws.take(draws))
+
+    def results[T](
+        self, fineness: Array, reduce: Callable[[Ints, Floats], T], progress: bool = False
+    ) -> Iterator[tuple[Ints, T]]:
+        """Yield some rows at a time, with `reduce` of them and of their values in all draws.
+
+        `fineness` is one pair for each row, or one for all.
+        """
+        keep_freed_blocks()
+        chunks = self._chunks(np.broadcast_to(fineness, (len(self.arms[0]), 2)))
+
+        def work(chunk: tuple[Ints, Fineness]) -> tuple[Ints, T]:
+            rows, fine = chunk
+            return rows, reduce(rows, self._evaluate(rows, fine))
+
+        if len(chunks) == 1:
+            yield work(chunks[0])
+            return
+        # NumPy releases the interpreter's lock, so threads run chunks side by side.
+        with ThreadPoolExecutor(_THREADS) as pool:
+            done = (one for some in batched(chunks, 16 * _THREADS) for one in pool.map(work, some))
+            yield from tracked(done, "Predicting", len(chunks), progress and len(chunks) > 50)
+
+    def values(self, fineness: Array, progress: bool = False) -> Floats:
+        """Return all the (draws, rows, times, parts) values."""
+        rows, values = zip(*self.results(fineness, lambda _, found: found, progress), strict=True)
+        return np.concatenate(values, axis=1)[:, np.argsort(np.concatenate(rows))]
+
+    def total(self, fineness: Array, weights: Floats, progress: bool = False) -> Floats:
+        """Return the (draws, times, parts) weighted sum over the rows."""
+        sums = self.results(fineness, lambda rows, found: weighted(weights[rows], found), progress)
+        return np.asarray(sum(part for _, part in sums))
+
+    def fineness_by_row(self) -> Ints:
+        """Return the coarsest rules that are fine enough, for each row by itself."""
+        rows = np.arange(len(self.arms[0]))
+        probed = self.probed()
+        size = max(1, _CELLS // len(probed.times))
+        parts = (probed.take(rows[start : start + size]) for start in rows[::size])
+        return np.vstack([part.fineness(Task.values, len(part.arms[0])) for part in parts])
+
+    def fineness(self, judged: Callable[[Self, Ints], Floats], results: int) -> Ints:
+        """Return the (results, 2) coarsest rules that are fine enough for some results.
+
+        `judged` gives their (draws, results, ...) values under a task and a fineness. If there are
+        several, they are the rows'.
+        """
+        unknown = in_population(self.draws, self.arms[0].x)
+        integrates = self.summed or not self._space.closed_form
+        needs = (unknown if results > 1 else unknown.any(keepdims=True), [integrates] * results)
+        chosen = np.zeros((results, 2), int)
+        for axis, rules in enumerate((FRAILTY_RULES, _ORDERS)):
+            waiting, coarse = np.flatnonzero(needs[axis]), None
+            for level in range(len(rules)):
+                if not len(waiting):
+                    break
+                task = self.take(waiting) if len(waiting) < results else self
+                fine = judged(task, level * np.eye(2, dtype=int)[axis])
+                fine = np.nan_to_num(fine, posinf=0).reshape(len(fine), len(waiting), -1)
+                if coarse is not None:
+                    scale = abs(fine).max(axis=(0, 2))[:, None]
+                    allowed = _RELATIVE * scale + _SD_SHARE * fine.std(axis=0)
+                    unsettled = (np.sqrt(np.mean((fine - coarse) ** 2, axis=0)) > allowed).any(
+                        axis=1
+                    )
+                    waiting, fine = waiting[unsettled], fine[:, unsettled]
+                chosen[waiting, axis], coarse = level, fine
+        return chosen
+
+    def probed(self) -> Self:
+        """Return the task at some of its times, and under a few draws that are hard to sum."""
+        values = self.draws.values
+        which = []
+        for name, parameter in self.draws.resolved.parameters.items():
+            sizes = abs(values.get(name, np.zeros(len(self.draws))).reshape(len(self.draws), -1))
+            if parameter.role == "shared" or parameter.symbol == "effect_sd":
+                which.append(sizes.sum(axis=1).argmax())
+            # Far past the data, a result can rest on the few draws that leave anyone alive.
+            if parameter.symbol == "hazard":
+                which.append(sizes.sum(axis=1).argmin())
+        times = self.times[
+            np.unique(np.linspace(0, len(self.times) - 1, _PROBED_TIMES).astype(int))
+        ]
+        which = [*dict.fromkeys([*which, *kept_draws(len(self.draws), _PROBES)])][:_PROBES]
+        return replace(self.on(np.array(which)), times=times)
+
+    def cells(self, fine: Fineness) -> int:
+        """Return about how many numbers one row holds at once, in one draw and one arm."""
+        nodes = len(self.times) + 1
+        if self.summed:
+            nodes = (nodes + self._stretches) * (_ORDERS[fine.time] + 1)
+        if self.compiled:  # The loop keeps no node's value.
+            return max(nodes // 8, len(self.times))
+        return nodes if self._space.closed_form else 4 * nodes + 50 * _ORDERS[fine.time]
+
+    def prepare(self, fine: Fineness) -> None:
+        """Work out the frailties that the rows need, once for all their draws."""
+        x = self.arms[0].x
+        if in_population(self.draws, x).any():
+            self.draws.frailties(fine.frailty)
+        if (x.cluster < POPULATION).any():
+            self.draws.frailties(NEW_CLUSTER_RULE)
+
+    def _evaluate(self, rows: Ints, fine: Fineness) -> Floats:
+        arms = [arm.take(rows) for arm in self.arms]
+        changes = np.hstack([arm.changes for arm in arms])
+        size = max(1, _CELLS // (len(rows) * self.cells(fine)))
+
+        def under(draws: Draws, arm: Rows) -> Floats:
+            clusters = Clusters(draws, arm.x, fine.frailty)
+            parts = (arm.x, arm.known, clusters, changes, _ORDERS[fine.time], self.compiled)
+            states = States(draws.resolved, draws.values, *parts)
+            found = self.quantity(states, states.landmark + self.times)
+            found = found if arm.live[0] else np.zeros(found.shape)
+            return np.broadcast_to(found, (len(draws), len(rows), *found.shape[2:]))
+
+        parts = []
+        for start in range(0, len(self.draws), size):
+            whole = size >= len(self.draws)
+            draws = self.draws if whole else self.draws.take(slice(start, start + size))
+            with np.errstate(all="ignore"):  # far nodes overflow, and get no weight
+                parts.append(self.combine([under(draws, arm) for arm in arms]))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _chunks(self, fineness: Ints) -> list[tuple[Ints, Fineness]]:
+        """Group the rows by all that `States` and `Clusters` need them to share."""
+        first = self.arms[0]
+        sorts = [
+            (np.sign(x.cluster - POPULATION), x.renewal[-1] > 0, known["ended"], known["happened"])
+            for x, known in map(attrgetter("x", "known"), self.arms)
+        ]
+        groups = distinct([*chain(*sorts), fineness])
+        # Like landmarks have like nodes, and the rows of a cluster share its effects.
+        likeness = [first.known["at"], first.x.renewal[-1]] if self.summed else []
+        order = np.lexsort([*likeness, groups.of_row])
+        chunks = []
+        for rows in np.split(order, np.cumsum(np.bincount(groups.of_row))[:-1]):
+            fine = Fineness(*fineness[rows[0]].tolist())
+            self.prepare(fine)
+            sharing = min(_SHARING_ROWS, 4 * _CELLS // (len(self.draws) * len(self.times)))
+            size = max(1, sharing, _CELLS // (len(self.draws) * self.cells(fine)))
+            chunks += [(rows[start : start + size], fine) for start in range(0, len(rows), size)]
+        return chunks
 
     @cached_property
-    def _periods(self) -> int:
-        clocks = self.draws.resolved.timing(self.x).for_predictions().clocks
-        periods = max(clock.periods_in(self.span or 0.0) for clock in clocks)
+    def _space(self) -> StateSpace:
+        return StateSpace.of(self.draws.model)
+
+    @cached_property
+    def _stretches(self) -> int:
+        """About the most stretches between kinks that a row's sum over time has."""
+        arm, span = self.arms[0], self.times.max()
+        clocks = self.draws.resolved.timing(arm.x).for_predictions().clocks
+        periods = max(clock.periods_in(span) for clock in clocks)
         if periods > MAX_PERIODS:
             raise ModelError(
                 f"The prediction runs over {periods:,} periods, and the limit is {MAX_PERIODS:,}. "
                 "Check the unit of its times."
             )
-        return periods
+        breaks = np.hstack([hazard.baseline.breaks(span) for hazard in self.draws.model.hazards])
+        return periods + arm.changes.shape[1] + int((breaks < span).sum()) // 2
 
-    @cached_property
-    def _changes(self) -> int:
-        """The most changes of covariates that a row has after its landmark."""
-        if self.x.changes is None:
-            return 0
-        return self.x.changes.after(self.extras.get("at", np.zeros(len(self.x)))).shape[1]
 
-    @cached_property
-    def distinct(self) -> tuple[Ints, Ints, Floats]:
-        """One row of each kind, the kind of every row, and the count of each kind."""
-        columns = np.column_stack([self.x.keys(), *self.extras.values()])
-        if "ended" in self.extras:
-            columns[self.extras["ended"] != 0] = np.inf
-        keys = np.ascontiguousarray(columns, float).view(f"V{8 * columns.shape[1]}")[:, 0]
-        _, rows, kind = np.unique(keys, return_index=True, return_inverse=True)
-        return rows, kind, np.bincount(kind, self.x.counts)
-
-    def results[T](
-        self, reduce: Callable[[Ints, Floats], T], progress: bool
-    ) -> Iterator[tuple[Ints, T]]:
-        """Yield some kinds of row at a time, with `reduce` of them and their draws."""
-        keep_freed_blocks()
-        rows = self.distinct[0]
-        draws = self._prepared(self.draws)
-        chunks = self._chunks(draws)
-
-        def work(chunk: tuple[Ints, int, int]) -> tuple[Ints, T]:
-            kinds, *levels = chunk
-            return kinds, reduce(kinds, self._evaluate(draws, rows[kinds], *levels))
-
-        # NumPy releases the interpreter's lock, so threads run chunks side by side.
-        with ThreadPoolExecutor(_THREADS) as pool:
-            done = (
-                result for some in batched(chunks, 16 * _THREADS) for result in pool.map(work, some)
-            )
-            yield from tracked(done, "Predicting", len(chunks), progress and len(chunks) > 50)
-
-    def all_draws(self, progress: bool) -> Floats:
-        """Return the (draws, rows, outputs) values."""
-        _, kind, counts = self.distinct
-        draws = np.empty((len(self.draws), len(counts), self.width))
-        for kinds, own in self.results(lambda _, own: own, progress):
-            draws[:, kinds] = own
-        return draws[:, kind]
-
-    def _evaluate(self, draws: Draws, rows: Ints, frailty_level: int, time_level: int) -> Floats:
-        extras = {name: own[rows] for name, own in self.extras.items()}
-        with np.errstate(all="ignore"):  # far nodes overflow, and get no weight
-            value = self.quantity(Rows(draws, self.x.take(rows), extras, frailty_level, time_level))
-        return np.broadcast_to(value, (len(draws), len(rows), self.width))
-
-    def _prepared(self, draws: Draws) -> Draws:
-        """Return the draws for the compiled loop, if the task is large enough to gain by it."""
-        unknown = self.x.cluster[self.distinct[0]] == POPULATION
-        frailties = np.where(unknown & (self.draws.model.cluster is not None), 10, 1)
-        cells = len(self.draws) * frailties.sum() * max(self._nodes(1), 4)
-        return draws.compiled() if cells >= _WORTH_COMPILING else draws
-
-    @cached_property
-    def _breaks(self) -> int:
-        """About the most times within one row's integrals at which a hazard is not smooth."""
-        reach = np.inf
-        if self.span is not None:
-            reach = self.span + self.extras.get("at", np.zeros(1)).max(initial=0)
-        breaks = self._changes + 4 * (self.x.waning is not None)
-        for own in self.draws.model.hazards:
-            breaks += int((own.baseline.breaks(1.0) <= reach).sum()) + len(own.tve_cuts or ())
-        return breaks
-
-    def _nodes(self, time_level: int) -> int:
-        """Return about how many times each row is evaluated at."""
-        order = TIME_ORDERS[time_level]
-        nodes = self.width
-        if self.span is not None:
-            nodes = (self.width + self._breaks + self._periods) * order
-        if self.draws.model.illness_death:
-            nodes *= (self._breaks + 5) * order
-        return nodes
-
-    def _size(self, draws: Draws, time_level: int) -> int:
-        """Return the number of rows in a chunk."""
-        nodes = self._nodes(time_level)
-        if draws.lookups is None:
-            return max(1, _CELLS // (len(draws) * nodes))
-        cells = min(_COMPILED_CELLS // nodes, _COMPILED_ROW_CELLS // self.width)
-        return max(1, min(cells // len(draws), _CELLS // nodes))
-
-    def _chunks(self, draws: Draws) -> list[tuple[Ints, int, int]]:
-        """Group the kinds of row by all that `Rows` needs them to share."""
-        rows = self.distinct[0]
-        probes = self._prepared(self._probes())
-        cluster = self.x.cluster[rows]
-        unknown = (cluster == POPULATION) & (self.draws.model.cluster is not None)
-        happened = self.extras.get("happened", np.zeros(len(self.x)))[rows].astype(int)
-        sorts = HISTORIES * (2 * unknown + (cluster < POPULATION)) + happened
-        frailty, time = np.zeros((2, len(rows)), int)
-        for sort in np.unique(sorts):
-            own = sorts == sort
-            if unknown[own].any():
-                frailty[own] = self._refine(
-                    probes, rows[own], len(FRAILTY_RULES), lambda level: (level, 1)
-                )
-            if self.over_time:
-                time[own] = self._refine(
-                    probes, rows[own], len(TIME_ORDERS), lambda level: (1, level)
-                )
-        chunks = []
-        for sort, fine, order in np.unique([sorts, frailty, time], axis=1).T:
-            kinds = np.flatnonzero((sorts == sort) & (frailty == fine) & (time == order))
-            kinds = kinds[np.argsort(self._likeness[rows[kinds]], kind="stable")]
-            size = self._size(draws, order)
-            chunks += [(kinds[i : i + size], fine, order) for i in range(0, len(kinds), size)]
-        return chunks
-
-    @property
-    def _likeness(self) -> Array:
-        """What orders the rows: like landmarks have like nodes, and a cluster shares effects."""
-        landmark = self.extras.get("landmark", np.zeros(1))
-        return landmark if self.over_time and np.ptp(landmark) else self.x.cluster
-
-    def _probes(self) -> Draws:
-        """Return a few draws, among them those that are hardest to integrate."""
-        values = self.draws.values
-        which = {*np.linspace(0, len(self.draws) - 1, _PROBES).astype(int)}
-        parameters = self.draws.resolved.parameters.values()
-        shared = [own.name for own in parameters if own.role == "shared"]
-        which |= {abs(values[name]).argmax() for name in shared}
-        if spreads := [values[own.name] for own in parameters if own.symbol == "effect_sd"]:
-            which.add(np.hstack(spreads).sum(axis=1).argmax())
-        # Far past the data, a result can rest on the few draws that leave anyone alive.
-        for own in self.draws.model.hazards:
-            if isinstance(own.baseline, Continued):
-                rates = values[f"hazard_{own.name}"]
-                which.add(rates.reshape(len(rates), -1).sum(axis=1).argmin())
-        return Draws(self.draws.resolved, select_draws(values, sorted(which)))
-
-    def _refine(
-        self, probes: Draws, rows: Ints, levels: int, at: Callable[[int], tuple[int, int]]
-    ) -> Ints:
-        """Return, for each row by itself, the coarsest level that is fine enough."""
-
-        def evaluate(which: Ints, level: int) -> Floats:
-            size = self._size(probes, at(level)[1])
-            parts = (which[i : i + size] for i in range(0, len(which), size))
-            return np.hstack([self._evaluate(probes, part, *at(level)) for part in parts])
-
-        chosen = np.full(len(rows), levels - 1)
-        block = max(1, _CELLS // self.width)
-        for start in range(0, len(rows), block):
-            waiting = np.arange(start, min(start + block, len(rows)))
-            coarse = evaluate(rows[waiting], 0)
-            for level in range(1, levels):
-                fine = evaluate(rows[waiting], level)
-                settled = self._close(coarse, fine)
-                chosen[waiting[settled]] = level - 1
-                waiting = waiting[~settled]
-                coarse = fine[:, ~settled]
-                if not len(waiting):
-                    break
-        return chosen
-
-    def _close(self, coarse: Floats, fine: Floats) -> Bools:
-        coarse, fine = (np.nan_to_num(own, posinf=0) for own in (coarse, fine))
-        share = _SD_SHARE_OVER_TIME if self.over_time else _SD_SHARE
-        allowed = _RELATIVE * abs(fine).max(axis=(0, 2))[:, None] + share * fine.std(axis=0)
-        return (abs(fine - coarse) <= allowed).all(axis=(0, 2))
+def weighted(weights: Floats, values: Floats) -> Floats:
+    """Return the sum over rows. Unlike a matrix product, it is quick in any order of memory."""
+    return np.einsum("r,dr...->d...", weights, values)

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.prediction import footnotes, quantities
-from bayes_surv.analysis.prediction.averages import population_means
-from bayes_surv.analysis.prediction.engine import Task
-from bayes_surv.analysis.prediction.extrapolated import share_of, with_follow_up
+from bayes_surv.analysis.prediction.averages import averages, populations
 from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.analysis.prediction.result import SHARE, summarise, tidy
+from bayes_surv.analysis.prediction.result import SHARE, share_past, summarise, tidy, with_limits
+from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError
@@ -22,17 +20,15 @@ from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import Result
 from bayes_surv.data.covariates import covariate_columns
-from bayes_surv.inference.draws import kept_draws
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.km.kaplan_meier import kaplan_meier
 from bayes_surv.km.turnbull import turnbull
+from bayes_surv.model.states import States, StateSpace
 from bayes_surv.plots.families import plot_families
 from bayes_surv.spec.endpoint import EVENT_FREE
 
 EVERYONE = "all subjects"
 _MOST_GROUPS = 6
-# Distinct rows that stand for a group, as each costs integrals under every family.
-_MOST_ROWS = 200
 _POINTS = 32
 _FOLLOW_UPS_BY_DEFAULT = 3
 
@@ -113,7 +109,7 @@ class Tails:
         resolved = fitted.resolved
         request = Request.of(fitted, fitted.data.table, level=level, waning=waning)
         request.counting_from(0)
-        competing = model.joint and model.layout == "competing"
+        competing = len(StateSpace.of(model).ending) > 1
         k = request.endpoint(endpoint or (EVENT_FREE if competing else None))
         if k is not None and model.is_forestalled(k):
             raise ModelError(
@@ -135,24 +131,28 @@ class Tails:
         """Return each group's results at the horizon, and its curve."""
         # Closer together at the start, where curves bend most.
         times = self.horizon * np.linspace(0, 1, _POINTS + 1)[1:] ** 2
-        ends = with_follow_up(times[-1:], self.follow_up)
-        lines = []
-        curves = []
-        for group, rows in self.groups.items():
-            table = fitted.data.table.iloc[_standing_for(fitted, rows)]
-            request = Request.of(fitted, table, progress=False, waning=self.waning)
-            draws = request.draws(True)
-            survival = partial(quantities.survival, k=self.k, times=times)
-            area = partial(quantities.restricted_mean, k=self.k, horizons=ends)
-            alive = population_means(request, [Task(draws, request.x, survival, len(times))])[:, 0]
-            lived = population_means(request, [Task(draws, request.x, area, 2, self.horizon)])[:, 0]
-            limits = np.vstack([np.ones(3), summarise(alive, self.level)])
-            curves.append(tidy({"group": [group], "time": [0, *times]}, limits))
-            share = share_of(lived.mean(axis=0), ends[:1] - self.follow_up)
-            lines.append([group, *limits[-1], *summarise(lived, self.level)[0], *share])
+        request = Request.of(fitted, fitted.data.table, progress=False, waning=self.waning)
+        rows = Rows(request.x, request.at_entry(False)).take(np.hstack([*self.groups.values()]))
+        group = np.repeat(np.arange(len(self.groups)), [*map(len, self.groups.values())])
+
+        def by_group(asked: quantities.Quantity, times: Floats) -> Floats:
+            return averages(populations(asked.task(request.draws(), [rows], times), group), False)[
+                0
+            ]
+
+        alive = by_group(quantities.curve(fitted.model, "Survival", self.k, States.survival), times)
+        lived = by_group(quantities.restricted_mean(fitted.model, self.k), times[-1:])[:, :, 0]
+        limits = np.insert(summarise(alive[..., 0], self.level), 0, 1.0, axis=1)
+        curves = with_limits(tidy({"group": self.groups, "time": [0, *times]}), limits)
         suffixes = ("", "_lower", "_upper")
-        names = [f"{own}{end}" for own in ("survival", "restricted_mean") for end in suffixes]
-        return pd.DataFrame(lines, columns=["group", *names, SHARE]), pd.concat(curves)
+        names = [f"{name}{end}" for name in ("survival", "restricted_mean") for end in suffixes]
+        lines = [
+            limits[:, -1],
+            summarise(lived[..., 0], self.level),
+            share_past(lived.mean(axis=0)),
+        ]
+        table = pd.DataFrame(np.hstack(lines), columns=[*names, SHARE])
+        return tidy({"group": self.groups}).join(table), curves
 
     def observed(self, fitted: FittedModel) -> pd.DataFrame:
         """Return each group's Kaplan-Meier curve, or Turnbull's for events found at visits."""
@@ -182,8 +182,6 @@ class Tails:
     def notes(self, fitted: FittedModel) -> list[str]:
         """Return for whom the curves hold, and what they assume."""
         notes = ["Each group's curve is the average over its own subjects."]
-        if any(len(_standing_for(fitted, rows)) < len(rows) for rows in self.groups.values()):
-            notes.append(f"In a larger group, {_MOST_ROWS} evenly spaced subjects stand for all.")
         notes += footnotes.assumptions(Request.of(fitted, fitted.data.table, waning=self.waning))
         if self.time_unit:
             notes.append(f"Times are in {self.time_unit}.")
@@ -215,9 +213,3 @@ def _groups(fitted: FittedModel, by: str | None) -> dict[str, Ints]:
             f"more, and {by!r} does not. Merge some of its values."
         )
     return {f"{by} = {own}": np.flatnonzero(labels == own) for own in labels.categories}
-
-
-def _standing_for(fitted: FittedModel, rows: Ints) -> Ints:
-    """Return a group's rows, or some of them if many differ."""
-    kinds = np.unique(fitted.data.subjects.covariates.take(rows).keys(), axis=0)
-    return rows if len(kinds) <= _MOST_ROWS else rows[kept_draws(len(rows), _MOST_ROWS)]

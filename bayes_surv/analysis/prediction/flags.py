@@ -29,8 +29,9 @@ def flag_invalid(error: DataError, index: pd.Index, invalid: str) -> pd.Series:
     if problems.invalid.all() or not problems.index.equals(index):
         raise error
     if invalid != "flag":
-        error.args = (f"{error}\n{_ADVICE}",)
-        error.options += ("invalid",)
+        if _ADVICE not in str(error):
+            error.args = (f"{error}\n{_ADVICE}",)
+            error.options += ("invalid",)
         raise error
     flags = np.full(len(index), "", object)
     for problem in problems:

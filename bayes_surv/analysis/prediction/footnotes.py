@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bayes_surv.analysis.prediction.clusters import POPULATION
+from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import invalid_notes
-from bayes_surv.analysis.prediction.new_clusters import POPULATION
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import fold
@@ -45,7 +46,7 @@ def either_event(model: Model) -> str:
     return f"{model.endpoints[0].name} ({either})" if model.endpoints[0].composite else either
 
 
-def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ...]:
+def shared(request: Request, draws: Draws, notes: Sequence[str], latest: float) -> tuple[str, ...]:
     """Return the notes of any prediction: warnings, invalid rows, scope and extrapolation."""
     unit = request.fitted.resolved.time_unit
     scope = _scope(request.x.cluster) + (f". Times are in {unit}." if unit else ".")
@@ -53,12 +54,20 @@ def shared(request: Request, own: Sequence[str], latest: float) -> tuple[str, ..
     return (
         *request.fitted.warnings,
         *left_out,
-        *own,
+        *notes,
         *assumptions(request),
         scope,
         *_steps(request),
         *beyond(request, latest),
+        *fewer_draws(request, draws),
     )
+
+
+def fewer_draws(request: Request, draws: Draws) -> list[str]:
+    """Return a note if a result does not use all of the posterior's draws."""
+    if len(draws) == (available := request.all_draws):
+        return []
+    return [f"It uses {len(draws):,} of the {available:,} posterior draws. `draws` takes more."]
 
 
 def _scope(cluster: Ints) -> str:
@@ -143,12 +152,12 @@ def from_landmark(
     return footnotes
 
 
-def not_reached(shares: Floats) -> list[str]:
-    """Return how to read quantiles that the given `shares` of the draws never reach."""
-    if not shares.any():
+def not_reached(share: float) -> list[str]:
+    """Return how to read quantiles that up to this `share` of the draws never reach."""
+    if not share:
         return []
     return [
-        f"Up to {100 * shares.max():.3g}% of the draws never reach the quantile, which then has no "
+        f"Up to {100 * share:.3g}% of the draws never reach the quantile, which then has no "
         "mean. The estimate is the posterior median."
     ]
 

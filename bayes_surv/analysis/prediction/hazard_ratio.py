@@ -6,28 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from bayes_surv.analysis.prediction import footnotes, quantities
-from bayes_surv.analysis.prediction.contrast import at_each_value
+from bayes_surv.analysis.prediction import footnotes
+from bayes_surv.analysis.prediction.arms import Arms
+from bayes_surv.analysis.prediction.averages import averages, populations
+from bayes_surv.analysis.prediction.contrast import require_two
+from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.analysis.prediction.result import Prediction, labelled, summarise, tidy
-from bayes_surv.analysis.prediction.rows import Draws, Rows
+from bayes_surv.analysis.prediction.result import Prediction, by_blocks, labelled, tidy
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.spells import spells
-from bayes_surv.data.subjects import Covariates
-from bayes_surv.inference.draws import kept_draws
 from bayes_surv.inference.fitted import FittedModel
-from bayes_surv.model.composition import margin_of
 from bayes_surv.model.margins import Proportional
+from bayes_surv.model.states import States, stacked
 from bayes_surv.plots.ratios import plot_hazard_ratios
-from bayes_surv.spec.model import Model
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
-# A ratio differs little from row to row, and smoothly with time.
-_MOST_ROWS = 100
-_TIMES_TO_AVERAGE = 20
+# The average over the follow-up is that at this many quantiles of the event times.
+_QUANTILES = (np.arange(20) + 0.5) / 20
+_NET = (
+    "It is net: as if the other event could not come first. The summary has the cause-specific "
+    "ratio, which can be observed."
+)
 
 
 def hazard_ratio(
@@ -37,151 +39,147 @@ def hazard_ratio(
     times: Any,
     endpoint: str | None,
     population: Any,
+    by: Any,
     **options: Any,
 ) -> Prediction:
     """Return the ratios against the first of `values`. `Fit.hazard_ratio` documents the options."""
     model = fitted.model
-    request, designs = at_each_value(fitted, covariate, values, population, options)
+    require_two(values)
+    arms = Arms.of(fitted, covariate, values, population, options, by)
+    request = arms.request
     at = None if times is None else request.times(times)
-    transitions = _transitions(model)
+    # A model with more hazards than endpoints names them, and its terminal curve mixes them.
+    named = range(1, len(model.hazards)) if len(model.hazards) > len(model.endpoints) else ()
+    transitions = {
+        name: k for k in named for name in (model.hazards[k].name, model.hazard_labels[k])
+    }
     k = transitions[endpoint] if endpoint in transitions else request.endpoint(endpoint)
-    overall = k is None or (model.illness_death and k == 1 and endpoint not in transitions)
-    stratified = not overall and fold(model.hazards[k or 0].strata or "") == fold(covariate)
-    if stratified and endpoint in transitions:
+    overall = k is None or (k in named and endpoint not in transitions)
+    hazard = model.hazards[k or 0]
+    of_curve = overall or fold(hazard.strata or "") == fold(covariate)
+    if of_curve and endpoint in transitions:
         raise ModelError(
             f"{covariate!r} makes the strata of that hazard, so it has no ratio there."
         )
-    hazard = model.hazards[k or 0]
-    proportional = not (hazard.baseline.accelerated or hazard.cure or request.waning)
-    draws = request.draws(overall or stratified or not proportional)
-    if overall or stratified:
-        logs = log_ratios_of_curve(request, draws, designs, k, at)
-    elif proportional:
-        logs = log_ratios_of_margin(draws, designs, k or 0, at)
-    else:
-        logs = _log_ratios_by_row(fitted, draws, designs, k or 0, at)
+    linear = not (of_curve or hazard.baseline.accelerated or hazard.cure or request.waning)
+    draws, notes = request.draws(), _notes(request, k, overall, at)
 
+    def ratios(times: Floats) -> Floats:
+        asked = None if at is None else times
+        if linear:
+            return np.exp(log_ratios_of_margin(draws, arms, k or 0, asked))
+        logs, sampled = log_ratios_by_row(draws, arms, k, asked, of_curve)
+        notes.extend(sampled)
+        return np.exp(logs)
+
+    summary, make_draws = by_blocks(ratios, np.zeros(1) if at is None else at, request.level, 1.0)
+    reference, *others = values
+    axes = arms.segments.axis | {"value": others} | ({} if at is None else {"time": at})
+    columns = {name: summary[name].ravel() for name in ("median", "mean", "lower", "upper")}
+    table = arms.segments.spelt_out(
+        tidy(axes).assign(**columns, p_below_1=summary["below"].ravel())
+    )
     name = footnotes.either_event(model) if k is None else model.hazard_labels[k]
     name = model.labels[-1] if overall and k is not None else name
-    axes = {"value": list(values)[1:]} | ({} if at is None else {"time": at})
-    ratios = np.exp(logs)
-    table = tidy(axes, summarise(ratios, request.level))
-    table["p_below_1"] = (logs < 0).mean(axis=0).ravel()
-    label = f"Hazard ratio for {name}, against {covariate} = {next(iter(values))}"
-    notes = _notes(request, k, overall, at)
-    steps = None if overall or stratified or not proportional else hazard.periods.starts
-    return Prediction(
+    net = k is not None and model.is_net(k) and model.dependent
+    label = (
+        f"{'Net hazard' if net else 'Hazard'} ratio for {name}, against {covariate} = {reference}"
+    )
+    notes += [_NET] * net
+    steps = hazard.periods.starts if linear else None
+    unit = fitted.resolved.time_unit
+    return Prediction.of(
+        request,
         table,
         table,
         label,
-        request.level,
-        fitted.resolved.time_unit,
-        (*fitted.warnings, *notes),
-        fitted.digest,
-        lambda: labelled(ratios, draws.labels, axes),
-        request.flags,
-        partial(
-            plot_hazard_ratios,
-            table,
-            label,
-            covariate,
-            next(iter(values)),
-            fitted.resolved.time_unit,
-            steps,
-        ),
+        (*fitted.warnings, *dict.fromkeys(notes), *footnotes.fewer_draws(request, draws)),
+        lambda: labelled(make_draws(), draws.labels, axes),
+        figure=partial(plot_hazard_ratios, table, label, covariate, reference, unit, steps),
     )
 
 
-def _transitions(model: Model) -> dict[str | None, int]:
-    """Return the positions of an illness-death model's later hazards, by name and by label."""
-    later = (1, 2) if model.illness_death else ()
-    return {name: k for k in later for name in (model.hazards[k].name, model.hazard_labels[k])}
+def mean_designs(arms: Arms, k: int) -> Floats:
+    """Return hazard k's (segments, arms, terms) mean row, by the rows' counts."""
+    counts = arms.rows[0].x.counts
+    return np.array(
+        [
+            [np.average(arm.x.design[k][rows], 0, counts[rows]) for arm in arms.rows]
+            for rows in arms.segments.masks()
+        ]
+    )
 
 
-def log_ratios_of_margin(
-    draws: Draws, designs: list[Covariates], k: int, at: Floats | None
-) -> Floats:
-    """Return (draws, values, times) log ratios of one hazard, whose baseline cancels."""
-    logs = []
-    for x in designs:
-        # The log ratio is linear in the design, so its mean is that of the mean row.
-        mean = x.take(slice(1)).with_design(k, x.design[k].mean(axis=0, keepdims=True))
-        margin = Proportional.of(draws.model, k, draws.values, mean).over_time()
-        drift = margin.drift.offset(at) if margin.drift and at is not None else 0.0
-        shape = (len(draws), 1, 1 if at is None else len(at))
-        logs.append(np.broadcast_to(margin.linear + drift, shape))
-    return np.hstack(logs[1:]) - logs[0]
+def log_ratios_of_margin(draws: Draws, arms: Arms, k: int, at: Floats | None) -> Floats:
+    """Return the (draws, segments, values, times, 1) log ratios of a proportional hazard.
+
+    Its baseline cancels. What is left is linear in the design, so its mean is the mean row's.
+    """
+    means = mean_designs(arms, k)
+    gaps = (means[:, 1:] - means[:, :1]).reshape(-1, means.shape[-1])
+    x = arms.rows[0].x.take(np.zeros(len(gaps), int)).with_design(k, gaps)
+    margin = Proportional.of(draws.model, k, draws.values, x).over_time()
+    drift = margin.drift.offset(at) if margin.drift and at is not None else 0.0
+    logs = margin.linear + drift + np.zeros((len(draws), len(gaps), 1 if at is None else len(at)))
+    return logs.reshape(len(draws), len(means), len(arms.rows) - 1, -1, 1)
 
 
-def _log_ratios_by_row(
-    fitted: FittedModel, draws: Draws, designs: list[Covariates], k: int, at: Floats | None
-) -> Floats:
-    """Return the same where the ratio depends on the baseline, at a frailty of 1."""
-    times = at
-    if times is None:
-        subjects = fitted.data.subjects
-        stay = spells(fitted.model, subjects.time, subjects.event, subjects.entry)[k]
-        times = _spaced(stay.time[stay.event])
-    some = kept_draws(len(designs[0]), _MOST_ROWS)
-    logs = []
-    for x in designs:
-        margin = margin_of(draws.model, k, draws.values, x.take(some)).over_time()
-        logs.append(margin.at(times[None]).log_rate().mean(axis=1, keepdims=True))
-    ratios = np.hstack(logs[1:]) - logs[0]
-    return ratios.mean(axis=-1, keepdims=True) if at is None else ratios
-
-
-def log_ratios_of_curve(
-    request: Request,
+def log_ratios_by_row(
     draws: Draws,
-    designs: list[Covariates],
+    arms: Arms,
     k: int | None,
     at: Floats | None,
+    of_curve: bool,
     distances: Floats | float = 0.0,
-) -> Floats:
-    """Return the same for a curve: each row's own log ratio, weighted by its chance of an event.
+) -> tuple[Floats, list[str]]:
+    """Return the (draws, segments, values, times, 1) mean of the rows' log ratios, and any note.
 
-    Effects that vary by cluster are put at the given `distances` from the pooled ones.
+    For the hazard `of_curve` k, each row is weighted by its chance of an event at that time. For
+    the model's own hazard k, at a frailty of 1, the rows count alike. Effects that vary by cluster
+    are put at the given `distances` from the pooled ones. Without times, they are averaged over.
     """
     if CLUSTER_EFFECT in draws.values:
         moved = np.broadcast_to(distances, draws.values[CLUSTER_EFFECT].shape)
-        draws = Draws(draws.resolved, {**draws.values, CLUSTER_EFFECT: moved}, draws.labels)
-    times = _event_times(request.fitted, k) if at is None else at
-    some = kept_draws(len(designs[0]), _MOST_ROWS)
+        draws = draws.assign(**{CLUSTER_EFFECT: moved})
 
-    def hazard_and_survival(rows: Rows) -> Floats:
+    def log_hazard_and_weight(states: States, times: Floats) -> Floats:
+        if not of_curve:
+            return stacked([states.log_hazard_within(k or 0, times), np.ones(1)])
+        hazard = states.hazard(k, times)
         # Where a draw leaves nobody alive, the rows count by their hazards alone.
-        alive = np.maximum(quantities.survival(rows, k, times), 1e-200)
-        parts = quantities.hazard(rows, k, times), alive
-        return np.concatenate(np.broadcast_arrays(*parts), axis=-1)
+        return stacked([np.log(hazard), hazard * np.maximum(states.survival(k, times), 1e-200)])
 
-    def evaluate(x: Covariates) -> list[Floats]:
-        task = Task(draws, x.take(some), hazard_and_survival, 2 * len(times))
-        return np.split(task.all_draws(request.progress), 2, axis=-1)
+    def weighted_logs(each: list[Floats]) -> Floats:
+        logs, weights = np.moveaxis(np.stack(each, axis=-1), -2, 0)
+        pooled = weights[..., 1:] + weights[..., :1]
+        # Between two renewals, neither value has a hazard.
+        ratios = np.where(pooled > 0, logs[..., 1:] - logs[..., :1], 0.0)
+        return np.concatenate([pooled * ratios, pooled], axis=-1)
 
-    reference, surviving = evaluate(designs[0])
-    logs = []
-    for x in designs[1:]:
-        hazard, survival = evaluate(x)
-        weights = hazard * survival + reference * surviving
-        with np.errstate(all="ignore"):  # Between two renewals, neither value has a hazard.
-            own = np.where(weights > 0, np.log(hazard / reference), 0.0)
-            logs.append((weights * own).sum(axis=1) / weights.sum(axis=1))
-    stacked = np.stack(logs, axis=1)
-    return np.nanmean(stacked, axis=-1, keepdims=True) if at is None else stacked
+    def mean_logs(sums: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            logs = np.divide(*np.split(sums, 2, axis=-1))
+        return np.nanmean(logs, axis=1, keepdims=True) if at is None else logs
 
-
-def _event_times(fitted: FittedModel, k: int | None) -> Floats:
-    """Return evenly spaced quantiles of the times at which the curve's events were seen."""
-    subjects = fitted.data.subjects
-    times = np.where(subjects.event, subjects.time, np.inf)
-    own = times.min(axis=0) if k is None else times[k]
-    return _spaced(own[np.isfinite(own)])
+    times = _event_times(arms.request.fitted, k, of_curve) if at is None else at
+    task = Task(draws, arms.rows, log_hazard_and_weight, times, combine=weighted_logs)
+    logs, notes = averages(populations(task, arms.segments.codes, mean_logs), arms.request.progress)
+    return logs.swapaxes(2, 3)[..., None], notes
 
 
-def _spaced(times: Floats) -> Floats:
-    shares = (np.arange(_TIMES_TO_AVERAGE) + 0.5) / _TIMES_TO_AVERAGE
-    return np.quantile(times, shares, method="inverted_cdf")
+def _event_times(fitted: FittedModel, k: int | None, of_curve: bool) -> Floats:
+    """Return evenly spaced quantiles of the times at which the events were seen."""
+    subjects = fitted.data.fitted
+    if of_curve:
+        seen = np.where(subjects.event, subjects.time, np.inf)
+        time = seen.min(axis=0) if k is None else seen[k]
+        event = np.isfinite(time)
+    else:
+        stay = spells(fitted.model, subjects.time, subjects.event, subjects.entry)[k or 0]
+        time, event = stay.time, stay.event
+    return np.quantile(
+        time[event], _QUANTILES, method="inverted_cdf", weights=subjects.count[event]
+    )
 
 
 def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) -> list[str]:
@@ -200,6 +198,4 @@ def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) ->
         notes.append(str(request.waning))
     if model.backgrounds and (overall or min(k or 0, 1) in model.backgrounds):
         notes.append("It is for all causes." if overall else "It is of the excess hazard.")
-    if k is not None and model.is_net(k):
-        notes.append("It is net: as if the other event could not come first.")
     return notes

@@ -1,35 +1,15 @@
-"""What is known of some rows at their landmarks, and the likelihood of it.
-
-A history is four numbers a row. The row was alive `at` a time on the record. Its first endpoint
-had not come by the continuous time `seen`; or it `happened` at that time, or between that time and
-`seen_until`.
-"""
-
-from collections.abc import Callable
-from functools import partial
+"""What is known of each row at its landmark, as `States` reads it."""
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.prediction.rows import GivenEffects, Rows
-from bayes_surv.core.arrays import Array, Bools, Floats
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.clock import Clock
 from bayes_surv.data.new_rows import read_ends, read_history
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
-from bayes_surv.model.joint import (
-    density_losses,
-    losses_since_first,
-    mean_density_losses,
-    summed_density,
-    weighted_sums,
-)
-from bayes_surv.model.margins import Effects
-
-# The values of `happened`, and their number.
-NOT_YET, EXACTLY, IN_AN_INTERVAL = 0, 1, 2
-HISTORIES = 3
+from bayes_surv.model.states import EXACTLY, IN_AN_INTERVAL, NOT_YET, StateSpace
 
 
 def at_the_start(rows: int) -> dict[str, Floats]:
@@ -45,11 +25,12 @@ def at_landmarks(
     landmark: Floats,
     common: bool,
     first_event_rows: pd.DataFrame | None,
+    event_free: bool = False,
 ) -> dict[str, Floats]:
     """Return each row's history, with its `landmark` as given and whether it had `ended` by then.
 
     The landmark is `common` to all rows, or each row's own present. The first endpoint's record
-    counts only if `first_event_rows` hold it.
+    counts only if `first_event_rows` hold it, and the rows are not all known to be `event_free`.
     """
     calendar = CalendarMonths.of(frame, resolved.recording.month)
     count = calendar.count if calendar else np.asarray
@@ -58,8 +39,8 @@ def at_landmarks(
     history = at_the_start(len(at)) | {"landmark": landmark, "at": at}
     ends = count(read_ends(resolved, frame))
     history["ended"] = _is_past(clocks[-1], ends, at, common).astype(float)
-    if resolved.model.joint and resolved.model.layout == "competing":
-        # Still being followed means free of both events.
+    # With competing risks, still being followed means free of both events.
+    if event_free or len(StateSpace.of(resolved.model).ending) > 1:
         history |= first_event(resolved, clocks[0], at, at, np.zeros(len(at), bool), at)
     elif first_event_rows is not None:
         time, lower, event = read_history(resolved, first_event_rows)
@@ -82,7 +63,7 @@ def first_event(
     if resolved.recording.midpoints:
         start = end = (start + end) / 2
     if resolved.zero_time is not None:
-        start, end = (np.where(end == 0, resolved.zero_time, own) for own in (start, end))
+        start, end = (np.where(end == 0, resolved.zero_time, time) for time in (start, end))
     free = np.minimum(time, at)
     # On the true clock, nothing is known of the time after the landmark.
     true_clock = ~clock.stepped
@@ -111,60 +92,3 @@ def _is_past(clock: Clock, recorded: Floats, at: Floats, common: bool) -> Bools:
         over = np.where(clock.lead == 1, recorded, end)
         recorded = np.where(clock.stepped, as_recorded, over)
     return recorded <= at * (1 + 1e-9)
-
-
-class History:
-    """The likelihood of the history of rows that agree in `happened`."""
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
-        self.last = len(rows.model.endpoints) - 1
-        self.landmark = rows.extras["at"][:, None]
-        self.happened = int(rows.extras["happened"][0])
-        #: Per endpoint, the continuous time that its event is known to have passed.
-        self.passed = {
-            0: rows.extras["seen"][:, None],
-            self.last: rows.timing.clocks[-1].since(self.landmark),
-        }
-        self.now = self.alive(self.passed[self.last])
-
-    def later(self, times: Floats, asked: bool = True) -> dict[int, Floats]:
-        """Return each endpoint's continuous times for `times` on the record, after the landmark."""
-        reach = self.rows.reach
-        return {j: np.maximum(reach(j, times, asked), own) for j, own in self.passed.items()}
-
-    def average(self, given: GivenEffects) -> Floats:
-        """Return `Rows.average` of a value whose weight is the history's likelihood."""
-        return self.rows.average(given, self.now)
-
-    def alive(self, times: Floats) -> Callable[[Effects], Array]:
-        """Return the log density of the history and of being alive at continuous `times`."""
-        rows = self.rows
-        if self.happened == IN_AN_INTERVAL:
-            return rows.joint.between(self.passed[0], rows.extras["seen_until"][:, None], times)
-        return partial(rows.at_each(self.passed | {self.last: times}).log_density, self._events)
-
-    def risk(self, times: Floats) -> Floats:
-        """Return the chance of the terminal event by later continuous `times`."""
-        rows = self.rows
-        start = np.broadcast_to(self.passed[self.last], (len(times), 1))
-        times = np.hstack([start, times])
-        if self.happened == IN_AN_INTERVAL:
-            alive = self.alive(times)
-            return self.average(lambda effects: losses_since_first(alive(effects)))
-        point = rows.at_each(self.passed | {self.last: times})
-        if rows.in_unknown_cluster:
-            return mean_density_losses(point, self._events, rows.nodes())
-        return self.average(density_losses(point, self._events))
-
-    def time_alive(self, times: Floats, weights: Floats) -> Callable[[Effects, Array], Floats]:
-        """Return weighted sums of that density, as a function of the effects and of `now`."""
-        if self.happened == IN_AN_INTERVAL:
-            alive = self.alive(times)
-            return lambda effects, now: weighted_sums(alive(effects) - now, weights)
-        point = self.rows.at_each(self.passed | {self.last: times})
-        return summed_density(point, self._events, weights)
-
-    @property
-    def _events(self) -> tuple[float, float]:
-        return float(self.happened == EXACTLY), 0.0

@@ -104,7 +104,7 @@ def by_partition(fitted: FittedModel, new: Any, predict: Predict) -> Prediction:
         _no_draws,
         flags,
         steps=first.steps,
-        total_draws=tally.draws,
+        make_total=lambda: tally.draws,
         head=first.table if "row" in first.table else table,
     )
 

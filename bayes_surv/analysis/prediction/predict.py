@@ -1,31 +1,33 @@
-"""Each prediction, from its request to its result. `Fit`'s methods document them."""
+"""Each prediction for new rows, from its request to its result. `Fit`'s methods document them."""
 
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from bayes_surv.analysis.forecasting.segments import Segments
 from bayes_surv.analysis.prediction import footnotes, quantities
-from bayes_surv.analysis.prediction.engine import Task
-from bayes_surv.analysis.prediction.extrapolated import with_follow_up, with_shares
+from bayes_surv.analysis.prediction.averages import averages, populations
+from bayes_surv.analysis.prediction.by_row import by_row
 from bayes_surv.analysis.prediction.flags import ENDED
-from bayes_surv.analysis.prediction.history import EXACTLY, first_event
+from bayes_surv.analysis.prediction.history import first_event
 from bayes_surv.analysis.prediction.profiles import profiles_of
+from bayes_surv.analysis.prediction.quantities import Quantity
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import (
+    COLUMNS,
     SHARE,
     Prediction,
     labelled,
     over_all_rows,
-    per_row,
+    share_past,
     summarise,
     tidy,
-    total_draws,
     total_note,
+    with_limits,
 )
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.steps import steps_of
@@ -33,313 +35,253 @@ from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.model.states import EXACTLY, States, StateSpace, stacked
 from bayes_surv.plots.predictions import plot_curves
-from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.spec.model import Model
 
-CURVES: dict[str, Callable[..., Floats]] = {
-    "Survival": quantities.survival,
-    "Hazard": quantities.hazard,
-    "Cumulative hazard": quantities.cumulative_hazard,
+_CURVES = {
+    "Survival": States.survival,
+    "Hazard": States.hazard,
+    "Cumulative hazard": States.cumulative_hazard,
 }
 
 
 def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Prediction:
-    """Predict one of `CURVES`, or the "Restricted mean"."""
-    k = request.endpoint(endpoint)
+    """Predict the "Survival", the "Hazard" or the "Cumulative hazard"."""
+    k, at = request.endpoint(endpoint), request.times(times)
+    asked = quantities.curve(request.fitted.model, what, k, _CURVES[what])
+    rate = what == "Hazard"
+    result = _from_the_start(request, asked, at, {"time": at}, at.max(), at.min() * rate)
+    return replace(result, steps=steps_of(request.fitted.resolved, request.x, k, rate))
+
+
+def restricted_mean(request: Request, times: Any, endpoint: str | None) -> Prediction:
+    """Predict the mean time without an event, up to each time."""
+    asked = quantities.restricted_mean(request.fitted.model, request.endpoint(endpoint))
     at = request.times(times)
-    label, notes = footnotes.curve_label(request.fitted.model, what, k)
-    notes += request.counting_from(at.min() if what == "Hazard" else 0)
-    if what == "Restricted mean":
-        return _restricted_mean(request, k, at, label, notes)
-    task = Task(request.draws(False), request.x, lambda rows: CURVES[what](rows, k, at), len(at))
-    result = _result(request, task, {"time": at}, label, notes, at.max())
-    return _stepping(request, result, k, rate=what == "Hazard")
-
-
-def _restricted_mean(
-    request: Request, k: int | None, at: Floats, label: str, notes: Sequence[str]
-) -> Prediction:
-    follow_up = request.fitted.resolved.follow_up
-    ends = with_follow_up(at, follow_up)
-    quantity = partial(quantities.restricted_mean, k=k, horizons=ends)
-    task = Task(request.draws(True), request.x, quantity, len(ends), at.max())
-    result = _for_valid(request, task, {"time": ends}, label, notes, at.max())
-    return _flagged(request, _with_shares(result, at[None] - follow_up))
+    return _from_the_start(request, asked, at, {"time": at}, at.max())
 
 
 def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Prediction:
     """Predict the times by which given shares have had the event."""
-    k = request.endpoint(endpoint)
-    resolved = request.fitted.resolved
     shares = np.array([number("A probability", p, 0, 1) for p in np.ravel(probabilities).tolist()])
     if not len(shares):
         raise ModelError("`probabilities` needs at least one value.")
-    quantity = partial(
-        quantities.quantile, k=k, probabilities=shares, typical=1 / resolved.terminal_rate
+    model, k = request.fitted.model, request.endpoint(endpoint)
+    asked = quantities.curve(model, "Quantile of the time", k, States.quantile)
+    result = _from_the_start(
+        request, asked._replace(searched=True), shares, {"probability": shares}
     )
-    label, notes = footnotes.curve_label(request.fitted.model, "Quantile of the time", k)
-    task = Task(request.draws(True), request.x, quantity, len(shares))
-    notes += request.counting_from(0)
-    result = _for_valid(request, task, {"probability": shares}, label, notes, 0, may_not_come=True)
     more = footnotes.beyond(request, result.table["upper"].max())
-    more += footnotes.not_reached(result.table["not_reached"].to_numpy())
-    return _flagged(request, dataclasses.replace(result, footnotes=(*result.footnotes, *more)))
+    more += footnotes.not_reached(result.table["not_reached"].max())
+    return replace(result, footnotes=(*result.footnotes, *more))
 
 
 def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
     """Predict the cumulative incidence of an event that comes first."""
-    model = _joint(request, "A cumulative incidence")
-    at = request.times(times)
+    model, at = _joint(request, "A cumulative incidence"), request.times(times)
     k = 0 if endpoint is None else request.endpoint(endpoint)
-    if k is None:
-        label = f"Cumulative incidence of {footnotes.either_event(model)}"
-        task = Task(
-            request.draws(False),
-            request.x,
-            lambda rows: 1 - quantities.survival(rows, None, at),
-            len(at),
-        )
-    else:
-        label = f"Cumulative incidence of {model.labels[k]} before {model.labels[1 - k]}"
-        quantity = partial(quantities.incidence, k=k, times=at)
-        task = Task(request.draws(True), request.x, quantity, len(at), at.max())
-    result = _result(request, task, {"time": at}, label, request.counting_from(0), at.max())
-    return _stepping(request, result, k)
+    result = _from_the_start(request, quantities.incidence(model, k), at, {"time": at}, at.max())
+    return replace(result, steps=steps_of(request.fitted.resolved, request.x, k))
 
 
 def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
     """Predict the joint survival function on a grid."""
     model = _joint(request, "A joint survival function")
-    one = request.times(first, "first")
-    two = request.times(second, "second")
-    quantity = partial(
-        quantities.joint_survival, first=one.repeat(len(two)), second=np.tile(two, len(one))
-    )
-    task = Task(request.draws(False), request.x, quantity, len(one) * len(two))
-    names = model.labels
-    notes = request.counting_from(0)
-    if model.is_forestalled(0):
-        notes.append(
-            f"It is hypothetical where {names[0]} would follow {names[1]}, or the reverse."
-        )
-    label = f"P(no {names[0]} by first_time, no {names[1]} by time)"
-    result = _result(
-        request, task, {"first_time": one, "time": two}, label, notes, max(one.max(), two.max())
-    )
-    return _stepping(request, result, 1)
+    early, late = request.times(first, "first"), request.times(second, "second")
+    one, other = model.labels
+    notes = [f"It is hypothetical where {one} would follow {other}, or the reverse."]
+
+    def read(states: States, times: Floats) -> Floats:
+        return np.stack([states.joint_survival(s[:, None], late[None]) for s in times.T], axis=2)
+
+    label = f"P(no {one} by first_time, no {other} by time)"
+    asked = Quantity(label, read, notes * model.is_forestalled(0))
+    axes = {"first_time": early, "time": late}
+    result = _from_the_start(request, asked, early, axes, max(early.max(), late.max()))
+    return replace(result, steps=steps_of(request.fitted.resolved, request.x, 1))
 
 
 def occupancy(request: Request, times: Any) -> Prediction:
     """Predict the probability of each state."""
-    model = progressive(request, "State occupancy")
-    at = request.times(times)
-    states = [EVENT_FREE, *model.labels]
-    over_time = model.joint and model.layout == "competing"
-    task = Task(
-        request.draws(over_time),
-        request.x,
-        partial(quantities.occupancy, times=at),
-        len(at) * len(states),
-        at.max() if over_time else None,
-    )
-    axes = {"time": at, "state": states}
-    label = "Probability of each state"
-    result = _result(request, task, axes, label, request.counting_from(0), at.max())
-    return _stepping(request, result, None)
+    model, at = request.fitted.model, request.times(times)
+    axes = {"time": at, "state": list(StateSpace.of(model).names)}
+    result = _from_the_start(request, quantities.occupancy(model), at, axes, at.max())
+    return replace(result, steps=steps_of(request.fitted.resolved, request.x, None))
+
+
+def cured_share(request: Request, endpoint: str | None) -> Prediction:
+    """Predict the share who never have an event."""
+    k = None if endpoint is None else request.endpoint(endpoint)
+    asked = quantities.cured(request.fitted.model, k)
+    return _from_the_start(request, asked, np.zeros(1), {"time": [0]}).without("time")
 
 
 def risk(
-    request: Request, landmark: Any, window: Any, history: bool, at_risk: bool = False
+    request: Request,
+    landmark: Any,
+    window: Any,
+    history: bool,
+    endpoint: str | None = None,
+    at_risk: bool = False,
 ) -> Prediction:
-    """Predict the terminal event within a window, given the history at a landmark.
+    """Predict an event within a window, given the history at a landmark.
 
     With `at_risk`, no row counts as having ended.
     """
-    model = request.fitted.model
-    if model.joint and model.layout == "competing":
-        raise ModelError(
-            "With competing risks nothing is seen after the first event, so there is no risk given "
-            "a history. Use fit.cumulative_incidence or fit.expected_events."
-        )
+    model, k = request.fitted.model, request.endpoint(endpoint)
     windows = request.times(window, "window")
     if landmark is None:
         raise DataError("`landmark` takes a number, a column's name, or one value for each row.")
-    request, extras = request.from_landmark(landmark, history)
-    if at_risk:
-        extras["ended"] = np.zeros(len(request.x))
-    task = Task(
-        request.draws(False),
-        request.x,
-        lambda rows: quantities.unless_ended(rows, quantities.risk(rows, windows)),
-        len(windows),
-        extras=extras,
-    )
-    name = model.endpoints[-1].name
-    ends = extras["landmark"].repeat(len(windows)) + np.tile(windows, len(request.x))
+    request, known = request.from_landmark(landmark, history)
+    rows = Rows(request.x, known | {"ended": known["ended"] * (not at_risk)})
     notes = footnotes.from_landmark(
-        request, landmark, extras, "have no risk: totals and averages leave them out"
+        request, landmark, rows.known, "have no risk: totals and averages leave them out"
     )
-    if model.joint:
+    if len(StateSpace.of(model).living) > 1:
         first = model.labels[0]
         notes.insert(1, f"It {'uses' if history else 'ignores'} what was known of {first} by then.")
-    label = f"Risk of {name} within the window"
-    result = _for_valid(request, task, {"window": windows}, label, notes, ends.max())
-    result.table.insert(1, "landmark", extras["landmark"].repeat(len(windows)))
+    name = footnotes.either_event(model) if k is None else model.labels[k]
+    if k is not None and model.is_forestalled(k):
+        name += f" before {model.labels[1 - k]}"
+    asked = quantities.risk(model, k)._replace(
+        label=f"Risk of {name} within the window", notes=notes
+    )
+    ends = np.add.outer(known["landmark"], windows).ravel()
+    result = by_row(request, asked, rows, windows, {"window": windows}, ends.max())
+    result.table.insert(1, "landmark", known["landmark"].repeat(len(windows)))
     result.table.insert(3, "time", ends)
     whole = over_all_rows(result, request.valid, blank=(result.flags != "").to_numpy())
-
-    def make_draws() -> xr.DataArray:
-        draws = whole.make_draws()
-        return draws if np.ndim(window) else draws.squeeze("window", drop=True)
-
-    figure = partial(_plot_risk, request, extras, windows.max())
-    return dataclasses.replace(whole, make_draws=make_draws, figure=figure)
+    squeezed = [] if np.ndim(window) else "window"
+    return replace(
+        whole,
+        make_draws=lambda: whole.make_draws().squeeze(squeezed, drop=True),
+        figure=partial(_plot_risk, request, asked._replace(label=name), rows, k, windows.max()),
+    )
 
 
 def lifetime_value(
-    request: Request, horizon: Any, value: Any, discount: float, landmark: Any, per: Any = None
+    request: Request, horizon: Any, valuation: Valuation, landmark: Any, by: Any
 ) -> Prediction:
     """Predict the discounted value of the time in each state."""
-    progressive(request, "A lifetime value")
     horizons = request.times(horizon, "horizon", single=True)
     length = float(horizons[0])
-    valuation = Valuation.of(request.fitted, value, discount, per)
-    request, extras = valuation.from_landmark(request, landmark)
-    quantity = partial(valuation.in_total, horizons=horizons)
-    task = Task(request.draws(True), request.x, quantity, 2, length, extras)
-    ends = extras["landmark"] + length
-    follow_up = request.fitted.resolved.follow_up
-    beyond = np.clip((ends - follow_up) / max(length, 1e-300), 0, 1)
-    notes = footnotes.from_landmark(request, landmark, extras, "are worth 0")
-    notes.insert(1, valuation.describe(length))
-    notes += footnotes.payments(request)
-    axes = {"time": with_follow_up(horizons, follow_up)}
-    timed = _with_shares(
-        _for_valid(request, task, axes, "Lifetime value", notes, 0), beyond[:, None]
-    )
-    result = dataclasses.replace(
-        timed,
-        table=timed.table.drop(columns="time"),
-        total=timed.total.drop(columns="time"),
-        make_draws=lambda: timed.make_draws().squeeze("time", drop=True),
-    )
-    result.table["beyond_follow_up"] = beyond
-    result.table["landmark"] = extras["landmark"]
-    result.table["horizon"] = length
-    total = total_note(result.total, len(request.x), len(request.given))
+    request, rows = valuation.rows(request, landmark)
+    asked = valuation.quantity(request, horizon=length)
+    counting, *notes = footnotes.from_landmark(request, landmark, rows.known, "are worth 0")
+    asked = asked._replace(notes=[counting, *asked.notes, *notes])
+    landmarks, follow_up = rows.known["landmark"], request.fitted.resolved.follow_up
+    if by is not None:
+        return _value_by(request, asked, rows, horizons, by)
+    result = by_row(request, asked, rows, horizons, {"time": horizons}, 0).without("time")
+    beyond = np.clip((landmarks + length - follow_up) / max(length, 1e-300), 0, 1)
     past = (
         f"On average {beyond.mean():.0%} of the horizon lies beyond the "
         f"longest follow-up ({follow_up:.4g})."
     )
     if beyond.any():
         past += f" That part gives {result.total[SHARE].iloc[0]:.0%} of the value."
-    result = dataclasses.replace(result, footnotes=(*result.footnotes, past, total))
-    if landmark is None:
-        return _flagged(request, result)
+    result = replace(
+        result,
+        table=result.table.assign(beyond_follow_up=beyond, landmark=landmarks, horizon=length),
+        footnotes=(
+            *result.footnotes,
+            past,
+            total_note(result.total, len(rows), len(request.given)),
+        ),
+    )
+    if landmark is None and request.invalid != "flag":
+        return result
     return over_all_rows(result, request.valid, ~request.valid)
 
 
 def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     """Predict how many of the rows have each event in each period."""
-    model = progressive(request, "Expected event counts")
-    ends = request.times(times)
+    model, ends = request.fitted.model, request.times(times)
+    quantities.state_space(model, "Expected event counts")
     if (np.diff(ends) <= 0).any():
         raise DataError("`times` are the ends of the periods, and must increase.")
-    request, extras = request.from_landmark(landmark)
-    names = list(model.labels)
-    if model.endpoints[0].composite:
-        names.append(model.endpoints[0].name)
-    quantity = partial(quantities.expected_events, ends=ends)
-    span = ends[-1] if model.joint else None
-    task = Task(request.draws(True), request.x, quantity, len(ends) * len(names), span, extras)
-    notes = footnotes.from_landmark(request, landmark, extras, "add no event")
+    request, known = request.from_landmark(landmark)
+    rows, draws = Rows(request.x, known), request.draws()
+    notes = footnotes.from_landmark(request, landmark, known, "add no event")
     notes.append("The intervals are for the expected counts; actual counts vary more.")
-    if model.endpoints[0].composite:
+    composite = [model.endpoints[0].name] if model.endpoints[0].composite else []
+    if composite:
         notes.append(f"{footnotes.either_event(model)} counts a row once, at its earlier event.")
-    draws = total_draws(task, request.progress)
-    axes = {"time": ends, "endpoint": names}
-    table = tidy(axes, summarise(draws, request.level))
-    label = "Expected events in the period ending at each time"
-    return Prediction(
+
+    def read(states: States, times: Floats) -> Floats:
+        either = [states.risk(None, times) for _ in composite]
+        reached = stacked([*np.moveaxis(states.events(times), -1, 0), *either])
+        return np.diff(reached, axis=2, prepend=0)
+
+    axes: dict[str, Any] = {"time": ends, "endpoint": [*model.labels, *composite]}
+    counts = np.zeros((len(draws), len(ends) * len(axes["endpoint"])))
+    if subjects := rows.x.counts @ rows.live:
+        task = Quantity("", read, summed=model.joint).task(draws, [rows], ends)
+        means, sampled = averages(populations(task), request.progress)
+        counts, notes = subjects * np.maximum(means, 0).reshape(counts.shape), notes + sampled
+    table = with_limits(tidy(axes), summarise(counts, request.level))
+    return Prediction.of(
+        request,
         table,
         table,
-        label,
-        request.level,
-        request.fitted.resolved.time_unit,
-        footnotes.shared(request, notes, extras["landmark"].max() + ends[-1]),
-        request.fitted.digest,
-        lambda: labelled(draws, task.draws.labels, axes),
-        _flags(request, task),
-        profiles=profiles_of(request, extras),
-        total_draws=draws,
+        "Expected events in the period ending at each time",
+        footnotes.shared(request, draws, notes, known["landmark"].max() + ends[-1]),
+        lambda: labelled(counts, draws.labels, axes),
+        rows,
+        profiles=profiles_of(request, known),
+        make_total=lambda: counts,
     )
 
 
-def _result(
-    request: Request,
-    task: Task,
-    axes: Mapping[str, Any],
-    label: str,
-    own: Sequence[str],
-    latest: float,
+def _value_by(
+    request: Request, asked: Quantity, rows: Rows, horizons: Floats, by: Any
 ) -> Prediction:
-    return _flagged(request, _for_valid(request, task, axes, label, own, latest))
-
-
-def _for_valid(
-    request: Request,
-    task: Task,
-    axes: Mapping[str, Any],
-    label: str,
-    own: Sequence[str],
-    latest: float,
-    may_not_come: bool = False,
-) -> Prediction:
-    """Return a prediction whose table and draws hold only the valid rows."""
-    table, total, make_draws, sums = per_row(
-        task, axes, request.level, request.progress, may_not_come
+    """Return the mean value of each segment's subjects who had not ended, and their total."""
+    live, draws = rows.live & (rows.x.counts > 0), request.draws()
+    if not live.any():
+        raise DataError("Every row had ended by its landmark, so no group has a value.")
+    segments = Segments.of(request.current[live], by, COLUMNS)
+    task = asked.task(draws, [rows.take(live)], horizons)
+    means, sampled = averages(populations(task, segments.codes), request.progress)
+    values, subjects = means[:, :, 0, 0], np.bincount(segments.codes, rows.x.counts[live])
+    lines = segments.labels.assign(subjects=subjects.astype(int))
+    share = {SHARE: share_past(means.mean(axis=0)).ravel()}
+    table, total = (
+        with_limits(lines, summarise(factor * values, request.level)).assign(**share)
+        for factor in (1, subjects)
     )
-    return Prediction(
+    notes = [
+        *asked.notes,
+        "Each line is the mean of its subjects. `total` has their sum.",
+        *sampled,
+    ]
+    latest = rows.known["landmark"][live].max() + horizons[0]
+    return Prediction.of(
+        request,
         table,
         total,
-        label,
-        request.level,
-        request.fitted.resolved.time_unit,
-        footnotes.shared(request, own, latest),
-        request.fitted.digest,
-        make_draws,
-        _flags(request, task),
-        profiles=profiles_of(request, task.extras),
-        total_draws=sums,
-        weights=request.x.count,
+        asked.label,
+        footnotes.shared(request, draws, notes, latest),
+        lambda: labelled(values, draws.labels, segments.axis),
+        rows,
     )
 
 
-def _with_shares(result: Prediction, past: Floats) -> Prediction:
-    """Return `with_shares`, whose total loses its last line, and so do the total's draws."""
-    assert result.total_draws is not None
-    return dataclasses.replace(with_shares(result, past), total_draws=result.total_draws[:, :-1])
-
-
-def _stepping(
-    request: Request, result: Prediction, k: int | None, rate: bool = False
+def _from_the_start(
+    request: Request,
+    asked: Quantity,
+    times: Floats,
+    axes: Mapping[str, Any],
+    latest: float = 0.0,
+    origin: float = 0.0,
 ) -> Prediction:
-    steps = steps_of(request.fitted.resolved, request.x, k, rate)
-    return dataclasses.replace(result, steps=steps)
-
-
-def _flagged(request: Request, result: Prediction) -> Prediction:
-    """Give the invalid rows their place in a result, if they were to be flagged."""
+    """Return `by_row` for rows without a history, with a place for any that are flagged."""
+    asked = asked._replace(notes=[*asked.notes, *request.counting_from(origin)])
+    result = by_row(request, asked, Rows(request.x, request.at_entry(False)), times, axes, latest)
     if request.invalid != "flag":
         return result
     return over_all_rows(result, request.valid, ~request.valid)
-
-
-def _flags(request: Request, task: Task) -> pd.Series:
-    ended = np.zeros(len(request.given), bool)
-    ended[request.valid] = task.extras.get("ended", False)
-    return request.flags.mask(ended, ENDED)
 
 
 def _joint(request: Request, what: str) -> Model:
@@ -348,66 +290,47 @@ def _joint(request: Request, what: str) -> Model:
     return request.fitted.model
 
 
-def progressive(request: Request, what: str) -> Model:
-    """Return the model, or refuse `what` if it has no terminal event."""
-    model = request.fitted.model
-    if model.joint and model.layout == "paired":
-        raise ModelError(
-            f"{what} needs a terminal event, and neither of two paired events ends the other. "
-            "Use fit.survival, fit.restricted_mean or fit.joint_survival."
-        )
-    return model
-
-
 def _plot_risk(
-    request: Request, extras: dict[str, Floats], window: float, ax: Any, row: int | None = None
+    request: Request,
+    asked: Quantity,
+    rows: Rows,
+    k: int | None,
+    window: float,
+    ax: Any,
+    row: int | None = None,
 ) -> Any:
-    """Draw the risk of the row at position `row`, with and without a first event.
+    """Draw the risk of the row at position `row`.
 
-    The default is the first row that has a risk.
+    That of the terminal event is drawn with and without a first event. The default is the first
+    row that has a risk.
     """
-    model = request.fitted.model
-    windows = np.linspace(0, window, 41)
-    live = np.flatnonzero(request.valid)[extras["ended"] == 0]
+    resolved, model = request.fitted.resolved, request.fitted.model
+    live = np.flatnonzero(request.valid)[rows.live]
     position = live[0] if row is None else count("row", row, 0, len(request.given) - 1)
     if position not in live:
         flag = request.flags.iloc[position] or ENDED
         raise DataError(f"The row at position {position} has no risk to draw ({flag}).")
-    row = int(request.valid[:position].sum())
-    landmark = extras["landmark"][row]
-    rows = np.full(2 if model.joint else 1, row)
-    x = request.x.take(rows)
-    own = {key: numbers[rows] for key, numbers in extras.items()}
-    histories = [""]
-    if model.joint:
-        resolved, at = request.fitted.resolved, own["at"]
-        happened = extras["happened"][row]
-        supposed = first_event(
-            resolved, resolved.timing(x).clocks[0], at, at, np.array([False, True]), at
+    subject = rows.take(request.valid[:position].sum(keepdims=True))
+    at, histories = subject.known["at"], {"": subject}
+    if k == 1 and len(StateSpace.of(model).living) > 1:
+        clock = resolved.timing(subject.x).clocks[0]
+        without, with_it = (
+            replace(
+                subject, known={**subject.known, **first_event(resolved, clock, at, at, had, at)}
+            )
+            for had in np.array([[False], [True]])
         )
-        for key, numbers in supposed.items():
-            own[key] = np.array([numbers[0], own[key][1] if happened else numbers[1]])
+        with_it = subject if subject.known["happened"][0] else with_it
+        how = "at" if with_it.known["happened"][0] == EXACTLY else "by"
         first = model.labels[0]
-        when = f"{'at' if own['happened'][1] == EXACTLY else 'by'} {own['seen_until'][1]:.4g}"
-        histories = [f"Without {first} by {landmark:.4g}", f"With {first} {when}"]
-
-    def quantity(rows: Rows) -> Floats:
-        return quantities.risk(rows, windows)
-
-    table = per_row(
-        Task(request.draws(True), x, quantity, len(windows), extras=own),
-        {"time": own["at"][0] + windows},
-        request.level,
-        False,
-    )[0]
-    series = {
-        label: table.iloc[i * len(windows) : (i + 1) * len(windows)]
-        for i, label in enumerate(histories)
-    }
-    return plot_curves(
-        series,
-        f"Risk of {model.endpoints[-1].name}, row {x.index[0]}",
-        request.fitted.resolved.time_unit,
-        ax,
-        steps_of(request.fitted.resolved, x, len(model.endpoints) - 1),
-    )
+        histories = {
+            f"Without {first} by {subject.known['landmark'][0]:.4g}": without,
+            f"With {first} {how} {with_it.known['seen_until'][0]:.4g}": with_it,
+        }
+    windows, series = np.linspace(0, window, 41), {}
+    for name, history in histories.items():
+        task = asked.task(request.draws(), [history], windows)
+        limits = summarise(task.values(task.fineness_by_row()), request.level)
+        series[name] = with_limits(pd.DataFrame({"time": at + windows}), limits)
+    label = f"Risk of {asked.label}, row {subject.x.index[0]}"
+    return plot_curves(series, label, resolved.time_unit, ax, steps_of(resolved, subject.x, k))

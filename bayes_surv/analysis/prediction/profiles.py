@@ -56,7 +56,7 @@ def are_stated(table: Any) -> bool:
     return marked and len(table) <= MOST_PROFILES and table.attrs[_MARK] == _digest(table)
 
 
-def profiles_of(request: Request, extras: Mapping[str, Floats]) -> pd.DataFrame | None:
+def profiles_of(request: Request, known: Mapping[str, Floats]) -> pd.DataFrame | None:
     """Return the rows under names that may be printed, or None if they could be real subjects.
 
     Rows that were not stated as profiles pass only if they tell of nobody: they hold nothing but
@@ -73,7 +73,9 @@ def profiles_of(request: Request, extras: Mapping[str, Floats]) -> pd.DataFrame 
         return None
     if fitted.rows is None or not request.valid.all() or given.duplicated().any():
         return None
-    if any(np.ptp(own) > 0 for own in extras.values()):  # Such as each customer's own price.
+    if any(
+        np.ptp(values, axis=0).any() for values in known.values()
+    ):  # Such as each customer's own price.
         return None
     subjects = _numbers(fitted.rows.subjects.covariates)
     for row in _numbers(request.x):

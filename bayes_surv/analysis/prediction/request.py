@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_surv.analysis.prediction.clusters import with_new_clusters
+from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
 from bayes_surv.analysis.prediction.history import at_landmarks, at_the_start
-from bayes_surv.analysis.prediction.new_clusters import with_new_clusters
 from bayes_surv.analysis.prediction.paths import Pasts, Paths, checked_paths
-from bayes_surv.analysis.prediction.rows import Draws
 from bayes_surv.analysis.prediction.tail import with_tails
 from bayes_surv.analysis.prediction.waning import checked_waning, with_waning
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
-from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.calendar_months import CalendarMonths
@@ -29,29 +28,19 @@ from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import kept_draws
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.endpoint import EVENT_FREE
-from bayes_surv.spec.model import Model
 from bayes_surv.spec.waning import Waning
 from bayes_surv.tables.units import settle_unit
 
-# Integrals over time cost a hundred times what a probability does. With this many draws the Monte
-# Carlo error of a mean is a twentieth of the posterior SD.
-_DRAWS_FOR_INTEGRALS = 400
+#: A large table of sums over time is scored on this many draws, since each costs a hundred times
+#: what a probability does. The Monte Carlo error of a mean is then a twentieth of the posterior SD.
+FEWER_DRAWS = 400
+#: A table with more rows, or a forecast with more lines, is large.
+LARGE = 1000
 # The events per subject that the crude rate puts before the first entry: from here on that
 # stretch is worth a note, and from here on a baseline without a shape says nothing about it.
 _UNSEEN_NOTED = 0.01
 _UNSEEN_REFUSED = 0.5
 _OPTIONS = ("level", "draws", "progress", "invalid", "new_cluster", "waning", "paths")
-
-
-def name_states(model: Model, value: Any) -> Any:
-    """Return `value`, in which a composite's name stands for the state that no other key names."""
-    first = model.endpoints[0]
-    if not (first.composite and isinstance(value, Mapping) and first.name in value):
-        return value
-    unnamed = [state for state in (EVENT_FREE, model.labels[0]) if state not in value]
-    if not unnamed:
-        raise ModelError(f"`value` names both states, and {first.name!r} too. Leave that one out.")
-    return {unnamed[0] if state == first.name else state: own for state, own in value.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +106,7 @@ class Request:
             raise ModelError(
                 "The model has no clusters, so it cannot say how a new one would differ."
             )
-        return request.screened(lambda own: own.x)[0]
+        return request.screened(lambda request: request.x)[0]
 
     @cached_property
     def valid(self) -> Bools:
@@ -154,13 +143,13 @@ class Request:
         """
         if landmark is None:
             return self, at_the_start(len(self.x))
-        request, history = self.screened(lambda own: own.history(landmark, use_history))
+        request, history = self.screened(lambda asked: asked.history(landmark, use_history))
         if self.pasts is None and not self.paths:
             return request, history
         origin = np.zeros(len(self.given))
         origin[request.valid] = history["landmark"]
         later = replace(request, origin=origin)
-        return later.screened(lambda own: (own.x, own.history(landmark, use_history))[1])
+        return later.screened(lambda asked: (asked.x, asked.history(landmark, use_history))[1])
 
     @cached_property
     def current(self) -> pd.DataFrame:
@@ -180,16 +169,49 @@ class Request:
         flags.iloc[np.flatnonzero(self.valid)] = found.to_numpy()
         return replace(self, flags=flags).screened(read)
 
-    def draws(self, costly: bool) -> Draws:
-        """Return the draws to use: by default all, or a few hundred for a `costly` quantity."""
-        costly = costly or self.fitted.model.illness_death
-        most = self.most_draws or (_DRAWS_FOR_INTEGRALS if costly else None)
-        fitted, labels = self.fitted, self._labels(most)
-        positions = labels["draw"].to_numpy()
+    @property
+    def all_draws(self) -> int:
+        """The number of draws in the posterior."""
+        return self.fitted.posterior.sizes["chain"] * self.fitted.posterior.sizes["draw"]
+
+    def draws(self, costly: bool = False, lines: int | None = None) -> Draws:
+        """Return the draws to use: by default all, but for a large table that is `costly`.
+
+        Its size is its `lines`, or else its rows, in all its parts if it is scored in several.
+        """
+        size = lines or self.given.attrs.get("rows_in_all", len(self.given))
+        most = self.most_draws or (FEWER_DRAWS if costly and size > LARGE else None)
+        fitted, positions = self.fitted, kept_draws(self.all_draws, most)
+        chain, draw = np.divmod(positions, fitted.posterior.sizes["draw"])
+        labels = {
+            "draw": positions,
+            "chain": ("draw", fitted.posterior["chain"].to_numpy()[chain]),
+            "chain_draw": ("draw", fitted.posterior["draw"].to_numpy()[draw]),
+        }
         continued = with_tails(
             fitted.resolved, fitted.values(most), positions, fitted.settings.seed
         )
-        return Draws(*continued, labels)
+        return Draws(*continued, positions, xr.Coordinates(labels)).take(slice(None))
+
+    @property
+    def entry(self) -> Floats | None:
+        """When each given subject's observation began, if the table says that any began late."""
+        model = self.fitted.model
+        name = model.entry or model.start
+        if name is None or not find_columns(self.given, name):
+            return None
+        rows = self.pasts.rows.iloc[self.pasts.bounds[:-1]] if self.pasts else self.given
+        times = self._in_unit(column(rows, name).to_frame())
+        return times if times.any() else None
+
+    def at_entry(self, wanted: bool) -> dict[str, Floats]:
+        """Return the rows' history at their entry if that is `wanted`, and else at time 0."""
+        entry = self.entry if wanted else None
+        if entry is None:
+            return at_the_start(len(self.x))
+        resolved = self.fitted.resolved
+        free = resolved.model.joint and resolved.model.enters_event_free
+        return at_landmarks(resolved, self.frame, self.x, entry[self.valid], False, None, free)
 
     def endpoint(self, name: str | None) -> int | None:
         """Return an endpoint's position, the terminal one's by default, or None for event-free."""
@@ -227,7 +249,7 @@ class Request:
 
     def history(self, landmark: Any, use_history: bool = True) -> dict[str, Floats]:
         """Return each row's landmark, its first endpoint as it stood then, and if it had ended."""
-        given = self._per_row(landmark, "landmark").to_frame()
+        given = self.per_row(landmark, "landmark").to_frame()
         given.attrs = self.frame.attrs if isinstance(landmark, str) else {}
         at = self._in_unit(given)
         common = not isinstance(landmark, str) and not np.ndim(landmark)
@@ -237,32 +259,6 @@ class Request:
             rows = self.pasts.rows.iloc[self.pasts.first_event[self.valid]]
         first_event_rows = rows if read_first else None
         return at_landmarks(self.fitted.resolved, self.frame, self.x, at, common, first_event_rows)
-
-    def state_values(self, value: Any, rows: pd.DataFrame | None = None) -> dict[str, Floats]:
-        """Return each row's value per unit of time, while event-free and after the first event.
-
-        Columns are read from `rows`, which are by default the `current` ones.
-        """
-        model = self.fitted.model
-        states = [EVENT_FREE]
-        if model.joint and model.layout != "competing":
-            states.append(model.labels[0])
-        if not isinstance(value, Mapping):
-            value = dict.fromkeys(states, value)
-        for state in value.keys() - states:
-            raise ModelError(f"`value` has no state {state!r}. {did_you_mean(state, states)}")
-        if len(value) < len(states):
-            raise ModelError(f"`value` needs a number or a column for each of {states}.")
-        rows = self.current if rows is None else rows
-        given = [
-            column(rows, own) if isinstance(own, str) else self._per_row(own, "value")
-            for own in (value[state] for state in states)
-        ]
-        problems = Problems(self.frame.index)
-        amounts = [read_numbers(own, problems) for own in given]
-        problems.refuse()
-        after = np.zeros(len(self.frame)) if model.joint and len(states) == 1 else amounts[-1]
-        return {"free": amounts[0], "after": after}
 
     def _encoded(self, frame: pd.DataFrame, pinned: Mapping[str, Any]) -> Covariates:
         """Encode the valid subjects over time, with the `pinned` columns at one value always."""
@@ -285,21 +281,8 @@ class Request:
             return Pasts.flat(frame)
         pasts = self.pasts.take(self.valid)
         latest = pasts.latest
-        changed = [own for own in frame if own not in latest or not frame[own].equals(latest[own])]
+        changed = [key for key in frame if key not in latest or not frame[key].equals(latest[key])]
         return pasts.assign({name: frame[name].array for name in changed})
-
-    def _labels(self, most: int | None) -> xr.Coordinates:
-        """Return the labels of the draws that `most` keeps, thinned as a parameter's would be."""
-        posterior = self.fitted.posterior
-        chain, draw = xr.broadcast(posterior["chain"], posterior["draw"])
-        kept = kept_draws(chain.size, most)
-        return xr.Coordinates(
-            {
-                "draw": kept,
-                "chain": ("draw", chain.to_numpy().ravel()[kept]),
-                "chain_draw": ("draw", draw.to_numpy().ravel()[kept]),
-            }
-        )
 
     def _in_unit(self, frame: pd.DataFrame) -> Floats:
         unit = settle_unit(frame, frame.columns, self.fitted.resolved.time_unit, fitted=True)
@@ -312,7 +295,8 @@ class Request:
         first = self.fitted.model.endpoints[0]
         return all(find_columns(self.frame, name) for name in (first.time, first.event))
 
-    def _per_row(self, given: Any, name: str) -> pd.Series:
+    def per_row(self, given: Any, name: str) -> pd.Series:
+        """Return the option called `name`, which is a column, a number, or one value a row."""
         if isinstance(given, str):
             return column(self.frame, given)
         if isinstance(given, pd.Series) and not given.index.equals(self.given.index):

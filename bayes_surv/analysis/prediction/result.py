@@ -2,28 +2,33 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_surv.analysis.prediction.engine import Task
-from bayes_surv.analysis.prediction.flags import INVALID
-from bayes_surv.analysis.prediction.new_clusters import POPULATION
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.analysis.prediction.engine import TIMES_AT_ONCE
+from bayes_surv.analysis.prediction.flags import ENDED, INVALID
+from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result, as_html, as_text, write_csv
 from bayes_surv.plots.predictions import Steps, plot_prediction
 
 #: The column with the share of a sum over time that lies past the follow-up.
 SHARE = "extrapolated_share"
-_MOST_CELLS = 500_000_000
 _LIMITS = ["mean", "lower", "upper"]
-_COLUMNS = [*_LIMITS, "median", "not_reached"]
+_SUMMARY = [*_LIMITS, "median", "not_reached"]
+#: The names that a column of `by` must not have.
+COLUMNS = frozenset(
+    {*_SUMMARY, SHARE, "value", "time", "state", "subjects", "segment"}
+    | {"p_above_0", "p_below_1", "at_value", "at_reference"}
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,8 +48,6 @@ class Prediction(Result):
         A sum over time has `extrapolated_share`, the part of its mean that lies past the follow-up.
     total : pandas.DataFrame
         The sum over the rows that have a prediction, taken within each draw.
-    total_draws : ndarray or None
-        The draws of that sum, as (draws, lines of `total`), for a prediction of rows.
     flags : pandas.Series
         For each of the new rows: that it had ended by the landmark, why it is invalid, or "".
     profiles : pandas.DataFrame or None
@@ -65,8 +68,52 @@ class Prediction(Result):
     figure: Callable[..., Any] | None = None
     steps: Steps | None = None
     profiles: pd.DataFrame | None = None
-    total_draws: Floats | None = None
+    make_total: Callable[[], Floats] | None = None
     weights: Floats | None = None
+
+    @classmethod
+    def of(
+        cls,
+        request: Request,
+        table: pd.DataFrame,
+        total: pd.DataFrame,
+        label: str,
+        notes: tuple[str, ...],
+        make_draws: Callable[[], xr.DataArray],
+        rows: Rows | None = None,
+        **more: Any,
+    ) -> Self:
+        """Return the answer to a request. Those of its valid `rows` who had ended are flagged."""
+        ended = np.zeros(len(request.given), bool)
+        ended[request.valid] = False if rows is None else ~rows.live
+        flags, fitted = request.flags.mask(ended, ENDED), request.fitted
+        unit = fitted.resolved.time_unit
+        return cls(
+            table,
+            total,
+            label,
+            request.level,
+            unit,
+            notes,
+            fitted.digest,
+            make_draws,
+            flags,
+            **more,
+        )
+
+    def without(self, axis: str) -> Self:
+        """Return the prediction without an axis that has just one label."""
+        return replace(
+            self,
+            table=self.table.drop(columns=axis),
+            total=self.total.drop(columns=axis),
+            make_draws=lambda: self.make_draws().squeeze(axis, drop=True),
+        )
+
+    @cached_property
+    def total_draws(self) -> Floats | None:
+        """For a prediction of rows, the draws of `total`, as (draws, its lines)."""
+        return self.make_total() if self.make_total else None
 
     @cached_property
     def draws(self) -> xr.DataArray:
@@ -85,7 +132,7 @@ class Prediction(Result):
 
     @property
     def estimate(self) -> str:
-        """The column with the point estimate: "median" for a quantile, and else "mean"."""
+        """The column with the point estimate: "median" for a quantile or a ratio, else "mean"."""
         return "median" if "median" in self.table else "mean"
 
     @property
@@ -143,7 +190,7 @@ def over_all_rows(result: Prediction, valid: Bools, blank: Bools) -> Prediction:
     source = np.maximum(np.cumsum(valid) - 1, 0)
     lines = (width * source[:, None] + np.arange(width)).ravel()
     table = result.table.iloc[lines].reset_index(drop=True)
-    axes = [name for name in result.total if name not in (*_COLUMNS, SHARE)]
+    axes = [name for name in result.total if name not in (*_SUMMARY, SHARE)]
     table.loc[~valid.repeat(width), table.columns.difference(["row", *axes])] = np.nan
     table.loc[blank.repeat(width), [*_LIMITS, "frailty_source"]] = np.nan
     index = result.flags.index.to_flat_index()
@@ -179,14 +226,39 @@ def summarise(draws: Floats, level: float, may_not_come: bool = False) -> Floats
     return np.stack([np.where(never > 0, np.nan, mean), *interval, quantile(0.5), never], axis=-1)
 
 
-def tidy(axes: Mapping[str, Any], limits: Floats) -> pd.DataFrame:
+def by_blocks(
+    compute: Callable[[Floats], Floats], times: Floats, level: float, null: float
+) -> tuple[dict[str, Floats], Callable[[], Floats]]:
+    """Summarise (draws, ..., times, parts) values, which `compute` gives for some times at once.
+
+    Returns the summaries by name, with the shares "above" and "below" the `null` value, and the
+    function that gives all the values.
+    """
+    starts = range(0, len(times), TIMES_AT_ONCE)
+    block = lru_cache(maxsize=1)(lambda start: compute(times[start : start + TIMES_AT_ONCE]))
+    summaries = []
+    for values in map(block, starts):
+        sides = [(values > null).mean(axis=0), (values < null).mean(axis=0)]
+        summaries.append([*np.moveaxis(summarise(values, level, True), -1, 0), *sides])
+    named = dict(zip([*_SUMMARY, "above", "below"], np.concatenate(summaries, -2), strict=True))
+    return named, lambda: np.concatenate([block(start) for start in starts], axis=-2)
+
+
+def share_past(means: Floats) -> Floats:
+    """Return the share of each sum that lies past the follow-up, from the means of its parts."""
+    whole, past = np.split(means, 2, axis=-1)
+    return np.divide(past, whole, out=np.zeros(whole.shape), where=whole != 0)
+
+
+def tidy(axes: Mapping[str, Any]) -> pd.DataFrame:
     """Return a table with a row for each combination of `axes`, the last varying fastest."""
-    return with_limits(pd.DataFrame(list(product(*axes.values())), columns=list(axes)), limits)
+    return pd.DataFrame(list(product(*axes.values())), columns=list(axes))
 
 
 def with_limits(table: pd.DataFrame, limits: Floats) -> pd.DataFrame:
-    """Return `table` with the columns that `summarise` returned."""
-    return table.assign(**_columns(limits))
+    """Return `table` with the columns that `summarise` returned, the point estimate first."""
+    named = dict(zip(_SUMMARY, limits.reshape(-1, limits.shape[-1]).T, strict=False))
+    return table.assign(**{name: named[name] for name in ("median", *_SUMMARY) if name in named})
 
 
 def total_note(total: pd.DataFrame, valid: int, rows: int) -> str:
@@ -204,62 +276,3 @@ def labelled(draws: Floats, labels: xr.Coordinates, axes: Mapping[str, Any]) -> 
     """Return draws as an array over "draw", with its `labels`, and over `axes`."""
     shape = (len(draws), *map(len, axes.values()))
     return xr.DataArray(draws.reshape(shape), dict(axes), ("draw", *axes)).assign_coords(labels)
-
-
-def total_draws(task: Task, progress: bool) -> Floats:
-    """Return the (draws, outputs) sum over all rows."""
-    counts = task.distinct[2]
-    parts = task.results(lambda kinds, draws: _weighted(counts[kinds], draws), progress)
-    return sum((part for _, part in parts), np.zeros((len(task.draws), task.width)))
-
-
-def per_row(
-    task: Task, axes: Mapping[str, Any], level: float, progress: bool, may_not_come: bool = False
-) -> tuple[pd.DataFrame, pd.DataFrame, Callable[[], xr.DataArray], Floats]:
-    """Return a task's table, its total, the function that gives its draws, and the total's."""
-    _, kind, counts = task.distinct
-    index = task.x.index.to_flat_index()
-    _require_room(len(index) * task.width * 10, "The table")
-    limits = np.empty((len(counts), task.width, len(_COLUMNS if may_not_come else _LIMITS)))
-    total = np.zeros((len(task.draws), task.width))
-
-    def reduce(kinds: Ints, draws: Floats) -> tuple[Floats, Floats]:
-        return summarise(draws, level, may_not_come), _weighted(counts[kinds], draws)
-
-    for kinds, (own, part) in task.results(reduce, progress):
-        limits[kinds] = own
-        total = total + part
-
-    def make_draws() -> xr.DataArray:
-        _require_room(len(task.draws) * len(index) * task.width, "The draws")
-        draws = task.all_draws(progress)
-        return labelled(draws, task.draws.labels, {"row": index.to_numpy(), **axes})
-
-    totals = tidy(axes, summarise(total, level, may_not_come))
-    table = pd.DataFrame({"row": index.repeat(task.width)})
-    for name in axes:
-        table[name] = np.tile(totals[name].to_numpy(), len(index))
-    table = table.assign(**_columns(limits[kind]))
-    sources = np.array(["new cluster", "population", "cluster"])
-    table["frailty_source"] = sources[1 + np.sign(task.x.cluster - POPULATION)].repeat(task.width)
-    return table, totals, make_draws, total
-
-
-def _weighted(counts: Floats, draws: Floats) -> Floats:
-    """Return the sum over rows. Unlike a matrix product, it is quick in any order of memory."""
-    return np.einsum("r,dro->do", counts, draws)
-
-
-def _columns(limits: Floats) -> dict[str, Floats]:
-    """Name what `summarise` returned, with the point estimate first."""
-    named = dict(zip(_COLUMNS, limits.reshape(-1, limits.shape[-1]).T, strict=False))
-    return {name: named[name] for name in ("median", *_COLUMNS) if name in named}
-
-
-def _require_room(cells: int, what: str) -> None:
-    if cells > _MOST_CELLS:
-        raise DataError(
-            f"{what} would take {8 * cells / 1e9:.0f} GB, and the limit is "
-            f"{8 * _MOST_CELLS / 1e9:.0f}. "
-            "Predict for fewer rows or times at once, or with fewer draws."
-        )

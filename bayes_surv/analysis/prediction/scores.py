@@ -26,6 +26,7 @@ from bayes_surv.data.new_rows import read_members
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.states import StateSpace
 from bayes_surv.plots.forecasts import plot_calibrations
 
 
@@ -77,6 +78,11 @@ def score(
             "Scores need to know who had the event within the window, which `time_lower` leaves "
             "open. Judge the model with fit.check, or against another with bs.compare."
         )
+    if len(StateSpace.of(fitted.model).ending) > 1:
+        raise ModelError(
+            "Scores are of one terminal event, and with competing risks the other can hide it. "
+            "Use bs.backtest, which scores leaving by either cause."
+        )
     frame = as_frame(new)
     data, invalid = _valid(fitted, frame, options.get("invalid", "refuse"))
     request = Request.of(fitted, data.table)
@@ -126,6 +132,7 @@ def score(
         f"{others:,.0f} others had left, were yet to enter, or were invalid.",
         f"Kaplan-Meier is that of the {'scored' if fitted.rows is None else 'fitted'} rows.",
         *footnotes.assumptions(request),
+        *footnotes.fewer_draws(request, request.draws(not StateSpace.of(fitted.model).closed_form)),
         *scoring.notes(found.scores),
     )
     calibration = found.calibration.query("forecast == 'model'").drop(columns="forecast")

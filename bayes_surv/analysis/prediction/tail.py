@@ -14,9 +14,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_surv.analysis.prediction.new_clusters import normal_scores
+from bayes_surv.analysis.prediction.clusters import normal_scores
 from bayes_surv.components import defaults
-from bayes_surv.components.baselines.continued import Continued
+from bayes_surv.components.baselines.continued import continued
 from bayes_surv.components.baselines.cuts import tail_starts
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.data.resolved import ResolvedModel
@@ -53,7 +53,7 @@ def with_tails(
         trend = (1 + scores[..., -2:-1]) * _trend(rates, middles, starts)
         tail = rates[..., -1:] * np.exp(np.clip(walk + trend, -_FARTHEST, _FARTHEST))
         values[name] = np.concatenate([rates, tail], axis=-1).reshape(*values[name].shape[:-1], -1)
-        hazards[k] = hazard.replace(baseline=Continued(hazard.baseline, tuple(starts.tolist())))
+        hazards[k] = hazard.replace(baseline=continued(hazard.baseline, tuple(starts.tolist())))
     if hazards == list(resolved.model.hazards):
         return resolved, values
     return replace(resolved, model=with_hazards(resolved.model, hazards)), values

@@ -4,33 +4,33 @@ import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from bayes_surv.analysis.prediction import quantities
+from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.analysis.prediction.paths import along
-from bayes_surv.analysis.prediction.request import Request, name_states
+from bayes_surv.analysis.prediction.quantities import Quantity, state_space, with_past
+from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.components.component import number
 from bayes_surv.components.prior import REAL, Prior
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.errors import ModelError
+from bayes_surv.core.columns import column
+from bayes_surv.core.errors import ModelError, did_you_mean
+from bayes_surv.core.numbers import read_numbers
+from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS, unit_name
 from bayes_surv.inference.fitted import FittedModel
-from bayes_surv.spec.endpoint import EVENT_FREE
+from bayes_surv.model.states import States, stacked
+from bayes_surv.model.timeline import Timeline
 from bayes_surv.spec.model import Model
 
 # A discount above this share a year is more likely a yearly rate in the wrong unit.
 _STEEP_DISCOUNT = 0.5
-
-
-def valued_states(model: Model) -> list[str]:
-    """Return the states in which time has a value: all but the terminal ones."""
-    if model.joint and model.layout != "competing":
-        return [EVENT_FREE, model.labels[0]]
-    return [EVENT_FREE]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,102 +45,121 @@ class Valuation:
         As stated, for each `period`.
     period : float
         In units of time.
+    states : tuple of str
+        The living states.
     factors : ndarray
-        For each draw of the whole posterior, that while event-free and that after the first event.
+        (draws of the whole posterior, states).
     """
 
     value: Any
     discount: float
     period: float
     unit: str | None
+    states: tuple[str, ...]
     factors: Floats
 
     @classmethod
-    def of(cls, fitted: FittedModel, value: Any, discount: Any, per: Any) -> Self:
+    def of(cls, fitted: FittedModel, value: Any = 1.0, discount: Any = 0, per: Any = None) -> Self:
         """Check the terms as a user gives them, and draw the values that are priors."""
-        value = name_states(fitted.model, value)
-        states = valued_states(fitted.model)
+        states = state_space(fitted.model, "A lifetime value").living
         if isinstance(value, Mapping):
-            factors = [_drawn(fitted, value.get(state), state) for state in (states[0], states[-1])]
+            value = _by_state(fitted.model, value, states)
+            factors = [_drawn(fitted, value[state], state) for state in states]
         else:
-            factors = [_drawn(fitted, value, "")] * 2
+            factors = [_drawn(fitted, value, "")] * len(states)
         undiscounted = isinstance(discount, Real) and discount == 0
         rate = 0.0 if undiscounted else number("discount", discount, 0)
         unit = fitted.resolved.time_unit
         period = 1.0 if per is None else length_of(per, unit, "per")
-        return cls(value, rate, period, unit, np.column_stack(factors))
+        return cls(value, rate, period, unit, states, np.column_stack(factors))
 
     @property
-    def rate(self) -> float:
-        """The continuous rate of discount, per unit of time."""
-        return self.discount / self.period
+    def lines(self) -> list[str]:
+        """The names of the sum over the states, and of each if there are several."""
+        total = "all states" if "total" in self.states else "total"
+        return [total, *self.states] if len(self.states) > 1 else [total]
 
-    def from_landmark(self, request: Request, landmark: Any) -> tuple[Request, dict[str, Floats]]:
-        """Return the request as of the landmark, and each row's history and `amounts` there."""
-        request, _ = request.from_landmark(landmark)
-        request, amounts = request.screened(self.amounts)
-        return request, request.from_landmark(landmark)[1] | amounts
+    def of_state(self, state: str) -> Any:
+        """Return a state's value as it was stated."""
+        return self.value[state] if isinstance(self.value, Mapping) else self.value
 
-    def amounts(self, request: Request) -> dict[str, Floats]:
-        """Return each row's amount per unit of time, while event-free and after the first event.
+    def rows(self, request: Request, landmark: Any) -> tuple[Request, Rows]:
+        """Return the request as of the landmark, and its rows with their history and `amounts`."""
 
-        A column that follows a path also gives the time and the size of each of its moves.
+        def read(request: Request) -> Rows:
+            history = request.from_landmark(landmark)[1]
+            return Rows(request.x, history | self.amounts(request, history))
+
+        return request.from_landmark(landmark)[0].screened(read)
+
+    def amounts(self, request: Request, history: Mapping[str, Floats]) -> dict[str, Floats]:
+        """Return each row's (states, 1 + moves) `worth` per unit of time, and when it `moves`.
+
+        It moves where a column that holds it follows a path.
         """
-        if isinstance(self.value, Mapping):
-            fixed = {state: _amount(own) for state, own in self.value.items()}
-        else:
-            fixed = _amount(self.value)
-        before = request.state_values(fixed, request.current)
-        amounts = {state: own / self.period for state, own in before.items()}
+        worth, moves = [self._read(request, request.current)], []
         for time, rows in along(request.paths, request.current):
-            now = request.state_values(fixed, rows)
-            if any((now[state] != before[state]).any() for state in now):
-                move = len(amounts) // 3
-                amounts |= {f"{own} {move}": (now[own] - before[own]) / self.period for own in now}
-                amounts[f"move {move}"] = np.full(len(rows), time)
-            before = now
-        return amounts
+            if ((now := self._read(request, rows)) != worth[-1]).any():
+                worth.append(now)
+                moves.append(time)
+        return {"worth": np.stack(worth, axis=-1), "moves": np.add.outer(history["at"], moves)}
 
-    def in_total(self, rows: Rows, horizons: Floats) -> Floats:
-        """Return the value up to each horizon, and last up to the end of follow-up."""
-        factors = self.factors[rows.draws.positions].T[..., None, None]
-        stages = _stages(rows)
-        free = [factors[0] * own for own in stages.free]
-        after = [factors[1] * own for own in stages.after]
-        needed = bool(np.any(np.not_equal(free, after))), bool(np.any(after))
-        event_free, alive = self._times(rows, horizons, stages.times, *needed)
-        parts = zip(free, after, event_free, alive, strict=True)
-        return np.asarray(sum(b * living + (a - b) * well for a, b, well, living in parts))
+    def quantity(
+        self, request: Request, by_state: bool = False, horizon: float | None = None
+    ) -> Quantity:
+        """Return the value from the landmark on: in total, or with a part for each of `lines`."""
 
-    def by_state(self, rows: Rows, horizons: Floats) -> Floats:
-        """Return the outputs of `in_total` for each valued state in turn, less its `factors`."""
-        stages = _stages(rows)
-        both = len(valued_states(rows.model)) > 1
-        event_free, alive = self._times(rows, horizons, stages.times, True, both)
-        free = sum(own * time for own, time in zip(stages.free, event_free, strict=True))
-        if not both:
-            return np.asarray(free)
-        parts = zip(stages.after, alive, event_free, strict=True)
-        after = sum(own * np.maximum(living - well, 0) for own, living, well in parts)
-        return np.concatenate(np.broadcast_arrays(free, after), -1)
+        def time_in(states: States, k: int | None, ends: Floats, weights: Floats) -> Floats:
+            """Return the discounted time on a curve, at each (sums, states) mix of the amounts."""
+            line, paid_at = states.earning(k, ends)
+            waited = np.maximum(paid_at - states.landmark, 0)[:, None]
+            worth = (
+                weights @ worth_along(states, line) * np.exp(-self.discount / self.period * waited)
+            )
+            return (
+                states.time_in(k, line, worth)
+                if worth.any()
+                else np.zeros((1, *ends.shape, len(weights)))
+            )
 
-    def _times(
-        self, rows: Rows, horizons: Floats, moves: list[float], free: bool, alive: bool
-    ) -> list[list[Floats]]:
-        """Return the discounted times event-free and alive: from the start, and from each move."""
-        ends = np.append(np.minimum(moves, horizons.max()), horizons)
-        found = []
-        for reached in quantities.discounted_time(rows, ends, self.rate, free, alive):
-            reached = np.broadcast_to(reached, (*np.shape(reached)[:-1], len(ends) + 1))
-            whole = reached[..., len(moves) :]
-            later = [np.maximum(whole - reached[..., j, None], 0) for j in range(len(moves))]
-            found.append([whole, *later])
-        return found
+        def each_state(states: States, ends: Floats) -> Floats:
+            # A state's chance is its curve less that of the state before it.
+            factors, alone = states.values["worth"][:, None, None], np.eye(len(self.states))
+            sums = [0 * factors] + [
+                time_in(states, k, ends, alone) * factors for k in states.space.curves
+            ]
+            each = [(later - earlier)[..., j] for j, (earlier, later) in enumerate(pairwise(sums))]
+            return stacked([sum(each), *each][: len(self.lines) if by_state else 1])
+
+        def in_total(states: States, ends: Floats) -> Floats:
+            # Each curve adds what its state is worth beyond the next, which is often nothing.
+            beyond = np.eye(len(self.states)) - np.eye(len(self.states), k=1)
+            curves = zip(states.space.curves, beyond, strict=True)
+            return np.asarray(sum(time_in(states, k, ends, added[None]) for k, added in curves))
+
+        read = each_state if by_state or (self.factors != 1).any() else in_total
+        notes = [self.describe(horizon), *footnotes.payments(request)]
+        per_draw = {"worth": self.factors}
+        return Quantity("Lifetime value", with_past(read), notes, True, True, per_draw=per_draw)
+
+    def _read(self, request: Request, rows: pd.DataFrame) -> Floats:
+        """Return the (rows, states) amounts per unit of time. A prior's is 1."""
+        problems, amounts = Problems(request.frame.index), []
+        for given in map(self.of_state, self.states):
+            given = 1.0 if isinstance(given, Prior) else given
+            cells = (
+                column(rows, given) if isinstance(given, str) else request.per_row(given, "value")
+            )
+            amounts.append(read_numbers(cells, problems))
+        problems.refuse()
+        return np.column_stack(amounts) / self.period
 
     def describe(self, horizon: float | None = None) -> str:
         """Return the terms in a sentence, with the discount also as a yearly one."""
         if isinstance(self.value, Mapping):
-            amount = " and ".join(f"{_named(own)} ({state})" for state, own in self.value.items())
+            amount = " and ".join(
+                f"{_named(worth)} ({state})" for state, worth in self.value.items()
+            )
         else:
             amount = _named(self.value)
         per = self._period_in_words()
@@ -172,20 +191,26 @@ class Valuation:
         return f"{self.period:.6g} {self.unit or 'units of time'}"
 
 
-class _Stages(NamedTuple):
-    """Each state's (rows, 1) amount at the start and then its moves, which come at `times`."""
-
-    free: list[Floats]
-    after: list[Floats]
-    times: list[float]
+def worth_along(states: States, line: Timeline) -> Floats:
+    """Return the (rows, states, nodes) amounts. A payment on a move's day is at the new one."""
+    moved = (line.times[..., None] >= states.known["moves"][:, None] * (1 - 1e-9)).sum(axis=-1)
+    return np.take_along_axis(states.known["worth"], moved[:, None], axis=2)
 
 
-def _stages(rows: Rows) -> _Stages:
-    moves = [key.removeprefix("move") for key in rows.extras if key.startswith("move ")]
-    free, after = (
-        [rows.extras[state + move][:, None] for move in ("", *moves)] for state in ("free", "after")
-    )
-    return _Stages(free, after, [float(rows.extras["move" + move][0]) for move in moves])
+def _by_state(model: Model, value: Mapping[str, Any], states: tuple[str, ...]) -> dict[str, Any]:
+    """Return a value for each state. A composite's name stands for the one that no key names."""
+    first, unnamed = model.endpoints[0], [state for state in states if state not in value]
+    if first.composite and first.name in value:
+        if not unnamed:
+            raise ModelError(
+                f"`value` names both states, and {first.name!r} too. Leave that one out."
+            )
+        value = {unnamed[0] if key == first.name else key: worth for key, worth in value.items()}
+    for key in value.keys() - set(states):
+        raise ModelError(f"`value` has no state {key!r}. {did_you_mean(key, states)}")
+    if len(value) < len(states):
+        raise ModelError(f"`value` needs a number or a column for each of {list(states)}.")
+    return dict(value)
 
 
 def _drawn(fitted: FittedModel, value: Any, state: str) -> Floats:
@@ -194,16 +219,12 @@ def _drawn(fitted: FittedModel, value: Any, state: str) -> Floats:
     draws = sizes["chain"] * sizes["draw"]
     if not isinstance(value, Prior):
         return np.ones(draws)
-    if any(own.ndim for own in value.parameters.values()):
+    if any(array.ndim for array in value.parameters.values()):
         raise ModelError(f"A state's value is one number, so {value} cannot hold a list.")
     value.support()
     # The prior is in the key, or one state's utility and its cost would rise and fall together.
     key = zlib.crc32(repr((state, value.family, value.items)).encode())
     return value.sample(np.random.default_rng([fitted.settings.seed, key]), (draws,), REAL)
-
-
-def _amount(value: Any) -> Any:
-    return 1.0 if isinstance(value, Prior) else value
 
 
 def length_of(period: Any, unit: str | None, option: str) -> float:

@@ -12,30 +12,32 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayes_surv.analysis.prediction.contrast import at_each_value
-from bayes_surv.analysis.prediction.hazard_ratio import log_ratios_of_curve, log_ratios_of_margin
-from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.analysis.prediction.rows import Draws
+from bayes_surv.analysis.prediction.arms import Arms
+from bayes_surv.analysis.prediction.draws import Draws
+from bayes_surv.analysis.prediction.hazard_ratio import (
+    log_ratios_by_row,
+    log_ratios_of_margin,
+    mean_designs,
+)
 from bayes_surv.components import defaults
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column, fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.data.subjects import Covariates
-from bayes_surv.inference.draws import kept_draws, select_draws
+from bayes_surv.inference.draws import kept_draws
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.group_effects import GroupEffects
 from bayes_surv.model.likelihood import Likelihood
 from bayes_surv.model.modes import find_modes
+from bayes_surv.model.states import StateSpace
 from bayes_surv.model.varying_effects import covariance_root, varying_columns
 from bayes_surv.spec.expression import Call, Column, Expression
 from bayes_surv.spec.formula import parse_formula, quoted
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
-_DRAWS_FOR_CURVES = 1000
-_DRAWS_FOR_WEIGHTS = 20
-_ROWS_FOR_CURVES = 30
+# A weight is a mean over draws, and hardly differs between them.
+_DRAWS_FOR_WEIGHTS = 128
 _NUDGE = 0.01
 
 
@@ -55,6 +57,8 @@ class TrialEffects:
         (draws, outcomes).
     weights : ndarray
         (outcomes, effects).
+    compared : ndarray
+        Whether each trial has subjects who differ as the two values do.
     """
 
     fitted: FittedModel
@@ -63,6 +67,7 @@ class TrialEffects:
     draws: Draws
     pooled: Floats
     weights: Floats
+    compared: Bools
 
     @classmethod
     def of(
@@ -74,20 +79,18 @@ class TrialEffects:
         values = _two_values(fitted, covariate, population) if values is None else values
         if np.shape(values) != (2,):
             raise ModelError("`values` takes the reference and one other value.")
-        composite = bool(model.endpoints[0].composite)
-        most = _DRAWS_FOR_CURVES if composite and not model.illness_death else None
-        options = {"progress": False, "draws": most, "new_cluster": "population"}
-        request, designs = at_each_value(fitted, covariate, values, population, options)
-        draws = request.draws(False)
-        outcomes = [_of_margin(draws, designs, k) for k in range(len(model.endpoints))]
-        if composite:
-            outcomes[0] = _of_curve(request, draws, designs, None)
-        if model.illness_death:
-            outcomes[1] = _of_curve(request, draws, designs, 1)
-        pooled, weights = (np.array(own) for own in zip(*outcomes, strict=True))
+        options = {"progress": False, "new_cluster": "population"}
+        arms = Arms.of(fitted, covariate, values, population, options)
+        draws = arms.request.draws()
+        outcomes = [_of_margin(draws, arms, k) for k in range(len(model.endpoints))]
+        if model.endpoints[0].composite:
+            outcomes[0] = _of_curve(draws, arms, None)
+        if not StateSpace.of(model).closed_form:
+            outcomes[1] = _of_curve(draws, arms, 1)
+        pooled, weights = (np.array(part) for part in zip(*outcomes, strict=True))
         labels = [endpoint.name for endpoint in model.endpoints]
         contrast = f"{covariate} = {values[1]} against {values[0]}"
-        return cls(fitted, contrast, labels, draws, pooled.T, weights)
+        return cls(fitted, contrast, labels, draws, pooled.T, weights, _compared(fitted, arms))
 
     @property
     def vary_apart(self) -> bool:
@@ -107,8 +110,9 @@ class TrialEffects:
 
     @property
     def by_trial(self) -> Floats:
-        """The (draws, trials, outcomes) log hazard ratios."""
-        return self.pooled[:, None] + self.draws.values[CLUSTER_EFFECT] @ self.weights.T
+        """The (draws, trials, outcomes) log hazard ratios; NaN where a trial lacks an arm."""
+        effects = self.pooled[:, None] + self.draws.values[CLUSTER_EFFECT] @ self.weights.T
+        return np.where(self.compared[:, None], effects, np.nan)
 
     @cached_property
     def covariance(self) -> Floats:
@@ -175,28 +179,45 @@ class TrialEffects:
         covariance = weights @ modes.covariance @ weights.T
         told = np.diagonal(covariance, axis1=1, axis2=2) < (weights**2).sum(axis=1) / 2
         estimates = self.pooled.mean(axis=0) + modes.point @ weights.T
-        return np.where(told, estimates, np.nan), covariance
+        return np.where(told & self.compared[:, None], estimates, np.nan), covariance
 
 
-def _of_margin(draws: Draws, designs: list[Covariates], k: int) -> tuple[Floats, Floats]:
-    gap = (designs[1].design[k] - designs[0].design[k]).mean(axis=0)
-    weights = [gap[j] if own == k else 0.0 for own, j in varying_columns(designs[0].encodings)]
-    return log_ratios_of_margin(draws, designs, k, None)[:, 0, 0], np.array(weights)
+def _of_margin(draws: Draws, arms: Arms, k: int) -> tuple[Floats, Floats]:
+    (gap,) = np.diff(mean_designs(arms, k)[0], axis=0)
+    columns = varying_columns(draws.resolved.encodings)
+    weights = [gap[j] if hazard == k else 0.0 for hazard, j in columns]
+    return log_ratios_of_margin(draws, arms, k, None).ravel(), np.array(weights)
 
 
-def _of_curve(
-    request: Request, draws: Draws, designs: list[Covariates], k: int | None
-) -> tuple[Floats, Floats]:
-    designs = [x.take(kept_draws(len(x), _ROWS_FOR_CURVES)) for x in designs]
-    some = select_draws(draws.values, kept_draws(len(draws), _DRAWS_FOR_WEIGHTS))
-    few = Draws(draws.resolved, some)
+def _of_curve(draws: Draws, arms: Arms, k: int | None) -> tuple[Floats, Floats]:
+    effects = len(varying_columns(draws.resolved.encodings))
+    # Each nudge has the same draws, and so the same rows and the same grid.
+    few = kept_draws(len(draws), _DRAWS_FOR_WEIGHTS)
+    nudges = _NUDGE * np.eye(1 + effects, effects, -1).repeat(len(few), axis=0)[:, None]
+    nudged = log_ratios_by_row(draws.take(np.tile(few, 1 + effects)), arms, k, None, True, nudges)
+    unmoved, *moved = nudged[0].reshape(1 + effects, -1).mean(axis=1)
+    pooled = log_ratios_by_row(draws, arms, k, None, True)[0].ravel()
+    return pooled, (np.array(moved) - unmoved) / _NUDGE
 
-    def at(own: Draws, distances: Floats | float) -> Floats:
-        return log_ratios_of_curve(request, own, designs, k, None, distances)[:, 0, 0]
 
-    nudges = _NUDGE * np.eye(len(varying_columns(designs[0].encodings)))
-    unmoved = at(few, 0.0)
-    return at(draws, 0.0), np.array([(at(few, own) - unmoved).mean() / _NUDGE for own in nudges])
+def _compared(fitted: FittedModel, arms: Arms) -> Bools:
+    """Tell in which trials the gap between the two arms is one between the trial's own subjects."""
+    trials = np.arange(len(fitted.resolved.clusters))
+    if fitted.rows is None:
+        return trials >= 0
+    x = fitted.rows.fitted.covariates
+    columns = varying_columns(x.encodings)
+    design = np.column_stack([x.design[k][:, j] for k, j in columns])
+    gap = [np.diff(mean_designs(arms, k)[0, :, j]) for k, j in columns]
+
+    def holds_gap(rows: Floats) -> bool:
+        within = rows - rows[:1]
+        ranks = (
+            np.linalg.matrix_rank(m, 1e-8) for m in (within, np.vstack([within, np.hstack(gap)]))
+        )
+        return len(set(ranks)) == 1
+
+    return np.array([holds_gap(design[x.cluster == trial]) for trial in trials])
 
 
 def _require_varying(fitted: FittedModel, covariate: str) -> None:

@@ -9,6 +9,16 @@ from bayes_surv.components.baselines.baseline import Baseline, Parameters
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
+from bayes_surv.core.limits import MAX_PIECES
+
+
+def continued(fitted: Baseline, starts: tuple[float, ...]) -> Baseline:
+    """Return the `fitted` baseline with further pieces. A piecewise one stays so, being quicker."""
+    if type(fitted) is Piecewise and fitted.starts[-1] < starts[0]:
+        cuts = (*fitted.starts[1:], *starts)
+        if len(cuts) < MAX_PIECES:
+            return Piecewise(cuts=cuts)
+    return Continued(fitted, starts)
 
 
 @dataclass(frozen=True)

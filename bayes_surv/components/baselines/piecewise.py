@@ -77,7 +77,7 @@ class Piecewise(Baseline, Options):
     def defined(self) -> bool:
         return self.cuts is not None
 
-    @property
+    @cached_property
     def starts(self) -> Floats:
         """The time at which each piece begins."""
         return np.array([0.0, *(self.cuts or ())])
@@ -105,23 +105,31 @@ class Piecewise(Baseline, Options):
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         piece, into = self.locate(time)
         cell = stratum * len(self.starts) + piece
-        return _gather(self._before(p), cell, xp) + _gather(p["hazard"], cell, xp) * into
+        return _gather(self.before(p), cell, xp) + _gather(p["hazard"], cell, xp) * into
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         cell = stratum * len(self.starts) + self.locate(time)[0]
         return _gather(xp.log(p["hazard"]), cell, xp)
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
-        return xp.stack([self._before(p), p["hazard"], xp.log(p["hazard"])], axis=-1)
+        return xp.stack([self.before(p), p["hazard"], xp.log(p["hazard"])], axis=-1)
 
     def locate(self, time: Floats) -> tuple[Ints, Floats]:
         piece = np.searchsorted(self.starts[1:], time)
         return piece, time - self.starts[piece]
 
-    def _before(self, p: Parameters) -> Array:
+    def before(self, p: Parameters) -> Array:
         """Return the cumulative hazard at the start of each piece."""
+        rates = p["hazard"]
+        if rates.ndim == 2:
+            return rates @ self._earlier_widths
+        # One product for all draws, which leaves them adjacent in memory.
+        return (self._earlier_widths.T @ rates.transpose(1, 2, 0)).transpose(2, 0, 1)
+
+    @cached_property
+    def _earlier_widths(self) -> Floats:
         widths = np.append(np.diff(self.starts), 0.0)
-        return p["hazard"] @ np.triu(np.outer(widths, np.ones(len(widths))), 1)
+        return np.triu(np.outer(widths, np.ones(len(widths))), 1)
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         time = np.empty_like(cumulative)
@@ -134,5 +142,7 @@ class Piecewise(Baseline, Options):
 
 
 def _gather(table: Array, cell: Ints, xp: Namespace) -> Array:
-    flat = table.ravel() if table.ndim == 2 else table.reshape(len(table), -1)
-    return xp.take(flat, cell, axis=-1)
+    if table.ndim == 2:
+        return xp.take(table.ravel(), cell, axis=-1)
+    # With the draws adjacent in memory, each cell is one quick copy.
+    return np.asfortranarray(table.reshape(len(table), -1))[:, cell]

@@ -70,8 +70,8 @@ class _WithShares(AsymmetricClayton):
         coupled = _CLAYTON.log_joint(self.a * H1, self.b * H2, theta, xp)
         return coupled - (1 - self.a) * H1 - (1 - self.b) * H2
 
-    def log_after_first(self, H1: Floats, H2: Floats, theta: Array) -> Floats:
-        return self.log_term(H1, H2, 1.0, 0.0, theta)
+    def log_after_first(self, H1: Floats, H2: Floats, theta: Array, xp: Namespace = np) -> Floats:
+        return self.log_term(H1, H2, 1.0, 0.0, theta, xp)
 
     def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
         return Copula.second_given_first(self, H1, tail, theta)

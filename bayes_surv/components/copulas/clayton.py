@@ -52,8 +52,8 @@ class Clayton(Copula):
         _, high, excess = split(H1, H2, theta, xp)
         return -high - excess / theta
 
-    def log_after_first(self, H1: Floats, H2: Floats, theta: Array) -> Floats:
-        _, high, excess = split(H1, H2, theta, np)
+    def log_after_first(self, H1: Floats, H2: Floats, theta: Array, xp: Namespace = np) -> Floats:
+        _, high, excess = split(H1, H2, theta, xp)
         return theta * (H1 - high) - high - (1 + 1 / theta) * excess
 
     def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:

@@ -86,9 +86,9 @@ class Copula(Component, ABC):
         """Return log C(e^-H1, e^-H2)."""
         return self.log_term(H1, H2, 0.0, 0.0, theta, xp)
 
-    def log_after_first(self, H1: Floats, H2: Floats, theta: Array) -> Floats:
+    def log_after_first(self, H1: Floats, H2: Floats, theta: Array, xp: Namespace = np) -> Floats:
         """Return `log_term` for a first event and no second one, which prediction uses most."""
-        return self.log_term(H1, H2, 1.0, 0.0, theta)
+        return self.log_term(H1, H2, 1.0, 0.0, theta, xp)
 
     def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
         """Return the H2 with -log P(second outlasts H2 | first event at H1) = `tail`."""

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from bayes_surv.analysis.forecasting.backtested import Backtest
-from bayes_surv.analysis.forecasting.result import ACTIVE, REVENUE, Forecast
+from bayes_surv.analysis.forecasting.result import Forecast
+from bayes_surv.analysis.forecasting.totals import ACTIVE, REVENUE
 from bayes_surv.analysis.prediction.scores import Scores
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.plots.style import axes, literal, wrapped

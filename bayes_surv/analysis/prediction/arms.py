@@ -1,0 +1,181 @@
+"""The arms of a comparison: one population, with a covariate set to each value in turn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pandas as pd
+
+from bayes_surv.analysis.forecasting.segments import Segments
+from bayes_surv.analysis.prediction.paths import checked_paths
+from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.result import COLUMNS
+from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.prediction.values import Valuation
+from bayes_surv.core.columns import as_frame, column, find_columns, fold
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean
+from bayes_surv.core.labels import label_text
+from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.data.covariates import covariate_columns
+from bayes_surv.inference.fitted import FittedModel
+
+_AS_GIVEN = "bayes_surv_as_given"
+
+
+@dataclass(frozen=True, eq=False)
+class Arms:
+    """The same subjects in each arm, less those who had ended by their landmark.
+
+    `notes` say for whom the results are.
+    """
+
+    request: Request
+    rows: list[Rows]
+    segments: Segments
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        fitted: FittedModel,
+        covariate: str,
+        values: Sequence[Any],
+        population: Any,
+        options: Mapping[str, Any],
+        by: Any = None,
+        valuation: Valuation | None = None,
+        from_entry: bool = False,
+    ) -> Self:
+        """Return the arms in which `covariate` has had each of `values` all along.
+
+        They count from time 0, or on request from each row's entry.
+        """
+        known = covariate_columns(fitted.model)
+        if fold(covariate) not in map(fold, known):
+            hint = did_you_mean(covariate, known)
+            raise ModelError(f"The model has no covariate {covariate!r}. {hint}")
+        frame = population_of(fitted, population)
+        settings, notes = _settings(fitted, frame, covariate, values)
+        if find_columns(frame, covariate):
+            frame = frame.assign(**{_AS_GIVEN: column(frame, covariate)})
+        request = Request.of(fitted, _assigned(frame, settings[0]), **options)
+
+        def read(request: Request) -> list[Rows]:
+            arms = [replace(request, given=_assigned(request.given, one)) for one in settings]
+            return [_rows(arm, arm.at_entry(from_entry), valuation) for arm in arms]
+
+        request, rows = request.screened(read)
+        current = request.current
+        if _AS_GIVEN in current:
+            current = _assigned(current, {covariate: current[_AS_GIVEN]})
+        return cls._of_live(request, rows, current, by, notes)
+
+    @classmethod
+    def of_scenarios(
+        cls,
+        request: Request,
+        covariate: str,
+        values: Sequence[Any],
+        landmark: Any,
+        by: Any,
+        valuation: Valuation | None,
+    ) -> Self:
+        """Return the arms in which each value or path holds from the landmark on.
+
+        The past stays as it was.
+        """
+        plain = [value for value in values if not is_path(value)]
+        if len(_settings(request.fitted, request.given, covariate, plain or [None])[0][0]) > 1:
+            raise ModelError(
+                f"{covariate!r} decides the time between renewals, which cannot change on the way. "
+                "Compare it from the start, without `landmark`."
+            )
+        paths = [value if is_path(value) else {0: value} for value in values]
+        moved = [
+            checked_paths(request.fitted.model, {covariate: p} if len(p) else {}) for p in paths
+        ]
+
+        def read(request: Request) -> list[Rows]:
+            arms = [replace(request, paths={**request.paths, **m}, invalid="refuse") for m in moved]
+            return [_rows(*arm.from_landmark(landmark), valuation) for arm in arms]
+
+        request, rows = request.from_landmark(landmark)[0].screened(read)
+        stated = {name: path for one in moved for name, path in one.items()}
+        noted = replace(request, paths={**request.paths, **stated}).from_landmark(landmark)[0]
+        return cls._of_live(noted, rows, request.current, by, [])
+
+    @classmethod
+    def _of_live(
+        cls, request: Request, rows: list[Rows], current: pd.DataFrame, by: Any, notes: list[str]
+    ) -> Self:
+        live = rows[0].live & (rows[0].x.counts > 0)
+        if not live.any():
+            raise DataError("Every row had ended by its landmark, so there is nothing to compare.")
+        if (subjects := rows[0].x.counts[live].sum()) > 1:
+            notes = [*notes, f"Averaged over a population of {subjects:,.0f} rows."]
+        segments = Segments.of(current[live], by, COLUMNS)
+        return cls(request, [arm.take(live) for arm in rows], segments, notes)
+
+
+def population_of(fitted: FittedModel, population: Any) -> pd.DataFrame:
+    """Return the rows to average over: by default each fitted subject's first, with its count."""
+    if population is not None:
+        return as_frame(population)
+    rows, head = fitted.data.given, fitted.data.fitted.head
+    if head is None:
+        return rows
+    return rows.iloc[head].drop(columns=column(rows, fitted.model.subject).name)
+
+
+def is_path(value: Any) -> bool:
+    """Tell a covariate's values by time from one value."""
+    return isinstance(value, Mapping | pd.Series)
+
+
+def _rows(request: Request, history: Mapping[str, Any], valuation: Valuation | None) -> Rows:
+    # The value may be the very column that is set, as when two prices are compared.
+    return Rows(
+        request.x, {**history, **(valuation.amounts(request, history) if valuation else {})}
+    )
+
+
+def _assigned(frame: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
+    """Return the rows with some columns set, however their names were spelt."""
+    spelt = [frame.columns[place] for name in values for place in find_columns(frame, name)]
+    return frame.drop(columns=spelt).assign(**values)
+
+
+def _settings(
+    fitted: FittedModel, frame: pd.DataFrame, covariate: str, values: Sequence[Any]
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """Return the columns that each arm sets, and notes if there are more than the covariate.
+
+    A kind of contract brings its time between renewals with it. That shows in the data: each kind
+    has just one, or the kinds compared have none in common.
+    """
+    settings = [{covariate: value} for value in values]
+    notes = []
+    seen = frame if fitted.rows is None else fitted.rows.given
+    for renewal in {e.renewal for e in fitted.model.endpoints if isinstance(e.renewal, str)}:
+        if not (find_columns(seen, covariate) and find_columns(seen, renewal)):
+            continue
+        terms = column(seen, renewal).groupby(column(seen, covariate).map(_key))
+        common = terms.unique()[terms.size() >= SMALLEST_GROUP]
+        choices = [common.get(_key(value)) for value in values]
+        if fold(renewal) == fold(covariate) or any(choice is None for choice in choices):
+            continue
+        decides = terms.nunique().max() == 1 < column(seen, renewal).nunique()
+        if not decides and set.intersection(*map(set, choices)):
+            continue
+        if max(map(len, choices)) > 1:
+            raise DataError(
+                f"These values of {covariate!r} never share a {renewal!r}, and one has several. "
+                "Predict for rows that state both columns, and subtract the results' draws."
+            )
+        settings = [s | {renewal: term} for s, (term,) in zip(settings, choices, strict=True)]
+        notes.append(f"Each {covariate} comes with its {renewal}, as in the data.")
+    return settings, notes
+
+
+def _key(value: Any) -> str:
+    return fold(label_text(value))
