@@ -23,7 +23,7 @@ def predict_in_batches(
     asked: "Predictions", models: Models, analysis: "Analysis | None", path: Path
 ) -> tuple[list[str], list[str]]:
     """Write the predictions to `path`. Return the lines to print, and the models that answered."""
-    from bayes_surv.tables.batches import table_writer
+    from bayes_surv.tables.write import write_parts
     from bayes_surv.workflow.streaming import Stream
 
     assert asked.file is not None
@@ -37,10 +37,10 @@ def predict_in_batches(
         return stream, chain([next(tables)], tables)
 
     answers = models.ask(begin)
-    with table_writer(path) as write:
-        for name, (_, tables) in answers.items():
-            for table in tables:
-                write(models.stacked({name: table}))
+    parts = (
+        models.stacked({name: table}) for name, (_, tables) in answers.items() for table in tables
+    )
+    write_parts(parts, path, path.suffix)
     first, _ = next(iter(answers.values()))
     tell_notes([_LATE] if first.late else [])
     lines = [first.about]

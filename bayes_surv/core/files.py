@@ -2,15 +2,27 @@
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 
 def write_atomically(path: str | Path, content: bytes | memoryview) -> Path:
-    """Write a sibling file, flush it to the disk, and only then move it over `path`."""
+    """Write `content` to `path`, which keeps its earlier content unless all is written."""
+    with replacing(path) as file:
+        file.write(content)
+    return Path(path)
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[IO[bytes]]:
+    """Open a sibling file, and move it over `path` once it is written and flushed to the disk."""
     given = Path(path).expanduser()
     if given.exists() and not given.is_file():  # A pipe or a device must not be replaced.
-        given.write_bytes(content)
-        return Path(path)
+        with given.open("wb") as file:
+            yield file
+        return
     target = given.resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"The folder {str(target.parent)!r} does not exist.")
@@ -19,7 +31,7 @@ def write_atomically(path: str | Path, content: bytes | memoryview) -> Path:
     mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
     try:
         with open(sibling, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         sibling.replace(target)
@@ -28,7 +40,6 @@ def write_atomically(path: str | Path, content: bytes | memoryview) -> Path:
     finally:
         if sibling.exists():
             sibling.unlink()
-    return Path(path)
 
 
 def naming(error: OSError, path: str | Path) -> OSError:

@@ -14,7 +14,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS
-from bayes_surv.tables.calendar import read_dates
+from bayes_surv.tables.date_parsing import read_dates
 from bayes_surv.tables.months import MONTHS_IN, days_to_time, time_to_days
 from bayes_surv.tables.units import ORIGIN
 

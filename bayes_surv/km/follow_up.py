@@ -18,7 +18,7 @@ from bayes_surv.km.limits import Limits
 from bayes_surv.km.risk_table import RiskTable, risk_table
 from bayes_surv.km.sample import Reader, Sample
 from bayes_surv.plots.follow_up import draw_follow_up
-from bayes_surv.tables.calendar import DAY
+from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.months import time_to_days
 
 if TYPE_CHECKING:

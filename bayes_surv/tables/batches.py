@@ -1,24 +1,19 @@
-"""Reading and writing a table a batch of rows at a time, when the whole would not fit in memory."""
+"""Read a Parquet file or folder a batch of rows at a time, when it would not fit in memory."""
 
-import io
 import json
-import os
 import re
-import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
 from urllib.parse import unquote
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile, read_metadata
 
 from bayes_surv.core.errors import DataError
-from bayes_surv.core.files import naming, sibling_of
-from bayes_surv.core.result import write_csv
-from bayes_surv.tables.formats import INT96, Reading, as_data_error
-from bayes_surv.tables.read import numbered
-from bayes_surv.tables.write import FEATHER, PARQUET, TABBED, with_plain_types, with_tabs
+from bayes_surv.tables.formats import INT96, PARQUET, as_data_error
+from bayes_surv.tables.read import numbered, opening
 
 BATCH_ROWS = 100_000
 # A single Parquet file with more rows than this is also read in batches.
@@ -27,14 +22,10 @@ _MOST_AT_ONCE = 1_000_000
 
 def is_large(path: Path) -> bool:
     """Tell whether `path` is a folder, or a Parquet file that is too long to read at once."""
-    if path.is_dir():
-        return True
-    if path.suffix.lower() not in PARQUET or not path.is_file():
-        return False
-    import pyarrow.parquet
-
     try:
-        return pyarrow.parquet.read_metadata(path).num_rows > _MOST_AT_ONCE
+        return path.is_dir() or (
+            path.suffix.lower() in PARQUET and read_metadata(path).num_rows > _MOST_AT_ONCE
+        )
     except (OSError, ValueError):  # `read_table` says what is wrong with it.
         return False
 
@@ -46,94 +37,42 @@ def read_batches(path: Path, wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
     `BATCH_ROWS` rows, unless the whole table has fewer. Where there are several batches, each has a
     lower bound on the rows of all in `attrs["rows_in_all"]`, so that all are predicted alike.
     """
-    import pyarrow as pa
 
-    def frame(batches: list[Any], before: int, is_last: bool) -> pd.DataFrame:
-        table = numbered(Reading(pa.Table.from_batches(batches).to_pandas()), wanted).table
-        if before or not is_last:
+    def frame(batches: list[pa.RecordBatch], is_last: bool) -> pd.DataFrame:
+        table = numbered(pa.Table.from_batches(batches).to_pandas(), wanted, done + 1)
+        if done or not is_last:
             table.attrs["rows_in_all"] = 2 * BATCH_ROWS
-        return table.set_axis(table.index + before)
+        return table
 
-    full: list[Any] = []
-    filling: list[Any] = []
+    full: list[pa.RecordBatch] = []
+    filling: list[pa.RecordBatch] = []
     done = 0
     for batch in _record_batches(path):
         filling.append(batch)
         if sum(map(len, filling)) >= BATCH_ROWS:
             if full:
-                yield frame(full, done, is_last=False)
+                yield frame(full, is_last=False)
                 done += sum(map(len, full))
             full, filling = filling, []
-    if not sum(map(len, full + filling)):
+    if not any(map(len, full + filling)):
         raise DataError(f"Cannot read {path}. It has no rows.")
-    yield frame(full + filling, done, is_last=True)
+    yield frame(full + filling, is_last=True)
 
 
-@contextmanager
-def table_writer(path: Path, suffix: str | None = None) -> Iterator[Callable[[pd.DataFrame], None]]:
-    """Yield a function that appends rows to a file, which appears only once it is whole.
-
-    The formats are those of `write_table`. Every batch must have the first one's columns.
-    """
-    suffix = suffix or path.suffix.lower()
-    with _replacing(path) as file, ExitStack() as stack:
-        if suffix in (*PARQUET, *FEATHER):
-            append = _arrow_writer(file, suffix in PARQUET, stack)
-        else:
-            append = _text_writer(file, suffix in TABBED)
-        columns: list[pd.Index] = []
-
-        def write(table: pd.DataFrame) -> None:
-            if not columns:
-                columns.append(table.columns)
-            if set(table.columns) != set(columns[0]):
-                raise DataError(f"Cannot write {path}: its parts have different columns.")
-            append(table[columns[0]])
-
-        yield write
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Do as `write_atomically` does, for content that comes bit by bit."""
-    given = path.expanduser()
-    if given.exists() and not given.is_file():  # A pipe or a device must not be replaced.
-        with given.open("wb") as file:
-            yield file
-        return
-    target = given.resolve()
-    sibling = sibling_of(target, secrets.token_hex(8))
-    mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
-    try:
-        with open(sibling, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        sibling.replace(target)
-    except OSError as error:
-        raise naming(error, path) from None
-    finally:
-        sibling.unlink(missing_ok=True)
-
-
-def _record_batches(path: Path) -> Iterator[Any]:
-    import pyarrow as pa
-
+def _record_batches(path: Path) -> Iterator[pa.RecordBatch]:
+    """Yield the rows of all files in one schema, with the columns that subfolders stand for."""
     files = _files(path) if path.is_dir() else [path]
     schemas = []
     for file in files:
         with _opened(file) as source:
             schemas.append(_schema(source))
-        if set(schemas[-1].names) != set(schemas[0].names):
-            raise DataError(f"Cannot read {path}. {file} has other columns than {files[0]}.")
-    if len({tuple(_partition(path, file)) for file in files}) > 1:
-        raise DataError(f"Cannot read {path}. Its files lie in different kinds of subfolder.")
-    with _reading(path):
+            if {*schemas[-1].names} != {*schemas[0].names}:
+                raise DataError(f"It has other columns than {files[0]}.")
+            if _partition(path, file).keys() != _partition(path, files[0]).keys():
+                raise DataError(f"It lies in other kinds of subfolder than {files[0]}.")
+    with opening(path), as_data_error("a Parquet file"):
         schema = pa.unify_schemas(schemas, promote_options="permissive")
     for file in files:
-        keys = {
-            key: text for key, text in _partition(path, file).items() if key not in schema.names
-        }
         with _opened(file) as source:
             ranges, done = _ranges(source), 0
             for batch in source.iter_batches(BATCH_ROWS, use_threads=False):
@@ -141,15 +80,15 @@ def _record_batches(path: Path) -> Iterator[Any]:
                     batch = batch.append_column(name, pa.array(labels[done : done + len(batch)]))
                 done += len(batch)
                 batch = batch.select(schema.names).cast(schema)
-                for key, value in keys.items():
-                    batch = batch.append_column(key, pa.repeat(pa.scalar(value, "str"), len(batch)))
+                for name, text in _partition(path, file).items():
+                    if name not in schema.names:
+                        cells = pa.repeat(pa.scalar(text, "str"), len(batch))
+                        batch = batch.append_column(name, cells)
                 yield batch
 
 
-def _schema(source: Any) -> Any:
+def _schema(source: ParquetFile) -> pa.Schema:
     """Return a file's columns in types that other files can share, with a named index as one."""
-    import pyarrow as pa
-
     stored = source.schema_arrow
     types = {
         field.name: field.type.value_type if pa.types.is_dictionary(field.type) else field.type
@@ -162,7 +101,7 @@ def _schema(source: Any) -> Any:
     return pa.schema(types | dict.fromkeys(_ranges(source), pa.int64()), metadata)
 
 
-def _ranges(source: Any) -> dict[str, range]:
+def _ranges(source: ParquetFile) -> dict[str, range]:
     """Return each named index of consecutive numbers, of which pandas stores only the ends."""
     stored = source.schema_arrow
     found = {
@@ -176,20 +115,13 @@ def _ranges(source: Any) -> dict[str, range]:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[Any]:
-    from pyarrow.parquet import ParquetFile
-
-    with _reading(file), ParquetFile(file, buffer_size=2**20, pre_buffer=False, **INT96) as source:
+def _opened(file: Path) -> Iterator[ParquetFile]:
+    with (
+        opening(file),
+        as_data_error("a Parquet file"),
+        ParquetFile(file, buffer_size=2**20, pre_buffer=False, **INT96) as source,
+    ):
         yield source
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        with as_data_error("a Parquet file"):
-            yield
-    except DataError as error:
-        raise DataError(f"Cannot read {path}. {error}") from error.__cause__
 
 
 def _files(folder: Path) -> list[Path]:
@@ -197,55 +129,17 @@ def _files(folder: Path) -> list[Path]:
     files = [
         file
         for file in folder.rglob("*")
-        if file.is_file() and not any(own[0] in "._" for own in file.relative_to(folder).parts)
+        if file.is_file() and not any(part[0] in "._" for part in file.relative_to(folder).parts)
     ]
     if not files:
         raise DataError(f"Cannot read {folder}. The folder has no Parquet files.")
-    return sorted(files, key=lambda own: re.sub(r"\d+", lambda n: n[0].zfill(20), str(own)))
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 
 def _partition(folder: Path, file: Path) -> dict[str, str | None]:
     """Return the columns that subfolders such as region=007 stand for, as text."""
-    pairs = [own.split("=", 1) for own in file.relative_to(folder).parts[:-1] if "=" in own]
+    pairs = [name.split("=", 1) for name in file.relative_to(folder).parts[:-1] if "=" in name]
     return {
         unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
         for key, value in pairs
     }
-
-
-def _arrow_writer(
-    file: IO[bytes], parquet: bool, stack: ExitStack
-) -> Callable[[pd.DataFrame], None]:
-    import pyarrow as pa
-    import pyarrow.parquet
-
-    opened: list[Any] = []
-
-    def append(table: pd.DataFrame) -> None:
-        # Categories, and columns without a value, would have another type in each batch.
-        loose = [name for name in table if table[name].dtype == "category"]
-        loose += [name for name in table if table[name].dtype == "O" and table[name].isna().all()]
-        typed = with_plain_types(table).astype(dict.fromkeys(loose, "str"))
-        batch = pa.Table.from_pandas(typed, preserve_index=False)
-        if not opened:
-            start = pyarrow.parquet.ParquetWriter if parquet else pa.ipc.new_file
-            opened.extend([stack.enter_context(start(file, batch.schema)), batch.schema])
-        opened[0].write_table(batch.cast(opened[1]))
-
-    return append
-
-
-def _text_writer(file: IO[bytes], tabbed: bool) -> Callable[[pd.DataFrame], None]:
-    def text(table: pd.DataFrame) -> bytes:
-        content = io.BytesIO()
-        write_csv(table, content)
-        return with_tabs(content.getvalue()) if tabbed else content.getvalue()
-
-    headed = False
-
-    def append(table: pd.DataFrame) -> None:
-        nonlocal headed
-        file.write(text(table)[len(text(table.iloc[:0])) if headed else 0 :])
-        headed = True
-
-    return append

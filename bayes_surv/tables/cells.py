@@ -77,21 +77,24 @@ def type_columns(
 
     Parameters
     ----------
-    text, stored, separator
-        As in `Sheet`, for the data rows alone and with named columns.
+    text : pandas.DataFrame
+        The trimmed text of the data rows, with "" for a blank.
+    stored : pandas.DataFrame or None
+        The numbers and dates that a workbook stores as such, and None in its other cells.
+    separator : str or None
+        A text file's separator.
     decimal : str or None
         The decimal mark, if the user stated it.
     needed : collection of str
         The columns in which a number that can be read two ways is refused, not just noted.
     """
-    typed = {} if stored is None else {name: stored[name].notna() for name in text}
+    written = text if stored is None else text.mask(stored.notna(), "")
     numeric = {}
     marks = {}
-    for name, cells in text.items():
-        written = cells.mask(typed[name], "") if typed else cells
-        if (plain := _marks_if_plain(written)) is not None:
+    for name, cells in written.items():
+        if (plain := _marks_if_plain(cells)) is not None:
             marks[name] = plain
-        elif (found := _spellings(written)) is not None:
+        elif (found := _spellings(cells)) is not None:
             numeric[name] = found
             marks[name] = found.marks
     proven = set().union(*marks.values())
@@ -117,7 +120,7 @@ def type_columns(
                 columns[name] = cells.mask(cells == "")
                 continue
             spelt = spellings.with_point(mark).take(spellings.codes).set_axis(cells.index)
-            cells = cells.where(typed[name], spelt) if typed else spelt
+            cells = spelt.mask(spelt == "", cells)  # A workbook's own numbers stay.
         moments = None if stored is None else _moments(stored[name], cells)
         columns[name] = _numbers_or_text(cells) if moments is None else moments
     return pd.DataFrame(columns), notes
@@ -169,7 +172,7 @@ def _undecorated(cells: pd.Series) -> pd.Series:
 
 
 def _decimal_mark(
-    spellings: _Spellings, own: set[str], proven: set[str], separator: str | None
+    spellings: _Spellings, in_column: set[str], proven: set[str], separator: str | None
 ) -> str | None:
     """Settle 1.234 by its column, else by the file; return None if nothing settles it."""
     unclear = spellings.bare[spellings.ambiguous]
@@ -180,16 +183,15 @@ def _decimal_mark(
     usual = usual and (separator == "," or not spellings.continues_in_thousands)
     if usual and (separator == "," or not proven):
         proven = proven | {"."}
-    marks = own or proven
+    marks = in_column or proven
     return next(iter(marks)) if len(marks) == 1 else None
 
 
 def _ambiguity(name: str, cells: pd.Series, spellings: _Spellings) -> str:
-    rows = cells.index[spellings.ambiguous.to_numpy()[spellings.codes]]
-    value = cells[rows[0]]
+    at = spellings.ambiguous.to_numpy()[spellings.codes].argmax()
     return (
-        f"Column {name!r} has {value!r} in row {rows[0]}, where the mark may set off decimals or "
-        'thousands. State the decimal mark: decimal="." or decimal=",".'
+        f"Column {name!r} has {cells.iloc[at]!r} in row {cells.index[at]}, where the mark may set "
+        'off decimals or thousands. State the decimal mark: decimal="." or decimal=",".'
     )
 
 

@@ -1,17 +1,19 @@
 """Find the cohorts, their sizes and the periods in a sheet that holds a retention table."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayes_surv.core.arrays import Ints
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import DataError, did_you_mean
 from bayes_surv.core.numbers import is_missing
 from bayes_surv.core.problems import listing
 from bayes_surv.tables.periods import are_periods, heading_unit, read_period
-from bayes_surv.tables.sheet import HEAD_ROWS, count_values, name_key
+from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, count_values, extract, find_header, name_key
 
 _PEOPLE = "users|customers|subscribers|members|accounts|clients|patients|people|sign ?ups"
 _SIZE = re.compile(
@@ -25,88 +27,153 @@ _SUMMARY = re.compile(
 
 
 class Cohorts(NamedTuple):
-    """Where the parts of a retention table lie, as if each cohort had a row.
+    """The parts of a retention table, with a row for each cohort.
 
     Attributes
     ----------
-    transposed : bool
-        Whether the sheet must be transposed for that.
-    rows, columns : list of int
-        The positions of the cohorts and of the periods.
-    size : int or None
-        The position of the column of sizes.
     names, headings : list of str
         The labels of the cohorts and of the periods.
-    periods : list of int
+    periods : ndarray
+        The number of each period, in rising order.
+    cells : ndarray
+        The text of each cohort's size, which may be blank, and then of its values.
     unit : str or None
-    notes : list of str
-        What was left out.
     """
 
-    transposed: bool
-    rows: list[int]
-    columns: list[int]
-    size: int | None
     names: list[str]
     headings: list[str]
-    periods: list[int]
+    periods: Ints
+    cells: np.ndarray
     unit: str | None
-    notes: list[str]
 
 
-def find_cohorts(text: np.ndarray, cohorts: str | None, size: str | None) -> Cohorts:
-    """Return the layout of a sheet of cells.
+def find_cohorts(grid: Sheet, cohorts: str | None, size: str | None, notes: list[str]) -> Cohorts:
+    """Find the parts of a retention table, whichever way it is laid out.
 
     Parameters
     ----------
-    text : ndarray
-        Trimmed text, with no empty column.
+    grid : Sheet
     cohorts : {"rows", "columns"}, optional
     size : str, optional
         The heading of the sizes, if the user gave it.
+    notes : list of str
+        Receives what is left out.
     """
-    top = first_data_row(text)
-    # R and pandas write the rows' numbers before the first column.
-    left = int(_has_row_numbers(text, top))
-    axis = _period_column(text, top, left)
-    above = _header_above(text, top, axis, size)
-    down = above is not None and are_periods(text[top:, axis])
+    filled = grid.text != ""
+    if filled.any(axis=1).sum() < 2:
+        raise DataError("The table has no values: it is empty, or has only a row of headings.")
+    table = _with_periods_first(grid, notes)
+    if table is None:
+        text = grid.text.loc[:, filled.any()].to_numpy(object)
+    elif (pivot := _pivoted(table, size)) is not None:
+        return _parts(pivot, size, heading_unit(table.columns[0]), notes)
+    else:
+        text = np.vstack([table.columns, table])
+
+    top = next((i for i, row in enumerate(text[:HEAD_ROWS]) if sum(map(_is_data, row)) > 1), 0)
+    if _has_row_numbers(text, top):
+        text = text[:, 1:]
+    corner = text[top, 0]
+    above = _header_above(text, top, size)
+    down = above is not None and are_periods(text[top:, 0])
     # The first row of numbers may rise by chance, but then a full row of headings is above it.
-    headed = top > 0 and len(set(text[top - 1]) - {""}) >= np.count_nonzero(text[top] != "")
-    is_data = down and (is_size(text[top, axis], size) or bool(read_period(text[top, axis])))
+    headed = top > 0 and len(set(text[top - 1]) - {""}) >= np.count_nonzero(text[top])
+    is_data = down and (_is_size(corner, size) or read_period(corner))
     across = are_periods(text[top]) and not (headed or is_data)
-    if cohorts is None and across and down:
-        corner = text[top, left]
-        if "cohort" not in fold(corner) or re.search(r"[/\\]", corner):
-            raise DataError(
-                f"Both the headings ({listing(filter(None, text[top]), 4)}) and the first column "
-                f"({listing(filter(None, text[top + 1 :, left]), 3)}) could be the periods. "
-                'State where the cohorts are: cohorts="rows" or cohorts="columns".',
-                options=["cohorts"],
-            )
+    sides = (
+        f"the row {listing(filter(None, text[top]), 4)}, or down the column "
+        f"{listing(filter(None, text[top:, 0]), 4)}"
+    )
+    names_cohorts = "cohort" in fold(corner) and not re.search(r"[/\\]", corner)
+    if across and down and not (cohorts or names_cohorts):
+        raise DataError(
+            f"The labels along {sides}, could be the periods. State where the cohorts are: "
+            'cohorts="rows" or cohorts="columns".',
+            options=["cohorts"],
+        )
     if across and cohorts != "columns":
-        return _parts(text, top, range(top + 1, len(text)), left, size, transposed=False)
+        return _parts(text[top:], size, None, notes)
     if down and above is not None and cohorts != "rows":
-        return _parts(text.T, axis, range(left, text.shape[1]), above, size, transposed=True)
+        return _parts(text[above:].T, size, heading_unit(text[above, 0]), notes)
     raise DataError(
-        f"Found no periods along the row {listing(filter(None, text[top]), 4)}, or down the column "
-        f"{listing(filter(None, text[top:, left]), 4)}. They count from each cohort's start, and "
-        'rise, as in 0, 1, 2 or "Month 1", "Month 2". If the headings are calendar dates, shift '
-        "each cohort to begin in the first column. If each cohort and period has a row, head the "
-        'periods with their unit, such as "month".'
+        f"Found no periods along {sides}. They count from each cohort's start, and rise, as in 0, "
+        '1, 2 or "Month 1", "Month 2". If the headings are calendar dates, shift each cohort to '
+        "begin in the first column. If each cohort and period has a row, head the periods with "
+        'their unit, such as "month".'
     )
 
 
-def first_data_row(text: np.ndarray) -> int:
-    """Return the first row that has several numbers, dates or periods."""
-    return next((i for i, row in enumerate(text[:HEAD_ROWS]) if sum(map(_is_data, row)) > 1), 0)
+def _with_periods_first(grid: Sheet, notes: list[str]) -> pd.DataFrame | None:
+    """Return the rows of a table that has a column of periods under a heading such as "month".
+
+    That column comes first. Titles, units and totals are left out, as by `read_table`.
+    """
+    header = find_header(grid.text, [])
+    top = grid.text.loc[:header].to_numpy()
+    if heading_unit(" ".join(top[-1])) is None or any(map(are_periods, top)):
+        return None
+    body, names, left_out = extract(grid, header)
+    table = body[list(names)].rename(columns=names)
+    timed = [
+        name
+        for name in table
+        if heading_unit(name) is not None and table[name].map(read_period).notna().mean() > 0.5
+    ]
+    timed = [name for name in timed if "cohort" not in fold(name)] or timed
+    if len(timed) != 1:
+        return None
+    notes += left_out
+    if "column 1" in table and table["column 1"].is_unique:  # R's and pandas' row numbers
+        del table["column 1"]
+    return table[timed + [name for name in table if name not in timed]]
+
+
+def _pivoted(table: pd.DataFrame, size: str | None) -> np.ndarray | None:
+    """Give each cohort a row, under a row of headings, if each cohort and period has one now."""
+    axis, *others = table.columns
+    period = table[axis].map(lambda label: getattr(read_period(label), "number", None))
+    numeric = [name for name in others if all(map(_is_number, table[name]))]
+    same = [name for name in others if table[name].nunique() == 1]
+    of_one_cohort = any(_is_size(name, size) or name not in numeric for name in same)
+    if period.dropna().is_unique and not of_one_cohort:
+        return None  # Each column is a cohort.
+    if period.hasnans:
+        row = period.isna().idxmax()
+        raise DataError(
+            f"Row {row} has {table[axis][row]!r} under {axis!r}, which is no whole number of "
+            "periods. Correct it, or remove the row if it is a total."
+        )
+
+    # A cohort is named by as few columns as tell the rows of one period apart, words first.
+    keys = period.to_frame()
+    for name in sorted(others, key=numeric.__contains__):
+        if keys.duplicated().any():
+            keys[name] = table[name]
+    labels = list(keys)[1:]
+    cohorts = table.groupby(labels or np.zeros(len(table)), sort=False)
+    constant = [name for name in others if cohorts[name].nunique().max() == 1]
+    changing = [name for name in numeric if name not in constant]
+    if len(changing) != 1 or keys.duplicated().any():
+        raise DataError(
+            f"The periods are in {axis!r}. Each cohort and period then needs one row, and one "
+            f"number of those who remain. Keep one of {listing(numeric)}."
+        )
+    constant.sort(key=lambda name: name not in labels)
+    cells = table[changing[0]].set_axis([cohorts.ngroup(), period]).unstack(fill_value="")
+    headings = [*constant, *table[axis].groupby(period).first()]
+    return np.vstack([headings, np.c_[cohorts.head(1)[constant], cells]])
 
 
 def _is_data(cell: str) -> bool:
     return bool(count_values([cell.replace(" %", "%")]) or read_period(cell))
 
 
-def is_size(heading: str, stated: str | None) -> bool:
+def _is_number(cell: str) -> bool:
+    """Tell whether a cell is blank, or an amount or a percentage in any notation."""
+    return bool(re.fullmatch(r"[-+$€£]?[\d .,]*([eE][-+]\d+)?%?", cell))
+
+
+def _is_size(heading: str, stated: str | None) -> bool:
     """Tell whether a heading is the `stated` one of the cohorts' sizes, or else a usual one."""
     key = name_key(heading)
     return bool(_SIZE.fullmatch(key.rstrip(": "))) if stated is None else key == name_key(stated)
@@ -116,94 +183,75 @@ def _is_summary(label: str) -> bool:
     return bool(_SUMMARY.fullmatch(name_key(label).rstrip(": ")))
 
 
-def _period_column(text: np.ndarray, top: int, left: int) -> int:
-    """Return the column that would hold the periods: the first, unless a heading names another."""
-    headings = enumerate(text[top - 1]) if top else ()
-    named = (i for i, own in headings if heading_unit(own) and are_periods(text[top:, i]))
-    return left if are_periods(text[top:, left]) else next(named, left)
-
-
-def _header_above(text: np.ndarray, top: int, axis: int, size: str | None) -> int | None:
-    """Return the row that would name the cohorts, if the periods ran down the column `axis`."""
+def _header_above(text: np.ndarray, top: int, size: str | None) -> int | None:
+    """Return the row that would name the cohorts, if the periods ran down the first column."""
     for row in range(top, -1, -1):
-        label = text[row, axis]
-        if any(np.delete(text[row], axis)) and not read_period(label) and not is_size(label, size):
+        label, *names = text[row]
+        if any(names) and not read_period(label) and not _is_size(label, size):
             return row
     return None
 
 
 def _has_row_numbers(text: np.ndarray, top: int) -> bool:
-    """Tell whether an unnamed column of 0, 1, ... or 1, 2, ... stands before the labels."""
-    cells = [cell for cell in text[top:, 0] if cell]
+    """Tell whether R's or pandas' row numbers, under no heading, stand before the labels."""
+    corner, *headings = text[top]
+    cells = list(filter(None, text[top:, 0]))
     counts = any(cells == [str(i + first) for i in range(len(cells))] for first in (0, 1))
-    if not cells or not counts or text.shape[1] < 3:
-        return False
-    header = text[max(top + text[top:, 0].tolist().index(cells[0]) - 1, 0)]
-    labelled = heading_unit(header[1]) is not None or are_periods(header[2:])
-    return not header[0] and labelled and not read_period(header[1])
+    return counts and not corner and are_periods(headings[1:]) and not read_period(headings[0])
 
 
-def _parts(
-    text: np.ndarray, top: int, lines: range, left: int, size: str | None, transposed: bool
-) -> Cohorts:
-    """Read a sheet with periods in row `top`, cohorts among `lines`, and labels from `left` on."""
-    header = text[top].tolist()
-    found = {i: period for i in range(left, len(header)) if (period := read_period(header[i]))}
+def _parts(text: np.ndarray, size: str | None, unit: str | None, notes: list[str]) -> Cohorts:
+    """Read cells whose first row holds the periods, in `unit` unless they name one."""
+    header, *below = text.tolist()
+    found = {i: period for i, heading in enumerate(header) if (period := read_period(heading))}
     columns = sorted(found, key=found.__getitem__)
     first = min(columns)
     units = {period.unit for period in found.values()} - {""}
     if len(units) > 1:
         raise DataError(f"The periods mix {' and '.join(sorted(units))}. Write them in one unit.")
-    if transposed and not units:
-        units = {heading_unit(header[left]) or ""} - {""}
 
-    filled = ~np.vectorize(is_missing, otypes=[bool])(text)
-    body = [i for i in lines if any(text[i]) and text[i].tolist() != header]
-    rows = [i for i in body if re.search(r"\d", "".join(text[i, columns]))]
-    others = [i for i in range(left, len(header)) if i not in found and filled[rows, i].any()]
-    numeric = [i for i in others if any(count_values([cell]) for cell in text[rows, i])]
-    sizes = _size_columns(header, numeric, first, size)
+    lines = text[1:][[row != header for row in below]]
+    has_values = np.array([bool(re.search(r"\d", "".join(row))) for row in lines[:, columns]], bool)
+    rows = lines[has_values]
+    others = [
+        i for i in range(len(header)) if i not in found and not all(map(is_missing, rows[:, i]))
+    ]
+    sizes = _size_columns(header, [i for i in others if count_values(rows[:, i])], first, size)
     others = [i for i in others if i not in sizes]
     if strays := [header[i] for i in others if first < i < max(columns)]:
         raise DataError(f"The heading {listing(strays)} stands among the periods, but is none.")
     # A second column of words, such as the plan, is part of the name. One of numbers is not.
     leading = [i for i in others if i < first] or [i for i in others if "cohort" in fold(header[i])]
-    labels = leading[:1] + [i for i in leading[1:] if not all(map(is_number, text[rows, i]))]
+    labels = leading[:1] + [i for i in leading[1:] if not all(map(_is_number, rows[:, i]))]
 
-    def name(row: int) -> str:
-        return " / ".join(filter(None, text[row, labels]))
+    def name(row: np.ndarray) -> str:
+        return " / ".join(filter(None, row[labels]))
 
     # A label that every row has, such as the segment "All users", marks none as a summary.
-    telling = [i for i in labels if not all(map(_is_summary, text[rows, i]))]
-    summaries = [i for i in rows if any(map(_is_summary, text[i, telling]))]
+    telling = [i for i in labels if not all(map(_is_summary, rows[:, i]))]
+    is_summary = np.array([any(map(_is_summary, row)) for row in rows[:, telling]], bool)
     left_out = {
-        "as a summary": [name(i) for i in summaries],
-        "as it has no number for any period": [name(i) for i in body if i not in rows and name(i)],
-        "as it is neither a period nor the size": [header[i] for i in others if i not in labels],
+        "as a summary": map(name, rows[is_summary]),
+        "as it has no number for any period": filter(None, map(name, lines[~has_values])),
+        "as it is neither a period nor the size": (header[i] for i in others if i not in labels),
     }
-    rows = [i for i in rows if i not in summaries]
-    names = [name(i) if labels else str(number) for number, i in enumerate(rows, 1)]
+    notes += [
+        f"Left out {which} {why}." for why, cells in left_out.items() if (which := listing(cells))
+    ]
+    rows = rows[~is_summary]
+    names = [name(row) if labels else str(number) for number, row in enumerate(rows, 1)]
     _check_names(names)
     return Cohorts(
-        transposed,
-        rows,
-        columns,
-        sizes[0] if sizes else None,
         names,
         [header[i] for i in columns],
-        [found[i].number for i in columns],
-        units.pop() if units else None,
-        [f"Left out {listing(which)} {why}." for why, which in left_out.items() if which],
+        np.array([found[i].number for i in columns]),
+        np.c_[rows[:, sizes[0]] if sizes else [""] * len(rows), rows[:, columns]],
+        units.pop() if units else unit,
     )
 
 
-def is_number(cell: str) -> bool:
-    """Tell whether a cell is blank, or an amount or a percentage in any notation."""
-    return bool(re.fullmatch(r"[-+$€£]?[\d .,]*%?", cell))
-
-
 def _size_columns(header: list[str], others: list[int], first: int, size: str | None) -> list[int]:
-    sizes = [i for i in others if is_size(header[i], size)]
+    sizes = [i for i in others if _is_size(header[i], size)]
     if size is not None and not sizes:
         hint = did_you_mean(size, [header[i] for i in others])
         raise DataError(f"`size` is {size!r}, which heads no numbers in the table. {hint}".rstrip())
@@ -225,9 +273,8 @@ def _check_names(names: list[str]) -> None:
             f"Cohort number {names.index('') + 1} has no name. Name it, or remove it if it is a "
             "total."
         )
-    index = pd.Index(names)
-    if index.has_duplicates:
+    if repeated := Counter(names) - Counter(set(names)):
         raise DataError(
-            f"The cohort {listing(index[index.duplicated()].unique(), 3)} comes more than once. If "
-            "the sheet has both counts and percentages, keep only the counts."
+            f"The cohort {listing(repeated, 3)} comes more than once. If the sheet has both counts "
+            "and percentages, keep only the counts."
         )

@@ -13,7 +13,7 @@ from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.numbers import FILL_IN
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import DATE_ORDERS, LAYOUTS, unit_name
-from bayes_surv.tables.calendar import DAY, Moments, read_dates
+from bayes_surv.tables.date_parsing import DAY, Moments, read_dates
 from bayes_surv.tables.months import days_to_time
 from bayes_surv.tables.notes import list_rows, with_doubts, with_notes
 from bayes_surv.tables.stale import doubt_about_as_of

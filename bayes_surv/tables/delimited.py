@@ -29,23 +29,20 @@ def read_grid(
     text, encoding = decode(path.read_bytes(), encoding)
     text = text.removeprefix("\ufeff")
     check_size(text.count("\n") - HEAD_ROWS, 1)
-    separator = separator or _find_separator(text[:100_000], wanted)
+    head = text[:100_000]
+    separator = separator or _find_separator(head, wanted)
     if separator == " ":
         # Split at its spaces, a title would pass for a row of the table.
-        titles = _titles_over_spaced_table(text[:100_000]) or 0
+        titles = _titles_over_spaced_table(head) or 0
         text = "\n" * titles + "".join(text.splitlines(keepends=True)[titles:])
     # R's files start with a quoted name, and what else they quote has a meaning.
-    marked = re.search(r'^"', text[:100_000], re.MULTILINE) is not None
+    marked = re.search(r'^"', head, re.MULTILINE)
     text = _mark_quoted(text, separator) if marked else text
     # A last line of our own shows whether a quote was left open: it would swallow that line.
-    batches = []
-    count = 0
-    for batch in batched(_records(f"{text}\n{_END}", separator), 2_000):
-        count += len(batch)
-        batches.append(pa.array(batch, pa.list_(pa.large_string())))
-    rows = pa.concat_arrays(batches)
+    batches = batched(_records(f"{text}\n{_END}", separator), 2_000)
+    rows = pa.concat_arrays([pa.array(batch, pa.list_(pa.large_string())) for batch in batches])
     if rows[-1].as_py() != [_END]:
-        raise DataError(_open_quote(count))
+        raise DataError(_open_quote(len(rows)))
     rows = rows[:-1]
 
     offsets = rows.offsets.to_numpy()
@@ -85,9 +82,9 @@ def _records(text: str, separator: str) -> Iterator[list[str]]:
     lines = io.StringIO(text, newline="")
     count = 0
     try:
-        for fitted in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+        for record in csv.reader(lines, delimiter=separator, skipinitialspace=True):
             count += 1
-            yield fitted
+            yield record
     except csv.Error:
         # The one error of a lenient reader: a field of over 128 kB.
         raise DataError(_open_quote(count + 1)) from None

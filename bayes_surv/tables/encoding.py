@@ -2,12 +2,14 @@
 
 import codecs
 import re
+from contextlib import suppress
 
 import chardet
 import pandas as pd
 
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.tables.notes import DataWarning, with_notes
 
 # What Windows and spreadsheets write. Among all that it knows, the library more often errs.
 _ENCODINGS = (
@@ -41,24 +43,21 @@ def decode(content: bytes, encoding: str | None) -> tuple[str, str]:
         raise encoding_error(f"It is not {used} text: {error}.") from None
 
 
-def describe_encoding(table: pd.DataFrame, encoding: str, stated: bool) -> tuple[str, bool]:
-    """Return a sentence on any encoding but UTF-8 that mattered, and whether it was a guess."""
-    name = _python_name(encoding)
-    if name in ("ascii", "utf-8", "utf-8-sig"):
-        return "", False
-    if (sample := _sample(table)) is None:
-        return f"The file was read as {name} text." if name.startswith("utf") else "", False
-    note = f"The file was read as {name} text, which gives {sample}."
-    if stated or name.startswith("utf"):
-        return note, False
-    return f"{note} If that is misspelt, name the file's `encoding`, or save it as UTF-8.", True
-
-
-def _python_name(encoding: str) -> str:
-    try:
-        return codecs.lookup(encoding).name
-    except LookupError:  # SAS and SPSS know a few more
-        return encoding
+def note_encoding(table: pd.DataFrame, encoding: str, is_stated: bool) -> None:
+    """Note any encoding but UTF-8 that mattered to the table, and warn if it was a guess."""
+    with suppress(LookupError):  # SAS and SPSS know a few more than Python.
+        encoding = codecs.lookup(encoding).name
+    if encoding in ("ascii", "utf-8", "utf-8-sig"):
+        return
+    is_unicode = encoding.startswith("utf")
+    is_sure = is_stated or is_unicode
+    if sample := _sample(table):
+        note = f"The file was read as {encoding} text, which gives {sample}."
+        if not is_sure:
+            note += " If that is misspelt, name the file's `encoding`, or save it as UTF-8."
+        with_notes(table, [DataWarning(note, options=["encoding"])], quiet=is_sure)
+    elif is_unicode:
+        with_notes(table, [f"The file was read as {encoding} text."], quiet=True)
 
 
 def _sample(table: pd.DataFrame) -> str | None:

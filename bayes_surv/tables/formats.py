@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from pyarrow.parquet import read_metadata
 
 from bayes_surv.core import limits
 from bayes_surv.core.errors import DataError, did_you_mean
@@ -19,7 +20,9 @@ from bayes_surv.tables.notes import Note
 from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-ARROW = (".parquet", ".pq", ".feather", ".arrow")
+PARQUET = (".parquet", ".pq")
+FEATHER = (".feather", ".arrow")
+NO_TABLES = (".zip", ".gz", ".bz2", ".xz", ".pkl", ".pickle", ".json", ".pdf", ".docx", ".numbers")
 #: In nanoseconds, Spark's and Hive's timestamps wrap around: 9999-12-31 would be in 1816.
 INT96: dict[str, Any] = {"coerce_int96_timestamp_unit": "us"}
 #: Each extension's package, and the library's function for it.
@@ -83,24 +86,23 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | int | None) ->
         merged = page.merged_cell_ranges if merges else []
         system = WORKBOOK_1904 if counts_from_1904(path) else None
 
-    stored = pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1), dtype=object)
+    stored = pd.DataFrame(rows, dtype=object)
+    stored.index += 1
     for (top, left), (bottom, right) in merged:
         # A label merged down a column belongs to every row that it spans.
         if left == right and top < len(stored) and left < stored.shape[1]:
             stored.iloc[top : bottom + 1, left] = stored.iat[top, left]
-    text = {i: tidy(stored[i].map(_shown).astype("str")) for i in stored}
-    numbers = (int, float, dt.date, dt.timedelta)
-    typed = stored.map(lambda cell: isinstance(cell, numbers))
-    cells = pd.DataFrame(text, index=stored.index)
-    return Sheet(cells, stored=stored.where(typed, None), date_system=system)
+    text = stored.map(_shown).astype("str").apply(tidy)
+    typed = stored.map(lambda cell: isinstance(cell, int | float | dt.date | dt.timedelta))
+    return Sheet(text, stored=stored.where(typed, None), date_system=system)
 
 
 def read_arrow(path: Path) -> pd.DataFrame:
     """Read a Parquet or Feather file."""
     with path.open("rb") as file, as_data_error("a Parquet or Feather file"):
-        if path.suffix.lower() in (".feather", ".arrow"):
+        if path.suffix.lower() in FEATHER:
             return pd.read_feather(file)
-        limits.check_rows(import_module("pyarrow.parquet").read_metadata(file).num_rows)
+        limits.check_rows(read_metadata(file).num_rows)
         return pd.read_parquet(file, **INT96)
 
 
@@ -199,14 +201,10 @@ def named(choice: str | int, names: list[str], kind: str) -> str:
 
 
 def _shown(cell: Any) -> str:
-    match cell:
-        case None:
-            return ""
-        case float():
-            return str(cell).removesuffix(".0")
-        case str() | int() | dt.date() | dt.time() | dt.timedelta():
-            return str(cell)
-    return str(cell.value)  # An error cell, such as #DIV/0!
+    """Return a cell's text. Only an error cell, such as #DIV/0!, has a `value`."""
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    return "" if cell is None else str(getattr(cell, "value", cell))
 
 
 def labelled(codes: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
@@ -217,6 +215,5 @@ def labelled(codes: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
     names = {code: labels.get(code) or _shown(code) for code in sorted(codes.dropna().unique())}
     if not names.keys() & labels.keys():
         return codes
-    if not names.keys() <= labels.keys():
-        return codes.map(names).astype("str")
-    return codes.map(names).astype(pd.CategoricalDtype(list(dict.fromkeys(names.values()))))
+    levels = pd.CategoricalDtype(list(dict.fromkeys(names.values())))
+    return codes.map(names).astype(levels if names.keys() <= labels.keys() else "str")

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.times import UNITS
-from bayes_surv.tables.calendar import DAY
+from bayes_surv.tables.date_parsing import DAY
 
 #: The units that are counted on the calendar, and the months in each.
 MONTHS_IN = {"months": 1, "quarters": 3, "years": 12}

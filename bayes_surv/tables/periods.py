@@ -6,6 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from bayes_surv.core.columns import fold
+from bayes_surv.core.labels import label_text
+from bayes_surv.core.numbers import parse_number
 
 _WORDS = {
     "days": "d day days tag tage jour jours día días dia dias",
@@ -35,6 +37,8 @@ class Period(NamedTuple):
 
 def read_period(label: str) -> Period | None:
     """Return the period that `label` names, or None if it names none."""
+    if (number := parse_number(label)) is not None:  # in any notation, such as 1.2E+01
+        label = label_text(number)
     found = _LABEL.fullmatch(_RETAINED.sub("", fold(label)))
     if not found or int(found[2]) >= _LONGEST:
         return None
@@ -57,5 +61,4 @@ def are_periods(labels: Iterable[str]) -> bool:
 def heading_unit(heading: str) -> str | None:
     """Return the unit of a heading such as "Months since signup"; None if it is not of periods."""
     words = re.findall(r"[^\W\d_]{2,}", fold(heading))
-    units = [_UNITS[word] for word in words if word in _UNITS]
-    return max(units) if units else None
+    return max((_UNITS[word] for word in words if word in _UNITS), default=None)

@@ -2,7 +2,8 @@
 
 import codecs
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
@@ -11,18 +12,28 @@ import pandas as pd
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.limits import check_rows
-from bayes_surv.tables import formats
 from bayes_surv.tables.cells import type_columns
 from bayes_surv.tables.date_formats import DATE_SYSTEM
 from bayes_surv.tables.delimited import read_grid
-from bayes_surv.tables.encoding import describe_encoding
-from bayes_surv.tables.formats import Reading
-from bayes_surv.tables.notes import DataWarning, list_rows, with_notes
+from bayes_surv.tables.encoding import note_encoding
+from bayes_surv.tables.formats import (
+    FEATHER,
+    NO_TABLES,
+    PARQUET,
+    STATISTICAL,
+    WORKBOOKS,
+    Reading,
+    read_arrow,
+    read_statistical,
+    read_workbook,
+)
+from bayes_surv.tables.notes import list_rows, with_notes
 from bayes_surv.tables.r_files import R_FILES, read_r
 from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, count_values, extract, find_header, name_key
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_NO_TABLES = (".zip", ".gz", ".bz2", ".xz", ".pkl", ".pickle", ".json", ".pdf", ".docx", ".numbers")
+#: The formats whose columns have types, where those of a sheet have only cells.
+TYPED = (*PARQUET, *FEATHER, *STATISTICAL, *R_FILES)
 
 
 def read_table(
@@ -81,36 +92,38 @@ def read_table(
     """
     wanted = [] if columns is None else [str(name) for name in as_list(columns)]
     separator = check_options(encoding, separator, decimal)
-    file = local_file(path)
-    suffix = file.suffix.lower()
-    try:
-        if file.is_file() and not file.stat().st_size:
-            raise DataError("It is empty.")
-        if suffix in formats.ARROW:
-            reading = numbered(Reading(formats.read_arrow(file)), wanted)
-        elif suffix in formats.STATISTICAL:
-            reading = numbered(formats.read_statistical(file, encoding, value_labels), wanted)
+    with opening(path) as file:
+        suffix = file.suffix.lower()
+        if suffix in STATISTICAL:
+            reading = read_statistical(file, encoding, value_labels)
         elif suffix in R_FILES:
-            reading = numbered(read_r(file, wanted, sheet, encoding, value_labels), wanted)
-        elif suffix in formats.WORKBOOKS:
-            grid = formats.read_workbook(file, wanted, sheet)
-            reading = _from_grid(grid, wanted, header, decimal)
-        elif suffix in _NO_TABLES:
-            raise DataError("Unpack it, or save the table as CSV, Excel or Parquet.")
+            reading = read_r(file, wanted, sheet, encoding, value_labels)
+        elif suffix in TYPED:
+            reading = Reading(read_arrow(file))
         else:
-            grid = read_grid(file, wanted, encoding, separator)
+            grid = read_sheet(file, wanted, encoding, separator, sheet)
             reading = _from_grid(grid, wanted, header, decimal)
-    except DataError as error:
-        raise DataError(f"Cannot read {file}. {error}", options=error.options) from error.__cause__
-    except OSError as error:
-        raise DataError(f"Cannot read {file}: {error.strerror}.") from error
-    table = reading.table
+        table = numbered(reading.table, wanted) if suffix in TYPED else reading.table
     if reading.date_system:
         table.attrs[DATE_SYSTEM] = reading.date_system
-    note, guessed = describe_encoding(table, reading.encoding, bool(encoding) or reading.declared)
-    if note:
-        with_notes(table, [DataWarning(note, options=["encoding"])], quiet=not guessed)
+    note_encoding(table, reading.encoding, bool(encoding) or reading.declared)
     return with_notes(table, reading.notes)
+
+
+def read_sheet(
+    file: Path,
+    wanted: Sequence[str],
+    encoding: str | None,
+    separator: str | None,
+    sheet: str | int | None,
+) -> Sheet:
+    """Read all the cells of a workbook or a text file."""
+    suffix = file.suffix.lower()
+    if suffix in NO_TABLES:
+        raise DataError("Unpack it, or save the table as CSV, Excel or Parquet.")
+    if suffix in WORKBOOKS:
+        return read_workbook(file, wanted, sheet)
+    return read_grid(file, wanted, encoding, separator)
 
 
 def check_options(encoding: str | None, separator: str | None, decimal: str | None) -> str | None:
@@ -131,7 +144,21 @@ def check_options(encoding: str | None, separator: str | None, decimal: str | No
     return separator
 
 
-def local_file(path: str | PathLike[str]) -> Path:
+@contextmanager
+def opening(path: str | PathLike[str]) -> Iterator[Path]:
+    """Yield a local file that is not empty, and name it in any error while it is read."""
+    file = _local_file(path)
+    try:
+        if file.is_file() and not file.stat().st_size:
+            raise DataError("It is empty.")
+        yield file
+    except DataError as error:
+        raise DataError(f"Cannot read {file}. {error}", options=error.options) from error.__cause__
+    except OSError as error:
+        raise DataError(f"Cannot read {file}: {error.strerror}.") from error
+
+
+def _local_file(path: str | PathLike[str]) -> Path:
     """Return the path of a file on this machine, or refuse it."""
     if not isinstance(path, str | PathLike):
         raise DataError(
@@ -180,15 +207,13 @@ def _na_labels(text: pd.DataFrame, wanted: Sequence[str]) -> list[str]:
     return notes
 
 
-def numbered(reading: Reading, wanted: Sequence[str]) -> Reading:
-    """Count the rows of a typed file from 1, as its own program does."""
-    table = reading.table
+def numbered(table: pd.DataFrame, wanted: Sequence[str], first: int = 1) -> pd.DataFrame:
+    """Count a typed file's rows from `first`, and give its columns the `wanted` spellings."""
     check_rows(len(table))
     named = [name for name in table.index.names if name is not None and name not in table]
     table = table.reset_index(named) if named else table
-    names = _as_wanted([str(name) for name in table.columns], wanted)
-    table = table.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(table) + 1))
-    return reading._replace(table=table)
+    names = _as_wanted(list(map(str, table.columns)), wanted)
+    return table.set_axis(names, axis=1).set_axis(pd.RangeIndex(first, first + len(table)))
 
 
 def _as_wanted(names: list[str], wanted: Sequence[str]) -> list[str]:

@@ -13,10 +13,8 @@ from bayes_surv.core.labels import label_text
 from bayes_surv.core.numbers import parse_number
 from bayes_surv.core.problems import listing
 from bayes_surv.tables.cohort_cells import read_cells, read_values
-from bayes_surv.tables.cohort_rows import pivoted
 from bayes_surv.tables.cohorts import Cohorts, find_cohorts
 from bayes_surv.tables.notes import with_notes
-from bayes_surv.tables.sheet import Sheet
 
 #: What a whole cohort is, in each kind of value but counts.
 _WHOLE = {"percent": 100.0, "shares": 1.0}
@@ -85,55 +83,6 @@ def from_retention(
     1    May     2      1     20
     2    May     2      0    140
     """
-    _check_options(values, shows, cohorts, first_period, zeros)
-    grid = read_cells(table, sheet, encoding, separator, decimal)
-    layout, places = _locate(grid, cohorts, size if isinstance(size, str) else None)
-    numbers, signs = read_values(grid, places, decimal)
-    count = len(layout.columns)
-    cells = numbers[:, :count]
-    signs = signs[:, :count]
-    periods = np.array(layout.periods)
-    if first_period is not None:
-        periods += first_period - periods[0]
-    sizes = None if layout.size is None else numbers[:, count]
-    if size is not None and not isinstance(size, str):
-        sizes = _stated_sizes(size, sizes, layout.names)
-    has_start = periods[0] == 0
-    # The first period whose values are of the same kind as the later ones.
-    first = int(has_start and _starts_with_sizes(cells, signs))
-    if first:
-        listed = dict(zip(layout.names, cells[:, 0], strict=True))
-        sizes = _stated_sizes(listed, sizes, layout.names)
-        whole = _WHOLE["percent" if signs.any() else values or _kind(cells[:, 1:], signs)]
-        cells[:, 0] = 0 if shows in _OF_LEAVERS else whole
-        signs[:, 0] = signs.any()
-    _blank_unseen_zeros(cells, zeros, layout)
-
-    kind = values or _kind(cells, signs, sizes, has_start)
-    _check_cells(cells, signs, kind, layout)
-    sizes = _settle_sizes(cells, kind, sizes, has_start and shows not in _OF_LEAVERS, layout)
-    remaining = _remaining(cells, kind, sizes, shows)
-    if shows is None:
-        _require_retention(remaining[:, first], sizes, layout.headings[first])
-    _check_remaining(remaining, sizes, periods[0] if first_period is None else None, layout)
-
-    result = _counted_rows(remaining, sizes, periods, layout.names)
-    result.attrs["weights"] = "count"
-    if layout.unit:
-        result.attrs["time_unit"] = layout.unit
-    whom = "leave" if shows in _OF_LEAVERS else "remain"
-    read_as = f"Read the values as {kind} of those who {whom}, for {sizes.sum():,.0f} subjects."
-    with_notes(result, [read_as], quiet=True)
-    return with_notes(result, [*layout.notes, *_cautions(result, cells, kind, sizes)])
-
-
-def _check_options(
-    values: str | None,
-    shows: str | None,
-    cohorts: str | None,
-    first_period: int | None,
-    zeros: str | None,
-) -> None:
     for name, value, choices in (
         ("kind of values", values, ("counts", *_WHOLE)),
         ("value of shows", shows, ("retention", *_OF_LEAVERS)),
@@ -144,46 +93,82 @@ def _check_options(
             one_of(name, value, choices)
     if first_period is not None and not (isinstance(first_period, Integral) and first_period >= 0):
         raise ModelError(f"`first_period` must be a whole number from 0 on; got {first_period!r}.")
+    of_leavers = shows in _OF_LEAVERS
+    size_heading = size if isinstance(size, str) else None
+
+    notes: list[str] = []
+    grid = read_cells(table, sheet, encoding, separator, decimal)
+    layout = find_cohorts(grid, cohorts, size_heading, notes)
+    numbers, signs = read_values(grid, layout.cells, decimal)
+    sizes, cells, signs = numbers[:, 0], numbers[:, 1:], signs[:, 1:]
+    periods = layout.periods
+    if first_period is not None:
+        periods = periods + first_period - periods[0]
+    has_start = periods[0] == 0
+
+    if size is not size_heading:
+        sizes = _agreeing(sizes, _stated_sizes(size, layout.names), layout.names)
+    sizes_in_period_0 = has_start and _has_sizes_before_fractions(cells, signs)
+    if sizes_in_period_0:
+        sizes = _agreeing(sizes, cells[:, 0].copy(), layout.names)
+        signs[:, 0] = signs.any()
+        cells[:, 0] = 0 if of_leavers else 100 if signs.any() or values == "percent" else 1
+    _blank_unseen_zeros(cells, zeros, layout)
+    kind = values or _kind(cells, signs, sizes, has_start)
+    _check_cells(cells, signs, kind, layout)
+    if np.isnan(sizes).all():
+        _require_counts_at_start(kind, has_start and not of_leavers, layout)
+        sizes, sizes_in_period_0 = cells[:, 0], True
+    _check_sizes(sizes, layout)
+
+    remaining = _remaining(cells, kind, sizes, shows)
+    if shows is None:
+        _require_retention(remaining[:, int(sizes_in_period_0) :], sizes)
+    before = np.c_[sizes, remaining[:, :-1]]
+    _check_remaining(before, remaining, layout)
+    if first_period is None and periods[0] == 1 and (remaining[:, 0] == sizes).all():
+        raise DataError(
+            f"Everyone remains at {layout.headings[0]!r}. Pass `first_period=0` if that is the "
+            "start, or `first_period=1` if a period has passed and nobody left.",
+            options=["first_period"],
+        )
+    _refuse_total(remaining, sizes, layout.names)
+
+    result = _counted_rows(before - remaining, remaining, periods, layout.names)
+    result.attrs["weights"] = "count"
+    if layout.unit:
+        result.attrs["time_unit"] = layout.unit
+    whom = "leave" if of_leavers else "remain"
+    read_as = f"Read the values as {kind} of those who {whom}, for {sizes.sum():,.0f} subjects."
+    with_notes(result, [read_as], quiet=True)
+    return with_notes(result, notes + _cautions(result, cells, kind, sizes))
 
 
-def _locate(grid: Sheet, cohorts: str | None, size: str | None) -> tuple[Cohorts, Ints]:
-    """Return the layout, and where in the flattened sheet each cohort's values and size lie."""
-    text = grid.text.to_numpy(object)
-    places = np.arange(text.size).reshape(text.shape)[:, (text != "").any(axis=0)]
-    if not places.size:
-        raise DataError("The table is empty.")
-    # Position -1 is a blank.
-    cells = np.append(text, "")
-    unit = None
-    if long := pivoted(cells[places], size):
-        places, unit, cohorts = np.append(places, -1)[long[0]], long[1], "rows"
-    layout = find_cohorts(cells[places], cohorts, size)
-    places = (places.T if layout.transposed else places)[layout.rows]
-    columns = layout.columns if layout.size is None else [*layout.columns, layout.size]
-    return layout._replace(unit=layout.unit or unit), places[:, columns]
-
-
-def _stated_sizes(size: Any, listed: Floats | None, names: list[str]) -> Floats:
-    """Return each cohort's size as given, which must agree with any that were `listed` before."""
+def _stated_sizes(size: Any, names: list[str]) -> Floats:
+    """Return each cohort's size, from one number for all or from one for each name."""
+    stated = [size] * len(names)
     if isinstance(size, Mapping | pd.Series):
         by_name = {label_text(name): number for name, number in size.items()}
         if absent := [name for name in names if name not in by_name]:
             raise DataError(f"`size` has no entry for {listing(absent)}.", options=["size"])
-        numbers = [parse_number(by_name[name]) for name in names]
-    else:
-        numbers = [parse_number(size)] * len(names)
+        stated = list(map(by_name.get, names))
+    numbers = list(map(parse_number, stated))
     if None in numbers:
         raise ModelError("`size` must be a number, a heading, or a number for each cohort's name.")
-    sizes = np.array(numbers, float)
-    if listed is not None and (differs := np.isfinite(listed) & (listed != sizes)).any():
-        at = differs.argmax()
-        raise DataError(
-            f"Cohort {names[at]!r} has two sizes, {listed[at]:,.0f} and {sizes[at]:,.0f}. Keep one."
-        )
+    return np.array(numbers)
+
+
+def _agreeing(known: Floats, sizes: Floats, names: list[str]) -> Floats:
+    """Return `sizes`, unless they differ from those already `known`, which may be NaN."""
+    for name, one, other in zip(names, known, sizes, strict=True):
+        if abs(one - other) > 0:
+            raise DataError(
+                f"Cohort {name!r} has two sizes, {one:,.0f} and {other:,.0f}. Keep one."
+            )
     return sizes
 
 
-def _starts_with_sizes(cells: Floats, signs: Bools) -> bool:
+def _has_sizes_before_fractions(cells: Floats, signs: Bools) -> bool:
     """Tell whether period 0 holds counts, and the later ones fractions of them."""
     first = cells[:, 0]
     later = cells[:, 1:]
@@ -192,24 +177,18 @@ def _starts_with_sizes(cells: Floats, signs: Bools) -> bool:
     return bool(counts and (signs.any() or shares))
 
 
-def _kind(
-    cells: Floats, signs: Bools, sizes: Floats | None = None, from_start: bool = False
-) -> str:
+def _kind(cells: Floats, signs: Bools, sizes: Floats, has_start: bool) -> str:
     """Return the kind of the values, where they or the sizes show it."""
     first = cells[:, 0]
-    if signs.any():
+    if signs.any() or (has_start and (first == 100).all()):
         return "percent"
     if not (cells > 1).any():
         return "shares"
-    if from_start and (first == 100).all():
-        return "percent"
     if (cells > 100).any():
         return "counts"
     if (cells % 1 > 0).any():
         return "percent"
-    if (sizes is None and from_start) or (sizes is not None and (first == sizes).all()):
-        return "counts"
-    if sizes is not None and (sizes == 100).all():
+    if (first == sizes).all() or (sizes == 100).all() or (has_start and np.isnan(sizes).all()):
         return "counts"
     raise DataError(
         "The values are whole numbers up to 100, which could be counts or percentages. State "
@@ -218,75 +197,77 @@ def _kind(
     )
 
 
+def _refuse_cells(faulty: Bools, layout: Cohorts, what: str, *options: str) -> None:
+    """Refuse the first `faulty` cell, if there is one. `what` follows its place and its text."""
+    for row, at in np.argwhere(faulty):
+        place = f"Cohort {layout.names[row]!r} at {layout.headings[at]!r}"
+        raise DataError(f"{place} is {layout.cells[row, at + 1] or 'blank'}{what}", options=options)
+
+
+def _blank_unseen_zeros(cells: Floats, zeros: str | None, layout: Cohorts) -> None:
+    """Blank the zeros at each cohort's end if they are "unseen", and ask if that is not known."""
+    last = (cells == 0) & (_sums_from_the_end(cells) == 0)
+    if zeros is None:
+        question = (
+            ', and no value follows. Pass zeros="unseen" if 0 stands for a period that is not '
+            'over, or zeros="seen" if it was observed.'
+        )
+        _refuse_cells(last, layout, question, "zeros")
+    cells[last & (zeros == "unseen")] = np.nan
+
+
+def _sums_from_the_end(cells: np.ndarray) -> Floats:
+    return np.nancumsum(cells[:, ::-1], axis=1)[:, ::-1]
+
+
 def _check_cells(cells: Floats, signs: Bools, kind: str, layout: Cohorts) -> None:
     seen = np.isfinite(cells)
-    later = np.cumsum(seen[:, ::-1], axis=1)[:, ::-1] > 0
-    faults = [
-        (
-            later & ~seen,
-            "is blank, though a later period is not. Fill it in, or remove that period. If the "
-            "periods are calendar dates, shift each cohort to begin in the first.",
-        ),
-        (
-            signs.any() & ~signs & (cells > 0),
-            "is {value:g} without the percent sign that others have. Write them all alike.",
-        ),
-        (signs & (kind != "percent"), f"has a percent sign, but `values` is {kind!r}."),
-        (cells > _WHOLE.get(kind, np.inf), "is {value:g}, which is more than the whole cohort."),
-        (
-            (kind == "counts") & (cells % 1 > 0),
-            "is {value:g}, which is no count of subjects. If the mark sets off thousands, state "
-            "the `decimal` mark.",
-        ),
-    ]
-    for faulty, what in faults:
-        if faulty.any():
-            row, at = np.argwhere(faulty)[0]
-            what = what.format(value=cells[row, at])
-            raise DataError(f"Cohort {layout.names[row]!r} at {layout.headings[at]!r} {what}")
+    _refuse_cells(
+        ~seen & (_sums_from_the_end(seen) > 0),
+        layout,
+        ", though a later period has a value. Fill it in, or remove that period. If the periods "
+        "are calendar dates, shift each cohort to begin in the first.",
+    )
+    unsigned = signs.any() & ~signs & (cells > 0)
+    _refuse_cells(unsigned, layout, " without the percent sign that others have. Write all alike.")
+    _refuse_cells(signs & (kind != "percent"), layout, f", but `values` is {kind!r}.")
+    _refuse_cells(
+        cells > _WHOLE.get(kind, np.inf), layout, ", which is more than the whole cohort."
+    )
+    _refuse_cells(
+        (kind == "counts") & (cells % 1 > 0),
+        layout,
+        ", which is no count of subjects. If the mark sets off thousands, state `decimal`.",
+    )
 
 
-def _settle_sizes(
-    cells: Floats, kind: str, sizes: Floats | None, starts_whole: bool, layout: Cohorts
-) -> Floats:
-    if sizes is None and kind != "counts":
+def _require_counts_at_start(kind: str, starts_whole: bool, layout: Cohorts) -> None:
+    """Ask for the sizes, unless the table counts those who remain in period 0."""
+    if kind != "counts":
         raise DataError(
             f"The values are {kind}, and the uncertainty depends on how many subjects they stand "
             "for. Pass `size`: a number, one for each cohort's name, or the heading that has them. "
             'If they are counts after all, pass values="counts".',
             options=["size", "values"],
         )
-    if sizes is None and not starts_whole:
+    if not starts_whole:
         raise DataError(
             f"The counts begin at {layout.headings[0]!r}, so it is not known how many started. "
             "Pass `size`, or `first_period=0` if those are the numbers at the start.",
             options=["size", "first_period"],
         )
-    sizes = cells[:, 0] if sizes is None else sizes
-    if (faulty := ~((sizes >= 0) & (sizes < 2**53) & (sizes == np.round(sizes)))).any():
-        at = faulty.argmax()
-        size = "no size" if np.isnan(sizes[at]) else f"a size of {sizes[at]:g}"
-        raise DataError(
-            f"Cohort {layout.names[at]!r} has {size}, where a count of subjects is needed. Correct "
-            "it, or state the `decimal` mark if a point sets off thousands."
-        )
+
+
+def _check_sizes(sizes: Floats, layout: Cohorts) -> None:
+    for name, size in zip(layout.names, sizes, strict=True):
+        if not (0 <= size < 2**53 and size.is_integer()):
+            has = "no size" if np.isnan(size) else f"a size of {size:g}"
+            raise DataError(
+                f"Cohort {name!r} has {has}, where a count of subjects is needed. Correct it, or "
+                "state the `decimal` mark if a point sets off thousands."
+            )
     if not sizes.any():
         raise DataError("Every cohort has a size of 0.")
-    return sizes
-
-
-def _blank_unseen_zeros(cells: Floats, zeros: str | None, layout: Cohorts) -> None:
-    """Blank the zeros at each cohort's end if they are "unseen", and ask if that is not known."""
-    last = (cells == 0) & (np.nancumsum(cells[:, ::-1], axis=1)[:, ::-1] == 0)
-    if zeros is None and last.any():
-        row, at = np.argwhere(last)[0]
-        raise DataError(
-            f"Cohort {layout.names[row]!r} is 0 from {layout.headings[at]!r} on. Pass "
-            'zeros="unseen" if 0 stands for a period that is not over, or zeros="seen" if it was '
-            "observed.",
-            options=["zeros"],
-        )
-    cells[last & (zeros == "unseen")] = np.nan
 
 
 def _remaining(cells: Floats, kind: str, sizes: Floats, shows: str | None) -> Floats:
@@ -297,35 +278,32 @@ def _remaining(cells: Floats, kind: str, sizes: Floats, shows: str | None) -> Fl
     return np.round(sizes[:, None] - np.cumsum(counts, axis=1) if shows in _OF_LEAVERS else counts)
 
 
-def _require_retention(first: Floats, sizes: Floats, heading: str) -> None:
-    """Ask what a table shows, unless its `first` values hold most subjects, as retention does."""
-    if np.nansum(first - sizes / 2) < 0:
+def _require_retention(values: Floats, sizes: Floats) -> None:
+    """Ask what a table shows, unless its first two `values` count more subjects than there are.
+
+    The leavers of two periods cannot. A value that stands alone is counted twice.
+    """
+    if not np.nansum(2 * values[:, :2].mean(axis=1) - sizes) > 0:
         raise DataError(
-            f"The values at {heading!r} are under half of the subjects, and could be those who "
-            'remain or those who left. Pass shows="retention" for those who remain, shows="churn" '
-            'for each period\'s leavers out of those who began that period, or shows="leavers" '
-            "for them out of the whole cohort.",
+            "The first values are so low that they could be those who remain or those who left. "
+            'Pass shows="retention" for those who remain, shows="churn" for each period\'s leavers '
+            'out of those who began that period, or shows="leavers" for them out of the whole '
+            "cohort.",
             options=["shows"],
         )
 
 
-def _check_remaining(remaining: Floats, sizes: Floats, period: int | None, layout: Cohorts) -> None:
-    """Hold the counts against each other. `period` is the first one, unless the user gave it."""
-    before = np.column_stack([sizes, remaining[:, :-1]])
-    if (faulty := (remaining > before) | (remaining < 0)).any():
-        row, at = np.argwhere(faulty)[0]
+def _check_remaining(before: Floats, remaining: Floats, layout: Cohorts) -> None:
+    for row, at in np.argwhere((remaining > before) | (remaining < 0)):
         raise DataError(
             f"Cohort {layout.names[row]!r} at {layout.headings[at]!r} goes from "
             f"{before[row, at]:,.0f} subjects to {remaining[row, at]:,.0f}. Those who have never "
             "left can only get fewer: a table of returning customers, revenue or activity has no "
             "survival times."
         )
-    if period == 1 and (remaining[:, 0] == sizes).all():
-        raise DataError(
-            f"Everyone remains at {layout.headings[0]!r}. Pass `first_period=0` if that is the "
-            "start, or `first_period=1` if a period has passed and nobody left.",
-            options=["first_period"],
-        )
+
+
+def _refuse_total(remaining: Floats, sizes: Floats, names: list[str]) -> None:
     # A total may have any name. It may count the cohorts that are not yet seen in a period, and its
     # percentages are rounded.
     least = np.nansum(remaining, axis=0) - remaining - 0.01 * sizes[:, None]
@@ -333,25 +311,28 @@ def _check_remaining(remaining: Floats, sizes: Floats, period: int | None, layou
     is_total = (2 * sizes == sizes.sum()) & ((least <= remaining) & (remaining <= most)).all(axis=1)
     if len(sizes) > 2 and is_total.any():
         raise DataError(
-            f"Cohort {layout.names[is_total.argmax()]!r} is the sum of the others. If it is their "
+            f"Cohort {names[is_total.argmax()]!r} is the sum of the others. If it is their "
             'total, remove it or call it "Total". If not, read it apart from them.'
         )
 
 
 def _counted_rows(
-    remaining: Floats, sizes: Floats, periods: np.ndarray, names: list[str]
+    leavers: Floats, remaining: Floats, periods: Ints, names: list[str]
 ) -> pd.DataFrame:
+    """Return a row for each period's leavers, and one for those who remain in the last seen."""
+    is_last = np.diff(np.isfinite(remaining), append=False)
+    counts = np.dstack([leavers, remaining * is_last])
+    cohort, at, is_censored = np.nonzero(counts > 0)
     earlier = np.r_[0, periods[:-1]]
-    leavers = np.column_stack([sizes, remaining[:, :-1]]) - remaining
-    rows = []
-    for name, left, stayed in zip(names, leavers, remaining, strict=True):
-        seen = int(np.isfinite(stayed).sum())
-        rows += [(name, periods[k], earlier[k], 1, left[k]) for k in range(seen)]
-        if seen:
-            rows.append((name, periods[seen - 1], periods[seen - 1], 0, stayed[seen - 1]))
-    table = pd.DataFrame(rows, columns=["cohort", "time", "time_lower", "event", "count"])
-    table = table[table["count"] > 0].astype({"count": np.int64}).reset_index(drop=True)
-    table["cohort"] = pd.Categorical(table["cohort"], names).remove_unused_categories()
+    table = pd.DataFrame(
+        {
+            "cohort": pd.Categorical.from_codes(cohort, pd.Index(names)).remove_unused_categories(),
+            "time": periods[at],
+            "time_lower": np.where(is_censored, periods[at], earlier[at]),
+            "event": 1 - is_censored,
+            "count": counts[cohort, at, is_censored].astype(np.int64),
+        }
+    )
     even = len(set(periods - earlier) - {0}) <= 1
     return table.drop(columns="time_lower") if even else table
 

@@ -49,7 +49,7 @@ class Sheet:
         A text file's separator.
     encoding : str
     date_system : str or None
-        As in `Reading`.
+        "1904" for a workbook that counts its days from that year.
     """
 
     text: pd.DataFrame

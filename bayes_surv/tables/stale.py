@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.tables.calendar import DAY, month_of
+from bayes_surv.tables.date_parsing import DAY, month_of
 
 # At a steady rate, ten events all fall in the first of two equal stretches once in 1,024 times.
 _EXPECTED = 10

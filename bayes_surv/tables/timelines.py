@@ -13,7 +13,7 @@ from bayes_surv.core.events import read_status
 from bayes_surv.core.numbers import FILL_IN, read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import check_entry, holds_dates, in_unit, read_times, shown_unit
-from bayes_surv.tables.calendar import DAY, Moments, read_dates
+from bayes_surv.tables.date_parsing import DAY, Moments, read_dates
 from bayes_surv.tables.dates import NEVER
 from bayes_surv.tables.months import days_to_time, time_to_days
 from bayes_surv.tables.units import ORIGIN, is_as_made, noted_column

@@ -23,7 +23,7 @@ from bayes_surv.core.times import UNITS
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.inspection import outcome_columns
 from bayes_surv.spec.model import Model
-from bayes_surv.tables.calendar import DAY
+from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.units import ORIGIN, settle_unit
 
 _DEFAULT_PERIODS = 12

@@ -68,6 +68,8 @@ def read(tmp_path):
             {"shows": "churn", "zeros": "unseen"},
         ),
         (LONG, {}),
+        (LONG.replace(",0,", ",0E+00,").replace(",2,", ",2.0E+00,"), {}),
+        ('"month" "Jan" "Feb"|"1" 0 2000 400|"2" 1 1700 300|"3" 2 1500 NA', {}),
         ("Export||users,month,cohort|1500,2,Jan|400,0,Feb|2000,0,Jan|300,1,Feb|1700,1,Jan", {}),
         (",cohort,size,period,kept|0,Jan,2000,1,85%|1,Jan,2000,2,75%|2,Feb,400,1,75%", {}),
         (
@@ -100,6 +102,9 @@ def test_tables_and_workbooks(tmp_path):
         ("month,Jan,Feb,All users|0,2000,400,2400|1,1700,300,2000|2,1500,,1500", "a summary"),
         ("cohort,0,1,2,Total|Jan,2000,1700,1500,5200|Feb,400,300,,700", "'Total' as it is neither"),
         ("month,Jan,Feb,note|0,2000,400,ok|1,1700,300,|2,1500,,", "'note' as it has no number"),
+        (LONG.replace("active", "active|,(months),(people)"), "row 2 as the units"),
+        ("month,Jan,Feb|(n),(people),(people)|0,2000,400|1,1700,300|2,1500,", "row 2 as the units"),
+        (f"{LONG}|Total,4,5900", "row 7 as a summary"),
         (f"{COUNTS}|Mar,,,", "'Mar' as it has no number"),
     ],
 )
@@ -119,6 +124,11 @@ def test_one_cohort_in_a_long_table_has_its_size_beside_it(read):
     rows = read("cohort,cohort_size,week,active|2025-01,2000,1,1700|2025-01,2000,2,1500")
     assert rows["count"].tolist() == [300, 200, 1500]
     assert rows.attrs["time_unit"] == "weeks"
+
+
+def test_stored_numbers_keep_their_point_beside_decimal_commas():
+    table = pd.DataFrame({"cohort": ["a"], "M1": [85.125], "M2": ["75,5"]})
+    assert from_retention(table, size=800, decimal=",")["count"].tolist() == [119, 77, 604]
 
 
 def test_low_retention_and_a_cohort_that_ends(read):
@@ -202,6 +212,10 @@ def test_coarse_percentages_and_losses_at_time_0_are_flagged(read):
         ("cohort,n,1,2|a,1000,8%,12%", {}, 'shows="churn"'),
         ("cohort,0,1,2|a,1000,12%,8%", {}, 'shows="churn"'),
         ("cohort,n,1,2|a,1000,120,80", {}, 'shows="churn"'),
+        ("cohort,n,0,1,2|a,1000,600,200,100", {}, 'shows="leavers"'),
+        ("cohort,0,1,2|a,120,80,30", {}, 'shows="leavers"'),
+        ("cohort,0,1,2|a,1000,0.8,0.7", {"values": "counts"}, "no count"),
+        (f"{LONG}|Feb,2,1,250", {}, "more in row 7"),
         ("cohort,n,1,2|a,200,120,110", {"shows": "leavers"}, "from 80 subjects to -30"),
         ("cohort,0,1|a,120,110", {"shows": "leavers"}, "how many started"),
         ('cohort,0,1|a,"$12,000","$11,000"', {}, "money"),
@@ -212,6 +226,7 @@ def test_coarse_percentages_and_losses_at_time_0_are_flagged(read):
         ("cohort,Day 0,Month 1|a,200,150", {}, "mix days and months"),
         ("cohort,M0,Mnt 1,M2|a,200,150,140", {}, "among the periods"),
         ("cohort,0,1", {}, "no values"),
+        ("cohort,month,active", {}, "only a row of headings"),
         ("", {}, "empty"),
         (",|,", {}, "empty"),
     ],

@@ -17,7 +17,7 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.times import UNITS
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.states import pays_at_renewals
-from bayes_surv.tables.calendar import DAY
+from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.notes import list_rows
 from bayes_surv.tables.units import units_differ
 

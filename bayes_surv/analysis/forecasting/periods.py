@@ -12,7 +12,7 @@ from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.times import UNITS
-from bayes_surv.tables.calendar import DAY
+from bayes_surv.tables.date_parsing import DAY
 
 MOST_PERIODS = 400
 _FREQUENCIES = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}

@@ -18,7 +18,7 @@ from bayes_surv.core.errors import DataError
 from bayes_surv.core.limits import check_rows
 from bayes_surv.core.result import as_html, as_text
 from bayes_surv.inference.fitted import FittedModel, as_tree
-from bayes_surv.tables.batches import table_writer
+from bayes_surv.tables.write import write_parts
 
 type Predict = Callable[[FittedModel, pd.DataFrame], Prediction]
 
@@ -38,9 +38,8 @@ class PartitionedPrediction(Prediction):
 
     def to_csv(self, path: str | Path) -> None:
         """Write `table` as one CSV file, a partition at a time."""
-        with table_writer(Path(path), ".csv") as write:
-            for part in self.table.to_delayed():
-                write(replace(self, table=part.compute())._in_words())
+        parts = (replace(self, table=part.compute()) for part in self.table.to_delayed())
+        write_parts((part._in_words() for part in parts), Path(path), ".csv")
 
     def __repr__(self) -> str:
         return as_text(self.title, self.notes, replace(self, table=self.head)._in_words())

@@ -13,7 +13,7 @@ from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import DATE_ORDERS, in_unit
-from bayes_surv.tables.calendar import DAY, read_dates
+from bayes_surv.tables.date_parsing import DAY, read_dates
 from bayes_surv.workflow.drafting import names
 
 _MAX_STATUS_CODES = 6
