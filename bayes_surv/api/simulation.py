@@ -15,7 +15,7 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.limits import check_rows
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
-from bayes_surv.data.members import read_counts
+from bayes_surv.data.counts import read_counts
 from bayes_surv.data.new_rows import read_covariates
 from bayes_surv.data.planned import PlannedRows
 from bayes_surv.data.prepare import resolve_on_covariates

@@ -85,7 +85,6 @@ def km(
     With --time-lower, print Turnbull's estimate for intervals instead.
     """
     from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
-    from bayes_surv.core.columns import column
     from bayes_surv.core.result import as_text
     from bayes_surv.km.turnbull import turnbull_of_events
     from bayes_surv.tables.write import check_table_name, write_table
@@ -132,16 +131,20 @@ def km(
             if entry:
                 table = _still_at_risk(table, ends["km"], drop_unobserved)
         release_notes(table)
-        outcomes = given(
-            time=time, time_lower=time_lower, event=event, censored_time=censored_time, entry=entry
+        options = codes | given(
+            data=table,
+            time=time,
+            time_lower=time_lower,
+            event=event,
+            censored_time=censored_time,
+            entry=entry,
+            by=by,
+            weights=weights,
+            subject=subject,
+            start=subject and start,
+            invalid=invalid,
+            time_unit=unit,
         )
-        others = given(by=by, weights=weights)
-        if subject:
-            others |= given(subject=subject, start=start)
-        else:
-            _check_identifiers(table, outcomes, [*others.values()])
-        arguments = {key: column(table, name) for key, name in (outcomes | others).items()}
-        options: dict[str, Any] = arguments | codes | given(invalid=invalid, time_unit=unit)
         curves = turnbull_of_events(**options) if time_lower else bs.kaplan_meier(**options)
         if csv:
             write_table(curves.table, csv)
@@ -169,30 +172,6 @@ def _check_rows(start: str | None, time: str | None, others: dict[str, Any]) -> 
         raise ModelError("--subject needs --start and --time: when each row starts and stops.")
     if others:
         raise ModelError(f"{flags(others)} cannot go with --subject, whose rows have plain times.")
-
-
-def _check_identifiers(table: Any, outcomes: dict[str, str], others: list[str]) -> None:
-    """Refuse or doubt repeated identifiers, which an estimator does not see among its columns."""
-    import numpy as np
-
-    from bayes_surv.core.columns import column
-    from bayes_surv.core.problems import Problems
-    from bayes_surv.core.times import read_times
-    from bayes_surv.tables.repeats import check_repeats, shared_subject_doubts
-
-    problems = Problems(table.index)
-    check_repeats(table, [*outcomes.values()], others, problems)
-    problems.refuse()
-
-    def times(role: str) -> Any:
-        # The estimator reads these again, and reports their faults.
-        return read_times(column(table, outcomes[role]), Problems(table.index))
-
-    entry = times("entry") if "entry" in outcomes else np.zeros(len(table))
-    way_out = "If they are stretches of one follow-up, pass --subject and --start."
-    used = [*outcomes.values(), *others]
-    if doubts := shared_subject_doubts(table, used, entry, times("time"), way_out):
-        table.attrs["doubts"] = [*table.attrs.get("doubts", ()), *doubts]
 
 
 def _still_at_risk(table: Any, event: str, drop: bool | None) -> Any:

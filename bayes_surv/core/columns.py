@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Container, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,11 @@ def as_list(value: Any) -> list[Any]:
     return [each.item() if isinstance(each, np.generic) else each for each in values]
 
 
+def optional_column(frame: pd.DataFrame, name: object) -> pd.Series | None:
+    """Return the column `name`; or None if the name is None, or the table has no such column."""
+    return column(frame, name) if name is not None and find_columns(frame, name) else None
+
+
 def find_columns(frame: pd.DataFrame, name: object) -> list[int]:
     """Return the positions of the columns called `name`, or else of those spelt loosely so."""
     names = frame.columns.tolist()
@@ -80,19 +85,22 @@ def require_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
         raise DataError("\n".join(messages))
 
 
-def aligned(**named: Any) -> dict[str, pd.Series]:
-    """Return array-likes as Series on one index, under their keywords; None is skipped.
+def aligned(required: Container[str] = (), /, **named: Any) -> dict[str, pd.Series]:
+    """Return array-likes as Series on one index, under their keywords.
 
-    A Series keeps its own name, and anything without one is named by its keyword.
+    None is skipped, unless its keyword is `required`. A Series keeps its own name, and anything
+    without one is named by its keyword.
 
     Raises
     ------
     DataError
         If the lengths differ, or the indexes of those that are pandas Series.
     """
-    series = {key: _as_series(key, values) for key, values in named.items() if values is not None}
-    if not series:
-        return {}
+    series = {
+        key: _as_series(key, values)
+        for key, values in named.items()
+        if values is not None or key in required
+    }
     lengths = {key: len(values) for key, values in series.items()}
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"`{key}` has {length:,}" for key, length in lengths.items())
@@ -130,7 +138,7 @@ def _as_series(key: str, values: Any) -> pd.Series:
     if isinstance(values, pd.DataFrame) or not np.iterable(values):
         raise refusal
     try:
-        series = pd.Series(values)
+        series = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise refusal from error
     return series.rename(key) if series.name in (None, "") else series

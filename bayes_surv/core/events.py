@@ -102,6 +102,15 @@ def read_status(
     return coding.status(found)
 
 
+def plain_flags(series: pd.Series) -> Bools | None:
+    """Return the events of a column that plainly holds 0 and 1, without hashing it; else None."""
+    codes = series.to_numpy()
+    if codes.dtype.kind not in "biuf" or _looks_reversed(series.name):
+        return None
+    ones = codes == codes.dtype.type(1)
+    return ones if np.count_nonzero(codes) == np.count_nonzero(ones) else None
+
+
 def check_distinct(event_value: object, censored_value: object) -> None:
     """Raise `ModelError` if one value is said to mark both an event and censoring."""
     events = {_code(value) or fold(value) for value in _values(event_value)}

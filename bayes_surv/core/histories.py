@@ -1,7 +1,5 @@
 """Check that each subject's rows, each for (start, stop], join into one unbroken follow-up."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -14,59 +12,68 @@ from bayes_surv.core.times import WIDEST_TIE
 _SHOWN_SUBJECTS = 5
 
 
-@dataclass(frozen=True, eq=False)
 class Histories:
-    """Which rows belong to each subject. A row is given by its position in the table.
+    """Which rows belong to each subject, and in what order. A row is its position in the table.
+
+    Parameters
+    ----------
+    subject : pandas.Categorical
+        Each row's subject, with no unused category. The rows without one count as one subject.
+    start : ndarray
+        Each row's start.
 
     Attributes
     ----------
+    owner : ndarray
+        Each row's subject, as a position in `first` and `last`.
     order : ndarray
         The rows by subject, and within a subject by time.
-    bounds : ndarray
-        Subject i has the rows `order[bounds[i]:bounds[i + 1]]`.
-    start : ndarray
-        Each row's start, in the table's order. One that differed from the stop before it only by
-        rounding error now equals that stop.
+    first, last : ndarray
+        Each subject's first and last row.
+    follows : ndarray
+        For each row, whether its subject has an earlier one.
+    previous : ndarray
+        For each row, the row before it; a subject's first row is its own.
+    records : ndarray
+        (endpoints, subjects) rows that hold each subject's outcomes. They are the last rows, unless
+        the reader of a model's outcomes finds a first event in an earlier one.
     """
 
-    order: Ints
-    bounds: Ints
-    start: Floats
-
-    def __len__(self) -> int:
-        return len(self.bounds) - 1
-
-    @property
-    def first(self) -> Ints:
-        """Each subject's first row."""
-        return self.order[self.bounds[:-1]]
-
-    @property
-    def last(self) -> Ints:
-        """Each subject's last row."""
-        return self.order[self.bounds[1:] - 1]
+    def __init__(self, subject: pd.Categorical, start: Floats) -> None:
+        self.subject = subject
+        self.start = start
+        self.owner = subject.codes.astype(np.intp) - subject.codes.min()
+        self.order = np.lexsort((start, self.owner))
+        begins = np.diff(self.owner[self.order], prepend=-1) != 0
+        self.first = self.order[begins]
+        self.last = self.order[np.roll(begins, -1)]
+        self.previous = np.empty_like(self.order)
+        self.previous[self.order] = np.where(begins, self.order, np.roll(self.order, 1))
+        self.follows = self.previous != np.arange(len(start))
+        self.records = self.last[None]
 
     @property
-    def owner(self) -> Ints:
-        """Each row's subject, as a position in `first` and `last`, in the table's order."""
-        owner = np.empty(len(self.order), np.intp)
-        owner[self.order] = np.repeat(np.arange(len(self)), np.diff(self.bounds))
-        return owner
+    def histories(self) -> "Histories":
+        """These histories."""
+        return self
+
+    def any_row(self, marked: Bools) -> Bools:
+        """Mark all the rows of each subject that has a `marked` one."""
+        return np.bincount(self.owner, marked)[self.owner] > 0
+
+    def changes(self, values: np.ndarray) -> Bools:
+        """Mark the `values` that differ from those of the row before. NaN equals NaN."""
+        before = values[self.previous]
+        return (values != before) & ~(np.isnan(values) & np.isnan(before))
 
     def varies(self, values: np.ndarray) -> Bools:
-        """Tell for each row whether `values` differ within its subject. NaN equals NaN."""
-        owner = self.owner
-        at_first = values[self.first][owner]
-        differs = (values != at_first) & ~(pd.isna(values) & pd.isna(at_first))
-        return np.bincount(owner, differs)[owner] > 0
+        """Mark all the rows of each subject whose (rows, ...) `values` ever change."""
+        return self.any_row(self.changes(values).reshape(len(values), -1).any(axis=1))
 
-    def first_event(self, time: Floats, marked: Bools) -> tuple[Floats, Bools]:
-        """Return each subject's earliest marked time, or else its largest, and whether marked."""
-        heads = self.bounds[:-1]
-        earliest = np.minimum.reduceat(np.where(marked, time, np.inf)[self.order], heads)
-        largest = np.maximum.reduceat(time[self.order], heads)
-        seen = np.logical_or.reduceat(marked[self.order], heads)
-        return np.where(seen, earliest, largest), seen
+    def first_event(self, time: Floats, marked: Bools) -> Ints:
+        """Return each subject's row with the earliest `marked` time, or else with the largest."""
+        order = np.lexsort([np.where(marked, time, -time), ~marked, self.owner])
+        return order[~self.follows[self.order]]
 
 
 def read_subjects(series: pd.Series, problems: Problems) -> pd.Categorical:
@@ -87,65 +94,51 @@ def read_subjects(series: pd.Series, problems: Problems) -> pd.Categorical:
     return pd.Categorical.from_codes(codes[rows], names)
 
 
-def read_histories(
-    subject: pd.Categorical,
-    start: Floats,
-    stop: Floats,
-    ended: Bools,
-    problems: Problems,
-    column: object = "start",
-) -> Histories:
-    """Put each subject's rows in order, and record the subjects whose rows do not join up.
+def check_joins(
+    histories: Histories, stop: Floats, ended: Bools, problems: Problems, column: object = "start"
+) -> None:
+    """Record the subjects whose rows do not join up, and mend the joins that miss by rounding.
 
     A first start above 0 is delayed entry. A subject whose only row is (0, 0] left at time 0.
 
     Parameters
     ----------
-    subject : pandas.Categorical
-        From `read_subjects`.
-    start, stop : ndarray
-        From `read_times`. A subject with a NaN has its problem already, and is not checked.
+    histories : Histories
+    stop : ndarray
+        A subject with a NaN here or in a start has its problem already, and is not checked.
     ended : ndarray
         Whether the event that ends follow-up came at the row's stop.
     problems : Problems
         Receives all the rows of each subject with a gap, an overlap, an empty or reversed row,
-        or a row after its end. To drop rows, take them from `rows_to_drop`.
+        or a row after its end. From then on, any invalid row makes all of its subject's invalid.
     column : str
         The column of starts, for the messages.
-
-    Returns
-    -------
-    Histories
-        Of all the rows, so it is of use only if there is no problem.
     """
-    order, bounds = sort_rows(subject, start)
-    codes = subject.codes[order]
-    begins = start[order]
-    ends = stop[order]
-    follows = np.diff(codes, prepend=-2) == 0
-    before = np.roll(ends, 1)
-    begins = np.where(follows & same_time(begins, before), before, begins)
+    subject = histories.subject
+    start = histories.start
+    problems.owner = histories.owner
+    follows = histories.follows
+    before = stop[histories.previous]
+    start = histories.start = np.where(follows & same_time(start, before), before, start)
 
-    unread = _of_subjects(codes, np.isnan(begins) | np.isnan(ends)) | (codes < 0)
-    alone = ~follows & ~np.roll(follows, -1)
-    empty = same_time(begins, ends) & ~(alone & (ends == 0))
-    backward = (begins > ends) & ~empty
+    unread = histories.any_row(np.isnan(start + stop)) | subject.isna()
+    empty = same_time(start, stop) & ((stop != 0) | histories.any_row(follows))
+    backward = (start > stop) & ~empty
     # A row that is faulty in itself also spoils its joins, which would only confuse.
-    joined = follows & ~_of_subjects(codes, empty | backward)
-    overlap = joined & (begins < before)
-    gap = joined & (begins > before) & ~_of_subjects(codes, overlap)
-    late = joined & np.roll(ended[order], 1) & ~overlap
+    joined = follows & ~histories.any_row(empty | backward)
+    overlap = joined & (start < before)
+    gap = joined & (start > before) & ~histories.any_row(overlap)
+    late = joined & ended[histories.previous] & ~overlap
 
     def record(faulty: Bools, what: str, example: str, way_out: str) -> None:
         faulty = faulty & ~unread
         if faulty.any():
-            at = faulty.argmax()
-            shown = example.format(start=begins[at], stop=ends[at], before=before[at])
-            rows = _of_subjects(subject.codes, faulty, codes)
-            advice = f"Subject {subject[order[at]]!r} {shown}."
-            if (codes[faulty] != codes[at]).any():
-                advice = f"{name_subjects(subject, rows)} {advice}"
-            problems.add(column, rows, what, f"{advice} {way_out}")
+            at = histories.order[faulty[histories.order].argmax()]
+            shown = example.format(start=start[at], stop=stop[at], before=before[at])
+            advice = f"Subject {subject[at]!r} {shown}. {way_out}"
+            if np.ptp(histories.owner[faulty]):
+                advice = f"{name_subjects(subject, faulty)} {advice}"
+            problems.add(column, histories.any_row(faulty), what, advice)
 
     record(
         empty,
@@ -179,16 +172,6 @@ def read_histories(
         "Mark the event only in the last row, and remove later rows. Someone who returns needs "
         "a new identifier.",
     )
-    exact = np.empty(len(start))
-    exact[order] = begins
-    return Histories(order, bounds, exact)
-
-
-def sort_rows(subject: pd.Categorical, start: Floats) -> tuple[Ints, Ints]:
-    """Return the `order` and `bounds` of `Histories`, and check nothing."""
-    order = np.lexsort((start, subject.codes))
-    heads = np.flatnonzero(np.diff(subject.codes[order], prepend=-2))
-    return order, np.append(heads, len(order))
 
 
 def rows_to_drop(problems: Problems, subject: pd.Categorical) -> Bools:
@@ -196,7 +179,7 @@ def rows_to_drop(problems: Problems, subject: pd.Categorical) -> Bools:
 
     Dropping one row alone would leave a gap, or turn an event into censoring.
     """
-    return _of_subjects(subject.codes, problems.invalid)
+    return np.isin(subject.codes, subject.codes[problems.invalid])
 
 
 def name_subjects(subject: pd.Categorical, rows: Bools) -> str:
@@ -206,15 +189,6 @@ def name_subjects(subject: pd.Categorical, rows: Bools) -> str:
     if len(codes) == 1:
         return f"That is subject {names}."
     return f"Those are {len(codes):,} subjects ({names})."
-
-
-def _of_subjects(codes: np.ndarray, flagged: Bools, owners: np.ndarray | None = None) -> Bools:
-    """Tell which `codes` own a flagged row; `owners` are the flags' codes, if in another order."""
-    owners = codes if owners is None else owners
-    # The spare last place is that of code -1, a missing subject.
-    hit = np.zeros(int(codes.max(initial=0)) + 2, bool)
-    hit[owners[flagged]] = True
-    return hit[codes]
 
 
 def same_time(one: Floats, other: Floats) -> Bools:

@@ -100,6 +100,11 @@ def match_labels(labels: pd.Categorical, known: Sequence[str]) -> Ints:
     return np.array([*found, -1], np.intp)[labels.codes]
 
 
+def find_label(cell: object, known: Sequence[str]) -> int:
+    """Return the position in `known` of the label that one `cell` stands for, or -1."""
+    return int(match_labels(pd.Categorical([label_text(cell)]), known)[0])
+
+
 def label_text(cell: object) -> str:
     """Return one cell as a label: trimmed text, and a whole number without its ".0"."""
     if (

@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import fold
 from bayes_surv.core.problems import Problems
 
@@ -61,7 +61,7 @@ def parse_number(value: object) -> float | None:
 
 
 def read_numbers(
-    series: pd.Series, problems: Problems, *, required: bool = True, hint: str = ""
+    series: pd.Series, problems: Problems, *, required: bool | Bools = True, hint: str = ""
 ) -> Floats:
     """Return a column as finite floats, with NaN in each row that has a problem.
 
@@ -70,8 +70,8 @@ def read_numbers(
     series : pandas.Series
     problems : Problems
         Receives the rows that are infinite, missing or no number.
-    required : bool
-        If False, a missing value is NaN and no problem.
+    required : bool or ndarray
+        Whether a missing value is a problem, in all rows or in each.
     hint : str
         Added to the way out for values that are not numbers.
     """
@@ -90,8 +90,7 @@ def read_numbers(
             f"Replace it with a plain number, without a unit or a thousands separator.{hint}",
             values=series,
         )
-    if required:
-        problems.add(series.name, np.isnan(values) & ~unread, "a missing value", FILL_IN)
+    problems.add(series.name, np.isnan(values) & ~unread & required, "a missing value", FILL_IN)
     infinite = np.isinf(values)
     problems.add(series.name, infinite, "an infinite value", "Correct it, or leave the row out.")
     values[infinite] = np.nan

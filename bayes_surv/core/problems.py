@@ -55,10 +55,16 @@ class Problems:
     ----------
     index : pandas.Index
         The table's index. Messages name rows by these labels.
+
+    Attributes
+    ----------
+    owner : ndarray or None
+        Each row's subject, by position, if subjects may have several rows.
     """
 
     def __init__(self, index: pd.Index) -> None:
         self.index = index
+        self.owner: Ints | None = None
         self._found: dict[tuple[str, str], Problem] = {}
 
     def __iter__(self) -> Iterator[Problem]:
@@ -128,11 +134,14 @@ class Problems:
 
     @property
     def invalid(self) -> Bools:
-        """The mask of rows with a problem that dropping them would mend."""
+        """The mask of rows with a problem that dropping them would mend.
+
+        A subject is dropped whole, as one row less would leave a gap or hide an event.
+        """
         mask = np.zeros(len(self.index), bool)
         for problem in self:
             mask[problem.rows] |= problem.droppable
-        return mask
+        return mask if self.owner is None else np.isin(self.owner, self.owner[mask])
 
     @property
     def options(self) -> list[str]:
@@ -143,7 +152,8 @@ class Problems:
     def dropping_helps(self) -> bool:
         """Whether to advise dropping the invalid rows."""
         invalid = self.invalid
-        return 0 < int(invalid.sum()) < len(invalid) and not any(own.biasing for own in self)
+        biasing = any(problem.biasing for problem in self)
+        return 0 < int(invalid.sum()) < len(invalid) and not biasing
 
     @property
     def table(self) -> pd.DataFrame:
@@ -152,7 +162,7 @@ class Problems:
         position = np.concatenate([np.empty(0, np.intp), *rows])
         order = np.argsort(position, kind="stable")
         position = position[order]
-        kind = np.repeat(range(len(rows)), [len(own) for own in rows])[order]
+        kind = np.repeat(range(len(rows)), list(map(len, rows)))[order]
         labels = np.full(len(position), None, object)
         labels[position >= 0] = self.index[position[position >= 0]].to_numpy(object)
         kinds = pd.DataFrame(
@@ -190,6 +200,11 @@ class Problems:
             error = DataError("\n".join([*lines, advice]).rstrip(), options=named)
             error.problems = self
             raise error
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, in the plural unless it is 1."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import fold
-from bayes_surv.core.dropping import guard_times
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.numbers import distinct, read_numbers
 from bayes_surv.core.problems import Problems
@@ -49,7 +48,12 @@ def shown_unit(series: pd.Series, unit: str | None = None) -> str | None:
 
 
 def read_times(
-    series: pd.Series, problems: Problems, unit: str | None = None, *, required: bool = True
+    series: pd.Series,
+    problems: Problems,
+    unit: str | None = None,
+    *,
+    required: bool = True,
+    rows: Bools | None = None,
 ) -> Floats:
     """Return a column of durations as floats, with NaN in each row that has a problem.
 
@@ -63,7 +67,14 @@ def read_times(
         The unit to which timedeltas are converted; days by default. See `shown_unit`.
     required : bool
         If False, a missing time is NaN and no problem.
+    rows : ndarray, optional
+        The only rows to read. The others are NaN, whatever they hold.
     """
+    if series.dtype.kind in "iuf" and rows is None:
+        # Two passes show that a plain column has no fault. Adding 0 turns -0.0 into 0.0.
+        times = series.to_numpy(np.float64) + 0.0
+        if times.min(initial=0) >= 0 and times.max(initial=0) < np.inf:
+            return times
     if holds_dates(series):
         problems.add_column(
             series.name,
@@ -78,7 +89,10 @@ def read_times(
         problems.add_column(
             series.name, "True and False as times", "Check that time and event are not swapped."
         )
-    times = read_numbers(series, problems, required=required)
+    if rows is None:
+        times = read_numbers(series, problems, required=required)
+    else:
+        times = read_numbers(series.where(rows), problems, required=rows)
     negative = times < 0
     problems.add(
         series.name,
@@ -87,41 +101,7 @@ def read_times(
         "Times count from the start of follow-up: correct it, or leave the row out.",
     )
     times[negative] = np.nan
-    return times + 0.0  # turns -0.0 into 0.0
-
-
-def read_exits(
-    time: pd.Series,
-    censored_time: pd.Series | None,
-    status: Floats,
-    problems: Problems,
-    unit: str | None,
-) -> Floats:
-    """Return when each row's follow-up ended, as `read_times` does.
-
-    Parameters
-    ----------
-    time, censored_time : pandas.Series
-        If the second is given, censored rows read it in place of the first.
-    status : ndarray
-        1 for an event, 0 for censoring, and NaN where that is unknown.
-    problems, unit
-        As for `read_times`.
-    """
-    if censored_time is None:
-        times = read_times(time, problems, unit)
-        guard_times(problems, time.name, status, hint=True)
-        return times
-    if not unit and shown_unit(censored_time) != shown_unit(time):
-        way_out = "Give both as numbers, or state their unit with `time_unit`."
-        problems.add_column(
-            censored_time.name, f"another type than {time.name!r}", way_out, options=["time_unit"]
-        )
-    times = np.full(len(time), np.nan)
-    for series, rows in ((time, status == 1), (censored_time, status == 0)):
-        times[rows] = _read_rows(series, rows, problems, unit)
-        guard_times(problems, series.name, status, hint=False)
-    return times
+    return times + 0.0
 
 
 def in_unit(timedeltas: pd.Series, unit: str | None) -> pd.Series:
@@ -184,20 +164,6 @@ def check_entry(entry: Floats, time: Floats, problems: Problems, column: object 
         "an entry at or after the exit",
         "A subject is at risk for entry < t <= exit: correct the times, or leave the row out.",
     )
-
-
-def _read_rows(series: pd.Series, rows: Bools, problems: Problems, unit: str | None) -> Floats:
-    """Read the times in `rows`, whatever the other rows hold."""
-    found = Problems(series.index)
-    times = read_times(series, found, unit)
-    for problem in found:
-        if problem.droppable:
-            faulty = rows & np.isin(np.arange(len(rows)), problem.rows)
-            quoted = series if problem.examples else None
-            problems.add(series.name, faulty, problem.what, problem.way_out, values=quoted)
-        else:
-            problems.add_column(series.name, problem.what, problem.way_out, options=problem.options)
-    return times[rows]
 
 
 def _holds(series: pd.Series, kind: str, *types: type) -> bool:

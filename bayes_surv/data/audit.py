@@ -290,7 +290,6 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
     model, outcomes = found.model, found.outcomes
     event = outcomes.event
     counts = np.nan_to_num(found.valid_covariates.counts).astype(int)
-    invalid = found.members.faulty(found.problems) if found.members else found.problems.invalid
     at_zero = int((found.intervals.upper == 0).any(axis=0) @ counts)
     clocks = zip(found.timing.clocks, found.as_read.time, event, strict=True)
     off_grid = [count_off_grid(clock.step, *own) for clock, *own in clocks]
@@ -298,7 +297,7 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
         "passed": not found.problems,
         "rows": len(found.dropped.index),
         "dropped": len(found.dropped.index) - len(found.frame),
-        "invalid": int(invalid.sum()),
+        "invalid": int(found.problems.invalid.sum()),
         "clusters": len(table) if model.cluster else 0,
         **{name: int(table[name].sum()) for name in table.columns.drop(["cluster", *_FOLLOW_UP])},
         **event_counts(model, (event @ counts).tolist(), int(outcomes.same_time @ counts)),

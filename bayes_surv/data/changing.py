@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_surv.core.arrays import Array, Floats, Ints
+from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.histories import Histories
 from bayes_surv.core.problems import Problems
+from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.changes import Changes
 from bayes_surv.data.clock import Clock
 from bayes_surv.data.design import Encoding, Selection
@@ -15,17 +16,13 @@ from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.timing import Timing
 from bayes_surv.spec.model import Model
 
-_SAME = "It must be the same in all of a subject's rows"
-
 
 def check_constant(model: Model, x: Covariates, histories: Histories, problems: Problems) -> None:
     """Record the subjects whose rows `x` differ in something that holds for a whole subject."""
     for name, values, reason in _constants(model, x):
-        varies = np.zeros(len(x), bool)
-        for own in np.reshape(values, (len(x), -1)).T:
-            varies |= histories.varies(own)
         what = "a value that changes within a subject"
-        problems.add(name, varies, what, f"{_SAME}, {reason}.", droppable=False)
+        way_out = f"It must be the same in all of a subject's rows, {reason}."
+        problems.add(name, histories.varies(values), what, way_out, droppable=False)
 
 
 def constant_dependence(
@@ -34,42 +31,36 @@ def constant_dependence(
     """Return the default dependence without the covariates that change, as tau has no time."""
     if isinstance(dependence, Encoding):
         return dependence
-    pairs = zip(dependence.positions, x.dependence.T, strict=True)
-    kept = [position for position, own in pairs if not histories.varies(own).any()]
-    return Selection.of(x.encodings, kept)
+    constant = ~histories.changes(x.dependence).any(axis=0)
+    return Selection.of(x.encodings, np.compress(constant, dependence.positions).tolist())
 
 
 def with_changes(
-    first: Covariates, rows: Covariates, order: Ints, owner: Ints, start: Floats, timing: Timing
+    first: Covariates,
+    rows: Covariates,
+    histories: Histories,
+    calendar: CalendarMonths | None,
+    timing: Timing,
 ) -> Covariates:
     """Return the subjects' `first` covariates, with the changes that their `rows` make.
 
-    `order` sorts the rows by subject and time. `owner` and `start` are in that order too, and
-    `timing` is that of the subjects.
+    `histories` and any `calendar` are those of the rows, and `timing` is that of the subjects.
     """
-    follows = np.diff(owner, prepend=-1) == 0
-    columns = tuple(_changing(design, order, follows) for design in rows.design)
-    values = [design[np.ix_(order, own)] for design, own in zip(rows.design, columns, strict=True)]
-    differs = np.zeros(len(order), bool)
-    for own in values:
-        differs[1:] |= (own[1:] != own[:-1]).any(axis=1)
-    changed = np.flatnonzero(follows & differs)
+    differs = [histories.changes(design) for design in rows.design]
+    changed = histories.order[np.hstack(differs).any(axis=1)[histories.order]]
     if not len(changed):
         return first
-    subject = owner[changed]
+    subject = histories.owner[changed]
+    columns = tuple(np.flatnonzero(cells.any(axis=0)) for cells in differs)
     moves = tuple(
-        own[changed] - design[np.ix_(subject, which)]
-        for own, design, which in zip(values, first.design, columns, strict=True)
+        later[np.ix_(changed, which)] - initial[np.ix_(subject, which)]
+        for later, initial, which in zip(rows.design, first.design, columns, strict=True)
     )
+    start = calendar.count(histories.start) if calendar else histories.start
     times = [_taking_effect(clock.take(subject), start[changed]) for clock in timing.clocks]
     time = np.stack([times[min(k, 1)] for k in range(len(columns))])
     bounds = np.searchsorted(subject, np.arange(len(first) + 1))
     return replace(first, changes=Changes(bounds, time, columns, moves))
-
-
-def _changing(design: Floats, order: Ints, follows: Array) -> Ints:
-    differs = [((np.diff(own[order]) != 0) & follows[1:]).any() for own in design.T]
-    return np.flatnonzero(differs)
 
 
 def _taking_effect(clock: Clock, start: Floats) -> Floats:

@@ -13,9 +13,9 @@ from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.limits import MAX_STRATA, MAX_VARYING_EFFECTS
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
+from bayes_surv.data.counts import read_counts
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.life import read_life
-from bayes_surv.data.members import read_counts
 from bayes_surv.data.onset import Onset
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates

@@ -10,10 +10,12 @@ import pandas as pd
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
 from bayes_surv.core.dropping import guard_others
-from bayes_surv.core.histories import read_subjects
+from bayes_surv.core.histories import Histories, read_subjects
+from bayes_surv.core.numbers import distinct
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times, shown_unit
 from bayes_surv.data.changing import check_constant, constant_dependence
+from bayes_surv.data.counts import read_counts, stand_ins
 from bayes_surv.data.covariates import (
     Coding,
     apply_covariates,
@@ -25,7 +27,6 @@ from bayes_surv.data.covariates import (
 from bayes_surv.data.design import Selection
 from bayes_surv.data.detection import as_read, check_recording, find_recording
 from bayes_surv.data.life import Life, check_time_scale
-from bayes_surv.data.members import Members, read_counts, stand_ins
 from bayes_surv.data.outcomes import Outcomes, check_learnable, codes_of_events, read_outcomes
 from bayes_surv.data.recording import Recording, Schedule
 from bayes_surv.data.resolved import ResolvedModel
@@ -58,7 +59,7 @@ class Inspection:
     recording : Recording
     misread : bool
         Whether a column of times or events is refused as a whole, so that `outcomes` are false.
-    members : Members or None
+    histories : Histories or None
         The subjects of `frame`, if each may have several rows.
     heads : ndarray
         The position in `frame` of each valid subject's first row.
@@ -78,7 +79,7 @@ class Inspection:
     unit: str | None
     recording: Recording
     misread: bool
-    members: Members | None
+    histories: Histories | None
     heads: Ints
     single: Ints
 
@@ -90,8 +91,8 @@ class Inspection:
     @cached_property
     def intervals(self) -> Intervals:
         """What the valid rows say of their event times."""
-        own = self.as_read
-        return self.timing.intervals(own.time, own.lower, own.event, own.entry)
+        read = self.as_read
+        return self.timing.intervals(read.time, read.lower, read.event, read.entry)
 
 
 def inspect_table(
@@ -117,27 +118,26 @@ def inspect_table(
         known = _known_codes(resolved, frame)
         outcomes = read_outcomes(model, frame, problems, unit, known, blank_is_exact)
         misread = any(not problem.droppable for problem in problems)
-        members = outcomes.members
+        histories = outcomes.histories
         coding: Coding | ResolvedModel
         if resolved is None:
-            coding, covariates = _learn(model, frame, members, problems, unit)
+            coding, covariates = _learn(model, frame, histories, problems, unit)
         else:
             coding, covariates = resolved, apply_covariates(resolved, frame, problems, new_clusters)
-        if members and not problems:
-            check_constant(model, covariates, members.histories, problems)
+        if histories and not problems:
+            check_constant(model, covariates, histories, problems)
         _check_ages(model, covariates, outcomes, problems)
         measured = {str(column(frame, name).name) for name in outcome_columns(model)}
         guard_others(problems, measured, outcomes.status)
-        valid = ~(members.faulty(problems) if members else problems.invalid)
+        valid = ~problems.invalid
         if model.invalid != "drop" or dropped or misread or valid.all() or not valid.any():
             break
         # Levels, centres and knots must come from the kept rows alone, so these are read again.
         dropped, frame = problems.droppable(), frame[valid]
-    heads = np.flatnonzero(valid)
-    if members:
-        heads = members.histories.first[valid[members.histories.first]]
+    everyone = histories.first if histories else np.arange(len(frame))
+    heads = everyone[valid[everyone]]
     kept, x = outcomes.take(heads), covariates.take(heads)
-    rows = frame if not members and valid.all() else frame.iloc[heads]
+    rows = frame if not histories and valid.all() else frame.iloc[heads]
     single = stand_ins(x.count, len(x))
     learning = resolved is None and len(single) > 0 and not misread
     recording = resolved.recording if resolved else Recording(Schedule((None,) * len(kept.time)))
@@ -147,12 +147,11 @@ def inspect_table(
             some = (rows.iloc[single], kept.take(single), x.take(single))
         recording = find_recording(model, some[0], unit, *some[1:], coding.clusters)
     read = as_read(recording, rows, kept)
-    if resolved is None and not members:
+    if resolved is None and not histories:
         columns = (outcome_columns(model), used_columns(model))
         check_repeats(frame, *columns, problems, outcomes.event.any(axis=0))
     if learning:
         # Refused rows count too: they may hold the events or clusters that the others lack.
-        everyone = members.histories.first if members else np.arange(len(frame))
         everyone = everyone[stand_ins(covariates.counts[everyone], len(everyone))]
         check_learnable(model, outcomes.take(everyone), problems)
         _check_unused_entry(model, frame, problems)
@@ -165,28 +164,34 @@ def inspect_table(
     elif resolved is None and len(x) and not misread:
         problems.add_column(model.weights, "no count above zero", "Check the column.")
     parts = (coding, covariates, kept, read, x, unit, recording, misread)
-    return Inspection(model, frame, problems, dropped, *parts, members, heads, single)
+    return Inspection(model, frame, problems, dropped, *parts, histories, heads, single)
 
 
 def _learn(
-    model: Model, frame: pd.DataFrame, members: Members | None, problems: Problems, unit: str | None
+    model: Model,
+    frame: pd.DataFrame,
+    histories: Histories | None,
+    problems: Problems,
+    unit: str | None,
 ) -> tuple[Coding, Covariates]:
     """Learn from each subject as often as it counts, and only from rows that bring news.
 
     So neither merging identical subjects nor splitting a row changes the model.
     """
-    if members is None and model.weights is None:
+    if histories is None and model.weights is None:
         return learn_covariates(model, frame, problems, unit)
     rows = np.arange(len(frame))
-    if members:
-        order = members.histories.order
-        rows = order[members.news(frame, used_columns(model, outcomes=False))[order]]
+    if histories:
+        news = ~histories.follows
+        for name in used_columns(model, outcomes=False):
+            news |= histories.changes(distinct(column(frame, name))[0])
+        rows = histories.order[news[histories.order]]
     counts = read_counts(model, frame, Problems(frame.index))
     some = rows[stand_ins(None if counts is None else counts[rows], len(rows))]
     coding, x = learn_from_some(model, frame, some if len(some) else rows, problems, unit)
-    if not members or problems:
+    if not histories or problems:
         return coding, x
-    dependence = constant_dependence(coding.dependence, x, members.histories)
+    dependence = constant_dependence(coding.dependence, x, histories)
     if isinstance(dependence, Selection):
         x = replace(x, dependence=dependence.pick(x.design))
     return replace(coding, dependence=dependence), x

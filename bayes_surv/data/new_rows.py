@@ -7,11 +7,11 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
+from bayes_surv.core.histories import Histories
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.covariates import apply_covariates, covariate_columns
-from bayes_surv.data.members import Members
-from bayes_surv.data.outcomes import codes_of_events, read_endpoint, read_lower
+from bayes_surv.data.outcomes import codes_of_events, read_endpoint, read_lower, read_rows
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.tables.units import settle_unit
@@ -27,7 +27,7 @@ def read_covariates(resolved: ResolvedModel, new: Any) -> Covariates:
     return covariates
 
 
-def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Members:
+def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Histories:
     """Return the subjects of new rows. Only their starts and stops are needed, and no event."""
     model, problems = resolved.model, Problems(frame.index)
     stop = model.endpoints[-1].time
@@ -39,19 +39,23 @@ def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Members:
         if all(find_columns(frame, name) for name in (endpoint.time, endpoint.event)):
             # Whoever needs these reads them again, and then reports their faults.
             time[k], event[k] = _read_endpoint(resolved, k, frame, Problems(frame.index))
-    members = Members.of(model, frame, time, event, problems, unit)
+    histories = read_rows(model, frame, time, event, problems, unit)
     problems.refuse()
-    return members
+    return histories
 
 
 def read_history(resolved: ResolvedModel, new: Any) -> tuple[Floats, Floats, Bools]:
     """Return the first endpoint's `time`, `time_lower` and events in new rows."""
     frame, endpoint = as_frame(new), resolved.model.endpoints[0]
-    require_columns(frame, [own for own in endpoint.outcome_columns if own != endpoint.time_lower])
+    require_columns(
+        frame, [name for name in endpoint.outcome_columns if name != endpoint.time_lower]
+    )
     problems = Problems(frame.index)
     time, event = _read_endpoint(resolved, 0, frame, problems)
-    required = event & (not resolved.recording.blank_is_exact)
-    lower = read_lower(endpoint, time, required, frame, problems, resolved.time_unit)
+    blank_is_exact = resolved.recording.blank_is_exact
+    lower = read_lower(
+        endpoint, time, 1.0 * event, frame, problems, resolved.time_unit, blank_is_exact
+    )
     problems.refuse()
     return time, lower, event
 
@@ -70,7 +74,7 @@ def read_ends(resolved: ResolvedModel, frame: pd.DataFrame) -> Floats:
             # Only the times of events matter here.
             rows = frame.assign(**absent)
             time, event = _read_endpoint(resolved, k, rows, problems, events_only=True)
-            if all(own.droppable or own.biasing for own in problems):
+            if all(problem.droppable or problem.biasing for problem in problems):
                 problems = Problems(frame.index)
                 what = f"no valid time for the event in {endpoint.event!r}"
                 problems.add(endpoint.time, event & np.isnan(time), what, "Fill it in.")

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.columns import as_list, column, find_columns, fold
+from bayes_surv.core.columns import as_list, column, fold, optional_column
 from bayes_surv.core.events import event_codes, read_status
-from bayes_surv.core.intervals import censoring_times, check_blank_lower, has_upper_end
+from bayes_surv.core.histories import Histories, check_joins, read_subjects
 from bayes_surv.core.limits import MAX_MAGNITUDE
+from bayes_surv.core.outcomes import has_upper_end, read_exits, read_lower_ends
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import WIDEST_TIE, check_entry, merge_near_ties, read_exits, read_times
-from bayes_surv.data.members import Members
+from bayes_surv.core.times import WIDEST_TIE, check_entry, merge_near_ties, read_times
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model
 
@@ -35,7 +35,7 @@ class Outcomes:
         (n,), True where the table records both events at one time.
     status : ndarray
         (n,), the last endpoint's: 1 for an event, 0 for censoring, NaN where it cannot be read.
-    members : Members or None
+    histories : Histories or None
         The subjects, if each may have several rows. Every row then holds its subject's outcomes.
     """
 
@@ -45,11 +45,13 @@ class Outcomes:
     entry: Floats
     same_time: Bools
     status: Floats
-    members: Members | None = None
+    histories: Histories | None = None
 
     def take(self, rows: Bools | Ints) -> Self:
         """Return the given rows, by position."""
-        arrays = {name: own[..., rows] for name, own in vars(self).items() if name != "members"}
+        arrays = {
+            name: array[..., rows] for name, array in vars(self).items() if name != "histories"
+        }
         return type(self)(**arrays)
 
 
@@ -77,14 +79,22 @@ def read_outcomes(
     if model.entry is not None:
         series = column(frame, model.entry)
         entry = _computable(read_times(series, problems, unit), series, problems)
-    records = zip(model.endpoints, times, event & (not blank_is_exact), strict=True)
-    lower = np.stack([read_lower(*record, frame, problems, unit) for record in records])
-    members = None
+    lower = np.stack(
+        [
+            read_lower(*record, frame, problems, unit, blank_is_exact)
+            for record in zip(model.endpoints, times, status, strict=True)
+        ]
+    )
+    histories = None
     if model.subject is not None:
-        members = Members.of(model, frame, times, event, problems, unit)
-        times, lower, event, status = map(members.spread, (times, lower, event, status))
-        entry = entry[members.histories.first][members.owner]
-        _check_covered(model, members, times, entry, problems)
+        histories = read_rows(model, frame, times, event, problems, unit)
+        records = histories.records[:, histories.owner]
+        times, lower, event, status = (
+            np.take_along_axis(values, records, axis=1) for values in (times, lower, event, status)
+        )
+        first = histories.first[histories.owner]
+        entry = entry[first]
+        _check_covered(model, histories.start[first], times, entry, problems)
     time, lower, entry = merge_near_ties(times, lower, entry)
     same_time = np.zeros(len(frame), bool)
     if model.joint:
@@ -94,7 +104,7 @@ def read_outcomes(
         _check_entry(model, time, event, entry, problems)
     if model.endpoints[0].composite:
         event[0] &= ~same_time
-    return Outcomes(time, event, lower, entry, same_time, status[-1], members)
+    return Outcomes(time, event, lower, entry, same_time, status[-1], histories)
 
 
 def read_endpoint(
@@ -116,38 +126,48 @@ def read_endpoint(
         for other in model.endpoints:
             if other is not endpoint and other.time == endpoint.time:
                 ended = np.maximum(status, _read_status(model, other, frame, problems, known))
-    elif endpoint.time_lower is not None and find_columns(frame, endpoint.time_lower):
-        censored_time = censoring_times(series, column(frame, endpoint.time_lower))
-    times = read_exits(series, censored_time, ended, problems, unit)
+    time_lower = optional_column(frame, endpoint.time_lower)
+    times = read_exits(series, censored_time, time_lower, ended, problems, unit)
     return _computable(times, series, problems), status
 
 
 def read_lower(
     endpoint: Endpoint,
     time: Floats,
-    required: Bools,
+    status: Floats,
     frame: pd.DataFrame,
     problems: Problems,
     unit: str | None,
+    blank_is_exact: bool,
 ) -> Floats:
-    """Return an endpoint's `time_lower`, or its `time` where that is blank or absent.
-
-    A blank is a problem in the rows for which it is `required`.
-    """
-    if endpoint.time_lower is None or not find_columns(frame, endpoint.time_lower):
+    """Return an endpoint's `time_lower`, or its `time` where that is blank or absent."""
+    series = optional_column(frame, endpoint.time_lower)
+    if series is None:
         return time
-    series = column(frame, endpoint.time_lower)
-    check_blank_lower(series, required, problems)
-    lower = _computable(read_times(series, problems, unit, required=False), series, problems)
-    problems.add(
-        series.name,
-        lower > time * (1 + WIDEST_TIE),
-        f"a time later than that in {endpoint.time!r}",
-        "The event came after `time_lower`, and by `time`. Check that the two are not swapped.",
-        values=series,
-        options=["time_lower"],
-    )
-    return np.fmin(lower, time)
+    lower = read_lower_ends(series, time, status, problems, unit, blank_is_exact)
+    return _computable(lower, series, problems)
+
+
+def read_rows(
+    model: Model,
+    frame: pd.DataFrame,
+    time: Floats,
+    event: Bools,
+    problems: Problems,
+    unit: str | None,
+) -> Histories:
+    """Return the subjects of the rows that have these (endpoints, rows) times and events."""
+    subject = read_subjects(column(frame, model.subject), problems)
+    series = column(frame, model.start)
+    start = read_times(series, problems, unit)
+    competing = model.layout == "competing"
+    ended = event.any(axis=0) if competing else event[-1]
+    histories = Histories(subject, start)
+    check_joins(histories, time[-1], ended, problems, series.name)
+    histories.records = np.tile(histories.last, (len(time), 1))
+    if model.joint and not competing:
+        histories.records[0] = histories.first_event(time[0], event[0])
+    return histories
 
 
 def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> None:
@@ -235,10 +255,9 @@ def _computable(times: Floats, series: pd.Series, problems: Problems) -> Floats:
 
 
 def _check_covered(
-    model: Model, members: Members, time: Floats, entry: Floats, problems: Problems
+    model: Model, first_start: Floats, time: Floats, entry: Floats, problems: Problems
 ) -> None:
     """Record the subjects who are at risk at a time for which no row gives their covariates."""
-    first_start = members.histories.start[members.histories.first][members.owner]
     problems.add(
         model.start,
         first_start > entry * (1 + WIDEST_TIE),

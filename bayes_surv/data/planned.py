@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column, require_columns
-from bayes_surv.core.histories import Histories, read_subjects, sort_rows
+from bayes_surv.core.histories import Histories, read_subjects
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.changing import check_constant, with_changes
@@ -20,7 +20,7 @@ from bayes_surv.spec.model import Model
 
 @dataclass(frozen=True, eq=False)
 class PlannedRows:
-    """Rows by subject and time, each of which holds from its start until the next one's."""
+    """Rows each of which holds from its start until that of its subject's next one."""
 
     model: Model
     rows: pd.DataFrame
@@ -28,22 +28,20 @@ class PlannedRows:
 
     @classmethod
     def of(cls, model: Model, frame: pd.DataFrame) -> Self:
-        """Sort the rows of a table that has the model's `subject` and `start`."""
+        """Find the subjects of a table that has the model's `subject` and `start`."""
         require_columns(frame, filter(None, (model.subject, model.start)))
         problems = Problems(frame.index)
         subject = read_subjects(column(frame, model.subject), problems)
         start = read_times(column(frame, model.start), problems, model.time_unit)
-        repeated = pd.DataFrame({"subject": subject, "start": start}).duplicated().to_numpy()
+        histories = Histories(subject, start)
+        repeated = histories.follows & ~histories.changes(start)
         problems.add(model.start, repeated, "a subject with two rows of one start", "Keep one.")
-        problems.refuse()
-        order, bounds = sort_rows(subject, start)
-        histories = Histories(np.arange(len(order)), bounds, start[order])
         if model.entry is None:
-            late = np.isin(np.arange(len(order)), order[histories.first]) & (start > 0)
+            late = ~histories.follows & (start > 0)
             advice = "For a delayed entry, pass its column as `entry`."
             problems.add(model.start, late, "a first start above 0", advice, options=["entry"])
-            problems.refuse()
-        return cls(model, frame.iloc[order], histories)
+        problems.refuse()
+        return cls(model, frame, histories)
 
     @property
     def first_rows(self) -> pd.DataFrame:
@@ -52,27 +50,28 @@ class PlannedRows:
 
     def covariates(self, resolved: ResolvedModel) -> Covariates:
         """Return the subjects' covariates, with their changes."""
-        x, own = read_covariates(resolved, self.rows), self.histories
+        x = read_covariates(resolved, self.rows)
         problems = Problems(self.rows.index)
-        check_constant(self.model, x, own, problems)
+        check_constant(self.model, x, self.histories, problems)
         problems.refuse()
-        first = x.take(own.first)
-        return with_changes(first, x, own.order, own.owner, own.start, resolved.timing(first))
+        first = x.take(self.histories.first)
+        return with_changes(first, x, self.histories, None, resolved.timing(first))
 
     def lived(self, outcomes: pd.DataFrame, unended: pd.DataFrame, end: Floats) -> pd.DataFrame:
         """Return the rows that began before each subject's `end`.
 
         The last one gets its subject's `outcomes`, and the others the `unended` form of them.
         """
-        start, owner = self.histories.start, self.histories.owner
-        began = start < end[owner] * (1 - 1e-9)
-        began[self.histories.first] = True
-        start, owner = start[began], owner[began]
+        histories = self.histories
+        began = (histories.start < end[histories.owner] * (1 - 1e-9)) | ~histories.follows
+        kept = histories.order[began[histories.order]]
+        start = histories.start[kept]
+        owner = histories.owner[kept]
         last = np.diff(owner, append=-1) != 0
-        rows = self.rows[began].copy()
+        rows = self.rows.iloc[kept].copy()
         for endpoint in self.model.endpoints:
             for name in endpoint.outcome_columns:
-                final, earlier = (own[name].to_numpy()[owner] for own in (outcomes, unended))
+                final, earlier = (table[name].to_numpy()[owner] for table in (outcomes, unended))
                 rows[name] = np.where(last, final, earlier)
         ending = self.model.endpoints[0 if self.model.layout == "competing" else -1 :]
         for name in (name for endpoint in ending for name in endpoint.time_columns):

@@ -11,7 +11,8 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
-from bayes_surv.core.histories import Histories, read_subjects, sort_rows
+from bayes_surv.core.histories import Histories, read_subjects
+from bayes_surv.core.numbers import distinct
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.audit import Audit
 from bayes_surv.data.calendar_months import CalendarMonths
@@ -89,7 +90,7 @@ def prepare(
     follow_up = read_follow_up(
         found, resolved.follow_up_column or found.frame.attrs.get("follow_up")
     )
-    heads = found.frame.iloc[found.heads] if found.members else found.frame
+    heads = found.frame.iloc[found.heads] if found.histories else found.frame
     if calendar := CalendarMonths.of(heads, found.recording.month):
         follow_up = calendar.count(follow_up)
     subjects = Subjects(
@@ -101,23 +102,19 @@ def prepare(
         follow_up=follow_up,
         intervals=intervals,
         pace=np.full(len(follow_up), sum(resolved.crude_rates)),
-        head=found.heads if found.members else None,
+        head=found.heads if found.histories else None,
     )
     return Prepared(resolved, subjects, found.frame.copy(deep=False), Audit.of(found))
 
 
 def _over_time(found: Inspection) -> Covariates:
     """Return the subjects' covariates, with the changes that their later rows make."""
-    x, members = found.valid_covariates, found.members
-    if members is None:
+    x = found.valid_covariates
+    if found.histories is None:
         return x
-    order = members.histories.order
-    calendar = CalendarMonths.of(found.frame, found.recording.month)
-    start = calendar.count(members.histories.start) if calendar else members.histories.start
     x = replace(x, index=pd.Index(column(found.frame, found.model.subject).array[found.heads]))
-    return with_changes(
-        x, found.covariates, order, members.owner[order], start[order], found.timing
-    )
+    calendar = CalendarMonths.of(found.frame, found.recording.month)
+    return with_changes(x, found.covariates, found.histories, calendar, found.timing)
 
 
 def resolve_on_covariates(
@@ -137,7 +134,7 @@ def resolve_on_covariates(
         require_columns(frame, [model.subject])
         subject = read_subjects(column(frame, model.subject), problems)
         # Which rows a subject has is all that matters here, and not their times.
-        rows = Histories(*sort_rows(subject, np.zeros(len(x))), np.zeros(len(x)))
+        rows = Histories(subject, np.zeros(len(x)))
         coding = replace(coding, dependence=constant_dependence(coding.dependence, x, rows))
     recording = stated_recording(model, x, parameters)
     return ResolvedModel(
@@ -210,6 +207,11 @@ def _resolve(
         encodings = (*encodings[:-1], last)
     follow_up = frame.attrs.get("follow_up")
     follow_up = follow_up if follow_up and find_columns(frame, follow_up) else None
+    changing = tuple(
+        name
+        for name in dict.fromkeys(covariate_columns(model))
+        if found.histories and found.histories.changes(distinct(column(frame, name))[0]).any()
+    )
     resolved = ResolvedModel(
         with_cuts,
         **vars(replace(found.coding, encodings=encodings)),
@@ -228,7 +230,7 @@ def _resolve(
         events=tuple(events),
         period_shares=period_shares,
         stated=model,
-        changing=found.members.changing(frame, covariate_columns(model)) if found.members else (),
+        changing=changing,
         informed_until=informed_until(model, intervals),
     )
     if not any(endpoint.external for endpoint in model.endpoints):

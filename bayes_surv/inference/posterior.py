@@ -11,7 +11,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from bayes_surv.core.arrays import Array, Bools, Floats
-from bayes_surv.data.merging import merged
+from bayes_surv.data.counts import merged
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.convergence import Diagnostics, diagnose

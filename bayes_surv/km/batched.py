@@ -7,8 +7,8 @@ import numpy as np
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.times import WIDEST_TIE, merge_near_ties
+from bayes_surv.km.reader import read_moments
 from bayes_surv.km.risk_table import just_after, sort_exits, still_to_enter
-from bayes_surv.km.sample import read_moments
 
 # Replicates are worked on in blocks of about this many values, which stay in the cache.
 _BLOCK = 2**15

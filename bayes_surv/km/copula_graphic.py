@@ -9,10 +9,11 @@ import numpy as np
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.times import merge_near_ties, read_times
-from bayes_surv.km.curves import Curve, describe
+from bayes_surv.km.curves import StepCurve
 from bayes_surv.km.limits import Limits
+from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
-from bayes_surv.km.sample import Reader, Sample
+from bayes_surv.km.sample import Sample
 from bayes_surv.km.survival import SurvivalCurves
 
 
@@ -21,6 +22,7 @@ def copula_graphic(
     event: Any,
     terminal: Any = None,
     *,
+    data: Any = None,
     tau: float,
     terminal_time: Any = None,
     entry: Any = None,
@@ -61,7 +63,7 @@ def copula_graphic(
     terminal_time : array-like, optional
         When the terminal event happened. Give it if follow-up for the event of interest can stop
         before that: such a row is censored independently.
-    entry, subject, start, by
+    data, entry, subject, start, by
     event_value, censored_value, censored_time, invalid, time_unit, level, limits
         As for `kaplan_meier`. Subjects enter free of both events.
     weights : array-like, optional
@@ -76,24 +78,28 @@ def copula_graphic(
     if not (isinstance(tau, Real) and 0 <= tau < 1):
         raise ModelError(f"`tau` must be at least 0 and below 1; got {tau!r}.")
     terminal_codes = (terminal_value, terminal_censored_value)
-    if terminal is None and any(own is not None for own in (terminal_time, *terminal_codes)):
+    if terminal is None and any(value is not None for value in (terminal_time, *terminal_codes)):
         raise ModelError("`terminal_time` and `terminal_value` need `terminal` too.")
-    columns = {"terminal": terminal, "terminal_time": terminal_time, "entry": entry, "by": by}
-    reader = Reader(
-        time,
+    reader = SampleReader(
+        data,
         invalid,
+        time_unit,
+        time=time,
         event=event,
         censored_time=censored_time,
         weights=weights,
         subject=subject,
         start=start,
-        **columns,
+        terminal=terminal,
+        terminal_time=terminal_time,
+        entry=entry,
+        by=by,
     )
     first = reader.status(event_value, censored_value)
     ended = first == 0 if terminal is None else reader.status(*terminal_codes, "terminal") == 1
     if terminal_time is not None:
-        ended &= _at_the_same_time(reader, first, time_unit)
-    sample = reader.sample(first, time_unit)
+        ended &= _at_the_same_time(reader, first)
+    sample = reader.sample(first)
     interval = Limits(level, limits)
     ended = ended[reader.kept]
     reader.refuse_fractional(sample, "The copula-graphic estimator")
@@ -104,7 +110,7 @@ def copula_graphic(
         either = risk_table(replace(part, event=part.event | ended[rows]))
         survival, std_error = _estimate(risk, either, 2 * tau / (1 - tau))
         curves.append(
-            Curve(label, risk, survival, std_error, *interval.around(survival, std_error))
+            StepCurve(label, risk, survival, std_error, *interval.around(survival, std_error))
         )
     return CopulaGraphic(sample, curves, interval, tau)
 
@@ -112,13 +118,13 @@ def copula_graphic(
 class CopulaGraphic(SurvivalCurves):
     """The result of `copula_graphic`. `hazard` in its table is the crude one, events / at_risk."""
 
-    def __init__(self, sample: Sample, curves: list[Curve], limits: Limits, tau: float) -> None:
+    def __init__(self, sample: Sample, curves: list[StepCurve], limits: Limits, tau: float) -> None:
         super().__init__(sample, curves, limits)
         self.tau = tau
 
     @property
     def title(self) -> str:
-        return f"Copula-graphic estimate, Clayton tau {self.tau:.3g}: {describe(self.sample)}"
+        return f"Copula-graphic estimate, Clayton tau {self.tau:.3g}: {self.sample.describe()}"
 
     @property
     def notes(self) -> list[str]:
@@ -128,15 +134,14 @@ class CopulaGraphic(SurvivalCurves):
         ]
 
 
-def _at_the_same_time(reader: Reader, status: Floats | Bools, time_unit: str | None) -> np.ndarray:
-    own = reader.columns["time"]
+def _at_the_same_time(reader: SampleReader, status: Floats) -> Bools:
+    """Mark the rows whose follow-up ends at the terminal time, and record those that outlast it."""
     terminal = reader.columns["terminal_time"]
-    unit = reader.unit(time_unit)
     first, last = merge_near_ties(
-        reader.exits(status, unit), read_times(terminal, reader.problems, unit)
+        reader.exits(status), read_times(terminal, reader.problems, reader.unit)
     )
     reader.problems.add(
-        own.name,
+        reader.columns["time"].name,
         first > last,
         f"a time later than that of {terminal.name!r}",
         "The terminal event ends follow-up: correct the times, or leave the row out.",
@@ -146,22 +151,22 @@ def _at_the_same_time(reader: Reader, status: Floats | Bools, time_unit: str | N
 
 def _estimate(risk: RiskTable, either: RiskTable, theta: float) -> tuple[Floats, Floats]:
     """Return survival and its standard error. All sums are of logs: P^-theta overflows."""
-    own = risk.hazard
+    hazard = risk.hazard
     with np.errstate(divide="ignore", invalid="ignore"):
-        fall = -np.log1p(-own)
+        fall = -np.log1p(-hazard)
         before = _shifted(either.survival, 1)
         power = -theta * np.log(np.where(before > 0, before, 1))
         step = power + theta * fall + np.log(-np.expm1(-theta * fall))
         total = np.logaddexp(0, _running(step))
         survival = np.exp(-total / theta) if theta else risk.survival
         # Under late entry an event can come after P has reached 0, which makes its term infinite.
-        infinite = (own == 1) | ((before == 0) & (own > 0) & (theta > 0))
+        infinite = (hazard == 1) | ((before == 0) & (hazard > 0) & (theta > 0))
         survival = np.where(np.logical_or.accumulate(infinite), 0, survival)
 
         # The delta method, over each time's multinomial counts. With G the sum in S^-theta and
-        # D = G(t) - G(s), time s adds a^2 Var(own) + 2 a D own / n + D^2 greenwood(either).
+        # D = G(t) - G(s), time s adds a^2 Var(hazard) + 2 a D hazard / n + D^2 greenwood(either).
         a = power + (theta + 1) * fall
-        share = np.log(ratio(own, risk.at_risk))
+        share = np.log(ratio(hazard, risk.at_risk))
         greenwood = _shifted(_running(np.log(ratio(either.hazard, risk.at_risk - either.events))))
         linear = _shifted(_running(step + greenwood))
         cross = _shifted(_running(a + share))

@@ -13,8 +13,9 @@ import pandas as pd
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.result import Result
 from bayes_surv.km.limits import Limits
+from bayes_surv.km.reader import read_moments
 from bayes_surv.km.risk_table import RiskTable, just_after
-from bayes_surv.km.sample import Sample, read_moments
+from bayes_surv.km.sample import Sample
 from bayes_surv.plots import curves as figures
 from bayes_surv.plots.style import finish, literal
 
@@ -26,7 +27,7 @@ FEW = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class StepCurve:
     """One right-continuous step function, with a value at each row of its risk table."""
 
     group: str | None
@@ -49,31 +50,29 @@ class Curves(Result):
     Attributes
     ----------
     table : pandas.DataFrame
-    curves : list of Curve
+    curves : list of StepCurve
         The arrays behind `table`, in its order.
     time_unit : str or None
+    dropped : int
+        How many invalid rows were left out.
     """
 
     #: The column that holds the estimate, and the estimate before the first time.
     quantity: ClassVar[str]
     initial: ClassVar[float]
 
-    def __init__(self, sample: Sample, curves: list[Curve], limits: Limits) -> None:
+    def __init__(self, sample: Sample, curves: list[Any], limits: Limits) -> None:
         self.sample = sample
         self.curves = curves
         self.limits = limits
         self.time_unit = sample.unit
+        self.dropped = sample.dropped
         self.table = self._stack([self._columns(curve) for curve in curves])
 
     @property
     def std_error(self) -> pd.Series:
         """The standard error of the estimate in each row of `table`."""
         return pd.Series(np.concatenate([c.std_error for c in self.curves]), name="std_error")
-
-    @property
-    def dropped(self) -> int:
-        """How many invalid rows were left out."""
-        return self.sample.dropped
 
     @property
     def doubts(self) -> tuple[str, ...]:
@@ -88,7 +87,7 @@ class Curves(Result):
             f"scale.{unit}",
             *self.sample.notes,
             *self.doubts,
-            *self._late_entry_notes(),
+            *self._late_entry_notes()[:FEW],
         ]
 
     def at(self, times: Any, *, extend: bool = False) -> pd.DataFrame:
@@ -105,7 +104,7 @@ class Curves(Result):
         times = read_moments(times, "times", self.time_unit)
         return self._stack([self._look_up(curve, times, extend) for curve in self.curves])
 
-    def _look_up(self, curve: Curve, times: Floats, extend: bool) -> dict[str, np.ndarray]:
+    def _look_up(self, curve: Any, times: Floats, extend: bool) -> dict[str, np.ndarray]:
         row = np.searchsorted(curve.risk.time, just_after(times), "right") - 1
         known = (times <= just_after(curve.risk.end)) | extend | self._complete(curve)
 
@@ -121,11 +120,11 @@ class Curves(Result):
             "upper": pick(curve.upper, self.initial),
         }
 
-    def _complete(self, curve: Curve) -> bool:
+    def _complete(self, curve: StepCurve) -> bool:
         """Tell whether the curve can move no further after the end of follow-up."""
         return False
 
-    def _columns(self, curve: Curve) -> dict[str, np.ndarray]:
+    def _columns(self, curve: Any) -> dict[str, np.ndarray]:
         """Return one curve's rows of `table`."""
         risk = curve.risk
         return {
@@ -142,21 +141,28 @@ class Curves(Result):
 
     def _stack(self, blocks: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
         """Join one block of columns a curve into a table that starts with the curves' labels."""
-        groups = [curve.group for curve in self.curves]
-        return stack(blocks, group=groups, cause=[curve.cause for curve in self.curves])
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        sizes = [len(next(iter(block.values()))) for block in blocks]
+        leading = {}
+        for key in ("group", "cause"):
+            labels = [getattr(curve, key) for curve in self.curves]
+            if labels[0] is not None:
+                codes, names = pd.Index(labels).factorize()
+                leading[key] = pd.Categorical.from_codes(np.repeat(codes, sizes), names)
+        return pd.DataFrame(leading | columns, copy=False)
 
     def _risk_tables(self) -> dict[str | None, RiskTable]:
         return {curve.group: curve.risk for curve in self.curves}
 
     def _late_entry_notes(self) -> list[str]:
-        if self.sample.entry is None:
-            return []
         notes = []
         for group, risk in self._risk_tables().items():
+            if (entry := risk.sample.entry) is None:
+                continue
             left = risk.at_risk - (risk.events + risk.censored)
             emptied = (left <= 0) & (risk.at_risk > 0) & (risk.time < risk.end)
             # Whoever enters at a time is at risk just after it, as in the rows of start-stop data.
-            relieved = np.isin(risk.time, _late_entries(risk.sample))
+            relieved = np.isin(risk.time, entry[(entry > 0) & (risk.sample.weights > 0)])
             rows = np.flatnonzero(emptied & (~relieved | (risk.hazard == 1)))
             if len(rows):
                 time = risk.time[rows[0]]
@@ -168,7 +174,7 @@ class Curves(Result):
                     f"{whose}{what}, before others enter, so the estimate is unreliable from "
                     "there on. Start later, by raising the early entry times."
                 )
-        return notes[:FEW]
+        return notes
 
     def _draw(
         self,
@@ -182,26 +188,34 @@ class Curves(Result):
         **options: Any,
     ) -> Axes:
         """Draw `steps`, with bands and numbers at risk by default where they stay readable."""
-        risks = self._risk_tables()
+        alone = ax is None or not ax.lines
+        if bands is None:
+            bands = len(steps) <= 4
         if at_risk is None:
-            at_risk = len(risks) <= FEW
-        counts = {group or "": risk.at_risk_at for group, risk in risks.items()}
-        return draw_curves(
-            self.sample,
+            at_risk = len(self._risk_tables()) <= FEW
+        if ticks is not None:
+            ticks = np.unique(read_moments(ticks, "ticks", self.time_unit))
+        ax = figures.draw_steps(
             steps,
             ax,
-            bands,
-            ticks,
+            x_label=time_label(self.time_unit),
             y_label=y_label,
-            at_risk=counts if at_risk else {},
+            bands=bands,
+            ticks=ticks,
+            at_risk={curve.group or "": curve.risk.at_risk_at for curve in self.curves if at_risk},
             **options,
         )
+        legend = ax.get_legend()
+        # A legend that several results share has no one grouping column.
+        if self.sample.by and alone and legend:
+            legend.set_title(literal(self.sample.by))
+        return finish(ax)
 
     @cached_property
     def _few_marks(self) -> bool:
         return sum(int(np.count_nonzero(curve.risk.censored)) for curve in self.curves) <= 600
 
-    def _steps(self, curve: Curve, censoring: bool | None = False) -> figures.Steps:
+    def _steps(self, curve: Any, censoring: bool | None = False) -> figures.Steps:
         """Return a curve from time 0 on, with marks by default where they can be told apart."""
         marked = (curve.risk.censored > 0) & (self._few_marks if censoring is None else censoring)
         value, lower, upper = (
@@ -212,65 +226,6 @@ class Curves(Result):
         )
 
 
-def stack(blocks: Sequence[Mapping[str, Any]], **labels: Sequence[str | None]) -> pd.DataFrame:
-    """Join blocks of columns into a table, after those of their `labels` that are not None."""
-    columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    sizes = [len(next(iter(block.values()))) for block in blocks]
-    leading = {}
-    for key, own in labels.items():
-        if own[0] is not None:
-            codes, names = pd.Index(own).factorize()
-            leading[key] = pd.Categorical.from_codes(np.repeat(codes, sizes), names)
-    return pd.DataFrame(leading | columns, copy=False)
-
-
-def draw_curves(
-    sample: Sample,
-    steps: Sequence[figures.Steps],
-    ax: Axes | None,
-    bands: bool | None,
-    ticks: Any,
-    **options: Any,
-) -> Axes:
-    """Draw the curves of `sample`, with its unit on the axis and its grouping in the legend."""
-    alone = ax is None or not ax.lines
-    if bands is None:
-        bands = len(steps) <= 4
-    if ticks is not None:
-        ticks = np.unique(read_moments(ticks, "ticks", sample.unit))
-    x_label = time_label(sample.unit)
-    ax = figures.draw_steps(steps, ax, x_label=x_label, bands=bands, ticks=ticks, **options)
-    legend = ax.get_legend()
-    # A legend that several results share has no one grouping column.
-    if sample.by and alone and legend:
-        legend.set_title(literal(sample.by))
-    return finish(ax)
-
-
-def _late_entries(sample: Sample) -> Floats:
-    if sample.entry is None:
-        return np.empty(0)
-    entry = sample.entry if sample.weight is None else sample.entry[sample.weight > 0]
-    return entry[entry > 0]
-
-
 def time_label(unit: str | None) -> str:
     """Return the label of a time axis."""
     return f"Time ({unit})" if unit else "Time"
-
-
-def describe(sample: Sample) -> str:
-    """Count the subjects and events for a title. Fractional weights are not applied."""
-    rows = len(sample.time)
-    events = int(sample.event.sum())
-    noun = "weighted row" if sample.fractional else "subject"
-    by = f", by {sample.by}" if sample.by else ""
-    if sample.weight is not None and not sample.fractional:
-        rows = int(sample.weight.sum())
-        events = int(sample.weight @ sample.event)
-    return f"{counted(rows, noun)}, {counted(events, 'event')}{by}"
-
-
-def counted(number: int, noun: str) -> str:
-    """Return a number with its noun, in the plural unless it is 1."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

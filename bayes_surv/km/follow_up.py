@@ -12,11 +12,12 @@ from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.numbers import FILL_IN, read_numbers
 from bayes_surv.core.times import holds_dates, unit_name
-from bayes_surv.km.curves import describe, time_label
+from bayes_surv.km.curves import time_label
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
+from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import RiskTable, risk_table
-from bayes_surv.km.sample import Reader, Sample
+from bayes_surv.km.sample import Sample
 from bayes_surv.plots.follow_up import draw_follow_up
 from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.months import time_to_days
@@ -29,6 +30,7 @@ def reverse_kaplan_meier(
     time: Any,
     event: Any,
     *,
+    data: Any = None,
     entry: Any = None,
     subject: Any = None,
     start: Any = None,
@@ -47,7 +49,7 @@ def reverse_kaplan_meier(
 
     Parameters
     ----------
-    time, event, entry, subject, start, weights, by
+    time, event, data, entry, subject, start, weights, by
     event_value, censored_value, censored_time, invalid, time_unit, level, limits
         As for `kaplan_meier`; `event` is the real event, not its opposite.
     events_first : bool
@@ -60,9 +62,11 @@ def reverse_kaplan_meier(
     ReverseKaplanMeier
         In its table, `events` counts the censorings and `censored` the events.
     """
-    reader = Reader(
-        time,
+    reader = SampleReader(
+        data,
         invalid,
+        time_unit,
+        time=time,
         event=event,
         censored_time=censored_time,
         entry=entry,
@@ -71,7 +75,7 @@ def reverse_kaplan_meier(
         subject=subject,
         start=start,
     )
-    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
+    sample = reader.sample(reader.status(event_value, censored_value))
     sample = replace(sample, event=~sample.event)
     if events_first:
         reader.refuse_fractional(sample, "`events_first`")
@@ -90,7 +94,7 @@ class ReverseKaplanMeier(KaplanMeier):
     @property
     def title(self) -> str:
         actual = replace(self.sample, event=~self.sample.event)
-        return f"Reverse Kaplan-Meier estimate of follow-up: {describe(actual)}"
+        return f"Reverse Kaplan-Meier estimate of follow-up: {actual.describe()}"
 
     @property
     def notes(self) -> list[str]:
@@ -118,6 +122,7 @@ def plot_follow_up(
     time: Any,
     event: Any,
     *,
+    data: Any = None,
     start: Any = None,
     subject: Any = None,
     origin: Any = None,
@@ -135,7 +140,7 @@ def plot_follow_up(
 
     Parameters
     ----------
-    time, event, entry, by, event_value, censored_value, censored_time, time_unit
+    time, event, data, entry, by, event_value, censored_value, censored_time, time_unit
         As for `kaplan_meier`. A line begins at its `entry`.
     subject, start : array-like, optional
         Together, as for `kaplan_meier`. Without `subject`, `start` stands for `origin`.
@@ -155,8 +160,11 @@ def plot_follow_up(
     if subject is None and origin is None:
         origin = start
         start = None
-    reader = Reader(
-        time,
+    reader = SampleReader(
+        data,
+        None,
+        time_unit,
+        time=time,
         event=event,
         censored_time=censored_time,
         subject=subject,
@@ -167,13 +175,13 @@ def plot_follow_up(
         labels=labels,
     )
     origin = None if origin is None else _read_origin(reader)
-    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
+    sample = reader.sample(reader.status(event_value, censored_value))
     origin = None if origin is None else origin[reader.kept]
     begin = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
     end = sample.time
     x_label = time_label(sample.unit)
     if origin is not None and origin.dtype.kind == "M":
-        if not sample.unit and getattr(time, "attrs", {}).get("time_unit", "days") != "days":
+        if not sample.unit and reader.attrs.get("time_unit", "days") != "days":
             raise DataError("The times may no longer be in their table's unit: pass `time_unit`.")
         began = origin.astype("M8[s]").astype(float)
         days = time_to_days(np.array([begin, end]), began, unit_name(sample.unit or "days"))
@@ -197,7 +205,7 @@ def plot_follow_up(
     )
 
 
-def _read_origin(reader: Reader) -> np.ndarray:
+def _read_origin(reader: SampleReader) -> np.ndarray:
     series = reader.columns["origin"]
     if not holds_dates(series):
         return read_numbers(series, reader.problems)

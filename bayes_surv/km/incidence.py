@@ -10,14 +10,15 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import DataError, did_you_mean
-from bayes_surv.core.labels import label_text, match_labels, read_labels
+from bayes_surv.core.labels import find_label, label_text, match_labels, read_labels
 from bayes_surv.core.numbers import FILL_IN, is_placeholder
 from bayes_surv.core.problems import listing
 from bayes_surv.km import influence
-from bayes_surv.km.curves import Curve, Curves, describe
+from bayes_surv.km.curves import Curves, StepCurve
 from bayes_surv.km.limits import Limits
+from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
-from bayes_surv.km.sample import Reader, Sample
+from bayes_surv.km.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,6 +31,7 @@ def aalen_johansen(
     time: Any,
     cause: Any,
     *,
+    data: Any = None,
     censored_value: object = None,
     censored_time: Any = None,
     invalid: str = "refuse",
@@ -62,7 +64,7 @@ def aalen_johansen(
     censored_value : optional
         The value of `cause` that marks censoring, or a list of them, if it is not 0. Pass `[]` if
         nobody is censored.
-    censored_time, invalid, entry, subject, start, weights, by, time_unit, level, limits
+    data, censored_time, invalid, entry, subject, start, weights, by, time_unit, level, limits
         As for `kaplan_meier`.
     robust : bool, optional
         Treat the weights as sampling weights, and not as counts of identical rows. The default is
@@ -72,9 +74,11 @@ def aalen_johansen(
     -------
     AalenJohansen
     """
-    reader = Reader(
-        time,
+    reader = SampleReader(
+        data,
         invalid,
+        time_unit,
+        time=time,
         censored_time=censored_time,
         cause=cause,
         entry=entry,
@@ -84,7 +88,7 @@ def aalen_johansen(
         start=start,
     )
     status, codes, names = _read_causes(reader, censored_value)
-    sample = reader.sample(status, time_unit)
+    sample = reader.sample(status)
     interval = Limits(level, limits)
     codes = codes[reader.kept]
     robust = sample.fractional if robust is None else robust
@@ -96,11 +100,11 @@ def aalen_johansen(
         )
     curves = []
     events = []
-    for label, own, risk in groups:
+    for label, causes, risk in groups:
         for code, name in enumerate(names):
-            count, value, std_error = _incidence(risk, own == code, robust)
+            count, value, std_error = _incidence(risk, causes == code, robust)
             curves.append(
-                Curve(label, risk, value, std_error, *interval.around(value, std_error), name)
+                StepCurve(label, risk, value, std_error, *interval.around(value, std_error), name)
             )
             events.append(count)
     return AalenJohansen(sample, curves, interval, np.concatenate(events))
@@ -122,7 +126,7 @@ class AalenJohansen(Curves):
     initial = 0.0
 
     def __init__(
-        self, sample: Sample, curves: list[Curve], limits: Limits, events: np.ndarray
+        self, sample: Sample, curves: list[StepCurve], limits: Limits, events: np.ndarray
     ) -> None:
         super().__init__(sample, curves, limits)
         self.table["events"] = events
@@ -135,7 +139,7 @@ class AalenJohansen(Curves):
 
     @property
     def title(self) -> str:
-        return f"Aalen-Johansen cumulative incidence: {describe(self.sample)}"
+        return f"Aalen-Johansen cumulative incidence: {self.sample.describe()}"
 
     def plot(
         self,
@@ -155,7 +159,7 @@ class AalenJohansen(Curves):
         causes = self.causes
         y_label = "Cumulative incidence"
         if cause is not None:
-            found = match_labels(pd.Categorical([label_text(cause)]), causes)[0]
+            found = find_label(cause, causes)
             if found < 0:
                 raise DataError(f"There is no cause {cause!r}. {did_you_mean(cause, causes)}")
             y_label = f"Cumulative incidence of {causes[found]}"
@@ -167,16 +171,16 @@ class AalenJohansen(Curves):
             ax, steps, y_label, bands=bands, at_risk=at_risk, ticks=ticks, label=label
         )
 
-    def _complete(self, curve: Curve) -> bool:
+    def _complete(self, curve: StepCurve) -> bool:
         return bool(curve.risk.survival[-1] == 0)
 
-    def _columns(self, curve: Curve) -> dict[str, np.ndarray]:
+    def _columns(self, curve: StepCurve) -> dict[str, np.ndarray]:
         return super()._columns(curve) | {"event_free": curve.risk.survival}
 
 
-def _read_causes(reader: Reader, censored_value: object) -> tuple[Floats, Ints, list[str]]:
+def _read_causes(reader: SampleReader, censored_value: object) -> tuple[Floats, Ints, list[str]]:
     """Return each subject's status and cause (-1 for censoring), and the causes' labels."""
-    series = reader.column("cause")
+    series = reader.columns["cause"]
     labels = read_labels(series.astype(int) if series.dtype == bool else series, reader.problems)
     seen = labels.categories.tolist()
     given = 0 if censored_value is None else censored_value
@@ -204,20 +208,20 @@ def _read_causes(reader: Reader, censored_value: object) -> tuple[Floats, Ints, 
     return np.where(missing, np.nan, codes >= 0), codes, labels.categories[is_cause].tolist()
 
 
-def _incidence(risk: RiskTable, own: Bools, robust: bool) -> tuple[np.ndarray, Floats, Floats]:
-    """Return the events, the incidence and its standard error for the cause of the rows `own`."""
-    weight = own if risk.sample.weight is None else own * risk.sample.weight
+def _incidence(risk: RiskTable, of_cause: Bools, robust: bool) -> tuple[np.ndarray, Floats, Floats]:
+    """Return the events, the incidence and its standard error for the rows `of_cause`."""
+    weight = of_cause * risk.sample.weights
     events = np.bincount(risk.exit_row, weight, len(risk.time)).astype(risk.events.dtype)
     share = ratio(np.r_[1, risk.survival[:-1]], risk.at_risk)
     value = np.minimum(np.cumsum(share * events), 1)
 
     # A subject moves F(t) through the cause's own hazard, and through each log(1 - hazard(s)),
     # which scales F(t) - F(s). Splitting that difference gives the influence as A(t) - F(t) B(t).
-    slope = ratio(np.ones(len(value)), risk.at_risk - risk.events)
-    b = influence.of_hazards(risk, slope)
-    scaled = influence.of_hazards(risk, slope * value)
+    b = influence.of_hazards(risk, risk.per_survivor)
+    scaled = influence.of_hazards(risk, risk.per_survivor * value)
     a = influence.Influence(
-        scaled.jump + share[risk.exit_row] * own, scaled.rate + share * ratio(events, risk.at_risk)
+        scaled.jump + share[risk.exit_row] * of_cause,
+        scaled.rate + share * ratio(events, risk.at_risk),
     )
     aa, ab, bb = (influence.covariance(risk, *pair, robust) for pair in [(a, a), (a, b), (b, b)])
     squares = aa + value**2 * bb

@@ -23,12 +23,12 @@ class Influence(NamedTuple):
     rate: Floats
 
 
-def of_hazards(risk: RiskTable, slope: Floats) -> Influence:
-    """Return the influence on the running sum of slope(s) * at_risk(s) * hazard(s).
+def of_hazards(risk: RiskTable, factor: Floats) -> Influence:
+    """Return the influence on the running sum of factor(s) * at_risk(s) * hazard(s).
 
-    With at_risk held fixed, a subject moves each term by slope * (event - hazard).
+    With at_risk held fixed, a subject moves each term by factor * (event - hazard).
     """
-    return Influence(slope[risk.exit_row] * risk.sample.event, slope * risk.hazard)
+    return Influence(factor[risk.exit_row] * risk.sample.event, factor * risk.hazard)
 
 
 def covariance(risk: RiskTable, one: Influence, other: Influence, robust: bool) -> Floats:
@@ -39,7 +39,7 @@ def covariance(risk: RiskTable, one: Influence, other: Influence, robust: bool) 
     first = risk.entry_row
     last = risk.exit_row
     rows = len(risk.time)
-    weight = np.ones(len(last)) if risk.sample.weight is None else risk.sample.weight
+    weight = risk.sample.weights
     mass = weight**2 if robust else weight
     u, v = (np.r_[0, np.cumsum(influence.rate)] for influence in (one, other))
     u_entry = u[first]
@@ -62,7 +62,7 @@ def covariance(risk: RiskTable, one: Influence, other: Influence, robust: bool) 
     return np.where(np.abs(total) > 1e-13 * size, total, 0)
 
 
-def variance(risk: RiskTable, slope: Floats, robust: bool) -> Floats:
+def variance(risk: RiskTable, factor: Floats, robust: bool) -> Floats:
     """Return the variance of the running sum that `of_hazards` describes, at each row."""
-    influence = of_hazards(risk, slope)
+    influence = of_hazards(risk, factor)
     return np.maximum(covariance(risk, influence, influence, robust), 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.km.interval_hazards import Cells, maximise, undecided, variance
+from bayes_surv.km.interval_hazards import IntervalLikelihood, maximise, undecided, variance
 from bayes_surv.km.risk_table import sum_at_risk
 from bayes_surv.km.sample import Sample
 
@@ -16,6 +16,7 @@ class Falls:
 
     Attributes
     ----------
+    group : str or None
     left, right : ndarray
     survival, std_error : ndarray
         At `right`.
@@ -27,6 +28,7 @@ class Falls:
         Whether the time of every event is known exactly.
     """
 
+    group: str | None
     left: Floats
     right: Floats
     survival: Floats
@@ -34,11 +36,12 @@ class Falls:
     end: float
     deserted: float | None
     exact: bool
+    cause = None
 
 
-def estimate(sample: Sample) -> Falls:
-    """Return the curve of greatest likelihood for a sample, ignoring its groups."""
-    weight = np.ones(len(sample.time)) if sample.weight is None else sample.weight
+def estimate(group: str | None, sample: Sample) -> Falls:
+    """Return the curve of greatest likelihood for the `sample` of one `group`."""
+    weight = sample.weights
     times, entry, lower, upper = _positions(sample, weight > 0)
     weight = weight[weight > 0]
     left, right = _innermost(lower, np.r_[upper, entry])
@@ -55,7 +58,7 @@ def estimate(sample: Sample) -> Falls:
     last = fatal[0] if len(fatal) else len(left)
     earlier = event & (stop <= last)
     kept = sum_at_risk(start[earlier], stop[earlier], None, len(left)) > 0
-    cells = Cells(survivors, start[earlier], stop[earlier], weight[earlier]).only(kept)
+    cells = IntervalLikelihood(survivors, start[earlier], stop[earlier], weight[earlier]).only(kept)
     a = maximise(cells)
     possible, floating = undecided(cells, a)
     H = np.cumsum(a)[possible]
@@ -83,7 +86,7 @@ def estimate(sample: Sample) -> Falls:
     std_error = survival * np.sqrt(H_variance[rows])
     exact = bool((lower // 2 == upper // 2)[event].all())
     opens = opens[first[:-1][falls]]
-    return Falls(opens, closes[rows], survival, std_error, float(end), deserted, exact)
+    return Falls(group, opens, closes[rows], survival, std_error, float(end), deserted, exact)
 
 
 def _positions(sample: Sample, rows: Bools) -> tuple[Floats, Ints, Ints, Ints]:

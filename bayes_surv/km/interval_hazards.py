@@ -18,16 +18,16 @@ from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import DataError
 from bayes_surv.km.risk_table import sum_at_risk
 
-# How far a slope, as a share of its cell's survivors, may be from the Kuhn-Tucker conditions.
+# How far a gradient, as a share of its cell's survivors, may be from the Kuhn-Tucker conditions.
 _TOLERANCE = 1e-9
-# A slope, or a hazard's effect on it, below this share cannot be told from 0.
+# A gradient, or a hazard's effect on it, below this share cannot be told from 0.
 _NEGLIGIBLE = 1e-6
 _MOST_ROUNDS = 500
 _MOST_KNOTS = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class IntervalLikelihood:
     """The counts in the likelihood.
 
     Attributes
@@ -66,8 +66,8 @@ class Cells:
         """Sum the intervals' `values` over those that hold each cell."""
         return sum_at_risk(self.start, self.stop, values, len(self.survivors))
 
-    def slopes(self, a: Floats) -> tuple[Floats, Floats]:
-        """Return the slope of log L in each cell, and the curvature of each interval's term."""
+    def derivatives(self, a: Floats) -> tuple[Floats, Floats]:
+        """Return the gradient of log L in each cell, and the curvature of each interval's term."""
         odds = _odds_of_surviving(self.by_interval(a))
         return self.by_cell(self.weight * odds) - self.survivors, self.weight * odds * (1 + odds)
 
@@ -87,7 +87,7 @@ class Cells:
         return scipy.sparse.csgraph.laplacian(links + links.T).tocsr()
 
 
-def maximise(cells: Cells) -> Floats:
+def maximise(cells: IntervalLikelihood) -> Floats:
     """Return the hazard a of each cell.
 
     Each round takes a step of the iterative convex minorant algorithm, which finds the cells that
@@ -100,11 +100,11 @@ def maximise(cells: Cells) -> Floats:
     later = cells.by_cell(cells.weight) - events
     a = np.log1p(events / (cells.survivors + later / 2))
     for _ in range(_MOST_ROUNDS):
-        slope, curvature = cells.slopes(a)
-        violation = np.where(a > 0, abs(slope), slope) / cells.survivors
+        gradient, curvature = cells.derivatives(a)
+        violation = np.where(a > 0, abs(gradient), gradient) / cells.survivors
         if violation.max() < _TOLERANCE:
             return np.where(a * cells.by_cell(curvature) > _NEGLIGIBLE * cells.survivors, a, 0)
-        a = _climb(cells, a, _minorant_step(cells, a, slope, curvature))
+        a = _climb(cells, a, _minorant_step(cells, a, gradient, curvature))
         active = a > 0
         support = cells.only(active)
         a[active] = _climb(support, a[active], _newton_step(support, a[active]))
@@ -113,20 +113,21 @@ def maximise(cells: Cells) -> Floats:
     )
 
 
-def undecided(cells: Cells, a: Floats) -> tuple[Bools, Bools]:
+def undecided(cells: IntervalLikelihood, a: Floats) -> tuple[Bools, Bools]:
     """Return the cells that may have a hazard at a maximum, and those after which H is not unique.
 
     Only delayed entry gives the latter: where no chain of intervals leads back to time 0, H can
     shift at no cost to the likelihood.
     """
-    slope, _ = cells.slopes(a)
-    possible = (a > 0) | (slope > -_NEGLIGIBLE * cells.survivors)
-    own = cells.only(possible)
-    _, part = scipy.sparse.csgraph.connected_components(own.information(own.weight))
+    gradient, _ = cells.derivatives(a)
+    possible = (a > 0) | (gradient > -_NEGLIGIBLE * cells.survivors)
+    support = cells.only(possible)
+    links = support.information(support.weight)
+    _, part = scipy.sparse.csgraph.connected_components(links)
     return possible, part[1:] != part[0]
 
 
-def variance(cells: Cells, a: Floats) -> Floats:
+def variance(cells: IntervalLikelihood, a: Floats) -> Floats:
     """Return the variance of H after each cell: the inverse of the observed information.
 
     Cells without a hazard are held at 0. Past `_MOST_KNOTS` cells, the matrix is inverted at that
@@ -136,11 +137,11 @@ def variance(cells: Cells, a: Floats) -> Floats:
     if not active.any():
         return np.zeros(len(a))
     support = cells.only(active)
-    _, curvature = support.slopes(a[active])
-    own = support.by_cell(curvature)
+    _, curvature = support.derivatives(a[active])
+    precision = support.by_cell(curvature)
     information = support.information(curvature)
-    scale: Floats = np.r_[0, np.cumsum(1 / own)]
-    chosen = np.linspace(0, len(own), min(len(scale), _MOST_KNOTS)).round().astype(int)
+    scale: Floats = np.r_[0, np.cumsum(1 / precision)]
+    chosen = np.linspace(0, len(precision), min(len(scale), _MOST_KNOTS)).round().astype(int)
     knots: Floats = scale[chosen]
     basis = scipy.interpolate.BSpline.design_matrix(scale, np.r_[0, knots, knots[-1]], 1)
     coarse = (basis.T @ information @ basis).toarray()[1:, 1:]
@@ -150,7 +151,7 @@ def variance(cells: Cells, a: Floats) -> Floats:
     if len(knots) < len(scale):
         # Interpolation misses how freely hazard moves between two cells that intervals share.
         alone = np.maximum(information.diagonal()[1:], 1e-14)
-        result[1:] += 1 / alone - 1 / (own + np.r_[own[1:], 0])
+        result[1:] += 1 / alone - 1 / (precision + np.r_[precision[1:], 0])
     return result[np.cumsum(active)]
 
 
@@ -158,7 +159,9 @@ def _odds_of_surviving(H: Floats) -> Floats:
     return np.exp(-H) / -np.expm1(-H)
 
 
-def _minorant_step(cells: Cells, a: Floats, slope: Floats, curvature: Floats) -> Floats:
+def _minorant_step(
+    cells: IntervalLikelihood, a: Floats, gradient: Floats, curvature: Floats
+) -> Floats:
     """Return Newton's step in H with a diagonal Hessian, projected so that H never falls."""
     edges = len(a) + 1
     diagonal = np.bincount(cells.start, curvature, edges) + np.bincount(
@@ -166,27 +169,27 @@ def _minorant_step(cells: Cells, a: Floats, slope: Floats, curvature: Floats) ->
     )
     # With delayed entry, log L can be linear in H at an edge.
     diagonal = diagonal[1:] + 1e-3 * cells.survivors
-    target = np.cumsum(a) - np.diff(slope, append=0) / diagonal
+    target = np.cumsum(a) - np.diff(gradient, append=0) / diagonal
     H = np.maximum(scipy.optimize.isotonic_regression(target, weights=diagonal).x, 0)
     return np.diff(H, prepend=0) - a
 
 
-def _newton_step(cells: Cells, a: Floats) -> Floats:
+def _newton_step(cells: IntervalLikelihood, a: Floats) -> Floats:
     """Return Newton's step by conjugate gradients, which need no matrix."""
-    slope, curvature = cells.slopes(a)
+    gradient, curvature = cells.derivatives(a)
     # A cell that is falling fast for its size gets a shorter step, and so stays near its bound.
-    damping = abs(slope) / a
+    damping = abs(gradient) / a
     shape = (len(a), len(a))
     hessian = scipy.sparse.linalg.LinearOperator(
         shape, lambda v: cells.by_cell(curvature * cells.by_interval(v)) + damping * v, dtype=float
     )
     scaling = scipy.sparse.diags_array(1 / (cells.by_cell(curvature) + damping))
     with np.errstate(all="ignore"):
-        step, _ = scipy.sparse.linalg.cg(hessian, slope, rtol=1e-4, maxiter=50, M=scaling)
+        step, _ = scipy.sparse.linalg.cg(hessian, gradient, rtol=1e-4, maxiter=50, M=scaling)
     return np.nan_to_num(step)
 
 
-def _climb(cells: Cells, a: Floats, step: Floats) -> Floats:
+def _climb(cells: IntervalLikelihood, a: Floats, step: Floats) -> Floats:
     """Return `a` moved by `step`, halved until the likelihood rises, and kept from below 0."""
     for _ in range(30):
         allowed = np.maximum(step, -a)

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.km import influence
-from bayes_surv.km.curves import Curve, describe
+from bayes_surv.km.curves import StepCurve
 from bayes_surv.km.limits import Limits
-from bayes_surv.km.risk_table import RiskTable, just_after, ratio, risk_table
-from bayes_surv.km.sample import Reader, Sample, read_moment, read_moments
+from bayes_surv.km.reader import SampleReader, read_moment, read_moments
+from bayes_surv.km.risk_table import RiskTable, just_after, risk_table
+from bayes_surv.km.sample import Sample
 from bayes_surv.km.survival import SurvivalCurves
 
 
@@ -18,6 +20,7 @@ def kaplan_meier(
     time: Any,
     event: Any,
     *,
+    data: Any = None,
     entry: Any = None,
     subject: Any = None,
     start: Any = None,
@@ -45,6 +48,8 @@ def kaplan_meier(
         Time to the event or to censoring: numbers in any unit, or timedeltas.
     event : array-like
         1 or True for an event, 0 or False for censoring.
+    data : DataFrame, optional
+        A pandas, Polars or Arrow table. Any array-like may then be the name of one of its columns.
     entry : array-like, optional
         Delayed entry: a subject is at risk for entry < t <= time. 0 means from the start.
     subject, start : array-like, optional
@@ -81,9 +86,11 @@ def kaplan_meier(
     DataError
         For missing, negative or ambiguous input.
     """
-    reader = Reader(
-        time,
+    reader = SampleReader(
+        data,
         invalid,
+        time_unit,
+        time=time,
         event=event,
         censored_time=censored_time,
         entry=entry,
@@ -92,7 +99,7 @@ def kaplan_meier(
         subject=subject,
         start=start,
     )
-    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
+    sample = reader.sample(reader.status(event_value, censored_value))
     return KaplanMeier(sample, Limits(level, limits), robust)
 
 
@@ -109,7 +116,7 @@ class KaplanMeier(SurvivalCurves):
 
     @property
     def title(self) -> str:
-        return f"Kaplan-Meier estimate: {describe(self.sample)}"
+        return f"Kaplan-Meier estimate: {self.sample.describe()}"
 
     @property
     def notes(self) -> list[str]:
@@ -201,21 +208,21 @@ class KaplanMeier(SurvivalCurves):
         return self._stack(blocks)
 
 
-def product_limit(group: str | None, risk: RiskTable, limits: Limits, robust: bool) -> Curve:
+def product_limit(group: str | None, risk: RiskTable, limits: Limits, robust: bool) -> StepCurve:
     """Return the Kaplan-Meier curve of one risk table."""
     survival = risk.survival
     std_error = survival * np.sqrt(_log_variance(risk, 1.0, robust))
     if not robust:
         std_error[survival == 0] = np.nan  # Greenwood's sum is infinite there
-    return Curve(group, risk, survival, std_error, *limits.around(survival, std_error))
+    return StepCurve(group, risk, survival, std_error, *limits.around(survival, std_error))
 
 
-def _log_variance(risk: RiskTable, factor: np.ndarray | float, robust: bool) -> np.ndarray:
+def _log_variance(risk: RiskTable, factor: np.ndarray | float, robust: bool) -> Floats:
     """Return the variance of the running sum of factor * log(1 - hazard)."""
-    slope = factor * ratio(np.ones(len(risk.time)), risk.at_risk - risk.events)
+    gradient = factor * risk.per_survivor
     if robust:
-        return influence.variance(risk, slope, robust)
-    return np.cumsum(factor * slope * risk.hazard)
+        return influence.variance(risk, gradient, robust)
+    return np.cumsum(factor * gradient * risk.hazard)
 
 
 def _area(

@@ -13,11 +13,13 @@ from scipy.special import chdtrc
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import read_labels
+from bayes_surv.core.problems import counted
 from bayes_surv.core.result import Result
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
+from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import RiskTable, ratio, risk_table, sum_at_risk
-from bayes_surv.km.sample import Reader, Sample
+from bayes_surv.km.sample import Sample
 from bayes_surv.plots.curves import add_caption
 
 if TYPE_CHECKING:
@@ -27,15 +29,12 @@ if TYPE_CHECKING:
 _MOST_GROUPS = 2000
 
 
-class _MovingReader(Reader):
-    takes_changes = True
-
-
 def logrank(
     time: Any,
     event: Any,
     by: Any,
     *,
+    data: Any = None,
     strata: Any = None,
     entry: Any = None,
     subject: Any = None,
@@ -57,7 +56,7 @@ def logrank(
 
     Parameters
     ----------
-    time, event, by, entry, event_value, censored_value, censored_time, invalid, time_unit
+    time, event, by, data, entry, event_value, censored_value, censored_time, invalid, time_unit
         As for `kaplan_meier`.
     subject, start : array-like, optional
         Also as for `kaplan_meier`, but a subject may change its group or stratum. It then counts
@@ -76,9 +75,11 @@ def logrank(
     """
     if not all(isinstance(power, Real) and 0 <= power < np.inf for power in (rho, gamma)):
         raise ModelError(f"`rho` and `gamma` must be 0 or more; got {rho!r} and {gamma!r}.")
-    reader = _MovingReader(
-        time,
+    reader = SampleReader(
+        data,
         invalid,
+        time_unit,
+        time=time,
         event=event,
         censored_time=censored_time,
         by=by,
@@ -89,7 +90,7 @@ def logrank(
         start=start,
     )
     stratum = None if strata is None else read_labels(reader.columns["strata"], reader.problems)
-    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
+    sample = reader.sample(reader.status(event_value, censored_value), moving=True)
     if stratum is not None:
         stratum = stratum[reader.kept].remove_unused_categories()
     reader.refuse_fractional(sample, "The log-rank test")
@@ -150,10 +151,9 @@ class LogRank(Result):
     def title(self) -> str:
         if not self.df:
             return "Log-rank test: the groups cannot be compared"
-        degrees = "degrees" if self.df > 1 else "degree"
         return (
             f"Log-rank test: chi-squared {self.statistic:.4g} on "
-            f"{self.df} {degrees} of freedom, {_p_text(self.p_value)}"
+            f"{counted(self.df, 'degree')} of freedom, {_p_text(self.p_value)}"
         )
 
     @property
@@ -186,10 +186,12 @@ class LogRank(Result):
         return add_caption(ax, f"{name.capitalize()} {_p_text(self.p_value)}")
 
 
-def groups_to_compare(reader: Reader, sample: Sample) -> pd.Categorical:
+def groups_to_compare(reader: SampleReader, sample: Sample) -> pd.Categorical:
     """Return the groups of `sample`, and refuse fewer than two."""
-    name = reader.column("by").name
-    if sample.group is None or len(sample.group.categories) < 2:
+    if sample.group is None:
+        raise DataError("`by` must hold one value per subject; got None.")
+    if len(sample.group.categories) < 2:
+        name = reader.columns["by"].name
         raise DataError(f"Column {name!r} has only one group. A comparison needs two or more.")
     return sample.group
 
@@ -198,7 +200,7 @@ def _count_subjects(sample: Sample, group: pd.Categorical) -> np.ndarray:
     if sample.subject is None:
         return np.bincount(group.codes, sample.weight)
     first = ~pd.MultiIndex.from_arrays([sample.subject, group.codes]).duplicated()
-    return np.bincount(group.codes, first if sample.weight is None else first * sample.weight)
+    return np.bincount(group.codes, first * sample.weights)
 
 
 def _p_text(p: float) -> str:
@@ -229,7 +231,7 @@ def _moments(risk: RiskTable, group: Ints, stress: Floats) -> tuple[Floats, Floa
     """Return the observed and expected events and their covariance, in O(n + k^2) memory."""
     sample = risk.sample
     count = group.max() + 1
-    weight = np.ones(len(group)) if sample.weight is None else sample.weight
+    weight = sample.weights
     first = risk.entry_row
     after = risk.exit_row + 1
     at_risk = risk.at_risk.astype(float)
@@ -241,8 +243,8 @@ def _moments(risk: RiskTable, group: Ints, stress: Floats) -> tuple[Floats, Floa
     spread = stress**2 * risk.hazard * ratio(at_risk - risk.events, at_risk * (at_risk - 1))
     covariance = np.empty((count, count))
     for column in range(count):
-        own = group == column
-        members = sum_at_risk(first[own], after[own], weight[own], len(at_risk))
+        rows = group == column
+        members = sum_at_risk(first[rows], after[rows], weight[rows], len(at_risk))
         covariance[column] = -while_at_risk(spread * members)
     # Rows sum to 0. A diagonal built so is exactly 0 for a group that never meets another.
     np.fill_diagonal(covariance, 0)
@@ -253,7 +255,7 @@ def _moments(risk: RiskTable, group: Ints, stress: Floats) -> tuple[Floats, Floa
 
 def _quadratic_form(excess: Floats, covariance: Floats) -> tuple[float, int]:
     """Return excess' V^- excess and the rank of V, judged on the scale of correlations."""
-    scale = ratio(np.ones(len(excess)), np.sqrt(np.diag(covariance)))
+    scale = ratio(1, np.sqrt(np.diag(covariance)))
     values, vectors = np.linalg.eigh(covariance * np.outer(scale, scale))
     kept = values > 1e-10
     return float(np.sum(((excess * scale) @ vectors[:, kept]) ** 2 / values[kept])), int(kept.sum())

@@ -8,10 +8,10 @@ import numpy as np
 
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.km import influence
-from bayes_surv.km.curves import Curve, Curves, describe
+from bayes_surv.km.curves import Curves, StepCurve
 from bayes_surv.km.limits import Limits
+from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
-from bayes_surv.km.sample import Reader
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,6 +21,7 @@ def nelson_aalen(
     time: Any,
     event: Any,
     *,
+    data: Any = None,
     entry: Any = None,
     subject: Any = None,
     start: Any = None,
@@ -42,7 +43,7 @@ def nelson_aalen(
 
     Parameters
     ----------
-    time, event, entry, subject, start, weights, by
+    time, event, data, entry, subject, start, weights, by
     event_value, censored_value, censored_time, invalid, time_unit, level, robust
         As for `kaplan_meier`.
     ties : {"discrete", "split"}
@@ -54,9 +55,11 @@ def nelson_aalen(
     -------
     NelsonAalen
     """
-    reader = Reader(
-        time,
+    reader = SampleReader(
+        data,
         invalid,
+        time_unit,
+        time=time,
         event=event,
         censored_time=censored_time,
         entry=entry,
@@ -65,7 +68,7 @@ def nelson_aalen(
         subject=subject,
         start=start,
     )
-    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
+    sample = reader.sample(reader.status(event_value, censored_value))
     limits = Limits(level, "log")
     if split := one_of("ties", ties, ["discrete", "split"]) == "split":
         reader.refuse_fractional(sample, '`ties="split"`')
@@ -78,7 +81,7 @@ def nelson_aalen(
         hazard, variance = _split(risk) if split else _discrete(risk, robust)
         std_error = np.sqrt(variance)
         factor = np.exp(limits.z * ratio(std_error, hazard))
-        curves.append(Curve(label, risk, hazard, std_error, hazard / factor, hazard * factor))
+        curves.append(StepCurve(label, risk, hazard, std_error, hazard / factor, hazard * factor))
     return NelsonAalen(sample, curves, limits)
 
 
@@ -97,7 +100,7 @@ class NelsonAalen(Curves):
 
     @property
     def title(self) -> str:
-        return f"Nelson-Aalen cumulative hazard: {describe(self.sample)}"
+        return f"Nelson-Aalen cumulative hazard: {self.sample.describe()}"
 
     def plot(
         self,
@@ -117,8 +120,8 @@ class NelsonAalen(Curves):
 
 
 def _discrete(risk: RiskTable, robust: bool) -> tuple[np.ndarray, np.ndarray]:
-    slope = ratio(np.ones(len(risk.time)), risk.at_risk)
-    variance = influence.variance(risk, slope, True) if robust else np.cumsum(slope * risk.hazard)
+    share = ratio(1, risk.at_risk)
+    variance = influence.variance(risk, share, True) if robust else np.cumsum(share * risk.hazard)
     return np.cumsum(risk.hazard), variance
 
 

@@ -10,12 +10,12 @@ import pandas as pd
 from scipy.special import ndtr
 
 from bayes_surv.core.errors import DataError, did_you_mean
-from bayes_surv.core.labels import label_text, match_labels
+from bayes_surv.core.labels import find_label
 from bayes_surv.core.result import Result
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.logrank import groups_to_compare
-from bayes_surv.km.sample import Reader
+from bayes_surv.km.reader import SampleReader
 from bayes_surv.plots.curves import add_caption, shade_between
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def restricted_mean_difference(
     by: Any,
     horizon: Any = None,
     *,
+    data: Any = None,
     reference: object = None,
     entry: Any = None,
     subject: Any = None,
@@ -49,7 +50,7 @@ def restricted_mean_difference(
 
     Parameters
     ----------
-    time, event, by, entry, subject, start, weights
+    time, event, by, data, entry, subject, start, weights
     event_value, censored_value, censored_time, invalid, time_unit, level, robust
         As for `kaplan_meier`.
     horizon, extend
@@ -61,9 +62,11 @@ def restricted_mean_difference(
     -------
     RestrictedMeanDifference
     """
-    reader = Reader(
-        time,
+    reader = SampleReader(
+        data,
         invalid,
+        time_unit,
+        time=time,
         event=event,
         censored_time=censored_time,
         by=by,
@@ -72,23 +75,25 @@ def restricted_mean_difference(
         subject=subject,
         start=start,
     )
-    sample = reader.sample(reader.status(event_value, censored_value), time_unit)
+    sample = reader.sample(reader.status(event_value, censored_value))
     labels = groups_to_compare(reader, sample).categories.tolist()
-    wanted = pd.Categorical([labels[0] if reference is None else label_text(reference)])
-    if (base := int(match_labels(wanted, labels)[0])) < 0:
+    base = 0 if reference is None else find_label(reference, labels)
+    if base < 0:
         raise DataError(f"There is no group {reference!r}. {did_you_mean(reference, labels)}")
 
     curves = KaplanMeier(sample, Limits(level), robust)
     means = curves.restricted_mean(horizon, extend=extend)
     table = means.drop(index=base).reset_index(drop=True)
-    difference = table["mean"] - means["mean"][base]
+    reference_mean = means["mean"][base]
+    difference = table["mean"] - reference_mean
     std_error = np.hypot(table["std_error"], means["std_error"][base])
+    margin = curves.limits.z * std_error
     table = table[["group", "horizon", "mean"]].assign(
-        reference_mean=means["mean"][base],
+        reference_mean=reference_mean,
         difference=difference,
         std_error=std_error,
-        lower=difference - curves.limits.z * std_error,
-        upper=difference + curves.limits.z * std_error,
+        lower=difference - margin,
+        upper=difference + margin,
         p_value=2 * ndtr(-abs(difference) / std_error.where(std_error > 0)),
     )
     return RestrictedMeanDifference(table, labels[base], curves)

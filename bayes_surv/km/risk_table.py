@@ -37,6 +37,11 @@ class RiskTable:
         return np.cumprod(1 - self.hazard)
 
     @property
+    def per_survivor(self) -> Floats:
+        """1 / (at_risk - events), and 0 where nobody is left."""
+        return ratio(1, self.at_risk - self.events)
+
+    @property
     def end(self) -> float:
         """The end of follow-up: the last time at which anyone is at risk."""
         return float(self.time[np.flatnonzero(self.at_risk)[-1]])
@@ -96,9 +101,9 @@ def sum_at_risk(first: Ints, after: Ints, values: Floats | None, rows: int) -> n
     return np.cumsum(net[::-1])[::-1][1:]
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray) -> Floats:
+def ratio(top: np.ndarray | float, bottom: np.ndarray) -> Floats:
     """Return top / bottom, and 0 where `bottom` is 0."""
-    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom != 0)
+    return np.divide(top, bottom, out=np.zeros(bottom.shape), where=bottom != 0)
 
 
 def just_after[T: (float, Floats)](times: T) -> T:
@@ -160,5 +165,5 @@ def _weighted(sample: Sample, weight: Floats) -> RiskTable:
     first = _entry_rows(time, sample)
     anyone = sum_at_risk(first, row, (weight > 0).astype(float), len(time)) > 0
     at_risk = events + censored + anyone * sum_at_risk(first, row, weight, len(time))
-    kind = float if sample.fractional or weight.sum() > 2**53 else np.intp
+    kind = sample.count_type
     return RiskTable(sample, time, *(x.astype(kind) for x in (at_risk, events, censored)))

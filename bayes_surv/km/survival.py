@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
-from bayes_surv.km.curves import FEW, Curve, Curves
+from bayes_surv.km.curves import FEW, Curves, StepCurve
 from bayes_surv.plots.curves import Steps
 
 if TYPE_CHECKING:
@@ -44,8 +44,11 @@ class SurvivalCurves(Curves):
 
     @property
     def median(self) -> Any:
-        """The median time: a float, or a Series by group. NaN means not reached."""
-        medians = [first_below(curve.risk.time, curve.value, 0.5) for curve in self.curves]
+        """The median time: a float, or a Series by group. NaN means not reached.
+
+        Turnbull's is also NaN unless it is one time; `quantile` then gives its range.
+        """
+        medians = [self._quantile(curve, 0.5)["time"] for curve in self.curves]
         if self.sample.group is None:
             return medians[0]
         return pd.Series(medians, self.sample.group.categories.rename("group"), name="median")
@@ -54,14 +57,14 @@ class SurvivalCurves(Curves):
     def notes(self) -> list[str]:
         medians = []
         for curve in self.curves[:FEW]:
-            time, lower, upper = (
-                "not reached" if np.isnan(t) else f"{t:.6g}" for t in _quantile(curve, 0.5)
-            )
-            interval = (
-                "" if lower == "not reached" else f" ({self.limits} interval {lower} to {upper})"
-            )
-            whose = "" if curve.group is None else f" of {self.sample.named(curve.group)}"
-            medians.append(f"Median{whose}: {time}{interval}.")
+            words = {
+                name: "not reached" if np.isnan(time) else f"{time:.6g}"
+                for name, time in self._quantile(curve, 0.5).items()
+            }
+            median = self._median_in_words(words)
+            if words["lower"] != "not reached":
+                median += f" ({self.limits} interval {words['lower']} to {words['upper']})"
+            medians.append(f"Median{self._whose(curve)}: {median}.")
         if len(self.curves) > FEW:
             medians.append("`.summary()` has the medians of all groups.")
         return [*super().notes, *medians]
@@ -76,25 +79,27 @@ class SurvivalCurves(Curves):
         Returns
         -------
         pandas.DataFrame
-            `probability, time, lower, upper`. NaN means not reached.
+            `probability, time, lower, upper`. NaN means not reached. Turnbull's estimate lies
+            between the further columns `earliest` and `latest`; `time` is NaN unless they agree.
         """
-        shares = read_shares(probability)
-        blocks = []
-        for curve in self.curves:
-            time, lower, upper = np.transpose([_quantile(curve, p) for p in shares])
-            blocks.append({"probability": shares, "time": time, "lower": lower, "upper": upper})
-        return self._stack(blocks)
+        shares = np.ravel(probability).tolist()
+        if not shares or not all(isinstance(p, Real) and 0 < float(p) <= 1 for p in shares):
+            raise ModelError(f"`probability` must be above 0 and at most 1; got {probability!r}.")
+        blocks = [
+            pd.DataFrame([{"probability": p, **self._quantile(curve, p)} for p in shares])
+            for curve in self.curves
+        ]
+        return self._stack([dict(block.items()) for block in blocks])
 
     def summary(self) -> pd.DataFrame:
-        """Return a row per group: `subjects, events, censored, median, lower, upper`."""
-        blocks = []
-        for curve in self.curves:
-            events = curve.risk.events.sum()
-            censored = curve.risk.censored.sum()
-            row = events + censored, events, censored, *_quantile(curve, 0.5)
-            names = "subjects", "events", "censored", "median", "lower", "upper"
-            blocks.append({name: [value] for name, value in zip(names, row, strict=True)})
-        return self._stack(blocks)
+        """Return a row per group: `subjects, events, censored`, and the `median` with limits."""
+        totals = [np.bincount(part.event, part.weight, 2) for _, _, part in self.sample.split()]
+        censored, events = np.transpose(totals).astype(self.sample.count_type)
+        table = self.quantile(0.5).rename(columns={"probability": "subjects", "time": "median"})
+        table["subjects"] = events + censored
+        table.insert(table.columns.get_loc("median"), "events", events)
+        table.insert(table.columns.get_loc("median"), "censored", censored)
+        return table
 
     def plot(
         self,
@@ -142,26 +147,24 @@ class SurvivalCurves(Curves):
             label=label,
         )
 
-    def _complete(self, curve: Curve) -> bool:
+    def _complete(self, curve: StepCurve) -> bool:
         return bool(curve.value[-1] == 0)
 
-    def _columns(self, curve: Curve) -> dict[str, np.ndarray]:
+    def _columns(self, curve: Any) -> dict[str, np.ndarray]:
         columns = super()._columns(curve)
         del columns["std_error"]
         return columns | {"cdf": 1 - curve.value, "pmf": np.r_[1, curve.value[:-1]] - curve.value}
 
+    def _quantile(self, curve: Any, share: float) -> dict[str, float]:
+        """Return the time by which a `share` has had the event, and its limits, by column."""
+        bounds = {"time": curve.value, "lower": curve.lower, "upper": curve.upper}
+        return {name: first_below(curve.risk.time, S, 1 - share) for name, S in bounds.items()}
 
-def read_shares(probability: Any) -> list[float]:
-    """Return the probabilities for which quantiles are asked, checked."""
-    shares = np.ravel(probability).tolist()
-    if not shares or not all(isinstance(p, Real) and 0 < float(p) <= 1 for p in shares):
-        raise ModelError(f"`probability` must be above 0 and at most 1; got {probability!r}.")
-    return list(shares)
+    def _median_in_words(self, words: dict[str, str]) -> str:
+        return words["time"]
 
-
-def _quantile(curve: Curve, probability: float) -> list[float]:
-    bounds = curve.value, curve.lower, curve.upper
-    return [first_below(curve.risk.time, values, 1 - probability) for values in bounds]
+    def _whose(self, curve: Any) -> str:
+        return "" if curve.group is None else f" of {self.sample.named(curve.group)}"
 
 
 def first_below(time: Floats, values: Floats, level: float) -> float:

@@ -9,28 +9,23 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import one_of
-from bayes_surv.core.intervals import has_upper_end
-from bayes_surv.core.result import Result
-from bayes_surv.km.curves import FEW, describe, draw_curves, stack
+from bayes_surv.core.outcomes import has_upper_end
 from bayes_surv.km.innermost import Falls, estimate
-from bayes_surv.km.interval_sample import EndsReader, TimeLowerReader
 from bayes_surv.km.limits import Limits
+from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import just_after
-from bayes_surv.km.sample import Sample, read_moments
-from bayes_surv.km.survival import KINDS, first_below, read_shares, transformed
+from bayes_surv.km.survival import SurvivalCurves, first_below
 from bayes_surv.plots.curves import Steps
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_METHOD = "Turnbull's estimator"
-_QUANTILE_COLUMNS = ("earliest", "latest", "lower", "upper")
 
 
 def turnbull(
     lower: Any,
     upper: Any,
     *,
+    data: Any = None,
     entry: Any = None,
     weights: Any = None,
     by: Any = None,
@@ -59,7 +54,7 @@ def turnbull(
         Delayed entry: the subject is in the data only for being without the event at this time.
     weights : array-like, optional
         Whole numbers that count identical rows.
-    by, invalid, time_unit, level, limits
+    data, by, invalid, time_unit, level, limits
         As for `kaplan_meier`.
 
     Returns
@@ -71,35 +66,40 @@ def turnbull(
     DataError
         For missing, negative or reversed ends.
     """
-    reader = EndsReader(lower, invalid, upper=upper, entry=entry, weights=weights, by=by)
-    sample = reader.sample(has_upper_end(reader.column("upper")), time_unit)
-    reader.refuse_fractional(sample, _METHOD)
-    return Turnbull(sample, Limits(level, limits))
+    reader = SampleReader(
+        data, invalid, time_unit, lower=lower, upper=upper, entry=entry, weights=weights, by=by
+    )
+    return _estimate(reader, has_upper_end(reader.columns["time"]), Limits(level, limits))
 
 
 def turnbull_of_events(
-    time: Any,
+    data: pd.DataFrame,
     *,
     event_value: object = None,
     censored_value: object = None,
     invalid: str = "refuse",
     time_unit: str | None = None,
-    **columns: Any,
+    **names: str,
 ) -> Turnbull:
-    """Return the estimate from the arguments of `kaplan_meier` and a column `time_lower`.
+    """Return Turnbull's estimate from the columns that a model's endpoint would read.
 
-    If `event` is the column `time` itself, an interval that has an upper end holds an event.
+    `names` are those of `kaplan_meier`'s columns in `data`, and of `time_lower`. If `event` is the
+    column `time` itself, an interval that has an upper end holds an event.
     """
-    reader = TimeLowerReader(time, invalid, **columns)
-    upper = reader.column("time")
-    coded = reader.column("event").name != upper.name
+    reader = SampleReader(data, invalid, time_unit, **names)
+    upper = reader.columns["time"]
+    coded = reader.columns["event"].name != upper.name
     status = reader.status(event_value, censored_value) if coded else has_upper_end(upper)
-    sample = reader.sample(status, time_unit)
-    reader.refuse_fractional(sample, _METHOD)
-    return Turnbull(sample, Limits())
+    return _estimate(reader, status, Limits())
 
 
-class Turnbull(Result):
+def _estimate(reader: SampleReader, status: np.ndarray, limits: Limits) -> Turnbull:
+    sample = reader.sample(status)
+    reader.refuse_fractional(sample, "Turnbull's estimator")
+    return Turnbull(sample, [estimate(group, part) for group, _, part in sample.split()], limits)
+
+
+class Turnbull(SurvivalCurves):
     """The result of `turnbull`.
 
     Attributes
@@ -115,52 +115,15 @@ class Turnbull(Result):
         What may be a mistake in the data that would change the results, in sentences.
     """
 
-    def __init__(self, sample: Sample, limits: Limits) -> None:
-        self.sample = sample
-        self.limits = limits
-        self.time_unit = sample.unit
-        self.dropped = sample.dropped
-        self.doubts = sample.doubts
-        self.curves = {group: estimate(part) for group, _, part in sample.split()}
-        self.table = self._stack([self._columns(curve) for curve in self.curves.values()])
-
     @property
     def title(self) -> str:
-        return f"Turnbull estimate: {describe(self.sample)}"
+        return f"Turnbull estimate: {self.sample.describe()}"
 
     @property
     def notes(self) -> list[str]:
-        unit = f" Times are in {self.time_unit}." if self.time_unit else ""
-        notes = [
-            f"For the population, with pointwise {self.limits} limits on the {self.limits.scale} "
-            f"scale.{unit}",
-            "Survival holds at `right`. The data do not say where after `left` it falls.",
-            *self.sample.notes,
-            *self.doubts,
-        ]
-        deserted = [
-            f"Nobody{self._whose(group)} is known to be at risk just after time "
-            f"{curve.deserted:g}, before others enter, so the estimate is unreliable from there "
-            "on. Start later: keep the subjects known to outlast a later time, and raise their "
-            "early entries to it."
-            for group, curve in self.curves.items()
-            if curve.deserted is not None
-        ]
-        notes += deserted[:FEW]
-        for group, curve in list(self.curves.items())[:FEW]:
-            notes.append(f"Median{self._whose(group)}: {self._median_in_words(curve)}.")
-        if len(self.curves) > FEW:
-            notes.append("`.summary()` has the medians of all groups.")
-        return notes
-
-    @property
-    def median(self) -> Any:
-        """The median: a float, or a Series by group. NaN unless it is one time; see `quantile`."""
-        table = self.quantile(0.5)
-        if self.sample.group is None:
-            return float(table["time"].iloc[0])
-        groups = self.sample.group.categories.rename("group")
-        return pd.Series(table["time"].to_numpy(), groups, name="median")
+        scope, *others = super().notes
+        note = "Survival holds at `right`. The data do not say where after `left` it falls."
+        return [scope, note, *others]
 
     def at(self, times: Any, *, extend: bool = False) -> pd.DataFrame:
         """Return the estimate at `times`, or the range that it lies in.
@@ -181,43 +144,9 @@ class Turnbull(Result):
         pandas.DataFrame
             `time, survival, least, most, std_error, lower, upper`.
         """
-        times = read_moments(times, "times", self.time_unit)
-        return self._stack([self._look_up(curve, times, extend) for curve in self.curves.values()])
+        return super().at(times, extend=extend)
 
-    def quantile(self, probability: Any = (0.25, 0.5, 0.75)) -> pd.DataFrame:
-        """Return the times by which a share `probability` has had the event, with intervals.
-
-        The rules are those of `KaplanMeier.quantile`. The estimate lies between `earliest` and
-        `latest`, which are NaN if it is not reached. `time` is NaN unless the two are equal.
-
-        Returns
-        -------
-        pandas.DataFrame
-            `probability, time, earliest, latest, lower, upper`.
-        """
-        shares = read_shares(probability)
-        blocks = []
-        for curve in self.curves.values():
-            columns = np.transpose([self._quantile(curve, share) for share in shares])
-            block = dict(zip(_QUANTILE_COLUMNS, columns, strict=True))
-            time = np.where(block["earliest"] == block["latest"], block["latest"], np.nan)
-            blocks.append({"probability": shares, "time": time, **block})
-        return self._stack(blocks)
-
-    def summary(self) -> pd.DataFrame:
-        """Return a row per group: `subjects, events, censored`, and `quantile`'s median."""
-        blocks = []
-        for _, _, part in self.sample.split():
-            weight = np.ones(len(part.time)) if part.weight is None else part.weight
-            subjects = int(weight.sum())
-            events = int(weight[part.event].sum())
-            blocks.append(
-                {"subjects": [subjects], "events": [events], "censored": [subjects - events]}
-            )
-        medians = self.quantile(0.5).rename(columns={"time": "median"})
-        return self._stack(blocks).join(medians[["median", *_QUANTILE_COLUMNS]])
-
-    def plot(
+    def plot(  # type: ignore[override]
         self,
         ax: Axes | None = None,
         *,
@@ -231,25 +160,19 @@ class Turnbull(Result):
         `kind` is "survival" or "cdf". The other options are those of `KaplanMeier.plot`.
         """
         one_of("kind of plot", kind, ("survival", "cdf"))
-        steps = [transformed(self._steps(*own), kind) for own in self.curves.items()]
-        y_label = KINDS[kind][0] or "Survival probability"
-        return draw_curves(
-            self.sample,
-            steps,
-            ax,
-            bands,
-            ticks,
-            y_label=y_label,
-            at_risk={},
-            probability=True,
-            label=label,
+        return super().plot(
+            ax, kind=kind, bands=bands, median=False, at_risk=False, ticks=ticks, label=label
         )
 
-    def _stack(self, blocks: list[dict[str, Any]]) -> pd.DataFrame:
-        return stack(blocks, group=list(self.curves))
-
-    def _whose(self, group: str | None) -> str:
-        return "" if group is None else f" of {self.sample.named(group)}"
+    def _late_entry_notes(self) -> list[str]:
+        return [
+            f"Nobody{self._whose(curve)} is known to be at risk just after time "
+            f"{curve.deserted:g}, before others enter, so the estimate is unreliable from there "
+            "on. Start later: keep the subjects known to outlast a later time, and raise their "
+            "early entries to it."
+            for curve in self.curves
+            if curve.deserted is not None
+        ]
 
     def _columns(self, curve: Falls) -> dict[str, Floats]:
         lower, upper = self.limits.around(curve.survival, curve.std_error)
@@ -292,31 +215,33 @@ class Turnbull(Result):
             "upper": np.fmax(upper[begun], upper[finished]),
         }
 
-    def _quantile(self, curve: Falls, share: float) -> list[float]:
-        """Return the values of `_QUANTILE_COLUMNS`."""
+    def _quantile(self, curve: Falls, share: float) -> dict[str, float]:
         survival, lower, upper = self._levels(curve)
         left = np.r_[0, curve.left]
         right = np.r_[0, curve.right]
-        pairs = [(left, survival), (right, survival), (left, lower), (right, upper)]
-        return [first_below(time, values, 1 - share) for time, values in pairs]
+        level = 1 - share
+        earliest = first_below(left, survival, level)
+        latest = first_below(right, survival, level)
+        return {
+            "time": latest if earliest == latest else np.nan,
+            "earliest": earliest,
+            "latest": latest,
+            "lower": first_below(left, lower, level),
+            "upper": first_below(right, upper, level),
+        }
 
-    def _median_in_words(self, curve: Falls) -> str:
-        earliest, latest, lower, upper = (
-            "not reached" if np.isnan(time) else f"{time:.6g}"
-            for time in self._quantile(curve, 0.5)
-        )
-        median = latest if earliest == latest else f"between {earliest} and {latest}"
-        if lower == "not reached":
-            return median
-        return f"{median} ({self.limits} interval {lower} to {upper})"
+    def _median_in_words(self, words: dict[str, str]) -> str:
+        earliest = words["earliest"]
+        latest = words["latest"]
+        return latest if earliest == latest else f"between {earliest} and {latest}"
 
-    def _steps(self, group: str | None, curve: Falls) -> Steps:
+    def _steps(self, curve: Falls, censoring: bool | None = False) -> Steps:
         time = np.r_[0, curve.right]
         since = np.r_[0, curve.left]
         levels = self._levels(curve)
         if np.isfinite(curve.end):
             time = np.r_[time, curve.end]
             since = np.r_[since, curve.end]
-        value, lower, upper = (np.pad(own, (0, len(time) - len(own)), "edge") for own in levels)
+        value, lower, upper = (np.pad(S, (0, len(time) - len(S)), "edge") for S in levels)
         unmarked = np.zeros(len(time), bool)
-        return Steps(group or "", time, value, lower, upper, unmarked, since=since)
+        return Steps(curve.group or "", time, value, lower, upper, unmarked, since=since)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayes_surv.core.errors import DataError
-from bayes_surv.core.histories import read_histories, read_subjects, rows_to_drop
+from bayes_surv.core.histories import Histories, check_joins, read_subjects, rows_to_drop
 from bayes_surv.core.problems import Problems
 
 SOUND = [("a", 0, 2, 0), ("a", 2, 5, 1)]
@@ -18,7 +18,8 @@ def read(rows):
     problems = Problems(table.index)
     subject = read_subjects(table["id"], problems)
     start, stop = (table[name].to_numpy(float) for name in ("start", "stop"))
-    histories = read_histories(subject, start, stop, table["event"].to_numpy() == 1, problems)
+    histories = Histories(subject, start)
+    check_joins(histories, stop, table["event"].to_numpy() == 1, problems)
     return histories, problems, subject
 
 
@@ -66,6 +67,7 @@ def test_any_invalid_row_drops_its_whole_subject():
     _, problems, subject = read([*SOUND, ("b", 0, np.nan, 0), ("b", 1, 2, 1)])
     assert not problems
     problems.add("stop", np.arange(4) == 2, "a missing value", "")
+    assert problems.invalid.tolist() == [False, False, True, True]
     assert rows_to_drop(problems, subject).tolist() == [False, False, True, True]
 
 
@@ -81,9 +83,10 @@ def test_identifiers_keep_their_case_and_cannot_be_missing():
 )
 def test_a_first_event_reads_alike_in_each_form(time, marked):
     histories, _, _ = read([("a", 0, 2, 0), ("a", 2, 4, 0), ("a", 4, 6, 0), ("b", 0, 7, 0)])
-    when, seen = histories.first_event(np.array([*time, 7.0]), np.array([*marked, 0], bool))
-    assert when.tolist() == [3, 7]
-    assert seen.tolist() == [True, False]
+    time, marked = np.array([*time, 7.0]), np.array([*marked, 0], bool)
+    rows = histories.first_event(time, marked)
+    assert time[rows].tolist() == [3, 7]
+    assert marked[rows].tolist() == [True, False]
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.data.merging import merged
+from bayes_surv.data.counts import merged
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference import large, posterior, targets
 from bayes_surv.inference.curvature import Whitening, around_the_mode

@@ -123,19 +123,17 @@ def _aligned(by: Any, fitted: FittedModel) -> tuple[pd.Series, bool]:
 def _of_rows(name: str, series: pd.Series, fitted: FittedModel) -> Grouping:
     """Return the groups of subjects with several rows. Each row's value holds from its start."""
     resolved, table, x = fitted.resolved, fitted.data.given, fitted.data.fitted.covariates
-    histories = read_members(resolved, table).histories
+    histories = read_members(resolved, table)
     if not histories.varies(distinct(series)[0]).any():
         return _pooled(name, *_levels(series.iloc[histories.first], x.counts), x.counts)
-    order, owner = histories.order, histories.owner
-    codes, labels = _levels(series, x.counts[owner])
+    codes, labels = _levels(series, x.counts[histories.owner])
     calendar = CalendarMonths.of(table, resolved.recording.month)
-    start = calendar.count(histories.start) if calendar else histories.start
     timing = resolved.timing(x, rounded=True)
     # As a covariate of each endpoint, the code changes just when the model's own would.
     designs = [codes[:, None].astype(float)] * len(timing.clocks)
     first = replace(x, design=tuple(design[histories.first] for design in designs), changes=None)
     rows = replace(x, design=tuple(designs))
-    changes = with_changes(first, rows, order, owner[order], start[order], timing).changes
+    changes = with_changes(first, rows, histories, calendar, timing).changes
     if changes is None:
         return _pooled(name, codes[histories.first], labels, x.counts)
     stays = Stays.of(changes, timing)

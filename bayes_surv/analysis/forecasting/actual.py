@@ -53,7 +53,7 @@ class Sequel:
         owner, start = np.arange(len(frame)), np.zeros(len(frame))
         if model.subject is not None:
             members = read_members(resolved, frame)
-            owner, start = members.owner, members.histories.start
+            owner, start = members.owner, members.start
             time, event = (np.take_along_axis(own, members.records, 1) for own in (time, event))
         if model.endpoints[0].composite:
             event[0] &= ~(event[1] & (time[0] == time[1]))

@@ -95,11 +95,11 @@ class Pasts:
         ):
             return None
         members = read_members(resolved, frame)
-        order = members.histories.order
+        order = members.order
         owner = members.owner[order]
         rows = frame.iloc[order].set_axis(pd.Index(column(frame, model.subject).array[order]))
         first_event = np.argsort(order)[members.records[0]]
-        return cls(rows, owner, members.histories.start[order], first_event)
+        return cls(rows, owner, members.start[order], first_event)
 
     @classmethod
     def flat(cls, frame: pd.DataFrame) -> Self:
@@ -168,11 +168,10 @@ class Pasts:
         require_columns(self.rows, covariate_columns(model))
         problems = Problems(self.rows.index)
         x = apply_covariates(resolved, self.rows, problems, new_clusters=True)
-        bounds, order = self.bounds, np.arange(len(self.rows))
+        histories = Histories(pd.Categorical(self.owner), self.start)
         if not problems:
-            check_constant(model, x, Histories(order, bounds, self.start), problems)
+            check_constant(model, x, histories, problems)
         problems.by_owner(self.owner, index).refuse()
-        first = replace(x.take(bounds[:-1]), index=index)
+        first = replace(x.take(histories.first), index=index)
         calendar = CalendarMonths.of(self.rows, resolved.recording.month)
-        start = calendar.count(self.start) if calendar else self.start
-        return with_changes(first, x, order, self.owner, start, resolved.timing(first))
+        return with_changes(first, x, histories, calendar, resolved.timing(first))
