@@ -15,13 +15,19 @@ from bayes_surv.core.columns import fold
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.formula import parse_formula
 
+_CONFLICT = "The outside counts do not fit."
+
+# Pairs of a hazard's position and a column of its design; and misfits, each after its grouping.
+type _Terms = Sequence[tuple[int, int]]
+type _Misfits = Sequence[tuple[str, Misfit]]
+
 
 class _ResultRow(NamedTuple):
     result: str
-    endpoint: str
-    term: str
     why: str
     misfit: Misfit | None = None
+    endpoint: str = ""
+    term: str = ""
     kind: str = ""
 
 
@@ -32,8 +38,16 @@ def results_table(
     others: Sequence[Verdict],
 ) -> pd.DataFrame:
     """Return a verdict for each result, from those on the `drifts` and on all `others`."""
-    drifts, others = ([verdict for verdict in part if verdict.failed] for part in (drifts, others))
-    rows = [*_estimates(fitted, drifts, others), *_predictions(fitted, curves, drifts, others)]
+    drifting = [pair for verdict in drifts for pair in verdict.terms]
+    moved = [pair for verdict in others for pair in verdict.terms]
+    misfits = [(verdict.by, verdict.misfit) for verdict in others if verdict.misfit]
+    rows = [*_estimates(fitted, drifting, moved, misfits)]
+    rows += [
+        _ResultRow("Survival past the follow-up", _CONFLICT if verdict.failed else "")
+        for verdict in others
+        if verdict.check == OUTSIDE_COUNTS
+    ]
+    rows += _predictions(fitted, curves, drifting, moved, misfits)
     return pd.DataFrame(
         {
             "result": row.result,
@@ -49,12 +63,10 @@ def results_table(
 
 
 def _estimates(
-    fitted: FittedModel, drifts: Sequence[Verdict], others: Sequence[Verdict]
+    fitted: FittedModel, drifting: _Terms, moved: _Terms, misfits: _Misfits
 ) -> Iterator[_ResultRow]:
     model = fitted.model
-    misfits = [(verdict.by, verdict.misfit) for verdict in others if verdict.misfit]
-    drifting = {pair for verdict in drifts for pair in verdict.terms}
-    moved = {(k, fitted.resolved.encodings[k].terms[j]) for one in others for k, j in one.terms}
+    distorted = {(k, fitted.resolved.encodings[k].terms[j]) for k, j in moved}
     link = next((one for by, one in misfits if one.curve.of_dependence and by == OVERALL), None)
     for outcome in outcomes(model):
         _, label, k, kind = outcome
@@ -67,9 +79,9 @@ def _estimates(
             if (k, j) in drifting:
                 reasons.append("It changes over time, so it holds only as an average.")
             if not outcome.alone:  # No misfit of the joint model reaches a fit without it.
-                if (k, term) in moved:
+                if (k, term) in distorted:
                     reasons.append("The joint fit moves it from where its endpoint alone puts it.")
-                elif (1 - k, term) in moved:
+                elif (1 - k, term) in distorted:
                     reasons.append("The copula distorts its effect on the other endpoint.")
                 if link and kind == NET:
                     reasons.append("It is net, and so rests on a copula that does not fit.")
@@ -78,45 +90,35 @@ def _estimates(
                     by for by, one in misfits if fold(by) in columns and k in one.curve.hazards
                 }
                 reasons += [f"The curves by {by} do not fit." for by in sorted(groups)]
-            yield _ResultRow(
-                f"{ratio} of {term} for {label}", label, term, " ".join(reasons), kind=kind
-            )
+            result = f"{ratio} of {term} for {label}"
+            yield _ResultRow(result, " ".join(reasons), endpoint=label, term=term, kind=kind)
     if model.dependent and model.layout != "competing":
         why = f"{link.curve.name} is off {extent(link)}." if link else ""
-        yield _ResultRow("Kendall's tau", "", "", why, link)
+        yield _ResultRow("Kendall's tau", why, link)
 
 
 def _predictions(
     fitted: FittedModel,
     curves: Sequence[ObservableCurve],
-    drifts: Sequence[Verdict],
-    others: Sequence[Verdict],
+    drifting: _Terms,
+    moved: _Terms,
+    misfits: _Misfits,
 ) -> Iterator[_ResultRow]:
     encodings = fitted.resolved.encodings
-    if fitted.resolved.outside:
-        conflict = any(verdict.check == OUTSIDE_COUNTS for verdict in others)
-        why = "The outside counts do not fit." if conflict else ""
-        yield _ResultRow("Survival past the follow-up", "", "", why)
     for curve in curves:
         name = curve.name
         if curve.of_dependence:
             name += ", and risk given a history"
-        misfits = {
-            verdict.by: verdict.misfit
-            for verdict in others
-            if verdict.misfit and verdict.misfit.curve == curve
-        }
-        overall = misfits.pop(OVERALL, None)
+        by_grouping = {by: misfit for by, misfit in misfits if misfit.curve == curve}
+        overall = by_grouping.pop(OVERALL, None)
         why = f"It is off {extent(overall)}, and fits at other times." if overall else ""
-        yield _ResultRow(f"{name}, over all subjects", "", "", why, overall)
-        for by, misfit in misfits.items():
-            yield _ResultRow(f"{name}, by {by}", "", "", f"It is off {extent(misfit)}.", misfit)
-        for failures, why in (
-            (drifts, "The model holds its effect more constant over time than it is."),
-            (others, "The joint fit distorts its effect."),
+        yield _ResultRow(f"{name}, over all subjects", why, overall)
+        for by, misfit in by_grouping.items():
+            yield _ResultRow(f"{name}, by {by}", f"It is off {extent(misfit)}.", misfit)
+        for pairs, why in (
+            (drifting, "The model holds its effect more constant over time than it is."),
+            (moved, "The joint fit distorts its effect."),
         ):
-            pairs = (
-                pair for verdict in failures for pair in verdict.terms if pair[0] in curve.hazards
-            )
-            for term in dict.fromkeys(":".join(encodings[k].term_of(j)) for k, j in pairs):
-                yield _ResultRow(f"{name}, for given values of {term}", "", term, why)
+            terms = (":".join(encodings[k].term_of(j)) for k, j in pairs if k in curve.hazards)
+            for term in dict.fromkeys(terms):
+                yield _ResultRow(f"{name}, for given values of {term}", why, term=term)
