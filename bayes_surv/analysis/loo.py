@@ -11,7 +11,7 @@ import scipy
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
-from bayes_surv.analysis.pointwise import by_cluster, by_subject
+from bayes_surv.analysis.pointwise import by_cluster, by_subject, kinds_of_subjects
 from bayes_surv.analysis.smoothing import LEAST_DRAWS, smoothed
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
@@ -20,7 +20,6 @@ from bayes_surv.core.labels import read_labels
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Result, as_html, as_text
-from bayes_surv.data.merging import kinds
 from bayes_surv.inference.draws import as_values, count_draws
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import refit_without
@@ -105,7 +104,7 @@ def loo(
     positions = fitted.data.positions
     # The units are the distinct subjects, or the clusters. Each stands for `counts` alike.
     if one_of("unit", unit, ("subject", "cluster")) == "subject":
-        codes = np.arange(len(subjects)) if (alike := kinds(subjects)) is None else alike
+        codes = kinds_of_subjects(subjects)
         rows = np.unique(codes, return_index=True)[1]
         values = _draws(fitted, len(rows) > _MANY_SUBJECTS)
         counts = np.bincount(codes, subjects.count)

@@ -15,7 +15,7 @@ import pandas as pd
 from bayes_surv.analysis.checks.batch import Batch, just_past
 from bayes_surv.analysis.checks.groups import Grouping
 from bayes_surv.analysis.checks.study import AFTER_FIRST, FREE, RealStudy
-from bayes_surv.analysis.pointwise import one_draw_at_a_time
+from bayes_surv.analysis.pointwise import kinds_of_rows, one_draw_at_a_time
 from bayes_surv.core.arrays import Bools, Ints
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
@@ -74,8 +74,7 @@ class CountedReplicates:
         if not _in_whole_periods(study):
             return None
         codes = [study.positions if by.stays else by.group for by in groupings]
-        known = pd.DataFrame(np.column_stack([subjects.covariates.keys(), *codes]))
-        kind = known.groupby(list(known), sort=False).ngroup().to_numpy()
+        kind = kinds_of_rows(np.column_stack([subjects.covariates.keys(), *codes]))
         stretches = []
         for phase in study.phases():
             clock = study.timing.clocks[-1].take(phase.row)
