@@ -23,8 +23,8 @@ from bayes_surv.components.copulas.frank import Frank
 from bayes_surv.components.copulas.gumbel import Gumbel
 from bayes_surv.components.copulas.independence import Independence
 from bayes_surv.components.frailties.frailty import Frailty
-from bayes_surv.components.frailties.gamma import Gamma
-from bayes_surv.components.frailties.lognormal import LogNormal
+from bayes_surv.components.frailties.gamma import GammaFrailty
+from bayes_surv.components.frailties.lognormal import LogNormalFrailty
 from bayes_surv.components.horseshoe import Horseshoe
 from bayes_surv.components.options import check_names
 from bayes_surv.components.prior import Prior
@@ -36,7 +36,7 @@ BASELINES: tuple[type[Baseline], ...] = (
     accelerated.GeneralisedGamma,
 )
 COPULAS: tuple[type[Copula], ...] = (Clayton, Independence, Gumbel, Frank, AsymmetricClayton)
-FRAILTIES: tuple[type[Frailty], ...] = (Gamma, LogNormal)
+FRAILTIES: tuple[type[Frailty], ...] = (GammaFrailty, LogNormalFrailty)
 
 
 def as_baseline(value: Any) -> Baseline:

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayes_surv.components.frailties.gamma import Gamma
-from bayes_surv.components.frailties.lognormal import LogNormal
+from bayes_surv.components.frailties.gamma import GammaFrailty
+from bayes_surv.components.frailties.lognormal import LogNormalFrailty
 
 REFERENCE = {
-    Gamma(): lambda eta: stats.gamma(1 / eta, scale=eta),
-    LogNormal(): lambda eta: stats.lognorm(np.sqrt(np.log1p(eta)), scale=(1 + eta) ** -0.5),
+    GammaFrailty(): lambda eta: stats.gamma(1 / eta, scale=eta),
+    LogNormalFrailty(): lambda eta: stats.lognorm(np.sqrt(np.log1p(eta)), scale=(1 + eta) ** -0.5),
 }
 
 
@@ -26,4 +26,4 @@ def test_gamma_density_is_exact_as_eta_vanishes():
     with mp.workdps(60):
         k, w = mp.mpf(10) ** 12, mp.mpf(1e-6)
         expected = k * mp.log(k) - mp.loggamma(k) + k * w - k * mp.exp(w)
-    assert Gamma().log_density(1e-6, 1e-12) == pytest.approx(float(expected), abs=1e-9)
+    assert GammaFrailty().log_density(1e-6, 1e-12) == pytest.approx(float(expected), abs=1e-9)

@@ -10,7 +10,7 @@ from bayes_surv.core.arrays import Array, Floats, Namespace
 
 
 @dataclass(frozen=True)
-class Gamma(Frailty):
+class GammaFrailty(Frailty):
     """u ~ Gamma(shape 1/eta, rate 1/eta)."""
 
     kind = "gamma"

@@ -9,7 +9,7 @@ from bayes_surv.core.arrays import Array, Floats, Namespace
 
 
 @dataclass(frozen=True)
-class LogNormal(Frailty):
+class LogNormalFrailty(Frailty):
     """log u ~ Normal(-s^2 / 2, s) with s^2 = log(1 + eta), so u has mean 1 and variance eta."""
 
     kind = "lognormal"
