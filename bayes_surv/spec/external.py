@@ -49,7 +49,7 @@ class External:
         beyond = (survivors < 0) | (survivors > at_risk)
         problems.add("survivors", beyond, "a count outside 0 to at_risk", "Correct it.")
         problems.refuse("These are faults of the outside counts.")
-        cells = {name: tuple(own.tolist()) for name, own in counts.items()}
+        cells = {name: tuple(values.tolist()) for name, values in counts.items()}
         for name in frame:
             if fold(name) not in COUNTS:
                 cells[str(name)] = tuple(map(_plain, frame[name].tolist()))
@@ -58,16 +58,16 @@ class External:
     @property
     def table(self) -> pd.DataFrame:
         """The counts, and their covariates."""
-        return pd.DataFrame({name: list(own) for name, own in self.cells})
+        return pd.DataFrame(dict(self.cells))
 
     @property
     def counts(self) -> Floats:
         """The (4, rows) starts, stops, numbers at risk and survivors."""
-        return np.array([own for _, own in self.cells[: len(COUNTS)]])
+        return np.array([values for _, values in self.cells[: len(COUNTS)]])
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that saved fits hold."""
-        return {"table": {name: list(own) for name, own in self.cells}}
+        return {"table": {name: list(values) for name, values in self.cells}}
 
     @classmethod
     def of(cls, given: Any) -> Self:

@@ -1,7 +1,9 @@
 """Parse a formula into its terms, and refuse whatever is not on the allow-list.
 
 formulaic supplies the grammar and the algebra of terms. It would run the calls in a formula as
-Python code, so it sees only placeholders, and `expression` translates the calls.
+Python code, so it sees only placeholders, and `expression` translates the calls. The marks
+around whole terms, tve(a) and (a | cluster), first become plain brackets, so that those terms keep
+their usual names.
 """
 
 import math
@@ -35,7 +37,6 @@ from bayes_surv.spec.expression import (
     columns_of,
     parse_expression,
 )
-from bayes_surv.spec.marks import open_bars, open_tve
 
 _OPERATOR = re.compile(r"[+\-*/:^]+|in")
 _NO_RESPONSE = (
@@ -74,7 +75,7 @@ class Formula:
     varying : frozenset
         The factors of each term that stands inside `tve`, so that its effect changes with time.
     by_cluster : frozenset
-        The same for each term before a bar, as in ``(arm | trial)``, so that it varies by `group`.
+        The factors of each term before a bar, as in ``(arm | trial)``, which varies by `group`.
     group : str or None
     """
 
@@ -93,7 +94,7 @@ class Formula:
     @property
     def reads(self) -> list[set[str]]:
         """The names of the columns that each term reads."""
-        factors = {label: set(columns_of(own)) for label, own in self.factors.items()}
+        factors = {label: set(columns_of(factor)) for label, factor in self.factors.items()}
         return [set().union(*(factors[label] for label in term)) for term in self.terms]
 
 
@@ -151,13 +152,12 @@ def check_meaning(text: str) -> None:
 
     Only a new fit is held to this: a saved one predicts with the terms that it was fitted to.
     """
-    skeleton, factors = _set_factors_aside(open_tve(open_bars(text)[0])[0])
+    skeleton, factors, labels = _set_factors_aside(_open_tve(_open_bars(text)[0])[0])
     for label, factor in factors.items():
         if isinstance(factor, Call):
             check_brackets(label)
     if "-" not in skeleton:
         return
-    labels = {f"f{number}": label for number, label in enumerate(factors)}
     terms: dict[int, Any] = {}
     for node in _leaves_first(_PARSER.get_ast(skeleton)):
         if not isinstance(node, ASTNode):
@@ -166,7 +166,7 @@ def check_meaning(text: str) -> None:
         parts = [terms.pop(id(argument)) for argument in node.args]
         removed = parts[-1] if node.operator.symbol == "-" else ()
         for term in removed:
-            name = ":".join(labels[own.expr] for own in term.factors if own.expr in labels)
+            name = ":".join(labels[each.expr] for each in term.factors if each.expr in labels)
             if name and (len(parts) == 1 or term not in parts[0]):
                 raise ModelError(
                     f"The formula removes {name!r}, which is not among the terms before it. "
@@ -182,9 +182,9 @@ def _parse(text: str) -> Formula:
         if call:
             raise ModelError(f"{call[1]}() belongs to R. {hint}", options=_OPTIONS.get(hint, ()))
     try:
-        plain, before_bars, group = open_bars(text)
-        plain, inside_tve = open_tve(plain)
-        skeleton, factors = _set_factors_aside(plain)
+        plain, before_bars, group = _open_bars(text)
+        plain, inside_tve = _open_tve(plain)
+        skeleton, factors, labels = _set_factors_aside(plain)
         tree = _PARSER.get_ast(skeleton)
         _check_expansion(tree)
         expanded = _PARSER.get_terms_from_ast(tree, context={}).root
@@ -193,7 +193,6 @@ def _parse(text: str) -> Formula:
     # formulaic lets built-in errors through for some malformed formulas, such as "1 / -a".
     except (FormulaicError, TypeError, ValueError, LookupError, StopIteration) as error:
         raise ModelError(f"Check its operators, numbers and brackets. {BACKTICKS}") from error
-    labels = {f"f{number}": label for number, label in enumerate(factors)}
     terms: dict[frozenset[str], tuple[str, ...]] = {}
     for term in expanded:
         names = [factor.expr for factor in term.factors if factor.expr != "1"]
@@ -206,8 +205,8 @@ def _parse(text: str) -> Formula:
     ordered = tuple(sorted(terms.values(), key=len))
     varying, by_cluster = (
         frozenset(map(frozenset, ordered))
-        & {frozenset(t) for own in part for t in _parse(own).terms}
-        for part in (inside_tve, before_bars)
+        & {frozenset(term) for part in marked for term in _parse(part).terms}
+        for marked in (inside_tve, before_bars)
     )
     if before_bars and not by_cluster:
         raise ModelError(_CLUSTER, options=["cluster"])
@@ -215,13 +214,79 @@ def _parse(text: str) -> Formula:
     return Formula(ordered, used, varying, by_cluster, group)
 
 
+def _open_tve(text: str) -> tuple[str, list[str]]:
+    """Return the formula with plain brackets for each `tve`, and the text inside each."""
+    tokens = list(tokenize(text))
+    inside = []
+    for position, token in reversed(list(enumerate(tokens))):
+        if token.kind is not Token.Kind.PYTHON or not token.token.startswith("tve("):
+            continue
+        start = token.source_start
+        if not _is_summand(tokens, position, position) or not text.startswith("tve(", start):
+            raise ModelError("tve() goes around whole terms, as in tve(a + a:b) + c.")
+        inside.append(token.token[4:-1])
+        parts = [part.token for part in tokenize(inside[-1])]
+        if not parts or any(part.startswith((",", "tve(", "|")) for part in parts):
+            raise ModelError(
+                "tve() takes terms, and no option. The endpoint's `tve_cuts` sets its periods.",
+                options=["tve_cuts"],
+            )
+        text = text[:start] + text[start + 3 :]
+    return text, inside
+
+
+def _open_bars(text: str) -> tuple[str, list[str], str | None]:
+    """Return the formula without each "| group", the text before each bar, and that group."""
+    text = text.strip().removeprefix("~")
+    tokens = list(tokenize(text))
+    inside = []
+    groups = set()
+    for bar in reversed(range(len(tokens))):
+        if tokens[bar].kind is not Token.Kind.OPERATOR or tokens[bar].token != "|":
+            continue
+        opening = _opening_bracket(tokens, bar)
+        after = [token.kind for token in tokens[bar + 1 : bar + 3]]
+        closed = after == [Token.Kind.NAME, Token.Kind.CONTEXT] and tokens[bar + 2].token == ")"
+        if opening is None or not closed or not _is_summand(tokens, opening, bar + 2):
+            raise ModelError(
+                "An effect that varies by cluster is added in brackets, with one column after the "
+                "bar, as in arm + (arm | trial)."
+            )
+        start, stop = tokens[opening].source_start + 1, tokens[bar].source_start
+        inside.append(text[start:stop])
+        if any(token.token.startswith("tve(") for token in tokens[opening:bar]):
+            raise ModelError("An effect that varies in both ways is tve(arm) + (arm | trial).")
+        groups.add(tokens[bar + 1].token)
+        text = text[:stop] + text[tokens[bar + 2].source_start :]
+    if len(groups) > 1:
+        raise ModelError("Effects can vary by one column only, the model's cluster.")
+    return text, inside, groups.pop() if groups else None
+
+
+def _is_summand(tokens: list[Token], first: int, last: int) -> bool:
+    """Tell whether some tokens are added to the rest of the formula, and joined to nothing."""
+    before = {token.token for token in tokens[max(first - 1, 0) : first]}
+    after = {token.token for token in tokens[last + 1 : last + 2]}
+    return before <= {"+"} and after <= {"+", "-"}
+
+
+def _opening_bracket(tokens: list[Token], position: int) -> int | None:
+    depth = 0
+    for before in reversed(range(position)):
+        if tokens[before].kind is Token.Kind.CONTEXT:
+            depth += 1 if tokens[before].token == ")" else -1
+        if depth < 0:
+            return before
+    return None
+
+
 def _is_call(label: str) -> bool:
     tokens = list(tokenize(label))
     return len(tokens) == 1 and tokens[0].kind is Token.Kind.PYTHON
 
 
-def _set_factors_aside(text: str) -> tuple[str, dict[str, Expression]]:
-    """Return the formula with f0, f1, ... for its factors, and those factors by label."""
+def _set_factors_aside(text: str) -> tuple[str, dict[str, Expression], dict[str, str]]:
+    """Return the formula with f0, f1, ... for its factors, those by label, and each one's label."""
     factors: dict[str, Expression] = {}
     placeholders: dict[str, str] = {}
     pieces = []
@@ -245,7 +310,7 @@ def _set_factors_aside(text: str) -> tuple[str, dict[str, Expression]]:
                 f"{piece!r} is not allowed there. {hint}", options=_OPTIONS.get(hint, ())
             )
         pieces.append(piece)
-    return " ".join(pieces), factors
+    return " ".join(pieces), factors, {name: label for label, name in placeholders.items()}
 
 
 def _factor(token: Token, quoted: bool) -> Expression:

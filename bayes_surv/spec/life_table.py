@@ -1,5 +1,6 @@
 """A life table: the general population's hazard of death."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -161,28 +162,21 @@ class LifeTable:
         )
         problems.refuse("These are faults of the life table.")
 
-        levels = [group.categories.tolist() for group in labels]
-        years, in_year = np.unique(year, return_inverse=True)
-        ages, in_age = np.unique(age, return_inverse=True)
-        shape = (*map(len, levels), len(years), len(ages))
-        cell = np.ravel_multi_index([*(group.codes for group in labels), in_year, in_age], shape)
+        cells = pd.Series(mortality, pd.MultiIndex.from_arrays([*labels, year, age]))
+        *levels, years, ages = map(tuple, cells.index.levels)
         each = " and ".join(["age", *self.by])
-        if len(np.unique(cell)) < len(cell):
+        if cells.index.has_duplicates:
             others = [str(name) for name in frame if fold(name) not in map(fold, needed)]
             hint = f" Name what tells them apart in `by`: it also has {others}." if others else ""
             raise DataError(f"The life table has several rows for one {each}.{hint}")
-        if len(cell) < np.prod(shape, dtype=float):
-            found = dict(zip(self.groups, levels, strict=True))
+        if len(cells) < math.prod(cells.index.levshape):
+            found = dict(zip(self.groups, map(list, levels), strict=True))
             hint = f" Its groups are {found}." if found else ""
             raise DataError(f"The life table needs a row for every combination of {each}.{hint}")
-        by_age = mortality[np.argsort(cell)].reshape(-1, len(ages))
-        hazards = by_age if is_rate else _hazards(by_age, ages)
-        vars(self).update(
-            ages=tuple(ages.tolist()),
-            years=tuple(years.tolist()),
-            levels=tuple(map(tuple, levels)),
-            hazards=tuple(hazards.ravel().tolist()),
-        )
+        by_age = cells.sort_index().to_numpy().reshape(-1, len(ages))
+        hazards = by_age if is_rate else _hazards(by_age, np.array(ages))
+        flat = tuple(hazards.ravel().tolist())
+        vars(self).update(ages=ages, years=years, levels=tuple(levels), hazards=flat)
 
     def _check_meaning(self) -> None:
         """Refuse years that would never advance, and rates for less than a year."""

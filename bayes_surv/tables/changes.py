@@ -7,19 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.columns import as_frame, as_list, column, find_columns
-from bayes_surv.core.errors import DataError, ModelError, one_of
+from bayes_surv.core.columns import as_frame, as_list, column, find_columns, optional_column
+from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.histories import name_subjects, read_subjects
 from bayes_surv.core.problems import Problems, listing
-from bayes_surv.core.times import DATE_ORDERS, shown_unit
+from bayes_surv.core.times import shown_unit
 from bayes_surv.tables.dates import add_columns, from_dates
-from bayes_surv.tables.logs import Log, Variable
+from bayes_surv.tables.logs import Log
 from bayes_surv.tables.notes import with_notes
-from bayes_surv.tables.spans import Spans, cut, is_first, is_last
-from bayes_surv.tables.timelines import DatedTimeline, PlainTimeline, Timeline
+from bayes_surv.tables.spans import Spans, Variable, cut, is_first, is_last
+from bayes_surv.tables.timelines import DatedTimeline, PlainTimeline, SubjectTimeline
 from bayes_surv.tables.units import ORIGIN, is_as_made, record_unit
 
 _CODES = {"event_value", "censored_value"}
+_LATEST_VALUE = (
+    "If it holds the value at the start there, pass `initial={!r}`. If it holds the latest value, "
+    "drop it, as that would act before its date."
+)
+_WHOSE_SERIES = "If it says whose series a row is, pass `by={!r}`. Otherwise drop or rename it."
 
 
 def from_changes(
@@ -104,9 +109,9 @@ def from_changes(
     """
     logs = _tables(changes)
     calendars = _tables(calendar)
-    long = _check_options(logs, calendars, variable, value, date_order)
+    long = _check_options(logs, calendars, variable, value)
     frame = as_frame(subjects)
-    timeline: Timeline
+    timeline: SubjectTimeline
     if time is None and event is None and entry is None:
         if start is not None or options:
             frame = _from_dates(frame, start, date_order, options)
@@ -114,16 +119,15 @@ def from_changes(
     else:
         timeline = _plain_timeline(frame, time, event, entry, start, bool(calendars), options)
 
-    rows = _Rows(frame, column(frame, subject), timeline)
-    at_start = [column(frame, name) for name in as_list(initial)]
-    whole = rows.spans
+    rows = _SubjectRows(frame, column(frame, subject), timeline)
+    at_start = [column(frame, name).name for name in as_list(initial)]
     found: dict[str, Variable] = {}
     for table in logs:
         with _naming("the changes"):
             log = Log(table, [subject], date, long, timeline)
-            before = rows.admit(log, at_start)
-            found |= log.of_subjects(rows.names, whole, before)
-    if unused := [own.name for own in at_start if own.name not in rows.replaced]:
+            before = rows.admit(log, at_start, _LATEST_VALUE)
+            found |= log.of_subjects(rows.names, rows.spans, before)
+    if unused := [name for name in at_start if name not in rows.replaced]:
         raise ModelError(f"`initial` names {listing(unused)}, of which the changes say nothing.")
     rows.add(
         found,
@@ -131,24 +135,26 @@ def from_changes(
         "subjects a column of first values and name it in `initial`.",
     )
     keys = as_list(by)
-    if absent := [key for key in keys if not any(find_columns(own, key) for own in calendars)]:
+    if absent := [key for key in keys if not any(find_columns(each, key) for each in calendars)]:
         raise ModelError(f"`by` names {listing(absent)}, which is no column of a calendar.")
     for table in calendars:
-        own_keys = [key for key in keys if find_columns(table, key)]
-        theirs = [rows.column(key) for key in own_keys]
+        its_keys = [key for key in keys if find_columns(table, key)]
+        theirs = [rows.column(key) for key in its_keys]
         with _naming("the calendar"):
-            log = Log(table, own_keys, date, None, timeline)
-            rows.admit(log, None)
+            log = Log(table, its_keys, date, None, timeline)
+            rows.admit(log, [], _WHOSE_SERIES)
             found = log.of_calendar(rows.spans, theirs)
-        each = f" for each {listing(own_keys)}" if own_keys else ""
+        each = f" for each {listing(its_keys)}" if its_keys else ""
         rows.add(found, f"No value is filled in backwards: begin the calendar early enough{each}.")
     return rows.table()
 
 
-class _Rows:
+class _SubjectRows:
     """The subjects' rows, as more and more variables cut them."""
 
-    def __init__(self, frame: pd.DataFrame, identifier: pd.Series, timeline: Timeline) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, identifier: pd.Series, timeline: SubjectTimeline
+    ) -> None:
         problems = Problems(frame.index)
         self.names = read_subjects(identifier, problems)
         again = identifier.notna().to_numpy() & pd.Index(self.names.codes).duplicated()
@@ -164,31 +170,26 @@ class _Rows:
         #: The columns of first values, and the variable that takes the place of each.
         self.replaced: dict[object, str] = {}
 
-    def admit(self, log: Log, initial: list[pd.Series] | None) -> dict[str, pd.Series]:
-        """Refuse variables whose names are taken. Return the `initial` columns of the others."""
+    def admit(self, log: Log, initial: list[Any], advice: str) -> dict[str, pd.Series]:
+        """Refuse variables whose names are taken. Return the `initial` columns of the others.
+
+        `advice` is for a variable that shares its name with another column of the subjects.
+        """
+        taken = {"start", self.timeline.time.name, self.timeline.event.name}
+        taken.update(*(earlier.values for earlier in self.logs))
         before = {}
-        outcomes = (self.timeline.time.name, self.timeline.event.name)
         for name in log.values:
-            twin = column(self.frame, name) if find_columns(self.frame, name) else None
-            taken = name == "start" or (twin is not None and twin.name in outcomes)
-            if taken or any(name in earlier.values for earlier in self.logs):
-                hint = (
-                    " If it says whose series a row is, pass it as `by`." if initial is None else ""
+            twin = optional_column(self.frame, name)
+            if getattr(twin, "name", name) in taken or name in taken:
+                raise DataError(
+                    f"The name {name!r} is already in use. Rename that column, or pass it as `by` "
+                    "if it says whose series a calendar's row is."
                 )
-                raise DataError(f"The name {name!r} is already in use: rename that column.{hint}")
             if twin is None:
                 continue
-            if initial is None:
-                raise DataError(
-                    f"Column {name!r} is also in the table of subjects. If it says whose series "
-                    f"a row is, pass `by={name!r}`. Otherwise drop or rename one of the two."
-                )
-            if not any(own.name == twin.name for own in initial):
-                raise DataError(
-                    f"Column {name!r} is also in the table of subjects. If it holds the value at "
-                    f"the start there, pass `initial={name!r}`. If it holds the latest value, "
-                    "drop it, as that would act before its date."
-                )
+            if twin.name not in initial:
+                way_out = advice.format(name)
+                raise DataError(f"Column {name!r} is also in the table of subjects. {way_out}")
             before[name] = twin
             self.replaced[twin.name] = name
         self.logs.append(log)
@@ -198,10 +199,10 @@ class _Rows:
         """Cut the rows by more variables, and refuse the subjects who lack a value."""
         if not variables:
             return
-        self.spans = cut(self.spans, {name: own.steps for name, own in variables.items()})
+        self.spans = cut(self.spans, variables)
         problems = Problems(self.frame.index)
-        for name, own in variables.items():
-            self.values[name] = own.values
+        for name, variable in variables.items():
+            self.values[name] = variable.values
             lacking = self.spans.codes[name] < 0
             if lacking.any():
                 whose = np.bincount(self.spans.subject, lacking) > 0
@@ -213,8 +214,8 @@ class _Rows:
     def column(self, name: str) -> pd.Series:
         """Return a variable, or else a column of the subjects, for each row so far."""
         if found := find_columns(pd.DataFrame(columns=list(self.values)), name):
-            own = list(self.values)[found[0]]
-            return pd.Series(self.values[own].take(self.spans.codes[own]), name=own)
+            name = list(self.values)[found[0]]
+            return pd.Series(self.values[name].take(self.spans.codes[name]), name=name)
         return column(self.frame, name).iloc[self.spans.subject]
 
     def table(self) -> pd.DataFrame:
@@ -259,9 +260,9 @@ def _tables(given: Any) -> list[pd.DataFrame]:
     several = given if isinstance(given, list | tuple) else [given]
     # A log may well be empty, as when nobody has changed plan yet.
     return [
-        own if isinstance(own, pd.DataFrame) else as_frame(own)
-        for own in several
-        if own is not None
+        table if isinstance(table, pd.DataFrame) else as_frame(table)
+        for table in several
+        if table is not None
     ]
 
 
@@ -270,13 +271,10 @@ def _check_options(
     calendars: list[pd.DataFrame],
     variable: str | None,
     value: str | None,
-    date_order: str | None,
 ) -> tuple[str, str] | None:
     """Refuse options that cannot work, and return the two columns of a long log."""
     if not logs and not calendars:
         raise ModelError("Pass `changes`, `calendar` or both: nothing else cuts the follow-up.")
-    if date_order is not None:
-        one_of("date order", date_order, DATE_ORDERS)
     if variable is None and value is None:
         return None
     if variable is None or value is None:

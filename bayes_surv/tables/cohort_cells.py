@@ -68,7 +68,7 @@ def read_values(grid: Sheet, cells: np.ndarray, decimal: str | None) -> tuple[Fl
                 "or leave it blank if the period has not been seen yet."
             )
     percent = written.str.contains("[%％]$")
-    return np.reshape(numbers, cells.shape), np.array(percent).reshape(cells.shape)
+    return np.array(numbers).reshape(cells.shape), np.array(percent).reshape(cells.shape)
 
 
 def _of_frame(frame: pd.DataFrame) -> Sheet:

@@ -123,8 +123,9 @@ def _with_periods_first(grid: Sheet, notes: list[str]) -> pd.DataFrame | None:
     if len(timed) != 1:
         return None
     notes += left_out
-    if "column 1" in table and table["column 1"].is_unique:  # R's and pandas' row numbers
-        del table["column 1"]
+    first = table.columns[0]
+    if first not in top[-1] and table[first].is_unique:  # R's and pandas' unheaded row numbers
+        del table[first]
     return table[timed + [name for name in table if name not in timed]]
 
 

@@ -11,12 +11,16 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import fold
+from bayes_surv.core.errors import one_of
 from bayes_surv.core.numbers import MISSING, distinct
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import DATE_ORDERS
 from bayes_surv.tables.date_formats import DATE_SYSTEM, WORKBOOK_1904
 
 DAY = 86_400.0
+_EPOCH = dt.date(1970, 1, 1)
+#: A date from here on stands for "never", in seconds since 1970.
+NEVER = (dt.date(9999, 1, 1) - _EPOCH).days * DAY
 
 # "Unknown" in place of an event's date does not say that there was no event.
 _BLANK = (MISSING - {"missing", "unknown", "?"}) | {"0000-00-00"}
@@ -26,17 +30,17 @@ _MONTH_NAMES = (
     "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
     "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
 )
+_COMPACT = re.compile(r"^(1[89]\d\d|2[01]\d\d)(\d\d)(\d\d)(\.0)?$")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _FILLER = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(of|de)\b|[년월일年月日]")
 _CLOCK = (
     r"(?i)[T :,]+(?P<before>오전|오후|午前|午後)? ?(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<after>[ap]m)? ?"
-    r"(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
+    r"(?P<zone>(?:Z|UTC|GMT)?(?:(?P<hours>[+-]\d\d):?(?P<minutes>\d\d)?)?)$"
 )
-_EPOCH = dt.date(1970, 1, 1)
 
 
-class _Counts(NamedTuple):
+class _DateCounts(NamedTuple):
     """A way to count dates, and the counts for about 1910 or 1973, 1990, 2100 and 1970."""
 
     name: str
@@ -47,10 +51,10 @@ class _Counts(NamedTuple):
     seconds: float
 
 
-_DAYS_1900 = _Counts("a spreadsheet's day counts", 3_654, 32_874, 73_051, 25_569, DAY)
-_DAYS_1904 = _Counts("this workbook's day counts from 1904", 2_192, 31_412, 71_589, 24_107, DAY)
-_SECONDS = _Counts("seconds since 1970", 1e8, 6e8, 4.1e9, 0, 1)
-_MILLISECONDS = _Counts("milliseconds since 1970", 1e11, 6e11, 4.1e12, 0, 1e-3)
+_DAYS_1900 = _DateCounts("a spreadsheet's day counts", 3_654, 32_874, 73_051, 25_569, DAY)
+_DAYS_1904 = _DateCounts("this workbook's day counts from 1904", 2_192, 31_412, 71_589, 24_107, DAY)
+_SECONDS = _DateCounts("seconds since 1970", 1e8, 6e8, 4.1e9, 0, 1)
+_MILLISECONDS = _DateCounts("milliseconds since 1970", 1e11, 6e11, 4.1e12, 0, 1e-3)
 # In a file of SAS or Stata, such counts are as likely the package's own, which start in 1960.
 _COUNTS = {
     None: (_DAYS_1900, _SECONDS, _MILLISECONDS),
@@ -87,9 +91,14 @@ class Moments:
         same_day = (self.clock % DAY == 0) & (self.clock == start.clock - start.clock % DAY)
         return np.where(same_day, 0, days)
 
+    @property
+    def has_times_of_day(self) -> bool:
+        """Whether any date, other than one for "never", is not at midnight."""
+        return bool((self.clock[self.clock < NEVER] % DAY).any())
+
 
 @dataclass(frozen=True, eq=False)
-class _Column:
+class _DateColumn:
     """A column's rows as positions in its distinct dates, and those dates under each order."""
 
     series: pd.Series
@@ -119,9 +128,11 @@ def read_dates(
     last_year : int, optional
         About when the dates end. It tells 25/04/21 from a date in 2025.
     """
+    if order is not None:
+        one_of("date order", order, DATE_ORDERS)
     parsed = {key: _parse(values) for key, values in columns.items() if values.dtype.kind != "M"}
     possible = {key: _possible_orders(column, last_year) for key, column in parsed.items()}
-    shared = [each for each in DATE_ORDERS if all(each in own for own in possible.values())]
+    shared = [each for each in DATE_ORDERS if all(each in fit for fit in possible.values())]
     moments = {}
     for key, values in columns.items():
         if key in parsed:
@@ -142,20 +153,17 @@ def _from_timestamps(values: pd.Series) -> Moments:
     return Moments(clock, clock - utc)
 
 
-def _parse(series: pd.Series) -> _Column:
+def _parse(series: pd.Series) -> _DateColumn:
     rows, cells = distinct(series)
     text = pd.Series([*map(str, cells), ""], dtype="str").str.strip()
     timed = text[text.str.contains(":")]
     clock = timed.str.extract(_CLOCK).reindex(text.index)
-    hour, minute, second, hours, minutes = (
-        clock[part].astype(float).fillna(0).to_numpy()
-        for part in ("hour", "minute", "second", "hours", "minutes")
-    )
+    numbers = clock[["hour", "minute", "second", "hours", "minutes"]].astype(float)
+    hour, minute, second, hours, minutes = np.nan_to_num(numbers).T
     half = clock["after"].fillna(clock["before"]).str.lower()
-    afternoon = half.isin(["pm", "오후", "午後"]).to_numpy()
+    afternoon = half.isin(["pm", "오후", "午後"])
     hour = np.where(half.notna() & (hour <= 12), hour % 12 + 12 * afternoon, hour)
-    offset = np.where(clock["sign"] == "-", -1, 1) * (hours * 3600 + minutes * 60)
-    offset = np.where(clock["utc"].notna() | clock["sign"].notna(), offset, np.nan)
+    offset = np.where(clock["zone"] > "", hours * 3600 + np.copysign(minutes, hours) * 60, np.nan)
 
     text[timed.index] = timed.str.replace(_CLOCK, "", regex=True)
     codes, dates = pd.factorize(text)
@@ -164,7 +172,7 @@ def _parse(series: pd.Series) -> _Column:
     unread = pd.Series(texts).where(np.isnan(readings).all(axis=1), "")
     counted, note = _from_counts(unread, series)
     readings = np.where(np.isnan(readings), counted[:, None], readings)
-    return _Column(
+    return _DateColumn(
         series,
         codes[rows],
         texts,
@@ -177,9 +185,7 @@ def _parse(series: pd.Series) -> _Column:
 
 def _readings(text: str) -> list[float]:
     """Return a date's seconds since 1970 under each of `DATE_ORDERS`, NaN where impossible."""
-    if compact := re.fullmatch(r"(1[89]\d\d|2[01]\d\d)(\d\d)(\d\d)(\.0)?", text):
-        return [_seconds(*compact.groups()[:3])] * 3
-    plain = _FILLER.sub(" ", _WEEKDAY.sub("", text))
+    plain = _FILLER.sub(" ", _WEEKDAY.sub("", _COMPACT.sub(r"\1-\2-\3", text)))
     parts = re.findall(r"\d+|[^\W\d]+|[^-/., ]", plain)
     if len(parts) != 3:
         return [np.nan] * 3
@@ -233,11 +239,11 @@ def _from_counts(texts: pd.Series, source: pd.Series) -> tuple[Floats, str | Non
 
 def month_of(seconds: float) -> str:
     """Name a moment's month. Reports are shared, and the exact date may identify a person."""
-    date = _EPOCH + dt.timedelta(days=seconds // DAY)
-    return f"{_MONTH_NAMES[0].split()[date.month - 1].title()} {date.year}"
+    date = pd.Timestamp(int(seconds), unit="s")
+    return f"{date.month_name()} {date.year}"
 
 
-def _possible_orders(column: _Column, last_year: int | None) -> list[str]:
+def _possible_orders(column: _DateColumn, last_year: int | None) -> list[str]:
     """Return the orders under which every readable cell is a date."""
     readable = np.isfinite(list(column.readings.values())).any(axis=0)
     orders = [each for each in DATE_ORDERS if np.isfinite(column.readings[each][readable]).all()]
@@ -248,7 +254,7 @@ def _possible_orders(column: _Column, last_year: int | None) -> list[str]:
     return [each for each in orders if (column.readings[each][differs] < end).all()] or orders
 
 
-def _settle(column: _Column, orders: list[str], problems: Problems) -> Moments:
+def _settle(column: _DateColumn, orders: list[str], problems: Problems) -> Moments:
     """Read a column under `orders`, which must all give the same dates."""
     series = column.series
     codes = column.codes
@@ -289,11 +295,11 @@ def _settle(column: _Column, orders: list[str], problems: Problems) -> Moments:
     return Moments(table[0][codes] + column.time_of_day, column.offset, column.note)
 
 
-def _half_converted(column: _Column, seconds: Floats) -> np.ndarray:
+def _half_converted(column: _DateColumn, seconds: Floats) -> np.ndarray:
     """Find the mark of dates opened in the wrong locale: text exactly where the day is over 12."""
     known = np.isfinite(seconds)
     converted = known & (column.readings["dmy"] == column.readings["mdy"])
     converted &= np.array([bool(re.match(r"\d{4}", text)) for text in column.texts])
-    early = pd.to_datetime(np.nan_to_num(seconds).astype("M8[s]")).day <= 12
+    early = pd.DatetimeIndex(seconds.astype("M8[s]")).day <= 12
     suspect = converted.sum() >= 3 and (known & ~converted).sum() >= 3
     return converted & (suspect and (converted == early)[known].all())

@@ -12,18 +12,17 @@ from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.numbers import FILL_IN
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import DATE_ORDERS, LAYOUTS, unit_name
-from bayes_surv.tables.date_parsing import DAY, Moments, read_dates
+from bayes_surv.core.times import LAYOUTS, unit_name
+from bayes_surv.tables.date_parsing import DAY, NEVER, Moments, month_of, read_dates
 from bayes_surv.tables.months import days_to_time
 from bayes_surv.tables.notes import list_rows, with_doubts, with_notes
-from bayes_surv.tables.stale import doubt_about_as_of
-from bayes_surv.tables.units import record_unit
+from bayes_surv.tables.units import ORIGIN, record_unit
 
 _DROP = "leave such rows out with `drop_unobserved=True`."
 _LATE = "a start after the as-of date"
 _GONE = "follow-up that ended before observation began"
-#: A date from here on stands for "never", in seconds since 1970.
-NEVER = (dt.date(9999, 1, 1) - dt.date(1970, 1, 1)).days * DAY
+# At a steady rate, ten events all fall in the first of two equal stretches once in 1,024 times.
+_EXPECTED_DAYS = 10
 
 
 def from_dates(
@@ -89,8 +88,6 @@ def from_dates(
     frame = as_frame(table)
     unit = unit_name(unit)
     one_of("layout", layout, LAYOUTS)
-    if date_order is not None:
-        one_of("date order", date_order, DATE_ORDERS)
     if not isinstance(events, Mapping) or not events:
         raise ModelError('`events` must map names to date columns, as in {"churn": "churned"}.')
     if as_of is None:
@@ -100,49 +97,39 @@ def from_dates(
 
     problems = Problems(frame.index)
     sources = list(events.values())
-    dates = _read(frame, [start, *sources], as_of, observed_from, date_order, problems)
+    columns = {name: column(frame, name) for name in (start, *sources)}
+    dates, last_year = _read(frame, columns, as_of, observed_from, date_order, problems)
     if any(not problem.droppable for problem in problems):
         problems.refuse()
-    readable = ~problems.invalid
     began = dates[start]
-    clocks = np.array([dates[source].clock for source in sources])
-    clocks[clocks >= NEVER] = np.nan
+    happened = [dates[source] for source in sources]
     until = dates["`as_of`"]
-    stated = isinstance(as_of, str) and ":" in as_of and not _names_column(frame, as_of)
-    whole_day = (clocks % DAY > 0).any() and not (stated or (until.clock % DAY > 0).any())
+    states_time = until.has_times_of_day or (last_year and isinstance(as_of, str) and ":" in as_of)
+    whole_day = not states_time and any(event.has_times_of_day for event in happened)
     until = Moments(until.clock + DAY * whole_day, until.offset)
     follow_up = until.days_since(began)
-    ends = np.where(np.isnan(clocks), np.nan, [dates[each].days_since(began) for each in sources])
-    if whole_day:
-        # Each event's own clock says on which day it fell, and midnight begins the next.
-        bounded = [np.minimum(ends, follow_up), np.maximum(ends, np.nextafter(follow_up, np.inf))]
-        ends = np.select([clocks < until.clock, clocks >= until.clock], bounded, ends)
-    if layout == "semi-competing":
-        # A terminal date without a time is no earlier than a first event on that date.
-        same_day = np.array([dates[sources[-1]].days_since(dates[each]) == 0 for each in sources])
-        ends = np.where(same_day, ends[-1], ends)
+    ends = _days_to_events(happened, began, layout, until if whole_day else None)
     times, flags = _censor(ends, follow_up, layout)
     entry = np.zeros(len(frame))
     if observed_from is not None:
         entry = np.maximum(dates["`observed_from`"].days_since(began), 0)
 
-    missing = np.isnan(began.clock)
-    problems.add(start, missing & readable, "a missing date", FILL_IN)
-    for name, gaps in ((as_of, np.isnan(times).any(axis=0)), (observed_from, np.isnan(entry))):
-        problems.add(name, gaps & ~missing & readable, "a missing date", FILL_IN)
-    _check_order(frame, sources, ends, follow_up, layout, problems)
+    for name, needed in ((start, began.clock), (as_of, times.sum(axis=0)), (observed_from, entry)):
+        problems.add(name, np.isnan(needed) & ~problems.invalid, "a missing date", FILL_IN)
+    _check_order(columns, sources, ends, follow_up, layout, problems)
     late = follow_up <= 0 if whole_day else follow_up < 0
     gone = (entry > 0) & (entry >= times.max(axis=0)) & ~late
-    move = (
-        "Move `as_of` to the date up to which this table is complete; the latest start is "
-        f"{_latest(began.clock[late])}. Or else"
-    )
     if not drop_unobserved:
-        problems.add(start, late, _LATE, f"{move} {_DROP}", options=["as_of", "drop_unobserved"])
+        way_out = (
+            "Move `as_of` to the date up to which this table is complete; the latest start is "
+            f"{_latest(began.clock[late])}. Or else {_DROP}"
+        )
+        problems.add(start, late, _LATE, way_out, options=["as_of", "drop_unobserved"])
         way_out = f"Correct it, or {_DROP}"
         problems.add(sources[-1], gone, _GONE, way_out, options=["drop_unobserved"])
     problems.refuse()
-    if (late | gone).all():
+    kept = ~(late | gone)
+    if not kept.any():
         raise DataError(
             "No subject was observed. Check `as_of` and `observed_from`.",
             options=["as_of", "observed_from"],
@@ -155,23 +142,19 @@ def from_dates(
         if rows.any()
     ]
     after = (ends > follow_up) & ~late
-    hidden = after.any(axis=0)
     facts: dict[str, Any] = {"endpoints": list(map(str, events))}
     if date_order:
         facts["date_order"] = date_order
-    if not _names_column(frame, as_of):
-        facts["last_year"] = _year(dates["`as_of`"])
-    if _names_column(frame, as_of) and len(np.unique(until.clock)) > 1 and hidden.any():
-        # A last contact is often the last visit alive, and then it would hide every death.
-        notes.append(f"Events after {as_of!r} are censored: {list_rows(frame.index[hidden])}.")
-    elif hidden.any():
+    if last_year:
+        facts["last_year"] = last_year
+    is_shared = (until.clock == until.clock[0]).all()
+    if after.any() and is_shared:
         # No warning, as looking back to an earlier date is often meant. The commands print it.
-        counts = (f"{n:,} in {s!r}" for s, n in zip(sources, after.sum(axis=1), strict=True) if n)
-        latest = _latest(clocks[after])
-        facts["after_as_of"] = (
-            f"Events after the as-of date are censored: {' and '.join(counts)}, the latest on "
-            f"{latest}."
-        )
+        facts["after_as_of"] = _count_of_later_events(sources, happened, after)
+    elif after.any():
+        # A last contact is often the last visit alive, and then it would hide every death.
+        rows = list_rows(frame.index[after.any(axis=0)])
+        notes.append(f"Events after {as_of!r} are censored: {rows}.")
 
     new: dict[str, Any] = {}
     for name, time, flag in zip(events, days_to_time(times, began.clock, unit), flags, strict=True):
@@ -179,25 +162,36 @@ def from_dates(
     new["follow_up"] = days_to_time(follow_up, began.clock, unit)
     if observed_from is not None:
         new["entry"] = days_to_time(entry, began.clock, unit)
-    kept = ~(late | gone)
     result = add_columns(frame, new, notes)[kept]
     result.attrs.pop("entry", None)
     result.attrs["follow_up"] = "follow_up"
     if entry[kept].any():
         result.attrs["entry"] = "entry"
     made = [name for name in new if not name.endswith("_event")]
-    record_unit(
-        result, unit, made, [column(frame, name).name for name in (start, *sources)], **facts
-    )
-    if len(np.unique(until.clock)) == 1 and np.isfinite(until.clock[0]):
+    record_unit(result, unit, made, [series.name for series in columns.values()], **facts)
+    if is_shared:
         origin = began.clock[kept] / DAY
         exits = origin + times[:, kept]
-        entered = origin + entry[kept]
-        doubts = doubt_about_as_of(
-            entered, exits.max(axis=0), exits[flags[:, kept]], until.clock[0] / DAY
+        doubts = _stale_export(
+            origin + entry[kept], exits.max(axis=0), exits[flags[:, kept]], until.clock[0] / DAY
         )
         with_doubts(result, doubts)
     return with_notes(result, notes)
+
+
+def source_dates(
+    frame: pd.DataFrame, problems: Problems, order: str | None = None
+) -> dict[str, Moments]:
+    """Read again the dates from which `from_dates` made a table, with the starts first.
+
+    An event's column that has been dropped is passed over. `order` serves if none was stated then,
+    since fewer rows may no longer show it.
+    """
+    origin = frame.attrs[ORIGIN]
+    start, *events = origin["sources"]
+    names = [start, *(name for name in events if find_columns(frame, name))]
+    columns = {name: column(frame, name) for name in names}
+    return read_dates(columns, problems, origin.get("date_order", order), origin.get("last_year"))
 
 
 def add_columns(frame: pd.DataFrame, new: Mapping[str, Any], notes: list[str]) -> pd.DataFrame:
@@ -216,32 +210,28 @@ def _latest(clock: Floats) -> str:
     return str(clock.max().astype("M8[s]")).removesuffix("T00:00:00") if len(clock) else ""
 
 
-def _names_column(frame: pd.DataFrame, value: object) -> bool:
-    return isinstance(value, str) and bool(find_columns(frame, value))
-
-
 def _read(
     frame: pd.DataFrame,
-    names: list[str],
+    columns: dict[str, pd.Series],
     as_of: object,
     observed_from: object,
     order: str | None,
     problems: Problems,
-) -> dict[str, Moments]:
-    """Read the named columns, and the two options that are either a date or a column."""
-    columns = {name: column(frame, name) for name in names}
-    fixed = {}
+) -> tuple[dict[str, Moments], int | None]:
+    """Read `columns`, and the two options that are either a date or a column.
+
+    Also return the year of `as_of` if it is a date, and None if it is a column.
+    """
+    named, fixed = {}, {}
     for option, value in (("`as_of`", as_of), ("`observed_from`", observed_from)):
-        if _names_column(frame, value):
-            columns[option] = column(frame, value)
+        if isinstance(value, str) and find_columns(frame, value):
+            named[option] = column(frame, value)
         elif value is not None:
             fixed[option] = _one_date(frame, option, value, order)
-    last_year = _year(fixed["`as_of`"]) if "`as_of`" in fixed else None
-    return fixed | read_dates(columns, problems, order, last_year)
-
-
-def _year(date: Moments) -> int:
-    return 1970 + int(date.clock[0] / DAY // 365.25)
+    last_year = None
+    if until := fixed.get("`as_of`"):
+        last_year = 1970 + int(until.clock[0] / DAY // 365.25)
+    return fixed | read_dates(columns | named, problems, order, last_year), last_year
 
 
 def _one_date(frame: pd.DataFrame, option: str, value: object, order: str | None) -> Moments:
@@ -257,7 +247,34 @@ def _one_date(frame: pd.DataFrame, option: str, value: object, order: str | None
             f"2021-04-25. {hint}".rstrip(),
             options=[str(cell.name)],
         )
-    return Moments(date.clock.repeat(len(frame)), date.offset.repeat(len(frame)), date.note)
+    return date
+
+
+def _days_to_events(
+    events: list[Moments], began: Moments, layout: str, midnight: Moments | None
+) -> Floats:
+    """Return the (events, subjects) days from the start, NaN where there is no event.
+
+    If follow-up ends at a `midnight`, each event's own clock says whether it came before that.
+    """
+    clocks = np.array([event.clock for event in events])
+    ends = np.where(clocks < NEVER, [event.days_since(began) for event in events], np.nan)
+    if midnight:
+        follow_up = midnight.days_since(began)
+        bounded = [np.minimum(ends, follow_up), np.maximum(ends, np.nextafter(follow_up, np.inf))]
+        ends = np.select([clocks < midnight.clock, clocks >= midnight.clock], bounded, ends)
+    if layout == "semi-competing":
+        # A terminal date without a time is no earlier than a first event on that date.
+        ends = np.where([events[-1].days_since(event) == 0 for event in events], ends[-1], ends)
+    return ends
+
+
+def _count_of_later_events(sources: list[str], events: list[Moments], after: Bools) -> str:
+    counts = (f"{n:,} in {name!r}" for name, n in zip(sources, after.sum(axis=1), strict=True) if n)
+    latest = _latest(np.array([event.clock for event in events])[after])
+    return (
+        f"Events after the as-of date are censored: {' and '.join(counts)}, the latest on {latest}."
+    )
 
 
 def _censor(ends: Floats, follow_up: Floats, layout: str) -> tuple[Floats, Bools]:
@@ -271,7 +288,7 @@ def _censor(ends: Floats, follow_up: Floats, layout: str) -> tuple[Floats, Bools
 
 
 def _check_order(
-    frame: pd.DataFrame,
+    columns: dict[str, pd.Series],
     sources: list[str],
     ends: Floats,
     follow_up: Floats,
@@ -279,7 +296,7 @@ def _check_order(
     problems: Problems,
 ) -> None:
     for source, end in zip(sources, ends, strict=True):
-        values = column(frame, source)
+        values = columns[source]
         problems.add(source, end < 0, "a date before the start", "Correct it.", values=values)
         if layout == "semi-competing":
             problems.add(
@@ -291,3 +308,36 @@ def _check_order(
                 values=values,
                 options=["layout"],
             )
+
+
+def _stale_export(entered: Floats, left: Floats, events: Floats, as_of: float) -> list[str]:
+    """Return a sentence if the stretch before `as_of` is too empty for the rate before it.
+
+    Days with an event are counted, not events, so that weekends and monthly billing make no gap.
+
+    Parameters
+    ----------
+    entered, left : ndarray
+        When each subject's follow-up began and ended, in days since 1970, as are the others.
+    events : ndarray
+        When each event was seen.
+    as_of : float
+    """
+    last = max(entered.max(), events.max(initial=-np.inf))
+    gap = as_of - last
+
+    def time_at_risk(start: float) -> float:
+        return float((left.clip(start, start + gap) - entered.clip(start, start + gap)).sum())
+
+    recent = events[events > last - gap]
+    days = len(np.unique(np.floor(recent)))
+    if days < _EXPECTED_DAYS or days * time_at_risk(last) < _EXPECTED_DAYS * time_at_risk(
+        last - gap
+    ):
+        return []
+    return [
+        f"Nobody starts or has an event between {month_of(last * DAY)} and the as-of date, "
+        f"{gap:,.0f} days later, though the {gap:,.0f} days before had {len(recent):,} events. "
+        "If the table was exported earlier, survival is overstated: give the date of the export "
+        "as the as-of date."
+    ]

@@ -1,8 +1,7 @@
 """Read a log of subjects' changes, or a calendar series, as the steps of each variable."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,17 +15,10 @@ from bayes_surv.core.limits import check_rows
 from bayes_surv.core.numbers import BLANKS, distinct, parse_number
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.tables.notes import list_rows
-from bayes_surv.tables.spans import Spans, Steps, acts, is_first
-from bayes_surv.tables.timelines import Timeline
+from bayes_surv.tables.spans import Spans, Variable, acts, is_first
+from bayes_surv.tables.timelines import SubjectTimeline
 
 _CONFLICT = "different values for one date"
-
-
-class Variable(NamedTuple):
-    """The steps of one variable, and the `values` for which their codes stand."""
-
-    steps: Steps
-    values: pd.Index
 
 
 class Log:
@@ -40,7 +32,7 @@ class Log:
     date : str
     long : tuple of str, optional
         The columns of the variables' names and of their values, which the table may lack.
-    timeline : Timeline
+    timeline : SubjectTimeline
 
     Attributes
     ----------
@@ -56,7 +48,7 @@ class Log:
         keys: Sequence[str],
         date: str,
         long: tuple[str, str] | None,
-        timeline: Timeline,
+        timeline: SubjectTimeline,
     ) -> None:
         self.problems = Problems(frame.index)
         self.timeline = timeline
@@ -65,9 +57,13 @@ class Log:
         self.moments = timeline.read(dates, self.problems)
         self.instant = self.moments.clock - np.nan_to_num(self.moments.offset)
         if long and find_columns(frame, long[0]):
-            self.values = dict(self._long(column(frame, long[0]), column(frame, long[1])))
+            names = read_labels(column(frame, long[0]), self.problems)
+            cells = _filled(column(frame, long[1]))
+            self.values = {
+                name: _typed(cells[names[cells.index] == name]) for name in names.categories
+            }
         else:
-            used = {own.name for own in (*self.keys, dates)}
+            used = {series.name for series in (*self.keys, dates)}
             others = [name for name in frame.columns if name not in used]
             self.values = {str(name): _filled(column(frame, name)) for name in others}
         self.problems.refuse()
@@ -102,8 +98,8 @@ class Log:
         time = self.timeline.times(self.moments, np.arange(len(known)), subject, shared=False)
         used = known & acts(spans, subject, time)
         if not known.all():
-            rows = list_rows(self.problems.index[~known])
-            self.notes.append(f"Left out the changes of subjects who are not in the table: {rows}.")
+            lost = list_rows(self.problems.index[~known])
+            self.notes.append(f"Left out the changes of subjects who are not in the table: {lost}.")
         if late := int((known & ~used).sum()):
             self.counts.append(
                 f"Ignored {late:,} of {len(used):,} changes of {listing(self.values)}, dated at or "
@@ -111,18 +107,13 @@ class Log:
             )
         found = {}
         for name, cells in self.values.items():
-            cells = self._in_order(cells[used[cells.index]], subject)
             before = _filled(initial[name]) if name in initial else cells[:0]
-            codes, values = _encode(before, cells)
-            rows = cells.index.to_numpy()
-            if (clash := self._conflicts(rows, subject, codes[len(before) :])).any():
+            rows, codes, values, clash = self._coded(cells[used[cells.index]], subject, before)
+            if clash.any():
                 way_out = f"{name_subjects(named, clash)} Keep one, or add the times of day."
                 self.problems.add(name, clash, _CONFLICT, way_out)
-            span = np.r_[before.index.to_numpy(), subject[rows]]
-            since = np.r_[np.full(len(before), -np.inf), time[rows]]
-            # Whatever came before the start ties there, and so the latest of it holds.
-            steps = Steps(span, np.maximum(since, spans.start[span]), codes)
-            found[name] = Variable(steps, values)
+            span = np.r_[before.index, subject[rows]]
+            found[name] = Variable(span, np.r_[np.zeros(len(before)), time[rows]], codes, values)
         self.problems.refuse()
         return found
 
@@ -134,52 +125,58 @@ class Log:
         )
         found = {}
         for name, cells in self.values.items():
-            cells = self._in_order(cells, series)
-            codes, values = _encode(cells[:0], cells)
-            rows = cells.index.to_numpy()
+            rows, codes, values, clash = self._coded(cells, series, cells[:0])
             way_out = "Keep one. If they are for different plans or regions, name that as `by`."
-            self.problems.add(name, self._conflicts(rows, series, codes), _CONFLICT, way_out)
+            self.problems.add(name, clash, _CONFLICT, way_out)
             # A daily series that seldom moves must not cost a row for each subject and day.
             moves = is_first(series[rows]) | (codes != np.roll(codes, 1))
             rows = rows[moves]
-            span, picks = _overlaps(
-                series[rows], self.moments.clock[rows], wanted, earliest, latest
-            )
+            span, picks = _overlaps(series[rows], self.instant[rows], wanted, earliest, latest)
             time = self.timeline.times(self.moments, rows[picks], spans.subject[span], shared=True)
-            steps = Steps(span, np.maximum(time, spans.start[span]), codes[moves][picks])
-            found[name] = Variable(steps, values)
+            found[name] = Variable(span, time, codes[moves][picks], values)
         self.problems.refuse()
         return found
 
-    def _long(self, names: pd.Series, values: pd.Series) -> Iterator[tuple[str, pd.Series]]:
-        labels = read_labels(names, self.problems)
-        cells = _filled(values)
-        for code, name in enumerate(labels.categories):
-            yield name, _typed(cells[labels.codes[cells.index] == code])
+    def _coded(
+        self, cells: pd.Series, owner: Ints, before: pd.Series
+    ) -> tuple[Ints, Ints, pd.Index, Bools]:
+        """Put a variable's `cells` in order of `owner` and time, after its values from `before`.
 
-    def _in_order(self, cells: pd.Series, owner: Ints) -> pd.Series:
-        return cells.iloc[np.lexsort((self.instant[cells.index], owner[cells.index]))]
-
-    def _conflicts(self, rows: Ints, owner: Ints, codes: Ints) -> Bools:
-        """Mark the neighbours among the sorted `rows` that differ in nothing but their value."""
+        Returns
+        -------
+        rows : ndarray
+            The position of each cell in the log.
+        codes, values
+            The code of each value from before and of each cell, and what the codes stand for.
+        clash : ndarray
+            Which rows of the log differ from another in nothing but their value.
+        """
+        cells = cells.iloc[np.lexsort((self.instant[cells.index], owner[cells.index]))]
+        rows = cells.index.to_numpy()
+        every = pd.concat(
+            [part for part in (before, cells) if len(part)] or [cells]
+        ).infer_objects()
+        # The order of categories decides a model's reference level.
+        if before.dtype == "category" and every.isin(before.cat.categories).all():
+            every = every.astype(before.dtype)
+        codes, values = pd.factorize(every)
         tied = (np.diff(owner[rows]) == 0) & (np.diff(self.instant[rows]) == 0)
-        differ = tied & (np.diff(codes) != 0)
+        pairs = np.flatnonzero(tied & (np.diff(codes[len(before) :]) != 0))
         clash = np.zeros(len(owner), bool)
-        clash[rows[1:][differ]] = True
-        clash[rows[:-1][differ]] = True
-        return clash
+        clash[rows[np.r_[pairs, pairs + 1]]] = True
+        return rows, codes, values, clash
 
     def _match(self, keys: Sequence[pd.Series], spans: int) -> tuple[Ints, Ints]:
         """Return the series of each row of a calendar, and of each span or else -1."""
         if not keys:
             return np.zeros(len(self.instant), np.intp), np.zeros(spans, np.intp)
-        own = [read_labels(key, self.problems) for key in self.keys]
+        listed = [read_labels(key, self.problems) for key in self.keys]
         self.problems.refuse()
-        theirs = [
-            match_labels(read_labels(key, Problems(key.index), known=known), known)
-            for key, known in zip(keys, (labels.categories.tolist() for labels in own), strict=True)
-        ]
-        series, names = pd.MultiIndex.from_arrays([labels.codes for labels in own]).factorize()
+        theirs = []
+        for key, labels in zip(keys, listed, strict=True):
+            known = labels.categories.tolist()
+            theirs.append(match_labels(read_labels(key, Problems(key.index), known=known), known))
+        series, names = pd.MultiIndex.from_arrays([labels.codes for labels in listed]).factorize()
         return series, names.get_indexer(pd.MultiIndex.from_arrays(theirs))
 
 
@@ -193,7 +190,7 @@ def _filled(series: pd.Series) -> pd.Series:
 def _typed(cells: pd.Series) -> pd.Series:
     """Drop text that means a blank, and read numbers that came as text beside labels or "n/a"."""
     cells = cells.infer_objects()
-    if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
+    if cells.dtype.kind != "O" or cells.dtype == "category":
         return cells
     codes, values = distinct(cells)
     numbers = [parse_number(value) for value in values]
@@ -204,29 +201,14 @@ def _typed(cells: pd.Series) -> pd.Series:
     return pd.Series(np.array(numbers, float)[codes], cells.index).dropna()
 
 
-def _encode(before: pd.Series, changes: pd.Series) -> tuple[Ints, pd.Index]:
-    """Return the codes of both sets of cells, and the distinct values."""
-    parts = [own for own in (before, changes) if len(own)] or [changes]
-    cells = pd.concat(parts).infer_objects()
-    # The order of categories decides a model's reference level.
-    if isinstance(before.dtype, pd.CategoricalDtype) and cells.isin(before.cat.categories).all():
-        cells = cells.astype(before.dtype)
-    return pd.factorize(cells)
-
-
 def _overlaps(
-    series: Ints, clock: Floats, wanted: Ints, earliest: Floats, latest: Floats
+    series: Ints, instant: Floats, wanted: Ints, earliest: Floats, latest: Floats
 ) -> tuple[Ints, Ints]:
     """Pair each span with its series' entries, from the last by `earliest` up to `latest`."""
-    first = np.zeros(len(wanted), np.intp)
-    after = np.zeros(len(wanted), np.intp)
-    for code, spans in pd.Series(wanted).groupby(wanted).indices.items():
-        head, tail = np.searchsorted(series, [code, code + 1])
-        # Entries in several time zones are in the order of their instants, not of their clocks.
-        highest = np.maximum.accumulate(clock[head:tail])
-        lowest = np.minimum.accumulate(clock[head:tail][::-1])[::-1]
-        first[spans] = head + np.maximum(np.searchsorted(highest, earliest[spans], "right") - 1, 0)
-        after[spans] = head + np.searchsorted(lowest, latest[spans], "right")
+    # NumPy orders complex numbers by their real part and then their imaginary one.
+    entries = series + 1j * instant
+    begun, after = np.searchsorted(entries, wanted + 1j * np.array([earliest, latest]), "right")
+    first = np.maximum(begun - 1, np.searchsorted(series, wanted))
     counts = after - first
     check_rows(max(int(counts.sum()), 1))
     span = np.repeat(np.arange(len(wanted)), counts)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fold
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
-from bayes_surv.core.events import read_events
+from bayes_surv.core.events import read_status
 from bayes_surv.core.labels import label_text, match_labels, read_labels
 from bayes_surv.core.numbers import distinct, read_numbers
 from bayes_surv.core.problems import Problems
@@ -97,16 +97,14 @@ def from_long(
     if len(lost):
         notes.append(f"Left out {len(lost):,} with only other endpoints: {list_rows(lost)}.")
     for name, rows in zip(names, at, strict=True):
-        flags = pd.Series(spread(pd.Series(events), rows))
-        new[f"{name}_time"] = np.asarray(spread(pd.Series(times), rows))
-        new[f"{name}_event"] = flags.to_numpy(None if flags.hasnans else np.int64)
+        new[f"{name}_time"], flags = np.where(rows < 0, np.nan, [times[rows], events[rows]])
+        new[f"{name}_event"] = flags if np.isnan(flags).any() else flags.astype(np.int64)
         if (rows < 0).any():
             notes.append(f"No row for {name!r} goes with {list_rows(index[rows < 0])}.")
     for label, values in frame.drop(columns=[each.name for each in used]).items():
-        if label == people.name:
-            kept[label] = spread(values, first)
-        elif (own := _one_per_subject(values, who, first)) is not None:
-            kept[label] = spread(values, own)
+        known = first if label == people.name else _one_per_subject(values, who, first)
+        if known is not None:
+            kept[label] = spread(values, known)
         else:
             kept |= {f"{name}_{label}": spread(values, at[k]) for k, name in enumerate(names)}
     result = add_columns(pd.DataFrame(kept, index=index), new, notes)
@@ -128,8 +126,9 @@ def from_adtte(table: Any, endpoints: Endpoints = None) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        As `from_long` gives it. `CNSR` 0 is an event, and a positive whole number is censored.
-        The unit in `AVALU`, if there is one, goes to `attrs["time_unit"]`.
+        One row per subject, with `<name>_time` and `<name>_event` for each parameter. `CNSR` 0 is
+        an event, and a positive whole number is censored. The unit in `AVALU`, if there is one,
+        goes to `attrs["time_unit"]`.
     """
     frame = as_frame(table)
     names, kind = _select(column(frame, "PARAMCD"), endpoints)
@@ -195,19 +194,8 @@ def _events(
 ) -> Floats:
     """Read event flags. Missing ones stay so, for the audit to list and a fit to drop if asked."""
     found = Problems(values.index)
-    events = read_events(values, found, event_value, censored_value).astype(float)
-    events[found.invalid] = np.nan
-    for problem in found:
-        if not problem.droppable:
-            rows: Bools = np.isin(np.arange(len(values)), problem.rows)
-            problems.add(
-                problem.column,
-                rows,
-                problem.what,
-                problem.way_out,
-                droppable=False,
-                options=problem.options,
-            )
+    events = read_status(values, found, event_value, censored_value)
+    problems.include(problem for problem in found if not problem.droppable)
     return events
 
 

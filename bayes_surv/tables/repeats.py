@@ -54,7 +54,7 @@ def check_repeats(
     outcome_columns = [column(frame, name) for name in outcomes]
     measured = {series.name for series in outcome_columns}
     used = {column(frame, name).name for name in others}
-    kinds = [own for own in _named(frame, _ENDPOINT.fullmatch) if own.name not in measured]
+    kinds = [kind for kind in _named(frame, _ENDPOINT.fullmatch) if kind.name not in measured]
     for identifier in _named(frame, _IDENTIFIER.search):
         if identifier.name in measured:
             continue
@@ -62,9 +62,9 @@ def check_repeats(
         again = pd.Index(who).duplicated() & (who >= 0)
         if not again.any():
             continue
-        if kind := [own for own in kinds if (again & ~_seen_before(who, [own])).any()]:
-            if used.isdisjoint(own.name for own in kind):
-                _refuse_endpoints(kind[0], identifier, problems)
+        if varying := [kind for kind in kinds if (again & ~_seen_before(who, [kind])).any()]:
+            if used.isdisjoint(kind.name for kind in varying):
+                _refuse_endpoints(varying[0], identifier, problems)
             return
         # The members of a cluster are often censored together, and a few may tie by chance.
         sizes = np.bincount(who[who >= 0])

@@ -60,7 +60,7 @@ def from_retention(
     zeros : {"seen", "unseen"}, optional
         Whether the zeros at a cohort's end were observed, or stand for periods still to come.
     sheet, encoding, separator, decimal
-        As for `read_table`.
+        The workbook's sheet and the text file's spelling, which `read_table` describes.
 
     Returns
     -------
@@ -283,7 +283,8 @@ def _require_retention(values: Floats, sizes: Floats) -> None:
 
     The leavers of two periods cannot. A value that stands alone is counted twice.
     """
-    if not np.nansum(2 * values[:, :2].mean(axis=1) - sizes) > 0:
+    first = values[:, :2] if np.isfinite(values[:, 1:]).any() else values[:, :1]
+    if not np.nansum(2 * first.mean(axis=1) - sizes) > 0:
         raise DataError(
             "The first values are so low that they could be those who remain or those who left. "
             'Pass shows="retention" for those who remain, shows="churn" for each period\'s leavers '

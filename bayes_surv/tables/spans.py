@@ -22,12 +22,16 @@ class Spans(NamedTuple):
     codes: dict[str, Ints]
 
 
-class Steps(NamedTuple):
-    """One variable's changes: in which span, when, and to which code. Of a tie, the last holds."""
+class Variable(NamedTuple):
+    """One variable's changes: in which span, when, and to which code of its `values`.
+
+    A change before its span's start holds from that start. Of those that tie, the last holds.
+    """
 
     span: Ints
     time: Floats
     code: Ints
+    values: pd.Index
 
 
 def acts(spans: Spans, span: Ints, time: Floats) -> Bools:
@@ -35,20 +39,21 @@ def acts(spans: Spans, span: Ints, time: Floats) -> Bools:
     return (time < spans.stop[span]) | (time <= spans.start[span])
 
 
-def cut(spans: Spans, steps: Mapping[str, Steps]) -> Spans:
-    """Return `spans` with the new variables, each constant in every span."""
+def cut(spans: Spans, variables: Mapping[str, Variable]) -> Spans:
+    """Return `spans` with the new `variables`, each constant in every span."""
     pieces = [pd.DataFrame({"span": np.arange(len(spans.start)), "time": spans.start})]
-    for own in steps.values():
-        inside = (own.time > spans.start[own.span]) & (own.time < spans.stop[own.span])
-        pieces.append(pd.DataFrame({"span": own.span[inside], "time": own.time[inside]}))
+    changes = {}
+    for name, (span, time, code, _) in variables.items():
+        start = spans.start[span]
+        changes[name] = pd.DataFrame({"span": span, "time": np.maximum(time, start), "code": code})
+        pieces.append(changes[name].loc[(time > start) & (time < spans.stop[span]), :"time"])
     cuts = pd.concat(pieces).drop_duplicates().sort_values("time", kind="stable")
     order = np.argsort(cuts["span"].to_numpy(), kind="stable")
     parent = cuts["span"].to_numpy()[order]
-    codes = {name: own[parent] for name, own in spans.codes.items()}
-    for name, own in steps.items():
-        changes = pd.DataFrame(own._asdict()).sort_values("time", kind="stable")
-        held = pd.merge_asof(cuts, changes, on="time", by="span")["code"]
-        codes[name] = held.fillna(-1).to_numpy(np.intp)[order]
+    codes = {name: earlier[parent] for name, earlier in spans.codes.items()}
+    for name, steps in changes.items():
+        held = pd.merge_asof(cuts, steps.sort_values("time", kind="stable"), on="time", by="span")
+        codes[name] = held["code"].fillna(-1).to_numpy(np.intp)[order]
     start = cuts["time"].to_numpy()[order]
     stop = np.where(is_last(parent), spans.stop[parent], np.roll(start, -1))
     return _joined(_without_slivers(Spans(spans.subject[parent], start, stop, codes)))
@@ -85,4 +90,4 @@ def _keep(spans: Spans, kept: Bools) -> Spans:
     start[is_first(subject)] = spans.start[is_first(spans.subject)]
     stop = np.roll(start, -1)
     stop[is_last(subject)] = spans.stop[is_last(spans.subject)]
-    return Spans(subject, start, stop, {name: own[kept] for name, own in spans.codes.items()})
+    return Spans(subject, start, stop, {name: codes[kept] for name, codes in spans.codes.items()})

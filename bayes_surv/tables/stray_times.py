@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.problems import counted
 
 _NINES = re.compile(r"99+(\.9+)?")
 _GAP = 10
@@ -19,21 +20,18 @@ def stray_time_doubts(time: Floats, name: object) -> list[str]:
     if len(moments) < 2:
         return []
     ratios = moments[1:] / moments[:-1]
-    beyond = len(time) - np.count_nonzero(time == 0) - np.cumsum(counts)[:-1]
+    beyond = np.count_nonzero(time) - np.cumsum(counts)[:-1]
     gaps = np.flatnonzero((ratios > _GAP) & (beyond <= np.ceil(_FEW * len(time))))
     gaps = gaps[gaps >= _ENOUGH_TIMES - 1]
     # Any other value is some subject's, which a doubt must not quote.
     if _NINES.fullmatch(code := f"{moments[-1]:.7g}") and ratios[-1] > 2:
-        what = f"the time {code} in {_rows(counts[-1])}, over twice as long as any other"
+        what = f"the time {code} in {counted(counts[-1], 'row')}, over twice as long as any other"
     elif len(gaps):
-        what = f"a time over {_GAP} times as long as any other in {_rows(beyond[gaps[0]])}"
+        rows = counted(beyond[gaps[0]], "row")
+        what = f"a time over {_GAP} times as long as any other in {rows}"
     else:
         return []
     return [
         f"Column {name!r} has {what}. If that is a mistake, or a code for unknown or never, "
         "write the time for which the subject was really followed."
     ]
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import column, find_columns
+from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.events import read_status
 from bayes_surv.core.numbers import FILL_IN, read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import check_entry, holds_dates, in_unit, read_times, shown_unit
 from bayes_surv.tables.date_parsing import DAY, Moments, read_dates
-from bayes_surv.tables.dates import NEVER
+from bayes_surv.tables.dates import source_dates
 from bayes_surv.tables.months import days_to_time, time_to_days
 from bayes_surv.tables.units import ORIGIN, is_as_made, noted_column
 
 
-class Timeline(ABC):
+class SubjectTimeline(ABC):
     """A table of subjects, followed for `entry` < t <= `end`.
 
     Attributes
@@ -37,9 +37,7 @@ class Timeline(ABC):
         self.time = time
         self.event = event
         self.end = read_times(time, problems)
-        self.status = read_status(
-            event, problems, codes.get("event_value"), codes.get("censored_value")
-        )
+        self.status = read_status(event, problems, **codes)
         self.entry = np.zeros(len(time))
         if entry is not None:
             self._check_type(entry, problems)
@@ -62,7 +60,7 @@ class Timeline(ABC):
     def window(
         self, moments: Moments, subject: Ints, start: Floats, stop: Floats
     ) -> tuple[Floats, Floats]:
-        """Return a calendar's moments that surely act by `start`, and only after `stop`."""
+        """Return a calendar's instants that surely act by `start`, and only after `stop`."""
 
     def _check_type(self, series: pd.Series, problems: Problems) -> None:
         if shown_unit(series) != shown_unit(self.time):
@@ -70,7 +68,7 @@ class Timeline(ABC):
             problems.add_column(series.name, f"another type than {self.time.name!r}", way_out)
 
 
-class DatedTimeline(Timeline):
+class DatedTimeline(SubjectTimeline):
     """The subjects of a table that `from_dates` made."""
 
     def __init__(self, frame: pd.DataFrame, date_order: str | None) -> None:
@@ -96,18 +94,13 @@ class DatedTimeline(Timeline):
                     f"The follow-up of {name!r} outlasts that of {last!r}, and the rows of a "
                     "subject end with its last endpoint. Build rows for one endpoint at a time."
                 )
-        start, *others = origin["sources"]
-        names = [start, *(name for name in others if find_columns(frame, name))]
         problems = Problems(frame.index)
+        self._began, *events = source_dates(frame, problems, date_order).values()
+        problems.refuse()
+        self._timed_events = any(event.has_times_of_day for event in events)
         self._order = date_order
         self._last_year = origin.get("last_year")
         self._unit = origin["unit"]
-        columns = {name: column(frame, name) for name in names}
-        dates = read_dates(columns, problems, origin.get("date_order", date_order), self._last_year)
-        problems.refuse()
-        self._began = dates[start]
-        events = (dates[name].clock for name in names[1:])
-        self._timed_events = any((clock[clock < NEVER] % DAY > 0).any() for clock in events)
 
     def read(self, series: pd.Series, problems: Problems) -> Moments:
         moments = read_dates({"": series}, problems, self._order, self._last_year)[""]
@@ -130,19 +123,18 @@ class DatedTimeline(Timeline):
     def window(
         self, moments: Moments, subject: Ints, start: Floats, stop: Floats
     ) -> tuple[Floats, Floats]:
-        offsets = np.r_[moments.offset, self._began.offset]
-        zones = np.ptp(offsets[np.isfinite(offsets)]) if np.isfinite(offsets).any() else 0
-        slack = zones + self._delay(moments) + 1
+        widest_zone = np.nanmax(np.abs(np.r_[0, moments.offset, self._began.offset]))
+        slack = widest_zone + self._delay(moments) + 1
         began = self._began.clock[subject]
         first, last = began + time_to_days(np.array([start, stop]), began, self._unit) * DAY
         return first - slack, last + slack
 
     def _delay(self, moments: Moments) -> float:
         """Return a day if only the events have times: such a change may have followed its event."""
-        return DAY if self._timed_events and not (moments.clock % DAY).any() else 0.0
+        return DAY * (self._timed_events and not moments.has_times_of_day)
 
 
-class PlainTimeline(Timeline):
+class PlainTimeline(SubjectTimeline):
     """Subjects with plain times. `start` holds their time 0 on the axis of a calendar."""
 
     def __init__(

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.util import hash_pandas_object
 
-from bayes_surv.core.columns import column, find_columns
+from bayes_surv.core.columns import column, optional_column
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.times import shown_unit, unit_name
 
@@ -21,7 +21,7 @@ ORIGIN = "bayes_surv_origin"
 type _Checksums = NDArray[np.uint64]
 
 
-class _Origin(dict[str, Any]):
+class _TableOrigin(dict[str, Any]):
     """Facts about the table as it was made. Parquet keeps the items.
 
     Attributes
@@ -39,7 +39,7 @@ class _Origin(dict[str, Any]):
     def __eq__(self, other: object) -> bool:
         """Pool the rows of tables in one unit, which pandas compares as it concatenates them."""
         same = isinstance(other, dict) and self["unit"] == other.get("unit")
-        if same and isinstance(other, _Origin) and other.rows is not self.rows:
+        if same and isinstance(other, _TableOrigin) and other.rows is not self.rows:
             self.rows = other.rows = np.union1d(self.rows, other.rows)
         return same
 
@@ -53,10 +53,10 @@ def record_unit(
     """
     hashes = [_hash_times(table[name]) for name in times]
     sources = [name for name in sources if name in table]
-    totals = [int(own.sum()) for own in hashes]
-    origin = _Origin(unit=unit, sources=list(map(str, sources)), totals=totals, **facts)
+    totals = [int(checksums.sum()) for checksums in hashes]
+    origin = _TableOrigin(unit=unit, sources=list(map(str, sources)), totals=totals, **facts)
     keys = _row_keys(table.index, table, sources)
-    origin.rows = np.sort(np.concatenate([key ^ own for key in keys for own in hashes]))
+    origin.rows = np.sort(np.concatenate([key ^ checksums for key in keys for checksums in hashes]))
     table.attrs["time_unit"] = unit
     table.attrs[ORIGIN] = origin
 
@@ -70,7 +70,7 @@ def is_as_made(times: pd.Series, frame: pd.DataFrame | None = None) -> bool:
     hashes = _hash_times(times)
     if int(hashes.sum()) in origin.get("totals", ()):  # a whole column, in any order
         return True
-    if not isinstance(origin, _Origin):
+    if not isinstance(origin, _TableOrigin):
         return False
     for key in _row_keys(times.index, frame, origin["sources"]):
         rows = np.sort(key ^ hashes)
@@ -95,15 +95,14 @@ def _row_keys(
 
 def noted_column(frame: pd.DataFrame, key: str) -> pd.Series | None:
     """Return the column that `frame.attrs[key]` names, if the table still has it."""
-    name = frame.attrs.get(key)
-    return column(frame, name) if name and find_columns(frame, name) else None
+    return optional_column(frame, frame.attrs.get(key))
 
 
 def share_unit(times: pd.Series, follow_up: pd.Series, frame: pd.DataFrame) -> bool:
     """Tell whether a table's times and its follow-up are as made, or were converted alike."""
     if ORIGIN not in frame.attrs:
         return True
-    made = [is_as_made(own, frame) for own in (times, follow_up)]
+    made = [is_as_made(series, frame) for series in (times, follow_up)]
     if any(made):
         return all(made)
     # Those who reach the as-of date have the same number in both.
@@ -114,8 +113,8 @@ def noted_unit(*times: pd.Series, frame: pd.DataFrame | None = None) -> str | No
     """Return `attrs["time_unit"]`, if it was set by hand or one of the columns is as made."""
     noted = times[0].attrs.get("time_unit")
     by_hand = noted != times[0].attrs.get(ORIGIN, {}).get("unit")
-    numbers = [own for own in times if not shown_unit(own)]
-    trusted = by_hand or not numbers or any(is_as_made(own, frame) for own in numbers)
+    numbers = [series for series in times if not shown_unit(series)]
+    trusted = by_hand or not numbers or any(is_as_made(series, frame) for series in numbers)
     return noted if trusted else None
 
 
@@ -131,7 +130,7 @@ def settle_unit(
         model that was `fitted` to numbers of unknown unit.
     """
     columns = [column(frame, name) for name in times]
-    timedeltas = [shown_unit(own) is not None for own in columns]
+    timedeltas = [shown_unit(series) is not None for series in columns]
     noted = noted_unit(*columns, frame=frame)
     if fitted and unit is None:
         if any(timedeltas):

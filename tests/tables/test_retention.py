@@ -68,6 +68,7 @@ def read(tmp_path):
             {"shows": "churn", "zeros": "unseen"},
         ),
         (LONG, {}),
+        (",,cohort,n,period,kept|,0,Jan,2000,1,85%|,1,Jan,2000,2,75%|,2,Feb,400,1,75%", {}),
         (LONG.replace(",0,", ",0E+00,").replace(",2,", ",2.0E+00,"), {}),
         ('"month" "Jan" "Feb"|"1" 0 2000 400|"2" 1 1700 300|"3" 2 1500 NA', {}),
         ("Export||users,month,cohort|1500,2,Jan|400,0,Feb|2000,0,Jan|300,1,Feb|1700,1,Jan", {}),
@@ -129,6 +130,10 @@ def test_one_cohort_in_a_long_table_has_its_size_beside_it(read):
 def test_stored_numbers_keep_their_point_beside_decimal_commas():
     table = pd.DataFrame({"cohort": ["a"], "M1": [85.125], "M2": ["75,5"]})
     assert from_retention(table, size=800, decimal=",")["count"].tolist() == [119, 77, 604]
+
+
+def test_a_period_that_no_cohort_has_reached_raises_no_question(read):
+    assert read("cohort,n,1,2|a,1000,85%,")["count"].tolist() == [150, 850]
 
 
 def test_low_retention_and_a_cohort_that_ends(read):

@@ -11,8 +11,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.problems import Problems
-from bayes_surv.tables.date_parsing import DAY, Moments, read_dates
-from bayes_surv.tables.dates import NEVER
+from bayes_surv.tables.date_parsing import DAY, NEVER, Moments, read_dates
 from bayes_surv.tables.months import days_to_time, time_to_days
 from bayes_surv.tables.units import ORIGIN, is_as_made, noted_column
 

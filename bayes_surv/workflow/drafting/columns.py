@@ -8,23 +8,21 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.events import event_codes, read_status
+from bayes_surv.core.events import read_status
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import DATE_ORDERS, in_unit
-from bayes_surv.tables.date_parsing import DAY, read_dates
+from bayes_surv.tables.date_parsing import NEVER, read_dates
 from bayes_surv.workflow.drafting import names
 
 _MAX_STATUS_CODES = 6
 _DATES_TRIED = 200
 _HAS_DAY_AND_YEAR = re.compile(r"\d\D+\d|\d{5}")
-# Exports write the year 9999 for a date that has not come.
-_NEVER = 7_000 * 365.25 * DAY
 
 
 @dataclass(eq=False)
-class Column:
+class ColumnProfile:
     """One column, read by the same rules as a model would read it."""
 
     name: str
@@ -86,7 +84,7 @@ class Column:
     def dates(self) -> Floats:
         """The dates as seconds, with NaN where there is none."""
         clock = _clock(self.series)
-        return np.where(clock < _NEVER, clock, np.nan)
+        return np.where(clock < NEVER, clock, np.nan)
 
     @property
     def may_be_time(self) -> bool:
@@ -104,28 +102,20 @@ class Column:
     @cached_property
     def is_yes_or_no(self) -> bool:
         """Whether it holds only 1 and 0, or words for them."""
-        if not 0 < self.levels <= _MAX_STATUS_CODES:
-            return False
-        return self._reads_as_events(self.series.rename("event"))
+        return self.may_be_status and self._reads_as_events(self.series.rename("event"))
 
     @property
     def says_it_happened(self) -> bool:
         """Whether name and cells leave no doubt about the event's code, as a yes under "died"."""
         doubtful = self.says(names.STATUS) or self.says(names.NEGATED)
-        if doubtful or not (self.says(names.HAPPENED) and self.is_yes_or_no):
-            return False
-        return self._reads_as_events(self.series)
+        named_so = self.says(names.HAPPENED) and not doubtful
+        return named_so and self.is_yes_or_no and self._reads_as_events(self.series)
 
     @property
     def is_named_like_a_cell(self) -> bool:
         """Whether its name is a number or a date, as when a file has no row of names."""
-        name = Column("", self.position, pd.Series([self.name]))
+        name = ColumnProfile("", self.position, pd.Series([self.name]))
         return name.numbers is not None or name.is_date
-
-    @property
-    def status_codes(self) -> tuple[str, ...]:
-        """The distinct values, as an event column's are compared."""
-        return event_codes(self.series)
 
     def _reads_as_events(self, series: pd.Series) -> bool:
         problems = self._problems()
@@ -136,15 +126,15 @@ class Column:
         return Problems(self.series.index)
 
 
-def describe(table: pd.DataFrame) -> list[Column]:
+def describe(table: pd.DataFrame) -> list[ColumnProfile]:
     """Return the table's columns in their order."""
-    return [Column(str(name), k, table.iloc[:, k]) for k, name in enumerate(table.columns)]
+    return [ColumnProfile(str(name), k, table.iloc[:, k]) for k, name in enumerate(table.columns)]
 
 
-def has_unclear_order(columns: list[Column]) -> bool:
+def has_unclear_order(columns: list[ColumnProfile]) -> bool:
     """Tell whether some columns of dates leave the order of day and month open."""
     problems = Problems(columns[0].series.index)
-    read_dates({own.name: own.series for own in columns}, problems)
+    read_dates({column.name: column.series for column in columns}, problems)
     return any("date_order" in problem.options for problem in problems)
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from bayes_surv.core.errors import DataError
+from bayes_surv.core.events import event_codes
 from bayes_surv.workflow.drafting import names
 from bayes_surv.workflow.drafting.columns import describe
-from bayes_surv.workflow.drafting.entries import Entry, Question, commented, listed
+from bayes_surv.workflow.drafting.entries import Entry, Unanswered, commented, listed
 from bayes_surv.workflow.drafting.outcomes import guess_cluster, guess_outcomes
 
 _OPENING = """\
@@ -70,7 +71,6 @@ def draft_analysis(table: pd.DataFrame, file: str, reading: Mapping[str, str | i
             "names. Add one. If the names are right, state their row with `header`.",
             options=["header"],
         )
-    by_name = {column.name: column for column in columns}
     outcomes = guess_outcomes(columns)
     free = [column for column in columns if column not in outcomes.used]
     cluster = guess_cluster(free)
@@ -86,8 +86,8 @@ def draft_analysis(table: pd.DataFrame, file: str, reading: Mapping[str, str | i
         draft.lines += ["", heading]
         for entry in entries:
             draft.lines += entry.lines
-            if isinstance(asked := entry.value, Question):
-                codes = by_name[asked.column].status_codes if asked.column else ()
+            if isinstance(asked := entry.value, Unanswered):
+                codes = event_codes(asked.column) if asked.column is not None else ()
                 draft.questions.append(OpenQuestion(len(draft.lines), entry.key, asked.text, codes))
 
     add("[data]", [Entry("file", file), *(Entry(*option) for option in reading.items())])

@@ -6,13 +6,15 @@ import textwrap
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import pandas as pd
+
 from bayes_surv.spec.analysis import QUESTION
 
 _WIDTH = 100
 _LISTED = 100
 
 
-class Question(NamedTuple):
+class Unanswered(NamedTuple):
     """A value that only the user can give.
 
     It is written as a table in the answer's place, and `read_analysis` refuses a file with one.
@@ -20,25 +22,25 @@ class Question(NamedTuple):
     Attributes
     ----------
     text : str
-    column : str or None
+    column : pandas.Series or None
         A column whose codes the user needs for the answer. The file does not hold them.
     """
 
     text: str
-    column: str | None = None
+    column: pd.Series | None = None
 
 
 class Entry(NamedTuple):
     """One key of the file, under its comment."""
 
     key: str
-    value: str | int | Question
+    value: str | int | Unanswered
     comment: str = ""
 
     @property
     def lines(self) -> list[str]:
         """The comment's lines, and last the key's."""
-        if isinstance(self.value, Question):
+        if isinstance(self.value, Unanswered):
             value = f"{{ {QUESTION} = {string(self.value.text)} }}"
         else:
             value = string(self.value) if isinstance(self.value, str) else str(self.value)

@@ -10,8 +10,8 @@ from bayes_surv.core.columns import fold
 from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.tables.long import ADTTE
 from bayes_surv.workflow.drafting import names
-from bayes_surv.workflow.drafting.columns import Column, has_unclear_order
-from bayes_surv.workflow.drafting.entries import Entry, Question, key, listed, string
+from bayes_surv.workflow.drafting.columns import ColumnProfile, has_unclear_order
+from bayes_surv.workflow.drafting.entries import Entry, Unanswered, key, listed, string
 from bayes_surv.workflow.drafting.pairs import (
     Pair,
     event_candidates,
@@ -28,7 +28,7 @@ _LAYOUTS = (
 
 
 @dataclass
-class Outcomes:
+class GuessedOutcomes:
     """What a draft says of the endpoints.
 
     Attributes
@@ -38,7 +38,7 @@ class Outcomes:
     shaping, model : list of Entry
         The keys of that table, and those of the model.
     endpoints : list of list of Entry
-    used : list of Column
+    used : list of ColumnProfile
         The columns that those keys name.
     """
 
@@ -46,10 +46,10 @@ class Outcomes:
     shaping: list[Entry] = field(default_factory=list)
     model: list[Entry] = field(default_factory=list)
     endpoints: list[list[Entry]] = field(default_factory=list)
-    used: list[Column] = field(default_factory=list)
+    used: list[ColumnProfile] = field(default_factory=list)
 
 
-def guess_outcomes(columns: list[Column]) -> Outcomes:
+def guess_outcomes(columns: list[ColumnProfile]) -> GuessedOutcomes:
     """Return the endpoints that names and cells suggest, with a question for all else."""
     by_name = {fold(column.name): column for column in columns}
     if all(fold(name) in by_name for name in ADTTE.values()):
@@ -71,7 +71,7 @@ def guess_outcomes(columns: list[Column]) -> Outcomes:
     return _unknown(columns)
 
 
-def guess_cluster(columns: list[Column]) -> Entry | None:
+def guess_cluster(columns: list[ColumnProfile]) -> Entry | None:
     """Return a centre or a trial among the columns, or else an identifier that repeats."""
     for column in columns:
         if column.says(names.CLUSTER) and 2 < column.levels <= len(column.series) / 2:
@@ -86,19 +86,19 @@ def guess_cluster(columns: list[Column]) -> Entry | None:
     return Entry("cluster", subject.name, comment) if subject else None
 
 
-def _repeated_subject(columns: list[Column]) -> Column | None:
+def _repeated_subject(columns: list[ColumnProfile]) -> ColumnProfile | None:
     """Return the column that identifies subjects, if some have several rows."""
     subject = _first(columns, names.SUBJECT)
     return subject if subject and subject.repeats and subject.levels > 2 else None
 
 
-def _first(columns: list[Column], pattern: re.Pattern[str]) -> Column | None:
+def _first(columns: list[ColumnProfile], pattern: re.Pattern[str]) -> ColumnProfile | None:
     return next((column for column in columns if column.says(pattern)), None)
 
 
-def _from_times(columns: list[Column], pairs: list[Pair]) -> Outcomes:
+def _from_times(columns: list[ColumnProfile], pairs: list[Pair]) -> GuessedOutcomes:
     chosen = sorted(pairs[:2], key=lambda pair: pair.time.position)
-    found = Outcomes(model=[_unit([pair.time for pair in chosen])])
+    found = GuessedOutcomes(model=[_unit([pair.time for pair in chosen])])
     if len(chosen) == 2:
         swap, layout = _layout(*(pair.time.numbers for pair in chosen))
         if swap:
@@ -118,13 +118,13 @@ def _from_times(columns: list[Column], pairs: list[Pair]) -> Outcomes:
         found.used += [time, event]
     if len(chosen) == 2 and any(column.says(names.COMPOSITE) for column in chosen[0]):
         comment = "Write true if this event includes the last endpoint's, as PFS includes death."
-        question = Question("Does it count the terminal event too?")
+        question = Unanswered("Does it count the terminal event too?")
         found.endpoints[0].append(Entry("composite", question, f"{comment} Otherwise write false."))
     _add_rows(found, columns)
     return found
 
 
-def _add_rows(found: Outcomes, columns: list[Column]) -> None:
+def _add_rows(found: GuessedOutcomes, columns: list[ColumnProfile]) -> None:
     """Add the keys that say what a row is: part of a subject, a late entrant or a count."""
     subject = _repeated_subject(columns)
     start = next(
@@ -139,28 +139,28 @@ def _add_rows(found: Outcomes, columns: list[Column]) -> None:
             f"Write {string(start.name)} if that column tells when, on the clock of the endpoints, "
             "a subject came under observation. If all were observed from 0, delete the line."
         )
-        found.model.append(Entry("entry", Question("Did subjects enter late?"), comment))
+        found.model.append(Entry("entry", Unanswered("Did subjects enter late?"), comment))
         found.used.append(start)
     if count := _first(columns, names.COUNT):
         comment = (
             f"Write {string(count.name)} if each row stands for that many identical subjects. "
             "Otherwise delete the line."
         )
-        found.model.append(Entry("weights", Question("Is a row several subjects?"), comment))
+        found.model.append(Entry("weights", Unanswered("Is a row several subjects?"), comment))
         found.used.append(count)
 
 
-def _from_long(subject: Column, kind: Column, pair: Pair) -> Outcomes:
+def _from_long(subject: ColumnProfile, kind: ColumnProfile, pair: Pair) -> GuessedOutcomes:
     comment = "Guessed: a subject has one row for each endpoint."
     shaping = [Entry("subject", subject.name, comment), Entry("endpoint", kind.name)]
     shaping += [Entry("time", pair.time.name), *_event(pair.event)]
-    found = Outcomes("long", shaping, [_unit([pair.time])])
+    found = GuessedOutcomes("long", shaping, [_unit([pair.time])])
     return _with_kinds(found, subject, kind, pair)
 
 
-def _from_adtte(by_name: dict[str, Column]) -> Outcomes:
+def _from_adtte(by_name: dict[str, ColumnProfile]) -> GuessedOutcomes:
     subject, kind, time, event = (by_name[fold(name)] for name in ADTTE.values())
-    found = Outcomes("adtte")
+    found = GuessedOutcomes("adtte")
     if "avalu" in by_name:
         found.used.append(by_name["avalu"])
     else:
@@ -168,22 +168,26 @@ def _from_adtte(by_name: dict[str, Column]) -> Outcomes:
     return _with_kinds(found, subject, kind, Pair(time, event))
 
 
-def _with_kinds(found: Outcomes, subject: Column, kind: Column, pair: Pair) -> Outcomes:
+def _with_kinds(
+    found: GuessedOutcomes, subject: ColumnProfile, kind: ColumnProfile, pair: Pair
+) -> GuessedOutcomes:
     """Ask which values of the column `kind` are the endpoints."""
     comment = f"Write its value in {string(kind.name)}, in quotes."
     if kind.levels > 1:
         first = f"{comment} If it counts the terminal event too, as PFS does, add composite = true."
-        question = Question("Which endpoint comes first?", kind.name)
+        question = Unanswered("Which endpoint comes first?", kind.series)
         found.endpoints.append([Entry("name", question, first)])
-        found.model.append(Entry("layout", Question("How do the two endpoints relate?"), _LAYOUTS))
-    question = Question("Which endpoint is terminal?", kind.name)
+        found.model.append(
+            Entry("layout", Unanswered("How do the two endpoints relate?"), _LAYOUTS)
+        )
+    question = Unanswered("Which endpoint is terminal?", kind.series)
     found.endpoints.append([Entry("name", question, comment)])
     found.used += [subject, kind, *pair]
     return found
 
 
-def _from_dates(dates: list[Column]) -> Outcomes:
-    found = Outcomes("dates")
+def _from_dates(dates: list[ColumnProfile]) -> GuessedOutcomes:
+    found = GuessedOutcomes("dates")
     # Whoever has had no event has no date for it. A full column is rather the last contact.
     open_ended = [column for column in dates if np.isnan(column.dates).any()]
     events = [
@@ -196,7 +200,9 @@ def _from_dates(dates: list[Column]) -> Outcomes:
         found.shaping.append(Entry("start", starts[0].name, "Guessed: time counts from this date."))
         found.used += starts
     else:
-        found.shaping.append(Entry("start", Question("From which date does time count?"), choices))
+        found.shaping.append(
+            Entry("start", Unanswered("From which date does time count?"), choices)
+        )
 
     if len(events) == 2:
         swap, layout = _layout(*(column.dates for column in events))
@@ -213,7 +219,9 @@ def _from_dates(dates: list[Column]) -> Outcomes:
             f"{choices} The event's must be blank for those who have not had it. If the table has "
             "one last date and a status instead, add such a column to it first."
         )
-        found.shaping.append(Entry("events.event", Question("Which date is the event's?"), comment))
+        found.shaping.append(
+            Entry("events.event", Unanswered("Which date is the event's?"), comment)
+        )
         found.endpoints.append([Entry("name", "event")])
     found.used += events
 
@@ -221,16 +229,16 @@ def _from_dates(dates: list[Column]) -> Outcomes:
         "Write the date of the export, as YYYY-MM-DD, or in quotes a column with each subject's "
         "last contact. A date that is too late overstates survival."
     )
-    found.shaping.append(Entry("as_of", Question("Up to when are events known?"), comment))
+    found.shaping.append(Entry("as_of", Unanswered("Up to when are events known?"), comment))
     found.shaping.append(Entry("unit", "days", 'For the results. It may be "months" or "years".'))
     if has_unclear_order(found.used or dates):
-        question = Question("In which order are day and month?")
+        question = Unanswered("In which order are day and month?")
         found.shaping.append(Entry("date_order", question, 'Write "dmy", "mdy" or "ymd".'))
     return found
 
 
-def _unknown(columns: list[Column]) -> Outcomes:
-    def perhaps(candidates: list[Column]) -> str:
+def _unknown(columns: list[ColumnProfile]) -> GuessedOutcomes:
+    def perhaps(candidates: list[ColumnProfile]) -> str:
         return f" It may be {listed(column.name for column in candidates)}." if candidates else ""
 
     time = "No time and event were found whose names go together. Name the column of durations."
@@ -238,24 +246,26 @@ def _unknown(columns: list[Column]) -> Outcomes:
     entries = [
         Entry("name", "event"),
         Entry(
-            "time", Question("Which column is the time?"), time + perhaps(time_candidates(columns))
+            "time",
+            Unanswered("Which column is the time?"),
+            time + perhaps(time_candidates(columns)),
         ),
         Entry(
             "event",
-            Question("Which column is the event?"),
+            Unanswered("Which column is the event?"),
             event + perhaps(event_candidates(columns)),
         ),
-        Entry("event_value", Question("Which code marks the event?"), "Write that code."),
+        Entry("event_value", Unanswered("Which code marks the event?"), "Write that code."),
     ]
-    found = Outcomes(model=[_unit([])], endpoints=[entries])
+    found = GuessedOutcomes(model=[_unit([])], endpoints=[entries])
     _add_rows(found, columns)
     return found
 
 
-def _event(column: Column) -> list[Entry]:
+def _event(column: ColumnProfile) -> list[Entry]:
     if column.says(names.UPPER):
         comment = f"With {string(column.name)} here, each row that has an upper end had the event."
-        question = Question("Which column is the event?")
+        question = Unanswered("Which column is the event?")
         return [Entry("event", column.name if column.gaps else question, comment)]
     if column.says_it_happened:
         return [Entry("event", column.name, "By its name, 1, true or yes marks the event.")]
@@ -265,11 +275,11 @@ def _event(column: Column) -> list[Entry]:
             f" It has {column.levels} codes. Several may go in a list, and those for censoring in "
             "censored_value. For competing risks, repeat this endpoint with the other event's code."
         )
-    question = Question("Which code marks the event?", column.name)
+    question = Unanswered("Which code marks the event?", column.series)
     return [Entry("event", column.name), Entry("event_value", question, comment)]
 
 
-def _unit(times: list[Column]) -> Entry:
+def _unit(times: list[ColumnProfile]) -> Entry:
     units = {
         "days" if column.series.dtype.kind == "m" else names.stated_unit(column.name)
         for column in times
@@ -280,7 +290,7 @@ def _unit(times: list[Column]) -> Entry:
     comment = 'Write "days", "weeks", "months" or "years".'
     if len(stated) > 1:
         comment += f" The names suggest {' and '.join(stated)}: convert one column in the table."
-    return Entry("time_unit", Question("In which unit are the times?"), comment)
+    return Entry("time_unit", Unanswered("In which unit are the times?"), comment)
 
 
 def _layout(first: Floats | None, second: Floats | None) -> tuple[bool, Entry]:
@@ -292,12 +302,12 @@ def _layout(first: Floats | None, second: Floats | None) -> tuple[bool, Entry]:
     else:
         seen = f"The first endpoint is the earlier in {more:,} rows, and the later in {fewer:,}."
     entry = Entry(
-        "layout", Question("Is the last endpoint the terminal one?"), f"{seen} {_LAYOUTS}"
+        "layout", Unanswered("Is the last endpoint the terminal one?"), f"{seen} {_LAYOUTS}"
     )
     return bool((gaps < 0).sum() > (gaps > 0).sum()), entry
 
 
-def _endpoint_names(events: list[Column], times: list[Column]) -> list[str]:
+def _endpoint_names(events: list[ColumnProfile], times: list[ColumnProfile]) -> list[str]:
     """Name endpoints after their columns, as far as those give distinct and valid names."""
     labels = []
     for event, time in zip(events, times, strict=True):

@@ -3,41 +3,39 @@
 from typing import NamedTuple
 
 from bayes_surv.workflow.drafting import names
-from bayes_surv.workflow.drafting.columns import Column
+from bayes_surv.workflow.drafting.columns import ColumnProfile
 
 
 class Pair(NamedTuple):
     """The two columns of one endpoint."""
 
-    time: Column
-    event: Column
+    time: ColumnProfile
+    event: ColumnProfile
 
 
-def time_candidates(columns: list[Column]) -> list[Column]:
+def time_candidates(columns: list[ColumnProfile]) -> list[ColumnProfile]:
     """Return the columns that could hold the time to an event, by their names and cells."""
+    return list(filter(_may_be_follow_up, columns))
 
-    def named_so(own: Column) -> bool:
-        if own.says(names.OTHER_DURATION) or own.says(names.ENTRY):
-            return False
-        return own.says(names.DURATION) or own.says(names.UPPER) or own.series.dtype.kind == "m"
 
+def _may_be_follow_up(column: ColumnProfile) -> bool:
     # A status such as "os_status", coded 1 and 2, has a word for a time in its name too.
-    return [
-        own
-        for own in columns
-        if named_so(own) and own.may_be_time and not (own.says(names.STATUS) and own.may_be_status)
-    ]
+    is_status = column.says(names.STATUS) and column.may_be_status
+    if is_status or column.says(names.OTHER_DURATION) or column.says(names.ENTRY):
+        return False
+    named_so = column.says(names.DURATION) or column.says(names.UPPER)
+    return (named_so or column.series.dtype.kind == "m") and column.may_be_time
 
 
-def event_candidates(columns: list[Column]) -> list[Column]:
+def event_candidates(columns: list[ColumnProfile]) -> list[ColumnProfile]:
     """Return the columns that are named like an outcome, and have few values."""
-    return [own for own in columns if _names_an_outcome(own) and own.may_be_status]
+    return [column for column in columns if _names_an_outcome(column) and column.may_be_status]
 
 
-def find_pairs(columns: list[Column]) -> list[Pair]:
+def find_pairs(columns: list[ColumnProfile]) -> list[Pair]:
     """Return the times and events whose names go together, the surest pair first."""
     times = time_candidates(columns)
-    flags = [own for own in columns if own.may_be_status] if times else []
+    flags = [column for column in columns if column.may_be_status] if times else []
     scored = [
         (score, Pair(time, event))
         for time in times
@@ -45,22 +43,22 @@ def find_pairs(columns: list[Column]) -> list[Pair]:
         if event is not time and (score := _score(time, event))
     ]
     pairs: list[Pair] = []
-    taken: set[Column] = set()
-    for _, pair in sorted(scored, key=lambda own: -own[0]):
+    taken: set[ColumnProfile] = set()
+    for _, pair in sorted(scored, key=lambda entry: -entry[0]):
         if taken.isdisjoint(pair):
             pairs.append(pair)
             taken.update(pair)
     return pairs
 
 
-def only_pair(columns: list[Column]) -> list[Pair]:
+def only_pair(columns: list[ColumnProfile]) -> list[Pair]:
     """Return the table's one time with its one outcome, whatever their names, or else nothing."""
     times = time_candidates(columns)
-    events = [own for own in event_candidates(columns) if own not in times]
+    events = [event for event in event_candidates(columns) if event not in times]
     return [Pair(times[0], events[0])] if len(times) == len(events) == 1 else []
 
 
-def _names_an_outcome(column: Column) -> bool:
+def _names_an_outcome(column: ColumnProfile) -> bool:
     if column.says(names.HAPPENED):
         return True
     # "marital_status" and "performance_status" are no outcomes, unless a time shares the topic.
@@ -70,7 +68,7 @@ def _names_an_outcome(column: Column) -> bool:
     )
 
 
-def _score(time: Column, event: Column) -> float:
+def _score(time: ColumnProfile, event: ColumnProfile) -> float:
     """Return how surely two columns make one endpoint, or 0 if their names do not link them."""
     of_time = names.topic(time.name)
     of_event = names.topic(event.name)
