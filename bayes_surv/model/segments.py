@@ -104,7 +104,8 @@ class Segmented:
     def _pick(self, array: Array, which: Ints) -> Array:
         if which.ndim <= self.first.stratum.ndim:
             return self.first.xp.take(array, which, axis=-1)
-        return array[np.arange(len(array))[:, None, None], which]  # Each draw has its own times.
+        draws = np.expand_dims(np.arange(len(array)), tuple(range(1, which.ndim)))
+        return array[draws, which]  # Each draw has its own times.
 
 
 @dataclass(frozen=True, eq=False)

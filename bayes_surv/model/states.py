@@ -130,6 +130,8 @@ class States:
 
         joint = distribution(self.model, values, x)
         self._breaks = [margin.breaks(self._typical) for margin in joint.margins]
+        if x.waning is not None:  # Also for rows that it leaves alone, whose grid is then the same.
+            changes = side_by_side([changes, np.array([[x.waning.start, x.waning.stop]])])
         self._kinks = [changes]
         if self.model.resets_clock:
             since_first = self._breaks.pop()
@@ -345,7 +347,9 @@ class States:
         """Return the edges of a grid of times that depends on no question."""
         # The cells are alike at first, and then grow with the time.
         ladder = self._typical / 32 * (2.0 ** np.arange(0, 52, 1 / (2 * self._order)) - 1)
-        return np.sort(side_by_side([np.union1d(ladder, np.hstack(self._breaks))[None], changes]))
+        return np.sort(
+            side_by_side([np.union1d(ladder, np.hstack(self._breaks))[None], _once(changes)])
+        )
 
     def _is_transition(self, k: int | None) -> bool:
         """Tell whether hazard k holds among the event-free, and has no survival curve."""

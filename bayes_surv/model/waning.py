@@ -56,7 +56,7 @@ class Waned:
         raise NotImplementedError("No simulation wanes.")
 
     def breaks(self, horizon: float) -> Floats:
-        return np.union1d(self.treated.breaks(horizon), [self.start, self.stop])
+        return self.treated.breaks(horizon)
 
     def weight(self, time: Floats) -> Floats:
         """Return w at times since the start of follow-up."""

@@ -22,6 +22,7 @@ LIFE = bs.LifeTable(
     pd.DataFrame({"age": AGES, "hazard_per_year": 1e-4 * np.exp(0.08 * AGES)}), age="years_old"
 )
 STEP = 0.5
+SHAPED = ("weibull", "lognormal")
 
 
 def is_allowed(case):
@@ -86,6 +87,7 @@ def fit_for(case, draws):
     death = bs.Endpoint("death", "death_time", "death", **shared, **terminal.get(extra, {}))
     options = {"cluster": cluster and "centre", "time_unit": "years", "weights": "n"}
     options |= {"time_grid": STEP} if times == "grid" else {}
+    options |= {"grid_reading": "end"} if times == "grid" and baseline in SHAPED else {}
     if kind in ("reset", "forward"):
         spec = bs.IllnessDeath(relapse, death, clock=kind, **options)
     elif kind == "one":

@@ -25,8 +25,8 @@ _SAMPLES = 32
 _CHEAP = 30_000_000
 _LEAST_ROWS = 4
 _PROBED_ROWS = 32
-# An error of this share of the posterior SD widens an interval by 1.6%.
-_SD_SHARE = 0.18
+# An error of this share of the posterior SD widens an interval by 0.5%, and hardly moves a limit.
+_SD_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
