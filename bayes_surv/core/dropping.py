@@ -1,10 +1,11 @@
 """Keep the dropping of invalid rows from choosing them by their outcome."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.problems import Problem, Problems
 
 
@@ -26,52 +27,56 @@ def guard_times(problems: Problems, name: object, status: Floats, *, hint: bool)
     for problem in problems:
         if problem.column != str(name) or not problem.droppable:
             continue
-        events, censored = _lost(problem, status)
-        lopsided = _is_lopsided(events, censored)
-        if lopsided or _is_one_sided(events, censored):
-            way_out = f"{_bias(events, censored)} Supply their times."
-            options = []
-            if hint and censored.mean() > events.mean():
-                way_out += (
-                    " If another column holds the censored times, pass it as `censored_time`."
+        loss = _Loss(problem, status)
+        if loss.lopsided or loss.one_sided:
+            amended = loss.amend(problem, "Supply their times.")
+            if hint and loss.imbalance > 0:
+                way_out = (
+                    f"{amended.way_out} If another column holds the censored times, pass it as "
+                    "`censored_time`."
                 )
-                options.append("censored_time")
-            problems.discourage(problem, way_out, droppable=not lopsided, options=options)
+                amended = replace(amended, way_out=way_out, options=["censored_time"])
+            problems.put(amended)
 
 
 def guard_others(problems: Problems, outcome_columns: Collection[str], status: Floats) -> None:
     """Forbid dropping rows for a fault that follows the outcome, as a blank cause of death does."""
     for problem in problems:
         if problem.column not in outcome_columns and problem.droppable:
-            events, censored = _lost(problem, status)
-            if _is_lopsided(events, censored):
-                way_out = f"{_bias(events, censored)} Correct the values, or do without the column."
-                problems.discourage(problem, way_out, droppable=False)
+            loss = _Loss(problem, status)
+            if loss.lopsided:
+                problems.put(loss.amend(problem, "Correct the values, or do without the column."))
 
 
-def _lost(problem: Problem, status: Floats) -> tuple[Bools, Bools]:
-    """Tell for each event, and for each censored row, whether it has the problem."""
-    lost = np.zeros(len(status), bool)
-    lost[problem.rows] = True
-    return lost[status == 1], lost[status == 0]
+class _Loss:
+    """How many of the censored rows, and of the events, have a problem.
+
+    Attributes
+    ----------
+    imbalance : float
+        The share of the censored rows that have it, less that of the events. It is 0 unless both
+        outcomes occur and several rows have the problem.
+    """
+
+    def __init__(self, problem: Problem, status: Floats) -> None:
+        self.all_censored, self.all_events = _by_outcome(status)
+        self.censored, self.events = _by_outcome(status[problem.rows])
+        self.imbalance = 0.0
+        if self.all_censored and self.all_events and self.censored + self.events > 1:
+            self.imbalance = self.censored / self.all_censored - self.events / self.all_events
+        self.lopsided = abs(self.imbalance) > 0.5
+        self.one_sided = self.imbalance and not (self.censored and self.events)
+
+    def amend(self, problem: Problem, advice: str) -> Problem:
+        """Return the problem with a way out that explains the bias, and ends in `advice`."""
+        way_out = (
+            f"Those are {self.censored:,} of the {self.all_censored:,} censored rows and "
+            f"{self.events:,} of the {self.all_events:,} events, so the results would be biased "
+            f"without them. {advice}"
+        )
+        droppable = not self.lopsided
+        return replace(problem, way_out=way_out, droppable=droppable, biasing=True, options=())
 
 
-def _is_one_sided(events: Bools, censored: Bools) -> bool:
-    both_occur = len(events) > 0 and len(censored) > 0
-    fewer, more = sorted([int(events.sum()), int(censored.sum())])
-    return both_occur and fewer == 0 and more > 1
-
-
-def _is_lopsided(events: Bools, censored: Bools) -> bool:
-    """Tell whether the shares that the two outcomes lose differ by over a half."""
-    if not len(events) or not len(censored) or events.sum() + censored.sum() < 2:
-        return False
-    return bool(abs(events.mean() - censored.mean()) > 0.5)
-
-
-def _bias(events: Bools, censored: Bools) -> str:
-    return (
-        f"Those are {censored.sum():,} of the {len(censored):,} censored rows and "
-        f"{events.sum():,} of the {len(events):,} events, so the results would be biased "
-        "without them."
-    )
+def _by_outcome(status: Floats) -> tuple[int, int]:
+    return int(np.sum(status == 0)), int(np.sum(status == 1))

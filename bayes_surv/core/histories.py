@@ -52,11 +52,6 @@ class Histories:
         self.follows = self.previous != np.arange(len(start))
         self.records = self.last[None]
 
-    @property
-    def histories(self) -> "Histories":
-        """These histories."""
-        return self
-
     def any_row(self, marked: Bools) -> Bools:
         """Mark all the rows of each subject that has a `marked` one."""
         return np.bincount(self.owner, marked)[self.owner] > 0

@@ -1,6 +1,6 @@
 """Collect everything that is wrong with a table, so that one error reports it all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -34,7 +34,7 @@ class Problem:
         A few of the offending values, if they help.
     biasing : bool
         Whether these rows go with one outcome, so that no advice may drop them.
-    options : tuple of str
+    options : sequence of str
         The keywords that `what` and `way_out` name.
     """
 
@@ -45,7 +45,7 @@ class Problem:
     droppable: bool
     examples: str = ""
     biasing: bool = False
-    options: tuple[str, ...] = ()
+    options: Sequence[str] = ()
 
 
 class Problems:
@@ -82,7 +82,7 @@ class Problems:
         *,
         droppable: bool = True,
         values: pd.Series | None = None,
-        options: Iterable[str] = (),
+        options: Sequence[str] = (),
     ) -> None:
         """Record a problem in the rows of `mask`, if there are any, quoting a few `values`."""
         rows = np.flatnonzero(mask)
@@ -93,27 +93,18 @@ class Problems:
             rows = np.union1d(earlier.rows, rows)
         shown = [] if values is None else values.iloc[rows[:_SHOWN_ROWS]].tolist()
         examples = listing(dict.fromkeys(map(str, shown)))
-        self._found[str(column), what] = Problem(
-            str(column), rows, what, way_out, droppable, examples, options=tuple(options)
-        )
+        self.put(Problem(str(column), rows, what, way_out, droppable, examples, options=options))
 
     def add_column(
-        self, column: object, what: str, way_out: str, *, options: Iterable[str] = ()
+        self, column: object, what: str, way_out: str, *, options: Sequence[str] = ()
     ) -> None:
         """Record a problem of a column as a whole, which no dropping of rows mends."""
         no_rows = np.empty(0, np.intp)
-        self._found[str(column), what] = Problem(
-            str(column), no_rows, what, way_out, droppable=False, options=tuple(options)
-        )
+        self.put(Problem(str(column), no_rows, what, way_out, droppable=False, options=options))
 
-    def discourage(
-        self, problem: Problem, way_out: str, *, droppable: bool, options: Iterable[str] = ()
-    ) -> None:
-        """Give a problem another way out, because dropping its rows would bias the results."""
-        amended = replace(
-            problem, way_out=way_out, droppable=droppable, biasing=True, options=tuple(options)
-        )
-        self._found[problem.column, problem.what] = amended
+    def put(self, problem: Problem) -> None:
+        """Record a problem, in place of any earlier one of its kind in its column."""
+        self._found[problem.column, problem.what] = problem
 
     def droppable(self) -> "Problems":
         """Return only the problems that dropping rows would mend."""
@@ -124,13 +115,9 @@ class Problems:
     def by_owner(self, owner: Ints, index: pd.Index) -> "Problems":
         """Return the problems of the rows as those of their owners, who have the given `index`."""
         owned = Problems(index)
-        for key, problem in self._found.items():
-            owned._found[key] = replace(problem, rows=np.unique(owner[problem.rows]))
+        for problem in self:
+            owned.put(replace(problem, rows=np.unique(owner[problem.rows])))
         return owned
-
-    def include(self, others: Iterable[Problem]) -> None:
-        """Record problems of whole columns that were found elsewhere."""
-        self._found |= {(problem.column, problem.what): problem for problem in others}
 
     @property
     def invalid(self) -> Bools:

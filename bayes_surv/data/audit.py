@@ -3,14 +3,14 @@
 import copy
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayes_surv.core.limits import SMALLEST_GROUP
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import Problems, counted
 from bayes_surv.core.result import Result
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.detection import count_off_grid
@@ -95,17 +95,17 @@ class Audit(Result):
             counts |= dict.fromkeys(unknown.drop(_FOLLOW_UP))
             counts |= {"events": events, "composite": 0, "moved_off_zero": 0}
         outliers = find_outliers(found)
-        doubts = _without_rows(found.frame.attrs.get("doubts", ()))
+        attrs = found.frame.attrs
+        doubts = _without_rows(attrs.get("doubts", ()))
         doubts += [outlier.doubt for outlier in outliers]
         if not found.problems:
             doubts += find_doubts(found)
         counts["doubts"] = doubts
-        counts["reading_notes"] = _without_rows(found.frame.attrs.get("notes", ()))
-        counts["reading_notes"] += describe_outside(found.model, covariate_columns(found.model))
+        outside = describe_outside(found.model, covariate_columns(found.model))
+        counts["reading_notes"] = _without_rows(attrs.get("notes", ())) + outside
         sources = [source for source in (found.dropped, found.problems) if source]
-        tables = [source.table for source in sources or [found.problems]]
         messages = [source.describe(problem) for source in sources for problem in source]
-        problems = pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
+        problems = pd.concat([s.table for s in sources or [found.problems]], ignore_index=True)
         details = tuple(outlier.detail for outlier in outliers)
         options = tuple(name for source in sources for name in source.options)
         return cls(table, problems, counts, tuple(messages), details, options)
@@ -158,11 +158,11 @@ class Audit(Result):
     @property
     def title(self) -> str:
         counts = self.counts
-        clusters = f" in {_count(counts['clusters'], 'cluster')}" if counts["clusters"] else ""
+        clusters = f" in {counted(counts['clusters'], 'cluster')}" if counts["clusters"] else ""
         verdict = "ready to fit" if self.passed else "NOT ready to fit"
         if self.passed and self.doubts:
-            verdict = f"can be fitted, but check {_count(len(self.doubts), 'doubt')} first"
-        return f"Audit of {_count(counts['subjects'], 'subject')}{clusters}: {verdict}"
+            verdict = f"can be fitted, but check {counted(len(self.doubts), 'doubt')} first"
+        return f"Audit of {counted(counts['subjects'], 'subject')}{clusters}: {verdict}"
 
     @property
     def notes(self) -> Sequence[str]:
@@ -183,7 +183,8 @@ class Audit(Result):
             ("composite", "read as the terminal event alone, as the first endpoint is composite"),
             ("moved_off_zero", "with an event at time zero, read as half the least positive time"),
         ):
-            notes += [f"{_count(counts[key], 'row')} {text}."] * bool(counts[key])
+            if counts[key]:
+                notes.append(f"{counted(counts[key], 'row')} {text}.")
         notes += self.recording_notes
         notes += [
             f"The last cut point or knot of {name} is at {last:g}, and follow-up runs to "
@@ -192,7 +193,7 @@ class Audit(Result):
         ]
         summaries = (
             f"Column {problem['column']!r} has {problem['problem']} in "
-            f"{_count(problem['rows'], 'row')}."
+            f"{counted(problem['rows'], 'row')}."
             for problem in counts["problems"]
         )
         notes += [*self.reading_notes, *self.doubts, *self.details]
@@ -206,7 +207,8 @@ class Audit(Result):
             legend = ["both", f"{names[0]} only", f"{names[1]} only", "neither"]
         patterns = self.table[list(_PATTERNS[len(names)])].to_numpy()
         if not self._counted:
-            patterns, legend = self.table[["subjects"]].to_numpy(), ["events not counted"]
+            patterns = self.table[["subjects"]].to_numpy()
+            legend = ["events not counted"]
         return plot_patterns(self.table["cluster"].tolist(), patterns, legend, ax)
 
     def pooled(self) -> pd.DataFrame:
@@ -229,7 +231,7 @@ class Audit(Result):
         if self.counts["clusters"]:
             # A row of a saved table may stand for several clusters already.
             members = self.counts["clusters"] - (~small).sum()
-            row["cluster"] = f"({_count(members, f'{kind} cluster')})"
+            row["cluster"] = f"({counted(members, f'{kind} cluster')})"
         return pd.concat([table[~small], pd.DataFrame([row])], ignore_index=True)
 
     def to_dict(self) -> dict[str, Any]:
@@ -253,46 +255,42 @@ def _without_rows(notes: Sequence[str]) -> list[str]:
 
 
 def _by_cluster(found: Inspection) -> pd.DataFrame:
-    outcomes, labels = found.outcomes, list(found.coding.clusters)
+    outcomes = found.outcomes
+    labels = list(found.coding.clusters)
     cluster = found.valid_covariates.cluster
     if (cluster < 0).any():
         cluster = np.where(cluster < 0, len(labels), cluster)
         labels.append("(new)" if labels else "all")
-    first, last = outcomes.event[0], outcomes.event[-1]
+    first = outcomes.event[0]
+    last = outcomes.event[-1]
     masks = [first, ~first]
     if found.model.joint:
         masks = [first & last, first & ~last, ~first & last, ~first & ~last]
     flags = {"subjects": np.ones(len(cluster), bool)}
     flags |= zip(_PATTERNS[len(outcomes.event)], masks, strict=True)
-    flags |= {"same_time": outcomes.same_time} if found.model.joint else {}
+    if found.model.joint:
+        flags["same_time"] = outcomes.same_time
     # A subject without any later visit is censored at 0 for that endpoint, which is no oddity.
-    visited = np.array([[own.time_lower is not None] for own in found.model.endpoints])
+    visited = np.array([[endpoint.time_lower is not None] for endpoint in found.model.endpoints])
     flags["zero_times"] = ((outcomes.time == 0) & (outcomes.event | ~visited)).any(axis=0)
-    counts, single = found.valid_covariates.counts, found.single
-    follow_up = pd.Series(outcomes.time.max(axis=0)[single]).groupby(cluster[single])
-    median, longest = follow_up.median(), follow_up.max()
-    seen = median.index.to_numpy()
-    return pd.DataFrame(
-        {
-            "cluster": pd.Index(labels, dtype=str)[seen],
-            **{
-                name: np.bincount(cluster[mask], np.nan_to_num(counts[mask]), len(labels))[
-                    seen
-                ].astype(int)
-                for name, mask in flags.items()
-            },
-            **dict(zip(_FOLLOW_UP, (median.to_numpy(), longest.to_numpy()), strict=True)),
-        }
-    )
+    counts = np.nan_to_num(found.valid_covariates.counts)
+    follow_up = pd.Series(outcomes.time.max(axis=0)[found.single]).groupby(cluster[found.single])
+    times = follow_up.agg(["median", "max"]).set_axis(_FOLLOW_UP, axis=1)
+    seen = times.index.to_numpy()
+    table = pd.DataFrame({"cluster": pd.Index(labels, dtype=str)[seen]})
+    for name, mask in flags.items():
+        table[name] = np.bincount(cluster, mask * counts)[seen].astype(int)
+    return table.join(times.reset_index(drop=True))
 
 
 def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
-    model, outcomes = found.model, found.outcomes
+    model = found.model
+    outcomes = found.outcomes
     event = outcomes.event
     counts = np.nan_to_num(found.valid_covariates.counts).astype(int)
     at_zero = int((found.intervals.upper == 0).any(axis=0) @ counts)
     clocks = zip(found.timing.clocks, found.as_read.time, event, strict=True)
-    off_grid = [count_off_grid(clock.step, *own) for clock, *own in clocks]
+    off_grid = [count_off_grid(clock.step, time, happened) for clock, time, happened in clocks]
     return {
         "passed": not found.problems,
         "rows": len(found.dropped.index),
@@ -304,12 +302,12 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
         "moved_off_zero": 0 if has_density_at_zero(model) else at_zero,
         "late_entries": int((outcomes.entry > 0) @ counts),
         "large_strata": [
-            np.flatnonzero(np.bincount(own[own >= 0], counts[own >= 0]) >= SMALLEST_GROUP).tolist()
-            for own in found.valid_covariates.stratum
+            np.flatnonzero(np.bincount(stratum + 1, counts)[1:] >= SMALLEST_GROUP).tolist()
+            for stratum in found.valid_covariates.stratum
         ],
         "time_unit": found.unit,
         "stray_cuts": {} if found.misread else _stray_cuts(found),
-        "grids": [grid and vars(grid).copy() for grid in found.recording.common.grids],
+        "grids": [grid and asdict(grid) for grid in found.recording.common.grids],
         "off_grid": off_grid,
         "recording_notes": [
             *describe_recording(model, found.recording, found.unit),
@@ -332,7 +330,8 @@ def event_counts(model: Model, events: Sequence[int], same_time: int) -> dict[st
 
 def _stray_cuts(found: Inspection) -> dict[str, list[float]]:
     """Return the last stated cut and the longest follow-up, where they seem to differ in unit."""
-    stray, outcomes = {}, found.outcomes
+    stray = {}
+    outcomes = found.outcomes
     for endpoint, label, time, event in zip(
         found.model.endpoints, found.model.labels, outcomes.time, outcomes.event, strict=True
     ):
@@ -344,7 +343,3 @@ def _stray_cuts(found: Inspection) -> dict[str, list[float]]:
             if last > 2 * longest or last < min(longest / 10, np.quantile(time[event], 0.1)):
                 stray[label] = [last, longest]
     return stray
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -51,14 +51,15 @@ class Changes:
         chosen = np.asarray(rows) if by_position else np.arange(len(self.first) - 1)[rows]
         kept = self.of_subjects(chosen)
         first = np.append(0, np.cumsum(self.first[chosen + 1] - self.first[chosen]))
-        moves = tuple(own[kept] for own in self.moves)
+        moves = tuple(move[kept] for move in self.moves)
         return replace(self, first=first, time=self.time[:, kept], moves=moves)
 
     def after(self, start: Floats) -> Floats:
         """Return the (n, any) times of the changes after each subject's `start`, padded with it."""
         subject = np.repeat(np.arange(len(start)), self.counts)
         clocks = self.time[: 1 if (self.time == self.time[0]).all() else 2]
-        times, subject = clocks.T.ravel(), subject.repeat(len(clocks))
+        times = clocks.T.ravel()
+        subject = subject.repeat(len(clocks))
         later = times > start[subject]
         subject = subject[later]
         rank = np.arange(len(subject)) - np.searchsorted(subject, subject)

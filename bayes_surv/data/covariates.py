@@ -1,13 +1,12 @@
 """What is known of each subject before any event: covariates, stratum and cluster."""
 
-from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.columns import column, find_columns, fold
+from bayes_surv.core.columns import column, fold, optional_column
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.limits import MAX_STRATA, MAX_VARYING_EFFECTS
@@ -17,21 +16,10 @@ from bayes_surv.data.counts import read_counts
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.life import read_life
 from bayes_surv.data.onset import Onset
-from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.resolved import Coding
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
-
-
-@dataclass(frozen=True, eq=False)
-class Coding:
-    """The part of a `ResolvedModel` that reads covariates, with the same attributes."""
-
-    encodings: tuple[Encoding, ...]
-    dependence: Encoding | Selection
-    clusters: tuple[str, ...]
-    strata: tuple[tuple[str, ...], ...]
-    cures: dict[int, Encoding]
 
 
 def covariate_columns(model: Model) -> list[str]:
@@ -50,22 +38,29 @@ def learn_covariates(
     """Derive the coding from `frame`, and apply it. Of use only if `problems` stays empty."""
     _refuse_outcomes(model, frame)
     cluster, clusters = _learn_labels(frame, model.cluster, problems, -1)
-    strata = [_learn_labels(frame, endpoint.strata, problems, 0) for endpoint in model.hazards]
+    positions, strata = zip(
+        *(_learn_labels(frame, hazard.strata, problems, 0) for hazard in model.hazards), strict=True
+    )
     learned: dict[tuple[str, str | None], tuple[Encoding, Floats]] = {}
-    for endpoint, (stratum, levels) in zip(model.hazards, strata, strict=True):
-        key = (endpoint.formula, endpoint.strata)
+    encodings = []
+    designs = []
+    for hazard, stratum, levels in zip(model.hazards, positions, strata, strict=True):
+        key = (hazard.formula, hazard.strata)
         if key not in learned:
-            by_cluster = fold(endpoint.strata or "") == fold(model.cluster or "")
-            _check_strata(endpoint.strata, stratum, None if by_cluster else cluster, problems)
+            if hazard.strata is not None:
+                by_cluster = fold(hazard.strata) == fold(model.cluster or "")
+                _check_strata(hazard.strata, stratum, None if by_cluster else cluster, problems)
             groups = stratum if len(levels) > 1 else None
-            learned[key] = Encoding.learn(endpoint.formula, frame, problems, groups)
-    encodings, designs = zip(*(learned[e.formula, e.strata] for e in model.hazards), strict=True)
+            learned[key] = Encoding.learn(hazard.formula, frame, problems, groups)
+        encoding, design = learned[key]
+        encodings.append(encoding)
+        designs.append(design)
     if model.onset is not None:
         label, function = model.onset
-        last = encodings[-1].with_onset(label, Onset(function))
-        encodings = (*encodings[:-1], last)
-        designs = (*designs[:-1], last.padded(designs[-1]))
-    if (varying := sum(len(own.by_cluster) for own in encodings)) > MAX_VARYING_EFFECTS:
+        encodings[-1] = encoding = encoding.with_onset(label, Onset(function))
+        designs[-1] = encoding.padded(design)
+    varying = sum(len(encoding.by_cluster) for encoding in encodings)
+    if varying > MAX_VARYING_EFFECTS:
         raise ModelError(
             f"{varying} coefficients vary by cluster, and the limit is {MAX_VARYING_EFFECTS}. The "
             "clusters could not tell all their correlations."
@@ -77,16 +72,23 @@ def learn_covariates(
         shared = model.varying_dependence and not problems
         dependence = Selection.union(encodings, designs) if shared else Selection.of(encodings, ())
         matrix = dependence.pick(designs)
-    cures, cure = {}, {}
+    cures = {}
+    cure = {}
     for k, hazard in enumerate(model.hazards):
         if hazard.cure is not None:
             cures[k], cure[k] = Encoding.learn(hazard.cure, frame, problems)
-    coding = Coding(encodings, dependence, clusters, tuple(levels for _, levels in strata), cures)
-    positions = np.array([stratum for stratum, _ in strata])
-    renewal = _read_renewals(model, frame, problems, unit)
-    life = _read_lives(model, frame, problems, unit)
-    x = Covariates(frame.index, designs, matrix, positions, cluster, renewal, encodings, cure, life)
-    return coding, replace(x, count=read_counts(model, frame, problems))
+    coding = Coding(
+        model=model,
+        encodings=tuple(encodings),
+        dependence=dependence,
+        clusters=clusters,
+        strata=strata,
+        time_unit=unit,
+        cures=cures,
+    )
+    return coding, _covariates(
+        coding, frame, problems, designs, matrix, np.array(positions), cluster, cure
+    )
 
 
 def learn_from_some(
@@ -96,9 +98,11 @@ def learn_from_some(
     found = Problems(frame.index[rows])
     coding, _ = learn_covariates(model, frame.iloc[rows], found, unit)
     if not found:
-        return coding, apply_coding(model, coding, frame, problems, unit)
-    # Messages must name and count the table's own rows.
-    problems.include(own for own in found if not len(own.rows))
+        return coding, apply_covariates(coding, frame, problems, new_clusters=False)
+    # Messages must name and count the table's own rows, so only those of whole columns are kept.
+    for problem in found:
+        if not len(problem.rows):
+            problems.put(problem)
     return learn_covariates(model, frame, problems, unit)
 
 
@@ -114,78 +118,82 @@ def check_clusters(model: Model, cluster: Ints, problems: Problems) -> None:
 
 
 def apply_covariates(
-    resolved: ResolvedModel, frame: pd.DataFrame, problems: Problems, new_clusters: bool
+    coding: Coding, frame: pd.DataFrame, problems: Problems, new_clusters: bool
 ) -> Covariates:
-    """Encode `frame` as `resolved` says. With `new_clusters`, an unseen or absent cluster is -1."""
-    return apply_coding(resolved.model, resolved, frame, problems, resolved.time_unit, new_clusters)
-
-
-def apply_coding(
-    model: Model,
-    coding: "Coding | ResolvedModel",
-    frame: pd.DataFrame,
-    problems: Problems,
-    unit: str | None,
-    new_clusters: bool = False,
-) -> Covariates:
-    """Do the same for a model that is not yet resolved."""
-    distinct = {(own.formula, own.onset): own for own in coding.encodings}
-    matrices = {key: encoding.matrix(frame, problems) for key, encoding in distinct.items()}
-    designs = tuple(matrices[own.formula, own.onset] for own in coding.encodings)
+    """Encode `frame` as `coding` says. With `new_clusters`, an unseen or absent cluster is -1."""
+    model = coding.model
+    matrices: dict[tuple[str, Onset | None], Floats] = {}
+    designs = []
+    for encoding in coding.encodings:
+        key = (encoding.formula, encoding.onset)
+        if key not in matrices:
+            matrices[key] = encoding.matrix(frame, problems)
+        designs.append(matrices[key])
     if isinstance(coding.dependence, Encoding):
         dependence = coding.dependence.matrix(frame, problems)
     else:
         dependence = coding.dependence.pick(designs)
     stratum = np.zeros((len(designs), len(frame)), np.intp)
-    for position, endpoint in enumerate(model.hazards):
-        if endpoint.strata is not None:
-            levels = coding.strata[position]
-            stratum[position] = read_known_labels(column(frame, endpoint.strata), problems, levels)
-    cluster = np.full(len(frame), -1, np.intp)
-    if model.cluster is not None and not new_clusters:
-        cluster = read_known_labels(column(frame, model.cluster), problems, coding.clusters)
-    elif model.cluster is not None and find_columns(frame, model.cluster):
-        labels = read_labels(
-            column(frame, model.cluster), problems, required=False, known=coding.clusters
-        )
+    for k, hazard in enumerate(model.hazards):
+        if hazard.strata is not None:
+            stratum[k] = read_known_labels(column(frame, hazard.strata), problems, coding.strata[k])
+    series = optional_column(frame, model.cluster)
+    if series is None:
+        cluster = np.full(len(frame), -1, np.intp)
+    elif new_clusters:
+        labels = read_labels(series, problems, required=False, known=coding.clusters)
         cluster = match_labels(labels, coding.clusters)
-    renewal = _read_renewals(model, frame, problems, unit)
+    else:
+        cluster = read_known_labels(series, problems, coding.clusters)
     cure = {k: encoding.matrix(frame, problems) for k, encoding in coding.cures.items()}
-    life = _read_lives(model, frame, problems, unit)
-    parts = (designs, dependence, stratum, cluster, renewal, coding.encodings, cure, life)
-    return Covariates(frame.index, *parts, count=read_counts(model, frame, problems))
+    return _covariates(coding, frame, problems, designs, dependence, stratum, cluster, cure)
 
 
-def _read_lives(
-    model: Model, frame: pd.DataFrame, problems: Problems, unit: str | None
-) -> dict[int, Floats]:
-    return {k: read_life(table, frame, problems, unit) for k, table in model.backgrounds.items()}
-
-
-def _read_renewals(
-    model: Model, frame: pd.DataFrame, problems: Problems, unit: str | None
-) -> Floats:
+def _covariates(
+    coding: Coding,
+    frame: pd.DataFrame,
+    problems: Problems,
+    designs: list[Floats],
+    dependence: Floats,
+    stratum: Ints,
+    cluster: Ints,
+    cure: dict[int, Floats],
+) -> Covariates:
+    """Add to what was encoded the columns from which nothing is learned."""
+    model = coding.model
+    unit = coding.time_unit
     renewal = np.zeros((len(model.endpoints), len(frame)))
-    for own, endpoint in zip(renewal, model.endpoints, strict=True):
+    for k, endpoint in enumerate(model.endpoints):
         if isinstance(endpoint.renewal, str):
-            own[:] = read_times(column(frame, endpoint.renewal), problems, unit)
-        elif endpoint.renewal is not None:
-            own[:] = endpoint.renewal
-    return renewal
+            renewal[k] = read_times(column(frame, endpoint.renewal), problems, unit)
+        else:
+            renewal[k] = endpoint.renewal or 0
+    life = {k: read_life(table, frame, problems, unit) for k, table in model.backgrounds.items()}
+    return Covariates(
+        frame.index,
+        tuple(designs),
+        dependence,
+        stratum,
+        cluster,
+        renewal,
+        coding.encodings,
+        cure,
+        life,
+        count=read_counts(model, frame, problems),
+    )
 
 
 def _refuse_outcomes(model: Model, frame: pd.DataFrame) -> None:
     """Refuse a covariate, stratum or cluster that is an outcome's column, or a copy of its time."""
     predictors = covariate_columns(model) + ([model.cluster] if model.cluster else [])
     for name, endpoint in product(predictors, model.endpoints):
-        own = find_columns(frame, name)
+        series = column(frame, name)
         for outcome in endpoint.outcome_columns:
             role = "event" if outcome == endpoint.event else "time"
-            found = find_columns(frame, outcome)
-            same = own == found if found else fold(name) == fold(outcome)
+            other = optional_column(frame, outcome)
+            same = fold(name) == fold(outcome) if other is None else series.name == other.name
             # A 0/1 covariate can equal the events by chance, but nothing equals the times so.
-            copied = role == "time" and found and column(frame, name).equals(column(frame, outcome))
-            if same or (copied and column(frame, name).nunique() > 2):
+            if same or (role == "time" and series.equals(other) and series.nunique() > 2):
                 raise ModelError(
                     f"The column {name!r} holds the {role} of {endpoint.name!r}, so it cannot also "
                     "be a covariate, a stratum or the cluster. It is known only once follow-up has "
@@ -203,11 +211,7 @@ def _learn_labels(
     return labels.codes.astype(np.intp), tuple(labels.categories.tolist())
 
 
-def _check_strata(
-    name: str | None, stratum: Ints, cluster: Ints | None, problems: Problems
-) -> None:
-    if name is None:
-        return
+def _check_strata(name: str, stratum: Ints, cluster: Ints | None, problems: Problems) -> None:
     if stratum.max() >= MAX_STRATA:
         problems.add_column(
             name,

@@ -1,6 +1,5 @@
 """Design matrices: learn a formula's encoding from one table, and apply it to any other."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -13,14 +12,12 @@ from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.problems import Problems
-from bayes_surv.data.balance import balanced_spreads
-from bayes_surv.data.curved_terms import values_to_show
-from bayes_surv.data.estimable import check_columns, check_levels, check_origins
+from bayes_surv.data.estimable import check_columns, check_levels, check_origins, redundant_columns
 from bayes_surv.data.factors import FactorReader, Learned
 from bayes_surv.data.matrices import materialise, read_factors
 from bayes_surv.data.onset import Onset
-from bayes_surv.data.overlap import Overlap
-from bayes_surv.data.rank import redundant_columns
+from bayes_surv.data.splines import values_to_show
+from bayes_surv.data.spreads import Overlap, balanced_spreads
 from bayes_surv.spec.formula import check_meaning, parse_formula
 
 
@@ -131,25 +128,27 @@ class Encoding:
 
         blocks = [*zip(parsed.reads, columns, strict=True)]
         overlap = Overlap.learn(terms, matrix, blocks)
-        crossed = [j for reads, own in blocks if len(reads) > 1 for j in own]
+        crossed = [j for reads, block in blocks if len(reads) > 1 for j in block]
         if crossed and groups is not None:
             check_origins(terms, matrix, overlap, crossed, groups, problems)
         spreads = balanced_spreads(parsed, values, columns, overlap.scale(terms, scale))
         balanced = {terms[j]: spread for j, spread in spreads.items()}
-        origins = tuple(position for position, own in enumerate(columns) for _ in own)
+        origins = tuple(position for position, block in enumerate(columns) for _ in block)
         shown = values_to_show(parsed, frame[valid])
-        encoding = cls(formula, terms, centre, scale, learned, overlap, balanced, origins)
-        return replace(encoding, shown=shown), matrix
+        encoding = cls(
+            formula, terms, centre, scale, learned, overlap, balanced, origins, shown=shown
+        )
+        return encoding, matrix
 
     def with_onset(self, label: str, onset: Onset, times: Floats | None = None) -> Self:
         """Return the encoding with a last term for first events, centred at their `times`."""
-        own = slice(-1 if self.onset else None)
+        others = slice(-1 if self.onset else None)
         values = np.zeros(1) if times is None else onset(times)
         return replace(
             self,
-            terms=(*self.terms[own], label),
-            centre=np.append(self.centre[own], values.mean()),
-            scale=np.append(self.scale[own], values.std() or 1.0),
+            terms=(*self.terms[others], label),
+            centre=np.append(self.centre[others], values.mean()),
+            scale=np.append(self.scale[others], values.std() or 1.0),
             onset=onset,
         )
 
@@ -180,34 +179,31 @@ class Encoding:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the encoding as JSON holds it."""
-        return {
-            "formula": self.formula,
-            "terms": list(self.terms),
-            "centre": self.centre.tolist(),
-            "scale": self.scale.tolist(),
-            "levels": copy.deepcopy(self.learned.levels),
-            "states": copy.deepcopy(self.learned.states),
-            "overlap": asdict(self.overlap),
-            "balanced": dict(self.balanced),
-            "origins": list(self.origins),
-            "onset": self.onset and asdict(self.onset),
-            "shown": copy.deepcopy(self.shown),
-        }
+        stored = asdict(self)
+        stored |= stored.pop("learned")
+        for name in ("terms", "centre", "scale", "origins"):
+            stored[name] = np.array(stored[name], object).tolist()
+        return stored
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """Restore what `to_dict` gave. The formula passes the allow-list again."""
-        parse_formula(stored["formula"])
+        formula = stored["formula"]
+        parse_formula(formula)
         terms = tuple(map(str, stored["terms"]))
-        centre = np.array(stored["centre"], float).reshape(len(terms))
-        scale = np.array(stored["scale"], float).reshape(len(terms))
-        learned = Learned(dict(stored["levels"]), dict(stored["states"]))
-        overlap = Overlap(**stored["overlap"])
-        balanced = dict(stored["balanced"])
-        origins = tuple(map(int, stored["origins"]))
-        onset = stored["onset"] and Onset(**stored["onset"])
-        parts = (centre, scale, learned, overlap, balanced, origins, onset, dict(stored["shown"]))
-        return cls(stored["formula"], terms, *parts)
+        centre, scale = np.array([stored["centre"], stored["scale"]], float).reshape(2, len(terms))
+        return cls(
+            formula,
+            terms,
+            centre,
+            scale,
+            Learned(dict(stored["levels"]), dict(stored["states"])),
+            Overlap(**stored["overlap"]),
+            dict(stored["balanced"]),
+            tuple(map(int, stored["origins"])),
+            stored["onset"] and Onset(**stored["onset"]),
+            dict(stored["shown"]),
+        )
 
 
 @dataclass(frozen=True, eq=False)

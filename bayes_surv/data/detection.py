@@ -70,7 +70,9 @@ def stated_recording(model: Model, x: Covariates, parameters: Collection[str] = 
 
 def as_read(recording: Recording, frame: pd.DataFrame, outcomes: Outcomes) -> Outcomes:
     """Return the outcomes on their calendar, and censored at their last visits, as applies."""
-    time, lower, entry = outcomes.time, outcomes.lower, outcomes.entry
+    time = outcomes.time
+    lower = outcomes.lower
+    entry = outcomes.entry
     if recording.last_visit_in_lower:
         to_the_end = ~outcomes.event[0] & (time[0] == time[1])
         time = np.stack([np.where(to_the_end, lower[0], time[0]), time[1]])
@@ -86,9 +88,9 @@ def count_off_grid(step: Floats, time: Floats, event: Bools) -> int:
 
 
 def check_recording(
-    model: Model, recording: Recording, outcomes: Outcomes, x: Covariates, problems: Problems
+    model: Model, recording: Recording, outcomes: Outcomes, renewal: Floats, problems: Problems
 ) -> None:
-    """Record what the stated options and the data, which are `as_read`, cannot both mean."""
+    """Record what the stated options and the `outcomes`, which are `as_read`, cannot both mean."""
     schedules = (recording.common, *recording.clusters.values())
     found = any(grid for schedule in schedules for grid in schedule.grids)
     if not found and model.grid_reading not in (None, "exact") and outcomes.event.any():
@@ -100,7 +102,7 @@ def check_recording(
         )
     for k, (endpoint, grid) in enumerate(zip(model.endpoints, recording.common.grids, strict=True)):
         if endpoint.renewal is not None:
-            step = recording.period(x.renewal[k])
+            step = recording.period(renewal[k])
             events = int((outcomes.event[k] & (step > 0)).sum())
             off = count_off_grid(step, outcomes.time[k], outcomes.event[k])
             if off > MOST_OFF_SCHEDULE * events:
@@ -143,14 +145,16 @@ def _last_visit_in_lower(model: Model, outcomes: Outcomes) -> bool:
     """Tell whether `time` is the terminal event's for most who had no first event before it."""
     if not model.joint or model.layout != "semi-competing":
         return False
-    time, lower = outcomes.time, outcomes.lower
+    time = outcomes.time
+    lower = outcomes.lower
     direct = outcomes.event[1] & ~outcomes.event[0] & (lower[0] > 0) & (lower[0] < time[0])
     return bool(direct.any() and (time[0] == time[1])[direct].mean() > 0.5)
 
 
-def _own_events(model: Model, outcomes: Outcomes) -> dict[int, Floats]:
+def _event_times(model: Model, outcomes: Outcomes) -> dict[int, Floats]:
     """Return the event times of each endpoint that may have a grid to find."""
-    time, event = outcomes.time, outcomes.event.copy()
+    time = outcomes.time
+    event = outcomes.event.copy()
     if model.joint and model.layout == "semi-competing":
         event[0] &= time[0] < time[1]  # The others may bear the terminal event's time.
     return {
@@ -162,25 +166,29 @@ def _own_events(model: Model, outcomes: Outcomes) -> dict[int, Floats]:
 
 def _steps(model: Model, outcomes: Outcomes, renewal: Floats) -> dict[int, float]:
     """Return the step of each endpoint that has a grid, other than one of stated renewals."""
-    events = _own_events(model, outcomes)
+    events = _event_times(model, outcomes)
     if stated := model.time_grid:
-        near = [k for k, own in events.items() if 2 * off_grid(own, stated).sum() <= len(own)]
+        near = [k for k, times in events.items() if 2 * off_grid(times, stated).sum() <= len(times)]
         return dict.fromkeys(near if any(len(events[k]) for k in near) else events, stated)
-    steps = _coarse_steps(events, [own[own > 0].min() for own in renewal if own.any()])
+    steps = _coarse_steps(events, [terms[terms > 0].min() for terms in renewal if terms.any()])
     if steps or model.grid_reading in (None, "exact"):
         return steps
     if pooled := find_step(list(events.values()), coarse_only=False):
         return dict.fromkeys(events, pooled)
-    return {k: step for k, own in events.items() if (step := find_step([own], coarse_only=False))}
+    return {
+        k: step for k, times in events.items() if (step := find_step([times], coarse_only=False))
+    }
 
 
 def _coarse_steps(events: dict[int, Floats], known: Sequence[float] = ()) -> dict[int, float]:
     """Return each endpoint's own step, or with too few events to tell, another that they fit."""
-    steps = {k: step for k, own in events.items() if (step := step_of_most(own))}
+    steps = {k: step for k, times in events.items() if (step := step_of_most(times))}
     pooled = find_step(list(events.values())) if len(steps) < len(events) > 1 else None
     others = [*steps.values(), *known, *([pooled] if pooled else [])]
-    for k, own in events.items():
-        fitting = [step for step in others if off_grid(own, step).sum() <= (1 - ON_GRID) * len(own)]
+    for k, times in events.items():
+        fitting = [
+            step for step in others if off_grid(times, step).sum() <= (1 - ON_GRID) * len(times)
+        ]
         if k not in steps and fitting:
             steps[k] = fitting[0]
     if len(steps) == 2 and np.isclose(steps[0], steps[1], rtol=0.01):
@@ -210,11 +218,11 @@ def _coarser_steps(model: Model, outcomes: Outcomes, common: Schedule) -> dict[i
     """Return a cluster's steps if any is coarser than the common one, and else none."""
     if model.time_grid:
         return {}
-    events = _own_events(model, outcomes)
+    events = _event_times(model, outcomes)
     shared = {k: grid.step for k, grid in enumerate(common.grids) if grid and k in events}
     # Events in neighbouring periods of the common grid rule out a coarser one, and that is quick.
     periods = {k: np.round(events[k] / step).astype(np.int64) for k, step in shared.items()}
-    open_to = {k: own for k, own in events.items() if np.gcd.reduce(periods.get(k, [0])) != 1}
+    open_to = {k: times for k, times in events.items() if np.gcd.reduce(periods.get(k, [0])) != 1}
     steps = _coarse_steps(open_to)
     coarser = {k: step for k, step in steps.items() if step > 1.5 * shared.get(k, 0)}
     return shared | coarser if coarser else {}
@@ -223,7 +231,8 @@ def _coarser_steps(model: Model, outcomes: Outcomes, common: Schedule) -> dict[i
 def _schedule(
     model: Model, outcomes: Outcomes, renewal: Floats, steps: dict[int, float], month: float | None
 ) -> Schedule:
-    time, event = outcomes.time, outcomes.event
+    time = outcomes.time
+    event = outcomes.event
     renewing = [k for k, terms in enumerate(renewal) if terms.any()]
     steps = steps | {k: float(renewal[k, renewal[k] > 0].min()) for k in renewing}
     grids: list[Grid | None] = [None] * len(time)
@@ -246,7 +255,8 @@ def _schedule(
 
 def _censoring(grid: Grid, outcomes: Outcomes, apart: bool) -> Censoring:
     """Return how follow-up counts. `apart` is for first events on a grid of their own."""
-    time, event = outcomes.time, outcomes.event
+    time = outcomes.time
+    event = outcomes.event
     if apart and grid.reading != "renewal":
         # Events that surface at the terminal one show that no visit is needed to see them.
         surfaced = off_grid(time[0, event[0]], grid.step).mean() > 1 - ON_GRID

@@ -27,7 +27,8 @@ _CALENDAR_NOISE = 0.02
 
 def find_doubts(found: Inspection) -> list[str]:
     """Return the doubts about the outcomes of a table that has no problems, in sentences."""
-    model, outcomes = found.model, found.outcomes
+    model = found.model
+    outcomes = found.outcomes
     doubts = []
     if model.weights is None:
         doubts += copy_doubts(outcomes.time[-1], outcomes.event[-1])
@@ -48,11 +49,13 @@ def find_doubts(found: Inspection) -> list[str]:
 
 def _longer_terms(found: Inspection, k: int) -> list[str]:
     """Return a doubt if one level of a column has endpoint k's events only at its renewals."""
-    model, endpoint = found.model, found.model.endpoints[k]
+    model = found.model
+    endpoint = found.model.endpoints[k]
     if endpoint.time_lower or isinstance(endpoint.renewal, str) or model.grid_reading == "exact":
         return []
     subjects = found.single[:: 1 + len(found.single) // _MOST_ROWS_SEARCHED]
-    time, step = found.as_read.time[k, subjects], found.timing.clocks[k].step[subjects]
+    time = found.as_read.time[k, subjects]
+    step = found.timing.clocks[k].step[subjects]
     event = found.as_read.event[k, subjects] & (time > 0)
     if _commonest(time[event])[1] < _HEAP:
         return []

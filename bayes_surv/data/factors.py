@@ -13,12 +13,12 @@ from formulaic.transforms import TRANSFORMS
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column
-from bayes_surv.core.labels import label_text, match_labels, read_known_labels, read_labels
+from bayes_surv.core.labels import find_label, match_labels, read_known_labels, read_labels
 from bayes_surv.core.limits import MAX_MAGNITUDE
 from bayes_surv.core.numbers import distinct, parse_number, read_numbers
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.core.times import holds_dates
-from bayes_surv.data.knots import SPLINES, with_knots
+from bayes_surv.data.splines import SPLINES, with_knots
 from bayes_surv.spec.expression import NUMPY_FUNCTIONS, Call, Column, Expression, columns_of
 from bayes_surv.spec.formula import quoted
 
@@ -114,11 +114,11 @@ class FactorReader:
         return levels
 
     def _position(self, level: object, levels: list[str]) -> int:
-        position = match_labels(pd.Categorical([label_text(level)]), levels)[0]
+        position = find_label(level, levels)
         if position < 0:
             what = f"no level {level!r}, which {self._label} names"
             self._problems.add_column(self._name, what, f"Its levels are {listing(levels, 30)}.")
-        return int(position)
+        return position
 
     def _numbers(self, expression: Expression) -> Floats:
         """Evaluate an expression; a row with an undefined part is NaN."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
+from bayes_surv.core.arrays import Ints
+from bayes_surv.core.columns import as_frame, column, require_columns
 from bayes_surv.core.dropping import guard_others
 from bayes_surv.core.histories import Histories, read_subjects
 from bayes_surv.core.numbers import distinct
@@ -17,7 +17,6 @@ from bayes_surv.core.times import read_times, shown_unit
 from bayes_surv.data.changing import check_constant, constant_dependence
 from bayes_surv.data.counts import read_counts, stand_ins
 from bayes_surv.data.covariates import (
-    Coding,
     apply_covariates,
     check_clusters,
     covariate_columns,
@@ -28,8 +27,8 @@ from bayes_surv.data.design import Selection
 from bayes_surv.data.detection import as_read, check_recording, find_recording
 from bayes_surv.data.life import Life, check_time_scale
 from bayes_surv.data.outcomes import Outcomes, check_learnable, codes_of_events, read_outcomes
-from bayes_surv.data.recording import Recording, Schedule
-from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.recording import Recording
+from bayes_surv.data.resolved import Coding, ResolvedModel
 from bayes_surv.data.subjects import Covariates, Intervals
 from bayes_surv.data.timing import Timing
 from bayes_surv.spec.model import Model, require_model
@@ -50,7 +49,7 @@ class Inspection:
         What stands in the way of using `frame`.
     dropped : Problems
         Why rows were dropped, on the index of the whole table.
-    coding : Coding or ResolvedModel
+    coding : Coding
     covariates : Covariates
         Of every row of `frame`; of use only if there are no `problems`.
     outcomes, as_read, valid_covariates
@@ -71,7 +70,7 @@ class Inspection:
     frame: pd.DataFrame
     problems: Problems
     dropped: Problems
-    coding: Coding | ResolvedModel
+    coding: Coding
     covariates: Covariates
     outcomes: Outcomes
     as_read: Outcomes
@@ -112,18 +111,18 @@ def inspect_table(
     frame = _without_stale_follow_up(model, frame)
     model = model if resolved else _with_late_starts(model, frame, unit)
     blank_is_exact = resolved is not None and resolved.recording.blank_is_exact
+    known = _known_codes(resolved, frame)
     dropped = Problems(frame.index)
     while True:
         problems = Problems(frame.index)
-        known = _known_codes(resolved, frame)
         outcomes = read_outcomes(model, frame, problems, unit, known, blank_is_exact)
         misread = any(not problem.droppable for problem in problems)
         histories = outcomes.histories
-        coding: Coding | ResolvedModel
         if resolved is None:
             coding, covariates = _learn(model, frame, histories, problems, unit)
         else:
-            coding, covariates = resolved, apply_covariates(resolved, frame, problems, new_clusters)
+            coding = resolved
+            covariates = apply_covariates(resolved, frame, problems, new_clusters)
         if histories and not problems:
             check_constant(model, covariates, histories, problems)
         _check_ages(model, covariates, outcomes, problems)
@@ -133,38 +132,55 @@ def inspect_table(
         if model.invalid != "drop" or dropped or misread or valid.all() or not valid.any():
             break
         # Levels, centres and knots must come from the kept rows alone, so these are read again.
-        dropped, frame = problems.droppable(), frame[valid]
+        dropped = problems.droppable()
+        frame = frame[valid]
+
     everyone = histories.first if histories else np.arange(len(frame))
     heads = everyone[valid[everyone]]
-    kept, x = outcomes.take(heads), covariates.take(heads)
+    kept = outcomes.take(heads)
+    x = covariates.take(heads)
     rows = frame if not histories and valid.all() else frame.iloc[heads]
     single = stand_ins(x.count, len(x))
-    learning = resolved is None and len(single) > 0 and not misread
-    recording = resolved.recording if resolved else Recording(Schedule((None,) * len(kept.time)))
-    if learning:
-        some = (rows, kept, x)
-        if x.count is not None:
-            some = (rows.iloc[single], kept.take(single), x.take(single))
-        recording = find_recording(model, some[0], unit, *some[1:], coding.clusters)
-    read = as_read(recording, rows, kept)
+    recording = resolved.recording if resolved else Recording.exact(len(model.endpoints))
     if resolved is None and not histories:
-        columns = (outcome_columns(model), used_columns(model))
-        check_repeats(frame, *columns, problems, outcomes.event.any(axis=0))
+        any_event = outcomes.event.any(axis=0)
+        check_repeats(frame, outcome_columns(model), used_columns(model), problems, any_event)
+    learning = resolved is None and len(x) and not misread
+    if learning and not len(single):
+        problems.add_column(model.weights, "no count above zero", "Check the column.")
+        learning = False
+    each = slice(None) if x.count is None else single
+    if learning:
+        recording = find_recording(
+            model, rows.iloc[each], unit, kept.take(each), x.take(each), coding.clusters
+        )
+    read = as_read(recording, rows, kept)
     if learning:
         # Refused rows count too: they may hold the events or clusters that the others lack.
         everyone = everyone[stand_ins(covariates.counts[everyone], len(everyone))]
         check_learnable(model, outcomes.take(everyone), problems)
-        _check_unused_entry(model, frame, problems)
-        _check_unused_subject(model, frame, problems)
-        _check_unused_counts(model, frame, problems)
+        _check_unused_columns(model, frame, problems)
         for k, life_table in model.backgrounds.items():
             check_time_scale(life_table, x.life[k], kept.entry, problems)
         check_clusters(model, covariates.cluster[everyone], problems)
-        check_recording(model, recording, read.take(single), some[2], problems)
-    elif resolved is None and len(x) and not misread:
-        problems.add_column(model.weights, "no count above zero", "Check the column.")
-    parts = (coding, covariates, kept, read, x, unit, recording, misread)
-    return Inspection(model, frame, problems, dropped, *parts, histories, heads, single)
+        check_recording(model, recording, read.take(each), x.renewal[:, each], problems)
+    return Inspection(
+        model=model,
+        frame=frame,
+        problems=problems,
+        dropped=dropped,
+        coding=coding,
+        covariates=covariates,
+        outcomes=kept,
+        as_read=read,
+        valid_covariates=x,
+        unit=unit,
+        recording=recording,
+        misread=misread,
+        histories=histories,
+        heads=heads,
+        single=single,
+    )
 
 
 def _learn(
@@ -226,20 +242,10 @@ def used_columns(model: Model, cluster: bool = True, outcomes: bool = True) -> l
     return list(dict.fromkeys([*outcome_columns(model), *names] if outcomes else names))
 
 
-def read_follow_up(found: Inspection, name: str | None) -> Floats:
-    """Return when each subject's observation would have ended; NaN where that is unknown."""
-    if name is None or not find_columns(found.frame, name):
-        return np.full(len(found.heads), np.nan)
-    # No analysis rests on this column, so a faulty value is unknown rather than refused.
-    limit = read_times(column(found.frame, name), Problems(found.frame.index), found.unit)
-    limit = limit[found.heads]
-    longest = found.outcomes.time.max(axis=0)
-    return np.where(limit >= longest * (1 - 1e-6), np.maximum(limit, longest), np.nan)
-
-
 def _without_stale_follow_up(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     """Forget the column of follow-up if only it, or only the times, were converted."""
-    limit, time = noted_column(frame, "follow_up"), column(frame, model.endpoints[-1].time)
+    limit = noted_column(frame, "follow_up")
+    time = column(frame, model.endpoints[-1].time)
     if limit is None or shown_unit(time) or share_unit(time, limit, frame):
         return frame
     frame = frame.copy(deep=False)
@@ -258,8 +264,12 @@ def _check_ages(model: Model, x: Covariates, outcomes: Outcomes, problems: Probl
         )
 
 
-def _check_unused_entry(model: Model, frame: pd.DataFrame, problems: Problems) -> None:
-    entry = noted_column(frame, "entry") if model.entry is None else None
+def _check_unused_columns(model: Model, frame: pd.DataFrame, problems: Problems) -> None:
+    """Record the columns that the table was made with, and without which the model misreads it."""
+    entry, subject, start, counts = (
+        None if getattr(model, option) else noted_column(frame, option)
+        for option in ("entry", "subject", "start", "weights")
+    )
     if entry is not None and (late := (read_times(entry, Problems(frame.index)) > 0).sum()):
         problems.add_column(
             entry.name,
@@ -267,26 +277,13 @@ def _check_unused_entry(model: Model, frame: pd.DataFrame, problems: Problems) -
             f'Ignoring it overstates survival. Pass `entry="{entry.name}"` to the model, or drop '
             "the column if all were observed from their start.",
         )
-
-
-def _check_unused_subject(model: Model, frame: pd.DataFrame, problems: Problems) -> None:
-    subject, start = (noted_column(frame, note) for note in ("subject", "start"))
-    if (
-        model.subject is None
-        and subject is not None
-        and start is not None
-        and not subject.is_unique
-    ):
+    if subject is not None and start is not None and not subject.is_unique:
         problems.add_column(
             subject.name,
             "several rows a subject, which the model would take for several subjects",
             f'Pass `subject="{subject.name}"` and `start="{start.name}"` to the model.',
             options=["subject", "start"],
         )
-
-
-def _check_unused_counts(model: Model, frame: pd.DataFrame, problems: Problems) -> None:
-    counts = noted_column(frame, "weights") if model.weights is None else None
     if counts is not None:
         problems.add_column(
             counts.name,

@@ -93,7 +93,7 @@ class Life:
         return cls(table, group.astype(np.intp), age, year, years_per_unit)
 
     def over_time(self) -> Self:
-        """Return the same with a last axis for several times in each row."""
+        """Return the hazard with a last axis for several times in each row."""
         names = ("group", "age", "year", "years_per_unit")
         return replace(self, **{name: getattr(self, name)[:, None] for name in names})
 
@@ -114,7 +114,8 @@ class Life:
     def rate(self, time: Floats) -> Floats:
         """Return the hazard per unit of time. A birthday starts its new band."""
         years = time * self.years_per_unit
-        year, age = _band(self.table.years, self.year + years), self._age_band(years)
+        year = _band(self.table.years, self.year + years)
+        age = self._age_band(years)
         return self.table.rates[self.group, year, age] * self.years_per_unit
 
     def inverse(self, H: Floats) -> Floats:

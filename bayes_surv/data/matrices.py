@@ -73,5 +73,5 @@ def materialise(
     matrix = np.array(built.__wrapped__[:, 1:], np.float64, order="C")
     matrix[~valid] = np.nan
     labels = tuple(name.replace(_MARK, "") for name in built.model_spec.column_names[1:])
-    columns = [[j - 1 for j in own] for own in built.model_spec.term_indices.values()]
+    columns = [[j - 1 for j in block] for block in built.model_spec.term_indices.values()]
     return labels, matrix, columns[1:]

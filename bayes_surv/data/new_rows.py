@@ -29,7 +29,8 @@ def read_covariates(resolved: ResolvedModel, new: Any) -> Covariates:
 
 def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Histories:
     """Return the subjects of new rows. Only their starts and stops are needed, and no event."""
-    model, problems = resolved.model, Problems(frame.index)
+    model = resolved.model
+    problems = Problems(frame.index)
     stop = model.endpoints[-1].time
     require_columns(frame, [stop])
     unit = settle_unit(frame, [stop, model.start or stop], resolved.time_unit, fitted=True)
@@ -46,7 +47,8 @@ def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Histories:
 
 def read_history(resolved: ResolvedModel, new: Any) -> tuple[Floats, Floats, Bools]:
     """Return the first endpoint's `time`, `time_lower` and events in new rows."""
-    frame, endpoint = as_frame(new), resolved.model.endpoints[0]
+    frame = as_frame(new)
+    endpoint = resolved.model.endpoints[0]
     require_columns(
         frame, [name for name in endpoint.outcome_columns if name != endpoint.time_lower]
     )
@@ -54,7 +56,7 @@ def read_history(resolved: ResolvedModel, new: Any) -> tuple[Floats, Floats, Boo
     time, event = _read_endpoint(resolved, 0, frame, problems)
     blank_is_exact = resolved.recording.blank_is_exact
     lower = read_lower(
-        endpoint, time, 1.0 * event, frame, problems, resolved.time_unit, blank_is_exact
+        endpoint, time, event.astype(float), frame, problems, resolved.time_unit, blank_is_exact
     )
     problems.refuse()
     return time, lower, event
@@ -65,7 +67,8 @@ def read_ends(resolved: ResolvedModel, frame: pd.DataFrame) -> Floats:
 
     A prediction does not need these columns, so they may be absent or blank, but not miscoded.
     """
-    model, ends = resolved.model, np.full(len(frame), np.inf)
+    model = resolved.model
+    ends = np.full(len(frame), np.inf)
     for k, endpoint in enumerate(model.endpoints):
         ending = model.layout == "competing" or endpoint is model.endpoints[-1]
         if ending and find_columns(frame, endpoint.event):

@@ -47,7 +47,7 @@ class Outcomes:
     status: Floats
     histories: Histories | None = None
 
-    def take(self, rows: Bools | Ints) -> Self:
+    def take(self, rows: Bools | Ints | slice) -> Self:
         """Return the given rows, by position."""
         arrays = {
             name: array[..., rows] for name, array in vars(self).items() if name != "histories"
@@ -172,7 +172,9 @@ def read_rows(
 
 def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> None:
     """Record what keeps `outcomes`, taken together, from being fitted."""
-    time, event, first = outcomes.time, outcomes.event, model.endpoints[0]
+    time = outcomes.time
+    event = outcomes.event
+    first = model.endpoints[0]
     labels = model.labels
     for endpoint, label, times, events in zip(model.endpoints, labels, time, event, strict=True):
         if not events.any():
@@ -189,7 +191,8 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
         return
     if (time[0] > time[1]).any():  # Refused by row; which pattern those rows hold is unknown.
         return
-    doubles, direct = outcomes.same_time.sum(), event[1] & ~event[0]
+    doubles = outcomes.same_time.sum()
+    direct = event[1] & ~event[0]
     # Terminal events also follow a composite endpoint's censoring, but they never end it.
     ending = (direct & (time[0] == time[1])).sum()
     numerous = doubles >= max(10, event[1].sum() / 5, 10 * ending)
@@ -276,7 +279,8 @@ def _check_layout(
 ) -> None:
     first, second = model.endpoints
     if model.layout == "semi-competing":
-        later, earlier = time[0] > time[1], int((time[0] < time[1]).sum())
+        later = time[0] > time[1]
+        earlier = int((time[0] < time[1]).sum())
         swapped = not fitted and later.sum() > earlier
         way_out = "The terminal endpoint comes last in the model, and ends the first's follow-up."
         if swapped:

@@ -9,7 +9,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.numbers import read_numbers
-from bayes_surv.core.problems import Problems, listing
+from bayes_surv.core.problems import Problems, counted, listing
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.inspection import Inspection
 from bayes_surv.tables.notes import list_rows
@@ -28,9 +28,8 @@ class Outliers:
     @property
     def doubt(self) -> str:
         """The cause and the way out, with no subject's value or row."""
-        count = len(self.values)
         return (
-            f"Column {self.values.name!r} has {count:,} value{'' if count == 1 else 's'} over "
+            f"Column {self.values.name!r} has {counted(len(self.values), 'value')} over "
             f"{_GAP} times as far from its median as any other. Such an outlier decides the "
             "column's effect. If it is a mistake or a code for missing, correct it or leave it "
             "blank. If it is real, transform the column, as with `log1p` or `minimum`."

@@ -70,7 +70,7 @@ def encode_outside(
             continue
         table = endpoint.external.table
         absent = _lacking(model, k, used)
-        labels = [*(own.strata for own in model.hazards), *(own.renewal for own in model.endpoints)]
+        labels = [hazard.strata for hazard in model.hazards] + [e.renewal for e in model.endpoints]
         for name in absent:
             if fold(name) in map(fold, filter(None, labels)):
                 raise DataError(
@@ -95,13 +95,13 @@ def outside_covariates(rows: Sequence[Outside], encodings: tuple[Encoding, ...])
     """Return the covariates of the rows, which belong to no cluster."""
     return Covariates(
         pd.RangeIndex(len(rows)),
-        tuple(np.array([own.design[k] for own in rows], float) for k in range(len(encodings))),
-        np.array([own.dependence for own in rows], float),
-        np.array([own.stratum for own in rows], np.intp).T,
+        tuple(np.array([row.design[k] for row in rows], float) for k in range(len(encodings))),
+        np.array([row.dependence for row in rows], float),
+        np.array([row.stratum for row in rows], np.intp).T,
         np.full(len(rows), -1),
-        np.array([own.renewal for own in rows], float).T,
+        np.array([row.renewal for row in rows], float).T,
         encodings,
-        cure={k: np.array([own.cure[k] for own in rows], float) for k in rows[0].cure},
+        cure={k: np.array([row.cure[k] for row in rows], float) for k in rows[0].cure},
     )
 
 
@@ -122,7 +122,7 @@ def _averaged(model: Model, k: int, row: int, x: Covariates, period: Floats) -> 
         row,
         tuple(map(mean, x.design)),
         mean(x.dependence),
-        {j: mean(own) for j, own in x.cure.items()},
+        {j: mean(matrix) for j, matrix in x.cure.items()},
         tuple(x.stratum[:, 0].tolist()),
         tuple(x.renewal[:, 0].tolist()),
         expected,

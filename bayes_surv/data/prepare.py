@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
+from bayes_surv.core.columns import as_frame, column, find_columns, optional_column, require_columns
 from bayes_surv.core.histories import Histories, read_subjects
 from bayes_surv.core.numbers import distinct
 from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import read_times
 from bayes_surv.data.audit import Audit
 from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.changing import constant_dependence, with_changes
 from bayes_surv.data.covariates import covariate_columns, learn_covariates
 from bayes_surv.data.detection import stated_recording
-from bayes_surv.data.inspection import Inspection, inspect_table, read_follow_up, used_columns
+from bayes_surv.data.inspection import Inspection, inspect_table, used_columns
 from bayes_surv.data.new_rows import read_covariates
 from bayes_surv.data.outcomes import codes_of_events, has_density_at_zero
 from bayes_surv.data.outside import encode_outside
@@ -87,9 +88,7 @@ def prepare(
     zero_gap = (resolved and resolved.zero_gap) or _zero_gap(model, time)
     intervals = _part_ties(intervals, zero_gap)
     resolved = resolved or replace(_resolve(found, time, intervals, zero_time), zero_gap=zero_gap)
-    follow_up = read_follow_up(
-        found, resolved.follow_up_column or found.frame.attrs.get("follow_up")
-    )
+    follow_up = _read_follow_up(found, resolved.follow_up_column)
     heads = found.frame.iloc[found.heads] if found.histories else found.frame
     if calendar := CalendarMonths.of(heads, found.recording.month):
         follow_up = calendar.count(follow_up)
@@ -105,6 +104,17 @@ def prepare(
         head=found.heads if found.histories else None,
     )
     return Prepared(resolved, subjects, found.frame.copy(deep=False), Audit.of(found))
+
+
+def _read_follow_up(found: Inspection, name: str | None) -> Floats:
+    """Return when each subject's observation would have ended; NaN where that is unknown."""
+    series = optional_column(found.frame, name or found.frame.attrs.get("follow_up"))
+    if series is None:
+        return np.full(len(found.heads), np.nan)
+    # No analysis rests on this column, so a faulty value is unknown rather than refused.
+    limit = read_times(series, Problems(series.index), found.unit)[found.heads]
+    longest = found.outcomes.time.max(axis=0)
+    return np.where(limit >= longest * (1 - 1e-6), np.maximum(limit, longest), np.nan)
 
 
 def _over_time(found: Inspection) -> Covariates:
@@ -137,12 +147,11 @@ def resolve_on_covariates(
         rows = Histories(subject, np.zeros(len(x)))
         coding = replace(coding, dependence=constant_dependence(coding.dependence, x, rows))
     recording = stated_recording(model, x, parameters)
+    started = model.with_hazards(with_starts(model.hazards, recording.common.grids))
     return ResolvedModel(
-        model.with_hazards(with_starts(model.hazards, recording.common.grids)),
-        **vars(coding),
+        **vars(replace(coding, model=started)),
         crude_rates=(1.0,) * len(model.hazards),
         recording=recording,
-        time_unit=model.time_unit,
         follow_up=math.nan,
         columns=_as_spelt(frame, used_columns(model)),
     )
@@ -163,8 +172,8 @@ def _move_off_zero(
         return time, intervals
     moved = at_zero if layout == "paired" else at_zero.any(axis=0)
     lower, upper, time = (
-        np.where(moved, np.maximum(own, zero_time), own)
-        for own in (intervals.lower, intervals.upper, time)
+        np.where(moved, np.maximum(times, zero_time), times)
+        for times in (intervals.lower, intervals.upper, time)
     )
     return time, replace(intervals, lower=lower, upper=upper)
 
@@ -180,7 +189,8 @@ def _part_ties(intervals: Intervals, zero_gap: float | None) -> Intervals:
     """Move back each first event that came at the very time of the terminal one."""
     if zero_gap is None:
         return intervals
-    lower, upper = intervals.lower.copy(), intervals.upper.copy()
+    lower = intervals.lower.copy()
+    upper = intervals.upper.copy()
     tied = (lower == upper).all(axis=0) & (lower[0] == lower[1])
     earlier = np.maximum(lower[0] - zero_gap, (lower[0] + intervals.entered[0]) / 2)
     lower[0, tied] = upper[0, tied] = earlier[tied]
@@ -190,9 +200,12 @@ def _part_ties(intervals: Intervals, zero_gap: float | None) -> Intervals:
 def _resolve(
     found: Inspection, time: Floats, intervals: Intervals, zero_time: float | None
 ) -> ResolvedModel:
-    model, frame, outcomes = found.model, found.frame, found.outcomes
+    model = found.model
+    frame = found.frame
+    outcomes = found.outcomes
     counts = found.valid_covariates.counts
-    intervals, event = intervals.take(found.single), outcomes.event[0, found.single]
+    intervals = intervals.take(found.single)
+    event = outcomes.event[0, found.single]
     with_cuts, period_shares = resolve_hazards(model, intervals, found.recording.common.grids)
     spells = typical_spells(model, intervals)
     each = (counts / np.maximum(np.bincount(found.single, minlength=len(counts)), 1))[found.single]
@@ -200,11 +213,11 @@ def _resolve(
     exposures = [float(((spell.time - spell.entry) * each).sum()) for spell in spells]
     longest = float(max(time[:, counts > 0].max(), outcomes.time[:, counts > 0].max()))
     encodings = found.coding.encodings
-    if (onset := encodings[-1].onset) is not None:
+    *others, last = encodings
+    if (onset := last.onset) is not None:
         times = spread_times(intervals)[0, event]
         latest = max(longest, float(intervals.upper[np.isfinite(intervals.upper)].max()))
-        last = encodings[-1].with_onset(encodings[-1].terms[-1], onset.learn(times, latest), times)
-        encodings = (*encodings[:-1], last)
+        encodings = (*others, last.with_onset(last.terms[-1], onset.learn(times, latest), times))
     follow_up = frame.attrs.get("follow_up")
     follow_up = follow_up if follow_up and find_columns(frame, follow_up) else None
     changing = tuple(
@@ -213,14 +226,12 @@ def _resolve(
         if found.histories and found.histories.changes(distinct(column(frame, name))[0]).any()
     )
     resolved = ResolvedModel(
-        with_cuts,
-        **vars(replace(found.coding, encodings=encodings)),
+        **vars(replace(found.coding, model=with_cuts, encodings=encodings)),
         # A transition of an illness-death model may have no event.
         crude_rates=tuple(
             max(d, 0.5) / (t or longest) for d, t in zip(events, exposures, strict=True)
         ),
         recording=found.recording,
-        time_unit=found.unit,
         follow_up=longest,
         columns=_as_spelt(frame, used_columns(model) + ([follow_up] if follow_up else [])),
         event_codes=tuple(codes_of_events(endpoint, frame) for endpoint in model.endpoints),

@@ -1,7 +1,7 @@
 """How a study recorded its times: the facts that a fit keeps, so as to read other rows alike."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -107,6 +107,11 @@ class Recording:
     last_visit_in_lower: bool = False
     midpoints: bool = False
     blank_is_exact: bool = True
+
+    @classmethod
+    def exact(cls, endpoints: int) -> Self:
+        """Return the recording of so many `endpoints` whose times are all exact."""
+        return cls(Schedule((None,) * endpoints))
 
     def period(self, renewal: Floats) -> Floats:
         """Return the steps for stated renewals: on a calendar, 30 or 365 days mean whole months."""

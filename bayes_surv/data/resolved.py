@@ -30,14 +30,13 @@ type _FloatOrNaN = Annotated[
 ]
 
 
-@dataclass(frozen=True, eq=False)
-class ResolvedModel:
-    """All that fits, predictions and simulations need to read any table in the same way.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Coding:
+    """How a model reads the covariates, strata and clusters of any table.
 
     Attributes
     ----------
     model : Model
-        With the cut points and knots of its baselines filled in.
     encodings : tuple of Encoding
         One per hazard.
     dependence : Encoding or Selection
@@ -45,11 +44,32 @@ class ResolvedModel:
     clusters : tuple of str
     strata : tuple of tuple of str
         Per hazard; empty where the baseline is not stratified.
+    time_unit : str or None
+    cures : dict
+        For each hazard with a cure fraction, by position: the encoding of its log odds.
+    """
+
+    model: Model
+    encodings: tuple[Encoding, ...]
+    dependence: Encoding | Selection
+    clusters: tuple[str, ...]
+    strata: tuple[tuple[str, ...], ...]
+    time_unit: str | None
+    cures: dict[int, Encoding] = dataclasses.field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ResolvedModel(Coding):
+    """All that fits, predictions and simulations need to read any table in the same way.
+
+    Its `model` has the cut points and knots of its baselines filled in.
+
+    Attributes
+    ----------
     crude_rates : tuple of float
         Per hazard, events over exposure.
     recording : Recording
         How the times were recorded.
-    time_unit : str or None
     follow_up : float
         The longest follow-up; NaN if there were no outcomes.
     columns : tuple of str
@@ -74,8 +94,6 @@ class ResolvedModel:
         it has no density at zero.
     stated : Model or None
         The model as the user gave it, from which a check's remedies start.
-    cures : dict
-        For each hazard with a cure fraction, by position: the encoding of its log odds.
     outside : tuple of Outside
         The rows of the endpoints' outside counts.
     informed_until : tuple of float
@@ -85,14 +103,8 @@ class ResolvedModel:
         The covariates' columns that change within a fitted subject.
     """
 
-    model: Model
-    encodings: tuple[Encoding, ...]
-    dependence: Encoding | Selection
-    clusters: tuple[str, ...]
-    strata: tuple[tuple[str, ...], ...]
     crude_rates: tuple[float, ...]
     recording: Recording
-    time_unit: str | None
     follow_up: _FloatOrNaN
     columns: tuple[str, ...]
     event_codes: tuple[tuple[str, ...], ...] = ()
@@ -104,7 +116,6 @@ class ResolvedModel:
     period_shares: tuple[tuple[float, ...], ...] = ()
     zero_gap: float | None = None
     stated: Model | None = None
-    cures: dict[int, Encoding] = dataclasses.field(default_factory=dict)
     outside: tuple[Outside, ...] = ()
     informed_until: tuple[float, ...] = ()
     changing: tuple[str, ...] = ()
@@ -114,19 +125,24 @@ class ResolvedModel:
         """The labels along each axis of the parameters."""
         labels = {"cluster": self.clusters, "term_dependence": self.dependence.terms}
         effects: list[str] = []
-        for k, endpoint in enumerate(self.model.hazards):
-            labels[f"term_{endpoint.name}"] = self.encodings[k].terms
-            labels[f"term_cure_{endpoint.name}"] = self.cures[k].terms if k in self.cures else ()
-            labels[f"stratum_{endpoint.name}"] = self.strata[k]
-            labels[f"piece_{endpoint.name}"] = endpoint.baseline.labels
-            periods = endpoint.periods.labels
-            varying = self.encodings[k].varying if len(periods) > 1 else ()
-            labels[f"varying_{endpoint.name}"] = tuple(self.encodings[k].terms[j] for j in varying)
-            labels[f"period_{endpoint.name}"] = periods
-            labels[f"mode_{endpoint.name}"] = tuple(map(str, range(1, len(periods))))
-            by_cluster = [self.encodings[k].terms[j] for j in self.encodings[k].by_cluster]
-            labels[f"effect_{endpoint.name}"] = tuple(by_cluster)
-            effects += [f"{endpoint.name}: {term}" for term in by_cluster]
+        for k, hazard in enumerate(self.model.hazards):
+            encoding = self.encodings[k]
+            terms = encoding.terms
+            periods = hazard.periods.labels
+            varying = encoding.varying if len(periods) > 1 else ()
+            by_cluster = tuple(terms[j] for j in encoding.by_cluster)
+            axes = {
+                "term": terms,
+                "term_cure": self.cures[k].terms if k in self.cures else (),
+                "stratum": self.strata[k],
+                "piece": hazard.baseline.labels,
+                "varying": tuple(terms[j] for j in varying),
+                "period": periods,
+                "mode": tuple(map(str, range(1, len(periods)))),
+                "effect": by_cluster,
+            }
+            labels |= {f"{axis}_{hazard.name}": names for axis, names in axes.items()}
+            effects += [f"{hazard.name}: {term}" for term in by_cluster]
         labels["effect"] = tuple(effects)
         labels["pair"] = tuple(map(" with ".join, combinations(effects, 2)))
         return labels
@@ -134,7 +150,11 @@ class ResolvedModel:
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """The records of the model's parameters, less those that have no elements."""
-        return {name: own for name, own in self.model.parameters.items() if all(self.shape(own))}
+        return {
+            name: record
+            for name, record in self.model.parameters.items()
+            if all(self.shape(record))
+        }
 
     @property
     def terminal_rate(self) -> float:
@@ -149,7 +169,7 @@ class ResolvedModel:
         return tuple(len(self.labels[axis]) for axis in parameter.axes)
 
     def timing(self, x: Covariates, rounded: bool = False) -> Timing:
-        """Return how the times of the rows `x` are recorded, as `Timing.of` does."""
+        """Return how the times of the rows `x` are recorded, counting exact grids if `rounded`."""
         return Timing.of(self.model, self.recording, self.clusters, x, rounded)
 
     def to_dict(self) -> dict[str, Any]:
@@ -181,7 +201,7 @@ class ResolvedModel:
                 "encodings": encodings,
                 "dependence": _read_dependence(stored["dependence"], encodings),
                 "cures": {
-                    int(k): Encoding.from_dict(own) for k, own in stored.get("cures", {}).items()
+                    int(k): Encoding.from_dict(cure) for k, cure in stored.get("cures", {}).items()
                 },
             }
             for field in dataclasses.fields(cls):

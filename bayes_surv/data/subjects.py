@@ -69,15 +69,13 @@ class Covariates:
     @classmethod
     def average(cls, encodings: tuple[Encoding, ...], dependence_terms: int) -> Self:
         """Return one row at the average covariates, in the first strata and in no cluster."""
-        designs = tuple(np.zeros((1, len(own.terms))) for own in encodings)
+        designs = tuple(np.zeros((1, len(encoding.terms))) for encoding in encodings)
         strata = np.zeros((len(encodings), 1), np.intp)
-        parts = (
-            np.zeros((1, dependence_terms)),
-            strata,
-            np.full(1, -1),
-            np.zeros(strata[:2].shape),
+        dependence = np.zeros((1, dependence_terms))
+        renewal = np.zeros(strata[:2].shape)
+        return cls(
+            pd.RangeIndex(1), designs, dependence, strata, np.full(1, -1), renewal, encodings
         )
-        return cls(pd.RangeIndex(1), designs, *parts, encodings)
 
     def __len__(self) -> int:
         return len(self.cluster)
@@ -92,8 +90,8 @@ class Covariates:
             self.cluster[rows],
             self.renewal[:, rows],
             self.encodings,
-            {k: own[rows] for k, own in self.cure.items()},
-            {k: own[rows] for k, own in self.life.items()},
+            {k: matrix[rows] for k, matrix in self.cure.items()},
+            {k: start[rows] for k, start in self.life.items()},
             self.changes and self.changes.take(rows),
             self.waning and self.waning._replace(reference=self.waning.reference.take(rows)),
             None if self.count is None else self.count[rows],
@@ -116,7 +114,7 @@ class Covariates:
         """Return whether hazard k is the same for these rows and the `other` ones."""
         pairs = [(self.design[k], other.design[k]), (self.stratum[k], other.stratum[k])]
         pairs += [(self.cure[k], other.cure[k])] if k in self.cure else []
-        constant = not any(own.changes and own.changes.reaches(k) for own in (self, other))
+        constant = not any(x.changes and x.changes.reaches(k) for x in (self, other))
         return constant and all(np.array_equal(*pair) for pair in pairs)
 
     def with_design(self, k: int, matrix: Floats) -> Self:
@@ -158,7 +156,7 @@ class Intervals:
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """Return the given rows, by position."""
-        return type(self)(*(own[..., rows] for own in vars(self).values()))
+        return type(self)(*(array[..., rows] for array in vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,8 +221,8 @@ class Subjects:
     def counted(self, count: Floats) -> Self:
         """Return the subjects with other counts, less those whose count is 0."""
         kept = self.take(count > 0)
-        own = None if count.max() == 1 else count[count > 0]
-        return replace(kept, covariates=replace(kept.covariates, count=own))
+        counts = None if count.max() == 1 else count[count > 0]
+        return replace(kept, covariates=replace(kept.covariates, count=counts))
 
     def exactly(self, time: Floats, event: Bools) -> Self:
         """Return the same subjects with other outcomes, whose times are exact."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.data.clock import Clock
-from bayes_surv.data.recording import Recording, Schedule
+from bayes_surv.data.recording import Recording
 from bayes_surv.data.subjects import NO_ORDER, Covariates, Intervals
 from bayes_surv.spec.model import Model
 
@@ -58,7 +58,8 @@ class Timing:
         clocks = []
         for k, endpoint in enumerate(model.endpoints):
             grids = [schedule.grids[k] for schedule in schedules]
-            grids = [own if own and (rounded or own.reading != "exact") else None for own in grids]
+            if not rounded:
+                grids = [None if grid and grid.reading == "exact" else grid for grid in grids]
             clock = Clock.of(grids, which, recording.midpoints)
             if endpoint.renewal is not None:
                 clock = dataclasses.replace(clock, step=recording.period(x.renewal[k]))
@@ -72,7 +73,7 @@ class Timing:
     def exact(cls, model: Model, x: Covariates) -> Self:
         """Return the timing of rows whose times are all recorded exactly."""
         plain = model.replace(endpoints=[e.replace(renewal=None) for e in model.endpoints])
-        return cls.of(plain, Recording(Schedule((None,) * len(model.endpoints))), (), x)
+        return cls.of(plain, Recording.exact(len(model.endpoints)), (), x)
 
     def for_predictions(self) -> Self:
         """Return the timing of the steps alone, with a last axis for several times in each row."""
@@ -99,13 +100,13 @@ class Timing:
         competing = self.model.layout == "competing"
         if self._exclusive:
             limit[: 2 if competing else 1] = limit.min(axis=0)
-        followed = [clock.followed(own) for clock, own in zip(self.clocks, limit, strict=True)]
+        followed = [clock.followed(end) for clock, end in zip(self.clocks, limit, strict=True)]
         seen = (times <= np.stack(followed)) & np.isfinite(times)
         if self._exclusive:
             seen[0] &= times[1] >= self.rival(0, times[0])
             if competing:
                 seen[1] &= times[0] > self.rival(1, times[1])
-        recorded = [clock.record(own) for clock, own in zip(self.clocks, times, strict=True)]
+        recorded = [clock.record(time) for clock, time in zip(self.clocks, times, strict=True)]
         time = np.where(seen, np.stack(recorded), limit)
         if self._exclusive:
             if competing:
@@ -162,7 +163,9 @@ class Timing:
 
     def _points(self, time: Floats, event: Bools) -> Floats:
         """Return the point of the grid that each time would stand for, as an event's."""
-        points = np.stack([clock.snap(own) for clock, own in zip(self.clocks, time, strict=True)])
+        points = np.stack(
+            [clock.snap(times) for clock, times in zip(self.clocks, time, strict=True)]
+        )
         if self._exclusive:
             # A first event that was found at an exact terminal one bears that event's time.
             surfaced = event.all(axis=0) & (time[0] == time[1]) & (self.clocks[1].step == 0)

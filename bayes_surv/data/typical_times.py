@@ -50,7 +50,8 @@ def resolve_hazards(
 
     The endpoints' `grids` tell which of them have events at time 0 that need a probability.
     """
-    hazards, shares = [], []
+    hazards = []
+    shares = []
     outside = _outside_times(model)
     for hazard, spell, grid in zip_longest(
         model.hazards, typical_spells(model, intervals, True), grids
@@ -84,13 +85,13 @@ def with_starts(hazards: Sequence[Endpoint], grids: Sequence[Grid | None]) -> li
 def informed_until(model: Model, intervals: Intervals) -> tuple[float, ...]:
     """Return the last time on each hazard's clock that the subjects or outside counts reach."""
     outside = _outside_times(model).max(initial=0.0)
-    ends = [float(own.time.max()) for own in typical_spells(model, intervals, True)]
+    ends = [float(spell.time.max()) for spell in typical_spells(model, intervals, True)]
     return tuple(max(end or max(ends), float(outside)) for end in ends)
 
 
 def _outside_times(model: Model) -> Floats:
     tables = [endpoint.external for endpoint in model.endpoints if endpoint.external]
-    return np.unique(np.concatenate([[], *(own.counts[:2].ravel() for own in tables)]))
+    return np.unique(np.concatenate([[], *(table.counts[:2].ravel() for table in tables)]))
 
 
 def _resolve(hazard: Endpoint, spell: Spell, instant: float) -> Endpoint:

@@ -195,7 +195,7 @@ class SampleReader:
     def _read(self, status: np.ndarray, moving: bool) -> Sample:
         columns = self.columns
         problems = self.problems
-        times = {"time": self.exits(status)}
+        times: dict[str, Any] = {"time": self.exits(status)}
         if "time_lower" in columns:
             lower = read_lower_ends(
                 columns["time_lower"], times["time"], status, problems, self.unit
@@ -234,7 +234,7 @@ class SampleReader:
         for key in filter(columns.__contains__, labels):
             changing = histories.varies(distinct(labels[key])[0]) & sound
             if moving and key != "weights":
-                moves |= changing.any()
+                moves = moves or bool(changing.any())
             else:
                 way_out = f"{name_subjects(subject, changing)} {_CONSTANT[key]}"
                 what = "a value that changes within a subject"

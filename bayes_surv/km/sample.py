@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -92,7 +92,9 @@ class Sample:
     def take(self, rows: Ints) -> Self:
         """Return the given elements, by position."""
         kinds = (np.ndarray, pd.Categorical)
-        arrays = {name: held[rows] for name, held in vars(self).items() if isinstance(held, kinds)}
+        arrays: dict[str, Any] = {
+            name: held[rows] for name, held in vars(self).items() if isinstance(held, kinds)
+        }
         return replace(self, **arrays)
 
     def split(self) -> Iterator[tuple[str | None, Ints | slice, "Sample"]]:

@@ -31,7 +31,9 @@ class Visits:
     ) -> tuple[Floats, Floats, Bools]:
         """Return the (endpoints, n) `time`, `time_lower` and events of continuous `times`."""
         model = timing.model
-        visited = [k for k, own in enumerate(model.endpoints) if own.time_lower is not None]
+        visited = [
+            k for k, endpoint in enumerate(model.endpoints) if endpoint.time_lower is not None
+        ]
         competing = model.joint and model.layout == "competing"
         semi_competing = model.joint and model.layout == "semi-competing"
         limits = limits.copy()

@@ -11,7 +11,7 @@ from bayes_surv.analysis.effects import Effect, Outcome, outcomes, shown_effects
 from bayes_surv.analysis.summary import event_labels, ratio_columns
 from bayes_surv.core.arrays import Floats
 from bayes_surv.data.design import Encoding
-from bayes_surv.data.knots import SPLINES
+from bayes_surv.data.splines import SPLINES
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.plots.ratios import plot_side_by_side
 from bayes_surv.spec.expression import Call, columns_of

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.data.knots import inner_knots
 from bayes_surv.data.prepare import prepare
+from bayes_surv.data.splines import inner_knots
 from tests.support import cox, model, trial
 
 

@@ -60,34 +60,35 @@ class Accelerated(Baseline):
         return Exponential()
 
     def warps(self, p: Parameters, stratum: Ints, xp: Namespace) -> tuple[Warp, ...]:
-        return (Warp(self, tuple(own[..., stratum] for own in self.standard(p, xp))),)
+        return (Warp(self, tuple(shape[..., stratum] for shape in self.standard(p, xp))),)
 
     def warped(self, xp: Namespace, H: Array, *shapes: Array) -> Array:
         """Return the cumulative hazard after H standard lifetimes."""
-        power, *own = shapes
-        return xp.where(H > 0, -self.log_survival(xp, power * _log(H, xp), *own), 0.0)
+        power, *further = shapes
+        return xp.where(H > 0, -self.log_survival(xp, power * _log(H, xp), *further), 0.0)
 
     def log_slope(self, xp: Namespace, H: Array, *shapes: Array) -> Array:
         """Return the log hazard per standard lifetime."""
-        power, *own = shapes
+        power, *further = shapes
         log_H = _log(H, xp)
         z = power * log_H
         return (
-            xp.log(power) - log_H + self.log_density(xp, z, *own) - self.log_survival(xp, z, *own)
+            xp.log(power)
+            - log_H
+            + self.log_density(xp, z, *further)
+            - self.log_survival(xp, z, *further)
         )
 
     def unwarped(self, G: Floats, *shapes: Floats) -> Floats:
         """Return the standard lifetimes at which the cumulative hazard is G."""
-        power, *own = shapes
-        return np.exp(self.score(G, *own) / power)
+        power, *further = shapes
+        return np.exp(self.score(G, *further) / power)
 
-    def breaks(self, horizon: float) -> Floats:
-        # A function of log time is not smooth at zero, so the steps shrink towards it.
-        return horizon * 4.0 ** -np.arange(10, 0, -1)
-
-    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
+    def declare_shape(self, builder: Builder, records: Mapping[str, Parameter]) -> Array:
         for shape in self.shapes:
-            builder.independent(own[shape.symbol], unit=1.0 if shape.domain == POSITIVE else 0.3)
+            builder.independent(
+                records[shape.symbol], unit=1.0 if shape.domain == POSITIVE else 0.3
+            )
         return np.zeros(())
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
@@ -102,7 +103,7 @@ class Accelerated(Baseline):
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
         pace = p["hazard"]
-        shapes = [own[:, None] for own in self.standard(p, xp)]
+        shapes = [shape[:, None] for shape in self.standard(p, xp)]
         return xp.stack([0 * pace, pace, xp.log(pace), *shapes], axis=-1)
 
 
@@ -202,7 +203,8 @@ class GeneralisedGamma(Accelerated):
     def score(self, G: Floats, *shapes: Floats) -> Floats:
         q = _off_zero(shapes[0], np)
         k = q**-2
-        upper, lower = scipy.special.gammainccinv, scipy.special.gammaincinv
+        upper = scipy.special.gammainccinv
+        lower = scipy.special.gammaincinv
         return np.log(np.where(q > 0, upper(k, np.exp(-G)), lower(k, np.exp(-G))) / k) / q
 
 

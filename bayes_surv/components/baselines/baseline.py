@@ -91,7 +91,7 @@ class Baseline(Component, ABC):
         return np.zeros(1)
 
     def positions_until(self, end: float) -> Floats:
-        """Return the same for data that end at the time `end`."""
+        """Return the time for which each coefficient stands, in data that last until `end`."""
         return self.positions
 
     @property
@@ -108,10 +108,13 @@ class Baseline(Component, ABC):
 
     def breaks(self, horizon: float) -> Floats:
         """Return times between which the cumulative hazard is smooth, for integrating over time."""
-        return np.empty(0)
+        if self.finite_at_zero:
+            return np.empty(0)
+        # A power or a logarithm of time is not smooth at zero, so the steps shrink towards it.
+        return horizon * 4.0 ** -np.arange(10, 0, -1)
 
-    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
-        """Declare the parameters beside "hazard", whose records are in `own` by symbol.
+    def declare_shape(self, builder: Builder, records: Mapping[str, Parameter]) -> Array:
+        """Declare the parameters beside "hazard", whose `records` are given by symbol.
 
         Returns log(coefficient / typical hazard) per stratum, so that the prior on the level and
         the sampler both see the hazard where the data are, whatever the shape and the time unit.
@@ -141,6 +144,11 @@ class Baseline(Component, ABC):
     def locate(self, time: Floats) -> tuple[Ints, Floats]:
         """Return each time's cell in the `table`, and its position there."""
         return np.zeros(time.shape, np.intp), time
+
+
+def level(p: Parameters, stratum: Ints) -> Array:
+    """Return the one coefficient "hazard" of a parametric baseline, in each given `stratum`."""
+    return p["hazard"][..., 0][..., stratum]
 
 
 def typical_time(time: Floats, event: Bools) -> float:

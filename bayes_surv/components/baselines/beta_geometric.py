@@ -70,23 +70,23 @@ class BetaGeometric(Baseline, Options):
         # Later periods differ too little from their neighbours to need edges of their own.
         return self._length * np.arange(1.0, max(self.periods or 0, 12) + 1)
 
-    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
-        builder.independent(own["concentration"], unit=3.0)
+    def declare_shape(self, builder: Builder, records: Mapping[str, Parameter]) -> Array:
+        builder.independent(records["concentration"], unit=3.0)
         return np.zeros(())
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        a, b = (own[..., stratum] for own in self._beta(p, xp))
+        a, b = (shape[..., stratum] for shape in self._beta(p, xp))
         done = self._completed(time)
         gammaln = scipy.special.gammaln if xp is np else xp.gammaln
         before = gammaln(a + b + done) - gammaln(b + done) - (gammaln(a + b) - gammaln(b))
         return before + (time / self._length - done) * xp.log1p(a / (b + done))
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        a, b = (own[..., stratum] for own in self._beta(p, xp))
+        a, b = (shape[..., stratum] for shape in self._beta(p, xp))
         return xp.log(xp.log1p(a / (b + self._completed(time))) / self._length)
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
-        a, b = (own[:, None] for own in self._beta(p, xp))
+        a, b = (shape[:, None] for shape in self._beta(p, xp))
         done = np.arange(self._cells, dtype=float)
         each = xp.log1p(a / (b + done))
         before = each @ np.triu(np.ones((len(done), len(done))), 1)

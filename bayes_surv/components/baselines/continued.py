@@ -42,8 +42,8 @@ class Continued(Baseline):
         return (*self.fitted.labels, *self._tail.labels)
 
     def breaks(self, horizon: float) -> Floats:
-        own = self.fitted.breaks(horizon)
-        return np.append(own[own < self.starts[0]], self.starts)
+        fitted = self.fitted.breaks(horizon)
+        return np.append(fitted[fitted < self.starts[0]], self.starts)
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         fitted, tail = self._split(p)

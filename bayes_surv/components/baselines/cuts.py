@@ -33,7 +33,7 @@ def tail_cuts(time: Floats, event: Bools, cuts: tuple[float, ...]) -> Floats:
         return np.empty(0)
     events = time[event]
     tails = (events[events <= cuts[0]], events[events > cuts[-1]])
-    halves = [np.quantile(own, 0.5, method="lower") for own in tails if len(own) >= 2 * _FEW]
+    halves = [np.quantile(tail, 0.5, method="lower") for tail in tails if len(tail) >= 2 * _FEW]
     # On a grid, a period that holds most of the events so far cannot be halved, and is set apart.
     moments, counts = np.unique(tails[0], return_counts=True)
     steep = np.logical_and.accumulate((2 * counts > np.cumsum(counts))[:0:-1])

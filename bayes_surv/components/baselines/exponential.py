@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Parameters
+from bayes_surv.components.baselines.baseline import Baseline, Parameters, level
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
 
 
@@ -17,13 +17,14 @@ class Exponential(Baseline):
     equation = "constant"
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        return p["hazard"][..., 0][..., stratum] * time
+        return level(p, stratum) * time
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         return xp.log(p["hazard"][..., 0])[..., stratum]
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
-        return xp.stack([0 * p["hazard"], p["hazard"], xp.log(p["hazard"])], axis=-1)
+        rate = p["hazard"]
+        return xp.stack([0 * rate, rate, xp.log(rate)], axis=-1)
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
-        return cumulative / p["hazard"][stratum, 0]
+        return cumulative / level(p, stratum)

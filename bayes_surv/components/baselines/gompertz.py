@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Parameters, typical_time
+from bayes_surv.components.baselines.baseline import Baseline, Parameters, level, typical_time
 from bayes_surv.components.builder import Builder
 from bayes_surv.components.options import Options, Positive
 from bayes_surv.components.parameter import Parameter
@@ -52,16 +52,16 @@ class Gompertz(Baseline, Options):
         spread = time[event].std() if event.any() else 0.0
         return type(self)(pivot, self.span or min(pivot, float(spread) or pivot))
 
-    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
+    def declare_shape(self, builder: Builder, records: Mapping[str, Parameter]) -> Array:
         pivot = self.pivot or 1.0
         sd = 1 / (self.span or pivot)
-        growth = own["growth"].with_default(Prior("Normal", mu=0, sigma=sd))
+        growth = records["growth"].with_default(Prior("Normal", mu=0, sigma=sd))
         return -pivot * builder.independent(growth, unit=0.1 * sd)
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         # Past e^300 nobody is left, and the cap keeps far-off times finite.
         grown = xp.minimum(p["growth"][..., stratum] * time, 300.0)
-        return p["hazard"][..., 0][..., stratum] * time * xp.exp(log_exprel(grown, xp))
+        return level(p, stratum) * time * xp.exp(log_exprel(grown, xp))
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         return xp.log(p["hazard"][..., 0])[..., stratum] + p["growth"][..., stratum] * time
@@ -70,7 +70,7 @@ class Gompertz(Baseline, Options):
         return xp.stack([p["hazard"], p["growth"][:, None], xp.log(p["hazard"])], axis=-1)
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
-        if_constant = cumulative / p["hazard"][stratum, 0]
+        if_constant = cumulative / level(p, stratum)
         grown = p["growth"][stratum] * if_constant
         never = grown <= -1
         return np.where(never, np.inf, if_constant * log1p_ratio(np.where(never, 0.0, grown)))

@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Parameters, typical_time
+from bayes_surv.components.baselines.baseline import Parameters, level
 from bayes_surv.components.baselines.weibull import Weibull, log_time
 from bayes_surv.components.builder import Builder
-from bayes_surv.components.options import Options, Positive
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE, Prior
-from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
+from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
 
 _SCALE = Parameter(
     "scale",
@@ -24,7 +22,7 @@ _SCALE = Parameter(
 
 
 @dataclass(frozen=True)
-class NonMixtureCure(Baseline, Options):
+class NonMixtureCure(Weibull):
     """A cumulative hazard that levels off: H(t) = hazard * (1 - exp(-(t / scale)^shape)).
 
     A share exp(-hazard) never has the event, and hazards stay proportional.
@@ -37,45 +35,34 @@ class NonMixtureCure(Baseline, Options):
 
     kind = "non-mixture-cure"
     equation = "hazard times a Weibull density, so that a share exp(-hazard) is cured"
-    finite_at_zero = False
-    needs_origin = True
     form = "bounded"
-    shapes = (*Weibull.shapes, _SCALE)
-    pivot: Positive | None = None
+    shapes = (*Weibull.shapes, _SCALE)  # type: ignore[assignment]
 
-    def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
-        return type(self)(self.pivot or typical_time(time, event))
-
-    def breaks(self, horizon: float) -> Floats:
-        return Weibull().breaks(horizon)
-
-    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
-        xp, pivot = builder.xp, self.pivot or 1.0
-        shape = builder.independent(own["shape"])
+    def declare_shape(self, builder: Builder, records: Mapping[str, Parameter]) -> Array:
+        xp = builder.xp
+        pivot = self.pivot or 1.0
+        shape = builder.independent(records["shape"])
         default = Prior("LogNormal", mu=np.log(pivot), sigma=1.5)
-        scale = builder.independent(own["scale"].with_default(default), unit=pivot)
+        scale = builder.independent(records["scale"].with_default(default), unit=pivot)
         reached = -xp.expm1(-xp.exp(shape * (np.log(pivot) - xp.log(scale))))
         return np.log(pivot) - xp.log(reached)
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        total = p["hazard"][..., 0][..., stratum]
-        return -total * xp.expm1(-xp.exp(_exponent(p, time, stratum, xp)))
+        return -level(p, stratum) * xp.expm1(-xp.exp(_exponent(p, time, stratum, xp)))
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         exponent = _exponent(p, time, stratum, xp)
-        level = xp.log(p["hazard"][..., 0] * p["shape"])[..., stratum]
-        return level + exponent - log_time(time) - xp.exp(exponent)
+        log_level = xp.log(p["hazard"][..., 0] * p["shape"])[..., stratum]
+        return log_level + exponent - log_time(time) - xp.exp(exponent)
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
-        shape, scale = p["shape"][:, None], p["scale"][:, None]
+        shape = p["shape"][:, None]
+        scale = p["scale"][:, None]
         columns = [-shape * xp.log(scale), shape, xp.log(p["hazard"] * shape), p["hazard"]]
         return xp.stack(columns, axis=-1)
 
-    def locate(self, time: Floats) -> tuple[Ints, Floats]:
-        return super().locate(log_time(time))
-
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
-        reached = np.minimum(cumulative / p["hazard"][stratum, 0], 1.0)
+        reached = np.minimum(cumulative / level(p, stratum), 1.0)
         with np.errstate(divide="ignore"):
             return p["scale"][stratum] * (-np.log1p(-reached)) ** (1 / p["shape"][stratum])
 

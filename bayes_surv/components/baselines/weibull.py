@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Parameters, typical_time
+from bayes_surv.components.baselines.baseline import Baseline, Parameters, level, typical_time
 from bayes_surv.components.builder import Builder
 from bayes_surv.components.options import Options, Positive
 from bayes_surv.components.parameter import Parameter
@@ -37,20 +37,16 @@ class Weibull(Baseline, Options):
     def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
         return type(self)(self.pivot or typical_time(time, event))
 
-    def breaks(self, horizon: float) -> Floats:
-        # A fractional power is not smooth at zero, so the steps shrink towards it.
-        return horizon * 4.0 ** -np.arange(10, 0, -1)
-
-    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
-        return (1 - builder.independent(own["shape"])) * np.log(self.pivot or 1.0)
+    def declare_shape(self, builder: Builder, records: Mapping[str, Parameter]) -> Array:
+        return (1 - builder.independent(records["shape"])) * np.log(self.pivot or 1.0)
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        level = xp.log(p["hazard"][..., 0])[..., stratum]
-        return xp.exp(level + p["shape"][..., stratum] * log_time(time))
+        log_level = xp.log(p["hazard"][..., 0])[..., stratum]
+        return xp.exp(log_level + p["shape"][..., stratum] * log_time(time))
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        level = xp.log(p["hazard"][..., 0] * p["shape"])[..., stratum]
-        return level + (p["shape"][..., stratum] - 1) * log_time(time)
+        log_level = xp.log(p["hazard"][..., 0] * p["shape"])[..., stratum]
+        return log_level + (p["shape"][..., stratum] - 1) * log_time(time)
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
         shape = p["shape"][:, None]
@@ -60,7 +56,7 @@ class Weibull(Baseline, Options):
         return super().locate(log_time(time))
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
-        return (cumulative / p["hazard"][stratum, 0]) ** (1 / p["shape"][stratum])
+        return (cumulative / level(p, stratum)) ** (1 / p["shape"][stratum])
 
 
 def log_time(time: Floats) -> Floats:

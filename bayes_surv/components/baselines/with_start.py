@@ -86,9 +86,9 @@ class WithStart(Baseline):
     def breaks(self, horizon: float) -> Floats:
         return np.union1d(self.instant, self.later.breaks(horizon))
 
-    def declare_shape(self, builder: Builder, own: Mapping[str, Parameter]) -> Array:
-        builder.independent(own["at_start"], unit=0.3)
-        return self.later.declare_shape(builder, own)
+    def declare_shape(self, builder: Builder, records: Mapping[str, Parameter]) -> Array:
+        builder.independent(records["at_start"], unit=0.3)
+        return self.later.declare_shape(builder, records)
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         H = self._unwarped(p, time, stratum, xp)
