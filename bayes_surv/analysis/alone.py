@@ -34,7 +34,7 @@ def fitted_alone(fitted: FittedModel, k: int, kind: str = CAUSE_SPECIFIC) -> xr.
     key = f"{kind}-{k}"
     if key not in fitted.alone and fitted.rows:
         subjects = fitted.rows.fitted
-        method = "laplace" if subjects.count.sum() >= _MANY_SUBJECTS else "nuts"
+        method = "laplace" if subjects.count.sum() >= _MANY_SUBJECTS else "auto"
         settings = Settings(fitted.settings.seed, chains=2, tune=300, method=method).reseeded(5, k)
         if job := lone_job(fitted.resolved, subjects, settings, k, kind):
             fitted.alone[key] = _coefficients(job)
@@ -126,6 +126,6 @@ def _coefficients(job: Job) -> xr.Dataset:
     drawn = sample(job.resolved, job.subjects, job.settings, retry=False)
     mixing = drawn.diagnostics.table
     if mixing.loc[mixing["parameter"].str.startswith("beta_"), "r_hat"].max() > MAX_R_HAT:
-        drawn = sample(job.resolved, job.subjects, job.settings.safer(longer=2))
+        drawn = sample(job.resolved, job.subjects, job.settings.safer())
     parameters = job.resolved.parameters.values()
     return drawn.posterior[[each.name for each in parameters if each.role in ("effect", "drift")]]

@@ -38,15 +38,16 @@ def fit(
     draws: int | None = None,
     tune: int | None = None,
     target_accept: float | None = None,
-    method: str = "nuts",
+    method: str = "auto",
     backend: str = "auto",
     keep: str | Iterable[str] = (),
     progress: bool = True,
 ) -> Fit:
     """Sample the posterior, and judge its convergence.
 
-    A fit that fails the verdict is sampled once more with safer settings. If it fails again, it
-    is returned with a `ConvergenceWarning`, and everything derived from it says so.
+    Chains that merely fall short of the verdict go on drawing. After any other failure the fit is
+    sampled again with safer settings. If it still fails, it is returned with a
+    `ConvergenceWarning`, and everything derived from it says so.
 
     Parameters
     ----------
@@ -58,12 +59,13 @@ def fit(
     seed : int, optional
         Without one, a fresh seed is drawn and kept as `Fit.seed`.
     chains, draws, tune : int
-        `draws` and the warm-up `tune` count per chain, and are 1,000 and 400 by default. A fit of
-        5,000 distinct rows or more starts at the mode, and by default draws only as long as the
-        verdict needs.
+        `draws` and the warm-up `tune` count per chain, and are 1,000 and 400 by default. Sampling
+        from the mode needs fewer of both, and takes fewer unless they are stated.
     target_accept : float, optional
         The first attempt's; 0.85 by default.
-    method : {"nuts", "laplace"}
+    method : {"auto", "nuts", "laplace"}
+        "auto" takes Hamiltonian Monte Carlo from the mode for 5,000 distinct rows or over 1,000
+        clusters, and otherwise the No-U-Turn sampler. "nuts" takes the latter at any size.
         "laplace" is a quick approximation, corrected by importance weights. Where Pareto's k shows
         that to be unsafe, the posterior is sampled after all, and the fit says so.
     backend : {"auto", "pytensor", "jax"}

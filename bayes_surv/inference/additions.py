@@ -1,12 +1,42 @@
 """What a user added to the PyMC model of a fit."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+import xarray as xr
+
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
+from bayes_surv.inference.nutpie_interface import Target
 
-if TYPE_CHECKING:
-    from bayes_surv.inference.extended import ExtendedModel
+#: The name of the data by which an extended model multiplies each subject's log likelihood.
+WEIGHTS = "weights of the subjects"
+
+
+@dataclass(frozen=True, eq=False)
+class ExtendedModel:
+    """The compiled model. Its coordinates are the library's, and then the user's.
+
+    Attributes
+    ----------
+    target : Target
+    origin : ndarray
+        The coordinates at which to start.
+    free : tuple of str
+        The user's random variables.
+    read : callable
+        Gives the added variables at (chains, draws, size) coordinates.
+    """
+
+    target: Target
+    origin: Floats
+    free: tuple[str, ...]
+    read: Callable[[Floats], xr.Dataset]
+
+    def keeping(self, shares: Floats) -> Self:
+        """Return the model with only the given share of each subject's count."""
+        return replace(self, target=self.target.with_data(**{WEIGHTS: shares.astype(float)}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +58,14 @@ class Additions:
     variables: tuple[str, ...]
     evidence: tuple[str, ...]
     informed: tuple[str, ...]
-    compiled: "ExtendedModel | None" = field(default=None, repr=False)
+    compiled: ExtendedModel | None = field(default=None, repr=False)
 
     @property
     def note(self) -> str:
         """The sentence that tells a reader of them."""
         return f"The model was extended in PyMC with {', '.join(self.variables + self.evidence)}."
 
-    def for_refits(self) -> "ExtendedModel":
+    def for_refits(self) -> ExtendedModel:
         """Return the compiled model; a `ModelError` if the fit came from a file."""
         if self.compiled is None:
             raise ModelError(

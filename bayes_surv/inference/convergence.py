@@ -29,7 +29,8 @@ class Diagnostics(Result):
     table : pandas.DataFrame
         Rank-normalised split R-hat, and bulk and tail effective sample size, of every parameter.
     divergences, saturated : int
-        The numbers of draws that diverged, and that reached the greatest tree depth.
+        The numbers of draws that diverged, and that reached the greatest tree depth. Each is 0 for
+        a sampler that has no such statistic.
     retried_for : tuple of str
         Why a first attempt failed; empty if there was no retry.
     sampler : {"nuts", "hmc", "laplace"}
@@ -39,7 +40,7 @@ class Diagnostics(Result):
     fell_back : str
         Why the Laplace approximation was asked for in vain, if it was.
     warm_up : int or None
-        The moves that each chain made before its draws. Formats 1 to 3 did not keep it.
+        The moves that each chain made before its draws.
     """
 
     table: pd.DataFrame
@@ -52,13 +53,11 @@ class Diagnostics(Result):
     warm_up: int | None = None
 
     @classmethod
-    def of(
-        cls, table: pd.DataFrame, sample_stats: xr.Dataset, retried_for: Sequence[str], **how: Any
-    ) -> Self:
+    def of(cls, table: pd.DataFrame, sample_stats: xr.Dataset) -> Self:
         """Return the diagnostics, with the sampler's troubles counted."""
-        divergences = int(sample_stats["diverging"].sum())
-        saturated = int(sample_stats["reached_max_treedepth"].sum())
-        return cls(table, divergences, saturated, tuple(retried_for), **how)
+        troubles = ("diverging", "reached_max_treedepth")
+        divergences, saturated = (int(np.sum(sample_stats.get(name, 0))) for name in troubles)
+        return cls(table, divergences, saturated)
 
     @property
     def passed(self) -> bool:
@@ -67,13 +66,13 @@ class Diagnostics(Result):
 
     @property
     def retried(self) -> bool:
-        """Whether these draws come from the retry."""
+        """Whether these draws come from a retry."""
         return bool(self.retried_for)
 
     @property
-    def mixed(self) -> bool:
-        """Whether R-hat and the effective sample sizes pass."""
-        return not self._mixing_failures()
+    def greatest_r_hat(self) -> float:
+        """The greatest R-hat of any parameter. One that has none counts as infinite."""
+        return float(self.table["r_hat"].fillna(np.inf).max())
 
     @property
     def least_ess(self) -> float:
@@ -83,9 +82,17 @@ class Diagnostics(Result):
     @property
     def failures(self) -> tuple[str, ...]:
         """Each part of the verdict that fails, in words."""
+        table, failures = self.table.set_index("parameter"), []
+        if table["r_hat"].isna().any() and self.pareto_k is None:
+            failures.append("R-hat is undefined, as with a stuck chain")
+        elif table["r_hat"].max() > MAX_R_HAT:
+            failures.append(f"R-hat is {table['r_hat'].max():.3f} for {table['r_hat'].idxmax()}")
+        for kind in ("bulk", "tail"):
+            ess = table[f"ess_{kind}"].fillna(0)
+            if ess.min() < MIN_ESS:
+                failures.append(f"{kind} ESS is {int(ess.min())} for {ess.idxmin()}")
         counts = {"diverged": self.divergences, "reached the greatest tree depth": self.saturated}
-        trouble = (f"{n} of the draws {what}" for what, n in counts.items() if n)
-        return (*self._mixing_failures(), *trouble)
+        return (*failures, *(f"{n} of the draws {what}" for what, n in counts.items() if n))
 
     @property
     def verdict(self) -> str:
@@ -98,14 +105,13 @@ class Diagnostics(Result):
                 advice = "The data may not decide the sign of alpha: fix it, as in alpha=1."
             failures = "; ".join(self.failures)
             return f"NOT CONVERGED, do not rely on these results: {failures}. {advice}"
-        ess = self.table[["ess_bulk", "ess_tail"]].min().min()
         if self.pareto_k is not None:
             return (
                 f"Laplace approximation, corrected by importance weights: Pareto's k is "
-                f"{self.pareto_k:.2f}, with {ess:.0f} effective draws."
+                f"{self.pareto_k:.2f}, with {self.least_ess:.0f} effective draws."
             )
         return (
-            f"Converged: R-hat at most {self.table['r_hat'].max():.3f}, at least {ess:.0f} "
+            f"Converged: R-hat at most {self.greatest_r_hat:.3f}, at least {self.least_ess:.0f} "
             "effective draws, no divergence."
         )
 
@@ -120,7 +126,7 @@ class Diagnostics(Result):
             notes.append(f"Sampled, since the Laplace approximation is not safe: {self.fell_back}.")
         if self.retried:
             reasons = "; ".join(self.retried_for)
-            notes.append(f"Sampled a second time with safer settings, as {reasons}.")
+            notes.append(f"Sampled again with safer settings, as {reasons}.")
         return tuple(notes)
 
     def plot(self, ax: Any = None) -> Any:
@@ -130,29 +136,14 @@ class Diagnostics(Result):
             raise ModelError(f"There are no chains to draw. {self.verdict}")
         return plot_mixing(ess.to_numpy(), self.table["r_hat"].to_numpy(), MIN_ESS, MAX_R_HAT, ax)
 
-    def _mixing_failures(self) -> list[str]:
-        table, failures = self.table.set_index("parameter"), []
-        if table["r_hat"].isna().any() and self.pareto_k is None:
-            failures.append("R-hat is undefined, as with a stuck chain")
-        elif table["r_hat"].max() > MAX_R_HAT:
-            failures.append(f"R-hat is {table['r_hat'].max():.3f} for {table['r_hat'].idxmax()}")
-        for kind in ("bulk", "tail"):
-            ess = table[f"ess_{kind}"].fillna(0)
-            if ess.min() < MIN_ESS:
-                failures.append(f"{kind} ESS is {int(ess.min())} for {ess.idxmin()}")
-        return failures
-
 
 def diagnose(
-    posterior: xr.Dataset,
-    sample_stats: xr.Dataset,
-    retried_for: Sequence[str] = (),
-    added: Sequence[str] = (),
+    posterior: xr.Dataset, sample_stats: xr.Dataset, added: Sequence[str] = ()
 ) -> Diagnostics:
     """Judge the draws of every parameter, of which those in `added` are a user's."""
     # A user's variable can have fixed elements, such as the diagonal of a correlation matrix.
     users = by_element(posterior[list(added)])
-    constant = {name for name, own in users.items() if np.ptp(own) <= 1e-12 * abs(own).max()}
+    constant = {name for name, x in users.items() if np.ptp(x) <= 1e-12 * abs(x).max()}
     varying = (item for item in by_element(posterior).items() if item[0] not in constant)
     rows: list[tuple[str, float, float, float]] = []
     for some in batched(varying, _AT_ONCE):
@@ -165,4 +156,4 @@ def diagnose(
             r_hat = r_hat_and_ess(halves)[0]
         rows += zip(names, r_hat, bulk, tail, strict=True)
     table = pd.DataFrame(rows, columns=["parameter", "r_hat", "ess_bulk", "ess_tail"])
-    return Diagnostics.of(table, sample_stats, retried_for)
+    return Diagnostics.of(table, sample_stats)

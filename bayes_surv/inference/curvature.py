@@ -1,7 +1,7 @@
 """A posterior's mode and curvature, as a change of variables that makes it a standard Normal.
 
 A cluster's coordinates hardly bear on another's. So where clusters are many, the Hessian is taken
-as an arrow: dense in the shared coordinates, and diagonal in the clusters' own.
+as an arrow: dense in the shared coordinates, and diagonal in those of the clusters.
 """
 
 from dataclasses import dataclass, replace
@@ -15,9 +15,9 @@ from bayes_surv.inference.density import Density
 
 # The coordinates are scaled so that no posterior SD is far above 1.
 _LEAST_CURVATURE = 0.05
-_LEAST_OWN_CURVATURE = 0.5
+_LEAST_DIAGONAL = 0.5
 _STEP = 1e-5
-_MANY_OWN = 400
+_MANY_PER_CLUSTER = 400
 _PROBES = 4
 _MOST_ROUNDS = 4
 
@@ -29,62 +29,64 @@ class Whitening:
     Attributes
     ----------
     centre : ndarray
-    own : ndarray
+    diagonal : ndarray
         Marks the coordinates of the arrow's diagonal.
     root : ndarray
         A square root of the covariance of the shared coordinates.
-    slopes : ndarray
-        (shared, own): how the mean of the others follows those.
+    regression : ndarray
+        (shared, diagonal): how the means of the diagonal's coordinates follow the shared ones.
     sd : ndarray
-        The SDs of the others, given the shared ones.
+        The SDs of the diagonal's coordinates, given the shared ones.
     """
 
     centre: Floats
-    own: Bools
+    diagonal: Bools
     root: Floats
-    slopes: Floats
+    regression: Floats
     sd: Floats
 
     @classmethod
-    def at(cls, density: Density, points: Floats, own: Bools, centre: Floats) -> Self:
+    def at(cls, density: Density, points: Floats, per_cluster: Bools, centre: Floats) -> Self:
         """Return the map around `centre`, from the average curvature at some points."""
-        own = own & is_arrow(own)
-        each = (_curvature(density, point, own) for point in points)
-        block, cross, diagonal = (np.mean(part, axis=0) for part in zip(*each, strict=True))
-        diagonal = np.maximum(diagonal, _LEAST_OWN_CURVATURE)
-        precision = block - (cross / diagonal) @ cross.T
+        diagonal = per_cluster & is_arrow(per_cluster)
+        each = (_curvature(density, point, diagonal) for point in points)
+        block, cross, along = (np.mean(part, axis=0) for part in zip(*each, strict=True))
+        along = np.maximum(along, _LEAST_DIAGONAL)
+        regression = -cross / along
+        precision = block + regression @ cross.T
         sizes, axes = np.linalg.eigh((precision + precision.T) / 2)
         sizes = np.maximum(abs(sizes), _LEAST_CURVATURE)
-        # The symmetric root keeps each coordinate of q close to its own of x.
-        return cls(centre, own, (axes / np.sqrt(sizes)) @ axes.T, -cross / diagonal, diagonal**-0.5)
+        # The symmetric root keeps each coordinate of q close to the same one of x.
+        return cls(centre, diagonal, (axes / np.sqrt(sizes)) @ axes.T, regression, along**-0.5)
 
     def place(self, q: Floats) -> Floats:
-        """Return the points x."""
-        shared = q[:, ~self.own] @ self.root
+        """Return the sampler's points x at the whitened points `q`."""
+        shared = q[:, ~self.diagonal] @ self.root
         x = np.empty(q.shape)
-        x[:, ~self.own] = shared
-        x[:, self.own] = q[:, self.own] * self.sd + shared @ self.slopes
+        x[:, ~self.diagonal] = shared
+        x[:, self.diagonal] = q[:, self.diagonal] * self.sd + shared @ self.regression
         return x + self.centre
 
     def locate(self, x: Floats) -> Floats:
-        """Return the points q."""
+        """Return the whitened points q at the sampler's points `x`."""
         gap = x - self.centre
         q = np.empty(x.shape)
-        q[:, ~self.own] = np.linalg.solve(self.root.T, gap[:, ~self.own].T).T
-        q[:, self.own] = (gap[:, self.own] - gap[:, ~self.own] @ self.slopes) / self.sd
+        shared = gap[:, ~self.diagonal]
+        q[:, ~self.diagonal] = np.linalg.solve(self.root.T, shared.T).T
+        q[:, self.diagonal] = (gap[:, self.diagonal] - shared @ self.regression) / self.sd
         return q
 
     def pull(self, gradient: Floats) -> Floats:
         """Return gradients in x as gradients in q."""
-        own = gradient[:, self.own]
+        shared, clusters = gradient[:, ~self.diagonal], gradient[:, self.diagonal]
         pulled = np.empty(gradient.shape)
-        pulled[:, ~self.own] = (gradient[:, ~self.own] + own @ self.slopes.T) @ self.root.T
-        pulled[:, self.own] = own * self.sd
+        pulled[:, ~self.diagonal] = (shared + clusters @ self.regression.T) @ self.root.T
+        pulled[:, self.diagonal] = clusters * self.sd
         return pulled
 
     def moved(self, shift: Floats, stretch: Floats) -> Self:
         """Return the map of r, where q = shift + stretch * r."""
-        root, sd = self.root * stretch[~self.own, None], self.sd * stretch[self.own]
+        root, sd = self.root * stretch[~self.diagonal, None], self.sd * stretch[self.diagonal]
         return replace(self, centre=self.place(shift[None])[0], root=root, sd=sd)
 
     def of(self, density: Density) -> Density:
@@ -97,34 +99,42 @@ class Whitening:
         return whitened
 
 
-def is_arrow(own: Bools) -> bool:
-    """Tell whether the clusters' `own` coordinates are too many for a dense curvature."""
-    return bool(own.sum() > _MANY_OWN)
+def is_arrow(per_cluster: Bools) -> bool:
+    """Tell whether the coordinates that are marked `per_cluster` are too many to take as dense."""
+    return bool(per_cluster.sum() > _MANY_PER_CLUSTER)
 
 
-def _curvature(density: Density, point: Floats, own: Bools) -> tuple[Floats, Floats, Floats]:
+def mean_and_sd(points: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+    """Return each coordinate's mean and SD, in a way that is exact for a Normal from any points."""
+    # The small addition pulls the estimate from a few points towards 1.
+    slight = 10 / len(points)
+    sd = ((points.var(axis=0) + slight) / (gradients.var(axis=0) + slight)) ** 0.25
+    return points.mean(axis=0) + sd**2 * gradients.mean(axis=0), sd
+
+
+def _curvature(density: Density, point: Floats, diagonal: Bools) -> tuple[Floats, Floats, Floats]:
     """Return minus the Hessian's shared block, its shared rows of the rest, and that diagonal."""
-    shared = np.flatnonzero(~own)
+    shared = np.flatnonzero(~diagonal)
     # Nudging all clusters at once, with random signs, gives the whole diagonal.
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES * own.any(), own.sum()))
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES * diagonal.any(), diagonal.sum()))
     nudges = np.zeros((1 + len(shared) + len(signs), len(point)))
     nudges[1 + np.arange(len(shared)), shared] = _STEP
-    nudges[1 + len(shared) :, own] = _STEP * signs
+    nudges[1 + len(shared) :, diagonal] = _STEP * signs
     gradients = density(point + nudges)[1]
     rows, probed = np.split((gradients[0] - gradients[1:]) / _STEP, [len(shared)])
-    return rows[:, shared], rows[:, own], (probed[:, own] * signs).sum(axis=0) / _PROBES
+    return rows[:, shared], rows[:, diagonal], (probed[:, diagonal] * signs).sum(axis=0) / _PROBES
 
 
-def around_the_mode(density: Density, start: Floats, own: Bools) -> Whitening:
+def around_the_mode(density: Density, start: Floats, per_cluster: Bools) -> Whitening:
     """Return the map at the mode that lies uphill of `start`."""
-    whitening = Whitening.at(density, start[None], own, start)
+    whitening = Whitening.at(density, start[None], per_cluster, start)
     for _ in range(_MOST_ROUNDS):
         q, _ = climb(whitening.of(density), 0 * start, 60)
         whitening = whitening.moved(q, np.ones(len(q)))
         # Within the bulk of the posterior, the curvature is as good as it was.
         if q @ q < 0.1 * len(q):
             break
-        whitening = Whitening.at(density, whitening.centre[None], own, whitening.centre)
+        whitening = Whitening.at(density, whitening.centre[None], per_cluster, whitening.centre)
     return whitening
 
 

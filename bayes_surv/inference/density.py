@@ -1,6 +1,5 @@
 """A log density at several points at once, on all the cores."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,11 +14,6 @@ from bayes_surv.inference.nutpie_interface import Target
 type Density = Callable[[Floats], tuple[Floats, Floats]]
 
 
-def cores() -> int:
-    """Return the number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def summed(parts: Sequence[Target], threads: int) -> Iterator[Density]:
     """Give the sum of `parts`. They are added in order, so the threads change no digit of it."""
@@ -32,7 +26,7 @@ def summed(parts: Sequence[Target], threads: int) -> Iterator[Density]:
         size = -(-len(tasks) // threads)
         # The compiled code releases the interpreter's lock. This thread takes the first share.
         others = [pool.submit(evaluate, tasks[i : i + size]) for i in range(size, len(tasks), size)]
-        found = evaluate(tasks[:size]) + [own for other in others for own in other.result()]
+        found = evaluate(tasks[:size]) + [term for other in others for term in other.result()]
         values, gradients = map(np.array, zip(*found, strict=True))
         total = values.reshape(len(points), -1).sum(axis=1)
         gradients[~np.isfinite(values)] = 0.0

@@ -1,9 +1,8 @@
 """A model from `bs.build` with a user's additions, as the sampler takes it."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.resolved import ResolvedModel
-from bayes_surv.inference.additions import Additions
+from bayes_surv.inference.additions import WEIGHTS, Additions, ExtendedModel
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.graph import compile_graph
 from bayes_surv.inference.nutpie_interface import Target
@@ -25,15 +24,14 @@ from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.outcome import OUTCOME
 from bayes_surv.model.outside import OUTSIDE
 
-_WEIGHTS = "weights of the subjects"
 _STARTS_TRIED = 500
 
 
 def compile_additions(built: pm.Model, resolved: ResolvedModel, backend: str) -> Additions | None:
     """Return what the user has added to a built model, with its code; None if nothing."""
-    own = Coordinates(resolved, EventCounts.none(resolved)).values.keys() | {OUTCOME, OUTSIDE}
-    variables = [v for v in (*built.free_RVs, *built.deterministics) if v.name not in own]
-    evidence = [v for v in (*built.observed_RVs, *built.potentials) if v.name not in own]
+    ours = Coordinates(resolved, EventCounts.none(resolved)).values.keys() | {OUTCOME, OUTSIDE}
+    variables = [v for v in (*built.free_RVs, *built.deterministics) if v.name not in ours]
+    evidence = [v for v in (*built.observed_RVs, *built.potentials) if v.name not in ours]
     if not variables and not evidence:
         return None
     taken = {*resolved.model.parameters, "cross_ratio"}  # the summary's rows
@@ -45,103 +43,89 @@ def compile_additions(built: pm.Model, resolved: ResolvedModel, backend: str) ->
                 f"{variable.name!r} is discrete, and bs.fit samples continuous variables only. "
                 "Sum it out, as pm.Mixture does, or use pm.sample."
             )
-    parameters = [built[name] for name in own if name != OUTSIDE]
+    parameters = [built[name] for name in ours if name != OUTSIDE]
     read = set(ancestors(evidence, blockers=parameters))
     names = tuple(variable.name for variable in variables)
     return Additions(
         names,
         tuple(variable.name for variable in evidence),
         tuple(sorted(parameter.name for parameter in parameters if parameter in read)),
-        ExtendedModel(built, resolved, names, backend),
+        _compile(built, resolved, names, backend),
     )
 
 
-class ExtendedModel:
-    """The compiled model. Its coordinates are the library's own, and then the user's.
+def _compile(
+    built: pm.Model, resolved: ResolvedModel, added: tuple[str, ...], backend: str
+) -> ExtendedModel:
+    """Compile the model's whole density, and the `added` variables, as functions of one vector."""
+    slots = Coordinates(resolved, EventCounts.none(resolved)).slots
+    free = tuple(name for name in added if built[name] in built.free_RVs)
+    point = built.initial_point(0)
+    values = [built.rvs_to_values[built[name]] for name in (*slots, *free)]
+    of_coordinates = partial(_of_coordinates, {value: point[value.name].shape for value in values})
+    origin = np.concatenate([point[value.name].ravel() for value in values])
+    for name, slot in slots.items():
+        if built.rvs_to_initial_values[built[name]] is None:
+            origin[slot] = 0
+    read = _reader(built, added, of_coordinates)
+    others = [v for v in (*built.basic_RVs, *built.potentials) if v.name != OUTCOME]
+    pointwise, *rest = built.logp([built[OUTCOME], *others], sum=False)
 
-    Attributes
-    ----------
-    target : Target
-    origin : ndarray
-        The coordinates at which to start.
-    free : list of str
-        The user's random variables.
-    """
+    def log_density(x: Array) -> Array:
+        # A refit leaves subjects out by their weights, without compiling again.
+        likelihood = pm.Data(WEIGHTS, np.ones(len(built.coords["subject"]))) @ pointwise
+        return of_coordinates(x, likelihood + sum(_plain(term).sum() for term in rest))
 
-    def __init__(
-        self, built: pm.Model, resolved: ResolvedModel, added: tuple[str, ...], backend: str
-    ) -> None:
-        ours = Coordinates(resolved, EventCounts.none(resolved))
-        self.free = [name for name in added if built[name] in built.free_RVs]
-        point = built.initial_point(0)
-        values = [built.rvs_to_values[built[name]] for name in (*ours.slots, *self.free)]
-        self._shapes = {value: point[value.name].shape for value in values}
-        origin = np.concatenate([point[value.name].ravel() for value in values])
-        for name, slot in ours.slots.items():
-            if built.rvs_to_initial_values[built[name]] is None:
-                origin[slot] = 0
+    target = compile_graph(log_density, len(origin), backend)
+    return ExtendedModel(target, _possible_start(target, origin), free, read)
 
-        # PyMC's dimensions are copied now, as the user may go on changing the model.
-        self._names = added
-        self._dims = {name: built.named_vars_to_dims.get(name) for name in self._names}
-        axes = {axis for dims in self._dims.values() for axis in dims or () if axis is not None}
-        self._labels = {
-            axis: _storable_labels(axis, labels)
-            for axis, labels in built.coords.items()
-            if axis in axes and labels is not None
-        }
-        x = pt.dvector()
-        outputs = built.replace_rvs_by_values([built[name] for name in self._names])
-        self._evaluate = pm.compile(
-            [x],
-            [self._at(x, _plain(own)) for own in outputs],
-            random_seed=0,
-            mode="FAST_COMPILE",
-            on_unused_input="ignore",
-        )
 
-        others = [v for v in (*built.basic_RVs, *built.potentials) if v.name != OUTCOME]
-        pointwise, *rest = built.logp([built[OUTCOME], *others], sum=False)
-        subjects = len(built.coords["subject"])
+def _reader(
+    built: pm.Model, added: tuple[str, ...], of_coordinates: Callable[[Array, Array], Array]
+) -> Callable[[Floats], xr.Dataset]:
+    """Return what gives the `added` variables at (chains, draws, size) coordinates."""
+    # PyMC's dimensions are copied now, as the user may go on changing the model.
+    dims = {name: built.named_vars_to_dims.get(name) or () for name in added}
+    labels = {
+        axis: _storable_labels(axis, stated)
+        for axis, stated in built.coords.items()
+        if stated is not None and any(axis in axes for axes in dims.values())
+    }
+    coordinates = pt.dvector()
+    outputs = built.replace_rvs_by_values([built[name] for name in added])
+    evaluate = pm.compile(
+        [coordinates],
+        [of_coordinates(coordinates, _plain(output)) for output in outputs],
+        random_seed=0,
+        mode="FAST_COMPILE",
+        on_unused_input="ignore",
+    )
 
-        def log_density(x: Array) -> Array:
-            # A refit leaves subjects out by their weights, without compiling again.
-            likelihood = pm.Data(_WEIGHTS, np.ones(subjects)) @ pointwise
-            return self._at(x, likelihood + sum(_plain(own).sum() for own in rest))
-
-        self.target = compile_graph(log_density, len(origin), backend)
-        self.origin = _possible_start(self.target, origin)
-
-    def keeping(self, subjects: Floats) -> Self:
-        """Return the model with only the given share of each subject's count."""
-        fewer = copy.copy(self)
-        fewer.target = self.target.with_data(**{_WEIGHTS: subjects.astype(float)})
-        return fewer
-
-    def read(self, x: Floats) -> xr.Dataset:
-        """Return the added variables at the (chains, draws, size) coordinates."""
-        draws = [self._evaluate(point) for point in x.reshape(-1, x.shape[-1])]
+    def read(x: Floats) -> xr.Dataset:
+        by_variable = zip(*map(evaluate, x.reshape(-1, x.shape[-1])), strict=True)
         variables = {}
-        for j, name in enumerate(self._names):
-            array = np.array([draw[j] for draw in draws])
+        for name, array in zip(added, map(np.array, by_variable), strict=True):
             if array.dtype == bool:  # Its mean is a probability, and its quantiles need numbers.
                 array = array.astype(np.int8)
-            dims = self._dims[name] or [None for _ in array.shape[1:]]
-            axes = [dim or f"{name}_dim_{i}" for i, dim in enumerate(dims)]
+            named = dims[name] or [None for _ in array.shape[1:]]
+            axes = [dim or f"{name}_dim_{i}" for i, dim in enumerate(named)]
             variables[name] = ["chain", "draw", *axes], array.reshape(x.shape[:2] + array.shape[1:])
-        return xr.Dataset(variables, self._labels)
+        return xr.Dataset(variables, labels)
 
-    def _at(self, x: Array, graph: Array) -> Array:
-        """Return a graph of PyMC's value variables as one of the coordinates."""
-        parts, start = {}, 0
-        for value, shape in self._shapes.items():
-            parts[value] = x[start : start + prod(shape)].reshape(shape).astype(value.dtype)
-            start += prod(shape)
-        # A later `pm.set_data` must not reach this fit's refits.
-        for leaf in graph_inputs([graph]):
-            if isinstance(leaf, TensorSharedVariable) and leaf.name != _WEIGHTS:
-                parts[leaf] = pt.constant(leaf.get_value(), dtype=leaf.dtype)
-        return graph_replace(graph, parts, strict=False)
+    return read
+
+
+def _of_coordinates(shapes: dict[Array, tuple[int, ...]], x: Array, graph: Array) -> Array:
+    """Return a graph of PyMC's value variables, which have these `shapes`, as one of `x`."""
+    parts, start = {}, 0
+    for value, shape in shapes.items():
+        parts[value] = x[start : start + prod(shape)].reshape(shape).astype(value.dtype)
+        start += prod(shape)
+    # A later `pm.set_data` must not reach this fit's refits.
+    for leaf in graph_inputs([graph]):
+        if isinstance(leaf, TensorSharedVariable) and leaf.name != WEIGHTS:
+            parts[leaf] = pt.constant(leaf.get_value(), dtype=leaf.dtype)
+    return graph_replace(graph, parts, strict=False)
 
 
 def _plain(variable: Array) -> Array:

@@ -4,100 +4,191 @@ In whitened coordinates the Normal part of the motion is a rotation, which is do
 what is left of the force needs steps (Shahbaba et al. 2014, Stat Comput 24:339). A quarter turn
 then gives a nearly independent draw for two or three gradients, where a No-U-Turn draw takes seven
 or more. Metropolis's rule keeps the posterior exact, however far from Normal it is.
+
+All chains move together, as the rows of a matrix.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_surv.core.arrays import Array, Floats
-from bayes_surv.inference.curvature import Whitening
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.progress import tracked
+from bayes_surv.inference.curvature import Whitening, around_the_mode, is_arrow, mean_and_sd
 from bayes_surv.inference.density import Density
+from bayes_surv.inference.posterior import Posterior
+from bayes_surv.inference.settings import Settings
+from bayes_surv.inference.starts import typical_start
+from bayes_surv.inference.trace import Sampler, Trace, thinned
 
 _QUARTER_TURN = np.pi / 2
 _MOST_STEPS = 200
 _DIVERGENT = 1000.0
+# Each stage's share of the warm-up, and whether it ends by refitting the centre and the scales.
+_STAGES = ((0.15, False), (0.2, True), (0.4, True), (0.25, False))
+_SHORTER_WARM_UP = 4
+_FIRST_DRAWS = 2_000  # over all chains
+_ROUNDS_OF_CURVATURE = 3
 
 
-@dataclass(eq=False)
-class Chains:
-    """Several chains that move together. `q`, `value` and `gradient` are where they stand."""
+class Position(NamedTuple):
+    """Where the chains stand: the whitened points `q`, with their log densities and gradients."""
 
-    density: Density
-    whitening: Whitening
-    rng: np.random.Generator
     q: Floats
-    step: float = 0.4
-    value: Floats = field(init=False)
-    gradient: Floats = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.value, self.gradient = self.whitening.of(self.density)(self.q)
-
-    def warm_up(self, moves: int, target_accept: float) -> None:
-        """Adapt the step, and twice the centre and the scales."""
-        for share, refit in ((0.15, False), (0.2, True), (0.4, True), (0.25, False)):
-            points, gradients, steps = [], [], []
-            for move in range(max(round(share * moves), 3)):
-                accepted = self._move()["acceptance_rate"].mean()
-                change = (accepted - target_accept) * 2 / np.sqrt(move + 2)
-                self.step = float(np.clip(self.step * np.exp(change), 1e-3, _QUARTER_TURN))
-                points.append(self.q)
-                gradients.append(self.gradient)
-                steps.append(self.step)
-            if refit:
-                self._refit(np.vstack(points), np.vstack(gradients))
-        self.step = float(np.exp(np.log(steps[len(steps) // 3 :]).mean()))
-
-    def advance(self, moves: int) -> dict[str, Array]:
-        """Make some moves, and return the statistics of the last."""
-        made = [self._move() for _ in range(moves)]
-        # Trouble in a move that thinning drops still counts.
-        return made[-1] | {"diverging": np.any([own["diverging"] for own in made], axis=0)}
-
-    def _move(self) -> dict[str, Array]:
-        density, rng, chains = self.whitening.of(self.density), self.rng, len(self.q)
-        # Lengths that vary keep any one direction from coming back to where it was.
-        length = _QUARTER_TURN * rng.uniform(0.8, 1.4)
-        steps = int(np.clip(np.floor(length / self.step + rng.random()), 1, _MOST_STEPS))
-        step = min(length / steps, 1.3 * self.step)
-        q, momentum, gradient = self.q, rng.standard_normal(self.q.shape), self.gradient
-        before = np.vecdot(momentum, momentum) / 2 - self.value
-        cos, sin = np.cos(step), np.sin(step)
-        with np.errstate(all="ignore"):
-            for _ in range(steps):
-                momentum = momentum + step / 2 * (gradient + q)
-                q, momentum = cos * q + sin * momentum, cos * momentum - sin * q
-                value, gradient = density(q)
-                momentum = momentum + step / 2 * (gradient + q)
-            after = np.vecdot(momentum, momentum) / 2 - value
-            error = np.nan_to_num(after - before, nan=np.inf)
-            chance = np.exp(-np.maximum(error, 0))
-        accepted = rng.random(chains) < chance
-        self.q = np.where(accepted[:, None], q, self.q)
-        self.gradient = np.where(accepted[:, None], gradient, self.gradient)
-        self.value = np.where(accepted, value, self.value)
-        return {
-            "diverging": error > _DIVERGENT,
-            "reached_max_treedepth": np.full(chains, steps == _MOST_STEPS),
-            "tree_depth": np.full(chains, steps.bit_length()),
-            "n_steps": np.full(chains, steps),
-            "step_size": np.full(chains, step),
-            "acceptance_rate": chance,
-            "energy": np.where(accepted, after, before),
-            "lp": self.value,
-        }
-
-    def _refit(self, points: Floats, gradients: Floats) -> None:
-        shift, stretch = matched(points, gradients)
-        self.whitening = self.whitening.moved(shift, stretch)
-        self.q = (self.q - shift) / stretch
-        self.gradient = self.gradient * stretch
+    log_density: Floats
+    gradient: Floats
 
 
-def matched(points: Floats, gradients: Floats) -> tuple[Floats, Floats]:
-    """Return each coordinate's mean and SD, in a way that is exact for a Normal from any points."""
-    # The small addition pulls the estimate from a few points towards 1.
-    slight = 10 / len(points)
-    stretch = ((points.var(axis=0) + slight) / (gradients.var(axis=0) + slight)) ** 0.25
-    return points.mean(axis=0) + stretch**2 * gradients.mean(axis=0), stretch
+class Move(NamedTuple):
+    """The statistics of one move, for each chain, under the names that ArviZ looks for."""
+
+    diverging: Bools
+    n_steps: Ints
+    step_size: Floats
+    acceptance_rate: Floats
+    energy: Floats
+    lp: Floats
+
+
+class Adapted(NamedTuple):
+    """What a warm-up gives: the coordinates, the size of a step, and where the chains stand."""
+
+    whitening: Whitening
+    step: float
+    position: Position
+
+
+@contextmanager
+def sampler(posterior: Posterior, settings: Settings, progress: bool) -> Iterator[Sampler | None]:
+    """Give warmed-up chains, or None for a posterior with rival modes, or one far from Normal."""
+    rng = np.random.default_rng(settings.seed)
+    tune = settings.tune // _SHORTER_WARM_UP if "tune" in settings.unstated else settings.tune
+    first_draws = settings.draws
+    if "draws" in settings.unstated:
+        first_draws = min(first_draws, ceil(_FIRST_DRAWS / settings.chains))
+    with posterior.density() as density:
+        start = typical_start(posterior, density, rng)
+        if start is None:
+            yield None
+            return
+        whitening, step, position = _settle(density, start, posterior, settings, tune, rng)
+        whitened = whitening.of(density)
+
+        def draw(draws: int, thin: int) -> Trace:
+            nonlocal position
+            x, moves = np.empty((settings.chains, draws, len(start))), []
+            for kept in tracked(range(draws), "Sampling", draws, progress):
+                for _ in range(thin):
+                    position, made = move(whitened, position, step, rng)
+                    moves.append(made)
+                x[:, kept] = whitening.place(position.q)
+            statistics = Move(*map(np.transpose, zip(*moves, strict=True)))
+            return {"x": x} | thinned(statistics._asdict(), thin)
+
+        suits = step * _MOST_STEPS > _QUARTER_TURN
+        yield Sampler("hmc", tune, first_draws, draw) if suits else None
+
+
+def move(
+    density: Density, start: Position, step: float, rng: np.random.Generator
+) -> tuple[Position, Move]:
+    """Propose about a quarter turn with a fresh momentum, and accept it by Metropolis's rule."""
+    # Lengths that vary keep any one direction from coming back to where it was.
+    length = _QUARTER_TURN * rng.uniform(0.8, 1.4)
+    steps = int(np.clip(np.floor(length / step + rng.random()), 1, _MOST_STEPS))
+    step = min(length / steps, 1.3 * step)
+    end, momentum = start, rng.standard_normal(start.q.shape)
+    before = _energy(start, momentum)
+    with np.errstate(all="ignore"):
+        for _ in range(steps):
+            end, momentum = _integrate(density, end, momentum, step)
+        after = _energy(end, momentum)
+        error = np.nan_to_num(after - before, nan=np.inf)
+        chance = np.exp(-np.maximum(error, 0))
+    accepted = rng.random(len(chance)) < chance
+    position = Position(
+        np.where(accepted[:, None], end.q, start.q),
+        np.where(accepted, end.log_density, start.log_density),
+        np.where(accepted[:, None], end.gradient, start.gradient),
+    )
+    return position, Move(
+        diverging=error > _DIVERGENT,
+        n_steps=np.full(len(chance), steps),
+        step_size=np.full(len(chance), step),
+        acceptance_rate=chance,
+        energy=np.where(accepted, after, before),
+        lp=position.log_density,
+    )
+
+
+def _integrate(
+    density: Density, start: Position, momentum: Floats, step: float
+) -> tuple[Position, Floats]:
+    """Make one step: half a kick by the force beyond the Normal's, a rotation, and half a kick."""
+    momentum = momentum + step / 2 * (start.gradient + start.q)
+    cos, sin = np.cos(step), np.sin(step)
+    q, momentum = cos * start.q + sin * momentum, cos * momentum - sin * start.q
+    end = Position(q, *density(q))
+    return end, momentum + step / 2 * (end.gradient + q)
+
+
+def _energy(position: Position, momentum: Floats) -> Floats:
+    return np.vecdot(momentum, momentum) / 2 - position.log_density
+
+
+def warm_up(
+    density: Density,
+    whitening: Whitening,
+    q: Floats,
+    step: float,
+    moves: int,
+    target_accept: float,
+    rng: np.random.Generator,
+) -> Adapted:
+    """Move the chains from `q`, and adapt the step, and twice the centre and the scales."""
+    position = Position(q, *whitening.of(density)(q))
+    for share, refit in _STAGES:
+        visited, steps = [], []
+        for number in range(max(round(share * moves), 3)):
+            position, made = move(whitening.of(density), position, step, rng)
+            change = (made.acceptance_rate.mean() - target_accept) * 2 / np.sqrt(number + 2)
+            step = float(np.clip(step * np.exp(change), 1e-3, _QUARTER_TURN))
+            visited.append(position)
+            steps.append(step)
+        if refit:
+            points, _, gradients = map(np.concatenate, zip(*visited, strict=True))
+            shift, stretch = mean_and_sd(points, gradients)
+            whitening = whitening.moved(shift, stretch)
+            q, log_density, gradient = position
+            position = Position((q - shift) / stretch, log_density, gradient * stretch)
+    return Adapted(whitening, float(np.exp(np.log(steps[len(steps) // 3 :]).mean())), position)
+
+
+def _settle(
+    density: Density,
+    start: Floats,
+    posterior: Posterior,
+    settings: Settings,
+    tune: int,
+    rng: np.random.Generator,
+) -> Adapted:
+    """Find the curvature near `start`, and warm up for `tune` moves."""
+    per_cluster = posterior.per_cluster
+    normal = rng.normal(size=(settings.chains, len(start)))
+    if not is_arrow(per_cluster):
+        whitening = around_the_mode(density, start, per_cluster)
+        return warm_up(density, whitening, normal, 0.4, tune, settings.target_accept, rng)
+    # The joint mode of many small clusters is no typical point, and its curvature misleads. So the
+    # curvature is averaged over where the chains stand, as they settle.
+    points = np.where(per_cluster, normal, start)
+    centre, step = np.where(per_cluster, 0.0, start), 0.2
+    for moves in [tune // 4] * _ROUNDS_OF_CURVATURE + [tune]:
+        whitening = Whitening.at(density, points, per_cluster, centre)
+        q = whitening.locate(points)
+        adapted = warm_up(density, whitening, q, step, moves, settings.target_accept, rng)
+        points = adapted.whitening.place(adapted.position.q)
+        centre, step = adapted.whitening.centre, adapted.step
+    return adapted

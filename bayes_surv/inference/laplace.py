@@ -5,15 +5,14 @@ Normal's, as a rare level's is, a share of the proposals is moved out into that 
 """
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 import scipy
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.inference.curvature import Whitening, around_the_mode
+from bayes_surv.inference.curvature import Whitening, around_the_mode, mean_and_sd
 from bayes_surv.inference.density import Density
-from bayes_surv.inference.hamiltonian import matched
-from bayes_surv.inference.large import has_curvature
 from bayes_surv.inference.posterior import Posterior, Sampled
 from bayes_surv.inference.settings import Settings
 from bayes_surv.inference.starts import typical_start
@@ -34,19 +33,19 @@ _HEAVIEST_TAIL = 0.2
 
 def approximate(posterior: Posterior, settings: Settings) -> Sampled | str:
     """Return importance-corrected draws, or else why they could not be trusted."""
-    if not has_curvature(posterior):
+    if not posterior.has_curvature:
         return "the model has too many parameters for it"
     rng = np.random.default_rng(settings.seed)
-    draws = -(-_DRAWS // settings.chains) if "draws" in settings.unstated else settings.draws
+    draws = ceil(_DRAWS / settings.chains) if "draws" in settings.unstated else settings.draws
     total = draws * settings.chains
     with posterior.density() as density:
         start = typical_start(posterior, density, rng)
         if start is None:
             return "the posterior has two modes"
-        whitening = around_the_mode(density, start, posterior.own)
+        whitening = around_the_mode(density, start, posterior.per_cluster)
         # A skewed parameter's mean is not its mode. One batch of gradients shows where it is.
         q = _standard_normal(len(start), rng)
-        whitening = whitening.moved(*matched(q, whitening.of(density)(q)[1]))
+        whitening = whitening.moved(*mean_and_sd(q, whitening.of(density)(q)[1]))
         centres, masses = _bulk_and_tails(whitening, density)
         if (masses[1:] > _HEAVIEST_TAIL).any():
             return "a parameter's tail is far heavier than a Normal's"
@@ -71,14 +70,11 @@ def approximate(posterior: Posterior, settings: Settings) -> Sampled | str:
     chosen = np.searchsorted(np.cumsum(scipy.special.softmax(smoothed))[:-1], marks)
     # As one chain with its repeats side by side, they give ArviZ no R-hat and an honest ESS.
     chosen = chosen[None]
-    quiet = np.zeros(chosen.shape, bool)
-    statistics = {"diverging": quiet, "reached_max_treedepth": quiet, "lp": values[chosen]}
-    sampled = posterior.judged(points[chosen], statistics)
+    sampled = posterior.judged({"x": points[chosen], "lp": values[chosen]})
     effective = total**2 / float((np.bincount(chosen.ravel()) ** 2).sum())
     table = sampled.diagnostics.table.assign(r_hat=np.nan, ess_bulk=effective, ess_tail=effective)
-    verdict = replace(sampled.diagnostics, table=table, sampler="laplace", pareto_k=k)
     marked = sampled.posterior.assign_attrs(sampler="laplace", pareto_k=k)
-    return replace(sampled, posterior=marked, diagnostics=verdict)
+    return replace(sampled, posterior=marked).noting(table=table, sampler="laplace", pareto_k=k)
 
 
 def _bulk_and_tails(whitening: Whitening, density: Density) -> tuple[Floats, Floats]:
@@ -89,7 +85,7 @@ def _bulk_and_tails(whitening: Whitening, density: Density) -> tuple[Floats, Flo
     """
     directions = whitening.root.T / np.linalg.norm(whitening.root, axis=0)[:, None]
     centres = np.zeros((1 + 2 * len(directions), len(whitening.centre)))
-    centres[1:, ~whitening.own] = _FAR * np.vstack([directions, -directions])
+    centres[1:, ~whitening.diagonal] = _FAR * np.vstack([directions, -directions])
     values = whitening.of(density)(centres)[0]
     with np.errstate(over="ignore"):
         tails = _NORMAL_TAIL * np.exp(values[1:] - values[0] + _FAR**2 / 2)
@@ -106,12 +102,14 @@ def _standard_normal(size: int, rng: np.random.Generator) -> Floats:
 
 
 def _effective(logs: Floats) -> float:
+    """Return the effective number of proposals that have these log weights."""
     if not np.isfinite(logs).any():
         return 0.0
     return float(1 / (scipy.special.softmax(logs) ** 2).sum())
 
 
 def _smoothed(logs: Floats) -> tuple[Floats, float]:
+    """Return the Pareto-smoothed log weights, and Pareto's k."""
     from arviz_stats.base import array_stats  # slow to import, and sampling has no use for it
 
     with np.errstate(all="ignore"):  # ArviZ takes log-likelihoods, whose negatives are the weights.

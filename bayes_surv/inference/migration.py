@@ -27,13 +27,16 @@ from bayes_surv.inference.convergence import diagnose
 from bayes_surv.model.outcome import OUTCOME
 from bayes_surv.spec.formula import parse_formula
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
+#: Formats 1 and 2 have no seal. They are known by how their JSON begins, which no later format's
+#: may, so that a file which has lost its seal never passes for one of them.
+UNSEALED_FORMATS = b'{"frozen": {"model": {'
 # Formats 1 and 2 took a renewal as reached from this share of a step before it.
 _NEARLY_RENEWED = 0.02
 
 
-def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> xr.DataTree:
-    """Return the groups of a saved fit as today's release writes them."""
+def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> dict[str, Any]:
+    """Bring a saved fit's groups up to today's format, in place, and return its JSON likewise."""
     if "format_version" not in tree.attrs:
         raise ModelError("This netCDF file is no saved fit: it was not written by fit.save.")
     version = int(tree.attrs["format_version"])
@@ -42,18 +45,33 @@ def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> xr.DataTre
             f"This fit was saved in format {version} by a newer bayes_surv, and this one reads "
             f"format {FORMAT_VERSION}. Upgrade bayes_surv."
         )
-    # Format 4 only adds to format 3, and what it adds has defaults that keep the old meaning.
-    return tree if version >= 3 else _from_unsealed(tree, version, components)
-
-
-def _from_unsealed(
-    tree: xr.DataTree, version: int, components: Iterable[type[Copula]]
-) -> xr.DataTree:
-    """Return a fit of format 1 or 2 in today's format."""
     if version == 2 and tree.attrs["text_sha256"] != _text_digest(tree):
         raise ModelError("The saved fit is damaged: its model or its labels have changed.")
-
     about = json.loads(tree.attrs["bayes_surv"])
+    if version < 3:
+        _to_format_3(tree, about, version, components)
+    # Format 4 only adds to format 3, and what it adds has defaults that keep the old meaning.
+    if version < 5:
+        _to_format_5(about)
+    return about
+
+
+def _to_format_5(about: dict[str, Any]) -> None:
+    """Restate how a fit of formats 1 to 4 was sampled."""
+    settings = about["settings"]
+    settings.pop("thin", None)
+    # "nuts" was the default, and left the choice of a sampler to the library.
+    if settings.get("method") == "nuts":
+        settings["method"] = "auto"
+    # Formats 1 to 3 have only the settings, whose warm-up a retry doubled.
+    warm_up = settings["tune"] * (2 if about["retried_for"] else 1)
+    about.setdefault("drawn_by", {"warm_up": warm_up})
+
+
+def _to_format_3(
+    tree: xr.DataTree, about: dict[str, Any], version: int, components: Iterable[type[Copula]]
+) -> None:
+    """Add what formats 1 and 2 lack to their groups, and to what their JSON says `about` them."""
     about["additions"] = None
     _complete_model(about["frozen"])
     _complete_audit(about["audit"]["counts"], ResolvedModel.from_dict(about["frozen"], components))
@@ -68,8 +86,6 @@ def _from_unsealed(
             about["frozen"]["events"] = subjects.event.sum(axis=1).tolist()
     diagnostics = diagnose(tree["posterior"].to_dataset(), tree["sample_stats"].to_dataset())
     tree["diagnostics"] = groups.of_diagnostics(diagnostics)
-    tree.attrs = {"format_version": FORMAT_VERSION, "bayes_surv": json.dumps(about)}
-    return tree
 
 
 def _complete_model(resolved: dict[str, Any]) -> None:
@@ -91,9 +107,9 @@ def _complete_model(resolved: dict[str, Any]) -> None:
 def _origins(encoding: dict[str, Any]) -> list[int]:
     """Return the term of the formula that each column comes from, as its label shows."""
     terms = parse_formula(encoding.get("formula", "1")).terms
-    patterns = [":".join(rf"{re.escape(factor)}(\[.*\])?" for factor in own) for own in terms]
+    patterns = [":".join(rf"{re.escape(factor)}(\[.*\])?" for factor in term) for term in terms]
     return [
-        max(k for k, own in enumerate(patterns) if re.fullmatch(own, label, re.DOTALL))
+        max(k for k, pattern in enumerate(patterns) if re.fullmatch(pattern, label, re.DOTALL))
         for label in encoding.get("terms", ())
     ]
 
@@ -109,8 +125,8 @@ def _recording(grid: dict[str, Any] | None, resolved: dict[str, Any]) -> Recordi
     if visits or grid.get("exact_follow_up"):
         censoring = "whole"
         slack = (NOISE if visits else _NEARLY_RENEWED) * grid["step"]
-    own = Grid(grid["step"], grid["reading"], censoring=censoring, slack=slack)
-    grids = (own,) * endpoints if grid["scope"] == "all" else (own, None)
+    first = Grid(grid["step"], grid["reading"], censoring=censoring, slack=slack)
+    grids = (first,) * endpoints if grid["scope"] == "all" else (first, None)
     composite = resolved["model"]["endpoints"][0].get("composite")
     return Recording(Schedule(grids, tied=not (visits or composite)), midpoints=True)
 
@@ -154,8 +170,8 @@ def _rounding_clusters(made: Prepared) -> dict[str, Any]:
 def _text_digest(tree: xr.DataTree) -> str:
     """Return format 2's checksum of the JSON and the labels."""
     labels = {
-        str(axis): own.to_numpy().tolist()
-        for axis, own in tree["posterior"].coords.items()
+        str(axis): along.to_numpy().tolist()
+        for axis, along in tree["posterior"].coords.items()
         if axis not in ("chain", "draw")
     }
     text = json.dumps([tree.attrs["bayes_surv"], labels], sort_keys=True)

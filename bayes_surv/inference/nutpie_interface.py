@@ -17,6 +17,7 @@ import pyarrow
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.inference.settings import Settings
+from bayes_surv.inference.trace import Trace, thinned
 
 TESTED_VERSIONS = ("0.16.10", "0.16.11")
 _FIELDS = {
@@ -47,7 +48,7 @@ def require_known_nutpie() -> None:
     from nutpie import compile_pymc
 
     model = getattr(compile_pymc, "CompiledPyMCModel", None)
-    fields = {own.name for own in dataclasses.fields(model)} if model else set()
+    fields = {field.name for field in dataclasses.fields(model)} if model else set()
     found = version("nutpie")
     if found not in TESTED_VERSIONS or not (fields >= _FIELDS and hasattr(model, "_make_sampler")):
         raise ModelError(
@@ -103,7 +104,7 @@ class Target:
         return self.compiled.n_dim
 
     def with_data(self, **arrays: Array) -> Self:
-        """Return the same code with other values for those of a PyMC model's data that it reads.
+        """Return the target with other values for those of a PyMC model's data that it reads.
 
         Compiling removes an array that makes no difference, such as positions in one stratum.
         """
@@ -128,9 +129,9 @@ class Target:
         return -np.inf if failed else float(out[0]), gradient
 
     def run_chains(
-        self, start: Floats, settings: Settings, progress: bool
-    ) -> tuple[Floats, dict[str, Array]]:
-        """Return the (chains, draws, size) coordinates and the sampler's statistics."""
+        self, start: Floats, settings: Settings, draws: int, thin: int, progress: bool
+    ) -> Trace:
+        """Run the No-U-Turn sampler from near `start`, for `draws` draws `thin` moves apart."""
         import nutpie
 
         def first_point(seed: int) -> Floats:
@@ -142,7 +143,7 @@ class Target:
         sampler = nutpie.sample(
             adapted,
             chains=settings.chains,
-            draws=settings.draws * settings.thin,
+            draws=draws * thin,
             tune=settings.tune,
             seed=settings.seed,
             target_accept=settings.target_accept,
@@ -153,29 +154,30 @@ class Target:
             blocking=False,
         )
         try:
-            draws, statistics = sampler.wait().get_arrow_trace()
+            points, statistics = sampler.wait().get_arrow_trace()
         except KeyboardInterrupt:
             sampler.cancel()
             raise
 
-        table = {}
-        for theirs, ours in _STATISTICS.items():
-            values = _after_warm_up(statistics, theirs, settings)[..., 0]
-            # Trouble in a draw that thinning drops still counts.
-            table[ours] = values.any(axis=2) if values.dtype == bool else values[:, :, -1]
-        return _after_warm_up(draws, "x", settings)[:, :, -1], table
+        trace = {
+            ours: _after_warm_up(statistics, theirs, settings.tune)
+            for theirs, ours in _STATISTICS.items()
+        }
+        trace["x"] = _after_warm_up(points, "x", settings.tune).reshape(
+            settings.chains, -1, self.size
+        )
+        return thinned(trace, thin)
 
     @property
     def _is_numba(self) -> bool:
         return hasattr(self.compiled, "compiled_logp_func")
 
 
-def _after_warm_up(batches: Any, name: str, settings: Settings) -> Array:
-    """Return a column of the raw trace as (chains, kept draws, thinning, elements)."""
-    columns = (pyarrow.array(batch.column(name)).slice(settings.tune) for batch in batches)
+def _after_warm_up(chains: Any, name: str, tune: int) -> Array:
+    """Return a column of the raw trace, with all of a chain's values in one row."""
+    columns = (pyarrow.array(chain.column(name)).slice(tune) for chain in chains)
     flat = (column.flatten() if name == "x" else column for column in columns)
-    arrays = [column.to_numpy(zero_copy_only=False) for column in flat]
-    return np.stack(arrays).reshape(settings.chains, settings.draws, settings.thin, -1)
+    return np.stack([column.to_numpy(zero_copy_only=False) for column in flat])
 
 
 @dataclass(frozen=True)

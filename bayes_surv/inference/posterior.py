@@ -2,33 +2,35 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from bayes_surv.core.arrays import Array, Bools, Floats
+from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.cores import cores
 from bayes_surv.data.counts import merged
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.additions import ExtendedModel
 from bayes_surv.inference.convergence import Diagnostics, diagnose
 from bayes_surv.inference.coordinates import Coordinates
-from bayes_surv.inference.density import Density, cores, summed
+from bayes_surv.inference.density import Density, summed
 from bayes_surv.inference.draws import as_dataset
 from bayes_surv.inference.nutpie_interface import Target
 from bayes_surv.inference.targets import compile_parts
+from bayes_surv.inference.trace import Trace
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.spec.parameters import PER_CLUSTER
-
-if TYPE_CHECKING:
-    from bayes_surv.inference.extended import ExtendedModel
 
 # Below this many rows, handing a gradient to another thread costs more than the gradient.
 _ROWS_FOR_THREADS = 2_000
 _CELLS_AT_ONCE = 2_000_000
+# A dense curvature takes a gradient for each coordinate, and the square of their number in memory.
+_MOST_SHARED = 4_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,10 @@ class Sampled:
     posterior: xr.Dataset
     sample_stats: xr.Dataset
     diagnostics: Diagnostics
+
+    def noting(self, **facts: Any) -> Self:
+        """Return the attempt with further `facts`, which are fields of its diagnostics."""
+        return replace(self, diagnostics=replace(self.diagnostics, **facts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +62,7 @@ class Posterior:
 
     resolved: ResolvedModel
     counts: EventCounts
-    extended: "ExtendedModel | None"
+    extended: ExtendedModel | None
     target: Target
     parts: list[Target]
     rows: int
@@ -67,7 +73,7 @@ class Posterior:
         resolved: ResolvedModel,
         subjects: Subjects,
         backend: str,
-        extended: "ExtendedModel | None" = None,
+        extended: ExtendedModel | None = None,
     ) -> Self:
         """Compile the model of the subjects, unless the user's `extended` version of it is."""
         counts = EventCounts.of(resolved, subjects)
@@ -88,12 +94,17 @@ class Posterior:
         return np.zeros(self.target.size) if self.extended is None else self.extended.origin
 
     @cached_property
-    def own(self) -> Bools:
+    def per_cluster(self) -> Bools:
         """Marks the coordinates that each belong to one cluster."""
-        own = np.zeros(self.target.size, bool)
+        marks = np.zeros(self.target.size, bool)
         for name, slot in Coordinates(self.resolved, self.counts).slots.items():
-            own[slot] = name in PER_CLUSTER
-        return own
+            marks[slot] = name in PER_CLUSTER
+        return marks
+
+    @property
+    def has_curvature(self) -> bool:
+        """Whether the curvature is small enough to work out."""
+        return int((~self.per_cluster).sum()) <= _MOST_SHARED
 
     @contextmanager
     def density(self) -> Iterator[Density]:
@@ -103,19 +114,21 @@ class Posterior:
         with threadpool_limits(1, "blas"), summed(self.parts, threads) as density:
             yield density
 
-    def judged(self, x: Floats, statistics: dict[str, Array]) -> Sampled:
-        """Return the parameters at (chains, draws, size) coordinates, with the verdict on them."""
+    def judged(self, trace: Trace) -> Sampled:
+        """Return the parameters at a trace's coordinates, with the verdict on them."""
+        statistics = dict(trace)
+        x = statistics.pop("x")
         posterior = judged = self._parameters(x)
-        added = self.extended.free if self.extended else ()
+        added: tuple[str, ...] = ()
         if self.extended is not None:
-            posterior = posterior.merge(self.extended.read(x))
+            posterior, added = posterior.merge(self.extended.read(x)), self.extended.free
             # A function of the parameters may be constant, and then has no R-hat.
             judged = posterior[[*judged, *added]]
         sample_stats = xr.Dataset(
             {name: (("chain", "draw"), value) for name, value in statistics.items()},
             {axis: posterior[axis] for axis in ("chain", "draw")},
         )
-        return Sampled(posterior, sample_stats, diagnose(judged, sample_stats, (), added))
+        return Sampled(posterior, sample_stats, diagnose(judged, sample_stats, added))
 
     def _parameters(self, x: Floats) -> xr.Dataset:
         flat = x.reshape(-1, x.shape[-1])
@@ -123,9 +136,9 @@ class Posterior:
         size = max(2, _CELLS_AT_ONCE // x.shape[-1])
         for start in range(0, len(flat), size):
             drawn = Coordinates(self.resolved, self.counts, flat[start : start + size])
-            for name, own in drawn.values.items():
+            for name, part in drawn.values.items():
                 if name not in values:
-                    values[name] = np.empty((len(flat), *own.shape[1:]))
-                values[name][start : start + size] = own
+                    values[name] = np.empty((len(flat), *part.shape[1:]))
+                values[name][start : start + size] = part
         drawn.values = values
         return as_dataset(self.resolved, drawn, len(x))

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -18,13 +18,11 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.additions import ExtendedModel
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.sealed import is_intact, parse, write_sealed
 from bayes_surv.inference.settings import Settings
-
-if TYPE_CHECKING:
-    from bayes_surv.inference.extended import ExtendedModel
 
 # Enough to keep a large cluster busy, without holding every job's data at once.
 _IN_FLIGHT = 256
@@ -128,7 +126,7 @@ def refit_without(
         yield run_job(Job(fitted.resolved, subjects, settings), extended)
 
 
-def run_job(job: Job, extended: "ExtendedModel | None" = None, retry: bool = True) -> Outcome:
+def run_job(job: Job, extended: ExtendedModel | None = None, retry: bool = True) -> Outcome:
     """Fit one job. Compiled models stay with the process, so a worker compiles each once."""
     try:
         sampled = sample(job.resolved, job.subjects, job.settings, retry=retry, extended=extended)

@@ -1,26 +1,35 @@
-"""Drawing from the posterior by the quickest method that meets the verdict."""
+"""Drawing from the posterior by the quickest method that meets the verdict.
 
-from collections.abc import Callable
+`sample` takes the attempts of `_ladder` in turn, and stops at the first that passes. Within an
+attempt, chains that merely fall short go on drawing.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
-from typing import TYPE_CHECKING
+from math import ceil
 
 import numpy as np
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.inference.convergence import MIN_ESS, Diagnostics
+from bayes_surv.inference import hamiltonian
+from bayes_surv.inference.additions import ExtendedModel
+from bayes_surv.inference.convergence import MAX_R_HAT, MIN_ESS, Diagnostics
 from bayes_surv.inference.laplace import approximate
-from bayes_surv.inference.large import is_large, sample_large
 from bayes_surv.inference.posterior import Posterior, Sampled
 from bayes_surv.inference.settings import Settings
-from bayes_surv.inference.starts import find_starts
+from bayes_surv.inference.starts import nuts_starts
+from bayes_surv.inference.trace import Sampler, Trace, joined
 
-if TYPE_CHECKING:
-    from bayes_surv.inference.extended import ExtendedModel
-
-_LONGEST = 8
+# From either size on, a gradient outweighs the cost of running the sampler in Python.
+_MANY_ROWS = 5_000
+_MANY_COORDINATES = 1_000
+# A chain makes at most so many moves for each of `draws`.
+_LONGEST = 16
+# Chains that go on aim above the verdict's limit, as their ESS so far is a rough estimate.
+_AIMED_ESS = 550
+_ROUGH_R_HAT = 1.1
 
 
 def sample(
@@ -29,91 +38,108 @@ def sample(
     settings: Settings,
     progress: bool = False,
     retry: bool = True,
-    extended: "ExtendedModel | None" = None,
+    extended: ExtendedModel | None = None,
 ) -> Sampled:
-    """Sample the posterior of the model, or of the user's `extended` version of it."""
+    """Sample the posterior of the model, or of the user's `extended` version of it.
+
+    Without `retry`, the first draws are returned whatever their verdict.
+    """
     posterior = Posterior.of(resolved, subjects, settings.backend, extended)
-    if settings.method != "laplace":
-        return _sample(posterior, settings, progress, retry)
-    quick = approximate(posterior, settings)
-    if isinstance(quick, Sampled):
-        return quick
-    return _noting(_sample(posterior, settings, progress, retry), fell_back=quick)
+    fell_back = ""
+    if settings.method == "laplace":
+        quick = approximate(posterior, settings)
+        if isinstance(quick, Sampled):
+            return quick
+        fell_back = quick
+    retried_for: tuple[str, ...] = ()
+    for attempt in _ladder(posterior, settings, progress, go_on=retry):
+        sampled = attempt.noting(fell_back=fell_back, retried_for=retried_for)
+        if sampled.diagnostics.passed or not retry:
+            break
+        retried_for = retried_for or sampled.diagnostics.failures
+    return sampled
 
 
-def _sample(posterior: Posterior, settings: Settings, progress: bool, retry: bool) -> Sampled:
-    @cache
-    def starts() -> list[Floats]:
-        return find_starts(posterior.target, posterior.origin, posterior.resolved, posterior.counts)
+def _ladder(
+    posterior: Posterior, settings: Settings, progress: bool, go_on: bool
+) -> Iterator[Sampled]:
+    """Yield at most four attempts, each of which is made only when it is asked for.
 
-    def by_nuts(settings: Settings) -> Sampled:
-        return _run_nuts(posterior, starts()[: settings.chains], settings, progress)
+    1. For large data, Hamiltonian Monte Carlo from the mode, if it suits the posterior.
+    2. If that diverged, the same sampler with safer settings.
+    3. The No-U-Turn sampler, which better bears a posterior that is far from Normal.
+    4. The No-U-Turn sampler with safer settings.
+    """
 
-    def from_the_mode(settings: Settings) -> Sampled:
-        return sample_large(posterior, settings, progress) or by_nuts(settings)
+    def from_the_mode(settings: Settings) -> Sampled | None:
+        with hamiltonian.sampler(posterior, settings, progress) as sampler:
+            return _draw_until_mixed(posterior, sampler, settings, go_on) if sampler else None
 
-    if not is_large(posterior):
-        return _retrying(by_nuts, by_nuts(settings), settings, retry)
-    first = from_the_mode(settings)
-    if first.diagnostics.passed or not retry or first.diagnostics.sampler == "nuts":
-        return _retrying(by_nuts, first, settings, retry)
-    # Chains that mix need only smaller steps, and stated draws may just be too few.
-    stated = "draws" not in settings.unstated
-    if first.diagnostics.mixed or (stated and first.diagnostics.table["r_hat"].max() < 1.1):
-        second = _retrying(from_the_mode, first, settings, retry)
-        if second.diagnostics.passed or stated:
-            return second
-    # The posterior is far from Normal, which the No-U-Turn sampler bears better.
-    last = _retrying(by_nuts, by_nuts(settings), settings, retry)
-    return _noting(last, retried_for=last.diagnostics.retried_for or first.diagnostics.failures)
+    def by_nuts(starts: Floats, settings: Settings) -> Sampled:
+        sampler = _nuts(posterior, starts, settings, progress)
+        return _draw_until_mixed(posterior, sampler, settings, go_on)
 
-
-def _retrying(
-    attempt: Callable[[Settings], Sampled], first: Sampled, settings: Settings, retry: bool
-) -> Sampled:
-    """Return the `first` attempt if it passed, and else one with safer settings."""
-    if first.diagnostics.passed or not retry:
-        return first
-    longer = _how_much_longer(first.diagnostics)
-    last = attempt(settings.safer(longer))
-    # The length came from the first attempt's rough ESS, and so may fall just short.
-    if _just_short(last.diagnostics) and longer < _LONGEST and "draws" in settings.unstated:
-        last = attempt(settings.reseeded(0).safer(min(2 * longer, _LONGEST)))
-    return _noting(last, retried_for=first.diagnostics.failures)
+    if settings.method != "nuts" and _is_large(posterior) and (first := from_the_mode(settings)):
+        yield first
+        if first.diagnostics.divergences and (second := from_the_mode(settings.safer())):
+            yield second
+        elif "draws" not in settings.unstated and first.diagnostics.greatest_r_hat < _ROUGH_R_HAT:
+            return  # The stated draws are too few, which no slower sampler would mend.
+    starts = nuts_starts(posterior)[: settings.chains]
+    yield by_nuts(starts, settings)
+    yield by_nuts(starts, settings.safer())
 
 
-def _just_short(verdict: Diagnostics) -> bool:
-    """Tell whether No-U-Turn chains failed only in a way that twice their length should mend."""
-    sound = verdict.sampler == "nuts" and not (verdict.divergences or verdict.saturated)
-    return sound and not verdict.mixed and verdict.least_ess >= MIN_ESS / 2
+def _is_large(posterior: Posterior) -> bool:
+    """Tell whether sampling from the mode is quicker than the No-U-Turn sampler."""
+    many = posterior.rows >= _MANY_ROWS or int(posterior.per_cluster.sum()) > _MANY_COORDINATES
+    return many and posterior.has_curvature
 
 
-def _noting(sampled: Sampled, **notes: object) -> Sampled:
-    return replace(sampled, diagnostics=replace(sampled.diagnostics, **notes))  # type: ignore[arg-type]
-
-
-def _how_much_longer(first: Diagnostics) -> int:
-    """Return the factor on a retry's length that should give twice the effective draws needed."""
-    if first.mixed:
-        return 1
-    least = first.least_ess
-    # Chains that have hardly moved tell nothing of how long would be enough.
-    if least < MIN_ESS / _LONGEST:
-        return 2
-    return int(np.clip(np.ceil(2 * MIN_ESS / least), 2, _LONGEST))
-
-
-def _run_nuts(
-    posterior: Posterior, starts: list[Floats], settings: Settings, progress: bool
-) -> Sampled:
-    """Share the chains among the starting points."""
+def _nuts(posterior: Posterior, starts: Floats, settings: Settings, progress: bool) -> Sampler:
+    """Return the No-U-Turn sampler, with its chains shared among the rows of `starts`."""
     shares = np.array_split(np.arange(settings.chains), len(starts))
-    coordinates, statistics = [], []
-    for k, (start, share) in enumerate(zip(starts, shares, strict=True)):
-        x, own = posterior.target.run_chains(
-            start, replace(settings.reseeded(k), chains=len(share)), progress
-        )
-        coordinates.append(x)
-        statistics.append(own)
-    merged = {name: np.concatenate([own[name] for own in statistics]) for name in statistics[0]}
-    return _noting(posterior.judged(np.concatenate(coordinates), merged), warm_up=settings.tune)
+
+    def draw(draws: int, thin: int) -> Trace:
+        # nutpie cannot resume, so further draws follow a warm-up of their own. They are thinned
+        # more each time, which gives them other seeds.
+        traces = []
+        for k, (start, share) in enumerate(zip(starts, shares, strict=True)):
+            part = replace(settings.reseeded(k + len(starts) * (thin - 1)), chains=len(share))
+            traces.append(posterior.target.run_chains(start, part, draws, thin, progress))
+        return joined(traces, axis=0)
+
+    return Sampler("nuts", settings.tune, settings.draws, draw)
+
+
+def _draw_until_mixed(
+    posterior: Posterior, sampler: Sampler, settings: Settings, go_on: bool
+) -> Sampled:
+    """Draw, and lengthen the chains for as long as that can be expected to meet the verdict.
+
+    They keep at most `settings.draws` draws each, and are thinned to stay within that.
+    """
+    # However long the chains, so few kept draws would hardly pass.
+    go_on = go_on and settings.chains * settings.draws >= 2 * MIN_ESS
+    trace, thin = sampler.draw(sampler.first_draws, 1), 1
+    while True:
+        sampled = posterior.judged(trace).noting(sampler=sampler.name, warm_up=sampler.warm_up)
+        verdict = sampled.diagnostics
+        moves = trace["x"].shape[1] * thin * _shortfall(verdict)
+        hopeless = verdict.divergences or verdict.saturated or moves > _LONGEST * settings.draws
+        if verdict.passed or hopeless or not go_on:
+            return sampled
+        del sampled  # A large model's draws fill gigabytes.
+        while moves > settings.draws * thin:
+            trace, thin = {name: values[:, 1::2] for name, values in trace.items()}, 2 * thin
+        draws = max(ceil(moves / thin), sampler.first_draws)
+        trace = joined([trace, sampler.draw(draws - trace["x"].shape[1], thin)], axis=1)
+
+
+def _shortfall(verdict: Diagnostics) -> float:
+    """Return how many times as long chains that fall short should be, to meet the verdict."""
+    by_ess = _AIMED_ESS / max(verdict.least_ess, 1)
+    # The excess of R-hat over 1 falls in inverse proportion to the length. But the largest of many
+    # R-hats is noisy, so it is followed only part of the way.
+    by_r_hat = max((verdict.greatest_r_hat - 1) / (MAX_R_HAT - 1), 0) ** 0.7
+    return max(by_ess, by_r_hat, 1.2)

@@ -12,7 +12,7 @@ from bayes_surv.components.options import Options, checked, choice
 from bayes_surv.core.errors import ModelError, did_you_mean
 
 BACKENDS = ("auto", "pytensor", "jax")
-METHODS = ("nuts", "laplace")
+METHODS = ("auto", "nuts", "laplace")
 
 
 def as_seed(seed: Any) -> int:
@@ -29,7 +29,7 @@ def child_seed(seed: int, *path: int) -> int:
 
 @dataclass(frozen=True)
 class Settings(Options):
-    """The sampler's settings. `tune` and `draws` count per chain; every `thin`th draw is kept.
+    """The sampler's settings. `tune` and `draws` count per chain.
 
     Those of `draws` and `tune` that are `unstated` are the library's to choose for a large fit.
     """
@@ -40,9 +40,8 @@ class Settings(Options):
     tune: Annotated[int, checked(count, 10, 2_000_000)] = 400
     target_accept: Annotated[float, checked(number, 0, 1)] = 0.85
     max_depth: int = 10
-    thin: int = 1
     backend: Annotated[str, choice("backend", *BACKENDS)] = "auto"
-    method: Annotated[str, choice("method", *METHODS)] = "nuts"
+    method: Annotated[str, choice("method", *METHODS)] = "auto"
     unstated: tuple[str, ...] = ()
 
     @classmethod
@@ -59,13 +58,12 @@ class Settings(Options):
         """Return the settings for one fit among many."""
         return dataclasses.replace(self, seed=child_seed(self.seed, *path))
 
-    def safer(self, longer: int) -> Self:
-        """Return the retry's settings: smaller steps, more warm-up, and so many times `longer`."""
+    def safer(self) -> Self:
+        """Return a retry's settings: smaller steps, deeper trees and twice the warm-up."""
         return dataclasses.replace(
             self,
             seed=child_seed(self.seed, 0),
             tune=2 * self.tune,
             target_accept=max(0.98, (1 + self.target_accept) / 2),
             max_depth=self.max_depth + 1,
-            thin=longer,
         )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import xarray as xr
@@ -14,14 +15,11 @@ from bayes_surv.inference import groups
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.fitted import Data, FittedModel, as_tree
-from bayes_surv.inference.migration import FORMAT_VERSION, migrate
+from bayes_surv.inference.migration import FORMAT_VERSION, UNSEALED_FORMATS, migrate
 from bayes_surv.inference.sealed import is_intact, parse, write_sealed
 from bayes_surv.inference.settings import Settings
 from bayes_surv.inference.sharing import shareable
 
-# Formats 1 and 2 have no seal. They are known by how their JSON begins, which no later format's
-# may, so that a file which has lost its seal never passes for one of them.
-_UNSEALED_FORMATS = b'{"frozen": {"model": {'
 _DRAWN_BY = ("sampler", "pareto_k", "fell_back", "warm_up")
 _MEND = "Restore it from a copy, or fit again."
 
@@ -59,12 +57,12 @@ def load(path: str | Path, components: Iterable[type[Copula]]) -> FittedModel:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
     content = path.read_bytes()
-    if not is_intact(content) and _UNSEALED_FORMATS not in content:
+    if not is_intact(content) and UNSEALED_FORMATS not in content:
         raise ModelError(
             f"{path.name} is damaged, or no saved fit: it is not as fit.save wrote it. {_MEND}"
         )
     try:
-        return _read(migrate(parse(content), components), components)
+        return _read(parse(content), components)
     except (ModelError, MemoryError):
         raise
     except Exception as error:  # HDF5, JSON and Parquet each fail in their own way
@@ -74,7 +72,7 @@ def load(path: str | Path, components: Iterable[type[Copula]]) -> FittedModel:
 
 
 def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
-    about = json.loads(tree.attrs["bayes_surv"])
+    about = migrate(tree, components)
     resolved = ResolvedModel.from_dict(about["frozen"], components)
     posterior = tree["posterior"].to_dataset()
     sample_stats = tree["sample_stats"].to_dataset()
@@ -85,11 +83,12 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
         subjects = groups.read_subjects(tree.children["subjects"], table, resolved)
         rows = Data.of(resolved.model, subjects, table, tuple(about["keep"]))
     mixing = groups.read_diagnostics(tree.children["diagnostics"])
+    diagnostics = Diagnostics.of(mixing, sample_stats)
     added = about["additions"]
     return FittedModel(
         resolved,
         as_tree(resolved.model, posterior, sample_stats, rows),
-        Diagnostics.of(mixing, sample_stats, about["retried_for"], **about.get("drawn_by", {})),
+        replace(diagnostics, retried_for=tuple(about["retried_for"]), **about["drawn_by"]),
         Settings(**about["settings"]),
         Audit.from_dict(about["audit"]),
         dict(about["versions"]),

@@ -9,6 +9,7 @@ import bayes_surv as bs
 from bayes_surv.inference import sampling
 from bayes_surv.inference.convergence import diagnose
 from bayes_surv.inference.nutpie_interface import Target
+from bayes_surv.inference.trace import thinned
 from tests.support import TRUTH, cox, model, subjects, trial, z_scores
 
 
@@ -101,11 +102,11 @@ def test_a_fit_that_fails_twice_says_so_everywhere():
 def test_a_divergence_is_retried_with_smaller_steps(monkeypatch):
     run, attempts = Target.run_chains, []
 
-    def diverge_once(target, start, settings, progress):
-        x, statistics = run(target, start, settings, progress)
-        statistics["diverging"][0, 0] = not attempts
+    def diverge_once(target, start, settings, *others):
+        trace = run(target, start, settings, *others)
+        trace["diverging"][0, 0] = not attempts
         attempts.append(settings)
-        return x, statistics
+        return trace
 
     monkeypatch.setattr(Target, "run_chains", diverge_once)
     verdict = bs.fit(model(), trial(), seed=1, progress=False).diagnostics()
@@ -117,28 +118,39 @@ def test_a_divergence_is_retried_with_smaller_steps(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("repeats", "draws", "passed"),
-    [([12, 12, 1], None, True), ([12, 100], None, False), ([12, 12], 1000, False)],
-    ids=["just short", "far short", "stated draws"],
+    ("held", "options", "passed"),
+    [
+        (12, {}, True),
+        (24, {"draws": 2000}, True),
+        (500, {}, False),
+        (3, {"draws": 150}, False),
+    ],
+    ids=["short", "short with stated draws", "beyond reach", "too few kept"],
 )
 @pytest.mark.filterwarnings("ignore::bayes_surv.ConvergenceWarning")
-def test_a_retry_that_falls_just_short_runs_twice_as_long(repeats, draws, passed, monkeypatch):
-    """Of 4,000 independent draws, each held for 12 moves, about 330 are effective."""
-    lengths = []
+def test_chains_that_merely_fall_short_go_on(held, options, passed, monkeypatch):
+    """Independent draws are each `held` for some moves, so that one in so many is effective."""
+    made = []
 
-    def sticky(target, start, settings, progress):
-        x = np.random.default_rng(0).normal(size=(4, 1000, target.size))
-        x = x.repeat(repeats[len(lengths)], axis=1)[:, :1000]
-        lengths.append(settings.thin)
-        quiet = np.zeros((4, 1000), bool)
-        return x, {"diverging": quiet, "reached_max_treedepth": quiet}
+    def sticky(target, start, settings, draws, thin, progress):
+        made.append(settings)
+        x = np.random.default_rng(len(made)).normal(size=(4, draws * thin, target.size))
+        return {"x": x.repeat(held, axis=1)[:, : draws * thin : thin]}
 
     monkeypatch.setattr(Target, "run_chains", sticky)
     spec = bs.Model(bs.Endpoint("death", "death_time", "death", baseline="exponential"))
-    verdict = bs.fit(spec, trial(), seed=1, draws=draws, progress=False).diagnostics()
-    assert (verdict.passed, verdict.retried, len(lengths)) == (passed, True, len(repeats))
-    if passed:
-        assert lengths[2] == 2 * lengths[1]
+    fit = bs.fit(spec, trial(), seed=1, progress=False, **options)
+    assert {settings.target_accept for settings in made[1:]} == {0.85 if passed else 0.98}
+    assert len({settings.seed for settings in made}) == len(made)
+    assert (fit.diagnostics().passed, fit.diagnostics().retried) == (passed, not passed)
+    assert fit.idata.posterior.sizes["draw"] == options.get("draws", 1000)
+
+
+def test_thinning_keeps_the_trouble_of_dropped_moves():
+    trace = {"x": np.arange(8).reshape(1, 4, 2), "diverging": np.array([[1, 0, 0, 0]], bool)}
+    kept = thinned(trace, 2)
+    assert kept["x"].tolist() == [[[2, 3], [6, 7]]]
+    assert kept["diverging"].tolist() == [[True, False]]
 
 
 @pytest.mark.parametrize("fault", ["none", "R-hat", "bulk ESS", "diverged", "tree depth", "stuck"])
@@ -196,8 +208,8 @@ def test_another_model_compiles_once_for_its_structure(monkeypatch, caplog):
     first = fit(40, 1)
     assert "Rewrite failure" not in caplog.text
     monkeypatch.setattr(nutpie, "compile_pymc_model", None)
-    for own in (first, fit(30, 365)):
-        assert own.diagnostics().passed and abs(z_scores(own, truth)).max() < 3
+    for result in (first, fit(30, 365)):
+        assert result.diagnostics().passed and abs(z_scores(result, truth)).max() < 3
 
 
 @pytest.mark.long

@@ -53,7 +53,8 @@ def test_every_baseline_and_copula_runs_on_every_backend(case, backend):
     density, gradient = target.log_density(x)
     assert density == pytest.approx(exact[0], rel=1e-8)
     assert gradient == pytest.approx((above - below) / 2e-5, rel=1e-5, abs=1e-5)
-    draws, _ = target.run_chains(x, Settings(1, chains=1, draws=20, tune=40, max_depth=5), False)
+    settings = Settings(1, chains=1, tune=40, max_depth=5)
+    draws = target.run_chains(x, settings, 20, 1, False)["x"]
     assert np.isfinite(draws).all() and (draws.std(axis=1) > 0).all()
 
 

@@ -1,5 +1,7 @@
 """Sampling from the mode, the Laplace approximation, and merging identical rows."""
 
+from contextlib import nullcontext
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -11,10 +13,10 @@ from hypothesis import strategies as st
 import bayes_surv as bs
 from bayes_surv.data.counts import merged
 from bayes_surv.data.prepare import prepare
-from bayes_surv.inference import large, posterior, targets
+from bayes_surv.inference import hamiltonian, posterior, sampling, targets
 from bayes_surv.inference.curvature import Whitening, around_the_mode
 from bayes_surv.inference.draws import by_element
-from bayes_surv.inference.hamiltonian import Chains
+from bayes_surv.inference.trace import Sampler
 from bayes_surv.model.likelihood import log_likelihood
 from tests.model.test_over_time import ROWS, split
 from tests.support import model, trial, with_draws
@@ -29,13 +31,11 @@ def table():
 
 @pytest.fixture(scope="module")
 def by_nuts(table):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(large, "_MANY_ROWS", 10**9)
-        return bs.fit(SPEC, table, seed=1, progress=False)
+    return bs.fit(SPEC, table, seed=1, method="nuts", progress=False)
 
 
 def assert_alike(fit, reference):
-    ours, theirs = (by_element(own.fitted.posterior) for own in (fit, reference))
+    ours, theirs = (by_element(each.fitted.posterior) for each in (fit, reference))
     for name, draws in theirs.items():
         # A roughness has so long a tail that two runs of NUTS differ by a tenth in its plain SD.
         if name.startswith("roughness"):
@@ -50,6 +50,49 @@ def test_a_large_fit_starts_at_the_mode_and_agrees_with_nuts(table, by_nuts):
     assert (verdict.sampler, verdict.passed, verdict.retried) == ("hmc", True, False)
     assert by_nuts.diagnostics().sampler == "nuts"
     assert_alike(fit, by_nuts)
+
+
+def test_each_sampler_gives_only_the_statistics_that_it_has(table, by_nuts):
+    by_hmc, quick = (bs.fit(SPEC, table, seed=1, method=method) for method in ("auto", "laplace"))
+    of_trees = set(by_nuts.idata.sample_stats) - set(by_hmc.idata.sample_stats)
+    assert of_trees == {"tree_depth", "reached_max_treedepth"}
+    assert set(quick.idata.sample_stats) == {"lp"}
+
+
+@pytest.mark.parametrize(
+    ("faults", "draws", "ladder"),
+    [
+        (["diverges", "none"], None, [("hmc", 0.85), ("hmc", 0.98)]),
+        (["stuck", "none"], None, [("hmc", 0.85), ("nuts", 0.85)]),
+        (["unsuited", "none"], None, [("hmc", 0.85), ("nuts", 0.85)]),
+        (["none"], 50, [("hmc", 0.85)]),
+        (["diverges"] * 4, None, [("hmc", 0.85), ("hmc", 0.98), ("nuts", 0.85), ("nuts", 0.98)]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::bayes_surv.ConvergenceWarning")
+def test_the_ladder_of_a_large_fit(faults, draws, ladder, table, monkeypatch):
+    climbed = []
+
+    def scripted(name, target, tried):
+        fault = faults[len(climbed)]
+        climbed.append((name, tried.target_accept))
+
+        def draw(count, thin):
+            x = np.random.default_rng(0).normal(size=(4, count, target.size))
+            x[0] += 5 * (fault == "stuck")
+            return {"x": x, "diverging": np.full((4, count), fault == "diverges")}
+
+        return None if fault == "unsuited" else Sampler(name, tried.tune, tried.draws, draw)
+
+    monkeypatch.setattr(
+        hamiltonian, "sampler", lambda of, tried, _: nullcontext(scripted("hmc", of.target, tried))
+    )
+    monkeypatch.setattr(
+        sampling, "_nuts", lambda of, _, tried, __: scripted("nuts", of.target, tried)
+    )
+    verdict = bs.fit(SPEC, table, seed=1, draws=draws).diagnostics()
+    assert (climbed, verdict.sampler) == (ladder, ladder[-1][0])
+    assert verdict.retried == (faults[0] in ("diverges", "stuck"))
 
 
 def test_stated_settings_are_kept(table):
@@ -129,13 +172,13 @@ def test_the_parts_add_up(formula, monkeypatch):
     rows = split(trial(3, 200), "death_time", np.full((600, 1), 0.3))
     rows["age"] += rows["start"]
     made = prepare(model(formula=formula, **ROWS), rows)
-    own = posterior.Posterior.of(made.resolved, made.subjects, "auto")
-    x = np.random.default_rng(0).normal(0, 0.3, own.target.size)
-    with own.density() as density:
+    whole = posterior.Posterior.of(made.resolved, made.subjects, "auto")
+    x = np.random.default_rng(0).normal(0, 0.3, whole.target.size)
+    with whole.density() as density:
         (value,), (gradient,) = density(x[None])
-    assert len(own.parts) > 2
-    assert value == pytest.approx(own.target.log_density(x)[0], rel=1e-12)
-    assert gradient == pytest.approx(own.target.log_density(x)[1], rel=1e-8, abs=1e-8)
+    assert len(whole.parts) > 2
+    assert value == pytest.approx(whole.target.log_density(x)[0], rel=1e-12)
+    assert gradient == pytest.approx(whole.target.log_density(x)[1], rel=1e-8, abs=1e-8)
 
 
 def test_the_chains_are_exact_far_from_normal():
@@ -147,27 +190,29 @@ def test_the_chains_are_exact_far_from_normal():
     rng = np.random.default_rng(0)
     whitening = around_the_mode(log_gamma, np.zeros(3), np.zeros(3, bool))
     assert whitening.centre == pytest.approx(np.log(shapes), abs=0.01)
-    chains = Chains(log_gamma, whitening, rng, rng.normal(size=(400, 3)))
-    chains.warm_up(40, 0.85)
-    draws = np.vstack(
-        [(chains.advance(1), chains.whitening.place(chains.q))[1] for _ in range(100)]
+    whitening, step, position = hamiltonian.warm_up(
+        log_gamma, whitening, rng.normal(size=(400, 3)), 0.4, 40, 0.85, rng
     )
+    draws = np.empty((0, 3))
+    for _ in range(100):
+        position, _ = hamiltonian.move(whitening.of(log_gamma), position, step, rng)
+        draws = np.vstack([draws, whitening.place(position.q)])
     assert draws.mean(axis=0) == pytest.approx(scipy.special.digamma(shapes), abs=0.015)
     assert draws.var(axis=0) == pytest.approx(scipy.special.polygamma(1, shapes), rel=0.04)
 
 
 def test_an_arrow_is_whitened_exactly():
-    rng, own = np.random.default_rng(0), np.arange(503) >= 3
-    precision = np.diag(rng.uniform(1, 3, 503) + 60 * ~own)
+    rng, per_cluster = np.random.default_rng(0), np.arange(503) >= 3
+    precision = np.diag(rng.uniform(1, 3, 503) + 60 * ~per_cluster)
     precision[:3, 3:] = rng.normal(0, 0.2, (3, 500))
     precision[3:, :3] = precision[:3, 3:].T
 
     def normal(x):
         return -np.vecdot(x @ precision, x) / 2, -x @ precision
 
-    whitening = Whitening.at(normal, np.zeros((1, 503)), own, np.zeros(503))
+    whitening = Whitening.at(normal, np.zeros((1, 503)), per_cluster, np.zeros(503))
     q = rng.normal(size=(2, 503))
-    assert whitening.own.sum() == 500
+    assert whitening.diagonal.sum() == 500
     assert whitening.of(normal)(q)[1] == pytest.approx(-q, abs=1e-6)
     assert whitening.locate(whitening.place(q)) == pytest.approx(q)
 
@@ -181,7 +226,7 @@ def test_merging_keeps_the_likelihood(seed, step):
     subjects, values = fit.fitted.data.subjects, fit.fitted.values()
     fewer = merged(subjects)
     assert len(fewer) < 200 and fewer.count.sum() == 300
-    totals = [log_likelihood(fit.model, values, own) @ own.count for own in (subjects, fewer)]
+    totals = [log_likelihood(fit.model, values, rows) @ rows.count for rows in (subjects, fewer)]
     assert totals[0] == pytest.approx(totals[1], abs=1e-9)
 
 

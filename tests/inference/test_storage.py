@@ -342,7 +342,7 @@ def test_small_clusters_lose_their_labels_and_their_order(eyes, tmp_path):
     path = eyes.save(tmp_path / "shared.nc", include_data=False)
     assert not re.search(rb"patient-\d\d(?! ward)", path.read_bytes())
     shared = bs.load(path)
-    before, after = (own.fitted.posterior["frailty"] for own in (eyes, shared))
+    before, after = (each.fitted.posterior["frailty"] for each in (eyes, shared))
     named = ["patient-05 ward", "ward"]
     assert after.isel(cluster=[0, 1]).equals(before.sel(cluster=named))
     small = before.drop_sel(cluster=named).to_numpy()[0].T.tolist()
@@ -415,6 +415,17 @@ def test_an_event_code_is_shared_by_its_subjects_and_not_its_rows(count, codes, 
     path = with_draws(spec, table.reset_index(drop=True)).save(tmp_path / "shared.nc", False)
     assert (b"abroad" in path.read_bytes()) == (count == 5)
     assert bs.load(path).fitted.resolved.event_codes == (codes,)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_an_older_fit_left_the_sampler_to_the_library(version):
+    fitted = bs.load(FIXTURES / f"format-{version}.nc").fitted
+    assert fitted.settings.method == "auto"
+    assert fitted.diagnostics.warm_up == fitted.settings.tune * (1 + fitted.diagnostics.retried)
+
+
+def test_a_fit_in_format_5_keeps_the_sampler_that_was_asked_for():
+    assert bs.load(FIXTURES / "format-5.nc").fitted.settings.method == "nuts"
 
 
 def test_a_fit_in_format_4_keeps_its_results():

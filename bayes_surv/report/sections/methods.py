@@ -291,14 +291,13 @@ def _sampling(fitted: FittedModel) -> Iterator[str]:
         criteria = (
             f"convergence (R-hat at most {MAX_R_HAT}, at least {MIN_ESS} effective draws{trouble})"
         )
-        # An old file has only the settings, which that release always followed.
-        stated = fitted.settings.safer(1) if result.retried else fitted.settings
+        warm_up = result.warm_up or fitted.settings.tune
         retry = ", in a second attempt with safer settings" if result.retried else ""
         if result.fell_back:
             yield f"The Laplace approximation was tried, and was not safe: {result.fell_back}."
         yield (
             f"The posterior was sampled with {sampler} in {counted(chains, 'chain')} of "
-            f"{draws:,} kept draws, each after {result.warm_up or stated.tune:,} of warm-up{retry}."
+            f"{draws:,} kept draws, each after {warm_up:,} of warm-up{retry}."
         )
     met = "met" if result.passed else "did NOT meet"
     yield f"It {met} the criteria for {criteria}. Intervals are central 95% posterior intervals."
