@@ -12,10 +12,10 @@ from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import as_dataset
-from bayes_surv.inference.fitted import Data, FittedModel, as_tree, library_versions
+from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree, library_versions
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.event_counts import EventCounts
-from bayes_surv.workflow.refined import Refinement
+from bayes_surv.workflow.refinement import Refinement
 from validation.designs import TRUTH, censoring, model, subjects
 
 
@@ -67,7 +67,7 @@ def with_draws(spec, table, draws=None, **values):
     quiet = (("chain", "draw"), np.zeros((1, len(x)), bool))
     stats = xr.Dataset({"diverging": quiet, "reached_max_treedepth": quiet})
     mixing = pd.DataFrame({"parameter": ["x"], "r_hat": 1.0, "ess_bulk": 1e3, "ess_tail": 1e3})
-    rows = Data.of(made.resolved.model, made.subjects, made.table)
+    rows = FittedRows.of(made.resolved.model, made.subjects, made.table)
     tree = as_tree(made.resolved.model, posterior, stats, rows)
     verdict = Diagnostics(mixing, 0, 0)
     return bs.Fit(

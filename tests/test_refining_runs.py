@@ -112,7 +112,7 @@ def test_the_stated_model_predicts_if_the_new_rows_lack_a_column(call, unsampled
     Path("x.toml").write_text(HEAD + CONSTANT + asked)
     executor = object()
     done = bs.run("x.toml", executor=executor, progress=False)
-    assert (given[:2], executor in given) == ([["age"], 10], True)
+    assert (given[0].keywords["by"], given[1], executor in given) == (["age"], 10, True)
     assert done.predictions[0].fit_digest == done.refinements["a"].stated.fitted.digest
     assert "the stated model a stands in for the refined one" in done.notes[0]
     assert "Predicted by the model a as stated." in done.report.read_text("utf-8")

@@ -8,7 +8,7 @@ from bayes_surv.components.prior import Interval, Prior
 from bayes_surv.core.arrays import Floats
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.coordinates import Coordinates
-from bayes_surv.inference.fitted import Data, FittedModel, as_tree
+from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.outcome import OUTCOME
 
@@ -25,7 +25,7 @@ def with_log_densities(fitted: FittedModel) -> xr.DataTree:
     _unflatten(pointwise)
     tree = fitted.idata.copy()
     if fitted.model.weights is not None:  # ArviZ leaves out single subjects, and not whole rows.
-        single = Data(subjects, fitted.data.table)
+        single = FittedRows(subjects, fitted.data.table)
         tree = as_tree(fitted.model, posterior, tree["sample_stats"].to_dataset(), single)
     tree["log_likelihood"] = xr.Dataset({OUTCOME: (tuple(labels), pointwise)}, labels)
     tree["log_prior"] = log_prior(fitted)

@@ -15,7 +15,7 @@ from bayes_surv.core.errors import ConvergenceWarning, ModelError, one_of
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference import storage
 from bayes_surv.inference.additions import Additions
-from bayes_surv.inference.fitted import Data, FittedModel, as_tree, library_versions
+from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree, library_versions
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import BACKENDS, Settings, as_seed
 from bayes_surv.inference.starts import best_start
@@ -110,7 +110,7 @@ def fit_prepared(
     """Sample a prepared table, and gather all that a fit consists of."""
     extended = additions.compiled if additions else None
     sampled = sample(made.resolved, made.subjects, settings, progress, retry, extended)
-    rows = Data.of(made.resolved.model, made.subjects, made.table, keep)
+    rows = FittedRows.of(made.resolved.model, made.subjects, made.table, keep)
     idata = as_tree(made.resolved.model, sampled.posterior, sampled.sample_stats, rows)
     verdict, versions = sampled.diagnostics, library_versions()
     return FittedModel(
@@ -138,18 +138,18 @@ def build(model: Model, data: Any, *, backend: str = "auto") -> "pm.Model":
     on_kernel = on_kernel and has_kernel(model)
     start = cache(partial(best_start, made.resolved, made.subjects))
     built = pymc_model(made.resolved, made.subjects, start, on_kernel)
-    setattr(built, _ORIGIN, _Origin(made, on_kernel))
+    setattr(built, _ORIGIN, _BuiltFrom(made, on_kernel))
     return built
 
 
-class _Origin(NamedTuple):
+class _BuiltFrom(NamedTuple):
     """What a PyMC model was built from."""
 
     prepared: Prepared
     on_kernel: bool
 
 
-def _origin(model: Any, data: Any, backend: str) -> _Origin | None:
+def _origin(model: Any, data: Any, backend: str) -> _BuiltFrom | None:
     """Return the origin of a PyMC model, and None for anything else."""
     if not hasattr(model, "free_RVs"):
         return None
@@ -160,7 +160,7 @@ def _origin(model: Any, data: Any, backend: str) -> _Origin | None:
         )
     if data is not None:
         raise ModelError("A built model has its data already: call bs.fit(built) without them.")
-    origin: _Origin = getattr(model, _ORIGIN)
+    origin: _BuiltFrom = getattr(model, _ORIGIN)
     if origin.on_kernel and backend != "auto":
         raise ModelError(f"Give backend={backend!r} to bs.build too.")
     return origin

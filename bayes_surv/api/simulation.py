@@ -111,7 +111,7 @@ def draw_table(
     times = draw_times(resolved.model, values, x, timing.since(entry), rng)
     time, event = timing.show(times, limits)
     if reading == "nearest":
-        time = np.stack([clock.record(own) for clock, own in zip(timing.clocks, time, strict=True)])
+        time = np.stack([clock.record(time[k]) for k, clock in enumerate(timing.clocks)])
     lower = time
     if visits is not None:
         time, lower, event = read_visits(model, visits, len(x)).show(timing, times, limits, entry)
@@ -192,19 +192,17 @@ def with_outcomes(
     """Return `frame` with outcome columns, coded as the model's endpoints read them."""
     table = frame.copy()
     status: dict[str, Any] = {}
-    codes = [_event_values(endpoint) for endpoint in model.endpoints]
     for k, endpoint in enumerate(model.endpoints):
-        happened, code = event[k], codes[k][0]
+        happened, code = event[k], _event_values(endpoint)[0]
         if endpoint.composite:
             happened = happened | (event[1] & (time[0] == time[1]))
-        sharing = zip(codes, model.endpoints, strict=True)
-        taken = [value for own, e in sharing if e.event == endpoint.event for value in own]
+        sharing = [each for each in model.endpoints if each.event == endpoint.event]
+        taken = [value for each in sharing for value in _event_values(each)]
         other: Any = next(value for value in count() if value not in taken)
         if isinstance(code, str):
             other = "censored" if code.strip().lower() != "censored" else "no"
-        declared = [e.censored_value for e in model.endpoints if e.event == endpoint.event]
-        stated = [value for own in declared for value in as_list(own) if value is not None]
-        other = next((value for value in stated if value not in taken), other)
+        stated = (value for each in sharing for value in as_list(each.censored_value))
+        other = next((value for value in stated if value not in (*taken, None)), other)
         status[endpoint.event] = np.where(happened, code, status.get(endpoint.event, other))
         for name in endpoint.time_columns:
             table[name] = time[k]
@@ -218,6 +216,7 @@ def with_outcomes(
 
 
 def _event_values(endpoint: Endpoint) -> list[Any]:
+    """Return the codes that stand for the endpoint's event in its column."""
     if endpoint.event_value is not None:
         return as_list(endpoint.event_value)
     censored = as_list(endpoint.censored_value)

@@ -37,6 +37,13 @@ BASELINES: tuple[type[Baseline], ...] = (
 )
 COPULAS: tuple[type[Copula], ...] = (Clayton, Independence, Gumbel, Frank, AsymmetricClayton)
 FRAILTIES: tuple[type[Frailty], ...] = (GammaFrailty, LogNormalFrailty)
+# Gamma and LogNormal each name a baseline, a frailty and a prior, so these are easily mixed up.
+_PLACES: dict[type, str] = {
+    Baseline: "a baseline hazard, which goes in Endpoint(baseline=...)",
+    Copula: "a copula, which goes in Model(copula=...)",
+    Prior: "a prior, which goes in Model(priors={name: ...})",
+    Horseshoe: "a prior, which goes in Model(priors={name: ...})",
+}
 
 
 def as_baseline(value: Any) -> Baseline:
@@ -74,7 +81,8 @@ def as_prior(value: Any) -> Prior | Horseshoe:
         return value
     if not isinstance(value, Mapping) or not isinstance(value.get("kind"), str):
         raise ModelError(
-            f"A prior is a bs.Prior, or a table like {{kind = 'Normal', sigma = 1}}, not {value!r}."
+            "A prior is a bs.Prior, such as bs.Prior('Gamma', alpha=2, beta=1), or a table like "
+            f"{{kind = 'Normal', sigma = 1}}, not {value!r}. {_where_it_goes(value)}".rstrip()
         )
     if value["kind"].lower() == Horseshoe.kind.lower():
         return _resolve(value, Horseshoe, [Horseshoe])
@@ -82,6 +90,7 @@ def as_prior(value: Any) -> Prior | Horseshoe:
 
 
 def _resolve(value: Any, base: type, classes: Iterable[type[Component]], hint: str = "") -> Any:
+    """Return the `base` for an instance, a class, a kind among `classes`, or a table of options."""
     what = base.__name__.lower()
     if isinstance(value, base):
         return value
@@ -93,6 +102,8 @@ def _resolve(value: Any, base: type, classes: Iterable[type[Component]], hint: s
     options = dict(value) if isinstance(value, Mapping) else {"kind": value}
     kind = options.pop("kind", None)
     kinds = {known.kind.lower(): known for known in classes}
+    if place := _where_it_goes(value):
+        raise ModelError(f"{place} It is no {what}: give one of {', '.join(map(repr, kinds))}.")
     # "log-normal" and "lognormal" are one kind.
     unhyphenated = {name.replace("-", ""): known for name, known in kinds.items()}
     chosen = kinds.get(str(kind).lower()) or unhyphenated.get(str(kind).lower().replace("-", ""))
@@ -101,3 +112,10 @@ def _resolve(value: Any, base: type, classes: Iterable[type[Component]], hint: s
     names: list[str] = [field.name for field in fields(chosen)] if is_dataclass(chosen) else []
     check_names(f"The {kind} {what}", options, names)
     return chosen(**options)
+
+
+def _where_it_goes(value: Any) -> str:
+    """Return a sentence that says what a component or its class is for; none for other values."""
+    given = value if isinstance(value, type) else type(value)
+    places = (place for base, place in _PLACES.items() if issubclass(given, base))
+    return "".join(f"{given.__name__} is {place}." for place in places)

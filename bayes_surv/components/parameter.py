@@ -1,12 +1,10 @@
 """The record of one parameter, which all that handles parameters reads."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
+from bayes_surv.components.component import Component
 from bayes_surv.components.prior import REAL, Interval, Prior
-
-if TYPE_CHECKING:
-    from bayes_surv.components.horseshoe import Horseshoe
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Parameter:
     endpoint: str | None = None
     domain: Interval = REAL
     axes: tuple[str, ...] = ()
-    prior: "Prior | Horseshoe | None" = None
+    prior: Prior | Component | None = None
     prior_in_words: str = ""
     meaning: str = ""
     fixed: float | None = None

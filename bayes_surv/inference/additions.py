@@ -80,7 +80,7 @@ class Additions:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        """Restore what `to_dict` gave."""
+        """Return the additions that a saved fit names, without their code."""
         return cls(tuple(stored["variables"]), tuple(stored["evidence"]), tuple(stored["informed"]))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -41,7 +41,7 @@ _LIBRARIES = (
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class FittedRows:
     """The fitted rows. `subjects` and `table` show them as one row for each single subject.
 
     Attributes
@@ -111,7 +111,7 @@ class FittedModel:
     settings: Settings
     audit: Audit
     versions: dict[str, str]
-    rows: Data | None
+    rows: FittedRows | None
     additions: Additions | None = None
     alone: dict[str, xr.Dataset] = field(default_factory=dict)
 
@@ -126,7 +126,7 @@ class FittedModel:
         return self.idata["posterior"].to_dataset()
 
     @property
-    def data(self) -> Data:
+    def data(self) -> FittedRows:
         """The fitted rows; a `DataError` if the fit was saved without them."""
         if self.rows is None:
             raise DataError(
@@ -154,7 +154,7 @@ class FittedModel:
 
 
 def as_tree(
-    model: Model, posterior: xr.Dataset, sample_stats: xr.Dataset, rows: Data | None
+    model: Model, posterior: xr.Dataset, sample_stats: xr.Dataset, rows: FittedRows | None
 ) -> xr.DataTree:
     """Return the groups that ArviZ and PyMC take."""
     groups = {"posterior": posterior, "sample_stats": sample_stats}
@@ -168,5 +168,5 @@ def as_tree(
 @cache
 def library_versions() -> dict[str, str]:
     """Return the versions on which the draws depend."""
-    own = {"bayes_surv": __version__, "python": platform.python_version()}
-    return own | {name: version(name) for name in _LIBRARIES}
+    base = {"bayes_surv": __version__, "python": platform.python_version()}
+    return base | {name: version(name) for name in _LIBRARIES}

@@ -43,15 +43,17 @@ def compile_reusably(log_density: LogDensity, size: int, backend: str) -> Target
     with _compiling, pytensor.config.change_flags(floatX="float64"):
         x = pt.tensor("x", dtype="float64", shape=(size,))
         graph = log_density(x)
-        constants = [own for own in graph_inputs([graph]) if isinstance(own, pt.TensorConstant)]
+        constants = [leaf for leaf in graph_inputs([graph]) if isinstance(leaf, pt.TensorConstant)]
         # A few integers are a shape or a position, which the compiler must know.
         packs = {
-            "floats": [own for own in constants if own.dtype == "float64"],
-            "integers": [own for own in constants if own.dtype == "int64" and own.data.size > 4],
+            "floats": [leaf for leaf in constants if leaf.dtype == "float64"],
+            "integers": [
+                leaf for leaf in constants if leaf.dtype == "int64" and leaf.data.size > 4
+            ],
         }
         # There is one array of each kind, as nutpie's compile time is quadratic in their count.
         data = {
-            name: np.concatenate([own.data.ravel() for own in pack])
+            name: np.concatenate([leaf.data.ravel() for leaf in pack])
             for name, pack in packs.items()
             if pack
         }
@@ -60,13 +62,13 @@ def compile_reusably(log_density: LogDensity, size: int, backend: str) -> Target
             replacements: dict[Array, Array] = {x: coordinates}
             for name, array in data.items():
                 shared, start = pm.Data(name, array), 0
-                for own in packs[name]:
-                    part = shared[start : start + own.data.size].reshape(own.data.shape)
-                    replacements[own] = part.astype(own.dtype)
-                    start += own.data.size
+                for leaf in packs[name]:
+                    part = shared[start : start + leaf.data.size].reshape(leaf.data.shape)
+                    replacements[leaf] = part.astype(leaf.dtype)
+                    start += leaf.data.size
             return graph_replace(graph, replacements)
 
-        key = backend, _structure(graph, {own for pack in packs.values() for own in pack})
+        key = backend, _structure(graph, {leaf for pack in packs.values() for leaf in pack})
         if key not in _compiled:
             _compiled[key] = compile_graph(with_data, size, backend)
             if len(_compiled) > _KEPT:
@@ -84,7 +86,7 @@ def _structure(graph: Array, swapped: set[Array]) -> Hashable:
         value = leaf.signature() if isinstance(leaf, Constant) and leaf not in swapped else None
         parts.append((leaf.type, value))
     for node in toposort([graph]):
-        parts.append((node.op, *(numbers[own] for own in node.inputs)))
+        parts.append((node.op, *(numbers[operand] for operand in node.inputs)))
         for output in node.outputs:
             numbers[output] = len(numbers)
     return tuple(parts)

@@ -22,7 +22,7 @@ from bayes_surv.data.recording_notes import describe_recording
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.steps import NOISE
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.inference import groups
+from bayes_surv.inference import netcdf_groups
 from bayes_surv.inference.convergence import diagnose
 from bayes_surv.model.outcome import OUTCOME
 from bayes_surv.spec.formula import parse_formula
@@ -77,15 +77,15 @@ def _to_format_3(
     _complete_audit(about["audit"]["counts"], ResolvedModel.from_dict(about["frozen"], components))
     if "table" in tree:
         resolved = ResolvedModel.from_dict(about["frozen"], components)
-        made = prepare(resolved.model, groups.read_table(tree["table"]), resolved)
+        made = prepare(resolved.model, netcdf_groups.read_table(tree["table"]), resolved)
         subjects = _as_fitted(made, tree["observed_data"][OUTCOME].to_numpy())
         about["frozen"]["recording"]["clusters"] = _rounding_clusters(made)
-        tree["subjects"] = groups.of_subjects(subjects)
+        tree["subjects"] = netcdf_groups.of_subjects(subjects)
         if version == 1:
             about["frozen"]["first_entry"] = float(subjects.entry.min())
             about["frozen"]["events"] = subjects.event.sum(axis=1).tolist()
     diagnostics = diagnose(tree["posterior"].to_dataset(), tree["sample_stats"].to_dataset())
-    tree["diagnostics"] = groups.of_diagnostics(diagnostics)
+    tree["diagnostics"] = netcdf_groups.of_diagnostics(diagnostics)
 
 
 def _complete_model(resolved: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Many fits, on any executor, with finished ones kept on disk."""
 
-import dataclasses
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -8,7 +7,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -57,7 +56,7 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class JobResult:
     """A job's draws, with why it failed the verdict. Without draws, `posterior` is empty."""
 
     posterior: xr.Dataset
@@ -66,9 +65,9 @@ class Outcome:
 
 
 def fit_many(
-    jobs: Iterable[Job | Outcome], executor: Any = None, folder: str | Path | None = None
-) -> Iterator[Outcome]:
-    """Yield each job's outcome, in order. An `Outcome` among the jobs is passed through.
+    jobs: Iterable[Job | JobResult], executor: Any = None, folder: str | Path | None = None
+) -> Iterator[JobResult]:
+    """Yield each job's result, in order. A `JobResult` among the jobs is passed through.
 
     Parameters
     ----------
@@ -76,24 +75,24 @@ def fit_many(
     executor : concurrent.futures.Executor or distributed.Client, optional
         Every job carries its seed, so the results are those of a serial run.
     folder : path, optional
-        Each outcome is written there under its job's digest, and read back instead of refitted
+        Each result is written there under its job's digest, and read back instead of refitted
         unless it is damaged.
     """
     executor = as_executor(executor)
     if folder is not None:
         folder = Path(folder).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
-    waiting: deque[Future[Outcome]] = deque()
+    waiting: deque[_Started] = deque()
     try:
         for job in jobs:
             waiting.append(_start(job, executor, folder))
-            while waiting and (waiting[0].done() or len(waiting) >= _IN_FLIGHT):
-                yield waiting.popleft().result()
+            while waiting and (waiting[0].kept.done() or len(waiting) >= _IN_FLIGHT):
+                yield waiting.popleft().kept.result()
         while waiting:
-            yield waiting.popleft().result()
+            yield waiting.popleft().kept.result()
     finally:
-        for future in waiting:
-            future.cancel()
+        for started in waiting:
+            started.running.cancel()
 
 
 def as_executor(executor: Any) -> Executor | None:
@@ -110,7 +109,7 @@ def refit_without(
     left_out: Iterable[tuple[int, Floats]],
     executor: Any,
     folder: str | Path | None,
-) -> Iterator[Outcome]:
+) -> Iterator[JobResult]:
     """Refit without each numbered set of subjects, which gives a count for every fitted row.
 
     An extended model is refitted here.
@@ -118,7 +117,7 @@ def refit_without(
     subjects = fitted.data.fitted
     seeded = ((fitted.settings.reseeded(6, n), subjects.count - gone) for n, gone in left_out)
     if fitted.additions is None:
-        jobs = (Job(fitted.resolved, subjects.counted(left), own) for own, left in seeded)
+        jobs = (Job(fitted.resolved, subjects.counted(left), settings) for settings, left in seeded)
         yield from fit_many(jobs, executor, folder)
         return
     for settings, left in seeded:
@@ -126,57 +125,54 @@ def refit_without(
         yield run_job(Job(fitted.resolved, subjects, settings), extended)
 
 
-def run_job(job: Job, extended: ExtendedModel | None = None, retry: bool = True) -> Outcome:
+def run_job(job: Job, extended: ExtendedModel | None = None, retry: bool = True) -> JobResult:
     """Fit one job. Compiled models stay with the process, so a worker compiles each once."""
     try:
         sampled = sample(job.resolved, job.subjects, job.settings, retry=retry, extended=extended)
     except RuntimeError as error:  # how nutpie reports a density that it cannot start from
-        return Outcome(xr.Dataset(), f"the sampler stopped: {error}")
+        return JobResult(xr.Dataset(), f"the sampler stopped: {error}")
     kept = sampled.posterior.drop_vars(job.drop, errors="ignore")
     verdict = sampled.diagnostics
     thinned = kept.isel(draw=slice(None, None, job.stride)).copy(deep=True)
-    return Outcome(thinned, "; ".join(verdict.failures), verdict.retried)
+    return JobResult(thinned, "; ".join(verdict.failures), verdict.retried)
 
 
-def _start(
-    job: Job | Outcome, executor: Executor | None, folder: str | Path | None
-) -> Future[Outcome]:
-    future: Future[Outcome] = Future()
-    path = Path(folder) / f"{job.key()}.nc" if folder is not None and isinstance(job, Job) else None
-    if isinstance(job, Outcome):
-        future.set_result(job)
-    elif path is not None and path.exists() and is_intact(content := path.read_bytes()):
+class _Started(NamedTuple):
+    """A job's result when its fit is `running`, and when it has also been `kept` on disk."""
+
+    running: Future[JobResult]
+    kept: Future[JobResult]
+
+
+def _start(job: Job | JobResult, executor: Executor | None, folder: Path | None) -> _Started:
+    """Submit a job, unless its result is known or there is no executor."""
+    kept: Future[JobResult] = Future()
+    path = folder / f"{job.key()}.nc" if folder and isinstance(job, Job) else None
+
+    def keep(done: Future[JobResult]) -> None:
+        try:
+            kept.set_result(_keep(done.result(), path))
+        except BaseException as error:
+            kept.set_exception(error)
+
+    if isinstance(job, JobResult):
+        kept.set_result(job)
+    elif path and path.exists() and is_intact(content := path.read_bytes()):
         stored = parse(content).to_dataset()
-        future.set_result(Outcome(stored.drop_attrs(), **json.loads(stored.attrs["verdict"])))
+        kept.set_result(JobResult(stored.drop_attrs(), **json.loads(stored.attrs["verdict"])))
     elif executor is None:
-        future.set_result(_keep(run_job(job), path))
+        kept.set_result(_keep(run_job(job), path))
     else:
         running = executor.submit(run_job, job)
-
         # Kept as soon as it ends, not when its turn comes, so an interruption loses nothing.
-        def finish(done: Future[Outcome]) -> None:
-            if not done.cancelled():
-                try:
-                    outcome = _keep(done.result(), path)
-                except BaseException as error:
-                    return (
-                        future.set_exception(error)
-                        if future.set_running_or_notify_cancel()
-                        else None
-                    )
-                if future.set_running_or_notify_cancel():
-                    future.set_result(outcome)
-            else:
-                future.cancel()
-
-        running.add_done_callback(finish)
-        future.add_done_callback(lambda own: own.cancelled() and running.cancel())
-    return future
+        running.add_done_callback(keep)
+        return _Started(running, kept)
+    return _Started(kept, kept)
 
 
-def _keep(outcome: Outcome, path: Path | None) -> Outcome:
-    if path is not None:
-        verdict = {f.name: getattr(outcome, f.name) for f in dataclasses.fields(outcome)[1:]}
-        stored = outcome.posterior.assign_attrs(verdict=json.dumps(verdict))
-        write_sealed(path, xr.DataTree(stored))
-    return outcome
+def _keep(result: JobResult, path: Path | None) -> JobResult:
+    """Write a job's result to `path`, if there is one, and return it."""
+    if path:
+        verdict = json.dumps({"failure": result.failure, "retried": result.retried})
+        write_sealed(path, xr.DataTree(result.posterior.assign_attrs(verdict=verdict)))
+    return result

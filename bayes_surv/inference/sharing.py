@@ -73,9 +73,9 @@ def after_first(fitted: FittedModel) -> dict[str, Any]:
     return {
         "subjects": int(reached.sum()),
         "terms": {
-            term: round(float(own[reached].sum()))
-            for term, own in zip(encoding.terms, columns, strict=True)
-            if np.allclose(own, own > 0.5)
+            term: round(float(values[reached].sum()))
+            for term, values in zip(encoding.terms, columns, strict=True)
+            if np.allclose(values, values > 0.5)
         },
         "large_strata": np.flatnonzero(np.bincount(strata) >= SMALLEST_GROUP).tolist(),
     }

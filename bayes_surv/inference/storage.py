@@ -11,10 +11,10 @@ from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.audit import Audit
 from bayes_surv.data.resolved import ResolvedModel
-from bayes_surv.inference import groups
+from bayes_surv.inference import netcdf_groups
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.convergence import Diagnostics
-from bayes_surv.inference.fitted import Data, FittedModel, as_tree
+from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree
 from bayes_surv.inference.migration import FORMAT_VERSION, UNSEALED_FORMATS, migrate
 from bayes_surv.inference.sealed import is_intact, parse, write_sealed
 from bayes_surv.inference.settings import Settings
@@ -31,9 +31,9 @@ def save(fitted: FittedModel, path: str | Path, include_data: bool, keep: Iterab
     tree = as_tree(fitted.model, fitted.posterior, fitted.idata["sample_stats"].to_dataset(), rows)
     kept = [] if rows is None else list(dict.fromkeys([*rows.keep, *keep]))
     if rows is not None:
-        tree["table"] = groups.of_table(rows.given, [*fitted.resolved.columns, *kept])
-        tree["subjects"] = groups.of_subjects(rows.fitted)
-    tree["diagnostics"] = groups.of_diagnostics(fitted.diagnostics)
+        tree["table"] = netcdf_groups.of_table(rows.given, [*fitted.resolved.columns, *kept])
+        tree["subjects"] = netcdf_groups.of_subjects(rows.fitted)
+    tree["diagnostics"] = netcdf_groups.of_diagnostics(fitted.diagnostics)
     for key, draws in fitted.alone.items():
         tree[f"alone/{key}"] = draws
     about = {
@@ -79,10 +79,10 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
     _check_shapes(resolved, posterior)
     rows = None
     if "table" in tree:
-        table = groups.read_table(tree["table"])
-        subjects = groups.read_subjects(tree.children["subjects"], table, resolved)
-        rows = Data.of(resolved.model, subjects, table, tuple(about["keep"]))
-    mixing = groups.read_diagnostics(tree.children["diagnostics"])
+        table = netcdf_groups.read_table(tree["table"])
+        subjects = netcdf_groups.read_subjects(tree.children["subjects"], table, resolved)
+        rows = FittedRows.of(resolved.model, subjects, table, tuple(about["keep"]))
+    mixing = netcdf_groups.read_diagnostics(tree.children["diagnostics"])
     diagnostics = Diagnostics.of(mixing, sample_stats)
     added = about["additions"]
     return FittedModel(

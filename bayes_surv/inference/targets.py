@@ -34,7 +34,7 @@ def compile_target(
 def compile_parts(
     resolved: ResolvedModel, subjects: Subjects, counts: EventCounts, backend: str
 ) -> tuple[Target, list[Target]]:
-    """Return the same, and parts whose sum it is. Their number depends on the data alone."""
+    """Return the log posterior, and parts whose sum it is, as many as the data alone decide."""
     size = Coordinates(resolved, counts).size
     if backend == "auto" and has_kernel(resolved.model):
         return _on_the_kernel(resolved, subjects, counts, size)
@@ -52,8 +52,8 @@ def log_posterior(
     import pytensor.tensor as pt
 
     at = Coordinates(resolved, counts, x, pt)
-    own = (subjects.count * log_likelihood(resolved.model, at.with_fixed, subjects, pt)).sum()
-    return at.log_prior + own + outside_log_likelihood(resolved, at.with_fixed, pt)
+    of_rows = (subjects.count * log_likelihood(resolved.model, at.with_fixed, subjects, pt)).sum()
+    return at.log_prior + of_rows + outside_log_likelihood(resolved, at.with_fixed, pt)
 
 
 def _on_the_kernel(
@@ -72,7 +72,7 @@ def _on_the_kernel(
         return whole, [whole]
     first, *others = _split(kernel, count)
     without_prior = tape.program(0 * at.log_prior, parameters)
-    parts = [_target(without_prior, [own], size) for own in others]
+    parts = [_target(without_prior, [part], size) for part in others]
     return whole, [_target(program, [first, *outside], size), *parts]
 
 
@@ -81,13 +81,13 @@ def _split(kernel: Kernel, count: int) -> Iterator[Kernel]:
     layout = kernel.layout
     blocks = len(layout.blocks)
     for first in range(min(count, blocks)):
-        own = {}
+        tables = {}
         for name in ("blocks", "reach", "links"):
             table = getattr(layout, name)
             if len(table):
                 kept = table.reshape(blocks, -1, table.shape[1])[first::count]
-                own[name] = np.ascontiguousarray(kept.reshape(-1, table.shape[1]))
-        yield Kernel(layout._replace(**own))
+                tables[name] = np.ascontiguousarray(kept.reshape(-1, table.shape[1]))
+        yield Kernel(layout._replace(**tables))
 
 
 def _target(program: Program, kernels: list[Kernel], size: int) -> Target:

@@ -15,15 +15,15 @@ from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import as_dataset
-from bayes_surv.inference.fitted import Data, FittedModel, as_tree
-from bayes_surv.inference.refits import Outcome
+from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree
+from bayes_surv.inference.refits import JobResult
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.event_counts import EventCounts
 
 
 def stand_in(data: Prepared, settings: Settings) -> Fit:
     """Return a fit whose draws lie at the sampler's origin. Only the errors it raises matter."""
-    rows = Data.of(data.resolved.model, data.subjects, data.table)
+    rows = FittedRows.of(data.resolved.model, data.subjects, data.table)
     posterior = _origin(data.resolved, data.subjects)
     idata = as_tree(data.resolved.model, posterior, xr.Dataset(), None)
     unjudged = pd.DataFrame(columns=["parameter", "r_hat", "ess_bulk", "ess_tail"], dtype=float)
@@ -39,8 +39,8 @@ class StandInExecutor(Executor):
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         (job,) = args
-        future: Future[Outcome] = Future()
-        future.set_result(Outcome(_origin(job.resolved, job.subjects)))
+        future: Future[JobResult] = Future()
+        future.set_result(JobResult(_origin(job.resolved, job.subjects)))
         return future
 
 

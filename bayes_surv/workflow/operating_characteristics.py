@@ -110,28 +110,23 @@ def summarise_study(
     """Reduce the estimates of all studies to one row per parameter."""
     rows = []
     studies = len(fits)
-    for name, own in estimates.groupby("parameter", sort=False):
-        error = own["mean"] - own["truth"]
-        width = own["upper"] - own["lower"]
-        covered = own["truth"].between(own["lower"], own["upper"]).sum()
-        row = {"parameter": name, "truth": np.nan if calibration else own["truth"].iloc[0]}
-        row["bias"] = error.mean()
-        row["bias_se"] = error.sem()
-        row["coverage"], row["coverage_se"] = _share(covered, studies)
-        row["width"] = width.mean()
-        row["width_se"] = width.sem()
-        row["power"], row["power_se"] = _share(
-            ((own["lower"] > 0) | (own["upper"] < 0)).sum(), studies
-        )
+    for name, lines in estimates.groupby("parameter", sort=False):
+        truth, lower, upper = lines["truth"], lines["lower"], lines["upper"]
+        row = {"parameter": name, "truth": truth.iloc[0]}
+        error, width = lines["mean"] - truth, upper - lower
+        row["bias"], row["bias_se"] = error.mean(), error.sem()
+        row["coverage"], row["coverage_se"] = _share(truth.between(lower, upper).sum(), studies)
+        row["width"], row["width_se"] = width.mean(), width.sem()
+        row["power"], row["power_se"] = _share(((lower > 0) | (upper < 0)).sum(), studies)
         # No interval of a parameter that is positive by definition can hold 0.
         if name in positive:
             row["power"] = row["power_se"] = np.nan
-        if own["truth"].isna().all() or (name in positive and own["truth"].max() < 1e-9):
+        if truth.isna().all() or (name in positive and truth.max() < 1e-9):
             row["coverage"] = row["coverage_se"] = np.nan
         if calibration:
             from arviz_stats.base import array_stats
 
-            row["p_value"] = float(array_stats.uniformity_test(own["rank"].to_numpy())[0])
+            row["p_value"] = float(array_stats.uniformity_test(lines["rank"].to_numpy())[0])
         rows.append(row)
     table = pd.DataFrame(rows)
     if calibration:
@@ -149,5 +144,6 @@ def holm(p_values: Floats) -> Floats:
 
 
 def _share(hits: int, total: int) -> tuple[float, float]:
+    """Return a share, and its binomial standard error."""
     share = hits / total
     return float(share), float(np.sqrt(share * (1 - share) / total))

@@ -1,32 +1,161 @@
 """Following the checks' remedies to a model that fits."""
 
+import datetime as dt
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.checks.check import Check
-from bayes_surv.analysis.checks.remedies import Remedy
 from bayes_surv.analysis.loo import loo
+from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.ranking import difference
+from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.analysis.summary import IN_A_PERIOD
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit_prepared
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_list, require_columns
-from bayes_surv.core.errors import ConvergenceWarning
+from bayes_surv.core.errors import ConvergenceWarning, ModelError
 from bayes_surv.core.progress import tracked
+from bayes_surv.core.result import Result
+from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import as_executor
 from bayes_surv.inference.settings import Settings
+from bayes_surv.report.ratios import plot_both, with_time_ratios
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.source import source
 from bayes_surv.tables.notes import warn
-from bayes_surv.workflow.refined import STATED, Refinement
+
+STATED = "the stated model"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Refinement(Result):
+    """The steps from a stated model to the one that fits best.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        One row per fit: the `change`, its leave-one-out `elpd`, the `gain` over the model before
+        it with its standard error, whether it `converged` and was `kept`, and if so how many of its
+        checks failed. A stated model that passes needs no elpd.
+    fit, check : Fit, Check
+        The last fit that was kept, and its checks.
+    stated, stated_check : Fit, Check
+        The same for the model as it was stated.
+    capped : bool
+        Whether the search stopped at `max_fits`.
+    """
+
+    table: pd.DataFrame
+    fit: Fit
+    check: Check
+    stated: Fit
+    stated_check: Check
+    capped: bool
+
+    @property
+    def passed(self) -> bool:
+        """Whether the fit converged and passes its checks."""
+        return self.check.passed and self.fit.diagnostics().passed
+
+    @property
+    def changed(self) -> bool:
+        """Whether any step was kept."""
+        return self.fit is not self.stated
+
+    @property
+    def model(self) -> Model:
+        """The refined model as one would state it, without the cut points of this table."""
+        resolved = self.fit.fitted.resolved
+        return resolved.stated or resolved.model
+
+    @property
+    def code(self) -> str:
+        """The Python code that makes the refined model."""
+        return source(self.model)
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """The ratios of the stated and the refined model. `meaning` says if one is a time ratio."""
+        columns = ["endpoint", "term", "meaning", "hr", "hr_lower", "hr_upper"]
+        fits = {"stated": self.stated, "refined": self.fit}
+        tables = {name: with_time_ratios(fit.summary())[columns] for name, fit in fits.items()}
+        both = pd.concat(tables, names=["model"]).dropna(subset="hr")
+        return both.reset_index("model").reset_index(drop=True)
+
+    @property
+    def title(self) -> str:
+        outcome = "passes its checks" if self.check.passed else "STILL FAILS its checks"
+        return f"Refinement: the {'refined' if self.changed else 'stated'} model {outcome}"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        notes = [*self.check.warnings, *self.check.failures]
+        if self.capped:
+            notes.append("The search stopped at max_fits. Raise it to try more remedies.")
+        elif not self.check.passed:
+            notes.append("Leave-one-out supports no further remedy. See .check.results.")
+        if self.changed:
+            notes.append(
+                "The model was chosen after looking at the data, so its intervals are somewhat too "
+                "narrow. Report the stated model's effects beside it (.effects); .code makes it."
+            )
+        return notes
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the hazard ratios of both models. One that changes with time is averaged."""
+        table = self.effects
+        if table.empty:
+            raise ModelError("The models have no covariates, so no hazard ratio to draw.")
+        return plot_both(table[~table["meaning"].str.endswith(IN_A_PERIOD)], ax)
+
+    def report(
+        self,
+        path: str | Path,
+        *,
+        title: str | None = None,
+        question: str | None = None,
+        effect: str | None = None,
+        endpoint: str | None = None,
+        as_of: str | dt.date | None = None,
+        names: Mapping[str, str | Mapping[str, Any]] | None = None,
+        comparison: TableResult | None = None,
+        predictions: Prediction | Iterable[Prediction] = (),
+        sensitivity: Sensitivity | None = None,
+        figures: str | Path | None = None,
+    ) -> Path:
+        """Write the refined fit's report, with the steps and the stated model's effects.
+
+        It shows the checks that the search ran. The options are those of `Fit.report`.
+        """
+        from bayes_surv.report.findings import Findings, Steps
+        from bayes_surv.report.one_fit import as_reporting, write_report
+
+        asked = as_reporting(self.fit.fitted, question, effect, endpoint, as_of, names)
+        stated = Findings.of("", self.stated.fitted, False, None, False)
+        return write_report(
+            self.fit.fitted,
+            path,
+            title=title,
+            asked=asked,
+            checks=self.check,
+            comparison=comparison,
+            predictions=predictions,
+            sensitivity=sensitivity,
+            figures=figures,
+            steps=Steps(stated, self.table, self.capped),
+        )
 
 
 def refine(
@@ -71,87 +200,65 @@ def refine(
     for doubt in made.audit.doubts:
         warn(doubt)
     stated = Fit(fit_prepared(made, settings, kept, progress))
-    refinement = refine_fit(stated, data, by, max_fits, replicates, executor, progress)
+    check = partial(Fit.check, by=by, replicates=replicates, progress=progress)
+    refinement = refine_fit(stated, data, check, max_fits, executor, progress)
     if not refinement.fit.diagnostics().passed:
         warnings.warn(refinement.fit.diagnostics().verdict, ConvergenceWarning, stacklevel=2)
     return refinement
 
 
 def refine_fit(
-    stated: Fit, data: Any, by: Any, max_fits: int, replicates: int, executor: Any, progress: bool
+    stated: Fit,
+    data: Any,
+    check: Callable[[Fit], Check],
+    max_fits: int,
+    executor: Any,
+    progress: bool,
 ) -> Refinement:
-    """Refine a finished fit of `data`, with its own seed and settings."""
-    fitted = stated.fitted
-    search = _Search(data, fitted.settings, fitted.data.keep, executor, progress, max_fits)
-    return search.run(stated, lambda fit: fit.check(by, replicates=replicates, progress=progress))
+    """Refine a finished fit of `data`, with its seed and settings. `check` checks each kept fit."""
+    fit = stated
+    first = checked = check(fit)
+    steps = [_step(0, STATED, stated.fitted, kept=True, failed_checks=len(checked.failures))]
+    if checked.passed:
+        return Refinement(pd.DataFrame(steps), fit, checked, stated, first, False)
+    best = _score(fit.fitted, executor, progress)
+    steps[0]["elpd"] = best.elpd.sum()
+    tried = {fit.fitted.resolved.stated}
+    fit_and_score = partial(_fit_and_score, fit.fitted.settings, fit.fitted.data.keep)
+    while not checked.passed and len(steps) < max_fits:
+        remedies = _next_round(checked, fit.fitted, data, tried)[: max_fits - len(steps)]
+        if not remedies:
+            break
+        changes, prepared = zip(*remedies, strict=True)
+        running = (executor.map if executor else map)(fit_and_score, prepared)
+        results = list(tracked(running, "Trying remedies", len(prepared), progress))
+        before = best.elpd
+        usable = [(elpd - before).sum() * fitted.diagnostics.passed for fitted, elpd in results]
+        winner = np.argmax(usable) if max(usable) > 0 else None
+        for index, (fitted, elpd) in enumerate(results):
+            gain = elpd - before
+            step = _step(len(steps), changes[index], fitted, elpd=elpd.sum(), gain=gain.sum())
+            step["gain_se"] = np.sqrt(len(gain) * gain.var())
+            if index == winner:
+                best, fit = results[index], Fit(fitted)
+                checked = check(fit)
+                step |= {"kept": True, "failed_checks": len(checked.failures)}
+            steps.append(step)
+    capped = not checked.passed and len(steps) >= max_fits
+    return Refinement(pd.DataFrame(steps), fit, checked, stated, first, capped)
 
 
-@dataclass(frozen=True, eq=False)
-class _Scored:
+class _Scored(NamedTuple):
     """A fit with each subject's leave-one-out log density."""
 
     fitted: FittedModel
     elpd: Floats
 
 
-@dataclass(frozen=True)
-class _Search:
-    data: Any
-    settings: Settings
-    keep: tuple[str, ...]
-    executor: Any
-    progress: bool
-    max_fits: int
-
-    def run(self, stated: Fit, check: Callable[[Fit], Check]) -> Refinement:
-        """Search from the `stated` fit. `check` takes a fit, and returns its `Check`."""
-        fit = stated
-        first = checked = check(fit)
-        steps = [_step(0, STATED, stated.fitted, kept=True, failed_checks=len(checked.failures))]
-        if checked.passed:
-            return Refinement(pd.DataFrame(steps), fit, checked, stated, first, False)
-        best = _score(fit.fitted, self.executor, self.progress)
-        steps[0]["elpd"] = best.elpd.sum()
-        tried = {fit.fitted.resolved.stated}
-        while not checked.passed and len(steps) < self.max_fits:
-            remedies = _next_round(checked, fit.fitted, self.data, tried)[
-                : self.max_fits - len(steps)
-            ]
-            if not remedies:
-                break
-            results = list(self._fit_all([made for _, made in remedies]))
-            gains = [own.elpd - best.elpd for own in results]
-            usable = [
-                g.sum() * own.fitted.diagnostics.passed
-                for g, own in zip(gains, results, strict=True)
-            ]
-            winner = int(np.argmax(usable)) if max(usable) > 0 else None
-            for index, ((remedy, _), own, gain) in enumerate(
-                zip(remedies, results, gains, strict=True)
-            ):
-                step = _step(len(steps), remedy.change, own.fitted, kept=index == winner)
-                step |= {"elpd": own.elpd.sum(), "gain": gain.sum(), "gain_se": _se(gain)}
-                if index == winner:
-                    best, fit = own, Fit(own.fitted)
-                    checked = check(fit)
-                    step["failed_checks"] = len(checked.failures)
-                steps.append(step)
-        capped = not checked.passed and len(steps) >= self.max_fits
-        return Refinement(pd.DataFrame(steps), fit, checked, stated, first, capped)
-
-    def _fit_all(self, prepared: Sequence[Prepared]) -> Iterable[_Scored]:
-        arguments = [(made, self.settings, self.keep) for made in prepared]
-        results: Iterator[_Scored] = (_fit_and_score(*own) for own in arguments)
-        if self.executor is not None:
-            futures = [self.executor.submit(_fit_and_score, *own) for own in arguments]
-            results = (future.result() for future in futures)
-        return tracked(results, "Trying remedies", len(prepared), self.progress)
-
-
 def _next_round(
     checked: Check, fitted: FittedModel, data: Any, tried: set[Model | None]
-) -> list[tuple[Remedy, Prepared]]:
-    """Return the first remedies that are not yet `tried`, of which each failed check gives one."""
+) -> list[tuple[str, Prepared]]:
+    """Return each failed check's first remedy that is not yet `tried`: in words, and prepared."""
     for choices in zip_longest(*checked.choices):
         found = []
         for remedy in filter(None, choices):
@@ -161,13 +268,13 @@ def _next_round(
             made = prepare(remedy.model, data)
             # Leave-one-out cannot judge another reading of the data, such as a composite's.
             if not difference(fitted.resolved, fitted.data.fitted, made.resolved, made.subjects):
-                found.append((remedy, made))
+                found.append((remedy.change, made))
         if found:
             return found
     return []
 
 
-def _fit_and_score(made: Prepared, settings: Settings, keep: tuple[str, ...]) -> _Scored:
+def _fit_and_score(settings: Settings, keep: tuple[str, ...], made: Prepared) -> _Scored:
     return _score(fit_prepared(made, settings, keep, False), None, False)
 
 
@@ -177,6 +284,7 @@ def _score(fitted: FittedModel, executor: Any, progress: bool) -> _Scored:
 
 
 def _step(number: int, change: str, fitted: FittedModel, **more: Any) -> dict[str, Any]:
+    """Return a row of the table of steps, blank but for what `more` gives."""
     unknown = dict.fromkeys(["elpd", "gain", "gain_se"], np.nan)
     converged = fitted.diagnostics.passed
     return {
@@ -187,7 +295,3 @@ def _step(number: int, change: str, fitted: FittedModel, **more: Any) -> dict[st
         "kept": False,
         "failed_checks": np.nan,
     } | more
-
-
-def _se(gain: Floats) -> float:
-    return float(np.sqrt(len(gain) * gain.var()))

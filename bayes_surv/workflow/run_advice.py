@@ -10,7 +10,7 @@ from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import starting_steps, tried_in_vain
 from bayes_surv.report.sections.opening import finding
 from bayes_surv.spec.file_tables import source_with_files
-from bayes_surv.workflow.refined import Refinement
+from bayes_surv.workflow.refinement import Refinement
 
 
 def finding_lines(contents: Contents) -> Iterator[str]:

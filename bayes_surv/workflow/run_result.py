@@ -16,7 +16,7 @@ from bayes_surv.analysis.trials.surrogacy import Surrogacy
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.workflow.folder import REPORT
-from bayes_surv.workflow.refined import Refinement
+from bayes_surv.workflow.refinement import Refinement
 from bayes_surv.workflow.run_advice import check_lines, model_tables, step_lines, total_lines
 
 

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -39,8 +40,7 @@ from bayes_surv.workflow.dry_run import StandInExecutor, stand_in
 from bayes_surv.workflow.families import STANDARD, FamilyPlan
 from bayes_surv.workflow.folder import REFITS, REPORT, Folder, claim
 from bayes_surv.workflow.outlook import OutlookPlan
-from bayes_surv.workflow.refined import Refinement
-from bayes_surv.workflow.refinement import refine_fit
+from bayes_surv.workflow.refinement import Refinement, refine_fit
 from bayes_surv.workflow.revenue import revenue_at_risk
 from bayes_surv.workflow.run_advice import finding_lines
 from bayes_surv.workflow.run_result import Run
@@ -353,7 +353,8 @@ def _refine(
         last = first if refined is stated else refined.check(by, progress=progress)
         return Refinement(steps.table, refined, last, stated, first, steps.capped)
     say(f"Refining {name}")
-    refinement = refine_fit(stated, table, by, spec.refined[name], _REPLICATES, executor, progress)
+    check = partial(Fit.check, by=by, replicates=_REPLICATES, progress=progress)
+    refinement = refine_fit(stated, table, check, spec.refined[name], executor, progress)
     write_steps(folder.file(f"{name}{STEPS}"), refinement)
     refinement.fit.save(folder.file(f"{name}.nc"))
     return refinement

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.files import write_atomically
-from bayes_surv.workflow.refined import Refinement
+from bayes_surv.workflow.refinement import Refinement
 
 STATED_FIT = ".stated.nc"
 STEPS = ".steps.json"

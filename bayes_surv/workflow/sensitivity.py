@@ -14,13 +14,13 @@ from bayes_surv.components.component import number
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.prepare import prepare
-from bayes_surv.inference.refits import Job, Outcome, fit_many
+from bayes_surv.inference.refits import Job, JobResult, fit_many
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.parameters import PER_CLUSTER
 from bayes_surv.workflow.variants import BASE, list_variants
 
-type Runner = Callable[[Iterable[Job | Outcome]], Iterator[Outcome]]
+type Runner = Callable[[Iterable[Job | JobResult]], Iterator[JobResult]]
 
 
 def sensitivity(
@@ -76,18 +76,18 @@ def sensitivity(
 
     resolved = dict.fromkeys(without, base.resolved)
 
-    def job(label: str) -> Job | Outcome:
+    def job(label: str) -> Job | JobResult:
         if label in without:
             kept = base.subjects.covariates.cluster != without[label]
             return Job(base.resolved, base.subjects.take(kept), settings, PER_CLUSTER)
         try:
             made = prepare(variants[label], data)
         except DataError as error:
-            return Outcome(xr.Dataset(), str(error))
+            return JobResult(xr.Dataset(), str(error))
         resolved[label] = made.resolved
         return Job(made.resolved, made.subjects, settings, PER_CLUSTER)
 
-    def run(jobs: Iterable[Job | Outcome]) -> Iterator[Outcome]:
+    def run(jobs: Iterable[Job | JobResult]) -> Iterator[JobResult]:
         return fit_many(jobs, executor, folder)
 
     labels = [*variants, *without]
@@ -114,7 +114,7 @@ def sensitivity(
 
 
 def _agreement(
-    posteriors: Mapping[str, xr.Dataset], job: Callable[[str], Job | Outcome], run: Runner
+    posteriors: Mapping[str, xr.Dataset], job: Callable[[str], Job | JobResult], run: Runner
 ) -> dict[str, pd.DataFrame]:
     """Return each variant's hazard ratios beside those of its endpoints alone."""
     needs = {}

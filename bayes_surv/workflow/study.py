@@ -23,9 +23,10 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.prepare import Prepared, prepare, resolve_on_covariates
 from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.subjects import Subjects
 from bayes_surv.data.timing import Timing
 from bayes_surv.inference.draws import by_element, element_names
-from bayes_surv.inference.refits import Job, Outcome, fit_many
+from bayes_surv.inference.refits import Job, JobResult, fit_many
 from bayes_surv.inference.settings import Settings, child_seed
 from bayes_surv.model.margins import Values
 from bayes_surv.model.prior_draws import draw_prior
@@ -92,32 +93,30 @@ def study(
     if calibrate and fit_model is not None:
         raise ModelError("A calibration simulates and fits under one model; leave out fit_model.")
     settings = Settings.of(seed, **sampling)
-    frame = as_frame(covariates)
+    frame, stated = as_frame(covariates), parameters or {}
     stride = max(1, settings.chains * settings.draws // _KEPT_DRAWS)
     truths: list[dict[str, float]] = []
 
     def simulated(index: int) -> pd.DataFrame:
         rng = np.random.default_rng(child_seed(settings.seed, 1, index))
-        return draw_table(model, frame, parameters or {}, censoring, visits, rng)
+        return draw_table(model, frame, stated, censoring, visits, rng)
 
-    def at_fixed_truth() -> Iterator[Job | Outcome]:
+    def job(index: int, resolved: ResolvedModel, subjects: Subjects) -> Job:
+        return Job(resolved, subjects, settings.reseeded(2, index), PER_CLUSTER, stride)
+
+    def at_fixed_truth() -> Iterator[Job | JobResult]:
         rng = np.random.default_rng(0)  # only for frailties, which are not reported
-        truth = _by_label(
-            *complete_truth(
-                resolve_on_covariates(model, frame, parameters or {}), parameters or {}, rng
-            )
-        )
+        resolved = resolve_on_covariates(model, frame, stated)
+        truth = _by_label(*complete_truth(resolved, stated, rng))
         for index in range(studies):
             truths.append(truth)
             table = simulated(index)
             try:
                 made = prepare(fit_model or model, table)
             except DataError as error:
-                yield Outcome(xr.Dataset(), str(error))
+                yield JobResult(xr.Dataset(), str(error))
             else:
-                yield Job(
-                    made.resolved, made.subjects, settings.reseeded(2, index), PER_CLUSTER, stride
-                )
+                yield job(index, made.resolved, made.subjects)
 
     def from_prior(pilot: Prepared) -> Iterator[Job]:
         if model.subject is not None:
@@ -148,9 +147,9 @@ def study(
             if seen is not None:
                 table = with_outcomes(model, pilot.table, time, event, lower)
                 subjects = prepare(model, table, resolved).subjects
-            yield Job(resolved, subjects, settings.reseeded(2, index), PER_CLUSTER, stride)
+            yield job(index, resolved, subjects)
 
-    jobs: Iterator[Job | Outcome] = at_fixed_truth()
+    jobs: Iterator[Job | JobResult] = at_fixed_truth()
     if calibrate:
         jobs = from_prior(prepare(model, frame if parameters is None else simulated(0)))
     estimates = []
@@ -158,12 +157,12 @@ def study(
     positive: set[str] = set()
     # Theta says the same as tau.
     declared = (fit_model or model).parameters
-    reported = {name: own for name, own in declared.items() if own.meaning and name != "theta"}
+    reported = {name: each for name, each in declared.items() if each.meaning and name != "theta"}
     jitter = np.random.default_rng(child_seed(settings.seed, 4))
-    outcomes = tracked(fit_many(jobs, executor, folder), "Studies", studies, progress)
-    for index, outcome in enumerate(outcomes):
-        posterior = outcome.posterior
-        fits.append({"study": index, "retried": outcome.retried, "failure": outcome.failure})
+    results = tracked(fit_many(jobs, executor, folder), "Studies", studies, progress)
+    for index, result in enumerate(results):
+        posterior = result.posterior
+        fits.append({"study": index, "retried": result.retried, "failure": result.failure})
         if decision is not None:
             fits[-1]["decision"] = bool(posterior) and _yes_or_no(decision(posterior))
         for name, parameter in reported.items():
@@ -195,6 +194,7 @@ def _yes_or_no(answer: Any) -> bool:
 def _estimate(
     draws: Floats, truth: float, level: float, rng: np.random.Generator
 ) -> dict[str, float]:
+    """Return a parameter's mean and interval in one study, and the rank of its truth."""
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
     # The jitter makes a discrete rank exactly uniform on (0, 1).
     rank = ((draws < truth).sum() + rng.uniform()) / (len(draws) + 1)

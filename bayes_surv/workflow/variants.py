@@ -65,44 +65,46 @@ def _check_choices(model: Model, choices: Mapping[str, list[Any]], crossed: bool
 
 
 def changed(model: Model, change: dict[str, Any]) -> Model:
-    """Return the changed model, without those of its own options that the change makes void."""
+    """Return the changed model, without those of its options that the change makes void."""
     options = {
         option: value for option, value in change.items() if option not in ("baseline", "priors")
     }
     if "baseline" in change:
         options["endpoints"] = [e.replace(baseline=change["baseline"]) for e in model.endpoints]
         options |= {"after_baseline": None} if model.illness_death else {}
-    has_copula = not model.illness_death
-    independent = has_copula and not as_copula(options.get("copula", model.copula)).has_parameter
+    copula = as_copula(options.get("copula", model.copula))
+    independent = not (model.illness_death or copula.has_parameter)
+    void = set()
+    if options.get("alpha") is not None:
+        void |= {alpha.name for alpha in powers(model)}
     if independent:
         options["tau"] = None
-    void = {own.name for own in powers(model)} if options.get("alpha") is not None else set()
     if independent or options.get("tau") is not None:
         void |= {"tau", "theta"}
-    copula = as_copula(options.get("copula", model.copula))
     if independent or options.get("tau", model.tau) == copula.tau_range[0]:
         options["dependence"] = None
         void.add("beta_dependence")
     if "baseline" in change:
-        void |= {
-            p.name
-            for p in model.parameters.values()
-            if p.role in ("hazard", "shape") or p.symbol == "roughness"
-        }
-        # A belief about a hazard ratio is none about a time ratio, which points the other way.
-        accelerated = as_baseline(change["baseline"]).accelerated
-        turned = {own.name for own in model.hazards if own.baseline.accelerated != accelerated}
-        void |= {
-            p.name
-            for p in model.parameters.values()
-            if p.role == "effect" and p.endpoint in turned and isinstance(p.prior, Prior)
-        }
+        void |= _of_the_baseline(model, as_baseline(change["baseline"]).accelerated)
     if copula != model.copula and (shape := model.copula.shape) is not None:
         void |= {p.name for p in model.parameters.values() if p.symbol == shape.symbol}
     if copula != model.copula and "theta" in model.priors.keys() - void:
         raise ModelError("theta differs in meaning between copulas: put its prior on tau instead.")
     kept = {name: prior for name, prior in model.priors.items() if name not in void}
     return model.replace(**options, priors={**kept, **change.get("priors", {})})
+
+
+def _of_the_baseline(model: Model, accelerated: bool) -> set[str]:
+    """Return the parameters whose priors lose their meaning under another baseline."""
+    # A belief about a hazard ratio is none about a time ratio, which points the other way.
+    turned = {hazard.name for hazard in model.hazards if hazard.baseline.accelerated != accelerated}
+    return {
+        p.name
+        for p in model.parameters.values()
+        if p.role in ("hazard", "shape")
+        or p.symbol == "roughness"
+        or (p.role == "effect" and p.endpoint in turned and isinstance(p.prior, Prior))
+    }
 
 
 def choice_label(option: str, value: Any) -> str:
@@ -113,5 +115,6 @@ def choice_label(option: str, value: Any) -> str:
         return f"{option} estimated" if value is None else f"{option} = {value:g}"
     readers: dict[str, Any] = {"copula": as_copula, "frailty": as_frailty, "baseline": as_baseline}
     stored = readers[option](value).to_dict()
-    details = ", ".join(f"{key}={own}" for key, own in stored.items() if key != "kind")
-    return f"{stored['kind']} {option}" + (f" ({details})" if details else "")
+    kind = stored.pop("kind")
+    details = ", ".join(f"{name}={setting}" for name, setting in stored.items())
+    return f"{kind} {option}" + (f" ({details})" if details else "")

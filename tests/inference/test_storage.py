@@ -424,8 +424,19 @@ def test_an_older_fit_left_the_sampler_to_the_library(version):
     assert fitted.diagnostics.warm_up == fitted.settings.tune * (1 + fitted.diagnostics.retried)
 
 
-def test_a_fit_in_format_5_keeps_the_sampler_that_was_asked_for():
-    assert bs.load(FIXTURES / "format-5.nc").fitted.settings.method == "nuts"
+def test_a_fit_in_format_5_keeps_what_that_format_added():
+    """It asked for NUTS, and has events at time 0 and an endpoint that was fitted alone."""
+    path = FIXTURES / "format-5.nc"
+    fit, stored = bs.load(path), xr.load_datatree(path)
+    assert fit.fitted.settings.method == "nuts"
+    alone = stored["alone/cause-specific-0"]["beta_relapse"]
+    assert fit.summary()["mean"].iloc[0] == pytest.approx(float(alone.mean()))
+    # Everyone has the hazard of time 0, times their hazard ratio.
+    draws, row = stored["posterior"], fit.data.head(1)
+    ratio = np.exp(draws["beta_death"][..., 0] * (row["arm"].item() - fit.data["arm"].mean()))
+    expected = np.exp(-draws["at_start_death"] * ratio).mean()
+    survival = fit.survival(row, 0, endpoint="death").table["mean"].item()
+    assert survival == pytest.approx(float(expected), rel=1e-5)
 
 
 def test_a_fit_in_format_4_keeps_its_results():

@@ -19,7 +19,7 @@ from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.draws import count_draws, select_draws
-from bayes_surv.inference.fitted import Data, FittedModel
+from bayes_surv.inference.fitted import FittedModel, FittedRows
 from bayes_surv.model.censoring import Censoring
 from bayes_surv.model.margins import Values
 from bayes_surv.model.simulator import draw_times
@@ -55,7 +55,7 @@ def replicator(
     counted = CountedReplicates.of(resolved, subjects, groupings)
     if counted is not None:
         return counted
-    single = Data(subjects, pd.DataFrame())
+    single = FittedRows(subjects, pd.DataFrame())
     study = RealStudy.of(resolved, single.subjects, single.positions)
     study = replace(study, subjects=complete(resolved.model, study.subjects, values, rng))
     changing = subjects.covariates.changes or any(grouping.stays for grouping in groupings)

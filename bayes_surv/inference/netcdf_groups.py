@@ -29,20 +29,25 @@ def of_subjects(subjects: Subjects) -> xr.Dataset:
     arrays |= vars(subjects.intervals) | {"renewal": x.renewal}
     arrays |= {f"design_{k}": design for k, design in enumerate(x.design)}
     arrays |= {"dependence": x.dependence, "stratum": x.stratum, "cluster": x.cluster}
-    arrays |= {f"cure_{k}": own for k, own in x.cure.items()}
-    arrays |= {f"life_{k}": own for k, own in x.life.items()}
-    optional = {"count": x.count, "head": subjects.head}
-    arrays |= {name: own for name, own in optional.items() if own is not None}
+    arrays |= {f"cure_{k}": design for k, design in x.cure.items()}
+    arrays |= {f"life_{k}": places for k, places in x.life.items()}
+    arrays |= {"count": x.count, "head": subjects.head}
     if x.changes is not None:
         arrays |= {"first_change": x.changes.first, "change_time": x.changes.time}
-        arrays |= {f"changing_{k}": own for k, own in enumerate(x.changes.columns)}
-        arrays |= {f"moves_{k}": own for k, own in enumerate(x.changes.moves)}
+        arrays |= {f"changing_{k}": columns for k, columns in enumerate(x.changes.columns)}
+        arrays |= {f"moves_{k}": moves for k, moves in enumerate(x.changes.moves)}
     # netCDF takes an axis of length 0 for one without a limit.
-    return xr.Dataset({name: _unlabelled(name, own) for name, own in arrays.items() if own.size})
+    return xr.Dataset(
+        {
+            name: ([f"{name}_{axis}" for axis in range(array.ndim)], array)
+            for name, array in arrays.items()
+            if array is not None and array.size
+        }
+    )
 
 
 def read_subjects(group: xr.DataTree, table: pd.DataFrame, resolved: ResolvedModel) -> Subjects:
-    """Return what `of_subjects` stored."""
+    """Return the arrays that the model reads, from their group of the file."""
     index = table.index
     if "head" in group:
         index = pd.Index(column(table, resolved.model.subject).array[group["head"].to_numpy()])
@@ -81,8 +86,8 @@ def of_diagnostics(diagnostics: Diagnostics) -> xr.Dataset:
 
 
 def read_diagnostics(group: xr.DataTree) -> pd.DataFrame:
-    """Return the table that `of_diagnostics` stored."""
-    return pd.DataFrame({name: own.to_numpy() for name, own in group.data_vars.items()})
+    """Return each parameter's R-hat and effective sample sizes, from their group of the file."""
+    return pd.DataFrame({name: values.to_numpy() for name, values in group.data_vars.items()})
 
 
 def of_table(table: pd.DataFrame, names: Iterable[str]) -> xr.Dataset:
@@ -98,12 +103,8 @@ def of_table(table: pd.DataFrame, names: Iterable[str]) -> xr.Dataset:
 
 
 def read_table(group: Any) -> pd.DataFrame:
-    """Return the rows that `of_table` stored."""
+    """Return the fitted rows, from the bytes of a Parquet file in their group."""
     return pd.read_parquet(io.BytesIO(group["parquet"].to_numpy().tobytes()))
-
-
-def _unlabelled(name: str, array: Array) -> tuple[list[str], Array]:
-    return [f"{name}_{axis}" for axis in range(array.ndim)], array
 
 
 def _storable(series: pd.Series) -> pd.Series:
