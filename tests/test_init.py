@@ -43,8 +43,8 @@ def answered(text, **answers):
     asked = QUESTION.findall(text)
     assert set(asked) == set(answers)
     given = {
-        key: list(own) if isinstance(own, list) else [own] * asked.count(key)
-        for key, own in answers.items()
+        key: list(answer) if isinstance(answer, list) else [answer] * asked.count(key)
+        for key, answer in answers.items()
     }
     lines = [f"{key} = {given[key].pop(0)}" for key in asked]
 
@@ -85,7 +85,7 @@ def test_a_trial_needs_only_its_layout_and_puts_the_later_endpoint_last(draft):
     table = bs.datasets.bmt()
     text = draft(table[table.columns[::-1]])
     model, audit = answered(text, layout=SEMI)
-    assert [(own.time, own.event) for own in model.endpoints] == [
+    assert [(endpoint.time, endpoint.event) for endpoint in model.endpoints] == [
         ("relapse_days", "relapse"),
         ("death_days", "death"),
     ]

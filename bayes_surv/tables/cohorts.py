@@ -146,12 +146,13 @@ def _pivoted(table: pd.DataFrame, size: str | None) -> np.ndarray | None:
         )
 
     # A cohort is named by as few columns as tell the rows of one period apart, words first.
+    folded = table.map(fold)
     keys = period.to_frame()
     for name in sorted(others, key=numeric.__contains__):
         if keys.duplicated().any():
-            keys[name] = table[name]
+            keys[name] = folded[name]
     labels = list(keys)[1:]
-    cohorts = table.groupby(labels or np.zeros(len(table)), sort=False)
+    cohorts = folded.groupby(labels or np.zeros(len(table)), sort=False)
     constant = [name for name in others if cohorts[name].nunique().max() == 1]
     changing = [name for name in numeric if name not in constant]
     if len(changing) != 1 or keys.duplicated().any():
@@ -162,7 +163,7 @@ def _pivoted(table: pd.DataFrame, size: str | None) -> np.ndarray | None:
     constant.sort(key=lambda name: name not in labels)
     cells = table[changing[0]].set_axis([cohorts.ngroup(), period]).unstack(fill_value="")
     headings = [*constant, *table[axis].groupby(period).first()]
-    return np.vstack([headings, np.c_[cohorts.head(1)[constant], cells]])
+    return np.vstack([headings, np.c_[table.loc[cohorts.head(1).index, constant], cells]])
 
 
 def _is_data(cell: str) -> bool:

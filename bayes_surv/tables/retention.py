@@ -50,7 +50,8 @@ def from_retention(
         How many began: one number for each cohort alike, one by name, or the heading that holds
         them. By default a heading such as "size" or "customers", or else the count in period 0.
     values : {"counts", "percent", "shares"}, optional
-        This and the options below are needed only where an error asks for them.
+        What kind of number the cells hold. This and the options below are needed only where an
+        error asks for them.
     shows : {"retention", "churn", "leavers"}, optional
         Whether the values are those who remain, or each period's leavers. A percentage of "churn"
         is of those who began that period, and one of "leavers" is of the whole cohort.
@@ -225,8 +226,9 @@ def _check_cells(cells: Floats, signs: Bools, kind: str, layout: Cohorts) -> Non
     _refuse_cells(
         ~seen & (_sums_from_the_end(seen) > 0),
         layout,
-        ", though a later period has a value. Fill it in, or remove that period. If the periods "
-        "are calendar dates, shift each cohort to begin in the first.",
+        ", though a later period has a value. Fill it in or remove that period, and spell each "
+        "cohort's name in one way. If the periods are calendar dates, shift each cohort to begin "
+        "in the first.",
     )
     unsigned = signs.any() & ~signs & (cells > 0)
     _refuse_cells(unsigned, layout, " without the percent sign that others have. Write all alike.")

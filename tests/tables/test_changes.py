@@ -159,7 +159,7 @@ def test_changes_that_cannot_be_used_are_reported():
     log = table("id date x", (1, 0, 1), (2, 0, 1), (3, 0, 1), (1, 2, None))
     with pytest.warns(bs.DataWarning) as caught:
         from_changes(people(), log, **PLAIN)
-    assert [str(own.message)[-6:] for own in caught] == ["row 3.", "row 2."]
+    assert [str(warning.message)[-6:] for warning in caught] == ["row 3.", "row 2."]
 
 
 @pytest.mark.parametrize(
@@ -224,7 +224,7 @@ STEPS = st.dictionaries(st.integers(1, 20), st.integers(0, 1), max_size=5)
 )
 def test_each_day_has_the_values_dated_before_it(subjects, prices, dated):
     def held(steps, day):
-        return steps[max(own for own in steps if own < day)]
+        return steps[max(date for date in steps if date < day)]
 
     def when(day):
         return pd.Timestamp("2024-02-20") + pd.Timedelta(days=day) if dated else day
@@ -233,10 +233,10 @@ def test_each_day_has_the_values_dated_before_it(subjects, prices, dated):
     prices = [{0: 5} | steps for steps in prices]
     log = [
         (i, when(day + (subjects[i][0] if dated else 0)), plan)
-        for i, own in enumerate(plans)
-        for day, plan in own.items()
+        for i, steps in enumerate(plans)
+        for day, plan in steps.items()
     ]
-    listed = [(when(day), plan, x) for plan, own in enumerate(prices) for day, x in own.items()]
+    listed = [(when(day), plan, x) for plan, steps in enumerate(prices) for day, x in steps.items()]
     people = [(i, when(a), when(a + n), n, 1) for i, (a, n, _) in enumerate(subjects)]
     clock = {"events": {"e": "left"}, "as_of": "2024-03-20"} if dated else PLAIN
     rows = from_changes(
@@ -249,8 +249,8 @@ def test_each_day_has_the_values_dated_before_it(subjects, prices, dated):
     )
     stop = "e_time" if dated else "t"
     for i, (began, length, _) in enumerate(subjects):
-        own = cells(rows[rows["id"] == i], f"start {stop} plan price")
-        found = [(plan, price) for a, b, plan, price in own for _ in range(int(a), int(b))]
+        spans = cells(rows[rows["id"] == i], f"start {stop} plan price")
+        found = [(plan, price) for a, b, plan, price in spans for _ in range(int(a), int(b))]
         daily = [held(plans[i], day) for day in range(1, length + 1)]
         assert found == [(p, held(prices[p], began + day)) for day, p in enumerate(daily, 1)]
-        assert all(one[2:] != other[2:] for one, other in pairwise(own))
+        assert all(one[2:] != other[2:] for one, other in pairwise(spans))

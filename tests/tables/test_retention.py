@@ -68,6 +68,7 @@ def read(tmp_path):
             {"shows": "churn", "zeros": "unseen"},
         ),
         (LONG, {}),
+        (LONG.replace("Jan,1", "JAN,1"), {}),
         (",,cohort,n,period,kept|,0,Jan,2000,1,85%|,1,Jan,2000,2,75%|,2,Feb,400,1,75%", {}),
         (LONG.replace(",0,", ",0E+00,").replace(",2,", ",2.0E+00,"), {}),
         ('"month" "Jan" "Feb"|"1" 0 2000 400|"2" 1 1700 300|"3" 2 1500 NA', {}),
