@@ -46,11 +46,11 @@ notebooks: setup
 notebooks-quick: setup
 	$(BIN)/python notebooks/run.py --quick
 
-# The large fits, the predictions and the checks are timed beside those of release 0.2.0.
-RELEASE := .tools/release-0.2.0
+# The large fits, the predictions and the checks are timed beside those of release 0.4.0.
+RELEASE := .tools/release-0.4.0
 $(RELEASE):
 	mkdir -p $@
-	git archive a589ba9 bayes_surv | tar -x -C $@
+	git archive 22d1663 bayes_surv | tar -x -C $@
 
 # SIZES="1000 10000 100000 1000000" adds the fits of a million subjects.
 bench: setup $(RELEASE)

@@ -109,7 +109,7 @@ def counted() -> None:
 def main() -> None:
     """Print the tables."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", type=Path, help="the folder of release 0.2.0's source")
+    parser.add_argument("--release", type=Path, help="the folder of release 0.4.0's source")
     parser.add_argument("--rows", type=int, default=100_000, help="the wrong model gets a tenth")
     options = parser.parse_args()
     if options.release and not (options.release / "bayes_surv").is_dir():
@@ -117,7 +117,7 @@ def main() -> None:
     if options.release is None:
         return counted()
     header(
-        *("Step", "Model", "Rows", "0.2.0 CPU s", "Now CPU s", "Ratio", "Replicates"),
+        *("Step", "Model", "Rows", "0.4.0 CPU s", "Now CPU s", "Ratio", "Replicates"),
         *("Failed checks", "Same verdicts", "Band width ratio", "Largest move, in widths"),
     )
     cases = (("right", "clayton", options.rows), ("wrong", "independence", options.rows // 10))

@@ -1,4 +1,4 @@
-"""Risk and lifetime value beside an earlier release, waning, and a folder too large to hold."""
+"""Predictions beside an earlier release, on the same draws, and a folder too large to hold."""
 
 import argparse
 import os
@@ -19,17 +19,12 @@ import bayes_surv as bs
 from benchmarks.measure import customers, header, in_new_process, peak_gb, row, timed
 
 ROOT = Path(__file__).parents[1]
-FITTED = 5_000
+YEAR = 365.25
 VALUE = {"event-free": 50, "downgrade": 20}
-TASKS: dict[str, Callable[[bs.Fit, pd.DataFrame], Any]] = {
-    "risk": lambda fit, new: fit.risk(new, "churn_time", 12, progress=False),
-    "lifetime value": lambda fit, new: fit.lifetime_value(
-        new, 36, VALUE, 0.007, landmark="churn_time", progress=False
-    ),
-    "lifetime value from the start": lambda fit, new: fit.lifetime_value(
-        new, 36, VALUE, 0.007, progress=False
-    ),
-}
+ARMS = ["Obs", "Lev+5FU"]
+WANING = bs.Waning("rx", to="Obs", start=5 * YEAR, stop=10 * YEAR)
+QALYS = {"quantity": "lifetime_value", "per": "year", "discount": np.log(1.035)}
+QALYS |= {"value": {"event-free": 0.8, "recurrence": 0.5}, "progress": False}
 
 
 def start(source: Path, function: str, *arguments: object) -> subprocess.Popen:
@@ -47,85 +42,107 @@ def finish(*processes: subprocess.Popen) -> None:
         raise SystemExit("A step of the benchmark failed.")
 
 
-def save_fit(path: str) -> None:
-    """Fit the first customers."""
-    bs.fit(*customers(FITTED), seed=1, progress=False).save(path)
+def colon_model(formula: str, illness_death: bool = True) -> bs.Model:
+    """Return a model of the colon trial; that of illness-death has a life table."""
+    ages = np.arange(110)
+    life = bs.LifeTable(pd.DataFrame({"age": ages, "hazard_per_year": 5e-5 * np.exp(0.09 * ages)}))
+    first, death = (
+        bs.Endpoint(name, f"{name}_days", name, formula=formula) for name in ("recurrence", "death")
+    )
+    if illness_death:
+        return bs.IllnessDeath(first, death.replace(background=life), time_unit="days")
+    return bs.Model(first, death, time_unit="days")
 
 
-def score(fit_path: str, cases_path: str, out: str) -> None:
-    """Time each case, after a few rows have had the imports and the compiled loop loaded."""
-    fit, cases = bs.load(fit_path), pickle.loads(Path(cases_path).read_bytes())
-    TASKS["lifetime value from the start"](fit, cases[0][2].iloc[:1_000])
-    results = []
-    for task, _, new in cases:
-        result, cpu, _ = timed(partial(TASKS[task], fit, new))
-        results.append((cpu, result.table[["mean", "lower", "upper"]]))
-    Path(out).write_bytes(pickle.dumps(results))
-
-
-def speed(release: Path, folder: Path, rows: int, fewer: int) -> None:
-    """Predict from the release's fit with both, and from today's fit with today's code.
-
-    The three run side by side, so that they meet the same load. The release is so slow in unknown
-    clusters that those, and the variants, get `fewer` rows.
-    """
-    table = customers(rows)[1]
-    active = table[table["churn"] == 0]
-    # As many rows to a cluster as in the whole table, since a cluster's rows share work.
-    regions = table["region"] < max(1, 200 * fewer // rows)
-    tables = {
-        "known clusters": table,
-        "unknown clusters": table.iloc[:fewer].drop(columns="region"),
-        "known clusters, none ended": active[active["region"] < max(1, 400 * fewer // rows)],
-        "unknown clusters, none ended": active.iloc[: fewer // 2].drop(columns="region"),
+def save_fits(folder: str) -> None:
+    """Fit what both releases will predict from."""
+    colon = bs.datasets.colon()
+    fitted = {
+        "customers": customers(5_000),
+        "illness-death": (colon_model("rx"), colon),
+        "with age": (colon_model("rx + age"), colon),
+        "copula": (colon_model("rx + age + sex + node4", False), colon),
     }
-    cases = [(task, name, new) for name, new in tables.items() for task in list(TASKS)[:2]]
-    cases.append(("lifetime value from the start", "known clusters", table[regions]))
-    (folder / "cases").write_bytes(pickle.dumps(cases))
-    runs = {"old": (release, "old.nc"), "same": (ROOT, "old.nc"), "new": (ROOT, "new.nc")}
-    finish(
-        *(
-            start(source, "score", folder / fit, folder / "cases", folder / name)
-            for name, (source, fit) in runs.items()
-        )
-    )
-    results = [pickle.loads((folder / name).read_bytes()) for name in runs]
+    for name, (model, table) in fitted.items():
+        bs.fit(model, table, seed=1, progress=False).save(Path(folder, f"{name}.nc"))
+
+
+def cases(folder: Path, rows: int) -> dict[str, Callable[[], Any]]:
+    """Return the predictions to time. Each states its draws, so both releases use the same."""
+    names = ("customers", "illness-death", "with age", "copula")
+    fit, ill, by_age, copula = (bs.load(folder / f"{name}.nc") for name in names)
+    table, some = customers(rows)[1], {"draws": 400, "progress": False}
+    unknown = table[table["churn"] == 0].head(2_000).drop(columns="region")
+    five = pd.DataFrame({"rx": "Obs", "age": [40, 50, 60, 70, 80]})
+    risk = partial(fit.risk, landmark="churn_time", window=12, draws=2_000, progress=False)
+    value = partial(fit.lifetime_value, horizon=36, value=VALUE, discount=0.007, **some)
+    gain = {"covariate": "rx", "values": ARMS, "times": 40 * YEAR, "draws": 400, **QALYS}
+    monthly = {"cycle": "month", "horizon": 40 * YEAR, "population": five[2:3], **some}
+    return {
+        f"`risk`, {rows:,} rows in known clusters": partial(risk, table),
+        "`lifetime_value` of those": partial(value, table, landmark="churn_time"),
+        "`lifetime_value` of 4,000, from time 0": partial(value, table.head(4_000)),
+        "`risk`, 2,000 rows in unknown clusters": partial(risk, unknown),
+        "`lifetime_value` of these": partial(value, unknown, landmark="churn_time"),
+        "Copula, lifetime contrast with waning": partial(copula.contrast, waning=WANING, **gain),
+        "Illness-death, lifetime contrast, five ages": partial(
+            ill.contrast, population=five, **gain
+        ),
+        "The same with age in the formula": partial(by_age.contrast, population=five, **gain),
+        "Illness-death, monthly trace with waning": partial(
+            ill.cohort_trace, "rx", ARMS, waning=WANING, **monthly
+        ),
+    }
+
+
+def score(folder: str, rows: str, out: str) -> None:
+    """Time each case: the quickest of up to three runs, after the compiled loop has loaded."""
+    asked, results = cases(Path(folder), int(rows)), {}
+    asked["`lifetime_value` of 4,000, from time 0"]()
+    for name, predict in asked.items():
+        result, cpu, _ = timed(predict)
+        for _ in range(2 if cpu < 8 else 0):
+            cpu = min(cpu, timed(predict)[1])
+        results[name] = cpu, getattr(result, "summary", result.table)[["mean", "lower", "upper"]]
+    Path(folder, out).write_bytes(pickle.dumps(results))
+
+
+def speed(release: Path, folder: Path, rows: int) -> None:
+    """Predict from the release's fits with both, side by side, so that they meet the same load."""
+    finish(start(release, "score", folder, rows, "old"), start(ROOT, "score", folder, rows, "new"))
+    old, new = (pickle.loads((folder / name).read_bytes()) for name in ("old", "new"))
     header(
-        "Task",
-        "Rows",
-        "Release, CPU seconds",
-        "Now",
-        "Times as quick",
-        "Largest difference, in posterior SDs",
-        "Now, from a fit whose tail goes on",
-        "Times as quick",
+        "Prediction", "CPU seconds", "Release", "Times as quick", "Largest gap in a mean, in SDs"
     )
-    for (task, name, new), (old, was), (same, now), (own, _) in zip(cases, *results, strict=True):
+    for name, (cpu, now) in new.items():
+        then, was = old[name]
         # A row that has ended has no interval, and so is not compared.
         sd = (was["upper"] - was["lower"]) / 3.92
-        gap = float((now - was).abs().div(sd[sd > 0], axis=0).max().max())
-        row(f"{task}, {name}", f"{len(new):,}", old, same, old / same, gap, own, old / own)
+        row(name, cpu, then, then / cpu, float((abs(now - was)["mean"] / sd[sd > 1e-9]).max()))
 
 
-def waning() -> None:
-    """Time a contrast of lifetime values with and without waning."""
-    header("Lifetime contrast on colon", "CPU seconds", "With waning", "Ratio")
-    wanes = bs.Waning("rx", to="Obs", start=5 * 365.25, stop=10 * 365.25)
-    for formula in ("rx", "rx + age + sex + node4"):
-        endpoints = (
-            bs.Endpoint(name, f"{name}_days", name, formula=formula)
-            for name in ("recurrence", "death")
-        )
-        model = bs.Model(*endpoints, time_unit="days")
-        fit = bs.fit(model, bs.datasets.colon(), seed=1, progress=False)
-        terms = {"quantity": "lifetime_value", "value": {"event-free": 1, "recurrence": 0.6}}
-        contrast = partial(fit.contrast, "rx", ["Obs", "Lev+5FU"], 40 * 365.25, progress=False)
-        rounds = [
-            [timed(partial(contrast, waning=own, **terms))[1] for own in (None, wanes)]
-            for _ in range(3)
-        ]
-        without, waned = np.min(rounds, axis=0).tolist()
-        row(f"`{formula}`", without, waned, waned / without)
+def all_patients() -> list[float]:
+    """Return the CPU seconds of a fit and of its lifetime contrast, and the peak memory."""
+    fitting = partial(bs.fit, colon_model("rx + age"), bs.datasets.colon(), seed=1, progress=False)
+    fitting()  # This loads the kernel.
+    fit, cpu, _ = timed(fitting)
+    contrast = timed(partial(fit.contrast, "rx", ARMS, 40 * YEAR, waning=WANING, **QALYS))[1]
+    return [cpu, contrast, contrast / cpu, peak_gb()]
+
+
+def daily_ratios(folder: Path, days: int) -> list[float]:
+    """Return the CPU seconds and the peak memory of a hazard ratio on each of some days."""
+    fit, times = bs.load(folder / "copula.nc"), np.linspace(1, 10 * YEAR, days)
+    return [timed(partial(fit.hazard_ratio, "rx", ARMS, times, waning=WANING))[1], peak_gb()]
+
+
+def populations(folder: Path) -> None:
+    """Print what all patients cost under all draws, and that memory stays level with the times."""
+    header("All 929 patients, with waning", "Fit, CPU seconds", "Contrast", "Ratio", "Peak GB")
+    row("Illness-death with age in the formula", *in_new_process(all_patients))
+    header("Times of a hazard ratio under waning", "CPU seconds", "Peak GB")
+    for days in (1_000, 3_650, 10_000):
+        row(f"{days:,}", *in_new_process(daily_ratios, folder, days))
 
 
 def command(arguments: list[str]) -> list[float]:
@@ -147,11 +164,11 @@ def streaming(folder: Path, rows: int, distinct: int) -> None:
     table = customers(size)[1]
     (folder / "rows").mkdir()
     for part in range(rows // size):
-        own = table.iloc[np.arange(size) % distinct] if part else table
-        own = own.assign(customer=part * size + np.arange(size))
-        own.to_parquet(folder / "rows" / f"part.{part}.parquet", index=False)
+        batch = table.iloc[np.arange(size) % distinct] if part else table
+        batch = batch.assign(customer=part * size + np.arange(size))
+        batch.to_parquet(folder / "rows" / f"part.{part}.parquet", index=False)
     out = folder / "scores.parquet"
-    arguments = ["predict", str(folder / "new.nc"), str(folder / "rows"), "--out", str(out)]
+    arguments = ["predict", str(folder / "customers.nc"), str(folder / "rows"), "--out", str(out)]
     arguments += ["--id", "customer", "--landmark", "churn_time", "--window", "12"]
     cost = in_new_process(command, arguments)
     header("Rows of a Parquet folder", "Rows written", "CPU seconds", "Peak GB")
@@ -161,11 +178,10 @@ def streaming(folder: Path, rows: int, distinct: int) -> None:
 def main() -> None:
     """Print every table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["speed", "waning", "streaming"]
+    parts = ["speed", "populations", "streaming"]
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
-    parser.add_argument("--release", type=Path, metavar="DIR", help="the source of release 0.2.0")
+    parser.add_argument("--release", type=Path, metavar="DIR", help="the source of release 0.4.0")
     parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--fewer", type=int, default=4_000, help="rows of the slower cases")
     parser.add_argument("--streamed", type=int, default=10_000_000)
     parser.add_argument("--distinct", type=int, default=1_000, help="in each streamed file")
     chosen = parser.parse_args()
@@ -174,15 +190,12 @@ def main() -> None:
         parser.error("The part `speed` needs --release, a folder that holds bayes_surv/.")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        fits = [start(ROOT, "save_fit", folder / "new.nc")] if parts != ["waning"] else []
+        release = chosen.release.resolve() if chosen.release else ROOT
+        finish(start(release, "save_fits", folder))
         if "speed" in parts:
-            release = chosen.release.resolve()
-            fits.append(start(release, "save_fit", folder / "old.nc"))
-        finish(*fits)
-        if "speed" in parts:
-            speed(release, folder, chosen.rows, chosen.fewer)
-        if "waning" in parts:
-            waning()
+            speed(release, folder, chosen.rows)
+        if "populations" in parts:
+            populations(folder)
         if "streaming" in parts:
             streaming(folder, chosen.streamed, chosen.distinct)
 

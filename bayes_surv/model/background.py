@@ -77,7 +77,7 @@ class AllCauses:
         """Return the log density of the `events` that come at their times, the others later."""
         log_density = self.excess.log_density(events, effects)
         if events[self.k]:
-            spared = [0.0 if j == self.k else own for j, own in enumerate(events)]
+            spared = [0.0 if j == self.k else event for j, event in enumerate(events)]
             by_background = self._log_rate + self.excess.log_density(spared, effects)
             log_density = np.logaddexp(log_density, by_background)
         return log_density - self._H

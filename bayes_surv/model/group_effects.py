@@ -67,7 +67,7 @@ def integrate(nodes: Iterable[Node], given: Callable[[Effects], tuple[Array, Arr
 
 def loadings(model: Model, values: Values) -> list[Array]:
     """Return the factor on w in each hazard: 0 where each cluster has a baseline of its own."""
-    factors = [1.0, *(values[own.name][..., None] for own in powers(model))]
+    factors = [1.0, *(values[power.name][..., None] for power in powers(model))]
     by_hazard = dict(zip(model.frail, factors, strict=False))
     return [by_hazard.get(k, 0.0) for k in range(len(model.hazards))]
 
@@ -101,8 +101,8 @@ class GroupEffects:
     def at(self, w: Array, b: Sequence[Array] = ()) -> list[Array]:
         """Return the effects of the log frailty w, and of each distance in b."""
         effects = [loading * w for loading in loadings(self.model, self.values)]
-        for (k, column), own in zip(self.columns, b, strict=False):
-            effects[k] = effects[k] + own * column
+        for (k, column), distance in zip(self.columns, b, strict=False):
+            effects[k] = effects[k] + distance * column
         return effects
 
     def fitted(self, compact: bool = False) -> list[Array]:
@@ -139,7 +139,7 @@ class GroupEffects:
             sums = dict(zip(touched, np.moveaxis(root @ scores, -1, 0), strict=True))
             for w, of_frailty in frailties:
                 effects = [
-                    np.clip(own, -300, 300) + sums.get(k, 0) for k, own in enumerate(self.at(w))
+                    np.clip(effect, -300, 300) + sums.get(k, 0) for k, effect in enumerate(self.at(w))
                 ]
                 yield Node(effects, log_weight + of_frailty)
 
@@ -157,8 +157,8 @@ class GroupEffects:
             return
 
         def node(point: Floats, log_volume: Array = 0.0) -> Node:
-            own = point[:, cluster] if shape[1] > 1 else point
-            effects = self.at(own[..., 0], self.distances_at(own[..., 1:]))
+            by_row = point[:, cluster] if shape[1] > 1 else point
+            effects = self.at(by_row[..., 0], self.distances_at(by_row[..., 1:]))
             return Node(effects, self._log_prior(point) + log_volume)
 
         def log_posterior(point: Floats) -> Floats:
@@ -176,8 +176,8 @@ class GroupEffects:
         modes = find_modes(log_posterior, np.minimum(precision**-0.5, 0.1), least)
         for point, log_volume in _around(modes, precision[..., 0]):
             with np.errstate(over="ignore"):
-                own = node(point, log_volume)
-            yield own
+                placed = node(point, log_volume)
+            yield placed
 
     def _log_prior(self, point: Floats) -> Floats:
         """Return that of w and the scores of b. Without a frailty, w is an idle score."""
@@ -192,7 +192,7 @@ class GroupEffects:
         """Return the (draws, rows, hazards, hazards) Cholesky factors of x'b in those hazards."""
         if not touched:
             return np.empty((0, 0))
-        weights = [[column * (k == own) for k, column in self.columns] for own in touched]
+        weights = [[column * (k == hazard) for k, column in self.columns] for hazard in touched]
         sums = (
             np.moveaxis(np.array(weights), -1, 0)
             @ covariance_root(self.model, self.values)[:, None]

@@ -110,14 +110,14 @@ class Proportional:
         linear = self.linear + shift
         return replace(self, linear=np.asfortranarray(linear) if self.xp is np else linear)
 
-    def at(self, time: Floats) -> "_Hazard":
+    def at(self, time: Floats) -> "_ProportionalHazard":
         if time.ndim <= self.stratum.ndim:
-            return _Hazard(self, *np.broadcast_arrays(time, self.stratum))
+            return _ProportionalHazard(self, *np.broadcast_arrays(time, self.stratum))
         # Let the strata of all draws be strata of one long baseline.
         draws, strata = self.parameters["hazard"].shape[:2]
-        merged = {name: own.reshape(-1, *own.shape[2:]) for name, own in self.parameters.items()}
+        merged = {name: value.reshape(-1, *value.shape[2:]) for name, value in self.parameters.items()}
         stratum = np.add.outer(strata * np.arange(draws), self.stratum)
-        return _Hazard(replace(self, parameters=merged), *np.broadcast_arrays(time, stratum))
+        return _ProportionalHazard(replace(self, parameters=merged), *np.broadcast_arrays(time, stratum))
 
     def inverse(self, H: Floats, effect: Array) -> Floats:
         stratum = np.broadcast_to(self.stratum, H.shape)
@@ -130,7 +130,7 @@ class Proportional:
 
 
 @dataclass(frozen=True, eq=False)
-class _Hazard:
+class _ProportionalHazard:
     margin: Proportional
     time: Floats
     stratum: Ints
@@ -143,17 +143,17 @@ class _Hazard:
 
     @cached_property
     def _cumulative(self) -> Array:
-        own, xp = self.margin, self.margin.xp
+        margin, xp = self.margin, self.margin.xp
         # The cap keeps a row with wild covariates finite.
-        ratio = xp.exp(np.minimum(own.linear, 300) if xp is np else own.linear)
-        H0 = own.baseline.cumulative(own.parameters, self.time, self.stratum, xp)
-        return ratio * (own.drift.cumulative(self.time, H0, xp) if own.drift else H0)
+        ratio = xp.exp(np.minimum(margin.linear, 300) if xp is np else margin.linear)
+        H0 = margin.baseline.cumulative(margin.parameters, self.time, self.stratum, xp)
+        return ratio * (margin.drift.cumulative(self.time, H0, xp) if margin.drift else H0)
 
     @cached_property
     def _log_rate(self) -> Array:
-        own = self.margin
-        linear = own.linear + own.drift.offset(self.time) if own.drift else own.linear
-        return linear + own.baseline.log_hazard(own.parameters, self.time, self.stratum, own.xp)
+        margin = self.margin
+        linear = margin.linear + margin.drift.offset(self.time) if margin.drift else margin.linear
+        return linear + margin.baseline.log_hazard(margin.parameters, self.time, self.stratum, margin.xp)
 
 
 def baseline_parameters(model: Model, k: int, values: Values) -> Parameters:
@@ -163,7 +163,7 @@ def baseline_parameters(model: Model, k: int, values: Values) -> Parameters:
     if not endpoint.baseline.labels:
         hazard = hazard[..., None]
     shapes = {
-        own.symbol: values[f"{own.symbol}_{endpoint.name}"] for own in endpoint.baseline.shapes
+        shape.symbol: values[f"{shape.symbol}_{endpoint.name}"] for shape in endpoint.baseline.shapes
     }
     if endpoint.strata is None:
         hazard = hazard[..., None, :]

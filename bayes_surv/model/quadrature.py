@@ -32,8 +32,8 @@ def kinks(model: Model) -> tuple[Floats, Floats]:
     """Return when a hazard is not smooth: counted from the start, and from a first event."""
     # A smooth baseline's breaks depend on the horizon, and only help over long ranges.
     each = [
-        np.append(own.baseline.breaks(1.0) if own.baseline.labels else [], own.periods.starts[1:])
-        for own in model.hazards
+        np.append(hazard.baseline.breaks(1.0) if hazard.baseline.labels else [], hazard.periods.starts[1:])
+        for hazard in model.hazards
     ]
     from_onset = each.pop() if model.resets_clock else np.empty(0)
     return np.unique(np.concatenate(each)), np.unique(from_onset)
@@ -59,10 +59,10 @@ class Quadrature:
         from_start, from_onset = kinks(model)
         steep_end = model.resets_clock and not model.hazards[-1].baseline.finite_at_zero
         used = np.flatnonzero(lower < upper)
-        own = [terminal[used, None] - from_onset]
+        edges = [terminal[used, None] - from_onset]
         if steep_end:  # No stretch is to be steep at both ends.
-            own.append((lower + upper)[used, None] / 2)
-        subject, start, stop = _split_at_own(lower[used], upper[used], np.hstack(own))
+            edges.append((lower + upper)[used, None] / 2)
+        subject, start, stop = _split_at_edges(lower[used], upper[used], np.hstack(edges))
         part, start, stop = _split_at_common(start, stop, from_start)
         subject = used[subject[part]]
         width = stop - start
@@ -98,7 +98,7 @@ class Quadrature:
         return self.times[index], np.where(rank < counts, self.weights[index], 0.0)
 
 
-def _split_at_own(lower: Floats, upper: Floats, edges: Floats) -> tuple[Ints, Floats, Floats]:
+def _split_at_edges(lower: Floats, upper: Floats, edges: Floats) -> tuple[Ints, Floats, Floats]:
     """Split each interval at its row of `edges`. Return each part's interval, start and stop."""
     inner = np.clip(edges, lower[:, None], upper[:, None])
     ordered = np.sort(np.column_stack([lower, inner, upper]), axis=1)

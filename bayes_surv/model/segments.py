@@ -68,7 +68,7 @@ class Segmented:
         return replace(self, first=self.first.after(shift, origin), origin=origin)
 
     def at(self, time: Floats) -> Hazard:
-        return _Hazard(self, time)
+        return _SegmentedHazard(self, time)
 
     def inverse(self, H: Floats, effect: Array) -> Floats:
         target = H / np.exp(effect)
@@ -89,7 +89,7 @@ class Segmented:
         if margin.drift is None:
             return margin
         pairs = zip(margin.drift.offsets, self.offsets, strict=True)
-        offsets = [own + self._pick(moved, which) for own, moved in pairs]
+        offsets = [offset + self._pick(moved, which) for offset, moved in pairs]
         return replace(margin, drift=replace(margin.drift, offsets=offsets))
 
     def edges(self) -> Iterator[tuple[Floats, Ints, Array, Array]]:
@@ -109,7 +109,7 @@ class Segmented:
 
 
 @dataclass(frozen=True, eq=False)
-class _Hazard:
+class _SegmentedHazard:
     margin: Segmented
     time: Floats
 

@@ -50,7 +50,7 @@ class Waned:
         return replace(self, treated=treated, reference=reference, origin=origin)
 
     def at(self, time: Floats) -> Hazard:
-        return _Hazard(self, time)
+        return _WanedHazard(self, time)
 
     def inverse(self, H: Floats, effect: Array) -> Floats:
         raise NotImplementedError("No simulation wanes.")
@@ -66,7 +66,7 @@ class Waned:
 
 
 @dataclass(frozen=True, eq=False)
-class _Hazard:
+class _WanedHazard:
     margin: Waned
     time: Floats
 

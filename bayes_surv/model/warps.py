@@ -23,7 +23,7 @@ class Warped:
         return replace(self, inner=self.inner.after(shift, origin))
 
     def at(self, time: Floats) -> Hazard:
-        return _Hazard(self.inner.at(time), self.warp, self.xp)
+        return _WarpedHazard(self.inner.at(time), self.warp, self.xp)
 
     def inverse(self, H: Floats, effect: Array) -> Floats:
         return self.inner.inverse(self.warp.curve.unwarped(H, *self.warp.shapes), effect)
@@ -33,7 +33,7 @@ class Warped:
 
 
 @dataclass(frozen=True, eq=False)
-class _Hazard:
+class _WarpedHazard:
     inner: Hazard
     warp: Warp
     xp: Namespace

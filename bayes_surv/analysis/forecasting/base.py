@@ -160,13 +160,13 @@ class Base:
 
 def hazard_columns(model: Model) -> set[str]:
     """Return the folded names of the columns on which any hazard depends."""
-    return {fold(name) for own in model.hazards for name in parse_formula(own.formula).columns}
+    return {fold(name) for hazard in model.hazards for name in parse_formula(hazard.formula).columns}
 
 
 def value_columns(value: Any) -> set[str]:
     """Return the folded names of the columns that `value` names."""
     each = value.values() if isinstance(value, Mapping) else [value]
-    return {fold(own) for own in each if isinstance(own, str)}
+    return {fold(given) for given in each if isinstance(given, str)}
 
 
 def timed_paths(paths: Any, periods: Periods, unit: str | None, past: bool = False) -> Paths:
@@ -176,7 +176,7 @@ def timed_paths(paths: Any, periods: Periods, unit: str | None, past: bool = Fal
     """
     paths = {} if paths is None else paths
     if not isinstance(paths, Mapping) or not all(
-        isinstance(own, Mapping | pd.Series) for own in paths.values()
+        isinstance(path, Mapping | pd.Series) for path in paths.values()
     ):
         raise ModelError(
             "`paths` gives each column its values by date or time, as in "
@@ -196,7 +196,7 @@ def timed_paths(paths: Any, periods: Periods, unit: str | None, past: bool = Fal
 
     found = {}
     for name, path in paths.items():
-        points = {time_of(name, key): own for key, own in path.items()}
+        points = {time_of(name, key): value for key, value in path.items()}
         if not past and min(points, default=0) < 0:
             raise ModelError(
                 f"The path of {name!r} begins before the forecast does. The past cannot change.",

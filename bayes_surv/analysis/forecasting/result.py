@@ -67,17 +67,19 @@ class Forecast(Result):
         """Summarise the draws. Without those that will be `seen`, they are a contrast's."""
         segments, level = base.segments, base.request.level
         arrays = [expected] if seen is None else [expected, seen]
-        over_periods = [in_total(own) for own in arrays]
+        over_periods = [in_total(draws) for draws in arrays]
 
         def by_segment(parts: list[xr.DataArray]) -> pd.DataFrame:
-            each = ([own.isel(segment=i) for own in parts] for i in range(len(segments)))
-            return segments.stacked([_table(own, level) for own in each])
+            return segments.spelt_out(_table(parts, level))
+
+        def overall(parts: list[xr.DataArray]) -> pd.DataFrame:
+            return _table([draws.sum("segment") for draws in parts], level)
 
         return cls(
             by_segment(arrays),
-            _table([own.sum("segment") for own in arrays], level),
+            overall(arrays),
             by_segment(over_periods),
-            _table([own.sum("segment") for own in over_periods], level),
+            overall(over_periods),
             arrays[-1],
             expected,
             pd.Series(base.sizes.astype(np.int64), segments.names, name="subjects"),
@@ -127,7 +129,7 @@ class Forecast(Result):
             "Each line is this forecast's expected value less the reference's. It is the effect of "
             "a path only if the model's coefficients are causal.",
             *(note for note in self.footnotes if not note.startswith("`lower`")),
-            *(f"The reference: {own}" for own in reference.footnotes if own not in self.footnotes),
+            *(f"The reference: {note}" for note in reference.footnotes if note not in self.footnotes),
         ]
         # Each forecast's own sampling error could swamp a small difference.
         draws = self._base.request.draws(True, len(self.segments) * len(self.periods))

@@ -34,9 +34,9 @@ class Segments:
         for name in names:
             if name in taken:
                 raise DataError(f"The result has a column {name!r} already: rename that of `by`.")
-            own = read_labels(column(frame, name), problems, required=False)
-            texts = np.array([*own.categories, MISSING], object)
-            position = np.where(own.codes < 0, len(texts) - 1, own.codes)
+            levels = read_labels(column(frame, name), problems, required=False)
+            texts = np.array([*levels.categories, MISSING], object)
+            position = np.where(levels.codes < 0, len(texts) - 1, levels.codes)
             read[name] = (texts, position)
             codes = pd.factorize(codes * len(texts) + position, sort=True)[0]
         problems.refuse()
@@ -69,9 +69,9 @@ class Segments:
         return {"segment": self.names} if self.stated else {}
 
     def spelt_out(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return a table that leads with that `axis`, with the columns of `by` in its place."""
+        """Return a table of as many lines for each segment, led by the columns of `by`."""
         front = self.labels.loc[self.labels.index.repeat(len(table) // len(self))]
-        return front.reset_index(drop=True).join(table.drop(columns=[*self.axis]))
+        return front.reset_index(drop=True).join(table.drop(columns="segment", errors="ignore"))
 
     def masks(self) -> list[Bools]:
         """Return which rows each segment has."""

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from bayes_surv.analysis.forecasting.segments import Segments
-from bayes_surv.analysis.prediction.paths import checked_paths
+from bayes_surv.analysis.prediction.paths import assigned, checked_paths
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import COLUMNS
 from bayes_surv.analysis.prediction.rows import Rows
@@ -58,16 +58,16 @@ class Arms:
         settings, notes = _settings(fitted, frame, covariate, values)
         if find_columns(frame, covariate):
             frame = frame.assign(**{_AS_GIVEN: column(frame, covariate)})
-        request = Request.of(fitted, _assigned(frame, settings[0]), **options)
+        request = Request.of(fitted, assigned(frame, settings[0]), **options)
 
         def read(request: Request) -> list[Rows]:
-            arms = [replace(request, given=_assigned(request.given, one)) for one in settings]
+            arms = [replace(request, given=assigned(request.given, one)) for one in settings]
             return [_rows(arm, arm.at_entry(from_entry), valuation) for arm in arms]
 
         request, rows = request.screened(read)
         current = request.current
         if _AS_GIVEN in current:
-            current = _assigned(current, {covariate: current[_AS_GIVEN]})
+            current = assigned(current, {covariate: current[_AS_GIVEN]})
         return cls._of_live(request, rows, current, by, notes)
 
     @classmethod
@@ -84,13 +84,13 @@ class Arms:
 
         The past stays as it was.
         """
-        plain = [value for value in values if not is_path(value)]
-        if len(_settings(request.fitted, request.given, covariate, plain or [None])[0][0]) > 1:
+        paths = [value if is_path(value) else {0: value} for value in values]
+        points = [point for path in paths for _, point in path.items()]
+        if _settings(request.fitted, request.given, covariate, points)[1]:
             raise ModelError(
                 f"{covariate!r} decides the time between renewals, which cannot change on the way. "
                 "Compare it from the start, without `landmark`."
             )
-        paths = [value if is_path(value) else {0: value} for value in values]
         moved = [
             checked_paths(request.fitted.model, {covariate: p} if len(p) else {}) for p in paths
         ]
@@ -139,12 +139,6 @@ def _rows(request: Request, history: Mapping[str, Any], valuation: Valuation | N
     )
 
 
-def _assigned(frame: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
-    """Return the rows with some columns set, however their names were spelt."""
-    spelt = [frame.columns[place] for name in values for place in find_columns(frame, name)]
-    return frame.drop(columns=spelt).assign(**values)
-
-
 def _settings(
     fitted: FittedModel, frame: pd.DataFrame, covariate: str, values: Sequence[Any]
 ) -> tuple[list[dict[str, Any]], list[str]]:
@@ -162,7 +156,7 @@ def _settings(
         terms = column(seen, renewal).groupby(column(seen, covariate).map(_key))
         common = terms.unique()[terms.size() >= SMALLEST_GROUP]
         choices = [common.get(_key(value)) for value in values]
-        if fold(renewal) == fold(covariate) or any(choice is None for choice in choices):
+        if fold(renewal) == fold(covariate) or not choices or any(choice is None for choice in choices):
             continue
         decides = terms.nunique().max() == 1 < column(seen, renewal).nunique()
         if not decides and set.intersection(*map(set, choices)):

@@ -212,4 +212,4 @@ def _groups(fitted: FittedModel, by: str | None) -> dict[str, Ints]:
             f"`by` must make at most {_MOST_GROUPS} groups, each of {SMALLEST_GROUP} subjects or "
             f"more, and {by!r} does not. Merge some of its values."
         )
-    return {f"{by} = {own}": np.flatnonzero(labels == own) for own in labels.categories}
+    return {f"{by} = {level}": np.flatnonzero(labels == level) for level in labels.categories}

@@ -32,14 +32,14 @@ def checked_paths(model: Model, paths: Any) -> Paths:
     example = "as in paths={'price': {0: 10, 6: 12}}"
     if not isinstance(paths, Mapping):
         raise ModelError(f"`paths` gives each covariate its values by time, {example}.")
-    known = [name for own in model.hazards for name in parse_formula(own.formula).columns]
+    known = [name for hazard in model.hazards for name in parse_formula(hazard.formula).columns]
     found = {}
     for name, path in paths.items():
         if fold(name) not in map(fold, known):
             raise ModelError(f"No hazard's formula has {name!r}. {did_you_mean(name, known)}")
         if not isinstance(path, Mapping | pd.Series) or not 0 < len(path) <= MAX_PATH_POINTS:
             raise ModelError(f"The path of {name!r} needs 1 to {MAX_PATH_POINTS} times, {example}.")
-        points = {number(f"A time in the path of {name!r}", t): own for t, own in path.items()}
+        points = {number(f"A time in the path of {name!r}", t): v for t, v in path.items()}
         if min(points) < 0:
             raise ModelError(f"The path of {name!r} has a negative time. The past cannot change.")
         found[name] = dict(sorted(points.items()))
@@ -48,11 +48,11 @@ def checked_paths(model: Model, paths: Any) -> Paths:
 
 def along(paths: Paths, rows: pd.DataFrame) -> Iterator[tuple[float, pd.DataFrame]]:
     """Yield each time at which a path moves, with the `rows` as they are from then on."""
-    current = Pasts.flat(rows)
+    current = rows
     for time in sorted({time for path in paths.values() for time in path}):
         moving = {name: path[time] for name, path in paths.items() if time in path}
-        current = current.assign({name: _point(rows, name, own) for name, own in moving.items()})
-        yield time, current.rows
+        current = assigned(current, {name: _point(rows, name, v) for name, v in moving.items()})
+        yield time, current
 
 
 def _point(rows: pd.DataFrame, name: str, value: Any) -> Any:
@@ -68,23 +68,18 @@ def _point(rows: pd.DataFrame, name: str, value: Any) -> Any:
     return value.array if isinstance(value, pd.Series) else value
 
 
+def assigned(rows: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
+    """Return the rows with some columns set, however the table spelt their names."""
+    spelt = [rows.columns[place] for name in values for place in find_columns(rows, name)]
+    return rows.drop(columns=spelt).assign(**values)
+
+
 @dataclass(frozen=True, eq=False)
 class Pasts:
-    """The rows of some subjects, by subject and then by time.
-
-    Attributes
-    ----------
-    rows : pandas.DataFrame
-    owner, start : ndarray
-        Each row's subject, by position, and its start.
-    first_event : ndarray
-        Each subject's row that holds its first endpoint's record.
-    """
+    """The `rows` of some subjects, with the `histories` that say whose each is, and from when."""
 
     rows: pd.DataFrame
-    owner: Ints
-    start: Floats
-    first_event: Ints
+    histories: Histories
 
     @classmethod
     def of(cls, resolved: ResolvedModel, frame: pd.DataFrame) -> Self | None:
@@ -94,84 +89,65 @@ class Pasts:
             find_columns(frame, name) for name in (model.subject, model.start)
         ):
             return None
-        members = read_members(resolved, frame)
-        order = members.order
-        owner = members.owner[order]
-        rows = frame.iloc[order].set_axis(pd.Index(column(frame, model.subject).array[order]))
-        first_event = np.argsort(order)[members.records[0]]
-        return cls(rows, owner, members.start[order], first_event)
+        rows = frame.set_axis(pd.Index(column(frame, model.subject).array))
+        return cls(rows, read_members(resolved, frame))
 
     @classmethod
-    def flat(cls, frame: pd.DataFrame) -> Self:
-        """Return subjects who have one row each."""
-        everyone = np.arange(len(frame))
-        return cls(frame, everyone, np.zeros(len(frame)), everyone)
-
-    @property
-    def bounds(self) -> Ints:
-        """Where each subject's rows begin, and where the last one's end."""
-        return np.searchsorted(self.owner, np.arange(len(self.first_event) + 1))
+    def owned(cls, rows: pd.DataFrame, owner: Ints, start: Floats) -> Self:
+        """Return rows that belong to the subjects `owner`, and hold from `start`."""
+        return cls(rows, Histories(pd.Categorical(owner), start))
 
     @property
     def latest(self) -> pd.DataFrame:
         """Each subject's last row."""
-        return self.rows.iloc[self.bounds[1:] - 1]
+        return self.rows.iloc[self.histories.last]
 
-    def take(self, subjects: Bools) -> Self:
-        """Return the marked subjects."""
-        if subjects.all():
+    def take(self, rows: Bools) -> Self:
+        """Return the marked rows."""
+        if rows.all():
             return self
-        kept = subjects[self.owner]
-        owner = (np.cumsum(subjects) - 1)[self.owner[kept]]
-        first_event = (np.cumsum(kept) - 1)[self.first_event[subjects]]
-        return type(self)(self.rows[kept], owner, self.start[kept], first_event)
+        return self.owned(self.rows[rows], self.histories.owner[rows], self.histories.start[rows])
 
     def until(self, landmark: Floats) -> Self:
         """Return the rows that had begun by each subject's `landmark`, and always its first."""
-        kept = self.start <= landmark[self.owner] * (1 + 1e-9)
-        kept[self.bounds[:-1]] = True
-        return replace(self, rows=self.rows[kept], owner=self.owner[kept], start=self.start[kept])
+        histories = self.histories
+        begun = histories.start <= landmark[histories.owner] * (1 + 1e-9)
+        return self.take(begun | ~histories.follows)
 
     def assign(self, values: Mapping[str, Any]) -> Self:
         """Return the rows with some columns set to one value for all, or one for each subject."""
-        rows = self.rows
-        for name, value in values.items():
-            own = pd.Series(value).array[self.owner] if np.ndim(value) else value
-            rows = rows.drop(columns=rows.columns[find_columns(rows, name)])
-            rows[name] = own
-        return replace(self, rows=rows)
+        owner = self.histories.owner
+        by_row = {name: v[owner] if np.ndim(v) else v for name, v in values.items()}
+        return replace(self, rows=assigned(self.rows, by_row))
 
     def followed_by(self, paths: Paths, landmark: Floats, calendar: CalendarMonths | None) -> Self:
         """Return the rows with one more for each time at which a path moves.
 
         With a `calendar`, those times stand for dates, and so are in the mean unit.
         """
-        everyone = np.arange(len(landmark))
-        parts = [self]
+        histories = self.histories
+        parts = [(self.rows, histories.owner, histories.start)]
         for time, rows in along(paths, self.latest):
             start = landmark + time
             if calendar and calendar.counted:
                 start = calendar.after(calendar.elapsed(landmark) + time)
-            parts.append(replace(self, rows=rows, owner=everyone, start=start))
-        owner = np.concatenate([own.owner for own in parts])
-        order = np.argsort(owner, kind="stable")
-        rows = pd.concat([own.rows for own in parts]).iloc[order]
+            # A path from a landmark before the first row starts with that row.
+            start = np.maximum(start, histories.start[histories.last])
+            parts.append((rows, np.arange(len(rows)), start))
+        tables, owners, starts = zip(*parts, strict=True)
+        rows = pd.concat(tables)
         rows.attrs = self.rows.attrs
-        start = np.concatenate([own.start for own in parts])[order]
-        # A path from a landmark before the first row starts with that row.
-        start = pd.Series(start).groupby(owner[order]).cummax().to_numpy()
-        return replace(self, rows=rows, owner=owner[order], start=start)
+        return self.owned(rows, np.concatenate(owners), np.concatenate(starts))
 
     def covariates(self, resolved: ResolvedModel, index: pd.Index) -> Covariates:
         """Encode the subjects, who are labelled by `index`. A fault of a row is its subject's."""
-        model = resolved.model
+        model, histories = resolved.model, self.histories
         require_columns(self.rows, covariate_columns(model))
         problems = Problems(self.rows.index)
         x = apply_covariates(resolved, self.rows, problems, new_clusters=True)
-        histories = Histories(pd.Categorical(self.owner), self.start)
         if not problems:
             check_constant(model, x, histories, problems)
-        problems.by_owner(self.owner, index).refuse()
+        problems.by_owner(histories.owner, index).refuse()
         first = replace(x.take(histories.first), index=index)
         calendar = CalendarMonths.of(self.rows, resolved.recording.month)
         return with_changes(first, x, histories, calendar, resolved.timing(first))

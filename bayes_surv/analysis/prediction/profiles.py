@@ -41,11 +41,11 @@ def profiles(stated: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
         raise DataError(f"Profiles are a dict from names to values by column, as in {_EXAMPLE}.")
     if not 0 < len(stated) <= MOST_PROFILES:
         raise DataError(f"Give 1 to {MOST_PROFILES} profiles, not {len(stated):,}.")
-    for name, own in stated.items():
-        for key, value in own.items():
+    for name, profile in stated.items():
+        for key, value in profile.items():
             if not pd.api.types.is_scalar(value):
                 raise DataError(f"The profile {name!r} needs one value of {key}, not {value!r}.")
-    table = pd.DataFrame([dict(own) for own in stated.values()], index=list(map(str, stated)))
+    table = pd.DataFrame([dict(profile) for profile in stated.values()], index=list(map(str, stated)))
     table.attrs[_MARK] = _digest(table)
     return table
 
@@ -86,7 +86,7 @@ def profiles_of(request: Request, known: Mapping[str, Floats]) -> pd.DataFrame |
 
 def in_words(profile: Mapping[Any, Any]) -> str:
     """Return "age = 40, arm = B"."""
-    return ", ".join(f"{key} = {label_text(own)}" for key, own in profile.items() if pd.notna(own))
+    return ", ".join(f"{key} = {label_text(value)}" for key, value in profile.items() if pd.notna(value))
 
 
 def _numbers(x: Covariates) -> Floats:

@@ -13,7 +13,7 @@ from bayes_surv.analysis.prediction.clusters import with_new_clusters
 from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
 from bayes_surv.analysis.prediction.history import at_landmarks, at_the_start
-from bayes_surv.analysis.prediction.paths import Pasts, Paths, checked_paths
+from bayes_surv.analysis.prediction.paths import Pasts, Paths, assigned, checked_paths
 from bayes_surv.analysis.prediction.tail import with_tails
 from bayes_surv.analysis.prediction.waning import checked_waning, with_waning
 from bayes_surv.components.component import count, number
@@ -200,7 +200,7 @@ class Request:
         name = model.entry or model.start
         if name is None or not find_columns(self.given, name):
             return None
-        rows = self.pasts.rows.iloc[self.pasts.bounds[:-1]] if self.pasts else self.given
+        rows = self.pasts.rows.iloc[self.pasts.histories.first] if self.pasts else self.given
         times = self._in_unit(column(rows, name).to_frame())
         return times if times.any() else None
 
@@ -256,30 +256,27 @@ class Request:
         read_first = self.fitted.model.joint and use_history and (at.any() or self._has_history())
         rows = self.frame
         if self.pasts is not None:
-            rows = self.pasts.rows.iloc[self.pasts.first_event[self.valid]]
+            rows = self.pasts.rows.iloc[self.pasts.histories.records[0, self.valid]]
         first_event_rows = rows if read_first else None
         return at_landmarks(self.fitted.resolved, self.frame, self.x, at, common, first_event_rows)
 
     def _encoded(self, frame: pd.DataFrame, pinned: Mapping[str, Any]) -> Covariates:
         """Encode the valid subjects over time, with the `pinned` columns at one value always."""
+        if self.pasts is None and not self.paths:
+            return read_covariates(self.fitted.resolved, assigned(frame, pinned))
         pasts = self._pasts(frame)
         origin = np.zeros(len(frame)) if self.origin is None else self.origin[self.valid]
-        if self.origin is not None:
+        # A path from the start takes the place of the later rows.
+        if self.origin is not None or self.paths:
             pasts = pasts.until(origin)
-        if self.paths:
-            if self.origin is None:  # A path from the start takes the place of the later rows.
-                pasts = pasts.until(origin)
-            pasts = pasts.followed_by(self.paths, origin, CalendarMonths.of(frame, self.month))
-        pasts = pasts.assign(pinned)
-        if len(pasts.rows) == len(frame):
-            return read_covariates(self.fitted.resolved, pasts.rows)
-        return pasts.covariates(self.fitted.resolved, frame.index)
+        pasts = pasts.followed_by(self.paths, origin, CalendarMonths.of(frame, self.month))
+        return pasts.assign(pinned).covariates(self.fitted.resolved, frame.index)
 
     def _pasts(self, frame: pd.DataFrame) -> Pasts:
         """Return the valid subjects' rows. A column that `frame` has set is set in all of them."""
         if self.pasts is None:
-            return Pasts.flat(frame)
-        pasts = self.pasts.take(self.valid)
+            return Pasts.owned(frame, np.arange(len(frame)), np.zeros(len(frame)))
+        pasts = self.pasts.take(self.valid[self.pasts.histories.owner])
         latest = pasts.latest
         changed = [key for key in frame if key not in latest or not frame[key].equals(latest[key])]
         return pasts.assign({name: frame[name].array for name in changed})

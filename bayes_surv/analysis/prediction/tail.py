@@ -45,7 +45,7 @@ def with_tails(
         scores = normal_scores(streams, positions, len(starts) + 2)
         roughness = values.get(f"roughness_{hazard.name}")
         if roughness is None:  # The fit had no walk, so the prior is all that is known of its size.
-            mu, sigma = (defaults.ROUGHNESS.parameters[own] for own in ("mu", "sigma"))
+            mu, sigma = (defaults.ROUGHNESS.parameters[key] for key in ("mu", "sigma"))
             roughness = np.exp(mu + sigma * scores[:, 0, -1])
         rates = values[name].reshape(len(positions), strata, -1)
         walk = roughness[:, None, None] * np.cumsum(scores[..., :-2], axis=-1)

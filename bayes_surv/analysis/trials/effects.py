@@ -148,14 +148,14 @@ class TrialEffects:
         subjects, hazards = fitted.rows.subjects, len(fitted.model.hazards)
         x = subjects.covariates
         drawn = fitted.values(len(self.draws))  # without the tails, which lie past these rows
-        values = {name: own.mean(axis=0) for name, own in drawn.items()}
+        values = {name: draws.mean(axis=0) for name, draws in drawn.items()}
         group = GroupEffects(fitted.model, values, x)
         spreads = np.array([x.encodings[k].spread[j] for k, j in varying_columns(x.encodings)])
         # A dependence that the other trials had fixed would lend this one their precision.
         linked = []
         if fitted.model.varying_dependence:
-            scaled = (own / sd for (_, own), sd in zip(group.columns, spreads, strict=True))
-            linked = [np.ones(len(x)), *{own.tobytes(): own for own in scaled}.values()]
+            scaled = (term / sd for (_, term), sd in zip(group.columns, spreads, strict=True))
+            linked = [np.ones(len(x)), *{term.tobytes(): term for term in scaled}.values()]
             values["beta_dependence"] = np.append(values.get("beta_dependence", []), 1.0)
         levels = np.full(hazards, defaults.LEVEL_SD)
         prior_sd = np.concatenate([levels, defaults.BETA_SD / spreads, np.ones(len(linked))])
@@ -241,7 +241,7 @@ def values_of(fitted: FittedModel, covariate: str, population: Any) -> list[Any]
         for label, levels in encoding.learned.levels.items():
             if _is_plainly(factors[label], covariate):
                 found = levels
-    return [int(own) if isinstance(own, float) and own.is_integer() else own for own in found]
+    return [int(value) if isinstance(value, float) and value.is_integer() else value for value in found]
 
 
 def _two_values(fitted: FittedModel, covariate: str, population: Any) -> list[Any]:

@@ -27,7 +27,7 @@ _log_joint = inlined(clayton.Clayton.log_joint)
 _log_after_first = inlined(clayton.Clayton.log_after_first)
 
 
-class Table(NamedTuple):
+class HazardTable(NamedTuple):
     """A cumulative hazard, ratio * (reached[cell] + rate[cell] * into).
 
     `ratio` is (rows, draws), and holds its logarithm until the loop comes to the row. `reached` and
@@ -42,7 +42,7 @@ class Table(NamedTuple):
 
 
 @inlined
-def _fill(table: Table, row: int, time: int, H: Floats) -> None:
+def _fill(table: HazardTable, row: int, time: int, H: Floats) -> None:
     cell, into = table.cell[row, time], table.into[row, time]
     ratio, reached, rate = table.ratio[row], table.reached[cell], table.rate[cell]
     for i in range(len(H)):
@@ -51,7 +51,7 @@ def _fill(table: Table, row: int, time: int, H: Floats) -> None:
 
 @inlined
 def _log_term(
-    first: Table, last: Table, theta: Floats, ill: bool, at: tuple[int, int], work: Floats
+    first: HazardTable, last: HazardTable, theta: Floats, ill: bool, at: tuple[int, int], work: Floats
 ) -> None:
     """Write the log term `at` a row and a time to the last of the working rows."""
     H1, H2, term = work[0], work[1], work[3]
@@ -70,8 +70,8 @@ def _log_term(
 
 @inlined
 def _sums(
-    first: Table,
-    last: Table,
+    first: HazardTable,
+    last: HazardTable,
     thetas: Floats,
     ill: bool,
     weights: Floats,
@@ -132,7 +132,7 @@ def _compiled() -> Callable[..., None]:
             _sums(*arguments)
 
     matrix, indices = float64[:, ::1], int64[:, ::1]
-    table = types.NamedTuple([matrix, matrix, matrix, indices, matrix], Table)
+    table = types.NamedTuple([matrix, matrix, matrix, indices, matrix], HazardTable)
     parts = [
         table,
         table,
