@@ -139,7 +139,8 @@ class GroupEffects:
             sums = dict(zip(touched, np.moveaxis(root @ scores, -1, 0), strict=True))
             for w, of_frailty in frailties:
                 effects = [
-                    np.clip(effect, -300, 300) + sums.get(k, 0) for k, effect in enumerate(self.at(w))
+                    np.clip(effect, -300, 300) + sums.get(k, 0)
+                    for k, effect in enumerate(self.at(w))
                 ]
                 yield Node(effects, log_weight + of_frailty)
 

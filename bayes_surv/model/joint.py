@@ -45,7 +45,9 @@ def bound_copula(model: Model, values: Values) -> Copula:
     shape = model.copula.shape
     if shape is None or not model.dependent:
         return model.copula
-    return model.copula.given([values[f"{shape.symbol}_{endpoint.name}"] for endpoint in model.endpoints])
+    return model.copula.given(
+        [values[f"{shape.symbol}_{endpoint.name}"] for endpoint in model.endpoints]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,9 @@ class Joint:
             reached = list(start + rng.exponential(size=start.shape))
         else:
             reached = self.copula.draw_beyond(start, self.theta, rng)
-        return np.stack([margin.inverse(reached[k], effects[k]) for k, margin in enumerate(self.margins)])
+        return np.stack(
+            [margin.inverse(reached[k], effects[k]) for k, margin in enumerate(self.margins)]
+        )
 
 
 @dataclass(frozen=True, eq=False)

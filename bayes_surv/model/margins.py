@@ -115,9 +115,13 @@ class Proportional:
             return _ProportionalHazard(self, *np.broadcast_arrays(time, self.stratum))
         # Let the strata of all draws be strata of one long baseline.
         draws, strata = self.parameters["hazard"].shape[:2]
-        merged = {name: value.reshape(-1, *value.shape[2:]) for name, value in self.parameters.items()}
+        merged = {
+            name: value.reshape(-1, *value.shape[2:]) for name, value in self.parameters.items()
+        }
         stratum = np.add.outer(strata * np.arange(draws), self.stratum)
-        return _ProportionalHazard(replace(self, parameters=merged), *np.broadcast_arrays(time, stratum))
+        return _ProportionalHazard(
+            replace(self, parameters=merged), *np.broadcast_arrays(time, stratum)
+        )
 
     def inverse(self, H: Floats, effect: Array) -> Floats:
         stratum = np.broadcast_to(self.stratum, H.shape)
@@ -153,7 +157,9 @@ class _ProportionalHazard:
     def _log_rate(self) -> Array:
         margin = self.margin
         linear = margin.linear + margin.drift.offset(self.time) if margin.drift else margin.linear
-        return linear + margin.baseline.log_hazard(margin.parameters, self.time, self.stratum, margin.xp)
+        return linear + margin.baseline.log_hazard(
+            margin.parameters, self.time, self.stratum, margin.xp
+        )
 
 
 def baseline_parameters(model: Model, k: int, values: Values) -> Parameters:
@@ -163,7 +169,8 @@ def baseline_parameters(model: Model, k: int, values: Values) -> Parameters:
     if not endpoint.baseline.labels:
         hazard = hazard[..., None]
     shapes = {
-        shape.symbol: values[f"{shape.symbol}_{endpoint.name}"] for shape in endpoint.baseline.shapes
+        shape.symbol: values[f"{shape.symbol}_{endpoint.name}"]
+        for shape in endpoint.baseline.shapes
     }
     if endpoint.strata is None:
         hazard = hazard[..., None, :]

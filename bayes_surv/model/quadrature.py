@@ -32,7 +32,9 @@ def kinks(model: Model) -> tuple[Floats, Floats]:
     """Return when a hazard is not smooth: counted from the start, and from a first event."""
     # A smooth baseline's breaks depend on the horizon, and only help over long ranges.
     each = [
-        np.append(hazard.baseline.breaks(1.0) if hazard.baseline.labels else [], hazard.periods.starts[1:])
+        np.append(
+            hazard.baseline.breaks(1.0) if hazard.baseline.labels else [], hazard.periods.starts[1:]
+        )
         for hazard in model.hazards
     ]
     from_onset = each.pop() if model.resets_clock else np.empty(0)

@@ -67,7 +67,9 @@ def compiled_shares(
         logs = np.empty((2, rows, draws))
         for k, log_ratio in zip(which, logs, strict=True):
             np.add(joint.margins[k].linear, effects[k], out=log_ratio.T[..., None])
-        first, last = (loop.HazardTable(ratio, *table) for ratio, table in zip(logs, tables, strict=True))
+        first, last = (
+            loop.HazardTable(ratio, *table) for ratio, table in zip(logs, tables, strict=True)
+        )
         out, work = np.zeros((rows, 1 + shape[0], shape[1], draws)), np.empty((4 + shape[1], draws))
         loop.sums()((first, last, thetas, ill, weights, stops, work, out))
         out = out.transpose(3, 0, 1, 2)

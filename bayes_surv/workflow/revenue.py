@@ -7,8 +7,8 @@ import pandas as pd
 
 from bayes_surv.analysis.forecasting.base import hazard_columns
 from bayes_surv.analysis.forecasting.result import Forecast as ByPeriod
-from bayes_surv.analysis.forecasting.segments import Segments
 from bayes_surv.analysis.forecasting.totals import ACTIVE
+from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError

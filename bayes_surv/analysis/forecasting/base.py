@@ -11,11 +11,11 @@ import pandas as pd
 
 from bayes_surv.analysis.forecasting.dated import read_day
 from bayes_surv.analysis.forecasting.periods import Periods
-from bayes_surv.analysis.forecasting.segments import Segments
 from bayes_surv.analysis.prediction.paths import Paths
 from bayes_surv.analysis.prediction.quantities import state_space
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.rows import Rows, distinct
+from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats, Ints
@@ -160,7 +160,9 @@ class Base:
 
 def hazard_columns(model: Model) -> set[str]:
     """Return the folded names of the columns on which any hazard depends."""
-    return {fold(name) for hazard in model.hazards for name in parse_formula(hazard.formula).columns}
+    return {
+        fold(name) for hazard in model.hazards for name in parse_formula(hazard.formula).columns
+    }
 
 
 def value_columns(value: Any) -> set[str]:

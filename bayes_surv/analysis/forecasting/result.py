@@ -10,9 +10,9 @@ import xarray as xr
 
 from bayes_surv.analysis.forecasting.base import Base
 from bayes_surv.analysis.forecasting.periods import Periods
-from bayes_surv.analysis.forecasting.segments import Segments
 from bayes_surv.analysis.forecasting.totals import ACTIVE, difference
 from bayes_surv.analysis.prediction.result import summarise
+from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.result import Result
@@ -129,7 +129,11 @@ class Forecast(Result):
             "Each line is this forecast's expected value less the reference's. It is the effect of "
             "a path only if the model's coefficients are causal.",
             *(note for note in self.footnotes if not note.startswith("`lower`")),
-            *(f"The reference: {note}" for note in reference.footnotes if note not in self.footnotes),
+            *(
+                f"The reference: {note}"
+                for note in reference.footnotes
+                if note not in self.footnotes
+            ),
         ]
         # Each forecast's own sampling error could swamp a small difference.
         draws = self._base.request.draws(True, len(self.segments) * len(self.periods))

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy
 
 from bayes_surv.analysis.forecasting.metrics import TOP, Estimate, Followed
-from bayes_surv.analysis.forecasting.segments import Segments
+from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.core.arrays import Floats
 from bayes_surv.km.kaplan_meier import kaplan_meier
 from bayes_surv.km.risk_table import risk_table

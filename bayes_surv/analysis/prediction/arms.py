@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bayes_surv.analysis.forecasting.segments import Segments
 from bayes_surv.analysis.prediction.paths import assigned, checked_paths
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import COLUMNS
 from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.core.columns import as_frame, column, find_columns, fold
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
@@ -156,7 +156,11 @@ def _settings(
         terms = column(seen, renewal).groupby(column(seen, covariate).map(_key))
         common = terms.unique()[terms.size() >= SMALLEST_GROUP]
         choices = [common.get(_key(value)) for value in values]
-        if fold(renewal) == fold(covariate) or not choices or any(choice is None for choice in choices):
+        if (
+            fold(renewal) == fold(covariate)
+            or not choices
+            or any(choice is None for choice in choices)
+        ):
             continue
         decides = terms.nunique().max() == 1 < column(seen, renewal).nunique()
         if not decides and set.intersection(*map(set, choices)):

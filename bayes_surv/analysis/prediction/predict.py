@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.forecasting.segments import Segments
 from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.averages import averages, populations
 from bayes_surv.analysis.prediction.by_row import by_row
@@ -30,6 +29,7 @@ from bayes_surv.analysis.prediction.result import (
     with_limits,
 )
 from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.steps import steps_of
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.components.component import count, number

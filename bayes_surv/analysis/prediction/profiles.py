@@ -45,7 +45,9 @@ def profiles(stated: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
         for key, value in profile.items():
             if not pd.api.types.is_scalar(value):
                 raise DataError(f"The profile {name!r} needs one value of {key}, not {value!r}.")
-    table = pd.DataFrame([dict(profile) for profile in stated.values()], index=list(map(str, stated)))
+    table = pd.DataFrame(
+        [dict(profile) for profile in stated.values()], index=list(map(str, stated))
+    )
     table.attrs[_MARK] = _digest(table)
     return table
 
@@ -86,7 +88,9 @@ def profiles_of(request: Request, known: Mapping[str, Floats]) -> pd.DataFrame |
 
 def in_words(profile: Mapping[Any, Any]) -> str:
     """Return "age = 40, arm = B"."""
-    return ", ".join(f"{key} = {label_text(value)}" for key, value in profile.items() if pd.notna(value))
+    return ", ".join(
+        f"{key} = {label_text(value)}" for key, value in profile.items() if pd.notna(value)
+    )
 
 
 def _numbers(x: Covariates) -> Floats:

@@ -10,11 +10,11 @@ import pandas as pd
 
 from bayes_surv.analysis.forecasting import scoring
 from bayes_surv.analysis.forecasting.metrics import Followed
-from bayes_surv.analysis.forecasting.segments import Segments
 from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.analysis.prediction.flags import flag_invalid, invalid_notes
 from bayes_surv.analysis.prediction.predict import risk
 from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column
 from bayes_surv.core.errors import DataError, ModelError

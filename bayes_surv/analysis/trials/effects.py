@@ -241,7 +241,9 @@ def values_of(fitted: FittedModel, covariate: str, population: Any) -> list[Any]
         for label, levels in encoding.learned.levels.items():
             if _is_plainly(factors[label], covariate):
                 found = levels
-    return [int(value) if isinstance(value, float) and value.is_integer() else value for value in found]
+    return [
+        int(value) if isinstance(value, float) and value.is_integer() else value for value in found
+    ]
 
 
 def _two_values(fitted: FittedModel, covariate: str, population: Any) -> list[Any]:

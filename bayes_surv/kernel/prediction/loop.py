@@ -51,7 +51,12 @@ def _fill(table: HazardTable, row: int, time: int, H: Floats) -> None:
 
 @inlined
 def _log_term(
-    first: HazardTable, last: HazardTable, theta: Floats, ill: bool, at: tuple[int, int], work: Floats
+    first: HazardTable,
+    last: HazardTable,
+    theta: Floats,
+    ill: bool,
+    at: tuple[int, int],
+    work: Floats,
 ) -> None:
     """Write the log term `at` a row and a time to the last of the working rows."""
     H1, H2, term = work[0], work[1], work[3]
