@@ -1,6 +1,7 @@
-"""Names for the array types that the layers pass around."""
+"""The arrays that the layers pass around, and the records that hold them."""
 
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,3 +13,19 @@ type Bools = NDArray[np.bool_]
 # A formula is written once and takes `xp`, either `numpy` or `pytensor.tensor`, with its arrays.
 type Namespace = Any
 type Array = Any
+
+
+@dataclass(frozen=True, eq=False)
+class RowRecord:
+    """A record of some rows, whose arrays all have those rows along their last axis."""
+
+    def take(self, rows: Ints | Bools | slice) -> Self:
+        """Return the given rows, by position, of each array and of each record within this one."""
+        taken = {}
+        for field in fields(self):
+            held = getattr(self, field.name)
+            if isinstance(held, RowRecord):
+                taken[field.name] = held.take(rows)
+            elif hasattr(held, "shape"):
+                taken[field.name] = held[..., rows]
+        return replace(self, **taken)

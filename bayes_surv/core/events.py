@@ -47,7 +47,7 @@ def read_events(
     *,
     known: Collection[str] = (),
 ) -> Bools:
-    """Return True for each event, and False for every other row; see `read_status`."""
+    """Return True for each event, and False for each row that is censored or unreadable."""
     return read_status(series, problems, event_value, censored_value, known=known) == 1
 
 

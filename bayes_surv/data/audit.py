@@ -97,7 +97,7 @@ class Audit(Result):
         outliers = find_outliers(found)
         attrs = found.frame.attrs
         doubts = _without_rows(attrs.get("doubts", ()))
-        doubts += [outlier.doubt for outlier in outliers]
+        doubts += outliers.keys()
         if not found.problems:
             doubts += find_doubts(found)
         counts["doubts"] = doubts
@@ -105,8 +105,10 @@ class Audit(Result):
         counts["reading_notes"] = _without_rows(attrs.get("notes", ())) + outside
         sources = [source for source in (found.dropped, found.problems) if source]
         messages = [source.describe(problem) for source in sources for problem in source]
-        problems = pd.concat([s.table for s in sources or [found.problems]], ignore_index=True)
-        details = tuple(outlier.detail for outlier in outliers)
+        problems = pd.concat(
+            [source.table for source in sources or [found.problems]], ignore_index=True
+        )
+        details = tuple(outliers.values())
         options = tuple(name for source in sources for name in source.options)
         return cls(table, problems, counts, tuple(messages), details, options)
 

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import column, find_columns
+from bayes_surv.core.columns import find_columns
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS
-from bayes_surv.tables.date_parsing import read_dates
+from bayes_surv.tables.dates import source_dates
 from bayes_surv.tables.months import MONTHS_IN, days_to_time, time_to_days
 from bayes_surv.tables.units import ORIGIN
 
@@ -50,8 +50,7 @@ class CalendarMonths:
         names = origin.get("sources", ())
         if month is None or not names or not find_columns(frame, names[0]):
             return None
-        dates = {name: column(frame, name) for name in names if find_columns(frame, name)}
-        clock = read_dates(dates, Problems(frame.index), origin.get("date_order"))[names[0]].clock
+        clock = source_dates(frame, Problems(frame.index))[names[0]].clock
         if not np.isfinite(clock).all():
             return None
         return cls(clock, month, origin["unit"] in MONTHS_IN)

@@ -115,9 +115,8 @@ def inspect_table(
     dropped = Problems(frame.index)
     while True:
         problems = Problems(frame.index)
-        outcomes = read_outcomes(model, frame, problems, unit, known, blank_is_exact)
+        outcomes, histories = read_outcomes(model, frame, problems, unit, known, blank_is_exact)
         misread = any(not problem.droppable for problem in problems)
-        histories = outcomes.histories
         if resolved is None:
             coding, covariates = _learn(model, frame, histories, problems, unit)
         else:

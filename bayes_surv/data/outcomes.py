@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, RowRecord
 from bayes_surv.core.columns import as_list, column, fold, optional_column
 from bayes_surv.core.events import event_codes, read_status
 from bayes_surv.core.histories import Histories, check_joins, read_subjects
@@ -20,7 +19,7 @@ from bayes_surv.spec.model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class Outcomes(RowRecord):
     """The outcomes of n subjects as a table records them.
 
     Attributes
@@ -35,8 +34,6 @@ class Outcomes:
         (n,), True where the table records both events at one time.
     status : ndarray
         (n,), the last endpoint's: 1 for an event, 0 for censoring, NaN where it cannot be read.
-    histories : Histories or None
-        The subjects, if each may have several rows. Every row then holds its subject's outcomes.
     """
 
     time: Floats
@@ -45,14 +42,6 @@ class Outcomes:
     entry: Floats
     same_time: Bools
     status: Floats
-    histories: Histories | None = None
-
-    def take(self, rows: Bools | Ints | slice) -> Self:
-        """Return the given rows, by position."""
-        arrays = {
-            name: array[..., rows] for name, array in vars(self).items() if name != "histories"
-        }
-        return type(self)(**arrays)
 
 
 def read_outcomes(
@@ -62,9 +51,10 @@ def read_outcomes(
     unit: str | None,
     known: Sequence[Sequence[str]] | None = None,
     blank_is_exact: bool = False,
-) -> Outcomes:
-    """Return the outcomes, and record the rows that the model's layout cannot produce.
+) -> tuple[Outcomes, Histories | None]:
+    """Return the outcomes and any histories, and record the rows that the layout cannot produce.
 
+    If a subject may have several rows, each of them holds its subject's outcomes.
     `known` holds each endpoint's event codes in the data that the model was fitted to.
     `blank_is_exact` is as in `Recording`.
     """
@@ -104,7 +94,7 @@ def read_outcomes(
         _check_entry(model, time, event, entry, problems)
     if model.endpoints[0].composite:
         event[0] &= ~same_time
-    return Outcomes(time, event, lower, entry, same_time, status[-1], histories)
+    return Outcomes(time, event, lower, entry, same_time, status[-1]), histories
 
 
 def read_endpoint(

@@ -1,10 +1,8 @@
 """Find the few values that would decide a covariate's effect by themselves."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
@@ -19,31 +17,11 @@ _GAP = 10
 _FEW = 0.05
 
 
-@dataclass(frozen=True, eq=False)
-class Outliers:
-    """The values of one column that lie far from all its others."""
+def find_outliers(found: Inspection) -> dict[str, str]:
+    """Return a doubt for each numeric covariate with outliers that no formula has drawn in.
 
-    values: pd.Series
-
-    @property
-    def doubt(self) -> str:
-        """The cause and the way out, with no subject's value or row."""
-        return (
-            f"Column {self.values.name!r} has {counted(len(self.values), 'value')} over "
-            f"{_GAP} times as far from its median as any other. Such an outlier decides the "
-            "column's effect. If it is a mistake or a code for missing, correct it or leave it "
-            "blank. If it is real, transform the column, as with `log1p` or `minimum`."
-        )
-
-    @property
-    def detail(self) -> str:
-        """Which values they are, and where."""
-        shown = listing(self.values.unique(), 5)
-        return f"The outliers of {self.values.name!r}: {shown} in {list_rows(self.values.index)}."
-
-
-def find_outliers(found: Inspection) -> list[Outliers]:
-    """Return the outliers of each numeric covariate, unless the formulas have drawn them in."""
+    A doubt holds no subject's value or row. It is mapped to a sentence that does.
+    """
     frame = found.frame
     valid = np.flatnonzero(~found.problems.invalid)
     matrices = [*found.covariates.design, found.covariates.dependence]
@@ -54,8 +32,18 @@ def find_outliers(found: Inspection) -> list[Outliers]:
         rows = _beyond_a_gap(numbers[valid])
         terms = (term for matrix in matrices for term in matrix.T)
         if len(rows) and any(np.isin(_beyond_a_gap(term[valid]), rows).any() for term in terms):
-            outliers[series.name] = Outliers(series.iloc[valid[rows]])
-    return list(outliers.values())
+            values = series.iloc[valid[rows]]
+            doubt = (
+                f"Column {series.name!r} has {counted(len(values), 'value')} over {_GAP} times as "
+                "far from its median as any other. Such an outlier decides the column's effect. If "
+                "it is a mistake or a code for missing, correct it or leave it blank. If it is "
+                "real, transform the column, as with `log1p` or `minimum`."
+            )
+            shown = listing(values.unique(), 5)
+            outliers[doubt] = (
+                f"The outliers of {series.name!r}: {shown} in {list_rows(values.index)}."
+            )
+    return outliers
 
 
 def _beyond_a_gap(values: Floats) -> Ints:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
 from bayes_surv.data.changes import Changes
 from bayes_surv.data.design import Encoding
 
@@ -22,7 +22,7 @@ class Fading(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Covariates:
+class Covariates(RowRecord):
     """What is known of n subjects before any event, encoded by a resolved model.
 
     Attributes
@@ -81,7 +81,7 @@ class Covariates:
         return len(self.cluster)
 
     def take(self, rows: Ints | Bools | slice) -> Self:
-        """Return the given rows, by position."""
+        """Return the given rows, by position. The matrices have them along their first axis."""
         return type(self)(
             self.index[rows],
             tuple(matrix[rows] for matrix in self.design),
@@ -123,7 +123,7 @@ class Covariates:
 
 
 @dataclass(frozen=True, eq=False)
-class Intervals:
+class Intervals(RowRecord):
     """What the records of n subjects say of their event times, on the model's continuous clock.
 
     Attributes
@@ -154,13 +154,9 @@ class Intervals:
         """Mark the events that are known only to lie in an interval."""
         return (self.lower < self.upper) & np.isfinite(self.upper)
 
-    def take(self, rows: Ints | Bools | slice) -> Self:
-        """Return the given rows, by position."""
-        return type(self)(*(array[..., rows] for array in vars(self).values()))
-
 
 @dataclass(frozen=True, eq=False)
-class Subjects:
+class Subjects(RowRecord):
     """The covariates and outcomes of n subjects. Times are in the model's unit.
 
     Attributes
@@ -203,20 +199,6 @@ class Subjects:
 
     def __len__(self) -> int:
         return len(self.entry)
-
-    def take(self, rows: Ints | Bools | slice) -> Self:
-        """Return the given rows, by position."""
-        return type(self)(
-            self.covariates.take(rows),
-            self.recorded[:, rows],
-            self.time[:, rows],
-            self.event[:, rows],
-            self.entry[rows],
-            self.follow_up[rows],
-            self.intervals.take(rows),
-            self.pace[rows],
-            None if self.head is None else self.head[rows],
-        )
 
     def counted(self, count: Floats) -> Self:
         """Return the subjects with other counts, less those whose count is 0."""

@@ -46,7 +46,7 @@ def batched_kaplan_meier(time: Any, event: Any, grid: Any, entry: Any = None) ->
     for start in range(0, len(time), size):
         rows = slice(start, start + size)
         survival[rows] = _block(
-            time[rows], event[rows], None if entry is None else entry[rows], grid
+            time[rows], event[rows], None if entry is None else entry[rows].copy(), grid
         )
     return survival.reshape(*replicates, len(grid))
 
@@ -56,8 +56,6 @@ def _block(time: Floats, event: Bools, entry: Floats | None, grid: Floats) -> Fl
     pooled = exits if entry is None else np.sort(np.hstack([time, entry]))
     gaps = np.diff(pooled)
     near = np.flatnonzero(((gaps <= WIDEST_TIE * pooled[:, 1:]) & (gaps > 0)).any(axis=1))
-    if entry is not None:
-        entry = entry.copy()
     for row in near:
         if entry is None:
             (merged,) = merge_near_ties(time[row])

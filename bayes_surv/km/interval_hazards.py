@@ -164,9 +164,8 @@ def _minorant_step(
 ) -> Floats:
     """Return Newton's step in H with a diagonal Hessian, projected so that H never falls."""
     edges = len(a) + 1
-    diagonal = np.bincount(cells.start, curvature, edges) + np.bincount(
-        cells.stop, curvature, edges
-    )
+    diagonal = np.bincount(cells.start, curvature, edges)
+    diagonal += np.bincount(cells.stop, curvature, edges)
     # With delayed entry, log L can be linear in H at an edge.
     diagonal = diagonal[1:] + 1e-3 * cells.survivors
     target = np.cumsum(a) - np.diff(gradient, append=0) / diagonal

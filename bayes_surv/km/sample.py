@@ -1,21 +1,20 @@
 """Checked follow-up as arrays, which is what the estimators work on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
 from bayes_surv.core.problems import counted
 from bayes_surv.tables.repeats import copy_doubts
 from bayes_surv.tables.stray_times import stray_time_doubts
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(RowRecord):
     """Checked follow-up, one element a subject.
 
     Attributes
@@ -88,14 +87,6 @@ class Sample:
             rows = int(self.weight.sum())
             events = int(self.weight @ self.event)
         return f"{counted(rows, noun)}, {counted(events, 'event')}{by}"
-
-    def take(self, rows: Ints) -> Self:
-        """Return the given elements, by position."""
-        kinds = (np.ndarray, pd.Categorical)
-        arrays: dict[str, Any] = {
-            name: held[rows] for name, held in vars(self).items() if isinstance(held, kinds)
-        }
-        return replace(self, **arrays)
 
     def split(self) -> Iterator[tuple[str | None, Ints | slice, "Sample"]]:
         """Yield the label, the rows and the sample of each group; one, unlabelled, without any."""
