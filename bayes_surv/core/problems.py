@@ -106,6 +106,11 @@ class Problems:
         """Record a problem, in place of any earlier one of its kind in its column."""
         self._found[problem.column, problem.what] = problem
 
+    def include(self, others: Iterable[Problem]) -> None:
+        """Record problems that were found elsewhere."""
+        for problem in others:
+            self.put(problem)
+
     def droppable(self) -> "Problems":
         """Return only the problems that dropping rows would mend."""
         subset = Problems(self.index)

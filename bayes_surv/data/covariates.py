@@ -100,9 +100,7 @@ def learn_from_some(
     if not found:
         return coding, apply_covariates(coding, frame, problems, new_clusters=False)
     # Messages must name and count the table's own rows, so only those of whole columns are kept.
-    for problem in found:
-        if not len(problem.rows):
-            problems.put(problem)
+    problems.include(problem for problem in found if not len(problem.rows))
     return learn_covariates(model, frame, problems, unit)
 
 

@@ -75,7 +75,7 @@ def test_identifiers_keep_their_case_and_cannot_be_missing():
     series = pd.Series(["aB", "Ab", " aB ", 1, 1.0, "", None], name="id")
     problems = Problems(series.index)
     assert read_subjects(series, problems).codes.tolist() == [2, 1, 2, 0, 0, -1, -1]
-    assert [(own.rows.tolist(), own.droppable) for own in problems] == [([5, 6], False)]
+    assert [(fault.rows.tolist(), fault.droppable) for fault in problems] == [([5, 6], False)]
 
 
 @pytest.mark.parametrize(
@@ -93,12 +93,12 @@ def test_a_first_event_reads_alike_in_each_form(time, marked):
 @given(st.lists(st.sets(st.integers(0, 20), min_size=2), min_size=1, max_size=5), st.randoms())
 def test_any_split_in_any_order_gives_back_the_follow_up(cuts, random):
     rows = [
-        (number, start, stop, stop == max(own))
-        for number, own in enumerate(cuts)
-        for start, stop in zip(sorted(own), sorted(own)[1:], strict=False)
+        (number, start, stop, stop == max(times))
+        for number, times in enumerate(cuts)
+        for start, stop in zip(sorted(times), sorted(times)[1:], strict=False)
     ]
     random.shuffle(rows)
     histories, problems, _ = read(rows)
     assert not problems
-    assert [rows[row][1] for row in histories.first] == [min(own) for own in cuts]
-    assert [rows[row][2] for row in histories.last] == [max(own) for own in cuts]
+    assert [rows[row][1] for row in histories.first] == [min(times) for times in cuts]
+    assert [rows[row][2] for row in histories.last] == [max(times) for times in cuts]

@@ -71,7 +71,10 @@ def test_two_ovarian_studies_are_on_a_30_day_grid(shared):
     table = pd.read_csv(shared / "data" / "ovarian.csv")
     spec = joint(("t.event", "event"), ("t.death", "death"), "CXCL12", cluster="group")
     made = prepare(spec, table)
-    steps = {k: [g.step for g in own.grids] for k, own in made.resolved.recording.clusters.items()}
+    steps = {
+        k: [g.step for g in schedule.grids]
+        for k, schedule in made.resolved.recording.clusters.items()
+    }
     assert steps == {"4": [30, 30], "11": [30, 30]} and made.audit.grid is None
     events = made.subjects.event & table["group"].isin([4, 11]).to_numpy()
     assert (made.subjects.intervals.bounded == events).all()

@@ -19,7 +19,7 @@ def test_logrank_by_hand():
 def test_two_groups_agree_with_scipy():
     rng = np.random.default_rng(0)
     time, event, arm = rng.integers(1, 15, 80), rng.random(80) < 0.7, rng.random(80) < 0.4
-    arms = [stats.CensoredData.right_censored(time[own], ~event[own]) for own in (arm, ~arm)]
+    arms = [stats.CensoredData.right_censored(time[rows], ~event[rows]) for rows in (arm, ~arm)]
     assert bs.logrank(time, event, arm).p_value == approx(stats.logrank(*arms).pvalue)
 
 
@@ -29,11 +29,11 @@ def test_strata_entry_and_weighting_follow_the_definition():
     entry = rng.integers(0, np.maximum(time, 1)) * (rng.random(90) < 0.5)
     arm, stratum = rng.integers(3, size=90), rng.integers(4, size=90)
     excess, covariance = np.zeros(3), np.zeros((3, 3))
-    for own in stratum == np.arange(4)[:, None]:
+    for rows in stratum == np.arange(4)[:, None]:
         survival = 1.0
-        for t in np.unique(time[own & event]):
-            n = np.bincount(arm[own & ((entry < t) | (entry == 0)) & (time >= t)], minlength=3)
-            d = np.bincount(arm[own & event & (time == t)], minlength=3)
+        for t in np.unique(time[rows & event]):
+            n = np.bincount(arm[rows & ((entry < t) | (entry == 0)) & (time >= t)], minlength=3)
+            d = np.bincount(arm[rows & event & (time == t)], minlength=3)
             p, w = n / n.sum(), survival * (1 - survival) ** 0.5
             excess += w * (d - d.sum() * p)
             spread = d.sum() * (n.sum() - d.sum()) / max(n.sum() - 1, 1)

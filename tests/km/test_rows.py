@@ -91,8 +91,8 @@ def test_whole_weights_equal_repeated_rows(estimator):
 def test_the_log_rank_test_follows_a_changing_group():
     rows = ROWS.assign(arm=["y", "x", "y", "y", "y", "x"])
     # At 3, one of three is in x and y has the event. At 5 both are in x, which tells nothing.
-    for own in (rows, rows.assign(stop=[5, 5, 3, 3, 6, 6], event=[1, 1, 1, 1, 0, 0])):
-        test = estimate(own, bs.logrank, by=own.arm)
+    for form in (rows, rows.assign(stop=[5, 5, 3, 3, 6, 6], event=[1, 1, 1, 1, 0, 0])):
+        test = estimate(form, bs.logrank, by=form.arm)
         assert_allclose(
             test.table[["subjects", "observed", "expected"]].T, [[2, 3], [1, 1], [4 / 3, 2 / 3]]
         )
