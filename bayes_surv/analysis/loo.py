@@ -11,8 +11,8 @@ import scipy
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
+from bayes_surv.analysis.pareto_smoothing import LEAST_DRAWS, smoothed
 from bayes_surv.analysis.pointwise import by_cluster, by_subject, kinds_of_subjects
-from bayes_surv.analysis.smoothing import LEAST_DRAWS, smoothed
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError, one_of

@@ -9,7 +9,7 @@ from bayes_surv.analysis.checks import check as check_module
 from bayes_surv.analysis.checks.bands import settled
 from bayes_surv.analysis.checks.counted import CountedReplicates
 from bayes_surv.analysis.checks.groups import groupings
-from bayes_surv.analysis.checks.proportional import TrendCollector
+from bayes_surv.analysis.checks.proportional_hazards import TrendCollector
 from bayes_surv.analysis.checks.replicates import replicator
 from bayes_surv.data.prepare import prepare, resolve_on_covariates
 from tests.support import with_draws

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 import bayes_surv as bs
 from bayes_surv.analysis import loo as loo_module
 from bayes_surv.analysis import pointwise
-from bayes_surv.analysis.smoothing import smoothed
+from bayes_surv.analysis.pareto_smoothing import smoothed
 from bayes_surv.model.likelihood import log_likelihood
 from tests.support import model, ovarian_model, refitted, trial, with_draws
 

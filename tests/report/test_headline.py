@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.analysis.checks.reach import results_table
+from bayes_surv.analysis.checks.affected_results import results_table
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import concealed
 from bayes_surv.report.sections import curves, forecasts, verdict

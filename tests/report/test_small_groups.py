@@ -14,7 +14,7 @@ from matplotlib.text import Text
 import bayes_surv as bs
 from bayes_surv.analysis.checks import verdicts
 from bayes_surv.analysis.checks.groups import groupings
-from bayes_surv.analysis.checks.proportional import Trends
+from bayes_surv.analysis.checks.proportional_hazards import Trends
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.design import Encoding

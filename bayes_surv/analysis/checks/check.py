@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.checks import verdicts
+from bayes_surv.analysis.checks.affected_results import results_table
 from bayes_surv.analysis.checks.agreement import hazard_ratios
 from bayes_surv.analysis.checks.bands import Band, Bands, tail_probabilities
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import OVERALL, Grouping, groupings
 from bayes_surv.analysis.checks.outside import judge_outside
-from bayes_surv.analysis.checks.proportional import TrendCollector, Trends
-from bayes_surv.analysis.checks.reach import results_table
+from bayes_surv.analysis.checks.proportional_hazards import TrendCollector, Trends
 from bayes_surv.analysis.checks.remedies import Remedies, Remedy
 from bayes_surv.analysis.checks.replicates import (
     Replicator,

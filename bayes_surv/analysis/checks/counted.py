@@ -14,7 +14,7 @@ import pandas as pd
 
 from bayes_surv.analysis.checks.batch import Batch, just_past
 from bayes_surv.analysis.checks.groups import Grouping
-from bayes_surv.analysis.checks.study import AFTER_FIRST, FREE, RealStudy
+from bayes_surv.analysis.checks.observed_study import AFTER_FIRST, FREE, RealStudy
 from bayes_surv.analysis.pointwise import kinds_of_rows, one_draw_at_a_time
 from bayes_surv.core.arrays import Bools, Ints
 from bayes_surv.data.resolved import ResolvedModel

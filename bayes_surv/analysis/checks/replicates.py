@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.checks.batch import Batch
-from bayes_surv.analysis.checks.completion import complete
 from bayes_surv.analysis.checks.counted import CountedReplicates
 from bayes_surv.analysis.checks.groups import Grouping
+from bayes_surv.analysis.checks.imputation import complete
+from bayes_surv.analysis.checks.observed_study import RealStudy
 from bayes_surv.analysis.checks.restarted import Restarted
-from bayes_surv.analysis.checks.study import RealStudy
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.resolved import ResolvedModel

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_surv.analysis.checks.batch import Batch, just_past
-from bayes_surv.analysis.checks.study import AFTER_FIRST, FREE, Phase, RealStudy
+from bayes_surv.analysis.checks.observed_study import AFTER_FIRST, FREE, Phase, RealStudy
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.timing import Timing

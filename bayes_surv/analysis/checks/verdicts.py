@@ -12,7 +12,7 @@ from bayes_surv.analysis.checks.bands import Band, settled
 from bayes_surv.analysis.checks.curves import ObservableCurve
 from bayes_surv.analysis.checks.groups import OVERALL
 from bayes_surv.analysis.checks.life_table import outliving
-from bayes_surv.analysis.checks.proportional import Trends
+from bayes_surv.analysis.checks.proportional_hazards import Trends
 from bayes_surv.analysis.checks.remedies import Remedy
 from bayes_surv.core.arrays import Floats
 from bayes_surv.inference.fitted import FittedModel
