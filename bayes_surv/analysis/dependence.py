@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.note import Note
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.joint import bound_copula
 from bayes_surv.model.margins import Values
@@ -29,8 +30,8 @@ def bound_notes(fitted: FittedModel) -> list[str]:
     """Return the advice for a tau at 0, if it is there."""
     if not tau_is_at_zero(fitted):
         return []
-    return [
+    statement = (
         f"Tau lies at 0, the least that the {fitted.model.copula.kind} copula allows. The two "
-        "times may be unrelated, or one may be late when the other is early: "
-        'copula="frank" can tell.'
-    ]
+        "times may be unrelated, or one may be late when the other is early."
+    )
+    return [Note(statement, advice='copula="frank" can tell.')]

@@ -17,6 +17,7 @@ from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.labels import read_labels
+from bayes_surv.core.note import Note
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Result, as_html, as_text
@@ -155,9 +156,11 @@ def loo(
     for index, outcome in zip(doubtful, outcomes, strict=True):
         refit = f"The refit without {unit} {names[index]}"
         if not outcome.posterior:
-            raise ModelError(f"{refit} failed: {outcome.failure}.")
+            unnamed = f"The refit without one {unit} failed."
+            raise ModelError(Note(f"{refit} failed: {outcome.failure}.", unnamed=unnamed))
         if outcome.failure:
-            warnings.append(f"{refit} did not converge: {outcome.failure}.")
+            unnamed = f"The refit without one {unit} did not converge."
+            warnings.append(Note(f"{refit} did not converge: {outcome.failure}.", unnamed=unnamed))
         others = as_values(model, outcome.posterior, count_draws(values))
         elpd[index] = _bridge(held_out(int(index), values), held_out(int(index), others))
 

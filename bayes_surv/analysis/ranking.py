@@ -14,6 +14,7 @@ from bayes_surv.analysis.checks.groups import everyone
 from bayes_surv.analysis.checks.replicates import mean_values, posterior_draws, replicator
 from bayes_surv.analysis.loo import Loo
 from bayes_surv.core.errors import ModelError
+from bayes_surv.core.note import Note
 from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.resolved import ResolvedModel
@@ -60,9 +61,14 @@ def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]
     ]
     table["converged"] = [fitted_models[name].diagnostics.passed for name in table.index]
     unit = next(iter(loos.values())).unit
-    notes = [f"{name}: {warning}" for name, loo in loos.items() for warning in loo.warnings]
+    notes: list[str] = [
+        Note.of(warning).led_by(f"{name}: ")
+        for name, loo in loos.items()
+        for warning in loo.warnings
+    ]
     notes += [str(warning.message) for warning in caught or () if warning.category is UserWarning]
-    notes.append("km_distance is the largest gap to an observed curve, in percentage points.")
+    legend = "km_distance is the largest gap to an observed curve, in percentage points."
+    notes.append(Note(legend, "columns"))
     time_unit = next(iter(fitted_models.values())).resolved.time_unit
     title = f"Models by how well they predict a new {unit}, best first"
     by_curve = (

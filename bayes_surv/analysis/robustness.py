@@ -28,12 +28,15 @@ class Sensitivity(Result):
         Why a variant could not be fitted, or failed the convergence verdict.
     disagreements : dict
         For each variant that fails that check of agreement, the ratio that it moves most.
+    left_out : dict
+        For each variant that leaves out a cluster, that cluster's label.
     """
 
     table: pd.DataFrame
     failures: dict[str, str]
     level: float
     disagreements: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def title(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_surv.analysis.alone import CAUSE_SPECIFIC, MAX_R_HAT
+from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, MAX_R_HAT
 from bayes_surv.analysis.dependence import bound_notes, kendalls_tau
 from bayes_surv.analysis.effects import NET, Outcome, outcomes, shown_effects
 from bayes_surv.analysis.rounding import coarse
@@ -27,13 +27,12 @@ from bayes_surv.plots.forest import plot_forest
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
-IN_A_PERIOD = " in that period"
 _LONGEST_ADDED = 20
 # Each needs an integral.
 _DRAWS_FOR_TAU = 400
 # Each kind of ratio has its own columns, which a table has only if it has such a ratio.
 RATIOS = {"hr": "Hazard ratio", "time_ratio": "Time ratio", "odds_ratio": "Odds ratio of cure"}
-_COLUMNS = ["endpoint", "term", "meaning", "mean", "sd", "lower", "upper"]
+_COLUMNS = ["endpoint", "kind", "term", "period", "meaning", "mean", "sd", "lower", "upper"]
 
 
 def summary(fitted: FittedModel, level: float) -> TableResult:
@@ -158,8 +157,8 @@ def parameter_table(resolved: ResolvedModel, posterior: xr.Dataset, level: float
 
 def event_labels(table: pd.DataFrame) -> pd.Series:
     """Return the endpoint of each row of a summary, and whether it is net or cause-specific."""
-    kind = table["meaning"].str.extract(f"^({NET}|{CAUSE_SPECIFIC})", expand=False)
-    return table["endpoint"] + (" (" + kind + ")").fillna("")
+    qualified = table["kind"].isin([NET, CAUSE_SPECIFIC])
+    return table["endpoint"].mask(qualified, table["endpoint"] + " (" + table["kind"] + ")")
 
 
 class _Row(NamedTuple):
@@ -169,7 +168,12 @@ class _Row(NamedTuple):
     endpoint: str = ""
     term: str = ""
     ratio: str = ""
-    alone: bool = False
+    kind: str = ""
+    period: str = ""
+
+    @property
+    def alone(self) -> bool:
+        return self.kind in (COMPOSITE, CAUSE_SPECIFIC)
 
 
 def _rows(
@@ -184,11 +188,10 @@ def _rows(
             meaning = model.parameters[f"beta_{model.hazards[k].name}"].meaning
             if outcome.alone:
                 meaning = f"{kind} log {outcome.ratio(model)}"
-            meaning += (
-                IN_A_PERIOD if effect.period else ", averaged over the events" * effect.varies
-            )
-            term = effect.label
-            yield _Row(f"{name}[{term}]", effect.draws, meaning, event, term, ratio, outcome.alone)
+            meaning += " in that period" if effect.period else ""
+            meaning += ", averaged over the events" if effect.varies else ""
+            about = event, effect.label, ratio, kind, effect.period
+            yield _Row(f"{name}[{effect.label}]", effect.draws, meaning, *about)
     labels = {model.hazards[outcome.k].name: outcome.event for outcome in sources}
     for name, parameter in model.parameters.items():
         meaning = parameter.meaning
@@ -222,14 +225,14 @@ def _beside_tau(model: Model, posterior: xr.Dataset) -> _Row:
 def _table(rows: Sequence[_Row], level: float) -> pd.DataFrame:
     columns: dict[str, Any] = dict.fromkeys([*_COLUMNS, *ratio_columns("hr")])
     records = []
-    for _, draws, meaning, endpoint, term, kind, _ in rows:
+    for _, draws, meaning, endpoint, term, ratio, kind, period in rows:
         middle, *limits = np.quantile(draws, [0.5, (1 - level) / 2, (1 + level) / 2])
-        cells = [endpoint, term, meaning, draws.mean(), draws.std(), *limits]
+        cells = [endpoint, kind, term, period, meaning, draws.mean(), draws.std(), *limits]
         record = dict(zip(_COLUMNS, cells, strict=True))
-        if kind:
+        if ratio:
             with np.errstate(over="ignore"):
-                ratio = [*np.exp([middle, *limits]), np.mean(draws < 0)]
-            record |= zip(ratio_columns(kind), ratio, strict=True)
+                cells = [*np.exp([middle, *limits]), np.mean(draws < 0)]
+            record |= zip(ratio_columns(ratio), cells, strict=True)
         records.append(record)
         columns |= record
     names = pd.Index([row.name for row in rows], name="parameter")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.note import Note
 from bayes_surv.core.problems import Problems, counted
 from bayes_surv.core.result import Result
 from bayes_surv.data.covariates import covariate_columns
@@ -178,7 +179,7 @@ class Audit(Result):
             first, terminal = self.labels
             notes.append(f"{composite.pop()} is {first} or {terminal}, whichever comes first.")
         if len(self.labels) == 2:
-            notes.append("'First' is {}, and 'second' is {}.".format(*self.labels))
+            notes.append(Note("'First' is {}, and 'second' is {}.".format(*self.labels), "columns"))
         for key, text in (
             ("dropped", f"dropped as invalid, of {counts['rows']:,}"),
             ("invalid", f"invalid, of {counts['rows']:,}, and left out of these counts"),

@@ -15,6 +15,7 @@ from bayes_surv import __version__
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
+from bayes_surv.core.note import Note
 from bayes_surv.data.audit import Audit
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
@@ -138,8 +139,11 @@ class FittedModel:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What every result that rests on these draws must say."""
-        failure = () if self.diagnostics.passed else (self.diagnostics.verdict,)
-        return (*failure, *self.audit.doubts)
+        doubts = tuple(Note(doubt, "doubt") for doubt in self.audit.doubts)
+        if self.diagnostics.passed:
+            return doubts
+        unnamed = "NOT CONVERGED, do not rely on these results."
+        return (Note(self.diagnostics.verdict, "convergence", unnamed=unnamed), *doubts)
 
     @property
     def digest(self) -> str:

@@ -1,16 +1,20 @@
 """Figures of predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_surv.core.arrays import Floats
 from bayes_surv.plots.forest import plot_forest
-from bayes_surv.plots.style import axes, colour, finish, line_style, literal, wrapped
+from bayes_surv.plots.ratios import label_ratios
+from bayes_surv.plots.style import axes, colour, draw_band, finish, literal, time_label
 
-_SERIES = ("row", "value", "state", "endpoint", "first_time", "probability")
+_SERIES = ["row", "value", "state", "endpoint", "first_time", "probability"]
+_RATIO = ["median", "lower", "upper"]
 _MOST_CURVES = 7
 _MOST_ROWS = 30
 # Thirty days stand for a month, which is longer by this share at most.
@@ -43,43 +47,100 @@ class Steps:
 
 
 def plot_prediction(
-    table: pd.DataFrame, label: str, unit: str | None, ax: Any, steps: Steps | None = None
+    table: pd.DataFrame, by: Sequence[str], label: str, unit: str | None, steps: Any, ax: Any
 ) -> Any:
     """Draw a prediction's first rows: curves if it has several times, and else a forest plot."""
-    keys = [key for key in _SERIES if key in table]
+    keys = [*by, *table.columns.intersection(_SERIES).difference(by, sort=False)]
     if len(keys) > 1 and keys[0] == "row" and table["row"].nunique() == 1:
         keys = keys[1:]
     over_time = "time" in table and table["time"].nunique() > 1
     # Rows with one label are still different rows, so number the repeats.
     repeat = table.groupby([*keys, "time"] if "time" in table else keys, dropna=False).cumcount()
     groups = table.groupby([*keys, repeat], sort=False, dropna=False)
-    series: dict[str, pd.DataFrame] = {}
     shown = _MOST_CURVES if over_time else _MOST_ROWS
     shown = table["state"].nunique() if over_time and "state" in table else shown
-    for (*labels, again), rows in groups:
-        if len(series) == shown:
-            break
-        parts = (
-            str(own) if key in ("value", "state", "endpoint") else f"{key} {own}"
-            for key, own in zip(keys, labels, strict=True)
-        )
-        series[", ".join(parts) + "'" * again] = rows
+    series = {
+        _name(keys, labels) + "'" * again: rows for (*labels, again), rows in islice(groups, shown)
+    }
+    rows = pd.concat(series)
+    names = rows.index.get_level_values(0)
     if over_time:
         ax = plot_curves(series, label, unit, ax, steps)
+    elif "not_reached" in rows:
+        ax = _plot_quantiles(names, rows, label, unit, ax)
     else:
-        rows = pd.concat(series.values())
-        names = [name for name, own in series.items() for _ in range(len(own))]
-        if "not_reached" in rows:
-            ax = _plot_quantiles(names, rows, label, unit, ax)
-        else:
-            ax = plot_forest(names, rows["mean"], rows["lower"], rows["upper"], label, ax=ax)
+        ax = plot_forest(names, rows["mean"], rows["lower"], rows["upper"], label, ax=ax)
     if groups.ngroups > shown:
         ax.set_title(f"The first {shown} of {groups.ngroups:,}", loc="right", fontsize="small")
     return ax
 
 
+def plot_hazard_ratios(
+    table: pd.DataFrame,
+    by: Sequence[str],
+    label: str,
+    unit: str | None,
+    starts: Any,
+    ax: Any,
+    covariate: str,
+    reference: Any,
+) -> Any:
+    """Draw the ratios over time, or else along a numeric covariate, or else as a forest plot.
+
+    A ratio that is constant in each of some periods has their `starts`, and is drawn in steps.
+    """
+    groups = pd.Series([_name(by, labels) for labels in table[by].to_numpy()], table.index)
+    values = f"{covariate} = " + table["value"].astype(str)
+    if "time" in table and table["time"].nunique() > 1:
+        xlabel = time_label(unit)
+        lines = table.groupby(groups + ", " + values if by else values, sort=False)
+        curves = {name: _corners(rows.sort_values("time"), starts) for name, rows in lines}
+    elif table["value"].dtype.kind in "iuf" and table["value"].nunique() > 2:
+        xlabel = covariate
+        lines = table.groupby(groups, sort=False)
+        curves = {name: _through_one(rows, reference) for name, rows in lines}
+    else:
+        middle, lower, upper = table[_RATIO].to_numpy().T
+        return plot_forest(values, middle, lower, upper, label, 1, groups=groups, log=True, ax=ax)
+    ax = axes(ax)
+    for index, (name, (x, limits)) in enumerate(islice(curves.items(), _MOST_CURVES)):
+        draw_band(ax, x, limits, index, name)
+    if any(curves):
+        ax.legend(frameon=False)
+    return label_ratios(ax, xlabel, label)
+
+
+def _name(keys: Sequence[str], labels: Sequence[object]) -> str:
+    """Return a series' name. A label that says what it is by itself goes without its key."""
+    return ", ".join(
+        str(label) if key in ("value", "state", "endpoint") else f"{key} {label}"
+        for key, label in zip(keys, labels, strict=True)
+    )
+
+
+def _corners(rows: pd.DataFrame, starts: Floats | None) -> tuple[Floats, Floats]:
+    """Return a ratio's corners. A step lies at its cut if the times show both sides."""
+    times, limits = rows["time"].to_numpy(), rows[_RATIO].to_numpy()
+    if starts is None:
+        return times, limits
+    period = np.searchsorted(starts[1:], times)
+    steps = np.flatnonzero(np.diff(period) == 1)
+    where = np.repeat(steps + 1, 2)
+    sides = np.column_stack([steps, steps + 1]).ravel()
+    return np.insert(times, where, starts[period[where]]), np.insert(
+        limits, where, limits[sides], 0
+    )
+
+
+def _through_one(rows: pd.DataFrame, reference: float) -> tuple[Floats, Floats]:
+    """Return the values of a covariate in order, with their ratios and 1 at the reference."""
+    values = np.append(rows["value"], reference)
+    order = np.argsort(values, kind="stable")
+    return values[order], np.vstack([rows[_RATIO], np.ones(3)])[order]
+
+
 def _plot_quantiles(
-    names: list[str], rows: pd.DataFrame, label: str, unit: str | None, ax: Any
+    names: Iterable[str], rows: pd.DataFrame, label: str, unit: str | None, ax: Any
 ) -> Any:
     """Draw posterior medians. An interval whose end is not reached runs off in an arrow."""
     times = rows[["median", "lower", "upper"]].to_numpy()
@@ -113,11 +174,8 @@ def plot_curves(
     for index, (label, rows) in enumerate(series.items()):
         rows = rows.sort_values("time")
         rows = steps.outline(rows) if steps else rows
-        ax.fill_between(
-            rows["time"], rows["lower"], rows["upper"], color=colour(index), alpha=0.2, linewidth=0
-        )
-        ax.plot(rows["time"], rows["mean"], **line_style(index), label=literal(wrapped(label)))
-    ax.set_xlabel(literal(f"Time ({unit})" if unit else "Time"))
+        draw_band(ax, rows["time"], rows[["mean", "lower", "upper"]], index, label)
+    ax.set_xlabel(literal(time_label(unit)))
     ax.set_ylabel(literal(ylabel), wrap=True)
     if len(series) > 1:
         ax.legend(frameon=False)

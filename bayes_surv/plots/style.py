@@ -49,6 +49,18 @@ def wrapped(label: object, width: int = 40) -> str:
     return text if len(text) <= width else fill(text, width, max_lines=5, placeholder="…")
 
 
+def time_label(unit: str | None) -> str:
+    """Return the label of a time axis."""
+    return f"Time ({unit})" if unit else "Time"
+
+
+def draw_band(ax: Axes, x: Any, limits: Any, index: int, name: object) -> None:
+    """Draw series number `index` from its (n, 3) `limits`: an estimate and its band."""
+    middle, lower, upper = np.asarray(limits).T
+    ax.fill_between(x, lower, upper, color=colour(index), alpha=0.2, linewidth=0)
+    ax.plot(x, middle, **line_style(index), label=literal(wrapped(name)))
+
+
 def axes(ax: Axes | None = None, figsize: tuple[float, float] = (6.4, 4.2)) -> Axes:
     """Return `ax`, or the axes of a new figure of `figsize` inches, with two spines."""
     if ax is None:

@@ -188,7 +188,8 @@ class Findings:
         and `group` that with its kind.
         """
         by_key = {(one.k, one.kind): one for one in outcomes(self.fitted.model)}
-        table = pd.DataFrame(self.shown_summary).join(self.privacy.ratio_rows, how="inner")
+        about = self.privacy.ratio_rows.drop(columns=["kind", "period"])
+        table = pd.DataFrame(self.shown_summary).join(about, how="inner")
         table = table[(table["period"] == "") & ~table["basis"]]
         whose = [by_key[key] for key in zip(table["hazard"], table["kind"], strict=True)]
         return table.assign(

@@ -39,7 +39,7 @@ def with_time_ratios(summary: pd.DataFrame) -> pd.DataFrame:
 
 def is_time_ratio(summary: pd.DataFrame) -> pd.Series:
     """Mark the rows of a summary that are time ratios."""
-    return summary["meaning"].str.contains("log time ratio")
+    return summary.reindex(columns=["time_ratio"])["time_ratio"].notna()
 
 
 def plot_both(table: pd.DataFrame, ax: Any = None) -> Any:

@@ -148,7 +148,8 @@ class Answers:
                 (self.further if index else self.leading).append(result)
                 lines.append((used.name, number, result))
                 if not index:
-                    quantity = result.label.partition(": difference")[0]
+                    assert result.comparison is not None
+                    quantity = result.comparison.name
                     self._credit(plan, f"{quantity} by {asked.covariate}", name, used)
         if lines:
             self.tables["contrasts"] = contrast_table(lines)
@@ -162,7 +163,8 @@ class Answers:
             ratio, used = ask(name, "a hazard ratio", task)
             self.leading.append(ratio)
             tables.append(ratio.table.assign(model=used.name, quantity=ratio.label))
-            self._credit(plan, ratio.label.partition(", against")[0], name, used)
+            assert ratio.comparison is not None
+            self._credit(plan, ratio.comparison.name, name, used)
         if tables:
             self.tables["hazard-ratios"] = pd.concat(tables).filter(_RATIO_COLUMNS)
 

@@ -23,6 +23,7 @@ from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame, as_list, fold
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
+from bayes_surv.core.note import Note
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.settings import Settings
@@ -251,8 +252,10 @@ class BacktestPlan:
             endings = overall[-1]["quantity"].isin(_endings(fits[name].model))
             held = overall[-1].loc[endings, "inside"].astype(float).mean()
             lines.append({"model": name, "subjects": size, **dict(left), "coverage": held})
-            notes += [f"{name}, as of {vantage.label}: {own}" for own in fits[name].fitted.warnings]
-            notes += [f"{name}: {own}" for own in footnotes.assumptions(bases[name].request)]
+            whose = f"{name}, as of {vantage.label}: "
+            notes += [Note.of(note).led_by(whose) for note in fits[name].fitted.warnings]
+            assumed = footnotes.assumptions(bases[name].request)
+            notes += [Note.of(note).led_by(f"{name}: ") for note in assumed]
         if unjudged:
             notes.append(
                 f"As of {vantage.label}, {unjudged:,} subjects were invalid or no longer followed, "

@@ -67,7 +67,7 @@ class Forecast:
         if rows.empty:
             raise DataError(f"There is no row to predict for: there are no {about}.")
         subjects = len(rows) if asked.profiles else count_subjects(rows, fit.model)
-        about = " ".join([for_whom(asked, subjects, about), *invalid_notes(flags)])
+        about = " ".join([for_whom(asked, subjects, about), *invalid_notes(flags.value_counts())])
         invalid = (flags != "").to_numpy()
         return cls.of_rows(asked, fit.model, rows, given[invalid], flags[invalid], about)
 

@@ -17,7 +17,6 @@ from bayes_surv.analysis.loo import loo
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.ranking import difference
 from bayes_surv.analysis.robustness import Sensitivity
-from bayes_surv.analysis.summary import IN_A_PERIOD
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit_prepared
 from bayes_surv.components.component import count
@@ -118,7 +117,7 @@ class Refinement(Result):
         table = self.effects
         if table.empty:
             raise ModelError("The models have no covariates, so no hazard ratio to draw.")
-        return plot_both(table[~table["meaning"].str.endswith(IN_A_PERIOD)], ax)
+        return plot_both(table[table["period"] == ""], ax)
 
     def report(
         self,

@@ -381,7 +381,7 @@ def _compare(
     try:
         return compare(alike, **options) if len(alike) > 1 else None, reasons
     except ModelError as error:  # An exact refit failed, which need not cost the other results.
-        return None, [*reasons, str(error)]
+        return None, [*reasons, error.args[0]]
 
 
 def _family_plan(spec: Analysis, table: pd.DataFrame, settings: Settings) -> FamilyPlan:

@@ -110,7 +110,9 @@ def sensitivity(
     found = {label: agreement.disagreement(own) for label, own in ratios.items()}
     disagreements = {label: message for label, message in found.items() if message}
     table = pd.concat(tables, names=["variant"]).reset_index()
-    return Sensitivity(table, failures, level, disagreements)
+    return Sensitivity(
+        table, failures, level, disagreements, dict(zip(without, clusters, strict=True))
+    )
 
 
 def _agreement(

@@ -181,7 +181,7 @@ def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
 
 def test_the_verdict_gives_the_range_of_a_sensitivity_analysis():
     table = pd.DataFrame({"variant": list("abcd"), "hr": [1.25, 0.68, 9.0, None]})
-    table = table.assign(endpoint="death", term="arm", converged=[True, True, False, True])
+    table = table.assign(endpoint="death", kind="", term="arm", converged=[True, True, False, True])
     table["meaning"] = ["log hazard ratio"] * 3 + ["log time ratio"]
     table["time_ratio"] = [None, None, None, 5.0]
     table["parameter"] = "beta_death[arm]"

@@ -8,6 +8,8 @@ import scipy
 import xarray as xr
 
 from bayes_surv.analysis.alone import fitted_alone, lone_job
+from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.note import Note
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.additions import Additions
@@ -16,6 +18,11 @@ from bayes_surv.inference.refits import Job
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.endpoint import Endpoint
 
+#: What a report says in place of a finding on a small group's ratio.
+UNNAMED_RATIO = (
+    f"A hazard ratio of a group of under {SMALLEST_GROUP} subjects does not fit. "
+    "fit.check() says which."
+)
 _COLUMNS = [
     *("endpoint", "term", "joint", "joint_lower", "joint_upper"),
     *("alone", "alone_lower", "alone_upper", "shift", "p_value", "agrees"),
@@ -112,10 +119,12 @@ def disagreement(ratios: pd.DataFrame) -> str:
     if ratios["agrees"].all():
         return ""
     moved = ratios[~ratios["agrees"].fillna(True)].assign(shift=ratios["shift"].abs())
-    return (
+    worst = moved.loc[moved["shift"].idxmax()]
+    text = (
         "The joint fit moves the hazard ratio of {term} for {endpoint} to {joint:.2f}, from "
         "{alone:.2f} when fitted alone ({shift:.1f} SDs)."
-    ).format_map(moved.loc[moved["shift"].idxmax()])
+    ).format_map(worst)
+    return Note(text, terms=[(worst["endpoint"], worst["term"])], unnamed=UNNAMED_RATIO)
 
 
 def _is_cox_like(endpoint: Endpoint) -> bool:

@@ -71,6 +71,8 @@ class Check(Result):
         How many were drawn. A large study stops early once more could change no verdict.
     real_risk_sets : bool
         Whether the replicates drew their events among those who were really at risk.
+    messages : tuple
+        For each row of `table`, the notes that make up its `message`.
     """
 
     table: pd.DataFrame
@@ -84,6 +86,7 @@ class Check(Result):
     completed: bool = False
     replicates: int = 1000
     real_risk_sets: bool = False
+    messages: tuple[Sequence[str], ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -199,6 +202,7 @@ def check(
         completed=any(endpoint.time_lower for endpoint in fitted.model.endpoints),
         replicates=used,
         real_risk_sets=replicas.observed.free is not None,
+        messages=tuple(verdict.notes for verdict in (*of_bands, *of_drifts, *others)),
     )
 
 

@@ -39,10 +39,10 @@ def judge_outside(fitted: FittedModel) -> Iterator[Verdict]:
     )
     if adjusted < _FALSE_ALARM and gaps[worst] >= _LEAST_GAP:
         verdict.verdict = "fail"
-        verdict.finding = (
+        verdict.findings = [
             f"The outside counts do not fit: {observed[worst]:.1%} survive from time "
             f"{start[worst]:.4g} to {stop[worst]:.4g}, where the model gives "
             f"{predicted[worst]:.1%}. Either the baseline is too stiff, or they count other "
             "subjects than the study does."
-        )
+        ]
     yield verdict

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.checks.agreement import disagreement, why_not_applicable
+from bayes_surv.analysis.checks.agreement import UNNAMED_RATIO, disagreement, why_not_applicable
 from bayes_surv.analysis.checks.bands import Band, settled
 from bayes_surv.analysis.checks.curves import ObservableCurve
 from bayes_surv.analysis.checks.groups import OVERALL
@@ -15,6 +15,7 @@ from bayes_surv.analysis.checks.life_table import outliving
 from bayes_surv.analysis.checks.proportional_hazards import Trends
 from bayes_surv.analysis.checks.remedies import Remedy
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.note import Note
 from bayes_surv.inference.fitted import FittedModel
 
 _FALSE_ALARM = 0.05
@@ -43,7 +44,7 @@ class Misfit:
 
 @dataclass(eq=False)
 class Verdict:
-    """One check. `finding` says what does not fit, or why the check does not apply.
+    """One check. `findings` say what does not fit, or why the check does not apply.
 
     A failure has a `misfit` of a curve, or else the `terms` that it concerns, as pairs of a
     hazard's position and a column of its design.
@@ -55,7 +56,7 @@ class Verdict:
     p_family: float = np.nan
     largest_gap: float = np.nan
     verdict: str = "pass"
-    finding: str = ""
+    findings: Sequence[str] = ()
     misfit: Misfit | None = None
     terms: list[tuple[int, int]] = field(default_factory=list)
     remedies: Sequence[Remedy] = ()
@@ -65,21 +66,27 @@ class Verdict:
         """Whether the check fails."""
         return self.verdict == "fail"
 
-    def row(self) -> dict[str, Any]:
-        """Return the check's row of the table."""
-        sentences = [self.finding]
+    @property
+    def notes(self) -> list[str]:
+        """The findings, whether a failure is borderline, and what to try."""
+        notes = list(self.findings)
         if self.failed and self.p_family > _BORDERLINE:
-            sentences.append(
+            notes.append(
                 f"The failure is borderline: its adjusted tail probability is {self.p_family:.3f}."
             )
         if self.remedies:
-            sentences.append(f"Try {', or else '.join(remedy.change for remedy in self.remedies)}.")
+            changes = ", or else ".join(remedy.change for remedy in self.remedies)
+            notes.append(Note(f"Try {changes}.", "remedy"))
         elif self.failed:
-            sentences.append("No change that this library offers would address it.")
+            notes.append("No change that this library offers would address it.")
+        return notes
+
+    def row(self) -> dict[str, Any]:
+        """Return the check's row of the table."""
         shown = ("check", "by", "p_value", "p_family", "largest_gap", "verdict")
         code = self.remedies[0].code if self.remedies else ""
         return {name: getattr(self, name) for name in shown} | {
-            "message": " ".join(sentences),
+            "message": " ".join(self.notes),
             "remedy": code,
         }
 
@@ -118,9 +125,9 @@ def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float)
         f"{band.curve.name} does not fit{where}, {extent(misfit)}: the data give "
         f"{worst['observed']:.1%} at time {moment}, where the model gives {worst['predicted']:.1%}."
     )
-    if cause := band.curve.at_zero if tied else outlived:
-        finding += f" {cause}"
-    return replace(verdict, verdict="fail", finding=finding, misfit=misfit)
+    cause = band.curve.at_zero if tied else outlived
+    findings = [finding, cause] if cause else [finding]
+    return replace(verdict, verdict="fail", findings=findings, misfit=misfit)
 
 
 def _outlived(fitted: FittedModel, band: Band, group: str) -> str:
@@ -158,11 +165,11 @@ def judge_drift(fitted: FittedModel, trends: Trends, p_value: float, p_family: f
     for j, size in drifting.items():
         way = "rises" if size > 0 else "falls"
         beyond = " more than the model allows" if accelerated or j in encoding.varying else ""
-        sentences.append(
-            f"The hazard ratio of {encoding.terms[j]} for {name} {way} over time{beyond}."
-        )
+        term = encoding.terms[j]
+        text = f"The hazard ratio of {term} for {name} {way} over time{beyond}."
+        sentences.append(Note(text, terms=[(name, term)], unnamed=UNNAMED_RATIO))
     terms = [(k, j) for j in drifting]
-    return replace(verdict, verdict="fail", finding=" ".join(sentences), terms=terms)
+    return replace(verdict, verdict="fail", findings=sentences, terms=terms)
 
 
 def judge_agreement(fitted: FittedModel, ratios: pd.DataFrame) -> Verdict:
@@ -170,12 +177,12 @@ def judge_agreement(fitted: FittedModel, ratios: pd.DataFrame) -> Verdict:
     model = fitted.model
     verdict = Verdict(f"Agreement with {model.endpoints[-1].name} fitted alone")
     if reason := why_not_applicable(fitted.resolved, fitted.additions):
-        return replace(verdict, verdict="not applicable", finding=f"Not applicable: {reason}.")
+        return replace(verdict, verdict="not applicable", findings=[f"Not applicable: {reason}."])
     verdict.p_value = ratios["p_value"].min()
     if ratios["agrees"].all():
         return verdict
     verdict.verdict = "fail"
-    verdict.finding = disagreement(ratios)
+    verdict.findings = [disagreement(ratios)]
     for moved in ratios[~ratios["agrees"].fillna(True)].itertuples():
         k = model.labels.index(moved.endpoint)
         verdict.terms.append((k, fitted.resolved.encodings[k].terms.index(moved.term)))

@@ -14,6 +14,7 @@ from bayes_surv.analysis.forecasting.totals import totals
 from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.core.columns import as_frame, find_columns
 from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.note import Note
 from bayes_surv.core.times import UNITS
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.states import pays_at_renewals
@@ -137,8 +138,11 @@ def _notes(base: Base) -> list[str]:
         f"It is of the {base.x.counts.sum():,.0f} subjects who were active then, and adds no new "
         f"ones.{others}",
         *request.counting_from(float(base.history["landmark"].min())),
-        "`lower` and `upper` bound what will be seen, and `expected_lower` and `expected_upper` "
-        "its mean. Both assume that the model goes on to hold.",
+        Note(
+            "`lower` and `upper` bound what will be seen, and `expected_lower` and "
+            "`expected_upper` its mean. Both assume that the model goes on to hold.",
+            "columns",
+        ),
     ]
     if base.valuation is not None:
         resolved = request.fitted.resolved

@@ -15,6 +15,7 @@ from bayes_surv.analysis.prediction.result import summarise
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.core.note import Note, other_than
 from bayes_surv.core.result import Result
 from bayes_surv.plots.forecasts import plot_forecast
 
@@ -128,9 +129,9 @@ class Forecast(Result):
         notes = [
             "Each line is this forecast's expected value less the reference's. It is the effect of "
             "a path only if the model's coefficients are causal.",
-            *(note for note in self.footnotes if not note.startswith("`lower`")),
+            *other_than(self.footnotes, "columns"),
             *(
-                f"The reference: {note}"
+                Note.of(note).led_by("The reference: ")
                 for note in reference.footnotes
                 if note not in self.footnotes
             ),

@@ -14,6 +14,7 @@ from bayes_surv.analysis.prediction.quantities import Quantity
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import (
     SHARE,
+    Comparison,
     Prediction,
     by_blocks,
     labelled,
@@ -25,6 +26,7 @@ from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import find_columns
 from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.core.note import Note
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.states import States
 
@@ -87,9 +89,9 @@ def contrast(
     if valuation:
         axes["state"] = valuation.lines
     result = _differences(arms, asked, axes, from_entry)
-    title = f"{result.label}: difference from {covariate} = {_label(next(iter(values)))}"
+    comparison = Comparison(quantity, result.label, covariate, _label(next(iter(values))))
     steps = None if asked.extrapolates else steps_of(fitted.resolved, arms.rows[0].x, k)
-    result = replace(result, label=title, steps=steps)
+    result = replace(result, label=comparison.label, comparison=comparison, steps=steps)
     if quantity == "cured":
         result = result.without("time")
     if not are_stated(population):
@@ -142,7 +144,8 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
     landmarks, label = arms.rows[0].known["landmark"], asked.label
     if landmarks.any() and entering:
         label += " from entry"
-        notes.append("Times count from each row's entry. Pass landmark=0 to count from time 0.")
+        advice = "Pass landmark=0 to count from time 0."
+        notes.append(Note("Times count from each row's entry.", advice=advice))
     elif landmarks.any():
         notes.append("Times count from the landmark, and rows that had ended by then are left out.")
     notes += request.counting_from(landmarks.min())
@@ -153,6 +156,7 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
         label,
         footnotes.shared(request, draws, [*dict.fromkeys(notes)], landmarks.max() + at.max()),
         lambda: labelled(make_draws()[:, :, :others, :, parts], draws.labels, axes),
+        segments=arms.segments.sizes(arms.rows[0].x.counts),
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.errors import DataError
+from bayes_surv.core.note import Note
 
 ENDED = "ended by the landmark"
 INVALID = "invalid: "
@@ -29,8 +30,8 @@ def flag_invalid(error: DataError, index: pd.Index, invalid: str) -> pd.Series:
     if problems.invalid.all() or not problems.index.equals(index):
         raise error
     if invalid != "flag":
-        if _ADVICE not in str(error):
-            error.args = (f"{error}\n{_ADVICE}",)
+        if Note.of(error.args[0]).kind != "advised":
+            error.args = (Note(f"{error}\n{_ADVICE}", "advised"),)
             error.options += ("invalid",)
         raise error
     flags = np.full(len(index), "", object)
@@ -41,15 +42,16 @@ def flag_invalid(error: DataError, index: pd.Index, invalid: str) -> pd.Series:
     return pd.Series(flags, index, "str", "flag")
 
 
-def invalid_notes(flags: pd.Series) -> list[str]:
-    """Return a note that counts the invalid rows by their reasons, if there are any."""
-    counts = flags[flags != ""].str.removeprefix(INVALID).value_counts()
+def invalid_notes(rows_by_flag: pd.Series) -> list[str]:
+    """Return a note that counts the invalid rows by their reasons, from `flags.value_counts()`."""
+    counts = rows_by_flag.drop(["", ENDED], errors="ignore")
     if counts.empty:
         return []
-    reasons = [f"{reason} ({count:,})" for reason, count in counts.head(5).items()]
+    reasons = [f"{str(flag)[len(INVALID) :]} ({count:,})" for flag, count in counts.head(5).items()]
     if len(counts) > len(reasons):
         reasons.append(f"other reasons ({counts.iloc[len(reasons) :].sum():,})")
-    return [
-        f"Invalid, and left out of totals and averages: {counts.sum():,} of the {len(flags):,} "
-        f"rows. The reasons: {', '.join(reasons)}."
-    ]
+    text = (
+        f"Invalid, and left out of totals and averages: {counts.sum():,} of the "
+        f"{rows_by_flag.sum():,} rows. The reasons: {', '.join(reasons)}."
+    )
+    return [Note(text, "invalid")]

@@ -12,6 +12,7 @@ from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError
+from bayes_surv.core.note import Note
 from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.spec.model import Model
 
@@ -48,15 +49,13 @@ def either_event(model: Model) -> str:
 
 def shared(request: Request, draws: Draws, notes: Sequence[str], latest: float) -> tuple[str, ...]:
     """Return the notes of any prediction: warnings, invalid rows, scope and extrapolation."""
-    unit = request.fitted.resolved.time_unit
-    scope = _scope(request.x.cluster) + (f". Times are in {unit}." if unit else ".")
-    left_out = invalid_notes(request.flags)
+    sides = np.bincount(1 + np.sign(request.x.cluster - POPULATION), minlength=3)
     return (
         *request.fitted.warnings,
-        *left_out,
+        *invalid_notes(request.flags.value_counts()),
         *notes,
         *assumptions(request),
-        scope,
+        scope(sides, request.fitted.resolved.time_unit),
         *_steps(request),
         *beyond(request, latest),
         *fewer_draws(request, draws),
@@ -67,19 +66,47 @@ def fewer_draws(request: Request, draws: Draws) -> list[str]:
     """Return a note if a result does not use all of the posterior's draws."""
     if len(draws) == (available := request.all_draws):
         return []
-    return [f"It uses {len(draws):,} of the {available:,} posterior draws. `draws` takes more."]
+    statement = f"It uses {len(draws):,} of the {available:,} posterior draws."
+    return [Note(statement, advice="`draws` takes more.")]
 
 
-def _scope(cluster: Ints) -> str:
-    counts = {
-        "within each row's own cluster": int((cluster > POPULATION).sum()),
-        "for one new cluster": int((cluster < POPULATION).sum()),
-        "for the population": int((cluster == POPULATION).sum()),
-    }
-    first, *others = [scope for scope, count in counts.items() if count] or ["for no row"]
-    causes = {"for one new cluster": "unseen", "for the population": "unseen or absent"}
-    further = [f", or {own} where that is {causes[own]} ({counts[own]:,})" for own in others]
-    return "".join([f"Holds {first}", *further])
+def scope(rows: Ints, unit: str | None) -> Note:
+    """Say for whom it holds, from the `rows` in a new cluster, in none, and in a fitted one."""
+    new, population, fitted = rows
+    scopes = [
+        ("within each row's own cluster", "", fitted),
+        ("for one new cluster", "unseen", new),
+        ("for the population", "unseen or absent", population),
+    ]
+    (first, *_), *others = [line for line in scopes if line[2]] or [("for no row", "", 0)]
+    further = "".join(f", or {what} where that is {why} ({count:,})" for what, why, count in others)
+    times = f" Times are in {unit}." if unit else ""
+    return Note(f"Holds {first}{further}.{times}", "scope", rows=rows, unit=unit)
+
+
+def had_ended(count: int, rows: int, fate: str) -> Note:
+    """Say how many of the rows had ended by their landmark, and what their `fate` is."""
+    return Note(
+        f"{count:,} of the {rows:,} rows had ended by then, and {fate}.", "ended", fate=fate
+    )
+
+
+def horizon_beyond(of_horizon: float, of_value: float, follow_up: float) -> Note:
+    """Say what shares of a lifetime value's horizon, and of the value, lie past the follow-up."""
+    text = (
+        f"On average {of_horizon:.0%} of the horizon lies beyond the longest follow-up "
+        f"({follow_up:.4g})."
+    )
+    if of_horizon:
+        text += f" That part gives {of_value:.0%} of the value."
+    return Note(text, "horizon", follow_up=follow_up)
+
+
+def waning_notes(request: Request) -> list[str]:
+    """Return the waning that a prediction assumes, if any."""
+    if not (waning := request.waning):
+        return []
+    return [Note(str(waning), "waning", groups=[(waning.covariate, waning.to)])]
 
 
 def payments(request: Request) -> list[str]:
@@ -113,8 +140,8 @@ def beyond(request: Request, latest: float) -> list[str]:
         return []
     resolved = request.fitted.resolved
     notes = [f"Times after {follow_up:.4g} lie beyond the follow-up, and are extrapolated."]
-    flexible = [own.baseline for own in resolved.model.hazards if own.baseline.labels]
-    if resolved.informed_until and any(own.walks_on for own in flexible):
+    flexible = [hazard.baseline for hazard in resolved.model.hazards if hazard.baseline.labels]
+    if resolved.informed_until and any(baseline.walks_on for baseline in flexible):
         notes.append("There the baseline's random walk and trend go on, so the intervals widen.")
     elif flexible:
         notes.append("There the last hazard is carried on, and the intervals leave out that doubt.")
@@ -123,14 +150,15 @@ def beyond(request: Request, latest: float) -> list[str]:
 
 def assumptions(request: Request) -> list[str]:
     """Return what a prediction takes for granted, beside the model's own hazards."""
-    notes = [str(request.waning)] if request.waning else []
+    notes = waning_notes(request)
     if request.paths:
         origin = "the start" if request.origin is None else "the landmark"
         notes.append(f"From {origin}, a stated path holds for {' and '.join(request.paths)}.")
     resolved = request.fitted.resolved
     if held := [name for name in resolved.changing if fold(name) not in map(fold, request.paths)]:
         each = " and of ".join(held)
-        notes.append(f"The last known value of {each} is held. `paths` states another.")
+        statement = f"The last known value of {each} is held."
+        notes.append(Note(statement, advice="`paths` states another."))
     for table in request.fitted.model.backgrounds.values():
         notes.append(f"It is for all causes, with a {table}.")
     return notes
@@ -147,8 +175,7 @@ def from_landmark(
         start = f"time {at[0]:.6g}"
     footnotes = [f"Counts from {start}.", *request.counting_from(float(at.min()))]
     if count:
-        rows = len(request.given)
-        footnotes.append(f"{count:,} of the {rows:,} rows had ended by then, and {ended}.")
+        footnotes.append(had_ended(count, len(request.given), ended))
     return footnotes
 
 

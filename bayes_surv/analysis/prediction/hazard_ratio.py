@@ -1,7 +1,6 @@
 """Hazard ratios between values of one covariate: by time, averaged, and for any curve."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from bayes_surv.analysis.prediction.contrast import require_two
 from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.analysis.prediction.result import Prediction, by_blocks, labelled, tidy
+from bayes_surv.analysis.prediction.result import Comparison, Prediction, by_blocks, labelled, tidy
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError
@@ -21,7 +20,6 @@ from bayes_surv.data.spells import spells
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.margins import Proportional
 from bayes_surv.model.states import States, stacked
-from bayes_surv.plots.ratios import plot_hazard_ratios
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
 # The average over the follow-up is that at this many quantiles of the event times.
@@ -82,20 +80,19 @@ def hazard_ratio(
     name = footnotes.either_event(model) if k is None else model.hazard_labels[k]
     name = model.labels[-1] if overall and k is not None else name
     net = k is not None and model.is_net(k) and model.dependent
-    label = (
-        f"{'Net hazard' if net else 'Hazard'} ratio for {name}, against {covariate} = {reference}"
-    )
+    name = f"{'Net hazard' if net else 'Hazard'} ratio for {name}"
+    comparison = Comparison("hazard_ratio", name, covariate, reference)
     notes += [_NET] * net
-    steps = hazard.periods.starts if linear else None
-    unit = fitted.resolved.time_unit
     return Prediction.of(
         request,
         table,
         table,
-        label,
+        comparison.label,
         (*fitted.warnings, *dict.fromkeys(notes), *footnotes.fewer_draws(request, draws)),
         lambda: labelled(make_draws(), draws.labels, axes),
-        figure=partial(plot_hazard_ratios, table, label, covariate, reference, unit, steps),
+        steps=hazard.periods.starts if linear else None,
+        comparison=comparison,
+        segments=arms.segments.sizes(arms.rows[0].x.counts),
     )
 
 
@@ -194,8 +191,7 @@ def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) ->
         notes += footnotes.beyond(request, at.max())
     if request.fitted.resolved.labels["effect"]:
         notes.append("Where an effect varies by cluster, this is the pooled one.")
-    if request.waning:
-        notes.append(str(request.waning))
+    notes += footnotes.waning_notes(request)
     if model.backgrounds and (overall or min(k or 0, 1) in model.backgrounds):
         notes.append("It is for all causes." if overall else "It is of the excess hazard.")
     return notes

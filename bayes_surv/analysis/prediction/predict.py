@@ -35,6 +35,7 @@ from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.note import Note
 from bayes_surv.model.states import EXACTLY, States, StateSpace, stacked
 from bayes_surv.plots.predictions import plot_curves
 from bayes_surv.spec.model import Model
@@ -175,12 +176,7 @@ def lifetime_value(
         return _value_by(request, asked, rows, horizons, by)
     result = by_row(request, asked, rows, horizons, {"time": horizons}, 0).without("time")
     beyond = np.clip((landmarks + length - follow_up) / max(length, 1e-300), 0, 1)
-    past = (
-        f"On average {beyond.mean():.0%} of the horizon lies beyond the "
-        f"longest follow-up ({follow_up:.4g})."
-    )
-    if beyond.any():
-        past += f" That part gives {result.total[SHARE].iloc[0]:.0%} of the value."
+    past = footnotes.horizon_beyond(beyond.mean(), result.total[SHARE].iloc[0], follow_up)
     result = replace(
         result,
         table=result.table.assign(beyond_follow_up=beyond, landmark=landmarks, horizon=length),
@@ -253,7 +249,7 @@ def _value_by(
     )
     notes = [
         *asked.notes,
-        "Each line is the mean of its subjects. `total` has their sum.",
+        Note("Each line is the mean of its subjects.", advice="`total` has their sum."),
         *sampled,
     ]
     latest = rows.known["landmark"][live].max() + horizons[0]
@@ -265,6 +261,7 @@ def _value_by(
         footnotes.shared(request, draws, notes, latest),
         lambda: labelled(values, draws.labels, segments.axis),
         rows,
+        segments=segments.sizes(rows.x.counts[live]),
     )
 
 

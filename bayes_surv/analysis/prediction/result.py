@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,9 @@ from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import DataError
+from bayes_surv.core.note import Note
 from bayes_surv.core.result import Result, as_html, as_text, write_csv
-from bayes_surv.plots.predictions import Steps, plot_prediction
+from bayes_surv.plots.predictions import Steps, plot_hazard_ratios, plot_prediction
 
 #: The column with the share of a sum over time that lies past the follow-up.
 SHARE = "extrapolated_share"
@@ -29,6 +30,30 @@ COLUMNS = frozenset(
     {*_SUMMARY, SHARE, "value", "time", "state", "subjects", "segment"}
     | {"p_above_0", "p_below_1", "at_value", "at_reference"}
 )
+
+
+class Comparison(NamedTuple):
+    """What a contrast or a hazard ratio compares: values of a `covariate` with its `reference`.
+
+    `quantity` is "hazard_ratio", or else the option of `Fit.contrast`. `name` is that in words,
+    with its endpoint, as in "Restricted mean for death".
+    """
+
+    quantity: str
+    name: str
+    covariate: str
+    reference: Any
+
+    @property
+    def is_ratio(self) -> bool:
+        """Whether the values are divided by the reference's, and not less it."""
+        return self.quantity == "hazard_ratio"
+
+    @property
+    def label(self) -> str:
+        """The result's label."""
+        against = ", against" if self.is_ratio else ": difference from"
+        return f"{self.name}{against} {self.covariate} = {self.reference}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +79,10 @@ class Prediction(Result):
         The new rows by name, if they are no real subjects. A report then shows each one.
     weights : ndarray or None
         How many subjects each valid row stands for, unless all are 1.
+    comparison : Comparison or None
+        What a contrast or a hazard ratio compares.
+    segments : pandas.Series or None
+        With `by`, the number of subjects in each group, indexed by those columns.
     """
 
     table: pd.DataFrame
@@ -66,10 +95,12 @@ class Prediction(Result):
     make_draws: Callable[[], xr.DataArray]
     flags: pd.Series
     figure: Callable[..., Any] | None = None
-    steps: Steps | None = None
+    steps: Steps | Floats | None = None
     profiles: pd.DataFrame | None = None
     make_total: Callable[[], Floats] | None = None
     weights: Floats | None = None
+    comparison: Comparison | None = None
+    segments: pd.Series | None = None
 
     @classmethod
     def of(
@@ -136,6 +167,11 @@ class Prediction(Result):
         return "median" if "median" in self.table else "mean"
 
     @property
+    def by(self) -> list[str]:
+        """The columns by which it is split into groups."""
+        return [] if self.segments is None else list(map(str, self.segments.index.names))
+
+    @property
     def counted(self) -> pd.DataFrame:
         """The lines of `table` that `total` covers."""
         if "flag" not in self.table:
@@ -165,7 +201,11 @@ class Prediction(Result):
             raise DataError("There is nothing to draw: every row had ended by its landmark.")
         if self.figure is not None:
             return self.figure(ax, **options)
-        return plot_prediction(self.counted, self.label, self.time_unit, ax, self.steps, **options)
+        drawn = self.counted, self.by, self.label, self.time_unit, self.steps, ax
+        if self.comparison and self.comparison.is_ratio:
+            covariate, reference = self.comparison.covariate, self.comparison.reference
+            return plot_hazard_ratios(*drawn, covariate, reference, **options)
+        return plot_prediction(*drawn, **options)
 
     def to_csv(self, path: str | Path) -> None:
         """Write `table` as a CSV file, with "not reached" for a time that never comes."""
@@ -261,11 +301,11 @@ def with_limits(table: pd.DataFrame, limits: Floats) -> pd.DataFrame:
     return table.assign(**{name: named[name] for name in ("median", *_SUMMARY) if name in named})
 
 
-def total_note(total: pd.DataFrame, valid: int, rows: int) -> str:
+def total_note(total: pd.DataFrame, valid: int, rows: int) -> Note:
     """Return the first line of a `total` in words, which covers the `valid` of all `rows`."""
     covered = "the rows" if valid == rows else f"the {valid:,} valid rows"
     mean, lower, upper = map(_amount, total.loc[0, _LIMITS])
-    return f"Total over {covered}: {mean} ({lower} to {upper})."
+    return Note(f"Total over {covered}: {mean} ({lower} to {upper}).", "total")
 
 
 def _amount(value: float) -> str:

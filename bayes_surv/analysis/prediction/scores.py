@@ -171,7 +171,7 @@ def _valid(fitted: FittedModel, frame: pd.DataFrame, invalid: str) -> tuple[Prep
         if fitted.model.subject is not None and error.problems:
             names = read_subjects(column(frame, fitted.model.subject), Problems(frame.index))
             faulty = rows_to_drop(error.problems, names)
-        return read(frame[~faulty]), invalid_notes(flags)
+        return read(frame[~faulty]), invalid_notes(flags.value_counts())
 
 
 def _for_kept(landmark: Any, frame: pd.DataFrame, data: Prepared) -> Any:

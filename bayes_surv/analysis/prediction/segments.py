@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import as_list, column
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import read_labels
@@ -67,6 +67,12 @@ class Segments:
     def axis(self) -> dict[str, list[str]]:
         """The axis of a result's segments, if there are any."""
         return {"segment": self.names} if self.stated else {}
+
+    def sizes(self, counts: Floats) -> pd.Series | None:
+        """Return each segment's subjects by its labels, from the rows' `counts`, if `stated`."""
+        if not self.stated:
+            return None
+        return pd.Series(np.bincount(self.codes, counts), pd.MultiIndex.from_frame(self.labels))
 
     def spelt_out(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return a table of as many lines for each segment, led by the columns of `by`."""

@@ -1,6 +1,5 @@
 """What remains of a prediction for a part of the rows, and the sum of such parts."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,7 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.prediction.flags import ENDED, INVALID
+from bayes_surv.analysis.prediction import footnotes
+from bayes_surv.analysis.prediction.flags import ENDED, invalid_notes
 from bayes_surv.analysis.prediction.result import (
     SHARE,
     Prediction,
@@ -16,14 +16,8 @@ from bayes_surv.analysis.prediction.result import (
     total_note,
     with_limits,
 )
-from bayes_surv.core.arrays import Floats
-
-# The notes that tell of the rows at hand, which a sum must write anew.
-_INVALID = "Invalid, and left out of totals and averages: "
-_SCOPE = "Holds "
-_BEYOND = re.compile(r"On average \d+% of the horizon (.*?\)\.)(?: That part.*)?")
-_ENDED = re.compile(r"[\d,]+ of the [\d,]+ rows (had ended by then.*)")
-_TOTAL = re.compile(r"Total over the (?:rows|[\d,]+ valid rows): .*")
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.note import Note
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +36,9 @@ class Tally:
         The sum over the rows of the share of their horizon that does.
     flags : Counter
         The number of rows with each flag, of which "" is none.
-    said : tuple of str
+    by_cluster : ndarray
+        The numbers of rows in a new cluster, in none, and in a fitted one.
+    part_notes : tuple of Note
         The distinct notes of the parts.
     """
 
@@ -53,13 +49,14 @@ class Tally:
     extrapolated: Floats
     beyond: float
     flags: Counter[str]
-    said: tuple[str, ...]
+    by_cluster: Ints
+    part_notes: tuple[Note, ...]
 
     @classmethod
     def of(cls, result: Prediction) -> Self:
         """Return the tally of one part."""
         assert result.total_draws is not None
-        total = result.total
+        total, notes = result.total, tuple(map(Note.of, result.notes))
         return cls(
             result.label,
             result.level,
@@ -68,7 +65,8 @@ class Tally:
             (total["mean"] * total.get(SHARE, 0.0)).to_numpy(),
             float(np.nansum(result.table.get("beyond_follow_up", 0.0))),
             Counter(result.flags.value_counts().to_dict()),
-            result.footnotes,
+            next(note.facts["rows"] for note in notes if note.kind == "scope"),
+            notes,
         )
 
     def __add__(self, other: Self) -> Self:
@@ -78,7 +76,8 @@ class Tally:
             extrapolated=self.extrapolated + other.extrapolated,
             beyond=self.beyond + other.beyond,
             flags=self.flags + other.flags,
-            said=tuple(dict.fromkeys((*self.said, *other.said))),
+            by_cluster=self.by_cluster + other.by_cluster,
+            part_notes=tuple(dict.fromkeys(self.part_notes + other.part_notes)),
         )
 
     @property
@@ -98,31 +97,22 @@ class Tally:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """The parts' notes, with the counts and totals of all rows."""
-        notes = dict.fromkeys(map(self._for_all_rows, self.said))
-        several = sum(note.startswith(_SCOPE) for note in notes) > 1
-        lead = "For a part of the rows, it holds " if several else _SCOPE
-        return tuple(re.sub(f"^{_SCOPE}", lead, note) for note in notes)
+        """The parts' notes. Those that count rows or add them up are worded anew, for all rows."""
+        return tuple(dict.fromkeys(map(self._for_all_rows, self.part_notes)))
 
-    def _for_all_rows(self, note: str) -> str:
+    def _for_all_rows(self, note: Note) -> str:
         rows = self.flags.total()
         valid = self.flags[""] + self.flags[ENDED]
-        if note.startswith(_SCOPE):
-            return re.sub(r" \([\d,]+\)", "", note)
-        if note.startswith(_INVALID):
-            reasons = [
-                f"{flag.removeprefix(INVALID)} ({count:,})"
-                for flag, count in self.flags.most_common()
-                if flag.startswith(INVALID)
-            ]
-            shown = ", ".join(reasons if len(reasons) <= 5 else [*reasons[:5], "and others"])
-            return f"{_INVALID}{rows - valid:,} of the {rows:,} rows. The reasons: {shown}."
-        if found := _ENDED.fullmatch(note):
-            return f"{self.flags[ENDED]:,} of the {rows:,} rows {found[1]}"
-        if found := _BEYOND.fullmatch(note):
-            note = f"On average {self.beyond / valid:.0%} of the horizon {found[1]}"
-            share = self.total[SHARE].iloc[0]
-            return f"{note} That part gives {share:.0%} of the value." if self.beyond else note
-        if _TOTAL.fullmatch(note):
-            return total_note(self.total, valid, rows)
+        match note.kind:
+            case "scope":
+                return footnotes.scope(self.by_cluster, note.facts["unit"])
+            case "invalid":
+                return invalid_notes(pd.Series(dict(self.flags.most_common())))[0]
+            case "ended":
+                return footnotes.had_ended(self.flags[ENDED], rows, **note.facts)
+            case "horizon":
+                share = self.total[SHARE].iloc[0]
+                return footnotes.horizon_beyond(self.beyond / valid, share, **note.facts)
+            case "total":
+                return total_note(self.total, valid, rows)
         return note

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice, takewhile
 from typing import Any
 
@@ -146,9 +145,6 @@ def prediction(result: Prediction, number: int, privacy: Privacy) -> Iterator[Bl
     if "row" in result.table and result.profiles is not None:
         yield from _each_profile(result, result.profiles, name, privacy)
         return
-    if _RATIO.fullmatch(result.label):  # Every other ratio on the page is a median.
-        table = result.table.assign(median=np.median(result.draws, axis=0).ravel())
-        result = replace(result, table=table, total=table)
     yield Text(" ".join(result.notes), lead=f"{result.label}.")
     if result.profiles is not None:
         yield from _described(result.profiles)
