@@ -243,7 +243,7 @@ TWO_MODES = {
 }
 
 
-# At about 1 seed in 100, a draw diverges in the retry too. Chains that disagree still fail the test.
+# At a rare seed a draw diverges in the retry too. Chains that disagree still fail the test.
 @pytest.mark.filterwarnings(r"ignore:NOT CONVERGED.*results. \d of the draws diverged")
 @pytest.mark.parametrize("seed", range(4))
 def test_a_negative_alpha_is_found(seed):
