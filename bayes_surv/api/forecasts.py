@@ -54,8 +54,7 @@ class Forecasts(Predictions):
         value, per : optional
             The revenue per unit of time, as for `lifetime_value`, but not discounted.
         exact : bool
-            Work out every subject finely under every draw. By default that is done under one
-            draw, and in a large base about 1,000 representatives give the spread.
+            Work out every subject under every draw. By default, the draws share out a large base.
         **options
             With dates, the keys of `paths` may be dates too. A column that `value` names follows
             its path. Rows that name no cluster count as one new cluster.

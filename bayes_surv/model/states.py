@@ -145,11 +145,9 @@ class States:
         chance = self._chance(reached)
         # Until the next point of a grid nothing can happen, not even by rounding error.
         moved = sum(time > self._passed.get(j, 0) for j, time in reached.items())
-        return (
-            chance
-            if np.all(moved) or (self._happened and 0 in reached)
-            else np.where(moved, chance, 1.0)
-        )
+        if np.all(moved) or (self._happened and 0 in reached):
+            return chance
+        return np.where(moved, chance, 1.0)
 
     def joint_survival(self, first: Floats, second: Floats) -> Floats:
         """Return P(T1 > first, T2 > second)."""

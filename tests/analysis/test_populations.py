@@ -159,14 +159,16 @@ def test_a_price_rise_for_a_few_is_theirs_alone(sampling):
     spec = bs.Model(model(formula="age + price").endpoints[1], cluster="centre")
     fit = with_draws(spec, table, 1000)
     rise = {"price": {0: lambda now: now["price"] * np.where(now["tier"] == "raised", 1.1, 1)}}
-    asked = {"periods": 2, "period": 0.25, "landmark": 0.0}
+    asked = {"periods": 2, "period": 0.25, "landmark": 0.0, "value": "price"}
     raised = table[table["tier"] == "raised"]
     before, after = (fit.risk(raised, 0, 0.5, paths=paths).draws for paths in ({}, rise))
     for by in (None, "tier"):
         dearer = fit.forecast(table, by=by, paths=rise, **asked)
-        gain = dearer.contrast(fit.forecast(table, by=by, **asked)).draws.sel(quantity="death")
+        usual = fit.forecast(table, by=by, **asked)
+        gain = dearer.contrast(usual).draws.sel(quantity="death")
         assert_close_to(gain.sum(["segment", "period"]), (after - before).sum("row"))
     assert not gain.sel(segment=["a", "b"]).any()
+    assert dearer.table.query("tier != 'raised'").equals(usual.table.query("tier != 'raised'"))
 
 
 def test_memory_does_not_grow_with_the_times():

@@ -84,8 +84,10 @@ def test_a_fit_keeps_its_meaning_under_stricter_rules():
     assert fit.audit().grid.censoring != "whole"
 
 
-def test_an_illness_death_fit_keeps_its_results():
+def test_an_illness_death_fit_keeps_its_results(monkeypatch):
     """It has visits, a grid and effects that vary in both ways. Release 0.3.0 gave the values."""
+    # Four digits are far less than the posterior SD, and take a finer grid than the default.
+    monkeypatch.setattr("bayes_surv.analysis.prediction.engine._SD_SHARE", 3e-4)
     fit = bs.load(FIXTURES / "illness-death-0.3.0.nc")
     rows = fit.data.head(5)
     found = [

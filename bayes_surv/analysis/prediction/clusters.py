@@ -72,9 +72,12 @@ class Clusters:
             logs = [history(_over_time(group.at(w[:, None], distances))) for w in frailties.T]
             log_masses = np.fmax(np.concatenate(logs, axis=-1), -1e300) + log_weights
             place = _same_quantile(scores[..., :1], log_masses) + 1 / 2
-        below = np.clip(place, 0, len(nodes) - 2).astype(int)
-        low, high = (np.take_along_axis(frailties, node, 1) for node in (below, below + 1))
-        return group.at(low + (high - low) * (place - below), distances)
+        # The frailty's quantiles are dear, so follow a parabola through the three nearest nodes.
+        nearest = np.clip(np.round(place), 1, len(nodes) - 2).astype(int)
+        low, middle, high = (np.take_along_axis(frailties, nearest + j, 1) for j in (-1, 0, 1))
+        off = place - nearest
+        bend = high - 2 * middle + low
+        return group.at(middle + off * (high - low + off * bend) / 2, distances)
 
 
 def in_population(draws: Draws, x: Covariates) -> Bools:

@@ -1,6 +1,5 @@
 """Working out a quantity for many rows: in chunks, and as finely as it needs."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from bayes_surv.analysis.prediction.clusters import (
 from bayes_surv.analysis.prediction.draws import FRAILTY_RULES, Draws
 from bayes_surv.analysis.prediction.rows import Rows, distinct
 from bayes_surv.core.arrays import Array, Floats, Ints
+from bayes_surv.core.cores import cores
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PERIODS
 from bayes_surv.core.memory import keep_freed_blocks
@@ -30,12 +30,15 @@ from bayes_surv.model.tabled import loop_tables, suits_the_loop
 
 #: Results are summarised for this many times at once, so that memory does not grow with them.
 TIMES_AT_ONCE = 512
+# Gauss nodes in each smooth stretch of time.
 _ORDERS = (1, 2, 3, 4, 6, 9, 14, 22, 36, 64)
 _CELLS = 400_000  # draws times rows times nodes
 # Rows share their tables over time, so a few go together even if their draws must then be split.
 _SHARING_ROWS = 8
+# With fewer cells in all, loading the compiled loop takes longer than it saves.
 _WORTH_COMPILING = 10_000_000
-_THREADS = min(os.cpu_count() or 1, 8)
+_THREADS = min(cores(), 8)
+# The draws and times by which a rule is judged. The compiled loop is slow on fewer draws.
 _PROBES = 16
 _PROBED_TIMES = 48
 # A rule is fine enough when the next one moves the probe draws by less than this share of the

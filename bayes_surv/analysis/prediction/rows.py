@@ -1,7 +1,7 @@
 """The rows of a prediction, and the one way to find those that differ."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,7 +22,10 @@ class Rows:
 
     def take(self, rows: Ints | Bools) -> Self:
         """Return the given rows, by position."""
-        return type(self)(self.x.take(rows), {name: v[rows] for name, v in self.known.items()})
+        x = self.x.take(rows)
+        if x.changes and not x.changes.counts.any():  # A path for others is nothing to these.
+            x = replace(x, changes=None)
+        return type(self)(x, {name: values[rows] for name, values in self.known.items()})
 
     @property
     def live(self) -> Bools:
@@ -32,10 +35,13 @@ class Rows:
     @property
     def changes(self) -> Floats:
         """The (rows, any) times after the landmark at which a covariate or a value changes."""
-        moves = self.known.get("moves", np.empty((len(self), 0)))
-        if self.x.changes is None:
-            return moves
-        return np.hstack([moves, self.x.changes.after(self.known["seen"])])
+        times = [np.empty((len(self), 0))]
+        if "worth" in self.known:
+            moved = np.diff(self.known["worth"]).any(axis=1)
+            times.append((self.known["moves"] * moved)[:, moved.any(axis=0)])
+        if self.x.changes:
+            times.append(self.x.changes.after(self.known["seen"]))
+        return np.hstack(times)
 
     def keys(self) -> list[Array]:
         """Return columns in which rows agree if their predictions do. All ended ones agree."""

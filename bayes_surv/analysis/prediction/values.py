@@ -97,12 +97,9 @@ class Valuation:
 
         It moves where a column that holds it follows a path.
         """
-        worth, moves = [self._read(request, request.current)], []
-        for time, rows in along(request.paths, request.current):
-            if ((now := self._read(request, rows)) != worth[-1]).any():
-                worth.append(now)
-                moves.append(time)
-        return {"worth": np.stack(worth, axis=-1), "moves": np.add.outer(history["at"], moves)}
+        steps = dict(along(request.paths, request.current))
+        worth = [self._read(request, rows) for rows in (request.current, *steps.values())]
+        return {"worth": np.stack(worth, axis=-1), "moves": np.add.outer(history["at"], [*steps])}
 
     def quantity(
         self, request: Request, by_state: bool = False, horizon: float | None = None
