@@ -93,7 +93,7 @@ def test_notes_and_doubts_are_printed_once(run, monkeypatch, command, more):
         return table
 
     monkeypatch.setattr(bs, "read_table", noting)
-    monkeypatch.setattr("bayes_surv.workflow.source.read_table", noting)
+    monkeypatch.setattr("bayes_surv.workflow.loading.read_table", noting)
     _, text = run(command, f"--time t --event e {more}", "t,e,g / 1,1,a / 2,1,b / 3,0,a")
     assert [text.count(own) for own in ("A warned note.", "A quiet note.", "A doubt.")] == [1, 1, 1]
 

@@ -10,14 +10,13 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
-from bayes_surv.inference.settings import Settings
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import Privacy
 from bayes_surv.report.sections import cure, effects, families, methods, predictions, verdict
-from bayes_surv.spec.file_tables import source_with_files
+from bayes_surv.spec.toml_source import toml_source
 from bayes_surv.workflow import runner
-from bayes_surv.workflow.families import STANDARD, FamilyPlan, compare_families
-from bayes_surv.workflow.source import open_analysis
+from bayes_surv.workflow.analysis_file import read_analysis
+from bayes_surv.workflow.families import STANDARD, PreparedFamilies, compare_families
 from tests.analysis.test_economics import FOLLOW_UP, RATES, TABLE, fixed, years
 from tests.support import with_draws
 
@@ -90,7 +89,7 @@ def test_each_family_has_its_fit_and_its_tail_by_arm(unsampled):
 
 
 def plan(model, table=TABLE, chosen=STANDARD, by=None):
-    return FamilyPlan.of(model, table, chosen, Settings(0), None, by, None, 0.95, None)
+    return PreparedFamilies.of(model, table, chosen, by=by)
 
 
 def test_a_prior_on_a_hazard_ratio_is_not_read_as_one_on_a_time_ratio():
@@ -129,20 +128,20 @@ def test_a_run_compares_families_and_lets_an_effect_wane(unsampled):
 
 def test_an_endpoint_reads_its_tables_from_files(unsampled):
     Path("a.toml").write_text(f'{ANALYSIS}{TABLES}cure = "arm"')
-    spec = open_analysis("a.toml")
+    spec = read_analysis("a.toml")
     (endpoint,) = spec.models["a"].endpoints
     assert endpoint.background == bs.LifeTable(pd.read_csv("life.csv"), age="years")
     assert endpoint.external == bs.External(pd.read_csv("counts.csv"))
     assert endpoint.cure == "arm"
 
-    code = source_with_files(spec.models["a"], "a")
+    code = toml_source(spec.models["a"], "a")
     (pasted,) = tomllib.loads(code)["models"]["a"]["endpoints"]
     assert pasted["background"] == {"file": "YOUR LIFE TABLE", "age": "years", "by": []}
 
     # An interrupted run must not resume with a fit to another life table.
     before = runner._digest(Path("a.toml"), spec, TABLE)
     Path("life.csv").write_text(LIFE.replace("0.05", "0.06"))
-    assert runner._digest(Path("a.toml"), open_analysis("a.toml"), TABLE) != before
+    assert runner._digest(Path("a.toml"), read_analysis("a.toml"), TABLE) != before
 
 
 @pytest.mark.parametrize(
@@ -159,7 +158,7 @@ def test_an_endpoint_reads_its_tables_from_files(unsampled):
 def test_mistakes_in_the_file_are_named(unsampled, keys, message):
     Path("a.toml").write_text(ANALYSIS + keys)
     with pytest.raises(bs.ModelError, match=message):
-        open_analysis("a.toml")
+        read_analysis("a.toml")
 
 
 def words(section, endpoint, table=TABLE, **values):

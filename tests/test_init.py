@@ -10,7 +10,8 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
-from bayes_surv.workflow.source import load_data, open_analysis
+from bayes_surv.workflow.analysis_file import read_analysis
+from bayes_surv.workflow.loading import load_rows
 
 QUESTION = re.compile(r"^(\S+) = \{ QUESTION = .*$", re.MULTILINE)
 SEMI = '"semi-competing"'
@@ -54,7 +55,7 @@ def answered(text, **answers):
             lambda m: m[0] if (k := next(turns)) == unanswered else lines[k], text
         )
         Path("in.toml").write_text(filled, encoding="utf-8")
-        return open_analysis("in.toml")
+        return read_analysis("in.toml")
 
     for unanswered in range(len(lines)):
         with pytest.raises(
@@ -63,7 +64,7 @@ def answered(text, **answers):
             leaving(unanswered)
     analysis = leaving(None)
     model = analysis.models["main"]
-    audit = bs.audit(model, load_data(analysis))
+    audit = bs.audit(model, load_rows(analysis))
     assert audit.passed, audit
     return model, audit
 
@@ -131,7 +132,7 @@ def test_dates_need_their_as_of_date_and_an_unclear_order(draft):
     )
     _, audit = answered(draft(table), as_of="2024-12-31", date_order='"dmy"')
     assert audit.events == {"churn": 2}
-    assert load_data(open_analysis("in.toml"))["churn_time"][2] == 29
+    assert load_rows(read_analysis("in.toml"))["churn_time"][2] == 29
 
 
 def test_a_last_date_that_everyone_has_is_not_taken_for_an_event(draft):

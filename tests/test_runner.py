@@ -164,7 +164,7 @@ def test_the_warnings_of_predictions_and_the_notes_are_shown_once(call, unsample
         + f"{model}{model.replace('models.a', 'models.b')}"
         + "[predictions]\nhorizon = 24\ndiscount = 0.1"
     )
-    monkeypatch.setattr(runner, "_compare", lambda *_: (None, []))
+    monkeypatch.setattr("bayes_surv.workflow.steps._compare", lambda *_: (None, []))
     # exp(12 * 0.1) - 1 = 232%
     expected = ["232%", "One age is 99999.", "Left out row 5 as a summary"]
     status, text = call("run x.toml")

@@ -11,7 +11,7 @@ import bayes_surv as bs
 from bayes_surv.api.fitting import fit_prepared
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.settings import Settings
-from bayes_surv.workflow.backtesting import BacktestPlan
+from bayes_surv.workflow.backtesting import PreparedBacktest
 from validation import designs, subscribers
 from validation.resuming import repeated
 
@@ -68,7 +68,7 @@ def study(part: str, number: int) -> dict[str, Any]:
         return bs.Fit(fit_prepared(prepare(model, rows), settings, (), False, retry=False))
 
     as_of = str(subscribers.AS_OF)
-    plan = BacktestPlan.of(models, as_rows(world), as_of, 6, value="price", paths=PLANNED)
+    plan = PreparedBacktest.of(models, as_rows(world), as_of, 6, value="price", paths=PLANNED)
     tested = plan.run(fitted, progress=False)
     counts = tested.counts
     cells = list(zip(counts["period"], counts["quantity"], strict=True))

@@ -12,7 +12,7 @@ from bayes_surv.inference.settings import Settings
 from bayes_surv.report.blocks import Bullets
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.sections.verdict import main_effect
-from bayes_surv.spec.analysis import Reporting
+from bayes_surv.spec.questions import Reporting
 from validation import designs
 from validation.resuming import repeated
 

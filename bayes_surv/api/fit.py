@@ -2,7 +2,6 @@
 
 import datetime as dt
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +17,12 @@ from bayes_surv.analysis.summary import summary
 from bayes_surv.analysis.trials.effects import TrialEffects
 from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneity
 from bayes_surv.analysis.trials.surrogacy import Surrogacy, surrogacy
-from bayes_surv.api.forecasts import Forecasts
+from bayes_surv.api.predictions import Predictions
 from bayes_surv.components.component import number
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.audit import Audit
 from bayes_surv.inference import storage
 from bayes_surv.inference.convergence import Diagnostics
-from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.model import Model
 
 if TYPE_CHECKING:
@@ -32,11 +30,8 @@ if TYPE_CHECKING:
     from bayes_surv.analysis.robustness import Sensitivity
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit(Forecasts):
+class Fit(Predictions):
     """A model, its data and its posterior draws, as `bs.fit` and `bs.load` return them."""
-
-    fitted: FittedModel
 
     @property
     def model(self) -> Model:

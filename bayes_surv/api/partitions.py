@@ -29,25 +29,22 @@ def also_by_partition[F: Callable[..., Prediction]](method: F) -> F:
             raise DataError("With a Dask DataFrame, leave out `by`, and group the result's table.")
         for name in ("landmark", "value", "paths"):
             # A path may itself be a Series, of its values by time.
-            own = given.get(name)
-            if name == "paths" and isinstance(own, Mapping):
-                own = {k: dict(v) if isinstance(v, pd.Series) else v for k, v in own.items()}
-            if _is_per_row(own):
+            option = given.get(name)
+            if name == "paths" and isinstance(option, Mapping):
+                option = {k: dict(v) if isinstance(v, pd.Series) else v for k, v in option.items()}
+            if _is_per_row(option):
                 raise DataError(
                     f"With a Dask DataFrame, `{name}` cannot hold one value for each row. Add them "
                     "to the table, and name that column."
                 )
-        return by_partition(self.fitted, new, partial(_predict, method.__name__, given))
+        return by_partition(self.fitted, new, partial(_predict, type(self), method.__name__, given))
 
     return cast(F, either)
 
 
-def _predict(name: str, given: dict[str, Any], fitted: FittedModel, new: Any) -> Prediction:
-    from bayes_surv.api.predictions import Predictions
-
-    predictions = Predictions()
-    predictions.fitted = fitted
-    return getattr(predictions, name)(new, **given)
+def _predict(owner: type, name: str, given: dict[str, Any], fitted: FittedModel, new: Any) -> Any:
+    """Call a method for one partition. Only its class and its name travel to the worker."""
+    return getattr(owner(fitted), name)(new, **given)
 
 
 def _is_per_row(value: Any) -> bool:

@@ -1,8 +1,12 @@
-"""The prediction methods of a fit."""
+"""The methods of a fit that predict, contrast, forecast and score."""
 
+import datetime as dt
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
+from bayes_surv.analysis.forecasting.forecast import forecast
+from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.prediction import predict
 from bayes_surv.analysis.prediction.cohort_trace import CohortTrace, cohort_trace
 from bayes_surv.analysis.prediction.contrast import contrast
@@ -10,13 +14,14 @@ from bayes_surv.analysis.prediction.hazard_ratio import hazard_ratio
 from bayes_surv.analysis.prediction.paths import Paths
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.prediction.scores import Scores, score
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.api.partitions import also_by_partition
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.waning import Waning
 
 
-class Options(TypedDict, total=False):
+class PredictionOptions(TypedDict, total=False):
     """What every prediction takes."""
 
     level: float
@@ -28,6 +33,7 @@ class Options(TypedDict, total=False):
     paths: Paths
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Predictions:
     """Predictions for new rows. They share one calling convention.
 
@@ -50,28 +56,44 @@ class Predictions:
 
     @also_by_partition
     def survival(
-        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+        self,
+        new: Any,
+        times: Any,
+        endpoint: str | None = None,
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return S(t) = P(T > t). That of a non-terminal endpoint by itself is hypothetical."""
         return predict.curve(self._ask(new, options), "Survival", times, endpoint)
 
     @also_by_partition
     def hazard(
-        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+        self,
+        new: Any,
+        times: Any,
+        endpoint: str | None = None,
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return h(t) = -d log S(t) / dt, in events per unit of time."""
         return predict.curve(self._ask(new, options), "Hazard", times, endpoint)
 
     @also_by_partition
     def cumulative_hazard(
-        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+        self,
+        new: Any,
+        times: Any,
+        endpoint: str | None = None,
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return H(t) = -log S(t)."""
         return predict.curve(self._ask(new, options), "Cumulative hazard", times, endpoint)
 
     @also_by_partition
     def restricted_mean(
-        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+        self,
+        new: Any,
+        times: Any,
+        endpoint: str | None = None,
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return E[min(T, t)], the integral of S from 0 to each of `times`, in units of time."""
         return predict.restricted_mean(self._ask(new, options), times, endpoint)
@@ -82,7 +104,7 @@ class Predictions:
         new: Any,
         probabilities: Any = 0.5,
         endpoint: str | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return the time t with S(t) = 1 - p for each probability p.
 
@@ -93,20 +115,24 @@ class Predictions:
 
     @also_by_partition
     def cumulative_incidence(
-        self, new: Any, times: Any, endpoint: str | None = None, **options: Unpack[Options]
+        self,
+        new: Any,
+        times: Any,
+        endpoint: str | None = None,
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return P(T1 <= t, T1 < T2): the first endpoint's by default, or the named one's."""
         return predict.incidence(self._ask(new, options), times, endpoint)
 
     @also_by_partition
     def joint_survival(
-        self, new: Any, first: Any, second: Any, **options: Unpack[Options]
+        self, new: Any, first: Any, second: Any, **options: Unpack[PredictionOptions]
     ) -> Prediction:
         """Return P(T1 > s, T2 > t) for every s in `first` and t in `second`."""
         return predict.joint_survival(self._ask(new, options), first, second)
 
     @also_by_partition
-    def occupancy(self, new: Any, times: Any, **options: Unpack[Options]) -> Prediction:
+    def occupancy(self, new: Any, times: Any, **options: Unpack[PredictionOptions]) -> Prediction:
         """Return the probability of each state: event-free, after the first event, or terminal.
 
         The last two states are named after their endpoints. The three sum to 1 in every draw.
@@ -115,7 +141,7 @@ class Predictions:
 
     @also_by_partition
     def cured_share(
-        self, new: Any, endpoint: str | None = None, **options: Unpack[Options]
+        self, new: Any, endpoint: str | None = None, **options: Unpack[PredictionOptions]
     ) -> Prediction:
         """Return the share who never have the event, by default of the last endpoint with a cure.
 
@@ -132,7 +158,7 @@ class Predictions:
         *,
         history: bool = True,
         endpoint: str | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return P(T2 <= landmark + window | T2 > landmark, the history).
 
@@ -164,7 +190,7 @@ class Predictions:
         landmark: Any = None,
         per: float | str | None = None,
         by: str | Sequence[str] | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return the integral over the horizon of exp(-discount t) * sum of value * P(state at t).
 
@@ -202,7 +228,7 @@ class Predictions:
 
     @also_by_partition
     def expected_events(
-        self, new: Any, times: Any, *, landmark: Any = None, **options: Unpack[Options]
+        self, new: Any, times: Any, *, landmark: Any = None, **options: Unpack[PredictionOptions]
     ) -> Prediction:
         """Return the expected number of rows with each event, in periods that end at `times`.
 
@@ -224,7 +250,7 @@ class Predictions:
         discount: float | None = None,
         per: float | str | None = None,
         landmark: Any = None,
-        **options: Unpack[Options],
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return standardised differences between values of one covariate.
 
@@ -270,7 +296,7 @@ class Predictions:
         cycle: float | str,
         horizon: Any,
         population: Any = None,
-        **options: Unpack[Options],
+        **options: Unpack[PredictionOptions],
     ) -> CohortTrace:
         """Return the share of a population in each state, by arm, cycle and posterior draw.
 
@@ -306,7 +332,7 @@ class Predictions:
         *,
         population: Any = None,
         by: str | Sequence[str] | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return h(t | covariate = value) / h(t | covariate = the first value).
 
@@ -333,5 +359,88 @@ class Predictions:
         asked = (times, endpoint, population, by)
         return hazard_ratio(self.fitted, covariate, values, *asked, **options)
 
-    def _ask(self, new: Any, options: Options) -> Request:
+    def forecast(
+        self,
+        new: Any,
+        periods: int = 12,
+        *,
+        period: str | float | None = None,
+        as_of: str | dt.date | None = None,
+        landmark: Any = None,
+        by: str | Sequence[str] | None = None,
+        value: Any = None,
+        per: float | str | None = None,
+        exact: bool = False,
+        **options: Unpack[PredictionOptions],
+    ) -> Forecast:
+        """Return the events, the active subjects and the revenue of each coming period.
+
+        The expected events of a period (a, b] are the sum over the active subjects of
+        P(a < T <= b | the subject's history). Each posterior draw also gets one simulated future,
+        from which come the intervals for the counts that will be seen.
+
+        Parameters
+        ----------
+        new : DataFrame
+            The subjects as they stand. Those who have left are counted in the notes.
+        periods : int
+            How many periods to forecast.
+        period : str or float, optional
+            For a table from `from_dates` or `from_changes`, the calendar's "month" (the default),
+            "day", "week", "quarter" or "year". Otherwise the periods are numbered, and this is
+            their length: a unit's name, or a number of the model's units. It is then by default
+            a month, or the model's unit if that is longer or has no name.
+        as_of : str or date, optional
+            The last day that counts as known; by default the table's own as-of date.
+        landmark : float, str or array, optional
+            Each row's present time, as for `risk`, which makes the periods numbered. For a table
+            without dates, the default is the terminal endpoint's column of times.
+        by : str or list of str, optional
+            The columns that make segments. A subject stays in the one that it is in at the start.
+        value, per : optional
+            The revenue per unit of time, as for `lifetime_value`, but not discounted.
+        exact : bool
+            Work out every subject under every draw. By default, the draws share out a large base.
+        **options
+            With dates, the keys of `paths` may be dates too. A column that `value` names follows
+            its path. Rows that name no cluster count as one new cluster.
+
+        Returns
+        -------
+        Forecast
+            Its `contrast` sets it against another scenario.
+        """
+        terms = {"by": by, "value": value, "per": per}
+        return forecast(
+            self.fitted, new, periods, period, as_of, landmark, exact, **terms, **options
+        )
+
+    def score(
+        self,
+        new: Any,
+        landmark: Any,
+        window: float,
+        *,
+        by: str | Sequence[str] | None = None,
+        **options: Unpack[PredictionOptions],
+    ) -> Scores:
+        """Score `risk` on held-out rows that have their outcomes.
+
+        The censoring-weighted Brier score, AUC, concordance and lift are given with and without the
+        history, beside those of a Kaplan-Meier forecast. The plot shows the calibration.
+
+        Parameters
+        ----------
+        new : DataFrame
+        landmark : float, str or array
+            One time for all rows, a column such as each customer's tenure on an earlier date, or
+            one time per row.
+        window : float
+        by : str or list of str, optional
+            Score within each segment of these columns.
+        **options
+        """
+        return score(self.fitted, new, landmark, window, by, **options)
+
+    def _ask(self, new: Any, options: PredictionOptions) -> Request:
         return Request.of(self.fitted, new, **options)

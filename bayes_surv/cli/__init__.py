@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import bayes_surv as bs
-from bayes_surv.cli import audit, forecast, init, km, predict, report, run, standardised
+from bayes_surv.cli import audit, init, km, predict, questions, report, run
 from bayes_surv.cli.options import Command, Group
 from bayes_surv.cli.terminal import tell, tell_note, told_notes
 from bayes_surv.core.errors import DataError, ModelError
@@ -19,8 +19,9 @@ app = typer.Typer(
     cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 for _command in (
-    *(run.demo, run.run, report.report, predict.predict, forecast.forecast, forecast.score),
-    *(standardised.contrast, standardised.cohort_trace, km.km, audit.audit, init.init),
+    *(run.demo, run.run, report.report, predict.predict, questions.forecast, questions.score),
+    *(questions.contrast, questions.hazard_ratio, questions.cohort_trace),
+    *(km.km, audit.audit, init.init),
 ):
     app.command(cls=Command)(_command)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import typer
 
-from bayes_surv.cli.options import flags
+from bayes_surv.cli.options import DATE_FLAGS, READING_FLAGS, flags
 from bayes_surv.cli.terminal import tell, tell_notes
 from bayes_surv.core.errors import DataError, ModelError
 
@@ -17,9 +17,7 @@ def as_options(*keywords: str) -> dict[str, str]:
 
 
 TABLE_OPTIONS = {
-    **as_options("encoding", "separator", "decimal", "header", "sheet", "event_value"),
-    **as_options("as_of", "observed_from", "date_order", "drop_unobserved"),
-    **as_options("censored_time"),
+    **as_options(*READING_FLAGS, *DATE_FLAGS, "event_value", "censored_time"),
     "invalid": "--invalid, as in --invalid drop",
     "censored_value": "--censored-value, once for each value",
     "time_unit": "--unit",
@@ -47,5 +45,5 @@ def naming_options(options: Mapping[str, str]) -> Iterator[None]:
             yield
     except (DataError, ModelError) as error:
         tell("Error", "red", error)
-        tell_notes(option_notes(error.options, options))
+        tell_notes(option_notes([*getattr(error, "keys", ()), *error.options], options))
         raise typer.Exit(1) from error

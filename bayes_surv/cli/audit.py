@@ -12,20 +12,13 @@ import bayes_surv as bs
 from bayes_surv.cli.advice import TABLE_OPTIONS, as_options, naming_options, option_notes
 from bayes_surv.cli.options import (
     COLUMNS,
+    DATE_FLAGS,
     OUTPUT,
-    AsOf,
+    READING_FLAGS,
     CensoredValue,
     DataFile,
-    DateOrder,
-    Decimal,
-    DropUnobserved,
-    Encoding,
     Entry,
-    Header,
     Invalid,
-    ObservedFrom,
-    Separator,
-    Sheet,
     Start,
     Unit,
     Where,
@@ -34,6 +27,7 @@ from bayes_surv.cli.options import (
     flags,
     given,
     option,
+    with_flags,
 )
 from bayes_surv.cli.terminal import (
     tell,
@@ -46,7 +40,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayes_surv.data.audit import Audit
-    from bayes_surv.spec.analysis import Analysis
+    from bayes_surv.workflow.analysis_file import Analysis
 
 _OPTIONS = {
     **TABLE_OPTIONS,
@@ -59,7 +53,9 @@ _OPTIONS = {
 }
 
 
+@with_flags(dates=DATE_FLAGS, reading=READING_FLAGS)
 def audit(
+    *,
     file: Annotated[Path, typer.Argument(help="An analysis file (.toml), or a table.")],
     data: DataFile = None,
     time: Annotated[list[str] | None, option(COLUMNS, "COL", "Once per endpoint.")] = None,
@@ -92,33 +88,17 @@ def audit(
     ] = None,
     tau: Annotated[float | None, option(COLUMNS, "NUMBER", "A fixed Kendall's tau.")] = None,
     start: Start = None,
-    as_of: AsOf = None,
+    dates: dict[str, Any],
     unit: Unit = None,
-    observed_from: ObservedFrom = None,
-    date_order: DateOrder = None,
-    drop_unobserved: DropUnobserved = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    header: Header = None,
-    sheet: Sheet = None,
+    reading: dict[str, Any],
     where: Where = None,
     csv: Annotated[Path | None, option(OUTPUT, "FILE", "Write every problem, by row.")] = None,
 ) -> None:
     """Count subjects and events, and list every problem. Exits with 1 if a fit would refuse."""
-    from bayes_surv.spec.analysis import Analysis, Data, Dates
+    from bayes_surv.spec.data_section import DataSection, DatesSection
     from bayes_surv.tables.write import check_table_name
-    from bayes_surv.workflow.source import open_analysis
+    from bayes_surv.workflow.analysis_file import Analysis, read_analysis
 
-    reading = given(
-        encoding=encoding, separator=separator, decimal=decimal, header=header, sheet=sheet
-    )
-    dates = given(
-        as_of=as_of,
-        observed_from=observed_from,
-        date_order=date_order,
-        drop_unobserved=drop_unobserved,
-    )
     coding = given(
         event_value=event_value, censored_value=censored_value, censored_time=censored_time
     )
@@ -134,40 +114,39 @@ def audit(
     if file.suffix.lower() == ".toml":
         others = given(event=event, start=start, unit=unit, formula=formula, composite=composite)
         others |= given(renewal=renewal)
-        dates.pop("as_of", None)
+        as_of = dates.pop("as_of", None)
         if stray := dates | timed | options | others | given(where=where):
             raise ModelError(f"{flags(stray)} cannot go with an analysis file. State it there.")
         with in_file_terms():
-            analysis = open_analysis(file).at(as_of)
-            source = analysis.data.model_copy(update=reading)
+            analysis = read_analysis(file).at(as_of)
+            source = analysis.data.replace(**reading)
             check_outputs(data or source.file or file, csv)
-            analysis = analysis.model_copy(update={"data": source})
+            analysis = analysis.replace(data=source)
             refused = _print_audits(analysis, data, csv, as_toml)
-        for own in refused:
-            tell_notes(file_notes(own.options))
+        for found in refused:
+            tell_notes(file_notes(found.options))
         raise typer.Exit(1 if refused else 0)
 
     if data or not event:
         raise ModelError("Give an analysis file, or else a table with --event and without --data.")
     check_times_or_dates(start, dates, timed)
     names = _endpoint_names(event)
-    source = Data.model_construct(file=file, **reading)
+    shape = None
     if start:
         events = dict(zip(names, event, strict=True))
-        shape = Dates.model_construct(start=start, events=events, unit=unit or "days", **dates)
-        source = source.model_copy(update={"dates": shape})
+        shape = DatesSection(start=start, events=events, unit=unit or "days", **dates)
         time, event = ([f"{name}_{part}" for name in names] for part in ("time", "event"))
-        entry = "entry" if observed_from else None
+        entry = "entry" if "observed_from" in dates else None
     with naming_options(_OPTIONS):
         endpoints = _endpoints(names, time or [], event, coding, formula or "1", composite)
         if renewal is not None:
             period = float(renewal) if re.fullmatch(r"\d*\.?\d+", renewal) else renewal
             endpoints[-1] = endpoints[-1].replace(renewal=period)
         model = bs.Model(*endpoints, entry=entry, time_unit=None if start else unit, **options)
-        analysis = Analysis.model_construct(data=source, models={"": model})
+        analysis = Analysis(data=DataSection(file=file, dates=shape, **reading), models={"": model})
         refused = _print_audits(analysis, None, csv, lambda advice, options: advice, where)
-    for own in refused:
-        tell_notes(option_notes(own.options, _OPTIONS))
+    for found in refused:
+        tell_notes(option_notes(found.options, _OPTIONS))
     raise typer.Exit(1 if refused else 0)
 
 
@@ -222,7 +201,7 @@ def _print_audits(
     import pandas as pd
 
     from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
-    from bayes_surv.workflow.shaped import load_rows
+    from bayes_surv.workflow.loading import load_rows
 
     with deferring_notes() as doubts:
         try:
@@ -241,15 +220,21 @@ def _print_audits(
                     partial(spell, options=error.options),
                 )
             raise
-        spell = partial(spell, options=[name for own in audits.values() for name in own.options])
+        spell = partial(
+            spell, options=[name for audited in audits.values() for name in audited.options]
+        )
         if csv:
-            _write_problems({name: own.problems for name, own in audits.items()}, csv, spell)
+            _write_problems(
+                {name: audited.problems for name, audited in audits.items()}, csv, spell
+            )
         doubts.update(table.attrs.get("doubts", ()))
-        doubts.update(line for own in audits.values() for line in (*own.doubts, *own.details))
+        doubts.update(
+            line for audited in audits.values() for line in (*audited.doubts, *audited.details)
+        )
     heads = {name: f"Model {name}\n" if len(audits) > 1 else "" for name in audits}
-    text = "\n\n".join(f"{heads[name]}{own!r}" for name, own in audits.items())
+    text = "\n\n".join(f"{heads[name]}{audited!r}" for name, audited in audits.items())
     typer.echo(spell(without_repeats(text, doubts)))
-    refused = [own for own in audits.values() if not own.passed]
+    refused = [audited for audited in audits.values() if not audited.passed]
     if refused:
         messages = refused[0].messages
         # Under a long table, or with the output sent to a file, the verdict would be missed.

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,14 +10,10 @@ import bayes_surv as bs
 from bayes_surv.cli.advice import TABLE_OPTIONS, naming_options
 from bayes_surv.cli.options import (
     OUTPUT,
-    Decimal,
-    Encoding,
-    Header,
-    Separator,
-    Sheet,
+    READING_FLAGS,
     check_outputs,
-    given,
     option,
+    with_flags,
 )
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.files import write_atomically
@@ -26,7 +22,9 @@ if TYPE_CHECKING:
     from bayes_surv.workflow.drafting.draft import Draft
 
 
+@with_flags(reading=READING_FLAGS)
 def init(
+    *,
     file: Annotated[Path, typer.Argument(help="A table.")],
     out: Annotated[
         Path | None, option(OUTPUT, "FILE", "By default the table's name with .toml, here.")
@@ -34,11 +32,7 @@ def init(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace that file.", rich_help_panel=OUTPUT)
     ] = False,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    header: Header = None,
-    sheet: Sheet = None,
+    reading: dict[str, Any],
 ) -> None:
     """Draft a commented analysis file from a table's columns, for you to correct."""
     from bayes_surv.workflow.drafting.draft import draft_analysis, path_from
@@ -50,9 +44,6 @@ def init(
         raise ModelError(f"The name of an analysis file ends in .toml, and {out} does not.")
     check_outputs(file, out)
     path = free_path(out, Path(f"{file.stem}.toml"), overwrite)
-    reading = given(
-        encoding=encoding, separator=separator, decimal=decimal, header=header, sheet=sheet
-    )
     with naming_options(TABLE_OPTIONS):
         table = bs.read_table(file, **reading)
         draft = draft_analysis(table, path_from(path, file), reading)

@@ -9,20 +9,13 @@ import bayes_surv as bs
 from bayes_surv.cli.advice import TABLE_OPTIONS, naming_options
 from bayes_surv.cli.options import (
     COLUMNS,
+    DATE_FLAGS,
     DATES,
     OUTPUT,
-    AsOf,
+    READING_FLAGS,
     CensoredValue,
-    DateOrder,
-    Decimal,
-    DropUnobserved,
-    Encoding,
     Entry,
-    Header,
     Invalid,
-    ObservedFrom,
-    Separator,
-    Sheet,
     Start,
     Unit,
     Where,
@@ -31,6 +24,7 @@ from bayes_surv.cli.options import (
     flags,
     given,
     option,
+    with_flags,
 )
 from bayes_surv.cli.terminal import tell
 from bayes_surv.core.errors import DataError, ModelError, one_of
@@ -39,7 +33,9 @@ _FIGURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
 _OPTIONS = TABLE_OPTIONS | {"layout": "paired if --ended-by is left out"}
 
 
+@with_flags(dates=DATE_FLAGS, reading=READING_FLAGS)
 def km(
+    *,
     file: Annotated[
         Path, typer.Argument(help="A table with one row per subject, or see --subject.")
     ],
@@ -63,19 +59,12 @@ def km(
     ] = None,
     invalid: Invalid = None,
     start: Start = None,
-    as_of: AsOf = None,
+    dates: dict[str, Any],
     ended_by: Annotated[
         str | None, option(DATES, "COL", "The date of an event that ends follow-up.")
     ] = None,
     unit: Unit = None,
-    observed_from: ObservedFrom = None,
-    date_order: DateOrder = None,
-    drop_unobserved: DropUnobserved = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    header: Header = None,
-    sheet: Sheet = None,
+    reading: dict[str, Any],
     where: Where = None,
     csv: Annotated[Path | None, option(OUTPUT, "FILE", "Write the whole table.")] = None,
     figure: Annotated[Path | None, option(OUTPUT, "FILE", "Draw to PNG, PDF or SVG.")] = None,
@@ -89,12 +78,6 @@ def km(
     from bayes_surv.km.turnbull import turnbull_of_events
     from bayes_surv.tables.write import check_table_name, write_table
 
-    dates = given(
-        as_of=as_of,
-        observed_from=observed_from,
-        date_order=date_order,
-        drop_unobserved=drop_unobserved,
-    )
     codes = given(event_value=event_value, censored_value=censored_value)
     timed = (
         given(time=time, time_lower=time_lower, entry=entry, censored_time=censored_time) | codes
@@ -109,27 +92,19 @@ def km(
         check_table_name(csv)
     if figure:
         one_of("figure format", figure.suffix.lower(), _FIGURES)
-    named = [time, time_lower, event, censored_time, by, entry, weights, start, ended_by, as_of]
+    named = [time, time_lower, event, censored_time, by, entry, weights, start, ended_by, subject]
     with naming_options(_OPTIONS), deferring_notes() as shown:
-        table = bs.read_table(
-            file,
-            columns=filter(None, [*named, subject]),
-            encoding=encoding,
-            separator=separator,
-            decimal=decimal,
-            header=header,
-            sheet=sheet,
-        )
-        table = select_rows(table, where)
+        columns = filter(None, [*named, dates.get("as_of")])
+        table = select_rows(bs.read_table(file, columns=columns, **reading), where)
         if start and not subject:
             ends = {"km": event} | given(km_end=ended_by)
             table = bs.from_dates(table, start=start, events=ends, unit=unit or "days", **dates)
             time = "km_time"
             event = "km_event"
             unit = table.attrs["time_unit"]
-            entry = "entry" if observed_from else None
+            entry = "entry" if "observed_from" in dates else None
             if entry:
-                table = _still_at_risk(table, ends["km"], drop_unobserved)
+                table = _still_at_risk(table, ends["km"], "drop_unobserved" in dates)
         release_notes(table)
         options = codes | given(
             data=table,
@@ -174,7 +149,7 @@ def _check_rows(start: str | None, time: str | None, others: dict[str, Any]) -> 
         raise ModelError(f"{flags(others)} cannot go with --subject, whose rows have plain times.")
 
 
-def _still_at_risk(table: Any, event: str, drop: bool | None) -> Any:
+def _still_at_risk(table: Any, event: str, drop: bool) -> Any:
     """Refuse or leave out those who were observed only after their event, as --ended-by allows."""
     from bayes_surv.core.problems import Problems
     from bayes_surv.tables.notes import list_rows, with_notes

@@ -1,8 +1,10 @@
 """The options that commands share, and the checks of how they combine."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -16,31 +18,87 @@ OUTPUT = "Output"
 
 
 class Command(TyperCommand):
-    """A command whose help shows no value beside a flag."""
+    """A command whose help shows no value beside a switch."""
 
     def get_params(self, ctx: Any) -> Any:
-        return _with_bare_flags(super().get_params(ctx))
+        parameters = super().get_params(ctx)
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
 
 
-class Group(TyperGroup):
-    """The same for the program's own options."""
-
-    def get_params(self, ctx: Any) -> Any:
-        return _with_bare_flags(super().get_params(ctx))
+class Group(TyperGroup, Command):
+    """The program, with its own switches shown as those of a `Command` are."""
 
 
-def _with_bare_flags(parameters: list[Any]) -> list[Any]:
-    for parameter in parameters:
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
-    return parameters
+def option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+    """Return an option that the help lists under `panel`. By default its parameter names it."""
+    return typer.Option(
+        *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
+    )
 
 
-def option(panel: str, metavar: str | None, text: str) -> Any:
-    """Return an option that the help lists under `panel`."""
-    return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+class Flag(NamedTuple):
+    """An option that several commands take. `parse` is applied to a value of its `kind`."""
+
+    metavar: str
+    help: str
+    kind: Any = str
+    parse: Callable[[Any], Any] = lambda value: value
+    name: str = ""
+    panel: str = "What to predict"
+    required: bool = False
+
+    def parameter(self, key: str) -> Parameter:
+        """Return the parameter from which Typer makes the option."""
+        names = [self.name] if self.name else []
+        shown = option(self.panel, self.metavar, self.help, *names)
+        default = Parameter.empty if self.required else None
+        annotation = Annotated[self.kind | None, shown]  # type: ignore[name-defined]
+        return Parameter(key, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
+def with_flags(**groups: Mapping[str, Flag]) -> Callable[[Callable[..., None]], Any]:
+    """Give a command groups of flags. The parameter of a group's name gets those given."""
+
+    def decorate(command: Callable[..., None]) -> Any:
+        @wraps(command)
+        def gathered(**typed: Any) -> None:
+            for name, group in groups.items():
+                values = given(**{key: typed.pop(key) for key in group})
+                typed[name] = {key: group[key].parse(value) for key, value in values.items()}
+            command(**typed)
+
+        parameters = []
+        for name, parameter in signature(command).parameters.items():
+            if name in groups:
+                parameters += [flag.parameter(key) for key, flag in groups[name].items()]
+            else:
+                parameters.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
+        vars(gathered)["__signature__"] = Signature(parameters)
+        return gathered
+
+    return decorate
+
+
+#: The options of `read_table`.
+READING_FLAGS = {
+    "encoding": Flag("NAME", "Such as cp1250 or gb18030.", panel=READING),
+    "separator": Flag("CHAR", "One character, tab or space.", panel=READING),
+    "decimal": Flag("MARK", "A point or a comma.", panel=READING),
+    "header": Flag("ROW", "The row with the column names.", int, panel=READING),
+    "sheet": Flag("NAME", "A sheet, or an R data frame.", panel=READING),
+}
+#: The options of `from_dates` that need `--start`.
+DATE_FLAGS = {
+    "as_of": Flag("DATE|COL", "Up to when events are known.", panel=DATES),
+    "observed_from": Flag("DATE|COL", "When observation began.", panel=DATES),
+    "date_order": Flag("ORDER", "dmy, mdy or ymd.", panel=DATES),
+    "drop_unobserved": Flag(
+        "", "Leave out subjects never observed.", bool, name="--drop-unobserved", panel=DATES
+    ),
+}
 Entry = Annotated[str | None, option(COLUMNS, "COL", "The time of delayed entry.")]
 Invalid = Annotated[str | None, option(COLUMNS, "ACTION", "refuse (default) or drop invalid rows.")]
 CensoredValue = Annotated[
@@ -50,32 +108,15 @@ Where = Annotated[
     list[str] | None, option(READING, "COL=VALUE", "Keep only such rows; may be repeated.")
 ]
 Start = Annotated[str | None, option(DATES, "COL", "The start date; --event then names a date.")]
-AsOf = Annotated[str | None, option(DATES, "DATE|COL", "Up to when events are known.")]
 NewAsOf = Annotated[
     str | None, typer.Option(help="In place of the analysis file's as_of.", metavar="DATE|COL")
 ]
 Unit = Annotated[str | None, option(DATES, "UNIT", "days (for dates), weeks, months or years.")]
-ObservedFrom = Annotated[str | None, option(DATES, "DATE|COL", "When observation began.")]
-DateOrder = Annotated[str | None, option(DATES, "ORDER", "dmy, mdy or ymd.")]
-DropUnobserved = Annotated[
-    bool | None,
-    typer.Option(
-        "--drop-unobserved", help="Leave out subjects never observed.", rich_help_panel=DATES
-    ),
-]
-Encoding = Annotated[str | None, option(READING, "NAME", "Such as cp1250 or gb18030.")]
-Separator = Annotated[str | None, option(READING, "CHAR", "One character, tab or space.")]
-Decimal = Annotated[str | None, option(READING, "MARK", "A point or a comma.")]
-Header = Annotated[int | None, option(READING, "ROW", "The row with the column names.")]
-Sheet = Annotated[str | None, option(READING, "NAME", "A sheet, or an R data frame.")]
 DataFile = Annotated[
     Path | None, typer.Option(help="A table in place of the analysis file's.", metavar="FILE")
 ]
-SavedFit = Annotated[Path, typer.Argument(help="A saved fit (.nc).")]
 Out = Annotated[Path | None, option(OUTPUT, "DIR", "By default a new folder under results/.")]
-Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace earlier results.", rich_help_panel=OUTPUT)
-]
+Overwrite = Annotated[bool, option(OUTPUT, None, "Replace earlier results.", "--overwrite")]
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -1,136 +1,113 @@
 """The command `predict`."""
 
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bayes_surv.cli import questions
-from bayes_surv.cli.advice import as_options, naming_options
-from bayes_surv.cli.options import NewAsOf, Overwrite, given, option
-from bayes_surv.cli.questions import WHAT, Discount, Fits, Models, NewCluster, Per, Table, Value
-from bayes_surv.cli.streamed import predict_in_batches
-from bayes_surv.cli.terminal import interruptible, tell_notes
+from bayes_surv.cli.options import NewAsOf, Overwrite
+from bayes_surv.cli.saved_fits import (
+    AnalysisFile,
+    Fits,
+    SavedFits,
+    TableFile,
+    analysis_at,
+    asks,
+    headings,
+    output,
+)
+from bayes_surv.cli.terminal import tell_note, tell_notes
 from bayes_surv.core.errors import ModelError
 from bayes_surv.spec.advice import DATA_PLACES, in_file_terms
+from bayes_surv.spec.questions import PredictionsQuestion
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bayes_surv.analysis.prediction.result import Prediction
     from bayes_surv.api.fit import Fit
-    from bayes_surv.spec.analysis import Analysis
-    from bayes_surv.spec.questions import Predictions
-
-_OPTIONS = as_options("times", "endpoint", "landmark", "window", "horizon", "value", "discount")
-_OPTIONS |= as_options("incidence", "new_cluster", "per", "waning")
-_INVALID = {"invalid": "--invalid, as in --invalid flag"}
+    from bayes_surv.workflow.analysis_file import Analysis
 
 
+@asks(PredictionsQuestion)
 def predict(
+    *,
     fit: Fits,
     new: Annotated[
         Path | None,
         typer.Argument(help="A table or a Parquet folder of rows; else those of --analysis."),
     ] = None,
-    times: Annotated[list[str] | None, option(WHAT, "T,T,...", "Survival at these.")] = None,
-    endpoint: Annotated[str | None, option(WHAT, "NAME", "Whose survival.")] = None,
-    incidence: Annotated[
-        bool,
-        typer.Option("--incidence", help="Cumulative incidence instead.", rich_help_panel=WHAT),
-    ] = False,
-    landmark: Annotated[str | None, option(WHAT, "T|COL", "Where risk and value start.")] = None,
-    window: Annotated[float | None, option(WHAT, "T", "Risk within this time.")] = None,
-    horizon: Annotated[float | None, option(WHAT, "T", "Lifetime value over this time.")] = None,
-    value: Value = None,
-    discount: Discount = None,
-    per: Per = None,
-    waning: questions.Waning = None,
-    path: questions.Points = None,
-    invalid: Annotated[
-        str | None, option(WHAT, "refuse|flag", "Stop at an invalid row, or flag it and go on.")
-    ] = None,
-    new_cluster: NewCluster = None,
-    id_column: Annotated[
-        str | None, typer.Option("--id", help="A column to carry over.", metavar="COL")
-    ] = None,
-    analysis: Annotated[
-        Path | None,
-        typer.Option(help="Take dates, and what to predict, from this file.", metavar="FILE"),
-    ] = None,
+    flags: dict[str, Any],
+    analysis: AnalysisFile = None,
     as_of: NewAsOf = None,
-    out: Table = None,
+    out: TableFile = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Predict survival, risk or lifetime value for new rows, into predictions.csv by default."""
-    with interruptible():
-        from bayes_surv.spec.over_time import Predicting
-        from bayes_surv.spec.sections import read_section
-        from bayes_surv.tables.batches import is_large
-        from bayes_surv.workflow.source import open_analysis
+    from bayes_surv.tables.batches import is_large
 
-        if as_of is not None and not analysis:
-            raise ModelError("--as-of needs --analysis, with a file that has [data.dates].")
-        with in_file_terms():
-            spec = open_analysis(analysis).at(as_of) if analysis else None
-        options = given(
-            times=times and questions.numbers(times),
-            endpoint=endpoint,
-            incidence=incidence or None,
-            landmark=landmark and questions.number(landmark),
-            window=window,
-            horizon=horizon,
-            value=value and questions.state_values(value),
-            per=per and questions.number(per),
-            discount=discount,
-            waning=waning and questions.waning(waning),
-            paths=path and questions.paths(path),
-            id=id_column,
-            invalid=invalid,
-            new_cluster=new_cluster,
+    spec = analysis_at(analysis, as_of)
+    keys = (spec.predictions.stated() if spec and spec.predictions else {}) | flags
+    if new is not None:
+        keys |= {"file": new, "profiles": None}
+    elif not keys.keys() & {"file", "profiles"}:
+        raise typer.BadParameter(
+            "Name a table of new rows, or an --analysis whose [predictions] has `file` or "
+            "`profiles`."
         )
-        stated = given(**dict(spec.predictions)) if spec and spec.predictions else {}
-        file = stated.pop("file", None)
-        if new is not None:
-            file = new
-            stated.pop("profiles", None)
-        elif file is None and "profiles" not in stated:
-            raise typer.BadParameter(
-                "Name a table of new rows, or an --analysis whose [predictions] has `file` or "
-                "`profiles`."
-            )
-        with naming_options(_OPTIONS | _INVALID):
-            asked = read_section(Predicting, stated | options).model_copy(update={"file": file})
-        target = questions.output(out, "predictions.csv", overwrite, file, analysis)
-        models = Models.load(fit, target, asked.model)
-
-        # The model is the fit's own, so the file can change only how the rows are read.
-        places = {key: f"{place} (see --analysis)" for key, place in DATA_PLACES.items()}
-        with naming_options(_INVALID), in_file_terms(places):
-            # A log of changes is read whole, so batches of its subjects would save no memory.
-            logged = spec is not None and spec.data.changes is not None
-            in_batches = file and is_large(Path(file)) and not logged
-            write = predict_in_batches if in_batches else _predict_at_once
-            lines, answered = write(asked, models, spec, target)
-    typer.echo("\n".join([*lines, f"Predictions: {target}"]))
-    models.require_convergence(answered)
+    asked = PredictionsQuestion.of(keys)
+    path = output(out, "predictions.csv", overwrite, asked.file, analysis)
+    saved = SavedFits.load(fit, asked, path)
+    # A log of changes is read whole, and a level's mean needs all of its rows.
+    needs_all = asked.by or (spec and spec.data.changes)
+    in_batches = asked.file and is_large(asked.file) and not needs_all
+    # The model is the fit's own, so the file can change only how the rows are read.
+    with in_file_terms({key: f"{place} (see --analysis)" for key, place in DATA_PLACES.items()}):
+        (_predict_in_batches if in_batches else _predict_at_once)(asked, saved, spec)
 
 
-def _predict_at_once(
-    asked: "Predictions", models: Models, analysis: "Analysis | None", path: Path
-) -> tuple[list[str], list[str]]:
-    """Write the predictions to `path`. Return the lines to print, and the models that answered."""
-    from bayes_surv.tables.write import write_table
-    from bayes_surv.workflow.forecast import Forecast
-    from bayes_surv.workflow.source import as_of_notes
+def _predict_at_once(asked: PredictionsQuestion, saved: SavedFits, spec: "Analysis | None") -> None:
+    from bayes_surv.workflow.loading import as_of_notes
+    from bayes_surv.workflow.predictions import RowsToPredict
 
-    def answer(fitted: "Fit") -> tuple[Forecast, list["Prediction"]]:
-        forecast = Forecast.of(asked, fitted, analysis)
-        return forecast, forecast.predict(fitted, progress=True)
+    def answer(fit: "Fit") -> tuple[RowsToPredict, list["Prediction"]]:
+        rows = RowsToPredict.of(asked, fit, spec)
+        return rows, rows.predict(fit, progress=True)
 
-    answers = models.ask(answer)
-    # The file comes before all that is printed, which a closed pipe can cut short.
-    tables = {name: rows.table(results) for name, (rows, results) in answers.items()}
-    write_table(models.stacked(tables), path)
-    forecast, _ = next(iter(answers.values()))
-    tell_notes(as_of_notes(forecast.rows))
-    notes = (line for name, (_, results) in answers.items() for line in models.lines(name, results))
-    return [forecast.about, *notes], list(answers)
+    answers = saved.ask(answer)
+    saved.write({name: rows.table(results) for name, (rows, results) in answers.items()})
+    first, _ = next(iter(answers.values()))
+    tell_notes(as_of_notes(first.rows))
+    typer.echo(first.about)
+    saved.finish("Predictions", {name: headings(*each) for name, (_, each) in answers.items()})
+
+
+def _predict_in_batches(
+    asked: PredictionsQuestion, saved: SavedFits, spec: "Analysis | None"
+) -> None:
+    from bayes_surv.tables.write import write_parts
+    from bayes_surv.workflow.streaming import Stream
+
+    assert asked.file is not None
+    if saved.out.resolve().is_relative_to(asked.file.resolve()):
+        raise ModelError(
+            f"{saved.out} would become a part of the input. Write it outside {asked.file}."
+        )
+
+    def begin(fit: "Fit") -> tuple[Stream, Iterator["pd.DataFrame"]]:
+        # Only its first batch can have a model left out. A later fault stops the whole.
+        stream = Stream(asked, fit, spec)
+        tables = stream.tables()
+        return stream, chain([next(tables)], tables)
+
+    answers = saved.ask(begin)
+    parts = (saved.named(name, table) for name, (_, tables) in answers.items() for table in tables)
+    write_parts(parts, saved.out, saved.out.suffix)
+    first, _ = next(iter(answers.values()))
+    if first.late:
+        tell_note("Some events came after the as-of date. To include them, give a later --as-of.")
+    typer.echo(first.about)
+    lines = {name: headings(*stream.tallies) for name, (stream, _) in answers.items()}
+    saved.finish("Predictions", lines)

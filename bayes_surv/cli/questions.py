@@ -1,162 +1,140 @@
-"""What the commands `predict`, `contrast` and `cohort-trace` share."""
+"""The commands `contrast`, `hazard-ratio`, `cohort-trace`, `forecast` and `score`."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import bayes_surv as bs
-from bayes_surv.cli.options import OUTPUT, check_outputs, option
-from bayes_surv.cli.terminal import require_convergence, tell_note
-from bayes_surv.core.errors import DataError, ModelError, one_of
+from bayes_surv.cli.options import NewAsOf, Overwrite
+from bayes_surv.cli.saved_fits import (
+    AnalysisFile,
+    Fits,
+    SavedFits,
+    TableFile,
+    analysis_at,
+    asks,
+    headings,
+    output,
+)
+from bayes_surv.spec.advice import in_file_terms
+from bayes_surv.spec.questions import (
+    ContrastQuestion,
+    ForecastQuestion,
+    HazardRatioQuestion,
+    Question,
+    ScoreQuestion,
+    TraceQuestion,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayes_surv.core.result import Result
-
-WHAT = "What to predict"
-Fits = Annotated[Path, typer.Argument(help="A saved fit (.nc), or a run's folder for all fits.")]
-Value = Annotated[
-    list[str] | None, option(WHAT, "[STATE=]X", "A number, column or prior; once, or per state.")
-]
-Discount = Annotated[float | None, option(WHAT, "RATE", "Per unit of time, or per --per.")]
-Per = Annotated[str | None, option(WHAT, "T|UNIT", "What value and discount are per, as year.")]
-NewCluster = Annotated[
-    str | None, option(WHAT, "KIND", "For a row in no fitted cluster: predictive or population.")
-]
-Waning = Annotated[
-    str | None, option(WHAT, "COL=TO,T,T", "Let an effect wane to a value, between two times.")
-]
-Points = Annotated[
-    list[str] | None, option(WHAT, "COL@WHEN=X", "A value from then on; may be repeated.")
-]
-Table = Annotated[Path | None, option(OUTPUT, "FILE", "A .csv, .tsv, .parquet or .feather file.")]
-_PRIOR = re.compile(r"\s*(\w+)\((.*=.*)\)\s*")
+    from bayes_surv.workflow.analysis_file import Analysis
 
 
-@dataclass(frozen=True, eq=False)
-class Models:
-    """The fits to ask, by name. Those `of_a_run` came as its folder, and results name them."""
-
-    fits: dict[str, "bs.Fit"]
-    of_a_run: bool
-
-    @classmethod
-    def load(cls, path: Path, out: Path, only: Sequence[str] = ()) -> Self:
-        """Load one fit, or a run's or `only` some of them. Writing `out` must destroy none."""
-        from bayes_surv.workflow.folder import saved_fits
-
-        files = saved_fits(path) if path.is_dir() else {path.stem: path}
-        for file in files.values():
-            check_outputs(file, out)
-        if only and path.is_dir():
-            files = {name: files[one_of("model of this run", name, files)] for name in only}
-        return cls({name: bs.load(file) for name, file in files.items()}, path.is_dir())
-
-    def ask[T](self, task: Callable[["bs.Fit"], T]) -> dict[str, T]:
-        """Return each model's answer. The first must have one; a note names any other without."""
-        answers: dict[str, T] = {}
-        for name, fit in self.fits.items():
-            try:
-                answers[name] = task(fit)
-            except (DataError, ModelError) as error:
-                if not answers:
-                    raise
-                tell_note(f"The model {name} is left out. {error}")
-        return answers
-
-    def stacked(self, tables: Mapping[str, "pd.DataFrame"]) -> "pd.DataFrame":
-        """Return the models' tables as one, which for a run is led by their names."""
-        import pandas as pd
-
-        table = pd.concat(tables.values(), ignore_index=True)
-        if self.of_a_run:
-            names = pd.Index(list(tables)).repeat([len(own) for own in tables.values()])
-            table.insert(0, "model_name" if "model" in table else "model", names)
-        return table
-
-    def lines(self, name: str, results: Iterable["Result"]) -> list[str]:
-        """Return the titles and notes of one model's results."""
-        lines = [line for result in results for line in (result.title, *result.notes)]
-        return [f"Model {name}", *(f"  {own}" for own in lines)] if self.of_a_run else lines
-
-    def require_convergence(self, names: Iterable[str]) -> None:
-        """Exit with the verdict of the first of these that did not converge."""
-        for name in names:
-            require_convergence(self.fits[name])
+@asks(ContrastQuestion)
+def contrast(
+    fit: Fits, flags: dict[str, Any], out: TableFile = None, overwrite: Overwrite = False
+) -> None:
+    """Give standardised differences from the first value, into contrasts.csv by default."""
+    asked = ContrastQuestion.of(flags)
+    saved = SavedFits.load(fit, asked, output(out, "contrasts.csv", overwrite, asked.population))
+    _compare_values(bs.Fit.contrast, asked, saved, "Contrasts")
 
 
-def output(given: Path | None, default: str, overwrite: bool, *inputs: Path | None) -> Path:
-    """Return where a table goes, which is none of the `inputs`."""
-    from bayes_surv.tables.write import check_table_name
-    from bayes_surv.workflow.output import free_path
-
-    path = free_path(given, Path(default), overwrite)
-    check_table_name(path)
-    for source in filter(None, inputs):
-        check_outputs(source, path)
-    return path
+@asks(HazardRatioQuestion)
+def hazard_ratio(
+    fit: Fits, flags: dict[str, Any], out: TableFile = None, overwrite: Overwrite = False
+) -> None:
+    """Give hazard ratios against the first value, into hazard-ratios.csv by default."""
+    asked = HazardRatioQuestion.of(flags)
+    path = output(out, "hazard-ratios.csv", overwrite, asked.population)
+    _compare_values(bs.Fit.hazard_ratio, asked, SavedFits.load(fit, asked, path), "Hazard ratios")
 
 
-def number(text: str) -> float | str:
-    """Return an option as a number if it is one, and else as the name of a column or a unit."""
-    try:
-        return float(text)
-    except ValueError:
-        return text
+def _compare_values(
+    method: Callable[..., Any], asked: HazardRatioQuestion, saved: SavedFits, label: str
+) -> None:
+    from bayes_surv.workflow.answers import standardised
+
+    results = saved.ask(partial(standardised, method, asked, None, True))
+    saved.write({name: found.table.assign(quantity=found.label) for name, found in results.items()})
+    saved.finish(label, {name: repr(found).split("\n") for name, found in results.items()})
 
 
-def numbers(texts: list[str]) -> list[float | str]:
-    """Return the numbers of an option that is repeated, or separated by commas."""
-    return [number(own) for each in texts for own in each.split(",")]
+@asks(TraceQuestion)
+def cohort_trace(
+    fit: Fits, flags: dict[str, Any], out: TableFile = None, overwrite: Overwrite = False
+) -> None:
+    """Export occupancy by arm, cycle and draw, into cohort-trace.csv by default."""
+    from bayes_surv.workflow.answers import standardised
+
+    asked = TraceQuestion.of(flags)
+    saved = SavedFits.load(fit, asked, output(out, "cohort-trace.csv", overwrite, asked.population))
+    traces = saved.ask(partial(standardised, bs.Fit.cohort_trace, asked, None, True))
+    saved.write({name: trace.wide if asked.wide else trace.table for name, trace in traces.items()})
+    saved.finish("Cohort trace", {name: headings(trace) for name, trace in traces.items()})
 
 
-def level(text: str) -> float | str:
-    """Return a covariate's value as a number if that spells it the same, so "007" stays text."""
-    read = number(text)
-    if isinstance(read, float) and read.is_integer() and str(int(read)) == text:
-        return int(read)
-    return read if str(read) == text else text
+@asks(ForecastQuestion)
+def forecast(
+    *,
+    fit: Fits,
+    new: Annotated[
+        Path | None, typer.Argument(help="The subjects as they stand; else those of --analysis.")
+    ] = None,
+    flags: dict[str, Any],
+    analysis: AnalysisFile = None,
+    as_of: NewAsOf = None,
+    out: TableFile = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Forecast events, active subjects and revenue by period, into forecast.csv by default."""
+    spec = analysis_at(analysis, as_of)
+    asked = ForecastQuestion.of((spec.forecast.stated() if spec and spec.forecast else {}) | flags)
+    saved = SavedFits.load(fit, asked, output(out, "forecast.csv", overwrite, new, analysis))
+    _ask_of_rows(bs.Fit.forecast, asked, _rows(new, spec, saved, asked), saved, "Forecast")
 
 
-def waning(text: str) -> dict[str, Any]:
-    """Return --waning as an analysis file holds it."""
-    covariate, _, rest = text.partition("=")
-    to, *times = rest.rsplit(",", 2)
-    if len(times) < 2:
-        raise ModelError("Give --waning as COLUMN=VALUE,START,STOP, as in arm=control,24,60.")
-    start, stop = map(number, times)
-    return {"covariate": covariate, "to": level(to), "start": start, "stop": stop}
+@asks(ScoreQuestion, from_a_file=True)
+def score(
+    fit: Fits,
+    new: Annotated[Path, typer.Argument(help="Held-out subjects, with their outcomes.")],
+    flags: dict[str, Any],
+    analysis: AnalysisFile = None,
+    as_of: NewAsOf = None,
+    out: TableFile = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score the predicted risks of held-out subjects, into scores.csv by default."""
+    spec = analysis_at(analysis, as_of)
+    stated = spec.scores.stated() if spec and spec.scores else {}
+    asked = ScoreQuestion.of(stated | flags | {"file": new})
+    saved = SavedFits.load(fit, asked, output(out, "scores.csv", overwrite, new, analysis))
+    _ask_of_rows(bs.Fit.score, asked, _rows(new, spec, saved, asked), saved, "Scores")
 
 
-def paths(texts: list[str]) -> dict[str, dict[str, Any]]:
-    """Return --path as an analysis file holds it."""
-    found: dict[str, dict[str, Any]] = {}
-    for text in texts:
-        point, equals, value = text.partition("=")
-        name, at, when = point.rpartition("@")
-        if not (at and equals):
-            raise ModelError("Give --path as COLUMN@WHEN=VALUE, as in price@6=12.")
-        found.setdefault(name, {})[when] = level(value)
-    return found
+def _ask_of_rows(
+    method: Callable[..., Any], asked: Question, rows: "pd.DataFrame", saved: SavedFits, label: str
+) -> None:
+    results = saved.ask(partial(method, new=rows, **asked.arguments))
+    saved.write({name: result.table for name, result in results.items()})
+    saved.finish(label, {name: headings(result) for name, result in results.items()})
 
 
-def state_values(texts: list[str]) -> Any:
-    """Return --value as an analysis file holds it."""
-    if len(texts) == 1 and ("=" not in texts[0] or _PRIOR.fullmatch(texts[0])):
-        return _worth(texts[0])
-    if not all("=" in each and not _PRIOR.fullmatch(each) for each in texts):
-        raise ModelError("Give --value once, or once per state, as in --value event-free=50.")
-    return {state: _worth(own) for state, _, own in (each.partition("=") for each in texts)}
+def _rows(
+    new: Path | None, spec: "Analysis | None", saved: SavedFits, asked: Question
+) -> "pd.DataFrame":
+    """Read the subjects as the analysis reads its own, or without one as they are."""
+    from bayes_surv.workflow.asked_rows import read_rows
+    from bayes_surv.workflow.loading import load_rows
 
-
-def _worth(text: str) -> Any:
-    """Read a number, a column, or a prior such as Beta(alpha=8, beta=2)."""
-    if prior := _PRIOR.fullmatch(text):
-        pairs = (own.partition("=") for own in prior[2].split(","))
-        return {name.strip(): number(value) for name, _, value in pairs} | {"kind": prior[1]}
-    return number(text)
+    if spec is not None:
+        with in_file_terms():
+            return load_rows(spec, new)
+    if new is None:
+        raise typer.BadParameter("Name a table of subjects, or an --analysis that has one.")
+    return read_rows(new, asked.columns, next(iter(saved.fits.values())), None)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import bayes_surv as bs
-from bayes_surv.cli.options import COLUMNS, OUTPUT, Overwrite, SavedFit, check_outputs, option
+from bayes_surv.cli.options import COLUMNS, OUTPUT, Overwrite, check_outputs, option
 from bayes_surv.cli.terminal import interruptible, require_convergence
 from bayes_surv.core.errors import ModelError
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def report(
-    fit: SavedFit,
+    fit: Annotated[Path, typer.Argument(help="A saved fit (.nc).")],
     out: Annotated[Path | None, option(OUTPUT, "FILE", "By default FIT.html.")] = None,
     figures: Annotated[Path | None, option(OUTPUT, "DIR", "Write the figures here too.")] = None,
     title: Annotated[str | None, option(OUTPUT, "TEXT", "The heading.")] = None,
@@ -28,10 +28,10 @@ def report(
     """Write the HTML report of a saved fit."""
     with interruptible():
         from bayes_surv.report.one_fit import write_report
+        from bayes_surv.workflow.analysis_file import read_analysis
         from bayes_surv.workflow.output import free_path
-        from bayes_surv.workflow.source import open_analysis
 
-        spec = open_analysis(analysis) if analysis else None
+        spec = read_analysis(analysis) if analysis else None
         fitted = bs.load(fit)
         out = out / "report.html" if out and out.is_dir() else out
         check_outputs(fit, out)
@@ -61,7 +61,7 @@ def report(
 def _steps_beside(file: Path, refined: "bs.Fit") -> "Steps | None":
     """Return the refinement that led to a fit, if a run saved one next to it."""
     from bayes_surv.report.findings import Findings, Steps
-    from bayes_surv.workflow.saved_steps import STATED_FIT, STEPS, read_steps
+    from bayes_surv.workflow.saved_refinement import STATED_FIT, STEPS, read_steps
 
     if not file.with_suffix(STATED_FIT).is_file():
         return None

@@ -11,7 +11,7 @@ from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.labels import label_text, match_labels, read_labels
 from bayes_surv.core.problems import Problems
 from bayes_surv.tables.notes import warn, with_notes
-from bayes_surv.workflow.source import as_of_notes
+from bayes_surv.workflow.loading import as_of_notes
 
 
 def select_rows(table: pd.DataFrame, conditions: list[str] | None) -> pd.DataFrame:

@@ -11,7 +11,13 @@ from pydantic import GetPydanticSchema, PlainValidator, TypeAdapter, ValidationE
 from bayes_surv.components.component import number
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 
-_PLAIN_WORDS = {"bool_type": "True or False", "string_type": "text", "tuple_type": "a list"}
+_PLAIN_WORDS = {
+    "bool_type": "True or False",
+    "string_type": "text",
+    "tuple_type": "a list",
+    "list_type": "a list",
+    "dict_type": "a table",
+}
 
 
 def checked(check: Callable[..., Any], *limits: Any) -> GetPydanticSchema:
@@ -50,7 +56,14 @@ class Options:
 
     def __post_init__(self: Any) -> None:
         for field in dataclasses.fields(self):
-            vars(self)[field.name] = _validate(type(self), field.name, getattr(self, field.name))
+            vars(self)[field.name] = validated(type(self), field.name, getattr(self, field.name))
+
+    @classmethod
+    @cache
+    def _arguments(cls) -> dict[str, bool]:
+        """Return whether each argument of the class is required, by name."""
+        parameters = signature(cls).parameters
+        return {name: option.default is option.empty for name, option in parameters.items()}
 
     @classmethod
     def _check_names(cls, options: Any, complete: bool = False) -> None:
@@ -58,8 +71,7 @@ class Options:
         what = cls._called or cls.__name__
         if not isinstance(options, Mapping):
             raise ModelError(f"{what} must be a table of options, not {options!r:.60}.")
-        owner: type = cls  # mypy does not see that a class is hashable
-        arguments = _arguments(owner)
+        arguments = cls._arguments()
         check_names(what, options, arguments.keys(), cls._hints)
         for name, required in arguments.items():
             if complete and required and name not in options:
@@ -82,7 +94,8 @@ def field_adapter(owner: type, name: str) -> TypeAdapter[Any]:
     return TypeAdapter(_annotations(owner)[name])
 
 
-def _validate(owner: type, option: str, value: Any) -> Any:
+def validated(owner: type, option: str, value: Any) -> Any:
+    """Return `value` as a dataclass keeps its field `option`, or raise `ModelError`."""
     try:
         return field_adapter(owner, option).validate_python(value, context=option)
     except ValidationError as failure:
@@ -98,11 +111,3 @@ def _validate(owner: type, option: str, value: Any) -> Any:
 @cache
 def _annotations(owner: type) -> dict[str, Any]:
     return get_type_hints(owner, include_extras=True)
-
-
-@cache
-def _arguments(owner: type) -> dict[str, bool]:
-    """Return whether each argument of a class is required, by name."""
-    return {
-        name: option.default is option.empty for name, option in signature(owner).parameters.items()
-    }

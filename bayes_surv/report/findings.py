@@ -33,12 +33,12 @@ from bayes_surv.report.ratios import (
     with_time_ratios,
 )
 from bayes_surv.report.trials import AcrossTrials, across_trials
-from bayes_surv.spec.analysis import Reporting
 from bayes_surv.spec.expression import columns_of
-from bayes_surv.spec.file_tables import source_with_files
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.source import source
+from bayes_surv.spec.python_source import source
+from bayes_surv.spec.questions import Reporting
+from bayes_surv.spec.toml_source import toml_source
 
 _NEEDS_DATA = "This part needs the data, and the fit was saved without them."
 _LEVEL = 0.95
@@ -254,7 +254,7 @@ class Findings:
 
     def code(self, model: Model) -> str:
         """Return what makes a model, in Python or in the analysis file."""
-        return source_with_files(model, self.in_file) if self.in_file else source(model)
+        return toml_source(model, self.in_file) if self.in_file else source(model)
 
     def remedy(self, code: str) -> Remedy | None:
         """Return the remedy that has this `code` in the check's table."""

@@ -6,10 +6,10 @@ from typing import Self
 
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError, did_you_mean
-from bayes_surv.spec.analysis import Reporting
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.questions import Reporting
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.report.levels import indicator_terms, plain_column
-from bayes_surv.spec.analysis import Naming
 from bayes_surv.spec.formula import parse_formula
+from bayes_surv.spec.questions import Naming
 
 _BINARY = ["0", "1"]
 
@@ -135,7 +135,7 @@ class Names:
 
     def _naming(self, name: str) -> Naming:
         loose = (own for key, own in self.stated.items() if fold(key) == fold(name))
-        return self.stated.get(name) or next(loose, Naming.model_construct())
+        return self.stated.get(name) or next(loose, Naming())
 
 
 def levels_of(resolved: ResolvedModel) -> dict[str, list[str]]:

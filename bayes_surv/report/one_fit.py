@@ -18,8 +18,7 @@ from bayes_surv.report.focus import Focus
 from bayes_surv.report.names import require_known
 from bayes_surv.report.page import render
 from bayes_surv.report.sections.predictions import compared
-from bayes_surv.spec.analysis import Reporting
-from bayes_surv.spec.sections import read_section
+from bayes_surv.spec.questions import Reporting
 
 
 def as_reporting(
@@ -27,7 +26,7 @@ def as_reporting(
 ) -> Reporting:
     """Check what a user says the page is about, as `[report]` is checked in a file."""
     about = {"question": question, "effect": effect, "endpoint": endpoint, "as_of": as_of}
-    asked = read_section(Reporting, about | {"names": {} if names is None else names})
+    asked = Reporting.of(about | {"names": {} if names is None else names})
     require_known(asked.names, [fitted.resolved])
     return asked
 

@@ -1,177 +1,287 @@
-"""What an analysis file or a command asks of a fit: predictions, contrasts and traces."""
+"""One record for each question that an analysis file or a command can ask.
 
-# ruff: noqa: RUF012  # pydantic copies a mutable default
+A record's fields are the arguments of one Python function, and `tests/spec/test_questions.py` holds
+them to it. They are also the keys of the file's section and the command's flags. A record checks
+what kind of value each key has, and turns a file's tables into objects. Defaults and limits are
+left to the function.
 
-from typing import Annotated, Any, Self
+The commands read this file as they start, so it imports the heavier modules only on use.
+"""
 
-from pydantic import Field, PlainValidator, model_validator
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Annotated, Any
 
-from bayes_surv.components.catalogue import as_baseline, as_prior
-from bayes_surv.components.options import choice
-from bayes_surv.components.prior import Prior
+from bayes_surv.components.component import count
+from bayes_surv.components.options import Positive, checked, choice, converted
 from bayes_surv.core.errors import ModelError
-from bayes_surv.spec.endpoint import EVENT_FREE
-from bayes_surv.spec.sections import Code, File, Section, Several, Span, Text, Time, kinds
-from bayes_surv.spec.waning import Waning
+from bayes_surv.spec.sections import (
+    Code,
+    File,
+    Number,
+    Section,
+    Several,
+    Switch,
+    Text,
+    Whole,
+    kinds,
+)
+
+#: The keys that say who answers, for whom, and how to write it. They are no method's arguments.
+CONTEXT = {"model", "file", "profile", "profiles", "id", "wide", "format", "scenarios", "enabled"}
 
 
-def _value(given: Any, by_state: bool = True) -> Any:
-    """Read what time is worth. A table is a prior if it has a `kind`, and else is by state."""
-    if isinstance(given, dict) and "kind" in given and EVENT_FREE not in given:
-        given = as_prior(given)
-    if isinstance(given, dict) and by_state:
-        return {state: _value(own, False) for state, own in given.items()}
-    if isinstance(given, bool) or not isinstance(given, int | float | str | Prior):
-        raise ModelError(
-            "It must be a number, a column or a prior such as { kind = 'Beta', alpha = 8, "
-            f"beta = 2 }}, or a table of these by state, not {given!r:.60}."
-        )
-    return given
+def _spelt(reader: str) -> Any:
+    """Return the annotation of a key that a function of `spec/spellings.py` reads."""
+
+    def read(given: Any) -> Any:
+        from bayes_surv.spec import spellings
+
+        return getattr(spellings, reader)(given)
+
+    return converted(read)
 
 
-def _waning(given: Any) -> Waning:
-    if isinstance(given, Waning):
-        return given
-    keys = ["covariate", "to", "start", "stop"]
-    if not isinstance(given, dict) or given.keys() != set(keys):
-        raise ModelError(f"It must be a table of the keys {', '.join(keys)}, not {given!r:.80}.")
-    return Waning(**given)
-
-
-type Wanes = Annotated[Waning, PlainValidator(_waning)]
-type Value = Annotated[Any, PlainValidator(lambda given: _value(given))]
+type Value = Annotated[Any, _spelt("value")]
+type Paths = Annotated[dict[str, dict[Any, Any]], _spelt("paths")]
+type Wanes = Annotated[Any, _spelt("waning")]
+type Values = list[Annotated[Any, _spelt("value_or_path")]]
+type FixedOrEstimated = Annotated[float | None, _spelt("fixed_or_estimated")]
 type Period = Annotated[float | str, kinds("a length of time or a unit's name", int, float, str)]
+type TimeOrColumn = Annotated[float | str, kinds("a time or a column", int, float, str)]
+type Date = Annotated[str | dt.date, kinds("a date or a text", str, dt.date)]
 type Profile = dict[str, Code]
 
 
 class Question(Section):
-    """The keys that these sections share. Without `model`, every model answers that can."""
+    """A question to some `model`s."""
 
-    model: Several[Text] = []
-    waning: Wanes | None = None
-    new_cluster: (
-        Annotated[str, choice("value of `new_cluster`", "predictive", "population")] | None
-    ) = None
+    model: Several[Text] | None = None
+    level: Number | None = None
 
     @property
-    def options(self) -> dict[str, Any]:
-        """The keys that are options of every prediction."""
-        return {"new_cluster": self.new_cluster, "waning": self.waning}
-
-
-class Valued(Section):
-    """The terms of a lifetime value."""
-
-    value: Value = None
-    discount: Time | None = None
-    per: Period | None = None
+    def arguments(self) -> dict[str, Any]:
+        """The stated keys that are arguments of the question's function."""
+        return {key: value for key, value in self.stated().items() if key not in CONTEXT}
 
     @property
-    def value_columns(self) -> list[str]:
-        """The columns that `value` names."""
-        values = self.value.values() if isinstance(self.value, dict) else [self.value]
-        return [own for own in values if isinstance(own, str)]
+    def columns(self) -> list[str]:
+        """The columns that its keys name."""
+        keys = vars(self)
+        value = keys.get("value")
+        names = [keys.get("id"), keys.get("landmark"), *(keys.get("by") or ())]
+        names += value.values() if isinstance(value, dict) else [value]
+        return [name for name in names if isinstance(name, str)]
 
 
-class Predictions(Question, Valued):
-    """`[predictions]`: new rows, and survival curves, risks or lifetime values for them."""
+class Predictive(Question):
+    """A question to a fit, with the options of every prediction."""
+
+    draws: Whole | None = None
+    invalid: Text | None = None
+    new_cluster: Text | None = None
+    waning: Wanes = None
+    paths: Paths | None = None
+
+
+class PredictionsQuestion(Predictive):
+    """`[predictions]`: new rows, and their curves, risks, cured shares or lifetime values."""
 
     file: File | None = None
-    profiles: Annotated[dict[str, Profile], Field(min_length=1)] | None = None
+    profiles: dict[str, Profile] | None = None
     id: Text | None = None
-    times: Several[Time] = []
+    times: Several[Number] | None = None
     endpoint: Text | None = None
-    incidence: bool = False
-    landmark: Annotated[float | str, kinds("a time or a column", int, float, str)] | None = None
-    window: Span | None = None
-    horizon: Span | None = None
-    invalid: Annotated[str, choice("value of `invalid`", "refuse", "flag")] = "refuse"
+    incidence: Switch | None = None
+    cured: Switch | None = None
+    landmark: TimeOrColumn | None = None
+    window: Positive | None = None
+    history: Switch | None = None
+    horizon: Positive | None = None
+    value: Value = None
+    discount: Number | None = None
+    per: Period | None = None
+    by: Several[Text] | None = None
 
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if isinstance(self.landmark, int | float) and not 0 <= self.landmark < float("inf"):
-            raise ModelError(
-                f"`landmark` must be 0 or more, not {self.landmark}.", options=["landmark"]
-            )
-        needs = {"window": "landmark", "value": "horizon", "discount": "horizon", "per": "horizon"}
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        stated = self.stated()
+        needs = {"window": "landmark", "history": "window"}
+        needs |= dict.fromkeys(["value", "discount", "per", "by"], "horizon")
+        needs |= {"incidence": "times"} if self.incidence else {}
         for key, other in needs.items():
-            if getattr(self, key) is not None and getattr(self, other) is None:
+            if key in stated and other not in stated:
                 raise ModelError(f"`{key}` needs `{other}` too.", options=[key, other])
-        for key in ("endpoint", "incidence"):
-            if getattr(self, key) and not self.times:
-                raise ModelError(f"`{key}` needs `times` too.", options=[key, "times"])
-        if not (self.times or self.window or self.horizon):
+        by_row = self.times or self.window or self.cured
+        if not by_row and (self.endpoint or not self.horizon):
             raise ModelError(
-                "Give `times`, or `landmark` and `window`, or `horizon`.",
-                options=["times", "landmark", "window", "horizon"],
+                "Give `times`, or `landmark` and `window`, or `cured`, or else `horizon` without "
+                "an `endpoint`.",
+                options=["times", "landmark", "window", "cured", "horizon"],
+            )
+        if self.by and (by_row or self.id):
+            raise ModelError(
+                "`by` gives a lifetime value for each level and no line for a row, so it cannot go "
+                "with `times`, `window`, `cured` or `id`.",
+                options=["by"],
             )
         if self.file and self.profiles:
             raise ModelError("Give `file` or `profiles`, not both.")
-        return self
 
 
-class Standardised(Question):
+class Standardised(Predictive):
     """A question about a population: the fitted rows, those of a file, or one stated profile."""
 
     population: File | None = None
     profile: Profile | None = None
-    draws: Annotated[int, Field(ge=1)] | None = None
 
-    @property
-    def options(self) -> dict[str, Any]:
-        return super().options | {"draws": self.draws}
-
-    @model_validator(mode="after")
-    def _one_population(self) -> Self:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.population and self.profile is not None:
             raise ModelError("Give `population` or `profile`, not both.")
-        return self
 
 
-class Contrast(Standardised, Valued):
-    """One of `[[contrasts]]`: the arguments of `Fit.contrast`."""
+class HazardRatioQuestion(Standardised):
+    """One of `[[hazard_ratios]]`: the arguments of `Fit.hazard_ratio`."""
 
     covariate: Text
-    values: Annotated[list[Code], Field(min_length=2)]
-    times: Annotated[Several[Time], Field(min_length=1)]
-    quantity: Text = "survival"
+    values: Values
+    times: Several[Number] | None = None
     endpoint: Text | None = None
+    by: Several[Text] | None = None
 
 
-class Trace(Standardised):
+class ContrastQuestion(HazardRatioQuestion):
+    """One of `[[contrasts]]`: the arguments of `Fit.contrast`."""
+
+    quantity: Text | None = None
+    value: Value = None
+    discount: Number | None = None
+    per: Period | None = None
+    landmark: TimeOrColumn | None = None
+
+
+class TraceQuestion(Standardised):
     """One of `[[cohort_traces]]`: the arguments of `Fit.cohort_trace`, and how to write it."""
 
     covariate: Text | None = None
-    values: list[Code] | None = None
+    values: Values | None = None
     cycle: Period
-    horizon: Span
-    wide: bool = False
+    horizon: Positive
+    wide: Switch | None = None
     format: Annotated[str, choice("format", "csv", "parquet")] = "csv"
 
 
-class HazardRatio(Section):
-    """One of `[[hazard_ratios]]`: the arguments of `Fit.hazard_ratio`, and whose they are."""
+class ByPeriod(Question):
+    """The keys that forecasts and backtests share."""
 
-    model: Text | None = None
-    covariate: Text
-    values: Annotated[list[Code], Field(min_length=2)]
-    times: Several[Time] = []
-    endpoint: Text | None = None
-    waning: Wanes | None = None
-
-
-def _family(given: Any) -> Any:
-    """Check a baseline, but keep its name: a model that has it already then stays as it is."""
-    as_baseline(given)
-    return given
+    periods: Whole | None = None
+    period: Period | None = None
+    by: Several[Text] | None = None
+    value: Value = None
+    per: Period | None = None
+    paths: Paths | None = None
 
 
-class FamilyChoices(Section):
-    """`[families]`: the arguments of `compare_families`, and the model to fit under each."""
+class ForecastQuestion(Predictive, ByPeriod):
+    """`[forecast]`: the arguments of `Fit.forecast`, and other paths to set against it."""
 
-    model: Text | None = None
-    families: list[Annotated[Any, PlainValidator(_family)]] | None = None
-    horizon: Span | None = None
+    as_of: Date | None = None
+    landmark: TimeOrColumn | None = None
+    exact: Switch | None = None
+    scenarios: dict[str, Paths] = field(default_factory=dict)
+
+
+class BacktestQuestion(ByPeriod):
+    """`[backtest]`: the arguments of `backtest`."""
+
+    as_of: Several[Annotated[Any, kinds("a date or a number", str, dt.date, int, float)]]
+    origin: TimeOrColumn | None = None
+
+
+class ScoreQuestion(Predictive):
+    """`[scores]`: held-out subjects, and the arguments of `Fit.score`."""
+
+    file: File
+    landmark: TimeOrColumn
+    window: Positive
+    by: Several[Text] | None = None
+
+
+class OfOneModel(Question):
+    """A question for which one `model` is fitted again."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model and self.model[1:]:
+            raise ModelError("`model` names one model here.")
+
+
+class FamiliesQuestion(OfOneModel):
+    """`[families]`: the arguments of `compare_families`."""
+
+    families: list[Annotated[Any, _spelt("family")]] | None = None
+    horizon: Positive | None = None
     by: Text | None = None
     endpoint: Text | None = None
-    waning: Wanes | None = None
+    waning: Wanes = None
+
+
+class SensitivityQuestion(OfOneModel):
+    """`[sensitivity]`: the arguments of `sensitivity`."""
+
+    copula: Several[Annotated[Any, _spelt("as_copula")]] | None = None
+    frailty: Several[Annotated[Any, _spelt("as_frailty")]] | None = None
+    tau: Several[FixedOrEstimated] | None = None
+    alpha: Several[FixedOrEstimated] | None = None
+    baseline: Several[Annotated[Any, _spelt("as_baseline")]] | None = None
+    priors: Several[dict[str, Annotated[Any, _spelt("as_prior")]]] | None = None
+    leave_cluster_out: Switch | None = None
+    crossed: Switch | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not any(self.arguments[key] for key in self.arguments.keys() - {"crossed", "level"}):
+            raise ModelError("Nothing is varied. List choices, as in copula = ['gumbel'].")
+
+
+class ChecksQuestion(Section):
+    """`[checks]`: whether to check the fits, and the arguments of `Fit.check`."""
+
+    enabled: Switch = True
+    by: Several[Text] = field(default_factory=list)
+    follow_up: Text | None = None
+    # A check is too slow to rehearse, so these limits are stated here too.
+    replicates: Annotated[int, checked(count, 200, 100_000)] | None = None
+    seed: Annotated[int, checked(count, 0, 2**63 - 1)] | None = None
+
+
+class ComparisonQuestion(Section):
+    """`[comparison]`: the arguments of `compare`."""
+
+    unit: Annotated[str, choice("unit", "subject", "cluster")] | None = None
+
+
+class Naming(Section):
+    """What a report calls an endpoint or a column. A number's ratio is given `per` so many."""
+
+    name: Text | None = None
+    unit: Text | None = None
+    per: Positive = 1
+    levels: Annotated[Mapping[str, str], _spelt("level_names")] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: Any) -> "Naming":
+        """Return the naming for a table of keys, or for just a name."""
+        return super().of({"name": table} if isinstance(table, str) else table)
+
+
+class Reporting(Section):
+    """`[report]`: the arguments of `Fit.report` that say what the page is about."""
+
+    question: Text | None = None
+    effect: Text | None = None
+    endpoint: Text | None = None
+    as_of: Date | None = None
+    names: dict[str, Naming] = field(default_factory=dict)

@@ -1,101 +1,118 @@
-"""What every table of an analysis file shares: its types, and how a mistake is reported."""
+"""What every table of an analysis file shares: its kinds of value, and how a mistake is placed."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self, dataclass_transform
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    ValidationError,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BeforeValidator, GetPydanticSchema
 
-from bayes_surv.core.errors import ModelError, did_you_mean
+from bayes_surv.components.component import number
+from bayes_surv.components.options import Options, checked, converted, validated
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean
+
+#: The folder of the analysis file that is being read, to which its paths are relative.
+FOLDER: ContextVar[Path] = ContextVar("FOLDER", default=Path())  # immutable
 
 
-def kinds(description: str, *types: type) -> PlainValidator:
-    """Accept any of several types, with one message where pydantic would give one for each."""
+@contextmanager
+def within(key: str) -> Iterator[None]:
+    """Say under which key of an analysis file an error lies. Nested keys are joined by dots."""
+    try:
+        yield
+    except (DataError, ModelError) as error:
+        keys = vars(error).setdefault("keys", [])
+        keys.insert(0, key)
+        reason = vars(error).setdefault("reason", str(error))
+        error.args = (f"In `{'.'.join(keys)}`: {reason}",)
+        raise
 
-    def check(value: Any) -> Any:
-        if not isinstance(value, types):
-            raise ModelError(f"It must be {description}, not {value!r:.60}.")
+
+def kinds(description: str, *types: type) -> GetPydanticSchema:
+    """Return the annotation of a key that takes any of several types, and converts none."""
+
+    def check(key: str, value: Any) -> Any:
+        if not isinstance(value, types) or value == "":
+            raise ModelError(f"{key} must be {description}, not {value!r:.60}.")
         return value
 
-    return PlainValidator(check)
+    return checked(check)
 
 
-def beside(value: Any, folder: Path) -> Path:
-    """Return a path that an analysis file gives, which is relative to the file's `folder`."""
+def local_path(value: Any) -> Path:
+    """Return a path that an analysis file gives, which is relative to the file's folder."""
+    if isinstance(value, Path):
+        return value
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ModelError(f"It must be a path in quotes, not {value!r:.60}.")
     if "://" in value:
         raise ModelError("Only local files are read: download it first.")
     # Forward slashes work everywhere, so a file written on Windows does too.
     path = Path(value.replace("\\", "/"))
-    return path if value.startswith("~") else folder / path
+    return path if value.startswith("~") else FOLDER.get() / path
 
 
-def _beside_the_file(value: Any, info: ValidationInfo) -> Path:
-    return beside(value, (info.context or {}).get("folder", Path()))
-
-
-type Text = Annotated[str, Field(min_length=1)]
-type Time = Annotated[float, Field(ge=0)]
-type Span = Annotated[float, Field(gt=0)]
-type File = Annotated[Path, PlainValidator(_beside_the_file)]
+type Text = Annotated[str, kinds("text", str)]
+type Switch = Annotated[bool, kinds("true or false", bool)]
+type Whole = Annotated[int, kinds("a whole number", int)]
+type Number = Annotated[float, checked(number)]
+type File = Annotated[Path, converted(local_path)]
 type Code = Annotated[str | float, kinds("a text or a number", str, int, float)]
 type Several[T] = Annotated[
     list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 ]
 
 
-class Section(BaseModel):
-    """A table of an analysis file."""
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Section(Options):
+    """A table of an analysis file. A subclass is a frozen dataclass, with a field for each key.
 
-    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False, defer_build=True)
+    A key that is left out is None, so that its default is that of the function which it is for.
+    """
 
-    @model_validator(mode="before")
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+
     @classmethod
-    def _known_keys(cls, table: Any) -> Any:
+    def __get_pydantic_core_schema__(cls, _: Any, handler: Any) -> Any:
+        return handler.generate_schema(Annotated[Any, converted(cls.of)])
+
+    @classmethod
+    def of(cls, table: Any) -> Self:
+        """Return the section that a table of keys describes."""
+        if isinstance(table, cls):
+            return table
+        cls.check_keys(table)
+        return cls(**table)
+
+    @classmethod
+    def known_keys(cls) -> dict[str, bool]:
+        """Return whether each key is required, by name."""
+        return {key: needed for key, needed in cls._arguments().items() if key[0] != "_"}
+
+    @classmethod
+    def check_keys(cls, table: Any) -> None:
+        """Refuse what is no table, has an unknown key, or lacks a required one."""
         if not isinstance(table, Mapping):
             raise ModelError(f"It must be a table of keys, not {table!r:.60}.")
-        known = dict.fromkeys(
-            str(own.validation_alias or name) for name, own in cls.model_fields.items()
-        )
-        for key in table.keys() - known.keys():
+        known = cls.known_keys()
+        for key in table.keys() - known:
             raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, known)}")
-        return table
+        for key, needed in known.items():
+            if needed and key not in table:
+                raise ModelError(f"The key `{key}` is required.", options=[key])
 
+    def __post_init__(self) -> None:
+        for key, value in self.stated().items():
+            with within(key):
+                vars(self)[key] = validated(type(self), key, value)
 
-def read_section[T: Section](section: type[T], options: Mapping[str, Any]) -> T:
-    """Check a section's keys that come from elsewhere than a file."""
-    try:
-        return section.model_validate(options)
-    except ValidationError as error:
-        lines = map(describe_error, error.errors(include_url=False))
-        keys = [str(own["loc"][0]) for own in error.errors() if own["loc"]]
-        raise ModelError("\n".join(lines), options=[*keys, *named_options(error)]) from None
+    def stated(self, *keys: str) -> dict[str, Any]:
+        """Return the values that were given: of the `keys`, or by default of all."""
+        return {key: vars(self)[key] for key in keys or vars(self) if vars(self)[key] is not None}
 
-
-def named_options(failure: ValidationError) -> list[str]:
-    """Return the options that our own errors name, among those that pydantic collected."""
-    causes = (own.get("ctx", {}).get("error") for own in failure.errors())
-    return [name for cause in causes if isinstance(cause, ModelError) for name in cause.options]
-
-
-def describe_error(error: Mapping[str, Any]) -> str:
-    """Put one of pydantic's errors in the file's own terms."""
-    key = ".".join(part for part in error["loc"] if isinstance(part, str))
-    if error["type"] == "missing":
-        return f"The key `{key}` is required."
-    if error["type"] == "value_error":
-        message = str(error["ctx"]["error"])
-    else:
-        expected = error["msg"].replace("Input", "It", 1).replace("dictionary", "table")
-        message = f"{expected}; it is {error['input']!r:.60}."
-    return f"In `{key}`: {message}" if key and message else message
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some keys changed."""
+        return dataclasses.replace(self, **changes)

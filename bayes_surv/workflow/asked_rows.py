@@ -1,7 +1,6 @@
 """The rows that a prediction is asked for: read, dated and cut as the analysis does its own."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,15 +10,15 @@ from bayes_surv.api.fit import Fit
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError
 from bayes_surv.data.inspection import used_columns
-from bayes_surv.spec.analysis import Analysis, Data
+from bayes_surv.spec.data_section import DIALECT
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.questions import Predictions
-from bayes_surv.tables.dates import from_dates
+from bayes_surv.spec.questions import PredictionsQuestion
 from bayes_surv.tables.read import read_table
-from bayes_surv.workflow.shaped import with_changes
+from bayes_surv.workflow.analysis_file import Analysis
+from bayes_surv.workflow.loading import source_columns, with_changes, with_times
 
 
-def fitted_rows(asked: Predictions, fit: Fit, dated: bool) -> tuple[pd.DataFrame, str]:
+def fitted_rows(asked: PredictionsQuestion, fit: Fit, dated: bool) -> tuple[pd.DataFrame, str]:
     """Return the fitted rows that have a future at the landmark, and who they are in words."""
     rows = fit.data
     subjects = fit.fitted.data.fitted
@@ -46,18 +45,22 @@ def count_subjects(rows: pd.DataFrame, model: Model) -> int:
     return len(rows)
 
 
-def read_rows(file: Path, more: list[Any], fit: Fit, analysis: Analysis | None) -> pd.DataFrame:
-    """Read new rows as the analysis reads its data. `more` may name columns beside the model's."""
-    data = analysis.data if analysis else Data()
+def wanted_columns(more: list[str], fit: Fit, analysis: Analysis | None) -> list[str]:
+    """Return the columns to look for in new rows: the model's, the analysis's, and some `more`."""
     wanted = [*used_columns(fit.model), *more]
-    if dates := data.dates:
-        wanted += [dates.start, *dates.events.values()]
-    if changes := data.changes:
-        wanted += [changes.subject, *changes.initial, *changes.by]
-        wanted += [changes.time, changes.event, changes.entry, changes.start]
+    if analysis and analysis.data.dates:
+        wanted += source_columns(analysis.data)
+    if changes := analysis and analysis.data.changes:
+        wanted += changes.stated("subject", "time", "event", "entry", "start").values()
+        wanted += [*changes.initial, *changes.by]
+    return wanted
+
+
+def read_rows(file: Path, more: list[str], fit: Fit, analysis: Analysis | None) -> pd.DataFrame:
+    """Read new rows as the analysis reads its data. `more` names columns beside the model's."""
     # The header's row and the sheet belong to one file; the dialect is its source's.
-    dialect = {key: own for key, own in data.reading.items() if key not in ("header", "sheet")}
-    return read_table(file, columns=[name for name in wanted if isinstance(name, str)], **dialect)
+    dialect = analysis.data.stated(*DIALECT, "value_labels") if analysis else {}
+    return read_table(file, columns=wanted_columns(more, fit, analysis), **dialect)
 
 
 def as_analysed(
@@ -81,43 +84,48 @@ def _timed(
     flags = no_flags(rows)
     if analysis is None or analysis.data.dates is None:
         return rows, flags
-    dates = analysis.data.dates
-    terminal = list(dates.events.values())[-1]
+    terminal = list(analysis.data.dates.events.values())[-1]
     if terminal not in rows:  # An export of the active customers has no such date.
         rows = rows.assign(**{terminal: pd.NaT})
-    options: dict[str, Any] = dates.model_dump() | {"layout": analysis.layout}
     while True:
         valid = rows[(flags == "").to_numpy()]
         try:
-            return from_dates(valid, **options), flags
+            return with_times(valid, analysis), flags
         except DataError as error:
             flags.loc[valid.index] = flag_invalid(error, valid.index, invalid)
 
 
 def still_active(
-    rows: pd.DataFrame, asked: Predictions, analysis: Analysis | None
-) -> tuple[pd.DataFrame, str]:
-    """Return the dated rows that have a future at the landmark, and who they are in words."""
-    if analysis is None or analysis.data.dates is None:
-        return rows, new_subjects()
+    rows: pd.DataFrame, asked: PredictionsQuestion, analysis: Analysis | None
+) -> pd.DataFrame:
+    """Return the dated rows that have a future at the landmark."""
+    if not (analysis and analysis.data.dates and isinstance(asked.landmark, str)):
+        return rows
     names = list(analysis.data.dates.events)
     ending = names if analysis.layout == "competing" else names[-1:]
     ended = rows[[f"{name}_event" for name in ending]].any(axis=1)
-    if isinstance(asked.landmark, str) and ended.any():
-        # Only a subject's last row has its event.
-        active = rows[~rows.index.isin(rows.index[ended])]
-        return active, new_subjects(ended=rows.index[ended].nunique())
-    return rows, new_subjects()
+    # Only a subject's last row has its event.
+    return rows[~rows.index.isin(rows.index[ended])]
 
 
-def new_subjects(ended: int = 0) -> str:
+def from_tenure(
+    asked: PredictionsQuestion, model: Model, analysis: Analysis | None
+) -> PredictionsQuestion:
+    """Return the question with a dated row's tenure as the default landmark of a lifetime value."""
+    dated = analysis and analysis.data.dates and not asked.profiles
+    if dated and asked.horizon and asked.landmark is None:
+        return asked.replace(landmark=model.endpoints[-1].time)
+    return asked
+
+
+def new_subjects(ended: int) -> str:
     """Say who the new rows are, once the subjects who have `ended` are left out."""
     if ended:
         return f"new subjects who are still active ({ended:,} others have ended)"
     return "new subjects"
 
 
-def for_whom(asked: Predictions, count: int, who: str) -> str:
+def for_whom(asked: PredictionsQuestion, count: int, who: str) -> str:
     """Say whom the predictions are for, and which of them ignore the landmark."""
     about = f"For the {count:,} {who}."
     if asked.times and asked.landmark:

@@ -29,8 +29,8 @@ from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.states import StateSpace
 from bayes_surv.spec.model import Model
+from bayes_surv.workflow.backtest_dates import BacktestDate, dated_as_of, plain_as_of
 from bayes_surv.workflow.dry_run import stand_in
-from bayes_surv.workflow.vantages import Vantage, dated_vantage, plain_vantage
 
 _WHO = "bayes_surv_subject"
 _NOW = "bayes_surv_landmark"
@@ -92,21 +92,21 @@ def backtest(
     -------
     Backtest
     """
-    plan = BacktestPlan.of(
+    prepared = PreparedBacktest.of(
         models, data, as_of, periods, period, origin, by, value, per, paths, level
     )
-    return plan.run(
+    return prepared.run(
         lambda _, __, model, rows: fit(model, rows, progress=False, **options), progress
     )
 
 
 @dataclass(frozen=True, eq=False)
-class BacktestPlan:
+class PreparedBacktest:
     """A backtest whose options and tables have been checked. `terms` are those of its forecasts."""
 
     models: dict[str, Model]
     frame: pd.DataFrame
-    vantages: list[Vantage]
+    dates: list[BacktestDate]
     terms: dict[str, Any]
 
     @classmethod
@@ -123,23 +123,23 @@ class BacktestPlan:
         per: float | str | None = None,
         paths: Any = None,
         level: float = 0.95,
-    ) -> "BacktestPlan":
+    ) -> "PreparedBacktest":
         """Raise now whatever a later step would."""
         named = _checked_models(models)
         frame = as_frame(data).reset_index(drop=True)
         if periods is not None:
             count("periods", periods, 1, 10**6)
-        dates = [] if as_of is None else list(as_of) if np.ndim(as_of) else [as_of]
-        if not dates:
+        points = [] if as_of is None else list(as_of) if np.ndim(as_of) else [as_of]
+        if not points:
             raise ModelError("`as_of` needs at least one date.", options=["as_of"])
         each = value.values() if isinstance(value, Mapping) else [value]
-        if not all(isinstance(own, Real | str | None) for own in each):
+        if not all(isinstance(worth, Real | str | None) for worth in each):
             raise ModelError("What was in fact earned needs a number or a column as `value`.")
         if origin is not None:
             asked = (periods, period, paths)
-            found = [plain_vantage(named, frame, origin, own, *asked) for own in as_list(dates)]
+            found = [plain_as_of(named, frame, origin, point, *asked) for point in as_list(points)]
         elif dated := Dated.of(frame):
-            found = [dated_vantage(named, dated, own, periods, period, paths) for own in dates]
+            found = [dated_as_of(named, dated, day, periods, period, paths) for day in points]
         else:
             raise DataError(
                 "A backtest must know when each subject started. Make the table with "
@@ -152,31 +152,31 @@ class BacktestPlan:
             if fold(name) not in known:
                 hint = did_you_mean(name, sorted(known))
                 raise ModelError(f"No model's formula has {name!r}. {hint}", options=["paths"])
-        vantages = sorted({own.label: own for own in found}.values(), key=lambda own: own.label)
-        plan = cls(named, frame, vantages, {"by": by, "value": value, "per": per, "level": level})
-        plan._try()
-        return plan
+        dates = sorted({date.label: date for date in found}.values(), key=lambda date: date.label)
+        prepared = cls(named, frame, dates, {"by": by, "value": value, "per": per, "level": level})
+        prepared._try()
+        return prepared
 
     def run(self, fitter: Fitter, progress: bool) -> Backtest:
         """Fit and judge each model at each date."""
-        jobs = [(own, name) for own in self.vantages for name in self.models]
+        jobs = [(date, name) for date in self.dates for name in self.models]
         fits = {
-            (name, own.label): fitter(name, own.label, self.models[name], own.tables[name])
-            for own, name in tracked(jobs, "Backtesting", len(jobs), progress)
+            (name, date.label): fitter(name, date.label, self.models[name], date.tables[name])
+            for date, name in tracked(jobs, "Backtesting", len(jobs), progress)
         }
-        sequels = self._sequels({name: fits[name, self.vantages[0].label] for name in self.models})
+        sequels = self._sequels({name: fits[name, self.dates[0].label] for name in self.models})
         tables: dict[str, list[pd.DataFrame]] = {}
         forecasts: dict[tuple[str, Any], Forecast] = {}
         notes: list[str] = []
-        for vantage in self.vantages:
-            own = {name: fits[name, vantage.label] for name in self.models}
-            found, made, said = self._judge(vantage, own, sequels)
-            forecasts |= {(name, vantage.label): one for name, one in made.items()}
+        for date in self.dates:
+            as_of_then = {name: fits[name, date.label] for name in self.models}
+            found, made, said = self._judge(date, as_of_then, sequels)
+            forecasts |= {(name, date.label): one for name, one in made.items()}
             notes += said
             for key, table in found.items():
-                table.insert(0, "as_of", vantage.label)
+                table.insert(0, "as_of", date.label)
                 tables.setdefault(key, []).append(table)
-        joined = {key: pd.concat(own, ignore_index=True) for key, own in tables.items()}
+        joined = {key: pd.concat(parts, ignore_index=True) for key, parts in tables.items()}
         judged = joined["counts"].groupby(["model", "quantity"], sort=False)["inside"]
         coverage = judged.agg(intervals="count", held="mean").astype({"held": float}).reset_index()
         if joined["counts"]["actual"].isna().any():
@@ -193,54 +193,57 @@ class BacktestPlan:
 
     def _try(self) -> None:
         """Read the earliest table, which has the fewest events, and set up its forecasts."""
-        vantage = self.vantages[0]
+        date = self.dates[0]
         fits = {}
         for name, model in self.models.items():
             try:
-                fits[name] = stand_in(prepare(model, vantage.tables[name]), Settings(0))
+                fits[name] = stand_in(prepare(model, date.tables[name]), Settings(0))
             except DataError as error:
-                error.args = (f"As of {vantage.label}, for the model {name}: {error}",)
+                error.args = (f"As of {date.label}, for the model {name}: {error}",)
                 raise
-        self._bases(vantage, fits, self._sequels(fits))
+        self._bases(date, fits, self._sequels(fits))
 
     def _sequels(self, fits: Mapping[str, Fit]) -> dict[str, Sequel]:
-        return {name: Sequel.of(own.fitted.resolved, self.frame) for name, own in fits.items()}
+        return {
+            name: Sequel.of(model_fit.fitted.resolved, self.frame)
+            for name, model_fit in fits.items()
+        }
 
     def _bases(
-        self, vantage: Vantage, fits: Mapping[str, Fit], sequels: Mapping[str, Sequel]
+        self, date: BacktestDate, fits: Mapping[str, Fit], sequels: Mapping[str, Sequel]
     ) -> tuple[dict[str, Base], int]:
         """Return the active subjects under each model, and the number that cannot be judged."""
         sequel = next(iter(sequels.values()))
-        everyone = kept = next(iter(vantage.tables.values())).index
-        for own in fits.values():  # A model with invalid="drop" may have left some out.
-            kept = kept.intersection(own.fitted.data.given.index, sort=False)
+        everyone = kept = next(iter(date.tables.values())).index
+        for model_fit in fits.values():  # A model with invalid="drop" may have left some out.
+            kept = kept.intersection(model_fit.fitted.data.given.index, sort=False)
         owner = sequel.owner[kept]
-        lost = sequel.time[-1, owner] < vantage.now[kept] * (1 - 1e-9)
+        lost = sequel.time[-1, owner] < date.now[kept] * (1 - 1e-9)
         ended = sequel.event[list(StateSpace.of(_first(fits).model).ending)].any(axis=0)
         kept = kept[~(lost & ~ended[owner])]
         bases = {}
-        for name, own in fits.items():
-            rows = vantage.tables[name].loc[kept]
-            rows = rows.assign(**{_WHO: sequel.owner[kept], _NOW: vantage.now[kept]})
-            used = hazard_columns(own.model) | value_columns(self.terms["value"])
-            paths = {key: path for key, path in vantage.paths.items() if fold(key) in used}
-            value = _value_for(own.model, self.terms["value"], self.models)
+        for name, model_fit in fits.items():
+            rows = date.tables[name].loc[kept]
+            rows = rows.assign(**{_WHO: sequel.owner[kept], _NOW: date.now[kept]})
+            used = hazard_columns(model_fit.model) | value_columns(self.terms["value"])
+            paths = {key: path for key, path in date.paths.items() if fold(key) in used}
+            value = _value_for(model_fit.model, self.terms["value"], self.models)
             terms = self.terms | {"paths": paths, "progress": False, "value": value}
             if value is None:
                 terms["per"] = None
-            bases[name] = Base.of(own.fitted, rows, _NOW, vantage.periods, **terms)
+            bases[name] = Base.of(model_fit.fitted, rows, _NOW, date.periods, **terms)
         return bases, len(np.unique(sequel.owner[everyone])) - len(np.unique(sequel.owner[kept]))
 
     def _judge(
-        self, vantage: Vantage, fits: Mapping[str, Fit], sequels: Mapping[str, Sequel]
+        self, date: BacktestDate, fits: Mapping[str, Fit], sequels: Mapping[str, Sequel]
     ) -> tuple[dict[str, pd.DataFrame], dict[str, Forecast], list[str]]:
-        bases, unjudged = self._bases(vantage, fits, sequels)
+        bases, unjudged = self._bases(date, fits, sequels)
         base = _first(bases)
         who: Ints = base.request.frame[_WHO].to_numpy()[base.live]
-        forecasts = {name: forecast_of(own) for name, own in bases.items()}
+        forecasts = {name: forecast_of(bases[name]) for name in bases}
         counts, overall, lines, notes = [], [], [], []
         for name, forecast in forecasts.items():
-            actual = sequels[name].counts(bases[name], who, vantage.ends_a_day)
+            actual = sequels[name].counts(bases[name], who, date.ends_a_day)
             summed = actual.sum("segment", skipna=False)
             counts.append(_beside(name, forecast.table, actual.to_numpy()))
             overall.append(_beside(name, forecast.overall, summed.to_numpy()))
@@ -252,16 +255,16 @@ class BacktestPlan:
             endings = overall[-1]["quantity"].isin(_endings(fits[name].model))
             held = overall[-1].loc[endings, "inside"].astype(float).mean()
             lines.append({"model": name, "subjects": size, **dict(left), "coverage": held})
-            whose = f"{name}, as of {vantage.label}: "
+            whose = f"{name}, as of {date.label}: "
             notes += [Note.of(note).led_by(whose) for note in fits[name].fitted.warnings]
             assumed = footnotes.assumptions(bases[name].request)
             notes += [Note.of(note).led_by(f"{name}: ") for note in assumed]
         if unjudged:
             notes.append(
-                f"As of {vantage.label}, {unjudged:,} subjects were invalid or no longer followed, "
+                f"As of {date.label}, {unjudged:,} subjects were invalid or no longer followed, "
                 "and are not judged."
             )
-        predicted = {name: _risks(own) for name, own in bases.items()}
+        predicted = {name: _risks(bases[name]) for name in bases}
         predicted[scoring.REFERENCE] = _reference(base)
         followed = _first(sequels).followed(base, who)
         level = base.request.level
@@ -278,14 +281,14 @@ class BacktestPlan:
             "calibration": _by_model(scored.calibration),
             "segment_scores": _by_model(within.scores),
         }
-        span = f"by {vantage.periods.name} up to {vantage.periods.labels[-1]}"
-        return tables, forecasts, [f"As of {vantage.label}, judged {span}.", *notes]
+        span = f"by {date.periods.name} up to {date.periods.labels[-1]}"
+        return tables, forecasts, [f"As of {date.label}, judged {span}.", *notes]
 
 
 def _checked_models(models: Any) -> dict[str, Model]:
     named = {"model": models} if isinstance(models, Model) else models
     if not (isinstance(named, Mapping) and named) or not all(
-        isinstance(name, str) and isinstance(own, Model) for name, own in named.items()
+        isinstance(name, str) and isinstance(model, Model) for name, model in named.items()
     ):
         raise ModelError(
             'backtest takes a model, or a dict of them such as {"a": model, "b": other}. It fits '
@@ -302,7 +305,7 @@ def _checked_models(models: Any) -> dict[str, Model]:
 
     def outcome(model: Model) -> tuple[Any, ...]:
         ending = [model.endpoints[k] for k in StateSpace.of(model).ending]
-        read = [(own.name, own.time, own.event, own.event_value) for own in ending]
+        read = [(end.name, end.time, end.event, end.event_value) for end in ending]
         return (*read, model.subject, model.start, model.weights, model.entry)
 
     if len(set(map(outcome, named.values()))) > 1:

@@ -72,12 +72,12 @@ def compare_families(
         Where the exact refits of leave-one-out run and are kept, as for `compare`.
     """
     settings = Settings.of(seed, **sampling)
-    plan = FamilyPlan.of(model, data, families, settings, horizon, by, endpoint, level, waning)
-    return plan.run(settings, executor, folder, progress)
+    prepared = PreparedFamilies.of(model, data, families, horizon, by, endpoint, level, waning)
+    return prepared.compare(settings, executor, folder, progress)
 
 
 @dataclass(frozen=True, eq=False)
-class FamilyPlan:
+class PreparedFamilies:
     """A comparison that was checked, and has only its sampling ahead."""
 
     prepared: dict[str, Prepared]
@@ -87,12 +87,20 @@ class FamilyPlan:
 
     @classmethod
     def of(
-        cls, model: Model, data: Any, families: Sequence[Any], settings: Settings, *tails: Any
+        cls,
+        model: Model,
+        data: Any,
+        families: Sequence[Any] = STANDARD,
+        horizon: Any = None,
+        by: str | None = None,
+        endpoint: str | None = None,
+        level: float = 0.95,
+        waning: Waning | None = None,
     ) -> Self:
-        """Prepare the data under each family. `tails` are the options of `Tails.of`."""
+        """Prepare the data under each family, and check the other options of `compare_families`."""
         if not isinstance(families, list | tuple) or len(families) < 2:
             raise ModelError("`families` takes two or more, such as ['weibull', 'gamma'].")
-        named = {choice_label("baseline", own).replace(" baseline", ""): own for own in families}
+        named = {choice_label("baseline", kind).replace(" baseline", ""): kind for kind in families}
         prepared = {}
         errors: dict[str, DataError | ModelError] = {}
         for name, family in named.items():
@@ -102,15 +110,15 @@ class FamilyPlan:
                 errors[name] = error
         if not prepared:
             raise next(iter(errors.values()))
-        first = stand_in(next(iter(prepared.values())), settings).fitted
-        checked = Tails.of(first, *tails)
+        first = stand_in(next(iter(prepared.values())), Settings(0)).fitted
+        checked = Tails.of(first, horizon, by, endpoint, level, waning)
         notes = checked.notes(first)
-        for name, own in prepared.items():
-            if void := sorted(model.priors.keys() - own.resolved.model.priors.keys()):
+        for name, made in prepared.items():
+            if void := sorted(model.priors.keys() - made.resolved.model.priors.keys()):
                 notes.append(f"{name} has the default in place of your prior on {', '.join(void)}.")
-        return cls(prepared, {name: str(own) for name, own in errors.items()}, checked, notes)
+        return cls(prepared, {name: str(error) for name, error in errors.items()}, checked, notes)
 
-    def run(
+    def compare(
         self, settings: Settings, executor: Any, folder: str | Path | None, progress: bool
     ) -> Families:
         """Fit each family, and gather the results."""
@@ -122,9 +130,9 @@ class FamilyPlan:
             fits[name] = Fit(fitted)
             results[name], curves[name] = self.tails.predicted(fitted)
         notes = [
-            f"{name}: {own.diagnostics().verdict}"
-            for name, own in fits.items()
-            if not own.diagnostics().passed
+            f"{name}: {fit.diagnostics().verdict}"
+            for name, fit in fits.items()
+            if not fit.diagnostics().passed
         ]
         scores = pd.DataFrame(np.nan, list(fits), _FIT)
         try:

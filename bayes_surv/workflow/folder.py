@@ -112,9 +112,9 @@ def claim(
     The run is complete, and replaces any earlier one, when the block ends without an error.
     """
     path = given or next(
-        own
-        for own in numbered(default)
-        if overwrite or not own.exists() or _ledger(own).get("unfinished") == digest
+        candidate
+        for candidate in numbered(default)
+        if overwrite or not candidate.exists() or _ledger(candidate).get("unfinished") == digest
     )
     with _locked(path):
         folder = None
@@ -140,7 +140,7 @@ def saved_fits(path: Path) -> dict[str, Path]:
         raise ModelError(f"{path} holds no finished run. Name a run's folder, or one fit's file.")
     # A model's name holds no dot, which tells its fit from that of the model as stated.
     fits = [Path(name) for name in files if re.fullmatch(r"[^./]+\.nc", name)]
-    return {own.stem: path / own for own in fits}
+    return {file.stem: path / file for file in fits}
 
 
 @contextmanager

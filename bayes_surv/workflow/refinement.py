@@ -32,7 +32,7 @@ from bayes_surv.inference.refits import as_executor
 from bayes_surv.inference.settings import Settings
 from bayes_surv.report.ratios import plot_both, with_time_ratios
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.source import source
+from bayes_surv.spec.python_source import source
 from bayes_surv.tables.notes import warn
 
 STATED = "the stated model"

@@ -9,7 +9,7 @@ from bayes_surv.report.blocks import Bullets, Text
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import starting_steps, tried_in_vain
 from bayes_surv.report.sections.opening import finding
-from bayes_surv.spec.file_tables import source_with_files
+from bayes_surv.spec.toml_source import toml_source
 from bayes_surv.workflow.refinement import Refinement
 
 
@@ -75,14 +75,12 @@ def model_tables(name: str, check: Check | None, refinement: Refinement | None) 
         switch = "\nrefine = true"
         if refinement.changed:
             tables[refinement.model] = (
-                f"# The refined model:\n{source_with_files(refinement.model, name)}"
+                f"# The refined model:\n{toml_source(refinement.model, name)}"
             )
     for choices in check.choices if check else ():
-        for remedy in [own for own in choices if own.change not in tried][:1]:
+        for remedy in [choice for choice in choices if choice.change not in tried][:1]:
             comment = f"# To try {' '.join(remedy.change.split())}, replace the model's table with:"
-            tables.setdefault(
-                remedy.model, f"{comment}\n{source_with_files(remedy.model, name)}{switch}"
-            )
+            tables.setdefault(remedy.model, f"{comment}\n{toml_source(remedy.model, name)}{switch}")
     return list(tables.values())
 
 

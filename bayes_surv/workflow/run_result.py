@@ -14,13 +14,14 @@ from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.summary import dropped_notes
 from bayes_surv.analysis.trials.surrogacy import Surrogacy
 from bayes_surv.api.fit import Fit
+from bayes_surv.core.result import Result
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.workflow.folder import REPORT
 from bayes_surv.workflow.refinement import Refinement
 from bayes_surv.workflow.run_advice import check_lines, model_tables, step_lines, total_lines
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Run:
     """The results of an analysis file, all of which are also in `folder`.
 
@@ -34,11 +35,11 @@ class Run:
     """
 
     folder: Path
-    fits: dict[str, Fit]
-    checks: dict[str, Check]
-    comparison: TableResult | None
-    predictions: list[Prediction]
-    sensitivity: Sensitivity | None
+    fits: dict[str, Fit] = field(default_factory=dict)
+    checks: dict[str, Check] = field(default_factory=dict)
+    comparison: TableResult | None = None
+    predictions: list[Prediction] = field(default_factory=list)
+    sensitivity: Sensitivity | None = None
     notes: tuple[str, ...] = ()
     refinements: dict[str, Refinement] = field(default_factory=dict)
     surrogacy: dict[str, list[Surrogacy]] = field(default_factory=dict)
@@ -63,37 +64,33 @@ class Run:
         failed = self.sensitivity is not None and self.sensitivity.failures
         fits = [*self.fits.values(), *(self.families.fits.values() if self.families else ())]
         fits += self.backtest.fits.values() if self.backtest else ()
-        return not failed and all(own.diagnostics().passed for own in fits)
+        return not failed and all(fit.diagnostics().passed for fit in fits)
 
     def __repr__(self) -> str:
         lines = [f"Note: {note}" for note in self.notes]
-        for name, own in self.fits.items():
+        for name, fit in self.fits.items():
             check = self.checks.get(name)
             refinement = self.refinements.get(name)
-            notes = [*(step_lines(refinement) if refinement else ()), *own.diagnostics().notes]
-            notes += dropped_notes(own.fitted)
+            notes = [*(step_lines(refinement) if refinement else ()), *fit.diagnostics().notes]
+            notes += dropped_notes(fit.fitted)
             notes += check_lines(check, refinement is not None) if check else ()
-            if own.diagnostics().passed:
+            if fit.diagnostics().passed:
                 notes += [f"{one.title}. {one.finding}" for one in self.surrogacy.get(name, ())]
             lines += [f"Model {name}", *(f"  {note}" for note in notes)]
             if tables := model_tables(name, check, refinement):
                 lines += ["", "\n\n".join(tables), ""]
         if self.comparison is not None:
             lines.append(f"{self.comparison.title}: {', '.join(self.comparison.index)}")
-        # A prediction repeats its fit's verdict and doubts.
-        shown = {warning for own in self.fits.values() for warning in own.fitted.warnings}
-        for prediction in self.predictions:
-            lines.append(prediction.title)
-            lines += [f"  {note}" for note in prediction.notes if note not in shown]
-        for name, traces in self.cohort_traces.items():
-            for trace in traces:
-                lines.append(f"{trace.title}, by the model {name}")
-                lines += [f"  {note}" for note in trace.notes if note not in shown]
-        for name, result in (*self.forecasts.items(), *self.scores.items()):
-            lines.append(f"{result.title}, by the model {name}")
-            if isinstance(result, Forecast):
-                lines += [f"  {line}" for line in total_lines(result)]
-            lines += [f"  {note}" for note in result.notes if note not in shown]
+        results: list[tuple[Result, str]] = [(result, "") for result in self.predictions]
+        traces = [(name, trace) for name, each in self.cohort_traces.items() for trace in each]
+        for name, answer in (*traces, *self.forecasts.items(), *self.scores.items()):
+            results.append((answer, f", by the model {name}"))
+        # A result repeats its fit's verdict and doubts.
+        shown = {warning for fit in self.fits.values() for warning in fit.fitted.warnings}
+        for result, credit in results:
+            totals = total_lines(result) if isinstance(result, Forecast) else ()
+            lines.append(f"{result.title}{credit}")
+            lines += [f"  {line}" for line in (*totals, *result.notes) if line not in shown]
         if self.backtest is not None:
             lines.append(repr(self.backtest))
         if self.families is not None:

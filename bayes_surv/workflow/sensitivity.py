@@ -93,8 +93,8 @@ def sensitivity(
     labels = [*variants, *without]
     results = tracked(run(map(job, labels)), "Variants", len(labels), progress)
     outcomes = dict(zip(labels, results, strict=True))
-    failures = {label: own.failure for label, own in outcomes.items() if own.failure}
-    posteriors = {label: own.posterior for label, own in outcomes.items() if own.posterior}
+    failures = {label: result.failure for label, result in outcomes.items() if result.failure}
+    posteriors = {label: result.posterior for label, result in outcomes.items() if result.posterior}
     if not posteriors:
         raise ModelError(f"No variant could be fitted: {failures[BASE]}")
 
@@ -107,7 +107,7 @@ def sensitivity(
         tables[label] = table.join(
             verdicts.set_index(["endpoint", "term"]), on=["endpoint", "term"]
         )
-    found = {label: agreement.disagreement(own) for label, own in ratios.items()}
+    found = {label: agreement.disagreement(pairs) for label, pairs in ratios.items()}
     disagreements = {label: message for label, message in found.items() if message}
     table = pd.concat(tables, names=["variant"]).reset_index()
     return Sensitivity(
@@ -129,7 +129,7 @@ def _agreement(
             assert isinstance(joint, Job)
             judged = agreement.judged_endpoints(joint.resolved)
             alone = agreement.lone_jobs(joint.resolved, joint.subjects, joint.settings, judged)
-            keys = {k: own.key() for k, own in alone.items()}
+            keys = {k: lone_job.key() for k, lone_job in alone.items()}
             needs[label] = joint.resolved, keys
             for k, key in keys.items():
                 if key not in started:

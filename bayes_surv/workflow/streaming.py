@@ -12,25 +12,26 @@ from bayes_surv.analysis.prediction.tally import Tally
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
-from bayes_surv.data.inspection import used_columns
-from bayes_surv.spec.analysis import Analysis
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.questions import Predictions
+from bayes_surv.spec.questions import PredictionsQuestion
 from bayes_surv.tables.batches import read_batches
+from bayes_surv.workflow.analysis_file import Analysis
 from bayes_surv.workflow.asked_rows import (
     as_analysed,
     count_subjects,
     for_whom,
+    from_tenure,
     new_subjects,
     still_active,
+    wanted_columns,
 )
-from bayes_surv.workflow.forecast import Forecast
-from bayes_surv.workflow.source import as_of_notes
+from bayes_surv.workflow.loading import as_of_notes
+from bayes_surv.workflow.predictions import RowsToPredict
 
 
 @dataclass
 class Stream:
-    """What `Forecast` gives for `asked.file`, without ever holding all of its rows.
+    """What `RowsToPredict` gives for `asked.file`, without ever holding all of its rows.
 
     Attributes
     ----------
@@ -42,7 +43,7 @@ class Stream:
         Whether any row had an event after the as-of date.
     """
 
-    asked: Predictions
+    asked: PredictionsQuestion
     fit: Fit
     analysis: Analysis | None
     tallies: list[Tally] = field(default_factory=list)
@@ -51,23 +52,19 @@ class Stream:
 
     def tables(self) -> Iterator[pd.DataFrame]:
         """Yield the long table of each batch."""
-        asked, model = self.asked, self.fit.model
-        dates = self.analysis.data.dates if self.analysis else None
-        if dates and asked.landmark is None and asked.horizon is not None:
-            asked = asked.model_copy(update={"landmark": model.endpoints[-1].time})
-        wanted = [*used_columns(model), asked.id, asked.landmark, *asked.value_columns]
-        wanted += [dates.start, *dates.events.values()] if dates else []
+        model = self.fit.model
+        asked = from_tenure(self.asked, model, self.analysis)
         assert asked.file is not None
-        batches = read_batches(asked.file, [name for name in wanted if isinstance(name, str)])
+        batches = read_batches(asked.file, wanted_columns(asked.columns, self.fit, self.analysis))
         waiting: list[tuple[pd.DataFrame, pd.Series]] = []
 
-        def with_waiting(rows: pd.DataFrame) -> Forecast:
+        def with_waiting(rows: pd.DataFrame) -> RowsToPredict:
             undated, flags = zip(*waiting, strict=True)
-            return Forecast.of_rows(asked, model, rows, pd.concat(undated), pd.concat(flags))
+            return RowsToPredict.of_rows(asked, model, rows, pd.concat(undated), pd.concat(flags))
 
         for given in _whole_subjects(batches, model):
-            dated, flags = as_analysed(given, self.analysis, asked.invalid)
-            rows, _ = still_active(dated, asked, self.analysis)
+            dated, flags = as_analysed(given, self.analysis, asked.invalid or "refuse")
+            rows = still_active(dated, asked, self.analysis)
             invalid = (flags != "").to_numpy()
             scored = count_subjects(rows, model)
             self.counts.update(scored=scored, ended=count_subjects(dated, model) - scored)
@@ -77,18 +74,18 @@ class Stream:
             waiting.append((given[invalid], flags[invalid]))
             if rows.empty:
                 continue
-            forecast = with_waiting(rows)
+            batch = with_waiting(rows)
             waiting = []
-            results = forecast.predict(self.fit, progress=False)
-            tallies = [Tally.of(own) for own in results]
+            results = batch.predict(self.fit, progress=False)
+            tallies = list(map(Tally.of, results))
             earlier = zip(self.tallies, tallies, strict=False)
             self.tallies = [old + new for old, new in earlier] or tallies
-            yield forecast.table(results)
+            yield batch.table(results)
         if not self.tallies:
             raise DataError("There is no row to predict for: every row has ended, or is invalid.")
         if any(len(flags) for _, flags in waiting):
             blank = with_waiting(rows)
-            yield blank.table([replace(own, table=own.table.iloc[:0]) for own in results])
+            yield blank.table([replace(result, table=result.table[:0]) for result in results])
 
     @property
     def about(self) -> str:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import bayes_surv as bs
 from bayes_surv.spec import changes
-from bayes_surv.spec.source import source
+from bayes_surv.spec.python_source import source
 from tests.support import TRUTH, Joe, censoring, model, subjects, trial, with_draws
 from validation import richer
 

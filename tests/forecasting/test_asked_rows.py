@@ -6,9 +6,9 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
-from bayes_surv.workflow.forecast import Forecast
-from bayes_surv.workflow.shaped import load_rows
-from bayes_surv.workflow.source import open_analysis
+from bayes_surv.workflow.analysis_file import read_analysis
+from bayes_surv.workflow.loading import load_rows
+from bayes_surv.workflow.predictions import RowsToPredict
 from tests.support import with_draws
 
 CHANGING = """
@@ -44,10 +44,10 @@ window = 10
 
 def asked(folder, text, **values):
     (folder / "a.toml").write_text(text)
-    spec = open_analysis(folder / "a.toml")
+    spec = read_analysis(folder / "a.toml")
     fit = with_draws(spec.models["main"], load_rows(spec), **values)
     fit.save(folder / "fit.nc")
-    forecast = Forecast.of(spec.predictions, fit, spec)
+    forecast = RowsToPredict.of(spec.predictions, fit, spec)
     return forecast.about, forecast.table(forecast.predict(fit, progress=False))
 
 

@@ -6,8 +6,8 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
-from bayes_surv.workflow.shaped import load_rows
-from bayes_surv.workflow.source import open_analysis
+from bayes_surv.workflow.analysis_file import read_analysis
+from bayes_surv.workflow.loading import load_rows
 from tests.support import with_draws
 
 EXAMPLE = Path(__file__).parents[2] / "models" / "subscriptions-forecast.toml"
@@ -55,7 +55,7 @@ def command(*arguments):
 
 @pytest.mark.long
 def test_from_a_cohort_table_to_a_report_and_the_commands(folder, monkeypatch):
-    for module in ("runner", "outlook"):
+    for module in ("runner", "backtesting"):
         monkeypatch.setattr(
             f"bayes_surv.workflow.{module}.fit",
             lambda model, rows, **_: with_draws(model, rows, 40, hazard_churn=0.1),
@@ -83,7 +83,7 @@ def test_from_a_cohort_table_to_a_report_and_the_commands(folder, monkeypatch):
 
 
 def test_the_example_reads_its_changes_and_paths():
-    spec = open_analysis(EXAMPLE)
+    spec = read_analysis(EXAMPLE)
     rows = load_rows(spec)
     assert spec.models["main"].subject == "customer"
     assert rows["customer"].nunique() == 3000 < len(rows)

@@ -12,9 +12,8 @@ from bayes_surv.report.blocks import Section, Text
 from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.sections import curves, subjects, verdict
-from bayes_surv.spec.analysis import Reporting
-from bayes_surv.spec.over_time import Forecasting
-from bayes_surv.workflow.outlook import forecasts
+from bayes_surv.spec.questions import ForecastQuestion, Reporting
+from bayes_surv.workflow.answers import forecasts
 from bayes_surv.workflow.revenue import revenue_at_risk
 from tests.support import trial, with_draws
 
@@ -109,7 +108,7 @@ def test_a_step_rescales_every_period_and_no_table_of_a_run():
         ({"names": {"agee": "Age"}}, "Did you mean 'age'"),
         ({"names": {"arm": {"per": 2}}}, "`per` needs a number"),
         ({"names": {"arm": {"levels": {2: "x"}}}}, "no level '2'"),
-        ({"names": {"age": {"per": 0}}}, "greater than 0"),
+        ({"names": {"age": {"per": 0}}}, "a number above 0"),
     ],
 )
 def test_a_mistake_in_what_is_asked_is_refused(asked, message, fit, tmp_path):
@@ -163,7 +162,7 @@ def test_a_level_is_small_by_its_subjects_and_not_its_rows(layout):
 def test_revenue_at_risk_is_each_value_times_its_chance_of_leaving():
     rows = COUNTED.assign(t=COUNTED["t"] + 0.013)
     fit = with_draws(death("1", "t", weights="n", time_unit="months"), rows, 20, hazard_death=0.1)
-    asked = Forecasting(periods=3, by=["arm"], value="age")
+    asked = ForecastQuestion(periods=3, by=["arm"], value="age")
     risked = revenue_at_risk(asked, fit, rows, forecasts(asked, fit, rows, False)[0])
     each = np.array([8 * 50, 7 * 55]) * (1 - np.exp(-0.3))
     assert risked.segments["mean"].tolist() == pytest.approx(each)

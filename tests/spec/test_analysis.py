@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.spec.analysis import Analysis, read_analysis
-from bayes_surv.spec.file_source import file_source
-from bayes_surv.workflow.source import load_data, named_columns
+from bayes_surv.spec.toml_source import toml_source
+from bayes_surv.workflow.analysis_file import Analysis, read_analysis
+from bayes_surv.workflow.loading import load_rows, named_columns
 
 MODEL = """
 [models.main]
@@ -72,9 +72,9 @@ def test_every_section_is_read(read, tmp_path):
     assert analysis.models == {"main": bs.Model(death, cluster="site")}
     assert analysis.data.file == tmp_path / "tables" / "trial.csv"
     assert named_columns(analysis) == ["days", "died", "site", "age", "arm", "id"]
-    assert analysis.sampling.model_dump(exclude_none=True) == {"seed": 1, "draws": 500}
+    assert analysis.sampling == {"seed": 1, "draws": 500}
     assert analysis.predictions.times == [30, 365.5]
-    choices = analysis.sensitivity.choices
+    choices = analysis.sensitivity.arguments
     assert (choices["alpha"], choices["tau"]) == ([0, None], [0.5])
     assert choices["baseline"] == [bs.Weibull(), bs.Piecewise()]
     assert choices["priors"] == [{"eta": bs.Prior("HalfNormal", sigma=2)}]
@@ -85,8 +85,8 @@ def test_every_section_is_read(read, tmp_path):
     [
         ("title", "titel", "Unknown key 'titel'. Did you mean 'title'"),
         ("[sampling]", "[samplng]", "Did you mean 'sampling'"),
-        ("draws", "drawz", "In `sampling`: Unknown key 'drawz'. Did you mean 'draws'"),
-        ("500", '"500"', "In `sampling.draws`: It should be a valid integer"),
+        ("draws", "drawz", "In `sampling.drawz`: Unknown option 'drawz'. Did you mean 'draws'"),
+        ("500", '"500"', "In `sampling.draws`: draws must be a whole number"),
         ("500", "true", "sampling.draws"),
         ("500", "0", "sampling.draws"),
         ("cluster =", "clustr =", "In `models.main`.*Did you mean 'cluster'"),
@@ -127,9 +127,9 @@ def test_dates_give_the_models_their_columns(read):
     table = "Signup,Downgraded,Churned\n2021-01-01,2021-01-05,2021-01-10\n"
     analysis = read(DATED, table)
     assert analysis.models["main"].endpoints[1] == bs.Endpoint("churn", "churn_time", "churn_event")
-    assert load_data(analysis).loc[2, ["down_time", "churn_time"]].tolist() == [4, 9]
+    assert load_rows(analysis).loc[2, ["down_time", "churn_time"]].tolist() == [4, 9]
     competing = read(DATED + 'layout = "competing"\ntau = 0', table)
-    assert load_data(competing).loc[2, ["churn_time", "churn_event"]].tolist() == [4, 0]
+    assert load_rows(competing).loc[2, ["churn_time", "churn_event"]].tolist() == [4, 0]
 
 
 def test_late_observation_is_never_ignored(read):
@@ -145,7 +145,7 @@ def test_times_from_dates_cannot_be_mislabelled(read):
 
 
 def test_a_mistake_in_dates_is_reported_once(read):
-    with pytest.raises(bs.ModelError, match=r"^\S+ The key `data.dates.as_of` is required.$"):
+    with pytest.raises(bs.ModelError, match=r"^\S+ In `data.dates`: The key `as_of` is required.$"):
         read(DATED.replace("as_of = 2021-01-21", ""))
 
 
@@ -160,16 +160,16 @@ def test_a_mistake_in_dates_is_reported_once(read):
 def test_long_tables(read, tmp_path, section):
     text = f'{section}\n[models.os]\nendpoints = [{{ name = "death" }}]'
     analysis = read(text, "USUBJID,PARAMCD,AVAL,CNSR\nA,OS,5,0\nA,PFS,2,0\nB,OS,7,1\n")
-    table = load_data(analysis, tmp_path / "table.csv")
+    table = load_rows(analysis, tmp_path / "table.csv")
     assert table[["death_time", "death_event"]].to_numpy().tolist() == [[5, 1], [7, 0]]
     with pytest.raises(bs.ModelError, match="names no data"):
-        load_data(analysis)
+        load_rows(analysis)
 
 
 def test_shipped_tables(read):
-    assert len(load_data(read(f'[data]\ndataset = "bmt"{MODEL}'))) == 137
+    assert len(load_rows(read(f'[data]\ndataset = "bmt"{MODEL}'))) == 137
     with pytest.raises(bs.ModelError, match="Did you mean 'colon'"):
-        load_data(read(f'[data]\ndataset = "kolon"{MODEL}'))
+        load_rows(read(f'[data]\ndataset = "kolon"{MODEL}'))
 
 
 def as_toml(value):
@@ -235,7 +235,7 @@ def test_refine_is_a_switch_of_each_model(read):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ('refine = "yes"', "In `models.main.refine`: It should be a valid boolean"),
+        ('refine = "yes"', "In `models.main.refine`: refine must be true or false"),
         ("refien = true", "Did you mean 'refine'"),
         ("max_fits = 3", "`max_fits` needs `refine = true`"),
         ("refine = true\nmax_fits = 0", "In `models.main.max_fits`"),
@@ -278,4 +278,4 @@ LAST = bs.Endpoint(
     ],
 )
 def test_a_model_is_written_as_a_file_reads_it(model, read):
-    assert read(file_source(model, "é")).models == {"é": model}
+    assert read(toml_source(model, "é")).models == {"é": model}

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_surv as bs
-from bayes_surv.spec.file_tables import with_tables
+from bayes_surv.workflow.analysis_file import read_analysis
 from tests.support import with_draws
 
 AGES = np.arange(0, 110, 5)
@@ -109,6 +109,9 @@ def test_age_as_the_time_scale_counts_once():
 
 def test_an_analysis_file_names_the_column(tmp_path):
     (tmp_path / "life.csv").write_text("Age,dying\n80,0.1\n81,0.2\n")
-    keys = {"background": {"file": "life.csv", "probability": "dying"}}
-    read = with_tables(keys, tmp_path, bs.read_table)["background"]
+    (tmp_path / "a.toml").write_text(
+        '[[models.a.endpoints]]\nname = "death"\ntime = "t"\nevent = "d"\n'
+        'background = { file = "life.csv", probability = "dying" }'
+    )
+    read = read_analysis(tmp_path / "a.toml").models["a"].endpoints[0].background
     assert_allclose(read.hazards, -np.log([0.9, 0.8]))

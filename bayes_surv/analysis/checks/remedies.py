@@ -22,7 +22,7 @@ from bayes_surv.spec import changes
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.formula import parse_formula, quoted, write_formula
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.source import source
+from bayes_surv.spec.python_source import source
 
 _FOR_A_CHECK = 3
 # A column with no more values than this is a set of groups, and no continuous covariate.

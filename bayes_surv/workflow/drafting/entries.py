@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bayes_surv.spec.analysis import QUESTION
+from bayes_surv.workflow.analysis_file import QUESTION
 
 _WIDTH = 100
 _LISTED = 100

@@ -1,7 +1,8 @@
 """The predictions that an analysis file or the command line asks for, as one long table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 
@@ -11,14 +12,16 @@ from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
-from bayes_surv.spec.analysis import Analysis
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.questions import Predictions
+from bayes_surv.spec.questions import PredictionsQuestion, Predictive
+from bayes_surv.workflow.analysis_file import Analysis
 from bayes_surv.workflow.asked_rows import (
     as_analysed,
     count_subjects,
     fitted_rows,
     for_whom,
+    from_tenure,
+    new_subjects,
     read_rows,
     still_active,
 )
@@ -27,14 +30,14 @@ _ORDER = ["row", "quantity", "landmark", "window", "time", "mean", "lower", "upp
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
+class RowsToPredict:
     """What to predict, for which `rows`; `about` says in words who they are.
 
     `undated` are the rows whose dates are invalid, and `flags` their reasons. Where a subject has
     several rows, results name it by its value in the column `subject`.
     """
 
-    asked: Predictions
+    asked: PredictionsQuestion
     rows: pd.DataFrame
     about: str
     undated: pd.DataFrame
@@ -42,28 +45,24 @@ class Forecast:
     subject: str | None = None
 
     @classmethod
-    def of(cls, asked: Predictions, fit: Fit, analysis: Analysis | None = None) -> Self:
+    def of(cls, asked: PredictionsQuestion, fit: Fit, analysis: Analysis | None = None) -> Self:
         """Take the profiles or the file that `asked` names, or else the fitted rows.
 
         In a dated analysis the rows are dated too, and the landmark defaults to their tenure.
         Profiles have no dates.
         """
-        dated = analysis is not None and analysis.data.dates is not None and not asked.profiles
-        if dated and asked.landmark is None and asked.horizon is not None:
-            asked = asked.model_copy(update={"landmark": fit.model.endpoints[-1].time})
+        asked = from_tenure(asked, fit.model, analysis)
         if asked.profiles:
             given = rows = profiles(asked.profiles)
-            about = "stated profiles"
-            flags = no_flags(rows)
+            about, flags = "stated profiles", no_flags(rows)
         elif asked.file is None:
-            rows, about = fitted_rows(asked, fit, dated)
-            given = rows
-            flags = no_flags(rows)
+            rows, about = fitted_rows(asked, fit, dated=bool(analysis and analysis.data.dates))
+            given, flags = rows, no_flags(rows)
         else:
-            wanted = [asked.id, asked.landmark, *asked.value_columns]
-            given = read_rows(asked.file, wanted, fit, analysis)
-            rows, flags = as_analysed(given, analysis, asked.invalid)
-            rows, about = still_active(rows, asked, analysis)
+            given = read_rows(asked.file, asked.columns, fit, analysis)
+            valid, flags = as_analysed(given, analysis, asked.invalid or "refuse")
+            rows = still_active(valid, asked, analysis)
+            about = new_subjects(ended=valid.index.nunique() - rows.index.nunique())
         if rows.empty:
             raise DataError(f"There is no row to predict for: there are no {about}.")
         subjects = len(rows) if asked.profiles else count_subjects(rows, fit.model)
@@ -74,7 +73,7 @@ class Forecast:
     @classmethod
     def of_rows(
         cls,
-        asked: Predictions,
+        asked: PredictionsQuestion,
         model: Model,
         rows: pd.DataFrame,
         undated: pd.DataFrame,
@@ -85,19 +84,22 @@ class Forecast:
         if asked.id is not None:
             column(rows, asked.id)
         subject = model.subject
-        if not (subject and all(find_columns(rows, own) for own in (subject, model.start))):
+        if not (subject and all(find_columns(rows, name) for name in (subject, model.start))):
             return cls(asked, rows, about, undated, flags)
         flags = flags.set_axis(pd.Index(column(undated, subject)))
         return cls(asked, rows, about, undated, flags, subject)
 
     def predict(self, fit: Fit, progress: bool) -> list[Prediction]:
-        """Return survival or incidence, risk and lifetime value, as far as they were asked for."""
+        """Return the curve, the cured share, the risk and the lifetime value, as far as asked."""
         asked = self.asked
-        rows = self.rows
+        shared = Predictive.known_keys().keys() - {"model"}
+
+        def ask(method: Callable[..., Prediction], *keys: str) -> Prediction:
+            return method(self.rows, **asked.stated(*shared, *keys), progress=progress)
+
         results = []
-        options: Any = asked.options | {"progress": progress, "invalid": asked.invalid}
         if asked.incidence:
-            results.append(fit.cumulative_incidence(rows, asked.times, asked.endpoint, **options))
+            results.append(ask(fit.cumulative_incidence, "times", "endpoint"))
         elif asked.times:
             if fit.model.illness_death and asked.endpoint == fit.model.labels[0]:
                 raise ModelError(
@@ -105,19 +107,23 @@ class Forecast:
                     "for its cumulative incidence with `incidence = true` or --incidence, or for "
                     'the endpoint "event-free".'
                 )
-            results.append(fit.survival(rows, asked.times, asked.endpoint, **options))
-        if asked.window is not None:
-            results.append(fit.risk(rows, asked.landmark, asked.window, **options))
-        if asked.horizon is not None:
-            value = 1.0 if asked.value is None else asked.value
-            discount = asked.discount or 0.0
-            options |= {"landmark": asked.landmark, "per": asked.per}
-            results.append(fit.lifetime_value(rows, asked.horizon, value, discount, **options))
+            results.append(ask(fit.survival, "times", "endpoint"))
+        if asked.cured:
+            results.append(ask(fit.cured_share, "endpoint"))
+        if asked.window:
+            # Beside a curve, `endpoint` is the curve's, and the risk is of the terminal event.
+            whose = [] if asked.times else ["endpoint"]
+            results.append(ask(fit.risk, "landmark", "window", "history", *whose))
+        if asked.horizon:
+            terms = ("horizon", "value", "discount", "per")
+            results.append(ask(fit.lifetime_value, *terms, "landmark", "by"))
         return results
 
     def table(self, results: list[Prediction]) -> pd.DataFrame:
         """Return all results as one long table, led by the id column if there is one."""
-        table = pd.concat([self._lines(own).assign(quantity=own.label) for own in results])
+        if self.asked.by:
+            return results[0].table.assign(quantity=results[0].label)
+        table = pd.concat([self._lines(result).assign(quantity=result.label) for result in results])
         order = [name for name in dict.fromkeys([*_ORDER, *table]) if name in table]
         table = table[sorted(order, key=lambda name: name == "flag")].reset_index(drop=True)
         if "flag" in table:
@@ -125,7 +131,7 @@ class Forecast:
         if (name := self.asked.id) is not None:
             ids = pd.concat([column(self.rows, name), column(self.undated, name)])
             if self.subject is not None:
-                names = [column(own, self.subject) for own in (self.rows, self.undated)]
+                names = [column(part, self.subject) for part in (self.rows, self.undated)]
                 ids = ids.set_axis(pd.Index(pd.concat(names)))
             ids = ids[~ids.index.duplicated()].loc[table["row"]].array
             table.insert(0, f"{name}_id" if name in table else name, ids)

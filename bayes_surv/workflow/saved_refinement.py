@@ -24,7 +24,7 @@ class SavedSteps(NamedTuple):
 def write_steps(path: Path, refinement: Refinement) -> None:
     """Write the steps, with what identifies the two fits."""
     stored = {
-        "fits": [own.fitted.digest for own in (refinement.stated, refinement.fit)],
+        "fits": [fit.fitted.digest for fit in (refinement.stated, refinement.fit)],
         "table": refinement.table.astype(object)
         .where(refinement.table.notna(), None)
         .to_dict("list"),
@@ -39,6 +39,6 @@ def read_steps(path: Path, stated: Fit, refined: Fit) -> SavedSteps | None:
         stored = json.loads(path.read_bytes())
         numbers = dict.fromkeys(["elpd", "gain", "gain_se", "failed_checks"], float)
         steps = SavedSteps(pd.DataFrame(stored["table"]).astype(numbers), bool(stored["capped"]))
-        return steps if stored["fits"] == [own.fitted.digest for own in (stated, refined)] else None
+        return steps if stored["fits"] == [fit.fitted.digest for fit in (stated, refined)] else None
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return None

@@ -30,7 +30,7 @@ _DEFAULT_PERIODS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Vantage:
+class BacktestDate:
     """An earlier date.
 
     Attributes
@@ -55,9 +55,9 @@ class Vantage:
     ends_a_day: bool = False
 
 
-def dated_vantage(
+def dated_as_of(
     models: Mapping[str, Model], dated: Dated, as_of: Any, periods: Any, period: Any, paths: Any
-) -> Vantage:
+) -> BacktestDate:
     """Return a date of a table that `from_dates` or `from_changes` made."""
     _require_made_columns(models, dated)
     day = read_day(as_of, "as_of")
@@ -66,7 +66,7 @@ def dated_vantage(
     followed = (dated.until - moment) / DAY / UNITS[dated.unit]
     coming = _followed(coming, periods, followed, day, dated.last_day(dated.until))
     table = rewind_dated(dated, moment)
-    return Vantage(
+    return BacktestDate(
         str(day),
         dict.fromkeys(models, table),
         dated.time_at(moment),
@@ -76,7 +76,7 @@ def dated_vantage(
     )
 
 
-def plain_vantage(
+def plain_as_of(
     models: Mapping[str, Model],
     frame: pd.DataFrame,
     origin: Any,
@@ -84,7 +84,7 @@ def plain_vantage(
     periods: Any,
     period: Any,
     paths: Any,
-) -> Vantage:
+) -> BacktestDate:
     """Return a point of the axis on which each row's time 0 lies at its `origin`."""
     model = next(iter(models.values()))
     point = number("With `origin`, each `as_of`", as_of)
@@ -99,8 +99,8 @@ def plain_vantage(
     coming = Periods.numbered(periods or _DEFAULT_PERIODS, period, unit)
     coming = _followed(coming, periods, last - point, f"{point:g}", f"{last:g}")
     on_the_axis = timed_paths(_from(paths, point), coming, unit, past=True)
-    tables = {name: rewind_plain(own, frame, point - began) for name, own in models.items()}
-    return Vantage(
+    tables = {name: rewind_plain(each, frame, point - began) for name, each in models.items()}
+    return BacktestDate(
         int(point) if point % 1 == 0 else point, tables, point - began, coming, on_the_axis
     )
 
@@ -110,7 +110,7 @@ def _from(paths: Any, point: float) -> Any:
     if not isinstance(paths, Mapping):
         return paths
     return {
-        name: {key - point if isinstance(key, Real) else key: own for key, own in path.items()}
+        name: {key - point if isinstance(key, Real) else key: value for key, value in path.items()}
         if isinstance(path, Mapping | pd.Series)
         else path
         for name, path in paths.items()
@@ -135,14 +135,14 @@ def _require_made_columns(models: Mapping[str, Model], dated: Dated) -> None:
     made = [f"{name}_{what}" for name in attrs[ORIGIN]["endpoints"] for what in ("time", "event")]
     made += [attrs.get("start", "entry"), "entry"]
     for name, model in models.items():
-        for own in outcome_columns(model):
-            if fold(own) not in map(fold, made):
+        for read in outcome_columns(model):
+            if fold(read) not in map(fold, made):
                 raise ModelError(
-                    f"The model {name!r} reads {own!r}, which `bs.from_dates` did not make. A "
+                    f"The model {name!r} reads {read!r}, which `bs.from_dates` did not make. A "
                     "backtest could not take later events out of it."
                 )
-        for own in covariate_columns(model):
-            if fold(own) in map(fold, [*made, attrs["follow_up"]]) and own != model.start:
+        for read in covariate_columns(model):
+            if fold(read) in map(fold, [*made, attrs["follow_up"]]) and read != model.start:
                 raise ModelError(
-                    f"The model {name!r} has {own!r} as a covariate, which holds the future."
+                    f"The model {name!r} has {read!r} as a covariate, which holds the future."
                 )

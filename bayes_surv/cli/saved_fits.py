@@ -1,0 +1,119 @@
+"""What the commands that question saved fits share: loading them, asking them, and the output."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import typer
+
+import bayes_surv as bs
+from bayes_surv.cli.advice import as_options, naming_options
+from bayes_surv.cli.options import OUTPUT, check_outputs, option, with_flags
+from bayes_surv.cli.question_flags import flags_of
+from bayes_surv.cli.terminal import interruptible, require_convergence, tell_note
+from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.spec.advice import in_file_terms
+from bayes_surv.spec.questions import Question
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayes_surv.workflow.analysis_file import Analysis
+
+Fits = Annotated[Path, typer.Argument(help="A saved fit (.nc), or a run's folder for all fits.")]
+TableFile = Annotated[Path | None, option(OUTPUT, "FILE", "A .csv, .tsv, .parquet or .feather.")]
+AnalysisFile = Annotated[
+    Path | None,
+    typer.Option(help="Take dates, changes and what to ask from this file.", metavar="FILE"),
+]
+
+
+def asks(question: type[Question], from_a_file: bool = False) -> Callable[[Any], Any]:
+    """Give a command the flags of a question, as its parameter `flags`, and name them in errors."""
+    flags = flags_of(question, from_a_file)
+    names = as_options(*flags) | {"paths": "--path", "invalid": "--invalid, as in --invalid flag"}
+    return lambda command: with_flags(flags=flags)(interruptible()(naming_options(names)(command)))
+
+
+def analysis_at(file: Path | None, as_of: str | None) -> "Analysis | None":
+    """Return the analysis that `--analysis` and `--as-of` describe, if any."""
+    from bayes_surv.workflow.analysis_file import read_analysis
+
+    if as_of is not None and not file:
+        raise ModelError("--as-of needs --analysis, with a file that has [data.dates].")
+    with in_file_terms():
+        return read_analysis(file).at(as_of) if file else None
+
+
+def output(given: Path | None, default: str, overwrite: bool, *inputs: Path | None) -> Path:
+    """Return where a table goes, which is none of the `inputs`."""
+    from bayes_surv.tables.write import check_table_name
+    from bayes_surv.workflow.output import free_path
+
+    path = free_path(given, Path(default), overwrite)
+    check_table_name(path)
+    for source in filter(None, inputs):
+        check_outputs(source, path)
+    return path
+
+
+@dataclass(frozen=True, eq=False)
+class SavedFits:
+    """The fits to ask by name, and the table to write. Results name those that are `of_a_run`."""
+
+    fits: dict[str, "bs.Fit"]
+    of_a_run: bool
+    out: Path
+
+    @classmethod
+    def load(cls, path: Path, asked: Question, out: Path) -> Self:
+        """Load one fit, or those of a run that are `asked`. Writing `out` must destroy none."""
+        from bayes_surv.workflow.folder import saved_fits
+
+        files = saved_fits(path) if path.is_dir() else {path.stem: path}
+        for file in files.values():
+            check_outputs(file, out)
+        if asked.model and path.is_dir():
+            files = {name: files[one_of("model of this run", name, files)] for name in asked.model}
+        return cls({name: bs.load(file) for name, file in files.items()}, path.is_dir(), out)
+
+    def ask[T](self, task: Callable[["bs.Fit"], T]) -> dict[str, T]:
+        """Return each model's answer. The first must have one; a note names any other without."""
+        from bayes_surv.workflow.answers import by_model
+
+        return by_model(
+            self.fits,
+            lambda name: task(self.fits[name]),
+            lambda name, error: tell_note(f"The model {name} is left out. {error}"),
+        )
+
+    def named(self, name: str, table: "pd.DataFrame") -> "pd.DataFrame":
+        """Return one model's table, which for a run is led by its name."""
+        if self.of_a_run:
+            table = table.copy(deep=False)
+            table.insert(0, "model_name" if "model" in table else "model", name)
+        return table
+
+    def write(self, tables: Mapping[str, "pd.DataFrame"]) -> None:
+        """Write the models' tables as one. Do so before printing, which a closed pipe can end."""
+        import pandas as pd
+
+        from bayes_surv.tables.write import write_table
+
+        write_table(
+            pd.concat([self.named(*pair) for pair in tables.items()], ignore_index=True), self.out
+        )
+
+    def finish(self, label: str, lines: Mapping[str, Iterable[str]]) -> None:
+        """Print each model's lines, and the table's place. Exit if any of them did not converge."""
+        for name, each in lines.items():
+            typer.echo("\n  ".join([f"Model {name}", *each]) if self.of_a_run else "\n".join(each))
+        typer.echo(f"{label}: {self.out}")
+        for name in lines:
+            require_convergence(self.fits[name])
+
+
+def headings(*results: Any) -> list[str]:
+    """Return the title and the notes of each result."""
+    return [line for result in results for line in (result.title, *result.notes)]

@@ -1,0 +1,336 @@
+"""The steps of a run that follow its fits: one function for each section that asks for a result.
+
+A step takes a `Stage`, and adds its results there. Every step runs twice. The rehearsal comes
+before the first fit and is given stand-ins, so that it raises whatever the real step would. A step
+that makes fits of its own only prepares them in the rehearsal.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from bayes_surv.analysis.prediction.cohort_trace import require_lines
+from bayes_surv.analysis.prediction.request import FEWER_DRAWS
+from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.ranking import require_comparable
+from bayes_surv.api.fit import Fit
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.table_result import TableResult
+from bayes_surv.report.findings import Findings
+from bayes_surv.spec.questions import Question
+from bayes_surv.spec.sections import within
+from bayes_surv.tables.write import write_table
+from bayes_surv.workflow.analysis_file import Analysis
+from bayes_surv.workflow.answers import by_model, forecasts, standardised
+from bayes_surv.workflow.backtesting import PreparedBacktest, backtest
+from bayes_surv.workflow.comparison import compare
+from bayes_surv.workflow.families import PreparedFamilies, compare_families
+from bayes_surv.workflow.folder import Folder
+from bayes_surv.workflow.loading import load_rows, table_notes
+from bayes_surv.workflow.predictions import RowsToPredict
+from bayes_surv.workflow.revenue import revenue_at_risk
+from bayes_surv.workflow.run_result import Run
+from bayes_surv.workflow.sensitivity import sensitivity
+
+
+class Answer[T](NamedTuple):
+    """A result, with the name under which the report shows the fit that gave it."""
+
+    result: T
+    credit: str
+
+
+@dataclass(eq=False)
+class Stage:
+    """What the steps of a run work with, and what they have found so far.
+
+    Attributes
+    ----------
+    run : Run
+        Has the fits, and gathers the results.
+    stated : dict
+        The fits of the models as the file states them, where `run` may have refined ones.
+    sampling, refits : dict
+        The options of further fits, and the `executor` and `folder` of refits.
+    note, say : callable
+        They take sentences: for the run's notes, and on its progress.
+    folder : Folder or None
+        None in the rehearsal.
+    left_out : set
+        The questions, by `id`, and the models that the rehearsal found unable to answer them.
+    findings : dict
+        What the report shows of each fit, by its `credit`.
+    tables : dict
+        By the stem of their files.
+    page : dict
+        Fields of the report's `Contents` that `run` lacks.
+    credits : list of str
+        Sentences on whom the leading predictions are for, and by which model.
+    """
+
+    spec: Analysis
+    table: pd.DataFrame
+    run: Run
+    stated: dict[str, Fit]
+    sampling: dict[str, Any]
+    refits: dict[str, Any]
+    note: Callable[..., None]
+    say: Callable[..., None] = lambda *_: None
+    progress: bool = False
+    folder: Folder | None = None
+    left_out: set[tuple[int, str]] = field(default_factory=set)
+    findings: dict[str, Findings] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    page: dict[str, Any] = field(default_factory=lambda: {"further": [], "contrasts": []})
+    credits: list[str] = field(default_factory=list)
+
+    @property
+    def rehearsing(self) -> bool:
+        """Whether the fits are stand-ins."""
+        return self.folder is None
+
+    def ask[T](self, name: str, what: str, task: Callable[[Fit], T]) -> Answer[T]:
+        """Return one model's answer: the stated model's, if a refined one refuses."""
+        fit = self.run.fits[name]
+        try:
+            return Answer(task(fit), name)
+        except (DataError, ModelError) as error:
+            if fit is self.stated[name]:
+                raise
+            self.note(f"For {what}, the stated model {name} stands in for the refined one: {error}")
+        return Answer(task(self.stated[name]), f"{name} as stated")
+
+    def ask_each[T](
+        self, asked: Question, what: str, task: Callable[[Fit], T]
+    ) -> dict[str, Answer[T]]:
+        """Return the answers of the models that a question names, or else of all that have one."""
+
+        def leave_out(name: str, error: Exception) -> None:
+            self.left_out.add((id(asked), name))
+            self.note(f"The model {name} is left out of {what}. {error}")
+
+        names = asked.model or [key for key in self.stated if (id(asked), key) not in self.left_out]
+        answer = partial(self.ask, what=what, task=task)
+        return by_model(names, answer, None if asked.model else leave_out)
+
+    def show(self, answers: Mapping[str, Answer[Prediction]]) -> None:
+        """Add a contrast or a ratio to the page. The first model's leads, and is credited."""
+        (name, leading), *others = answers.items()
+        self.run.predictions.append(leading.result)
+        self.page["further"] += [answer.result for _, answer in others]
+        if len(self.stated) > 1 or leading.credit != name:
+            assert leading.result.comparison is not None
+            self.credits.append(f"{leading.result.comparison.name}: by the model {leading.credit}.")
+
+
+def _comparison(stage: Stage) -> None:
+    if stage.rehearsing or len(stage.stated) < 2:
+        return
+    stage.say("Comparing the models")
+    options = stage.spec.comparison.stated() | stage.refits | {"progress": stage.progress}
+    comparison, reasons = _compare(stage.run.fits, options)
+    stage.say(*reasons)
+    stage.run.comparison = comparison
+    stage.page["not_compared"] = reasons
+    if comparison is not None:
+        stage.tables["comparison"] = comparison.table
+
+
+def _compare(
+    fits: dict[str, Fit], options: Mapping[str, Any]
+) -> tuple[TableResult | None, list[str]]:
+    """Compare the largest set of fits that can be compared, and say why the others cannot."""
+
+    def obstacle(one: str, other: str) -> str:
+        try:
+            require_comparable({name: fits[name].fitted for name in (one, other)})
+        except ModelError as error:
+            return str(error)
+        return ""
+
+    obstacles = min(
+        ({other: obstacle(one, other) for other in fits} for one in fits),
+        key=lambda by_model: sum(map(bool, by_model.values())),
+    )
+    alike = {name: fits[name] for name, why in obstacles.items() if not why}
+    reasons = [why for why in obstacles.values() if why]
+    try:
+        return compare(alike, **options) if len(alike) > 1 else None, reasons
+    except ModelError as error:  # An exact refit failed, which need not cost the other results.
+        return None, [*reasons, error.args[0]]
+
+
+def _predictions(stage: Stage) -> None:
+    asked = stage.spec.predictions
+    assert asked is not None
+    stage.say("Predicting")
+
+    def predict(fit: Fit) -> tuple[RowsToPredict, list[Prediction]]:
+        rows = RowsToPredict.of(asked, fit, stage.spec)
+        return rows, rows.predict(fit, stage.progress)
+
+    answers = stage.ask_each(asked, "the predictions", predict)
+    for index, (name, ((rows, results), credit)) in enumerate(answers.items()):
+        stage.run.predictions_by_model[name] = results
+        table = rows.table(results)
+        if len(answers) > 1:
+            stage.tables[f"{name}.predictions"] = table
+        if index:
+            stage.page["further"] += results
+            continue
+        stage.run.predictions += results
+        stage.tables["predictions"] = table
+        stage.credits.append(f"{rows.about} Predicted by the model {credit}.")
+        if asked.file:
+            stage.note(*table_notes(rows.rows, f"{asked.file}: "))
+
+
+def _contrasts(stage: Stage) -> None:
+    tables = []
+    for number, asked in enumerate(stage.spec.contrasts, 1):
+        task = partial(standardised, Fit.contrast, asked, stage.spec, stage.progress)
+        answers = stage.ask_each(asked, "a contrast", task)
+        stage.show(answers)
+        stage.page["contrasts"].append([answer.result for answer in answers.values()])
+        for name, (result, credit) in answers.items():
+            stage.run.contrasts.setdefault(name, []).append(result)
+            tables.append(result.table.assign(model=credit, contrast=number, quantity=result.label))
+    leading = ["model", "contrast", "quantity", *_segments(stage.spec.contrasts)]
+    stage.tables["contrasts"] = _stacked(tables, [*leading, "value", "time", "state"])
+
+
+def _hazard_ratios(stage: Stage) -> None:
+    tables = []
+    for asked in stage.spec.hazard_ratios:
+        task = partial(standardised, Fit.hazard_ratio, asked, stage.spec, stage.progress)
+        names = asked.model or [stage.spec.chosen(asked)]
+        answers = {name: stage.ask(name, "a hazard ratio", task) for name in names}
+        stage.show(answers)
+        for ratio, credit in answers.values():
+            tables.append(ratio.table.assign(model=credit, quantity=ratio.label))
+    leading = ["model", "quantity", *_segments(stage.spec.hazard_ratios), "value", "time"]
+    stage.tables["hazard-ratios"] = _stacked(tables, leading)
+
+
+def _segments(questions: list[Any]) -> list[str]:
+    return [name for asked in questions for name in asked.by or ()]
+
+
+def _stacked(tables: list[pd.DataFrame], leading: list[str]) -> pd.DataFrame:
+    """Return tables as one, with those of the `leading` columns first that any has."""
+    table = pd.concat(tables, ignore_index=True)
+    return table.filter(dict.fromkeys([*leading, *table]))
+
+
+def _cohort_traces(stage: Stage) -> None:
+    for index, asked in enumerate(stage.spec.cohort_traces):
+        task = partial(standardised, Fit.cohort_trace, asked, stage.spec, stage.progress)
+        for name, (trace, _) in stage.ask_each(asked, "a cohort trace", task).items():
+            stage.run.cohort_traces.setdefault(name, []).append(trace)
+            if stage.folder is None:  # A stand-in has fewer draws than the fit will.
+                settings = stage.stated[name].fitted.settings
+                draws = min(asked.draws or FEWER_DRAWS, settings.chains * settings.draws)
+                require_lines(draws * trace.draws[0].size)
+                continue
+            number = f"-{index + 1}" if index else ""
+            file = stage.folder.file(f"tables/{name}.cohort-trace{number}.{asked.format}")
+            write_table(trace.wide if asked.wide else trace.table, file)
+
+
+def _forecast(stage: Stage) -> None:
+    asked = stage.spec.forecast
+    assert asked is not None
+    stage.say("Forecasting")
+
+    def forecast(fit: Fit) -> tuple[Any, ...]:
+        made, scenarios = forecasts(asked, fit, stage.table, stage.progress)
+        at_risk = None if stage.rehearsing else revenue_at_risk(asked, fit, stage.table, made)
+        return made, scenarios, at_risk
+
+    stage.page["at_risk"] = {}
+    for name, answer in stage.ask_each(asked, "the forecast", forecast).items():
+        stage.run.forecasts[name], stage.run.scenarios[name], at_risk = answer.result
+        if at_risk:
+            stage.page["at_risk"][name] = at_risk
+
+
+def _scores(stage: Stage) -> None:
+    asked = stage.spec.scores
+    assert asked is not None
+    held_out = load_rows(stage.spec, asked.file)
+    score = partial(Fit.score, new=held_out, **asked.arguments, progress=stage.progress)
+    for name, answer in stage.ask_each(asked, "the scores", score).items():
+        stage.run.scores[name] = answer.result
+
+
+def _backtest(stage: Stage) -> None:
+    asked = stage.spec.backtest
+    assert asked is not None
+    models = {name: stage.spec.models[name] for name in asked.model or stage.spec.models}
+    if stage.rehearsing:
+        PreparedBacktest.of(models, stage.table, **asked.arguments)
+        return
+    stage.say("Fitting the models as of earlier dates")
+    options = asked.arguments | stage.sampling
+    stage.run.backtest = backtest(models, stage.table, **options, progress=stage.progress)
+
+
+def _families(stage: Stage) -> None:
+    asked = stage.spec.families
+    assert asked is not None
+    name = stage.spec.chosen(asked)
+    model = stage.spec.models[name]
+    if stage.rehearsing:
+        refused = PreparedFamilies.of(model, stage.table, **asked.arguments).failures
+        stage.note(*(f"The family {family} is left out. {why}" for family, why in refused.items()))
+        return
+    stage.say("Fitting the families of baseline")
+    options = asked.arguments | stage.sampling | stage.refits
+    families = compare_families(model, stage.table, **options, progress=stage.progress)
+    stage.run.families = families
+    stage.page["families_of"] = name
+    stage.tables |= {"families": families.table, "family-curves": families.curves}
+
+
+def _sensitivity(stage: Stage) -> None:
+    asked = stage.spec.sensitivity
+    assert asked is not None
+    stage.say("Fitting the variants of the sensitivity analysis")
+    name = stage.spec.chosen(asked)
+    options = asked.arguments | stage.sampling | stage.refits
+
+    def vary(fit: Fit) -> Any:
+        refined = fit is not stage.stated[name]
+        model = stage.run.refinements[name].model if refined else stage.spec.models[name]
+        return sensitivity(model, stage.table, **options, progress=stage.progress)
+
+    varied, credit = stage.ask(name, "the sensitivity analysis", vary)
+    stage.run.sensitivity = varied
+    stage.page["varied"] = stage.findings.get(credit)
+    stage.tables["sensitivity"] = varied.table
+
+
+#: Each step by its section of the analysis file, in the order of a run.
+STEPS: dict[str, Callable[[Stage], None]] = {
+    "comparison": _comparison,
+    "predictions": _predictions,
+    "contrasts": _contrasts,
+    "hazard_ratios": _hazard_ratios,
+    "cohort_traces": _cohort_traces,
+    "forecast": _forecast,
+    "scores": _scores,
+    "backtest": _backtest,
+    "families": _families,
+    "sensitivity": _sensitivity,
+}
+
+
+def take_steps(stage: Stage) -> None:
+    """Take the step of each section that the analysis file has."""
+    for key, step in STEPS.items():
+        if getattr(stage.spec, key):
+            with within(key):
+                step(stage)
