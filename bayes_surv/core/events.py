@@ -39,18 +39,6 @@ _STATUS = re.compile(
 )
 
 
-def read_events(
-    series: pd.Series,
-    problems: Problems,
-    event_value: object = None,
-    censored_value: object = None,
-    *,
-    known: Collection[str] = (),
-) -> Bools:
-    """Return True for each event, and False for each row that is censored or unreadable."""
-    return read_status(series, problems, event_value, censored_value, known=known) == 1
-
-
 def read_status(
     series: pd.Series,
     problems: Problems,

@@ -36,7 +36,6 @@ def find_recording(
         Schedule((None,) * len(model.endpoints)),
         month=_calendar_month(model, frame, unit, outcomes),
         last_visit_in_lower=_last_visit_in_lower(model, outcomes),
-        blank_is_exact=False,
     )
     outcomes = as_read(recording, frame, outcomes)
     renewal = recording.period(x.renewal)
@@ -63,9 +62,7 @@ def stated_recording(model: Model, x: Covariates, parameters: Collection[str] = 
             grids.append(Grid(model.time_grid, reading, at_zero, censoring))
         else:
             grids.append(None)
-    return Recording(
-        Schedule(tuple(grids), tied=not model.endpoints[0].composite), blank_is_exact=False
-    )
+    return Recording(Schedule(tuple(grids), tied=not model.endpoints[0].composite))
 
 
 def as_read(recording: Recording, frame: pd.DataFrame, outcomes: Outcomes) -> Outcomes:

@@ -106,7 +106,7 @@ class Recording:
     month: float | None = None
     last_visit_in_lower: bool = False
     midpoints: bool = False
-    blank_is_exact: bool = True
+    blank_is_exact: bool = False
 
     @classmethod
     def exact(cls, endpoints: int) -> Self:

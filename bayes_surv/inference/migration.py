@@ -57,7 +57,8 @@ def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> dict[str, 
 
 
 def _to_format_5(about: dict[str, Any]) -> None:
-    """Restate how a fit of formats 1 to 4 was sampled."""
+    """Restate how a fit of formats 1 to 4 was sampled, and what a blank `time_lower` meant."""
+    about["frozen"]["recording"].setdefault("blank_is_exact", True)
     settings = about["settings"]
     settings.pop("thin", None)
     # "nuts" was the default, and left the choice of a sampler to the library.

@@ -7,11 +7,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bayes_surv.core.errors import DataError
-from bayes_surv.core.events import read_events
+from bayes_surv.core.events import read_status
 from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import check_entry, merge_near_ties, read_times, shown_unit
+
+
+def read_events(*args, **options):
+    return read_status(*args, **options) == 1
 
 
 def read(reader, values, *args, name="x", **options):

@@ -1,5 +1,7 @@
 """Blank ends of intervals mean the same to models, to Turnbull's estimator and to the commands."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,7 +53,8 @@ def test_a_blank_lower_end_of_an_event_is_asked_about(invalid, blank):
 def test_a_fit_of_an_earlier_release_still_reads_that_blank_as_exact():
     resolved = prepare(model(), SCANS).resolved
     stored = resolved.to_dict()
-    del stored["recording"]["blank_is_exact"]
+    earlier = bs.load(Path(__file__).parents[1] / "fixtures" / "illness-death-0.3.0.nc")
+    stored["recording"]["blank_is_exact"] = earlier.fitted.resolved.recording.blank_is_exact
     scans = SCANS.assign(left=[3, None, 9, 6])
     assert prepare(model(), scans, resolved.from_dict(stored)).subjects.intervals.lower[0, 1] == 3
     with pytest.raises(bs.DataError, match="a blank beside an event"):
@@ -66,3 +69,12 @@ def test_without_event_codes_a_model_simulates_and_predicts_and_keeps_no_times()
     assert fit.fitted.resolved.event_codes == ((),)
     risk = fit.risk(SCANS[1:3], landmark=5, window=2).table["mean"]
     assert risk.iloc[1] == pytest.approx(1 - np.exp(-0.2))
+
+
+def test_faulty_lower_ends_do_not_drop_most_of_the_events():
+    scans = SCANS.assign(left=["<3", "<1", 9, 6])
+    bias = "0 of the 2 censored rows and 2 of the 2 events"
+    with pytest.raises(bs.DataError, match=bias):
+        prepare(model(invalid="drop"), scans)
+    with pytest.raises(bs.DataError, match=bias):
+        bs.turnbull("left", "right", data=scans, invalid="drop")
