@@ -91,18 +91,17 @@ def _with_posterior(fitted: FittedModel, kept: xr.Dataset, relabelled: xr.Datase
     lost = lost.assign(parameter=[f"dropped element {i + 1}" for i in range(len(lost))])
     table = pd.concat([table, lost], ignore_index=True) if len(lost) else table
     sample_stats = fitted.idata["sample_stats"].to_dataset()
-    reasons = (
-        re.sub(r"(?s) for .*\[.*\]", " for a parameter", reason)
-        for reason in fitted.diagnostics.retried_for
-    )
+    # The reasons for a retry may name an element by its old label.
+    reasons = ("not every criterion was met",) if fitted.diagnostics.retried else ()
     return replace(
         fitted,
         idata=as_tree(fitted.model, relabelled, sample_stats, None),
-        diagnostics=replace(fitted.diagnostics, table=table, retried_for=tuple(reasons)),
+        diagnostics=replace(fitted.diagnostics, table=table, retried_for=reasons),
     )
 
 
 def _small_clusters(fitted: FittedModel) -> list[str]:
+    """Return the labels that still name a cluster of under `SMALLEST_GROUP` subjects."""
     labels = fitted.resolved.clusters
     if not labels:
         return []
@@ -117,6 +116,7 @@ def _small_clusters(fitted: FittedModel) -> list[str]:
 
 
 def _unname(fitted: FittedModel, small: list[str]) -> FittedModel:
+    """Return `fitted` with stand-ins for the labels of the `small` clusters, which come last."""
     if not small:
         return fitted
     named = pd.Index(fitted.resolved.clusters).drop(small).tolist()

@@ -13,7 +13,7 @@ from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.curvature import climb, is_arrow
-from bayes_surv.inference.density import Density
+from bayes_surv.inference.density import Density, summed
 from bayes_surv.inference.posterior import Posterior
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.spec.parameters import powers
@@ -27,7 +27,7 @@ def nuts_starts(posterior: Posterior) -> Floats:
     """Return the points among which to share the chains: the best mode, and any rival of it."""
     if _opposite(posterior.resolved, posterior.counts) is None:
         return posterior.origin[None]
-    with posterior.density() as density:
+    with summed([posterior.target], threads=1) as density:
         modes = _high_modes(posterior, density, np.random.default_rng(0), most_steps=300)
     if not len(modes):
         return posterior.origin[None]
