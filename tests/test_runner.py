@@ -244,6 +244,7 @@ def test_no_convergence_is_written_and_then_fails_each_command(call):
         ("[predictions]\nlandmark = 9999\nwindow = 1", "There is no row to predict for"),
         ("[predictions]\nhorizon = 9\nvalue = { event-free = 1, relaps = 1 }", "mean 'relapse'"),
         ('[predictions]\ntimes = 1\nid = "name"', "no column 'name'"),
+        (f'{RIVAL}[sensitivity]\nmodel = "b"\nleave_cluster_out = true', "has no clusters"),
         ("[sensitivity]\ntau = [0.2, -0.2]", "`sensitivity`: The clayton copula has no negative"),
         (
             '[sensitivity]\npriors = { beta_death = { kind = "Normal", mu = [0, 0], sigma = 1 } }',

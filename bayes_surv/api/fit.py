@@ -134,8 +134,18 @@ class Fit(Predictions):
     ) -> Surrogacy:
         """Return how well a trial's effect on the first endpoint predicts that on the terminal one.
 
-        The effect must vary by cluster for both. The parameters are those of `heterogeneity`. With
-        ``composite=True`` the surrogate is the earlier of the two events.
+        The effect must vary by cluster for both. With ``composite=True`` the surrogate is the
+        earlier of the two events.
+
+        Parameters
+        ----------
+        covariate : str
+            A column in a term such as ``(arm | trial)``, in both formulas.
+        values : sequence, optional
+            The reference and the value to compare with it, unless the column has just two.
+        level : float
+        population : DataFrame, optional
+            The rows to average over; by default the fitted ones.
         """
         level = number("level", level, 0, 1)
         return surrogacy(TrialEffects.of(self.fitted, covariate, values, population), level)

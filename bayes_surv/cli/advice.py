@@ -1,4 +1,4 @@
-"""The library's advice names its keywords. These are the options that stand for them."""
+"""Naming the command's option for each Python keyword that an error or a warning names."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping

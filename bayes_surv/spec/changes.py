@@ -66,17 +66,14 @@ def with_column(hazard: Endpoint, column: str) -> Endpoint:
 def with_spline(hazard: Endpoint, column: str) -> Endpoint:
     """Return the hazard with a natural spline in place of a column that stands by itself."""
     formula = parse_formula(hazard.formula)
-    own = terms_of(hazard, column)
-    if len(own) != 1 or len(own[0]) != 1 or fold(own[0][0]) != fold(column):
+    terms = terms_of(hazard, column)
+    alone = [list(map(fold, term)) for term in terms] == [[fold(column)]]
+    if not alone or frozenset(terms[0]) in formula.by_cluster:
         return hazard
     spline = f"ns({quoted(column)}, df=3)"
-    spline = f"tve({spline})" if frozenset(own[0]) in formula.varying else spline
-    texts = [spline if term in own else write_formula(formula, [term]) for term in formula.terms]
-    return (
-        hazard
-        if frozenset(own[0]) in formula.by_cluster
-        else hazard.replace(formula=" + ".join(texts))
-    )
+    spline = f"tve({spline})" if frozenset(terms[0]) in formula.varying else spline
+    texts = [spline if term in terms else write_formula(formula, [term]) for term in formula.terms]
+    return hazard.replace(formula=" + ".join(texts))
 
 
 def with_strata(hazard: Endpoint, column: str) -> Endpoint:
@@ -96,7 +93,9 @@ def _needed(model: Model) -> dict[str, Any]:
 
 
 def _with_priors(changed: Model, model: Model) -> Model:
-    free = {name for name, own in changed.parameters.items() if own.fixed is None}
+    free = {name for name, parameter in changed.parameters.items() if parameter.fixed is None}
     # Theta has another meaning in each copula.
     free -= {"theta"} if changed.copula != model.copula else set()
-    return changed.replace(priors={name: own for name, own in model.priors.items() if name in free})
+    return changed.replace(
+        priors={name: prior for name, prior in model.priors.items() if name in free}
+    )

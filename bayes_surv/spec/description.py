@@ -40,10 +40,10 @@ def describe(model: "Model") -> str:
 def prior_texts(model: "Model", indicators: bool = True) -> dict[str, str]:
     """Return each free parameter's prior in words, with that of `indicators` if there are any."""
     texts = {}
-    for own in model.parameters.values():
-        text = repr(own.prior) if own.prior else own.prior_in_words
-        if text and own.fixed is None:
-            texts[own.name] = text if indicators else text.replace(PER_CONTRAST, "")
+    for parameter in model.parameters.values():
+        text = repr(parameter.prior) if parameter.prior else parameter.prior_in_words
+        if text and parameter.fixed is None:
+            texts[parameter.name] = text if indicators else text.replace(PER_CONTRAST, "")
     return texts
 
 
@@ -52,10 +52,12 @@ def _hazard(model: "Model", k: int) -> list[str]:
     later = model.illness_death and k == 2
     frailty = ""
     if k in model.frail:
-        names = [own.name if model.alpha is None else f"{model.alpha:g}" for own in powers(model)]
-        frailty = ["u * ", *(f"u^{own} * " for own in names)][model.frail.index(k)]
+        names = [
+            power.name if model.alpha is None else f"{model.alpha:g}" for power in powers(model)
+        ]
+        frailty = ["u * ", *(f"u^{name} * " for name in names)][model.frail.index(k)]
     terms = [hazard.formula, *(model.onset[:1] if later and model.onset else ())]
-    formula = " + ".join(own for own in terms if own != "1")
+    formula = " + ".join(term for term in terms if term != "1")
     effects = f" * exp(beta * ({formula}))" if formula else ""
     clock = "t - s" if later and model.resets_clock else "t"
     strata = f", by {hazard.strata}" if hazard.strata else ""
@@ -71,7 +73,7 @@ def _hazard(model: "Model", k: int) -> list[str]:
         lines.append(f"it is the excess over a {hazard.background}")
     if hazard.external is not None and not later:
         lines.append(f"informed by {hazard.external}")
-    return [f"  {hazard.name} ({hazard.time}, {hazard.event})", *(f"    {own}" for own in lines)]
+    return [f"  {hazard.name} ({hazard.time}, {hazard.event})", *(f"    {line}" for line in lines)]
 
 
 def _has_dependence_terms(model: "Model") -> bool:

@@ -192,7 +192,7 @@ class Endpoint(Options):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that analysis files and saved fits hold."""
-        options = {own.name: getattr(self, own.name) for own in dataclasses.fields(self)}
+        options = {option.name: getattr(self, option.name) for option in dataclasses.fields(self)}
         for name in ("baseline", "background", "external"):
             options[name] = options[name] and options[name].to_dict()
         return {key: value for key, value in options.items() if value is not None}

@@ -118,7 +118,7 @@ class IllnessDeath(Model):
     def after_formula(self) -> str:
         """The formula after the first event, with its default spelt out."""
         first, terminal = self.endpoints
-        default = [own for own in (terminal.formula, quoted(first.time)) if own != "1"]
+        default = [part for part in (terminal.formula, quoted(first.time)) if part != "1"]
         return " + ".join(default) if self.after is None else self.after
 
     @cached_property
@@ -155,7 +155,7 @@ class IllnessDeath(Model):
         changes: dict[str, Any] = {}
         if after.formula != self.hazards[2].formula or before.formula != self.hazards[1].formula:
             parts = [after.formula, *self._onset_text()]
-            changes["after"] = " + ".join(own for own in parts if own != "1") or "1"
+            changes["after"] = " + ".join(part for part in parts if part != "1") or "1"
         if (after.baseline, before.baseline) != tuple(h.baseline for h in self.hazards[:0:-1]):
             changes["after_baseline"] = after.baseline
         terminal = before.replace(name=self.endpoints[1].name)
@@ -167,7 +167,7 @@ class IllnessDeath(Model):
         return [write_formula(parse_formula(self.after_formula), [self.onset[:1]])]
 
     def _options(self) -> dict[str, Any]:
-        return {name: own for name, own in super()._options().items() if name not in _NO_COPULA}
+        return {name: value for name, value in super()._options().items() if name not in _NO_COPULA}
 
     def _check_endpoints(self) -> None:
         super()._check_endpoints()

@@ -99,7 +99,7 @@ class Model(Options):
         "after": "It is an option of bs.IllnessDeath.",
         "clock": "It is an option of bs.IllnessDeath.",
         "theta": "Give `tau` instead: for the Clayton copula, tau = theta / (theta + 2).",
-        **{own.name: "It is an option of each endpoint." for own in dataclasses.fields(Endpoint)},
+        **{key.name: "It is an option of each endpoint." for key in dataclasses.fields(Endpoint)},
     }
 
     endpoints: Annotated[tuple[Endpoint, ...], converted(_one_or_two)]
@@ -195,13 +195,13 @@ class Model(Options):
         if self.cluster is None:
             return ()
         strata = (fold(hazard.strata or "") for hazard in self.hazards)
-        return tuple(k for k, own in enumerate(strata) if own != fold(self.cluster))
+        return tuple(k for k, column in enumerate(strata) if column != fold(self.cluster))
 
     @cached_property
     def backgrounds(self) -> dict[int, LifeTable]:
         """The life tables by their endpoints' positions. A terminal one's reaches both curves."""
         tables = enumerate(endpoint.background for endpoint in self.endpoints)
-        return {k: own for k, own in tables if own and (k or not self.is_forestalled(k))}
+        return {k: table for k, table in tables if table and (k or not self.is_forestalled(k))}
 
     @property
     def illness_death(self) -> bool:
@@ -244,7 +244,7 @@ class Model(Options):
     @property
     def fixed_values(self) -> dict[str, Floats]:
         """The parameters that the model fixes."""
-        fixed = {name: own.fixed for name, own in self.parameters.items()}
+        fixed = {name: parameter.fixed for name, parameter in self.parameters.items()}
         return {name: np.asarray(value) for name, value in fixed.items() if value is not None}
 
     def is_forestalled(self, k: int) -> bool:
@@ -268,9 +268,9 @@ class Model(Options):
     def to_dict(self) -> dict[str, Any]:
         """Return the form that analysis files and saved fits hold."""
         options = {
-            name: own.to_dict() if isinstance(own, Component) else own
-            for name, own in self._options().items()
-            if own is not None
+            name: value.to_dict() if isinstance(value, Component) else value
+            for name, value in self._options().items()
+            if value is not None
         }
         options["endpoints"] = [endpoint.to_dict() for endpoint in self.endpoints]
         options["priors"] = {name: prior.to_dict() for name, prior in self._priors}
@@ -283,7 +283,7 @@ class Model(Options):
 
         if not isinstance(options, Mapping):
             raise ModelError(f"A model must be a table of options, not {options!r:.60}.")
-        kinds = {own.kind: own for own in (Model, IllnessDeath)}
+        kinds = {subclass.kind: subclass for subclass in (Model, IllnessDeath)}
         rest = dict(options)
         chosen = kinds[one_of("kind of model", rest.pop("kind", Model.kind), kinds)]
         endpoints = rest.pop("endpoints", None)
@@ -381,9 +381,9 @@ class Model(Options):
 
     def _check_priors(self) -> None:
         free = {
-            name: own
-            for name, own in self.parameters.items()
-            if own.fixed is None and own.role not in ("frailty", "drift")
+            name: parameter
+            for name, parameter in self.parameters.items()
+            if parameter.fixed is None and parameter.role not in ("frailty", "drift")
         }
         for name, prior in self._priors:
             if name not in free:

@@ -27,7 +27,7 @@ def list_parameters(model: "Model") -> dict[str, Parameter]:
 
 def powers(model: "Model") -> list[Parameter]:
     """Return the power of the frailty in each hazard that has one, but the first."""
-    return [own for own in model.parameters.values() if own.symbol == "alpha"]
+    return [parameter for parameter in model.parameters.values() if parameter.symbol == "alpha"]
 
 
 def _effect_prior_in_words(sd: float) -> str:
@@ -90,7 +90,7 @@ def _cures(model: "Model") -> Iterator[Parameter]:
 
 
 def _spreads(model: "Model") -> Iterator[Parameter]:
-    names = [own.name for own in model.hazards if parse_formula(own.formula).by_cluster]
+    names = [hazard.name for hazard in model.hazards if parse_formula(hazard.formula).by_cluster]
     for name in names:
         yield Parameter(
             "effect_sd",
@@ -102,7 +102,7 @@ def _spreads(model: "Model") -> Iterator[Parameter]:
             meaning="SD of the log hazard ratio between clusters",
         )
     if names:
-        several = sum(len(parse_formula(own.formula).by_cluster) for own in model.hazards) > 1
+        several = sum(len(parse_formula(hazard.formula).by_cluster) for hazard in model.hazards) > 1
         yield Parameter(
             "effect_correlation",
             "spread",

@@ -35,10 +35,10 @@ def _value(value: Any) -> str:
     if type(value) in (*COPULAS, *FRAILTIES):
         return _value(value.kind)
     if isinstance(value, Prior):
-        options = [f"{name}={own.tolist()!r}" for name, own in value.parameters.items()]
+        options = [f"{name}={numbers.tolist()!r}" for name, numbers in value.parameters.items()]
         return f"bs.Prior({', '.join([_value(value.family), *options])})"
     if isinstance(value, Mapping):
-        return f"{{{', '.join(f'{_value(key)}: {_value(own)}' for key, own in value.items())}}}"
+        return f"{{{', '.join(f'{_value(key)}: {_value(item)}' for key, item in value.items())}}}"
     if isinstance(value, tuple):
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, str):

@@ -115,4 +115,4 @@ class Section(Options):
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some keys changed."""
-        return dataclasses.replace(self, **changes)
+        return type(self)(**vars(self) | changes)

@@ -98,10 +98,6 @@ class Analysis(Section):
                     one_of(f"{key}.model", name, self.models)
         if self.refined and not self.checks.enabled:
             raise ModelError("`refine` follows the checks, and [checks] has `enabled = false`.")
-        if self.sensitivity and self.sensitivity.leave_cluster_out:
-            name = self.chosen(self.sensitivity)
-            if self.models[name].cluster is None:
-                raise ModelError(f"sensitivity.leave_cluster_out needs a `cluster` in {name!r}.")
 
     @property
     def reporting(self) -> questions.Reporting:

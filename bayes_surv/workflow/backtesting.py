@@ -241,7 +241,8 @@ class PreparedBacktest:
         base = _first(bases)
         who: Ints = base.request.frame[_WHO].to_numpy()[base.live]
         forecasts = {name: forecast_of(bases[name]) for name in bases}
-        counts, overall, lines, notes = [], [], [], []
+        counts, overall, lines = [], [], []
+        notes: list[str] = []
         for name, forecast in forecasts.items():
             actual = sequels[name].counts(bases[name], who, date.ends_a_day)
             summed = actual.sum("segment", skipna=False)

@@ -108,8 +108,8 @@ def run(
     with claim(given, default, overwrite, _digest(file, spec, table), settings.seed) as folder:
         names = [f"{name}{end}" for name in spec.refined for end in (STATED_FIT, STEPS)]
         folder.require_free([REPORT, *(f"{name}.nc" for name in spec.models), *names])
-        sampling = spec.sampling | {"seed": folder.seed}
-        refits = {"executor": executor, "folder": folder.path / REFITS}
+        sampling = spec.sampling | {"seed": folder.seed, "progress": progress}
+        refits = {"executor": executor, "folder": folder.path / REFITS, "progress": progress}
         done = Run(folder.path)
         stage = Stage(
             spec, table, done, {}, sampling, refits, note, say, progress, folder, left_out
@@ -145,7 +145,7 @@ def _rehearse(
         Focus.of(next(iter(spec.models.values())), spec.report)
         resolved = [stand.fitted.resolved for stand in fits.values()]
         require_known(spec.report.names, resolved, (spec.forecast and spec.forecast.by) or ())
-    refits = {"executor": StandInExecutor()}
+    refits = {"executor": StandInExecutor(), "progress": False}
     stage = Stage(spec, table, Run(Path(), fits), fits, spec.sampling, refits, note)
     take_steps(stage)
     return stage.left_out
@@ -169,7 +169,7 @@ def _fit_models(stage: Stage, folder: Folder) -> None:
             stage.say(f"Resuming with the saved fit of {name}")
         else:
             stage.say(f"Fitting {name}")
-            stated = fit(model, stage.table, keep=keep, progress=stage.progress, **stage.sampling)
+            stated = fit(model, stage.table, keep=keep, **stage.sampling)
             stated.save(folder.file(file))
         stage.stated[name] = stage.run.fits[name] = stated
     for name in spec.refined:

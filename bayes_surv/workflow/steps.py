@@ -1,8 +1,8 @@
 """The steps of a run that follow its fits: one function for each section that asks for a result.
 
-A step takes a `Stage`, and adds its results there. Every step runs twice. The rehearsal comes
-before the first fit and is given stand-ins, so that it raises whatever the real step would. A step
-that makes fits of its own only prepares them in the rehearsal.
+A step takes a `Stage` and its section, and adds its results to the stage. Every step runs twice.
+The rehearsal comes before the first fit and is given stand-ins, so that it raises whatever the real
+step would. A step that makes fits of its own only prepares them in the rehearsal.
 """
 
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ from bayes_surv.api.fit import Fit
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.report.findings import Findings
-from bayes_surv.spec.questions import Question
+from bayes_surv.spec import questions
 from bayes_surv.spec.sections import within
 from bayes_surv.tables.write import write_table
 from bayes_surv.workflow.analysis_file import Analysis
@@ -54,7 +54,7 @@ class Stage:
     stated : dict
         The fits of the models as the file states them, where `run` may have refined ones.
     sampling, refits : dict
-        The options of further fits, and the `executor` and `folder` of refits.
+        The options of further fits, and the `executor` and `folder` of refits; with `progress`.
     note, say : callable
         They take sentences: for the run's notes, and on its progress.
     folder : Folder or None
@@ -104,7 +104,7 @@ class Stage:
         return Answer(task(self.stated[name]), f"{name} as stated")
 
     def ask_each[T](
-        self, asked: Question, what: str, task: Callable[[Fit], T]
+        self, asked: questions.Question, what: str, task: Callable[[Fit], T]
     ) -> dict[str, Answer[T]]:
         """Return the answers of the models that a question names, or else of all that have one."""
 
@@ -126,12 +126,11 @@ class Stage:
             self.credits.append(f"{leading.result.comparison.name}: by the model {leading.credit}.")
 
 
-def _comparison(stage: Stage) -> None:
+def _comparison(stage: Stage, asked: questions.ComparisonQuestion) -> None:
     if stage.rehearsing or len(stage.stated) < 2:
         return
     stage.say("Comparing the models")
-    options = stage.spec.comparison.stated() | stage.refits | {"progress": stage.progress}
-    comparison, reasons = _compare(stage.run.fits, options)
+    comparison, reasons = _compare(stage.run.fits, asked.stated() | stage.refits)
     stage.say(*reasons)
     stage.run.comparison = comparison
     stage.page["not_compared"] = reasons
@@ -163,9 +162,7 @@ def _compare(
         return None, [*reasons, error.args[0]]
 
 
-def _predictions(stage: Stage) -> None:
-    asked = stage.spec.predictions
-    assert asked is not None
+def _predictions(stage: Stage, asked: questions.PredictionsQuestion) -> None:
     stage.say("Predicting")
 
     def predict(fit: Fit) -> tuple[RowsToPredict, list[Prediction]]:
@@ -188,9 +185,9 @@ def _predictions(stage: Stage) -> None:
             stage.note(*table_notes(rows.rows, f"{asked.file}: "))
 
 
-def _contrasts(stage: Stage) -> None:
+def _contrasts(stage: Stage, sections: list[questions.ContrastQuestion]) -> None:
     tables = []
-    for number, asked in enumerate(stage.spec.contrasts, 1):
+    for number, asked in enumerate(sections, 1):
         task = partial(standardised, Fit.contrast, asked, stage.spec, stage.progress)
         answers = stage.ask_each(asked, "a contrast", task)
         stage.show(answers)
@@ -198,25 +195,25 @@ def _contrasts(stage: Stage) -> None:
         for name, (result, credit) in answers.items():
             stage.run.contrasts.setdefault(name, []).append(result)
             tables.append(result.table.assign(model=credit, contrast=number, quantity=result.label))
-    leading = ["model", "contrast", "quantity", *_segments(stage.spec.contrasts)]
+    leading = ["model", "contrast", "quantity", *_segments(sections)]
     stage.tables["contrasts"] = _stacked(tables, [*leading, "value", "time", "state"])
 
 
-def _hazard_ratios(stage: Stage) -> None:
+def _hazard_ratios(stage: Stage, sections: list[questions.HazardRatioQuestion]) -> None:
     tables = []
-    for asked in stage.spec.hazard_ratios:
+    for asked in sections:
         task = partial(standardised, Fit.hazard_ratio, asked, stage.spec, stage.progress)
         names = asked.model or [stage.spec.chosen(asked)]
         answers = {name: stage.ask(name, "a hazard ratio", task) for name in names}
         stage.show(answers)
         for ratio, credit in answers.values():
             tables.append(ratio.table.assign(model=credit, quantity=ratio.label))
-    leading = ["model", "quantity", *_segments(stage.spec.hazard_ratios), "value", "time"]
+    leading = ["model", "quantity", *_segments(sections), "value", "time"]
     stage.tables["hazard-ratios"] = _stacked(tables, leading)
 
 
-def _segments(questions: list[Any]) -> list[str]:
-    return [name for asked in questions for name in asked.by or ()]
+def _segments(sections: list[Any]) -> list[str]:
+    return [name for asked in sections for name in asked.by or ()]
 
 
 def _stacked(tables: list[pd.DataFrame], leading: list[str]) -> pd.DataFrame:
@@ -225,8 +222,8 @@ def _stacked(tables: list[pd.DataFrame], leading: list[str]) -> pd.DataFrame:
     return table.filter(dict.fromkeys([*leading, *table]))
 
 
-def _cohort_traces(stage: Stage) -> None:
-    for index, asked in enumerate(stage.spec.cohort_traces):
+def _cohort_traces(stage: Stage, sections: list[questions.TraceQuestion]) -> None:
+    for index, asked in enumerate(sections):
         task = partial(standardised, Fit.cohort_trace, asked, stage.spec, stage.progress)
         for name, (trace, _) in stage.ask_each(asked, "a cohort trace", task).items():
             stage.run.cohort_traces.setdefault(name, []).append(trace)
@@ -240,9 +237,7 @@ def _cohort_traces(stage: Stage) -> None:
             write_table(trace.wide if asked.wide else trace.table, file)
 
 
-def _forecast(stage: Stage) -> None:
-    asked = stage.spec.forecast
-    assert asked is not None
+def _forecast(stage: Stage, asked: questions.ForecastQuestion) -> None:
     stage.say("Forecasting")
 
     def forecast(fit: Fit) -> tuple[Any, ...]:
@@ -257,30 +252,23 @@ def _forecast(stage: Stage) -> None:
             stage.page["at_risk"][name] = at_risk
 
 
-def _scores(stage: Stage) -> None:
-    asked = stage.spec.scores
-    assert asked is not None
+def _scores(stage: Stage, asked: questions.ScoreQuestion) -> None:
     held_out = load_rows(stage.spec, asked.file)
     score = partial(Fit.score, new=held_out, **asked.arguments, progress=stage.progress)
     for name, answer in stage.ask_each(asked, "the scores", score).items():
         stage.run.scores[name] = answer.result
 
 
-def _backtest(stage: Stage) -> None:
-    asked = stage.spec.backtest
-    assert asked is not None
+def _backtest(stage: Stage, asked: questions.BacktestQuestion) -> None:
     models = {name: stage.spec.models[name] for name in asked.model or stage.spec.models}
     if stage.rehearsing:
         PreparedBacktest.of(models, stage.table, **asked.arguments)
         return
     stage.say("Fitting the models as of earlier dates")
-    options = asked.arguments | stage.sampling
-    stage.run.backtest = backtest(models, stage.table, **options, progress=stage.progress)
+    stage.run.backtest = backtest(models, stage.table, **asked.arguments | stage.sampling)
 
 
-def _families(stage: Stage) -> None:
-    asked = stage.spec.families
-    assert asked is not None
+def _families(stage: Stage, asked: questions.FamiliesQuestion) -> None:
     name = stage.spec.chosen(asked)
     model = stage.spec.models[name]
     if stage.rehearsing:
@@ -289,15 +277,13 @@ def _families(stage: Stage) -> None:
         return
     stage.say("Fitting the families of baseline")
     options = asked.arguments | stage.sampling | stage.refits
-    families = compare_families(model, stage.table, **options, progress=stage.progress)
+    families = compare_families(model, stage.table, **options)
     stage.run.families = families
     stage.page["families_of"] = name
     stage.tables |= {"families": families.table, "family-curves": families.curves}
 
 
-def _sensitivity(stage: Stage) -> None:
-    asked = stage.spec.sensitivity
-    assert asked is not None
+def _sensitivity(stage: Stage, asked: questions.SensitivityQuestion) -> None:
     stage.say("Fitting the variants of the sensitivity analysis")
     name = stage.spec.chosen(asked)
     options = asked.arguments | stage.sampling | stage.refits
@@ -305,7 +291,7 @@ def _sensitivity(stage: Stage) -> None:
     def vary(fit: Fit) -> Any:
         refined = fit is not stage.stated[name]
         model = stage.run.refinements[name].model if refined else stage.spec.models[name]
-        return sensitivity(model, stage.table, **options, progress=stage.progress)
+        return sensitivity(model, stage.table, **options)
 
     varied, credit = stage.ask(name, "the sensitivity analysis", vary)
     stage.run.sensitivity = varied
@@ -314,7 +300,7 @@ def _sensitivity(stage: Stage) -> None:
 
 
 #: Each step by its section of the analysis file, in the order of a run.
-STEPS: dict[str, Callable[[Stage], None]] = {
+STEPS: dict[str, Callable[[Stage, Any], None]] = {
     "comparison": _comparison,
     "predictions": _predictions,
     "contrasts": _contrasts,
@@ -331,6 +317,6 @@ STEPS: dict[str, Callable[[Stage], None]] = {
 def take_steps(stage: Stage) -> None:
     """Take the step of each section that the analysis file has."""
     for key, step in STEPS.items():
-        if getattr(stage.spec, key):
+        if asked := getattr(stage.spec, key):
             with within(key):
-                step(stage)
+                step(stage, asked)

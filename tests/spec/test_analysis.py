@@ -93,7 +93,6 @@ def test_every_section_is_read(read, tmp_path):
         ("formula", "formla", "models.main.*Did you mean 'formula'"),
         ('"lognormal"', '"lognormel"', "sensitivity.frailty.*Did you mean 'lognormal'"),
         ('model = "main"', 'model = "mian"', "sensitivity.model 'mian'. Did you mean 'main'"),
-        ('cluster = "site"', "", "leave_cluster_out needs a `cluster`"),
         ('landmark = "tenure"', "", "`window` needs `landmark`"),
         ("365.5", "nan", "predictions.times"),
         ("models.main", 'models."../main"', "becomes a file name"),
