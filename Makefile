@@ -62,6 +62,7 @@ bench: setup $(RELEASE)
 	$(BIN)/python benchmarks/reading.py
 
 validate: setup
+	$(BIN)/python -m validation.predictions
 	$(BIN)/python -m validation.checks
 	$(BIN)/python -m validation.headline
 	$(BIN)/python -m validation.richer

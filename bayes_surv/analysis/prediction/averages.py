@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,11 +23,18 @@ from bayes_surv.core.progress import tracked
 SAMPLED = "Each draw has its own sample of the rows, which widens an interval by under 2%."
 _SAMPLES = 32
 # The first sample is as large as this many numbers allow, in all draws together.
-_CHEAP = 30_000_000
+_CHEAP = 10_000_000
 _LEAST_ROWS = 4
 _PROBED_ROWS = 32
 # An error of this share of the posterior SD widens an interval by 0.5%, and hardly moves a limit.
 _SD_SHARE = 0.1
+
+
+class _Anchor(NamedTuple):
+    """The `result` of all rows under one draw, and the `sizes` by which they are sampled."""
+
+    result: Floats
+    sizes: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +52,11 @@ class Population:
     def fineness(self) -> Fineness:
         """The rules that are fine enough for the average."""
         rows, weights = _systematic(self.counts, self.counts, _PROBED_ROWS, 1 / 2)
-        found = (
-            self.task.probed()
-            .take(rows)
-            .fineness(lambda task, fine: self.shown(task.total(fine, weights / weights.sum())), 1)
-        )
+
+        def judged(task: Task, fine: Ints) -> Floats:
+            return self.shown(task.total(fine, weights / weights.sum()))
+
+        found = self.task.probed().take(rows).fineness(judged, 1)
         fine = Fineness(*found[0].tolist())
         self.task.prepare(fine)
         return fine
@@ -68,25 +76,27 @@ class Population:
                 fresh = self._shifts(size, size, progress)
                 error = np.sqrt(np.mean((shifts - fresh) ** 2, axis=0)) / 2
                 shifts, size = (shifts + fresh) / 2, 2 * size
-                if (
-                    error <= _SD_SHARE * shifts.std(axis=0) + 1e-12 * abs(self._anchor[0][0])
-                ).all():
-                    return self._anchor[0] + shifts, True
+                rounding = 1e-12 * abs(self._anchor.result[0])
+                if (error <= _SD_SHARE * shifts.std(axis=0) + rounding).all():
+                    return self._anchor.result + shifts, True
         return self._shown_of(self.task, self.counts, progress), False
 
     def samples(self, size: int, seed: int) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Yield some draws at a time, with the rows of their sample and the weight of each."""
-        rng = np.random.default_rng(seed)
         draws = np.arange(len(self.task.draws))
+        if len(self.counts) <= size:
+            yield draws, np.arange(len(self.counts)), self.counts
+            return
+        rng = np.random.default_rng(seed)
         offsets = (rng.permutation(_SAMPLES) + rng.uniform()) / _SAMPLES
         sample = np.unique(self.task.draws.positions, return_inverse=True)[1] % _SAMPLES
         for which in np.unique(sample):
-            rows, weights = _systematic(self.counts, self._anchor[1], size, offsets[which])
+            rows, weights = _systematic(self.counts, self._anchor.sizes, size, offsets[which])
             yield draws[sample == which], rows, weights
 
     def _shifts(self, size: int, seed: int, progress: bool) -> Floats:
         """Return how far each draw's result lies from the anchor's, on its sample."""
-        shifts = np.empty((len(self.task.draws), *self._anchor[0].shape[1:]))
+        shifts = np.empty((len(self.task.draws), *self._anchor.result.shape[1:]))
         for draws, rows, weights in tracked(
             self.samples(size, seed), "Averaging", _SAMPLES, progress
         ):
@@ -95,8 +105,8 @@ class Population:
         return shifts
 
     @cached_property
-    def _anchor(self) -> tuple[Floats, Floats]:
-        """The result under the first draw, and how likely each row is to be sampled.
+    def _anchor(self) -> _Anchor:
+        """All rows under the first draw.
 
         Half of a sample goes by the counts, and half by what each row adds to each part. So a few
         rows that matter much, such as the only ones whom a scenario touches, are never missed.
@@ -109,7 +119,8 @@ class Population:
             rows.append(some)
             sizes.append(np.nan_to_num(abs(found).sum(axis=1), posinf=0))
         added = shares[:, None] * np.vstack(sizes)[np.argsort(np.concatenate(rows))]
-        return self.shown(total[None]), shares + (added / (added.sum(axis=0) + 1e-300)).mean(axis=1)
+        by_parts = (added / (added.sum(axis=0) + 1e-300)).mean(axis=1)
+        return _Anchor(self.shown(total[None]), shares + by_parts)
 
     def _shown_of(self, task: Task, weights: Floats, progress: bool = False) -> Floats:
         return self.shown(task.total(self.fineness, weights / self.counts.sum(), progress))
