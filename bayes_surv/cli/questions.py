@@ -62,7 +62,7 @@ def _compare_values(
 
     results = saved.ask(partial(standardised, method, asked, None, True))
     saved.write({name: found.table.assign(quantity=found.label) for name, found in results.items()})
-    saved.finish(label, {name: repr(found).split("\n") for name, found in results.items()})
+    saved.finish(label, {name: [repr(found)] for name, found in results.items()})
 
 
 @asks(TraceQuestion)

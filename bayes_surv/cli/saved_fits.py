@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import typer
@@ -108,7 +109,8 @@ class SavedFits:
     def finish(self, label: str, lines: Mapping[str, Iterable[str]]) -> None:
         """Print each model's lines, and the table's place. Exit if any of them did not converge."""
         for name, each in lines.items():
-            typer.echo("\n  ".join([f"Model {name}", *each]) if self.of_a_run else "\n".join(each))
+            text = "\n".join(each)
+            typer.echo(f"Model {name}\n{indent(text, '  ')}" if self.of_a_run else text)
         typer.echo(f"{label}: {self.out}")
         for name in lines:
             require_convergence(self.fits[name])

@@ -42,7 +42,8 @@ as_of = 2
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     cohorts = "Cohort,Customers,Month 1,Month 2,Month 3\n=Jan,200,180,160,150\nTiny,4,4,3,3\n"
-    (tmp_path / "cohorts.csv").write_text(cohorts)
+    # The page hides the next smallest cohort with the tiny one, which would follow from the total.
+    (tmp_path / "cohorts.csv").write_text(f"{cohorts}Feb,6,6,6,6\n")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
