@@ -1,6 +1,6 @@
 """Leave-one-out cross-validation, for a new subject or a new cluster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,11 @@ import pandas as pd
 import scipy
 import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
+from scipy.special import log_expit, logsumexp
 
 from bayes_surv.analysis.pareto_smoothing import LEAST_DRAWS, smoothed
-from bayes_surv.analysis.pointwise import by_cluster, by_subject, kinds_of_subjects
+from bayes_surv.analysis.pointwise import by_cluster, by_subject
+from bayes_surv.analysis.prediction.rows import distinct
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError, one_of
@@ -105,8 +107,8 @@ def loo(
     positions = fitted.data.positions
     # The units are the distinct subjects, or the clusters. Each stands for `counts` alike.
     if one_of("unit", unit, ("subject", "cluster")) == "subject":
-        codes = kinds_of_subjects(subjects)
-        rows = np.unique(codes, return_index=True)[1]
+        records = np.vstack([*vars(subjects.intervals).values()]).T
+        rows, codes = distinct([records, subjects.covariates.keys()])
         values = _draws(fitted, len(rows) > _MANY_SUBJECTS)
         counts = np.bincount(codes, subjects.count)
         shown = codes[positions]
@@ -252,11 +254,10 @@ def _bridge(with_unit: Floats, without: Floats) -> float:
     draws. Meng and Wong's bridge estimator uses the full posterior as well.
     """
     share = np.log(len(with_unit) / len(without))
-    log_expit: Callable[[Floats], Floats] = scipy.special.log_expit
 
     def imbalance(guess: float) -> float:
-        from_refit = scipy.special.logsumexp(log_expit(without - guess + share))
-        from_full = scipy.special.logsumexp(log_expit(guess - share - with_unit))
+        from_refit = logsumexp(log_expit(without - guess + share))
+        from_full = logsumexp(log_expit(guess - share - with_unit))
         return float(from_refit - from_full)
 
     finite = np.concatenate([with_unit, without[np.isfinite(without)]])

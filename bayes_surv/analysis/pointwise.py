@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.memory import keep_freed_blocks
@@ -55,20 +54,6 @@ def one_draw_at_a_time(resolved: ResolvedModel, subjects: Subjects) -> Callable[
         return lambda values: log_likelihood(resolved.model, values, subjects)
     kernel = _kernel(resolved, subjects)
     return lambda values: kernel(kernel_parameters(resolved, values, np))[0]
-
-
-def kinds_of_subjects(subjects: Subjects) -> Ints:
-    """Return a number that subjects with the same likelihood share, counting from 0 in order."""
-    kind = kinds_of_rows(np.vstack([*vars(subjects.intervals).values()]).T)
-    if kind.max() + 1 == len(subjects):  # Exact times alone often tell all subjects apart.
-        return kind
-    return kinds_of_rows(np.column_stack([kind, subjects.covariates.keys()]))
-
-
-def kinds_of_rows(matrix: Floats) -> Ints:
-    """Return a number that equal rows share, counting from 0 in order."""
-    table = pd.DataFrame(matrix)
-    return table.groupby(list(table), sort=False, dropna=False).ngroup().to_numpy()
 
 
 def _kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:

@@ -8,10 +8,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.checks.bands import Band, collect_bands
-from bayes_surv.analysis.checks.curves import observable_curves
-from bayes_surv.analysis.checks.groups import everyone
-from bayes_surv.analysis.checks.replicates import mean_values, posterior_draws, replicator
+from bayes_surv.analysis.checks.bands import Band, overall_bands
+from bayes_surv.analysis.checks.replicates import mean_values, posterior_draws
 from bayes_surv.analysis.loo import Loo
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.note import Note
@@ -113,11 +111,8 @@ def _coarsening(resolved: ResolvedModel) -> list[object]:
 
 def _overall_bands(fitted: FittedModel) -> list[Band]:
     rng = np.random.default_rng(fitted.settings.seed)
-    subjects = fitted.data.fitted
-    replicas = replicator(fitted.resolved, subjects, mean_values(fitted), rng)
-    batches = replicas.batches(posterior_draws(fitted, _REPLICATES), rng)
-    curves = observable_curves(fitted.model)
-    return collect_bands(curves, [everyone(len(subjects))], replicas.observed, batches, 0.95)
+    draws = posterior_draws(fitted, _REPLICATES)
+    return overall_bands(fitted.resolved, fitted.data.fitted, mean_values(fitted), draws, rng)
 
 
 def _panel(bands: dict[str, Band], time_unit: str | None) -> Panel:

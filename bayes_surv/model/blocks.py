@@ -12,7 +12,7 @@ from bayes_surv.kernel.drift import PERIOD_ROWS
 from bayes_surv.kernel.layout import ABSENT
 from bayes_surv.kernel.scratch import BLOCK
 from bayes_surv.model.chains import chains
-from bayes_surv.model.terms import Pattern, Term
+from bayes_surv.model.terms import Pattern, Term, alike
 from bayes_surv.model.transitions import centred_onset, stay_after
 from bayes_surv.spec.model import Model
 
@@ -51,7 +51,10 @@ class Blocks:
         self._periods = {k: model.hazards[k].periods for k in drifting if k not in linked}
         # The links of a margin also take care of its drift.
         self._cuts = {k: model.hazards[k].periods.starts[1:] for k in linked}
-        self._margins = [0, 1, 2, 2][: _count_legs(model)]
+        # The margin that each leg reads. On a clock that runs on, a stay has a start and an end.
+        self._margins = [0, 1]
+        if model.illness_death:
+            self._margins += [2] if model.resets_clock else [2, 2]
         self._parts: dict[str, list[Array]] = defaultdict(list)
         self._subjects = self._terms = self._columns = self._runs = 0
         self._links = self._link_cells = 0
@@ -67,7 +70,7 @@ class Blocks:
             if k in self._periods:
                 period[:, leg] = self._periods[k].locate(times[:, leg])[0]
 
-        for members in self._alike(pattern.rows, states, period):
+        for members in self._members(pattern.rows, states, period):
             state = states[..., members[0]]
             # Those who enter at time zero have nothing to divide by.
             delayed = (state[len(pattern.terms) :] != ABSENT).any()
@@ -113,17 +116,16 @@ class Blocks:
         states = [np.where((time == 0) & (event == 0), ABSENT, event) for time, event in legs]
         return np.array([time for time, _ in legs]), np.array(states, np.int8)
 
-    def _alike(self, rows: Ints, states: Array, period: Array) -> Iterator[Ints]:
+    def _members(self, rows: Ints, states: Array, period: Array) -> Iterator[Ints]:
         """Yield the members of each block: those who reach the latest periods first, by cluster."""
         strata = self._x.stratum[list(self._periods)][:, rows]
         shared = [*states.reshape(-1, len(rows)), *strata]
         within = [self._x.cluster[rows]]
         if self._periods:
             within.append(-period.max(axis=0).sum(axis=0, dtype=np.int64))
-        order = np.lexsort([*within, *shared])
-        changes = np.flatnonzero(np.any([np.diff(key[order]) for key in shared], axis=0)) + 1
-        for alike in np.split(order, changes):
-            yield from np.array_split(alike, range(BLOCK, len(alike), BLOCK))
+        order = np.lexsort(within)
+        for members in alike(len(rows), *(key[order] for key in shared)):
+            yield from np.array_split(order[members], range(BLOCK, len(members), BLOCK))
 
     def _add_block(self, rows: Ints, sums: list[Ints], factors: Floats) -> None:
         """Add a block whose record and entry are `sums`, with (terms, subjects) weights."""
@@ -230,9 +232,3 @@ def _share_out(sums: list[Ints], states: Array, subjects: int) -> list[Ints]:
     return [
         np.concatenate([sums[0][:0], *map(padded, of_sum)]).reshape(-1, copies) for of_sum in groups
     ]
-
-
-def _count_legs(model: Model) -> int:
-    if not model.illness_death:
-        return 2
-    return 3 if model.resets_clock else 4

@@ -28,9 +28,10 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
     parameters = resolved.parameters
     levels = _declare_frailties(builder, resolved, counts)
     spreads = declare_spreads(builder, resolved)
+    totals = [by_stratum.sum() for by_stratum in counts.by_stratum]
     for k, endpoint in enumerate(resolved.model.hazards):
+        events = totals[k]
         if effects := parameters.get(f"beta_{endpoint.name}"):
-            events = counts.by_stratum[k].sum()
             _declare_effects(
                 builder,
                 effects,
@@ -41,9 +42,9 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
                 spreads and pooled_evidence(resolved, k, counts, spreads, events),
             )
         if f"drift_{endpoint.name}" in parameters:
-            _declare_drift(builder, resolved, k, counts.by_stratum[k].sum())
+            _declare_drift(builder, resolved, k, events)
         if endpoint.cure is not None:
-            _declare_cure(builder, resolved, k, counts.by_stratum[k].sum())
+            _declare_cure(builder, resolved, k, events)
         _declare_baseline(builder, resolved, k, counts, levels[k])
     if spreads:
         declare_cluster_effects(builder, resolved, counts, spreads)
@@ -53,13 +54,15 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
     for parameter in parameters.values():
         if shape is not None and parameter.symbol == shape.symbol:
             builder.independent(parameter)
-    if slopes := parameters.get("beta_dependence"):
+    if effects := parameters.get("beta_dependence"):
         sd = resolved.model.copula.link_scale * defaults.dependence_sd(
             len(resolved.dependence.terms)
         )
         # An event says about a quarter as much of the link of tau as of its own log hazard.
-        events = min(by_stratum.sum() for by_stratum in counts.by_stratum) / 4
-        _declare_effects(builder, slopes, resolved.dependence, sd, events, min(resolved.events) / 4)
+        events = min(totals) / 4
+        _declare_effects(
+            builder, effects, resolved.dependence, sd, events, min(resolved.events) / 4
+        )
     return builder.values | resolved.model.fixed_values
 
 
@@ -163,11 +166,11 @@ def _declare_drift(builder: Builder, resolved: ResolvedModel, k: int, events: fl
 def _declare_cure(builder: Builder, resolved: ResolvedModel, k: int, events: float) -> None:
     name = resolved.model.hazards[k].name
     builder.independent(resolved.parameters[f"cured_{name}"])
-    if slopes := resolved.parameters.get(f"beta_cure_{name}"):
+    if effects := resolved.parameters.get(f"beta_cure_{name}"):
         # An event says about a quarter as much of the odds of cure as of its own log hazard.
         encoding = resolved.cures[k]
         _declare_effects(
-            builder, slopes, encoding, defaults.BETA_SD, events / 4, resolved.events[k] / 4
+            builder, effects, encoding, defaults.BETA_SD, events / 4, resolved.events[k] / 4
         )
 
 

@@ -68,12 +68,12 @@ class _Sum(NamedTuple):
 def patterns(model: Model, subjects: Subjects) -> list[Pattern]:
     """Return the terms of all subjects, with those together who need the same number of them."""
     found = []
-    for members in _alike(len(subjects), subjects.intervals.ahead - NO_ORDER):
+    for members in alike(len(subjects), subjects.intervals.ahead - NO_ORDER):
         known, pace = subjects.intervals.take(members), subjects.pace[members]
         rule = _rectangle if known.ahead[0] == NO_ORDER else _in_order
         record = rule(model, known, pace)
         entry = _entry(model, known, pace)
-        for rows in _alike(len(members), *record.keys, *entry.keys):
+        for rows in alike(len(members), *record.keys, *entry.keys):
             found.append(Pattern(members[rows], record.terms(rows), entry.terms(rows)))
     for k, table in model.backgrounds.items():
         start = subjects.covariates.life[k]
@@ -99,7 +99,7 @@ def _of_all_causes(pattern: Pattern, k: int, table: LifeTable, start: Floats) ->
     dies = np.zeros(len(pattern.rows), bool)
     for term in pattern.terms:
         dies |= np.asarray(term.events[k]) > 0
-    for rows in _alike(len(dies), dies):
+    for rows in alike(len(dies), dies):
         life = Life.of(table, start[pattern.rows[rows]])
         record, entry = (
             [cause for term in terms for cause in _by_cause(term.take(rows), k, life)]
@@ -217,7 +217,7 @@ def _in_order(model: Model, known: Intervals, pace: Floats) -> _Sum:
     return _Sum(keys, terms)
 
 
-def _alike(count: int, *keys: Array) -> list[Ints]:
+def alike(count: int, *keys: Array) -> list[Ints]:
     """Split the positions below `count` into groups that agree in every key."""
     varied = [key.astype(np.intp) for key in keys if count and key.min() != key.max()]
     if not varied:

@@ -42,18 +42,24 @@ def complete_truth(
             default = given.get("alpha", default)
         if (value := given.pop(name, default)) is None:
             raise ModelError(f"parameters needs {name!r}. It has {list(parameters)}.")
-        low, high = parameter.domain
-        # A frailty variance or a dependence may also be absent, at the end of its range.
-        domain = (
-            (low - 1e-12, high + 1e-12) if parameter.role in ("shared", "spread") else (low, high)
-        )
-        values[name] = _shaped(name, value, [resolved.labels[a] for a in parameter.axes], domain)
-        if parameter.fixed is not None and not np.allclose(values[name], parameter.fixed):
-            raise ModelError(
-                f"The model fixes {name} at {parameter.fixed:.3g}, but parameters differs."
-            )
+        values[name] = _checked(resolved, name, value)
     _refuse_the_rest(resolved, given, values)
     return resolved, values
+
+
+def _checked(resolved: ResolvedModel, name: str, value: Any) -> Floats:
+    """Return a parameter's value as an array, unless the model cannot have it."""
+    parameter = resolved.parameters[name]
+    low, high = parameter.domain
+    if parameter.role in ("shared", "spread"):
+        # A variance or a dependence may be absent, at the end of its range. No copula has tau = 1.
+        low, high = low - 1e-12, high if name == "tau" else high + 1e-12
+    array = _shaped(name, value, [resolved.labels[axis] for axis in parameter.axes], (low, high))
+    if parameter.fixed is not None and not np.allclose(array, parameter.fixed):
+        raise ModelError(
+            f"The model fixes {name} at {parameter.fixed:.3g}, but parameters differs."
+        )
+    return array
 
 
 def _with_constant_hazards(resolved: ResolvedModel, given: dict[str, Any]) -> ResolvedModel:
@@ -88,13 +94,9 @@ def _settle_tau(resolved: ResolvedModel, given: dict[str, Any]) -> None:
         implied = copula.tau(theta)
         if not np.isclose(given.setdefault("tau", implied), implied, atol=1e-3):
             raise ModelError("tau and theta disagree; give one of them.")
-    if given.setdefault("tau", tau.fixed) is None:
-        raise ModelError(f"parameters needs 'tau'. It has {list(given)[:-1]}.")
-    low, high = tau.domain
-    value = _shaped("tau", given["tau"], [], (low - 1e-12, high))
-    if tau.fixed is not None and not np.isclose(value, tau.fixed):
-        raise ModelError(f"The model fixes tau at {tau.fixed:.3g}, but parameters differs.")
-    given["tau"] = np.maximum(value, low + 1e-14)
+    if (value := given.get("tau", tau.fixed)) is None:
+        raise ModelError(f"parameters needs 'tau'. It has {list(given)}.")
+    given["tau"] = np.maximum(_checked(resolved, "tau", value), tau.domain[0] + 1e-14)
     given["theta"] = copula.theta(given["tau"])
 
 

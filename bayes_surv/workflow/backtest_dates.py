@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_surv.analysis.forecasting.base import timed_paths
 from bayes_surv.analysis.forecasting.dated import Dated, read_day
 from bayes_surv.analysis.forecasting.periods import Periods
-from bayes_surv.analysis.forecasting.rewinding import outcome_of, rewind_dated, rewind_plain
+from bayes_surv.analysis.forecasting.rewinding import outcomes_of, rewind_dated, rewind_plain
 from bayes_surv.analysis.prediction.paths import Paths
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats
@@ -94,7 +94,7 @@ def plain_as_of(
         problems.refuse()
     else:
         began = np.full(len(frame), number("origin", origin))
-    last = float(np.nanmax(began + outcome_of(model, model.endpoints[-1], frame)[0]))
+    last = float(np.nanmax(began + outcomes_of(model, frame)[0][-1]))
     unit = settle_unit(frame, [model.endpoints[-1].time], model.time_unit)
     coming = Periods.numbered(periods or _DEFAULT_PERIODS, period, unit)
     coming = _followed(coming, periods, last - point, f"{point:g}", f"{last:g}")

@@ -7,8 +7,13 @@ import pytest
 from formulaic import model_matrix
 
 import bayes_surv as bs
-from bayes_surv.analysis.prediction.scores import weighted_scores
+from bayes_surv.analysis.forecasting.metrics import Followed
 from tests.support import cox, ovarian_model, trial, with_draws
+
+
+def weighted_scores(time, event, risks, window):
+    found = Followed.of(time, event, np.ones(len(time)), window).scores(risks)
+    return {name: found[name].value for name in ("brier", "auc", "concordance")}
 
 
 def test_scores_agree_with_scikit_survival():

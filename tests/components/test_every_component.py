@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.analysis.checks.bands import collect_bands, tail_probabilities
+from bayes_surv.analysis.checks.bands import Bands, tail_probabilities
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.checks.replicates import posterior_draws, replicator
@@ -93,8 +93,8 @@ def test_saving_predicting_and_checking(case, tmp_path):
 
     fitted = loaded.fitted
     replicas = replicator(fitted.resolved, fitted.data.subjects, None, np.random.default_rng(0))
-    batches = replicas.batches(posterior_draws(fitted, 200), np.random.default_rng(0))
-    bands = collect_bands(
-        observable_curves(fitted.model), groupings(fitted, None), replicas.observed, batches, 0.95
-    )
+    gathered = Bands(observable_curves(fitted.model), groupings(fitted, None), replicas.observed)
+    for batch in replicas.batches(posterior_draws(fitted, 200), np.random.default_rng(0)):
+        gathered.add(batch)
+    bands = gathered.result()
     assert tail_probabilities(np.array([band.statistic for band in bands]))[1].min() > 0.02

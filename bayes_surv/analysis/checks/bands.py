@@ -8,11 +8,22 @@ import pandas as pd
 import scipy
 
 from bayes_surv.analysis.checks.batch import Batch
-from bayes_surv.analysis.checks.curves import Checkable, ObservableCurve, Reader, compared_times
+from bayes_surv.analysis.checks.curves import (
+    Checkable,
+    ObservableCurve,
+    Reader,
+    compared_times,
+    observable_curves,
+)
 from bayes_surv.analysis.checks.estimates import estimate
-from bayes_surv.analysis.checks.groups import Grouping
+from bayes_surv.analysis.checks.groups import Grouping, everyone
+from bayes_surv.analysis.checks.replicates import replicator
 from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.model.margins import Values
 
+LEVEL = 0.95
 # Replicates may stop at this risk that endless ones would put a tail on the other side of a level.
 _REVERSAL = 0.001
 # A standardised gap is nearly Normal, so no replicate's is over twice the largest so far, or this.
@@ -80,8 +91,8 @@ class Collector:
             every = estimate(exposure, self.positions, self.since, self.times)
             self.estimates.append(every[..., self.reached])
 
-    def band(self, curve: ObservableCurve, grouping: Grouping, level: float) -> Band | None:
-        """Return the band that holds all groups' whole curves with probability `level`."""
+    def band(self, curve: ObservableCurve, grouping: Grouping) -> Band | None:
+        """Return the band that holds all groups' whole curves with probability `LEVEL`."""
         group, point = np.nonzero(self.reached)
         wanted = [self.groups[position][0] is grouping for position in group]
         if not any(wanted):
@@ -94,8 +105,8 @@ class Collector:
         centre = angle.mean(axis=0)
         spread = np.maximum(angle.std(axis=0), 0.35 / np.sqrt(self.sizes[group]))
         statistic = (abs(angle - centre) / spread).max(axis=1)
-        reach = np.quantile(statistic[1:], level) * spread
-        lower, upper = np.sin(np.clip([centre - reach, centre + reach], 0, np.pi / 2)) ** 2
+        margin = np.quantile(statistic[1:], LEVEL) * spread
+        lower, upper = np.sin(np.clip([centre - margin, centre + margin], 0, np.pi / 2)) ** 2
         table = {
             "group": [self.groups[position][1] for position in group],
             "time": self.times[point[wanted]],
@@ -127,28 +138,32 @@ class Bands:
         for collector in self.collectors.values():
             collector.add(batch)
 
-    def result(self, level: float) -> list[Band]:
+    def result(self) -> list[Band]:
         """Return the band of every curve in every grouping that has enough subjects for it."""
         bands = (
-            self.collectors[curve.read, grouping.stays].band(curve, grouping, level)
+            self.collectors[curve.read, grouping.stays].band(curve, grouping)
             for grouping in self.groupings
             for curve in self.curves
         )
         return [band for band in bands if band]
 
 
-def collect_bands(
-    curves: list[ObservableCurve],
-    groupings: list[Grouping],
-    observed: Batch,
-    batches: Iterable[Batch],
-    level: float,
+def overall_bands(
+    resolved: ResolvedModel,
+    subjects: Subjects,
+    typical: Values | None,
+    draws: Iterable[Values],
+    rng: np.random.Generator,
 ) -> list[Band]:
-    """Return the bands that all the `batches` give."""
-    bands = Bands(curves, groupings, observed)
-    for batch in batches:
+    """Return the band of each curve over all `subjects`, with a replicate for each of the `draws`.
+
+    Events between visits are imputed at the `typical` values, if there are any.
+    """
+    replicas = replicator(resolved, subjects, typical, rng)
+    bands = Bands(observable_curves(resolved.model), [everyone(len(subjects))], replicas.observed)
+    for batch in replicas.batches(draws, rng):
         bands.add(batch)
-    return bands.result(level)
+    return bands.result()
 
 
 def tail_probabilities(statistics: Floats) -> tuple[Floats, Floats]:

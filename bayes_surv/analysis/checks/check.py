@@ -229,7 +229,7 @@ def _replicate(
             curves.add(batch)
             for drift in drifts:
                 drift.add(batch)
-        bands, trends = curves.result(0.95), [drift.result() for drift in drifts]
+        bands, trends = curves.result(), [drift.result() for drift in drifts]
         if verdicts.are_settled(bands, _statistics([*bands, *trends])):
             break
     return bands, trends, len(bands[0].replicated)

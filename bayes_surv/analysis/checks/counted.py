@@ -13,9 +13,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.checks.batch import Batch, just_past
+from bayes_surv.analysis.checks.exposure import ranges
 from bayes_surv.analysis.checks.groups import Grouping
 from bayes_surv.analysis.checks.observed_study import AFTER_FIRST, FREE, RealStudy
-from bayes_surv.analysis.pointwise import kinds_of_rows, one_draw_at_a_time
+from bayes_surv.analysis.pointwise import one_draw_at_a_time
+from bayes_surv.analysis.prediction.rows import distinct
 from bayes_surv.core.arrays import Bools, Ints
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
@@ -74,7 +76,7 @@ class CountedReplicates:
         if not _in_whole_periods(study):
             return None
         codes = [study.positions if by.stays else by.group for by in groupings]
-        kind = kinds_of_rows(np.column_stack([subjects.covariates.keys(), *codes]))
+        kind = distinct([subjects.covariates.keys(), *codes]).of_row
         stretches = []
         for phase in study.phases():
             clock = study.timing.clocks[-1].take(phase.row)
@@ -87,8 +89,7 @@ class CountedReplicates:
         if not 0 < lengths.sum() <= _MOST_PERIODS:
             return None
 
-        stretch = np.repeat(np.arange(len(row)), lengths)
-        period = (start - np.cumsum(lengths) + lengths)[stretch] + np.arange(len(stretch))
+        stretch, period = ranges(start, lengths)
         row, state, first = row[stretch], state[stretch], first[stretch]
         keys = {"kind": kind[row], "state": state, "first": first, "period": period}
         cells = pd.DataFrame(keys | {"row": row, "size": subjects.count[row]})
@@ -110,9 +111,8 @@ class CountedReplicates:
 
 def _in_whole_periods(study: RealStudy) -> bool:
     """Return whether all endpoints of each subject are followed in the same whole periods."""
-    if study.resolved.recording.midpoints:
-        return False
-    if any(endpoint.time_lower for endpoint in study.resolved.model.endpoints):
+    visits = any(endpoint.time_lower for endpoint in study.resolved.model.endpoints)
+    if visits or study.resolved.recording.midpoints:
         return False
     first, last = study.timing.clocks[0], study.timing.clocks[-1]
     if not ((first.step > 0) & (first.step == last.step) & (first.lead == last.lead)).all():

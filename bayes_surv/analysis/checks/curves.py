@@ -76,22 +76,24 @@ class Checkable(NamedTuple):
     def of(cls, observed: Exposure) -> Self:
         """Return the range of a single study."""
         observed = observed.members()
-        order = np.argsort(observed.time[0])
-        time = observed.time[0, order]
-        left = np.append(0, np.cumsum(observed.counts[order]))
+        time, entry, counts = observed.time[0], observed.entry[0], observed.counts
         since = 0.0
-        if observed.entry.any():
-            order = np.argsort(observed.entry[0])
-            entry = observed.entry[0, order]
-            entered = np.cumsum(observed.counts[order])[entry.searchsorted(entry, "right") - 1]
-            at_risk = entered - left[time.searchsorted(entry, "right")]
+        if entry.any():
+            entries = np.unique(entry)
+            at_risk = _up_to(entry, counts, entries) - _up_to(time, counts, entries)
             enough = min(at_risk.max(), max(_FIRST_AT_RISK, _FIRST_SHARE * at_risk.max()))
-            since = float(entry[(at_risk >= enough).argmax()])
-        subjects = left[-1] - (left[time.searchsorted(since, "right")] if since else 0)
+            since = float(entries[(at_risk >= enough).argmax()])
+        subjects = counts @ ((time > since) | (since == 0))
         if subjects < 2 * _LEAST_AT_RISK:
             return cls(since, -1.0, subjects)
-        last = left.searchsorted(left[-1] - _LEAST_AT_RISK, "right") - 1
-        return cls(since, float(time[last]), subjects)
+        latest = np.argsort(-time)
+        last = np.cumsum(counts[latest]).searchsorted(_LEAST_AT_RISK)
+        return cls(since, time[latest[last]], subjects)
+
+
+def _up_to(times: Floats, counts: Floats, moments: Floats) -> Floats:
+    """Return how many subjects have their time at or before each of the sorted `moments`."""
+    return np.cumsum(np.bincount(moments.searchsorted(times), counts, len(moments)))[: len(moments)]
 
 
 def compared_times(observed: Exposure) -> Floats:
@@ -100,16 +102,14 @@ def compared_times(observed: Exposure) -> Floats:
     observed = observed.members()
     time, counts = observed.time[0], observed.counts
     inside = ((time > since) | (since == 0)) & (time <= until)
-    if not inside.any():
-        return np.empty(0)
     events = inside & observed.event[0]
-    points = min(_POINTS, int(counts[events].sum()) // _EVENTS_PER_POINT)
+    points = min(_POINTS, int(counts @ events) // _EVENTS_PER_POINT)
     # Stretches without events count too, as the model may expect some there.
-    spread = [(inside, 5)]
-    if points:
-        spread.append((events, points))
-    picked = [quantiles(time[rows], counts[rows], np.arange(1, n + 1) / n) for rows, n in spread]
-    return np.unique(np.concatenate(picked))
+    at_events, throughout = (
+        quantiles(time[rows], counts[rows], np.arange(1, n + 1) / n)
+        for rows, n in ((events, points), (inside, 5))
+    )
+    return np.union1d(at_events, throughout)
 
 
 def observable_curves(model: Model) -> list[ObservableCurve]:
@@ -118,34 +118,44 @@ def observable_curves(model: Model) -> list[ObservableCurve]:
     everything = tuple(range(len(model.hazards)))
 
     def survival(k: int) -> ObservableCurve:
-        def read(b: Batch) -> Exposure:
-            member = b.free if k == 0 else None
-            return Exposure(b.time[k], ending(b.event[k]), b.entry, b.subject, b.count, k, member)
+        def read(batch: Batch) -> Exposure:
+            member = batch.free if k == 0 else None
+            return Exposure(
+                batch.time[k],
+                ending(batch.event[k]),
+                batch.entry,
+                batch.subject,
+                batch.count,
+                k,
+                member,
+            )
 
         return ObservableCurve(
             f"Survival ({names[k]})", "Time", everything if model.illness_death else (k,), read
         )
 
-    def earliest(b: Batch) -> Exposure:
-        time = b.time.min(axis=0)
-        first = b.event[0] & (b.time[0] == time)
-        second = b.event[1] & (b.time[1] == time) & ~first
+    def earliest(batch: Batch) -> Exposure:
+        time = batch.time.min(axis=0)
+        first = batch.event[0] & (batch.time[0] == time)
+        second = batch.event[1] & (batch.time[1] == time) & ~first
         kind = ending(first) - (CENSORED - OTHER_CAUSE) * second.view(np.int8)
         # Where first events may precede entry, they are counted from the start.
-        delayed = model.enters_event_free or b.free is not None
-        entry = b.entry if delayed else np.zeros_like(b.entry)
-        return Exposure(time, kind, entry, b.subject, b.count, 0, b.free)
+        delayed = model.enters_event_free or batch.free is not None
+        entry = batch.entry if delayed else np.zeros_like(batch.entry)
+        return Exposure(time, kind, entry, batch.subject, batch.count, 0, batch.free)
 
     def incidence(k: int) -> ObservableCurve:
         return ObservableCurve(
             f"Cumulative incidence of {names[k]}", "Time", (k,), earliest, cause=k
         )
 
-    def after_first(b: Batch) -> Exposure:
-        member = b.event[0] & (b.time[0] <= b.time[1])
-        gap = np.maximum(b.time[1] - b.time[0], 0)
-        entry = np.maximum(b.entry - b.time[0], 0) if b.entry.any() else b.entry
-        return Exposure(gap, ending(b.event[1]), entry, b.subject, b.count, 1, member, b.time[0])
+    def after_first(batch: Batch) -> Exposure:
+        member = batch.event[0] & (batch.time[0] <= batch.time[1])
+        gap = np.maximum(batch.time[1] - batch.time[0], 0)
+        entry = np.maximum(batch.entry - batch.time[0], 0) if batch.entry.any() else batch.entry
+        return Exposure(
+            gap, ending(batch.event[1]), entry, batch.subject, batch.count, 1, member, batch.time[0]
+        )
 
     if not model.joint:
         return [survival(0)]

@@ -113,9 +113,7 @@ class Exposure:
         """Return a single study with a row for each stay in which a row is at risk."""
         if stays is None:
             return self
-        sizes = np.diff(stays.first)[self.unit]
-        rows = np.repeat(np.arange(len(sizes)), sizes)
-        stay = (stays.first[self.unit] - np.cumsum(sizes) + sizes)[rows] + np.arange(len(rows))
+        rows, stay = ranges(stays.first[self.unit], np.diff(stays.first)[self.unit])
         repeated = self.take(rows)
         starts = stays.start[self.endpoint]
         stops = np.append(starts[1:], -np.inf)
@@ -137,8 +135,14 @@ def ending(event: Bools) -> Array:
     return CENSORED - CENSORED * event.view(np.int8)
 
 
+def ranges(starts: Array, lengths: Ints) -> tuple[Ints, Array]:
+    """Return, for each whole number in some ranges, the position of its range and the number."""
+    which = np.repeat(np.arange(len(lengths)), lengths)
+    return which, (starts - np.cumsum(lengths) + lengths)[which] + np.arange(len(which))
+
+
 def quantiles(values: Floats, counts: Floats, shares: Floats) -> Floats:
-    """Return the least of `values` that each share of the counted subjects does not exceed."""
-    order = np.argsort(values)
-    reached = np.cumsum(counts[order])
-    return values[order][np.searchsorted(reached, shares * reached[-1] * (1 - 1e-14))]
+    """Return the distinct quantiles at the `shares`, of as many subjects as each value `counts`."""
+    if not counts.any():
+        return np.empty(0)
+    return np.unique(np.quantile(values, shares, weights=counts, method="inverted_cdf"))

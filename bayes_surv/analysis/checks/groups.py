@@ -26,6 +26,7 @@ _LEAST_SUBJECTS = 10
 # Numbers with more distinct values than this go into quartiles; whole numbers may be codes.
 _FEW_NUMBERS = 6
 _FEW_CODES = 30
+_QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,10 +168,8 @@ def _levels(series: pd.Series, counts: Floats) -> tuple[Ints, list[str]]:
 def _quartiles(numbers: Floats, counts: Floats) -> tuple[Ints, Floats]:
     """Return each number's quartile, or -1 if it is missing, and the bounds between them."""
     known = ~np.isnan(numbers) & (counts > 0)
-    edges = np.empty(0)
-    if known.any():
-        edges = np.unique(quantiles(numbers[known], counts[known], np.array([0.25, 0.5, 0.75])))
-        edges = edges[edges < numbers[known].max()]
+    edges = quantiles(numbers[known], counts[known], _QUARTILES)
+    edges = edges[edges < numbers[known].max(initial=-np.inf)]
     return np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers)), edges
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from bayes_surv.analysis.checks.estimates import estimate
-from bayes_surv.analysis.checks.exposure import Exposure, ending, quantiles
+from bayes_surv.analysis.checks.exposure import quantiles
+from bayes_surv.analysis.forecasting.scoring import reference_risks
 from bayes_surv.data.life import Life
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.spec.life_table import LifeTable
 
-_SHARES = np.linspace(0.05, 1, 20)
+_SHARES = np.arange(1, 21) / 20
 # Twice the root of a Poisson count has an SD of 1, and is this far short once in a thousand times.
 _SHORTFALL = 3.1
 
@@ -20,25 +20,23 @@ def outliving(subjects: Subjects, endpoint: int, table: LifeTable) -> str:
     """
     time, event, count = subjects.time[endpoint], subjects.event[endpoint], subjects.count
     # On a grid, a span between two deaths or after the last would be empty in any cohort.
-    deaths = np.unique(quantiles(time[event], count[event], _SHARES) if event.any() else ())
+    deaths = quantiles(time[event], count[event], _SHARES)
     edges = np.unique([subjects.entry.min(), *deaths[:-1], time.max()])
     life = Life.of(table, subjects.covariates.life[endpoint])
     reached = (np.clip(edge, subjects.entry, time) for edge in edges)
     exposure, expected = np.transpose([[count @ t, count @ life.cumulative(t)] for t in reached])
     observed = np.array([count @ (event & (time <= edge)) for edge in edges])
 
-    spans = np.triu_indices(len(edges), 1)
-    due, died = (total[spans[1]] - total[spans[0]] for total in (expected, observed))
+    firsts, lasts = np.triu_indices(len(edges), 1)
+    due, died = (total[lasts] - total[firsts] for total in (expected, observed))
     missing = (due - died) * (2 * (np.sqrt(due) - np.sqrt(died + 1)) >= _SHORTFALL)
     if not missing.any():
         return ""
-    first, last = np.transpose(spans)[missing.argmax()]
-    span = slice(first, last + 1)
+    worst = missing.argmax()
+    span = slice(firsts[worst], lasts[worst] + 1)
     edges = edges[span]
     hazards = np.diff(expected[span]) / np.maximum(np.diff(exposure[span]), 1e-300)
-    rows = np.arange(len(time))
-    at_risk = Exposure(time[None], ending(event), subjects.entry, rows, count, endpoint)
-    survival = estimate(at_risk, 0 * rows[:, None], edges[:1], edges[-1:])[0].item()
+    survival = 1 - reference_risks(time, event, subjects.entry, count, edges[0], edges[-1])
     return (
         f"These subjects outlive the life table: {survival:.1%} survive from time {edges[0]:.4g} "
         f"to {edges[-1]:.4g}, where the table alone gives {np.exp(-hazards @ np.diff(edges)):.1%}. "

@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.checks.bands import collect_bands
-from bayes_surv.analysis.checks.curves import observable_curves
-from bayes_surv.analysis.checks.groups import everyone
-from bayes_surv.analysis.checks.replicates import replicator
+from bayes_surv.analysis.checks.bands import overall_bands
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.result import Result
 from bayes_surv.data.prepare import Prepared
@@ -40,10 +37,8 @@ def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPr
     """Replicate the study from the priors."""
     resolved = data.resolved
     rng = np.random.default_rng(seed)
-    replicas = replicator(resolved, data.subjects, None, rng)
-    batches = replicas.batches((draw_prior(resolved, rng) for _ in range(draws)), rng)
-    curves, group = observable_curves(resolved.model), everyone(len(data.subjects))
-    bands = collect_bands(curves, [group], replicas.observed, batches, level)
+    priors = (draw_prior(resolved, rng) for _ in range(draws))
+    bands = overall_bands(resolved, data.subjects, None, priors, rng)
     if not bands:
         subjects = data.subjects.count.sum()
         raise DataError(f"{subjects:.0f} subjects are too few to draw a curve; it takes 10.")

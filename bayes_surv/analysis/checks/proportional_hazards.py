@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_surv.analysis.checks import loops
+from bayes_surv.analysis.checks.bands import LEVEL
 from bayes_surv.analysis.checks.batch import Batch
 from bayes_surv.analysis.checks.exposure import Exposure, Stays, ending, quantiles
 from bayes_surv.core.arrays import Floats
@@ -14,7 +15,6 @@ from bayes_surv.data.subjects import Covariates
 
 # The events fall into 20 bins.
 _SHARES = np.arange(1, 20) / 20
-_LEVEL = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +69,7 @@ class TrendCollector:
 
         exposure = self._exposure(observed).cut(self.stays).members()
         events = exposure.take(np.flatnonzero(exposure.event | ~exposure.event.any()))
-        self.edges = np.zeros(1)
-        if len(events.unit):
-            self.edges = np.unique(quantiles(events.time[0], events.counts, _SHARES))
+        self.edges = quantiles(events.time[0], events.counts, _SHARES)
         leaving, happening = self._totals(exposure)
         self.trends = [_trends(leaving, happening)]
         # Replicates in pieces have the real study's risk sets, and only their events differ.
@@ -93,18 +91,20 @@ class TrendCollector:
         trends = trends - trends.mean(axis=0)
         z = abs(trends) / np.maximum(trends.std(axis=0), 1e-12)
         statistic = z.max(axis=1)
-        limit = min(np.quantile(statistic[1:], _LEVEL), statistic[0])
+        limit = min(np.quantile(statistic[1:], LEVEL), statistic[0])
         named = [j for j in np.argsort(-z[0], kind="stable") if z[0, j] >= limit]
         return Trends(self.hazard, statistic, {int(self.terms[j]): trends[0, j] for j in named})
 
-    def _exposure(self, b: Batch) -> Exposure:
+    def _exposure(self, batch: Batch) -> Exposure:
         k = self.hazard
-        time, event, entry = spells(self.model, b.time, b.event, b.entry)[k]
-        member = b.free if k == 0 else None
+        time, event, entry = spells(self.model, batch.time, batch.event, batch.entry)[k]
+        member = batch.free if k == 0 else None
         if member is not None:
-            entry = np.minimum(b.entry, time)
-        origin = b.time[0] if k == 2 and self.model.resets_clock else 0.0
-        return Exposure(time, ending(event), entry, b.subject, b.count, min(k, 1), member, origin)
+            entry = np.minimum(batch.entry, time)
+        origin = batch.time[0] if k == 2 and self.model.resets_clock else 0.0
+        return Exposure(
+            time, ending(event), entry, batch.subject, batch.count, min(k, 1), member, origin
+        )
 
     def _totals(self, exposure: Exposure) -> tuple[Floats, Floats]:
         """Return the (studies, bins, 1 + terms) sums over those who leave, and over the events."""

@@ -20,6 +20,7 @@ from bayes_surv.analysis.checks.batch import Batch, just_past
 from bayes_surv.analysis.checks.observed_study import AFTER_FIRST, FREE, Phase, RealStudy
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.memory import keep_freed_blocks
+from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.timing import Timing
 from bayes_surv.model.margins import Values
 from bayes_surv.model.simulator import draw_after_first, draw_beyond
@@ -59,21 +60,13 @@ class Restarted:
         copies = int(np.clip(_ROWS_AT_ONCE // len(self.study.subjects), 1, _MOST_COPIES))
         for some in batched(draws, copies):
             found = [piece for p in self.phases for piece in self._run(p, len(some), some[0], rng)]
-            pieces = _Pieces(
-                *(np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
-            )
-            for copy in range(len(some)):
-                rows = np.flatnonzero(pieces.copy == copy)
-                of_copy = _Pieces._make(values[..., rows] for values in pieces)
-                subject = self.study.positions[of_copy.row]
-                yield Batch(
-                    of_copy.time[:, None],
-                    of_copy.event[:, None],
-                    of_copy.entry,
-                    subject,
-                    None,
-                    of_copy.free,
-                )
+            parts = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
+            copy, row, entry, free, time, event = parts
+            subject = self.study.positions[row]
+            for number in range(len(some)):
+                rows = np.flatnonzero(copy == number)
+                outcomes = time[:, None, rows], event[:, None, rows]
+                yield Batch(*outcomes, entry[rows], subject[rows], free=free[rows])
 
     def _run(
         self, phase: Phase, copies: int, values: Values, rng: np.random.Generator
@@ -83,8 +76,9 @@ class Restarted:
         phase = phase.take(stretch)
         for _ in range(_MOST_EVENTS):
             timing = _of_rows(self.study.timing, phase.row)
-            draw = self._from_free if phase.state == FREE else self._terminal
-            moment, seen = draw(phase, timing, values, rng)
+            draw = _from_free if phase.state == FREE else _terminal
+            x = self.study.subjects.covariates.take(phase.row)
+            moment, seen = draw(phase, timing, x, values, rng)
             happened = seen.any(axis=0)
             time = np.tile(np.where(happened, moment, phase.end), (len(seen), 1))
             passed = np.stack([clock.reach(time[-1]) for clock in timing.clocks])
@@ -101,32 +95,32 @@ class Restarted:
             copy = copy[again]
             phase = phase._replace(entry=just_past(time[-1]), passed=passed).take(again)
 
-    def _from_free(
-        self, phase: Phase, timing: Timing, values: Values, rng: np.random.Generator
-    ) -> tuple[Floats, Bools]:
-        """Return the recorded time of the next event, and which endpoints are seen to have it."""
-        x = self.study.subjects.covariates.take(phase.row)
-        times = draw_beyond(timing.model, values, x, phase.passed, rng)
-        # Any time after the end will do, and a finite one can be rounded.
-        recorded, seen = timing.show(np.fmin(times, 2 * phase.until.max() + 1), np.full(1, np.inf))
-        moment = recorded.min(axis=0)
-        return moment, seen & (recorded == moment) & (times <= phase.until)
 
-    def _terminal(
-        self, phase: Phase, timing: Timing, values: Values, rng: np.random.Generator
-    ) -> tuple[Floats, Bools]:
-        """Return the recorded time of the terminal event, and the endpoints seen to have it."""
-        x = self.study.subjects.covariates.take(phase.row)
-        if phase.state == AFTER_FIRST:
-            # A first event on a grid is taken to lie in the middle of its period.
-            start, end = timing.clocks[0].period(phase.first)
-            onset = np.minimum((start + end) / 2, phase.passed[1])
-            time = draw_after_first(timing.model, values, x, onset, phase.passed[1], rng)
-        else:
-            time = draw_beyond(timing.model, values, x, phase.passed, rng)[1]
-        seen = time <= phase.until[1]
-        moment = timing.clocks[1].record(np.where(seen, time, 0.0))
-        return moment, np.stack([np.zeros_like(seen), seen])
+def _from_free(
+    phase: Phase, timing: Timing, x: Covariates, values: Values, rng: np.random.Generator
+) -> tuple[Floats, Bools]:
+    """Return the recorded time of the next event, and which endpoints are seen to have it."""
+    times = draw_beyond(timing.model, values, x, phase.passed, rng)
+    # Any time after the end will do, and a finite one can be rounded.
+    recorded, seen = timing.show(np.fmin(times, 2 * phase.until.max() + 1), np.full(1, np.inf))
+    moment = recorded.min(axis=0)
+    return moment, seen & (recorded == moment) & (times <= phase.until)
+
+
+def _terminal(
+    phase: Phase, timing: Timing, x: Covariates, values: Values, rng: np.random.Generator
+) -> tuple[Floats, Bools]:
+    """Return the recorded time of the terminal event, and the endpoints seen to have it."""
+    if phase.state == AFTER_FIRST:
+        # A first event on a grid is taken to lie in the middle of its period.
+        start, end = timing.clocks[0].period(phase.first)
+        onset = np.minimum((start + end) / 2, phase.passed[1])
+        time = draw_after_first(timing.model, values, x, onset, phase.passed[1], rng)
+    else:
+        time = draw_beyond(timing.model, values, x, phase.passed, rng)[1]
+    seen = time <= phase.until[1]
+    moment = timing.clocks[1].record(np.where(seen, time, 0.0))
+    return moment, np.stack([np.zeros_like(seen), seen])
 
 
 def _of_rows(timing: Timing, rows: Ints) -> Timing:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayes_surv.analysis.forecasting.base import Base
 from bayes_surv.analysis.forecasting.metrics import Followed
-from bayes_surv.analysis.forecasting.rewinding import outcome_of
+from bayes_surv.analysis.forecasting.rewinding import outcomes_of
 from bayes_surv.analysis.forecasting.totals import labelled
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import column
@@ -47,14 +47,16 @@ class Sequel:
     def of(cls, resolved: ResolvedModel, frame: pd.DataFrame) -> Self:
         """Read the outcomes of a model's endpoints."""
         model = resolved.model
-        read = [outcome_of(model, endpoint, frame) for endpoint in model.endpoints]
-        time, event = (np.array(own) for own in zip(*read, strict=True))
+        time, event = outcomes_of(model, frame)
         stop = time[-1]
         owner, start = np.arange(len(frame)), np.zeros(len(frame))
         if model.subject is not None:
             members = read_members(resolved, frame)
             owner, start = members.owner, members.start
-            time, event = (np.take_along_axis(own, members.records, 1) for own in (time, event))
+            time, event = (
+                np.take_along_axis(time, members.records, 1),
+                np.take_along_axis(event, members.records, 1),
+            )
         if model.endpoints[0].composite:
             event[0] &= ~(event[1] & (time[0] == time[1]))
         return cls(frame, owner, start, stop, time, event)
@@ -118,21 +120,24 @@ class Sequel:
             calendar = replace(base.calendar, start=base.calendar.start[subject])
             return calendar.count(times)[:, None]
 
-        def earned_by(times: Floats, closed: bool) -> Floats:
+        def earned_by(times: Floats, closed: bool = False) -> Floats:
             """Return the time that has been paid for, by someone who has stayed until then."""
             return np.where(paid, renewals_by(clock, times, closed) * clock.step, times)
 
-        stop = on_the_clock(self.stop[rows])
-        is_last = self.stop[rows] == self.time[-1, owner]
-        left = (is_last & self._left(base, owner))[:, None]
-        stays = is_last[:, None] & ~left
-        start = earned_by(on_the_clock(self.start[rows]), False)
-        stop = np.where(stays, earned_by(stop, True), earned_by(stop, False))
-        stop = np.where(left, earned_by(clock.snap(on_the_clock(self.stop[rows])), False), stop)
+        end = on_the_clock(self.stop[rows])
+        is_last = (self.stop[rows] == self.time[-1, owner])[:, None]
+        # One who is still there has paid for a renewal at the very end, and one who left has not.
+        last = np.where(
+            self._left(base, owner)[:, None],
+            earned_by(clock.snap(end)),
+            earned_by(end, closed=True),
+        )
+        start = earned_by(on_the_clock(self.start[rows]))
+        stop = np.where(is_last, last, earned_by(end))
         turn = stop
         states = base.space.living
         if len(states) > 1:
-            first = earned_by(on_the_clock(self.time[0, owner]), False)
+            first = earned_by(on_the_clock(self.time[0, owner]))
             turn = np.where(self.event[0, owner][:, None], np.clip(first, start, stop), stop)
         edges = base.on_the_clock(np.append(0.0, base.periods.ends))[subject]
         edges = earned_by(edges, base.periods.as_of is not None)

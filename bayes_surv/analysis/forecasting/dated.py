@@ -66,8 +66,8 @@ class Dated:
 
     def has_times_of_day(self, before: float = NEVER) -> bool:
         """Tell whether the events `before` a moment do. A date then means the end of that day."""
-        began, *events = (own.clock for own in self.dates.values())
-        seen = np.concatenate([np.empty(0), *(own[own < before] for own in events)])
+        began, *events = (dates.clock for dates in self.dates.values())
+        seen = np.concatenate([np.empty(0), *(clock[clock < before] for clock in events)])
         return bool(((seen if len(seen) else began[began < before]) % DAY).any())
 
     def end_of(self, day: np.datetime64) -> float:

@@ -55,6 +55,11 @@ class Followed:
         """Who is known to have been free of it until the window's end."""
         return (self.time >= self.window) & ~self.cases
 
+    @cached_property
+    def lost(self) -> Bools:
+        """Who was censored within the window."""
+        return ~(self.cases | self.controls)
+
     @property
     def can_be_scored(self) -> bool:
         """Whether there are both cases and controls."""
@@ -65,7 +70,7 @@ class Followed:
         """1 / P(censoring >= t) for an outcome that is known at t, and 0 for an unknown one."""
         position, _, hazard = self._censoring
         followed = np.append(1.0, np.cumprod(1 - hazard))[position]
-        return np.where(self.cases | self.controls, 1 / followed, 0.0)
+        return np.where(self.lost, 0.0, 1 / followed)
 
     def error(self, influence: Floats) -> float:
         """Return the standard error of a score with the given influences."""
@@ -89,7 +94,7 @@ class Followed:
         return Estimate(value, (loss - value) / size + self._through_weights(loss / size))
 
     def _auc(self, rank: Ints) -> Estimate:
-        cases = self.weight * self.cases / (self.count @ (self.weight * self.cases))
+        cases = self._share_of_events
         controls = self.controls / (self.count @ self.controls)
         controls_below = _below(rank, self.count * self.controls) / (self.count @ self.controls)
         cases_above = 1 - _below(rank, self.count * cases)
@@ -114,7 +119,7 @@ class Followed:
         """Return the event rate among the `TOP` share by risk, over that among all."""
         share = self.count / self.count.sum()
         top = _in_top(rank, share, TOP)
-        events = self.weight * self.cases / (self.count @ (self.weight * self.cases))
+        events = self._share_of_events
         caught = float(self.count @ (events * top))
         as_case = events * (top - caught) / TOP
         # One more subject in the top pushes out one at its edge, and that one's events.
@@ -124,24 +129,29 @@ class Followed:
         return Estimate(caught / TOP, as_case - pushed + self._through_weights(as_case))
 
     @cached_property
+    def _share_of_events(self) -> Floats:
+        """The share of all events in the window, seen or not, for which each case stands."""
+        events = self.weight * self.cases
+        return events / (self.count @ events)
+
+    @cached_property
     def _censoring(self) -> tuple[Ints, Floats, Floats]:
         """Return each row's distinct time, and at each the risk set and hazard of censoring."""
         position = np.unique(np.minimum(self.time, self.window), return_inverse=True)[1]
-        lost = np.bincount(position, self.count * ~(self.cases | self.controls))
+        lost = np.bincount(position, self.count * self.lost)
         at_risk = _after(np.bincount(position, self.count)) + lost
         at_risk = np.where(at_risk > 0, at_risk, 1.0)
         return position, at_risk, lost / at_risk
 
-    def _through_weights(self, slope: Floats) -> Floats:
+    def _through_weights(self, gradient: Floats) -> Floats:
         """Return each subject's influence by way of the estimated weights.
 
-        `slope` is that of the score in the log of each subject's weight.
+        `gradient` is the score's gradient in the log of each subject's weight.
         """
         position, at_risk, hazard = self._censoring
-        moved = _after(np.bincount(position, self.count * slope)) / (at_risk * (1 - hazard))
-        lost = ~(self.cases | self.controls)
-        exposed = np.append(0.0, np.cumsum(moved * hazard))[position + lost]
-        return lost * moved[position] - exposed
+        moved = _after(np.bincount(position, self.count * gradient)) / (at_risk * (1 - hazard))
+        exposed = np.append(0.0, np.cumsum(moved * hazard))[position + self.lost]
+        return self.lost * moved[position] - exposed
 
 
 def _after(masses: Floats) -> Floats:
@@ -170,10 +180,10 @@ def _outlasting(when: Ints, rank: Ints, masses: Floats) -> tuple[Floats, Floats]
     for bit in range(int(when.max()).bit_length()):
         late = (when >> bit) & 1 == 1
         block = (when >> (bit + 1)) * size
-        order = np.argsort((block + rank)[late])
-        keys = (block + rank)[late][order]
+        key = block + rank
+        order = np.argsort(key[late])
+        ordered, early = key[late][order], key[~late]
         reached = np.append(0.0, np.cumsum(masses[late][order]))
-        own = (block + rank)[~late]
-        below = (reached[keys.searchsorted(own)] + reached[keys.searchsorted(own, "right")]) / 2
-        lower[~late] += below - reached[keys.searchsorted(block[~late])]
+        below, up_to = (reached[ordered.searchsorted(early, side)] for side in ("left", "right"))
+        lower[~late] += (below + up_to) / 2 - reached[ordered.searchsorted(block[~late])]
     return lower, _after(np.bincount(when, masses))[when]

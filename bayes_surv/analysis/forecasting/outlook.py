@@ -26,16 +26,15 @@ class Outlook:
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tables by the stem of their files."""
         tables = {}
-        for name, own in self.forecasts.items():
-            tables[f"{name}.forecast"] = own.table
-            tables[f"{name}.forecast-total"] = own.total
-            if own.segments.stated:
-                tables[f"{name}.forecast-overall"] = own.overall
-        for name, each in self.scenarios.items():
-            if each:
-                tables[f"{name}.scenarios"] = _led({key: own.table for key, own in each.items()})
-                totals = {key: own.total for key, own in each.items()}
-                tables[f"{name}.scenarios-total"] = _led(totals)
+        for name, forecast in self.forecasts.items():
+            tables[f"{name}.forecast"] = forecast.table
+            tables[f"{name}.forecast-total"] = forecast.total
+            if forecast.segments.stated:
+                tables[f"{name}.forecast-overall"] = forecast.overall
+        for name, contrasts in self.scenarios.items():
+            if contrasts:
+                tables[f"{name}.scenarios"] = _by_scenario(contrasts, "table")
+                tables[f"{name}.scenarios-total"] = _by_scenario(contrasts, "total")
         for name, scores in self.scores.items():
             tables[f"{name}.scores"] = scores.table
             tables[f"{name}.score-differences"] = scores.differences
@@ -49,5 +48,7 @@ class Outlook:
         return tables
 
 
-def _led(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def _by_scenario(contrasts: dict[str, Forecast], part: str) -> pd.DataFrame:
+    """Return one table of every contrast, stacked, with the scenario as the first column."""
+    tables = {scenario: getattr(contrast, part) for scenario, contrast in contrasts.items()}
     return pd.concat(tables, names=["scenario"]).reset_index(0, allow_duplicates=True)

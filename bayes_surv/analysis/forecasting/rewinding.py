@@ -40,16 +40,16 @@ def rewind_dated(dated: Dated, moment: float) -> pd.DataFrame:
     table[follow_up] = np.minimum(dated.follow_up, now)
     for name, dates in dated.dates.items():
         later = (dates.clock > moment) | ((dates.clock == moment) & ends_a_day)
-        own = column(frame, name)
-        if own.dtype.kind != "M":  # Fewer texts might no longer tell the day from the month.
-            own = pd.Series(pd.to_datetime(dates.clock, unit="s"), frame.index, name=own.name)
-        table[own.name] = own.mask(later)
-    entries = [own for key in ("start", "entry") if (own := noted_column(frame, key)) is not None]
+        cells = column(frame, name)
+        if cells.dtype.kind != "M":  # Fewer texts might no longer tell the day from the month.
+            cells = pd.Series(pd.to_datetime(dates.clock, unit="s"), frame.index, name=cells.name)
+        table[cells.name] = cells.mask(later)
+    noted = (noted_column(frame, key) for key in ("start", "entry"))
+    entries = [entry for entry in noted if entry is not None]
     begun = (now > 0) | ((now == 0) & (not ends_a_day))
     table = _of_those_seen(table, begun, entries, now)
-    made = [*times, follow_up, *(str(own.name) for own in entries)]
-    facts = {"endpoints": origin["endpoints"]}
-    record_unit(table, dated.unit, made, origin["sources"], **facts)
+    made = [*times, follow_up, *(str(entry.name) for entry in entries)]
+    record_unit(table, dated.unit, made, origin["sources"], endpoints=origin["endpoints"])
     return table
 
 
@@ -57,14 +57,13 @@ def rewind_plain(model: Model, frame: pd.DataFrame, now: Floats) -> pd.DataFrame
     """Return a table of plain times as it stood when each row was at its time `now`."""
     table = frame.copy(deep=False)
     table.attrs = {key: frame.attrs[key] for key in (*_LAYOUT, "time_unit") if key in frame.attrs}
-    read = [outcome_of(model, endpoint, frame) for endpoint in model.endpoints]
-    for endpoint, (time, _) in zip(model.endpoints, read, strict=True):
+    times, events = outcomes_of(model, frame)
+    for endpoint, time in zip(model.endpoints, times, strict=True):
         later = (time > now) & ~same_time(time, now)
         for name in endpoint.time_columns:
-            own = column(table, name)
-            table[own.name] = own.astype(float).mask(later, now)
-        alike = [e.event == endpoint.event for e in model.endpoints]
-        any_event = np.any([own[1] for own, same in zip(read, alike, strict=True) if same], axis=0)
+            cells = column(table, name)
+            table[cells.name] = cells.astype(float).mask(later, now)
+        any_event = events[[other.event == endpoint.event for other in model.endpoints]].any(axis=0)
         codes = column(table, endpoint.event)
         censored = _censored_code(endpoint, column(frame, endpoint.event)[~any_event], codes)
         if not isinstance(censored, type(codes.iloc[0])) or codes.dtype == "category":
@@ -76,15 +75,18 @@ def rewind_plain(model: Model, frame: pd.DataFrame, now: Floats) -> pd.DataFrame
     return _of_those_seen(table, now >= 0, [column(frame, name) for name in names], now)
 
 
-def outcome_of(model: Model, endpoint: Endpoint, frame: pd.DataFrame) -> tuple[Floats, Bools]:
-    """Return each row's time and event as the table has them; NaN where a time is unreadable."""
-    for name in endpoint.time_columns:
-        if column(frame, name).dtype.kind not in "iuf":
-            raise DataError(f"Column {name!r} must hold plain numbers here. Convert it first.")
+def outcomes_of(model: Model, frame: pd.DataFrame) -> tuple[Floats, Bools]:
+    """Return the (endpoints, rows) times and events as the table has them; NaN if unreadable."""
     problems = Problems(frame.index)
-    time, status = read_endpoint(model, endpoint, frame, problems, None)
+    read = []
+    for endpoint in model.endpoints:
+        for name in endpoint.time_columns:
+            if column(frame, name).dtype.kind not in "iuf":
+                raise DataError(f"Column {name!r} must hold plain numbers here. Convert it first.")
+        read.append(read_endpoint(model, endpoint, frame, problems, None))
     if model.invalid == "refuse":
         problems.refuse()
+    time, status = np.stack(read, axis=1)
     return time, status == 1
 
 
@@ -107,7 +109,8 @@ def _of_those_seen(
     table: pd.DataFrame, begun: Bools, entries: list[pd.Series], now: Floats
 ) -> pd.DataFrame:
     """Keep the rows that had `begun`, and whose observation had too."""
-    for entry in (own.to_numpy(float) for own in entries):
+    for cells in entries:
+        entry = cells.to_numpy(float)
         begun = begun & ~((entry > 0) & ((entry >= now) | same_time(entry, now)))
     if not begun.any():
         raise DataError("Nobody had started by that date. Check `as_of`.", options=["as_of"])

@@ -16,10 +16,8 @@ from bayes_surv.analysis.prediction.predict import risk
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.core.arrays import Bools, Floats
-from bayes_surv.core.columns import as_frame, column
+from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import DataError, ModelError
-from bayes_surv.core.histories import read_subjects, rows_to_drop
-from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import Result
 from bayes_surv.core.times import TIE_TOLERANCE
 from bayes_surv.data.new_rows import read_members
@@ -105,9 +103,9 @@ def score(
         rows = at_risk[read_members(fitted.resolved, data.table).owner]
     request = Request.of(fitted, data.table[rows], **{"new_cluster": "population", **options})
     common = not isinstance(landmark, str) and not np.ndim(landmark)
-    own = landmark if common else history["landmark"][at_risk]
+    kept_landmark = landmark if common else history["landmark"][at_risk]
     # These rows are at risk, also one whose event comes at a landmark of 0.
-    forecast = partial(risk, request, own, length, at_risk=True)
+    forecast = partial(risk, request, kept_landmark, length, at_risk=True)
     forecasts = {"model": forecast(history=True).table["mean"].to_numpy()}
     if fitted.model.joint:
         forecasts["model without the history"] = forecast(history=False).table["mean"].to_numpy()
@@ -116,8 +114,10 @@ def score(
         reference = scoring.observed_risk(_from_landmark(source, start[:1], length)[1])[0]
         forecasts[scoring.REFERENCE] = np.full(at_risk.sum(), reference)
     else:
-        forecasts[scoring.REFERENCE] = reference_risks(source, start[at_risk], length)
-    request = request.from_landmark(own, use_history=False)[0]
+        outcomes = source.time[-1], source.event[-1], source.entry, source.count
+        began = start[at_risk]
+        forecasts[scoring.REFERENCE] = scoring.reference_risks(*outcomes, began, began + length)
+    request = request.from_landmark(kept_landmark, use_history=False)[0]
     segments = Segments.of(request.current, by, scoring.COLUMNS)
     found = overall = scoring.scored(followed, forecasts, request.level)
     if segments.stated:
@@ -142,21 +142,6 @@ def score(
     )
 
 
-def weighted_scores(time: Floats, event: Bools, risks: Floats, window: float) -> dict[str, float]:
-    """Return Graf's Brier score, the cumulative/dynamic AUC and Uno's concordance.
-
-    A subject whose outcome is known at time t has the weight 1 / P(censoring >= t).
-    """
-    found = Followed.of(time, event, np.ones(len(time)), window).scores(risks)
-    return {name: float(found[name].value) for name in ("brier", "auc", "concordance")}
-
-
-def reference_risks(source: Subjects, start: Floats, length: Floats | float) -> Floats:
-    """Return the risk from each `start` by the Kaplan-Meier curve of the `source` subjects."""
-    outcomes = (source.time[-1], source.event[-1], source.entry, source.count)
-    return scoring.reference_risks(*outcomes, start, start + length)
-
-
 def _valid(fitted: FittedModel, frame: pd.DataFrame, invalid: str) -> tuple[Prepared, list[str]]:
     """Return the subjects that can be read, and a note of the others if they are to be flagged."""
     read = partial(prepare, fitted.model, resolved=fitted.resolved, new_clusters=True)
@@ -167,11 +152,8 @@ def _valid(fitted: FittedModel, frame: pd.DataFrame, invalid: str) -> tuple[Prep
             # Advice on the model's own options is of no use once it is fitted.
             error.args = ("\n".join(map(error.problems.describe, error.problems)),)
         flags = flag_invalid(error, frame.index, invalid)
-        faulty = (flags != "").to_numpy()
-        if fitted.model.subject is not None and error.problems:
-            names = read_subjects(column(frame, fitted.model.subject), Problems(frame.index))
-            faulty = rows_to_drop(error.problems, names)
-        return read(frame[~faulty]), invalid_notes(flags.value_counts())
+        assert error.problems is not None
+        return read(frame[~error.problems.invalid]), invalid_notes(flags.value_counts())
 
 
 def _for_kept(landmark: Any, frame: pd.DataFrame, data: Prepared) -> Any:
@@ -195,17 +177,17 @@ def _on_forecast_clock(fitted: FittedModel, subjects: Subjects) -> Subjects:
     a grid counts in the middle of its period, or at two thirds if it is the later of two there.
     """
     stepped = fitted.resolved.timing(subjects.covariates).clocks[-1].stepped
-    own = subjects.intervals
-    width = np.where(subjects.event, own.upper - own.lower, 0)
+    known = subjects.intervals
+    width = np.where(subjects.event, known.upper - known.lower, 0)
     share = np.full(width.shape, 1 / 2)
-    share[:, subjects.event.all(axis=0) & (own.ahead == 0)] = [[1 / 3], [2 / 3]][: len(share)]
-    time = own.lower + share * width
+    share[:, subjects.event.all(axis=0) & (known.ahead == 0)] = [[1 / 3], [2 / 3]][: len(share)]
+    time = known.lower + share * width
     if fitted.model.layout == "semi-competing":
         time[-1] = np.maximum(time[-1], time[0] * subjects.event[0])
     return replace(
         subjects,
         time=np.where(stepped, subjects.time, time),
-        entry=np.where(stepped, subjects.entry, own.entered[-1]),
+        entry=np.where(stepped, subjects.entry, known.entered[-1]),
     )
 
 

@@ -34,13 +34,12 @@ def leave_one_trial_out(effects: TrialEffects, level: float) -> pd.DataFrame:
     precision = np.linalg.inv(between + errors[:, None])
     pull = np.vecdot(precision, y[:, None, None])
     fit = np.linalg.slogdet(precision).logabsdet - np.vecdot(pull, y[:, None])
-    totals = [own.sum(axis=0) for own in (precision, pull, fit)]
+    parts = precision, pull, fit
+    totals = [part.sum(axis=0) for part in parts]
     with_all = _pool(*totals)[2]
     rows = []
     for trial, (surrogate, terminal) in enumerate(y):
-        others = (
-            total - own[trial] for total, own in zip(totals, (precision, pull, fit), strict=True)
-        )
+        others = (total - part[trial] for total, part in zip(totals, parts, strict=True))
         pooled, uncertainty, log_evidence = _pool(*others)
         weights = scipy.special.softmax(log_evidence - with_all)
         spread = between + uncertainty
