@@ -7,23 +7,26 @@ the general population, whatever their history.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.data.life import Life
+from bayes_surv.model.joint import Joint, Point
 from bayes_surv.model.margins import Effects, Margin
+from bayes_surv.model.transitions import Path, Transitions
 
-if TYPE_CHECKING:
-    from bayes_surv.model.joint import AtTimes, Distribution
+# All kinds have the same methods, and so have their results at chosen times.
+type Distribution = Joint | Transitions | WithBackground
+type AtTimes = Point | Path | AllCauses
 
 
 @dataclass(frozen=True, eq=False)
 class WithBackground:
     """The `excess` distribution, whose endpoint k also ends by the causes of a life table."""
 
-    excess: "Distribution"
+    excess: Distribution
     k: int
     life: Life
 
@@ -36,7 +39,7 @@ class WithBackground:
         """Return the distribution with a last axis for several times in each row."""
         return replace(self, excess=self.excess.over_time(edges), life=self.life.over_time())
 
-    def at(self, *times: Floats | None) -> "AtTimes":
+    def at(self, *times: Floats | None) -> AtTimes:
         """Return the distribution at a time for each endpoint. None leaves an endpoint out."""
         excess, time = self.excess.at(*times), times[self.k]
         return excess if time is None else AllCauses(excess, self.k, self.life, time)
@@ -55,16 +58,27 @@ class WithBackground:
     def draw(self, passed: Floats, effects: Effects, rng: np.random.Generator) -> Floats:
         """Return (endpoints, n) times at one draw, given that they came after those `passed`."""
         times = self.excess.draw(passed, effects, rng)
-        reached = self.life.cumulative(passed[self.k]) + rng.exponential(size=passed.shape[1])
-        times[self.k] = np.minimum(times[self.k], self.life.inverse(reached))
+        times[self.k] = self._sooner(times[self.k], passed[self.k], rng)
         return times
+
+    def draw_after_first(
+        self, onset: Floats, passed: Floats, effects: Effects, rng: np.random.Generator
+    ) -> Floats:
+        """Return (n,) terminal times after `passed`, given that the first event came at `onset`."""
+        time = self.excess.draw_after_first(onset, passed, effects, rng)
+        return self._sooner(time, passed, rng) if self.k else time
+
+    def _sooner(self, time: Floats, passed: Floats, rng: np.random.Generator) -> Floats:
+        """Return the earlier of `time` and one that the life table gives after `passed`."""
+        reached = self.life.cumulative(passed) + rng.exponential(size=len(passed))
+        return np.minimum(time, self.life.inverse(reached))
 
 
 @dataclass(frozen=True, eq=False)
 class AllCauses:
     """The distribution at chosen times, of which endpoint k's is `time`."""
 
-    excess: "AtTimes"
+    excess: AtTimes
     k: int
     life: Life
     time: Floats

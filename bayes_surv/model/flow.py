@@ -9,23 +9,35 @@ is taken to be linear in H1 + H2. That is exact for constant hazards. For any ot
 describes a real process, so no cell's mass ever grows, and the share dead never falls.
 """
 
-from typing import TYPE_CHECKING
+from typing import Protocol, Self
 
 import numpy as np
 
 from bayes_surv.core.arrays import Array, Floats
-from bayes_surv.model.margins import Effects
-
-if TYPE_CHECKING:
-    from bayes_surv.model.transitions import Transitions
+from bayes_surv.model.margins import Effects, Margin
+from bayes_surv.spec.model import Model
 
 # Pairs of a cell and a time that are worked out together, over all draws and rows.
 _PAIRS = 200_000
 _LEAST_CELLS = 6
 
 
+class Flowing(Protocol):
+    """What the flow reads of an illness-death distribution, as `transitions.py` has it."""
+
+    @property
+    def model(self) -> Model: ...
+    @property
+    def margins(self) -> tuple[Margin, ...]: ...
+    @property
+    def edges(self) -> Array: ...
+    def over_time(self) -> Self: ...
+    def after(self, s: Floats) -> Margin: ...
+    def stay(self, s: Floats, t: Floats, effect: Array) -> Array: ...
+
+
 def log_fallen_ill(
-    model: "Transitions", lower: Floats, upper: Array, t: Floats, dying: bool, effects: Effects
+    model: Flowing, lower: Floats, upper: Array, t: Floats, dying: bool, effects: Effects
 ) -> Floats:
     """Return log P(lower < T1 <= min(upper, t), T2 > t), or if `dying` with T2's density at t.
 
@@ -42,7 +54,7 @@ def log_fallen_ill(
     return np.concatenate(parts, axis=-1)
 
 
-def _flow(model: "Transitions", edges: Floats, t: Floats, dying: bool, effects: Effects) -> Floats:
+def _flow(model: Flowing, edges: Floats, t: Floats, dying: bool, effects: Effects) -> Floats:
     """Return the log of the mass that fell ill between the `edges`, and is left at each t."""
     leading = tuple(range(edges.ndim - 1))
     needed = np.flatnonzero(((np.diff(edges) > 0) & (edges[..., :-1] < t.max())).any(axis=leading))

@@ -8,36 +8,11 @@ import numpy as np
 
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.arrays import Array, Floats, Namespace
-from bayes_surv.data.life import Life
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.kernel.limits import LEAST_SHARE
-from bayes_surv.model.background import AllCauses, WithBackground
 from bayes_surv.model.composition import margin_of
 from bayes_surv.model.margins import Effects, Hazard, Margin, Values
-from bayes_surv.model.transitions import Path, Transitions
 from bayes_surv.spec.model import Model
-
-# All kinds have the same methods, and so have their results at chosen times.
-type Distribution = Joint | Transitions | WithBackground
-type AtTimes = Point | Path | AllCauses
-
-
-def distribution(model: Model, values: Values, x: Covariates) -> Distribution:
-    """Return the distribution of the event times of the rows `x`, from all causes."""
-    # A life table only multiplies the curves, so rows that differ in nothing else share the rest.
-    alike = model.backgrounds and not np.ptp(replace(x, life={}).keys(), axis=0).any()
-    joint = excess_distribution(model, values, x.take(slice(1)) if alike else x)
-    for k, table in model.backgrounds.items():
-        joint = WithBackground(joint, k, Life.of(table, x.life[k]))
-    return joint
-
-
-def excess_distribution(
-    model: Model, values: Values, x: Covariates, xp: Namespace = np
-) -> Distribution:
-    """Return the distribution of the event times without any background mortality."""
-    kind = Transitions if model.illness_death else Joint
-    return kind.of(model, values, x, xp)
 
 
 def bound_copula(model: Model, values: Values) -> Copula:
@@ -109,6 +84,17 @@ class Joint:
         return np.stack(
             [margin.inverse(reached[k], effects[k]) for k, margin in enumerate(self.margins)]
         )
+
+    def draw_after_first(
+        self, onset: Floats, passed: Floats, effects: Effects, rng: np.random.Generator
+    ) -> Floats:
+        """Return (n,) terminal times after `passed`, given that the first event came at `onset`."""
+        first, terminal = self.margins
+        H1 = np.maximum(first.at(onset).cumulative(effects[0]), 1e-12)
+        H2 = terminal.at(passed).cumulative(effects[1])
+        outlasted = -self.copula.log_after_first(H1, H2, self.theta) - H1
+        reached = outlasted + rng.exponential(size=len(onset))
+        return terminal.inverse(self.copula.second_given_first(H1, reached, self.theta), effects[1])
 
 
 @dataclass(frozen=True, eq=False)

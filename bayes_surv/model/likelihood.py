@@ -13,8 +13,9 @@ import numpy as np
 from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.kernel.limits import LEAST_SHARE
+from bayes_surv.model.background import AtTimes
+from bayes_surv.model.distribution import excess_distribution
 from bayes_surv.model.group_effects import GroupEffects
-from bayes_surv.model.joint import AtTimes, excess_distribution
 from bayes_surv.model.margins import Effects, Values
 from bayes_surv.model.terms import Pattern, Term, patterns
 from bayes_surv.spec.model import Model

@@ -20,8 +20,9 @@ from bayes_surv.core.arrays import Array, Bools, Floats
 from bayes_surv.data.clock import Clock
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
+from bayes_surv.model.background import AtTimes
+from bayes_surv.model.distribution import distribution
 from bayes_surv.model.group_effects import Integral
-from bayes_surv.model.joint import AtTimes, distribution
 from bayes_surv.model.margins import Effects, Values
 from bayes_surv.model.tabled import compiled_shares
 from bayes_surv.model.timeline import Summing, Timeline, side_by_side

@@ -100,15 +100,21 @@ class Transitions:
         before = self.margins[1]
         entry = passed[1]
         s = self._draw_first(passed[0], entry, effects, rng)
-        fresh = rng.exponential(size=passed.shape)
-        direct = before.inverse(before.at(entry).cumulative(effects[1]) + fresh[0], effects[1])
+        reached = before.at(entry).cumulative(effects[1]) + rng.exponential(size=len(entry))
+        direct = before.inverse(reached, effects[1])
         ill = s <= direct
         onset = np.where(ill & np.isfinite(s), s, 0.0)
+        later = self.draw_after_first(onset, np.maximum(onset, entry), effects, rng)
+        return np.stack([s, np.where(ill, np.maximum(later, s), direct)])
+
+    def draw_after_first(
+        self, onset: Floats, passed: Floats, effects: Effects, rng: np.random.Generator
+    ) -> Floats:
+        """Return (n,) terminal times after `passed`, given that the first event came at `onset`."""
         origin = onset * self.model.resets_clock
         after = self.after(onset)
-        began = after.at(np.maximum(onset, entry) - origin).cumulative(effects[2])
-        later = np.maximum(origin + after.inverse(began + fresh[1], effects[2]), s)
-        return np.stack([s, np.where(ill, later, direct)])
+        began = after.at(passed - origin).cumulative(effects[2])
+        return origin + after.inverse(began + rng.exponential(size=len(onset)), effects[2])
 
     def _draw_first(
         self, passed: Floats, entry: Floats, effects: Effects, rng: np.random.Generator

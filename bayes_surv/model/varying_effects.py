@@ -98,8 +98,10 @@ class ClusterEffects:
         factor, centre = self._posterior(xp, root, inputs[2])
         shifted = [a + b for a, b in zip(centre, self._columns(z), strict=True)]
         scores = _solve(_flipped(factor), shifted[::-1])[::-1]
-        slopes = (xp.log(a[-1] / b[-1]).sum(axis=-1) for a, b in zip(root, factor, strict=True))
-        return xp.stack([_dot(row, scores) for row in root], axis=-1), sum(slopes)
+        log_jacobians = (
+            xp.log(a[-1] / b[-1]).sum(axis=-1) for a, b in zip(root, factor, strict=True)
+        )
+        return xp.stack([_dot(row, scores) for row in root], axis=-1), sum(log_jacobians)
 
     def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
         root = self._root(xp, *inputs)

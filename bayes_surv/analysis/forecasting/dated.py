@@ -12,6 +12,7 @@ from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.problems import Problems
 from bayes_surv.tables.date_parsing import DAY, NEVER, Moments, read_dates
+from bayes_surv.tables.dates import source_dates
 from bayes_surv.tables.months import days_to_time, time_to_days
 from bayes_surv.tables.units import ORIGIN, is_as_made, noted_column
 
@@ -29,16 +30,13 @@ class Dated:
         origin = frame.attrs.get(ORIGIN, {})
         if "endpoints" not in origin:
             return None
-        start, *others = origin["sources"]
         follow_up = noted_column(frame, "follow_up")
-        if follow_up is None or not find_columns(frame, start):
+        if follow_up is None or not find_columns(frame, origin["sources"][0]):
             return None
         if follow_up.any() and not is_as_made(follow_up, frame):
             return None
-        names = [start, *(name for name in others if find_columns(frame, name))]
         problems = Problems(frame.index)
-        columns = {name: column(frame, name) for name in names}
-        dates = read_dates(columns, problems, origin.get("date_order"), origin.get("last_year"))
+        dates = source_dates(frame, problems)
         problems.refuse()
         return cls(frame, dates)
 

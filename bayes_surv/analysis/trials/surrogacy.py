@@ -19,7 +19,7 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.result import Result, as_html, as_text
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import kept_draws, select_draws
-from bayes_surv.model.joint import excess_distribution
+from bayes_surv.model.distribution import excess_distribution
 from bayes_surv.model.prior_draws import draw_effect_spread
 from bayes_surv.plots.trials import plot_surrogacy
 
