@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Batch(RowRecord):
     """Outcomes as they would be recorded. A row is a subject, or a piece of its follow-up.
 
     Attributes

@@ -76,7 +76,7 @@ class Checkable(NamedTuple):
     def of(cls, observed: Exposure) -> Self:
         """Return the range of a single study."""
         observed = observed.members()
-        time, entry, counts = observed.time[0], observed.entry[0], observed.counts
+        time, entry, counts = observed.time[0], observed.entry.ravel(), observed.counts
         since = 0.0
         if entry.any():
             entries = np.unique(entry)

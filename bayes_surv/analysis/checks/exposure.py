@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_surv.analysis.checks.batch import just_past
 from bayes_surv.analysis.checks.loops import CENSORED
-from bayes_surv.core.arrays import Array, Bools, Floats, Ints
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints, RowRecord
 from bayes_surv.data.changes import Changes
 from bayes_surv.data.timing import Timing
 
@@ -49,7 +49,7 @@ class Stays:
 
 
 @dataclass(frozen=True, eq=False)
-class Exposure:
+class Exposure(RowRecord):
     """Rows that are at risk after `entry`, up to `time`. Arrays broadcast to (studies, rows).
 
     Attributes
@@ -86,23 +86,6 @@ class Exposure:
     def counts(self) -> Floats:
         """How many subjects each row stands for."""
         return np.ones(len(self.unit)) if self.count is None else self.count
-
-    def take(self, rows: Ints) -> Self:
-        """Return some rows of a single study."""
-
-        def pick(values: Array) -> Array:
-            return np.broadcast_to(values, self.time.shape)[0][rows][None]
-
-        return replace(
-            self,
-            time=pick(self.time),
-            kind=pick(self.kind),
-            entry=pick(self.entry),
-            unit=self.unit[rows],
-            count=None if self.count is None else self.count[rows],
-            member=None if self.member is None else pick(self.member),
-            origin=pick(self.origin),
-        )
 
     def members(self) -> Self:
         """Return a single study without the rows that are never at risk."""

@@ -1,12 +1,12 @@
 """The real study, recorded as its replicates are, and the phases of its subjects' follow-up."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from bayes_surv.analysis.checks.batch import Batch, just_past
-from bayes_surv.core.arrays import Array, Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.data.timing import Timing
@@ -16,7 +16,8 @@ from bayes_surv.model.censoring import stops_early
 FREE, AFTER_FIRST, UNKNOWN = range(3)
 
 
-class Phase(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Phase(RowRecord):
     """Stretches of follow-up in one state.
 
     Attributes
@@ -39,11 +40,6 @@ class Phase(NamedTuple):
     first: Floats
     passed: Floats
     until: Floats
-
-    def take(self, rows: Ints | Bools) -> Self:
-        """Return the given stretches."""
-        arrays: list[Array] = list(self[1:])
-        return type(self)(self.state, *(array[..., rows] for array in arrays))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +106,6 @@ class RealStudy:
         passed = np.stack([leaves[0], np.maximum(entered[-1], leaves[-1])])
         later = Phase(UNKNOWN, rows, entry, time[-1], first, passed, until(time[-1], event[-1]))
         lasts = time[-1] > first
-        phases.append(later._replace(state=AFTER_FIRST).take(lasts & event[0]))
+        phases.append(replace(later, state=AFTER_FIRST).take(lasts & event[0]))
         phases.append(later.take(lasts & ~event[0]))
         return [phase for phase in phases if len(phase.row)]

@@ -62,11 +62,11 @@ class Restarted:
             found = [piece for p in self.phases for piece in self._run(p, len(some), some[0], rng)]
             parts = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
             copy, row, entry, free, time, event = parts
-            subject = self.study.positions[row]
+            every = Batch(
+                time[:, None], event[:, None], entry, self.study.positions[row], free=free
+            )
             for number in range(len(some)):
-                rows = np.flatnonzero(copy == number)
-                outcomes = time[:, None, rows], event[:, None, rows]
-                yield Batch(*outcomes, entry[rows], subject[rows], free=free[rows])
+                yield every.take(np.flatnonzero(copy == number))
 
     def _run(
         self, phase: Phase, copies: int, values: Values, rng: np.random.Generator
@@ -93,7 +93,7 @@ class Restarted:
             if not len(again):
                 return
             copy = copy[again]
-            phase = phase._replace(entry=just_past(time[-1]), passed=passed).take(again)
+            phase = replace(phase, entry=just_past(time[-1]), passed=passed).take(again)
 
 
 def _from_free(

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
 
 #: The share of the subjects, those of highest risk, whose events `lift` counts.
 TOP = 0.1
@@ -25,7 +25,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Followed:
+class Followed(RowRecord):
     """What followed a landmark: the `time` from it, and whether that ended in the `event`.
 
     Each row stands for `count` subjects. An event comes before a censoring at the same time.
@@ -39,11 +39,7 @@ class Followed:
     @classmethod
     def of(cls, time: Floats, event: Bools, count: Floats, window: float) -> Self:
         """Tie the times that differ by rounding error: in floats, 3.3 - 1.1 falls short of 2.2."""
-        return cls(np.round(time / window, _DIGITS) * window, event, count, window)
-
-    def take(self, rows: Bools) -> Self:
-        """Return some of the rows."""
-        return type(self)(self.time[rows], self.event[rows], self.count[rows], self.window)
+        return cls(np.round(time / window, _DIGITS) * window, event, count, float(window))
 
     @cached_property
     def cases(self) -> Bools:
