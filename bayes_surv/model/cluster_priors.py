@@ -11,8 +11,7 @@ from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.resolved import ResolvedModel
-from bayes_surv.model.crude_effects import jointly
-from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.model.event_counts import EventCounts, jointly
 from bayes_surv.model.varying_effects import ClusterEffects, correlations, varying_columns
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
 

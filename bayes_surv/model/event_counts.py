@@ -1,5 +1,9 @@
-"""Crude counts that steer the sampler's coordinates. They never change the posterior."""
+"""Crude counts and a rough Cox model, which steer the sampler's coordinates.
 
+They never change the posterior.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -7,11 +11,11 @@ import numpy as np
 import scipy
 
 from bayes_surv.components.baselines.baseline import Baseline
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.spells import Spell, spells
-from bayes_surv.data.subjects import Subjects
-from bayes_surv.model.crude_effects import CrudeEffects, crude_effects, error_correlation, jointly
+from bayes_surv.data.subjects import Covariates, Subjects
+from bayes_surv.model.varying_effects import varying_columns
 
 
 class CrudeLevels(NamedTuple):
@@ -28,6 +32,14 @@ class CrudeLevels(NamedTuple):
     weight: Floats
     pull: Floats
     information: Floats
+
+
+class CrudeEffects(NamedTuple):
+    """The (clusters, effects) estimates and precisions, and the correlation of their errors."""
+
+    estimates: Floats
+    precisions: Floats
+    correlation: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +92,8 @@ class EventCounts:
             _by_coefficient(hazard.baseline, stay.time[stay.event], count[stay.event])
             for hazard, stay in zip(resolved.model.hazards, stays, strict=True)
         )
-        correlation = error_correlation((events - fitted).T, count)
-        effects = crude_effects(x, events, fitted, pooled, clusters)
+        correlation = _error_correlation((events - fitted).T, count)
+        effects = _crude_effects(x, events, fitted, pooled, clusters)
         return cls(by_stratum, by_coefficient, observed, expected, correlation, effects)
 
     @classmethod
@@ -146,3 +158,44 @@ def _breslow(
         information = (x.T * count * fitted) @ x + np.diag(x.var(axis=0) + 1e-300)
         beta = beta + np.linalg.solve(information, (count * (event - fitted)) @ x)
     return expected, fitted[np.argsort(order)], fitted_at
+
+
+def _crude_effects(
+    x: Covariates, events: Bools, expected: Floats, pooled: Mapping[int, Floats], clusters: int
+) -> CrudeEffects:
+    """Return the effects that vary, by one Newton step in each cluster from the `pooled` ones.
+
+    `events` and `expected` are (hazards, subjects), the latter at the level of each one's cluster.
+    The errors are correlated as the subjects' scores are.
+    """
+    columns = varying_columns(x.encodings)
+    estimates, information = np.zeros((2, clusters, len(columns)))
+    scores = np.zeros((len(x), len(columns)))
+
+    def by_cluster(values: Floats) -> Floats:
+        return np.bincount(x.cluster, x.counts * values, clusters)
+
+    for effect, (k, j) in enumerate(columns):
+        column = x.design[k][:, j]
+        mean = by_cluster(expected[k] * column) / (by_cluster(expected[k]) + 1e-300)
+        centred = column - mean[x.cluster]
+        scores[:, effect] = centred * (events[k] - expected[k])
+        information[:, effect] = by_cluster(expected[k] * centred**2)
+        slight = 0.1 * x.encodings[k].scale[j] ** 2  # for a cluster that tells nothing
+        step = by_cluster(scores[:, effect]) / (information[:, effect] + slight)
+        estimates[:, effect] = pooled[k][j] + step
+    return CrudeEffects(estimates, information, _error_correlation(scores, x.counts))
+
+
+def jointly(information: Floats, correlation: Floats) -> Floats:
+    """Return the information matrices of (clusters, estimates) whose errors have a correlation."""
+    root = np.sqrt(information)
+    return root[..., None] * np.linalg.inv(correlation) * root[:, None]
+
+
+def _error_correlation(scores: Floats, count: Floats) -> Floats:
+    """Return the correlation of estimates with these (subjects, estimates) scores, kept from 1."""
+    unit = scores / np.sqrt(count @ scores**2 + 1e-300)
+    correlation = 0.98 * (unit.T * count) @ unit
+    np.fill_diagonal(correlation, 1.0)
+    return correlation

@@ -53,8 +53,8 @@ def test_a_bad_pareto_k_is_refitted(fit, unit, monkeypatch):
 
     def spoil_the_first(chunk):
         result = smoothed(chunk)
-        if abs(result[0, 0] - expected) < 0.2 and (chunk.shape[1] == 1 or result[0, 0] == expected):
-            result[[0, 2], 0] = -99, 2
+        first = abs(result[0] - expected) <= (0.2 if chunk.shape[1] == 1 else 0)
+        result[0, first], result[2, first] = -99, 2
         return result
 
     monkeypatch.setattr(loo_module, "smoothed", spoil_the_first)

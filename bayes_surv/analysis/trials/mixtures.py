@@ -7,14 +7,14 @@ from bayes_surv.core.arrays import Floats
 
 
 def below_zero(means: Floats, sds: Floats, weights: Floats | None = None) -> float:
-    """Return the probability of a negative value."""
+    """Return the probability that a mixture of Normals is negative."""
     return float(np.average(scipy.special.ndtr(-means / np.maximum(sds, 1e-12)), weights=weights))
 
 
 def mixture_interval(
     means: Floats, sds: Floats, level: float, weights: Floats | None = None
 ) -> tuple[float, float]:
-    """Return the central interval."""
+    """Return the central interval of a mixture of Normals, with the given or equal `weights`."""
     low, high = (means - 9 * sds).min() - 1e-9, (means + 9 * sds).max() + 1e-9
 
     def quantile(share: float) -> float:
