@@ -91,8 +91,11 @@ def _with_posterior(fitted: FittedModel, kept: xr.Dataset, relabelled: xr.Datase
     lost = lost.assign(parameter=[f"dropped element {i + 1}" for i in range(len(lost))])
     table = pd.concat([table, lost], ignore_index=True) if len(lost) else table
     sample_stats = fitted.idata["sample_stats"].to_dataset()
-    # The reasons for a retry may name an element by its old label.
-    reasons = ("not every criterion was met",) if fitted.diagnostics.retried else ()
+    # The reasons for a retry may name an element by its old label, and files hold them as text.
+    reasons = tuple(
+        re.sub(r"(?s) for .*\[.*\]", " for a parameter", reason)
+        for reason in fitted.diagnostics.retried_for
+    )
     return replace(
         fitted,
         idata=as_tree(fitted.model, relabelled, sample_stats, None),
