@@ -239,6 +239,8 @@ def test_no_convergence_is_written_and_then_fails_each_command(call):
     [
         (RIVAL.replace('"relapse_days"', '"relapse_day"'), "`models.b`: The data have no column"),
         ('[checks]\nby = "diseas"', "`checks.by`: The data have no column 'diseas'"),
+        ('[checks]\nfollow_up = "disease"', "`checks.follow_up`: Column 'disease'"),
+        ("[predictions]\ntimes = 1\nprofiles = {}", "at least one of `profiles`"),
         ('[predictions]\nfile = "absent.csv"\ntimes = 1', "`predictions`: There is no file"),
         ('[predictions]\nlandmark = "tenure"\nwindow = 1', "no column 'tenure'"),
         ("[predictions]\nlandmark = 9999\nwindow = 1", "There is no row to predict for"),

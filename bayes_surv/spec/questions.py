@@ -126,8 +126,8 @@ class PredictionsQuestion(Predictive):
                 "with `times`, `window`, `cured` or `id`.",
                 options=["by"],
             )
-        if self.file and self.profiles:
-            raise ModelError("Give `file` or `profiles`, not both.")
+        if self.profiles is not None and (self.file or not self.profiles):
+            raise ModelError("Give `file` or at least one of `profiles`, not both.")
 
 
 class Standardised(Predictive):

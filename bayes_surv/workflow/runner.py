@@ -16,10 +16,12 @@ from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.forecasting.outlook import Outlook
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit, load
-from bayes_surv.core.columns import require_columns
+from bayes_surv.core.columns import column, require_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.files import write_atomically
+from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import write_csv
+from bayes_surv.core.times import read_times
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.fitted import library_versions
 from bayes_surv.inference.settings import Settings
@@ -139,8 +141,11 @@ def _rehearse(
         with within("checks.by"):
             require_columns(table, spec.checks.by)
             groupings(fits[name].fitted, spec.checks.by)
-    with within("checks.follow_up"):
-        require_columns(table, spec.checks.stated("follow_up").values())
+        if spec.checks.follow_up:
+            with within("checks.follow_up"):
+                problems = Problems(fits[name].data.index)
+                read_times(column(fits[name].data, spec.checks.follow_up), problems)
+                problems.refuse()
     with within("report"):
         Focus.of(next(iter(spec.models.values())), spec.report)
         resolved = [stand.fitted.resolved for stand in fits.values()]
