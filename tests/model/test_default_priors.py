@@ -30,7 +30,7 @@ def test_an_uncentred_year_gives_coxs_estimate(formula):
     ours = fit.summary().iloc[-1]
     assert ours["mean"] == pytest.approx(estimate, abs=0.3 * error)
     assert ours["sd"] == pytest.approx(error, rel=0.15)
-    assert "No result leans" in repr(fit.prior_sensitivity())
+    assert "None of these parameters leans" in repr(fit.prior_sensitivity())
 
 
 @pytest.mark.parametrize("priors", [{}, {"beta_death": bs.Horseshoe()}])
