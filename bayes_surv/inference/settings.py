@@ -45,7 +45,7 @@ class Settings(Options):
     unstated: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, seed: Any = None, **options: Any) -> Self:
+    def of(cls, /, seed: Any = None, **options: Any) -> Self:
         """Return the settings for a user's options, of which None means the default."""
         known = ("chains", "draws", "tune", "target_accept", "backend", "method")
         for name in options.keys() - known:
