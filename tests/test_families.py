@@ -11,14 +11,17 @@ import pytest
 import bayes_surv as bs
 from bayes_surv.cli import main
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.privacy import Privacy
-from bayes_surv.report.sections import cure, effects, families, methods, predictions, verdict
 from bayes_surv.spec.toml_source import toml_source
 from bayes_surv.workflow import runner
 from bayes_surv.workflow.analysis_file import read_analysis
 from bayes_surv.workflow.families import STANDARD, PreparedFamilies, compare_families
 from tests.analysis.test_economics import FOLLOW_UP, RATES, TABLE, fixed, years
+from tests.report.blocks import Section, findings
 from tests.support import with_draws
+
+alternatives, cure, effects, methods, predictions, verdict = map(
+    Section, ["alternatives", "cure", "effects", "methods", "predictions", "verdict"]
+)
 
 DEATH = bs.Endpoint("death", "death_time", "death", formula="arm")
 LIFE = "age,hazard_per_year\n0,0.01\n70,0.05\n"
@@ -85,7 +88,8 @@ def test_each_family_has_its_fit_and_its_tail_by_arm(unsampled):
     observed = result.observed.query("group == 'arm = 1'")["survival"]
     np.testing.assert_allclose(observed, [1, *product_limit])
     assert (len(result.plot()), list(result.fits)) == (2, chosen)
-    assert f"{areas[0]:.3g} to {areas[2]:.3g} (arm = 0)" in next(families.spread(result)).text
+    spread, *_ = alternatives.families(result, "", found=findings(result.fits[chosen[0]]))
+    assert f"{areas[0]:.3g} to {areas[2]:.3g} (arm = 0)" in spread.text
 
 
 def plan(model, table=TABLE, chosen=STANDARD, by=None):
@@ -167,11 +171,12 @@ def words(section, endpoint, table=TABLE, **values):
     return " ".join(str(own) for block in blocks for own in vars(block).values())
 
 
-@pytest.mark.parametrize("section", [verdict.verdict, effects.effects, methods.methods])
-def test_time_ratios_are_called_time_ratios(unsampled, section):
+@pytest.mark.parametrize("name", ["verdict", "effects", "methods"])
+def test_time_ratios_are_called_time_ratios(unsampled, name):
+    section = getattr(Section(name), name)
     text = words(section, DEATH.replace(baseline="lognormal"), beta_death=np.log(2)).lower()
     assert ("time ratio" in text, "hazard ratio" in text) == (True, False)
-    if section is verdict.verdict:
+    if name == "verdict":
         assert "a longer time. time ratio 2; the probability that it is longer is over 99%" in text
 
 
@@ -199,6 +204,6 @@ def test_waning_to_a_small_group_is_not_shown():
     table = TABLE.assign(job=np.repeat(["clerk", "Zq pilot", "cook"], [30, 2, 28]))
     fit = with_draws(bs.Model(DEATH.replace(formula="job")), table)
     result = fit.survival(table, 1, waning=bs.Waning("job", to="Zq pilot", start=0, stop=1))
-    privacy = Privacy(fit.fitted)
-    assert "Zq" not in repr(list(predictions.prediction(result, 1, privacy)))
-    assert predictions.assumptions([result], privacy) == []
+    found = findings(fit)
+    assert "Zq" not in repr(predictions.prediction(result, 1, found))
+    assert "Waning" not in repr(methods.methods(found, [result]))

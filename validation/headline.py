@@ -9,9 +9,9 @@ import bayes_surv as bs
 from bayes_surv.api.fitting import fit_prepared
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.settings import Settings
-from bayes_surv.report.blocks import Bullets
+from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.sections.verdict import main_effect
+from bayes_surv.report.page import main_finding
 from bayes_surv.spec.questions import Reporting
 from validation import designs
 from validation.resuming import repeated
@@ -50,8 +50,8 @@ def study(seed: int) -> dict[str, float]:
     fit = bs.Fit(fit_prepared(prepare(MODEL, trial(seed)), settings, (), False, retry=False))
     summary = fit.summary()
     found = Findings("", fit.fitted, summary, "", "", pd.DataFrame(), pd.DataFrame())
-    blocks = main_effect(found.as_asked(Reporting(effect="arm", endpoint="relapse")), False)
-    (sentence,) = next(block for block in blocks if isinstance(block, Bullets)).items
+    lines = main_finding(Contents([found.as_asked(Reporting(effect="arm", endpoint="relapse"))]))
+    (sentence,) = (line for line in lines if line.startswith("- "))
     leading, net = summary.iloc[0], summary.loc["beta_relapse[arm]"]
     return {
         "headline shows an effect": float("No clear effect" not in sentence),

@@ -61,12 +61,13 @@ class Sensitivity(Result):
         labels = table["variant"] + np.where(table["converged"], "", " (not converged)")
         interval = f"with {100 * self.level:g}% interval"
         if table[kind].isna().any():
-            middle, lower, upper = table[["mean", "lower", "upper"]].to_numpy().T
-            return plot_forest(labels, middle, lower, upper, f"{chosen[0]} {interval}", ax=ax)
-        middle, lower, upper, _ = table[ratio_columns(kind)].to_numpy().T
+            return plot_forest(
+                labels, table[["mean", "lower", "upper"]], f"{chosen[0]} {interval}", ax=ax
+            )
+        limits = table[ratio_columns(kind)[:3]]
         groups = event_labels(table) + ": " + table["term"]
         xlabel = f"{RATIOS[kind]} {interval}"
-        return plot_forest(labels, middle, lower, upper, xlabel, 1, groups=groups, log=True, ax=ax)
+        return plot_forest(labels, limits, xlabel, 1, groups=groups, log=True, ax=ax)
 
     def __repr__(self) -> str:
         return as_text(self.title, self.notes, self._brief())

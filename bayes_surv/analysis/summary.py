@@ -250,15 +250,13 @@ def _plot(table: pd.DataFrame, level: float, ax: Any = None) -> Any:
     interval = f"{100 * level:g}% interval"
     medians = table.filter(list(RATIOS)).rename(columns=RATIOS).stack().dropna()
     if medians.empty:
-        mean, lower, upper = table[["mean", "lower", "upper"]].to_numpy().T
-        return plot_forest(table.index, mean, lower, upper, f"Mean and {interval}", ax=ax)
+        limits = table[["mean", "lower", "upper"]]
+        return plot_forest(table.index, limits, f"Mean and {interval}", ax=ax)
     names, kinds = map(medians.index.get_level_values, (0, 1))
     rows = table.loc[names]
     groups, label = event_labels(rows), kinds[0]
     if kinds.nunique() > 1:
         groups, label = groups + ": " + kinds.str.lower(), "Ratio"
-    lower, upper = np.exp(rows[["lower", "upper"]].to_numpy().T)
+    limits = np.column_stack([medians, np.exp(rows[["lower", "upper"]])])
     label += f" with {interval}"
-    return plot_forest(
-        rows["term"], medians, lower, upper, label, 1, groups=groups, log=True, ax=ax
-    )
+    return plot_forest(rows["term"], limits, label, 1, groups=groups, log=True, ax=ax)

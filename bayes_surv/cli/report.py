@@ -11,7 +11,7 @@ from bayes_surv.cli.terminal import interruptible, require_convergence
 from bayes_surv.core.errors import ModelError
 
 if TYPE_CHECKING:
-    from bayes_surv.report.findings import Steps
+    from bayes_surv.report.findings import RefinementSteps
 
 
 def report(
@@ -58,13 +58,13 @@ def report(
     require_convergence(fitted)
 
 
-def _steps_beside(file: Path, refined: "bs.Fit") -> "Steps | None":
+def _steps_beside(file: Path, refined: "bs.Fit") -> "RefinementSteps | None":
     """Return the refinement that led to a fit, if a run saved one next to it."""
-    from bayes_surv.report.findings import Findings, Steps
+    from bayes_surv.report.findings import Findings, RefinementSteps
     from bayes_surv.workflow.saved_refinement import STATED_FIT, STEPS, read_steps
 
     if not file.with_suffix(STATED_FIT).is_file():
         return None
     stated = bs.load(file.with_suffix(STATED_FIT))
     saved = read_steps(file.with_suffix(STEPS), stated, refined)
-    return saved and Steps(Findings.of("", stated.fitted, False, None, False), *saved)
+    return saved and RefinementSteps(Findings.of("", stated.fitted, False, None, False), *saved)

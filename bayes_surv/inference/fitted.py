@@ -139,7 +139,8 @@ class FittedModel:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What every result that rests on these draws must say."""
-        doubts = tuple(Note(doubt, "doubt") for doubt in self.audit.doubts)
+        in_brief = "The data may hold a mistake that would change the results."
+        doubts = tuple(Note(doubt, "doubt", unnamed=in_brief) for doubt in self.audit.doubts)
         if self.diagnostics.passed:
             return doubts
         unnamed = "NOT CONVERGED, do not rely on these results."

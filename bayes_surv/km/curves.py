@@ -179,7 +179,7 @@ class Curves(Result):
     def _draw(
         self,
         ax: Axes | None,
-        steps: Sequence[figures.Steps],
+        steps: Sequence[figures.StepLine],
         y_label: str,
         *,
         bands: bool | None,
@@ -215,13 +215,13 @@ class Curves(Result):
     def _few_marks(self) -> bool:
         return sum(int(np.count_nonzero(curve.risk.censored)) for curve in self.curves) <= 600
 
-    def _steps(self, curve: Any, censoring: bool | None = False) -> figures.Steps:
+    def _steps(self, curve: Any, censoring: bool | None = False) -> figures.StepLine:
         """Return a curve from time 0 on, with marks by default where they can be told apart."""
         marked = (curve.risk.censored > 0) & (self._few_marks if censoring is None else censoring)
         value, lower, upper = (
             np.r_[self.initial, y] for y in (curve.value, curve.lower, curve.upper)
         )
-        return figures.Steps(
+        return figures.StepLine(
             curve.label, np.r_[0, curve.risk.time], value, lower, upper, np.r_[False, marked]
         )
 

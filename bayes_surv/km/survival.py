@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.km.curves import FEW, Curves, StepCurve
-from bayes_surv.plots.curves import Steps
+from bayes_surv.plots.curves import StepLine
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -178,7 +178,7 @@ def first_below(time: Floats, values: Floats, level: float) -> float:
     return float((first + time[passed.argmax()]) / 2 if passed.any() else first)
 
 
-def transformed(steps: Steps, kind: str) -> Steps:
+def transformed(steps: StepLine, kind: str) -> StepLine:
     """Return a survival curve on the scale of one of `KINDS`."""
     with np.errstate(divide="ignore"):
         value, lower, upper = map(KINDS[kind][1], (steps.value, steps.lower, steps.upper))

@@ -15,7 +15,7 @@ from bayes_surv.km.limits import Limits
 from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import just_after
 from bayes_surv.km.survival import SurvivalCurves, first_below
-from bayes_surv.plots.curves import Steps
+from bayes_surv.plots.curves import StepLine
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -235,7 +235,7 @@ class Turnbull(SurvivalCurves):
         latest = words["latest"]
         return latest if earliest == latest else f"between {earliest} and {latest}"
 
-    def _steps(self, curve: Falls, censoring: bool | None = False) -> Steps:
+    def _steps(self, curve: Falls, censoring: bool | None = False) -> StepLine:
         time = np.r_[0, curve.right]
         since = np.r_[0, curve.left]
         levels = self._levels(curve)
@@ -244,4 +244,4 @@ class Turnbull(SurvivalCurves):
             since = np.r_[since, curve.end]
         value, lower, upper = (np.pad(S, (0, len(time) - len(S)), "edge") for S in levels)
         unmarked = np.zeros(len(time), bool)
-        return Steps(curve.group or "", time, value, lower, upper, unmarked, since=since)
+        return StepLine(curve.group or "", time, value, lower, upper, unmarked, since=since)

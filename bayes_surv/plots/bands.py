@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bayes_surv.plots.style import axes, colour, finish, literal, panels, wrapped
+from bayes_surv.plots.style import axes, colour, finish, literal, wrapped, wrapped_panels
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,25 +34,23 @@ def plot_panels(
         ax.legend(frameon=False)
         return finish(ax)
     columns = min(ceil(len(curves) ** 0.5), 4)
-    rows = ceil(len(curves) / columns)
-    height = 2.7 if columns == 2 else 2.0
-    figure, grid = panels(rows, columns, (7.6, 0.5 + height * rows), sharey=True)
+    heights = 0.5, 2.7 if columns == 2 else 2.0
+    grid = wrapped_panels(len(curves), columns, 7.6, heights, sharey=True)
+    figure = grid[0].figure
     figure.set_layout_engine("constrained", hspace=0.08)
-    for own, curve in zip(grid.flat, curves, strict=False):
-        _draw(own, curve, band)
+    for panel, curve in zip(grid, curves, strict=True):
+        _draw(panel, curve, band)
         if same_times:
-            own.set_xlim(0, 1.04 * max(other.table["time"].max() for other in curves) or None)
-    for spare in grid.flat[len(curves) :]:
-        spare.remove()
+            panel.set_xlim(0, 1.04 * max(other.table["time"].max() for other in curves) or None)
     if len({curve.xlabel for curve in curves}) == 1:
         figure.supxlabel(literal(curves[0].xlabel), fontsize="medium")
-        for own in figure.axes:
-            own.set_xlabel("")
+        for panel in grid:
+            panel.set_xlabel("")
     figure.supylabel(literal(ylabel), fontsize="medium")
     figure.legend(
-        *grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
+        *grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
     )
-    return grid.ravel()[: len(curves)]
+    return grid
 
 
 def _draw(ax: Any, curve: Panel, band: str) -> Any:
@@ -63,7 +60,7 @@ def _draw(ax: Any, curve: Panel, band: str) -> Any:
         for index, (name, predicted) in enumerate(curve.models.items()):
             ax.plot(
                 time,
-                np.asarray(predicted),
+                predicted,
                 color=colour(index),
                 linestyle=("-", "--", "-.", ":")[index % 4],
                 linewidth=1.6,

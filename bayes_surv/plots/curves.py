@@ -24,7 +24,7 @@ _RESOLUTION = 3000
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
+class StepLine:
     """A right-continuous curve with its band.
 
     Attributes
@@ -50,7 +50,7 @@ class Steps:
 
 
 def draw_steps(
-    curves: Sequence[Steps],
+    curves: Sequence[StepLine],
     ax: Axes | None = None,
     *,
     x_label: str,
@@ -67,7 +67,7 @@ def draw_steps(
 
     Parameters
     ----------
-    curves : sequence of Steps
+    curves : sequence of StepLine
     ax : matplotlib.axes.Axes, optional
         If it already holds curves, the new ones take the next colours and no numbers at risk.
     x_label, y_label : str
@@ -83,7 +83,7 @@ def draw_steps(
     label : str, optional
         Goes before each curve's own label.
     """
-    lines = sum(wrapped(own, _LABEL_WIDTH).count("\n") + 1 for own in at_risk)
+    lines = sum(wrapped(name, _LABEL_WIDTH).count("\n") + 1 for name in at_risk)
     table_height = 0.4 + lines * _ROW_POINTS / 72 if at_risk else 0
     ax = axes(ax, (6.4, 4.0 + table_height))
     earlier = sum(line.get_drawstyle() == "steps-post" for line in ax.lines)
@@ -147,7 +147,9 @@ def add_caption(ax: Axes, text: str) -> Axes:
     return finish(ax)
 
 
-def _draw_curve(ax: Axes, curve: Steps, style: dict[str, Any], bands: bool, log_time: bool) -> None:
+def _draw_curve(
+    ax: Axes, curve: StepLine, style: dict[str, Any], bands: bool, log_time: bool
+) -> None:
     rows = np.flatnonzero(np.isfinite(curve.value) & ((curve.time > 0) | (not log_time)))
     marks = rows[curve.marked[rows]]
     if len(rows) > _RESOLUTION:
@@ -165,7 +167,7 @@ def _draw_curve(ax: Axes, curve: Steps, style: dict[str, Any], bands: bool, log_
 
 
 def _draw_with_boxes(
-    ax: Axes, curve: Steps, since: Floats, style: dict[str, Any], bands: bool, number: int
+    ax: Axes, curve: StepLine, since: Floats, style: dict[str, Any], bands: bool, number: int
 ) -> None:
     """Draw a line where the curve is known, and a box around each step whose time is not."""
     from matplotlib.collections import PolyCollection

@@ -8,15 +8,18 @@ import numpy as np
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
-from bayes_surv.plots.style import GREY, axes, colour, finish, panels
+from bayes_surv.plots.style import GREY, axes, colour, finish, wrapped_panels
 
 
 def plot_prior_and_posterior(draws: Mapping[str, tuple[Floats, Floats]], ax: Any) -> Any:
     """Draw a pair of histograms for each parameter, and return the axes."""
     if not draws:
         raise ModelError("The model has no free eta, alpha or tau to draw.")
-    grid = [axes(ax)] if ax is not None else _grid(len(draws))
-    for own, (name, (prior, posterior)) in zip(grid, draws.items(), strict=False):
+    columns = ceil(len(draws) / ceil(len(draws) / 3))
+    grid = (
+        [axes(ax)] if ax else wrapped_panels(len(draws), columns, 2.5 * columns + 0.3, (0.4, 2.2))
+    )
+    for panel, (name, (prior, posterior)) in zip(grid, draws.items(), strict=False):
         ends = [
             *np.quantile(prior, [0.005, 0.9 if name == "eta" else 0.995]),
             *np.quantile(posterior, [0.002, 0.99]),
@@ -26,7 +29,7 @@ def plot_prior_and_posterior(draws: Mapping[str, tuple[Floats, Floats]], ax: Any
             (prior, "Prior", GREY, 0.3),
             (posterior, "Posterior", colour(0), 0.65),
         ):
-            own.stairs(
+            panel.stairs(
                 np.histogram(values, edges)[0] / len(values),
                 edges,
                 fill=True,
@@ -34,17 +37,7 @@ def plot_prior_and_posterior(draws: Mapping[str, tuple[Floats, Floats]], ax: Any
                 color=shade,
                 alpha=alpha,
             )
-        own.set(xlabel=name, yticks=[])
-        own.spines["left"].set_visible(False)
+        panel.set(xlabel=name, yticks=[])
+        panel.spines["left"].set_visible(False)
     grid[0].legend(frameon=False)
     return grid if ax is None else finish(ax)
-
-
-def _grid(count: int) -> Any:
-    """Return `count` axes, in rows of up to three."""
-    rows = ceil(count / 3)
-    columns = ceil(count / rows)
-    grid = panels(rows, columns, (2.5 * columns + 0.3, 0.4 + 2.2 * rows))[1].ravel()
-    for spare in grid[count:]:
-        spare.remove()
-    return grid[:count]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.plots.style import GREY, axes, colour, finish
+from bayes_surv.plots.style import GUIDE, axes, colour, finish
 
 
 def plot_mixing(ess: Floats, r_hat: Floats, least_ess: float, most_r_hat: float, ax: Any) -> Any:
@@ -14,8 +14,8 @@ def plot_mixing(ess: Floats, r_hat: Floats, least_ess: float, most_r_hat: float,
     good = (ess >= least_ess) & (r_hat <= most_r_hat)
     ax.scatter(ess[good], r_hat[good], s=14, color=colour(0), alpha=0.7, linewidths=0)
     ax.scatter(ess[~good], r_hat[~good], s=28, color=colour(1), marker="x")
-    ax.axvline(least_ess, color=GREY, linestyle="--", linewidth=1)
-    ax.axhline(most_r_hat, color=GREY, linestyle="--", linewidth=1)
+    ax.axvline(least_ess, **GUIDE)
+    ax.axhline(most_r_hat, **GUIDE)
     ax.set(xlabel="Effective draws (the lesser of bulk and tail)", ylabel="R-hat")
     ax.set_xlim(left=0)
     return finish(ax)
@@ -34,7 +34,7 @@ def plot_pareto_k(k: Floats, refitted: Any, limit: float, unit: str, ax: Any) ->
         rasterized=True,
     )
     ax.plot(position[refitted], k[refitted], "x", color=colour(1), label="Refitted")
-    ax.axhline(limit, color=GREY, linestyle="--", linewidth=1)
+    ax.axhline(limit, **GUIDE)
     ax.set(xlabel=unit.capitalize(), ylabel="Pareto k")
     ax.xaxis.get_major_locator().set_params(integer=True)
     ax.legend(frameon=False)

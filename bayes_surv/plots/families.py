@@ -1,14 +1,19 @@
 """Several families' survival curves over the observed one, out to a horizon."""
 
-from math import ceil
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bayes_surv.core.errors import ModelError
-from bayes_surv.plots.occupancy import shade_extrapolation
-from bayes_surv.plots.style import COLOURS, finish, literal, panels, wrapped
+from bayes_surv.plots.style import (
+    COLOURS,
+    finish,
+    literal,
+    require_axes,
+    shade_extrapolation,
+    time_label,
+    wrapped,
+    wrapped_panels,
+)
 
 # The palette's last colour is black, which the observed curve takes.
 _COLOURS = COLOURS[:-1]
@@ -25,24 +30,17 @@ def plot_families(
 ) -> Any:
     """Draw a panel for each `group`, with each `family`'s mean and the first one's interval."""
     groups = curves.groupby("group", sort=False)
-    own_figure = ax is None
-    if own_figure:
+    is_new = ax is None
+    if is_new:
         columns = 2 if len(groups) == 4 else min(len(groups), 3)
-        rows = ceil(len(groups) / columns)
-        grid = panels(rows, columns, (3.2 + 2.2 * columns, 1.2 + 2.9 * rows), sharey=True)[1]
-        ax = grid.ravel()[: len(groups)]
-        for spare in grid.ravel()[len(groups) :]:
-            spare.remove()
-    if np.size(ax) != len(groups):
-        raise ModelError(f"This figure has {len(groups)} panels, so `ax` needs as many axes.")
-    axes = np.ravel(ax)
+        ax = wrapped_panels(len(groups), columns, 3.2 + 2.2 * columns, (1.2, 2.9), sharey=True)
+    axes = require_axes(ax, len(groups))
     for panel, (group, lines) in zip(axes, groups, strict=True):
         _draw(panel, lines, observed[observed["group"] == group])
         shade_extrapolation(panel, follow_up, lines["time"].max())
-        xlabel = f"Time ({unit})" if unit else "Time"
-        panel.set(title=literal(wrapped(group)), xlabel=literal(xlabel), ylim=(0, 1.02))
+        panel.set(title=literal(wrapped(group)), xlabel=literal(time_label(unit)), ylim=(0, 1.02))
     axes[0].set_ylabel(literal(label), wrap=True)
-    if own_figure:
+    if is_new:
         entries = axes[0].get_legend_handles_labels()
         axes[0].figure.legend(*entries, loc="outside lower center", ncols=3, frameon=False)
     else:

@@ -41,15 +41,15 @@ def draw_follow_up(
     raster = count > 2000
     hue = group.codes % len(COLOURS)
     for number in np.unique(hue):
-        own = hue == number
+        members = hue == number
         style: dict[str, Any] = {"color": colour(number), "rasterized": raster}
         # One path with gaps draws far faster than a line each.
-        x = np.column_stack([begin[own], end[own], end[own]]).ravel()
-        y = np.column_stack([row[own], row[own], np.full(own.sum(), np.nan)]).ravel()
+        x = np.column_stack([begin[members], end[members], end[members]]).ravel()
+        y = np.column_stack([row[members], row[members], np.full(members.sum(), np.nan)]).ravel()
         ax.plot(x, y, linewidth=size / 4, **style)
         style |= {"markersize": size, "markeredgewidth": size / 5}
-        ax.plot(end[own & event], row[own & event], "o", **style)
-        ax.plot(end[own & ~event], row[own & ~event], "o", markerfacecolor="white", **style)
+        ax.plot(end[members & event], row[members & event], "o", **style)
+        ax.plot(end[members & ~event], row[members & ~event], "o", markerfacecolor="white", **style)
 
     ax.set(xlabel=literal(x_label), ylabel="Subject", ylim=(count + 0.7, 0.3))
     if names is not None and count <= _MOST_NAMED:

@@ -22,8 +22,8 @@ def add_fallback_fonts(artist: Artist) -> None:
     for text in artist.findobj(Text):
         if text.get_text().isascii():
             continue
-        own = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
-        lacking = [c for c in text.get_text() if c != "\n" and not own.get_char_index(ord(c))]
+        font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
+        lacking = [c for c in text.get_text() if c != "\n" and not font.get_char_index(ord(c))]
         families = [*text.get_fontfamily(), *filter(None, map(_family_with, lacking))]
         text.set_fontfamily(list(dict.fromkeys(families)))
 

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.plots.style import GREY, axes, colour, finish, literal, panels, wrapped
+from bayes_surv.plots.style import (
+    GREY,
+    GUIDE,
+    axes,
+    colour,
+    finish,
+    literal,
+    wrapped,
+    wrapped_panels,
+)
 
 _MOST_SERIES = 7
 _MOST_TICKS = 6
@@ -21,7 +30,7 @@ def plot_forecast(
     ax: Any,
 ) -> Any:
     """Draw a panel for each quantity. Return the figure, or the axes if there is one panel."""
-    figure, grid = (None, [axes(ax)]) if len(quantities) == 1 else _grid(len(quantities))
+    figure, grid = _grid(len(quantities), ax)
     for panel, quantity in zip(grid, quantities, strict=True):
         for index, (name, table) in enumerate(islice(series.items(), _MOST_SERIES)):
             rows = table[table["quantity"] == quantity]
@@ -56,7 +65,7 @@ def plot_forecast(
 def plot_backtest(counts: pd.DataFrame, quantity: str, period: str, ax: Any) -> Any:
     """Draw each model's intervals beside the actual counts, in a panel for each as-of date."""
     dates = list(counts.groupby("as_of", sort=False))
-    figure, grid = (None, [axes(ax)]) if len(dates) == 1 else _grid(len(dates))
+    figure, grid = _grid(len(dates), ax)
     models = list(dict.fromkeys(counts["model"]))[:_MOST_SERIES]
     for panel, (as_of, table) in zip(grid, dates, strict=True):
         for index, model in enumerate(models):
@@ -77,7 +86,7 @@ def plot_backtest(counts: pd.DataFrame, quantity: str, period: str, ax: Any) -> 
 def plot_calibrations(series: Mapping[str, pd.DataFrame], ax: Any) -> Any:
     """Draw each group's observed risk, with its interval, against its predicted risk."""
     ax = axes(ax, (4.8, 4.4))
-    ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    ax.plot([0, 1], [0, 1], **GUIDE)
     top = 0.01
     for index, (name, table) in enumerate(islice(series.items(), _MOST_SERIES)):
         ax.vlines(table["predicted"], table["lower"], table["upper"], color=colour(index))
@@ -92,13 +101,12 @@ def plot_calibrations(series: Mapping[str, pd.DataFrame], ax: Any) -> Any:
     return finish(ax)
 
 
-def _grid(count: int) -> tuple[Any, list[Any]]:
-    columns = 3 if count == 3 else 2
-    rows = -(-count // columns)
-    figure, grid = panels(rows, columns, (9.6, 3.0 * rows + 0.4))
-    for spare in grid.flat[count:]:
-        spare.remove()
-    return figure, list(grid.flat[:count])
+def _grid(count: int, ax: Any) -> tuple[Any, Any]:
+    """Return a new figure with `count` axes. One panel goes on `ax`, and has no figure."""
+    if count == 1:
+        return None, [axes(ax)]
+    grid = wrapped_panels(count, 3 if count == 3 else 2, 9.6, (0.4, 3.0))
+    return grid[0].figure, grid
 
 
 def _label(ax: Any, periods: list[Any], period: str, quantity: str) -> None:

@@ -7,14 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.plots.style import GREY, axes, colour, finish, literal, wrapped
+from bayes_surv.plots.style import GUIDE, axes, colour, finish, literal, wrapped
 
 
 def plot_forest(
     labels: Iterable[object],
-    middle: ArrayLike,
-    lower: ArrayLike,
-    upper: ArrayLike,
+    limits: ArrayLike,
     xlabel: str,
     reference: float | None = None,
     *,
@@ -23,35 +21,40 @@ def plot_forest(
     log: bool = False,
     ax: Any = None,
 ) -> Any:
-    """Draw a forest plot. Estimates that share a label share a row, coloured by their group.
+    """Draw a forest plot of (n, 3) `limits`: estimates, and the ends of their intervals.
 
+    Estimates that share a label share a row, coloured by their group.
     With `headings`, each estimate's row stands under its heading.
     """
     labels = list(labels)
     under = [None] * len(labels) if headings is None else list(headings)
     keys = list(zip(under, labels, strict=True))
-    middle, lower, upper = map(np.asarray, (middle, lower, upper))
+    middle, lower, upper = np.asarray(limits, float).T
     groups = [""] * len(labels) if groups is None else list(groups)
     series = list(dict.fromkeys(groups))
     # A heading has a row of its own, without a label.
     lines = (line for key in keys for line in ([key] if key[0] is None else [(key[0], None), key]))
     rows = list(dict.fromkeys(lines))
     repeats = len(keys) - len(set(keys))
-    shared = repeats > 0
     names = [wrapped(heading if label is None else label, 36) for heading, label in rows]
     places, height = stacked(names)
     ax = axes(ax, (6.4, min(1.4 + 0.26 * height + 0.12 * repeats + 0.15 * len(series[2:]), 40)))
     for index, group in enumerate(series):
-        own = np.array([g == group for g in groups])
-        offset = (index - (len(series) - 1) / 2) * 0.6 / len(series) if shared else 0
-        y = places[[rows.index(key) for key in keys]][own] + offset
-        ax.hlines(y, lower[own], upper[own], color=colour(index), linewidth=1.6)
+        members = np.array([name == group for name in groups])
+        offset = (index - (len(series) - 1) / 2) * 0.6 / len(series) if repeats else 0
+        y = places[[rows.index(key) for key in keys]][members] + offset
+        ax.hlines(y, lower[members], upper[members], color=colour(index), linewidth=1.6)
         marker = "osD^vP"[index % 6]
         ax.plot(
-            middle[own], y, marker, color=colour(index), markersize=5, label=literal(wrapped(group))
+            middle[members],
+            y,
+            marker,
+            color=colour(index),
+            markersize=5,
+            label=literal(wrapped(group)),
         )
     if reference is not None:
-        ax.axvline(reference, color=GREY, linewidth=1, linestyle="--", zorder=0)
+        ax.axvline(reference, **GUIDE)
     if log:
         log_axis(ax, "x")
     ax.set_yticks(places, list(map(literal, names)))

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bayes_surv.core.errors import ModelError
 from bayes_surv.plots.predictions import plot_curves
-from bayes_surv.plots.style import GREY, literal, panels
+from bayes_surv.plots.style import literal, panels, require_axes, shade_extrapolation
 
 
 def plot_occupancy(
@@ -17,21 +15,14 @@ def plot_occupancy(
     states = table.groupby("state", sort=False)
     if ax is None:
         ax = panels(1, len(states), (3.1 * len(states), 3.4), sharey=True)[1][0]
-    if np.size(ax) != len(states):
-        raise ModelError(f"This figure has {len(states)} panels, so `ax` needs as many axes.")
-    for index, (own, (state, rows)) in enumerate(zip(np.ravel(ax), states, strict=True)):
+    for index, (panel, (state, rows)) in enumerate(
+        zip(require_axes(ax, len(states)), states, strict=True)
+    ):
         arms = rows.groupby(arm, sort=False) if arm else [("", rows)]
         series = {f"{arm} = {value}": lines for value, lines in arms}
-        plot_curves(series, "" if index else "Share of the cohort", unit, own)
-        shade_extrapolation(own, follow_up, rows["time"].max())
-        own.set(title=literal(state), ylim=(0, 1.02))
-        if index and own.get_legend():
-            own.get_legend().remove()
+        plot_curves(series, "" if index else "Share of the cohort", unit, panel)
+        shade_extrapolation(panel, follow_up, rows["time"].max())
+        panel.set(title=literal(state), ylim=(0, 1.02))
+        if index and panel.get_legend():
+            panel.get_legend().remove()
     return ax
-
-
-def shade_extrapolation(ax: Any, follow_up: float, end: float) -> None:
-    """End the time axis at `end`, and shade what lies past the follow-up."""
-    ax.set_xlim(0, end)
-    if end > follow_up:
-        ax.axvspan(follow_up, end, color=GREY, alpha=0.08, linewidth=0, zorder=0)

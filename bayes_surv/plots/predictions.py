@@ -15,7 +15,7 @@ from bayes_surv.plots.style import axes, colour, draw_band, finish, literal, tim
 
 _SERIES = ["row", "value", "state", "endpoint", "first_time", "probability"]
 _RATIO = ["median", "lower", "upper"]
-_MOST_CURVES = 7
+MOST_CURVES = 7
 _MOST_ROWS = 30
 # Thirty days stand for a month, which is longer by this share at most.
 _ROUNDING = 0.02
@@ -47,7 +47,12 @@ class Steps:
 
 
 def plot_prediction(
-    table: pd.DataFrame, by: Sequence[str], label: str, unit: str | None, steps: Any, ax: Any
+    table: pd.DataFrame,
+    by: Sequence[str],
+    label: str,
+    unit: str | None,
+    ax: Any,
+    steps: Steps | None,
 ) -> Any:
     """Draw a prediction's first rows: curves if it has several times, and else a forest plot."""
     keys = [*by, *table.columns.intersection(_SERIES).difference(by, sort=False)]
@@ -57,10 +62,11 @@ def plot_prediction(
     # Rows with one label are still different rows, so number the repeats.
     repeat = table.groupby([*keys, "time"] if "time" in table else keys, dropna=False).cumcount()
     groups = table.groupby([*keys, repeat], sort=False, dropna=False)
-    shown = _MOST_CURVES if over_time else _MOST_ROWS
+    shown = MOST_CURVES if over_time else _MOST_ROWS
     shown = table["state"].nunique() if over_time and "state" in table else shown
     series = {
-        _name(keys, labels) + "'" * again: rows for (*labels, again), rows in islice(groups, shown)
+        series_name(keys, labels) + "'" * again: rows
+        for (*labels, again), rows in islice(groups, shown)
     }
     rows = pd.concat(series)
     names = rows.index.get_level_values(0)
@@ -69,7 +75,7 @@ def plot_prediction(
     elif "not_reached" in rows:
         ax = _plot_quantiles(names, rows, label, unit, ax)
     else:
-        ax = plot_forest(names, rows["mean"], rows["lower"], rows["upper"], label, ax=ax)
+        ax = plot_forest(names, rows[["mean", "lower", "upper"]], label, ax=ax)
     if groups.ngroups > shown:
         ax.set_title(f"The first {shown} of {groups.ngroups:,}", loc="right", fontsize="small")
     return ax
@@ -80,8 +86,8 @@ def plot_hazard_ratios(
     by: Sequence[str],
     label: str,
     unit: str | None,
-    starts: Any,
     ax: Any,
+    starts: Floats | None,
     covariate: str,
     reference: Any,
 ) -> Any:
@@ -89,7 +95,7 @@ def plot_hazard_ratios(
 
     A ratio that is constant in each of some periods has their `starts`, and is drawn in steps.
     """
-    groups = pd.Series([_name(by, labels) for labels in table[by].to_numpy()], table.index)
+    groups = pd.Series([series_name(by, labels) for labels in table[by].to_numpy()], table.index)
     values = f"{covariate} = " + table["value"].astype(str)
     if "time" in table and table["time"].nunique() > 1:
         xlabel = time_label(unit)
@@ -100,20 +106,19 @@ def plot_hazard_ratios(
         lines = table.groupby(groups, sort=False)
         curves = {name: _through_one(rows, reference) for name, rows in lines}
     else:
-        middle, lower, upper = table[_RATIO].to_numpy().T
-        return plot_forest(values, middle, lower, upper, label, 1, groups=groups, log=True, ax=ax)
+        return plot_forest(values, table[_RATIO], label, 1, groups=groups, log=True, ax=ax)
     ax = axes(ax)
-    for index, (name, (x, limits)) in enumerate(islice(curves.items(), _MOST_CURVES)):
+    for index, (name, (x, limits)) in enumerate(islice(curves.items(), MOST_CURVES)):
         draw_band(ax, x, limits, index, name)
     if any(curves):
         ax.legend(frameon=False)
     return label_ratios(ax, xlabel, label)
 
 
-def _name(keys: Sequence[str], labels: Sequence[object]) -> str:
+def series_name(keys: Sequence[str], labels: Sequence[object]) -> str:
     """Return a series' name. A label that says what it is by itself goes without its key."""
     return ", ".join(
-        str(label) if key in ("value", "state", "endpoint") else f"{key} {label}"
+        str(label) if key in ("value", "state", "endpoint", "profile") else f"{key} {label}"
         for key, label in zip(keys, labels, strict=True)
     )
 
@@ -146,10 +151,9 @@ def _plot_quantiles(
     times = rows[["median", "lower", "upper"]].to_numpy()
     finite = times[np.isfinite(times)]
     edge = 1.2 * finite.max() if finite.size else 1.0
-    median = np.where(np.isfinite(times[:, 0]), times[:, 0], np.nan)
-    lower, upper = np.minimum(times[:, 1:], edge).T
+    limits = np.where(np.isfinite(times), times, [np.nan, edge, edge])
     label = f"{label} ({unit}): posterior median" if unit else f"{label}: posterior median"
-    ax = plot_forest(names, median, lower, upper, label, ax=ax)
+    ax = plot_forest(names, limits, label, ax=ax)
     for y, share in enumerate(rows["not_reached"]):
         if np.isinf(times[y, 2]):
             ax.plot(edge, y, ">", color=colour(0), markersize=6)

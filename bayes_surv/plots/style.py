@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from math import ceil
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.process_lock import PROCESS_LOCK
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 # Okabe and Ito's colour-blind safe palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#6E6E6E"
+#: The style of a line of reference.
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--", "zorder": 0}
 _DASHES = ("-", "--", "-.", ":")
 _DETACHED: ContextVar[list[Figure] | None] = ContextVar("detached_figures", default=None)
 
@@ -54,11 +58,11 @@ def time_label(unit: str | None) -> str:
     return f"Time ({unit})" if unit else "Time"
 
 
-def draw_band(ax: Axes, x: Any, limits: Any, index: int, name: object) -> None:
+def draw_band(ax: Axes, x: Any, limits: Any, index: int, name: object, width: int = 40) -> None:
     """Draw series number `index` from its (n, 3) `limits`: an estimate and its band."""
     middle, lower, upper = np.asarray(limits).T
     ax.fill_between(x, lower, upper, color=colour(index), alpha=0.2, linewidth=0)
-    ax.plot(x, middle, **line_style(index), label=literal(wrapped(name)))
+    ax.plot(x, middle, **line_style(index), label=literal(wrapped(name, width)))
 
 
 def axes(ax: Axes | None = None, figsize: tuple[float, float] = (6.4, 4.2)) -> Axes:
@@ -93,6 +97,31 @@ def panels(
     for ax in grid.flat:
         axes(ax)
     return figure, grid
+
+
+def wrapped_panels(
+    count: int, columns: int, width: float, heights: tuple[float, float], **options: Any
+) -> np.ndarray:
+    """Return `count` axes of a new figure, in rows. `heights` are its margin's and each row's."""
+    rows = ceil(count / columns)
+    grid = panels(rows, columns, (width, heights[0] + heights[1] * rows), **options)[1].ravel()
+    for spare in grid[count:]:
+        spare.remove()
+    return grid[:count]
+
+
+def require_axes(ax: Any, count: int) -> np.ndarray:
+    """Return a caller's axes as a flat array, which must have one for each of `count` panels."""
+    if np.size(ax) != count:
+        raise ModelError(f"This figure has {count} panels, so `ax` needs as many axes.")
+    return np.ravel(ax)
+
+
+def shade_extrapolation(ax: Axes, follow_up: float, end: float) -> None:
+    """End the time axis at `end`, and shade what lies past the follow-up."""
+    ax.set_xlim(0, end)
+    if end > follow_up:
+        ax.axvspan(follow_up, end, color=GREY, alpha=0.1, linewidth=0, zorder=0)
 
 
 @contextmanager

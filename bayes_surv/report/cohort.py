@@ -16,14 +16,13 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.names import levels_of
 
-_MOST_GROUPS = 6
-
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
     """The fitted subjects. An entry stands for `counts` of them, and has their first values."""
 
     found: Findings
+    most_groups = 6
 
     @cached_property
     def counts(self) -> Floats:
@@ -37,7 +36,7 @@ class Cohort:
     def numbers(self, name: str) -> Floats | None:
         """Return a covariate that is a measurement, or None if it names groups."""
         resolved = self.found.fitted.resolved
-        strata = [own.strata for own in resolved.model.endpoints]
+        strata = [endpoint.strata for endpoint in resolved.model.endpoints]
         if name in levels_of(resolved) or name in strata:
             return None
         series = self._first_values(name)
@@ -66,7 +65,7 @@ class Cohort:
         """Return quantiles over some subjects, too coarse to be anyone's own value."""
         weights = self.counts[members]
         found = np.quantile(values[members], shares, method="inverted_cdf", weights=weights)
-        return [coarse(own) for own in found]
+        return list(map(coarse, found))
 
     @cached_property
     def groups(self) -> dict[str, Bools]:
@@ -82,7 +81,7 @@ class Cohort:
                 label = names.with_unit(name)
                 groups = {f"{label} up to {middle}": low, f"{label} over {middle}": ~low}
         elif name is not None:
-            for level, members in self.levels(name, _MOST_GROUPS).items():
+            for level, members in self.levels(name, self.most_groups).items():
                 label = names.group(name, level)
                 groups[f"{label} ({level})" if label in groups else label] = members
         if len(groups) > 1:
@@ -90,19 +89,9 @@ class Cohort:
         return {"All": everyone} if self.size(everyone) >= SMALLEST_GROUP else {}
 
     @property
-    def about_groups(self) -> str:
-        """What a caption must say of the groups, with a space before it."""
-        if len(self.groups) < 2:
-            return ""
-        text = ""
-        if self.found.fitted.data.fitted.head is not None:
-            text += " Subjects are grouped by their values at the start."
-        if not np.any(list(self.groups.values()), axis=0).all():
-            text += (
-                f" Some are left out: the page has the {_MOST_GROUPS} largest groups at most, and "
-                f"none of under {SMALLEST_GROUP} subjects."
-            )
-        return text
+    def is_whole(self) -> bool:
+        """Whether every subject is in one of the groups."""
+        return bool(np.any(list(self.groups.values()), axis=0).all())
 
     def _first_values(self, name: str) -> pd.Series:
         data = self.found.fitted.data

@@ -2,15 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
 
 from bayes_surv.analysis.forecasting.outlook import Outlook
 from bayes_surv.analysis.prediction.families import Families
-from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.prediction.result import SHARE, Prediction
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.sections.forecasts import RevenueAtRisk
-from bayes_surv.report.sections.predictions import reaches_past
+
+
+@dataclass(frozen=True, eq=False)
+class RevenueAtRisk:
+    """What those who will leave within a forecast bring in now, `per` a length of time.
+
+    `total` and each row of `segments` have the `mean`, `lower` and `upper`.
+    """
+
+    total: pd.Series
+    segments: pd.DataFrame
+    per: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,23 +74,39 @@ class Contents:
     at_risk: dict[str, RevenueAtRisk] = field(default_factory=dict)
 
     @property
-    def best_sound(self) -> Findings | None:
-        """The best of the other models that converged and failed no check."""
-        others = self.fits[1:]
-        ranked = [] if self.comparison is None else list(self.comparison.index)
-        ranked += [found.name for found in others]
-        sound = (own for own in others if own.sound)
-        return min(sound, key=lambda own: ranked.index(own.name), default=None)
+    def main(self) -> Findings:
+        """The fit that leads the page."""
+        return self.fits[0]
 
     @property
-    def extrapolates(self) -> bool:
-        """Whether any leading result lies past the follow-up."""
-        follow_up = self.fits[0].fitted.resolved.follow_up
-        return self.families is not None or any(
-            reaches_past(own, follow_up) for own in self.predictions
-        )
+    def others(self) -> Sequence[Findings]:
+        """The fits that follow it."""
+        return self.fits[1:]
+
+    @cached_property
+    def by_digest(self) -> dict[str, Findings]:
+        """Each fit, and that of its stated model where it was refined, by its digest."""
+        return {one.fitted.digest: one for found in self.fits for one in found.with_stated}
+
+    @property
+    def stand_in(self) -> Findings | None:
+        """The best sound one of the other models, if the leading one is not sound."""
+        ranked = [] if self.comparison is None else list(self.comparison.index)
+        ranked += [found.name for found in self.others]
+        sound = (found for found in self.others if found.sound and not self.main.sound)
+        return min(sound, key=lambda found: ranked.index(found.name), default=None)
+
+    @property
+    def past_the_follow_up(self) -> list[int]:
+        """The numbers, from 1, of the leading predictions that reach past the follow-up."""
+        follow_up = self.main.fitted.resolved.follow_up
+        return [
+            number
+            for number, result in enumerate(self.predictions, 1)
+            if np.any(result.total.get(SHARE, result.total.get("time", 0) > follow_up))
+        ]
 
     def predicted_by(self, found: Findings) -> list[Prediction]:
         """Return the predictions of one fit."""
         digest = found.fitted.digest
-        return [own for own in (*self.predictions, *self.further) if own.fit_digest == digest]
+        return [one for one in (*self.predictions, *self.further) if one.fit_digest == digest]

@@ -8,13 +8,12 @@ from typing import Any
 
 from bayes_surv.core.process_lock import PROCESS_LOCK
 from bayes_surv.plots.style import outside_pyplot
-from bayes_surv.report.blocks import Picture
 
 # The ids that matplotlib makes up for clip paths, markers and the like, which it salts at random.
 _RANDOM_ID = re.compile(rb'(?:(?<=id=")|(?<=#))\w*?[0-9a-f]{10}(?=[")])')
 
 
-def picture(name: str, draw: Callable[[], Any], alt: str, caption: str) -> Picture:
+def as_svg(draw: Callable[[], Any]) -> bytes:
     """Return the one figure that `draw` makes. A user's own style has no effect."""
     file = io.BytesIO()
     # matplotlib's text layout is not safe in two threads at once, whatever the style.
@@ -27,8 +26,7 @@ def picture(name: str, draw: Callable[[], Any], alt: str, caption: str) -> Pictu
     # matplotlib repeats each label in a comment, where a control character would break the XML.
     svg = re.sub(rb"(?s)<!--.*?-->", b"", file.getvalue())
     ids: dict[bytes, int] = {}
-    svg = _RANDOM_ID.sub(lambda found: b"n%d" % ids.setdefault(found[0], len(ids)), svg)
-    return Picture(name, alt, caption, svg)
+    return _RANDOM_ID.sub(lambda found: b"n%d" % ids.setdefault(found[0], len(ids)), svg)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from bayes_surv.analysis.summary import summary
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.table_result import TableResult
+from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.composition import baseline_margin
 from bayes_surv.report.focus import Focus
@@ -47,7 +48,7 @@ _DRAWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
+class RefinementSteps:
     """How a refinement led from the `stated` model to a fit. `table` is that of `Refinement`."""
 
     stated: "Findings"
@@ -58,11 +59,6 @@ class Steps:
     def changes(self) -> list[str]:
         """The changes that were kept, in words."""
         return self.table.loc[self.table["kept"], "change"].tolist()[1:]
-
-    @property
-    def changed(self) -> bool:
-        """Whether any was."""
-        return bool(self.changes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +79,7 @@ class Findings:
     priors: PriorSensitivity | str
     frailties: pd.DataFrame
     baselines: pd.DataFrame
-    steps: Steps | None = None
+    steps: RefinementSteps | None = None
     in_file: str = ""
     asked: Reporting = field(default_factory=Reporting)
     compared: Sequence[tuple[str, object]] = ()
@@ -123,25 +119,55 @@ class Findings:
     @cached_property
     def focus(self) -> Focus:
         """What the page is about, if this fit leads it."""
-        return Focus.of(self.fitted.model, self.asked)
+        return Focus.of(self.model, self.asked)
 
-    def reads_focus(self, k: int, term: str) -> bool:
+    def _reads_focus(self, k: int, term: str) -> bool:
         """Return whether a column of hazard k's design reads the covariate of interest."""
         encoding = self.fitted.resolved.encodings[k]
         factors = parse_formula(encoding.formula).factors
-        own = (factors[f] for f in encoding.term_of(encoding.terms.index(term)) if f in factors)
-        return any(self.focus.covariate in set(columns_of(factor)) for factor in own)
+        read = (factors[f] for f in encoding.term_of(encoding.terms.index(term)) if f in factors)
+        return any(self.focus.covariate in set(columns_of(factor)) for factor in read)
 
     @cached_property
     def of_interest(self) -> pd.DataFrame:
         """The rows of `ratios` that are about the covariate of interest."""
-        pairs = zip(self.ratios["hazard"], self.ratios["column"], strict=True)
-        return self.ratios[np.array([self.reads_focus(*own) for own in pairs], bool)]
+        about = map(self._reads_focus, self.ratios["hazard"], self.ratios["column"])
+        return self.ratios[np.fromiter(about, bool)]
+
+    @property
+    def model(self) -> Model:
+        """The model as it was fitted."""
+        return self.fitted.model
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit passed the convergence verdict."""
+        return self.fitted.diagnostics.passed
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the draws come from the Laplace approximation, and so from no chains."""
+        return self.fitted.diagnostics.sampler == "laplace"
+
+    @property
+    def refined(self) -> bool:
+        """Whether a refinement changed the stated model."""
+        return bool(self.steps and self.steps.changes)
+
+    @property
+    def with_stated(self) -> list["Findings"]:
+        """These findings, and those of the stated model if that is another."""
+        return [self, self.steps.stated] if self.steps and self.refined else [self]
+
+    @property
+    def may_show_code(self) -> bool:
+        """Whether the code of neither this model nor the stated one names a small group."""
+        return all(found.privacy.may_show_code for found in self.with_stated)
 
     @property
     def sound(self) -> bool:
         """Whether the fit converged, and failed no check."""
-        return self.fitted.diagnostics.passed and (isinstance(self.check, str) or self.check.passed)
+        return self.converged and (isinstance(self.check, str) or self.check.passed)
 
     @cached_property
     def privacy(self) -> Privacy:
@@ -160,7 +186,7 @@ class Findings:
     def ratio_name(self, k: int | None = None) -> str:
         """Return what the effects on hazard k are called, or on all: "ratio" if they differ."""
         every = set(self.privacy.ratio_rows["ratio"])
-        names = every if k is None else {ratio_name(self.fitted.model, k)}
+        names = every if k is None else {ratio_name(self.model, k)}
         if len(names) == 1:
             return names.pop()
         return "ratio" if "time ratio" in names else "hazard ratio"
@@ -185,11 +211,10 @@ class Findings:
         """The hazard ratios to list, with what `ratio_rows` says of them.
 
         `name` is a term as a table names it, and `words` as a sentence does. `event` is its event,
-        and `group` that with its kind.
+        and `group` that with its kind. `result` is its term in `shown_results`.
         """
-        by_key = {(one.k, one.kind): one for one in outcomes(self.fitted.model)}
-        about = self.privacy.ratio_rows.drop(columns=["kind", "period"])
-        table = pd.DataFrame(self.shown_summary).join(about, how="inner")
+        by_key = {(one.k, one.kind): one for one in outcomes(self.model)}
+        table = self.shown_summary.join(self.privacy.ratio_rows, how="inner")
         table = table[(table["period"] == "") & ~table["basis"]]
         whose = [by_key[key] for key in zip(table["hazard"], table["kind"], strict=True)]
         return table.assign(
@@ -200,6 +225,7 @@ class Findings:
             words=[
                 self.term_names.get(term, f"{term}, per increase of 1") for term in table["term"]
             ],
+            result=table["curve"].where(table["curve"] != "", table["term"]),
             event=list(map(self.names.event, whose)),
             group=list(map(self.names.outcome, whose)),
         )
@@ -211,7 +237,7 @@ class Findings:
 
     @cached_property
     def shown_over_time(self) -> pd.DataFrame:
-        """The same, per the step that the analyst stated."""
+        """Each effect by period, in the page's direction and per the analyst's step."""
         return self.names.rescaled(self.over_time, ["hr"])
 
     @cached_property
@@ -226,15 +252,16 @@ class Findings:
 
     @cached_property
     def shown_trials(self) -> list[AcrossTrials]:
-        """Those that compare no small group, under the page's names."""
-        large = (own for own in self.trials if self.privacy.may_name(own.covariate, own.values))
-        return [own.named(self.names) for own in large]
+        """The results across trials that compare no small group, under the page's names."""
+        large = (one for one in self.trials if self.privacy.may_name(one.covariate, one.values))
+        return [across.named(self.names) for across in large]
 
     @cached_property
     def shown_results(self) -> pd.DataFrame:
         """The check's verdict on each result. A spline is one result, which `term` names."""
-        assert isinstance(self.check, Check)
-        model = self.fitted.model
+        if isinstance(self.check, str):
+            return pd.DataFrame(columns=["endpoint", "kind", "term", "why"])
+        model = self.model
         by_key = {(one.event, one.kind): one for one in outcomes(model)}
         rows: dict[str, dict[str, Any]] = {}
         for row in self.check.results.to_dict("records"):
@@ -252,6 +279,21 @@ class Findings:
                 rows[row["result"]] = row
         return pd.DataFrame(list(rows.values()), columns=self.check.results.columns)
 
+    @cached_property
+    def lone_ratios(self) -> pd.DataFrame:
+        """The check's ratios of the joint fit and of each endpoint alone, per the stated step."""
+        assert isinstance(self.check, Check)
+        return self.names.rescaled(self.check.hazard_ratios, ["joint", "alone"])
+
+    def elements(self, role: str = "", symbol: str = "") -> list[str]:
+        """Return the summary's names for the parameters that have a `role`, or a `symbol`."""
+        posterior = self.fitted.posterior
+        names: list[str] = []
+        for name, parameter in self.model.parameters.items():
+            if parameter.role == role if role else parameter.symbol == symbol:
+                names += by_element(posterior[[name]]) if name in posterior else [name]
+        return names
+
     def code(self, model: Model) -> str:
         """Return what makes a model, in Python or in the analysis file."""
         return toml_source(model, self.in_file) if self.in_file else source(model)
@@ -259,7 +301,7 @@ class Findings:
     def remedy(self, code: str) -> Remedy | None:
         """Return the remedy that has this `code` in the check's table."""
         assert isinstance(self.check, Check)
-        return next((own[0] for own in self.check.choices if own and own[0].code == code), None)
+        return next((remedy for remedy in self.check.remedies if remedy.code == code), None)
 
     def shown_ratios(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the rows of a table whose `endpoint` and `term` the page may show."""
@@ -278,14 +320,13 @@ class Findings:
 
     def reword(self, text: str) -> str:
         """Return text about this fit with no small group, and progression under its own name."""
-        text = self.privacy.conceal(text)
-        if self.steps is not None:
-            text = self.steps.stated.privacy.conceal(text)
-        model = self.fitted.model
+        for found in self.with_stated:
+            text = found.privacy.conceal(text)
+        model = self.model
         first = model.endpoints[0]
         if first.composite:
-            own = (p.symbol for p in model.parameters.values() if p.endpoint == first.name)
-            kinds = "|".join(own)
+            parameters = model.parameters.values()
+            kinds = "|".join(one.symbol for one in parameters if one.endpoint == first.name)
             raw = rf"(?:\b|(?<=_))({kinds})_{re.escape(first.name)}(?!\w)"
             text = re.sub(raw, rf"\1_{model.labels[0]}", text)
             if "effect_correlation[" in text:
@@ -305,17 +346,16 @@ class Findings:
             "effects-over-time": self.over_time,
             "effects-along": self.along,
         }
-        by_contrast = [own.tables for own in self.trials]
-        for name in dict.fromkeys(name for own in by_contrast for name in own):
-            parts = [own[name] for own in by_contrast if name in own]
-            tables[name] = pd.concat(parts, ignore_index=True)
+        for across in self.trials:
+            for name, table in across.tables.items():
+                tables[name] = pd.concat([tables.get(name), table], ignore_index=True)
         if self.steps is not None:
             tables["refinement"] = self.steps.table
-        if self.steps is not None and self.steps.changed:
+        if self.steps and self.refined:
             tables["stated-summary"] = self.steps.stated.summary.table
         if isinstance(self.check, Check):
             remedies = map(self.remedy, self.check.table["remedy"])
-            codes = [self.code(own.model) if own else "" for own in remedies]
+            codes = [self.code(remedy.model) if remedy else "" for remedy in remedies]
             tables["checks"] = self.check.table.assign(remedy=codes)
             tables["check-results"] = self.check.results
             tables["check-curves"] = self.check.curves
@@ -328,7 +368,8 @@ class Findings:
 def starting_steps(steps: pd.DataFrame) -> list[int]:
     """Return the step whose model each later one changed. The steps of a round share it."""
     kept = steps[steps["kept"]].set_index("step")["elpd"]
-    return [int((kept - own).abs().idxmin()) for own in (steps["elpd"] - steps["gain"]).iloc[1:]]
+    before = (steps["elpd"] - steps["gain"]).iloc[1:]
+    return [int((kept - elpd).abs().idxmin()) for elpd in before]
 
 
 def tried_in_vain(steps: pd.DataFrame) -> list[str]:

@@ -26,7 +26,7 @@ class Focus:
     @classmethod
     def of(cls, model: Model, asked: Reporting) -> Self:
         """Return the focus, or raise `ModelError` if the model lacks what was `asked` for."""
-        names = [own.name for own in model.endpoints]
+        names = [endpoint.name for endpoint in model.endpoints]
         k = len(names) - 1
         if asked.endpoint is not None:
             k = _position("endpoint", asked.endpoint, names)
@@ -38,20 +38,20 @@ class Focus:
 
 def covariates(model: Model) -> list[str]:
     """Return the columns on which a hazard or a cure depends, less the first event's time."""
-    times = {own.time for own in model.endpoints}
-    strata = [own.strata for own in model.endpoints if own.strata not in (None, model.cluster)]
+    times = {endpoint.time for endpoint in model.endpoints}
+    strata = [one.strata for one in model.endpoints if one.strata not in (None, model.cluster)]
     names = dict.fromkeys([*_columns(model.hazards), *filter(None, strata)])
     return [name for name in names if name not in times]
 
 
 def _columns(endpoints: Sequence[Endpoint]) -> list[str]:
-    formulas = (text for own in endpoints for text in (own.formula, own.cure) if text)
+    formulas = (text for one in endpoints for text in (one.formula, one.cure) if text)
     return [name for text in formulas for name in parse_formula(text).columns]
 
 
 def _position(option: str, name: str, choices: list[str]) -> int:
-    for matches in ([own == name for own in choices], [fold(own) == fold(name) for own in choices]):
-        if any(matches):
-            return matches.index(True)
+    for wanted, among in ((name, choices), (fold(name), list(map(fold, choices)))):
+        if wanted in among:
+            return among.index(wanted)
     hint = did_you_mean(name, choices) if choices else "It has no covariates."
     raise ModelError(f"`{option}` is {name!r}, which the model does not have. {hint}")

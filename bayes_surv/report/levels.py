@@ -96,7 +96,7 @@ class Levels:
             reference, *others = self.levels[factor]
             if level == reference:
                 rest = group - {(factor, level)}
-                return self.size(rest) - sum(self.size(rest | {(factor, own)}) for own in others)
+                return self.size(rest) - sum(self.size(rest | {(factor, one)}) for one in others)
         return math.nan
 
     def sizes_quoted(self, factor: str) -> Iterator[float]:
@@ -111,9 +111,9 @@ class Levels:
 
     def sizes_like(self, row: pd.DataFrame) -> Iterator[float]:
         """Yield the size of each level, and of each cell of an interaction, that a row is in."""
-        own = {factor: labels[0] for factor, labels in self._read(row).items()}
+        level_of = {factor: labels[0] for factor, labels in self._read(row).items()}
         for factors in self.formula.terms:
-            group = frozenset((factor, own[factor]) for factor in factors if factor in own)
+            group = frozenset(pair for pair in level_of.items() if pair[0] in factors)
             # A 0/1 column may also be given a value between, such as its mean.
             if all(level in self.levels[factor] for factor, level in group):
                 yield self.size(group)

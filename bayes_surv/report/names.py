@@ -17,6 +17,7 @@ from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.report.levels import indicator_terms, plain_column
+from bayes_surv.report.wording import with_unit
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.questions import Naming
 
@@ -41,8 +42,7 @@ class Names:
 
     def with_unit(self, column: str) -> str:
         """Return "Age (years)"."""
-        unit = self._naming(column).unit
-        return f"{self.of(column)} ({unit})" if unit else self.of(column)
+        return with_unit(self.of(column), self._naming(column).unit)
 
     def hazard(self, k: int) -> str:
         """Return the name of the event behind hazard k."""
@@ -63,7 +63,7 @@ class Names:
     def level(self, column: str, value: object) -> str:
         """Return the name of a level."""
         label = label_text(value)
-        levels = {_level_key(key): own for key, own in self._naming(column).levels.items()}
+        levels = {_level_key(key): name for key, name in self._naming(column).levels.items()}
         return levels.get(_level_key(label), label)
 
     def group(self, column: str, value: object) -> str:
@@ -74,8 +74,8 @@ class Names:
 
     def contrast(self, column: str, value: object, reference: object) -> str:
         """Return "arm: B against A", or "arm = 1 against arm = 0" for bare codes."""
-        levels = [self.level(column, own) for own in (value, reference)]
-        groups = [self.group(column, own) for own in (value, reference)]
+        levels = [self.level(column, side) for side in (value, reference)]
+        groups = [self.group(column, side) for side in (value, reference)]
         if all(group != level for group, level in zip(groups, levels, strict=True)):
             return " against ".join(groups)
         return f"{self.of(column)}: {' against '.join(levels)}"
@@ -103,10 +103,14 @@ class Names:
         }
         names |= {term: self.per(column) for term, column in _numbers(self.resolved).items()}
         if onset := self.resolved.model.onset:
-            time = f"time of {self.hazard(0)}"
-            time = f"{onset[1]} of the {time}" if onset[1] else time
-            names[onset[0]] = f"{time}, per increase of 1"
+            names[onset[0]] = f"{self.onset}, per increase of 1"
         return names
+
+    @property
+    def onset(self) -> str:
+        """The name of the term for the time of the first event, as in "log of the time of ..."."""
+        onset, time = self.resolved.model.onset, f"time of {self.hazard(0)}"
+        return f"{onset[1]} of the {time}" if onset and onset[1] else time
 
     def against_the_reference(self, term: str) -> str:
         """Return words for a term's level against the page's reference."""
@@ -134,7 +138,7 @@ class Names:
         return table
 
     def _naming(self, name: str) -> Naming:
-        loose = (own for key, own in self.stated.items() if fold(key) == fold(name))
+        loose = (naming for key, naming in self.stated.items() if fold(key) == fold(name))
         return self.stated.get(name) or next(loose, Naming())
 
 
@@ -170,9 +174,9 @@ def require_known(
     numbers: set[str] = set()
     for resolved in models:
         model = resolved.model
-        known += [*model.labels, *(own.name for own in model.endpoints), *covariate_columns(model)]
+        known += [*model.labels, *(one.name for one in model.endpoints), *covariate_columns(model)]
         known += [model.cluster] if model.cluster else []
-        levels |= {fold(name): own for name, own in levels_of(resolved).items()}
+        levels |= {fold(name): labels for name, labels in levels_of(resolved).items()}
         numbers |= set(map(fold, _numbers(resolved).values()))
     for name, naming in stated.items():
         if fold(name) not in map(fold, known):
@@ -180,10 +184,10 @@ def require_known(
             raise ModelError(f"`names` has {name!r}, which is no endpoint or covariate. {hint}")
         if naming.per != 1 and fold(name) not in numbers:
             raise ModelError(f"`per` needs a number with a slope of its own, and {name!r} is none.")
-        own = levels.get(fold(name), [])
-        for level in naming.levels if own else ():
-            if _level_key(level) not in map(_level_key, own):
-                raise ModelError(f"{name!r} has no level {level!r}. {did_you_mean(level, own)}")
+        labels = levels.get(fold(name), [])
+        for level in naming.levels if labels else ():
+            if _level_key(level) not in map(_level_key, labels):
+                raise ModelError(f"{name!r} has no level {level!r}. {did_you_mean(level, labels)}")
 
 
 def _encodings(resolved: ResolvedModel) -> list[Encoding]:

@@ -13,11 +13,10 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.report.contents import Contents
-from bayes_surv.report.findings import Findings, Steps
+from bayes_surv.report.findings import Findings, RefinementSteps
 from bayes_surv.report.focus import Focus
 from bayes_surv.report.names import require_known
 from bayes_surv.report.page import render
-from bayes_surv.report.sections.predictions import compared
 from bayes_surv.spec.questions import Reporting
 
 
@@ -44,12 +43,12 @@ def write_report(
     sensitivity: Sensitivity | None = None,
     figures: str | Path | None = None,
     progress: bool = True,
-    steps: Steps | None = None,
+    steps: RefinementSteps | None = None,
     in_file: str = "",
 ) -> Path:
     """Write the page. `Fit.report` documents the options, and `Findings` the others."""
     several = list(predictions) if isinstance(predictions, Iterable) else [predictions]
-    if not all(isinstance(own, Prediction) for own in several):
+    if not all(isinstance(result, Prediction) for result in several):
         raise ModelError(
             "predictions takes results such as fit.risk(...), not their tables. For a report of "
             "a forecast, give an analysis file a [forecast] section, and pass it to bs.run."
@@ -62,7 +61,8 @@ def write_report(
     asked = asked or Reporting()
     Focus.of(fitted.model, asked)  # A mistake shows before the checks have taken their time.
     found = replace(Findings.of("", fitted, checks, by, progress), steps=steps, in_file=in_file)
-    found = found.as_asked(asked, compared(several))
+    comparisons = filter(None, (result.comparison for result in several))
+    found = found.as_asked(asked, [(one.covariate, one.reference) for one in comparisons])
     contents = Contents([found], title, predictions=several, sensitivity=sensitivity)
     if isinstance(comparison, Families):
         contents = replace(contents, families=comparison)

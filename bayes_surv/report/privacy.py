@@ -3,7 +3,6 @@
 A group whose size cannot be told, as in some fits that were saved without data, counts as small.
 """
 
-import re
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import combinations
@@ -17,6 +16,7 @@ from bayes_surv.core.columns import as_list, column, fold
 from bayes_surv.core.events import event_codes
 from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.note import Note
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
@@ -35,8 +35,6 @@ class Privacy:
 
     Attributes
     ----------
-    follow_up : float
-        The longest follow-up, which the page gives.
     clusters : set of str
         The clusters that it may name.
     strata : list of list of str
@@ -55,7 +53,6 @@ class Privacy:
 
     def __init__(self, fitted: FittedModel) -> None:
         resolved = fitted.resolved
-        self.follow_up = resolved.follow_up
         self.clusters = set(resolved.clusters).intersection(fitted.audit.pooled()["cluster"])
         self.strata = [_large_strata(fitted, k) for k in range(len(resolved.strata))]
         self.hidden_terms: dict[str, set[str]] = {}
@@ -84,7 +81,9 @@ class Privacy:
             self.hidden_terms[owner] = self._read(encoding, fitted)
         for owner, terms in self.hidden_terms.items():
             hidden |= {f"{axis}_{owner}": terms for axis in ("term", "varying", "effect")}
-        effects = {f"{owner}: {term}" for owner, own in self.hidden_terms.items() for term in own}
+        effects = {
+            f"{owner}: {term}" for owner, terms in self.hidden_terms.items() for term in terms
+        }
         pairs = zip(
             resolved.labels["pair"], combinations(resolved.labels["effect"], 2), strict=True
         )
@@ -117,7 +116,7 @@ class Privacy:
                 self._substitutes |= dict.fromkeys(names, f"an element of {name}")
 
     def conceal(self, text: str) -> str:
-        """Return one of the library's messages, or a term, without the labels of small groups."""
+        """Return a text without the names of the parameters and terms of small groups."""
         # There may be thousands of parameters, and each of their names has a bracket.
         for substitutes in (self._substitutes if "[" in text else {}, self._factors):
             found = [label for label in substitutes if label in text]
@@ -125,22 +124,21 @@ class Privacy:
                 text = text.replace(label, substitutes[label])
         return text
 
-    def finding(self, message: str) -> str:
-        """Return a check's message, without its sentences on a small group's hazard ratio."""
+    def may_quote(self, note: Note) -> bool:
+        """Return whether none of the groups and terms that a note names is small."""
         model = self._fitted.model
-        phrases = [
-            f"ratio of {term} for {label} "
+        hidden = {
+            (label, term)
             for hazard, label in zip(model.hazards, model.hazard_labels, strict=True)
             for term in self.hidden_terms[hazard.name]
-        ]
-        if not any(phrase in message for phrase in phrases):
-            return message
-        for phrase in phrases:
-            message = re.sub(rf"The \w+ {re.escape(phrase)}\w+ over time[a-z ]*\. ?", "", message)
-        rest = "" if any(phrase in message for phrase in phrases) else message
-        return (
-            f"A hazard ratio of {SMALL_GROUP} does not fit. fit.check() says which. {rest}".strip()
-        )
+        }
+        large = all(self.may_name(name, [value]) for name, value in note.groups)
+        return large and hidden.isdisjoint(note.terms)
+
+    def shown(self, note: Note) -> Note:
+        """Return a note, or what stands in for it if it names what may be a small group."""
+        is_safe = self.may_quote(note) if note.groups or note.terms else not note.unnamed
+        return note if is_safe else Note(note.unnamed)
 
     @cached_property
     def may_show_code(self) -> bool:
@@ -153,7 +151,7 @@ class Privacy:
             for codes in (endpoint.event_value, endpoint.censored_value)
             if codes is not None
         )
-        return not self._factors and all(set(own) <= set(common) for own, common in listed)
+        return not self._factors and all(set(codes) <= set(common) for codes, common in listed)
 
     def may_name(self, column: str, values: Iterable[object]) -> bool:
         """Return whether none of a covariate's `values` is a small group."""
@@ -195,13 +193,13 @@ class Privacy:
         found = _levels(encoding, fitted)
         self._levels.append(found)
         for factor, levels in found.levels.items():
-            large = [own for own in levels if _large(found.size(frozenset({(factor, own)})))]
+            large = [level for level in levels if _large(found.size(frozenset({(factor, level)})))]
             if large == levels:
                 continue
             expression = found.formula.factors[factor]
             name = plain_column(expression)
             if name is None:  # Which values make the small group is not known.
-                self._large_values |= {fold(own): [] for own in columns_of(expression)}
+                self._large_values |= {fold(read): [] for read in columns_of(expression)}
                 self._factors[factor] = _unspelt(expression)
             else:
                 self._large_values.setdefault(fold(name), large)
@@ -224,16 +222,6 @@ def concealed(sizes: ArrayLike) -> Bools:
     if 0 < sizes[hidden].sum() < SMALLEST_GROUP:
         hidden[np.where(sizes >= SMALLEST_GROUP, sizes, np.inf).argmin()] = True
     return hidden
-
-
-def without_details(message: str) -> str:
-    """Return a message about any model's draws or refits without the units that it names."""
-    message = re.sub(
-        r"(?s)refit without (subject|cluster) .*? (did not converge|failed):.*",
-        r"refit without one \1 \2.",
-        message,
-    )
-    return re.sub(r"(?s)(NOT CONVERGED, do not rely on these results):.*", r"\1.", message)
 
 
 def _levels(encoding: Encoding, fitted: FittedModel) -> Levels:

@@ -1,5 +1,6 @@
 """Hazard ratios that change with time or along a covariate. They need the draws alone."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,14 +14,13 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.splines import SPLINES
 from bayes_surv.inference.fitted import FittedModel
-from bayes_surv.plots.ratios import plot_side_by_side
+from bayes_surv.plots.forest import plot_forest
 from bayes_surv.spec.expression import Call, columns_of
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
 
-TIME_RATIO = " (time ratio)"
+LIMITS = ["hr", "hr_lower", "hr_upper"]
 _POINTS = 40
-_LIMITS = ["hr", "hr_lower", "hr_upper"]
 
 
 def ratio_name(model: Model, k: int) -> str:
@@ -42,14 +42,19 @@ def is_time_ratio(summary: pd.DataFrame) -> pd.Series:
     return summary.reindex(columns=["time_ratio"])["time_ratio"].notna()
 
 
+def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
+    """Return several models' ratios by endpoint. A time ratio says so, and is a term of its own."""
+    terms = table["term"] + np.where(is_time_ratio(table), " (time ratio)", "")
+    table = table.assign(term=terms, endpoint=event_labels(table))
+    return table.iloc[np.argsort(table["endpoint"].factorize()[0], kind="stable")]
+
+
 def plot_both(table: pd.DataFrame, ax: Any = None) -> Any:
-    """Draw two models' ratios side by side. A time ratio says so, and has a row of its own."""
-    timed = is_time_ratio(table)
-    terms = table["term"] + np.where(timed, TIME_RATIO, "")
-    ax = plot_side_by_side(table.assign(term=terms, endpoint=event_labels(table)), ax)
-    if timed.any():
-        ax.set_xlabel("Ratio with 95% interval")
-    return ax
+    """Draw a row for each endpoint and term, with the ratio of each `model`."""
+    label = f"{'Ratio' if is_time_ratio(table).any() else 'Hazard ratio'} with 95% interval"
+    rows = side_by_side(table)
+    under = {"groups": rows["model"], "headings": rows["endpoint"]}
+    return plot_forest(rows["term"], rows[LIMITS], label, 1, **under, log=True, ax=ax)
 
 
 def ratio_rows(fitted: FittedModel) -> pd.DataFrame:
@@ -58,22 +63,21 @@ def ratio_rows(fitted: FittedModel) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        The `hazard` whose terms it has, by position; its outcome's `kind`; what the `ratio` is
-        called; the `effect` without its `period`; the design's `column` that it rests on; whether
-        it `varies` with time; the `curve` on which it is a point; and whether it is a `basis`
-        coefficient of a curve, which means nothing by itself.
+        The `hazard` whose terms it has, by position; what the `ratio` is called; the design's
+        `column` that it rests on; whether it `varies` with time; the `curve` on which it is a
+        point; and whether it is a `basis` coefficient of a curve, which means nothing by itself.
     """
     rows = {}
     for outcome in outcomes(fitted.model):
         encoding = fitted.resolved.encodings[outcome.k]
-        whose = outcome.k, outcome.kind, outcome.ratio(fitted.model)
+        whose = outcome.k, outcome.ratio(fitted.model)
         for effect in _effects(fitted, outcome, encoding):
             label = source_term(encoding, effect.column)
             curve = label if label in encoding.shown else ""
             basis = not curve and is_curved(encoding, effect.column)
-            about = effect.term, effect.period, encoding.terms[effect.column], effect.varies
-            rows[f"{outcome.name}[{effect.label}]"] = (*whose, *about, curve, basis)
-    columns = ["hazard", "kind", "ratio", "effect", "period", "column", "varies", "curve", "basis"]
+            about = encoding.terms[effect.column], effect.varies, curve, basis
+            rows[f"{outcome.name}[{effect.label}]"] = (*whose, *about)
+    columns = ["hazard", "ratio", "column", "varies", "curve", "basis"]
     table = pd.DataFrame(list(rows.values()), list(rows), columns)
     return table.astype({"varies": bool, "basis": bool})
 
@@ -87,11 +91,11 @@ def ratios_over_time(fitted: FittedModel) -> pd.DataFrame:
         ends = np.append(periods.starts[1:], max(longest_time(fitted, k), periods.starts[-1]))
         spans = dict(zip(periods.labels, zip(periods.starts, ends, strict=True), strict=True))
         rows += [
-            (event, kind, effect.term, *spans[effect.period], *_limits(effect.draws))
+            (event, kind, effect.term, *spans[effect.period], *median_and_limits(effect.draws))
             for effect in _effects(fitted, outcome, fitted.resolved.encodings[k])
             if effect.period
         ]
-    return pd.DataFrame(rows, columns=["endpoint", "kind", "term", "start", "end", *_LIMITS])
+    return pd.DataFrame(rows, columns=["endpoint", "kind", "term", "start", "end", *LIMITS])
 
 
 def ratios_along(fitted: FittedModel) -> pd.DataFrame:
@@ -109,14 +113,16 @@ def ratios_along(fitted: FittedModel) -> pd.DataFrame:
             ]
             about = (outcome.event, outcome.kind, label, covariate_of(encoding, label), shown[0])
             # A lone fit that is missing has no points.
-            rows += [(*about, x, *_limits(logs)) for x, logs in zip(grid, points, strict=False)]
-    columns = ["endpoint", "kind", "term", "covariate", "against", "value", *_LIMITS]
+            rows += [
+                (*about, x, *median_and_limits(logs)) for x, logs in zip(grid, points, strict=False)
+            ]
+    columns = ["endpoint", "kind", "term", "covariate", "against", "value", *LIMITS]
     return pd.DataFrame(rows, columns=columns)
 
 
-def rows_of(table: pd.DataFrame, endpoint: str, kind: str) -> pd.DataFrame:
+def rows_of(table: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
     """Return the rows of a table of ratios that are about one outcome."""
-    return table[(table["endpoint"] == endpoint) & (table["kind"] == kind)]
+    return table[(table["endpoint"] == outcome.event) & (table["kind"] == outcome.kind)]
 
 
 def longest_time(fitted: FittedModel, k: int) -> float:
@@ -137,7 +143,21 @@ def is_curved(encoding: Encoding, column: int) -> bool:
     """Return whether a column holds a basis function of a spline or a polynomial."""
     factors = parse_formula(encoding.formula).factors
     calls = (factors.get(label) for label in encoding.term_of(column))
-    return any(isinstance(own, Call) and own.function in (*SPLINES, "poly") for own in calls)
+    return any(isinstance(call, Call) and call.function in (*SPLINES, "poly") for call in calls)
+
+
+def whole_effects(encoding: Encoding) -> set[str]:
+    """Return the terms that carry their covariate's whole effect, alone or as one spline."""
+    formula = parse_formula(encoding.formula)
+    reads = dict(zip(formula.terms, formula.reads, strict=True))
+    uses = Counter(name for names in reads.values() for name in names)
+    alone = [t[0] for t, names in reads.items() if len(t) == 1 and all(uses[n] == 1 for n in names)]
+    levels = encoding.learned.levels
+    named = {f"{factor}[T.{level}]" for factor in alone for level in levels.get(factor, ())}
+    curves = encoding.shown.keys() & alone
+    named |= {term for j, term in enumerate(encoding.terms) if source_term(encoding, j) in curves}
+    named |= set(encoding.terms[-1:] if encoding.onset else ())
+    return named.union(alone).intersection(encoding.terms)
 
 
 def covariate_of(encoding: Encoding, curve: str) -> str:
@@ -150,6 +170,7 @@ def _effects(fitted: FittedModel, outcome: Outcome, encoding: Encoding) -> Itera
     return shown_effects(hazard, encoding, outcome.draws(fitted), every_period=True)
 
 
-def _limits(logs: Floats) -> Floats:
+def median_and_limits(logs: Floats) -> Floats:
+    """Return a ratio's median and 95% limits, from the draws of its log."""
     with np.errstate(over="ignore"):
         return np.exp(np.quantile(logs, [0.5, 0.025, 0.975]))

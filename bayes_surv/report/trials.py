@@ -1,6 +1,6 @@
 """The comparisons that a report makes across trials, for the effects that vary by cluster."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +15,6 @@ from bayes_surv.analysis.rounding import coarse
 from bayes_surv.analysis.trials.effects import TrialEffects, values_of
 from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneity
 from bayes_surv.analysis.trials.surrogacy import Surrogacy, surrogacy
-from bayes_surv.core.arrays import Bools
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import label_text, match_labels, read_labels
@@ -24,7 +23,7 @@ from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.report.names import Names
-from bayes_surv.spec.formula import parse_formula
+from bayes_surv.spec.formula import Formula, parse_formula
 
 _MOST_CONTRASTS = 6
 
@@ -49,7 +48,7 @@ class AcrossTrials:
             return pd.DataFrame()
 
     def named(self, names: Names) -> Self:
-        """Return the same results under the page's names."""
+        """Return these results under the page's names."""
         reference, value = self.values
         contrast = names.contrast(self.covariate, value, reference)
         net = [one.event for one in outcomes(self.effects.fitted.model) if one.kind == NET]
@@ -73,13 +72,15 @@ class AcrossTrials:
             tables["surrogacy"] = table.assign(verdict=self.surrogacy.verdict)
         contrast = self.effects.contrast
         return {
-            name: own.assign(contrast=contrast)[["contrast", *own]] for name, own in tables.items()
+            name: table.assign(contrast=contrast)[["contrast", *table]]
+            for name, table in tables.items()
         }
 
-    def shown(self, named: set[str]) -> Bools:
-        """Tell which trials are among the `named`, and compare no small arm."""
+    def shown(self, named: set[str]) -> pd.Series:
+        """Tell by their labels which trials are among the `named`, and compare no small arm."""
         fitted = self.effects.fitted
-        shown = np.array([own in named for own in fitted.resolved.clusters])
+        trials = pd.Index(fitted.resolved.clusters)
+        shown = pd.Series(trials.isin(named), trials)
         if not self.arms:
             return shown
         series = column(fitted.data.table, self.covariate)
@@ -108,11 +109,10 @@ def across_trials(
             yield AcrossTrials(covariate, values, arms, effects, spread, linked)
 
 
-def varying_covariates(fitted: FittedModel, k: int) -> list[str]:
-    """Return the columns whose effect on hazard k varies by cluster."""
-    formula = parse_formula(fitted.model.hazards[k].formula)
+def columns_in(formula: Formula, terms: Collection[frozenset[str]]) -> list[str]:
+    """Return the columns that some of a formula's terms read, in the formula's order."""
     pairs = zip(formula.terms, formula.reads, strict=True)
-    read = {own for term, reads in pairs if frozenset(term) in formula.by_cluster for own in reads}
+    read = {name for term, reads in pairs if frozenset(term) in terms for name in reads}
     return [name for name in formula.columns if name in read]
 
 
@@ -120,15 +120,16 @@ def _contrasts(
     fitted: FittedModel, references: Mapping[str, str]
 ) -> Iterator[tuple[str, list[Any], bool]]:
     """Yield each level with its reference, or a continuous covariate's rounded quartiles."""
-    hazards = range(len(fitted.model.hazards))
-    for covariate in dict.fromkeys(own for k in hazards for own in varying_covariates(fitted, k)):
+    formulas = (parse_formula(hazard.formula) for hazard in fitted.model.hazards)
+    varying = (name for formula in formulas for name in columns_in(formula, formula.by_cluster))
+    for covariate in dict.fromkeys(varying):
         first = references.get(covariate)
         values = values_of(fitted, covariate, None)
         reference, *others = sorted(values, key=lambda value: label_text(value) != first)
         if isinstance(reference, str) or len(others) == 1:
-            yield from ((covariate, [reference, own], True) for own in others)
+            yield from ((covariate, [reference, value], True) for value in others)
         elif others:
             series = column(fitted.data.table, covariate)
             quartiles = np.quantile(read_numbers(series, Problems(series.index)), [0.25, 0.75])
-            low, high = (float(coarse(own)) for own in quartiles)
+            low, high = (float(coarse(quartile)) for quartile in quartiles)
             yield covariate, [low, high if high > low else low + 1], False

@@ -95,9 +95,8 @@ class Study(Result):
         share = self.table["coverage"]
         margin = 1.96 * self.table["coverage_se"]
         label = f"Coverage of the {100 * self.level:g}% interval"
-        return plot_forest(
-            self.table["parameter"], share, share - margin, share + margin, label, self.level, ax=ax
-        )
+        limits = np.column_stack([share, share - margin, share + margin])
+        return plot_forest(self.table["parameter"], limits, label, self.level, ax=ax)
 
 
 def summarise_study(

@@ -30,7 +30,7 @@ from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import as_executor
 from bayes_surv.inference.settings import Settings
-from bayes_surv.report.ratios import plot_both, with_time_ratios
+from bayes_surv.report.ratios import LIMITS, plot_both, with_time_ratios
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.python_source import source
 from bayes_surv.tables.notes import warn
@@ -87,9 +87,11 @@ class Refinement(Result):
     @property
     def effects(self) -> pd.DataFrame:
         """The ratios of the stated and the refined model. `meaning` says if one is a time ratio."""
-        columns = ["endpoint", "term", "meaning", "hr", "hr_lower", "hr_upper"]
+        columns = ["endpoint", "kind", "term", "period", "meaning", *LIMITS, "time_ratio"]
         fits = {"stated": self.stated, "refined": self.fit}
-        tables = {name: with_time_ratios(fit.summary())[columns] for name, fit in fits.items()}
+        tables = {
+            name: with_time_ratios(fit.summary()).filter(columns) for name, fit in fits.items()
+        }
         both = pd.concat(tables, names=["model"]).dropna(subset="hr")
         return both.reset_index("model").reset_index(drop=True)
 
@@ -138,7 +140,7 @@ class Refinement(Result):
 
         It shows the checks that the search ran. The options are those of `Fit.report`.
         """
-        from bayes_surv.report.findings import Findings, Steps
+        from bayes_surv.report.findings import Findings, RefinementSteps
         from bayes_surv.report.one_fit import as_reporting, write_report
 
         asked = as_reporting(self.fit.fitted, question, effect, endpoint, as_of, names)
@@ -153,7 +155,7 @@ class Refinement(Result):
             predictions=predictions,
             sensitivity=sensitivity,
             figures=figures,
-            steps=Steps(stated, self.table, self.capped),
+            steps=RefinementSteps(stated, self.table, self.capped),
         )
 
 

@@ -12,7 +12,7 @@ from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.report.sections.forecasts import RevenueAtRisk
+from bayes_surv.report.contents import RevenueAtRisk
 from bayes_surv.spec.questions import ForecastQuestion
 
 _VALUE = "value at the start"

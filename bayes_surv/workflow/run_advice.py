@@ -5,21 +5,16 @@ from collections.abc import Iterator
 from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import ACTIVE
-from bayes_surv.report.blocks import Bullets, Text
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import starting_steps, tried_in_vain
-from bayes_surv.report.sections.opening import finding
+from bayes_surv.report.page import main_finding
 from bayes_surv.spec.toml_source import toml_source
 from bayes_surv.workflow.refinement import Refinement
 
 
-def finding_lines(contents: Contents) -> Iterator[str]:
-    """Yield the report's main finding as plain text."""
-    for block in finding(contents) if contents.fits[0].focus.covariate else ():
-        if isinstance(block, Text):
-            yield f"{block.lead} {block.text}".strip()
-        elif isinstance(block, Bullets):
-            yield from (f"- {item}" for item in block.items)
+def finding_lines(contents: Contents) -> list[str]:
+    """Return the report's main finding as plain text, if it is about a covariate."""
+    return main_finding(contents) if contents.main.focus.covariate else []
 
 
 def total_lines(forecast: Forecast) -> Iterator[str]:

@@ -26,7 +26,7 @@ from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.fitted import library_versions
 from bayes_surv.inference.settings import Settings
 from bayes_surv.report.contents import Contents
-from bayes_surv.report.findings import Findings, Steps
+from bayes_surv.report.findings import Findings, RefinementSteps
 from bayes_surv.report.focus import Focus
 from bayes_surv.report.names import require_known
 from bayes_surv.report.page import render
@@ -225,7 +225,7 @@ def _add_findings(stage: Stage, name: str) -> None:
         stated = found
         if refinement.changed:
             stated = Findings.of(f"{name} as stated", refinement.stated.fitted, False, None, False)
-        steps = Steps(stated, refinement.table, refinement.capped)
+        steps = RefinementSteps(stated, refinement.table, refinement.capped)
         found = replace(found, check=refinement.check, steps=steps)
     elif spec.checks.enabled:
         try:

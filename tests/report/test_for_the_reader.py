@@ -7,15 +7,14 @@ import pytest
 import bayes_surv as bs
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.plots.style import outside_pyplot
-from bayes_surv.report.advice import set_aside
-from bayes_surv.report.blocks import Section, Text
-from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.sections import curves, subjects, verdict
 from bayes_surv.spec.questions import ForecastQuestion, Reporting
 from bayes_surv.workflow.answers import forecasts
 from bayes_surv.workflow.revenue import revenue_at_risk
+from tests.report.blocks import Section
 from tests.support import trial, with_draws
+
+curves, subjects, verdict = map(Section, ["curves", "subjects", "verdict"])
 
 NAMES = {
     "death": "<b>death</b> of any cause",
@@ -117,14 +116,14 @@ def test_a_mistake_in_what_is_asked_is_refused(asked, message, fit, tmp_path):
 
 
 def test_counted_rows_are_subjects_and_small_cells_are_withheld():
-    cohort = Cohort(findings(with_draws(death("arm + sex + age", "t", weights="n"), COUNTED, 20)))
-    *_, medians = curves.curves(cohort)
+    found = findings(with_draws(death("arm + sex + age", "t", weights="n"), COUNTED, 20))
+    *_, medians = curves.curves(found)
     # Survival falls to 16/20 and 8/20 in one arm, and to 17/20 and 7/20 in the other.
     assert [[*row[1:4], row[4].split()[0]] for row in medians.rows] == [
         ["a", "20", "–", "2.3"],  # All 27 events less 12 and 13 would be the third arm's.
         ["b", "20", "13", "4.2"],
     ]
-    (table,) = subjects.baseline_table(cohort)
+    (table,) = subjects.baseline_table(found)
     assert table.header == ["Characteristic", "a", "b"]
     # Each arm has under 5 women, whom the group's size would give away without a second dash.
     assert table.rows == [
@@ -142,7 +141,7 @@ def test_a_subject_with_several_rows_counts_once_in_its_first_group():
     later = first.assign(start=0.55, t=1.13 + 1.07 * first["id"], death=1, arm=1)
     model = death("arm", "t", subject="id", start="start")
     rows = pd.concat([first, later], ignore_index=True)
-    *_, medians = curves.curves(Cohort(findings(with_draws(model, rows, 20))))
+    *_, medians = curves.curves(findings(with_draws(model, rows, 20)))
     assert [row[1:4] for row in medians.rows] == [["arm = 0", "6", "6"], ["arm = 1", "6", "6"]]
 
 
@@ -169,16 +168,22 @@ def test_revenue_at_risk_is_each_value_times_its_chance_of_leaving():
     assert (risked.total["mean"], risked.per) == (pytest.approx(each.sum()), "month")
 
 
-def test_advice_that_names_a_call_goes_to_the_appendix():
-    advice = "It is a curve. fit.hazard_ratio compares values."
-    (kept,), (note,) = set_aside([Section("Effects", [Text(advice)])])
-    assert (kept.blocks, note.text) == ([Text("It is a curve.")], advice)
+def test_advice_that_names_a_call_goes_to_the_appendix(tmp_path, words):
+    fit = with_draws(death("arm * ns(age, 3)"), trial(2, 40), 20)
+    names = {"arm": "Drug fit.A"}
+    page = fit.report(tmp_path / "a.html", checks=False, names=names)
+    reader, analyst = words(page).split("Appendix Verdict", 1)
+    advice = "fit.hazard_ratio compares chosen values."
+    assert "so they are not listed." in reader and advice not in reader
+    assert f"so they are not listed. {advice}" in analyst.split("Notes for the analyst")[-1]
+    # A user's words are no advice, however much they look like code.
+    assert "sums up the effect of Drug fit.A" in reader
 
 
 def test_a_long_label_wraps_whole():
     label = "PaymentMethod: Credit card (automatic) against Bank transfer (automatic)"
     with outside_pyplot():
-        ax = plot_forest([label, "b"], [1, 1], [0, 0], [2, 2], "")
+        ax = plot_forest([label, "b"], [[1, 0, 2]] * 2, "")
     drawn = ax.get_yticklabels()[0].get_text()
     assert "\n" in drawn and drawn.replace("\n", " ") == label
     assert np.diff(ax.get_yticks()) > 1

@@ -9,11 +9,17 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.analysis.checks.affected_results import results_table
+from bayes_surv.analysis.forecasting.outlook import Outlook
+from bayes_surv.report.cohort import Cohort
+from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import concealed
-from bayes_surv.report.sections import curves, forecasts, verdict
+from bayes_surv.report.sections.curves import observed
+from tests.report.blocks import Section
 from tests.support import cox, model, trial, with_draws
 from validation import headline
+
+forecasts, verdict = map(Section, ["forecasts", "verdict"])
 
 # The joint model's draws are set far from what the data say, so that any borrowing shows.
 NET = {"beta_relapse": np.log(0.25), "beta_death": np.log(0.8)}
@@ -118,15 +124,12 @@ def test_a_net_ratio_is_untestable_where_every_check_passes(small_fit):
     }
 
 
-def test_the_drawn_incidence_is_the_share_who_relapsed_first(table, monkeypatch):
+def test_the_drawn_incidence_is_the_share_who_relapsed_first(table):
     # Nobody is censored in the first two years.
     table = table.assign(arm=table["arm"].map({0: "a", 1: "b"}))
     found = Findings.of("", with_draws(headline.MODEL, table, 20).fitted, False, None, False)
-    drawn = {}
-    monkeypatch.setattr(curves, "picture", lambda name, draw, *_: drawn.update({name: draw}))
-    list(curves.curves(curves.Cohort(found)))
-    estimate, cause, _ = drawn["incidence-1"].args
-    at = estimate.at(2).query(f"cause == '{cause}'")["incidence"]
+    (either,) = (one for one in observed(Cohort(found)) if one.incidences == [0])
+    at = either.by_cause.at(2).query("cause == '1'")["incidence"]
     relapsed = (table["relapse"] == 1) & (table["relapse_time"] <= 2)
     assert at.tolist() == pytest.approx(relapsed.groupby(table["arm"]).mean().tolist())
 
@@ -223,5 +226,5 @@ def test_a_hidden_segment_does_not_follow_from_the_total():
     fit = with_draws(bs.Model(bs.Endpoint("churn", "t", "churn"), time_unit="months"), rows, 20)
     forecast = fit.forecast(rows.head(43), periods=2, by="plan", progress=False)
     found = Findings.of("", fit.fitted, False, None, False)
-    (shown,) = forecasts.segments(forecast, None, found)
+    (shown,) = forecasts.segments(found, Contents([found], outlook=Outlook({"": forecast})))
     assert [row[:2] for row in shown.rows] == [["basic", "30"]]

@@ -15,12 +15,14 @@ from bayes_surv.inference.draws import as_dataset
 from bayes_surv.inference.fitted import as_tree
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.page import Contents, render
-from bayes_surv.report.sections import verdict
-from bayes_surv.report.sections.alternatives import sensitivity, spread
+from bayes_surv.report.page import render
 from bayes_surv.workflow.dry_run import stand_in
+from tests.report.blocks import Section
 from tests.support import colon_model, model, trial, with_draws
+
+alternatives, verdict = map(Section, ["alternatives", "verdict"])
 
 
 def made_up(model, table):
@@ -97,8 +99,9 @@ def test_leaving_out_a_small_cluster_does_not_name_it(fit):
     variants = ["base model", "without hospital Dr Wee", "without hospital =1+1"]
     table = pd.concat(fit.summary().table.assign(variant=variant) for variant in variants)
     failures = {variants[1]: "3 of the draws diverged", "tau = 0": "rows patient-7, patient-9"}
+    left_out = {variants[1]: "Dr Wee", variants[2]: "=1+1"}
     found = Findings.of("", fit.fitted, False, None, False)
-    blocks = list(sensitivity(Sensitivity(table, failures, 0.95), found))
+    blocks = alternatives.sensitivity(Sensitivity(table, failures, 0.95, {}, left_out), found)
     assert [row[0] for row in blocks[-1].rows] == [variants[0], variants[2]]
     assert "Without a small cluster." in repr(blocks)
     assert "Dr Wee" not in repr(blocks)
@@ -188,5 +191,5 @@ def test_the_verdict_gives_the_range_of_a_sensitivity_analysis():
     for kind in ("hr", "time_ratio"):
         table[f"{kind}_lower"] = table[f"{kind}_upper"] = table[kind]
     found = Findings.of("", made_up(model(), trial()).fitted, False, None, False)
-    (text,) = spread(Sensitivity(table, {}, 0.95), found)
+    (text,) = alternatives.spread(Sensitivity(table, {}, 0.95), found)
     assert "from 0.680 to 1.25 (arm = 1 against arm = 0)" in text.text

@@ -13,7 +13,7 @@ from matplotlib import pyplot
 import bayes_surv as bs
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.plots.style import axes
-from bayes_surv.report.drawing import picture
+from bayes_surv.report.drawing import as_svg
 from bayes_surv.report.wording import chance, interval
 
 
@@ -103,9 +103,9 @@ def test_drawing_leaves_matplotlib_as_it_was():
     own, other = pyplot.figure(), pyplot.figure()
     pyplot.figure(own)
     before, settings = pyplot.get_fignums(), dict(matplotlib.rcParams)
-    assert b"<svg" in picture("a", axes, "", "").svg
+    assert b"<svg" in as_svg(axes)
     with pytest.raises(ZeroDivisionError):
-        picture("a", lambda: (axes(), 1 / 0), "", "")
+        as_svg(lambda: (axes(), 1 / 0))
     assert (pyplot.get_fignums(), pyplot.gcf()) == (before, own)
     assert dict(matplotlib.rcParams) == settings
     pyplot.close(own), pyplot.close(other)

@@ -3,14 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 import bayes_surv as bs
 from bayes_surv.analysis.prediction.profiles import profiles
-from bayes_surv.report.blocks import Table
-from bayes_surv.report.privacy import Privacy
-from bayes_surv.report.sections.predictions import prediction, totals
+from bayes_surv.plots.style import outside_pyplot
 from tests.analysis.test_economics import FOLLOW_UP, RATES, TABLE, fixed, years
+from tests.report.blocks import Section, findings
 from tests.support import trial, with_draws
+
+predictions = Section("predictions")
 
 STATED = {"Zq young": {"arm": 0, "age": -1}, "Zq old": {"arm": 1, "age": 1}}
 
@@ -26,11 +29,11 @@ def fit():
 
 
 def blocks(result, fit):
-    return list(prediction(result, 1, Privacy(fit.fitted)))
+    return predictions.prediction(result, 1, findings(fit))
 
 
 def table_of(result, fit):
-    (table,) = (own for own in blocks(result, fit) if isinstance(own, Table))
+    (table,) = (block for block in blocks(result, fit) if block.kind == "table")
     return pd.DataFrame(table.rows, columns=table.header)
 
 
@@ -84,7 +87,7 @@ def test_a_gain_reaches_the_verdict_also_for_one_profile():
     population = profiles({"Zq old": {"age": 1}})
     gain = fit.contrast("arm", [0, 1], [1, 30], quantity="lifetime_value", population=population)
     whole, within = (np.ptp(years("copula", own).sum(axis=1)) for own in (30, FOLLOW_UP))
-    (text,) = totals([gain], "", Privacy(fit.fitted))
+    (text,) = predictions.totals([gain], findings(fit))
     assert f"{whole:.4g} up to time 30. The probability of a gain is over 99%." in text.text
     assert f"{1 - within / whole:.0%} lies past the follow-up" in text.text
     assert table_of(gain, fit)["State"].tolist() == ["total", "event-free", "relapse"] * 2
@@ -101,3 +104,50 @@ def test_an_average_counts_each_row_by_its_weight():
     rows = pd.DataFrame({"arm": [0, 0, 0, 0, 1, None], "n": [1, 1, 1, 1, 12, 9]})
     table = table_of(fit.survival(rows, 10, invalid="flag"), fit)
     assert table["Average"].item() == f"{np.exp(-10 * RATES[:, 1]) @ [0.25, 0.75]:.4g}"
+
+
+@pytest.fixture(scope="module")
+def by_job():
+    table = trial(3, 30).assign(
+        job=np.repeat(["clerk", "Zq pilot", "cook", "nurse"], [45, 2, 33, 10])
+    )
+    death = bs.Endpoint(
+        "death", "death_time", "death", formula="arm", baseline="exponential", cure="1"
+    )
+    values = {"beta_death": np.log(0.5), "hazard_death": 0.2, "cured_death": 0.25}
+    return with_draws(bs.Model(death), table, 20, **values)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda fit: fit.contrast("arm", [0, 1], [1, 2, 3], by="job"),
+        lambda fit: fit.contrast("arm", [0, 1], quantity="cured", by="job"),
+        lambda fit: fit.hazard_ratio("arm", [0, 1], times=[1, 2, 3], by="job"),
+        lambda fit: fit.hazard_ratio("arm", [0, 1], by="job"),
+        lambda fit: fit.lifetime_value(fit.data, 2, landmark=0, by="job"),
+    ],
+)
+def test_a_small_group_of_by_is_neither_listed_nor_drawn(by_job, ask, monkeypatch):
+    def named(ax):
+        texts = [*ax.get_legend_handles_labels()[1], *map(Text.get_text, ax.get_yticklabels())]
+        return [text for text in texts if "job" in text]
+
+    result, drawn = ask(by_job), []
+    with outside_pyplot():
+        assert len(named(result.plot())) == 4
+    monkeypatch.setattr(Figure, "savefig", lambda self, *_, **__: drawn.extend(named(self.axes[0])))
+    page = blocks(result, by_job)
+    # The nurses go too, as everyone's result less the others' would give the pilots'.
+    assert set(table_of(result, by_job)["Job"]) == {"clerk", "cook"}
+    assert "Zq" not in repr([page, drawn]) and "2 groups" in page[0].text
+    assert len(drawn) == 4 * ("time" in result.table)
+    assert predictions.headline([result], findings(by_job)) == []
+
+
+def test_a_cured_share_and_its_contrast_have_no_time(by_job):
+    assert table_of(by_job.cured_share(by_job.data), by_job)["Average"].tolist() == ["0.25"]
+    gain = by_job.contrast("arm", [0, 1], quantity="cured")
+    lead, lines = predictions.headline([gain], findings(by_job))
+    assert (lead.lead, lead.text) == ("Share cured of death.", "With 95% intervals.")
+    assert "The difference is 0." in lines.items[0]

@@ -12,9 +12,15 @@ from scipy import stats
 import bayes_surv as bs
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.inference.sharing import shareable
+from bayes_surv.plots import estimates as plots
+from bayes_surv.plots.style import axes
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.sections import alternatives, effects, estimates, reach, verdict
+from tests.report.blocks import Section
 from tests.support import model, refined_by_hand, trial, with_draws
+
+alternatives, checks, effects, estimates, verdict = map(
+    Section, ["alternatives", "checks", "effects", "estimates", "verdict"]
+)
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +34,8 @@ def _no_drawing(monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
-def findings(fit, checks=False):
-    return Findings.of("", shareable(fit.fitted), checks, None, False)
+def findings(fit, check=False):
+    return Findings.of("", shareable(fit.fitted), check, None, False)
 
 
 def death(formula, **options):
@@ -70,8 +76,10 @@ def test_the_asymmetric_copula_is_told_and_drawn_as_it_is(table, monkeypatch):
     expected = 0.27 / 0.93
     (told,) = (own for own in verdict.verdict(found) if getattr(own, "lead", "") == "Dependence.")
     assert float(re.search(r"tau is ([\d.]+\d)", told.text)[1]) == pytest.approx(expected, abs=0.03)
-    monkeypatch.setattr(estimates, "picture", lambda name, draw, *_: draw.args)
-    _, (pairs, _, tau), parameters = estimates.dependence(found)
+    drawn = []
+    monkeypatch.setattr(plots, "plot_dependence", lambda *given: drawn.extend(given) or axes())
+    *_, parameters = estimates.dependence(found)
+    pairs, _, tau = drawn
     assert stats.kendalltau(*pairs.T).statistic == pytest.approx(expected, abs=0.1)
     assert tau == pytest.approx(expected, abs=0.03)
     assert {"tau_overall", "coupling_relapse"} <= {row[0] for row in parameters.rows}
@@ -152,7 +160,7 @@ def test_a_small_gap_does_not_read_like_a_large_one(gap, end, tone, size, times,
     results = check.results.copy()
     results.loc[results["verdict"] == "touched", ["gap", "start", "end"]] = gap, 1, end
     check = dataclasses.replace(check, results=results)
-    told, touched = reach.failure(findings(fit, check), check, "")
+    told, touched = checks.failure(findings(fit, check))
     assert (told.tone, f"off by {size} percentage points" in told.text) == (tone, True)
     assert "and with them every hazard ratio" in told.text
     assert touched.rows[0][-2:] == [f"{gap:.1f}", times]

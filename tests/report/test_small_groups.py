@@ -1,6 +1,7 @@
 """No group of under 5 subjects is named on the page. Each such label here begins with "Zq"."""
 
 import dataclasses
+import pickle
 import re
 
 import numpy as np
@@ -16,6 +17,7 @@ from bayes_surv.analysis.checks import verdicts
 from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.checks.proportional_hazards import Trends
 from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.core.note import Note
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.additions import Additions
@@ -23,9 +25,11 @@ from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import as_tree
 from bayes_surv.report.levels import Levels
-from bayes_surv.report.privacy import Privacy, without_details
-from bayes_surv.report.sections.predictions import prediction
+from bayes_surv.report.privacy import Privacy
+from tests.report.blocks import Section, findings
 from tests.support import refined_by_hand, trial, with_draws
+
+predictions = Section("predictions")
 
 
 def planted(size, common, **rare):
@@ -93,12 +97,13 @@ def failed_check(fit, monkeypatch):
     monkeypatch.setattr("bayes_surv.analysis.checks.check.hazard_ratios", lambda *_: ratios)
     check = fit.check(by=["dob", "income", "plan"], replicates=200, progress=False)
     drifts = [
-        verdicts.judge_drift(fitted, Trends(k, np.zeros(1), {term: 1.0}), 0.001, 0.001).row()
+        verdicts.judge_drift(fitted, Trends(k, np.zeros(1), {term: 1.0}), 0.001, 0.001)
         for k, encoding in enumerate(fitted.resolved.encodings)
         for term in range(len(encoding.terms))
     ]
-    rows = pd.concat([check.table, pd.DataFrame(drifts)])
-    return dataclasses.replace(check, table=rows.reset_index(drop=True))
+    rows = pd.concat([check.table, pd.DataFrame([drift.row() for drift in drifts])])
+    messages = (*check.messages, *(drift.notes for drift in drifts))
+    return dataclasses.replace(check, table=rows.reset_index(drop=True), messages=messages)
 
 
 @pytest.mark.parametrize("include_data", [True, False])
@@ -112,6 +117,7 @@ def test_no_planted_label_reaches_the_page(
         pd.concat(fit.summary().table.assign(variant=variant) for variant in variants),
         {"base model": "R-hat is 1.2 for hazard_death[ZqWard, 0 to 1]", variants[1]: "x"},
         0.95,
+        left_out={variants[1]: "ZqCentre", variants[2]: "c2"},
     )
     contrasts = [
         fit.contrast(covariate, values, 1, progress=False)
@@ -259,13 +265,13 @@ def test_the_labels_of_added_variables_stay_off_the_page(include_data, table, tm
 
 @pytest.mark.parametrize(("rows", "withheld"), [(4, 3), (5, 0)])
 def test_predictions_need_five_rows_also_where_no_row_is_listed(rows, withheld, fit, table):
-    few = table.tail(rows)
+    few, found = table.tail(rows), findings(fit)
     results = [
         fit.survival(few, 1, progress=False),
         fit.expected_events(few, 1, progress=False),
         fit.contrast("arm", [0, 1], 1, population=few, progress=False),
     ]
-    blocks = [list(prediction(result, 1, Privacy(fit.fitted))) for result in results]
+    blocks = [predictions.prediction(result, 1, found) for result in results]
     assert sum(len(own) == 1 and "Not shown" in own[0].text for own in blocks) == withheld
 
 
@@ -327,8 +333,24 @@ def test_quartiles_are_named_by_coarse_inner_bounds(values, names, fit):
     }
 
 
-def test_messages_about_other_models_lose_their_details():
-    verdict = "b: NOT CONVERGED, do not rely on these results: R-hat is 2 for frailty[Zq]. Try."
-    refit = "b: The refit without subject Zq did not converge: R-hat is 2 for frailty[Zq]."
-    assert without_details(verdict) == "b: NOT CONVERGED, do not rely on these results."
-    assert without_details(refit) == "b: The refit without one subject did not converge."
+def test_messages_about_other_models_lose_their_details(fit):
+    mixing = pd.DataFrame({"parameter": ["frailty[Zq]"], "r_hat": 2, "ess_bulk": 9, "ess_tail": 9})
+    other = dataclasses.replace(fit.fitted, diagnostics=Diagnostics(mixing, 0, 0))
+    verdict = other.warnings[0].led_by("b: ")
+    assert "frailty[Zq]" in verdict
+    assert Privacy(fit.fitted).shown(verdict) == "b: NOT CONVERGED, do not rely on these results."
+
+
+@pytest.mark.parametrize(
+    ("names", "shown"),
+    [
+        ({"groups": [("site", "Five")]}, "In full."),
+        ({"groups": [("site", "Five"), ("ward", "ZqWard")]}, "In brief."),
+        ({"terms": [("relapse", "site[T.north]")]}, "In full."),
+        ({"terms": [("relapse", "site[T.ZqSite]")]}, "In brief."),
+        ({}, "In brief."),
+    ],
+)
+def test_a_note_is_judged_by_what_it_names_and_not_by_its_words(fit, names, shown):
+    note = pickle.loads(pickle.dumps(Note("In full.", unnamed="In brief.", **names)))
+    assert Privacy(fit.fitted).shown(note) == shown

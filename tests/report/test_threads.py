@@ -9,7 +9,7 @@ from matplotlib import pyplot
 
 import bayes_surv as bs
 from bayes_surv.plots.style import axes
-from bayes_surv.report.drawing import picture
+from bayes_surv.report.drawing import as_svg
 from tests.support import trial, with_draws
 
 
@@ -38,5 +38,5 @@ def test_under_the_default_style_no_setting_is_written(monkeypatch):
     written = []
     with matplotlib.style.context("default"), monkeypatch.context() as patch:
         patch.setattr(matplotlib.RcParams, "_set", lambda _, key, value: written.append(key))
-        assert b"<svg" in picture("a", axes, "", "").svg
+        assert b"<svg" in as_svg(axes)
     assert not written

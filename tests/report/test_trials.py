@@ -5,8 +5,10 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.sections import trials
+from tests.report.blocks import Section
 from tests.support import model, trial, with_draws
+
+trials = Section("trials")
 
 KNOWN = {"beta_relapse": np.log(0.5), "beta_death": np.log(0.8), "effect_correlation": 0.8}
 KNOWN |= {"effect_sd_relapse": 0.3, "effect_sd_death": 0.2, "tau": 0.5}
@@ -51,7 +53,9 @@ def test_no_small_trial_or_arm_is_drawn_or_listed(table, kind, monkeypatch):
     table = table.astype({"arm": kind})
     found = findings(with_draws(model(formula="arm + (arm | centre)"), table, 50, **KNOWN))
     drawn = []
-    monkeypatch.setattr(trials, "picture", lambda name, draw, *_: drawn.append(draw()))
+    monkeypatch.setattr(
+        "bayes_surv.report.templating.as_svg", lambda draw: drawn.append(draw()) or b""
+    )
     *_, left_out = [*trials.heterogeneity(found), *trials.surrogacy(found)]
     _, (forest, _), (bubbles, _) = drawn
     sites = sorted(set(table["centre"]) - {"Dr Tiny", "Lopsided"})

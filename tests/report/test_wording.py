@@ -9,8 +9,10 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.sections import methods, verdict
+from tests.report.blocks import Section
 from tests.support import model, trial, with_draws
+
+methods, verdict = map(Section, ["methods", "verdict"])
 
 
 def death(formula="arm"):
@@ -120,7 +122,7 @@ def test_doubts_lead_the_verdict_and_reading_notes_go_with_the_data(tmp_path, wo
     ],
 )
 def test_each_sampler_is_described_as_it_ran(how, said, unsaid, monkeypatch):
-    monkeypatch.setattr(methods, "picture", lambda *_: None)
+    monkeypatch.setattr("bayes_surv.report.templating.as_svg", lambda _: b"")
     fitted = with_draws(death(), trial(2, 20), 100).fitted
     fitted = dataclasses.replace(fitted, diagnostics=dataclasses.replace(fitted.diagnostics, **how))
     found = Findings.of("", fitted, False, None, False)

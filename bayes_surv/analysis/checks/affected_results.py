@@ -15,6 +15,7 @@ from bayes_surv.core.columns import fold
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.formula import parse_formula
 
+TAU = "Kendall's tau"
 _CONFLICT = "The outside counts do not fit."
 
 # Pairs of a hazard's position and a column of its design; and misfits, each after its grouping.
@@ -94,7 +95,7 @@ def _estimates(
             yield _ResultRow(result, " ".join(reasons), endpoint=label, term=term, kind=kind)
     if model.dependent and model.layout != "competing":
         why = f"{link.curve.name} is off {extent(link)}." if link else ""
-        yield _ResultRow("Kendall's tau", why, link)
+        yield _ResultRow(TAU, why, link)
 
 
 def _predictions(

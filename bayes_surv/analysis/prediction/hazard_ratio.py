@@ -90,7 +90,7 @@ def hazard_ratio(
         comparison.label,
         (*fitted.warnings, *dict.fromkeys(notes), *footnotes.fewer_draws(request, draws)),
         lambda: labelled(make_draws(), draws.labels, axes),
-        steps=hazard.periods.starts if linear else None,
+        period_starts=hazard.periods.starts if linear else None,
         comparison=comparison,
         segments=arms.segments.sizes(arms.rows[0].x.counts),
     )

@@ -81,6 +81,8 @@ class Prediction(Result):
         How many subjects each valid row stands for, unless all are 1.
     comparison : Comparison or None
         What a contrast or a hazard ratio compares.
+    period_starts : ndarray or None
+        The times at which a hazard ratio jumps, if it is constant between them.
     segments : pandas.Series or None
         With `by`, the number of subjects in each group, indexed by those columns.
     """
@@ -95,11 +97,12 @@ class Prediction(Result):
     make_draws: Callable[[], xr.DataArray]
     flags: pd.Series
     figure: Callable[..., Any] | None = None
-    steps: Steps | Floats | None = None
+    steps: Steps | None = None
     profiles: pd.DataFrame | None = None
     make_total: Callable[[], Floats] | None = None
     weights: Floats | None = None
     comparison: Comparison | None = None
+    period_starts: Floats | None = None
     segments: pd.Series | None = None
 
     @classmethod
@@ -201,11 +204,11 @@ class Prediction(Result):
             raise DataError("There is nothing to draw: every row had ended by its landmark.")
         if self.figure is not None:
             return self.figure(ax, **options)
-        drawn = self.counted, self.by, self.label, self.time_unit, self.steps, ax
+        drawn = self.counted, self.by, self.label, self.time_unit, ax
         if self.comparison and self.comparison.is_ratio:
             covariate, reference = self.comparison.covariate, self.comparison.reference
-            return plot_hazard_ratios(*drawn, covariate, reference, **options)
-        return plot_prediction(*drawn, **options)
+            return plot_hazard_ratios(*drawn, self.period_starts, covariate, reference, **options)
+        return plot_prediction(*drawn, self.steps, **options)
 
     def to_csv(self, path: str | Path) -> None:
         """Write `table` as a CSV file, with "not reached" for a time that never comes."""

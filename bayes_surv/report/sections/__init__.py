@@ -1,1 +1,35 @@
-"""The sections of the page: each function turns results into blocks."""
+"""The page's sections. A Python file works out a section's facts, and its template words them."""
+
+from bayes_surv.report.sections import (
+    alternatives,
+    checks,
+    cure,
+    curves,
+    effects,
+    estimates,
+    forecasts,
+    methods,
+    opening,
+    predictions,
+    refinement,
+    subjects,
+    trials,
+    verdict,
+)
+
+__all__ = [
+    "alternatives",
+    "checks",
+    "cure",
+    "curves",
+    "effects",
+    "estimates",
+    "forecasts",
+    "methods",
+    "opening",
+    "predictions",
+    "refinement",
+    "subjects",
+    "trials",
+    "verdict",
+]

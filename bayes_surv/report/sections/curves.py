@@ -1,7 +1,6 @@
 """What was observed, without the model: curves, cumulative incidences and medians by group."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +13,11 @@ from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.sample import Sample
 from bayes_surv.plots.style import axes, literal, wrapped
-from bayes_surv.report.blocks import Block, Table, Text
 from bayes_surv.report.cohort import Cohort
-from bayes_surv.report.drawing import picture
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import concealed
-from bayes_surv.report.wording import ABSENT, moment
+from bayes_surv.report.wording import records, upper_first
 
-#: The name of the main endpoint's figure.
-MAIN = "curves-1"
 _LABEL_WIDTH = 20
 
 
@@ -38,61 +33,59 @@ class _Outcome(NamedTuple):
     cause: Ints | None = None
 
 
-def curves(cohort: Cohort) -> Iterator[Block]:
-    """Show each outcome's curves with the numbers at risk, and the medians."""
-    found = cohort.found
-    if found.fitted.rows is None:
-        yield Text("The curves need the data, and the fit was saved without them.", "aside")
-        return
-    model = found.fitted.model
-    visits = ""
-    if any(own.time_lower for own in model.endpoints):
-        visits = " An event between two visits is drawn at the later one, so the times run late."
-    rows = []
-    for number, outcome in enumerate(_outcomes(found), 1):
-        sample, kept = _sample(cohort, outcome)
+class Observed(NamedTuple):
+    """The Kaplan-Meier `curves` of an event, which is the page's `number`th.
+
+    `medians` has a row for each group, without its `events` if those would tell of a small one.
+    If the event is the earlier of two, `incidences` has the positions of those that the other can
+    forestall, and `by_cause` their estimate.
+    """
+
+    number: int
+    event: str
+    curves: KaplanMeier
+    medians: list[dict[str, Any]]
+    incidences: list[int]
+    by_cause: AalenJohansen | None
+
+
+def observed(cohort: Cohort) -> Iterator[Observed]:
+    """Yield what was observed of each outcome in the cohort's groups."""
+    model = cohort.found.model
+    for number, (event, time, happened, cause) in enumerate(_outcomes(cohort.found), 1):
+        sample, kept = _sample(cohort, time, happened)
         if not kept.any():
             continue
-        estimate = KaplanMeier(sample, Limits(0.95, "log-log"), robust=False)
-        about = f"with 95% bands, not adjusted for anything.{cohort.about_groups}{visits}"
-        yield picture(
-            f"curves-{number}",
-            partial(_plot, estimate, outcome.name),
-            f"Kaplan-Meier curves for {outcome.name}, with the numbers at risk",
-            f"Observed Kaplan-Meier curves for {outcome.name}, {about}",
-        )
-        if outcome.cause is not None:
-            yield from _incidences(found, sample, outcome.cause[kept], about)
-        groups = estimate.summary()
+        curves = KaplanMeier(sample, Limits(0.95, "log-log"), robust=False)
+        groups = curves.summary()
         # The page has the events of all subjects, so those of the groups left out would follow.
-        hidden = concealed([*groups["subjects"], cohort.size(~kept)])
-        for (_, group), out in zip(groups.iterrows(), hidden, strict=False):
-            events = ABSENT if out else f"{group.events:,.0f}"
-            rows.append(
-                [outcome.name, group.group, f"{group.subjects:,.0f}", events, _median(group)]
-            )
-    if rows:
-        unit = found.fitted.resolved.time_unit
-        dash = ""
-        if any(ABSENT in row for row in rows):
-            dash = (
-                f" A dash stands for a number that would tell of under {SMALLEST_GROUP} subjects."
-            )
-        yield Table(
-            "The median is the time by which half have had the event. Brackets hold 95% "
-            f"confidence intervals.{visits}{dash}",
-            ["Event", "Group", "Subjects", "Events", f"Median ({unit})" if unit else "Median"],
-            rows,
-            labels=2,
-        )
+        hidden = concealed([*groups["subjects"], cohort.size(~kept)])[:-1]
+        medians = records(groups.assign(events=groups["events"].mask(hidden)))
+        causes = np.zeros(0) if cause is None else cause[kept]
+        drawn = [k for k in (0, 1) if k + 1 in causes and model.is_forestalled(k)]
+        by_cause = _incidence(sample, causes) if drawn else None
+        yield Observed(number, event, curves, medians, drawn, by_cause)
 
 
-def _incidences(found: Findings, sample: Sample, cause: Ints, about: str) -> Iterator[Block]:
-    """Show the cumulative incidence of each event that the other can forestall."""
-    drawn = [k for k in (0, 1) if found.fitted.model.is_forestalled(k) and k + 1 in cause]
-    if not drawn:
-        return
-    estimate = aalen_johansen(
+def plot(estimate: KaplanMeier | AalenJohansen, event: str, quantity: str, **options: Any) -> None:
+    """Draw each group's curve of a `quantity`, with its band and the numbers at risk."""
+    assert estimate.sample.group is not None
+    groups = estimate.sample.group.categories
+    lines = sum(wrapped(name, _LABEL_WIDTH).count("\n") + 1 for name in groups)
+    ax = axes(None, (5.4, 3.7 + 0.18 * lines))
+    ax.locator_params(axis="x", nbins=6)
+    ax.set_title(literal(wrapped(upper_first(event))), fontsize="medium", loc="left")
+    estimate.plot(ax, bands=True, **options)
+    ax.set_ylabel(quantity)
+    legend: Any = ax.get_legend()
+    for text, name in zip(legend.get_texts(), groups, strict=True):
+        text.set_text(literal(wrapped(name)))
+    if len(groups) == 1:
+        legend.remove()
+
+
+def _incidence(sample: Sample, cause: Any) -> AalenJohansen:
+    return aalen_johansen(
         sample.time,
         cause,
         censored_value=0 if 0 in cause else [],
@@ -101,15 +94,6 @@ def _incidences(found: Findings, sample: Sample, cause: Ints, about: str) -> Ite
         by=sample.group,
         time_unit=sample.unit,
     )
-    for k in drawn:
-        event = found.names.hazard(k)
-        yield picture(
-            f"incidence-{k + 1}",
-            partial(_plot_incidence, estimate, k + 1, event),
-            f"Cumulative incidence of {event}, with the numbers at risk",
-            f"Observed cumulative incidence of {event} (Aalen-Johansen), {about} It is the share "
-            "who had this event first, so it is also higher where the other event is rarer.",
-        )
 
 
 def _outcomes(found: Findings) -> list[_Outcome]:
@@ -118,11 +102,11 @@ def _outcomes(found: Findings) -> list[_Outcome]:
     Where one event ends the follow-up of another, that other's own curve would overstate its risk.
     The time to the earlier of the two takes its place.
     """
-    model = found.fitted.model
+    model = found.model
     subjects = found.fitted.data.fitted
     time, event = subjects.recorded, subjects.event
-    names = [found.names.of(own.name) for own in model.endpoints]
-    outcomes = [_Outcome(*own) for own in zip(names, time, event, strict=True)]
+    names = [found.names.of(endpoint.name) for endpoint in model.endpoints]
+    outcomes = list(map(_Outcome, names, time, event))
     if model.joint and model.layout != "paired":
         earlier = time.min(axis=0)
         name = names[0] if model.endpoints[0].composite else " or ".join(names)
@@ -133,12 +117,12 @@ def _outcomes(found: Findings) -> list[_Outcome]:
     return outcomes[::-1] if found.focus.endpoint else outcomes
 
 
-def _sample(cohort: Cohort, outcome: _Outcome) -> tuple[Sample, Bools]:
+def _sample(cohort: Cohort, time: Floats, event: Bools) -> tuple[Sample, Bools]:
     """Return the follow-up of the groups that may be shown, and which entries those hold."""
     fitted = cohort.found.fitted
     entry = fitted.data.fitted.entry
     # Whoever had a first event before entry was never at risk of it.
-    at_risk = ((outcome.time > entry) | (entry == 0)) & (cohort.counts > 0)
+    at_risk = ((time > entry) | (entry == 0)) & (cohort.counts > 0)
     labels: list[str] = []
     codes = np.full(len(entry), -1)
     for label, members in cohort.groups.items():
@@ -147,54 +131,11 @@ def _sample(cohort: Cohort, outcome: _Outcome) -> tuple[Sample, Bools]:
             labels.append(label)
     kept = codes >= 0
     sample = Sample(
-        outcome.time[kept],
-        outcome.event[kept],
+        time[kept],
+        event[kept],
         entry[kept] if entry.any() else None,
         cohort.counts[kept],
         pd.Categorical.from_codes(codes[kept], pd.Index(labels)),
         fitted.resolved.time_unit,
     )
     return sample, kept
-
-
-def _plot(estimate: KaplanMeier, event: str) -> None:
-    ax = _axes(estimate.sample, event)
-    # A censoring mark would be one subject's own time.
-    estimate.plot(ax, bands=True, censoring=False, median=False)
-    # An endpoint may be named for its event or for survival, and these words suit both.
-    _label(ax, estimate.sample, "Share with no event")
-
-
-def _plot_incidence(estimate: AalenJohansen, cause: int, event: str) -> None:
-    ax = _axes(estimate.sample, event)
-    estimate.plot(ax, cause=cause, bands=True)
-    _label(ax, estimate.sample, "Cumulative incidence")
-
-
-def _axes(sample: Sample, event: str) -> Any:
-    lines = sum(wrapped(name, _LABEL_WIDTH).count("\n") + 1 for name in _groups(sample))
-    ax = axes(None, (5.4, 3.7 + 0.18 * lines))
-    ax.locator_params(axis="x", nbins=6)
-    ax.set_title(literal(wrapped(event[:1].upper() + event[1:])), fontsize="medium", loc="left")
-    return ax
-
-
-def _label(ax: Any, sample: Sample, quantity: str) -> None:
-    ax.set_ylabel(quantity)
-    legend = ax.get_legend()
-    for text, name in zip(legend.get_texts(), _groups(sample), strict=True):
-        text.set_text(literal(wrapped(name)))
-    if len(_groups(sample)) == 1:
-        legend.remove()
-
-
-def _groups(sample: Sample) -> list[str]:
-    assert sample.group is not None
-    return sample.group.categories.tolist()
-
-
-def _median(row: pd.Series) -> str:
-    median, lower, upper = (
-        "not reached" if np.isnan(own) else moment(own) for own in row[["median", "lower", "upper"]]
-    )
-    return median if np.isnan(row["lower"]) else f"{median} ({lower} to {upper})"

@@ -1,4 +1,4 @@
-"""The baseline table: the subjects of each group at their start."""
+"""The subjects: those of each group at their start, and their counts by cluster."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,9 @@ import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.limits import SMALLEST_GROUP
-from bayes_surv.report.blocks import Block, Table
+from bayes_surv.data.audit import Audit
 from bayes_surv.report.cohort import Cohort
+from bayes_surv.report.findings import Findings
 from bayes_surv.report.focus import covariates
 from bayes_surv.report.privacy import concealed
 from bayes_surv.report.wording import ABSENT
@@ -15,28 +16,20 @@ from bayes_surv.report.wording import ABSENT
 _MOST_LEVELS = 8
 
 
-def baseline_table(cohort: Cohort) -> Iterator[Block]:
-    """Describe each group by the model's covariates."""
-    found = cohort.found
-    if found.fitted.rows is None or not cohort.groups:
-        return
-    groups = list(cohort.groups.values())
-    rows = []
-    for name in covariates(found.fitted.model):
+def characteristics(cohort: Cohort) -> Iterator[list[str]]:
+    """Yield the baseline table's lines: each covariate's label, and a cell for each group."""
+    found, groups = cohort.found, cohort.groups.values()
+    for name in covariates(found.model):
         if (values := cohort.numbers(name)) is not None:
             label = f"{found.names.with_unit(name)}, median (quartiles)"
-            rows.append([label, *(_middle(cohort, values, own) for own in groups)])
+            yield [label, *(_middle(cohort, values, members) for members in groups)]
         elif name != found.focus.covariate or len(groups) == 1:
-            rows += _shares(cohort, name)
-    if not rows:
-        return
-    caption = f"The subjects at their start.{cohort.about_groups}"
-    if any(ABSENT in row for row in rows):
-        caption += (
-            f" A dash stands for a number that would tell of under {SMALLEST_GROUP} subjects."
-        )
-    sizes = ["Subjects", *(f"{cohort.size(own):,}" for own in groups)]
-    yield Table(caption, ["Characteristic", *cohort.groups], [sizes, *rows])
+            yield from _shares(cohort, name)
+
+
+def shared_audit(found: Findings) -> Audit:
+    """Return the audit as a saved fit holds it: no row's label, and the small clusters pooled."""
+    return Audit.from_dict(found.fitted.audit.to_dict())
 
 
 def _middle(cohort: Cohort, values: Floats, members: Bools) -> str:
@@ -60,8 +53,7 @@ def _shares(cohort: Cohort, name: str) -> list[list[str]]:
         parts.append(rest)
     columns = []
     for members in cohort.groups.values():
-        sizes = np.array([cohort.size(members & own) for own in parts])
-        hidden = concealed(sizes)
-        cells = [f"{own:,} ({own / sizes.sum():.0%})" for own in sizes]
-        columns.append([ABSENT if out else cell for cell, out in zip(cells, hidden, strict=True)])
+        sizes = [cohort.size(members & part) for part in parts]
+        cells = [f"{size:,} ({size / sum(sizes):.0%})" for size in sizes]
+        columns.append(np.where(concealed(sizes), ABSENT, cells).tolist())
     return [list(row) for row in zip(labels, *columns, strict=True)]

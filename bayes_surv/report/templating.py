@@ -1,0 +1,120 @@
+"""Filling the templates, which hold the report's sentences.
+
+Each template in `sections/` is a set of macros. It words the facts that the Python file of the same
+name works out, and which it reaches as `facts.<name>`. Every value on its way into a template goes
+through `_shown`, and is then escaped.
+"""
+
+import re
+from base64 import b64encode
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.note import Note, other_than
+from bayes_surv.report import sections, wording
+from bayes_surv.report.drawing import as_svg
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.privacy import SMALL_GROUP
+
+_SPACE = re.compile(r"(?s)(<pre>.*?</pre>|<style>.*?</style>)|[ \n]+")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A page in the making.
+
+    Attributes
+    ----------
+    found : Findings
+        The fit that the present part is about. It decides what may be named.
+    heading : str
+        The title of the present section, if that is for the reader and not for the analyst.
+    advice : dict
+        The notes whose advice was kept from the reader, each with its section's title.
+    svgs, figures : dict
+        Each figure's file, and its markup, by its name.
+    """
+
+    found: Findings
+    heading: str = ""
+    advice: dict[str, str] = field(default_factory=dict)
+    svgs: dict[str, bytes] = field(default_factory=dict)
+    figures: dict[str, Markup] = field(default_factory=dict)
+
+
+_DRAFT: ContextVar[Draft] = ContextVar("draft")
+
+
+def fill(template: str, macro: str, draft: Draft, *arguments: Any) -> str:
+    """Return the HTML of one of a template's macros, without the template's own line breaks."""
+
+    def write() -> str:
+        return str(getattr(_ENVIRONMENT.get_template(template).module, macro)(*arguments))
+
+    return _SPACE.sub(lambda found: found[1] or " ", _under(draft, write)).replace("> <", ">\n<")
+
+
+def _under(draft: Draft, write: Callable[[], str]) -> str:
+    token = _DRAFT.set(draft)
+    try:
+        return write()
+    finally:
+        _DRAFT.reset(token)
+
+
+def _within(caller: Callable[[], str], **changes: Any) -> str:
+    """Fill a call block for another fit, or under another heading."""
+    return _under(replace(_DRAFT.get(), **changes), caller)
+
+
+def _shown(value: object) -> str:
+    """Return a value as the page may show it: with no small group, and no code for the reader."""
+    if isinstance(value, Markup):
+        return value
+    draft = _DRAFT.get()
+    if isinstance(value, Note):
+        value = note = draft.found.privacy.shown(value)
+        if note.advice and draft.heading:
+            draft.advice.setdefault(draft.found.reword(note), draft.heading)
+            value = note.statement
+    return draft.found.reword(str(value))
+
+
+def _said(notes: Iterable[str]) -> Markup:
+    """Return some notes as one paragraph, each once."""
+    return Markup(" ").join(dict.fromkeys(map(_shown, notes)))
+
+
+def _drawn(name: str, draw: Callable[..., Any], *arguments: Any, **options: Any) -> Markup:
+    """Draw a figure, keep its file, and return that in base 64."""
+    svg = _DRAFT.get().svgs[name] = as_svg(partial(draw, *arguments, **options))
+    return Markup(b64encode(svg).decode())
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("bayes_surv.report", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_shown,
+    extensions=["jinja2.ext.do"],
+)
+_ENVIRONMENT.filters |= {name: getattr(wording, name) for name in wording.FILTERS}
+_ENVIRONMENT.filters |= {"said": _said, "other_than": other_than}
+_ENVIRONMENT.globals |= {
+    "facts": sections,
+    "draft": _DRAFT.get,
+    "within": _within,
+    "drawn": _drawn,
+    "Note": Note,
+    "zip": zip,
+    "ABSENT": wording.ABSENT,
+    "SMALL_GROUP": SMALL_GROUP,
+    "SMALLEST_GROUP": SMALLEST_GROUP,
+}

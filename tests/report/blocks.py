@@ -1,0 +1,63 @@
+"""A part of the page as a reader meets it: its paragraphs, lists, tables and figures."""
+
+import re
+from dataclasses import dataclass
+
+import pandas as pd
+from markupsafe import Markup
+
+from bayes_surv.report.findings import Findings
+from bayes_surv.report.templating import Draft, fill
+
+
+@dataclass
+class Block:
+    kind: str
+    text: str = ""
+    lead: str = ""
+    tone: str = ""
+    items: tuple = ()
+    caption: str = ""
+    header: tuple = ()
+    rows: tuple = ()
+    name: str = ""
+
+
+class Section:
+    """A section's template. Each macro returns its blocks, about the findings among its input."""
+
+    def __init__(self, name):
+        self.template = f"sections/{name}.html"
+
+    def __getattr__(self, macro):
+        def write(*arguments, found=None):
+            draft = Draft(found or next(one for one in arguments if isinstance(one, Findings)))
+            html = fill(self.template, macro, draft, *arguments)
+            names = iter(draft.svgs)
+            parts = re.findall(r'(?s)<(p|ul|figure)(?: class="(\w*).*?")?>(.*?)</\1>', html)
+            return [_block(*part, names) for part in parts]
+
+        return write
+
+
+def findings(fit):
+    return Findings("", fit.fitted, fit.summary(), "", "", pd.DataFrame(), pd.DataFrame())
+
+
+def _block(tag, style, html, names):
+    if tag == "p":
+        lead, _, text = html.rpartition("</strong>")
+        return Block("text", Markup(text).striptags(), Markup(lead).striptags(), style)
+    if tag == "ul":
+        return Block("bullets", items=_texts("li", html))
+    (caption,) = _texts("figcaption", html)
+    if style != "table":
+        return Block(style, caption=caption, name=next(names) if style == "picture" else "")
+    rows = [_texts("td", row) for row in html.split("<tr>")[2:]]
+    return Block("table", caption=caption, header=_texts("th", html), rows=rows)
+
+
+def _texts(tag, html):
+    return [
+        Markup(text).striptags() for text in re.findall(rf"(?s)<{tag}\b.*?>(.*?)</{tag}>", html)
+    ]
