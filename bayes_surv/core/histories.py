@@ -169,14 +169,6 @@ def check_joins(
     )
 
 
-def rows_to_drop(problems: Problems, subject: pd.Categorical) -> Bools:
-    """Return all the rows of each subject that has an invalid row, whatever its problem.
-
-    Dropping one row alone would leave a gap, or turn an event into censoring.
-    """
-    return np.isin(subject.codes, subject.codes[problems.invalid])
-
-
 def name_subjects(subject: pd.Categorical, rows: Bools) -> str:
     """Return a sentence that counts the subjects of `rows`, and names the first few."""
     codes = np.unique(subject.codes[rows & (subject.codes >= 0)])

@@ -115,12 +115,6 @@ class GroupEffects:
             w, [values[CLUSTER_EFFECT][..., j][..., cluster] for j in range(len(self.columns))]
         )
 
-    def frailty_at(self, scores: Floats) -> Floats:
-        """Return the log frailties at (..., draws, rows) normal scores of their prior."""
-        if not self.model.frail:
-            return np.zeros(scores.shape)
-        return self.model.frailty.at_score(scores, self.values["eta"][:, None])
-
     def distances_at(self, scores: Floats) -> list[Floats]:
         """Return each b at (draws, rows, effects) independent normal scores."""
         if not self.columns:
@@ -181,7 +175,7 @@ class GroupEffects:
             yield placed
 
     def _log_prior(self, point: Floats) -> Floats:
-        """Return that of w and the scores of b. Without a frailty, w is an idle score."""
+        """Return the log prior of w and the scores of b. Without a frailty, w is an idle score."""
         normal = -(point**2 + np.log(2 * np.pi)) / 2
         if self.model.frail:
             normal[..., 0] = self.model.frailty.log_density(

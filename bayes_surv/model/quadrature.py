@@ -109,7 +109,7 @@ def _split_at_edges(lower: Floats, upper: Floats, edges: Floats) -> tuple[Ints, 
 
 
 def _split_at_common(lower: Floats, upper: Floats, inner: Floats) -> tuple[Ints, Floats, Floats]:
-    """Split all intervals at the `inner` edges, and return the same."""
+    """Split all intervals at the `inner` edges. Return each part's interval, start and stop."""
     edges = np.concatenate([[0.0], inner, [np.inf]])
     first = np.searchsorted(edges, lower * (1 + 1e-9), "right") - 1
     parts = np.maximum(np.searchsorted(edges, upper * (1 - 1e-9)) - first, 1)

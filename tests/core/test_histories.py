@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayes_surv.core.errors import DataError
-from bayes_surv.core.histories import Histories, check_joins, read_subjects, rows_to_drop
+from bayes_surv.core.histories import Histories, check_joins, read_subjects
 from bayes_surv.core.problems import Problems
 
 SOUND = [("a", 0, 2, 0), ("a", 2, 5, 1)]
@@ -64,11 +64,10 @@ def test_rounding_error_at_a_join_is_removed(start):
 
 
 def test_any_invalid_row_drops_its_whole_subject():
-    _, problems, subject = read([*SOUND, ("b", 0, np.nan, 0), ("b", 1, 2, 1)])
+    _, problems, _ = read([*SOUND, ("b", 0, np.nan, 0), ("b", 1, 2, 1)])
     assert not problems
     problems.add("stop", np.arange(4) == 2, "a missing value", "")
     assert problems.invalid.tolist() == [False, False, True, True]
-    assert rows_to_drop(problems, subject).tolist() == [False, False, True, True]
 
 
 def test_identifiers_keep_their_case_and_cannot_be_missing():

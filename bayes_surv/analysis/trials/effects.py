@@ -120,7 +120,7 @@ class TrialEffects:
         return self.covariance_at(self.draws.values)
 
     def covariance_at(self, values: Mapping[str, Floats]) -> Floats:
-        """Return the same for other draws of the SDs and correlations."""
+        """Return the covariance between trials, for other draws of the SDs and correlations."""
         root = self.weights @ covariance_root(self.fitted.model, values)
         return root @ root.mT
 
