@@ -1,10 +1,11 @@
 """What a run prints of each model's checks, refinement and forecast, in its file's terms."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import ACTIVE
+from bayes_surv.core.result import Result
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import starting_steps, tried_in_vain
 from bayes_surv.report.page import main_finding
@@ -17,7 +18,25 @@ def finding_lines(contents: Contents) -> list[str]:
     return main_finding(contents) if contents.main.focus.covariate else []
 
 
-def total_lines(forecast: Forecast) -> Iterator[str]:
+def result_lines(results: list[tuple[Result, str]], shown: Collection[str]) -> Iterator[str]:
+    """Yield each result's title and credit under a number, with the notes not yet `shown`.
+
+    A note that several results have comes once, at the end, after their numbers.
+    """
+    holders: dict[str, list[str]] = {}
+    for number, (result, _) in enumerate(results, 1):
+        for note in dict.fromkeys(result.notes):
+            if note not in shown:
+                holders.setdefault(note, []).append(f"({number})")
+    for number, (result, credit) in enumerate(results, 1):
+        yield f"({number}) {result.title}{credit}"
+        if isinstance(result, Forecast):
+            yield from (f"  {line}" for line in _total_lines(result))
+        yield from (f"  {note}" for note, whose in holders.items() if whose == [f"({number})"])
+    yield from (f"{', '.join(whose)}: {note}" for note, whose in holders.items() if whose[1:])
+
+
+def _total_lines(forecast: Forecast) -> Iterator[str]:
     """Yield a line for each quantity of a forecast, over all its segments and periods."""
     for row in forecast.total.itertuples():
         when = "at the end" if row.quantity == ACTIVE else "in all"

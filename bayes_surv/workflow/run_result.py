@@ -18,7 +18,7 @@ from bayes_surv.core.result import Result
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.workflow.folder import REPORT
 from bayes_surv.workflow.refinement import Refinement
-from bayes_surv.workflow.run_advice import check_lines, model_tables, step_lines, total_lines
+from bayes_surv.workflow.run_advice import check_lines, model_tables, result_lines, step_lines
 
 
 @dataclass(eq=False, repr=False)
@@ -87,10 +87,7 @@ class Run:
             results.append((answer, f", by the model {name}"))
         # A result repeats its fit's verdict and doubts.
         shown = {warning for fit in self.fits.values() for warning in fit.fitted.warnings}
-        for result, credit in results:
-            totals = total_lines(result) if isinstance(result, Forecast) else ()
-            lines.append(f"{result.title}{credit}")
-            lines += [f"  {line}" for line in (*totals, *result.notes) if line not in shown]
+        lines += result_lines(results, shown)
         if self.backtest is not None:
             lines.append(repr(self.backtest))
         if self.families is not None:
