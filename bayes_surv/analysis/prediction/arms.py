@@ -12,7 +12,7 @@ from bayes_surv.analysis.prediction.result import COLUMNS
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.values import Valuation
-from bayes_surv.core.columns import as_frame, column, find_columns, fold
+from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fold
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.limits import SMALLEST_GROUP
@@ -56,7 +56,8 @@ class Arms:
             raise ModelError(f"The model has no covariate {covariate!r}. {hint}")
         frame = population_of(fitted, population)
         settings, notes = _settings(fitted, frame, covariate, values)
-        if find_columns(frame, covariate):
+        # Groups of the covariate itself go by the values that the rows had.
+        if by is not None and fold(covariate) in map(fold, as_list(by)):
             frame = frame.assign(**{_AS_GIVEN: column(frame, covariate)})
         request = Request.of(fitted, assigned(frame, settings[0]), **options)
 
