@@ -22,7 +22,7 @@ from bayes_surv.core.labels import read_labels
 from bayes_surv.core.note import Note
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.progress import tracked
-from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.core.result import Printed, Result
 from bayes_surv.inference.draws import as_values, count_draws
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import refit_without
@@ -74,15 +74,9 @@ class Loo(Result, ELPDDataLOO):
             self.table["pareto_k"].to_numpy(), refitted, self.good_k, self.unit, ax
         )
 
-    def __repr__(self) -> str:
-        return as_text(*self._shown())
+    __str__ = Result.__repr__
 
-    __str__ = __repr__
-
-    def _repr_html_(self) -> str:
-        return as_html(*self._shown())
-
-    def _shown(self) -> tuple[str, list[str], pd.DataFrame]:
+    def _printed(self) -> Printed:
         return self.title, [*self.notes, "The highest:"], self.table.nlargest(5, "pareto_k")
 
 

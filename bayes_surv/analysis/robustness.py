@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_surv.analysis.summary import RATIOS, event_labels, ratio_columns
 from bayes_surv.core.errors import one_of
-from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.core.result import Printed, Result
 from bayes_surv.plots.forest import plot_forest
 
 _BRIEF = ["variant", "parameter", "meaning", "mean", "lower", "upper", "converged", "agrees"]
@@ -69,12 +69,7 @@ class Sensitivity(Result):
         xlabel = f"{RATIOS[kind]} {interval}"
         return plot_forest(labels, limits, xlabel, 1, groups=groups, log=True, ax=ax)
 
-    def __repr__(self) -> str:
-        return as_text(self.title, self.notes, self._brief())
-
-    def _repr_html_(self) -> str:
-        return as_html(self.title, self.notes, self._brief())
-
-    def _brief(self) -> pd.DataFrame:
+    def _printed(self) -> Printed:
         ratios = self.table.filter(list(RATIOS)).notna().any(axis=1)
-        return self.table.loc[ratios | self.table["parameter"].isin(["tau", "eta"]), _BRIEF]
+        shown = ratios | self.table["parameter"].isin(["tau", "eta"])
+        return self.title, self.notes, self.table.loc[shown, _BRIEF]

@@ -98,9 +98,10 @@ def first_event_notes(fitted: FittedModel) -> Iterator[str]:
 def hazard_ratio_notes(model: Model) -> Iterator[str]:
     """Say how to read the hazard ratios."""
     scope = "within a cluster" if model.cluster else "for the population"
-    timed = {hazard.baseline.accelerated for hazard in model.hazards}
+    with_terms = (hazard for hazard in model.hazards if f"beta_{hazard.name}" in model.parameters)
+    timed = {hazard.baseline.accelerated for hazard in with_terms}
     if False in timed:
-        yield f"Hazard ratios (hr) are per unit of each term, and hold {scope}."
+        yield f"Hazard ratios are per unit of each term, and hold {scope}."
     if True in timed:
         yield f"Time ratios are per unit of each term, and hold {scope}. Above 1 means later."
     if model.backgrounds:

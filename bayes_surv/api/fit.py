@@ -13,6 +13,7 @@ from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior
 from bayes_surv.analysis.effects import outcomes
 from bayes_surv.analysis.log_densities import with_log_densities
 from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.printed_fit import PrintedFit
 from bayes_surv.analysis.summary import summary
 from bayes_surv.analysis.trials.effects import TrialEffects
 from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneity
@@ -270,7 +271,7 @@ class Fit(Predictions):
         )
 
     def __repr__(self) -> str:
-        return repr(self.summary())
+        return PrintedFit(self.fitted).text
 
     def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+        return PrintedFit(self.fitted).html

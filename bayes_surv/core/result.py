@@ -17,6 +17,9 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 
+#: A title, notes and a table.
+type Printed = tuple[str, Sequence[str], pd.DataFrame]
+
 
 class Result(ABC):
     """A result. Subclasses give `table`, `title` and `plot`, and may add `notes`."""
@@ -42,21 +45,49 @@ class Result(ABC):
         write_csv(self.table, path)
 
     def __repr__(self) -> str:
-        return as_text(self.title, self.notes, self.table)
+        return as_text(*trimmed(*self._printed()), missing="")
 
     def _repr_html_(self) -> str:
-        return as_html(self.title, self.notes, self.table)
+        return as_html(*trimmed(*self._printed()))
+
+    def _printed(self) -> Printed:
+        """Return what a terminal or a notebook shows, before it is `trimmed`."""
+        return self.title, self.notes, self.table
 
 
-def as_text(title: str, notes: Sequence[str], table: pd.DataFrame, index: bool = False) -> str:
+def trimmed(title: str, notes: Sequence[str], table: pd.DataFrame) -> Printed:
+    """Return a titled table with each note once, and without its blank or constant columns.
+
+    A last note gives what the constant ones hold. A table whose lines are all alike keeps them.
+    """
+    # Only the columns that are alike in the first lines need to be read to their end.
+    head = table.head(60)
+    alike = [name for name in head if head[name].nunique(dropna=False) == 1]
+    constant = {
+        name: head[name].iloc[0] for name in alike if table[name].nunique(dropna=False) == 1
+    }
+    blank = [name for name, cell in constant.items() if pd.isna(cell) or cell == ""]
+    table = table.drop(columns=blank)
+    noted = {name: cell for name, cell in constant.items() if name not in blank}
+    if 0 < len(noted) < len(table.columns):
+        cells = (f"{name} {_short(cell)}" for name, cell in noted.items())
+        notes, table = [*notes, f"In each line: {'; '.join(cells)}."], table.drop(columns=[*noted])
+    return title, list(dict.fromkeys(notes)), table
+
+
+def as_text(
+    title: str, notes: Sequence[str], table: pd.DataFrame, index: bool = False, missing: str = "NaN"
+) -> str:
     """Lay out a titled table for a terminal."""
-    body = table.to_string(index=index, max_rows=60, min_rows=20, float_format=_short)
+    body = table.to_string(
+        index=index, max_rows=60, min_rows=20, float_format=_short, na_rep=missing
+    )
     return "\n".join([title, *notes, "", body])
 
 
 def as_html(title: str, notes: Sequence[str], table: pd.DataFrame, index: bool = False) -> str:
     """Lay out a titled table for a notebook, with markup and TeX in labels left as text."""
-    body = table.to_html(index=index, max_rows=60, float_format=_short, border=0)
+    body = table.to_html(index=index, max_rows=60, float_format=_short, na_rep="", border=0)
     lines = "".join(f"<br>{escape(note)}" for note in notes)
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
@@ -101,5 +132,8 @@ def as_text_cell(value: Any) -> Any:
     return value
 
 
-def _short(value: float) -> str:
+def _short(value: object) -> str:
+    """Return a number to four digits, a large one without an exponent, and other cells whole."""
+    if not isinstance(value, float):
+        return str(value)
     return f"{value:.1f}".removesuffix(".0") if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
-from bayes_surv.core.result import as_html, as_text, as_text_cell, without_formulas
+from bayes_surv.core.result import as_html, as_text, as_text_cell, trimmed, without_formulas
 
 
 class TableResult(pd.DataFrame):
@@ -29,7 +29,7 @@ class TableResult(pd.DataFrame):
 
     @property
     def table(self) -> pd.DataFrame:
-        """The same as a plain, tidy DataFrame, with the index as its first column."""
+        """A plain, tidy DataFrame, with the index as its first column."""
         return pd.DataFrame(self).reset_index()
 
     def plot(self, ax: Any = None, **options: Any) -> Any:  # type: ignore[override]
@@ -43,7 +43,7 @@ class TableResult(pd.DataFrame):
         return without_formulas(self).to_csv(path_or_buf, **options)
 
     def __repr__(self) -> str:
-        return as_text(self.title, self.notes, pd.DataFrame(self), index=True)
+        return as_text(*trimmed(self.title, self.notes, pd.DataFrame(self)), index=True, missing="")
 
     def _repr_html_(self) -> str:
-        return as_html(self.title, self.notes, pd.DataFrame(self), index=True)
+        return as_html(*trimmed(self.title, self.notes, pd.DataFrame(self)), index=True)

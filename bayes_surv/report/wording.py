@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from bayes_surv.analysis.rounding import chance as chance
+from bayes_surv.analysis.rounding import to_its_interval
 from bayes_surv.core.problems import counted as counted
 from bayes_surv.data.resolved import ResolvedModel
 
@@ -36,13 +38,6 @@ def level(share: float) -> str:
     return f"{100 * share:g}%"
 
 
-def chance(probability: float) -> str:
-    """Return a percentage that never claims certainty, which no set of draws can give."""
-    if not 0.005 < probability < 0.995:
-        return "over 99%" if probability > 0.5 else "under 1%"
-    return percent(probability)
-
-
 def moment(time: float) -> str:
     """Return a time to three digits or so, and never with an exponent if it is large."""
     if not math.isfinite(time):
@@ -52,15 +47,10 @@ def moment(time: float) -> str:
 
 def interval(middle: float, lower: float, upper: float) -> str:
     """Return "1.20 (0.95 to 1.52)", with as many decimals as tell the limits apart."""
-    width = upper - lower
+    first, *limits = to_its_interval(middle, lower, upper)
     if math.isnan(middle):
         return ABSENT
-    if width == 0:
-        return f"{middle:.4g}"
-    if not 1e-7 < width < 1e12:
-        return f"{middle:.3g} ({lower:.3g} to {upper:.3g})"
-    decimals = max(1 - math.floor(math.log10(width)), 2 if abs(middle) < 100 else 0)
-    return f"{fixed(middle, decimals)} ({fixed(lower, decimals)} to {fixed(upper, decimals)})"
+    return f"{first} ({' to '.join(limits)})" if limits else first
 
 
 def estimate(row: Mapping[str, Any], name: str = "mean") -> str:

@@ -32,7 +32,7 @@ from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError, one_of
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.progress import tracked
-from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.core.result import Printed, Result
 from bayes_surv.core.times import read_times
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.settings import as_seed, child_seed
@@ -157,12 +157,16 @@ class Check(Result):
         return plot_panels(panels, curve or "Probability", ax, same_times=by != OVERALL)
 
     def __repr__(self) -> str:
-        shown = as_text(self.title, self.notes, self.table.drop(columns=["message", "remedy"]))
-        return "\n\n".join([shown, *self._code()])
+        return "\n\n".join([super().__repr__(), *self._code()])
 
     def _repr_html_(self) -> str:
-        shown = as_html(self.title, self.notes, self.table.drop(columns=["message", "remedy"]))
-        return shown + "".join(f"<pre>{escape(code)}</pre>" for code in self._code())
+        return super()._repr_html_() + "".join(
+            f"<pre>{escape(code)}</pre>" for code in self._code()
+        )
+
+    def _printed(self) -> Printed:
+        applied = self.table[self.table["verdict"] != "not applicable"]
+        return self.title, self.notes, applied.drop(columns=["message", "remedy"])
 
     def _code(self) -> list[str]:
         return list(dict.fromkeys(repr(choice[0]) for choice in self.choices if choice))

@@ -74,7 +74,7 @@ def scored_by_segment(
 ) -> Scored:
     """Score the forecasts within each segment, which has its own censoring weights."""
     each = [
-        scored(followed.take(rows), {name: own[rows] for name, own in forecasts.items()}, level)
+        scored(followed.take(rows), {name: risk[rows] for name, risk in forecasts.items()}, level)
         for rows in segments.masks()
     ]
     return Scored(*(segments.stacked(list(tables)) for tables in zip(*each, strict=True)))

@@ -21,7 +21,7 @@ from bayes_surv.analysis.prediction.values import length_of
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PERIODS
-from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.core.result import Printed, Result
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.states import StateSpace
 from bayes_surv.plots.occupancy import plot_occupancy
@@ -92,11 +92,8 @@ class CohortTrace(Result):
             raise ModelError(f"End the name of a Parquet file in .parquet: {Path(path).name}.")
         self.write(path)
 
-    def __repr__(self) -> str:
-        return as_text(f"{self.title}, in summary", self.notes, self.summary)
-
-    def _repr_html_(self) -> str:
-        return as_html(f"{self.title}, in summary", self.notes, self.summary)
+    def _printed(self) -> Printed:
+        return f"{self.title}, in summary", self.notes, self.summary
 
     def _labels(self, axes: Sequence[Any]) -> pd.DataFrame:
         lines = pd.MultiIndex.from_product([self.draws.get_index(axis) for axis in axes])

@@ -16,7 +16,7 @@ from bayes_surv.analysis.prediction.subject_keys import SeenSubjects, subject_ke
 from bayes_surv.analysis.prediction.tally import Tally
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.limits import check_rows
-from bayes_surv.core.result import as_html, as_text
+from bayes_surv.core.result import Printed
 from bayes_surv.inference.fitted import FittedModel, as_tree
 from bayes_surv.tables.write import write_parts
 
@@ -41,11 +41,8 @@ class PartitionedPrediction(Prediction):
         parts = (replace(self, table=part.compute()) for part in self.table.to_delayed())
         write_parts((part._in_words() for part in parts), Path(path), ".csv")
 
-    def __repr__(self) -> str:
-        return as_text(self.title, self.notes, replace(self, table=self.head)._in_words())
-
-    def _repr_html_(self) -> str:
-        return as_html(self.title, self.notes, replace(self, table=self.head)._in_words())
+    def _printed(self) -> Printed:
+        return Prediction._printed(replace(self, table=self.head))
 
 
 @dataclass(frozen=True, eq=False)

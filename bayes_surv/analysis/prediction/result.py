@@ -18,7 +18,7 @@ from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.note import Note
-from bayes_surv.core.result import Result, as_html, as_text, write_csv
+from bayes_surv.core.result import Printed, Result, write_csv
 from bayes_surv.plots.predictions import Steps, plot_hazard_ratios, plot_prediction
 
 #: The column with the share of a sum over time that lies past the follow-up.
@@ -214,11 +214,12 @@ class Prediction(Result):
         """Write `table` as a CSV file, with "not reached" for a time that never comes."""
         write_csv(self._in_words(), path)
 
-    def __repr__(self) -> str:
-        return as_text(self.title, self.notes, self._in_words())
-
-    def _repr_html_(self) -> str:
-        return as_html(self.title, self.notes, self._in_words())
+    def _printed(self) -> Printed:
+        # The note on the scope says where the frailties come from, if that is so for all rows.
+        table = self._in_words()
+        if "frailty_source" in table and table["frailty_source"].nunique() == 1:
+            table = table.drop(columns="frailty_source")
+        return self.title, self.notes, table
 
     def _in_words(self) -> pd.DataFrame:
         if "not_reached" not in self.table:

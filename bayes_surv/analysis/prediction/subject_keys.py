@@ -18,7 +18,7 @@ def subject_keys(model: Model, frame: pd.DataFrame) -> Array | None:
     if model.subject is None or not all(find_columns(frame, name) for name in names):
         return None
     labels = column(frame, model.subject).dropna().unique()
-    return np.unique(pd.util.hash_array(np.array([label_text(own) for own in labels], object)))
+    return np.unique(pd.util.hash_array(np.array(list(map(label_text, labels)), object)))
 
 
 @dataclass

@@ -11,11 +11,15 @@ import scipy
 from bayes_surv.analysis.trials.effects import TrialEffects
 from bayes_surv.analysis.trials.mixtures import below_zero, mixture_interval
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.core.result import Printed, Result
 from bayes_surv.plots.trials import plot_trials
 
 POOLED, NEW_TRIAL, BETWEEN, TRIAL = "pooled", "new trial", "between-trial SD", "trial"
 _LIMITS = ["mean", "lower", "upper"]
+_SUMMARY = [*_LIMITS, "p_benefit"]
+_RATIOS = ["hr", "hr_lower", "hr_upper"]
+_ALONE = ["alone", "alone_lower", "alone_upper"]
+_NUMBERS = [*_LIMITS, *_RATIOS, "p_benefit"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +47,7 @@ class Heterogeneity(Result):
     def overall(self) -> pd.DataFrame:
         """The rows and columns that are about no single trial."""
         rows = self.table[self.table["kind"] != TRIAL]
-        return rows.loc[:, "endpoint":"p_benefit"].drop(columns="cluster").reset_index(drop=True)
+        return rows[["endpoint", "kind", *_NUMBERS]].reset_index(drop=True)
 
     @property
     def title(self) -> str:
@@ -58,11 +62,8 @@ class Heterogeneity(Result):
         rows = self.table.dropna(subset="hr")  # Neither the SD has one, nor a trial without an arm.
         return plot_trials(rows, f"Hazard ratio with {100 * self.level:g}% interval", ax)
 
-    def __repr__(self) -> str:
-        return as_text(self.title, [*self.notes, "Each trial is in .table."], self.overall)
-
-    def _repr_html_(self) -> str:
-        return as_html(self.title, [*self.notes, "Each trial is in .table."], self.overall)
+    def _printed(self) -> Printed:
+        return self.title, [*self.notes, "Each trial is in .table."], self.overall
 
 
 def heterogeneity(effects: TrialEffects, level: float) -> Heterogeneity:
@@ -82,24 +83,26 @@ def heterogeneity(effects: TrialEffects, level: float) -> Heterogeneity:
 def _of_outcome(effects: TrialEffects, k: int, level: float) -> pd.DataFrame:
     pooled, sd = effects.pooled[:, k], np.sqrt(effects.covariance[:, k, k])
     new = [pooled.mean(), *mixture_interval(pooled, sd, level), below_zero(pooled, sd)]
-    overall = [_summary(pooled, level), [*_summary(sd, level)[:3], np.nan], new]
-    trials = np.transpose(_summary(effects.by_trial[..., k], level))
-    table = pd.DataFrame(np.vstack([np.array(overall), trials]), columns=[*_LIMITS, "p_benefit"])
-    table.insert(0, "endpoint", effects.labels[k])
-    table.insert(1, "kind", [POOLED, BETWEEN, NEW_TRIAL, *[TRIAL] * len(trials)])
-    table.insert(2, "cluster", ["", "", "", *effects.fitted.resolved.clusters])
-    logs = table[_LIMITS].copy()
-    logs.loc[0, "mean"] = np.median(pooled)  # as the summary gives the pooled ratio
-    ratios = np.exp(logs).where(table["kind"] != BETWEEN)
-    ratios.columns = ["hr", "hr_lower", "hr_upper"]
-    table = pd.concat([table, ratios, table.pop("p_benefit")], axis=1)
+    overall = pd.DataFrame(
+        [_summary(pooled, level), [*_summary(sd, level)[:3], np.nan], new], columns=_SUMMARY
+    )
     estimates, covariance = effects.alone
     reach = scipy.special.ndtri((1 + level) / 2) * np.sqrt(covariance[:, k, k])
-    alone = np.exp(estimates[:, k] + np.outer([0, -1, 1], reach))
-    columns = zip(
-        ("alone", "alone_lower", "alone_upper", "subjects"), [*alone, effects.sizes], strict=True
+    trials = pd.DataFrame(np.transpose(_summary(effects.by_trial[..., k], level)), columns=_SUMMARY)
+    trials[_ALONE] = np.exp(estimates[:, [k]] + np.outer(reach, [0, -1, 1]))
+    table = pd.concat(
+        [
+            overall.assign(kind=[POOLED, BETWEEN, NEW_TRIAL], cluster=""),
+            trials.assign(
+                kind=TRIAL, cluster=effects.fitted.resolved.clusters, subjects=effects.sizes
+            ),
+        ],
+        ignore_index=True,
     )
-    return table.assign(**{name: np.append([np.nan] * len(overall), own) for name, own in columns})
+    table[_RATIOS] = np.exp(table[_LIMITS]).where(table["kind"] != BETWEEN)
+    table.loc[0, "hr"] = np.exp(np.median(pooled))  # as the summary gives the pooled ratio
+    columns = ["endpoint", "kind", "cluster", *_NUMBERS, *_ALONE, "subjects"]
+    return table.assign(endpoint=effects.labels[k])[columns]
 
 
 def _summary(draws: Floats, level: float) -> list[Floats]:

@@ -16,7 +16,7 @@ from bayes_surv.analysis.trials.mixtures import below_zero, mixture_interval
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
-from bayes_surv.core.result import Result, as_html, as_text
+from bayes_surv.core.result import Printed, Result
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import kept_draws, select_draws
 from bayes_surv.model.distribution import excess_distribution
@@ -168,11 +168,8 @@ class Surrogacy(Result):
         sizes = effects.sizes[trials]
         return plot_surrogacy(estimates, shrunk, sizes, band, effects.labels, self.correlations, ax)
 
-    def __repr__(self) -> str:
-        return as_text(self.title, self.notes, self.table.reset_index())
-
-    def _repr_html_(self) -> str:
-        return as_html(self.title, self.notes, self.table.reset_index())
+    def _printed(self) -> Printed:
+        return self.title, self.notes, self.table.reset_index()
 
 
 def surrogacy(effects: TrialEffects, level: float) -> Surrogacy:
