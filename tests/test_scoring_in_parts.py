@@ -187,7 +187,7 @@ def test_a_dask_result_is_shown_and_written(fit, new, dd, tmp_path):
     result = fit.survival(new=dd.from_pandas(new, npartitions=2), times=1)
     whole = fit.survival(new, 1)
     np.testing.assert_allclose(result.total_draws, whole.draws.sum("row"))
-    assert "frailty_source" in repr(result)
+    assert "own cluster" in repr(result) and "lower" in repr(result)
     result.to_csv(tmp_path / "p.csv")
     np.testing.assert_allclose(pd.read_csv(tmp_path / "p.csv")["mean"], whole.table["mean"])
     with pytest.raises(bs.DataError, match="total_draws"):

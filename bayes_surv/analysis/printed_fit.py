@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from html import escape
 from textwrap import fill, wrap
 
+import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.rounding import chance, to_its_interval
@@ -11,8 +12,6 @@ from bayes_surv.analysis.summary import RATIOS, event_labels, ratio_columns, sum
 from bayes_surv.inference.fitted import FittedModel
 
 _WIDTH = 100
-# What is left of a line beside its three numbers.
-_LABEL_WIDTH = 50
 _HEADINGS = {
     "Dependence": ["tau", "tau_overall", "beta_dependence", "coupling"],
     "Frailty": ["eta", "alpha"],
@@ -38,16 +37,18 @@ class PrintedFit:
     @property
     def text(self) -> str:
         """The lines for a terminal, none wider than 100 columns. A long label wraps."""
-        cells = [(table.columns, *table.itertuples(index=False)) for table in self.tables]
-        longest = max((len(row[0]) for rows in cells for row in rows), default=0)
-        width = min(longest + 2, _LABEL_WIDTH)
+        tables = [[table.columns, *table.to_numpy()] for table in self.tables]
+        lengths = [list(map(len, row)) for rows in tables for row in rows]
+        longest, *widths = 3 + np.max([[0] * 4, *lengths], axis=0)
+        room = min(longest, _WIDTH - sum(widths))
         parts = [_wrapped([self.title, *self.above])]
-        for rows in cells:
+        for rows in tables:
             lines = []
-            for number, (label, middle, limits, below) in enumerate(rows):
+            for number, (label, *cells) in enumerate(rows):
                 indent = "  " if number else ""
-                first, *rest = wrap(label, width, initial_indent=indent, subsequent_indent="    ")
-                lines += [f"{first:{width}}{middle:>14}{limits:>24}{below:>12}".rstrip(), *rest]
+                first, *rest = wrap(label, room, initial_indent=indent, subsequent_indent="    ")
+                numbers = "".join(map(str.rjust, cells, widths))
+                lines += [f"{first:{room}}{numbers}".rstrip(), *rest]
             parts.append("\n".join(lines))
         return "\n\n".join([*parts, _wrapped(self.below)])
 

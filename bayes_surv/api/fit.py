@@ -62,7 +62,8 @@ class Fit(Predictions):
         """Return a DataFrame of the headline parameters, with a forest plot as `.plot()`.
 
         `mean`, `sd`, `lower` and `upper` are on the parameter's own scale. A coefficient also has
-        its hazard ratio (`hr`, the posterior median), that ratio's interval, and P(HR < 1).
+        its hazard ratio (`hr`, the posterior median), that ratio's interval, and P(HR < 1). Its
+        `kind` may be "composite", "cause-specific" or "net", and it may hold in one `period`.
 
         An event that the other can forestall leads with the ratios that can be observed, from a
         fit of it alone: ``composite_<endpoint>`` for a composite, and ``cause_specific_<event>``.

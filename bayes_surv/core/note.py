@@ -69,6 +69,11 @@ class Note(str):
         )
 
 
-def other_than(notes: Iterable[str], *kinds: str) -> list[Note]:
-    """Return the notes that are of none of the `kinds`."""
-    return [note for note in map(Note.of, notes) if note.kind not in kinds]
+def of_kind(notes: Iterable[str], kind: str) -> list[Note]:
+    """Return the notes of one `kind`."""
+    return [note for note in map(Note.of, notes) if note.kind == kind]
+
+
+def other_than(notes: Iterable[str], kind: str) -> list[Note]:
+    """Return the notes that are not of this `kind`."""
+    return [note for note in map(Note.of, notes) if note.kind != kind]

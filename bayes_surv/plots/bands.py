@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_surv.plots.style import axes, colour, finish, literal, wrapped, wrapped_panels
+from bayes_surv.plots.style import axes, colour, finish, literal, set_title, wrapped_panels
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +88,6 @@ def _draw(ax: Any, curve: Panel, band: str) -> Any:
         label="Observed",
     )
     since = f", from {table['since'].iloc[0]:.3g}" if table["since"].any() else ""
-    ax.set_title(literal(wrapped(curve.title) + since), fontsize="medium", loc="left")
+    set_title(ax, curve.title + since)
     ax.set(xlabel=literal(curve.xlabel), ylim=(-0.02, 1.02), xlim=(0, None))
     return ax

@@ -8,7 +8,17 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.plots.forest import log_axis
-from bayes_surv.plots.style import GUIDE, axes, colour, draw_band, finish, literal, panels, wrapped
+from bayes_surv.plots.style import (
+    GUIDE,
+    axes,
+    colour,
+    draw_band,
+    finish,
+    literal,
+    panels,
+    set_title,
+    wrapped,
+)
 
 
 def plot_baselines(table: pd.DataFrame, xlabels: Mapping[str, str]) -> Any:
@@ -20,7 +30,7 @@ def plot_baselines(table: pd.DataFrame, xlabels: Mapping[str, str]) -> Any:
         for index, (stratum, rows) in enumerate(strata):
             draw_band(ax, rows["time"], rows[["median", "lower", "upper"]], index, stratum, 24)
         log_axis(ax, "y")
-        ax.set_title(literal(wrapped(name)), fontsize="medium", loc="left")
+        set_title(ax, name)
         ax.set(xlabel=literal(wrapped(xlabels[name])), xlim=(0, None))
         if strata.ngroups > 1:
             ax.legend(frameon=False, fontsize="small")

@@ -14,6 +14,7 @@ from bayes_surv.plots.style import (
     colour,
     finish,
     literal,
+    set_title,
     wrapped,
     wrapped_panels,
 )
@@ -76,7 +77,7 @@ def plot_backtest(counts: pd.DataFrame, quantity: str, period: str, ax: Any) -> 
             panel.plot(place, rows["mean"], "o", color=colour(index), markersize=4, label=label)
         middle = np.arange(len(rows))
         panel.hlines(rows["actual"], middle - 0.4, middle + 0.4, color="black", label="actual")
-        panel.set_title(literal(f"As of {as_of}"), fontsize="medium", loc="left")
+        set_title(panel, f"As of {as_of}")
         panel.set_ylim(bottom=min(0, table["lower"].min()))
         _label(panel, rows["period"].tolist(), period, quantity)
     _legend(figure, grid[0], None, loc="lower left", ncols=2)

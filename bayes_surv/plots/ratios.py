@@ -12,6 +12,7 @@ from bayes_surv.plots.style import (
     draw_band,
     finish,
     literal,
+    set_title,
     wrapped,
     wrapped_panels,
 )
@@ -37,7 +38,7 @@ def plot_ratio_panels(curves: Sequence[RatioPanel], ylabel: str) -> Any:
         if curve.average is not None:
             ax.axhline(curve.average, color=colour(1), linestyle=":", linewidth=1.4)
         label_ratios(ax, wrapped(curve.xlabel), "")
-        ax.set_title(literal(wrapped(curve.title, 84 // columns)), fontsize="medium", loc="left")
+        set_title(ax, curve.title, 84 // columns)
     ax.figure.supylabel(ylabel, fontsize="medium")
     return grid
 

@@ -58,6 +58,11 @@ def time_label(unit: str | None) -> str:
     return f"Time ({unit})" if unit else "Time"
 
 
+def set_title(ax: Axes, title: object, width: int = 40) -> None:
+    """Write a panel's title above its left end."""
+    ax.set_title(literal(wrapped(title, width)), fontsize="medium", loc="left")
+
+
 def draw_band(ax: Axes, x: Any, limits: Any, index: int, name: object, width: int = 40) -> None:
     """Draw series number `index` from its (n, 3) `limits`: an estimate and its band."""
     middle, lower, upper = np.asarray(limits).T

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from bayes_surv.core.files import write_atomically
 from bayes_surv.report.contents import Contents
-from bayes_surv.report.templating import Draft, fill
+from bayes_surv.report.templating import PageDraft, fill
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def render(contents: Contents) -> Page:
     """Return the page. It depends on `contents` alone: on no clock, path or random number."""
     style = files(__package__).joinpath("page.css").read_text("utf-8")
     digest = b64encode(sha256(style.encode()).digest()).decode()
-    draft = Draft(contents.main)
+    draft = PageDraft(contents.main)
     html = fill("page.html", "page", draft, contents, Markup(style), digest).strip()
     figures = {f"{name}.svg": svg for name, svg in draft.svgs.items()}
     return Page(html.encode(errors="replace"), figures)
@@ -42,6 +42,6 @@ def render(contents: Contents) -> Page:
 
 def main_finding(contents: Contents) -> list[str]:
     """Return the first screen's main finding as plain text, a line for each paragraph or item."""
-    html = fill("sections/opening.html", "finding", Draft(contents.main), contents)
+    html = fill("sections/opening.html", "finding", PageDraft(contents.main), contents)
     blocks = re.findall(r"(?s)<(p|li)\b.*?>(.*?)</\1>", html)
     return [("- " if tag == "li" else "") + Markup(text).striptags() for tag, text in blocks]

@@ -17,7 +17,7 @@ import jinja2
 from markupsafe import Markup
 
 from bayes_surv.core.limits import SMALLEST_GROUP
-from bayes_surv.core.note import Note, other_than
+from bayes_surv.core.note import Note, of_kind, other_than
 from bayes_surv.report import sections, wording
 from bayes_surv.report.drawing import as_svg
 from bayes_surv.report.findings import Findings
@@ -27,7 +27,7 @@ _SPACE = re.compile(r"(?s)(<pre>.*?</pre>|<style>.*?</style>)|[ \n]+")
 
 
 @dataclass(frozen=True)
-class Draft:
+class PageDraft:
     """A page in the making.
 
     Attributes
@@ -49,10 +49,10 @@ class Draft:
     figures: dict[str, Markup] = field(default_factory=dict)
 
 
-_DRAFT: ContextVar[Draft] = ContextVar("draft")
+_DRAFT: ContextVar[PageDraft] = ContextVar("draft")
 
 
-def fill(template: str, macro: str, draft: Draft, *arguments: Any) -> str:
+def fill(template: str, macro: str, draft: PageDraft, *arguments: Any) -> str:
     """Return the HTML of one of a template's macros, without the template's own line breaks."""
 
     def write() -> str:
@@ -61,7 +61,7 @@ def fill(template: str, macro: str, draft: Draft, *arguments: Any) -> str:
     return _SPACE.sub(lambda found: found[1] or " ", _under(draft, write)).replace("> <", ">\n<")
 
 
-def _under(draft: Draft, write: Callable[[], str]) -> str:
+def _under(draft: PageDraft, write: Callable[[], str]) -> str:
     token = _DRAFT.set(draft)
     try:
         return write()
@@ -106,7 +106,7 @@ _ENVIRONMENT = jinja2.Environment(
     extensions=["jinja2.ext.do"],
 )
 _ENVIRONMENT.filters |= {name: getattr(wording, name) for name in wording.FILTERS}
-_ENVIRONMENT.filters |= {"said": _said, "other_than": other_than}
+_ENVIRONMENT.filters |= {"said": _said, "of_kind": of_kind, "other_than": other_than}
 _ENVIRONMENT.globals |= {
     "facts": sections,
     "draft": _DRAFT.get,

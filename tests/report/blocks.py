@@ -7,7 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.templating import Draft, fill
+from bayes_surv.report.templating import PageDraft, fill
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Section:
 
     def __getattr__(self, macro):
         def write(*arguments, found=None):
-            draft = Draft(found or next(one for one in arguments if isinstance(one, Findings)))
+            draft = PageDraft(found or next(one for one in arguments if isinstance(one, Findings)))
             html = fill(self.template, macro, draft, *arguments)
             names = iter(draft.svgs)
             parts = re.findall(r'(?s)<(p|ul|figure)(?: class="(\w*).*?")?>(.*?)</\1>', html)

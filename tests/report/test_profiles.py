@@ -151,3 +151,9 @@ def test_a_cured_share_and_its_contrast_have_no_time(by_job):
     lead, lines = predictions.headline([gain], findings(by_job))
     assert (lead.lead, lead.text) == ("Share cured of death.", "With 95% intervals.")
     assert "The difference is 0." in lines.items[0]
+
+
+def test_a_main_finding_from_a_landmark_says_so(by_job):
+    gain = by_job.contrast("arm", [0, 1], 1, landmark=0.5)
+    lead, _ = predictions.headline([gain], findings(by_job))
+    assert "Times count from the landmark at time 0.5" in lead.text

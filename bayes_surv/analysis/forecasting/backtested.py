@@ -27,12 +27,13 @@ class Backtest(Result):
     counts : pandas.DataFrame
         Each forecast's table, with what was `actual` and whether it lay `inside` the interval.
     overall : pandas.DataFrame
-        The same over all the segments of `by`.
+        Each forecast's lines over all the segments of `by`, with `actual` and `inside`.
     coverage : pandas.DataFrame
         By `model` and `quantity`, over all the dates: the `intervals` of `counts`, and the share
         that `held`.
     scores, differences, calibration : pandas.DataFrame
-        As in the result of `Fit.score`, for the risk of leaving within all the periods.
+        Each model's scores, their differences between models, and the observed against the
+        predicted risk, for leaving within all the periods.
     segment_scores : pandas.DataFrame
         The scores within each segment.
     fits, forecasts : dict

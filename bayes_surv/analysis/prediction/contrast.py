@@ -147,7 +147,9 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
         advice = "Pass landmark=0 to count from time 0."
         notes.append(Note("Times count from each row's entry.", advice=advice))
     elif landmarks.any():
-        notes.append("Times count from the landmark, and rows that had ended by then are left out.")
+        when = "" if np.ptp(landmarks) else f" at time {landmarks[0]:.6g}"
+        text = f"Times count from the landmark{when}, and rows that had ended by then are left out."
+        notes.append(Note(text, "landmark"))
     notes += request.counting_from(landmarks.min())
     return Prediction.of(
         request,

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.prediction.engine import TIMES_AT_ONCE
-from bayes_surv.analysis.prediction.flags import ENDED, INVALID
+from bayes_surv.analysis.prediction.flags import ENDED
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.core.arrays import Bools, Floats
@@ -186,7 +186,7 @@ class Prediction(Result):
         """How many subjects each row of `counted` stands for."""
         weights = np.ones(len(self.flags))
         if self.weights is not None:
-            weights[~self.flags.str.startswith(INVALID).to_numpy()] = self.weights
+            weights[self.flags.isin(["", ENDED]).to_numpy()] = self.weights
         width = len(self.total)
         return weights[self.counted.index[::width] // width]
 

@@ -17,7 +17,7 @@ from bayes_surv.analysis.prediction.result import (
     with_limits,
 )
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.note import Note
+from bayes_surv.core.note import Note, of_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Tally:
             (total["mean"] * total.get(SHARE, 0.0)).to_numpy(),
             float(np.nansum(result.table.get("beyond_follow_up", 0.0))),
             Counter(result.flags.value_counts().to_dict()),
-            next(note.facts["rows"] for note in notes if note.kind == "scope"),
+            of_kind(notes, "scope")[0].facts["rows"],
             notes,
         )
 

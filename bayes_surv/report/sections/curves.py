@@ -12,7 +12,7 @@ from bayes_surv.km.incidence import AalenJohansen, aalen_johansen
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.sample import Sample
-from bayes_surv.plots.style import axes, literal, wrapped
+from bayes_surv.plots.style import axes, literal, set_title, wrapped
 from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import concealed
@@ -74,7 +74,7 @@ def plot(estimate: KaplanMeier | AalenJohansen, event: str, quantity: str, **opt
     lines = sum(wrapped(name, _LABEL_WIDTH).count("\n") + 1 for name in groups)
     ax = axes(None, (5.4, 3.7 + 0.18 * lines))
     ax.locator_params(axis="x", nbins=6)
-    ax.set_title(literal(wrapped(upper_first(event))), fontsize="medium", loc="left")
+    set_title(ax, upper_first(event))
     estimate.plot(ax, bands=True, **options)
     ax.set_ylabel(quantity)
     legend: Any = ax.get_legend()

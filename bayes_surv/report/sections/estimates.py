@@ -24,7 +24,7 @@ _PAIRS = 400
 _DRAWS_FOR_TAU = 400
 
 
-class Frailties(NamedTuple):
+class DrawnFrailties(NamedTuple):
     """The frailties to draw, in rising order.
 
     The `named` ones are the lowest and highest of so many that are `nameable`. The `ranked` ones
@@ -63,7 +63,7 @@ def plot_dependence(found: Findings, with_tau: bool) -> None:
     plots.plot_dependence(pairs, model.labels, tau if with_tau else None)
 
 
-def frailties(found: Findings) -> Frailties:
+def frailties(found: Findings) -> DrawnFrailties:
     """Return the frailties to draw, with no small cluster among the named ones."""
     table = found.frailties.sort_values("median", kind="stable")
     named = table[table["cluster"].isin(found.privacy.clusters)]
@@ -73,7 +73,9 @@ def frailties(found: Findings) -> Frailties:
     ranks = np.linspace(0, len(table) - 1, min(len(table), _MOST_RANKED)).round().astype(int)
     extremes = named.drop(named.index[_MOST_NAMED // 2 : -_MOST_NAMED // 2])
     ranked = table.iloc[ranks].assign(rank=ranks + 1)
-    return Frailties(extremes, len(named), ranked, len(table), len(found.frailties) - len(table))
+    return DrawnFrailties(
+        extremes, len(named), ranked, len(table), len(found.frailties) - len(table)
+    )
 
 
 def plot_named(table: pd.DataFrame) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_surv.analysis.prediction.profiles import in_words
 from bayes_surv.analysis.prediction.result import SHARE, Prediction
 from bayes_surv.core.limits import SMALLEST_GROUP
-from bayes_surv.core.note import Note
+from bayes_surv.core.note import of_kind
 from bayes_surv.plots.predictions import MOST_CURVES, plot_curves, series_name
 from bayes_surv.plots.style import axes, shade_extrapolation
 from bayes_surv.report.findings import Findings
@@ -45,7 +45,7 @@ def withheld(result: Prediction, privacy: Privacy) -> str:
         compared.covariate, [compared.reference, *result.total["value"]]
     ):
         return "value"
-    if not all(map(privacy.may_quote, _wanings(result))):
+    if not all(map(privacy.may_quote, of_kind(result.notes, "waning"))):
         return "waning"
     per_row = "row" in result.table
     if result.profiles is not None:
@@ -68,7 +68,7 @@ def wanings(results: Iterable[Prediction], privacy: Privacy) -> dict[str, list[s
     """Return each waning with the labels of the shown results that assume it."""
     labels: dict[str, list[str]] = {}
     for result in results:
-        for note in () if withheld(result, privacy) else _wanings(result):
+        for note in () if withheld(result, privacy) else of_kind(result.notes, "waning"):
             labels.setdefault(note, []).append(f"“{result.label}”")
     return labels
 
@@ -148,10 +148,6 @@ def plot(result: Prediction, curves: dict[str, pd.DataFrame], follow_up: float) 
     ax = plot_curves(curves, result.label, result.time_unit, axes(None, (5.4, 3.8)), result.steps)
     if (last := result.total["time"].max()) > follow_up:
         shade_extrapolation(ax, follow_up, last)
-
-
-def _wanings(result: Prediction) -> list[Note]:
-    return [note for note in map(Note.of, result.notes) if note.kind == "waning"]
 
 
 def _large_segments(result: Prediction, privacy: Privacy) -> np.ndarray:
