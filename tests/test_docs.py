@@ -58,9 +58,9 @@ def test_the_api_page_has_every_public_name():
     assert set(bs.__all__) <= set(documented)
 
 
-def test_the_tests_that_the_architecture_page_names_exist():
+def test_the_files_that_the_architecture_page_names_exist():
     page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    named = re.findall(r"`([\w/]+\.py)::(\w+)`", page)
+    named = re.findall(r"`([\w/]+\.py)`", page)
+    files = [path for folder in ("bayes_surv", "tests") for path in (ROOT / folder).rglob("*.py")]
     assert named
-    for file, test in named:
-        assert f"def {test}(" in (ROOT / "tests" / file).read_text(encoding="utf-8")
+    assert [name for name in named if not any(path.match(name) for path in files)] == []

@@ -32,7 +32,7 @@ def report(
         from bayes_surv.workflow.output import free_path
 
         spec = read_analysis(analysis) if analysis else None
-        fitted = bs.load(fit)
+        loaded = bs.load(fit)
         out = out / "report.html" if out and out.is_dir() else out
         check_outputs(fit, out)
         if analysis:
@@ -42,23 +42,23 @@ def report(
             raise ModelError(
                 f"{figures} holds figures. Choose another folder, or pass --overwrite."
             )
-        name = fit.name.partition(".")[0] or "main"
-        steps = _steps_beside(fit, fitted)
+        model_name = fit.name.partition(".")[0] or "main"
+        steps = _saved_refinement(fit, loaded)
         write_report(
-            fitted.fitted,
+            loaded.fitted,
             path,
             title=title or (spec.title if spec else None),
             asked=spec.reporting if spec else None,
             by=by,
             figures=figures,
             steps=steps,
-            in_file=name,
+            in_file=model_name,
         )
     typer.echo(f"Report: {path}")
-    require_convergence(fitted)
+    require_convergence(loaded)
 
 
-def _steps_beside(file: Path, refined: "bs.Fit") -> "RefinementSteps | None":
+def _saved_refinement(file: Path, refined: "bs.Fit") -> "RefinementSteps | None":
     """Return the refinement that led to a fit, if a run saved one next to it."""
     from bayes_surv.report.findings import Findings, RefinementSteps
     from bayes_surv.workflow.saved_refinement import STATED_FIT, STEPS, read_steps

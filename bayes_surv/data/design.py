@@ -213,8 +213,11 @@ class Selection:
     Attributes
     ----------
     positions : tuple of int
-    terms, centre, scale, overlap, balanced
-        As in `Encoding`.
+    terms, centre, scale
+        Each column's label, mean and SD.
+    overlap, balanced
+        What the priors need, by label: how far an interaction repeats its main effects, and the SD
+        that an indicator would have if its groups were of one size.
     """
 
     positions: tuple[int, ...]
@@ -226,17 +229,17 @@ class Selection:
 
     @classmethod
     def of(cls, encodings: Sequence[Encoding], positions: Sequence[int]) -> Self:
-        """Return the selection of the given `positions`."""
+        """Return the columns at these `positions` among all hazards' columns."""
         terms = [term for encoding in encodings for term in encoding.terms]
         overlaps = [encoding.overlap for encoding in encodings for _ in encoding.terms]
         picked = np.array(positions, np.intp)
         return cls(
-            tuple(picked.tolist()),
-            tuple(terms[position] for position in picked),
-            np.concatenate([encoding.centre for encoding in encodings])[picked],
-            np.concatenate([encoding.scale for encoding in encodings])[picked],
-            Overlap.among({terms[position]: overlaps[position] for position in picked}),
-            {term: sd for encoding in encodings for term, sd in encoding.balanced.items()},
+            positions=tuple(picked.tolist()),
+            terms=tuple(terms[position] for position in picked),
+            centre=np.concatenate([encoding.centre for encoding in encodings])[picked],
+            scale=np.concatenate([encoding.scale for encoding in encodings])[picked],
+            overlap=Overlap.among({terms[position]: overlaps[position] for position in picked}),
+            balanced={term: sd for encoding in encodings for term, sd in encoding.balanced.items()},
         )
 
     @classmethod

@@ -66,7 +66,7 @@ def _longer_terms(found: Inspection, k: int) -> list[str]:
             continue
         for code, level in enumerate(levels):
             members = codes == code
-            term = _term(time[members & event], time[~members & event])
+            term = _contract_term(time[members & event], time[~members & event])
             # A column that is worked out from the time, as a count of payments is, has no term.
             if term and term > 1.5 * step[members].max() and np.ptp(time[members]) > 0:
                 return [
@@ -78,13 +78,16 @@ def _longer_terms(found: Inspection, k: int) -> list[str]:
     return []
 
 
-def _term(times: Floats, others: Floats) -> float | None:
-    """Return the term at whose multiples nearly all these event `times` lie, unlike `others`."""
-    heap, size = _commonest(times)
-    if size < max(_HEAP, _HEAP_SHARE * len(times)):
+def _contract_term(times: Floats, other_times: Floats) -> float | None:
+    """Return the time between renewals, if one group's event `times` lie at its multiples.
+
+    If the event times of all other subjects do too, then that is just how times were rounded.
+    """
+    commonest, events = _commonest(times)
+    if events < max(_HEAP, _HEAP_SHARE * len(times)):
         return None
-    term = step_of_most(times) or heap
-    return term if _at_renewals(times / term) and not _at_renewals(others / term) else None
+    term = step_of_most(times) or commonest
+    return term if _at_renewals(times / term) and not _at_renewals(other_times / term) else None
 
 
 def _at_renewals(terms: Floats) -> bool:

@@ -1,7 +1,7 @@
 """The log-likelihood and its gradients, in one pass over blocks of subjects that stay in the cache.
 
 The subjects of a block have the same terms, with the same events. Lookups and scatters get loops
-of their rows_of, so that the arithmetic between them vectorises.
+of their own, so that the arithmetic between them vectorises.
 """
 
 from numba import uint64

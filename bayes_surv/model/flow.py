@@ -41,12 +41,12 @@ def log_fallen_ill(
 ) -> Floats:
     """Return log P(lower < T1 <= min(upper, t), T2 > t), or if `dying` with T2's density at t.
 
-    `lower` and `t` are (rows, times), and `upper` is one time for each row.
+    `lower` and `t` broadcast to (rows, times), and `upper` is one time for each row.
     """
-    # Times that share their lower limit share their cells.
+    # The grid starts at the lower limit, so a run of times with the same limit needs it only once.
     runs = 1 + np.flatnonzero(np.diff(lower).any(axis=tuple(range(lower.ndim - 1))))
     if len(runs):
-        t = t + 0 * lower
+        t, _ = np.broadcast_arrays(t, lower)
     parts = [
         _flow(model, np.clip(model.edges, since[..., :1], upper), times, dying, effects)
         for since, times in zip(np.split(lower, runs, -1), np.split(t, runs, -1), strict=True)

@@ -55,6 +55,7 @@ def _draw(ax: Any, curves: pd.DataFrame, observed: pd.DataFrame) -> None:
         colour = _COLOURS[index % len(_COLOURS)]
         dashes = _DASHES[index // len(_COLOURS) % len(_DASHES)]
         name = wrapped(family)
+        # Bands for all families would hide the curves.
         if index == 0:
             band = rows[["time", "lower", "upper"]].to_numpy().T
             ax.fill_between(*band, color=colour, alpha=0.15, linewidth=0)

@@ -103,6 +103,7 @@ def type_columns(
     notes: list[Note] = []
     for name, cells in text.items():
         spellings = numeric.get(name)
+        # Where commas part the cells and other columns have points, "1,2" may be a list of codes.
         mixed = not decimal and separator == "," and marks.get(name) == {","} and "." in proven
         if spellings is not None and not (mixed and spellings.may_list_codes):
             if mixed:
@@ -121,13 +122,13 @@ def type_columns(
                 continue
             spelt = spellings.with_point(mark).take(spellings.codes).set_axis(cells.index)
             cells = spelt.mask(spelt == "", cells)  # A workbook's own numbers stay.
-        moments = None if stored is None else _moments(stored[name], cells)
-        columns[name] = _numbers_or_text(cells) if moments is None else moments
+        dates = None if stored is None else _stored_dates(stored[name], cells)
+        columns[name] = _numbers_or_text(cells) if dates is None else dates
     return pd.DataFrame(columns), notes
 
 
 def _marks_if_plain(column: pd.Series) -> set[str] | None:
-    """Return the marks of a column of plain numbers that needs no settling, as most are."""
+    """Return the decimal marks of a column that can be read only one way, as 12.5 can."""
     cells = pa.array(column)
     if not _all_match(cells, f"(?:{_PLAIN})?"):
         return None
@@ -195,7 +196,7 @@ def _ambiguity(name: str, cells: pd.Series, spellings: _Spellings) -> str:
     )
 
 
-def _moments(stored: pd.Series, cells: pd.Series) -> pd.Series | None:
+def _stored_dates(stored: pd.Series, cells: pd.Series) -> pd.Series | None:
     """Return a column that a workbook stores wholly as dates, or as durations, in that type."""
     present = stored[cells != ""]
     for kind, convert in ((dt.date, pd.to_datetime), (dt.timedelta, pd.to_timedelta)):

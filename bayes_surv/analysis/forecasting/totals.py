@@ -22,30 +22,43 @@ from bayes_surv.model.states import States
 ACTIVE = "active"
 REVENUE = "revenue"
 _STREAM = 19
+_QUANTITIES = 3
 _MOST_CELLS = 100_000_000
 # What chance adds to a count has its true variance, on average, in a sample of any size.
 _SIMULATED_ROWS = 64
 
 
 def totals(base: Base, draws: Draws, exact: bool) -> tuple[xr.DataArray, xr.DataArray, list[str]]:
-    """Return the expected counts, those of one simulated future in each draw, and any note."""
-    if len(draws) * len(base.segments) * len(base.periods) * 3 > _MOST_CELLS:
+    """Return the expected counts, those of one simulated future in each draw, and any note.
+
+    If `exact`, every draw takes every row, and otherwise a sample of a large segment.
+    """
+    if len(draws) * len(base.segments) * len(base.periods) * _QUANTITIES > _MOST_CELLS:
         raise DataError("The forecast is too large. Ask for fewer segments, periods or draws.")
     groups = populations(_task(base, draws, [base.rows]), base.segments.codes)
     means, notes = averages(groups, base.request.progress, exact)
     expected = base.sizes[:, None, None] * means
-    seen = expected + np.stack([_surprises(base, *group, exact) for group in enumerate(groups)], 1)
-    sizes, ending = base.sizes[:, None, None], base.space.ending[0]
-    for counts, whole in ((expected, False), (seen, True)):
-        reached = np.cumsum(counts[..., :-1], axis=2)
-        parts = np.split(np.round(reached) if whole else reached, [ending], axis=-1)
-        reached = np.concatenate([never_falling(part, sizes) for part in parts], axis=-1)
-        counts[..., :-1] = np.diff(np.floor(reached) if whole else reached, axis=2, prepend=0)
-    found = (
-        labelled(base, counts, base.sizes).assign_coords(draws.labels)
-        for counts in (expected, seen)
+    surprises = [_surprises(base, segment, group, exact) for segment, group in enumerate(groups)]
+    simulated = expected + np.stack(surprises, axis=1)
+    return (
+        labelled(base, _possible(base, expected), base.sizes).assign_coords(draws.labels),
+        labelled(base, _possible(base, simulated, True), base.sizes).assign_coords(draws.labels),
+        notes,
     )
-    return next(found), next(found), notes
+
+
+def _possible(base: Base, counts: Floats, whole: bool = False) -> Floats:
+    """Keep events at 0 or more, and within a segment's size, which a sample can slightly miss.
+
+    `counts` is (draws, segments, periods, any): each endpoint's events, and then the revenue.
+    """
+    events, revenue = counts[..., :-1], counts[..., -1:]
+    reached = np.cumsum(events, axis=2)
+    # A subject can have a first event and also one that ends follow-up, so each kind has the limit.
+    kinds = np.split(np.round(reached) if whole else reached, [base.space.ending[0]], axis=-1)
+    reached = np.concatenate([never_falling(kind, base.sizes[:, None, None]) for kind in kinds], -1)
+    events = np.diff(np.floor(reached) if whole else reached, axis=2, prepend=0)
+    return np.concatenate([events, revenue], axis=-1)
 
 
 def difference(base: Base, reference: Base, draws: Draws, exact: bool) -> xr.DataArray | None:

@@ -59,6 +59,7 @@ class Arms:
         # Groups of the covariate itself go by the values that the rows had.
         if by is not None and fold(covariate) in map(fold, as_list(by)):
             frame = frame.assign(**{_AS_GIVEN: column(frame, covariate)})
+        # The rows need not have the covariate, so they are read as the first arm.
         request = Request.of(fitted, assigned(frame, settings[0]), **options)
 
         def read(request: Request) -> list[Rows]:
@@ -69,7 +70,7 @@ class Arms:
         current = request.current
         if _AS_GIVEN in current:
             current = assigned(current, {covariate: current[_AS_GIVEN]})
-        return cls._of_live(request, rows, current, by, notes)
+        return cls._of_those_at_risk(request, rows, current, by, notes)
 
     @classmethod
     def of_scenarios(
@@ -103,10 +104,10 @@ class Arms:
         request, rows = request.from_landmark(landmark)[0].screened(read)
         stated = {name: path for one in moved for name, path in one.items()}
         noted = replace(request, paths={**request.paths, **stated}).from_landmark(landmark)[0]
-        return cls._of_live(noted, rows, request.current, by, [])
+        return cls._of_those_at_risk(noted, rows, request.current, by, [])
 
     @classmethod
-    def _of_live(
+    def _of_those_at_risk(
         cls, request: Request, rows: list[Rows], current: pd.DataFrame, by: Any, notes: list[str]
     ) -> Self:
         live = rows[0].live & (rows[0].x.counts > 0)

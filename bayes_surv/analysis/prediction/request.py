@@ -160,7 +160,7 @@ class Request:
         return self._pasts(self.frame).until(origin[self.valid]).latest
 
     def screened[T](self, read: Callable[["Request"], T]) -> tuple["Request", T]:
-        """Return the request with the rows flagged that `read` refuses, and what it then reads."""
+        """Call `read`, flag the rows that it finds invalid, and call it again on the others."""
         try:
             return self, read(self)
         except DataError as error:
