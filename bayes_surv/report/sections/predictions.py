@@ -167,7 +167,9 @@ def _averages(result: Prediction) -> pd.DataFrame:
         return lines
     estimates = result.counted[result.estimate].to_numpy().reshape(len(weights), -1)
     shares = list(_PERCENTILES.values())
-    spread = np.quantile(estimates, shares, axis=0, method="inverted_cdf", weights=weights)
+    method: Any = "nearest" if result.weights is None else "inverted_cdf"
+    counts = None if result.weights is None else weights
+    spread = np.quantile(estimates, shares, axis=0, method=method, weights=counts)
     return lines.assign(**dict(zip(_PERCENTILES, spread, strict=True)))
 
 
