@@ -14,6 +14,7 @@ from bayes_surv.plots.ratios import label_ratios
 from bayes_surv.plots.style import axes, colour, draw_band, finish, literal, time_label
 
 _SERIES = ["row", "value", "state", "endpoint", "first_time", "probability"]
+_SELF_EVIDENT = ("value", "state", "endpoint", "profile")
 _RATIO = ["median", "lower", "upper"]
 MOST_CURVES = 7
 _MOST_ROWS = 30
@@ -118,7 +119,7 @@ def plot_hazard_ratios(
 def series_name(keys: Sequence[str], labels: Sequence[object]) -> str:
     """Return a series' name. A label that says what it is by itself goes without its key."""
     return ", ".join(
-        str(label) if key in ("value", "state", "endpoint", "profile") else f"{key} {label}"
+        label if isinstance(label, str) and key in _SELF_EVIDENT else f"{key} {label}"
         for key, label in zip(keys, labels, strict=True)
     )
 

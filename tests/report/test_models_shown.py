@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
+from bayes_surv.analysis.forecasting.outlook import Outlook
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.convergence import Diagnostics
@@ -193,3 +194,29 @@ def test_the_verdict_gives_the_range_of_a_sensitivity_analysis():
     found = Findings.of("", made_up(model(), trial()).fitted, False, None, False)
     (text,) = alternatives.spread(Sensitivity(table, {}, 0.95), found)
     assert "from 0.680 to 1.25 (arm = 1 against arm = 0)" in text.text
+
+
+def test_scores_and_other_models_that_fail_reach_the_page(tmp_path, words, monkeypatch):
+    monkeypatch.setattr("bayes_surv.report.templating.as_svg", lambda _: b"")
+    table = trial(3, 30).assign(entry=1e-6, arm=np.resize(list("abcde"), 90))
+    death = bs.Endpoint("death", "death_time", "death", formula="arm", baseline="lognormal")
+    fit = with_draws(bs.Model(death, cluster="centre", entry="entry"), table, 20)
+    main = Findings.of("main", fit.fitted, False, None, False)
+    failed = Diagnostics(fit.fitted.diagnostics.table, 3, 0)
+    other = dataclasses.replace(
+        main, name="other", fitted=dataclasses.replace(fit.fitted, diagnostics=failed)
+    )
+    scores = fit.score(table, landmark=0.01, window=1, progress=False)
+    varied = Sensitivity(fit.summary().table.assign(variant="a"), {}, 0.95, {"a": "It moves."})
+    contents = Contents([main, other], sensitivity=varied, outlook=Outlook(scores={"main": scores}))
+    text = words(render(contents).write(tmp_path / "report.html", None))
+    for phrase in (
+        "Of the others, other did not converge or failed a check.",
+        "Some choices distort the estimates. In 1 variant",
+        "a. It moves.",
+        "Forecast Brier score AUC Lift model",
+        "These are the first 3 of 4 comparisons.",
+        "it multiplies the pace of time instead",
+        "conditioning on being alive at entry.",
+    ):
+        assert phrase in text

@@ -98,8 +98,11 @@ def _by_the_calendar(
         frame = rewind_dated(dated, moment)
         later = len(dated.frame) - len(frame)
         notes = (
-            f"What the table holds of later dates is left out, with {later:,} rows that start "
-            "later. The fit may have seen it: bs.backtest fits anew.",
+            Note(
+                f"What the table holds of later dates is left out, with {later:,} rows that start "
+                "later. The fit may have seen it.",
+                advice="bs.backtest fits anew.",
+            ),
         )
     periods = Periods.of_calendar(number, period, dated, moment)
     base = Base.of(fitted, frame, frame.attrs["follow_up"], periods, **options)
