@@ -163,7 +163,8 @@ class States:
         if k is not None and self.model.is_forestalled(k):
             return self.incidence(k, times)
         before = 1.0 if k in self.space.ending else self.at_landmark(k)
-        return np.maximum(before - self.survival(k, times), 0)
+        risk = before - self.survival(k, times)
+        return np.maximum(risk, 0, out=risk)
 
     def incidence(self, k: int, times: Floats) -> Floats:
         """Return the chance that event k comes before the other, and by each time."""

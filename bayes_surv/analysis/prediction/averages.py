@@ -72,7 +72,7 @@ class Population:
         size = self.first_size
         if not exact and 4 * size < len(self.counts):
             shifts = self._shifts(size, 0, progress)
-            while 4 * size < len(self.counts):
+            while 2 * size < len(self.counts):
                 fresh = self._shifts(size, size, progress)
                 error = np.sqrt(np.mean((shifts - fresh) ** 2, axis=0)) / 2
                 shifts, size = (shifts + fresh) / 2, 2 * size

@@ -232,7 +232,7 @@ class Task:
         ]
         groups = distinct([*chain(*sorts), fineness])
         # Like landmarks have like nodes, and the rows of a cluster share its effects.
-        likeness = [first.known["at"], first.x.renewal[-1]] if self.summed else []
+        likeness = [first.known["at"], first.x.renewal[-1]] if self.summed else [first.x.cluster]
         order = np.lexsort([*likeness, groups.of_row])
         chunks = []
         for rows in np.split(order, np.cumsum(np.bincount(groups.of_row))[:-1]):
