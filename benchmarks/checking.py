@@ -5,8 +5,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import warnings
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +30,13 @@ as_release(*json.loads(sys.argv[2]))
 def fit_and_save(path: str, count: int, copula: str) -> None:
     """Fit briefly, since only the work after the fit is timed."""
     model, table = customers(count)
-    short = {"chains": 1, "draws": 250, "tune": 100}
+    short = {"method": "laplace", "draws": 250}
     bs.fit(model.replace(copula=copula), table, seed=1, progress=False, **short).save(path)
 
 
 def measure(path: str, with_loo: bool) -> dict[str, Any]:
     """Time the steps on a saved fit. Either release runs this."""
-    warnings.simplefilter("ignore", bs.ConvergenceWarning)
-    warm_up = bs.fit(*customers(1000), seed=1, chains=1, draws=100, tune=100, progress=False)
+    warm_up = bs.fit(*customers(1000), seed=1, progress=False)
     warm_up.check(replicates=200, progress=False)
     fit = bs.load(path)
     check, cpu, _ = timed(lambda: fit.check(progress=False))
@@ -62,11 +59,7 @@ def by_release(release: Path, path: str, count: int, copula: str, with_loo: bool
 
 
 def as_release(path: str, count: int, copula: str, with_loo: bool) -> None:
-    """Do the earlier release's part, without the retry that so short a fit would get."""
-    from bayes_surv.api import fitting
-
-    warnings.simplefilter("ignore", bs.ConvergenceWarning)
-    fitting.sample = partial(fitting.sample, retry=False)
+    """Do the earlier release's part."""
     fit_and_save(path, count, copula)
     Path(path).with_suffix(".json").write_text(json.dumps(measure(path, with_loo)))
 
