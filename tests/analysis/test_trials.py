@@ -228,7 +228,7 @@ def test_the_ovarian_trials_leave_surrogacy_undecided(shared):
 def test_a_composites_tau_by_hand_whatever_else_the_model_has(more):
     """For independent times of equal hazard, the earlier and the second have a tau of 1/2."""
     life = bs.LifeTable(pd.DataFrame({"age": [0], "hazard_per_year": [0.01]}), age="years_old")
-    relapse, death = model(bs.Piecewise(cuts=[1]), formula="arm + (arm | centre)").endpoints
+    relapse, death = model(bs.Piecewise(cuts=[0.5, 1]), formula="arm + (arm | centre)").endpoints
     relapse = relapse.replace(composite=True, cure="arm" if more == "cure" else None)
     death = death.replace(background=life if more == "a life table" else None)
     spec = bs.Model(relapse, death, cluster="centre", copula="independence", time_unit="years")

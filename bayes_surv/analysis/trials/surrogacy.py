@@ -241,9 +241,9 @@ def _patient_tau(effects: TrialEffects) -> Floats:
     x = Covariates.average(resolved.encodings, len(resolved.dependence.terms))
     x = replace(x, cure={k: np.zeros((1, len(cure.terms))) for k, cure in resolved.cures.items()})
     passed = np.zeros((2, _SUBJECTS_FOR_TAU))
-    taus = []
-    for draw in kept_draws(len(effects.draws), _DRAWS_FOR_TAU):
-        joint = excess_distribution(model, select_draws(effects.draws.values, draw), x)
+    draws, taus = effects.draws, []  # Their baselines go on past the data.
+    for draw in kept_draws(len(draws), _DRAWS_FOR_TAU):
+        joint = excess_distribution(draws.model, select_draws(draws.values, draw), x)
         # The same random numbers in each draw keep their noise out of the interval.
         with np.errstate(all="ignore"):
             times = joint.draw(passed, [0.0] * len(model.hazards), np.random.default_rng(0))
