@@ -63,12 +63,13 @@ def sample(
 def _ladder(
     posterior: Posterior, settings: Settings, progress: bool, go_on: bool
 ) -> Iterator[Sampled]:
-    """Yield at most four attempts, each of which is made only when it is asked for.
+    """Yield at most five attempts, each of which is made only when it is asked for.
 
     1. For large data, Hamiltonian Monte Carlo from the mode, if it suits the posterior.
     2. If that diverged, the same sampler with safer settings.
     3. The No-U-Turn sampler, which better bears a posterior that is far from Normal.
     4. The No-U-Turn sampler with safer settings.
+    5. If its chains agree but some draws still diverged, with safer settings again.
     """
 
     def from_the_mode(settings: Settings) -> Sampled | None:
@@ -87,7 +88,10 @@ def _ladder(
             return  # The stated draws are too few, which no slower sampler would mend.
     starts = nuts_starts(posterior)[: settings.chains]
     yield by_nuts(starts, settings)
-    yield by_nuts(starts, settings.safer())
+    safer = by_nuts(starts, settings.safer())
+    yield safer
+    if safer.diagnostics.divergences and safer.diagnostics.greatest_r_hat <= MAX_R_HAT:
+        yield by_nuts(starts, settings.safer().safer())
 
 
 def _is_large(posterior: Posterior) -> bool:

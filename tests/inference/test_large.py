@@ -66,7 +66,12 @@ def test_each_sampler_gives_only_the_statistics_that_it_has(table, by_nuts):
         (["stuck", "none"], None, [("hmc", 0.85), ("nuts", 0.85)]),
         (["unsuited", "none"], None, [("hmc", 0.85), ("nuts", 0.85)]),
         (["none"], 50, [("hmc", 0.85)]),
-        (["diverges"] * 4, None, [("hmc", 0.85), ("hmc", 0.98), ("nuts", 0.85), ("nuts", 0.98)]),
+        (["stuck"] * 3, None, [("hmc", 0.85), ("nuts", 0.85), ("nuts", 0.98)]),
+        (
+            ["diverges"] * 5,
+            None,
+            [("hmc", 0.85), ("hmc", 0.98), ("nuts", 0.85), ("nuts", 0.98), ("nuts", 0.99)],
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore::bayes_surv.ConvergenceWarning")
