@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayes_surv.analysis.forecasting.dated import read_day
 from bayes_surv.analysis.forecasting.periods import Periods
+from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.paths import Paths
 from bayes_surv.analysis.prediction.quantities import state_space
 from bayes_surv.analysis.prediction.request import Request
@@ -133,6 +134,11 @@ class Base:
     def sizes(self) -> Floats:
         """The number of subjects in each segment."""
         return np.bincount(self.segments.codes, self.x.counts)
+
+    def draws(self) -> Draws:
+        """Return the draws to use. With two endpoints, each subject needs an integral."""
+        integrals = len(self.live) if self.request.fitted.model.joint else 0
+        return self.request.draws(True, max(integrals, len(self.segments) * len(self.periods)))
 
     @cached_property
     def rows(self) -> Rows:

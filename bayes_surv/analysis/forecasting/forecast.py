@@ -55,7 +55,7 @@ def forecast(
 def forecast_of(base: Base, exact: bool = False, notes: tuple[str, ...] = ()) -> Forecast:
     """Work out the forecast of a base."""
     request = base.request
-    draws = request.draws(True, len(base.segments) * len(base.periods))
+    draws = base.draws()
     expected, seen, sampled = totals(base, draws, exact)
     latest = base.history["landmark"].max() + base.periods.ends[-1]
     said = footnotes.shared(request, draws, [*_notes(base), *sampled, *notes], latest)

@@ -137,8 +137,7 @@ class Forecast(Result):
             ),
         ]
         # Each forecast's own sampling error could swamp a small difference.
-        draws = self._base.request.draws(True, len(self.segments) * len(self.periods))
-        paired = difference(self._base, reference._base, draws, self._exact)
+        paired = difference(self._base, reference._base, self._base.draws(), self._exact)
         return self.of(self._base, mine - theirs if paired is None else paired, None, notes, False)
 
     def plot(self, ax: Any = None, quantity: str | None = None, overall: bool = False) -> Any:
