@@ -216,7 +216,13 @@ def test_labels_stay_text(run):
 def test_audit_counts(run, options, more, line):
     status, text = run(f"{AUDIT} {options}", TRIAL + more)
     assert status == 0, text
-    assert line in " ".join(text.split())
+    cluster, *expected = line.split()
+    lines = {words[0]: words for words in map(str.split, text.splitlines()) if words}
+    counts = dict(zip(lines["cluster"], lines[cluster], strict=True))
+    # A count that all clusters share stands once, above the table.
+    counts |= re.findall(r"(\w+) (\d+)[;.]", text.partition("In each line:")[2])
+    names = ["subjects", "both", "first_only", "second_only", "neither", "same_time", "zero_times"]
+    assert [counts[name] for name in names[: len(expected)]] == expected
 
 
 def test_audit_of_decimal_commas_with_a_gap(run):
