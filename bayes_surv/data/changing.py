@@ -90,7 +90,8 @@ def _constants(model: Model, x: Covariates) -> Iterator[tuple[str | None, Array,
             yield names, x.life[k], "since the life table takes the values at time 0"
     for k, hazard in enumerate(model.hazards):
         if hazard.strata:
-            yield hazard.strata, x.stratum[k], "or else enter the formula in place of `strata`"
+            names = " and ".join(hazard.strata_columns)
+            yield names, x.stratum[k], "or else enter the formula in place of `strata`"
         if k in x.cure:
             yield hazard.cure, x.cure[k], "since cure is settled at the start"
         for j in x.encodings[k].by_cluster:

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.columns import column, fold, optional_column
+from bayes_surv.core.columns import as_list, column, fold, optional_column
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.limits import MAX_STRATA, MAX_VARYING_EFFECTS
 from bayes_surv.core.problems import Problems
+from bayes_surv.core.strata import crossed
 from bayes_surv.core.times import read_times
 from bayes_surv.data.counts import read_counts
 from bayes_surv.data.design import Encoding, Selection
@@ -27,7 +28,7 @@ def covariate_columns(model: Model) -> list[str]:
     formulas = [hazard.formula for hazard in model.hazards] + [model.dependence or "1"]
     formulas += [hazard.cure for hazard in model.hazards if hazard.cure]
     names = [name for formula in formulas for name in parse_formula(formula).columns]
-    names += [endpoint.strata for endpoint in model.endpoints if endpoint.strata]
+    names += [name for endpoint in model.endpoints for name in endpoint.strata_columns]
     names += [name for table in model.backgrounds.values() for name in table.columns]
     return names + [e.renewal for e in model.endpoints if isinstance(e.renewal, str)]
 
@@ -37,21 +38,23 @@ def learn_covariates(
 ) -> tuple[Coding, Covariates]:
     """Derive the coding from `frame`, and apply it. Of use only if `problems` stays empty."""
     _refuse_outcomes(model, frame)
-    cluster, clusters = _learn_labels(frame, model.cluster, problems, -1)
+    cluster, clusters = _learn_labels(frame, as_list(model.cluster or ()), problems, -1)
     positions, strata = zip(
-        *(_learn_labels(frame, hazard.strata, problems, 0) for hazard in model.hazards), strict=True
+        *(_learn_labels(frame, hazard.strata_columns, problems, 0) for hazard in model.hazards),
+        strict=True,
     )
-    learned: dict[tuple[str, str | None], tuple[Encoding, Floats]] = {}
+    learned: dict[tuple[str, ...], tuple[Encoding, Floats]] = {}
     encodings = []
     designs = []
     for hazard, stratum, levels in zip(model.hazards, positions, strata, strict=True):
-        key = (hazard.formula, hazard.strata)
+        names = hazard.strata_columns
+        key = (hazard.formula, *names)
         if key not in learned:
-            if hazard.strata is not None:
-                by_cluster = fold(hazard.strata) == fold(model.cluster or "")
-                _check_strata(hazard.strata, stratum, None if by_cluster else cluster, problems)
+            if names:
+                others = None if hazard.is_stratified_by(model.cluster) else cluster
+                _check_strata(" and ".join(names), stratum, others, problems)
             groups = stratum if len(levels) > 1 else None
-            learned[key] = Encoding.learn(hazard.formula, frame, problems, groups)
+            learned[key] = Encoding.learn(hazard.formula, frame, problems, groups, names)
         encoding, design = learned[key]
         encodings.append(encoding)
         designs.append(design)
@@ -134,7 +137,8 @@ def apply_covariates(
     stratum = np.zeros((len(designs), len(frame)), np.intp)
     for k, hazard in enumerate(model.hazards):
         if hazard.strata is not None:
-            stratum[k] = read_known_labels(column(frame, hazard.strata), problems, coding.strata[k])
+            labelled = stratum_of_rows(frame, hazard.strata_columns, problems)
+            stratum[k] = read_known_labels(labelled, problems, coding.strata[k])
     series = optional_column(frame, model.cluster)
     if series is None:
         cluster = np.full(len(frame), -1, np.intp)
@@ -200,12 +204,17 @@ def _refuse_outcomes(model: Model, frame: pd.DataFrame) -> None:
                 )
 
 
+def stratum_of_rows(frame: pd.DataFrame, names: list[str], problems: Problems) -> pd.Series:
+    """Return the labels of the strata that some columns make."""
+    return crossed(names, [column(frame, name) for name in names], problems)
+
+
 def _learn_labels(
-    frame: pd.DataFrame, name: str | None, problems: Problems, default: int
+    frame: pd.DataFrame, names: list[str], problems: Problems, default: int
 ) -> tuple[Ints, tuple[str, ...]]:
-    if name is None:
+    if not names:
         return np.full(len(frame), default, np.intp), ()
-    labels = read_labels(column(frame, name), problems)
+    labels = read_labels(stratum_of_rows(frame, names, problems), problems)
     return labels.codes.astype(np.intp), tuple(labels.categories.tolist())
 
 

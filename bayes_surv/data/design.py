@@ -14,7 +14,7 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.estimable import check_columns, check_levels, check_origins, redundant_columns
 from bayes_surv.data.factors import FactorReader, Learned
-from bayes_surv.data.matrices import materialise, read_factors
+from bayes_surv.data.matrices import absorbed_factors, materialise, read_factors
 from bayes_surv.data.onset import Onset
 from bayes_surv.data.splines import values_to_show
 from bayes_surv.data.spreads import Overlap, balanced_spreads
@@ -45,6 +45,9 @@ class Encoding:
     shown : dict
         For each spline or polynomial of one plain column, by label: rounded values of that column
         at which results show its effect, the median first.
+    absorbed : dict
+        The factors of the strata that interact with others, by label, and whether each is 0 or 1.
+        The baselines hold their main effects, as they hold the intercept.
     """
 
     formula: str
@@ -57,6 +60,7 @@ class Encoding:
     origins: tuple[int, ...] = ()
     onset: Onset | None = None
     shown: dict[str, list[float]] = field(default_factory=dict)
+    absorbed: dict[str, bool] = field(default_factory=dict)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -99,7 +103,12 @@ class Encoding:
 
     @classmethod
     def learn(
-        cls, formula: str, frame: pd.DataFrame, problems: Problems, strata: Ints | None = None
+        cls,
+        formula: str,
+        frame: pd.DataFrame,
+        problems: Problems,
+        strata: Ints | None = None,
+        strata_columns: Sequence[str] = (),
     ) -> tuple[Self, Floats]:
         """Return the encoding of `formula` on `frame`, and its matrix.
 
@@ -114,7 +123,8 @@ class Encoding:
         if not valid.any() or not check_levels(learned, len(frame), problems):
             return cls(formula, (), np.empty(0), np.empty(0), learned), np.empty((len(frame), 0))
 
-        terms, matrix, columns = materialise(parsed, values, valid)
+        absorbed = absorbed_factors(parsed, values, valid, strata_columns)
+        terms, matrix, columns = materialise(parsed, values, valid, absorbed)
         usable = matrix if valid.all() else matrix[valid]
         with np.errstate(all="ignore"):
             centre = usable.mean(axis=0)
@@ -136,7 +146,17 @@ class Encoding:
         origins = tuple(position for position, block in enumerate(columns) for _ in block)
         shown = values_to_show(parsed, frame[valid])
         encoding = cls(
-            formula, terms, centre, scale, learned, overlap, balanced, origins, shown=shown
+            formula,
+            terms,
+            centre,
+            scale,
+            learned,
+            overlap,
+            balanced,
+            origins,
+            None,
+            shown,
+            absorbed,
         )
         return encoding, matrix
 
@@ -167,7 +187,7 @@ class Encoding:
             raise damaged from error
         if not valid.any():
             return np.full((len(frame), len(self.terms)), np.nan)
-        terms, matrix, _ = materialise(parsed, values, valid)
+        terms, matrix, _ = materialise(parsed, values, valid, self.absorbed)
         if terms != self.terms[: -1 if self.onset else None]:
             raise damaged
         matrix -= self.centre[: len(terms)]
@@ -203,6 +223,7 @@ class Encoding:
             tuple(map(int, stored["origins"])),
             stored["onset"] and Onset(**stored["onset"]),
             dict(stored["shown"]),
+            dict(stored.get("absorbed", {})),
         )
 
 

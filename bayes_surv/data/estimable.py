@@ -54,7 +54,8 @@ def check_origins(
     left = pd.DataFrame(matrix @ overlap.removal(terms)[:, crossed])
     within = (left - left.groupby(strata).transform("mean")).std()
     for j, inside, whole in zip(crossed, within, left.std(), strict=True):
-        if inside < whole / 3:
+        # An indicator has no origin to move, and shifts a baseline by one effect at most.
+        if inside < whole / 3 and len(np.unique(matrix[:, j])) > 2:
             problems.add_column(
                 terms[j],
                 "values that mostly repeat the strata",

@@ -70,7 +70,7 @@ def encode_outside(
             continue
         table = endpoint.external.table
         absent = _lacking(model, k, used)
-        labels = [hazard.strata for hazard in model.hazards] + [e.renewal for e in model.endpoints]
+        labels = [name for e in model.endpoints for name in (*e.strata_columns, e.renewal)]
         for name in absent:
             if fold(name) in map(fold, filter(None, labels)):
                 raise DataError(

@@ -16,6 +16,7 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import event_codes
 from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.strata import levels_in
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.new_rows import read_members
 from bayes_surv.data.resolved import ResolvedModel
@@ -153,8 +154,9 @@ def _stored_cluster_labels(resolved: ResolvedModel) -> Iterator[tuple[str, Seque
     model = resolved.model
     cluster = fold(model.cluster)
     for hazard, strata in zip(model.hazards, resolved.strata, strict=True):
-        if hazard.strata and fold(hazard.strata) == cluster:
-            yield "strata", strata
+        for name, levels in levels_in(hazard.strata_columns, strata).items():
+            if fold(name) == cluster:
+                yield "strata", levels
     for encoding in (*resolved.encodings, *resolved.cures.values(), resolved.dependence):
         if isinstance(encoding, Encoding) and cluster in map(fold, encoding.columns):
             states = (state for states in encoding.learned.states.values() for state in states)

@@ -11,10 +11,12 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.columns import aligned, as_frame, column
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import read_labels
-from bayes_surv.core.problems import counted
+from bayes_surv.core.problems import Problems, counted
 from bayes_surv.core.result import Result
+from bayes_surv.core.strata import crossed
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.reader import SampleReader
@@ -61,8 +63,9 @@ def logrank(
     subject, start : array-like, optional
         Also as for `kaplan_meier`, but a subject may change its group or stratum. It then counts
         in the one that it is in at each time (Mantel and Byar).
-    strata : array-like, optional
-        Labels within which the groups are compared, such as centres.
+    strata : array-like or list, optional
+        Labels within which the groups are compared, such as centres. A list of columns or of their
+        names, or a table, makes a stratum of each combination.
     weights : array-like, optional
         Counts of identical rows.
     rho, gamma : float
@@ -83,7 +86,7 @@ def logrank(
         event=event,
         censored_time=censored_time,
         by=by,
-        strata=strata,
+        strata=_one_column(strata, data),
         entry=entry,
         weights=weights,
         subject=subject,
@@ -196,6 +199,25 @@ def groups_to_compare(reader: SampleReader, sample: Sample) -> pd.Categorical:
     return sample.group
 
 
+def _one_column(strata: Any, data: Any) -> Any:
+    """Return the combinations of several stratification factors. Anything else is one factor."""
+    if isinstance(strata, pd.DataFrame):
+        strata = [series for _, series in strata.items()]
+    if not (isinstance(strata, list | tuple) and strata):
+        return strata
+    if data is not None and len(strata) < len(frame := as_frame(data)):
+        strata = [column(frame, each) if isinstance(each, str) else each for each in strata]
+    # A tuple is the label of one subject.
+    if not all(np.ndim(each) == 1 and not isinstance(each, tuple) for each in strata):
+        return strata
+    columns = aligned(**{f"strata[{j}]": each for j, each in enumerate(strata)})
+    factors = list(columns.values())
+    problems = Problems(factors[0].index)
+    labels = crossed([str(series.name) for series in factors], factors, problems)
+    problems.refuse()
+    return labels if any(isinstance(each, pd.Series) for each in strata) else labels.array
+
+
 def _count_subjects(sample: Sample, group: pd.Categorical) -> np.ndarray:
     if sample.subject is None:
         return np.bincount(group.codes, sample.weight)
@@ -242,10 +264,10 @@ def _moments(risk: RiskTable, group: Ints, stress: Floats) -> tuple[Floats, Floa
 
     spread = stress**2 * risk.hazard * ratio(at_risk - risk.events, at_risk * (at_risk - 1))
     covariance = np.empty((count, count))
-    for column in range(count):
-        rows = group == column
+    for member in range(count):
+        rows = group == member
         members = sum_at_risk(first[rows], after[rows], weight[rows], len(at_risk))
-        covariance[column] = -while_at_risk(spread * members)
+        covariance[member] = -while_at_risk(spread * members)
     # Rows sum to 0. A diagonal built so is exactly 0 for a group that never meets another.
     np.fill_diagonal(covariance, 0)
     np.fill_diagonal(covariance, -covariance.sum(axis=1))

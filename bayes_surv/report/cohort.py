@@ -36,7 +36,7 @@ class Cohort:
     def numbers(self, name: str) -> Floats | None:
         """Return a covariate that is a measurement, or None if it names groups."""
         resolved = self.found.fitted.resolved
-        strata = [endpoint.strata for endpoint in resolved.model.endpoints]
+        strata = [each for endpoint in resolved.model.endpoints for each in endpoint.strata_columns]
         if name in levels_of(resolved) or name in strata:
             return None
         series = self._first_values(name)

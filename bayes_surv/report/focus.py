@@ -39,8 +39,8 @@ class Focus:
 def covariates(model: Model) -> list[str]:
     """Return the columns on which a hazard or a cure depends, less the first event's time."""
     times = {endpoint.time for endpoint in model.endpoints}
-    strata = [one.strata for one in model.endpoints if one.strata not in (None, model.cluster)]
-    names = dict.fromkeys([*_columns(model.hazards), *filter(None, strata)])
+    strata = [name for one in model.endpoints for name in one.strata_columns]
+    names = dict.fromkeys([*_columns(model.hazards), *(s for s in strata if s != model.cluster)])
     return [name for name in names if name not in times]
 
 

@@ -47,6 +47,7 @@ class Levels:
         self._encoding = encoding
         self._table = table
         self._binary = indicator_terms(encoding) & self.formula.factors.keys()
+        self._binary |= {factor for factor, binary in encoding.absorbed.items() if binary}
         self.levels = encoding.learned.levels | {factor: ["0", "1"] for factor in self._binary}
         self._parts = self._split_terms()
         self._sizes: dict[Group, float] = {frozenset(): subjects}

@@ -12,11 +12,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_surv.core.arrays import Bools
-from bayes_surv.core.columns import as_list, column, fold
+from bayes_surv.core.columns import as_list, column, find_columns, fold
 from bayes_surv.core.events import event_codes
 from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.note import Note
+from bayes_surv.core.problems import Problems
+from bayes_surv.core.strata import levels_in
+from bayes_surv.data.covariates import stratum_of_rows
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
@@ -66,8 +69,8 @@ class Privacy:
         hidden = {"cluster": set(resolved.clusters) - self.clusters}
         for k, endpoint in enumerate(fitted.model.hazards):
             self.hidden_terms[endpoint.name] = self._read(resolved.encodings[k], fitted)
-            if endpoint.strata:
-                self._large_values[fold(endpoint.strata)] = self.strata[k]
+            for name, levels in levels_in(endpoint.strata_columns, self.strata[k]).items():
+                self._large_values[fold(name)] = list(dict.fromkeys(levels))
             if k == 2:
                 self._narrow_to_first_events(fitted)
             hidden[f"stratum_{endpoint.name}"] = set(resolved.strata[k]) - set(self.strata[k])
@@ -169,6 +172,12 @@ class Privacy:
                 return False
             if small and fold(name) == fold(cluster) and (match_labels(labels, small) >= 0).any():
                 return False
+        for hazard, large in zip(self._fitted.model.hazards, self.strata, strict=True):
+            names = hazard.strata_columns
+            if names[1:] and all(find_columns(profiles, name) for name in names):
+                strata = stratum_of_rows(profiles, names, Problems(profiles.index)).dropna()
+                if (match_labels(pd.Categorical(strata), large) < 0).any():
+                    return False
         return True
 
     def may_show(self, profile: pd.DataFrame) -> bool:

@@ -57,7 +57,7 @@ def with_tve(hazard: Endpoint, terms: Collection[Term]) -> Endpoint:
 
 def with_column(hazard: Endpoint, column: str) -> Endpoint:
     """Return the hazard with a column among its covariates."""
-    if terms_of(hazard, column) or column == hazard.strata:
+    if terms_of(hazard, column) or hazard.is_stratified_by(column):
         return hazard
     others = [] if hazard.formula == "1" else [hazard.formula]
     return hazard.replace(formula=" + ".join([*others, quoted(column)]))
@@ -78,12 +78,13 @@ def with_spline(hazard: Endpoint, column: str) -> Endpoint:
 
 def with_strata(hazard: Endpoint, column: str) -> Endpoint:
     """Return the hazard with a baseline for each level of a column, in place of its main effect."""
-    if hazard.strata is not None:
+    if hazard.is_stratified_by(column):
         return hazard
     formula = parse_formula(hazard.formula)
     main = [term for term in terms_of(hazard, column) if len(term) == 1]
     others = [term for term in formula.terms if term not in main]
-    return hazard.replace(formula=write_formula(formula, others), strata=column)
+    strata = [*hazard.strata_columns, column]
+    return hazard.replace(formula=write_formula(formula, others), strata=strata)
 
 
 def _needed(model: Model) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def _hazard(model: "Model", k: int) -> list[str]:
     formula = " + ".join(term for term in terms if term != "1")
     effects = f" * exp(beta * ({formula}))" if formula else ""
     clock = "t - s" if later and model.resets_clock else "t"
-    strata = f", by {hazard.strata}" if hazard.strata else ""
+    strata = f", by {' and '.join(hazard.strata_columns)}" if hazard.strata else ""
     lines = [f"h{k + 1}(t) = {frailty}r{k + 1}({clock}){effects}"]
     if hazard.baseline.accelerated:
         pace = f"{frailty}({clock}){effects.replace('exp(', 'exp(-', 1)}"

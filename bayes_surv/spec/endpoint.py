@@ -13,7 +13,7 @@ from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
 from bayes_surv.components.component import number
 from bayes_surv.components.options import Options, checked, converted
-from bayes_surv.core.columns import as_list
+from bayes_surv.core.columns import as_list, fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import check_distinct
 from bayes_surv.spec.external import External
@@ -53,6 +53,11 @@ def _renewal(option: str, value: Any) -> float | str:
     return _column_name(option, value) if isinstance(value, str) else number(option, value, 0)
 
 
+def _strata(option: str, given: Any) -> str | tuple[str, ...]:
+    names = tuple(dict.fromkeys(_column_name(option, name) for name in as_list(given) or [given]))
+    return names if names[1:] else names[0]
+
+
 def _codes(option: str, given: Any) -> Any:
     values = [] if isinstance(given, Mapping) else as_list(given)
     if not values or not all(isinstance(value, str | int | float) for value in values):
@@ -86,8 +91,8 @@ class Endpoint(Options):
     tve_cuts : sequence of float, optional
         The times at which the effects in ``tve()`` may change. The default takes up to 7 of a
         piecewise baseline's cut points.
-    strata : str, optional
-        A column whose levels each get their own baseline.
+    strata : str or sequence of str, optional
+        A column whose levels each get their own baseline, or several, whose combinations do.
     event_value : optional
         The value of the event column that means the event, unless that is 1, true or yes; or a
         list of such values.
@@ -126,7 +131,7 @@ class Endpoint(Options):
     formula: FormulaText = "1"
     baseline: Annotated[Baseline, converted(as_baseline)] = field(default_factory=Piecewise)
     tve_cuts: Annotated[tuple[float, ...], checked(increasing_times)] | None = None
-    strata: ColumnName | None = None
+    strata: Annotated[str | tuple[str, ...], checked(_strata)] | None = None
     event_value: Codes | None = None
     censored_value: Codes | None = None
     censored_time: ColumnName | None = None
@@ -172,6 +177,15 @@ class Endpoint(Options):
     def periods(self) -> Piecewise:
         """The periods within which every effect is constant, as the pieces of a baseline."""
         return Piecewise(cuts=(self.has_tve and self.tve_cuts) or ())
+
+    @property
+    def strata_columns(self) -> list[str]:
+        """The columns that make its strata."""
+        return as_list(self.strata or ())
+
+    def is_stratified_by(self, column: str | None) -> bool:
+        """Return whether a column is among those that make its strata."""
+        return fold(column or "") in map(fold, self.strata_columns)
 
     @property
     def time_columns(self) -> list[str]:

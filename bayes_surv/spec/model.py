@@ -194,8 +194,8 @@ class Model(Options):
         """The hazards on which the frailty acts. A baseline for each cluster takes its place."""
         if self.cluster is None:
             return ()
-        strata = (fold(hazard.strata or "") for hazard in self.hazards)
-        return tuple(k for k, column in enumerate(strata) if column != fold(self.cluster))
+        hazards = enumerate(self.hazards)
+        return tuple(k for k, hazard in hazards if not hazard.is_stratified_by(self.cluster))
 
     @cached_property
     def backgrounds(self) -> dict[int, LifeTable]:

@@ -14,7 +14,6 @@ from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Comparison, Prediction, by_blocks, labelled, tidy
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.spells import spells
 from bayes_surv.inference.fitted import FittedModel
@@ -54,7 +53,7 @@ def hazard_ratio(
     k = transitions[endpoint] if endpoint in transitions else request.endpoint(endpoint)
     overall = k is None or (k in named and endpoint not in transitions)
     hazard = model.hazards[k or 0]
-    of_curve = overall or fold(hazard.strata or "") == fold(covariate)
+    of_curve = overall or hazard.is_stratified_by(covariate)
     if of_curve and endpoint in transitions:
         raise ModelError(
             f"{covariate!r} makes the strata of that hazard, so it has no ratio there."

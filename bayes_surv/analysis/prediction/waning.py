@@ -21,7 +21,7 @@ def checked_waning(model: Model, waning: Any) -> Waning:
     for hazard in model.hazards:
         formula = parse_formula(hazard.formula)
         known += [*formula.columns, *parse_formula(hazard.cure or "1").columns]
-        known += [hazard.strata] if hazard.strata else []
+        known += hazard.strata_columns
         if formula.by_cluster & set(map(frozenset, terms_of(hazard, waning.covariate))):
             raise ModelError(
                 f"The effect of {waning.covariate!r} varies by cluster, and only an effect that "

@@ -69,9 +69,9 @@ def clearest(found: Findings) -> Iterator[Listed]:
 def adjusted_for(found: Findings, k: int) -> list[str]:
     """Return what hazard k holds fixed, since the curves beside its ratio hold nothing fixed."""
     hazard = found.model.hazards[k]
-    apart = None, found.focus.covariate, found.model.cluster
-    columns = dict.fromkeys([*parse_formula(hazard.formula).columns, hazard.strata])
-    return [found.names.of(name) for name in columns if name and name not in apart]
+    apart = found.focus.covariate, found.model.cluster
+    columns = dict.fromkeys([*parse_formula(hazard.formula).columns, *hazard.strata_columns])
+    return [found.names.of(name) for name in columns if name not in apart]
 
 
 def leaning_symbols(found: Findings) -> set[str]:
