@@ -84,6 +84,8 @@ class Layout(NamedTuple):
         The rows of `design` whose effects change.
     by_cluster : ndarray
         As `coefficients`, for the first cluster's own effects. Each further cluster's follow them.
+    groups, grouped : ndarray
+        The (terms, subjects) places of the group effects, and the margin on which each term acts.
     counts, constant : ndarray
         How many identical subjects each stands for, and the log weights of its lone terms.
     links : ndarray
@@ -113,6 +115,8 @@ class Layout(NamedTuple):
     reach: IntMatrix
     varying: IntVector
     by_cluster: IntMatrix
+    groups: IndexMatrix
+    grouped: IntVector
     counts: Vector
     constant: Vector
     links: IntMatrix

@@ -137,6 +137,10 @@ def _predict(data: Layout, p: Floats, runs: Array, first: int, size: int, s: Flo
             effect = p[place + cluster * len(data.by_cluster)]
             for i in range(uint64(start), uint64(stop)):
                 predictor[i] += effect * column[i]
+    for term, k in enumerate(data.grouped):
+        places, predictor = data.groups[term, first:], s[LINEAR1 + k * ROW :]
+        for i in range(size):
+            predictor[i] += p[places[i]]
     for k in range(len(data.margins)):
         margin = s[k * ROW :]
         for i in range(padded(size)):
@@ -163,6 +167,10 @@ def _add_predictor_gradients(
         for i in range(size):
             s[SPARE + i] = column[i] * gradients[i]
         _add_by_run(by_p[place:], len(data.by_cluster), runs, s[SPARE:])
+    for term, k in enumerate(data.grouped):
+        places, gradients = data.groups[term, first:], s[BY_LINEAR1 + k * ROW :]
+        for i in range(size):
+            by_p[places[i]] += gradients[i]
     by_p[data.settings[LINK_PLACE]] += total_of(s[BY_LINK : BY_LINK + size])
     for k in range(len(data.margins)):
         if data.margins[k, CLUSTERS] >= 0:
