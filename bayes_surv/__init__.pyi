@@ -12,6 +12,7 @@ from .analysis.prediction.profiles import profiles as profiles
 from .analysis.prediction.result import Prediction as Prediction
 from .analysis.prediction.scores import Scores as Scores
 from .analysis.robustness import Sensitivity as Sensitivity
+from .analysis.subgroups import Subgroups as Subgroups
 from .analysis.trials.heterogeneity import Heterogeneity as Heterogeneity
 from .analysis.trials.surrogacy import Surrogacy as Surrogacy
 from .api.fit import Fit as Fit
@@ -89,5 +90,6 @@ from .workflow.run_result import Run as Run
 from .workflow.runner import run as run
 from .workflow.sensitivity import sensitivity as sensitivity
 from .workflow.study import study as study
+from .workflow.subgroups import subgroups as subgroups
 
 __version__: str

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_surv.components.baselines.piecewise import Piecewise
+from bayes_surv.core.arrays import Bools
 from bayes_surv.data.design import Selection
 from bayes_surv.data.recording import Recording, Schedule
 from bayes_surv.data.resolved import ResolvedModel
@@ -41,6 +42,15 @@ def fitted_alone(fitted: FittedModel, k: int, kind: str = CAUSE_SPECIFIC) -> xr.
     return fitted.alone.get(key, xr.Dataset())
 
 
+def lone_events(subjects: Subjects, k: int, kind: str) -> Bools:
+    """Return the (1, subjects) events of endpoint k alone."""
+    event = subjects.event[k : k + 1]
+    if kind != COMPOSITE:
+        return event
+    # A terminal event after the composite was censored is no event of it.
+    return event | (subjects.event[1] & (subjects.recorded[0] == subjects.recorded[1]))
+
+
 def lone_job(
     resolved: ResolvedModel,
     subjects: Subjects,
@@ -55,10 +65,8 @@ def lone_job(
     subjects = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
     one = slice(k, k + 1)
     known = subjects.intervals
-    event, lower, upper = subjects.event[one], known.lower[one], known.upper[one]
+    event, lower, upper = lone_events(subjects, k, kind), known.lower[one], known.upper[one]
     if kind == COMPOSITE:
-        # A terminal event after the composite was censored is no event of it.
-        event = event | (subjects.event[1] & (subjects.recorded[0] == subjects.recorded[1]))
         upper = np.where(event, known.upper.min(axis=0), np.inf)
     if not (resolved.encodings[k].terms and event.any()):
         return None

@@ -1,9 +1,10 @@
 """Estimates with intervals, one to a row."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_surv.core.arrays import Floats
@@ -66,6 +67,39 @@ def plot_forest(
     if len(series) > 1:
         columns = max(1, min(3, 54 // (4 + max(len(wrapped(group)) for group in series))))
         ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
+    return finish(ax)
+
+
+def plot_subgroups(
+    factors: Iterable[str],
+    levels: Iterable[str],
+    limits: Mapping[str, ArrayLike],
+    cells: pd.DataFrame,
+    xlabel: str,
+    ax: Any = None,
+) -> Any:
+    """Draw each subgroup's ratios, which `limits` holds by kind, beside its line of `cells`.
+
+    The first subgroup is everyone. It has no factor, and its ratio is marked across the others.
+    """
+    headings = [factor or None for factor in factors]
+    ax = axes(ax, (10.5, min(1.7 + 0.3 * (len(cells) + len(set(headings))), 40)))
+    ratios = np.vstack(list(limits.values())).astype(float)
+    kinds, copies = np.repeat(list(limits), len(cells)), len(limits)
+    under = {"groups": kinds, "headings": headings * copies}
+    plot_forest([*levels] * copies, ratios, xlabel, 1, **under, log=True, ax=ax)
+    ax.axvline(ratios[0, 0], **GUIDE | {"linestyle": ":", "color": colour(0)})
+    ticks = zip(ax.get_yticks(), ax.get_yticklabels(), strict=True)
+    places = [y for y, text in ticks if text.get_fontweight() != "bold"]
+    right = 0.0
+    for heading, texts in cells.items():
+        title = "\n".join(wrapped(line, 15) for line in str(heading).split("\n"))
+        right += 12 + 5.4 * max(map(len, [*title.split("\n"), *texts]))
+        style = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points", "ha": "right"}
+        style |= {"xytext": (right, 0), "fontsize": 9}
+        ax.annotate(literal(title), (1, -0.6), va="bottom", fontweight="bold", **style)
+        for y, text in zip(places, texts, strict=True):
+            ax.annotate(text, (1, y), va="center", **style)
     return finish(ax)
 
 

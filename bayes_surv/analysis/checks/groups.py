@@ -83,7 +83,7 @@ def groupings(fitted: FittedModel, by: Any) -> list[Grouping]:
             if per_row and subjects.head is not None:
                 found.append(_of_rows(name, series, fitted))
             else:
-                found.append(_pooled(name, *_levels(series, subjects.count), subjects.count))
+                found.append(_pooled(name, *group_codes(series, subjects.count), subjects.count))
     return found
 
 
@@ -126,8 +126,8 @@ def _of_rows(name: str, series: pd.Series, fitted: FittedModel) -> Grouping:
     resolved, table, x = fitted.resolved, fitted.data.given, fitted.data.fitted.covariates
     histories = read_members(resolved, table)
     if not histories.varies(distinct(series)[0]).any():
-        return _pooled(name, *_levels(series.iloc[histories.first], x.counts), x.counts)
-    codes, labels = _levels(series, x.counts[histories.owner])
+        return _pooled(name, *group_codes(series.iloc[histories.first], x.counts), x.counts)
+    codes, labels = group_codes(series, x.counts[histories.owner])
     calendar = CalendarMonths.of(table, resolved.recording.month)
     timing = resolved.timing(x, rounded=True)
     # As a covariate of each endpoint, the code changes just when the model's own would.
@@ -142,7 +142,8 @@ def _of_rows(name: str, series: pd.Series, fitted: FittedModel) -> Grouping:
     return replace(_pooled(name, held, labels, x.counts[stays.subject]), stays=stays)
 
 
-def _levels(series: pd.Series, counts: Floats) -> tuple[Ints, list[str]]:
+def group_codes(series: pd.Series, counts: Floats) -> tuple[Ints, list[str]]:
+    """Return each value's level or quartile, or -1 for a blank, and their labels."""
     if series.dtype.kind == "M":
         codes, edges = _quartiles(series.rank(method="dense").to_numpy(float), counts)
         dates = series.dropna().drop_duplicates().sort_values().iloc[edges.astype(int) - 1]

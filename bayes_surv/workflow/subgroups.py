@@ -1,0 +1,220 @@
+"""Fitting a treatment's effect within the subgroups of a trial."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, lone_events, lone_job
+from bayes_surv.analysis.checks.groups import group_codes
+from bayes_surv.analysis.prediction.segments import MISSING
+from bayes_surv.analysis.subgroups import OWN, Subgroups, shrink
+from bayes_surv.components.component import number
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.columns import as_list, column, fold, optional_column, require_columns
+from bayes_surv.core.errors import DataError, ModelError, one_of
+from bayes_surv.core.labels import find_label, match_labels, read_labels
+from bayes_surv.core.problems import Problems, listing
+from bayes_surv.core.progress import tracked
+from bayes_surv.data.new_rows import read_members
+from bayes_surv.data.prepare import Prepared, prepare
+from bayes_surv.inference.refits import Job, fit_many
+from bayes_surv.inference.settings import Settings
+from bayes_surv.report.levels import plain_column
+from bayes_surv.report.names import levels_of
+from bayes_surv.spec.changes import with_hazards
+from bayes_surv.spec.expression import columns_of
+from bayes_surv.spec.formula import parse_formula, write_formula
+from bayes_surv.spec.model import Model, require_model
+from bayes_surv.workflow.operating_characteristics import holm
+
+_MOST_LEVELS = 100
+_SUBGROUP = "bayes_surv_subgroup"
+
+
+def subgroups(
+    model: Model,
+    data: Any,
+    covariate: str,
+    by: str | Sequence[str],
+    *,
+    values: Sequence[Any] | None = None,
+    endpoint: str | None = None,
+    level: float = 0.95,
+    seed: int | None = None,
+    executor: Any = None,
+    folder: str | Path | None = None,
+    progress: bool = True,
+    **sampling: Any,
+) -> Subgroups:
+    """Estimate a treatment's hazard ratio in each subgroup, and test whether it differs.
+
+    For each factor the endpoint is fitted alone, with the model's other terms, strata and clusters,
+    and the default priors. Each subgroup has a flexible baseline and one constant treatment effect.
+
+    Parameters
+    ----------
+    model : Model
+    data : DataFrame
+    covariate : str
+        The column of the treatment.
+    by : str or list of str
+        The factors. A measurement goes into quartiles, and blanks make a subgroup of their own.
+    values : sequence, optional
+        The reference and the arm to compare with it, unless there are just two.
+    endpoint : str, optional
+        By default the last.
+    level : float
+    seed, executor, folder, progress, **sampling
+        As for `study`.
+    """
+    require_model(model)
+    if folder is not None and seed is None:
+        raise ModelError("Fits can only be resumed with the same seed: give seed= with folder=.")
+    level = number("level", level, 0, 1)
+    settings = Settings.of(seed, **sampling)
+    names = [each.name for each in model.endpoints]
+    k = names.index(one_of("endpoint", endpoint or names[-1], names))
+    kind = COMPOSITE if model.endpoints[k].composite else CAUSE_SPECIFIC
+    base = prepare(model, data)
+    subjects = base.subjects
+    factors = list(dict.fromkeys(as_list(by)))
+    require_columns(base.table, [covariate, *factors])
+    known_later = [name for each in model.endpoints for name in each.outcome_columns]
+    if not factors or {*map(fold, factors)} & {*map(fold, [covariate, *known_later])}:
+        raise ModelError("`by` names columns that were known before treatment: no arm or outcome.")
+    if fold(covariate) in map(fold, base.resolved.changing):
+        raise DataError(f"{covariate!r} changes within subjects, so it makes no arms to compare.")
+    first_rows = base.table if subjects.head is None else base.table.iloc[subjects.head]
+    arm, compared = _arms(base, column(first_rows, covariate), values)
+    events = lone_events(subjects, k, kind)[0] * subjects.count
+
+    tables = {"": _counts(np.zeros(len(arm), int), ["All"], arm, subjects.count, events)}
+    groups = {"": np.zeros(len(arm), int)}
+    for name in factors:
+        codes, labels = group_codes(column(first_rows, name), subjects.count * (arm >= 0))
+        if len(labels) > _MOST_LEVELS:
+            raise DataError(f"{name!r} has {len(labels):,} levels; the limit is {_MOST_LEVELS}.")
+        groups[name] = np.where(codes < 0, len(labels), codes)
+        tables[name] = _counts(groups[name], [*labels, MISSING], arm, subjects.count, events)
+
+    # A subgroup says nothing of the treatment without both arms and an event.
+    needed = ["subjects_reference", "subjects_treated", "events"]
+    informative = {name: t.index[t[needed].all(axis=1)] for name, t in tables.items()}
+    jobs = []
+    for name, codes in groups.items():
+        if informative[name].empty:
+            raise DataError(f"No subgroup of {name or 'all'!r} has both arms and an event.")
+        group = np.where(arm < 0, -1, informative[name].get_indexer(codes))
+        made = _by_subgroup(base, k, covariate, arm, group)
+        job = lone_job(made.resolved, made.subjects, settings.reseeded(7, len(jobs)), k, kind)
+        assert isinstance(job, Job)
+        jobs.append(job)
+
+    failures = {}
+    results = tracked(fit_many(jobs, executor, folder), "Subgroups", len(jobs), progress)
+    for (name, table), result in zip(list(tables.items()), results, strict=True):
+        if not result.posterior:
+            raise ModelError(f"The subgroups of {name!r} could not be fitted: {result.failure}")
+        if result.failure:
+            failures[name or "all subjects"] = result.failure
+        beta = result.posterior[f"beta_{names[k]}"]
+        beta = beta.sel({beta.dims[-1]: _terms(len(informative[name]))})
+        logs = pd.DataFrame(beta.to_numpy().reshape(-1, beta.shape[-1]), columns=informative[name])
+        logs = logs.reindex(columns=table.index)
+        table[OWN] = np.exp(logs.quantile([0.5, (1 - level) / 2, (1 + level) / 2])).T
+        shrunk = shrink(logs.mean().to_numpy(), logs.var().to_numpy(), level)
+        tables[name] = table.reset_index(drop=True).join(shrunk) if name else table
+    overall = tables.pop("").assign(by="").iloc[0]
+    table = pd.concat(tables, names=["by"]).reset_index(0).reset_index(drop=True)
+    tested = table.groupby("by")["p_interaction"].first().dropna()
+    table["p_holm"] = table["by"].map(pd.Series(holm(tested.to_numpy()), tested.index))
+    ratio = "excess hazard ratio" if k in model.backgrounds else "hazard ratio"
+    if model.is_forestalled(k) and kind != COMPOSITE:
+        ratio = f"{kind} {ratio}"
+    return Subgroups(table, overall, covariate, compared, names[k], ratio, level, failures)
+
+
+def _arms(base: Prepared, series: pd.Series, values: Any) -> tuple[Ints, list[str]]:
+    """Return each subject's arm, and their names: 0 the reference, 1 treated and -1 neither."""
+    problems = Problems(series.index)
+    labels = read_labels(series.astype(int) if series.dtype == bool else series, problems)
+    problems.refuse()
+    stated = {fold(name): levels for name, levels in levels_of(base.resolved).items()}
+    arms = stated.get(fold(series.name), labels.categories.tolist())
+    found = [*range(len(arms))] if values is None else [_position(v, arms) for v in as_list(values)]
+    if len(found) != 2 or min(found) < 0 or found[0] == found[1]:
+        raise ModelError(
+            f"{series.name!r} has the values {listing(arms)}. Name the two to compare, the "
+            "reference first, as `values`.",
+            options=["values"],
+        )
+    compared = [arms[position] for position in found]
+    return match_labels(labels, compared), compared
+
+
+def _position(value: Any, arms: list[str]) -> int:
+    """Return the position of an arm. A flag's True and False are fitted as 1 and 0."""
+    return find_label(int(value) if isinstance(value, bool) else value, arms)
+
+
+def _counts(
+    codes: Ints, labels: list[str], arm: Ints, subjects: Floats, events: Floats
+) -> pd.DataFrame:
+    """Return the subjects and events of each level that has any, by its code."""
+    table = pd.DataFrame({"level": labels})
+    for suffix, members in {"": arm >= 0, "_reference": arm == 0, "_treated": arm == 1}.items():
+        for name, each in {"subjects": subjects, "events": events}.items():
+            table[name + suffix] = np.bincount(codes, each * members, len(labels)).astype(int)
+    return table[table["subjects"] > 0]
+
+
+def _terms(groups: int) -> list[str]:
+    return [f"bayes_surv_treated_{j}" for j in range(groups)]
+
+
+def _by_subgroup(base: Prepared, k: int, covariate: str, arm: Ints, group: Ints) -> Prepared:
+    """Prepare the subjects who have a `group`, with a treatment effect on hazard k in each."""
+    model = base.resolved.stated
+    assert model is not None
+    if model.subject is not None:
+        owner = read_members(base.resolved, base.table).owner
+        arm, group = arm[owner], group[owner]
+    effects = {term: arm * (group == j) for j, term in enumerate(_terms(group.max() + 1))}
+    table = base.table.assign(**effects, **{_SUBGROUP: group})[group >= 0]
+    table = table.reset_index(drop=True)
+
+    def is_constant(name: str) -> bool:
+        return column(table, name).groupby(table[_SUBGROUP]).nunique().max() <= 1
+
+    def tells_groups_apart(name: str | None) -> bool:
+        series = optional_column(table, name)
+        return series is not None and table[_SUBGROUP].groupby(series).nunique().max() == 1
+
+    # The subgroups' baselines take the place of the factors that are constant within them...
+    hazard = model.hazards[k]
+    formula = parse_formula(hazard.formula)
+    read = {label: list(columns_of(factor)) for label, factor in formula.factors.items()}
+    others = {
+        label
+        for label, names in read.items()
+        if fold(covariate) not in map(fold, names) and not all(map(is_constant, names))
+    }
+    kept = [*filter(None, (tuple(filter(others.__contains__, term)) for term in formula.terms))]
+    # ...unless finer categories, such as centres within regions, already have effects of their own.
+    categories = [label for label in base.resolved.encodings[k].learned.levels if (label,) in kept]
+    nested = any(tells_groups_apart(plain_column(formula.factors[label])) for label in categories)
+    strata = [name for name in hazard.strata_columns if fold(name) != fold(covariate)]
+    strata += [] if nested else [_SUBGROUP]
+    strata += [model.cluster] if model.cluster and is_constant(model.cluster) else []
+    hazards = [
+        each.replace(formula="1", strata=None, cure=None, external=None) for each in model.hazards
+    ]
+    hazards[k] = hazards[k].replace(
+        formula=" + ".join([write_formula(formula, kept), *effects]), strata=strata or None
+    )
+    # A prior on the effects is for the model's own terms. Competing risks need that on tau.
+    priors = {name: prior for name, prior in model.priors.items() if name in ("tau", "theta")}
+    return prepare(with_hazards(model.replace(priors=priors), hazards), table)
