@@ -200,7 +200,8 @@ def _by_subgroup(base: Prepared, k: int, covariate: str, arm: Ints, group: Ints)
     others = {
         label
         for label, names in read.items()
-        if fold(covariate) not in map(fold, names) and not all(map(is_constant, names))
+        if fold(covariate) not in map(fold, names)
+        and not all(is_constant(name) or hazard.is_stratified_by(name) for name in names)
     }
     kept = [*filter(None, (tuple(filter(others.__contains__, term)) for term in formula.terms))]
     # ...unless finer categories, such as centres within regions, already have effects of their own.
