@@ -34,6 +34,14 @@ WIDEST_TIE = 2.0**-23
 _DATE = re.compile(r"\s*\d{1,4}([-/.]) ?(\d{1,2}|[A-Za-z]{3})\1 ?\d{1,4}\b")
 
 
+def days_in(unit: str | None) -> float | None:
+    """Return a unit's length in days, or None for no unit or free text such as "billing cycles"."""
+    try:
+        return UNITS[unit_name(unit or "")]
+    except ModelError:
+        return None
+
+
 def unit_name(unit: str) -> str:
     """Return the key of `UNITS` that `unit` means ("Day" is "days"), or raise `ModelError`."""
     name = fold(unit).removesuffix("s") + "s"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_surv.components.baselines.cuts import thinning_out
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, column, find_columns, optional_column, require_columns
 from bayes_surv.core.histories import Histories, read_subjects
@@ -243,6 +244,7 @@ def _resolve(
         stated=model,
         changing=changing,
         informed_until=informed_until(model, intervals),
+        followed_until=thinning_out(np.maximum(time, outcomes.time).max(axis=0)[found.single]),
     )
     if not any(endpoint.external for endpoint in model.endpoints):
         return resolved

@@ -97,8 +97,9 @@ class ResolvedModel(Coding):
     outside : tuple of Outside
         The rows of the endpoints' outside counts.
     informed_until : tuple of float
-        Per hazard, the last time on its clock of which any evidence speaks. A flexible baseline's
-        random walk goes on from there. It is empty in formats 1 to 3, whose tails are constant.
+        Per hazard, the time on its clock at which the evidence thins out, and a tail begins.
+    followed_until : float
+        The longest follow-up but for any stragglers. A result at a later time is extrapolated.
     changing : tuple of str
         The covariates' columns that change within a fitted subject.
     """
@@ -118,6 +119,7 @@ class ResolvedModel(Coding):
     stated: Model | None = None
     outside: tuple[Outside, ...] = ()
     informed_until: tuple[float, ...] = ()
+    followed_until: _FloatOrNaN = math.nan
     changing: tuple[str, ...] = ()
 
     @cached_property

@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from bayes_surv.components.baselines.cuts import thinning_out
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.baselines.with_start import WithStart, after_start
 from bayes_surv.core.arrays import Floats
@@ -61,7 +62,8 @@ def resolve_hazards(
         members = Spell(spell.time[at_risk], spell.event[at_risk], spell.entry[at_risk])
         hazard = _resolve(hazard, members, instant)
         if len(outside) and spell.time.any():
-            hazard = hazard.replace(baseline=hazard.baseline.reaching(outside, spell.time.max()))
+            reaching = hazard.baseline.reaching(outside, thinning_out(spell.time))
+            hazard = hazard.replace(baseline=reaching)
         hazards.append(hazard)
         periods = hazards[-1].periods
         period = periods.locate(spell.time[spell.event])[0]
@@ -83,9 +85,9 @@ def with_starts(hazards: Sequence[Endpoint], grids: Sequence[Grid | None]) -> li
 
 
 def informed_until(model: Model, intervals: Intervals) -> tuple[float, ...]:
-    """Return the last time on each hazard's clock that the subjects or outside counts reach."""
+    """Return the time on each hazard's clock at which the subjects and outside counts thin out."""
     outside = _outside_times(model).max(initial=0.0)
-    ends = [float(spell.time.max()) for spell in typical_spells(model, intervals, True)]
+    ends = [thinning_out(spell.time) for spell in typical_spells(model, intervals, True)]
     return tuple(max(end or max(ends), float(outside)) for end in ends)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import re
 from collections.abc import Iterable
 from hashlib import sha256
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayes_surv.components.baselines.cuts import thinning_out
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.audit import event_counts
+from bayes_surv.data.counts import stand_ins
 from bayes_surv.data.detection import find_recording
 from bayes_surv.data.inspection import inspect_table
 from bayes_surv.data.prepare import Prepared, prepare
@@ -22,6 +25,7 @@ from bayes_surv.data.recording_notes import describe_recording
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.steps import NOISE
 from bayes_surv.data.subjects import Subjects
+from bayes_surv.data.typical_times import informed_until
 from bayes_surv.inference import netcdf_groups
 from bayes_surv.inference.convergence import diagnose
 from bayes_surv.model.outcome import OUTCOME
@@ -54,6 +58,22 @@ def migrate(tree: xr.DataTree, components: Iterable[type[Copula]]) -> dict[str, 
     if version < 5:
         _to_format_5(about)
     return about
+
+
+def with_ends_of_data(resolved: ResolvedModel, subjects: Subjects | None) -> ResolvedModel:
+    """Return a model of formats 1 to 5 with the times at which its data thin out.
+
+    Without its subjects, the longest follow-up is all that is known of those.
+    """
+    if not math.isnan(resolved.followed_until):
+        return resolved
+    followed = resolved.follow_up
+    informed = resolved.informed_until or (followed,) * len(resolved.model.hazards)
+    if subjects is not None:
+        single = subjects.take(stand_ins(subjects.covariates.count, len(subjects)))
+        followed = thinning_out(np.maximum(single.time, single.recorded).max(axis=0))
+        informed = informed_until(resolved.model, single.intervals)
+    return dataclasses.replace(resolved, followed_until=followed, informed_until=informed)
 
 
 def _to_format_5(about: dict[str, Any]) -> None:

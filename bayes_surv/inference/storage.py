@@ -15,7 +15,12 @@ from bayes_surv.inference import netcdf_groups
 from bayes_surv.inference.additions import Additions
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree
-from bayes_surv.inference.migration import FORMAT_VERSION, UNSEALED_FORMATS, migrate
+from bayes_surv.inference.migration import (
+    FORMAT_VERSION,
+    UNSEALED_FORMATS,
+    migrate,
+    with_ends_of_data,
+)
 from bayes_surv.inference.sealed import is_intact, parse, write_sealed
 from bayes_surv.inference.settings import Settings
 from bayes_surv.inference.sharing import shareable
@@ -86,7 +91,7 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
     diagnostics = Diagnostics.of(mixing, sample_stats)
     added = about["additions"]
     return FittedModel(
-        resolved,
+        with_ends_of_data(resolved, rows and rows.fitted),
         as_tree(resolved.model, posterior, sample_stats, rows),
         replace(diagnostics, retried_for=tuple(about["retried_for"]), **about["drawn_by"]),
         Settings(**about["settings"]),

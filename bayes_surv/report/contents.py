@@ -99,7 +99,7 @@ class Contents:
     @property
     def past_the_follow_up(self) -> list[int]:
         """The numbers, from 1, of the leading predictions that reach past the follow-up."""
-        follow_up = self.main.fitted.resolved.follow_up
+        follow_up = self.main.fitted.resolved.followed_until
         return [
             number
             for number, result in enumerate(self.predictions, 1)

@@ -1,5 +1,6 @@
 """Predictions past the data: the tail, life tables, cure and waning."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,24 +46,76 @@ def population(years):
 def test_the_walk_goes_on_past_the_data_only(table, baseline):
     flat = {"hazard_death": 0.2, "roughness_death": 0.3, "beta_death": 0.0}
     fit = with_draws(of_kind("one", baseline), table, 4000, **flat)
-    end = table["death_time"].max()
-    logs = np.log(fit.hazard(ARMS[:1], end * np.array([0.99, 1.1, 1.25**8.5])).draws[:, 0] / 0.2)
-    # A flat baseline has no trend, so only the walk is left: one step, and then nine.
-    assert logs.std("draw").to_numpy() == pytest.approx([0, 0.3, 0.9], rel=0.05, abs=1e-9)
+    later = np.array([0.99, 2, 9])
+    logs = np.log(fit.hazard(ARMS[:1], table["death_time"].max() * later).draws[:, 0] / 0.2)
+    # A flat baseline has no trend, so only the walk is left.
+    expected = 0.3 / 2 * np.sqrt(np.log(later).clip(0))
+    assert logs.std("draw").to_numpy() == pytest.approx(expected, rel=0.1, abs=1e-9)
     assert abs(logs.mean("draw")).max() < 0.05
 
 
-def test_a_trend_may_go_on(table):
+@pytest.mark.parametrize("slope", [0.2, -0.02])
+def test_a_rise_slows_down_and_a_fall_may_quicken(table, slope):
     """The last piece is the longest by far, and stands for its own middle."""
     end = table["death_time"].max()
     spec = of_kind("one", bs.Piecewise(cuts=end * np.array([0.1, 0.2, 0.3])))
     middles = end * np.array([0.05, 0.15, 0.25, 0.65])
-    rates = np.exp(-0.5 * middles)
+    rates = np.exp(slope * middles)
     fit = with_draws(spec, table, 4000, hazard_death=rates, roughness_death=1e-9, beta_death=0.0)
-    later = end * 1.25**0.5
-    change = np.log(fit.hazard(ARMS[:1], later).draws.to_numpy() / rates[-1])
-    persistence = change / (-0.5 * (later - middles[-1]))
-    assert [persistence.mean(), persistence.std()] == pytest.approx([1, 1], abs=0.05)
+    later, last = end * 1.0175, middles[-1]  # the middle of the tail's first piece
+    change = np.log(fit.hazard(ARMS[:1], later).draws.to_numpy() / rates[-1]) / slope
+    quartiles = np.quantile(change, [0.25, 0.5, 0.75])
+    if slope > 0:
+        expected = np.array([0.25, 0.5, 0.75]) * last * np.log(later / last)
+    else:
+        expected = 0.4 * np.exp(1.6 * np.array([-0.674, 0, 0.674])) * (later - last)
+    assert quartiles == pytest.approx(expected, rel=0.1)
+
+
+def test_the_tail_joins_a_hazard_on_the_scale_of_age():
+    ages = pd.DataFrame({"entry": 60.0, "age": np.linspace(61, 85, 99), "died": True})
+    cuts = np.arange(62.0, 85, 2)
+    death = bs.Endpoint("death", "age", "died", baseline=bs.Piecewise(cuts=cuts))
+    rates = 0.1 * np.exp(0.09 * (np.arange(61, 86, 2) - 85))
+    known = {"hazard_death": rates, "roughness_death": 0.2}
+    fit = with_draws(bs.Model(death, entry="entry"), ages, 400, **known)
+    before, after = fit.hazard(None, [84.9, 85.1]).table["mean"]
+    assert before < after < before * np.exp(0.09 * 2)  # no more than a fitted step
+
+
+@pytest.mark.parametrize("baseline", ["piecewise", "mspline"])
+@pytest.mark.parametrize("died", [0, 1])
+def test_a_straggler_does_not_put_off_the_tail(table, baseline, died):
+    end = table["death_time"].max()
+    late = pd.concat([table, table[:1].assign(death_time=5 * end, death=died)], ignore_index=True)
+    flat = {"hazard_death": 0.2, "roughness_death": 0.3, "beta_death": 0.0}
+    plain, longer = (
+        with_draws(of_kind("one", baseline), rows, 50, **flat).restricted_mean(ARMS, 4 * end)
+        for rows in (table, late)
+    )
+    columns = ["mean", "lower", "upper", "extrapolated_share"]
+    assert longer.table[columns].to_numpy() == pytest.approx(plain.table[columns], rel=0.01)
+    assert f"after {end:.4g} lie beyond the follow-up of all but a few" in " ".join(longer.notes)
+    (death,) = prepare(of_kind("one", baseline), late).resolved.model.hazards
+    assert end in death.baseline.breaks(1)
+
+
+def test_survivors_far_past_the_data_come_first_and_name_the_life_table(table, tmp_path):
+    known = {"hazard_death": 0.02, "beta_death": 0.0}
+    fit = with_draws(of_kind("one", "exponential"), table, 4, **known)
+    far = [
+        fit.survival(ARMS, 100),
+        fit.lifetime_value(table, 100, by="arm"),
+        fit.contrast("arm", [0, 1], 100, quantity="restricted_mean"),
+        fit.cohort_trace(cycle=10, horizon=100),
+    ]
+    said = "Without a life table, about 14% survive 100 years"  # exp(-2)
+    assert all(result.notes[0].startswith(said) for result in far)
+    page = fit.report(tmp_path / "page.html", predictions=far[2], checks=False).read_text()
+    assert said in page[page.index("How far to trust it") : page.index("</aside>")]
+    relative = with_draws(of_kind("one", "exponential", background=LIFE), table, **known)
+    for result in (fit.survival(ARMS, 8), fit.survival(ARMS, 500), relative.survival(ARMS, 30)):
+        assert "Without a life table" not in " ".join(result.notes)
 
 
 @pytest.mark.parametrize("cluster", [None, "centre"])
@@ -88,14 +141,28 @@ def test_the_tail_is_the_same_in_every_prediction(table, tmp_path):
     assert alone[:, 0, 0].to_numpy() == pytest.approx(both[::3, 1, 1].to_numpy(), rel=1e-3)
 
 
-def test_a_constant_tail_on_request_and_in_older_fits(table):
+def test_a_constant_tail_on_request(table):
     fit = with_draws(of_kind("one", bs.Piecewise(tail="constant")), table, 3)
+    hazard = fit.hazard(ARMS, table["death_time"].max() * np.array([2, 9]))
+    assert hazard.draws[..., 0].to_numpy() == pytest.approx(hazard.draws[..., 1].to_numpy())
+    assert "intervals leave out that doubt" in " ".join(hazard.notes)
+
+
+def test_older_fits_get_the_tail():
     old = bs.load(Path(__file__).parents[1] / "fixtures" / "format-3.nc")
-    for own, rows in ((fit, ARMS), (old, old.data.head(1))):
-        end = own.fitted.resolved.follow_up
-        hazard = own.hazard(rows, [2 * end, 9 * end])
-        assert hazard.draws[..., 0].to_numpy() == pytest.approx(hazard.draws[..., 1].to_numpy())
-        assert "intervals leave out that doubt" in " ".join(hazard.notes)
+    hazard = old.hazard(old.data.head(1), old.fitted.resolved.follow_up * np.array([2, 9]))
+    assert (hazard.draws[..., 0] != hazard.draws[..., 1]).all()
+
+
+@pytest.mark.parametrize("with_data", [True, False])
+def test_an_older_fit_finds_its_straggler_in_its_rows(table, tmp_path, with_data):
+    end = table["death_time"].max()
+    late = pd.concat([table, table[:1].assign(death_time=5 * end)], ignore_index=True)
+    fitted = with_draws(of_kind("one"), late).fitted
+    older = replace(fitted.resolved, informed_until=(5 * end,), followed_until=np.nan)
+    path = bs.Fit(replace(fitted, resolved=older)).save(tmp_path / "f.nc", include_data=with_data)
+    resolved = bs.load(path).fitted.resolved
+    assert (*resolved.informed_until, resolved.followed_until) == (end * (5 - 4 * with_data),) * 2
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -25,6 +25,7 @@ from bayes_surv.analysis.prediction.result import (
     with_limits,
 )
 from bayes_surv.analysis.prediction.rows import Rows, distinct
+from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.errors import DataError
 from bayes_surv.model.states import StateSpace
@@ -99,12 +100,13 @@ def by_row(
     table = table_of(table, np.concatenate(of_kinds, axis=1)[kinds.of_row])
     source = _SOURCES[1 + np.sign(rows.x.cluster - POPULATION)].repeat(lines)
     table.insert(len(table.columns) - asked.extrapolates, "frailty_source", source)
+    outlasting = [] if asked.searched else survivors(draws, [rows], times.max())
     return Prediction.of(
         request,
         table,
         table_of(labels, np.concatenate(of_total)),
         asked.label,
-        footnotes.shared(request, draws, asked.notes, latest),
+        footnotes.shared(request, draws, [*outlasting, *asked.notes], latest),
         make_draws,
         rows,
         profiles=profiles_of(request, rows.known),

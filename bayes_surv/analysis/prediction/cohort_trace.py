@@ -17,6 +17,7 @@ from bayes_surv.analysis.prediction.averages import averages, never_falling, pop
 from bayes_surv.analysis.prediction.request import FEWER_DRAWS, Request
 from bayes_surv.analysis.prediction.result import labelled, summarise, tidy, with_limits
 from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.analysis.prediction.values import length_of
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
@@ -130,7 +131,7 @@ def cohort_trace(
     shares = shares.reshape(len(draws), cycles, len(arms), -1).swapaxes(1, 2)
     # Everyone starts event-free, also where an event can be recorded at time 0.
     occupancy = _in_order(np.pad(shares[..., 1:], ((0, 0), (0, 0), (1, 0), (0, 0))), space)
-    notes += request.counting_from(0)
+    notes = [*survivors(draws, arms, times[-1]), *notes, *request.counting_from(0)]
 
     arm = f"{covariate}_value" if covariate in (*_COLUMNS, *states) else covariate
     axes: dict[str, Any] = {} if arm is None or values is None else {arm: pd.Index(values)}
@@ -143,9 +144,9 @@ def cohort_trace(
             f"Its {array.size:,} lines are more than Excel opens. The wide form has "
             f"{array.size // len(states):,}, and fewer `draws` make both shorter."
         )
-    resolved = fitted.resolved
+    unit, followed = fitted.resolved.time_unit, fitted.resolved.followed_until
     shared = footnotes.shared(request, draws, notes, times[-1])
-    return CohortTrace(array, arm, request.level, resolved.time_unit, resolved.follow_up, shared)
+    return CohortTrace(array, arm, request.level, unit, followed, shared)
 
 
 def _arms(

@@ -22,6 +22,7 @@ from bayes_surv.analysis.prediction.result import (
     tidy,
 )
 from bayes_surv.analysis.prediction.steps import steps_of
+from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import find_columns
@@ -116,7 +117,7 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
     request, at = arms.request, axes["time"]
     draws = request.draws()
     others = len(arms.rows) - 1
-    notes = [*asked.notes, *arms.notes]
+    notes = [*survivors(draws, arms.rows, at.max()), *asked.notes, *arms.notes]
 
     def means(times: Floats) -> Floats:
         """Return (draws, segments, differences and then arms, times, parts)."""

@@ -116,16 +116,15 @@ class Tails:
                 f"The curve of {model.labels[k]} by itself cannot be observed, so the families "
                 f'cannot be held against it. Use endpoint="{EVENT_FREE}".'
             )
-        end = _FOLLOW_UPS_BY_DEFAULT * resolved.follow_up
+        end = _FOLLOW_UPS_BY_DEFAULT * resolved.followed_until
         if horizon is not None:
             end = float(request.times(horizon, "horizon", single=True)[0])
         if not end > 0:
             raise DataError("`horizon` must be above 0.")
         label, _ = footnotes.curve_label(model, "Survival", k)
         groups = _groups(fitted, by)
-        return cls(
-            groups, k, label, end, request.level, waning, resolved.follow_up, resolved.time_unit
-        )
+        followed, unit = resolved.followed_until, resolved.time_unit
+        return cls(groups, k, label, end, request.level, waning, followed, unit)
 
     def predicted(self, fitted: FittedModel) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return each group's results at the horizon, and its curve."""

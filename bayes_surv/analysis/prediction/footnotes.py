@@ -94,8 +94,7 @@ def had_ended(count: int, rows: int, fate: str) -> Note:
 def horizon_beyond(of_horizon: float, of_value: float, follow_up: float) -> Note:
     """Say what shares of a lifetime value's horizon, and of the value, lie past the follow-up."""
     text = (
-        f"On average {of_horizon:.0%} of the horizon lies beyond the longest follow-up "
-        f"({follow_up:.4g})."
+        f"On average {of_horizon:.0%} of the horizon lies beyond the follow-up ({follow_up:.4g})."
     )
     if of_horizon:
         text += f" That part gives {of_value:.0%} of the value."
@@ -135,13 +134,14 @@ def _steps(request: Request) -> list[str]:
 
 def beyond(request: Request, latest: float) -> list[str]:
     """Return a footnote if the time `latest` is past the follow-up."""
-    follow_up = request.fitted.resolved.follow_up
-    if not latest > follow_up:
-        return []
     resolved = request.fitted.resolved
-    notes = [f"Times after {follow_up:.4g} lie beyond the follow-up, and are extrapolated."]
+    end = resolved.followed_until
+    if not latest > end:
+        return []
+    but = " of all but a few" if end < resolved.follow_up else ""
+    notes = [f"Times after {end:.4g} lie beyond the follow-up{but}, and are extrapolated."]
     flexible = [hazard.baseline for hazard in resolved.model.hazards if hazard.baseline.labels]
-    if resolved.informed_until and any(baseline.walks_on for baseline in flexible):
+    if any(baseline.walks_on for baseline in flexible):
         notes.append("There the baseline's random walk and trend go on, so the intervals widen.")
     elif flexible:
         notes.append("There the last hazard is carried on, and the intervals leave out that doubt.")

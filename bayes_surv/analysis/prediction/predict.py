@@ -31,6 +31,7 @@ from bayes_surv.analysis.prediction.result import (
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.steps import steps_of
+from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
@@ -171,7 +172,7 @@ def lifetime_value(
     asked = valuation.quantity(request, horizon=length)
     counting, *notes = footnotes.from_landmark(request, landmark, rows.known, "are worth 0")
     asked = asked._replace(notes=[counting, *asked.notes, *notes])
-    landmarks, follow_up = rows.known["landmark"], request.fitted.resolved.follow_up
+    landmarks, follow_up = rows.known["landmark"], request.fitted.resolved.followed_until
     if by is not None:
         return _value_by(request, asked, rows, horizons, by)
     result = by_row(request, asked, rows, horizons, {"time": horizons}, 0).without("time")
@@ -248,6 +249,7 @@ def _value_by(
         for factor in (1, subjects)
     )
     notes = [
+        *survivors(draws, [rows], horizons[0]),
         *asked.notes,
         Note("Each line is the mean of its subjects.", advice="`total` has their sum."),
         *sampled,

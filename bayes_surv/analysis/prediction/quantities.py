@@ -98,7 +98,9 @@ def with_past(summing: Reading) -> Reading:
     """Return a sum over time with further parts: what of it lies past the follow-up."""
 
     def both(states: States, ends: Floats) -> Floats:
-        followed = np.clip(states.resolved.follow_up, states.landmark, ends.max(axis=1)[:, None])
+        followed = np.clip(
+            states.resolved.followed_until, states.landmark, ends.max(axis=1)[:, None]
+        )
         sums = summing(states, side_by_side([ends, followed]))
         whole = sums[:, :, :-1]
         return np.concatenate([whole, (ends > followed)[..., None] * (whole - sums[:, :, -1:])], -1)

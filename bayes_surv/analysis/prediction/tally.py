@@ -16,6 +16,7 @@ from bayes_surv.analysis.prediction.result import (
     total_note,
     with_limits,
 )
+from bayes_surv.analysis.prediction.survivors import survivors_note
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.note import Note, of_kind
 
@@ -34,6 +35,8 @@ class Tally:
         The part of each line's mean that lies past the follow-up.
     beyond : float
         The sum over the rows of the share of their horizon that does.
+    outlasting : float
+        The number of rows that outlast a far horizon.
     flags : Counter
         The number of rows with each flag, of which "" is none.
     by_cluster : ndarray
@@ -48,6 +51,7 @@ class Tally:
     draws: Floats
     extrapolated: Floats
     beyond: float
+    outlasting: float
     flags: Counter[str]
     by_cluster: Ints
     part_notes: tuple[Note, ...]
@@ -57,6 +61,7 @@ class Tally:
         """Return the tally of one part."""
         assert result.total_draws is not None
         total, notes = result.total, tuple(map(Note.of, result.notes))
+        valid = result.flags.isin(["", ENDED]).sum()
         return cls(
             result.label,
             result.level,
@@ -64,6 +69,7 @@ class Tally:
             result.total_draws,
             (total["mean"] * total.get(SHARE, 0.0)).to_numpy(),
             float(np.nansum(result.table.get("beyond_follow_up", 0.0))),
+            sum(n.facts["share"] for n in of_kind(notes, "survivors")) * valid,
             Counter(result.flags.value_counts().to_dict()),
             of_kind(notes, "scope")[0].facts["rows"],
             notes,
@@ -75,6 +81,7 @@ class Tally:
             draws=self.draws + other.draws,
             extrapolated=self.extrapolated + other.extrapolated,
             beyond=self.beyond + other.beyond,
+            outlasting=self.outlasting + other.outlasting,
             flags=self.flags + other.flags,
             by_cluster=self.by_cluster + other.by_cluster,
             part_notes=tuple(dict.fromkeys(self.part_notes + other.part_notes)),
@@ -113,6 +120,9 @@ class Tally:
             case "horizon":
                 share = self.total[SHARE].iloc[0]
                 return footnotes.horizon_beyond(self.beyond / valid, share, **note.facts)
+            case "survivors":
+                share = self.outlasting / valid
+                return survivors_note(**note.facts | {"share": share})
             case "total":
                 return total_note(self.total, valid, rows)
         return note

@@ -23,7 +23,7 @@ from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import UNITS, unit_name
+from bayes_surv.core.times import UNITS, days_in, unit_name
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.states import States, stacked
 from bayes_surv.model.timeline import Timeline
@@ -167,7 +167,7 @@ class Valuation:
         if not self.discount:
             return f"{terms}, not discounted."
         terms += f", discounted at {self.discount:.3g} per {per}"
-        days = _days_in(self.unit)
+        days = days_in(self.unit)
         if days is None:
             return f"{terms}."
         in_a_year = UNITS["years"] / (days * self.period)
@@ -181,7 +181,7 @@ class Valuation:
     def _period_in_words(self) -> str:
         if self.period == 1:
             return self.unit.removesuffix("s") if self.unit else "unit of time"
-        days = (_days_in(self.unit) or math.nan) * self.period
+        days = (days_in(self.unit) or math.nan) * self.period
         for name, length in UNITS.items():
             if math.isclose(days, length):
                 return name.removesuffix("s")
@@ -229,20 +229,13 @@ def length_of(period: Any, unit: str | None, option: str) -> float:
     if not isinstance(period, str):
         return number(option, period, 0)
     length = UNITS[unit_name(period)]
-    days = _days_in(unit)
+    days = days_in(unit)
     if days is None:
         raise ModelError(
             f"{option}={period!r} needs a model whose time_unit is a unit such as 'days'. "
             f"Give `{option}` as a number of the model's units instead."
         )
     return length / days
-
-
-def _days_in(unit: str | None) -> float | None:
-    try:
-        return UNITS[unit_name(unit or "")]
-    except ModelError:  # no unit, or free text such as "billing cycles"
-        return None
 
 
 def _named(value: Any) -> str:

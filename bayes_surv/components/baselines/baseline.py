@@ -91,8 +91,8 @@ class Baseline(Component, ABC):
         return np.zeros(1)
 
     def positions_until(self, end: float) -> Floats:
-        """Return the time for which each coefficient stands, in data that last until `end`."""
-        return self.positions
+        """Return the times for which the coefficients stand, as far as data until `end` reach."""
+        return np.unique(np.minimum(self.positions, end))
 
     @property
     def step_variances(self) -> Floats:

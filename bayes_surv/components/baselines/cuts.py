@@ -11,7 +11,9 @@ _HEAP = 5
 # No piece is longer than this share of the follow-up, which ends when so few are left at risk.
 _LONGEST_SHARE = 1 / 6
 _FEW = 5
-# Past the data, each piece ends this many times later than it starts, and the last is open.
+_FEW_SHARE = 0.05
+_GAP = 1.5
+# Past the data, each piece for outside counts ends this many times later than it starts.
 _TAIL_GROWTH = 1.25
 _TAIL_PIECES = 28
 
@@ -27,7 +29,8 @@ def tail_cuts(time: Floats, event: Bools, cuts: tuple[float, ...]) -> Floats:
     """Return further cuts for the two ends, where the hazard changes most between few events.
 
     The events of the first and of the last piece between `cuts` are halved. Then each piece that
-    is longer than a sixth of the follow-up is split evenly, at times that the data hold.
+    is longer than a sixth of the follow-up is split evenly, at times that the data hold. The
+    time of any stragglers is set apart, or it would dilute the hazard from which the tail starts.
     """
     if not cuts:
         return np.empty(0)
@@ -47,12 +50,23 @@ def tail_cuts(time: Floats, event: Bools, cuts: tuple[float, ...]) -> Floats:
     ]
     moments = np.unique(time)
     snapped = moments[np.maximum(np.searchsorted(moments, np.concatenate(even), "right") - 1, 0)]
-    return np.append(halves, snapped)
+    return np.hstack([halves, snapped, thinning_out(time) * np.array([1, _TAIL_GROWTH])])
 
 
 def follow_up_end(time: Floats) -> float:
     """Return the last time at which a few subjects are still at risk."""
     return float(np.sort(time)[-min(_FEW, len(time))])
+
+
+def thinning_out(time: Floats) -> float:
+    """Return the longest of some times, but for those of stragglers.
+
+    Stragglers are the few, up to 4 and up to 5%, who last over 1.5 times as long as all the others.
+    """
+    times = np.sort(time[time > 0])
+    longest = times[-min(_FEW, 1 + int(_FEW_SHARE * len(times))) :]
+    before_a_gap = longest[:-1][longest[1:] > _GAP * longest[:-1]]
+    return float(before_a_gap.min(initial=time.max()))
 
 
 def empty_stretches(
@@ -91,14 +105,10 @@ def first_heap(time: Floats, event: Bools) -> Floats:
     return moments[:1] if len(moments) > 1 and counts[0] >= _HEAP else moments[:0]
 
 
-def tail_starts(seen: float) -> Floats:
-    """Return the starts of the pieces after the time `seen`, out to 400 times that."""
-    return seen * _TAIL_GROWTH ** np.arange(_TAIL_PIECES)
-
-
 def out_to(cuts: tuple[float, ...], times: Floats, seen: float) -> tuple[float, ...]:
     """Return `cuts` with those of the pieces that lie between `seen` and the last of `times`."""
-    return merged(cuts, tail_starts(seen), times.max() / _TAIL_GROWTH**0.5)
+    starts = seen * _TAIL_GROWTH ** np.arange(_TAIL_PIECES)
+    return merged(cuts, starts, times.max() / _TAIL_GROWTH**0.5)
 
 
 def merged(cuts: tuple[float, ...], more: Floats, end: float) -> tuple[float, ...]:

@@ -97,7 +97,8 @@ class Piecewise(Baseline, Options):
 
     def positions_until(self, end: float) -> Floats:
         # Late events are few, so the last piece is often far longer than the one before it.
-        return (self.starts + np.append(self.starts[1:], max(end, self.starts[-1]))) / 2
+        starts = self.starts[self.starts < end]
+        return (starts + np.append(starts[1:], end)) / 2
 
     def breaks(self, horizon: float) -> Floats:
         return self.starts[1:]

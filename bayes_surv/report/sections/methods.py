@@ -29,8 +29,7 @@ def tails(fitted: FittedModel) -> dict[str, list[str]]:
     by_tail: dict[str, list[str]] = {}
     for label, hazard in zip(fitted.model.hazard_labels, fitted.model.hazards, strict=True):
         tail = "last value" if hazard.baseline.labels else "form"
-        walks = hazard.baseline.walks_on and fitted.resolved.informed_until
-        by_tail.setdefault("walk" if walks else tail, []).append(label)
+        by_tail.setdefault("walk" if hazard.baseline.walks_on else tail, []).append(label)
     return by_tail
 
 

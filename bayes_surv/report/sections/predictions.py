@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_surv.analysis.prediction.profiles import in_words
 from bayes_surv.analysis.prediction.result import SHARE, Prediction
 from bayes_surv.core.limits import SMALLEST_GROUP
-from bayes_surv.core.note import of_kind
+from bayes_surv.core.note import Note, of_kind
 from bayes_surv.plots.predictions import MOST_CURVES, plot_curves, series_name
 from bayes_surv.plots.style import axes, shade_extrapolation
 from bayes_surv.report.findings import Findings
@@ -71,6 +71,17 @@ def wanings(results: Iterable[Prediction], privacy: Privacy) -> dict[str, list[s
         for note in () if withheld(result, privacy) else of_kind(result.notes, "waning"):
             labels.setdefault(note, []).append(f"“{result.label}”")
     return labels
+
+
+def most_survivors(results: Iterable[Prediction], privacy: Privacy) -> list[Note]:
+    """Return the note of the fully shown result in which most outlast a far horizon, if any."""
+    notes = [
+        note
+        for result in results
+        for note in of_kind(result.notes, "survivors")
+        if not (withheld(result, privacy) or shown(result, privacy).hidden)
+    ]
+    return sorted(notes, key=lambda note: note.facts["share"])[-1:]
 
 
 def shown(result: Prediction, privacy: Privacy) -> Shown:
