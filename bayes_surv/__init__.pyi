@@ -61,6 +61,8 @@ from .km.kaplan_meier import KaplanMeier as KaplanMeier
 from .km.kaplan_meier import kaplan_meier as kaplan_meier
 from .km.logrank import LogRank as LogRank
 from .km.logrank import logrank as logrank
+from .km.mean_cumulative import MeanCumulative as MeanCumulative
+from .km.mean_cumulative import mean_cumulative as mean_cumulative
 from .km.nelson_aalen import NelsonAalen as NelsonAalen
 from .km.nelson_aalen import nelson_aalen as nelson_aalen
 from .km.restricted_mean import RestrictedMeanDifference as RestrictedMeanDifference
@@ -75,6 +77,7 @@ from .spec.model import Model as Model
 from .spec.waning import Waning as Waning
 from .tables.changes import from_changes as from_changes
 from .tables.dates import from_dates as from_dates
+from .tables.events import from_events as from_events
 from .tables.long import from_adtte as from_adtte
 from .tables.long import from_long as from_long
 from .tables.notes import DataWarning as DataWarning

@@ -29,3 +29,9 @@ class RowRecord:
             elif hasattr(held, "shape"):
                 taken[field.name] = held[..., rows]
         return replace(self, **taken)
+
+
+def ranges(starts: Array, lengths: Ints) -> tuple[Ints, Array]:
+    """Return, for each whole number in some ranges, the position of its range and the number."""
+    which = np.repeat(np.arange(len(lengths)), lengths)
+    return which, (starts - np.cumsum(lengths) + lengths)[which] + np.arange(len(which))

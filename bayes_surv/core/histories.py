@@ -37,7 +37,12 @@ class Histories:
     records : ndarray
         (endpoints, subjects) rows that hold each subject's outcomes. They are the last rows, unless
         the reader of a model's outcomes finds a first event in an earlier one.
+    stop, recurs : ndarray
+        Once `check_joins` has seen them: each row's stop, and whether a recurrent event came then.
     """
+
+    stop: Floats
+    recurs: Bools
 
     def __init__(self, subject: pd.Categorical, start: Floats) -> None:
         self.subject = subject
@@ -90,7 +95,12 @@ def read_subjects(series: pd.Series, problems: Problems) -> pd.Categorical:
 
 
 def check_joins(
-    histories: Histories, stop: Floats, ended: Bools, problems: Problems, column: object = "start"
+    histories: Histories,
+    stop: Floats,
+    ended: Bools,
+    problems: Problems,
+    column: object = "start",
+    recurs: Bools | None = None,
 ) -> None:
     """Record the subjects whose rows do not join up, and mend the joins that miss by rounding.
 
@@ -108,6 +118,9 @@ def check_joins(
         or a row after its end. From then on, any invalid row makes all of its subject's invalid.
     column : str
         The column of starts, for the messages.
+    recurs : ndarray, optional
+        Whether a recurrent event came at the row's stop. Gaps are then times without that risk,
+        and an empty last row marks an end that came in one.
     """
     subject = histories.subject
     start = histories.start
@@ -119,10 +132,15 @@ def check_joins(
     unread = histories.any_row(np.isnan(start + stop)) | subject.isna()
     empty = same_time(start, stop) & ((stop != 0) | histories.any_row(follows))
     backward = (start > stop) & ~empty
+    histories.stop = stop
+    if recurs is not None:
+        histories.recurs = recurs
+        closes = follows & (histories.last[histories.owner] == np.arange(len(stop)))
+        empty = np.where(recurs, same_time(start, stop), empty & ~closes)
     # A row that is faulty in itself also spoils its joins, which would only confuse.
     joined = follows & ~histories.any_row(empty | backward)
     overlap = joined & (start < before)
-    gap = joined & (start > before) & ~histories.any_row(overlap)
+    gap = joined & (start > before) & ~histories.any_row(overlap) & (recurs is None)
     late = joined & ended[histories.previous] & ~overlap
 
     def record(faulty: Bools, what: str, example: str, way_out: str) -> None:
@@ -139,7 +157,10 @@ def check_joins(
         empty,
         "a subject with an empty row",
         "has a row that starts and stops at {stop:.10g}",
-        "A row covers start < t <= stop: remove it, and mark any event in the row before.",
+        "A row covers start < t <= stop: remove it, and mark any event in the row before."
+        + (
+            "" if recurs is None else " Two events need two times, which bs.from_events gives them."
+        ),
     )
     record(
         backward,

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints, ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +41,7 @@ class Changes:
 
     def of_subjects(self, rows: Ints) -> Ints:
         """Return the positions of all changes of the subjects at `rows`, in that order."""
-        counts = self.first[rows + 1] - self.first[rows]
-        starts = self.first[rows] - (np.cumsum(counts) - counts)
-        return np.repeat(starts, counts) + np.arange(counts.sum())
+        return ranges(self.first[rows], self.first[rows + 1] - self.first[rows])[1]
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """Return the changes of the given subjects, by position."""
@@ -73,7 +71,12 @@ class Changes:
 
     def digests(self) -> Floats:
         """Return (n, 2) numbers that are equal for subjects whose changes are."""
-        cells = pd.DataFrame(np.column_stack([self.time.T, *self.moves]))
-        hashed = pd.util.hash_pandas_object(cells, index=False).to_numpy()
-        totals = np.diff(np.append(np.uint64(0), np.cumsum(hashed))[self.first])
-        return totals.view(np.uint32).reshape(-1, 2).astype(float)
+        return digests(self.first, [self.time.T, *self.moves])
+
+
+def digests(first: Ints, columns: list[Array]) -> Floats:
+    """Return (n, 2) numbers that stand for each subject's rows, which begin at its `first`."""
+    cells = pd.DataFrame(np.column_stack(columns))
+    hashed = pd.util.hash_pandas_object(cells, index=False).to_numpy()
+    totals = np.diff(np.append(np.uint64(0), np.cumsum(hashed))[first])
+    return totals.view(np.uint32).reshape(-1, 2).astype(float)

@@ -221,13 +221,18 @@ class SampleReader:
         rows = Sample(event=event, weight=weight, group=group, unit=self.unit, by=by, **times)
         return self._by_subject(rows, times["entry"], moving) if "start" in columns else rows
 
+    def _joined(self, histories: Histories, rows: Sample) -> Sample:
+        """Check that each subject's rows join, and return them with the event that ends them."""
+        _check_rows(histories, rows, self.problems, self.columns["start"].name)
+        return rows
+
     def _by_subject(self, rows: Sample, start: Floats, moving: bool) -> Sample:
         """Join each subject's rows into one element, unless it moves between groups."""
         columns = self.columns
         problems = self.problems
         subject = read_subjects(columns["subject"], problems)
         histories = Histories(subject, start)
-        _check_rows(histories, rows, problems, columns["start"].name)
+        rows = self._joined(histories, rows)
         sound = ~problems.invalid
         labels = {"weights": rows.weight, "by": rows.group, "strata": columns.get("strata")}
         moves = False

@@ -107,9 +107,38 @@ def from_changes(
     0   1    0.0  10.0     0      2
     1   1   10.0  30.0     1      5
     """
+    if not _tables(changes) and not _tables(calendar):
+        raise ModelError("Pass `changes`, `calendar` or both: nothing else cuts the follow-up.")
+    logs = {"date": date, "initial": initial, "variable": variable, "value": value, "by": by}
+    times = {"time": time, "event": event, "entry": entry, "start": start, "date_order": date_order}
+    stated: dict[str, Any] = logs | times | options
+    return subject_rows(
+        subjects, subject=subject, changes=changes, calendar=calendar, **stated
+    ).table()
+
+
+def subject_rows(
+    subjects: Any,
+    *,
+    subject: str,
+    date: str,
+    changes: Any = None,
+    calendar: Any = None,
+    initial: str | Sequence[str] = (),
+    variable: str | None = None,
+    value: str | None = None,
+    by: str | Sequence[str] = (),
+    time: str | None = None,
+    event: str | None = None,
+    entry: str | None = None,
+    start: str | None = None,
+    date_order: str | None = None,
+    **options: Any,
+) -> "SubjectRows":
+    """Return the subjects' rows, cut at any changes. `from_changes` documents the options."""
     logs = _tables(changes)
     calendars = _tables(calendar)
-    long = _check_options(logs, calendars, variable, value)
+    long = _check_options(logs, variable, value)
     frame = as_frame(subjects)
     timeline: SubjectTimeline
     if time is None and event is None and entry is None:
@@ -119,11 +148,11 @@ def from_changes(
     else:
         timeline = _plain_timeline(frame, time, event, entry, start, bool(calendars), options)
 
-    rows = _SubjectRows(frame, column(frame, subject), timeline)
+    rows = SubjectRows(frame, column(frame, subject), timeline)
     at_start = [column(frame, name).name for name in as_list(initial)]
     found: dict[str, Variable] = {}
     for table in logs:
-        with _naming("the changes"):
+        with naming("the changes"):
             log = Log(table, [subject], date, long, timeline)
             before = rows.admit(log, at_start, _LATEST_VALUE)
             found |= log.of_subjects(rows.names, rows.spans, before)
@@ -140,16 +169,16 @@ def from_changes(
     for table in calendars:
         its_keys = [key for key in keys if find_columns(table, key)]
         theirs = [rows.column(key) for key in its_keys]
-        with _naming("the calendar"):
+        with naming("the calendar"):
             log = Log(table, its_keys, date, None, timeline)
             rows.admit(log, [], _WHOSE_SERIES)
             found = log.of_calendar(rows.spans, theirs)
         each = f" for each {listing(its_keys)}" if its_keys else ""
         rows.add(found, f"No value is filled in backwards: begin the calendar early enough{each}.")
-    return rows.table()
+    return rows
 
 
-class _SubjectRows:
+class SubjectRows:
     """The subjects' rows, as more and more variables cut them."""
 
     def __init__(
@@ -268,13 +297,10 @@ def _tables(given: Any) -> list[pd.DataFrame]:
 
 def _check_options(
     logs: list[pd.DataFrame],
-    calendars: list[pd.DataFrame],
     variable: str | None,
     value: str | None,
 ) -> tuple[str, str] | None:
     """Refuse options that cannot work, and return the two columns of a long log."""
-    if not logs and not calendars:
-        raise ModelError("Pass `changes`, `calendar` or both: nothing else cuts the follow-up.")
     if variable is None and value is None:
         return None
     if variable is None or value is None:
@@ -318,7 +344,7 @@ def _plain_timeline(
 
 
 @contextmanager
-def _naming(table: str) -> Iterator[None]:
+def naming(table: str) -> Iterator[None]:
     """Say in an error which table it is about, as they share their columns' names."""
     try:
         yield

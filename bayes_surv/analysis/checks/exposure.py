@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_surv.analysis.checks.batch import just_past
 from bayes_surv.analysis.checks.loops import CENSORED
-from bayes_surv.core.arrays import Array, Bools, Floats, Ints, RowRecord
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints, RowRecord, ranges
 from bayes_surv.data.changes import Changes
 from bayes_surv.data.timing import Timing
 
@@ -116,12 +116,6 @@ class Exposure(RowRecord):
 def ending(event: Bools) -> Array:
     """Return the kinds of rows that end in the one event or are censored."""
     return CENSORED - CENSORED * event.view(np.int8)
-
-
-def ranges(starts: Array, lengths: Ints) -> tuple[Ints, Array]:
-    """Return, for each whole number in some ranges, the position of its range and the number."""
-    which = np.repeat(np.arange(len(lengths)), lengths)
-    return which, (starts - np.cumsum(lengths) + lengths)[which] + np.arange(len(which))
 
 
 def quantiles(values: Floats, counts: Floats, shares: Floats) -> Floats:
