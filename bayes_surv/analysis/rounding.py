@@ -23,6 +23,14 @@ def to_its_interval(middle: float, lower: float, upper: float) -> list[str]:
     return [format(value, style) for value in (middle, lower, upper)]
 
 
+def with_interval(middle: float, lower: float, upper: float) -> str:
+    """Return "1.20 (0.95 to 1.52)", or nothing if the estimate is missing."""
+    if math.isnan(middle):
+        return ""
+    first, *limits = to_its_interval(middle, lower, upper)
+    return f"{first} ({' to '.join(limits)})" if limits else first
+
+
 def chance(probability: float) -> str:
     """Return a percentage that never claims certainty, which no set of draws can give."""
     if not 0.005 < probability < 0.995:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, softmax
 
-from bayes_surv.analysis.rounding import to_its_interval
+from bayes_surv.analysis.rounding import with_interval
 from bayes_surv.analysis.trials.mixtures import mixture_interval
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.result import Printed, Result
@@ -123,7 +123,7 @@ class Subgroups(Result):
             for arm, name in zip(("treated", "reference"), self.values[::-1], strict=True)
         }
         for heading, limits in (("Own ratio", OWN), ("Shrunk ratio", SHRUNK)):
-            cells[heading] = [_interval(*row) for row in lines[limits].to_numpy(float)]
+            cells[heading] = [with_interval(*row) for row in lines[limits].to_numpy(float)]
         tested = lines["p_interaction"].mask(lines["by"].duplicated())
         cells["P for\ninteraction"] = ["<0.001" if p < 0.001 else _fixed(p) for p in tested]
         return pd.DataFrame(cells)
@@ -139,12 +139,6 @@ class Subgroups(Result):
         cells = self.in_words.rename(columns=lambda heading: heading.replace("\n", " "))
         names = self.lines[["by", "level"]].reset_index(drop=True)
         return self.title, self.notes, names.join(cells)
-
-
-def _interval(middle: float, lower: float, upper: float) -> str:
-    return (
-        "" if np.isnan(middle) else "{} ({} to {})".format(*to_its_interval(middle, lower, upper))
-    )
 
 
 def _fixed(p: float) -> str:

@@ -13,7 +13,9 @@ from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior
 from bayes_surv.analysis.effects import outcomes
 from bayes_surv.analysis.log_densities import with_log_densities
 from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.prediction.scores import Scores
 from bayes_surv.analysis.printed_fit import PrintedFit
+from bayes_surv.analysis.subgroups import Subgroups
 from bayes_surv.analysis.summary import summary
 from bayes_surv.analysis.trials.effects import TrialEffects
 from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneity
@@ -222,6 +224,8 @@ class Fit(Predictions):
         comparison: TableResult | None = None,
         predictions: Prediction | Iterable[Prediction] = (),
         sensitivity: "Sensitivity | None" = None,
+        subgroups: Subgroups | Iterable[Subgroups] = (),
+        scores: Scores | None = None,
         figures: str | Path | None = None,
         progress: bool = True,
     ) -> Path:
@@ -250,13 +254,15 @@ class Fit(Predictions):
             Groups to check, as for `check`.
         comparison, predictions, sensitivity : optional
             Results of `bs.compare`, of this fit's predictions and of `bs.sensitivity` to include.
+        subgroups, scores : optional
+            Results of `bs.subgroups`, and one of this fit's `score`.
         figures : str or Path, optional
             A folder that also gets each figure as an SVG file.
         progress : bool
         """
         from bayes_surv.report.one_fit import as_reporting, write_report
 
-        asked = as_reporting(self.fitted, question, effect, endpoint, as_of, names)
+        asked = as_reporting(question, effect, endpoint, as_of, names)
         return write_report(
             self.fitted,
             path,
@@ -267,6 +273,8 @@ class Fit(Predictions):
             comparison=comparison,
             predictions=predictions,
             sensitivity=sensitivity,
+            subgroups=subgroups,
+            scores=scores,
             figures=figures,
             progress=progress,
         )

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from bayes_surv.analysis.forecasting.forecast import forecast
@@ -417,30 +418,38 @@ class Predictions:
 
     def score(
         self,
-        new: Any,
-        landmark: Any,
-        window: float,
+        new: Any = None,
+        landmark: Any = 0,
+        window: float | None = None,
         *,
         by: str | Sequence[str] | None = None,
+        folds: int | None = None,
+        executor: Any = None,
+        folder: str | Path | None = None,
         **options: Unpack[PredictionOptions],
     ) -> Scores:
-        """Score `risk` on held-out rows that have their outcomes.
+        """Score `risk` on held-out rows that have their outcomes, or by cross-validation.
 
-        The censoring-weighted Brier score, AUC, concordance and lift are given with and without the
-        history, beside those of a Kaplan-Meier forecast. The plot shows the calibration.
+        The censoring-weighted scores of discrimination and calibration are given with and without
+        the history, beside those of a Kaplan-Meier forecast. The plot shows the calibration.
 
         Parameters
         ----------
-        new : DataFrame
-        landmark : float, str or array
-            One time for all rows, a column such as each customer's tenure on an earlier date, or
-            one time per row.
+        new : DataFrame, optional
+            Without it, each fold of the fitted subjects is predicted by a refit to the others.
+        landmark : float, list, str or array
+            One time for all rows, a list of such times, a column such as each customer's tenure on
+            an earlier date, or one time per row.
         window : float
         by : str or list of str, optional
             Score within each segment of these columns.
+        folds : int, optional
+            By default 10.
+        executor, folder
+            Where the refits run and are kept, as for `bs.study`.
         **options
         """
-        return score(self.fitted, new, landmark, window, by, **options)
+        return score(self.fitted, new, landmark, window, by, folds, executor, folder, **options)
 
     def _ask(self, new: Any, options: PredictionOptions) -> Request:
         return Request.of(self.fitted, new, **options)

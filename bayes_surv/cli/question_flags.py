@@ -24,6 +24,11 @@ def _numbers(texts: list[str]) -> list[float | str]:
     return [_number(part) for each in texts for part in each.split(",")]
 
 
+def _landmarks(text: str) -> float | str | list[float | str]:
+    """Return a time, a column, or several times that commas separate."""
+    return _numbers([text]) if re.fullmatch(r"[\d. ]+(,[\d. ]+)+", text) else _number(text)
+
+
 def _level(text: str) -> float | str:
     """Return a covariate's value as a number if that spells it the same, so "007" stays text."""
     read = _number(text)
@@ -88,8 +93,9 @@ _FLAGS = {
     "endpoint": Flag("NAME", "By default the terminal one."),
     "incidence": Flag("", "Cumulative incidence in place of survival.", bool, name="--incidence"),
     "cured": Flag("", "The share who never have the event.", bool, name="--cured"),
-    "landmark": Flag("T|COL", "Each row's present time.", parse=_number),
+    "landmark": Flag("T|COL", "Each row's present time; scores take T,T,...", parse=_landmarks),
     "window": Flag("T", "The risk within this time.", float),
+    "folds": Flag("N", "The folds of a cross-validation; by default 10.", int),
     "history": Flag("", "Whether a risk uses the first event.", bool),
     "horizon": Flag("T", "The time that a lifetime value or a trace covers.", float),
     "cycle": Flag("T|UNIT", "A cycle's length, or a unit such as month.", parse=_number),

@@ -96,33 +96,36 @@ def forecast(
     spec = analysis_at(analysis, as_of)
     asked = ForecastQuestion.of((spec.forecast.stated() if spec and spec.forecast else {}) | flags)
     saved = SavedFits.load(fit, asked, output(out, "forecast.csv", overwrite, new, analysis))
-    _ask_of_rows(bs.Fit.forecast, asked, _rows(new, spec, saved, asked), saved, "Forecast")
+    rows = _rows(new, spec, saved, asked)
+    results = saved.ask(partial(bs.Fit.forecast, new=rows, **asked.arguments))
+    saved.write({name: result.table for name, result in results.items()})
+    saved.finish("Forecast", {name: headings(result) for name, result in results.items()})
 
 
 @asks(ScoreQuestion, from_a_file=True)
 def score(
+    *,
     fit: Fits,
-    new: Annotated[Path, typer.Argument(help="Held-out subjects, with their outcomes.")],
+    new: Annotated[
+        Path | None, typer.Argument(help="Held-out subjects; else the fit is cross-validated.")
+    ] = None,
     flags: dict[str, Any],
     analysis: AnalysisFile = None,
     as_of: NewAsOf = None,
     out: TableFile = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score the predicted risks of held-out subjects, into scores.csv by default."""
+    """Score the predicted risks, held out or cross-validated, into scores.csv by default."""
     spec = analysis_at(analysis, as_of)
     stated = spec.scores.stated() if spec and spec.scores else {}
-    asked = ScoreQuestion.of(stated | flags | {"file": new})
-    saved = SavedFits.load(fit, asked, output(out, "scores.csv", overwrite, new, analysis))
-    _ask_of_rows(bs.Fit.score, asked, _rows(new, spec, saved, asked), saved, "Scores")
-
-
-def _ask_of_rows(
-    method: Callable[..., Any], asked: Question, rows: "pd.DataFrame", saved: SavedFits, label: str
-) -> None:
-    results = saved.ask(partial(method, new=rows, **asked.arguments))
+    asked = ScoreQuestion.of(
+        stated | flags | ({"file": new, "folds": flags.get("folds")} if new else {})
+    )
+    saved = SavedFits.load(fit, asked, output(out, "scores.csv", overwrite, asked.file, analysis))
+    rows = asked.file and _rows(asked.file, spec, saved, asked)
+    results = saved.ask(partial(bs.Fit.score, new=rows, **asked.arguments))
     saved.write({name: result.table for name, result in results.items()})
-    saved.finish(label, {name: headings(result) for name, result in results.items()})
+    saved.finish("Scores", {name: [repr(result)] for name, result in results.items()})
 
 
 def _rows(

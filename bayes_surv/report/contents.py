@@ -11,6 +11,7 @@ from bayes_surv.analysis.forecasting.outlook import Outlook
 from bayes_surv.analysis.prediction.families import Families
 from bayes_surv.analysis.prediction.result import SHARE, Prediction
 from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.analysis.subgroups import Subgroups
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.report.findings import Findings
 
@@ -53,6 +54,7 @@ class Contents:
     families : Families, optional
     families_of : str
         The name of the model that was fitted under each family.
+    subgroups : sequence of Subgroups
     outlook : Outlook
     at_risk : dict
         The revenue at risk in each model's forecast, where it is known.
@@ -70,6 +72,7 @@ class Contents:
     contrasts: Sequence[Sequence[Prediction]] = ()
     families: Families | None = None
     families_of: str = ""
+    subgroups: Sequence[Subgroups] = ()
     outlook: Outlook = field(default_factory=Outlook)
     at_risk: dict[str, RevenueAtRisk] = field(default_factory=dict)
 

@@ -6,9 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from bayes_surv.analysis.checks.check import Check
+from bayes_surv.analysis.forecasting.outlook import Outlook
 from bayes_surv.analysis.prediction.families import Families
 from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.prediction.scores import Scores
 from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.analysis.subgroups import Subgroups
+from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.inference.fitted import FittedModel
@@ -20,14 +24,10 @@ from bayes_surv.report.page import render
 from bayes_surv.spec.questions import Reporting
 
 
-def as_reporting(
-    fitted: FittedModel, question: Any, effect: Any, endpoint: Any, as_of: Any, names: Any
-) -> Reporting:
+def as_reporting(question: Any, effect: Any, endpoint: Any, as_of: Any, names: Any) -> Reporting:
     """Check what a user says the page is about, as `[report]` is checked in a file."""
     about = {"question": question, "effect": effect, "endpoint": endpoint, "as_of": as_of}
-    asked = Reporting.of(about | {"names": {} if names is None else names})
-    require_known(asked.names, [fitted.resolved])
-    return asked
+    return Reporting.of(about | {"names": {} if names is None else names})
 
 
 def write_report(
@@ -41,6 +41,8 @@ def write_report(
     comparison: TableResult | Families | None = None,
     predictions: Prediction | Iterable[Prediction] = (),
     sensitivity: Sensitivity | None = None,
+    subgroups: Subgroups | Iterable[Subgroups] = (),
+    scores: Scores | None = None,
     figures: str | Path | None = None,
     progress: bool = True,
     steps: RefinementSteps | None = None,
@@ -53,17 +55,27 @@ def write_report(
             "predictions takes results such as fit.risk(...), not their tables. For a report of "
             "a forecast, give an analysis file a [forecast] section, and pass it to bs.run."
         )
-    for result in [*several, checks]:
-        if isinstance(result, Prediction | Check) and result.fit_digest != fitted.digest:
+    for result in [*several, checks, scores]:
+        if isinstance(result, Prediction | Check | Scores) and result.fit_digest != fitted.digest:
             raise ModelError(f"This result is another fit's: {result.title}. Compute it again.")
     if Path(path).suffix.lower() in (".pdf", ".docx", ".doc"):
         raise ModelError("A report is an HTML page: name it .html, and print it from a browser.")
+    analyses = as_list(subgroups)
+    if not all(isinstance(one, Subgroups) for one in analyses) or not isinstance(
+        scores, Scores | None
+    ):
+        raise ModelError("subgroups takes results of bs.subgroups, and scores one of fit.score.")
     asked = asked or Reporting()
+    if not in_file:  # A file's names may be those of its other models.
+        factors = [name for one in analyses for name in one.table["by"]]
+        require_known(asked.names, [fitted.resolved], factors)
     Focus.of(fitted.model, asked)  # A mistake shows before the checks have taken their time.
     found = replace(Findings.of("", fitted, checks, by, progress), steps=steps, in_file=in_file)
     comparisons = filter(None, (result.comparison for result in several))
     found = found.as_asked(asked, [(one.covariate, one.reference) for one in comparisons])
     contents = Contents([found], title, predictions=several, sensitivity=sensitivity)
+    outlook = Outlook(scores={"": scores} if scores else {})
+    contents = replace(contents, subgroups=analyses, outlook=outlook)
     if isinstance(comparison, Families):
         contents = replace(contents, families=comparison)
     else:

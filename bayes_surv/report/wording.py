@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bayes_surv.analysis.rounding import chance as chance
-from bayes_surv.analysis.rounding import to_its_interval
+from bayes_surv.analysis.rounding import with_interval
 from bayes_surv.core.problems import counted as counted
 from bayes_surv.data.resolved import ResolvedModel
 
@@ -47,10 +47,7 @@ def moment(time: float) -> str:
 
 def interval(middle: float, lower: float, upper: float) -> str:
     """Return "1.20 (0.95 to 1.52)", with as many decimals as tell the limits apart."""
-    first, *limits = to_its_interval(middle, lower, upper)
-    if math.isnan(middle):
-        return ABSENT
-    return f"{first} ({' to '.join(limits)})" if limits else first
+    return with_interval(middle, lower, upper) or ABSENT
 
 
 def estimate(row: Mapping[str, Any], name: str = "mean") -> str:

@@ -201,12 +201,13 @@ class BacktestQuestion(ByPeriod):
 
 
 class ScoreQuestion(Predictive):
-    """`[scores]`: held-out subjects, and the arguments of `Fit.score`."""
+    """`[scores]`: any held-out subjects, and the arguments of `Fit.score`."""
 
-    file: File
-    landmark: TimeOrColumn
+    file: File | None = None
+    landmark: Annotated[Any, kinds("a time, a list or a column", int, float, list, str)] = None
     window: Positive
     by: Several[Text] | None = None
+    folds: Whole | None = None
 
 
 class OfOneModel(Question):
@@ -226,6 +227,15 @@ class FamiliesQuestion(OfOneModel):
     by: Text | None = None
     endpoint: Text | None = None
     waning: Wanes = None
+
+
+class SubgroupsQuestion(OfOneModel):
+    """One of `[[subgroups]]`: the arguments of `subgroups`."""
+
+    covariate: Text
+    by: Several[Text]
+    values: list[Code] | None = None
+    endpoint: Text | None = None
 
 
 class SensitivityQuestion(OfOneModel):

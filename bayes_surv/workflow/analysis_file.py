@@ -58,6 +58,7 @@ class Analysis(Section):
     contrasts: Several[questions.ContrastQuestion] = field(default_factory=list)
     hazard_ratios: Several[questions.HazardRatioQuestion] = field(default_factory=list)
     cohort_traces: Several[questions.TraceQuestion] = field(default_factory=list)
+    subgroups: Several[questions.SubgroupsQuestion] = field(default_factory=list)
     families: questions.FamiliesQuestion | None = None
     forecast: questions.ForecastQuestion | None = None
     scores: questions.ScoreQuestion | None = None

@@ -15,8 +15,10 @@ import pandas as pd
 from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.loo import loo
 from bayes_surv.analysis.prediction.result import Prediction
+from bayes_surv.analysis.prediction.scores import Scores
 from bayes_surv.analysis.ranking import difference
 from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.analysis.subgroups import Subgroups
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit_prepared
 from bayes_surv.components.component import count
@@ -134,6 +136,8 @@ class Refinement(Result):
         comparison: TableResult | None = None,
         predictions: Prediction | Iterable[Prediction] = (),
         sensitivity: Sensitivity | None = None,
+        subgroups: Subgroups | Iterable[Subgroups] = (),
+        scores: Scores | None = None,
         figures: str | Path | None = None,
     ) -> Path:
         """Write the refined fit's report, with the steps and the stated model's effects.
@@ -143,7 +147,7 @@ class Refinement(Result):
         from bayes_surv.report.findings import Findings, RefinementSteps
         from bayes_surv.report.one_fit import as_reporting, write_report
 
-        asked = as_reporting(self.fit.fitted, question, effect, endpoint, as_of, names)
+        asked = as_reporting(question, effect, endpoint, as_of, names)
         stated = Findings.of("", self.stated.fitted, False, None, False)
         return write_report(
             self.fit.fitted,
@@ -154,6 +158,8 @@ class Refinement(Result):
             comparison=comparison,
             predictions=predictions,
             sensitivity=sensitivity,
+            subgroups=subgroups,
+            scores=scores,
             figures=figures,
             steps=RefinementSteps(stated, self.table, self.capped),
         )

@@ -11,6 +11,7 @@ from bayes_surv.analysis.prediction.families import Families
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.prediction.scores import Scores
 from bayes_surv.analysis.robustness import Sensitivity
+from bayes_surv.analysis.subgroups import Subgroups
 from bayes_surv.analysis.summary import dropped_notes
 from bayes_surv.analysis.trials.surrogacy import Surrogacy
 from bayes_surv.api.fit import Fit
@@ -52,6 +53,7 @@ class Run:
     scores: dict[str, Scores] = field(default_factory=dict)
     backtest: Backtest | None = None
     finding: tuple[str, ...] = ()
+    subgroups: list[Subgroups] = field(default_factory=list)
 
     @property
     def report(self) -> Path:
@@ -60,8 +62,8 @@ class Run:
 
     @property
     def converged(self) -> bool:
-        """Whether every model, fitted family and variant of the sensitivity analysis converged."""
-        failed = self.sensitivity is not None and self.sensitivity.failures
+        """Whether every model, family, subgroup analysis and sensitivity variant converged."""
+        failed = any(one.failures for one in (self.sensitivity, *self.subgroups) if one)
         fits = [*self.fits.values(), *(self.families.fits.values() if self.families else ())]
         fits += self.backtest.fits.values() if self.backtest else ()
         return not failed and all(fit.diagnostics().passed for fit in fits)
@@ -85,6 +87,7 @@ class Run:
         traces = [(name, trace) for name, each in self.cohort_traces.items() for trace in each]
         for name, answer in (*traces, *self.forecasts.items(), *self.scores.items()):
             results.append((answer, f", by the model {name}"))
+        results += [(found, "") for found in self.subgroups]
         # A result repeats its fit's verdict and doubts.
         shown = {warning for fit in self.fits.values() for warning in fit.fitted.warnings}
         lines += result_lines(results, shown)

@@ -149,7 +149,10 @@ def _rehearse(
     with within("report"):
         Focus.of(next(iter(spec.models.values())), spec.report)
         resolved = [stand.fitted.resolved for stand in fits.values()]
-        require_known(spec.report.names, resolved, (spec.forecast and spec.forecast.by) or ())
+        by = [
+            name for asked in (spec.forecast, *spec.subgroups) if asked for name in asked.by or ()
+        ]
+        require_known(spec.report.names, resolved, by)
     refits = {"executor": StandInExecutor(), "progress": False}
     stage = Stage(spec, table, Run(Path(), fits), fits, spec.sampling, refits, note)
     take_steps(stage)
@@ -257,6 +260,7 @@ def _write(stage: Stage, folder: Folder) -> None:
         predicted_for=" ".join(dict.fromkeys(stage.credits)),
         sensitivity=done.sensitivity,
         families=done.families,
+        subgroups=done.subgroups,
         outlook=outlook,
         **stage.page,
     )

@@ -34,6 +34,7 @@ from bayes_surv.workflow.predictions import RowsToPredict
 from bayes_surv.workflow.revenue import revenue_at_risk
 from bayes_surv.workflow.run_result import Run
 from bayes_surv.workflow.sensitivity import sensitivity
+from bayes_surv.workflow.subgroups import subgroups
 
 
 class Answer[T](NamedTuple):
@@ -253,10 +254,20 @@ def _forecast(stage: Stage, asked: questions.ForecastQuestion) -> None:
 
 
 def _scores(stage: Stage, asked: questions.ScoreQuestion) -> None:
-    held_out = load_rows(stage.spec, asked.file)
-    score = partial(Fit.score, new=held_out, **asked.arguments, progress=stage.progress)
+    stage.say("Scoring")
+    held_out = asked.file and load_rows(stage.spec, asked.file)
+    score = partial(Fit.score, new=held_out, **asked.arguments, **stage.refits)
     for name, answer in stage.ask_each(asked, "the scores", score).items():
         stage.run.scores[name] = answer.result
+
+
+def _subgroups(stage: Stage, sections: list[questions.SubgroupsQuestion]) -> None:
+    stage.say("Fitting the subgroups")
+    for number, asked in enumerate(sections, 1):
+        model = stage.spec.models[stage.spec.chosen(asked)]
+        found = subgroups(model, stage.table, **asked.arguments | stage.sampling | stage.refits)
+        stage.run.subgroups.append(found)
+        stage.tables["subgroups" if number == 1 else f"subgroups-{number}"] = found.lines
 
 
 def _backtest(stage: Stage, asked: questions.BacktestQuestion) -> None:
@@ -306,6 +317,7 @@ STEPS: dict[str, Callable[[Stage, Any], None]] = {
     "contrasts": _contrasts,
     "hazard_ratios": _hazard_ratios,
     "cohort_traces": _cohort_traces,
+    "subgroups": _subgroups,
     "forecast": _forecast,
     "scores": _scores,
     "backtest": _backtest,

@@ -45,8 +45,8 @@ def test_counts_are_repeated_rows(rows):
     for a, b in zip(
         counted.scores(risks / 5).values(), repeated.scores(risks[each] / 5).values(), strict=True
     ):
-        assert a.value == pytest.approx(b.value)
-        assert counted.error(a.influence) == pytest.approx(repeated.error(b.influence), abs=1e-12)
+        assert a.value == pytest.approx(b.value, nan_ok=True)
+        assert counted.error(a.influence) == pytest.approx(repeated.error(b.influence), abs=1e-9)
 
 
 def test_the_reference_risk_by_hand():

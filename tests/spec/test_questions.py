@@ -27,6 +27,7 @@ PREDICTIONS = [
     Fit.risk,
     Fit.lifetime_value,
 ]
+RESULTS = ["sensitivity", "subgroups", "scores"]
 #: Each record, its functions, their options that a file gives elsewhere, and its further keys.
 RECORDS = [
     (questions.PredictionsQuestion, PREDICTIONS, [], ["incidence", "cured"]),
@@ -37,6 +38,7 @@ RECORDS = [
     (questions.ScoreQuestion, [Fit.score], [], []),
     (questions.BacktestQuestion, [bs.backtest], [], []),
     (questions.FamiliesQuestion, [bs.compare_families], ["seed"], []),
+    (questions.SubgroupsQuestion, [bs.subgroups], ["seed"], []),
     (questions.SensitivityQuestion, [bs.sensitivity], ["seed"], []),
     (questions.ChecksQuestion, [Fit.check], [], []),
     (questions.ComparisonQuestion, [bs.compare], [], []),
@@ -44,7 +46,7 @@ RECORDS = [
     (
         questions.Reporting,
         [Fit.report],
-        ["path", "figures", "title", "checks", "by", "comparison", "predictions", "sensitivity"],
+        ["path", "figures", "title", "checks", "by", "comparison", "predictions", *RESULTS],
         [],
     ),
     (data.FileSection, [bs.read_table], ["path", "columns"], []),

@@ -9,12 +9,14 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit, logit
 
 from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
 
 #: The share of the subjects, those of highest risk, whose events `lift` counts.
 TOP = 0.1
 _DIGITS = 9
+_NEWTON_STEPS = 25
 
 
 class Estimate(NamedTuple):
@@ -73,7 +75,7 @@ class Followed(RowRecord):
         return float(np.sqrt(self.count @ influence**2))
 
     def scores(self, risks: Floats) -> dict[str, Estimate]:
-        """Return Graf's Brier score, the cumulative/dynamic AUC, Uno's concordance and the lift."""
+        """Return Graf's Brier score, the AUC, Uno's concordance, the lift and the calibration."""
         # Equal risks that were reached from different landmarks differ by rounding error.
         rank = np.unique(np.round(risks, 12), return_inverse=True)[1]
         return {
@@ -81,7 +83,40 @@ class Followed(RowRecord):
             "auc": self._auc(rank),
             "concordance": self._concordance(rank),
             "lift": self._lift(rank),
+            "observed_expected": self._observed_over_expected(risks),
+            "calibration_slope": self._calibration_slope(risks) if rank.any() else self.unknown,
         }
+
+    @property
+    def unknown(self) -> Estimate:
+        """A score that these subjects cannot give."""
+        return Estimate(np.nan, np.zeros(len(self.time)))
+
+    def _observed_over_expected(self, risks: Floats) -> Estimate:
+        """Return the Kaplan-Meier risk (the weighted share of cases) over the mean risk."""
+        if not (expected := self.count @ risks):
+            return self.unknown
+        observed = self.weight * self.cases / expected
+        value = float(self.count @ observed)
+        influence = observed - value * risks / expected
+        return Estimate(value, influence + self._through_weights(observed))
+
+    def _calibration_slope(self, risks: Floats) -> Estimate:
+        """Return b in the weighted logistic regression logit P(case) = a + b logit(risk)."""
+        x = np.column_stack([np.ones(len(risks)), logit(np.clip(risks, 1e-12, 1 - 1e-12))])
+        coefficients = np.zeros(2)
+        for _ in range(_NEWTON_STEPS):
+            chance = expit(x @ coefficients)
+            information = x.T * (self.count * self.weight * chance * (1 - chance)) @ x
+            if np.linalg.matrix_rank(information) < 2:
+                break
+            influences = np.linalg.solve(information, x.T * (self.weight * (self.cases - chance)))
+            step = influences @ self.count
+            coefficients += step
+            if abs(step).max() < 1e-9:
+                influence = influences[1] + self._through_weights(influences[1])
+                return Estimate(float(coefficients[1]), influence)
+        return self.unknown  # The risks part the cases from the controls, so b is infinite.
 
     def _brier(self, risks: Floats) -> Estimate:
         loss = self.weight * (self.cases - risks) ** 2

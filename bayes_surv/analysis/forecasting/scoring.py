@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from bayes_surv.analysis.forecasting.metrics import TOP, Estimate, Followed
+from bayes_surv.analysis.forecasting.metrics import TOP, Followed
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.core.arrays import Floats
 from bayes_surv.km.kaplan_meier import kaplan_meier
@@ -18,11 +18,18 @@ from bayes_surv.km.sample import Sample
 #: The forecast that knows only how long each subject has lasted.
 REFERENCE = "Kaplan-Meier"
 _FEW_EVENTS = 30
-_HIGHEST = {"brier": 1.0, "auc": 1.0, "concordance": 1.0, "lift": 1 / TOP}
+_RANGES = {
+    "brier": (0.0, 1.0),
+    "auc": (0.0, 1.0),
+    "concordance": (0.0, 1.0),
+    "lift": (0.0, 1 / TOP),
+    "observed_expected": (0.0, np.inf),
+    "calibration_slope": (-np.inf, np.inf),
+}
 _GAPS = ["forecast", "against", "score", "difference", "lower", "upper"]
 _GROUPS = ["forecast", "subjects", "predicted", "observed", "lower", "upper"]
-_LIMITS = {name: (name, f"{name}_lower", f"{name}_upper") for name in _HIGHEST}
-COLUMNS = frozenset(["events"]).union(_GAPS, _GROUPS, *_LIMITS.values())
+LIMITS = {name: (name, f"{name}_lower", f"{name}_upper") for name in _RANGES}
+COLUMNS = frozenset(["events"]).union(_GAPS, _GROUPS, *LIMITS.values())
 
 
 class Scored(NamedTuple):
@@ -36,7 +43,7 @@ class Scored(NamedTuple):
 def scored(followed: Followed, forecasts: Mapping[str, Floats], level: float) -> Scored:
     """Score each forecast of the risk. Without both cases and controls, the scores are missing."""
     z = np.array(scipy.stats.norm.interval(level))
-    unknown = dict.fromkeys(_HIGHEST, Estimate(np.nan, np.zeros(len(followed.time))))
+    unknown = dict.fromkeys(_RANGES, followed.unknown)
     found = {
         name: followed.scores(risks) if followed.can_be_scored else unknown
         for name, risks in forecasts.items()
@@ -46,12 +53,12 @@ def scored(followed: Followed, forecasts: Mapping[str, Floats], level: float) ->
     for name, estimates in found.items():
         line: dict[str, object] = {"forecast": name}
         for score, (value, influence) in estimates.items():
-            limits = np.clip(value + z * followed.error(influence), 0, _HIGHEST[score])
-            line |= zip(_LIMITS[score], (value, *limits), strict=True)
+            limits = np.clip(value + z * followed.error(influence), *_RANGES[score])
+            line |= zip(LIMITS[score], (value, *limits), strict=True)
         lines.append(line | sizes)
     gaps = []
     for name, against in combinations(found, 2):
-        for score in _HIGHEST:
+        for score in _RANGES:
             one, other = found[name][score], found[against][score]
             gap = one.value - other.value
             limits = gap + z * followed.error(one.influence - other.influence)
@@ -127,8 +134,10 @@ def _calibration(followed: Followed, risks: Floats, level: float) -> Iterator[tu
 def notes(scores: pd.DataFrame) -> list[str]:
     """Return how to read a table of scores."""
     found = [
+        "Observed over expected is above 1 if the risks are too low. The calibration slope is "
+        "below 1 if they are too far apart.",
         f"The lift is the event rate among the {TOP:.0%} of highest risk, over that among all. The "
-        "scores' intervals are for these forecasts of other, independent subjects."
+        "scores' intervals are for these forecasts of other, independent subjects.",
     ]
     if scores["brier"].isna().any():
         found.append("Scores are missing where nobody had the event or outlasted the window.")

@@ -12,8 +12,10 @@ from bayes_surv.report.sections import (
     opening,
     predictions,
     refinement,
+    subgroups,
     subjects,
     trials,
+    validation,
     verdict,
 )
 
@@ -29,7 +31,9 @@ __all__ = [
     "opening",
     "predictions",
     "refinement",
+    "subgroups",
     "subjects",
     "trials",
+    "validation",
     "verdict",
 ]
