@@ -1,6 +1,6 @@
 """Log-likelihoods of subjects and of whole clusters, in pieces that keep memory small."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,12 +9,10 @@ from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.draws import count_draws, select_draws
-from bayes_surv.kernel.compiled import Kernel
-from bayes_surv.model.fast_likelihood import has_kernel, kernel_of, kernel_parameters
+from bayes_surv.model.fast_likelihood import has_kernel, kernel_parameters, single_kernel
 from bayes_surv.model.group_effects import GroupEffects, integrate
 from bayes_surv.model.likelihood import Likelihood, log_likelihood
 from bayes_surv.model.margins import Effects, Values
-from bayes_surv.model.terms import patterns
 from bayes_surv.spec.model import Model
 
 _CELLS = 100_000  # draws times subjects
@@ -30,7 +28,10 @@ def by_subject(
     """Yield runs of subjects with their (subjects, draws) log-likelihoods, given the frailties."""
     keep_freed_blocks()
     step = max(1, _CELLS // count_draws(values))
-    if len(subjects) < _KERNEL_SUBJECTS or not has_kernel(resolved.model):
+    blanks = subjects.covariates.blanks
+    if (blanks.size.sum() if blanks else len(subjects)) < _KERNEL_SUBJECTS or not has_kernel(
+        resolved.model
+    ):
         for start in range(0, len(subjects), step):
             rows = slice(start, start + step)
             yield rows, log_likelihood(resolved.model, values, subjects.take(rows)).T
@@ -39,27 +40,14 @@ def by_subject(
     vectors = [kernel_parameters(resolved, select_draws(values, i), np) for i in draws]
     size = max(_KERNEL_SUBJECTS, _KERNEL_CELLS // len(vectors))
     for start in range(0, len(subjects), size):
-        kernel = _kernel(resolved, subjects.take(slice(start, start + size)))
-        found = np.empty((len(vectors), kernel.subjects))
+        members = subjects.take(slice(start, start + size))
+        kernel = single_kernel(resolved, members.spread())
+        found = np.empty((len(vectors), len(members)))
         for row, vector in zip(found, vectors, strict=True):
-            row[:] = kernel(vector)[0]
-        for first in range(0, kernel.subjects, step):
+            row[:] = members.mixed(kernel(vector)[0])
+        for first in range(0, len(members), step):
             some = found[:, first : first + step].T
             yield slice(start + first, start + first + len(some)), some
-
-
-def one_draw_at_a_time(resolved: ResolvedModel, subjects: Subjects) -> Callable[[Values], Floats]:
-    """Return the function that gives the subjects' log-likelihoods at one draw."""
-    if not has_kernel(resolved.model):
-        return lambda values: log_likelihood(resolved.model, values, subjects)
-    kernel = _kernel(resolved, subjects)
-    return lambda values: kernel(kernel_parameters(resolved, values, np))[0]
-
-
-def _kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
-    """Return the kernel of single subjects, whatever they count for."""
-    terms = patterns(resolved.model, subjects)
-    return kernel_of(resolved, subjects.covariates, terms, np.ones(len(subjects)))
 
 
 def by_cluster(model: Model, values: Values, subjects: Subjects, cluster: Ints) -> Floats:
@@ -84,14 +72,15 @@ def by_cluster(model: Model, values: Values, subjects: Subjects, cluster: Ints) 
 
 def _integrated(model: Model, values: Values, subjects: Subjects, cluster: Ints) -> Floats:
     """Return the (draws, clusters) log-likelihoods of subjects who are sorted by `cluster`."""
-    likelihood = Likelihood.of(model, values, subjects)
+    complete, blanks = subjects.spread(), subjects.covariates.blanks
+    likelihood = Likelihood.of(model, values, complete)
     starts = np.unique(cluster, return_index=True)[1]
     count = subjects.covariates.count
 
     def of_clusters(effects: Effects) -> Floats:
-        each = likelihood.given(effects)
+        each = subjects.mixed(likelihood.given(effects))
         return np.add.reduceat(each if count is None else each * count, starts, axis=1)
 
-    group = GroupEffects(model, values, subjects.covariates)
-    nodes = group.posterior_nodes(of_clusters, cluster)
+    group = GroupEffects(model, values, complete.covariates)
+    nodes = group.posterior_nodes(of_clusters, cluster[blanks.subject] if blanks else cluster)
     return integrate(nodes, lambda effects: (of_clusters(effects), 0.0)).log_evidence

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +16,7 @@ from bayes_surv.core.errors import ConvergenceWarning, ModelError, one_of
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference import storage
 from bayes_surv.inference.additions import Additions
+from bayes_surv.inference.completion import with_completed_rows
 from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree, library_versions
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import BACKENDS, Settings, as_seed
@@ -113,8 +115,11 @@ def fit_prepared(
     rows = FittedRows.of(made.resolved.model, made.subjects, made.table, keep)
     idata = as_tree(made.resolved.model, sampled.posterior, sampled.sample_stats, rows)
     verdict, versions = sampled.diagnostics, library_versions()
-    return FittedModel(
-        made.resolved, idata, verdict, settings, made.audit, versions, rows, additions
+    resolved = made.resolved
+    if sampled.covariate_model:
+        resolved = replace(resolved, covariate_model=sampled.covariate_model)
+    return with_completed_rows(
+        FittedModel(resolved, idata, verdict, settings, made.audit, versions, rows, additions)
     )
 
 
@@ -133,6 +138,11 @@ def build(model: Model, data: Any, *, backend: str = "auto") -> "pm.Model":
     """
     on_kernel = one_of("backend", backend, BACKENDS) == "auto"
     made = prepare(model, data)
+    if made.subjects.covariates.blanks:
+        raise ModelError(
+            "A PyMC model holds one table, so it cannot impute blanks. Call bs.fit(model, data), "
+            "or build the model on rows without blanks."
+        )
     from bayes_surv.model.pymc_model import pymc_model
 
     on_kernel = on_kernel and has_kernel(model)

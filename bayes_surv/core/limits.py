@@ -14,6 +14,8 @@ MAX_STRATA = 1_000
 MAX_PERIODS = 20_000
 MAX_VARYING_EFFECTS = 12
 MAX_PIECES = 200
+MAX_IMPUTED_LEVELS = 100
+MAX_CANDIDATES = 20_000_000
 MAX_COUNT = 10**10
 MAX_PATH_POINTS = 500
 MAX_FORMULA_LENGTH = 20_000
@@ -32,6 +34,15 @@ def check_rows(rows: int) -> None:
     if rows > MAX_ROWS:
         raise DataError(
             f"The data have {rows:,} rows, and the limit is {MAX_ROWS:,}. Use a sample of them."
+        )
+
+
+def check_candidates(count: int) -> None:
+    """Refuse blanks that stand for more than `MAX_CANDIDATES` complete rows."""
+    if count > MAX_CANDIDATES:
+        raise DataError(
+            f"The blanks could be filled in as {count:,} rows, and the limit is "
+            f"{MAX_CANDIDATES:,}. Fit a sample of the rows, or predict for a part at a time."
         )
 
 

@@ -13,6 +13,7 @@ from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.note import Note
 from bayes_surv.core.problems import Problems, counted
 from bayes_surv.core.result import Result
+from bayes_surv.data.blanks import blank_cells
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.detection import count_off_grid
 from bayes_surv.data.doubts import find_doubts
@@ -27,6 +28,13 @@ from bayes_surv.spec.model import Model
 
 _PATTERNS = {1: ("events", "censored"), 2: ("both", "first_only", "second_only", "neither")}
 _FOLLOW_UP = ["median_follow_up", "longest_follow_up"]
+_ASSUMED = {
+    "impute": "The blanks are imputed, on the assumption that they are missing at random: given "
+    "the other covariates and the outcomes, a value has no bearing on whether it is blank. The "
+    "data cannot test that.",
+    "level": "A blank is a level of its own. That suits a prediction, or a randomised treatment, "
+    "if the blank was known at the start. It does not remove confounding by that column.",
+}
 # From a list of rows to the end of its note, which may go on to quote their cells.
 _ROW_LIST = re.compile(r"(?::|( in| with| out)) rows? .*", re.DOTALL)
 
@@ -102,6 +110,7 @@ class Audit(Result):
         if not found.problems:
             doubts += find_doubts(found)
         counts["doubts"] = doubts
+        counts["blanks"], counts["incomplete"] = _blanks(found)
         outside = describe_outside(found.model, covariate_columns(found.model))
         counts["reading_notes"] = _without_rows(attrs.get("notes", ())) + outside
         sources = [source for source in (found.dropped, found.problems) if source]
@@ -155,6 +164,22 @@ class Audit(Result):
         return tuple(self.counts["recording_notes"])
 
     @property
+    def blanks(self) -> dict[str, int]:
+        """By column, the subjects whose blank is imputed or is a level."""
+        return dict(self.counts.get("blanks", {}))
+
+    @property
+    def blank_notes(self) -> tuple[str, ...]:
+        """How much of the covariates is missing, and what the model assumes of that."""
+        if not self.blanks:
+            return ()
+        counts = self.counts
+        each = ", ".join(f"{name} {count:,}" for name, count in self.blanks.items())
+        share = counts["incomplete"] / counts["subjects"]
+        how_many = f"{counted(counts['incomplete'], 'subject')} ({share:.0%})"
+        return f"Covariates are blank for {how_many}: {each}.", _ASSUMED[counts["missing"]]
+
+    @property
     def _counted(self) -> bool:
         return None not in self.counts["events"].values()
 
@@ -188,7 +213,7 @@ class Audit(Result):
         ):
             if counts[key]:
                 notes.append(f"{counted(counts[key], 'row')} {text}.")
-        notes += self.recording_notes
+        notes += [*self.blank_notes, *self.recording_notes]
         notes += [
             f"The last cut point or knot of {name} is at {last:g}, and follow-up runs to "
             f"{longest:g}. Are they in the same unit?"
@@ -308,6 +333,7 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
             np.flatnonzero(np.bincount(stratum + 1, counts)[1:] >= SMALLEST_GROUP).tolist()
             for stratum in found.valid_covariates.stratum
         ],
+        "missing": model.missing,
         "time_unit": found.unit,
         "stray_cuts": {} if found.misread else _stray_cuts(found),
         "grids": [grid and asdict(grid) for grid in found.recording.common.grids],
@@ -321,6 +347,19 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
             for problem in (*found.dropped, *found.problems)
         ],
     }
+
+
+def _blanks(found: Inspection) -> tuple[dict[str, int], int]:
+    """Count the valid subjects with a blank in each column that may have any, and in any."""
+    covariates, histories = found.coding.covariate_model, found.histories
+    counts = np.nan_to_num(found.valid_covariates.counts)
+    marks = {}
+    for one in covariates.fillable if covariates else ():
+        blank = blank_cells(one, found.frame)
+        if (blank := (histories.any_row(blank) if histories else blank)[found.heads]).any():
+            marks[one.name] = blank
+    by_column = {name: int(blank @ counts) for name, blank in marks.items()}
+    return by_column, int(np.sum(np.any([*marks.values()], axis=0) * counts))
 
 
 def event_counts(model: Model, events: Sequence[int], same_time: int) -> dict[str, Any]:

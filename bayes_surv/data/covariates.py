@@ -13,6 +13,7 @@ from bayes_surv.core.limits import MAX_STRATA, MAX_VARYING_EFFECTS
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.strata import crossed
 from bayes_surv.core.times import read_times
+from bayes_surv.data.blanks import filled, name_options
 from bayes_surv.data.counts import read_counts
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.life import read_life
@@ -25,9 +26,7 @@ from bayes_surv.spec.model import Model
 
 def covariate_columns(model: Model) -> list[str]:
     """Return the names of the columns that a model's formulas, strata and the like read."""
-    formulas = [hazard.formula for hazard in model.hazards] + [model.dependence or "1"]
-    formulas += [hazard.cure for hazard in model.hazards if hazard.cure]
-    names = [name for formula in formulas for name in parse_formula(formula).columns]
+    names = [name for formula in model.formulas for name in parse_formula(formula).columns]
     names += [name for endpoint in model.endpoints for name in endpoint.strata_columns]
     names += [name for table in model.backgrounds.values() for name in table.columns]
     return names + [e.renewal for e in model.endpoints if isinstance(e.renewal, str)]
@@ -123,6 +122,7 @@ def apply_covariates(
 ) -> Covariates:
     """Encode `frame` as `coding` says. With `new_clusters`, an unseen or absent cluster is -1."""
     model = coding.model
+    frame = filled(coding.covariate_model, frame, problems)
     matrices: dict[tuple[str, Onset | None], Floats] = {}
     designs = []
     for encoding in coding.encodings:
@@ -171,6 +171,7 @@ def _covariates(
         else:
             renewal[k] = endpoint.renewal or 0
     life = {k: read_life(table, frame, problems, unit) for k, table in model.backgrounds.items()}
+    name_options(model, problems)
     return Covariates(
         frame.index,
         tuple(designs),

@@ -149,7 +149,7 @@ class FactorReader:
         else:
             hint = f" If the values are categories, write C({quoted(series.name)})."
             values = read_numbers(
-                _from_words(series), self._problems, hint=hint if self._learning else ""
+                from_words(series), self._problems, hint=hint if self._learning else ""
             )
         self._unread |= np.isnan(values)
         return values
@@ -232,7 +232,7 @@ def holds_labels(series: pd.Series) -> bool:
     )
 
 
-def _from_words(series: pd.Series) -> pd.Series:
+def from_words(series: pd.Series) -> pd.Series:
     """Turn "TRUE" and "False" into 1 and 0, as a boolean column comes back from a text file."""
     if series.dtype.kind not in "OU":
         return series

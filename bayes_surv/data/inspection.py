@@ -14,6 +14,13 @@ from bayes_surv.core.histories import Histories, read_subjects
 from bayes_surv.core.numbers import distinct
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times, shown_unit
+from bayes_surv.data.blanks import (
+    check_whole,
+    filled,
+    learn_nodes,
+    typical_nodes,
+    with_single_blanks,
+)
 from bayes_surv.data.changing import check_constant, constant_dependence
 from bayes_surv.data.counts import read_counts, stand_ins
 from bayes_surv.data.covariates import (
@@ -110,6 +117,7 @@ def inspect_table(
     )
     frame = _without_stale_follow_up(model, frame)
     model = model if resolved else _with_late_starts(model, frame, unit)
+    frame = frame if resolved else with_single_blanks(model, frame)
     blank_is_exact = resolved is not None and resolved.recording.blank_is_exact
     known = _known_codes(resolved, frame)
     dropped = Problems(frame.index)
@@ -118,7 +126,7 @@ def inspect_table(
         outcomes, histories = read_outcomes(model, frame, problems, unit, known, blank_is_exact)
         misread = any(not problem.droppable for problem in problems)
         if resolved is None:
-            coding, covariates = _learn(model, frame, histories, problems, unit)
+            coding, covariates = _learn_despite_blanks(model, frame, histories, problems, unit)
         else:
             coding = resolved
             covariates = apply_covariates(resolved, frame, problems, new_clusters)
@@ -180,6 +188,26 @@ def inspect_table(
         heads=heads,
         single=single,
     )
+
+
+def _learn_despite_blanks(
+    model: Model,
+    frame: pd.DataFrame,
+    histories: Histories | None,
+    problems: Problems,
+    unit: str | None,
+) -> tuple[Coding, Covariates]:
+    """Learn from the table with typical values in the blanks that the model allows."""
+    subjects = frame.iloc[histories.first] if histories else frame
+    # A level is needed wherever a blank is, and not only in first rows.
+    if covariates := learn_nodes(model, frame if model.missing == "level" else subjects):
+        nodes = typical_nodes(covariates, subjects)
+        if histories:
+            nodes = nodes[histories.owner]
+            check_whole(model, covariates, frame, histories, problems)
+        frame = filled(covariates, frame, problems, nodes)
+    coding, x = _learn(model, frame, histories, problems, unit)
+    return replace(coding, covariate_model=covariates), x
 
 
 def _learn(

@@ -10,6 +10,7 @@ from bayes_surv.core.columns import as_frame, column, find_columns, require_colu
 from bayes_surv.core.histories import Histories
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
+from bayes_surv.data.candidates import with_candidates
 from bayes_surv.data.covariates import apply_covariates, covariate_columns
 from bayes_surv.data.outcomes import codes_of_events, read_endpoint, read_lower, read_rows
 from bayes_surv.data.resolved import ResolvedModel
@@ -24,7 +25,7 @@ def read_covariates(resolved: ResolvedModel, new: Any) -> Covariates:
     problems = Problems(frame.index)
     covariates = apply_covariates(resolved, frame, problems, new_clusters=True)
     problems.refuse()
-    return covariates
+    return with_candidates(resolved, covariates, frame)
 
 
 def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Histories:

@@ -17,7 +17,9 @@ from bayes_surv.core.numbers import distinct
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.audit import Audit
+from bayes_surv.data.blanks import known_nodes
 from bayes_surv.data.calendar_months import CalendarMonths
+from bayes_surv.data.candidates import FOR_A_FIT, with_candidates
 from bayes_surv.data.changing import constant_dependence, with_changes
 from bayes_surv.data.covariates import covariate_columns, learn_covariates
 from bayes_surv.data.detection import stated_recording
@@ -93,8 +95,9 @@ def prepare(
     heads = found.frame.iloc[found.heads] if found.histories else found.frame
     if calendar := CalendarMonths.of(heads, found.recording.month):
         follow_up = calendar.count(follow_up)
+    x = replace(_over_time(found), encodings=resolved.encodings)
     subjects = Subjects(
-        covariates=replace(_over_time(found), encodings=resolved.encodings),
+        covariates=with_candidates(resolved, x, found.frame, found.histories, FOR_A_FIT),
         recorded=found.outcomes.time,
         time=time,
         event=read.event,
@@ -226,8 +229,13 @@ def _resolve(
         for name in dict.fromkeys(covariate_columns(model))
         if found.histories and found.histories.changes(distinct(column(frame, name))[0]).any()
     )
+    coding = replace(found.coding, model=with_cuts, encodings=encodings)
+    if (covariates := coding.covariate_model) and model.missing == "impute":
+        nodes = known_nodes(covariates, frame.iloc[found.heads])
+        every = range(len(covariates.columns))
+        coding = replace(coding, covariate_model=covariates.fitted(nodes, counts, every))
     resolved = ResolvedModel(
-        **vars(replace(found.coding, model=with_cuts, encodings=encodings)),
+        **vars(coding),
         # A transition of an illness-death model may have no event.
         crude_rates=tuple(
             max(d, 0.5) / (t or longest) for d, t in zip(events, exposures, strict=True)

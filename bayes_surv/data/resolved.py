@@ -15,6 +15,7 @@ from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.options import field_adapter
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.core.errors import ModelError
+from bayes_surv.data.covariate_model import CovariateModel
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.outside import Outside
 from bayes_surv.data.recording import Recording
@@ -47,6 +48,8 @@ class Coding:
     time_unit : str or None
     cures : dict
         For each hazard with a cure fraction, by position: the encoding of its log odds.
+    covariate_model : CovariateModel or None
+        What a blank covariate can be, unless the model refuses blanks.
     """
 
     model: Model
@@ -56,6 +59,7 @@ class Coding:
     strata: tuple[tuple[str, ...], ...]
     time_unit: str | None
     cures: dict[int, Encoding] = dataclasses.field(default_factory=dict)
+    covariate_model: CovariateModel | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

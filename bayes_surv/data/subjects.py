@@ -1,6 +1,7 @@
 """Checked subjects as plain arrays: all that the model layers see of a user's table."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,72 @@ class Fading(NamedTuple):
     reference: "Covariates"
     start: float
     stop: float
+
+
+@dataclass(frozen=True, eq=False)
+class Blanks:
+    """The complete subjects that each of n subjects could be. One without blanks is only itself.
+
+    Attributes
+    ----------
+    candidates : Covariates
+    nodes : ndarray
+        (candidates, columns) values, as nodes of the covariates' model.
+    log_weight : ndarray
+        Each candidate's log probability, given its subject's other covariates.
+    first, size : ndarray
+        (n,). A subject has the `size` candidates from position `first`.
+    known : ndarray
+        (n, columns) nodes as they were given.
+    drawn : ndarray or None
+        (imputations, n) candidates, if they are to be reused and not drawn anew.
+    """
+
+    candidates: "Covariates"
+    nodes: Ints
+    log_weight: Floats
+    first: Ints
+    size: Ints
+    known: Ints
+    drawn: Ints | None = None
+
+    def take(self, rows: Ints | Bools | slice) -> Self:
+        """Return those of the given subjects, by position. All candidates stay where they are."""
+        drawn = None if self.drawn is None else self.drawn[:, rows]
+        first, size, known = self.first[rows], self.size[rows], self.known[rows]
+        return replace(self, first=first, size=size, known=known, drawn=drawn)
+
+    @cached_property
+    def subject(self) -> Ints:
+        """The subject of each of `every` candidate."""
+        return np.repeat(np.arange(len(self.size)), self.size)
+
+    @cached_property
+    def every(self) -> Ints:
+        """The positions of these subjects' candidates, one subject after another."""
+        return np.arange(len(self.subject)) + (self.first - self._starts)[self.subject]
+
+    def mixed(self, logs: Floats) -> Floats:
+        """Return each subject's log-likelihood, from (..., `every`) ones of the candidates."""
+        top, odds = self._odds(logs)
+        return top + np.log(np.add.reduceat(odds, self._starts, axis=-1))
+
+    def pick(self, logs: Floats | float, uniform: Floats) -> Ints:
+        """Return each subject's candidate at a `uniform` quantile, given their log-likelihoods."""
+        reached = np.cumulative_sum(self._odds(logs)[1], include_initial=True)
+        before, after = reached[self._starts], reached[self._starts + self.size]
+        rank = np.searchsorted(reached, before + uniform * (after - before)) - 1 - self._starts
+        return self.first + np.clip(rank, 0, self.size - 1)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.cumsum(self.size) - self.size
+
+    def _odds(self, logs: Floats | float) -> tuple[Floats, Floats]:
+        """Return each subject's greatest weighted log-likelihood, and all as shares of that."""
+        logs = np.fmax(logs + self.log_weight[self.every], -1e300)
+        top = np.maximum.reduceat(logs, self._starts, axis=-1)
+        return top, np.exp(logs - top.repeat(self.size, axis=-1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +118,8 @@ class Covariates(RowRecord):
     waning : Fading or None
     count : ndarray or None
         (n,) numbers of identical subjects that each stands for, unless all are 1.
+    blanks : Blanks or None
+        What the rows could be, if some have blanks. The other fields then hold typical values.
     """
 
     index: pd.Index
@@ -65,6 +134,7 @@ class Covariates(RowRecord):
     changes: Changes | None = None
     waning: Fading | None = None
     count: Floats | None = None
+    blanks: Blanks | None = None
 
     @classmethod
     def average(cls, encodings: tuple[Encoding, ...], dependence_terms: int) -> Self:
@@ -95,6 +165,22 @@ class Covariates(RowRecord):
             self.changes and self.changes.take(rows),
             self.waning and self.waning._replace(reference=self.waning.reference.take(rows)),
             None if self.count is None else self.count[rows],
+            blanks=self.blanks and self.blanks.take(rows),
+        )
+
+    def completed(self, picks: Ints) -> Self:
+        """Return the rows as the candidates at the positions `picks`, which leaves no blank."""
+        assert self.blanks is not None
+        x, waning = self.blanks.candidates.take(picks), self.waning
+        return replace(
+            self,
+            design=x.design,
+            dependence=x.dependence,
+            stratum=x.stratum,
+            cure=x.cure,
+            changes=x.changes,
+            waning=waning and waning._replace(reference=waning.reference.completed(picks)),
+            blanks=None,
         )
 
     @property
@@ -108,6 +194,7 @@ class Covariates(RowRecord):
         parts += [*self.cure.values(), *self.life.values()]
         parts += [self.changes.digests()] if self.changes else []
         parts += [self.waning.reference.keys()] if self.waning else []
+        parts += [self.blanks.known] if self.blanks else []
         return np.column_stack(parts)
 
     def agrees_with(self, other: "Covariates", k: int) -> bool:
@@ -205,6 +292,19 @@ class Subjects(RowRecord):
         kept = self.take(count > 0)
         counts = None if count.max() == 1 else count[count > 0]
         return replace(kept, covariates=replace(kept.covariates, count=counts))
+
+    def completed(self, picks: Ints) -> Self:
+        """Return the subjects as the candidates at the positions `picks`."""
+        return replace(self, covariates=self.covariates.completed(picks))
+
+    def spread(self) -> Self:
+        """Return a complete subject for each candidate, or these subjects if they have no blank."""
+        blanks = self.covariates.blanks
+        return self.take(blanks.subject).completed(blanks.every) if blanks else self
+
+    def mixed(self, logs: Floats) -> Floats:
+        """Return the subjects' log-likelihoods, from those of their `spread` along a last axis."""
+        return self.covariates.blanks.mixed(logs) if self.covariates.blanks else logs
 
     def exactly(self, time: Floats, event: Bools) -> Self:
         """Return the same subjects with other outcomes, whose times are exact."""

@@ -17,6 +17,8 @@ from bayes_surv.plots.diagnostics import plot_mixing
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+# The Monte Carlo error that imputations may leave in a mean, in posterior SDs.
+MAX_IMPUTATION_ERROR = 0.15
 _AT_ONCE = 16  # parameters whose draws fit in the processor's cache
 
 
@@ -41,6 +43,10 @@ class Diagnostics(Result):
         Why the Laplace approximation was asked for in vain, if it was.
     warm_up : int or None
         The moves that each chain made before its draws.
+    imputations : int
+        How many imputations of blank covariates the draws span. `table` is then within them.
+    imputation_error : float
+        The greatest Monte Carlo error that they leave in a mean, in posterior SDs.
     """
 
     table: pd.DataFrame
@@ -51,6 +57,8 @@ class Diagnostics(Result):
     pareto_k: float | None = None
     fell_back: str = ""
     warm_up: int | None = None
+    imputations: int = 0
+    imputation_error: float = 0.0
 
     @classmethod
     def of(cls, table: pd.DataFrame, sample_stats: xr.Dataset) -> Self:
@@ -91,6 +99,8 @@ class Diagnostics(Result):
             ess = table[f"ess_{kind}"].fillna(0)
             if ess.min() < MIN_ESS:
                 failures.append(f"{kind} ESS is {int(ess.min())} for {ess.idxmin()}")
+        if self.imputation_error > MAX_IMPUTATION_ERROR:
+            failures.append(f"the imputations leave an error of {self.imputation_error:.2f} SD")
         counts = {"diverged": self.divergences, "reached the greatest tree depth": self.saturated}
         return (*failures, *(f"{n} of the draws {what}" for what, n in counts.items() if n))
 
@@ -122,6 +132,11 @@ class Diagnostics(Result):
     @property
     def notes(self) -> Sequence[str]:
         notes = [self.verdict]
+        if self.imputations:
+            notes.append(
+                f"That is judged within each of {self.imputations} imputations, which leave a "
+                f"Monte Carlo error of at most {self.imputation_error:.2f} SD in a mean."
+            )
         if self.fell_back:
             notes.append(f"Sampled, since the Laplace approximation is not safe: {self.fell_back}.")
         if self.retried:

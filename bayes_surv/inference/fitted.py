@@ -55,12 +55,15 @@ class FittedRows:
         Further columns that a save holds.
     layout : tuple of str
         The columns that only say how rows make up subjects.
+    imputed : pandas.DataFrame or None
+        The rows with any blanks filled in, as they are in `fitted`.
     """
 
     fitted: Subjects
     given: pd.DataFrame
     keep: tuple[str, ...] = ()
     layout: tuple[str, ...] = ()
+    imputed: pd.DataFrame | None = None
 
     @classmethod
     def of(
@@ -84,6 +87,11 @@ class FittedRows:
             return self.fitted
         single = self.fitted.take(self.positions)
         return replace(single, covariates=replace(single.covariates, count=None))
+
+    @property
+    def completed(self) -> pd.DataFrame:
+        """The rows, with any blanks at one imputation that knows their outcomes."""
+        return self.given if self.imputed is None else self.imputed
 
     @property
     def first_rows(self) -> pd.DataFrame:

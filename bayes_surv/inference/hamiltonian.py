@@ -18,7 +18,7 @@ import numpy as np
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.progress import tracked
 from bayes_surv.inference.curvature import Whitening, around_the_mode, is_arrow, mean_and_sd
-from bayes_surv.inference.density import Density
+from bayes_surv.inference.density import Density, summed
 from bayes_surv.inference.posterior import Posterior
 from bayes_surv.inference.settings import Settings
 from bayes_surv.inference.starts import typical_start
@@ -32,6 +32,7 @@ _STAGES = ((0.15, False), (0.2, True), (0.4, True), (0.25, False))
 _SHORTER_WARM_UP = 4
 _FIRST_DRAWS = 2_000  # over all chains
 _ROUNDS_OF_CURVATURE = 3
+_MOVES_TO_FOLLOW = 2
 
 
 class Position(NamedTuple):
@@ -88,8 +89,24 @@ def sampler(posterior: Posterior, settings: Settings, progress: bool) -> Iterato
             statistics = Move(*map(np.transpose, zip(*moves, strict=True)))
             return {"x": x} | thinned(statistics._asdict(), thin)
 
+        settled, middle = whitening, np.zeros((1, len(start)))
+        pull = whitened(middle)[1]
+
+        @contextmanager
+        def under(imputed: Posterior) -> Iterator[None]:
+            nonlocal whitening, whitened, position
+            with summed(imputed.parts, imputed.threads) as other:
+                # Another imputation mostly shifts the posterior, by the change in its gradient.
+                shift = settled.of(other)(middle)[1] - pull
+                whitening = settled.moved(shift[0], np.ones(len(start)))
+                whitened = whitening.of(other)
+                position = Position(position.q, *whitened(position.q))
+                for _ in range(_MOVES_TO_FOLLOW):
+                    position, _ = move(whitened, position, step, rng)
+                yield
+
         suits = step * _MOST_STEPS > _QUARTER_TURN
-        yield Sampler("hmc", tune, first_draws, draw) if suits else None
+        yield Sampler("hmc", tune, first_draws, draw, under) if suits else None
 
 
 def move(

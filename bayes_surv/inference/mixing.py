@@ -7,7 +7,7 @@ trial, and minutes for a model with many clusters. Draws are (parameters, chains
 import numpy as np
 import scipy
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Floats, Ints
 
 
 def r_hat_and_ess(draws: Floats) -> tuple[Floats, Floats, Floats]:
@@ -21,6 +21,21 @@ def r_hat_and_ess(draws: Floats) -> tuple[Floats, Floats, Floats]:
         results = np.array([np.maximum(_r_hat(scores), _r_hat(folded)), _ess(scores), tail_ess])
     r_hat, bulk, tail = np.where(np.isnan(draws).any(axis=(1, 2)), np.nan, results)
     return r_hat, bulk, tail
+
+
+def within_imputations(x: Floats, imputation: Ints) -> tuple[Floats, float]:
+    """Return (chains, draws, size) points with each `imputation` moved to the mean of them all.
+
+    Also return the greatest error that the imputations leave in a mean, in posterior SDs. The
+    imputations' own means are taken as an autoregression of order 1.
+    """
+    _, starts, sizes = np.unique(imputation, return_index=True, return_counts=True)
+    means = np.add.reduceat(x.mean(axis=0), starts) / sizes[:, None] - x.mean(axis=(0, 1))
+    variance = (means**2).mean(axis=0) + 1e-300
+    lagged = np.clip((means[1:] * means[:-1]).sum(axis=0) / len(means) / variance, 0, 0.99)
+    of_mean = variance / len(means) * (1 + lagged) / (1 - lagged)
+    shares = of_mean / (x.var(axis=(0, 1)) + 1e-200)
+    return x - means.repeat(sizes, axis=0), float(np.sqrt(shares.max()))
 
 
 def _split(draws: Floats) -> Floats:

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.cores import cores
 from bayes_surv.data.counts import merged
+from bayes_surv.data.covariate_model import CovariateModel
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.additions import ExtendedModel
@@ -20,6 +21,7 @@ from bayes_surv.inference.convergence import Diagnostics, diagnose
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.density import Density, summed
 from bayes_surv.inference.draws import as_dataset
+from bayes_surv.inference.mixing import within_imputations
 from bayes_surv.inference.nutpie_interface import Target
 from bayes_surv.inference.targets import compile_parts
 from bayes_surv.inference.trace import Trace
@@ -35,11 +37,15 @@ _MOST_SHARED = 4_000
 
 @dataclass(frozen=True, eq=False)
 class Sampled:
-    """The draws of one attempt, and the verdict on them."""
+    """The draws of one attempt, and the verdict on them.
+
+    If blanks were imputed, `covariate_model` is what the attempt learned of the covariates.
+    """
 
     posterior: xr.Dataset
     sample_stats: xr.Dataset
     diagnostics: Diagnostics
+    covariate_model: CovariateModel | None = None
 
     def noting(self, **facts: Any) -> Self:
         """Return the attempt with further `facts`, which are fields of its diagnostics."""
@@ -106,12 +112,16 @@ class Posterior:
         """Whether the curvature is small enough to work out."""
         return int((~self.per_cluster).sum()) <= _MOST_SHARED
 
+    @property
+    def threads(self) -> int:
+        """How many threads are worth sharing the gradients among."""
+        return cores() if self.rows >= _ROWS_FOR_THREADS else 1
+
     @contextmanager
     def density(self) -> Iterator[Density]:
         """Give the log density at many points at once."""
-        threads = cores() if self.rows >= _ROWS_FOR_THREADS else 1
         # Threads of the linear algebra would spin while ours work, and change the last digits.
-        with threadpool_limits(1, "blas"), summed(self.parts, threads) as density:
+        with threadpool_limits(1, "blas"), summed(self.parts, self.threads) as density:
             yield density
 
     def judged(self, trace: Trace) -> Sampled:
@@ -124,11 +134,19 @@ class Posterior:
             posterior, added = posterior.merge(self.extended.read(x)), self.extended.free
             # A function of the parameters may be constant, and then has no R-hat.
             judged = posterior[[*judged, *added]]
+        imputed: dict[str, Any] = {}
+        if "imputation" in statistics:
+            centred, error = within_imputations(x, statistics["imputation"][0])
+            judged = self._parameters(centred)
+            count = len(np.unique(statistics["imputation"]))
+            imputed = {"imputations": count, "imputation_error": error}
         sample_stats = xr.Dataset(
             {name: (("chain", "draw"), value) for name, value in statistics.items()},
             {axis: posterior[axis] for axis in ("chain", "draw")},
         )
-        return Sampled(posterior, sample_stats, diagnose(judged, sample_stats, added))
+        return Sampled(posterior, sample_stats, diagnose(judged, sample_stats, added)).noting(
+            **imputed
+        )
 
     def _parameters(self, x: Floats) -> xr.Dataset:
         flat = x.reshape(-1, x.shape[-1])

@@ -5,6 +5,7 @@ attempt, chains that merely fall short go on drawing.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from math import ceil
 
@@ -16,6 +17,7 @@ from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference import hamiltonian
 from bayes_surv.inference.additions import ExtendedModel
 from bayes_surv.inference.convergence import MAX_R_HAT, MIN_ESS, Diagnostics
+from bayes_surv.inference.imputation import Imputer
 from bayes_surv.inference.laplace import approximate
 from bayes_surv.inference.posterior import Posterior, Sampled
 from bayes_surv.inference.settings import Settings
@@ -29,6 +31,7 @@ _MANY_COORDINATES = 1_000
 _LONGEST = 16
 # Chains that go on aim above the verdict's limit, as their ESS so far is a rough estimate.
 _AIMED_ESS = 550
+_AIMED_IMPUTATION_ERROR = 0.12
 _ROUGH_R_HAT = 1.1
 
 
@@ -44,43 +47,58 @@ def sample(
 
     Without `retry`, the first draws are returned whatever their verdict.
     """
-    posterior = Posterior.of(resolved, subjects, settings.backend, extended)
+    imputer = (
+        Imputer(resolved, subjects, settings, progress) if subjects.covariates.blanks else None
+    )
+    posterior = (
+        imputer.posterior
+        if imputer
+        else Posterior.of(resolved, subjects, settings.backend, extended)
+    )
     fell_back = ""
     if settings.method == "laplace":
-        quick = approximate(posterior, settings)
+        quick = "it cannot impute blanks" if imputer else approximate(posterior, settings)
         if isinstance(quick, Sampled):
             return quick
         fell_back = quick
     retried_for: tuple[str, ...] = ()
-    for attempt in _ladder(posterior, settings, progress, go_on=retry):
+    for attempt in _ladder(posterior, settings, progress and not imputer, retry, imputer):
         sampled = attempt.noting(fell_back=fell_back, retried_for=retried_for)
         if sampled.diagnostics.passed or not retry:
             break
         retried_for = retried_for or sampled.diagnostics.failures
-    return sampled
+    return replace(sampled, covariate_model=imputer and imputer.covariate_model())
 
 
 def _ladder(
-    posterior: Posterior, settings: Settings, progress: bool, go_on: bool
+    posterior: Posterior, settings: Settings, progress: bool, go_on: bool, imputer: Imputer | None
 ) -> Iterator[Sampled]:
     """Yield at most five attempts, each of which is made only when it is asked for.
 
-    1. For large data, Hamiltonian Monte Carlo from the mode, if it suits the posterior.
+    1. For large data or blanks, Hamiltonian Monte Carlo from the mode, if it suits the posterior.
     2. If that diverged, the same sampler with safer settings.
     3. The No-U-Turn sampler, which better bears a posterior that is far from Normal.
     4. The No-U-Turn sampler with safer settings.
     5. If its chains agree but some draws still diverged, with safer settings again.
     """
 
-    def from_the_mode(settings: Settings) -> Sampled | None:
-        with hamiltonian.sampler(posterior, settings, progress) as sampler:
-            return _draw_until_mixed(posterior, sampler, settings, go_on) if sampler else None
-
-    def by_nuts(starts: Floats, settings: Settings) -> Sampled:
-        sampler = _nuts(posterior, starts, settings, progress)
+    def drawn_by(sampler: Sampler, settings: Settings) -> Sampled:
+        if imputer:
+            # More draws bring more imputations, so only large data make do with fewer.
+            first_draws = sampler.first_draws if _is_large(posterior) else settings.draws
+            sampler = imputer.imputing(sampler._replace(first_draws=first_draws))
         return _draw_until_mixed(posterior, sampler, settings, go_on)
 
-    if settings.method != "nuts" and _is_large(posterior) and (first := from_the_mode(settings)):
+    def from_the_mode(settings: Settings) -> Sampled | None:
+        with hamiltonian.sampler(posterior, settings, progress) as sampler:
+            return drawn_by(sampler, settings) if sampler else None
+
+    def by_nuts(starts: Floats, settings: Settings) -> Sampled:
+        return drawn_by(_nuts(posterior, starts, settings, progress), settings)
+
+    # Only the sampler from the mode can keep its warm-up from one imputation to the next.
+    quicker = (imputer is not None or _is_large(posterior)) and posterior.has_curvature
+    if settings.method != "nuts" and quicker and (first := from_the_mode(settings)):
         yield first
         if first.diagnostics.divergences and (second := from_the_mode(settings.safer())):
             yield second
@@ -96,8 +114,7 @@ def _ladder(
 
 def _is_large(posterior: Posterior) -> bool:
     """Tell whether sampling from the mode is quicker than the No-U-Turn sampler."""
-    many = posterior.rows >= _MANY_ROWS or int(posterior.per_cluster.sum()) > _MANY_COORDINATES
-    return many and posterior.has_curvature
+    return posterior.rows >= _MANY_ROWS or int(posterior.per_cluster.sum()) > _MANY_COORDINATES
 
 
 def _nuts(posterior: Posterior, starts: Floats, settings: Settings, progress: bool) -> Sampler:
@@ -113,7 +130,13 @@ def _nuts(posterior: Posterior, starts: Floats, settings: Settings, progress: bo
             traces.append(posterior.target.run_chains(start, part, draws, thin, progress))
         return joined(traces, axis=0)
 
-    return Sampler("nuts", settings.tune, settings.draws, draw)
+    @contextmanager
+    def under(imputed: Posterior) -> Iterator[None]:
+        nonlocal posterior, settings
+        posterior, settings = imputed, settings.reseeded(0, 0)
+        yield
+
+    return Sampler("nuts", settings.tune, settings.draws, draw, under)
 
 
 def _draw_until_mixed(
@@ -146,4 +169,5 @@ def _shortfall(verdict: Diagnostics) -> float:
     # The excess of R-hat over 1 falls in inverse proportion to the length. But the largest of many
     # R-hats is noisy, so it is followed only part of the way.
     by_r_hat = max((verdict.greatest_r_hat - 1) / (MAX_R_HAT - 1), 0) ** 0.7
-    return max(by_ess, by_r_hat, 1.2)
+    by_imputations = (verdict.imputation_error / _AIMED_IMPUTATION_ERROR) ** 2
+    return max(by_ess, by_r_hat, by_imputations, 1.2)

@@ -28,7 +28,7 @@ def nuts_starts(posterior: Posterior) -> Floats:
     if _opposite(posterior.resolved, posterior.counts) is None:
         return posterior.origin[None]
     with summed([posterior.target], threads=1) as density:
-        modes = _high_modes(posterior, density, np.random.default_rng(0), most_steps=300)
+        modes = high_modes(posterior, density, np.random.default_rng(0), most_steps=300)
     if not len(modes):
         return posterior.origin[None]
     return modes if np.ptp(modes, axis=0).max() > 1 else modes[:1]
@@ -38,7 +38,7 @@ def typical_start(
     posterior: Posterior, density: Density, rng: np.random.Generator
 ) -> Floats | None:
     """Return a point near the best mode, or None if one with alpha's other sign is its rival."""
-    modes = _high_modes(posterior, density, rng, most_steps=50)
+    modes = high_modes(posterior, density, rng, most_steps=50)
     if not len(modes):
         return None
     values = Coordinates(posterior.resolved, posterior.counts, modes).with_fixed
@@ -55,7 +55,7 @@ def best_start(resolved: ResolvedModel, subjects: Subjects) -> dict[str, Floats]
     return {name: best[slot] for name, slot in Coordinates(resolved, counts).slots.items()}
 
 
-def _high_modes(
+def high_modes(
     posterior: Posterior, density: Density, rng: np.random.Generator, most_steps: int
 ) -> Floats:
     """Climb from each side of alpha, and return the ends within `_RIVAL` of the best, best first.

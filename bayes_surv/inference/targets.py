@@ -1,6 +1,7 @@
 """A model and its subjects, compiled for the sampler."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -35,12 +36,12 @@ def compile_parts(
     resolved: ResolvedModel, subjects: Subjects, counts: EventCounts, backend: str
 ) -> tuple[Target, list[Target]]:
     """Return the log posterior, and parts whose sum it is, as many as the data alone decide."""
-    size = Coordinates(resolved, counts).size
     if backend == "auto" and has_kernel(resolved.model):
-        return _on_the_kernel(resolved, subjects, counts, size)
+        return _on_the_kernel(resolved, subjects, counts)
     # This imports PyMC, which the kernel does without.
     from bayes_surv.inference.graph import compile_reusably
 
+    size = Coordinates(resolved, counts).size
     whole = compile_reusably(lambda x: log_posterior(resolved, subjects, counts, x), size, backend)
     return whole, [whole]
 
@@ -56,13 +57,20 @@ def log_posterior(
     return at.log_prior + of_rows + outside_log_likelihood(resolved, at.with_fixed, pt)
 
 
-def _on_the_kernel(
-    resolved: ResolvedModel, subjects: Subjects, counts: EventCounts, size: int
-) -> tuple[Target, list[Target]]:
+@lru_cache(maxsize=1)  # All imputations of a fit share them.
+def _programs(resolved: ResolvedModel, counts: EventCounts) -> tuple[int, Program, Program]:
+    """Return the number of coordinates, and their map to the kernel with and without the prior."""
+    size = Coordinates(resolved, counts).size
     tape = Tape(size)
     at = Coordinates(resolved, counts, tape.input, tape)
     parameters = kernel_parameters(resolved, at.with_fixed, tape)
-    program = tape.program(at.log_prior, parameters)
+    return size, tape.program(at.log_prior, parameters), tape.program(0 * at.log_prior, parameters)
+
+
+def _on_the_kernel(
+    resolved: ResolvedModel, subjects: Subjects, counts: EventCounts
+) -> tuple[Target, list[Target]]:
+    size, program, without_prior = _programs(resolved, counts)
     kernel = make_kernel(resolved, subjects)
     outside = [kernel_of(resolved, *outside_evidence(resolved))] if resolved.outside else []
     whole = _target(program, [kernel, *outside], size)
@@ -71,7 +79,6 @@ def _on_the_kernel(
     if count < 2:
         return whole, [whole]
     first, *others = _split(kernel, count)
-    without_prior = tape.program(0 * at.log_prior, parameters)
     parts = [_target(without_prior, [part], size) for part in others]
     return whole, [_target(program, [first, *outside], size), *parts]
 

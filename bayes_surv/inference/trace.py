@@ -1,7 +1,8 @@
 """What a Markov chain sampler gives, before its draws are read as parameters."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,12 +24,15 @@ class Sampler(NamedTuple):
         The draws of each chain on which the first verdict rests.
     draw : callable
         ``draw(draws, thin)`` gives so many further draws, each after `thin` moves.
+    under : callable
+        Within ``with under(posterior)``, the chains go on under another imputation's posterior.
     """
 
     name: str
     warm_up: int
     first_draws: int
     draw: Callable[[int, int], Trace]
+    under: Callable[[Any], AbstractContextManager[None]]
 
 
 def thinned(trace: Trace, thin: int) -> Trace:

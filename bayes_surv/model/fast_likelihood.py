@@ -1,5 +1,6 @@
 """The likelihood in the kernel's terms: one vector of parameters, and blocks of subjects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +25,7 @@ from bayes_surv.kernel.log_times import FAMILIES
 from bayes_surv.model.blocks import Blocks, TablePlace
 from bayes_surv.model.composition import cure_log_odds
 from bayes_surv.model.group_effects import loadings
+from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.margins import Values, baseline_parameters
 from bayes_surv.model.terms import Pattern, patterns
 from bayes_surv.model.varying_effects import varying_columns
@@ -50,6 +52,20 @@ def make_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
     """Lay out the subjects for the kernel."""
     parts = patterns(resolved.model, subjects)
     return kernel_of(resolved, subjects.covariates, parts, subjects.count)
+
+
+def single_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
+    """Return the kernel of single subjects, whatever they count for."""
+    terms = patterns(resolved.model, subjects)
+    return kernel_of(resolved, subjects.covariates, terms, np.ones(len(subjects)))
+
+
+def one_draw_at_a_time(resolved: ResolvedModel, subjects: Subjects) -> Callable[[Values], Floats]:
+    """Return the function that gives complete subjects' log-likelihoods at one draw."""
+    if not has_kernel(resolved.model):
+        return lambda values: log_likelihood(resolved.model, values, subjects)
+    kernel = single_kernel(resolved, subjects)
+    return lambda values: kernel(kernel_parameters(resolved, values, np))[0]
 
 
 def kernel_of(

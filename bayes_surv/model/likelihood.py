@@ -22,9 +22,10 @@ from bayes_surv.spec.model import Model
 
 
 def log_likelihood(model: Model, values: Values, subjects: Subjects, xp: Namespace = np) -> Array:
-    """Return each subject's log-likelihood, given its own cluster's effects."""
-    effects = GroupEffects(model, values, subjects.covariates, xp).fitted()
-    return Likelihood.of(model, values, subjects, xp).given(effects)
+    """Return each subject's log-likelihood, given its cluster's effects and over any blanks."""
+    complete = subjects.spread()
+    effects = GroupEffects(model, values, complete.covariates, xp).fitted()
+    return subjects.mixed(Likelihood.of(model, values, complete, xp).given(effects))
 
 
 class Likelihood:

@@ -20,7 +20,7 @@ _PLACES = DATA_PLACES | {
         ["event_value", "censored_value"], f"{_ENDPOINT}, or for a long table under [data.long]"
     ),
     **dict.fromkeys(["cluster", "layout", "copula", "tau", "after", "weights"], _MODEL),
-    **dict.fromkeys(["entry_scheme", "time_grid", "grid_reading"], _MODEL),
+    **dict.fromkeys(["entry_scheme", "time_grid", "grid_reading", "missing"], _MODEL),
     "priors": f"{_MODEL}, and is written as in priors.tau = {{ kind = ... }}",
     "invalid": f'{_MODEL} as "drop", or under [predictions] as "flag"',
     "bs.from_long": "is [data.long], or for an ADTTE table [data.adtte]",

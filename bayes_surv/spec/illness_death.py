@@ -51,7 +51,7 @@ class IllnessDeath(Model):
         A number fixes both powers of the frailty.
     frailty, entry, entry_scheme, subject, start, weights
         As in `Model`.
-    time_unit, time_grid, grid_reading, invalid, priors
+    time_unit, time_grid, grid_reading, invalid, missing, priors
         As in `Model`.
     """
 
@@ -88,6 +88,7 @@ class IllnessDeath(Model):
         time_grid: float | None = None,
         grid_reading: str | None = None,
         invalid: str = "refuse",
+        missing: str = "refuse",
         priors: Mapping[str, Prior | Horseshoe] | None = None,
     ) -> None:
         self._take(locals() | _NO_COPULA | {"endpoints": (first, terminal)})

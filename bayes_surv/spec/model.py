@@ -89,6 +89,9 @@ class Model(Options):
         modelled as recorded.
     invalid : {"refuse", "drop"}
         What to do with invalid rows. Dropped rows are counted in the audit and the report.
+    missing : {"refuse", "impute", "level"}
+        What to do with blanks in covariates: impute them, on the assumption that they are missing
+        at random given the other columns and the outcomes, or make a category's blank a level.
     priors : dict, optional
         From posterior names to `Prior`, on the scale that the results show.
     """  # noqa: D400
@@ -119,6 +122,7 @@ class Model(Options):
     time_grid: Positive | None
     grid_reading: Annotated[str, choice("grid_reading", *GRID_READINGS)] | None
     invalid: Annotated[str, choice("value of invalid", "refuse", "drop")]
+    missing: Annotated[str, choice("value of missing", "refuse", "impute", "level")]
     _priors: Annotated[_Priors, converted(_prior_pairs)]
 
     def __init__(
@@ -140,6 +144,7 @@ class Model(Options):
         time_grid: float | None = None,
         grid_reading: str | None = None,
         invalid: str = "refuse",
+        missing: str = "refuse",
         priors: Mapping[str, Prior | Horseshoe] | None = None,
     ) -> None:
         self._take(locals())
@@ -183,6 +188,12 @@ class Model(Options):
     def hazards(self) -> tuple[Endpoint, ...]:
         """What has a baseline and effects of its own. Here, the endpoints themselves."""
         return self.endpoints
+
+    @property
+    def formulas(self) -> list[str]:
+        """The formulas of the hazards, of the dependence and of any cure."""
+        cures = [hazard.cure for hazard in self.hazards if hazard.cure]
+        return [*(hazard.formula for hazard in self.hazards), self.dependence or "1", *cures]
 
     @property
     def hazard_labels(self) -> tuple[str, ...]:

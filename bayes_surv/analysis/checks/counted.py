@@ -15,12 +15,12 @@ import pandas as pd
 from bayes_surv.analysis.checks.batch import Batch, just_past
 from bayes_surv.analysis.checks.groups import Grouping
 from bayes_surv.analysis.checks.observed_study import AFTER_FIRST, FREE, RealStudy
-from bayes_surv.analysis.pointwise import one_draw_at_a_time
 from bayes_surv.analysis.prediction.rows import distinct
 from bayes_surv.core.arrays import Bools, Ints, ranges
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.fitted import MOST_SHOWN
+from bayes_surv.model.fast_likelihood import one_draw_at_a_time
 from bayes_surv.model.margins import Values
 
 _MOST_PERIODS = 10_000_000  # of all rows together

@@ -89,7 +89,7 @@ def groupings(fitted: FittedModel, by: Any) -> list[Grouping]:
 
 def _aligned(by: Any, fitted: FittedModel) -> tuple[pd.Series, bool]:
     """Return a value for each row of the table or else for each subject, and whether the former."""
-    table, subjects = fitted.data.given, fitted.data.fitted
+    table, subjects = fitted.data.completed, fitted.data.fitted
     if isinstance(by, str):
         try:
             return column(table, by), True

@@ -16,6 +16,7 @@ from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fol
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.data.blanks import remembered
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.inference.fitted import FittedModel
 
@@ -54,7 +55,7 @@ class Arms:
         if fold(covariate) not in map(fold, known):
             hint = did_you_mean(covariate, known)
             raise ModelError(f"The model has no covariate {covariate!r}. {hint}")
-        frame = population_of(fitted, population)
+        frame = remembered(fitted.resolved.covariate_model, population_of(fitted, population))
         settings, notes = _settings(fitted, frame, covariate, values)
         # Groups of the covariate itself go by the values that the rows had.
         if by is not None and fold(covariate) in map(fold, as_list(by)):
@@ -123,7 +124,7 @@ def population_of(fitted: FittedModel, population: Any) -> pd.DataFrame:
     """Return the rows to average over: by default each fitted subject's first, with its count."""
     if population is not None:
         return as_frame(population)
-    rows, head = fitted.data.given, fitted.data.fitted.head
+    rows, head = fitted.data.completed, fitted.data.fitted.head
     if head is None:
         return rows
     return rows.iloc[head].drop(columns=column(rows, fitted.model.subject).name)

@@ -71,7 +71,7 @@ def contrast(
         arms = Arms.of(fitted, covariate, values, population, options, by, valuation, from_entry)
     else:
         rows = population_of(fitted, population) if at_zero else population
-        request = Request.of(fitted, fitted.data.given if rows is None else rows, **options)
+        request = Request.of(fitted, fitted.data.completed if rows is None else rows, **options)
         since = request.entry if from_entry else landmark
         arms = Arms.of_scenarios(request, covariate, values, since, by, valuation)
 

@@ -15,6 +15,7 @@ from bayes_surv.core.histories import Histories
 from bayes_surv.core.limits import MAX_PATH_POINTS
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.calendar_months import CalendarMonths
+from bayes_surv.data.candidates import with_candidates
 from bayes_surv.data.changing import check_constant, with_changes
 from bayes_surv.data.covariates import apply_covariates, covariate_columns
 from bayes_surv.data.new_rows import read_members
@@ -150,4 +151,5 @@ class Pasts:
         problems.by_owner(histories.owner, index).refuse()
         first = replace(x.take(histories.first), index=index)
         calendar = CalendarMonths.of(self.rows, resolved.recording.month)
-        return with_changes(first, x, histories, calendar, resolved.timing(first))
+        x = with_changes(first, x, histories, calendar, resolved.timing(first))
+        return with_candidates(resolved, x, self.rows, histories)
