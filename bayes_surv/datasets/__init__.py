@@ -9,6 +9,7 @@ from ..core.errors import one_of
 __all__ = [
     "NAMES",
     "OVER_TIME",
+    "bladder",
     "bmt",
     "colon",
     "diabetic",
@@ -20,7 +21,7 @@ __all__ = [
     "trials",
 ]
 
-NAMES = ("bmt", "colon", "diabetic", "shelter", "subscriptions", "trials")
+NAMES = ("bladder", "bmt", "colon", "diabetic", "shelter", "subscriptions", "trials")
 #: The tables of dated changes, which go with one of subjects.
 OVER_TIME = ("subscription_prices", "subscription_usage")
 _PLANS = ["basic", "plus", "premium"]
@@ -30,6 +31,25 @@ _USAGE = ["daily", "weekly", "rare"]
 def path(name: str) -> Path:
     """Return the CSV file behind the table `name`, one of `NAMES` or `OVER_TIME`."""
     return Path(__file__).with_name(f"{one_of('data set', name, NAMES + OVER_TIME)}.csv")
+
+
+def bladder() -> pd.DataFrame:
+    """Return 118 patients of a trial in bladder cancer, with a row up to each recurrence.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `id`, `treatment` (placebo, pyridoxine, thiotepa), the number of `tumours` at the start
+        (8: eight or more) and the `size` of the largest (cm). A row runs from `start` to `stop`, in
+        months, and may end in a `recurrence` or in `death` of any cause.
+
+    Notes
+    -----
+    From Andrews and Herzberg (1985), *Data: A Collection of Problems from Many Fields for the
+    Student and Research Worker*, by way of `bladder1` in the R package survival. The values are the
+    source's. Two patients have no follow-up, and one of them died at time 0.
+    """
+    return _read("bladder", treatment=["placebo", "pyridoxine", "thiotepa"])
 
 
 def bmt() -> pd.DataFrame:

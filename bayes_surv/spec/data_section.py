@@ -76,11 +76,17 @@ class AdtteSection(Section):
 
 
 class ChangesSection(Section):
-    """`[data.changes]`: the arguments of `from_changes`, in which `log` names the changes."""
+    """`[data.changes]`: the arguments of `from_changes`, in which `log` names the changes.
+
+    With an `event_log`, they are those of `from_events`.
+    """
 
     subject: Text
     log: Several[Table] = field(default_factory=list)
     calendar: Several[Table] = field(default_factory=list)
+    event_log: Table | None = None
+    resumes: Text | None = None
+    name: Text | None = None
     date: Text | None = None
     date_order: Text | None = None
     initial: Several[Text] = field(default_factory=list)
@@ -96,8 +102,10 @@ class ChangesSection(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.log or self.calendar):
-            raise ModelError("Give `log`, `calendar` or both.")
+        if not (self.log or self.calendar or self.event_log):
+            raise ModelError("Give `log`, `calendar`, `event_log` or several of them.")
+        if (self.resumes or self.name) and not self.event_log:
+            raise ModelError("`resumes` and `name` need an `event_log`.")
 
 
 class RetentionSection(Section):

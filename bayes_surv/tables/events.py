@@ -9,7 +9,7 @@ from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.histories import read_subjects
-from bayes_surv.core.problems import Problems, listing
+from bayes_surv.core.problems import Problems
 from bayes_surv.tables.changes import SubjectRows, naming, subject_rows
 from bayes_surv.tables.date_parsing import DAY, Moments
 from bayes_surv.tables.notes import list_rows, with_notes
@@ -125,14 +125,11 @@ def _read(
     timeline, problems = rows.timeline, Problems(log.index)
     named = read_subjects(column(log, subject), problems)
     owner = pd.Index(np.asarray(rows.names)).get_indexer(np.asarray(named))
-    problems.add(
-        subject,
-        (owner < 0) & (named.codes >= 0),
-        "a subject who is not in the table of subjects",
-        f"That has {listing(rows.names.categories, 3)}. Write them alike, or leave the events out.",
-        values=column(log, subject),
-    )
     problems.refuse()
+    if (unknown := owner < 0).any():
+        lost = list_rows(log.index[unknown])
+        notes.append(f"Left out the events of subjects who are not in the table: {lost}.")
+        log, owner, problems = log[~unknown], owner[~unknown], Problems(log.index[~unknown])
     time, day_before = _times(timeline, column(log, date), owner, problems, notes)
     back = time
     if resumes is not None:

@@ -11,6 +11,7 @@ from bayes_surv.data.inspection import used_columns
 from bayes_surv.spec.data_section import DIALECT, DataSection
 from bayes_surv.tables.changes import from_changes
 from bayes_surv.tables.dates import from_dates
+from bayes_surv.tables.events import from_events
 from bayes_surv.tables.long import ADTTE, from_adtte, from_long
 from bayes_surv.tables.read import read_table
 from bayes_surv.tables.retention import from_retention
@@ -64,6 +65,8 @@ def with_changes(subjects: pd.DataFrame, data: DataSection) -> pd.DataFrame:
 
     options = (data.dates.stated("date_order") if data.dates else {}) | data.changes.stated()
     logs, calendars = (list(map(read, options.pop(key))) for key in ("log", "calendar"))
+    if events := options.pop("event_log", None):
+        return from_events(subjects, read(events), changes=logs, calendar=calendars, **options)
     return from_changes(subjects, logs, calendar=calendars, **options)
 
 

@@ -60,13 +60,15 @@ def test_covariates_may_change_and_no_terminal_event_is_needed():
 
 
 def test_an_empty_log_leaves_one_row_a_subject():
-    assert rows(log(("a", "2020-01-11"))[:0]) == [["a", 0, 30, 0, 1, 0], ["b", 0, 40, 0, 0, 0]]
+    expected = [["a", 0, 30, 0, 1, 0], ["b", 0, 40, 0, 0, 0]]
+    assert rows(log(("a", "2020-01-11"))[:0]) == expected
+    with pytest.warns(bs.DataWarning, match="not in the table"):
+        assert rows(log(("c", "2020-01-11"))) == expected
 
 
 @pytest.mark.parametrize(
     ("events", "message"),
     [
-        ([("c", "2020-01-11", None)], "not in the table"),
         ([("a", None, None)], "missing date"),
         ([("a", "2020-02-01", None)], "after the terminal event"),
         ([("a", "2020-01-11", "2020-01-10")], "before that in 'date'"),
