@@ -11,6 +11,7 @@ from bayes_surv.components.copulas.independence import Independence
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.margins import Effects, Values, baseline_parameters
+from bayes_surv.model.on_calendar import OnCalendar
 from bayes_surv.model.timeline import Summing
 from bayes_surv.spec.model import Model
 
@@ -49,15 +50,22 @@ def compiled_shares(
         return np.ascontiguousarray(array if len(array) == rows else array.repeat(rows, axis=0))
 
     # With one endpoint, the first hazard is the same one at time 0.
-    tables, which = [], (0, len(times) - 1)
+    tables, linear, which = [], [], (0, len(times) - 1)
     for k, time in zip(which, [0 * times[0], *times][-2:], strict=True):
         margin = joint.margins[k]
-        piece, into = margin.baseline.locate(time)
-        levels = (values[f"reached {k}"], margin.parameters["hazard"])
+        if isinstance(margin, OnCalendar):  # Each kind of row has a cell for each of its times.
+            H0, kind = margin.baselines(time)
+            cell = kind[:, None] * time.shape[1] + np.arange(time.shape[1])
+            margin, levels, into = margin.inner, (H0, H0), np.zeros(time.shape)
+        else:
+            piece, into = margin.baseline.locate(time)
+            cell = margin.stratum * len(margin.baseline.starts) + piece
+            levels = (values[f"reached {k}"], margin.parameters["hazard"])
         levels = tuple(
             np.require(level.reshape(draws, -1).T, requirements=["C", "W"]) for level in levels
         )
-        tables.append((*levels, margin.stratum * len(margin.baseline.starts) + piece, into))
+        tables.append((*levels, cell, into))
+        linear.append(margin.linear)
     dependent = joint.theta.ndim == 3 and (ill or times[0].any())  # C(1, v) is v.
     thetas = by_row(joint.theta[..., 0].T) if dependent else np.empty((rows, 0))
     weights, stops = map(by_row, summing or (np.empty((1, 0, 0)), np.empty((1, 0), int)))
@@ -65,8 +73,8 @@ def compiled_shares(
 
     def given(effects: Effects) -> tuple[Floats, Floats]:
         logs = np.empty((2, rows, draws))
-        for k, log_ratio in zip(which, logs, strict=True):
-            np.add(joint.margins[k].linear, effects[k], out=log_ratio.T[..., None])
+        for k, of_rows, log_ratio in zip(which, linear, logs, strict=True):
+            np.add(of_rows, effects[k], out=log_ratio.T[..., None])
         first, last = (
             loop.HazardTable(ratio, *table) for ratio, table in zip(logs, tables, strict=True)
         )

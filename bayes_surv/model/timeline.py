@@ -95,8 +95,8 @@ def renewals_by(clock: Clock, times: Floats, closed: bool) -> Floats:
     """Count the renewals before `times`, that at time 0 too, and if `closed` one at that time."""
     step = np.where(clock.step > 0, clock.step, 1.0)
     if closed:
-        return np.floor((times + clock.slack) / step + _FUZZ) + 1
-    return np.ceil((times - clock.slack) / step - _FUZZ)
+        return np.maximum(np.floor((times + clock.slack) / step + _FUZZ) + 1, 0)
+    return np.maximum(np.ceil((times - clock.slack) / step - _FUZZ), 0)
 
 
 def side_by_side(parts: Sequence[Floats]) -> Floats:

@@ -33,6 +33,8 @@ def from_dates(
     as_of: str | dt.date,
     unit: str = "days",
     observed_from: str | dt.date | None = None,
+    trial: str | None = None,
+    notice: str | None = None,
     date_order: str | None = None,
     layout: str = "semi-competing",
     drop_unobserved: bool = False,
@@ -56,6 +58,12 @@ def from_dates(
         from each subject's start: 15 January to 15 February is 1 month.
     observed_from : str or date, optional
         The date on which observation began, or a column. Subjects who started earlier enter late.
+    trial : str, optional
+        The column with the date on which a free trial ends, and a blank where there was none. Time
+        then counts from the first payment, and whoever leaves before it has the event at time 0.
+    notice : str, optional
+        The column with the date on which the terminal event became known. Notice by `as_of` makes
+        a later end certain. If that has no date yet, it comes at the next renewal.
     date_order : {"dmy", "mdy", "ymd"}, optional
         Needed only if no date in the table settles it.
     layout : {"semi-competing", "competing", "paired"}
@@ -70,6 +78,8 @@ def from_dates(
         The table, with `<name>_time` and `<name>_event` for each endpoint, `follow_up` (`as_of`
         less the start) and, with `observed_from`, `entry`. `attrs["time_unit"]` holds the unit,
         and `attrs["entry"]` names that column if anyone enters late.
+        `trial` adds the date `paid_from`, `trial_days`, `had_trial` and `in_trial`. `notice` adds
+        the times `<name>_notice` and, for an end that is still to come, `<name>_due`.
         A column that already has one of these names gains `_original`, with a warning.
 
     Warns
@@ -94,14 +104,22 @@ def from_dates(
         raise ModelError(
             "`as_of` is required: the date up to which events are known.", options=["as_of"]
         )
+    if notice is not None and layout != "semi-competing":
+        raise ModelError(
+            f"`notice` is of a terminal event, which the layout {layout!r} lacks.",
+            options=["notice", "layout"],
+        )
 
     problems = Problems(frame.index)
     sources = list(events.values())
-    columns = {name: column(frame, name) for name in (start, *sources)}
+    billing = [name for name in (trial, notice) if name is not None]
+    columns = {name: column(frame, name) for name in (start, *sources, *billing)}
     dates, last_year = _read(frame, columns, as_of, observed_from, date_order, problems)
     if any(not problem.droppable for problem in problems):
         problems.refuse()
-    began = dates[start]
+    began = dates[start] if trial is None else _first_payments(dates[start], dates[trial])
+    free_days = np.nan_to_num(began.days_since(dates[start]))
+    problems.add(trial, free_days < 0, "a date before the start", "Correct it.")
     happened = [dates[source] for source in sources]
     until = dates["`as_of`"]
     states_time = until.has_times_of_day or (last_year and isinstance(as_of, str) and ":" in as_of)
@@ -110,19 +128,21 @@ def from_dates(
     follow_up = until.days_since(began)
     ends = _days_to_events(happened, began, layout, until if whole_day else None)
     times, flags = _censor(ends, follow_up, layout)
+    times = np.maximum(times, 0)
     entry = np.zeros(len(frame))
     if observed_from is not None:
         entry = np.maximum(dates["`observed_from`"].days_since(began), 0)
 
     for name, needed in ((start, began.clock), (as_of, times.sum(axis=0)), (observed_from, entry)):
         problems.add(name, np.isnan(needed) & ~problems.invalid, "a missing date", FILL_IN)
-    _check_order(columns, sources, ends, follow_up, layout, problems)
-    late = follow_up <= 0 if whole_day else follow_up < 0
+    since_joining = follow_up + free_days
+    _check_order(columns, sources, ends + free_days, since_joining, layout, problems)
+    late = since_joining <= 0 if whole_day else since_joining < 0
     gone = (entry > 0) & (entry >= times.max(axis=0)) & ~late
     if not drop_unobserved:
         way_out = (
             "Move `as_of` to the date up to which this table is complete; the latest start is "
-            f"{_latest(began.clock[late])}. Or else {_DROP}"
+            f"{_latest(dates[start].clock[late])}. Or else {_DROP}"
         )
         problems.add(start, late, _LATE, way_out, options=["as_of", "drop_unobserved"])
         way_out = f"Correct it, or {_DROP}"
@@ -143,6 +163,9 @@ def from_dates(
     ]
     after = (ends > follow_up) & ~late
     facts: dict[str, Any] = {"endpoints": list(map(str, events))}
+    given = np.full(len(frame), np.nan) if notice is None else dates[notice].days_since(began)
+    given[given > follow_up] = np.nan
+    after[-1] &= np.isnan(given)
     if date_order:
         facts["date_order"] = date_order
     if last_year:
@@ -159,16 +182,26 @@ def from_dates(
     new: dict[str, Any] = {}
     for name, time, flag in zip(events, days_to_time(times, began.clock, unit), flags, strict=True):
         new |= {f"{name}_time": time, f"{name}_event": flag.astype(np.int64)}
-    new["follow_up"] = days_to_time(follow_up, began.clock, unit)
+    new["follow_up"] = days_to_time(np.maximum(follow_up, 0), began.clock, unit)
     if observed_from is not None:
         new["entry"] = days_to_time(entry, began.clock, unit)
+    made = [name for name in new if not name.endswith("_event")]
+    read_from = [columns[name].name for name in dict.fromkeys((start, *sources))]
+    if notice is not None:
+        due = np.where(np.isnan(given) | flags[-1], np.nan, np.fmax(ends[-1], times[-1]))
+        for what, days in (("notice", given), ("due", due)):
+            new[f"{list(events)[-1]}_{what}"] = days_to_time(days, began.clock, unit)
+        facts["notice"] = str(columns[notice].name)
+    if trial is not None:
+        new["paid_from"] = pd.to_datetime(began.clock, unit="s")
+        new |= {"trial_days": free_days, "had_trial": free_days > 0, "in_trial": follow_up < 0}
+        read_from[0], facts["until"] = "paid_from", float(np.nanmax(until.clock))
     result = add_columns(frame, new, notes)[kept]
     result.attrs.pop("entry", None)
     result.attrs["follow_up"] = "follow_up"
     if entry[kept].any():
         result.attrs["entry"] = "entry"
-    made = [name for name in new if not name.endswith("_event")]
-    record_unit(result, unit, made, [series.name for series in columns.values()], **facts)
+    record_unit(result, unit, made, read_from, **facts)
     if is_shared:
         origin = began.clock[kept] / DAY
         exits = origin + times[:, kept]
@@ -204,6 +237,13 @@ def add_columns(frame: pd.DataFrame, new: Mapping[str, Any], notes: list[str]) -
             frame = frame.rename(columns={name: aside})
             notes.append(f"The table's own column {name!r} is now {aside!r}.")
     return frame.assign(**new)
+
+
+def _first_payments(joined: Moments, trial_end: Moments) -> Moments:
+    """Return the end of each free trial, and the start where there was none."""
+    free = trial_end.clock < NEVER
+    clock = np.where(free & ~np.isnan(joined.clock), trial_end.clock, joined.clock)
+    return Moments(clock, np.where(free, trial_end.offset, joined.offset))
 
 
 def _latest(clock: Floats) -> str:
@@ -323,7 +363,7 @@ def _stale_export(entered: Floats, left: Floats, events: Floats, as_of: float) -
         When each event was seen.
     as_of : float
     """
-    last = max(entered.max(), events.max(initial=-np.inf))
+    last = min(max(entered.max(), events.max(initial=-np.inf)), as_of)
     gap = as_of - last
 
     def time_at_risk(start: float) -> float:

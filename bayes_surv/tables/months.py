@@ -6,7 +6,7 @@ So a renewal falls on a whole number. Part of a month is the days gone over the 
 
 import numpy as np
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Array, Floats, Ints
 from bayes_surv.core.times import UNITS
 from bayes_surv.tables.date_parsing import DAY
 
@@ -31,6 +31,16 @@ def time_to_days(time: Floats, start: Floats, unit: str) -> Floats:
     months, part = np.divmod(time * MONTHS_IN[unit], 1)
     began, ends = _days_in(months, start), _days_in(months + 1, start)
     return began + part * (ends - began)
+
+
+def month_number(day: Floats | float) -> Ints:
+    """Return the month, counted from January 1970, that holds a day since then."""
+    return np.asarray(day).astype(np.int64).astype("M8[D]").astype("M8[M]").astype(np.int64)
+
+
+def last_day_of(month: Array) -> Floats:
+    """Return the last day, since 1970, of a month that is counted from then."""
+    return np.asarray(month + 1).astype(np.int64).astype("M8[M]").astype("M8[D]").astype(float) - 1
 
 
 def _days_in(months: Floats, start: Floats) -> Floats:

@@ -287,3 +287,28 @@ def test_a_true_as_of_date_is_not_doubted(rows, step):
 
 def test_no_events_are_expected_where_nobody_is_left():
     assert not doubts(export(500).dropna(), "2025-06-30")
+
+
+def test_a_free_trial_comes_before_time_0_and_notice_schedules_an_end():
+    table = pd.DataFrame(
+        [
+            ("2025-01-01", None, None, None),
+            ("2025-01-01", "2025-01-15", "2025-01-03", "2025-01-05"),
+            ("2025-01-01", "2025-01-15", "2025-03-20", "2025-04-15"),
+            ("2025-03-25", "2025-04-08", "2025-03-27", None),
+            ("2025-01-01", None, "2025-04-02", "2025-05-01"),
+        ],
+        columns=["created", "trial_end", "cancelled", "ended"],
+    )
+    dates = {"start": "created", "events": {"churn": "ended"}, "as_of": "2025-03-31"}
+    timed = bs.from_dates(table, **dates, trial="trial_end", notice="cancelled")
+    assert timed["churn_time"].tolist() == [89, 0, 75, 0, 89]
+    assert timed["churn_event"].tolist() == [0, 1, 0, 0, 0]
+    assert timed["in_trial"].tolist() == [False, False, False, True, False]
+    assert timed["trial_days"].tolist() == [0, 14, 14, 14, 0]
+    np.testing.assert_equal(timed["churn_notice"].to_numpy(), [np.nan, -12, 64, -12, np.nan])
+    np.testing.assert_equal(timed["churn_due"].to_numpy(), [np.nan, np.nan, 90, 0, np.nan])
+    with pytest.raises(bs.DataError, match="a date before the start"):
+        bs.from_dates(table.assign(trial_end="2024-12-01"), **dates, trial="trial_end")
+    with pytest.raises(bs.ModelError, match="terminal event"):
+        bs.from_dates(table, **dates, notice="cancelled", layout="competing")
