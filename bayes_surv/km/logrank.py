@@ -151,12 +151,19 @@ class LogRank(Result):
     sample: Sample
 
     @property
+    def p_in_words(self) -> str:
+        """The p-value as in "p = 0.0032"."""
+        if np.isnan(self.p_value):
+            return "p undefined"
+        return "p < 0.0001" if self.p_value < 1e-4 else f"p = {self.p_value:.3g}"
+
+    @property
     def title(self) -> str:
         if not self.df:
             return "Log-rank test: the groups cannot be compared"
         return (
             f"Log-rank test: chi-squared {self.statistic:.4g} on "
-            f"{counted(self.df, 'degree')} of freedom, {_p_text(self.p_value)}"
+            f"{counted(self.df, 'degree')} of freedom, {self.p_in_words}"
         )
 
     @property
@@ -186,7 +193,7 @@ class LogRank(Result):
         if self.strata > 1:
             name = f"stratified {name}"
         ax = KaplanMeier(self.sample, Limits()).plot(ax, **options)
-        return add_caption(ax, f"{name.capitalize()} {_p_text(self.p_value)}")
+        return add_caption(ax, f"{name.capitalize()} {self.p_in_words}")
 
 
 def groups_to_compare(reader: SampleReader, sample: Sample) -> pd.Categorical:
@@ -223,12 +230,6 @@ def _count_subjects(sample: Sample, group: pd.Categorical) -> np.ndarray:
         return np.bincount(group.codes, sample.weight)
     first = ~pd.MultiIndex.from_arrays([sample.subject, group.codes]).duplicated()
     return np.bincount(group.codes, first * sample.weights)
-
-
-def _p_text(p: float) -> str:
-    if np.isnan(p):
-        return "p undefined"
-    return "p < 0.0001" if p < 1e-4 else f"p = {p:.3g}"
 
 
 def _end_to_end(sample: Sample, stratum: Ints) -> Sample:

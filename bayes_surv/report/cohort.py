@@ -67,26 +67,39 @@ class Cohort:
         found = np.quantile(values[members], shares, method="inverted_cdf", weights=weights)
         return list(map(coarse, found))
 
+    def groups_by(self, name: str, named: bool = False) -> dict[str, Bools]:
+        """Return the members of each group by its name: levels, or the two sides of the median.
+
+        If they are to be `named`, every level follows its column's name.
+        """
+        names = self.found.names
+        groups = {}
+        if (values := self.numbers(name)) is not None:
+            (middle,) = self.quantiles(values, np.isfinite(values), [0.5])
+            low, high = values <= float(middle), values > float(middle)
+            if min(self.size(low), self.size(high)) >= SMALLEST_GROUP:
+                label = names.with_unit(name)
+                groups = {f"{label} up to {middle}": low, f"{label} over {middle}": high}
+        else:
+            for level, members in self.levels(name, self.most_groups).items():
+                label = names.group(name, level, named)
+                groups[f"{label} ({level})" if label in groups else label] = members
+        return groups
+
     @cached_property
     def groups(self) -> dict[str, Bools]:
-        """The members of each group by its name: levels, or the two sides of the median."""
+        """The groups of the covariate of interest, or else everyone."""
         name = self.found.focus.covariate
-        names = self.found.names
-        everyone = np.ones(len(self.counts), bool)
-        groups = {}
-        if name is not None and (values := self.numbers(name)) is not None:
-            (middle,) = self.quantiles(values, everyone, [0.5])
-            low = values <= float(middle)
-            if min(self.size(low), self.size(~low)) >= SMALLEST_GROUP:
-                label = names.with_unit(name)
-                groups = {f"{label} up to {middle}": low, f"{label} over {middle}": ~low}
-        elif name is not None:
-            for level, members in self.levels(name, self.most_groups).items():
-                label = names.group(name, level)
-                groups[f"{label} ({level})" if label in groups else label] = members
-        if len(groups) > 1:
+        if name is not None and len(groups := self.groups_by(name)) > 1:
             return groups
+        everyone = np.ones(len(self.counts), bool)
         return {"All": everyone} if self.size(everyone) >= SMALLEST_GROUP else {}
+
+    @property
+    def columns(self) -> list[Bools]:
+        """The members of each group and, if there are several, of all of them together."""
+        groups = list(self.groups.values())
+        return groups + [np.any(groups, axis=0)] * (len(groups) > 1)
 
     @property
     def is_whole(self) -> bool:

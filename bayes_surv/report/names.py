@@ -66,11 +66,11 @@ class Names:
         levels = {_level_key(key): name for key, name in self._naming(column).levels.items()}
         return levels.get(_level_key(label), label)
 
-    def group(self, column: str, value: object) -> str:
-        """Return a level's name, after its column's if it is a bare code."""
+    def group(self, column: str, value: object, named: bool = False) -> str:
+        """Return a level's name, after its column's if it is a bare code or is to be `named`."""
         name = self.level(column, value)
         bare = name.lstrip("-").replace(".", "", 1).isdigit() or name in ("True", "False")
-        return f"{self.of(column)} = {name}" if bare else name
+        return f"{self.of(column)} = {name}" if bare or named else name
 
     def contrast(self, column: str, value: object, reference: object) -> str:
         """Return "arm: B against A", or "arm = 1 against arm = 0" for bare codes."""

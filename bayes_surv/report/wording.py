@@ -8,13 +8,15 @@ import pandas as pd
 
 from bayes_surv.analysis.rounding import chance as chance
 from bayes_surv.analysis.rounding import with_interval
+from bayes_surv.core.columns import fold
 from bayes_surv.core.problems import counted as counted
+from bayes_surv.core.times import UNITS
 from bayes_surv.data.resolved import ResolvedModel
 
 ABSENT = "–"
 FILTERS = [
     *("amount", "chance", "copula_name", "counted", "estimate", "fixed", "interval", "joined"),
-    *("level", "lower_first", "moment", "percent", "records", "with_unit"),
+    *("level", "lower_first", "moment", "percent", "readable_unit", "records", "with_unit"),
 ]
 
 
@@ -90,6 +92,18 @@ def time_axis(resolved: ResolvedModel, k: int) -> str:
     model = resolved.model
     since = f" since {model.labels[0]}" if k == 2 and model.resets_clock else ""
     return with_unit(f"Time{since}", resolved.time_unit)
+
+
+def readable_unit(resolved: ResolvedModel) -> tuple[str | None, float]:
+    """Return the unit in which to show the whole follow-up, and its length in the model's unit.
+
+    Days and weeks turn into months from half a year on, and into years from five.
+    """
+    days = UNITS.get(fold(resolved.time_unit).removesuffix("s") + "s", math.inf)
+    for unit, least in (("years", 5), ("months", 6)):
+        if days < UNITS["months"] and resolved.follow_up * days >= least * UNITS[unit]:
+            return unit, UNITS[unit] / days
+    return resolved.time_unit, 1.0
 
 
 def copula_name(kind: str) -> str:

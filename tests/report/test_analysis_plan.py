@@ -6,6 +6,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
+from tests.report.blocks import Section, findings
 from tests.support import trial, with_draws
 
 ANALYSIS = """
@@ -80,3 +81,64 @@ def test_a_page_takes_only_its_own_fits_scores(tmp_path):
         fit.report(tmp_path / "page.html", scores=other.score(trial(seed=1), 0, 1))
     with pytest.raises(bs.ModelError, match="subgroups takes"):
         fit.report(tmp_path / "page.html", subgroups=["sex"])
+
+
+def table_of(blocks):
+    return next(block for block in blocks if block.kind == "table")
+
+
+def test_the_total_column_gives_no_hidden_cell_away():
+    # In arm 0 there are 2 pilots, so its cooks are hidden too.
+    jobs = np.where(np.arange(240) % 2, np.resize(["clerk", "cook", "pilot"], 240), "clerk")
+    jobs[[0, 2]], jobs[4:24:2] = "pilot", "cook"
+    table = trial().assign(job=jobs, age=np.arange(240))
+    found = findings(with_draws(death("arm + job + age"), table, 5))
+    shown = table_of(Section("subjects").baseline_table(found))
+    assert shown.header[-1] == "Total"
+    totals = ["240", "148 (62%)", "–", "–", "119 (59 to 179)"]
+    assert [row[-1] for row in shown.rows] == totals
+
+
+@pytest.mark.parametrize(
+    ("scale", "unit", "length"), [(1, "years", 365.25), (3, "months", 30.4375)]
+)
+def test_the_curves_have_the_log_rank_test_and_a_readable_unit(scale, unit, length):
+    colon = bs.datasets.colon().assign(death_time=lambda t: t["death_days"] / scale)
+    found = findings(with_draws(death("rx", "node4", time_unit="Days"), colon, 5))
+    blocks = Section("curves").curves(found)
+    # A chi-squared of 11.52 on 2 degrees of freedom has p = exp(-5.76).
+    assert "Log-rank test, stratified by node4: p = 0.00315." in blocks[0].caption
+    medians = table_of(blocks)
+    assert medians.header[-1] == f"Median ({unit})"
+    assert medians.rows[0][-1].startswith(f"{2083 / scale / length:.3g} (")
+
+
+@pytest.mark.parametrize(
+    ("formula", "strata", "beta"),
+    [
+        ("arm * sex", None, [-0.5, 0.3, 0.4]),
+        ("arm * sex", "sex", [-0.5, 0.4]),
+        ("arm:sex", "sex", [-0.5, -0.1]),
+    ],
+)
+def test_the_effect_in_each_group_by_hand(formula, strata, beta):
+    table = trial().assign(sex=np.repeat(["F", "M"], 120))
+    found = findings(with_draws(death(formula, strata), table, 5, beta_death=beta))
+    rows = [row[1:4] for row in table_of(Section("effects").by_group(found)).rows]
+    assert [row[:2] for row in rows] == [["arm = 1 against arm = 0", f"sex = {s}"] for s in "FM"]
+    assert [float(row[2]) for row in rows] == pytest.approx(np.exp([-0.5, -0.1]), abs=1e-3)
+    lead, items = Section("verdict").main_effect(found, True)
+    assert lead.lead == "Effect on death, by sex." and "sex = M. Hazard ratio 0.9" in items.items[1]
+
+
+def test_numbers_that_interact_are_split_and_small_cells_are_left_out():
+    table = trial().assign(age=np.arange(240.0), job=JOBS)
+    beta = [0, 0, 0.01]
+    found = findings(with_draws(death("arm * age"), table, 5, beta_death=beta))
+    rows = table_of(Section("effects").by_group(found)).rows
+    assert [row[2] for row in rows] == ["age up to 119", "age over 119"]
+    assert [float(row[3]) for row in rows] == pytest.approx(np.exp([0.595, 1.795]), rel=1e-3)
+    table["job"] = np.where(table.index < 6, "pilot", np.where(table.index < 100, "cook", "clerk"))
+    found = findings(with_draws(death("arm * job"), table, 5))
+    rows = table_of(Section("effects").by_group(found)).rows
+    assert [row[2] for row in rows] == ["job = clerk", "job = cook"]

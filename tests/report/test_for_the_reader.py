@@ -124,14 +124,14 @@ def test_counted_rows_are_subjects_and_small_cells_are_withheld():
         ["b", "20", "13", "4.2"],
     ]
     (table,) = subjects.baseline_table(found)
-    assert table.header == ["Characteristic", "a", "b"]
+    assert table.header == ["Characteristic", "a", "b", "Total"]
     # Each arm has under 5 women, whom the group's size would give away without a second dash.
     assert table.rows == [
-        ["Subjects", "20", "20"],
-        ["sex: f", "–", "–"],
-        ["sex: m", "–", "10 (50%)"],
-        ["sex: x", "0 (0%)", "–"],
-        ["age, median (quartiles)", "40 (40 to 50)", "45 (45 to 55)"],
+        ["Subjects", "20", "20", "40"],
+        ["sex: f", "–", "–", "–"],
+        ["sex: m", "–", "10 (50%)", "–"],
+        ["sex: x", "0 (0%)", "–", "–"],
+        ["age, median (quartiles)", "40 (40 to 50)", "45 (45 to 55)", "45 (40 to 50)"],
     ]
     assert "Some are left out" in table.caption
 
@@ -177,7 +177,7 @@ def test_advice_that_names_a_call_goes_to_the_appendix(tmp_path, words):
     assert "so they are not listed." in reader and advice not in reader
     assert f"so they are not listed. {advice}" in analyst.split("Notes for the analyst")[-1]
     # A user's words are no advice, however much they look like code.
-    assert "sums up the effect of Drug fit.A" in reader
+    assert "Drug fit.A = 1 against Drug fit.A = 0, among age up to" in reader
 
 
 def test_a_long_label_wraps_whole():

@@ -11,22 +11,24 @@ from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.km.incidence import AalenJohansen, aalen_johansen
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
+from bayes_surv.km.logrank import LogRank, logrank
 from bayes_surv.km.sample import Sample
 from bayes_surv.plots.style import axes, literal, set_title, wrapped
 from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.privacy import concealed
-from bayes_surv.report.wording import records, upper_first
+from bayes_surv.report.wording import readable_unit, records, upper_first
 
 _LABEL_WIDTH = 20
 
 
 class _Outcome(NamedTuple):
-    """A time that Kaplan-Meier can estimate, and the `name` of its event.
+    """A time that Kaplan-Meier can estimate, the `name` of its event, and its endpoint `k`.
 
     For the earlier of two events, `cause` is 1 or 2 for the one that it was, and 0 for none.
     """
 
+    k: int
     name: str
     time: Floats
     event: Bools
@@ -38,7 +40,7 @@ class Observed(NamedTuple):
 
     `medians` has a row for each group, without its `events` if those would tell of a small one.
     If the event is the earlier of two, `incidences` has the positions of those that the other can
-    forestall, and `by_cause` their estimate.
+    forestall, and `by_cause` their estimate. The log-rank `test` is `within` some columns.
     """
 
     number: int
@@ -47,12 +49,14 @@ class Observed(NamedTuple):
     medians: list[dict[str, Any]]
     incidences: list[int]
     by_cause: AalenJohansen | None
+    test: LogRank | None
+    within: list[str]
 
 
 def observed(cohort: Cohort) -> Iterator[Observed]:
     """Yield what was observed of each outcome in the cohort's groups."""
     model = cohort.found.model
-    for number, (event, time, happened, cause) in enumerate(_outcomes(cohort.found), 1):
+    for number, (endpoint, event, time, happened, cause) in enumerate(_outcomes(cohort.found), 1):
         sample, kept = _sample(cohort, time, happened)
         if not kept.any():
             continue
@@ -64,7 +68,8 @@ def observed(cohort: Cohort) -> Iterator[Observed]:
         causes = np.zeros(0) if cause is None else cause[kept]
         drawn = [k for k in (0, 1) if k + 1 in causes and model.is_forestalled(k)]
         by_cause = _incidence(sample, causes) if drawn else None
-        yield Observed(number, event, curves, medians, drawn, by_cause)
+        test = _log_rank(cohort.found, endpoint, sample, kept)
+        yield Observed(number, event, curves, medians, drawn, by_cause, *test)
 
 
 def plot(estimate: KaplanMeier | AalenJohansen, event: str, quantity: str, **options: Any) -> None:
@@ -73,7 +78,9 @@ def plot(estimate: KaplanMeier | AalenJohansen, event: str, quantity: str, **opt
     groups = estimate.sample.group.categories
     lines = sum(wrapped(name, _LABEL_WIDTH).count("\n") + 1 for name in groups)
     ax = axes(None, (5.4, 3.7 + 0.18 * lines))
-    ax.locator_params(axis="x", nbins=6)
+    # Months read best in quarters, half years and years.
+    months = {"steps": [1, 1.2, 2.4, 3, 6, 10], "integer": True, "nbins": 7}
+    ax.locator_params(axis="x", **months if estimate.sample.unit == "months" else {"nbins": 6})
     set_title(ax, upper_first(event))
     estimate.plot(ax, bands=True, **options)
     ax.set_ylabel(quantity)
@@ -82,6 +89,23 @@ def plot(estimate: KaplanMeier | AalenJohansen, event: str, quantity: str, **opt
         text.set_text(literal(wrapped(name)))
     if len(groups) == 1:
         legend.remove()
+
+
+def _log_rank(
+    found: Findings, k: int, sample: Sample, kept: Bools
+) -> tuple[LogRank | None, list[str]]:
+    """Return the test of the groups, and the columns of the clusters and strata that it uses."""
+    assert sample.group is not None
+    hazard, x = found.model.hazards[k], found.fitted.data.fitted.covariates
+    within, strata = [found.model.cluster], [x.cluster[kept]]
+    if not hazard.is_stratified_by(found.focus.covariate):
+        within += hazard.strata_columns
+        strata.append(x.stratum[k, kept])
+    if len(sample.group.categories) < 2:
+        return None, []
+    options = {"strata": strata, "entry": sample.entry, "weights": sample.weight}
+    test = logrank(sample.time, sample.event, sample.group, **options)
+    return test if test.df else None, [*map(found.names.of, dict.fromkeys(filter(None, within)))]
 
 
 def _incidence(sample: Sample, cause: Any) -> AalenJohansen:
@@ -106,12 +130,12 @@ def _outcomes(found: Findings) -> list[_Outcome]:
     subjects = found.fitted.data.fitted
     time, event = subjects.recorded, subjects.event
     names = [found.names.of(endpoint.name) for endpoint in model.endpoints]
-    outcomes = list(map(_Outcome, names, time, event))
+    outcomes = list(map(_Outcome, range(2), names, time, event))
     if model.joint and model.layout != "paired":
         earlier = time.min(axis=0)
         name = names[0] if model.endpoints[0].composite else " or ".join(names)
         cause = np.select(list(event & (time == earlier)), [1, 2])
-        outcomes[0] = _Outcome(name, earlier, cause > 0, cause)
+        outcomes[0] = _Outcome(0, name, earlier, cause > 0, cause)
         if model.layout == "competing":
             return outcomes[:1]
     return outcomes[::-1] if found.focus.endpoint else outcomes
@@ -130,12 +154,13 @@ def _sample(cohort: Cohort, time: Floats, event: Bools) -> tuple[Sample, Bools]:
             codes[members & at_risk] = len(labels)
             labels.append(label)
     kept = codes >= 0
+    unit, length = readable_unit(fitted.resolved)
     sample = Sample(
-        time[kept],
+        time[kept] / length,
         event[kept],
-        entry[kept] if entry.any() else None,
+        entry[kept] / length if entry.any() else None,
         cohort.counts[kept],
         pd.Categorical.from_codes(codes[kept], pd.Index(labels)),
-        fitted.resolved.time_unit,
+        unit,
     )
     return sample, kept

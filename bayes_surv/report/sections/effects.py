@@ -13,6 +13,7 @@ from bayes_surv.plots.forest import plot_forest
 from bayes_surv.plots.ratios import RatioPanel
 from bayes_surv.plots.ratios import plot_ratio_panels as plot_ratio_panels
 from bayes_surv.report.findings import Findings
+from bayes_surv.report.interactions import by_group as by_group
 from bayes_surv.report.ratios import LIMITS, rows_of, whole_effects
 from bayes_surv.report.wording import records, time_axis
 

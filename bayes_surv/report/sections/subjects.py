@@ -17,8 +17,8 @@ _MOST_LEVELS = 8
 
 
 def characteristics(cohort: Cohort) -> Iterator[list[str]]:
-    """Yield the baseline table's lines: each covariate's label, and a cell for each group."""
-    found, groups = cohort.found, cohort.groups.values()
+    """Yield the baseline table's lines: each covariate's label, and a cell for each column."""
+    found, groups = cohort.found, cohort.columns
     for name in covariates(found.model):
         if (values := cohort.numbers(name)) is not None:
             label = f"{found.names.with_unit(name)}, median (quartiles)"
@@ -52,8 +52,13 @@ def _shares(cohort: Cohort, name: str) -> list[list[str]]:
         labels.append(f"{names.of(name)}: all others")
         parts.append(rest)
     columns = []
-    for members in cohort.groups.values():
+    hidden = np.zeros(len(parts), bool)
+    for number, members in enumerate(cohort.columns):
         sizes = [cohort.size(members & part) for part in parts]
         cells = [f"{size:,} ({size / sum(sizes):.0%})" for size in sizes]
-        columns.append(np.where(concealed(sizes), ABSENT, cells).tolist())
+        small = concealed(sizes)
+        hidden |= small
+        # The total less the other groups would give a hidden cell away.
+        is_total = number == len(cohort.groups)
+        columns.append(np.where(hidden if is_total else small, ABSENT, cells).tolist())
     return [list(row) for row in zip(labels, *columns, strict=True)]

@@ -10,6 +10,7 @@ from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE
 from bayes_surv.analysis.dependence import bound_notes as bound_notes
 from bayes_surv.analysis.effects import Outcome, outcomes, shown_effects
 from bayes_surv.report.findings import Findings
+from bayes_surv.report.interactions import by_group
 from bayes_surv.report.ratios import LIMITS, covariate_of, median_and_limits, rows_of, whole_effects
 from bayes_surv.report.wording import records
 from bayes_surv.spec.formula import parse_formula
@@ -52,6 +53,13 @@ def of_interest(found: Findings, some: Iterable[Outcome]) -> Iterator[Listed]:
     for outcome in some:
         rows = _against_the_reference(found, outcome, _whole(found, outcome, found.of_interest))
         yield _listed(found, outcome, rows, rows["column"].unique()[:_MOST_IN_HEADLINE])
+
+
+def in_groups(found: Findings) -> list[dict[str, Any]]:
+    """Return the first ratios of interest on the main outcome, by their first modifier."""
+    about = main_outcomes(found)[0], found.focus.covariate
+    rows = [row for row in by_group(found) if (row["outcome"], row["effect"]) == about]
+    return [row for row in rows if row["modifier"] == rows[0]["modifier"]][:MOST_EFFECTS]
 
 
 def clearest(found: Findings) -> Iterator[Listed]:
