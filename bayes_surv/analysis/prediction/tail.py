@@ -4,7 +4,7 @@ With m the last time for which the fitted hazard stands, g the slope of the draw
 over the last three quarters of the data, and z a standard Normal score,
 
     log h(t) = log h(m) + a random walk + Phi(z) * g * m * log(t / m)         if g > 0
-    log h(t) = log h(m) + a random walk + 0.4 * exp(1.6 z) * g * (t - m)      if g < 0
+    log h(t) = log h(m) + a random walk + 0.4 * exp(1.8 z) * g * (t - m)      if g < 0
 
 So a rise slows down. A fall mostly slows too, but may end in a plateau. Neither turns round, except
 by the walk. The numbers were chosen by their interval scores in `validation/tails.py`.
@@ -35,7 +35,7 @@ _MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
 # The walk's SD is half the fitted roughness, times the root of the log time that has passed.
 _STEPS = np.sqrt(np.diff(np.log(_MIDDLES), prepend=0)) / 2
 # The median of a fall's persistence, and the SD of its log.
-_FALL, _FALL_SD = 0.4, 1.6
+_FALL, _FALL_SD = 0.4, 1.8
 # A hazard that has changed by a factor of e^12 is as good as 0, or as good as instant.
 _FARTHEST = 12.0
 
