@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayes_surv.components.component import number
 from bayes_surv.components.options import check_names
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fold
@@ -18,9 +19,12 @@ from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 
+type _Columns = str | Mapping[Any, str] | None
+
 #: The age at which nobody is left.
 OLDEST = 120.0
 _YEAR = "year"
+_STACKED = "the groups' mortality"
 # No population dies at this rate, at which one in 20,000 would last a year.
 _MOST_PER_YEAR = 10
 _MOST_ROWS = 1_000_000
@@ -48,11 +52,14 @@ class LifeTable:
         Columns that the table and the data share, such as sex. One called "year" is the calendar
         year, which the data give for time 0, and which advances as age does. Years outside the
         table take its nearest one.
-    hazard : str, optional
+    hazard : str or dict, optional
         The table's column of deaths per person and year. By default "hazard_per_year" or "mx".
-    probability : str, optional
+        If the groups stand side by side, it is each one's column, as in {"m": "Men", "f": "Women"}.
+    probability : str or dict, optional
         Or its column with the probability q of dying in each band. By default "qx". The hazard in
         a band of n years is -log(1 - q) / n. A last q of 1 continues the hazard before it.
+    multiplier : float
+        A factor on the hazard at every age, such as a standardised mortality ratio.
 
     Raises
     ------
@@ -66,6 +73,7 @@ class LifeTable:
     years: tuple[float, ...]
     levels: tuple[tuple[str, ...], ...]
     hazards: tuple[float, ...]
+    multiplier: float
 
     def __init__(
         self,
@@ -73,10 +81,11 @@ class LifeTable:
         age: str = "age",
         by: str | Sequence[str] = (),
         *,
-        hazard: str | None = None,
-        probability: str | None = None,
+        hazard: _Columns = None,
+        probability: _Columns = None,
+        multiplier: float = 1.0,
     ) -> None:
-        self._read(as_frame(table), age, by, hazard, probability)
+        self._read(as_frame(table), age, by, multiplier, hazard, probability)
         self._check_meaning()
 
     @property
@@ -97,7 +106,7 @@ class LifeTable:
     @cached_property
     def rates(self) -> Floats:
         """The (groups, years, ages) hazards per year. The last of the `groups` varies fastest."""
-        return np.reshape(self.hazards, (-1, len(self.years), len(self.ages)))
+        return self.multiplier * np.reshape(self.hazards, (-1, len(self.years), len(self.ages)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that saved fits hold."""
@@ -105,7 +114,8 @@ class LifeTable:
         axes |= {self.year: self.years} if self.year else {}  # type: ignore[dict-item]
         cells = pd.MultiIndex.from_product([*axes.values(), self.ages], names=[*axes, "age"])
         table = cells.to_frame(index=False).assign(hazard_per_year=self.hazards)
-        return {"table": table.to_dict("list"), "age": self.age, "by": list(self.by)}
+        scaled = {"multiplier": self.multiplier} if self.multiplier != 1 else {}
+        return {"table": table.to_dict("list"), "age": self.age, "by": list(self.by), **scaled}
 
     @classmethod
     def of(cls, given: Any) -> Self:
@@ -114,29 +124,35 @@ class LifeTable:
             return given
         if not isinstance(given, Mapping) or "table" not in given:
             raise ModelError("background must be a bs.LifeTable(table, age=..., by=...).")
-        check_names("A life table", given, ["table", "age", "by"])
+        check_names("A life table", given, ["table", "age", "by", "multiplier"])
         # A saved fit must open with the table that it was fitted to, however unlikely that is.
         life = cls.__new__(cls)
-        life._read(pd.DataFrame(given["table"]), given.get("age", "age"), given.get("by", ()))
+        columns = given.get("age", "age"), given.get("by", ())
+        life._read(pd.DataFrame(given["table"]), *columns, given.get("multiplier", 1.0))
         return life
 
     def __repr__(self) -> str:
         last = f"whose last band starts at the age of {self.ages[-1]:g}"
-        return f"life table by {' and '.join(self.columns)}, {last}"
+        times = f", at {self.multiplier:g} times its mortality" * (self.multiplier != 1)
+        return f"life table by {' and '.join(self.columns)}, {last}{times}"
 
     def _read(
         self,
         frame: pd.DataFrame,
         age_column: str,
         by: str | Sequence[str],
-        hazard: str | None = None,
-        probability: str | None = None,
+        multiplier: float,
+        hazard: _Columns = None,
+        probability: _Columns = None,
     ) -> None:
         names = [age_column, *([] if by is None else as_list(by))]
         if not all(isinstance(name, str) and name.strip() for name in names):
             raise ModelError("A life table's `age` and `by` are names of columns.")
         vars(self).update(age=age_column, by=tuple(dict.fromkeys(names[1:])))
+        vars(self).update(multiplier=number("multiplier", multiplier, 0))
         source, is_rate = _mortality_column(frame, hazard, probability)
+        if isinstance(source, Mapping):
+            frame, source = self._stacked(frame, source), _STACKED
         needed = ["age", source, *self.by]
         if missing := [name for name in needed if not find_columns(frame, name)]:
             raise DataError(
@@ -178,6 +194,20 @@ class LifeTable:
         flat = tuple(hazards.ravel().tolist())
         vars(self).update(ages=ages, years=years, levels=tuple(levels), hazards=flat)
 
+    def _stacked(self, frame: pd.DataFrame, columns: Mapping[Any, str]) -> pd.DataFrame:
+        """Return a table whose groups stood side by side, with them one under the other."""
+        absent = [name for name in self.groups if not find_columns(frame, name)]
+        if len(absent) != 1:
+            raise ModelError(
+                "With a column for each group, `by` must name the data's column that holds those "
+                "groups, as in by='sex'.",
+                options=["by"],
+            )
+        return pd.concat(
+            frame.assign(**{absent[0]: level, _STACKED: column(frame, name)})
+            for level, name in columns.items()
+        )
+
     def _check_meaning(self) -> None:
         """Refuse years that would never advance, and rates for less than a year."""
         for name, levels in zip(self.groups, self.levels, strict=True):
@@ -190,7 +220,7 @@ class LifeTable:
         ages = np.array(self.ages)
         # About the lowest mortality of any country: 0.4% a year at 60, and 8% at 90.
         lowest = 1e-5 * np.exp(0.1 * ages)
-        too_low = (self.rates.mean(axis=(0, 1)) < lowest / 2)[ages >= 40]
+        too_low = (self.rates.mean(axis=(0, 1)) / self.multiplier < lowest / 2)[ages >= 40]
         if len(too_low) and too_low.all():
             raise DataError(
                 "No population lives as long as the life table says. It must give deaths per "
@@ -200,8 +230,8 @@ class LifeTable:
 
 
 def _mortality_column(
-    frame: pd.DataFrame, hazard: str | None, probability: str | None
-) -> tuple[str, bool]:
+    frame: pd.DataFrame, hazard: _Columns, probability: _Columns
+) -> tuple[str | Mapping[Any, str], bool]:
     """Return the name of the column to read, and whether it holds rates or else probabilities."""
     if hazard and probability:
         raise ModelError("Give a life table `hazard` or `probability`, not both.")

@@ -38,6 +38,7 @@ def _endpoint(endpoint: Endpoint) -> dict[str, Any]:
     options = endpoint.to_dict()
     if table := endpoint.background:
         options["background"] = {"file": "YOUR LIFE TABLE", "age": table.age, "by": table.by}
+        options["background"] |= {"multiplier": table.multiplier} if table.multiplier != 1 else {}
     if endpoint.external:
         options["external"] = {"file": "YOUR OUTSIDE COUNTS"}
     return _changed(options, {"formula": "1", "baseline": _short(Piecewise().to_dict())})

@@ -68,7 +68,7 @@ def test_a_rise_slows_down_and_a_fall_may_quicken(table, slope):
     if slope > 0:
         expected = np.array([0.25, 0.5, 0.75]) * last * np.log(later / last)
     else:
-        expected = 0.4 * np.exp(1.6 * np.array([-0.674, 0, 0.674])) * (later - last)
+        expected = 0.4 * np.exp(1.8 * np.array([-0.674, 0, 0.674])) * (later - last)
     assert quartiles == pytest.approx(expected, rel=0.1)
 
 
@@ -196,6 +196,20 @@ def test_predictions_agree_with_the_simulator(table, kind):
     assert [own.table["mean"].item() for own in predicted] == pytest.approx(
         drawn, rel=0.02, abs=0.005
     )
+
+
+def test_a_multiplier_raises_the_life_tables_hazard_and_is_saved(table, tmp_path):
+    wide = TABLE.drop(columns="sex").assign(men=0.5)
+    columns = {"f": "hazard_per_year", "m": "men"}
+    life = bs.LifeTable(wide, "years_old", "sex", hazard=columns, multiplier=1.5)
+    fit = with_draws(of_kind("one", "exponential", background=life), table, hazard_death=1e-14)
+    alive = bs.load(fit.save(tmp_path / "fit.nc")).survival(ARMS.assign(sex=["f", "m"]), 12)
+    assert alive.table["mean"].tolist() == pytest.approx([population(12) ** 1.5, np.exp(-9)])
+    assert "at 1.5 times its mortality" in " ".join(alive.notes)
+    with pytest.raises(bs.ModelError, match="multiplier"):
+        bs.LifeTable(TABLE, by="sex", multiplier=0)
+    with pytest.raises(bs.ModelError, match="`by` must name"):
+        bs.LifeTable(wide, hazard=columns)
 
 
 def test_the_calendar_year_advances_with_age(table):
