@@ -68,6 +68,7 @@ validate: setup
 	$(BIN)/python -m validation.richer
 	$(BIN)/python -m validation.meta_analysis
 	$(BIN)/python -m validation.tails
+	$(BIN)/python -m validation.digitised
 	$(BIN)/python -m validation.calibration
 	$(BIN)/python -m validation.visits
 	$(BIN)/python -m validation.backtests

@@ -55,6 +55,7 @@ from .km.copula_graphic import copula_graphic as copula_graphic
 from .km.follow_up import median_follow_up as median_follow_up
 from .km.follow_up import plot_follow_up as plot_follow_up
 from .km.follow_up import reverse_kaplan_meier as reverse_kaplan_meier
+from .km.from_curve import from_curve as from_curve
 from .km.incidence import AalenJohansen as AalenJohansen
 from .km.incidence import aalen_johansen as aalen_johansen
 from .km.kaplan_meier import KaplanMeier as KaplanMeier

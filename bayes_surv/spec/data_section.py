@@ -11,6 +11,7 @@ from bayes_surv.core.times import unit_name
 from bayes_surv.spec.sections import (
     Code,
     File,
+    Number,
     Section,
     Several,
     Switch,
@@ -39,6 +40,7 @@ def _events(key: str, given: Any) -> dict[str, str]:
 
 type Table = Annotated[Path | str, converted(_file_or_dataset)]
 type DateOrColumn = Annotated[str | dt.date, kinds("a date or a column's name", str, dt.date)]
+type OneOrByGroup = Annotated[Any, kinds("a column, or a table of each group's", str, dict)]
 type Endpoints = Annotated[
     dict[str, Code] | list[Code], kinds("a list or a table of endpoints", dict, list)
 ]
@@ -119,6 +121,16 @@ class RetentionSection(Section):
     zeros: Text | None = None
 
 
+class CurveSection(Section):
+    """`[data.curve]`: the arguments of `from_curve`, and values to `assign` to every row."""
+
+    at_risk: File
+    events: Annotated[Any, kinds("a number, or a table of each arm's", int, dict)] = None
+    by: Text | None = None
+    censored: File | None = None
+    assign: dict[str, Code] = field(default_factory=dict)
+
+
 class FileSection(Section):
     """A file, and the options of `read_table`."""
 
@@ -141,8 +153,9 @@ class BackgroundSection(FileSection):
 
     age: Text | None = None
     by: Several[Text] | None = None
-    hazard: Text | None = None
-    probability: Text | None = None
+    hazard: OneOrByGroup | None = None
+    probability: OneOrByGroup | None = None
+    multiplier: Number | None = None
 
 
 class DataSection(FileSection):
@@ -154,6 +167,7 @@ class DataSection(FileSection):
     long: LongSection | None = None
     adtte: AdtteSection | None = None
     retention: RetentionSection | None = None
+    curve: CurveSection | None = None
     changes: ChangesSection | None = None
 
     def __post_init__(self) -> None:
@@ -163,5 +177,6 @@ class DataSection(FileSection):
         shapes = self.stated("dates", "long", "adtte")
         if len(shapes) > 1:
             raise ModelError("Give only one of [data.dates], [data.long] and [data.adtte].")
-        if self.retention and (shapes or self.changes or self.dataset):
-            raise ModelError("[data.retention] reads a `file` of cohorts, and goes with no other.")
+        for key in (summaries := self.stated("retention", "curve")):
+            if shapes or self.changes or self.dataset or len(summaries) > 1:
+                raise ModelError(f"[data.{key}] reads a `file` of its own, and goes with no other.")

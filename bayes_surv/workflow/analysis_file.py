@@ -222,7 +222,7 @@ def _endpoint(keys: Any, data: DataSection) -> Any:
         one_of("endpoint of [data.dates]", name, data.dates.events)
     if data.dates or data.long or data.adtte:
         keys = {"time": f"{name}_time", "event": f"{name}_event"} | keys
-    if data.retention:
+    if data.retention or data.curve:
         keys = {"time": "time", "event": "event"} | keys
     return keys | {key: _table(key, keys[key]) for key in keys.keys() & {"background", "external"}}
 

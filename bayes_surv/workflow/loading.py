@@ -8,6 +8,7 @@ import pandas as pd
 from bayes_surv import datasets
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.data.inspection import used_columns
+from bayes_surv.km.from_curve import from_curve
 from bayes_surv.spec.data_section import DIALECT, DataSection
 from bayes_surv.tables.changes import from_changes
 from bayes_surv.tables.dates import from_dates
@@ -32,6 +33,13 @@ def load_rows(analysis: Analysis, file: str | PathLike[str] | None = None) -> pd
                     f'the endpoint of {name!r} time_lower = "time_lower".'
                 )
         return table
+    if source and data.curve:
+        options = data.curve.stated()
+        for key in options.keys() & {"at_risk", "censored"}:
+            options[key] = read_table(options[key], **data.stated(*DIALECT))
+        constants = options.pop("assign")
+        points = read_table(source, columns=["time", "survival"], **data.reading)
+        return from_curve(points, **options).assign(**constants)
     if source:
         table = read_table(source, columns=named_columns(analysis), **data.reading)
     elif data.dataset:

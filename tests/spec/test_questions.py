@@ -55,6 +55,7 @@ RECORDS = [
     (data.AdtteSection, [bs.from_adtte], [], []),
     (data.ChangesSection, [bs.from_changes], ["changes"], ["log", "event_value", "censored_value"]),
     (data.RetentionSection, [bs.from_retention], ["sheet", *data.DIALECT], []),
+    (data.CurveSection, [bs.from_curve], ["points"], ["assign"]),
     (data.BackgroundSection, [bs.LifeTable], [], data.FileSection.known_keys()),
 ]
 MODELS = {"a": {"endpoints": [{"name": "death", "time": "death_time", "event": "death"}]}}
