@@ -12,6 +12,7 @@ from bayes_surv.data.recording import Recording, Schedule
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import NO_ORDER, Covariates, Intervals, Subjects
 from bayes_surv.data.typical_times import resolve_hazards
+from bayes_surv.inference.completion import with_imputations
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import Job
 from bayes_surv.inference.sampling import sample
@@ -34,7 +35,7 @@ def fitted_alone(fitted: FittedModel, k: int, kind: str = CAUSE_SPECIFIC) -> xr.
     """
     key = f"{kind}-{k}"
     if key not in fitted.alone and fitted.rows:
-        subjects = fitted.rows.fitted
+        subjects = with_imputations(fitted)
         method = "laplace" if subjects.count.sum() >= _MANY_SUBJECTS else "auto"
         settings = Settings(fitted.settings.seed, chains=2, tune=300, method=method).reseeded(5, k)
         if job := lone_job(fitted.resolved, subjects, settings, k, kind):
@@ -106,28 +107,33 @@ def lone_job(
         events=resolved.events[one],
         recording=Recording(Schedule(grids)),
     )
-    x = subjects.covariates
-    covariates = Covariates(
-        x.index,
-        x.design[one],
-        x.dependence[:, :0],
-        x.stratum[one],
-        x.cluster,
-        x.renewal[one],
-        encodings,
-        life={0: x.life[k]} if k in x.life else {},
-        count=x.count,
-        changes=x.changes and x.changes.of_hazards(one),
-    )
     subjects = replace(
         subjects,
-        covariates=covariates,
+        covariates=_of_one(subjects.covariates, k),
         intervals=intervals,
         recorded=subjects.recorded[one],
         time=subjects.time[one],
         event=event,
     )
     return Job(lone, subjects, settings, drop=PER_CLUSTER)
+
+
+def _of_one(x: Covariates, k: int) -> Covariates:
+    """Return what hazard k reads of the rows."""
+    one = slice(k, k + 1)
+    return Covariates(
+        x.index,
+        x.design[one],
+        x.dependence[:, :0],
+        x.stratum[one],
+        x.cluster,
+        x.renewal[one],
+        x.encodings[one],
+        life={0: x.life[k]} if k in x.life else {},
+        count=x.count,
+        changes=x.changes and x.changes.of_hazards(one),
+        blanks=x.blanks and replace(x.blanks, candidates=_of_one(x.blanks.candidates, k)),
+    )
 
 
 def _coefficients(job: Job) -> xr.Dataset:

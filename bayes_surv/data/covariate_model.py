@@ -5,10 +5,10 @@ Given the other columns, whose scores are f, a column is at node k with a probab
 
     P(k | f) proportional to share_k exp(a_k + s_k' B f).
 
-A number's score s_k is its normal score, and a category's is its row of centred indicators. That is
-logistic regression for a flag, and multinomial regression for a category. For a number it includes
-linear regression, but leaves the shape of the distribution free (Chen 2004, JASA 99:1176). So no
-value is ever imputed outside those that were seen.
+A number's scores s_k are its standard and its normal score, which differ if it is skewed. A
+category's are its centred indicators. That is logistic regression for a flag, and multinomial
+regression for a category. For a number it includes linear regression, but leaves the shape of the
+distribution free. No value is ever imputed outside the range of those that were seen.
 """
 
 from collections.abc import Callable, Iterable
@@ -66,7 +66,8 @@ class Nodes:
             if len(values) > most and not category:
                 reach = scipy.special.ndtri(np.clip(SMALLEST_GROUP / len(known), 0.005, 0.4))
                 shares = scipy.special.ndtr(np.linspace(reach, -reach, most - 1))
-                edges = np.quantile(known, shares, method="inverted_cdf")
+                groups = np.maximum(shares * len(known) // SMALLEST_GROUP, 1).astype(int)
+                edges = np.sort(known).take(SMALLEST_GROUP * groups - 1, mode="clip")
                 bins = np.unique(np.searchsorted(edges, known), return_inverse=True)[1]
                 values = np.bincount(bins, known) / np.bincount(bins)
             sizes = np.bincount(bins)
@@ -79,7 +80,9 @@ class Nodes:
         shares = np.array(self.shares)
         scores = np.eye(len(shares))
         if self.ordered:
-            scores = scipy.special.ndtri(np.cumsum(shares) - shares / 2)[:, None]
+            centred = self.values - shares @ np.array(self.values)
+            standard = centred / (np.sqrt(shares @ centred**2) or 1)
+            scores = np.column_stack([standard, scipy.special.ndtri(shares.cumsum() - shares / 2)])
         return np.pad(scores - shares @ scores, ((0, 1), (0, 0)))
 
     @property

@@ -86,7 +86,7 @@ class Imputer:
         """Return the covariates' model as the outcomes have informed it."""
         complete = (j for j in range(len(self._covariates.columns)) if j not in self._modes)
         nodes = self._blanks.nodes[self._picks]
-        means = {j: np.mean(modes[_FIRST_ROUNDS + 1 :], axis=0) for j, modes in self._modes.items()}
+        means = {j: np.mean(modes[len(modes) // 5 :], axis=0) for j, modes in self._modes.items()}
         return self._covariates.fitted(nodes, self._subjects.count, complete).with_coefficients(
             means
         )

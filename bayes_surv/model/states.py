@@ -260,7 +260,8 @@ class States:
 
     def log_hazard_within(self, k: int, times: Floats) -> Floats:
         """Return the log of the model's hazard k itself, at a frailty of 1."""
-        return self._joint.margins[k].at(times).log_rate()
+        log_rate = self._joint.margins[k].at(times).log_rate()
+        return self._mixing(None, lambda _: (0.0, log_rate)).mean  # over any blanks
 
     def cured(self, k: int) -> Floats:
         """Return the share whose hazard k never ends in an event. A life table plays no part."""

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bayes_surv.analysis.prediction.blanks import candidates_of, over_blanks, spread
 from bayes_surv.analysis.prediction.clusters import (
     NEW_CLUSTER_RULE,
     POPULATION,
@@ -85,7 +86,9 @@ class Task:
     def sized(self) -> Self:
         """Return the task with the compiled loop, if it is large enough to gain by loading that."""
         frailties = 1 + 8 * in_population(self.draws, self.arms[0].x)
-        cells = len(self.draws) * frailties.sum() * self.cells(Fineness(0, 0))
+        cells = (
+            len(self.draws) * frailties @ candidates_of(self.arms[0].x) * self.cells(Fineness(0, 0))
+        )
         model = self.draws.model
         if cells < _WORTH_COMPILING or not all(suits_the_loop(model, arm.x) for arm in self.arms):
             return self
@@ -204,23 +207,29 @@ class Task:
 
     def _evaluate(self, rows: Ints, fine: Fineness) -> Floats:
         arms = [arm.take(rows) for arm in self.arms]
-        changes = np.hstack([arm.changes for arm in arms])
-        size = max(1, _CELLS // (len(rows) * self.cells(fine)))
+        complete = [*map(spread, arms)]
+        changes = np.hstack([arm.changes for arm in complete])
+        size = max(1, _CELLS // (len(changes) * self.cells(fine)))
+        each = len(changes) // len(rows)
+        # After a first event, the loop leaves out a factor that differs between candidates.
+        compiled = self.compiled and (each == 1 or not arms[0].known["happened"][0])
 
-        def under(draws: Draws, arm: Rows) -> Floats:
-            clusters = Clusters(draws, arm.x, fine.frailty)
-            parts = (arm.x, arm.known, clusters, changes, _ORDERS[fine.time], self.compiled)
+        def under(draws: Draws, given: Rows, arm: Rows) -> Floats:
+            mixing = over_blanks(Clusters(draws, arm.x, fine.frailty), given.x)
+            parts = (arm.x, arm.known, mixing, changes, _ORDERS[fine.time], compiled)
             states = States(draws.resolved, draws.values, *parts)
             found = self.quantity(states, states.landmark + self.times)
             found = found if arm.live[0] else np.zeros(found.shape)
-            return np.broadcast_to(found, (len(draws), len(rows), *found.shape[2:]))
+            return np.broadcast_to(found, (len(draws), len(arm), *found.shape[2:]))[:, ::each]
 
         parts = []
         for start in range(0, len(self.draws), size):
             whole = size >= len(self.draws)
             draws = self.draws if whole else self.draws.take(slice(start, start + size))
             with np.errstate(all="ignore"):  # far nodes overflow, and get no weight
-                parts.append(self.combine([under(draws, arm) for arm in arms]))
+                parts.append(
+                    self.combine([under(draws, *both) for both in zip(arms, complete, strict=True)])
+                )
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _chunks(self, fineness: Ints) -> list[tuple[Ints, Fineness]]:
@@ -230,7 +239,8 @@ class Task:
             (np.sign(x.cluster - POPULATION), x.renewal[-1] > 0, known["ended"], known["happened"])
             for x, known in map(attrgetter("x", "known"), self.arms)
         ]
-        groups = distinct([*chain(*sorts), fineness])
+        candidates = candidates_of(first.x)
+        groups = distinct([*chain(*sorts), fineness, candidates])
         # Like landmarks have like nodes, and the rows of a cluster share its effects.
         likeness = [first.known["at"], first.x.renewal[-1]] if self.summed else [first.x.cluster]
         order = np.lexsort([*likeness, groups.of_row])
@@ -239,7 +249,8 @@ class Task:
             fine = Fineness(*fineness[rows[0]].tolist())
             self.prepare(fine)
             sharing = min(_SHARING_ROWS, 4 * _CELLS // (len(self.draws) * len(self.times)))
-            size = max(1, sharing, _CELLS // (len(self.draws) * self.cells(fine)))
+            size = max(sharing, _CELLS // (len(self.draws) * self.cells(fine)))
+            size = max(1, size // candidates[rows[0]])
             chunks += [(rows[start : start + size], fine) for start in range(0, len(rows), size)]
         return chunks
 

@@ -1,7 +1,7 @@
 """One model under several families of baseline: their fit, and their tails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -130,7 +130,7 @@ class Tails:
         """Return each group's results at the horizon, and its curve."""
         # Closer together at the start, where curves bend most.
         times = self.horizon * np.linspace(0, 1, _POINTS + 1)[1:] ** 2
-        request = Request.of(fitted, fitted.data.table, progress=False, waning=self.waning)
+        request = Request.of(fitted, _subjects(fitted), progress=False, waning=self.waning)
         rows = Rows(request.x, request.at_entry(False)).take(np.hstack([*self.groups.values()]))
         group = np.repeat(np.arange(len(self.groups)), [*map(len, self.groups.values())])
 
@@ -192,9 +192,14 @@ class Tails:
         return notes
 
 
+def _subjects(fitted: FittedModel) -> pd.DataFrame:
+    """Return a row for each single subject, with any blanks imputed."""
+    return replace(fitted.data, given=fitted.data.completed).table
+
+
 def _groups(fitted: FittedModel, by: str | None) -> dict[str, Ints]:
     """Return the rows of each level of `by`: by default a sole covariate, if it makes arms."""
-    table = fitted.data.table
+    table = _subjects(fitted)
     if by is None:
         names = {fold(name): name for name in covariate_columns(fitted.model)}
         try:

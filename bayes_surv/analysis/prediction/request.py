@@ -22,6 +22,7 @@ from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
+from bayes_surv.data.blanks import remembered
 from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.new_rows import read_covariates
 from bayes_surv.data.subjects import Covariates
@@ -262,9 +263,11 @@ class Request:
 
     def _encoded(self, frame: pd.DataFrame, pinned: Mapping[str, Any]) -> Covariates:
         """Encode the valid subjects over time, with the `pinned` columns at one value always."""
+        keeping = partial(remembered, self.fitted.resolved.covariate_model)
         if self.pasts is None and not self.paths:
-            return read_covariates(self.fitted.resolved, assigned(frame, pinned))
+            return read_covariates(self.fitted.resolved, assigned(keeping(frame), pinned))
         pasts = self._pasts(frame)
+        pasts = replace(pasts, rows=keeping(pasts.rows))
         origin = np.zeros(len(frame)) if self.origin is None else self.origin[self.valid]
         # A path from the start takes the place of the later rows.
         if self.origin is not None or self.paths:
