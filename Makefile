@@ -65,6 +65,7 @@ validate: setup
 	$(BIN)/python -m validation.predictions
 	$(BIN)/python -m validation.checks
 	$(BIN)/python -m validation.headline
+	$(BIN)/python -m validation.subgroups
 	$(BIN)/python -m validation.richer
 	$(BIN)/python -m validation.meta_analysis
 	$(BIN)/python -m validation.tails
