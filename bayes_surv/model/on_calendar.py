@@ -1,6 +1,6 @@
 """The margin of subjects whose coming months each have a multiplier, and who may give notice.
 
-    H*(t) = H(landmark) + sum over the months j of m_j * (the part of H that accrues in month j by t)
+    H*(t) = H(landmark) + sum over the months j of m_j * (what H gains in month j, up to t)
 
 It serves predictions only. `analysis/prediction/today.py` says what is known of each row.
 """
