@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import column
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.limits import SMALLEST_GROUP
@@ -21,8 +21,10 @@ _MOST_ROWS_SEARCHED = 100_000
 # A renewal holds at least so many events, and so large a share of its kind of contract's.
 _HEAP = 10
 _HEAP_SHARE = 0.1
-# By this share of a term, a renewal on the calendar can miss the multiples of its mean length.
-_CALENDAR_NOISE = 0.02
+# The shares of a term by which an event can lie before and after a multiple of it: the calendar
+# moves a renewal either way, and a free trial or a failed payment puts the event later.
+_EARLY, _LATE = 0.02, 0.1
+_CANDIDATES = 3
 
 
 def find_doubts(found: Inspection) -> list[str]:
@@ -57,7 +59,7 @@ def _longer_terms(found: Inspection, k: int) -> list[str]:
     time = found.as_read.time[k, subjects]
     step = found.timing.clocks[k].step[subjects]
     event = found.as_read.event[k, subjects] & (time > 0)
-    if _commonest(time[event])[1] < _HEAP:
+    if not _heaps(time[event]):
         return []
     outcomes = {column(found.frame, name).name for name in outcome_columns(model)}
     for name, series in found.frame.iloc[found.heads[subjects]].items():
@@ -68,7 +70,7 @@ def _longer_terms(found: Inspection, k: int) -> list[str]:
             members = codes == code
             term = _contract_term(time[members & event], time[~members & event])
             # A column that is worked out from the time, as a count of payments is, has no term.
-            if term and term > 1.5 * step[members].max() and np.ptp(time[members]) > 0:
+            if term and term > 1.5 * step[members].max() and np.ptp(time[members]) > term / 2:
                 return [
                     f"Where {name!r} is {listing([label_text(level)])}, events of "
                     f"{model.labels[k]} come at multiples of {term:.6g}, but the model spreads "
@@ -83,23 +85,29 @@ def _contract_term(times: Floats, other_times: Floats) -> float | None:
 
     If the event times of all other subjects do too, then that is just how times were rounded.
     """
-    commonest, events = _commonest(times)
-    if events < max(_HEAP, _HEAP_SHARE * len(times)):
-        return None
-    term = step_of_most(times) or commonest
-    return term if _at_renewals(times / term) and not _at_renewals(other_times / term) else None
+    heaps = _heaps(times)
+    for term in filter(None, [step_of_most(times), *heaps] if heaps else []):
+        renewing = _near_renewals(times / term)
+        heaped = np.mean(renewing & (times > term / 2)) >= _HEAP_SHARE
+        if heaped and _nearly_all(renewing) and not _nearly_all(_near_renewals(other_times / term)):
+            return term
+    return None
 
 
-def _at_renewals(terms: Floats) -> bool:
-    """Tell whether nearly all of some times, which are counted in `terms`, are whole ones."""
-    off = abs(terms - np.maximum(np.round(terms), 1)) > _CALENDAR_NOISE
-    return bool(off.sum() <= MOST_OFF_SCHEDULE * len(terms))
+def _near_renewals(terms: Floats) -> Bools:
+    """Mark the times, which are counted in `terms`, that lie at a whole number or soon after."""
+    return (terms + _EARLY) % 1 <= _EARLY + _LATE
 
 
-def _commonest(times: Floats) -> tuple[float, int]:
-    """Return the commonest of some times, and how often it occurs."""
+def _nearly_all(marks: Bools) -> bool:
+    return bool((~marks).sum() <= MOST_OFF_SCHEDULE * len(marks))
+
+
+def _heaps(times: Floats) -> list[float]:
+    """Return the commonest few of some times, as far as many share them."""
     moments, counts = np.unique(times, return_counts=True)
-    return (float(moments[counts.argmax()]), int(counts.max())) if len(times) else (0.0, 0)
+    commonest = np.argsort(-counts, kind="stable")[:_CANDIDATES]
+    return moments[commonest[counts[commonest] >= _HEAP]].tolist()
 
 
 def _clusters_without_a_contrast(found: Inspection) -> Iterator[str]:
