@@ -54,6 +54,8 @@ class DatesSection(Section):
     as_of: DateOrColumn
     unit: Annotated[str, converted(lambda unit: unit_name(str(unit)))] = "days"
     observed_from: DateOrColumn | None = None
+    trial: Text | None = None
+    notice: Text | None = None
     date_order: Text | None = None
     layout: Text | None = None
     drop_unobserved: Switch | None = None

@@ -195,7 +195,8 @@ def from_dates(
     if trial is not None:
         new["paid_from"] = pd.to_datetime(began.clock, unit="s")
         new |= {"trial_days": free_days, "had_trial": free_days > 0, "in_trial": follow_up < 0}
-        read_from[0], facts["until"] = "paid_from", float(np.nanmax(until.clock))
+        facts |= {"joined": str(read_from[0]), "until": float(np.nanmax(until.clock))}
+        read_from[0] = "paid_from"
     result = add_columns(frame, new, notes)[kept]
     result.attrs.pop("entry", None)
     result.attrs["follow_up"] = "follow_up"

@@ -216,7 +216,8 @@ class Task:
 
         def under(draws: Draws, given: Rows, arm: Rows) -> Floats:
             mixing = over_blanks(Clusters(draws, arm.x, fine.frailty), given.x)
-            parts = (arm.x, arm.known, mixing, changes, _ORDERS[fine.time], compiled)
+            known = {**arm.known, "horizon": self.times.max()}
+            parts = (arm.x, known, mixing, changes, _ORDERS[fine.time], compiled)
             states = States(draws.resolved, draws.values, *parts)
             found = self.quantity(states, states.landmark + self.times)
             found = found if arm.live[0] else np.zeros(found.shape)
@@ -242,7 +243,8 @@ class Task:
         candidates = candidates_of(first.x)
         groups = distinct([*chain(*sorts), fineness, candidates])
         # Like landmarks have like nodes, and the rows of a cluster share its effects.
-        likeness = [first.known["at"], first.x.renewal[-1]] if self.summed else [first.x.cluster]
+        by_landmark = self.summed or "month" in first.known
+        likeness = [first.known["at"], first.x.renewal[-1]] if by_landmark else [first.x.cluster]
         order = np.lexsort([*likeness, groups.of_row])
         chunks = []
         for rows in np.split(order, np.cumsum(np.bincount(groups.of_row))[:-1]):
