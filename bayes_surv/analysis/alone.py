@@ -18,7 +18,7 @@ from bayes_surv.inference.refits import Job
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.parameters import PER_CLUSTER
+from bayes_surv.spec.parameters import OFFSET, split_name
 
 #: What is fitted: one event, censored where its record ends, or the earlier of the two events.
 CAUSE_SPECIFIC, COMPOSITE = "cause-specific", "composite"
@@ -61,7 +61,7 @@ def lone_job(
 ) -> Job | None:
     """Return endpoint k with the same terms and clusters, and a flexible baseline.
 
-    It is None for an endpoint that has no terms, or no events under observation.
+    It is None for an endpoint that has no terms or no events under observation, or `rests_on_pymc`.
     """
     subjects = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
     one = slice(k, k + 1)
@@ -69,7 +69,7 @@ def lone_job(
     event, lower, upper = lone_events(subjects, k, kind), known.lower[one], known.upper[one]
     if kind == COMPOSITE:
         upper = np.where(event, known.upper.min(axis=0), np.inf)
-    if not (resolved.encodings[k].terms and event.any()):
+    if not (resolved.encodings[k].terms and event.any()) or rests_on_pymc(resolved, k):
         return None
     entered = known.entered[one]
     unordered = np.full(len(subjects), NO_ORDER)
@@ -78,7 +78,7 @@ def lone_job(
     model = resolved.model
     endpoint = model.endpoints[k]
     # A prior on a time ratio is none on a hazard ratio.
-    symbols = () if endpoint.baseline.accelerated else ("beta", "effect_sd", "drift_sd")
+    symbols = () if endpoint.baseline.accelerated else ("beta", "effect_sd", "drift_sd", "group_sd")
     names = [f"{symbol}_{endpoint.name}" for symbol in symbols]
     plain = endpoint.replace(
         baseline=Piecewise(),
@@ -87,7 +87,9 @@ def lone_job(
         cure=None,
         background=model.backgrounds.get(k),
     )
-    priors = {name: prior for name, prior in model.priors.items() if name in names}
+    priors = {
+        name: prior for name, prior in model.priors.items() if split_name(name, names)[0] in names
+    }
     stated = Model(plain, cluster=model.cluster, entry=model.entry, priors=priors)
     grids = resolved.recording.common.grids[one]
     with_cuts, period_shares = resolve_hazards(stated, intervals, grids)
@@ -96,6 +98,7 @@ def lone_job(
         resolved,
         model=with_cuts,
         stated=None,
+        in_pymc=(),
         cures={},
         outside=(),
         informed_until=(),
@@ -115,7 +118,7 @@ def lone_job(
         time=subjects.time[one],
         event=event,
     )
-    return Job(lone, subjects, settings, drop=PER_CLUSTER)
+    return Job(lone, subjects, settings, drop=lone.per_group)
 
 
 def _of_one(x: Covariates, k: int) -> Covariates:
@@ -131,9 +134,16 @@ def _of_one(x: Covariates, k: int) -> Covariates:
         x.encodings[one],
         life={0: x.life[k]} if k in x.life else {},
         count=x.count,
+        groups={0: x.groups[k]} if k in x.groups else {},
         changes=x.changes and x.changes.of_hazards(one),
         blanks=x.blanks and replace(x.blanks, candidates=_of_one(x.blanks.candidates, k)),
     )
+
+
+def rests_on_pymc(resolved: ResolvedModel, k: int) -> bool:
+    """Tell whether hazard k's effects rest on a user's expression, which a lone fit would lack."""
+    name = resolved.model.hazards[k].name
+    return any(f"{symbol}_{name}" in resolved.in_pymc for symbol in ("beta", "drift", OFFSET))
 
 
 def _coefficients(job: Job) -> xr.Dataset:

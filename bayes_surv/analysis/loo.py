@@ -12,6 +12,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 from scipy.special import log_expit, logsumexp
 
+from bayes_surv.analysis.new_groups import Unit
 from bayes_surv.analysis.pareto_smoothing import LEAST_DRAWS, smoothed
 from bayes_surv.analysis.pointwise import by_cluster, by_subject
 from bayes_surv.analysis.prediction.rows import distinct
@@ -29,7 +30,7 @@ from bayes_surv.inference.refits import refit_without
 from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.margins import Values
 from bayes_surv.plots.diagnostics import plot_pareto_k
-from bayes_surv.spec.parameters import PER_CLUSTER
+from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
 # Past this many distinct subjects, a quarter of the draws is as good and four times as quick.
 _MANY_SUBJECTS = 20_000
@@ -109,8 +110,8 @@ def loo(
         labels = subjects.covariates.index[positions]
         names = subjects.covariates.index[rows]
 
-        def held_out(index: int, draws: Values) -> Floats:
-            return _subject_likelihood(fitted, rows[index], draws)
+        def held_out(index: int, draws: Values, rng: Any = None) -> Floats:
+            return _subject_likelihood(fitted, rows[index], draws, rng)
 
         def without(index: int) -> tuple[int, Floats]:
             counted = (codes == index) & (subjects.count > 0)
@@ -127,20 +128,24 @@ def loo(
             estimates[[0, 2], index] = smoothed(held_out(int(index), values)[:, None])[[0, 2], 0]
     else:
         many = len(subjects) > _MANY_SUBJECTS / 10
-        values = _draws(fitted, many or bool(fitted.resolved.labels["effect"]))
+        grouped = bool(subjects.covariates.groups)
+        values = _draws(fitted, many or grouped or bool(fitted.resolved.labels["effect"]))
         codes, labels = _clusters(fitted, cluster)
         counts = np.ones(len(labels))
         shown = np.arange(len(labels))
         names = labels
 
-        def held_out(index: int, draws: Values) -> Floats:
-            members = subjects.take(codes == index)
-            return by_cluster(model, draws, members, np.zeros(len(members), int))[:, 0]
+        def held_out(index: int, draws: Values, rng: Any = None) -> Floats:
+            return Unit(model, subjects, codes == index).log_likelihood(draws, rng)
 
         def without(index: int) -> tuple[int, Floats]:
             return index, subjects.count * (codes == index)
 
-        estimates = smoothed(by_cluster(model, values, subjects, codes))
+        if grouped:
+            each = tracked(range(len(shown)), "Leave-one-out", len(shown), progress)
+            estimates = smoothed(np.column_stack([held_out(index, values) for index in each]))
+        else:
+            estimates = smoothed(by_cluster(model, values, subjects, codes))
 
     elpd, in_sample, k = np.where(counts > 0, estimates, 0.0)
     good_k = _good_k(values)
@@ -158,7 +163,8 @@ def loo(
             unnamed = f"The refit without one {unit} did not converge."
             warnings.append(Note(f"{refit} did not converge: {outcome.failure}.", unnamed=unnamed))
         others = as_values(model, outcome.posterior, count_draws(values))
-        elpd[index] = _bridge(held_out(int(index), values), held_out(int(index), others))
+        rng = np.random.default_rng([fitted.settings.seed, int(index)])
+        elpd[index] = _bridge(held_out(int(index), values), held_out(int(index), others, rng))
 
     total = counts @ elpd
     method = pd.array(np.where(reliable, "importance", "refit"), dtype="str")
@@ -201,18 +207,27 @@ def _good_k(values: Values) -> float:
 
 def _has_plain_frailties(fitted: FittedModel) -> bool:
     """Return whether nothing but its prior and its subjects speaks for a cluster's frailty."""
-    return fitted.additions is None or set(PER_CLUSTER).isdisjoint(fitted.additions.informed)
+    informed = fitted.additions.informed if fitted.additions else ()
+    return {"frailty", CLUSTER_EFFECT}.isdisjoint([*informed, *fitted.resolved.in_pymc])
 
 
 def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:
-    if fitted.model.cluster is not None:
-        if name not in (None, fitted.model.cluster):
-            raise ModelError(f"This model's clusters are {fitted.model.cluster!r}, not {name!r}.")
-        return fitted.data.fitted.covariates.cluster, pd.Index(fitted.resolved.clusters)
+    """Return each subject's cluster or group by the column `name`, or else by the model's first."""
+    model, x = fitted.model, fitted.data.fitted.covariates
+    name = name or next(iter(model.group_columns), None)
     if name is None:
         raise ModelError(
             "The model has no clusters. Name the column to leave out by, as cluster=..."
         )
+    if name == model.cluster:
+        return x.cluster, pd.Index(fitted.resolved.clusters)
+    for k, groups in x.groups.items():
+        for term, codes in zip(x.encodings[k].groups, groups.T, strict=True):
+            if name in (term.name, term.columns[-1]):
+                return codes, pd.Index(term.labels)
+    if model.cluster is not None:
+        known = " and ".join(map(repr, model.group_columns))
+        raise ModelError(f"This model's clusters are {known}, not {name!r}.")
     table = fitted.data.first_rows
     problems = Problems(table.index)
     labels = read_labels(column(table, name), problems)
@@ -220,12 +235,19 @@ def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:
     return labels.codes.astype(int), labels.categories
 
 
-def _subject_likelihood(fitted: FittedModel, index: int, values: Values) -> Floats:
+def _subject_likelihood(
+    fitted: FittedModel, index: int, values: Values, rng: np.random.Generator | None
+) -> Floats:
     """Return one subject's log-likelihood, in a small cluster given its other subjects instead.
 
     There one subject moves the frailty too much for importance sampling, so it is integrated out.
+    So is the effect of a group that the subject has to itself.
     """
     subjects = fitted.data.fitted
+    if subjects.covariates.groups and subjects.count[index] == 1 and _has_plain_frailties(fitted):
+        alone = Unit(fitted.model, subjects, np.arange(len(subjects)) == index)
+        if alone.has_groups:
+            return alone.log_likelihood(values, rng)
     cluster = subjects.covariates.cluster
     rows = np.flatnonzero(cluster == cluster[index])
     if (

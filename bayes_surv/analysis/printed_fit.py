@@ -15,6 +15,7 @@ _WIDTH = 100
 _HEADINGS = {
     "Dependence": ["tau", "tau_overall", "beta_dependence", "coupling"],
     "Frailty": ["eta", "alpha"],
+    "Groups": ["group_sd"],
     "Effects across clusters": ["effect_sd", "effect_correlation"],
     "Cure": ["cured"],
 }

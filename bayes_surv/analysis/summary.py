@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, MAX_R_HAT
+from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, MAX_R_HAT, rests_on_pymc
 from bayes_surv.analysis.dependence import bound_notes, kendalls_tau
 from bayes_surv.analysis.effects import NET, Outcome, outcomes, shown_effects
 from bayes_surv.analysis.rounding import coarse
@@ -91,13 +91,15 @@ def first_event_notes(fitted: FittedModel) -> Iterator[str]:
                 yield f"{text}hold if the other event could not come first. No data can test them."
             elif outcome.draws(fitted):
                 yield f"{text}come from fitting it alone, among those who have had neither event."
+            elif rests_on_pymc(fitted.resolved, outcome.k):
+                yield f"{text}are missing: a fit of it alone would lack your PyMC expression."
             else:
                 yield f"{text}are missing: they need the fitted rows, with events among them."
 
 
 def hazard_ratio_notes(model: Model) -> Iterator[str]:
     """Say how to read the hazard ratios."""
-    scope = "within a cluster" if model.cluster else "for the population"
+    scope = "within a cluster" if model.group_columns else "for the population"
     with_terms = (hazard for hazard in model.hazards if f"beta_{hazard.name}" in model.parameters)
     timed = {hazard.baseline.accelerated for hazard in with_terms}
     if False in timed:

@@ -1,7 +1,7 @@
 """From a model and a table to a PyMC model or a fit."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree, librar
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import BACKENDS, Settings, as_seed
 from bayes_surv.inference.starts import best_start
+from bayes_surv.model.expressions import with_expressions
 from bayes_surv.model.fast_likelihood import has_kernel
 from bayes_surv.spec.model import Model
 from bayes_surv.tables.notes import warn
@@ -123,7 +124,14 @@ def fit_prepared(
     )
 
 
-def build(model: Model, data: Any, *, backend: str = "auto") -> "pm.Model":
+def build(
+    model: Model,
+    data: Any,
+    *,
+    parameters: Mapping[str, Callable[[], Any]] | None = None,
+    offsets: Mapping[str, Callable[[], Any]] | None = None,
+    backend: str = "auto",
+) -> "pm.Model":
     """Return the model as a plain `pm.Model`, to extend and then pass to `fit` or `pm.sample`.
 
     Its variables are those of ``fit.idata.posterior``, and the observed one is "outcome".
@@ -132,6 +140,12 @@ def build(model: Model, data: Any, *, backend: str = "auto") -> "pm.Model":
     ----------
     model : Model
     data : DataFrame
+    parameters : dict, optional
+        From a parameter's posterior name to a function without arguments. It is called inside the
+        model, and returns the PyMC expression that the parameter is, in place of its prior.
+    offsets : dict, optional
+        From an endpoint's name to such a function, which returns an addition to each subject's
+        log hazard. New rows give theirs in a column ``offset_<endpoint>``.
     backend : {"auto", "pytensor", "jax"}
         With "auto" the likelihood is one quick `Op`. With the others it is a plain graph, which
         JAX can run and which has second derivatives.
@@ -147,7 +161,8 @@ def build(model: Model, data: Any, *, backend: str = "auto") -> "pm.Model":
 
     on_kernel = on_kernel and has_kernel(model)
     start = cache(partial(best_start, made.resolved, made.subjects))
-    built = pymc_model(made.resolved, made.subjects, start, on_kernel)
+    made, expressions = with_expressions(made, parameters, offsets)
+    built = pymc_model(made.resolved, made.subjects, start, on_kernel, expressions)
     setattr(built, _ORIGIN, _BuiltFrom(made, on_kernel))
     return built
 

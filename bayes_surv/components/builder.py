@@ -1,17 +1,19 @@
 """How parameters are declared once, for PyMC, the sampler and draws from the prior."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from bayes_surv.components.parameter import Parameter
+from bayes_surv.components.component import Component
+from bayes_surv.components.parameter import IN_PYMC, Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.components.scaled_normal import ScaledNormal
-from bayes_surv.core.arrays import Array, Floats, Namespace
-from bayes_surv.core.errors import ModelError
+from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
+from bayes_surv.core.errors import ModelError, did_you_mean
 
 # The labels along each named axis.
 type Labels = Mapping[str, Sequence[str]]
@@ -48,7 +50,7 @@ class Builder(ABC):
     """
 
     def __init__(self, labels: Labels, xp: Namespace = np) -> None:
-        self.labels = labels
+        self.labels = dict(labels)
         self.xp = xp
         self.values: dict[str, Array] = {}
         self.declared: dict[str, Parameter] = {}
@@ -60,9 +62,11 @@ class Builder(ABC):
     def independent(self, parameter: Parameter, unit: Floats | float = 1.0) -> Array:
         """Declare a parameter whose elements each have its prior, and the natural size `unit`."""
         prior = parameter.prior
+        if prior is IN_PYMC:
+            return self._keep(parameter, self._expression(parameter))
         assert isinstance(prior, Prior)
-        for option, value in prior.parameters.items():
-            if value.ndim and value.shape != self.shape(parameter)[-1:]:
+        for option, value in prior.by_element.items():
+            if value.shape != self.shape(parameter)[-1:]:
                 last = parameter.axes[-1:]
                 choice = f", or one for each of {list(self.labels[last[0]])}" if last else ""
                 raise ModelError(f"The prior for {parameter.name} needs a single {option}{choice}.")
@@ -71,8 +75,53 @@ class Builder(ABC):
 
     def hierarchical(self, parameter: Parameter, prior: HierarchicalPrior, *inputs: Array) -> Array:
         """Declare a parameter whose prior depends on the `inputs`."""
+        if parameter.prior is IN_PYMC:
+            return self.independent(parameter)
         value = self._hierarchical(parameter, prior, *inputs)
         return self._keep(replace(parameter, prior=None), value)
+
+    def by_term(
+        self,
+        parameter: Parameter,
+        unit: Floats | float,
+        declare: Callable[[Parameter, Ints], Array],
+    ) -> Array:
+        """Declare a vector, some of whose terms may have priors of their own.
+
+        `declare` takes the record and the positions of all the other terms.
+        """
+        (axis,) = parameter.axes
+        priors = self.term_priors(parameter)
+        others = np.setdiff1d(np.arange(len(self.labels[axis])), list(priors))
+        if not priors:
+            return declare(parameter, others)
+        parts = []
+        for j, prior in priors.items():
+            term = replace(parameter.auxiliary(f"term{j + 1}"), axes=(), prior=prior)
+            size = np.broadcast_to(unit, self.shape(parameter))[j]
+            parts.append(self.independent(term, size)[..., None])
+        if len(others):
+            self.labels[f"other_{axis}"] = [self.labels[axis][j] for j in others]
+            rest = replace(parameter.auxiliary("other"), axes=(f"other_{axis}",))
+            parts.append(declare(rest, others))
+        order = np.argsort([*priors, *others])
+        return self.derived(parameter, self.xp.concatenate(parts, axis=-1)[..., order])
+
+    def term_priors(self, parameter: Parameter) -> dict[int, Component]:
+        """Return the priors of single terms by position. A category's name means all its levels."""
+        labels = self.labels[parameter.axes[0]]
+        priors: dict[int, Component] = {}
+        # A level's own prior comes after that of its category, and replaces it.
+        for term, prior in sorted(parameter.term_priors, key=lambda pair: len(pair[0])):
+            named = re.compile(rf"{re.escape(term)}(\[[^]]*\])?")
+            positions = [j for j, label in enumerate(labels) if named.fullmatch(label)]
+            if not positions:
+                raise ModelError(
+                    f"There is no term {term!r} to give a prior for its coefficient or its SD. "
+                    f"{did_you_mean(term, labels)}"
+                )
+            priors |= dict.fromkeys(positions, prior)
+        return priors
 
     def rescaled(self, parameter: Parameter, information: Array, estimate: Array = None) -> Array:
         """Declare a Normal parameter of which the data tell more or less, as other parameters vary.
@@ -105,6 +154,10 @@ class Builder(ABC):
     def _hierarchical(
         self, parameter: Parameter, prior: HierarchicalPrior, *inputs: Array
     ) -> Array: ...
+
+    def _expression(self, parameter: Parameter) -> Array:
+        """Return a user's expression. Without PyMC, a harmless value stands in for it."""
+        return np.full(self.shape(parameter), 0.5)
 
     def _derived(self, parameter: Parameter, value: Array) -> Array:
         return value

@@ -23,6 +23,9 @@ BETA_SD = 1.0
 # which one trial in twenty has a ratio that is 2.7 times the pooled one or as far below it.
 EFFECT_SD = 0.25
 
+# The SD of a log hazard between groups, which is as free as the frailty's.
+GROUP_SD = Prior("HalfNormal", sigma=1)
+
 # The share that is cured, at average covariates.
 CURED = Prior("Beta", alpha=1, beta=1)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from inspect import Parameter, signature
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 from bayes_surv.components.component import Component
 from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
+
+_MIXTURE = "NormalMixture"
 
 # Each family's PyMC parameters, mapped to the same distribution in SciPy.
 _FAMILIES: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
@@ -30,6 +32,7 @@ _FAMILIES: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
     "InverseGamma": lambda alpha, beta: ("invgamma", {"a": alpha, "scale": beta}),
     "Beta": lambda alpha, beta: ("beta", {"a": alpha, "b": beta}),
     "Uniform": lambda lower=0.0, upper=1.0: ("uniform", {"loc": lower, "scale": upper - lower}),
+    _MIXTURE: lambda w, mu, sigma: ("norm", {"loc": mu, "scale": sigma}),
 }
 
 # The same families' log densities at x, up to a constant.
@@ -47,6 +50,10 @@ _LOG_KERNELS: dict[str, Callable[..., Array]] = {
     "InverseGamma": lambda xp, x, alpha, beta: -(alpha + 1) * xp.log(x) - beta / x,
     "Beta": lambda xp, x, alpha, beta: (alpha - 1) * xp.log(x) + (beta - 1) * xp.log1p(-x),
     "Uniform": lambda xp, x, lower, upper: 0 * x,
+    _MIXTURE: lambda xp, x, w, mu, sigma: reduce(
+        xp.logaddexp,
+        (np.log(a / s) - 0.5 * ((x - m) / s) ** 2 for a, m, s in np.broadcast(w, mu, sigma)),
+    ),
 }
 
 type Interval = tuple[float, float]
@@ -64,9 +71,10 @@ class Prior(Component):
     ----------
     family : str
         Normal, HalfNormal, TruncatedNormal, LogNormal, StudentT, Cauchy, HalfCauchy, Laplace,
-        Exponential, Gamma, InverseGamma, Beta or Uniform.
+        Exponential, Gamma, InverseGamma, Beta, Uniform or NormalMixture.
     **parameters : float or sequence of float
-        As PyMC names them. A sequence gives one value per term or piece.
+        As PyMC names them. A sequence gives one value per term or piece, but in a mixture one
+        per component.
 
     Examples
     --------
@@ -91,17 +99,27 @@ class Prior(Component):
                 items.append((name, declared.default))
         object.__setattr__(self, "family", family)
         object.__setattr__(self, "items", tuple(items))
+        weights = self.parameters.get("w", np.ones(1))
+        if not (weights.ndim and weights.min() > 0 and np.isclose(weights.sum(), 1, 0, 1e-9)):
+            raise ModelError(f"The weights w of {self} must be positive, and add up to 1.")
 
     @property
     def parameters(self) -> dict[str, Floats]:
         """The parameters by their PyMC names."""
         return {name: np.asarray(value) for name, value in self.items}
 
+    @property
+    def by_element(self) -> dict[str, Floats]:
+        """Those of the `parameters` that have a value for each term or piece."""
+        parameters = {} if self.family == _MIXTURE else self.parameters
+        return {name: value for name, value in parameters.items() if value.ndim}
+
     @lru_cache(maxsize=256)  # noqa: B019  # SciPy takes a millisecond, and priors are small
     def support(self, domain: Interval = REAL) -> Interval:
         """Return the part of `domain` that the prior allows; raise `ModelError` if none."""
         try:
             with np.errstate(all="ignore"):
+                np.broadcast(*self.parameters.values())
                 lows, highs = map(np.unique, self._call("support"))
         except ValueError:
             raise ModelError(f"The parameters of {self} have different lengths.") from None
@@ -143,7 +161,11 @@ class Prior(Component):
         from scipy import stats  # slow to import, and an audit has no use for it
 
         name, options = _FAMILIES[self.family](**self.parameters)
-        return getattr(getattr(stats, name), method)(*arguments, **options)
+        if self.family != _MIXTURE or method == "support":
+            return getattr(getattr(stats, name), method)(*arguments, **options)
+        w, mu, sigma = np.broadcast_arrays(*self.parameters.values())
+        parts = [stats.Normal(mu=mean, sigma=sd) for mean, sd in zip(mu, sigma, strict=True)]
+        return getattr(stats.Mixture(parts, weights=w), method.replace("ppf", "icdf"))(*arguments)
 
 
 def _numbers(option: str, value: Any) -> float | tuple[float, ...]:

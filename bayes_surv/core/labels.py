@@ -46,10 +46,10 @@ def read_labels(
     # "NA" and "None" are labels (North America, no treatment), except among numbers.
     parsed = [parse_number(text) for text in texts]
     numeric = None not in parsed and not np.isnan(np.array(parsed, float)).all()
-    kept = set(map(_key, known))
+    kept = set(map(label_key, known))
     keys = [
         None if key in BLANKS or (numeric and math.isnan(number or 0) and key not in kept) else key
-        for key, number in zip(map(_key, texts), parsed, strict=True)
+        for key, number in zip(map(label_key, texts), parsed, strict=True)
     ]
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for key, text, count in zip(keys, texts, np.bincount(rows[rows >= 0]).tolist(), strict=True):
@@ -66,7 +66,9 @@ def read_labels(
         )
     shown = {key: max(sorted(forms), key=forms.__getitem__) for key, forms in spellings.items()}
     if isinstance(series.dtype, pd.CategoricalDtype):
-        stated = dict.fromkeys(_key(label_text(cell)) for cell in series.cat.categories.tolist())
+        stated = dict.fromkeys(
+            label_key(label_text(cell)) for cell in series.cat.categories.tolist()
+        )
         labels = [shown[key] for key in stated if key in shown]
     else:
         labels = natural_order(shown.values())
@@ -95,8 +97,8 @@ def read_known_labels(
 
 def match_labels(labels: pd.Categorical, known: Sequence[str]) -> Ints:
     """Return each label's position in `known`, and -1 where it is unseen or missing."""
-    position = {_key(label): number for number, label in enumerate(known)}
-    found = [position.get(_key(label), -1) for label in labels.categories.tolist()]
+    position = {label_key(label): number for number, label in enumerate(known)}
+    found = [position.get(label_key(label), -1) for label in labels.categories.tolist()]
     return np.array([*found, -1], np.intp)[labels.codes]
 
 
@@ -131,7 +133,8 @@ def natural_order(labels: Iterable[str]) -> list[str]:
     return sorted(labels, key=rank)
 
 
-def _key(text: str) -> str:
+def label_key(text: str) -> str:
+    """Return what all spellings of one label have in common."""
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else fold(text)
 

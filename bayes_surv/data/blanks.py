@@ -33,9 +33,9 @@ _WAYS_OUT = {
 def fillable_columns(model: Model) -> dict[str, bool]:
     """Return the columns that may have blanks, and whether the model makes categories of each.
 
-    A cluster, a renewal and a life table's columns say how the outcome is read, so they may not.
+    Groups, a renewal and a life table's columns say how the outcome is read, so they may not.
     """
-    found = {}
+    found: dict[str, bool] = {}
     for formula in map(parse_formula, model.formulas):
         for name in formula.columns:
             wrapped = (
@@ -46,7 +46,7 @@ def fillable_columns(model: Model) -> dict[str, bool]:
             )
             found[name] = found.get(name, False) or any(wrapped)
     found |= {name: True for hazard in model.hazards for name in hazard.strata_columns}
-    fixed = [model.cluster, *(endpoint.renewal for endpoint in model.endpoints)]
+    fixed = [*model.group_columns, *(endpoint.renewal for endpoint in model.endpoints)]
     fixed += [name for table in model.backgrounds.values() for name in table.columns]
     return {name: found[name] for name in found if fold(name) not in map(fold, fixed)}
 

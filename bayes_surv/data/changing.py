@@ -92,6 +92,10 @@ def _constants(model: Model, x: Covariates) -> Iterator[tuple[str | None, Array,
         if hazard.strata:
             names = " and ".join(hazard.strata_columns)
             yield names, x.stratum[k], "or else enter the formula in place of `strata`"
+        for j, term in enumerate(x.encodings[k].groups):
+            yield term.name, x.groups[k][:, j], "since a subject has one effect of its group"
+        if k in x.offset:
+            yield f"offset_{hazard.name}", x.offset[k], "since a subject has one offset"
         if k in x.cure:
             yield hazard.cure, x.cure[k], "since cure is settled at the start"
         for j in x.encodings[k].by_cluster:

@@ -1,5 +1,7 @@
 """What is known of each subject before any event: covariates, stratum and cluster."""
 
+from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -16,12 +18,14 @@ from bayes_surv.core.times import read_times
 from bayes_surv.data.blanks import filled, name_options
 from bayes_surv.data.counts import read_counts
 from bayes_surv.data.design import Encoding, Selection
+from bayes_surv.data.groups import POPULATION, GroupTerm, is_nested, read_offsets
 from bayes_surv.data.life import read_life
 from bayes_surv.data.onset import Onset
 from bayes_surv.data.resolved import Coding
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import OFFSET
 
 
 def covariate_columns(model: Model) -> list[str]:
@@ -53,7 +57,10 @@ def learn_covariates(
                 others = None if hazard.is_stratified_by(model.cluster) else cluster
                 _check_strata(" and ".join(names), stratum, others, problems)
             groups = stratum if len(levels) > 1 else None
-            learned[key] = Encoding.learn(hazard.formula, frame, problems, groups, names)
+            encoding, design = Encoding.learn(hazard.formula, frame, problems, groups, names)
+            groupings = enumerate(parse_formula(hazard.formula).groupings, 1)
+            terms = (GroupTerm.learn(f"group{j}", by, frame, problems) for j, by in groupings)
+            learned[key] = replace(encoding, groups=tuple(terms)), design
         encoding, design = learned[key]
         encodings.append(encoding)
         designs.append(design)
@@ -89,7 +96,7 @@ def learn_covariates(
         cures=cures,
     )
     return coding, _covariates(
-        coding, frame, problems, designs, matrix, np.array(positions), cluster, cure
+        coding, frame, problems, designs, matrix, np.array(positions), cluster, cure, True
     )
 
 
@@ -106,15 +113,30 @@ def learn_from_some(
     return learn_covariates(model, frame, problems, unit)
 
 
-def check_clusters(model: Model, cluster: Ints, problems: Problems) -> None:
-    """Record a cluster column whose rows all belong to one cluster."""
-    if model.cluster is not None and cluster.min() == cluster.max():
+def check_groups(model: Model, x: Covariates, problems: Problems) -> None:
+    """Record a column of clusters or groups whose spread the rows `x` cannot tell."""
+    if model.cluster is not None and x.cluster.min() == x.cluster.max():
         problems.add_column(
             model.cluster,
             "one cluster only",
             "A frailty needs at least two. Leave `cluster` out of the model.",
             options=["cluster"],
         )
+    for k, groups in x.groups.items() if not problems else ():
+        # A frailty that other hazards share differs from effects on this one alone.
+        rivals = {"the clusters": x.cluster} if model.cluster and model.frail == (k,) else {}
+        for term, codes in zip(x.encodings[k].groups, groups.T, strict=True):
+            faults = [
+                f"the same groups as {name}"
+                for name, rival in rivals.items()
+                if is_nested(codes, rival) and is_nested(rival, codes)
+            ]
+            if is_nested(x.stratum[k], codes):
+                faults.append("one group only" + " in each stratum" * bool(model.hazards[k].strata))
+            for fault in faults:
+                advice = f"Their spread cannot be told. Leave (1 | {term.name}) out of the formula."
+                problems.add_column(term.columns[-1], fault, advice)
+            rivals[term.name] = codes
 
 
 def apply_covariates(
@@ -148,7 +170,9 @@ def apply_covariates(
     else:
         cluster = read_known_labels(series, problems, coding.clusters)
     cure = {k: encoding.matrix(frame, problems) for k, encoding in coding.cures.items()}
-    return _covariates(coding, frame, problems, designs, dependence, stratum, cluster, cure)
+    return _covariates(
+        coding, frame, problems, designs, dependence, stratum, cluster, cure, new_clusters
+    )
 
 
 def _covariates(
@@ -160,6 +184,7 @@ def _covariates(
     stratum: Ints,
     cluster: Ints,
     cure: dict[int, Floats],
+    new_groups: bool,
 ) -> Covariates:
     """Add to what was encoded the columns from which nothing is learned."""
     model = coding.model
@@ -172,6 +197,15 @@ def _covariates(
             renewal[k] = endpoint.renewal or 0
     life = {k: read_life(table, frame, problems, unit) for k, table in model.backgrounds.items()}
     name_options(model, problems)
+    read = cache(lambda term: term.read(frame, problems, new_groups))
+    groups, offsets = {}, {}
+    for k, encoding in enumerate(coding.encodings):
+        if encoding.groups:
+            groups[k] = codes = np.column_stack([*map(read, encoding.groups)])
+        if encoding.groups and encoding.groups[-1].symbol == OFFSET:
+            name = f"{OFFSET}_{model.hazards[k].name}"
+            stated = read_offsets(name, codes[:, -1], frame, problems)
+            codes[~np.isnan(stated), -1], offsets[k] = POPULATION, np.nan_to_num(stated)
     return Covariates(
         frame.index,
         tuple(designs),
@@ -183,12 +217,14 @@ def _covariates(
         cure,
         life,
         count=read_counts(model, frame, problems),
+        groups=groups,
+        offset=offsets,
     )
 
 
 def _refuse_outcomes(model: Model, frame: pd.DataFrame) -> None:
     """Refuse a covariate, stratum or cluster that is an outcome's column, or a copy of its time."""
-    predictors = covariate_columns(model) + ([model.cluster] if model.cluster else [])
+    predictors = [*covariate_columns(model), *model.group_columns]
     for name, endpoint in product(predictors, model.endpoints):
         series = column(frame, name)
         for outcome in endpoint.outcome_columns:

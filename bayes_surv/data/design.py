@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayes_surv.components.options import field_adapter
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.estimable import check_columns, check_levels, check_origins, redundant_columns
 from bayes_surv.data.factors import FactorReader, Learned
+from bayes_surv.data.groups import GroupTerm
 from bayes_surv.data.matrices import absorbed_factors, materialise, read_factors
 from bayes_surv.data.onset import Onset
 from bayes_surv.data.splines import values_to_show
@@ -48,6 +50,8 @@ class Encoding:
     absorbed : dict
         The factors of the strata that interact with others, by label, and whether each is 0 or 1.
         The baselines hold their main effects, as they hold the intercept.
+    groups : tuple of GroupTerm
+        One for each of the formula's groupings, and last one for any offsets of the fitted rows.
     """
 
     formula: str
@@ -61,6 +65,7 @@ class Encoding:
     onset: Onset | None = None
     shown: dict[str, list[float]] = field(default_factory=dict)
     absorbed: dict[str, bool] = field(default_factory=dict)
+    groups: tuple[GroupTerm, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -224,6 +229,7 @@ class Encoding:
             stored["onset"] and Onset(**stored["onset"]),
             dict(stored["shown"]),
             dict(stored.get("absorbed", {})),
+            field_adapter(Encoding, "groups").validate_python(stored.get("groups", ())),
         )
 
 

@@ -25,7 +25,7 @@ from bayes_surv.data.changing import check_constant, constant_dependence
 from bayes_surv.data.counts import read_counts, stand_ins
 from bayes_surv.data.covariates import (
     apply_covariates,
-    check_clusters,
+    check_groups,
     covariate_columns,
     learn_covariates,
     learn_from_some,
@@ -169,7 +169,7 @@ def inspect_table(
         _check_unused_columns(model, frame, problems)
         for k, life_table in model.backgrounds.items():
             check_time_scale(life_table, x.life[k], kept.entry, problems)
-        check_clusters(model, covariates.cluster[everyone], problems)
+        check_groups(model, covariates.take(np.unique(everyone)), problems)
         check_recording(model, recording, read.take(each), x.renewal[:, each], problems)
     return Inspection(
         model=model,
@@ -263,8 +263,8 @@ def outcome_columns(model: Model) -> list[str]:
 
 
 def used_columns(model: Model, cluster: bool = True, outcomes: bool = True) -> list[str]:
-    """Return the names of the columns that a model reads, with its `cluster` and `outcomes`."""
-    others = (model.cluster if cluster else None, model.subject, model.weights)
+    """Return the names of the columns that a model reads, with its groups and `outcomes`."""
+    others = (*(model.group_columns if cluster else ()), model.subject, model.weights)
     names = [*filter(None, others), *covariate_columns(model)]
     return list(dict.fromkeys([*outcome_columns(model), *names] if outcomes else names))
 

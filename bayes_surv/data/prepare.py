@@ -140,7 +140,7 @@ def resolve_on_covariates(
     `parameters` tell whether events can come at time 0.
     """
     frame = as_frame(covariates)
-    require_columns(frame, covariate_columns(model) + ([model.cluster] if model.cluster else []))
+    require_columns(frame, [*covariate_columns(model), *model.group_columns])
     problems = Problems(frame.index)
     coding, x = learn_covariates(model, frame, problems, model.time_unit)
     problems.refuse()

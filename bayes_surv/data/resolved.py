@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, PlainSerializer
 
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.options import field_adapter
-from bayes_surv.components.parameter import Parameter
+from bayes_surv.components.parameter import IN_PYMC, Parameter
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.covariate_model import CovariateModel
 from bayes_surv.data.design import Encoding, Selection
@@ -22,6 +22,7 @@ from bayes_surv.data.recording import Recording
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.timing import Timing
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import OFFSET, group_effects
 
 # JSON has no NaN.
 type _FloatOrNaN = Annotated[
@@ -106,6 +107,8 @@ class ResolvedModel(Coding):
         The longest follow-up but for any stragglers. A result at a later time is extrapolated.
     changing : tuple of str
         The covariates' columns that change within a fitted subject.
+    in_pymc : tuple of str
+        The parameters that are a user's expressions, offsets among them.
     """
 
     crude_rates: tuple[float, ...]
@@ -125,6 +128,7 @@ class ResolvedModel(Coding):
     informed_until: tuple[float, ...] = ()
     followed_until: _FloatOrNaN = math.nan
     changing: tuple[str, ...] = ()
+    in_pymc: tuple[str, ...] = ()
 
     @cached_property
     def labels(self) -> dict[str, tuple[str, ...]]:
@@ -146,6 +150,8 @@ class ResolvedModel(Coding):
                 "period": periods,
                 "mode": tuple(map(str, range(1, len(periods)))),
                 "effect": by_cluster,
+                "grouping": tuple(term.name for term in encoding.groups if term.symbol != OFFSET),
+                **{f"level_{term.symbol}": term.labels for term in encoding.groups},
             }
             labels |= {f"{axis}_{hazard.name}": names for axis, names in axes.items()}
             effects += [f"{hazard.name}: {term}" for term in by_cluster]
@@ -156,11 +162,18 @@ class ResolvedModel(Coding):
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """The records of the model's parameters, less those that have no elements."""
-        return {
-            name: record
-            for name, record in self.model.parameters.items()
-            if all(self.shape(record))
-        }
+        records = dict(self.model.parameters)
+        for hazard in self.model.hazards:
+            offsets = group_effects(OFFSET, hazard.name)
+            records |= {offsets.name: offsets} if offsets.name in self.in_pymc else {}
+        for name in self.in_pymc:
+            records[name] = dataclasses.replace(records[name], prior=IN_PYMC, term_priors=())
+        return {name: record for name, record in records.items() if all(self.shape(record))}
+
+    @property
+    def per_group(self) -> tuple[str, ...]:
+        """The parameters with a value for each cluster or group, which refits need not keep."""
+        return tuple(name for name, record in self.parameters.items() if record.role == "frailty")
 
     @property
     def terminal_rate(self) -> float:

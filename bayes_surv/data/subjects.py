@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
 from bayes_surv.data.changes import Changes
 from bayes_surv.data.design import Encoding
+from bayes_surv.spec.formula import parse_formula
 
 NO_ORDER = -1
 
@@ -118,6 +119,10 @@ class Covariates(RowRecord):
     waning : Fading or None
     count : ndarray or None
         (n,) numbers of identical subjects that each stands for, unless all are 1.
+    groups : dict
+        For each hazard whose encoding has `groups`, by position: the (n, terms) codes of the rows'.
+    offset : dict
+        For each hazard to whose log new rows state an addition, by position: those (n,) numbers.
     blanks : Blanks or None
         What the rows could be, if some have blanks. The other fields then hold typical values.
     """
@@ -134,6 +139,8 @@ class Covariates(RowRecord):
     changes: Changes | None = None
     waning: Fading | None = None
     count: Floats | None = None
+    groups: dict[int, Ints] = field(default_factory=dict)
+    offset: dict[int, Floats] = field(default_factory=dict)
     blanks: Blanks | None = None
 
     @classmethod
@@ -165,6 +172,8 @@ class Covariates(RowRecord):
             self.changes and self.changes.take(rows),
             self.waning and self.waning._replace(reference=self.waning.reference.take(rows)),
             None if self.count is None else self.count[rows],
+            {k: codes[rows] for k, codes in self.groups.items()},
+            {k: offsets[rows] for k, offsets in self.offset.items()},
             blanks=self.blanks and self.blanks.take(rows),
         )
 
@@ -188,10 +197,15 @@ class Covariates(RowRecord):
         """How many identical subjects each row stands for."""
         return np.ones(len(self)) if self.count is None else self.count
 
+    def groups_of_terms(self, k: int) -> Ints:
+        """Return hazard k's `groups` in the terms of its formula, which leaves out any offsets."""
+        return self.groups[k][:, : len(parse_formula(self.encodings[k].formula).groupings)]
+
     def keys(self) -> Floats:
         """Return an (n, any) matrix whose rows are equal where the model sees no difference."""
         parts = [*self.design, self.dependence, *self.stratum, self.cluster, *self.renewal]
         parts += [*self.cure.values(), *self.life.values()]
+        parts += [*self.groups.values(), *self.offset.values()]
         parts += [self.changes.digests()] if self.changes else []
         parts += [self.waning.reference.keys()] if self.waning else []
         parts += [self.blanks.known] if self.blanks else []

@@ -26,7 +26,8 @@ class ExtendedModel:
     free : tuple of str
         The user's random variables.
     read : callable
-        Gives the added variables at (chains, draws, size) coordinates.
+        Gives the added variables, and the parameters that are expressions, at
+        (chains, draws, size) coordinates.
     """
 
     target: Target
@@ -50,7 +51,8 @@ class Additions:
     evidence : tuple of str
         Observations and potentials.
     informed : tuple of str
-        The model's own parameters that the evidence reads.
+        The model's own parameters that are the user's expressions, or that those or the evidence
+        read.
     compiled : ExtendedModel or None
         The code that refits need, which no file holds.
     """
@@ -63,7 +65,8 @@ class Additions:
     @property
     def note(self) -> str:
         """The sentence that tells a reader of them."""
-        return f"The model was extended in PyMC with {', '.join(self.variables + self.evidence)}."
+        names = ", ".join(self.variables + self.evidence or self.informed)
+        return f"The model was extended in PyMC with {names}."
 
     def for_refits(self) -> ExtendedModel:
         """Return the compiled model; a `ModelError` if the fit came from a file."""

@@ -11,13 +11,15 @@ from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.model.margins import Values
 from bayes_surv.model.priors import declare
 
 
 class Coordinates(Builder):
     """The parameters at the coordinates `x`, which are (size,) or with NumPy (draws, size).
 
-    Without `x` they are those at the origin, which serves to find the size.
+    Without `x` they are those at the origin, which serves to find the size. The values of a user's
+    expressions are `given`.
 
     Attributes
     ----------
@@ -30,10 +32,16 @@ class Coordinates(Builder):
     """
 
     def __init__(
-        self, resolved: ResolvedModel, counts: EventCounts, x: Array = None, xp: Namespace = np
+        self,
+        resolved: ResolvedModel,
+        counts: EventCounts,
+        x: Array = None,
+        xp: Namespace = np,
+        given: Values | None = None,
     ) -> None:
         super().__init__(resolved.labels, xp)
         self.x = x
+        self._given = given
         self.size = 0
         self.slots: dict[str, slice] = {}
         self.log_prior: Array = 0.0
@@ -53,6 +61,9 @@ class Coordinates(Builder):
         value, log_jacobian = prior.constrain(self.xp, self._next(parameter), *inputs)
         self.log_prior = self.log_prior + log_jacobian + prior.log_prior(self.xp, value, *inputs)
         return value
+
+    def _expression(self, parameter: Parameter) -> Array:
+        return self._given[parameter.name] if self._given else super()._expression(parameter)
 
     def _next(self, parameter: Parameter) -> Array:
         shape = self.shape(parameter)

@@ -11,6 +11,7 @@ from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.model.margins import Values
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import OFFSET
 
 
 def as_dataset(resolved: ResolvedModel, drawn: Coordinates, chains: int) -> xr.Dataset:
@@ -23,7 +24,7 @@ def as_dataset(resolved: ResolvedModel, drawn: Coordinates, chains: int) -> xr.D
     for name in names:
         value, axes = drawn.values[name], drawn.declared[name].axes
         variables[name] = (("chain", "draw", *axes), value.reshape(chains, -1, *value.shape[1:]))
-        labels |= {axis: list(resolved.labels[axis]) for axis in axes}
+        labels |= {axis: list(drawn.labels[axis]) for axis in axes}
     dataset = xr.Dataset(variables, labels)
     return dataset.assign_coords(chain=np.arange(chains), draw=np.arange(dataset.sizes["draw"]))
 
@@ -32,7 +33,7 @@ def as_values(model: Model, posterior: xr.Dataset, most: int | None = None) -> d
     """Return the model's parameters along one axis of at most `most` evenly spaced draws."""
     total = posterior.sizes["chain"] * posterior.sizes["draw"]
     values = {name: np.full(total, value) for name, value in model.fixed_values.items()}
-    for name in model.parameters:
+    for name in [*model.parameters, *(f"{OFFSET}_{hazard.name}" for hazard in model.hazards)]:
         if name in posterior:
             values[name] = posterior[name].to_numpy().reshape(total, *posterior[name].shape[2:])
     thinned = most is not None and most < total

@@ -32,24 +32,26 @@ def compile_additions(built: pm.Model, resolved: ResolvedModel, backend: str) ->
     ours = Coordinates(resolved, EventCounts.none(resolved)).values.keys() | {OUTCOME, OUTSIDE}
     variables = [v for v in (*built.free_RVs, *built.deterministics) if v.name not in ours]
     evidence = [v for v in (*built.observed_RVs, *built.potentials) if v.name not in ours]
-    if not variables and not evidence:
+    if not (variables or evidence or resolved.in_pymc):
         return None
     taken = {*resolved.model.parameters, "cross_ratio"}  # the summary's rows
     for variable in variables:
         if variable.name in taken or "/" in variable.name:
             raise ModelError(f"A fit cannot hold a variable named {variable.name!r}. Rename it.")
-        if variable in built.free_RVs and not variable.dtype.startswith("float"):
+    for variable in built.free_RVs:
+        if not variable.dtype.startswith("float"):
             raise ModelError(
                 f"{variable.name!r} is discrete, and bs.fit samples continuous variables only. "
                 "Sum it out, as pm.Mixture does, or use pm.sample."
             )
-    parameters = [built[name] for name in ours if name != OUTSIDE]
-    read = set(ancestors(evidence, blockers=parameters))
+    stated = [built[name] for name in resolved.in_pymc]
+    parameters = [built[name] for name in ours - {OUTSIDE, *resolved.in_pymc}]
+    read = set(ancestors([*evidence, *stated], blockers=parameters))
     names = tuple(variable.name for variable in variables)
     return Additions(
         names,
         tuple(variable.name for variable in evidence),
-        tuple(sorted(parameter.name for parameter in parameters if parameter in read)),
+        tuple(sorted(parameter.name for parameter in [*parameters, *stated] if parameter in read)),
         _compile(built, resolved, names, backend),
     )
 
@@ -59,7 +61,7 @@ def _compile(
 ) -> ExtendedModel:
     """Compile the model's whole density, and the `added` variables, as functions of one vector."""
     slots = Coordinates(resolved, EventCounts.none(resolved)).slots
-    free = tuple(name for name in added if built[name] in built.free_RVs)
+    free = tuple(variable.name for variable in built.free_RVs if variable.name not in slots)
     point = built.initial_point(0)
     values = [built.rvs_to_values[built[name]] for name in (*slots, *free)]
     of_coordinates = partial(_of_coordinates, {value: point[value.name].shape for value in values})
@@ -67,7 +69,8 @@ def _compile(
     for name, slot in slots.items():
         if built.rvs_to_initial_values[built[name]] is None:
             origin[slot] = 0
-    read = _reader(built, added, of_coordinates)
+    read = _reader(built, (*added, *resolved.in_pymc), of_coordinates)
+    _check_domains(resolved, read(origin[None, None]))
     others = [v for v in (*built.basic_RVs, *built.potentials) if v.name != OUTCOME]
     pointwise, *rest = built.logp([built[OUTCOME], *others], sum=False)
 
@@ -78,6 +81,17 @@ def _compile(
 
     target = compile_graph(log_density, len(origin), backend)
     return ExtendedModel(target, _possible_start(target, origin), free, read)
+
+
+def _check_domains(resolved: ResolvedModel, at_the_start: xr.Dataset) -> None:
+    for name in resolved.in_pymc:
+        low, high = resolved.parameters[name].domain
+        if not ((low < at_the_start[name]) & (at_the_start[name] < high)).all():
+            raise ModelError(
+                f"The expression for {name} must lie between {low:g} and {high:g}, as the results "
+                "show it, and does not at the model's initial point. For a log scale, return "
+                "pm.math.exp of it."
+            )
 
 
 def _reader(
@@ -91,14 +105,11 @@ def _reader(
         for axis, stated in built.coords.items()
         if stated is not None and any(axis in axes for axes in dims.values())
     }
-    coordinates = pt.dvector()
+    point = pt.dvector()
     outputs = built.replace_rvs_by_values([built[name] for name in added])
+    of_one = [of_coordinates(point, _plain(output)) for output in outputs]
     evaluate = pm.compile(
-        [coordinates],
-        [of_coordinates(coordinates, _plain(output)) for output in outputs],
-        random_seed=0,
-        mode="FAST_COMPILE",
-        on_unused_input="ignore",
+        [point], of_one, random_seed=0, mode="FAST_COMPILE", on_unused_input="ignore"
     )
 
     def read(x: Floats) -> xr.Dataset:

@@ -157,8 +157,11 @@ class FittedModel:
     @property
     def digest(self) -> str:
         """What tells these draws from another fit's, and survives saving."""
-        first = np.hstack([np.ravel(value) for value in self.values(1).values()])
-        # Sorted, since a save without data reorders the small clusters.
+        # A save without data drops the small groups, and reorders the small clusters.
+        groups = [
+            name for name in self.resolved.per_group if self.resolved.parameters[name].endpoint
+        ]
+        first = np.hstack([np.ravel(v) for name, v in self.values(1).items() if name not in groups])
         return sha256(np.sort(first)).hexdigest()
 
     def values(self, most: int | None = None) -> dict[str, Floats]:

@@ -31,6 +31,7 @@ def of_subjects(subjects: Subjects) -> xr.Dataset:
     arrays |= {"dependence": x.dependence, "stratum": x.stratum, "cluster": x.cluster}
     arrays |= {f"cure_{k}": design for k, design in x.cure.items()}
     arrays |= {f"life_{k}": places for k, places in x.life.items()}
+    arrays |= {f"groups_{k}": codes for k, codes in x.groups.items()}
     arrays |= {"count": x.count, "head": subjects.head}
     if x.changes is not None:
         arrays |= {"first_change": x.changes.first, "change_time": x.changes.time}
@@ -63,6 +64,7 @@ def read_subjects(group: xr.DataTree, table: pd.DataFrame, resolved: ResolvedMod
         life={k: read(f"life_{k}") for k in resolved.model.backgrounds},
         changes=_read_changes(group, len(designs)) if "change_time" in group else None,
         count=read("count") if "count" in group else None,
+        groups={k: read(f"groups_{k}") for k in range(len(designs)) if f"groups_{k}" in group},
     )
     intervals = Intervals(*map(read, _INTERVALS))
     head = read("head") if "head" in group else None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.cores import cores
+from bayes_surv.core.errors import ModelError
 from bayes_surv.data.counts import merged
 from bayes_surv.data.covariate_model import CovariateModel
 from bayes_surv.data.resolved import ResolvedModel
@@ -20,13 +22,13 @@ from bayes_surv.inference.additions import ExtendedModel
 from bayes_surv.inference.convergence import Diagnostics, diagnose
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.density import Density, summed
-from bayes_surv.inference.draws import as_dataset
+from bayes_surv.inference.draws import as_dataset, select_draws
 from bayes_surv.inference.mixing import within_imputations
 from bayes_surv.inference.nutpie_interface import Target
 from bayes_surv.inference.targets import compile_parts
 from bayes_surv.inference.trace import Trace
 from bayes_surv.model.event_counts import EventCounts
-from bayes_surv.spec.parameters import PER_CLUSTER
+from bayes_surv.spec.parameters import OFFSET
 
 # Below this many rows, handing a gradient to another thread costs more than the gradient.
 _ROWS_FOR_THREADS = 2_000
@@ -87,6 +89,11 @@ class Posterior:
             return cls(
                 resolved, counts, extended, extended.target, [extended.target], len(subjects)
             )
+        if resolved.in_pymc:
+            raise ModelError(
+                "This needs another fit, which would lack your expression for "
+                f"{resolved.in_pymc[0]}. Make that fit with bs.build."
+            )
         distinct = merged(subjects)
         changes = distinct.covariates.changes
         rows = len(distinct) + (0 if changes is None else changes.time.shape[1])
@@ -101,10 +108,10 @@ class Posterior:
 
     @cached_property
     def per_cluster(self) -> Bools:
-        """Marks the coordinates that each belong to one cluster."""
+        """Marks the coordinates that each belong to one cluster or group."""
         marks = np.zeros(self.target.size, bool)
         for name, slot in Coordinates(self.resolved, self.counts).slots.items():
-            marks[slot] = name in PER_CLUSTER
+            marks[slot] = name in self.resolved.per_group
         return marks
 
     @property
@@ -128,16 +135,20 @@ class Posterior:
         """Return the parameters at a trace's coordinates, with the verdict on them."""
         statistics = dict(trace)
         x = statistics.pop("x")
-        posterior = judged = self._parameters(x)
+        users = self.extended.read(x) if self.extended else xr.Dataset()
+        posterior = judged = self._parameters(x, users)
         added: tuple[str, ...] = ()
         if self.extended is not None:
-            posterior, added = posterior.merge(self.extended.read(x)), self.extended.free
+            posterior = posterior.merge(users.drop_vars(self.resolved.in_pymc))
             # A function of the parameters may be constant, and then has no R-hat.
-            judged = posterior[[*judged, *added]]
+            slots = Coordinates(self.resolved, self.counts).slots
+            derived = (name for name in map(str, judged) if name not in slots)
+            added = (*self.extended.free, *(n for n in derived if not n.startswith(f"{OFFSET}_")))
+            judged = posterior[[name for name in posterior if name in {*slots, *added}]]
         imputed: dict[str, Any] = {}
         if "imputation" in statistics:
             centred, error = within_imputations(x, statistics["imputation"][0])
-            judged = self._parameters(centred)
+            judged = self._parameters(centred, users)
             count = len(np.unique(statistics["imputation"]))
             imputed = {"imputations": count, "imputation_error": error}
         sample_stats = xr.Dataset(
@@ -148,15 +159,23 @@ class Posterior:
             **imputed
         )
 
-    def _parameters(self, x: Floats) -> xr.Dataset:
+    def _parameters(self, x: Floats, users: xr.Dataset) -> xr.Dataset:
         flat = x.reshape(-1, x.shape[-1])
+        stated = {}
+        for name in self.resolved.in_pymc:
+            shape = len(flat), *self.resolved.shape(self.resolved.parameters[name])
+            elements = users[name].to_numpy().reshape(len(flat), -1).astype(float)
+            stated[name] = np.broadcast_to(elements, (len(flat), prod(shape[1:]))).reshape(shape)
         values: dict[str, Floats] = {}
         size = max(2, _CELLS_AT_ONCE // x.shape[-1])
         for start in range(0, len(flat), size):
-            drawn = Coordinates(self.resolved, self.counts, flat[start : start + size])
+            some = slice(start, start + size)
+            drawn = Coordinates(
+                self.resolved, self.counts, flat[some], np, select_draws(stated, some)
+            )
             for name, part in drawn.values.items():
                 if name not in values:
                     values[name] = np.empty((len(flat), *part.shape[1:]))
-                values[name][start : start + size] = part
+                values[name][some] = part
         drawn.values = values
         return as_dataset(self.resolved, drawn, len(x))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_surv.core.arrays import Bools
 from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import event_codes
@@ -37,7 +38,38 @@ def shareable(fitted: FittedModel) -> FittedModel:
     if foreign := set(fitted.posterior.dims) - {"chain", "draw", *resolved.labels}:
         posterior = fitted.posterior.drop_dims(foreign)
         shared = _with_posterior(shared, posterior, posterior)
-    return _unname(shared, _small_clusters(fitted))
+    return _without_small_groups(_unname(shared, _small_clusters(fitted)), large_groups(fitted))
+
+
+def large_groups(fitted: FittedModel) -> dict[str, Bools]:
+    """Mark, by their axis in the posterior, the groups with at least `SMALLEST_GROUP` subjects."""
+    large = {}
+    for k, encoding in enumerate(fitted.resolved.encodings):
+        for j, term in enumerate(encoding.groups):
+            sizes = np.full(len(term.labels), SMALLEST_GROUP)  # A file without data has no others.
+            if fitted.rows is not None:
+                subjects = fitted.rows.fitted
+                # Only those who had the first event tell of the hazard after it.
+                counts = subjects.count * (subjects.event[0] if k == 2 else 1)
+                sizes = np.bincount(subjects.covariates.groups[k][:, j], counts, len(sizes))
+            large[f"level_{term.symbol}_{fitted.model.hazards[k].name}"] = sizes >= SMALLEST_GROUP
+    return large
+
+
+def _without_small_groups(fitted: FittedModel, large: dict[str, Bools]) -> FittedModel:
+    """Return `fitted` without the labels and effects of small groups, which then count as new."""
+    if all(marks.all() for marks in large.values()):
+        return fitted
+    encodings = []
+    for hazard, encoding in zip(fitted.model.hazards, fitted.resolved.encodings, strict=True):
+        terms = (term.take(large[f"level_{term.symbol}_{hazard.name}"]) for term in encoding.groups)
+        encodings.append(replace(encoding, groups=tuple(terms)))
+    empty = [axis for axis, marks in large.items() if not marks.any()]
+    posterior = fitted.posterior.isel(large, missing_dims="ignore").drop_dims(
+        empty, errors="ignore"
+    )
+    resolved = replace(fitted.resolved, encodings=tuple(encodings))
+    return replace(_with_posterior(fitted, posterior, posterior), resolved=resolved)
 
 
 def common_event_codes(fitted: FittedModel) -> tuple[tuple[str, ...], ...]:

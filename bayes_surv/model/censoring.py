@@ -95,7 +95,8 @@ class Censoring:
         entry = subjects.entry
         features = np.column_stack([*x.design, x.dependence, entry]).T
         features = np.array([*{row.tobytes(): row for row in features}.values()])
-        labels = [codes for codes in (x.cluster, *x.stratum, *labels) if np.ptp(codes)]
+        groups = (codes for k in x.groups for codes in x.groups_of_terms(k).T)
+        labels = [codes for codes in (x.cluster, *x.stratum, *groups, *labels) if np.ptp(codes)]
         unknown = np.full(len(subjects), np.nan)
 
         def rule(k: int, ended: Bools, known: Floats, start: Floats = entry) -> _Rule:

@@ -1,5 +1,6 @@
 """The priors of effects that vary by cluster, declared once for every builder."""
 
+import functools
 from itertools import combinations
 from typing import NamedTuple
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from bayes_surv.components import defaults
 from bayes_surv.components.builder import Builder
+from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
-from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.arrays import Array, Floats, Ints
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.event_counts import EventCounts, jointly
@@ -30,11 +32,16 @@ def declare_spreads(builder: Builder, resolved: ResolvedModel) -> Spreads | None
         if encoding.by_cluster:
             scale = defaults.EFFECT_SD / encoding.spread[list(encoding.by_cluster)]
             sd = resolved.parameters[f"effect_sd_{hazard.name}"]
-            default = Prior("HalfNormal", sigma=scale)
-            sds.append(builder.independent(sd.with_default(default), unit=scale / 10))
+            declare = functools.partial(_declare_sds, builder, scale)
+            sds.append(builder.by_term(sd, scale / 10, declare))
     if not sds:
         return None
     return Spreads(builder.xp.concatenate(sds, axis=-1), _declare_correlations(builder, resolved))
+
+
+def _declare_sds(builder: Builder, scale: Floats, sds: Parameter, at: Ints) -> Array:
+    default = Prior("HalfNormal", sigma=scale[at])
+    return builder.independent(sds.with_default(default), unit=scale[at] / 10)
 
 
 def pooled_evidence(

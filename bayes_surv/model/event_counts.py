@@ -5,17 +5,20 @@ They never change the posterior.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
 
 from bayes_surv.components.baselines.baseline import Baseline
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints
+from bayes_surv.data.groups import is_nested, outer_groups
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.spells import Spell, spells
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.model.varying_effects import varying_columns
+from bayes_surv.spec.parameters import OFFSET
 
 
 class CrudeLevels(NamedTuple):
@@ -23,15 +26,55 @@ class CrudeLevels(NamedTuple):
 
     Attributes
     ----------
-    weight, pull : ndarray
-        The matrix W with which y is weighed against a prior, and W y.
+    weight, rates : ndarray
+        The matrix W with which y is weighed against a prior, and y.
     information : ndarray
         The inverse of the covariance of y.
     """
 
     weight: Floats
-    pull: Floats
+    rates: Floats
     information: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Tier:
+    """The clusters, or the groups of one term, with their events of one hazard.
+
+    Attributes
+    ----------
+    hazard : int
+    term : int or None
+        The term's position in the hazard's encoding, or None for the clusters.
+    observed, expected : ndarray
+        Each group's events, and those expected at an effect of 0.
+    outer : Tier or None
+        The finest tier in which this one is nested.
+    within : ndarray or None
+        The group of `outer` that each group lies in.
+    """
+
+    hazard: int
+    term: int | None
+    observed: Floats
+    expected: Floats
+    outer: "Tier | None" = None
+    within: Array = None
+
+    @property
+    def information(self) -> Floats:
+        """About what each group's events tell of its log rate."""
+        return np.maximum(_log_rates(self.observed, self.expected)[1] - 0.5, 1e-9)
+
+    @property
+    def pull(self) -> Floats:
+        """Each group's log rate times its `information`."""
+        return self.observed - self.expected
+
+    @property
+    def shares(self) -> Floats:
+        """Each group's share of the expected events."""
+        return (self.expected + 1e-9) / (self.expected + 1e-9).sum()
 
 
 class CrudeEffects(NamedTuple):
@@ -52,8 +95,8 @@ class EventCounts:
         Per hazard, the events in each stratum.
     by_coefficient : tuple of ndarray
         Per hazard, the events nearest to each coefficient of the baseline, and half an event.
-    observed, expected : ndarray
-        (hazards, clusters).
+    tiers : tuple of Tier
+        Those with fewer groups come first.
     correlation : ndarray
         (hazards, hazards), of the subjects' events less their expected ones.
     effects : CrudeEffects
@@ -62,8 +105,7 @@ class EventCounts:
 
     by_stratum: tuple[Floats, ...]
     by_coefficient: tuple[Floats, ...]
-    observed: Floats
-    expected: Floats
+    tiers: tuple[Tier, ...]
     correlation: Floats
     effects: CrudeEffects
 
@@ -94,35 +136,60 @@ class EventCounts:
         )
         correlation = _error_correlation((events - fitted).T, count)
         effects = _crude_effects(x, events, fitted, pooled, clusters)
-        return cls(by_stratum, by_coefficient, observed, expected, correlation, effects)
+        tiers: dict[Tier, Ints] = {}
+        for size, k, term in _tier_sizes(resolved):
+            if term is None:
+                codes, seen, due = x.cluster, observed[k], expected[k]
+            else:
+                codes = x.groups[k][:, term]
+                seen = np.bincount(codes, stays[k].event * count, size)
+                due = _breslow(stays[k], x.design[k][:, :0], codes, count, seen)[0]
+            around = (t for t in reversed(tiers) if t.hazard == k and is_nested(codes, tiers[t]))
+            outer = next(around, None)
+            within = outer and outer_groups(codes, tiers[outer], size)
+            tiers[Tier(k, term, seen, due, outer, within)] = codes
+        return cls(by_stratum, by_coefficient, tuple(tiers), correlation, effects)
 
     @classmethod
     def none(cls, resolved: ResolvedModel) -> Self:
         """Return the counts of a study with no events."""
-        none = np.zeros((len(resolved.strata), len(resolved.clusters)))
+        tiers = (Tier(k, term, *np.zeros((2, size))) for size, k, term in _tier_sizes(resolved))
         by_stratum = tuple(np.zeros(len(levels) or 1) for levels in resolved.strata)
         by_coefficient = tuple(
             _by_coefficient(hazard.baseline, *np.empty((2, 0))) for hazard in resolved.model.hazards
         )
         effects = np.zeros((len(resolved.clusters), len(resolved.labels["effect"])))
         unknown = CrudeEffects(effects, effects, np.eye(effects.shape[1]))
-        return cls(by_stratum, by_coefficient, none, none, np.eye(len(none)), unknown)
+        return cls(by_stratum, by_coefficient, tuple(tiers), np.eye(len(by_stratum)), unknown)
 
-    def shares(self, k: int) -> Floats:
-        """Return each cluster's share of hazard k's expected events."""
-        expected = self.expected[k] + 1e-9
-        return expected / expected.sum()
+    @property
+    def clusters(self) -> list[Tier]:
+        """The clusters' tier in each hazard that has a frailty."""
+        return [tier for tier in self.tiers if tier.term is None]
 
-    def levels(self, frail: tuple[int, ...]) -> CrudeLevels:
-        """Return what the events of the `frail` hazards say of the clusters."""
-        observed, expected = (counts[list(frail)].T for counts in (self.observed, self.expected))
+    def levels(self) -> CrudeLevels:
+        """Return what the events of the hazards with a frailty say of the clusters."""
+        observed = np.column_stack([tier.observed for tier in self.clusters])
+        rates, weight = _log_rates(observed, np.column_stack([t.expected for t in self.clusters]))
+        frail = [tier.hazard for tier in self.clusters]
         correlation = self.correlation[np.ix_(frail, frail)]
-        # With the logarithmic mean of the two counts as its weight, a log rate pulls by their gap.
-        rates = np.log((observed + 0.5) / (expected + 0.5))
-        weight = jointly((expected + 0.5) * scipy.special.exprel(rates), correlation)
-        return CrudeLevels(
-            weight, np.vecdot(weight, rates[:, None]), jointly(observed, correlation)
-        )
+        return CrudeLevels(jointly(weight, correlation), rates, jointly(observed, correlation))
+
+
+def _tier_sizes(resolved: ResolvedModel) -> list[tuple[int, int, int | None]]:
+    """Return each tier's number of groups, hazard and term, from the fewest groups to the most."""
+    sizes: list[tuple[int, int, int | None]] = []
+    sizes += [(len(resolved.clusters), k, None) for k in resolved.model.frail if resolved.clusters]
+    for k, encoding in enumerate(resolved.encodings):
+        terms = (term for term in encoding.groups if term.symbol != OFFSET)
+        sizes += [(len(term.labels), k, j) for j, term in enumerate(terms)]
+    return sorted(sizes, key=itemgetter(0))
+
+
+def _log_rates(observed: Floats, expected: Floats) -> tuple[Floats, Floats]:
+    """Return crude log rates, and the weights with which each pulls by the gap of its counts."""
+    rates = np.log((observed + 0.5) / (expected + 0.5))
+    return rates, (expected + 0.5) * scipy.special.exprel(rates)
 
 
 def _by_coefficient(baseline: Baseline, times: Floats, count: Floats) -> Floats:

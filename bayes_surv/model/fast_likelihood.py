@@ -103,6 +103,11 @@ def kernel_of(
         for effect, (k, j) in enumerate(varying_columns(x.encodings))
         if ("by cluster", 0) in starts
     ]
+    groups = [
+        (k, starts[term.symbol, k] + codes)
+        for k, by_term in x.groups.items()
+        for term, codes in zip(x.encodings[k].groups, by_term.T, strict=True)
+    ]
     link, shapes = starts["link", LINK_PREDICTOR], starts.get(("shape", 0), 0)
     order = arrays["rows"]
     layout = as_record(
@@ -114,6 +119,8 @@ def kernel_of(
         curve=model.copula.link_table,
         varying=described.varying,
         by_cluster=by_cluster,
+        groups=[places[order] for _, places in groups],
+        grouped=[k for k, _ in groups],
         counts=count[order],
         linked=described.linked,
         **arrays,
@@ -181,6 +188,8 @@ def _parts(resolved: ResolvedModel, values: Values, xp: Namespace) -> dict[Key, 
             parts["beta", CURE_PREDICTOR + k] = values[f"beta_cure_{hazard.name}"]
         if k in model.frail:
             parts["clusters", k] = loadings(model, values)[k] * xp.log(values["frailty"])
+        for term in resolved.encodings[k].groups:
+            parts[term.symbol, k] = values[f"{term.symbol}_{hazard.name}"]
     if CLUSTER_EFFECT in values:
         parts["by cluster", 0] = values[CLUSTER_EFFECT]
     return parts

@@ -1,7 +1,8 @@
-"""Group effects: what a cluster adds to each log hazard, and how to integrate that out.
+"""Group effects: what a row's groups add to each log hazard, and the integral over a cluster's.
 
 A cluster has one log frailty w. It adds w to the first hazard, and alpha w to each later one. It
-also has its own distance b from each pooled effect that varies by cluster, and adds x'b.
+also has its own distance b from each pooled effect that varies by cluster, and adds x'b. A term
+such as (1 | site) adds the effect of the row's group, and an offset adds the row's own.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_surv.components.parameter import Parameter
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.margins import Effects, Values
 from bayes_surv.model.modes import Modes, find_modes
@@ -98,9 +101,22 @@ class GroupEffects:
         """For each effect that varies, its hazard's position and the rows' covariate."""
         return [(k, self.x.design[k][:, j]) for k, j in varying_columns(self.x.encodings)]
 
+    @cached_property
+    def known(self) -> dict[int, Array]:
+        """By hazard, the sum of the effects of the rows' fitted groups, and of any offsets."""
+        sums = {k: self.x.offset.get(k, 0.0) for k in self.x.groups}
+        for k, groups in self.x.groups.items():
+            for term, codes in zip(self.x.encodings[k].groups, groups.T, strict=True):
+                if (fitted := codes >= 0).any():
+                    effects = self.values[f"{term.symbol}_{self.model.hazards[k].name}"]
+                    sums[k] = sums[k] + effects[..., codes * fitted] * fitted
+        return sums
+
     def at(self, w: Array, b: Sequence[Array] = ()) -> list[Array]:
-        """Return the effects of the log frailty w, and of each distance in b."""
+        """Return the `known` effects, with those of the log frailty w and of each distance in b."""
         effects = [loading * w for loading in loadings(self.model, self.values)]
+        for k, known in self.known.items():
+            effects[k] = effects[k] + known
         for (k, column), distance in zip(self.columns, b, strict=False):
             effects[k] = effects[k] + distance * column
         return effects
@@ -197,14 +213,17 @@ class GroupEffects:
         return np.linalg.cholesky(covariance + jitter[..., None, None] * np.eye(len(touched)))
 
 
-def draw_clusters(
-    model: Model, values: Values, rng: np.random.Generator, name: str, shape: tuple[int, ...]
+def draw_effects(
+    resolved: ResolvedModel, values: Values, rng: np.random.Generator, effects: Parameter
 ) -> Floats:
-    """Return a value of the frailties, or of the clusters' distances, from their prior."""
-    scores = rng.normal(size=shape)
-    if name == CLUSTER_EFFECT:
-        return scores @ covariance_root(model, values).T
-    return np.exp(model.frailty.at_score(scores, np.maximum(values["eta"], 1e-12)))
+    """Return the frailties, the clusters' distances or a term's group effects, from their prior."""
+    scores = rng.normal(size=resolved.shape(effects))
+    if effects.name == CLUSTER_EFFECT:
+        return scores @ covariance_root(resolved.model, values).T
+    if effects.endpoint is None:
+        return np.exp(resolved.model.frailty.at_score(scores, np.maximum(values["eta"], 1e-12)))
+    term = int(effects.symbol.removeprefix("group")) - 1
+    return scores * values[f"group_sd_{effects.endpoint}"][term]
 
 
 def _around(modes: Modes, prior_precision: Floats) -> Iterator[tuple[Floats, Floats]]:

@@ -1,79 +1,94 @@
 """The two hierarchical priors, each with the change of variables that makes it easy to sample.
 
-The data cannot tell the common level of the log frailties from the level of the baselines. So the
-frailties get that common shift as a direction of its own, and each baseline is sampled with the
-frailties' level folded in. docs/performance.md gives the reasoning.
+The data cannot tell the common level of some groups' effects from the level of the baselines. So
+the groups get that common shift as a direction of its own, and each baseline is sampled with their
+level folded in. docs/performance.md gives the reasoning.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from bayes_surv.components import defaults
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.core.arrays import Array, Floats, Namespace
-from bayes_surv.model.event_counts import CrudeLevels
 
 # What the priors on two baseline levels add to the precision of the common shift.
 _SHIFT_PRECISION = 2 / defaults.LEVEL_SD**2
 
 
-@dataclass(frozen=True, eq=False)
-class Frailties:
-    """Independent frailties. The inputs are eta, and the frailty's power in each later hazard.
+class NormalEffects(Frailty):
+    """The distribution of a term's group effects: w ~ Normal(0, sqrt(eta))."""
 
-    A cluster's log frailty w is standardised by its approximate posterior, given that its crude log
-    rates estimate (w, alpha w). So the frailties follow alpha, also where that changes their sign.
-    The part of z that would move all G clusters together is instead scaled by 1 / sqrt(k G), with
-    k the prior precision of w, since only the prior speaks for it.
+    def log_density(self, w: Array, eta: Array, xp: Namespace = np) -> Array:
+        return _normal(xp, w, xp.sqrt(eta))
+
+    def at_score(self, score: Floats, eta: Floats) -> Floats:
+        return np.sqrt(eta) * score
+
+    def precision(self, eta: Array, xp: Namespace = np) -> Array:
+        return 1 / eta
+
+    def likeliest_shift(self, w: Array, eta: Array, xp: Namespace = np) -> Array:
+        return -w.mean(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Exchangeable:
+    """The independent effects w of G groups, each standardised by its approximate posterior.
+
+    The inputs are their variance eta, and each one's approximate posterior mean and precision. The
+    part of z that would move all groups together is instead scaled by 1 / sqrt(k G), with k the
+    prior precision of w, since only the prior speaks for it.
     """
 
     distribution: Frailty
-    levels: CrudeLevels
+
+    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+        return self.distribution.log_density(value, inputs[0][..., None], xp).sum(axis=-1)
+
+    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
+        return self.distribution.at_score(rng.normal(size=inputs[1].shape[-1]), inputs[0])
+
+    def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
+        eta, centre, _ = inputs
+        root, norm, spread = self._scales(xp, *inputs)
+        rough = centre + z / root
+        common = (root * z).sum(axis=-1) / norm
+        shift = self.distribution.likeliest_shift(rough, eta, xp) + common * spread
+        return rough + shift[..., None], xp.log(norm * spread) - xp.log(root).sum(axis=-1)
+
+    def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+        eta, centre, _ = inputs
+        root, norm, spread = self._scales(xp, *inputs)
+        raw = (value - centre) * root
+        common = -self.distribution.likeliest_shift(value, eta, xp) / spread
+        return raw + root * ((common - (root * raw).sum(axis=-1) / norm) / norm)[..., None]
+
+    def _scales(self, xp: Namespace, *inputs: Array) -> tuple[Array, Array, Array]:
+        eta, _, precision = inputs
+        k = self.distribution.precision(eta, xp)
+        spread = (k * precision.shape[-1] + _SHIFT_PRECISION) ** -0.5
+        return xp.sqrt(precision), xp.sqrt(precision.sum(axis=-1)), spread
+
+
+class Frailties(Exchangeable):
+    """The same for frailties, whose logs are those effects."""
 
     def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
         w = xp.log(value)
-        return (self.distribution.log_density(w, inputs[0][..., None], xp) - w).sum(axis=-1)
+        return super().log_prior(xp, w, *inputs) - w.sum(axis=-1)
 
     def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        scores = rng.normal(size=len(self.levels.pull))
-        return np.exp(self.distribution.at_score(scores, inputs[0]))
+        return np.exp(super().random(rng, *inputs))
 
     def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
-        centre, root, norm, spread = self._geometry(xp, *inputs)
-        rough = centre + z / root
-        common = (root * z).sum(axis=-1) / norm
-        shift = self.distribution.likeliest_shift(rough, inputs[0], xp) + common * spread
-        w = rough + shift[..., None]
-        return xp.exp(w), (w - xp.log(root)).sum(axis=-1) + xp.log(norm * spread)
+        w, log_jacobian = super().constrain(xp, z, *inputs)
+        return xp.exp(w), log_jacobian + w.sum(axis=-1)
 
     def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        centre, root, norm, spread = self._geometry(xp, *inputs)
-        w = xp.log(value)
-        raw = (w - centre) * root
-        common = -self.distribution.likeliest_shift(w, inputs[0], xp) / spread
-        return raw + root * ((common - (root * raw).sum(axis=-1) / norm) / norm)[..., None]
-
-    def _centre_and_precision(self, xp: Namespace, *inputs: Array) -> tuple[Array, Array]:
-        """Return each log frailty's approximate posterior mean and precision."""
-        eta, *powers = inputs
-        k = self.distribution.precision(eta, xp)[..., None]
-        loadings = list(enumerate([1.0, *(power[..., None] for power in powers)]))
-
-        def square(matrix: Floats) -> Array:
-            pairs = combinations_with_replacement(loadings, 2)
-            return sum(a * b * (matrix[:, i, j] * (1 + (i != j))) for (i, a), (j, b) in pairs)
-
-        pull = sum(a * self.levels.pull[:, i] for i, a in loadings)
-        return pull / (k + square(self.levels.weight)), k + square(self.levels.information)
-
-    def _geometry(self, xp: Namespace, *inputs: Array) -> tuple[Array, Array, Array, Array]:
-        centre, precision = self._centre_and_precision(xp, *inputs)
-        k = self.distribution.precision(inputs[0], xp)
-        spread = (k * len(self.levels.pull) + _SHIFT_PRECISION) ** -0.5
-        return centre, xp.sqrt(precision), xp.sqrt(precision.sum(axis=-1)), spread
+        return super().unconstrain(xp, xp.log(value), *inputs)
 
 
 @dataclass(frozen=True, eq=False)

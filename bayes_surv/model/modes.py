@@ -31,25 +31,32 @@ def find_modes(log_density: Callable[[Floats], Floats], sd: Floats, least: Float
     least : ndarray
         Each effect's least precision, which keeps a step short where a density is flat.
     """
-    axes = np.eye(sd.shape[-1])
     point = np.zeros(sd.shape)
     for _ in range(_MOST_STEPS):
-        step = sd / 300
-        at = log_density(point)[..., None]
-        above = np.stack([log_density(point + step * axis) for axis in axes], axis=-1)
-        below = np.stack([log_density(point - step * axis) for axis in axes], axis=-1)
-        bend = (2 * at - below - above)[..., None] * axes
-        for i, j in combinations(range(len(axes)), 2):
-            both = log_density(point + step * (axes[i] + axes[j]))
-            bend[..., i, j] = bend[..., j, i] = above[..., i] + above[..., j] - both - at[..., 0]
-        covariance = _inverse(bend / _outer(step), least)
+        at, gradient, bend = derivatives(log_density, point, sd / 300)
+        covariance = _inverse(bend, least)
         sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
-        move = np.vecdot(covariance, ((above - below) / (2 * step))[..., None, :])
+        move = np.matvec(covariance, gradient)
         move *= 0.5 / np.maximum(abs(move).max(axis=-1, keepdims=True), 0.5)
-        point = point + _uphill(log_density, point, move, at[..., 0])
+        point = point + _uphill(log_density, point, move, at)
         if (abs(move) < 0.3 * sd).all():
             break
     return Modes(point, covariance)
+
+
+def derivatives(
+    log_density: Callable[[Floats], Floats], point: Floats, step: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return the values, gradients and minus the Hessians at (..., effects) points."""
+    axes = np.eye(point.shape[-1])
+    at = log_density(point)[..., None]
+    above = np.stack([log_density(point + step * axis) for axis in axes], axis=-1)
+    below = np.stack([log_density(point - step * axis) for axis in axes], axis=-1)
+    bend = (2 * at - below - above)[..., None] * axes
+    for i, j in combinations(range(len(axes)), 2):
+        both = log_density(point + step * (axes[i] + axes[j]))
+        bend[..., i, j] = bend[..., j, i] = above[..., i] + above[..., j] - both - at[..., 0]
+    return at[..., 0], (above - below) / (2 * step), bend / _outer(step)
 
 
 def _uphill(

@@ -7,10 +7,10 @@ import numpy as np
 from bayes_surv.components import defaults
 from bayes_surv.components.builder import Builder
 from bayes_surv.components.horseshoe import Horseshoe
-from bayes_surv.components.parameter import Parameter
+from bayes_surv.components.parameter import IN_PYMC, Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.components.scaled_normal import ScaledNormal
-from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.arrays import Array, Floats, Ints
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.cluster_priors import (
@@ -19,14 +19,14 @@ from bayes_surv.model.cluster_priors import (
     pooled_evidence,
 )
 from bayes_surv.model.event_counts import EventCounts
-from bayes_surv.model.hierarchical import Frailties, RandomWalk, walk_modes
-from bayes_surv.spec.parameters import powers
+from bayes_surv.model.hierarchical import RandomWalk, walk_modes
+from bayes_surv.model.tiers import declare_tiers
 
 
 def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> dict[str, Array]:
     """Declare every parameter, and return them by name, with those that the model fixes."""
     parameters = resolved.parameters
-    levels = _declare_frailties(builder, resolved, counts)
+    levels = declare_tiers(builder, resolved, counts)
     spreads = declare_spreads(builder, resolved)
     totals = [by_stratum.sum() for by_stratum in counts.by_stratum]
     for k, endpoint in enumerate(resolved.model.hazards):
@@ -63,52 +63,10 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
         _declare_effects(
             builder, effects, resolved.dependence, sd, events, min(resolved.events) / 4
         )
+    for name in resolved.in_pymc:  # The offsets come last, so that they can read all the others.
+        if name not in builder.values:
+            builder.independent(parameters[name])
     return builder.values | resolved.model.fixed_values
-
-
-def _declare_frailties(
-    builder: Builder, resolved: ResolvedModel, counts: EventCounts
-) -> list[Array]:
-    """Return each hazard's log mean frailty factor, weighted by its expected events."""
-    model, parameters, xp = resolved.model, resolved.parameters, builder.xp
-    levels: list[Array] = [np.zeros(()) for _ in model.hazards]
-    if not model.frail:
-        return levels
-    eta = builder.independent(parameters["eta"], unit=0.25)
-    prior = Frailties(model.frailty, counts.levels(model.frail))
-    alphas = [
-        _declare_alpha(builder, power, position, prior, eta, counts.shares(model.frail[position]))
-        for position, power in enumerate(powers(model), 1)
-    ]
-    u = builder.hierarchical(parameters["frailty"], prior, eta, *alphas)
-    factors = [u, *(xp.exp(alpha[..., None] * xp.log(u)) for alpha in alphas)]
-    for k, factor in zip(model.frail, factors, strict=True):
-        levels[k] = xp.log(factor @ counts.shares(k))
-    return levels
-
-
-def _declare_alpha(
-    builder: Builder,
-    alpha: Parameter,
-    position: int,
-    frailties: Frailties,
-    eta: Array,
-    shares: Floats,
-) -> Array:
-    if alpha.fixed is not None:
-        return np.asarray(alpha.fixed)
-    prior = alpha.prior
-    assert isinstance(prior, Prior)
-    if prior.family != "Normal" or any(option.ndim for option in prior.parameters.values()):
-        return builder.independent(alpha)
-    # The data speak for alpha only as far as the clusters differ, once they are shrunk.
-    levels = frailties.levels
-    weights = levels.weight.sum(axis=(1, 2))
-    rates = levels.pull.sum(axis=1) / weights
-    typical = weights @ shares
-    precision = frailties.distribution.precision(eta, builder.xp) + typical
-    variance = (rates - rates @ shares) ** 2 @ shares * (typical / precision) ** 2 + 1 / precision
-    return builder.rescaled(alpha, variance * levels.information[:, position, position].sum())
 
 
 def _declare_effects(
@@ -126,26 +84,36 @@ def _declare_effects(
     """
     terms, overlap = encoding.terms, encoding.overlap
     # A user's own prior is on the coefficients as the results show them.
-    adjusted = bool(overlap.slopes) and not isinstance(effects.prior, Prior)
-    sampled = effects.auxiliary("adjusted") if adjusted else effects
+    adjusted = bool(overlap.slopes) and (
+        effects.prior is None or isinstance(effects.prior, Horseshoe)
+    )
     scale = overlap.scale(terms, encoding.scale) if adjusted else encoding.scale
     spread = np.maximum(scale, [encoding.balanced.get(term, 0.0) for term in terms])
-    default = Prior("Normal", mu=0, sigma=sd / spread)
-    if isinstance(effects.prior, Horseshoe):
-        value = effects.prior.declare(builder, sampled, spread, scale, max(all_events, 1.0))
-    elif evidence and effects.prior is None and not adjusted:
-        value = builder.rescaled(effects.with_default(default), *evidence)
-    else:
-        posterior_sd = (events * scale**2 + 16 * spread**2) ** -0.5
-        value = builder.independent(sampled.with_default(default), posterior_sd)
+    posterior_sd = (events * scale**2 + 16 * spread**2) ** -0.5
+
+    def declare(some: Parameter, at: Ints) -> Array:
+        if isinstance(some.prior, Horseshoe):
+            return some.prior.declare(builder, some, spread[at], scale[at], max(all_events, 1.0))
+        with_prior = some.with_default(Prior("Normal", mu=0, sigma=sd / spread[at]))
+        if evidence and some.prior is None and not adjusted:
+            return builder.rescaled(with_prior, *(part[..., at] for part in evidence))
+        return builder.independent(with_prior, posterior_sd[at])
+
+    sampled = effects.auxiliary("adjusted") if adjusted else effects
+    value = builder.by_term(sampled, posterior_sd, declare)
     if adjusted:
-        builder.derived(effects, value @ overlap.removal(terms).T)
+        removal, stated = overlap.removal(terms), list(builder.term_priors(effects))
+        removal[stated] = np.eye(len(terms))[stated]
+        builder.derived(effects, value @ removal.T)
 
 
 def _declare_drift(builder: Builder, resolved: ResolvedModel, k: int, events: float) -> None:
     """Declare each varying effect's distance from its average: a random walk over the periods."""
     name, encoding = resolved.model.hazards[k].name, resolved.encodings[k]
     drift = resolved.parameters[f"drift_{name}"]
+    if drift.prior is IN_PYMC:
+        builder.independent(drift)
+        return
     varying = list(encoding.varying)
     scale = encoding.scale[varying]
     spread = encoding.spread[varying]
@@ -203,7 +171,7 @@ def _declare_baseline(
 def _declare_tau(builder: Builder, resolved: ResolvedModel) -> None:
     copula, xp = resolved.model.copula, builder.xp
     tau, theta = resolved.parameters["tau"], resolved.parameters["theta"]
-    if theta.prior is None:
+    if theta.prior is None or tau.prior is IN_PYMC:
         link = copula.link(builder.independent(tau), xp)
         builder.derived(theta, copula.theta_at(link, xp))
     else:

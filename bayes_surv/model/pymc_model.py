@@ -15,11 +15,13 @@ from bayes_surv.components.builder import Builder, HierarchicalPrior, Labels
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.errors import ModelError
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.kernel.op import LogLikelihood
 from bayes_surv.model.censoring import Censoring
 from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.model.expressions import Expressions
 from bayes_surv.model.fast_likelihood import kernel_of, kernel_parameters, make_kernel
 from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.outcome import OUTCOME, outcome_array, outcome_fields
@@ -32,12 +34,19 @@ type Start = Callable[[], Mapping[str, Floats]]
 
 
 def pymc_model(
-    resolved: ResolvedModel, subjects: Subjects, start: Start, on_kernel: bool
+    resolved: ResolvedModel,
+    subjects: Subjects,
+    start: Start,
+    on_kernel: bool,
+    expressions: Expressions,
 ) -> pm.Model:
     """Return the PyMC model of `subjects`. `start` is not called until a sampler needs it."""
     labels = {"subject": np.arange(len(subjects)), "field": outcome_fields(resolved.model)}
     with pm.Model(coords=labels, model=None) as built:
-        variables = _Variables(resolved.labels, start)
+        # A user's expressions can use any of the parameters' dimensions.
+        axes = (axis for record in resolved.parameters.values() for axis in record.axes)
+        built.add_coords({axis: list(resolved.labels[axis]) for axis in axes})
+        variables = _Variables(resolved.labels, start, expressions)
         declare(variables, resolved, EventCounts.of(resolved, subjects))
         read = (name for name, record in variables.declared.items() if record.role != "auxiliary")
         parameters = {name: variables.values[name] for name in read}
@@ -102,9 +111,34 @@ def _observe(
 class _Variables(Builder):
     """Makes PyMC variables, whose transforms are the library's own coordinates."""
 
-    def __init__(self, labels: Labels, start: Start) -> None:
+    def __init__(self, labels: Labels, start: Start, expressions: Expressions) -> None:
         super().__init__(labels, pt)
         self.start = start
+        self._waiting = iter(expressions.items())
+        self._made: dict[str, Array] = {}
+
+    def _expression(self, parameter: Parameter) -> Array:
+        # The functions are called in the user's order, so each can use what those before it made.
+        while parameter.name not in self._made:
+            name, function = next(self._waiting)
+            self._made[name] = function()
+        name, shape = parameter.name, self.shape(parameter)
+        made, named = self._made[name], pm.modelcontext(None).named_vars
+        if made is None or named.get(name, made) is not made:
+            raise ModelError(
+                f"The function for {name} must return its expression, and no other variable may "
+                "have that name."
+            )
+        expression = pt.as_tensor(made, allow_xtensor_conversion=True).astype("float64")
+        found = tuple(expression.shape.eval(mode="FAST_COMPILE").tolist())
+        if found not in (shape, ()):
+            raise ModelError(
+                f"The expression for {name} has the shape {found}, and must have {shape}, along "
+                f"the dimensions {parameter.axes}."
+            )
+        expression = pt.specify_shape(expression, found)
+        expression = expression if found == shape else pt.full(shape, expression)
+        return expression if name in named else self._derived(parameter, expression)
 
     def _independent(self, parameter: Parameter, prior: Prior, unit: Floats | float) -> Array:
         family = getattr(pm, prior.family)

@@ -11,7 +11,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.typical_times import with_starts
-from bayes_surv.model.group_effects import draw_clusters
+from bayes_surv.model.group_effects import draw_effects
 
 # One dict may serve several models, so these are no mistake in a model that lacks them.
 _SHARED = ("eta", "alpha", "tau", "theta", "partial_effect_correlation")
@@ -32,9 +32,7 @@ def complete_truth(
         if parameter.role == "auxiliary":
             continue
         if parameter.role == "frailty" and name not in given:
-            given[name] = draw_clusters(
-                resolved.model, values, rng, name, resolved.shape(parameter)
-            )
+            given[name] = draw_effects(resolved, values, rng, parameter)
         if name == "eta" and "frailty" in given and name not in given:
             continue
         default = parameter.neutral if parameter.fixed is None else parameter.fixed

@@ -10,6 +10,7 @@ from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.formula import parse_formula, quoted, write_formula
 from bayes_surv.spec.illness_death import IllnessDeath
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import split_name
 
 type Term = tuple[str, ...]
 
@@ -59,8 +60,16 @@ def with_column(hazard: Endpoint, column: str) -> Endpoint:
     """Return the hazard with a column among its covariates."""
     if terms_of(hazard, column) or hazard.is_stratified_by(column):
         return hazard
-    others = [] if hazard.formula == "1" else [hazard.formula]
-    return hazard.replace(formula=" + ".join([*others, quoted(column)]))
+    return _with_text(hazard, quoted(column))
+
+
+def with_groups(hazard: Endpoint, column: str) -> Endpoint:
+    """Return the hazard with an effect for each group that a column makes."""
+    return _with_text(hazard, f"(1 | {quoted(column)})")
+
+
+def _with_text(hazard: Endpoint, term: str) -> Endpoint:
+    return hazard.replace(formula=term if hazard.formula == "1" else f"{hazard.formula} + {term}")
 
 
 def with_spline(hazard: Endpoint, column: str) -> Endpoint:
@@ -72,7 +81,9 @@ def with_spline(hazard: Endpoint, column: str) -> Endpoint:
         return hazard
     spline = f"ns({quoted(column)}, df=3)"
     spline = f"tve({spline})" if frozenset(terms[0]) in formula.varying else spline
-    texts = [spline if term in terms else write_formula(formula, [term]) for term in formula.terms]
+    plain = replace(formula, groupings=())
+    texts = [spline if term in terms else write_formula(plain, [term]) for term in formula.terms]
+    texts += [write_formula(formula, [])] if formula.groupings else []
     return hazard.replace(formula=" + ".join(texts))
 
 
@@ -97,6 +108,5 @@ def _with_priors(changed: Model, model: Model) -> Model:
     free = {name for name, parameter in changed.parameters.items() if parameter.fixed is None}
     # Theta has another meaning in each copula.
     free -= {"theta"} if changed.copula != model.copula else set()
-    return changed.replace(
-        priors={name: prior for name, prior in model.priors.items() if name in free}
-    )
+    kept = [name for name in model.priors if split_name(name, free)[0] in free]
+    return changed.replace(priors={name: model.priors[name] for name in kept})

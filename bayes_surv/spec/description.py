@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.parameters import PER_CONTRAST, powers
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ def prior_texts(model: "Model", indicators: bool = True) -> dict[str, str]:
     texts = {}
     for parameter in model.parameters.values():
         text = repr(parameter.prior) if parameter.prior else parameter.prior_in_words
+        texts |= {f"{parameter.name}[{term}]": repr(prior) for term, prior in parameter.term_priors}
         if text and parameter.fixed is None:
             texts[parameter.name] = text if indicators else text.replace(PER_CONTRAST, "")
     return texts
@@ -66,6 +68,8 @@ def _hazard(model: "Model", k: int) -> list[str]:
         pace = f"{frailty}({clock}){effects.replace('exp(', 'exp(-', 1)}"
         lines = [f"S{k + 1}(t) = S({pace}), where S has the hazard r{k + 1}"]
     lines.append(f"r{k + 1}(t) is {hazard.baseline.equation}{strata}")
+    if parse_formula(hazard.formula).groupings:
+        lines.append(f"each (1 | group) adds Normal(0, group_sd_{hazard.name}) to its log")
     if hazard.cure is not None:
         odds = "" if hazard.cure == "1" else f", with log odds that are linear in {hazard.cure}"
         lines.append(f"that holds for the uncured; a share is cured{odds}")

@@ -83,7 +83,7 @@ class Endpoint(Options):
         they may be one column: an interval that has an upper end then holds an event.
     formula : str
         The covariates, such as ``"arm + age"``. The default has none. The effect of a term
-        inside ``tve()`` changes with time.
+        inside ``tve()`` changes with time. ``(1 | region/site)`` gives groups their own effects.
     baseline : Baseline or str
         `Piecewise` (the default), `MSpline`, `Exponential`, `Weibull`, `Gompertz`, `BetaGeometric`
         or `NonMixtureCure`. With `LogNormal`, `LogLogistic`, `Gamma` or `GeneralisedGamma`, the
@@ -148,7 +148,7 @@ class Endpoint(Options):
         if self.tve_cuts is not None and not self.has_tve:
             raise ModelError("`tve_cuts` needs a term inside tve(), as in formula='tve(arm)'.")
         cure = parse_formula(self.cure or "1")
-        if cure.varying or cure.group:
+        if cure.varying or cure.group or cure.groupings:
             raise ModelError("Cure is settled at the start: its formula takes plain terms only.")
         if self.baseline.accelerated and parse_formula(self.formula).group:
             raise ModelError(

@@ -2,8 +2,8 @@
 
 formulaic supplies the grammar and the algebra of terms. It would run the calls in a formula as
 Python code, so it sees only placeholders, and `expression` translates the calls. The marks
-around whole terms, tve(a) and (a | cluster), first become plain brackets, so that those terms keep
-their usual names.
+around whole terms, tve(a), (a | cluster) and (1 | group), first become plain brackets, so that
+those terms keep their usual names.
 """
 
 import math
@@ -12,7 +12,8 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
@@ -48,7 +49,7 @@ _STRATA = "Name the column with the endpoint's `strata=`."
 _OPTIONS = {_CLUSTER: ["cluster"], _STRATA: ["strata"]}
 _HINTS = {
     "~": _NO_RESPONSE,
-    "|": "An effect that varies by cluster goes in brackets: (arm | trial).",
+    "|": "A term with a bar goes in brackets, as in (1 | site) or (arm | trial).",
 }
 # R's special terms, whose nearest allowed name would mislead.
 _FROM_R = {
@@ -77,6 +78,8 @@ class Formula:
     by_cluster : frozenset
         The factors of each term before a bar, as in ``(arm | trial)``, which varies by `group`.
     group : str or None
+    groupings : tuple of tuple of str
+        The columns of each term such as ``(1 | site)``. ``(1 | a/b)`` gives (a,) and then (a, b).
     """
 
     terms: tuple[tuple[str, ...], ...]
@@ -84,6 +87,7 @@ class Formula:
     varying: frozenset[frozenset[str]] = frozenset()
     by_cluster: frozenset[frozenset[str]] = frozenset()
     group: str | None = None
+    groupings: tuple[tuple[str, ...], ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -104,7 +108,7 @@ def quoted(name: object) -> str:
 
 
 def write_formula(formula: Formula, terms: Iterable[tuple[str, ...]] | None = None) -> str:
-    """Return the text of a formula with the given terms, by default its own."""
+    """Return the text of a formula's groupings, and of the given terms or else its own."""
 
     def factor(label: str) -> str:
         expression = formula.factors[label]
@@ -122,6 +126,7 @@ def write_formula(formula: Formula, terms: Iterable[tuple[str, ...]] | None = No
             by_cluster.append(text)
     if by_cluster:
         written.append(f"({' + '.join(by_cluster)} | {quoted(formula.group)})")
+    written += [f"(1 | {':'.join(map(quoted, columns))})" for columns in formula.groupings]
     return " + ".join(written) or "1"
 
 
@@ -152,7 +157,7 @@ def check_meaning(text: str) -> None:
 
     Only a new fit is held to this: a saved one predicts with the terms that it was fitted to.
     """
-    skeleton, factors, labels = _set_factors_aside(_open_tve(_open_bars(text)[0])[0])
+    skeleton, factors, labels = _set_factors_aside(_open_tve(_open_bars(text).plain)[0])
     for label, factor in factors.items():
         if isinstance(factor, Call):
             check_brackets(label)
@@ -182,7 +187,7 @@ def _parse(text: str) -> Formula:
         if call:
             raise ModelError(f"{call[1]}() belongs to R. {hint}", options=_OPTIONS.get(hint, ()))
     try:
-        plain, before_bars, group = _open_bars(text)
+        plain, before_bars, group, groupings = _open_bars(text)
         plain, inside_tve = _open_tve(plain)
         skeleton, factors, labels = _set_factors_aside(plain)
         tree = _PARSER.get_ast(skeleton)
@@ -209,9 +214,9 @@ def _parse(text: str) -> Formula:
         for marked in (inside_tve, before_bars)
     )
     if before_bars and not by_cluster:
-        raise ModelError(_CLUSTER, options=["cluster"])
+        raise ModelError("Before a bar comes 1, as in (1 | site), or a term, as in (arm | trial).")
     used = {label: factors[label] for term in ordered for label in term}
-    return Formula(ordered, used, varying, by_cluster, group)
+    return Formula(ordered, used, varying, by_cluster, group, groupings)
 
 
 def _open_tve(text: str) -> tuple[str, list[str]]:
@@ -235,32 +240,60 @@ def _open_tve(text: str) -> tuple[str, list[str]]:
     return text, inside
 
 
-def _open_bars(text: str) -> tuple[str, list[str], str | None]:
-    """Return the formula without each "| group", the text before each bar, and that group."""
+class _Bars(NamedTuple):
+    """A formula without each "| group", the text before the bars, and what comes after them."""
+
+    plain: str
+    before: list[str]
+    group: str | None
+    groupings: tuple[tuple[str, ...], ...]
+
+
+def _open_bars(text: str) -> _Bars:
     text = text.strip().removeprefix("~")
     tokens = list(tokenize(text))
     inside = []
     groups = set()
+    groupings: list[tuple[str, ...]] = []
     for bar in reversed(range(len(tokens))):
         if tokens[bar].kind is not Token.Kind.OPERATOR or tokens[bar].token != "|":
             continue
         opening = _opening_bracket(tokens, bar)
-        after = [token.kind for token in tokens[bar + 1 : bar + 3]]
-        closed = after == [Token.Kind.NAME, Token.Kind.CONTEXT] and tokens[bar + 2].token == ")"
-        if opening is None or not closed or not _is_summand(tokens, opening, bar + 2):
-            raise ModelError(
-                "An effect that varies by cluster is added in brackets, with one column after the "
-                "bar, as in arm + (arm | trial)."
-            )
+        after = list(
+            takewhile(lambda token: token.kind is not Token.Kind.CONTEXT, tokens[bar + 1 :])
+        )
+        closing = bar + 1 + len(after)
+        closed = closing < len(tokens) and tokens[closing].token == ")"
+        if opening is None or not closed or not _is_summand(tokens, opening, closing):
+            raise ModelError("A term with a bar is added in brackets, as in arm + (1 | site).")
         start, stop = tokens[opening].source_start + 1, tokens[bar].source_start
-        inside.append(text[start:stop])
-        if any(token.token.startswith("tve(") for token in tokens[opening:bar]):
+        named = _groupings(after)
+        if text[start:stop].strip() == "1":
+            groupings[:0] = named
+        elif len(after) > 1:
+            raise ModelError("An effect varies by one column, as in arm + (arm | trial).")
+        elif any(token.token.startswith("tve(") for token in tokens[opening:bar]):
             raise ModelError("An effect that varies in both ways is tve(arm) + (arm | trial).")
-        groups.add(tokens[bar + 1].token)
-        text = text[:stop] + text[tokens[bar + 2].source_start :]
+        else:
+            inside.append(text[start:stop])
+            groups.add(after[0].token)
+        text = text[:stop] + text[tokens[closing].source_start :]
     if len(groups) > 1:
         raise ModelError("Effects can vary by one column only, the model's cluster.")
-    return text, inside, groups.pop() if groups else None
+    return _Bars(text, inside, groups.pop() if groups else None, tuple(dict.fromkeys(groupings)))
+
+
+def _groupings(tokens: list[Token]) -> list[tuple[str, ...]]:
+    """Return the columns of each grouping that the text after a bar spells, the outer one first."""
+    names, joins = tokens[::2], [*(token.token for token in tokens[1::2]), "/"]
+    plain = all(name.kind is Token.Kind.NAME for name in names)
+    if not plain or len(names) != len(joins) or not set(joins) <= {"/", ":"}:
+        raise ModelError(
+            "After a bar come columns, joined by / or :, as in (1 | region/site). Crossed groups "
+            "each have a term, as in (1 | site) + (1 | surgeon)."
+        )
+    columns = [name.token for name in names]
+    return [tuple(dict.fromkeys(columns[: j + 1])) for j, join in enumerate(joins) if join == "/"]
 
 
 def _is_summand(tokens: list[Token], first: int, last: int) -> bool:

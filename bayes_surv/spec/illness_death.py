@@ -1,7 +1,7 @@
 """The illness-death model as the user states it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
@@ -165,7 +165,8 @@ class IllnessDeath(Model):
     def _onset_text(self) -> list[str]:
         if self.onset is None:
             return []
-        return [write_formula(parse_formula(self.after_formula), [self.onset[:1]])]
+        formula = replace(parse_formula(self.after_formula), groupings=())
+        return [write_formula(formula, [self.onset[:1]])]
 
     def _options(self) -> dict[str, Any]:
         return {name: value for name, value in super()._options().items() if name not in _NO_COPULA}

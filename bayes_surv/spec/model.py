@@ -25,7 +25,7 @@ from bayes_surv.spec.description import describe
 from bayes_surv.spec.endpoint import ColumnName, Endpoint, FormulaText
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.life_table import LifeTable
-from bayes_surv.spec.parameters import list_parameters
+from bayes_surv.spec.parameters import list_parameters, split_name
 
 ENTRY_SCHEMES = ("alive", "event-free")
 GRID_READINGS = ("end", "renewal", "start", "nearest", "exact")
@@ -93,7 +93,8 @@ class Model(Options):
         What to do with blanks in covariates: impute them, on the assumption that they are missing
         at random given the other columns and the outcomes, or make a category's blank a level.
     priors : dict, optional
-        From posterior names to `Prior`, on the scale that the results show.
+        From posterior names to `Prior`, on the scale that the results show. One term goes by a
+        name such as ``"beta_death[arm]"``.
     """  # noqa: D400
 
     kind: ClassVar[str] = "copula"
@@ -207,6 +208,13 @@ class Model(Options):
             return ()
         hazards = enumerate(self.hazards)
         return tuple(k for k, hazard in hazards if not hazard.is_stratified_by(self.cluster))
+
+    @cached_property
+    def group_columns(self) -> tuple[str, ...]:
+        """The columns that name a row's cluster, and its groups in terms such as ``(1 | site)``."""
+        groupings = (parse_formula(hazard.formula).groupings for hazard in self.hazards)
+        names = (name for terms in groupings for columns in terms for name in columns)
+        return tuple(dict.fromkeys(filter(None, [self.cluster, *names])))
 
     @cached_property
     def backgrounds(self) -> dict[int, LifeTable]:
@@ -331,8 +339,9 @@ class Model(Options):
             )
 
     def _check_groups(self) -> None:
-        if self.dependence is not None and parse_formula(self.dependence).group:
-            raise ModelError("Only an endpoint's formula takes an effect that varies by cluster.")
+        dependence = parse_formula(self.dependence or "1")
+        if dependence.group or dependence.groupings:
+            raise ModelError("Only an endpoint's formula takes a term with a bar.")
         for hazard in self.hazards:
             group = parse_formula(hazard.formula).group
             if group is not None and fold(group) != fold(self.cluster or ""):
@@ -396,11 +405,17 @@ class Model(Options):
             for name, parameter in self.parameters.items()
             if parameter.fixed is None and parameter.role not in ("frailty", "drift")
         }
-        for name, prior in self._priors:
+        for stated, prior in self._priors:
+            name, term = split_name(stated, free)
             if name not in free:
                 raise ModelError(
                     f"This model has no free parameter {name!r} to give a prior. "
                     f"{did_you_mean(name, free)}"
+                )
+            if term is not None and not (free[name].has_terms and isinstance(prior, Prior)):
+                raise ModelError(
+                    "One term takes a bs.Prior of its own, for its coefficient or its SD. "
+                    f"Give {name} its prior as a whole."
                 )
             if isinstance(prior, Prior):
                 prior.support(free[name].domain)

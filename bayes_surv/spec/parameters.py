@@ -1,6 +1,6 @@
 """The list of a model's parameters. `model/priors.py` gives them the numbers from the data."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,16 +13,36 @@ if TYPE_CHECKING:
     from bayes_surv.spec.model import Model
 
 CLUSTER_EFFECT = "cluster_effect"
-#: The parameters with a value for each cluster, which many refits need not keep.
-PER_CLUSTER = ("frailty", CLUSTER_EFFECT)
+#: The symbol of a user's addition to each fitted row's log hazard.
+OFFSET = "offset"
 PER_CONTRAST = ", or per half of an indicator's contrast"
 
 
 def list_parameters(model: "Model") -> dict[str, Parameter]:
     """Return the records by name, with the user's priors, in the order that results show."""
     found = [*_effects(model), *_cures(model), *_spreads(model), *_shapes(model), *_frailty(model)]
-    found += [*_copula(model), *_rates(model)]
-    return {p.name: replace(p, prior=model.priors.get(p.name, p.prior)) for p in found}
+    found += [*_groups(model), *_copula(model), *_rates(model)]
+    return {parameter.name: _with_priors(parameter, model) for parameter in found}
+
+
+def split_name(name: str, known: Collection[str]) -> tuple[str, str | None]:
+    """Return the parameter, among the `known`, and any term of a name such as beta_death[arm]."""
+    for whole in known:
+        if name.startswith(f"{whole}[") and name.endswith("]") and name not in known:
+            return whole, name[len(whole) + 1 : -1]
+    return name, None
+
+
+def group_effects(symbol: str, hazard: str) -> Parameter:
+    """Return the record of one term's effects on a hazard, of which each group has one."""
+    return Parameter(symbol, "frailty", hazard, axes=(f"level_{symbol}_{hazard}",))
+
+
+def _with_priors(parameter: Parameter, model: "Model") -> Parameter:
+    stated = {split_name(name, [parameter.name]): prior for name, prior in model.priors.items()}
+    by_term = tuple((term, prior) for (_, term), prior in stated.items() if term is not None)
+    prior = model.priors.get(parameter.name, parameter.prior)
+    return replace(parameter, prior=prior, term_priors=by_term)
 
 
 def powers(model: "Model") -> list[Parameter]:
@@ -37,7 +57,7 @@ def _effect_prior_in_words(sd: float) -> str:
 
 def _effects(model: "Model") -> Iterator[Parameter]:
     for k, endpoint in enumerate(model.hazards):
-        if endpoint.formula != "1" or (model.onset and endpoint is model.hazards[-1]):
+        if parse_formula(endpoint.formula).terms or (model.onset and endpoint is model.hazards[-1]):
             yield Parameter(
                 "beta",
                 "effect",
@@ -114,6 +134,21 @@ def _spreads(model: "Model") -> Iterator[Parameter]:
         yield Parameter(CLUSTER_EFFECT, "frailty", axes=("cluster", "effect"))
 
 
+def _groups(model: "Model") -> Iterator[Parameter]:
+    for hazard in model.hazards:
+        if terms := len(parse_formula(hazard.formula).groupings):
+            yield Parameter(
+                "group_sd",
+                "spread",
+                hazard.name,
+                POSITIVE,
+                (f"grouping_{hazard.name}",),
+                defaults.GROUP_SD,
+                meaning="SD of the log hazard between groups",
+            )
+            yield from (group_effects(f"group{j + 1}", hazard.name) for j in range(terms))
+
+
 def _shapes(model: "Model") -> Iterator[Parameter]:
     for endpoint in model.hazards:
         strata = (f"stratum_{endpoint.name}",) if endpoint.strata else ()
@@ -176,7 +211,7 @@ def _copula(model: "Model") -> Iterator[Parameter]:
             yield replace(copula.shape, endpoint=endpoint.name)
     if model.varying_dependence:
         words = _effect_prior_in_words(copula.link_scale * defaults.dependence_sd(1))
-        has_terms = model.dependence or any(e.formula != "1" for e in model.endpoints)
+        has_terms = model.dependence or any(parse_formula(e.formula).terms for e in model.endpoints)
         yield Parameter(
             "beta_dependence",
             "dependence",

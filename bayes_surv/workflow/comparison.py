@@ -43,7 +43,7 @@ def compare(
         )
     fitted_models = {name: fit.fitted for name, fit in fits.items()}
     require_comparable(fitted_models)
-    clusters = {fit.model.cluster for fit in fits.values()} - {None}
+    clusters = {name for fit in fits.values() for name in fit.model.group_columns[:1]}
     if unit == "cluster" and len(clusters) != 1:
         raise ModelError(
             "To compare by cluster, the models that have clusters must share one column."

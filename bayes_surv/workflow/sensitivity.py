@@ -17,7 +17,6 @@ from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.refits import Job, JobResult, fit_many
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.parameters import PER_CLUSTER
 from bayes_surv.workflow.variants import BASE, list_variants
 
 type Runner = Callable[[Iterable[Job | JobResult]], Iterator[JobResult]]
@@ -79,13 +78,13 @@ def sensitivity(
     def job(label: str) -> Job | JobResult:
         if label in without:
             kept = base.subjects.covariates.cluster != without[label]
-            return Job(base.resolved, base.subjects.take(kept), settings, PER_CLUSTER)
+            return Job(base.resolved, base.subjects.take(kept), settings, base.resolved.per_group)
         try:
             made = prepare(variants[label], data)
         except DataError as error:
             return JobResult(xr.Dataset(), str(error))
         resolved[label] = made.resolved
-        return Job(made.resolved, made.subjects, settings, PER_CLUSTER)
+        return Job(made.resolved, made.subjects, settings, made.resolved.per_group)
 
     def run(jobs: Iterable[Job | JobResult]) -> Iterator[JobResult]:
         return fit_many(jobs, executor, folder)

@@ -33,7 +33,6 @@ from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.model.simulator import draw_times
 from bayes_surv.model.truth import complete_truth
 from bayes_surv.spec.model import Model, require_model
-from bayes_surv.spec.parameters import PER_CLUSTER
 from bayes_surv.workflow.operating_characteristics import Study, summarise_study
 
 _KEPT_DRAWS = 1000
@@ -102,7 +101,7 @@ def study(
         return draw_table(model, frame, stated, censoring, visits, rng)
 
     def job(index: int, resolved: ResolvedModel, subjects: Subjects) -> Job:
-        return Job(resolved, subjects, settings.reseeded(2, index), PER_CLUSTER, stride)
+        return Job(resolved, subjects, settings.reseeded(2, index), resolved.per_group, stride)
 
     def at_fixed_truth() -> Iterator[Job | JobResult]:
         rng = np.random.default_rng(0)  # only for frailties, which are not reported

@@ -49,10 +49,10 @@ def test_the_terms_that_vary(formula, varying):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("arm + (1 | centre)", "cluster="),
+        ("arm + (0 | centre)", "Before a bar comes 1"),
         ("arm + (arm | site)", "cluster='site'"),
         ("arm | centre", "in brackets"),
-        ("(arm | centre/site)", "one column after"),
+        ("(arm | centre/site)", "varies by one column"),
         ("age:(arm | centre)", "in brackets"),
         ("(arm || centre)", "in brackets"),
         ("(arm | centre) + (age | site)", "one column only"),

@@ -71,7 +71,7 @@ def test_code_is_refused_and_does_not_run(text, tmp_path, monkeypatch):
     [
         ("y ~ x", "only the covariates"),
         ("Surv(t.event, d) ~ x", "has no response"),
-        ("x + (1|site)", "model's `cluster=`"),
+        ("x + 1|site", "in brackets"),
         ("x + cluster(site)", "model's `cluster=`"),
         ("x + frailty.gamma(site)", "model's `cluster=`"),
         ("x + survival::strata(g)", "endpoint's `strata=`"),

@@ -49,7 +49,7 @@ def why_not_applicable(resolved: ResolvedModel, additions: Additions | None = No
     if model.enters_event_free and model.dependent:
         return "entry selects on the first event"
     if additions and additions.informed:
-        return "the evidence that was added in PyMC informs the joint fit only"
+        return "what was added in PyMC informs the joint fit only"
     return "" if resolved.encodings[1].terms else f"{model.endpoints[1].name} has no covariates"
 
 

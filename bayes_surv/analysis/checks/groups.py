@@ -62,7 +62,7 @@ def everyone(subjects: int) -> Grouping:
 
 
 def groupings(fitted: FittedModel, by: Any) -> list[Grouping]:
-    """Return everyone, the clusters, and the groups of each column or Series in `by`."""
+    """Return everyone, the model's clusters and groups, and those of each column or Series `by`."""
     subjects = fitted.data.fitted
     found = [everyone(len(subjects))]
     if fitted.model.cluster is not None:
@@ -71,6 +71,12 @@ def groupings(fitted: FittedModel, by: Any) -> list[Grouping]:
         clusters = _pooled(name, subjects.covariates.cluster, labels, subjects.count)
         if len(clusters.labels) > 1:
             found.append(clusters)
+    x = subjects.covariates
+    for k in x.groups:
+        for term, codes in zip(x.encodings[k].groups, x.groups_of_terms(k).T, strict=False):
+            groups = _pooled(term.name, codes, list(term.labels), subjects.count)
+            if len(groups.labels) > 1 and term.name not in [grouping.name for grouping in found]:
+                found.append(groups)
     if by is None:
         return found
     several = isinstance(by, list | tuple) and len(by) != len(fitted.data.given)

@@ -92,6 +92,7 @@ def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
     resolved, posterior, values = fitted.resolved, fitted.posterior, fitted.values()
     rng = np.random.default_rng(fitted.settings.seed)
     declared = Coordinates(resolved, EventCounts.none(resolved)).declared.keys() - {"theta"}
+    declared -= {*resolved.in_pymc, *["tau"] * ("theta" in resolved.in_pymc)}
     drawn = [parameter for name, parameter in resolved.parameters.items() if name in declared]
     drawn = [parameter for parameter in drawn if parameter.meaning] or drawn
     names = [parameter.name for parameter in drawn]

@@ -104,7 +104,7 @@ class Remedies:
             change = f"counting {first} at the time of {terminal} as {terminal} alone"
             yield self._each(change, [0], lambda hazard: hazard.replace(composite=True))
         yield self._freer_baselines(which)
-        if by not in (OVERALL, model.cluster) and find_columns(self._fitted.data.given, by):
+        if by not in (OVERALL, *model.group_columns) and find_columns(self._fitted.data.given, by):
             yield from self._of_column(which, by)
         yield from self._of_dependence()
         if by == model.cluster:
@@ -118,14 +118,20 @@ class Remedies:
         numeric = values.dtype.kind in "iuf"
         many = values.nunique() > _FEW_VALUES
         codes = not numeric or (values.dropna() % 1 == 0).all()
-        as_cluster = (f"{name} as the cluster", partial(changes.with_options, model, cluster=name))
+        as_cluster: _Idea = (
+            f"{name} as the cluster",
+            partial(changes.with_options, model, cluster=name),
+        )
+        if model.group_columns:
+            with_groups = partial(changes.with_groups, column=name)
+            as_cluster = self._each(f"an effect for each {name}", self._everything, with_groups)
         absent = not any(changes.terms_of(hazard, name) for hazard in model.hazards)
-        if absent and many and not numeric and model.cluster is None:
+        if absent and many and not numeric:
             yield as_cluster
         yield self._each(
             f"{name} as a covariate", self._everything, partial(changes.with_column, column=name)
         )
-        if absent and many and codes and model.cluster is None:
+        if absent and many and codes:
             yield as_cluster
         if numeric and many:
             yield from self._of_shape(which, name)

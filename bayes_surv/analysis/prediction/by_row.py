@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.prediction import footnotes
-from bayes_surv.analysis.prediction.clusters import POPULATION
 from bayes_surv.analysis.prediction.engine import TIMES_AT_ONCE, weighted
+from bayes_surv.analysis.prediction.groups import placements
 from bayes_surv.analysis.prediction.profiles import profiles_of
 from bayes_surv.analysis.prediction.quantities import Quantity
 from bayes_surv.analysis.prediction.request import Request
@@ -98,7 +98,7 @@ def by_row(
     table = labels.iloc[np.tile(np.arange(lines), len(rows))].reset_index(drop=True)
     table.insert(0, "row", index.repeat(lines))
     table = table_of(table, np.concatenate(of_kinds, axis=1)[kinds.of_row])
-    source = _SOURCES[1 + np.sign(rows.x.cluster - POPULATION)].repeat(lines)
+    source = _SOURCES[placements(draws.model, rows.x)].repeat(lines)
     table.insert(len(table.columns) - asked.extrapolates, "frailty_source", source)
     outlasting = [] if asked.searched else survivors(draws, [rows], times.max())
     return Prediction.of(

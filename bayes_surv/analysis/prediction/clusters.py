@@ -17,13 +17,12 @@ from bayes_surv.core.arrays import Array, Bools, Floats, Ints
 from bayes_surv.core.columns import column, find_columns, fold
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.problems import Problems
+from bayes_surv.data.groups import POPULATION, new_codes
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.group_effects import GroupEffects, Integral, Node, integrate
 from bayes_surv.model.margins import Effects
 from bayes_surv.model.states import Log
 
-#: A row's cluster is its position among the fitted ones, this for the population, or less if new.
-POPULATION = -1
 #: The evenly spaced one of `FRAILTY_RULES` on which a new cluster's frailty is drawn.
 NEW_CLUSTER_RULE = 8
 # With each of those rules, the Gauss-Hermite nodes for each sum of effects that vary by cluster.
@@ -71,7 +70,7 @@ class Clusters:
         if history is not None:
             logs = [history(_over_time(group.at(w[:, None], distances))) for w in frailties.T]
             log_masses = np.fmax(np.concatenate(logs, axis=-1), -1e300) + log_weights
-            place = _same_quantile(scores[..., :1], log_masses) + 1 / 2
+            place = same_quantile(scores[..., :1], log_masses)
         # The frailty's quantiles are dear, so follow a parabola through the three nearest nodes.
         nearest = np.clip(np.round(place), 1, len(nodes) - 2).astype(int)
         low, middle, high = (np.take_along_axis(frailties, nearest + j, 1) for j in (-1, 0, 1))
@@ -97,20 +96,18 @@ def with_new_clusters(
         texts = np.array([*map(fold, labels.categories), ""], object)
         named = labels.codes >= 0
         keys = np.where(named, pd.util.hash_array(texts)[labels.codes], keys)
-    # Codes must be exact as floats.
-    codes = (
-        POPULATION - 1 - (_mixed(keys + np.uint64(seed % 2**64)) >> np.uint64(14)).astype(np.intp)
-    )
+    codes = new_codes(_mixed(keys + np.uint64(seed % 2**64)))
     return replace(x, cluster=np.where(unseen & (named | unnamed_too), codes, x.cluster))
 
 
-def _same_quantile(score: Floats, log_masses: Floats) -> Floats:
-    """Return where along their last axis some masses add up to the share Phi(score)."""
+def same_quantile(score: Floats, log_masses: Floats) -> Floats:
+    """Return the place among nodes, along the last axis, below which lies the share Phi(score)."""
     masses = np.cumsum(np.exp(log_masses - log_masses.max(axis=-1, keepdims=True)), axis=-1)
     reached = scipy.special.ndtri(np.clip(masses / masses[..., -1:], 1e-15, 1 - 1e-15))
     before = (reached[..., 1:-1] < score).sum(axis=-1, keepdims=True)
     low, high = (np.take_along_axis(reached, node, -1) for node in (before, before + 1))
-    return (before + np.clip((score - low) / np.maximum(high - low, 1e-12), 0, 1))[..., 0]
+    between = np.clip((score - low) / np.maximum(high - low, 1e-12), 0, 1)
+    return (before + between + 1 / 2)[..., 0]
 
 
 def _over_time(effects: Effects) -> Effects:

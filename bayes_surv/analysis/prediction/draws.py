@@ -61,5 +61,7 @@ class Draws:
             nodes = np.zeros((1, len(scores)))
             if self.model.frail:
                 nodes = self.model.frailty.at_score(scores, self.values["eta"][:, None])
+            if "frailty" in self.resolved.in_pymc:  # A user's frailties may have any mean.
+                nodes = nodes + np.log(self.values["frailty"].mean(axis=1, keepdims=True))
             self._frailties[rule] = np.clip(nodes, -300, 300) + np.zeros((len(self), 1))
         return self._frailties[rule]

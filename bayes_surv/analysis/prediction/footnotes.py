@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_surv.analysis.prediction.clusters import POPULATION
 from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import invalid_notes
+from bayes_surv.analysis.prediction.groups import placements
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import fold
@@ -49,7 +49,7 @@ def either_event(model: Model) -> str:
 
 def shared(request: Request, draws: Draws, notes: Sequence[str], latest: float) -> tuple[str, ...]:
     """Return the notes of any prediction: warnings, invalid rows, scope and extrapolation."""
-    sides = np.bincount(1 + np.sign(request.x.cluster - POPULATION), minlength=3)
+    sides = np.bincount(placements(draws.model, request.x), minlength=3)
     return (
         *request.fitted.warnings,
         *invalid_notes(request.flags.value_counts()),

@@ -94,8 +94,10 @@ def in_words(profile: Mapping[Any, Any]) -> str:
 
 
 def _numbers(x: Covariates) -> Floats:
-    """Return what the model reads of each row at the start, but for its cluster."""
-    return replace(x, cluster=0 * x.cluster, changes=None, waning=None).keys()
+    """Return what the model reads of each row at the start, but for its cluster and groups."""
+    return replace(
+        x, cluster=0 * x.cluster, groups={}, blanks=None, changes=None, waning=None
+    ).keys()
 
 
 def _digest(table: pd.DataFrame) -> str:
