@@ -15,7 +15,7 @@ def to_its_interval(middle: float, lower: float, upper: float) -> list[str]:
     Limits that are equal are left out.
     """
     width = upper - lower
-    if width == 0:
+    if width <= 1e-12 * abs(middle) < math.inf:
         return [f"{middle:.4g}"]
     style = ".3g"
     if 1e-7 < width < 1e12:

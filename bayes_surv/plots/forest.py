@@ -83,7 +83,7 @@ def plot_subgroups(
     The first subgroup is everyone. It has no factor, and its ratio is marked across the others.
     """
     headings = [factor or None for factor in factors]
-    ax = axes(ax, (10.5, min(1.7 + 0.3 * (len(cells) + len(set(headings))), 40)))
+    ax = axes(ax, (9.4, min(1.7 + 0.3 * (len(cells) + len(set(headings))), 40)))
     ratios = np.vstack(list(limits.values())).astype(float)
     kinds, copies = np.repeat(list(limits), len(cells)), len(limits)
     under = {"groups": kinds, "headings": headings * copies}

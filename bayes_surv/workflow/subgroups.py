@@ -127,7 +127,7 @@ def subgroups(
         table[OWN] = np.exp(logs.quantile([0.5, (1 - level) / 2, (1 + level) / 2])).T
         shrunk = shrink(logs.mean().to_numpy(), logs.var().to_numpy(), level)
         tables[name] = table.reset_index(drop=True).join(shrunk) if name else table
-    overall = tables.pop("").assign(by="").iloc[0]
+    overall = pd.Series({"by": "", **tables.pop("").iloc[0]})
     table = pd.concat(tables, names=["by"]).reset_index(0).reset_index(drop=True)
     tested = table.groupby("by")["p_interaction"].first().dropna()
     table["p_holm"] = table["by"].map(pd.Series(holm(tested.to_numpy()), tested.index))

@@ -137,3 +137,13 @@ def test_counted_rows_and_split_rows_give_the_same_subgroups():
 def test_mistakes(options, message):
     with pytest.raises((bs.ModelError, bs.DataError), match=message):
         bs.subgroups(colon_model(), COLON.assign(arm=COLON["rx"]), "rx", **options)
+
+
+def test_subjects_with_a_blank_covariate_are_imputed_and_counted():
+    table = TWO.assign(age=TWO["age"].mask(TWO["id"] % 4 == 0))
+    model = death("treated + age + C(differ)", missing="impute")
+    found = bs.subgroups(model, table, "treated", "differ", seed=1, chains=2, draws=500)
+    assert (
+        found.table["subjects"].sum() == len(TWO) and found.table["level"].iloc[-1] == "(missing)"
+    )
+    assert_like_cox(found.table.iloc[1], TWO.query("differ == 2"), columns=["treated", "age"])

@@ -59,7 +59,7 @@ def test_subgroups_and_cross_validation_in_a_run(tmp_path, monkeypatch, words):
     assert shown.table.query("by == 'Occupation'")["level"].tolist() == ["$nurse$", "=clerk"]
     text = words(done.report)
     for phrase in (
-        "Effect on death, drug against placebo. No factor clearly changes it, allowing for 2",
+        "Effect on death. arm: drug against placebo. No factor clearly changes it",
         "A subgroup is left out",
         "Cross-validated: each of 2 folds",
         "0.5 Calibration slope",

@@ -56,10 +56,10 @@ def of_interest(found: Findings, some: Iterable[Outcome]) -> Iterator[Listed]:
 
 
 def in_groups(found: Findings) -> list[dict[str, Any]]:
-    """Return the first ratios of interest on the main outcome, by their first modifier."""
+    """Return the ratios of interest on the main outcome, by their first modifier."""
     about = main_outcomes(found)[0], found.focus.covariate
     rows = [row for row in by_group(found) if (row["outcome"], row["effect"]) == about]
-    return [row for row in rows if row["modifier"] == rows[0]["modifier"]][:MOST_EFFECTS]
+    return [row for row in rows if row["modifier"] == rows[0]["modifier"]]
 
 
 def clearest(found: Findings) -> Iterator[Listed]:
@@ -74,10 +74,10 @@ def clearest(found: Findings) -> Iterator[Listed]:
         )
 
 
-def adjusted_for(found: Findings, k: int) -> list[str]:
+def adjusted_for(found: Findings, k: int, modifier: str | None = None) -> list[str]:
     """Return what hazard k holds fixed, since the curves beside its ratio hold nothing fixed."""
     hazard = found.model.hazards[k]
-    apart = found.focus.covariate, found.model.cluster
+    apart = found.focus.covariate, found.model.cluster, modifier
     columns = dict.fromkeys([*parse_formula(hazard.formula).columns, *hazard.strata_columns])
     return [found.names.of(name) for name in columns if name not in apart]
 
