@@ -138,6 +138,17 @@ def joint(first, second, formula, baseline="piecewise", composite=None, **option
     return bs.Model(relapse, bs.Endpoint("death", *second, **shared), **options)
 
 
+def recurrent(formula="1", terminal=True, baseline="piecewise", **options):
+    """Return a model of recurrences and death, for rows with an id, a start and a stop."""
+    names = [name for name in ("clock", "earlier_events", "strata") if name in options]
+    first = {"recurrent": True} | {name: options.pop(name) for name in names}
+    endpoints = [
+        bs.Endpoint(name, "stop", name, formula=formula, baseline=baseline, **stated)
+        for name, stated in (("event", first), ("death", {}))
+    ]
+    return bs.Model(*endpoints[: 1 + terminal], **{"subject": "id", "start": "start"} | options)
+
+
 def ovarian_model(baseline="piecewise", **options):
     return joint(
         ("t.event", "event"), ("t.death", "death"), "CXCL12", baseline, cluster="group", **options

@@ -31,6 +31,7 @@ from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.margins import Values
 from bayes_surv.plots.diagnostics import plot_pareto_k
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
+from bayes_surv.spec.recurrence import refuse_recurrent
 
 # Past this many distinct subjects, a quarter of the draws is as good and four times as quick.
 _MANY_SUBJECTS = 20_000
@@ -92,6 +93,8 @@ def loo(
     """Cross-validate by importance sampling, and by exact refits where that is unreliable."""
     if cluster is not None and unit != "cluster":
         raise ModelError("cluster= goes with unit='cluster'.")
+    if unit == "cluster":
+        refuse_recurrent(fitted.model, "Leaving out a cluster", "unit='subject'")
     if unit == "cluster" and not _has_plain_frailties(fitted):
         raise ModelError(
             "Your additions to the model bear on the frailties, so a cluster's frailty cannot be "

@@ -29,9 +29,8 @@ def by_subject(
     keep_freed_blocks()
     step = max(1, _CELLS // count_draws(values))
     blanks = subjects.covariates.blanks
-    if (blanks.size.sum() if blanks else len(subjects)) < _KERNEL_SUBJECTS or not has_kernel(
-        resolved.model
-    ):
+    few = (blanks.size.sum() if blanks else len(subjects)) < _KERNEL_SUBJECTS
+    if (few and not resolved.model.recurrent) or not has_kernel(resolved.model):
         for start in range(0, len(subjects), step):
             rows = slice(start, start + step)
             yield rows, log_likelihood(resolved.model, values, subjects.take(rows)).T

@@ -100,6 +100,7 @@ def first_event_notes(fitted: FittedModel) -> Iterator[str]:
 def hazard_ratio_notes(model: Model) -> Iterator[str]:
     """Say how to read the hazard ratios."""
     scope = "within a cluster" if model.group_columns else "for the population"
+    scope = "between subjects of the same frailty" if model.recurrent and model.frail else scope
     with_terms = (hazard for hazard in model.hazards if f"beta_{hazard.name}" in model.parameters)
     timed = {hazard.baseline.accelerated for hazard in with_terms}
     if False in timed:

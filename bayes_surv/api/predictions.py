@@ -19,6 +19,7 @@ from bayes_surv.analysis.prediction.scores import Scores, score
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.api.partitions import also_by_partition
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.spec.recurrence import refuse_recurrent
 from bayes_surv.spec.waning import Waning
 
 
@@ -191,6 +192,7 @@ class Predictions:
         landmark: Any = None,
         per: float | str | None = None,
         by: str | Sequence[str] | None = None,
+        event_cost: Any = None,
         **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return the integral over the horizon of exp(-discount t) * sum of value * P(state at t).
@@ -215,6 +217,8 @@ class Predictions:
         by : str or list of str, optional
             In place of a line for each row, give one for each level of these columns: the mean
             value of its subjects who had not ended.
+        event_cost : float, str or Prior, optional
+            What each recurrent event takes off the value, discounted from when it comes.
         **options
 
         Returns
@@ -224,8 +228,18 @@ class Predictions:
             the horizon that lies beyond the longest follow-up, and `extrapolated_share` that of
             the value.
         """
-        valuation = Valuation.of(self.fitted, value, discount, per)
+        valuation = Valuation.of(self.fitted, value, discount, per, event_cost)
         return predict.lifetime_value(self._ask(new, options), horizon, valuation, landmark, by)
+
+    @also_by_partition
+    def mean_cumulative(
+        self, new: Any, times: Any, *, landmark: Any = None, **options: Unpack[PredictionOptions]
+    ) -> Prediction:
+        """Return each subject's expected number of recurrences by `times`, allowing for death.
+
+        With a `landmark`, the times count from there, given the subject's own rows until then.
+        """
+        return predict.mean_cumulative(self._ask(new, options), times, landmark)
 
     @also_by_partition
     def expected_events(
@@ -250,6 +264,7 @@ class Predictions:
         value: Any = None,
         discount: float | None = None,
         per: float | str | None = None,
+        event_cost: Any = None,
         landmark: Any = None,
         **options: Unpack[PredictionOptions],
     ) -> Prediction:
@@ -270,8 +285,10 @@ class Predictions:
         quantity : {"survival", "risk", "restricted_mean", "lifetime_value", "cured"}
             The risk of a non-terminal event is its cumulative incidence, and "cumulative_incidence"
             means "risk". For the two sums, `times` are horizons. The cured share takes none.
+            Recurrent events also have "mean_cumulative", and "rate_while_alive": their mean number
+            over the mean time alive.
         endpoint : str, optional
-        value, discount, per : optional
+        value, discount, per, event_cost : optional
             For "lifetime_value", as in that method. By default time is worth 1 and not discounted.
         landmark : float, str or array, optional
             Set the covariate from here on, and count from here, given each row's history. The
@@ -285,7 +302,7 @@ class Predictions:
             part of the mean difference that arises past the follow-up. A lifetime value has a line
             for the `state` "total", which `total` repeats, and with two states one for each.
         """
-        terms = {"value": value, "discount": discount, "per": per}
+        terms = {"value": value, "discount": discount, "per": per, "event_cost": event_cost}
         asked = (times, population, quantity, endpoint, terms, landmark, by)
         return contrast(self.fitted, covariate, values, *asked, **options)
 
@@ -412,6 +429,7 @@ class Predictions:
             Its `contrast` sets it against another scenario.
         """
         terms = {"by": by, "value": value, "per": per}
+        refuse_recurrent(self.fitted.model, "A forecast", "fit.expected_events")
         return forecast(
             self.fitted, new, periods, period, as_of, landmark, exact, **terms, **options
         )
@@ -449,6 +467,7 @@ class Predictions:
             Where the refits run and are kept, as for `bs.study`.
         **options
         """
+        refuse_recurrent(self.fitted.model, "Scoring", "fit.loo")
         return score(self.fitted, new, landmark, window, by, folds, executor, folder, **options)
 
     def _ask(self, new: Any, options: PredictionOptions) -> Request:

@@ -1,6 +1,7 @@
 """Simulating a table that `bs.fit` takes."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayes_surv.api.recurrent_simulation import draw_rows
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, as_list, column
@@ -51,7 +53,8 @@ def simulate(
     covariates : DataFrame
         One row per subject, with the model's covariate, cluster and entry columns. With `subject`
         and `start`, a row for each planned change. With `weights`, the result has a row for each
-        subject counted.
+        subject counted. Recurrent events add a row after each, and need no `subject` or `start`
+        column; their hazard is that before any event.
     parameters : dict
         By posterior name: ``hazard_<endpoint>`` (per unit of time, at average covariates),
         ``beta_<endpoint>`` (a number, a list in formula order, or a dict by term), ``tau`` or
@@ -89,6 +92,9 @@ def draw_table(
     """Return `frame` with outcomes drawn from `rng`."""
     if model.weights is not None:
         frame = _single_subjects(model, frame)
+    if model.recurrent and visits is None:
+        limits_of = partial(censoring_times, model, censoring=censoring, rng=rng)
+        return with_outcomes(model, *draw_rows(model, frame, parameters, limits_of, rng))
     resolved = resolve_on_covariates(model, frame, parameters)
     resolved, values = complete_truth(resolved, parameters, rng)
     planned = None if model.subject is None else PlannedRows.of(model, frame)

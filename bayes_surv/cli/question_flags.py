@@ -86,12 +86,17 @@ _FLAGS = {
     "values": Flag("A,B,...", "Or repeat it, for values with a comma.", list[str], _levels),
     "quantity": Flag(
         "NAME",
-        "survival (default), risk, restricted_mean, lifetime_value or cured.",
+        "survival (default), risk, restricted_mean, lifetime_value, cured, mean_cumulative or "
+        "rate_while_alive.",
         parse=lambda name: name.replace("-", "_"),
     ),
     "times": Flag("T,T,...", "The times, or a sum's horizons.", list[str], _numbers),
     "endpoint": Flag("NAME", "By default the terminal one."),
     "incidence": Flag("", "Cumulative incidence in place of survival.", bool, name="--incidence"),
+    "mean_cumulative": Flag(
+        "", "The number of recurrences in place of survival.", bool, name="--mean-cumulative"
+    ),
+    "event_cost": Flag("X", "The cost of a recurrence: a number, column or prior.", parse=_worth),
     "cured": Flag("", "The share who never have the event.", bool, name="--cured"),
     "landmark": Flag("T|COL", "Each row's present time; scores take T,T,...", parse=_landmarks),
     "window": Flag("T", "The risk within this time.", float),

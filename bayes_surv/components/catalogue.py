@@ -22,6 +22,7 @@ from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.copulas.frank import Frank
 from bayes_surv.components.copulas.gumbel import Gumbel
 from bayes_surv.components.copulas.independence import Independence
+from bayes_surv.components.frailties.absent import NoFrailty
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.components.frailties.gamma import GammaFrailty
 from bayes_surv.components.frailties.lognormal import LogNormalFrailty
@@ -36,7 +37,7 @@ BASELINES: tuple[type[Baseline], ...] = (
     accelerated.GeneralisedGamma,
 )
 COPULAS: tuple[type[Copula], ...] = (Clayton, Independence, Gumbel, Frank, AsymmetricClayton)
-FRAILTIES: tuple[type[Frailty], ...] = (GammaFrailty, LogNormalFrailty)
+FRAILTIES: tuple[type[Frailty], ...] = (GammaFrailty, LogNormalFrailty, NoFrailty)
 # Gamma and LogNormal each name a baseline, a frailty and a prior, so these are easily mixed up.
 _PLACES: dict[type, str] = {
     Baseline: "a baseline hazard, which goes in Endpoint(baseline=...)",

@@ -302,7 +302,10 @@ def _by_cluster(found: Inspection) -> pd.DataFrame:
     visited = np.array([[endpoint.time_lower is not None] for endpoint in found.model.endpoints])
     flags["zero_times"] = ((outcomes.time == 0) & (outcomes.event | ~visited)).any(axis=0)
     counts = np.nan_to_num(found.valid_covariates.counts)
-    follow_up = pd.Series(outcomes.time.max(axis=0)[found.single]).groupby(cluster[found.single])
+    ends = outcomes.time.max(axis=0)
+    if found.model.recurrent and (histories := found.histories):
+        ends = histories.stop[histories.last[histories.owner[found.heads]]]
+    follow_up = pd.Series(ends[found.single]).groupby(cluster[found.single])
     times = follow_up.agg(["median", "max"]).set_axis(_FOLLOW_UP, axis=1)
     seen = times.index.to_numpy()
     table = pd.DataFrame({"cluster": pd.Index(labels, dtype=str)[seen]})
@@ -319,6 +322,9 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
     at_zero = int((found.intervals.upper == 0).any(axis=0) @ counts)
     clocks = zip(found.timing.clocks, found.as_read.time, event, strict=True)
     off_grid = [count_off_grid(clock.step, time, happened) for clock, time, happened in clocks]
+    events = event.astype(int)
+    if model.recurrent and (histories := found.histories):
+        events[0] = np.bincount(histories.owner, histories.recurs)[histories.owner[found.heads]]
     return {
         "passed": not found.problems,
         "rows": len(found.dropped.index),
@@ -326,7 +332,7 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
         "invalid": int(found.problems.invalid.sum()),
         "clusters": len(table) if model.cluster else 0,
         **{name: int(table[name].sum()) for name in table.columns.drop(["cluster", *_FOLLOW_UP])},
-        **event_counts(model, (event @ counts).tolist(), int(outcomes.same_time @ counts)),
+        **event_counts(model, (events @ counts).tolist(), int(outcomes.same_time @ counts)),
         "moved_off_zero": 0 if has_density_at_zero(model) else at_zero,
         "late_entries": int((outcomes.entry > 0) @ counts),
         "large_strata": [

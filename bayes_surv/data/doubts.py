@@ -53,7 +53,8 @@ def _longer_terms(found: Inspection, k: int) -> list[str]:
     """Return a doubt if one level of a column has endpoint k's events only at its renewals."""
     model = found.model
     endpoint = found.model.endpoints[k]
-    if endpoint.time_lower or isinstance(endpoint.renewal, str) or model.grid_reading == "exact":
+    exact = model.grid_reading == "exact" or model.recurrent
+    if endpoint.time_lower or isinstance(endpoint.renewal, str) or exact:
         return []
     subjects = found.single[:: 1 + len(found.single) // _MOST_ROWS_SEARCHED]
     time = found.as_read.time[k, subjects]

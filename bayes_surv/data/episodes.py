@@ -48,6 +48,11 @@ class Episodes:
         return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
 
     @property
+    def ends(self) -> Floats:
+        """When each subject's follow-up ended."""
+        return self.stop[self.first[1:] - 1]
+
+    @property
     def counts(self) -> Floats:
         """Each subject's number of events."""
         return np.add.reduceat(self.event, self.first[:-1], dtype=float)

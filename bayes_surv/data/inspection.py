@@ -35,6 +35,7 @@ from bayes_surv.data.detection import as_read, check_recording, find_recording
 from bayes_surv.data.life import Life, check_time_scale
 from bayes_surv.data.outcomes import Outcomes, check_learnable, codes_of_events, read_outcomes
 from bayes_surv.data.recording import Recording
+from bayes_surv.data.recurrences import with_earlier_events
 from bayes_surv.data.resolved import Coding, ResolvedModel
 from bayes_surv.data.subjects import Covariates, Intervals
 from bayes_surv.data.timing import Timing
@@ -125,6 +126,8 @@ def inspect_table(
         problems = Problems(frame.index)
         outcomes, histories = read_outcomes(model, frame, problems, unit, known, blank_is_exact)
         misread = any(not problem.droppable for problem in problems)
+        if model.recurrent and histories and resolved is None and not misread:
+            model = with_earlier_events(model, frame, histories, problems)
         if resolved is None:
             coding, covariates = _learn_despite_blanks(model, frame, histories, problems, unit)
         else:
@@ -157,7 +160,7 @@ def inspect_table(
         problems.add_column(model.weights, "no count above zero", "Check the column.")
         learning = False
     each = slice(None) if x.count is None else single
-    if learning:
+    if learning and not model.recurrent:  # Those times are taken as exact.
         recording = find_recording(
             model, rows.iloc[each], unit, kept.take(each), x.take(each), coding.clusters
         )

@@ -72,7 +72,7 @@ def read_ends(resolved: ResolvedModel, frame: pd.DataFrame) -> Floats:
     ends = np.full(len(frame), np.inf)
     for k, endpoint in enumerate(model.endpoints):
         ending = model.layout == "competing" or endpoint is model.endpoints[-1]
-        if ending and find_columns(frame, endpoint.event):
+        if ending and not endpoint.recurrent and find_columns(frame, endpoint.event):
             absent = {} if find_columns(frame, endpoint.time) else {endpoint.time: np.nan}
             problems = Problems(frame.index)
             # Only the times of events matter here.

@@ -153,9 +153,11 @@ def read_rows(
     competing = model.layout == "competing"
     ended = event.any(axis=0) if competing else event[-1]
     histories = Histories(subject, start)
-    check_joins(histories, time[-1], ended, problems, series.name)
+    recurs = event[0] if model.recurrent else None
+    ended = ended & (not model.endpoints[-1].recurrent)
+    check_joins(histories, time[-1], ended, problems, series.name, recurs)
     histories.records = np.tile(histories.last, (len(time), 1))
-    if model.joint and not competing:
+    if model.recurrent or (model.joint and not competing):
         histories.records[0] = histories.first_event(time[0], event[0])
     return histories
 
@@ -177,7 +179,7 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
             )
         if not times.any():
             problems.add_column(endpoint.time, "no time above zero", "Check the column.")
-    if not model.joint or model.layout != "semi-competing" or not event[0].any():
+    if not model.joint or model.recurrent or model.layout != "semi-competing" or not event[0].any():
         return
     if (time[0] > time[1]).any():  # Refused by row; which pattern those rows hold is unknown.
         return

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import column, require_columns
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.columns import column, find_columns, require_columns
 from bayes_surv.core.histories import Histories, read_subjects
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
@@ -16,6 +16,14 @@ from bayes_surv.data.new_rows import read_covariates
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.spec.model import Model
+
+
+def with_recurrence_columns(model: Model, frame: pd.DataFrame, events: Ints | int) -> pd.DataFrame:
+    """Return rows after so many `events`. Without the columns for that, each is a whole subject."""
+    lacking = {model.subject: np.arange(len(frame)), model.start: 0.0}
+    columns = {name: value for name, value in lacking.items() if not find_columns(frame, name)}
+    columns |= {model.earlier_events: events} if model.earlier_events else {}
+    return frame.assign(**{str(name): value for name, value in columns.items()})
 
 
 @dataclass(frozen=True, eq=False)

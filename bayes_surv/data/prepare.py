@@ -23,10 +23,13 @@ from bayes_surv.data.candidates import FOR_A_FIT, with_candidates
 from bayes_surv.data.changing import constant_dependence, with_changes
 from bayes_surv.data.covariates import covariate_columns, learn_covariates
 from bayes_surv.data.detection import stated_recording
+from bayes_surv.data.episodes import Episodes
 from bayes_surv.data.inspection import Inspection, inspect_table, used_columns
 from bayes_surv.data.new_rows import read_covariates
 from bayes_surv.data.outcomes import codes_of_events, has_density_at_zero
 from bayes_surv.data.outside import encode_outside
+from bayes_surv.data.planned import with_recurrence_columns
+from bayes_surv.data.recurrences import with_all_recurrences
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates, Intervals, Subjects
 from bayes_surv.data.typical_times import (
@@ -39,6 +42,7 @@ from bayes_surv.data.typical_times import (
 from bayes_surv.spec.model import Model
 
 _DROP = 'To leave out every invalid row, and have them counted, pass `invalid="drop"` to the model.'
+_SOME_EVENTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +131,7 @@ def _over_time(found: Inspection) -> Covariates:
     if found.histories is None:
         return x
     x = replace(x, index=pd.Index(column(found.frame, found.model.subject).array[found.heads]))
+    x = replace(x, episodes=Episodes.of(found.histories)) if found.model.recurrent else x
     calendar = CalendarMonths.of(found.frame, found.recording.month)
     return with_changes(x, found.covariates, found.histories, calendar, found.timing)
 
@@ -140,6 +145,9 @@ def resolve_on_covariates(
     `parameters` tell whether events can come at time 0.
     """
     frame = as_frame(covariates)
+    if model.recurrent:  # A formula can learn nothing from a count that is always 0.
+        counts = range(_SOME_EVENTS if model.earlier_events else 1)
+        frame = pd.concat([with_recurrence_columns(model, frame, count) for count in counts])
     require_columns(frame, [*covariate_columns(model), *model.group_columns])
     problems = Problems(frame.index)
     coding, x = learn_covariates(model, frame, problems, model.time_unit)
@@ -228,6 +236,7 @@ def _resolve(
         name
         for name in dict.fromkeys(covariate_columns(model))
         if found.histories and found.histories.changes(distinct(column(frame, name))[0]).any()
+        if name != model.earlier_events
     )
     coding = replace(found.coding, model=with_cuts, encodings=encodings)
     if (covariates := coding.covariate_model) and model.missing == "impute":
@@ -254,6 +263,8 @@ def _resolve(
         informed_until=informed_until(model, intervals),
         followed_until=thinning_out(np.maximum(time, outcomes.time).max(axis=0)[found.single]),
     )
+    if model.recurrent:
+        return with_all_recurrences(resolved, _over_time(found), frame)
     if not any(endpoint.external for endpoint in model.endpoints):
         return resolved
     read = partial(read_covariates, resolved)

@@ -107,6 +107,8 @@ class ResolvedModel(Coding):
         The longest follow-up but for any stragglers. A result at a later time is extrapolated.
     changing : tuple of str
         The covariates' columns that change within a fitted subject.
+    most_earlier_events : int
+        If a covariate counts earlier recurrences, its greatest value.
     in_pymc : tuple of str
         The parameters that are a user's expressions, offsets among them.
     """
@@ -128,6 +130,7 @@ class ResolvedModel(Coding):
     informed_until: tuple[float, ...] = ()
     followed_until: _FloatOrNaN = math.nan
     changing: tuple[str, ...] = ()
+    most_earlier_events: int = 0
     in_pymc: tuple[str, ...] = ()
 
     @cached_property

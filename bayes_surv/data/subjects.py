@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
 from bayes_surv.data.changes import Changes
 from bayes_surv.data.design import Encoding
+from bayes_surv.data.episodes import Episodes
 from bayes_surv.spec.formula import parse_formula
 
 NO_ORDER = -1
@@ -125,6 +126,10 @@ class Covariates(RowRecord):
         For each hazard to whose log new rows state an addition, by position: those (n,) numbers.
     blanks : Blanks or None
         What the rows could be, if some have blanks. The other fields then hold typical values.
+    episodes : Episodes or None
+        The subjects' recurrent events, and when they were at risk of them.
+    later : tuple of Covariates
+        For predictions in which events count: the rows after 0, 1, ... further ones.
     """
 
     index: pd.Index
@@ -142,6 +147,8 @@ class Covariates(RowRecord):
     groups: dict[int, Ints] = field(default_factory=dict)
     offset: dict[int, Floats] = field(default_factory=dict)
     blanks: Blanks | None = None
+    episodes: Episodes | None = None
+    later: tuple[Self, ...] = ()
 
     @classmethod
     def average(cls, encodings: tuple[Encoding, ...], dependence_terms: int) -> Self:
@@ -175,7 +182,13 @@ class Covariates(RowRecord):
             {k: codes[rows] for k, codes in self.groups.items()},
             {k: offsets[rows] for k, offsets in self.offset.items()},
             blanks=self.blanks and self.blanks.take(rows),
+            episodes=self.episodes and self.episodes.take(rows),
+            later=tuple(x.take(rows) for x in self.later),
         )
+
+    def at_the_start(self) -> Self:
+        """Return the rows with their first values throughout, and without any event."""
+        return replace(self, changes=None, episodes=None, later=())
 
     def completed(self, picks: Ints) -> Self:
         """Return the rows as the candidates at the positions `picks`, which leaves no blank."""
@@ -190,6 +203,7 @@ class Covariates(RowRecord):
             changes=x.changes,
             waning=waning and waning._replace(reference=waning.reference.completed(picks)),
             blanks=None,
+            later=tuple(later.completed(picks) for later in self.later),
         )
 
     @property
@@ -209,6 +223,8 @@ class Covariates(RowRecord):
         parts += [self.changes.digests()] if self.changes else []
         parts += [self.waning.reference.keys()] if self.waning else []
         parts += [self.blanks.known] if self.blanks else []
+        parts += [self.episodes.digests()] if self.episodes else []
+        parts += [x.keys() for x in self.later]
         return np.column_stack(parts)
 
     def agrees_with(self, other: "Covariates", k: int) -> bool:

@@ -14,12 +14,14 @@ from bayes_surv.core.arrays import Array
 from bayes_surv.core.columns import column
 from bayes_surv.core.labels import label_text
 from bayes_surv.data.changes import Changes
+from bayes_surv.data.episodes import Episodes
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates, Intervals, Subjects
 from bayes_surv.inference.convergence import Diagnostics
 
 _OUTCOMES = ["recorded", "time", "event", "entry", "follow_up", "pace"]
 _INTERVALS = [field.name for field in dataclasses.fields(Intervals)]
+_EPISODES = [f"episode_{field.name}" for field in dataclasses.fields(Episodes)]
 
 
 def of_subjects(subjects: Subjects) -> xr.Dataset:
@@ -33,6 +35,8 @@ def of_subjects(subjects: Subjects) -> xr.Dataset:
     arrays |= {f"life_{k}": places for k, places in x.life.items()}
     arrays |= {f"groups_{k}": codes for k, codes in x.groups.items()}
     arrays |= {"count": x.count, "head": subjects.head}
+    if x.episodes is not None:
+        arrays |= {f"episode_{name}": array for name, array in vars(x.episodes).items()}
     if x.changes is not None:
         arrays |= {"first_change": x.changes.first, "change_time": x.changes.time}
         arrays |= {f"changing_{k}": columns for k, columns in enumerate(x.changes.columns)}
@@ -63,6 +67,7 @@ def read_subjects(group: xr.DataTree, table: pd.DataFrame, resolved: ResolvedMod
         cure={k: read(f"cure_{k}") for k in resolved.cures},
         life={k: read(f"life_{k}") for k in resolved.model.backgrounds},
         changes=_read_changes(group, len(designs)) if "change_time" in group else None,
+        episodes=Episodes(*map(read, _EPISODES)) if resolved.model.recurrent else None,
         count=read("count") if "count" in group else None,
         groups={k: read(f"groups_{k}") for k in range(len(designs)) if f"groups_{k}" in group},
     )

@@ -76,12 +76,7 @@ def mean_cumulative(
     reader.censored_value = censored_value
     sample = reader.sample(reader.events("event"))
     reader.refuse_fractional(sample, "`mean_cumulative`")
-    limits = Limits(level, "log")
-    episodes = Episodes.of(reader.histories)
-    curves = [
-        _curve(label, part, episodes.take(rows), limits) for label, rows, part in sample.split()
-    ]
-    return MeanCumulative(sample, curves, limits)
+    return MeanCumulative(sample, Episodes.of(reader.histories), Limits(level, "log"))
 
 
 class MeanCumulative(Curves):
@@ -96,6 +91,11 @@ class MeanCumulative(Curves):
 
     quantity = "mean"
     initial = 0.0
+
+    def __init__(self, terminal: Sample, episodes: Episodes, limits: Limits) -> None:
+        groups = terminal.split()
+        curves = [_curve(label, part, episodes.take(rows), limits) for label, rows, part in groups]
+        super().__init__(terminal, curves, limits)
 
     @property
     def title(self) -> str:

@@ -16,6 +16,7 @@ from bayes_surv.core.arrays import Array, Bools, Floats, Ints
 from bayes_surv.data.groups import is_nested, outer_groups
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.spells import Spell, spells
+from bayes_surv.data.stretches import Stretches
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.model.varying_effects import varying_columns
 from bayes_surv.spec.parameters import OFFSET
@@ -130,9 +131,13 @@ class EventCounts:
             expected[k], fitted[k], pooled[k] = _breslow(
                 stay, design, x.cluster, count, observed[k]
             )
+        seen_at = [(stay.time[stay.event], count[stay.event]) for stay in stays]
+        if resolved.model.recurrent:
+            recurrences = Stretches.recurrences(resolved.model, x)
+            seen_at[0] = recurrences.stop, count[recurrences.owner]
         by_coefficient = tuple(
-            _by_coefficient(hazard.baseline, stay.time[stay.event], count[stay.event])
-            for hazard, stay in zip(resolved.model.hazards, stays, strict=True)
+            _by_coefficient(hazard.baseline, *events)
+            for hazard, events in zip(resolved.model.hazards, seen_at, strict=True)
         )
         correlation = _error_correlation((events - fitted).T, count)
         effects = _crude_effects(x, events, fitted, pooled, clusters)

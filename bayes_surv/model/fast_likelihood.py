@@ -1,7 +1,7 @@
 """The likelihood in the kernel's terms: one vector of parameters, and blocks of subjects."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,11 +22,13 @@ from bayes_surv.kernel.layout import (
     as_record,
 )
 from bayes_surv.kernel.log_times import FAMILIES
+from bayes_surv.kernel.recurrent.likelihood import RecurrentKernel
 from bayes_surv.model.blocks import Blocks, TablePlace
 from bayes_surv.model.composition import cure_log_odds
 from bayes_surv.model.group_effects import loadings
 from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.margins import Values, baseline_parameters
+from bayes_surv.model.recurrent_kernel import frailty_terms, laid_out
 from bayes_surv.model.terms import Pattern, patterns
 from bayes_surv.model.varying_effects import varying_columns
 from bayes_surv.spec.endpoint import Endpoint
@@ -45,19 +47,25 @@ def has_kernel(model: Model) -> bool:
 
 def kernel_parameters(resolved: ResolvedModel, values: Values, xp: Namespace) -> Array:
     """Return the kernel's vector of parameters, for one draw."""
-    return xp.concatenate([part.ravel() for part in _parts(resolved, values, xp).values()])
+    parts = [*_parts(resolved, values, xp).values()]
+    parts += frailty_terms(resolved.model, values, xp) if resolved.model.recurrent else []
+    return xp.concatenate([part.ravel() for part in parts])
 
 
 def make_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
     """Lay out the subjects for the kernel."""
+    if resolved.model.recurrent:
+        at_risk, events, integrals = laid_out(resolved.model, subjects)
+        plain = kernel_of(resolved, *at_risk).layout
+        return RecurrentKernel(plain, kernel_of(resolved, *events), integrals)
     parts = patterns(resolved.model, subjects)
     return kernel_of(resolved, subjects.covariates, parts, subjects.count)
 
 
 def single_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
     """Return the kernel of single subjects, whatever they count for."""
-    terms = patterns(resolved.model, subjects)
-    return kernel_of(resolved, subjects.covariates, terms, np.ones(len(subjects)))
+    single = replace(subjects.covariates, count=None)
+    return make_kernel(resolved, replace(subjects, covariates=single))
 
 
 def one_draw_at_a_time(resolved: ResolvedModel, subjects: Subjects) -> Callable[[Values], Floats]:
@@ -186,7 +194,7 @@ def _parts(resolved: ResolvedModel, values: Values, xp: Namespace) -> dict[Key, 
             parts["cured", k] = cure_log_odds(hazard.name, values, xp)
         if f"beta_cure_{hazard.name}" in values:
             parts["beta", CURE_PREDICTOR + k] = values[f"beta_cure_{hazard.name}"]
-        if k in model.frail:
+        if k in model.frail and model.cluster:
             parts["clusters", k] = loadings(model, values)[k] * xp.log(values["frailty"])
         for term in resolved.encodings[k].groups:
             parts[term.symbol, k] = values[f"{term.symbol}_{hazard.name}"]

@@ -126,7 +126,7 @@ class GroupEffects:
         cluster, values = self.x.cluster, self.values
         if compact and (cluster == cluster[0]).all():
             cluster = cluster[:1]
-        w = self.xp.log(values["frailty"][..., cluster]) if self.model.frail else np.zeros(1)
+        w = self.xp.log(values["frailty"][..., cluster]) if "frailty" in values else np.zeros(1)
         return self.at(
             w, [values[CLUSTER_EFFECT][..., j][..., cluster] for j in range(len(self.columns))]
         )

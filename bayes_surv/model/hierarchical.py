@@ -24,6 +24,9 @@ class NormalEffects(Frailty):
     def log_density(self, w: Array, eta: Array, xp: Namespace = np) -> Array:
         return _normal(xp, w, xp.sqrt(eta))
 
+    def exponents(self, eta: Array, xp: Namespace = np) -> tuple[Array, Array, Array]:
+        return np.zeros(()), np.zeros(()), 0.5 / eta
+
     def at_score(self, score: Floats, eta: Floats) -> Floats:
         return np.sqrt(eta) * score
 

@@ -13,6 +13,7 @@ import numpy as np
 from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.kernel.limits import LEAST_SHARE
+from bayes_surv.model import recurrent_likelihood
 from bayes_surv.model.background import AtTimes
 from bayes_surv.model.distribution import excess_distribution
 from bayes_surv.model.group_effects import GroupEffects
@@ -24,6 +25,8 @@ from bayes_surv.spec.model import Model
 def log_likelihood(model: Model, values: Values, subjects: Subjects, xp: Namespace = np) -> Array:
     """Return each subject's log-likelihood, given its cluster's effects and over any blanks."""
     complete = subjects.spread()
+    if model.recurrent:
+        return subjects.mixed(recurrent_likelihood.log_likelihood(model, values, complete, xp))
     effects = GroupEffects(model, values, complete.covariates, xp).fitted()
     return subjects.mixed(Likelihood.of(model, values, complete, xp).given(effects))
 

@@ -28,6 +28,7 @@ from bayes_surv.model.outcome import OUTCOME, outcome_array, outcome_fields
 from bayes_surv.model.outside import OUTSIDE, outside_evidence, outside_log_likelihood
 from bayes_surv.model.priors import declare
 from bayes_surv.model.simulator import draw_times
+from bayes_surv.spec.recurrence import refuse_recurrent
 
 # Gives the coordinates, by parameter, at which a sampler should start instead of at zero.
 type Start = Callable[[], Mapping[str, Floats]]
@@ -84,6 +85,7 @@ def _observe(
         time, event = np.split(constant_fold([outcome])[0].T, 2)
         observed = subjects
         if not np.array_equal(outcome_array(time, event), fitted_outcome):  # as after pm.observe
+            refuse_recurrent(model, "Another outcome", "bs.build on the other table")
             intervals = timing.intervals(time, time, event.astype(bool), subjects.entry)
             observed = replace(subjects, intervals=intervals)
         if not on_kernel:
@@ -92,6 +94,7 @@ def _observe(
         return kernel.make_node(kernel_parameters(resolved, named(given), pt)).outputs[0]
 
     def random(*given: Floats, rng: np.random.Generator, size: Any) -> Floats:
+        refuse_recurrent(model, "Drawing the outcome in PyMC", "bs.simulate")
         times = draw_times(
             model, named(given), subjects.covariates, timing.since(subjects.entry), rng
         )

@@ -28,6 +28,7 @@ from bayes_surv.model.tabled import compiled_shares
 from bayes_surv.model.timeline import Summing, Timeline, side_by_side
 from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.recurrence import counting_hazards
 
 #: What a history says of the first event.
 NOT_YET, EXACTLY, IN_AN_INTERVAL = range(3)
@@ -65,6 +66,8 @@ class StateSpace:
     def of(cls, model: Model) -> Self:
         """Return the states of `model`."""
         names, endpoints = (EVENT_FREE, *model.labels), tuple(range(len(model.endpoints)))
+        if model.recurrent:
+            return cls(names, (None, 1), endpoints[1:], 1 not in counting_hazards(model))
         if model.joint and model.layout != "competing":
             return cls(names, (None, 1), (1,), not model.illness_death)
         return cls(names, (None,), endpoints, True)

@@ -35,7 +35,10 @@ def declare_tiers(builder: Builder, resolved: ResolvedModel, counts: EventCounts
     """Declare the frailties and group effects, and return the log of each hazard's mean factor."""
     xp, tiers = builder.xp, counts.tiers
     sds = [_declare_sds(builder, resolved, k) for k in range(len(resolved.encodings))]
-    frailty = _Frailty(builder, resolved, counts) if resolved.model.frail else None
+    frailty = _Frailty(builder, resolved, counts) if "frailty" in resolved.parameters else None
+    for name in ("eta", "alpha") if resolved.model.recurrent else ():
+        if name in resolved.parameters and resolved.parameters[name].fixed is None:
+            builder.independent(resolved.parameters[name], unit=0.25)
 
     def variance(tier: Tier) -> Array:
         if tier.term is not None:

@@ -28,6 +28,8 @@ def plot_panels(
     same_times: bool = False,
 ) -> Any:
     """Draw a panel per curve and return their axes, or draw the first on `ax`."""
+    shares = all(_top(curve) == 1 for curve in curves)
+    ylabel = "Share, or mean count" if ylabel == "Probability" and not shares else ylabel
     if ax is not None or len(curves) == 1:
         ax = _draw(axes(ax), curves[0], band)
         ax.set_ylabel(literal(ylabel))
@@ -35,7 +37,7 @@ def plot_panels(
         return finish(ax)
     columns = min(ceil(len(curves) ** 0.5), 4)
     heights = 0.5, 2.7 if columns == 2 else 2.0
-    grid = wrapped_panels(len(curves), columns, 7.6, heights, sharey=True)
+    grid = wrapped_panels(len(curves), columns, 7.6, heights, sharey=shares)
     figure = grid[0].figure
     figure.set_layout_engine("constrained", hspace=0.08)
     for panel, curve in zip(grid, curves, strict=True):
@@ -89,5 +91,12 @@ def _draw(ax: Any, curve: Panel, band: str) -> Any:
     )
     since = f", from {table['since'].iloc[0]:.3g}" if table["since"].any() else ""
     set_title(ax, curve.title + since)
-    ax.set(xlabel=literal(curve.xlabel), ylim=(-0.02, 1.02), xlim=(0, None))
+    ax.set(
+        xlabel=literal(curve.xlabel), ylim=(-0.02 * _top(curve), 1.02 * _top(curve)), xlim=(0, None)
+    )
     return ax
+
+
+def _top(curve: Panel) -> float:
+    """Return 1 for a share, and the greatest value of a curve that goes higher."""
+    return max(1, curve.table.filter(["observed", "upper"]).to_numpy().max())

@@ -404,7 +404,7 @@ def _limits(draws: Floats) -> dict[str, Floats]:
 
 
 def _frailties(fitted: FittedModel) -> pd.DataFrame:
-    if not fitted.model.frail:
+    if "frailty" not in fitted.model.parameters:
         return pd.DataFrame()
     return pd.DataFrame(
         {"cluster": fitted.resolved.clusters, **_limits(fitted.values()["frailty"])}

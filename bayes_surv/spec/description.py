@@ -16,10 +16,13 @@ def describe(model: "Model") -> str:
         title = "Cure model" if model.hazards[0].cure else "Accelerated-time model"
     if model.illness_death:
         title = "Illness-death model, with the first event at time s"
+    if model.recurrent:
+        title = "Recurrent events" + " and a terminal event" * model.joint
     lines = [title, *(line for k in range(len(model.hazards)) for line in _hazard(model, k))]
     if model.frail:
-        lines.append(f"  u ~ {model.frailty.kind} (mean 1, variance eta), one per {model.cluster}")
-    if model.joint and not model.illness_death:
+        whose = model.cluster or model.subject
+        lines.append(f"  u ~ {model.frailty.kind} (mean 1, variance eta), one per {whose}")
+    if model.joint and not (model.illness_death or model.recurrent):
         lines.append(f"  P(T1 > s, T2 > t) = C(S1(s), S2(t)), {model.copula.kind} copula")
     if model.dependent and model.tau is not None:
         where = " at average covariates" if _has_dependence_terms(model) else ""
@@ -62,6 +65,7 @@ def _hazard(model: "Model", k: int) -> list[str]:
     formula = " + ".join(term for term in terms if term != "1")
     effects = f" * exp(beta * ({formula}))" if formula else ""
     clock = "t - s" if later and model.resets_clock else "t"
+    clock = "t - last event" if hazard.clock == "reset" else clock
     strata = f", by {' and '.join(hazard.strata_columns)}" if hazard.strata else ""
     lines = [f"h{k + 1}(t) = {frailty}r{k + 1}({clock}){effects}"]
     if hazard.baseline.accelerated:

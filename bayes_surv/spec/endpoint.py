@@ -12,7 +12,7 @@ from bayes_surv.components.baselines.baseline import Baseline, increasing_times
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
 from bayes_surv.components.component import number
-from bayes_surv.components.options import Options, checked, converted
+from bayes_surv.components.options import Options, checked, choice, converted
 from bayes_surv.core.columns import as_list, fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import check_distinct
@@ -120,6 +120,15 @@ class Endpoint(Options):
         The general population's mortality. The model's own hazard is then the excess over it.
     external : External, optional
         Outside counts of survivors, which inform the fit as the subjects do.
+    recurrent : bool, optional
+        For the first endpoint: whether a subject can have the event many times. The model then
+        needs `subject` and `start`, and its frailty is each subject's own.
+    clock : {"forward", "reset"}, optional
+        Whether a recurrent event's baseline counts from the start (the default), or from the
+        subject's last event.
+    earlier_events : str, optional
+        The column with the number of earlier recurrences, if a formula uses it. Predictions then
+        raise it with each event. A fit finds that column by itself, and `simulate` makes it.
     """
 
     _called = "An endpoint"
@@ -141,10 +150,15 @@ class Endpoint(Options):
     cure: FormulaText | None = None
     background: Annotated[LifeTable, converted(LifeTable.of)] | None = None
     external: Annotated[External, converted(External.of)] | None = None
+    recurrent: StrictBool | None = None
+    clock: Annotated[str, choice("clock", "forward", "reset")] | None = None
+    earlier_events: ColumnName | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_distinct(self.event_value, self.censored_value)
+        if (self.clock or self.earlier_events) and not self.recurrent:
+            raise ModelError("`clock` and `earlier_events` need recurrent=True.")
         if self.tve_cuts is not None and not self.has_tve:
             raise ModelError("`tve_cuts` needs a term inside tve(), as in formula='tve(arm)'.")
         cure = parse_formula(self.cure or "1")

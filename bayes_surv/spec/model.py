@@ -26,6 +26,7 @@ from bayes_surv.spec.endpoint import ColumnName, Endpoint, FormulaText
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.life_table import LifeTable
 from bayes_surv.spec.parameters import list_parameters, split_name
+from bayes_surv.spec.recurrence import check_recurrence
 
 ENTRY_SCHEMES = ("alive", "event-free")
 GRID_READINGS = ("end", "renewal", "start", "nearest", "exact")
@@ -66,7 +67,8 @@ class Model(Options):
     dependence : str, optional
         A formula for the link of Kendall's tau. The default takes the hazards' covariates, and
         ``"1"`` makes tau constant.
-    frailty : {"gamma", "lognormal"}
+    frailty : {"gamma", "lognormal", "none"}
+        With a recurrent endpoint it is the subject's, takes the copula's place, and may be "none".
     alpha, tau : float, optional
         A number fixes the parameter. Such a tau is the one at average covariates.
     entry : str, optional
@@ -101,9 +103,9 @@ class Model(Options):
     _called = "A model"
     _hints: ClassVar[Mapping[str, str]] = {
         "after": "It is an option of bs.IllnessDeath.",
-        "clock": "It is an option of bs.IllnessDeath.",
         "theta": "Give `tau` instead: for the Clayton copula, tau = theta / (theta + 2).",
         **{key.name: "It is an option of each endpoint." for key in dataclasses.fields(Endpoint)},
+        "clock": "It is an option of bs.IllnessDeath, and of a recurrent endpoint.",
     }
 
     endpoints: Annotated[tuple[Endpoint, ...], converted(_one_or_two)]
@@ -155,6 +157,9 @@ class Model(Options):
         for field in dataclasses.fields(self):
             vars(self)[field.name] = arguments[field.name.lstrip("_")]
         self.__post_init__()
+        if self.recurrent and self.copula.kind == "clayton":  # The default gives way.
+            vars(self)["copula"] = as_copula("independence")
+        check_recurrence(self)
         self._check_endpoints()
         self._check_groups()
         self._check_dependence()
@@ -170,6 +175,26 @@ class Model(Options):
     def joint(self) -> bool:
         """Whether there are two endpoints."""
         return len(self.endpoints) == 2
+
+    @property
+    def recurrent(self) -> bool:
+        """Whether a subject can have the first event many times."""
+        return bool(self.endpoints[0].recurrent)
+
+    @property
+    def resets_at_events(self) -> bool:
+        """Whether the hazard of a recurrence counts its time from the last one."""
+        return self.endpoints[0].clock == "reset"
+
+    @property
+    def earlier_events(self) -> str | None:
+        """The covariate that is the number of earlier recurrences, if any."""
+        return self.endpoints[0].earlier_events
+
+    @property
+    def depends_on_events(self) -> bool:
+        """Whether each recurrence changes a hazard."""
+        return self.resets_at_events or self.earlier_events is not None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -204,6 +229,8 @@ class Model(Options):
     @cached_property
     def frail(self) -> tuple[int, ...]:
         """The hazards on which the frailty acts. A baseline for each cluster takes its place."""
+        if self.recurrent and self.frailty.kind != "none":
+            return tuple(range(len(self.hazards)))
         if self.cluster is None:
             return ()
         hazards = enumerate(self.hazards)
@@ -253,7 +280,8 @@ class Model(Options):
     @property
     def enters_event_free(self) -> bool:
         """Whether delayed entry selects on both event times, not on the terminal one alone."""
-        return self.entry is not None and self.joint and self.entry_scheme != "alive"
+        alive = self.entry_scheme == "alive" or self.recurrent
+        return self.entry is not None and self.joint and not alive
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -273,7 +301,7 @@ class Model(Options):
 
     def is_net(self, k: int) -> bool:
         """Return whether hazard k is hypothetical: as if the other event could not come first."""
-        return self.is_forestalled(k)
+        return self.is_forestalled(k) and not self.recurrent
 
     def with_hazards(self, hazards: Sequence[Endpoint]) -> Self:
         """Return a copy with other formulas or baselines in its `hazards`."""
@@ -386,7 +414,7 @@ class Model(Options):
                 "delayed entry, pass its column as `entry`.",
                 options=["subject", "start", "entry"],
             )
-        if self.entry is None:
+        if self.entry is None or self.recurrent:
             if self.entry_scheme is not None and self.start is None:
                 raise ModelError("entry_scheme needs the column of entry times, as entry=...")
         elif self.joint and self.layout == "semi-competing" and self.entry_scheme is None:

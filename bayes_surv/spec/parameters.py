@@ -187,7 +187,8 @@ def _frailty(model: "Model") -> Iterator[Parameter]:
             fixed=model.alpha,
             neutral=1.0,
         )
-    yield Parameter("frailty", "frailty", None, POSITIVE, ("cluster",))
+    if not model.recurrent:  # A subject's own frailty is integrated out.
+        yield Parameter("frailty", "frailty", None, POSITIVE, ("cluster",))
 
 
 def _copula(model: "Model") -> Iterator[Parameter]:

@@ -70,7 +70,12 @@ class Question(Section):
         """The columns that its keys name."""
         keys = vars(self)
         value = keys.get("value")
-        names = [keys.get("id"), keys.get("landmark"), *(keys.get("by") or ())]
+        names = [
+            keys.get("id"),
+            keys.get("landmark"),
+            keys.get("event_cost"),
+            *(keys.get("by") or ()),
+        ]
         names += value.values() if isinstance(value, dict) else [value]
         return [name for name in names if isinstance(name, str)]
 
@@ -94,6 +99,7 @@ class PredictionsQuestion(Predictive):
     times: Several[Number] | None = None
     endpoint: Text | None = None
     incidence: Switch | None = None
+    mean_cumulative: Switch | None = None
     cured: Switch | None = None
     landmark: TimeOrColumn | None = None
     window: Positive | None = None
@@ -102,14 +108,16 @@ class PredictionsQuestion(Predictive):
     value: Value = None
     discount: Number | None = None
     per: Period | None = None
+    event_cost: Value = None
     by: Several[Text] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         stated = self.stated()
         needs = {"window": "landmark", "history": "window"}
-        needs |= dict.fromkeys(["value", "discount", "per", "by"], "horizon")
+        needs |= dict.fromkeys(["value", "discount", "per", "by", "event_cost"], "horizon")
         needs |= {"incidence": "times"} if self.incidence else {}
+        needs |= {"mean_cumulative": "times"} if self.mean_cumulative else {}
         for key, other in needs.items():
             if key in stated and other not in stated:
                 raise ModelError(f"`{key}` needs `{other}` too.", options=[key, other])
@@ -159,6 +167,7 @@ class ContrastQuestion(HazardRatioQuestion):
     value: Value = None
     discount: Number | None = None
     per: Period | None = None
+    event_cost: Value = None
     landmark: TimeOrColumn | None = None
 
 

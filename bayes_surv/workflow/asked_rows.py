@@ -28,10 +28,12 @@ def fitted_rows(asked: PredictionsQuestion, fit: Fit, dated: bool) -> tuple[pd.D
         names = column(rows, fit.model.subject)
         owner = pd.Index(names.iloc[subjects.head]).get_indexer(names)
     ended = subjects.event.any(axis=0) if fit.model.layout == "competing" else subjects.event[-1]
+    ended = ended & (not fit.model.endpoints[-1].recurrent)
     if dated or isinstance(asked.landmark, str):
         return rows[~ended[owner]], "fitted subjects who are still active"
     if asked.landmark:
-        followed = subjects.recorded[-1] > asked.landmark
+        episodes = subjects.covariates.episodes
+        followed = (episodes.ends if episodes else subjects.recorded[-1]) > asked.landmark
         return rows[followed[owner]], "fitted subjects who were still followed at the landmark"
     return rows, "fitted subjects"
 
@@ -128,7 +130,7 @@ def new_subjects(ended: int) -> str:
 def for_whom(asked: PredictionsQuestion, count: int, who: str) -> str:
     """Say whom the predictions are for, and which of them ignore the landmark."""
     about = f"For the {count:,} {who}."
-    if asked.times and asked.landmark:
+    if asked.times and asked.landmark and not asked.mean_cumulative:
         about += f" {'Incidence' if asked.incidence else 'Survival'} counts from time 0, "
         about += "whatever has happened since."
     return about

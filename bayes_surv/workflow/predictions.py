@@ -98,7 +98,9 @@ class RowsToPredict:
             return method(self.rows, **asked.stated(*shared, *keys), progress=progress)
 
         results = []
-        if asked.incidence:
+        if asked.mean_cumulative:
+            results.append(ask(fit.mean_cumulative, "times", "landmark"))
+        elif asked.incidence:
             results.append(ask(fit.cumulative_incidence, "times", "endpoint"))
         elif asked.times:
             if fit.model.illness_death and asked.endpoint == fit.model.labels[0]:
@@ -115,7 +117,7 @@ class RowsToPredict:
             whose = [] if asked.times else ["endpoint"]
             results.append(ask(fit.risk, "landmark", "window", "history", *whose))
         if asked.horizon:
-            terms = ("horizon", "value", "discount", "per")
+            terms = ("horizon", "value", "discount", "per", "event_cost")
             results.append(ask(fit.lifetime_value, *terms, "landmark", "by"))
         return results
 

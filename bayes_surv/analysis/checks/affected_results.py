@@ -84,6 +84,8 @@ def _estimates(
                     reasons.append("The joint fit moves it from where its endpoint alone puts it.")
                 elif (1 - k, term) in distorted:
                     reasons.append("The copula distorts its effect on the other endpoint.")
+                if link and model.recurrent and k == 0:
+                    reasons.append("Its interval rests on a spread of counts that does not fit.")
                 if link and kind == NET:
                     reasons.append("It is net, and so rests on a copula that does not fit.")
                 columns = set(map(fold, reads.get(encoding.term_of(j), ())))

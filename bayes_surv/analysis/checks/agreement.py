@@ -38,6 +38,8 @@ def why_not_applicable(resolved: ResolvedModel, additions: Additions | None = No
     model = resolved.model
     if not model.joint:
         return "the model has one endpoint"
+    if model.recurrent:
+        return "the hazard ratios hold between subjects of the same frailty"
     if model.illness_death:
         return f"the model has no single hazard ratio for {model.endpoints[1].name}"
     if model.layout == "competing":
@@ -75,7 +77,7 @@ def lone_jobs(
 ) -> dict[int, Job]:
     """Return the fit by itself of each of a joint model's `endpoints` that has hazard ratios."""
     model = resolved.model
-    if not model.joint or model.illness_death:
+    if not model.joint or model.illness_death or model.recurrent:
         return {}
     return {
         k: job

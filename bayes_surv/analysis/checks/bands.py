@@ -99,24 +99,38 @@ class Collector:
             return None
         group = group[wanted]
         curves = np.vstack([curve.pick(*some[..., wanted]) for some in self.estimates]).clip(0, 1)
-        # On this scale a proportion is nearly Normal, even near 0 and 1. The floor on the spread
-        # keeps a single event where the model expects none from outweighing all else.
-        angle = np.arcsin(np.sqrt(curves))
-        centre = angle.mean(axis=0)
-        spread = np.maximum(angle.std(axis=0), 0.35 / np.sqrt(self.sizes[group]))
-        statistic = (abs(angle - centre) / spread).max(axis=1)
-        margin = np.quantile(statistic[1:], LEVEL) * spread
-        lower, upper = np.sin(np.clip([centre - margin, centre + margin], 0, np.pi / 2)) ** 2
-        table = {
+        points = {
             "group": [self.groups[position][1] for position in group],
             "time": self.times[point[wanted]],
-            "observed": curves[0],
-            "predicted": curves[1:].mean(axis=0),
-            "lower": lower,
-            "upper": upper,
             "since": self.since[group],
         }
-        return Band(curve, grouping, pd.DataFrame(table), curves[1:], statistic)
+        return banded(curve, grouping, pd.DataFrame(points), curves, self.sizes[group])
+
+
+def banded(
+    curve: ObservableCurve, grouping: Grouping, points: pd.DataFrame, curves: Floats, sizes: Floats
+) -> Band:
+    """Return the band of (studies, points) `curves`, the observed one first.
+
+    `points` has each one's group, time and since, and `sizes` the number on which it rests.
+    """
+    # On this scale a proportion or a mean count is nearly Normal, even near its ends. The floor on
+    # the spread keeps a single event where the model expects none from outweighing all else.
+    scaled = np.arcsin(np.sqrt(curves)) if curve.is_share else np.sqrt(curves)
+    centre = scaled.mean(axis=0)
+    spread = np.maximum(scaled.std(axis=0), 0.35 / np.sqrt(sizes))
+    statistic = (abs(scaled - centre) / spread).max(axis=1)
+    margin = np.quantile(statistic[1:], LEVEL) * spread
+    limits = np.maximum([centre - margin, centre + margin], 0)
+    lower, upper = (np.sin(np.minimum(limits, np.pi / 2)) if curve.is_share else limits) ** 2
+    table = points[["group", "time"]].assign(
+        observed=curves[0],
+        predicted=curves[1:].mean(axis=0),
+        lower=lower,
+        upper=upper,
+        since=points["since"],
+    )
+    return Band(curve, grouping, table, curves[1:], statistic)
 
 
 class Bands:
@@ -129,7 +143,7 @@ class Bands:
         self.groupings = groupings
         self.collectors = {
             (read, stays): Collector(read, [g for g in groupings if g.stays is stays], observed)
-            for read in {curve.read for curve in curves}
+            for read in {curve.read for curve in curves if curve.read}
             for stays in {grouping.stays for grouping in groupings}
         }
 
@@ -144,6 +158,7 @@ class Bands:
             self.collectors[curve.read, grouping.stays].band(curve, grouping)
             for grouping in self.groupings
             for curve in self.curves
+            if curve.read
         )
         return [band for band in bands if band]
 
@@ -159,6 +174,11 @@ def overall_bands(
 
     Events between visits are imputed at the `typical` values, if there are any.
     """
+    if resolved.model.recurrent:
+        from bayes_surv.analysis.checks.recurrences import replicate_recurrences  # imports this
+
+        everybody = [everyone(len(subjects))]
+        return replicate_recurrences(resolved.model, subjects, everybody, [*draws], rng)[0]
     replicas = replicator(resolved, subjects, typical, rng)
     bands = Bands(observable_curves(resolved.model), [everyone(len(subjects))], replicas.observed)
     for batch in replicas.batches(draws, rng):

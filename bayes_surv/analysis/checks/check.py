@@ -18,6 +18,7 @@ from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import OVERALL, Grouping, groupings
 from bayes_surv.analysis.checks.outside import judge_outside
 from bayes_surv.analysis.checks.proportional_hazards import TrendCollector, Trends
+from bayes_surv.analysis.checks.recurrences import replicate_recurrences
 from bayes_surv.analysis.checks.remedies import Remedies, Remedy
 from bayes_surv.analysis.checks.replicates import (
     Replicator,
@@ -123,6 +124,8 @@ class Check(Result):
             notes.append(
                 "With delayed entry, each curve counts from the time at which enough are at risk."
             )
+        if (self.curves["upper"] > 1).any():
+            notes.append("The gap of a mean count is in events per 100 subjects.")
         if self.real_risk_sets:
             notes.append("Replicates draw their events among those who were really at risk.")
         if self.completed:
@@ -183,8 +186,17 @@ def check(
     if follow_up is not None:
         subjects = dataclasses.replace(subjects, follow_up=_follow_up(fitted, follow_up))
     rng = np.random.default_rng(seed)
-    replicas = replicator(fitted.resolved, subjects, mean_values(fitted), rng, groups)
-    bands, trends, used = _replicate(fitted, replicas, groups, replicates, rng, progress)
+    if real_risk_sets := fitted.model.recurrent:
+        draws = list(posterior_draws(fitted, replicates))
+        bands, trends = replicate_recurrences(fitted.model, subjects, groups, draws, rng)
+    else:
+        replicas = replicator(fitted.resolved, subjects, mean_values(fitted), rng, groups)
+        bands, trends = _replicate(fitted, replicas, groups, replicates, rng, progress)
+        real_risk_sets = replicas.observed.free is not None
+    if not bands:
+        raise DataError(
+            f"{subjects.count.sum():.0f} subjects are too few to check a curve; it takes 10."
+        )
     tails = list(zip(*tail_probabilities(_statistics([*bands, *trends])), strict=True))
     of_bands = [verdicts.judge_band(fitted, band, *tails.pop(0)) for band in bands]
     of_drifts = [verdicts.judge_drift(fitted, trend, *tails.pop(0)) for trend in trends]
@@ -204,8 +216,8 @@ def check(
         fit_digest=fitted.digest,
         warnings=fitted.warnings,
         completed=any(endpoint.time_lower for endpoint in fitted.model.endpoints),
-        replicates=used,
-        real_risk_sets=replicas.observed.free is not None,
+        replicates=len(bands[0].replicated),
+        real_risk_sets=real_risk_sets,
         messages=tuple(verdict.notes for verdict in (*of_bands, *of_drifts, *others)),
     )
 
@@ -217,12 +229,12 @@ def _replicate(
     replicates: int,
     rng: np.random.Generator,
     progress: bool,
-) -> tuple[list[Band], list[Trends], int]:
-    """Return the curves and the trends against their replicates, and how many those were."""
+) -> tuple[list[Band], list[Trends]]:
+    """Return the curves and the trends against their replicates, if any curve can be checked."""
     x = fitted.data.fitted.covariates
     curves = Bands(observable_curves(fitted.model), groups, replicas.observed)
     if not any(collector.estimates for collector in curves.collectors.values()):
-        raise DataError(f"{x.counts.sum():.0f} subjects are too few to check a curve; it takes 10.")
+        return [], []
     every = (TrendCollector(fitted.resolved, x, k, replicas.observed) for k in range(len(x.design)))
     drifts = [drift for drift in every if len(drift.terms)]
     rounds = min(_ROUNDS, replicates // 200) if replicas.size * replicates >= _MUCH_WORK else 1
@@ -236,7 +248,7 @@ def _replicate(
         bands, trends = curves.result(), [drift.result() for drift in drifts]
         if verdicts.are_settled(bands, _statistics([*bands, *trends])):
             break
-    return bands, trends, len(bands[0].replicated)
+    return bands, trends
 
 
 def _statistics(checks: list[Band | Trends]) -> Floats:

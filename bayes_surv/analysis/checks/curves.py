@@ -31,27 +31,36 @@ class ObservableCurve:
     name, xlabel : str
     hazards : tuple of int
         The positions of the model's hazards that shape it most.
-    read : callable
-        Says who is at risk. Curves with the same one are estimated together.
+    read : callable or None
+        Says who is at risk in a `Batch`. Curves with the same one are estimated together.
     cause : int or None
         Whose cumulative incidence it is. Without one, it is the survival.
     of_dependence : bool
         Whether it shows how the later event depends on the first.
     at_zero : str
         What a drop at time zero means.
+    is_share, over_time : bool
+        Whether it lies between 0 and 1, and whether it runs along time.
+    wording : str
+        How a misfit is told, from a row of the band's table and its `moment`.
     """
 
     name: str
     xlabel: str
     hazards: tuple[int, ...]
-    read: Reader
+    read: Reader | None = None
     cause: int | None = None
     of_dependence: bool = False
     at_zero: str = "No model of continuous times gives events at time zero: check those rows."
+    is_share: bool = True
+    over_time: bool = True
+    wording: str = (
+        "the data give {observed:.1%} at time {moment}, where the model gives {predicted:.1%}"
+    )
 
     def axis(self, unit: str | None) -> str:
         """Return the label of the time axis."""
-        return self.xlabel + (f" ({unit})" if unit else "")
+        return self.xlabel + (f" ({unit})" if unit and self.over_time else "")
 
     def pick(self, survival: Floats, incidence: Floats) -> Floats:
         """Return this curve, given the survival and the `incidence` of the first cause."""

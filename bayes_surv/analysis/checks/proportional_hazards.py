@@ -1,6 +1,7 @@
 """The proportional-hazards check: whether a covariate's effect drifts over time."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from bayes_surv.analysis.checks import loops
 from bayes_surv.analysis.checks.bands import LEVEL
 from bayes_surv.analysis.checks.batch import Batch
 from bayes_surv.analysis.checks.exposure import Exposure, Stays, ending, quantiles
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.spells import spells
 from bayes_surv.data.subjects import Covariates
@@ -34,6 +35,16 @@ class Trends:
     hazard: int
     statistic: Floats
     sizes: dict[int, float]
+
+    @classmethod
+    def of(cls, hazard: int, terms: Ints, trends: Floats) -> Self:
+        """Return the drift, from the (studies, terms) trends of the columns `terms`."""
+        trends = trends - trends.mean(axis=0)
+        z = abs(trends) / np.maximum(trends.std(axis=0), 1e-12)
+        statistic = z.max(axis=1)
+        limit = min(np.quantile(statistic[1:], LEVEL), statistic[0])
+        named = [j for j in np.argsort(-z[0], kind="stable") if z[0, j] >= limit]
+        return cls(hazard, statistic, {int(terms[j]): trends[0, j] for j in named})
 
 
 class TrendCollector:
@@ -87,13 +98,7 @@ class TrendCollector:
 
     def result(self) -> Trends:
         """Return the observed study's trends against the replicates'."""
-        trends = np.vstack(self.trends)
-        trends = trends - trends.mean(axis=0)
-        z = abs(trends) / np.maximum(trends.std(axis=0), 1e-12)
-        statistic = z.max(axis=1)
-        limit = min(np.quantile(statistic[1:], LEVEL), statistic[0])
-        named = [j for j in np.argsort(-z[0], kind="stable") if z[0, j] >= limit]
-        return Trends(self.hazard, statistic, {int(self.terms[j]): trends[0, j] for j in named})
+        return Trends.of(self.hazard, self.terms, np.vstack(self.trends))
 
     def _exposure(self, batch: Batch) -> Exposure:
         k = self.hazard

@@ -23,6 +23,7 @@ from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.formula import parse_formula, quoted, write_formula
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.python_source import source
+from bayes_surv.tables.events import EARLIER
 
 _FOR_A_CHECK = 3
 # A column with no more values than this is a set of groups, and no continuous covariate.
@@ -103,6 +104,8 @@ class Remedies:
             first, terminal = model.labels
             change = f"counting {first} at the time of {terminal} as {terminal} alone"
             yield self._each(change, [0], lambda hazard: hazard.replace(composite=True))
+        if model.recurrent and curve.of_dependence:
+            yield from self._of_recurrences()
         yield self._freer_baselines(which)
         if by not in (OVERALL, *model.group_columns) and find_columns(self._fitted.data.given, by):
             yield from self._of_column(which, by)
@@ -168,7 +171,9 @@ class Remedies:
 
     def _of_dependence(self) -> Iterator[_Idea]:
         model = self._model
-        if not model.joint or model.layout == "competing":
+        if model.recurrent:
+            yield from self._of_recurrences()
+        if model.recurrent or not model.joint or model.layout == "competing":
             return
         if model.illness_death:
             yield from self._of_illness_death()
@@ -189,6 +194,20 @@ class Remedies:
             yield self._option("the Frank copula", copula="frank")
         if model.copula.kind not in ("frank", "gumbel"):
             yield self._option("the Gumbel copula", copula="gumbel")
+
+    def _of_recurrences(self) -> Iterator[_Idea]:
+        model = self._model
+        if not model.frail:
+            yield self._option("a frailty for each subject", frailty="gamma")
+        if model.alpha is not None:
+            yield self._option("estimating alpha", alpha=None)
+        if model.frailty.kind == "gamma":
+            yield self._option("a log-normal frailty", frailty="lognormal")
+        if model.earlier_events is None:
+            change = "the number of earlier events as a covariate"
+            yield self._each(change, [0], partial(changes.with_column, column=EARLIER))
+        change = "a clock that each event resets"
+        yield self._each(change, [0], lambda hazard: hazard.replace(clock="reset"))
 
     def _of_illness_death(self) -> Iterator[_Idea]:
         model = self._model

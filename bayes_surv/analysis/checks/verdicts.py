@@ -112,19 +112,19 @@ def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float)
     # A drop at time zero carries on through the curve, so it need not be the largest gap itself.
     at_zero = outside[(table["time"] == 0) & (table["group"] == worst["group"])]
     exact = not any(fitted.resolved.recording.common.grids)
-    tied = exact and bool((at_zero >= outside.max() / 2).any())
+    tied = exact and band.curve.over_time and bool((at_zero >= outside.max() / 2).any())
     if tied:
         worst = table.loc[at_zero.index[0]]
     outlived = _outlived(fitted, band, worst["group"])
     times = table.loc[outside.index, "time"]
+    times = times if band.curve.over_time else pd.Series([0, fitted.resolved.follow_up])
     misfit = Misfit(band.curve, outside.max(), times.min(), times.max(), tied, bool(outlived))
     where = "" if by == OVERALL else f" for {by} {worst['group']}"
     moment = f"{worst['time']:.4g} {fitted.resolved.time_unit or ''}".strip()
     moment += f" (counting from {worst['since']:.4g})" if worst["since"] else ""
-    finding = (
-        f"{band.curve.name} does not fit{where}, {extent(misfit)}: the data give "
-        f"{worst['observed']:.1%} at time {moment}, where the model gives {worst['predicted']:.1%}."
-    )
+    how_far = f", {extent(misfit)}" if band.curve.is_share and band.curve.over_time else ""
+    compared = band.curve.wording.format(**worst, moment=moment)
+    finding = f"{band.curve.name} does not fit{where}{how_far}: {compared}."
     cause = band.curve.at_zero if tied else outlived
     findings = [finding, cause] if cause else [finding]
     return replace(verdict, verdict="fail", findings=findings, misfit=misfit)

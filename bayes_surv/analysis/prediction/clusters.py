@@ -81,7 +81,7 @@ class Clusters:
 
 def in_population(draws: Draws, x: Covariates) -> Bools:
     """Tell for which rows the clusters' effects must be integrated out."""
-    return (x.cluster == POPULATION) & (draws.model.cluster is not None)
+    return (x.cluster == POPULATION) & bool(draws.model.cluster or draws.model.frail)
 
 
 def with_new_clusters(

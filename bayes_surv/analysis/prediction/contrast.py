@@ -32,6 +32,10 @@ from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.states import States
 
 _QUANTITIES = ("survival", "risk", "restricted_mean", "lifetime_value", "cured")
+_OF_RECURRENCES = {
+    "mean_cumulative": quantities.mean_count,
+    "rate_while_alive": quantities.rate_while_alive,
+}
 _VALUED_ONLY = 'It is for quantity="lifetime_value".'
 _OPPOSED = (
     "An extrapolated share below 0 or above 1 means that the differences within and past the "
@@ -54,10 +58,10 @@ def contrast(
 ) -> Prediction:
     """Return the differences from the first of `values`. `Fit.contrast` documents the options.
 
-    `terms` are the `value`, `discount` and `per` of a lifetime value.
+    `terms` are the `value`, `discount`, `per` and `event_cost` of a lifetime value.
     """
     quantity = "risk" if quantity == "cumulative_incidence" else quantity
-    valued = one_of("quantity", quantity, _QUANTITIES) == "lifetime_value"
+    valued = one_of("quantity", quantity, [*_QUANTITIES, *_OF_RECURRENCES]) == "lifetime_value"
     for name, given in ({"endpoint": endpoint} if valued else terms).items():
         if given is not None:
             hint = "Give a state the value 0 to leave it out." if valued else _VALUED_ONLY
@@ -81,6 +85,10 @@ def contrast(
         asked = valuation.quantity(request, by_state=True)
     elif quantity == "cured":
         asked, times = quantities.cured(model, k if endpoint else None), 0
+    elif quantity in _OF_RECURRENCES:
+        asked = _OF_RECURRENCES[quantity](model)
+        if endpoint and k != 0:
+            raise ModelError(f"quantity={quantity!r} is about {model.labels[0]}.")
     elif quantity == "survival":
         asked = quantities.curve(model, "Survival", k, States.survival)
     else:
@@ -119,11 +127,17 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
     others = len(arms.rows) - 1
     notes = [*survivors(draws, arms.rows, at.max()), *asked.notes, *arms.notes]
 
+    def ratios(averaged: Floats) -> Floats:
+        tops, bottoms = averaged[..., 2 * others :: 2], averaged[..., 2 * others + 1 :: 2]
+        each = [*np.moveaxis(tops / np.maximum(bottoms, 1e-300), -1, 0)]
+        return np.stack(differences(each) + each, axis=-1)
+
     def means(times: Floats) -> Floats:
         """Return (draws, segments, differences and then arms, times, parts)."""
         task = asked.task(draws, arms.rows, times)
         task = replace(task, combine=lambda each: np.concatenate(differences(each) + each, -1))
-        found, sampled = averages(populations(task, arms.segments.codes), request.progress)
+        groups = populations(task, arms.segments.codes, ratios if asked.ratio else np.asarray)
+        found, sampled = averages(groups, request.progress)
         notes.extend(sampled)
         return found.reshape(*found.shape[:3], 2 * others + 1, -1).swapaxes(2, 3)
 

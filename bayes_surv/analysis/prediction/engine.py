@@ -26,6 +26,7 @@ from bayes_surv.core.limits import MAX_PERIODS
 from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.core.progress import tracked
 from bayes_surv.inference.draws import kept_draws
+from bayes_surv.model.recurrent_states import RecurrentStates, flow_steps
 from bayes_surv.model.states import States, StateSpace
 from bayes_surv.model.tabled import loop_tables, suits_the_loop
 
@@ -195,6 +196,8 @@ class Task:
             nodes = (nodes + self._stretches) * (_ORDERS[fine.time] + 1)
         if self.compiled:  # The loop keeps no node's value.
             return max(nodes // 8, len(self.times))
+        if self.draws.model.depends_on_events and (self.summed or not self._space.closed_form):
+            return nodes + 4 * flow_steps(_ORDERS[fine.time]) * (1 + len(self.arms[0].x.later))
         return nodes if self._space.closed_form else 4 * nodes + 50 * _ORDERS[fine.time]
 
     def prepare(self, fine: Fineness) -> None:
@@ -214,11 +217,13 @@ class Task:
         # After a first event, the loop leaves out a factor that differs between candidates.
         compiled = self.compiled and (each == 1 or not arms[0].known["happened"][0])
 
+        kind = RecurrentStates if self.draws.model.recurrent else States
+
         def under(draws: Draws, given: Rows, arm: Rows) -> Floats:
             mixing = over_blanks(Clusters(draws, arm.x, fine.frailty), given.x)
             known = {**arm.known, "horizon": self.times.max()}
             parts = (arm.x, known, mixing, changes, _ORDERS[fine.time], compiled)
-            states = States(draws.resolved, draws.values, *parts)
+            states = kind(draws.resolved, draws.values, *parts)
             found = self.quantity(states, states.landmark + self.times)
             found = found if arm.live[0] else np.zeros(found.shape)
             return np.broadcast_to(found, (len(draws), len(arm), *found.shape[2:]))[:, ::each]

@@ -159,6 +159,8 @@ def assumptions(request: Request) -> list[str]:
         each = " and of ".join(held)
         statement = f"The last known value of {each} is held."
         notes.append(Note(statement, advice="`paths` states another."))
+    if resolved.model.recurrent:
+        notes.append("The subject is at risk of another event for as long as it lives.")
     for table in request.fitted.model.backgrounds.values():
         notes.append(f"It is for all causes, with a {table}.")
     return notes

@@ -40,7 +40,9 @@ def at_landmarks(
     ends = count(read_ends(resolved, frame))
     history["ended"] = _is_past(clocks[-1], ends, at, common).astype(float)
     # With competing risks, still being followed means free of both events.
-    if event_free or len(StateSpace.of(resolved.model).ending) > 1:
+    if resolved.model.recurrent:  # The rows' covariates hold their events.
+        history["seen"] = at
+    elif event_free or len(StateSpace.of(resolved.model).ending) > 1:
         history |= first_event(resolved, clocks[0], at, at, np.zeros(len(at), bool), at)
     elif first_event_rows is not None:
         time, lower, event = read_history(resolved, first_event_rows)

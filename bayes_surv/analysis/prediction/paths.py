@@ -38,6 +38,8 @@ def checked_paths(model: Model, paths: Any) -> Paths:
     for name, path in paths.items():
         if fold(name) not in map(fold, known):
             raise ModelError(f"No hazard's formula has {name!r}. {did_you_mean(name, known)}")
+        if fold(name) == fold(model.earlier_events or ""):
+            raise ModelError(f"{name!r} counts the earlier events, so it follows no stated path.")
         if not isinstance(path, Mapping | pd.Series) or not 0 < len(path) <= MAX_PATH_POINTS:
             raise ModelError(f"The path of {name!r} needs 1 to {MAX_PATH_POINTS} times, {example}.")
         points = {number(f"A time in the path of {name!r}", t): v for t, v in path.items()}

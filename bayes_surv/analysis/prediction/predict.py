@@ -144,6 +144,7 @@ def risk(
         first = model.labels[0]
         notes.insert(1, f"It {'uses' if history else 'ignores'} what was known of {first} by then.")
     name = footnotes.either_event(model) if k is None else model.labels[k]
+    name = f"another {name}" if k == 0 and model.recurrent else name
     if k is not None and model.is_forestalled(k):
         name += f" before {model.labels[1 - k]}"
     asked = quantities.risk(model, k)._replace(
@@ -192,6 +193,19 @@ def lifetime_value(
     return over_all_rows(result, request.valid, ~request.valid)
 
 
+def mean_cumulative(request: Request, times: Any, landmark: Any) -> Prediction:
+    """Predict each row's number of recurrences, from the start or from a landmark."""
+    asked, at = quantities.mean_count(request.fitted.model), request.times(times)
+    if landmark is None:
+        return _from_the_start(request, asked, at, {"time": at}, at.max())
+    request, known = request.from_landmark(landmark)
+    asked = asked._replace(notes=footnotes.from_landmark(request, landmark, known, "add no event"))
+    latest = known["landmark"].max() + at.max()
+    result = by_row(request, asked, Rows(request.x, known), at, {"time": at}, latest)
+    result.table.insert(1, "landmark", known["landmark"].repeat(len(at)))
+    return over_all_rows(result, request.valid, ~request.valid)
+
+
 def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     """Predict how many of the rows have each event in each period."""
     model, ends = request.fitted.model, request.times(times)
@@ -214,7 +228,7 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     axes: dict[str, Any] = {"time": ends, "endpoint": [*model.labels, *composite]}
     counts = np.zeros((len(draws), len(ends) * len(axes["endpoint"])))
     if subjects := rows.x.counts @ rows.live:
-        task = Quantity("", read, summed=model.joint).task(draws, [rows], ends)
+        task = Quantity("", read, summed=model.joint or model.recurrent).task(draws, [rows], ends)
         means, sampled = averages(populations(task), request.progress)
         counts, notes = subjects * np.maximum(means, 0).reshape(counts.shape), notes + sampled
     table = with_limits(tidy(axes), summarise(counts, request.level))
@@ -311,7 +325,7 @@ def _plot_risk(
         raise DataError(f"The row at position {position} has no risk to draw ({flag}).")
     subject = rows.take(request.valid[:position].sum(keepdims=True))
     at, histories = subject.known["at"], {"": subject}
-    if k == 1 and len(StateSpace.of(model).living) > 1:
+    if k == 1 and len(StateSpace.of(model).living) > 1 and not model.recurrent:
         clock = resolved.timing(subject.x).clocks[0]
         without, with_it = (
             replace(

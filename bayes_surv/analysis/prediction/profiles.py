@@ -95,9 +95,8 @@ def in_words(profile: Mapping[Any, Any]) -> str:
 
 def _numbers(x: Covariates) -> Floats:
     """Return what the model reads of each row at the start, but for its cluster and groups."""
-    return replace(
-        x, cluster=0 * x.cluster, groups={}, blanks=None, changes=None, waning=None
-    ).keys()
+    first = x.at_the_start()
+    return replace(first, cluster=0 * x.cluster, groups={}, blanks=None, waning=None).keys()
 
 
 def _digest(table: pd.DataFrame) -> str:

@@ -12,6 +12,7 @@ from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.components.baselines.non_mixture import NonMixtureCure
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
+from bayes_surv.model.recurrent_states import ALIVE, RecurrentStates
 from bayes_surv.model.states import States, StateSpace
 from bayes_surv.model.timeline import side_by_side
 from bayes_surv.spec.model import Model
@@ -25,6 +26,7 @@ class Quantity(NamedTuple):
     A `summed` one holds a sum over time. One that `extrapolates` has twice the parts: those of
     the whole sum, and then what of each lies past the follow-up. A `searched` one is a time that
     may never come. `per_draw` holds further values for each draw of the whole posterior.
+    A `ratio` has two parts, whose averages over a population are divided.
     """
 
     label: str
@@ -34,6 +36,7 @@ class Quantity(NamedTuple):
     extrapolates: bool = False
     searched: bool = False
     per_draw: Mapping[str, Floats] = {}
+    ratio: bool = False
 
     def task(self, draws: Draws, arms: Sequence[Rows], times: Floats) -> Task:
         """Return the task of working it out."""
@@ -71,6 +74,30 @@ def incidence(model: Model, k: int | None) -> Quantity:
         return risk(model, None)._replace(label=label)
     label = f"Cumulative incidence of {model.labels[k]} before {model.labels[1 - k]}"
     return Quantity(label, lambda states, t: states.incidence(k, t)[..., None], summed=True)
+
+
+def mean_count(model: Model) -> Quantity:
+    """Return the expected number of a recurrent event."""
+    if not model.recurrent:
+        raise ModelError("A number of events needs an endpoint with recurrent=True.")
+
+    def read(states: States, times: Floats) -> Floats:
+        assert isinstance(states, RecurrentStates)
+        return states.mean_count(times)[..., None]
+
+    return Quantity(f"Mean count of {model.labels[0]}", read, summed=True)
+
+
+def rate_while_alive(model: Model) -> Quantity:
+    """Return the expected number of a recurrent event, over the expected time alive."""
+    count = mean_count(model).read
+
+    def read(states: States, times: Floats) -> Floats:
+        alive = states.time_in(ALIVE, states.timeline(ALIVE, times), np.ones(1))
+        return np.concatenate(np.broadcast_arrays(count(states, times), alive), axis=-1)
+
+    notes = ["The rate is the mean number of events over the mean time alive."]
+    return Quantity(f"Rate of {model.labels[0]} while alive", read, notes, summed=True, ratio=True)
 
 
 def occupancy(model: Model) -> Quantity:

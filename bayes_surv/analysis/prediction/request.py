@@ -14,6 +14,7 @@ from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
 from bayes_surv.analysis.prediction.history import at_landmarks, at_the_start
 from bayes_surv.analysis.prediction.paths import Pasts, Paths, assigned, checked_paths
+from bayes_surv.analysis.prediction.recurrences import with_recurrences
 from bayes_surv.analysis.prediction.tail import with_tails
 from bayes_surv.analysis.prediction.waning import checked_waning, with_waning
 from bayes_surv.components.component import count, number
@@ -24,7 +25,8 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.blanks import remembered
 from bayes_surv.data.calendar_months import CalendarMonths
-from bayes_surv.data.new_rows import read_covariates
+from bayes_surv.data.episodes import Episodes
+from bayes_surv.data.new_rows import read_covariates, read_history
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import kept_draws
 from bayes_surv.inference.fitted import FittedModel
@@ -51,6 +53,7 @@ class Request:
     `flags` holds, for each of the `given` rows, why it is invalid, or "". Where a subject has
     several rows, `pasts` holds them all, and `given` the last. `origin` is each one's landmark.
     `month` is the mean month in the model's unit, if the times of the `paths` stand for dates.
+    Recurrent events up to the landmark count if the request `uses_history`.
     """
 
     fitted: FittedModel
@@ -66,6 +69,7 @@ class Request:
     pasts: Pasts | None
     origin: Floats | None = None
     month: float | None = None
+    uses_history: bool = True
 
     @classmethod
     def of(
@@ -126,9 +130,11 @@ class Request:
 
     def read(self, frame: pd.DataFrame) -> Covariates:
         """Return the covariates of some rows, with a code for each new cluster."""
-        x = self._encoded(frame, {})
-        if self.waning is not None:
-            x = with_waning(x, partial(self._encoded, frame), self.waning)
+        encode = partial(self._waning, frame)
+        if not self.fitted.model.recurrent:
+            x = encode({})
+        else:
+            x = with_recurrences(self.fitted.resolved, self._pasts(frame), self._episodes, encode)
         name, seed = self.fitted.model.cluster, self.fitted.settings.seed
         if name is None or self.new_cluster == "population":
             return x
@@ -149,7 +155,7 @@ class Request:
             return request, history
         origin = np.zeros(len(self.given))
         origin[request.valid] = history["landmark"]
-        later = replace(request, origin=origin)
+        later = replace(request, origin=origin, uses_history=use_history)
         return later.screened(lambda asked: (asked.x, asked.history(landmark, use_history))[1])
 
     @cached_property
@@ -256,10 +262,31 @@ class Request:
         common = not isinstance(landmark, str) and not np.ndim(landmark)
         read_first = self.fitted.model.joint and use_history and (at.any() or self._has_history())
         rows = self.frame
+        if self.fitted.model.recurrent and use_history and at.any():
+            if self.pasts is None:
+                raise DataError(
+                    "A subject's past events are read from its rows, so `new` needs the columns "
+                    f"{self.fitted.model.subject!r} and {self.fitted.model.start!r}."
+                )
+            read_history(self.fitted.resolved, self._pasts(self.frame).rows)
         if self.pasts is not None:
             rows = self.pasts.rows.iloc[self.pasts.histories.records[0, self.valid]]
         first_event_rows = rows if read_first else None
         return at_landmarks(self.fitted.resolved, self.frame, self.x, at, common, first_event_rows)
+
+    @property
+    def _episodes(self) -> Episodes | None:
+        """The valid subjects' recurrent events up to their landmarks, if those count."""
+        if self.pasts is None or self.origin is None or not self.uses_history:
+            return None
+        return Episodes.of(self.pasts.histories).take(self.valid).until(self.origin[self.valid])
+
+    def _waning(self, frame: pd.DataFrame, pinned: Mapping[str, Any]) -> Covariates:
+        """Return `_encoded`, with any waning."""
+        x = self._encoded(frame, pinned)
+        if self.waning is None:
+            return x
+        return with_waning(x, lambda more: self._encoded(frame, {**pinned, **more}), self.waning)
 
     def _encoded(self, frame: pd.DataFrame, pinned: Mapping[str, Any]) -> Covariates:
         """Encode the valid subjects over time, with the `pinned` columns at one value always."""

@@ -25,12 +25,14 @@ from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS, days_in, unit_name
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.recurrent_states import RecurrentStates
 from bayes_surv.model.states import States, stacked
 from bayes_surv.model.timeline import Timeline
 from bayes_surv.spec.model import Model
 
 # A discount above this share a year is more likely a yearly rate in the wrong unit.
 _STEEP_DISCOUNT = 0.5
+_EVENTS = "cost of events"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,9 @@ class Valuation:
     states : tuple of str
         The living states.
     factors : ndarray
-        (draws of the whole posterior, states).
+        (draws of the whole posterior, states), and last that of any `event_cost`.
+    event_cost
+        As stated, for each recurrent event; or None.
     """
 
     value: Any
@@ -57,9 +61,17 @@ class Valuation:
     unit: str | None
     states: tuple[str, ...]
     factors: Floats
+    event_cost: Any = None
 
     @classmethod
-    def of(cls, fitted: FittedModel, value: Any = 1.0, discount: Any = 0, per: Any = None) -> Self:
+    def of(
+        cls,
+        fitted: FittedModel,
+        value: Any = 1.0,
+        discount: Any = 0,
+        per: Any = None,
+        event_cost: Any = None,
+    ) -> Self:
         """Check the terms as a user gives them, and draw the values that are priors."""
         states = state_space(fitted.model, "A lifetime value").living
         if isinstance(value, Mapping):
@@ -71,13 +83,17 @@ class Valuation:
         rate = 0.0 if undiscounted else number("discount", discount, 0)
         unit = fitted.resolved.time_unit
         period = 1.0 if per is None else length_of(per, unit, "per")
-        return cls(value, rate, period, unit, states, np.column_stack(factors))
+        if event_cost is not None and not fitted.model.recurrent:
+            raise ModelError("`event_cost` needs an endpoint with recurrent=True.")
+        factors += [] if event_cost is None else [_drawn(fitted, event_cost, _EVENTS)]
+        return cls(value, rate, period, unit, states, np.column_stack(factors), event_cost)
 
     @property
     def lines(self) -> list[str]:
         """The names of the sum over the states, and of each if there are several."""
         total = "all states" if "total" in self.states else "total"
-        return [total, *self.states] if len(self.states) > 1 else [total]
+        parts = [*self.states, *([] if self.event_cost is None else [_EVENTS])]
+        return [total, *parts] if len(parts) > 1 else [total]
 
     def of_state(self, state: str) -> Any:
         """Return a state's value as it was stated."""
@@ -98,8 +114,13 @@ class Valuation:
         It moves where a column that holds it follows a path.
         """
         steps = dict(along(request.paths, request.current))
-        worth = [self._read(request, rows) for rows in (request.current, *steps.values())]
-        return {"worth": np.stack(worth, axis=-1), "moves": np.add.outer(history["at"], [*steps])}
+        values = [*map(self.of_state, self.states)]
+        worth = [_read(request, rows, values) for rows in (request.current, *steps.values())]
+        moves = np.add.outer(history["at"], [*steps])
+        amounts = {"worth": np.stack(worth, axis=-1) / self.period, "moves": moves}
+        if self.event_cost is not None:
+            amounts["event_cost"] = _read(request, request.current, [self.event_cost])
+        return amounts
 
     def quantity(
         self, request: Request, by_state: bool = False, horizon: float | None = None
@@ -119,37 +140,35 @@ class Valuation:
                 else np.zeros((1, *ends.shape, len(weights)))
             )
 
+        def costs(states: States, ends: Floats) -> list[Floats]:
+            if self.event_cost is None:
+                return []
+            assert isinstance(states, RecurrentStates)
+            cost = states.known["event_cost"] * states.values["worth"][:, -1, None, None]
+            return [-cost * states.mean_count(ends, self.discount / self.period)]
+
         def each_state(states: States, ends: Floats) -> Floats:
             # A state's chance is its curve less that of the state before it.
-            factors, alone = states.values["worth"][:, None, None], np.eye(len(self.states))
+            alone = np.eye(len(self.states))
+            factors = states.values["worth"][:, None, None, : len(alone)]
             sums = [0 * factors] + [
                 time_in(states, k, ends, alone) * factors for k in states.space.curves
             ]
             each = [(later - earlier)[..., j] for j, (earlier, later) in enumerate(pairwise(sums))]
+            each += costs(states, ends)
             return stacked([sum(each), *each][: len(self.lines) if by_state else 1])
 
         def in_total(states: States, ends: Floats) -> Floats:
             # Each curve adds what its state is worth beyond the next, which is often nothing.
             beyond = np.eye(len(self.states)) - np.eye(len(self.states), k=1)
             curves = zip(states.space.curves, beyond, strict=True)
-            return np.asarray(sum(time_in(states, k, ends, added[None]) for k, added in curves))
+            in_states = sum(time_in(states, k, ends, added[None]) for k, added in curves)
+            return in_states + sum(cost[..., None] for cost in costs(states, ends))
 
         read = each_state if by_state or (self.factors != 1).any() else in_total
         notes = [self.describe(horizon), *footnotes.payments(request)]
         per_draw = {"worth": self.factors}
         return Quantity("Lifetime value", with_past(read), notes, True, True, per_draw=per_draw)
-
-    def _read(self, request: Request, rows: pd.DataFrame) -> Floats:
-        """Return the (rows, states) amounts per unit of time. A prior's is 1."""
-        problems, amounts = Problems(request.frame.index), []
-        for given in map(self.of_state, self.states):
-            given = 1.0 if isinstance(given, Prior) else given
-            cells = (
-                column(rows, given) if isinstance(given, str) else request.per_row(given, "value")
-            )
-            amounts.append(read_numbers(cells, problems))
-        problems.refuse()
-        return np.column_stack(amounts) / self.period
 
     def describe(self, horizon: float | None = None) -> str:
         """Return the terms in a sentence, with the discount also as a yearly one."""
@@ -164,6 +183,8 @@ class Valuation:
         if horizon is not None:
             length = f"{horizon:.6g} {self.unit}" if self.unit else f"{horizon:.6g}"
             terms = f"The horizon is {length}, and the value {amount} per {per}"
+        if self.event_cost is not None:
+            terms += f", less a cost for each event of {_named(self.event_cost)}"
         if not self.discount:
             return f"{terms}, not discounted."
         terms += f", discounted at {self.discount:.3g} per {per}"
@@ -186,6 +207,17 @@ class Valuation:
             if math.isclose(days, length):
                 return name.removesuffix("s")
         return f"{self.period:.6g} {self.unit or 'units of time'}"
+
+
+def _read(request: Request, rows: pd.DataFrame, values: list[Any]) -> Floats:
+    """Return the (rows, values) amounts that some stated values come to. A prior's is 1."""
+    problems, amounts = Problems(request.frame.index), []
+    for given in values:
+        given = 1.0 if isinstance(given, Prior) else given
+        cells = column(rows, given) if isinstance(given, str) else request.per_row(given, "value")
+        amounts.append(read_numbers(cells, problems))
+    problems.refuse()
+    return np.column_stack(amounts)
 
 
 def worth_along(states: States, line: Timeline) -> Floats:

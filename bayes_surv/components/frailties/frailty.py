@@ -16,6 +16,10 @@ class Frailty(Component, ABC):
         """Return the log density of w."""
 
     @abstractmethod
+    def exponents(self, eta: Array, xp: Namespace = np) -> tuple[Array, Array, Array]:
+        """Return a, b and q, where the log density is a w - b e^w - q w^2 and a constant."""
+
+    @abstractmethod
     def at_score(self, score: Floats, eta: Floats) -> Floats:
         """Return the quantile of w at the probability Phi(score), for quadrature and simulation."""
 

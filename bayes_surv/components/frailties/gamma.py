@@ -23,6 +23,9 @@ class GammaFrailty(Frailty):
         constant = xp.where(k > 200, stirling, k * xp.log(k) - k - gammaln(k))
         return constant + k * (w - xp.expm1(w))
 
+    def exponents(self, eta: Array, xp: Namespace = np) -> tuple[Array, Array, Array]:
+        return 1 / eta, 1 / eta, np.zeros(())
+
     def at_score(self, score: Floats, eta: Floats) -> Floats:
         special = scipy.special
         k = 1 / eta

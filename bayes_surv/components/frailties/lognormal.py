@@ -18,6 +18,9 @@ class LogNormalFrailty(Frailty):
         variance = xp.log1p(eta)
         return -0.5 * (xp.log(2 * np.pi * variance) + (w + variance / 2) ** 2 / variance)
 
+    def exponents(self, eta: Array, xp: Namespace = np) -> tuple[Array, Array, Array]:
+        return np.array(-0.5), np.zeros(()), 0.5 / xp.log1p(eta)
+
     def at_score(self, score: Floats, eta: Floats) -> Floats:
         variance = np.log1p(eta)
         return np.sqrt(variance) * score - variance / 2

@@ -1,6 +1,7 @@
 """What was observed, without the model: curves, cumulative incidences and medians by group."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayes_surv.km.incidence import AalenJohansen, aalen_johansen
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.logrank import LogRank, logrank
+from bayes_surv.km.mean_cumulative import MeanCumulative
 from bayes_surv.km.sample import Sample
 from bayes_surv.plots.style import axes, literal, set_title, wrapped
 from bayes_surv.report.cohort import Cohort
@@ -41,6 +43,7 @@ class Observed(NamedTuple):
     `medians` has a row for each group, without its `events` if those would tell of a small one.
     If the event is the earlier of two, `incidences` has the positions of those that the other can
     forestall, and `by_cause` their estimate. The log-rank `test` is `within` some columns.
+    For an event that recurs, the figure shows its mean `counts` instead.
     """
 
     number: int
@@ -51,6 +54,7 @@ class Observed(NamedTuple):
     by_cause: AalenJohansen | None
     test: LogRank | None
     within: list[str]
+    counts: MeanCumulative | None
 
 
 def observed(cohort: Cohort) -> Iterator[Observed]:
@@ -67,12 +71,29 @@ def observed(cohort: Cohort) -> Iterator[Observed]:
         medians = records(groups.assign(events=groups["events"].mask(hidden)))
         causes = np.zeros(0) if cause is None else cause[kept]
         drawn = [k for k in (0, 1) if k + 1 in causes and model.is_forestalled(k)]
+        counts = mean_counts(cohort) if model.recurrent and endpoint == 0 else None
         by_cause = _incidence(sample, causes) if drawn else None
         test = _log_rank(cohort.found, endpoint, sample, kept)
-        yield Observed(number, event, curves, medians, drawn, by_cause, *test)
+        yield Observed(number, event, curves, medians, drawn, by_cause, *test, counts)
 
 
-def plot(estimate: KaplanMeier | AalenJohansen, event: str, quantity: str, **options: Any) -> None:
+def mean_counts(cohort: Cohort) -> MeanCumulative:
+    """Return the mean number of recurrences in the cohort's groups."""
+    fitted = cohort.found.fitted
+    subjects, length = fitted.data.fitted, readable_unit(fitted.resolved)[1]
+    episodes = subjects.covariates.episodes
+    assert episodes is not None
+    sample, kept = _sample(cohort, episodes.ends, subjects.event[-1] & fitted.model.joint)
+    shown = replace(episodes, start=episodes.start / length, stop=episodes.stop / length)
+    return MeanCumulative(sample, shown.take(kept), Limits(0.95, "log"))
+
+
+def plot(
+    estimate: KaplanMeier | AalenJohansen | MeanCumulative,
+    event: str,
+    quantity: str,
+    **options: Any,
+) -> None:
     """Draw each group's curve of a `quantity`, with its band and the numbers at risk."""
     assert estimate.sample.group is not None
     groups = estimate.sample.group.categories
@@ -130,6 +151,7 @@ def _outcomes(found: Findings) -> list[_Outcome]:
     subjects = found.fitted.data.fitted
     time, event = subjects.recorded, subjects.event
     names = [found.names.of(endpoint.name) for endpoint in model.endpoints]
+    names[0] = f"first {names[0]}" if model.recurrent else names[0]
     outcomes = list(map(_Outcome, range(2), names, time, event))
     if model.joint and model.layout != "paired":
         earlier = time.min(axis=0)

@@ -1,0 +1,267 @@
+"""The checks of recurrent events: the mean count, survival, and the spread between subjects.
+
+A subject's rows, stays and counts all depend on its events, so no whole study can be replayed.
+Instead, each piece of the real follow-up gets the events that the model expects in it, given that
+subject's past. The real events less those expected are a martingale, and Poisson counts about the
+expected ones have its variance.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.checks.bands import Band, banded
+from bayes_surv.analysis.checks.curves import ObservableCurve
+from bayes_surv.analysis.checks.exposure import quantiles
+from bayes_surv.analysis.checks.groups import Grouping
+from bayes_surv.analysis.checks.proportional_hazards import Trends
+from bayes_surv.components.baselines.cuts import follow_up_end
+from bayes_surv.core.arrays import Floats, Ints, ranges
+from bayes_surv.data.stretches import Stretches, episodes_of
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.kernel.recurrent.likelihood import frailty_integrals
+from bayes_surv.model.group_effects import GroupEffects
+from bayes_surv.model.margins import Values
+from bayes_surv.model.recurrent_kernel import frailty_terms
+from bayes_surv.model.recurrent_likelihood import cumulative_hazards
+from bayes_surv.spec.model import Model
+
+# The replicates share so many posterior draws, since their events are far cheaper than a draw.
+_DRAWS = 40
+_SHARES = np.arange(1, 16) / 15
+_LEAST_AT_RISK = 5
+# A prior can expect more events than a Poisson count can be drawn for.
+_MOST_EXPECTED = 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class _Pieces:
+    """The subjects' time from 0 on, cut at their events, gaps and changes, and at the `edges`.
+
+    Attributes
+    ----------
+    stretches : Stretches
+        In time since the start.
+    edges : ndarray
+        The ends of the periods in which events are counted.
+    origin, earlier, count : ndarray
+        Per piece: when the clock of recurrences read 0, the events so far, and the subject's count.
+    watched, events : ndarray
+        (2, pieces) whether a recurrence or the terminal event could be seen, and whether it was.
+    """
+
+    stretches: Stretches
+    edges: Floats
+    origin: Floats
+    earlier: Ints
+    count: Floats
+    watched: Floats
+    events: Floats
+
+    @classmethod
+    def of(cls, model: Model, subjects: Subjects) -> Self:
+        x, episodes = subjects.covariates, episodes_of(subjects.covariates)
+        count, ends = subjects.count[episodes.owner], episodes.ends
+        edges = np.union1d(
+            quantiles(episodes.stop, count * episodes.event, _SHARES),
+            quantiles(ends, subjects.count, _SHARES[2::3]),
+        )
+        edges = np.union1d(edges, follow_up_end(ends))
+        edges = edges[edges > 0]
+        # Each episode follows a spell without risk, which is mostly empty.
+        before = np.roll(episodes.stop, 1)
+        before[episodes.first[:-1]] = 0
+        start, stop = (
+            np.column_stack(pair).ravel()
+            for pair in ((before, episodes.start), (episodes.start, episodes.stop))
+        )
+        first, last = np.searchsorted(edges, start, "right"), np.searchsorted(edges, stop)
+        periods = np.where(start < stop, last - first + 1, np.arange(len(start)) % 2)
+        spell, period = ranges(np.minimum(first, last), periods)
+        begins = np.maximum(start[spell], np.append(0, edges)[period])
+        owner = episodes.owner[spell // 2]
+        stretches = Stretches.cut(x, owner, begins, np.minimum(stop[spell], edges[period]))
+        spell, owner = spell[stretches.spell], stretches.owner
+        episode, at_risk = np.divmod(spell, 2)
+        recurs = at_risk * episodes.event[episode] * (np.diff(spell, append=-1) != 0)
+        dies = subjects.event[-1, owner] * (np.diff(owner, append=-1) != 0) * model.joint
+        return cls(
+            stretches,
+            edges,
+            episodes.origin[episode] * model.resets_at_events,
+            episodes.earlier[episode],
+            count[episode],
+            np.array([at_risk, stretches.start >= episodes.start[episodes.first[owner]]], float),
+            np.array([recurs, dies], float),
+        )
+
+    @property
+    def period(self) -> Ints:
+        """Each piece's period."""
+        return np.searchsorted(self.edges, self.stretches.stop)
+
+    @property
+    def exposure(self) -> Floats:
+        """The (2, pieces) times at risk."""
+        return self.watched * (self.stretches.stop - self.stretches.start)
+
+    def expected(self, model: Model, values: Values) -> Floats:
+        """Return the (2, pieces) events that one draw expects, given each subject's past."""
+        part = self.stretches
+        clocks = replace(part, start=part.start - self.origin, stop=part.stop - self.origin), part
+        added = np.zeros(self.events.shape)
+        for k, effect in enumerate(GroupEffects(model, values, part.x).fitted()):
+            added[k] = cumulative_hazards(model, k, values, clocks[k]) * np.exp(effect)
+        added[0] *= self.watched[0]
+        reached = pd.DataFrame(added.T).groupby(part.owner).cumsum().to_numpy().T
+        frailty, events = np.array(frailty_terms(model, values)), np.outer([1, 0], self.earlier)
+        before, after = (
+            frailty_integrals(frailty, events, H) for H in (np.maximum(reached - added, 0), reached)
+        )
+        # The fall in log Z is the expected number of both events, which share it by their rates.
+        rates = added * (before[1:] + after[1:])
+        total = np.maximum(before[0] - after[0], 0)
+        return np.nan_to_num(self.watched * total * rates / (rates.sum(axis=0) + 1e-300))
+
+    def group(self, grouping: Grouping) -> Ints:
+        """Return the group that each piece's subject was in at its start."""
+        part, stays = self.stretches, grouping.stays
+        if stays is None:
+            return grouping.group[part.owner]
+        starts = stays.subject + 1j * np.maximum(stays.start[0] * (1 - 1e-9), -1)
+        return grouping.group[np.searchsorted(starts, part.owner + 1j * part.start) - 1]
+
+
+class _Cells:
+    """Gathers the (2, cells) events in some cells of pieces: those seen, and each draw's."""
+
+    def __init__(self, pieces: _Pieces, cell: Ints, shape: tuple[int, ...]) -> None:
+        self.pieces, self.cell, self.shape = pieces, cell, shape
+        self.expected: list[Floats] = []
+
+    def total(self, values: Floats) -> Floats:
+        sums = [np.bincount(self.cell, self.pieces.count * v, np.prod(self.shape)) for v in values]
+        return np.reshape(sums, (2, *self.shape))
+
+    def studies(self, replicates: int, rng: np.random.Generator) -> Floats:
+        """Return the (2, studies, ...) events of the real study, and then of the replicates."""
+        means = np.minimum(self.expected, _MOST_EXPECTED)[
+            np.arange(replicates) % len(self.expected)
+        ]
+        return np.concatenate([[self.total(self.pieces.events)], rng.poisson(means)]).swapaxes(0, 1)
+
+
+class _Drift:
+    """Gathers one hazard's trends, as `TrendCollector` defines them, from the expected events."""
+
+    def __init__(self, pieces: _Pieces, k: int) -> None:
+        self.k, self.count = k, pieces.count
+        period, design = pieces.period, pieces.stretches.x.design[k]
+        time, events = (pieces.count * values[k] for values in (pieces.exposure, pieces.events))
+        sums = pd.DataFrame(time[:, None] * design).groupby(period).transform("sum").to_numpy()
+        design = design - sums / np.maximum(np.bincount(period, time), 1e-300)[period, None]
+        sd = np.sqrt(time @ design**2 / time.sum())
+        self.terms = np.flatnonzero(sd > 1e-9 * abs(design).max(initial=0))
+        shares = np.bincount(period, events) / events.sum()
+        rank = (np.cumsum(shares) - shares / 2 - 0.5)[period, None]
+        self.scores = 12 * rank * design[:, self.terms] / sd[self.terms] / events.sum()
+        self.observed = events @ self.scores
+        self.moments: list[tuple[Floats, Floats]] = []
+
+    def add(self, expected: Floats) -> None:
+        events = self.count * expected[self.k]
+        self.moments.append((events @ self.scores, np.sqrt(events @ self.scores**2)))
+
+    def result(self, replicates: int, rng: np.random.Generator) -> Trends:
+        moments = np.array(self.moments)[np.arange(replicates) % len(self.moments)]
+        trends = np.vstack([self.observed, rng.normal(moments[:, 0], moments[:, 1])])
+        return Trends.of(self.k, self.terms, trends)
+
+
+def replicate_recurrences(
+    model: Model,
+    subjects: Subjects,
+    groupings: Sequence[Grouping],
+    draws: Sequence[Values],
+    rng: np.random.Generator,
+) -> tuple[list[Band], list[Trends]]:
+    """Return the curves and the trends against a replicate for each of the `draws`.
+
+    The first grouping is everyone.
+    """
+    replicates = len(draws)
+    pieces = _Pieces.of(model, subjects)
+    periods = len(pieces.edges)
+    by_time = [
+        _Cells(pieces, pieces.group(each) * periods + pieces.period, (len(each.labels), periods))
+        for each in groupings
+    ]
+    levels = np.union1d(0, quantiles(pieces.earlier, pieces.count * pieces.events[0], _SHARES))
+    levels = levels[levels < pieces.earlier.max()]
+    by_past = _Cells(pieces, np.searchsorted(levels, pieces.earlier), (len(levels) + 1,))
+    drifts = [_Drift(pieces, k) for k in range(len(model.hazards))]
+    for values in draws[:: max(1, replicates // _DRAWS)]:
+        with np.errstate(all="ignore"):  # A prior's hazards may overflow.
+            expected = pieces.expected(model, values)
+        for cells in (*by_time, by_past):
+            cells.expected.append(cells.total(expected))
+        for drift in drifts:
+            drift.add(expected)
+
+    bands = [
+        band
+        for grouping, cells in zip(groupings, by_time, strict=True)
+        for band in _over_time(model, grouping, cells, cells.studies(replicates, rng))
+    ]
+    if bands and len(levels):
+        events = np.cumsum(by_past.studies(replicates, rng)[0], axis=1)
+        shares = events[:, :-1] / np.maximum(events[:, -1:], 1)
+        table = pd.DataFrame({"group": groupings[0].labels[0], "time": levels, "since": 0.0})
+        bands.append(banded(_spread(model), groupings[0], table, shares, events[0, -1]))
+    return bands, [drift.result(replicates, rng) for drift in drifts if len(drift.terms)]
+
+
+def _over_time(model: Model, grouping: Grouping, cells: _Cells, events: Floats) -> Iterator[Band]:
+    """Yield survival and the mean count, from the (2, studies, groups, periods) events."""
+    edges = cells.pieces.edges
+    at_risk = cells.total(cells.pieces.exposure) / np.diff(edges, prepend=0)
+    enough = (at_risk >= _LEAST_AT_RISK).all(axis=0) & (
+        at_risk[1].max(axis=1) >= 2 * _LEAST_AT_RISK
+    )[:, None]
+    if not enough.any():
+        return
+    recurring, ending = events * enough / np.maximum(at_risk, 1)[:, None]
+    H = np.cumsum(ending, axis=-1)
+    mean = np.cumsum(np.exp(ending / 2 - H) * recurring, axis=-1)
+    group, period = np.nonzero(enough)
+    table = pd.DataFrame(
+        {"group": np.array(grouping.labels)[group], "time": edges[period], "since": 0.0}
+    )
+    sizes = at_risk[1].max(axis=1)[group]
+    if model.joint:
+        survival = ObservableCurve(f"Survival ({model.labels[1]})", "Time", (1,))
+        yield banded(survival, grouping, table, np.exp(-H)[:, enough], sizes)
+    counted = ObservableCurve(
+        f"Mean count of {model.labels[0]}",
+        "Time",
+        (0,),
+        is_share=False,
+        wording="the data give {observed:.3g} events a subject by time {moment}, where the model "
+        "gives {predicted:.3g}",
+    )
+    yield banded(counted, grouping, table, mean[:, enough], sizes)
+
+
+def _spread(model: Model) -> ObservableCurve:
+    return ObservableCurve(
+        f"Spread of {model.labels[0]} between subjects",
+        "Earlier events, at most",
+        (0,),
+        of_dependence=True,
+        over_time=False,
+        wording="{observed:.1%} of the events came to subjects who had had at most {time:g} "
+        "before, where the model expects {predicted:.1%} in the same time at risk",
+    )

@@ -1,0 +1,80 @@
+"""The likelihood of recurrent events in the kernel's terms: stretches, events and integrals."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
+from bayes_surv.data.stretches import Stretches, episodes_of
+from bayes_surv.data.subjects import Covariates, Subjects
+from bayes_surv.kernel.layout import as_record
+from bayes_surv.kernel.recurrent.likelihood import Integrals
+from bayes_surv.model.margins import Values
+from bayes_surv.model.terms import Pattern, Term
+from bayes_surv.spec.model import Model
+
+# So small a variance leaves no frailty, to rounding error.
+_NONE = np.float64(1e-12)
+
+type Terms = tuple[Covariates, list[Pattern], Floats]
+
+
+def frailty_terms(model: Model, values: Values, xp: Namespace = np) -> list[Array]:
+    """Return what the kernel's integral takes, for one draw: c, a, b, q and alpha."""
+    eta, xp = (values["eta"], xp) if model.frail else (_NONE, np)
+    terms = (model.frailty.log_density(np.zeros(()), eta, xp), *model.frailty.exponents(eta, xp))
+    return [*terms, values.get("alpha", np.ones(()))]
+
+
+def laid_out(model: Model, subjects: Subjects) -> tuple[Terms, Terms, Integrals]:
+    """Return the terms that give each stretch's -H and each event's log rate, and the integrals."""
+    x = subjects.covariates
+    died = subjects.event[-1] & model.joint
+    late = np.flatnonzero((subjects.entry > 0) & model.joint)
+    owner = np.append(np.arange(len(x)), late)
+    events = np.pad([episodes_of(x).counts, died], ((0, 0), (0, len(late))))
+    # Subjects with like numbers of events need like nodes.
+    order = np.argsort(events.sum(axis=0), kind="stable")
+    place = np.argsort(order)
+
+    at_risk = Stretches.at_risk(model, x)
+    exposed = [(0, at_risk, place[at_risk.owner])]
+    # One stretch without an event or a length keeps that kernel from being empty.
+    happened = [(0, Stretches.recurrences(model, x), 1.0), (0, _zero(x), 0.0)]
+    if model.joint:
+        alive = Stretches.from_zero(x, subjects.time[1])
+        entering = Stretches.cut(x, late, 0 * subjects.entry[late], subjects.entry[late])
+        exposed += [(1, alive, len(owner) + place[alive.owner])]
+        exposed += [(1, entering, len(owner) + place[len(x) + entering.spell])]
+        happened += [(1, Stretches.at(x, np.flatnonzero(died), subjects.time[1, died]), 1.0)]
+    integrals = as_record(
+        Integrals,
+        subject=owner[order],
+        sign=np.where(order < len(x), 1, -1),
+        events=events[:, order],
+        cell=np.concatenate([cell for *_, cell in exposed]),
+        owner=np.concatenate([part.owner for _, part, _ in happened]),
+        counts=subjects.count,
+    )
+    of_stretches = _terms(model, x, [(k, part, 0.0) for k, part, _ in exposed])
+    return of_stretches, _terms(model, x, happened), integrals
+
+
+def _zero(x: Covariates) -> Stretches:
+    return Stretches.at(x, np.zeros(1, np.intp), np.zeros(1))
+
+
+def _terms(model: Model, x: Covariates, parts: list[tuple[int, Stretches, float]]) -> Terms:
+    """Return rows that each enter hazard k at a stretch's start, and leave it at its stop."""
+    patterns = []
+    first = 0
+    for k, part, event in parts:
+        rows: Ints = first + np.arange(len(part.owner))
+        first += len(rows)
+        only = np.eye(len(model.endpoints))[k]
+        leaving = Term(tuple(np.outer(only, part.stop)), tuple(event * only))
+        entering = Term(tuple(np.outer(only, part.start)), tuple(0 * only))
+        patterns += [Pattern(rows, [leaving], [entering])] if len(rows) else []
+    designs = tuple(map(np.vstack, zip(*(part.x.design for _, part, _ in parts), strict=True)))
+    owners = np.concatenate([part.owner for _, part, _ in parts])
+    return replace(x.at_the_start().take(owners), design=designs), patterns, np.ones(first)
