@@ -31,7 +31,7 @@ from bayes_surv.inference.convergence import diagnose
 from bayes_surv.model.outcome import OUTCOME
 from bayes_surv.spec.formula import parse_formula
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 #: Formats 1 and 2 have no seal. They are known by how their JSON begins, which no later format's
 #: may, so that a file which has lost its seal never passes for one of them.
 UNSEALED_FORMATS = b'{"frozen": {"model": {'

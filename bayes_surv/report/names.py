@@ -175,7 +175,7 @@ def require_known(
     for resolved in models:
         model = resolved.model
         known += [*model.labels, *(one.name for one in model.endpoints), *covariate_columns(model)]
-        known += [model.cluster] if model.cluster else []
+        known += model.group_columns
         levels |= {fold(name): labels for name, labels in levels_of(resolved).items()}
         numbers |= set(map(fold, _numbers(resolved).values()))
     for name, naming in stated.items():

@@ -5,7 +5,7 @@ A group whose size cannot be told, as in some fits that were saved without data,
 
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from bayes_surv.data.covariates import stratum_of_rows
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
-from bayes_surv.inference.sharing import after_first, common_event_codes
+from bayes_surv.inference.sharing import after_first, common_event_codes, large_groups
 from bayes_surv.report.levels import Levels, plain_column
 from bayes_surv.report.ratios import ratio_rows
 from bayes_surv.spec.expression import Expression, columns_of
@@ -83,7 +83,11 @@ class Privacy:
             owner = f"cure_{fitted.model.hazards[k].name}"
             self.hidden_terms[owner] = self._read(encoding, fitted)
         for owner, terms in self.hidden_terms.items():
-            hidden |= {f"{axis}_{owner}": terms for axis in ("term", "varying", "effect")}
+            hidden |= {
+                f"{axis}_{owner}": terms for axis in ("term", "other_term", "varying", "effect")
+            }
+        for axis, large in large_groups(fitted).items():
+            hidden[axis] = set(compress(resolved.labels[axis], ~large))
         effects = {
             f"{owner}: {term}" for owner, terms in self.hidden_terms.items() for term in terms
         }
@@ -163,7 +167,7 @@ class Privacy:
         return large is None or bool((match_labels(labels, large) >= 0).all())
 
     def may_describe(self, profiles: pd.DataFrame) -> bool:
-        """Return whether some profiles name no small level, stratum or cluster."""
+        """Return whether some profiles name no small level, stratum, cluster or group."""
         cluster = self._fitted.model.cluster
         small = sorted(set(self._fitted.resolved.clusters) - self.clusters)
         for name, values in profiles.items():
@@ -177,6 +181,14 @@ class Privacy:
             if names[1:] and all(find_columns(profiles, name) for name in names):
                 strata = stratum_of_rows(profiles, names, Problems(profiles.index)).dropna()
                 if (match_labels(pd.Categorical(strata), large) < 0).any():
+                    return False
+        marks = large_groups(self._fitted)
+        for hazard, encoding in zip(
+            self._fitted.model.hazards, self._fitted.resolved.encodings, strict=True
+        ):
+            for term in encoding.groups:
+                codes = term.read(profiles, Problems(profiles.index), new_groups=True)
+                if not marks[f"level_{term.symbol}_{hazard.name}"][codes[codes >= 0]].all():
                     return False
         return True
 

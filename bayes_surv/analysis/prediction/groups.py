@@ -51,7 +51,7 @@ def with_new_groups(x: Covariates, new_cluster: str | None) -> Covariates:
     return replace(x, groups=groups)
 
 
-def mixing(draws: Draws, x: Covariates, rule: int) -> Mixing:
+def over_groups(draws: Draws, x: Covariates, rule: int) -> Mixing:
     """Return what averages over all that is unknown of the rows' cluster and groups."""
     clusters = Clusters(draws, x, rule)
     unknown = any((x.groups_of_terms(k) < 0).any() for k in x.groups)
@@ -127,11 +127,11 @@ class Groups:
             moved = [effects[k] + sums.get(k, 0) + moves.get(k, 0) for k in self._hazards]
             return Node(moved, sum(log_weight for _, log_weight in point))
 
-        def over_groups(effects: Effects, given: Given = given) -> Integral:
+        def averaged(effects: Effects, given: Given = given) -> Integral:
             return integrate((node(effects, point) for point in points), given)
 
         def of_history(effects: Effects) -> Array:
             assert history is not None
-            return over_groups(effects, lambda moved: (history(moved), 0.0)).log_evidence
+            return averaged(effects, lambda moved: (history(moved), 0.0)).log_evidence
 
-        return self._clusters(history and of_history, over_groups)
+        return self._clusters(history and of_history, averaged)

@@ -11,6 +11,7 @@ from bayes_surv.analysis.prediction.averages import averages, populations
 from bayes_surv.analysis.prediction.contrast import require_two
 from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.engine import Task
+from bayes_surv.analysis.prediction.groups import memberships
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Comparison, Prediction, by_blocks, labelled, tidy
 from bayes_surv.core.arrays import Floats
@@ -180,8 +181,10 @@ def _event_times(fitted: FittedModel, k: int | None, of_curve: bool) -> Floats:
 
 def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) -> list[str]:
     model = request.fitted.model
-    within = " in one cluster" if (request.x.cluster >= 0).any() or not overall else ""
-    notes = [f"It compares subjects{within if model.cluster else ''} who are otherwise alike."]
+    within = " in one cluster" if (memberships(model, request.x) >= 0).any() or not overall else ""
+    notes = [
+        f"It compares subjects{within if model.group_columns else ''} who are otherwise alike."
+    ]
     if at is None:
         notes.append("It is averaged over the events of the follow-up, on the log scale.")
     elif k == 2 and model.resets_clock:

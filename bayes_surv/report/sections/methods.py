@@ -2,6 +2,7 @@
 
 from bayes_surv.analysis.effects import outcomes as outcomes
 from bayes_surv.analysis.summary import knot_notes as knot_notes
+from bayes_surv.components.parameter import IN_PYMC
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.outside import describe_outside
 from bayes_surv.inference.convergence import MAX_R_HAT as MAX_R_HAT
@@ -42,4 +43,6 @@ def priors(fitted: FittedModel) -> dict[str, str]:
     """Return each parameter's prior in words."""
     # A saved fit may have had its priors per SD for indicators too, and then has none balanced.
     encodings = (*fitted.resolved.encodings, fitted.resolved.dependence)
-    return prior_texts(fitted.model, any(encoding.balanced for encoding in encodings))
+    texts = prior_texts(fitted.model, any(encoding.balanced for encoding in encodings))
+    stated = dict.fromkeys(fitted.resolved.in_pymc, repr(IN_PYMC))
+    return {name: text for name, text in texts.items() if name.split("[")[0] not in stated} | stated
