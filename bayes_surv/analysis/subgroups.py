@@ -99,7 +99,9 @@ class Subgroups(Result):
         notes = [f"NOT CONVERGED for {name}: {why}" for name, why in self.failures.items()]
         verdict = "No factor clearly changes the effect"
         if self.differing:
-            verdict = f"There is evidence that the effect differs by {' and by '.join(self.differing)}"
+            verdict = (
+                f"There is evidence that the effect differs by {' and by '.join(self.differing)}"
+            )
         notes.append(f"{verdict}, allowing for the number of factors.")
         notes.append("Own ratios scatter by chance, so quote the shrunk ones.")
         if self.table["own"].isna().any():

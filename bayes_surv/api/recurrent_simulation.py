@@ -1,9 +1,8 @@
 """Simulating the rows of subjects whose event recurs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,17 +11,17 @@ from bayes_surv.core.arrays import Bools, Floats, ranges
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
 from bayes_surv.data.planned import PlannedRows, with_recurrence_columns
-from bayes_surv.data.prepare import resolve_on_covariates
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.recurrent_simulator import draw_episodes
-from bayes_surv.model.truth import complete_truth
 from bayes_surv.spec.model import Model
 
 
 def draw_rows(
     model: Model,
     frame: pd.DataFrame,
-    parameters: Mapping[str, Any],
+    resolved: ResolvedModel,
+    values: dict[str, Floats],
     limits: Callable[[pd.DataFrame], Floats],
     rng: np.random.Generator,
 ) -> tuple[pd.DataFrame, Floats, Bools]:
@@ -30,9 +29,6 @@ def draw_rows(
 
     `limits` gives the ends of follow-up, from the subjects' first rows.
     """
-    resolved, values = complete_truth(
-        resolve_on_covariates(model, frame, parameters), parameters, rng
-    )
     planned = PlannedRows.of(model, with_recurrence_columns(model, frame, 0))
     histories = planned.histories
 

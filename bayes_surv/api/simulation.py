@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import count
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayes_surv.api.protocol import drawn_truth, stopping_date
 from bayes_surv.api.recurrent_simulation import draw_rows
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Bools, Floats
@@ -21,9 +23,10 @@ from bayes_surv.data.counts import read_counts
 from bayes_surv.data.new_rows import read_covariates
 from bayes_surv.data.planned import PlannedRows
 from bayes_surv.data.prepare import resolve_on_covariates
+from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.settings import as_seed, child_seed
 from bayes_surv.model.simulator import draw_times
-from bayes_surv.model.truth import complete_truth
 from bayes_surv.model.visits import Visits
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model, require_model
@@ -40,6 +43,8 @@ def simulate(
     *,
     censoring: Censoring = None,
     visits: ArrayLike | None = None,
+    events: int | Mapping[str, int] | None = None,
+    accrual: Censoring = None,
     seed: int | np.random.Generator | None = None,
 ) -> pd.DataFrame:
     """Simulate a study from known parameters.
@@ -62,12 +67,19 @@ def simulate(
         Unless given, ``beta_dependence`` and ``drift_<endpoint>`` are 0, ``alpha`` and
         ``coupling_<endpoint>`` are 1, and ``frailty`` is drawn. In an illness-death model, names
         end in ``<terminal>_before`` and ``<terminal>_after``, and ``alpha`` serves both.
+        A `Prior` in place of a number is drawn from. ``median_<endpoint>`` sets the baseline by the
+        median in the arm that ``control`` names, as in ``"control": {"arm": "placebo"}``.
     censoring : float, array, str, callable or dict, optional
         The time at which follow-up ends: one for all, one per subject, a column's name, or a
         function ``(rng, n) -> times``. A dict gives each endpoint its own. The default is never.
     visits : float or array, optional
         When the endpoints that have `time_lower` are looked for: the time between visits, a list
         of their times, or such a list for each subject. Without it, their times are exact.
+    events : int or dict, optional
+        Stop the trial at this many events of the last endpoint, or of the one that a dict names.
+        Whoever has not joined by then is left out.
+    accrual : float, array, str or callable, optional
+        For `events`: the time over which the subjects join at a uniform rate, or when each does.
     seed : int, optional
 
     Returns
@@ -78,7 +90,17 @@ def simulate(
     require_model(model)
     # Covariates made by default_rng(seed) would share their random numbers with the outcomes.
     rng = np.random.default_rng(child_seed(as_seed(seed), 6))
-    return draw_table(model, as_frame(covariates), parameters, censoring, visits, rng)
+    frame = as_frame(covariates)
+    return draw_table(model, frame, parameters, censoring, visits, events, accrual, rng).table
+
+
+class Simulated(NamedTuple):
+    """A simulated `table`, the model and the `values` that made it, and when it was `stopped`."""
+
+    table: pd.DataFrame
+    resolved: ResolvedModel
+    values: dict[str, Floats]
+    stopped: float
 
 
 def draw_table(
@@ -87,18 +109,31 @@ def draw_table(
     parameters: Mapping[str, Any],
     censoring: Censoring,
     visits: ArrayLike | None,
+    events: Any,
+    accrual: Censoring,
     rng: np.random.Generator,
-) -> pd.DataFrame:
+) -> Simulated:
     """Return `frame` with outcomes drawn from `rng`."""
+    if events is None and accrual is not None:
+        raise ModelError("`accrual` needs `events`. For a trial of fixed length, give `censoring`.")
     if model.weights is not None:
         frame = _single_subjects(model, frame)
-    if model.recurrent and visits is None:
-        limits_of = partial(censoring_times, model, censoring=censoring, rng=rng)
-        return with_outcomes(model, *draw_rows(model, frame, parameters, limits_of, rng))
     resolved = resolve_on_covariates(model, frame, parameters)
-    resolved, values = complete_truth(resolved, parameters, rng)
+
+    def read(rows: pd.DataFrame) -> Covariates:
+        if model.subject is not None:
+            return PlannedRows.of(model, rows).covariates(resolved)
+        return read_covariates(resolved, rows)
+
+    resolved, values = drawn_truth(resolved, parameters, frame, read, rng)
+    if model.recurrent and visits is None:
+        if events is not None:
+            raise ModelError("A trial of recurrent events ends by `censoring`, not by `events`.")
+        limits_of = partial(censoring_times, model, censoring=censoring, rng=rng)
+        rows = draw_rows(model, frame, resolved, values, limits_of, rng)
+        return Simulated(with_outcomes(model, *rows), resolved, values, np.inf)
     planned = None if model.subject is None else PlannedRows.of(model, frame)
-    x = planned.covariates(resolved) if planned else read_covariates(resolved, frame)
+    x = read(frame)
     frame = planned.first_rows if planned else frame
     timing = resolved.timing(x)
     entry = np.zeros(len(x)) if model.entry is None else _times(column(frame, model.entry), model)
@@ -109,28 +144,43 @@ def draw_table(
             "comes later. Simulate paired endpoints with one row a subject."
         )
     step, reading = model.time_grid, model.grid_reading or "end"
-    if step and reading in ("start", "end"):
-        # Follow-up ends with a period, so that no event's period reaches past it.
-        limits = np.maximum(np.floor(limits / step + 1e-9), 1) * step
     if step and entry.any() and reading in ("start", "nearest"):
         raise ModelError("Times that are rounded down can precede entry: use grid_reading='end'.")
     times = draw_times(resolved.model, values, x, timing.since(entry), rng)
-    time, event = timing.show(times, limits)
-    if reading == "nearest":
-        time = np.stack([clock.record(time[k]) for k, clock in enumerate(timing.clocks)])
-    lower = time
-    if visits is not None:
-        time, lower, event = read_visits(model, visits, len(x)).show(timing, times, limits, entry)
+
+    def record(limits: Floats) -> tuple[Floats, Floats, Bools]:
+        if step and reading in ("start", "end"):
+            # Follow-up ends with a period, so that no event's period reaches past it.
+            limits = np.maximum(np.floor(limits / step + 1e-9), 1) * step
+        if visits is not None:
+            return read_visits(model, visits, len(x)).show(timing, times, limits, entry)
+        time, event = timing.show(times, limits)
+        if reading == "nearest":
+            time = np.stack([clock.record(time[k]) for k, clock in enumerate(timing.clocks)])
+        return time, time, event
+
+    time, lower, event = record(limits)
+    stopped, joined = np.inf, np.zeros(len(x))
+    if events is not None:
+        if accrual is not None:
+            joined = censoring_times(model, frame, accrual, rng, "accrual")[0]
+            joined = joined * rng.uniform(size=len(x)) if isinstance(accrual, Real) else joined
+        stopped = stopping_date(model, events, joined + time, event)
+        # The last event must not be lost to rounding error.
+        limits = np.minimum(limits, np.maximum(stopped * (1 + 1e-12) - joined, 0))
+        time, lower, event = record(limits)
     if model.entry is not None and ((limits[-1] <= entry) | (time[-1] <= entry)).any():
         raise DataError("Censoring, and any last visit, must come after entry for every subject.")
     if not np.isfinite(time).all():
         raise ModelError("Some subjects never have the event at these parameters. Give censoring.")
     table = with_outcomes(model, frame, time, event, lower)
-    if planned is None:
-        return table
-    unended = event.copy()
-    unended[0 if model.layout == "competing" else -1 :] = False
-    return planned.lived(table, with_outcomes(model, frame, time, unended), time[-1])
+    enrolled = joined <= stopped
+    if planned:
+        unended = event.copy()
+        unended[0 if model.layout == "competing" else -1 :] = False
+        table = planned.lived(table, with_outcomes(model, frame, time, unended), time[-1])
+        enrolled = column(table, model.subject).isin(column(frame, model.subject)[enrolled])
+    return Simulated(table if enrolled.all() else table[enrolled], resolved, values, stopped)
 
 
 def _single_subjects(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
@@ -165,9 +215,13 @@ def read_visits(model: Model, visits: ArrayLike, subjects: int) -> Visits:
 
 
 def censoring_times(
-    model: Model, frame: pd.DataFrame, censoring: Censoring, rng: np.random.Generator
+    model: Model,
+    frame: pd.DataFrame,
+    censoring: Censoring,
+    rng: np.random.Generator,
+    option: str = "censoring",
 ) -> Floats:
-    """Return the (endpoints, n) times at which follow-up ends."""
+    """Return the (endpoints, n) times at which follow-up ends, or those of another `option`."""
 
     def read(rule: Any) -> Floats:
         if rule is None:
@@ -175,10 +229,10 @@ def censoring_times(
         rule = column(frame, rule) if isinstance(rule, str) else rule
         rule = rule(rng, len(frame)) if callable(rule) else rule
         if isinstance(rule, pd.Series) and not rule.index.equals(frame.index):
-            raise DataError("The censoring times and the covariates have different indexes.")
+            raise DataError(f"The {option} times and the covariates have different indexes.")
         if np.ndim(rule) > 1 or np.size(rule) not in (1, len(frame)):
-            raise DataError(f"censoring needs one time, or one for each of {len(frame)} subjects.")
-        times = pd.Series(np.broadcast_to(rule, len(frame)), frame.index, name="censoring")
+            raise DataError(f"{option} needs one time, or one for each of {len(frame)} subjects.")
+        times = pd.Series(np.broadcast_to(rule, len(frame)), frame.index, name=option)
         never = (times == np.inf).to_numpy()
         return np.where(
             never, np.inf, _times(times.mask(never, 1.0) if never.any() else times, model)
@@ -188,7 +242,7 @@ def censoring_times(
     if not isinstance(censoring, Mapping):
         return np.tile(read(censoring), (len(names), 1))
     if unknown := censoring.keys() - set(names):
-        raise ModelError(f"censoring names {sorted(unknown)}, but the endpoints are {names}.")
+        raise ModelError(f"{option} names {sorted(unknown)}, but the endpoints are {names}.")
     return np.stack([read(censoring.get(name)) for name in names])
 
 

@@ -24,7 +24,7 @@ class Study(Result):
     Attributes
     ----------
     table : pandas.DataFrame
-        Per parameter: the `truth`, `bias` of the posterior mean, `coverage` and `width` of the
+        Per parameter: the mean `truth`, `bias` of the posterior mean, `coverage` and `width` of the
         interval, and `power`, the share of intervals that exclude 0 (missing for a parameter that
         cannot be negative). Each has its Monte Carlo standard error (`_se`).
         A calibration adds the uniformity test's `p_value` and `p_holm`.
@@ -32,6 +32,7 @@ class Study(Result):
         Per study and parameter: truth, mean, lower, upper, and `rank`, the truth's share of draws.
     fits : pandas.DataFrame
         Per study: `retried`, `failure` (empty if none) and the `decision`, if one was asked for.
+        A trial that stops at some events has its `duration`: infinite if they never came.
     """
 
     table: pd.DataFrame
@@ -72,8 +73,22 @@ class Study(Result):
                 "Failed fits stay in the table (see .fits). One without draws counts as not "
                 "covering and not deciding."
             )
+        drawn = self.estimates.groupby("parameter")["truth"].nunique().max() > 1
         if "decision" in self.fits:
-            notes.append("Probability of the decision: {:.3f} (SE {:.3f}).".format(*self.decision))
+            name = "Assurance" if drawn else "Probability of the decision"
+            notes.append("{}: {:.3f} (SE {:.3f}).".format(name, *self.decision))
+        if drawn and not self.calibration:
+            notes.append(
+                "Each study drew its own truth. Power counts an effect in either direction."
+            )
+        if "duration" in self.fits:
+            reached = self.fits["duration"] < np.inf
+            spread = self.fits["duration"][reached].quantile([0.5, 0.05, 0.95])
+            notes.append(f"{reached.sum()} trials reached their events.")
+            if reached.any():
+                notes.append(
+                    "They took a median of {:.3g}, and 90% took {:.3g} to {:.3g}.".format(*spread)
+                )
         if self.calibration:
             notes.append("The ranks are uniform." if self.passed else "The ranks are NOT uniform.")
         return notes
@@ -111,7 +126,7 @@ def summarise_study(
     studies = len(fits)
     for name, lines in estimates.groupby("parameter", sort=False):
         truth, lower, upper = lines["truth"], lines["lower"], lines["upper"]
-        row = {"parameter": name, "truth": truth.iloc[0]}
+        row = {"parameter": name, "truth": truth.mean() if truth.nunique() > 1 else truth.iloc[0]}
         error, width = lines["mean"] - truth, upper - lower
         row["bias"], row["bias_se"] = error.mean(), error.sem()
         row["coverage"], row["coverage_se"] = _share(truth.between(lower, upper).sum(), studies)

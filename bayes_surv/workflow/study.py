@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayes_surv.api.simulation import (
     Censoring,
+    Simulated,
     censoring_times,
     draw_table,
     read_visits,
@@ -21,7 +22,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
-from bayes_surv.data.prepare import Prepared, prepare, resolve_on_covariates
+from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.data.timing import Timing
@@ -31,7 +32,6 @@ from bayes_surv.inference.settings import Settings, child_seed
 from bayes_surv.model.margins import Values
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.model.simulator import draw_times
-from bayes_surv.model.truth import complete_truth
 from bayes_surv.spec.model import Model, require_model
 from bayes_surv.workflow.operating_characteristics import Study, summarise_study
 
@@ -47,6 +47,8 @@ def study(
     studies: int = 200,
     censoring: Censoring = None,
     visits: ArrayLike | None = None,
+    events: int | Mapping[str, int] | None = None,
+    accrual: Censoring = None,
     fit_model: Model | None = None,
     decision: Callable[[xr.Dataset], bool] | None = None,
     calibrate: bool = False,
@@ -61,8 +63,9 @@ def study(
 
     Parameters
     ----------
-    model, covariates, parameters, censoring, visits
-        As for `simulate`. Frailties and random censoring are drawn anew for each study.
+    model, covariates, parameters, censoring, visits, events, accrual
+        As for `simulate`. Frailties, random censoring and any priors among the `parameters` are
+        drawn anew for each study. With priors, the probability of the `decision` is the assurance.
     studies : int
     fit_model : Model, optional
         The model to fit, if it is not the one that makes the data.
@@ -89,27 +92,27 @@ def study(
     level = number("level", level, 0, 1)
     if folder is not None and seed is None:
         raise ModelError("A study can only resume with the same seed: give seed= with folder=.")
-    if calibrate and fit_model is not None:
-        raise ModelError("A calibration simulates and fits under one model; leave out fit_model.")
+    if calibrate and (fit_model is not None or events is not None):
+        raise ModelError("A calibration has one model and one design: no fit_model, and no events.")
     settings = Settings.of(seed, **sampling)
     frame, stated = as_frame(covariates), parameters or {}
     stride = max(1, settings.chains * settings.draws // _KEPT_DRAWS)
     truths: list[dict[str, float]] = []
 
-    def simulated(index: int) -> pd.DataFrame:
+    durations: list[float] = []
+
+    def simulated(index: int) -> Simulated:
         rng = np.random.default_rng(child_seed(settings.seed, 1, index))
-        return draw_table(model, frame, stated, censoring, visits, rng)
+        return draw_table(model, frame, stated, censoring, visits, events, accrual, rng)
 
     def job(index: int, resolved: ResolvedModel, subjects: Subjects) -> Job:
         return Job(resolved, subjects, settings.reseeded(2, index), resolved.per_group, stride)
 
-    def at_fixed_truth() -> Iterator[Job | JobResult]:
-        rng = np.random.default_rng(0)  # only for frailties, which are not reported
-        resolved = resolve_on_covariates(model, frame, stated)
-        truth = _by_label(*complete_truth(resolved, stated, rng))
+    def as_stated() -> Iterator[Job | JobResult]:
         for index in range(studies):
-            truths.append(truth)
-            table = simulated(index)
+            table, resolved, values, stopped = simulated(index)
+            truths.append(_by_label(resolved, values))
+            durations.append(stopped)
             try:
                 made = prepare(fit_model or model, table)
             except DataError as error:
@@ -148,9 +151,9 @@ def study(
                 subjects = prepare(model, table, resolved).subjects
             yield job(index, resolved, subjects)
 
-    jobs: Iterator[Job | JobResult] = at_fixed_truth()
+    jobs: Iterator[Job | JobResult] = as_stated()
     if calibrate:
-        jobs = from_prior(prepare(model, frame if parameters is None else simulated(0)))
+        jobs = from_prior(prepare(model, frame if parameters is None else simulated(0).table))
     estimates = []
     fits = []
     positive: set[str] = set()
@@ -162,6 +165,8 @@ def study(
     for index, result in enumerate(results):
         posterior = result.posterior
         fits.append({"study": index, "retried": result.retried, "failure": result.failure})
+        if events is not None:
+            fits[-1]["duration"] = durations[index]
         if decision is not None:
             fits[-1]["decision"] = bool(posterior) and _yes_or_no(decision(posterior))
         for name, parameter in reported.items():
