@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import bayes_surv as bs
 from bayes_surv.cli import main
+from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
+from bayes_surv.report.sections.alternatives import own_tail
 from bayes_surv.spec.toml_source import toml_source
 from bayes_surv.workflow import runner
 from bayes_surv.workflow.analysis_file import read_analysis
@@ -207,3 +210,20 @@ def test_waning_to_a_small_group_is_not_shown():
     found = findings(fit)
     assert "Zq" not in repr(predictions.prediction(result, 1, found))
     assert "Waning" not in repr(methods.methods(found, [result]))
+
+
+def test_the_general_population_is_drawn_beside_a_model_with_a_life_table(tmp_path):
+    rates = pd.DataFrame({"age": [0], "hazard_per_year": [0.02]})
+    death = DEATH.replace(background=bs.LifeTable(rates, "years_old", multiplier=3))
+    spec = bs.Model(death.replace(baseline="exponential"), time_unit="years")
+    fit = with_draws(spec, TABLE.assign(years_old=50), 4, hazard_death=0.1, beta_death=0.0)
+    lived = fit.restricted_mean(fit.data, 30)
+    tail = own_tail(Contents([findings(fit)], predictions=[lived]))
+    general = tail.population.query("group == 'arm = 1'")
+    assert general["survival"].tolist() == pytest.approx(np.exp(-0.02 * general["time"]))
+    fitted, population, _ = tail.plot(Figure().subplots(1, 2), "hazard")[0].lines
+    assert fitted.get_ydata() == pytest.approx(0.1 + 3 * 0.02)
+    assert population.get_ydata() == pytest.approx(0.02)
+    fit.report(tmp_path / "page.html", predictions=lived, checks=False, figures=tmp_path)
+    drawn = {path.stem for path in tmp_path.glob("families*")}
+    assert drawn == {"families", "families-hazard", "families-log-cumulative"}

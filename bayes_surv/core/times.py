@@ -42,6 +42,19 @@ def days_in(unit: str | None) -> float | None:
         return None
 
 
+def one_unit(unit: str | None) -> str:
+    """Return a unit of time in the singular, as it follows "per"."""
+    return unit.removesuffix("s") if unit else "unit of time"
+
+
+def duration(time: float, unit: str | None) -> str:
+    """Return a length of time with its unit, and first in years if it is five or more of them."""
+    stated = f"{time:{',.0f' if time >= 100 else '.3g'}} {unit or 'units of time'}"
+    days = days_in(unit) or UNITS["years"]
+    years = time * days / UNITS["years"]
+    return f"{years:.3g} years ({stated})" if days < UNITS["years"] and years >= 4.99 else stated
+
+
 def unit_name(unit: str) -> str:
     """Return the key of `UNITS` that `unit` means ("Day" is "days"), or raise `ModelError`."""
     name = fold(unit).removesuffix("s") + "s"

@@ -1,11 +1,16 @@
-"""Several families' survival curves over the observed one, out to a horizon."""
+"""Several families' survival curves over the observed one, out to a horizon, and their hazards."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from bayes_surv.core.arrays import Floats
 from bayes_surv.plots.style import (
     COLOURS,
+    GREY,
+    axes,
+    colour,
     finish,
     literal,
     require_axes,
@@ -18,49 +23,91 @@ from bayes_surv.plots.style import (
 # The palette's last colour is black, which the observed curve takes.
 _COLOURS = COLOURS[:-1]
 _DASHES = ("-", "--", ":", "-.")
+_OBSERVED_PIECES = 8
 
 
 def plot_families(
     curves: pd.DataFrame,
     observed: pd.DataFrame,
+    population: pd.DataFrame,
     label: str,
     unit: str | None,
     follow_up: float,
     ax: Any,
+    hazards: bool = False,
 ) -> Any:
-    """Draw a panel for each `group`, with each `family`'s mean and the first one's interval."""
+    """Draw a panel for each `group`: each `family`'s mean curve, or else the hazard of that."""
     groups = curves.groupby("group", sort=False)
     is_new = ax is None
     if is_new:
         columns = 2 if len(groups) == 4 else min(len(groups), 3)
         ax = wrapped_panels(len(groups), columns, 3.2 + 2.2 * columns, (1.2, 2.9), sharey=True)
-    axes = require_axes(ax, len(groups))
-    for panel, (group, lines) in zip(axes, groups, strict=True):
-        _draw(panel, lines, observed[observed["group"] == group])
+    panels = require_axes(ax, len(groups))
+    for panel, (group, lines) in zip(panels, groups, strict=True):
+        _draw(panel, lines, *(t[t["group"] == group] for t in (observed, population)), hazards)
         shade_extrapolation(panel, follow_up, lines["time"].max())
-        panel.set(title=literal(wrapped(group)), xlabel=literal(time_label(unit)), ylim=(0, 1.02))
-    axes[0].set_ylabel(literal(label), wrap=True)
+        panel.set(title=literal(wrapped(group)), xlabel=literal(time_label(unit)))
+        panel.set(**{"yscale": "log"} if hazards else {"ylim": (0, 1.02)})
+    panels[0].set_ylabel(literal(label), wrap=True)
     if is_new:
-        entries = axes[0].get_legend_handles_labels()
-        axes[0].figure.legend(*entries, loc="outside lower center", ncols=3, frameon=False)
+        entries = panels[0].get_legend_handles_labels()
+        panels[0].figure.legend(*entries, loc="outside lower center", ncols=3, frameon=False)
     else:
-        axes[0].legend(frameon=False, fontsize="small")
-    for panel in axes:
+        panels[0].legend(frameon=False, fontsize="small")
+    for panel in panels:
         finish(panel)
     return ax
 
 
-def _draw(ax: Any, curves: pd.DataFrame, observed: pd.DataFrame) -> None:
+def plot_log_cumulative(
+    curves: pd.DataFrame, observed: pd.DataFrame, unit: str | None, ax: Any
+) -> Any:
+    """Draw each group's observed cumulative hazard on log scales, with the first family's."""
+    ax, family = axes(ax), curves["family"].iloc[0]
+    for index, (group, rows) in enumerate(observed.groupby("group", sort=False)):
+        rows = rows.query("time > 0 and 0 < survival < 1")
+        style = {"color": colour(index), "linewidth": 1.2}
+        H = -np.log(rows["survival"])
+        ax.step(rows["time"], H, where="post", **style, label=literal(wrapped(group)))
+        fitted = curves[(curves["group"] == group) & (curves["family"] == family)]
+        fitted = fitted[fitted["time"].between(rows["time"].min(), rows["time"].max())]
+        ax.plot(fitted["time"], -np.log(fitted["mean"]), "--", **style)
+    ax.set(xscale="log", yscale="log", xlabel=literal(time_label(unit)), ylabel="Cumulative hazard")
+    ax.legend(frameon=False, title=literal(f"Dashed: {family}"))
+    return finish(ax)
+
+
+def _draw(
+    ax: Any, curves: pd.DataFrame, observed: pd.DataFrame, population: pd.DataFrame, hazards: bool
+) -> None:
+    def line(times: Any, survival: Any, **style: Any) -> None:
+        if hazards:
+            times, survival = times.rolling(2).mean()[1:], _hazard(times, survival)
+        ax.plot(times, survival, linewidth=1.3, **style)
+
     for index, (family, rows) in enumerate(curves.groupby("family", sort=False)):
-        colour = _COLOURS[index % len(_COLOURS)]
+        color = _COLOURS[index % len(_COLOURS)]
         dashes = _DASHES[index // len(_COLOURS) % len(_DASHES)]
         name = wrapped(family)
         # Bands for all families would hide the curves.
-        if index == 0:
+        if index == 0 and not hazards:
             band = rows[["time", "lower", "upper"]].to_numpy().T
-            ax.fill_between(*band, color=colour, alpha=0.15, linewidth=0)
+            ax.fill_between(*band, color=color, alpha=0.15, linewidth=0)
             name += ", with its interval"
-        style = {"color": colour, "linestyle": dashes, "linewidth": 1.3}
-        ax.plot(rows["time"], rows["mean"], **style, label=literal(name))
-    steps = {"where": "post", "color": "black", "linewidth": 1.6}
-    ax.step(observed["time"], observed["survival"], **steps, label="observed")
+        line(rows["time"], rows["mean"], color=color, linestyle=dashes, label=literal(name))
+    if len(population):
+        general = {"color": GREY, "linestyle": ":", "label": "general population"}
+        line(population["time"], population["survival"], **general)
+    times, levels = observed[["time", "survival"]].to_numpy().T
+    if hazards:  # Its average over pieces in which the curve falls equally far.
+        falls = np.linspace(0, 1 - levels[-1], _OBSERVED_PIECES + 1)[1:-1]
+        edges = np.unique([0, *np.searchsorted(1 - levels, falls), len(times) - 1])
+        times, levels = times[edges], np.append(_hazard(times[edges], levels[edges]), np.nan)
+    ax.step(times, levels, where="post", color="black", linewidth=1.6, label="observed")
+
+
+def _hazard(times: Any, survival: Any) -> Floats:
+    """Return a curve's mean hazard between its times, or NaN where a log scale cannot show it."""
+    with np.errstate(all="ignore"):
+        rates = -np.diff(np.log(np.where(survival > 1e-6, survival, np.nan))) / np.diff(times)
+    return np.where(rates > 0, rates, np.nan)

@@ -18,6 +18,7 @@ from markupsafe import Markup
 
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.note import Note, of_kind, other_than
+from bayes_surv.core.times import duration
 from bayes_surv.report import sections, wording
 from bayes_surv.report.drawing import as_svg
 from bayes_surv.report.findings import Findings
@@ -107,6 +108,7 @@ _ENVIRONMENT = jinja2.Environment(
 )
 _ENVIRONMENT.filters |= {name: getattr(wording, name) for name in wording.FILTERS}
 _ENVIRONMENT.filters |= {"said": _said, "of_kind": of_kind, "other_than": other_than}
+_ENVIRONMENT.filters["duration"] = duration
 _ENVIRONMENT.globals |= {
     "facts": sections,
     "draft": _DRAFT.get,

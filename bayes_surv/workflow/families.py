@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.information import information_criteria
 from bayes_surv.analysis.prediction.families import Families, Tails
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit_prepared
@@ -141,12 +142,15 @@ class PreparedFamilies:
                 scores = pd.DataFrame(ranking)[_FIT]
         except ModelError as error:  # An exact refit failed, which need not cost the tails.
             notes.append(f"The families are not ranked. {error}")
+        criteria = {name: information_criteria(fit.fitted) for name, fit in fits.items()}
+        scores = scores.join(pd.DataFrame(criteria).T)
         scores["converged"] = [fits[name].diagnostics().passed for name in scores.index]
         table = scores.rename_axis("family").reset_index().merge(_stacked(results), on="family")
         table.insert(1, "group", table.pop("group"))
-        observed = self.tails.observed(fitted)
+        ranked = _stacked({name: curves[name] for name in scores.index})
+        drawn = ranked, self.tails.observed(fitted), self.tails.population(fitted)
         texts = ((*notes, *fitted.audit.doubts), tuple(self.notes))
-        return Families(table, fits, self.failures, _stacked(curves), observed, self.tails, *texts)
+        return Families(table, fits, self.failures, *drawn, self.tails, *texts)
 
 
 def _under(model: Model, family: Any) -> Model:

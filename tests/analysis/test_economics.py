@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_surv as bs
+from bayes_surv.analysis.information import information_criteria
 from tests.support import model, trial, with_draws
 
 TABLE = trial(3, 20)
@@ -89,6 +90,18 @@ def test_every_sum_over_time_gives_its_share_past_the_follow_up():
     # A constant hazard forgets the landmark, which only shortens what is left of the follow-up.
     later = fit.lifetime_value(new, 30, landmark=[1, FOLLOW_UP + 1]).table["extrapolated_share"]
     assert later.tolist() == pytest.approx([1 - years("one", FOLLOW_UP - 1)[0, 0] / whole[0], 1])
+
+
+def test_aic_and_bic_are_those_of_the_greatest_likelihood():
+    """Each arm's exponential rate is then its deaths over its time at risk."""
+    deaths, exposure = TABLE.groupby("arm")[["death", "death_time"]].sum().to_numpy().T
+    deviance = -2 * (deaths * np.log(deaths / exposure) - deaths).sum()
+    expected = {"aic": deviance + 4, "bic": deviance + 2 * np.log(len(TABLE))}
+    assert information_criteria(fixed("one").fitted) == pytest.approx(expected, abs=1e-4)
+    flexible = with_draws(bs.Model(model("piecewise", "arm").endpoints[1]), TABLE)
+    clustered = with_draws(model("exponential", "arm"), TABLE)
+    for fit in (flexible, clustered):
+        assert np.isnan(information_criteria(fit.fitted)["aic"])
 
 
 def test_a_prior_gives_one_value_a_draw_for_all_rows_and_arms():

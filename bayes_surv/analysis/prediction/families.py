@@ -14,22 +14,25 @@ from bayes_surv.analysis.prediction.result import SHARE, share_past, summarise, 
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column, fold
-from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.errors import DataError, ModelError, one_of
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import Result
+from bayes_surv.core.times import one_unit
 from bayes_surv.data.covariates import covariate_columns
+from bayes_surv.data.life import Life
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.km.kaplan_meier import kaplan_meier
 from bayes_surv.km.turnbull import turnbull
 from bayes_surv.model.states import States, StateSpace
-from bayes_surv.plots.families import plot_families
+from bayes_surv.plots.families import plot_families, plot_log_cumulative
 from bayes_surv.spec.endpoint import EVENT_FREE
 
 EVERYONE = "all subjects"
 _MOST_GROUPS = 6
 _POINTS = 32
+_MOST_LIVES = 2000
 _FOLLOW_UPS_BY_DEFAULT = 3
 
 
@@ -41,14 +44,16 @@ class Families(Result):
     ----------
     table : pandas.DataFrame
         For each `family`, best first, and each `group`: `elpd`, `elpd_diff`, `dse`, `km_distance`
-        and `converged` as in `compare`; `survival` at the horizon and the `restricted_mean` up to
-        it, each with `_lower` and `_upper`; and the latter's `extrapolated_share`.
+        and `converged` as in `compare`; a parametric family's `aic` and `bic`; `survival` at the
+        horizon and the `restricted_mean` up to it, each with `_lower` and `_upper`; and the
+        latter's `extrapolated_share`.
     fits : dict
         Each family's `Fit`.
     failures : dict
         Why a family could not be fitted.
-    curves, observed : pandas.DataFrame
-        Each family's survival curve in each group, and the group's Kaplan-Meier curve.
+    curves, observed, population : pandas.DataFrame
+        Each family's survival curve in each group, the group's Kaplan-Meier curve, and with a life
+        table the curve of the general population that is like it.
     """
 
     table: pd.DataFrame
@@ -56,9 +61,10 @@ class Families(Result):
     failures: dict[str, str]
     curves: pd.DataFrame
     observed: pd.DataFrame
+    population: pd.DataFrame
     tails: "Tails"
-    warnings: tuple[str, ...]
-    scope: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    scope: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
@@ -73,12 +79,18 @@ class Families(Result):
         failures = (f"{name} could not be fitted. {why}" for name, why in self.failures.items())
         return [*self.warnings, *failures, *self.scope]
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draw a panel for each group, with every family's curve and the observed one."""
+    def plot(self, ax: Any = None, scale: str = "survival") -> Any:
+        """Draw every family's "survival" or "hazard" over the observed one, in a panel a group.
+
+        The `scale` "log-cumulative" has one panel, where proportional hazards are parallel.
+        """
         tails = self.tails
-        return plot_families(
-            self.curves, self.observed, tails.label, tails.time_unit, tails.follow_up, ax
-        )
+        if one_of("scale", scale, ("survival", "hazard", "log-cumulative")) == "log-cumulative":
+            return plot_log_cumulative(self.curves, self.observed, tails.time_unit, ax)
+        hazards, unit = scale == "hazard", tails.time_unit
+        label = f"Hazard per {one_unit(unit)}" if hazards else tails.label
+        curves = self.curves, self.observed, self.population
+        return plot_families(*curves, label, unit, tails.follow_up, ax, hazards)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,10 +138,15 @@ class Tails:
         followed, unit = resolved.followed_until, resolved.time_unit
         return cls(groups, k, label, end, request.level, waning, followed, unit)
 
+    @property
+    def times(self) -> Floats:
+        """The curves' times: closer together within the follow-up, and most at its start."""
+        within = min(self.follow_up, self.horizon) * np.linspace(0, 1, _POINTS // 2 + 1) ** 2
+        return np.union1d(within, np.linspace(within[-1], self.horizon, _POINTS))
+
     def predicted(self, fitted: FittedModel) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return each group's results at the horizon, and its curve."""
-        # Closer together at the start, where curves bend most.
-        times = self.horizon * np.linspace(0, 1, _POINTS + 1)[1:] ** 2
+        times = self.times[1:]
         request = Request.of(fitted, _subjects(fitted), progress=False, waning=self.waning)
         rows = Rows(request.x, request.at_entry(False)).take(np.hstack([*self.groups.values()]))
         group = np.repeat(np.arange(len(self.groups)), [*map(len, self.groups.values())])
@@ -177,6 +194,18 @@ class Tails:
             survival = estimate.at(steps)["survival"].to_numpy()
             curves.append(pd.DataFrame({"group": group, "time": steps, "survival": survival}))
         return pd.concat(curves, ignore_index=True)
+
+    def population(self, fitted: FittedModel) -> pd.DataFrame:
+        """Return each group's survival under the life table alone, without its multiplier."""
+        curves = []
+        for k, table in list(fitted.model.backgrounds.items())[-1:]:
+            for rows in self.groups.values():
+                starts = fitted.data.subjects.covariates.life[k][rows]
+                starts = starts[np.lexsort(starts.T)][:: -(-len(rows) // _MOST_LIVES)]
+                H = Life.of(table, starts).over_time().cumulative(self.times[None])
+                curves += list(np.exp(-H / table.multiplier).mean(axis=0))
+        lines = tidy({"group": self.groups if curves else [], "time": self.times})
+        return lines.assign(survival=curves)
 
     def notes(self, fitted: FittedModel) -> list[str]:
         """Return for whom the curves hold, and what they assume."""

@@ -12,7 +12,7 @@ from bayes_surv.analysis.prediction.request import FEWER_DRAWS
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.note import Note
-from bayes_surv.core.times import UNITS, days_in
+from bayes_surv.core.times import UNITS, days_in, duration
 from bayes_surv.inference.draws import kept_draws
 from bayes_surv.model.states import States
 
@@ -50,8 +50,8 @@ def survivors(draws: Draws, arms: Sequence[Rows], horizon: float) -> list[Note]:
 def survivors_note(share: float, horizon: float, unit: str | None) -> Note:
     """Say that a `share` of the subjects outlast the horizon."""
     return Note(
-        f"Without a life table, about {share:.0%} survive {horizon:,.6g} {unit or 'units of time'}"
-        ", far past the data, and the result counts on them.",
+        f"Without a life table, about {share:.0%} survive {duration(horizon, unit)}, far past the "
+        "data, and the result counts on them.",
         "survivors",
         advice="If the event is death, give its endpoint `background=bs.LifeTable(...)`.",
         share=share,

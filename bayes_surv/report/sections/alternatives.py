@@ -1,14 +1,17 @@
 """Other models: the comparison, the sensitivity analysis and the families of baseline."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bayes_surv.analysis.prediction.families import Families
+from bayes_surv.analysis.prediction.families import Families, Tails
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.summary import event_labels
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.ratios import is_time_ratio, whole_effects, with_time_ratios
 from bayes_surv.report.wording import records
@@ -97,6 +100,23 @@ def restricted_means(result: Families) -> list[dict[str, Any]]:
     """Return each `group`'s `min` and `max` restricted mean, over the `size` converged families."""
     means = result.table.query("converged").groupby("group", sort=False)["restricted_mean"]
     return records(means.agg(["min", "max", "size"]).reset_index())
+
+
+def own_tail(contents: Contents) -> Families | None:
+    """Return the leading fit's curves, if it has a life table and predicts past the follow-up."""
+    fitted, numbers = contents.main.fitted, contents.past_the_follow_up
+    if not (numbers and fitted.model.backgrounds and fitted.rows and contents.main.converged):
+        return None
+    reach = [contents.predictions[n - 1].table.filter(["time", "horizon"]) for n in numbers]
+    horizon = max((times.max(axis=None) for times in reach if not times.empty), default=None)
+    # The effect of interest may make no arms, and a model may have no curve from time 0.
+    for by in (contents.main.focus.covariate, None):
+        with suppress(DataError, ModelError):
+            tails = Tails.of(fitted, horizon, by, None, 0.95, None)
+            table, curves = tails.predicted(fitted)
+            drawn = curves.assign(family="the model"), tails.observed(fitted)
+            return Families(table, {}, {}, *drawn, tails.population(fitted), tails)
+    return None
 
 
 def _rescaled(result: Sensitivity, found: Findings) -> pd.DataFrame:

@@ -16,6 +16,7 @@ def figures(contents: Contents) -> Iterator[str]:
     if main.converged:
         yield f"{main.name}.forecast"
         yield from (f"prediction-{number}" for number in contents.past_the_follow_up)
+        yield "families"
         if across := across_trials(main):
             yield main.file_name(f"pooled-{main.shown_trials.index(across) + 1}")
     if not main.model.endpoints[main.focus.endpoint].composite:
