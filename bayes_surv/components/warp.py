@@ -33,6 +33,19 @@ class Warp:
         return replace(self, shapes=tuple(shape[..., None] for shape in self.shapes))
 
 
+class Multiple:
+    """The hazard is multiplied by its shape, whichever warps lie within."""
+
+    def warped(self, xp: Namespace, H: Array, *shapes: Array) -> Array:
+        return H * shapes[0]
+
+    def log_slope(self, xp: Namespace, H: Array, *shapes: Array) -> Array:
+        return xp.log(shapes[0])
+
+    def unwarped(self, G: Floats, *shapes: Floats) -> Floats:
+        return G / shapes[0]
+
+
 class Cure:
     """A share p never has the event: S = p + (1 - p) exp(-H). Its shape is the odds of cure."""
 

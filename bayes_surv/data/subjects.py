@@ -130,6 +130,8 @@ class Covariates(RowRecord):
         The subjects' recurrent events, and when they were at risk of them.
     later : tuple of Covariates
         For predictions in which events count: the rows after 0, 1, ... further ones.
+    ratios : ndarray or None
+        For predictions: (hazards, draws of the whole posterior) factors on all rows' hazards.
     """
 
     index: pd.Index
@@ -149,6 +151,7 @@ class Covariates(RowRecord):
     blanks: Blanks | None = None
     episodes: Episodes | None = None
     later: tuple[Self, ...] = ()
+    ratios: Floats | None = None
 
     @classmethod
     def average(cls, encodings: tuple[Encoding, ...], dependence_terms: int) -> Self:
@@ -184,6 +187,7 @@ class Covariates(RowRecord):
             blanks=self.blanks and self.blanks.take(rows),
             episodes=self.episodes and self.episodes.take(rows),
             later=tuple(x.take(rows) for x in self.later),
+            ratios=self.ratios,
         )
 
     def at_the_start(self) -> Self:
@@ -231,6 +235,7 @@ class Covariates(RowRecord):
         """Return whether hazard k is the same for these rows and the `other` ones."""
         pairs = [(self.design[k], other.design[k]), (self.stratum[k], other.stratum[k])]
         pairs += [(self.cure[k], other.cure[k])] if k in self.cure else []
+        pairs += [(self.ratios, other.ratios)]  # type: ignore[list-item]
         constant = not any(x.changes and x.changes.reaches(k) for x in (self, other))
         return constant and all(np.array_equal(*pair) for pair in pairs)
 

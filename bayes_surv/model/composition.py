@@ -4,13 +4,13 @@
 |---|---|
 | `Proportional` | constant covariates, with effects that may drift |
 | `Segmented` | covariates that change |
-| `Warped` | an accelerated-time family, and then a cure fraction |
+| `Warped` | an accelerated-time family, then a cure fraction, and then a stated hazard ratio |
 | `Waned` | a treatment whose effect wears off |
 """
 
 import numpy as np
 
-from bayes_surv.components.warp import Cure, Warp
+from bayes_surv.components.warp import Cure, Multiple, Warp
 from bayes_surv.core.arrays import Array, Namespace
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.margins import Margin, Proportional, Values, baseline_parameters
@@ -18,6 +18,9 @@ from bayes_surv.model.segments import Segmented
 from bayes_surv.model.waning import Waned
 from bayes_surv.model.warps import Warped
 from bayes_surv.spec.model import Model
+
+#: Under this name, the values of a prediction hold each draw's position in the whole posterior.
+POSITION = "position of the draw"
 
 
 def margin_of(model: Model, k: int, values: Values, x: Covariates, xp: Namespace = np) -> Margin:
@@ -56,4 +59,6 @@ def _unwaned(model: Model, k: int, values: Values, x: Covariates, xp: Namespace)
         if (slopes := values.get(f"beta_cure_{hazard.name}")) is not None:
             log_odds = log_odds + slopes @ x.cure[k].T
         margin = Warped(margin, Warp(Cure(), (xp.exp(xp.clip(log_odds, -300, 300)),)), xp)
+    if x.ratios is not None:
+        margin = Warped(margin, Warp(Multiple(), (x.ratios[k, values[POSITION], None],)), xp)
     return margin

@@ -22,7 +22,14 @@ def suits_the_loop(model: Model, x: Covariates) -> bool:
         type(hazard.baseline) is Piecewise and not (hazard.has_tve or hazard.cure)
         for hazard in model.hazards
     )
-    others = model.recurrent or model.illness_death or model.backgrounds or x.changes or x.waning
+    others = (
+        model.recurrent
+        or model.illness_death
+        or model.backgrounds
+        or x.changes
+        or x.waning
+        or x.ratios is not None
+    )
     return plain and not others and type(model.copula) in (Clayton, Independence)
 
 
