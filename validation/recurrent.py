@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_surv as bs
+from validation import designs
 from validation.resuming import repeated
 
 VARIANCES = (0.3, 2.0)
@@ -71,8 +72,8 @@ def without_frailty(eta: float, seed: int) -> dict[str, float]:
 
 def main() -> bool:
     """Run the studies, and return whether they meet their targets."""
-    folder = sys.argv[1] if sys.argv[1:] else "results/validation"
-    studies = int(sys.argv[2]) if sys.argv[2:] else 200
+    chosen = designs.options(__doc__, ["recurrent"])
+    folder, studies = chosen.folder, chosen.studies or 200
     warnings.simplefilter("ignore", bs.ConvergenceWarning)
     means = {}
     for eta in VARIANCES:

@@ -92,7 +92,9 @@ def _draw(ax: Any, curve: Panel, band: str) -> Any:
     since = f", from {table['since'].iloc[0]:.3g}" if table["since"].any() else ""
     set_title(ax, curve.title + since)
     ax.set(
-        xlabel=literal(curve.xlabel), ylim=(-0.02 * _top(curve), 1.02 * _top(curve)), xlim=(0, None)
+        xlabel=literal(curve.xlabel),
+        ylim=(-0.02 * _top(curve), 1.02 * _top(curve)),
+        xlim=(min(0, time.min()), None),
     )
     return ax
 

@@ -24,13 +24,14 @@ PREDICTIONS = [
     Fit.survival,
     Fit.cumulative_incidence,
     Fit.cured_share,
+    Fit.mean_cumulative,
     Fit.risk,
     Fit.lifetime_value,
 ]
 RESULTS = ["sensitivity", "subgroups", "scores"]
 #: Each record, its functions, their options that a file gives elsewhere, and its further keys.
 RECORDS = [
-    (questions.PredictionsQuestion, PREDICTIONS, [], ["incidence", "cured"]),
+    (questions.PredictionsQuestion, PREDICTIONS, [], ["incidence", "cured", "mean_cumulative"]),
     (questions.ContrastQuestion, [Fit.contrast], [], []),
     (questions.HazardRatioQuestion, [Fit.hazard_ratio], [], []),
     (questions.TraceQuestion, [Fit.cohort_trace], [], []),
@@ -53,7 +54,12 @@ RECORDS = [
     (data.DatesSection, [bs.from_dates], [], []),
     (data.LongSection, [bs.from_long], [], []),
     (data.AdtteSection, [bs.from_adtte], [], []),
-    (data.ChangesSection, [bs.from_changes], ["changes"], ["log", "event_value", "censored_value"]),
+    (
+        data.ChangesSection,
+        [bs.from_changes, bs.from_events],
+        ["changes"],
+        ["event_log", "event_value", "censored_value"],
+    ),
     (data.RetentionSection, [bs.from_retention], ["sheet", *data.DIALECT], []),
     (data.CurveSection, [bs.from_curve], ["points"], ["assign"]),
     (data.BackgroundSection, [bs.LifeTable], [], data.FileSection.known_keys()),

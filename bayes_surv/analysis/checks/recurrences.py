@@ -108,8 +108,8 @@ class _Pieces:
         """The (2, pieces) times at risk."""
         return self.watched * (self.stretches.stop - self.stretches.start)
 
-    def expected(self, model: Model, values: Values) -> Floats:
-        """Return the (2, pieces) events that one draw expects, given each subject's past."""
+    def cumulative(self, model: Model, values: Values) -> tuple[Floats, Floats]:
+        """Return the (2, pieces) cumulative hazards at a frailty of 1: before each, and in it."""
         part = self.stretches
         clocks = replace(part, start=part.start - self.origin, stop=part.stop - self.origin), part
         added = np.zeros(self.events.shape)
@@ -117,10 +117,13 @@ class _Pieces:
             added[k] = cumulative_hazards(model, k, values, clocks[k]) * np.exp(effect)
         added[0] *= self.watched[0]
         reached = pd.DataFrame(added.T).groupby(part.owner).cumsum().to_numpy().T
+        return np.maximum(reached - added, 0), added
+
+    def expected(self, model: Model, values: Values) -> Floats:
+        """Return the (2, pieces) events that one draw expects, given each subject's past."""
+        passed, added = self.cumulative(model, values)
         frailty, events = np.array(frailty_terms(model, values)), np.outer([1, 0], self.earlier)
-        before, after = (
-            frailty_integrals(frailty, events, H) for H in (np.maximum(reached - added, 0), reached)
-        )
+        before, after = (frailty_integrals(frailty, events, H) for H in (passed, passed + added))
         # The fall in log Z is the expected number of both events, which share it by their rates.
         rates = added * (before[1:] + after[1:])
         total = np.maximum(before[0] - after[0], 0)
@@ -199,9 +202,11 @@ def replicate_recurrences(
         _Cells(pieces, pieces.group(each) * periods + pieces.period, (len(each.labels), periods))
         for each in groupings
     ]
-    levels = np.union1d(0, quantiles(pieces.earlier, pieces.count * pieces.events[0], _SHARES))
-    levels = levels[levels < pieces.earlier.max()]
-    by_past = _Cells(pieces, np.searchsorted(levels, pieces.earlier), (len(levels) + 1,))
+    # Subjects differ if those who have had more events than their like go on to have more.
+    typical = {name: np.mean([values[name] for values in draws], axis=0) for name in draws[0]}
+    excess = np.round(pieces.earlier - pieces.cumulative(model, typical)[0][0], 2)
+    levels = quantiles(excess, pieces.count * pieces.events[0], _SHARES)[:-1]
+    by_past = _Cells(pieces, np.searchsorted(levels, excess), (len(levels) + 1,))
     drifts = [_Drift(pieces, k) for k in range(len(model.hazards))]
     for values in draws[:: max(1, replicates // _DRAWS)]:
         with np.errstate(all="ignore"):  # A prior's hazards may overflow.
@@ -220,7 +225,12 @@ def replicate_recurrences(
         events = np.cumsum(by_past.studies(replicates, rng)[0], axis=1)
         shares = events[:, :-1] / np.maximum(events[:, -1:], 1)
         table = pd.DataFrame({"group": groupings[0].labels[0], "time": levels, "since": 0.0})
-        bands.append(banded(_spread(model), groupings[0], table, shares, events[0, -1]))
+        band = banded(_spread(model), groupings[0], table, shares, events[0, -1])
+        # The area under the curve is the score for a frailty, and tells more than its largest gap.
+        area = shares @ np.diff(
+            levels, append=np.average(excess, weights=pieces.events[0] * (excess > levels[-1]))
+        )
+        bands.append(replace(band, statistic=abs(area - area[1:].mean()) / (area.std() + 1e-12)))
     return bands, [drift.result(replicates, rng) for drift in drifts if len(drift.terms)]
 
 
@@ -258,10 +268,10 @@ def _over_time(model: Model, grouping: Grouping, cells: _Cells, events: Floats) 
 def _spread(model: Model) -> ObservableCurve:
     return ObservableCurve(
         f"Spread of {model.labels[0]} between subjects",
-        "Earlier events, at most",
+        "Earlier events beyond those expected, at most",
         (0,),
         of_dependence=True,
         over_time=False,
-        wording="{observed:.1%} of the events came to subjects who had had at most {time:g} "
-        "before, where the model expects {predicted:.1%} in the same time at risk",
+        wording="subjects whose earlier events less those expected came to at most {time:g} had "
+        "{observed:.1%} of the next events, where the model gives them {predicted:.1%}",
     )

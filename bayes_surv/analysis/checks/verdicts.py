@@ -105,6 +105,7 @@ def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float)
     """Return the verdict on a curve."""
     table, by = band.table, band.grouping.name
     outside = band.gaps[~table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12)]
+    outside = outside if band.curve.over_time else band.gaps  # Such a curve is judged as a whole.
     verdict = Verdict(band.curve.name, by, p_value, p_family, band.gaps.max())
     if p_family >= _FALSE_ALARM or not (outside >= _LEAST_GAP).any():
         return verdict
