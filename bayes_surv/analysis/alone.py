@@ -35,7 +35,7 @@ def fitted_alone(fitted: FittedModel, k: int, kind: str = CAUSE_SPECIFIC) -> xr.
     """
     key = f"{kind}-{k}"
     if key not in fitted.alone and fitted.rows:
-        subjects = with_imputations(fitted)
+        subjects = with_imputations(fitted.resolved, fitted.values(), fitted.data.fitted)
         method = "laplace" if subjects.count.sum() >= _MANY_SUBJECTS else "auto"
         settings = Settings(fitted.settings.seed, chains=2, tune=300, method=method).reseeded(5, k)
         if job := lone_job(fitted.resolved, subjects, settings, k, kind):

@@ -49,7 +49,7 @@ class Fit(Predictions):
     @property
     def data(self) -> pd.DataFrame:
         """The fitted rows."""
-        return self.fitted.data.given.copy(deep=False)
+        return (self.fitted.rows or self.fitted.data).given.copy(deep=False)
 
     @property
     def seed(self) -> int:

@@ -16,7 +16,6 @@ from bayes_surv.core.errors import ConvergenceWarning, ModelError, one_of
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference import storage
 from bayes_surv.inference.additions import Additions
-from bayes_surv.inference.completion import with_completed_rows
 from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree, library_versions
 from bayes_surv.inference.sampling import sample
 from bayes_surv.inference.settings import BACKENDS, Settings, as_seed
@@ -119,9 +118,7 @@ def fit_prepared(
     resolved = made.resolved
     if sampled.covariate_model:
         resolved = replace(resolved, covariate_model=sampled.covariate_model)
-    return with_completed_rows(
-        FittedModel(resolved, idata, verdict, settings, made.audit, versions, rows, additions)
-    )
+    return FittedModel(resolved, idata, verdict, settings, made.audit, versions, rows, additions)
 
 
 def build(

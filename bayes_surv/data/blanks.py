@@ -72,13 +72,14 @@ def learn_nodes(model: Model, subjects: pd.DataFrame) -> CovariateModel | None:
         names = (one.name for one in columns if not one.ordered)
         levels = (Nodes(name, (BLANK_LEVEL,), (1.0,), False) for name in names)
         columns = [one for one in levels if blank_cells(one, subjects).any()]
-    elif columns and model.cluster is not None:
-        # Clusters differ in their covariates. A small one tells little, and its label is private.
-        labels = pd.Series(read_labels(column(subjects, model.cluster), Problems(subjects.index)))
-        large = labels.groupby(labels).transform("size") >= SMALLEST_GROUP
-        columns.append(Nodes.learn(labels[large].rename(model.cluster), True))
+    else:
+        # Groups differ in their covariates. A small one tells little, and its label is private.
+        for name in model.group_columns:
+            labels = pd.Series(read_labels(column(subjects, name), Problems(subjects.index)))
+            large = labels.groupby(labels).transform("size") >= SMALLEST_GROUP
+            columns.append(Nodes.learn(labels[large].rename(name), True))
     kept = tuple(one for one in columns if 0 < len(one.values) <= MAX_IMPUTED_LEVELS)
-    return CovariateModel(kept, model.cluster) if kept else None
+    return CovariateModel(kept, model.group_columns) if kept else None
 
 
 def as_given(nodes: Nodes, frame: pd.DataFrame) -> pd.Series:

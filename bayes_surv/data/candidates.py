@@ -15,17 +15,13 @@ from bayes_surv.data.covariates import apply_covariates
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Blanks, Covariates
 
-#: How many candidates are drawn for a row whose blanks make more combinations. In a fit the
-#: rows' errors average out, so it needs fewer.
-FOR_A_FIT, FOR_A_PREDICTION = 40, 160
-
 
 def with_candidates(
     resolved: ResolvedModel,
     x: Covariates,
     frame: pd.DataFrame,
     histories: Histories | None = None,
-    most: int = FOR_A_PREDICTION,
+    fitting: bool = False,
 ) -> Covariates:
     """Return the subjects `x` of a valid table with their `blanks`, and at their mean designs."""
     covariates = resolved.covariate_model
@@ -39,7 +35,7 @@ def with_candidates(
     if not (lacking := incomplete(covariates, subjects)).any():
         return x
     known = known_nodes(covariates, subjects)
-    subject, nodes, log_weight = covariates.candidates(known, lacking, most)
+    subject, nodes, log_weight = covariates.candidates(known, lacking, fitting)
     candidates, problems = _encoded(resolved, frame, histories, subject, nodes)
     if problems:  # A combination may be impossible, such as a stratum that nobody is in.
         kept = ~problems.invalid

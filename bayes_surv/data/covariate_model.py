@@ -11,7 +11,7 @@ regression for a category. For a number it includes linear regression, but leave
 distribution free. No value is ever imputed outside the range of those that were seen.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -34,8 +34,11 @@ _BINS = 20
 # The prior SDs of a and B. They only keep an empty cell from making a coefficient infinite.
 _LEVEL_SD = 10.0
 _SLOPE_SD = 3.0
-_FITTED_ROWS = 10_000
-_GIBBS_SCANS = 5
+_FITTED_ROWS = 5_000
+# The size of the sample that stands for several blanks.
+_FOR_A_FIT, _FOR_A_PREDICTION = 20, 160
+_GIBBS_SCANS = 4
+_ROWS_AT_ONCE = 4096  # whose odds fit in the processor's cache
 
 type LogDensity = Callable[[Floats], tuple[float, Floats]]
 
@@ -108,18 +111,18 @@ class Nodes:
 class CovariateModel:
     """The `columns`, and for each its `coefficients`: a, and then the rows of B.
 
-    The `cluster` may be the last column. It informs the others, and is never filled in itself.
+    The columns of `groups`, such as clusters, come last. They only inform the others.
     Rows of a table are (rows, columns) matrices of nodes.
     """
 
     columns: tuple[Nodes, ...]
-    cluster: str | None = None
+    groups: tuple[str, ...] = ()
     coefficients: tuple[tuple[float, ...], ...] = ()
 
     @property
     def fillable(self) -> list[Nodes]:
         """The columns that may have blanks."""
-        return [column for column in self.columns if column.name != self.cluster]
+        return [column for column in self.columns if column.name not in self.groups]
 
     @cached_property
     def _column_of_score(self) -> Ints:
@@ -144,15 +147,16 @@ class CovariateModel:
         precision = np.where(np.arange(len(seen)) < size, _LEVEL_SD, _SLOPE_SD) ** -2
 
         def at(coefficients: Floats) -> tuple[float, Floats]:
-            odds = self._log_odds(j, coefficients, others)
-            top = odds.max(axis=0)
-            np.exp(np.subtract(odds, top, out=odds), out=odds)
-            total = odds.sum(axis=0)
-            weights = counts / total
-            expected = np.append(odds @ weights, (column.scores[:-1].T @ odds * weights) @ others.T)
             pull = precision * coefficients
-            value = (seen - pull / 2) @ coefficients - counts @ (top + np.log(total))
-            return value, seen - expected - pull
+            value, gradient = (seen - pull / 2) @ coefficients, seen - pull
+            for part in _parts(len(nodes)):
+                top, odds = self._odds(j, coefficients, others[:, part])
+                total = odds.sum(axis=0)
+                weights = counts[part] / total
+                value -= counts[part] @ (top + np.log(total))
+                means = column.scores[:-1].T @ odds * weights
+                gradient -= np.append(odds @ weights, means @ others[:, part].T)
+            return value, gradient
 
         return at
 
@@ -177,33 +181,41 @@ class CovariateModel:
         every = dict(enumerate(self.coefficients)) | {j: c.tolist() for j, c in changed.items()}
         return replace(self, coefficients=tuple(tuple(every[j]) for j in sorted(every)))
 
-    def log_odds_of(self, nodes: Ints, blank: Bools) -> Callable[[dict[int, Floats]], Floats]:
+    def log_odds_of(
+        self, nodes: Ints, blank: Bools, dtype: type = float
+    ) -> Callable[[Mapping[int, Floats]], Floats]:
         """Return the log probability of the `blank` cells' nodes, up to a constant for each row.
 
         It is a function of the coefficients of the columns that are to count.
         """
         # Two blanks of one row each have a coefficient for the other, so each counts by half.
-        scores = self.scores(nodes) * np.where(blank.T[self._column_of_score], 0.5, 1)
-        rows = [np.flatnonzero(cells) for cells in blank.T]
-        others = [scores[np.ix_(self._column_of_score != j, some)] for j, some in enumerate(rows)]
+        halves = self.scores(nodes).astype(dtype)
+        np.divide(halves, 2, out=halves, where=blank.T[self._column_of_score])
+        imputed = np.where(blank, nodes, BLANK).T.copy()
 
-        def at(coefficients: dict[int, Floats]) -> Floats:
+        def at(coefficients: Mapping[int, Floats]) -> Floats:
             total = np.zeros(len(nodes))
             for j, of_column in coefficients.items():
+                its = self._column_of_score == j
                 levels, slopes = self._split(j, of_column)
-                node = nodes[rows[j], j]
-                tilt = self.columns[j].scores.T.take(node, axis=1) * (slopes @ others[j])
-                total[rows[j]] += levels[node] + tilt.sum(axis=0)
+                padded = np.zeros((len(slopes), len(its)), dtype)
+                padded[:, ~its] = 2 * slopes
+                for part in _parts(len(nodes)):
+                    tilt = (halves[its, part] * (padded @ halves[:, part])).sum(axis=0)
+                    node = imputed[j, part]
+                    total[part] += (levels[node] + tilt) * (node != BLANK)
             return total
 
         return at
 
-    def candidates(self, known: Ints, lacking: Bools, most: int) -> tuple[Ints, Ints, Floats]:
+    def candidates(self, known: Ints, lacking: Bools, fitting: bool) -> tuple[Ints, Ints, Floats]:
         """Return the ways to complete some rows: each one's row, nodes and log weight.
 
-        A `lacking` row gets every combination of nodes, or a sample of `most` if it has several
-        blanks that make more. Neither depends on the other rows. A complete row stays as it is.
+        A `lacking` row gets every combination of nodes, or a sample if it has several blanks that
+        make too many. For `fitting`, each row has a sample of its own, so that the errors average
+        out. For a prediction the sample is larger, and depends on nothing but the row.
         """
+        most = _FOR_A_FIT if fitting else _FOR_A_PREDICTION
         blank = (known == BLANK) & lacking[:, None]
         choices = np.where(blank, [len(column.shares) for column in self.columns], 1)
         ways = choices.prod(axis=1, dtype=float)
@@ -212,41 +224,53 @@ class CovariateModel:
         check_candidates(sizes.sum())
         row = np.repeat(np.arange(len(known)), sizes)
         rank = np.arange(len(row)) - (np.cumsum(sizes) - sizes)[row]
-        nodes, drawn = known[row], sampled[row]
-        nodes[drawn] = self._gibbs(nodes[drawn], rank[drawn], most)
+        nodes, drawn = known[row], np.flatnonzero(sampled[row])
+        for part in _parts(len(drawn)):
+            some = drawn[part]
+            nodes[some] = self._gibbs(nodes[some], row[some] * fitting + 1, rank[some], most)
         listed = (blank & ~sampled[:, None])[row]
+        coefficients = {}
         for j in np.flatnonzero(listed.any(axis=0)):
+            coefficients[j] = np.array(self.coefficients[j])
             rank, digit = np.divmod(rank, choices[row, j])
             np.copyto(nodes[:, j], digit, where=listed[:, j])
-        coefficients = dict(enumerate(map(np.array, self.coefficients)))
         return row, nodes, self.log_odds_of(nodes, listed)(coefficients)
 
-    def _gibbs(self, nodes: Ints, rank: Ints, most: int) -> Ints:
+    def _gibbs(self, nodes: Ints, stream: Ints, rank: Ints, most: int) -> Ints:
         """Draw the blanks in turn, each given all else. Every row's `most` draws are stratified."""
         blank = nodes == BLANK
-        shift = nodes @ np.random.default_rng(0).random(len(self.columns))
         scores = self.scores(nodes)
         for scan, j in product(range(_GIBBS_SCANS), np.flatnonzero(blank.any(axis=0)).tolist()):
             rng = np.random.default_rng([scan, j])
-            its, rows = self._column_of_score == j, blank[:, j]
-            odds = self._log_odds(j, np.array(self.coefficients[j]), scores[np.ix_(~its, rows)])
-            reached = np.cumsum(np.exp(odds - odds.max(axis=0)), axis=0)
-            uniform = (rng.permutation(most)[rank[rows]] / most + shift[rows] + rng.random()) % 1
-            nodes[rows, j] = (reached < uniform * reached[-1]).sum(axis=0)
+            its = self._column_of_score == j
+            _, odds = self._odds(j, np.array(self.coefficients[j]), scores[~its])
+            reached = np.tri(len(odds)) @ odds
+            uniform = (rng.permutation(most)[rank] / most + stream * rng.random()) % 1
+            np.copyto(nodes[:, j], (reached < uniform * reached[-1]).sum(axis=0), where=blank[:, j])
             scores[its] = self.columns[j].scores[nodes[:, j]].T
         return nodes
 
     def _split(self, j: int, coefficients: Floats) -> tuple[Floats, Floats]:
         """Return column j's log share + a, and its B."""
         column = self.columns[j]
-        levels, slopes = np.split(coefficients, [len(column.shares)])
+        levels, slopes = coefficients[: len(column.shares)], coefficients[len(column.shares) :]
         return levels + np.log(column.shares), slopes.reshape(column.scores.shape[1], -1)
 
-    def _log_odds(self, j: int, coefficients: Floats, others: Floats) -> Floats:
-        """Return column j's (nodes, rows) log odds, given the scores of the `others`."""
+    def _odds(self, j: int, coefficients: Floats, others: Floats) -> tuple[Floats, Floats]:
+        """Return each row's greatest log odds in column j, and all (nodes, rows) odds against it.
+
+        `others` are the other columns' scores.
+        """
         levels, slopes = self._split(j, coefficients)
         odds = self.columns[j].scores[:-1] @ (slopes @ others)
-        return np.add(odds, levels[:, None], out=odds)
+        odds += levels[:, None]
+        top = odds.max(axis=0)
+        odds -= top
+        return top, np.exp(odds, out=odds)
+
+
+def _parts(rows: int) -> list[slice]:
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]
 
 
 def _mode(density: LogDensity, size: int) -> Floats:
@@ -254,7 +278,7 @@ def _mode(density: LogDensity, size: int) -> Floats:
         value, gradient = density(point)
         return -value, -gradient
 
-    options = {"ftol": 1e-7}
+    options = {"ftol": 1e-6}
     return scipy.optimize.minimize(
         depth, np.zeros(size), jac=True, method="L-BFGS-B", options=options
     ).x

@@ -19,7 +19,7 @@ from bayes_surv.core.times import read_times
 from bayes_surv.data.audit import Audit
 from bayes_surv.data.blanks import known_nodes
 from bayes_surv.data.calendar_months import CalendarMonths
-from bayes_surv.data.candidates import FOR_A_FIT, with_candidates
+from bayes_surv.data.candidates import with_candidates
 from bayes_surv.data.changing import constant_dependence, with_changes
 from bayes_surv.data.covariates import covariate_columns, learn_covariates
 from bayes_surv.data.detection import stated_recording
@@ -101,7 +101,7 @@ def prepare(
         follow_up = calendar.count(follow_up)
     x = replace(_over_time(found), encodings=resolved.encodings)
     subjects = Subjects(
-        covariates=with_candidates(resolved, x, found.frame, found.histories, FOR_A_FIT),
+        covariates=with_candidates(resolved, x, found.frame, found.histories, fitting=True),
         recorded=found.outcomes.time,
         time=time,
         event=read.event,

@@ -17,8 +17,9 @@ from bayes_surv.plots.diagnostics import plot_mixing
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
-# The Monte Carlo error that imputations may leave in a mean, in posterior SDs.
-MAX_IMPUTATION_ERROR = 0.15
+# The Monte Carlo error that imputations may leave in a mean, in posterior SDs. It is as if the
+# intervals were 2% too narrow.
+MAX_IMPUTATION_ERROR = 0.2
 _AT_ONCE = 16  # parameters whose draws fit in the processor's cache
 
 

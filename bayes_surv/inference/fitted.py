@@ -20,6 +20,7 @@ from bayes_surv.data.audit import Audit
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.additions import Additions
+from bayes_surv.inference.completion import completed
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.draws import as_values
 from bayes_surv.inference.settings import Settings
@@ -134,15 +135,18 @@ class FittedModel:
         """The draws, by chain."""
         return self.idata["posterior"].to_dataset()
 
-    @property
+    @cached_property
     def data(self) -> FittedRows:
-        """The fitted rows; a `DataError` if the fit was saved without them."""
+        """The fitted rows, with any blanks imputed; a `DataError` if the fit has none."""
         if self.rows is None:
             raise DataError(
                 "This needs the fitted rows, and the fit was saved with include_data=False. "
                 "Use a file that was saved with its data."
             )
-        return self.rows
+        if self.model.missing != "impute":
+            return self.rows
+        subjects, table = completed(self.resolved, self.values(), self.rows.fitted, self.rows.given)
+        return replace(self.rows, fitted=subjects, imputed=table)
 
     @property
     def warnings(self) -> tuple[str, ...]:

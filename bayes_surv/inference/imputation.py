@@ -20,20 +20,21 @@ from bayes_surv.data.covariate_model import BLANK, CovariateModel, LogDensity
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.coordinates import Coordinates
-from bayes_surv.inference.curvature import Whitening, around_the_mode
+from bayes_surv.inference.curvature import Whitening
 from bayes_surv.inference.density import Density
 from bayes_surv.inference.posterior import Posterior
 from bayes_surv.inference.settings import Settings
 from bayes_surv.inference.starts import high_modes
 from bayes_surv.inference.targets import compile_parts
 from bayes_surv.inference.trace import Sampler, Trace, joined, thinned
-from bayes_surv.model.fast_likelihood import one_draw_at_a_time
+from bayes_surv.model.fast_likelihood import has_kernel, make_kernel, one_draw_at_a_time
 
 # Each chain's moves under one imputation. The No-U-Turn sampler must warm up anew for each.
 _MOVES = {"hmc": 10, "nuts": 25}
 # Rounds at the mode, which take the first imputation from one that ignores the outcome to a
 # typical one.
 _FIRST_ROUNDS = 8
+_SHORT_STEP = 0.3
 
 
 class Imputer:
@@ -48,9 +49,15 @@ class Imputer:
         self._backend, self._progress = settings.backend, progress
         self._rng = np.random.default_rng(settings.reseeded(8).seed)
         self._count = 0
-        self._likelihood = one_draw_at_a_time(resolved, subjects.spread())
+        spread, x = subjects.spread(), subjects.covariates
+        self._likelihood = one_draw_at_a_time(resolved, spread)
+        same_strata = np.array_equal(spread.covariates.stratum, x.stratum[:, blanks.subject])
+        only_designs = same_strata and not spread.covariates.changes and has_kernel(resolved.model)
+        self._like = make_kernel(resolved, subjects) if only_designs else None
         blank = (blanks.known == BLANK) & (blanks.size > 1)[:, None]
-        self._log_odds = covariates.log_odds_of(blanks.nodes[blanks.every], blank[blanks.subject])
+        self._log_odds = covariates.log_odds_of(
+            blanks.nodes[blanks.every], blank[blanks.subject], np.float32
+        )
         #: For each column with blanks, the modes of its coefficients so far, and their curvature.
         self._modes: dict[int, list[Floats]] = {
             j: [np.array(covariates.coefficients[j])]
@@ -64,8 +71,6 @@ class Imputer:
             with self.posterior.density() as density:
                 modes = high_modes(self.posterior, density, self._rng, 50)
             self._impute([*modes, self.posterior.origin][0])
-        # A rough curvature and rough modes have served until here.
-        self._whitenings.clear()
 
     def imputing(self, sampler: Sampler) -> Sampler:
         """Return the sampler with a fresh imputation every few moves."""
@@ -102,7 +107,10 @@ class Imputer:
         else:
             self._picks = drawn[self._count % len(drawn)]
         subjects = merged(self._subjects.completed(self._picks))
-        target, parts = compile_parts(posterior.resolved, subjects, posterior.counts, self._backend)
+        like = self._like if len(subjects) == len(self._subjects) else None
+        target, parts = compile_parts(
+            posterior.resolved, subjects, posterior.counts, self._backend, like
+        )
         self.posterior = replace(posterior, target=target, parts=parts)
 
     @cached_property
@@ -120,11 +128,9 @@ class Imputer:
                 self._covariates.log_posterior(j, nodes, scores, self._subjects.count)
             )
             if j not in self._whitenings:
-                self._whitenings[j] = around_the_mode(
-                    density, modes[-1], np.zeros(len(modes[-1]), bool)
-                )
-            around = _newton_step(density, self._whitenings[j])
-            self._whitenings[j] = around
+                none = np.zeros(len(modes[0]), bool)
+                self._whitenings[j] = Whitening.at(density, modes[0][None], none, modes[0])
+            around = self._whitenings[j] = _newton_step(density, self._whitenings[j])
             modes.append(around.centre)
             drawn[j] = around.place(self._rng.normal(size=(1, len(around.centre))))[0]
         return drawn
@@ -142,6 +148,7 @@ def _newton_step(density: Density, whitening: Whitening) -> Whitening:
     """Return the map with its centre a step uphill, which for a Normal is at the mode."""
     whitened = whitening.of(density)
     height, step = whitened(np.zeros((1, len(whitening.centre))))
-    while whitened(step)[0] < height - 1e-3:
+    # Only a long step, as for a rare level, can leave the region in which the curvature holds.
+    while abs(step @ whitening.root).max() > _SHORT_STEP and whitened(step)[0] < height:
         step /= 2
     return whitening.moved(step[0], np.ones(step.size))

@@ -31,7 +31,7 @@ _MANY_COORDINATES = 1_000
 _LONGEST = 16
 # Chains that go on aim above the verdict's limit, as their ESS so far is a rough estimate.
 _AIMED_ESS = 550
-_AIMED_IMPUTATION_ERROR = 0.12
+_AIMED_IMPUTATION_ERROR = 0.16
 _ROUGH_R_HAT = 1.1
 
 

@@ -13,7 +13,6 @@ from bayes_surv.data.audit import Audit
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference import netcdf_groups
 from bayes_surv.inference.additions import Additions
-from bayes_surv.inference.completion import with_completed_rows
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree
 from bayes_surv.inference.migration import (
@@ -91,7 +90,7 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
     mixing = netcdf_groups.read_diagnostics(tree.children["diagnostics"])
     diagnostics = Diagnostics.of(mixing, sample_stats)
     added = about["additions"]
-    fitted = FittedModel(
+    return FittedModel(
         with_ends_of_data(resolved, rows and rows.fitted),
         as_tree(resolved.model, posterior, sample_stats, rows),
         replace(diagnostics, retried_for=tuple(about["retried_for"]), **about["drawn_by"]),
@@ -102,7 +101,6 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
         added and Additions.from_dict(added),
         {key: node.to_dataset() for key, node in tree.children.get("alone", {}).items()},
     )
-    return with_completed_rows(fitted)
 
 
 def _check_shapes(resolved: ResolvedModel, posterior: xr.Dataset) -> None:

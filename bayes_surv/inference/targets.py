@@ -33,11 +33,18 @@ def compile_target(
 
 
 def compile_parts(
-    resolved: ResolvedModel, subjects: Subjects, counts: EventCounts, backend: str
+    resolved: ResolvedModel,
+    subjects: Subjects,
+    counts: EventCounts,
+    backend: str,
+    like: Kernel | None = None,
 ) -> tuple[Target, list[Target]]:
-    """Return the log posterior, and parts whose sum it is, as many as the data alone decide."""
+    """Return the log posterior, and parts whose sum it is, as many as the data alone decide.
+
+    `like` is as in `make_kernel`.
+    """
     if backend == "auto" and has_kernel(resolved.model):
-        return _on_the_kernel(resolved, subjects, counts)
+        return _on_the_kernel(resolved, subjects, counts, like)
     # This imports PyMC, which the kernel does without.
     from bayes_surv.inference.graph import compile_reusably
 
@@ -68,10 +75,10 @@ def _programs(resolved: ResolvedModel, counts: EventCounts) -> tuple[int, Progra
 
 
 def _on_the_kernel(
-    resolved: ResolvedModel, subjects: Subjects, counts: EventCounts
+    resolved: ResolvedModel, subjects: Subjects, counts: EventCounts, like: Kernel | None
 ) -> tuple[Target, list[Target]]:
     size, program, without_prior = _programs(resolved, counts)
-    kernel = make_kernel(resolved, subjects)
+    kernel = make_kernel(resolved, subjects, like)
     outside = [kernel_of(resolved, *outside_evidence(resolved))] if resolved.outside else []
     whole = _target(program, [kernel, *outside], size)
     rows = len(subjects) + len(kernel.layout.link_place)

@@ -1,5 +1,6 @@
 """The likelihood in the kernel's terms: one vector of parameters, and blocks of subjects."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -52,12 +53,17 @@ def kernel_parameters(resolved: ResolvedModel, values: Values, xp: Namespace) ->
     return xp.concatenate([part.ravel() for part in parts])
 
 
-def make_kernel(resolved: ResolvedModel, subjects: Subjects) -> Kernel:
-    """Lay out the subjects for the kernel."""
+def make_kernel(resolved: ResolvedModel, subjects: Subjects, like: Kernel | None = None) -> Kernel:
+    """Lay out the subjects. That is quick if only their designs differ from those `like` them."""
     if resolved.model.recurrent:
         at_risk, events, integrals = laid_out(resolved.model, subjects)
         plain = kernel_of(resolved, *at_risk).layout
         return RecurrentKernel(plain, kernel_of(resolved, *events), integrals)
+    if like is not None:
+        _, columns, _ = _coefficients(subjects.covariates, defaultdict(int))
+        if len(columns) == len(like.layout.design):
+            design = np.array(columns).take(like.layout.rows, axis=1)
+            return Kernel(like.layout._replace(design=design))
     parts = patterns(resolved.model, subjects)
     return kernel_of(resolved, subjects.covariates, parts, subjects.count)
 
