@@ -22,6 +22,7 @@ from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.composition import baseline_margin
 from bayes_surv.report.focus import Focus
+from bayes_surv.report.groups import group_ratios
 from bayes_surv.report.names import Names, page_references
 from bayes_surv.report.privacy import Privacy
 from bayes_surv.report.ratios import (
@@ -241,6 +242,11 @@ class Findings:
         return self.names.rescaled(self.over_time, ["hr"])
 
     @cached_property
+    def groups(self) -> pd.DataFrame:
+        """The hazard ratio of each group in a term such as ``(1 | site)``."""
+        return group_ratios(self.fitted)
+
+    @cached_property
     def along(self) -> pd.DataFrame:
         """Each spline's hazard ratio along its covariate."""
         return ratios_along(self.fitted)
@@ -342,6 +348,7 @@ class Findings:
             "diagnostics": self.fitted.diagnostics.table,
             "counts": self.fitted.audit.table,
             "frailties": self.frailties,
+            "groups": self.groups.drop(columns="large", errors="ignore"),
             "baselines": self.baselines,
             "effects-over-time": self.over_time,
             "effects-along": self.along,

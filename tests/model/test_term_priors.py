@@ -63,7 +63,7 @@ def test_a_terms_prior_is_printed_saved_and_kept_by_a_changed_model():
 
 
 def test_mistakes_are_named():
-    with pytest.raises(bs.ModelError, match="no term 'nod4'.*node4"):
+    with pytest.raises(bs.ModelError, match=r"no term 'nod4'.*node4"):
         bs.fit(death("node4", priors={"beta_death[nod4]": TIGHT}), COLON)
     with pytest.raises(bs.ModelError, match="as a whole"):
         death("node4", priors={"hazard_death[1]": TIGHT})

@@ -11,20 +11,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayes_surv.analysis.prediction.blanks import candidates_of, over_blanks, spread
-from bayes_surv.analysis.prediction.clusters import (
-    NEW_CLUSTER_RULE,
-    POPULATION,
-    Clusters,
-    in_population,
-)
+from bayes_surv.analysis.prediction.clusters import NEW_CLUSTER_RULE, in_population
 from bayes_surv.analysis.prediction.draws import FRAILTY_RULES, Draws
+from bayes_surv.analysis.prediction.groups import memberships, over_groups
 from bayes_surv.analysis.prediction.rows import Rows, distinct
-from bayes_surv.core.arrays import Array, Floats, Ints
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints
 from bayes_surv.core.cores import cores
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PERIODS
 from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.core.progress import tracked
+from bayes_surv.data.groups import POPULATION
 from bayes_surv.inference.draws import kept_draws
 from bayes_surv.model.recurrent_states import RecurrentStates, flow_steps
 from bayes_surv.model.states import States, StateSpace
@@ -86,7 +83,7 @@ class Task:
 
     def sized(self) -> Self:
         """Return the task with the compiled loop, if it is large enough to gain by loading that."""
-        frailties = 1 + 8 * in_population(self.draws, self.arms[0].x)
+        frailties = 1 + 8 * self._unnamed
         cells = (
             len(self.draws) * frailties @ candidates_of(self.arms[0].x) * self.cells(Fineness(0, 0))
         )
@@ -150,7 +147,7 @@ class Task:
         `judged` gives their (draws, results, ...) values under a task and a fineness. If there are
         several, they are the rows'.
         """
-        unknown = in_population(self.draws, self.arms[0].x)
+        unknown = self._unnamed
         integrates = self.summed or not self._space.closed_form
         needs = (unknown if results > 1 else unknown.any(keepdims=True), [integrates] * results)
         chosen = np.zeros((results, 2), int)
@@ -178,7 +175,7 @@ class Task:
         which = []
         for name, parameter in self.draws.resolved.parameters.items():
             sizes = abs(values.get(name, np.zeros(len(self.draws))).reshape(len(self.draws), -1))
-            if parameter.role == "shared" or parameter.symbol == "effect_sd":
+            if parameter.role == "shared" or parameter.symbol in ("effect_sd", "group_sd"):
                 which.append(sizes.sum(axis=1).argmax())
             # Far past the data, a result can rest on the few draws that leave anyone alive.
             if parameter.symbol == "hazard":
@@ -220,7 +217,7 @@ class Task:
         kind = RecurrentStates if self.draws.model.recurrent else States
 
         def under(draws: Draws, given: Rows, arm: Rows) -> Floats:
-            mixing = over_blanks(Clusters(draws, arm.x, fine.frailty), given.x)
+            mixing = over_blanks(over_groups(draws, arm.x, fine.frailty), given.x)
             known = {**arm.known, "horizon": self.times.max()}
             parts = (arm.x, known, mixing, changes, _ORDERS[fine.time], compiled)
             states = kind(draws.resolved, draws.values, *parts)
@@ -242,7 +239,12 @@ class Task:
         """Group the rows by all that `States` and `Clusters` need them to share."""
         first = self.arms[0]
         sorts = [
-            (np.sign(x.cluster - POPULATION), x.renewal[-1] > 0, known["ended"], known["happened"])
+            (
+                np.sign(memberships(self.draws.model, x) - POPULATION),
+                x.renewal[-1] > 0,
+                known["ended"],
+                known["happened"],
+            )
             for x, known in map(attrgetter("x", "known"), self.arms)
         ]
         candidates = candidates_of(first.x)
@@ -260,6 +262,13 @@ class Task:
             size = max(1, size // candidates[rows[0]])
             chunks += [(rows[start : start + size], fine) for start in range(0, len(rows), size)]
         return chunks
+
+    @property
+    def _unnamed(self) -> Bools:
+        """Marks the rows whose frailty, or one of whose group effects, must be integrated out."""
+        x = self.arms[0].x
+        groups = memberships(self.draws.model, x) == POPULATION
+        return in_population(self.draws, x) | groups.any(axis=1)
 
     @cached_property
     def _space(self) -> StateSpace:

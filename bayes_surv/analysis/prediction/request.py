@@ -12,6 +12,7 @@ import xarray as xr
 from bayes_surv.analysis.prediction.clusters import with_new_clusters
 from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
+from bayes_surv.analysis.prediction.groups import with_new_groups
 from bayes_surv.analysis.prediction.history import at_landmarks, at_the_start
 from bayes_surv.analysis.prediction.paths import Pasts, Paths, assigned, checked_paths
 from bayes_surv.analysis.prediction.recurrences import with_recurrences
@@ -107,7 +108,7 @@ class Request:
             checked_paths(fitted.model, {} if paths is None else paths),
             pasts,
         )
-        if new_cluster == "predictive" and fitted.model.cluster is None:
+        if new_cluster == "predictive" and not fitted.model.group_columns:
             raise ModelError(
                 "The model has no clusters, so it cannot say how a new one would differ."
             )
@@ -129,12 +130,13 @@ class Request:
         return self.read(self.frame)
 
     def read(self, frame: pd.DataFrame) -> Covariates:
-        """Return the covariates of some rows, with a code for each new cluster."""
+        """Return the covariates of some rows, with a code for each new cluster or group."""
         encode = partial(self._waning, frame)
         if not self.fitted.model.recurrent:
             x = encode({})
         else:
             x = with_recurrences(self.fitted.resolved, self._pasts(frame), self._episodes, encode)
+        x = with_new_groups(x, self.new_cluster)
         name, seed = self.fitted.model.cluster, self.fitted.settings.seed
         if name is None or self.new_cluster == "population":
             return x
