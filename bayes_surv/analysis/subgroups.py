@@ -18,7 +18,7 @@ from bayes_surv.plots.forest import plot_subgroups
 SPREAD_SCALE = 0.5
 #: The chance of claiming a difference where there is none, over all the factors together.
 FALSE_ALARM = 0.05
-OWN = ["own", "own_lower", "own_upper"]
+UNSHRUNK = ["own", "own_lower", "own_upper"]
 SHRUNK = ["median", "lower", "upper"]
 _SPREADS = SPREAD_SCALE * (np.arange(400) + 0.5) / 50
 
@@ -124,7 +124,7 @@ class Subgroups(Result):
             ]
             for arm, name in zip(("treated", "reference"), self.values[::-1], strict=True)
         }
-        for heading, limits in (("Own ratio", OWN), ("Shrunk ratio", SHRUNK)):
+        for heading, limits in (("Own ratio", UNSHRUNK), ("Shrunk ratio", SHRUNK)):
             cells[heading] = [with_interval(*row) for row in lines[limits].to_numpy(float)]
         tested = lines["p_interaction"].mask(lines["by"].duplicated())
         cells["P for\ninteraction"] = ["<0.001" if p < 0.001 else _fixed(p) for p in tested]
@@ -134,7 +134,7 @@ class Subgroups(Result):
         """Draw the forest plot: both ratios, with the counts and the tests beside them."""
         lines = self.lines
         label = f"{self.ratio.capitalize()}, {self.values[1]} against {self.values[0]}"
-        limits = {"own": lines[OWN], "shrunk": lines[SHRUNK]}
+        limits = {"own": lines[UNSHRUNK], "shrunk": lines[SHRUNK]}
         return plot_subgroups(lines["by"], lines["level"], limits, self.in_words, label, ax)
 
     def _printed(self) -> Printed:

@@ -86,8 +86,16 @@ def plot_subgroups(
     ax = axes(ax, (9.4, min(1.7 + 0.3 * (len(cells) + len(set(headings))), 40)))
     ratios = np.vstack(list(limits.values())).astype(float)
     kinds, copies = np.repeat(list(limits), len(cells)), len(limits)
-    under = {"groups": kinds, "headings": headings * copies}
-    plot_forest([*levels] * copies, ratios, xlabel, 1, **under, log=True, ax=ax)
+    plot_forest(
+        [*levels] * copies,
+        ratios,
+        xlabel,
+        1,
+        groups=kinds,
+        headings=headings * copies,
+        log=True,
+        ax=ax,
+    )
     ax.axvline(ratios[0, 0], **GUIDE | {"linestyle": ":", "color": colour(0)})
     ticks = zip(ax.get_yticks(), ax.get_yticklabels(), strict=True)
     places = [y for y, text in ticks if text.get_fontweight() != "bold"]

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, lone_events, lone_job
 from bayes_surv.analysis.checks.groups import group_codes
 from bayes_surv.analysis.prediction.segments import MISSING
-from bayes_surv.analysis.subgroups import OWN, Subgroups, shrink
+from bayes_surv.analysis.subgroups import UNSHRUNK, Subgroups, shrink
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_list, column, fold, optional_column, require_columns
@@ -24,7 +25,7 @@ from bayes_surv.inference.refits import Job, fit_many
 from bayes_surv.inference.settings import Settings
 from bayes_surv.report.levels import plain_column
 from bayes_surv.report.names import levels_of
-from bayes_surv.spec.changes import with_hazards
+from bayes_surv.spec.changes import with_hazards, with_options
 from bayes_surv.spec.expression import columns_of
 from bayes_surv.spec.formula import parse_formula, write_formula
 from bayes_surv.spec.model import Model, require_model
@@ -78,7 +79,11 @@ def subgroups(
     names = [each.name for each in model.endpoints]
     k = names.index(one_of("endpoint", endpoint or names[-1], names))
     kind = COMPOSITE if model.endpoints[k].composite else CAUSE_SPECIFIC
-    base = prepare(model, data)
+    if model.earlier_events:
+        raise ModelError("Subgroups take no `earlier_events`, which the treatment itself changes.")
+    # A recurrent event keeps its subjects' frailty, so its own model is what fits it alone.
+    recurs = model.endpoints[k].recurrent
+    base = prepare(with_options(model, endpoints=model.endpoints[0]) if recurs else model, data)
     subjects = base.subjects
     factors = list(dict.fromkeys(as_list(by)))
     require_columns(base.table, [covariate, *factors])
@@ -89,7 +94,8 @@ def subgroups(
         raise DataError(f"{covariate!r} changes within subjects, so it makes no arms to compare.")
     first_rows = base.table if subjects.head is None else base.table.iloc[subjects.head]
     arm, compared = _arms(base, column(first_rows, covariate), values)
-    events = lone_events(subjects, k, kind)[0] * subjects.count
+    episodes = subjects.covariates.episodes if recurs else None
+    events = (episodes.counts if episodes else lone_events(subjects, k, kind)[0]) * subjects.count
 
     tables = {"": _counts(np.zeros(len(arm), int), ["All"], arm, subjects.count, events)}
     groups = {"": np.zeros(len(arm), int)}
@@ -103,13 +109,14 @@ def subgroups(
     # A subgroup says nothing of the treatment without both arms and an event.
     needed = ["subjects_reference", "subjects_treated", "events"]
     informative = {name: t.index[t[needed].all(axis=1)] for name, t in tables.items()}
-    jobs = []
+    jobs: list[Job] = []
     for name, codes in groups.items():
         if informative[name].empty:
             raise DataError(f"No subgroup of {name or 'all'!r} has both arms and an event.")
         group = np.where(arm < 0, -1, informative[name].get_indexer(codes))
         made = _by_subgroup(base, k, covariate, arm, group)
-        job = lone_job(made.resolved, made.subjects, settings.reseeded(7, len(jobs)), k, kind)
+        parts = made.resolved, made.subjects, settings.reseeded(7, len(jobs))
+        job = Job(*parts, made.resolved.per_group) if recurs else lone_job(*parts, k, kind)
         assert isinstance(job, Job)
         jobs.append(job)
 
@@ -121,18 +128,13 @@ def subgroups(
         if result.failure:
             failures[name or "all subjects"] = result.failure
         beta = result.posterior[f"beta_{names[k]}"]
-        beta = beta.sel({beta.dims[-1]: _terms(len(informative[name]))})
-        logs = pd.DataFrame(beta.to_numpy().reshape(-1, beta.shape[-1]), columns=informative[name])
-        logs = logs.reindex(columns=table.index)
-        table[OWN] = np.exp(logs.quantile([0.5, (1 - level) / 2, (1 + level) / 2])).T
-        shrunk = shrink(logs.mean().to_numpy(), logs.var().to_numpy(), level)
-        tables[name] = table.reset_index(drop=True).join(shrunk) if name else table
-    overall = pd.Series({"by": "", **tables.pop("").iloc[0]})
+        tables[name] = _with_ratios(table, informative[name], beta, level)
+    overall = pd.Series({"by": "", **tables.pop("").iloc[0][: UNSHRUNK[-1]]})
     table = pd.concat(tables, names=["by"]).reset_index(0).reset_index(drop=True)
     tested = table.groupby("by")["p_interaction"].first().dropna()
     table["p_holm"] = table["by"].map(pd.Series(holm(tested.to_numpy()), tested.index))
     ratio = "excess hazard ratio" if k in model.backgrounds else "hazard ratio"
-    if model.is_forestalled(k) and kind != COMPOSITE:
+    if model.is_forestalled(k) and kind != COMPOSITE and not recurs:
         ratio = f"{kind} {ratio}"
     return Subgroups(table, overall, covariate, compared, names[k], ratio, level, failures)
 
@@ -171,6 +173,17 @@ def _counts(
     return table[table["subjects"] > 0]
 
 
+def _with_ratios(
+    counts: pd.DataFrame, fitted: pd.Index, beta: xr.DataArray, level: float
+) -> pd.DataFrame:
+    """Return a factor's `counts` with both ratios, from the draws of its `fitted` levels."""
+    draws = beta.sel({beta.dims[-1]: _terms(len(fitted))}).to_numpy().reshape(-1, len(fitted))
+    logs = pd.DataFrame(draws, columns=fitted).reindex(columns=counts.index)
+    table = counts.reset_index(drop=True)
+    table[UNSHRUNK] = np.exp(logs.quantile([0.5, (1 - level) / 2, (1 + level) / 2]).to_numpy().T)
+    return table.join(shrink(logs.mean().to_numpy(), logs.var().to_numpy(), level))
+
+
 def _terms(groups: int) -> list[str]:
     return [f"bayes_surv_treated_{j}" for j in range(groups)]
 
@@ -182,7 +195,7 @@ def _by_subgroup(base: Prepared, k: int, covariate: str, arm: Ints, group: Ints)
     if model.subject is not None:
         owner = read_members(base.resolved, base.table).owner
         arm, group = arm[owner], group[owner]
-    effects = {term: arm * (group == j) for j, term in enumerate(_terms(group.max() + 1))}
+    effects = {term: arm * (group == j) for j, term in enumerate(_terms(int(group.max()) + 1))}
     table = base.table.assign(**effects, **{_SUBGROUP: group})[group >= 0]
     table = table.reset_index(drop=True)
 

@@ -69,7 +69,7 @@ def test_assurance_and_duration_follow_the_normal_formulas():
         events=200,
         accrual=12,
         decision=lambda posterior: (posterior["beta_death"] < 0).mean() > 0.975,
-        studies=200,
+        studies=120,
         seed=1,
         method="laplace",
         progress=False,

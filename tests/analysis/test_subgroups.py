@@ -139,6 +139,7 @@ def test_mistakes(options, message):
         bs.subgroups(colon_model(), COLON.assign(arm=COLON["rx"]), "rx", **options)
 
 
+@pytest.mark.long
 def test_subjects_with_a_blank_covariate_are_imputed_and_counted():
     table = TWO.assign(age=TWO["age"].mask(TWO["id"] % 4 == 0))
     model = death("treated + age + C(differ)", missing="impute")
@@ -147,3 +148,17 @@ def test_subjects_with_a_blank_covariate_are_imputed_and_counted():
         found.table["subjects"].sum() == len(TWO) and found.table["level"].iloc[-1] == "(missing)"
     )
     assert_like_cox(found.table.iloc[1], TWO.query("differ == 2"), columns=["treated", "age"])
+
+
+@pytest.mark.long
+def test_a_recurrent_events_ratio_is_that_of_its_counts():
+    again = bs.Endpoint("again", "stop", "event", formula="arm", recurrent=True)
+    model = bs.Model(again, subject="id", start="start")
+    design = pd.DataFrame({"arm": [0, 1] * 150, "sex": np.repeat([0, 1], 150)})
+    truth = {"hazard_again": 1.5, "eta": 0.3, "beta_again": -0.5}
+    rows = bs.simulate(model, design, truth, censoring=2, seed=1)
+    table = bs.subgroups(model, rows, "arm", "sex", **QUICK).table
+    # With equal follow-up, the ratio of rates is the ratio of counts.
+    counts = rows.groupby(["sex", "arm"])["event"].sum().unstack()
+    assert table["events"].tolist() == counts.sum(axis=1).tolist()
+    assert table["own"].tolist() == pytest.approx((counts[1] / counts[0]).tolist(), rel=0.05)

@@ -124,7 +124,7 @@ def _log_rank(
         strata.append(x.stratum[k, kept])
     if len(sample.group.categories) < 2:
         return None, []
-    options = {"strata": strata, "entry": sample.entry, "weights": sample.weight}
+    options: dict[str, Any] = {"strata": strata, "entry": sample.entry, "weights": sample.weight}
     test = logrank(sample.time, sample.event, sample.group, **options)
     return test if test.df else None, [*map(found.names.of, dict.fromkeys(filter(None, within)))]
 
