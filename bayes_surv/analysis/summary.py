@@ -57,6 +57,7 @@ def summary(fitted: FittedModel, level: float) -> TableResult:
         *fitted.diagnostics.notes,
         *fitted.audit.doubts,
         *dropped_notes(fitted),
+        *fitted.audit.blank_notes,
         *bound_notes(fitted),
         *hazard_ratio_notes(model),
         *first_event_notes(fitted),

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = {
     **TABLE_OPTIONS,
-    **as_options("cluster", "layout", "tau", "entry_scheme", "time_lower", "renewal"),
+    **as_options("cluster", "layout", "tau", "entry_scheme", "time_lower", "renewal", "missing"),
     "composite": "--composite or --no-composite",
     **dict.fromkeys(
         ["strata", "copula", "priors", "time_grid", "grid_reading"],
@@ -80,6 +80,9 @@ def audit(
         str | None, option(COLUMNS, "NUMBER|COL", "The terminal event's time between renewals.")
     ] = None,
     invalid: Invalid = None,
+    missing: Annotated[
+        str | None, option(COLUMNS, "ACTION", "For blanks: refuse (default), impute or level.")
+    ] = None,
     composite: Annotated[
         bool | None, option(COLUMNS, None, "Whether the first event also counts the second.")
     ] = None,
@@ -107,6 +110,7 @@ def audit(
     options = given(
         cluster=cluster, layout=layout, tau=tau, entry_scheme=entry_scheme, invalid=invalid
     )
+    options |= given(missing=missing)
     check_outputs(file, csv)
     if csv:
         check_table_name(csv)

@@ -15,7 +15,8 @@ from bayes_surv.inference.draws import count_draws, kept_draws, select_draws
 from bayes_surv.model.fast_likelihood import one_draw_at_a_time
 from bayes_surv.model.margins import Values
 
-_IMPUTATIONS = 100
+# Both halves of a lone fit's chains go through all of them, so that its R-hat is within them.
+_IMPUTATIONS = 50
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 

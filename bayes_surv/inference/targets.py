@@ -83,7 +83,7 @@ def _on_the_kernel(
     whole = _target(program, [kernel, *outside], size)
     rows = len(subjects) + len(kernel.layout.link_place)
     count = min(rows // max(_ROWS_A_PART, _ROWS_A_COORDINATE * size), _MOST_PARTS)
-    if count < 2:
+    if count < 2 or resolved.model.recurrent:  # A subject's stretches lie in several blocks.
         return whole, [whole]
     first, *others = _split(kernel, count)
     parts = [_target(without_prior, [part], size) for part in others]

@@ -41,17 +41,22 @@ class Cohort:
             return None
         series = self._first_values(name)
         problems = Problems(series.index)
-        values = read_numbers(series, problems)
-        return None if problems or len(np.unique(values)) <= 2 else values
+        values = read_numbers(series, problems, required=False)
+        return None if problems or pd.Series(values).nunique() <= 2 else values
+
+    def blank(self, name: str) -> Bools:
+        """Mark the entries that have no value of a covariate."""
+        series = self._first_values(name)
+        return read_labels(series, Problems(series.index), required=False).isna()
 
     def levels(self, name: str, most: int) -> dict[str, Bools]:
         """Return the members of the `most` largest levels that the page may name."""
         series = self._first_values(name)
-        series = series.astype(int) if pd.api.types.is_bool_dtype(series) else series
+        series = series.astype("Int64") if pd.api.types.is_bool_dtype(series) else series
         labels = read_labels(series, Problems(series.index), required=False)
         known = levels_of(self.found.fitted.resolved).get(name, [])
         codes = match_labels(labels, known)
-        if (codes < 0).any():
+        if (codes[labels.notna()] < 0).any():
             known = labels.categories.tolist()
             codes = np.asarray(labels.codes, np.intp)
         sizes = np.bincount(codes[codes >= 0], self.counts[codes >= 0], len(known))

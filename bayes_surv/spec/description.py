@@ -37,6 +37,8 @@ def describe(model: "Model") -> str:
         lines.append(f"  covariates change from row to row of a {model.subject}, at {model.start}")
     if model.weights is not None:
         lines.append(f"  each stands for {model.weights} identical subjects")
+    if model.missing != "refuse":
+        lines.append(f"  a blank is {'imputed' if model.missing == 'impute' else 'a level'}")
     priors = (f"  {name} ~ {text}" for name, text in prior_texts(model).items())
     return "\n".join([*lines, "Priors", *priors])
 

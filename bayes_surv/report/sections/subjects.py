@@ -22,7 +22,10 @@ def characteristics(cohort: Cohort) -> Iterator[list[str]]:
     for name in covariates(found.model):
         if (values := cohort.numbers(name)) is not None:
             label = f"{found.names.with_unit(name)}, median (quartiles)"
-            yield [label, *(_middle(cohort, values, members) for members in groups)]
+            known = ~np.isnan(values)
+            yield [label, *(_middle(cohort, values, members & known) for members in groups)]
+            if not known.all():
+                yield _lines(cohort, [(f"{found.names.of(name)}: missing", ~known), ("", known)])[0]
         elif name != found.focus.covariate or len(groups) == 1:
             yield from _shares(cohort, name)
 
@@ -35,10 +38,10 @@ def shared_audit(found: Findings) -> Audit:
 def _middle(cohort: Cohort, values: Floats, members: Bools) -> str:
     """Return the quantiles that have more than a small group on either side."""
     size = cohort.size(members)
+    if size < 2 * SMALLEST_GROUP:
+        return ABSENT
     lower, middle, upper = cohort.quantiles(values, members, [0.25, 0.5, 0.75])
-    if size >= 4 * SMALLEST_GROUP:
-        return f"{middle} ({lower} to {upper})"
-    return middle if size >= 2 * SMALLEST_GROUP else ABSENT
+    return f"{middle} ({lower} to {upper})" if size >= 4 * SMALLEST_GROUP else middle
 
 
 def _shares(cohort: Cohort, name: str) -> list[list[str]]:
@@ -46,11 +49,17 @@ def _shares(cohort: Cohort, name: str) -> list[list[str]]:
     levels = cohort.levels(name, _MOST_LEVELS)
     if not levels:
         return []
-    labels = [f"{names.of(name)}: {names.level(name, level)}" for level in levels]
-    parts = list(levels.values())
-    if (rest := ~np.any(parts, axis=0)).any():
-        labels.append(f"{names.of(name)}: all others")
-        parts.append(rest)
+    blank = cohort.blank(name)
+    parts = [(names.level(name, level), members) for level, members in levels.items()]
+    parts += [("all others", ~np.any([blank, *levels.values()], axis=0)), ("missing", blank)]
+    return _lines(
+        cohort, [(f"{names.of(name)}: {label}", part) for label, part in parts if part.any()]
+    )
+
+
+def _lines(cohort: Cohort, labelled: list[tuple[str, Bools]]) -> list[list[str]]:
+    """Return a line for each of the parts into which the subjects fall."""
+    labels, parts = zip(*labelled, strict=True)
     columns = []
     hidden = np.zeros(len(parts), bool)
     for number, members in enumerate(cohort.columns):
