@@ -14,13 +14,13 @@ from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.limits import MAX_STRATA, MAX_VARYING_EFFECTS
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.strata import crossed
-from bayes_surv.core.times import read_times
 from bayes_surv.data.blanks import filled, name_options
 from bayes_surv.data.counts import read_counts
 from bayes_surv.data.design import Encoding, Selection
 from bayes_surv.data.groups import POPULATION, GroupTerm, is_nested, read_offsets
 from bayes_surv.data.life import read_life
 from bayes_surv.data.onset import Onset
+from bayes_surv.data.renewals import read_renewals
 from bayes_surv.data.resolved import Coding
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.spec.formula import parse_formula
@@ -189,12 +189,7 @@ def _covariates(
     """Add to what was encoded the columns from which nothing is learned."""
     model = coding.model
     unit = coding.time_unit
-    renewal = np.zeros((len(model.endpoints), len(frame)))
-    for k, endpoint in enumerate(model.endpoints):
-        if isinstance(endpoint.renewal, str):
-            renewal[k] = read_times(column(frame, endpoint.renewal), problems, unit)
-        else:
-            renewal[k] = endpoint.renewal or 0
+    renewal = read_renewals(model, frame, problems, unit)
     life = {k: read_life(table, frame, problems, unit) for k, table in model.backgrounds.items()}
     name_options(model, problems)
     read = cache(lambda term: term.read(frame, problems, new_groups))

@@ -12,6 +12,7 @@ from bayes_surv.core.times import UNITS
 from bayes_surv.data.calendar_months import CalendarMonths, month_length
 from bayes_surv.data.outcomes import Outcomes
 from bayes_surv.data.recording import Censoring, Grid, Recording, Schedule
+from bayes_surv.data.renewals import graces, on_renewals
 from bayes_surv.data.steps import ON_GRID, find_step, off_grid
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.spec.model import Model
@@ -37,7 +38,7 @@ def find_recording(
         month=_calendar_month(model, frame, unit, outcomes),
         last_visit_in_lower=_last_visit_in_lower(model, outcomes),
     )
-    outcomes = as_read(recording, frame, outcomes)
+    outcomes = as_read(model, recording, frame, unit, outcomes, x.renewal)
     renewal = recording.period(x.renewal)
     common = _schedule(model, outcomes, renewal, _steps(model, outcomes, renewal), recording.month)
     clusters = {}
@@ -65,8 +66,15 @@ def stated_recording(model: Model, x: Covariates, parameters: Collection[str] = 
     return Recording(Schedule(tuple(grids), tied=not model.endpoints[0].composite))
 
 
-def as_read(recording: Recording, frame: pd.DataFrame, outcomes: Outcomes) -> Outcomes:
-    """Return the outcomes on their calendar, and censored at their last visits, as applies."""
+def as_read(
+    model: Model,
+    recording: Recording,
+    frame: pd.DataFrame,
+    unit: str | None,
+    outcomes: Outcomes,
+    renewal: Floats,
+) -> Outcomes:
+    """Return the outcomes on their calendar and their renewals, and censored at last visits."""
     time = outcomes.time
     lower = outcomes.lower
     entry = outcomes.entry
@@ -75,7 +83,8 @@ def as_read(recording: Recording, frame: pd.DataFrame, outcomes: Outcomes) -> Ou
         time = np.stack([np.where(to_the_end, lower[0], time[0]), time[1]])
     if calendar := CalendarMonths.of(frame, recording.month):
         time, lower, entry = map(calendar.count, (time, lower, entry))
-    return dataclasses.replace(outcomes, time=time, lower=lower, entry=entry)
+    time = on_renewals(model, recording, unit, time, outcomes.event, renewal)
+    return dataclasses.replace(outcomes, time=time, lower=np.minimum(lower, time), entry=entry)
 
 
 def count_off_grid(step: Floats, time: Floats, event: Bools) -> int:
@@ -106,9 +115,11 @@ def check_recording(
                 problems.add_column(
                     endpoint.time,
                     f"{off:,} of its {events:,} events away from any renewal",
-                    "Check that `renewal` is in the unit of the times. If the event can come at "
-                    "any time, leave `renewal` out, or make it 0 in those rows.",
-                    options=["renewal"],
+                    "Check that `renewal` is in the unit of the times. If a failed payment ends a "
+                    "contract some days after its renewal, give `grace`. If a free trial comes "
+                    "first, give `bs.from_dates` its `trial`. If the event can come at any time, "
+                    "leave `renewal` out, or make it 0 in those rows.",
+                    options=["renewal", "grace"],
                 )
         elif grid and grid.reading == "recorded" and endpoint.baseline.needs_origin:
             problems.add_column(
@@ -128,12 +139,16 @@ def _calendar_month(
     month = month_length(frame, unit)
     if month is None or model.grid_reading == "exact":
         return None
-    for time, event in zip(outcomes.time, outcomes.event, strict=True):
-        if not event.any() or off_grid(time[event], month).mean() > MOST_OFF_SCHEDULE:
+    for time, event, grace in zip(
+        outcomes.time, outcomes.event, graces(model, unit, month), strict=True
+    ):
+        if not event.any() or (
+            not grace and off_grid(time[event], month).mean() > MOST_OFF_SCHEDULE
+        ):
             continue
         if calendar := CalendarMonths.of(frame, month):
             months = calendar.count(time)[event] / month
-            if np.mean(abs(months - np.round(months)) > 1e-6) <= MOST_OFF_SCHEDULE:
+            if np.mean((months + 1e-6) % 1 > 2e-6 + grace / month) <= MOST_OFF_SCHEDULE:
                 return month
     return None
 

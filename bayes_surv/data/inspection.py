@@ -41,7 +41,7 @@ from bayes_surv.data.subjects import Covariates, Intervals
 from bayes_surv.data.timing import Timing
 from bayes_surv.spec.model import Model, require_model
 from bayes_surv.tables.repeats import check_repeats
-from bayes_surv.tables.units import noted_column, settle_unit, share_unit
+from bayes_surv.tables.units import ORIGIN, noted_column, settle_unit, share_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,10 @@ class Inspection:
     def intervals(self) -> Intervals:
         """What the valid rows say of their event times."""
         read = self.as_read
-        return self.timing.intervals(read.time, read.lower, read.event, read.entry)
+        intervals = self.timing.intervals(read.time, read.lower, read.event, read.entry)
+        if "joined" in self.frame.attrs.get(ORIGIN, {}):  # A free trial has yet to reach time 0.
+            intervals.lower[:, column(self.frame, "in_trial").to_numpy(bool)[self.heads]] = 0
+        return intervals
 
 
 def inspect_table(
@@ -164,7 +167,7 @@ def inspect_table(
         recording = find_recording(
             model, rows.iloc[each], unit, kept.take(each), x.take(each), coding.clusters
         )
-    read = as_read(recording, rows, kept)
+    read = as_read(model, recording, rows, unit, kept, x.renewal)
     if learning:
         # Refused rows count too: they may hold the events or clusters that the others lack.
         everyone = everyone[stand_ins(covariates.counts[everyone], len(everyone))]

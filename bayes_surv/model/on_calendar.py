@@ -18,6 +18,7 @@ from bayes_surv.data.clock import Clock
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.background import Distribution, WithBackground
 from bayes_surv.model.margins import Hazard, Margin, Proportional, Values
+from bayes_surv.model.segments import Segmented
 from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.months import MONTHS_IN, days_to_time, last_day_of
 
@@ -132,8 +133,48 @@ class OnCalendar:
         is_new = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
         times, stratum, *cells = (part[is_new] for part in parts)
         inner = replace(self.inner, linear=np.zeros(1), stratum=stratum)
-        kinds = _CalendarHazard(OnCalendar(inner, self.shocks, *cells), times)
-        return kinds.multiplied(0.0), np.cumsum(is_new) - 1
+        return OnCalendar(inner, self.shocks, *cells).multiplied(times), np.cumsum(is_new) - 1
+
+    def multiplied(self, time: Floats, effect: Array | None = None) -> Floats:
+        """Return H*(t) = m(t) H(t) + the sum over earlier edges of (m before - m after) H(edge)."""
+        carried = self._carried_without_effect if effect is None else self._carried(effect)
+        H = self.inner.at(time).cumulative(0.0 if effect is None else effect)
+        H = self.pick(self.multipliers, time) * H + self.pick(carried, time)
+        ended = time + self.origin > self.due
+        return H + _CERTAIN * ended if ended.any() else H
+
+    def pick(self, table: Floats, time: Floats) -> Floats:
+        """Return the entry of each time's cell, from a table with a last axis for the cells."""
+        cell = (time[..., None] > self._own_edges).sum(axis=-1)
+        index: Array = (slice(None), *np.indices(table.shape[1:-1], sparse=True), cell)
+        return table[index]
+
+    @cached_property
+    def multipliers(self) -> Floats:
+        """The (draws, rows, ..., 1 + cells) multipliers. The first is that of the past."""
+        cells = self._spread(self.shares) * self.shocks[:, self._spread(self.columns)]
+        padded = np.ones((*cells.shape[:-1], 1 + cells.shape[-1]), order="F")
+        padded[..., 1:] = cells
+        return padded
+
+    def _carried(self, effect: Array) -> Floats:
+        at_edges = self.inner.over_time().at(np.maximum(self._own_edges, 0))
+        steps = -np.diff(self.multipliers) * at_edges.cumulative(np.expand_dims(effect, -1))
+        carried = np.zeros((*steps.shape[:-1], 1 + steps.shape[-1]), order="F")
+        np.cumsum(steps, axis=-1, out=carried[..., 1:])
+        return carried
+
+    @cached_property
+    def _carried_without_effect(self) -> Floats:
+        return self._carried(0.0)
+
+    @cached_property
+    def _own_edges(self) -> Floats:
+        """The edges on the margin's own clock, along a further axis."""
+        return self._spread(self.edges) - np.expand_dims(self.origin, -1)
+
+    def _spread(self, cells: Array) -> Array:
+        return np.expand_dims(cells, tuple(range(1, self.due.ndim)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,57 +183,20 @@ class _CalendarHazard:
     time: Floats
 
     def cumulative(self, effect: Array = 0.0) -> Array:
-        inner = self.margin.inner
-        if type(inner) is not Proportional:
-            return self.multiplied(effect)
-        return np.exp(effect) * self._proportional
+        if isinstance(self.margin.inner, Proportional | Segmented):
+            return np.exp(effect) * self._without_effect
+        return self.margin.multiplied(self.time, effect)
 
     def log_rate(self, effect: Array = 0.0) -> Array:
-        multiplier = np.maximum(self._pick(self._multipliers), 1e-300)
-        return self.margin.inner.at(self.time).log_rate(effect) + np.log(multiplier)
-
-    def multiplied(self, effect: Array) -> Floats:
-        """Return H*(t) = m(t) H(t) + the sum over earlier edges of (m before - m after) H(edge)."""
-        margin, m = self.margin, self._multipliers
-        at_edges = margin.inner.over_time().at(np.maximum(self._edges, 0))
-        steps = -np.diff(m) * at_edges.cumulative(np.expand_dims(effect, -1))
-        carried = np.zeros((*steps.shape[:-1], m.shape[-1]), order="F")
-        np.cumsum(steps, axis=-1, out=carried[..., 1:])
-        H = self._pick(m) * margin.inner.at(self.time).cumulative(effect) + self._pick(carried)
-        ended = self.time + margin.origin > margin.due
-        return H + _CERTAIN * ended if ended.any() else H
+        margin = self.margin
+        multiplier = np.maximum(margin.pick(margin.multipliers, self.time), 1e-300)
+        return margin.inner.at(self.time).log_rate(effect) + np.log(multiplier)
 
     @cached_property
-    def _proportional(self) -> Floats:
+    def _without_effect(self) -> Floats:
         margin, inner = self.margin, self.margin.inner
-        assert isinstance(inner, Proportional)
-        if inner.drift or self.time.ndim > 2 or np.ndim(margin.origin):
-            return self.multiplied(0.0)
+        plain = self.time.ndim == 2 and not np.ndim(margin.origin)
+        if not (plain and isinstance(inner, Proportional) and inner.drift is None):
+            return margin.multiplied(self.time)
         H0, kind = margin.baselines(self.time)
         return np.exp(np.minimum(inner.linear, 300)) * H0[:, kind]
-
-    @cached_property
-    def _edges(self) -> Floats:
-        """The edges on the margin's own clock, along a further axis."""
-        return self._spread(self.margin.edges) - np.expand_dims(self.margin.origin, -1)
-
-    @cached_property
-    def _multipliers(self) -> Floats:
-        """The (draws, rows, ..., 1 + cells) multipliers. The first is that of the past."""
-        margin = self.margin
-        cells = self._spread(margin.shares) * margin.shocks[:, self._spread(margin.columns)]
-        padded = np.ones((*cells.shape[:-1], 1 + cells.shape[-1]), order="F")
-        padded[..., 1:] = cells
-        return padded
-
-    @cached_property
-    def _cell(self) -> Ints:
-        return np.asarray((self.time[..., None] > self._edges).sum(axis=-1))
-
-    def _spread(self, cells: Array) -> Array:
-        return np.expand_dims(cells, tuple(range(1, self.time.ndim)))
-
-    def _pick(self, table: Floats) -> Floats:
-        """Return the entry of each time's cell, from a table with a last axis for the cells."""
-        index: Array = (slice(None), *np.indices(table.shape[1:-1], sparse=True), self._cell)
-        return table[index]

@@ -24,6 +24,7 @@ from bayes_surv.model.background import AtTimes
 from bayes_surv.model.distribution import distribution
 from bayes_surv.model.group_effects import Integral
 from bayes_surv.model.margins import Effects, Values
+from bayes_surv.model.on_calendar import coming_months, on_calendar
 from bayes_surv.model.tabled import compiled_shares
 from bayes_surv.model.timeline import Summing, Timeline, side_by_side
 from bayes_surv.spec.endpoint import EVENT_FREE
@@ -97,6 +98,7 @@ class States:
     known : dict
         By name, an array with a first axis for the rows. A history is the landmark `at`, whether
         the first event `happened`, and that it came after `seen` and, if it did, by `seen_until`.
+        Rows that have a `month` are on the calendar, for a `horizon` after their landmark.
     mixing : callable
     changes : ndarray
         The (rows, any) times at which a covariate or a value changes.
@@ -122,8 +124,9 @@ class States:
         self.space = StateSpace.of(self.model)
         self._mixing, self._order = mixing, order
         self._timing = resolved.timing(x).for_predictions()
-        #: Whether the rows pay for each period of the terminal event in advance.
-        self.paid = pays_at_renewals(resolved, self._timing.clocks[-1]).all()
+        #: The terminal event's clock, and whether the rows pay for each of its periods in advance.
+        self.clock = self._timing.clocks[-1]
+        self.paid = pays_at_renewals(resolved, self.clock).all()
         self._typical = 1 / sum(resolved.crude_rates[:2])
         self._endpoints = range(len(self.model.endpoints))
         self.landmark = _once(known["at"][:, None])
@@ -136,11 +139,16 @@ class States:
         self._breaks = [margin.breaks(self._typical) for margin in joint.margins]
         if x.waning is not None:  # Also for rows that it leaves alone, whose grid is then the same.
             changes = side_by_side([changes, np.array([[x.waning.start, x.waning.stop]])])
+        if dated := "month" in known:
+            months = coming_months(resolved, known)
+            changes = side_by_side([changes, months, known.get("due", known["at"])[:, None]])
         self._kinks = [changes]
         if self.model.resets_clock:
             since_first = self._breaks.pop()
             self._kinks += [self._passed[0] + since_first] if self._happened else []
         self._joint = joint.over_time(None if self.space.closed_form else self._cells(changes))
+        if dated:
+            self._joint = on_calendar(self._joint, values, known, self._timing.clocks, months)
         self._compiled = compiled and self._happened != IN_AN_INTERVAL
 
     def survival(self, k: int | None, times: Floats) -> Floats:
@@ -212,7 +220,7 @@ class States:
         That is the start of its period on a grid. If the ends are `closed`, a renewal on one
         counts towards it.
         """
-        clock = self._timing.clocks[-1]
+        clock = self.clock
         if self.paid:
             line = Timeline.of_renewals(clock, self.landmark, ends, closed)
             return line, line.times
@@ -373,7 +381,9 @@ class States:
         clocks = {j: self._timing.clocks[j] for j in self._of(k)}
         return {
             j: clock.reach(
-                times if asked or clock.exact else times - clock.slack * (clock.step > 0)
+                times
+                if asked or clock.exact
+                else np.maximum(times - clock.slack * (clock.step > 0), 0)
             )
             for j, clock in clocks.items()
         }

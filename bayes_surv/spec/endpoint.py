@@ -1,6 +1,7 @@
 """One event time of a model."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -16,11 +17,13 @@ from bayes_surv.components.options import Options, checked, choice, converted
 from bayes_surv.core.columns import as_list, fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import check_distinct
+from bayes_surv.core.times import UNITS, days_in, unit_name
 from bayes_surv.spec.external import External
 from bayes_surv.spec.formula import check_formula, parse_formula
 from bayes_surv.spec.life_table import LifeTable
 
 EVENT_FREE = "event-free"
+_LENGTH = re.compile(r"(\d+\.?\d*) ?([a-z]+)")
 
 
 def _endpoint_name(name: Any) -> str:
@@ -56,6 +59,14 @@ def _renewal(option: str, value: Any) -> float | str:
 def _strata(option: str, given: Any) -> str | tuple[str, ...]:
     names = tuple(dict.fromkeys(_column_name(option, name) for name in as_list(given) or [given]))
     return names if names[1:] else names[0]
+
+
+def _grace(option: str, value: Any) -> float | str:
+    if not isinstance(value, str):
+        return number(option, value, 0)
+    if not (found := _LENGTH.fullmatch(value)):
+        raise ModelError(f"{option} is a number or a text such as '21 days', not {value!r:.60}.")
+    return f"{found[1]} {unit_name(found[2])}"
 
 
 def _codes(option: str, given: Any) -> Any:
@@ -108,7 +119,10 @@ class Endpoint(Options):
     renewal : float or str, optional
         The time between renewals, or a column with each subject's: the event can come only at
         multiples of it. A 0 in the column means at any time. Events at time 0 get a probability of
-        their own.
+        their own. The column may name the terms, as "month" and "year".
+    grace : float or str, optional
+        How long after a renewal an event still belongs to it, as a failed payment does: in the
+        unit of the times, or as in "21 days".
     composite : bool, optional
         For the first endpoint: whether its event column also counts the terminal event, as
         progression-free survival does. If True, events at the terminal event's time are terminal
@@ -146,6 +160,7 @@ class Endpoint(Options):
     censored_time: ColumnName | None = None
     time_lower: ColumnName | None = None
     renewal: Annotated[float | str, checked(_renewal)] | None = None
+    grace: Annotated[float | str, checked(_grace)] | None = None
     composite: StrictBool | None = None
     cure: FormulaText | None = None
     background: Annotated[LifeTable, converted(LifeTable.of)] | None = None
@@ -170,12 +185,23 @@ class Endpoint(Options):
                 f"{self.baseline.kind} baseline act on time. Use another baseline.",
                 options=["baseline"],
             )
+        if self.grace is not None and self.renewal is None:
+            raise ModelError("`grace` needs `renewal` too.", options=["grace", "renewal"])
         if self.time_lower is not None and self.renewal is not None:
             raise ModelError(
                 "An event comes at a renewal or inside an interval: give `renewal` or "
                 "`time_lower`, not both.",
                 options=["renewal", "time_lower"],
             )
+
+    def grace_in(self, unit: str | None) -> float:
+        """Return `grace` in the `unit` of the times, and 0 if there is none."""
+        if not isinstance(self.grace, str):
+            return self.grace or 0.0
+        if (days := days_in(unit)) is None:
+            raise ModelError(f"grace={self.grace!r} needs a `time_unit`.", options=["time_unit"])
+        length, name = self.grace.split()
+        return float(length) * UNITS[name] / days
 
     @property
     def has_tve(self) -> bool:

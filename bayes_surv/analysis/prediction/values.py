@@ -33,6 +33,7 @@ from bayes_surv.spec.model import Model
 # A discount above this share a year is more likely a yearly rate in the wrong unit.
 _STEEP_DISCOUNT = 0.5
 _EVENTS = "cost of events"
+RENEWAL = "renewal"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,8 @@ class Valuation:
         (draws of the whole posterior, states), and last that of any `event_cost`.
     event_cost
         As stated, for each recurrent event; or None.
+    by_renewal : bool
+        Whether the value is that of a whole term between two renewals.
     """
 
     value: Any
@@ -62,6 +65,7 @@ class Valuation:
     states: tuple[str, ...]
     factors: Floats
     event_cost: Any = None
+    by_renewal: bool = False
 
     @classmethod
     def of(
@@ -82,11 +86,12 @@ class Valuation:
         undiscounted = isinstance(discount, Real) and discount == 0
         rate = 0.0 if undiscounted else number("discount", discount, 0)
         unit = fitted.resolved.time_unit
-        period = 1.0 if per is None else length_of(per, unit, "per")
+        period = 1.0 if per in (None, RENEWAL) else length_of(per, unit, "per")
         if event_cost is not None and not fitted.model.recurrent:
             raise ModelError("`event_cost` needs an endpoint with recurrent=True.")
         factors += [] if event_cost is None else [_drawn(fitted, event_cost, _EVENTS)]
-        return cls(value, rate, period, unit, states, np.column_stack(factors), event_cost)
+        drawn = np.column_stack(factors)
+        return cls(value, rate, period, unit, states, drawn, event_cost, per == RENEWAL)
 
     @property
     def lines(self) -> list[str]:
@@ -117,7 +122,14 @@ class Valuation:
         values = [*map(self.of_state, self.states)]
         worth = [_read(request, rows, values) for rows in (request.current, *steps.values())]
         moves = np.add.outer(history["at"], [*steps])
-        amounts = {"worth": np.stack(worth, axis=-1) / self.period, "moves": moves}
+        periods = np.full(len(moves), self.period)
+        if self.by_renewal:
+            periods = request.fitted.resolved.recording.period(request.x.renewal[-1])
+        if not periods.all():
+            raise ModelError(
+                f"per={RENEWAL!r} needs a `renewal` above 0 in every row.", options=["per"]
+            )
+        amounts = {"worth": np.stack(worth, axis=-1) / periods[:, None, None], "moves": moves}
         if self.event_cost is not None:
             amounts["event_cost"] = _read(request, request.current, [self.event_cost])
         return amounts
@@ -179,10 +191,11 @@ class Valuation:
         else:
             amount = _named(self.value)
         per = self._period_in_words()
-        terms = f"The value is {amount} per {per}"
+        amount += f" per {RENEWAL if self.by_renewal else per}"
+        terms = f"The value is {amount}"
         if horizon is not None:
             length = f"{horizon:.6g} {self.unit}" if self.unit else f"{horizon:.6g}"
-            terms = f"The horizon is {length}, and the value {amount} per {per}"
+            terms = f"The horizon is {length}, and the value {amount}"
         if self.event_cost is not None:
             terms += f", less a cost for each event of {_named(self.event_cost)}"
         if not self.discount:
