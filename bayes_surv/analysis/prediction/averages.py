@@ -41,12 +41,14 @@ class _Anchor(NamedTuple):
 class Population:
     """A task for distinct rows in their canonical order, and the `counts` of each.
 
-    `shown` turns (draws, times, parts) averages into the results whose intervals must hold.
+    `shown` turns (draws, times, parts) averages into the results whose intervals must hold. A
+    sample's error may be the share `tolerance` of their posterior SD.
     """
 
     task: Task
     counts: Floats
     shown: Callable[[Floats], Floats]
+    tolerance: float = _SD_SHARE
 
     @cached_property
     def fineness(self) -> Fineness:
@@ -77,7 +79,7 @@ class Population:
                 error = np.sqrt(np.mean((shifts - fresh) ** 2, axis=0)) / 2
                 shifts, size = (shifts + fresh) / 2, 2 * size
                 rounding = 1e-12 * abs(self._anchor.result[0])
-                if (error <= _SD_SHARE * shifts.std(axis=0) + rounding).all():
+                if (error <= self.tolerance * shifts.std(axis=0) + rounding).all():
                     return self._anchor.result + shifts, True
         return self._shown_of(self.task, self.counts, progress), False
 

@@ -45,7 +45,9 @@ class Rows:
 
     def keys(self) -> list[Array]:
         """Return columns in which rows agree if their predictions do. All ended ones agree."""
-        columns = (np.ones(len(self)), self.x.cluster, self.x.keys(), *self.known.values())
+        # A systematic sample is best balanced in what comes first.
+        leading = (np.ones(len(self)), self.x.renewal[-1], self.x.cluster, self.known["at"])
+        columns = (*leading, self.x.keys(), *self.known.values())
         return [(self.live * column.T).T for column in columns]
 
 
