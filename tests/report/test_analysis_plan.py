@@ -142,3 +142,11 @@ def test_numbers_that_interact_are_split_and_small_cells_are_left_out():
     found = findings(with_draws(death("arm * job"), table, 5))
     rows = table_of(Section("effects").by_group(found)).rows
     assert [row[2] for row in rows] == ["job = clerk", "job = cook"]
+
+
+def test_a_number_with_blanks_is_described_and_split_by_its_known_values():
+    table = trial().assign(age=np.where(np.arange(240) < 200, np.arange(240.0), np.nan))
+    found = findings(with_draws(death("arm * age", missing="impute"), table, 5))
+    assert table_of(Section("subjects").baseline_table(found)).rows[1][-1] == "99 (49 to 149)"
+    rows = table_of(Section("effects").by_group(found)).rows
+    assert [row[2] for row in rows] == ["age up to 99", "age over 99"]
