@@ -11,6 +11,7 @@ import xarray as xr
 from bayes_surv.analysis.checks.check import Check, check
 from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior_sensitivity
 from bayes_surv.analysis.effects import outcomes
+from bayes_surv.analysis.forecasting.calendar import with_calendar
 from bayes_surv.analysis.log_densities import with_log_densities
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.prediction.scores import Scores
@@ -205,9 +206,8 @@ class Fit(Predictions):
         """
         for outcome in outcomes(self.model):
             outcome.draws(self.fitted)  # The file keeps the lone fits, which need the rows.
-        return storage.save(
-            self.fitted, path, include_data, [keep] if isinstance(keep, str) else keep
-        )
+        fitted = with_calendar(self.fitted) if include_data else self.fitted
+        return storage.save(fitted, path, include_data, [keep] if isinstance(keep, str) else keep)
 
     def report(
         self,

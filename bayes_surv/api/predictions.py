@@ -33,6 +33,7 @@ class PredictionOptions(TypedDict, total=False):
     new_cluster: str | None
     waning: Waning | None
     paths: Paths
+    calendar: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +51,8 @@ class Predictions:
     An invalid row is refused; with ``invalid="flag"`` it gets missing numbers and its reason.
     `waning` takes a `Waning`. `paths` gives covariates their future values, by column and then by
     the time after the landmark, as in ``{"price": {0: 10, 6: 12}}``; otherwise the last is held.
+    A row from `from_dates` whose landmark is its `follow_up` meets the calendar: the recent level,
+    the season and shocks that all share. ``calendar=False`` makes all months alike.
     If the model has `subject` and `start`, so may `new`, and the result then has a row a subject.
     A Dask DataFrame as `new` is scored partition by partition, and `table` is then one too.
     """
@@ -213,7 +216,8 @@ class Predictions:
             A row that shows the terminal event at or before its landmark is worth 0.
         per : float or str, optional
             The length of time to which `value` and `discount` refer, if not the model's unit: a
-            number of those units, or a name. With "year", a value of 1 gives life-years.
+            number of those units, or a name. With "year", a value of 1 gives life-years. With
+            "renewal", `value` is the amount for each row's whole term.
         by : str or list of str, optional
             In place of a line for each row, give one for each level of these columns: the mean
             value of its subjects who had not ended.
@@ -388,6 +392,8 @@ class Predictions:
         by: str | Sequence[str] | None = None,
         value: Any = None,
         per: float | str | None = None,
+        arrivals: Any = None,
+        target: int | None = None,
         exact: bool = False,
         **options: Unpack[PredictionOptions],
     ) -> Forecast:
@@ -417,22 +423,28 @@ class Predictions:
             The columns that make segments. A subject stays in the one that it is in at the start.
         value, per : optional
             The revenue per unit of time, as for `lifetime_value`, but not discounted.
+        arrivals : bool, int, list or DataFrame, optional
+            New subjects. True forecasts them from those so far. Or state how many come in every
+            period, or in each. A table has a `period` or a start date, any `count`, and any of the
+            model's columns. What it does not state is as among those of the last three months.
+        target : int, optional
+            The number of subjects in all, those of `new` included, at which arrivals stop.
         exact : bool
             Work out every subject under every draw. By default, the draws share out a large base.
         **options
             With dates, the keys of `paths` may be dates too. A column that `value` names follows
-            its path. Rows that name no cluster count as one new cluster.
+            its path. Rows that name no cluster count as one new cluster. `draws` is 1,000.
 
         Returns
         -------
         Forecast
-            Its `contrast` sets it against another scenario.
+            Its `contrast` sets it against another scenario, `date_of` tells when a number of events
+            will have come, and `capacity` whether there will be room.
         """
         terms = {"by": by, "value": value, "per": per}
         refuse_recurrent(self.fitted.model, "A forecast", "fit.expected_events")
-        return forecast(
-            self.fitted, new, periods, period, as_of, landmark, exact, **terms, **options
-        )
+        asked = (periods, period, as_of, landmark, exact, arrivals, target)
+        return forecast(self.fitted, new, *asked, **terms, **options)
 
     def score(
         self,

@@ -76,6 +76,11 @@ def _worth(text: str) -> Any:
     return _number(text)
 
 
+def _arrivals(text: str) -> Any:
+    """Return --arrivals as an analysis file holds it."""
+    return {"yes": True, "true": True, "no": False, "false": False}.get(text, _level(text))
+
+
 def _levels(texts: list[str]) -> list[float | str]:
     """Return the values of a flag that is repeated, or else separated by commas."""
     return [_level(text) for text in (texts[0].split(",") if len(texts) == 1 else texts)]
@@ -106,6 +111,9 @@ _FLAGS = {
     "cycle": Flag("T|UNIT", "A cycle's length, or a unit such as month.", parse=_number),
     "periods": Flag("N", "How many periods; by default 12.", int),
     "period": Flag("T|UNIT", "Their length, as quarter.", parse=_number),
+    "arrivals": Flag("yes|N|FILE", "New subjects: as so far, or as stated.", parse=_arrivals),
+    "target": Flag("N", "Arrivals stop at so many subjects in all.", int),
+    "calendar": Flag("", "Whether today's subjects meet the level, season and shocks.", bool),
     "exact": Flag("", "Work out every subject under every draw.", bool, name="--exact"),
     "by": Flag("COL", "Split by this column; may be repeated.", list[str]),
     "value": Flag(

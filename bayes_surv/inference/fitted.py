@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from hashlib import sha256
 from importlib.metadata import version
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -113,6 +113,7 @@ class FittedModel:
     """A resolved model, its draws and their verdict. `rows` is None if saved without data.
 
     `alone` keeps the coefficients' draws of each endpoint that has been fitted by itself so far.
+    `calendar` is what a saved fit keeps of its rows' dates: their events by month.
     """
 
     resolved: ResolvedModel
@@ -124,6 +125,7 @@ class FittedModel:
     rows: FittedRows | None
     additions: Additions | None = None
     alone: dict[str, xr.Dataset] = field(default_factory=dict)
+    calendar: dict[str, Any] | None = None
 
     @property
     def model(self) -> Model:

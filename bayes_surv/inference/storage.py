@@ -49,6 +49,7 @@ def save(fitted: FittedModel, path: str | Path, include_data: bool, keep: Iterab
         "drawn_by": {name: getattr(fitted.diagnostics, name) for name in _DRAWN_BY},
         "audit": fitted.audit.to_dict(),
         "keep": kept,
+        "calendar": fitted.calendar if rows else None,
         "additions": fitted.additions and fitted.additions.to_dict(),
     }
     tree.attrs = {"format_version": FORMAT_VERSION, "bayes_surv": json.dumps(about)}
@@ -100,6 +101,7 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
         rows,
         added and Additions.from_dict(added),
         {key: node.to_dataset() for key, node in tree.children.get("alone", {}).items()},
+        calendar=about.get("calendar"),
     )
 
 

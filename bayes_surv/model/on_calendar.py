@@ -44,7 +44,7 @@ def month_ends(resolved: ResolvedModel, began: Floats, month: Floats, count: int
 
 def coming_months(resolved: ResolvedModel, known: Mapping[str, Floats]) -> Floats:
     """Return the (rows, any) ends of the months up to the `horizon`, after the landmark itself."""
-    months = known["horizon"] * UNITS[str(resolved.time_unit)] / UNITS["months"]
+    months = float(known["horizon"]) * UNITS[str(resolved.time_unit)] / UNITS["months"]
     count = int(min(months + 1.5, MONTHS_AHEAD))
     ends = month_ends(resolved, known["began"], known["month"], count)
     return np.column_stack([known["at"], ends])

@@ -68,10 +68,10 @@ def compiled_shares(
             piece, into = margin.baseline.locate(time)
             cell = margin.stratum * len(margin.baseline.starts) + piece
             levels = (values[f"reached {k}"], margin.parameters["hazard"])
-        levels = tuple(
+        by_cell = (
             np.require(level.reshape(draws, -1).T, requirements=["C", "W"]) for level in levels
         )
-        tables.append((*levels, cell, into))
+        tables.append((*by_cell, cell, into))
         linear.append(margin.linear)
     dependent = joint.theta.ndim == 3 and (ill or times[0].any())  # C(1, v) is v.
     thetas = by_row(joint.theta[..., 0].T) if dependent else np.empty((rows, 0))

@@ -29,34 +29,35 @@ def plot_forecast(
     period: str,
     contrast: bool,
     ax: Any,
+    past: pd.DataFrame | None,
+    whom: str,
 ) -> Any:
-    """Draw a panel for each quantity. Return the figure, or the axes if there is one panel."""
+    """Draw a panel for each quantity. Return the figure, or the axes if there is one panel.
+
+    The `past` has the actual numbers of all subjects, and the forecast counts `whom`.
+    """
     figure, grid = _grid(len(quantities), ax)
     for panel, quantity in zip(grid, quantities, strict=True):
+        earlier = []
+        if past is not None and len(actual := past[past["quantity"] == quantity]):
+            earlier = actual["period"].tolist()
+            label = "Actual, of all subjects"
+            panel.plot(actual["actual"].to_numpy(), "o-", color="black", markersize=3, label=label)
         for index, (name, table) in enumerate(islice(series.items(), _MOST_SERIES)):
             rows = table[table["quantity"] == quantity]
-            place = np.arange(len(rows))
+            place = len(earlier) + np.arange(len(rows))
             shade: dict[str, Any] = {"color": colour(index), "linewidth": 0}
             if len(rows) == 1:
                 panel.vlines(place, rows["lower"], rows["upper"], color=colour(index))
-            alone = len(series) == 1 and not contrast
-            seen = "will be seen" if alone else None
-            panel.fill_between(place, rows["lower"], rows["upper"], alpha=0.2, label=seen, **shade)
-            if alone:
-                limits = rows["expected_lower"], rows["expected_upper"]
-                panel.fill_between(place, *limits, alpha=0.35, label="expected", **shade)
-            label = literal(wrapped(name))
+            panel.fill_between(place, rows["lower"], rows["upper"], alpha=0.25, **shade)
+            label = literal(wrapped(name)) if name else f"Forecast, of {whom}"
             panel.plot(place, rows["mean"], "o-", color=colour(index), markersize=3, label=label)
         if contrast:
             panel.axhline(0, color=GREY, linewidth=1)
         else:
             panel.set_ylim(bottom=min(0, panel.dataLim.ymin), top=1.05 * panel.get_ylim()[1])
-        _label(
-            panel,
-            rows["period"].tolist(),
-            period,
-            f"Change in {quantity}" if contrast else quantity,
-        )
+        name = f"Change in {quantity}" if contrast else quantity
+        _label(panel, [*earlier, *rows["period"]], period, name)
     if len(series) > 1 or not contrast:
         more = f"The first {_MOST_SERIES} of {len(series)}" if len(series) > _MOST_SERIES else None
         _legend(figure, grid[0], more)
@@ -77,10 +78,30 @@ def plot_backtest(counts: pd.DataFrame, quantity: str, period: str, ax: Any) -> 
             panel.plot(place, rows["mean"], "o", color=colour(index), markersize=4, label=label)
         middle = np.arange(len(rows))
         panel.hlines(rows["actual"], middle - 0.4, middle + 0.4, color="black", label="actual")
+        if rows["recent_rate"].notna().any():
+            panel.plot(middle, rows["recent_rate"], "x", color=GREY, label="recent rate")
         set_title(panel, f"As of {as_of}")
         panel.set_ylim(bottom=min(0, table["lower"].min()))
         _label(panel, rows["period"].tolist(), period, quantity)
     _legend(figure, grid[0], None, loc="lower left", ncols=2)
+    return figure or finish(grid[0])
+
+
+def plot_ratios_by_period(table: pd.DataFrame, ax: Any) -> Any:
+    """Draw observed over expected events against what chance allows, by endpoint and grouping."""
+    panels = list(table.groupby(["endpoint", "by"], sort=False))
+    figure, grid = _grid(1 if ax is not None else len(panels), ax)
+    for panel, ((endpoint, by), rows) in zip(grid, panels, strict=False):
+        place = np.arange(len(rows))
+        lower, upper, ratio = (
+            rows[key] / rows["expected"] for key in ("lower", "upper", "observed")
+        )
+        band: dict[str, Any] = {"color": colour(0), "alpha": 0.25, "linewidth": 0, "step": "mid"}
+        panel.fill_between(place, lower, upper, label="If all were alike", **band)
+        panel.axhline(1, **GUIDE)
+        panel.plot(place, ratio, "o-", color="black", markersize=3, linewidth=1, label="Observed")
+        _label(panel, rows["group"].tolist(), str(by), f"{endpoint}, over expected")
+    _legend(figure, grid[0], None)
     return figure or finish(grid[0])
 
 

@@ -88,6 +88,7 @@ class Predictive(Question):
     new_cluster: Text | None = None
     waning: Wanes = None
     paths: Paths | None = None
+    calendar: Switch | None = None
 
 
 class PredictionsQuestion(Predictive):
@@ -191,6 +192,8 @@ class ByPeriod(Question):
     value: Value = None
     per: Period | None = None
     paths: Paths | None = None
+    calendar: Switch | None = None
+    arrivals: Annotated[Any, _spelt("arrivals")] = None
 
 
 class ForecastQuestion(Predictive, ByPeriod):
@@ -198,6 +201,7 @@ class ForecastQuestion(Predictive, ByPeriod):
 
     as_of: Date | None = None
     landmark: TimeOrColumn | None = None
+    target: Whole | None = None
     exact: Switch | None = None
     scenarios: dict[str, Paths] = field(default_factory=dict)
 

@@ -18,7 +18,9 @@ from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import label_text
 from bayes_surv.spec.endpoint import EVENT_FREE
+from bayes_surv.spec.sections import local_path
 from bayes_surv.spec.waning import Waning
+from bayes_surv.tables.read import read_table
 
 _FORMS = "a value, { factor = 1.1 } or { by = 'plan', values = { basic = 12, plus = 20 } }"
 
@@ -126,6 +128,11 @@ def family(given: Any) -> Any:
     """Check a baseline, but keep its name: a model that has it already then stays as it is."""
     as_baseline(given)
     return given
+
+
+def arrivals(given: Any) -> Any:
+    """Read a forecast's arrivals, where a text names the file of a table."""
+    return read_table(local_path(given)) if isinstance(given, str) else given
 
 
 def fixed_or_estimated(given: Any) -> float | None:

@@ -1,7 +1,9 @@
 """The earlier dates of a backtest, each with the table as it then stood."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -10,10 +12,10 @@ import pandas as pd
 
 from bayes_surv.analysis.forecasting.base import timed_paths
 from bayes_surv.analysis.forecasting.dated import Dated, read_day
-from bayes_surv.analysis.forecasting.periods import Periods
+from bayes_surv.analysis.forecasting.periods import MOST_PERIODS, Periods
 from bayes_surv.analysis.forecasting.rewinding import outcomes_of, rewind_dated, rewind_plain
 from bayes_surv.analysis.prediction.paths import Paths
-from bayes_surv.components.component import number
+from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError
@@ -74,6 +76,28 @@ def dated_as_of(
         timed_paths(paths, coming, dated.unit, past=True),
         dated.has_times_of_day(moment),
     )
+
+
+def rolling(dated: Dated, asked: str, periods: Any, period: Any) -> tuple[list[Any], Any] | None:
+    """Return the dates of a text such as "last 6 quarters", and the periods to judge from each.
+
+    By default those reach up to the next date. None means that the text is of another kind.
+    """
+    found = re.fullmatch(r"last (\d+) ([a-z]+)", asked.strip().lower())
+    if found is None:
+        return None
+    steps = Periods.of_calendar(1, found[2], dated, dated.until)
+    name = Periods.of_calendar(1, period, dated, dated.until).name
+    periods = periods or max(round(UNITS[f"{steps.name}s"] / UNITS[f"{name}s"]), 1)
+    days = (steps.before(back) for back in range(1, MOST_PERIODS))
+    seen = (
+        day
+        for day in days
+        if day
+        + Periods.of_calendar(periods, name, dated, dated.end_of(day)).days[-1].astype("m8[D]")
+        <= steps.as_of
+    )
+    return list(islice(seen, count("The number of dates", int(found[1]), 1, 100))), periods
 
 
 def plain_as_of(
@@ -142,7 +166,10 @@ def _require_made_columns(models: Mapping[str, Model], dated: Dated) -> None:
                     "backtest could not take later events out of it."
                 )
         for read in covariate_columns(model):
-            if fold(read) in map(fold, [*made, attrs["follow_up"]]) and read != model.start:
+            if (
+                fold(read) in map(fold, [*made, attrs["follow_up"], "in_trial"])
+                and read != model.start
+            ):
                 raise ModelError(
                     f"The model {name!r} has {read!r} as a covariate, which holds the future."
                 )

@@ -10,26 +10,28 @@ import pandas as pd
 
 from bayes_surv.analysis.forecasting import scoring
 from bayes_surv.analysis.forecasting.actual import Sequel
-from bayes_surv.analysis.forecasting.backtested import Backtest
+from bayes_surv.analysis.forecasting.arrivals import Arrivals
+from bayes_surv.analysis.forecasting.backtested import Backtest, accuracy
 from bayes_surv.analysis.forecasting.base import Base, hazard_columns, value_columns
 from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.forecasting.forecast import forecast_of
-from bayes_surv.analysis.forecasting.result import ACTIVE, Forecast, in_total
+from bayes_surv.analysis.forecasting.result import Asked, Forecast
 from bayes_surv.analysis.forecasting.totals import risks
 from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import as_frame, as_list, fold
+from bayes_surv.core.columns import as_frame, as_list, column, fold
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.note import Note
 from bayes_surv.core.progress import tracked
+from bayes_surv.data.new_rows import read_ends
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.states import StateSpace
 from bayes_surv.spec.model import Model
-from bayes_surv.workflow.backtest_dates import BacktestDate, dated_as_of, plain_as_of
+from bayes_surv.workflow.backtest_dates import BacktestDate, dated_as_of, plain_as_of, rolling
 from bayes_surv.workflow.dry_run import stand_in
 
 _WHO = "bayes_surv_subject"
@@ -51,6 +53,8 @@ def backtest(
     value: Any = None,
     per: float | str | None = None,
     paths: Mapping[str, Mapping[Any, Any]] | None = None,
+    calendar: bool = True,
+    arrivals: Any = None,
     level: float = 0.95,
     progress: bool = True,
     **options: Any,
@@ -69,10 +73,12 @@ def backtest(
     data : DataFrame
         From `from_dates` or `from_changes`, or with `origin` a table of plain times.
     as_of : date, float or list of them
-        The last day that each fit knows of; with `origin`, a point of its axis.
+        The last day that each fit knows of; with `origin`, a point of its axis. A text such as
+        "last 6 quarters" gives the day before each of those.
     periods : int, optional
-        How many periods to judge. The default is those that the table has seen, up to 12.
-    period, by, per : optional
+        How many periods to judge. The default is those that the table has seen, up to 12, or
+        with rolling dates those up to the next.
+    period, by, per, calendar, arrivals : optional
         As for `Fit.forecast`.
     origin : str or float, optional
         For plain times: the column with each subject's time 0 on a common axis, such as the number
@@ -93,7 +99,19 @@ def backtest(
     Backtest
     """
     prepared = PreparedBacktest.of(
-        models, data, as_of, periods, period, origin, by, value, per, paths, level
+        models,
+        data,
+        as_of,
+        periods,
+        period,
+        origin,
+        by,
+        value,
+        per,
+        paths,
+        level,
+        calendar,
+        arrivals,
     )
     return prepared.run(
         lambda _, __, model, rows: fit(model, rows, progress=False, **options), progress
@@ -108,6 +126,7 @@ class PreparedBacktest:
     frame: pd.DataFrame
     dates: list[BacktestDate]
     terms: dict[str, Any]
+    arrivals: Any
 
     @classmethod
     def of(
@@ -123,6 +142,8 @@ class PreparedBacktest:
         per: float | str | None = None,
         paths: Any = None,
         level: float = 0.95,
+        calendar: bool = True,
+        arrivals: Any = None,
     ) -> "PreparedBacktest":
         """Raise now whatever a later step would."""
         named = _checked_models(models)
@@ -139,6 +160,7 @@ class PreparedBacktest:
             asked = (periods, period, paths)
             found = [plain_as_of(named, frame, origin, point, *asked) for point in as_list(points)]
         elif dated := Dated.of(frame):
+            points, periods = rolling(dated, str(points[0]), periods, period) or (points, periods)
             found = [dated_as_of(named, dated, day, periods, period, paths) for day in points]
         else:
             raise DataError(
@@ -153,7 +175,8 @@ class PreparedBacktest:
                 hint = did_you_mean(name, sorted(known))
                 raise ModelError(f"No model's formula has {name!r}. {hint}", options=["paths"])
         dates = sorted({date.label: date for date in found}.values(), key=lambda date: date.label)
-        prepared = cls(named, frame, dates, {"by": by, "value": value, "per": per, "level": level})
+        terms = {"by": by, "value": value, "per": per, "level": level, "calendar": calendar}
+        prepared = cls(named, frame, dates, terms, arrivals)
         prepared._try()
         return prepared
 
@@ -183,6 +206,7 @@ class PreparedBacktest:
             notes.append("A count is missing where some subjects were no longer followed.")
         notes += scoring.notes(joined["scores"])
         return Backtest(
+            accuracy=accuracy(joined["table"], self.terms["level"]),
             coverage=coverage,
             fits=fits,
             forecasts=forecasts,
@@ -201,7 +225,8 @@ class PreparedBacktest:
             except DataError as error:
                 error.args = (f"As of {date.label}, for the model {name}: {error}",)
                 raise
-        self._bases(date, fits, self._sequels(fits))
+        for asked in self._asked(date, fits, self._sequels(fits))[0].values():
+            Arrivals.of(asked.base, self.arrivals, None, asked.terms)
 
     def _sequels(self, fits: Mapping[str, Fit]) -> dict[str, Sequel]:
         return {
@@ -209,9 +234,9 @@ class PreparedBacktest:
             for name, model_fit in fits.items()
         }
 
-    def _bases(
+    def _asked(
         self, date: BacktestDate, fits: Mapping[str, Fit], sequels: Mapping[str, Sequel]
-    ) -> tuple[dict[str, Base], int]:
+    ) -> tuple[dict[str, Asked], int]:
         """Return the active subjects under each model, and the number that cannot be judged."""
         sequel = next(iter(sequels.values()))
         everyone = kept = next(iter(date.tables.values())).index
@@ -220,7 +245,8 @@ class PreparedBacktest:
         owner = sequel.owner[kept]
         lost = sequel.time[-1, owner] < date.now[kept] * (1 - 1e-9)
         ended = sequel.event[list(StateSpace.of(_first(fits).model).ending)].any(axis=0)
-        kept = kept[~(lost & ~ended[owner])]
+        if date.periods.as_of is None:  # By the calendar, a forecast allows for them itself.
+            kept = kept[~(lost & ~ended[owner])]
         bases = {}
         for name, model_fit in fits.items():
             rows = date.tables[name].loc[kept]
@@ -228,34 +254,47 @@ class PreparedBacktest:
             used = hazard_columns(model_fit.model) | value_columns(self.terms["value"])
             paths = {key: path for key, path in date.paths.items() if fold(key) in used}
             value = _value_for(model_fit.model, self.terms["value"], self.models)
-            terms = self.terms | {"paths": paths, "progress": False, "value": value}
+            terms: dict[str, Any] = self.terms | {"paths": paths, "progress": False, "value": value}
             if value is None:
                 terms["per"] = None
-            bases[name] = Base.of(model_fit.fitted, rows, _NOW, date.periods, **terms)
+            landmark = _NOW if date.periods.as_of is None else rows.attrs["follow_up"]
+            base = Base.of(model_fit.fitted, rows, landmark, date.periods, **terms)
+            bases[name] = Asked(base, terms)
         return bases, len(np.unique(sequel.owner[everyone])) - len(np.unique(sequel.owner[kept]))
 
     def _judge(
         self, date: BacktestDate, fits: Mapping[str, Fit], sequels: Mapping[str, Sequel]
     ) -> tuple[dict[str, pd.DataFrame], dict[str, Forecast], list[str]]:
-        bases, unjudged = self._bases(date, fits, sequels)
+        asked, unjudged = self._asked(date, fits, sequels)
+        bases = {name: one.base for name, one in asked.items()}
         base = _first(bases)
         who: Ints = base.request.frame[_WHO].to_numpy()[base.live]
-        forecasts = {name: forecast_of(bases[name]) for name in bases}
+        forecasts = {name: forecast_of(asked[name], self.arrivals) for name in bases}
+        rival = _recent_rate(base)
         counts, overall, lines = [], [], []
         notes: list[str] = []
         for name, forecast in forecasts.items():
             actual = sequels[name].counts(bases[name], who, date.ends_a_day)
+            endings = _endings(fits[name].model)
+            left = float(actual.sel(quantity=list(endings)).sum(skipna=False))
             summed = actual.sum("segment", skipna=False)
+            if forecast.new:
+                since = (bases[name], date.now, date.ends_a_day)
+                new = sequels[name].of_table(*since, self.terms["by"], old=False, new=True)
+                axes = {axis: forecast.draws.get_index(axis) for axis in ("segment", "quantity")}
+                actual = actual.reindex(axes, fill_value=0) + new.reindex(axes, fill_value=0)
+                summed = summed.reindex(quantity=axes["quantity"], fill_value=0)
+                summed = summed + new.sum("segment", skipna=False)
             counts.append(_beside(name, forecast.table, actual.to_numpy()))
             overall.append(_beside(name, forecast.overall, summed.to_numpy()))
-            total = _beside(name, forecast.total, in_total(summed).to_numpy())
-            # Whoever is not active at the end has left, by whichever event. The scores agree.
-            size = forecast.subjects.sum()
-            active = total.set_index("quantity").loc[ACTIVE, ["mean", "upper", "lower", "actual"]]
-            left = zip(("forecast", "lower", "upper", "actual"), size - active, strict=True)
-            endings = overall[-1]["quantity"].isin(_endings(fits[name].model))
-            held = overall[-1].loc[endings, "inside"].astype(float).mean()
-            lines.append({"model": name, "subjects": size, **dict(left), "coverage": held})
+            of_leavers = overall[-1]["quantity"].isin(endings)
+            overall[-1]["recent_rate"] = np.nan
+            if len(endings) == 1 and not forecast.new:
+                overall[-1].loc[of_leavers, "recent_rate"] = np.diff(rival, prepend=0)
+            held = overall[-1].loc[of_leavers, "inside"].astype(float).mean()
+            line = {"model": name, "subjects": forecast.subjects.sum()}
+            line |= forecast.old.leavers.rename({"mean": "forecast"}).to_dict()
+            lines.append(line | {"actual": left, "recent_rate": rival[-1], "coverage": held})
             whose = f"{name}, as of {date.label}: "
             notes += [Note.of(note).led_by(whose) for note in fits[name].fitted.warnings]
             assumed = footnotes.assumptions(bases[name].request)
@@ -333,7 +372,23 @@ def _first[T](named: Mapping[str, T]) -> T:
 
 
 def _risks(base: Base) -> Floats:
-    return risks(base, base.request.draws(costly=True))
+    return risks(base, base.request.draws())
+
+
+def _recent_rate(base: Base) -> Floats:
+    """Return how many will have left by each period's end, if they go as the last ones did.
+
+    That is the share who have left, of those who were active as long ago as the periods last. With
+    a short history, half of it serves instead.
+    """
+    request, horizon = base.request, base.periods.ends[-1]
+    now = column(request.frame, _NOW).to_numpy()
+    end = read_ends(request.fitted.resolved, request.frame)
+    entry = 0 if request.entry is None else request.entry[request.valid]
+    window = min(horizon, (now - entry).max() / 2)
+    then = request.x.counts * ((entry <= now - window) & (now - window < end))
+    stayed = then @ np.isinf(end) / then.sum() if then.any() else 1.0
+    return np.asarray(base.sizes.sum() * (1 - stayed ** (base.periods.ends / window)))
 
 
 def _reference(base: Base) -> Floats:
@@ -342,7 +397,9 @@ def _reference(base: Base) -> Floats:
     source = fitted.data.fitted
     left = source.event[list(base.space.ending)].any(axis=0)
     edges = base.on_the_clock(np.array([0.0, base.periods.ends[-1]]))
-    return scoring.reference_risks(source.time[-1], left, source.entry, source.count, *edges.T)
+    return scoring.reference_risks(
+        source.time[-1], left, source.entry, source.count, *np.maximum(edges.T, 0)
+    )
 
 
 def _beside(name: str, table: pd.DataFrame, actual: Floats) -> pd.DataFrame:

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
+from tests.forecasting.dated_tables import RATE, constant, leaving, timed
 from tests.support import with_draws
 from validation import backtests, subscribers
 
@@ -137,3 +138,33 @@ def test_mistakes_show_before_any_fit(world, monkeypatch, options, message):
     asked = {"models": CHURN, "data": backtests.as_rows(world), "as_of": AS_OF} | options
     with pytest.raises((bs.DataError, bs.ModelError), match=message):
         bs.backtest(**asked)
+
+
+def test_rolling_dates_and_the_recent_rate(unsampled):
+    table = leaving(800)
+    model = bs.Model(bs.Endpoint("churn", "churn_time", "churn_event"))
+    rows = timed(table[table["start"] <= "2025-11-20"], as_of="2025-11-20")
+    tested = bs.backtest(model, rows, "last 2 quarters", progress=False)
+    assert tested.table["as_of"].tolist() == ["2025-03-31", "2025-06-30"]
+    assert tested.counts["period"].unique().tolist() == [f"2025-0{month}" for month in range(4, 10)]
+
+    def active(day):
+        return (table["start"] <= day) & (table["end"] > day)
+
+    # The quarter to come has 92 days.
+    share = 1 - active("2025-06-30")[active("2025-03-30")].mean()
+    assert tested.table["recent_rate"].iloc[1] == pytest.approx(share * active("2025-06-30").sum())
+    assert "recent rate of leaving" in repr(tested)
+
+
+def test_a_backtest_that_missed_says_so(monkeypatch):
+    rows = timed(leaving(1500))
+    monkeypatch.setattr(
+        "bayes_surv.workflow.backtesting.fit",
+        lambda model, rows, **_: constant(rows, 200, RATE * (1 + 2 * model.endpoints[0].has_tve)),
+    )
+    right = bs.Model(bs.Endpoint("churn", "churn_time", "churn_event"))
+    wrong = right.replace(endpoints=[right.endpoints[0].replace(formula="tve(price)")])
+    tested = bs.backtest({"right": right, "wrong": wrong}, rows, "last 3 months", calendar=False)
+    assert tested.missed == ["wrong"]
+    assert tested.accuracy["error"].iloc[1] > 100

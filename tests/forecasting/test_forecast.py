@@ -65,7 +65,8 @@ def test_the_counts_of_a_constant_hazard_are_binomial(plain):
 
 
 def test_each_customer_renews_on_its_own_day(contracts):
-    found = flat(contracts, renewal="term").forecast(contracts, 3, by="term", value="price")
+    fit = flat(contracts, renewal="term")
+    found = fit.forecast(contracts, 3, by="term", value="price", calendar=False)
     assert found.overall["period"].unique().tolist() == ["2026-01", "2026-02", "2026-03"]
     monthly, annual = (rows for _, rows in found.table.groupby("term"))
     # Both monthly customers renew on 31 January, 28 February and 31 March.
@@ -78,7 +79,7 @@ def test_each_customer_renews_on_its_own_day(contracts):
 
 def test_an_earlier_date_and_other_periods(contracts):
     fit = flat(contracts, renewal="term")
-    found = fit.forecast(contracts, 2, period="quarter", as_of="2025-11-15")
+    found = fit.forecast(contracts, 2, period="quarter", as_of="2025-11-15", calendar=False)
     assert found.overall["period"].unique().tolist() == ["2025Q4", "2026Q1"]
     assert line(found.table, "active") == pytest.approx([STAY**2 + 1, STAY**5 + STAY**12])
     assert "only the days after it" in repr(found)
@@ -88,7 +89,7 @@ def test_an_earlier_date_and_other_periods(contracts):
 def test_a_price_rise_moves_both_leavers_and_revenue(contracts):
     priced = contracts.assign(price=[10.0] * 3 + [5.0, 15] * 6)
     fit = flat(priced, 4, "price", "term", {"beta_churn": 0.05})
-    asked = {"new": priced.iloc[:1], "periods": 2, "value": "price"}
+    asked = {"new": priced.iloc[:1], "periods": 2, "value": "price", "calendar": False}
     rise = fit.forecast(**asked, paths={"price": {"2026-02-01": 20}})
     stay = np.exp(-RATE * np.exp(0.5))
     assert line(rise.table, "revenue") == pytest.approx([10 * STAY, 20 * STAY * stay])
@@ -210,11 +211,11 @@ def test_mistakes(contracts, options, message):
 
 def test_nobody_is_taken_to_be_active_without_being_seen(contracts, plain):
     table = contracts[["signup", "left", "term"]].assign(seen="2025-12-31")
-    table.loc[1, "seen"] = "2025-06-01"
+    table.loc[[0, 1], "seen"] = "2025-11-01"
     timed = bs.from_dates(
         table, start="signup", events={"churn": "left"}, as_of="seen", unit="months"
     )
-    with pytest.raises(bs.DataError, match="row 1, so these are not known to be active"):
+    with pytest.raises(bs.DataError, match="would count as lost"):
         flat(contracts, renewal="term").forecast(timed)
     with pytest.raises(bs.DataError, match="needs each row's present time"):
         flat(plain).forecast(plain[["price"]])

@@ -82,7 +82,7 @@ def test_a_dated_price_acts_from_its_day():
         "churn", "churn_time", "churn_event", formula="dear", baseline="exponential", renewal=1
     )
     fit = with_draws(bs.Model(churn), timed, hazard_churn=0.1, beta_churn=[np.log(2)])
-    forecast = fit.forecast(timed, 3, paths={"dear": {"2026-02-28": 1}}).table
+    forecast = fit.forecast(timed, 3, paths={"dear": {"2026-02-28": 1}}, calendar=False).table
     active = forecast.loc[forecast["quantity"] == "active", "mean"].to_numpy()
     hazards = -np.diff(np.log([1, *active]))
     assert_allclose(hazards / hazards[0], [1, 1, 2])

@@ -1,21 +1,27 @@
 """What a base of subjects in fact did after its landmark, by a table that goes on past it."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.forecasting.base import Base
+from bayes_surv.analysis.forecasting.dated import trial_days
 from bayes_surv.analysis.forecasting.metrics import Followed
 from bayes_surv.analysis.forecasting.rewinding import outcomes_of
 from bayes_surv.analysis.forecasting.totals import labelled
+from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
+from bayes_surv.core.times import UNITS
+from bayes_surv.data.calendar_months import CalendarMonths
+from bayes_surv.data.counts import read_counts
 from bayes_surv.data.new_rows import read_members
+from bayes_surv.data.renewals import graces, on_renewals, read_renewals
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.states import pays_at_renewals
 from bayes_surv.model.timeline import renewals_by
@@ -33,7 +39,9 @@ class Sequel:
     owner, start, stop : ndarray
         Each row's subject, and the stretch of its time that the row covers.
     time, event : ndarray
-        (endpoints, subjects), as recorded.
+        (endpoints, subjects), as recorded. An event within its `grace` is back on its renewal.
+    head, until : ndarray
+        Each subject's first row, and the time at which its end was recorded.
     """
 
     frame: pd.DataFrame
@@ -42,40 +50,87 @@ class Sequel:
     stop: Floats
     time: Floats
     event: Bools
+    head: Ints
+    until: Floats
 
     @classmethod
     def of(cls, resolved: ResolvedModel, frame: pd.DataFrame) -> Self:
         """Read the outcomes of a model's endpoints."""
         model = resolved.model
         time, event = outcomes_of(model, frame)
-        stop = time[-1]
-        owner, start = np.arange(len(frame)), np.zeros(len(frame))
+        time, stop = _on_renewals(resolved, frame, time, event), time[-1]
+        owner = head = np.arange(len(frame))
+        start, until = np.zeros(len(frame)), stop
         if model.subject is not None:
             members = read_members(resolved, frame)
-            owner, start = members.owner, members.start
+            owner, start, head = members.owner, members.start, members.first
+            until = stop[members.last]
             time, event = (
                 np.take_along_axis(time, members.records, 1),
                 np.take_along_axis(event, members.records, 1),
             )
         if model.endpoints[0].composite:
             event[0] &= ~(event[1] & (time[0] == time[1]))
-        return cls(frame, owner, start, stop, time, event)
+        stop = np.minimum(stop, time[-1, owner])
+        return cls(frame, owner, start, stop, time, event, head, until)
+
+    def of_table(
+        self, base: Base, now: Floats, ends_a_day: bool, by: Any, old: bool, new: bool
+    ) -> xr.DataArray:
+        """Return `counts` on the terms of a `base`, for subjects of whom it need know nothing.
+
+        `now` is each row's time as its periods start. The `old` subjects were then active, and the
+        `new` ones joined later.
+        """
+        resolved, frame, now = (
+            base.request.fitted.resolved,
+            self.frame.iloc[self.head],
+            now[self.head],
+        )
+        model, ignored = resolved.model, Problems(frame.index)
+        entry = column(frame, model.entry).to_numpy(float) if model.entry else 0 * now
+        x = replace(base.x, changes=None, waning=None).take(np.zeros(len(frame), np.intp))
+        renewal = read_renewals(model, frame, ignored, resolved.time_unit)
+        everyone = replace(
+            base,
+            x=replace(x, renewal=renewal, count=read_counts(model, frame, ignored)),
+            history={"landmark": now, "happened": (self.time[0] <= now) & self.event[0]},
+            calendar=CalendarMonths.of(frame, base.request.month),
+        )
+        days = UNITS.get(str(resolved.time_unit), 1)
+        joined = everyone.since_landmark(entry) - (entry == 0) * trial_days(frame) / days
+        fuzz = _FUZZ * (abs(now) + 1) * (-1 if ends_a_day else 1)
+        later = joined > fuzz
+        who = np.flatnonzero(np.where(later, new, old & (self.until - now > fuzz)))
+        chosen = replace(
+            everyone,
+            x=everyone.x.take(who),
+            history={name: values[who] for name, values in everyone.history.items()},
+            calendar=everyone.calendar
+            and replace(everyone.calendar, start=everyone.calendar.start[who]),
+            segments=Segments.of(frame.iloc[who], by if len(who) else None),
+        )
+        return self.counts(chosen, who, ends_a_day, np.where(later, joined, -np.inf)[who])
 
     def followed(self, base: Base, who: Ints) -> Followed:
         """Return when the subjects of `base`, who are at the positions `who`, left or were lost."""
         time = base.since_landmark(self.time[-1, who])
         return Followed.of(time, self._left(base, who), base.x.counts, base.periods.ends[-1])
 
-    def counts(self, base: Base, who: Ints, ends_a_day: bool) -> xr.DataArray:
-        """Return what a forecast is of. It is missing where a subject was no longer followed.
+    def counts(
+        self, base: Base, who: Ints, ends_a_day: bool, joined: Floats | None = None
+    ) -> xr.DataArray:
+        """Return what a forecast is of. Those who have a time at which they `joined` are arrivals.
 
-        If the periods end with their last day, an event at that midnight is of the next.
+        Unless the forecast allows for drop-out, a count is missing once a subject is no longer
+        followed. If the periods end with their last day, an event at that midnight is of the next.
         """
         model, ends = base.request.fitted.model, base.periods.ends
         time = base.since_landmark(self.time[:, who])
         event = self.event[:, who]
-        fuzz = _FUZZ * (base.history["landmark"] + ends[-1])
-        period = ends.searchsorted(time + fuzz if ends_a_day else time - fuzz)
+        fuzz = _FUZZ * (abs(base.history["landmark"]) + ends[-1])
+        nudge = fuzz if ends_a_day else -fuzz
+        period = ends.searchsorted(time + nudge)
         lost_in = ends.searchsorted(time + fuzz)
         shape = (len(base.segments), len(ends) + 1)
         cell = base.segments.codes * shape[1]
@@ -85,8 +140,8 @@ class Sequel:
             return sums.reshape(shape)[:, :-1].astype(float)
 
         left = self._left(base, who)
-        unknown = np.cumsum(tally(lost_in[-1], ~left), axis=1) > 0
-        found = np.zeros((*unknown.shape, len(time) + 1))
+        lost = tally(lost_in[-1], ~left)
+        found = np.zeros((*lost.shape, len(time) + 1))
         found[..., -2] = tally(period[-1], event[-1])
         if model.joint:
             free = base.history["happened"] == 0
@@ -95,8 +150,15 @@ class Sequel:
             found[unseen, 0] = np.nan
         if base.valuation is not None:
             found[..., -1] = self._revenue(base, who)
-        found[unknown] = np.nan
-        return labelled(base, found[None], base.sizes).isel(draw=0)
+        if base.lost:
+            found = np.insert(found, -1, lost, axis=-1)
+        else:
+            found[np.cumsum(lost, axis=1) > 0] = np.nan
+        if joined is None:
+            return labelled(base, found[None], base.sizes).isel(draw=0)
+        arrivals = tally(ends.searchsorted(joined + nudge), joined > -np.inf)[None]
+        sizes = np.bincount(base.segments.codes, base.x.counts * (joined == -np.inf), shape[0])
+        return labelled(base, found[None], sizes, arrivals).isel(draw=0)
 
     def _left(self, base: Base, who: Ints) -> Bools:
         return np.asarray(self.event[np.ix_(base.space.ending, who)].any(axis=0))
@@ -129,7 +191,7 @@ class Sequel:
         # One who is still there has paid for a renewal at the very end, and one who left has not.
         last = np.where(
             self._left(base, owner)[:, None],
-            earned_by(clock.snap(end)),
+            earned_by(clock.snap(end) * (end > 0)),
             earned_by(end, closed=True),
         )
         start = earned_by(on_the_clock(self.start[rows]))
@@ -141,8 +203,9 @@ class Sequel:
             turn = np.where(self.event[0, owner][:, None], np.clip(first, start, stop), stop)
         edges = base.on_the_clock(np.append(0.0, base.periods.ends))[subject]
         edges = earned_by(edges, base.periods.as_of is not None)
+        each = clock.step if base.valuation.by_renewal else 1
         earned = sum(
-            self._amounts(base, state, rows)[:, None] * np.diff(np.clip(edges, *stretch))
+            self._amounts(base, state, rows)[:, None] / each * np.diff(np.clip(edges, *stretch))
             for state, stretch in ((states[0], (start, turn)), (states[-1], (turn, stop)))
         )
         revenue = np.zeros((len(base.segments), len(base.periods)))
@@ -159,3 +222,19 @@ class Sequel:
         amounts = read_numbers(series, problems)
         problems.refuse()
         return amounts / base.valuation.period
+
+
+def _on_renewals(
+    resolved: ResolvedModel, frame: pd.DataFrame, time: Floats, event: Bools
+) -> Floats:
+    """Return the (endpoints, rows) times of a table, with each late failure on its renewal."""
+    model, unit, month = resolved.model, resolved.time_unit, resolved.recording.month
+    if not graces(model, unit, month).any():
+        return time
+    calendar = CalendarMonths.of(frame, month)
+    counted = calendar.count(time) if calendar else time
+    renewal = read_renewals(model, frame, Problems(frame.index), unit)
+    moved = on_renewals(model, resolved.recording, unit, counted, event, renewal)
+    if calendar and not calendar.counted:
+        return np.where(moved < counted, replace(calendar, counted=True).elapsed(moved), time)
+    return moved

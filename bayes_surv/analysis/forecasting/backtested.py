@@ -4,12 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import scipy
 
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.result import Result
 from bayes_surv.plots.forecasts import plot_backtest, plot_calibrations
+
+# The periods of one forecast miss together, so their count must be the more surprising.
+_FALSE_ALARM, _FALSE_ALARM_BY_PERIOD = 0.05, 0.001
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,8 +27,12 @@ class Backtest(Result):
     ----------
     table : pandas.DataFrame
         The `subjects` who were active; how many left over all the periods, as `forecast` from
-        `lower` to `upper` and as `actual`; the `coverage`, which is the share of those events'
-        intervals by period that held; and the `brier` score, `auc` and `lift` for leaving.
+        `lower` to `upper`, as `actual`, and at the `recent_rate` of leaving; the `coverage`,
+        which is the share of those events' intervals by period that held; and the `brier` score,
+        `auc` and `lift` for leaving.
+    accuracy : pandas.DataFrame
+        By `model`, over the `dates` of `table`: the share of its intervals that `held`, and in % of
+        the actual number the mean `error`, the `interval_score` and the `recent_rate_error`.
     counts : pandas.DataFrame
         Each forecast's table, with what was `actual` and whether it lay `inside` the interval.
     overall : pandas.DataFrame
@@ -43,6 +52,7 @@ class Backtest(Result):
     """
 
     table: pd.DataFrame
+    accuracy: pd.DataFrame
     counts: pd.DataFrame
     overall: pd.DataFrame
     coverage: pd.DataFrame
@@ -67,7 +77,32 @@ class Backtest(Result):
 
     @property
     def notes(self) -> Sequence[str]:
-        return self.footnotes
+        errors = [
+            f"{line.model} was off by {line.error:.1f}% on average, and the recent rate of leaving "
+            f"by {line.recent_rate_error:.1f}%."
+            for line in self.accuracy.dropna().itertuples()
+        ]
+        return [*errors, *self.footnotes]
+
+    @property
+    def missed(self) -> list[str]:
+        """The models whose intervals failed more often than chance explains.
+
+        That is judged on the leavers over all the periods, and on each quantity by period.
+        """
+        level = next(iter(self.forecasts.values())).level
+        totals = self.accuracy.assign(count=self.accuracy["dates"], chance=_FALSE_ALARM)
+        by_period = self.overall.groupby(["model", "quantity"])["inside"].agg(["count", "mean"])
+        by_period = by_period.reset_index().assign(
+            held=by_period["mean"].to_numpy(float, na_value=np.nan)
+        )
+        lines = pd.concat([totals, by_period.assign(chance=_FALSE_ALARM_BY_PERIOD)])
+        tail = scipy.stats.binom.cdf(
+            (lines["held"] * lines["count"]).round(), lines["count"], level
+        )
+        # One date's miss always counts, whatever the level.
+        failed = (tail <= lines["chance"]) | (lines["dates"].eq(1) & lines["held"].eq(0))
+        return lines.loc[failed, "model"].unique().tolist()
 
     def plot(self, ax: Any = None, quantity: str | None = None, as_of: Any = None) -> Any:
         """Draw the forecasts of a `quantity`, by default the terminal event, beside what followed.
@@ -95,3 +130,18 @@ class Backtest(Result):
         if as_of not in dates:
             raise ModelError(f"There is no backtest as of {as_of!r}. The dates are {dates}.")
         return table[table["as_of"] == as_of]
+
+
+def accuracy(table: pd.DataFrame, level: float) -> pd.DataFrame:
+    """Return `Backtest.accuracy`. An interval scores its width + 2 miss / (1 - level)."""
+    actual = table["actual"]
+    miss = (actual - actual.clip(table["lower"], table["upper"])).abs()
+    errors = {
+        "error": (table["forecast"] - actual).abs(),
+        "interval_score": table["upper"] - table["lower"] + 2 / (1 - level) * miss,
+        "recent_rate_error": (table["recent_rate"] - actual).abs(),
+    }
+    shares = {name: 100 * size / actual.clip(lower=1) for name, size in errors.items()}
+    lines = pd.DataFrame({"held": (miss == 0).astype(float).mask(actual.isna()), **shares})
+    by_model = lines.groupby(table["model"], sort=False)
+    return by_model["held"].count().to_frame("dates").join(by_model.mean()).reset_index()

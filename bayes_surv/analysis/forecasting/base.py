@@ -9,9 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.forecasting.dated import read_day
+from bayes_surv.analysis.forecasting.dated import read_day, trial_days
 from bayes_surv.analysis.forecasting.periods import Periods
-from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.paths import Paths
 from bayes_surv.analysis.prediction.quantities import state_space
 from bayes_surv.analysis.prediction.request import Request
@@ -19,22 +18,28 @@ from bayes_surv.analysis.prediction.rows import Rows, distinct
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.components.component import number
-from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import fold
+from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.times import UNITS
 from bayes_surv.data.calendar_months import CalendarMonths, month_length
+from bayes_surv.data.new_rows import read_ends
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.inference.settings import child_seed
 from bayes_surv.model.states import StateSpace
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
+from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.months import MONTHS_IN
 
 COLUMNS = frozenset(
     {"period", "quantity", "mean", "lower", "upper", "expected_lower", "expected_upper"}
     | {"p_above_0", "as_of", "model", "actual", "inside"}
 )
+#: A forecast uses so many draws. A limit's Monte Carlo error is then a twelfth of the SD.
+DRAWS = 1000
+_STREAM = 31
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +53,15 @@ class Base:
         Their positions among the request's valid rows.
     x : Covariates
     history : dict
-        As `Request.history` gives it, with any `Valuation.amounts`, which count from time 0.
+        As `Request.from_landmark` gives it, with any `Valuation.amounts`, which count from time 0.
+        The `landmark` is negative for those who have yet to reach their time 0.
     segments : Segments
     periods : Periods
     calendar : CalendarMonths or None
         If the model counts in each subject's calendar months, and the periods are dated.
     valuation : Valuation or None
+    lost : float
+        The number of subjects whose follow-up ended earlier, without an event.
     """
 
     request: Request
@@ -64,6 +72,7 @@ class Base:
     periods: Periods
     calendar: CalendarMonths | None
     valuation: Valuation | None
+    lost: float = 0.0
 
     @classmethod
     def of(
@@ -76,9 +85,13 @@ class Base:
         value: Any = None,
         per: Any = None,
         paths: Any = None,
+        waits: Floats | None = None,
         **options: Any,
     ) -> Self:
-        """Read `new` as of the `landmark`. The `paths` may be dated, if the periods are."""
+        """Read `new` as of the `landmark`. The `paths` may be dated, if the periods are.
+
+        Subjects who are yet to arrive have `waits`: the times until their time 0.
+        """
         model = fitted.model
         valuation = None if value is None else Valuation.of(fitted, value, 0, per)
         if valuation is None and per is not None:
@@ -90,9 +103,10 @@ class Base:
             for name, path in paths.items()
             if fold(name) in hazard_columns(model) or fold(name) not in valued
         }
-        if model.cluster is not None:
+        if model.group_columns:
             # Rows that name no cluster may all be of one, which only widens the intervals.
             options = options | {"new_cluster": options.get("new_cluster") or "predictive"}
+        options["draws"] = DRAWS if options.get("draws") is None else options["draws"]
         request = Request.of(fitted, new, paths=of_hazards, **options)
         state_space(model, "A forecast")
         if periods.as_of is not None:
@@ -110,7 +124,19 @@ class Base:
                 )
             )
             history = {name: v[request.valid[before]] for name, v in history.items()} | amounts
-        live = np.flatnonzero((history["ended"] == 0) & (request.x.counts > 0))
+        if waits is not None and "unforeseen" in history:  # They have had no chance to give notice.
+            history["unforeseen"] = np.ones_like(history["unforeseen"])
+        request, history["landmark"], behind = _today(request, history["landmark"], periods, waits)
+        active = (history["ended"] == 0) & (request.x.counts > 0)
+        lost = request.x.counts @ (active & behind)
+        live = np.flatnonzero(active & ~behind)
+        if lost > request.x.counts[live].sum() > 0:
+            raise DataError(
+                f"Follow-up ends before {periods.as_of} for most of those without an event, so "
+                "they would count as lost. If they are still followed, give them that date in "
+                'the column of `as_of`. Or count from their own times with landmark="follow_up".',
+                options=["as_of", "landmark"],
+            )
         if not len(live):
             raise DataError("There is nothing to forecast: every row had ended by its landmark.")
         rows = request.current.iloc[live]
@@ -123,6 +149,7 @@ class Base:
             periods,
             CalendarMonths.of(rows, request.month),
             valuation,
+            lost,
         )
 
     @property
@@ -135,10 +162,29 @@ class Base:
         """The number of subjects in each segment."""
         return np.bincount(self.segments.codes, self.x.counts)
 
-    def draws(self) -> Draws:
-        """Return the draws to use. With two endpoints, each subject needs an integral."""
-        integrals = len(self.live) if self.request.fitted.model.joint else 0
-        return self.request.draws(True, max(integrals, len(self.segments) * len(self.periods)))
+    @property
+    def others(self) -> float:
+        """The number of subjects who had left."""
+        return float(self.request.x.counts.sum() - self.x.counts.sum() - self.lost)
+
+    @cached_property
+    def joined(self) -> Floats:
+        """The day since 1970 on which each valid subject joined, whether or not it is active."""
+        dates = CalendarMonths.of(self.request.frame, 1.0)
+        assert dates is not None
+        return dates.start // DAY - trial_days(self.request.frame).round()
+
+    @cached_property
+    def dropout(self) -> Floats | None:
+        """Each posterior draw's constant rate of loss to follow-up, if anyone has been lost."""
+        if not self.lost:
+            return None
+        request = self.request
+        entry = 0 if request.entry is None else request.entry[request.valid]
+        until = column(request.frame, request.frame.attrs["follow_up"]).to_numpy(float)
+        stays = np.minimum(read_ends(request.fitted.resolved, request.frame), until) - entry
+        rng = np.random.default_rng(child_seed(request.fitted.settings.seed, _STREAM))
+        return rng.gamma(self.lost, 1 / (request.x.counts @ stays), request.all_draws)
 
     @cached_property
     def rows(self) -> Rows:
@@ -151,7 +197,7 @@ class Base:
     def on_the_clock(self, later: Floats) -> Floats:
         """Return the (rows, times) of the model's clock that lie `later` than the landmarks."""
         if self.calendar is None:
-            return self.history["at"][:, None] + later
+            return self.history["landmark"][:, None] + later
         # Calendar arithmetic is slow, and many subjects share a day.
         landmark, start = self.history["landmark"], self.calendar.start
         first, cohort = distinct([landmark, start.astype(float)])
@@ -162,6 +208,31 @@ class Base:
         """Return (..., subjects) times of the table as the periods count them."""
         elapsed = self.calendar.elapsed if self.calendar else np.asarray
         return elapsed(time) - elapsed(self.history["landmark"])
+
+
+def _today(
+    request: Request, landmark: Floats, periods: Periods, waits: Floats | None
+) -> tuple[Request, Floats, Bools]:
+    """Return each row's time at the forecast's start, and whose follow-up had ended before then.
+
+    That time is negative for one who `waits`, or is in a free trial. The request's paths count from
+    there.
+    """
+    behind, dates = np.zeros(len(landmark), bool), None
+    if periods.as_of is not None:
+        unit = str(request.fitted.resolved.time_unit)
+        dates = CalendarMonths.of(request.frame, month_length(request.frame, unit))
+        assert dates is not None
+        waits = (dates.start - periods.moment) / DAY / UNITS[unit]
+        behind = (dates.elapsed(landmark) + waits) * UNITS[unit] < -1 / 2
+    if waits is None or not (early := (landmark == 0) & (waits > 0)).any():
+        return request, landmark, behind
+    landmark = np.where(early, dates.after(-waits) if dates and dates.counted else -waits, landmark)
+    if request.paths:
+        origin = np.zeros(len(request.given))
+        origin[request.valid] = landmark
+        request = replace(request, origin=origin)
+    return request, landmark, behind
 
 
 def hazard_columns(model: Model) -> set[str]:

@@ -84,6 +84,22 @@ class Dated:
         return days_to_time(moments.days_since(self.began), self.began.clock, self.unit)
 
 
+def scheduled_ends(frame: pd.DataFrame) -> tuple[Floats, Floats] | None:
+    """Return each row's time of notice and that of an end to come, if the table has `notice`."""
+    origin = frame.attrs.get(ORIGIN, {})
+    name = origin["endpoints"][-1] if "notice" in origin else None
+    if name is None or not find_columns(frame, f"{name}_due"):
+        return None
+    notice, due = (column(frame, f"{name}_{what}").to_numpy(float) for what in ("notice", "due"))
+    return notice, due
+
+
+def trial_days(frame: pd.DataFrame) -> Floats:
+    """Return the days by which each row joined before its time 0."""
+    free = "joined" in frame.attrs.get(ORIGIN, {})
+    return column(frame, "trial_days").to_numpy(float) if free else np.zeros(len(frame))
+
+
 def read_day(value: Any, option: str) -> np.datetime64:
     """Return a date that the user typed."""
     cell = pd.Series([value], dtype=object, name=option)

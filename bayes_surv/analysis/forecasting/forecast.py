@@ -1,25 +1,27 @@
 """A forecast, from its options to its result. `Fit.forecast` documents it."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
+from bayes_surv.analysis.forecasting.arrivals import Arrivals
 from bayes_surv.analysis.forecasting.base import Base
+from bayes_surv.analysis.forecasting.calendar import Calendar, calendar_of, with_calendar
 from bayes_surv.analysis.forecasting.dated import Dated, read_day
 from bayes_surv.analysis.forecasting.periods import Periods
-from bayes_surv.analysis.forecasting.result import Forecast
+from bayes_surv.analysis.forecasting.result import Asked, Forecast
 from bayes_surv.analysis.forecasting.rewinding import rewind_dated
-from bayes_surv.analysis.forecasting.totals import totals
+from bayes_surv.analysis.forecasting.totals import totals, totals_of_arrivals
 from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.core.columns import as_frame, find_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.note import Note
 from bayes_surv.core.times import UNITS
-from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.data.prepare import prepare
+from bayes_surv.inference.fitted import FittedModel, FittedRows
 from bayes_surv.model.states import pays_at_renewals
-from bayes_surv.tables.date_parsing import DAY
-from bayes_surv.tables.notes import list_rows
 from bayes_surv.tables.units import units_differ
 
 
@@ -31,35 +33,66 @@ def forecast(
     as_of: Any,
     landmark: Any,
     exact: bool,
-    **options: Any,
+    arrivals: Any,
+    target: int | None,
+    **terms: Any,
 ) -> Forecast:
     """Forecast by the calendar if `new` has its dates and no `landmark` is given."""
     frame = as_frame(pd.DataFrame(index=[0]) if new is None else new)
     if as_of is not None and landmark is not None:
         raise ModelError("Give `as_of` or `landmark`, not both.", options=["as_of", "landmark"])
     dated = Dated.of(frame) if landmark is None else None
+    notes = []
     if dated is not None:
-        return _by_the_calendar(fitted, dated, periods, period, as_of, exact, options)
-    if as_of is not None:
+        require_unit(fitted.resolved.time_unit, dated)
+        coming = Periods.of_calendar(periods, period, dated, _moment(dated, as_of))
+        if terms.get("calendar", True):
+            fitted = _with_calendar_as_of(fitted, frame, coming)
+        if coming.moment < dated.until:
+            frame = rewind_dated(dated, coming.moment)
+            later = len(dated.frame) - len(frame)
+            statement = (
+                f"What the table holds of later dates is left out, with {later:,} rows that start "
+                "later. The fit may have seen it."
+            )
+            notes.append(Note(statement, advice="bs.backtest fits anew."))
+        landmark = frame.attrs["follow_up"]
+    elif as_of is not None:
         raise DataError(
             "`as_of` needs a table from `bs.from_dates` or `bs.from_changes`, with its start dates "
             "and its `follow_up` as they were made. For plain times, give `landmark`.",
             options=["as_of", "landmark"],
         )
-    if landmark is None:
-        landmark = _own_time(fitted, frame)
-    numbered = Periods.numbered(periods, period, fitted.resolved.time_unit)
-    return forecast_of(Base.of(fitted, frame, landmark, numbered, **options), exact)
+    else:
+        landmark = _own_time(fitted, frame) if landmark is None else landmark
+        coming = Periods.numbered(periods, period, fitted.resolved.time_unit)
+    base = Base.of(fitted, frame, landmark, coming, **terms)
+    return forecast_of(Asked(base, terms, exact, dated), arrivals, target, notes)
 
 
-def forecast_of(base: Base, exact: bool = False, notes: tuple[str, ...] = ()) -> Forecast:
-    """Work out the forecast of a base."""
-    request = base.request
-    draws = base.draws()
-    expected, seen, sampled = totals(base, draws, exact)
+def forecast_of(
+    asked: Asked, arrivals: Any = None, target: int | None = None, notes: Sequence[str] = ()
+) -> Forecast:
+    """Work out the forecast of a base, and of any `arrivals`."""
+    base, request = asked.base, asked.base.request
+    coming = Arrivals.of(base, arrivals, target, asked.terms)
+    draws = request.draws()
+    expected, seen, sampled = totals(base, draws, asked.exact)
     latest = base.history["landmark"].max() + base.periods.ends[-1]
-    said = footnotes.shared(request, draws, [*_notes(base), *sampled, *notes], latest)
-    return Forecast.of(base, expected, seen, said, exact)
+
+    def said(whom: str) -> tuple[str, ...]:
+        return footnotes.shared(request, draws, [*_notes(base, whom), *sampled, *notes], latest)
+
+    active = f"It is of the {base.x.counts.sum():,.0f} subjects who were active then"
+    old = Forecast.of(
+        asked, base.segments, expected, seen, said(f"{active}, and adds no new ones.")
+    )
+    if coming is None:
+        return old
+    new = totals_of_arrivals(coming, draws, base.dropout)
+    only_new = said(f"It is of the new subjects alone. {coming.note}")
+    both = Note(f"{active}, and of new ones. {coming.note}", advice="`old` and `new` have each.")
+    return old.joined_by(Forecast.of(asked, coming.base.segments, *new, only_new), said(both))
 
 
 def require_unit(fitted_unit: str | None, dated: Dated) -> None:
@@ -73,51 +106,38 @@ def require_unit(fitted_unit: str | None, dated: Dated) -> None:
         )
 
 
-def _by_the_calendar(
-    fitted: FittedModel,
-    dated: Dated,
-    number: Any,
-    period: Any,
-    as_of: Any,
-    exact: bool,
-    options: Mapping[str, Any],
-) -> Forecast:
-    require_unit(fitted.resolved.time_unit, dated)
-    frame, moment = dated.frame, dated.until
-    notes: tuple[str, ...] = ()
-    if as_of is not None:
-        day = read_day(as_of, "as_of")
-        if day > dated.last_day(moment):
-            raise DataError(
-                f"The table tells who was active up to {dated.last_day(moment)}, and not on {day}. "
-                "Use a newer export, or forecast more periods from that date.",
-                options=["as_of"],
-            )
-        moment = min(moment, dated.end_of(day))
-    if moment < dated.until:
-        frame = rewind_dated(dated, moment)
-        later = len(dated.frame) - len(frame)
-        notes = (
-            Note(
-                f"What the table holds of later dates is left out, with {later:,} rows that start "
-                "later. The fit may have seen it.",
-                advice="bs.backtest fits anew.",
-            ),
+def _moment(dated: Dated, as_of: Any) -> float:
+    """Return the moment from which a forecast counts, in seconds since 1970."""
+    if as_of is None:
+        return dated.until
+    day, last = read_day(as_of, "as_of"), dated.last_day(dated.until)
+    if day > last:
+        raise DataError(
+            f"The table tells who was active up to {last}, and not on {day}. "
+            "Use a newer export, or forecast more periods from that date.",
+            options=["as_of"],
         )
-    periods = Periods.of_calendar(number, period, dated, moment)
-    base = Base.of(fitted, frame, frame.attrs["follow_up"], periods, **options)
-    rows = base.request.frame.iloc[base.live]
-    known = Dated.of(rows)
-    if known is not None:
-        lost = (known.time_at(moment) - known.follow_up) * UNITS[known.unit] * DAY > 1
-        if lost.any():
-            raise DataError(
-                f"Follow-up ends before {periods.as_of} without an event in "
-                f"{list_rows(rows.index[lost])}, so these are not known to be active. Leave them "
-                'out, or count from each row\'s own time with landmark="follow_up".',
-                options=["as_of", "landmark"],
-            )
-    return forecast_of(base, exact, notes)
+    return min(dated.until, dated.end_of(day))
+
+
+def _with_calendar_as_of(fitted: FittedModel, frame: pd.DataFrame, coming: Periods) -> FittedModel:
+    """Return the fit with a calendar that knows nothing of the `coming` periods.
+
+    A fit without dates takes the table's, if that has no fewer events than the fitted one had.
+    """
+    calendar = calendar_of(fitted)
+    if calendar is None:
+        with suppress(DataError):
+            made = prepare(fitted.model, frame, fitted.resolved, new_clusters=True)
+            if (
+                made.subjects.event.sum(axis=0) @ made.subjects.count
+                > sum(fitted.resolved.events) - 1
+            ):
+                calendar = Calendar.of(
+                    fitted, FittedRows.of(fitted.model, made.subjects, made.table)
+                )
+    known = calendar and calendar.as_of(coming.day)
+    return fitted if known is calendar_of(fitted) else with_calendar(fitted, known)
 
 
 def _own_time(fitted: FittedModel, frame: pd.DataFrame) -> str:
@@ -132,15 +152,19 @@ def _own_time(fitted: FittedModel, frame: pd.DataFrame) -> str:
     return endpoint.time
 
 
-def _notes(base: Base) -> list[str]:
+def _notes(base: Base, whom: str) -> list[str]:
     request = base.request
-    ended = request.x.counts.sum() - base.x.counts.sum()
-    others = f" {ended:,.0f} others had left." if ended else ""
+    gone = [f"{base.others:,.0f} others had left."] * bool(base.others)
+    if base.lost:
+        gone.append(
+            f"{base.lost:,.0f} had been lost to follow-up, and are left out. More are lost at that "
+            "rate, and their later events are not counted."
+        )
     notes = [
         base.periods.describe(),
-        f"It is of the {base.x.counts.sum():,.0f} subjects who were active then, and adds no new "
-        f"ones.{others}",
-        *request.counting_from(float(base.history["landmark"].min())),
+        whom,
+        *gone,
+        *request.counting_from(max(float(base.history["landmark"].min()), 0)),
         Note(
             "`lower` and `upper` bound what will be seen, and `expected_lower` and "
             "`expected_upper` its mean. Both assume that the model goes on to hold.",

@@ -1,8 +1,9 @@
 """Each subject's events and revenue by period: those expected, and one future for each draw.
 
-Both are (draws, rows, periods, endpoints + 1), with the revenue last. A future moves the subjects
-from state to state, period by period, so its counts agree with each other. Each event's period has
-exactly the model's distribution, and so has the state at its end.
+Both are (draws, rows, periods, any): each endpoint's events, those lost to follow-up if there is
+drop-out, and the revenue. A future moves the subjects from state to state, period by period, so its
+counts agree with each other. Each event's period has exactly the model's distribution, and so has
+the state at its end.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from bayes_surv.analysis.prediction.values import worth_along
 from bayes_surv.core.arrays import Array, Floats, Ints
 from bayes_surv.model.states import States, stacked
+from bayes_surv.model.timeline import Timeline
 
 
 class _Earning(NamedTuple):
@@ -28,47 +30,101 @@ class _Earning(NamedTuple):
 
 def expected(states: States, _: Floats, closed: bool) -> Floats:
     """Return one subject's expected counts, in the periods that end at its `edges`."""
-    revenue = sum(earning.expected for earning in _earnings(states, closed))
-    return stacked([*_events(states), revenue])
+    return _expected(states, _events(states), _earnings(states, closed))
 
 
 def surprises(states: States, _: Floats, closed: bool, seed: int) -> Floats:
     """Return one future of each row's `count` subjects, less what is expected of them."""
-    counts, positions = states.known["count"], states.values["position"]
+    counts = states.known["count"]
+    one, seen = _future(states, counts[None], closed, seed)
+    return seen - counts[:, None, None] * one
+
+
+def of_arrivals(states: States, _: Floats, closed: bool, seed: int) -> Floats:
+    """Return one subject's expected counts, and then one future of those who arrive like it."""
+    counts = states.values["arrivals"][:, states.known["stream"]]
+    return np.concatenate(_future(states, counts, closed, seed), axis=-1)
+
+
+def _expected(states: States, events: list[Floats], earnings: list[_Earning]) -> Floats:
+    revenue = sum(earning.expected for earning in earnings)
+    if "dropout" not in states.values:
+        return stacked([*events, revenue])
+    kept, halfway = _still_followed(states)
+    alive = _alive(states, events)
+    lost = alive[..., :-1] * (kept[..., :-1] - halfway) + alive[..., 1:] * (halfway - kept[..., 1:])
+    return stacked([*(halfway * chance for chance in events), lost, halfway * revenue])
+
+
+def _future(states: States, counts: Array, closed: bool, seed: int) -> tuple[Floats, Floats]:
+    """Return one subject's expected counts, and one future of the (draws or 1, rows) `counts`."""
+    positions = states.values["position"]
     rng = np.random.default_rng([seed, positions[0], states.known["stream"][0]])
     events, earnings = _events(states), _earnings(states, closed)
     first_chance = events[0] if len(events) > 1 else 0 * events[0]
-    left = np.cumulative_sum(
-        sum(events[k] for k in states.space.ending), axis=2, include_initial=True
-    )
-    free_chance = alive_chance = np.maximum(1 - left, 0)
+    free_chance = alive_chance = _alive(states, events)
     if stays := len(states.space.living) > 1:
         curve = [states.at_landmark(None), states.survival(None, states.known["edges"])]
-        free_chance = np.concatenate([part + 0 * left[..., :1] for part in curve], axis=-1)
+        free_chance = np.concatenate([part + 0 * alive_chance[..., :1] for part in curve], axis=-1)
     moved_chance = np.maximum(-np.diff(free_chance), 0)
     first_chance = np.minimum(first_chance, moved_chance)
+    drops_out = "dropout" in states.values
+    kept, halfway = _still_followed(states) if drops_out else np.ones((2, 1))
 
-    alive, free = np.empty((2, left.shape[-1], len(positions), len(counts)), np.int64)
-    first, terminal = np.zeros_like(alive[1:]), np.zeros_like(alive[1:])
+    alive, free = np.empty((2, alive_chance.shape[-1], len(positions), counts.shape[1]), np.int64)
+    first, terminal, lost = np.zeros((3, *alive[1:].shape), np.int64)
     alive[0] = counts
     free[0] = _some(alive[0], free_chance[..., 0], 1.0, rng)  # One may have come unseen.
+
+    def lose(p: int) -> None:
+        """Take out those who drop out in one half of a period."""
+        if drops_out:
+            groups = np.stack([free[p + 1], alive[p + 1] - free[p + 1]])
+            gone = groups - _some(groups, halfway[..., p], kept[..., p], rng)
+            free[p + 1] -= gone[0]
+            alive[p + 1] -= gone.sum(axis=0)
+            lost[p] += gone.sum(axis=0)
+
     for p in range(len(first)):
-        moved = _some(free[p], moved_chance[..., p], free_chance[..., p], rng)
+        alive[p + 1], free[p + 1] = alive[p], free[p]
+        lose(p)
+        moved = _some(free[p + 1], moved_chance[..., p], free_chance[..., p], rng)
         if len(events) > 1:
             first[p] = _some(moved, first_chance[..., p], moved_chance[..., p], rng)
         terminal[p] = moved - first[p]
-        alive[p + 1] = free[p + 1] = free[p] - moved
         if stays:
+            exposed = alive[p + 1] - free[p + 1] + first[p]
             exposed_chance = alive_chance[..., p] - free_chance[..., p] + first_chance[..., p]
             later_chance = events[-1][..., p] - moved_chance[..., p] + first_chance[..., p]
-            terminal[p] += _some(alive[p] - free[p] + first[p], later_chance, exposed_chance, rng)
-            alive[p + 1] = alive[p] - terminal[p]
+            terminal[p] += _some(exposed, later_chance, exposed_chance, rng)
+        free[p + 1] -= moved
+        alive[p + 1] -= terminal[p] if stays else moved
+        lose(p)
 
-    free, alive, *seen = (np.moveaxis(part, 0, -1) for part in (free, alive, first, terminal))
-    curves = zip(earnings, (free, alive), (free_chance, alive_chance), strict=False)
-    revenue = sum(_earned(*curve, rng) - counts[:, None] * curve[0].expected for curve in curves)
-    pairs = zip(seen[-len(events) :], events, strict=True)
-    return stacked([*(number - counts[:, None] * chance for number, chance in pairs), revenue])
+    parts = (free, alive, first, terminal, lost)
+    free, alive, first, terminal, lost = (np.moveaxis(part, 0, -1) for part in parts)
+    revenue = sum(
+        _earned(earning._replace(expected=halfway * earning.expected), present, kept * chance, rng)
+        for earning, present, chance in zip(
+            earnings, (free, alive), (free_chance, alive_chance), strict=False
+        )
+    )
+    seen = stacked([*[first, terminal][-len(events) :], *[lost] * drops_out, revenue])
+    return np.broadcast_to(_expected(states, events, earnings), seen.shape), seen
+
+
+def _alive(states: States, events: list[Floats]) -> Floats:
+    """Return the chance of not having left, at the start and at each period's end."""
+    ending = sum(events[k] for k in states.space.ending)
+    return np.maximum(1 - np.cumulative_sum(ending, axis=2, include_initial=True), 0)
+
+
+def _still_followed(states: States) -> tuple[Floats, Floats]:
+    """Return the chance of not having dropped out: as `_alive` does, and in each middle."""
+    followed = np.maximum(states.known["edges"] - states.landmark, 0)
+    rate = states.values["dropout"][:, None, None]
+    kept = np.exp(-rate * np.pad(followed, ((0, 0), (1, 0))))
+    return kept, np.sqrt(kept[..., 1:] * kept[..., :-1])
 
 
 def _events(states: States) -> list[Floats]:
@@ -88,6 +144,10 @@ def _earnings(states: States, closed: bool) -> list[_Earning]:
     found = []
     for curve, k in enumerate(states.space.curves):
         line, _ = states.earning(k, states.known["edges"], closed)
+        if states.paid and (waiting := states.known["landmark"] < 0).any():
+            # Their first payment is yet to come.
+            start = np.where(waiting[:, None], -np.inf, states.landmark)
+            line = Timeline.of_renewals(states.clock, start, states.known["edges"], closed)
         worth = worth_along(states, line)
         full = added(line.summing(worth)(np.ones((1, *line.times.shape))), curve)
         mean = added(states.time_in(k, line, worth), curve) if full.any() else full

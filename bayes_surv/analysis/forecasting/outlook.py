@@ -31,6 +31,9 @@ class Outlook:
             tables[f"{name}.forecast-total"] = forecast.total
             if forecast.segments.stated:
                 tables[f"{name}.forecast-overall"] = forecast.overall
+            if forecast.new:
+                tables[f"{name}.forecast-old"] = forecast.old.table
+                tables[f"{name}.forecast-new"] = forecast.new.table
         for name, contrasts in self.scenarios.items():
             if contrasts:
                 tables[f"{name}.scenarios"] = _by_scenario(contrasts, "table")
@@ -41,7 +44,7 @@ class Outlook:
             tables[f"{name}.calibration"] = scores.calibration
         if tested := self.backtest:
             tables["backtest"] = tested.table
-            for part in ("counts", "scores", "differences", "calibration"):
+            for part in ("accuracy", "counts", "scores", "differences", "calibration"):
                 tables[f"backtest-{part}"] = getattr(tested, part)
             if len(tested.counts) > len(tested.overall):
                 tables["backtest-segment-scores"] = tested.segment_scores

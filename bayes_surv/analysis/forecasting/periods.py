@@ -1,6 +1,6 @@
 """The periods of a forecast: calendar months and the like, or numbered stretches of time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +34,10 @@ class Periods:
         The day of the landmark, if they are the calendar's.
     partial : bool
         Whether the first began before the landmark.
+    moment : float
+        The landmark in seconds since 1970.
+    days : ndarray
+        The days from `as_of` to the last day of each.
     """
 
     labels: list[Any]
@@ -41,6 +45,8 @@ class Periods:
     name: str
     as_of: np.datetime64 | None = None
     partial: bool = False
+    moment: float = np.nan
+    days: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def numbered(cls, periods: Any, period: Any, unit: str | None) -> Self:
@@ -74,16 +80,27 @@ class Periods:
         moments = (last_days.astype(float) + dated.has_times_of_day(moment)) * DAY
         labels = spans.start_time.strftime("%Y-%m-%d") if name == "week" else spans.astype(str)
         ends = (moments - moment) / DAY / UNITS[dated.unit]
-        return cls(labels.tolist(), ends, name, day, spans[0].start_time < following)
+        partial, days = spans[0].start_time < following, (last_days - day).astype(float)
+        return cls(labels.tolist(), ends, name, day, partial, moment, days)
+
+    def before(self, number: int) -> np.datetime64:
+        """Return the last day before so many whole periods that precede the calendar's first."""
+        following = pd.Timestamp(self.as_of) + pd.Timedelta(days=1)
+        start = (following.to_period(_FREQUENCIES[self.name]) - number).start_time
+        return np.datetime64(start - pd.Timedelta(days=1), "D")
+
+    @property
+    def day(self) -> float:
+        """The day of `as_of`, since 1970."""
+        return float(np.asarray(self.as_of).astype(float))
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def first(self, number: int) -> Self:
         """Return the first few periods."""
-        return type(self)(
-            self.labels[:number], self.ends[:number], self.name, self.as_of, self.partial
-        )
+        labels, ends, days = self.labels[:number], self.ends[:number], self.days[:number]
+        return replace(self, labels=labels, ends=ends, days=days)
 
     def describe(self) -> str:
         """Return when the periods lie, in a sentence."""

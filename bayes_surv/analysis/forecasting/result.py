@@ -1,35 +1,58 @@
 """A forecast: counts by segment and period with their intervals, and the draws behind them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_surv.analysis.forecasting.actual import Sequel
+from bayes_surv.analysis.forecasting.arrivals import Arrivals
 from bayes_surv.analysis.forecasting.base import Base
+from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.forecasting.periods import Periods
-from bayes_surv.analysis.forecasting.totals import ACTIVE, difference
+from bayes_surv.analysis.forecasting.planning import safe_intake, time_of
+from bayes_surv.analysis.forecasting.totals import ACTIVE, REVENUE, difference, totals_of_arrivals
 from bayes_surv.analysis.prediction.result import summarise
 from bayes_surv.analysis.prediction.segments import Segments
+from bayes_surv.components.component import count as whole
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.core.errors import DataError, ModelError, one_of
+from bayes_surv.core.limits import MAX_COUNT
 from bayes_surv.core.note import Note, other_than
 from bayes_surv.core.result import Result
+from bayes_surv.core.table_result import TableResult
 from bayes_surv.plots.forecasts import plot_forecast
+
+# A figure shows up to so many periods of the past.
+_PAST_PERIODS = 24
+# A large intake leaves little rounding in what each arrival adds.
+_PROBED_INTAKE = 1000
+
+
+class Asked(NamedTuple):
+    """What a forecast was made of: its `base` on some `terms`, and any table of dates."""
+
+    base: Base
+    terms: Mapping[str, Any]
+    exact: bool = False
+    dated: Dated | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast(Result):
-    """What the active subjects will do in each period, or how two such forecasts differ.
+    """What the subjects will do in each period, or how two such forecasts differ.
 
     Attributes
     ----------
     table : pandas.DataFrame
-        The columns of `by`, the `period` and the `quantity`: each endpoint's events, those who are
-        "active" at the period's end, and the "revenue". `lower` and `upper` bound the number that
-        will be seen, and `expected_lower` and `expected_upper` its expected value, `mean`.
+        The columns of `by`, the `period` and the `quantity`: each endpoint's events, any who are
+        "lost" to follow-up, any "arrivals", those who are "active" at the period's end, and the
+        "revenue". `lower` and `upper` bound the number that will be seen, and `expected_lower` and
+        `expected_upper` its expected value in a draw, given the months' shocks and the arrivals.
         A contrast is of expected values, and has `p_above_0` in place of the last two limits.
     overall, segment_totals, total : pandas.DataFrame
         The same over all segments, over all periods, and over both. Each sum is taken within each
@@ -39,6 +62,8 @@ class Forecast(Result):
         that draw's expected values. In a contrast, both are the latter's differences.
     subjects : pandas.Series
         How many were active at the start, by segment.
+    old, new : Forecast
+        The part of those subjects, and that of the arrivals. `new` is None without any.
     """
 
     table: pd.DataFrame
@@ -53,20 +78,22 @@ class Forecast(Result):
     level: float
     footnotes: tuple[str, ...]
     fit_digest: str
-    _base: Base
-    _exact: bool
+    _asked: Asked
+    _old: "Forecast | None" = None
+    new: "Forecast | None" = None
 
     @classmethod
     def of(
         cls,
-        base: Base,
+        asked: Asked,
+        segments: Segments,
         expected: xr.DataArray,
         seen: xr.DataArray | None,
         notes: Sequence[str],
-        exact: bool,
     ) -> Self:
         """Summarise the draws. Without those that will be `seen`, they are a contrast's."""
-        segments, level = base.segments, base.request.level
+        base, level = asked.base, asked.base.request.level
+        sizes = pd.Series(base.sizes.astype(np.int64), base.segments.names, name="subjects")
         arrays = [expected] if seen is None else [expected, seen]
         over_periods = [in_total(draws) for draws in arrays]
 
@@ -83,15 +110,135 @@ class Forecast(Result):
             overall(over_periods),
             arrays[-1],
             expected,
-            pd.Series(base.sizes.astype(np.int64), segments.names, name="subjects"),
+            sizes.reindex(segments.names, fill_value=0),
             segments,
             base.periods,
             level,
             tuple(notes),
             base.request.fitted.digest,
-            base,
-            exact,
+            asked,
         )
+
+    def joined_by(self, new: "Forecast", notes: Sequence[str]) -> Self:
+        """Return the sum of this forecast and that of the `new` subjects."""
+        labels = pd.concat([self.segments.labels, new.segments.labels], ignore_index=True)
+        names = pd.Index([*self.segments.names, *new.segments.names])
+        segments = replace(self.segments, labels=labels[~names.duplicated()].reset_index(drop=True))
+        axes = {"segment": segments.names, "quantity": new.draws.get_index("quantity")}
+        expected, seen = (
+            old.reindex(axes, fill_value=0) + more.reindex(axes, fill_value=0)
+            for old, more in ((self.expected_draws, new.expected_draws), (self.draws, new.draws))
+        )
+        both = self.of(self._asked, segments, expected, None if self.is_contrast else seen, notes)
+        return replace(both, _old=self, new=replace(new, subjects=0 * new.subjects))
+
+    @property
+    def old(self) -> "Forecast":
+        """The forecast of those who were active at the start."""
+        return self._old or self
+
+    @property
+    def leavers(self) -> pd.Series:
+        """The `mean`, `lower` and `upper` of how many will leave over all the periods."""
+        base = self._asked.base
+        endings = list(base.request.fitted.model.labels[base.space.ending[0] :])
+        expected, seen = (
+            draws.sel(quantity=endings).sum(["segment", "period", "quantity"]).to_numpy()
+            for draws in (self.expected_draws, self.draws)
+        )
+        return pd.Series([expected.mean(), *_limits(seen, self.level)], ["mean", "lower", "upper"])
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """The `actual` number of each `quantity` in each earlier `period`, among all subjects.
+
+        It is empty unless the table has its dates, and those who have left.
+        """
+        base, dated = self._asked.base, self._asked.dated
+        nothing = pd.DataFrame(columns=["period", "quantity", "actual"])
+        if dated is None or not base.others:
+            return nothing
+        days = [self.periods.before(number) for number in range(1, _PAST_PERIODS + 1)]
+        number = sum(day.astype(float) >= base.joined.min() - 1 for day in days)
+        try:
+            return self.actual_since(days[number - 1], number, True) if number else nothing
+        except DataError:  # Those who have left need not have valid values.
+            return nothing
+
+    def actual_since(self, day: np.datetime64, periods: int, arrivals: bool) -> pd.DataFrame:
+        """Return what the table says of some `periods` after an earlier day, as `history` does.
+
+        It counts the subjects who were active on that day, and on request the later `arrivals`.
+        """
+        base, dated = self._asked.base, self._asked.dated
+        assert dated is not None
+        then = Periods.of_calendar(periods, self.periods.name, dated, dated.end_of(day))
+        sequel = Sequel.of(base.request.fitted.resolved, dated.frame)
+        now, ends_a_day = dated.time_at(then.moment), dated.has_times_of_day(then.moment)
+        counts = sequel.of_table(replace(base, periods=then), now, ends_a_day, None, True, arrivals)
+        return counts.sum("segment").to_series().reset_index(name="actual")
+
+    def date_of(self, count: int | Sequence[int], quantity: str | None = None) -> TableResult:
+        """Return when so many more events will have come, with an interval.
+
+        Parameters
+        ----------
+        count : int or list of int
+        quantity : str, optional
+            An endpoint, by default the last, or "arrivals".
+
+        Returns
+        -------
+        TableResult
+            For each `count`, the `median`, `lower` and `upper` date, or time if the periods are
+            numbered. `not_reached` is the probability that it lies past the forecast's periods.
+        """
+        labels = self._asked.base.request.fitted.model.labels
+        names = self._futures().get_index("quantity").drop([ACTIVE, REVENUE], errors="ignore")
+        name = one_of("quantity", quantity or labels[-1], names)
+        counts = [whole("count", each, 1, MAX_COUNT) for each in np.ravel(count).tolist()]
+        events = self._futures().sel(quantity=name).to_numpy()
+        table = time_of(counts, events, self.periods, self.level)
+        late = "A blank or infinite limit lies past the last period: forecast more `periods`."
+        notes = [*[late] * int(table["not_reached"].max() >= (1 - self.level) / 2), *self._scope]
+        title = f"When so many more of {name} will have come, with {100 * self.level:g}% intervals"
+        return TableResult.of(table, title, notes, partial(self.plot, quantity=name, overall=True))
+
+    def capacity(self, limit: int) -> TableResult:
+        """Return the chance that more than `limit` subjects are active at the end of each period.
+
+        Returns
+        -------
+        TableResult
+            For each `period`, that chance as `p_above`. `intake` is the most arrivals a period that
+            keep it under 1 - `level`, at that period's end and at each earlier one.
+        """
+        limit, base = whole("limit", limit, 1, MAX_COUNT), self._asked.base
+        above = (self._futures().sel(quantity=ACTIVE) > limit).mean("draw").to_series()
+        probed = Arrivals.of(base, _PROBED_INTAKE, None, self._asked.terms)
+        assert probed is not None
+        each, _ = totals_of_arrivals(probed, base.request.draws(), base.dropout)
+        old, new = (
+            part.sel(quantity=ACTIVE).sum("segment").values for part in (self.old.draws, each)
+        )
+        intake = safe_intake(limit - old, new / _PROBED_INTAKE, self.level)
+        table = pd.DataFrame({"p_above": above, "intake": intake.astype(np.int64)})
+        meaning = (
+            f"`intake` is the most arrivals a {self.periods.name} that keep the chance under "
+            f"{1 - self.level:.3g} until then. Only the end of each {self.periods.name} counts."
+        )
+        figure = partial(self.plot, quantity=ACTIVE, overall=True)
+        title = f"The chance of more than {limit:,} active subjects"
+        return TableResult.of(table, title, [meaning, *self._scope], figure)
+
+    def _futures(self) -> xr.DataArray:
+        if self.is_contrast:
+            raise ModelError("A contrast has no futures. Ask each of its two forecasts.")
+        return self.draws.sum("segment")
+
+    @property
+    def _scope(self) -> list[Note]:
+        return other_than(self.footnotes, "columns")
 
     @property
     def is_contrast(self) -> bool:
@@ -117,6 +264,8 @@ class Forecast(Result):
             raise ModelError("A contrast takes two results of fit.forecast.")
         if self.fit_digest != reference.fit_digest:
             raise ModelError("The two forecasts come from different fits, whose draws do not pair.")
+        if (self.new is None) != (reference.new is None):
+            raise ModelError("Only one of the two forecasts has arrivals. Contrast its `old`.")
         mine, theirs = self.expected_draws, reference.expected_draws
         for axis in map(str, mine.dims):
             if not mine.get_index(axis).equals(theirs.get_index(axis)):
@@ -129,28 +278,36 @@ class Forecast(Result):
         notes = [
             "Each line is this forecast's expected value less the reference's. It is the effect of "
             "a path only if the model's coefficients are causal.",
-            *other_than(self.footnotes, "columns"),
+            *self._scope,
             *(
                 Note.of(note).led_by("The reference: ")
                 for note in reference.footnotes
                 if note not in self.footnotes
             ),
         ]
+        if self.new and reference.new:
+            old, new = self.old.contrast(reference.old), self.new.contrast(reference.new)
+            return cast(Self, old.joined_by(new, notes))
         # Each forecast's own sampling error could swamp a small difference.
-        paired = difference(self._base, reference._base, self._base.draws(), self._exact)
-        return self.of(self._base, mine - theirs if paired is None else paired, None, notes, False)
+        base, paired = self._asked.base, None
+        if self.subjects.any():
+            paired = difference(
+                base, reference._asked.base, base.request.draws(), self._asked.exact
+            )
+        change = mine - theirs if paired is None else paired
+        return self.of(self._asked, self.segments, change, None, notes)
 
     def plot(self, ax: Any = None, quantity: str | None = None, overall: bool = False) -> Any:
         """Draw a panel for each quantity, with a line for each of the first segments.
 
         With `ax` it draws one `quantity`, by default the terminal event. `overall` draws the sum
-        over the segments.
+        over the segments, after the `history`.
         """
         names = self.draws.get_index("quantity").tolist()
         if quantity is not None:
             names = [one_of("quantity", quantity, names)]
         elif ax is not None:
-            names = [names[names.index(ACTIVE) - 1]]
+            names = [self._asked.base.request.fitted.model.labels[-1]]
         series = {"": self.overall}
         if self.segments.stated and not overall:
             lines = len(self.overall)
@@ -158,7 +315,11 @@ class Forecast(Result):
                 name: self.table.iloc[i * lines : (i + 1) * lines]
                 for i, name in enumerate(self.segments.names)
             }
-        return plot_forecast(series, names, self.periods.name, self.is_contrast, ax)
+        whole_past = "" in series and not self.is_contrast and self.subjects.any()
+        past = self.history if whole_past else None
+        whom = f"the {self.subjects.sum():,} active now" if self.subjects.any() else "new subjects"
+        whom += " and new ones" * bool(self.new)
+        return plot_forecast(series, names, self.periods.name, self.is_contrast, ax, past, whom)
 
 
 def in_total(draws: xr.DataArray) -> xr.DataArray:

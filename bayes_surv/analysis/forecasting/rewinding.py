@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.forecasting.dated import Dated
+from bayes_surv.analysis.forecasting.dated import Dated, scheduled_ends, trial_days
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_list, column, find_columns
 from bayes_surv.core.errors import DataError
@@ -12,6 +12,7 @@ from bayes_surv.core.problems import Problems
 from bayes_surv.data.outcomes import read_endpoint
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model
+from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.units import ORIGIN, noted_column, record_unit
 
 # What else `attrs` holds was found in the whole table, and so may tell of later events.
@@ -33,23 +34,35 @@ def rewind_dated(dated: Dated, moment: float) -> pd.DataFrame:
         time, event = column(frame, f"{name}_time"), column(frame, f"{name}_event")
         # The midnight that ends a day belongs to the next.
         later = np.where(same_time(time.to_numpy(), now), ends_a_day, time.to_numpy() > now)
-        table[time.name] = time.mask(later, now)
+        table[time.name] = time.mask(later, np.maximum(now, 0))
         table[event.name] = event.mask(later, 0)
         times.append(str(time.name))
     follow_up = frame.attrs["follow_up"]
-    table[follow_up] = np.minimum(dated.follow_up, now)
+    table[follow_up] = np.clip(now, 0, dated.follow_up)
+    facts = {key: origin[key] for key in ("endpoints", "notice", "joined") if key in origin}
+    if scheduled := scheduled_ends(frame):
+        (notice, due), name = scheduled, origin["endpoints"][-1]
+        given = np.where(same_time(notice, now), not ends_a_day, notice < now)
+        due = np.where(frame[f"{name}_event"], frame[f"{name}_time"], due)
+        table[f"{name}_notice"] = np.where(given, notice, np.nan)
+        table[f"{name}_due"] = np.where(given & (table[f"{name}_event"] == 0), due, np.nan)
+        if find_columns(frame, origin["notice"]):
+            table[origin["notice"]] = frame[origin["notice"]].where(given)
+    if "joined" in origin:
+        table["in_trial"], facts["until"] = now < 0, moment
     for name, dates in dated.dates.items():
         later = (dates.clock > moment) | ((dates.clock == moment) & ends_a_day)
         cells = column(frame, name)
         if cells.dtype.kind != "M":  # Fewer texts might no longer tell the day from the month.
             cells = pd.Series(pd.to_datetime(dates.clock, unit="s"), frame.index, name=cells.name)
-        table[cells.name] = cells.mask(later)
+        table[cells.name] = cells if dates is dated.began else cells.mask(later)
     noted = (noted_column(frame, key) for key in ("start", "entry"))
     entries = [entry for entry in noted if entry is not None]
-    begun = (now > 0) | ((now == 0) & (not ends_a_day))
+    joined = dated.began.clock - trial_days(frame) * DAY
+    begun = (joined < moment) | ((joined == moment) & (not ends_a_day))
     table = _of_those_seen(table, begun, entries, now)
     made = [*times, follow_up, *(str(entry.name) for entry in entries)]
-    record_unit(table, dated.unit, made, origin["sources"], endpoints=origin["endpoints"])
+    record_unit(table, dated.unit, made, origin["sources"], **facts)
     return table
 
 

@@ -9,6 +9,7 @@ from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import invalid_notes
 from bayes_surv.analysis.prediction.groups import placements
 from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.today import calendar_notes
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError
@@ -151,6 +152,8 @@ def beyond(request: Request, latest: float) -> list[str]:
 def assumptions(request: Request) -> list[str]:
     """Return what a prediction takes for granted, beside the model's own hazards."""
     notes = waning_notes(request)
+    if request.today:
+        notes += calendar_notes(request.months, request.calendar)
     if request.paths:
         origin = "the start" if request.origin is None else "the landmark"
         notes.append(f"From {origin}, a stated path holds for {' and '.join(request.paths)}.")

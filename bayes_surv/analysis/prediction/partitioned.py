@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import pandas as pd
 
+from bayes_surv.analysis.forecasting.calendar import with_calendar
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.prediction.subject_keys import SeenSubjects, subject_keys
 from bayes_surv.analysis.prediction.tally import Tally
@@ -153,7 +154,8 @@ def _brief(part: _Part | None) -> _Part | None:
 
 def _without_rows(fitted: FittedModel) -> FittedModel:
     stats = fitted.idata["sample_stats"].to_dataset()
-    return replace(fitted, idata=as_tree(fitted.model, fitted.posterior, stats, None), rows=None)
+    idata = as_tree(fitted.model, fitted.posterior, stats, None)
+    return replace(with_calendar(fitted), idata=idata, rows=None)
 
 
 def _no_draws() -> NoReturn:

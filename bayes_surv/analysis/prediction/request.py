@@ -1,6 +1,7 @@
 """Reading what a user asks a prediction for: endpoints, times, landmarks and values."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_surv.analysis.forecasting.calendar import Calendar, calendar_of
+from bayes_surv.analysis.forecasting.dated import scheduled_ends
 from bayes_surv.analysis.prediction.clusters import with_new_clusters
 from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
@@ -17,6 +20,7 @@ from bayes_surv.analysis.prediction.history import at_landmarks, at_the_start
 from bayes_surv.analysis.prediction.paths import Pasts, Paths, assigned, checked_paths
 from bayes_surv.analysis.prediction.recurrences import with_recurrences
 from bayes_surv.analysis.prediction.tail import with_tails
+from bayes_surv.analysis.prediction.today import at_their_present, on_the_calendar
 from bayes_surv.analysis.prediction.waning import checked_waning, with_waning
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Bools, Floats
@@ -44,7 +48,7 @@ LARGE = 1000
 # stretch is worth a note, and from here on a baseline without a shape says nothing about it.
 _UNSEEN_NOTED = 0.01
 _UNSEEN_REFUSED = 0.5
-_OPTIONS = ("level", "draws", "progress", "invalid", "new_cluster", "waning", "paths")
+_OPTIONS = ("level", "draws", "progress", "invalid", "new_cluster", "waning", "paths", "calendar")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,7 @@ class Request:
     `flags` holds, for each of the `given` rows, why it is invalid, or "". Where a subject has
     several rows, `pasts` holds them all, and `given` the last. `origin` is each one's landmark.
     `month` is the mean month in the model's unit, if the times of the `paths` stand for dates.
+    Unless `calendar` is False, rows whose landmark is `today` meet the shocks of its `months`.
     Recurrent events up to the landmark count if the request `uses_history`.
     """
 
@@ -68,9 +73,11 @@ class Request:
     waning: Waning | None
     paths: Paths
     pasts: Pasts | None
+    calendar: bool
     origin: Floats | None = None
     month: float | None = None
     uses_history: bool = True
+    today: bool = False
 
     @classmethod
     def of(
@@ -84,6 +91,7 @@ class Request:
         new_cluster: str | None = None,
         waning: Waning | None = None,
         paths: Paths | None = None,
+        calendar: bool = True,
         **unknown: Any,
     ) -> "Request":
         """Check and encode `new`. None stands for one row, where the model needs no covariate."""
@@ -107,7 +115,10 @@ class Request:
             waning and checked_waning(fitted.model, waning),
             checked_paths(fitted.model, {} if paths is None else paths),
             pasts,
+            calendar,
         )
+        if not isinstance(calendar, bool):
+            raise ModelError(f"`calendar` is True or False, not {calendar!r:.60}.")
         if new_cluster == "predictive" and not fitted.model.group_columns:
             raise ModelError(
                 "The model has no clusters, so it cannot say how a new one would differ."
@@ -153,12 +164,27 @@ class Request:
         if landmark is None:
             return self, at_the_start(len(self.x))
         request, history = self.screened(lambda asked: asked.history(landmark, use_history))
-        if self.pasts is None and not self.paths:
+        if self.pasts is not None or self.paths:
+            origin = np.zeros(len(self.given))
+            origin[request.valid] = history["landmark"]
+            request, history = replace(request, origin=origin, uses_history=use_history).screened(
+                lambda asked: (asked.x, asked.history(landmark, use_history))[1]
+            )
+        present = at_their_present(request.frame, history)
+        by_row = isinstance(landmark, str) or np.ndim(landmark)
+        if self.fitted.model.recurrent or not (by_row and present.any()):
             return request, history
-        origin = np.zeros(len(self.given))
-        origin[request.valid] = history["landmark"]
-        later = replace(request, origin=origin, uses_history=use_history)
-        return later.screened(lambda asked: (asked.x, asked.history(landmark, use_history))[1])
+        known = (request.frame, request.x, history["landmark"], present)
+        history |= on_the_calendar(self.fitted.resolved, request.months, *known)
+        dated = copy(request)  # Unlike `replace`, this keeps what has been read.
+        vars(dated)["today"] = True
+        return dated, history
+
+    @property
+    def months(self) -> Calendar | None:
+        """The fit's calendar, unless nothing is asked of it."""
+        billed = self.fitted.model.endpoints[-1].grace or scheduled_ends(self.given)
+        return calendar_of(self.fitted) if self.calendar or billed else None
 
     @cached_property
     def current(self) -> pd.DataFrame:
@@ -200,7 +226,10 @@ class Request:
         continued = with_tails(
             fitted.resolved, fitted.values(most), positions, fitted.settings.seed
         )
-        return Draws(*continued, positions, xr.Coordinates(labels)).take(slice(None))
+        draws = Draws(*continued, positions, xr.Coordinates(labels))
+        if self.today and self.calendar and self.months:
+            draws = draws.assign(calendar=self.months.shocks[positions])
+        return draws.take(slice(None))
 
     @property
     def entry(self) -> Floats | None:

@@ -1,0 +1,229 @@
+"""The subjects who are yet to arrive: how many in each period, and what they are like."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_surv.analysis.forecasting.base import Base, value_columns
+from bayes_surv.analysis.forecasting.dated import read_day, trial_days
+from bayes_surv.analysis.forecasting.shocks import coming_rates
+from bayes_surv.analysis.prediction.paths import assigned
+from bayes_surv.analysis.prediction.segments import Segments
+from bayes_surv.components.component import count
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.columns import as_list, column, find_columns, optional_column
+from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.limits import MAX_COUNT
+from bayes_surv.core.times import UNITS
+from bayes_surv.data.covariates import covariate_columns
+from bayes_surv.data.inspection import outcome_columns
+from bayes_surv.inference.settings import child_seed
+from bayes_surv.tables.date_parsing import DAY
+from bayes_surv.tables.months import month_number
+from bayes_surv.tables.units import ORIGIN
+
+#: The draws fall into so many groups, each with its own sample of the arrivals.
+GROUPS = 16
+# A sample has about so many subjects over all segments and periods, within these limits for each.
+_SAMPLED, _FEWEST, _MOST = 256, 8, 64
+_POOL = 25_000
+# The recent mix is that of so many days, or of so many subjects if that is more.
+_RECENT_DAYS, _RECENT_SUBJECTS = 91, 200
+_GOLDEN = (np.sqrt(5) - 1) / 2
+_STREAM = 29
+
+
+@dataclass(frozen=True, eq=False)
+class Arrivals:
+    """A forecast's new subjects.
+
+    Attributes
+    ----------
+    base : Base
+        Subjects who stand for them: equally many for each segment and period, in that order.
+    numbers : ndarray
+        (draws of the whole posterior, segments, periods): how many arrive.
+    note : str
+    """
+
+    base: Base
+    numbers: Ints
+    note: str
+
+    @classmethod
+    def of(cls, old: Base, asked: Any, target: int | None, terms: Mapping[str, Any]) -> Self | None:
+        """Return the arrivals that were `asked` for, on the `terms` of the `old` subjects."""
+        if asked is None or asked is False:
+            if target is not None:
+                raise ModelError("`target` needs `arrivals` too.", options=["target", "arrivals"])
+            return None
+        request, periods = old.request, old.periods
+        rng = np.random.default_rng(child_seed(request.fitted.settings.seed, _STREAM))
+        plan, period, numbers = _plan(old, asked, rng)
+        note = "New subjects arrive as " + ("they have so far" if asked is True else "stated")
+        if target is not None:
+            room = max(count("target", target, 1, MAX_COUNT) - int(request.x.counts.sum()), 0)
+            numbers = np.diff(np.minimum(np.cumsum(numbers, axis=1), room), prepend=0)
+            note += f", until there are {target:,} in all"
+
+        # Each line of the plan takes what it does not state from some recent subjects.
+        mix = [*value_columns(terms["value"]), *covariate_columns(request.fitted.model)[::-1]]
+        recent, weights = _recent(old, mix)
+        each = max(_POOL // len(plan), 1)
+        line = np.repeat(np.arange(len(plan)), each)
+        donors = np.concatenate([_evenly(weights, each, k) for k in range(len(plan))])
+        pool = assigned(recent.iloc[donors], {name: plan[name].array[line] for name in plan})
+        segments = Segments.of(pool, terms["by"])
+        shares = np.zeros((len(plan), len(segments)))
+        np.add.at(shares, (line, segments.codes), 1 / each)
+        split = np.zeros((len(numbers), len(segments), len(periods)), int)
+        for k, share in enumerate(shares):
+            split[:, :, period[k]] += rng.multinomial(numbers[:, k], share / share.sum())
+
+        size = GROUPS * np.clip(_SAMPLED // split[0].size, _FEWEST, _MOST)
+        weights, picked = numbers.mean(axis=0)[line], []
+        for members in map(np.flatnonzero, segments.masks()):
+            for p in range(len(periods)):
+                # Where nobody arrives, anyone can stand in.
+                likely = weights[members] * (period[line[members]] == p) + 1e-12
+                picked.append(members[_evenly(likely, size, p)])
+        rows = pool.iloc[np.concatenate(picked)].reset_index(drop=True)
+        rows.attrs = request.frame.attrs
+        rows, waits = _on_arrival(old, rows, np.arange(len(rows)) // size % len(periods), plan)
+        landmark = rows.attrs["follow_up"] if periods.as_of is not None else 0.0
+        strict = {**terms, "invalid": "refuse", "progress": False}
+        base = Base.of(request.fitted, rows, landmark, periods, waits=waits, **strict)
+        return cls(base, split, f"{note}, and are like the recent ones in all else.")
+
+
+def _plan(old: Base, asked: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Ints, Ints]:
+    """Return lines of what is stated of arrivals, their periods, and (draws, lines) counts."""
+    periods, draws = old.periods, old.request.all_draws
+    every = pd.DataFrame(index=range(len(periods))), np.arange(len(periods))
+    if asked is True:
+        return *every, rng.poisson(_expected(old))
+    if isinstance(asked, Mapping | pd.Series):
+        asked = pd.DataFrame(list(asked.items()), columns=["period", "count"])
+    if not isinstance(asked, pd.DataFrame):
+        numbers = _whole(as_list(np.ravel(asked).tolist()))
+        if len(numbers) not in (1, len(periods)):
+            raise ModelError(
+                f"`arrivals` takes True, one number, a number for each of the {len(periods)} "
+                "periods, or a table.",
+                options=["arrivals"],
+            )
+        return *every, np.broadcast_to(numbers, (draws, len(periods)))
+    names = ["count", "arrivals", old.request.fitted.model.weights]
+    counted = [cells for name in names if (cells := optional_column(asked, name)) is not None]
+    numbers = _whole(counted[0].tolist()) if counted else np.ones(len(asked), int)
+    period = _periods_of(old, asked)
+    order = np.argsort(period, kind="stable")[: (period < len(periods)).sum()]
+    if not len(order):
+        raise DataError("Nobody in `arrivals` comes within the periods.", options=["arrivals"])
+    plan = asked.drop(columns=[cells.name for cells in counted]).iloc[order]
+    return plan, period[order], np.broadcast_to(numbers[order], (draws, len(order)))
+
+
+def _whole(numbers: list[Any]) -> Ints:
+    whole = (int(n) if isinstance(n, float) and n.is_integer() else n for n in numbers)
+    return np.array([count("A number of `arrivals`", n, 0, MAX_COUNT) for n in whole], int)
+
+
+def _periods_of(old: Base, table: pd.DataFrame) -> Ints:
+    """Return the position of each line's period, by its label, its number or the line's date."""
+    periods, start = old.periods, _start_column(old)
+    if start and find_columns(table, start):
+        days = _days_after(old, column(table, start))
+        if days.min(initial=1) < 1:
+            raise DataError(f"`arrivals` must come after {periods.as_of}.", options=["arrivals"])
+        return periods.days.searchsorted(days)
+    positions = {str(k + 1): k for k in range(len(periods))}
+    positions |= {str(label): k for k, label in enumerate(periods.labels)}
+    labels = optional_column(table, "period")
+    if labels is None or not labels.astype(str).isin(positions).all():
+        raise DataError(
+            f'A table of `arrivals` needs a column "period", from {periods.labels[0]} to '
+            f"{periods.labels[-1]}" + (f", or the dates in {start!r}." if start else "."),
+            options=["arrivals"],
+        )
+    return labels.astype(str).map(positions).to_numpy()
+
+
+def _start_column(old: Base) -> str | None:
+    """Return the column of the dates on which subjects join, if the periods are dated."""
+    origin = old.request.frame.attrs.get(ORIGIN, {})
+    return None if old.periods.as_of is None else origin.get("joined", origin["sources"][0])
+
+
+def _days_after(old: Base, dates: pd.Series) -> Floats:
+    days = {date: read_day(date, "arrivals") for date in dates.unique()}
+    return np.array([days[date] for date in dates], "M8[D]").astype(float) - old.periods.day
+
+
+def _expected(old: Base) -> Floats:
+    """Return the (draws, periods) expected arrivals, by the calendar of those so far."""
+    request, as_of = old.request, old.periods.as_of
+    if as_of is None or not old.others:
+        raise DataError(
+            "arrivals=True learns from everyone who has come so far. That needs a table from "
+            "`bs.from_dates` with those who have left, and no `landmark`. Or else state a number.",
+            options=["arrivals"],
+        )
+    # Of those who began before observation did, only the survivors are known.
+    seen = slice(None) if request.entry is None else request.entry[request.valid] == 0
+    joined, today = old.joined[seen], old.periods.day
+    first = month_number(joined.min(initial=today))
+    days = np.bincount(month_number(np.arange(joined.min(initial=today), today + 1)) - first)
+    observed = np.bincount(month_number(joined) - first, request.x.counts[seen], len(days))
+    seed = child_seed(request.fitted.settings.seed, _STREAM, 1)
+    rates = coming_rates(observed[: len(days)], days.astype(float), request.all_draws, seed)
+    coming = np.arange(1, old.periods.days[-1] + 1)
+    month = np.minimum(month_number(today + coming) - month_number(today), rates.shape[1] - 1)
+    overlap = np.zeros((rates.shape[1], len(old.periods)))
+    np.add.at(overlap, (month, old.periods.days.searchsorted(coming)), 1)
+    return np.minimum(rates @ overlap, MAX_COUNT)
+
+
+def _recent(old: Base, mix: list[str]) -> tuple[pd.DataFrame, Floats]:
+    """Return the subjects who came last, in the order of the columns of their `mix`, and counts."""
+    rows, counts = old.request.frame, old.request.x.counts
+    if old.periods.as_of is not None:
+        order = np.argsort(-old.joined)
+        enough = order[np.cumsum(counts[order])[:-1].searchsorted(_RECENT_SUBJECTS)]
+        since = np.minimum(old.joined[enough], old.joined.max() - _RECENT_DAYS)
+        rows, counts = rows[old.joined >= since], counts[old.joined >= since]
+    ranks = [pd.factorize(column(rows, name), sort=True)[0] for name in mix]
+    order = np.lexsort([np.zeros(len(rows)), *ranks[::-1]])
+    return rows.iloc[order], counts[order]
+
+
+def _evenly(weights: Floats, size: int, turn: int) -> Ints:
+    """Return a systematic sample of positions. Each `turn` starts it elsewhere."""
+    points = (np.arange(size) + (0.5 + turn * _GOLDEN) % 1) * weights.sum() / size
+    return np.cumsum(weights)[:-1].searchsorted(points, "right")
+
+
+def _on_arrival(
+    old: Base, rows: pd.DataFrame, period: Ints, plan: pd.DataFrame
+) -> tuple[pd.DataFrame, Floats]:
+    """Return rows as they are when they arrive in their `period`, and the time until their 0."""
+    model, periods, start = old.request.fitted.model, old.periods, _start_column(old)
+    origin = rows.attrs.get(ORIGIN, {})
+    past = [*outcome_columns(model), model.weights, *origin.get("sources", ())]
+    past += [f"{name}_due" for name in origin.get("endpoints", ())]
+    fresh = rows.drop(columns=[rows.columns[k] for n in past if n for k in find_columns(rows, n)])
+    # Arrivals are spread evenly over their period, whatever else they are like.
+    share = (np.arange(len(rows)) * _GOLDEN + 0.5) % 1
+    if start is None:
+        return fresh, periods.ends[period] - share * np.diff(periods.ends, prepend=0)[period]
+    days = periods.days[period] - np.floor(share * np.diff(periods.days, prepend=0)[period])
+    if find_columns(plan, start):
+        days = _days_after(old, column(rows, start))
+    days += trial_days(rows).round()
+    midnight = periods.day * DAY
+    starts = (midnight + periods.moment) / 2 + days * DAY
+    made = {origin["sources"][0]: pd.to_datetime(starts, unit="s"), rows.attrs["follow_up"]: 0.0}
+    return fresh.assign(**made), (starts - periods.moment) / DAY / UNITS[origin["unit"]]

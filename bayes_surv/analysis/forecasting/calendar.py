@@ -1,0 +1,176 @@
+"""What a fit's dates tell: of its months, its cohorts, and how early its ends are known."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from bayes_surv.analysis.forecasting.dated import Dated, scheduled_ends
+from bayes_surv.analysis.forecasting.expected_by_month import events_by_month
+from bayes_surv.analysis.forecasting.shocks import coming_rates
+from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.core.columns import fold
+from bayes_surv.core.errors import DataError
+from bayes_surv.core.times import UNITS
+from bayes_surv.data.calendar_months import CalendarMonths
+from bayes_surv.data.subjects import Subjects
+from bayes_surv.inference.fitted import FittedModel, FittedRows
+from bayes_surv.inference.settings import child_seed
+from bayes_surv.tables.date_parsing import DAY
+from bayes_surv.tables.months import last_day_of, month_number
+from bayes_surv.tables.units import ORIGIN, units_differ
+
+#: The days from today for which `Calendar.unforeseen` has an entry.
+DAYS = np.arange(-60, 400)
+_STREAM = 23
+_known: WeakKeyDictionary[FittedModel, "Calendar | None"] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """The months of a fit's past.
+
+    Attributes
+    ----------
+    until : float
+        The last day that it knows of, since 1970.
+    observed, expected : ndarray
+        (endpoints, months) events up to the month of that day, and those that the fit expects.
+    cohorts : ndarray
+        (2, endpoints, months): the same two by the month of the start, given each month's total.
+    terms, unforeseen : ndarray
+        By the time between renewals, the share of the ends that lie `DAYS` ahead of which nothing
+        is known yet. The term -1 stands for a free trial.
+    hides_notice : bool
+        Whether the table leaves out most of the ends that were scheduled on its last day.
+    draws, seed : int
+    """
+
+    until: float
+    observed: Floats
+    expected: Floats
+    cohorts: Floats
+    terms: Floats
+    unforeseen: Floats
+    hides_notice: bool
+    draws: int
+    seed: int
+
+    @classmethod
+    def of(cls, fitted: FittedModel, rows: FittedRows) -> Self | None:
+        """Return the calendar of some rows, if the model's times were made from their dates."""
+        model, frame, subjects = fitted.model, rows.first_rows, rows.fitted
+        if model.layout == "paired" or model.recurrent:
+            return None
+        try:
+            dated = Dated.of(frame)
+        except DataError:  # The dates were changed after the times were made.
+            return None
+        if dated is None or not _on_its_clock(fitted, dated):
+            return None
+        began, until = dated.began.clock // DAY, float(dated.last_day(dated.until).astype(int))
+        begun = np.flatnonzero(began <= until)
+        months = int(month_number(until) - month_number(began.min())) + 1
+        observed, expected = events_by_month(fitted, subjects.take(begun), began[begun], months)
+        expected *= _ratio(observed.sum(axis=(1, 2)), expected.sum(axis=(1, 2)))[:, None, None]
+        seen, foreseen = observed.sum(axis=1), expected.sum(axis=1)
+        given_months = expected * _ratio(seen, foreseen)[:, None]
+        cohorts = np.stack([observed.sum(axis=2), given_months.sum(axis=2)])
+        sizes = fitted.posterior.sizes
+        foresight = _foresight(fitted, subjects, dated)
+        draws, seed = sizes["chain"] * sizes["draw"], fitted.settings.seed
+        return cls(until, seen, foreseen, cohorts, *foresight, draws, seed)
+
+    @property
+    def months(self) -> Array:
+        """The months of `observed`."""
+        return (month_number(self.until) - np.arange(self.observed.shape[1])[::-1]).astype("M8[M]")
+
+    @cached_property
+    def shocks(self) -> Floats:
+        """The (draws, endpoints, months) multipliers: 1, and then those from its last month on."""
+        series = zip(self.observed, self.expected, strict=True)
+        coming = [
+            coming_rates(*counts, self.draws, child_seed(self.seed, _STREAM, k))
+            for k, counts in enumerate(series)
+        ]
+        return np.pad(np.stack(coming, axis=1), ((0, 0), (0, 0), (1, 0)), constant_values=1)
+
+    def as_of(self, day: float) -> Self:
+        """Return the calendar without the months that had not ended by an earlier `day`."""
+        if day >= self.until:
+            return self
+        month = month_number(day)
+        kept = max(self.observed.shape[1] - int(month_number(self.until) - month), 1)
+        whole = np.arange(kept) < kept - (day < last_day_of(month))
+        observed, expected = (whole * part[:, :kept] for part in (self.observed, self.expected))
+        return replace(self, until=day, observed=observed, expected=expected, hides_notice=False)
+
+    def stored(self) -> dict[str, Any]:
+        """Return the form that a saved fit holds as JSON."""
+        return {name: np.asarray(getattr(self, name)).tolist() for name in _FIELDS}
+
+
+_FIELDS = [field.name for field in fields(Calendar)]
+
+
+def calendar_of(fitted: FittedModel) -> Calendar | None:
+    """Return the calendar of a fit: as it was saved, or else that of its rows."""
+    if fitted not in _known:
+        if fitted.calendar:
+            parts: Any = {k: np.array(v) if np.ndim(v) else v for k, v in fitted.calendar.items()}
+            _known[fitted] = Calendar(**parts)
+        else:
+            _known[fitted] = Calendar.of(fitted, fitted.rows) if fitted.rows else None
+    return _known[fitted]
+
+
+def with_calendar(fitted: FittedModel, calendar: Calendar | None = None) -> FittedModel:
+    """Return a fit that holds a `calendar`, by default its own, and so needs no rows for it."""
+    calendar = calendar or calendar_of(fitted)
+    return replace(fitted, calendar=calendar.stored()) if calendar else fitted
+
+
+def _on_its_clock(fitted: FittedModel, dated: Dated) -> bool:
+    """Tell whether the model's times are those that were made from the table's dates."""
+    unit, time = fitted.resolved.time_unit, fitted.model.endpoints[-1].time
+    made = [fold(f"{name}_time") for name in dated.frame.attrs[ORIGIN]["endpoints"]]
+    return unit in UNITS and not units_differ(unit, dated.unit) and fold(time) in made
+
+
+def _ratio(observed: Floats, expected: Floats) -> Floats:
+    return (observed + 1e-9) / (expected + 1e-9)
+
+
+def _foresight(
+    fitted: FittedModel, subjects: Subjects, dated: Dated
+) -> tuple[Floats, Floats, bool]:
+    """Return the `terms`, `unforeseen` and `hides_notice` of a `Calendar`.
+
+    An end becomes known with its notice, or else when it is recorded. Within `grace`, that is after
+    the renewal to which it belongs.
+    """
+    scheduled = scheduled_ends(dated.frame)
+    if scheduled is None and fitted.model.endpoints[-1].grace is None:
+        return np.empty(0), np.empty(0), False
+    notice, due = scheduled or np.full((2, len(subjects)), np.nan)
+    ended, time, days = subjects.event[-1], subjects.time[-1], UNITS[dated.unit]
+    known = np.fmin(notice, subjects.recorded[-1])
+    if calendar := CalendarMonths.of(dated.frame, fitted.resolved.recording.month):
+        known = calendar.count(known)
+    lead = (time - known) * days
+    term = np.where(time > 0, subjects.covariates.renewal[-1], -1)
+    terms = np.unique(term[ended])
+    counts = [
+        np.bincount(DAYS.searchsorted(lead[rows] + 1e-6), subjects.count[rows], len(DAYS) + 1)
+        for rows in ended & (term == terms[:, None])
+    ]
+    reached = np.cumsum(counts, axis=1)
+    earlier = dated.follow_up - UNITS["months"] / days
+    pending_then = subjects.count @ (
+        ended & (notice <= earlier) & (earlier < subjects.recorded[-1])
+    )
+    hides = bool(4 * subjects.count @ (due >= 0) < pending_then)
+    return terms, reached[:, :-1] / reached[:, -1:], hides
