@@ -34,7 +34,7 @@ class Cohort:
         return round(self.counts[members].sum())
 
     def numbers(self, name: str) -> Floats | None:
-        """Return a covariate that is a measurement, with NaN for blanks; None if it names groups."""
+        """Return a covariate that is a measurement, or None if it names groups."""
         resolved = self.found.fitted.resolved
         strata = [each for endpoint in resolved.model.endpoints for each in endpoint.strata_columns]
         if name in levels_of(resolved) or name in strata:

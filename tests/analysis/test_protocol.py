@@ -115,3 +115,14 @@ def test_each_study_draws_its_truth_within_the_parameters_range():
 def test_mistakes(using, truth, options, message):
     with pytest.raises(bs.ModelError, match=message):
         bs.simulate(using, subjects(1, 20), TRUTH | truth, **options)
+
+
+def test_subjects_with_several_rows_join_and_stop_whole():
+    rows = pd.DataFrame({"id": np.repeat(np.arange(40), 2), "start": [0, 5] * 40})
+    rows = rows.assign(arm=rows["id"] % 2 * (rows["start"] > 0), joined=rows["id"] * 3.0)
+    changing = MODEL.replace(subject="id", start="start")
+    table = bs.simulate(changing, rows, TRUTH, events=10, accrual="joined", seed=1)
+    ends = table["joined"] + table["time"]
+    assert table["death"].sum() == 10
+    assert ends.max() == pytest.approx(ends[table["death"] == 1].max())
+    assert table["id"].nunique() == ends.max() // 3 + 1

@@ -36,7 +36,7 @@ def shared_audit(found: Findings) -> Audit:
 
 
 def _middle(cohort: Cohort, values: Floats, members: Bools) -> str:
-    """Return the quantiles of the known values that have more than a small group on either side."""
+    """Return the quantiles that have more than a small group on either side."""
     size = cohort.size(members)
     if size < 2 * SMALLEST_GROUP:
         return ABSENT
