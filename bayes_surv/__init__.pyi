@@ -75,6 +75,7 @@ from .spec.external import External as External
 from .spec.illness_death import IllnessDeath as IllnessDeath
 from .spec.life_table import LifeTable as LifeTable
 from .spec.model import Model as Model
+from .spec.value_table import ValueTable as ValueTable
 from .spec.waning import Waning as Waning
 from .tables.changes import from_changes as from_changes
 from .tables.dates import from_dates as from_dates

@@ -33,6 +33,7 @@ class PredictionOptions(TypedDict, total=False):
     new_cluster: str | None
     waning: Waning | None
     paths: Paths
+    hazard_ratio: Any
     calendar: bool
 
 
@@ -53,6 +54,8 @@ class Predictions:
     the time after the landmark, as in ``{"price": {0: 10, 6: 12}}``; otherwise the last is held.
     A row from `from_dates` whose landmark is its `follow_up` meets the calendar: the recent level,
     the season and shocks that all share. ``calendar=False`` makes all months alike.
+    `hazard_ratio` is a number or a `Prior` that multiplies every fitted hazard, or a dict of these
+    by endpoint. A contrast, a trace and a `Waning` take "hazard_ratio" in place of a covariate.
     If the model has `subject` and `start`, so may `new`, and the result then has a row a subject.
     A Dask DataFrame as `new` is scored partition by partition, and `table` is then one too.
     """
@@ -196,6 +199,7 @@ class Predictions:
         per: float | str | None = None,
         by: str | Sequence[str] | None = None,
         event_cost: Any = None,
+        value_unit: str | None = None,
         **options: Unpack[PredictionOptions],
     ) -> Prediction:
         """Return the integral over the horizon of exp(-discount t) * sum of value * P(state at t).
@@ -208,7 +212,8 @@ class Predictions:
         value : float, str, Prior or dict
             The value per unit of time until the terminal event: a number, a column or a `Prior`, or
             a dict with one of these for "event-free" and one for the first event's name. A prior
-            gives one value in each posterior draw, which all rows share.
+            gives one value in each posterior draw, which all rows share. A `ValueTable` changes
+            with age or time.
         discount : float
             A continuous rate per unit of time: 8% a year is ``log(1.08) / 12`` in months.
         landmark : float, str or array, optional
@@ -218,6 +223,8 @@ class Predictions:
             The length of time to which `value` and `discount` refer, if not the model's unit: a
             number of those units, or a name. With "year", a value of 1 gives life-years. With
             "renewal", `value` is the amount for each row's whole term.
+        value_unit : str, optional
+            What the result is in, such as "QALYs" or "EUR", for its label and a report.
         by : str or list of str, optional
             In place of a line for each row, give one for each level of these columns: the mean
             value of its subjects who had not ended.
@@ -232,7 +239,7 @@ class Predictions:
             the horizon that lies beyond the longest follow-up, and `extrapolated_share` that of
             the value.
         """
-        valuation = Valuation.of(self.fitted, value, discount, per, event_cost)
+        valuation = Valuation.of(self.fitted, value, discount, per, event_cost, value_unit)
         return predict.lifetime_value(self._ask(new, options), horizon, valuation, landmark, by)
 
     @also_by_partition
@@ -269,6 +276,7 @@ class Predictions:
         discount: float | None = None,
         per: float | str | None = None,
         event_cost: Any = None,
+        value_unit: str | None = None,
         landmark: Any = None,
         **options: Unpack[PredictionOptions],
     ) -> Prediction:
@@ -292,7 +300,7 @@ class Predictions:
             Recurrent events also have "mean_cumulative", and "rate_while_alive": their mean number
             over the mean time alive.
         endpoint : str, optional
-        value, discount, per, event_cost : optional
+        value, discount, per, event_cost, value_unit : optional
             For "lifetime_value", as in that method. By default time is worth 1 and not discounted.
         landmark : float, str or array, optional
             Set the covariate from here on, and count from here, given each row's history. The
@@ -307,6 +315,7 @@ class Predictions:
             for the `state` "total", which `total` repeats, and with two states one for each.
         """
         terms = {"value": value, "discount": discount, "per": per, "event_cost": event_cost}
+        terms["value_unit"] = value_unit
         asked = (times, population, quantity, endpoint, terms, landmark, by)
         return contrast(self.fitted, covariate, values, *asked, **options)
 

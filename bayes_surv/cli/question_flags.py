@@ -81,9 +81,10 @@ def _arrivals(text: str) -> Any:
     return {"yes": True, "true": True, "no": False, "false": False}.get(text, _level(text))
 
 
-def _levels(texts: list[str]) -> list[float | str]:
+def _levels(texts: list[str]) -> list[Any]:
     """Return the values of a flag that is repeated, or else separated by commas."""
-    return [_level(text) for text in (texts[0].split(",") if len(texts) == 1 else texts)]
+    parts = texts[0].split(",") if len(texts) == 1 else texts
+    return [_worth(text) if _PRIOR.fullmatch(text) else _level(text) for text in parts]
 
 
 _FLAGS = {
@@ -121,8 +122,12 @@ _FLAGS = {
     ),
     "discount": Flag("RATE", "Per unit of time, or per --per.", float),
     "per": Flag("T|UNIT", "What value and discount are per, as year.", parse=_number),
+    "value_unit": Flag("NAME", "What a lifetime value is in, as QALYs."),
     "population": Flag("FILE", "The rows to average over; by default the fitted ones.", Path),
     "waning": Flag("COL=TO,T,T", "Let an effect wane between two times.", parse=_waning),
+    "hazard_ratio": Flag(
+        "[EVENT=]X", "A number or prior that multiplies the hazard.", list[str], _state_values
+    ),
     "paths": Flag(
         "COL@WHEN=X", "A value from then on; may be repeated.", list[str], _paths, "--path"
     ),

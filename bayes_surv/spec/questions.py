@@ -77,6 +77,7 @@ class Question(Section):
             *(keys.get("by") or ()),
         ]
         names += value.values() if isinstance(value, dict) else [value]
+        names += [getattr(name, key, None) for name in names for key in ("age", "factor")]
         return [name for name in names if isinstance(name, str)]
 
 
@@ -87,6 +88,7 @@ class Predictive(Question):
     invalid: Text | None = None
     new_cluster: Text | None = None
     waning: Wanes = None
+    hazard_ratio: Value = None
     paths: Paths | None = None
     calendar: Switch | None = None
 
@@ -110,13 +112,16 @@ class PredictionsQuestion(Predictive):
     discount: Number | None = None
     per: Period | None = None
     event_cost: Value = None
+    value_unit: Text | None = None
     by: Several[Text] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         stated = self.stated()
         needs = {"window": "landmark", "history": "window"}
-        needs |= dict.fromkeys(["value", "discount", "per", "by", "event_cost"], "horizon")
+        needs |= dict.fromkeys(
+            ["value", "discount", "per", "value_unit", "by", "event_cost"], "horizon"
+        )
         needs |= {"incidence": "times"} if self.incidence else {}
         needs |= {"mean_cumulative": "times"} if self.mean_cumulative else {}
         for key, other in needs.items():
@@ -169,6 +174,7 @@ class ContrastQuestion(HazardRatioQuestion):
     discount: Number | None = None
     per: Period | None = None
     event_cost: Value = None
+    value_unit: Text | None = None
     landmark: TimeOrColumn | None = None
 
 

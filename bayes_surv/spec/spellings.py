@@ -19,6 +19,7 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import label_text
 from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.spec.sections import local_path
+from bayes_surv.spec.value_table import ValueTable
 from bayes_surv.spec.waning import Waning
 from bayes_surv.tables.read import read_table
 
@@ -90,6 +91,8 @@ def paths(given: Any) -> dict[str, dict[Any, Any]]:
 
 def value_or_path(given: Any) -> Any:
     """Read one of the values that a covariate is set to, or its values by time."""
+    if isinstance(given, Prior) or (isinstance(given, dict) and "kind" in given):
+        return as_prior(given)  # a published hazard ratio
     path = given if isinstance(given, dict) else {0: given}
     for time, point in path.items():
         if isinstance(_when(time), str) or not isinstance(point, str | int | float):
@@ -101,12 +104,15 @@ def value_or_path(given: Any) -> Any:
 
 
 def value(given: Any, by_state: bool = True) -> Any:
-    """Read what time is worth. A table is a prior if it has a `kind`, and else is by state."""
+    """Read what time is worth. A table is by state, unless it has a `kind` or `values`."""
     if isinstance(given, dict) and "kind" in given and EVENT_FREE not in given:
         given = as_prior(given)
+    if isinstance(given, dict) and isinstance(given.get("values"), dict):
+        steps = {_when(start): worth for start, worth in given["values"].items()}
+        given = ValueTable(**given | {"values": steps, "factor": value(given.get("factor", 1))})
     if isinstance(given, dict) and by_state:
         return {state: value(worth, False) for state, worth in given.items()}
-    if isinstance(given, bool) or not isinstance(given, int | float | str | Prior):
+    if isinstance(given, bool) or not isinstance(given, int | float | str | Prior | ValueTable):
         raise ModelError(
             "It must be a number, a column or a prior such as { kind = 'Beta', alpha = 8, "
             f"beta = 2 }}, or a table of these by state, not {given!r:.60}."

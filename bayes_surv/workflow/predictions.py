@@ -117,7 +117,7 @@ class RowsToPredict:
             whose = [] if asked.times else ["endpoint"]
             results.append(ask(fit.risk, "landmark", "window", "history", *whose))
         if asked.horizon:
-            terms = ("horizon", "value", "discount", "per", "event_cost")
+            terms = ("horizon", "value", "discount", "per", "value_unit", "event_cost")
             results.append(ask(fit.lifetime_value, *terms, "landmark", "by"))
         return results
 

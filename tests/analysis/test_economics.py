@@ -1,5 +1,7 @@
 """Contrasts of lifetime value, values that are priors, and the cohort trace."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from scipy import stats
 
 import bayes_surv as bs
 from bayes_surv.analysis.information import information_criteria
+from bayes_surv.spec.questions import ContrastQuestion
 from tests.support import model, trial, with_draws
 
 TABLE = trial(3, 20)
@@ -102,6 +105,109 @@ def test_aic_and_bic_are_those_of_the_greatest_likelihood():
     clustered = with_draws(model("exponential", "arm"), TABLE)
     for fit in (flexible, clustered):
         assert np.isnan(information_criteria(fit.fitted)["aic"])
+
+
+@pytest.mark.parametrize("kind", ["one", "copula", "illness-death"])
+def test_a_published_ratio_of_a_half_halves_the_pace_of_constant_hazards(kind):
+    fit, new = fixed(kind), pd.DataFrame({"arm": [0, 1]})
+    lived = fit.restricted_mean(new, 20, hazard_ratio=0.5)
+    assert lived.table["mean"].tolist() == pytest.approx(2 * years(kind, 10).sum(axis=1), rel=1e-5)
+    assert "A stated hazard ratio of 0.5 multiplies" in " ".join(lived.notes)
+    gain = fit.contrast("hazard_ratio", [1, 0.5], 20, population=new, quantity="restricted_mean")
+    expected = (2 * years(kind, 10) - years(kind, 20)).sum(axis=1).mean()
+    assert gain.table["mean"].item() == pytest.approx(expected, rel=1e-5)
+    trace = fit.cohort_trace("hazard_ratio", [1, 0.5], cycle=1, horizon=2).draws
+    assert trace[0, 1, 2].to_numpy() == pytest.approx(trace[0, 0, 1].to_numpy(), rel=1e-5)
+
+
+@settings(max_examples=10)
+@given(st.sampled_from(["piecewise", "lognormal"]), st.sampled_from([None, "1"]), st.floats(0.1, 5))
+def test_a_published_ratio_is_a_power_of_any_survival_curve(baseline, cure, ratio):
+    relapse, death = model(baseline, "arm").endpoints
+    fit = with_draws(bs.Model(relapse, death.replace(cure=cure)), TABLE, 3)
+    plain = [fit.survival(TABLE[:2], [1, 9], name).draws for name in ("relapse", "death")]
+    for name, expected in (("relapse", plain[0]), ("death", plain[1] ** ratio)):
+        found = fit.survival(TABLE[:2], [1, 9], name, hazard_ratio={"death": ratio})
+        assert found.draws.to_numpy() == pytest.approx(expected.to_numpy())
+
+
+def test_a_published_ratio_has_its_uncertainty_and_may_wane():
+    fit, new = fixed("one", 4000), pd.DataFrame({"arm": [0]})
+    published = bs.Prior("LogNormal", mu=np.log(0.7), sigma=0.1)
+    ratios = fit.hazard(new, 1, hazard_ratio=published).draws[:, 0, 0] / 0.1
+    assert [np.log(ratios).mean(), np.log(ratios).std()] == pytest.approx([-0.357, 0.1], abs=0.005)
+    ended = bs.Waning("hazard_ratio", to=1, start=2, stop=2)
+    gain = fit.contrast("hazard_ratio", [1, published], 5, population=new, waning=ended, draws=40)
+    expected = np.exp(-0.2 * ratios[::100] - 0.3) - np.exp(-0.5)
+    assert gain.draws.to_numpy().ravel() == pytest.approx(expected.to_numpy())
+    assert gain.table["value"].item() == "0.70 (0.58 to 0.85)"
+
+
+@pytest.mark.parametrize(
+    ("ratio", "message"),
+    [
+        (-0.3, "a number above 0"),
+        (bs.Prior("Normal", mu=-0.3, sigma=0.1), "the ratio itself"),
+        ({"deaht": 0.7}, "Did you mean 'death'"),
+    ],
+)
+def test_a_published_ratio_that_is_none_is_refused(ratio, message):
+    with pytest.raises(bs.ModelError, match=message):
+        fixed("one").survival(TABLE[:1], 1, hazard_ratio=ratio)
+
+
+@pytest.mark.parametrize("kind", ["copula", "illness-death"])
+def test_values_step_with_time_and_with_age(kind):
+    fit, new = fixed(kind, time_unit="years"), pd.DataFrame({"arm": [0, 1], "old": [58, 66.5]})
+    by_age = bs.ValueTable({0: 9, 50: 1, 60: 0.9, 70: 0.7}, age="old", factor=0.8)
+    value = {"event-free": by_age, "relapse": bs.ValueTable({0: 5, 3: 2})}
+
+    def between(start, stop, arm, state):
+        return (years(kind, stop, 0.03) - years(kind, start, 0.03))[arm, state]
+
+    free = [
+        between(0, 2, 0, 0) + 0.9 * between(2, 12, 0, 0) + 0.7 * between(12, 20, 0, 0),
+        0.9 * between(0, 3.5, 1, 0) + 0.7 * between(3.5, 20, 1, 0),
+    ]
+    expected = [0.8 * free[a] + 5 * between(0, 3, a, 1) + 2 * between(3, 20, a, 1) for a in (0, 1)]
+    found = fit.lifetime_value(new, 20, value, 0.03).table["mean"]
+    assert found.tolist() == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(bs.DataError, match="an age under 60"):
+        fit.lifetime_value(new, 20, bs.ValueTable({60: 1}, age="old"))
+    with pytest.raises(bs.ModelError, match="start at 0"):
+        bs.ValueTable({60: 1})
+
+
+def test_a_file_states_a_published_ratio_and_a_table_of_values():
+    prior = {"kind": "LogNormal", "mu": -0.3, "sigma": 0.1}
+    keys = {"covariate": "hazard_ratio", "values": [1, prior], "hazard_ratio": {"death": prior}}
+    steps = {"values": {"60": 1, "70.5": 0.9}, "age": "old", "factor": prior}
+    asked = ContrastQuestion.of(keys | {"value": {"event-free": steps}}).replace(level=0.9)
+    expected = bs.Prior("LogNormal", mu=-0.3, sigma=0.1)
+    assert (asked.values, asked.hazard_ratio) == ([1, expected], {"death": expected})
+    assert asked.value["event-free"] == bs.ValueTable(
+        {60: 1, 70.5: 0.9}, age="old", factor=expected
+    )
+    assert "old" in asked.columns
+
+
+@pytest.mark.parametrize(
+    ("terms", "unit"),
+    [({}, "years"), ({"value": 0.8}, "weighted years"), ({"value_unit": "QALYs"}, "QALYs")],
+)
+def test_a_stated_population_is_shown_and_its_gain_has_a_unit(terms, unit, tmp_path):
+    fit = fixed("one", 40, time_unit="months")
+
+    def page(population):
+        asked = {"quantity": "lifetime_value", "per": "year", "population": population, **terms}
+        gain = fit.contrast("arm", [0, 1], 120, **asked)
+        path = fit.report(tmp_path / "page.html", predictions=gain, checks=False)
+        return " ".join(path.read_text().split())
+
+    stated = page(pd.DataFrame({"arm": [0]}))
+    assert "Over 10 years (120 months)" in stated
+    assert re.search(rf"The difference is [^A-Z]+ {unit}\.", stated)
+    assert terms or "Not shown: with under 5 rows" in page(TABLE[:1])
 
 
 def test_a_prior_gives_one_value_a_draw_for_all_rows_and_arms():

@@ -88,7 +88,7 @@ def test_a_gain_reaches_the_verdict_also_for_one_profile():
     gain = fit.contrast("arm", [0, 1], [1, 30], quantity="lifetime_value", population=population)
     whole, within = (np.ptp(years("copula", own).sum(axis=1)) for own in (30, FOLLOW_UP))
     (text,) = predictions.totals([gain], findings(fit))
-    assert f"{whole:.4g} up to time 30. The probability of a gain is over 99%." in text.text
+    assert f"{whole:.4g} over 30 units of time. The probability of a gain is over 99%." in text.text
     assert f"{1 - within / whole:.0%} lies past the follow-up" in text.text
     assert table_of(gain, fit)["State"].tolist() == ["total", "event-free", "relapse"] * 2
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from bayes_surv.analysis.prediction.paths import assigned, checked_paths
+from bayes_surv.analysis.prediction.published import ratio_note
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import COLUMNS
 from bayes_surv.analysis.prediction.rows import Rows
@@ -72,6 +73,27 @@ class Arms:
         if _AS_GIVEN in current:
             current = assigned(current, {covariate: current[_AS_GIVEN]})
         return cls._of_those_at_risk(request, rows, current, by, notes)
+
+    @classmethod
+    def of_ratios(
+        cls,
+        request: Request,
+        ratios: Sequence[Any],
+        landmark: Any,
+        by: Any,
+        worth: Valuation | None,
+    ) -> Self:
+        """Return the arms whose hazards are the fitted ones times each of some stated `ratios`."""
+        if request.hazard_ratio is not None:
+            raise ModelError("The `values` are the hazard ratios, so leave out `hazard_ratio`.")
+
+        def read(request: Request) -> list[Rows]:
+            arms = [replace(request, hazard_ratio=ratio, invalid="refuse") for ratio in ratios]
+            return [_rows(*arm.from_landmark(landmark), worth) for arm in arms]
+
+        request, rows = request.from_landmark(landmark)[0].screened(read)
+        notes = [ratio_note(request.fitted.model, ratios[-1])]
+        return cls._of_those_at_risk(request, rows, request.current, by, notes)
 
     @classmethod
     def of_scenarios(

@@ -112,6 +112,7 @@ def by_row(
         profiles=profiles_of(request, rows.known),
         make_total=make_total,
         weights=rows.x.count,
+        unit=asked.unit,
     )
 
 

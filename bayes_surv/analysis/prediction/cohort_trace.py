@@ -14,6 +14,7 @@ import xarray as xr
 from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.arms import Arms, population_of
 from bayes_surv.analysis.prediction.averages import averages, never_falling, populations
+from bayes_surv.analysis.prediction.published import RATIO, ratio_in_words
 from bayes_surv.analysis.prediction.request import FEWER_DRAWS, Request
 from bayes_surv.analysis.prediction.result import labelled, summarise, tidy, with_limits
 from bayes_surv.analysis.prediction.rows import Rows
@@ -120,6 +121,8 @@ def cohort_trace(
     space = quantities.state_space(fitted.model, "A cohort trace")
     states = list(space.names)
     request, arms = _arms(fitted, covariate, values, population, options)
+    if covariate == RATIO and values is not None:
+        values = list(map(ratio_in_words, values))
     step = length_of(cycle, fitted.resolved.time_unit, "cycle")
     draws = request.draws()
     cycles = _count_cycles(request.times(horizon, "horizon", single=True)[0] / step)
@@ -162,9 +165,13 @@ def _arms(
         return request, [Rows(request.x, request.at_entry(False))]
     if covariate is None or values is None or np.ndim(values) != 1 or not len(values):
         raise ModelError("Give a covariate with a list of its `values`, or neither.")
-    if pd.Index(values).has_duplicates:
+    if pd.Index(map(repr, values) if covariate == RATIO else values).has_duplicates:
         raise ModelError("`values` holds a value twice, so the arms could not be told apart.")
-    arms = Arms.of(fitted, covariate, values, population, options)
+    if covariate == RATIO:
+        request = Request.of(fitted, population_of(fitted, population), **options)
+        arms = Arms.of_ratios(request, values, None, None, None)
+    else:
+        arms = Arms.of(fitted, covariate, values, population, options)
     return arms.request, arms.rows
 
 

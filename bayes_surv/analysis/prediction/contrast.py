@@ -9,7 +9,8 @@ import numpy as np
 from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.arms import Arms, is_path, population_of
 from bayes_surv.analysis.prediction.averages import averages, populations
-from bayes_surv.analysis.prediction.profiles import are_stated
+from bayes_surv.analysis.prediction.profiles import are_stated, could_be_stated
+from bayes_surv.analysis.prediction.published import RATIO, ratio_in_words
 from bayes_surv.analysis.prediction.quantities import Quantity
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import (
@@ -58,7 +59,7 @@ def contrast(
 ) -> Prediction:
     """Return the differences from the first of `values`. `Fit.contrast` documents the options.
 
-    `terms` are the `value`, `discount`, `per` and `event_cost` of a lifetime value.
+    `terms` are the `value`, `discount`, `per`, `event_cost` and `value_unit` of a lifetime value.
     """
     quantity = "risk" if quantity == "cumulative_incidence" else quantity
     valued = one_of("quantity", quantity, [*_QUANTITIES, *_OF_RECURRENCES]) == "lifetime_value"
@@ -71,13 +72,17 @@ def contrast(
     valuation = Valuation.of(fitted, **stated) if valued else None
     at_zero = landmark is None or (isinstance(landmark, int | float) and landmark == 0)
     from_entry = landmark is None and quantity != "cured"
-    if at_zero and not any(map(is_path, values)):
+    if at_zero and covariate != RATIO and not any(map(is_path, values)):
         arms = Arms.of(fitted, covariate, values, population, options, by, valuation, from_entry)
     else:
         rows = population_of(fitted, population) if at_zero else population
         request = Request.of(fitted, fitted.data.completed if rows is None else rows, **options)
         since = request.entry if from_entry else landmark
-        arms = Arms.of_scenarios(request, covariate, values, since, by, valuation)
+        if covariate == RATIO:
+            arms = Arms.of_ratios(request, values, since, by, valuation)
+            values = list(map(ratio_in_words, values))
+        else:
+            arms = Arms.of_scenarios(request, covariate, values, since, by, valuation)
 
     request, model = arms.request, fitted.model
     k = request.endpoint(endpoint)
@@ -91,8 +96,10 @@ def contrast(
             raise ModelError(f"quantity={quantity!r} is about {model.labels[0]}.")
     elif quantity == "survival":
         asked = quantities.curve(model, "Survival", k, States.survival)
+    elif quantity == "risk":
+        asked = quantities.risk(model, k)
     else:
-        asked = (quantities.risk if quantity == "risk" else quantities.restricted_mean)(model, k)
+        asked = quantities.restricted_mean(model, k, fitted.resolved.time_unit)
     at = request.times(times)
     axes = {"value": [*map(_label, values)][1:], "time": at}
     if valuation:
@@ -103,10 +110,11 @@ def contrast(
     result = replace(result, label=comparison.label, comparison=comparison, steps=steps)
     if quantity == "cured":
         result = result.without("time")
-    if not are_stated(population):
+    if not (are_stated(population) or could_be_stated(fitted.model, population)):
         return result
     stated_rows = population.drop(columns=population.columns[find_columns(population, covariate)])
-    return replace(result, profiles=stated_rows)
+    named = stated_rows if are_stated(population) else None
+    return replace(result, population=stated_rows, profiles=named)
 
 
 def require_two(values: Any) -> None:
@@ -173,6 +181,7 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
         label,
         footnotes.shared(request, draws, [*dict.fromkeys(notes)], landmarks.max() + at.max()),
         lambda: labelled(make_draws()[:, :, :others, :, parts], draws.labels, axes),
+        unit=asked.unit,
         segments=arms.segments.sizes(arms.rows[0].x.counts),
     )
 

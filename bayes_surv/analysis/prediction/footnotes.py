@@ -8,6 +8,7 @@ import numpy as np
 from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import invalid_notes
 from bayes_surv.analysis.prediction.groups import placements
+from bayes_surv.analysis.prediction.published import ratio_in_words, ratio_note
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.today import calendar_notes
 from bayes_surv.core.arrays import Floats, Ints
@@ -152,6 +153,8 @@ def beyond(request: Request, latest: float) -> list[str]:
 def assumptions(request: Request) -> list[str]:
     """Return what a prediction takes for granted, beside the model's own hazards."""
     notes = waning_notes(request)
+    if (ratio := request.hazard_ratio) is not None:
+        notes.insert(0, ratio_note(request.fitted.model, ratio, ratio_in_words(ratio)))
     if request.today:
         notes += calendar_notes(request.months, request.calendar)
     if request.paths:

@@ -59,7 +59,8 @@ def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Pred
 
 def restricted_mean(request: Request, times: Any, endpoint: str | None) -> Prediction:
     """Predict the mean time without an event, up to each time."""
-    asked = quantities.restricted_mean(request.fitted.model, request.endpoint(endpoint))
+    model, unit = request.fitted.model, request.fitted.resolved.time_unit
+    asked = quantities.restricted_mean(model, request.endpoint(endpoint), unit)
     at = request.times(times)
     return _from_the_start(request, asked, at, {"time": at}, at.max())
 
@@ -277,6 +278,7 @@ def _value_by(
         footnotes.shared(request, draws, notes, latest),
         lambda: labelled(values, draws.labels, segments.axis),
         rows,
+        unit=asked.unit,
         segments=segments.sizes(rows.x.counts[live]),
     )
 

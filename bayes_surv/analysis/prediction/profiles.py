@@ -16,6 +16,7 @@ from bayes_surv.core.labels import label_text
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.subjects import Covariates
+from bayes_surv.spec.model import Model
 
 MOST_PROFILES = 30
 _MARK = "profiles"
@@ -56,6 +57,13 @@ def are_stated(table: Any) -> bool:
     """Tell whether `profiles` made this very table. pandas hands its mark on to changed ones."""
     marked = isinstance(table, pd.DataFrame) and _MARK in table.attrs
     return marked and len(table) <= MOST_PROFILES and table.attrs[_MARK] == _digest(table)
+
+
+def could_be_stated(model: Model, table: Any) -> bool:
+    """Tell whether a small table holds only what the model reads, and so no outcome or name."""
+    if not isinstance(table, pd.DataFrame) or len(table) >= SMALLEST_GROUP:
+        return False
+    return set(map(fold, table.columns)) <= set(map(fold, covariate_columns(model)))
 
 
 def profiles_of(request: Request, known: Mapping[str, Floats]) -> pd.DataFrame | None:

@@ -37,6 +37,7 @@ class Quantity(NamedTuple):
     searched: bool = False
     per_draw: Mapping[str, Floats] = {}
     ratio: bool = False
+    unit: str | None = None
 
     def task(self, draws: Draws, arms: Sequence[Rows], times: Floats) -> Task:
         """Return the task of working it out."""
@@ -50,14 +51,14 @@ def curve(model: Model, what: str, k: int | None, read: Callable[..., Floats]) -
     return Quantity(label, lambda states, times: read(states, k, times)[..., None], notes)
 
 
-def restricted_mean(model: Model, k: int | None) -> Quantity:
-    """Return the integral of endpoint k's survival."""
+def restricted_mean(model: Model, k: int | None, unit: str | None = None) -> Quantity:
+    """Return the integral of endpoint k's survival, in a `unit` of time."""
     label, notes = footnotes.curve_label(model, "Restricted mean", k)
 
     def area(states: States, ends: Floats) -> Floats:
         return states.time_in(k, states.timeline(k, ends), np.ones(1))
 
-    return Quantity(label, with_past(area), notes, summed=True, extrapolates=True)
+    return Quantity(label, with_past(area), notes, summed=True, extrapolates=True, unit=unit)
 
 
 def risk(model: Model, k: int | None) -> Quantity:

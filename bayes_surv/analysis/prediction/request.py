@@ -18,6 +18,7 @@ from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
 from bayes_surv.analysis.prediction.groups import with_new_groups
 from bayes_surv.analysis.prediction.history import at_landmarks, at_the_start
 from bayes_surv.analysis.prediction.paths import Pasts, Paths, assigned, checked_paths
+from bayes_surv.analysis.prediction.published import RATIO, ratios_of
 from bayes_surv.analysis.prediction.recurrences import with_recurrences
 from bayes_surv.analysis.prediction.tail import with_tails
 from bayes_surv.analysis.prediction.today import at_their_present, on_the_calendar
@@ -35,6 +36,7 @@ from bayes_surv.data.new_rows import read_covariates, read_history
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import kept_draws
 from bayes_surv.inference.fitted import FittedModel
+from bayes_surv.model.composition import POSITION
 from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.spec.waning import Waning
 from bayes_surv.tables.units import settle_unit
@@ -48,7 +50,7 @@ LARGE = 1000
 # stretch is worth a note, and from here on a baseline without a shape says nothing about it.
 _UNSEEN_NOTED = 0.01
 _UNSEEN_REFUSED = 0.5
-_OPTIONS = ("level", "draws", "progress", "invalid", "new_cluster", "waning", "paths", "calendar")
+_OPTIONS = ["level", "draws", "progress", "invalid", "new_cluster", "waning", "paths", "calendar"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +79,7 @@ class Request:
     origin: Floats | None = None
     month: float | None = None
     uses_history: bool = True
+    hazard_ratio: Any = None
     today: bool = False
 
     @classmethod
@@ -92,11 +95,12 @@ class Request:
         waning: Waning | None = None,
         paths: Paths | None = None,
         calendar: bool = True,
+        hazard_ratio: Any = None,
         **unknown: Any,
     ) -> "Request":
         """Check and encode `new`. None stands for one row, where the model needs no covariate."""
         for name in unknown:
-            hint = did_you_mean(name, _OPTIONS)
+            hint = did_you_mean(name, [*_OPTIONS, RATIO])
             raise ModelError(f"Unknown option {name!r}. {hint}")
         frame = as_frame(pd.DataFrame(index=[0]) if new is None else new)
         pasts = Pasts.of(fitted.resolved, frame)
@@ -116,6 +120,7 @@ class Request:
             checked_paths(fitted.model, {} if paths is None else paths),
             pasts,
             calendar,
+            hazard_ratio=hazard_ratio,
         )
         if not isinstance(calendar, bool):
             raise ModelError(f"`calendar` is True or False, not {calendar!r:.60}.")
@@ -223,9 +228,8 @@ class Request:
             "chain": ("draw", fitted.posterior["chain"].to_numpy()[chain]),
             "chain_draw": ("draw", fitted.posterior["draw"].to_numpy()[draw]),
         }
-        continued = with_tails(
-            fitted.resolved, fitted.values(most), positions, fitted.settings.seed
-        )
+        values = fitted.values(most) | {POSITION: positions}
+        continued = with_tails(fitted.resolved, values, positions, fitted.settings.seed)
         draws = Draws(*continued, positions, xr.Coordinates(labels))
         if self.today and self.calendar and self.months:
             draws = draws.assign(calendar=self.months.shocks[positions])
@@ -313,11 +317,13 @@ class Request:
         return Episodes.of(self.pasts.histories).take(self.valid).until(self.origin[self.valid])
 
     def _waning(self, frame: pd.DataFrame, pinned: Mapping[str, Any]) -> Covariates:
-        """Return `_encoded`, with any waning."""
-        x = self._encoded(frame, pinned)
-        if self.waning is None:
-            return x
-        return with_waning(x, lambda more: self._encoded(frame, {**pinned, **more}), self.waning)
+        """Return `_encoded`, with any stated hazard ratio and any waning."""
+
+        def read(more: Mapping[str, Any]) -> Covariates:
+            ratios = ratios_of(self.fitted, more.get(RATIO, self.hazard_ratio))
+            return replace(self._encoded(frame, {**pinned, **more}), ratios=ratios)
+
+        return read({}) if self.waning is None else with_waning(read({}), read, self.waning)
 
     def _encoded(self, frame: pd.DataFrame, pinned: Mapping[str, Any]) -> Covariates:
         """Encode the valid subjects over time, with the `pinned` columns at one value always."""

@@ -85,6 +85,10 @@ class Prediction(Result):
         The times at which a hazard ratio jumps, if it is constant between them.
     segments : pandas.Series or None
         With `by`, the number of subjects in each group, indexed by those columns.
+    population : pandas.DataFrame or None
+        The rows over which a contrast averages, if they were stated and so are no patients.
+    unit : str or None
+        That of a sum over time, such as "years".
     """
 
     table: pd.DataFrame
@@ -104,6 +108,8 @@ class Prediction(Result):
     comparison: Comparison | None = None
     period_starts: Floats | None = None
     segments: pd.Series | None = None
+    population: pd.DataFrame | None = None
+    unit: str | None = None
 
     @classmethod
     def of(

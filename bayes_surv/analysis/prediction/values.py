@@ -1,7 +1,6 @@
 """What time in each state is worth: per row, per draw and after discounting."""
 
 import math
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,22 +12,24 @@ import pandas as pd
 
 from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.analysis.prediction.paths import along
+from bayes_surv.analysis.prediction.published import drawn
 from bayes_surv.analysis.prediction.quantities import Quantity, state_space, with_past
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.components.component import number
-from bayes_surv.components.prior import REAL, Prior
+from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import UNITS, days_in, unit_name
+from bayes_surv.core.times import UNITS, days_in, one_unit, unit_name
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.recurrent_states import RecurrentStates
 from bayes_surv.model.states import States, stacked
 from bayes_surv.model.timeline import Timeline
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.value_table import ValueTable
 
 # A discount above this share a year is more likely a yearly rate in the wrong unit.
 _STEEP_DISCOUNT = 0.5
@@ -56,6 +57,8 @@ class Valuation:
         As stated, for each recurrent event; or None.
     by_renewal : bool
         Whether the value is that of a whole term between two renewals.
+    value_unit : str or None
+        What the user calls the result's unit.
     """
 
     value: Any
@@ -66,6 +69,7 @@ class Valuation:
     factors: Floats
     event_cost: Any = None
     by_renewal: bool = False
+    value_unit: str | None = None
 
     @classmethod
     def of(
@@ -75,23 +79,24 @@ class Valuation:
         discount: Any = 0,
         per: Any = None,
         event_cost: Any = None,
+        value_unit: str | None = None,
     ) -> Self:
         """Check the terms as a user gives them, and draw the values that are priors."""
         states = state_space(fitted.model, "A lifetime value").living
         if isinstance(value, Mapping):
             value = _by_state(fitted.model, value, states)
-            factors = [_drawn(fitted, value[state], state) for state in states]
+            factors = [drawn(fitted, _factor(value[state]), state) for state in states]
         else:
-            factors = [_drawn(fitted, value, "")] * len(states)
+            factors = [drawn(fitted, _factor(value), "")] * len(states)
         undiscounted = isinstance(discount, Real) and discount == 0
         rate = 0.0 if undiscounted else number("discount", discount, 0)
         unit = fitted.resolved.time_unit
         period = 1.0 if per in (None, RENEWAL) else length_of(per, unit, "per")
         if event_cost is not None and not fitted.model.recurrent:
             raise ModelError("`event_cost` needs an endpoint with recurrent=True.")
-        factors += [] if event_cost is None else [_drawn(fitted, event_cost, _EVENTS)]
-        drawn = np.column_stack(factors)
-        return cls(value, rate, period, unit, states, drawn, event_cost, per == RENEWAL)
+        factors += [] if event_cost is None else [drawn(fitted, event_cost, _EVENTS)]
+        draws = np.column_stack(factors)
+        return cls(value, rate, period, unit, states, draws, event_cost, per == RENEWAL, value_unit)
 
     @property
     def lines(self) -> list[str]:
@@ -116,12 +121,16 @@ class Valuation:
     def amounts(self, request: Request, history: Mapping[str, Floats]) -> dict[str, Floats]:
         """Return each row's (states, 1 + moves) `worth` per unit of time, and when it `moves`.
 
-        It moves where a column that holds it follows a path.
+        It moves where a column that holds it follows a path, and at each step of a `ValueTable`.
         """
         steps = dict(along(request.paths, request.current))
         values = [*map(self.of_state, self.states)]
-        worth = [_read(request, rows, values) for rows in (request.current, *steps.values())]
+        tables = (request.current, *steps.values())
+        worth = np.stack([_read(request, rows, [*map(_factor, values)]) for rows in tables], -1)
         moves = np.add.outer(history["at"], [*steps])
+        for state, value in enumerate(values):
+            if isinstance(value, ValueTable):
+                worth, moves = _stepped(worth, moves, state, value, self._starts(request, value))
         periods = np.full(len(moves), self.period)
         if self.by_renewal:
             periods = request.fitted.resolved.recording.period(request.x.renewal[-1])
@@ -129,7 +138,7 @@ class Valuation:
             raise ModelError(
                 f"per={RENEWAL!r} needs a `renewal` above 0 in every row.", options=["per"]
             )
-        amounts = {"worth": np.stack(worth, axis=-1) / periods[:, None, None], "moves": moves}
+        amounts = {"worth": worth / periods[:, None, None], "moves": moves}
         if self.event_cost is not None:
             amounts["event_cost"] = _read(request, request.current, [self.event_cost])
         return amounts
@@ -180,7 +189,36 @@ class Valuation:
         read = each_state if by_state or (self.factors != 1).any() else in_total
         notes = [self.describe(horizon), *footnotes.payments(request)]
         per_draw = {"worth": self.factors}
-        return Quantity("Lifetime value", with_past(read), notes, True, True, per_draw=per_draw)
+        label = "Lifetime value" + (f" in {self.value_unit}" if self.value_unit else "")
+        asked = Quantity(label, with_past(read), notes, True, True, per_draw=per_draw)
+        return asked._replace(unit=self.value_unit or self._unit_of_time())
+
+    def _starts(self, request: Request, table: ValueTable) -> Floats:
+        """Return the (rows, steps) times at which each row reaches the steps of a table."""
+        starts = np.tile([*table.values], (len(request.frame), 1))
+        if table.age is None:
+            return starts
+        if days_in(self.unit) is None:
+            raise ModelError("Values by age need a model whose time_unit is one such as 'days'.")
+        problems = Problems(request.frame.index)
+        age = read_numbers(column(request.current, table.age), problems)
+        first = min(table.values)
+        problems.add(table.age, age < first, f"an age under {first:g}", "Give it a value too.")
+        problems.refuse()
+        return np.maximum(starts - age[:, None], 0) * length_of("year", self.unit, "age")
+
+    def _unit_of_time(self) -> str | None:
+        """Return the result's unit if it is time: as it is, or weighted by values of at most 1."""
+        values = [*map(self.of_state, self.states)]
+        numbers = [1.0 if isinstance(v, Prior) else v for v in map(_factor, values)]
+        steps = [max(v.values.values()) for v in values if isinstance(v, ValueTable)]
+        period = f"{self._period_in_words()}s"
+        if period not in UNITS or self.event_cost or not all(isinstance(n, Real) for n in numbers):
+            return None
+        sizes = np.hstack([numbers, steps, self.factors.ravel()])
+        if sizes.max() > 1:
+            return None
+        return period if (sizes == 1).all() and not steps else f"weighted {period}"
 
     def describe(self, horizon: float | None = None) -> str:
         """Return the terms in a sentence, with the discount also as a yearly one."""
@@ -214,7 +252,7 @@ class Valuation:
 
     def _period_in_words(self) -> str:
         if self.period == 1:
-            return self.unit.removesuffix("s") if self.unit else "unit of time"
+            return one_unit(self.unit)
         days = (days_in(self.unit) or math.nan) * self.period
         for name, length in UNITS.items():
             if math.isclose(days, length):
@@ -231,6 +269,23 @@ def _read(request: Request, rows: pd.DataFrame, values: list[Any]) -> Floats:
         amounts.append(read_numbers(cells, problems))
     problems.refuse()
     return np.column_stack(amounts)
+
+
+def _factor(value: Any) -> Any:
+    """Return the part of a stated value that does not depend on time."""
+    return value.factor if isinstance(value, ValueTable) else value
+
+
+def _stepped(
+    worth: Floats, moves: Floats, state: int, table: ValueTable, starts: Floats
+) -> tuple[Floats, Floats]:
+    """Return `worth` and its `moves`, with one state's multiplied by a table from its `starts`."""
+    merged = np.hstack([moves, starts[:, 1:]])
+    order = np.argsort(merged, axis=1, kind="stable")
+    step = np.cumulative_sum(order >= moves.shape[1], axis=1, include_initial=True)
+    worth = np.take_along_axis(worth, (np.arange(step.shape[1]) - step)[:, None], axis=2)
+    worth[:, state] *= np.take([*table.values.values()], step)
+    return worth, np.take_along_axis(merged, order, axis=1)
 
 
 def worth_along(states: States, line: Timeline) -> Floats:
@@ -255,20 +310,6 @@ def _by_state(model: Model, value: Mapping[str, Any], states: tuple[str, ...]) -
     return dict(value)
 
 
-def _drawn(fitted: FittedModel, value: Any, state: str) -> Floats:
-    """Return a prior's value in each draw of the whole posterior, or ones for any other value."""
-    sizes = fitted.posterior.sizes
-    draws = sizes["chain"] * sizes["draw"]
-    if not isinstance(value, Prior):
-        return np.ones(draws)
-    if any(array.ndim for array in value.parameters.values()):
-        raise ModelError(f"A state's value is one number, so {value} cannot hold a list.")
-    value.support()
-    # The prior is in the key, or one state's utility and its cost would rise and fall together.
-    key = zlib.crc32(repr((state, value.family, value.items)).encode())
-    return value.sample(np.random.default_rng([fitted.settings.seed, key]), (draws,), REAL)
-
-
 def length_of(period: Any, unit: str | None, option: str) -> float:
     """Return a period, which is a number or a unit's name, in the model's `unit`."""
     if not isinstance(period, str):
@@ -284,6 +325,8 @@ def length_of(period: Any, unit: str | None, option: str) -> float:
 
 
 def _named(value: Any) -> str:
+    if isinstance(value, ValueTable):
+        return str(value) if value.factor == 1 else f"{_named(value.factor)} times {value}"
     if isinstance(value, Prior):
         return f"drawn from {value}"
     if isinstance(value, str):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from bayes_surv.analysis.prediction.published import RATIO
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.data.subjects import Covariates, Fading
@@ -27,7 +28,7 @@ def checked_waning(model: Model, waning: Any) -> Waning:
                 f"The effect of {waning.covariate!r} varies by cluster, and only an effect that "
                 "all clusters share can wane. Fit the model without that term's variation."
             )
-    if fold(waning.covariate) not in map(fold, known):
+    if waning.covariate != RATIO and fold(waning.covariate) not in map(fold, known):
         hint = did_you_mean(waning.covariate, known)
         raise ModelError(f"No hazard has the covariate {waning.covariate!r} to wane. {hint}")
     return waning

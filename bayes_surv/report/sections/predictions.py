@@ -48,8 +48,8 @@ def withheld(result: Prediction, privacy: Privacy) -> str:
     if not all(map(privacy.may_quote, of_kind(result.notes, "waning"))):
         return "waning"
     per_row = "row" in result.table
-    if result.profiles is not None:
-        return "" if per_row or privacy.may_describe(result.profiles) else "profile"
+    if (stated := result.profiles if per_row else result.population) is not None:
+        return "" if per_row or privacy.may_describe(stated) else "profile"
     rows = len(result.counted) // len(result.total) if per_row else (result.flags == "").sum()
     return "rows" if rows < SMALLEST_GROUP else ""
 
