@@ -105,6 +105,8 @@ if __name__ == "__main__":
     from bayes_surv import datasets
 
     rows = datasets.bladder()
+    # A death at time 0 has an infinite density once alpha < -1 / eta, so it moves to half a month.
+    rows["stop"] = rows["stop"].clip(lower=0.5 * rows["death"])
     model = joint_frailty(
         start=rows["start"].to_numpy(),
         stop=rows["stop"].to_numpy(),

@@ -210,6 +210,8 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
 
 def has_density_at_zero(model: Model) -> bool:
     """Tell whether the likelihood can take an event at time zero as it is."""
+    if model.recurrent and model.joint and model.frail:
+        return False  # A death then has the density E[u^alpha], which a negative alpha can blow up.
     baselines = all(hazard.baseline.finite_at_zero for hazard in model.hazards)
     return baselines and (not model.dependent or model.copula.finite_at_zero)
 

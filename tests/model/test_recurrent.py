@@ -140,6 +140,15 @@ def test_neither_the_order_of_rows_nor_a_split_changes_the_model(random, clock):
     assert np.array_equal(one.subjects.covariates.keys(), other.subjects.covariates.keys())
 
 
+def test_a_death_at_time_0_leaves_the_likelihood_bounded():
+    rows = pd.concat([ROWS, ROWS.tail(1).assign(id=5, stop=0, death=1)])
+    made = prepare(recurrent("1", baseline="exponential"), rows)
+    values = {"eta": 2, "alpha": -1, "beta_event": [], "beta_death": []}
+    found = both_ways(made, values | {"hazard_event": 0.2, "hazard_death": 0.1})
+    # At 0 the density would be E[0.1 / u], which is infinite. At t, it is at most 1 / (e t).
+    assert found[-1] < -1 - np.log(made.resolved.zero_time)
+
+
 def test_counts_are_of_subjects_and_of_all_their_events():
     for terminal in (True, False):
         audit = bs.audit(recurrent(terminal=terminal), ROWS)
@@ -313,11 +322,11 @@ def test_the_posteriors_lie_within_half_an_se_of_rs_estimates(shared):
 def test_the_builder_and_both_pymc_models_have_the_same_likelihood():
     from tests.test_models import densities
 
-    rows = bs.datasets.bladder().rename(columns={"recurrence": "event"})
+    rows = bs.datasets.bladder().query("stop > 0").rename(columns={"recurrence": "event"})
     cuts = np.array([6.0, 12, 24])
     builder = runpy.run_path(str(Path(__file__).parents[2] / "models/joint_frailty.py"))
     columns = (rows[name].to_numpy() for name in ("start", "stop", ["event", "death"], ["size"]))
-    plain = builder["joint_frailty"](*columns, rows["id"].to_numpy() - 1, (cuts, cuts))
+    plain = builder["joint_frailty"](*columns, rows["id"].factorize()[0], (cuts, cuts))
     point = {"eta": 0.9, "alpha": 0.6}
     for name in ("recurrence", "death"):
         point |= {f"scaled_beta_{name}": [0.3], f"level_{name}": -4.0, f"roughness_{name}": 0.3}
