@@ -50,6 +50,7 @@ nav:
       - A meta-analysis: guides/meta-analysis.md
       - An economic evaluation: guides/economic-evaluation.md
       - Subscribers: guides/subscribers.md
+      - Events that recur: guides/recurrent-events.md
       - Extending in PyMC: guides/extending.md
   - Statistics:
       - Notation and assumptions: statistics/index.md
