@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayes_surv.core.arrays import Floats
 from bayes_surv.analysis.checks.bands import Band, overall_bands
 from bayes_surv.analysis.checks.replicates import mean_values, posterior_draws
 from bayes_surv.analysis.loo import Loo
@@ -86,6 +87,8 @@ def difference(one: ResolvedModel, a: Subjects, other: ResolvedModel, b: Subject
         return "their data: the times, their unit, or the order of rows or endpoints"
     if not np.array_equal(a.event, b.event):
         return "their endpoint coding (event_value or composite), or in their data's events"
+    if not np.array_equal(_recurrences(a), _recurrences(b)):
+        return "their recurrent events, or the times at risk of them"
     if one.model.joint and one.model.layout != other.model.layout:
         return "their layout"
     if (
@@ -96,6 +99,11 @@ def difference(one: ResolvedModel, a: Subjects, other: ResolvedModel, b: Subject
     # A density and the probability of an interval are not on one scale.
     alike = np.array_equal(a.intervals.bounded, b.intervals.bounded)
     return "" if alike and _coarsening(one) == _coarsening(other) else "how they read coarse times"
+
+
+def _recurrences(subjects: Subjects) -> Floats:
+    episodes = subjects.covariates.episodes
+    return episodes.digests() if episodes else np.zeros(0)
 
 
 def _coarsening(resolved: ResolvedModel) -> list[object]:

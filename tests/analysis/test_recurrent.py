@@ -77,10 +77,10 @@ def brute_force(clock, counted, terminal, window, discount, size=400_000):
     [
         ("forward", (), True),
         ("reset", (), True),
-        ("forward", (0, 1), True),
+        pytest.param("forward", (0, 1), True, marks=pytest.mark.long),
         ("reset", (0, 1), True),
         ("forward", (), False),
-        ("reset", (0,), False),
+        pytest.param("reset", (0,), False, marks=pytest.mark.long),
     ],
 )
 def test_predictions_from_a_history_match_a_brute_force_simulation(clock, counted, terminal):
@@ -200,3 +200,10 @@ def test_leave_one_out_is_by_subject_and_prefers_the_frailty(fits):
     assert right.table["row"].tolist() == list(range(200))
     assert right.elpd > wrong.elpd + 20
     assert 4 < right.p < 12
+
+
+def test_fits_to_other_recurrences_are_not_compared(fits):
+    third = (TABLE["event"].groupby(TABLE["id"]).cumsum() == 3) & (TABLE["event"] == 1)
+    other = with_draws(fits[0].model, TABLE.assign(event=TABLE["event"].mask(third, 0)), 8)
+    with pytest.raises(bs.ModelError, match="their recurrent events"):
+        bs.compare({"all": fits[0], "fewer": other})

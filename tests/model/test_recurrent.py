@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
@@ -205,6 +206,9 @@ def test_a_saved_fit_predicts_as_before(tmp_path, include_data):
         one, other = (each.with_log_likelihood()["log_likelihood"] for each in (fit, loaded))
         assert one.equals(other)
         assert one.sizes["subject"] == 4
+    with xr.open_datatree(tmp_path / "fit.nc") as tree:
+        names = [name for group in tree.subtree for name in group.variables]
+    assert any("episode" in str(name) for name in names) == include_data
 
 
 def test_simulated_counts_have_the_models_mean_and_variance():
