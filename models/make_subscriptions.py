@@ -10,7 +10,8 @@ Given its region's frailty u (gamma, mean 1, variance ETA), a customer has the m
 
 with the effects in DOWNGRADE and CHURN. A Clayton copula with Kendall's tau TAU joins the two
 survival functions. A downgrade can come on any day before churn. Churn comes only at a renewal,
-which is decided under the usage and the price of that day.
+which is decided under the usage and the price of that day. In January its hazard is JANUARY times
+as high.
 """
 
 from pathlib import Path
@@ -23,7 +24,7 @@ FIRST_SIGNUP, AS_OF = np.datetime64("2022-01-01"), np.datetime64("2025-12-31")
 ETA, TAU = 0.2, 0.4
 DOWNGRADE = {"rate": 0.012, "plan": [0, 0.3, 0.5], "seats": -0.02, "usage": [0, 0.3, 0.6]}
 CHURN = {"rate": 0.018, "plan": [0, -0.3, -0.6], "seats": -0.03, "usage": [0, 0.5, 1.0]}
-ANNUAL, ELASTICITY = -0.5, 1.5
+ANNUAL, ELASTICITY, JANUARY = -0.5, 1.5, 1.5
 PLANS = np.array(["basic", "plus", "premium"])
 USAGE = np.array(["daily", "weekly", "rare"])
 # On the first of each month, this share of the customers draw their usage anew.
@@ -71,6 +72,7 @@ def simulate(seed: int = 2025) -> dict[str, pd.DataFrame]:
         its_day = np.minimum(day_of_month, today.days_in_month) == today.day
         renews = active & its_day & (tenure % term == 0)
         ratio = np.exp(ANNUAL * (term == 12)) * (price / first_price) ** ELASTICITY
+        ratio = ratio * (JANUARY if today.month == 1 else 1)
         to_churn -= renews * term * hazard(CHURN, usage) * ratio
         downgraded[active & (to_downgrade < 0) & np.isnat(downgraded)] = day
         churned[renews & (to_churn < 0)] = day

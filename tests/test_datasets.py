@@ -42,7 +42,7 @@ def test_shelter_durations():
     assert bs.datasets.shelter()["weeks"].tolist() == [5, 1, 4, 7, 5, 2, 2]
 
 
-@pytest.mark.parametrize("name", ["subscriptions", "trials"])
+@pytest.mark.parametrize("name", ["billing", "subscriptions", "trials"])
 def test_simulated_tables_are_what_their_scripts_make(name):
     script = runpy.run_path(str(Path(__file__).parents[1] / "models" / f"make_{name}.py"))
     made = script["simulate"]()

@@ -9,6 +9,7 @@ from ..core.errors import one_of
 __all__ = [
     "NAMES",
     "OVER_TIME",
+    "billing",
     "bladder",
     "bmt",
     "colon",
@@ -21,7 +22,7 @@ __all__ = [
     "trials",
 ]
 
-NAMES = ("bladder", "bmt", "colon", "diabetic", "shelter", "subscriptions", "trials")
+NAMES = ("billing", "bladder", "bmt", "colon", "diabetic", "shelter", "subscriptions", "trials")
 #: The tables of dated changes, which go with one of subjects.
 OVER_TIME = ("subscription_prices", "subscription_usage")
 _PLANS = ["basic", "plus", "premium"]
@@ -31,6 +32,26 @@ _USAGE = ["daily", "weekly", "rare"]
 def path(name: str) -> Path:
     """Return the CSV file behind the table `name`, one of `NAMES` or `OVER_TIME`."""
     return Path(__file__).with_name(f"{one_of('data set', name, NAMES + OVER_TIME)}.csv")
+
+
+def billing() -> pd.DataFrame:
+    """Return 4,000 SIMULATED subscriptions, as a billing system exported them on 2025-12-31.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `id`, `channel`, `plan`, `interval` (month, year), the `amount` for each interval, and the
+        dates `created`, `trial_end`, `canceled_at` and `ended_at`.
+
+    Notes
+    -----
+    `models/make_billing.py` draws them. A subscription ends at a renewal, after up to 90 days'
+    notice, or 7 to 21 days after one whose payment failed. The monthly hazard is 0.045, half that
+    on yearly terms, and 1.5 times that from adverts. It is 1.7 times as high in January, and each
+    month has a shock with an SD of 8%. Signups grow by about 28% a year, and peak in January.
+    """
+    table = _read("billing", channel=["search", "adverts"])
+    return _with_dates(table, "created", "trial_end", "canceled_at", "ended_at")
 
 
 def bladder() -> pd.DataFrame:
@@ -145,7 +166,8 @@ def subscriptions() -> pd.DataFrame:
     -----
     `models/make_subscriptions.py` draws them from the semi-competing Clayton model with Kendall's
     tau 0.4, a gamma frailty of variance 0.2 by region, alpha 1 and constant baselines. Usage and
-    price change, as `subscription_usage` and `subscription_prices` tell.
+    price change, as `subscription_usage` and `subscription_prices` tell. At a renewal in January,
+    the hazard of churn is 1.5 times as high.
 
     ==============================  =========  =====
     Truth                           Downgrade  Churn
