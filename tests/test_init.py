@@ -247,3 +247,15 @@ def test_a_table_without_rows_or_without_names_gives_no_file(command, content):
     Path("in.csv").write_text(content)
     assert command("init", "in.csv")[0] == 1
     assert not Path("in.toml").exists()
+
+
+def test_a_billing_export_gets_its_renewals_a_forecast_and_a_backtest(draft):
+    text = draft(bs.datasets.billing()[::4].assign(current_period_end="2026-01-31"))
+    model, _ = answered(text, as_of="2025-12-31", grace='"21 days"', per='"renewal"')
+    (churn,) = model.endpoints
+    assert (churn.renewal, churn.grace, churn.strata) == ("interval", "21 days", "had_trial")
+    analysis = read_analysis("in.toml")
+    dates = analysis.data.dates
+    assert (dates.start, dates.trial, dates.notice) == ("created", "trial_end", "canceled_at")
+    assert dates.events == {"churn": "ended_at"}
+    assert (analysis.forecast.value, analysis.backtest.arrivals) == ("amount", True)

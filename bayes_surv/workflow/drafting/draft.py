@@ -102,6 +102,8 @@ def draft_analysis(table: pd.DataFrame, file: str, reading: Mapping[str, str | i
         choice = f"{_CHOOSE} The candidates are {listed(candidates)}."
         formula = Entry("formula", "1", choice if candidates and not number else "")
         add("[[models.main.endpoints]]", [*entries, formula])
+    for name, entries in outcomes.sections.items():
+        add(f"[{name}]", entries)
     add("[sampling]", [Entry("seed", 1)])
     return draft
 

@@ -43,7 +43,7 @@ class Entry(NamedTuple):
         if isinstance(self.value, Unanswered):
             value = f"{{ {QUESTION} = {string(self.value.text)} }}"
         else:
-            value = string(self.value) if isinstance(self.value, str) else str(self.value)
+            value = string(self.value) if isinstance(self.value, str) else json.dumps(self.value)
         return [*commented(self.comment), f"{self.key} = {value}"]
 
 

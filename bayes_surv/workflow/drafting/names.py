@@ -33,6 +33,9 @@ START = re.compile(
     r"|admi(ssion|tted)|surgery|transplant|baseline"
 )
 END = re.compile(r"\b(end(ed)?|left|closed|terminat\w+|exit)\b")
+TRIAL = re.compile(r"\btrial\b")
+NOTICE = re.compile(r"\b(cancel\w*|notice|churn\w*)\b")
+AMOUNT = re.compile(r"\b(amount|price|fee|mrr|premium)\b")
 BIRTH = re.compile(r"birth|born|\bdob\b|brth")
 ENTRY = re.compile(r"^t? ?(start|entry|enter)( ?(time|days|weeks|months|years))?$")
 LOWER = re.compile(r"^(time )?(left|lower)( time)?$")

@@ -9,7 +9,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import fold
 from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.tables.long import ADTTE
-from bayes_surv.workflow.drafting import names
+from bayes_surv.workflow.drafting import billing, names
 from bayes_surv.workflow.drafting.columns import ColumnProfile, has_unclear_order
 from bayes_surv.workflow.drafting.entries import Entry, Unanswered, key, listed, string
 from bayes_surv.workflow.drafting.pairs import (
@@ -40,6 +40,8 @@ class GuessedOutcomes:
     endpoints : list of list of Entry
     used : list of ColumnProfile
         The columns that those keys name.
+    sections : dict
+        The keys of further sections, such as "forecast".
     """
 
     shape: str | None = None
@@ -47,6 +49,7 @@ class GuessedOutcomes:
     model: list[Entry] = field(default_factory=list)
     endpoints: list[list[Entry]] = field(default_factory=list)
     used: list[ColumnProfile] = field(default_factory=list)
+    sections: dict[str, list[Entry]] = field(default_factory=dict)
 
 
 def guess_outcomes(columns: list[ColumnProfile]) -> GuessedOutcomes:
@@ -63,7 +66,7 @@ def guess_outcomes(columns: list[ColumnProfile]) -> GuessedOutcomes:
         return _from_times(columns, pairs)
     dates = [column for column in columns if column.is_date and not column.says(names.BIRTH)]
     if len(dates) > 1:
-        return _from_dates(dates)
+        return _from_dates(dates, columns)
     if pairs := only_pair(columns):
         return _from_times(columns, pairs)
     if _first(columns, names.LOWER) and (upper := _first(columns, names.UPPER)):
@@ -186,15 +189,20 @@ def _with_kinds(
     return found
 
 
-def _from_dates(dates: list[ColumnProfile]) -> GuessedOutcomes:
+def _from_dates(dates: list[ColumnProfile], columns: list[ColumnProfile]) -> GuessedOutcomes:
     found = GuessedOutcomes("dates")
     # Whoever has had no event has no date for it. A full column is rather the last contact.
     open_ended = [column for column in dates if np.isnan(column.dates).any()]
     events = [
         column for column in open_ended if column.says(names.HAPPENED) or column.says(names.END)
     ][:2]
+    term, billed = billing.term_column(columns), {}
+    if term:
+        events, billed = billing.billing_dates(dates)
     others = [column for column in dates if column not in events]
-    starts = [column for column in others if column.says(names.START)]
+    starts = [
+        column for column in others if column.says(names.START) and not (term and column.gaps)
+    ]
     choices = f"The columns of dates are {listed(column.name for column in dates)}."
     if len(starts) == 1:
         found.shaping.append(Entry("start", starts[0].name, "Guessed: time counts from this date."))
@@ -210,7 +218,8 @@ def _from_dates(dates: list[ColumnProfile]) -> GuessedOutcomes:
             events.reverse()
         swapping = " To swap them, swap their lines under [data.dates] too."
         found.model.append(layout._replace(comment=layout.comment + swapping))
-    for label, event in zip(_endpoint_names(events, events), events, strict=True):
+    labels = ["churn"] if term else _endpoint_names(events, events)
+    for label, event in zip(labels, events, strict=False):
         comment = "Guessed: the date of an event, which is blank if it has not happened."
         found.shaping.append(Entry(f"events.{key(label)}", event.name, comment))
         found.endpoints.append([Entry("name", label)])
@@ -224,13 +233,20 @@ def _from_dates(dates: list[ColumnProfile]) -> GuessedOutcomes:
         )
         found.endpoints.append([Entry("name", "event")])
     found.used += events
+    for option, dated in billed.items():
+        found.shaping.append(Entry(option, dated.name, f"Guessed: the dates of the {option}."))
+    if term:
+        found.endpoints[0] += billing.endpoint_entries(term, "trial" in billed)
+        found.sections = billing.sections(columns)
 
     comment = (
         "Write the date of the export, as YYYY-MM-DD, or in quotes a column with each subject's "
         "last contact. A date that is too late overstates survival."
     )
     found.shaping.append(Entry("as_of", Unanswered("Up to when are events known?"), comment))
-    found.shaping.append(Entry("unit", "days", 'For the results. It may be "months" or "years".'))
+    found.shaping.append(
+        Entry("unit", "months" if term else "days", 'For the results: "days", "months" or "years".')
+    )
     if has_unclear_order(found.used or dates):
         question = Unanswered("In which order are day and month?")
         found.shaping.append(Entry("date_order", question, 'Write "dmy", "mdy" or "ymd".'))
