@@ -1,6 +1,7 @@
 """Signs that a model misreads a table which it can nevertheless be fitted to."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -63,6 +64,7 @@ def _longer_terms(found: Inspection, k: int) -> list[str]:
     if not _heaps(time[event]):
         return []
     outcomes = {column(found.frame, name).name for name in outcome_columns(model)}
+    terms = []
     for name, series in found.frame.iloc[found.heads[subjects]].items():
         codes, levels = distinct(series)
         if name in outcomes or not 1 < len(levels) <= _MOST_KINDS_OF_CONTRACT:
@@ -72,13 +74,16 @@ def _longer_terms(found: Inspection, k: int) -> list[str]:
             term = _contract_term(time[members & event], time[~members & event])
             # A column that is worked out from the time, as a count of payments is, has no term.
             if term and term > 1.5 * step[members].max() and np.ptp(time[members]) > term / 2:
-                return [
-                    f"Where {name!r} is {listing([label_text(level)])}, events of "
-                    f"{model.labels[k]} come at multiples of {term:.6g}, but the model spreads "
-                    "their risk over the times between. If those are renewals, give the endpoint "
-                    "`renewal`, naming a column with each subject's time between renewals."
-                ]
-    return []
+                terms.append((term, name, level))
+    if not terms:
+        return []
+    term, name, level = max(terms, key=itemgetter(0))
+    return [
+        f"Where {name!r} is {listing([label_text(level)])}, events of {model.labels[k]} come at "
+        f"multiples of {term:.6g}, but the model spreads their risk over the times between. If "
+        "those are renewals, give the endpoint `renewal`, naming a column with each subject's time "
+        "between renewals."
+    ]
 
 
 def _contract_term(times: Floats, other_times: Floats) -> float | None:

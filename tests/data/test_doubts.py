@@ -210,3 +210,11 @@ def test_annual_contracts_are_found_on_the_calendar(unit):
     assert any(
         "'contract' is 'annual'" in doubt for doubt in bs.audit(bs.Model(churn), table).doubts
     )
+
+
+@pytest.mark.parametrize("unit", ["days", "months"])
+def test_trials_and_failed_payments_do_not_hide_mixed_contracts(unit):
+    dates = {"start": "created", "events": {"churn": "ended_at"}, "as_of": "2025-12-31"}
+    table = bs.from_dates(bs.datasets.billing(), **dates, unit=unit)
+    audit = bs.audit(bs.Model(bs.Endpoint("churn", "churn_time", "churn_event")), table)
+    assert any("Where 'interval' is 'year'" in doubt for doubt in audit.doubts)
