@@ -2,7 +2,7 @@
 
 import dataclasses
 import io
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from bayes_surv.data.episodes import Episodes
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates, Intervals, Subjects
 from bayes_surv.inference.convergence import Diagnostics
+from bayes_surv.tables.units import ORIGIN, dating_columns, with_fresh_record
 
 _OUTCOMES = ["recorded", "time", "event", "entry", "follow_up", "pace"]
 _INTERVALS = [field.name for field in dataclasses.fields(Intervals)]
@@ -97,21 +98,25 @@ def read_diagnostics(group: xr.DataTree) -> pd.DataFrame:
     return pd.DataFrame({name: values.to_numpy() for name, values in group.data_vars.items()})
 
 
-def of_table(table: pd.DataFrame, names: Iterable[str]) -> xr.Dataset:
+def of_table(table: pd.DataFrame, names: Sequence[str]) -> xr.Dataset:
     """Return some columns of the fitted rows, as the bytes of a Parquet file."""
     columns = {}
-    for name in names:
+    dating = dating_columns(table, [str(column(table, name).name) for name in names])
+    for name in [*names, *dating]:
         series = _storable(column(table, name))
         columns[str(series.name)] = series.array
     # Row labels other than numbers may be people's names, and the model has no use for them.
     index = table.index.rename(None) if table.index.dtype.kind in "iu" else None
-    parquet = pd.DataFrame(columns, index).to_parquet()
+    saved = pd.DataFrame(columns, index)
+    if dating:
+        saved.attrs = {key: table.attrs[key] for key in (ORIGIN, "follow_up") if key in table.attrs}
+    parquet = saved.to_parquet()
     return xr.Dataset({"parquet": ("byte", np.frombuffer(parquet, np.uint8))})
 
 
 def read_table(group: Any) -> pd.DataFrame:
     """Return the fitted rows, from the bytes of a Parquet file in their group."""
-    return pd.read_parquet(io.BytesIO(group["parquet"].to_numpy().tobytes()))
+    return with_fresh_record(pd.read_parquet(io.BytesIO(group["parquet"].to_numpy().tobytes())))
 
 
 def _storable(series: pd.Series) -> pd.Series:

@@ -61,6 +61,25 @@ def record_unit(
     table.attrs[ORIGIN] = origin
 
 
+def dating_columns(frame: pd.DataFrame, kept: Sequence[str]) -> list[str]:
+    """Return the columns that make a table dated, if that of its starts is to be `kept`."""
+    origin = frame.attrs.get(ORIGIN, {})
+    if "endpoints" not in origin or not {origin["sources"][0], origin.get("joined")} & set(kept):
+        return []
+    names = [f"{origin['endpoints'][-1]}_{what}" for what in ("notice", "due")]
+    names += [*origin["sources"], "trial_days", "in_trial", frame.attrs.get("follow_up")]
+    return [name for name in names if name in frame]
+
+
+def with_fresh_record(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table with checksums for its own times, if its `attrs` say how they were made."""
+    if origin := dict(table.attrs.get(ORIGIN, {})):
+        del origin["totals"]
+        times = [name for name in table if table[name].dtype == float]
+        record_unit(table, origin.pop("unit"), times, origin.pop("sources"), **origin)
+    return table
+
+
 def is_as_made(times: pd.Series, frame: pd.DataFrame | None = None) -> bool:
     """Tell whether a column, of `frame` if given, holds only times that `record_unit` noted."""
     origin = times.attrs.get(ORIGIN)

@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_surv.analysis.forecasting import scoring
 from bayes_surv.analysis.forecasting.actual import Sequel
 from bayes_surv.analysis.forecasting.arrivals import Arrivals
-from bayes_surv.analysis.forecasting.backtested import Backtest, accuracy
+from bayes_surv.analysis.forecasting.backtested import Backtest, accuracy, beside_actual
 from bayes_surv.analysis.forecasting.base import Base, hazard_columns, value_columns
 from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.forecasting.forecast import forecast_of
@@ -24,7 +24,7 @@ from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame, as_list, column, fold
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
-from bayes_surv.core.note import Note
+from bayes_surv.core.note import Note, other_than
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.new_rows import read_ends
 from bayes_surv.data.prepare import prepare
@@ -297,7 +297,7 @@ class PreparedBacktest:
             lines.append(line | {"actual": left, "recent_rate": rival[-1], "coverage": held})
             whose = f"{name}, as of {date.label}: "
             notes += [Note.of(note).led_by(whose) for note in fits[name].fitted.warnings]
-            assumed = footnotes.assumptions(bases[name].request)
+            assumed = other_than(footnotes.assumptions(bases[name].request), "calendar")
             notes += [Note.of(note).led_by(f"{name}: ") for note in assumed]
         if unjudged:
             notes.append(
@@ -404,11 +404,7 @@ def _reference(base: Base) -> Floats:
 
 def _beside(name: str, table: pd.DataFrame, actual: Floats) -> pd.DataFrame:
     """Return a forecast's table with what was seen."""
-    table = table.assign(actual=actual.ravel())
-    # Sums of prices in another order differ by rounding error.
-    slack = 1e-9 * table["actual"].abs()
-    inside = table["actual"].between(table["lower"] - slack, table["upper"] + slack)
-    table["inside"] = inside.astype("boolean").mask(table["actual"].isna())
+    table = beside_actual(table, actual)
     table.insert(0, "model", name)
     return table
 

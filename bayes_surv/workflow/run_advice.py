@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
+import pandas as pd
+
 from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import ACTIVE
@@ -43,6 +45,14 @@ def _total_lines(forecast: Forecast) -> Iterator[str]:
         yield f"{row.quantity} {when}: {row.mean:,.0f} ({row.lower:,.0f} to {row.upper:,.0f})"
 
 
+def previous_lines(name: str, lines: pd.DataFrame) -> Iterator[str]:
+    """Yield what has become of a model's previous forecast."""
+    yield f"The forecast of {name} as of {lines['as_of'].iloc[0]}, and what happened:"
+    for row in lines.itertuples():
+        limits = f"{row.mean:,.0f} ({row.lower:,.0f} to {row.upper:,.0f})"
+        yield f"  {row.quantity} in {row.period}: {limits}, and in fact {row.actual:,.0f}"
+
+
 def step_lines(refinement: Refinement) -> Iterator[str]:
     """Yield a line for each fit of a refinement."""
     first, *later = refinement.table.itertuples()
@@ -72,6 +82,7 @@ def check_lines(check: Check, refined: bool) -> Iterator[str]:
     """Yield the verdict of a check, and what to do about a failure."""
     yield f"{check.title}."
     yield from check.failures
+    yield from check.differences
     if not check.passed:
         standing = int((check.results["verdict"] == "stands").sum())
         yield f"Results that stand: {standing} of {len(check.results)}. The report says which."

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
 from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.forecasting.backtested import Backtest
 from bayes_surv.analysis.forecasting.result import Forecast
@@ -19,7 +21,13 @@ from bayes_surv.core.result import Result
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.workflow.folder import REPORT
 from bayes_surv.workflow.refinement import Refinement
-from bayes_surv.workflow.run_advice import check_lines, model_tables, result_lines, step_lines
+from bayes_surv.workflow.run_advice import (
+    check_lines,
+    model_tables,
+    previous_lines,
+    result_lines,
+    step_lines,
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -30,6 +38,7 @@ class Run:
     refined one. `predictions` are the leading model's, then its contrasts, and last the hazard
     ratios. `predictions_by_model`, `contrasts` and `cohort_traces` hold a list for each model.
     `forecasts` and `scores` are by model, and `scenarios` by model and then by name.
+    `previous` sets each model's forecast of an earlier run beside what has happened since.
     What was not asked for is None or empty.
     `notes` say how the data were read, and what in them may be a mistake. `finding` holds
     the lines of the report's main finding, unless that is a forecast.
@@ -54,6 +63,7 @@ class Run:
     backtest: Backtest | None = None
     finding: tuple[str, ...] = ()
     subgroups: list[Subgroups] = field(default_factory=list)
+    previous: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @property
     def report(self) -> Path:
@@ -91,6 +101,8 @@ class Run:
         # A result repeats its fit's verdict and doubts.
         shown = {warning for fit in self.fits.values() for warning in fit.fitted.warnings}
         lines += result_lines(results, shown)
+        for name, table in self.previous.items():
+            lines += previous_lines(name, table)
         if self.backtest is not None:
             lines.append(repr(self.backtest))
         if self.families is not None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.forecasting.outlook import Outlook
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit, load
-from bayes_surv.core.columns import column, require_columns
+from bayes_surv.core.columns import column, find_columns, require_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.files import write_atomically
 from bayes_surv.core.problems import Problems
@@ -33,10 +34,13 @@ from bayes_surv.report.page import render
 from bayes_surv.spec.advice import in_file_terms
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.sections import within
+from bayes_surv.tables.units import ORIGIN
 from bayes_surv.workflow.analysis_file import Analysis, read_analysis
 from bayes_surv.workflow.dry_run import StandInExecutor, stand_in
+from bayes_surv.workflow.earlier_forecasts import previous_forecast
 from bayes_surv.workflow.folder import REFITS, REPORT, Folder, claim
 from bayes_surv.workflow.loading import load_rows, table_notes
+from bayes_surv.workflow.output import numbered
 from bayes_surv.workflow.refinement import Refinement, refine_fit
 from bayes_surv.workflow.run_advice import finding_lines
 from bayes_surv.workflow.run_result import Run
@@ -121,6 +125,10 @@ def run(
         for name in spec.models:
             _add_findings(stage, name)
         take_steps(stage)
+        earlier = [given] if given else list(takewhile(Path.exists, numbered(default)))
+        for name, made in done.forecasts.items():
+            if (lines := previous_forecast(name, made, earlier)) is not None:
+                done.previous[name] = lines
         say("Writing the report")
         _write(stage, folder)
     done.notes = tuple(notes)
@@ -171,6 +179,13 @@ def _fit_models(stage: Stage, folder: Folder) -> None:
     """Fit each model as it is stated, and then refine those that ask for it."""
     spec = stage.spec
     keep = [*spec.checks.by, *spec.checks.stated("follow_up").values(), *spec.data.keep]
+    # With these, a saved fit can answer the same questions again from its own rows.
+    questions = filter(
+        None, [spec.forecast, spec.predictions and spec.predictions.replace(id=None)]
+    )
+    asked = [name for question in questions for name in question.columns]
+    asked += stage.table.attrs.get(ORIGIN, {}).get("sources", [])[:1] if spec.forecast else []
+    keep += [name for name in asked if find_columns(stage.table, name)]
     for name, model in spec.models.items():
         file = f"{name}{STATED_FIT if name in spec.refined else '.nc'}"
         if stated := _saved(folder, file, stage.table, model):
@@ -251,7 +266,7 @@ def _add_findings(stage: Stage, name: str) -> None:
 def _write(stage: Stage, folder: Folder) -> None:
     """Write the tables, the figures and the report."""
     done = stage.run
-    outlook = Outlook(done.forecasts, done.scenarios, done.scores, done.backtest)
+    outlook = Outlook(done.forecasts, done.scenarios, done.scores, done.backtest, done.previous)
     contents = Contents(
         [stage.findings[name] for name in done.fits],
         stage.spec.title,

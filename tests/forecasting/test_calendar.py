@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_surv as bs
+from bayes_surv.analysis.checks.by_date import events_by_date, judge_dates
 from bayes_surv.analysis.forecasting import calendar
 from bayes_surv.analysis.forecasting.shocks import coming_rates
 from bayes_surv.analysis.prediction import engine
@@ -183,3 +184,30 @@ def test_counts_and_repeated_rows_have_one_forecast():
     one = constant(timed(counted), weights="n").forecast(timed(counted), 2, as_of=AS_OF)
     many = constant(repeated.assign(id=range(1200))).forecast(repeated, 2)
     assert one.table["mean"].to_numpy() == pytest.approx(many.table["mean"])
+
+
+def test_the_checks_tell_of_a_season_and_of_cohorts_without_failing(seasonal, tmp_path):
+    fit = seasonal[1]
+    check = bs.load(fit.save(tmp_path / "fit.nc")).check(replicates=200, progress=False)
+    verdicts = check.table.set_index("by")["verdict"]
+    assert verdicts[["calendar", "cohort"]].tolist() == ["differs", "pass"]
+    assert "-01: there were" in repr(check)
+    assert len(check.plot_dates().axes) == 2
+    table = leaving(3000)
+    later = table["start"] >= "2025-01-01"
+    table.loc[later, "end"] = table["start"] + ((table["end"] - table["start"]) / 3).dt.ceil("D")
+    verdicts = judge_dates(events_by_date(constant(timed(table)).fitted))
+    assert [verdict.verdict for verdict in verdicts] == ["differs", "differs"]
+    alike = judge_dates(events_by_date(constant(timed(leaving(3000))).fitted))
+    assert [verdict.verdict for verdict in alike] == ["pass", "pass"]
+
+
+def test_a_saved_fit_has_dates_only_if_they_are_kept(seasonal, tmp_path):
+    rows, fit = seasonal
+    assert "start" not in bs.load(fit.save(tmp_path / "plain.nc")).data
+    loaded = bs.load(fit.save(tmp_path / "dated.nc", keep=["start", "price"]))
+    ours, theirs = (
+        one.forecast(table[table["price"] == 1], 2, value="price").table
+        for one, table in ((fit, rows), (loaded, loaded.data))
+    )
+    pd.testing.assert_frame_equal(ours, theirs)

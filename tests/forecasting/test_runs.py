@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +73,7 @@ def test_from_a_cohort_table_to_a_report_and_the_commands(folder, monkeypatch):
     assert done.backtest.table["actual"].item() == 10
     assert done.scores["main"].table["events"].tolist() == [21, 21]
     page = done.report.read_text(encoding="utf-8")
-    assert all(text in page for text in ("Backtest", "Scores on held-out", "=Jan"))
+    assert all(text in page for text in ("Backtest", "Validation", "=Jan"))
     assert "Tiny" not in page
 
     assert not command("forecast", "out", "--analysis", "a.toml", "--periods", 1)
@@ -110,3 +111,69 @@ def test_mistakes_show_before_any_fit(folder, monkeypatch, section, message):
     (folder / "a.toml").write_text(COHORTS + section)
     with pytest.raises((bs.DataError, bs.ModelError), match=message):
         bs.run("a.toml", out="out", progress=False)
+
+
+BILLING = """
+[data]
+file = "billing.csv"
+
+[data.dates]
+start = "created"
+events = { churn = "ended_at" }
+trial = "trial_end"
+notice = "canceled_at"
+as_of = 2025-12-31
+unit = "months"
+drop_unobserved = true
+
+[models.main]
+endpoints = [{ name = "churn", baseline = "exponential", renewal = "interval", grace = "21 days" }]
+
+[checks]
+enabled = false
+
+[forecast]
+periods = 3
+value = "amount"
+per = "renewal"
+arrivals = "plan.csv"
+
+[backtest]
+as_of = "last 1 month"
+"""
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_a_managers_page_and_its_rerun(folder, monkeypatch):
+    for module, rate in (("runner", 0.04), ("backtesting", 0.4)):
+        monkeypatch.setattr(
+            f"bayes_surv.workflow.{module}.fit",
+            lambda model, rows, rate=rate, keep=(), **_: with_kept(
+                with_draws(model, rows, 40, hazard_churn=rate), keep
+            ),
+        )
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    export = bs.datasets.billing()[::4]
+    export.to_csv("billing.csv", index=False)
+    (folder / "plan.csv").write_text("period,count\n1,30\n2,20\n")
+    (folder / "a.toml").write_text(BILLING)
+    first = bs.run("a.toml", as_of="2025-10-31", progress=False)
+    assert not first.previous
+    done = bs.run("a.toml", progress=False)
+    lines = done.previous["main"].query("quantity == 'arrivals'")
+    assert lines["mean"].tolist() == [30, 20]
+    months = export["created"].dt.strftime("%Y-%m")
+    assert lines["actual"].tolist() == [(months == month).sum() for month in lines["period"]]
+    page = " ".join(done.report.read_text(encoding="utf-8").split())
+    assert '<aside class="bad"> <h2>How far to trust it</h2> <p> Tried on the past' in page
+    assert "as of 2025-10-31, and what happened" in page
+    assert "and those who will arrive" in page
+    assert "<h2>Subjects</h2>" not in page
+    saved = bs.load(done.folder / "main.nc")
+    again = saved.forecast(saved.data, 3, value="amount", per="renewal")
+    pd.testing.assert_frame_equal(again.table, done.forecasts["main"].old.table)
+
+
+def with_kept(fit, keep):
+    return bs.Fit(replace(fit.fitted, rows=replace(fit.fitted.data, keep=tuple(keep))))

@@ -14,6 +14,7 @@ from bayes_surv.analysis.checks import verdicts
 from bayes_surv.analysis.checks.affected_results import results_table
 from bayes_surv.analysis.checks.agreement import hazard_ratios
 from bayes_surv.analysis.checks.bands import Band, Bands, tail_probabilities
+from bayes_surv.analysis.checks.by_date import DIFFERS, events_by_date, judge_dates
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import OVERALL, Grouping, groupings
 from bayes_surv.analysis.checks.outside import judge_outside
@@ -38,6 +39,7 @@ from bayes_surv.core.times import read_times
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.settings import as_seed, child_seed
 from bayes_surv.plots.bands import Panel, plot_panels
+from bayes_surv.plots.forecasts import plot_ratios_by_period
 
 # From this many rows in all replicates, they come in rounds, and end once the verdicts are sure.
 _MUCH_WORK = 5_000_000
@@ -54,7 +56,7 @@ class Check(Result):
         One row per check: its tail probability `p_value`, the same adjusted for all checks
         (`p_family`), the `largest_gap` in percentage points, a `verdict` of "pass", "fail" or
         "not applicable", and for those that do not pass a `message`. A failure's `remedy` is the
-        code of a changed model.
+        code of a changed model. Events by date never fail, but their verdict may be "differs".
     results : pandas.DataFrame
         One row per estimate or predicted curve: whether it "stands" or is "touched" by a failure,
         and `why`. A ratio's `kind` may be "net": it then never stands, and is "untestable".
@@ -66,6 +68,9 @@ class Check(Result):
     hazard_ratios : pandas.DataFrame
         The joint fit's beside each endpoint's alone. For a non-terminal endpoint these are the net
         and the cause-specific ones, and have no verdict.
+    dates : pandas.DataFrame
+        For a table of dates: each `endpoint`'s `observed` and `expected` events, `by` calendar and
+        by cohort, in each `group`. Chance puts 95% of the counts from `lower` to `upper`.
     completed : bool
         Whether events between visits were given times from the model for the observed curves.
     replicates : int
@@ -81,6 +86,7 @@ class Check(Result):
     choices: tuple[Sequence[Remedy], ...]
     curves: pd.DataFrame
     hazard_ratios: pd.DataFrame
+    dates: pd.DataFrame
     xlabels: dict[str, str]
     fit_digest: str
     warnings: tuple[str, ...] = ()
@@ -100,6 +106,11 @@ class Check(Result):
         return self.table.loc[self.table["verdict"] == "fail", "message"].tolist()
 
     @property
+    def differences(self) -> list[str]:
+        """How events differ by calendar period or by cohort, in words."""
+        return self.table.loc[self.table["verdict"] == DIFFERS, "message"].tolist()
+
+    @property
     def remedies(self) -> list[Remedy]:
         """All changed models to try, those that come first for some check first."""
         by_rank = (remedy for rank in zip_longest(*self.choices) for remedy in rank if remedy)
@@ -112,7 +123,7 @@ class Check(Result):
     @property
     def notes(self) -> Sequence[str]:
         scope = "Replicates hold the fitted subjects and clusters. Gaps are in percentage points."
-        notes = [*self.warnings, *self.failures]
+        notes = [*self.warnings, *self.failures, *self.differences]
         if not self.passed:
             standing = int((self.results["verdict"] == "stands").sum())
             notes.append(
@@ -159,6 +170,12 @@ class Check(Result):
         ]
         return plot_panels(panels, curve or "Probability", ax, same_times=by != OVERALL)
 
+    def plot_dates(self, ax: Any = None) -> Any:
+        """Draw observed over expected events, by calendar period and by cohort."""
+        if self.dates.empty:
+            raise DataError("The fit knows no dates. Make its table with `bs.from_dates`.")
+        return plot_ratios_by_period(self.dates, ax)
+
     def __repr__(self) -> str:
         return "\n\n".join([super().__repr__(), *self._code()])
 
@@ -204,21 +221,24 @@ def check(
     others = [verdicts.judge_agreement(fitted, ratios), *judge_outside(fitted)]
     failures = [verdict for verdict in (*of_drifts, *of_bands, *others) if verdict.failed]
     _add_remedies(fitted, failures, of_drifts)
+    dates = events_by_date(fitted)
+    every = (*of_bands, *of_drifts, *others, *judge_dates(dates))
     checked = list(dict.fromkeys(band.curve for band in bands))
     tables = {(band.curve.name, band.grouping.name): band.table for band in bands}
     return Check(
-        table=pd.DataFrame([verdict.row() for verdict in (*of_bands, *of_drifts, *others)]),
+        table=pd.DataFrame([verdict.row() for verdict in every]),
         results=results_table(fitted, checked, of_drifts, [*of_bands, *others]),
         choices=tuple(failure.remedies for failure in failures),
         curves=pd.concat(tables, names=["curve", "by"]).reset_index([0, 1]).reset_index(drop=True),
         hazard_ratios=ratios,
+        dates=dates,
         xlabels={curve.name: curve.axis(fitted.resolved.time_unit) for curve in checked},
         fit_digest=fitted.digest,
         warnings=fitted.warnings,
         completed=any(endpoint.time_lower for endpoint in fitted.model.endpoints),
         replicates=len(bands[0].replicated),
         real_risk_sets=real_risk_sets,
-        messages=tuple(verdict.notes for verdict in (*of_bands, *of_drifts, *others)),
+        messages=tuple(verdict.notes for verdict in every),
     )
 
 

@@ -114,7 +114,8 @@ class Sequel:
 
     def followed(self, base: Base, who: Ints) -> Followed:
         """Return when the subjects of `base`, who are at the positions `who`, left or were lost."""
-        time = base.since_landmark(self.time[-1, who])
+        # A payment that failed before the landmark can show only after it.
+        time = np.maximum(base.since_landmark(self.time[-1, who]), 0)
         return Followed.of(time, self._left(base, who), base.x.counts, base.periods.ends[-1])
 
     def counts(

@@ -9,6 +9,7 @@ import pandas as pd
 import scipy
 
 from bayes_surv.analysis.forecasting.result import Forecast
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.result import Result
 from bayes_surv.plots.forecasts import plot_backtest, plot_calibrations
@@ -130,6 +131,15 @@ class Backtest(Result):
         if as_of not in dates:
             raise ModelError(f"There is no backtest as of {as_of!r}. The dates are {dates}.")
         return table[table["as_of"] == as_of]
+
+
+def beside_actual(table: pd.DataFrame, actual: Floats) -> pd.DataFrame:
+    """Return a forecast's table with what was seen, and whether that lay `inside` the interval."""
+    table = table.assign(actual=actual.ravel())
+    # Sums of prices in another order differ by rounding error.
+    slack = 1e-9 * table["actual"].abs()
+    inside = table["actual"].between(table["lower"] - slack, table["upper"] + slack)
+    return table.assign(inside=inside.astype("boolean").mask(table["actual"].isna()))
 
 
 def accuracy(table: pd.DataFrame, level: float) -> pd.DataFrame:

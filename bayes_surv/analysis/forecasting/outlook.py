@@ -14,22 +14,27 @@ class Outlook:
     """What a run says of the future, and of how well its models foretell it.
 
     `forecasts` and `scores` are by model. `scenarios` are by model and then by their own name, and
-    each is a contrast with that model's forecast.
+    each is a contrast with that model's forecast. `previous` is as in `Run`.
     """
 
     forecasts: dict[str, Forecast] = field(default_factory=dict)
     scenarios: dict[str, dict[str, Forecast]] = field(default_factory=dict)
     scores: dict[str, Scores] = field(default_factory=dict)
     backtest: Backtest | None = None
+    previous: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tables by the stem of their files."""
-        tables = {}
+        tables = {f"{name}.forecast-previous": table for name, table in self.previous.items()}
         for name, forecast in self.forecasts.items():
             tables[f"{name}.forecast"] = forecast.table
             tables[f"{name}.forecast-total"] = forecast.total
-            if forecast.segments.stated:
+            if forecast.periods.as_of is not None:  # A later run reads this one.
+                tables[f"{name}.forecast-overall"] = forecast.overall.assign(
+                    as_of=str(forecast.periods.as_of)
+                )
+            elif forecast.segments.stated:
                 tables[f"{name}.forecast-overall"] = forecast.overall
             if forecast.new:
                 tables[f"{name}.forecast-old"] = forecast.old.table

@@ -166,13 +166,16 @@ class Forecast(Result):
             return nothing
 
     def actual_since(self, day: np.datetime64, periods: int, arrivals: bool) -> pd.DataFrame:
-        """Return what the table says of some `periods` after an earlier day, as `history` does.
+        """Return the `history` of up to so many `periods` after an earlier day.
 
         It counts the subjects who were active on that day, and on request the later `arrivals`.
         """
         base, dated = self._asked.base, self._asked.dated
         assert dated is not None
         then = Periods.of_calendar(periods, self.periods.name, dated, dated.end_of(day))
+        then = then.first((then.day + then.days <= self.periods.day).sum())
+        if not then:
+            raise DataError(f"No whole {then.name} has passed since {day}.")
         sequel = Sequel.of(base.request.fitted.resolved, dated.frame)
         now, ends_a_day = dated.time_at(then.moment), dated.has_times_of_day(then.moment)
         counts = sequel.of_table(replace(base, periods=then), now, ends_a_day, None, True, arrivals)

@@ -3,23 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
-
 from bayes_surv.analysis.forecasting.backtested import Backtest
 from bayes_surv.analysis.forecasting.result import Forecast
-from bayes_surv.analysis.forecasting.totals import ACTIVE
+from bayes_surv.analysis.forecasting.totals import ACTIVE as ACTIVE
+from bayes_surv.analysis.forecasting.totals import ARRIVALS as ARRIVALS
 from bayes_surv.analysis.forecasting.totals import REVENUE as REVENUE
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.plots.style import axes, literal, wrapped
 from bayes_surv.report.names import Names
 from bayes_surv.report.privacy import concealed
 from bayes_surv.report.wording import records, upper_first
-
-
-def leavers(result: Forecast) -> pd.Series:
-    """Return the `mean`, `lower` and `upper` of how many will leave over all the periods."""
-    active = result.total.set_index("quantity").loc[ACTIVE, ["mean", "upper", "lower"]]
-    return (result.subjects.sum() - active).set_axis(["mean", "lower", "upper"])
 
 
 def headings(result: Forecast, names: Names) -> dict[str, str]:
