@@ -61,7 +61,6 @@ nav:
       - Effects and covariates that change: statistics/changes.md
       - Illness-death: statistics/illness-death.md
       - Effects that vary by cluster: statistics/meta-analysis.md
-      - Survival past the data: statistics/extrapolation.md
       - Priors: statistics/priors.md
       - Predictions: statistics/predictions.md
       - Sampling: statistics/sampling.md

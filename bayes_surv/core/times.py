@@ -1,6 +1,7 @@
 """Read durations, treat near ties as ties, and check delayed entry."""
 
 import datetime
+import math
 import re
 
 import numpy as np
@@ -45,6 +46,18 @@ def days_in(unit: str | None) -> float | None:
 def one_unit(unit: str | None) -> str:
     """Return a unit of time in the singular, as it follows "per"."""
     return unit.removesuffix("s") if unit else "unit of time"
+
+
+def unit_for(span: float, unit: str | None) -> tuple[str | None, float]:
+    """Return the unit in which to draw a `span` of time, and its length in the given `unit`.
+
+    Days and weeks turn into months from half a year on, and into years from five.
+    """
+    days = days_in(unit) or math.inf
+    for longer, least in (("years", 5), ("months", 6)):
+        if days < UNITS["months"] and span * days >= least * UNITS[longer]:
+            return longer, UNITS[longer] / days
+    return unit, 1.0
 
 
 def duration(time: float, unit: str | None) -> str:

@@ -87,7 +87,8 @@ def from_curve(
     for arm, curve, table, ticks, total in zip(
         arms, curves, tables, marks, _totals(events, by, arms), strict=True
     ):
-        name = f"{by} = {arm}" if by else "the patients"
+        name = f"{by} = {arm}" if by else "rebuilt"
+        whose = f" of {name}" if by else ""
         curve = curve.assign(survival=curve["survival"] / _whole(curve["survival"]))
         try:
             own, steps, gaps = _rebuild(curve, table, total, ticks["time"].to_numpy(float))
@@ -95,16 +96,16 @@ def from_curve(
             text = f"For {name}: {error}" if by else str(error)
             raise DataError(text, options=error.options) from None
         rows.append(own.assign(**{by: arm})[[by, *own]] if by else own)
-        drawn[name if by else "rebuilt"] = curve, steps
+        drawn[name] = curve, steps
         notes.append(
-            f"The {len(own):,} rows of {name}, with {own['event'].sum():,} events, were rebuilt "
+            f"The {len(own):,} rows{whose}, with {own['event'].sum():,} events, were rebuilt "
             f"from a published curve, and follow its points within {gaps.max():.3f}."
         )
         if len(off := curve.index[gaps > _OFF]):
-            doubts.append(f"The curve of {name} misses {list_rows(off)} by over {_OFF}.")
+            doubts.append(f"The curve{whose} misses {list_rows(off)} by over {_OFF}.")
         if len(table) == 1 and total is None and ticks.empty:
             doubts.append(
-                f"With one number at risk and no total of events, none of {name} counts as "
+                f"With one number at risk and no total of events, no row{whose} counts as "
                 "censored before the end. If any were, the intervals will be too narrow."
             )
     table = pd.concat(rows, ignore_index=True)

@@ -24,6 +24,7 @@ from bayes_surv.plots.style import (
 _COLOURS = COLOURS[:-1]
 _DASHES = ("-", "--", ":", "-.")
 _OBSERVED_PIECES = 8
+_NOBODY = 1e-6
 
 
 def plot_families(
@@ -36,11 +37,11 @@ def plot_families(
     ax: Any,
     hazards: bool = False,
 ) -> Any:
-    """Draw a panel for each `group`: each `family`'s mean curve, or else the hazard of that."""
+    """Draw a panel for each `group`: each `family`'s mean curve, or else its median hazard."""
     groups = curves.groupby("group", sort=False)
     is_new = ax is None
     if is_new:
-        columns = 2 if len(groups) == 4 else min(len(groups), 3)
+        columns = 3 if len(groups) > 4 else min(len(groups), 2)
         ax = wrapped_panels(len(groups), columns, 3.2 + 2.2 * columns, (1.2, 2.9), sharey=True)
     panels = require_axes(ax, len(groups))
     for panel, (group, lines) in zip(panels, groups, strict=True):
@@ -80,10 +81,9 @@ def plot_log_cumulative(
 def _draw(
     ax: Any, curves: pd.DataFrame, observed: pd.DataFrame, population: pd.DataFrame, hazards: bool
 ) -> None:
-    def line(times: Any, survival: Any, **style: Any) -> None:
-        if hazards:
-            times, survival = times.rolling(2).mean()[1:], _hazard(times, survival)
-        ax.plot(times, survival, linewidth=1.3, **style)
+    def line(times: Any, survival: Any, rates: Any, **style: Any) -> None:
+        middles = times.rolling(2).mean()[1:]
+        ax.plot(*(middles, rates) if hazards else (times, survival), linewidth=1.3, **style)
 
     for index, (family, rows) in enumerate(curves.groupby("family", sort=False)):
         color = _COLOURS[index % len(_COLOURS)]
@@ -94,10 +94,13 @@ def _draw(
             band = rows[["time", "lower", "upper"]].to_numpy().T
             ax.fill_between(*band, color=color, alpha=0.15, linewidth=0)
             name += ", with its interval"
-        line(rows["time"], rows["mean"], color=color, linestyle=dashes, label=literal(name))
+        style = {"color": color, "linestyle": dashes, "label": literal(name)}
+        rates = rows["hazard"].where(rows["mean"] > _NOBODY)[1:]
+        line(rows["time"], rows["mean"], rates, **style)
     if len(population):
         general = {"color": GREY, "linestyle": ":", "label": "general population"}
-        line(population["time"], population["survival"], **general)
+        times, levels = population["time"], population["survival"]
+        line(times, levels, _hazard(times, levels), **general)
     times, levels = observed[["time", "survival"]].to_numpy().T
     if hazards:  # Its average over pieces in which the curve falls equally far.
         falls = np.linspace(0, 1 - levels[-1], _OBSERVED_PIECES + 1)[1:-1]
@@ -109,5 +112,5 @@ def _draw(
 def _hazard(times: Any, survival: Any) -> Floats:
     """Return a curve's mean hazard between its times, or NaN where a log scale cannot show it."""
     with np.errstate(all="ignore"):
-        rates = -np.diff(np.log(np.where(survival > 1e-6, survival, np.nan))) / np.diff(times)
+        rates = -np.diff(np.log(np.where(survival > _NOBODY, survival, np.nan))) / np.diff(times)
     return np.where(rates > 0, rates, np.nan)

@@ -8,9 +8,8 @@ import pandas as pd
 
 from bayes_surv.analysis.rounding import chance as chance
 from bayes_surv.analysis.rounding import with_interval
-from bayes_surv.core.columns import fold
 from bayes_surv.core.problems import counted as counted
-from bayes_surv.core.times import UNITS
+from bayes_surv.core.times import unit_for
 from bayes_surv.data.resolved import ResolvedModel
 
 ABSENT = "–"
@@ -95,15 +94,8 @@ def time_axis(resolved: ResolvedModel, k: int) -> str:
 
 
 def readable_unit(resolved: ResolvedModel) -> tuple[str | None, float]:
-    """Return the unit in which to show the whole follow-up, and its length in the model's unit.
-
-    Days and weeks turn into months from half a year on, and into years from five.
-    """
-    days = UNITS.get(fold(resolved.time_unit).removesuffix("s") + "s", math.inf)
-    for unit, least in (("years", 5), ("months", 6)):
-        if days < UNITS["months"] and resolved.follow_up * days >= least * UNITS[unit]:
-            return unit, UNITS[unit] / days
-    return resolved.time_unit, 1.0
+    """Return the unit in which to show the whole follow-up, and its length in the model's unit."""
+    return unit_for(resolved.follow_up, resolved.time_unit)
 
 
 def copula_name(kind: str) -> str:

@@ -242,7 +242,8 @@ def _mortality_column(
             return name, name in _RATES
     raise DataError(
         f"The life table has the columns {list(frame.columns)}. Name the one with deaths per "
-        "person and year as `hazard`, or the one with the probability of death as `probability`.",
+        "person and year as `hazard`, or the one with the probability of death as `probability`. "
+        "If groups stand side by side, name each one's, as in {'m': 'Men', 'f': 'Women'}.",
         options=["hazard", "probability"],
     )
 

@@ -19,7 +19,7 @@ from bayes_surv.core.labels import read_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import Result
-from bayes_surv.core.times import one_unit
+from bayes_surv.core.times import one_unit, unit_for
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.life import Life
 from bayes_surv.inference.fitted import FittedModel
@@ -52,8 +52,8 @@ class Families(Result):
     failures : dict
         Why a family could not be fitted.
     curves, observed, population : pandas.DataFrame
-        Each family's survival curve in each group, the group's Kaplan-Meier curve, and with a life
-        table the curve of the general population that is like it.
+        Each family's survival curve in each group, with its median `hazard` since the time before;
+        the group's Kaplan-Meier curve; and with a life table that of the general population.
     """
 
     table: pd.DataFrame
@@ -85,12 +85,15 @@ class Families(Result):
         The `scale` "log-cumulative" has one panel, where proportional hazards are parallel.
         """
         tails = self.tails
+        unit, length = unit_for(tails.horizon, tails.time_unit)
+        tables = self.curves, self.observed, self.population
+        curves, observed, general = (table.assign(time=table["time"] / length) for table in tables)
         if one_of("scale", scale, ("survival", "hazard", "log-cumulative")) == "log-cumulative":
-            return plot_log_cumulative(self.curves, self.observed, tails.time_unit, ax)
-        hazards, unit = scale == "hazard", tails.time_unit
+            return plot_log_cumulative(curves, observed, unit, ax)
+        curves["hazard"] *= length
+        hazards, followed = scale == "hazard", tails.follow_up / length
         label = f"Hazard per {one_unit(unit)}" if hazards else tails.label
-        curves = self.curves, self.observed, self.population
-        return plot_families(*curves, label, unit, tails.follow_up, ax, hazards)
+        return plot_families(curves, observed, general, label, unit, followed, ax, hazards)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +163,9 @@ class Tails:
         lived = by_group(quantities.restricted_mean(fitted.model, self.k), times[-1:])[:, :, 0]
         limits = np.insert(summarise(alive[..., 0], self.level), 0, 1.0, axis=1)
         curves = with_limits(tidy({"group": self.groups, "time": [0, *times]}), limits)
+        with np.errstate(all="ignore"):  # A draw may have nobody left, and so no hazard.
+            rates = -np.diff(np.log(alive[..., 0]), prepend=0) / np.diff(self.times)
+        curves["hazard"] = np.insert(np.median(rates, axis=0), 0, np.nan, axis=1).ravel()
         suffixes = ("", "_lower", "_upper")
         names = [f"{name}{end}" for name in ("survival", "restricted_mean") for end in suffixes]
         lines = [
