@@ -31,9 +31,10 @@ from bayes_surv.data.factors import from_words, holds_labels
 #: The node of a cell that has no value.
 BLANK = -1
 _BINS = 20
-# The prior SDs of a and B. They only keep an empty cell from making a coefficient infinite.
-_LEVEL_SD = 10.0
-_SLOPE_SD = 3.0
+# The prior SDs of a and of B. Two numbers can be nearly collinear, which takes a large slope. With
+# a category or a flag the prior is firmer, as it is all that is known of a group that never
+# measured a column.
+_LEVEL_SD, _NUMBERS_SD, _CATEGORY_SD = 10.0, 3.0, 1.0
 _FITTED_ROWS = 5_000
 # The size of the sample that stands for several blanks.
 _FOR_A_FIT, _FOR_A_PREDICTION = 20, 160
@@ -139,12 +140,15 @@ class CovariateModel:
         column = self.columns[j]
         size = len(column.shares)
         counts = counts * (nodes[:, j] != BLANK)
-        others = scores[self._column_of_score != j]
+        its = self._column_of_score == j
+        others = scores[~its]
         seen = np.append(
-            np.bincount(nodes[:, j] % size, counts, size),
-            (scores[self._column_of_score == j] * counts) @ others.T,
+            np.bincount(nodes[:, j] % size, counts, size), (scores[its] * counts) @ others.T
         )
-        precision = np.where(np.arange(len(seen)) < size, _LEVEL_SD, _SLOPE_SD) ** -2
+        ordered = np.array([one.ordered and len(one.values) > 2 for one in self.columns])
+        ordered = ordered[self._column_of_score]
+        slope_sds = np.where(np.outer(ordered[its], ordered[~its]), _NUMBERS_SD, _CATEGORY_SD)
+        precision = np.append(np.full(size, _LEVEL_SD), slope_sds) ** -2
 
         def at(coefficients: Floats) -> tuple[float, Floats]:
             pull = precision * coefficients

@@ -30,7 +30,7 @@ from bayes_surv.inference.trace import Sampler, Trace, joined, thinned
 from bayes_surv.model.fast_likelihood import has_kernel, make_kernel, one_draw_at_a_time
 
 # Each chain's moves under one imputation. The No-U-Turn sampler must warm up anew for each.
-_MOVES = {"hmc": 10, "nuts": 25}
+_MOVES = {"hmc": 10, "nuts": 20}
 # Rounds at the mode, which take the first imputation from one that ignores the outcome to a
 # typical one.
 _FIRST_ROUNDS = 8

@@ -16,7 +16,7 @@ from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference import hamiltonian
 from bayes_surv.inference.additions import ExtendedModel
-from bayes_surv.inference.convergence import MAX_R_HAT, MIN_ESS, Diagnostics
+from bayes_surv.inference.convergence import MAX_IMPUTATION_ERROR, MAX_R_HAT, MIN_ESS, Diagnostics
 from bayes_surv.inference.imputation import Imputer
 from bayes_surv.inference.laplace import approximate
 from bayes_surv.inference.posterior import Posterior, Sampled
@@ -64,9 +64,12 @@ def sample(
     retried_for: tuple[str, ...] = ()
     for attempt in _ladder(posterior, settings, progress and not imputer, retry, imputer):
         sampled = attempt.noting(fell_back=fell_back, retried_for=retried_for)
-        if sampled.diagnostics.passed or not retry:
+        verdict = sampled.diagnostics
+        # No other sampler would make the imputations mix.
+        unmendable = verdict.imputation_error > MAX_IMPUTATION_ERROR and not verdict.divergences
+        if verdict.passed or unmendable or not retry:
             break
-        retried_for = retried_for or sampled.diagnostics.failures
+        retried_for = retried_for or verdict.failures
     return replace(sampled, covariate_model=imputer and imputer.covariate_model())
 
 
@@ -87,7 +90,9 @@ def _ladder(
             # More draws bring more imputations, so only large data make do with fewer.
             first_draws = sampler.first_draws if _is_large(posterior) else settings.draws
             sampler = imputer.imputing(sampler._replace(first_draws=first_draws))
-        return _draw_until_mixed(posterior, sampler, settings, go_on)
+        # With a warm-up for each imputation, going on could take hours.
+        dear = imputer is not None and sampler.name == "nuts"
+        return _draw_until_mixed(posterior, sampler, settings, go_on and not dear)
 
     def from_the_mode(settings: Settings) -> Sampled | None:
         with hamiltonian.sampler(posterior, settings, progress) as sampler:

@@ -160,6 +160,8 @@ def assumptions(request: Request) -> list[str]:
     if request.paths:
         origin = "the start" if request.origin is None else "the landmark"
         notes.append(f"From {origin}, a stated path holds for {' and '.join(request.paths)}.")
+    if request.x.blanks:
+        notes.append("A blank is averaged over, given the row's other values and any history.")
     resolved = request.fitted.resolved
     if held := [name for name in resolved.changing if fold(name) not in map(fold, request.paths)]:
         each = " and of ".join(held)
