@@ -58,6 +58,7 @@ bench: setup $(RELEASE)
 	$(BIN)/python -m benchmarks.large --release $(RELEASE) $(if $(SIZES),--sizes $(SIZES))
 	$(BIN)/python -m benchmarks.scoring --release $(RELEASE)
 	$(BIN)/python -m benchmarks.checking --release $(RELEASE)
+	$(BIN)/python -m benchmarks.groups
 	$(BIN)/python benchmarks/kaplan_meier.py
 	$(BIN)/python benchmarks/reading.py
 
@@ -68,6 +69,7 @@ validate: setup
 	$(BIN)/python -m validation.subgroups
 	$(BIN)/python -m validation.richer
 	$(BIN)/python -m validation.meta_analysis
+	$(BIN)/python -m validation.groups
 	$(BIN)/python -m validation.tails
 	$(BIN)/python -m validation.digitised
 	$(BIN)/python -m validation.calibration

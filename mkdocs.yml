@@ -73,6 +73,7 @@ nav:
       - Kaplan-Meier: kaplan-meier.md
       - Customers and patients over time: over-time.md
       - The model and its priors: model.md
+      - Groups within groups: groups.md
       - Illness-death: illness-death.md
       - Large data: large-data.md
       - Checks and comparison: checks.md

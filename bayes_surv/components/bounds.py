@@ -27,7 +27,7 @@ class Bounds:
     def of(cls, parameter: Parameter, unit: Floats | float) -> Self:
         """Return the map for a parameter."""
         # The data tie the SDs of two effects by their difference, which a log scale would bend.
-        straight = parameter.role == "spread" and parameter.domain == POSITIVE
+        straight = parameter.symbol == "effect_sd" and parameter.domain == POSITIVE
         return cls(*parameter.domain, unit, straight)
 
     def constrain(self, xp: Namespace, z: Array) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.event_counts import EventCounts, Tier
 from bayes_surv.model.hierarchical import Exchangeable, Frailties, NormalEffects
-from bayes_surv.spec.parameters import powers
+from bayes_surv.spec.parameters import group_effects, powers
 
 
 class Evidence(NamedTuple):
@@ -33,49 +33,94 @@ class Evidence(NamedTuple):
 
 def declare_tiers(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> list[Array]:
     """Declare the frailties and group effects, and return the log of each hazard's mean factor."""
-    xp, tiers = builder.xp, counts.tiers
-    sds = [_declare_sds(builder, resolved, k) for k in range(len(resolved.encodings))]
-    frailty = _Frailty(builder, resolved, counts) if "frailty" in resolved.parameters else None
+    tiers = _Tiers(builder, resolved, counts)
     for name in ("eta", "alpha") if resolved.model.recurrent else ():
         if name in resolved.parameters and resolved.parameters[name].fixed is None:
             builder.independent(resolved.parameters[name], unit=0.25)
+    levels: list[Array] = [np.zeros(()) for _ in resolved.encodings]
+    for tier in counts.tiers:
+        levels[tier.hazard] = levels[tier.hazard] + tiers.declare(tier)
+    return levels
 
-    def variance(tier: Tier) -> Array:
-        if tier.term is not None:
-            return sds[tier.hazard][..., tier.term] ** 2
-        assert frailty is not None
-        return frailty.variance(tier.hazard)
 
-    from_inside: dict[Tier, Evidence] = {}
-    for tier in reversed(tiers):
+class _Tiers:
+    """Declares the tiers from the outermost inwards, and keeps what each adds to its log hazard."""
+
+    def __init__(self, builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> None:
+        self._builder, self._resolved, self._counts = builder, resolved, counts
+        self._sds = [_declare_sds(builder, resolved, k) for k in range(len(resolved.encodings))]
+        if counts.clusters:
+            self._frailty = _Frailty(builder, resolved, counts)
+        # What a tier and those around it add, and the log of the mean factor that this makes.
+        self._totals: dict[Tier, Array] = {}
+        self._means: dict[Tier | None, Array] = {None: 0.0}
+
+    def declare(self, tier: Tier) -> Array:
+        """Declare a tier's effects, and return how far they move its hazard's log mean factor."""
+        xp = self._builder.xp
+        total = self._declare_clusters(tier) if tier.term is None else self._declare_groups(tier)
         if tier.outer is not None:
-            evidence = from_inside.get(tier) or Evidence(tier.information, tier.pull)
-            passed = 1 / (1 + evidence.information * variance(tier)[..., None])
-            sums = (_by_outer(xp, part * passed, tier) for part in evidence)
-            from_inside[tier.outer] = Evidence(*sums)
+            total = total + self._totals[tier.outer][..., tier.within]
+        self._totals[tier], self._means[tier] = total, xp.log(xp.exp(total) @ tier.shares)
+        return self._means[tier] - self._means[tier.outer]
 
-    # What a tier and those around it add to the log hazard, and the log of its mean factor.
-    totals: dict[Tier, Array] = {}
-    means: dict[Tier | None, Array] = {None: 0.0}
+    def _declare_clusters(self, tier: Tier) -> Array:
+        if "frailty" not in self._builder.values:
+            clusters = self._counts.clusters
+            self._frailty.declare([(t, self._from_inside(t), self._around(t)) for t in clusters])
+        log_frailty = self._builder.xp.log(self._builder.values["frailty"])
+        return self._frailty.loadings[tier.hazard][..., None] * log_frailty
 
-    def around(tier: Tier) -> Array:
+    def _declare_groups(self, tier: Tier) -> Array:
+        assert tier.term is not None
+        variance = self._sds[tier.hazard][..., tier.term] ** 2
+        information, pull = self._evidence(tier, self._around(tier))
+        precision = information + 1 / variance[..., None]
+        # The baseline takes what all groups have in common.
+        common = (pull / precision).sum(axis=-1) / (information / precision).sum(axis=-1)
+        centre = (pull - information * common[..., None]) / precision
+        term = self._resolved.encodings[tier.hazard].groups[tier.term]
+        effects = group_effects(term.symbol, self._resolved.model.hazards[tier.hazard].name)
+        prior = Exchangeable(NormalEffects())
+        return self._builder.hierarchical(effects, prior, variance, centre, precision)
+
+    def _around(self, tier: Tier) -> Array:
+        """Return what the outer groups add to each of a tier's, less its mean."""
         if tier.outer is None:
             return 0.0
-        return (totals[tier.outer] - means[tier.outer][..., None])[..., tier.within]
+        return (self._totals[tier.outer] - self._means[tier.outer][..., None])[..., tier.within]
 
-    levels: list[Array] = [np.zeros(()) for _ in resolved.encodings]
-    for tier in tiers:
-        if tier.term is not None:
-            evidence = from_inside.get(tier) or Evidence(tier.information, tier.pull)
-            total = _declare_groups(builder, resolved, tier, variance(tier), evidence, around(tier))
-        elif frailty is not None:
-            if "frailty" not in builder.values:
-                frailty.declare([(t, from_inside.get(t), around(t)) for t in counts.clusters])
-            total = frailty.effects(tier.hazard)
-        totals[tier] = total if tier.outer is None else total + totals[tier.outer][..., tier.within]
-        means[tier] = xp.log(xp.exp(totals[tier]) @ tier.shares)
-        levels[tier.hazard] = levels[tier.hazard] + means[tier] - means[tier.outer]
-    return levels
+    def _evidence(self, tier: Tier, known: Array) -> Evidence:
+        """Return what is known of a tier's log rates, beyond a `known` part."""
+        information, pull = self._from_inside(tier) or (tier.information, tier.pull)
+        return Evidence(information, pull - information * known)
+
+    def _from_inside(self, tier: Tier) -> Evidence | None:
+        """Return what the groups within a tier's tell of those, or None if it is the innermost."""
+        inner = next((each for each in self._counts.tiers if each.outer is tier), None)
+        if inner is None:
+            return None
+        if inner.term is None:
+            mean, variance = self._frailty_so_far(inner.hazard)
+        else:
+            mean, variance = 0.0, self._sds[inner.hazard][..., inner.term][..., None] ** 2
+        evidence = self._evidence(inner, mean)
+        passed = 1 / (1 + evidence.information * variance)
+        return Evidence(*(_by_outer(self._builder.xp, part * passed, inner) for part in evidence))
+
+    def _frailty_so_far(self, k: int) -> tuple[Array, Array]:
+        """Return the mean and variance of what the frailties add to log hazard k.
+
+        They are given the other hazards whose outer groups are declared, as those tell them too.
+        """
+        loadings = {j: loading[..., None] for j, loading in self._frailty.loadings.items()}
+        precision, pull = self._frailty.precision[..., None], 0.0
+        for tier in self._counts.clusters:
+            if tier.hazard != k and tier.outer in self._means:
+                evidence = self._evidence(tier, self._around(tier))
+                precision = precision + loadings[tier.hazard] ** 2 * evidence.information
+                pull = pull + loadings[tier.hazard] * evidence.pull
+        return loadings[k] * pull / precision, loadings[k] ** 2 / precision
 
 
 def _declare_sds(builder: Builder, resolved: ResolvedModel, k: int) -> Array:
@@ -83,49 +128,23 @@ def _declare_sds(builder: Builder, resolved: ResolvedModel, k: int) -> Array:
     return sds and builder.by_term(sds, 0.1, lambda others, _: builder.independent(others, 0.1))
 
 
-def _declare_groups(
-    builder: Builder,
-    resolved: ResolvedModel,
-    tier: Tier,
-    variance: Array,
-    evidence: Evidence,
-    around: Array,
-) -> Array:
-    """Declare one term's effects, given what the groups `around` them add."""
-    assert tier.term is not None
-    information = evidence.information
-    pull = evidence.pull - information * around
-    precision = information + 1 / variance[..., None]
-    # The baseline takes what all groups have in common.
-    common = (pull / precision).sum(axis=-1) / (information / precision).sum(axis=-1)
-    centre = (pull - information * common[..., None]) / precision
-    symbol = resolved.encodings[tier.hazard].groups[tier.term].symbol
-    effects = resolved.parameters[f"{symbol}_{resolved.model.hazards[tier.hazard].name}"]
-    return builder.hierarchical(effects, Exchangeable(NormalEffects()), variance, centre, precision)
-
-
 class _Frailty:
-    """Declares eta and the frailty's powers at once, and the frailties when their turn comes."""
+    """Declares eta and the frailty's powers at once, and the frailties when their turn comes.
+
+    `precision` is the prior one of a log frailty, and `loadings` has its factor in each hazard.
+    """
 
     def __init__(self, builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> None:
         model = resolved.model
         self._builder, self._resolved = builder, resolved
         self._crude = counts.levels()
         self._eta = builder.independent(resolved.parameters["eta"], unit=0.25)
-        self._precision = model.frailty.precision(self._eta, builder.xp)
+        self.precision = model.frailty.precision(self._eta, builder.xp)
         alphas = [
             self._declare_alpha(resolved.parameters[power.name], position, counts.clusters)
             for position, power in enumerate(powers(model), 1)
         ]
-        self._loadings = dict(zip(model.frail, [np.ones(()), *alphas], strict=True))
-
-    def variance(self, k: int) -> Array:
-        """Return about the variance of what the frailty adds to log hazard k."""
-        return self._loadings[k] ** 2 / self._precision
-
-    def effects(self, k: int) -> Array:
-        """Return what each cluster adds to log hazard k."""
-        return self._loadings[k][..., None] * self._builder.xp.log(self._builder.values["frailty"])
+        self.loadings = dict(zip(model.frail, [np.ones(()), *alphas], strict=True))
 
     def declare(self, hazards: list[tuple[Tier, Evidence | None, Array]]) -> None:
         """Declare the frailties, from each hazard's evidence from inside and effects around.
@@ -140,13 +159,13 @@ class _Frailty:
             if inside is not None:
                 kept = xp.sqrt(inside.information / tier.information)
                 rate = inside.pull / inside.information
-            loadings.append(kept * self._loadings[tier.hazard][..., None])
+            loadings.append(kept * self.loadings[tier.hazard][..., None])
             rates.append(kept * (rate - around))
 
         def precision(matrix: Floats) -> Array:
             pairs = combinations_with_replacement(enumerate(loadings), 2)
             of_data = sum(a * b * (matrix[:, i, j] * (1 + (i != j))) for (i, a), (j, b) in pairs)
-            return self._precision[..., None] + of_data
+            return self.precision[..., None] + of_data
 
         pull = sum(
             loading * sum(crude.weight[:, i, j] * rate for j, rate in enumerate(rates))
@@ -167,7 +186,7 @@ class _Frailty:
         weights = crude.weight.sum(axis=(1, 2))
         rates = np.vecdot(crude.weight.sum(axis=1), crude.rates) / weights
         typical = weights @ shares
-        precision = self._precision + typical
+        precision = self.precision + typical
         spread = (rates - rates @ shares) ** 2 @ shares * (typical / precision) ** 2 + 1 / precision
         events = crude.information[:, position, position].sum()
         return self._builder.rescaled(alpha, spread * events)

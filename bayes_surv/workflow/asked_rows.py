@@ -12,6 +12,7 @@ from bayes_surv.core.errors import DataError
 from bayes_surv.data.inspection import used_columns
 from bayes_surv.spec.data_section import DIALECT
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.parameters import OFFSET
 from bayes_surv.spec.questions import PredictionsQuestion
 from bayes_surv.tables.read import read_table
 from bayes_surv.workflow.analysis_file import Analysis
@@ -50,6 +51,7 @@ def count_subjects(rows: pd.DataFrame, model: Model) -> int:
 def wanted_columns(more: list[str], fit: Fit, analysis: Analysis | None) -> list[str]:
     """Return the columns to look for in new rows: the model's, the analysis's, and some `more`."""
     wanted = [*used_columns(fit.model), *more]
+    wanted += [name for name in fit.fitted.resolved.in_pymc if name.startswith(f"{OFFSET}_")]
     if analysis and analysis.data.dates:
         wanted += source_columns(analysis.data)
     if changes := analysis and analysis.data.changes:

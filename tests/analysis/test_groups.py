@@ -7,6 +7,8 @@ from scipy import special, stats
 
 import bayes_surv as bs
 from bayes_surv.analysis.new_groups import Unit
+from bayes_surv.report.groups import group_ratios
+from bayes_surv.report.sections.groups import shown
 from tests.support import joint, with_draws
 from validation.groups import grouped_subjects
 
@@ -134,13 +136,14 @@ def test_the_checks_and_the_report_know_the_groups_and_name_no_small_one(both, t
     check = both.check(replicates=200, progress=False)
     assert {"region", "region:site"} <= set(check.table["by"])
     hidden = bs.profiles({"There": {"arm": 1, "region": "R0", "site": SECRET}})
-    options = {"checks": check, "predictions": both.survival(hidden, 1), "figures": tmp_path}
+    options = {"checks": check, "predictions": both.survival(hidden, 1)}
     page = both.report(tmp_path / "page.html", progress=False, **options).read_text()
     assert "Differences between groups" in page
     assert "The groups of region and region:site each had a Normal effect" in " ".join(page.split())
-    written = page + "".join(path.read_text() for path in tmp_path.glob("*.svg"))
-    assert "R1:S4" in written
-    assert SECRET not in written
+    assert SECRET not in page
+    drawn = [label for term in shown(group_ratios(both.fitted)) for label in term.drawn["group"]]
+    assert "R1:S4" in drawn
+    assert SECRET not in str(drawn)
 
 
 def test_a_file_without_data_drops_a_small_group_which_then_counts_as_new(both, table, tmp_path):

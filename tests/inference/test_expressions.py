@@ -115,6 +115,8 @@ def test_the_default_priors_restated_give_the_default_fit(tmp_path):
     assert fit.loo(progress=False).elpd == pytest.approx(plain.loo(progress=False).elpd, abs=1)
     page = loaded.report(tmp_path / "page.html", progress=False).read_text()
     assert "an expression in PyMC" in page
+    options = {"endpoint": "relapse", "checks": False, "progress": False}
+    assert "would lack the PyMC" in fit.report(tmp_path / "first.html", **options).read_text()
     assert "would lack your PyMC expression" in str(fit.summary().notes)
 
 

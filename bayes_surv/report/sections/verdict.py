@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE
+from bayes_surv.analysis.alone import rests_on_pymc as rests_on_pymc
 from bayes_surv.analysis.dependence import bound_notes as bound_notes
 from bayes_surv.analysis.effects import Outcome, outcomes, shown_effects
 from bayes_surv.report.findings import Findings
