@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats
 from bayes_surv.analysis.checks.bands import Band, overall_bands
 from bayes_surv.analysis.checks.replicates import mean_values, posterior_draws
 from bayes_surv.analysis.loo import Loo
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.note import Note
 from bayes_surv.core.process_lock import PROCESS_LOCK
@@ -68,13 +68,14 @@ def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]
     notes += [str(warning.message) for warning in caught or () if warning.category is UserWarning]
     legend = "km_distance is the largest gap to an observed curve, in percentage points."
     notes.append(Note(legend, "columns"))
-    time_unit = next(iter(fitted_models.values())).resolved.time_unit
+    resolved = next(iter(fitted_models.values())).resolved
     title = f"Models by how well they predict a new {unit}, best first"
     by_curve = (
         dict(zip(bands, alike, strict=True)) for alike in zip(*bands.values(), strict=False)
     )
-    panels = [_panel(alike, time_unit) for alike in by_curve]
-    return TableResult.of(table, title, notes, partial(plot_panels, panels, "Probability"))
+    panels = [_panel(alike, resolved.time_unit) for alike in by_curve]
+    ylabel = "Share, or mean count" if resolved.model.recurrent else "Probability"
+    return TableResult.of(table, title, notes, partial(plot_panels, panels, ylabel))
 
 
 def difference(one: ResolvedModel, a: Subjects, other: ResolvedModel, b: Subjects) -> str:

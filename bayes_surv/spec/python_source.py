@@ -22,7 +22,7 @@ def source(model: Model) -> str:
         taken = "".join(f", {name}=model.endpoints[{k}].{name}" for name in tables)
         arguments.append(f"{call.removesuffix(')')}{taken})")
     for name, parameter in signature(type(model)).parameters.items():
-        if parameter.kind is parameter.KEYWORD_ONLY:
+        if parameter.kind is parameter.KEYWORD_ONLY and not (model.recurrent and name == "copula"):
             value = getattr(model, name)
             text = _value(value)
             if text not in (repr(parameter.default), _value(parameter.default), "{}"):

@@ -77,6 +77,8 @@ class Check(Result):
         How many were drawn. A large study stops early once more could change no verdict.
     real_risk_sets : bool
         Whether the replicates drew their events among those who were really at risk.
+    recurrent : bool
+        Whether some of the curves are mean counts of an event that recurs.
     messages : tuple
         For each row of `table`, the notes that make up its `message`.
     """
@@ -93,6 +95,7 @@ class Check(Result):
     completed: bool = False
     replicates: int = 1000
     real_risk_sets: bool = False
+    recurrent: bool = False
     messages: tuple[Sequence[str], ...] = ()
 
     @property
@@ -135,7 +138,7 @@ class Check(Result):
             notes.append(
                 "With delayed entry, each curve counts from the time at which enough are at risk."
             )
-        if (self.curves["upper"] > 1).any():
+        if self.recurrent:
             notes.append("The gap of a mean count is in events per 100 subjects.")
         if self.real_risk_sets:
             notes.append("Replicates draw their events among those who were really at risk.")
@@ -168,7 +171,8 @@ class Check(Result):
             Panel(name if by == OVERALL else f"{by} {group}", self.xlabels[name], rows)
             for (name, group), rows in curves.groupby(["curve", "group"], sort=False)
         ]
-        return plot_panels(panels, curve or "Probability", ax, same_times=by != OVERALL)
+        ylabel = "Share, or mean count" if self.recurrent else "Probability"
+        return plot_panels(panels, curve or ylabel, ax, same_times=by != OVERALL)
 
     def plot_dates(self, ax: Any = None) -> Any:
         """Draw observed over expected events, by calendar period and by cohort."""
@@ -238,6 +242,7 @@ def check(
         completed=any(endpoint.time_lower for endpoint in fitted.model.endpoints),
         replicates=len(bands[0].replicated),
         real_risk_sets=real_risk_sets,
+        recurrent=fitted.model.recurrent,
         messages=tuple(verdict.notes for verdict in every),
     )
 
