@@ -79,7 +79,9 @@ def test_the_tail_joins_a_hazard_on_the_scale_of_age():
     rates = 0.1 * np.exp(0.09 * (np.arange(61, 86, 2) - 85))
     known = {"hazard_death": rates, "roughness_death": 0.2}
     fit = with_draws(bs.Model(death, entry="entry"), ages, 400, **known)
-    before, after = fit.hazard(None, [84.9, 85.1]).table["mean"]
+    hazards = fit.hazard(None, [84.9, 85.1, 95]).table
+    before, after, _ = hazards["mean"]
+    assert hazards["upper"][2] > before * np.exp(0.09 * 8)  # Ages before entry dilute no trend.
     assert before < after < before * np.exp(0.09 * 2)  # no more than a fitted step
 
 

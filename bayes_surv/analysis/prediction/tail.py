@@ -59,7 +59,9 @@ def with_tails(
         fitted = baseline_parameters(resolved.model, k, values)
         log_h = hazard.baseline.log_hazard(fitted, *np.meshgrid(times, strata))
         walk = roughness[:, None, None] * np.cumsum(_STEPS * scores[..., :-2], axis=-1)
-        change = walk + _trend(log_h, times, end, scores[..., -2:-1])
+        # Under late entry the data begin there, but for a clock that the first event resets.
+        begin = 0.0 if k == 2 and resolved.model.resets_clock else resolved.first_entry
+        change = walk + _trend(log_h, times, (begin, end), scores[..., -2:-1])
         tail = np.exp(log_h[..., -1:] + np.clip(change, -_FARTHEST, _FARTHEST))
         name = f"hazard_{hazard.name}"
         rates = np.concatenate([fitted["hazard"], tail], axis=-1)
@@ -71,11 +73,12 @@ def with_tails(
     return replace(resolved, model=with_hazards(resolved.model, hazards)), values
 
 
-def _trend(log_h: Floats, times: Floats, end: float, score: Floats) -> Floats:
-    """Return how far the recent slope of `log_h`, at `times`, moves each piece after the `end`."""
+def _trend(log_h: Floats, times: Floats, span: tuple[float, float], score: Floats) -> Floats:
+    """Return how far the recent slope of `log_h`, at `times`, moves each piece after a `span`."""
+    begin, end = span
     if len(times) < 2:
         return np.zeros(len(_MIDDLES))
-    recent = times >= min(end / 4, times[-2])
+    recent = times >= min(begin + (end - begin) / 4, times[-2])
     centred = times[recent] - times[recent].mean()
     slope = (log_h[..., recent] @ centred / (centred @ centred))[..., None]
     last, later = times[-1], end * _MIDDLES
