@@ -92,7 +92,7 @@ def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
     diagnostics = Diagnostics.of(mixing, sample_stats)
     added = about["additions"]
     return FittedModel(
-        with_ends_of_data(resolved, rows and rows.fitted),
+        with_ends_of_data(resolved, rows.fitted if rows else None),
         as_tree(resolved.model, posterior, sample_stats, rows),
         replace(diagnostics, retried_for=tuple(about["retried_for"]), **about["drawn_by"]),
         Settings(**about["settings"]),

@@ -198,7 +198,7 @@ def _read(
         labels = read_labels(column(frame, by), problems) if by else None
     except DataError as error:
         raise DataError(f"In {what}: {error}") from None
-    time, arm = numbers["time"], np.zeros(len(frame))
+    time, arm = numbers["time"], np.zeros(len(frame), np.intp)
     if labels is not None:
         arm = match_labels(labels, arms)
         unknown = (arm < 0) & (labels.codes >= 0)

@@ -45,7 +45,8 @@ def plot_families(
         ax = wrapped_panels(len(groups), columns, 3.2 + 2.2 * columns, (1.2, 2.9), sharey=True)
     panels = require_axes(ax, len(groups))
     for panel, (group, lines) in zip(panels, groups, strict=True):
-        _draw(panel, lines, *(t[t["group"] == group] for t in (observed, population)), hazards)
+        seen, general = (table[table["group"] == group] for table in (observed, population))
+        _draw(panel, lines, seen, general, hazards)
         shade_extrapolation(panel, follow_up, lines["time"].max())
         panel.set(title=literal(wrapped(group)), xlabel=literal(time_label(unit)))
         panel.set(**{"yscale": "log"} if hazards else {"ylim": (0, 1.02)})

@@ -109,7 +109,8 @@ def value(given: Any, by_state: bool = True) -> Any:
         given = as_prior(given)
     if isinstance(given, dict) and isinstance(given.get("values"), dict):
         steps = {_when(start): worth for start, worth in given["values"].items()}
-        given = ValueTable(**given | {"values": steps, "factor": value(given.get("factor", 1))})
+        read: dict[str, Any] = {"values": steps, "factor": value(given.get("factor", 1))}
+        given = ValueTable(**given | read)
     if isinstance(given, dict) and by_state:
         return {state: value(worth, False) for state, worth in given.items()}
     if isinstance(given, bool) or not isinstance(given, int | float | str | Prior | ValueTable):

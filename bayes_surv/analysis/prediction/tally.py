@@ -121,8 +121,8 @@ class Tally:
                 share = self.total[SHARE].iloc[0]
                 return footnotes.horizon_beyond(self.beyond / valid, share, **note.facts)
             case "survivors":
-                share = self.outlasting / valid
-                return survivors_note(**note.facts | {"share": share})
+                facts = note.facts
+                return survivors_note(self.outlasting / valid, facts["horizon"], facts["unit"])
             case "total":
                 return total_note(self.total, valid, rows)
         return note
