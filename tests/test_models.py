@@ -55,6 +55,17 @@ def test_colon(tmp_path):
     assert "Model constant: The model failed 1 check." in page
 
 
+@pytest.mark.long
+def test_bladder(tmp_path):
+    done, page = run("bladder", tmp_path)
+    assert done.checks["joint"].passed
+    contrast = pd.read_csv(tmp_path / "tables" / "contrasts.csv").iloc[-1]
+    # The estimates of Ghosh and Lin, at 36 months.
+    assert [contrast["at_reference"], contrast["at_value"]] == pytest.approx([1.89, 1.26], abs=0.3)
+    assert "189 events of recurrence" in page
+    assert "Hazard ratios hold between subjects of the same frailty" in page
+
+
 def test_ovarian(tmp_path, shared):
     done, _ = run("ovarian", tmp_path, shared / "data" / "ovarian.csv")
     means = done.fits["clayton"].summary()["mean"]
@@ -165,6 +176,6 @@ def test_a_builder_has_the_librarys_density(name):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", [*BUILDERS, "joint_frailty"])
 def test_a_builders_example_converges(name):
     subprocess.run([sys.executable, MODELS / f"{name}.py"], check=True)
