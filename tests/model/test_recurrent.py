@@ -323,6 +323,19 @@ def test_the_posteriors_lie_within_half_an_se_of_rs_estimates(shared):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize(
+    ("frailty", "name"), [("none", "6_cgd_andersen_gill"), ("gamma", "6_cgd_cox_gamma_frailty")]
+)
+def test_the_default_baseline_gives_coxs_effects(shared, frailty, name):
+    _, cgd, _ = next(reference_cases(shared))
+    case = json.loads((shared / "reference/models.json").read_text())["cases"][name]["values"]
+    model = recurrent("ifn + female", terminal=False, frailty=frailty)
+    means = bs.fit(model, cgd, seed=1, progress=False).summary()["mean"]
+    for term, estimate in case["estimate"].items():
+        assert means[f"beta_event[{term}]"] == pytest.approx(estimate, abs=case["se"][term] / 2)
+
+
+@pytest.mark.long
 def test_the_builder_and_both_pymc_models_have_the_same_likelihood():
     from tests.test_models import densities
 

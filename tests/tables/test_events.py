@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_surv as bs
+from bayes_surv.workflow.analysis_file import read_analysis
+from bayes_surv.workflow.loading import load_rows
 
 PEOPLE = pd.DataFrame({"id": ["a", "b"], "began": "2020-01-01", "died": ["2020-01-31", None]})
 DATES = {"subject": "id", "start": "began", "events": {"death": "died"}, "as_of": "2020-02-10"}
@@ -88,3 +90,24 @@ def test_every_event_is_counted_once_and_by_its_own_time(events):
     found = bs.mean_cumulative("days", "event", subject="id", start="start", data=table)
     expected = [sum(time <= day for _, time in events) / 3 for day in range(7)]
     assert found.at(range(7))["mean"].tolist() == pytest.approx(expected)
+
+
+def test_an_analysis_file_reads_a_log_of_events(tmp_path):
+    (tmp_path / "people.csv").write_text("id,days,died\n1,400,1\n2,250,0\n")
+    (tmp_path / "stays.csv").write_text("id,day,home\n1,30,37\n1,390,\n")
+    (tmp_path / "stays.toml").write_text("""
+        [data]
+        file = "people.csv"
+        [data.changes]
+        subject = "id"
+        event_log = "stays.csv"
+        date = "day"
+        resumes = "home"
+        time = "days"
+        event = "died"
+        [models.main]
+        endpoints = [{ name = "stay", time = "days", event = "event", recurrent = true }]
+    """)
+    found = load_rows(read_analysis(tmp_path / "stays.toml"))[["start", "days", "event", "died"]]
+    expected = [[0, 30, 1, 0], [37, 390, 1, 0], [400, 400, 0, 1], [0, 250, 0, 0]]
+    assert found.astype(float).to_numpy().tolist() == expected
