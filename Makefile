@@ -59,6 +59,7 @@ bench: setup $(RELEASE)
 	$(BIN)/python -m benchmarks.scoring --release $(RELEASE)
 	$(BIN)/python -m benchmarks.checking --release $(RELEASE)
 	$(BIN)/python -m benchmarks.groups
+	$(BIN)/python -m benchmarks.missing
 	$(BIN)/python benchmarks/kaplan_meier.py
 	$(BIN)/python benchmarks/reading.py
 
@@ -67,6 +68,7 @@ validate: setup
 	$(BIN)/python -m validation.checks
 	$(BIN)/python -m validation.headline
 	$(BIN)/python -m validation.subgroups
+	$(BIN)/python -m validation.missing
 	$(BIN)/python -m validation.richer
 	$(BIN)/python -m validation.meta_analysis
 	$(BIN)/python -m validation.groups

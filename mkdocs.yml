@@ -61,6 +61,7 @@ nav:
       - Effects and covariates that change: statistics/changes.md
       - Illness-death: statistics/illness-death.md
       - Effects that vary by cluster: statistics/meta-analysis.md
+      - Missing covariates: statistics/missing.md
       - Priors: statistics/priors.md
       - Predictions: statistics/predictions.md
       - Sampling: statistics/sampling.md

@@ -1,5 +1,7 @@
 """Blank covariates: imputed, made a level, or refused."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -277,6 +279,53 @@ def test_a_subject_with_several_rows_has_one_imputed_value():
     rows.loc[rows["flag"].last_valid_index(), "flag"] = np.nan
     with pytest.raises(bs.DataError, match="only some of a subject's rows"):
         prepare(model, rows)
+
+
+@pytest.mark.parametrize("name", ["pbc", "lung"])
+def test_real_blanks_against_smcfcs(shared, name):
+    table = pd.read_csv(shared / "data" / f"{name}_missing.csv")
+    case = json.loads((shared / "reference" / "further.json").read_text())["cases"][f"a_{name}"]
+    model = death(" + ".join(case["missing"]), baseline="piecewise")
+
+    def fitted(rows, method):
+        """Return the gaps from a method's estimates and the posterior SDs, in its SEs."""
+        estimate, se = (np.array([*case[method][key].values()]) for key in ("estimate", "se"))
+        beta = bs.fit(model, rows, seed=1, draws=2000, progress=False).idata.posterior["beta_death"]
+        return (beta.mean(("chain", "draw")) - estimate) / se, beta.std(("chain", "draw")) / se
+
+    gaps, sds = fitted(table, "smcfcs")
+    # Without any blank, the smooth baseline moves two of pbc's effects a third of an SE from Cox's.
+    assert (abs(gaps - fitted(table.dropna(), "complete_cases")[0]) < 0.35).all()
+    np.testing.assert_allclose(sds, 1, atol=0.15)
+
+
+def test_a_level_that_follows_the_outcome_is_a_doubt():
+    table = cohort()
+    leaked = table.assign(stage=table["stage"].where(table["event"] == 1))
+    assert "after the start" in bs.audit(death("stage", "level"), leaked).doubts[0]
+    assert not bs.audit(death("stage", "level"), blanked(table, "stage")).doubts
+
+
+def test_a_history_of_two_events_weighs_the_candidates():
+    table = trial().assign(age=lambda rows: 1.0 * (rows["age"] > 0.3))
+    fit = with_draws(joint_model(missing="impute", cluster=None), table, draws=3)
+    share = table.query("arm == 1")["age"].mean()
+    rows = pd.DataFrame({"arm": 1, "age": [np.nan, 0, 1], "relapse_time": 0.4, "relapse": 1})
+    blank, *known = fit.risk(rows, 1, 1).draws.transpose("row", ...).to_numpy()
+    # The density of a relapse at 0.4, with death after 1.
+    edges = fit.joint_survival(rows[1:], [0.4 - 1e-5, 0.4 + 1e-5], 1).draws
+    density = -edges.diff("first_time").squeeze().transpose("row", ...).to_numpy()
+    weights = np.array([[1 - share], [share]]) * density
+    np.testing.assert_allclose(blank, np.average(known, axis=0, weights=weights), rtol=5e-3)
+
+
+def test_the_report_shows_the_blanks_and_the_assumption(imputed, tmp_path):
+    imputed.report(tmp_path / "report.html", checks=False)
+    page = " ".join((tmp_path / "report.html").read_text().split())
+    assert f"{imputed.data.isna().any(axis=1).sum()} subjects had a blank" in page
+    assert "assumes that they are missing at random" in page
+    for name in ("flag", "size", "stage"):
+        assert f"{name}: missing" in page
 
 
 def test_a_built_model_refuses_blanks():

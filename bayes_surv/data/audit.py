@@ -110,7 +110,7 @@ class Audit(Result):
         if not found.problems:
             doubts += find_doubts(found)
         counts["doubts"] = doubts
-        counts["blanks"], counts["incomplete"] = _blanks(found)
+        counts |= _blanks(found, doubts)
         outside = describe_outside(found.model, covariate_columns(found.model))
         counts["reading_notes"] = _without_rows(attrs.get("notes", ())) + outside
         sources = [source for source in (found.dropped, found.problems) if source]
@@ -355,8 +355,8 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _blanks(found: Inspection) -> tuple[dict[str, int], int]:
-    """Count the valid subjects with a blank in each column that may have any, and in any."""
+def _blanks(found: Inspection, doubts: list[str]) -> dict[str, Any]:
+    """Count the subjects with a blank, by column and in all, and add any `doubts` of them."""
     covariates, histories = found.coding.covariate_model, found.histories
     counts = np.nan_to_num(found.valid_covariates.counts)
     marks = {}
@@ -364,8 +364,17 @@ def _blanks(found: Inspection) -> tuple[dict[str, int], int]:
         blank = blank_cells(one, found.frame)
         if (blank := (histories.any_row(blank) if histories else blank)[found.heads]).any():
             marks[one.name] = blank
-    by_column = {name: int(blank @ counts) for name, blank in marks.items()}
-    return by_column, int(np.sum(np.any([*marks.values()], axis=0) * counts))
+    for name, blank in marks.items() if found.model.missing == "level" else ():
+        shares = pd.Series(blank).groupby(found.outcomes.event[-1]).mean()
+        if np.ptp(shares) > 0.5:
+            doubts.append(
+                f"Column {name!r} is blank mostly for one outcome. If it is filled in after the "
+                "start, its level for blanks predicts the outcome from itself: leave it out."
+            )
+    return {
+        "blanks": {name: int(blank @ counts) for name, blank in marks.items()},
+        "incomplete": int(np.sum(np.any([*marks.values()], axis=0) * counts)),
+    }
 
 
 def event_counts(model: Model, events: Sequence[int], same_time: int) -> dict[str, Any]:

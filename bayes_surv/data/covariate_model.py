@@ -36,8 +36,8 @@ _BINS = 20
 # measured a column.
 _LEVEL_SD, _NUMBERS_SD, _CATEGORY_SD = 10.0, 3.0, 1.0
 _FITTED_ROWS = 5_000
-# The size of the sample that stands for several blanks.
-_FOR_A_FIT, _FOR_A_PREDICTION = 20, 160
+# The size of the sample that stands for a row's several blanks. A large fit shares a total out.
+_SAMPLE, _LEAST_SAMPLE, _ALL_SAMPLES = 160, 20, 200_000
 _GIBBS_SCANS = 4
 _ROWS_AT_ONCE = 4096  # whose odds fit in the processor's cache
 
@@ -217,10 +217,11 @@ class CovariateModel:
 
         A `lacking` row gets every combination of nodes, or a sample if it has several blanks that
         make too many. For `fitting`, each row has a sample of its own, so that the errors average
-        out. For a prediction the sample is larger, and depends on nothing but the row.
+        out. For a prediction, the sample depends on nothing but the row.
         """
-        most = _FOR_A_FIT if fitting else _FOR_A_PREDICTION
         blank = (known == BLANK) & lacking[:, None]
+        sharing = fitting * (blank.sum(axis=1) > 1).sum() + 1
+        most = np.clip(_ALL_SAMPLES // sharing, _LEAST_SAMPLE, _SAMPLE)
         choices = np.where(blank, [len(column.shares) for column in self.columns], 1)
         ways = choices.prod(axis=1, dtype=float)
         sampled = ways > np.maximum(most, choices.max(axis=1))
