@@ -20,7 +20,7 @@ from bayes_surv.model.background import Distribution, WithBackground
 from bayes_surv.model.margins import Hazard, Margin, Proportional, Values
 from bayes_surv.model.segments import Segmented
 from bayes_surv.tables.date_parsing import DAY
-from bayes_surv.tables.months import MONTHS_IN, days_to_time, last_day_of
+from bayes_surv.tables.months import MONTHS_IN, days_to_time, last_day_of, month_number
 
 #: Each of so many months has a multiplier of its own. The last one holds from then on.
 MONTHS_AHEAD = 120
@@ -60,7 +60,9 @@ def on_calendar(
     """Return a distribution over time, with multipliers between the `ends` of `coming_months`."""
     if isinstance(joint, WithBackground):
         return replace(joint, excess=on_calendar(joint.excess, values, known, clocks, ends))
-    column = known["shock"][:, None].astype(int) + np.arange(ends.shape[1])
+    cells = np.arange(ends.shape[1])
+    column = known["shock"][:, None].astype(int) + cells
+    tenure = (known["month"] - month_number(known["began"]))[:, None].astype(int) + cells
     margins = []
     for position, margin in enumerate(joint.margins):
         k = min(position, len(clocks) - 1)
@@ -74,7 +76,10 @@ def on_calendar(
             # An end on a period's last day belongs to that period.
             before = clocks[k].reach_before(scheduled) - 1e-9 * scheduled * (clocks[k].step == 0)
             due = np.where(scheduled < 0, due, np.maximum(before, since))
-        shocks = values["calendar"][:, k] if "calendar" in values else np.ones((1, 1))
+        shocks = np.ones((1, 1))
+        if "calendar" in values:
+            shocks, by_tenure = np.split(values["calendar"][:, k], [1 + MONTHS_AHEAD], axis=1)
+            shares *= np.where(column > 0, by_tenure[0].take(tenure, mode="clip"), 1)
         columns = np.clip(column, 0, shocks.shape[1] - 1)
         margins.append(OnCalendar(margin, shocks, edges, columns, shares, due))
     return replace(joint, margins=tuple(margins))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import bayes_surv as bs
 from bayes_surv.analysis.checks.by_date import events_by_date, judge_dates
 from bayes_surv.analysis.forecasting import calendar
-from bayes_surv.analysis.forecasting.shocks import coming_rates
+from bayes_surv.analysis.forecasting.shocks import coming_rates, factors_by_group
 from bayes_surv.analysis.prediction import engine
 from tests.forecasting.dated_tables import AS_OF, RATE, constant, leaving, line, timed
 from tests.support import with_draws
@@ -211,3 +211,16 @@ def test_a_saved_fit_has_dates_only_if_they_are_kept(seasonal, tmp_path):
         for one, table in ((fit, rows), (loaded, loaded.data))
     )
     pd.testing.assert_frame_equal(ours, theirs)
+
+
+def test_a_baseline_gives_back_what_it_took_from_the_calendar():
+    # Hazards halve over four years. Fitted without a calendar, that looks like a fall with tenure.
+    cohort, month = np.indices((48, 48))
+    tenure = np.maximum(month - cohort, 0)
+    observed = 100 * (month >= cohort) * 0.5 ** (month / 48)
+    group = tenure // 6
+    at_risk = np.bincount(group.ravel(), (month >= cohort).ravel())
+    baseline = np.bincount(group.ravel(), observed.ravel()) / at_risk
+    mended = baseline * factors_by_group(observed, baseline[group] * (month >= cohort), group)
+    assert baseline[-1] / baseline[0] < 0.8
+    assert mended == pytest.approx(mended[0], rel=0.01)

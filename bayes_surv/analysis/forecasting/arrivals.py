@@ -32,6 +32,8 @@ _SAMPLED, _FEWEST, _MOST = 256, 8, 64
 _POOL = 25_000
 # The recent mix is that of so many days, or of so many subjects if that is more.
 _RECENT_DAYS, _RECENT_SUBJECTS = 91, 200
+# Arrivals may grow or shrink for a while. This is the SD of that, as a share a month.
+_GROWTH = 0.015
 _GOLDEN = (np.sqrt(5) - 1) / 2
 _STREAM = 29
 
@@ -179,7 +181,9 @@ def _expected(old: Base) -> Floats:
     days = np.bincount(month_number(np.arange(joined.min(initial=today), today + 1)) - first)
     observed = np.bincount(month_number(joined) - first, request.x.counts[seen], len(days))
     seed = child_seed(request.fitted.settings.seed, _STREAM, 1)
-    rates = coming_rates(observed[: len(days)], days.astype(float), request.all_draws, seed)
+    rates = coming_rates(
+        observed[: len(days)], days.astype(float), request.all_draws, seed, _GROWTH
+    )
     coming = np.arange(1, old.periods.days[-1] + 1)
     month = np.minimum(month_number(today + coming) - month_number(today), rates.shape[1] - 1)
     overlap = np.zeros((rates.shape[1], len(old.periods)))

@@ -9,8 +9,8 @@ import numpy as np
 
 from bayes_surv.analysis.forecasting.dated import Dated, scheduled_ends
 from bayes_surv.analysis.forecasting.expected_by_month import events_by_month
-from bayes_surv.analysis.forecasting.shocks import coming_rates
-from bayes_surv.core.arrays import Array, Floats
+from bayes_surv.analysis.forecasting.shocks import MONTHS_BACK, coming_rates, factors_by_group
+from bayes_surv.core.arrays import Array, Floats, Ints
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.times import UNITS
@@ -25,6 +25,7 @@ from bayes_surv.tables.units import ORIGIN, units_differ
 #: The days from today for which `Calendar.unforeseen` has an entry.
 DAYS = np.arange(-60, 400)
 _STREAM = 23
+_EVENTS_IN_A_GROUP, _MOST_GROUPS = 200, 20
 _known: WeakKeyDictionary[FittedModel, "Calendar | None"] = WeakKeyDictionary()
 
 
@@ -38,6 +39,9 @@ class Calendar:
         The last day that it knows of, since 1970.
     observed, expected : ndarray
         (endpoints, months) events up to the month of that day, and those that the fit expects.
+    tenures : ndarray
+        (endpoints, months) factors on the fit's hazard, by the calendar months since the start.
+        They take out of its baseline what belongs to the calendar, and are part of `expected`.
     cohorts : ndarray
         (2, endpoints, months): the same two by the month of the start, given each month's total.
     terms, unforeseen : ndarray
@@ -51,6 +55,7 @@ class Calendar:
     until: float
     observed: Floats
     expected: Floats
+    tenures: Floats
     cohorts: Floats
     terms: Floats
     unforeseen: Floats
@@ -75,13 +80,19 @@ class Calendar:
         months = int(month_number(until) - month_number(began.min())) + 1
         observed, expected = events_by_month(fitted, subjects.take(begun), began[begun], months)
         expected *= _ratio(observed.sum(axis=(1, 2)), expected.sum(axis=(1, 2)))[:, None, None]
+        tenure = np.maximum(np.arange(months) - np.arange(months)[:, None], 0)
+        tenures = np.ones((len(observed), months))
+        for k, hazard in enumerate(model.hazards[: len(observed)]):
+            if hazard.baseline.labels:
+                tenures[k] = _by_tenure(observed[k], expected[k], tenure)
+        expected *= tenures[:, tenure]
         seen, foreseen = observed.sum(axis=1), expected.sum(axis=1)
         given_months = expected * _ratio(seen, foreseen)[:, None]
         cohorts = np.stack([observed.sum(axis=2), given_months.sum(axis=2)])
         sizes = fitted.posterior.sizes
         foresight = _foresight(fitted, subjects, dated)
         draws, seed = sizes["chain"] * sizes["draw"], fitted.settings.seed
-        return cls(until, seen, foreseen, cohorts, *foresight, draws, seed)
+        return cls(until, seen, foreseen, tenures, cohorts, *foresight, draws, seed)
 
     @property
     def months(self) -> Array:
@@ -90,13 +101,19 @@ class Calendar:
 
     @cached_property
     def shocks(self) -> Floats:
-        """The (draws, endpoints, months) multipliers: 1, and then those from its last month on."""
+        """The (draws, endpoints, any) multipliers of a prediction.
+
+        They are 1, then those of `MONTHS_AHEAD` months from its last one on, and then `tenures`.
+        """
         series = zip(self.observed, self.expected, strict=True)
         coming = [
             coming_rates(*counts, self.draws, child_seed(self.seed, _STREAM, k))
             for k, counts in enumerate(series)
         ]
-        return np.pad(np.stack(coming, axis=1), ((0, 0), (0, 0), (1, 0)), constant_values=1)
+        tenures = np.broadcast_to(self.tenures, (self.draws, *self.tenures.shape))
+        return np.concatenate(
+            [np.ones_like(tenures[..., :1]), np.stack(coming, axis=1), tenures], -1
+        )
 
     def as_of(self, day: float) -> Self:
         """Return the calendar without the months that had not ended by an earlier `day`."""
@@ -138,6 +155,20 @@ def _on_its_clock(fitted: FittedModel, dated: Dated) -> bool:
     unit, time = fitted.resolved.time_unit, fitted.model.endpoints[-1].time
     made = [fold(f"{name}_time") for name in dated.frame.attrs[ORIGIN]["endpoints"]]
     return unit in UNITS and not units_differ(unit, dated.unit) and fold(time) in made
+
+
+def _by_tenure(observed: Floats, expected: Floats, tenure: Ints) -> Floats:
+    """Return one endpoint's `Calendar.tenures`, from its events by cohort and month.
+
+    Long tenures are seen only in recent months, so a flexible baseline holds some of their level.
+    """
+    events = np.bincount(tenure[:, -MONTHS_BACK:].ravel(), observed[:, -MONTHS_BACK:].ravel())
+    groups = int(min(events.sum() // _EVENTS_IN_A_GROUP, _MOST_GROUPS))
+    if groups < 2:
+        return np.ones(len(events))
+    before = (np.cumsum(events) - events) / events.sum()
+    group = np.unique(np.minimum(before * groups, groups - 1).astype(int), return_inverse=True)[1]
+    return factors_by_group(observed, expected, group[tenure])[group]
 
 
 def _ratio(observed: Floats, expected: Floats) -> Floats:
