@@ -163,8 +163,8 @@ class Tails:
         lived = by_group(quantities.restricted_mean(fitted.model, self.k), times[-1:])[:, :, 0]
         limits = np.insert(summarise(alive[..., 0], self.level), 0, 1.0, axis=1)
         curves = with_limits(tidy({"group": self.groups, "time": [0, *times]}), limits)
-        with np.errstate(all="ignore"):  # A draw may have nobody left, and so no hazard.
-            rates = -np.diff(np.log(alive[..., 0]), prepend=0) / np.diff(self.times)
+        # A draw may have nobody left, or by the sampling of its rows a hair less than that.
+        rates = -np.diff(np.log(alive[..., 0].clip(1e-300)), prepend=0) / np.diff(self.times)
         curves["hazard"] = np.insert(np.median(rates, axis=0), 0, np.nan, axis=1).ravel()
         suffixes = ("", "_lower", "_upper")
         names = [f"{name}{end}" for name in ("survival", "restricted_mean") for end in suffixes]
