@@ -118,7 +118,7 @@ def test_those_who_were_lost_are_left_out_and_more_drop_out():
     lost = table["start"] + pd.to_timedelta(np.random.default_rng(1).geometric(0.0005, 1500), "D")
     table["seen"] = lost.clip(upper=pd.Timestamp(AS_OF))
     table["end"] = table["end"].where(table["end"] <= table["seen"])
-    rows = timed(table, as_of="seen")
+    rows = timed(table.assign(seen=table["seen"].where(table["end"].isna())), as_of="seen")
     found = constant(rows, 400).forecast(rows, 1, period="quarter", **ALIKE)
     censored = rows["churn_event"] == 0
     size, gone = (

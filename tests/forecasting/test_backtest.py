@@ -168,3 +168,18 @@ def test_a_backtest_that_missed_says_so(monkeypatch):
     tested = bs.backtest({"right": right, "wrong": wrong}, rows, "last 3 months", calendar=False)
     assert tested.missed == ["wrong"]
     assert tested.accuracy["error"].iloc[1] > 100
+
+
+def test_a_trial_that_has_stopped_recruiting_and_loses_patients(unsampled):
+    table = leaving(300).query("start < '2025-03-01'")
+    seen = pd.Series(pd.Timestamp("2025-12-31"), table.index)
+    staying = table.index[table["end"] > "2025-12-31"]
+    seen[staying[:5]] = pd.to_datetime(["2025-04-01"] * 3 + ["2025-07-15"] * 2)
+    ended = table["end"] <= "2025-12-31"
+    rows = timed(table.assign(seen=seen.mask(ended), end=table["end"].where(ended)), as_of="seen")
+    model = bs.Model(bs.Endpoint("churn", "churn_time", "churn_event"))
+    tested = bs.backtest(model, rows, "2025-06-30", 1, value="price", arrivals=True)
+    actual = tested.overall.set_index("quantity")["actual"]
+    left = table["end"].between("2025-07-01", "2025-07-31").sum()
+    assert actual[["churn", "lost", "arrivals"]].tolist() == [left, 2, 0]
+    assert actual["active"] == (table["end"] > "2025-07-31").sum() - 5

@@ -82,11 +82,8 @@ class Sequel:
         `now` is each row's time as its periods start. The `old` subjects were then active, and the
         `new` ones joined later.
         """
-        resolved, frame, now = (
-            base.request.fitted.resolved,
-            self.frame.iloc[self.head],
-            now[self.head],
-        )
+        frame, now = self.frame.iloc[self.head], now[self.head]
+        resolved = base.request.fitted.resolved
         model, ignored = resolved.model, Problems(frame.index)
         entry = column(frame, model.entry).to_numpy(float) if model.entry else 0 * now
         x = replace(base.x, changes=None, waning=None).take(np.zeros(len(frame), np.intp))
@@ -149,7 +146,7 @@ class Sequel:
             found[..., 0] = tally(period[0], event[0] & free)
             unseen = np.cumsum(tally(lost_in[0], ~event[0] & (time[0] < time[1])), axis=1) > 0
             found[unseen, 0] = np.nan
-        if base.valuation is not None:
+        if base.valuation is not None and len(who):
             found[..., -1] = self._revenue(base, who)
         if base.lost:
             found = np.insert(found, -1, lost, axis=-1)

@@ -107,6 +107,11 @@ class Base:
             # Rows that name no cluster may all be of one, which only widens the intervals.
             options = options | {"new_cluster": options.get("new_cluster") or "predictive"}
         options["draws"] = DRAWS if options.get("draws") is None else options["draws"]
+        if periods.as_of is not None and new[landmark].hasnans:
+            # Whoever has left needs no as-of date.
+            new = new.assign(
+                **{landmark: new[landmark].fillna(column(new, model.endpoints[-1].time))}
+            )
         request = Request.of(fitted, new, paths=of_hazards, **options)
         state_space(model, "A forecast")
         if periods.as_of is not None:

@@ -38,7 +38,7 @@ def rewind_dated(dated: Dated, moment: float) -> pd.DataFrame:
         table[event.name] = event.mask(later, 0)
         times.append(str(time.name))
     follow_up = frame.attrs["follow_up"]
-    table[follow_up] = np.clip(now, 0, dated.follow_up)
+    table[follow_up] = np.fmin(np.maximum(now, 0), dated.follow_up)
     facts = {key: origin[key] for key in ("endpoints", "notice", "joined") if key in origin}
     if scheduled := scheduled_ends(frame):
         (notice, due), name = scheduled, origin["endpoints"][-1]
