@@ -144,7 +144,7 @@ def alike(part: str, folder: str, studies: int | None) -> bool:
     return bool(held and means["width"] <= 1.3 * means["width, calendar=False"])
 
 
-def interim_look(number: int) -> dict[str, Any]:
+def interim_look(baseline: str, number: int) -> dict[str, Any]:
     """Date a trial's 300th event, from a look at 18 months. It recruits 25 a month, up to 600."""
     rng = np.random.default_rng(number)
     first, look = pd.Timestamp("2023-01-01"), pd.Timestamp("2024-06-30")
@@ -158,12 +158,14 @@ def interim_look(number: int) -> dict[str, Any]:
     table = table.assign(arm=arm, seen=table["seen"].clip(upper=look))[table["start"] <= look]
     table["event"] = table["event"].where(table["event"] <= look)
     rows = bs.from_dates(table, start="start", events={"left": "event"}, as_of="seen")
-    fit = bs.fit(bs.Model(LEAVING(formula="arm")), rows, **SAMPLING | {"seed": number})
-    outlook = fit.forecast(rows, 20, period="quarter", arrivals=True, target=600, progress=False)
+    model = bs.Model(LEAVING(formula="arm", baseline=baseline))
+    fit = bs.fit(model, rows, **SAMPLING | {"seed": number})
+    recruiting = {"arrivals": True, "target": 600, "draws": 400, "progress": False}
+    outlook = fit.forecast(rows, 12, period="quarter", **recruiting)
     dates = outlook.date_of(300 - int(rows["left_event"].sum())).iloc[0]
-    # A limit past the forecast's five years is blank.
+    # A limit past the forecast's three years is blank.
     lower, median, upper = (
-        1826 if pd.isna(dates[key]) else (dates[key] - look).days
+        1096 if pd.isna(dates[key]) else (dates[key] - look).days
         for key in ("lower", "median", "upper")
     )
     wait = (truth - look).days
@@ -173,18 +175,20 @@ def interim_look(number: int) -> dict[str, Any]:
         "bias": median - wait,
         "error": abs(median - wait),
         "width": upper - lower,
-        "open": upper == 1826,
+        "open": upper == 1096,
     }
 
 
 def trials(part: str, folder: str, studies: int | None) -> bool:
     """Judge the interval for the date of a trial's last event."""
-    means = pd.DataFrame(repeated(folder, part, studies or 200, interim_look)).mean()
+    study = partial(interim_look, "weibull" if part == "weibull-trials" else "piecewise")
+    means = pd.DataFrame(repeated(folder, part, studies or 200, study)).mean()
     print(means.to_string())
     return bool(0.9 <= means["held"] <= 0.98)
 
 
-PARTS = {"lapses": real, "shelter": real, "billing": billing, "alike": alike, "trials": trials}
+PARTS = {"lapses": real, "shelter": real, "billing": billing, "alike": alike}
+PARTS |= dict.fromkeys(["trials", "weibull-trials"], trials)
 
 
 def main() -> bool:

@@ -45,14 +45,17 @@ class Arrivals:
     Attributes
     ----------
     base : Base
-        Subjects who stand for them: equally many for each segment and period, in that order.
+        Subjects who stand for them: equally many for each segment and each of the `periods`.
     numbers : ndarray
         (draws of the whole posterior, segments, periods): how many arrive.
+    periods : ndarray
+        The positions of those in which anyone may.
     note : str
     """
 
     base: Base
     numbers: Ints
+    periods: Ints
     note: str
 
     @classmethod
@@ -85,20 +88,21 @@ class Arrivals:
         for k, share in enumerate(shares):
             split[:, :, period[k]] += rng.multinomial(numbers[:, k], share / share.sum())
 
-        size = GROUPS * np.clip(_SAMPLED // split[0].size, _FEWEST, _MOST)
+        coming = np.flatnonzero(split.any(axis=(0, 1))) if split.any() else np.zeros(1, int)
+        size = GROUPS * np.clip(_SAMPLED // (len(segments) * len(coming)), _FEWEST, _MOST)
         weights, picked = numbers.mean(axis=0)[line], []
         for members in map(np.flatnonzero, segments.masks()):
-            for p in range(len(periods)):
+            for p in coming:
                 # Where nobody arrives, anyone can stand in.
                 likely = weights[members] * (period[line[members]] == p) + 1e-12
                 picked.append(members[_evenly(likely, size, p)])
         rows = pool.iloc[np.concatenate(picked)].reset_index(drop=True)
         rows.attrs = request.frame.attrs
-        rows, waits = _on_arrival(old, rows, np.arange(len(rows)) // size % len(periods), plan)
+        rows, waits = _on_arrival(old, rows, np.tile(coming.repeat(size), len(segments)), plan)
         landmark = rows.attrs["follow_up"] if periods.as_of is not None else 0.0
         strict = {**terms, "invalid": "refuse", "progress": False}
         base = Base.of(request.fitted, rows, landmark, periods, waits=waits, **strict)
-        return cls(base, split, f"{note}, and are like the recent ones in all else.")
+        return cls(base, split, coming, f"{note}, and are like the recent ones in all else.")
 
 
 def _plan(old: Base, asked: Any, rng: np.random.Generator) -> tuple[pd.DataFrame, Ints, Ints]:

@@ -61,19 +61,17 @@ def totals_of_arrivals(
     task = _task(base, draws, [base.rows], dropout)
     fineness = Population(task, base.x.counts, np.asarray).fineness
     seed = child_seed(base.request.fitted.settings.seed, _STREAM + 1)
-    rng, periods = np.random.default_rng(seed), len(base.periods)
-    rows = np.arange(len(base.x)).reshape(
-        -1, periods, len(base.x) // numbers[0].size // GROUPS, GROUPS
-    )
-    size, found = rows.shape[2], []
+    rng, found = np.random.default_rng(seed), []
+    rows = np.arange(len(base.x)).reshape(len(base.segments), len(arrivals.periods), -1, GROUPS)
+    size = rows.shape[2]
     for segment, members in enumerate(rows):
         anchor = task.on(slice(1)).take(members.ravel()).values(fineness)
-        by_group = anchor.reshape(*members.shape, periods, -1).mean(axis=1)
+        by_group = anchor.reshape(*members.shape, len(base.periods), -1).mean(axis=1)
         offsets = by_group.mean(axis=1, keepdims=True) - by_group
         counts = np.empty((2, len(draws), *by_group.shape[2:]))
         for group in range(min(GROUPS, len(draws))):
             which, sample = slice(group, None, GROUPS), base.rows.take(members[..., group].ravel())
-            arriving, some = numbers[which, segment], task.draws.take(which)
+            arriving, some = numbers[which, segment, arrivals.periods], task.draws.take(which)
             each = rng.multinomial(arriving, np.full(size, 1 / size)).reshape(len(some), -1)
             sample = replace(sample, known={**sample.known, "stream": np.arange(len(sample))})
             closed = base.periods.as_of is not None
