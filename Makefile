@@ -60,6 +60,7 @@ bench: setup $(RELEASE)
 	$(BIN)/python -m benchmarks.checking --release $(RELEASE)
 	$(BIN)/python -m benchmarks.groups
 	$(BIN)/python -m benchmarks.missing
+	$(BIN)/python -m benchmarks.forecasts
 	$(BIN)/python benchmarks/kaplan_meier.py
 	$(BIN)/python benchmarks/reading.py
 
@@ -77,6 +78,7 @@ validate: setup
 	$(BIN)/python -m validation.calibration
 	$(BIN)/python -m validation.visits
 	$(BIN)/python -m validation.backtests
+	$(BIN)/python -m validation.forecasts
 
 # The lowest versions that pyproject.toml allows must run the demo, and save and load its fit.
 lowest: $(NEEDS_UV)

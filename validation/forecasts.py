@@ -1,6 +1,6 @@
 """Forecasts with the calendar and arrivals, on real tables and on simulated ones.
 
-The parts lapses, shelter and billing need the folder that BAYES_SURV_SHARED names.
+The parts lapses, shelter and billing are skipped unless BAYES_SURV_SHARED names their folder.
 """
 
 import os
@@ -197,6 +197,9 @@ def main() -> bool:
     met = []
     for part in chosen.parts:
         print(f"\n{part}", flush=True)
+        if part in (*REAL, "billing") and "BAYES_SURV_SHARED" not in os.environ:
+            print("It is skipped: BAYES_SURV_SHARED is not set.")
+            continue
         met.append(PARTS[part](part, chosen.folder, chosen.studies))
     return all(met)
 
