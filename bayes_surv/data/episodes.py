@@ -40,7 +40,8 @@ class Episodes:
     @classmethod
     def none(cls, subjects: int) -> Self:
         """Return the episodes of subjects who have not been at risk yet."""
-        return cls(np.arange(subjects + 1), *np.zeros((2, subjects)), np.zeros(subjects, bool))
+        never = np.zeros(subjects)
+        return cls(np.arange(subjects + 1), never, never, never > 0)
 
     @property
     def owner(self) -> Ints:

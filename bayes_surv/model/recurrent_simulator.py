@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import check_rows
 from bayes_surv.data.episodes import Episodes
@@ -33,7 +33,7 @@ def draw_episodes(
     w = _log_frailties(model, values, after(0), entry, rng)
     active, now, origin = np.arange(len(entry)), entry, 0 * entry
     died = np.zeros(len(entry), bool)
-    rounds = []
+    rounds: list[tuple[Ints, Floats, Floats, Bools]] = []
     while len(active):
         x = after(len(rounds)).take(active)
         times = np.full((2, len(active)), np.inf)

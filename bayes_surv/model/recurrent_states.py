@@ -95,7 +95,7 @@ class RecurrentStates(States):
 
             return mixing(past.log_likelihood, weighted)
 
-        self._levels = x.later or (x,)
+        self._levels: tuple[Covariates, ...] = x.later or (x,)
         now = self._levels[0]
         super().__init__(resolved, values, now, known, given_the_past, changes, order, compiled)
         self._last_event = episodes_of(x).last_event * model.resets_at_events

@@ -122,7 +122,8 @@ class _Pieces:
     def expected(self, model: Model, values: Values) -> Floats:
         """Return the (2, pieces) events that one draw expects, given each subject's past."""
         passed, added = self.cumulative(model, values)
-        frailty, events = np.array(frailty_terms(model, values)), np.outer([1, 0], self.earlier)
+        frailty = np.array(frailty_terms(model, values))
+        events = np.array([self.earlier, 0 * self.earlier], float)
         before, after = (frailty_integrals(frailty, events, H) for H in (passed, passed + added))
         # The fall in log Z is the expected number of both events, which share it by their rates.
         rates = added * (before[1:] + after[1:])
@@ -147,7 +148,7 @@ class _Cells:
 
     def total(self, values: Floats) -> Floats:
         sums = [np.bincount(self.cell, self.pieces.count * v, np.prod(self.shape)) for v in values]
-        return np.reshape(sums, (2, *self.shape))
+        return np.array(sums, float).reshape(2, *self.shape)
 
     def studies(self, replicates: int, rng: np.random.Generator) -> Floats:
         """Return the (2, studies, ...) events of the real study, and then of the replicates."""

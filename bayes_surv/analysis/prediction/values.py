@@ -183,8 +183,8 @@ class Valuation:
             # Each curve adds what its state is worth beyond the next, which is often nothing.
             beyond = np.eye(len(self.states)) - np.eye(len(self.states), k=1)
             curves = zip(states.space.curves, beyond, strict=True)
-            in_states = sum(time_in(states, k, ends, added[None]) for k, added in curves)
-            return in_states + sum(cost[..., None] for cost in costs(states, ends))
+            first, *others = (time_in(states, k, ends, added[None]) for k, added in curves)
+            return sum(others + [cost[..., None] for cost in costs(states, ends)], first)
 
         read = each_state if by_state or (self.factors != 1).any() else in_total
         notes = [self.describe(horizon), *footnotes.payments(request)]
