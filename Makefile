@@ -59,6 +59,7 @@ bench: setup $(RELEASE)
 	$(BIN)/python -m benchmarks.scoring --release $(RELEASE)
 	$(BIN)/python -m benchmarks.checking --release $(RELEASE)
 	$(BIN)/python -m benchmarks.groups
+	$(BIN)/python -m benchmarks.recurrent
 	$(BIN)/python -m benchmarks.missing
 	$(BIN)/python -m benchmarks.forecasts
 	$(BIN)/python benchmarks/kaplan_meier.py
@@ -73,6 +74,7 @@ validate: setup
 	$(BIN)/python -m validation.richer
 	$(BIN)/python -m validation.meta_analysis
 	$(BIN)/python -m validation.groups
+	$(BIN)/python -m validation.recurrent
 	$(BIN)/python -m validation.tails
 	$(BIN)/python -m validation.digitised
 	$(BIN)/python -m validation.calibration

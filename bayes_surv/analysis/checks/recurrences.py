@@ -155,7 +155,8 @@ class _Cells:
         means = np.minimum(self.expected, _MOST_EXPECTED)[
             np.arange(replicates) % len(self.expected)
         ]
-        return np.concatenate([[self.total(self.pieces.events)], rng.poisson(means)]).swapaxes(0, 1)
+        drawn = rng.poisson(means).astype(float)
+        return np.concatenate([[self.total(self.pieces.events)], drawn]).swapaxes(0, 1)
 
 
 class _Drift:
