@@ -14,7 +14,7 @@ in that table and a position u. The form says what they mean:
 from numba import uint32
 
 from bayes_surv.core.arrays import Array, Floats
-from bayes_surv.kernel.scratch import BY_BASE, SHARE, SPARE, VALUE, inlined
+from bayes_surv.kernel.scratch import BY_BASE, SHARE, SPARE, VALUE, Rich, inlined
 from bayes_surv.kernel.vector_math import exp, expm1, log
 
 FORMS = ("linear", "quartic", "power", "growth", "bounded")
@@ -25,11 +25,18 @@ _1, _2, _3, _4 = uint32(1), uint32(2), uint32(3), uint32(4)
 
 @inlined
 def evaluate(
-    form: int, c: Floats, place: Array, position: Floats, event: bool, base: Floats, s: Floats
+    form: int,
+    c: Floats,
+    place: Array,
+    position: Floats,
+    event: bool,
+    base: Floats,
+    s: Floats,
+    rich: Rich,
 ) -> None:
     """Write the cumulative hazard to `base` and, for an `event`, add the log hazard to VALUE."""
     size = len(place)
-    if form == LINEAR:
+    if rich is None or form == LINEAR:
         for i in range(size):
             at = place[i]
             base[i] = c[at] + c[at + _1] * position[i]
@@ -77,10 +84,11 @@ def add_gradients(
     event: bool,
     base: Floats,
     s: Floats,
+    rich: Rich,
 ) -> None:
     """Add to `by_c`, given the gradients BY_BASE and, for an `event`, SHARE in the log hazard."""
     size = len(place)
-    if form == LINEAR:
+    if rich is None or form == LINEAR:
         for i in range(size):
             _add_three(by_c, place[i], s[BY_BASE + i], s[BY_BASE + i] * position[i], event, s, i)
     elif form == QUARTIC:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_surv.core.arrays import Array, Floats
-from bayes_surv.kernel.entry_points import directory, entry_points
+from bayes_surv.kernel.entry_points import compiled_likelihood, directory
 from bayes_surv.kernel.layout import Layout
 
 
@@ -22,6 +22,10 @@ class Kernel:
         return directory(self.layout)
 
     @cached_property
+    def _function(self) -> Any:
+        return compiled_likelihood(self.layout)
+
+    @cached_property
     def subjects(self) -> int:
         """The number of subjects."""
         return int(self.layout.rows.max()) + 1
@@ -29,7 +33,7 @@ class Kernel:
     @property
     def addresses(self) -> tuple[int, int]:
         """Where the function and its data lie in this process, for as long as this object lives."""
-        return entry_points().likelihood.address, self._directory.ctypes.data
+        return self._function.address, self._directory.ctypes.data
 
     def __call__(self, p: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Return each subject's log-likelihood, and the gradient in `p` of their weighted sum."""
@@ -38,7 +42,7 @@ class Kernel:
         gradients, pointwise = np.zeros(len(p)), np.empty(self.subjects)
         arrays = (array.ctypes.data for array in (p, gradients, weights, pointwise))
         sizes = len(p), len(weights), len(pointwise)
-        entry_points().likelihood.ctypes(self._directory.ctypes.data, *arrays, *sizes)
+        self._function.ctypes(self._directory.ctypes.data, *arrays, *sizes)
         return pointwise, gradients
 
     def __reduce__(self) -> tuple[Any, ...]:

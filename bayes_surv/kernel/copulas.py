@@ -18,6 +18,7 @@ from bayes_surv.kernel.scratch import (
     THETA,
     THETA_GRADIENT,
     VALUE,
+    Rich,
     compiled,
     inlined,
 )
@@ -53,22 +54,25 @@ def set_theta(copula: int, curve: Floats, s: Floats, size: int) -> None:
 
 
 @compiled
-def add_log_term(copula: int, d1: float, d2: float, shapes: Floats, s: Floats, size: int) -> None:
+def add_log_term(
+    copula: int, d1: float, d2: float, shapes: Floats, s: Floats, size: int, rich: Rich
+) -> None:
     """Evaluate one copula."""
-    if copula == CLAYTON:
-        _clayton(d1, d2, s, size)
-    elif copula == GUMBEL:
-        _gumbel(d1, d2, s, size)
-    elif copula == FRANK:
-        _frank(d1, d2, s, size)
-    elif copula == ASYMMETRIC:
-        _asymmetric(d1, d2, shapes[0], shapes[1], s, size)
-    else:
+    if copula == INDEPENDENCE:
         for i in range(size):
             s[VALUE + i] -= s[H1 + i] + s[H2 + i]
             s[BY_H1 + i] = -1.0
             s[BY_H2 + i] = -1.0
             s[BY_THETA + i] = 0.0
+    elif copula == CLAYTON:
+        _clayton(d1, d2, s, size)
+    elif rich is not None:
+        if copula == GUMBEL:
+            _gumbel(d1, d2, s, size)
+        elif copula == FRANK:
+            _frank(d1, d2, s, size)
+        else:
+            _asymmetric(d1, d2, shapes[0], shapes[1], s, size)
 
 
 @inlined

@@ -37,7 +37,7 @@ def prepare(data: Layout, p: Floats, block: int, s: Floats) -> None:
         at_cuts = rows[EDGES:]
         place = data.place[k, reach[FIRST_CUT] : reach[FIRST_CUT] + periods - 1]
         baselines.evaluate(
-            margin[FORM], p, place, data.position[k, reach[FIRST_CUT] :], False, at_cuts, s
+            margin[FORM], p, place, data.position[k, reach[FIRST_CUT] :], False, at_cuts, s, True
         )
         for period in range(periods):
             current, size = rows[period * PERIOD_ROWS :], reach[REACHED + period]
@@ -92,4 +92,4 @@ def add_gradients(data: Layout, p: Floats, by_p: Floats, block: int, s: Floats) 
                 by_p[margin[DRIFT] + j * periods + period] += dot(column, current[BY_OFFSET:])
         place = data.place[k, reach[FIRST_CUT] : reach[FIRST_CUT] + periods - 1]
         position = data.position[k, reach[FIRST_CUT] :]
-        baselines.add_gradients(margin[FORM], p, by_p, place, position, False, at_cuts, s)
+        baselines.add_gradients(margin[FORM], p, by_p, place, position, False, at_cuts, s, True)

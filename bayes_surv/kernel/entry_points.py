@@ -20,7 +20,8 @@ from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.kernel import replay
 from bayes_surv.kernel.cache import compile_cached
 from bayes_surv.kernel.layout import ROOM, Layout, array_types
-from bayes_surv.kernel.likelihood import log_likelihood
+from bayes_surv.kernel.likelihood import is_plain, log_likelihood
+from bayes_surv.kernel.scratch import Rich
 
 _DOUBLES = types.CPointer(float64)
 _LINE = 64  # bytes in a line of the processor's cache
@@ -29,9 +30,8 @@ _compiling = Lock()
 
 
 class EntryPoints(NamedTuple):
-    """The compiled functions. The last two have the signatures that nutpie calls."""
+    """The compiled functions that nutpie calls."""
 
-    likelihood: Any
     posterior: Any
     copy: Any
 
@@ -40,6 +40,12 @@ def entry_points() -> EntryPoints:
     """Return the compiled functions."""
     with _compiling:
         return _entry_points()
+
+
+def compiled_likelihood(layout: Layout) -> Any:
+    """Return the compiled likelihood that serves a layout."""
+    with _compiling:
+        return _likelihood(None if is_plain(layout) else True)
 
 
 def directory(arrays: Sequence[Array]) -> Array:
@@ -106,10 +112,15 @@ def _reader(row: int, kind: Any) -> Callable[[Array], Array]:
 
 
 @cache
-def _entry_points() -> EntryPoints:
+def _version() -> int:
     # numba notices edits to this file only, but it does key its cache on a closure's contents.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    version = int.from_bytes(sha256(sources).digest()[:7]) + 1
+    return int.from_bytes(sha256(sources).digest()[:7]) + 1
+
+
+@cache
+def _likelihood(rich: Rich) -> Any:
+    version = _version()
 
     def likelihood(
         data: int, p: int, by_p: int, weights: int, pointwise: int, size: int, given: int, n: int
@@ -126,8 +137,16 @@ def _entry_points() -> EntryPoints:
             carray(_pointer(weights), given, float64),
             carray(_pointer(pointwise), n, float64),
             carray(_pointer(aligned), room, float64),
+            rich,
         )
         return value + _alive(scratch) if version else 0.0
+
+    return compile_cached(cfunc, likelihood, float64(*[int64] * 8), error_model="numpy")
+
+
+@cache
+def _entry_points() -> EntryPoints:
+    version = _version()
 
     def posterior(size: int, x: Any, gradient: Any, value: Any, data: Any) -> int:
         # The program's arrays are followed by the addresses of the likelihood and its data sets.
@@ -167,7 +186,6 @@ def _entry_points() -> EntryPoints:
 
     compiled = partial(compile_cached, cfunc, error_model="numpy")
     return EntryPoints(
-        compiled(likelihood, float64(*[int64] * 8)),
         compiled(posterior, int64(uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)),
         compiled(copy, int64(uint64, uint64, _DOUBLES, _DOUBLES, types.voidptr)),
     )

@@ -2,6 +2,9 @@
 
 The subjects of a block have the same terms, with the same events. Lookups and scatters get loops
 of their own, so that the arithmetic between them vectorises.
+
+The argument `rich` is True, or None for a model that `is_plain`. numba leaves out what follows a
+test of an argument against None, so the commonest models compile in half the time.
 """
 
 from numba import uint64
@@ -14,6 +17,7 @@ from bayes_surv.kernel.layout import (
     COPULA,
     CURE,
     EVENT,
+    FAMILY,
     FIRST_COLUMN,
     FORM,
     LINK_PLACE,
@@ -56,6 +60,7 @@ from bayes_surv.kernel.scratch import (
     TOTAL,
     VALUE,
     WEIGHT,
+    Rich,
     compiled,
     inlined,
     summing,
@@ -63,9 +68,18 @@ from bayes_surv.kernel.scratch import (
 from bayes_surv.kernel.vector_math import dot, exp, log, padded, total_of
 
 
+def is_plain(data: Layout) -> bool:
+    """Tell whether piecewise-constant hazards are proportional, and independent or Clayton's."""
+    margins = data.margins
+    further = margins[:, [FAMILY, STRETCH_LENGTH]].any() or (margins[:, CURE] >= 0).any()
+    linear = (margins[:, FORM] == baselines.LINEAR).all()
+    copula = data.settings[COPULA] in (copulas.INDEPENDENCE, copulas.CLAYTON)
+    return bool(len(margins) < 3 and linear and copula and not further)
+
+
 @inlined
 def log_likelihood(
-    data: Layout, p: Floats, by_p: Floats, weights: Floats, pointwise: Floats, s: Floats
+    data: Layout, p: Floats, by_p: Floats, weights: Floats, pointwise: Floats, s: Floats, rich: Rich
 ) -> float:
     """Return the weighted log-likelihood at `p`, and add its gradients to `by_p`.
 
@@ -77,10 +91,11 @@ def log_likelihood(
         rows = data.rows[first : first + size]
         runs = data.runs[first_run : first_run + run_count]
         _predict(data, p, runs, first, size, s)
-        if len(data.reach):
-            drift.prepare(data, p, block, s)
-        if len(data.links):
-            links.prepare(data, p, block, s)
+        if rich is not None:
+            if len(data.reach):
+                drift.prepare(data, p, block, s)
+            if len(data.links):
+                links.prepare(data, p, block, s)
         counts, constant = data.counts[first:], data.constant[first:]
         for i in range(size):
             s[WEIGHT + i] = counts[i]
@@ -91,15 +106,16 @@ def log_likelihood(
         # The record's terms multiply the likelihood, and those for entry divide it.
         for count, power in ((of_record, 1.0), (of_entry, -1.0)):
             if count == 1 and copies == 1:
-                _add_term(data, p, by_p, term, power, size, s)
+                _add_term(data, p, by_p, term, power, size, s, rich)
             elif count:
-                _add_sum(data, p, by_p, term, count, power, size, copies, s)
+                _add_sum(data, p, by_p, term, count, power, size, copies, s, rich)
             term += count
 
-        if len(data.reach):
-            drift.add_gradients(data, p, by_p, block, s)
-        if len(data.links):
-            links.add_gradients(data, p, by_p, block, s)
+        if rich is not None:
+            if len(data.reach):
+                drift.add_gradients(data, p, by_p, block, s)
+            if len(data.links):
+                links.add_gradients(data, p, by_p, block, s)
         _add_predictor_gradients(data, by_p, runs, first, size, s)
         total += dot(s[WEIGHT : WEIGHT + size], s[TOTAL:])
         for i in range(size if len(pointwise) else 0):
@@ -181,14 +197,14 @@ def _add_predictor_gradients(
 
 @inlined
 def _add_term(
-    data: Layout, p: Floats, by_p: Floats, term: int, power: float, size: int, s: Floats
+    data: Layout, p: Floats, by_p: Floats, term: int, power: float, size: int, s: Floats, rich: Rich
 ) -> None:
     """Multiply the subjects' likelihoods by a term to the given `power`."""
-    _evaluate(data, p, term, size, s)
+    _evaluate(data, p, term, size, s, rich)
     for i in range(size):
         s[TOTAL + i] += power * s[VALUE + i]
         s[SHARE + i] = power * s[WEIGHT + i]
-    _add_gradients(data, p, by_p, term, size, s)
+    _add_gradients(data, p, by_p, term, size, s, rich)
 
 
 @inlined
@@ -202,11 +218,12 @@ def _add_sum(
     size: int,
     copies: int,
     s: Floats,
+    rich: Rich,
 ) -> None:
     """Multiply the subjects' likelihoods by a weighted sum of `count` terms to a `power`."""
     kept = data.settings[SET_ASIDE]
     for j in range(count):
-        _evaluate(data, p, first + j, size, s)
+        _evaluate(data, p, first + j, size, s, rich)
         _copy(s[VALUE:], s[END + j * kept :], kept, size)
         for i in range(size):
             s[PEAK + i] = s[VALUE + i] if j == 0 else max(s[PEAK + i], s[VALUE + i])
@@ -235,11 +252,11 @@ def _add_sum(
             held = s[SUM + i] < LEAST_SHARE * s[SIZE + i]
             share = abs(s[VALUE + i]) / s[SIZE + i] if held else s[VALUE + i] / s[SUM + i]
             s[SHARE + i] = power * share * s[WEIGHT + i]
-        _add_gradients(data, p, by_p, first + j, size, s)
+        _add_gradients(data, p, by_p, first + j, size, s, rich)
 
 
 @inlined
-def _evaluate(data: Layout, p: Floats, term: int, size: int, s: Floats) -> None:
+def _evaluate(data: Layout, p: Floats, term: int, size: int, s: Floats, rich: Rich) -> None:
     """Fill VALUE with the log of a term, and the rows after it with what its gradients need."""
     start = data.terms[term, FIRST_COLUMN]
     for i in range(size):
@@ -253,12 +270,12 @@ def _evaluate(data: Layout, p: Floats, term: int, size: int, s: Floats) -> None:
             continue
         place, position = data.place[leg, start : start + size], data.position[leg, start:]
         baselines.evaluate(
-            data.margins[k, FORM], p, place, position, state == EVENT, of_leg[BASE1:], s
+            data.margins[k, FORM], p, place, position, state == EVENT, of_leg[BASE1:], s, rich
         )
-        if _is_plain(data, k):
+        if _is_constant(data, k):
             for i in range(size):
                 of_leg[H1 + i] = margin[RATIO1 + i] * of_leg[BASE1 + i]
-        else:
+        elif rich is not None:
             _shifted(data, p, leg, start, size, s)
             for i in range(size if state == EVENT else 0):
                 s[VALUE + i] += s[SHIFT + i]
@@ -270,11 +287,13 @@ def _evaluate(data: Layout, p: Floats, term: int, size: int, s: Floats) -> None:
             s[VALUE + i] += _direction(leg) * of_leg[H1 + i]
     d1, d2 = data.terms[term, STATES], data.terms[term, STATES + 1]
     shapes = p[data.settings[SHAPES_PLACE] :]
-    copulas.add_log_term(_copula(data, term), float(d1), float(d2), shapes, s, padded(size))
+    copulas.add_log_term(_copula(data, term), float(d1), float(d2), shapes, s, padded(size), rich)
 
 
 @inlined
-def _add_gradients(data: Layout, p: Floats, by_p: Floats, term: int, size: int, s: Floats) -> None:
+def _add_gradients(
+    data: Layout, p: Floats, by_p: Floats, term: int, size: int, s: Floats, rich: Rich
+) -> None:
     """Carry the gradients of a term, times SHARE, back to the baselines and the predictors."""
     start, copula = data.terms[term, FIRST_COLUMN], _copula(data, term)
     for i in range(size if copula != copulas.INDEPENDENCE else 0):
@@ -287,16 +306,16 @@ def _add_gradients(data: Layout, p: Floats, by_p: Floats, term: int, size: int, 
         of_leg, margin = s[leg * ROW :], s[k * ROW :]
         if state == ABSENT:
             continue
-        if leg < 2 and _is_plain(data, k):
+        if leg < 2 and _is_constant(data, k):
             for i in range(size):
                 s[BY_BASE + i] = s[SHARE + i] * of_leg[BY_H1 + i] * margin[RATIO1 + i]
             for i in range(size):
                 margin[BY_LINEAR1 + i] += state * s[SHARE + i] + s[BY_BASE + i] * of_leg[BASE1 + i]
-        else:
+        elif rich is not None:
             _add_shifted_gradients(data, p, by_p, leg, term, size, s)
         place, position = data.place[leg, start : start + size], data.position[leg, start:]
         baselines.add_gradients(
-            data.margins[k, FORM], p, by_p, place, position, state == EVENT, of_leg[BASE1:], s
+            data.margins[k, FORM], p, by_p, place, position, state == EVENT, of_leg[BASE1:], s, rich
         )
 
 
@@ -348,7 +367,8 @@ def _add_shifted_gradients(
 
 
 @inlined
-def _is_plain(data: Layout, k: int) -> bool:
+def _is_constant(data: Layout, k: int) -> bool:
+    """Tell whether margin k is its baseline times one hazard ratio for each subject."""
     constant = data.margins[k, STRETCH_LENGTH] == 0
     return constant and data.margins[k, ONSET] < 0 and not warps.has_warp(data, k)
 

@@ -39,7 +39,7 @@ def prepare(data: Layout, p: Floats, block: int, s: Floats) -> None:
         for start in range(0, size, BLOCK):
             cells = data.link_place[first + start : first + min(start + BLOCK, size)]
             position = data.link_position[first + start :]
-            baselines.evaluate(margin[FORM], p, cells, position, False, edge[start:], s)
+            baselines.evaluate(margin[FORM], p, cells, position, False, edge[start:], s, True)
         total, before = 0.0, 0.0
         for i in range(size):
             total = joined[i] * (total + (before - factor[i]) * edge[i])
@@ -78,4 +78,6 @@ def add_gradients(data: Layout, p: Floats, by_p: Floats, block: int, s: Floats) 
             position, gradients = data.link_position[first + start :], by_edge[start:]
             for i in range(len(cells)):
                 s[BY_BASE + i] = gradients[i]
-            baselines.add_gradients(margin[FORM], p, by_p, cells, position, False, edge[start:], s)
+            baselines.add_gradients(
+                margin[FORM], p, by_p, cells, position, False, edge[start:], s, True
+            )

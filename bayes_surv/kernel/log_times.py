@@ -8,7 +8,22 @@ import math
 
 import numpy as np
 
-from bayes_surv.kernel.scratch import compiled, inlined
+from bayes_surv.core.arrays import Floats
+from bayes_surv.kernel.scratch import (
+    CURVATURE,
+    DISTANCE,
+    G_BY_C,
+    G_BY_Q,
+    LENGTH,
+    LOG_F,
+    LOG_F_BY_Q,
+    LOG_F_BY_Z,
+    PULL,
+    SKEW,
+    WARPED,
+    compiled,
+    inlined,
+)
 from bayes_surv.kernel.vector_math import exp, expm1, log, log1p
 
 FAMILIES = ("", "normal", "logistic", "gamma")
@@ -21,6 +36,8 @@ _FALL = 32.0
 _ROOTS, _MASSES = np.polynomial.legendre.leggauss(32)
 _NODES = ((_ROOTS + 1) / 2) ** 2
 _WEIGHTS = _MASSES * (_ROOTS + 1) / 2
+# The tail's integral, and that of phi's gradient in q, add up in the rows that they end in.
+_MASS, _MOMENT = G_BY_C, G_BY_Q
 
 
 @inlined
@@ -45,51 +62,53 @@ def logistic(z: float) -> tuple[float, float, float]:
 
 
 @compiled
-def gamma(z: float, q: float, c: float) -> tuple[float, float, float, float, float, float]:
-    """Return G and the log density, and four gradients.
+def gamma(s: Floats, size: int) -> None:
+    """Turn z in WARPED into G, given q in SKEW and c in LOG_F, and fill the rows after it.
 
-    They are those of the log density in z, of G in q and in c, and of the log density in q.
+    Each loop runs over the subjects, so that it vectorises.
     """
-    side = 1.0 if z > 0 else -1.0  # The lower tail is the upper one of -z, at -q.
-    y, skew = side * z, side * q
-    y = min(y, 30.0 / skew) if skew > 0 else y
-    phi, phi_by_q = _phi(y, skew)
-    pull, curvature = y + skew * phi, exp(skew * y)
-    length = _tail_length(skew, pull, curvature)
-    mass, moment = 0.0, 0.0
+    for i in range(size):
+        side = 1.0 if s[WARPED + i] > 0 else -1.0  # The lower tail is the upper one of -z, at -q.
+        y, skew = side * s[WARPED + i], side * s[SKEW + i]
+        y = min(y, 30.0 / skew) if skew > 0 else y
+        phi, phi_by_q = _phi(y, skew, expm1(skew * y))
+        s[DISTANCE + i], s[SKEW + i] = y, skew
+        s[PULL + i], s[CURVATURE + i] = y + skew * phi, exp(skew * y)
+        s[LOG_F + i] -= phi
+        s[LOG_F_BY_Z + i], s[LOG_F_BY_Q + i] = -side * s[PULL + i], -side * phi_by_q
+    for i in range(size):
+        s[LENGTH + i] = _tail_length(s[SKEW + i], s[PULL + i], s[CURVATURE + i])
+        s[_MASS + i], s[_MOMENT + i] = 0.0, 0.0
     for j in range(len(_NODES)):
-        v = length * _NODES[j]
-        height = _WEIGHTS[j] * exp(-pull * v - curvature * _phi(v, skew)[0])
-        mass += height
-        moment += height * _phi(y + v, skew)[1]
-    log_tail = c - phi + log(length * mass)
-    if z > 0:
-        G, by_log_tail = -log_tail, -1.0
-    else:
+        node, weight = _NODES[j], _WEIGHTS[j]
+        for i in range(size):
+            v, skew, curvature = s[LENGTH + i] * node, s[SKEW + i], s[CURVATURE + i]
+            grown = expm1(skew * v)
+            height = weight * exp(-s[PULL + i] * v - curvature * _phi(v, skew, grown)[0])
+            further = curvature * grown + (curvature - 1.0)
+            s[_MASS + i] += height
+            s[_MOMENT + i] += height * _phi(s[DISTANCE + i] + v, skew, further)[1]
+    for i in range(size):
+        upper = s[WARPED + i] > 0
+        log_tail = s[LOG_F + i] + log(s[LENGTH + i] * s[_MASS + i])
         tail = min(exp(log_tail), 1.0 - 1e-16)
-        G, by_log_tail = -log1p(-tail), tail / (1.0 - tail)
-    return (
-        G,
-        c - phi,
-        -side * pull,
-        -by_log_tail * side * moment / mass,
-        by_log_tail,
-        -side * phi_by_q,
-    )
+        by_log_tail = -1.0 if upper else tail / (1.0 - tail)
+        s[WARPED + i] = -log_tail if upper else -log1p(-tail)
+        s[G_BY_Q + i] = abs(by_log_tail) * s[_MOMENT + i] / s[_MASS + i]
+        s[G_BY_C + i] = by_log_tail
 
 
 @inlined
-def _phi(w: float, q: float) -> tuple[float, float]:
-    """Return phi, and its gradient in q."""
+def _phi(w: float, q: float, grown: float) -> tuple[float, float]:
+    """Return phi, and its gradient in q. `grown` is exp(q w) - 1."""
     x = q * w
     small = abs(x) < 0.05
-    safe = 1.0 if small else x
-    grown, inverse = expm1(safe), 1.0 / safe
+    inverse = 1.0 / (1.0 if small else x)
     series = 1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))))
     gradient_series = 1 / 6 + x * (1 / 12 + x * (1 / 40 + x * (1 / 180 + x * (1 / 1008))))
-    value = series if small else (grown - safe) * inverse * inverse
-    gradient = gradient_series if small else ((safe - 2.0) * grown + 2.0 * safe) * inverse**3
-    return w * w * value, w * w * w * gradient
+    value = series if small else (grown - x) * inverse * inverse
+    gradient = ((x - 2.0) * grown + 2.0 * x) * inverse * inverse * inverse
+    return w * w * value, w * w * w * (gradient_series if small else gradient)
 
 
 @inlined
@@ -100,6 +119,6 @@ def _tail_length(q: float, pull: float, curvature: float) -> float:
         v = log1p(q * v + _FALL * q * q / curvature) / q
     v = min(v, _FALL / max(pull, 1e-300))
     for _ in range(2):  # Newton's method
-        phi = _phi(v, q)[0]
+        phi = _phi(v, q, expm1(q * v))[0]
         v -= (pull * v + curvature * phi - _FALL) / (pull + curvature * (v + q * phi))
     return v

@@ -24,12 +24,14 @@ from bayes_surv.kernel.scratch import (
     ODDS1,
     ROW,
     SHARE,
+    SKEW,
     VALUE,
     WARPED,
+    WARPING,
     compiled,
     inlined,
 )
-from bayes_surv.kernel.vector_math import exp, expm1, log, log1p
+from bayes_surv.kernel.vector_math import exp, expm1, log, log1p, padded
 
 _POWER, _Q, _C = uint32(3), uint32(4), uint32(5)
 _LEAST = 1e-300
@@ -69,10 +71,12 @@ def carry_back(
     k = min(leg, 2)
     of_leg, margin, place = s[leg * ROW :], s[k * ROW :], data.place[leg, start:]
     family = data.margins[k, FAMILY]
-    if family != NO_FAMILY:
+    if family == NO_FAMILY:
+        s[WARPING] = _name(leg, start)
+        for i in range(size):
+            s[WARPED + i] = of_leg[H1 + i]
+    elif s[WARPING] != _name(leg, start):  # Otherwise its rows are still as `apply` left them.
         _family(data, p, leg, start, size, s)
-    for i in range(size if family == NO_FAMILY else 0):
-        s[WARPED + i] = of_leg[H1 + i]
     for i in range(size if data.margins[k, CURE] >= 0 else 0):
         odds, share = margin[ODDS1 + i], event * s[SHARE + i]
         left = exp(-s[WARPED + i])
@@ -104,7 +108,14 @@ def _family(data: Layout, p: Floats, leg: int, start: int, size: int, s: Floats)
         s[WARPED + i], s[LOG_F + i], s[LOG_F_BY_Z + i] = log_times.normal(s[WARPED + i])
     for i in range(size if family == LOGISTIC else 0):
         s[WARPED + i], s[LOG_F + i], s[LOG_F_BY_Z + i] = log_times.logistic(s[WARPED + i])
-    for i in range(size if family == GAMMA else 0):
-        found = log_times.gamma(s[WARPED + i], p[place[i] + _Q], p[place[i] + _C])
-        s[WARPED + i], s[LOG_F + i], s[LOG_F_BY_Z + i] = found[:3]
-        s[G_BY_Q + i], s[G_BY_C + i], s[LOG_F_BY_Q + i] = found[3:]
+    if family == GAMMA:
+        for i in range(size):
+            s[SKEW + i], s[LOG_F + i] = p[place[i] + _Q], p[place[i] + _C]
+        log_times.gamma(s, padded(size))
+    s[WARPING] = _name(leg, start)
+
+
+@inlined
+def _name(leg: int, start: int) -> float:
+    """Return a number that tells one leg of one term from all others."""
+    return 4.0 * start + leg
