@@ -61,6 +61,8 @@ class Whitening:
 
     def place(self, q: Floats) -> Floats:
         """Return the sampler's points x at the whitened points `q`."""
+        if not self.sd.size:
+            return q @ self.root + self.centre
         shared = q[:, ~self.diagonal] @ self.root
         x = np.empty(q.shape)
         x[:, ~self.diagonal] = shared
@@ -78,6 +80,8 @@ class Whitening:
 
     def pull(self, gradient: Floats) -> Floats:
         """Return gradients in x as gradients in q."""
+        if not self.sd.size:
+            return gradient @ self.root.T
         shared, clusters = gradient[:, ~self.diagonal], gradient[:, self.diagonal]
         pulled = np.empty(gradient.shape)
         pulled[:, ~self.diagonal] = (shared + clusters @ self.regression.T) @ self.root.T

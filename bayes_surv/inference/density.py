@@ -17,6 +17,9 @@ type Density = Callable[[Floats], tuple[Floats, Floats]]
 @contextmanager
 def summed(parts: Sequence[Target], threads: int) -> Iterator[Density]:
     """Give the sum of `parts`. They are added in order, so the threads change no digit of it."""
+    if threads == len(parts) == 1:
+        yield parts[0].log_densities
+        return
 
     def evaluate(tasks: Sequence[tuple[Floats, Target]]) -> list[tuple[float, Floats]]:
         return [part.log_density(x) for x, part in tasks]
@@ -24,12 +27,11 @@ def summed(parts: Sequence[Target], threads: int) -> Iterator[Density]:
     def density(points: Floats) -> tuple[Floats, Floats]:
         tasks = list(product(points, parts))
         size = -(-len(tasks) // threads)
-        # The compiled code releases the interpreter's lock. This thread takes the first share.
+        # This thread takes the first share.
         others = [pool.submit(evaluate, tasks[i : i + size]) for i in range(size, len(tasks), size)]
         found = evaluate(tasks[:size]) + [term for other in others for term in other.result()]
         values, gradients = map(np.array, zip(*found, strict=True))
         total = values.reshape(len(points), -1).sum(axis=1)
-        gradients[~np.isfinite(values)] = 0.0
         return total, gradients.reshape(len(points), len(parts), -1).sum(axis=1)
 
     with ThreadPoolExecutor(threads) as pool:

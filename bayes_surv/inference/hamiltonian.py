@@ -8,9 +8,9 @@ or more. Metropolis's rule keeps the posterior exact, however far from Normal it
 All chains move together, as the rows of a matrix.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from bayes_surv.inference.starts import typical_start
 from bayes_surv.inference.trace import Sampler, Trace, thinned
 
 _QUARTER_TURN = np.pi / 2
-_MOST_STEPS = 200
+MOST_STEPS = 200
 _DIVERGENT = 1000.0
 # Each stage's share of the warm-up, and whether it ends by refitting the centre and the scales.
 _STAGES = ((0.15, False), (0.2, True), (0.4, True), (0.25, False))
@@ -63,13 +63,15 @@ class Adapted(NamedTuple):
 
 
 @contextmanager
-def sampler(posterior: Posterior, settings: Settings, progress: bool) -> Iterator[Sampler | None]:
-    """Give warmed-up chains, or None for a posterior with rival modes, or one far from Normal."""
+def sampler(
+    posterior: Posterior, settings: Settings, most_steps: int, progress: bool
+) -> Iterator[Sampler | None]:
+    """Give warmed-up chains, or None if there are rival modes or a move needs over `most_steps`."""
     rng = np.random.default_rng(settings.seed)
     tune = settings.tune // _SHORTER_WARM_UP if "tune" in settings.unstated else settings.tune
     first_draws = settings.draws
     if "draws" in settings.unstated:
-        first_draws = min(first_draws, ceil(_FIRST_DRAWS / settings.chains))
+        first_draws = min(first_draws, math.ceil(_FIRST_DRAWS / settings.chains))
     with posterior.density() as density:
         start = typical_start(posterior, density, rng)
         if start is None:
@@ -105,7 +107,7 @@ def sampler(posterior: Posterior, settings: Settings, progress: bool) -> Iterato
                     position, _ = move(whitened, position, step, rng)
                 yield
 
-        suits = step * _MOST_STEPS > _QUARTER_TURN
+        suits = step * most_steps > _QUARTER_TURN
         yield Sampler("hmc", tune, first_draws, draw, under) if suits else None
 
 
@@ -115,7 +117,7 @@ def move(
     """Propose about a quarter turn with a fresh momentum, and accept it by Metropolis's rule."""
     # Lengths that vary keep any one direction from coming back to where it was.
     length = _QUARTER_TURN * rng.uniform(0.8, 1.4)
-    steps = int(np.clip(np.floor(length / step + rng.random()), 1, _MOST_STEPS))
+    steps = min(max(int(length / step + rng.random()), 1), MOST_STEPS)
     step = min(length / steps, 1.3 * step)
     end, momentum = start, rng.standard_normal(start.q.shape)
     before = _energy(start, momentum)
@@ -123,7 +125,7 @@ def move(
         for _ in range(steps):
             end, momentum = _integrate(density, end, momentum, step)
         after = _energy(end, momentum)
-        error = np.nan_to_num(after - before, nan=np.inf)
+        error = np.fmin(after - before, np.inf)  # NaN becomes infinite
         chance = np.exp(-np.maximum(error, 0))
     accepted = rng.random(len(chance)) < chance
     position = Position(
@@ -146,7 +148,7 @@ def _integrate(
 ) -> tuple[Position, Floats]:
     """Make one step: half a kick by the force beyond the Normal's, a rotation, and half a kick."""
     momentum = momentum + step / 2 * (start.gradient + start.q)
-    cos, sin = np.cos(step), np.sin(step)
+    cos, sin = math.cos(step), math.sin(step)
     q, momentum = cos * start.q + sin * momentum, cos * momentum - sin * start.q
     end = Position(q, *density(q))
     return end, momentum + step / 2 * (end.gradient + q)

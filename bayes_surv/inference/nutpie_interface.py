@@ -5,9 +5,9 @@ A wrong guess about those parts could crash Python, so they are checked before t
 
 import dataclasses
 from collections.abc import Sequence
-from ctypes import POINTER, c_double
+from ctypes import CFUNCTYPE, c_int, c_uint64, c_void_p
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -118,15 +118,35 @@ class Target:
 
     def log_density(self, x: Floats) -> tuple[float, Floats]:
         """Return the log density and its gradient."""
+        (value,), (gradient,) = self.log_densities(x[None])
+        return float(value), gradient
+
+    def log_densities(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the log density and its gradient at each row. Where it fails, it is -inf."""
         compiled = self.compiled
         if not self._is_numba:
-            value, gradient = compiled._make_logp_func()(x, **compiled._shared_data)
-            return float(value), np.asarray(gradient)
-        x, gradient, out = np.ascontiguousarray(x, float), np.empty(len(x)), np.empty(1)
-        pointers = (array.ctypes.data_as(POINTER(c_double)) for array in (x, gradient, out))
-        data = compiled.user_data.ctypes.data
-        failed = compiled.compiled_logp_func.ctypes(len(x), *pointers, data)
-        return -np.inf if failed else float(out[0]), gradient
+            function = compiled._make_logp_func()
+            pairs = [function(x, **compiled._shared_data) for x in points]
+            return np.array([pair[0] for pair in pairs]), np.array([pair[1] for pair in pairs])
+        # One array holds the points, their gradients and their values, as addresses are dear.
+        count, size = points.shape
+        work = np.empty((count, 2 * size + 1))
+        work[:, :size] = points
+        function, data = self._addresses
+        first, stride = work.ctypes.data, work.strides[0]
+        for row, x in enumerate(range(first, first + count * stride, stride)):
+            if function(size, x, x + 8 * size, x + 16 * size, data):
+                work[row, size:] = 0.0
+                work[row, -1] = -np.inf
+        return work[:, -1], work[:, size:-1]
+
+    @cached_property
+    def _addresses(self) -> tuple[Any, int]:
+        """The compiled function, which releases the interpreter's lock, and where its data lie."""
+        signature = CFUNCTYPE(c_int, c_uint64, *[c_void_p] * 4)
+        return signature(
+            self.compiled.compiled_logp_func.address
+        ), self.compiled.user_data.ctypes.data
 
     def run_chains(
         self, start: Floats, settings: Settings, draws: int, thin: int, progress: bool

@@ -24,13 +24,19 @@ from bayes_surv.inference.settings import Settings
 from bayes_surv.inference.starts import nuts_starts
 from bayes_surv.inference.trace import Sampler, Trace, joined
 
-# From either size on, a gradient outweighs the cost of running the sampler in Python.
+# From here on, a gradient outweighs the cost of running the sampler in Python.
+_LEAST_ROWS = 300
+# The No-U-Turn sampler seldom takes fewer gradients for a draw.
+_NUTS_STEPS = 7
+# From either size on, the No-U-Turn sampler is far slower, and draws are dear.
 _MANY_ROWS = 5_000
 _MANY_COORDINATES = 1_000
 # A chain makes at most so many moves for each of `draws`.
 _LONGEST = 16
 # Chains that go on aim above the verdict's limit, as their ESS so far is a rough estimate.
 _AIMED_ESS = 550
+# An effect's limits are steady with this share of the most draws as its tail ESS, by default 1,000.
+_STEADY_SHARE = 0.25
 _AIMED_IMPUTATION_ERROR = 0.16
 _ROUGH_R_HAT = 1.1
 
@@ -78,36 +84,38 @@ def _ladder(
 ) -> Iterator[Sampled]:
     """Yield at most five attempts, each of which is made only when it is asked for.
 
-    1. For large data or blanks, Hamiltonian Monte Carlo from the mode, if it suits the posterior.
+    1. Unless the rows are few, Hamiltonian Monte Carlo from the mode, if it suits the posterior.
     2. If that diverged, the same sampler with safer settings.
     3. The No-U-Turn sampler, which better bears a posterior that is far from Normal.
     4. The No-U-Turn sampler with safer settings.
     5. If its chains agree but some draws still diverged, with safer settings again.
     """
+    large = _is_large(posterior)
 
     def drawn_by(sampler: Sampler, settings: Settings) -> Sampled:
-        if imputer:
-            # More draws bring more imputations, so only large data make do with fewer.
-            first_draws = sampler.first_draws if _is_large(posterior) else settings.draws
-            sampler = imputer.imputing(sampler._replace(first_draws=first_draws))
+        sampler = sampler if large else sampler._replace(first_draws=settings.draws)
+        sampler = imputer.imputing(sampler) if imputer else sampler
         # With a warm-up for each imputation, going on could take hours.
         dear = imputer is not None and sampler.name == "nuts"
         return _draw_until_mixed(posterior, sampler, settings, go_on and not dear)
 
     def from_the_mode(settings: Settings) -> Sampled | None:
-        with hamiltonian.sampler(posterior, settings, progress) as sampler:
+        most_steps = hamiltonian.MOST_STEPS if large or imputer else _NUTS_STEPS
+        with hamiltonian.sampler(posterior, settings, most_steps, progress) as sampler:
             return drawn_by(sampler, settings) if sampler else None
 
     def by_nuts(starts: Floats, settings: Settings) -> Sampled:
         return drawn_by(_nuts(posterior, starts, settings, progress), settings)
 
-    # Only the sampler from the mode can keep its warm-up from one imputation to the next.
-    quicker = (imputer is not None or _is_large(posterior)) and posterior.has_curvature
-    if settings.method != "nuts" and quicker and (first := from_the_mode(settings)):
+    # Only the sampler from the mode can keep its warm-up from one imputation to the next. A user's
+    # own variables may be many, and far from Normal.
+    quicker = large or imputer or (posterior.rows >= _LEAST_ROWS and posterior.extended is None)
+    suited = quicker and posterior.has_curvature and settings.method != "nuts"
+    if suited and (first := from_the_mode(settings)):
         yield first
         if first.diagnostics.divergences and (second := from_the_mode(settings.safer())):
             yield second
-        elif "draws" not in settings.unstated and first.diagnostics.greatest_r_hat < _ROUGH_R_HAT:
+        elif (large or imputer) and _lacks_only_draws(first.diagnostics, settings):
             return  # The stated draws are too few, which no slower sampler would mend.
     starts = nuts_starts(posterior)[: settings.chains]
     yield by_nuts(starts, settings)
@@ -117,8 +125,11 @@ def _ladder(
         yield by_nuts(starts, settings.safer().safer())
 
 
+def _lacks_only_draws(verdict: Diagnostics, settings: Settings) -> bool:
+    return "draws" not in settings.unstated and verdict.greatest_r_hat < _ROUGH_R_HAT
+
+
 def _is_large(posterior: Posterior) -> bool:
-    """Tell whether sampling from the mode is quicker than the No-U-Turn sampler."""
     return posterior.rows >= _MANY_ROWS or int(posterior.per_cluster.sum()) > _MANY_COORDINATES
 
 
@@ -157,15 +168,24 @@ def _draw_until_mixed(
     while True:
         sampled = posterior.judged(trace).noting(sampler=sampler.name, warm_up=sampler.warm_up)
         verdict = sampled.diagnostics
-        moves = trace["x"].shape[1] * thin * _shortfall(verdict)
+        unsteady = _unsteadiness(verdict, settings)
+        moves = trace["x"].shape[1] * thin * max(_shortfall(verdict), 1.2 * unsteady)
         hopeless = verdict.divergences or verdict.saturated or moves > _LONGEST * settings.draws
-        if verdict.passed or hopeless or not go_on:
+        if (verdict.passed and unsteady <= 1) or hopeless or not go_on:
             return sampled
         del sampled  # A large model's draws fill gigabytes.
         while moves > settings.draws * thin:
             trace, thin = {name: values[:, 1::2] for name, values in trace.items()}, 2 * thin
         draws = max(ceil(moves / thin), sampler.first_draws)
         trace = joined([trace, sampler.draw(draws - trace["x"].shape[1], thin)], axis=1)
+
+
+def _unsteadiness(verdict: Diagnostics, settings: Settings) -> float:
+    """Return how many times as long the chains should be, for the effects' limits to be steady."""
+    effects = verdict.table[verdict.table["parameter"].str.match("beta_(?!dependence)")]
+    if effects.empty or "draws" not in settings.unstated:
+        return 0.0
+    return _STEADY_SHARE * settings.chains * settings.draws / max(effects["ess_tail"].min(), 1.0)
 
 
 def _shortfall(verdict: Diagnostics) -> float:

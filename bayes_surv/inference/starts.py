@@ -12,7 +12,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.coordinates import Coordinates
-from bayes_surv.inference.curvature import climb, is_arrow
+from bayes_surv.inference.curvature import climb
 from bayes_surv.inference.density import Density, summed
 from bayes_surv.inference.posterior import Posterior
 from bayes_surv.model.event_counts import EventCounts
@@ -21,6 +21,7 @@ from bayes_surv.spec.parameters import powers
 # A mode within this log density of the best may hold a fair share of the posterior. Chains then
 # start on both, so that R-hat shows whether they mix.
 _RIVAL = 3.0
+_MANY_CLUSTERS = 100
 
 
 def nuts_starts(posterior: Posterior) -> Floats:
@@ -64,7 +65,7 @@ def high_modes(
     meanwhile. Free to move, small ones would all shrink to their modes, and take the frailty's
     variance and alpha's sign with them.
     """
-    held = posterior.per_cluster & is_arrow(posterior.per_cluster)
+    held = posterior.per_cluster & (posterior.per_cluster.sum() > _MANY_CLUSTERS)
     point = np.where(held, rng.normal(size=len(held)), posterior.origin)
 
     def placed(free: Floats) -> Floats:
