@@ -61,13 +61,13 @@ def fit(
     seed : int, optional
         Without one, a fresh seed is drawn and kept as `Fit.seed`.
     chains, draws, tune : int
-        `draws` and the warm-up `tune` count per chain, and are 1,000 and 400 by default. Sampling
-        from the mode needs fewer of both, and takes fewer unless they are stated.
+        `draws` and the warm-up `tune` count per chain, and are 1,000 and 400 by default. Unless
+        they are stated, sampling from the mode warms up less, and large data take fewer draws.
     target_accept : float, optional
         The first attempt's; 0.85 by default.
     method : {"auto", "nuts", "laplace"}
-        "auto" takes Hamiltonian Monte Carlo from the mode for 5,000 distinct rows or over 1,000
-        clusters, and otherwise the No-U-Turn sampler. "nuts" takes the latter at any size.
+        "auto" takes Hamiltonian Monte Carlo from the mode from 300 distinct rows on, where that
+        suits the posterior, and otherwise the No-U-Turn sampler. "nuts" always takes the latter.
         "laplace" is a quick approximation, corrected by importance weights. Where Pareto's k shows
         that to be unsafe, the posterior is sampled after all, and the fit says so.
     backend : {"auto", "pytensor", "jax"}
