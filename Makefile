@@ -58,6 +58,8 @@ bench: setup $(RELEASE)
 	$(BIN)/python -m benchmarks.large --release $(RELEASE) $(if $(SIZES),--sizes $(SIZES))
 	$(BIN)/python -m benchmarks.scoring --release $(RELEASE)
 	$(BIN)/python -m benchmarks.checking --release $(RELEASE)
+	$(BIN)/python -m benchmarks.corners --release $(RELEASE)
+	$(BIN)/python -m benchmarks.crossed
 	$(BIN)/python -m benchmarks.groups
 	$(BIN)/python -m benchmarks.recurrent
 	$(BIN)/python -m benchmarks.missing

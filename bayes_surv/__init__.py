@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 # The public names are listed in __init__.pyi. Each loads on first use, so that a Kaplan-Meier
 # curve or an audit never waits for the sampler's imports.

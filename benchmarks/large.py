@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_surv as bs
+from bayes_surv.spec.python_source import source
 from benchmarks.measure import customers, header, in_new_process, row, timed
 from validation import designs
 
@@ -24,24 +25,25 @@ import json, resource, sys, time
 import arviz, pandas as pd
 import bayes_surv as bs
 
-model, table = bs.Model.from_dict(json.loads(sys.argv[1])), pd.read_parquet(sys.argv[2])
+model, table = eval(sys.argv[1]), pd.read_parquet(sys.argv[2])
 options = json.loads(sys.argv[3])
 small = bs.Model(bs.Endpoint("death", "death_days", "death", formula="rx"))
 bs.fit(small, bs.datasets.colon(), seed=1, progress=False)
 if limit := options.pop("limit", None):
     resource.setrlimit(resource.RLIMIT_CPU, (round(time.process_time() + limit),) * 2)
-seconds = []
+seconds, first_time = [], 0
 for seed in range(1, 1 + options.pop("seeds", 1)):
     cpu, wall = time.process_time(), time.perf_counter()
     fit = bs.fit(model, table, seed=seed, progress=False, **options)
     seconds.append([time.process_time() - cpu, time.perf_counter() - wall])
+    first_time += fit.diagnostics().passed and not fit.diagnostics().retried
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 verdict, posterior = fit.diagnostics(), fit.idata.posterior.to_dataset()
 posterior = posterior[[name for name in posterior if not name.startswith(("hazard", "rough"))]]
 flat = lambda own: [float(x) for name in sorted(own) for x in own[name].to_numpy().ravel()]
 axes = ("chain", "draw")
 print(json.dumps({
-    "seconds": seconds, "gb": int(peak.split()[1]) * 1024 / 1e9,
+    "seconds": seconds, "first_time": first_time, "gb": int(peak.split()[1]) * 1024 / 1e9,
     "verdict": "failed" if not verdict.passed else "retried" if verdict.retried else "passed",
     "sampler": getattr(verdict, "sampler", "nuts"), "draws": posterior.sizes["draw"],
     "mean": flat(posterior.mean(axes)), "sd": flat(posterior.std(axes)),
@@ -58,14 +60,7 @@ def fitted(release: Path, model: bs.Model, table: pd.DataFrame, **options: Any) 
     """
     with tempfile.TemporaryDirectory() as folder:
         table.to_parquet(path := Path(folder) / "table.parquet")
-        command = [
-            sys.executable,
-            "-c",
-            _FIT,
-            json.dumps(model.to_dict()),
-            path,
-            json.dumps(options),
-        ]
+        command = [sys.executable, "-c", _FIT, source(model), path, json.dumps(options)]
         environment = os.environ | {"PYTHONPATH": str(release)}
         done = subprocess.run(command, cwd=release, env=environment, stdout=subprocess.PIPE)
     if done.returncode == -signal.SIGKILL and "limit" in options:
@@ -123,16 +118,6 @@ def rows(release: Path, sizes: list[int], patience: float | None) -> None:
             cells[2] = float((abs(own["mean"] - exact["mean"]) / exact["sd"]).max())
             cells[3] = f"{abs(own['sd'] / exact['sd'] - 1).max():.1%}"
         row(name, own["cpu"], *cells)
-
-
-def small(release: Path) -> None:
-    """Print the cost of small fits under both releases."""
-    names = ("recurrence", "death")
-    colon = bs.Model(*(bs.Endpoint(n, f"{n}_days", n, formula="rx + node4") for n in names))
-    header("Small fit, median of five seeds", "CPU s", "Earlier", "Ratio")
-    for name, case in {"bmt": bmt(), "colon": (colon, bs.datasets.colon())}.items():
-        old, new = (fitted(own, *case, seeds=5)["cpu"] for own in (release, HERE))
-        row(name, new, old, new / old)
 
 
 def clusters() -> None:
@@ -206,7 +191,7 @@ def over_time() -> None:
 
 def main() -> None:
     """Print the chosen tables."""
-    names = ["rows", "small", "clusters", "covariates", "over-time"]
+    names = ["rows", "clusters", "covariates", "over-time"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=names, help="default: all")
     parser.add_argument("--release", type=Path, required=True, help="the earlier release's folder")
@@ -216,7 +201,6 @@ def main() -> None:
     release = chosen.release.resolve()
     parts = [
         lambda: rows(release, chosen.sizes, chosen.patience),
-        lambda: small(release),
         clusters,
         covariates,
     ]

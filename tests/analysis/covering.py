@@ -52,12 +52,12 @@ def name(case):
 
 
 @cache
-def table_for(kind, times):
+def table_for(kind, times, rows=90):
     rng = np.random.default_rng(0)
-    table = subjects(3, 30).assign(
-        years_old=rng.integers(50, 75, 90).astype(float), site=rng.choice(["a", "b"], 90), n=1
+    table = subjects(3, rows // 3).assign(
+        years_old=rng.integers(50, 75, rows).astype(float), site=rng.choice(["a", "b"], rows), n=1
     )
-    first, last, censoring = rng.exponential([[2], [3], [6]], (3, 90))
+    first, last, censoring = rng.exponential([[2], [3], [6]], (3, rows))
     if times != "exact":
         first, last, censoring = (STEP * np.ceil(t / STEP) for t in (first, last, censoring))
     if kind == "competing":
@@ -76,6 +76,11 @@ def table_for(kind, times):
 @cache
 def fit_for(case, draws):
     """Return the case's fit and table, and the options of its predictions."""
+    spec, table, asked = model_for(case)
+    return with_draws(spec, table, draws), table, asked
+
+
+def model_for(case, rows=90):
     kind, baseline, cluster, extra, times, future = case
     formula = "arm + " + ("tve(age)" if extra == "tve" else "age")
     formula += " + (arm | centre)" * (cluster == "varying")
@@ -97,7 +102,7 @@ def fit_for(case, draws):
         spec = bs.Model(relapse.replace(composite=None), death, **options)
     else:
         spec = bs.Model(relapse, death, copula=kind, **options)
-    table = table_for(kind, times)
+    table = table_for(kind, times, rows)
     asked = {"waning": bs.Waning("arm", to=0, start=1, stop=3)} if future == "waning" else {}
     asked |= {"paths": {"age": {0.7: 1.0}}} if future == "path" else {}
-    return with_draws(spec, table, draws), table, asked | {"progress": False}
+    return spec, table, asked | {"progress": False}
