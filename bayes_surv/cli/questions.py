@@ -93,9 +93,12 @@ def forecast(
     overwrite: Overwrite = False,
 ) -> None:
     """Forecast events, active subjects and revenue by period, into forecast.csv by default."""
+    from bayes_surv.workflow.answers import with_arrivals_read
+
     spec = analysis_at(analysis, as_of)
     asked = ForecastQuestion.of((spec.forecast.stated() if spec and spec.forecast else {}) | flags)
     saved = SavedFits.load(fit, asked, output(out, "forecast.csv", overwrite, new, analysis))
+    asked = with_arrivals_read(asked)
     rows = _rows(new, spec, saved, asked)
     results = saved.ask(partial(bs.Fit.forecast, new=rows, **asked.arguments))
     saved.write({name: result.table for name, result in results.items()})

@@ -21,7 +21,6 @@ from bayes_surv.spec.endpoint import EVENT_FREE
 from bayes_surv.spec.sections import local_path
 from bayes_surv.spec.value_table import ValueTable
 from bayes_surv.spec.waning import Waning
-from bayes_surv.tables.read import read_table
 
 _FORMS = "a value, { factor = 1.1 } or { by = 'plan', values = { basic = 12, plus = 20 } }"
 
@@ -139,7 +138,7 @@ def family(given: Any) -> Any:
 
 def arrivals(given: Any) -> Any:
     """Read a forecast's arrivals, where a text names the file of a table."""
-    return read_table(local_path(given)) if isinstance(given, str) else given
+    return local_path(given) if isinstance(given, str) else given
 
 
 def fixed_or_estimated(given: Any) -> float | None:

@@ -194,7 +194,8 @@ def from_dates(
         facts["notice"] = str(columns[notice].name)
     if trial is not None:
         new["paid_from"] = pd.to_datetime(began.clock, unit="s")
-        new |= {"trial_days": free_days, "had_trial": free_days > 0, "in_trial": follow_up < 0}
+        in_trial = follow_up <= 0 if whole_day else follow_up < 0
+        new |= {"trial_days": free_days, "had_trial": free_days > 0, "in_trial": in_trial}
         facts |= {"joined": str(read_from[0]), "until": float(np.nanmax(until.clock))}
         read_from[0] = "paid_from"
     result = add_columns(frame, new, notes)[kept]

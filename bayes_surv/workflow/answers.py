@@ -1,6 +1,7 @@
 """Putting the record of a question to a fit, as a run and the commands both do."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.spec.questions import ForecastQuestion, Standardised
+from bayes_surv.tables.read import read_table
 from bayes_surv.workflow.analysis_file import Analysis
 from bayes_surv.workflow.asked_rows import as_analysed, read_rows
 
@@ -54,10 +56,17 @@ def standardised[T: Prediction | CohortTrace](
     return method(fit, **asked.arguments | {"population": population}, progress=progress)
 
 
+def with_arrivals_read(asked: ForecastQuestion) -> ForecastQuestion:
+    """Return the question with the table of arrivals in place of its file, if it names one."""
+    is_file = isinstance(asked.arrivals, Path)
+    return asked.replace(arrivals=read_table(asked.arrivals)) if is_file else asked
+
+
 def forecasts(
     asked: ForecastQuestion, fit: Fit, rows: pd.DataFrame, progress: bool
 ) -> tuple[Forecast, dict[str, Forecast]]:
     """Return the forecast, and each scenario's contrast with it."""
+    asked = with_arrivals_read(asked)
 
     def under(scenario: dict[str, Any]) -> Forecast:
         changed = asked.replace(paths=(asked.paths or {}) | scenario)

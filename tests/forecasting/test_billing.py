@@ -38,8 +38,12 @@ def test_a_failed_payment_goes_back_on_its_renewal(unit):
     assert subjects.time[0, 0] == pytest.approx({"months": 1, "days": 365.25 / 12}[unit])
 
 
-def test_a_payment_may_have_failed_without_showing_yet():
-    rows = timed(export({"start": "2025-06-25"}, {"start": "2025-06-05"}, late=14), unit="months")
+@pytest.mark.parametrize("as_of", ["2025-12-31", "2026-01-03"])
+@pytest.mark.parametrize("hours", [0, 18])
+def test_a_payment_may_have_failed_without_showing_yet(as_of, hours):
+    table = export({"start": "2025-06-25"}, {"start": "2025-06-10"}, late=14)
+    table[["start", "end"]] += pd.Timedelta(hours=hours)
+    rows = timed(table, unit="months", as_of=as_of)
     risks = constant(rows, rate=0.1, endpoint=TERMS).risk(rows[:2], "follow_up", 1, calendar=False)
     assert risks.table["mean"].to_numpy() == pytest.approx([1 - STAY**2, 1 - STAY])
 

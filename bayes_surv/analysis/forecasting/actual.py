@@ -27,6 +27,8 @@ from bayes_surv.model.states import pays_at_renewals
 from bayes_surv.model.timeline import renewals_by
 
 _FUZZ = 1e-9
+# Calendar arithmetic rounds to a tenth of a second, by which nobody must seem to be lost.
+_ROUNDED = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +131,7 @@ class Sequel:
         fuzz = _FUZZ * (abs(base.history["landmark"]) + ends[-1])
         nudge = fuzz if ends_a_day else -fuzz
         period = ends.searchsorted(time + nudge)
-        lost_in = ends.searchsorted(time + fuzz)
+        lost_in = ends.searchsorted(time + _ROUNDED * ends[-1])
         shape = (len(base.segments), len(ends) + 1)
         cell = base.segments.codes * shape[1]
 

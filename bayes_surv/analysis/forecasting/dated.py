@@ -81,7 +81,10 @@ class Dated:
     def time_at(self, moment: float) -> Floats:
         """Return each row's time at a moment, which is negative before its start."""
         moments = Moments(np.full(len(self.frame), moment), np.full(len(self.frame), np.nan))
-        return days_to_time(moments.days_since(self.began), self.began.clock, self.unit)
+        days = moments.days_since(self.began)
+        if self.has_times_of_day(moment):  # Its midnight is then no date, and precedes that day.
+            days = (moment - self.began.clock) / DAY
+        return days_to_time(days, self.began.clock, self.unit)
 
 
 def scheduled_ends(frame: pd.DataFrame) -> tuple[Floats, Floats] | None:

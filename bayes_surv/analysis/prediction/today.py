@@ -55,7 +55,7 @@ def on_the_calendar(
     if dates is None or unit not in UNITS or not (calendar or scheduled):
         return {}
     began = dates.start // DAY
-    today = np.floor(dates.start / DAY + time_to_days(landmark, dates.start, unit) + 1e-6)
+    today = began + np.floor(time_to_days(landmark, dates.start, unit) + 1e-6)
     month = month_number(today)
     shock = 1 + month - month_number(calendar.until) if calendar else month
     known = {"began": began, "month": month, "shock": np.where(present, shock, -MONTHS_AHEAD)}
@@ -69,8 +69,9 @@ def on_the_calendar(
         today = np.minimum(today, np.floor(frame.attrs[ORIGIN].get("until", np.inf) / DAY))
         monthly = x.renewal[-1] * UNITS[unit] >= 28
         ahead = _days_to_renewals(began, month, today, monthly)
-        term = np.repeat(x.renewal[-1][:, None], _MONTHS_OF_NOTICE, axis=1)
-        term[began > today, 0] = -1
+        ahead[month == month_number(began), 0] = -np.inf  # It had yet to begin.
+        term = np.repeat(x.renewal[-1][:, None], ahead.shape[1], axis=1)
+        term[began > today, 1] = -1
         shares = _unforeseen(calendar, ahead, term, bool(scheduled))
     shares[~present] = 1
     return known | {"due": np.where(present & (due >= 0), due, -1), "unforeseen": shares}
@@ -91,11 +92,12 @@ def calendar_notes(calendar: Calendar | None, shared: bool) -> list[str]:
 
 
 def _days_to_renewals(began: Floats, month: Ints, today: Floats, monthly: Bools) -> Floats:
-    """Return the (rows, months) days from today to each month's renewal, or else to its middle."""
-    ends = last_day_of(month[:, None] + np.arange(-1, _MONTHS_OF_NOTICE)) - today[:, None]
+    """Return the days from today to each month's renewal, or its middle, from the month before."""
+    ends = last_day_of(month[:, None] + np.arange(-2, _MONTHS_OF_NOTICE)) - today[:, None]
     day_of_month = (began - last_day_of(month_number(began) - 1))[:, None]
     renewals = np.minimum(ends[:, :-1] + day_of_month, ends[:, 1:])
-    return np.where(monthly[:, None], renewals, (np.maximum(ends[:, :-1], 0) + ends[:, 1:]) / 2)
+    middles = (np.maximum(ends[:, :-1], 0) + ends[:, 1:]) / 2
+    return np.where(monthly[:, None], renewals, np.where(middles > 0, middles, -np.inf))
 
 
 def _unforeseen(calendar: Calendar, ahead: Floats, term: Floats, has_notice: bool) -> Floats:
@@ -108,5 +110,6 @@ def _unforeseen(calendar: Calendar, ahead: Floats, term: Floats, has_notice: boo
         shares[term == value] = np.interp(ahead[term == value], DAYS, by_day)
     if calendar.hides_notice or not has_notice:
         shares[ahead > 0] = 1
-    shares[:, 1] += shares[:, 0] * (ahead[:, 0] <= 0)
-    return shares
+    past = ahead <= 0
+    shares[np.arange(len(shares)), past.sum(axis=1)] += (shares * past).sum(axis=1)
+    return shares[:, 1:]
