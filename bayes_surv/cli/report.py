@@ -20,7 +20,7 @@ def report(
     figures: Annotated[Path | None, option(OUTPUT, "DIR", "Write the figures here too.")] = None,
     title: Annotated[str | None, option(OUTPUT, "TEXT", "The heading.")] = None,
     analysis: Annotated[
-        Path | None, option(OUTPUT, "FILE", "Take the title and [report] from this file.")
+        Path | None, option(OUTPUT, "FILE", "Take the title and the question from this file.")
     ] = None,
     by: Annotated[list[str] | None, option(COLUMNS, "COL", "Groups to check.")] = None,
     overwrite: Overwrite = False,
