@@ -52,17 +52,6 @@ nav:
       - Subscribers: guides/subscribers.md
       - Events that recur: guides/recurrent-events.md
       - Extending in PyMC: guides/extending.md
-  - Statistics:
-      - Notation and assumptions: statistics/index.md
-      - The joint frailty-copula model: statistics/joint-model.md
-      - Copulas and frailties: statistics/copulas.md
-      - Baselines: statistics/baselines.md
-      - Illness-death: statistics/illness-death.md
-      - Effects that vary by cluster: statistics/meta-analysis.md
-      - Priors: statistics/priors.md
-      - Predictions: statistics/predictions.md
-      - Sampling: statistics/sampling.md
-      - Checks and leave-one-out: statistics/checks.md
   - Reference:
       - Concepts: concepts.md
       - Files, dates and long tables: files.md
@@ -70,7 +59,11 @@ nav:
       - Grids, renewals and intervals: coarse-times.md
       - Kaplan-Meier: kaplan-meier.md
       - Customers and patients over time: over-time.md
-      - The model and its priors: model.md
+      - The model: model.md
+      - Copulas and frailties: copulas.md
+      - Baselines: baselines.md
+      - Parameters and priors: priors.md
+      - Fitting: fitting.md
       - Groups within groups: groups.md
       - Illness-death: illness-death.md
       - Large data: large-data.md
