@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import as_frame, column
+from bayes_surv.core.columns import as_frame, column, fold
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import label_text, match_labels, read_labels
 from bayes_surv.core.numbers import read_numbers
@@ -73,15 +73,15 @@ def from_curve(
     >>> rows["event"].tolist()
     [1, 0, 1, 0]
     """
+    if by and fold(by) in ("time", "event"):
+        raise ModelError(f"The rebuilt rows have a column {by!r}, so rename that of the arms.")
     points = as_frame(points)
-    if points.empty:
-        raise DataError("The table of the curve's points has no rows.")
     problems = Problems(points.index)
     arms = list(read_labels(column(points, by), problems).categories) if by else [""]
     curves = _read(points, "the curve's points", ["time", "survival"], by, arms)
     tables = _read(at_risk, "the numbers at risk", ["time", "at_risk"], by, arms)
     marks = [pd.DataFrame({"time": []})] * len(arms)
-    if censored is not None:
+    if censored is not None and np.shape(censored)[:1] != (0,):
         marks = _read(censored, "the censoring marks", ["time"], by, arms)
     rows, drawn, notes, doubts = [], {}, [], []
     for arm, curve, table, ticks, total in zip(
@@ -191,9 +191,9 @@ def _read(
     table: Any, what: str, names: list[str], by: str | None, arms: list[str]
 ) -> list[pd.DataFrame]:
     """Return each arm's numbers, by rising time and then falling value."""
-    frame = as_frame(table)
-    problems = Problems(frame.index)
     try:
+        frame = as_frame(table)
+        problems = Problems(frame.index)
         numbers = {name: read_numbers(column(frame, name), problems) for name in names}
         labels = read_labels(column(frame, by), problems) if by else None
     except DataError as error:

@@ -32,6 +32,14 @@ def test_a_tiny_curve_worked_by_hand():
     assert rows.plot(Figure().subplots()).lines[0].get_ydata()[-1] == pytest.approx(8 / 15)
 
 
+def test_a_curve_may_have_no_censoring_marks():
+    points = pd.DataFrame({"time": [1, 2], "survival": [0.5, 0]})
+    rows = bs.from_curve(
+        points, pd.DataFrame({"time": [0], "at_risk": [2]}), 2, censored=points[:0]
+    )
+    assert rows.to_dict("list") == {"time": [1, 2], "event": [1, 1]}
+
+
 @settings(max_examples=20)
 @given(st.integers(0, 10**6), st.integers(60, 300), st.booleans())
 def test_the_tables_are_met_exactly_in_any_order(seed, size, counted):
@@ -97,6 +105,8 @@ def with_number(position, at_risk):
         ({"points": POINTS.assign(time=POINTS["time"].shift())}, "missing"),
         ({"points": POINTS.drop(columns="survival")}, "points: The data have no column"),
         ({"events": {0: 199}}, "events, and not 199"),
+        ({"at_risk": AT_RISK[:0]}, "In the numbers at risk: The data have no rows"),
+        ({"by": "event"}, "rename that of the arms"),
         ({"events": 200}, "a total for each arm"),
         ({"by": None}, "Name the column of arms"),
     ],
