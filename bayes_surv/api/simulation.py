@@ -77,7 +77,7 @@ def simulate(
         of their times, or such a list for each subject. Without it, their times are exact.
     events : int or dict, optional
         Stop the trial at this many events of the last endpoint, or of the one that a dict names.
-        Whoever has not joined by then is left out.
+        Whoever has not joined by then, or on a `time_grid` has had no whole period, is left out.
     accrual : float, array, str or callable, optional
         For `events`: the time over which the subjects join at a uniform rate, or when each does.
     seed : int, optional
@@ -148,10 +148,12 @@ def draw_table(
         raise ModelError("Times that are rounded down can precede entry: use grid_reading='end'.")
     times = draw_times(resolved.model, values, x, timing.since(entry), rng)
 
+    # Follow-up ends with a period, so that no event's period reaches past it.
+    period = step if step and reading in ("start", "end") else 0
+
     def record(limits: Floats) -> tuple[Floats, Floats, Bools]:
-        if step and reading in ("start", "end"):
-            # Follow-up ends with a period, so that no event's period reaches past it.
-            limits = np.maximum(np.floor(limits / step + 1e-9), 1) * step
+        if period:
+            limits = np.maximum(np.floor(limits / period + 1e-9), 1) * period
         if visits is not None:
             return read_visits(model, visits, len(x)).show(timing, times, limits, entry)
         time, event = timing.show(times, limits)
@@ -160,21 +162,23 @@ def draw_table(
         return time, time, event
 
     time, lower, event = record(limits)
-    stopped, joined = np.inf, np.zeros(len(x))
+    stopped, joined, enrolled = np.inf, np.zeros(len(x)), np.ones(len(x), bool)
     if events is not None:
         if accrual is not None:
             joined = censoring_times(model, frame, accrual, rng, "accrual")[0]
             joined = joined * rng.uniform(size=len(x)) if isinstance(accrual, Real) else joined
-        stopped = stopping_date(model, events, joined + time, event)
+        known = time + (period if reading == "start" else 0)
+        stopped = stopping_date(model, events, joined + known - entry, event)
         # The last event must not be lost to rounding error.
-        limits = np.minimum(limits, np.maximum(stopped * (1 + 1e-12) - joined, 0))
+        followed = stopped * (1 + 1e-12) - joined
+        enrolled = followed >= period
+        limits = np.minimum(limits, entry + np.where(enrolled, followed, period or 1))
         time, lower, event = record(limits)
     if model.entry is not None and ((limits[-1] <= entry) | (time[-1] <= entry)).any():
         raise DataError("Censoring, and any last visit, must come after entry for every subject.")
     if not np.isfinite(time).all():
         raise ModelError("Some subjects never have the event at these parameters. Give censoring.")
     table = with_outcomes(model, frame, time, event, lower)
-    enrolled = joined <= stopped
     if planned:
         unended = event.copy()
         unended[0 if model.layout == "competing" else -1 :] = False

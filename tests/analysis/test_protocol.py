@@ -54,6 +54,15 @@ def test_a_trial_stops_on_the_day_of_its_last_event(events, accrual, composite, 
     assert cut[first.time].tolist() == pytest.approx(expected.tolist())
 
 
+@pytest.mark.parametrize(
+    "options", [{"entry": "age"}, {"time_grid": 3}, {"time_grid": 3, "grid_reading": "start"}]
+)
+def test_a_trial_stops_at_its_events_on_a_grid_and_under_delayed_entry(options):
+    design = subjects(2, 100).assign(age=50.0, joined=np.linspace(0, 40, 200))
+    cut = bs.simulate(MODEL.replace(**options), design, TRUTH, events=30, accrual="joined", seed=1)
+    assert cut["death"].sum() == 30
+
+
 def test_a_trial_that_never_reaches_its_events_runs_to_its_end():
     table = bs.simulate(MODEL, subjects(1, 50), TRUTH, events=50, censoring=6, seed=1)
     assert table.equals(bs.simulate(MODEL, subjects(1, 50), TRUTH, censoring=6, seed=1))
