@@ -1,6 +1,7 @@
 """Fitting a treatment's effect within the subgroups of a trial."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,7 @@ def subgroups(
         The column of the treatment.
     by : str or list of str
         The factors. A measurement goes into quartiles, and blanks make a subgroup of their own.
+        Up to 30 whole numbers count as codes, unless the model has them as a linear term.
     values : sequence, optional
         The reference and the arm to compare with it, unless there are just two.
     endpoint : str, optional
@@ -85,7 +87,7 @@ def subgroups(
     recurs = model.endpoints[k].recurrent
     base = prepare(with_options(model, endpoints=model.endpoints[0]) if recurs else model, data)
     subjects = base.subjects
-    factors = list(dict.fromkeys(as_list(by)))
+    factors = list({fold(name): name for name in as_list(by)}.values())
     require_columns(base.table, [covariate, *factors])
     known_later = [name for each in model.endpoints for name in each.outcome_columns]
     if not factors or {*map(fold, factors)} & {*map(fold, [covariate, *known_later])}:
@@ -99,8 +101,10 @@ def subgroups(
 
     tables = {"": _counts(np.zeros(len(arm), int), ["All"], arm, subjects.count, events)}
     groups = {"": np.zeros(len(arm), int)}
+    terms = {fold(term) for encoding in base.resolved.encodings for term in encoding.terms}
     for name in factors:
-        codes, labels = group_codes(column(first_rows, name), subjects.count * (arm >= 0))
+        counts, measured = subjects.count * (arm >= 0), fold(name) in terms
+        codes, labels = group_codes(column(first_rows, name), counts, measured)
         if len(labels) > _MOST_LEVELS:
             raise DataError(f"{name!r} has {len(labels):,} levels; the limit is {_MOST_LEVELS}.")
         groups[name] = np.where(codes < 0, len(labels), codes)
@@ -209,6 +213,8 @@ def _by_subgroup(base: Prepared, k: int, covariate: str, arm: Ints, group: Ints)
     # The subgroups' baselines take the place of the factors that are constant within them...
     hazard = model.hazards[k]
     formula = parse_formula(hazard.formula)
+    groupings = tuple(names for names in formula.groupings if not all(map(is_constant, names)))
+    formula = replace(formula, groupings=groupings)
     read = {label: list(columns_of(factor)) for label, factor in formula.factors.items()}
     others = {
         label

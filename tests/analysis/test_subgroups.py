@@ -162,3 +162,15 @@ def test_a_recurrent_events_ratio_is_that_of_its_counts():
     counts = rows.groupby(["sex", "arm"])["event"].sum().unstack()
     assert table["events"].tolist() == counts.sum(axis=1).tolist()
     assert table["own"].tolist() == pytest.approx((counts[1] / counts[0]).tolist(), rel=0.05)
+
+
+def test_subgroups_take_the_place_of_their_own_group_effects():
+    rows = TWO.assign(site=np.arange(len(TWO)) % 3)
+    found = bs.subgroups(death("treated + (1 | site)"), rows, "treated", ["Site", "site"], **QUICK)
+    assert len(found.table) == 3
+    assert_like_cox(found.table.iloc[0], rows.query("site == 0"))
+
+
+def test_the_models_own_measurement_goes_into_quartiles_however_few_its_values():
+    rows = TWO.assign(age=TWO["age"].clip(50, 70))
+    assert len(bs.subgroups(death("treated + age"), rows, "treated", "age", **QUICK).table) == 4

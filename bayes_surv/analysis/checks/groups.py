@@ -148,8 +148,13 @@ def _of_rows(name: str, series: pd.Series, fitted: FittedModel) -> Grouping:
     return replace(_pooled(name, held, labels, x.counts[stays.subject]), stays=stays)
 
 
-def group_codes(series: pd.Series, counts: Floats) -> tuple[Ints, list[str]]:
-    """Return each value's level or quartile, or -1 for a blank, and their labels."""
+def group_codes(
+    series: pd.Series, counts: Floats, measured: bool = False
+) -> tuple[Ints, list[str]]:
+    """Return each value's level or quartile, or -1 for a blank, and their labels.
+
+    Whole numbers may be codes, unless they are known to be `measured`.
+    """
     if series.dtype.kind == "M":
         codes, edges = _quartiles(series.rank(method="dense").to_numpy(float), counts)
         dates = series.dropna().drop_duplicates().sort_values().iloc[edges.astype(int) - 1]
@@ -162,7 +167,7 @@ def group_codes(series: pd.Series, counts: Floats) -> tuple[Ints, list[str]]:
     if not isinstance(series.dtype, pd.CategoricalDtype):
         numbers = read_numbers(series, problems, required=False)
         known = numbers[~np.isnan(numbers)]
-        few = _FEW_CODES if (known == np.round(known)).all() else _FEW_NUMBERS
+        few = _FEW_NUMBERS if measured or (known % 1).any() else _FEW_CODES
         if not problems and len(np.unique(known)) > few:
             codes, edges = _quartiles(numbers, counts)
             return codes, _spans([coarse(edge) for edge in edges])
