@@ -330,3 +330,16 @@ def valued(fit, **terms):
 def test_mistakes_are_refused(scattered, call, message):
     with pytest.raises(bs.ModelError, match=message):
         call(scattered)
+
+
+def test_a_negative_cost_is_no_time():
+    fit, row = fixed("one", time_unit="years"), pd.DataFrame({"arm": [0]})
+    for cost in (-500, bs.ValueTable({0: -500, 1: 0})):
+        assert fit.lifetime_value(row, 5, value=cost).unit is None
+
+
+def test_stated_ratios_are_numbers_that_differ():
+    with pytest.raises(bs.ModelError, match="must be a number"):
+        fixed("one").contrast("hazard_ratio", [None, 0.5], [2])
+    with pytest.raises(bs.ModelError, match="a value twice"):
+        fixed("one").cohort_trace(cycle=1, horizon=2, covariate="hazard_ratio", values=[1, 1.0])

@@ -165,7 +165,7 @@ def _arms(
         return request, [Rows(request.x, request.at_entry(False))]
     if covariate is None or values is None or np.ndim(values) != 1 or not len(values):
         raise ModelError("Give a covariate with a list of its `values`, or neither.")
-    if pd.Index(map(repr, values) if covariate == RATIO else values).has_duplicates:
+    if pd.Index(map(ratio_in_words, values) if covariate == RATIO else values).has_duplicates:
         raise ModelError("`values` holds a value twice, so the arms could not be told apart.")
     if covariate == RATIO:
         request = Request.of(fitted, population_of(fitted, population), **options)

@@ -32,7 +32,8 @@ def dealt(subjects: Subjects, folds: int) -> Floats:
 
     So the folds are alike in their events and times, and depend on no seed and no order of rows.
     """
-    order = np.lexsort([*subjects.covariates.keys().T, *subjects.time, *subjects.event])
+    keys = subjects.covariates.keys()
+    order = np.lexsort([*keys.T, subjects.entry, *subjects.time, *subjects.event])
     passed = np.append(0, np.cumsum(subjects.count[order]))
     counts = np.empty((folds, len(order)))
     counts[:, order] = np.diff((passed + np.arange(folds)[:, None]) // folds)

@@ -59,7 +59,7 @@ def ratio_in_words(stated: Any) -> str:
     if isinstance(stated, Mapping):
         return " and ".join(f"{ratio_in_words(ratio)} for {name}" for name, ratio in stated.items())
     if not isinstance(stated, Prior):
-        return f"{stated:.6g}"
+        return f"{number(RATIO, stated, 0):.6g}"
     draws = stated.sample(np.random.default_rng(0), (_DRAWS_FOR_LIMITS,), REAL)
     return "{:.2f} ({:.2f} to {:.2f})".format(*np.quantile(draws, [0.5, 0.025, 0.975]))
 

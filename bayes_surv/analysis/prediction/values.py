@@ -211,12 +211,12 @@ class Valuation:
         """Return the result's unit if it is time: as it is, or weighted by values of at most 1."""
         values = [*map(self.of_state, self.states)]
         numbers = [1.0 if isinstance(v, Prior) else v for v in map(_factor, values)]
-        steps = [max(v.values.values()) for v in values if isinstance(v, ValueTable)]
+        steps = [step for v in values if isinstance(v, ValueTable) for step in v.values.values()]
         period = f"{self._period_in_words()}s"
         if period not in UNITS or self.event_cost or not all(isinstance(n, Real) for n in numbers):
             return None
         sizes = np.hstack([numbers, steps, self.factors.ravel()])
-        if sizes.max() > 1:
+        if abs(sizes).max() > 1:
             return None
         return period if (sizes == 1).all() and not steps else f"weighted {period}"
 
