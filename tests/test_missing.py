@@ -210,6 +210,30 @@ def test_imputation_recovers_what_the_complete_cases_lose():
     np.testing.assert_allclose(average, of_whole, atol=0.012)
 
 
+@pytest.mark.long
+def test_like_rows_with_several_blanks_are_not_imputed_from_one_sample():
+    whole = cohort(4000)
+    lost = np.random.default_rng(1).random(len(whole)) < 0.15 + 0.3 * whole["event"]
+    table = whole.assign(size=whole["size"].mask(lost), age=whole["age"].mask(lost))
+    fit = bs.fit(death("arm + flag + size + age"), table, seed=1, progress=False)
+    expected, se = cox(whole["time"], whole["event"], whole[["arm", "flag", "size", "age"]])
+    beta = fit.idata.posterior["beta_death"].mean(("chain", "draw"))
+    assert (abs(beta - expected) < 3 * se).all()
+
+
+@pytest.mark.long
+def test_recurrent_events_impute():
+    again = bs.Endpoint("again", "stop", "event", formula="flag", recurrent=True)
+    model = bs.Model(again, subject="id", start="start", missing="impute")
+    truth = {"hazard_again": 1.5, "eta": 0.3, "beta_again": 1.0}
+    rows = bs.simulate(model, pd.DataFrame({"flag": [0, 1] * 200}), truth, censoring=2, seed=1)
+    # Those with many events lose their value, so the complete cases hide much of the effect.
+    many = rows.groupby("id")["event"].transform("sum") > 3
+    table = rows.assign(flag=rows["flag"].mask(many & (rows["id"] % 10 < 7)))
+    beta = bs.fit(model, table, seed=1, progress=False).idata.posterior["beta_again"]
+    assert abs(beta.mean() - 1) < 3 * beta.std() < 0.45
+
+
 def test_convergence_is_judged_within_imputations():
     rng = np.random.default_rng(0)
     imputation = np.arange(1000) // 10

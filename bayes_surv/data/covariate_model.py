@@ -193,7 +193,7 @@ class CovariateModel:
         It is a function of the coefficients of the columns that are to count.
         """
         # Two blanks of one row each have a coefficient for the other, so each counts by half.
-        halves = self.scores(nodes).astype(dtype)
+        halves: Floats = self.scores(nodes).astype(dtype)
         np.divide(halves, 2, out=halves, where=blank.T[self._column_of_score])
         imputed = np.where(blank, nodes, BLANK).T.copy()
 
@@ -202,7 +202,7 @@ class CovariateModel:
             for j, of_column in coefficients.items():
                 its = self._column_of_score == j
                 levels, slopes = self._split(j, of_column)
-                padded = np.zeros((len(slopes), len(its)), dtype)
+                padded: Floats = np.zeros((len(slopes), len(its)), dtype)
                 padded[:, ~its] = 2 * slopes
                 for part in _parts(len(nodes)):
                     tilt = (halves[its, part] * (padded @ halves[:, part])).sum(axis=0)
@@ -235,7 +235,7 @@ class CovariateModel:
             nodes[some] = self._gibbs(nodes[some], row[some] * fitting + 1, rank[some], most)
         listed = (blank & ~sampled[:, None])[row]
         coefficients = {}
-        for j in np.flatnonzero(listed.any(axis=0)):
+        for j in np.flatnonzero(listed.any(axis=0)).tolist():
             coefficients[j] = np.array(self.coefficients[j])
             rank, digit = np.divmod(rank, choices[row, j])
             np.copyto(nodes[:, j], digit, where=listed[:, j])

@@ -53,6 +53,7 @@ class Imputer:
         self._count = 0
         spread, x = subjects.spread(), subjects.covariates
         self._likelihood = one_draw_at_a_time(resolved, spread)
+        # Laying the subjects out for the kernel is dear, so it is done once where that can be.
         same_strata = np.array_equal(spread.covariates.stratum, x.stratum[:, blanks.subject])
         only_designs = same_strata and not spread.covariates.changes and has_kernel(resolved.model)
         self._like = make_kernel(resolved, subjects) if only_designs else None
@@ -100,9 +101,8 @@ class Imputer:
         complete = (j for j in range(len(self._covariates.columns)) if j not in self._modes)
         nodes = self._blanks.nodes[self._picks]
         means = {j: np.mean(modes[len(modes) // 5 :], axis=0) for j, modes in self._modes.items()}
-        return self._covariates.fitted(nodes, self._subjects.count, complete).with_coefficients(
-            means
-        )
+        refitted = self._covariates.fitted(nodes, self._subjects.count, complete)
+        return refitted.with_coefficients(means)
 
     def _impute(self, x: Floats) -> None:
         """Draw the next imputation, given the sampler's coordinates `x`."""

@@ -76,7 +76,7 @@ def sample(
         if verdict.passed or unmendable or not retry:
             break
         retried_for = retried_for or verdict.failures
-    return replace(sampled, covariate_model=imputer and imputer.covariate_model())
+    return replace(sampled, covariate_model=imputer.covariate_model()) if imputer else sampled
 
 
 def _ladder(
