@@ -35,10 +35,11 @@ def load_rows(analysis: Analysis, file: str | PathLike[str] | None = None) -> pd
         return table
     if source and data.curve:
         options = data.curve.stated()
+        names = ["time", "survival", "at_risk", *filter(None, [data.curve.by])]
         for key in options.keys() & {"at_risk", "censored"}:
-            options[key] = read_table(options[key], **data.stated(*DIALECT))
+            options[key] = read_table(options[key], columns=names, **data.stated(*DIALECT))
         constants = options.pop("assign")
-        points = read_table(source, columns=["time", "survival"], **data.reading)
+        points = read_table(source, columns=names, **data.reading)
         return from_curve(points, **options).assign(**constants)
     if source:
         table = read_table(source, columns=named_columns(analysis), **data.reading)

@@ -73,7 +73,7 @@ def test_one_number_at_risk_says_what_it_assumes():
 
 def test_an_analysis_file_rebuilds_its_rows(tmp_path):
     POINTS.to_csv(tmp_path / "points.csv", index=False)
-    AT_RISK.to_csv(tmp_path / "at_risk.csv", index=False)
+    AT_RISK.rename(columns={"at_risk": "At Risk"}).to_csv(tmp_path / "at_risk.csv", index=False)
     events = ROWS.groupby("arm")["event"].sum()
     curve = {"at_risk": tmp_path / "at_risk.csv", "by": "arm", "assign": {"age": 61}}
     data = {"file": tmp_path / "points.csv", "curve": curve | {"events": {"0": int(events[0])}}}
