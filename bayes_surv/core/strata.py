@@ -34,6 +34,6 @@ def levels_in(names: Sequence[str], strata: Iterable[str]) -> dict[str, list[str
     """Return each column's level in each of some strata that `crossed` labelled."""
     if len(names) == 1:
         return {names[0]: list(strata)}
-    pattern = re.compile(", ".join(f"{re.escape(name)}=(.*?)" for name in names))
+    pattern = re.compile(", ".join(f"{re.escape(name)}=(.*?)" for name in names), re.DOTALL)
     found = [match.groups() for match in map(pattern.fullmatch, strata) if match]
     return {name: [levels[j] for levels in found] for j, name in enumerate(names)}

@@ -186,9 +186,9 @@ def _stored_cluster_labels(resolved: ResolvedModel) -> Iterator[tuple[str, Seque
     model = resolved.model
     cluster = fold(model.cluster)
     for hazard, strata in zip(model.hazards, resolved.strata, strict=True):
-        for name, levels in levels_in(hazard.strata_columns, strata).items():
+        for name, labels in levels_in(hazard.strata_columns, strata).items():
             if fold(name) == cluster:
-                yield "strata", levels
+                yield "strata", labels
     for encoding in (*resolved.encodings, *resolved.cures.values(), resolved.dependence):
         if isinstance(encoding, Encoding) and cluster in map(fold, encoding.columns):
             states = (state for states in encoding.learned.states.values() for state in states)
