@@ -203,10 +203,15 @@ class LifeTable:
                 "groups, as in by='sex'.",
                 options=["by"],
             )
-        return pd.concat(
-            frame.assign(**{absent[0]: level, _STACKED: column(frame, name)})
+        problems = Problems(frame.index)
+        parts = [
+            frame.assign(
+                **{absent[0]: level, _STACKED: read_numbers(column(frame, name), problems)}
+            )
             for level, name in columns.items()
-        )
+        ]
+        problems.refuse("These are faults of the life table.")
+        return pd.concat(parts)
 
     def _check_meaning(self) -> None:
         """Refuse years that would never advance, and rates for less than a year."""

@@ -14,7 +14,7 @@ import bayes_surv as bs
 from bayes_surv.analysis.checks.outside import judge_outside
 from bayes_surv.data.prepare import prepare
 from bayes_surv.model.simulator import draw_times
-from tests.support import model, trial, with_draws
+from tests.support import model, recurrent, trial, with_draws
 
 ARMS = pd.DataFrame({"arm": [0, 1], "age": 0.0, "years_old": 70.0, "sex": "f"})
 AGES = np.arange(0, 110, 5)
@@ -333,3 +333,15 @@ def test_ratios_are_named_for_what_they_are(table):
 def test_mistakes_are_named(table, make, message):
     with pytest.raises((bs.DataError, bs.ModelError), match=f"(?s){message}"):
         make(table)
+
+
+def test_a_fault_in_a_table_of_groups_side_by_side_names_its_column():
+    table = pd.DataFrame({"age": [0, 60], "Men": [0.01, 0.1], "Women": [0.01, "#DIV/0!"]})
+    with pytest.raises(bs.DataError, match="Column 'Women' has a value that is not a number"):
+        bs.LifeTable(table, by="sex", hazard={"m": "Men", "f": "Women"})
+
+
+def test_recurrences_without_a_terminal_event_have_no_survivors_to_count():
+    rows = pd.DataFrame({"id": range(20), "start": 0, "stop": np.linspace(1, 2, 20), "event": 1})
+    fit = with_draws(recurrent(terminal=False, baseline="exponential", time_unit="years"), rows)
+    assert "life table" not in " ".join(fit.mean_cumulative(None, [50]).notes)

@@ -32,7 +32,8 @@ def survivors(draws: Draws, arms: Sequence[Rows], horizon: float) -> list[Note]:
     far = _FAR_IN_YEARS * UNITS["years"] / days if days else _FAR_IN_FOLLOW_UPS * end
     anyone = first.x.counts @ first.live
     latest = first.known["landmark"].max() + horizon
-    if resolved.model.backgrounds or not anyone or not latest > end + far:
+    nobody_dies = resolved.model.endpoints[-1].recurrent
+    if resolved.model.backgrounds or nobody_dies or not anyone or not latest > end + far:
         return []
 
     def alive(states: States, times: Floats) -> Floats:
@@ -44,16 +45,17 @@ def survivors(draws: Draws, arms: Sequence[Rows], horizon: float) -> list[Note]:
     share = float(averages(populations(task), progress=False)[0].mean())
     if share < _NEGLIGIBLE:
         return []
-    return [survivors_note(share, horizon, resolved.time_unit)]
+    return [survivors_note(share, horizon, resolved.time_unit, resolved.model.recurrent)]
 
 
-def survivors_note(share: float, horizon: float, unit: str | None) -> Note:
-    """Say that a `share` of the subjects outlast the horizon."""
+def survivors_note(share: float, horizon: float, unit: str | None, recurrent: bool = False) -> Note:
+    """Say that a `share` of the subjects outlast the horizon. A `recurrent` model takes no table."""
+    advice = "If the event is death, give its endpoint `background=bs.LifeTable(...)`."
     return Note(
         f"Without a life table, about {share:.0%} survive {duration(horizon, unit)}, far past the "
         "data, and the result counts on them.",
         "survivors",
-        advice="If the event is death, give its endpoint `background=bs.LifeTable(...)`.",
+        advice="Choose a nearer horizon." if recurrent else advice,
         share=share,
         horizon=horizon,
         unit=unit,
