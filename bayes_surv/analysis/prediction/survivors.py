@@ -45,17 +45,19 @@ def survivors(draws: Draws, arms: Sequence[Rows], horizon: float) -> list[Note]:
     share = float(averages(populations(task), progress=False)[0].mean())
     if share < _NEGLIGIBLE:
         return []
-    return [survivors_note(share, horizon, resolved.time_unit, resolved.model.recurrent)]
-
-
-def survivors_note(share: float, horizon: float, unit: str | None, recurrent: bool = False) -> Note:
-    """Say that a `share` of the subjects outlast the horizon. A `recurrent` model takes no table."""
     advice = "If the event is death, give its endpoint `background=bs.LifeTable(...)`."
+    if resolved.model.recurrent:  # It takes no life table.
+        advice = "Choose a nearer horizon."
+    return [survivors_note(share, horizon, resolved.time_unit, advice)]
+
+
+def survivors_note(share: float, horizon: float, unit: str | None, advice: str) -> Note:
+    """Say that a `share` of the subjects outlast the horizon."""
     return Note(
         f"Without a life table, about {share:.0%} survive {duration(horizon, unit)}, far past the "
         "data, and the result counts on them.",
         "survivors",
-        advice="Choose a nearer horizon." if recurrent else advice,
+        advice=advice,
         share=share,
         horizon=horizon,
         unit=unit,

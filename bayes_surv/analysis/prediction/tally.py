@@ -122,7 +122,8 @@ class Tally:
                 return footnotes.horizon_beyond(self.beyond / valid, share, **note.facts)
             case "survivors":
                 facts = note.facts
-                return survivors_note(self.outlasting / valid, facts["horizon"], facts["unit"])
+                share = self.outlasting / valid
+                return survivors_note(share, facts["horizon"], facts["unit"], note.advice)
             case "total":
                 return total_note(self.total, valid, rows)
         return note
