@@ -17,7 +17,7 @@ from bayes_surv.analysis.pareto_smoothing import LEAST_DRAWS, smoothed
 from bayes_surv.analysis.pointwise import by_cluster, by_subject
 from bayes_surv.analysis.prediction.rows import distinct
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import column
+from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.note import Note
@@ -30,7 +30,6 @@ from bayes_surv.inference.refits import refit_without
 from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.margins import Values
 from bayes_surv.plots.diagnostics import plot_pareto_k
-from bayes_surv.spec.parameters import CLUSTER_EFFECT
 from bayes_surv.spec.recurrence import refuse_recurrent
 
 # Past this many distinct subjects, a quarter of the draws is as good and four times as quick.
@@ -97,8 +96,8 @@ def loo(
         refuse_recurrent(fitted.model, "Leaving out a cluster", "unit='subject'")
     if unit == "cluster" and not _has_plain_frailties(fitted):
         raise ModelError(
-            "Your additions to the model bear on the frailties, so a cluster's frailty cannot be "
-            "integrated out. Use unit='subject'."
+            "Your additions to the model bear on the frailties or group effects, so a cluster's "
+            "cannot be integrated out. Use unit='subject'."
         )
     model = fitted.model
     subjects = fitted.data.fitted
@@ -209,9 +208,11 @@ def _good_k(values: Values) -> float:
 
 
 def _has_plain_frailties(fitted: FittedModel) -> bool:
-    """Return whether nothing but its prior and its subjects speaks for a cluster's frailty."""
+    """Return whether nothing but its prior and its subjects speaks for a cluster or a group."""
     informed = fitted.additions.informed if fitted.additions else ()
-    return {"frailty", CLUSTER_EFFECT}.isdisjoint([*informed, *fitted.resolved.in_pymc])
+    # The stated model has every parameter of a single cluster or group, but no offsets.
+    effects = fitted.model.parameters.keys() & fitted.resolved.per_group
+    return effects.isdisjoint([*informed, *fitted.resolved.in_pymc])
 
 
 def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:
@@ -224,10 +225,16 @@ def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:
         )
     if name == model.cluster:
         return x.cluster, pd.Index(fitted.resolved.clusters)
-    for k, groups in x.groups.items():
-        for term, codes in zip(x.encodings[k].groups, groups.T, strict=True):
-            if name in (term.name, term.columns[-1]):
-                return codes, pd.Index(term.labels)
+    terms = [
+        (term, codes)
+        for k, groups in x.groups.items()
+        for term, codes in zip(x.encodings[k].groups, groups.T, strict=True)
+        if fold(name) in (fold(term.name), fold(term.columns[-1]))
+    ]
+    if terms:
+        # A column's own term comes before one such as (1 | site:year).
+        term, codes = min(terms, key=lambda pair: len(pair[0].columns))
+        return codes, pd.Index(term.labels)
     if model.cluster is not None:
         known = " and ".join(map(repr, model.group_columns))
         raise ModelError(f"This model's clusters are {known}, not {name!r}.")

@@ -63,7 +63,7 @@ def sensitivity(
     if folder is not None and seed is None:
         raise ModelError("Fits can only be resumed with the same seed: give seed= with folder=.")
     if leave_cluster_out and model.cluster is None:
-        raise ModelError("The model has no clusters, so none to leave out.")
+        raise ModelError("The model has no clusters to leave out. Name their column as `cluster`.")
     base = prepare(model, data)
     settings = Settings.of(seed, **sampling)
     level = number("level", level, 0, 1)

@@ -1,12 +1,16 @@
 """Predictions, leave-one-out, checks and privacy for terms such as (1 | region/site)."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
 
 import bayes_surv as bs
+from bayes_surv.analysis.loo import _clusters
 from bayes_surv.analysis.new_groups import Unit
+from bayes_surv.inference.additions import Additions
 from bayes_surv.report.groups import group_ratios
 from bayes_surv.report.sections.groups import shown
 from tests.support import joint, with_draws
@@ -175,3 +179,20 @@ def test_leaving_out_takes_the_outer_groups_or_those_that_are_named(table):
     logs -= (np.exp(linear) @ site["t2"].to_numpy())[:, None] * np.exp(effect)
     exact = special.logsumexp(logs, b=WEIGHTS / len(logs))
     assert sites.loc["R1:S4", "elpd"] == pytest.approx(exact, abs=0.15)
+
+
+def test_a_column_leaves_out_its_own_groups_before_their_combinations(table):
+    fit = with_draws(death("(1 | surgeon:region) + (1 | region)"), table)
+    assert _clusters(fit.fitted, "Region")[1].tolist() == ["R0", "R1", "R2"]
+
+
+def test_groups_that_added_evidence_bears_on_cannot_be_left_out(fit):
+    additions = Additions((), ("registry",), ("group1_death",), None)
+    with pytest.raises(bs.ModelError, match="cannot be integrated out"):
+        bs.Fit(replace(fit.fitted, additions=additions)).loo("cluster")
+
+
+def test_an_effect_that_differs_between_groups_cannot_wane(table):
+    fit = with_draws(death("arm + (1 | region/arm)"), table)
+    with pytest.raises(bs.ModelError, match="varies by cluster"):
+        fit.survival(table.head(1), 2, waning=bs.Waning("arm", to=0, start=0.5, stop=1))

@@ -23,7 +23,9 @@ def checked_waning(model: Model, waning: Any) -> Waning:
         formula = parse_formula(hazard.formula)
         known += [*formula.columns, *parse_formula(hazard.cure or "1").columns]
         known += hazard.strata_columns
-        if formula.by_cluster & set(map(frozenset, terms_of(hazard, waning.covariate))):
+        by_cluster = formula.by_cluster & set(map(frozenset, terms_of(hazard, waning.covariate)))
+        grouped = (fold(name) for columns in formula.groupings for name in columns)
+        if by_cluster or fold(waning.covariate) in grouped:
             raise ModelError(
                 f"The effect of {waning.covariate!r} varies by cluster, and only an effect that "
                 "all clusters share can wane. Fit the model without that term's variation."
