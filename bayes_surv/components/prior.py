@@ -99,9 +99,12 @@ class Prior(Component):
                 items.append((name, declared.default))
         object.__setattr__(self, "family", family)
         object.__setattr__(self, "items", tuple(items))
-        weights = self.parameters.get("w", np.ones(1))
-        if not (weights.ndim and weights.min() > 0 and np.isclose(weights.sum(), 1, 0, 1e-9)):
-            raise ModelError(f"The weights w of {self} must be positive, and add up to 1.")
+        if self.is_mixture:
+            w, mu, sigma = self.parameters.values()
+            if not (w.min() > 0 and np.isclose(w.sum(), 1, 0, 1e-9)):
+                raise ModelError(f"The weights w of {self} must be positive, and add up to 1.")
+            if w.size < 2 or max(mu.size, sigma.size) < 2:
+                raise ModelError(f"{self} needs a w, and a mu or a sigma, for several components.")
 
     @property
     def parameters(self) -> dict[str, Floats]:
@@ -109,9 +112,14 @@ class Prior(Component):
         return {name: np.asarray(value) for name, value in self.items}
 
     @property
+    def is_mixture(self) -> bool:
+        """Whether the `parameters` are those of several components."""
+        return self.family == _MIXTURE
+
+    @property
     def by_element(self) -> dict[str, Floats]:
         """Those of the `parameters` that have a value for each term or piece."""
-        parameters = {} if self.family == _MIXTURE else self.parameters
+        parameters = {} if self.is_mixture else self.parameters
         return {name: value for name, value in parameters.items() if value.ndim}
 
     @lru_cache(maxsize=256)  # noqa: B019  # SciPy takes a millisecond, and priors are small
@@ -161,7 +169,7 @@ class Prior(Component):
         from scipy import stats  # slow to import, and an audit has no use for it
 
         name, options = _FAMILIES[self.family](**self.parameters)
-        if self.family != _MIXTURE or method == "support":
+        if not self.is_mixture or method == "support":
             return getattr(getattr(stats, name), method)(*arguments, **options)
         w, mu, sigma = np.broadcast_arrays(*self.parameters.values())
         parts = [stats.Normal(mu=mean, sigma=sd) for mean, sd in zip(mu, sigma, strict=True)]

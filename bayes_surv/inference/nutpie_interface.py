@@ -149,13 +149,19 @@ class Target:
         ), self.compiled.user_data.ctypes.data
 
     def run_chains(
-        self, start: Floats, settings: Settings, draws: int, thin: int, progress: bool
+        self,
+        start: Floats,
+        settings: Settings,
+        draws: int,
+        thin: int,
+        progress: bool,
+        jitter: float = 0.5,
     ) -> Trace:
         """Run the No-U-Turn sampler from near `start`, for `draws` draws `thin` moves apart."""
         import nutpie
 
         def first_point(seed: int) -> Floats:
-            return start + np.random.default_rng(seed).uniform(-0.5, 0.5, self.size)
+            return start + np.random.default_rng(seed).uniform(-jitter, jitter, self.size)
 
         field = "initial_point_func" if self._is_numba else "_make_initial_points"
         adapted: Any = _Adapted(replace(self.compiled, **{field: first_point}))

@@ -136,6 +136,8 @@ def _is_large(posterior: Posterior) -> bool:
 def _nuts(posterior: Posterior, starts: Floats, settings: Settings, progress: bool) -> Sampler:
     """Return the No-U-Turn sampler, with its chains shared among the rows of `starts`."""
     shares = np.array_split(np.arange(settings.chains), len(starts))
+    # Rival modes set the chains apart already, and a jitter would throw them off a narrow one.
+    jitter = 0.5 if len(starts) == 1 else 0.0
 
     def draw(draws: int, thin: int) -> Trace:
         # nutpie cannot resume, so further draws follow a warm-up of their own. They are thinned
@@ -143,7 +145,7 @@ def _nuts(posterior: Posterior, starts: Floats, settings: Settings, progress: bo
         traces = []
         for k, (start, share) in enumerate(zip(starts, shares, strict=True)):
             part = replace(settings.reseeded(k + len(starts) * (thin - 1)), chains=len(share))
-            traces.append(posterior.target.run_chains(start, part, draws, thin, progress))
+            traces.append(posterior.target.run_chains(start, part, draws, thin, progress, jitter))
         return joined(traces, axis=0)
 
     @contextmanager

@@ -4,11 +4,14 @@ With alpha free the posterior can have two modes: the clusters that are frail fo
 endpoint are frail for the first too, or robust. To cross from one to the other, alpha must pass 0
 while the frailties change sign, which a chain rarely does. Chains that all start on the wrong side
 agree with each other, and pass every diagnostic. So both sides are climbed first.
+
+A mixture prior that the data contradict does the same: one mode borrows, and the other does not.
 """
 
 import numpy as np
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.components.prior import Prior
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.coordinates import Coordinates
@@ -22,29 +25,33 @@ from bayes_surv.spec.parameters import powers
 # start on both, so that R-hat shows whether they mix.
 _RIVAL = 3.0
 _MANY_CLUSTERS = 100
+# Coordinates from far below the origin to far above it.
+_GRID = np.sinh(np.linspace(-8, 8, 129))
 
 
 def nuts_starts(posterior: Posterior) -> Floats:
     """Return the points among which to share the chains: the best mode, and any rival of it."""
-    if _opposite(posterior.resolved, posterior.counts) is None:
+    if _opposite(posterior.resolved, posterior.counts) is None and not _components(posterior):
         return posterior.origin[None]
     with summed([posterior.target], threads=1) as density:
         modes = high_modes(posterior, density, np.random.default_rng(0), most_steps=300)
-    if not len(modes):
-        return posterior.origin[None]
-    return modes if np.ptp(modes, axis=0).max() > 1 else modes[:1]
+        if not len(modes):
+            return posterior.origin[None]
+        modes = modes if np.ptp(modes, axis=0).max() > 1 else modes[:1]
+        return np.vstack([_under_mixtures(posterior, density, mode) for mode in modes])
 
 
 def typical_start(
     posterior: Posterior, density: Density, rng: np.random.Generator
 ) -> Floats | None:
-    """Return a point near the best mode, or None if one with alpha's other sign is its rival."""
+    """Return a point near the best mode, or None if it has a rival."""
     modes = high_modes(posterior, density, rng, most_steps=50)
     if not len(modes):
         return None
     values = Coordinates(posterior.resolved, posterior.counts, modes).with_fixed
     rival = any(np.ptp(np.sign(values[alpha.name])) for alpha in powers(posterior.resolved.model))
-    return None if rival else modes[0]
+    modes = _under_mixtures(posterior, density, modes[0])
+    return None if rival or len(modes) > 1 else modes[0]
 
 
 def best_start(resolved: ResolvedModel, subjects: Subjects) -> dict[str, Floats]:
@@ -67,9 +74,19 @@ def high_modes(
     """
     held = posterior.per_cluster & (posterior.per_cluster.sum() > _MANY_CLUSTERS)
     point = np.where(held, rng.normal(size=len(held)), posterior.origin)
+    starts = [posterior.origin]
+    if (opposite := _opposite(posterior.resolved, posterior.counts)) is not None:
+        starts.append(np.append(opposite, posterior.origin[len(opposite) :]))
+    climbed = (_climb(density, np.where(held, point, start), held, most_steps) for start in starts)
+    ends, heights = map(np.array, zip(*sorted(climbed, key=lambda end: -end[1]), strict=True))
+    return ends[heights > heights[0] - _RIVAL]
+
+
+def _climb(density: Density, start: Floats, held: Bools, most_steps: int) -> tuple[Floats, float]:
+    """Return a mode of the coordinates that are not `held`, and the log density there."""
 
     def placed(free: Floats) -> Floats:
-        points = np.tile(point, (len(free), 1))
+        points = np.tile(start, (len(free), 1))
         points[:, ~held] = free
         return points
 
@@ -77,12 +94,49 @@ def high_modes(
         values, gradients = density(placed(free))
         return values, gradients[:, ~held]
 
-    starts = [posterior.origin]
-    if (opposite := _opposite(posterior.resolved, posterior.counts)) is not None:
-        starts.append(np.append(opposite, posterior.origin[len(opposite) :]))
-    climbed = (climb(of_the_free, start[~held], most_steps) for start in starts)
-    ends, heights = map(np.array, zip(*sorted(climbed, key=lambda end: -end[1]), strict=True))
-    return placed(ends[heights > heights[0] - _RIVAL])
+    end, height = climb(of_the_free, start[~held], most_steps)
+    return placed(end[None])[0], height
+
+
+def _under_mixtures(posterior: Posterior, density: Density, mode: Floats) -> Floats:
+    """Climb from a mode's move to each component of a mixture prior. Return the best and rivals.
+
+    A narrow component's mode is high but thin, so each counts by its height times its widths.
+    """
+    components = _components(posterior)
+    if not components:
+        return mode[None]
+    mixed = list(components)
+    axes = np.equal.outer(mixed, np.arange(len(mode)))
+    found = []
+    for axis, places in zip(axes, components.values(), strict=True):
+        for place in places:
+            end, height = _climb(density, np.where(axis, place, mode), posterior.per_cluster, 50)
+            fall = density(end[None])[1] - density(end + 1e-6 * axes)[1]
+            widths = np.fmax(fall[:, mixed].diagonal() / 1e-6, 1e-6) ** -0.5
+            found.append((height + np.log(widths).sum(), end, widths))
+    found.sort(key=lambda each: -each[0])
+    kept = [found[0][1]]
+    for log_mass, end, widths in found:
+        apart = all((abs(end - other)[mixed] > widths).any() for other in kept)
+        kept += [end] if apart and log_mass > found[0][0] - _RIVAL else []
+    return np.array(kept)
+
+
+def _components(posterior: Posterior) -> dict[int, Floats]:
+    """Return, for each coordinate with a mixture prior, each component's mean and its two sides."""
+    origin = Coordinates(posterior.resolved, posterior.counts)
+    found = {}
+    for name, slot in origin.slots.items():
+        prior = origin.declared[name].prior
+        if isinstance(prior, Prior) and prior.is_mixture:
+            places = prior.parameters["mu"] + np.outer([-1, 0, 1], prior.parameters["sigma"])
+            tried = np.zeros((len(_GRID), origin.size))
+            tried[:, slot] = _GRID[:, None]
+            values = Coordinates(posterior.resolved, posterior.counts, tried).values[name]
+            for j, along in enumerate(values.reshape(len(_GRID), -1).T, slot.start):
+                found[j] = np.interp(np.unique(places), along, _GRID)
+    return found
 
 
 def _opposite(resolved: ResolvedModel, counts: EventCounts) -> Floats | None:
@@ -91,9 +145,9 @@ def _opposite(resolved: ResolvedModel, counts: EventCounts) -> Floats | None:
     free = [alpha.name for alpha in powers(resolved.model) if alpha.name in origin.slots]
     if not free:
         return None
-    tried = np.zeros((129, origin.size))
+    tried = np.zeros((len(_GRID), origin.size))
     for name in free:
-        tried[:, origin.slots[name].start] = np.sinh(np.linspace(-8, 8, len(tried)))
+        tried[:, origin.slots[name].start] = _GRID
     values = Coordinates(resolved, counts, tried).values
     point = tried[0].copy()
     for name in free:

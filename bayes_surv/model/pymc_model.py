@@ -150,6 +150,11 @@ class _Variables(Builder):
         options = {"dims": self._dims(parameter), "default_transform": transform}
         if parameter.domain == prior.support():
             return family(parameter.name, **prior.parameters, **options)
+        if prior.is_mixture:
+            raise ModelError(
+                f"PyMC cannot truncate a mixture to the range of {parameter.name}. Call "
+                "bs.fit(model, data), or state the prior through `parameters`."
+            )
         bounds = {side: at for side, at in (("lower", low), ("upper", high)) if np.isfinite(at)}
         return pm.Truncated(parameter.name, family.dist(**prior.parameters), **bounds, **options)
 

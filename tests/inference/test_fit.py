@@ -132,7 +132,7 @@ def test_chains_that_merely_fall_short_go_on(held, options, passed, monkeypatch)
     """Independent draws are each `held` for some moves, so that one in so many is effective."""
     made = []
 
-    def sticky(target, start, settings, draws, thin, progress):
+    def sticky(target, start, settings, draws, thin, *others):
         made.append(settings)
         x = np.random.default_rng(len(made)).normal(size=(4, draws * thin, target.size))
         return {"x": x.repeat(held, axis=1)[:, : draws * thin : thin]}

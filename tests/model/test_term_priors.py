@@ -7,6 +7,9 @@ from scipy import stats
 
 import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
+from bayes_surv.inference.coordinates import Coordinates
+from bayes_surv.inference.posterior import Posterior
+from bayes_surv.inference.starts import nuts_starts, typical_start
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.spec.changes import with_options
 
@@ -73,6 +76,11 @@ def test_mistakes_are_named():
         bs.Prior("NormalMixture", w=[0.8, 0.2], mu=0, sigma=[0.1, 1, 2]).support()
     with pytest.raises(bs.ModelError, match="no distribution"):
         bs.Prior("NormalMixture", w=[0.8, 0.2], mu=0, sigma=[0.1, -1]).support()
+    for w, mu in ([1], [0, 1]), ([0.5, 0.5], 0):
+        with pytest.raises(bs.ModelError, match="several components"):
+            bs.Prior("NormalMixture", w=w, mu=mu, sigma=1)
+    with pytest.raises(bs.ModelError, match="cannot truncate"):
+        bs.build(death("(1 | extent)", priors={"group_sd_death": ROBUST}), COLON)
 
 
 def test_a_mixture_draws_from_its_components():
@@ -97,3 +105,21 @@ def test_a_mixture_borrows_where_the_data_agree_and_lets_go_where_they_do_not(te
     assert found["sd"] == pytest.approx(
         np.average((beta - mean) ** 2, weights=mass) ** 0.5, rel=0.1
     )
+
+
+@pytest.mark.parametrize(
+    ("earlier", "modes"), [(0.0, [0.0]), (0.23, [0.0, 0.23]), (0.31, [0.0]), (-0.23, [-0.23, 0.0])]
+)
+def test_chains_start_at_each_mode_that_a_mixture_gives_a_fair_share(earlier, modes):
+    # The estimate is 0 with an SE of 0.071. By quadrature the narrow component then has 99%, 36%,
+    # 0.8% and 36% of the posterior, though at 0.31 its mode is a quarter as high as the other.
+    table = pd.DataFrame({"arm": np.arange(800) % 2, "death_days": 1.0, "death": 1})
+    table["death_days"] += np.arange(800) // 2 / 400
+    prior = bs.Prior("NormalMixture", w=[0.8, 0.2], mu=[earlier, 0], sigma=[0.002, 2])
+    made = prepare(death("arm", priors={"beta_death[arm]": prior}), table)
+    posterior = Posterior.of(made.resolved, made.subjects, "auto")
+    starts = Coordinates(made.resolved, posterior.counts, nuts_starts(posterior))
+    assert np.sort(starts.values["beta_death"].ravel()) == pytest.approx(modes, abs=0.005)
+    with posterior.density() as density:
+        alone = typical_start(posterior, density, np.random.default_rng(0))
+    assert (alone is None) == (len(modes) > 1)
