@@ -42,7 +42,9 @@ def pymc_model(
     expressions: Expressions,
 ) -> pm.Model:
     """Return the PyMC model of `subjects`. `start` is not called until a sampler needs it."""
-    labels = {"subject": np.arange(len(subjects)), "field": outcome_fields(resolved.model)}
+    # Subjects with several rows are sorted, so a user's arrays need their names to follow them.
+    names = subjects.covariates.index.tolist() if resolved.model.subject else range(len(subjects))
+    labels = {"subject": names, "field": outcome_fields(resolved.model)}
     with pm.Model(coords=labels, model=None) as built:
         # A user's expressions can use any of the parameters' dimensions.
         axes = (axis for record in resolved.parameters.values() for axis in record.axes)

@@ -40,6 +40,21 @@ def test_the_likelihood_is_that_of_the_expressions_and_offsets():
     assert np.allclose(log_likelihood_at(built, level=np.array(-0.5)), expected)
 
 
+def test_subjects_with_several_rows_are_named_in_the_order_of_their_offsets():
+    rows = pd.DataFrame({"id": ["p2", "p2", "p10", "p1"], "start": [0, 1, 0, 0]})
+    rows = rows.assign(death_time=[1, 3, 2, 4], death=[0, 1, 1, 0])
+    factors = pd.Series({"p2": 2.0, "p10": 3.0, "p1": 5.0})
+
+    def offsets():
+        return np.log(factors[list(pm.modelcontext(None).coords["subject"])].to_numpy())
+
+    spec = bs.Model(DEATH.replace(formula="1"), subject="id", start="start")
+    rate = {"hazard_death": lambda: pm.math.exp(pm.Normal("level"))}
+    built = bs.build(spec, rows, parameters=rate, offsets={"death": offsets})
+    found = dict(zip(built.coords["subject"], log_likelihood_at(built), strict=True))
+    assert found == pytest.approx({"p2": np.log(2) - 6, "p10": np.log(3) - 6, "p1": -20})
+
+
 def test_a_prior_that_is_replaced_leaves_none_of_its_parts_behind():
     stated = {
         "hazard_death": lambda: pm.Exponential("hazard_death", 1, dims="piece_death"),
