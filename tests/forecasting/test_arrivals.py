@@ -141,6 +141,7 @@ def test_those_who_were_lost_are_left_out_and_more_drop_out():
         ({"arrivals": {"2031-01": 3}}, 'a column "period"'),
         ({"arrivals": pd.DataFrame({"start": [AS_OF]})}, "must come after"),
         ({"arrivals": True, "landmark": 0}, "state a number"),
+        ({"arrivals": pd.DataFrame({"period": [1], "cuont": 9})}, "Did you mean 'count'"),
         ({"target": 2000}, "needs `arrivals`"),
         ({"calendar": "yes"}, "True or False"),
     ],

@@ -14,8 +14,8 @@ from bayes_surv.analysis.prediction.paths import assigned
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import as_list, column, find_columns, optional_column
-from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.columns import column, find_columns, fold, optional_column
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.limits import MAX_COUNT
 from bayes_surv.core.times import UNITS
 from bayes_surv.data.covariates import covariate_columns
@@ -75,7 +75,10 @@ class Arrivals:
             note += f", until there are {target:,} in all"
 
         # Each line of the plan takes what it does not state from some recent subjects.
-        mix = [*value_columns(terms["value"]), *covariate_columns(request.fitted.model)[::-1]]
+        mix = [
+            *sorted(value_columns(terms["value"])),
+            *covariate_columns(request.fitted.model)[::-1],
+        ]
         recent, weights = _recent(old, mix)
         each = max(_POOL // len(plan), 1)
         line = np.repeat(np.arange(len(plan)), each)
@@ -114,7 +117,7 @@ def _plan(old: Base, asked: Any, rng: np.random.Generator) -> tuple[pd.DataFrame
     if isinstance(asked, Mapping | pd.Series):
         asked = pd.DataFrame(list(asked.items()), columns=["period", "count"])
     if not isinstance(asked, pd.DataFrame):
-        numbers = _whole(as_list(np.ravel(asked).tolist()))
+        numbers = _whole(np.ravel(asked).tolist())
         if len(numbers) not in (1, len(periods)):
             raise ModelError(
                 f"`arrivals` takes True, one number, a number for each of the {len(periods)} "
@@ -130,6 +133,12 @@ def _plan(old: Base, asked: Any, rng: np.random.Generator) -> tuple[pd.DataFrame
     if not len(order):
         raise DataError("Nobody in `arrivals` comes within the periods.", options=["arrivals"])
     plan = asked.drop(columns=[cells.name for cells in counted]).iloc[order]
+    known = ["period", "count", *old.request.frame.columns]
+    if unknown := [name for name in plan if fold(name) not in map(fold, known)]:
+        hint = did_you_mean(unknown[0], known)
+        raise DataError(
+            f"`arrivals` has {unknown[0]!r}, which no subject has. {hint}", options=["arrivals"]
+        )
     return plan, period[order], np.broadcast_to(numbers[order], (draws, len(order)))
 
 

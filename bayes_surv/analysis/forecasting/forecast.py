@@ -13,7 +13,7 @@ from bayes_surv.analysis.forecasting.dated import Dated, read_day
 from bayes_surv.analysis.forecasting.periods import Periods
 from bayes_surv.analysis.forecasting.result import Asked, Forecast
 from bayes_surv.analysis.forecasting.rewinding import rewind_dated
-from bayes_surv.analysis.forecasting.totals import totals, totals_of_arrivals
+from bayes_surv.analysis.forecasting.totals import require_room, totals, totals_of_arrivals
 from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.core.columns import as_frame, find_columns
 from bayes_surv.core.errors import DataError, ModelError
@@ -75,8 +75,9 @@ def forecast_of(
 ) -> Forecast:
     """Work out the forecast of a base, and of any `arrivals`."""
     base, request = asked.base, asked.base.request
-    coming = Arrivals.of(base, arrivals, target, asked.terms)
     draws = request.draws()
+    require_room(base, draws)
+    coming = Arrivals.of(base, arrivals, target, asked.terms)
     expected, seen, sampled = totals(base, draws, asked.exact)
     latest = base.history["landmark"].max() + base.periods.ends[-1]
 

@@ -32,14 +32,18 @@ _SIMULATED_ROWS = 64
 _TOLERANCE = 0.19
 
 
+def require_room(base: Base, draws: Draws) -> None:
+    """Refuse a forecast whose draws would be too many numbers to hold."""
+    quantities = len([*draws.model.endpoints, ACTIVE, REVENUE])
+    if len(draws) * len(base.segments) * len(base.periods) * quantities > _MOST_CELLS:
+        raise DataError("The forecast is too large. Ask for fewer segments, periods or draws.")
+
+
 def totals(base: Base, draws: Draws, exact: bool) -> tuple[xr.DataArray, xr.DataArray, list[str]]:
     """Return the expected counts, those of one simulated future in each draw, and any note.
 
     If `exact`, every draw takes every row, and otherwise a sample of a large segment.
     """
-    quantities = len([*draws.model.endpoints, ACTIVE, REVENUE])
-    if len(draws) * len(base.segments) * len(base.periods) * quantities > _MOST_CELLS:
-        raise DataError("The forecast is too large. Ask for fewer segments, periods or draws.")
     groups = populations(_task(base, draws, [base.rows], base.dropout), base.segments.codes)
     groups = [replace(group, tolerance=_TOLERANCE) for group in groups]
     means, notes = averages(groups, base.request.progress, exact)
