@@ -60,19 +60,20 @@ def compiled_shares(
     tables, linear, which = [], [], (0, len(times) - 1)
     for k, time in zip(which, [0 * times[0], *times][-2:], strict=True):
         margin = joint.margins[k]
-        if isinstance(margin, OnCalendar):  # Each kind of row has a cell for each of its times.
+        inner: Any = margin.inner if isinstance(margin, OnCalendar) else margin
+        if inner is not margin and time.any():  # Each kind of row has a cell for each of its times.
             H0, kind = margin.baselines(time)
             cell = kind[:, None] * time.shape[1] + np.arange(time.shape[1])
-            margin, levels, into = margin.inner, (H0, H0), np.zeros(time.shape)
+            levels, into = (H0, H0), np.zeros(time.shape)
         else:
-            piece, into = margin.baseline.locate(time)
-            cell = margin.stratum * len(margin.baseline.starts) + piece
-            levels = (values[f"reached {k}"], margin.parameters["hazard"])
-        by_cell = (
+            piece, into = inner.baseline.locate(time)
+            cell = inner.stratum * len(inner.baseline.starts) + piece
+            levels = (values[f"reached {k}"], inner.parameters["hazard"])
+        reached, rate = (
             np.require(level.reshape(draws, -1).T, requirements=["C", "W"]) for level in levels
         )
-        tables.append((*by_cell, cell, into))
-        linear.append(margin.linear)
+        tables.append((reached, rate, cell, into))
+        linear.append(inner.linear)
     dependent = joint.theta.ndim == 3 and (ill or times[0].any())  # C(1, v) is v.
     thetas = by_row(joint.theta[..., 0].T) if dependent else np.empty((rows, 0))
     weights, stops = map(by_row, summing or (np.empty((1, 0, 0)), np.empty((1, 0), int)))

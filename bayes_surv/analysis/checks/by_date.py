@@ -33,7 +33,7 @@ def events_by_date(fitted: FittedModel) -> pd.DataFrame:
     if calendar is None:
         return pd.DataFrame(columns=["endpoint", "by", "group", "observed", "expected"])
     months = pd.PeriodIndex(calendar.months, freq="M")
-    counts = {CALENDAR: (calendar.observed, calendar.expected), COHORT: calendar.cohorts}
+    counts = {CALENDAR: np.stack([calendar.observed, calendar.expected]), COHORT: calendar.cohorts}
     for k, endpoint in enumerate(fitted.model.labels):
         for by, (observed, expected) in counts.items():
             monthly = pd.DataFrame({"observed": observed[k], "expected": expected[k]})

@@ -92,10 +92,10 @@ class Arrivals:
             split[:, :, period[k]] += rng.multinomial(numbers[:, k], share / share.sum())
 
         coming = np.flatnonzero(split.any(axis=(0, 1))) if split.any() else np.zeros(1, int)
-        size = GROUPS * np.clip(_SAMPLED // (len(segments) * len(coming)), _FEWEST, _MOST)
+        size = GROUPS * min(max(_SAMPLED // (len(segments) * len(coming)), _FEWEST), _MOST)
         weights, picked = numbers.mean(axis=0)[line], []
         for members in map(np.flatnonzero, segments.masks()):
-            for p in coming:
+            for p in coming.tolist():
                 # Where nobody arrives, anyone can stand in.
                 likely = weights[members] * (period[line[members]] == p) + 1e-12
                 picked.append(members[_evenly(likely, size, p)])

@@ -173,7 +173,7 @@ class Forecast(Result):
         base, dated = self._asked.base, self._asked.dated
         assert dated is not None
         then = Periods.of_calendar(periods, self.periods.name, dated, dated.end_of(day))
-        then = then.first((then.day + then.days <= self.periods.day).sum())
+        then = then.first(int((then.day + then.days <= self.periods.day).sum()))
         if not then:
             raise DataError(f"No whole {then.name} has passed since {day}.")
         sequel = Sequel.of(base.request.fitted.resolved, dated.frame)

@@ -63,7 +63,8 @@ def factors_by_group(observed: Floats, expected: Floats, group: Ints) -> Floats:
 
     All three are (any, months). The two kinds of factor are fitted in turn.
     """
-    observed, expected, group = (part[:, -MONTHS_BACK:] for part in (observed, expected, group))
+    latest = np.s_[:, -MONTHS_BACK:]
+    observed, expected, group = observed[latest], expected[latest], group[latest]
     by_month = observed.sum(axis=0)
     by_group = np.bincount(group.ravel(), observed.ravel())
     kernels = np.array([part @ part.T for part in _loadings(len(by_month), 0.0)])

@@ -196,8 +196,8 @@ def _from_dates(dates: list[ColumnProfile], columns: list[ColumnProfile]) -> Gue
     events = [
         column for column in open_ended if column.says(names.HAPPENED) or column.says(names.END)
     ][:2]
-    term, billed = billing.term_column(columns), {}
-    if term:
+    billed: dict[str, ColumnProfile] = {}
+    if term := billing.term_column(columns):
         events, billed = billing.billing_dates(dates)
     others = [column for column in dates if column not in events]
     starts = [
