@@ -68,7 +68,8 @@ def study(part: str, number: int) -> dict[str, Any]:
         return bs.Fit(fit_prepared(prepare(model, rows), settings, (), False, retry=False))
 
     as_of = str(subscribers.AS_OF)
-    plan = PreparedBacktest.of(models, as_rows(world), as_of, 6, value="price", paths=PLANNED)
+    terms = {"value": "price", "paths": PLANNED, "calendar": False}
+    plan = PreparedBacktest.of(models, as_rows(world), as_of, 6, **terms)
     tested = plan.run(fitted, progress=False)
     counts = tested.counts
     cells = list(zip(counts["period"], counts["quantity"], strict=True))
