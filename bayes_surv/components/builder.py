@@ -101,7 +101,7 @@ class Builder(ABC):
             size = np.broadcast_to(unit, self.shape(parameter))[j]
             parts.append(self.independent(term, size)[..., None])
         if len(others):
-            self.labels[f"other_{axis}"] = [self.labels[axis][j] for j in others]
+            self.labels[f"other_{axis}"] = [self.labels[axis][j] for j in others.tolist()]
             rest = replace(parameter.auxiliary("other"), axes=(f"other_{axis}",))
             parts.append(declare(rest, others))
         order = np.argsort([*priors, *others])

@@ -117,7 +117,7 @@ def outer_groups(inner: Ints, outer: Ints, size: int) -> Ints:
 
 def is_nested(inner: Ints, outer: Ints) -> bool:
     """Tell whether all rows of each `inner` group are in one `outer` group."""
-    return bool((outer_groups(inner, outer, inner.max() + 1)[inner] == outer).all())
+    return bool((outer_groups(inner, outer, int(inner.max()) + 1)[inner] == outer).all())
 
 
 def _hashed(labels: Sequence[pd.Categorical]) -> Array:

@@ -10,6 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import Constant, graph_replace
 from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayes_surv.core.arrays import Array
 from bayes_surv.core.errors import ModelError
@@ -18,6 +19,7 @@ from bayes_surv.inference.nutpie_interface import Target
 type LogDensity = Callable[[Array], Array]
 
 _KEPT = 16
+_ROWS_AN_ENTRY = 32
 _compiled: OrderedDict[Hashable, Target] = OrderedDict()
 _compiling = RLock()  # PyTensor's compiler and settings are not safe across threads
 
@@ -42,7 +44,7 @@ def compile_reusably(log_density: LogDensity, size: int, backend: str) -> Target
     """Compile a function with its numbers taken out as data, so that refits reuse the code."""
     with _compiling, pytensor.config.change_flags(floatX="float64"):
         x = pt.tensor("x", dtype="float64", shape=(size,))
-        graph = log_density(x)
+        graph = spread_lookups(log_density(x)) if backend == "jax" else log_density(x)
         constants = [leaf for leaf in graph_inputs([graph]) if isinstance(leaf, pt.TensorConstant)]
         # A few integers are a shape or a position, which the compiler must know.
         packs = {
@@ -75,6 +77,26 @@ def compile_reusably(log_density: LogDensity, size: int, backend: str) -> Target
                 _compiled.popitem(last=False)
         _compiled.move_to_end(key)
         return _compiled[key].with_data(**data)
+
+
+def spread_lookups(graph: Array) -> Array:
+    """Return the graph with each short table that very many rows look up repeated many times.
+
+    The gradient of a lookup adds to the table's entries, and a GPU's threads queue for each entry.
+    """
+    spread = {}
+    for node in toposort([graph]):
+        operands: list[Array] = list(node.inputs)
+        if not isinstance(node.op, AdvancedSubtensor) or [x.ndim for x in operands] != [1, 1]:
+            continue
+        table, rows = operands
+        if isinstance(rows, pt.TensorConstant) and rows.dtype == "int64" and rows.data.size:
+            size, count = rows.data.max() + 1, len(rows.data)
+            copies = count // max(size * _ROWS_AN_ENTRY, 1)
+            if copies > 1 and rows.data.min() >= 0:
+                places = rows.data + size * (np.arange(count) % copies)
+                spread[node.outputs[0]] = pt.tile(table[:size], copies)[places]
+    return graph_replace(graph, spread, strict=False)
 
 
 def _structure(graph: Array, swapped: set[Array]) -> Hashable:

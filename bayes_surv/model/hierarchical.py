@@ -52,7 +52,7 @@ class Exchangeable:
         return self.distribution.log_density(value, inputs[0][..., None], xp).sum(axis=-1)
 
     def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        return self.distribution.at_score(rng.normal(size=inputs[1].shape[-1]), inputs[0])
+        return self.distribution.at_score(rng.normal(size=inputs[1].shape[-1:]), inputs[0])
 
     def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
         eta, centre, _ = inputs

@@ -45,7 +45,7 @@ def describe(model: "Model") -> str:
 
 def prior_texts(model: "Model", indicators: bool = True) -> dict[str, str]:
     """Return each free parameter's prior in words, with that of `indicators` if there are any."""
-    texts = {}
+    texts: dict[str, str] = {}
     for parameter in model.parameters.values():
         text = repr(parameter.prior) if parameter.prior else parameter.prior_in_words
         texts |= {f"{parameter.name}[{term}]": repr(prior) for term, prior in parameter.term_priors}

@@ -3,6 +3,7 @@
 from itertools import cycle
 
 import numpy as np
+import pytensor.tensor as pt
 import pytest
 
 import bayes_surv as bs
@@ -87,3 +88,13 @@ def test_densities_that_differ_in_more_than_their_data_do_not_share_code():
     targets = [graph.compile_reusably(density, 2, "pytensor") for density, _ in cases]
     found = [target.log_density(x)[0] for target in targets]
     assert found == pytest.approx([exact for _, exact in cases])
+
+
+def test_a_lookup_that_is_spread_for_a_gpu_has_the_same_gradient():
+    rng, table = np.random.default_rng(0), pt.dvector()
+    rows, weights = rng.integers(3, size=1000), rng.normal(size=1000)
+    plain = table[rows] @ weights
+    spread = graph.spread_lookups(plain)
+    gradient = pt.grad(spread, table).eval({table: np.ones(4)}, mode="FAST_COMPILE")
+    assert spread is not plain
+    assert np.allclose(gradient, np.bincount(rows, weights, 4))

@@ -11,13 +11,13 @@ _EACH_END = 10
 
 
 class Shown(NamedTuple):
-    """The `drawn` groups of a term: the lowest and highest of the `large` ones among `count`."""
+    """The `drawn` groups of a term: the lowest and highest of the `large` ones among `total`."""
 
     event: str
     term: str
     drawn: pd.DataFrame
     large: int
-    count: int
+    total: int
 
 
 def shown(ratios: pd.DataFrame) -> Iterator[Shown]:
