@@ -118,7 +118,7 @@ class Target:
 
     def log_density(self, x: Floats) -> tuple[float, Floats]:
         """Return the log density and its gradient."""
-        (value,), (gradient,) = self.log_densities(x[None])
+        (value,), (gradient,) = self.log_densities(np.asarray(x, float)[None])
         return float(value), gradient
 
     def log_densities(self, points: Floats) -> tuple[Floats, Floats]:

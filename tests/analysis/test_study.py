@@ -44,7 +44,7 @@ def test_calibration_passes_the_likelihood_and_fails_a_broken_one(broken, monkey
 
     make_kernel = targets.make_kernel
 
-    def counted_nine_times(resolved, subjects):
+    def counted_nine_times(resolved, subjects, like=None):
         return make_kernel(resolved, subjects.take(np.tile(np.arange(len(subjects)), 9)))
 
     if broken:

@@ -87,10 +87,10 @@ def test_the_ladder_of_a_large_fit(faults, draws, ladder, table, monkeypatch):
             x[0] += 5 * (fault == "stuck")
             return {"x": x, "diverging": np.full((4, count), fault == "diverges")}
 
-        return None if fault == "unsuited" else Sampler(name, tried.tune, tried.draws, draw)
+        return None if fault == "unsuited" else Sampler(name, tried.tune, tried.draws, draw, None)
 
     monkeypatch.setattr(
-        hamiltonian, "sampler", lambda of, tried, _: nullcontext(scripted("hmc", of.target, tried))
+        hamiltonian, "sampler", lambda of, tried, *_: nullcontext(scripted("hmc", of.target, tried))
     )
     monkeypatch.setattr(
         sampling, "_nuts", lambda of, _, tried, __: scripted("nuts", of.target, tried)
@@ -148,7 +148,7 @@ def test_the_approximation_reaches_a_rare_levels_tail():
 
 def test_a_tail_beyond_all_proposals_is_sampled():
     verdict = bs.fit(*rare_level(2, "a"), seed=1, method="laplace", progress=False).diagnostics()
-    assert verdict.sampler == "nuts" and "tail" in verdict.fell_back
+    assert verdict.sampler == "hmc" and "tail" in verdict.fell_back
 
 
 def test_arviz_does_not_take_resampled_draws_for_chains(tmp_path):
