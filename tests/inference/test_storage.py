@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 import xarray as xr
 
 import bayes_surv as bs
@@ -455,3 +456,66 @@ def test_a_fit_in_format_4_keeps_its_results():
         fit.summary()["mean"].filter(regex="^(?!cause_specific)").sum(),
     ]
     assert found == pytest.approx([-2156.206174, 2.395823, 2.997327, 9.76476], rel=1e-4)
+
+
+def test_a_fit_in_format_6_keeps_what_that_format_added(tmp_path):
+    """It has groups, priors of single terms, two strata, blanks, a grace period and a calendar.
+
+    Release 0.6.0 gave the totals.
+    """
+    path = FIXTURES / "format-6.nc"
+    fit, stored = bs.load(path), xr.load_datatree(path)
+    about = json.loads(stored.attrs["bayes_surv"])
+    assert fit.model.endpoints[1].grace == "21 days"
+    assert fit.model.priors["beta_churn[arm]"] == bs.Prior(
+        "NormalMixture", w=[0.8, 0.2], mu=[-0.5, 0], sigma=[0.1, 1]
+    )
+    assert fit.audit().blanks == {"age": 26}
+
+    row = fit.data.iloc[5]
+    draws = stored["posterior"].sel(
+        stratum_churn=f"plan={row.plan}, channel={row.channel}",
+        level_group1_churn=row.region,
+        level_group2_churn=f"{row.region}:{row.site}",
+    )
+    x = np.subtract([row.arm, row.age], about["frozen"]["encodings"][1]["centre"])
+    log_ratio = draws["beta_churn"].to_numpy() @ x + draws["group1_churn"] + draws["group2_churn"]
+    expected = float(np.exp(-3 * draws["hazard_churn"] * np.exp(log_ratio)).mean())
+    known, blank = fit.survival(fit.data.iloc[[5, 10]], 3).table["mean"]
+    assert (known, blank) == pytest.approx((expected, 0.806505), rel=1e-4)
+
+    assert log_likelihood(fit) == pytest.approx(-27284.680391)
+    forecast = fit.forecast(fit.data, periods=3, value="amount", per="renewal").total
+    assert forecast["mean"].tolist() == pytest.approx([13.2358, 17.8454, 124.155, 9148.1], rel=1e-3)
+    again = json.loads(xr.load_datatree(fit.save(tmp_path / "again.nc")).attrs["bayes_surv"])
+    assert again == about
+
+
+def test_a_recurrent_fit_in_format_6_keeps_its_results():
+    """Its clock is reset at each event, and counts them. Release 0.6.0 gave the values."""
+    fit = bs.load(FIXTURES / "recurrent-format-6.nc")
+    assert log_likelihood(fit) == pytest.approx(-7879.172461)
+    assert fit.summary()["mean"].sum() == pytest.approx(1.070921)
+    # Death has a constant hazard, times a power of a gamma frailty.
+    draws = fit.idata.posterior.to_dataset().stack(sample=("chain", "draw"))
+    eta, alpha = draws["eta"].to_numpy(), draws["alpha"].to_numpy()
+    frailty = scipy.stats.gamma.ppf((np.arange(2000)[:, None] + 0.5) / 2000, 1 / eta, scale=eta)
+    ratio = np.exp(draws["beta_death"].to_numpy() * (1 - fit.data["arm"].mean()))
+    expected = np.exp(-2 * draws["hazard_death"].to_numpy() * ratio * frailty**alpha).mean()
+    survival = fit.survival(pd.DataFrame({"arm": [1], "earlier": 0}), 2).table["mean"].item()
+    assert survival == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["format-6", "recurrent-format-6"])
+def test_what_format_6_added_holds_no_subject_in_a_file_for_sharing(name, tmp_path):
+    """The secrets are the ids, a site of three, the oldest age, the dates and the amounts."""
+    fit = bs.load(FIXTURES / f"{name}.nc")
+    tree = xr.load_datatree(fit.save(tmp_path / "shared.nc", include_data=False))
+    assert set(tree.children) <= {"posterior", "sample_stats", "diagnostics", "alone"}
+    assert json.loads(tree.attrs["bayes_surv"])["calendar"] is None
+    held = tree.attrs["bayes_surv"] + str([node.to_dataset().to_dict() for node in tree.subtree])
+    assert not re.findall(r"secret|97\.531|202[45]-\d\d|amount", held)
+
+
+def log_likelihood(fit):
+    return fit.with_log_likelihood()["log_likelihood"]["outcome"].sum().item()
