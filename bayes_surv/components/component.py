@@ -20,25 +20,22 @@ class Component:
         return {"kind": self.kind} | {k: v for k, v in options.items() if v is not None}
 
 
+def must_be(option: str, wanted: str, value: Any) -> ModelError:
+    """Return the error for an option whose `value` is not what is `wanted`."""
+    return ModelError(f"{option} must be {wanted}, not {value!r:.80}.")
+
+
 def number(option: str, value: Any, low: float = -np.inf, high: float = np.inf) -> float:
     """Return `value` as a float strictly between `low` and `high`, or raise `ModelError`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
-        limits = []
-        if low > -np.inf:
-            limits.append(f"above {low:g}")
-        if high < np.inf:
-            limits.append(f"below {high:g}")
-        wanted = f"a number {' and '.join(limits)}" if limits else "a finite number"
-        raise ModelError(f"{option} must be {wanted}, not {value!r}.")
-    return float(value)
+    if isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high:
+        return float(value)
+    sides = {"above": low, "below": high}
+    limits = " and ".join(f"{side} {end:g}" for side, end in sides.items() if np.isfinite(end))
+    raise must_be(option, f"a number {limits}" if limits else "a finite number", value)
 
 
 def count(option: str, value: Any, least: int, most: int) -> int:
     """Return `value` as an int from `least` to `most`, or raise `ModelError`."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise ModelError(f"{option} must be a whole number from {least} to {most}, not {value!r}.")
-    return int(value)
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    raise must_be(option, f"a whole number from {least} to {most}", value)

@@ -19,7 +19,7 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import check_distinct
 from bayes_surv.core.times import UNITS, days_in, unit_name
 from bayes_surv.spec.external import External
-from bayes_surv.spec.formula import check_formula, parse_formula
+from bayes_surv.spec.formula import Formula, check_formula, parse_formula
 from bayes_surv.spec.life_table import LifeTable
 
 EVENT_FREE = "event-free"
@@ -202,6 +202,11 @@ class Endpoint(Options):
             raise ModelError(f"grace={self.grace!r} needs a `time_unit`.", options=["time_unit"])
         length, name = self.grace.split()
         return float(length) * UNITS[name] / days
+
+    @property
+    def parsed(self) -> Formula:
+        """Its formula's terms."""
+        return parse_formula(self.formula)
 
     @property
     def has_tve(self) -> bool:

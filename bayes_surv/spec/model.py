@@ -177,6 +177,26 @@ class Model(Options):
         return len(self.endpoints) == 2
 
     @property
+    def first(self) -> Endpoint:
+        """The first endpoint."""
+        return self.endpoints[0]
+
+    @property
+    def last(self) -> Endpoint:
+        """The last endpoint: the terminal one, or the only one."""
+        return self.endpoints[-1]
+
+    @property
+    def competing(self) -> bool:
+        """Whether either event ends all follow-up."""
+        return self.layout == "competing"
+
+    @property
+    def semi_competing(self) -> bool:
+        """Whether there are two endpoints, and only the last one's event ends all follow-up."""
+        return self.joint and self.layout == "semi-competing"
+
+    @property
     def recurrent(self) -> bool:
         """Whether a subject can have the first event many times."""
         return bool(self.endpoints[0].recurrent)
