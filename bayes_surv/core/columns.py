@@ -106,12 +106,13 @@ def aligned(required: Container[str] = (), /, **named: Any) -> dict[str, pd.Seri
         sizes = ", ".join(f"`{key}` has {length:,}" for key, length in lengths.items())
         raise DataError(f"The lengths differ: {sizes}. Pass one value per subject in each.")
     check_rows(max(lengths.values()))
-    indexed = [key for key in series if isinstance(named[key], pd.Series)] or [next(iter(series))]
-    index = series[indexed[0]].index
-    for key in indexed[1:]:
+    indexed = [key for key in series if isinstance(named[key], pd.Series)]
+    first = next(iter(indexed or series))
+    index = series[first].index
+    for key in indexed:
         if not series[key].index.equals(index):
             raise DataError(
-                f"The indexes of `{indexed[0]}` and `{key}` differ, so their rows may not belong "
+                f"The indexes of `{first}` and `{key}` differ, so their rows may not belong "
                 "together. Take both from one table, or pass `.to_numpy()` to pair by position."
             )
     return {key: values.set_axis(index) for key, values in series.items()}

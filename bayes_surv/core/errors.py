@@ -1,6 +1,7 @@
 """The errors and the warning that users meet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
@@ -32,6 +33,16 @@ class ModelError(AdvisingError, ValueError):
 
 class ConvergenceWarning(UserWarning):
     """A fit failed the convergence verdict, also after its retry."""
+
+
+@contextmanager
+def errors_led_by(words: str) -> Iterator[None]:
+    """Put some `words`, such as "In the log: ", before the message of a data or model error."""
+    try:
+        yield
+    except (DataError, ModelError) as error:
+        error.args = (f"{words}{error}",)
+        raise
 
 
 def did_you_mean(name: object, options: Iterable[object]) -> str:

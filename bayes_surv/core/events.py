@@ -112,8 +112,7 @@ def check_distinct(event_value: object, censored_value: object) -> None:
 
 def event_codes(series: pd.Series) -> tuple[str, ...]:
     """Return the distinct values of an event column, in the form in which they are compared."""
-    codes = map(_code, distinct(series)[1])
-    return tuple(natural_order({code for code in codes if code is not None}))
+    return tuple(natural_order({*filter(None, map(_code, distinct(series)[1]))}))
 
 
 class _Coding:
@@ -132,7 +131,7 @@ class _Coding:
         self.codes = [*map(self.code, self.cells), None]
         self.seen = {code for code in self.codes if code is not None}
         self.truth = _truth_table(self.seen)
-        self.plain = self.seen <= self.truth.keys()
+        self.plain = self.seen.issubset(self.truth)
         problems.add(self.name, ~self.mask(self.seen), "a missing value", FILL_IN)
 
     def code(self, cell: object) -> str | None:
@@ -167,8 +166,8 @@ class _Coding:
             elif wanted in self.seen:
                 found.add(wanted)
             elif option and not self.seen <= self.known:
-                way_out, options = self.unless_fitted(f"Pass one of them as `{option}`.", [option])
-                self.refuse(self.seen, f"no value {value!r}", way_out, options)
+                way_out = f"Pass one of them as `{option}`."
+                self.refuse(self.seen, f"no value {value!r}", way_out, [option])
         return found
 
     def check_rest(self, placed: Set[str | None]) -> None:
@@ -180,23 +179,18 @@ class _Coding:
 
     def refuse_unplaced(self, codes: set[str]) -> None:
         way_out = "List those that mark an event in `event_value`, the rest in `censored_value`."
-        way_out, options = self.unless_fitted(way_out, _CODE_OPTIONS)
         if not self.refused:
             what = "codes that may mean an event or censoring"
-            self.refuse(codes, what, way_out, options, self.tally())
+            self.refuse(codes, what, way_out, _CODE_OPTIONS)
 
-    def unless_fitted(self, way_out: str, options: Sequence[str]) -> tuple[str, Sequence[str]]:
-        """Return a way out and its options, or another where a fit has settled the coding."""
-        if not self.known:
-            return way_out, options
-        return f"The model was fitted to {listing(natural_order(self.known))}: use those.", ()
-
-    def refuse(
-        self, codes: set[str], what: str, way_out: str, options: Sequence[str], values: str = ""
-    ) -> None:
+    def refuse(self, codes: set[str], what: str, way_out: str, options: Sequence[str]) -> None:
+        """Record a problem in the rows of `codes`. Once a fit has settled them, no option helps."""
+        if self.known:
+            way_out = f"The model was fitted to {listing(natural_order(self.known))}: use those."
+            options = ()
         if codes:
             self.refused = True
-            way_out = f"Its values are {values or listing(natural_order(self.seen))}. {way_out}"
+            way_out = f"Its values are {self.tally()}. {way_out}"
             self.problems.add(
                 self.name, self.mask(codes), what, way_out, droppable=False, options=options
             )
@@ -205,7 +199,7 @@ class _Coding:
         """List each code as it is first spelt, with its number of rows."""
         counts: Counter[str] = Counter()
         spelt: dict[str, str] = {}
-        sizes = np.bincount(self.rows[self.rows >= 0]).tolist()
+        sizes = np.bincount(self.rows[self.rows >= 0])
         for code, cell, size in zip(self.codes, self.cells, sizes, strict=False):
             if code is not None:
                 counts[spelt.setdefault(code, label_text(cell))] += size
@@ -233,6 +227,7 @@ def _code(cell: object) -> str | None:
 
 
 def _truth_table(seen: set[str]) -> dict[str, bool]:
-    return next(
-        (_WORDS | letters for letters in _LETTERS if seen <= (_WORDS | letters).keys()), _WORDS
-    )
+    for letters in _LETTERS:
+        if seen.issubset(words := _WORDS | letters):
+            return words
+    return _WORDS

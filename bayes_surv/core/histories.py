@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.labels import label_text
+from bayes_surv.core.labels import label_text, read_labels
 from bayes_surv.core.numbers import BLANKS, distinct
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.core.times import WIDEST_TIE
@@ -84,8 +84,7 @@ def read_subjects(series: pd.Series, problems: Problems) -> pd.Categorical:
     event of any subject.
     """
     if series.dtype.kind in "iu" and not series.hasnans:
-        codes, numbers = pd.factorize(series, sort=True)
-        return pd.Categorical.from_codes(codes, numbers.astype(str))
+        return read_labels(series, problems)
     rows, cells = distinct(series)
     texts = pd.Series([*map(label_text, cells), ""], dtype=str)
     codes, names = pd.factorize(texts.mask(texts.str.lower().isin(BLANKS)), sort=True)
@@ -122,9 +121,8 @@ def check_joins(
         Whether a recurrent event came at the row's stop. Gaps are then times without that risk,
         and an empty last row marks an end that came in one.
     """
-    subject = histories.subject
-    start = histories.start
-    problems.owner = histories.owner
+    subject, start, owner = histories.subject, histories.start, histories.owner
+    problems.owner = owner
     follows = histories.follows
     before = stop[histories.previous]
     start = histories.start = np.where(follows & same_time(start, before), before, start)
@@ -133,10 +131,12 @@ def check_joins(
     empty = same_time(start, stop) & ((stop != 0) | histories.any_row(follows))
     backward = (start > stop) & ~empty
     histories.stop = stop
+    tied = ""
     if recurs is not None:
         histories.recurs = recurs
-        closes = follows & (histories.last[histories.owner] == np.arange(len(stop)))
+        closes = follows & (histories.last[owner] == np.arange(len(stop)))
         empty = np.where(recurs, same_time(start, stop), empty & ~closes)
+        tied = " Two events need two times, which bs.from_events gives them."
     # A row that is faulty in itself also spoils its joins, which would only confuse.
     joined = follows & ~histories.any_row(empty | backward)
     overlap = joined & (start < before)
@@ -149,7 +149,7 @@ def check_joins(
             at = histories.order[faulty[histories.order].argmax()]
             shown = example.format(start=start[at], stop=stop[at], before=before[at])
             advice = f"Subject {subject[at]!r} {shown}. {way_out}"
-            if np.ptp(histories.owner[faulty]):
+            if np.ptp(owner[faulty]):
                 advice = f"{name_subjects(subject, faulty)} {advice}"
             problems.add(column, histories.any_row(faulty), what, advice)
 
@@ -157,10 +157,7 @@ def check_joins(
         empty,
         "a subject with an empty row",
         "has a row that starts and stops at {stop:.10g}",
-        "A row covers start < t <= stop: remove it, and mark any event in the row before."
-        + (
-            "" if recurs is None else " Two events need two times, which bs.from_events gives them."
-        ),
+        "A row covers start < t <= stop: remove it, and mark any event in the row before." + tied,
     )
     record(
         backward,

@@ -72,11 +72,11 @@ def read_labels(
         labels = [shown[key] for key in stated if key in shown]
     else:
         labels = natural_order(shown.values())
-    position = {label: number for number, label in enumerate(labels)}
-    codes = np.array([-1 if key is None else position[shown[key]] for key in [*keys, None]])[rows]
+    categories = pd.Index(labels, dtype=str)
+    codes = categories.get_indexer([*map(shown.get, keys), None])[rows]
     if required:
         problems.add(series.name, codes < 0, "a missing value", FILL_IN)
-    return pd.Categorical.from_codes(codes, pd.Index(labels, dtype=str))
+    return pd.Categorical.from_codes(codes, categories)
 
 
 def read_known_labels(

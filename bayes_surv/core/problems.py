@@ -55,6 +55,8 @@ class Problems:
     ----------
     index : pandas.Index
         The table's index. Messages name rows by these labels.
+    found : iterable of Problem
+        Any that are known already.
 
     Attributes
     ----------
@@ -62,10 +64,11 @@ class Problems:
         Each row's subject, by position, if subjects may have several rows.
     """
 
-    def __init__(self, index: pd.Index) -> None:
+    def __init__(self, index: pd.Index, found: Iterable[Problem] = ()) -> None:
         self.index = index
         self.owner: Ints | None = None
         self._found: dict[tuple[str, str], Problem] = {}
+        self.include(found)
 
     def __iter__(self) -> Iterator[Problem]:
         return iter(self._found.values())
@@ -113,16 +116,12 @@ class Problems:
 
     def droppable(self) -> "Problems":
         """Return only the problems that dropping rows would mend."""
-        subset = Problems(self.index)
-        subset._found = {key: problem for key, problem in self._found.items() if problem.droppable}
-        return subset
+        return Problems(self.index, (problem for problem in self if problem.droppable))
 
     def by_owner(self, owner: Ints, index: pd.Index) -> "Problems":
         """Return the problems of the rows as those of their owners, who have the given `index`."""
-        owned = Problems(index)
-        for problem in self:
-            owned.put(replace(problem, rows=np.unique(owner[problem.rows])))
-        return owned
+        owned = (replace(problem, rows=np.unique(owner[problem.rows])) for problem in self)
+        return Problems(index, owned)
 
     @property
     def invalid(self) -> Bools:
@@ -184,7 +183,7 @@ class Problems:
 
         `options` are the keywords that `advice` names.
         """
-        lines = [self.describe(problem) for problem in self]
+        lines = list(map(self.describe, self))
         if len(lines) > 1:
             lines = [f"The data have {len(lines)} problems.", *(f"- {line}" for line in lines)]
         if lines:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import pandas as pd
 
 from bayes_surv.core.labels import read_labels
@@ -17,17 +16,14 @@ def crossed(names: Sequence[str], columns: Sequence[pd.Series], problems: Proble
     """
     if len(columns) == 1:
         return columns[0]
-    labels = [read_labels(series, problems, required=False) for series in columns]
-    codes = np.column_stack([factor.codes for factor in labels])
-    complete = (codes >= 0).all(axis=1)
-    stratum = np.full(len(codes), -1)
-    combinations, stratum[complete] = np.unique(codes[complete], axis=0, return_inverse=True)
-    parts = [
-        f"{name}=" + factor.categories[levels]
-        for name, factor, levels in zip(names, labels, combinations.T, strict=True)
-    ]
-    strata = pd.Categorical.from_codes(stratum, [*map(", ".join, zip(*parts, strict=True))])
-    return pd.Series(strata, columns[0].index, name=" and ".join(names))
+    factors = []
+    for name, series in zip(names, columns, strict=True):
+        labels = read_labels(series, problems, required=False)
+        factors.append(pd.Index(labels.rename_categories(f"{name}=" + labels.categories)))
+    groups = series.groupby(factors)
+    codes = groups.ngroup().to_numpy(int, na_value=-1)
+    strata = pd.Categorical.from_codes(codes, [*map(", ".join, groups.size().index)])
+    return pd.Series(strata, series.index, name=" and ".join(names))
 
 
 def levels_in(names: Sequence[str], strata: Iterable[str]) -> dict[str, list[str]]:

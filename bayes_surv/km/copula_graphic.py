@@ -16,6 +16,9 @@ from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
 from bayes_surv.km.sample import Sample
 from bayes_surv.km.survival import SurvivalCurves
 
+#: The logs of the running sums, from those of the terms.
+_running = np.logaddexp.accumulate
+
 
 def copula_graphic(
     time: Any,
@@ -121,10 +124,7 @@ class CopulaGraphic(SurvivalCurves):
     def __init__(self, sample: Sample, curves: list[StepCurve], limits: Limits, tau: float) -> None:
         super().__init__(sample, curves, limits)
         self.tau = tau
-
-    @property
-    def title(self) -> str:
-        return f"Copula-graphic estimate, Clayton tau {self.tau:.3g}: {self.sample.describe()}"
+        self.name = f"Copula-graphic estimate, Clayton tau {tau:.3g}"
 
     @property
     def notes(self) -> list[str]:
@@ -177,10 +177,6 @@ def _estimate(risk: RiskTable, either: RiskTable, theta: float) -> tuple[Floats,
         ]
         std_error = survival * np.exp(_running(np.logaddexp.reduce(terms)) / 2 - total)
     return survival, np.where(survival == 0, np.nan, std_error)
-
-
-def _running(logs: Floats) -> Floats:
-    return np.logaddexp.accumulate(logs)
 
 
 def _shifted(values: Floats, first: float = -np.inf) -> Floats:

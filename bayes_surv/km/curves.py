@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -57,9 +57,11 @@ class Curves(Result):
         How many invalid rows were left out.
     """
 
+    #: What the title calls the estimate.
+    name: str
     #: The column that holds the estimate, and the estimate before the first time.
     quantity: ClassVar[str]
-    initial: ClassVar[float]
+    initial: ClassVar[float] = 0.0
 
     def __init__(self, sample: Sample, curves: list[Any], limits: Limits) -> None:
         self.sample = sample
@@ -68,6 +70,10 @@ class Curves(Result):
         self.time_unit = sample.unit
         self.dropped = sample.dropped
         self.table = self._stack([self._columns(curve) for curve in curves])
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}: {self.sample.describe()}"
 
     @property
     def std_error(self) -> pd.Series:
@@ -139,16 +145,17 @@ class Curves(Result):
             "upper": curve.upper,
         }
 
-    def _stack(self, blocks: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    def _stack(self, blocks: Sequence[Any]) -> pd.DataFrame:
         """Join one block of columns a curve into a table that starts with the curves' labels."""
-        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-        sizes = [len(next(iter(block.values()))) for block in blocks]
+        names = list(blocks[0])
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in names}
+        sizes = [len(block[names[0]]) for block in blocks]
         leading = {}
         for key in ("group", "cause"):
             labels = [getattr(curve, key) for curve in self.curves]
             if labels[0] is not None:
-                codes, names = pd.Index(labels).factorize()
-                leading[key] = pd.Categorical.from_codes(np.repeat(codes, sizes), names)
+                codes, distinct = pd.Index(labels).factorize()
+                leading[key] = pd.Categorical.from_codes(np.repeat(codes, sizes), distinct)
         return pd.DataFrame(leading | columns, copy=False)
 
     def _risk_tables(self) -> dict[str | None, RiskTable]:
@@ -163,12 +170,11 @@ class Curves(Result):
             emptied = (left <= 0) & (risk.at_risk > 0) & (risk.time < risk.end)
             # Whoever enters at a time is at risk just after it, as in the rows of start-stop data.
             relieved = np.isin(risk.time, entry[(entry > 0) & (risk.sample.weights > 0)])
-            rows = np.flatnonzero(emptied & (~relieved | (risk.hazard == 1)))
-            if len(rows):
-                time = risk.time[rows[0]]
+            for row in np.flatnonzero(emptied & (~relieved | (risk.hazard == 1)))[:1]:
+                time = risk.time[row]
                 whose = "" if group is None else f"{self.sample.named(group)}: "
                 what = f"Nobody is at risk just after time {time:g}"
-                if relieved[rows[0]]:
+                if relieved[row]:
                     what = f"Everyone at risk at time {time:g} has the event"
                 notes.append(
                     f"{whose}{what}, before others enter, so the estimate is unreliable from "

@@ -174,29 +174,27 @@ def plot_follow_up(
         by=by,
         labels=labels,
     )
-    origin = None if origin is None else _read_origin(reader)
+    began = np.zeros(len(reader.problems.index)) if origin is None else _read_origin(reader)
     sample = reader.sample(reader.status(event_value, censored_value))
-    origin = None if origin is None else origin[reader.kept]
+    began = began[reader.kept]
     begin = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
     end = sample.time
     x_label = time_label(sample.unit)
-    if origin is not None and origin.dtype.kind == "M":
+    if began.dtype.kind == "M":
         if not sample.unit and reader.attrs.get("time_unit", "days") != "days":
             raise DataError("The times may no longer be in their table's unit: pass `time_unit`.")
-        began = origin.astype("M8[s]").astype(float)
-        days = time_to_days(np.array([begin, end]), began, unit_name(sample.unit or "days"))
-        begin, end = origin + np.round(days * DAY).astype("m8[s]")
+        seconds = began.astype(float)
+        days = time_to_days(np.array([begin, end]), seconds, unit_name(sample.unit or "days"))
+        begin, end = began + np.round(days * DAY).astype("m8[s]")
         x_label = "Date"
     elif origin is not None:
-        begin = origin + begin
-        end = origin + end
+        begin, end = began + begin, began + end
         x_label = f"Calendar t{x_label[1:]}"
 
     group = pd.Categorical([""] * len(end))
     if sample.group is not None:
         group = sample.group.rename_categories(sample.named)
-    keys = (end, group.codes) if origin is None else (end, origin, group.codes)
-    order = np.lexsort(keys) if sort else np.arange(len(end))
+    order = np.lexsort((end, began, group.codes)) if sort else np.arange(len(end))
     names = None
     if labels is not None:
         names = [*map(label_text, reader.columns["labels"].iloc[reader.kept].iloc[order])]

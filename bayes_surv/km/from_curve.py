@@ -10,7 +10,7 @@ import pandas as pd
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, column, fold
-from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.errors import DataError, ModelError, errors_led_by
 from bayes_surv.core.labels import label_text, match_labels, read_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
@@ -90,16 +90,15 @@ def from_curve(
         name = f"{by} = {arm}" if by else "rebuilt"
         whose = f" of {name}" if by else ""
         curve = curve.assign(survival=curve["survival"] / _whole(curve["survival"]))
-        try:
-            own, steps, gaps = _rebuild(curve, table, total, ticks["time"].to_numpy(float))
-        except DataError as error:
-            text = f"For {name}: {error}" if by else str(error)
-            raise DataError(text, options=error.options) from None
-        rows.append(own.assign(**{by: arm})[[by, *own]] if by else own)
+        with errors_led_by(f"For {name}: " if by else ""):
+            rebuilt, steps, gaps = _rebuild(curve, table, total, ticks["time"].to_numpy(float))
+        if by:
+            rebuilt.insert(0, by, pd.Series(arm, rebuilt.index, pd.CategoricalDtype(arms)))
+        rows.append(rebuilt)
         drawn[name] = curve, steps
         notes.append(
-            f"The {len(own):,} rows{whose}, with {own['event'].sum():,} events, were rebuilt "
-            f"from a published curve, and follow its points within {gaps.max():.3f}."
+            f"The {len(rebuilt):,} rows{whose}, with {rebuilt['event'].sum():,} events, were "
+            f"rebuilt from a published curve, and follow its points within {gaps.max():.3f}."
         )
         if len(off := curve.index[gaps > _OFF]):
             doubts.append(f"The curve{whose} misses {list_rows(off)} by over {_OFF}.")
@@ -109,8 +108,6 @@ def from_curve(
                 "censored before the end. If any were, the intervals will be too narrow."
             )
     table = pd.concat(rows, ignore_index=True)
-    if by:
-        table[by] = pd.Categorical(table[by], arms)
     result = TableResult.of(table, "Rebuilt rows", [*notes, *doubts], partial(plot_rebuilt, drawn))
     with_notes(with_notes(result, notes, quiet=True), doubts)
     return result
@@ -191,23 +188,21 @@ def _read(
     table: Any, what: str, names: list[str], by: str | None, arms: list[str]
 ) -> list[pd.DataFrame]:
     """Return each arm's numbers, by rising time and then falling value."""
-    try:
+    with errors_led_by(f"In {what}: "):
         frame = as_frame(table)
         problems = Problems(frame.index)
         numbers = {name: read_numbers(column(frame, name), problems) for name in names}
-        labels = read_labels(column(frame, by), problems) if by else None
-    except DataError as error:
-        raise DataError(f"In {what}: {error}") from None
-    time, arm = numbers["time"], np.zeros(len(frame), np.intp)
-    if labels is not None:
-        arm = match_labels(labels, arms)
-        unknown = (arm < 0) & (labels.codes >= 0)
-        problems.add(by, unknown, "an arm that has no points", f"The known arms are {arms}.")
-    early = time < -_FAR * np.nanmax(time, initial=0)
-    problems.add("time", early, "a time well before 0", "Set the axis again in the digitiser.")
-    problems.refuse(f"These are faults of {what}.")
+        arm = np.zeros(len(frame), np.intp)
+        if by:
+            labels = read_labels(column(frame, by), problems)
+            arm = match_labels(labels, arms)
+            unknown = (arm < 0) & (labels.codes >= 0)
+            problems.add(by, unknown, "an arm that has no points", f"The known arms are {arms}.")
+        early = numbers["time"] < -_FAR * np.nanmax(numbers["time"], initial=0)
+        problems.add("time", early, "a time well before 0", "Set the axis again in the digitiser.")
+        problems.refuse()
     read = pd.DataFrame(numbers, frame.index)
-    order = [True, False][: len(names)]
+    order = [name == "time" for name in names]
     return [read[arm == k].sort_values(names, ascending=order) for k in range(len(arms))]
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import DataError, did_you_mean
 from bayes_surv.core.labels import find_label, label_text, match_labels, read_labels
 from bayes_surv.core.numbers import FILL_IN, is_placeholder
@@ -18,7 +19,6 @@ from bayes_surv.km.curves import Curves, StepCurve
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
-from bayes_surv.km.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,16 +98,19 @@ def aalen_johansen(
             f"Column {reader.columns['cause'].name!r} has {len(names):,} causes, which makes a "
             f"table of {size:,} rows. Merge the rare causes, or round the times."
         )
-    curves = []
-    events = []
-    for label, causes, risk in groups:
-        for code, name in enumerate(names):
-            count, value, std_error = _incidence(risk, causes == code, robust)
-            curves.append(
-                StepCurve(label, risk, value, std_error, *interval.around(value, std_error), name)
-            )
-            events.append(count)
-    return AalenJohansen(sample, curves, interval, np.concatenate(events))
+    curves = [
+        _incidence(label, name, risk, causes == code, interval, robust)
+        for label, causes, risk in groups
+        for code, name in enumerate(names)
+    ]
+    return AalenJohansen(sample, curves, interval)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _CauseCurve(StepCurve):
+    """A cause's curve, with its own `events`. The risk table counts those of all causes."""
+
+    events: np.ndarray
 
 
 class AalenJohansen(Curves):
@@ -122,24 +125,13 @@ class AalenJohansen(Curves):
         any cause, so it and the causes' incidences sum to 1.
     """
 
+    name = "Aalen-Johansen cumulative incidence"
     quantity = "incidence"
-    initial = 0.0
-
-    def __init__(
-        self, sample: Sample, curves: list[StepCurve], limits: Limits, events: np.ndarray
-    ) -> None:
-        super().__init__(sample, curves, limits)
-        self.table["events"] = events
-        self.table["hazard"] = ratio(events, self.table["at_risk"].to_numpy())
 
     @property
     def causes(self) -> list[str]:
         """The labels of the causes."""
         return self.table["cause"].cat.categories.tolist()
-
-    @property
-    def title(self) -> str:
-        return f"Aalen-Johansen cumulative incidence: {self.sample.describe()}"
 
     def plot(
         self,
@@ -174,28 +166,30 @@ class AalenJohansen(Curves):
     def _complete(self, curve: StepCurve) -> bool:
         return bool(curve.risk.survival[-1] == 0)
 
-    def _columns(self, curve: StepCurve) -> dict[str, np.ndarray]:
-        return super()._columns(curve) | {"event_free": curve.risk.survival}
+    def _columns(self, curve: _CauseCurve) -> dict[str, np.ndarray]:
+        risk, events = curve.risk, curve.events
+        hazard = ratio(events, risk.at_risk)
+        return dict(super()._columns(curve), events=events, hazard=hazard, event_free=risk.survival)
 
 
 def _read_causes(reader: SampleReader, censored_value: object) -> tuple[Floats, Ints, list[str]]:
     """Return each subject's status and cause (-1 for censoring), and the causes' labels."""
     series = reader.columns["cause"]
-    labels = read_labels(series.astype(int) if series.dtype == bool else series, reader.problems)
+    problems = reader.problems
+    labels = read_labels(series.astype(int) if series.dtype == bool else series, problems)
     seen = labels.categories.tolist()
-    given = 0 if censored_value is None else censored_value
-    stated = given if isinstance(given, list | tuple | set) else [given]
+    stated = [0] if censored_value is None else as_list(censored_value)
     wanted = [label_text(int(v) if isinstance(v, bool) else v) for v in stated]
     censoring = match_labels(pd.Categorical(wanted), seen)
     is_cause = ~np.isin(np.arange(len(seen)), censoring)
     # "Unknown" can be a cause of death, but a registry's placeholder does not tell of an event.
     blank = is_cause & np.array([is_placeholder(label) for label in seen], bool)
     missing = np.r_[blank, True][labels.codes]
-    reader.problems.add(series.name, missing, "a missing value", FILL_IN)
+    problems.add(series.name, missing, "a missing value", FILL_IN)
     is_cause &= ~blank
     # Without a 0, codes 1 and 2 may as well mean censored and dead as two causes.
     if (censoring < 0).any():
-        reader.problems.add_column(
+        problems.add_column(
             series.name,
             f"no value {wanted[censoring.argmin()]!r} to mark censoring",
             f"Its values are {listing(seen)}. Pass the one that does as `censored_value`, or "
@@ -203,13 +197,15 @@ def _read_causes(reader: SampleReader, censored_value: object) -> tuple[Floats, 
         )
     elif not is_cause.any():
         way_out = "Cumulative incidence needs at least one event."
-        reader.problems.add_column(series.name, "only censored rows", way_out)
+        problems.add_column(series.name, "only censored rows", way_out)
     codes = np.r_[np.where(is_cause, np.cumsum(is_cause) - 1, -1), -1][labels.codes]
     return np.where(missing, np.nan, codes >= 0), codes, labels.categories[is_cause].tolist()
 
 
-def _incidence(risk: RiskTable, of_cause: Bools, robust: bool) -> tuple[np.ndarray, Floats, Floats]:
-    """Return the events, the incidence and its standard error for the rows `of_cause`."""
+def _incidence(
+    group: str | None, cause: str, risk: RiskTable, of_cause: Bools, limits: Limits, robust: bool
+) -> _CauseCurve:
+    """Return the curve of the cause whose events are in the rows `of_cause`."""
     weight = of_cause * risk.sample.weights
     events = np.bincount(risk.exit_row, weight, len(risk.time)).astype(risk.events.dtype)
     share = ratio(np.r_[1, risk.survival[:-1]], risk.at_risk)
@@ -227,4 +223,6 @@ def _incidence(risk: RiskTable, of_cause: Bools, robust: bool) -> tuple[np.ndarr
     squares = aa + value**2 * bb
     variance = squares - 2 * value * ab
     # Where the terms cancel, as when one cause has taken everyone, only rounding error is left.
-    return events, value, np.sqrt(np.where(variance > 1e-13 * squares, variance, 0))
+    std_error = np.sqrt(np.where(variance > 1e-13 * squares, variance, 0))
+    lower, upper = limits.around(value, std_error)
+    return _CauseCurve(group, risk, value, std_error, lower, upper, cause, events=events)

@@ -36,42 +36,47 @@ class Steps(NamedTuple):
 
 @dataclass(frozen=True)
 class _Stretch:
-    """The time from `start` to just before `end`, in which `entering` subjects become `staying`."""
+    """The time from `start` to just before `end`, with the censoring `marks` in it.
+
+    Of the subjects who are `entering` it, so many are `leaving` in it.
+    """
 
     curve: Steps
     marks: Floats
     start: float
     end: float
     entering: int
-    staying: int
+    leaving: int
 
     @cached_property
     def drops(self) -> Floats:
         """When events may come. The start lets a drop that was digitised too early catch up."""
-        falls = np.diff(self.curve.levels, prepend=1) < 0
-        return np.union1d(self.start, self._inside(self.curve.times[falls]))
+        times, levels = self.curve
+        falls = np.diff(levels, prepend=1) < 0
+        return np.union1d(self.start, times[falls & (self.start <= times) & (times < self.end)])
 
     def possible_events(self, level: float) -> Ints:
         """Return the numbers of events that all censoring first, or all last, would about allow."""
         ratio = np.clip(self.curve.at(self.drops[-1]) / max(level, 1e-9), 1e-9, 1)
         slack = 2 + self.entering / 100
-        ends = self.staying * (1 / ratio - 1) - slack, self.entering * (1 - ratio) + slack
-        fewest, most = np.clip(ends, 0, self.entering - self.staying).astype(int)
+        staying = self.entering - self.leaving
+        ends = staying * (1 / ratio - 1) - slack, self.entering * (1 - ratio) + slack
+        fewest, most = np.clip(ends, 0, self.leaving).astype(int)
         return np.arange(min(fewest, most), most + 1)
 
     def costs(self, level: float, events: Ints) -> Floats:
         """Return how bad each (tilt, number of `events`) is, from the curve's `level`."""
         _, worst, last = self._follow(level, events, _TILTS[:, None])
-        unused_marks = len(self._inside(self.marks)) - (self.entering - self.staying - events)
+        unused_marks = len(self.marks) - (self.leaving - events)
         misfit = (worst**2 + last**2) / _PRECISION**2
         return misfit + np.log(_TILTS[:, None]) ** 2 + np.maximum(unused_marks, 0)
 
     def leavers(self, level: float, events: int, tilt: float) -> tuple[Floats, Floats, float]:
         """Return the times of the events and of the censorings, and the curve's level after."""
         counts, _, last = self._follow(level, np.array(events), np.array(tilt), keep=True)
-        censored = self.entering - self.staying - events
+        censored = self.leaving - events
         shares = ((np.arange(censored) + 0.5) / max(censored, 1)) ** (1 / tilt)
-        if len(marks := self._inside(self.marks)):
+        if len(marks := self.marks):
             times = marks[(shares * len(marks)).astype(int)]
         else:
             times = np.interp(shares.clip(1e-6), self._even, np.append(self.drops, self.end))
@@ -81,7 +86,7 @@ class _Stretch:
         self, level: Array, events: Ints, tilt: Floats, keep: bool = False
     ) -> tuple[list[int], Floats, Floats]:
         """Follow the curve with so many events. Return each drop's, and the worst and last miss."""
-        censored, marks = self.entering - self.staying - events, self._inside(self.marks)
+        censored, marks = self.leaving - events, self.marks
         earlier = np.searchsorted(marks, self.drops) / len(marks) if len(marks) else self._even
         so_far, worst, counts = 0 * events, np.zeros(()), []
         for j, target in enumerate(self.curve.at(self.drops)):
@@ -100,9 +105,6 @@ class _Stretch:
         areas = np.diff(self.drops, append=self.end) * (self.curve.at(self.drops) + 1e-9)
         return np.cumulative_sum(areas, include_initial=True) / areas.sum()
 
-    def _inside(self, times: Floats) -> Floats:
-        return times[(self.start <= times) & (times < self.end)]
-
 
 def invert(
     curve: Steps, times: Floats, at_risk: Ints, events: int | None, marks: Floats
@@ -115,11 +117,12 @@ def invert(
     end = max(curve.times[-1], times[-1], marks.max(initial=0))
     informed = events is not None or (marks >= times[-1]).any()
     left = _left_at(end, curve, times, at_risk, informed)
-    edges, sizes = np.append(times, end * (1 + 1e-9)), np.append(at_risk, left)
+    ends = np.append(times[1:], end * (1 + 1e-9))
+    leaving = -np.diff(at_risk, append=left)
     marks = marks[marks < end]  # Those who are left account for one at the end.
-    stretches = [
-        _Stretch(curve, marks, *edges[i : i + 2], *sizes[i : i + 2]) for i in range(len(times))
-    ]
+    inside = np.split(marks, np.searchsorted(marks, times[1:]))
+    parts = zip(inside, times, ends, at_risk, leaving, strict=True)
+    stretches = [_Stretch(curve, *part) for part in parts]
 
     def rebuilt(fixed: list[int]) -> tuple[list[Floats], list[Floats], list[tuple[Ints, Floats]]]:
         level, dying, censored, options = 1.0, [], [np.full(left, end)], []

@@ -15,6 +15,9 @@ from bayes_surv.km.risk_table import RiskTable, just_after, risk_table
 from bayes_surv.km.sample import Sample
 from bayes_surv.km.survival import SurvivalCurves
 
+# Everyone outlasts this, even those who have the event at time 0.
+_BEFORE_TIME_0 = np.array([-1.0])
+
 
 def kaplan_meier(
     time: Any,
@@ -106,6 +109,8 @@ def kaplan_meier(
 class KaplanMeier(SurvivalCurves):
     """The result of `kaplan_meier`."""
 
+    name = "Kaplan-Meier estimate"
+
     def __init__(self, sample: Sample, limits: Limits, robust: bool | None = None) -> None:
         self.robust = sample.fractional if robust is None else robust
         curves = [
@@ -113,10 +118,6 @@ class KaplanMeier(SurvivalCurves):
             for label, _, part in sample.split()
         ]
         super().__init__(sample, curves, limits)
-
-    @property
-    def title(self) -> str:
-        return f"Kaplan-Meier estimate: {self.sample.describe()}"
 
     @property
     def notes(self) -> list[str]:
@@ -143,7 +144,7 @@ class KaplanMeier(SurvivalCurves):
         pandas.DataFrame
             `horizon, mean, std_error, lower, upper`, in the unit of time.
         """
-        return self._areas([None], self._horizon(horizon, extend))
+        return self._areas(_BEFORE_TIME_0, self._horizon(horizon, extend)).drop(columns="after")
 
     def remaining_time(
         self, after: Any, horizon: Any = None, *, extend: bool = False
@@ -169,9 +170,7 @@ class KaplanMeier(SurvivalCurves):
         starts = read_moments(after, "after", self.time_unit)
         if not len(starts) or starts.max() > end:
             raise ModelError(f"`after` must hold times up to the horizon, {end:g}; got {after!r}.")
-        table = self._areas(starts.tolist(), end)
-        table.insert(table.columns.get_loc("horizon"), "after", np.tile(starts, len(self.curves)))
-        return table
+        return self._areas(starts, end)
 
     def _tabulate(self, sample: Sample) -> RiskTable:
         return risk_table(sample)
@@ -191,18 +190,19 @@ class KaplanMeier(SurvivalCurves):
             )
         return horizon
 
-    def _areas(self, starts: list[float | None], horizon: float) -> pd.DataFrame:
+    def _areas(self, starts: Floats, horizon: float) -> pd.DataFrame:
         blocks = []
         for curve in self.curves:
             mean, error = np.transpose([_area(curve.risk, t, horizon, self.robust) for t in starts])
-            longest = horizon - np.array([start or 0 for start in starts])
+            margin = self.limits.z * error
             blocks.append(
                 {
-                    "horizon": np.full(len(starts), horizon),
+                    "after": starts,
+                    "horizon": np.full_like(starts, horizon),
                     "mean": mean,
                     "std_error": error,
-                    "lower": np.maximum(mean - self.limits.z * error, 0),
-                    "upper": np.minimum(mean + self.limits.z * error, longest),
+                    "lower": np.maximum(mean - margin, 0),
+                    "upper": np.minimum(mean + margin, horizon - starts.clip(0)),
                 }
             )
         return self._stack(blocks)
@@ -225,14 +225,12 @@ def _log_variance(risk: RiskTable, factor: np.ndarray | float, robust: bool) -> 
     return np.cumsum(factor * gradient * risk.hazard)
 
 
-def _area(
-    risk: RiskTable, after: float | None, horizon: float, robust: bool
-) -> tuple[float, float]:
+def _area(risk: RiskTable, after: float, horizon: float, robust: bool) -> tuple[float, float]:
     """Return the area under the curve given survival past `after`, and its standard error."""
-    later = risk.time > (-1 if after is None else just_after(after))
-    if after is not None and not risk.at_risk[later].any():
+    later = risk.time > just_after(after)
+    if not risk.at_risk[later].any():
         return np.nan, np.nan
-    start = after or 0.0
+    start = max(after, 0)
     edges = np.r_[np.clip(risk.time, start, horizon), horizon]
     strips = np.cumprod(1 - risk.hazard * later) * np.diff(edges)
     beyond = np.cumsum(strips[::-1])[::-1]

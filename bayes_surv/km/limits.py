@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.km.risk_table import ratio
 
 
 @dataclass(frozen=True)
@@ -58,3 +59,8 @@ class Limits:
         lower[certain] = p[certain]
         upper[certain] = p[certain]
         return lower, upper
+
+    def around_total(self, total: Floats, std_error: Floats) -> tuple[Floats, Floats]:
+        """Return the limits of a `total` that has no upper bound: total exp(-+ z se / total)."""
+        factor = np.exp(self.z * ratio(std_error, total))
+        return total / factor, total * factor

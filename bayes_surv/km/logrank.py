@@ -94,23 +94,24 @@ def logrank(
     )
     stratum = None if strata is None else read_labels(reader.columns["strata"], reader.problems)
     sample = reader.sample(reader.status(event_value, censored_value), moving=True)
-    if stratum is not None:
-        stratum = stratum[reader.kept].remove_unused_categories()
     reader.refuse_fractional(sample, "The log-rank test")
     group = groups_to_compare(reader, sample)
-    if len(group.categories) > _MOST_GROUPS:
+    names = group.categories
+    if len(names) > _MOST_GROUPS:
         raise DataError(
-            f"Column {reader.columns['by'].name!r} has {len(group.categories):,} groups, and the "
+            f"Column {reader.columns['by'].name!r} has {len(names):,} groups, and the "
             f"test takes at most {_MOST_GROUPS:,}. Pass it as `strata`, or merge groups."
         )
 
-    codes = np.zeros(len(group), np.intp) if stratum is None else stratum.codes.astype(np.intp)
-    risk = risk_table(sample if stratum is None else _end_to_end(sample, codes))
+    risk, codes = risk_table(sample), np.zeros(len(group), np.intp)
+    if stratum is not None:
+        codes = pd.factorize(stratum.codes[reader.kept], sort=True)[0]
+        risk = _end_to_end(risk, codes)
     stress = _stress(risk, codes, rho, gamma)
     observed, expected, covariance = _moments(risk, group.codes.astype(np.intp), stress)
     statistic, df = _quadratic_form(observed - expected, covariance)
     subjects = _count_subjects(sample, group).astype(risk.at_risk.dtype)
-    labels = pd.Categorical(group.categories, group.categories)
+    labels = pd.Categorical(names, names)
     return LogRank(
         pd.DataFrame(
             {"group": labels, "subjects": subjects, "observed": observed, "expected": expected}
@@ -119,7 +120,7 @@ def logrank(
         df,
         float(chdtrc(df, statistic)) if df else np.nan,
         covariance,
-        1 if stratum is None else len(stratum.categories),
+        int(codes.max()) + 1,
         (rho, gamma),
         sample,
     )
@@ -168,10 +169,11 @@ class LogRank(Result):
 
     @property
     def notes(self) -> list[str]:
+        sample = self.sample
         notes = [f"Within {self.strata:,} strata." if self.strata > 1 else "For the population."]
-        if self.sample.by:
-            notes.append(f"The groups are those of {self.sample.by}.")
-        if self.sample.subject is not None:
+        if sample.by:
+            notes.append(f"The groups are those of {sample.by}.")
+        if sample.subject is not None:
             notes.append(
                 "At each time a subject is in its current group and stratum. `subjects` counts it "
                 "in each group that it was ever in."
@@ -180,7 +182,7 @@ class LogRank(Result):
             notes.append("Times are weighted by S^{:g} (1 - S)^{:g}.".format(*self.powers))
         if not self.df:
             notes.append("No event tells them apart: that needs two groups at risk at its time.")
-        return [*notes, *self.sample.notes, *self.sample.doubts]
+        return [*notes, *sample.notes, *sample.doubts]
 
     def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw the groups' Kaplan-Meier curves with the p-value; see `KaplanMeier.plot`."""
@@ -232,11 +234,11 @@ def _count_subjects(sample: Sample, group: pd.Categorical) -> np.ndarray:
     return np.bincount(group.codes, first * sample.weights)
 
 
-def _end_to_end(sample: Sample, stratum: Ints) -> Sample:
+def _end_to_end(risk: RiskTable, stratum: Ints) -> RiskTable:
     """Lay the strata one after another on one axis of ranks, so that one risk table holds all."""
-    risk = risk_table(sample)
     origin = stratum * (len(risk.time) + 1.0)
-    return replace(sample, time=origin + risk.exit_row + 1, entry=origin + risk.entry_row)
+    ranks = replace(risk.sample, time=origin + risk.exit_row + 1, entry=origin + risk.entry_row)
+    return risk_table(ranks)
 
 
 def _stress(risk: RiskTable, stratum: Ints, rho: float, gamma: float) -> Floats:

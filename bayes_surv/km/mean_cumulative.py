@@ -11,13 +11,13 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.events import read_status
 from bayes_surv.core.histories import Histories, check_joins
-from bayes_surv.core.problems import counted
 from bayes_surv.data.episodes import Episodes
 from bayes_surv.km.curves import Curves, StepCurve
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
 from bayes_surv.km.sample import Sample
+from bayes_surv.tables.spans import is_first, is_last
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,8 +70,18 @@ def mean_cumulative(
     >>> mean_cumulative([2, 5, 1], [1, 1, 0], **rows).table["mean"].tolist()
     [0.0, 0.5, 1.0]
     """
-    columns = {"subject": subject, "start": start, "terminal": terminal, "weights": weights}
-    reader = _EpisodeReader(data, invalid, time_unit, time=time, event=event, by=by, **columns)
+    reader = _EpisodeReader(
+        data,
+        invalid,
+        time_unit,
+        time=time,
+        event=event,
+        by=by,
+        subject=subject,
+        start=start,
+        terminal=terminal,
+        weights=weights,
+    )
     reader.codes = {"event": event_value, "terminal": terminal_value}
     reader.censored_value = censored_value
     sample = reader.sample(reader.events("event"))
@@ -90,7 +100,6 @@ class MeanCumulative(Curves):
     """
 
     quantity = "mean"
-    initial = 0.0
 
     def __init__(self, terminal: Sample, episodes: Episodes, limits: Limits) -> None:
         groups = terminal.split()
@@ -100,13 +109,7 @@ class MeanCumulative(Curves):
     @property
     def title(self) -> str:
         events = sum(int(curve.risk.events.sum()) for curve in self.curves)
-        subjects, ended = (
-            int(self.sample.weights @ flag) for flag in (~self.sample.event, self.sample.event)
-        )
-        counts = [counted(subjects + ended, "subject"), counted(events, "event")]
-        counts += [counted(ended, "terminal event")] if ended else []
-        counts += [f"by {self.sample.by}"] if self.sample.by else []
-        return f"Mean cumulative number of events: {', '.join(counts)}"
+        return f"Mean cumulative number of events: {self.sample.describe(events)}"
 
     def plot(
         self,
@@ -119,12 +122,20 @@ class MeanCumulative(Curves):
     ) -> Axes:
         """Draw the curves, with the options of `KaplanMeier.plot`, and return the axes."""
         steps = [self._steps(curve) for curve in self.curves]
-        options: dict[str, Any] = {"bands": bands, "at_risk": at_risk, "ticks": ticks}
-        return self._draw(ax, steps, "Mean number of events", label=label, **options)
+        return self._draw(
+            ax,
+            steps,
+            "Mean number of events",
+            bands=bands,
+            at_risk=at_risk,
+            ticks=ticks,
+            label=label,
+        )
 
     def _columns(self, curve: StepCurve) -> dict[str, np.ndarray]:
         columns = super()._columns(curve)
-        return {name: columns[name] for name in columns if name not in ("censored", "hazard")}
+        del columns["censored"], columns["hazard"]
+        return columns
 
     def _late_entry_notes(self) -> list[str]:
         return []  # Every row after an event looks like a late entry.
@@ -163,8 +174,7 @@ def _curve(label: str | None, subjects: Sample, episodes: Episodes, limits: Limi
     alive = np.append(1.0, ending.survival)[np.searchsorted(ending.time, recurring.time)]
     mean = np.cumsum(alive * recurring.hazard)
     std_error = np.sqrt(_variance(recurring, ending, owner, ratio(alive, recurring.at_risk), mean))
-    factor = np.exp(limits.z * ratio(std_error, mean))
-    return StepCurve(label, recurring, mean, std_error, mean / factor, mean * factor)
+    return StepCurve(label, recurring, mean, std_error, *limits.around_total(mean, std_error))
 
 
 def _variance(
@@ -180,20 +190,20 @@ def _variance(
     needs only the running sum of the products of the mixes, and takes O(n log n) time.
     """
     times = len(mean)
+    began, stopped = recurring.entry_row, recurring.exit_row
     # Each subject's end is the stop of its last episode, and so is among the times.
-    place = recurring.exit_row[np.diff(owner, append=-1) != 0]
-    by_time = np.zeros((2, times))
-    by_time[:, place] = ending.per_survivor[ending.exit_row], ending.hazard[ending.exit_row]
-    per_survivor, dying = by_time[0], by_time.prod(axis=0)
+    place = stopped[is_last(owner)]
+    per_survivor = ending.per_survivor[ending.exit_row]
+    dying = np.zeros(times)
+    dying[place] = per_survivor * ending.hazard[ending.exit_row]
     # What one who is always at risk is expected to add, before each time and through the last.
     expected, of_mean, of_one = np.cumulative_sum(
         [worth * recurring.hazard, mean * dying, dying], axis=1, include_initial=True
     )
     functions = [np.ones(times), mean, -expected[1:], mean * of_one[1:] - of_mean[1:]]
 
-    began, stopped = recurring.entry_row, recurring.exit_row
-    entered = began[np.diff(owner, prepend=-1) != 0]
-    death = ending.sample.event * per_survivor[place]
+    entered = began[is_first(owner)]
+    death = ending.sample.event * per_survivor
     subjects = np.arange(len(place))
     # When a subject starts or stops being at risk of either event, its mix jumps.
     jumps = [

@@ -80,8 +80,9 @@ def nelson_aalen(
         risk = risk_table(part)
         hazard, variance = _split(risk) if split else _discrete(risk, robust)
         std_error = np.sqrt(variance)
-        factor = np.exp(limits.z * ratio(std_error, hazard))
-        curves.append(StepCurve(label, risk, hazard, std_error, hazard / factor, hazard * factor))
+        curves.append(
+            StepCurve(label, risk, hazard, std_error, *limits.around_total(hazard, std_error))
+        )
     return NelsonAalen(sample, curves, limits)
 
 
@@ -95,12 +96,8 @@ class NelsonAalen(Curves):
         std_error, lower, upper`, after `group` if there are groups.
     """
 
+    name = "Nelson-Aalen cumulative hazard"
     quantity = "cumulative_hazard"
-    initial = 0.0
-
-    @property
-    def title(self) -> str:
-        return f"Nelson-Aalen cumulative hazard: {self.sample.describe()}"
 
     def plot(
         self,
@@ -130,6 +127,6 @@ def _split(risk: RiskTable) -> tuple[np.ndarray, np.ndarray]:
 
     # Sums of 1/k and of 1/k^2 over a range of k are differences of digamma and trigamma.
     before = risk.at_risk + 1
-    after = risk.at_risk - risk.events + 1
+    after = before - risk.events
     hazard = polygamma(0, before) - polygamma(0, after)
     return np.cumsum(hazard), np.cumsum(polygamma(1, after) - polygamma(1, before))

@@ -178,12 +178,11 @@ class SampleReader:
 
     def _check_identifiers(self, sample: Sample) -> list[str]:
         """Record copies of a subject's row in `data`, and doubt any other repeated identifier."""
-        if self.frame is None or "subject" in self.columns:
+        has_its_times = self.names.keys() & {"time", "upper"}
+        if self.frame is None or not has_its_times or "subject" in self.columns:
             return []
         used = list(self.names.values())
         outcomes = [name for key, name in self.names.items() if key not in _NO_OUTCOMES]
-        if self.names.keys().isdisjoint(["time", "upper"]):  # The times are not the table's.
-            return []
         check_repeats(self.frame, outcomes, used, self.problems, sample.event)
         entry = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
         way_out = (
@@ -195,12 +194,11 @@ class SampleReader:
     def _read(self, status: np.ndarray, moving: bool) -> Sample:
         columns = self.columns
         problems = self.problems
-        times: dict[str, Any] = {"time": self.exits(status)}
+        time = self.exits(status)
+        times: dict[str, Any] = {"time": time}
         if "time_lower" in columns:
-            lower = read_lower_ends(
-                columns["time_lower"], times["time"], status, problems, self.unit
-            )
-            times["lower"] = np.where(status == 1, lower, times["time"])
+            lower = read_lower_ends(columns["time_lower"], time, status, problems, self.unit)
+            times["lower"] = np.where(status == 1, lower, time)
         entry = columns.get("entry", columns.get("start"))
         if entry is not None:
             times["entry"] = read_times(entry, problems, self.unit)
@@ -209,14 +207,13 @@ class SampleReader:
             times = dict(zip(times, merge_near_ties(*times.values()), strict=True))
         if "entry" in columns:
             check_entry(times["entry"], times["time"], problems, columns["entry"].name)
-        group = by = None
+        group = by = weight = None
         if "by" in columns:
             group = read_labels(columns["by"], problems)
             name = columns["by"].name
             by = name if isinstance(name, str) and name != "by" else None
-        weight = (
-            _read_weights(columns["weights"], group, problems) if "weights" in columns else None
-        )
+        if "weights" in columns:
+            weight = _read_weights(columns["weights"], group, problems)
         event = status if status.dtype == bool else status == 1
         rows = Sample(event=event, weight=weight, group=group, unit=self.unit, by=by, **times)
         return self._by_subject(rows, times["entry"], moving) if "start" in columns else rows
@@ -323,14 +320,13 @@ def _check_rows(histories: Histories, rows: Sample, problems: Problems, name: ob
 
 def _stretches(histories: Histories, rows: Sample) -> Sample:
     """Return the `rows`, each of which stops at the next one's start or at its subject's end."""
-    last = histories.last[histories.owner]
+    owner, follows, start = histories.owner, histories.follows, histories.start
+    last = histories.last[owner]
     end = rows.time[last]
     stop = end.copy()
-    stop[histories.previous[histories.follows]] = np.minimum(histories.start, end)[
-        histories.follows
-    ]
+    stop[histories.previous[follows]] = np.minimum(start, end)[follows]
     event = rows.event[last] & (stop == end)
-    return replace(rows, time=stop, event=event, entry=histories.start, subject=histories.owner)
+    return replace(rows, time=stop, event=event, entry=start, subject=owner)
 
 
 def read_moments(values: Any, name: str, unit: str | None) -> Floats:

@@ -77,16 +77,18 @@ class Sample(RowRecord):
         """Return a group's label after its column's name, as a bare "0" says nothing."""
         return f"{self.by} = {group}" if self.by else group
 
-    def describe(self) -> str:
-        """Count the subjects and events for a title. Fractional weights are not applied."""
-        rows = len(self.time)
-        events = int(self.event.sum())
-        noun = "weighted row" if self.fractional else "subject"
-        by = f", by {self.by}" if self.by else ""
-        if self.weight is not None and not self.fractional:
-            rows = int(self.weight.sum())
-            events = int(self.weight @ self.event)
-        return f"{counted(rows, noun)}, {counted(events, 'event')}{by}"
+    def describe(self, recurrences: int | None = None) -> str:
+        """Count the subjects and events for a title. Fractional weights are not applied.
+
+        Given a number of `recurrences`, the sample's own events are the terminal ones.
+        """
+        counts = None if self.fractional else self.weight
+        censored, events = map(int, np.bincount(self.event, counts, 2))
+        parts = [counted(censored + events, "weighted row" if self.fractional else "subject")]
+        parts.append(counted(events if recurrences is None else recurrences, "event"))
+        if recurrences is not None and events:
+            parts.append(counted(events, "terminal event"))
+        return ", ".join(parts) + (f", by {self.by}" if self.by else "")
 
     def split(self) -> Iterator[tuple[str | None, Ints | slice, "Sample"]]:
         """Yield the label, the rows and the sample of each group; one, unlabelled, without any."""

@@ -89,7 +89,7 @@ class SurvivalCurves(Curves):
             pd.DataFrame([{"probability": p, **self._quantile(curve, p)} for p in shares])
             for curve in self.curves
         ]
-        return self._stack([dict(block.items()) for block in blocks])
+        return self._stack(blocks)
 
     def summary(self) -> pd.DataFrame:
         """Return a row per group: `subjects, events, censored`, and the `median` with limits."""

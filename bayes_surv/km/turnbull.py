@@ -115,9 +115,7 @@ class Turnbull(SurvivalCurves):
         What may be a mistake in the data that would change the results, in sentences.
     """
 
-    @property
-    def title(self) -> str:
-        return f"Turnbull estimate: {self.sample.describe()}"
+    name = "Turnbull estimate"
 
     @property
     def notes(self) -> list[str]:
@@ -175,16 +173,17 @@ class Turnbull(SurvivalCurves):
         ]
 
     def _columns(self, curve: Falls) -> dict[str, Floats]:
-        lower, upper = self.limits.around(curve.survival, curve.std_error)
+        survival = curve.survival
+        lower, upper = self.limits.around(survival, curve.std_error)
         return {
             "left": curve.left,
             "right": curve.right,
-            "survival": curve.survival,
+            "survival": survival,
             "std_error": curve.std_error,
             "lower": lower,
             "upper": upper,
-            "cdf": 1 - curve.survival,
-            "pmf": -np.diff(curve.survival, prepend=1),
+            "cdf": 1 - survival,
+            "pmf": -np.diff(survival, prepend=1),
         }
 
     def _levels(self, curve: Falls) -> tuple[Floats, Floats, Floats]:

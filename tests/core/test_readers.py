@@ -92,7 +92,7 @@ def test_names_that_only_resemble_a_reversed_flag(name):
 
 
 def test_an_event_value_that_never_occurs():
-    with pytest.raises(DataError, match=r"no value 'died'.*'alive', 'dead'"):
+    with pytest.raises(DataError, match=r"no value 'died'.*'alive' \(1\), 'dead' \(1\)"):
         read(read_events, ["dead", "alive"], "died")
     assert not read(read_events, [0, 0], 1).any()
     assert not read(read_events, ["alive"], "dead", known=["alive", "dead"]).any()
