@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_surv as bs
-from bayes_surv.analysis.pointwise import by_cluster, by_subject
+from bayes_surv.analysis.new_clusters import by_cluster
+from bayes_surv.analysis.pointwise import by_subject
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.mixing import within_imputations
 from bayes_surv.inference.sharing import shareable

@@ -12,9 +12,10 @@ import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 from scipy.special import log_expit, logsumexp
 
+from bayes_surv.analysis.new_clusters import by_cluster
 from bayes_surv.analysis.new_groups import Unit
 from bayes_surv.analysis.pareto_smoothing import LEAST_DRAWS, smoothed
-from bayes_surv.analysis.pointwise import by_cluster, by_subject
+from bayes_surv.analysis.pointwise import by_subject
 from bayes_surv.analysis.prediction.rows import distinct
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column, fold

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_surv.analysis.pointwise import by_cluster
+from bayes_surv.analysis.new_clusters import by_cluster
 from bayes_surv.analysis.prediction.rows import distinct
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import ModelError

@@ -1,22 +1,19 @@
-"""Log-likelihoods of subjects and of whole clusters, in pieces that keep memory small."""
+"""Log-likelihoods of subjects, in pieces that keep memory small."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.draws import count_draws, select_draws
 from bayes_surv.model.fast_likelihood import has_kernel, kernel_parameters, single_kernel
-from bayes_surv.model.group_effects import GroupEffects, integrate
-from bayes_surv.model.likelihood import Likelihood, log_likelihood
-from bayes_surv.model.margins import Effects, Values
-from bayes_surv.spec.model import Model
+from bayes_surv.model.likelihood import log_likelihood
+from bayes_surv.model.margins import Values
 
 _CELLS = 100_000  # draws times subjects
-_SUBJECTS_AT_ONCE = 200
 # The kernel is called once a draw, which pays from about this many subjects.
 _KERNEL_SUBJECTS = 1500
 _KERNEL_CELLS = 8_000_000
@@ -47,39 +44,3 @@ def by_subject(
         for first in range(0, len(members), step):
             some = found[:, first : first + step].T
             yield slice(start + first, start + first + len(some)), some
-
-
-def by_cluster(model: Model, values: Values, subjects: Subjects, cluster: Ints) -> Floats:
-    """Return the (draws, clusters) log-likelihoods with each cluster's effects integrated out.
-
-    `cluster` numbers the subjects' clusters from 0, without gaps. Each subject counts as often as
-    it stands for.
-    """
-    keep_freed_blocks()
-    order = np.argsort(cluster, kind="stable")
-    # Clusters that begin in one run of subjects are taken together.
-    run = np.searchsorted(cluster[order], cluster[order]) // _SUBJECTS_AT_ONCE
-    found = []
-    for rows in np.split(order, np.flatnonzero(np.diff(run)) + 1):
-        members, numbers = subjects.take(rows), cluster[rows] - cluster[rows[0]]
-        size = max(1, _CELLS // len(rows))
-        draws = (slice(start, start + size) for start in range(0, count_draws(values), size))
-        parts = [_integrated(model, select_draws(values, some), members, numbers) for some in draws]
-        found.append(np.vstack(parts))
-    return np.hstack(found)
-
-
-def _integrated(model: Model, values: Values, subjects: Subjects, cluster: Ints) -> Floats:
-    """Return the (draws, clusters) log-likelihoods of subjects who are sorted by `cluster`."""
-    complete, blanks = subjects.spread(), subjects.covariates.blanks
-    likelihood = Likelihood.of(model, values, complete)
-    starts = np.unique(cluster, return_index=True)[1]
-    count = subjects.covariates.count
-
-    def of_clusters(effects: Effects) -> Floats:
-        each = subjects.mixed(likelihood.given(effects))
-        return np.add.reduceat(each if count is None else each * count, starts, axis=1)
-
-    group = GroupEffects(model, values, complete.covariates)
-    nodes = group.posterior_nodes(of_clusters, cluster[blanks.subject] if blanks else cluster)
-    return integrate(nodes, lambda effects: (of_clusters(effects), 0.0)).log_evidence

@@ -14,20 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_surv.components.parameter import Parameter
-from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
+from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.margins import Effects, Values
-from bayes_surv.model.modes import Modes, find_modes
 from bayes_surv.model.varying_effects import covariance_root, varying_columns
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.parameters import CLUSTER_EFFECT, powers
 
-# Trapezoid nodes in SDs from the mode. Many events make the integrand Gaussian; few leave it the
-# frailty's long left tail, which the sinh reaches.
-_NEAR = np.arange(-6, 7) * 0.9
-_FAR = np.arange(-40, 27) * 0.35
-_GAUSSIAN_SD = 0.12
 # The prior's own nodes reach this normal score.
 _REACH = 7.0
 # An integral counts in units of an earlier node's mass, until one is this many times larger.
@@ -145,7 +139,7 @@ class GroupEffects:
         """
         touched = sorted({k for k, _ in self.columns})
         root = self._root_of_sums(touched)
-        for scores, log_weight in _hermite(len(touched), order):
+        for scores, log_weight in hermite_product(len(touched), order):
             sums = dict(zip(touched, np.moveaxis(root @ scores, -1, 0), strict=True))
             for w, of_frailty in frailties:
                 effects = [
@@ -153,51 +147,6 @@ class GroupEffects:
                     for k, effect in enumerate(self.at(w))
                 ]
                 yield Node(effects, log_weight + of_frailty)
-
-    def posterior_nodes(
-        self, log_likelihood: Callable[[Effects], Floats], cluster: Ints
-    ) -> Iterator[Node]:
-        """Yield a rule around each cluster's mode. `cluster` numbers the rows' clusters from 0.
-
-        It is a trapezoid rule in w and, given w, a Gauss-Hermite rule in the normal scores of b.
-        """
-        draws = len(next(iter(self.values.values())))
-        shape = (draws, cluster.max() + 1, 1 + len(self.columns))
-        if self.model.cluster is None:
-            yield Node(self.at(np.zeros(1)), np.zeros(shape[:2]))
-            return
-
-        def node(point: Floats, log_volume: Array = 0.0) -> Node:
-            by_row = point[:, cluster] if shape[1] > 1 else point
-            effects = self.at(by_row[..., 0], self.distances_at(by_row[..., 1:]))
-            return Node(effects, self._log_prior(point) + log_volume)
-
-        def log_posterior(point: Floats) -> Floats:
-            with np.errstate(all="ignore"):
-                effects, log_prior = node(point)
-                total = log_likelihood(effects) + log_prior
-            return np.where(np.isnan(total), -np.inf, total)
-
-        precision = np.ones(shape)
-        if self.model.frail:
-            precision[..., 0] = np.minimum(
-                self.model.frailty.precision(self.values["eta"][:, None]), 1e12
-            )
-        least = np.maximum(precision / 4, 0.44)
-        modes = find_modes(log_posterior, np.minimum(precision**-0.5, 0.1), least)
-        for point, log_volume in _around(modes, precision[..., 0]):
-            with np.errstate(over="ignore"):
-                placed = node(point, log_volume)
-            yield placed
-
-    def _log_prior(self, point: Floats) -> Floats:
-        """Return the log prior of w and the scores of b. Without a frailty, w is an idle score."""
-        normal = -(point**2 + np.log(2 * np.pi)) / 2
-        if self.model.frail:
-            normal[..., 0] = self.model.frailty.log_density(
-                point[..., 0], self.values["eta"][:, None]
-            )
-        return normal.sum(axis=-1)
 
     def _root_of_sums(self, touched: list[int]) -> Floats:
         """Return the (draws, rows, hazards, hazards) Cholesky factors of x'b in those hazards."""
@@ -226,26 +175,7 @@ def draw_effects(
     return scores * values[f"group_sd_{effects.endpoint}"][term]
 
 
-def _around(modes: Modes, prior_precision: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """Yield points around the modes, each with the log of the volume that it stands for."""
-    root = np.linalg.cholesky(modes.covariance)
-    sd = root[..., 0, 0]
-    if (sd < _GAUSSIAN_SD).all() and (prior_precision * sd**2 < 0.5).all():
-        offsets, widths = _NEAR, np.gradient(_NEAR)
-    else:
-        offsets, widths = 3 * np.sinh(_FAR / 3), np.gradient(_FAR) * np.cosh(_FAR / 3)
-    log_scale = np.log(np.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
-    others = root.shape[-1] - 1
-    for scores, log_weight in _hermite(others, 9 if others < 2 else 3):
-        log_width = log_weight + (scores**2 + np.log(2 * np.pi)).sum() / 2
-        for offset, width in zip(offsets, widths, strict=True):
-            yield (
-                modes.point + root @ np.append(offset, scores),
-                log_scale + log_width + np.log(width),
-            )
-
-
-def _hermite(dimensions: int, order: int) -> Iterator[tuple[Floats, float]]:
+def hermite_product(dimensions: int, order: int) -> Iterator[tuple[Floats, float]]:
     """Yield the nodes and log weights of a product rule for independent standard Normals."""
     nodes, log_weights = hermite_scores(order)
     for index in map(list, product(range(order), repeat=dimensions)):

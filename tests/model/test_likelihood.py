@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import bayes_surv as bs
-from bayes_surv.analysis.pointwise import by_cluster
+from bayes_surv.analysis.new_clusters import by_cluster
 from tests.support import TEXTBOOK, model, ovarian_model, trial, with_draws
 
 # All four censoring patterns, unsorted, with a tie and a first follow-up that stops early.

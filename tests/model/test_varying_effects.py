@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_surv as bs
-from bayes_surv.analysis.pointwise import by_cluster
+from bayes_surv.analysis.new_clusters import by_cluster
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.targets import compile_target
