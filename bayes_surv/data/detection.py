@@ -9,7 +9,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS
-from bayes_surv.data.calendar_months import CalendarMonths, month_length
+from bayes_surv.data.calendar_months import NEARLY_A_DAY, CalendarMonths, month_length
 from bayes_surv.data.outcomes import Outcomes
 from bayes_surv.data.recording import Censoring, Grid, Recording, Schedule
 from bayes_surv.data.renewals import graces, on_renewals
@@ -148,7 +148,9 @@ def _calendar_month(
             continue
         if calendar := CalendarMonths.of(frame, month):
             months = calendar.count(time)[event] / month
-            if np.mean((months + 1e-6) % 1 > 2e-6 + grace / month) <= MOST_OFF_SCHEDULE:
+            # On the day of a renewal, any hour will do. A short stay is no such event.
+            leeway = 1e-6 + NEARLY_A_DAY * (months > 1 / 2)
+            if np.mean((months + leeway) % 1 > 2 * leeway + grace / month) <= MOST_OFF_SCHEDULE:
                 return month
     return None
 

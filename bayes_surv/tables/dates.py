@@ -123,7 +123,8 @@ def from_dates(
     happened = [dates[source] for source in sources]
     until = dates["`as_of`"]
     states_time = until.has_times_of_day or (last_year and isinstance(as_of, str) and ":" in as_of)
-    whole_day = not states_time and any(event.has_times_of_day for event in happened)
+    timed = any(event.has_times_of_day for event in happened)
+    whole_day = timed and not states_time
     until = Moments(until.clock + DAY * whole_day, until.offset)
     follow_up = until.days_since(began)
     ends = _days_to_events(happened, began, layout, until if whole_day else None)
@@ -166,6 +167,8 @@ def from_dates(
     given = np.full(len(frame), np.nan) if notice is None else dates[notice].days_since(began)
     given[given > follow_up] = np.nan
     after[-1] &= np.isnan(given)
+    if timed:
+        facts["timed"] = True
     if date_order:
         facts["date_order"] = date_order
     if last_year:

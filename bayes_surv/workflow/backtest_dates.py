@@ -45,8 +45,6 @@ class BacktestDate:
     periods : Periods
     paths : dict
         By the time after that date.
-    ends_a_day : bool
-        Whether the periods end at the midnight that ends their last day.
     """
 
     label: str | float
@@ -54,7 +52,6 @@ class BacktestDate:
     now: Floats
     periods: Periods
     paths: Paths
-    ends_a_day: bool = False
 
 
 def dated_as_of(
@@ -67,14 +64,13 @@ def dated_as_of(
     coming = Periods.of_calendar(periods or _DEFAULT_PERIODS, period, dated, moment)
     followed = (dated.until - moment) / DAY / UNITS[dated.unit]
     coming = _followed(coming, periods, followed, day, dated.last_day(dated.until))
-    table = rewind_dated(dated, moment)
+    table = rewind_dated(dated, day)
     return BacktestDate(
         str(day),
         dict.fromkeys(models, table),
         dated.time_at(moment),
         coming,
         timed_paths(paths, coming, dated.unit, past=True),
-        dated.has_times_of_day(moment),
     )
 
 

@@ -274,12 +274,12 @@ class PreparedBacktest:
         counts, overall, lines = [], [], []
         notes: list[str] = []
         for name, forecast in forecasts.items():
-            actual = sequels[name].counts(bases[name], who, date.ends_a_day)
+            actual = sequels[name].counts(bases[name], who)
             endings = _endings(fits[name].model)
             left = float(actual.sel(quantity=list(endings)).sum(skipna=False))
             summed = actual.sum("segment", skipna=False)
             if forecast.new:
-                since = (bases[name], date.now, date.ends_a_day)
+                since = (bases[name], date.now)
                 new = sequels[name].of_table(*since, self.terms["by"], old=False, new=True)
                 axes = {axis: forecast.draws.get_index(axis) for axis in ("segment", "quantity")}
                 actual = actual.reindex(axes, fill_value=0) + new.reindex(axes, fill_value=0)

@@ -48,6 +48,45 @@ def test_a_payment_may_have_failed_without_showing_yet(as_of, hours):
     assert risks.table["mean"].to_numpy() == pytest.approx([1 - STAY**2, 1 - STAY])
 
 
+@pytest.mark.parametrize("unit", ["months", "days"])
+@pytest.mark.parametrize(("starts", "ends"), [(9, 9), (23, 23), (0, 9), (18, 0), (0, None)])
+def test_a_renewal_counts_on_its_date_whatever_the_hour(monkeypatch, unit, starts, ends):
+    rate = {"months": 0.1, "days": 0.1 * 12 / 365.25}[unit]
+    terms = {"rate": rate, "endpoint": {"renewal": "interval"}}
+    monkeypatch.setattr(
+        "bayes_surv.workflow.backtesting.fit", lambda _, rows, **__: constant(rows, **terms)
+    )
+    table = export({"start": "2025-06-01"}, {"start": "2025-05-31"})
+    table["start"] += pd.Timedelta(hours=starts)
+    if ends is None:  # All renew at midnight, and one end was recorded a minute late.
+        table.loc[2, "end"] += pd.Timedelta(minutes=1)
+    else:
+        table["end"] += pd.Timedelta(hours=ends)
+    rows = timed(table, unit=unit)
+    fit = constant(rows, **terms)
+    month = 0.1 / rate
+    # The first has renewed six times, from 1 July to 1 December. The other has seven times.
+    assert fit.fitted.data.fitted.intervals.lower[0, :2] / month == pytest.approx([6, 7])
+    rise = {"amount": {"2026-02-01": 20}}
+    for row, day in ((0, "2026-01-01"), (1, "2026-01-31")):
+        daily = fit.forecast(rows[row : row + 1], 31, period="day", **PAID).table
+        assert daily.query("quantity != 'active' and mean > 1e-9")["period"].tolist() == [day] * 2
+        found = fit.forecast(rows[row : row + 1], 2, paths=rise, **PAID)
+        assert line(found.table, "revenue") == pytest.approx([10 * STAY, 20 * STAY**2])
+    tested = bs.backtest(fit.model, rows, "2025-05-31", 2, arrivals=0, progress=False, **PAID)
+    assert line(tested.overall, "revenue", "actual").tolist() == [20, 20]
+
+
+@pytest.mark.parametrize("hours", [0, 9])
+def test_a_trial_that_ends_on_the_first_is_paid_for_in_that_month(hours):
+    table = export({"start": "2025-12-18", "trial": "2026-01-01"}, late=3)
+    table["end"] += pd.Timedelta(hours=9)
+    table["trial"] = pd.to_datetime(table["trial"]) + pd.Timedelta(hours=hours)
+    rows = timed(table, unit="months", trial="trial")
+    found = constant(rows, rate=0.1, endpoint=TERMS).forecast(rows, 2, **PAID)
+    assert line(found.table, "revenue") == pytest.approx([10, 10 * STAY])
+
+
 def test_notice_makes_an_end_certain_and_its_lack_a_near_one_unlikely():
     rows = export(
         {"start": "2025-03-15", "interval": "year", "notice": "2025-12-01"},

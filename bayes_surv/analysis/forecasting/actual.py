@@ -25,6 +25,7 @@ from bayes_surv.data.renewals import graces, on_renewals, read_renewals
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.states import pays_at_renewals
 from bayes_surv.model.timeline import renewals_by
+from bayes_surv.tables.date_parsing import DAY
 
 _FUZZ = 1e-9
 # Calendar arithmetic rounds to a tenth of a second, by which nobody must seem to be lost.
@@ -76,9 +77,7 @@ class Sequel:
         stop = np.minimum(stop, time[-1, owner])
         return cls(frame, owner, start, stop, time, event, head, until)
 
-    def of_table(
-        self, base: Base, now: Floats, ends_a_day: bool, by: Any, old: bool, new: bool
-    ) -> xr.DataArray:
+    def of_table(self, base: Base, now: Floats, by: Any, old: bool, new: bool) -> xr.DataArray:
         """Return `counts` on the terms of a `base`, for subjects of whom it need know nothing.
 
         `now` is each row's time as its periods start. The `old` subjects were then active, and the
@@ -98,18 +97,19 @@ class Sequel:
         )
         days = UNITS.get(str(resolved.time_unit), 1)
         joined = everyone.since_landmark(entry) - (entry == 0) * trial_days(frame) / days
-        fuzz = _FUZZ * (abs(now) + 1) * (-1 if ends_a_day else 1)
+        if everyone.calendar and not base.periods.timed:  # A mere date takes in its whole day.
+            joined -= (entry == 0) * (everyone.calendar.start % DAY) / DAY / days
+        fuzz = _FUZZ * (abs(now) + 1) * (-1 if base.periods.timed else 1)
         later = joined > fuzz
         who = np.flatnonzero(np.where(later, new, old & (self.until - now > fuzz)))
         chosen = replace(
             everyone,
             x=everyone.x.take(who),
             history={name: values[who] for name, values in everyone.history.items()},
-            calendar=everyone.calendar
-            and replace(everyone.calendar, start=everyone.calendar.start[who]),
+            calendar=everyone.calendar and everyone.calendar.take(who),
             segments=Segments.of(frame.iloc[who], by if len(who) else None),
         )
-        return self.counts(chosen, who, ends_a_day, np.where(later, joined, -np.inf)[who])
+        return self.counts(chosen, who, np.where(later, joined, -np.inf)[who])
 
     def followed(self, base: Base, who: Ints) -> Followed:
         """Return when the subjects of `base`, who are at the positions `who`, left or were lost."""
@@ -117,19 +117,17 @@ class Sequel:
         time = np.maximum(base.since_landmark(self.time[-1, who]), 0)
         return Followed.of(time, self._left(base, who), base.x.counts, base.periods.ends[-1])
 
-    def counts(
-        self, base: Base, who: Ints, ends_a_day: bool, joined: Floats | None = None
-    ) -> xr.DataArray:
+    def counts(self, base: Base, who: Ints, joined: Floats | None = None) -> xr.DataArray:
         """Return what a forecast is of. Those who have a time at which they `joined` are arrivals.
 
         Unless the forecast allows for drop-out, a count is missing once a subject is no longer
-        followed. If the periods end with their last day, an event at that midnight is of the next.
+        followed.
         """
         model, ends = base.request.fitted.model, base.periods.ends
         time = base.since_landmark(self.time[:, who])
         event = self.event[:, who]
         fuzz = _FUZZ * (abs(base.history["landmark"]) + ends[-1])
-        nudge = fuzz if ends_a_day else -fuzz
+        nudge = fuzz if base.periods.timed else -fuzz
         period = ends.searchsorted(time + nudge)
         lost_in = ends.searchsorted(time + _ROUNDED * ends[-1])
         shape = (len(base.segments), len(ends) + 1)
@@ -177,10 +175,9 @@ class Sequel:
         paid = pays_at_renewals(resolved, clock)
 
         def on_the_clock(times: Floats) -> Floats:
-            if base.calendar is None:
-                return times[:, None]
-            calendar = replace(base.calendar, start=base.calendar.start[subject])
-            return calendar.count(times)[:, None]
+            if base.calendar and resolved.recording.month:
+                times = base.calendar.take(subject).count(times)
+            return times[:, None]
 
         def earned_by(times: Floats, closed: bool = False) -> Floats:
             """Return the time that has been paid for, by someone who has stayed until then."""

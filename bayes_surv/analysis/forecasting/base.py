@@ -196,7 +196,10 @@ class Base:
         """The subjects, with the `edges` at which their periods end on the model's clock."""
         timed = {"edges": self.on_the_clock(self.periods.ends)}
         if self.valuation is not None:
-            timed["moves"] = self.on_the_clock(self.history["moves"][0])
+            # A value holds from the start of its day, and so for that day's renewals.
+            month = self.request.fitted.resolved.recording.month or 0
+            day = self.periods.timed * month / UNITS["months"]
+            timed["moves"] = self.on_the_clock(self.history["moves"][0] - day)
         return Rows(self.x, self.history | timed)
 
     def on_the_clock(self, later: Floats) -> Floats:
@@ -206,8 +209,11 @@ class Base:
         # Calendar arithmetic is slow, and many subjects share a day.
         landmark, start = self.history["landmark"], self.calendar.start
         first, cohort = distinct([landmark, start.astype(float)])
-        calendar = replace(self.calendar, start=start[first])
-        return calendar.after(calendar.elapsed(landmark[first]) + later[:, None]).T[cohort]
+        calendar = self.calendar.take(first)
+        times = calendar.after(calendar.elapsed(landmark[first]) + later[:, None])
+        if self.request.fitted.resolved.recording.month:
+            times = calendar.around_renewals(times, self.periods.timed)
+        return times.T[cohort]
 
     def since_landmark(self, time: Floats) -> Floats:
         """Return (..., subjects) times of the table as the periods count them."""
@@ -228,8 +234,10 @@ def _today(
         unit = str(request.fitted.resolved.time_unit)
         dates = CalendarMonths.of(request.frame, month_length(request.frame, unit))
         assert dates is not None
-        waits = (dates.start - periods.moment) / DAY / UNITS[unit]
+        # The midnight that ends a day belongs to the next, and a mere date takes in its whole day.
+        waits = (dates.start + periods.timed - periods.moment) / DAY / UNITS[unit]
         behind = (dates.elapsed(landmark) + waits) * UNITS[unit] < -1 / 2
+        waits *= periods.timed | (dates.start // DAY > periods.day)
     if waits is None or not (early := (landmark == 0) & (waits > 0)).any():
         return request, landmark, behind
     landmark = np.where(early, dates.after(-waits) if dates and dates.counted else -waits, landmark)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.problems import Problems
@@ -62,29 +62,23 @@ class Dated:
         followed = self.follow_up > 0
         return float(np.round(each[followed].max() if followed.any() else each.max(), 2))
 
-    def has_times_of_day(self, before: float = NEVER) -> bool:
-        """Tell whether the events `before` a moment do. A date then means the end of that day."""
-        began, *events = (dates.clock for dates in self.dates.values())
-        seen = np.concatenate([np.empty(0), *(clock[clock < before] for clock in events)])
-        return bool(((seen if len(seen) else began[began < before]) % DAY).any())
+    @property
+    def timed(self) -> bool:
+        """Whether the events have times of day. A date then lasts up to the next midnight."""
+        return "timed" in self.frame.attrs[ORIGIN]
 
-    def end_of(self, day: np.datetime64) -> float:
+    def end_of(self, day: Array) -> Array:
         """Return the moment up to which events count, as of a day."""
-        midnight = day.astype("M8[D]").astype(float) * DAY
-        return float(midnight + DAY * self.has_times_of_day(midnight + DAY))
+        return (day.astype(float) + self.timed) * DAY
 
     def last_day(self, moment: float) -> np.datetime64:
         """Return the day that `end_of` turns into `moment`, or that holds it."""
-        is_its_end = moment % DAY == 0 and self.has_times_of_day(moment)
-        return np.datetime64(int(moment // DAY) - is_its_end, "D")
+        return np.datetime64(int((moment - self.timed) // DAY), "D")
 
     def time_at(self, moment: float) -> Floats:
         """Return each row's time at a moment, which is negative before its start."""
-        moments = Moments(np.full(len(self.frame), moment), np.full(len(self.frame), np.nan))
-        days = moments.days_since(self.began)
-        if self.has_times_of_day(moment):  # Its midnight is then no date, and precedes that day.
-            days = (moment - self.began.clock) / DAY
-        return days_to_time(days, self.began.clock, self.unit)
+        start = self.began.clock
+        return days_to_time((moment - start) / DAY, start, self.unit)
 
 
 def scheduled_ends(frame: pd.DataFrame) -> tuple[Floats, Floats] | None:

@@ -49,7 +49,7 @@ def forecast(
         if terms.get("calendar", True):
             fitted = _with_calendar_as_of(fitted, frame, coming)
         if coming.moment < dated.until:
-            frame = rewind_dated(dated, coming.moment)
+            frame = rewind_dated(dated, dated.last_day(coming.moment))
             later = len(dated.frame) - len(frame)
             statement = (
                 f"What the table holds of later dates is left out, with {later:,} rows that start "

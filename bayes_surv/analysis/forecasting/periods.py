@@ -38,6 +38,8 @@ class Periods:
         The landmark in seconds since 1970.
     days : ndarray
         The days from `as_of` to the last day of each.
+    timed : bool
+        Whether each ends at the midnight after its last day. What comes just then is of the next.
     """
 
     labels: list[Any]
@@ -47,6 +49,7 @@ class Periods:
     partial: bool = False
     moment: float = np.nan
     days: Floats = field(default_factory=lambda: np.empty(0))
+    timed: bool = False
 
     @classmethod
     def numbered(cls, periods: Any, period: Any, unit: str | None) -> Self:
@@ -77,11 +80,10 @@ class Periods:
         number = count("periods", periods, 1, MOST_PERIODS)
         spans = pd.period_range(following, periods=number, freq=_FREQUENCIES[name])
         last_days = spans.end_time.to_numpy().astype("M8[D]")
-        moments = (last_days.astype(float) + dated.has_times_of_day(moment)) * DAY
         labels = spans.start_time.strftime("%Y-%m-%d") if name == "week" else spans.astype(str)
-        ends = (moments - moment) / DAY / UNITS[dated.unit]
+        ends = (dated.end_of(last_days) - moment) / DAY / UNITS[dated.unit]
         partial, days = spans[0].start_time < following, (last_days - day).astype(float)
-        return cls(labels.tolist(), ends, name, day, partial, moment, days)
+        return cls(labels.tolist(), ends, name, day, partial, moment, days, dated.timed)
 
     def before(self, number: int) -> np.datetime64:
         """Return the last day before so many whole periods that precede the calendar's first."""

@@ -177,8 +177,8 @@ class Forecast(Result):
         if not then:
             raise DataError(f"No whole {then.name} has passed since {day}.")
         sequel = Sequel.of(base.request.fitted.resolved, dated.frame)
-        now, ends_a_day = dated.time_at(then.moment), dated.has_times_of_day(then.moment)
-        counts = sequel.of_table(replace(base, periods=then), now, ends_a_day, None, True, arrivals)
+        now = dated.time_at(then.moment)
+        counts = sequel.of_table(replace(base, periods=then), now, None, True, arrivals)
         return counts.sum("segment").to_series().reset_index(name="actual")
 
     def date_of(self, count: int | Sequence[int], quantity: str | None = None) -> TableResult:

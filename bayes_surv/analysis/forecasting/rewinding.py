@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayes_surv.analysis.forecasting.dated import Dated, scheduled_ends, trial_days
 from bayes_surv.core.arrays import Bools, Floats
-from bayes_surv.core.columns import as_list, column, find_columns
+from bayes_surv.core.columns import as_list, column, optional_column
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.histories import same_time
 from bayes_surv.core.problems import Problems
@@ -17,51 +17,50 @@ from bayes_surv.tables.units import ORIGIN, noted_column, record_unit
 
 # What else `attrs` holds was found in the whole table, and so may tell of later events.
 _LAYOUT = ("subject", "start", "entry", "follow_up", "weights")
+_FACTS = ("endpoints", "notice", "joined", "timed")
 
 
-def rewind_dated(dated: Dated, moment: float) -> pd.DataFrame:
-    """Return a table of `from_dates` or `from_changes` as of a moment, in seconds since 1970."""
-    frame = dated.frame
-    origin = frame.attrs[ORIGIN]
-    now = dated.time_at(moment)
-    ends_a_day = dated.has_times_of_day(moment)
+def rewind_dated(dated: Dated, day: np.datetime64) -> pd.DataFrame:
+    """Return a table of `from_dates` or `from_changes` as of an earlier day."""
+    frame, moment = dated.frame, dated.end_of(day)
+    origin, now = frame.attrs[ORIGIN], dated.time_at(moment)
+    tomorrow = (day.astype(float) + 1) * DAY
+
+    def had_come(time: Floats) -> Bools:
+        # The midnight that ends a day belongs to the next.
+        return np.where(same_time(time, now), not dated.timed, time < now)
+
     table = frame.copy(deep=False)
     table.attrs = {key: frame.attrs[key] for key in _LAYOUT if key in frame.attrs}
-    times = []
+    follow_up, reached = frame.attrs["follow_up"], np.maximum(now, 0)
+    table[follow_up] = np.fmin(reached, dated.follow_up)
+    made = [follow_up]
     for name in origin["endpoints"]:
-        if not find_columns(frame, f"{name}_time"):
-            continue
-        time, event = column(frame, f"{name}_time"), column(frame, f"{name}_event")
-        # The midnight that ends a day belongs to the next.
-        later = np.where(same_time(time.to_numpy(), now), ends_a_day, time.to_numpy() > now)
-        table[time.name] = time.mask(later, np.maximum(now, 0))
-        table[event.name] = event.mask(later, 0)
-        times.append(str(time.name))
-    follow_up = frame.attrs["follow_up"]
-    table[follow_up] = np.fmin(np.maximum(now, 0), dated.follow_up)
-    facts = {key: origin[key] for key in ("endpoints", "notice", "joined") if key in origin}
+        if (time := optional_column(frame, f"{name}_time")) is not None:
+            event, known = column(frame, f"{name}_event"), had_come(time.to_numpy())
+            table[time.name], table[event.name] = time.where(known, reached), event.where(known, 0)
+            made.append(time.name)
+    facts = {key: origin[key] for key in _FACTS if key in origin}
     if scheduled := scheduled_ends(frame):
         (notice, due), name = scheduled, origin["endpoints"][-1]
-        given = np.where(same_time(notice, now), not ends_a_day, notice < now)
-        due = np.where(frame[f"{name}_event"], frame[f"{name}_time"], due)
+        given, event = had_come(notice), f"{name}_event"
+        due = np.where(frame[event], frame[f"{name}_time"], due)
         table[f"{name}_notice"] = np.where(given, notice, np.nan)
-        table[f"{name}_due"] = np.where(given & (table[f"{name}_event"] == 0), due, np.nan)
-        if find_columns(frame, origin["notice"]):
-            table[origin["notice"]] = frame[origin["notice"]].where(given)
+        table[f"{name}_due"] = np.where(given & (table[event] == 0), due, np.nan)
+        if (cells := optional_column(frame, origin["notice"])) is not None:
+            table[cells.name] = cells.where(given)
     if "joined" in origin:
-        table["in_trial"], facts["until"] = now < 0, moment
+        table["in_trial"], facts["until"] = dated.began.clock >= tomorrow, moment
     for name, dates in dated.dates.items():
-        later = (dates.clock > moment) | ((dates.clock == moment) & ends_a_day)
         cells = column(frame, name)
         if cells.dtype.kind != "M":  # Fewer texts might no longer tell the day from the month.
             cells = pd.Series(pd.to_datetime(dates.clock, unit="s"), frame.index, name=cells.name)
-        table[cells.name] = cells if dates is dated.began else cells.mask(later)
+        table[cells.name] = cells if dates is dated.began else cells.mask(dates.clock >= tomorrow)
     noted = (noted_column(frame, key) for key in ("start", "entry"))
     entries = [entry for entry in noted if entry is not None]
     joined = dated.began.clock - trial_days(frame) * DAY
-    begun = (joined < moment) | ((joined == moment) & (not ends_a_day))
-    table = _of_those_seen(table, begun, entries, now)
-    made = [*times, follow_up, *(str(entry.name) for entry in entries)]
+    table = _of_those_seen(table, joined < tomorrow, entries, now)
+    made += [entry.name for entry in entries]
     record_unit(table, dated.unit, made, origin["sources"], **facts)
     return table
 

@@ -55,7 +55,8 @@ def on_the_calendar(
     if dates is None or unit not in UNITS or not (calendar or scheduled):
         return {}
     began = dates.start // DAY
-    today = began + np.floor(time_to_days(landmark, dates.start, unit) + 1e-6)
+    days = np.ceil(time_to_days(landmark, dates.start, unit) - 1e-6) - dates.timed
+    today = began + np.maximum(days, 0)
     month = month_number(today)
     shock = 1 + month - month_number(calendar.until) if calendar else month
     known = {"began": began, "month": month, "shock": np.where(present, shock, -MONTHS_AHEAD)}
@@ -66,7 +67,8 @@ def on_the_calendar(
     shares = np.ones((len(frame), _MONTHS_OF_NOTICE))
     if calendar:
         # One who is in a free trial has yet to reach time 0.
-        today = np.minimum(today, np.floor(frame.attrs[ORIGIN].get("until", np.inf) / DAY))
+        until = frame.attrs[ORIGIN].get("until", np.inf)
+        today = np.minimum(today, np.floor((until - dates.timed) / DAY))
         monthly = x.renewal[-1] * UNITS[unit] >= 28
         ahead = _days_to_renewals(began, month, today, monthly)
         ahead[month == month_number(began), 0] = -np.inf  # It had yet to begin.
