@@ -6,6 +6,10 @@ theme:
   highlightjs: false  # it would load from the network
   navigation_depth: 3
 
+exclude_docs: |
+  /option_tables.py
+  __pycache__/
+
 validation:
   omitted_files: warn
   unrecognized_links: warn

@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -64,3 +65,9 @@ def test_the_files_that_the_architecture_page_names_exist():
     files = [path for folder in ("bayes_surv", "tests") for path in (ROOT / folder).rglob("*.py")]
     assert named
     assert [name for name in named if not any(path.match(name) for path in files)] == []
+
+
+def test_the_table_of_keys_is_that_of_the_records():
+    script = runpy.run_path(str(ROOT / "docs" / "option_tables.py"))
+    page = script["PAGE"].read_text(encoding="utf-8")
+    assert page == script["current_page"](), "run python docs/option_tables.py"
