@@ -11,7 +11,7 @@ from bayes_surv.data.design import Selection
 from bayes_surv.data.recording import Recording, Schedule
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import NO_ORDER, Covariates, Intervals, Subjects
-from bayes_surv.data.typical_times import resolve_hazards
+from bayes_surv.data.typical_times import resolve_hazards, typical_spells
 from bayes_surv.inference.completion import with_imputations
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import Job
@@ -92,7 +92,8 @@ def lone_job(
     }
     stated = Model(plain, cluster=model.cluster, entry=model.entry, priors=priors)
     grids = resolved.recording.common.grids[one]
-    with_cuts, period_shares = resolve_hazards(stated, intervals, grids)
+    for_cuts = typical_spells(stated, intervals, for_cuts=True)
+    with_cuts, period_shares = resolve_hazards(stated, for_cuts, grids)
     encodings = resolved.encodings[one]
     lone = replace(
         resolved,

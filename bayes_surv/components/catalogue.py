@@ -5,7 +5,12 @@ from dataclasses import fields, is_dataclass
 from inspect import isabstract
 from typing import Any
 
-from bayes_surv.components.baselines import accelerated
+from bayes_surv.components.baselines.accelerated import (
+    Gamma,
+    GeneralisedGamma,
+    LogLogistic,
+    LogNormal,
+)
 from bayes_surv.components.baselines.baseline import Baseline
 from bayes_surv.components.baselines.beta_geometric import BetaGeometric
 from bayes_surv.components.baselines.exponential import Exponential
@@ -32,9 +37,17 @@ from bayes_surv.components.prior import Prior
 from bayes_surv.core.errors import ModelError, did_you_mean
 
 BASELINES: tuple[type[Baseline], ...] = (
-    *(Piecewise, Weibull, Exponential, Gompertz, MSpline, NonMixtureCure, BetaGeometric),
-    *(accelerated.LogNormal, accelerated.LogLogistic, accelerated.Gamma),
-    accelerated.GeneralisedGamma,
+    Piecewise,
+    Weibull,
+    Exponential,
+    Gompertz,
+    MSpline,
+    NonMixtureCure,
+    BetaGeometric,
+    LogNormal,
+    LogLogistic,
+    Gamma,
+    GeneralisedGamma,
 )
 COPULAS: tuple[type[Copula], ...] = (Clayton, Independence, Gumbel, Frank, AsymmetricClayton)
 FRAILTIES: tuple[type[Frailty], ...] = (GammaFrailty, LogNormalFrailty, NoFrailty)
@@ -107,8 +120,9 @@ def _resolve(value: Any, base: type, classes: Iterable[type[Component]], hint: s
         raise ModelError(f"{place} It is no {what}: give one of {', '.join(map(repr, kinds))}.")
     # "log-normal" and "lognormal" are one kind.
     unhyphenated = {name.replace("-", ""): known for name, known in kinds.items()}
-    chosen = kinds.get(str(kind).lower()) or unhyphenated.get(str(kind).lower().replace("-", ""))
-    if not isinstance(kind, str) or chosen is None:
+    spelt = kind.lower() if isinstance(kind, str) else ""
+    chosen = kinds.get(spelt) or unhyphenated.get(spelt.replace("-", ""))
+    if chosen is None:
         raise ModelError(f"Unknown {what} {kind!r}. {did_you_mean(kind, kinds)}{hint}")
     names: list[str] = [field.name for field in fields(chosen)] if is_dataclass(chosen) else []
     check_names(f"The {kind} {what}", options, names)

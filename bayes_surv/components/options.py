@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self, get_type_hints
 
 from pydantic import GetPydanticSchema, PlainValidator, TypeAdapter, ValidationError
 
-from bayes_surv.components.component import number
+from bayes_surv.components.component import must_be, number
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 
 _PLAIN_WORDS = {
@@ -51,7 +51,7 @@ class Options:
     _hints: ClassVar[Mapping[str, str]] = {}
 
     def __new__(cls, /, *_: Any, **options: Any) -> Self:
-        cls._check_names(options)
+        check_names(cls._called or cls.__name__, options, cls._arguments(), cls._hints)
         return super().__new__(cls)
 
     def __post_init__(self: Any) -> None:
@@ -66,16 +66,29 @@ class Options:
         return {name: option.default is option.empty for name, option in parameters.items()}
 
     @classmethod
-    def _check_names(cls, options: Any, complete: bool = False) -> None:
-        """Refuse strange keys and, if the options must be `complete`, missing ones."""
-        what = cls._called or cls.__name__
-        if not isinstance(options, Mapping):
-            raise ModelError(f"{what} must be a table of options, not {options!r:.60}.")
-        arguments = cls._arguments()
-        check_names(what, options, arguments.keys(), cls._hints)
-        for name, required in arguments.items():
-            if complete and required and name not in options:
-                raise ModelError(f"{what} needs the option {name!r}.")
+    def known_keys(cls) -> dict[str, bool]:
+        """Return whether each key that a user may give is required, by name."""
+        return {key: needed for key, needed in cls._arguments().items() if key[0] != "_"}
+
+    @classmethod
+    def of(cls, table: Any) -> Self:
+        """Return the options that a table of keys describes, or that are given as they are."""
+        if isinstance(table, cls):
+            return table
+        cls.check_keys(table)
+        return cls(**table)
+
+    @classmethod
+    def check_keys(cls, table: Any) -> None:
+        """Refuse what is no table, has an unknown key, or lacks a required one."""
+        if not isinstance(table, Mapping):
+            raise must_be(cls._called or "It", "a table of keys", table)
+        known = cls.known_keys()
+        for key in table.keys() - known:
+            raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, known)}")
+        for key, needed in known.items():
+            if needed and key not in table:
+                raise ModelError(f"The key `{key}` is required.", options=[key])
 
 
 def check_names(
@@ -94,6 +107,16 @@ def field_adapter(owner: type, name: str) -> TypeAdapter[Any]:
     return TypeAdapter(_annotations(owner)[name])
 
 
+def from_json[T](owner: type[T], stored: Mapping[str, Any], **read: Any) -> T:
+    """Return a dataclass from its `stored` fields, and those that were `read` by other means.
+
+    A field that is not stored takes its default.
+    """
+    for name in (_annotations(owner).keys() & stored.keys()) - read.keys():
+        read[name] = field_adapter(owner, name).validate_python(stored[name])
+    return owner(**read)
+
+
 def validated(owner: type, option: str, value: Any) -> Any:
     """Return `value` as a dataclass keeps its field `option`, or raise `ModelError`."""
     try:
@@ -104,8 +127,7 @@ def validated(owner: type, option: str, value: Any) -> Any:
     if isinstance(cause, ModelError):
         raise cause
     wanted = first["msg"].removeprefix("Input should be ").partition(", unable")[0]
-    wanted = _PLAIN_WORDS.get(first["type"], wanted)
-    raise ModelError(f"{option} must be {wanted}, not {value!r:.60}.")
+    raise must_be(option, _PLAIN_WORDS.get(first["type"], wanted), value)
 
 
 @cache

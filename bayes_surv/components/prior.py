@@ -8,39 +8,47 @@ from typing import Any
 
 import numpy as np
 
-from bayes_surv.components.component import Component
+from bayes_surv.components.component import Component, must_be
 from bayes_surv.core.arrays import Array, Floats, Namespace
 from bayes_surv.core.errors import ModelError, did_you_mean, one_of
 
 _MIXTURE = "NormalMixture"
 
-# Each family's PyMC parameters, mapped to the same distribution in SciPy.
-_FAMILIES: dict[str, Callable[..., tuple[str, dict[str, Any]]]] = {
-    "Normal": lambda mu=0.0, sigma=1.0: ("norm", {"loc": mu, "scale": sigma}),
-    "HalfNormal": lambda sigma=1.0: ("halfnorm", {"scale": sigma}),
+# From each family's PyMC parameters to SciPy's name for it, its shapes, its location and its scale.
+_FAMILIES: dict[str, Callable[..., tuple[Any, ...]]] = {
+    "Normal": lambda mu=0.0, sigma=1.0: ("norm", mu, sigma),
+    "HalfNormal": lambda sigma=1.0: ("halfnorm", 0, sigma),
     "TruncatedNormal": lambda mu=0.0, sigma=1.0, lower=-np.inf, upper=np.inf: (
         "truncnorm",
-        {"a": (lower - mu) / sigma, "b": (upper - mu) / sigma, "loc": mu, "scale": sigma},
+        (lower - mu) / sigma,
+        (upper - mu) / sigma,
+        mu,
+        sigma,
     ),
-    "LogNormal": lambda mu=0.0, sigma=1.0: ("lognorm", {"s": sigma, "scale": np.exp(mu)}),
-    "StudentT": lambda nu, mu=0.0, sigma=1.0: ("t", {"df": nu, "loc": mu, "scale": sigma}),
-    "Cauchy": lambda alpha, beta: ("cauchy", {"loc": alpha, "scale": beta}),
-    "HalfCauchy": lambda beta: ("halfcauchy", {"scale": beta}),
-    "Laplace": lambda mu, b: ("laplace", {"loc": mu, "scale": b}),
-    "Exponential": lambda lam=1.0: ("expon", {"scale": 1 / lam}),
-    "Gamma": lambda alpha, beta: ("gamma", {"a": alpha, "scale": 1 / beta}),
-    "InverseGamma": lambda alpha, beta: ("invgamma", {"a": alpha, "scale": beta}),
-    "Beta": lambda alpha, beta: ("beta", {"a": alpha, "b": beta}),
-    "Uniform": lambda lower=0.0, upper=1.0: ("uniform", {"loc": lower, "scale": upper - lower}),
-    _MIXTURE: lambda w, mu, sigma: ("norm", {"loc": mu, "scale": sigma}),
+    "LogNormal": lambda mu=0.0, sigma=1.0: ("lognorm", sigma, 0, np.exp(mu)),
+    "StudentT": lambda nu, mu=0.0, sigma=1.0: ("t", nu, mu, sigma),
+    "Cauchy": lambda alpha, beta: ("cauchy", alpha, beta),
+    "HalfCauchy": lambda beta: ("halfcauchy", 0, beta),
+    "Laplace": lambda mu, b: ("laplace", mu, b),
+    "Exponential": lambda lam=1.0: ("expon", 0, 1 / lam),
+    "Gamma": lambda alpha, beta: ("gamma", alpha, 0, 1 / beta),
+    "InverseGamma": lambda alpha, beta: ("invgamma", alpha, 0, beta),
+    "Beta": lambda alpha, beta: ("beta", alpha, beta),
+    "Uniform": lambda lower=0.0, upper=1.0: ("uniform", lower, upper - lower),
+    _MIXTURE: lambda w, mu, sigma: ("norm", mu, sigma),
 }
+
+
+def _normal(xp: Namespace, x: Array, mu: Array, sigma: Array, **bounds: Floats) -> Array:
+    return -0.5 * ((x - mu) / sigma) ** 2
+
 
 # The same families' log densities at x, up to a constant.
 _LOG_KERNELS: dict[str, Callable[..., Array]] = {
-    "Normal": lambda xp, x, mu, sigma: -0.5 * ((x - mu) / sigma) ** 2,
+    "Normal": _normal,
     "HalfNormal": lambda xp, x, sigma: -0.5 * (x / sigma) ** 2,
-    "TruncatedNormal": lambda xp, x, mu, sigma, **bounds: -0.5 * ((x - mu) / sigma) ** 2,
-    "LogNormal": lambda xp, x, mu, sigma: -0.5 * ((xp.log(x) - mu) / sigma) ** 2 - xp.log(x),
+    "TruncatedNormal": _normal,
+    "LogNormal": lambda xp, x, mu, sigma: _normal(xp, xp.log(x), mu, sigma) - xp.log(x),
     "StudentT": lambda xp, x, nu, mu, sigma: -(nu + 1) / 2 * xp.log1p(((x - mu) / sigma) ** 2 / nu),
     "Cauchy": lambda xp, x, alpha, beta: -xp.log1p(((x - alpha) / beta) ** 2),
     "HalfCauchy": lambda xp, x, beta: -xp.log1p((x / beta) ** 2),
@@ -52,7 +60,7 @@ _LOG_KERNELS: dict[str, Callable[..., Array]] = {
     "Uniform": lambda xp, x, lower, upper: 0 * x,
     _MIXTURE: lambda xp, x, w, mu, sigma: reduce(
         xp.logaddexp,
-        (np.log(a / s) - 0.5 * ((x - m) / s) ** 2 for a, m, s in np.broadcast(w, mu, sigma)),
+        (np.log(a / s) + _normal(xp, x, m, s) for a, m, s in np.broadcast(w, mu, sigma)),
     ),
 }
 
@@ -97,8 +105,7 @@ class Prior(Component):
                 raise ModelError(f"{family} needs the parameters {', '.join(known)}.")
             elif np.isfinite(declared.default):
                 items.append((name, declared.default))
-        object.__setattr__(self, "family", family)
-        object.__setattr__(self, "items", tuple(items))
+        vars(self).update(family=family, items=tuple(items))
         if self.is_mixture:
             w, mu, sigma = self.parameters.values()
             if not (w.min() > 0 and np.isclose(w.sum(), 1, 0, 1e-9)):
@@ -128,12 +135,12 @@ class Prior(Component):
         try:
             with np.errstate(all="ignore"):
                 np.broadcast(*self.parameters.values())
-                lows, highs = map(np.unique, self._call("support"))
+                lows, highs = bounds = [*map(np.unique, self._call("support"))]
         except ValueError:
             raise ModelError(f"The parameters of {self} have different lengths.") from None
-        if np.isnan([*lows, *highs]).any() or not self._call("cdf", np.inf).all():
+        if np.isnan(np.hstack(bounds)).any() or not self._call("cdf", np.inf).all():
             raise ModelError(f"{self} is no distribution: check its parameters' signs and order.")
-        if np.ptp(np.nan_to_num(lows)) > 1e-9 or np.ptp(np.nan_to_num(highs)) > 1e-9:
+        if any(np.ptp(np.nan_to_num(bound)) > 1e-9 for bound in bounds):
             raise ModelError(f"The bounds of {self} must be single numbers.")
         low = max(float(lows[0]), domain[0])
         high = min(float(highs[0]), domain[1])
@@ -168,9 +175,9 @@ class Prior(Component):
     def _call(self, method: str, *arguments: Any) -> Any:
         from scipy import stats  # slow to import, and an audit has no use for it
 
-        name, options = _FAMILIES[self.family](**self.parameters)
+        name, *options = _FAMILIES[self.family](**self.parameters)
         if not self.is_mixture or method == "support":
-            return getattr(getattr(stats, name), method)(*arguments, **options)
+            return getattr(getattr(stats, name), method)(*arguments, *options)
         w, mu, sigma = np.broadcast_arrays(*self.parameters.values())
         parts = [stats.Normal(mu=mean, sigma=sd) for mean, sd in zip(mu, sigma, strict=True)]
         return getattr(stats.Mixture(parts, weights=w), method.replace("ppf", "icdf"))(*arguments)
@@ -180,5 +187,5 @@ def _numbers(option: str, value: Any) -> float | tuple[float, ...]:
     array = np.asarray(value, dtype=object)
     numeric = all(isinstance(v, int | float | np.number) for v in array.flat)
     if not (numeric and array.ndim <= 1 and array.size and all(abs(v) < 1e300 for v in array.flat)):
-        raise ModelError(f"{option} must be a finite number or a list of them, not {value!r}.")
+        raise must_be(option, "a finite number or a list of them", value)
     return tuple(map(float, array)) if array.ndim else float(value)

@@ -7,7 +7,9 @@ import numpy as np
 from bayes_surv.core.arrays import Floats
 
 
-def solve_increasing(function: Callable[[Floats], Floats], target: Floats, start: Floats) -> Floats:
+def solve_increasing(
+    function: Callable[[Floats], Floats], target: Floats, start: Floats | float
+) -> Floats:
     """Return the x > 0 with function(x) = target, by bisection of log x within e^32 of `start`.
 
     Each element takes the same steps whatever the others are. The relative error is below 1e-12.

@@ -174,14 +174,15 @@ class Audit(Result):
         if not self.blanks:
             return ()
         counts = self.counts
-        each = ", ".join(f"{name} {count:,}" for name, count in self.blanks.items())
         share = counts["incomplete"] / counts["subjects"]
         how_many = f"{counted(counts['incomplete'], 'subject')} ({share:.0%})"
-        return f"Covariates are blank for {how_many}: {each}.", _ASSUMED[counts["missing"]]
+        return f"Covariates are blank for {how_many}: {_listed(self.blanks)}.", _ASSUMED[
+            counts["missing"]
+        ]
 
     @property
     def _counted(self) -> bool:
-        return None not in self.counts["events"].values()
+        return None not in self.events.values()
 
     @property
     def title(self) -> str:
@@ -197,7 +198,7 @@ class Audit(Result):
         counts = self.counts
         events = "not counted, as the times or events cannot be read yet"
         if self._counted:
-            events = ", ".join(f"{name} {count:,}" for name, count in counts["events"].items())
+            events = _listed(self.events)
         unit = f" Times are in {counts['time_unit']}." if counts["time_unit"] else ""
         notes = [f"Events: {events}.{unit}"]
         if composite := self.events.keys() - set(self.labels):
@@ -230,9 +231,9 @@ class Audit(Result):
     def plot(self, ax: Any = None) -> Any:
         """Draw each cluster's subjects as a bar, divided by their pattern of events."""
         names = self.labels
-        legend = [names[0], "censored"]
+        legend = [*names, "censored"]
         if len(names) == 2:
-            legend = ["both", f"{names[0]} only", f"{names[1]} only", "neither"]
+            legend = ["both", *(f"{name} only" for name in names), "neither"]
         patterns = self.table[list(_PATTERNS[len(names)])].to_numpy()
         if not self._counted:
             patterns = self.table[["subjects"]].to_numpy()
@@ -256,9 +257,9 @@ class Audit(Result):
             kind = "smallest"
         row = table.loc[small].drop(columns=["cluster", *_FOLLOW_UP]).sum(min_count=1).to_dict()
         row["cluster"] = table["cluster"].iloc[0]
-        if self.counts["clusters"]:
+        if clusters := self.counts["clusters"]:
             # A row of a saved table may stand for several clusters already.
-            members = self.counts["clusters"] - (~small).sum()
+            members = clusters - (~small).sum()
             row["cluster"] = f"({counted(members, f'{kind} cluster')})"
         return pd.concat([table[~small], pd.DataFrame([row])], ignore_index=True)
 
@@ -276,6 +277,10 @@ class Audit(Result):
         return cls(table, Problems(pd.RangeIndex(0)).table, stored["counts"])
 
 
+def _listed(counts: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+
+
 def _without_rows(notes: Sequence[str]) -> list[str]:
     """Return each of a table's notes once, less the row labels, which may identify subjects."""
     cut = (_ROW_LIST.sub(lambda at: f"{at[1]} some rows." if at[1] else ".", n) for n in notes)
@@ -283,34 +288,32 @@ def _without_rows(notes: Sequence[str]) -> list[str]:
 
 
 def _by_cluster(found: Inspection) -> pd.DataFrame:
-    outcomes = found.outcomes
+    model, outcomes, single = found.model, found.outcomes, found.single
     labels = list(found.coding.clusters)
     cluster = found.valid_covariates.cluster
     if (cluster < 0).any():
         cluster = np.where(cluster < 0, len(labels), cluster)
         labels.append("(new)" if labels else "all")
-    first = outcomes.event[0]
-    last = outcomes.event[-1]
+    first, last = outcomes.event[0], outcomes.event[-1]
+    flags: dict[str, Any] = {"subjects": True}
     masks = [first, ~first]
-    if found.model.joint:
+    if model.joint:
         masks = [first & last, first & ~last, ~first & last, ~first & ~last]
-    flags = {"subjects": np.ones(len(cluster), bool)}
-    flags |= zip(_PATTERNS[len(outcomes.event)], masks, strict=True)
-    if found.model.joint:
+    flags |= zip(_PATTERNS[len(model.endpoints)], masks, strict=True)
+    if model.joint:
         flags["same_time"] = outcomes.same_time
     # A subject without any later visit is censored at 0 for that endpoint, which is no oddity.
-    visited = np.array([[endpoint.time_lower is not None] for endpoint in found.model.endpoints])
+    visited = np.array([[endpoint.time_lower is not None] for endpoint in model.endpoints])
     flags["zero_times"] = ((outcomes.time == 0) & (outcomes.event | ~visited)).any(axis=0)
-    counts = np.nan_to_num(found.valid_covariates.counts)
     ends = outcomes.time.max(axis=0)
-    if found.model.recurrent and (histories := found.histories):
+    if model.recurrent and (histories := found.histories):
         ends = histories.stop[histories.last[histories.owner[found.heads]]]
-    follow_up = pd.Series(ends[found.single]).groupby(cluster[found.single])
+    follow_up = pd.Series(ends[single]).groupby(cluster[single])
     times = follow_up.agg(["median", "max"]).set_axis(_FOLLOW_UP, axis=1)
     seen = times.index.to_numpy()
     table = pd.DataFrame({"cluster": pd.Index(labels, dtype=str)[seen]})
     for name, mask in flags.items():
-        table[name] = np.bincount(cluster, mask * counts)[seen].astype(int)
+        table[name] = np.bincount(cluster, mask * found.counts)[seen].astype(int)
     return table.join(times.reset_index(drop=True))
 
 
@@ -318,7 +321,7 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
     model = found.model
     outcomes = found.outcomes
     event = outcomes.event
-    counts = np.nan_to_num(found.valid_covariates.counts).astype(int)
+    counts = found.counts
     at_zero = int((found.intervals.upper == 0).any(axis=0) @ counts)
     clocks = zip(found.timing.clocks, found.as_read.time, event, strict=True)
     off_grid = [count_off_grid(clock.step, time, happened) for clock, time, happened in clocks]
@@ -357,8 +360,7 @@ def _totals(found: Inspection, table: pd.DataFrame) -> dict[str, Any]:
 
 def _blanks(found: Inspection, doubts: list[str]) -> dict[str, Any]:
     """Count the subjects with a blank, by column and in all, and add any `doubts` of them."""
-    covariates, histories = found.coding.covariate_model, found.histories
-    counts = np.nan_to_num(found.valid_covariates.counts)
+    covariates, histories, counts = found.coding.covariate_model, found.histories, found.counts
     marks = {}
     for one in covariates.fillable if covariates else ():
         blank = blank_cells(one, found.frame)
@@ -379,7 +381,7 @@ def _blanks(found: Inspection, doubts: list[str]) -> dict[str, Any]:
 
 def event_counts(model: Model, events: Sequence[int], same_time: int) -> dict[str, Any]:
     """Name the `events` behind each hazard. A composite also counts those at the `same_time`."""
-    first = model.endpoints[0]
+    first = model.first
     terminal_alone = same_time if first.composite else 0
     named = {first.name: events[0] + terminal_alone} | dict(zip(model.labels, events, strict=True))
     return {"events": named, "labels": list(model.labels), "composite": terminal_alone}

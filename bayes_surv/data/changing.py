@@ -32,7 +32,7 @@ def constant_dependence(
     if isinstance(dependence, Encoding):
         return dependence
     constant = ~histories.changes(x.dependence).any(axis=0)
-    return Selection.of(x.encodings, np.compress(constant, dependence.positions).tolist())
+    return Selection.of(x.encodings, np.compress(constant, dependence.positions))
 
 
 def with_changes(
@@ -89,14 +89,15 @@ def _constants(model: Model, x: Covariates) -> Iterator[tuple[str | None, Array,
             names = ", ".join(model.backgrounds[k].columns)
             yield names, x.life[k], "since the life table takes the values at time 0"
     for k, hazard in enumerate(model.hazards):
+        encoding = x.encodings[k]
         if hazard.strata:
             names = " and ".join(hazard.strata_columns)
             yield names, x.stratum[k], "or else enter the formula in place of `strata`"
-        for j, term in enumerate(x.encodings[k].groups):
+        for j, term in enumerate(encoding.groups):
             yield term.name, x.groups[k][:, j], "since a subject has one effect of its group"
         if k in x.offset:
             yield f"offset_{hazard.name}", x.offset[k], "since a subject has one offset"
         if k in x.cure:
             yield hazard.cure, x.cure[k], "since cure is settled at the start"
-        for j in x.encodings[k].by_cluster:
-            yield x.encodings[k].terms[j], x.design[k][:, j], "if its effect varies by cluster"
+        for j in encoding.by_cluster:
+            yield encoding.terms[j], x.design[k][:, j], "if its effect varies by cluster"

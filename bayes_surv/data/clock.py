@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints
 from bayes_surv.data.recording import Grid
 from bayes_surv.data.steps import NOISE
 
@@ -55,18 +55,17 @@ class Clock:
 
         The first of the `grids` is the common one.
         """
-        present = [grid or Grid(1.0) for grid in grids]
-        return cls(
-            step=np.array([grid.step if grid else 0.0 for grid in grids])[which],
-            lead=np.array([grid.lead for grid in present])[which],
-            slack=np.array([grid.slack for grid in present])[which],
-            instant=np.full(len(which), present[0].instant),
-            stepped=np.array([grid.stepped for grid in present])[which],
-            whole=np.array([grid.censoring == "whole" for grid in present])[which],
-            inside=np.array([grid.censoring == "inside" for grid in present])[which],
-            renews=np.array([grid.reading == "renewal" for grid in present])[which],
-            nearest=np.full(len(which), nearest),
-        )
+        instant = grids[0].instant if grids[0] else 0.0
+        rows = []
+        for grid in grids:
+            step = grid.step if grid else 0.0
+            grid = grid or Grid(1.0)
+            whole, inside = grid.censoring == "whole", grid.censoring == "inside"
+            renews = grid.reading == "renewal"
+            rows.append(
+                (step, grid.lead, grid.slack, instant, grid.stepped, whole, inside, renews, nearest)
+            )
+        return cls(*(np.array(field)[which] for field in zip(*rows, strict=True)))
 
     @cached_property
     def exact(self) -> bool:
@@ -85,10 +84,9 @@ class Clock:
     def for_predictions(self) -> Self:
         """Return the clock of the steps alone, with a last axis for several times in each row."""
         stepping = dataclasses.replace(self, step=np.where(self.stepped, self.step, 0.0))
-        fields = dataclasses.fields(self)
-        return type(self)(*(getattr(stepping, field.name)[:, None] for field in fields))
+        return stepping.take(np.s_[:, None])
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, rows: Array) -> Self:
         """Return the clock of the given rows, by position."""
         return type(self)(*(getattr(self, field.name)[rows] for field in dataclasses.fields(self)))
 

@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, ranges
 from bayes_surv.core.labels import match_labels, read_labels
 from bayes_surv.core.limits import SMALLEST_GROUP, check_candidates
 from bayes_surv.core.numbers import read_numbers
@@ -139,12 +139,11 @@ class CovariateModel:
         """Return the log posterior of column j's coefficients, with its gradient."""
         column = self.columns[j]
         size = len(column.shares)
-        counts = counts * (nodes[:, j] != BLANK)
+        node = nodes[:, j]
+        counts = counts * (node != BLANK)
         its = self._column_of_score == j
         others = scores[~its]
-        seen = np.append(
-            np.bincount(nodes[:, j] % size, counts, size), (scores[its] * counts) @ others.T
-        )
+        seen = np.append(np.bincount(node % size, counts, size), (scores[its] * counts) @ others.T)
         ordered = np.array([one.ordered and len(one.values) > 2 for one in self.columns])
         ordered = ordered[self._column_of_score]
         slope_sds = np.where(np.outer(ordered[its], ordered[~its]), _NUMBERS_SD, _CATEGORY_SD)
@@ -154,12 +153,13 @@ class CovariateModel:
             pull = precision * coefficients
             value, gradient = (seen - pull / 2) @ coefficients, seen - pull
             for part in _parts(len(nodes)):
-                top, odds = self._odds(j, coefficients, others[:, part])
+                given, count = others[:, part], counts[part]
+                top, odds = self._odds(j, coefficients, given)
                 total = odds.sum(axis=0)
-                weights = counts[part] / total
-                value -= counts[part] @ (top + np.log(total))
+                weights = count / total
+                value -= count @ (top + np.log(total))
                 means = column.scores[:-1].T @ odds * weights
-                gradient -= np.append(odds @ weights, means @ others[:, part].T)
+                gradient -= np.append(odds @ weights, means @ given.T)
             return value, gradient
 
         return at
@@ -227,8 +227,7 @@ class CovariateModel:
         sampled = ways > np.maximum(most, choices.max(axis=1))
         sizes = np.where(sampled, most, ways).astype(int)
         check_candidates(sizes.sum())
-        row = np.repeat(np.arange(len(known)), sizes)
-        rank = np.arange(len(row)) - (np.cumsum(sizes) - sizes)[row]
+        row, rank = ranges(0, sizes)
         nodes, drawn = known[row], np.flatnonzero(sampled[row])
         for part in _parts(len(drawn)):
             some = drawn[part]
@@ -247,18 +246,20 @@ class CovariateModel:
         scores = self.scores(nodes)
         for scan, j in product(range(_GIBBS_SCANS), np.flatnonzero(blank.any(axis=0)).tolist()):
             rng = np.random.default_rng([scan, j])
+            node = nodes[:, j]
             its = self._column_of_score == j
             _, odds = self._odds(j, np.array(self.coefficients[j]), scores[~its])
             reached = np.tri(len(odds)) @ odds
             uniform = (rng.permutation(most)[rank] / most + stream * rng.random()) % 1
-            np.copyto(nodes[:, j], (reached < uniform * reached[-1]).sum(axis=0), where=blank[:, j])
-            scores[its] = self.columns[j].scores[nodes[:, j]].T
+            np.copyto(node, (reached < uniform * reached[-1]).sum(axis=0), where=blank[:, j])
+            scores[its] = self.columns[j].scores[node].T
         return nodes
 
     def _split(self, j: int, coefficients: Floats) -> tuple[Floats, Floats]:
         """Return column j's log share + a, and its B."""
         column = self.columns[j]
-        levels, slopes = coefficients[: len(column.shares)], coefficients[len(column.shares) :]
+        size = len(column.shares)
+        levels, slopes = coefficients[:size], coefficients[size:]
         return levels + np.log(column.shares), slopes.reshape(column.scores.shape[1], -1)
 
     def _odds(self, j: int, coefficients: Floats, others: Floats) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_list, column, fold, optional_column
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
@@ -58,7 +58,7 @@ def learn_covariates(
                 _check_strata(" and ".join(names), stratum, others, problems)
             groups = stratum if len(levels) > 1 else None
             encoding, design = Encoding.learn(hazard.formula, frame, problems, groups, names)
-            groupings = enumerate(parse_formula(hazard.formula).groupings, 1)
+            groupings = enumerate(hazard.parsed.groupings, 1)
             terms = (GroupTerm.learn(f"group{j}", by, frame, problems) for j, by in groupings)
             learned[key] = replace(encoding, groups=tuple(terms)), design
         encoding, design = learned[key]
@@ -260,9 +260,9 @@ def _check_strata(name: str, stratum: Ints, cluster: Ints | None, problems: Prob
         )
     if cluster is None:
         return
-    valid: Bools = (stratum >= 0) & (cluster >= 0)
-    pairs = len(pd.unique(stratum[valid] * (cluster.max() + 1) + cluster[valid]))
-    if pairs > 1 and pairs == len(pd.unique(stratum[valid])):
+    valid = (stratum >= 0) & (cluster >= 0)
+    stratum = stratum[valid]
+    if len(pd.unique(stratum)) > 1 and is_nested(stratum, cluster[valid]):
         problems.add_column(
             name,
             "strata that each lie within one cluster",

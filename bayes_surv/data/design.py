@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.components.options import field_adapter
+from bayes_surv.components.options import from_json
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import ModelError
@@ -213,24 +213,10 @@ class Encoding:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """Restore what `to_dict` gave. The formula passes the allow-list again."""
-        formula = stored["formula"]
-        parse_formula(formula)
-        terms = tuple(map(str, stored["terms"]))
-        centre, scale = np.array([stored["centre"], stored["scale"]], float).reshape(2, len(terms))
-        return cls(
-            formula,
-            terms,
-            centre,
-            scale,
-            Learned(dict(stored["levels"]), dict(stored["states"])),
-            Overlap(**stored["overlap"]),
-            dict(stored["balanced"]),
-            tuple(map(int, stored["origins"])),
-            stored["onset"] and Onset(**stored["onset"]),
-            dict(stored["shown"]),
-            dict(stored.get("absorbed", {})),
-            field_adapter(Encoding, "groups").validate_python(stored.get("groups", ())),
-        )
+        parse_formula(stored["formula"])
+        arrays = np.array([stored["centre"], stored["scale"]], float)
+        centre, scale = arrays.reshape(2, len(stored["terms"]))
+        return from_json(cls, stored | {"learned": stored}, centre=centre, scale=scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,7 +241,7 @@ class Selection:
     balanced: dict[str, float]
 
     @classmethod
-    def of(cls, encodings: Sequence[Encoding], positions: Sequence[int]) -> Self:
+    def of(cls, encodings: Sequence[Encoding], positions: Sequence[int] | Ints) -> Self:
         """Return the columns at these `positions` among all hazards' columns."""
         terms = [term for encoding in encodings for term in encoding.terms]
         overlaps = [encoding.overlap for encoding in encodings for _ in encoding.terms]
@@ -273,12 +259,11 @@ class Selection:
     def union(cls, encodings: Sequence[Encoding], designs: Sequence[Floats]) -> Self:
         """Return every column, less the repeated ones and those that the others determine."""
         terms = [term for encoding in encodings for term in encoding.terms]
-        first = {term: position for position, term in reversed(list(enumerate(terms)))}
-        named = cls.of(encodings, sorted(first.values()))
+        named = cls.of(encodings, np.flatnonzero(~pd.Index(terms).duplicated()))
         if len(named.terms) == max(len(encoding.terms) for encoding in encodings):
             return named
         redundant = redundant_columns(named.pick(designs) / named.scale)
-        return cls.of(encodings, np.delete(named.positions, list(redundant)).tolist())
+        return cls.of(encodings, np.delete(named.positions, list(redundant)))
 
     def pick(self, designs: Sequence[Floats]) -> Floats:
         """Return the selected columns of the hazards' matrices."""

@@ -1,16 +1,16 @@
 """Finding how a table's times were recorded: each endpoint's grid, and each cluster's."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS
 from bayes_surv.data.calendar_months import NEARLY_A_DAY, CalendarMonths, month_length
-from bayes_surv.data.outcomes import Outcomes
+from bayes_surv.data.outcomes import Outcomes, at_one_time
 from bayes_surv.data.recording import Censoring, Grid, Recording, Schedule
 from bayes_surv.data.renewals import graces, on_renewals
 from bayes_surv.data.steps import ON_GRID, find_step, off_grid
@@ -42,7 +42,10 @@ def find_recording(
     renewal = recording.period(x.renewal)
     common = _schedule(model, outcomes, renewal, _steps(model, outcomes, renewal), recording.month)
     clusters = {}
-    for cluster, rows in _large_clusters(x.cluster, outcomes.event):
+    events = np.bincount(x.cluster + 1, outcomes.event.sum(axis=0))[1:]
+    rows_of = pd.Series(x.cluster).groupby(x.cluster).indices
+    for cluster in np.flatnonzero(events >= _EVENTS_FOR_A_CLUSTER).tolist():
+        rows = rows_of[cluster]
         members = outcomes.take(rows)
         if steps := _coarser_steps(model, members, common):
             clusters[labels[cluster]] = _schedule(model, members, renewal[:, rows], steps, None)
@@ -53,17 +56,18 @@ def stated_recording(model: Model, x: Covariates, parameters: Collection[str] = 
     """Return the recording that a model's options and `parameters` state, for a simulation."""
     reading = model.grid_reading or "recorded"
     grids: list[Grid | None] = []
-    for endpoint, hazard, renewal in zip(model.endpoints, model.hazards, x.renewal, strict=False):
-        at_zero = f"at_start_{hazard.name}" in {*parameters, *model.parameters}
-        if renewal.any():
-            grids.append(Grid(float(renewal[renewal > 0].min()), "renewal", at_zero))
+    terms = _shortest_terms(x.renewal)
+    for k, endpoint in enumerate(model.endpoints):
+        at_zero = f"at_start_{model.hazards[k].name}" in {*parameters, *model.parameters}
+        if k in terms:
+            grids.append(Grid(terms[k], "renewal", at_zero))
         elif model.time_grid and endpoint.time_lower is None:
             censoring: Censoring = "whole" if reading in ("recorded", "renewal") else "exact"
             at_zero &= reading == "renewal"
             grids.append(Grid(model.time_grid, reading, at_zero, censoring))
         else:
             grids.append(None)
-    return Recording(Schedule(tuple(grids), tied=not model.endpoints[0].composite))
+    return Recording(Schedule(tuple(grids), tied=not model.first.composite))
 
 
 def as_read(
@@ -79,8 +83,9 @@ def as_read(
     lower = outcomes.lower
     entry = outcomes.entry
     if recording.last_visit_in_lower:
-        to_the_end = ~outcomes.event[0] & (time[0] == time[1])
-        time = np.stack([np.where(to_the_end, lower[0], time[0]), time[1]])
+        first_time, last_time = time
+        to_the_end = ~outcomes.event[0] & (first_time == last_time)
+        time = np.stack([np.where(to_the_end, lower[0], first_time), last_time])
     if calendar := CalendarMonths.of(frame, recording.month):
         time, lower, entry = map(calendar.count, (time, lower, entry))
     time = on_renewals(model, recording, unit, time, outcomes.event, renewal)
@@ -101,7 +106,7 @@ def check_recording(
     found = any(grid for schedule in schedules for grid in schedule.grids)
     if not found and model.grid_reading not in (None, "exact") and outcomes.event.any():
         problems.add_column(
-            model.endpoints[-1].time,
+            model.last.time,
             f"no grid of event times to which `grid_reading={model.grid_reading!r}` could apply",
             "Give the length of a period with `time_grid`.",
             options=["grid_reading", "time_grid"],
@@ -157,19 +162,19 @@ def _calendar_month(
 
 def _last_visit_in_lower(model: Model, outcomes: Outcomes) -> bool:
     """Tell whether `time` is the terminal event's for most who had no first event before it."""
-    if not model.joint or model.layout != "semi-competing":
+    if not model.semi_competing:
         return False
-    time = outcomes.time
-    lower = outcomes.lower
-    direct = outcomes.event[1] & ~outcomes.event[0] & (lower[0] > 0) & (lower[0] < time[0])
-    return bool(direct.any() and (time[0] == time[1])[direct].mean() > 0.5)
+    (first_time, last_time), (had_first, had_last) = outcomes.time, outcomes.event
+    visit = outcomes.lower[0]
+    direct = had_last & ~had_first & (visit > 0) & (visit < first_time)
+    return bool(direct.any() and (first_time == last_time)[direct].mean() > 0.5)
 
 
 def _event_times(model: Model, outcomes: Outcomes) -> dict[int, Floats]:
     """Return the event times of each endpoint that may have a grid to find."""
     time = outcomes.time
     event = outcomes.event.copy()
-    if model.joint and model.layout == "semi-competing":
+    if model.semi_competing:
         event[0] &= time[0] < time[1]  # The others may bear the terminal event's time.
     return {
         k: time[k, event[k]]
@@ -184,7 +189,7 @@ def _steps(model: Model, outcomes: Outcomes, renewal: Floats) -> dict[int, float
     if stated := model.time_grid:
         near = [k for k, times in events.items() if 2 * off_grid(times, stated).sum() <= len(times)]
         return dict.fromkeys(near if any(len(events[k]) for k in near) else events, stated)
-    steps = _coarse_steps(events, [terms[terms > 0].min() for terms in renewal if terms.any()])
+    steps = _coarse_steps(events, _shortest_terms(renewal).values())
     if steps or model.grid_reading in (None, "exact"):
         return steps
     if pooled := find_step(list(events.values()), coarse_only=False):
@@ -194,7 +199,12 @@ def _steps(model: Model, outcomes: Outcomes, renewal: Floats) -> dict[int, float
     }
 
 
-def _coarse_steps(events: dict[int, Floats], known: Sequence[float] = ()) -> dict[int, float]:
+def _shortest_terms(renewal: Floats) -> dict[int, float]:
+    """Return the least time between renewals, for each endpoint that has any."""
+    return {k: float(terms[terms > 0].min()) for k, terms in enumerate(renewal) if terms.any()}
+
+
+def _coarse_steps(events: dict[int, Floats], known: Collection[float] = ()) -> dict[int, float]:
     """Return each endpoint's own step, or with too few events to tell, another that they fit."""
     steps = {k: step for k, times in events.items() if (step := step_of_most(times))}
     pooled = find_step(list(events.values())) if len(steps) < len(events) > 1 else None
@@ -220,14 +230,6 @@ def step_of_most(times: Floats) -> float | None:
     return step if step and off_grid(times, step).mean() <= MOST_OFF_SCHEDULE else None
 
 
-def _large_clusters(cluster: Ints, event: Bools) -> Iterator[tuple[int, Ints]]:
-    events = np.bincount(cluster + 1, event.sum(axis=0))[1:]
-    order = np.argsort(cluster, kind="stable")
-    edges = np.searchsorted(cluster[order], np.arange(len(events) + 1))
-    for index in np.flatnonzero(events >= _EVENTS_FOR_A_CLUSTER):
-        yield int(index), order[edges[index] : edges[index + 1]]
-
-
 def _coarser_steps(model: Model, outcomes: Outcomes, common: Schedule) -> dict[int, float]:
     """Return a cluster's steps if any is coarser than the common one, and else none."""
     if model.time_grid:
@@ -247,8 +249,8 @@ def _schedule(
 ) -> Schedule:
     time = outcomes.time
     event = outcomes.event
-    renewing = [k for k, terms in enumerate(renewal) if terms.any()]
-    steps = steps | {k: float(renewal[k, renewal[k] > 0].min()) for k in renewing}
+    renewing = _shortest_terms(renewal)
+    steps = steps | renewing
     grids: list[Grid | None] = [None] * len(time)
     for k, step in steps.items():
         reading = "renewal" if k in renewing else model.grid_reading or "recorded"
@@ -256,15 +258,14 @@ def _schedule(
         deciding = {"recorded": alike, "renewal": [k]}.get(reading, [])
         grid = Grid(step, reading, from_zero=bool((event & (time == 0))[deciding].any()))
         # Under another grid, a first endpoint's follow-up also ends at the terminal one's times.
-        apart = model.joint and model.layout == "semi-competing" and k == 0 and steps.get(1) != step
+        apart = model.semi_competing and k == 0 and steps.get(1) != step
         ended = ~event[k] & (time[0] < time[1]) if apart else ~event[k]
         grids[k] = dataclasses.replace(
             grid,
             censoring=_censoring(grid, outcomes, apart),
             slack=_slack(step, time[k, event[k]], time[k, ended], month),
         )
-    tied = event.all(axis=0) & (time[0] == time[-1])
-    return Schedule(tuple(grids), bool(tied.any()))
+    return Schedule(tuple(grids), bool(at_one_time(time, event).any()))
 
 
 def _censoring(grid: Grid, outcomes: Outcomes, apart: bool) -> Censoring:

@@ -32,18 +32,17 @@ def find_doubts(found: Inspection) -> list[str]:
     """Return the doubts about the outcomes of a table that has no problems, in sentences."""
     model = found.model
     outcomes = found.outcomes
+    end = outcomes.time[-1]
     doubts = []
     if model.weights is None:
-        doubts += copy_doubts(outcomes.time[-1], outcomes.event[-1])
+        doubts += copy_doubts(end, outcomes.event[-1])
     if model.subject is None:
         way_out = (
             "If they are stretches of one follow-up, pass `subject` and `start`. If each has an "
             "event of its own, pass that column as `cluster`."
         )
         used = used_columns(model)
-        doubts += shared_subject_doubts(
-            found.frame, used, outcomes.entry, outcomes.time[-1], way_out
-        )
+        doubts += shared_subject_doubts(found.frame, used, outcomes.entry, end, way_out)
     for k, endpoint in enumerate(model.endpoints):
         doubts += stray_time_doubts(outcomes.time[k, found.single], endpoint.time)
         doubts += _longer_terms(found, k)
@@ -53,7 +52,7 @@ def find_doubts(found: Inspection) -> list[str]:
 def _longer_terms(found: Inspection, k: int) -> list[str]:
     """Return a doubt if one level of a column has endpoint k's events only at its renewals."""
     model = found.model
-    endpoint = found.model.endpoints[k]
+    endpoint = model.endpoints[k]
     exact = model.grid_reading == "exact" or model.recurrent
     if endpoint.time_lower or isinstance(endpoint.renewal, str) or exact:
         return []

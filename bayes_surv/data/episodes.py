@@ -5,26 +5,23 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.core.arrays import Bools, Floats, Ints, ranges
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.histories import Histories
-from bayes_surv.data.changes import digests
+from bayes_surv.data.ragged import Ragged
 
 
 @dataclass(frozen=True, eq=False)
-class Episodes:
+class Episodes(Ragged):
     """The m episodes of n subjects, by subject and then by time. Each subject has at least one.
 
     Attributes
     ----------
-    first : ndarray
-        (n + 1,) positions: subject i has the episodes from `first[i]` up to `first[i + 1]`.
     start, stop : ndarray
         (m,). The subject was at risk for start < t <= stop.
     event : ndarray
         (m,), True where the event came at the stop.
     """
 
-    first: Ints
     start: Floats
     stop: Floats
     event: Bools
@@ -42,11 +39,6 @@ class Episodes:
         """Return the episodes of subjects who have not been at risk yet."""
         never = np.zeros(subjects)
         return cls(np.arange(subjects + 1), never, never, never > 0)
-
-    @property
-    def owner(self) -> Ints:
-        """Each episode's subject."""
-        return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
 
     @property
     def ends(self) -> Floats:
@@ -93,11 +85,9 @@ class Episodes:
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """Return the episodes of the given subjects, by position."""
-        starts, sizes = self.first[:-1][rows], self.first[1:][rows] - self.first[:-1][rows]
-        kept = ranges(starts, sizes)[1]
-        first = np.append(0, np.cumsum(sizes))
+        first, kept = self._select(rows)
         return type(self)(first, self.start[kept], self.stop[kept], self.event[kept])
 
     def digests(self) -> Floats:
         """Return (n, 2) numbers that are equal for subjects whose episodes are."""
-        return digests(self.first, [self.start, self.stop, self.event])
+        return self._digests(self.start, self.stop, self.event)

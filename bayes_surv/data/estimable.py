@@ -14,6 +14,7 @@ _CONSTANT = 1e-13
 _MANY_LEVELS = 30
 # The share of a column's variance that the others must leave unexplained.
 _TOLERANCE = 1e-12
+_NO_EFFECT = "A constant has no effect: take it out of the formula."
 
 
 def check_levels(learned: Learned, rows: int, problems: Problems) -> bool:
@@ -21,10 +22,7 @@ def check_levels(learned: Learned, rows: int, problems: Problems) -> bool:
     usable = True
     for label, levels in learned.levels.items():
         if len(levels) == 1:
-            what = f"one value only, {listing(levels)}"
-            problems.add_column(
-                label, what, "A constant has no effect: take it out of the formula."
-            )
+            problems.add_column(label, f"one value only, {listing(levels)}", _NO_EFFECT)
         elif len(levels) > max(_MANY_LEVELS, rows / 2):
             problems.add_column(
                 label,
@@ -72,21 +70,21 @@ def check_columns(
     problems: Problems,
 ) -> None:
     """Record the terms whose effect the data cannot show."""
-    for term in pd.Index(terms)[pd.Index(terms).duplicated()]:
+    labels = pd.Index(terms)
+    for term in labels[labels.duplicated()]:
         problems.add_column(term, "the same label as another term", "Rename the column.")
-    varies = np.isfinite(scale) & (scale > _CONSTANT * np.abs(centre))
-    for position in np.flatnonzero(~varies).tolist():
-        if np.isfinite(scale[position]):
-            way_out = "A constant has no effect: take it out of the formula."
-            problems.add_column(terms[position], "the same value in every row", way_out)
-        else:
-            problems.add_column(terms[position], "values that are too large", "Rescale them.")
-    names = [term for term, kept in zip(terms, varies, strict=True) if kept]
+    finite = np.isfinite(scale)
+    varies = finite & (scale > _CONSTANT * np.abs(centre))
+    for term in labels[finite & ~varies]:
+        problems.add_column(term, "the same value in every row", _NO_EFFECT)
+    for term in labels[~finite]:
+        problems.add_column(term, "values that are too large", "Rescale them.")
+    names = labels[varies]
     standardised = (matrix[:, varies] - centre[varies]) / scale[varies]
     if strata is not None:
         standardised -= pd.DataFrame(standardised).groupby(strata).transform("mean").to_numpy()
     for position, others in redundant_columns(standardised).items():
-        causes = [listing(names[other] for other in others)] if others else []
+        causes = [listing(names[others])] if others else []
         if strata is not None:
             causes.append("the strata")
         problems.add_column(

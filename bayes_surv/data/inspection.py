@@ -91,6 +91,11 @@ class Inspection:
     single: Ints
 
     @cached_property
+    def counts(self) -> Ints:
+        """For how many subjects each valid one stands; 0 where that cannot be read."""
+        return np.nan_to_num(self.valid_covariates.counts).astype(int)
+
+    @cached_property
     def timing(self) -> Timing:
         """How the times of the valid rows are recorded."""
         return Timing.of(self.model, self.recording, self.coding.clusters, self.valid_covariates)
@@ -120,18 +125,21 @@ def inspect_table(
         frame, time_columns(model), unit, fitted=bool(resolved and resolved.event_codes)
     )
     frame = _without_stale_follow_up(model, frame)
-    model = model if resolved else _with_late_starts(model, frame, unit)
-    frame = frame if resolved else with_single_blanks(model, frame)
-    blank_is_exact = resolved is not None and resolved.recording.blank_is_exact
+    if not resolved:
+        model = _with_late_starts(model, frame, unit)
+        frame = with_single_blanks(model, frame)
+    recording = resolved.recording if resolved else Recording.exact(len(model.endpoints))
     known = _known_codes(resolved, frame)
     dropped = Problems(frame.index)
     while True:
         problems = Problems(frame.index)
-        outcomes, histories = read_outcomes(model, frame, problems, unit, known, blank_is_exact)
+        outcomes, histories = read_outcomes(
+            model, frame, problems, unit, known, recording.blank_is_exact
+        )
         misread = any(not problem.droppable for problem in problems)
-        if model.recurrent and histories and resolved is None and not misread:
+        if model.recurrent and histories and not resolved and not misread:
             model = with_earlier_events(model, frame, histories, problems)
-        if resolved is None:
+        if not resolved:
             coding, covariates = _learn_despite_blanks(model, frame, histories, problems, unit)
         else:
             coding = resolved
@@ -154,11 +162,10 @@ def inspect_table(
     x = covariates.take(heads)
     rows = frame if not histories and valid.all() else frame.iloc[heads]
     single = stand_ins(x.count, len(x))
-    recording = resolved.recording if resolved else Recording.exact(len(model.endpoints))
-    if resolved is None and not histories:
+    if not resolved and not histories:
         any_event = outcomes.event.any(axis=0)
         check_repeats(frame, outcome_columns(model), used_columns(model), problems, any_event)
-    learning = resolved is None and len(x) and not misread
+    learning = not resolved and len(x) and not misread
     if learning and not len(single):
         problems.add_column(model.weights, "no count above zero", "Check the column.")
         learning = False
@@ -278,7 +285,7 @@ def used_columns(model: Model, cluster: bool = True, outcomes: bool = True) -> l
 def _without_stale_follow_up(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     """Forget the column of follow-up if only it, or only the times, were converted."""
     limit = noted_column(frame, "follow_up")
-    time = column(frame, model.endpoints[-1].time)
+    time = column(frame, model.last.time)
     if limit is None or shown_unit(time) or share_unit(time, limit, frame):
         return frame
     frame = frame.copy(deep=False)
@@ -330,7 +337,7 @@ def _check_unused_columns(model: Model, frame: pd.DataFrame, problems: Problems)
 def _known_codes(
     resolved: ResolvedModel | None, frame: pd.DataFrame
 ) -> list[tuple[str, ...]] | None:
-    if resolved is None:
+    if not resolved:
         return None
     # A model that was resolved without outcomes has no codes to hold a table to.
     seen = (codes_of_events(endpoint, frame) for endpoint in resolved.model.endpoints)

@@ -32,7 +32,7 @@ def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Histories:
     """Return the subjects of new rows. Only their starts and stops are needed, and no event."""
     model = resolved.model
     problems = Problems(frame.index)
-    stop = model.endpoints[-1].time
+    stop = model.last.time
     require_columns(frame, [stop])
     unit = settle_unit(frame, [stop, model.start or stop], resolved.time_unit, fitted=True)
     time = np.tile(read_times(column(frame, stop), problems, unit), (len(model.endpoints), 1))
@@ -49,7 +49,7 @@ def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Histories:
 def read_history(resolved: ResolvedModel, new: Any) -> tuple[Floats, Floats, Bools]:
     """Return the first endpoint's `time`, `time_lower` and events in new rows."""
     frame = as_frame(new)
-    endpoint = resolved.model.endpoints[0]
+    endpoint = resolved.model.first
     require_columns(
         frame, [name for name in endpoint.outcome_columns if name != endpoint.time_lower]
     )
@@ -71,7 +71,7 @@ def read_ends(resolved: ResolvedModel, frame: pd.DataFrame) -> Floats:
     model = resolved.model
     ends = np.full(len(frame), np.inf)
     for k, endpoint in enumerate(model.endpoints):
-        ending = model.layout == "competing" or endpoint is model.endpoints[-1]
+        ending = model.competing or endpoint is model.last
         if ending and not endpoint.recurrent and find_columns(frame, endpoint.event):
             absent = {} if find_columns(frame, endpoint.time) else {endpoint.time: np.nan}
             problems = Problems(frame.index)

@@ -86,13 +86,12 @@ def read_outcomes(
         entry = entry[first]
         _check_covered(model, histories.start[first], times, entry, problems)
     time, lower, entry = merge_near_ties(times, lower, entry)
-    same_time = np.zeros(len(frame), bool)
+    same_time = at_one_time(time, event) & model.joint
     if model.joint:
-        same_time = event.all(axis=0) & (time[0] == time[1])
         _check_layout(model, time, event, problems, fitted=known is not None)
     if model.entry is not None:
         _check_entry(model, time, event, entry, problems)
-    if model.endpoints[0].composite:
+    if model.first.composite:
         event[0] &= ~same_time
     return Outcomes(time, event, lower, entry, same_time, status[-1]), histories
 
@@ -150,14 +149,13 @@ def read_rows(
     subject = read_subjects(column(frame, model.subject), problems)
     series = column(frame, model.start)
     start = read_times(series, problems, unit)
-    competing = model.layout == "competing"
-    ended = event.any(axis=0) if competing else event[-1]
+    ended = event.any(axis=0) if model.competing else event[-1]
     histories = Histories(subject, start)
     recurs = event[0] if model.recurrent else None
-    ended = ended & (not model.endpoints[-1].recurrent)
+    ended = ended & (not model.last.recurrent)
     check_joins(histories, time[-1], ended, problems, series.name, recurs)
     histories.records = np.tile(histories.last, (len(time), 1))
-    if model.recurrent or (model.joint and not competing):
+    if model.recurrent or (model.joint and not model.competing):
         histories.records[0] = histories.first_event(time[0], event[0])
     return histories
 
@@ -166,7 +164,7 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
     """Record what keeps `outcomes`, taken together, from being fitted."""
     time = outcomes.time
     event = outcomes.event
-    first = model.endpoints[0]
+    first = model.first
     labels = model.labels
     for endpoint, label, times, events in zip(model.endpoints, labels, time, event, strict=True):
         if not events.any():
@@ -179,15 +177,17 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
             )
         if not times.any():
             problems.add_column(endpoint.time, "no time above zero", "Check the column.")
-    if not model.joint or model.recurrent or model.layout != "semi-competing" or not event[0].any():
+    had_first, had_last = event[0], event[-1]
+    if not model.semi_competing or model.recurrent or not had_first.any():
         return
-    if (time[0] > time[1]).any():  # Refused by row; which pattern those rows hold is unknown.
+    first_time, last_time = time
+    if (first_time > last_time).any():  # Refused by row; which pattern those rows hold is unknown.
         return
     doubles = outcomes.same_time.sum()
-    direct = event[1] & ~event[0]
+    direct = had_last & ~had_first
     # Terminal events also follow a composite endpoint's censoring, but they never end it.
-    ending = (direct & (time[0] == time[1])).sum()
-    numerous = doubles >= max(10, event[1].sum() / 5, 10 * ending)
+    ending = (direct & (first_time == last_time)).sum()
+    numerous = doubles >= max(10, had_last.sum() / 5, 10 * ending)
     if first.composite is None and (doubles > direct.sum() or numerous):
         problems.add_column(
             first.event,
@@ -198,14 +198,19 @@ def check_learnable(model: Model, outcomes: Outcomes, problems: Problems) -> Non
             "terminal event, or `composite=False` if both events really happened at those times.",
             options=["composite"],
         )
-    if (time[1] <= time[0])[event[0]].all():
+    if (last_time <= first_time)[had_first].all():
         problems.add_column(
-            model.endpoints[1].time,
+            model.last.time,
             f"no follow-up after any event of {labels[0]!r}",
             "These are competing risks, which cannot identify the dependence. Pass "
             '`layout="competing"` and give `tau`.',
             options=["layout", "tau"],
         )
+
+
+def at_one_time(time: Floats, event: Bools) -> Bools:
+    """Mark the rows in which every endpoint has its event, and all at one time."""
+    return event.all(axis=0) & (time[0] == time[-1])
 
 
 def has_density_at_zero(model: Model) -> bool:
@@ -264,17 +269,18 @@ def _check_covered(
         options=["entry"],
     )
     if model.joint and model.layout == "paired":
-        what = f"a time after the subject's last row, which ends at {model.endpoints[1].time!r}"
-        problems.add(model.endpoints[0].time, time[0] > time[1], what, "Correct it.")
+        what = f"a time after the subject's last row, which ends at {model.last.time!r}"
+        problems.add(model.first.time, time[0] > time[1], what, "Correct it.")
 
 
 def _check_layout(
     model: Model, time: Floats, event: Bools, problems: Problems, fitted: bool
 ) -> None:
     first, second = model.endpoints
-    if model.layout == "semi-competing":
-        later = time[0] > time[1]
-        earlier = int((time[0] < time[1]).sum())
+    first_time, second_time = time
+    if model.semi_competing:
+        later = first_time > second_time
+        earlier = (first_time < second_time).sum()
         swapped = not fitted and later.sum() > earlier
         way_out = "The terminal endpoint comes last in the model, and ends the first's follow-up."
         if swapped:
@@ -289,15 +295,15 @@ def _check_layout(
             f"a time later than the terminal endpoint's ({second.time!r})",
             f'{way_out} If each has its own follow-up, pass `layout="paired"`.',
             # Dropping them would leave nobody who is followed after the first event.
-            droppable=not swapped or earlier > 0,
+            droppable=not swapped or bool(earlier),
             options=["layout"],
         )
-    elif model.layout == "competing":
+    elif model.competing:
         way_out = (
             "Competing risks end all follow-up at the earlier event. If it goes on, pass "
             '`layout="semi-competing"` or `layout="paired"`.'
         )
-        unequal = np.abs(time[0] - time[1]) > 0
+        unequal = np.abs(first_time - second_time) > 0
         problems.add(
             first.time,
             unequal,
@@ -317,16 +323,14 @@ def _check_layout(
 def _check_entry(
     model: Model, time: Floats, event: Bools, entry: Floats, problems: Problems
 ) -> None:
-    if model.layout != "semi-competing":
-        check_entry(entry, time.min(axis=0), problems, model.entry)
-        return
-    check_entry(entry, time[-1], problems, model.entry)
-    if model.enters_event_free:
+    leaving = time[-1] if model.semi_competing else time.min(axis=0)
+    check_entry(entry, leaving, problems, model.entry)
+    if model.semi_competing and model.enters_event_free:
         # The entry itself may be a subject's last visit.
         early = np.where(event[0], time[0] <= entry, time[0] < entry)
         problems.add(
-            model.endpoints[0].time,
-            (entry > 0) & early & (entry < time[1]),
+            model.first.time,
+            (entry > 0) & early & (entry < leaving),
             "a time at or before the entry",
             "Subjects must enter free of both events. If they only had to be alive, pass "
             '`entry_scheme="alive"`.',

@@ -8,11 +8,11 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column, find_columns, fold
-from bayes_surv.core.errors import DataError
+from bayes_surv.core.errors import DataError, errors_led_by
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.life import Life
 from bayes_surv.data.subjects import Covariates
-from bayes_surv.spec.external import COUNTS
+from bayes_surv.spec.external import COUNTS, External
 from bayes_surv.spec.model import Model
 
 # So many fitted rows stand in for a covariate that the counts lack.
@@ -43,10 +43,9 @@ class Outside:
     expected: float
 
 
-def _lacking(model: Model, k: int, needed: Sequence[str]) -> list[str]:
-    """Return the `needed` columns that endpoint k's outside counts do not give."""
-    external = model.endpoints[k].external
-    table = pd.DataFrame() if external is None else external.table.drop(columns=list(COUNTS))
+def _lacking(external: External, needed: Sequence[str]) -> list[str]:
+    """Return the `needed` columns that some outside counts do not give."""
+    table = external.table.drop(columns=list(COUNTS))
     return [name for name in dict.fromkeys(needed) if not find_columns(table, name)]
 
 
@@ -55,8 +54,8 @@ def describe_outside(model: Model, used: Sequence[str]) -> list[str]:
     return [
         f"The outside counts of {endpoint.name} do not give {', '.join(absent)}, and are taken to "
         "be of subjects at the study's average."
-        for k, endpoint in enumerate(model.endpoints)
-        if endpoint.external is not None and (absent := _lacking(model, k, used))
+        for endpoint in model.endpoints
+        if endpoint.external and (absent := _lacking(endpoint.external, used))
     ]
 
 
@@ -69,7 +68,7 @@ def encode_outside(
         if endpoint.external is None:
             continue
         table = endpoint.external.table
-        absent = _lacking(model, k, used)
+        absent = _lacking(endpoint.external, used)
         labels = [name for e in model.endpoints for name in (*e.strata_columns, e.renewal)]
         for name in absent:
             if fold(name) in map(fold, filter(None, labels)):
@@ -81,13 +80,9 @@ def encode_outside(
         stand_ins = stand_ins if absent else pd.DataFrame(index=[0])
         for row in range(len(table)):
             given = {name: column(table, name).iloc[row] for name in used if name not in absent}
-            try:
+            with errors_led_by(f"Row {row} of the outside counts is invalid. "):
                 x = read(stand_ins.assign(**given).set_axis([row] * len(stand_ins)))
-            except DataError as error:
-                raise DataError(f"Row {row} of the outside counts is invalid. {error}") from None
-            found.append(
-                _averaged(model, k, row, x, table.loc[row, ["start", "stop"]].to_numpy(float))
-            )
+            found.append(_averaged(model, k, row, x, endpoint.external.counts[:2, row]))
     return tuple(found)
 
 

@@ -81,7 +81,7 @@ class PlannedRows:
             for name in endpoint.outcome_columns:
                 final, earlier = (table[name].to_numpy()[owner] for table in (outcomes, unended))
                 rows[name] = np.where(last, final, earlier)
-        ending = self.model.endpoints[0 if self.model.layout == "competing" else -1 :]
+        ending = self.model.endpoints[0 if self.model.competing else -1 :]
         for name in (name for endpoint in ending for name in endpoint.time_columns):
             rows[name] = np.where(last, rows[name], np.roll(start, -1))
         return rows

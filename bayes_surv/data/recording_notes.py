@@ -36,7 +36,7 @@ def describe_recording(model: Model, recording: Recording, unit: str | None) -> 
     if recording.month is not None:
         notes.append("Times are counted in calendar months from each subject's start date.")
     if recording.last_visit_in_lower:
-        first = model.endpoints[0]
+        first = model.first
         notes.append(
             f"Without {model.labels[0]}, a subject counts as free of it up to the last visit, in "
             f"{first.time_lower!r}."

@@ -64,5 +64,5 @@ def on_renewals(
     time = np.where(event & (step * grace > 0) & (time - last <= grace * (1 + 1e-9)), last, time)
     # What was recorded between that renewal and the end can have come no later than it.
     if model.layout != "paired":
-        time[: 2 if model.layout == "competing" else 1] = time.min(axis=0)
+        time[: 2 if model.competing else 1] = time.min(axis=0)
     return time

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BeforeValidator, PlainSerializer
 
 from bayes_surv.components.copulas.copula import Copula
-from bayes_surv.components.options import field_adapter
+from bayes_surv.components.options import field_adapter, from_json
 from bayes_surv.components.parameter import IN_PYMC, Parameter
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.covariate_model import CovariateModel
@@ -168,7 +168,8 @@ class ResolvedModel(Coding):
         records = dict(self.model.parameters)
         for hazard in self.model.hazards:
             offsets = group_effects(OFFSET, hazard.name)
-            records |= {offsets.name: offsets} if offsets.name in self.in_pymc else {}
+            if offsets.name in self.in_pymc:
+                records[offsets.name] = offsets
         for name in self.in_pymc:
             records[name] = dataclasses.replace(records[name], prior=IN_PYMC, term_priors=())
         return {name: record for name, record in records.items() if all(self.shape(record))}
@@ -217,20 +218,17 @@ class ResolvedModel(Coding):
         """
         try:
             encodings = tuple(map(Encoding.from_dict, stored["encodings"]))
-            values: dict[str, Any] = {
-                "model": Model.from_dict(stored["model"], components),
-                "stated": stored.get("stated") and Model.from_dict(stored["stated"], components),
-                "encodings": encodings,
-                "dependence": _read_dependence(stored["dependence"], encodings),
-                "cures": {
-                    int(k): Encoding.from_dict(cure) for k, cure in stored.get("cures", {}).items()
-                },
-            }
-            for field in dataclasses.fields(cls):
-                if field.name in stored and field.name not in values:
-                    adapter = field_adapter(ResolvedModel, field.name)
-                    values[field.name] = adapter.validate_python(stored[field.name])
-            resolved = cls(**values)
+            stated = stored.get("stated")
+            cures = stored.get("cures", {})
+            resolved = from_json(
+                cls,
+                stored,
+                model=Model.from_dict(stored["model"], components),
+                stated=stated and Model.from_dict(stated, components),
+                encodings=encodings,
+                dependence=_read_dependence(stored["dependence"], encodings),
+                cures={int(k): Encoding.from_dict(cure) for k, cure in cures.items()},
+            )
         except ModelError:
             raise
         except (LookupError, TypeError, ValueError) as error:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.spec.model import Model
 
 
@@ -14,6 +14,10 @@ class Spell(NamedTuple):
     time: Floats
     event: Bools
     entry: Floats
+
+    def take(self, rows: Ints | Bools) -> "Spell":
+        """Return the stays at the given positions."""
+        return Spell(*(part[rows] for part in self))
 
 
 def spells(model: Model, time: Floats, event: Bools, entry: Floats) -> list[Spell]:
@@ -26,10 +30,11 @@ def spells(model: Model, time: Floats, event: Bools, entry: Floats) -> list[Spel
     plain = [Spell(t, d, np.minimum(e, t)) for t, d, e in zip(time, event, entries, strict=True)]
     if not model.illness_death:
         return plain
-    ill = event[0] & (time[0] <= time[1])
-    left = np.where(ill, time[0], time[1])
+    (onset, end), (had_first, ended) = time, event
+    ill = had_first & (onset <= end)
+    left = np.where(ill, onset, end)
     origin = left * model.resets_clock
-    began = np.clip(entry, left, time[1])
-    before = Spell(left, event[1] & ~ill, np.minimum(entry, left))
-    after = Spell((time[1] - origin) * ill, event[1] & ill, (began - origin) * ill)
+    began = np.clip(entry, left, end)
+    before = Spell(left, ended & ~ill, np.minimum(entry, left))
+    after = Spell((end - origin) * ill, ended & ill, (began - origin) * ill)
     return [plain[0], before, after]

@@ -44,20 +44,22 @@ class Stretches:
             return cls(
                 owner, start - origin, stop - origin, plain.take(owner), np.arange(len(owner))
             )
+        time = changes.time[0]
         # Complex numbers sort by their real part first: by subject, and then by time.
-        keys = np.repeat(np.arange(len(x)), changes.counts) + 1j * changes.time[0]
+        keys = changes.owner + 1j * time
         last = np.searchsorted(keys, owner + 1j * stop)
         first = np.minimum(np.searchsorted(keys, owner + 1j * start, "right"), last)
         spell, passed = ranges(first, last - first + 1)
-        times = np.pad(changes.time[0], 1)
+        times = np.pad(time, 1)
         begins = np.where(passed == first[spell], start[spell], times[passed])
         ends = np.where(passed == last[spell], stop[spell], times[passed + 1])
-        rows = plain.take(owner[spell])
-        moved = passed > changes.first[owner[spell]]
+        owner = owner[spell]
+        rows = plain.take(owner)
+        moved = passed > changes.first[owner]
         for design, columns, moves in zip(rows.design, changes.columns, changes.moves, strict=True):
             design[np.ix_(moved, columns)] += moves[passed[moved] - 1]
         origin = np.broadcast_to(origin, start.shape)[spell]
-        return cls(owner[spell], begins - origin, ends - origin, rows, spell)
+        return cls(owner, begins - origin, ends - origin, rows, spell)
 
     @classmethod
     def at(cls, x: Covariates, owner: Ints, time: Floats, origin: Floats | float = 0.0) -> Self:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
+from bayes_surv.core.arrays import Array, Bools, Floats, Ints, RowRecord, ranges
 from bayes_surv.data.changes import Changes
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.episodes import Episodes
@@ -65,7 +65,7 @@ class Blanks:
     @cached_property
     def every(self) -> Ints:
         """The positions of these subjects' candidates, one subject after another."""
-        return np.arange(len(self.subject)) + (self.first - self._starts)[self.subject]
+        return ranges(self.first, self.size)[1]
 
     def mixed(self, logs: Floats) -> Floats:
         """Return each subject's log-likelihood, from (..., `every`) ones of the candidates."""
@@ -169,6 +169,10 @@ class Covariates(RowRecord):
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """Return the given rows, by position. The matrices have them along their first axis."""
+
+        def taken(by_hazard: dict[int, Array]) -> dict[int, Array]:
+            return {k: values[rows] for k, values in by_hazard.items()}
+
         return type(self)(
             self.index[rows],
             tuple(matrix[rows] for matrix in self.design),
@@ -177,13 +181,13 @@ class Covariates(RowRecord):
             self.cluster[rows],
             self.renewal[:, rows],
             self.encodings,
-            {k: matrix[rows] for k, matrix in self.cure.items()},
-            {k: start[rows] for k, start in self.life.items()},
+            taken(self.cure),
+            taken(self.life),
             self.changes and self.changes.take(rows),
             self.waning and self.waning._replace(reference=self.waning.reference.take(rows)),
             None if self.count is None else self.count[rows],
-            {k: codes[rows] for k, codes in self.groups.items()},
-            {k: offsets[rows] for k, offsets in self.offset.items()},
+            taken(self.groups),
+            taken(self.offset),
             blanks=self.blanks and self.blanks.take(rows),
             episodes=self.episodes and self.episodes.take(rows),
             later=tuple(x.take(rows) for x in self.later),
@@ -222,8 +226,8 @@ class Covariates(RowRecord):
     def keys(self) -> Floats:
         """Return an (n, any) matrix whose rows are equal where the model sees no difference."""
         parts = [*self.design, self.dependence, *self.stratum, self.cluster, *self.renewal]
-        parts += [*self.cure.values(), *self.life.values()]
-        parts += [*self.groups.values(), *self.offset.values()]
+        for by_hazard in (self.cure, self.life, self.groups, self.offset):
+            parts += by_hazard.values()
         parts += [self.changes.digests()] if self.changes else []
         parts += [self.waning.reference.keys()] if self.waning else []
         parts += [self.blanks.known] if self.blanks else []
@@ -233,9 +237,11 @@ class Covariates(RowRecord):
 
     def agrees_with(self, other: "Covariates", k: int) -> bool:
         """Return whether hazard k is the same for these rows and the `other` ones."""
-        pairs = [(self.design[k], other.design[k]), (self.stratum[k], other.stratum[k])]
-        pairs += [(self.cure[k], other.cure[k])] if k in self.cure else []
-        pairs += [(self.ratios, other.ratios)]  # type: ignore[list-item]
+        pairs: list[Array] = [
+            (self.design[k], other.design[k]),
+            (self.stratum[k], other.stratum[k]),
+        ]
+        pairs += [(self.cure.get(k), other.cure.get(k)), (self.ratios, other.ratios)]
         constant = not any(x.changes and x.changes.reaches(k) for x in (self, other))
         return constant and all(np.array_equal(*pair) for pair in pairs)
 

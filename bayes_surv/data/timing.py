@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.data.clock import Clock
+from bayes_surv.data.outcomes import at_one_time
 from bayes_surv.data.recording import Recording
 from bayes_surv.data.subjects import NO_ORDER, Covariates, Intervals
 from bayes_surv.spec.model import Model
@@ -97,7 +98,7 @@ class Timing:
     def show(self, times: Floats, censoring: Floats) -> tuple[Floats, Bools]:
         """Return the records of (endpoints, ..., n) event `times`, under each one's `censoring`."""
         limit = np.array(np.broadcast_to(censoring, times.shape))
-        competing = self.model.layout == "competing"
+        competing = self.model.competing
         if self._exclusive:
             limit[: 2 if competing else 1] = limit.min(axis=0)
         followed = [clock.followed(end) for clock, end in zip(self.clocks, limit, strict=True)]
@@ -134,8 +135,8 @@ class Timing:
         points = self._points(time, event)
         for k, clock in enumerate(self.clocks):
             start, end = clock.period(points[k])
-            low[k] = np.where(clock.step > 0, start, lower[k])
-            low[k] = np.where(event[k], low[k], clock.followed(time[k]))
+            start = np.where(clock.step > 0, start, lower[k])
+            low[k] = np.where(event[k], start, clock.followed(time[k]))
             high[k] = np.where(event[k], end, np.inf)
         if self._exclusive:
             unseen = self._cut_off(0, time, event) & self.hidden
@@ -158,7 +159,7 @@ class Timing:
 
     def _cut_off(self, k: int, time: Floats, event: Bools) -> Bools:
         """Mark the rows in which the other endpoint's event ended the follow-up of endpoint k."""
-        possible = k == 0 or self.model.layout == "competing"
+        possible = k == 0 or self.model.competing
         return possible & ~event[k] & event[1 - k] & (time[0] == time[1])
 
     def _points(self, time: Floats, event: Bools) -> Floats:
@@ -168,7 +169,7 @@ class Timing:
         )
         if self._exclusive:
             # A first event that was found at an exact terminal one bears that event's time.
-            surfaced = event.all(axis=0) & (time[0] == time[1]) & (self.clocks[1].step == 0)
+            surfaced = at_one_time(time, event) & (self.clocks[1].step == 0)
             points[0] = np.where(surfaced, self.clocks[0].record(time[0]), points[0])
         return points
 
@@ -189,10 +190,11 @@ class Timing:
 def _order(model: Model, first: Clock, last: Clock, tied: Bools) -> tuple[Bools, Bools]:
     """Return for each row whether the order is the true one, and if not whether ties are hidden."""
     alike = np.isclose(first.step, last.step, rtol=1e-9, atol=0)
-    if model.layout == "competing":
-        true_order = alike | ~((first.whole & (first.step > 0)) | (last.whole & (last.step > 0)))
+    gridded = first.step > 0
+    if model.competing:
+        true_order = alike | ~((first.whole & gridded) | (last.whole & (last.step > 0)))
         return true_order, ~true_order
     # An event that can show only at its grid's points has its follow-up in whole periods.
-    at_points = np.where(first.step > 0, first.whole, last.whole)
-    true_order = np.where(alike, tied | (first.step == 0), ~at_points)
+    at_points = np.where(gridded, first.whole, last.whole)
+    true_order = np.where(alike, tied | ~gridded, ~at_points)
     return true_order, ~true_order & ~tied

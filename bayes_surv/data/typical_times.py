@@ -45,28 +45,25 @@ def typical_spells(model: Model, intervals: Intervals, for_cuts: bool = False) -
 
 
 def resolve_hazards(
-    model: Model, intervals: Intervals, grids: Sequence[Grid | None] = ()
+    model: Model, for_cuts: Sequence[Spell], grids: Sequence[Grid | None]
 ) -> tuple[Model, tuple[tuple[float, ...], ...]]:
     """Return `model` with its cut points or knots, and each hazard's shares of events by period.
 
-    The endpoints' `grids` tell which of them have events at time 0 that need a probability.
+    `for_cuts` has each hazard's spells. The endpoints' `grids` tell which of them have events at
+    time 0 that need a probability.
     """
     hazards = []
     shares = []
     outside = _outside_times(model)
-    for hazard, spell, grid in zip_longest(
-        model.hazards, typical_spells(model, intervals, True), grids
-    ):
+    for hazard, spell, grid in zip_longest(model.hazards, for_cuts, grids):
+        time, event, _ = spell
         instant = grid.instant if grid else 0.0
-        at_risk = (spell.time > instant) | (spell.event & (instant == 0))
-        members = Spell(spell.time[at_risk], spell.event[at_risk], spell.entry[at_risk])
-        hazard = _resolve(hazard, members, instant)
-        if len(outside) and spell.time.any():
-            reaching = hazard.baseline.reaching(outside, thinning_out(spell.time))
-            hazard = hazard.replace(baseline=reaching)
+        hazard = _resolve(hazard, spell.take((time > instant) | (event & (instant == 0))), instant)
+        if len(outside) and time.any():
+            hazard = hazard.replace(baseline=hazard.baseline.reaching(outside, thinning_out(time)))
         hazards.append(hazard)
-        periods = hazards[-1].periods
-        period = periods.locate(spell.time[spell.event])[0]
+        periods = hazard.periods
+        period, _ = periods.locate(time[event])
         # The small addition keeps a period without events in the walk.
         counts = np.bincount(period, minlength=len(periods.labels)) + 0.01
         shares.append(tuple((counts / counts.sum()).tolist()))
@@ -84,10 +81,10 @@ def with_starts(hazards: Sequence[Endpoint], grids: Sequence[Grid | None]) -> li
     return started
 
 
-def informed_until(model: Model, intervals: Intervals) -> tuple[float, ...]:
+def informed_until(model: Model, for_cuts: Sequence[Spell]) -> tuple[float, ...]:
     """Return the time on each hazard's clock at which the subjects and outside counts thin out."""
     outside = _outside_times(model).max(initial=0.0)
-    ends = [thinning_out(spell.time) for spell in typical_spells(model, intervals, True)]
+    ends = [thinning_out(spell.time) for spell in for_cuts]
     return tuple(max(end or max(ends), float(outside)) for end in ends)
 
 
@@ -97,10 +94,10 @@ def _outside_times(model: Model) -> Floats:
 
 
 def _resolve(hazard: Endpoint, spell: Spell, instant: float) -> Endpoint:
-    hazard = hazard.replace(baseline=after_start(hazard.baseline))
-    if not spell.time[spell.event].any() and not hazard.baseline.defined:
-        hazard = hazard.replace(baseline=Piecewise(cuts=()))
-    baseline = hazard.baseline.resolve(*spell)
+    baseline = after_start(hazard.baseline)
+    if not spell.time[spell.event].any() and not baseline.defined:
+        baseline = Piecewise(cuts=())
+    baseline = baseline.resolve(*spell)
     if hazard.tve_cuts is not None or not hazard.has_tve:
         return hazard.replace(baseline=baseline)
     pieces = baseline

@@ -25,7 +25,7 @@ from bayes_surv.data.recording_notes import describe_recording
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.steps import NOISE
 from bayes_surv.data.subjects import Subjects
-from bayes_surv.data.typical_times import informed_until
+from bayes_surv.data.typical_times import informed_until, typical_spells
 from bayes_surv.inference import netcdf_groups
 from bayes_surv.inference.convergence import diagnose
 from bayes_surv.model.outcome import OUTCOME
@@ -72,7 +72,8 @@ def with_ends_of_data(resolved: ResolvedModel, subjects: Subjects | None) -> Res
     if subjects is not None:
         single = subjects.take(stand_ins(subjects.covariates.count, len(subjects)))
         followed = thinning_out(np.maximum(single.time, single.recorded).max(axis=0))
-        informed = informed_until(resolved.model, single.intervals)
+        for_cuts = typical_spells(resolved.model, single.intervals, for_cuts=True)
+        informed = informed_until(resolved.model, for_cuts)
     return dataclasses.replace(resolved, followed_until=followed, informed_until=informed)
 
 

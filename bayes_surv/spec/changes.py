@@ -7,7 +7,7 @@ from typing import Any
 
 from bayes_surv.core.columns import fold
 from bayes_surv.spec.endpoint import Endpoint
-from bayes_surv.spec.formula import parse_formula, quoted, write_formula
+from bayes_surv.spec.formula import added, quoted, write_formula
 from bayes_surv.spec.illness_death import IllnessDeath
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.parameters import split_name
@@ -42,14 +42,12 @@ def as_illness_death(model: Model) -> Model:
 
 def terms_of(hazard: Endpoint, column: str) -> list[Term]:
     """Return the terms of a hazard's formula that read a column."""
-    formula = parse_formula(hazard.formula)
-    pairs = zip(formula.terms, formula.reads, strict=True)
-    return [term for term, reads in pairs if fold(column) in map(fold, reads)]
+    return hazard.parsed.terms_with(column)
 
 
 def with_tve(hazard: Endpoint, terms: Collection[Term]) -> Endpoint:
     """Return the hazard with effects of the `terms` that change with time."""
-    formula = parse_formula(hazard.formula)
+    formula = hazard.parsed
     varying = formula.varying | set(map(frozenset, terms))
     if varying == formula.varying:
         return hazard
@@ -60,21 +58,17 @@ def with_column(hazard: Endpoint, column: str) -> Endpoint:
     """Return the hazard with a column among its covariates."""
     if terms_of(hazard, column) or hazard.is_stratified_by(column):
         return hazard
-    return _with_text(hazard, quoted(column))
+    return hazard.replace(formula=added(hazard.formula, quoted(column)))
 
 
 def with_groups(hazard: Endpoint, column: str) -> Endpoint:
     """Return the hazard with an effect for each group that a column makes."""
-    return _with_text(hazard, f"(1 | {quoted(column)})")
-
-
-def _with_text(hazard: Endpoint, term: str) -> Endpoint:
-    return hazard.replace(formula=term if hazard.formula == "1" else f"{hazard.formula} + {term}")
+    return hazard.replace(formula=added(hazard.formula, f"(1 | {quoted(column)})"))
 
 
 def with_spline(hazard: Endpoint, column: str) -> Endpoint:
     """Return the hazard with a natural spline in place of a column that stands by itself."""
-    formula = parse_formula(hazard.formula)
+    formula = hazard.parsed
     terms = terms_of(hazard, column)
     alone = [list(map(fold, term)) for term in terms] == [[fold(column)]]
     if not alone or frozenset(terms[0]) in formula.by_cluster:
@@ -83,15 +77,14 @@ def with_spline(hazard: Endpoint, column: str) -> Endpoint:
     spline = f"tve({spline})" if frozenset(terms[0]) in formula.varying else spline
     plain = replace(formula, groupings=())
     texts = [spline if term in terms else write_formula(plain, [term]) for term in formula.terms]
-    texts += [write_formula(formula, [])] if formula.groupings else []
-    return hazard.replace(formula=" + ".join(texts))
+    return hazard.replace(formula=added(*texts, write_formula(formula, [])))
 
 
 def with_strata(hazard: Endpoint, column: str) -> Endpoint:
     """Return the hazard with a baseline for each level of a column, in place of its main effect."""
     if hazard.is_stratified_by(column):
         return hazard
-    formula = parse_formula(hazard.formula)
+    formula = hazard.parsed
     main = [term for term in terms_of(hazard, column) if len(term) == 1]
     others = [term for term in formula.terms if term not in main]
     strata = [*hazard.strata_columns, column]
@@ -100,12 +93,12 @@ def with_strata(hazard: Endpoint, column: str) -> Endpoint:
 
 def _needed(model: Model) -> dict[str, Any]:
     """Return the priors without which a model of competing risks would be refused."""
-    kept = model.priors.keys() & {"tau", "theta"} if model.layout == "competing" else ()
-    return {name: model.priors[name] for name in kept}
+    needed = ("tau", "theta") if model.competing else ()
+    return {name: prior for name, prior in model.priors.items() if name in needed}
 
 
 def _with_priors(changed: Model, model: Model) -> Model:
-    free = {name for name, parameter in changed.parameters.items() if parameter.fixed is None}
+    free = set(changed.takes_priors)
     # Theta has another meaning in each copula.
     free -= {"theta"} if changed.copula != model.copula else set()
     kept = [name for name in model.priors if split_name(name, free)[0] in free]

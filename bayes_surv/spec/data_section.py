@@ -5,6 +5,7 @@ from dataclasses import field
 from pathlib import Path
 from typing import Annotated, Any
 
+from bayes_surv.components.component import must_be
 from bayes_surv.components.options import checked, converted
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.times import unit_name
@@ -34,7 +35,7 @@ def _file_or_dataset(given: Any) -> Path | str:
 
 def _events(key: str, given: Any) -> dict[str, str]:
     if not (isinstance(given, dict) and given and all(isinstance(c, str) for c in given.values())):
-        raise ModelError(f'{key} must name columns, as in {{ churn = "left" }}, not {given!r:.60}.')
+        raise must_be(key, 'a table of columns, as in { churn = "left" }', given)
     return given
 
 

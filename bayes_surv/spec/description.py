@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from bayes_surv.spec.formula import parse_formula
+from bayes_surv.spec.formula import added
 from bayes_surv.spec.parameters import PER_CONTRAST, powers
 
 if TYPE_CHECKING:
@@ -11,13 +11,21 @@ if TYPE_CHECKING:
 
 def describe(model: "Model") -> str:
     """Return the equations and priors, as printing a model shows them."""
-    title = f"Joint model, {model.layout}" if model.joint else "Proportional-hazards model"
-    if not model.joint and (model.hazards[0].baseline.accelerated or model.hazards[0].cure):
-        title = "Cure model" if model.hazards[0].cure else "Accelerated-time model"
-    if model.illness_death:
-        title = "Illness-death model, with the first event at time s"
+    only = model.first
     if model.recurrent:
         title = "Recurrent events" + " and a terminal event" * model.joint
+    elif model.illness_death:
+        title = "Illness-death model, with the first event at time s"
+    elif model.joint:
+        title = f"Joint model, {model.layout}"
+    elif only.cure:
+        title = "Cure model"
+    elif only.baseline.accelerated:
+        title = "Accelerated-time model"
+    else:
+        title = "Proportional-hazards model"
+    priors = prior_texts(model)
+    tau_varies = "beta_dependence" in priors
     lines = [title, *(line for k in range(len(model.hazards)) for line in _hazard(model, k))]
     if model.frail:
         whose = model.cluster or model.subject
@@ -25,9 +33,9 @@ def describe(model: "Model") -> str:
     if model.joint and not (model.illness_death or model.recurrent):
         lines.append(f"  P(T1 > s, T2 > t) = C(S1(s), S2(t)), {model.copula.kind} copula")
     if model.dependent and model.tau is not None:
-        where = " at average covariates" if _has_dependence_terms(model) else ""
+        where = " at average covariates" if tau_varies else ""
         lines.append(f"  tau = {model.tau:g}{where}, fixed")
-    if _has_dependence_terms(model):
+    if tau_varies:
         terms = model.dependence or "the hazards' covariates"
         lines.append(f"  {model.copula.link_name} tau is linear in {terms}")
     if model.entry is not None:
@@ -39,8 +47,7 @@ def describe(model: "Model") -> str:
         lines.append(f"  each stands for {model.weights} identical subjects")
     if model.missing != "refuse":
         lines.append(f"  a blank is {'imputed' if model.missing == 'impute' else 'a level'}")
-    priors = (f"  {name} ~ {text}" for name, text in prior_texts(model).items())
-    return "\n".join([*lines, "Priors", *priors])
+    return "\n".join([*lines, "Priors", *(f"  {name} ~ {text}" for name, text in priors.items())])
 
 
 def prior_texts(model: "Model", indicators: bool = True) -> dict[str, str]:
@@ -56,25 +63,25 @@ def prior_texts(model: "Model", indicators: bool = True) -> dict[str, str]:
 
 def _hazard(model: "Model", k: int) -> list[str]:
     hazard = model.hazards[k]
-    later = model.illness_death and k == 2
+    n = k + 1
+    later = k == 2  # The hazard after an illness.
     frailty = ""
     if k in model.frail:
         names = [
             power.name if model.alpha is None else f"{model.alpha:g}" for power in powers(model)
         ]
         frailty = ["u * ", *(f"u^{name} * " for name in names)][model.frail.index(k)]
-    terms = [hazard.formula, *(model.onset[:1] if later and model.onset else ())]
-    formula = " + ".join(term for term in terms if term != "1")
-    effects = f" * exp(beta * ({formula}))" if formula else ""
+    formula = added(hazard.formula, model.onset[0]) if later and model.onset else hazard.formula
+    effects = "" if formula == "1" else f" * exp(beta * ({formula}))"
     clock = "t - s" if later and model.resets_clock else "t"
     clock = "t - last event" if hazard.clock == "reset" else clock
     strata = f", by {' and '.join(hazard.strata_columns)}" if hazard.strata else ""
-    lines = [f"h{k + 1}(t) = {frailty}r{k + 1}({clock}){effects}"]
+    lines = [f"h{n}(t) = {frailty}r{n}({clock}){effects}"]
     if hazard.baseline.accelerated:
         pace = f"{frailty}({clock}){effects.replace('exp(', 'exp(-', 1)}"
-        lines = [f"S{k + 1}(t) = S({pace}), where S has the hazard r{k + 1}"]
-    lines.append(f"r{k + 1}(t) is {hazard.baseline.equation}{strata}")
-    if parse_formula(hazard.formula).groupings:
+        lines = [f"S{n}(t) = S({pace}), where S has the hazard r{n}"]
+    lines.append(f"r{n}(t) is {hazard.baseline.equation}{strata}")
+    if hazard.parsed.groupings:
         lines.append(f"each (1 | group) adds Normal(0, group_sd_{hazard.name}) to its log")
     if hazard.cure is not None:
         odds = "" if hazard.cure == "1" else f", with log odds that are linear in {hazard.cure}"
@@ -84,7 +91,3 @@ def _hazard(model: "Model", k: int) -> list[str]:
     if hazard.external is not None and not later:
         lines.append(f"informed by {hazard.external}")
     return [f"  {hazard.name} ({hazard.time}, {hazard.event})", *(f"    {line}" for line in lines)]
-
-
-def _has_dependence_terms(model: "Model") -> bool:
-    return "beta_dependence" in prior_texts(model)

@@ -9,17 +9,18 @@ from typing import Annotated, Any, Self
 
 from pydantic import StrictBool
 
-from bayes_surv.components.baselines.baseline import Baseline, increasing_times
+from bayes_surv.components.baselines.baseline import Baseline
+from bayes_surv.components.baselines.flexible import Times
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
-from bayes_surv.components.component import number
+from bayes_surv.components.component import must_be, number
 from bayes_surv.components.options import Options, checked, choice, converted
 from bayes_surv.core.columns import as_list, fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import check_distinct
 from bayes_surv.core.times import UNITS, days_in, unit_name
 from bayes_surv.spec.external import External
-from bayes_surv.spec.formula import Formula, check_formula, parse_formula
+from bayes_surv.spec.formula import Formula, parse_formula
 from bayes_surv.spec.life_table import LifeTable
 
 EVENT_FREE = "event-free"
@@ -28,7 +29,7 @@ _LENGTH = re.compile(r"(\d+\.?\d*) ?([a-z]+)")
 
 def _endpoint_name(name: Any) -> str:
     if not (isinstance(name, str) and 0 < len(name) <= 60 and name.isprintable()):
-        raise ModelError(f"An endpoint's name is text of 1 to 60 characters, not {name!r}.")
+        raise must_be("An endpoint's name", "text of 1 to 60 characters", name)
     if name in ("dependence", EVENT_FREE):
         raise ModelError(f"{name!r} is reserved, and no valid endpoint name.")
     if name != name.strip() or "/" in name or "::" in name or name.endswith("__"):
@@ -40,15 +41,15 @@ def _endpoint_name(name: Any) -> str:
 
 def _column_name(option: str, value: Any) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise ModelError(f"{option} must be the name of a column, not {value!r:.60}.")
+        raise must_be(option, "the name of a column", value)
     return value
 
 
 def _formula_text(option: str, value: Any) -> str:
     if not isinstance(value, str | None):
-        raise ModelError(f"{option} must be text such as 'arm + age', not {value!r:.60}.")
+        raise must_be(option, "text such as 'arm + age'", value)
     text = (value or "").strip() or "1"
-    check_formula(text)
+    parse_formula(text)
     return text
 
 
@@ -65,14 +66,14 @@ def _grace(option: str, value: Any) -> float | str:
     if not isinstance(value, str):
         return number(option, value, 0)
     if not (found := _LENGTH.fullmatch(value)):
-        raise ModelError(f"{option} is a number or a text such as '21 days', not {value!r:.60}.")
+        raise must_be(option, "a number or a text such as '21 days'", value)
     return f"{found[1]} {unit_name(found[2])}"
 
 
 def _codes(option: str, given: Any) -> Any:
     values = [] if isinstance(given, Mapping) else as_list(given)
     if not values or not all(isinstance(value, str | int | float) for value in values):
-        raise ModelError(f"{option} must be a text, a number or a list of them, not {given!r:.60}.")
+        raise must_be(option, "a text, a number or a list of them", given)
     return tuple(values) if values[1:] else values[0]
 
 
@@ -153,7 +154,7 @@ class Endpoint(Options):
     _: KW_ONLY
     formula: FormulaText = "1"
     baseline: Annotated[Baseline, converted(as_baseline)] = field(default_factory=Piecewise)
-    tve_cuts: Annotated[tuple[float, ...], checked(increasing_times)] | None = None
+    tve_cuts: Times | None = None
     strata: Annotated[str | tuple[str, ...], checked(_strata)] | None = None
     event_value: Codes | None = None
     censored_value: Codes | None = None
@@ -176,10 +177,9 @@ class Endpoint(Options):
             raise ModelError("`clock` and `earlier_events` need recurrent=True.")
         if self.tve_cuts is not None and not self.has_tve:
             raise ModelError("`tve_cuts` needs a term inside tve(), as in formula='tve(arm)'.")
-        cure = parse_formula(self.cure or "1")
-        if cure.varying or cure.group or cure.groupings:
+        if self.cure and not parse_formula(self.cure).is_plain:
             raise ModelError("Cure is settled at the start: its formula takes plain terms only.")
-        if self.baseline.accelerated and parse_formula(self.formula).group:
+        if self.baseline.accelerated and self.parsed.group:
             raise ModelError(
                 "An effect that varies by cluster is a hazard ratio, and the covariates of a "
                 f"{self.baseline.kind} baseline act on time. Use another baseline.",
@@ -211,7 +211,7 @@ class Endpoint(Options):
     @property
     def has_tve(self) -> bool:
         """Whether an effect changes with time."""
-        return bool(parse_formula(self.formula).varying)
+        return bool(self.parsed.varying)
 
     @property
     def has_event_codes(self) -> bool:
@@ -259,5 +259,4 @@ class Endpoint(Options):
     @classmethod
     def from_dict(cls, options: Mapping[str, Any]) -> Self:
         """Return the endpoint that `to_dict` describes."""
-        cls._check_names(options, complete=True)
-        return cls(**options)
+        return cls.of(options)

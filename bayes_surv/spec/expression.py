@@ -4,13 +4,13 @@ The text is parsed and never executed: what is not translated here cannot happen
 """
 
 import ast
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
+from bayes_surv.components.component import must_be
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.limits import MAX_BASIS, MAX_FORMULA_NESTING, MAX_POWER
 
@@ -215,11 +215,9 @@ def _translate_call(node: ast.Call, names: dict[str, str], outermost: bool) -> E
     allowed = _OPTIONS[function]
     given = dict(zip(allowed, node.args[1:], strict=False))
     given |= {str(keyword.arg): keyword.value for keyword in node.keywords}
-    if len(given) != len(node.args) + len(node.keywords) - 1 or not given.keys() <= set(allowed):
+    if len(given) != len(node.args) + len(node.keywords) - 1 or given.keys() - allowed:
         takes = f"the options {', '.join(allowed)}" if allowed else "no option"
         raise ModelError(f"{function}() takes one column, and {takes}.")
-    if not node.args:
-        raise ModelError(f"{function}() needs a column.")
     options = {name: _option(name, value) for name, value in given.items()}
     if {"df", "knots"} <= options.keys():
         raise ModelError(f"{function}() takes `df` or `knots`, not both.")
@@ -258,7 +256,7 @@ def _option(name: str, node: ast.expr) -> Any:
             valid = _is_number(value)
             wanted = "a number, True or False"
     if not valid:
-        raise ModelError(f"`{name}` must be {wanted}; got {value!r}.")
+        raise must_be(f"`{name}`", wanted, value)
     return value
 
 
@@ -278,4 +276,4 @@ def _literal(node: ast.expr, nested: bool = False) -> Any:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
+    return isinstance(value, int | float)  # `_literal` has refused any that is not finite.

@@ -9,7 +9,7 @@ those terms keep their usual names.
 import math
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import takewhile
@@ -20,6 +20,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import ASTNode, Token
 
+from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import (
     MAX_FORMULA_LENGTH,
@@ -101,18 +102,32 @@ class Formula:
         factors = {label: set(columns_of(factor)) for label, factor in self.factors.items()}
         return [set().union(*(factors[label] for label in term)) for term in self.terms]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each effect is one number, for all times and groups."""
+        return not (self.varying or self.group or self.groupings)
+
+    def terms_with(self, column: str) -> list[tuple[str, ...]]:
+        """Return the terms that read a column."""
+        pairs = zip(self.terms, self.reads, strict=True)
+        return [term for term, reads in pairs if fold(column) in map(fold, reads)]
+
 
 def quoted(name: object) -> str:
     """Return a column's name as a formula must spell it."""
     return str(name) if str(name).isidentifier() else f"`{name}`"
 
 
+def added(*formulas: str) -> str:
+    """Return the formula with the terms of several."""
+    return " + ".join(text for text in formulas if text != "1") or "1"
+
+
 def write_formula(formula: Formula, terms: Iterable[tuple[str, ...]] | None = None) -> str:
     """Return the text of a formula's groupings, and of the given terms or else its own."""
 
     def factor(label: str) -> str:
-        expression = formula.factors[label]
-        if isinstance(expression, Column):
+        if isinstance(formula.factors[label], Column):
             return quoted(label)
         # formulaic takes the braces off an expression such as {a + b}.
         return label if _is_call(label) else f"{{{label}}}"
@@ -128,11 +143,6 @@ def write_formula(formula: Formula, terms: Iterable[tuple[str, ...]] | None = No
         written.append(f"({' + '.join(by_cluster)} | {quoted(formula.group)})")
     written += [f"(1 | {':'.join(map(quoted, columns))})" for columns in formula.groupings]
     return " + ".join(written) or "1"
-
-
-def check_formula(text: str) -> None:
-    """Raise `ModelError` unless `text` is an allowed formula. Nothing in it is run."""
-    parse_formula(text)
 
 
 def parse_formula(text: str) -> Formula:
@@ -163,21 +173,18 @@ def check_meaning(text: str) -> None:
             check_brackets(label)
     if "-" not in skeleton:
         return
-    terms: dict[int, Any] = {}
-    for node in _leaves_first(_PARSER.get_ast(skeleton)):
-        if not isinstance(node, ASTNode):
-            terms[id(node)] = node.to_terms()
-            continue
-        parts = [terms.pop(id(argument)) for argument in node.args]
-        removed = parts[-1] if node.operator.symbol == "-" else ()
-        for term in removed:
+
+    def terms_of(node: ASTNode, parts: list[Any]) -> Any:
+        for term in parts[-1] if node.operator.symbol == "-" else ():
             name = ":".join(labels[each.expr] for each in term.factors if each.expr in labels)
             if name and (len(parts) == 1 or term not in parts[0]):
                 raise ModelError(
                     f"The formula removes {name!r}, which is not among the terms before it. "
                     f"{BACKTICKS} Arithmetic belongs inside I(), as in I(a - b)."
                 )
-        terms[id(node)] = node.operator.to_terms(*parts, context={})
+        return node.operator.to_terms(*parts, context={})
+
+    _evaluate(_PARSER.get_ast(skeleton), Token.to_terms, terms_of)
 
 
 @lru_cache(maxsize=256)
@@ -191,7 +198,7 @@ def _parse(text: str) -> Formula:
         plain, inside_tve = _open_tve(plain)
         skeleton, factors, labels = _set_factors_aside(plain)
         tree = _PARSER.get_ast(skeleton)
-        _check_expansion(tree)
+        _evaluate(tree, lambda _: 1, _most_terms)
         expanded = _PARSER.get_terms_from_ast(tree, context={}).root
     except ModelError:
         raise
@@ -298,9 +305,8 @@ def _groupings(tokens: list[Token]) -> list[tuple[str, ...]]:
 
 def _is_summand(tokens: list[Token], first: int, last: int) -> bool:
     """Tell whether some tokens are added to the rest of the formula, and joined to nothing."""
-    before = {token.token for token in tokens[max(first - 1, 0) : first]}
-    after = {token.token for token in tokens[last + 1 : last + 2]}
-    return before <= {"+"} and after <= {"+", "-"}
+    padded = ["+", *(token.token for token in tokens), "+"]
+    return padded[first] == "+" and padded[last + 2] in ("+", "-")
 
 
 def _opening_bracket(tokens: list[Token], position: int) -> int | None:
@@ -338,10 +344,7 @@ def _set_factors_aside(text: str) -> tuple[str, dict[str, Expression], dict[str,
             if depth > MAX_FORMULA_NESTING:
                 raise ModelError(f"It nests more than {MAX_FORMULA_NESTING} brackets.")
         elif token.kind is not Token.Kind.VALUE or not re.fullmatch(r"0|[1-9][0-9]?", piece):
-            hint = _HINTS.get(piece[0], BACKTICKS)
-            raise ModelError(
-                f"{piece!r} is not allowed there. {hint}", options=_OPTIONS.get(hint, ())
-            )
+            raise ModelError(f"{piece!r} is not allowed there. {_HINTS.get(piece[0], BACKTICKS)}")
         pieces.append(piece)
     return " ".join(pieces), factors, {name: label for label, name in placeholders.items()}
 
@@ -355,39 +358,39 @@ def _factor(token: Token, quoted: bool) -> Expression:
     return Column(token.token)
 
 
-def _leaves_first(tree: ASTNode | Token | None) -> list[Any]:
+def _evaluate(tree: Any, of_leaf: Callable[..., Any], of_node: Callable[..., Any]) -> None:
+    """Work out each node from its arguments' values. A long sum is too deep for recursion."""
     nodes = [tree]
     for node in nodes:
+        nodes.extend(getattr(node, "args", ()))
+    values: dict[int, Any] = {}
+    for node in reversed(nodes):
         if isinstance(node, ASTNode):
-            nodes.extend(node.args)
-    return nodes[::-1]
+            values[id(node)] = of_node(node, [values[id(part)] for part in node.args])
+        else:
+            values[id(node)] = of_leaf(node)
 
 
-def _check_expansion(tree: ASTNode | Token | None) -> None:
-    """Bound the number of terms without expanding them, which could take for ever."""
-    count: dict[int, int] = {}
-    for node in _leaves_first(tree):
-        if not isinstance(node, ASTNode):
-            count[id(node)] = 1
-            continue
-        sizes = [count[id(argument)] for argument in node.args]
-        size = sum(sizes)
-        work = 0
-        match node.operator.symbol:
-            case ":":
-                size = math.prod(sizes)
-            case "*":
-                size += math.prod(sizes)
-            case "**" | "^":
-                order = str(node.args[1]) if isinstance(node.args[1], Token) else ""
-                if not order.isdigit() or int(order) > MAX_INTERACTION:
-                    raise ModelError(
-                        f"** gives interactions up to an order from 1 to {MAX_INTERACTION}. "
-                        "For a power, write I(x**2)."
-                    )
-                size = sum(math.comb(sizes[0], k + 1) for k in range(int(order)))
-                work = sizes[0] ** int(order)
-        # One more for the intercept, which the parser adds.
-        if size > MAX_FORMULA_TERMS + 1 or work > 10 * MAX_FORMULA_TERMS:
-            raise ModelError(f"It expands to more than {MAX_FORMULA_TERMS:,} terms.")
-        count[id(node)] = size
+def _most_terms(node: ASTNode, sizes: list[int]) -> int:
+    """Bound the number of an operation's terms without expanding it, which could take for ever."""
+    size = sum(sizes)
+    work = 0
+    match node.operator.symbol:
+        case ":":
+            size = math.prod(sizes)
+        case "*":
+            size += math.prod(sizes)
+        case "**" | "^":
+            _, power = node.args
+            order = str(power) if isinstance(power, Token) else ""
+            if not order.isdigit() or int(order) > MAX_INTERACTION:
+                raise ModelError(
+                    f"** gives interactions up to an order from 1 to {MAX_INTERACTION}. "
+                    "For a power, write I(x**2)."
+                )
+            size = sum(math.comb(sizes[0], k + 1) for k in range(int(order)))
+            work = sizes[0] ** int(order)
+    # One more for the intercept, which the parser adds.
+    if size > MAX_FORMULA_TERMS + 1 or work > 10 * MAX_FORMULA_TERMS:
+        raise ModelError(f"It expands to more than {MAX_FORMULA_TERMS:,} terms.")
+    return size

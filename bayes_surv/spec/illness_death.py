@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
-from bayes_surv.components.baselines.baseline import Baseline, increasing_times
+from bayes_surv.components.baselines.baseline import Baseline
+from bayes_surv.components.baselines.flexible import Times
 from bayes_surv.components.catalogue import as_baseline
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.components.horseshoe import Horseshoe
-from bayes_surv.components.options import checked, choice, converted
+from bayes_surv.components.options import choice, converted
 from bayes_surv.components.prior import Prior
-from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError
 from bayes_surv.spec.endpoint import Endpoint, FormulaText
-from bayes_surv.spec.expression import Call, Column, Expression
-from bayes_surv.spec.formula import parse_formula, quoted, write_formula
+from bayes_surv.spec.expression import Call, Column
+from bayes_surv.spec.formula import added, parse_formula, quoted, write_formula
 from bayes_surv.spec.model import Model
 
 ONSET_FUNCTIONS = ("log", "log1p", "sqrt")
@@ -65,7 +65,7 @@ class IllnessDeath(Model):
     after: FormulaText | None
     clock: Annotated[str, choice("clock", "reset", "forward")]
     after_baseline: Annotated[Baseline, converted(as_baseline)] | None
-    after_tve_cuts: Annotated[tuple[float, ...], checked(increasing_times)] | None
+    after_tve_cuts: Times | None
 
     def __init__(
         self,
@@ -118,26 +118,22 @@ class IllnessDeath(Model):
     @property
     def after_formula(self) -> str:
         """The formula after the first event, with its default spelt out."""
-        first, terminal = self.endpoints
-        default = [part for part in (terminal.formula, quoted(first.time)) if part != "1"]
-        return " + ".join(default) if self.after is None else self.after
+        return self.after or added(self.last.formula, quoted(self.first.time))
 
     @cached_property
     def onset(self) -> tuple[str, str | None] | None:
         """The term for the time of the first event, if any: its label and its function."""
-        time = self.endpoints[0].time
+        time = self.first.time
         formula = parse_formula(self.after_formula)
-        pairs = zip(formula.terms, formula.reads, strict=True)
-        terms = [term for term, reads in pairs if fold(time) in map(fold, reads)]
-        if not terms:
-            return None
-        plain = len(terms) == len(terms[0]) == 1 and frozenset(terms[0]) not in formula.varying
-        expression: Expression | None = formula.factors[terms[0][0]] if plain else None
-        match expression:
-            case Column():
-                return terms[0][0], None
-            case Call(function, (Column(),)) if function in ONSET_FUNCTIONS:
-                return terms[0][0], function
+        match formula.terms_with(time):
+            case []:
+                return None
+            case [(label,)] if frozenset([label]) not in formula.varying:
+                match formula.factors[label]:
+                    case Column():
+                        return label, None
+                    case Call(function, (Column(),)) if function in ONSET_FUNCTIONS:
+                        return label, function
         raise ModelError(
             f"`after` can hold the time of the first event in one term: {quoted(time)} by itself, "
             f"or inside one of {', '.join(ONSET_FUNCTIONS)}.",
@@ -153,20 +149,16 @@ class IllnessDeath(Model):
 
     def with_hazards(self, hazards: Sequence[Endpoint]) -> Self:
         first, before, after = hazards
+        _, was_before, was_after = self.hazards
         changes: dict[str, Any] = {}
-        if after.formula != self.hazards[2].formula or before.formula != self.hazards[1].formula:
-            parts = [after.formula, *self._onset_text()]
-            changes["after"] = " + ".join(part for part in parts if part != "1") or "1"
-        if (after.baseline, before.baseline) != tuple(h.baseline for h in self.hazards[:0:-1]):
+        if after.formula != was_after.formula or before.formula != was_before.formula:
+            formula = replace(parse_formula(self.after_formula), groupings=())
+            onset = write_formula(formula, formula.terms_with(self.first.time))
+            changes["after"] = added(after.formula, onset)
+        if after.baseline != was_after.baseline or before.baseline != was_before.baseline:
             changes["after_baseline"] = after.baseline
-        terminal = before.replace(name=self.endpoints[1].name)
+        terminal = before.replace(name=self.last.name)
         return self.replace(endpoints=[first, terminal], after_tve_cuts=after.tve_cuts, **changes)
-
-    def _onset_text(self) -> list[str]:
-        if self.onset is None:
-            return []
-        formula = replace(parse_formula(self.after_formula), groupings=())
-        return [write_formula(formula, [self.onset[:1]])]
 
     def _options(self) -> dict[str, Any]:
         return {name: value for name, value in super()._options().items() if name not in _NO_COPULA}
@@ -174,4 +166,4 @@ class IllnessDeath(Model):
     def _check_endpoints(self) -> None:
         super()._check_endpoints()
         if len({hazard.name for hazard in self.hazards}) < 3:
-            raise ModelError(f"The name {self.endpoints[0].name!r} is taken by a transition.")
+            raise ModelError(f"The name {self.first.name!r} is taken by a transition.")

@@ -148,8 +148,8 @@ class LifeTable:
         names = [age_column, *([] if by is None else as_list(by))]
         if not all(isinstance(name, str) and name.strip() for name in names):
             raise ModelError("A life table's `age` and `by` are names of columns.")
-        vars(self).update(age=age_column, by=tuple(dict.fromkeys(names[1:])))
-        vars(self).update(multiplier=number("multiplier", multiplier, 0))
+        by = tuple(dict.fromkeys(names[1:]))
+        vars(self).update(age=age_column, by=by, multiplier=number("multiplier", multiplier, 0))
         source, is_rate = _mortality_column(frame, hazard, probability)
         if isinstance(source, Mapping):
             frame, source = self._stacked(frame, source), _STACKED

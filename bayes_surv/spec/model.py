@@ -10,11 +10,11 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 
 from bayes_surv.components.catalogue import as_copula, as_frailty, as_prior
-from bayes_surv.components.component import Component, number
+from bayes_surv.components.component import Component, must_be, number
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.components.horseshoe import Horseshoe
-from bayes_surv.components.options import Options, Positive, checked, choice, converted
+from bayes_surv.components.options import Options, Positive, check_names, checked, choice, converted
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
@@ -199,17 +199,17 @@ class Model(Options):
     @property
     def recurrent(self) -> bool:
         """Whether a subject can have the first event many times."""
-        return bool(self.endpoints[0].recurrent)
+        return bool(self.first.recurrent)
 
     @property
     def resets_at_events(self) -> bool:
         """Whether the hazard of a recurrence counts its time from the last one."""
-        return self.endpoints[0].clock == "reset"
+        return self.first.clock == "reset"
 
     @property
     def earlier_events(self) -> str | None:
         """The covariate that is the number of earlier recurrences, if any."""
-        return self.endpoints[0].earlier_events
+        return self.first.earlier_events
 
     @property
     def depends_on_events(self) -> bool:
@@ -224,7 +224,7 @@ class Model(Options):
         for the composite stands for progression or the terminal event, whichever comes first.
         """
         names = [endpoint.name for endpoint in self.endpoints]
-        if not self.endpoints[0].composite:
+        if not self.first.composite:
             return tuple(names)
         taken = {name.casefold() for name in names}
         choices = ("progression", "progression alone", "progression by itself")
@@ -259,8 +259,7 @@ class Model(Options):
     @cached_property
     def group_columns(self) -> tuple[str, ...]:
         """The columns that name a row's cluster, and its groups in terms such as ``(1 | site)``."""
-        groupings = (parse_formula(hazard.formula).groupings for hazard in self.hazards)
-        names = (name for terms in groupings for columns in terms for name in columns)
+        names = (name for h in self.hazards for columns in h.parsed.groupings for name in columns)
         return tuple(dict.fromkeys(filter(None, [self.cluster, *names])))
 
     @cached_property
@@ -294,7 +293,7 @@ class Model(Options):
         """Whether covariates may act on tau."""
         # No shift of its link moves a tau that is fixed at the end of its range.
         at_bound = self.tau == self.copula.tau_range[0]
-        movable = self.dependent and not at_bound and self.layout != "competing"
+        movable = self.dependent and not at_bound and not self.competing
         return movable and self.dependence != "1"
 
     @property
@@ -311,13 +310,21 @@ class Model(Options):
     @property
     def fixed_values(self) -> dict[str, Floats]:
         """The parameters that the model fixes."""
-        fixed = {name: parameter.fixed for name, parameter in self.parameters.items()}
-        return {name: np.asarray(value) for name, value in fixed.items() if value is not None}
+        records = self.parameters.items()
+        return {name: np.asarray(one.fixed) for name, one in records if one.fixed is not None}
+
+    @property
+    def takes_priors(self) -> dict[str, Parameter]:
+        """The parameters that a user can give a prior."""
+        return {
+            name: parameter
+            for name, parameter in self.parameters.items()
+            if parameter.fixed is None and parameter.role not in ("frailty", "drift")
+        }
 
     def is_forestalled(self, k: int) -> bool:
         """Return whether the other event can come first, and so hide that of endpoint k."""
-        hidden = self.layout == "competing" or (self.layout == "semi-competing" and k == 0)
-        return self.joint and hidden
+        return (self.joint and self.competing) or (self.semi_competing and k == 0)
 
     def is_net(self, k: int) -> bool:
         """Return whether hazard k is hypothetical: as if the other event could not come first."""
@@ -349,16 +356,14 @@ class Model(Options):
         from bayes_surv.spec.illness_death import IllnessDeath  # which imports this module
 
         if not isinstance(options, Mapping):
-            raise ModelError(f"A model must be a table of options, not {options!r:.60}.")
+            raise must_be("A model", "a table of options", options)
         kinds = {subclass.kind: subclass for subclass in (Model, IllnessDeath)}
         rest = dict(options)
         chosen = kinds[one_of("kind of model", rest.pop("kind", Model.kind), kinds)]
         endpoints = rest.pop("endpoints", None)
-        chosen._check_names(rest)
-        if endpoints is None:
-            raise ModelError("A model needs the option 'endpoints'.")
+        check_names(chosen._called, rest, chosen.known_keys(), chosen._hints)
         if not isinstance(endpoints, list | tuple):
-            raise ModelError("endpoints must be a list of one or two tables.")
+            raise ModelError("A model needs the option 'endpoints', a list of one or two tables.")
         if chosen is IllnessDeath and len(endpoints) != 2:
             raise ModelError("An illness-death model takes two endpoints, the terminal one last.")
         if "copula" in rest:
@@ -373,11 +378,10 @@ class Model(Options):
         return {name: getattr(self, name) for name in names}
 
     def _check_endpoints(self) -> None:
-        first = self.endpoints[0]
-        last = self.endpoints[-1]
+        first, last = self.first, self.last
         if self.joint and first.name == last.name:
             raise ModelError(f"Both endpoints are named {first.name!r}; the names must differ.")
-        if last.composite or (first.composite and self.layout != "semi-competing"):
+        if last.composite or (first.composite and not self.semi_competing):
             raise ModelError("Only the first of two semi-competing endpoints can be composite.")
         if self.is_forestalled(0) and first.background not in (None, last.background):
             raise ModelError(
@@ -387,11 +391,13 @@ class Model(Options):
             )
 
     def _check_groups(self) -> None:
-        dependence = parse_formula(self.dependence or "1")
-        if dependence.group or dependence.groupings:
-            raise ModelError("Only an endpoint's formula takes a term with a bar.")
+        if self.dependence and not parse_formula(self.dependence).is_plain:
+            raise ModelError(
+                "The dependence has no time and no groups. Only an endpoint's formula takes tve() "
+                "or a term with a bar."
+            )
         for hazard in self.hazards:
-            group = parse_formula(hazard.formula).group
+            group = hazard.parsed.group
             if group is not None and fold(group) != fold(self.cluster or ""):
                 raise ModelError(
                     f"An effect can vary only by the model's cluster. Pass cluster={group!r}.",
@@ -412,15 +418,13 @@ class Model(Options):
                 "A dependence formula needs a tau that the data can move: two endpoints, a copula "
                 "with dependence, a tau not fixed at 0, and a layout other than 'competing'."
             )
-        if self.dependence is not None and parse_formula(self.dependence).varying:
-            raise ModelError("tve() is for an endpoint's formula: the dependence has no time.")
-        if self.layout == "competing" and self.joint and self.copula.shape is not None:
+        if self.competing and self.joint and self.copula.shape is not None:
             raise ModelError(
                 f"Competing risks cannot identify the {self.copula.kind} copula. Use 'clayton'.",
                 options=["copula"],
             )
         stated = self.tau is not None or self.priors.keys() & {"tau", "theta"}
-        if self.layout == "competing" and self.dependent and not stated:
+        if self.competing and self.dependent and not stated:
             raise ModelError(
                 "Competing risks cannot identify the dependence, as only one time is ever seen. "
                 "Fix it with tau=..., give priors={'tau': ...}, or use copula='independence'.",
@@ -437,22 +441,18 @@ class Model(Options):
         if self.entry is None or self.recurrent:
             if self.entry_scheme is not None and self.start is None:
                 raise ModelError("entry_scheme needs the column of entry times, as entry=...")
-        elif self.joint and self.layout == "semi-competing" and self.entry_scheme is None:
+        elif self.semi_competing and self.entry_scheme is None:
             raise ModelError(
                 "With delayed entry, state who could enter, since a wrong guess biases tau: "
                 "entry_scheme='alive' (earlier first events keep their dates) or "
                 "entry_scheme='event-free' (nobody entered after a first event).",
                 options=["entry_scheme"],
             )
-        elif self.joint and self.layout != "semi-competing" and self.entry_scheme == "alive":
+        elif self.joint and not self.semi_competing and self.entry_scheme == "alive":
             raise ModelError(f"In the {self.layout} layout subjects enter free of both events.")
 
     def _check_priors(self) -> None:
-        free = {
-            name: parameter
-            for name, parameter in self.parameters.items()
-            if parameter.fixed is None and parameter.role not in ("frailty", "drift")
-        }
+        free = self.takes_priors
         for stated, prior in self._priors:
             name, term = split_name(stated, free)
             if name not in free:

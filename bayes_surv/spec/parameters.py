@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from bayes_surv.components import defaults
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE, Prior
-from bayes_surv.spec.formula import parse_formula
+from bayes_surv.spec.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from bayes_surv.spec.model import Model
@@ -35,7 +35,12 @@ def split_name(name: str, known: Collection[str]) -> tuple[str, str | None]:
 
 def group_effects(symbol: str, hazard: str) -> Parameter:
     """Return the record of one term's effects on a hazard, of which each group has one."""
-    return Parameter(symbol, "frailty", hazard, axes=(f"level_{symbol}_{hazard}",))
+    return Parameter(symbol, "frailty", hazard, axes=_axes(hazard, f"level_{symbol}"))
+
+
+def _axes(hazard: str, *kinds: str) -> tuple[str, ...]:
+    """Return the names of a hazard's own axes, such as that of its terms."""
+    return tuple(f"{kind}_{hazard}" for kind in kinds)
 
 
 def _with_priors(parameter: Parameter, model: "Model") -> Parameter:
@@ -57,26 +62,26 @@ def _effect_prior_in_words(sd: float) -> str:
 
 def _effects(model: "Model") -> Iterator[Parameter]:
     for k, endpoint in enumerate(model.hazards):
-        if parse_formula(endpoint.formula).terms or (model.onset and endpoint is model.hazards[-1]):
+        name = endpoint.name
+        if endpoint.parsed.terms or (model.onset and endpoint is model.hazards[-1]):
             yield Parameter(
                 "beta",
                 "effect",
-                endpoint.name,
-                axes=(f"term_{endpoint.name}",),
+                name,
+                axes=_axes(name, "term"),
                 prior_in_words=_effect_prior_in_words(defaults.BETA_SD),
                 meaning=_ratio(model, k),
             )
         if endpoint.has_tve:
-            name = endpoint.name
             yield Parameter(
                 "drift",
                 "drift",
                 name,
-                axes=(f"varying_{name}", f"period_{name}"),
+                axes=_axes(name, "varying", "period"),
                 prior_in_words="a random walk over the periods, of mean 0 and size drift_sd",
                 neutral=0.0,
             )
-            axes = (f"varying_{name}",)
+            axes = _axes(name, "varying")
             yield Parameter("drift_sd", "auxiliary", name, POSITIVE, axes, defaults.DRIFT_SD)
 
 
@@ -103,26 +108,26 @@ def _cures(model: "Model") -> Iterator[Parameter]:
                 "beta_cure",
                 "cure effect",
                 hazard.name,
-                axes=(f"term_cure_{hazard.name}",),
+                axes=_axes(hazard.name, "term_cure"),
                 prior_in_words=_effect_prior_in_words(defaults.BETA_SD),
                 meaning="log odds ratio of cure",
             )
 
 
 def _spreads(model: "Model") -> Iterator[Parameter]:
-    names = [hazard.name for hazard in model.hazards if parse_formula(hazard.formula).by_cluster]
+    names = [hazard.name for hazard in model.hazards if hazard.parsed.by_cluster]
     for name in names:
         yield Parameter(
             "effect_sd",
             "spread",
             name,
             POSITIVE,
-            (f"effect_{name}",),
+            _axes(name, "effect"),
             prior_in_words=f"HalfNormal({defaults.EFFECT_SD:g}) per SD of a term{PER_CONTRAST}",
             meaning="SD of the log hazard ratio between clusters",
         )
     if names:
-        several = sum(len(parse_formula(hazard.formula).by_cluster) for hazard in model.hazards) > 1
+        several = sum(len(hazard.parsed.by_cluster) for hazard in model.hazards) > 1
         yield Parameter(
             "effect_correlation",
             "spread",
@@ -136,13 +141,13 @@ def _spreads(model: "Model") -> Iterator[Parameter]:
 
 def _groups(model: "Model") -> Iterator[Parameter]:
     for hazard in model.hazards:
-        if terms := len(parse_formula(hazard.formula).groupings):
+        if terms := len(hazard.parsed.groupings):
             yield Parameter(
                 "group_sd",
                 "spread",
                 hazard.name,
                 POSITIVE,
-                (f"grouping_{hazard.name}",),
+                _axes(hazard.name, "grouping"),
                 defaults.GROUP_SD,
                 meaning="SD of the log hazard between groups",
             )
@@ -151,22 +156,25 @@ def _groups(model: "Model") -> Iterator[Parameter]:
 
 def _shapes(model: "Model") -> Iterator[Parameter]:
     for endpoint in model.hazards:
-        strata = (f"stratum_{endpoint.name}",) if endpoint.strata else ()
         for shape in endpoint.baseline.shapes:
-            yield replace(shape, endpoint=endpoint.name, axes=strata)
+            yield replace(shape, endpoint=endpoint.name, axes=_strata(endpoint))
+
+
+def _strata(hazard: Endpoint) -> tuple[str, ...]:
+    return _axes(hazard.name, "stratum") if hazard.strata else ()
 
 
 def _rates(model: "Model") -> Iterator[Parameter]:
     level = f"Normal(log crude rate, {defaults.LEVEL_SD:g})"
     for endpoint in model.hazards:
         name = endpoint.name
-        axes: tuple[str, ...] = (f"stratum_{name}",) if endpoint.strata else ()
+        axes = _strata(endpoint)
         if not endpoint.baseline.labels:
             words = f"log of the typical hazard {level}"
             yield Parameter("hazard", "hazard", name, POSITIVE, axes, prior_in_words=words)
             continue
         words = f"log-scale random walk: mean {level}, step SD roughness"
-        axes = (*axes, f"piece_{name}")
+        axes += _axes(name, "piece")
         yield Parameter("hazard", "hazard", name, POSITIVE, axes, prior_in_words=words)
         # A prior of the user's own makes the pieces independent.
         walk = None if f"hazard_{name}" in model.priors else defaults.ROUGHNESS
@@ -212,7 +220,7 @@ def _copula(model: "Model") -> Iterator[Parameter]:
             yield replace(copula.shape, endpoint=endpoint.name)
     if model.varying_dependence:
         words = _effect_prior_in_words(copula.link_scale * defaults.dependence_sd(1))
-        has_terms = model.dependence or any(parse_formula(e.formula).terms for e in model.endpoints)
+        has_terms = model.dependence or any(e.parsed.terms for e in model.endpoints)
         yield Parameter(
             "beta_dependence",
             "dependence",

@@ -30,6 +30,14 @@ from bayes_surv.spec.sections import (
 
 #: The keys that say who answers, for whom, and how to write it. They are no method's arguments.
 CONTEXT = {"model", "file", "profile", "profiles", "id", "wide", "format", "scenarios", "enabled"}
+# The key that each of some keys of `[predictions]` cannot do without.
+_NEEDS = {
+    "window": "landmark",
+    "history": "window",
+    **dict.fromkeys(["value", "discount", "per", "value_unit", "by", "event_cost"], "horizon"),
+    "incidence": "times",
+    "mean_cumulative": "times",
+}
 
 
 def _spelt(reader: str) -> Any:
@@ -70,12 +78,7 @@ class Question(Section):
         """The columns that its keys name."""
         keys = vars(self)
         value = keys.get("value")
-        names = [
-            keys.get("id"),
-            keys.get("landmark"),
-            keys.get("event_cost"),
-            *(keys.get("by") or ()),
-        ]
+        names = [*map(keys.get, ("id", "landmark", "event_cost")), *(keys.get("by") or ())]
         names += value.values() if isinstance(value, dict) else [value]
         names += [getattr(name, key, None) for name in names for key in ("age", "factor")]
         return [name for name in names if isinstance(name, str)]
@@ -117,14 +120,8 @@ class PredictionsQuestion(Predictive):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        stated = self.stated()
-        needs = {"window": "landmark", "history": "window"}
-        needs |= dict.fromkeys(
-            ["value", "discount", "per", "value_unit", "by", "event_cost"], "horizon"
-        )
-        needs |= {"incidence": "times"} if self.incidence else {}
-        needs |= {"mean_cumulative": "times"} if self.mean_cumulative else {}
-        for key, other in needs.items():
+        stated = {key for key, value in self.stated().items() if value is not False}
+        for key, other in _NEEDS.items():
             if key in stated and other not in stated:
                 raise ModelError(f"`{key}` needs `{other}` too.", options=[key, other])
         by_row = self.times or self.window or self.cured

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError
-from bayes_surv.spec.formula import parse_formula
 
 if TYPE_CHECKING:
     from bayes_surv.spec.model import Model
@@ -22,7 +21,7 @@ _OF_ONE_TIME = (
 
 def check_recurrence(model: "Model") -> None:
     """Raise `ModelError` if a model's options do not suit whether its first event recurs."""
-    first, last = model.endpoints[0], model.endpoints[-1]
+    first, last = model.first, model.last
     if (model.joint and last.recurrent) or (model.recurrent and model.illness_death):
         raise ModelError("A recurrent endpoint comes first in a bs.Model, before any terminal one.")
     if not model.recurrent:
@@ -60,9 +59,9 @@ def check_recurrence(model: "Model") -> None:
 
 def counting_hazards(model: "Model") -> list[int]:
     """Return the hazards whose formulas read the number of earlier events."""
-    columns = (map(fold, parse_formula(hazard.formula).columns) for hazard in model.hazards)
     counter = model.earlier_events
-    return [k for k, names in enumerate(columns) if counter and fold(counter) in names]
+    hazards = enumerate(model.hazards)
+    return [k for k, hazard in hazards if counter and hazard.parsed.terms_with(counter)]
 
 
 def refuse_recurrent(model: "Model", what: str, instead: str) -> None:

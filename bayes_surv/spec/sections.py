@@ -1,7 +1,7 @@
 """What every table of an analysis file shares: its kinds of value, and how a mistake is placed."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -9,9 +9,9 @@ from typing import Annotated, Any, Self, dataclass_transform
 
 from pydantic import BeforeValidator, GetPydanticSchema
 
-from bayes_surv.components.component import number
+from bayes_surv.components.component import must_be, number
 from bayes_surv.components.options import Options, checked, converted, validated
-from bayes_surv.core.errors import DataError, ModelError, did_you_mean
+from bayes_surv.core.errors import DataError, ModelError
 
 #: The folder of the analysis file that is being read, to which its paths are relative.
 FOLDER: ContextVar[Path] = ContextVar("FOLDER", default=Path())  # immutable
@@ -35,7 +35,7 @@ def kinds(description: str, *types: type) -> GetPydanticSchema:
 
     def check(key: str, value: Any) -> Any:
         if not isinstance(value, types) or value == "":
-            raise ModelError(f"{key} must be {description}, not {value!r:.60}.")
+            raise must_be(key, description, value)
         return value
 
     return checked(check)
@@ -46,7 +46,7 @@ def local_path(value: Any) -> Path:
     if isinstance(value, Path):
         return value
     if not isinstance(value, str) or not value.strip() or "\0" in value:
-        raise ModelError(f"It must be a path in quotes, not {value!r:.60}.")
+        raise must_be("It", "a path in quotes", value)
     if "://" in value:
         raise ModelError("Only local files are read: download it first.")
     # Forward slashes work everywhere, so a file written on Windows does too.
@@ -78,31 +78,6 @@ class Section(Options):
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: Any) -> Any:
         return handler.generate_schema(Annotated[Any, converted(cls.of)])
-
-    @classmethod
-    def of(cls, table: Any) -> Self:
-        """Return the section that a table of keys describes."""
-        if isinstance(table, cls):
-            return table
-        cls.check_keys(table)
-        return cls(**table)
-
-    @classmethod
-    def known_keys(cls) -> dict[str, bool]:
-        """Return whether each key is required, by name."""
-        return {key: needed for key, needed in cls._arguments().items() if key[0] != "_"}
-
-    @classmethod
-    def check_keys(cls, table: Any) -> None:
-        """Refuse what is no table, has an unknown key, or lacks a required one."""
-        if not isinstance(table, Mapping):
-            raise ModelError(f"It must be a table of keys, not {table!r:.60}.")
-        known = cls.known_keys()
-        for key in table.keys() - known:
-            raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, known)}")
-        for key, needed in known.items():
-            if needed and key not in table:
-                raise ModelError(f"The key `{key}` is required.", options=[key])
 
     def __post_init__(self) -> None:
         for key, value in self.stated().items():

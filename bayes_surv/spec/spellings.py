@@ -4,7 +4,7 @@ Each reader also takes what it returns, so that a record can be copied.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_surv.components.catalogue import as_baseline, as_prior
 from bayes_surv.components.catalogue import as_copula as as_copula
 from bayes_surv.components.catalogue import as_frailty as as_frailty
-from bayes_surv.components.component import number
+from bayes_surv.components.component import must_be, number
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError
@@ -23,6 +23,8 @@ from bayes_surv.spec.value_table import ValueTable
 from bayes_surv.spec.waning import Waning
 
 _FORMS = "a value, { factor = 1.1 } or { by = 'plan', values = { basic = 12, plus = 20 } }"
+
+waning = Waning.of
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,11 @@ class _ByLevel:
 def _point(name: str, given: Any) -> Any:
     if isinstance(given, str | int | float) or callable(given):
         return given
-    if isinstance(given, dict) and given.keys() == {"factor"}:
-        return _Scaled(name, number("factor", given["factor"]))
-    by_level = isinstance(given, dict) and given.keys() == {"by", "values"}
-    if by_level and isinstance(given["values"], dict):
-        return _ByLevel(str(given["by"]), given["values"])
+    match given:
+        case {"factor": factor, **others} if not others:
+            return _Scaled(name, number("factor", factor))
+        case {"by": by, "values": dict(values), **others} if not others:
+            return _ByLevel(str(by), values)
     raise ModelError(
         f"A point in the path of {name!r} must be {_FORMS}, not {given!r:.60}. A time with a "
         "decimal point needs quotes."
@@ -95,39 +97,28 @@ def value_or_path(given: Any) -> Any:
     path = given if isinstance(given, dict) else {0: given}
     for time, point in path.items():
         if isinstance(_when(time), str) or not isinstance(point, str | int | float):
-            raise ModelError(
-                f"Each must be a text, a number or a path such as {{ 0 = 10, 6 = 12 }}, not "
-                f"{given!r:.60}."
-            )
+            raise must_be("Each", "a text, a number or a path such as { 0 = 10, 6 = 12 }", given)
     return {_when(time): point for time, point in path.items()} if path is given else given
 
 
 def value(given: Any, by_state: bool = True) -> Any:
     """Read what time is worth. A table is by state, unless it has a `kind` or `values`."""
-    if isinstance(given, dict) and "kind" in given and EVENT_FREE not in given:
-        given = as_prior(given)
-    if isinstance(given, dict) and isinstance(given.get("values"), dict):
-        steps = {_when(start): worth for start, worth in given["values"].items()}
-        read: dict[str, Any] = {"values": steps, "factor": value(given.get("factor", 1))}
-        given = ValueTable(**given | read)
-    if isinstance(given, dict) and by_state:
-        return {state: value(worth, False) for state, worth in given.items()}
+    match given:
+        case {"kind": _} if EVENT_FREE not in given:
+            given = as_prior(given)
+        case {"values": dict(values), **options}:
+            options["factor"] = value(options.get("factor", 1))
+            return ValueTable({_when(start): worth for start, worth in values.items()}, **options)
+        case dict() if by_state:
+            return {state: value(worth, False) for state, worth in given.items()}
     if isinstance(given, bool) or not isinstance(given, int | float | str | Prior | ValueTable):
-        raise ModelError(
-            "It must be a number, a column or a prior such as { kind = 'Beta', alpha = 8, "
-            f"beta = 2 }}, or a table of these by state, not {given!r:.60}."
+        raise must_be(
+            "It",
+            "a number, a column or a prior such as { kind = 'Beta', alpha = 8, beta = 2 }, or a "
+            "table of these by state",
+            given,
         )
     return given
-
-
-def waning(given: Any) -> Waning:
-    """Read a table with the arguments of `Waning`."""
-    if isinstance(given, Waning):
-        return given
-    keys = [field.name for field in fields(Waning)]
-    if not isinstance(given, dict) or given.keys() != set(keys):
-        raise ModelError(f"It must be a table of the keys {', '.join(keys)}, not {given!r:.80}.")
-    return Waning(**given)
 
 
 def family(given: Any) -> Any:
@@ -149,7 +140,5 @@ def fixed_or_estimated(given: Any) -> float | None:
 def level_names(given: Any) -> dict[str, str]:
     """Read the names of a column's levels. Python's {0: "no"} is TOML's { 0 = "no" }."""
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given.values()):
-        raise ModelError(
-            f'It must give each level a name, as in {{ 0 = "no" }}, not {given!r:.60}.'
-        )
+        raise must_be("It", 'a name for each level, as in { 0 = "no" }', given)
     return {label_text(level): name for level, name in given.items()}

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
-from bayes_surv.components.component import number
+from bayes_surv.components.component import must_be, number
 from bayes_surv.components.options import Options, checked
 from bayes_surv.core.errors import ModelError
 from bayes_surv.spec.endpoint import ColumnName
@@ -11,7 +11,7 @@ from bayes_surv.spec.endpoint import ColumnName
 
 def _time(option: str, value: Any) -> float:
     if number(option, value) < 0:
-        raise ModelError(f"{option} must be a time of 0 or more, not {value!r}.")
+        raise must_be(option, "a time of 0 or more", value)
     return float(value)
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayes_surv.core.errors import ModelError
-from bayes_surv.spec.formula import check_formula, check_meaning, parse_formula
+from bayes_surv.spec.formula import check_meaning, parse_formula
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_columns_inside_calls():
 def test_code_is_refused_and_does_not_run(text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(ModelError):
-        check_formula(text)
+        parse_formula(text)
     assert not list(tmp_path.iterdir())
 
 
@@ -99,7 +99,7 @@ def test_code_is_refused_and_does_not_run(text, tmp_path, monkeypatch):
 )
 def test_refusals_say_why(text, message):
     with pytest.raises(ModelError, match=message):
-        check_formula(text)
+        parse_formula(text)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +124,7 @@ def test_formulas_that_would_be_misread(text, advice):
     ("text", "count"),
     [
         *(("I((a > 4) & b | c)", 1), ("I((a & b) > 0)", 1), ("I(a - b)", 1), ("`a-b` - 1", 1)),
+        ("0 + a + b - b", 1),
         *(("0 + a", 1), ("-1 + a", 1), ("a * b - b:a", 2), ("(a + b + c)**2 - a:c - 1", 5)),
     ],
 )

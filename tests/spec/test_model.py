@@ -90,7 +90,7 @@ def test_options_that_take_one_value_or_several():
         (lambda: bs.Model(A, clustre="c"), "Did you mean 'cluster'"),
         (lambda: bs.Endpoint("a", "t", "d", stratum="g"), "Did you mean 'strata'"),
         (lambda: bs.Piecewise(piece=3), "Piecewise has no option 'piece'. Did you mean 'pieces'"),
-        (lambda: bs.Endpoint.from_dict({"name": "a", "time": "t"}), "needs the option 'event'"),
+        (lambda: bs.Endpoint.from_dict({"name": "a", "time": "t"}), "`event` is required"),
         (lambda: bs.Model.from_dict({}), "needs the option 'endpoints'"),
         (lambda: A.replace(composite="yes"), r"^composite must be True or False, not 'yes'\.$"),
         (lambda: A.replace(strata=3), r"^strata must be the name of a column, not 3\.$"),

@@ -31,13 +31,15 @@ _SLIGHT_Q = 0.01
 _Q_STEP = 1e-5
 
 
-class Accelerated(Baseline):
-    """A distribution of log time. Its `standard` shapes are 1 / sigma and then its own."""
+class Accelerated(Exponential):
+    """Standard lifetimes pass at a constant pace, and a warp gives their cumulative hazard.
+
+    Its `standard` shapes are 1 / sigma and then its own.
+    """
 
     accelerated = True
     finite_at_zero = False
     needs_origin = True
-    form = "linear"
 
     @abstractmethod
     def standard(self, p: Parameters, xp: Namespace) -> tuple[Array, ...]:
@@ -90,16 +92,6 @@ class Accelerated(Baseline):
                 records[shape.symbol], unit=1.0 if shape.domain == POSITIVE else 0.3
             )
         return np.zeros(())
-
-    def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        (warp,) = self.warps(p, stratum, xp)
-        return self.warped(xp, self.proportional.cumulative(p, time, stratum, xp), *warp.shapes)
-
-    def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        (warp,) = self.warps(p, stratum, xp)
-        lifetimes = self.proportional.cumulative(p, time, stratum, xp)
-        pace = self.proportional.log_hazard(p, time, stratum, xp)
-        return pace + self.log_slope(xp, lifetimes, *warp.shapes)
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
         pace = p["hazard"]

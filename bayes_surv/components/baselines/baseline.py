@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from itertools import islice
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayes_surv.components.builder import Builder
-from bayes_surv.components.component import Component, number
-from bayes_surv.components.options import choice
+from bayes_surv.components.component import Component, must_be, number
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.roots import solve_increasing
 from bayes_surv.components.warp import Warp
@@ -19,7 +18,6 @@ from bayes_surv.core.limits import MAX_PIECES
 
 # "hazard" is (..., strata, coefficients); any other parameter is (..., strata).
 type Parameters = Mapping[str, Array]
-type Tail = Annotated[str, choice("tail", "walk", "constant")]
 
 
 class Baseline(Component, ABC):
@@ -72,7 +70,7 @@ class Baseline(Component, ABC):
         return -1.0 if self.accelerated else 1.0
 
     def warps(self, p: Parameters, stratum: Ints, xp: Namespace) -> tuple[Warp, ...]:
-        """Return what turns the `proportional` cumulative hazard into this one."""
+        """Return what a margin applies to the `proportional` cumulative hazard."""
         return ()
 
     @property
@@ -123,11 +121,11 @@ class Baseline(Component, ABC):
 
     @abstractmethod
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        """Return the cumulative hazard."""
+        """Return the cumulative hazard, before any `warps`."""
 
     @abstractmethod
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        """Return the log of the hazard per unit of time."""
+        """Return the log of the hazard per unit of time, before any `warps`."""
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         """Return the times at which one draw reaches the given cumulative hazards."""
@@ -151,16 +149,22 @@ def level(p: Parameters, stratum: Ints) -> Array:
     return p["hazard"][..., 0][..., stratum]
 
 
+def log_level(p: Parameters, stratum: Ints, xp: Namespace) -> Array:
+    """Return the log of the `level`."""
+    return xp.log(p["hazard"][..., 0])[..., stratum]
+
+
 def typical_time(time: Floats, event: Bools) -> float:
     """Return the median of the positive event times, or else of all positive times."""
     positive = time > 0
-    return float(np.median(time[positive & event] if (positive & event).any() else time[positive]))
+    events = positive & event
+    return float(np.median(time[events if events.any() else positive]))
 
 
 def increasing_times(option: str, values: Any) -> tuple[float, ...]:
     """Return user-given cut points as a tuple, or raise `ModelError`. 0 and inf are implied."""
     if isinstance(values, str | Mapping) or not np.iterable(values):
-        raise ModelError(f"{option} must be a list of times, not {values!r}.")
+        raise must_be(option, "a list of times", values)
     given = list(islice(values, MAX_PIECES + 2))
     if given and isinstance(given[-1], float) and given[-1] == np.inf:
         given.pop()
@@ -170,5 +174,5 @@ def increasing_times(option: str, values: Any) -> tuple[float, ...]:
     if len(times) >= MAX_PIECES:
         raise ModelError(f"{option} makes more than the limit of {MAX_PIECES} pieces.")
     if (np.diff([0, *times]) <= 0).any():
-        raise ModelError(f"{option} must be positive and increasing, not {times}.")
+        raise must_be(option, "positive and increasing", times)
     return tuple(times)

@@ -49,15 +49,16 @@ class BetaGeometric(Baseline, Options):
     periods: Annotated[int, checked(count, 1, _MOST_PERIODS)] | None = None
 
     def resolve(self, time: Floats, event: Bools, entry: Floats | float = 0.0) -> Self:
+        longest = time.max()
         moments = np.union1d(0.0, time[event].round(9))
-        period = self.period or float(np.diff(moments).min(initial=time.max()))
-        if time.max() > _MOST_PERIODS * period:
+        period = self.period or float(np.diff(moments).min(initial=longest))
+        if longest > _MOST_PERIODS * period:
             raise ModelError(
-                f"The beta-geometric baseline would span {time.max() / period:,.0f} periods of "
+                f"The beta-geometric baseline would span {longest / period:,.0f} periods of "
                 f"{period:.3g}, and the limit is {_MOST_PERIODS:,}. State the time between "
                 "renewals, as in bs.BetaGeometric(period=30)."
             )
-        return type(self)(period, int(np.ceil(time.max() / period - 1e-9)))
+        return type(self)(period, int(np.ceil(longest / period - 1e-9)))
 
     def reaching(self, times: Floats, seen: float) -> Self:
         needed = int(np.ceil(times.max() / self._length))

@@ -43,25 +43,29 @@ class Continued(Baseline):
 
     def breaks(self, horizon: float) -> Floats:
         fitted = self.fitted.breaks(horizon)
-        return np.append(fitted[fitted < self.starts[0]], self.starts)
+        return np.append(fitted[fitted < self._begins], self.starts)
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         fitted, tail = self._split(p)
-        past = np.maximum(time - self.starts[0], 0)
-        H = self.fitted.cumulative(fitted, np.minimum(time, self.starts[0]), stratum)
+        past = np.maximum(time - self._begins, 0)
+        H = self.fitted.cumulative(fitted, np.minimum(time, self._begins), stratum)
         return H + self._tail.cumulative(tail, past, stratum) if past.any() else H
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         fitted, tail = self._split(p)
-        past = np.maximum(time - self.starts[0], 0)
+        past = np.maximum(time - self._begins, 0)
         log_h = self.fitted.log_hazard(fitted, time, stratum)
         if not past.any():
             return log_h
         return np.where(past > 0, self._tail.log_hazard(tail, past, stratum), log_h)
 
+    @property
+    def _begins(self) -> float:
+        return self.starts[0]
+
     @cached_property
     def _tail(self) -> Piecewise:
-        return Piecewise(cuts=tuple(start - self.starts[0] for start in self.starts[1:]))
+        return Piecewise(cuts=tuple(start - self._begins for start in self.starts[1:]))
 
     def _split(self, p: Parameters) -> tuple[Parameters, Parameters]:
         fitted, tail = np.split(p["hazard"], [-len(self.starts)], axis=-1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Parameters, level
+from bayes_surv.components.baselines.baseline import Baseline, Parameters, level, log_level
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
 
 
@@ -20,7 +20,7 @@ class Exponential(Baseline):
         return level(p, stratum) * time
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        return xp.log(p["hazard"][..., 0])[..., stratum]
+        return log_level(p, stratum, xp)
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
         rate = p["hazard"]

@@ -6,7 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Parameters, level, typical_time
+from bayes_surv.components.baselines.baseline import (
+    Baseline,
+    Parameters,
+    level,
+    log_level,
+    typical_time,
+)
 from bayes_surv.components.builder import Builder
 from bayes_surv.components.options import Options, Positive
 from bayes_surv.components.parameter import Parameter
@@ -64,7 +70,7 @@ class Gompertz(Baseline, Options):
         return level(p, stratum) * time * xp.exp(log_exprel(grown, xp))
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        return xp.log(p["hazard"][..., 0])[..., stratum] + p["growth"][..., stratum] * time
+        return log_level(p, stratum, xp) + p["growth"][..., stratum] * time
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
         return xp.stack([p["hazard"], p["growth"][:, None], xp.log(p["hazard"])], axis=-1)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Parameters, Tail, increasing_times
+from bayes_surv.components.baselines.baseline import Parameters
 from bayes_surv.components.baselines.cuts import (
     empty_stretches,
     event_quantiles,
@@ -16,15 +16,16 @@ from bayes_surv.components.baselines.cuts import (
     out_to,
     tail_cuts,
 )
+from bayes_surv.components.baselines.flexible import Flexible, Tail, Times
 from bayes_surv.components.component import count
-from bayes_surv.components.options import Options, checked
+from bayes_surv.components.options import checked
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PIECES
 
 
 @dataclass(frozen=True)
-class MSpline(Baseline, Options):
+class MSpline(Flexible):
     """A cubic M-spline hazard, constant after the last knot.
 
     The basis is scaled to sum to 1 at every time, so each coefficient is a hazard per unit of
@@ -46,7 +47,7 @@ class MSpline(Baseline, Options):
     form = "quartic"
     equation = "a cubic M-spline"
     df: Annotated[int, checked(count, 4, MAX_PIECES)] | None = None
-    knots: Annotated[tuple[float, ...], checked(increasing_times)] | None = None
+    knots: Times | None = None
     tail: Tail | None = None
 
     def __post_init__(self) -> None:
@@ -71,7 +72,7 @@ class MSpline(Baseline, Options):
         return replace(self, df=None, knots=knots)
 
     def reaching(self, times: Floats, seen: float) -> Self:
-        if not self.walks_on or times.max() <= max(self._edges[-1], seen):
+        if not self.walks_on or times.max() <= max(self._end, seen):
             return self
         return replace(self, knots=(*out_to(self.knots or (), times, seen), float(times.max())))
 
@@ -79,72 +80,62 @@ class MSpline(Baseline, Options):
         return replace(self, knots=None)
 
     @property
-    def walks_on(self) -> bool:
-        return self.tail != "constant"
-
-    @property
-    def defined(self) -> bool:
-        return self.knots is not None
+    def _times(self) -> tuple[float, ...] | None:
+        return self.knots
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(f"spline {k + 1}" for k in range(len(self._edges) + 2))
+        return tuple(f"spline {k + 1}" for k in range(len(self.starts) + 2))
 
     @property
     def positions(self) -> Floats:
         # Greville's: the mean of the three knots under each spline.
-        return np.convolve(np.pad(self._edges, 2, mode="edge"), np.ones(3) / 3, "valid")
-
-    def breaks(self, horizon: float) -> Floats:
-        return self._edges[1:]
+        return np.convolve(np.pad(self.starts, 2, mode="edge"), np.ones(3) / 3, "valid")
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        inside = np.minimum(time, self._edges[-1])
-        beyond = (time - inside)[..., None] * self._splines(self._edges[-1])
+        inside = np.minimum(time, self._end)
+        beyond = (time - inside)[..., None] * self._splines(self._end)
         return _combine(p["hazard"], self._splines.antiderivative()(inside) + beyond, stratum, xp)
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        heights = self._splines(np.minimum(time, self._edges[-1]))
+        heights = self._splines(np.minimum(time, self._end))
         return xp.log(_combine(p["hazard"], heights, stratum, xp))
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
         # Taylor's coefficients of each spline's integral, at the start of each cell.
         integrals = self._splines.antiderivative()
-        taylor = np.stack([integrals(self._edges, n) / factorial(n) for n in range(5)], axis=1)
+        taylor = np.stack([integrals(self.starts, n) / factorial(n) for n in range(5)], axis=1)
         taylor[-1, 2:] = 0  # the hazard is constant after the last knot
         flat = p["hazard"] @ taylor.reshape(-1, len(self.labels)).T
-        return flat.reshape((-1, len(self._edges), 5))
-
-    def locate(self, time: Floats) -> tuple[Ints, Floats]:
-        cell = np.searchsorted(self._edges[1:], time)
-        return cell, time - self._edges[cell]
+        return flat.reshape((-1, len(self.starts), 5))
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         time = np.empty_like(cumulative)
-        end = self._edges[-1]
+        end = self._end
         grid = np.interp(
-            np.arange(0, len(self._edges) - 0.99, 1 / 32), np.arange(len(self._edges)), self._edges
+            np.arange(0, len(self.starts) - 0.99, 1 / 32), np.arange(len(self.starts)), self.starts
         )
         for index, coefficients in enumerate(p["hazard"]):
             h = type(self._splines)(self._splines.t, coefficients, 3)
             H = h.antiderivative()
-            target = cumulative[stratum == index]
+            rows = stratum == index
+            target = cumulative[rows]
             inside = np.minimum(target, H(end))
             guess = np.interp(inside, H(grid), grid)
             for _ in range(4):  # Newton's method, from a guess that is already close
                 guess = np.clip(guess - (H(guess) - inside) / h(guess), 0, end)
-            time[stratum == index] = guess + (target - inside) / coefficients[-1]
+            time[rows] = guess + (target - inside) / coefficients[-1]
         return time
 
     @property
-    def _edges(self) -> Floats:
-        return np.array([0.0, *(self.knots or ())])
+    def _end(self) -> float:
+        return self.starts[-1]
 
     @cached_property
     def _splines(self) -> Any:
         from scipy.interpolate import BSpline  # slow to import, and an audit has no use for it
 
-        return BSpline(np.pad(self._edges, 3, mode="edge"), np.eye(len(self.labels)), 3)
+        return BSpline(np.pad(self.starts, 3, mode="edge"), np.eye(len(self.labels)), 3)
 
 
 def _combine(coefficients: Array, basis: Floats, stratum: Ints, xp: Namespace) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_surv.components.baselines.baseline import Parameters, level
-from bayes_surv.components.baselines.weibull import Weibull, log_time
+from bayes_surv.components.baselines.weibull import Weibull, log_factor, log_time
 from bayes_surv.components.builder import Builder
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE, Prior
@@ -41,19 +41,19 @@ class NonMixtureCure(Weibull):
     def declare_shape(self, builder: Builder, records: Mapping[str, Parameter]) -> Array:
         xp = builder.xp
         pivot = self.pivot or 1.0
+        log_pivot = np.log(pivot)
         shape = builder.independent(records["shape"])
-        default = Prior("LogNormal", mu=np.log(pivot), sigma=1.5)
+        default = Prior("LogNormal", mu=log_pivot, sigma=1.5)
         scale = builder.independent(records["scale"].with_default(default), unit=pivot)
-        reached = -xp.expm1(-xp.exp(shape * (np.log(pivot) - xp.log(scale))))
-        return np.log(pivot) - xp.log(reached)
+        reached = -xp.expm1(-xp.exp(shape * (log_pivot - xp.log(scale))))
+        return log_pivot - xp.log(reached)
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         return -level(p, stratum) * xp.expm1(-xp.exp(_exponent(p, time, stratum, xp)))
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         exponent = _exponent(p, time, stratum, xp)
-        log_level = xp.log(p["hazard"][..., 0] * p["shape"])[..., stratum]
-        return log_level + exponent - log_time(time) - xp.exp(exponent)
+        return log_factor(p, stratum, xp) + exponent - log_time(time) - xp.exp(exponent)
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
         shape = p["shape"][:, None]

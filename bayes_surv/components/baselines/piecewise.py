@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Parameters, Tail, increasing_times
+from bayes_surv.components.baselines.baseline import Parameters
 from bayes_surv.components.baselines.cuts import (
     empty_stretches,
     event_quantiles,
@@ -16,15 +16,16 @@ from bayes_surv.components.baselines.cuts import (
     out_to,
     tail_cuts,
 )
+from bayes_surv.components.baselines.flexible import Flexible, Tail, Times
 from bayes_surv.components.component import count
-from bayes_surv.components.options import Options, checked
+from bayes_surv.components.options import checked
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, Namespace
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PIECES
 
 
 @dataclass(frozen=True)
-class Piecewise(Baseline, Options):
+class Piecewise(Flexible):
     """A hazard that is constant on (0, c1], (c1, c2], ..., with the last piece open-ended.
 
     Parameters
@@ -43,7 +44,7 @@ class Piecewise(Baseline, Options):
     form = "linear"
     equation = "piecewise constant"
     pieces: Annotated[int, checked(count, 1, MAX_PIECES)] | None = None
-    cuts: Annotated[tuple[float, ...], checked(increasing_times)] | None = None
+    cuts: Times | None = None
     tail: Tail | None = None
 
     def __post_init__(self) -> None:
@@ -59,8 +60,8 @@ class Piecewise(Baseline, Options):
         cuts = event_quantiles(time, event, pieces)
         if self.pieces is None:
             stretches = empty_stretches(time, event, entry, cuts).ravel()
-            cuts = merged(cuts, tail_cuts(time, event, cuts), time.max())
-            cuts = merged(cuts, np.append(stretches, first_heap(time, event)), time.max())
+            more = [tail_cuts(time, event, cuts), stretches, first_heap(time, event)]
+            cuts = merged(cuts, np.hstack(more), time.max())
         return replace(self, pieces=None, cuts=cuts)
 
     def reaching(self, times: Floats, seen: float) -> Self:
@@ -70,24 +71,13 @@ class Piecewise(Baseline, Options):
         return replace(self, cuts=None)
 
     @property
-    def walks_on(self) -> bool:
-        return self.tail != "constant"
-
-    @property
-    def defined(self) -> bool:
-        return self.cuts is not None
-
-    @cached_property
-    def starts(self) -> Floats:
-        """The time at which each piece begins."""
-        return np.array([0.0, *(self.cuts or ())])
+    def _times(self) -> tuple[float, ...] | None:
+        return self.cuts
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
-        digits = next(
-            d for d in range(6, 18) if len({f"{t:.{d}g}" for t in self.starts}) == len(self.starts)
-        )
-        edges = [f"{t:.{digits}g}" for t in self.starts]
+        spellings = ([f"{t:.{digits}g}" for t in self.starts] for digits in range(6, 18))
+        edges = next(texts for texts in spellings if len(set(texts)) == len(texts))
         return (*(f"{a} to {b}" for a, b in pairwise(edges)), f"after {edges[-1]}")
 
     @property
@@ -100,9 +90,6 @@ class Piecewise(Baseline, Options):
         starts = self.starts[self.starts < end]
         return (starts + np.append(starts[1:], end)) / 2
 
-    def breaks(self, horizon: float) -> Floats:
-        return self.starts[1:]
-
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         piece, into = self.locate(time)
         cell = stratum * len(self.starts) + piece
@@ -114,10 +101,6 @@ class Piecewise(Baseline, Options):
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
         return xp.stack([self.before(p), p["hazard"], xp.log(p["hazard"])], axis=-1)
-
-    def locate(self, time: Floats) -> tuple[Ints, Floats]:
-        piece = np.searchsorted(self.starts[1:], time)
-        return piece, time - self.starts[piece]
 
     def before(self, p: Parameters) -> Array:
         """Return the cumulative hazard at the start of each piece."""

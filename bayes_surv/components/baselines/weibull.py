@@ -6,7 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.components.baselines.baseline import Baseline, Parameters, level, typical_time
+from bayes_surv.components.baselines.baseline import (
+    Baseline,
+    Parameters,
+    level,
+    log_level,
+    typical_time,
+)
 from bayes_surv.components.builder import Builder
 from bayes_surv.components.options import Options, Positive
 from bayes_surv.components.parameter import Parameter
@@ -41,12 +47,10 @@ class Weibull(Baseline, Options):
         return (1 - builder.independent(records["shape"])) * np.log(self.pivot or 1.0)
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        log_level = xp.log(p["hazard"][..., 0])[..., stratum]
-        return xp.exp(log_level + p["shape"][..., stratum] * log_time(time))
+        return xp.exp(log_level(p, stratum, xp) + p["shape"][..., stratum] * log_time(time))
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        log_level = xp.log(p["hazard"][..., 0] * p["shape"])[..., stratum]
-        return log_level + (p["shape"][..., stratum] - 1) * log_time(time)
+        return log_factor(p, stratum, xp) + (p["shape"][..., stratum] - 1) * log_time(time)
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
         shape = p["shape"][:, None]
@@ -57,6 +61,11 @@ class Weibull(Baseline, Options):
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         return (cumulative / level(p, stratum)) ** (1 / p["shape"][stratum])
+
+
+def log_factor(p: Parameters, stratum: Ints, xp: Namespace) -> Array:
+    """Return log(hazard * shape), in each given `stratum`."""
+    return xp.log(p["hazard"][..., 0] * p["shape"])[..., stratum]
 
 
 def log_time(time: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from bayes_surv.components.baselines.baseline import Baseline, Parameters
 from bayes_surv.components.builder import Builder
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE, Prior
-from bayes_surv.components.warp import Warp
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
 
 # Under this prior, the probability 1 - exp(-at_start) is uniform.
@@ -53,15 +52,11 @@ class WithStart(Baseline):
     labels = _of_later("labels")
     positions = _of_later("positions")
     positions_until = _of_later("positions_until")
+    on_another_clock = _of_later("on_another_clock")
+    warps = _of_later("warps")
 
     def to_dict(self) -> dict[str, Any]:
         return self.later.to_dict() | {"instant": self.instant}
-
-    def reaching(self, times: Floats, seen: float) -> Self:
-        return replace(self, later=self.later.reaching(times, seen))
-
-    def on_another_clock(self) -> Baseline:  # type: ignore[override]
-        return self.later.on_another_clock()
 
     @property
     def shapes(self) -> tuple[Parameter, ...]:  # type: ignore[override]
@@ -80,9 +75,6 @@ class WithStart(Baseline):
     def proportional(self) -> Baseline:
         return replace(self, later=self.later.proportional)
 
-    def warps(self, p: Parameters, stratum: Ints, xp: Namespace) -> tuple[Warp, ...]:
-        return self.later.warps(p, stratum, xp)
-
     def breaks(self, horizon: float) -> Floats:
         return np.union1d(self.instant, self.later.breaks(horizon))
 
@@ -91,25 +83,18 @@ class WithStart(Baseline):
         return self.later.declare_shape(builder, records)
 
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        H = self._unwarped(p, time, stratum, xp)
-        for warp in self.warps(p, stratum, xp):
-            H = warp.curve.warped(xp, H, *warp.shapes)
-        return H
+        start = p["at_start"][..., stratum] * np.minimum(time / self.instant, 1.0)
+        return start + self.later.cumulative(p, time, stratum, xp)
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
-        log_h = self.later.proportional.log_hazard(p, time, stratum, xp)
+        log_h = self.later.log_hazard(p, time, stratum, xp)
         log_spike = xp.log(p["at_start"] / self.instant)[..., stratum]
-        log_h = xp.where(time <= self.instant, xp.logaddexp(log_h, log_spike), log_h)
-        for warp in self.warps(p, stratum, xp):
-            log_h += warp.curve.log_slope(xp, self._unwarped(p, time, stratum, xp), *warp.shapes)
-        return log_h
+        return xp.where(time <= self.instant, xp.logaddexp(log_h, log_spike), log_h)
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
-        for warp in self.warps(p, stratum, np):
-            cumulative = warp.curve.unwarped(cumulative, *warp.shapes)
-        at_instant = self._unwarped(p, np.full(stratum.shape, self.instant), stratum, np)
+        at_instant = self.cumulative(p, np.full(stratum.shape, self.instant), stratum)
         rest = np.maximum(cumulative, at_instant) - p["at_start"][stratum]
-        later = self.later.proportional.inverse(p, rest, stratum)
+        later = self.later.inverse(p, rest, stratum)
         return np.where(cumulative <= at_instant, self.instant * cumulative / at_instant, later)
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
@@ -124,10 +109,6 @@ class WithStart(Baseline):
     def locate(self, time: Floats) -> tuple[Ints, Floats]:
         cell, position = self.later.locate(time)
         return cell + (time > self.instant), position
-
-    def _unwarped(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace) -> Array:
-        start = p["at_start"][..., stratum] * np.minimum(time / self.instant, 1.0)
-        return start + self.later.proportional.cumulative(p, time, stratum, xp)
 
 
 def after_start(baseline: Baseline) -> Baseline:

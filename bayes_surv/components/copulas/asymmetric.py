@@ -70,11 +70,9 @@ class _WithShares(AsymmetricClayton):
         coupled = _CLAYTON.log_joint(self.a * H1, self.b * H2, theta, xp)
         return coupled - (1 - self.a) * H1 - (1 - self.b) * H2
 
-    def log_after_first(self, H1: Floats, H2: Floats, theta: Array, xp: Namespace = np) -> Floats:
-        return self.log_term(H1, H2, 1.0, 0.0, theta, xp)
-
-    def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
-        return Copula.second_given_first(self, H1, tail, theta)
+    # Clayton's shortcuts hold only at shares of 1.
+    log_after_first = Copula.log_after_first
+    second_given_first = Copula.second_given_first
 
     def draw_beyond(self, start: Floats, theta: Array, rng: np.random.Generator) -> list[Floats]:
         # Each event is the earlier of a coupled one and an independent one.

@@ -92,22 +92,21 @@ class Copula(Component, ABC):
 
     def second_given_first(self, H1: Floats, tail: Floats, theta: Array) -> Floats:
         """Return the H2 with -log P(second outlasts H2 | first event at H1) = `tail`."""
-        return solve_increasing(
-            lambda H2: -self.log_after_first(H1, H2, theta) - H1, tail, np.ones(1)
-        )
+        return solve_increasing(lambda H2: -self.log_after_first(H1, H2, theta) - H1, tail, 1.0)
 
     def draw_beyond(self, start: Floats, theta: Array, rng: np.random.Generator) -> list[Floats]:
         """Draw both cumulative hazards at the events, given that they pass the (2, n) `start`."""
-        fresh = rng.exponential(size=start.shape)
-        if not start[0].any():
+        start1, start2 = start
+        fresh1, fresh2 = rng.exponential(size=start.shape)
+        if not start1.any():
             # The copula is symmetric, so the terminal time can be drawn first.
-            second = start[1] + fresh[1]
-            return [self.second_given_first(second, fresh[0], theta), second]
-        target = fresh[1] - self.log_joint(start[0], start[1], theta)
-        second = start[1] + solve_increasing(
-            lambda more: -self.log_joint(start[0], start[1] + more, theta), target, np.ones(1)
+            second = start2 + fresh2
+            return [self.second_given_first(second, fresh1, theta), second]
+        target = fresh2 - self.log_joint(start1, start2, theta)
+        second = start2 + solve_increasing(
+            lambda more: -self.log_joint(start1, start2 + more, theta), target, 1.0
         )
-        tail = fresh[0] - self.log_after_first(second, start[0], theta) - second
+        tail = fresh1 - self.log_after_first(second, start1, theta) - second
         return [self.second_given_first(second, tail, theta), second]
 
     def kendall(self, theta: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """First and second derivatives of a user's generator, by forward differentiation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 from bayes_surv.core.arrays import Array, Namespace
@@ -29,16 +29,13 @@ class Jet:
         return self._chain(grown, grown, grown)
 
     def expm1(self) -> "Jet":
-        grown = self.xp.exp(self.value)
-        return self._chain(self.xp.expm1(self.value), grown, grown)
+        return replace(self.exp(), value=self.xp.expm1(self.value))
 
     def log(self) -> "Jet":
         return self._chain(self.xp.log(self.value), 1 / self.value, -(self.value**-2.0))
 
     def log1p(self) -> "Jet":
-        return self._chain(
-            self.xp.log1p(self.value), 1 / (1 + self.value), -((1 + self.value) ** -2.0)
-        )
+        return replace((self + 1).log(), value=self.xp.log1p(self.value))
 
     def sqrt(self) -> "Jet":
         return self**0.5
