@@ -35,3 +35,18 @@ def ranges(starts: Array, lengths: Ints) -> tuple[Ints, Array]:
     """Return, for each whole number in some ranges, the position of its range and the number."""
     which = np.repeat(np.arange(len(lengths)), lengths)
     return which, (starts - np.cumsum(lengths) + lengths)[which] + np.arange(len(which))
+
+
+def is_first(owner: Ints) -> Bools:
+    """Tell which element begins each run of equal codes."""
+    return np.diff(owner, prepend=-1) != 0
+
+
+def is_last(owner: Ints) -> Bools:
+    """Tell which element ends each run of equal codes."""
+    return np.diff(owner, append=-1) != 0
+
+
+def sums_from_the_end(values: np.ndarray) -> np.ndarray:
+    """Return the sum of each element and all later ones, along the first axis."""
+    return np.flipud(np.flipud(values).cumsum(axis=0))

@@ -74,16 +74,15 @@ def read_status(
     stated = {fold(value) for value in (*events, *censored, *elsewhere)}
     coding = _Coding(series, problems, set(known), stated)
     others = {coding.code(value) for value in elsewhere}
-    if events and censored:
+    if event_value is not None:
         found = coding.matching(events, "event_value")
-        rest = coding.seen - found - coding.matching(censored) - others
-        coding.refuse_unplaced(rest)
-    elif event_value is not None:
-        found = coding.matching(events, "event_value")
-        coding.check_rest(found | others | {coding.code(value) for value in events})
+        if events and censored:
+            coding.refuse_unplaced(coding.seen - found - coding.matching(censored) - others)
+        else:
+            coding.check_rest(found | others, events)
     elif censored:
         others |= coding.matching(censored, "censored_value")
-        coding.check_rest(others | {coding.code(value) for value in censored})
+        coding.check_rest(others, censored)
         found = coding.seen - others
     else:
         found = coding.plain_events()
@@ -170,9 +169,9 @@ class _Coding:
                 self.refuse(self.seen, f"no value {value!r}", way_out, [option])
         return found
 
-    def check_rest(self, placed: Set[str | None]) -> None:
+    def check_rest(self, placed: Set[str | None], stated: list[Any]) -> None:
         """Refuse several words that are left to mean one thing, as "Alive" and "Died" would be."""
-        rest = (self.seen | self.known) - placed
+        rest = (self.seen | self.known).difference(placed, map(self.code, stated))
         numbers = all(parse_number(code) is not None and not is_missing(code) for code in rest)
         if len(rest) > 1 and not numbers and not self.plain:
             self.refuse_unplaced((rest & self.seen) - self.known)
@@ -199,7 +198,7 @@ class _Coding:
         """List each code as it is first spelt, with its number of rows."""
         counts: Counter[str] = Counter()
         spelt: dict[str, str] = {}
-        sizes = np.bincount(self.rows[self.rows >= 0])
+        sizes = np.bincount(self.rows[self.rows >= 0]).tolist()
         for code, cell, size in zip(self.codes, self.cells, sizes, strict=False):
             if code is not None:
                 counts[spelt.setdefault(code, label_text(cell))] += size

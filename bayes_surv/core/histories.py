@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, is_first
 from bayes_surv.core.labels import label_text, read_labels
 from bayes_surv.core.numbers import BLANKS, distinct
 from bayes_surv.core.problems import Problems, listing
@@ -48,12 +48,12 @@ class Histories:
         self.subject = subject
         self.start = start
         self.owner = subject.codes.astype(np.intp) - subject.codes.min()
-        self.order = np.lexsort((start, self.owner))
-        begins = np.diff(self.owner[self.order], prepend=-1) != 0
-        self.first = self.order[begins]
-        self.last = self.order[np.roll(begins, -1)]
-        self.previous = np.empty_like(self.order)
-        self.previous[self.order] = np.where(begins, self.order, np.roll(self.order, 1))
+        self.order = order = np.lexsort((start, self.owner))
+        begins = is_first(self.owner[order])
+        self.first = order[begins]
+        self.last = order[np.roll(begins, -1)]
+        self.previous = np.empty_like(order)
+        self.previous[order] = np.where(begins, order, np.roll(order, 1))
         self.follows = self.previous != np.arange(len(start))
         self.records = self.last[None]
 

@@ -64,7 +64,9 @@ def read_labels(
             f"They are {forms}. Spell them alike if they are one label, or rename them if not.",
             droppable=False,
         )
-    shown = {key: max(sorted(forms), key=forms.__getitem__) for key, forms in spellings.items()}
+    shown: dict[str | None, str] = {
+        key: max(sorted(forms), key=forms.__getitem__) for key, forms in spellings.items()
+    }
     if isinstance(series.dtype, pd.CategoricalDtype):
         stated = dict.fromkeys(
             label_key(label_text(cell)) for cell in series.cat.categories.tolist()

@@ -66,11 +66,12 @@ def _block(time: Floats, event: Bools, entry: Floats | None, grid: Floats) -> Fl
         exits[row], happened[row] = sort_exits(merged, event[row])
 
     # Tied events may leave one at a time: (1 - 1/n) (1 - 1/(n - 1)) ... is 1 - d/n.
-    at_risk = np.arange(time.shape[1], 0.0, -1)
+    replicates, subjects = time.shape
+    at_risk = np.arange(subjects, 0.0, -1)
     if entry is not None:
         waiting = np.array([*map(still_to_enter, entry, exits)])
         at_risk = at_risk - waiting
-    curves = np.ones((len(time), time.shape[1] + 1))
+    curves = np.ones((replicates, subjects + 1))
     np.cumprod(1 - happened * (1 / at_risk), axis=1, out=curves[:, 1:])
     steps = np.array([row.searchsorted(grid, "right") for row in exits])
     return np.take_along_axis(curves, steps, axis=1)
@@ -79,22 +80,23 @@ def _block(time: Floats, event: Bools, entry: Floats | None, grid: Floats) -> Fl
 def _checked(time: Any, event: Any, entry: Any) -> tuple[Floats, Bools, Floats | None]:
     time = _times("time", time)
     event = np.asarray(event)
-    if time.ndim < 2 or event.shape != time.shape or not time.shape[-1]:
+    shape, of_subjects = time.shape, time.shape[-1:]
+    if time.ndim < 2 or event.shape != shape or 0 in of_subjects:
         raise DataError(
             "`time` and `event` must both have the shape (replicates, subjects); "
-            f"got {time.shape} and {event.shape}."
+            f"got {shape} and {event.shape}."
         )
     if event.dtype != bool:
         _refuse("event", (event != 0) & (event != 1), "a code other than 0 and 1")
         event = event == 1
     if entry is not None:
         entry = _times("entry", entry)
-        if entry.shape not in (time.shape, time.shape[-1:]):
+        if entry.shape not in (shape, of_subjects):
             raise DataError(
-                f"`entry` must have the shape {time.shape[-1:]} or {time.shape}; got {entry.shape}."
+                f"`entry` must have the shape {of_subjects} or {shape}; got {entry.shape}."
             )
         _refuse("entry", (entry > 0) & (entry >= time), "an entry at or after the exit")
-        entry = np.broadcast_to(entry, time.shape)
+        entry = np.broadcast_to(entry, shape)
     return time, event, entry
 
 

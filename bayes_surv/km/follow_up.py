@@ -177,7 +177,7 @@ def plot_follow_up(
     began = np.zeros(len(reader.problems.index)) if origin is None else _read_origin(reader)
     sample = reader.sample(reader.status(event_value, censored_value))
     began = began[reader.kept]
-    begin = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
+    begin = sample.entries
     end = sample.time
     x_label = time_label(sample.unit)
     if began.dtype.kind == "M":

@@ -45,19 +45,20 @@ def estimate(group: str | None, sample: Sample) -> Falls:
     times, entry, lower, upper = _positions(sample, weight > 0)
     weight = weight[weight > 0]
     left, right = _innermost(lower, np.r_[upper, entry])
+    count = len(left)
     start = np.searchsorted(left, lower)
     stop = np.searchsorted(right, upper, "right")
-    survivors = sum_at_risk(np.searchsorted(left, entry), start, weight, len(left))
+    survivors = sum_at_risk(np.searchsorted(left, entry), start, weight, count)
     event = np.isfinite(times[upper // 2])
-    has_events = sum_at_risk(start[event], stop[event], None, len(left)) > 0
+    has_events = sum_at_risk(start[event], stop[event], None, count) > 0
     empty = left[(survivors == 0) & (right <= entry.max())]
     deserted = float(times[empty[0] // 2]) if len(empty) else None
 
     # The curve reaches 0 in the first cell that may hold an event and that nobody outlasts.
     fatal = np.flatnonzero(has_events & (survivors == 0))
-    last = fatal[0] if len(fatal) else len(left)
+    last = fatal[0] if len(fatal) else count
     earlier = event & (stop <= last)
-    kept = sum_at_risk(start[earlier], stop[earlier], None, len(left)) > 0
+    kept = sum_at_risk(start[earlier], stop[earlier], None, count) > 0
     cells = IntervalLikelihood(survivors, start[earlier], stop[earlier], weight[earlier]).only(kept)
     a = maximise(cells)
     possible, floating = undecided(cells, a)
@@ -96,7 +97,7 @@ def _positions(sample: Sample, rows: Bools) -> tuple[Floats, Ints, Ints, Ints]:
     """
     event = sample.event[rows]
     time = sample.time[rows]
-    entry = np.zeros(len(time)) if sample.entry is None else sample.entry[rows]
+    entry = sample.entries[rows]
     # Whoever entered had had no event by then.
     lower = time if sample.lower is None else np.maximum(sample.lower[rows], entry)
     upper = np.where(event, time, np.inf)
@@ -116,5 +117,6 @@ def _innermost(opening: Ints, closing: Ints) -> tuple[Ints, Ints]:
     an upper end does, which is Frydman's correction of Turnbull's rule.
     """
     places = np.union1d(opening, closing)
-    inner = np.isin(places[:-1], opening) & np.isin(places[1:], closing)
-    return places[:-1][inner], places[1:][inner]
+    left, right = places[:-1], places[1:]
+    inner = np.isin(left, opening) & np.isin(right, closing)
+    return left[inner], right[inner]

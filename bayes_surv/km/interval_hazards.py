@@ -52,12 +52,12 @@ class IntervalLikelihood:
 
     def only(self, kept: Bools) -> Self:
         """Return the likelihood in which the other cells have no hazard."""
-        position = np.r_[0, np.cumsum(kept)]
+        position = np.cumulative_sum(kept, include_initial=True)
         return self.of(self.survivors[kept], position[self.start], position[self.stop], self.weight)
 
     def by_interval(self, values: Floats) -> Floats:
         """Sum the cells' `values` over each interval."""
-        total = np.r_[0, np.cumsum(values)]
+        total = np.cumulative_sum(values, include_initial=True)
         # A difference of sums would lose the digits of one small cell.
         single = self.stop == self.start + 1
         return np.where(single, values[self.start], total[self.stop] - total[self.start])
@@ -140,7 +140,7 @@ def variance(cells: IntervalLikelihood, a: Floats) -> Floats:
     _, curvature = support.derivatives(a[active])
     precision = support.by_cell(curvature)
     information = support.information(curvature)
-    scale: Floats = np.r_[0, np.cumsum(1 / precision)]
+    scale: Floats = np.cumulative_sum(1 / precision, include_initial=True)
     chosen = np.linspace(0, len(precision), min(len(scale), _MOST_KNOTS)).round().astype(int)
     knots: Floats = scale[chosen]
     basis = scipy.interpolate.BSpline.design_matrix(scale, np.r_[0, knots, knots[-1]], 1)

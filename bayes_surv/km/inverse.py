@@ -149,12 +149,13 @@ def _left_at(end: float, curve: Steps, times: Floats, at_risk: Ints, informed: b
 
     If nothing else is known of censoring there, it goes on as in the stretch before.
     """
-    if curve.levels[-1] < _ZERO or not at_risk[-1]:
+    level, followed = curve.levels[-1], at_risk[-1]
+    if level < _ZERO or not followed:
         return 0
     uncensored = at_risk[-2:] / curve.at(times[-2:] - 1e-9 * end)
     pace = min(np.diff(uncensored)[0] / np.diff(times)[-1], 0) if len(times) > 1 else 0
-    expected = (uncensored[-1] + pace * (end - times[-1])) * curve.levels[-1]
-    return 1 if informed else int(np.clip(round(expected), 1, at_risk[-1]))
+    expected = (uncensored[-1] + pace * (end - times[-1])) * level
+    return 1 if informed else int(np.clip(round(expected), 1, followed))
 
 
 def _shared_out(events: int, options: list[tuple[Ints, Floats]]) -> list[int]:
@@ -176,8 +177,9 @@ def _shared_out(events: int, options: list[tuple[Ints, Floats]]) -> list[int]:
             choices[-1][extra:][with_it < sums[extra:]] = extra
             sums[extra:] = np.minimum(sums[extra:], with_it)
         cheapest = sums
-    spare, chosen = events - fewest, []
-    for (tried, _), extras in zip(options[::-1], choices[::-1], strict=True):
-        chosen.append(int(tried[extras[spare]]))
+    spare = events - fewest
+    chosen: list[int] = []
+    for (tried, _), extras in zip(reversed(options), reversed(choices), strict=True):
+        chosen.insert(0, int(tried[extras[spare]]))
         spare -= extras[spare]
-    return chosen[::-1]
+    return chosen

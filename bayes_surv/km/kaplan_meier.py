@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Floats, sums_from_the_end
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.km import influence
 from bayes_surv.km.curves import StepCurve
@@ -233,6 +233,6 @@ def _area(risk: RiskTable, after: float, horizon: float, robust: bool) -> tuple[
     start = max(after, 0)
     edges = np.r_[np.clip(risk.time, start, horizon), horizon]
     strips = np.cumprod(1 - risk.hazard * later) * np.diff(edges)
-    beyond = np.cumsum(strips[::-1])[::-1]
+    beyond = sums_from_the_end(strips)
     variance = _log_variance(risk, beyond * later, robust)[-1]
     return edges[0] - start + beyond[0], np.sqrt(variance)

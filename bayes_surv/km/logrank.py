@@ -262,7 +262,7 @@ def _moments(risk: RiskTable, group: Ints, stress: Floats) -> tuple[Floats, Floa
     at_risk = risk.at_risk.astype(float)
 
     def while_at_risk(values: Floats) -> Floats:
-        running = np.r_[0, np.cumsum(values)]
+        running = np.cumulative_sum(values, include_initial=True)
         return np.bincount(group, weight * (running[after] - running[first]), count)
 
     spread = stress**2 * risk.hazard * ratio(at_risk - risk.events, at_risk * (at_risk - 1))

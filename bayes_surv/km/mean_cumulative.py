@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Floats, is_first, is_last
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.events import read_status
 from bayes_surv.core.histories import Histories, check_joins
@@ -17,7 +17,6 @@ from bayes_surv.km.limits import Limits
 from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
 from bayes_surv.km.sample import Sample
-from bayes_surv.tables.spans import is_first, is_last
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

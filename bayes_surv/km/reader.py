@@ -114,12 +114,13 @@ class SampleReader:
                 advise = self.invalid == "refuse" and found.dropping_helps
                 found.refuse(advice if advise else "", options=["invalid"])
             # Near ties, labels and subjects must come from the kept rows alone.
-            self.columns = {key: series[~invalid] for key, series in self.columns.items()}
-            self.problems = Problems(found.index[~invalid])
-            sample = replace(self._read(status[~invalid], moving), dropped=int(invalid.sum()))
+            valid = ~invalid
+            self.columns = {key: series[valid] for key, series in self.columns.items()}
+            self.problems = Problems(found.index[valid])
+            sample = replace(self._read(status[valid], moving), dropped=int(invalid.sum()))
             self.problems.refuse()
             self.problems = Problems(found.index)
-            self.kept = np.flatnonzero(~invalid)[self.kept]
+            self.kept = np.flatnonzero(valid)[self.kept]
             lost = f"{sample.dropped:,} of {len(invalid):,} rows"
             if found.owner is not None:
                 subjects = len(np.unique(found.owner[invalid]))
@@ -184,12 +185,11 @@ class SampleReader:
         used = list(self.names.values())
         outcomes = [name for key, name in self.names.items() if key not in _NO_OUTCOMES]
         check_repeats(self.frame, outcomes, used, self.problems, sample.event)
-        entry = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
         way_out = (
             "If they are stretches of one follow-up, pass `subject` and `start` (on the command "
             "line, --subject and --start)."
         )
-        return shared_subject_doubts(self.frame, used, entry, sample.time, way_out)
+        return shared_subject_doubts(self.frame, used, sample.entries, sample.time, way_out)
 
     def _read(self, status: np.ndarray, moving: bool) -> Sample:
         columns = self.columns

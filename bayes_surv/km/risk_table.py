@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, sums_from_the_end
 from bayes_surv.core.times import WIDEST_TIE, merge_near_ties
 from bayes_surv.km.sample import Sample
 
@@ -70,7 +70,7 @@ def risk_table(sample: Sample) -> RiskTable:
     if sample.weight is not None:
         return _weighted(sample, sample.weight)
     time, events, censored = _count_whole(sample) or _count_sorted(sample)
-    at_risk = np.cumsum((events + censored)[::-1])[::-1]
+    at_risk = sums_from_the_end(events + censored)
     if sample.entry is not None:
         at_risk -= still_to_enter(sample.entry, time)
     return RiskTable(sample, time, at_risk, events, censored)
@@ -98,7 +98,7 @@ def sum_at_risk(first: Ints, after: Ints, values: Floats | None, rows: int) -> n
     """Sum `values` (1 by default) at each row over the subjects with first <= row < after."""
     net = np.bincount(after, values, rows + 1) - np.bincount(first, values, rows + 1)
     # Summed from the end, so that the small late risk sets inherit no rounding error.
-    return np.cumsum(net[::-1])[::-1][1:]
+    return sums_from_the_end(net)[1:]
 
 
 def ratio(top: np.ndarray | float, bottom: np.ndarray) -> Floats:

@@ -69,6 +69,11 @@ class Sample(RowRecord):
         return np.ones(len(self.time)) if self.weight is None else self.weight
 
     @property
+    def entries(self) -> Floats:
+        """Each element's entry, which is 0 if none were given."""
+        return np.zeros_like(self.time) if self.entry is None else self.entry
+
+    @property
     def count_type(self) -> type:
         """The type that holds sums of the weights: integers, if those are exact."""
         return float if self.fractional or self.weights.sum() > 2**53 else np.intp

@@ -97,8 +97,9 @@ class SurvivalCurves(Curves):
         censored, events = np.transpose(totals).astype(self.sample.count_type)
         table = self.quantile(0.5).rename(columns={"probability": "subjects", "time": "median"})
         table["subjects"] = events + censored
-        table.insert(table.columns.get_loc("median"), "events", events)
-        table.insert(table.columns.get_loc("median"), "censored", censored)
+        at = table.columns.get_loc("median")
+        table.insert(at, "censored", censored)
+        table.insert(at, "events", events)
         return table
 
     def plot(

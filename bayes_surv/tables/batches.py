@@ -62,14 +62,15 @@ def read_batches(path: Path, wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
 def _record_batches(path: Path) -> Iterator[pa.RecordBatch]:
     """Yield the rows of all files in one schema, with the columns that subfolders stand for."""
     files = _files(path) if path.is_dir() else [path]
+    first = files[0]
     schemas = []
     for file in files:
         with _opened(file) as source:
-            schemas.append(_schema(source))
-            if {*schemas[-1].names} != {*schemas[0].names}:
-                raise DataError(f"It has other columns than {files[0]}.")
-            if _partition(path, file).keys() != _partition(path, files[0]).keys():
-                raise DataError(f"It lies in other kinds of subfolder than {files[0]}.")
+            schemas.append(schema := _schema(source))
+            if {*schema.names} != {*schemas[0].names}:
+                raise DataError(f"It has other columns than {first}.")
+            if _partition(path, file).keys() != _partition(path, first).keys():
+                raise DataError(f"It lies in other kinds of subfolder than {first}.")
     with opening(path), as_data_error("a Parquet file"):
         schema = pa.unify_schemas(schemas, promote_options="permissive")
     for file in files:

@@ -1,21 +1,21 @@
 """Several rows a subject, from a log of changes and from calendar series."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayes_surv.core.arrays import is_first, is_last
 from bayes_surv.core.columns import as_frame, as_list, column, find_columns, optional_column
-from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.errors import DataError, ModelError, errors_led_by
 from bayes_surv.core.histories import name_subjects, read_subjects
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.core.times import shown_unit
 from bayes_surv.tables.dates import add_columns, from_dates
 from bayes_surv.tables.logs import Log
 from bayes_surv.tables.notes import with_notes
-from bayes_surv.tables.spans import Spans, Variable, cut, is_first, is_last
+from bayes_surv.tables.spans import Spans, Variable, cut
 from bayes_surv.tables.timelines import DatedTimeline, PlainTimeline, SubjectTimeline
 from bayes_surv.tables.units import ORIGIN, is_as_made, record_unit
 
@@ -109,106 +109,119 @@ def from_changes(
     """
     if not _tables(changes) and not _tables(calendar):
         raise ModelError("Pass `changes`, `calendar` or both: nothing else cuts the follow-up.")
-    logs = {"date": date, "initial": initial, "variable": variable, "value": value, "by": by}
-    times = {"time": time, "event": event, "entry": entry, "start": start, "date_order": date_order}
-    stated: dict[str, Any] = logs | times | options
-    return subject_rows(
-        subjects, subject=subject, changes=changes, calendar=calendar, **stated
-    ).table()
-
-
-def subject_rows(
-    subjects: Any,
-    *,
-    subject: str,
-    date: str,
-    changes: Any = None,
-    calendar: Any = None,
-    initial: str | Sequence[str] = (),
-    variable: str | None = None,
-    value: str | None = None,
-    by: str | Sequence[str] = (),
-    time: str | None = None,
-    event: str | None = None,
-    entry: str | None = None,
-    start: str | None = None,
-    date_order: str | None = None,
-    **options: Any,
-) -> "SubjectRows":
-    """Return the subjects' rows, cut at any changes. `from_changes` documents the options."""
-    logs = _tables(changes)
-    calendars = _tables(calendar)
-    long = _check_options(logs, variable, value)
-    frame = as_frame(subjects)
-    timeline: SubjectTimeline
-    if time is None and event is None and entry is None:
-        if start is not None or options:
-            frame = _from_dates(frame, start, date_order, options)
-        timeline = DatedTimeline(frame, date_order)
-    else:
-        timeline = _plain_timeline(frame, time, event, entry, start, bool(calendars), options)
-
-    rows = SubjectRows(frame, column(frame, subject), timeline)
-    at_start = [column(frame, name).name for name in as_list(initial)]
-    found: dict[str, Variable] = {}
-    for table in logs:
-        with naming("the changes"):
-            log = Log(table, [subject], date, long, timeline)
-            before = rows.admit(log, at_start, _LATEST_VALUE)
-            found |= log.of_subjects(rows.names, rows.spans, before)
-    if unused := [name for name in at_start if name not in rows.replaced]:
-        raise ModelError(f"`initial` names {listing(unused)}, of which the changes say nothing.")
-    rows.add(
-        found,
-        "No value is filled in backwards: add a change dated at or before the start, or give the "
-        "subjects a column of first values and name it in `initial`.",
+    rows = SubjectRows(
+        subjects,
+        subject=subject,
+        date=date,
+        changes=changes,
+        initial=initial,
+        variable=variable,
+        value=value,
+        calendar=calendar,
+        by=by,
+        time=time,
+        event=event,
+        entry=entry,
+        start=start,
+        date_order=date_order,
+        **options,
     )
-    keys = as_list(by)
-    if absent := [key for key in keys if not any(find_columns(each, key) for each in calendars)]:
-        raise ModelError(f"`by` names {listing(absent)}, which is no column of a calendar.")
-    for table in calendars:
-        its_keys = [key for key in keys if find_columns(table, key)]
-        theirs = [rows.column(key) for key in its_keys]
-        with naming("the calendar"):
-            log = Log(table, its_keys, date, None, timeline)
-            rows.admit(log, [], _WHOSE_SERIES)
-            found = log.of_calendar(rows.spans, theirs)
-        each = f" for each {listing(its_keys)}" if its_keys else ""
-        rows.add(found, f"No value is filled in backwards: begin the calendar early enough{each}.")
-    return rows
+    return rows.cut({})
 
 
 class SubjectRows:
-    """The subjects' rows, as more and more variables cut them."""
+    """A table of subjects, with the changes that will cut it. `from_changes` has the options.
+
+    Attributes
+    ----------
+    names : pandas.Categorical
+    timeline : SubjectTimeline
+    spans : Spans
+        One for each subject, until they are `cut`.
+    """
 
     def __init__(
-        self, frame: pd.DataFrame, identifier: pd.Series, timeline: SubjectTimeline
+        self,
+        subjects: Any,
+        *,
+        subject: str,
+        date: str,
+        changes: Any = None,
+        initial: str | Sequence[str] = (),
+        variable: str | None = None,
+        value: str | None = None,
+        calendar: Any = None,
+        by: str | Sequence[str] = (),
+        **clock: Any,
     ) -> None:
+        logs, calendars = _tables(changes), _tables(calendar)
+        long = _check_options(logs, variable, value)
+        frame, timeline = _follow_up(as_frame(subjects), bool(calendars), **clock)
+        identifier = column(frame, subject)
         problems = Problems(frame.index)
         self.names = read_subjects(identifier, problems)
         again = identifier.notna().to_numpy() & pd.Index(self.names.codes).duplicated()
         way_out = "The table of subjects needs one row for each."
         problems.add(identifier.name, again, "a repeated subject", way_out, values=identifier)
         problems.refuse()
-        self.frame = frame
-        self.identifier = identifier.name
         self.timeline = timeline
         self.spans = Spans(np.arange(len(frame)), timeline.entry, timeline.end, {})
-        self.values: dict[str, pd.Index] = {}
-        self.logs: list[Log] = []
+        self._frame = frame
+        self._identifier = identifier.name
+        self._values: dict[str, pd.Index] = {}
+        self._logs: list[Log] = []
         #: The columns of first values, and the variable that takes the place of each.
-        self.replaced: dict[object, str] = {}
+        self._replaced: dict[object, str] = {}
 
-    def admit(self, log: Log, initial: list[Any], advice: str) -> dict[str, pd.Series]:
+        at_start = [column(frame, name).name for name in as_list(initial)]
+        self._changes: dict[str, Variable] = {}
+        for table in logs:
+            with errors_led_by("In the changes: "):
+                log = Log(table, [subject], date, long, timeline)
+                before = self._admit(log, at_start, _LATEST_VALUE)
+                self._changes |= log.of_subjects(self.names, self.spans, before)
+        if unused := [name for name in at_start if name not in self._replaced]:
+            raise ModelError(
+                f"`initial` names {listing(unused)}, of which the changes say nothing."
+            )
+        keys = as_list(by)
+        if absent := [
+            key for key in keys if not any(find_columns(each, key) for each in calendars)
+        ]:
+            raise ModelError(f"`by` names {listing(absent)}, which is no column of a calendar.")
+        self._calendars = calendars
+        self._by = keys
+        self._date = date
+
+    def cut(self, more: dict[str, Variable]) -> pd.DataFrame:
+        """Return the rows, cut by the changes, by `more` variables and by the calendars."""
+        self._add(
+            self._changes | more,
+            "No value is filled in backwards: add a change dated at or before the start, or give "
+            "the subjects a column of first values and name it in `initial`.",
+        )
+        for table in self._calendars:
+            keys = [key for key in self._by if find_columns(table, key)]
+            theirs = list(map(self._column, keys))
+            with errors_led_by("In the calendar: "):
+                log = Log(table, keys, self._date, None, self.timeline)
+                self._admit(log, [], _WHOSE_SERIES)
+                found = log.of_calendar(self.spans, theirs)
+            each = f" for each {listing(keys)}" if keys else ""
+            way_out = f"No value is filled in backwards: begin the calendar early enough{each}."
+            self._add(found, way_out)
+        return self._table()
+
+    def _admit(self, log: Log, initial: list[Any], advice: str) -> dict[str, pd.Series]:
         """Refuse variables whose names are taken. Return the `initial` columns of the others.
 
         `advice` is for a variable that shares its name with another column of the subjects.
         """
         taken = {"start", self.timeline.time.name, self.timeline.event.name}
-        taken.update(*(earlier.values for earlier in self.logs))
+        taken.update(*(earlier.values for earlier in self._logs))
         before = {}
         for name in log.values:
-            twin = optional_column(self.frame, name)
+            twin = optional_column(self._frame, name)
             if getattr(twin, "name", name) in taken or name in taken:
                 raise DataError(
                     f"The name {name!r} is already in use. Rename that column, or pass it as `by` "
@@ -220,68 +233,66 @@ class SubjectRows:
                 way_out = advice.format(name)
                 raise DataError(f"Column {name!r} is also in the table of subjects. {way_out}")
             before[name] = twin
-            self.replaced[twin.name] = name
-        self.logs.append(log)
+            self._replaced[twin.name] = name
+        self._logs.append(log)
         return before
 
-    def add(self, variables: dict[str, Variable], way_out: str) -> None:
+    def _add(self, variables: dict[str, Variable], way_out: str) -> None:
         """Cut the rows by more variables, and refuse the subjects who lack a value."""
         if not variables:
             return
-        self.spans = cut(self.spans, variables)
-        problems = Problems(self.frame.index)
+        self.spans = spans = cut(self.spans, variables)
+        problems = Problems(self._frame.index)
         for name, variable in variables.items():
-            self.values[name] = variable.values
-            lacking = self.spans.codes[name] < 0
+            self._values[name] = variable.values
+            lacking = spans.codes[name] < 0
             if lacking.any():
-                whose = np.bincount(self.spans.subject, lacking) > 0
-                at_start = lacking[is_first(self.spans.subject)][whose].all()
+                whose = np.bincount(spans.subject, lacking) > 0
+                at_start = lacking[is_first(spans.subject)][whose].all()
                 what = "no value at the start" if at_start else "no value for part of the follow-up"
                 problems.add(name, whose, what, f"{name_subjects(self.names, whose)} {way_out}")
         problems.refuse()
 
-    def column(self, name: str) -> pd.Series:
+    def _column(self, name: str) -> pd.Series:
         """Return a variable, or else a column of the subjects, for each row so far."""
-        if found := find_columns(pd.DataFrame(columns=list(self.values)), name):
-            name = list(self.values)[found[0]]
-            return pd.Series(self.values[name].take(self.spans.codes[name]), name=name)
-        return column(self.frame, name).iloc[self.spans.subject]
+        if found := find_columns(pd.DataFrame(columns=list(self._values)), name):
+            name = list(self._values)[found[0]]
+            return pd.Series(self._values[name].take(self.spans.codes[name]), name=name)
+        return column(self._frame, name).iloc[self.spans.subject]
 
-    def table(self) -> pd.DataFrame:
-        """Return the result."""
-        spans = self.spans
-        time = self.timeline.time
-        notes = [note for log in self.logs for note in log.notes]
-        named = add_columns(self.frame, {"start": 0.0}, notes)
-        moved = dict(zip(self.frame.columns, named.columns, strict=False))
+    def _table(self) -> pd.DataFrame:
+        frame, spans, timeline = self._frame, self.spans, self.timeline
+        time = timeline.time
+        notes = [note for log in self._logs for note in log.notes]
+        named = add_columns(frame, {"start": 0.0}, notes)
+        moved = dict(zip(frame, named, strict=False))
         table = named.drop(columns="start").iloc[spans.subject].reset_index(drop=True)
-        table = table.rename(columns=self.replaced)
+        table = table.rename(columns=self._replaced)
         stop = moved[time.name]
         table.insert(table.columns.get_loc(stop), "start", spans.start)
         table[stop] = spans.stop
-        ended = is_last(spans.subject) & (self.timeline.status[spans.subject] == 1)
-        table[moved[self.timeline.event.name]] = ended.astype(np.int64)
-        for name in self.values:
-            table[name] = self.column(name)
+        ended = is_last(spans.subject) & (timeline.status[spans.subject] == 1)
+        table[moved[timeline.event.name]] = ended.astype(np.int64)
+        for name in self._values:
+            table[name] = self._column(name)
 
         # The first start carries any late entry from here on.
         table.attrs.pop("entry", None)
-        table.attrs |= {"subject": str(moved[self.identifier]), "start": "start"}
+        table.attrs.update(subject=str(moved[self._identifier]), start="start")
         if shown_unit(time):
             table.attrs["time_unit"] = "days"
-        elif is_as_made(time, self.frame):
-            facts = dict(self.frame.attrs[ORIGIN])
-            sources = [moved.get(name) for name in facts.pop("sources")]
-            del facts["totals"]
+        elif is_as_made(time, frame):
+            origin = frame.attrs[ORIGIN]
             others = [
-                *(f"{name}_time" for name in facts.get("endpoints", ())),
+                *(f"{name}_time" for name in origin.get("endpoints", ())),
                 "follow_up",
                 "entry",
             ]
-            made = [n for n in others if n in self.frame and is_as_made(self.frame[n], self.frame)]
+            made = [name for name in others if name in frame and is_as_made(frame[name], frame)]
             times = list(dict.fromkeys(["start", stop, *made]))
-            record_unit(table, facts.pop("unit"), times, sources, **facts)
-        with_notes(table, [count for log in self.logs for count in log.counts], quiet=True)
+            sources = list(map(moved.get, origin["sources"]))
+            record_unit(table, times=times, **origin | {"sources": sources})
+        with_notes(table, [count for log in self._logs for count in log.counts], quiet=True)
         return with_notes(table, notes)
 
 
@@ -301,7 +312,7 @@ def _check_options(
     value: str | None,
 ) -> tuple[str, str] | None:
     """Refuse options that cannot work, and return the two columns of a long log."""
-    if variable is None and value is None:
+    if variable is value is None:
         return None
     if variable is None or value is None:
         raise ModelError("A long log needs both `variable` and `value`.")
@@ -310,27 +321,27 @@ def _check_options(
     return variable, value
 
 
-def _from_dates(
-    frame: pd.DataFrame, start: str | None, date_order: str | None, options: dict[str, Any]
-) -> pd.DataFrame:
-    if start is None or not {"events", "as_of"} <= options.keys():
-        given = listing(options if start is None else ["start", *options])
-        raise ModelError(
-            f"Got {given}. A table of dates needs all of `start`, `events` and `as_of`, and the "
-            "result of `bs.from_dates` needs none of its options again."
-        )
-    return from_dates(frame, start=start, date_order=date_order, **options)
-
-
-def _plain_timeline(
+def _follow_up(
     frame: pd.DataFrame,
-    time: str | None,
-    event: str | None,
-    entry: str | None,
-    start: str | None,
     has_calendar: bool,
-    options: dict[str, Any],
-) -> PlainTimeline:
+    *,
+    time: str | None = None,
+    event: str | None = None,
+    entry: str | None = None,
+    start: str | None = None,
+    date_order: str | None = None,
+    **options: Any,
+) -> tuple[pd.DataFrame, SubjectTimeline]:
+    """Return the subjects, with times made from their dates if need be, and their timeline."""
+    if time is event is entry is None:
+        if start is not None and {"events", "as_of"}.issubset(options):
+            frame = from_dates(frame, start=start, date_order=date_order, **options)
+        elif given := listing(options if start is None else ["start", *options]):
+            raise ModelError(
+                f"Got {given}. A table of dates needs all of `start`, `events` and `as_of`, and "
+                "the result of `bs.from_dates` needs none of its options again."
+            )
+        return frame, DatedTimeline(frame, date_order)
     if time is None or event is None:
         raise ModelError("Plain times need both `time` and `event`.")
     if others := sorted(options.keys() - _CODES):
@@ -340,14 +351,4 @@ def _plain_timeline(
             "With plain times, `calendar` and `start` go together: `start` names the column with "
             "each subject's time 0 on the calendar's axis. The times of `changes` count from it."
         )
-    return PlainTimeline(frame, time, event, entry, start, **options)
-
-
-@contextmanager
-def naming(table: str) -> Iterator[None]:
-    """Say in an error which table it is about, as they share their columns' names."""
-    try:
-        yield
-    except DataError as error:
-        error.args = (f"In {table}: {error}",)
-        raise
+    return frame, PlainTimeline(frame, time, event, entry, start, **options)

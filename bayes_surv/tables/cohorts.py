@@ -27,7 +27,7 @@ _SUMMARY = re.compile(
 
 
 class Cohorts(NamedTuple):
-    """The parts of a retention table, with a row for each cohort.
+    """The parts of a retention table.
 
     Attributes
     ----------
@@ -36,7 +36,7 @@ class Cohorts(NamedTuple):
     periods : ndarray
         The number of each period, in rising order.
     cells : ndarray
-        The text of each cohort's size, which may be blank, and then of its values.
+        (1 + periods, cohorts) texts: the sizes, which may be blank, and then the values.
     unit : str or None
     """
 
@@ -73,16 +73,16 @@ def find_cohorts(grid: Sheet, cohorts: str | None, size: str | None, notes: list
     top = next((i for i, row in enumerate(text[:HEAD_ROWS]) if sum(map(_is_data, row)) > 1), 0)
     if _has_row_numbers(text, top):
         text = text[:, 1:]
-    corner = text[top, 0]
+    row, column, corner = text[top], text[top:, 0], text[top, 0]
     above = _header_above(text, top, size)
-    down = above is not None and are_periods(text[top:, 0])
+    down = above is not None and are_periods(column)
     # The first row of numbers may rise by chance, but then a full row of headings is above it.
-    headed = top > 0 and len(set(text[top - 1]) - {""}) >= np.count_nonzero(text[top])
+    headed = top > 0 and len(set(text[top - 1]) - {""}) >= np.count_nonzero(row)
     is_data = down and (_is_size(corner, size) or read_period(corner))
-    across = are_periods(text[top]) and not (headed or is_data)
+    across = are_periods(row) and not (headed or is_data)
     sides = (
-        f"the row {listing(filter(None, text[top]), 4)}, or down the column "
-        f"{listing(filter(None, text[top:, 0]), 4)}"
+        f"the row {listing(filter(None, row), 4)}, or down the column "
+        f"{listing(filter(None, column), 4)}"
     )
     names_cohorts = "cohort" in fold(corner) and not re.search(r"[/\\]", corner)
     if across and down and not (cohorts or names_cohorts):
@@ -110,7 +110,8 @@ def _with_periods_first(grid: Sheet, notes: list[str]) -> pd.DataFrame | None:
     """
     header = find_header(grid.text, [])
     top = grid.text.loc[:header].to_numpy()
-    if heading_unit(" ".join(top[-1])) is None or any(map(are_periods, top)):
+    headings = top[-1]
+    if heading_unit(" ".join(headings)) is None or any(map(are_periods, top)):
         return None
     body, names, left_out = extract(grid, header)
     table = body[list(names)].rename(columns=names)
@@ -124,7 +125,7 @@ def _with_periods_first(grid: Sheet, notes: list[str]) -> pd.DataFrame | None:
         return None
     notes += left_out
     first = table.columns[0]
-    if first not in top[-1] and table[first].is_unique:  # R's and pandas' unheaded row numbers
+    if first not in headings and table[first].is_unique:  # R's and pandas' unheaded row numbers
         del table[first]
     return table[timed + [name for name in table if name not in timed]]
 
@@ -215,22 +216,23 @@ def _parts(text: np.ndarray, size: str | None, unit: str | None, notes: list[str
     lines = text[1:][[row != header for row in below]]
     has_values = np.array([bool(re.search(r"\d", "".join(row))) for row in lines[:, columns]], bool)
     rows = lines[has_values]
+    cells = rows.T
     others = [
-        i for i in range(len(header)) if i not in found and not all(map(is_missing, rows[:, i]))
+        i for i in range(len(header)) if i not in found and not all(map(is_missing, cells[i]))
     ]
-    sizes = _size_columns(header, [i for i in others if count_values(rows[:, i])], first, size)
+    sizes = _size_columns(header, [i for i in others if count_values(cells[i])], first, size)
     others = [i for i in others if i not in sizes]
     if strays := [header[i] for i in others if first < i < max(columns)]:
         raise DataError(f"The heading {listing(strays)} stands among the periods, but is none.")
     # A second column of words, such as the plan, is part of the name. One of numbers is not.
     leading = [i for i in others if i < first] or [i for i in others if "cohort" in fold(header[i])]
-    labels = leading[:1] + [i for i in leading[1:] if not all(map(_is_number, rows[:, i]))]
+    labels = leading[:1] + [i for i in leading[1:] if not all(map(_is_number, cells[i]))]
 
     def name(row: np.ndarray) -> str:
         return " / ".join(filter(None, row[labels]))
 
     # A label that every row has, such as the segment "All users", marks none as a summary.
-    telling = [i for i in labels if not all(map(_is_summary, rows[:, i]))]
+    telling = [i for i in labels if not all(map(_is_summary, cells[i]))]
     is_summary = np.array([any(map(_is_summary, row)) for row in rows[:, telling]], bool)
     left_out = {
         "as a summary": map(name, rows[is_summary]),
@@ -238,7 +240,7 @@ def _parts(text: np.ndarray, size: str | None, unit: str | None, notes: list[str
         "as it is neither a period nor the size": (header[i] for i in others if i not in labels),
     }
     notes += [
-        f"Left out {which} {why}." for why, cells in left_out.items() if (which := listing(cells))
+        f"Left out {which} {why}." for why, texts in left_out.items() if (which := listing(texts))
     ]
     rows = rows[~is_summary]
     names = [name(row) if labels else str(number) for number, row in enumerate(rows, 1)]
@@ -247,7 +249,7 @@ def _parts(text: np.ndarray, size: str | None, unit: str | None, notes: list[str
         names,
         [header[i] for i in columns],
         np.array([found[i].number for i in columns]),
-        np.c_[rows[:, sizes[0]] if sizes else [""] * len(rows), rows[:, columns]],
+        np.vstack([rows.T[sizes[0]] if sizes else [""] * len(rows), rows.T[columns]]),
         units.pop() if units else unit,
     )
 

@@ -27,13 +27,13 @@ _WIDTH = r"\d*\.?\d*"
 _FORMATS: dict[str, list[tuple[str, str | None, float]]] = {
     "Stata": [(r"%-?t[cC].*", "1960-01-01", 1e-3), (r"%-?t?d.*", "1960-01-01", 86_400)],
     "SAS": [
-        (f"({_SAS_MOMENTS}){_WIDTH}", "1960-01-01", 1),
-        (f"({_SAS_DAYS}){_WIDTH}", "1960-01-01", 86_400),
-        (f"({_SAS_SPANS}){_WIDTH}", None, 1),
+        (_SAS_MOMENTS, "1960-01-01", 1),
+        (_SAS_DAYS, "1960-01-01", 86_400),
+        (_SAS_SPANS, None, 1),
     ],
     "SPSS": [
-        (f"([AEJS]?DATE|DATETIME|YMDHMS|QYR|MOYR|WKYR){_WIDTH}", "1582-10-14", 1),
-        (f"[DM]?TIME{_WIDTH}", None, 1),
+        ("[AEJS]?DATE|DATETIME|YMDHMS|QYR|MOYR|WKYR", "1582-10-14", 1),
+        ("[DM]?TIME", None, 1),
     ],
 }
 # Stata's weeks, months, quarters and half-years.
@@ -69,7 +69,7 @@ def with_date_format(counts: pd.Series, shown_as: str, package: str) -> pd.Serie
         counts = _without_leap_seconds(counts)
     name = shown_as if package == "Stata" else shown_as.upper()
     for pattern, first_day, seconds in _FORMATS[package]:
-        if re.fullmatch(pattern, name):
+        if re.fullmatch(f"({pattern}){_WIDTH}", name):
             spans = durations(counts.to_numpy(float) * seconds)
             values = spans if first_day is None else np.datetime64(first_day) + spans
             return pd.Series(values, counts.index)

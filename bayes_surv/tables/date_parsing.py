@@ -3,13 +3,13 @@
 import datetime as dt
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Floats, Ints, RowRecord
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import one_of
 from bayes_surv.core.numbers import MISSING, distinct
@@ -65,7 +65,7 @@ _COUNTS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class Moments(RowRecord):
     """Dates, as seconds since 1970 on the clock that recorded them, NaN where there is none.
 
     Attributes
@@ -81,14 +81,19 @@ class Moments:
     offset: Floats
     note: str | None = None
 
+    def later(self, seconds: float) -> "Moments":
+        """Return the moments so many `seconds` later."""
+        return replace(self, clock=self.clock + seconds)
+
     def days_since(self, start: "Moments") -> Floats:
         """Return the days from `start`. Time zones count only where both sides have one."""
         # Two midnights are two dates, a whole number of days apart also across a clock change.
-        dates = (self.clock % DAY == 0) & (start.clock % DAY == 0)
+        time_of_start = start.clock % DAY
+        dates = (self.clock % DAY == 0) & (time_of_start == 0)
         shift = np.where(dates, 0, np.nan_to_num(self.offset - start.offset))
         days = (self.clock - start.clock - shift) / DAY
         # A date without a time is not earlier than a time on that date.
-        same_day = (self.clock % DAY == 0) & (self.clock == start.clock - start.clock % DAY)
+        same_day = self.clock == start.clock - time_of_start
         return np.where(same_day, 0, days)
 
     @property
@@ -131,7 +136,7 @@ def read_dates(
     if order is not None:
         one_of("date order", order, DATE_ORDERS)
     parsed = {key: _parse(values) for key, values in columns.items() if values.dtype.kind != "M"}
-    possible = {key: _possible_orders(column, last_year) for key, column in parsed.items()}
+    possible = {key: _possible_orders(column.readings, last_year) for key, column in parsed.items()}
     shared = [each for each in DATE_ORDERS if all(each in fit for fit in possible.values())]
     moments = {}
     for key, values in columns.items():
@@ -191,16 +196,18 @@ def _readings(text: str) -> list[float]:
         return [np.nan] * 3
     first, second, third = parts
     if not first.isdecimal():
-        return [_seconds(third, first, second)] * 3
-    if len(first) == 4:
-        return [_seconds(first, second, third)] * 3
-    if not second.isdecimal():
-        return [_seconds(third, second, first)] * 3
-    return [
-        _seconds(third, second, first),
-        _seconds(third, first, second),
-        _seconds(first, second, third),
-    ]
+        seconds = _seconds(third, first, second)
+    elif len(first) == 4:
+        seconds = _seconds(first, second, third)
+    elif not second.isdecimal():
+        seconds = _seconds(third, second, first)
+    else:
+        return [
+            _seconds(third, second, first),
+            _seconds(third, first, second),
+            _seconds(first, second, third),
+        ]
+    return [seconds] * 3
 
 
 def _seconds(year: str, month: str, day: str) -> float:
@@ -243,15 +250,15 @@ def month_of(seconds: float) -> str:
     return f"{date.month_name()} {date.year}"
 
 
-def _possible_orders(column: _DateColumn, last_year: int | None) -> list[str]:
+def _possible_orders(readings: dict[str, Floats], last_year: int | None) -> list[str]:
     """Return the orders under which every readable cell is a date."""
-    readable = np.isfinite(list(column.readings.values())).any(axis=0)
-    orders = [each for each in DATE_ORDERS if np.isfinite(column.readings[each][readable]).all()]
+    readable = np.isfinite(list(readings.values())).any(axis=0)
+    orders = [each for each in DATE_ORDERS if np.isfinite(readings[each][readable]).all()]
     if last_year is None or last_year > 9000:
         return orders
     end = _seconds(f"{last_year + 2:04}", "1", "1")
-    differs = readable & (column.readings["ymd"] != column.readings["dmy"])
-    return [each for each in orders if (column.readings[each][differs] < end).all()] or orders
+    differs = readable & (readings["ymd"] != readings["dmy"])
+    return [each for each in orders if (readings[each][differs] < end).all()] or orders
 
 
 def _settle(column: _DateColumn, orders: list[str], problems: Problems) -> Moments:
@@ -259,7 +266,8 @@ def _settle(column: _DateColumn, orders: list[str], problems: Problems) -> Momen
     series = column.series
     codes = column.codes
     table = np.array([column.readings[each] for each in orders or DATE_ORDERS])
-    readable = np.isfinite(table).any(axis=0)
+    seconds, is_date = table[0], np.isfinite(table)
+    readable = is_date.any(axis=0)
     blank = np.array([text in _BLANK for text in column.texts])
     stated = f" in the order {orders[0]!r}" if len(orders) == 1 else ""
     way_out = "Write it like 2021-04-25, or leave it blank if there is no date."
@@ -272,12 +280,11 @@ def _settle(column: _DateColumn, orders: list[str], problems: Problems) -> Momen
         way_out,
         values=series,
     )
-    unclear = readable & (table != table[0]).any(axis=0)
+    unclear = readable & (table != seconds).any(axis=0)
     options = []
     if not orders:
         # Show the minority: the cells that rule out the order that fits most.
-        best = table[np.isfinite(table).sum(axis=1).argmax()]
-        unclear = readable & np.isnan(best)
+        unclear = readable & ~max(is_date, key=np.count_nonzero)
         what = "dates in another order than the rest"
         way_out = "Write them all in one order."
     elif unclear.any():
@@ -286,13 +293,13 @@ def _settle(column: _DateColumn, orders: list[str], problems: Problems) -> Momen
         way_out = f"State it: {choices}."
         options.append("date_order")
     else:
-        unclear = _half_converted(column, table[0])
+        unclear = _half_converted(column, seconds)
         what = "dates whose day and month a spreadsheet seems to have swapped"
         way_out = "It converted only those with a day up to 12. Export the column again as text."
     problems.add(
         series.name, unclear[codes], what, way_out, droppable=False, values=series, options=options
     )
-    return Moments(table[0][codes] + column.time_of_day, column.offset, column.note)
+    return Moments(seconds[codes] + column.time_of_day, column.offset, column.note)
 
 
 def _half_converted(column: _DateColumn, seconds: Floats) -> np.ndarray:

@@ -117,15 +117,16 @@ def from_dates(
     dates, last_year = _read(frame, columns, as_of, observed_from, date_order, problems)
     if any(not problem.droppable for problem in problems):
         problems.refuse()
-    began = dates[start] if trial is None else _first_payments(dates[start], dates[trial])
-    free_days = np.nan_to_num(began.days_since(dates[start]))
+    joined = dates[start]
+    began = joined if trial is None else _first_payments(joined, dates[trial])
+    free_days = np.nan_to_num(began.days_since(joined))
     problems.add(trial, free_days < 0, "a date before the start", "Correct it.")
     happened = [dates[source] for source in sources]
     until = dates["`as_of`"]
     states_time = until.has_times_of_day or (last_year and isinstance(as_of, str) and ":" in as_of)
     timed = any(event.has_times_of_day for event in happened)
     whole_day = timed and not states_time
-    until = Moments(until.clock + DAY * whole_day, until.offset)
+    until = until.later(DAY * whole_day)
     follow_up = until.days_since(began)
     ends = _days_to_events(happened, began, layout, until if whole_day else None)
     times, flags = _censor(ends, follow_up, layout)
@@ -143,7 +144,7 @@ def from_dates(
     if not drop_unobserved:
         way_out = (
             "Move `as_of` to the date up to which this table is complete; the latest start is "
-            f"{_latest(dates[start].clock[late])}. Or else {_DROP}"
+            f"{_latest(joined.clock[late])}. Or else {_DROP}"
         )
         problems.add(start, late, _LATE, way_out, options=["as_of", "drop_unobserved"])
         way_out = f"Correct it, or {_DROP}"
@@ -173,7 +174,8 @@ def from_dates(
         facts["date_order"] = date_order
     if last_year:
         facts["last_year"] = last_year
-    is_shared = (until.clock == until.clock[0]).all()
+    cutoff = until.clock[0]
+    is_shared = (until.clock == cutoff).all()
     if after.any() and is_shared:
         # No warning, as looking back to an earlier date is often meant. The commands print it.
         facts["after_as_of"] = _count_of_later_events(sources, happened, after)
@@ -211,7 +213,7 @@ def from_dates(
         origin = began.clock[kept] / DAY
         exits = origin + times[:, kept]
         doubts = _stale_export(
-            origin + entry[kept], exits.max(axis=0), exits[flags[:, kept]], until.clock[0] / DAY
+            origin + entry[kept], exits.max(axis=0), exits[flags[:, kept]], cutoff / DAY
         )
         with_doubts(result, doubts)
     return with_notes(result, notes)
@@ -340,13 +342,14 @@ def _check_order(
     layout: str,
     problems: Problems,
 ) -> None:
+    terminal = ends[-1]
     for source, end in zip(sources, ends, strict=True):
         values = columns[source]
         problems.add(source, end < 0, "a date before the start", "Correct it.", values=values)
         if layout == "semi-competing":
             problems.add(
                 source,
-                (end > ends[-1]) & ~(ends[-1] > follow_up),
+                (end > terminal) & ~(terminal > follow_up),
                 f"a date after the terminal event in {sources[-1]!r}",
                 "Correct it, or list the terminal endpoint last. If neither event ends the "
                 'follow-up of the other, use layout="paired".',

@@ -18,6 +18,8 @@ from bayes_surv.tables.encoding import decode
 from bayes_surv.tables.sheet import HEAD_ROWS, Sheet, check_size, count_values, count_wanted, tidy
 
 _SEPARATORS = "\t;,|"
+# The characters in which the separator is looked for.
+_HEAD = 100_000
 _END = "\ue000"
 _QUOTED = "\ue001"
 
@@ -29,12 +31,10 @@ def read_grid(
     text, encoding = decode(path.read_bytes(), encoding)
     text = text.removeprefix("\ufeff")
     check_size(text.count("\n") - HEAD_ROWS, 1)
-    head = text[:100_000]
+    head = text[:_HEAD]
     separator = separator or _find_separator(head, wanted)
     if separator == " ":
-        # Split at its spaces, a title would pass for a row of the table.
-        titles = _titles_over_spaced_table(head) or 0
-        text = "\n" * titles + "".join(text.splitlines(keepends=True)[titles:])
+        text = _spaced_table(text) or text
     # R's files start with a quoted name, and what else they quote has a meaning.
     marked = re.search(r'^"', head, re.MULTILINE)
     text = _mark_quoted(text, separator) if marked else text
@@ -104,23 +104,23 @@ def _find_separator(head: str, wanted: Sequence[str]) -> str:
         even = max(Counter(map(len, split)).values())
         return (names, sum(map(count_values, split)), even)
 
-    if (titles := _titles_over_spaced_table(head)) is not None:
-        table = "".join(head.splitlines(keepends=True)[titles:])
-        if rank(table, " ")[1] and not any(any(rank(table, other)) for other in _SEPARATORS):
-            return " "
+    table = _spaced_table(head)
+    if table and rank(table, " ")[1] and not any(any(rank(table, other)) for other in _SEPARATORS):
+        return " "
     return max(_SEPARATORS, key=lambda separator: rank(head, separator))
 
 
-def _titles_over_spaced_table(head: str) -> int | None:
-    """Return how many lines precede a table that spaces separate, or None if there is none.
+def _spaced_table(text: str) -> str | None:
+    """Return a table that spaces separate, with any titles blanked, or None if there is none.
 
-    Spaces also stand inside names and dates, so they count only in rows of one length.
+    Spaces also stand inside names and dates, so they count only in rows of one length. Split at
+    its spaces, a title would pass for a row of the table.
     """
-    rows = list(islice(_records(head, " "), HEAD_ROWS))
+    rows = list(islice(_records(text[:_HEAD], " "), HEAD_ROWS))
     for line, header in enumerate(rows):
         lengths = {len(row) for row in rows[line : line + 20] if row}
         if len(header) > 1 and min(lengths) > 1 and max(lengths) - min(lengths) < 2:
-            return line
+            return "\n" * line + "".join(text.splitlines(keepends=True)[line:])
         if 2 * count_values(header) >= len(header) > 0:  # Data, and so no title.
             break
     return None

@@ -12,7 +12,7 @@ from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.tables.notes import DataWarning, with_notes
 
 # What Windows and spreadsheets write. Among all that it knows, the library more often errs.
-_ENCODINGS = (
+ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949", "cp950", "gb18030"),
 )
@@ -32,7 +32,7 @@ def decode(content: bytes, encoding: str | None) -> tuple[str, str]:
     used = (
         encoding
         or chardet.detect(
-            content, max_bytes=len(content), include_encodings=_ENCODINGS, compat_names=False
+            content, max_bytes=len(content), include_encodings=ENCODINGS, compat_names=False
         )["encoding"]
     )
     if used is None:

@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Floats, Ints, is_first, is_last
 from bayes_surv.core.columns import as_frame, column, find_columns
-from bayes_surv.core.errors import DataError
+from bayes_surv.core.errors import DataError, errors_led_by
 from bayes_surv.core.histories import read_subjects
 from bayes_surv.core.problems import Problems
-from bayes_surv.tables.changes import SubjectRows, naming, subject_rows
-from bayes_surv.tables.date_parsing import DAY, Moments
+from bayes_surv.tables.changes import SubjectRows
 from bayes_surv.tables.notes import list_rows, with_notes
-from bayes_surv.tables.spans import Variable, is_first, is_last
+from bayes_surv.tables.spans import Variable
 from bayes_surv.tables.timelines import DatedTimeline, SubjectTimeline
 
 EARLIER = "earlier_events"
@@ -75,41 +74,34 @@ def from_events(
                 f"The subjects have a column {taken!r} already. Rename it, or pass another `name`."
             )
     if "time" in options and "event" not in options:
-        frame, options = frame.assign(**{_NEVER: 0}), options | {"event": _NEVER}
+        frame, options["event"] = frame.assign(**{_NEVER: 0}), _NEVER
     elif "as_of" in options and "events" not in options:
-        frame, options = frame.assign(**{_NEVER: pd.NaT}), options | {"events": {"end": _NEVER}}
-    rows = subject_rows(frame, subject=subject, date=date, **options)
+        frame, options["events"] = frame.assign(**{_NEVER: pd.NaT}), {"end": _NEVER}
+    rows = SubjectRows(frame, subject=subject, date=date, **options)
     notes = [*log.attrs.get("doubts", ())]
-    with naming("the log"):
+    with errors_led_by("In the log: "):
         owner, time, back, late = _read(rows, log, subject, date, resumes, notes)
-    everyone, zeros = np.arange(len(frame)), np.zeros(len(frame), int)
     # An event before the start has a count of 0, but its stay still delays the risk.
     recurs = time > 0
     count = pd.Series(recurs).groupby(owner).cumsum().to_numpy(int)
+    counts = Variable(owner, time, count, pd.RangeIndex(len(owner) + 1), initial=0)
     # Of steps that tie the last holds, so a stay of no length leaves no trace.
-    stays = np.maximum(np.column_stack([time, back]).ravel(), 0)
-    away = np.r_[zeros, np.tile([1, 0], len(owner))]
-    steps = {
-        EARLIER: Variable(
-            np.r_[everyone, owner],
-            np.r_[zeros, stays[::2]],
-            np.r_[zeros, count],
-            pd.RangeIndex(len(owner) + 1),
-        ),
-        _AWAY: Variable(
-            np.r_[everyone, owner.repeat(2)], np.r_[zeros, stays], away, pd.Index([False, True])
-        ),
-    }
-    rows.add({key: _by_span(rows, variable) for key, variable in steps.items()}, "")
-    table, spans = rows.table(), rows.spans
+    steps = np.column_stack([time, back]).ravel()
+    away = Variable(
+        owner.repeat(2), steps, np.tile([1, 0], len(owner)), pd.RangeIndex(2), initial=0
+    )
+    table = rows.cut({EARLIER: counts, _AWAY: away})
+
+    spans = rows.spans
     totals, last = np.bincount(owner[recurs], minlength=len(frame)), is_last(spans.subject)
     earlier = spans.codes[EARLIER]
     table[name] = np.where(last, totals[spans.subject], np.roll(earlier, -1)) - earlier
-    absent = spans.codes[_AWAY] == 1
+    absent = table.pop(_AWAY) == 1
     table["start"] = np.where(absent, spans.stop, spans.start)
-    table = table[~absent | last].drop(columns=[_AWAY, _NEVER], errors="ignore")
-    counts = [f"Ignored {late:,} of {len(log):,} events, which follow their subject's follow-up."]
-    with_notes(table := table.reset_index(drop=True), counts * bool(late), quiet=True)
+    table = table[~absent | last].drop(columns=_NEVER, errors="ignore").reset_index(drop=True)
+    if late:
+        note = f"Ignored {late:,} of {len(log):,} events, which follow their subject's follow-up."
+        with_notes(table, [note], quiet=True)
     return with_notes(table, notes)
 
 
@@ -126,16 +118,17 @@ def _read(
     named = read_subjects(column(log, subject), problems)
     owner = pd.Index(np.asarray(rows.names)).get_indexer(np.asarray(named))
     problems.refuse()
-    if (unknown := owner < 0).any():
-        lost = list_rows(log.index[unknown])
+    if not (known := owner >= 0).all():
+        lost = list_rows(log.index[~known])
         notes.append(f"Left out the events of subjects who are not in the table: {lost}.")
-        log, owner, problems = log[~unknown], owner[~unknown], Problems(log.index[~unknown])
-    time, day_before = _times(timeline, column(log, date), owner, problems, notes)
+        log, owner = log[known], owner[known]
+        problems = Problems(log.index)
+    time, day_before = _times(timeline, column(log, date), owner, notes)
     back = time
     if resumes is not None:
-        known, back = column(log, resumes).notna().to_numpy(), np.full(len(log), np.inf)
-        stated = Problems(log.index[known])
-        back[known] = _times(timeline, column(log, resumes)[known], owner[known], stated, notes)[0]
+        returns = column(log, resumes)
+        stated, back = returns.notna().to_numpy(), np.full_like(time, np.inf)
+        back[stated], _ = _times(timeline, returns[stated], owner[stated], notes)
         problems.add(resumes, back < time, f"a value before that in {date!r}", "Correct it.")
     end = timeline.end[owner]
     if isinstance(timeline, DatedTimeline):  # Only one of the two may have its time of day.
@@ -143,43 +136,35 @@ def _read(
     late = time > end
     after_the_end = late & (timeline.status[owner] == 1)
     problems.add(date, after_the_end, "an event after the terminal event", "Correct either.")
-
-    order = np.flatnonzero(~late)
-    order = order[np.lexsort([back[order], time[order], owner[order]])]
-    overlaps = np.zeros(len(log), bool)
-    overlaps[order] = ~is_first(owner[order]) & (
-        time[order] < np.roll(np.minimum(back, end)[order], 1)
-    )
-    way_out = "If it continues that stay, as a transfer does, merge the two."
-    problems.add(date, overlaps, "an event before the risk had resumed", way_out)
-    problems.refuse()
     if (early := time <= 0).any():
         notes.append(
             "Events on or before their subject's first day are no recurrences, and were left out: "
             f"{list_rows(log.index[early])}."
         )
-    spread, back = _parted(
-        owner[order], time[order], back[order], (time - day_before)[order], notes
-    )
-    return owner[order], spread, back, int(late.sum())
+
+    order = np.lexsort([back, time, owner])
+    order = order[~late[order]]
+    columns = owner, time, back, end, time - day_before
+    owner, time, back, end, day = (values[order] for values in columns)
+    overlaps = np.zeros_like(late)
+    overlaps[order] = ~is_first(owner) & (time < np.roll(np.minimum(back, end), 1))
+    way_out = "If it continues that stay, as a transfer does, merge the two."
+    problems.add(date, overlaps, "an event before the risk had resumed", way_out)
+    problems.refuse()
+    return owner, *_parted(owner, time, back, day, notes), int(late.sum())
 
 
 def _times(
-    timeline: SubjectTimeline, series: pd.Series, owner: Ints, problems: Problems, notes: list[str]
+    timeline: SubjectTimeline, series: pd.Series, owner: Ints, notes: list[str]
 ) -> tuple[Floats, Floats]:
     """Return some dates on their subjects' clocks, and the same a day earlier, or else a unit."""
     if series.empty:
         return np.empty(0), np.empty(0)
+    problems = Problems(series.index)
     moments = timeline.read(series, problems)
     problems.refuse()
     notes += filter(None, [moments.note])
-    rows = np.arange(len(series))
-    earlier = Moments(
-        moments.clock - (DAY if isinstance(timeline, DatedTimeline) else 1), moments.offset
-    )
-    return timeline.times(moments, rows, owner, shared=False), timeline.times(
-        earlier, rows, owner, shared=False
-    )
+    return timeline.times(moments, owner), timeline.times(moments.later(-timeline.day), owner)
 
 
 def _parted(
@@ -199,21 +184,3 @@ def _parted(
     spread = time - later_ties * spacing
     room = np.where(is_last(owner), np.inf, np.roll(spread - spacing, -1))
     return spread, np.where(back > time, np.minimum(back, room), spread)
-
-
-def _by_span(rows: SubjectRows, steps: Variable) -> Variable:
-    """Return the steps of each subject as those of its spans, which other variables have cut."""
-    spans = rows.spans
-    order = np.lexsort([steps.time, steps.span])
-    subject, time, code = steps.span[order], steps.time[order], steps.code[order]
-    time = np.minimum(time, spans.stop.max() + 1)
-    starts, moments = spans.subject + 1j * spans.start, subject + 1j * time
-    held = code[np.searchsorted(moments, starts, "right") - 1]
-    inside = time > spans.start[np.searchsorted(spans.subject, subject)]
-    span = np.searchsorted(starts, moments[inside], "right") - 1
-    return Variable(
-        np.r_[np.arange(len(held)), span],
-        np.r_[spans.start, time[inside]],
-        np.r_[held, code[inside]],
-        steps.values,
-    )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, is_first, ranges
 from bayes_surv.core.columns import column, find_columns, fold
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.histories import name_subjects, read_subjects
@@ -15,7 +15,7 @@ from bayes_surv.core.limits import check_rows
 from bayes_surv.core.numbers import BLANKS, distinct, parse_number
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.tables.notes import list_rows
-from bayes_surv.tables.spans import Spans, Variable, acts, is_first
+from bayes_surv.tables.spans import Spans, Variable, acts
 from bayes_surv.tables.timelines import SubjectTimeline
 
 _CONFLICT = "different values for one date"
@@ -50,29 +50,28 @@ class Log:
         long: tuple[str, str] | None,
         timeline: SubjectTimeline,
     ) -> None:
-        self.problems = Problems(frame.index)
+        self.problems = problems = Problems(frame.index)
         self.timeline = timeline
         self.keys = [column(frame, name) for name in keys]
         dates = column(frame, date)
-        self.moments = timeline.read(dates, self.problems)
-        self.instant = self.moments.clock - np.nan_to_num(self.moments.offset)
+        self.moments = moments = timeline.read(dates, problems)
+        self.instant = moments.clock - np.nan_to_num(moments.offset)
         if long and find_columns(frame, long[0]):
-            names = read_labels(column(frame, long[0]), self.problems)
-            cells = _filled(column(frame, long[1]))
-            self.values = {
-                name: _typed(cells[names[cells.index] == name]) for name in names.categories
-            }
+            variable, value = long
+            names = read_labels(column(frame, variable), problems)
+            cells = _filled(column(frame, value))
+            values = {name: _typed(cells[names[cells.index] == name]) for name in names.categories}
         else:
             used = {series.name for series in (*self.keys, dates)}
-            others = [name for name in frame.columns if name not in used]
-            self.values = {str(name): _filled(column(frame, name)) for name in others}
-        self.problems.refuse()
-        if not self.values:
-            raise DataError(f"There is no column of values beside {listing(frame.columns)}.")
-        self.notes = [*frame.attrs.get("doubts", ()), *filter(None, [self.moments.note])]
+            values = {str(name): _filled(column(frame, name)) for name in frame if name not in used}
+        problems.refuse()
+        if not values:
+            raise DataError(f"There is no column of values beside {listing(frame)}.")
+        self.values = values
+        self.notes = [*frame.attrs.get("doubts", ()), *filter(None, [moments.note])]
         self.counts = list(frame.attrs.get("notes", ()))
         blank = np.ones(len(frame), bool)
-        for cells in self.values.values():
+        for cells in values.values():
             blank[cells.index] = False
         if blank.any():
             self.notes.append(
@@ -95,7 +94,7 @@ class Log:
                 f"None of its subjects ({listing(named.categories, 3)}) is in the table of "
                 f"subjects ({listing(names.categories, 3)}). Write them alike in both."
             )
-        time = self.timeline.times(self.moments, np.arange(len(known)), subject, shared=False)
+        time = self.timeline.times(self.moments, subject)
         used = known & acts(spans, subject, time)
         if not known.all():
             lost = list_rows(self.problems.index[~known])
@@ -132,7 +131,7 @@ class Log:
             moves = is_first(series[rows]) | (codes != np.roll(codes, 1))
             rows = rows[moves]
             span, picks = _overlaps(series[rows], self.instant[rows], wanted, earliest, latest)
-            time = self.timeline.times(self.moments, rows[picks], spans.subject[span], shared=True)
+            time = self.timeline.times(self.moments, spans.subject[span], rows[picks])
             found[name] = Variable(span, time, codes[moves][picks], values)
         self.problems.refuse()
         return found
@@ -211,5 +210,4 @@ def _overlaps(
     first = np.maximum(begun - 1, np.searchsorted(series, wanted))
     counts = after - first
     check_rows(max(int(counts.sum()), 1))
-    span = np.repeat(np.arange(len(wanted)), counts)
-    return span, np.arange(len(span)) + (after - np.cumsum(counts))[span]
+    return ranges(first, counts)

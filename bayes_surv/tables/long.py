@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Ints
 from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fold
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.events import read_status
@@ -61,18 +61,21 @@ def from_long(
     """
     frame = as_frame(table)
     names, kind = _select(column(frame, endpoint), endpoints)
+    selected = kind >= 0
     everyone = read_labels(column(frame, subject), Problems(frame.index)).codes
-    unselected = (everyone >= 0) & ~np.isin(everyone, everyone[kind >= 0])
+    unselected = (everyone >= 0) & ~np.isin(everyone, everyone[selected])
     lost = frame.index[unselected & ~pd.Index(everyone).duplicated()]
-    frame = frame[kind >= 0]
-    kind = kind[kind >= 0]
-    used = [column(frame, name) for name in (endpoint, time, event)]
+    frame, kind = frame[selected], kind[selected]
+    used = _, durations, status = [column(frame, name) for name in (endpoint, time, event)]
 
     problems = Problems(frame.index)
     people = column(frame, subject)
     who = pd.factorize(read_labels(people, problems).codes)[0]
-    times = read_times(used[1], problems, required=False)
-    events = _events(used[2], event_value, censored_value, problems)
+    times = read_times(durations, problems, required=False)
+    # Missing flags stay so, for the audit to list and a fit to drop if asked.
+    found = Problems(frame.index)
+    events = read_status(status, found, event_value, censored_value)
+    problems.include(problem for problem in found if not problem.droppable)
     problems.refuse()
     problems.add(
         subject,
@@ -97,10 +100,11 @@ def from_long(
     if len(lost):
         notes.append(f"Left out {len(lost):,} with only other endpoints: {list_rows(lost)}.")
     for name, rows in zip(names, at, strict=True):
-        new[f"{name}_time"], flags = np.where(rows < 0, np.nan, [times[rows], events[rows]])
+        absent = rows < 0
+        new[f"{name}_time"], flags = np.where(absent, np.nan, [times[rows], events[rows]])
         new[f"{name}_event"] = flags if np.isnan(flags).any() else flags.astype(np.int64)
-        if (rows < 0).any():
-            notes.append(f"No row for {name!r} goes with {list_rows(index[rows < 0])}.")
+        if absent.any():
+            notes.append(f"No row for {name!r} goes with {list_rows(index[absent])}.")
     for label, values in frame.drop(columns=[each.name for each in used]).items():
         known = first if label == people.name else _one_per_subject(values, who, first)
         if known is not None:
@@ -109,7 +113,7 @@ def from_long(
             kept |= {f"{name}_{label}": spread(values, at[k]) for k, name in enumerate(names)}
     result = add_columns(pd.DataFrame(kept, index=index), new, notes)
     result.attrs = dict(frame.attrs)
-    if unit := shown_unit(used[1]):
+    if unit := shown_unit(durations):
         record_unit(result, unit, [f"{name}_time" for name in names], [people.name])
     return with_notes(result, notes)
 
@@ -132,11 +136,12 @@ def from_adtte(table: Any, endpoints: Endpoints = None) -> pd.DataFrame:
     """
     frame = as_frame(table)
     names, kind = _select(column(frame, "PARAMCD"), endpoints)
-    _check_censoring_codes(column(frame, "CNSR")[kind >= 0])
+    selected = kind >= 0
+    _check_censoring_codes(column(frame, "CNSR")[selected])
     units = set()
     if find_columns(frame, "AVALU"):
-        stated = column(frame, "AVALU")[kind >= 0].dropna().unique()
-        units = {fold(unit).removesuffix("s") + "s" for unit in stated if fold(unit)}
+        stated = column(frame, "AVALU")[selected].dropna().unique()
+        units = {unit.removesuffix("s") + "s" for unit in map(fold, stated) if unit}
     if len(units) > 1:
         raise DataError(
             f"Column 'AVALU' has several units: {', '.join(sorted(units))}. Convert 'AVAL' to "
@@ -187,16 +192,6 @@ def _select(values: pd.Series, endpoints: Endpoints) -> tuple[list[str], Ints]:
                 f"Column {values.name!r} has no value {value!r}. {did_you_mean(value, seen)}"
             )
     return list(endpoints), kind
-
-
-def _events(
-    values: pd.Series, event_value: object, censored_value: object, problems: Problems
-) -> Floats:
-    """Read event flags. Missing ones stay so, for the audit to list and a fit to drop if asked."""
-    found = Problems(values.index)
-    events = read_status(values, found, event_value, censored_value)
-    problems.include(problem for problem in found if not problem.droppable)
-    return events
 
 
 def _one_per_subject(values: pd.Series, who: Ints, first: Ints) -> Ints | None:

@@ -46,9 +46,9 @@ def last_day_of(month: Array) -> Floats:
 def _days_in(months: Floats, start: Floats) -> Floats:
     """Return the days from `start` to its day of the month, a whole number of `months` later."""
     known = np.isfinite(months + start)
-    date = np.nan_to_num(start // DAY).astype(np.int64).astype("M8[D]")
-    first = date.astype("M8[M]")
-    later = first + np.where(known, months, 0).astype(np.int64).astype("m8[M]")
-    last_day = later + np.timedelta64(1, "M") - np.timedelta64(1, "D")
-    days = np.minimum(later + (date - first), last_day) - date
-    return np.where(known, days.astype(float), np.nan)
+    day = np.nan_to_num(start // DAY)
+    month = month_number(day)
+    later = month + np.where(known, months, 0)
+    day_of_month = day - last_day_of(month - 1)
+    renewal = np.minimum(last_day_of(later - 1) + day_of_month, last_day_of(later))
+    return np.where(known, renewal - day, np.nan)

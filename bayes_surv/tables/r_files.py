@@ -1,7 +1,7 @@
 """Data frames in R's own files. The library evaluates no R code."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -81,15 +81,17 @@ def read_r(
     return Reading(table, notes, encoding)
 
 
-def _pairs(pairlist: Any, convert: Convert) -> Iterator[tuple[str, Any]]:
-    """Walk a workspace, or an object's attributes."""
+def _pairs(pairlist: Any, convert: Convert) -> dict[str, Any]:
+    """Return the items of a workspace, or an object's attributes, by name."""
+    items = {}
     while pairlist is not None and pairlist.info.type.name == "LIST":
-        yield str(convert(pairlist.tag)), pairlist.value[0]
-        pairlist = pairlist.value[1]
+        name = str(convert(pairlist.tag))
+        items[name], pairlist = pairlist.value
+    return items
 
 
 def _attribute(item: Any, name: str, convert: Convert) -> list[str]:
-    found = dict(_pairs(item.attributes, convert)).get(name)
+    found = _pairs(item.attributes, convert).get(name)
     return [] if found is None else [str(text) for text in convert(found)]
 
 
@@ -105,7 +107,7 @@ def _data_frames(content: Any, stem: str, convert: Convert) -> dict[str, Any]:
 
     if is_frame(content):
         return {stem: content}
-    items = dict(_pairs(content, convert))
+    items = _pairs(content, convert)
     if content.info.type.name == "VEC":
         items = dict(zip(_names(content, convert), content.value, strict=False))
     return {name: item for name, item in items.items() if is_frame(item)}
@@ -140,7 +142,7 @@ def _columns(name: str, item: Any, convert: Convert, value_labels: bool) -> dict
         raise NotImplementedError("a matrix")
     column = _series(values)
     if "haven_labelled" in _attribute(item, "class", convert):
-        column = _labelled(column, dict(_pairs(item.attributes, convert)), convert, value_labels)
+        column = _labelled(column, _pairs(item.attributes, convert), convert, value_labels)
     return {name: column}
 
 
@@ -148,13 +150,12 @@ def _series(values: Any) -> pd.Series:
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(values).reset_index(drop=True)
     cells = np.ma.asarray(values).ravel()
-    if cells.dtype.kind in "ib":
-        array = pd.arrays.IntegerArray if cells.dtype.kind == "i" else pd.arrays.BooleanArray
+    kind = cells.dtype.kind
+    if kind in "ib":
+        array = pd.arrays.IntegerArray if kind == "i" else pd.arrays.BooleanArray
         native = cells.data.astype(cells.dtype.newbyteorder("="))
         return pd.Series(array(native, np.ma.getmaskarray(cells)))
-    return (
-        pd.Series(_floats(cells)) if cells.dtype.kind == "f" else pd.Series(cells.data, dtype="str")
-    )
+    return pd.Series(_floats(cells)) if kind == "f" else pd.Series(cells.data, dtype="str")
 
 
 def _floats(values: Any) -> np.ndarray:

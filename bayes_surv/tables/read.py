@@ -10,12 +10,12 @@ from pathlib import Path
 import pandas as pd
 
 from bayes_surv.core.columns import as_list
-from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean, errors_led_by, one_of
 from bayes_surv.core.limits import check_rows
 from bayes_surv.tables.cells import type_columns
 from bayes_surv.tables.date_formats import DATE_SYSTEM
 from bayes_surv.tables.delimited import read_grid
-from bayes_surv.tables.encoding import note_encoding
+from bayes_surv.tables.encoding import ENCODINGS, note_encoding
 from bayes_surv.tables.formats import (
     FEATHER,
     NO_TABLES,
@@ -134,8 +134,7 @@ def check_options(encoding: str | None, separator: str | None, decimal: str | No
         try:
             "a".encode(codecs.lookup(encoding).name)
         except (LookupError, ValueError):
-            usual = ["utf-8", "utf-16", "cp1250", "cp1251", "cp1252", "cp932", "cp949", "gb18030"]
-            message = f"Unknown encoding {encoding!r}. {did_you_mean(encoding, usual)}"
+            message = f"Unknown encoding {encoding!r}. {did_you_mean(encoding, ENCODINGS)}"
             raise ModelError(message) from None
     if separator is not None:
         separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
@@ -149,11 +148,10 @@ def opening(path: str | PathLike[str]) -> Iterator[Path]:
     """Yield a local file that is not empty, and name it in any error while it is read."""
     file = _local_file(path)
     try:
-        if file.is_file() and not file.stat().st_size:
-            raise DataError("It is empty.")
-        yield file
-    except DataError as error:
-        raise DataError(f"Cannot read {file}. {error}", options=error.options) from error.__cause__
+        with errors_led_by(f"Cannot read {file}. "):
+            if file.is_file() and not file.stat().st_size:
+                raise DataError("It is empty.")
+            yield file
     except OSError as error:
         raise DataError(f"Cannot read {file}: {error.strerror}.") from error
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, sums_from_the_end
 from bayes_surv.core.errors import DataError, ModelError, one_of
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.numbers import parse_number
@@ -101,41 +101,42 @@ def from_retention(
     grid = read_cells(table, sheet, encoding, separator, decimal)
     layout = find_cohorts(grid, cohorts, size_heading, notes)
     numbers, signs = read_values(grid, layout.cells, decimal)
-    sizes, cells, signs = numbers[:, 0], numbers[:, 1:], signs[:, 1:]
-    periods = layout.periods
+    # From here on, arrays are (periods, cohorts).
+    sizes, cells, signs = numbers[0], numbers[1:], signs[1:]
+    names, periods = layout.names, layout.periods
     if first_period is not None:
         periods = periods + first_period - periods[0]
     has_start = periods[0] == 0
 
     if size is not size_heading:
-        sizes = _agreeing(sizes, _stated_sizes(size, layout.names), layout.names)
+        sizes = _agreeing(sizes, _stated_sizes(size, names), names)
     sizes_in_period_0 = has_start and _has_sizes_before_fractions(cells, signs)
     if sizes_in_period_0:
-        sizes = _agreeing(sizes, cells[:, 0].copy(), layout.names)
-        signs[:, 0] = signs.any()
-        cells[:, 0] = 0 if of_leavers else 100 if signs.any() or values == "percent" else 1
+        sizes = _agreeing(sizes, cells[0].copy(), names)
+        signs[0] = signs.any()
+        cells[0] = 0 if of_leavers else 100 if signs.any() or values == "percent" else 1
     _blank_unseen_zeros(cells, zeros, layout)
     kind = values or _kind(cells, signs, sizes, has_start)
     _check_cells(cells, signs, kind, layout)
     if np.isnan(sizes).all():
         _require_counts_at_start(kind, has_start and not of_leavers, layout)
-        sizes, sizes_in_period_0 = cells[:, 0], True
+        sizes, sizes_in_period_0 = cells[0], True
     _check_sizes(sizes, layout)
 
     remaining = _remaining(cells, kind, sizes, shows)
     if shows is None:
-        _require_retention(remaining[:, int(sizes_in_period_0) :], sizes)
-    before = np.c_[sizes, remaining[:, :-1]]
+        _require_retention(remaining[int(sizes_in_period_0) :], sizes)
+    before = np.vstack([sizes, remaining[:-1]])
     _check_remaining(before, remaining, layout)
-    if first_period is None and periods[0] == 1 and (remaining[:, 0] == sizes).all():
+    if first_period is None and periods[0] == 1 and (remaining[0] == sizes).all():
         raise DataError(
             f"Everyone remains at {layout.headings[0]!r}. Pass `first_period=0` if that is the "
             "start, or `first_period=1` if a period has passed and nobody left.",
             options=["first_period"],
         )
-    _refuse_total(remaining, sizes, layout.names)
+    _refuse_total(remaining, sizes, names)
 
-    result = _counted_rows(before - remaining, remaining, periods, layout.names)
+    result = _counted_rows(before - remaining, remaining, periods, names)
     result.attrs["weights"] = "count"
     if layout.unit:
         result.attrs["time_unit"] = layout.unit
@@ -171,16 +172,16 @@ def _agreeing(known: Floats, sizes: Floats, names: list[str]) -> Floats:
 
 def _has_sizes_before_fractions(cells: Floats, signs: Bools) -> bool:
     """Tell whether period 0 holds counts, and the later ones fractions of them."""
-    first = cells[:, 0]
-    later = cells[:, 1:]
+    first = cells[0]
+    later = cells[1:]
     shares = not (later > 1).any() and (later % 1 > 0).any()
-    counts = (first > 1).all() and not signs[:, 0].any() and not (first == 100).all()
+    counts = (first > 1).all() and not signs[0].any() and not (first == 100).all()
     return bool(counts and (signs.any() or shares))
 
 
 def _kind(cells: Floats, signs: Bools, sizes: Floats, has_start: bool) -> str:
     """Return the kind of the values, where they or the sizes show it."""
-    first = cells[:, 0]
+    first = cells[0]
     if signs.any() or (has_start and (first == 100).all()):
         return "percent"
     if not (cells > 1).any():
@@ -200,14 +201,16 @@ def _kind(cells: Floats, signs: Bools, sizes: Floats, has_start: bool) -> str:
 
 def _refuse_cells(faulty: Bools, layout: Cohorts, what: str, *options: str) -> None:
     """Refuse the first `faulty` cell, if there is one. `what` follows its place and its text."""
-    for row, at in np.argwhere(faulty):
-        place = f"Cohort {layout.names[row]!r} at {layout.headings[at]!r}"
-        raise DataError(f"{place} is {layout.cells[row, at + 1] or 'blank'}{what}", options=options)
+    for cohort, at in np.argwhere(faulty.T):
+        place = f"Cohort {layout.names[cohort]!r} at {layout.headings[at]!r}"
+        raise DataError(
+            f"{place} is {layout.cells[at + 1, cohort] or 'blank'}{what}", options=options
+        )
 
 
 def _blank_unseen_zeros(cells: Floats, zeros: str | None, layout: Cohorts) -> None:
     """Blank the zeros at each cohort's end if they are "unseen", and ask if that is not known."""
-    last = (cells == 0) & (_sums_from_the_end(cells) == 0)
+    last = (cells == 0) & (sums_from_the_end(cells > 0) == 0)
     if zeros is None:
         question = (
             ', and no value follows. Pass zeros="unseen" if 0 stands for a period that is not '
@@ -217,14 +220,10 @@ def _blank_unseen_zeros(cells: Floats, zeros: str | None, layout: Cohorts) -> No
     cells[last & (zeros == "unseen")] = np.nan
 
 
-def _sums_from_the_end(cells: np.ndarray) -> Floats:
-    return np.nancumsum(cells[:, ::-1], axis=1)[:, ::-1]
-
-
 def _check_cells(cells: Floats, signs: Bools, kind: str, layout: Cohorts) -> None:
     seen = np.isfinite(cells)
     _refuse_cells(
-        ~seen & (_sums_from_the_end(seen) > 0),
+        ~seen & (sums_from_the_end(seen) > 0),
         layout,
         ", though a later period has a value. Fill it in or remove that period, and spell each "
         "cohort's name in one way. If the periods are calendar dates, shift each cohort to begin "
@@ -275,9 +274,9 @@ def _check_sizes(sizes: Floats, layout: Cohorts) -> None:
 def _remaining(cells: Floats, kind: str, sizes: Floats, shows: str | None) -> Floats:
     """Return how many of each cohort remain after each period, by what the table `shows`."""
     if shows == "churn" and kind != "counts":
-        return np.round(sizes[:, None] * np.cumprod(1 - cells / _WHOLE[kind], axis=1))
-    counts = cells if kind == "counts" else cells / _WHOLE[kind] * sizes[:, None]
-    return np.round(sizes[:, None] - np.cumsum(counts, axis=1) if shows in _OF_LEAVERS else counts)
+        return np.round(sizes * np.cumprod(1 - cells / _WHOLE[kind], axis=0))
+    counts = cells if kind == "counts" else cells / _WHOLE[kind] * sizes
+    return np.round(sizes - np.cumsum(counts, axis=0) if shows in _OF_LEAVERS else counts)
 
 
 def _require_retention(values: Floats, sizes: Floats) -> None:
@@ -285,8 +284,8 @@ def _require_retention(values: Floats, sizes: Floats) -> None:
 
     The leavers of two periods cannot. A value that stands alone is counted twice.
     """
-    first = values[:, :2] if np.isfinite(values[:, 1:]).any() else values[:, :1]
-    if not np.nansum(2 * first.mean(axis=1) - sizes) > 0:
+    first = values[:2] if np.isfinite(values[1:]).any() else values[:1]
+    if not np.nansum(2 * first.mean(axis=0) - sizes) > 0:
         raise DataError(
             "The first values are so low that they could be those who remain or those who left. "
             'Pass shows="retention" for those who remain, shows="churn" for each period\'s leavers '
@@ -297,21 +296,21 @@ def _require_retention(values: Floats, sizes: Floats) -> None:
 
 
 def _check_remaining(before: Floats, remaining: Floats, layout: Cohorts) -> None:
-    for row, at in np.argwhere((remaining > before) | (remaining < 0)):
+    for cohort, at in np.argwhere(((remaining > before) | (remaining < 0)).T):
         raise DataError(
-            f"Cohort {layout.names[row]!r} at {layout.headings[at]!r} goes from "
-            f"{before[row, at]:,.0f} subjects to {remaining[row, at]:,.0f}. Those who have never "
-            "left can only get fewer: a table of returning customers, revenue or activity has no "
-            "survival times."
+            f"Cohort {layout.names[cohort]!r} at {layout.headings[at]!r} goes from "
+            f"{before[at, cohort]:,.0f} subjects to {remaining[at, cohort]:,.0f}. Those who have "
+            "never left can only get fewer: a table of returning customers, revenue or activity "
+            "has no survival times."
         )
 
 
 def _refuse_total(remaining: Floats, sizes: Floats, names: list[str]) -> None:
     # A total may have any name. It may count the cohorts that are not yet seen in a period, and its
     # percentages are rounded.
-    least = np.nansum(remaining, axis=0) - remaining - 0.01 * sizes[:, None]
-    most = least + sizes @ np.isnan(remaining) + 0.02 * sizes[:, None]
-    is_total = (2 * sizes == sizes.sum()) & ((least <= remaining) & (remaining <= most)).all(axis=1)
+    least = np.nansum(remaining, axis=1, keepdims=True) - remaining - 0.01 * sizes
+    most = least + np.isnan(remaining) @ sizes[:, None] + 0.02 * sizes
+    is_total = (2 * sizes == sizes.sum()) & ((least <= remaining) & (remaining <= most)).all(axis=0)
     if len(sizes) > 2 and is_total.any():
         raise DataError(
             f"Cohort {names[is_total.argmax()]!r} is the sum of the others. If it is their "
@@ -323,8 +322,8 @@ def _counted_rows(
     leavers: Floats, remaining: Floats, periods: Ints, names: list[str]
 ) -> pd.DataFrame:
     """Return a row for each period's leavers, and one for those who remain in the last seen."""
-    is_last = np.diff(np.isfinite(remaining), append=False)
-    counts = np.dstack([leavers, remaining * is_last])
+    is_last = np.diff(np.isfinite(remaining), axis=0, append=False)
+    counts = np.transpose([leavers, remaining * is_last])
     cohort, at, is_censored = np.nonzero(counts > 0)
     earlier = np.r_[0, periods[:-1]]
     table = pd.DataFrame(
@@ -355,9 +354,10 @@ def _cautions(result: pd.DataFrame, cells: Floats, kind: str, sizes: Floats) -> 
         percent = 100 * cells[np.isfinite(cells)] / _WHOLE[kind]
         digits = next((d for d in range(3) if np.allclose(percent, percent.round(d), 0, 1e-5)), 9)
         # Rounding to a step has an SD of step / sqrt(12), and sampling one of at most 50 / sqrt(n).
-        if 10.0**-digits / np.sqrt(12) > 50 / np.sqrt(sizes.max()):
+        step = 10.0**-digits
+        if step / np.sqrt(12) > 50 / np.sqrt(sizes.max()):
             notes.append(
-                f"The values are rounded to {10.0**-digits:g}%, which is coarser than the sampling "
+                f"The values are rounded to {step:g}%, which is coarser than the sampling "
                 f"error of {sizes.max():,.0f} subjects, so intervals will be too narrow."
             )
     return notes

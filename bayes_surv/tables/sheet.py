@@ -133,18 +133,20 @@ def _without_comments(rows: dict[int, list[str]]) -> dict[int, list[str]]:
 
 def extract(grid: Sheet, header: int) -> tuple[pd.DataFrame, dict[int, str], list[str]]:
     """Return the data rows under row `header`, the name of each column, and notes for the user."""
-    if header not in grid.text.index:
-        raise DataError(f"It has {len(grid.text)} rows, so row {header} cannot be the header.")
-    names = grid.text.loc[header].tolist()
-    if count_values(names) == sum(map(bool, names)):
+    text = grid.text
+    if header not in text.index:
+        raise DataError(f"It has {len(text)} rows, so row {header} cannot be the header.")
+    names = text.loc[header].tolist()
+    named = list(map(bool, names))
+    if count_values(names) == sum(named):
         raise DataError(f"Row {header} holds no column names. Put a row of names above the data.")
-    body = grid.text.loc[header + 1 :]
+    body = text.loc[header + 1 :]
     body = body[(body != "").any(axis=1)]
 
     notes = []
-    above = grid.text.loc[: header - 1].tail(HEAD_ROWS)
+    above = text.loc[: header - 1].tail(HEAD_ROWS)
     above = above[~above[0].str.startswith("#")]
-    above = above[(above != "").sum(axis=1) >= max(sum(map(bool, names)), 3)]
+    above = above[(above != "").sum(axis=1) >= max(sum(named), 3)]
     if rows := [number for number, row in above.iterrows() if count_values(row.tolist())]:
         notes.append(f"Took row {header} as the header, and left out {list_rows(rows)} above it.")
     for kind, find in (
@@ -161,7 +163,7 @@ def extract(grid: Sheet, header: int) -> tuple[pd.DataFrame, dict[int, str], lis
         raise DataError(f"It has no data under the column names in row {header}.")
 
     quoted = None
-    if grid.quoted is not None and grid.quoted.loc[header, list(map(bool, names))].all():
+    if grid.quoted is not None and grid.quoted.loc[header, named].all():
         quoted = grid.quoted.loc[body.index]
     if grid.fields is not None:
         width = int(grid.fields[header])
@@ -203,10 +205,11 @@ def _footnotes(body: pd.DataFrame, names: list[str]) -> list[int]:
         alone = (body[marked].iloc[:, 1:] == "").all(axis=1)
         rows = set(alone.index[alone | body[0][marked].str.match(r"# \D")])
     for number, row in body.tail(_FOOTER_ROWS)[::-1].iterrows():
-        cells = [cell for cell in row if cell]
-        phrase = " " in cells[0] and not count_values(cells) and len(cells) <= (width - 1) / 2
+        cells = row[row != ""]
+        position, first = next(cells.items())
+        phrase = " " in first and not count_values(cells) and len(cells) <= (width - 1) / 2
         # A subject with nothing but a label, such as "Le Mans", is no footnote.
-        phrase = phrase and (body[row.index[row != ""][0]] == cells[0]).sum() == 1
+        phrase = phrase and (body[position] == first).sum() == 1
         if not phrase and number not in rows:
             break
         rows.add(number)
@@ -284,19 +287,21 @@ def _check_widths(
 ) -> list[str]:
     """Refuse rows whose values may have slid to the right, and note those that stop early."""
     long = (body.iloc[:, width:] != "").any(axis=1)
-    if (fields <= width).any() and (body[width - 1] == "").any():
+    filled = body[width - 1] != ""
+    if (fields <= width).any() and not filled.all():
         # Where the last column may be blank, an empty extra field can be that blank, pushed over.
-        long |= (fields > width) & (body[width - 1] != "")
+        long |= (fields > width) & filled
     if long.any():
         rows = body.index[long]
-        shown = (separator or "").join(body.loc[rows[0]].iloc[: fields[rows[0]]])
+        first = rows[0]
+        shown = (separator or "").join(body.loc[first].iloc[: fields[first]])
         raise DataError(
             f"The header has {width} fields, and there are more in {list_rows(rows)}: "
             f"{shown[:80]!r}. Put quotes around a value that holds {separator!r}, or give "
             "every column a name."
         )
     short = body.index[fields < width]
-    if short.empty or (body[width - 1] == "").all():
+    if short.empty or not filled.any():
         return []
     return [
         f"The header has {width} fields, and there are fewer in {list_rows(short)}. "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, is_first, is_last
 from bayes_surv.core.histories import same_time
 
 
@@ -26,12 +26,14 @@ class Variable(NamedTuple):
     """One variable's changes: in which span, when, and to which code of its `values`.
 
     A change before its span's start holds from that start. Of those that tie, the last holds.
+    Until the first, the code is `initial`.
     """
 
     span: Ints
     time: Floats
     code: Ints
     values: pd.Index
+    initial: int = -1
 
 
 def acts(spans: Spans, span: Ints, time: Floats) -> Bools:
@@ -43,30 +45,21 @@ def cut(spans: Spans, variables: Mapping[str, Variable]) -> Spans:
     """Return `spans` with the new `variables`, each constant in every span."""
     pieces = [pd.DataFrame({"span": np.arange(len(spans.start)), "time": spans.start})]
     changes = {}
-    for name, (span, time, code, _) in variables.items():
+    for name, (span, time, code, *_) in variables.items():
         start = spans.start[span]
         changes[name] = pd.DataFrame({"span": span, "time": np.maximum(time, start), "code": code})
         pieces.append(changes[name].loc[(time > start) & (time < spans.stop[span]), :"time"])
     cuts = pd.concat(pieces).drop_duplicates().sort_values("time", kind="stable")
-    order = np.argsort(cuts["span"].to_numpy(), kind="stable")
-    parent = cuts["span"].to_numpy()[order]
+    parent = cuts["span"].to_numpy()
+    order = np.argsort(parent, kind="stable")
+    parent = parent[order]
     codes = {name: earlier[parent] for name, earlier in spans.codes.items()}
     for name, steps in changes.items():
         held = pd.merge_asof(cuts, steps.sort_values("time", kind="stable"), on="time", by="span")
-        codes[name] = held["code"].fillna(-1).to_numpy(np.intp)[order]
+        codes[name] = held["code"].fillna(variables[name].initial).to_numpy(np.intp)[order]
     start = cuts["time"].to_numpy()[order]
     stop = np.where(is_last(parent), spans.stop[parent], np.roll(start, -1))
     return _joined(_without_slivers(Spans(spans.subject[parent], start, stop, codes)))
-
-
-def is_first(owner: Ints) -> Bools:
-    """Tell which element begins each run of equal codes."""
-    return np.diff(owner, prepend=-1) != 0
-
-
-def is_last(owner: Ints) -> Bools:
-    """Tell which element ends each run of equal codes."""
-    return np.diff(owner, append=-1) != 0
 
 
 def _without_slivers(spans: Spans) -> Spans:

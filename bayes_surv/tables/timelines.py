@@ -30,6 +30,9 @@ class SubjectTimeline(ABC):
         `status` is 1 where the event came at the end.
     """
 
+    #: A day among the moments that `read` returns, or else one unit of time.
+    day: float
+
     def __init__(
         self, time: pd.Series, event: pd.Series, entry: pd.Series | None, **codes: Any
     ) -> None:
@@ -50,10 +53,10 @@ class SubjectTimeline(ABC):
         """Read the column that says when the changes of a log or a calendar came."""
 
     @abstractmethod
-    def times(self, moments: Moments, rows: Ints, subject: Ints, *, shared: bool) -> Floats:
-        """Return from when each of the `rows` of `moments` holds, on the clock of its `subject`.
+    def times(self, moments: Moments, subject: Ints, picks: Ints | None = None) -> Floats:
+        """Return from when each of the `moments` holds, on the clock of its `subject`.
 
-        `shared` moments are a calendar's, which are the same for everyone.
+        With `picks` they are a calendar's, which are the same for everyone, and only those count.
         """
 
     @abstractmethod
@@ -70,6 +73,8 @@ class SubjectTimeline(ABC):
 
 class DatedTimeline(SubjectTimeline):
     """The subjects of a table that `from_dates` made."""
+
+    day = DAY
 
     def __init__(self, frame: pd.DataFrame, date_order: str | None) -> None:
         origin = frame.attrs.get(ORIGIN, {})
@@ -108,12 +113,12 @@ class DatedTimeline(SubjectTimeline):
             problems.add(series.name, np.isnan(moments.clock), "a missing date", FILL_IN)
         return moments
 
-    def times(self, moments: Moments, rows: Ints, subject: Ints, *, shared: bool) -> Floats:
-        began = Moments(self._began.clock[subject], self._began.offset[subject])
+    def times(self, moments: Moments, subject: Ints, picks: Ints | None = None) -> Floats:
+        began = self._began.take(subject)
+        changed = moments if picks is None else moments.take(picks)
 
         def after(delay: float) -> Floats:
-            changed = Moments(moments.clock[rows] + delay, moments.offset[rows])
-            return days_to_time(changed.days_since(began), began.clock, self._unit)
+            return days_to_time(changed.later(delay).days_since(began), began.clock, self._unit)
 
         time = after(0)
         if delay := self._delay(moments):
@@ -136,6 +141,8 @@ class DatedTimeline(SubjectTimeline):
 
 class PlainTimeline(SubjectTimeline):
     """Subjects with plain times. `start` holds their time 0 on the axis of a calendar."""
+
+    day = 1.0
 
     def __init__(
         self,
@@ -169,8 +176,8 @@ class PlainTimeline(SubjectTimeline):
         numbers = in_unit(series, None) if shown_unit(series) else series
         return Moments(read_numbers(numbers, problems), none)
 
-    def times(self, moments: Moments, rows: Ints, subject: Ints, *, shared: bool) -> Floats:
-        return moments.clock[rows] - self._began[subject] if shared else moments.clock[rows]
+    def times(self, moments: Moments, subject: Ints, picks: Ints | None = None) -> Floats:
+        return moments.clock if picks is None else moments.clock[picks] - self._began[subject]
 
     def window(
         self, moments: Moments, subject: Ints, start: Floats, stop: Floats

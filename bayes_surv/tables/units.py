@@ -45,16 +45,17 @@ class _TableOrigin(dict[str, Any]):
 
 
 def record_unit(
-    table: pd.DataFrame, unit: str, times: Sequence[str], sources: Sequence[Any], **facts: str
+    table: pd.DataFrame, unit: str, times: Sequence[str], sources: Sequence[Any], **facts: Any
 ) -> None:
     """Note the unit of the columns `times`, with checksums by which any change will show.
 
-    A row is recognised by its index label, or by its cells in the columns `sources`.
+    A row is recognised by its index label, or by its cells in the columns `sources`. The
+    `facts` may be those of an earlier record, whose checksums are replaced.
     """
     hashes = [_hash_times(table[name]) for name in times]
     sources = [name for name in sources if name in table]
     totals = [int(checksums.sum()) for checksums in hashes]
-    origin = _TableOrigin(unit=unit, sources=list(map(str, sources)), totals=totals, **facts)
+    origin = _TableOrigin(facts, unit=unit, sources=list(map(str, sources)), totals=totals)
     keys = _row_keys(table.index, table, sources)
     origin.rows = np.sort(np.concatenate([key ^ checksums for key in keys for checksums in hashes]))
     table.attrs["time_unit"] = unit
@@ -73,10 +74,8 @@ def dating_columns(frame: pd.DataFrame, kept: Sequence[str]) -> list[str]:
 
 def with_fresh_record(table: pd.DataFrame) -> pd.DataFrame:
     """Return a table with checksums for its own times, if its `attrs` say how they were made."""
-    if origin := dict(table.attrs.get(ORIGIN, {})):
-        del origin["totals"]
-        times = [name for name in table if table[name].dtype == float]
-        record_unit(table, origin.pop("unit"), times, origin.pop("sources"), **origin)
+    if origin := table.attrs.get(ORIGIN):
+        record_unit(table, times=[name for name in table if table[name].dtype == float], **origin)
     return table
 
 
@@ -130,8 +129,9 @@ def share_unit(times: pd.Series, follow_up: pd.Series, frame: pd.DataFrame) -> b
 
 def noted_unit(*times: pd.Series, frame: pd.DataFrame | None = None) -> str | None:
     """Return `attrs["time_unit"]`, if it was set by hand or one of the columns is as made."""
-    noted = times[0].attrs.get("time_unit")
-    by_hand = noted != times[0].attrs.get(ORIGIN, {}).get("unit")
+    attrs = times[0].attrs
+    noted = attrs.get("time_unit")
+    by_hand = noted != attrs.get(ORIGIN, {}).get("unit")
     numbers = [series for series in times if not shown_unit(series)]
     trusted = by_hand or not numbers or any(is_as_made(series, frame) for series in numbers)
     return noted if trusted else None
@@ -149,7 +149,7 @@ def settle_unit(
         model that was `fitted` to numbers of unknown unit.
     """
     columns = [column(frame, name) for name in times]
-    timedeltas = [shown_unit(series) is not None for series in columns]
+    timedeltas = list(map(shown_unit, columns))
     noted = noted_unit(*columns, frame=frame)
     if fitted and unit is None:
         if any(timedeltas):
