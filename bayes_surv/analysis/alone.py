@@ -21,7 +21,7 @@ from bayes_surv.spec.model import Model
 from bayes_surv.spec.parameters import OFFSET, split_name
 
 #: What is fitted: one event, censored where its record ends, or the earlier of the two events.
-CAUSE_SPECIFIC, COMPOSITE = "cause-specific", "composite"
+ALONE = CAUSE_SPECIFIC, COMPOSITE = "cause-specific", "composite"
 #: Only a lone fit's coefficients are used, so only they need to have mixed.
 MAX_R_HAT = 1.03
 # With so many, the posterior is nearly Normal. Where it is not, sampling takes over.
@@ -49,7 +49,7 @@ def lone_events(subjects: Subjects, k: int, kind: str) -> Bools:
     if kind != COMPOSITE:
         return event
     # A terminal event after the composite was censored is no event of it.
-    return event | (subjects.event[1] & (subjects.recorded[0] == subjects.recorded[1]))
+    return event | (subjects.event[1] & np.equal(*subjects.recorded))
 
 
 def lone_job(
@@ -66,14 +66,18 @@ def lone_job(
     subjects = subjects.take((subjects.time[k] > subjects.entry) | (subjects.entry == 0))
     one = slice(k, k + 1)
     known = subjects.intervals
-    event, lower, upper = lone_events(subjects, k, kind), known.lower[one], known.upper[one]
+    event, upper, encodings = (
+        lone_events(subjects, k, kind),
+        known.upper[one],
+        resolved.encodings[one],
+    )
     if kind == COMPOSITE:
         upper = np.where(event, known.upper.min(axis=0), np.inf)
     if not (resolved.encodings[k].terms and event.any()) or rests_on_pymc(resolved, k):
         return None
     entered = known.entered[one]
     unordered = np.full(len(subjects), NO_ORDER)
-    intervals = Intervals(np.clip(entered, lower, upper), upper, entered, unordered)
+    intervals = Intervals(np.clip(entered, known.lower[one], upper), upper, entered, unordered)
 
     model = resolved.model
     endpoint = model.endpoints[k]
@@ -94,7 +98,6 @@ def lone_job(
     grids = resolved.recording.common.grids[one]
     for_cuts = typical_spells(stated, intervals, for_cuts=True)
     with_cuts, period_shares = resolve_hazards(stated, for_cuts, grids)
-    encodings = resolved.encodings[one]
     lone = replace(
         resolved,
         model=with_cuts,
@@ -125,6 +128,7 @@ def lone_job(
 def _of_one(x: Covariates, k: int) -> Covariates:
     """Return what hazard k reads of the rows."""
     one = slice(k, k + 1)
+    changes, blanks = x.changes, x.blanks
     return Covariates(
         x.index,
         x.design[one],
@@ -136,8 +140,8 @@ def _of_one(x: Covariates, k: int) -> Covariates:
         life={0: x.life[k]} if k in x.life else {},
         count=x.count,
         groups={0: x.groups[k]} if k in x.groups else {},
-        changes=x.changes and x.changes.of_hazards(one),
-        blanks=x.blanks and replace(x.blanks, candidates=_of_one(x.blanks.candidates, k)),
+        changes=changes and changes.of_hazards(one),
+        blanks=blanks and replace(blanks, candidates=_of_one(blanks.candidates, k)),
     )
 
 

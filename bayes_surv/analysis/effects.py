@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, fitted_alone
+from bayes_surv.analysis.alone import ALONE, CAUSE_SPECIFIC, COMPOSITE, fitted_alone
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.design import Encoding
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     @property
     def alone(self) -> bool:
         """Whether the event is fitted by itself."""
-        return self.kind in (COMPOSITE, CAUSE_SPECIFIC)
+        return self.kind in ALONE
 
     def ratio(self, model: Model) -> str:
         """Return "hazard ratio", "excess hazard ratio" or "time ratio"."""
@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
 
 def outcomes(model: Model) -> Iterator[Outcome]:
     """Yield the outcomes in the order of the hazards, each observable one before its net one."""
-    first = model.endpoints[0]
+    first = model.first
     if first.composite:
         yield Outcome(f"composite_{first.name}", first.name, 0, COMPOSITE)
     for k, event in enumerate(model.hazard_labels):

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from bayes_surv.analysis.pointwise import by_subject
+from bayes_surv.analysis.pointwise import total_log_likelihood
 from bayes_surv.components.horseshoe import Horseshoe
 from bayes_surv.core.arrays import Floats
 from bayes_surv.inference.coordinates import Coordinates
@@ -36,9 +36,10 @@ def information_criteria(fitted: FittedModel) -> dict[str, float]:
     def loss(x: Floats, with_prior: bool) -> tuple[float, Floats]:
         at = Coordinates(resolved, counts, x + steps)
         values = at.values | {name: np.full(len(steps), value) for name, value in fixed.items()}
-        parts = by_subject(resolved, values, subjects)
-        logs = sum(subjects.count[rows] @ each for rows, each in parts)
-        losses = np.nan_to_num(-logs - (at.log_prior if with_prior else 0), nan=1e100, posinf=1e100)
+        logs = total_log_likelihood(resolved, values, subjects) + (
+            at.log_prior if with_prior else 0
+        )
+        losses = np.fmin(-logs, 1e100)
         return losses[0], np.subtract(*np.split(losses[1:], 2)) / (2 * _STEP)
 
     best = np.zeros(size)

@@ -17,16 +17,16 @@ _AXES = ("chain", "draw")
 
 def with_log_densities(fitted: FittedModel) -> xr.DataTree:
     """Return the fit's groups, with `log_likelihood` for each single subject and `log_prior`."""
-    subjects, posterior = fitted.data.subjects, fitted.posterior
+    model, subjects, posterior = fitted.model, fitted.data.subjects, fitted.posterior
     labels = {axis: posterior[axis] for axis in _AXES} | {"subject": np.arange(len(subjects))}
     pointwise = np.empty(tuple(map(len, labels.values())))
     for rows, chunk in by_subject(fitted.resolved, fitted.values(), subjects):
         pointwise[..., rows] = chunk.T.reshape(*pointwise.shape[:2], -1)
     _unflatten(pointwise)
     tree = fitted.idata.copy()
-    if fitted.model.weights is not None:  # ArviZ leaves out single subjects, and not whole rows.
+    if model.weights is not None:  # ArviZ leaves out single subjects, and not whole rows.
         single = FittedRows(subjects, fitted.data.table)
-        tree = as_tree(fitted.model, posterior, tree["sample_stats"].to_dataset(), single)
+        tree = as_tree(model, posterior, tree["sample_stats"].to_dataset(), single)
     tree["log_likelihood"] = xr.Dataset({OUTCOME: (tuple(labels), pointwise)}, labels)
     tree["log_prior"] = log_prior(fitted)
     return tree

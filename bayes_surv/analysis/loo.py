@@ -13,7 +13,7 @@ from arviz_stats.utils import ELPDDataLOO
 from scipy.special import log_expit, logsumexp
 
 from bayes_surv.analysis.new_clusters import by_cluster
-from bayes_surv.analysis.new_groups import Unit
+from bayes_surv.analysis.new_groups import Unit, group_terms
 from bayes_surv.analysis.pareto_smoothing import LEAST_DRAWS, smoothed
 from bayes_surv.analysis.pointwise import by_subject
 from bayes_surv.analysis.prediction.rows import distinct
@@ -63,7 +63,7 @@ class Loo(Result, ELPDDataLOO):
 
     @property
     def notes(self) -> Sequence[str]:
-        refits = int((self.table["method"] == "refit").sum())
+        refits = (self.table["method"] == "refit").sum()
         return [
             *self.warnings,
             f"{refits} of {len(self.table)} were refitted, for a Pareto k above {self.good_k:.2f}.",
@@ -71,10 +71,8 @@ class Loo(Result, ELPDDataLOO):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each unit's Pareto k, and mark those that were refitted."""
-        refitted = (self.table["method"] == "refit").to_numpy()
-        return plot_pareto_k(
-            self.table["pareto_k"].to_numpy(), refitted, self.good_k, self.unit, ax
-        )
+        k = self.table["pareto_k"].to_numpy()
+        return plot_pareto_k(k, ~(k <= self.good_k), self.good_k, self.unit, ax)
 
     __str__ = Result.__repr__
 
@@ -91,27 +89,19 @@ def loo(
     progress: bool,
 ) -> Loo:
     """Cross-validate by importance sampling, and by exact refits where that is unreliable."""
-    if cluster is not None and unit != "cluster":
-        raise ModelError("cluster= goes with unit='cluster'.")
-    if unit == "cluster":
-        refuse_recurrent(fitted.model, "Leaving out a cluster", "unit='subject'")
-    if unit == "cluster" and not _has_plain_frailties(fitted):
-        raise ModelError(
-            "Your additions to the model bear on the frailties or group effects, so a cluster's "
-            "cannot be integrated out. Use unit='subject'."
-        )
-    model = fitted.model
-    subjects = fitted.data.fitted
-    positions = fitted.data.positions
-    # The units are the distinct subjects, or the clusters. Each stands for `counts` alike.
+    model, subjects, positions = fitted.model, fitted.data.fitted, fitted.data.positions
+    x = subjects.covariates
+    # The units are the distinct subjects, or the clusters. Each stands for `counts` alike. `seen`
+    # has the log-likelihoods under the whole fit, at least of those that may need a refit.
     if one_of("unit", unit, ("subject", "cluster")) == "subject":
+        if cluster is not None:
+            raise ModelError("cluster= goes with unit='cluster'.")
         records = np.vstack([*vars(subjects.intervals).values()]).T
-        rows, codes = distinct([records, subjects.covariates.keys()])
+        rows, codes = distinct([records, x.keys()])
         values = _draws(fitted, len(rows) > _MANY_SUBJECTS)
         counts = np.bincount(codes, subjects.count)
-        shown = codes[positions]
-        labels = subjects.covariates.index[positions]
-        names = subjects.covariates.index[rows]
+        shown, names = codes[positions], x.index[rows]
+        labels = {"row": x.index[positions].to_flat_index()}
 
         def held_out(index: int, draws: Values, rng: Any = None) -> Floats:
             return _subject_likelihood(fitted, rows[index], draws, rng)
@@ -120,23 +110,26 @@ def loo(
             counted = (codes == index) & (subjects.count > 0)
             return int(rows[index]), 1.0 * (counted & (counted.cumsum() == 1))
 
+        chunks = by_subject(fitted.resolved, values, subjects.take(rows))
         chunks = tracked(
-            by_subject(fitted.resolved, values, subjects.take(rows)),
-            "Leave-one-out",
-            len(rows) * count_draws(values) // 100_000,
-            progress,
+            chunks, "Leave-one-out", len(rows) * count_draws(values) // 100_000, progress
         )
         estimates = np.hstack([smoothed(chunk.T) for _, chunk in chunks])
+        seen: Any = {}
         for index in np.flatnonzero(~(estimates[2] <= _good_k(values)) & (counts > 0)):
-            estimates[[0, 2], index] = smoothed(held_out(int(index), values)[:, None])[[0, 2], 0]
+            seen[index] = held_out(index, values)
+            estimates[::2, [index]] = smoothed(seen[index][:, None])[::2]
     else:
+        refuse_recurrent(model, "Leaving out a cluster", "unit='subject'")
+        if not _has_plain_frailties(fitted):
+            raise ModelError(
+                "Your additions to the model bear on the frailties or group effects, so a "
+                "cluster's cannot be integrated out. Use unit='subject'."
+            )
         many = len(subjects) > _MANY_SUBJECTS / 10
-        grouped = bool(subjects.covariates.groups)
-        values = _draws(fitted, many or grouped or bool(fitted.resolved.labels["effect"]))
-        codes, labels = _clusters(fitted, cluster)
-        counts = np.ones(len(labels))
-        shown = np.arange(len(labels))
-        names = labels
+        values = _draws(fitted, any([many, x.groups, fitted.resolved.labels["effect"]]))
+        codes, names = _clusters(fitted, cluster)
+        counts, shown, labels = np.ones(len(names)), np.arange(len(names)), {unit: names}
 
         def held_out(index: int, draws: Values, rng: Any = None) -> Floats:
             return Unit(model, subjects, codes == index).log_likelihood(draws, rng)
@@ -144,38 +137,42 @@ def loo(
         def without(index: int) -> tuple[int, Floats]:
             return index, subjects.count * (codes == index)
 
-        if grouped:
-            each = tracked(range(len(shown)), "Leave-one-out", len(shown), progress)
-            estimates = smoothed(np.column_stack([held_out(index, values) for index in each]))
+        if x.groups:
+            each = tracked(shown, "Leave-one-out", len(shown), progress)
+            seen = np.array([held_out(index, values) for index in each])
         else:
-            estimates = smoothed(by_cluster(model, values, subjects, codes))
+            seen = by_cluster(model, values, subjects, codes).T
+        estimates = smoothed(seen.T)
 
     elpd, in_sample, k = np.where(counts > 0, estimates, 0.0)
-    good_k = _good_k(values)
+    good_k, draws = _good_k(values), count_draws(values)
     reliable = k <= good_k
-    doubtful = np.flatnonzero(~reliable)
-    refits = refit_without(fitted, map(without, doubtful.tolist()), executor, folder)
-    warnings = [*fitted.warnings]
+    doubtful = np.flatnonzero(~reliable).tolist()
+    refits = refit_without(fitted, map(without, doubtful), executor, folder)
+    warnings = list(fitted.warnings)
     outcomes = tracked(refits, "Refits", len(doubtful), progress)
     for index, outcome in zip(doubtful, outcomes, strict=True):
-        refit = f"The refit without {unit} {names[index]}"
-        if not outcome.posterior:
-            unnamed = f"The refit without one {unit} failed."
-            raise ModelError(Note(f"{refit} failed: {outcome.failure}.", unnamed=unnamed))
         if outcome.failure:
-            unnamed = f"The refit without one {unit} did not converge."
-            warnings.append(Note(f"{refit} did not converge: {outcome.failure}.", unnamed=unnamed))
-        others = as_values(model, outcome.posterior, count_draws(values))
-        rng = np.random.default_rng([fitted.settings.seed, int(index)])
-        elpd[index] = _bridge(held_out(int(index), values), held_out(int(index), others, rng))
+            went = "did not converge" if outcome.posterior else "failed"
+            note = Note(
+                f"The refit without {unit} {names[index]} {went}: {outcome.failure}.",
+                unnamed=f"The refit without one {unit} {went}.",
+            )
+            if not outcome.posterior:
+                raise ModelError(note)
+            warnings.append(note)
+        others = as_values(model, outcome.posterior, draws)
+        rng = np.random.default_rng([fitted.settings.seed, index])
+        elpd[index] = _bridge(seen[index], held_out(index, others, rng))
 
     total = counts @ elpd
     method = pd.array(np.where(reliable, "importance", "refit"), dtype="str")
+    table = pd.DataFrame(labels).assign(elpd=elpd[shown], pareto_k=k[shown], method=method[shown])
     return Loo(
         elpd=float(total),
         se=float(np.sqrt(counts @ (elpd - total / counts.sum()) ** 2)),
         p=float(counts @ (in_sample - elpd)),
-        n_samples=count_draws(values),
+        n_samples=draws,
         n_data_points=int(counts.sum()),
         scale="log",
         warning=bool(warnings),
@@ -183,14 +180,7 @@ def loo(
         elpd_i=xr.DataArray(elpd[shown], dims=unit),
         # ArviZ would warn of a high k that the refit has made irrelevant.
         pareto_k=xr.DataArray(np.where(reliable, k, 0.0)[shown], dims=unit),
-        table=pd.DataFrame(
-            {
-                "row" if unit == "subject" else unit: labels.to_flat_index(),
-                "elpd": elpd[shown],
-                "pareto_k": k[shown],
-                "method": method[shown],
-            }
-        ),
+        table=table,
         unit=unit,
         warnings=tuple(warnings),
     )
@@ -228,8 +218,7 @@ def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:
         return x.cluster, pd.Index(fitted.resolved.clusters)
     terms = [
         (term, codes)
-        for k, groups in x.groups.items()
-        for term, codes in zip(x.encodings[k].groups, groups.T, strict=True)
+        for *_, term, codes in group_terms(x)
         if fold(name) in (fold(term.name), fold(term.columns[-1]))
     ]
     if terms:
@@ -254,24 +243,19 @@ def _subject_likelihood(
     There one subject moves the frailty too much for importance sampling, so it is integrated out.
     So is the effect of a group that the subject has to itself.
     """
-    subjects = fitted.data.fitted
-    if subjects.covariates.groups and subjects.count[index] == 1 and _has_plain_frailties(fitted):
-        alone = Unit(fitted.model, subjects, np.arange(len(subjects)) == index)
-        if alone.has_groups:
+    model, subjects = fitted.model, fitted.data.fitted
+    x, count = subjects.covariates, subjects.count
+    if _has_plain_frailties(fitted):
+        alone = Unit(model, subjects, np.arange(len(subjects)) == index)
+        if count[index] == 1 and alone.effects:
             return alone.log_likelihood(values, rng)
-    cluster = subjects.covariates.cluster
-    rows = np.flatnonzero(cluster == cluster[index])
-    if (
-        fitted.model.cluster is None
-        or subjects.count[rows].sum() > _SMALL_CLUSTER
-        or not _has_plain_frailties(fitted)
-    ):
-        return log_likelihood(fitted.model, values, subjects.take(np.array([index])))[:, 0]
-    codes = np.repeat([0, 1], len(rows))
-    twice = subjects.take(np.tile(rows, 2))
-    counts = np.append(subjects.count[rows], subjects.count[rows] - (rows == index))
-    both = by_cluster(fitted.model, values, twice.counted(counts), codes[counts > 0])
-    return both[:, 0] - both[:, 1:].sum(axis=1)
+        rows = np.flatnonzero(x.cluster == x.cluster[index])
+        if model.cluster and count[rows].sum() <= _SMALL_CLUSTER:
+            counts = np.append(count[rows], count[rows] - (rows == index))
+            twice = subjects.take(np.tile(rows, 2)).counted(counts)
+            both = by_cluster(model, values, twice, np.repeat([0, 1], len(rows))[counts > 0])
+            return both[:, 0] - both[:, 1:].sum(axis=1)
+    return log_likelihood(model, values, subjects.take(np.array([index])))[:, 0]
 
 
 def _bridge(with_unit: Floats, without: Floats) -> float:
@@ -285,7 +269,7 @@ def _bridge(with_unit: Floats, without: Floats) -> float:
     def imbalance(guess: float) -> float:
         from_refit = logsumexp(log_expit(without - guess + share))
         from_full = logsumexp(log_expit(guess - share - with_unit))
-        return float(from_refit - from_full)
+        return from_refit - from_full
 
     finite = np.concatenate([with_unit, without[np.isfinite(without)]])
-    return float(scipy.optimize.brentq(imbalance, finite.min() - 50, finite.max() + 50))
+    return scipy.optimize.brentq(imbalance, finite.min() - 50, finite.max() + 50)

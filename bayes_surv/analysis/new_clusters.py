@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from bayes_surv.analysis.pointwise import runs
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.subjects import Subjects
@@ -35,8 +36,7 @@ def by_cluster(model: Model, values: Values, subjects: Subjects, cluster: Ints) 
     found = []
     for rows in np.split(order, np.flatnonzero(np.diff(run)) + 1):
         members, numbers = subjects.take(rows), cluster[rows] - cluster[rows[0]]
-        size = max(1, _CELLS // len(members.spread()))
-        draws = (slice(start, start + size) for start in range(0, count_draws(values), size))
+        draws = runs(count_draws(values), _CELLS // len(members.spread()))
         parts = [_integrated(model, select_draws(values, some), members, numbers) for some in draws]
         found.append(np.vstack(parts))
     return np.hstack(found)

@@ -8,6 +8,7 @@ over any distribution q. Where q is close to the posterior of b, as a Normal at 
 ratio hardly depends on b. So one b serves for each draw, however many groups there are.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,12 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_surv.analysis.new_clusters import by_cluster
+from bayes_surv.analysis.pointwise import runs
 from bayes_surv.analysis.prediction.rows import distinct
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_GROUPS_LEFT_OUT
-from bayes_surv.data.groups import POPULATION
-from bayes_surv.data.subjects import Subjects
+from bayes_surv.data.groups import POPULATION, GroupTerm
+from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.inference.draws import count_draws, select_draws
 from bayes_surv.model.group_effects import GroupEffects, loadings
 from bayes_surv.model.likelihood import Likelihood, log_likelihood
@@ -32,12 +34,19 @@ _CELLS = 400_000
 _MOST_STEPS = 20
 
 
-class _Inside(NamedTuple):
-    """The `groups` of one `term` of a `hazard` that have no subject outside the unit."""
+class _Effect(NamedTuple):
+    """That of one `group` in the term at a `position` of a `hazard`."""
 
     hazard: int
-    term: int
-    groups: Ints
+    position: int
+    group: int
+
+
+def group_terms(x: Covariates) -> Iterator[tuple[int, int, GroupTerm, Ints]]:
+    """Yield each term such as (1 | site) after its hazard and position, with the rows' groups."""
+    for k in x.groups:
+        for j, codes in enumerate(x.groups_of_terms(k).T):
+            yield k, j, x.encodings[k].groups[j], codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,35 +57,36 @@ class Unit:
     subjects: Subjects
     chosen: Bools
 
-    @property
-    def has_groups(self) -> bool:
-        """Whether any group has no subject outside the unit."""
-        return bool(self._inside)
+    @cached_property
+    def effects(self) -> list[_Effect]:
+        """Those of the groups that have no subject outside the unit."""
+        terms = group_terms(self.subjects.covariates)
+        return [_Effect(k, j, group) for k, j, _, codes in terms for group in self._inside(codes)]
 
     def log_likelihood(self, values: Values, rng: np.random.Generator | None = None) -> Floats:
         """Return the log of the ratio in each draw.
 
         Draws that have seen the unit take their own b. For the others, `rng` draws b from q.
         """
-        effects = sum(len(inside.groups) for inside in self._inside)
+        effects = len(self.effects)
         if effects > MAX_GROUPS_LEFT_OUT:
             raise ModelError(
                 f"One group holds {effects:,} effects, and at most {MAX_GROUPS_LEFT_OUT} can be "
                 "left out together. Name an inner group, as cluster=..."
             )
-        size = max(1, _CELLS // max(len(self._members), effects**2))
-        chunks = (slice(start, start + size) for start in range(0, count_draws(values), size))
+        chunks = runs(count_draws(values), _CELLS // max(len(self._members), effects**2))
         return np.hstack([self._log_ratio(select_draws(values, some), rng) for some in chunks])
 
     def _log_ratio(self, values: dict[str, Floats], rng: np.random.Generator | None) -> Floats:
-        if not self.has_groups:
+        """Return the ratio for a run of draws, whose `values` are a copy that may be changed."""
+        if not self.effects:
             return self._given_the_groups(values)
         model, encodings = self.model, self.subjects.covariates.encodings
         places, sds = [], []
-        for k, term, groups in self._inside:
+        for k, j, group in self.effects:
             name = model.hazards[k].name
-            places += [(f"{encodings[k].groups[term].symbol}_{name}", group) for group in groups]
-            sds += [values[f"group_sd_{name}"][:, term]] * len(groups)
+            places.append((f"{encodings[k].groups[j].symbol}_{name}", group))
+            sds.append(values[f"group_sd_{name}"][:, j])
         sd = np.column_stack(sds)
         mode, covariance = self._normal(values, sd)
         root = np.linalg.cholesky(covariance)
@@ -86,7 +96,6 @@ class Unit:
         else:
             scores = rng.normal(size=mode.shape)
             effects = mode + np.matvec(root, scores)
-            values = {name: value.copy() for name, value in values.items()}
             for (name, group), effect in zip(places, effects.T, strict=True):
                 values[name][:, group] = effect
         widths = np.diagonal(root, axis1=1, axis2=2)
@@ -102,30 +111,29 @@ class Unit:
 
     def _normal(self, values: Values, sd: Floats) -> Modes:
         """Return q, by Newton's method in the effects and in the log frailties inside the unit."""
-        model, members = self.model, self._members
+        model, members, clusters = self.model, self._members, self._clusters
+        each_draw = np.zeros((len(sd), 1))
         x, hazards = members.covariates, np.eye(len(model.hazards))
         # Each unknown has the members on whom it acts, and its factor in each hazard.
-        acts = [x.groups[k][:, j] == group for k, j, groups in self._inside for group in groups]
-        factors = [hazards[k] for k, _, groups in self._inside for _ in groups]
-        precision = sd**-2.0
-        if model.frail and len(self._clusters):
-            acts += [x.cluster == cluster for cluster in self._clusters]
-            powers = np.hstack([power + 0 * sd[:, :1] for power in loadings(model, values)])
-            factors += [powers] * len(self._clusters)
-            of_frailty = model.frailty.precision(values["eta"])[:, None]
-            precision = np.hstack([precision, of_frailty.repeat(len(self._clusters), axis=1)])
-        cells = distinct(acts)
-        by_hazard = np.stack([factor + 0 * sd[:, :1] for factor in factors], axis=-1)
-        design = np.transpose(acts)[cells.example, None] * by_hazard[:, None]
-        flat = design.reshape(len(sd), -1, len(acts))
-
+        acts, factors = [], []
         outer = {k: codes.copy() for k, codes in x.groups.items()}
-        for k, j, groups in self._inside:
-            outer[k][np.isin(outer[k][:, j], groups), j] = POPULATION
+        for k, j, group in self.effects:
+            acts.append(x.groups[k][:, j] == group)
+            factors.append(hazards[k] + each_draw)
+            outer[k][acts[-1], j] = POPULATION
+        precision = sd**-2.0
+        for cluster in clusters if model.frail else ():
+            acts.append(x.cluster == cluster)
+            factors.append(np.hstack([power + each_draw for power in loadings(model, values)]))
+            precision = np.column_stack([precision, model.frailty.precision(values["eta"])])
+        cells, unknowns = distinct(acts), len(acts)
+        design = np.transpose(acts)[cells.example, None] * np.stack(factors, axis=-1)[:, None]
+        flat = design.reshape(len(sd), -1, unknowns)
+
         others = GroupEffects(model, values, replace(x, groups=outer))
-        fixed = others.at(np.zeros(1)) if len(self._clusters) else others.fitted()
+        fixed = others.at(np.zeros(1)) if len(clusters) else others.fitted()
         likelihood = Likelihood.of(model, values, members)
-        counts = members.count[:, None] * (cells.of_row[:, None] == np.arange(design.shape[1]))
+        counts = members.count[:, None] * np.eye(design.shape[1])[cells.of_row]
 
         def of_cells(added: Floats) -> Floats:
             moved = [effect + added[:, cells.of_row, k] for k, effect in enumerate(fixed)]
@@ -137,10 +145,8 @@ class Unit:
             _, gradient, bend = derivatives(of_cells, added, np.full(added.shape, 1e-3))
             sizes, axes = np.linalg.eigh(bend)
             bent = (axes * sizes.clip(0)[..., None, :]) @ axes.mT @ design
-            curvature = flat.mT @ bent.reshape(flat.shape) + precision[..., None] * np.eye(
-                len(acts)
-            )
-            covariance = np.linalg.inv(curvature)
+            of_prior = precision[..., None] * np.eye(unknowns)
+            covariance = np.linalg.inv(flat.mT @ bent.reshape(flat.shape) + of_prior)
             slope = np.vecmat(gradient.reshape(len(sd), -1), flat) - precision * point
             move = np.matvec(covariance, slope)
             point += move / abs(move).max(axis=1, keepdims=True).clip(1)
@@ -154,18 +160,12 @@ class Unit:
         return self.subjects.take(self.chosen)
 
     @cached_property
-    def _inside(self) -> list[_Inside]:
-        x = self.subjects.covariates
-        terms = ((k, j, codes) for k in x.groups for j, codes in enumerate(x.groups_of_terms(k).T))
-        found = (_Inside(k, j, self._only_inside(codes)) for k, j, codes in terms)
-        return [inside for inside in found if len(inside.groups)]
-
-    @cached_property
     def _clusters(self) -> Ints:
         """The members' clusters, if they have no other subjects and so can be integrated out."""
         cluster = self.subjects.covariates.cluster
-        inside = self._only_inside(cluster)
+        inside = self._inside(cluster)
         return inside if np.isin(cluster[self.chosen], inside).all() else inside[:0]
 
-    def _only_inside(self, codes: Ints) -> Ints:
+    def _inside(self, codes: Ints) -> Ints:
+        """Return the codes that only the members have."""
         return np.setdiff1d(codes[self.chosen], np.append(codes[~self.chosen], POPULATION))

@@ -67,7 +67,7 @@ class PrintedFit:
 def _effects(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """Yield a table for each endpoint and kind of ratio."""
     for event, of_event in table.groupby(event_labels(table), sort=False):
-        for ratio in of_event.columns.intersection(list(RATIOS)):
+        for ratio in of_event.filter(RATIOS):
             if (rows := of_event.dropna(subset=ratio)).empty:
                 continue
             *limits, below = ratio_columns(ratio)

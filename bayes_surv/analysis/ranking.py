@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -70,16 +70,15 @@ def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]
     notes.append(Note(legend, "columns"))
     resolved = next(iter(fitted_models.values())).resolved
     title = f"Models by how well they predict a new {unit}, best first"
-    by_curve = (
-        dict(zip(bands, alike, strict=True)) for alike in zip(*bands.values(), strict=False)
-    )
-    panels = [_panel(alike, resolved.time_unit) for alike in by_curve]
+    by_curve = zip(*bands.values(), strict=False)
+    panels = [_panel(table.index, alike, resolved.time_unit) for alike in by_curve]
     ylabel = "Share, or mean count" if resolved.model.recurrent else "Probability"
     return TableResult.of(table, title, notes, partial(plot_panels, panels, ylabel))
 
 
 def difference(one: ResolvedModel, a: Subjects, other: ResolvedModel, b: Subjects) -> str:
     """Return what keeps two models' likelihoods of their subjects from comparing; "" if nothing."""
+    first, second = one.model, other.model
     if one.time_unit != other.time_unit:
         return f"their time unit ({one.time_unit} and {other.time_unit})"
     if a.event.shape != b.event.shape:
@@ -90,12 +89,9 @@ def difference(one: ResolvedModel, a: Subjects, other: ResolvedModel, b: Subject
         return "their endpoint coding (event_value or composite), or in their data's events"
     if not np.array_equal(_recurrences(a), _recurrences(b)):
         return "their recurrent events, or the times at risk of them"
-    if one.model.joint and one.model.layout != other.model.layout:
+    if first.joint and first.layout != second.layout:
         return "their layout"
-    if (
-        not np.array_equal(a.entry, b.entry)
-        or one.model.enters_event_free != other.model.enters_event_free
-    ):
+    if not np.array_equal(a.entry, b.entry) or first.enters_event_free != second.enters_event_free:
         return "their delayed entry"
     # A density and the probability of an interval are not on one scale.
     alike = np.array_equal(a.intervals.bounded, b.intervals.bounded)
@@ -110,12 +106,9 @@ def _recurrences(subjects: Subjects) -> Floats:
 def _coarsening(resolved: ResolvedModel) -> list[object]:
     """Return what fixes the events whose probabilities a fit gives. The reading does not."""
     recording = resolved.recording
-    steps = [grid and grid.reading != "exact" and grid.step for grid in recording.common.grids]
-    return [
-        recording.midpoints,
-        *(step or None for step in steps),
-        *(e.time_lower for e in resolved.model.endpoints),
-    ]
+    grids = recording.common.grids
+    steps = [grid.step if grid and grid.reading != "exact" else 0 for grid in grids]
+    return [recording.midpoints, steps, [each.time_lower for each in resolved.model.endpoints]]
 
 
 def _overall_bands(fitted: FittedModel) -> list[Band]:
@@ -124,11 +117,11 @@ def _overall_bands(fitted: FittedModel) -> list[Band]:
     return overall_bands(fitted.resolved, fitted.data.fitted, mean_values(fitted), draws, rng)
 
 
-def _panel(bands: dict[str, Band], time_unit: str | None) -> Panel:
-    """Return the models' predictions of one curve, at the times of the first model's `bands`."""
-    first = next(iter(bands.values()))
+def _panel(models: Iterable[str], bands: Sequence[Band], time_unit: str | None) -> Panel:
+    """Return the models' predictions of one curve, at the times of the first model's band."""
+    curve, table = bands[0].curve, bands[0].table
     predicted = {
-        model: np.interp(first.table["time"], band.table["time"], band.table["predicted"])
-        for model, band in bands.items()
+        model: np.interp(table["time"], band.table["time"], band.table["predicted"])
+        for model, band in zip(models, bands, strict=True)
     }
-    return Panel(first.curve.name, first.curve.axis(time_unit), first.table, predicted)
+    return Panel(curve.name, curve.axis(time_unit), table, predicted)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.rounding import percent
 from bayes_surv.analysis.summary import RATIOS, event_labels, ratio_columns
 from bayes_surv.core.errors import one_of
 from bayes_surv.core.result import Printed, Result
@@ -40,7 +41,7 @@ class Sensitivity(Result):
 
     @property
     def title(self) -> str:
-        return f"Sensitivity analysis, with {100 * self.level:g}% intervals"
+        return f"Sensitivity analysis, with {percent(self.level)} intervals"
 
     @property
     def notes(self) -> Sequence[str]:
@@ -50,16 +51,16 @@ class Sensitivity(Result):
     def plot(self, ax: Any = None, *, parameter: str | None = None) -> Any:
         """Draw each variant's ratios, six at most, or the one `parameter` named."""
         # Two kinds of ratio cannot share an axis, so the first that the table has is drawn.
-        ratios = self.table.filter(list(RATIOS)).notna()
-        kind = str(ratios.any().idxmax())
-        known = self.table["parameter"].unique().tolist()
+        table, names = self.table, self.table["parameter"]
+        ratios = table.filter(RATIOS).notna()
+        kind = ratios.any().idxmax()
         # The terminal endpoint's come last, and matter most.
-        chosen = self.table.loc[ratios[kind], "parameter"].unique().tolist()[-6:] or known[:1]
+        chosen = list(names[ratios[kind]].unique()[-6:]) or [names.iloc[0]]
         if parameter is not None:
-            chosen = [one_of("parameter", parameter, known)]
-        table = self.table[self.table["parameter"].isin(chosen)]
+            chosen = [one_of("parameter", parameter, names.unique())]
+        table = table[names.isin(chosen)]
         labels = table["variant"] + np.where(table["converged"], "", " (not converged)")
-        interval = f"with {100 * self.level:g}% interval"
+        interval = f"with {percent(self.level)} interval"
         if table[kind].isna().any():
             return plot_forest(
                 labels, table[["mean", "lower", "upper"]], f"{chosen[0]} {interval}", ax=ax
@@ -70,6 +71,6 @@ class Sensitivity(Result):
         return plot_forest(labels, limits, xlabel, 1, groups=groups, log=True, ax=ax)
 
     def _printed(self) -> Printed:
-        ratios = self.table.filter(list(RATIOS)).notna().any(axis=1)
+        ratios = self.table.filter(RATIOS).notna().any(axis=1)
         shown = ratios | self.table["parameter"].isin(["tau", "eta"])
         return self.title, self.notes, self.table.loc[shown, _BRIEF]

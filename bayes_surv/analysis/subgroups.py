@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, softmax
 
-from bayes_surv.analysis.rounding import with_interval
-from bayes_surv.analysis.trials.mixtures import mixture_interval
+from bayes_surv.analysis.intervals import mixture_quantiles
+from bayes_surv.analysis.rounding import percent, with_interval
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.result import Printed, Result
 from bayes_surv.plots.forest import plot_subgroups
@@ -43,8 +43,7 @@ def shrink(estimates: Floats, variances: Floats, level: float) -> pd.DataFrame:
     means = y + pull * (pooled[1:] - y)
     sds = np.sqrt(pull * _SPREADS**2 + pull**2 / total[1:])
     logs = [
-        (mixture_interval(mean, sd, 0, weights)[0], *mixture_interval(mean, sd, level, weights))
-        for mean, sd in zip(means, sds, strict=True)
+        mixture_quantiles(mean, sd, level, weights) for mean, sd in zip(means, sds, strict=True)
     ]
     return pd.DataFrame(np.exp(logs), columns=SHRUNK).assign(
         mean=np.exp(means + sds**2 / 2) @ weights,
@@ -91,7 +90,7 @@ class Subgroups(Result):
     def title(self) -> str:
         return (
             f"{self.ratio.capitalize()} for {self.endpoint} in subgroups, {self.covariate} = "
-            f"{self.values[1]} against {self.values[0]}, with {100 * self.level:g}% intervals"
+            f"{self.values[1]} against {self.values[0]}, with {percent(self.level)} intervals"
         )
 
     @property
@@ -127,7 +126,7 @@ class Subgroups(Result):
         for heading, limits in (("Own ratio", UNSHRUNK), ("Shrunk ratio", SHRUNK)):
             cells[heading] = [with_interval(*row) for row in lines[limits].to_numpy(float)]
         tested = lines["p_interaction"].mask(lines["by"].duplicated())
-        cells["P for\ninteraction"] = ["<0.001" if p < 0.001 else _fixed(p) for p in tested]
+        cells["P for\ninteraction"] = list(map(_p_value, tested))
         return pd.DataFrame(cells)
 
     def plot(self, ax: Any = None) -> Any:
@@ -143,5 +142,7 @@ class Subgroups(Result):
         return self.title, self.notes, names.join(cells)
 
 
-def _fixed(p: float) -> str:
-    return "" if np.isnan(p) else f"{p:.{2 + (p < 0.1)}f}"
+def _p_value(p: float) -> str:
+    if p < 0.1:
+        return "<0.001" if p < 0.001 else f"{p:.3f}"
+    return "" if np.isnan(p) else f"{p:.2f}"

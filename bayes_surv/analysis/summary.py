@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, MAX_R_HAT, rests_on_pymc
+from bayes_surv.analysis.alone import ALONE, CAUSE_SPECIFIC, MAX_R_HAT, rests_on_pymc
 from bayes_surv.analysis.dependence import bound_notes, kendalls_tau
 from bayes_surv.analysis.effects import NET, Outcome, outcomes, shown_effects
-from bayes_surv.analysis.rounding import coarse
+from bayes_surv.analysis.intervals import shares_of
+from bayes_surv.analysis.rounding import coarse, percent
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
@@ -37,24 +38,26 @@ _COLUMNS = ["endpoint", "kind", "term", "period", "meaning", "mean", "sd", "lowe
 
 def summary(fitted: FittedModel, level: float) -> TableResult:
     """Return the summary. `Fit.summary` documents it."""
-    model = fitted.model
+    model, resolved, posterior = fitted.model, fitted.resolved, fitted.posterior
+    diagnostics, additions = fitted.diagnostics, fitted.additions
     level = number("level", level, 0, 1)
     sources = {outcome: outcome.draws(fitted) for outcome in outcomes(model)}
-    rows = list(_rows(fitted.resolved, fitted.posterior, sources))
-    for name in fitted.additions.variables if fitted.additions else ():
-        if name in fitted.posterior and fitted.posterior[name][0, 0].size <= _LONGEST_ADDED:
-            rows += _elements(fitted.posterior, name, "added in PyMC")
+    rows = list(_rows(resolved, posterior, sources))
+    for name in additions.variables if additions else ():
+        if name in posterior and posterior[name][0, 0].size <= _LONGEST_ADDED:
+            rows += _elements(posterior, name, "added in PyMC")
     table = _table(rows, level)
-    mixing = fitted.diagnostics.table.set_index("parameter")
+    mixing = diagnostics.table.set_index("parameter")
     table[mixing.columns] = mixing.reindex(table.index)
     for row in rows:
-        chained = row.alone or fitted.diagnostics.sampler != "laplace"
-        if chained and row.name not in mixing.index and row.draws.shape[1:] >= (8,):
-            table.loc[row.name, mixing.columns] = np.ravel(r_hat_and_ess(row.draws[None]))
-    stuck = (table["r_hat"] > MAX_R_HAT) & np.array([row.alone for row in rows], bool)
-    table["converged"] = ~stuck & fitted.diagnostics.passed
+        name, draws = row.name, row.draws
+        chained = row.kind in ALONE or diagnostics.sampler != "laplace"
+        if chained and name not in mixing.index and draws.shape[1:] >= (8,):
+            table.loc[name, mixing.columns] = np.ravel(r_hat_and_ess(draws[None]))
+    stuck = (table["r_hat"] > MAX_R_HAT) & table["kind"].isin(ALONE)
+    table["converged"] = ~stuck & diagnostics.passed
     notes = [
-        *fitted.diagnostics.notes,
+        *diagnostics.notes,
         *fitted.audit.doubts,
         *dropped_notes(fitted),
         *fitted.audit.blank_notes,
@@ -63,13 +66,13 @@ def summary(fitted: FittedModel, level: float) -> TableResult:
         *first_event_notes(fitted),
         *describe_outside(model, covariate_columns(model)),
         *naming_notes(model),
-        *knot_notes(fitted.resolved),
+        *knot_notes(resolved),
     ]
-    if fitted.additions:
-        notes.append(fitted.additions.note)
-    if model.tau is not None and "beta_dependence" in fitted.posterior:
+    if additions:
+        notes.append(additions.note)
+    if model.tau is not None and "beta_dependence" in posterior:
         notes.append("Tau is fixed at average covariates, and their effects on it are estimated.")
-    title = f"Posterior summary with {100 * level:g}% intervals"
+    title = f"Posterior summary with {percent(level)} intervals"
     return TableResult.of(table, title, notes, partial(_plot, table, level))
 
 
@@ -85,17 +88,17 @@ def dropped_notes(fitted: FittedModel) -> Iterator[str]:
 def first_event_notes(fitted: FittedModel) -> Iterator[str]:
     """Say what the ratios of an event that the other can forestall are, and which are missing."""
     for outcome in outcomes(fitted.model):
-        event = outcome.event
-        if outcome.kind and fitted.resolved.encodings[outcome.k].terms:
-            text = f"The {outcome.kind} ratios for {event} "
-            if outcome.kind == NET:
-                yield f"{text}hold if the other event could not come first. No data can test them."
+        _, event, k, kind = outcome
+        if kind and fitted.resolved.encodings[k].terms:
+            if kind == NET:
+                rest = "hold if the other event could not come first. No data can test them."
             elif outcome.draws(fitted):
-                yield f"{text}come from fitting it alone, among those who have had neither event."
-            elif rests_on_pymc(fitted.resolved, outcome.k):
-                yield f"{text}are missing: a fit of it alone would lack your PyMC expression."
+                rest = "come from fitting it alone, among those who have had neither event."
+            elif rests_on_pymc(fitted.resolved, k):
+                rest = "are missing: a fit of it alone would lack your PyMC expression."
             else:
-                yield f"{text}are missing: they need the fitted rows, with events among them."
+                rest = "are missing: they need the fitted rows, with events among them."
+            yield f"The {kind} ratios for {event} {rest}"
 
 
 def hazard_ratio_notes(model: Model) -> Iterator[str]:
@@ -133,7 +136,7 @@ def cure_notes(model: Model) -> Iterator[str]:
 
 def naming_notes(model: Model) -> Iterator[str]:
     """Say what the parameters that carry a composite endpoint's name are about."""
-    first = model.endpoints[0]
+    first = model.first
     if first.composite:
         name = first.name
         yield (
@@ -176,31 +179,29 @@ class _Row(NamedTuple):
     kind: str = ""
     period: str = ""
 
-    @property
-    def alone(self) -> bool:
-        return self.kind in (COMPOSITE, CAUSE_SPECIFIC)
-
 
 def _rows(
     resolved: ResolvedModel, posterior: xr.Dataset, sources: Mapping[Outcome, xr.Dataset]
 ) -> Iterator[_Row]:
     """Yield each outcome's ratios from its draws in `sources`, and then the other parameters."""
     model = resolved.model
+    labels: dict[str | None, str] = {}
     for outcome, draws in sources.items():
         name, event, k, kind = outcome
-        ratio = "time_ratio" if outcome.ratio(model) == "time ratio" else "hr"
-        for effect in shown_effects(model.hazards[k], resolved.encodings[k], draws):
-            meaning = model.parameters[f"beta_{model.hazards[k].name}"].meaning
+        hazard, in_words = model.hazards[k], outcome.ratio(model)
+        labels[hazard.name] = event
+        ratio = "time_ratio" if in_words == "time ratio" else "hr"
+        for effect in shown_effects(hazard, resolved.encodings[k], draws):
+            meaning = model.parameters[f"beta_{hazard.name}"].meaning
             if outcome.alone:
-                meaning = f"{kind} log {outcome.ratio(model)}"
+                meaning = f"{kind} log {in_words}"
             meaning += " in that period" if effect.period else ""
             meaning += ", averaged over the events" if effect.varies else ""
             about = event, effect.label, ratio, kind, effect.period
             yield _Row(f"{name}[{effect.label}]", effect.draws, meaning, *about)
-    labels = {model.hazards[outcome.k].name: outcome.event for outcome in sources}
     for name, parameter in model.parameters.items():
         meaning = parameter.meaning
-        endpoint = labels.get(parameter.endpoint or "", "")
+        endpoint = labels.get(parameter.endpoint, "")
         if meaning and parameter.fixed is not None:
             yield _Row(name, np.array([parameter.fixed]).round(12), f"{meaning} (fixed)", endpoint)
         elif meaning and parameter.role != "effect":
@@ -231,7 +232,7 @@ def _table(rows: Sequence[_Row], level: float) -> pd.DataFrame:
     columns: dict[str, Any] = dict.fromkeys([*_COLUMNS, *ratio_columns("hr")])
     records = []
     for _, draws, meaning, endpoint, term, ratio, kind, period in rows:
-        middle, *limits = np.quantile(draws, [0.5, (1 - level) / 2, (1 + level) / 2])
+        middle, *limits = np.quantile(draws, shares_of(level))
         cells = [endpoint, kind, term, period, meaning, draws.mean(), draws.std(), *limits]
         record = dict(zip(_COLUMNS, cells, strict=True))
         if ratio:
@@ -252,8 +253,8 @@ def ratio_columns(kind: str) -> list[str]:
 def _plot(table: pd.DataFrame, level: float, ax: Any = None) -> Any:
     if table.empty:
         raise ModelError("The model has no covariate, frailty or dependence to draw.")
-    interval = f"{100 * level:g}% interval"
-    medians = table.filter(list(RATIOS)).rename(columns=RATIOS).stack().dropna()
+    interval = f"{percent(level)} interval"
+    medians = table.filter(RATIOS).rename(columns=RATIOS).stack().dropna()
     if medians.empty:
         limits = table[["mean", "lower", "upper"]]
         return plot_forest(table.index, limits, f"Mean and {interval}", ax=ax)

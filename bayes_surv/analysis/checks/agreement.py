@@ -8,6 +8,7 @@ import scipy
 import xarray as xr
 
 from bayes_surv.analysis.alone import fitted_alone, lone_job
+from bayes_surv.analysis.intervals import shares_of
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.note import Note
 from bayes_surv.data.resolved import ResolvedModel
@@ -27,7 +28,6 @@ _COLUMNS = [
     *("endpoint", "term", "joint", "joint_lower", "joint_upper"),
     *("alone", "alone_lower", "alone_upper", "shift", "p_value", "agrees"),
 ]
-_SHARES = [0.5, 0.025, 0.975]
 _FALSE_ALARM = 0.01
 # The variance of the difference is a difference of variances, which noise can bring near zero.
 _LEAST_SPREAD = 0.3
@@ -41,8 +41,8 @@ def why_not_applicable(resolved: ResolvedModel, additions: Additions | None = No
     if model.recurrent:
         return "the hazard ratios hold between subjects of the same frailty"
     if model.illness_death:
-        return f"the model has no single hazard ratio for {model.endpoints[1].name}"
-    if model.layout == "competing":
+        return f"the model has no single hazard ratio for {model.last.name}"
+    if model.competing:
         return "with competing risks, each endpoint alone is censored by the other"
     if not all(map(_is_cox_like, model.endpoints[model.layout != "paired" :])):
         return "its effects are no plain hazard ratios"
@@ -52,7 +52,7 @@ def why_not_applicable(resolved: ResolvedModel, additions: Additions | None = No
         return "entry selects on the first event"
     if additions and additions.informed:
         return "what was added in PyMC informs the joint fit only"
-    return "" if resolved.encodings[1].terms else f"{model.endpoints[1].name} has no covariates"
+    return "" if resolved.encodings[1].terms else f"{model.last.name} has no covariates"
 
 
 def judged_endpoints(resolved: ResolvedModel, additions: Additions | None = None) -> list[int]:
@@ -111,16 +111,16 @@ def side_by_side(
             p_value = min(1.0, 2 * len(terms) * scipy.special.ndtr(-abs(shift) / spread))
             agrees = abs(shift) <= 1 or p_value >= _FALSE_ALARM
             verdict = (p_value, agrees) if k in judged else (np.nan, None)
-            logs = np.append(np.quantile(joint, _SHARES), np.quantile(lone, _SHARES))
+            logs = [log for draws in (joint, lone) for log in np.quantile(draws, shares_of(0.95))]
             rows.append([model.labels[k], term, *np.exp(logs), shift, *verdict])
     return pd.DataFrame(rows, columns=_COLUMNS).astype({"agrees": "boolean"})
 
 
 def disagreement(ratios: pd.DataFrame) -> str:
     """Return a sentence on the hazard ratio that the joint fit moves most; "" if all agree."""
-    if ratios["agrees"].all():
+    moved = ratios.assign(shift=abs(ratios["shift"]))[~ratios["agrees"]]
+    if moved.empty:
         return ""
-    moved = ratios[~ratios["agrees"].fillna(True)].assign(shift=ratios["shift"].abs())
     worst = moved.loc[moved["shift"].idxmax()]
     text = (
         "The joint fit moves the hazard ratio of {term} for {endpoint} to {joint:.2f}, from "

@@ -19,6 +19,7 @@ from bayes_surv.analysis.checks.estimates import estimate
 from bayes_surv.analysis.checks.groups import Grouping, everyone
 from bayes_surv.analysis.checks.replicates import replicator
 from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.errors import DataError
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.model.margins import Values
@@ -67,20 +68,23 @@ class Collector:
         self.read = read
         self.stays = groupings[0].stays
         # All groups share the times: at a group's own first event, any model would look wrong.
-        self.times = compared_times(read(observed))
-        self.groups = [(grouping, label) for grouping in groupings for label in grouping.labels]
-        starts = np.cumsum([0, *(len(grouping.labels) for grouping in groupings[:-1])])
-        positions = np.column_stack([grouping.group for grouping in groupings]) + starts
-        self.positions = positions.astype(np.int32)
-        exposure = read(observed).cut(self.stays)
-        followed = [
-            Checkable.of(exposure.take(np.flatnonzero(grouping.group[exposure.unit] == position)))
-            for grouping in groupings
-            for position in range(len(grouping.labels))
-        ]
-        self.since, until, self.sizes = np.transpose(followed)
-        #: Which of the (groups, times) are compared.
-        self.reached = (self.times >= self.since[:, None]) & (self.times <= until[:, None])
+        real = read(observed)
+        self.times = times = compared_times(real.members())
+        real = real.cut(self.stays)
+        positions, followed, names = [], [], []
+        for grouping in groupings:
+            positions.append(grouping.group + len(names))
+            of_rows = grouping.group[real.unit]
+            for position, label in enumerate(grouping.labels):
+                followed.append(Checkable.of(real.members(of_rows == position)))
+                names.append((grouping.name, label))
+        self.positions = np.column_stack(positions).astype(np.int32)
+        self.since, until, sizes = np.transpose(followed)
+        #: Which of the (groups, times) are compared, and what each of those is.
+        self.reached = (times >= self.since[:, None]) & (times <= until[:, None])
+        group, point = np.nonzero(self.reached)
+        groups = pd.DataFrame(names, columns=["by", "group"]).assign(since=self.since, size=sizes)
+        self.points = groups.take(group).assign(time=times[point])
         self.estimates: list[Floats] = []
         self.add(observed)
 
@@ -93,18 +97,12 @@ class Collector:
 
     def band(self, curve: ObservableCurve, grouping: Grouping) -> Band | None:
         """Return the band that holds all groups' whole curves with probability `LEVEL`."""
-        group, point = np.nonzero(self.reached)
-        wanted = [self.groups[position][0] is grouping for position in group]
-        if not any(wanted):
+        wanted = self.points["by"].to_numpy() == grouping.name
+        if not wanted.any():
             return None
-        group = group[wanted]
-        curves = np.vstack([curve.pick(*some[..., wanted]) for some in self.estimates]).clip(0, 1)
-        points = {
-            "group": [self.groups[position][1] for position in group],
-            "time": self.times[point[wanted]],
-            "since": self.since[group],
-        }
-        return banded(curve, grouping, pd.DataFrame(points), curves, self.sizes[group])
+        curves = np.vstack([curve.pick(*some[..., wanted]) for some in self.estimates])
+        points = self.points[wanted].reset_index()
+        return banded(curve, grouping, points, curves.clip(0, 1), points["size"].to_numpy())
 
 
 def banded(
@@ -119,18 +117,19 @@ def banded(
     scaled = np.arcsin(np.sqrt(curves)) if curve.is_share else np.sqrt(curves)
     centre = scaled.mean(axis=0)
     spread = np.maximum(scaled.std(axis=0), 0.35 / np.sqrt(sizes))
+    replicated = curves[1:]
     statistic = (abs(scaled - centre) / spread).max(axis=1)
     margin = np.quantile(statistic[1:], LEVEL) * spread
     limits = np.maximum([centre - margin, centre + margin], 0)
     lower, upper = (np.sin(np.minimum(limits, np.pi / 2)) if curve.is_share else limits) ** 2
     table = points[["group", "time"]].assign(
         observed=curves[0],
-        predicted=curves[1:].mean(axis=0),
+        predicted=replicated.mean(axis=0),
         lower=lower,
         upper=upper,
         since=points["since"],
     )
-    return Band(curve, grouping, table, curves[1:], statistic)
+    return Band(curve, grouping, table, replicated, statistic)
 
 
 class Bands:
@@ -143,7 +142,7 @@ class Bands:
         self.groupings = groupings
         self.collectors = {
             (read, stays): Collector(read, [g for g in groupings if g.stays is stays], observed)
-            for read in {curve.read for curve in curves if curve.read}
+            for read in {curve.read for curve in curves}
             for stays in {grouping.stays for grouping in groupings}
         }
 
@@ -158,9 +157,8 @@ class Bands:
             self.collectors[curve.read, grouping.stays].band(curve, grouping)
             for grouping in self.groupings
             for curve in self.curves
-            if curve.read
         )
-        return [band for band in bands if band]
+        return list(filter(None, bands))
 
 
 def overall_bands(
@@ -174,16 +172,29 @@ def overall_bands(
 
     Events between visits are imputed at the `typical` values, if there are any.
     """
-    if resolved.model.recurrent:
+    model, everybody = resolved.model, [everyone(len(subjects))]
+    if model.recurrent:
         from bayes_surv.analysis.checks.recurrences import replicate_recurrences  # imports this
 
-        everybody = [everyone(len(subjects))]
-        return replicate_recurrences(resolved.model, subjects, everybody, [*draws], rng)[0]
+        return replicate_recurrences(model, subjects, everybody, [*draws], rng)[0]
     replicas = replicator(resolved, subjects, typical, rng)
-    bands = Bands(observable_curves(resolved.model), [everyone(len(subjects))], replicas.observed)
+    bands = Bands(observable_curves(model), everybody, replicas.observed)
     for batch in replicas.batches(draws, rng):
         bands.add(batch)
     return bands.result()
+
+
+def require_bands(bands: list[Band], subjects: Subjects) -> None:
+    """Refuse a study in which no curve can be compared."""
+    if not bands:
+        raise DataError(
+            f"{subjects.count.sum():.0f} subjects are too few for a curve; it takes 10."
+        )
+
+
+def standardised(values: Floats) -> Floats:
+    """Return how many SDs each study, along the first axis, lies from the mean of all."""
+    return (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-12)
 
 
 def tail_probabilities(statistics: Floats) -> tuple[Floats, Floats]:
@@ -196,8 +207,7 @@ def tail_probabilities(statistics: Floats) -> tuple[Floats, Floats]:
     """
     studies = statistics.shape[1]
     tails = np.array([studies - np.sort(row).searchsorted(row) for row in statistics]) / studies
-    centred = statistics - statistics.mean(axis=1, keepdims=True)
-    z = centred / np.maximum(statistics.std(axis=1, keepdims=True), 1e-12)
+    z = standardised(statistics.T).T
     order = tails - np.arctan(z) / (4 * studies)  # under half a step, so that only ties move
     return tails[:, 0], (order.min(axis=0) <= order[:, :1]).mean(axis=1)
 

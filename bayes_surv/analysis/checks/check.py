@@ -13,7 +13,7 @@ import pandas as pd
 from bayes_surv.analysis.checks import verdicts
 from bayes_surv.analysis.checks.affected_results import results_table
 from bayes_surv.analysis.checks.agreement import hazard_ratios
-from bayes_surv.analysis.checks.bands import Band, Bands, tail_probabilities
+from bayes_surv.analysis.checks.bands import Band, Bands, require_bands, tail_probabilities
 from bayes_surv.analysis.checks.by_date import DIFFERS, events_by_date, judge_dates
 from bayes_surv.analysis.checks.curves import observable_curves
 from bayes_surv.analysis.checks.groups import OVERALL, Grouping, groupings
@@ -38,6 +38,7 @@ from bayes_surv.core.result import Printed, Result
 from bayes_surv.core.times import read_times
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.settings import as_seed, child_seed
+from bayes_surv.model.margins import Values
 from bayes_surv.plots.bands import Panel, plot_panels
 from bayes_surv.plots.forecasts import plot_ratios_by_period
 
@@ -91,12 +92,12 @@ class Check(Result):
     dates: pd.DataFrame
     xlabels: dict[str, str]
     fit_digest: str
-    warnings: tuple[str, ...] = ()
-    completed: bool = False
-    replicates: int = 1000
-    real_risk_sets: bool = False
-    recurrent: bool = False
-    messages: tuple[Sequence[str], ...] = ()
+    warnings: tuple[str, ...]
+    completed: bool
+    replicates: int
+    real_risk_sets: bool
+    recurrent: bool
+    messages: tuple[Sequence[str], ...]
 
     @property
     def passed(self) -> bool:
@@ -106,12 +107,12 @@ class Check(Result):
     @property
     def failures(self) -> list[str]:
         """What does not fit and what to try, in words."""
-        return self.table.loc[self.table["verdict"] == "fail", "message"].tolist()
+        return self._messages("fail")
 
     @property
     def differences(self) -> list[str]:
         """How events differ by calendar period or by cohort, in words."""
-        return self.table.loc[self.table["verdict"] == DIFFERS, "message"].tolist()
+        return self._messages(DIFFERS)
 
     @property
     def remedies(self) -> list[Remedy]:
@@ -128,7 +129,7 @@ class Check(Result):
         scope = "Replicates hold the fitted subjects and clusters. Gaps are in percentage points."
         notes = [*self.warnings, *self.failures, *self.differences]
         if not self.passed:
-            standing = int((self.results["verdict"] == "stands").sum())
+            standing = sum(self.results["verdict"] == "stands")
             notes.append(
                 f"{standing} of {len(self.results)} results stand: see .results. The changed "
                 "models are in .remedies, and bs.refine tries them in turn."
@@ -155,24 +156,19 @@ class Check(Result):
         Overall there is a panel per curve. With `by` there is a panel per group, for one `curve`:
         by default the one that fits worst. An `ax` gets the first panel alone.
         """
-        curves = self.curves[
-            self.curves["by"] == one_of("grouping", by, self.curves["by"].unique().tolist())
-        ]
-        if curve is None and by != OVERALL:
-            checks = self.table[
-                (self.table["by"] == by) & self.table["check"].isin(curves["curve"])
-            ]
-            curve = checks.loc[checks["p_value"].idxmin(), "check"]
+        curves, checks = _having(self.curves, "by", by, "grouping"), self.table
+        overall = by == OVERALL
+        if curve is None and not overall:
+            tails = checks[checks["by"] == by].set_index("check")["p_value"]
+            curve = tails[curves["curve"].unique()].idxmin()
         if curve is not None:
-            curves = curves[
-                curves["curve"] == one_of("curve", curve, curves["curve"].unique().tolist())
-            ]
+            curves = _having(curves, "curve", curve, "curve")
         panels = [
-            Panel(name if by == OVERALL else f"{by} {group}", self.xlabels[name], rows)
+            Panel(name if overall else f"{by} {group}", self.xlabels[name], rows)
             for (name, group), rows in curves.groupby(["curve", "group"], sort=False)
         ]
         ylabel = "Share, or mean count" if self.recurrent else "Probability"
-        return plot_panels(panels, curve or ylabel, ax, same_times=by != OVERALL)
+        return plot_panels(panels, curve or ylabel, ax, same_times=not overall)
 
     def plot_dates(self, ax: Any = None) -> Any:
         """Draw observed over expected events, by calendar period and by cohort."""
@@ -192,6 +188,9 @@ class Check(Result):
         applied = self.table[self.table["verdict"] != "not applicable"]
         return self.title, self.notes, applied.drop(columns=["message", "remedy"])
 
+    def _messages(self, verdict: str) -> list[str]:
+        return list(self.table["message"][self.table["verdict"] == verdict])
+
     def _code(self) -> list[str]:
         return list(dict.fromkeys(repr(choice[0]) for choice in self.choices if choice))
 
@@ -203,46 +202,43 @@ def check(
     seed = child_seed(fitted.settings.seed, 5) if seed is None else as_seed(seed)
     groups = groupings(fitted, by)
     replicates = count("replicates", replicates, 200, 100_000)
-    subjects = fitted.data.fitted
+    model, resolved, subjects = fitted.model, fitted.resolved, fitted.data.fitted
     if follow_up is not None:
         subjects = dataclasses.replace(subjects, follow_up=_follow_up(fitted, follow_up))
     rng = np.random.default_rng(seed)
-    if real_risk_sets := fitted.model.recurrent:
-        draws = list(posterior_draws(fitted, replicates))
-        bands, trends = replicate_recurrences(fitted.model, subjects, groups, draws, rng)
+    draws = posterior_draws(fitted, replicates)
+    if real_risk_sets := model.recurrent:
+        bands, trends = replicate_recurrences(model, subjects, groups, draws, rng)
     else:
-        replicas = replicator(fitted.resolved, subjects, mean_values(fitted), rng, groups)
-        bands, trends = _replicate(fitted, replicas, groups, replicates, rng, progress)
+        replicas = replicator(resolved, subjects, mean_values(fitted), rng, groups)
+        bands, trends = _replicate(fitted, replicas, groups, draws, rng, progress)
         real_risk_sets = replicas.observed.free is not None
-    if not bands:
-        raise DataError(
-            f"{subjects.count.sum():.0f} subjects are too few to check a curve; it takes 10."
-        )
-    tails = list(zip(*tail_probabilities(_statistics([*bands, *trends])), strict=True))
-    of_bands = [verdicts.judge_band(fitted, band, *tails.pop(0)) for band in bands]
-    of_drifts = [verdicts.judge_drift(fitted, trend, *tails.pop(0)) for trend in trends]
+    require_bands(bands, subjects)
+    tails = zip(*tail_probabilities(_statistics(bands, trends)), strict=True)
+    of_bands = [verdicts.judge_band(fitted, band, *next(tails)) for band in bands]
+    of_drifts = [verdicts.judge_drift(fitted, trend, *next(tails)) for trend in trends]
     ratios = hazard_ratios(fitted)
     others = [verdicts.judge_agreement(fitted, ratios), *judge_outside(fitted)]
-    failures = [verdict for verdict in (*of_drifts, *of_bands, *others) if verdict.failed]
+    failures = [verdict for verdict in of_drifts + of_bands + others if verdict.failed]
     _add_remedies(fitted, failures, of_drifts)
     dates = events_by_date(fitted)
-    every = (*of_bands, *of_drifts, *others, *judge_dates(dates))
+    every = of_bands + of_drifts + others + list(judge_dates(dates))
     checked = list(dict.fromkeys(band.curve for band in bands))
     tables = {(band.curve.name, band.grouping.name): band.table for band in bands}
     return Check(
         table=pd.DataFrame([verdict.row() for verdict in every]),
-        results=results_table(fitted, checked, of_drifts, [*of_bands, *others]),
+        results=results_table(fitted, checked, of_drifts, of_bands + others),
         choices=tuple(failure.remedies for failure in failures),
         curves=pd.concat(tables, names=["curve", "by"]).reset_index([0, 1]).reset_index(drop=True),
         hazard_ratios=ratios,
         dates=dates,
-        xlabels={curve.name: curve.axis(fitted.resolved.time_unit) for curve in checked},
+        xlabels={curve.name: curve.axis(resolved.time_unit) for curve in checked},
         fit_digest=fitted.digest,
         warnings=fitted.warnings,
-        completed=any(endpoint.time_lower for endpoint in fitted.model.endpoints),
+        completed=any(endpoint.time_lower for endpoint in model.endpoints),
         replicates=len(bands[0].replicated),
         real_risk_sets=real_risk_sets,
-        recurrent=fitted.model.recurrent,
+        recurrent=model.recurrent,
         messages=tuple(verdict.notes for verdict in every),
     )
 
@@ -251,19 +247,18 @@ def _replicate(
     fitted: FittedModel,
     replicas: Replicator,
     groups: list[Grouping],
-    replicates: int,
+    draws: Sequence[Values],
     rng: np.random.Generator,
     progress: bool,
 ) -> tuple[list[Band], list[Trends]]:
     """Return the curves and the trends against their replicates, if any curve can be checked."""
-    x = fitted.data.fitted.covariates
-    curves = Bands(observable_curves(fitted.model), groups, replicas.observed)
+    x, observed, replicates = fitted.data.fitted.covariates, replicas.observed, len(draws)
+    curves = Bands(observable_curves(fitted.model), groups, observed)
     if not any(collector.estimates for collector in curves.collectors.values()):
         return [], []
-    every = (TrendCollector(fitted.resolved, x, k, replicas.observed) for k in range(len(x.design)))
+    every = (TrendCollector(fitted.resolved, x, k, observed) for k in range(len(x.design)))
     drifts = [drift for drift in every if len(drift.terms)]
     rounds = min(_ROUNDS, replicates // 200) if replicas.size * replicates >= _MUCH_WORK else 1
-    draws = list(posterior_draws(fitted, replicates))
     for first in range(rounds):
         some = draws[first::rounds]  # Each round spans the whole posterior.
         for batch in replicas.batches(tracked(some, "Checking", len(some), progress), rng):
@@ -271,13 +266,18 @@ def _replicate(
             for drift in drifts:
                 drift.add(batch)
         bands, trends = curves.result(), [drift.result() for drift in drifts]
-        if verdicts.are_settled(bands, _statistics([*bands, *trends])):
+        if verdicts.are_settled(bands, _statistics(bands, trends)):
             break
     return bands, trends
 
 
-def _statistics(checks: list[Band | Trends]) -> Floats:
-    return np.array([compared.statistic for compared in checks])
+def _having(curves: pd.DataFrame, name: str, value: str, option: str) -> pd.DataFrame:
+    """Return the rows that have a user's `value` in the column `name`."""
+    return curves[curves[name] == one_of(option, value, curves[name].unique())]
+
+
+def _statistics(bands: list[Band], trends: list[Trends]) -> Floats:
+    return np.array([compared.statistic for compared in [*bands, *trends]])
 
 
 def _add_remedies(fitted: FittedModel, failures: list[Verdict], drifts: list[Verdict]) -> None:
@@ -288,11 +288,11 @@ def _add_remedies(fitted: FittedModel, failures: list[Verdict], drifts: list[Ver
         if misfit and misfit.outlived:
             continue  # Nothing that adds to a life table's hazard can mend one that is too high.
         if misfit:
-            ideas = remedies.for_curve(misfit.curve, failure.by, misfit.tied)
+            ideas = remedies.for_curve(misfit.curve, misfit.by, misfit.tied)
         elif failure in drifts:
             ideas = remedies.for_drift(drifting, failure.terms[0][0])
         else:
-            ideas = remedies.for_agreement() if failure.terms else remedies.for_outside()
+            ideas = remedies.for_model(distorts=bool(failure.terms))
         failure.remedies = remedies.working(ideas)
 
 

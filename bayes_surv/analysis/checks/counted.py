@@ -43,7 +43,7 @@ class CountedReplicates:
     def __init__(self, study: RealStudy, sets: pd.DataFrame) -> None:
         resolved = study.resolved
         self.observed = study.at_risk()
-        self.at_risk = sets["size"].to_numpy(np.int64)
+        self.at_risk = sets["size"].to_numpy(int)
         self.possible = _possible(study, sets["row"].to_numpy(), sets["state"].to_numpy())
         which, outcome = np.nonzero(self.possible)
         row, state, first, period = (sets[name].to_numpy()[which] for name in _COLUMNS)
@@ -51,31 +51,33 @@ class CountedReplicates:
         clock = study.timing.clocks[-1].take(row)
         end = period * clock.step
         endpoints = slice(-len(resolved.model.endpoints), None)
-        time = np.stack([np.where(state == FREE, end, first), end])[endpoints]
+        free = state == FREE
+        time = np.stack([np.where(free, end, first), end])[endpoints]
         event = _OUTCOMES[endpoints, outcome]
         entry = np.where(period > clock.first_point, just_past((period - 1) * clock.step), 0.0)
-        self.cells = Batch(time[:, None], event[:, None], entry, row, None, state == FREE)
+        self.cells = Batch(time[:, None], event[:, None], entry, row, free=free)
         self.size = len(row)
 
         records = study.subjects.take(row)
         unselected = np.zeros(len(row))
         timing = resolved.timing(records.covariates, rounded=True)
         intervals = timing.intervals(time, time, event, unselected)
-        records = replace(records, time=time, event=event, entry=unselected)
-        self.log_likelihood = one_draw_at_a_time(resolved, replace(records, intervals=intervals))
+        records = replace(records, time=time, event=event, entry=unselected, intervals=intervals)
+        self.log_likelihood = one_draw_at_a_time(resolved, records)
 
     @classmethod
     def of(
         cls, resolved: ResolvedModel, subjects: Subjects, groupings: Sequence[Grouping]
     ) -> Self | None:
         """Return the replicates of counted `subjects`, if that is quicker than one by one."""
-        if subjects.covariates.count is None:
+        x, counts = subjects.covariates, subjects.count
+        if x.count is None:
             return None
         study = RealStudy.of(resolved, subjects, np.arange(len(subjects)))
         if not _in_whole_periods(study):
             return None
         codes = [study.positions if by.stays else by.group for by in groupings]
-        kind = distinct([subjects.covariates.keys(), *codes]).of_row
+        kind = distinct([x.keys(), *codes]).of_row
         stretches = []
         for phase in study.phases():
             clock = study.timing.clocks[-1].take(phase.row)
@@ -84,17 +86,17 @@ class CountedReplicates:
             state = np.full(len(start), phase.state)
             stretches.append([phase.row, state, phase.first * (state != FREE), start, stop])
         row, state, first, start, stop = map(np.concatenate, zip(*stretches, strict=True))
-        lengths = np.maximum(stop - start, 0).astype(np.int64) * (subjects.count[row] > 0)
+        lengths = np.maximum(stop - start, 0).astype(int) * (counts[row] > 0)
         if not 0 < lengths.sum() <= _MOST_PERIODS:
             return None
 
         stretch, period = ranges(start, lengths)
         row, state, first = row[stretch], state[stretch], first[stretch]
         keys = {"kind": kind[row], "state": state, "first": first, "period": period}
-        cells = pd.DataFrame(keys | {"row": row, "size": subjects.count[row]})
+        cells = pd.DataFrame(keys | {"row": row, "size": counts[row]})
         alike = cells.groupby(list(keys), sort=False, as_index=False)
         sets = alike.agg({"row": "first", "size": "sum"})
-        if len(_OUTCOMES) * len(sets) > min(subjects.count.sum(), MOST_SHOWN):
+        if len(_OUTCOMES) * len(sets) > min(counts.sum(), MOST_SHOWN):
             return None
         return cls(study, sets)
 
@@ -110,14 +112,13 @@ class CountedReplicates:
 
 def _in_whole_periods(study: RealStudy) -> bool:
     """Return whether all endpoints of each subject are followed in the same whole periods."""
-    visits = any(endpoint.time_lower for endpoint in study.resolved.model.endpoints)
-    if visits or study.resolved.recording.midpoints:
+    resolved, subjects, clocks = study.resolved, study.subjects, study.timing.clocks
+    if any(each.time_lower for each in resolved.model.endpoints) or resolved.recording.midpoints:
         return False
-    first, last = study.timing.clocks[0], study.timing.clocks[-1]
+    first, last = clocks[0], clocks[-1]
     if not ((first.step > 0) & (first.step == last.step) & (first.lead == last.lead)).all():
         return False
-    subjects = study.subjects
-    for clock, time in zip(study.timing.clocks, subjects.time, strict=True):
+    for clock, time in zip(clocks, subjects.time, strict=True):
         # Follow-up that counts as it stands will do if it begins and ends with a period.
         at_ends = clock.lead == 1
         for moment in (clock.since(subjects.entry), clock.followed(time)):
@@ -133,8 +134,7 @@ def _possible(study: RealStudy, row: Ints, state: Ints) -> Bools:
     first, terminal = _OUTCOMES
     if not model.joint:
         return np.tile(~first, (len(row), 1))
-    never_both = (model.layout == "competing") | (
-        study.timing.hidden[row] & (model.layout != "paired")
-    )
-    from_free = ~(first & terminal & never_both[:, None])
-    return np.where((state == FREE)[:, None], from_free, first == (state == AFTER_FIRST)[:, None])
+    never_both = model.competing | (study.timing.hidden[row] & model.semi_competing)
+    from_free = ~np.outer(never_both, first & terminal)
+    state = state[:, None]
+    return np.where(state == FREE, from_free, first == (state == AFTER_FIRST))

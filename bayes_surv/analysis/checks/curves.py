@@ -46,10 +46,10 @@ class ObservableCurve:
     """
 
     name: str
-    xlabel: str
     hazards: tuple[int, ...]
     read: Reader | None = None
     cause: int | None = None
+    xlabel: str = "Time"
     of_dependence: bool = False
     at_zero: str = "No model of continuous times gives events at time zero: check those rows."
     is_share: bool = True
@@ -83,8 +83,7 @@ class Checkable(NamedTuple):
 
     @classmethod
     def of(cls, observed: Exposure) -> Self:
-        """Return the range of a single study."""
-        observed = observed.members()
+        """Return the range of a single study's members."""
         time, entry, counts = observed.time[0], observed.entry.ravel(), observed.counts
         since = 0.0
         if entry.any():
@@ -106,9 +105,8 @@ def _up_to(times: Floats, counts: Floats, moments: Floats) -> Floats:
 
 
 def compared_times(observed: Exposure) -> Floats:
-    """Return where to compare: at quantiles of the events, while a few are still at risk."""
+    """Return quantiles of the events of a study's members, while a few are still at risk."""
     since, until, _ = Checkable.of(observed)
-    observed = observed.members()
     time, counts = observed.time[0], observed.counts
     inside = ((time > since) | (since == 0)) & (time <= until)
     events = inside & observed.event[0]
@@ -128,7 +126,7 @@ def observable_curves(model: Model) -> list[ObservableCurve]:
 
     def survival(k: int) -> ObservableCurve:
         def read(batch: Batch) -> Exposure:
-            member = batch.free if k == 0 else None
+            member = None if k else batch.free
             return Exposure(
                 batch.time[k],
                 ending(batch.event[k]),
@@ -139,51 +137,44 @@ def observable_curves(model: Model) -> list[ObservableCurve]:
                 member,
             )
 
-        return ObservableCurve(
-            f"Survival ({names[k]})", "Time", everything if model.illness_death else (k,), read
-        )
+        hazards = everything if model.illness_death else (k,)
+        return ObservableCurve(f"Survival ({names[k]})", hazards, read)
 
     def earliest(batch: Batch) -> Exposure:
         time = batch.time.min(axis=0)
-        first = batch.event[0] & (batch.time[0] == time)
-        second = batch.event[1] & (batch.time[1] == time) & ~first
-        kind = ending(first) - (CENSORED - OTHER_CAUSE) * second.view(np.int8)
+        first, second = batch.event & (batch.time == time)
+        kind = ending(first) - (CENSORED - OTHER_CAUSE) * (second & ~first).view(np.int8)
         # Where first events may precede entry, they are counted from the start.
         delayed = model.enters_event_free or batch.free is not None
-        entry = batch.entry if delayed else np.zeros_like(batch.entry)
-        return Exposure(time, kind, entry, batch.subject, batch.count, 0, batch.free)
-
-    def incidence(k: int) -> ObservableCurve:
-        return ObservableCurve(
-            f"Cumulative incidence of {names[k]}", "Time", (k,), earliest, cause=k
+        return Exposure(
+            time, kind, batch.entry * delayed, batch.subject, batch.count, 0, batch.free
         )
 
+    def incidence(k: int) -> ObservableCurve:
+        return ObservableCurve(f"Cumulative incidence of {names[k]}", (k,), earliest, cause=k)
+
     def after_first(batch: Batch) -> Exposure:
-        member = batch.event[0] & (batch.time[0] <= batch.time[1])
-        gap = np.maximum(batch.time[1] - batch.time[0], 0)
-        entry = np.maximum(batch.entry - batch.time[0], 0) if batch.entry.any() else batch.entry
+        (onset, end), (ill, ended), entry = batch.time, batch.event, batch.entry
+        if entry.any():
+            entry = np.maximum(entry - onset, 0)
+        gap = np.maximum(end - onset, 0)
         return Exposure(
-            gap, ending(batch.event[1]), entry, batch.subject, batch.count, 1, member, batch.time[0]
+            gap, ending(ended), entry, batch.subject, batch.count, 1, ill & (onset <= end), onset
         )
 
     if not model.joint:
         return [survival(0)]
-    first = model.endpoints[0]
-    either = f"Survival ({first.name})" if first.composite else "Event-free survival"
-    event_free = ObservableCurve(either, "Time", (0, 1), earliest)
-    if model.layout == "competing":
+    either = f"Survival ({model.first.name})" if model.first.composite else "Event-free survival"
+    event_free = ObservableCurve(either, (0, 1), earliest)
+    if model.competing:
         return [incidence(1), incidence(0), event_free]
     after = ObservableCurve(
         f"Survival after {names[0]}",
-        f"Time since {names[0]}",
         everything[-1:],
         after_first,
+        xlabel=f"Time since {names[0]}",
         of_dependence=True,
         at_zero="These subjects have both events at the same time, which the model never gives.",
     )
-    return [
-        survival(1),
-        event_free,
-        survival(0) if model.layout == "paired" else incidence(0),
-        after,
-    ]
+    first = survival(0) if model.layout == "paired" else incidence(0)
+    return [survival(1), event_free, first, after]

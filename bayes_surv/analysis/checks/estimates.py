@@ -29,23 +29,22 @@ def estimate(exposure: Exposure, group: Ints, since: Floats, times: Floats) -> F
     times : ndarray
         Increasing.
     """
-    rows = np.arange(len(exposure.unit))
+    rows, member = np.arange(len(exposure.unit)), exposure.member
     group = np.take(group, exposure.unit, axis=0)
     keys = _key(exposure.time)
     keys |= rows
     keys |= exposure.kind.astype(np.int64) << ROW_BITS
-    if exposure.member is not None:
-        keys = np.where(exposure.member, keys, _LEAVES_AT_ONCE | rows)
-    entry = np.broadcast_to(exposure.entry, keys.shape)
+    if member is not None:
+        keys = np.where(member, keys, _LEAVES_AT_ONCE | rows)
     late = np.flatnonzero(np.atleast_2d(exposure.entry).any(axis=0))
     present = exposure.counts.copy()
     if len(late):
         present[late] = 0
         # A coarse grid can record an exit at or before its entry.
-        entered = np.minimum(entry[:, late], exposure.time[:, late] * (1 - 1e-6))
+        entered = np.minimum(exposure.entry[..., late], exposure.time[:, late] * (1 - 1e-6))
         waits = entered > 0
-        if exposure.member is not None:
-            waits &= exposure.member[..., late]
+        if member is not None:
+            waits &= member[..., late]
         entries = np.where(waits, _key(entered) | ENTERS << ROW_BITS, _ENTERS_AT_ONCE)
         keys = np.hstack([keys, entries | late])
     keys.sort(axis=1)

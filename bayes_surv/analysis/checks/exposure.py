@@ -9,6 +9,7 @@ from bayes_surv.analysis.checks.batch import just_past
 from bayes_surv.analysis.checks.loops import CENSORED
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, RowRecord, ranges
 from bayes_surv.data.changes import Changes
+from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.timing import Timing
 
 
@@ -42,10 +43,12 @@ class Stays:
         """Each stay's subject."""
         return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
 
-    def values(self, at_first: Floats, moves: Floats) -> Floats:
-        """Return each stay's values, from the subjects' first ones and each change's `moves`."""
-        before = self.first[:-1] - np.arange(len(at_first))
-        return at_first[self.subject] + np.insert(moves, before, 0.0, axis=0)
+    def design(self, x: Covariates, k: int) -> Floats:
+        """Return hazard k's design in each stay of the subjects `x`."""
+        assert x.changes is not None
+        design = x.design[k][self.subject]
+        design[:, x.changes.columns[k]] += np.insert(x.changes.moves[k], x.changes.first[:-1], 0, 0)
+        return design
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,10 +90,10 @@ class Exposure(RowRecord):
         """How many subjects each row stands for."""
         return np.ones(len(self.unit)) if self.count is None else self.count
 
-    def members(self) -> Self:
-        """Return a single study without the rows that are never at risk."""
-        counted = self.counts > 0
-        return self.take(np.flatnonzero(counted if self.member is None else counted & self.member))
+    def members(self, among: Bools | bool = True) -> Self:
+        """Return a single study's rows that are ever at risk, `among` those marked."""
+        kept = among & (self.counts > 0)
+        return self.take(np.flatnonzero(kept if self.member is None else kept & self.member))
 
     def cut(self, stays: Stays | None) -> Self:
         """Return a single study with a row for each stay in which a row is at risk."""
@@ -98,17 +101,18 @@ class Exposure(RowRecord):
             return self
         rows, stay = ranges(stays.first[self.unit], np.diff(stays.first)[self.unit])
         repeated = self.take(rows)
+        time, entry, origin = repeated.time, repeated.entry, repeated.origin
         starts = stays.start[self.endpoint]
         stops = np.append(starts[1:], -np.inf)
-        start = starts[stay] - repeated.origin
-        stop = np.where(np.isinf(stops), np.inf, stops)[stay] - repeated.origin
-        ends_here = repeated.time <= stop
-        kept = np.flatnonzero((start < repeated.time) & (ends_here | (stop > repeated.entry)))
+        start = starts[stay] - origin
+        stop = np.where(np.isinf(stops), np.inf, stops)[stay] - origin
+        ends_here = time <= stop
+        kept = np.flatnonzero((start < time) & (ends_here | (stop > entry)))
         return replace(
             repeated,
-            time=np.minimum(repeated.time, stop),
+            time=np.minimum(time, stop),
             kind=np.where(ends_here, repeated.kind, CENSORED),
-            entry=np.maximum(repeated.entry, start),
+            entry=np.maximum(entry, start),
             unit=stay,
         ).take(kept)
 

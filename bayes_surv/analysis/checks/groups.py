@@ -1,5 +1,6 @@
 """The groups of subjects within which curves are checked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.checks.exposure import Stays, quantiles
+from bayes_surv.analysis.new_groups import group_terms
 from bayes_surv.analysis.rounding import coarse
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
@@ -50,52 +52,44 @@ class Grouping:
     codes: Ints
     stays: Stays | None = None
 
-    @property
-    def rows(self) -> dict[str, Ints]:
-        """The positions of each group's members."""
-        return {label: np.flatnonzero(self.group == k) for k, label in enumerate(self.labels)}
-
 
 def everyone(subjects: int) -> Grouping:
     """Return the one group of all subjects."""
-    return Grouping(OVERALL, ["all"], np.zeros(subjects, int), np.zeros(subjects, int))
+    group = np.zeros(subjects, int)
+    return Grouping(OVERALL, ["all"], group, group)
 
 
 def groupings(fitted: FittedModel, by: Any) -> list[Grouping]:
     """Return everyone, the model's clusters and groups, and those of each column or Series `by`."""
-    subjects = fitted.data.fitted
-    found = [everyone(len(subjects))]
-    if fitted.model.cluster is not None:
-        name = f"{OVERALL}'" if fitted.model.cluster == OVERALL else fitted.model.cluster
-        labels = list(fitted.resolved.clusters)
-        clusters = _pooled(name, subjects.covariates.cluster, labels, subjects.count)
-        if len(clusters.labels) > 1:
-            found.append(clusters)
-    x = subjects.covariates
-    for k in x.groups:
-        for term, codes in zip(x.encodings[k].groups, x.groups_of_terms(k).T, strict=False):
-            groups = _pooled(term.name, codes, list(term.labels), subjects.count)
-            if len(groups.labels) > 1 and term.name not in [grouping.name for grouping in found]:
-                found.append(groups)
-    if by is None:
-        return found
+    subjects, cluster = fitted.data.fitted, fitted.model.cluster
+    x, counts = subjects.covariates, subjects.count
+    stated = [(term.name, codes, term.labels) for *_, term, codes in group_terms(x)]
+    if cluster is not None:
+        stated.insert(0, (cluster, x.cluster, fitted.resolved.clusters))
+    found = {OVERALL: everyone(len(x))}
+    for name, codes, labels in stated:
+        grouping = _pooled(f"{name}'" if name == OVERALL else name, codes, labels, counts)
+        if len(grouping.labels) > 1:
+            found.setdefault(grouping.name, grouping)
     several = isinstance(by, list | tuple) and len(by) != len(fitted.data.given)
     for asked in by if several else [by]:
-        if not (isinstance(asked, str) and asked in [grouping.name for grouping in found[1:]]):
-            series, per_row = _aligned(asked, fitted)
-            name = str(series.name or "group")
-            while name in [grouping.name for grouping in found]:
-                name += "'"
-            if per_row and subjects.head is not None:
-                found.append(_of_rows(name, series, fitted))
-            else:
-                found.append(_pooled(name, *group_codes(series, subjects.count), subjects.count))
-    return found
+        if asked is None or (isinstance(asked, str) and asked != OVERALL and asked in found):
+            continue
+        series, per_row = _aligned(asked, fitted)
+        name = str(series.name or "group")
+        while name in found:
+            name += "'"
+        if per_row and subjects.head is not None:
+            found[name] = _of_rows(name, series, fitted)
+        else:
+            found[name] = _pooled(name, *group_codes(series, counts), counts)
+    return list(found.values())
 
 
 def _aligned(by: Any, fitted: FittedModel) -> tuple[pd.Series, bool]:
     """Return a value for each row of the table or else for each subject, and whether the former."""
     table, subjects = fitted.data.completed, fitted.data.fitted
+    rows = table.index
     if isinstance(by, str):
         try:
             return column(table, by), True
@@ -104,23 +98,21 @@ def _aligned(by: Any, fitted: FittedModel) -> tuple[pd.Series, bool]:
                 f"{error} A saved fit holds other columns only if they were in keep=."
             ) from None
     if not isinstance(by, pd.Series):
-        if np.shape(by) != (len(table),):
-            units = "subjects" if fitted.data.layout == () else "rows of the table"
-            raise DataError(
-                f"`by` takes column names, or one value for each of {len(table)} {units}."
-            )
-        return pd.Series(by, table.index), True
-    if by.index.equals(table.index):
+        if np.shape(by) != rows.shape:
+            raise DataError(f"`by` takes column names, or one value for each of {len(rows)} rows.")
+        return pd.Series(by, rows), True
+    given = by.index
+    if given.equals(rows):
         return by, True
-    choices = [table.index]
+    choices = [rows]
     if subjects.head is not None:
         identifiers = subjects.covariates.index
-        choices += [identifiers, table.index[subjects.head]]
-        if by.index.name == fitted.model.subject:
+        choices += [identifiers, rows[subjects.head]]
+        if given.name == fitted.model.subject:
             choices = [identifiers]
     for index in choices:
-        if by.index.is_unique and index.is_unique and index.isin(by.index).all():
-            return by.loc[index], index is table.index
+        if given.is_unique and index.is_unique and index.isin(given).all():
+            return by.loc[index], index is rows
     raise DataError(
         "The Series in `by` and the fitted rows have different indexes. A saved fit keeps only "
         "integer row labels; if the order is the same, pass the Series' .to_numpy()."
@@ -131,21 +123,22 @@ def _of_rows(name: str, series: pd.Series, fitted: FittedModel) -> Grouping:
     """Return the groups of subjects with several rows. Each row's value holds from its start."""
     resolved, table, x = fitted.resolved, fitted.data.given, fitted.data.fitted.covariates
     histories = read_members(resolved, table)
+    first, counts = histories.first, x.counts
     if not histories.varies(distinct(series)[0]).any():
-        return _pooled(name, *group_codes(series.iloc[histories.first], x.counts), x.counts)
-    codes, labels = group_codes(series, x.counts[histories.owner])
+        return _pooled(name, *group_codes(series.iloc[first], counts), counts)
+    codes, labels = group_codes(series, counts[histories.owner])
     calendar = CalendarMonths.of(table, resolved.recording.month)
     timing = resolved.timing(x, rounded=True)
     # As a covariate of each endpoint, the code changes just when the model's own would.
-    designs = [codes[:, None].astype(float)] * len(timing.clocks)
-    first = replace(x, design=tuple(design[histories.first] for design in designs), changes=None)
-    rows = replace(x, design=tuple(designs))
-    changes = with_changes(first, rows, histories, calendar, timing).changes
-    if changes is None:
-        return _pooled(name, codes[histories.first], labels, x.counts)
-    stays = Stays.of(changes, timing)
-    held = stays.values(first.design[0], changes.moves[0])[:, 0].astype(int)
-    return replace(_pooled(name, held, labels, x.counts[stays.subject]), stays=stays)
+    design, endpoints = codes[:, None].astype(float), len(timing.clocks)
+    at_first = replace(x, design=(design[first],) * endpoints, changes=None)
+    rows = replace(x, design=(design,) * endpoints)
+    changing = with_changes(at_first, rows, histories, calendar, timing)
+    if changing.changes is None:
+        return _pooled(name, codes[first], labels, counts)
+    stays = Stays.of(changing.changes, timing)
+    held = stays.design(changing, 0).ravel().astype(int)
+    return replace(_pooled(name, held, labels, counts[stays.subject]), stays=stays)
 
 
 def group_codes(
@@ -156,10 +149,10 @@ def group_codes(
     Whole numbers may be codes, unless they are known to be `measured`.
     """
     if series.dtype.kind == "M":
-        codes, edges = _quartiles(series.rank(method="dense").to_numpy(float), counts)
-        dates = series.dropna().drop_duplicates().sort_values().iloc[edges.astype(int) - 1]
+        ranks, dates = series.factorize(sort=True)
+        codes, edges = _quartiles(np.where(ranks < 0, np.nan, ranks), counts)
         # A day would be someone's own, such as their date of birth.
-        return codes, _spans(dates.dt.strftime("%Y-%m").tolist())
+        return codes, _spans(list(dates[edges.astype(int)].strftime("%Y-%m")))
     if series.dtype.kind == "m":
         codes, edges = _quartiles((series / pd.Timedelta(days=1)).to_numpy(float), counts)
         return codes, _spans([f"{coarse(edge)} days" for edge in edges])
@@ -170,7 +163,7 @@ def group_codes(
         few = _FEW_NUMBERS if measured or (known % 1).any() else _FEW_CODES
         if not problems and len(np.unique(known)) > few:
             codes, edges = _quartiles(numbers, counts)
-            return codes, _spans([coarse(edge) for edge in edges])
+            return codes, _spans(list(map(coarse, edges)))
     problems = Problems(series.index)
     labels = read_labels(series, problems, required=False)
     problems.refuse()
@@ -179,10 +172,11 @@ def group_codes(
 
 def _quartiles(numbers: Floats, counts: Floats) -> tuple[Ints, Floats]:
     """Return each number's quartile, or -1 if it is missing, and the bounds between them."""
-    known = ~np.isnan(numbers) & (counts > 0)
+    blank = np.isnan(numbers)
+    known = ~blank & (counts > 0)
     edges = quantiles(numbers[known], counts[known], _QUARTILES)
     edges = edges[edges < numbers[known].max(initial=-np.inf)]
-    return np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers)), edges
+    return np.where(blank, -1, np.searchsorted(edges, numbers)), edges
 
 
 def _spans(bounds: list[str]) -> list[str]:
@@ -191,22 +185,22 @@ def _spans(bounds: list[str]) -> list[str]:
     The least and the greatest value are single subjects', so the outer quartiles are open-ended.
     """
     if not bounds or len(set(bounds)) < len(bounds):
-        return [f"part {number} of {len(bounds) + 1}" for number in range(1, len(bounds) + 2)]
+        parts = len(bounds) + 1
+        return [f"part {number + 1} of {parts}" for number in range(parts)]
     inner = [f"{low} to {high}" for low, high in pairwise(bounds)]
     return [f"up to {bounds[0]}", *inner, f"over {bounds[-1]}"]
 
 
-def _pooled(name: str, codes: Ints, labels: list[str], counts: Floats) -> Grouping:
+def _pooled(name: str, codes: Ints, labels: Sequence[str], counts: Floats) -> Grouping:
     """Keep the largest groups apart, and pool the rest so that every subject is checked."""
     codes = np.where(codes < 0, len(labels), codes)
     labels = [*labels, "(missing)"]
     sizes = np.bincount(codes, counts, len(labels))
     largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_GROUPS])
     apart = largest[sizes[largest] >= min(_LEAST_SUBJECTS, counts.sum())]
-    position = np.full(len(labels), len(apart))
-    position[apart] = np.arange(len(apart))
-    group = position[codes]
     shown = [labels[code] for code in apart]
-    if (group == len(apart)).any():
+    group = pd.Index(apart).get_indexer(codes)
+    if (pooled := group < 0).any():
+        group[pooled] = len(shown)
         shown.append("(all others)")
     return Grouping(name, shown, group, codes)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.data.subjects import NO_ORDER, Intervals, Subjects
+from bayes_surv.data.subjects import NO_ORDER, Subjects
 from bayes_surv.data.typical_times import spread_times
 from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.margins import Values
@@ -27,18 +27,18 @@ def complete(
 
     Without the parameters' `values`, as before a fit, the events are spread over their intervals.
     """
-    visited = [k for k, endpoint in enumerate(model.endpoints) if endpoint.time_lower is not None]
+    visited = [k for k, endpoint in enumerate(model.endpoints) if endpoint.time_lower]
     if not visited:
         return subjects
-    drawn = np.where(subjects.event, spread_times(subjects.intervals), np.inf)
-    if values is not None:
-        drawn = _draw_in_order(model, subjects, values, rng)
     time, event = subjects.time.copy(), subjects.event.copy()
-    for k in visited:
-        time[k] = np.where(event[k], drawn[k], time[k])
-    if model.joint and model.layout == "competing":
+    if values is None:
+        drawn = np.where(event, spread_times(subjects.intervals), np.inf)
+    else:
+        drawn = _draw_in_order(model, subjects, values, rng)
+    time[visited] = np.where(event, drawn, time)[visited]
+    if model.competing:
         time[:] = time.min(axis=0)
-    elif model.joint and model.layout == "semi-competing":
+    elif model.semi_competing:
         if 0 in visited:  # It may have come unseen, after the last visit.
             event[0] |= drawn[0] < time[1]
             time[0] = np.where(event[0], drawn[0], time[0] if values is None else time[1])
@@ -66,31 +66,25 @@ def _draw(model: Model, subjects: Subjects, values: Values, rng: np.random.Gener
 
     A time that falls after the subject's follow-up is infinite.
     """
-    known = replace(subjects.intervals, ahead=np.full(len(subjects), NO_ORDER))
+    lower, upper = subjects.intervals.lower.copy(), subjects.intervals.upper.copy()
+    unordered = np.full(len(subjects), NO_ORDER)
+    known = replace(subjects.intervals, lower=lower, upper=upper, ahead=unordered)
+    narrowed = replace(subjects, intervals=known)
+
+    def log_mass_after(k: int, time: Floats) -> Floats:
+        lower[k] = time
+        return log_likelihood(model, values, narrowed)
+
     end = subjects.time.max(axis=0)
-    drawn = np.empty(subjects.time.shape)
-    for k in reversed(range(len(drawn))):
-
-        def log_mass_after(time: Floats, k: int = k, known: Intervals = known) -> Floats:
-            narrowed = _with_bounds(known, k, time, known.upper[k])
-            return log_likelihood(model, values, replace(subjects, intervals=narrowed))
-
-        low = known.lower[k]
-        censored = np.isinf(known.upper[k])
-        high = np.where(censored, np.maximum(end, low), known.upper[k])
-        target = log_mass_after(low) - rng.exponential(size=len(low))
-        later = censored & (log_mass_after(np.where(censored, high, low)) > target)
+    for k in reversed(range(len(lower))):
+        low = lower[k].copy()
+        censored = np.isinf(upper[k])
+        high = np.where(censored, np.maximum(end, low), upper[k])
+        target = log_mass_after(k, low) - rng.exponential(size=len(low))
+        later = censored & (log_mass_after(k, np.where(censored, high, low)) > target)
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
-            passed = later | (log_mass_after(middle) > target)
+            passed = later | (log_mass_after(k, middle) > target)
             low, high = np.where(passed, middle, low), np.where(passed, high, middle)
-        drawn[k] = np.where(later, np.inf, high)
-        known = _with_bounds(known, k, high, drawn[k])
-    return drawn
-
-
-def _with_bounds(known: Intervals, k: int, lower: Floats, upper: Floats) -> Intervals:
-    changed = replace(known, lower=known.lower.copy(), upper=known.upper.copy())
-    changed.lower[k] = lower
-    changed.upper[k] = upper
-    return changed
+        lower[k], upper[k] = high, np.where(later, np.inf, high)
+    return upper

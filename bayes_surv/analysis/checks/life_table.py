@@ -35,11 +35,12 @@ def outliving(subjects: Subjects, endpoint: int, table: LifeTable) -> str:
     worst = missing.argmax()
     span = slice(firsts[worst], lasts[worst] + 1)
     edges = edges[span]
+    start, *_, stop = edges
     hazards = np.diff(expected[span]) / np.maximum(np.diff(exposure[span]), 1e-300)
-    survival = 1 - reference_risks(time, event, subjects.entry, count, edges[0], edges[-1])
+    survival = 1 - reference_risks(time, event, subjects.entry, count, start, stop)
     return (
-        f"These subjects outlive the life table: {survival:.1%} survive from time {edges[0]:.4g} "
-        f"to {edges[-1]:.4g}, where the table alone gives {np.exp(-hazards @ np.diff(edges)):.1%}. "
+        f"These subjects outlive the life table: {survival:.1%} survive from time {start:.4g} "
+        f"to {stop:.4g}, where the table alone gives {np.exp(-hazards @ np.diff(edges)):.1%}. "
         "A baseline can only add to the table's hazard. Check the ages and the unit of time, use "
         "the table of a population as healthy as they are, or leave `background` out."
     )

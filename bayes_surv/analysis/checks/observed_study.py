@@ -61,11 +61,11 @@ class RealStudy:
 
     def batch(self, time: Floats, event: Bools) -> Batch:
         """Return (endpoints, studies, n) outcomes of these subjects."""
-        if self.resolved.model.layout == "semi-competing" and not self.timing.true_order.all():
+        subjects, timing = self.subjects, self.timing
+        if timing.model.semi_competing and not timing.true_order.all():
             # The curves count a subject who missed no visit until follow-up ends.
-            ends_first = event[0] | stops_early(self.timing, time, event)
-            time = np.stack([np.where(ends_first, time[0], time[-1]), *time[1:]])
-        subjects = self.subjects
+            ends_first = event[0] | stops_early(timing, time, event)
+            time = np.stack([np.where(ends_first, *time), time[1]])
         return Batch(time, event, subjects.entry, self.positions, subjects.covariates.count)
 
     def observed(self) -> Batch:
@@ -83,7 +83,7 @@ class RealStudy:
         time[0] = time.min(axis=0)
         model = self.resolved.model
         free = (time[0, 0] > whole.entry) | (whole.entry == 0)
-        free |= model.enters_event_free or not model.joint or model.layout == "competing"
+        free |= model.enters_event_free or not model.joint or model.competing
         return replace(whole, time=time, event=event, free=free)
 
     def phases(self) -> list[Phase]:
@@ -99,13 +99,16 @@ class RealStudy:
             # One who has an event was at risk for the whole of its period.
             return np.stack([np.where(by_event, c.reach(end), c.followed(end)) for c in clocks])
 
-        first = time[0]
+        first, last = time[0], time[-1]
         leaves = until(first, (event & (time == first)).any(axis=0))
-        phases = [Phase(FREE, rows, real.entry, first, first, entered, leaves).take(real.free)]
+        free = Phase(FREE, rows, real.entry, first, first, entered, leaves)
         entry = np.maximum(real.entry, just_past(first))
         passed = np.stack([leaves[0], np.maximum(entered[-1], leaves[-1])])
-        later = Phase(UNKNOWN, rows, entry, time[-1], first, passed, until(time[-1], event[-1]))
-        lasts = time[-1] > first
-        phases.append(replace(later, state=AFTER_FIRST).take(lasts & event[0]))
-        phases.append(later.take(lasts & ~event[0]))
+        unknown = Phase(UNKNOWN, rows, entry, last, first, passed, until(last, event[-1]))
+        lasts = last > first
+        phases = (
+            free.take(real.free),
+            replace(unknown, state=AFTER_FIRST).take(lasts & event[0]),
+            unknown.take(lasts & ~event[0]),
+        )
         return [phase for phase in phases if len(phase.row)]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.checks.bands import overall_bands
-from bayes_surv.core.errors import DataError
+from bayes_surv.analysis.checks.bands import overall_bands, require_bands
+from bayes_surv.analysis.intervals import shares_of
+from bayes_surv.analysis.rounding import percent
 from bayes_surv.core.result import Result
 from bayes_surv.data.prepare import Prepared
 from bayes_surv.model.prior_draws import draw_prior
@@ -24,13 +25,13 @@ class PriorPredictive(Result):
 
     @property
     def title(self) -> str:
-        return f"Prior predictive curves of the study, with pointwise {100 * self.level:g}% bands"
+        return f"Prior predictive curves of the study, with pointwise {percent(self.level)} bands"
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the observed curves over the range that the priors allow."""
         curves = self.table.groupby("curve", sort=False)
-        panels = [Panel(str(name), self.xlabels[str(name)], rows) for name, rows in curves]
-        return plot_panels(panels, "Probability", ax, f"Prior, {100 * self.level:g}% band")
+        panels = [Panel(name, self.xlabels[name], rows) for name, rows in curves]
+        return plot_panels(panels, "Probability", ax, f"Prior, {percent(self.level)} band")
 
 
 def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPredictive:
@@ -39,14 +40,12 @@ def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPr
     rng = np.random.default_rng(seed)
     priors = (draw_prior(resolved, rng) for _ in range(draws))
     bands = overall_bands(resolved, data.subjects, None, priors, rng)
-    if not bands:
-        subjects = data.subjects.count.sum()
-        raise DataError(f"{subjects:.0f} subjects are too few to draw a curve; it takes 10.")
+    require_bands(bands, data.subjects)
     tables = []
     for band in bands:
-        shares = [0.5, (1 - level) / 2, (1 + level) / 2]
+        quantiles = np.quantile(band.replicated, shares_of(level), axis=0)
         table = band.table.rename(columns={"group": "curve"}).assign(curve=band.curve.name)
-        table[["predicted", "lower", "upper"]] = np.quantile(band.replicated, shares, axis=0).T
+        table[["predicted", "lower", "upper"]] = quantiles.T
         tables.append(table)
     xlabels = {band.curve.name: band.curve.axis(resolved.time_unit) for band in bands}
     return PriorPredictive(pd.concat(tables, ignore_index=True), xlabels, level)

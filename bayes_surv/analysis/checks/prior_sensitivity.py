@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.log_densities import log_prior, top_level_priors
-from bayes_surv.analysis.pointwise import by_subject
+from bayes_surv.analysis.pointwise import total_log_likelihood
 from bayes_surv.analysis.summary import naming_notes
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.process_lock import PROCESS_LOCK
@@ -20,7 +20,6 @@ from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.event_counts import EventCounts
-from bayes_surv.model.outside import outside_log_likelihood
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.plots.densities import plot_prior_and_posterior
 
@@ -52,17 +51,14 @@ class PriorSensitivity(Result):
 
     table: pd.DataFrame
     densities: dict[str, tuple[Floats, Floats]]
-    scope: Sequence[str] = ()
-    shrunk: Sequence[str] = ()
+    scope: Sequence[str]
+    shrunk: Sequence[str]
+    title = "Prior sensitivity"
 
     @property
     def leaning(self) -> list[str]:
         """The parameters that the notes name."""
         return pd.concat(self._flagged()).unique().tolist()
-
-    @property
-    def title(self) -> str:
-        return "Prior sensitivity"
 
     @property
     def notes(self) -> Sequence[str]:
@@ -92,25 +88,20 @@ def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
     resolved, posterior, values = fitted.resolved, fitted.posterior, fitted.values()
     rng = np.random.default_rng(fitted.settings.seed)
     declared = Coordinates(resolved, EventCounts.none(resolved)).declared.keys() - {"theta"}
-    declared -= {*resolved.in_pymc, *["tau"] * ("theta" in resolved.in_pymc)}
+    declared -= {"tau" if name == "theta" else name for name in resolved.in_pymc}
     drawn = [parameter for name, parameter in resolved.parameters.items() if name in declared]
     drawn = [parameter for parameter in drawn if parameter.meaning] or drawn
     names = [parameter.name for parameter in drawn]
 
-    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
+    shape = posterior.sizes["chain"], posterior.sizes["draw"]
     # ArviZ cannot scale a flat prior. Noise far below its resolution gives the right answer, 0.
-    of_priors = rng.normal(0, 1e-6, shape)
-    for density in log_prior(fitted).values():
-        of_priors += density.sum(density.dims[2:]).to_numpy()
-    subjects = fitted.data.fitted
-    of_data = outside_log_likelihood(resolved, values)
-    for rows, chunk in by_subject(resolved, values, subjects):
-        of_data = of_data + subjects.count[rows] @ chunk
+    of_priors = rng.normal(0, 1e-6, shape) + sum(by_element(log_prior(fitted)).values())
+    of_data = total_log_likelihood(resolved, values, fitted.data.fitted)
     elements = by_element(posterior[names])
     groups = {
         "posterior": elements,
         "log_prior": {"all": of_priors},
-        "log_likelihood": {"all": np.reshape(of_data, shape)},
+        "log_likelihood": {"all": of_data.reshape(shape)},
     }
     # ArviZ reads the user's setting for these axes, even when it is passed others.
     with _quietly(), arviz.rc_context({"data.sample_dims": ("chain", "draw")}):

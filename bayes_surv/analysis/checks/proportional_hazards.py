@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayes_surv.analysis.checks import loops
-from bayes_surv.analysis.checks.bands import LEVEL
+from bayes_surv.analysis.checks.bands import LEVEL, standardised
 from bayes_surv.analysis.checks.batch import Batch
 from bayes_surv.analysis.checks.exposure import Exposure, Stays, ending, quantiles
 from bayes_surv.core.arrays import Floats, Ints
@@ -39,12 +39,12 @@ class Trends:
     @classmethod
     def of(cls, hazard: int, terms: Ints, trends: Floats) -> Self:
         """Return the drift, from the (studies, terms) trends of the columns `terms`."""
-        trends = trends - trends.mean(axis=0)
-        z = abs(trends) / np.maximum(trends.std(axis=0), 1e-12)
+        z = abs(standardised(trends))
+        beyond = trends[0] - trends.mean(axis=0)
         statistic = z.max(axis=1)
         limit = min(np.quantile(statistic[1:], LEVEL), statistic[0])
         named = [j for j in np.argsort(-z[0], kind="stable") if z[0, j] >= limit]
-        return cls(hazard, statistic, {int(terms[j]): trends[0, j] for j in named})
+        return cls(hazard, statistic, {int(terms[j]): beyond[j] for j in named})
 
 
 class TrendCollector:
@@ -62,24 +62,19 @@ class TrendCollector:
         self.model = resolved.model
         self.hazard = hazard
         self.stays = None
-        design = x.design[hazard]
-        counts = x.counts
-        if x.changes and x.changes.reaches(hazard):
-            self.stays = Stays.of(x.changes, resolved.timing(x, rounded=True))
-            moves = np.zeros((len(x.changes.moves[hazard]), design.shape[1]))
-            moves[:, x.changes.columns[hazard]] = x.changes.moves[hazard]
-            design = self.stays.values(design, moves)
+        design, counts, changes = x.design[hazard], x.counts, x.changes
+        if changes and changes.reaches(hazard):
+            self.stays = Stays.of(changes, resolved.timing(x, rounded=True))
+            design = self.stays.design(x, hazard)
             counts = counts[self.stays.subject]
         design = design - np.average(design, axis=0, weights=counts)
         sd = np.sqrt(np.average(design**2, axis=0, weights=counts))
         # The column for the time of a first event is empty.
-        self.terms = np.flatnonzero(sd > 0)
-        self.values = np.column_stack(
-            [np.ones(len(design)), design[:, self.terms] / sd[self.terms]]
-        )
+        self.terms = terms = np.flatnonzero(sd)
+        self.values = np.insert(design[:, terms] / sd[terms], 0, 1, axis=1)
 
         exposure = self._exposure(observed).cut(self.stays).members()
-        events = exposure.take(np.flatnonzero(exposure.event | ~exposure.event.any()))
+        events = exposure.members(exposure.event) if exposure.event.any() else exposure
         self.edges = quantiles(events.time[0], events.counts, _SHARES)
         leaving, happening = self._totals(exposure)
         self.trends = [_trends(leaving, happening)]
@@ -90,11 +85,11 @@ class TrendCollector:
         """Compute the (studies, terms) trends of some studies."""
         exposure = self._exposure(batch)
         if self.leaving is None:
-            self.trends.append(_trends(*self._totals(exposure)))
-            return
-        events = exposure.members()
-        events = events.take(np.flatnonzero(events.event)).cut(self.stays)
-        self.trends.append(_trends(self.leaving, self._totals(events)[1]))
+            leaving, happening = self._totals(exposure)
+        else:
+            events = exposure.members(exposure.event).cut(self.stays)
+            leaving, happening = self.leaving, self._totals(events)[1]
+        self.trends.append(_trends(leaving, happening))
 
     def result(self) -> Trends:
         """Return the observed study's trends against the replicates'."""

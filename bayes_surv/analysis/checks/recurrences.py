@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayes_surv.analysis.checks.bands import Band, banded
 from bayes_surv.analysis.checks.curves import ObservableCurve
@@ -65,12 +66,9 @@ class _Pieces:
     def of(cls, model: Model, subjects: Subjects) -> Self:
         x, episodes = subjects.covariates, episodes_of(subjects.covariates)
         count, ends = subjects.count[episodes.owner], episodes.ends
-        edges = np.union1d(
-            quantiles(episodes.stop, count * episodes.event, _SHARES),
-            quantiles(ends, subjects.count, _SHARES[2::3]),
-        )
-        edges = np.union1d(edges, follow_up_end(ends))
-        edges = edges[edges > 0]
+        at_events = quantiles(episodes.stop, count * episodes.event, _SHARES)
+        at_ends = quantiles(ends, subjects.count, _SHARES[2::3])
+        edges = np.setdiff1d(np.hstack([at_events, at_ends, follow_up_end(ends)]), 0)
         # Each episode follows a spell without risk, which is mostly empty.
         before = np.roll(episodes.stop, 1)
         before[episodes.first[:-1]] = 0
@@ -147,16 +145,16 @@ class _Cells:
         self.expected: list[Floats] = []
 
     def total(self, values: Floats) -> Floats:
-        sums = [np.bincount(self.cell, self.pieces.count * v, np.prod(self.shape)) for v in values]
-        return np.array(sums, float).reshape(2, *self.shape)
+        """Return the (2, ...) sums in each cell, of (2, pieces) values."""
+        sums = [
+            np.bincount(self.cell, row, np.prod(self.shape)) for row in self.pieces.count * values
+        ]
+        return np.reshape(sums, (2, *self.shape))
 
     def studies(self, replicates: int, rng: np.random.Generator) -> Floats:
         """Return the (2, studies, ...) events of the real study, and then of the replicates."""
-        means = np.minimum(self.expected, _MOST_EXPECTED)[
-            np.arange(replicates) % len(self.expected)
-        ]
-        drawn = rng.poisson(means).astype(float)
-        return np.concatenate([[self.total(self.pieces.events)], drawn]).swapaxes(0, 1)
+        drawn = rng.poisson(np.minimum(_recycled(self.expected, replicates), _MOST_EXPECTED))
+        return np.stack([self.total(self.pieces.events), *drawn], axis=1)
 
 
 class _Drift:
@@ -169,10 +167,10 @@ class _Drift:
         sums = pd.DataFrame(time[:, None] * design).groupby(period).transform("sum").to_numpy()
         design = design - sums / np.maximum(np.bincount(period, time), 1e-300)[period, None]
         sd = np.sqrt(time @ design**2 / time.sum())
-        self.terms = np.flatnonzero(sd > 1e-9 * abs(design).max(initial=0))
+        self.terms = terms = np.flatnonzero(sd > 1e-9 * abs(design).max(initial=0))
         shares = np.bincount(period, events) / events.sum()
         rank = (np.cumsum(shares) - shares / 2 - 0.5)[period, None]
-        self.scores = 12 * rank * design[:, self.terms] / sd[self.terms] / events.sum()
+        self.scores = 12 * rank * design[:, terms] / sd[terms] / events.sum()
         self.observed = events @ self.scores
         self.moments: list[tuple[Floats, Floats]] = []
 
@@ -181,9 +179,13 @@ class _Drift:
         self.moments.append((events @ self.scores, np.sqrt(events @ self.scores**2)))
 
     def result(self, replicates: int, rng: np.random.Generator) -> Trends:
-        moments = np.array(self.moments)[np.arange(replicates) % len(self.moments)]
-        trends = np.vstack([self.observed, rng.normal(moments[:, 0], moments[:, 1])])
-        return Trends.of(self.k, self.terms, trends)
+        means, sds = _recycled(self.moments, replicates).swapaxes(0, 1)
+        return Trends.of(self.k, self.terms, np.vstack([self.observed, rng.normal(means, sds)]))
+
+
+def _recycled(of_draws: Sequence[ArrayLike], replicates: int) -> Floats:
+    """Return what each replicate rests on: that of each draw in turn."""
+    return np.take(of_draws, range(replicates), axis=0, mode="wrap")
 
 
 def replicate_recurrences(
@@ -226,8 +228,9 @@ def replicate_recurrences(
     if bands and len(levels):
         events = np.cumsum(by_past.studies(replicates, rng)[0], axis=1)
         shares = events[:, :-1] / np.maximum(events[:, -1:], 1)
-        table = pd.DataFrame({"group": groupings[0].labels[0], "time": levels, "since": 0.0})
-        band = banded(_spread(model), groupings[0], table, shares, events[0, -1])
+        overall = groupings[0]
+        table = pd.DataFrame({"group": overall.labels[0], "time": levels, "since": 0.0})
+        band = banded(_spread(model), overall, table, shares, events[0, -1])
         # The area under the curve is the score for a frailty, and tells more than its largest gap.
         area = shares @ np.diff(
             levels, append=np.average(excess, weights=pieces.events[0] * (excess > levels[-1]))
@@ -240,9 +243,8 @@ def _over_time(model: Model, grouping: Grouping, cells: _Cells, events: Floats) 
     """Yield survival and the mean count, from the (2, studies, groups, periods) events."""
     edges = cells.pieces.edges
     at_risk = cells.total(cells.pieces.exposure) / np.diff(edges, prepend=0)
-    enough = (at_risk >= _LEAST_AT_RISK).all(axis=0) & (
-        at_risk[1].max(axis=1) >= 2 * _LEAST_AT_RISK
-    )[:, None]
+    peak = at_risk[1].max(axis=1)
+    enough = (at_risk >= _LEAST_AT_RISK).all(axis=0) & (peak >= 2 * _LEAST_AT_RISK)[:, None]
     if not enough.any():
         return
     recurring, ending = events * enough / np.maximum(at_risk, 1)[:, None]
@@ -252,13 +254,12 @@ def _over_time(model: Model, grouping: Grouping, cells: _Cells, events: Floats) 
     table = pd.DataFrame(
         {"group": np.array(grouping.labels)[group], "time": edges[period], "since": 0.0}
     )
-    sizes = at_risk[1].max(axis=1)[group]
+    sizes = peak[group]
     if model.joint:
-        survival = ObservableCurve(f"Survival ({model.labels[1]})", "Time", (1,))
+        survival = ObservableCurve(f"Survival ({model.labels[1]})", (1,))
         yield banded(survival, grouping, table, np.exp(-H)[:, enough], sizes)
     counted = ObservableCurve(
         f"Mean count of {model.labels[0]}",
-        "Time",
         (0,),
         is_share=False,
         wording="the data give {observed:.3g} events a subject by time {moment}, where the model "
@@ -270,8 +271,8 @@ def _over_time(model: Model, grouping: Grouping, cells: _Cells, events: Floats) 
 def _spread(model: Model) -> ObservableCurve:
     return ObservableCurve(
         f"Spread of {model.labels[0]} between subjects",
-        "Earlier events beyond those expected, at most",
         (0,),
+        xlabel="Earlier events beyond those expected, at most",
         of_dependence=True,
         over_time=False,
         wording="subjects whose earlier events less those expected came to at most {time:g} had "

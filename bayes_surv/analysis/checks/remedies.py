@@ -20,7 +20,7 @@ from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.spec import changes
 from bayes_surv.spec.endpoint import Endpoint
-from bayes_surv.spec.formula import parse_formula, quoted, write_formula
+from bayes_surv.spec.formula import quoted, write_formula
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.python_source import source
 from bayes_surv.tables.events import EARLIER
@@ -50,7 +50,7 @@ class Remedy:
 
 
 class Remedies:
-    """Proposes changes to the model of one fit."""
+    """Proposes changes to the model of one fit. `working` drops those that change nothing."""
 
     def __init__(self, fitted: FittedModel) -> None:
         self._fitted = fitted
@@ -58,41 +58,36 @@ class Remedies:
         self._everything = range(len(self._model.hazards))
         self._runs: dict[Model, bool] = {self._model: False}
 
-    def for_agreement(self) -> Iterator[_Idea]:
-        """Yield the ideas for hazard ratios that the joint fit distorts."""
+    def for_model(self, distorts: bool) -> Iterator[_Idea]:
+        """Yield the ideas for a fit that `distorts` a ratio, or else misses outside counts."""
         yield self._freer_baselines(self._everything)
-        yield from self._of_dependence()
-        yield self._finer_baselines(self._everything)
-
-    def for_outside(self) -> Iterator[_Idea]:
-        """Yield the ideas for outside counts that the fit does not reproduce."""
-        yield self._freer_baselines(self._everything)
+        if distorts:
+            yield from self._of_dependence()
+            yield self._finer_baselines(self._everything)
 
     def for_drift(self, drifting: Sequence[tuple[int, int]], k: int) -> Iterator[_Idea]:
         """Yield the ideas for hazard k. `drifting` has each hazard and column that drifts."""
         model, resolved = self._model, self._fitted.resolved
         terms: list[list[tuple[str, ...]]] = [[] for _ in model.hazards]
+        new = {}
         for j, position in drifting:
-            terms[j].append(resolved.encodings[j].term_of(position))
+            term = resolved.encodings[j].term_of(position)
+            terms[j].append(term)
+            if frozenset(term) not in model.hazards[j].parsed.varying:
+                new[":".join(term)] = None
         hazards = list(map(changes.with_tve, model.hazards, terms))
-        new = {
-            ":".join(term): None
-            for hazard, drifts in zip(model.hazards, terms, strict=True)
-            for term in drifts
-            if frozenset(term) not in parse_formula(hazard.formula).varying
-        }
         if hazards[k] != model.hazards[k]:
             change = f"effects of {', '.join(new)} that change with time"
             yield change, partial(changes.with_hazards, model, hazards)
-        formula = parse_formula(model.hazards[k].formula)
-        read = (formula.reads[formula.terms.index(term)] for term in terms[k])
-        for name in dict.fromkeys(name for names in read for name in sorted(names)):
-            yield from self._of_shape([k], name)
+        formula = model.hazards[k].parsed
+        for term in terms[k]:
+            for name in sorted(formula.reads[formula.terms.index(term)]):
+                yield from self._of_shape([k], name)
         fitted = resolved.model.hazards[k]
         if fitted.has_tve and isinstance(after_start(fitted.baseline), Piecewise):
             cuts = fitted.baseline.breaks(np.inf).tolist()
             change = "effects that may change at every cut of the baseline"
-            yield self._each(change, [k], lambda hazard: hazard.replace(tve_cuts=cuts))
+            yield self._each(change, [k], tve_cuts=cuts)
         yield from self._of_dependence()
         yield self._finer_baselines([k])
 
@@ -100,10 +95,10 @@ class Remedies:
         """Yield the ideas for a curve, which may miss because two events are `tied`."""
         model = self._model
         which = curve.hazards
-        if tied and curve.of_dependence and not model.endpoints[0].composite:
+        if tied and curve.of_dependence and not model.first.composite:
             first, terminal = model.labels
             change = f"counting {first} at the time of {terminal} as {terminal} alone"
-            yield self._each(change, [0], lambda hazard: hazard.replace(composite=True))
+            yield self._each(change, [0], composite=True)
         if model.recurrent and curve.of_dependence:
             yield from self._of_recurrences()
         yield self._freer_baselines(which)
@@ -120,21 +115,17 @@ class Remedies:
         values = column(self._fitted.data.given, name)
         numeric = values.dtype.kind in "iuf"
         many = values.nunique() > _FEW_VALUES
-        codes = not numeric or (values.dropna() % 1 == 0).all()
-        as_cluster: _Idea = (
-            f"{name} as the cluster",
-            partial(changes.with_options, model, cluster=name),
-        )
+        as_cluster = self._option(f"{name} as the cluster", cluster=name)
         if model.group_columns:
-            with_groups = partial(changes.with_groups, column=name)
-            as_cluster = self._each(f"an effect for each {name}", self._everything, with_groups)
-        absent = not any(changes.terms_of(hazard, name) for hazard in model.hazards)
-        if absent and many and not numeric:
+            change = f"an effect for each {name}"
+            as_cluster = self._each(change, self._everything, changes.with_groups, column=name)
+        unused = many and not any(changes.terms_of(hazard, name) for hazard in model.hazards)
+        if unused and not numeric:
             yield as_cluster
         yield self._each(
-            f"{name} as a covariate", self._everything, partial(changes.with_column, column=name)
+            f"{name} as a covariate", self._everything, changes.with_column, column=name
         )
-        if absent and many and codes:
+        if unused and numeric and not (values % 1).any():
             yield as_cluster
         if numeric and many:
             yield from self._of_shape(which, name)
@@ -148,24 +139,22 @@ class Remedies:
     def _of_shape(self, which: Sequence[int], name: str) -> Iterator[_Idea]:
         """Yield a spline of a continuous covariate, or a baseline for each of a few groups."""
         values = column(self._fitted.data.given, name)
-        labels = " and ".join(self._model.hazard_labels[k] for k in which)
-        where = f" ({labels})" if self._model.joint else ""
+        model = self._model
+        labels = " and ".join(model.hazard_labels[k] for k in which)
+        where = f" ({labels})" if model.joint else ""
         if values.nunique() <= _FEW_VALUES:
             # Both hazards of an illness-death model's terminal event have its strata.
-            both = {*which, 1, 2} if self._model.illness_death and max(which) else which
+            both = {*which, 1, 2} if model.illness_death and max(which) else which
             change = f"a baseline for each value of {name}{where}"
-            yield self._each(change, both, partial(changes.with_strata, column=name))
+            yield self._each(change, both, changes.with_strata, column=name)
         elif values.dtype.kind in "iuf":
-            yield self._each(
-                f"a spline of {name}{where}", which, partial(changes.with_spline, column=name)
-            )
+            yield self._each(f"a spline of {name}{where}", which, changes.with_spline, column=name)
 
     def _of_clusters(self, name: str) -> Iterator[_Idea]:
         model = self._model
-        if model.alpha is not None:
-            yield self._option("estimating alpha", alpha=None)
+        yield self._option("estimating alpha", alpha=None)
         change = f"a baseline for each {name}, in place of the frailty"
-        yield self._each(change, self._everything, partial(changes.with_strata, column=name))
+        yield self._each(change, self._everything, changes.with_strata, column=name)
         if model.frail and model.frailty.kind == "gamma":
             yield self._option("a log-normal frailty", frailty="lognormal")
 
@@ -173,48 +162,47 @@ class Remedies:
         model = self._model
         if model.recurrent:
             yield from self._of_recurrences()
-        if model.recurrent or not model.joint or model.layout == "competing":
-            return
-        if model.illness_death:
+        elif model.illness_death:
             yield from self._of_illness_death()
-            return
+        elif model.joint and not model.competing:
+            yield from self._of_copula()
+
+    def _of_copula(self) -> Iterator[_Idea]:
+        model = self._model
         if not model.dependent:
             yield self._option("a Clayton copula", copula="clayton", tau=None)
         elif model.tau is not None:
             yield self._option("estimating tau", tau=None)
         elif tau_is_at_zero(self._fitted):
             yield self._option("the Frank copula, which allows a negative tau", copula="frank")
-        if model.dependence is not None:
-            yield self._option("a tau that follows the covariates", dependence=None)
-        if model.layout == "semi-competing":
+        yield self._option("a tau that follows the covariates", dependence=None)
+        if model.semi_competing:
             yield "the illness-death model", partial(changes.as_illness_death, model)
         yield self._option("the asymmetric Clayton copula", copula="asymmetric-clayton")
         # No copula leads back to one that comes before it here.
         if model.copula.kind != "frank":
             yield self._option("the Frank copula", copula="frank")
-        if model.copula.kind not in ("frank", "gumbel"):
             yield self._option("the Gumbel copula", copula="gumbel")
 
     def _of_recurrences(self) -> Iterator[_Idea]:
         model = self._model
         if not model.frail:
             yield self._option("a frailty for each subject", frailty="gamma")
-        if model.alpha is not None:
-            yield self._option("estimating alpha", alpha=None)
+        yield self._option("estimating alpha", alpha=None)
         if model.frailty.kind == "gamma":
             yield self._option("a log-normal frailty", frailty="lognormal")
         if model.earlier_events is None:
             change = "the number of earlier events as a covariate"
-            yield self._each(change, [0], partial(changes.with_column, column=EARLIER))
+            yield self._each(change, [0], changes.with_column, column=EARLIER)
         change = "a clock that each event resets"
-        yield self._each(change, [0], lambda hazard: hazard.replace(clock="reset"))
+        yield self._each(change, [0], clock="reset")
 
     def _of_illness_death(self) -> Iterator[_Idea]:
         model = self._model
         first = model.labels[0]
         if model.onset is None or model.onset[1] is None:
-            written = write_formula(parse_formula(model.hazards[2].formula))
-            terms = [written, f"log({quoted(model.endpoints[0].time)})"][written == "1" :]
+            written = write_formula(model.hazards[2].parsed)
+            terms = [written, f"log({quoted(model.first.time)})"][written == "1" :]
             yield self._option(f"the log of the time of {first}", after=" + ".join(terms))
         if model.resets_clock:
             change = f"a clock that runs on after {first}"
@@ -233,9 +221,14 @@ class Remedies:
         return "twice as many pieces", partial(changes.with_hazards, self._model, hazards)
 
     def _each(
-        self, change: str, which: Iterable[int], edit: Callable[[Endpoint], Endpoint]
+        self,
+        change: str,
+        which: Iterable[int],
+        edit: Callable[..., Endpoint] = Endpoint.replace,
+        **options: object,
     ) -> _Idea:
-        return change, partial(changes.with_each, self._model, which, edit)
+        """Return the idea to `edit` some hazards, by default just to give them the `options`."""
+        return change, partial(changes.with_each, self._model, which, partial(edit, **options))
 
     def _option(self, change: str, **options: object) -> _Idea:
         return change, partial(changes.with_options, self._model, **options)

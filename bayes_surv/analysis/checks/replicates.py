@@ -67,7 +67,7 @@ def replicator(
 class Whole:
     """Replicates of the whole study. `labels` are groupings that may predict its censoring."""
 
-    def __init__(self, study: RealStudy, labels: Sequence[Ints] = ()) -> None:
+    def __init__(self, study: RealStudy, labels: Sequence[Ints]) -> None:
         self.study = study
         self.censoring = Censoring.learn(study.resolved, study.subjects, labels)
         self.observed = study.observed()
@@ -77,10 +77,11 @@ class Whole:
         """Yield one replicate for each draw, a few at a time."""
         keep_freed_blocks()
         study = self.study
-        model, x = study.resolved.model, study.subjects.covariates
-        entered = study.timing.since(study.subjects.entry)
+        subjects, timing = study.subjects, study.timing
+        model, x = timing.model, subjects.covariates
+        entered = timing.since(subjects.entry)
         # Nobody is followed for longer than the study lasted, which also keeps times finite.
-        end = study.subjects.time.max()
+        end = subjects.time.max()
         ends: Iterator[Floats] = (
             np.minimum(self.censoring.draw(source), end) for source in repeat(rng)
         )
@@ -90,7 +91,7 @@ class Whole:
             # Draw by draw, so that the size of a batch does not change the result.
             pairs = [(draw_times(model, v, x, entered, rng), next(ends)) for v in some]
             times, limits = (np.stack(arrays, axis=1) for arrays in zip(*pairs, strict=True))
-            yield study.batch(*study.timing.show(times, limits))
+            yield study.batch(*timing.show(times, limits))
 
 
 def mean_values(fitted: FittedModel) -> dict[str, Floats]:
@@ -98,7 +99,7 @@ def mean_values(fitted: FittedModel) -> dict[str, Floats]:
     return {name: draws.mean(axis=0) for name, draws in fitted.values().items()}
 
 
-def posterior_draws(fitted: FittedModel, replicates: int) -> Iterator[dict[str, Floats]]:
-    """Yield evenly spaced draws, each more than once if there are too few."""
+def posterior_draws(fitted: FittedModel, replicates: int) -> list[Values]:
+    """Return evenly spaced draws, each more than once if there are too few."""
     values = fitted.values(replicates)
-    return (select_draws(values, index % count_draws(values)) for index in range(replicates))
+    return [select_draws(values, index % count_draws(values)) for index in range(replicates)]

@@ -74,20 +74,20 @@ class Restarted:
         """Yield the pieces up to each stretch's first event, then those up to its second, ..."""
         copy, stretch = np.divmod(np.arange(copies * len(phase.row)), len(phase.row))
         phase = phase.take(stretch)
+        study, free = self.study, phase.state == FREE
+        draw = _from_free if free else _terminal
         for _ in range(_MOST_EVENTS):
-            timing = _of_rows(self.study.timing, phase.row)
-            draw = _from_free if phase.state == FREE else _terminal
-            x = self.study.subjects.covariates.take(phase.row)
-            moment, seen = draw(phase, timing, x, values, rng)
+            row = phase.row
+            timing = _of_rows(study.timing, row)
+            moment, seen = draw(phase, timing, study.subjects.covariates.take(row), values, rng)
             happened = seen.any(axis=0)
             time = np.tile(np.where(happened, moment, phase.end), (len(seen), 1))
             passed = np.stack([clock.reach(time[-1]) for clock in timing.clocks])
-            if phase.state != FREE:
+            if not free:
                 time[0] = phase.first
                 seen[0] = phase.state == AFTER_FIRST
                 passed[0] = phase.passed[0]
-            free = np.full(len(copy), phase.state == FREE)
-            yield _Pieces(copy, phase.row, phase.entry, free, time, seen)
+            yield _Pieces(copy, row, phase.entry, np.full(len(row), free), time, seen)
 
             again = np.flatnonzero(happened & (moment < phase.end))
             if not len(again):
@@ -111,16 +111,15 @@ def _terminal(
     phase: Phase, timing: Timing, x: Covariates, values: Values, rng: np.random.Generator
 ) -> tuple[Floats, Bools]:
     """Return the recorded time of the terminal event, and the endpoints seen to have it."""
+    model, (first_clock, clock), passed = timing.model, timing.clocks, phase.passed
     if phase.state == AFTER_FIRST:
         # A first event on a grid is taken to lie in the middle of its period.
-        start, end = timing.clocks[0].period(phase.first)
-        onset = np.minimum((start + end) / 2, phase.passed[1])
-        time = draw_after_first(timing.model, values, x, onset, phase.passed[1], rng)
+        onset = np.minimum(np.mean(first_clock.period(phase.first), axis=0), passed[1])
+        time = draw_after_first(model, values, x, onset, passed[1], rng)
     else:
-        time = draw_beyond(timing.model, values, x, phase.passed, rng)[1]
+        time = draw_beyond(model, values, x, passed, rng)[1]
     seen = time <= phase.until[1]
-    moment = timing.clocks[1].record(np.where(seen, time, 0.0))
-    return moment, np.stack([np.zeros_like(seen), seen])
+    return clock.record(np.where(seen, time, 0.0)), np.stack([np.zeros_like(seen), seen])
 
 
 def _of_rows(timing: Timing, rows: Ints) -> Timing:

@@ -1,8 +1,8 @@
 """Each check's verdict: whether it fails and, if so, what does not fit and by how much."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,23 +23,34 @@ _FALSE_ALARM = 0.05
 _BORDERLINE = 0.03
 # With very many subjects any model is detectably wrong, so a failure must also be big enough to
 # matter: in percentage points, and in log hazard ratio per SD of a term.
-_LEAST_GAP = 1.0
+LEAST_GAP = 1.0
 _LEAST_DRIFT = 0.1
+_SHOWN = ("check", "by", "p_value", "p_family", "largest_gap", "verdict")
 
 
-@dataclass(frozen=True)
-class Misfit:
+class Misfit(NamedTuple):
     """Where a curve leaves its band: from `start` to `end`, by up to `gap` percentage points.
 
-    The cause may be events that are `tied` at time zero, or a life table that is `outlived`.
+    It is the curve `by` a grouping. The cause may be events that are `tied` at time zero, or a life
+    table that is `outlived`.
     """
 
     curve: ObservableCurve
+    by: str
     gap: float
     start: float
     end: float
     tied: bool
-    outlived: bool
+    outlived: str
+
+    @property
+    def extent(self) -> str:
+        """How far the curve is off, and when."""
+        start, end = self.start, self.end
+        when = f"between times {start:.4g} and {end:.4g}"
+        if start == end:
+            when = f"at time {start:.4g} only"
+        return f"by up to {self.gap:.1f} points {when}"
 
 
 @dataclass(eq=False)
@@ -58,13 +69,17 @@ class Verdict:
     verdict: str = "pass"
     findings: Sequence[str] = ()
     misfit: Misfit | None = None
-    terms: list[tuple[int, int]] = field(default_factory=list)
+    terms: Sequence[tuple[int, int]] = ()
     remedies: Sequence[Remedy] = ()
 
     @property
     def failed(self) -> bool:
         """Whether the check fails."""
         return self.verdict == "fail"
+
+    def fail(self, *findings: str, **details: Any) -> "Verdict":
+        """Return the check as one that fails, with its `misfit` or its `terms`."""
+        return replace(self, verdict="fail", findings=findings, **details)
 
     @property
     def notes(self) -> list[str]:
@@ -83,12 +98,9 @@ class Verdict:
 
     def row(self) -> dict[str, Any]:
         """Return the check's row of the table."""
-        shown = ("check", "by", "p_value", "p_family", "largest_gap", "verdict")
         code = self.remedies[0].code if self.remedies else ""
-        return {name: getattr(self, name) for name in shown} | {
-            "message": " ".join(self.notes),
-            "remedy": code,
-        }
+        cells = {name: getattr(self, name) for name in _SHOWN}
+        return cells | {"message": " ".join(self.notes), "remedy": code}
 
 
 def are_settled(bands: list[Band], statistics: Floats) -> bool:
@@ -97,58 +109,52 @@ def are_settled(bands: list[Band], statistics: Floats) -> bool:
     `statistics` is (checks, studies), with those of the `bands` first.
     """
     sure = settled(statistics, _FALSE_ALARM)
-    sure[: len(bands)] |= [band.gaps.max() < 0.9 * _LEAST_GAP for band in bands]
+    sure[: len(bands)] |= [band.gaps.max() < 0.9 * LEAST_GAP for band in bands]
     return bool(sure.all())
 
 
 def judge_band(fitted: FittedModel, band: Band, p_value: float, p_family: float) -> Verdict:
     """Return the verdict on a curve."""
-    table, by = band.table, band.grouping.name
-    outside = band.gaps[~table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12)]
-    outside = outside if band.curve.over_time else band.gaps  # Such a curve is judged as a whole.
-    verdict = Verdict(band.curve.name, by, p_value, p_family, band.gaps.max())
-    if p_family >= _FALSE_ALARM or not (outside >= _LEAST_GAP).any():
+    curve, table, by, gaps = band.curve, band.table, band.grouping.name, band.gaps
+    resolved = fitted.resolved
+    verdict = Verdict(curve.name, by, p_value, p_family, gaps.max())
+    span = 0, resolved.follow_up
+    if curve.over_time:  # Any other is judged as a whole.
+        gaps = gaps[~table["observed"].between(table["lower"] - 1e-12, table["upper"] + 1e-12)]
+        span = table["time"][gaps.index].agg(["min", "max"])
+    gap = gaps.max()
+    if not (p_family < _FALSE_ALARM and gap >= LEAST_GAP):
         return verdict
-    worst = table.loc[outside.idxmax()]
+    worst = table.loc[gaps.idxmax()]
+    group = worst["group"]
     # A drop at time zero carries on through the curve, so it need not be the largest gap itself.
-    at_zero = outside[(table["time"] == 0) & (table["group"] == worst["group"])]
-    exact = not any(fitted.resolved.recording.common.grids)
-    tied = exact and band.curve.over_time and bool((at_zero >= outside.max() / 2).any())
-    if tied:
-        worst = table.loc[at_zero.index[0]]
-    outlived = _outlived(fitted, band, worst["group"])
-    times = table.loc[outside.index, "time"]
-    times = times if band.curve.over_time else pd.Series([0, fitted.resolved.follow_up])
-    misfit = Misfit(band.curve, outside.max(), times.min(), times.max(), tied, bool(outlived))
-    where = "" if by == OVERALL else f" for {by} {worst['group']}"
-    moment = f"{worst['time']:.4g} {fitted.resolved.time_unit or ''}".strip()
-    moment += f" (counting from {worst['since']:.4g})" if worst["since"] else ""
-    how_far = f", {extent(misfit)}" if band.curve.is_share and band.curve.over_time else ""
-    compared = band.curve.wording.format(**worst, moment=moment)
-    finding = f"{band.curve.name} does not fit{where}{how_far}: {compared}."
-    cause = band.curve.at_zero if tied else outlived
-    findings = [finding, cause] if cause else [finding]
-    return replace(verdict, verdict="fail", findings=findings, misfit=misfit)
+    at_zero = gaps[(table["time"] == 0) & (table["group"] == group)]
+    exact = not any(resolved.recording.common.grids)
+    if tied := exact and curve.over_time and at_zero.max() >= gap / 2:
+        worst = table.loc[at_zero.idxmax()]
+    misfit = Misfit(curve, by, gap, *span, tied, _outlived(fitted, band, group))
+    where = "" if by == OVERALL else f" for {by} {group}"
+    if curve.is_share and curve.over_time:
+        where += f", {misfit.extent}"
+    moment = f"{worst['time']:.4g} {resolved.time_unit or ''}".strip()
+    if since := worst["since"]:
+        moment += f" (counting from {since:.4g})"
+    finding = f"{curve.name} does not fit{where}: {curve.wording.format(**worst, moment=moment)}."
+    cause = curve.at_zero if tied else misfit.outlived
+    return verdict.fail(*filter(None, [finding, cause]), misfit=misfit)
 
 
 def _outlived(fitted: FittedModel, band: Band, group: str) -> str:
     """Return a sentence if those who are ever in a `group` outlive a life table of the curve's."""
-    members = band.grouping.rows[group]
-    if band.grouping.stays:
-        members = np.unique(band.grouping.stays.subject[members])
+    grouping = band.grouping
+    members = grouping.group == grouping.labels.index(group)
+    if grouping.stays:
+        members = np.unique(grouping.stays.subject[members])
     return "".join(
         outliving(fitted.data.fitted.take(members), k, table)
         for k, table in fitted.model.backgrounds.items()
         if k in band.curve.hazards
     )
-
-
-def extent(misfit: Misfit) -> str:
-    """Return how far a curve is off, and when."""
-    size = f"by up to {misfit.gap:.1f} points"
-    if misfit.start == misfit.end:
-        return f"{size} at time {misfit.start:.4g} only"
-    return f"{size} between times {misfit.start:.4g} and {misfit.end:.4g}"
 
 
 def judge_drift(fitted: FittedModel, trends: Trends, p_value: float, p_family: float) -> Verdict:
@@ -169,22 +175,18 @@ def judge_drift(fitted: FittedModel, trends: Trends, p_value: float, p_family: f
         term = encoding.terms[j]
         text = f"The hazard ratio of {term} for {name} {way} over time{beyond}."
         sentences.append(Note(text, terms=[(name, term)], unnamed=UNNAMED_RATIO))
-    terms = [(k, j) for j in drifting]
-    return replace(verdict, verdict="fail", findings=sentences, terms=terms)
+    return verdict.fail(*sentences, terms=[(k, j) for j in drifting])
 
 
 def judge_agreement(fitted: FittedModel, ratios: pd.DataFrame) -> Verdict:
     """Return the verdict on the joint fit's hazard ratios, against the lone fits'."""
-    model = fitted.model
-    verdict = Verdict(f"Agreement with {model.endpoints[-1].name} fitted alone")
-    if reason := why_not_applicable(fitted.resolved, fitted.additions):
-        return replace(verdict, verdict="not applicable", findings=[f"Not applicable: {reason}."])
-    verdict.p_value = ratios["p_value"].min()
-    if ratios["agrees"].all():
-        return verdict
-    verdict.verdict = "fail"
-    verdict.findings = [disagreement(ratios)]
-    for moved in ratios[~ratios["agrees"].fillna(True)].itertuples():
+    model, resolved = fitted.model, fitted.resolved
+    name = f"Agreement with {model.last.name} fitted alone"
+    if reason := why_not_applicable(resolved, fitted.additions):
+        return Verdict(name, verdict="not applicable", findings=[f"Not applicable: {reason}."])
+    verdict = Verdict(name, p_value=ratios["p_value"].min())
+    terms = []
+    for moved in ratios[~ratios["agrees"]].itertuples():
         k = model.labels.index(moved.endpoint)
-        verdict.terms.append((k, fitted.resolved.encodings[k].terms.index(moved.term)))
-    return verdict
+        terms.append((k, resolved.encodings[k].terms.index(moved.term)))
+    return verdict.fail(disagreement(ratios), terms=terms) if terms else verdict

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.linalg import matrix_rank
 
 from bayes_surv.analysis.prediction.arms import Arms
 from bayes_surv.analysis.prediction.draws import Draws
@@ -32,8 +33,10 @@ from bayes_surv.model.likelihood import Likelihood
 from bayes_surv.model.modes import find_modes
 from bayes_surv.model.states import StateSpace
 from bayes_surv.model.varying_effects import covariance_root, varying_columns
+from bayes_surv.spec.changes import terms_of
 from bayes_surv.spec.expression import Call, Column, Expression
 from bayes_surv.spec.formula import parse_formula, quoted
+from bayes_surv.spec.model import Model
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
 # A weight is a mean over draws, and hardly differs between them.
@@ -75,34 +78,34 @@ class TrialEffects:
     ) -> Self:
         """Return the effects on the first endpoint, as the user defined it, and on the last."""
         model = fitted.model
-        _require_varying(fitted, covariate)
+        _require_varying(model, covariate)
         values = _two_values(fitted, covariate, population) if values is None else values
         if np.shape(values) != (2,):
             raise ModelError("`values` takes the reference and one other value.")
         options = {"progress": False, "new_cluster": "population"}
         arms = Arms.of(fitted, covariate, values, population, options)
         draws = arms.request.draws()
-        outcomes = [_of_margin(draws, arms, k) for k in range(len(model.endpoints))]
-        if model.endpoints[0].composite:
+        labels = [endpoint.name for endpoint in model.endpoints]
+        outcomes = [_of_margin(draws, arms, k) for k in range(len(labels))]
+        if model.first.composite:
             outcomes[0] = _of_curve(draws, arms, None)
         if not StateSpace.of(model).closed_form:
             outcomes[1] = _of_curve(draws, arms, 1)
         pooled, weights = (np.array(part) for part in zip(*outcomes, strict=True))
-        labels = [endpoint.name for endpoint in model.endpoints]
         contrast = f"{covariate} = {values[1]} against {values[0]}"
         return cls(fitted, contrast, labels, draws, pooled.T, weights, _compared(fitted, arms))
 
     @property
     def vary_apart(self) -> bool:
         """Whether there are two outcomes, each with a variation of its own."""
-        return bool(np.linalg.matrix_rank(self.weights, 1e-6) == 2)
+        return bool(matrix_rank(self.weights, 1e-6) == 2)
 
     @property
     def reading_notes(self) -> list[str]:
         """What the first endpoint's hazard ratio means."""
         model = self.fitted.model
         first = self.labels[0]
-        if model.endpoints[0].composite:
+        if model.first.composite:
             return [f"{first} is {' or '.join(model.labels)}, whichever comes first."]
         if model.is_net(0):
             return [f"The effect on {first} is net: as if the other event could not come first."]
@@ -127,12 +130,11 @@ class TrialEffects:
     @cached_property
     def sizes(self) -> Floats:
         """Each trial's subjects; NaN without the fitted rows."""
-        trials = len(self.fitted.resolved.clusters)
-        if self.fitted.rows is None:
+        rows, trials = self.fitted.rows, len(self.compared)
+        if rows is None:
             return np.full(trials, np.nan)
-        return np.bincount(self.fitted.rows.subjects.covariates.cluster, minlength=trials).astype(
-            float
-        )
+        x = rows.fitted.covariates
+        return np.bincount(x.cluster, x.counts, trials)
 
     @cached_property
     def alone(self) -> tuple[Floats, Floats]:
@@ -141,19 +143,20 @@ class TrialEffects:
         The trial has its own level of each hazard, its own effects and its own dependence, under
         wide priors, while all else is at its posterior mean. An effect that it cannot tell is NaN.
         """
-        fitted = self.fitted
-        shape = (len(fitted.resolved.clusters), len(self.labels))
+        fitted, trials, outcomes = self.fitted, len(self.compared), len(self.labels)
         if fitted.rows is None:
-            return np.full(shape, np.nan), np.full((*shape, shape[1]), np.nan)
-        subjects, hazards = fitted.rows.subjects, len(fitted.model.hazards)
+            unknown = np.full((trials, outcomes, outcomes), np.nan)
+            return unknown[..., 0], unknown
+        model, subjects = fitted.model, fitted.rows.subjects
+        hazards = len(model.hazards)
         x = subjects.covariates
         drawn = fitted.values(len(self.draws))  # without the tails, which lie past these rows
         values = {name: draws.mean(axis=0) for name, draws in drawn.items()}
-        group = GroupEffects(fitted.model, values, x)
+        group = GroupEffects(model, values, x)
         spreads = np.array([x.encodings[k].spread[j] for k, j in varying_columns(x.encodings)])
         # A dependence that the other trials had fixed would lend this one their precision.
         linked = []
-        if fitted.model.varying_dependence:
+        if model.varying_dependence:
             scaled = (term / sd for (_, term), sd in zip(group.columns, spreads, strict=True))
             linked = [np.ones(len(x)), *{term.tobytes(): term for term in scaled}.values()]
             values["beta_dependence"] = np.append(values.get("beta_dependence", []), 1.0)
@@ -169,11 +172,11 @@ class TrialEffects:
                 rows = replace(subjects, covariates=replace(x, dependence=dependence))
             slopes = group.at(np.zeros(1), list(distances))
             with np.errstate(all="ignore"):
-                effects = [a + b for a, b in zip(own_levels, slopes, strict=True)]
-                each = Likelihood.of(fitted.model, values, rows).given(effects)
-            return np.bincount(x.cluster, each, shape[0]) - (scores**2).sum(axis=1) / 2
+                effects = list(map(np.add, own_levels, slopes))
+                each = Likelihood.of(model, values, rows).given(effects)
+            return np.bincount(x.cluster, each, trials) - (scores**2).sum(axis=1) / 2
 
-        guess = np.full((shape[0], len(prior_sd)), 0.05)
+        guess = np.full((trials, len(prior_sd)), 0.05)
         modes = find_modes(log_posterior, guess, np.ones(len(prior_sd)))
         weights = np.pad(self.weights, ((0, 0), (hazards, len(linked)))) * prior_sd
         covariance = weights @ modes.covariance @ weights.T
@@ -182,8 +185,14 @@ class TrialEffects:
         return np.where(told & self.compared[:, None], estimates, np.nan), covariance
 
 
+def _gap(arms: Arms, k: int) -> Floats:
+    """Return how the second arm's design of hazard k differs from the first's."""
+    reference, other = mean_designs(arms, k)[0]
+    return other - reference
+
+
 def _of_margin(draws: Draws, arms: Arms, k: int) -> tuple[Floats, Floats]:
-    (gap,) = np.diff(mean_designs(arms, k)[0], axis=0)
+    gap = _gap(arms, k)
     columns = varying_columns(draws.resolved.encodings)
     weights = [gap[j] if hazard == k else 0.0 for hazard, j in columns]
     return log_ratios_of_margin(draws, arms, k, None).ravel(), np.array(weights)
@@ -208,25 +217,20 @@ def _compared(fitted: FittedModel, arms: Arms) -> Bools:
     x = fitted.rows.fitted.covariates
     columns = varying_columns(x.encodings)
     design = np.column_stack([x.design[k][:, j] for k, j in columns])
-    gap = [np.diff(mean_designs(arms, k)[0, :, j]) for k, j in columns]
+    gap = [_gap(arms, k)[j] for k, j in columns]
 
     def holds_gap(rows: Floats) -> bool:
         within = rows - rows[:1]
-        ranks = (
-            np.linalg.matrix_rank(m, 1e-8) for m in (within, np.vstack([within, np.hstack(gap)]))
-        )
-        return len(set(ranks)) == 1
+        return matrix_rank(within, 1e-8) == matrix_rank(np.vstack([within, gap]), 1e-8)
 
     return np.array([holds_gap(design[x.cluster == trial]) for trial in trials])
 
 
-def _require_varying(fitted: FittedModel, covariate: str) -> None:
-    for hazard in fitted.model.hazards:
-        formula = parse_formula(hazard.formula)
-        for term, reads in zip(formula.terms, formula.reads, strict=True):
-            if frozenset(term) in formula.by_cluster and fold(covariate) in map(fold, reads):
-                return
-    example = f"({quoted(covariate)} | {quoted(fitted.model.cluster or 'trial')})"
+def _require_varying(model: Model, covariate: str) -> None:
+    for hazard in model.hazards:
+        if hazard.parsed.by_cluster.intersection(map(frozenset, terms_of(hazard, covariate))):
+            return
+    example = f"({quoted(covariate)} | {quoted(model.cluster or 'trial')})"
     raise ModelError(
         f"No effect of {covariate!r} varies by cluster in this model. Add {example} to a formula."
     )

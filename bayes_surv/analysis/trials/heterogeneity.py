@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from bayes_surv.analysis.intervals import below_zero, mixture_quantiles, shares_of
+from bayes_surv.analysis.rounding import percent
 from bayes_surv.analysis.trials.effects import TrialEffects
-from bayes_surv.analysis.trials.mixtures import below_zero, mixture_interval
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.result import Printed, Result
 from bayes_surv.plots.trials import plot_trials
 
 POOLED, NEW_TRIAL, BETWEEN, TRIAL = "pooled", "new trial", "between-trial SD", "trial"
 _LIMITS = ["mean", "lower", "upper"]
-_SUMMARY = [*_LIMITS, "p_benefit"]
 _RATIOS = ["hr", "hr_lower", "hr_upper"]
-_ALONE = ["alone", "alone_lower", "alone_upper"]
+_OF_TRIALS = ["alone", "alone_lower", "alone_upper", "subjects"]
 _NUMBERS = [*_LIMITS, *_RATIOS, "p_benefit"]
 
 
@@ -51,7 +51,7 @@ class Heterogeneity(Result):
 
     @property
     def title(self) -> str:
-        return f"The effect of {self.contrast} across trials, with {100 * self.level:g}% intervals"
+        return f"The effect of {self.contrast} across trials, with {percent(self.level)} intervals"
 
     @property
     def notes(self) -> Sequence[str]:
@@ -60,7 +60,7 @@ class Heterogeneity(Result):
     def plot(self, ax: Any = None) -> Any:
         """Draw a forest plot for each endpoint; on `ax`, for the last."""
         rows = self.table.dropna(subset="hr")  # Neither the SD has one, nor a trial without an arm.
-        return plot_trials(rows, f"Hazard ratio with {100 * self.level:g}% interval", ax)
+        return plot_trials(rows, f"Hazard ratio with {percent(self.level)} interval", ax)
 
     def _printed(self) -> Printed:
         return self.title, [*self.notes, "Each trial is in .table."], self.overall
@@ -69,7 +69,7 @@ class Heterogeneity(Result):
 def heterogeneity(effects: TrialEffects, level: float) -> Heterogeneity:
     """Return the result. `Fit.heterogeneity` documents it."""
     fitted = effects.fitted
-    varying = np.flatnonzero(effects.weights.any(axis=1)).tolist()
+    varying = np.flatnonzero(effects.weights.any(axis=1))
     table = pd.concat([_of_outcome(effects, k, level) for k in varying], ignore_index=True)
     notes = [
         *fitted.warnings,
@@ -82,29 +82,25 @@ def heterogeneity(effects: TrialEffects, level: float) -> Heterogeneity:
 
 def _of_outcome(effects: TrialEffects, k: int, level: float) -> pd.DataFrame:
     pooled, sd = effects.pooled[:, k], np.sqrt(effects.covariance[:, k, k])
-    new = [pooled.mean(), *mixture_interval(pooled, sd, level), below_zero(pooled, sd)]
-    overall = pd.DataFrame(
-        [_summary(pooled, level), [*_summary(sd, level)[:3], np.nan], new], columns=_SUMMARY
-    )
+    _, *limits = mixture_quantiles(pooled, sd, level)
+    rows = [
+        [POOLED, "", *_summary(pooled, level)],
+        [BETWEEN, "", *_summary(sd, level)[:3], np.nan],
+        [NEW_TRIAL, "", pooled.mean(), *limits, below_zero(pooled, sd)],
+    ]
     estimates, covariance = effects.alone
-    reach = scipy.special.ndtri((1 + level) / 2) * np.sqrt(covariance[:, k, k])
-    trials = pd.DataFrame(np.transpose(_summary(effects.by_trial[..., k], level)), columns=_SUMMARY)
-    trials[_ALONE] = np.exp(estimates[:, [k]] + np.outer(reach, [0, -1, 1]))
-    table = pd.concat(
-        [
-            overall.assign(kind=[POOLED, BETWEEN, NEW_TRIAL], cluster=""),
-            trials.assign(
-                kind=TRIAL, cluster=effects.fitted.resolved.clusters, subjects=effects.sizes
-            ),
-        ],
-        ignore_index=True,
-    )
+    alone = scipy.stats.norm.ppf(shares_of(level), estimates[:, [k]], covariance[:, [k], k] ** 0.5)
+    of_trials = [*_summary(effects.by_trial[..., k], level), *np.exp(alone.T), effects.sizes]
+    clusters = effects.fitted.resolved.clusters
+    rows += [[TRIAL, *cells] for cells in zip(clusters, *of_trials, strict=True)]
+    table = pd.DataFrame(rows, columns=["kind", "cluster", *_LIMITS, "p_benefit", *_OF_TRIALS])
     table[_RATIOS] = np.exp(table[_LIMITS]).where(table["kind"] != BETWEEN)
     table.loc[0, "hr"] = np.exp(np.median(pooled))  # as the summary gives the pooled ratio
-    columns = ["endpoint", "kind", "cluster", *_NUMBERS, *_ALONE, "subjects"]
+    columns = ["endpoint", "kind", "cluster", *_NUMBERS, *_OF_TRIALS]
     return table.assign(endpoint=effects.labels[k])[columns]
 
 
 def _summary(draws: Floats, level: float) -> list[Floats]:
-    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    return [draws.mean(axis=0), lower, upper, np.heaviside(-draws, 0).mean(axis=0)]
+    """Return the mean, the limits and the share of the draws that are below 0."""
+    _, *limits = np.quantile(draws, shares_of(level), axis=0)
+    return [draws.mean(axis=0), *limits, np.heaviside(-draws, 0).mean(axis=0)]

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from bayes_surv.analysis.intervals import mixture_quantiles
 from bayes_surv.analysis.trials.effects import TrialEffects
-from bayes_surv.analysis.trials.mixtures import mixture_interval
+from bayes_surv.analysis.trials.new_trial import given_surrogate
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.inference.draws import kept_draws
@@ -42,18 +43,24 @@ def leave_one_trial_out(effects: TrialEffects, level: float) -> pd.DataFrame:
         others = (total - part[trial] for total, part in zip(totals, parts, strict=True))
         pooled, uncertainty, log_evidence = _pool(*others)
         weights = scipy.special.softmax(log_evidence - with_all)
-        spread = between + uncertainty
-        slope = spread[:, 0, 1] / (spread[:, 0, 0] + errors[trial, 0, 0])
-        means = pooled[:, 1] + slope * (surrogate - pooled[:, 0])
-        sds = np.sqrt(spread[:, 1, 1] - slope * spread[:, 0, 1])
-        se = np.sqrt(np.diag(errors[trial]))
-        predicted = [weights @ means, *mixture_interval(means, sds, level, weights)]
-        rows.append([surrogate, se[0], terminal, se[1], *predicted, 1 / (weights**2).sum()])
-    names = ["surrogate", "surrogate_se", "observed", "observed_se", "mean", "lower", "upper"]
-    table = pd.DataFrame(rows, columns=[*names, "effective_draws"])
-    table.insert(0, "cluster", np.array(effects.fitted.resolved.clusters)[used])
-    table.insert(1, "subjects", effects.sizes[used])
-    return table
+        se, terminal_se = np.sqrt(errors[trial].diagonal())
+        means, sds, _ = given_surrogate(pooled, between + uncertainty, surrogate, se)
+        _, lower, upper = mixture_quantiles(means, sds, level, weights)
+        rows.append(
+            {
+                "cluster": effects.fitted.resolved.clusters[used[trial]],
+                "subjects": effects.sizes[used[trial]],
+                "surrogate": surrogate,
+                "surrogate_se": se,
+                "observed": terminal,
+                "observed_se": terminal_se,
+                "mean": weights @ means,
+                "lower": lower,
+                "upper": upper,
+                "effective_draws": 1 / (weights @ weights),
+            }
+        )
+    return pd.DataFrame(rows)
 
 
 def _pool(precision: Floats, pull: Floats, fit: Floats) -> tuple[Floats, Floats, Floats]:

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from bayes_surv.analysis.dependence import kendalls_tau
+from bayes_surv.analysis.intervals import below_zero, mixture_quantiles, shares_of
+from bayes_surv.analysis.rounding import percent
 from bayes_surv.analysis.trials.effects import TrialEffects
 from bayes_surv.analysis.trials.left_out import leave_one_trial_out
-from bayes_surv.analysis.trials.mixtures import below_zero, mixture_interval
+from bayes_surv.analysis.trials.new_trial import given_surrogate
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
@@ -36,23 +38,6 @@ _DRAWS_FOR_TAU = 100
 _SUBJECTS_FOR_TAU = 5000
 # The threshold is looked for down to this log hazard ratio.
 _STRONGEST = -3.0
-
-
-class _Line(NamedTuple):
-    """Per draw: the surrogate's mean and variance over trials, and the regression on it."""
-
-    mean: Floats
-    variance: Floats
-    intercept: Floats
-    slope: Floats
-    residual: Floats
-
-    def given(self, estimate: float, se: float) -> tuple[Floats, Floats]:
-        """Return the mean and SD of a new trial's terminal effect, given its surrogate estimate."""
-        trust = self.variance / (self.variance + se**2)
-        surrogate = self.mean + trust * (estimate - self.mean)
-        variance = self.residual + self.slope**2 * self.variance * (1 - trust)
-        return self.intercept + self.slope * surrogate, np.sqrt(variance)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,11 +81,12 @@ class Surrogacy(Result):
         se : float or sequence of float
             That estimate's standard error; 0 takes it as known.
         """
-        line = _line(self.effects)
+        spread = self.effects.pooled, self.effects.covariance
         rows = []
         for estimate, error in np.broadcast(np.ravel(effect), np.ravel(se)):
-            means, sds = line.given(number("effect", estimate), number("se", error, -1e-300))
-            limits = [means.mean(), *mixture_interval(means, sds, self.level)]
+            known = number("effect", estimate), number("se", error, -1e-300)
+            means, sds, _ = given_surrogate(*spread, *known)
+            limits = [means.mean(), *mixture_quantiles(means, sds, self.level)[1:]]
             rows.append([estimate, error, *limits, *np.exp(limits), below_zero(means, sds)])
         names = ["mean", "lower", "upper", "hr", "hr_lower", "hr_upper", "p_benefit"]
         return pd.DataFrame(rows, columns=["effect", "se", *names])
@@ -151,7 +137,7 @@ class Surrogacy(Result):
 
     @property
     def notes(self) -> Sequence[str]:
-        scale = f"Effects are log hazard ratios, with {100 * self.level:g}% intervals."
+        scale = f"Effects are log hazard ratios, with {percent(self.level)} intervals."
         effects = self.effects
         return [*effects.fitted.warnings, self.finding, self.reach, scale, *effects.reading_notes]
 
@@ -182,31 +168,22 @@ def surrogacy(effects: TrialEffects, level: float) -> Surrogacy:
     rng = np.random.default_rng(fitted.settings.seed)
     spreads = draw_effect_spread(fitted.resolved, rng, _PRIOR_DRAWS)
     prior, correlation = map(_correlation, (effects.covariance_at(spreads), effects.covariance))
-    line = _line(effects)
-    margin = scipy.stats.norm.interval(level)[1] * np.sqrt(line.residual)
+    intercept, sd, slope = given_surrogate(effects.pooled, effects.covariance, 0, 0)
+    margin = scipy.special.ndtri((1 + level) / 2) * sd
     # Where the line does not rise, a stronger effect on the surrogate is of no help.
-    rising = np.where(line.slope > 0, line.slope, np.nan)
+    rising = np.where(slope > 0, slope, np.nan)
     draws = {
         "r2_trial": correlation**2,
         "correlation": correlation,
-        "slope": line.slope,
-        "intercept": line.intercept,
-        "threshold": np.fmax(-(line.intercept + margin) / rising, -np.inf),
+        "slope": slope,
+        "intercept": intercept,
+        "threshold": np.fmax(-(intercept + margin) / rising, -np.inf),
         "tau": _patient_tau(effects),
     }
     table = _summary(draws, level)
-    table.loc["threshold", "mean"] = _threshold(line, level)
+    table.loc["threshold", "mean"] = _threshold(intercept, slope, sd, level)
     before = _summary({"r2_trial": prior**2, "correlation": prior}, level).drop(columns="median")
     return Surrogacy(table.join(before.add_prefix("prior_")), level, effects, (prior, correlation))
-
-
-def _line(effects: TrialEffects) -> _Line:
-    (variance, shared), (_, spread) = effects.covariance.T
-    variance = np.maximum(variance, 1e-300)
-    slope = shared / variance
-    surrogate, terminal = effects.pooled.T
-    residual = np.maximum(spread - slope * shared, 0)
-    return _Line(surrogate, variance, terminal - slope * surrogate, slope, residual)
 
 
 def _correlation(covariance: Floats) -> Floats:
@@ -214,20 +191,20 @@ def _correlation(covariance: Floats) -> Floats:
     return shared / np.sqrt(first * second)
 
 
-def _threshold(line: _Line, level: float) -> float:
+def _threshold(intercept: Floats, slope: Floats, sd: Floats, level: float) -> float:
     """Return the weakest surrogate effect whose interval for a new trial lies below 0.
 
     It is infinite if that of every effect does, and NaN if there is no such effect.
     """
 
     def surplus(effect: float) -> float:
-        return below_zero(*line.given(effect, 0.0)) - (1 + level) / 2
+        return below_zero(intercept + slope * effect, sd) - (1 + level) / 2
 
     tried = np.linspace(_STRONGEST, -_STRONGEST, 121)
     enough = np.array(list(map(surplus, tried))) > 0
     ends = np.flatnonzero(enough[:-1] & ~enough[1:])
     if len(ends):
-        return float(scipy.optimize.brentq(surplus, *tried[ends[-1] + np.arange(2)]))
+        return scipy.optimize.brentq(surplus, *tried[ends[-1] :][:2])
     return np.inf if enough.all() else np.nan
 
 
@@ -235,7 +212,7 @@ def _patient_tau(effects: TrialEffects) -> Floats:
     """Return Kendall's tau of the surrogate's time and the terminal one, for an average patient."""
     fitted = effects.fitted
     model, resolved = fitted.model, fitted.resolved
-    if not (model.endpoints[0].composite or model.illness_death):
+    if not (model.first.composite or model.illness_death):
         some = fitted.values(400 if model.copula.shape else None)
         return kendalls_tau(model, some) if model.dependent else np.zeros(1)
     x = Covariates.average(resolved.encodings, len(resolved.dependence.terms))
@@ -253,10 +230,8 @@ def _patient_tau(effects: TrialEffects) -> Floats:
 
 def _summary(draws: dict[str, Floats], level: float) -> pd.DataFrame:
     """Return the mean, the limits and the median of each quantity's draws."""
-    shares = [(1 - level) / 2, (1 + level) / 2, 0.5]
-    rows = [
-        [values.mean(), *np.quantile(values, shares, method="closest_observation")]
-        for values in draws.values()
-    ]
-    names = pd.Index(list(draws), name="quantity")
-    return pd.DataFrame(rows, names, ["mean", "lower", "upper", "median"])
+    rows = {}
+    for name, values in draws.items():
+        median, lower, upper = np.quantile(values, shares_of(level), method="closest_observation")
+        rows[name] = {"mean": values.mean(), "lower": lower, "upper": upper, "median": median}
+    return pd.DataFrame(rows).T.rename_axis("quantity")
