@@ -327,10 +327,9 @@ def test_slopes_by_level_need_the_rows_to_be_counted(table):
     ],
 )
 def test_quartiles_are_named_by_coarse_inner_bounds(values, names, fit):
-    rows = groupings(fit.fitted, pd.Series(values))[-1].rows
-    assert {name: list(own) for name, own in rows.items()} == {
-        name: list(range(40 * k, 40 * k + 40)) for k, name in enumerate(names)
-    }
+    grouping = groupings(fit.fitted, pd.Series(values))[-1]
+    assert grouping.labels == names
+    assert grouping.group.tolist() == [k for k in range(4) for _ in range(40)]
 
 
 def test_messages_about_other_models_lose_their_details(fit):

@@ -83,17 +83,17 @@ def heterogeneity(effects: TrialEffects, level: float) -> Heterogeneity:
 def _of_outcome(effects: TrialEffects, k: int, level: float) -> pd.DataFrame:
     pooled, sd = effects.pooled[:, k], np.sqrt(effects.covariance[:, k, k])
     _, *limits = mixture_quantiles(pooled, sd, level)
-    rows = [
+    overall = [
         [POOLED, "", *_summary(pooled, level)],
         [BETWEEN, "", *_summary(sd, level)[:3], np.nan],
         [NEW_TRIAL, "", pooled.mean(), *limits, below_zero(pooled, sd)],
     ]
+    clusters, shrunk = effects.fitted.resolved.clusters, _summary(effects.by_trial[..., k], level)
+    trials = [[TRIAL, *cells] for cells in zip(clusters, *shrunk, strict=True)]
+    table = pd.DataFrame(overall + trials, columns=["kind", "cluster", *_LIMITS, "p_benefit"])
     estimates, covariance = effects.alone
     alone = scipy.stats.norm.ppf(shares_of(level), estimates[:, [k]], covariance[:, [k], k] ** 0.5)
-    of_trials = [*_summary(effects.by_trial[..., k], level), *np.exp(alone.T), effects.sizes]
-    clusters = effects.fitted.resolved.clusters
-    rows += [[TRIAL, *cells] for cells in zip(clusters, *of_trials, strict=True)]
-    table = pd.DataFrame(rows, columns=["kind", "cluster", *_LIMITS, "p_benefit", *_OF_TRIALS])
+    table.loc[len(overall) :, _OF_TRIALS] = np.column_stack([np.exp(alone), effects.sizes])
     table[_RATIOS] = np.exp(table[_LIMITS]).where(table["kind"] != BETWEEN)
     table.loc[0, "hr"] = np.exp(np.median(pooled))  # as the summary gives the pooled ratio
     columns = ["endpoint", "kind", "cluster", *_NUMBERS, *_OF_TRIALS]
