@@ -23,6 +23,7 @@ from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneit
 from bayes_surv.analysis.trials.surrogacy import Surrogacy, surrogacy
 from bayes_surv.api.predictions import Predictions
 from bayes_surv.components.component import number
+from bayes_surv.core.columns import as_list
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.audit import Audit
 from bayes_surv.inference import storage
@@ -207,7 +208,7 @@ class Fit(Predictions):
         for outcome in outcomes(self.model):
             outcome.draws(self.fitted)  # The file keeps the lone fits, which need the rows.
         fitted = with_calendar(self.fitted) if include_data else self.fitted
-        return storage.save(fitted, path, include_data, [keep] if isinstance(keep, str) else keep)
+        return storage.save(fitted, path, include_data, as_list(keep))
 
     def report(
         self,

@@ -11,7 +11,7 @@ from bayes_surv.analysis.checks.prior_predictive import PriorPredictive, prior_c
 from bayes_surv.api.fit import Fit
 from bayes_surv.components.component import count, number
 from bayes_surv.components.copulas.copula import Copula
-from bayes_surv.core.columns import require_columns
+from bayes_surv.core.columns import as_list, require_columns
 from bayes_surv.core.errors import ConvergenceWarning, ModelError, one_of
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference import storage
@@ -82,23 +82,41 @@ def fit(
     DataError
         Before anything compiles, naming every problem of the data.
     """
-    sampler = {"chains": chains, "draws": draws, "tune": tune, "target_accept": target_accept}
-    settings = Settings.of(seed, **sampler, method=method, backend=backend)
-    kept = (keep,) if isinstance(keep, str) else tuple(keep)
+    settings = Settings.of(
+        seed,
+        chains=chains,
+        draws=draws,
+        tune=tune,
+        target_accept=target_accept,
+        method=method,
+        backend=backend,
+    )
     origin = _origin(model, data, backend)
     made = origin.prepared if origin else prepare(model, data)
-    require_columns(made.table, kept)
-    for doubt in made.audit.doubts:
-        warn(doubt)
+    kept = before_fitting(made, keep)
     additions = None
     if origin:
         from bayes_surv.inference.extended import compile_additions
 
         additions = compile_additions(model, made.resolved, backend)
     fitted = fit_prepared(made, settings, kept, progress, additions)
-    if not fitted.diagnostics.passed:
-        warnings.warn(fitted.diagnostics.verdict, ConvergenceWarning, stacklevel=2)
+    warn_unless_converged(fitted)
     return Fit(fitted)
+
+
+def before_fitting(made: Prepared, keep: str | Iterable[str]) -> tuple[str, ...]:
+    """Warn of any doubts about a table, and return the columns to `keep`, which it must have."""
+    kept = tuple(as_list(keep))
+    require_columns(made.table, kept)
+    for doubt in made.audit.doubts:
+        warn(doubt)
+    return kept
+
+
+def warn_unless_converged(fitted: FittedModel) -> None:
+    """Give a failed verdict as a warning, at the line that called this function's caller."""
+    if not fitted.diagnostics.passed:
+        warnings.warn(fitted.diagnostics.verdict, ConvergenceWarning, stacklevel=3)
 
 
 def fit_prepared(
@@ -110,12 +128,12 @@ def fit_prepared(
     retry: bool = True,
 ) -> FittedModel:
     """Sample a prepared table, and gather all that a fit consists of."""
+    resolved, subjects = made.resolved, made.subjects
     extended = additions.compiled if additions else None
-    sampled = sample(made.resolved, made.subjects, settings, progress, retry, extended)
-    rows = FittedRows.of(made.resolved.model, made.subjects, made.table, keep)
-    idata = as_tree(made.resolved.model, sampled.posterior, sampled.sample_stats, rows)
+    sampled = sample(resolved, subjects, settings, progress, retry, extended)
+    rows = FittedRows.of(resolved.model, subjects, made.table, keep)
+    idata = as_tree(resolved.model, sampled.posterior, sampled.sample_stats, rows)
     verdict, versions = sampled.diagnostics, library_versions()
-    resolved = made.resolved
     if sampled.covariate_model:
         resolved = replace(resolved, covariate_model=sampled.covariate_model)
     return FittedModel(resolved, idata, verdict, settings, made.audit, versions, rows, additions)
@@ -214,4 +232,4 @@ def load(path: str | Path, *, components: Iterable[type[Copula]] | type[Copula] 
     ModelError
         If the file is damaged, is no saved fit, or comes from a newer version.
     """
-    return Fit(storage.load(path, [components] if isinstance(components, type) else components))
+    return Fit(storage.load(path, as_list(components)))

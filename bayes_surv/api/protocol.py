@@ -89,7 +89,7 @@ def _hazard_for_median(
     For a first event that the terminal one ends, they must be free of both.
     """
     name = f"hazard_{model.endpoints[k].name}"
-    counted = (0, 1) if k == 0 and model.layout == "semi-competing" else (k,)
+    counted = (0, 1) if k == 0 and model.semi_competing else (k,)
     times = [np.full(len(x), median) if j in counted else None for j in range(len(model.endpoints))]
     effects = GroupEffects(model, values, x).fitted()
 

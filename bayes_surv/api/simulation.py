@@ -116,12 +116,12 @@ def draw_table(
     """Return `frame` with outcomes drawn from `rng`."""
     if events is None and accrual is not None:
         raise ModelError("`accrual` needs `events`. For a trial of fixed length, give `censoring`.")
-    if model.weights is not None:
+    if model.weights:
         frame = _single_subjects(model, frame)
     resolved = resolve_on_covariates(model, frame, parameters)
 
     def read(rows: pd.DataFrame) -> Covariates:
-        if model.subject is not None:
+        if model.subject:
             return PlannedRows.of(model, rows).covariates(resolved)
         return read_covariates(resolved, rows)
 
@@ -132,11 +132,11 @@ def draw_table(
         limits_of = partial(censoring_times, model, censoring=censoring, rng=rng)
         rows = draw_rows(model, frame, resolved, values, limits_of, rng)
         return Simulated(with_outcomes(model, *rows), resolved, values, np.inf)
-    planned = None if model.subject is None else PlannedRows.of(model, frame)
+    planned = PlannedRows.of(model, frame) if model.subject else None
     x = read(frame)
     frame = planned.first_rows if planned else frame
     timing = resolved.timing(x)
-    entry = np.zeros(len(x)) if model.entry is None else _times(column(frame, model.entry), model)
+    entry = _times(column(frame, model.entry), model) if model.entry else np.zeros(len(x))
     limits = censoring_times(model, frame, censoring, rng)
     if planned and model.joint and model.layout == "paired":
         raise ModelError(
@@ -174,14 +174,14 @@ def draw_table(
         enrolled = followed >= period
         limits = np.minimum(limits, entry + np.where(enrolled, followed, period or 1))
         time, lower, event = record(limits)
-    if model.entry is not None and ((limits[-1] <= entry) | (time[-1] <= entry)).any():
+    if model.entry and ((limits[-1] <= entry) | (time[-1] <= entry)).any():
         raise DataError("Censoring, and any last visit, must come after entry for every subject.")
     if not np.isfinite(time).all():
         raise ModelError("Some subjects never have the event at these parameters. Give censoring.")
     table = with_outcomes(model, frame, time, event, lower)
     if planned:
         unended = event.copy()
-        unended[0 if model.layout == "competing" else -1 :] = False
+        unended[0 if model.competing else -1 :] = False
         table = planned.lived(table, with_outcomes(model, frame, time, unended), time[-1])
         enrolled = column(table, model.subject).isin(column(frame, model.subject)[enrolled])
     return Simulated(table if enrolled.all() else table[enrolled], resolved, values, stopped)
@@ -194,7 +194,7 @@ def _single_subjects(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     problems.refuse()
     name = str(model.weights if counts is None else column(frame, model.weights).name)
     if counts is not None and (counts != 1).any():
-        if model.subject is not None:
+        if model.subject:
             raise DataError("To simulate several rows a subject, give each subject its own rows.")
         check_rows(int(counts.sum()))
         frame = frame.iloc[np.repeat(np.arange(len(frame)), counts.astype(int))]
@@ -228,8 +228,7 @@ def censoring_times(
     """Return the (endpoints, n) times at which follow-up ends, or those of another `option`."""
 
     def read(rule: Any) -> Floats:
-        if rule is None:
-            return np.full(len(frame), np.inf)
+        rule = np.inf if rule is None else rule
         rule = column(frame, rule) if isinstance(rule, str) else rule
         rule = rule(rng, len(frame)) if callable(rule) else rule
         if isinstance(rule, pd.Series) and not rule.index.equals(frame.index):
@@ -237,10 +236,9 @@ def censoring_times(
         if np.ndim(rule) > 1 or np.size(rule) not in (1, len(frame)):
             raise DataError(f"{option} needs one time, or one for each of {len(frame)} subjects.")
         times = pd.Series(np.broadcast_to(rule, len(frame)), frame.index, name=option)
-        never = (times == np.inf).to_numpy()
-        return np.where(
-            never, np.inf, _times(times.mask(never, 1.0) if never.any() else times, model)
-        )
+        ends, finite = np.full(len(frame), np.inf), (times != np.inf).to_numpy()
+        ends[finite] = _times(times[finite], model)
+        return ends
 
     names = [endpoint.name for endpoint in model.endpoints]
     if not isinstance(censoring, Mapping):
@@ -270,7 +268,7 @@ def with_outcomes(
         status[endpoint.event] = np.where(happened, code, status.get(endpoint.event, other))
         for name in endpoint.time_columns:
             table[name] = time[k]
-        if lower is not None and endpoint.time_lower is not None:
+        if lower is not None and endpoint.time_lower:
             table[endpoint.time_lower] = lower[k]
         if endpoint.has_event_codes:
             table[endpoint.event] = status[endpoint.event]

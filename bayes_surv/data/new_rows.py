@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
 from bayes_surv.core.histories import Histories
 from bayes_surv.core.problems import Problems
@@ -44,6 +44,11 @@ def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Histories:
     histories = read_rows(model, frame, time, event, problems, unit)
     problems.refuse()
     return histories
+
+
+def owners(resolved: ResolvedModel, frame: pd.DataFrame) -> Ints:
+    """Return each row's subject, by position. Unless a subject has several, that is its own."""
+    return read_members(resolved, frame).owner if resolved.model.subject else np.arange(len(frame))
 
 
 def read_history(resolved: ResolvedModel, new: Any) -> tuple[Floats, Floats, Bools]:

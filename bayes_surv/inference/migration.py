@@ -1,10 +1,10 @@
 """Bringing a fit that an earlier release saved up to today's format."""
 
-import dataclasses
 import json
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import asdict, replace
 from hashlib import sha256
 from typing import Any
 
@@ -74,7 +74,7 @@ def with_ends_of_data(resolved: ResolvedModel, subjects: Subjects | None) -> Res
         followed = thinning_out(np.maximum(single.time, single.recorded).max(axis=0))
         for_cuts = typical_spells(resolved.model, single.intervals, for_cuts=True)
         informed = informed_until(resolved.model, for_cuts)
-    return dataclasses.replace(resolved, followed_until=followed, informed_until=informed)
+    return replace(resolved, followed_until=followed, informed_until=informed)
 
 
 def _to_format_5(about: dict[str, Any]) -> None:
@@ -95,17 +95,18 @@ def _to_format_3(
 ) -> None:
     """Add what formats 1 and 2 lack to their groups, and to what their JSON says `about` them."""
     about["additions"] = None
-    _complete_model(about["frozen"])
-    _complete_audit(about["audit"]["counts"], ResolvedModel.from_dict(about["frozen"], components))
+    frozen = about["frozen"]
+    _complete_model(frozen)
+    resolved = ResolvedModel.from_dict(frozen, components)
+    _complete_audit(about["audit"]["counts"], resolved)
     if "table" in tree:
-        resolved = ResolvedModel.from_dict(about["frozen"], components)
         made = prepare(resolved.model, netcdf_groups.read_table(tree["table"]), resolved)
         subjects = _as_fitted(made, tree["observed_data"][OUTCOME].to_numpy())
-        about["frozen"]["recording"]["clusters"] = _rounding_clusters(made)
+        frozen["recording"]["clusters"] = _rounding_clusters(made)
         tree["subjects"] = netcdf_groups.of_subjects(subjects)
         if version == 1:
-            about["frozen"]["first_entry"] = float(subjects.entry.min())
-            about["frozen"]["events"] = subjects.event.sum(axis=1).tolist()
+            frozen["first_entry"] = float(subjects.entry.min())
+            frozen["events"] = subjects.event.sum(axis=1).tolist()
     diagnostics = diagnose(tree["posterior"].to_dataset(), tree["sample_stats"].to_dataset())
     tree["diagnostics"] = netcdf_groups.of_diagnostics(diagnostics)
 
@@ -118,12 +119,11 @@ def _complete_model(resolved: dict[str, Any]) -> None:
     for encoding in [*resolved["encodings"], resolved["dependence"]]:
         encoding.setdefault("overlap", {})
         # Their priors were per SD for indicators too.
-        encoding["balanced"] = {}
-        encoding |= {"origins": _origins(encoding), "onset": None, "shown": {}}
+        encoding |= {"balanced": {}, "origins": _origins(encoding), "onset": None, "shown": {}}
     # A fixed tau held for everyone.
     if "tau" in resolved["model"]:
         resolved["model"]["dependence"] = "1"
-    resolved["recording"] = dataclasses.asdict(_recording(resolved.pop("grid"), resolved))
+    resolved["recording"] = asdict(_recording(resolved.pop("grid"), resolved))
 
 
 def _origins(encoding: dict[str, Any]) -> list[int]:
@@ -141,14 +141,15 @@ def _recording(grid: dict[str, Any] | None, resolved: dict[str, Any]) -> Recordi
     endpoints = len(resolved["encodings"])
     if grid is None:
         return Recording(Schedule((None,) * endpoints))
-    visits = grid["scope"] == "visits"
+    scope, step = grid["scope"], grid["step"]
+    visits = scope == "visits"
     censoring: Censoring = "inside" if grid["censored_inside"] else "exact"
     slack = 0.0
     if visits or grid.get("exact_follow_up"):
         censoring = "whole"
-        slack = (NOISE if visits else _NEARLY_RENEWED) * grid["step"]
-    first = Grid(grid["step"], grid["reading"], censoring=censoring, slack=slack)
-    grids = (first,) * endpoints if grid["scope"] == "all" else (first, None)
+        slack = (NOISE if visits else _NEARLY_RENEWED) * step
+    first = Grid(step, grid["reading"], censoring=censoring, slack=slack)
+    grids = (first,) * endpoints if scope == "all" else (first, None)
     composite = resolved["model"]["endpoints"][0].get("composite")
     return Recording(Schedule(grids, tied=not (visits or composite)), midpoints=True)
 
@@ -172,8 +173,8 @@ def _as_fitted(made: Prepared, outcome: Floats) -> Subjects:
     if grid is not None and grid.censoring == "whole":  # counted in completed renewals
         entry = np.minimum(np.floor((entry + grid.slack) / grid.step + 1e-9) * grid.step, entry)
     time = np.ascontiguousarray(outcome.T[: len(subjects.time)])
-    exact = dataclasses.replace(subjects, entry=entry).exactly(time, subjects.event)
-    return dataclasses.replace(exact, recorded=subjects.recorded)
+    exact = replace(subjects, entry=entry).exactly(time, subjects.event)
+    return replace(exact, recorded=subjects.recorded)
 
 
 def _rounding_clusters(made: Prepared) -> dict[str, Any]:
@@ -186,7 +187,7 @@ def _rounding_clusters(made: Prepared) -> dict[str, Any]:
     recording = find_recording(
         model, found.frame, None, found.outcomes, found.covariates, resolved.clusters
     )
-    return dataclasses.asdict(recording)["clusters"]
+    return asdict(recording)["clusters"]
 
 
 def _text_digest(tree: xr.DataTree) -> str:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.tables.units import ORIGIN, dating_columns, with_fresh_record
 
 _OUTCOMES = ["recorded", "time", "event", "entry", "follow_up", "pace"]
+_COVARIATES = ["dependence", "stratum", "cluster", "renewal"]
 _INTERVALS = [field.name for field in dataclasses.fields(Intervals)]
 _EPISODES = [f"episode_{field.name}" for field in dataclasses.fields(Episodes)]
 
@@ -28,20 +29,21 @@ _EPISODES = [f"episode_{field.name}" for field in dataclasses.fields(Episodes)]
 def of_subjects(subjects: Subjects) -> xr.Dataset:
     """Return the arrays that the model reads."""
     x = subjects.covariates
-    arrays = {name: getattr(subjects, name) for name in _OUTCOMES}
-    arrays |= vars(subjects.intervals) | {"renewal": x.renewal}
-    arrays |= {f"design_{k}": design for k, design in enumerate(x.design)}
-    arrays |= {"dependence": x.dependence, "stratum": x.stratum, "cluster": x.cluster}
-    arrays |= {f"cure_{k}": design for k, design in x.cure.items()}
-    arrays |= {f"life_{k}": places for k, places in x.life.items()}
-    arrays |= {f"groups_{k}": codes for k, codes in x.groups.items()}
-    arrays |= {"count": x.count, "head": subjects.head}
+    arrays = {name: getattr(subjects, name) for name in [*_OUTCOMES, "head"]}
+    arrays |= {name: getattr(x, name) for name in [*_COVARIATES, "count"]}
+    arrays |= vars(subjects.intervals)
+    by_hazard: dict[str, Iterable[tuple[int, Array]]] = {
+        "design": enumerate(x.design),
+        "cure": x.cure.items(),
+        "life": x.life.items(),
+        "groups": x.groups.items(),
+    }
     if x.episodes is not None:
         arrays |= {f"episode_{name}": array for name, array in vars(x.episodes).items()}
-    if x.changes is not None:
-        arrays |= {"first_change": x.changes.first, "change_time": x.changes.time}
-        arrays |= {f"changing_{k}": columns for k, columns in enumerate(x.changes.columns)}
-        arrays |= {f"moves_{k}": moves for k, moves in enumerate(x.changes.moves)}
+    if changes := x.changes:
+        arrays |= {"first_change": changes.first, "change_time": changes.time}
+        by_hazard |= {"changing": enumerate(changes.columns), "moves": enumerate(changes.moves)}
+    arrays |= {f"{name}_{k}": array for name, each in by_hazard.items() for k, array in each}
     # netCDF takes an axis of length 0 for one without a limit.
     return xr.Dataset(
         {
@@ -54,37 +56,34 @@ def of_subjects(subjects: Subjects) -> xr.Dataset:
 
 def read_subjects(group: xr.DataTree, table: pd.DataFrame, resolved: ResolvedModel) -> Subjects:
     """Return the arrays that the model reads, from their group of the file."""
-    index = table.index
-    if "head" in group:
-        index = pd.Index(column(table, resolved.model.subject).array[group["head"].to_numpy()])
+    stored = {name: values.to_numpy() for name, values in group.data_vars.items()}
+    model, head, index = resolved.model, stored.get("head"), table.index
+    if head is not None:
+        index = pd.Index(column(table, model.subject).array[head])
 
     def read(name: str) -> Array:
-        return group[name].to_numpy() if name in group else np.empty((len(index), 0))
+        return stored.get(name, np.empty((len(index), 0)))
 
-    designs = tuple(read(f"design_{k}") for k in range(len(read("stratum"))))
-    dependence, stratum, cluster = map(read, ("dependence", "stratum", "cluster"))
+    hazards = range(len(model.hazards))
+    changes = None
+    if (time := stored.get("change_time")) is not None:
+        columns = (stored.get(f"changing_{k}", np.empty(0, np.intp)) for k in hazards)
+        moves = (stored.get(f"moves_{k}", np.empty((time.shape[1], 0))) for k in hazards)
+        changes = Changes(stored["first_change"], time, tuple(columns), tuple(moves))
     x = Covariates(
-        *(index, designs, dependence, stratum, cluster, read("renewal"), resolved.encodings),
+        index,
+        tuple(read(f"design_{k}") for k in hazards),
+        *map(read, _COVARIATES),
+        resolved.encodings,
         cure={k: read(f"cure_{k}") for k in resolved.cures},
-        life={k: read(f"life_{k}") for k in resolved.model.backgrounds},
-        changes=_read_changes(group, len(designs)) if "change_time" in group else None,
-        episodes=Episodes(*map(read, _EPISODES)) if resolved.model.recurrent else None,
-        count=read("count") if "count" in group else None,
-        groups={k: read(f"groups_{k}") for k in range(len(designs)) if f"groups_{k}" in group},
+        life={k: read(f"life_{k}") for k in model.backgrounds},
+        changes=changes,
+        episodes=Episodes(*map(read, _EPISODES)) if model.recurrent else None,
+        count=stored.get("count"),
+        groups={k: read(f"groups_{k}") for k in hazards if resolved.encodings[k].groups},
     )
     intervals = Intervals(*map(read, _INTERVALS))
-    head = read("head") if "head" in group else None
     return Subjects(x, intervals=intervals, head=head, **{name: read(name) for name in _OUTCOMES})
-
-
-def _read_changes(group: xr.DataTree, hazards: int) -> Changes:
-    time = group["change_time"].to_numpy()
-    columns, moves = [], []
-    for k in range(hazards):
-        changing = f"changing_{k}" in group
-        columns.append(group[f"changing_{k}"].to_numpy() if changing else np.empty(0, np.intp))
-        moves.append(group[f"moves_{k}"].to_numpy() if changing else np.empty((time.shape[1], 0)))
-    return Changes(group["first_change"].to_numpy(), time, tuple(columns), tuple(moves))
 
 
 def of_diagnostics(diagnostics: Diagnostics) -> xr.Dataset:

@@ -39,6 +39,7 @@ class Job:
 
     def key(self) -> str:
         """Return a digest of everything that the result depends on."""
+        model, subjects = self.resolved.model, self.subjects
         options = [
             __version__,
             self.resolved.to_dict(),
@@ -46,12 +47,12 @@ class Job:
             self.drop,
             self.stride,
         ]
-        if (model := self.resolved.model).dependent:  # A user's copula can change under one name.
+        if model.dependent:  # A user's copula can change under one name.
             term = model.copula.log_term(0.3, 0.7, 1.0, 1.0, model.copula.theta(0.5))
             options.append(f"{float(term):.8g}")
-        digest, s, x = sha256(json.dumps(options).encode()), self.subjects, self.subjects.covariates
-        for array in (*vars(s.intervals).values(), x.keys(), x.counts):
-            digest.update(np.ascontiguousarray(array).tobytes())
+        digest, x = sha256(json.dumps(options).encode()), subjects.covariates
+        for array in (*vars(subjects.intervals).values(), x.keys(), x.counts):
+            digest.update(np.ascontiguousarray(array))
         return digest.hexdigest()[:32]
 
 
@@ -93,6 +94,13 @@ def fit_many(
     finally:
         for started in waiting:
             started.running.cancel()
+
+
+def resumable(seed: Any, folder: str | Path | None, sampling: dict[str, Any]) -> Settings:
+    """Return the settings of many fits. Those in a `folder` are found again only by their seed."""
+    if folder is not None and seed is None:
+        raise ModelError("Fits can only be resumed with the same seed: give seed= with folder=.")
+    return Settings.of(seed, **sampling)
 
 
 def as_executor(executor: Any) -> Executor | None:

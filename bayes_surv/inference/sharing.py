@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from hashlib import sha256
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -19,26 +20,46 @@ from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.strata import levels_in
 from bayes_surv.data.design import Encoding
-from bayes_surv.data.new_rows import read_members
+from bayes_surv.data.groups import GroupTerm
+from bayes_surv.data.new_rows import owners
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel, as_tree
+from bayes_surv.spec.endpoint import Endpoint
 
 _STAND_IN = re.compile(r"unnamed-[0-9a-f]{12}-\d+")
 
 
 def shareable(fitted: FittedModel) -> FittedModel:
-    """Return `fitted` without its rows, its rare event codes and its small clusters' labels."""
-    resolved = replace(fitted.resolved, event_codes=common_event_codes(fitted))
-    audit = fitted.audit
-    if fitted.model.illness_death:
+    """Return `fitted` without its rows, its rare event codes and its small clusters' labels.
+
+    Small groups lose their effects too, and then count as new.
+    """
+    model, resolved, audit = fitted.model, fitted.resolved, fitted.audit
+    if model.illness_death:
         audit = replace(audit, counts=audit.counts | {"after_first": after_first(fitted)})
-    shared = replace(fitted, resolved=resolved, audit=audit, rows=None)
+    large = large_groups(fitted)
+    encodings = []
+    for hazard, encoding in zip(model.hazards, resolved.encodings, strict=True):
+        terms = (term.take(large[_axis(term, hazard)]) for term in encoding.groups)
+        encodings.append(replace(encoding, groups=tuple(terms)))
+    posterior = fitted.posterior.isel(large, missing_dims="ignore")
     # Any axis of a user's may run over subjects, or over small clusters in their labels' order.
-    if foreign := set(fitted.posterior.dims) - {"chain", "draw", *resolved.labels}:
-        posterior = fitted.posterior.drop_dims(foreign)
-        shared = _with_posterior(shared, posterior, posterior)
-    return _without_small_groups(_unname(shared, _small_clusters(fitted)), large_groups(fitted))
+    known = {"chain", "draw", *resolved.labels}
+    sizes = posterior.sizes.items()
+    kept = posterior.drop_dims([axis for axis, size in sizes if axis not in known or not size])
+    relabelled, clusters = kept, resolved.clusters
+    if small := _small_clusters(fitted):
+        _require_not_categories(resolved, small)
+        order, clusters = _unnamed(kept["frailty"], small)
+        kept = kept.sel(cluster=order)
+        relabelled = kept.assign_coords(cluster=list(clusters))
+    codes = common_event_codes(fitted)
+    resolved = replace(resolved, event_codes=codes, encodings=tuple(encodings), clusters=clusters)
+    shared = replace(fitted, resolved=resolved, audit=audit, rows=None)
+    if small or kept.sizes != fitted.posterior.sizes:
+        return _with_posterior(shared, kept, relabelled)
+    return shared
 
 
 def large_groups(fitted: FittedModel) -> dict[str, Bools]:
@@ -52,24 +73,12 @@ def large_groups(fitted: FittedModel) -> dict[str, Bools]:
                 # Only those who had the first event tell of the hazard after it.
                 counts = subjects.count * (subjects.event[0] if k == 2 else 1)
                 sizes = np.bincount(subjects.covariates.groups[k][:, j], counts, len(sizes))
-            large[f"level_{term.symbol}_{fitted.model.hazards[k].name}"] = sizes >= SMALLEST_GROUP
+            large[_axis(term, fitted.model.hazards[k])] = sizes >= SMALLEST_GROUP
     return large
 
 
-def _without_small_groups(fitted: FittedModel, large: dict[str, Bools]) -> FittedModel:
-    """Return `fitted` without the labels and effects of small groups, which then count as new."""
-    if all(marks.all() for marks in large.values()):
-        return fitted
-    encodings = []
-    for hazard, encoding in zip(fitted.model.hazards, fitted.resolved.encodings, strict=True):
-        terms = (term.take(large[f"level_{term.symbol}_{hazard.name}"]) for term in encoding.groups)
-        encodings.append(replace(encoding, groups=tuple(terms)))
-    empty = [axis for axis, marks in large.items() if not marks.any()]
-    posterior = fitted.posterior.isel(large, missing_dims="ignore").drop_dims(
-        empty, errors="ignore"
-    )
-    resolved = replace(fitted.resolved, encodings=tuple(encodings))
-    return replace(_with_posterior(fitted, posterior, posterior), resolved=resolved)
+def _axis(term: GroupTerm, hazard: Endpoint) -> str:
+    return f"level_{term.symbol}_{hazard.name}"
 
 
 def common_event_codes(fitted: FittedModel) -> tuple[tuple[str, ...], ...]:
@@ -77,9 +86,7 @@ def common_event_codes(fitted: FittedModel) -> tuple[tuple[str, ...], ...]:
     if fitted.rows is None:
         return fitted.resolved.event_codes
     table, count = fitted.rows.given, fitted.rows.fitted.count
-    subject = np.arange(len(table))
-    if fitted.model.subject:
-        subject = read_members(fitted.resolved, table).owner
+    subject = owners(fitted.resolved, table)
     common = []
     for endpoint in fitted.model.endpoints:
         codes = pd.DataFrame({"code": column(table, endpoint.event).array, "subject": subject})
@@ -117,22 +124,24 @@ def after_first(fitted: FittedModel) -> dict[str, Any]:
 def _with_posterior(fitted: FittedModel, kept: xr.Dataset, relabelled: xr.Dataset) -> FittedModel:
     """Return `fitted` with a part of its draws under new labels, and their diagnostics likewise."""
     names = pd.DataFrame({"parameter": list(by_element(kept)), "new": list(by_element(relabelled))})
-    table = names.merge(fitted.diagnostics.table, on="parameter")
+    diagnostics = fitted.diagnostics
+    whole = diagnostics.table
+    table = names.merge(whole, on="parameter")
     table["parameter"] = table.pop("new")
     # What is dropped still counts in the verdict.
-    lost = fitted.diagnostics.table[~fitted.diagnostics.table["parameter"].isin(names["parameter"])]
+    lost = whole[~whole["parameter"].isin(names["parameter"])]
     lost = lost.assign(parameter=[f"dropped element {i + 1}" for i in range(len(lost))])
     table = pd.concat([table, lost], ignore_index=True) if len(lost) else table
     sample_stats = fitted.idata["sample_stats"].to_dataset()
     # The reasons for a retry may name an element by its old label, and files hold them as text.
     reasons = tuple(
         re.sub(r"(?s) for .*\[.*\]", " for a parameter", reason)
-        for reason in fitted.diagnostics.retried_for
+        for reason in diagnostics.retried_for
     )
     return replace(
         fitted,
         idata=as_tree(fitted.model, relabelled, sample_stats, None),
-        diagnostics=replace(fitted.diagnostics, table=table, retried_for=reasons),
+        diagnostics=replace(diagnostics, table=table, retried_for=reasons),
     )
 
 
@@ -151,55 +160,48 @@ def _small_clusters(fitted: FittedModel) -> list[str]:
     return [label for label in labels if label not in large]
 
 
-def _unname(fitted: FittedModel, small: list[str]) -> FittedModel:
-    """Return `fitted` with stand-ins for the labels of the `small` clusters, which come last."""
-    if not small:
-        return fitted
-    named = pd.Index(fitted.resolved.clusters).drop(small).tolist()
-    _require_not_categories(fitted, small)
+def _unnamed(frailty: xr.DataArray, small: list[str]) -> tuple[list[str], tuple[str, ...]]:
+    """Return the clusters with the `small` ones last, and the same with stand-ins for those."""
+    named = frailty.indexes["cluster"].drop(small).tolist()
     # In the order of their labels, anyone with a list of the labels could tell which is which.
-    frailties = fitted.posterior["frailty"].sel(cluster=small)
-    frailties = frailties.sortby(frailties.median(("chain", "draw")))
-    small = frailties["cluster"].to_numpy().tolist()
+    frailty = frailty.sel(cluster=small)
+    frailty = frailty.sortby(frailty.median(("chain", "draw")))
     # A new row's label can equal a stand-in only if it was copied from this very file.
-    tag = sha256(json.dumps(named).encode() + frailties.to_numpy().tobytes()).hexdigest()[:12]
-    stand_ins = [f"unnamed-{tag}-{number}" for number in range(1, len(small) + 1)]
-    clusters = [*named, *stand_ins]
-    posterior = fitted.posterior.sel(cluster=[*named, *small])
-    fitted = _with_posterior(fitted, posterior, posterior.assign_coords(cluster=clusters))
-    return replace(fitted, resolved=replace(fitted.resolved, clusters=tuple(clusters)))
+    tag = sha256(json.dumps(named).encode() + frailty.to_numpy().tobytes()).hexdigest()[:12]
+    stand_ins = [f"unnamed-{tag}-{number}" for number, _ in enumerate(small, 1)]
+    return [*named, *frailty.indexes["cluster"]], (*named, *stand_ins)
 
 
-def _require_not_categories(fitted: FittedModel, small: list[str]) -> None:
+def _require_not_categories(resolved: ResolvedModel, small: list[str]) -> None:
     """Refuse a model whose predictions need a small cluster's label for more than its frailty."""
-    for part, labels in _stored_cluster_labels(fitted.resolved):
-        if (match_labels(pd.Categorical(small), labels) >= 0).any():
-            raise ModelError(
-                f"A file without data names no cluster of under {SMALLEST_GROUP} subjects, but "
-                f"predictions need their labels. Take {fitted.model.cluster!r} out of the {part}, "
-                "or save the fit with its data."
-            )
+    cluster = resolved.model.cluster
+    for part, by_column in _stored_labels(resolved):
+        for name, labels in by_column:
+            if (
+                fold(name) == fold(cluster)
+                and match_labels(pd.Categorical(small), labels).max() >= 0
+            ):
+                raise ModelError(
+                    f"A file without data names no cluster of under {SMALLEST_GROUP} subjects, but "
+                    f"predictions need their labels. Take {cluster!r} out of the {part}, or save "
+                    "the fit with its data."
+                )
 
 
-def _stored_cluster_labels(resolved: ResolvedModel) -> Iterator[tuple[str, Sequence[str]]]:
-    """Yield each part of the model that holds labels from the clusters' column, and those."""
+def _stored_labels(resolved: ResolvedModel) -> Iterator[tuple[str, Iterable[tuple[str, Any]]]]:
+    """Yield each part of the model that holds labels, and those after their columns' names."""
     model = resolved.model
-    cluster = fold(model.cluster)
     for hazard, strata in zip(model.hazards, resolved.strata, strict=True):
-        for name, labels in levels_in(hazard.strata_columns, strata).items():
-            if fold(name) == cluster:
-                yield "strata", labels
+        yield "strata", levels_in(hazard.strata_columns, strata).items()
     for encoding in (*resolved.encodings, *resolved.cures.values(), resolved.dependence):
-        if isinstance(encoding, Encoding) and cluster in map(fold, encoding.columns):
-            states = (state for states in encoding.learned.states.values() for state in states)
-            compared = (state.get("levels", ()) for state in states)
-            for levels in (*encoding.learned.levels.values(), *compared):
-                yield f"formula {encoding.formula!r}", levels
+        if isinstance(encoding, Encoding):
+            learned = encoding.learned
+            compared = (state.get("levels", ()) for state in chain(*learned.states.values()))
+            levels = [*learned.levels.values(), *compared]
+            yield f"formula {encoding.formula!r}", product(encoding.columns, levels)
     for table in model.backgrounds.values():
-        for name, levels in zip(table.groups, table.levels, strict=True):
-            if fold(name) == cluster:
-                yield "life table", levels
+        yield "life table", zip(table.groups, table.levels, strict=True)
     for endpoint in model.endpoints:
-        for name, cells in endpoint.external.cells if endpoint.external else ():
-            if fold(name) == cluster:
-                yield "outside counts", [*map(label_text, cells)]
+        if endpoint.external:
+            cells = endpoint.external.cells
+            yield "outside counts", ((name, [*map(label_text, each)]) for name, each in cells)

@@ -1,7 +1,7 @@
 """A fit as one netCDF file. docs/saved-fits.md describes the format."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,22 +31,24 @@ _MEND = "Restore it from a copy, or fit again."
 
 def save(fitted: FittedModel, path: str | Path, include_data: bool, keep: Iterable[str]) -> Path:
     """Write `fitted`. Without `include_data`, no group holds a subject's row."""
-    fitted = fitted if include_data and fitted.rows is not None else shareable(fitted)
+    fitted = fitted if include_data and fitted.rows else shareable(fitted)
     rows = fitted.rows
     tree = as_tree(fitted.model, fitted.posterior, fitted.idata["sample_stats"].to_dataset(), rows)
-    kept = [] if rows is None else list(dict.fromkeys([*rows.keep, *keep]))
-    if rows is not None:
+    kept = []
+    if rows:
+        kept = list(dict.fromkeys([*rows.keep, *keep]))
         tree["table"] = netcdf_groups.of_table(rows.given, [*fitted.resolved.columns, *kept])
         tree["subjects"] = netcdf_groups.of_subjects(rows.fitted)
-    tree["diagnostics"] = netcdf_groups.of_diagnostics(fitted.diagnostics)
+    diagnostics = fitted.diagnostics
+    tree["diagnostics"] = netcdf_groups.of_diagnostics(diagnostics)
     for key, draws in fitted.alone.items():
         tree[f"alone/{key}"] = draws
     about = {
         "versions": fitted.versions,
         "frozen": fitted.resolved.to_dict(),
         "settings": vars(fitted.settings),
-        "retried_for": fitted.diagnostics.retried_for,
-        "drawn_by": {name: getattr(fitted.diagnostics, name) for name in _DRAWN_BY},
+        "retried_for": diagnostics.retried_for,
+        "drawn_by": {name: getattr(diagnostics, name) for name in _DRAWN_BY},
         "audit": fitted.audit.to_dict(),
         "keep": kept,
         "calendar": fitted.calendar if rows else None,
@@ -56,10 +58,9 @@ def save(fitted: FittedModel, path: str | Path, include_data: bool, keep: Iterab
     return write_sealed(path, tree)
 
 
-def load(path: str | Path, components: Iterable[type[Copula]]) -> FittedModel:
+def load(path: str | Path, components: Sequence[type[Copula]]) -> FittedModel:
     """Read a saved fit. Nothing in the file is imported, unpickled or evaluated."""
     path = Path(path).expanduser()
-    components = list(components)
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
     content = path.read_bytes()
@@ -77,7 +78,7 @@ def load(path: str | Path, components: Iterable[type[Copula]]) -> FittedModel:
         ) from error
 
 
-def _read(tree: xr.DataTree, components: Iterable[type[Copula]]) -> FittedModel:
+def _read(tree: xr.DataTree, components: Sequence[type[Copula]]) -> FittedModel:
     about = migrate(tree, components)
     resolved = ResolvedModel.from_dict(about["frozen"], components)
     posterior = tree["posterior"].to_dataset()
