@@ -1,6 +1,7 @@
 """The command `init`."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +12,7 @@ from bayes_surv.cli.advice import TABLE_OPTIONS, naming_options
 from bayes_surv.cli.options import (
     OUTPUT,
     READING_FLAGS,
-    check_outputs,
+    check_output,
     option,
     with_flags,
 )
@@ -29,9 +30,7 @@ def init(
     out: Annotated[
         Path | None, option(OUTPUT, "FILE", "By default the table's name with .toml, here.")
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace that file.", rich_help_panel=OUTPUT)
-    ] = False,
+    overwrite: Annotated[bool, option(OUTPUT, None, "Replace that file.", "--overwrite")] = False,
     reading: dict[str, Any],
 ) -> None:
     """Draft a commented analysis file from a table's columns, for you to correct."""
@@ -42,26 +41,25 @@ def init(
         raise ModelError(f"{file} is an analysis file already. Give the table of data.")
     if out and out.suffix.lower() != ".toml":
         raise ModelError(f"The name of an analysis file ends in .toml, and {out} does not.")
-    check_outputs(file, out)
+    check_output(out, file)
     path = free_path(out, Path(f"{file.stem}.toml"), overwrite)
     with naming_options(TABLE_OPTIONS):
         table = bs.read_table(file, **reading)
         draft = draft_analysis(table, path_from(path, file), reading)
     write_atomically(path, draft.text.encode())
-    typer.echo(_next_steps(draft, path))
+    typer.echo("\n".join(_next_steps(draft, path)))
 
 
-def _next_steps(draft: "Draft", path: Path) -> str:
+def _next_steps(draft: "Draft", path: Path) -> Iterator[str]:
+    from bayes_surv.core.events import event_codes
     from bayes_surv.core.problems import listing
 
-    lines = [f"Wrote {path}. Read what it guessed, and correct it."]
-    if draft.candidates:
-        lines.append(
-            f"It has no covariates until you choose them from {listing(draft.candidates)}."
-        )
+    yield f"Wrote {path}. Read what it guessed, and correct it."
+    if candidates := listing(column.name for column in draft.candidates):
+        yield f"It has no covariates until you choose them from {candidates}."
     if draft.questions:
-        lines.append("It cannot run until you answer:")
-    for asked in draft.questions:
-        codes = f" The column holds {listing(asked.codes)}." if asked.codes else ""
-        lines.append(f"  line {asked.line}, {asked.key}: {asked.text}{codes}")
-    return "\n".join([*lines, f"Then try it: bayes-surv audit {shlex.quote(str(path))}"])
+        yield "It cannot run until you answer:"
+    for line, (key, text, _, column) in draft.questions.items():
+        codes = f" The column holds {listing(event_codes(column.series))}." if column else ""
+        yield f"  line {line}, {key}: {text}{codes}"
+    yield f"Then try it: bayes-surv audit {shlex.quote(str(path))}"

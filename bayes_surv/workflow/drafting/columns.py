@@ -1,6 +1,7 @@
 """What each column of a table holds, as far as a draft needs to know."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.columns import name_words
 from bayes_surv.core.events import read_status
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import read_numbers
@@ -29,9 +31,14 @@ class ColumnProfile:
     position: int
     series: pd.Series
 
-    def says(self, pattern: re.Pattern[str]) -> bool:
-        """Tell whether the column's name holds one of the patterns in `names`."""
-        return names.says(pattern, self.name)
+    def says(self, *patterns: re.Pattern[str]) -> bool:
+        """Tell whether the column's name holds any of some patterns in `names`."""
+        return any(pattern.search(name_words(self.name)) for pattern in patterns)
+
+    @cached_property
+    def topic(self) -> str:
+        """What it is a time or an event of, by its name."""
+        return names.topic(self.name)
 
     @cached_property
     def numbers(self) -> Floats | None:
@@ -59,7 +66,7 @@ class ColumnProfile:
     @property
     def gaps(self) -> int:
         """The number of rows without a usable value."""
-        return int((self.codes < 0).sum())
+        return np.count_nonzero(self.codes < 0)
 
     @property
     def repeats(self) -> bool:
@@ -71,10 +78,9 @@ class ColumnProfile:
         """Whether it holds dates. Numbers count as dates only under a name that suggests one."""
         if self.series.dtype.kind == "M":
             return True
-        if self.numbers is not None:
-            dated = self.says(names.DATE) or self.says(names.START) or self.says(names.HAPPENED)
-            if not dated or self.says(names.DURATION):
-                return False
+        dated = self.says(names.DATE, names.START, names.HAPPENED) and not self.says(names.DURATION)
+        if self.numbers is not None and not dated:
+            return False
         sample = self.series.dropna().astype(str).drop_duplicates().head(_DATES_TRIED)
         if not any(map(_HAS_DAY_AND_YEAR.search, sample)):  # Reading dates is slow.
             return False
@@ -107,8 +113,7 @@ class ColumnProfile:
     @property
     def says_it_happened(self) -> bool:
         """Whether name and cells leave no doubt about the event's code, as a yes under "died"."""
-        doubtful = self.says(names.STATUS) or self.says(names.NEGATED)
-        named_so = self.says(names.HAPPENED) and not doubtful
+        named_so = self.says(names.HAPPENED) and not self.says(names.STATUS, names.NEGATED)
         return named_so and self.is_yes_or_no and self._reads_as_events(self.series)
 
     @property
@@ -131,11 +136,16 @@ def describe(table: pd.DataFrame) -> list[ColumnProfile]:
     return [ColumnProfile(str(name), k, table.iloc[:, k]) for k, name in enumerate(table.columns)]
 
 
+def named(columns: Iterable[ColumnProfile], *patterns: re.Pattern[str]) -> list[ColumnProfile]:
+    """Return the columns whose names hold any of some patterns."""
+    return [column for column in columns if column.says(*patterns)]
+
+
 def has_unclear_order(columns: list[ColumnProfile]) -> bool:
     """Tell whether some columns of dates leave the order of day and month open."""
     problems = Problems(columns[0].series.index)
     read_dates({column.name: column.series for column in columns}, problems)
-    return any("date_order" in problem.options for problem in problems)
+    return "date_order" in problems.options
 
 
 def _clock(series: pd.Series) -> Floats:

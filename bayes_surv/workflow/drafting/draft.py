@@ -2,17 +2,16 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from bayes_surv.core.errors import DataError
-from bayes_surv.core.events import event_codes
 from bayes_surv.workflow.drafting import names
-from bayes_surv.workflow.drafting.columns import describe
-from bayes_surv.workflow.drafting.entries import Entry, Unanswered, commented, listed
+from bayes_surv.workflow.drafting.columns import ColumnProfile, describe
+from bayes_surv.workflow.drafting.entries import Entries, Entry, Question, commented, listed
 from bayes_surv.workflow.drafting.outcomes import guess_cluster, guess_outcomes
 
 _OPENING = """\
@@ -27,27 +26,12 @@ _CHOOSE = (
 )
 
 
-class OpenQuestion(NamedTuple):
-    """A question of the draft, with its line and key, and any codes from which to choose."""
+class Draft(NamedTuple):
+    """An analysis file's `text`, its `questions` by line, and the `candidates` for covariates."""
 
-    line: int
-    key: str
     text: str
-    codes: tuple[str, ...]
-
-
-@dataclass
-class Draft:
-    """An analysis file to correct. Only `questions` holds values from the table's cells."""
-
-    lines: list[str] = field(default_factory=list)
-    questions: list[OpenQuestion] = field(default_factory=list)
-    candidates: list[str] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        """The file's content."""
-        return "\n".join([*self.lines, ""])
+    questions: dict[int, Question]
+    candidates: list[ColumnProfile]
 
 
 def draft_analysis(table: pd.DataFrame, file: str, reading: Mapping[str, str | int]) -> Draft:
@@ -72,40 +56,40 @@ def draft_analysis(table: pd.DataFrame, file: str, reading: Mapping[str, str | i
             options=["header"],
         )
     outcomes = guess_outcomes(columns)
-    free = [column for column in columns if column not in outcomes.used]
+    taken = outcomes.taken
+    free = [column for column in columns if column not in taken]
     cluster = guess_cluster(free)
     candidates = [
-        column.name
+        column
         for column in free
-        if not (column.is_date or column.says(names.SUBJECT))
-        and (cluster is None or column.name != cluster.value)
-    ]
-    draft = Draft(_OPENING.splitlines(), candidates=candidates)
-
-    def add(heading: str, entries: list[Entry]) -> None:
-        draft.lines += ["", heading]
-        for entry in entries:
-            draft.lines += entry.lines
-            if isinstance(asked := entry.value, Unanswered):
-                codes = event_codes(asked.column) if asked.column is not None else ()
-                draft.questions.append(OpenQuestion(len(draft.lines), entry.key, asked.text, codes))
-
-    add("[data]", [Entry("file", file), *(Entry(*option) for option in reading.items())])
-    if outcomes.shape:
-        add(f"[data.{outcomes.shape}]", outcomes.shaping)
-    add("[models.main]", [*outcomes.model, cluster] if cluster else outcomes.model)
-    if not cluster:
-        draft.lines += commented(
-            'No centre, trial or region was found. Name one as cluster = "...".'
+        if not (
+            column.is_date or column.says(names.SUBJECT) or (cluster and column is cluster.value)
         )
-    for number, entries in enumerate(outcomes.endpoints):
-        choice = f"{_CHOOSE} The candidates are {listed(candidates)}."
-        formula = Entry("formula", "1", choice if candidates and not number else "")
-        add("[[models.main.endpoints]]", [*entries, formula])
+    ]
+    lines = _OPENING.splitlines()
+    questions = {}
+
+    def add(heading: str, entries: Entries) -> None:
+        lines.extend(["", f"[{heading}]"])
+        for entry in entries:
+            lines.extend([*commented(entry.comment), f"{entry.key} = {entry.spelt}"])
+            if isinstance(entry, Question):
+                questions[len(lines)] = entry
+
+    add("data", [Entry("file", file), *starmap(Entry, reading.items())])
+    if outcomes.shape:
+        add(f"data.{outcomes.shape}", outcomes.shaping)
+    add("models.main", [*outcomes.model, cluster] if cluster else outcomes.model)
+    if not cluster:
+        lines.append('# No centre, trial or region was found. Name one as cluster = "...".')
+    choice = f"{_CHOOSE} The candidates are {listed(candidates)}." if candidates else ""
+    for entries in outcomes.endpoints:
+        add("[models.main.endpoints]", [*entries, Entry("formula", "1", choice)])
+        choice = ""
     for name, entries in outcomes.sections.items():
-        add(f"[{name}]", entries)
-    add("[sampling]", [Entry("seed", 1)])
-    return draft
+        add(name, entries)
+    add("sampling", [Entry("seed", 1)])
+    return Draft("\n".join(lines) + "\n", questions, candidates)
 
 
 def path_from(analysis: Path, table: Path) -> str:

@@ -6,50 +6,50 @@ import textwrap
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import pandas as pd
-
 from bayes_surv.workflow.analysis_file import QUESTION
+from bayes_surv.workflow.drafting.columns import ColumnProfile
 
 _WIDTH = 100
 _LISTED = 100
 
 
-class Unanswered(NamedTuple):
-    """A value that only the user can give.
-
-    It is written as a table in the answer's place, and `read_analysis` refuses a file with one.
-
-    Attributes
-    ----------
-    text : str
-    column : pandas.Series or None
-        A column whose codes the user needs for the answer. The file does not hold them.
-    """
-
-    text: str
-    column: pd.Series | None = None
-
-
 class Entry(NamedTuple):
-    """One key of the file, under its comment."""
+    """One key of the file, under its comment. A column stands for its name, and is then taken."""
 
     key: str
-    value: str | int | Unanswered
+    value: str | int | ColumnProfile
     comment: str = ""
 
     @property
-    def lines(self) -> list[str]:
-        """The comment's lines, and last the key's."""
-        if isinstance(self.value, Unanswered):
-            value = f"{{ {QUESTION} = {string(self.value.text)} }}"
-        else:
-            value = string(self.value) if isinstance(self.value, str) else json.dumps(self.value)
-        return [*commented(self.comment), f"{self.key} = {value}"]
+    def spelt(self) -> str:
+        """The value in TOML."""
+        return string(self.value.name if isinstance(self.value, ColumnProfile) else self.value)
 
 
-def string(text: str) -> str:
-    """Return `text` as a TOML string on one line, which is also safe inside a comment."""
-    spelt = json.dumps(text, ensure_ascii=False)
+class Question(NamedTuple):
+    """A key whose value only the user can give, perhaps from among the codes of a `column`.
+
+    It is written as a table in the answer's place, and `read_analysis` refuses a file with one.
+    The file holds none of the codes.
+    """
+
+    key: str
+    text: str
+    comment: str
+    column: ColumnProfile | None = None
+
+    @property
+    def spelt(self) -> str:
+        """The question in TOML."""
+        return f"{{ {QUESTION} = {string(self.text)} }}"
+
+
+type Entries = list[Entry | Question]
+
+
+def string(value: str | int) -> str:
+    """Return a value as TOML on one line, which is also safe inside a comment."""
+    spelt = json.dumps(value, ensure_ascii=False)
     return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in spelt)
 
 
@@ -58,9 +58,9 @@ def key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else string(name)
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(columns: Iterable[ColumnProfile]) -> str:
     """Return the first hundred of some columns' names, quoted."""
-    quoted = [string(name) for name in names]
+    quoted = [string(column.name) for column in columns]
     more = f" and {len(quoted) - _LISTED:,} more" if len(quoted) > _LISTED else ""
     return ", ".join(quoted[:_LISTED]) + more
 

@@ -58,11 +58,6 @@ _ROLE = re.compile(
 )
 
 
-def says(pattern: re.Pattern[str], name: str) -> bool:
-    """Tell whether the words of `name` hold the pattern."""
-    return bool(pattern.search(name_words(name)))
-
-
 def topic(name: str) -> str:
     """Return what a time or an event is of: "relapse" for both "relapse_days" and "relapse"."""
     return " ".join(_ROLE.sub(" ", name_words(name)).split())

@@ -21,10 +21,10 @@ def time_candidates(columns: list[ColumnProfile]) -> list[ColumnProfile]:
 def _may_be_follow_up(column: ColumnProfile) -> bool:
     # A status such as "os_status", coded 1 and 2, has a word for a time in its name too.
     is_status = column.says(names.STATUS) and column.may_be_status
-    if is_status or column.says(names.OTHER_DURATION) or column.says(names.ENTRY):
+    if is_status or column.says(names.OTHER_DURATION, names.ENTRY):
         return False
-    named_so = column.says(names.DURATION) or column.says(names.UPPER)
-    return (named_so or column.series.dtype.kind == "m") and column.may_be_time
+    suggests_it = column.says(names.DURATION, names.UPPER) or column.series.dtype.kind == "m"
+    return suggests_it and column.may_be_time
 
 
 def event_candidates(columns: list[ColumnProfile]) -> list[ColumnProfile]:
@@ -34,17 +34,15 @@ def event_candidates(columns: list[ColumnProfile]) -> list[ColumnProfile]:
 
 def find_pairs(columns: list[ColumnProfile]) -> list[Pair]:
     """Return the times and events whose names go together, the surest pair first."""
-    times = time_candidates(columns)
-    flags = [column for column in columns if column.may_be_status] if times else []
-    scored = [
-        (score, Pair(time, event))
-        for time in times
-        for event in flags
-        if event is not time and (score := _score(time, event))
+    possible = [
+        Pair(time, event)
+        for time in time_candidates(columns)
+        for event in columns
+        if event is not time and event.may_be_status
     ]
     pairs: list[Pair] = []
     taken: set[ColumnProfile] = set()
-    for _, pair in sorted(scored, key=lambda entry: -entry[0]):
+    for pair in sorted(filter(_score, possible), key=_score, reverse=True):
         if taken.isdisjoint(pair):
             pairs.append(pair)
             taken.update(pair)
@@ -59,19 +57,17 @@ def only_pair(columns: list[ColumnProfile]) -> list[Pair]:
 
 
 def _names_an_outcome(column: ColumnProfile) -> bool:
-    if column.says(names.HAPPENED):
-        return True
     # "marital_status" and "performance_status" are no outcomes, unless a time shares the topic.
-    about = names.topic(column.name)
-    return column.says(names.STATUS) and (
-        len(about) <= 3 or names.is_death(about) or names.says(names.STATUS, about)
-    )
+    about = column.topic
+    plain = len(about) <= 3 or names.is_death(about) or bool(names.STATUS.search(about))
+    return column.says(names.HAPPENED) or (column.says(names.STATUS) and plain)
 
 
-def _score(time: ColumnProfile, event: ColumnProfile) -> float:
+def _score(pair: Pair) -> float:
     """Return how surely two columns make one endpoint, or 0 if their names do not link them."""
-    of_time = names.topic(time.name)
-    of_event = names.topic(event.name)
+    time, event = pair
+    of_time = time.topic
+    of_event = event.topic
     outcome = _names_an_outcome(event)
     same = of_time == of_event or (names.is_death(of_time) and names.is_death(of_event))
     abbreviated = outcome and of_event.startswith(of_time)  # "rtime" and "recur"
