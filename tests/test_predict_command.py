@@ -138,3 +138,14 @@ def test_the_kind_of_new_cluster_is_an_option_and_a_key(call, option, sources):
     Path("a.toml").write_text(f'{models}[predictions]\ntimes = 1\nnew_cluster = "predictive"')
     call(f"predict b.nc rows.csv --times 1 {option}")
     assert pd.read_csv("predictions.csv")["frailty_source"].tolist() == sources
+
+
+def test_rows_with_blanks_get_the_predictions_of_a_fit_that_imputes(call):
+    path = Path(__file__).with_name("fixtures") / "format-6.nc"
+    imputing = bs.load(path)
+    rows = imputing.data.iloc[[5, 10]]
+    assert rows["age"].isna().tolist() == [False, True]
+    rows.to_csv("rows.csv", index=False)
+    call(f"predict {shlex.quote(str(path))} rows.csv --times 3")
+    expected = imputing.survival(rows, 3).table["mean"]
+    np.testing.assert_allclose(pd.read_csv("predictions.csv")["mean"], expected)

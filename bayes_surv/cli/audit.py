@@ -22,13 +22,13 @@ from bayes_surv.cli.options import (
     Start,
     Unit,
     Where,
-    check_outputs,
     check_times_or_dates,
     flags,
     given,
     option,
     with_flags,
 )
+from bayes_surv.cli.question_flags import number_or_name
 from bayes_surv.cli.terminal import (
     tell,
     tell_notes,
@@ -37,9 +37,6 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.spec.advice import as_toml, file_notes, in_file_terms
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from bayes_surv.data.audit import Audit
     from bayes_surv.workflow.analysis_file import Analysis
 
 _OPTIONS = {
@@ -98,38 +95,47 @@ def audit(
     csv: Annotated[Path | None, option(OUTPUT, "FILE", "Write every problem, by row.")] = None,
 ) -> None:
     """Count subjects and events, and list every problem. Exits with 1 if a fit would refuse."""
+    from bayes_surv.cli.tables import check_table_output
     from bayes_surv.spec.data_section import DataSection, DatesSection
-    from bayes_surv.tables.write import check_table_name
     from bayes_surv.workflow.analysis_file import Analysis, read_analysis
 
-    coding = given(
-        event_value=event_value, censored_value=censored_value, censored_time=censored_time
+    timed = given(
+        time=time,
+        entry=entry,
+        event_value=event_value,
+        censored_value=censored_value,
+        censored_time=censored_time,
+        time_lower=time_lower,
     )
-    coding |= given(time_lower=time_lower)
-    timed = given(time=time, entry=entry) | coding
     options = given(
-        cluster=cluster, layout=layout, tau=tau, entry_scheme=entry_scheme, invalid=invalid
+        cluster=cluster,
+        layout=layout,
+        tau=tau,
+        entry_scheme=entry_scheme,
+        invalid=invalid,
+        missing=missing,
     )
-    options |= given(missing=missing)
-    check_outputs(file, csv)
-    if csv:
-        check_table_name(csv)
+    check_table_output(csv, file)
 
     if file.suffix.lower() == ".toml":
-        others = given(event=event, start=start, unit=unit, formula=formula, composite=composite)
-        others |= given(renewal=renewal)
+        others = given(
+            event=event,
+            start=start,
+            unit=unit,
+            formula=formula,
+            composite=composite,
+            renewal=renewal,
+            where=where,
+        )
         as_of = dates.pop("as_of", None)
-        if stray := dates | timed | options | others | given(where=where):
+        if stray := dates | timed | options | others:
             raise ModelError(f"{flags(stray)} cannot go with an analysis file. State it there.")
         with in_file_terms():
             analysis = read_analysis(file).at(as_of)
             source = analysis.data.replace(**reading)
-            check_outputs(data or source.file or file, csv)
-            analysis = analysis.replace(data=source)
-            refused = _print_audits(analysis, data, csv, as_toml)
-        for found in refused:
-            tell_notes(file_notes(found.options))
-        raise typer.Exit(1 if refused else 0)
+            check_table_output(csv, data or source.file)
+            _audit(analysis.replace(data=source), data, where, csv, as_toml, file_notes)
+        return
 
     if data or not event:
         raise ModelError("Give an analysis file, or else a table with --event and without --data.")
@@ -141,17 +147,32 @@ def audit(
         shape = DatesSection(start=start, events=events, unit=unit or "days", **dates)
         time, event = ([f"{name}_{part}" for name in names] for part in ("time", "event"))
         entry = "entry" if "observed_from" in dates else None
+    # Given once, an interval's start is the first endpoint's, whose events are found at visits.
+    lowers = [*(time_lower or ()), None, None]
+    codes = [event_value] if len(event) == 1 else event_value
     with naming_options(_OPTIONS):
-        endpoints = _endpoints(names, time or [], event, coding, formula or "1", composite)
-        if renewal is not None:
-            period = float(renewal) if re.fullmatch(r"\d*\.?\d+", renewal) else renewal
-            endpoints[-1] = endpoints[-1].replace(renewal=period)
+        if time is None or len(time) != len(event):
+            raise ModelError("Give --time once per --event.")
+        endpoints = [
+            bs.Endpoint(
+                name,
+                time[k],
+                event[k],
+                formula=formula or "1",
+                event_value=_of_endpoint(codes, k, event),
+                censored_value=censored_value,
+                censored_time=_of_endpoint(censored_time, k, event),
+                time_lower=lowers[k],
+                composite=None if k else composite,
+            )
+            for k, name in enumerate(names)
+        ]
+        if renewal:
+            endpoints[-1] = endpoints[-1].replace(renewal=number_or_name(renewal))
         model = bs.Model(*endpoints, entry=entry, time_unit=None if start else unit, **options)
         analysis = Analysis(data=DataSection(file=file, dates=shape, **reading), models={"": model})
-        refused = _print_audits(analysis, None, csv, lambda advice, options: advice, where)
-    for found in refused:
-        tell_notes(option_notes(found.options, _OPTIONS))
-    raise typer.Exit(1 if refused else 0)
+        notes = partial(option_notes, options=_OPTIONS)
+        _audit(analysis, None, where, csv, lambda advice, options: advice, notes)
 
 
 def _endpoint_names(events: list[str]) -> list[str]:
@@ -161,100 +182,64 @@ def _endpoint_names(events: list[str]) -> list[str]:
     return names if usable else [f"event{number + 1}" for number in range(len(names))]
 
 
-def _endpoints(
-    names: list[str],
-    times: list[str],
-    events: list[str],
-    coding: dict[str, Any],
-    formula: str,
-    composite: bool | None,
-) -> list["bs.Endpoint"]:
-    values = coding.get("event_value")
-    codes: Sequence[Any] = [values] if len(events) == 1 else values or [None]
-    seconds: Sequence[Any] = coding.get("censored_time", [None])
-    if len(times) != len(events) or {len(codes), len(seconds)} - {1, len(events)}:
-        raise ModelError(
-            "Give --time once per --event, and --event-value and --censored-time once or as often."
-        )
-    # Given once, it is the first endpoint's, whose events are found at visits.
-    lowers: list[Any] = [*coding.get("time_lower", ()), None, None]
-    endpoints = [
-        bs.Endpoint(
-            name,
-            time,
-            event,
-            formula=formula,
-            event_value=codes[k % len(codes)],
-            censored_value=coding.get("censored_value"),
-            censored_time=seconds[k % len(seconds)],
-            time_lower=lowers[k],
-        )
-        for k, (name, time, event) in enumerate(zip(names, times, events, strict=True))
-    ]
-    return [endpoints[0].replace(composite=composite), *endpoints[1:]]
+def _of_endpoint(values: Sequence[Any] | None, k: int, events: list[str]) -> Any:
+    """Return endpoint k's value of an option that is given once for all, or once for each."""
+    if values and len(values) not in (1, len(events)):
+        raise ModelError("Give --event-value and --censored-time once, or once per --event.")
+    return values and values[k % len(values)]
 
 
-def _print_audits(
+def _audit(
     analysis: "Analysis",
     data: Path | None,
+    where: list[str] | None,
     csv: Path | None,
-    spell: Callable[..., str],
-    where: list[str] | None = None,
-) -> list["Audit"]:
-    """Print each model's audit with its options respelt. Return those that a fit would refuse."""
+    spell: Callable[[str, Sequence[str]], str],
+    notes: Callable[[Sequence[str]], list[str]],
+) -> None:
+    """Print each model's audit, and exit with 1 if a fit would refuse the table.
+
+    `spell` rewords advice that names some options, and `notes` says where the user gives those.
+    """
     import pandas as pd
 
     from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
+    from bayes_surv.tables.write import write_table
     from bayes_surv.workflow.loading import load_rows
+
+    models = analysis.models
+    several = len(models) > 1
+
+    def write(tables: list[pd.DataFrame], options: Sequence[str]) -> None:
+        if csv:
+            problems = pd.concat(tables, keys=list(models), names=["model"])
+            problems["way_out"] = problems["way_out"].map(lambda advice: spell(advice, options))
+            write_table(problems.reset_index("model", drop=not several), csv)
 
     with deferring_notes() as doubts:
         try:
             table = select_rows(load_rows(analysis, data), where)
             release_notes(table)
-            audits = {name: bs.audit(model, table) for name, model in analysis.models.items()}
+            audits = [bs.audit(model, table) for model in models.values()]
         except DataError as error:
-            if csv:
-                whole = pd.DataFrame(
-                    [{"row": None, "column": None, "problem": str(error), "way_out": ""}]
-                )
-                found = error.problems.table if error.problems else whole
-                _write_problems(
-                    dict.fromkeys(analysis.models, found),
-                    csv,
-                    partial(spell, options=error.options),
-                )
+            whole = [{"row": None, "column": None, "problem": str(error), "way_out": ""}]
+            found = error.problems.table if error.problems else pd.DataFrame(whole)
+            write([found] * len(models), error.options)
             raise
-        spell = partial(
-            spell, options=[name for audited in audits.values() for name in audited.options]
-        )
-        if csv:
-            _write_problems(
-                {name: audited.problems for name, audited in audits.items()}, csv, spell
-            )
+        options = [name for audited in audits for name in audited.options]
+        write([audited.problems for audited in audits], options)
         doubts.update(table.attrs.get("doubts", ()))
-        doubts.update(
-            line for audited in audits.values() for line in (*audited.doubts, *audited.details)
-        )
-    heads = {name: f"Model {name}\n" if len(audits) > 1 else "" for name in audits}
-    text = "\n\n".join(f"{heads[name]}{audited!r}" for name, audited in audits.items())
-    typer.echo(spell(without_repeats(text, doubts)))
-    refused = [audited for audited in audits.values() if not audited.passed]
-    if refused:
-        messages = refused[0].messages
+        for audited in audits:
+            doubts.update(audited.doubts, audited.details)
+    text = "\n\n".join(
+        f"Model {name}\n{audited!r}" if several else repr(audited)
+        for name, audited in zip(models, audits, strict=True)
+    )
+    typer.echo(spell(without_repeats(text, doubts), options))
+    if refused := [audited for audited in audits if not audited.passed]:
+        *earlier, last = refused[0].messages
         # Under a long table, or with the output sent to a file, the verdict would be missed.
-        others = " The audit lists the other problems." if len(messages) > 1 else ""
-        tell("Error", "red", f"A fit would refuse the table. {spell(messages[-1])}{others}")
-    return refused
-
-
-def _write_problems(
-    by_model: dict[str, "pd.DataFrame"], path: Path, spell: Callable[[str], str]
-) -> None:
-    import pandas as pd
-
-    from bayes_surv.tables.write import write_table
-
-    problems = pd.concat(by_model)
-    if len(by_model) > 1:
-        problems = problems.rename_axis(["model", None]).reset_index("model")
-    write_table(problems.assign(way_out=problems["way_out"].map(spell)), path)
+        others = " The audit lists the other problems." if earlier else ""
+        tell("Error", "red", f"A fit would refuse the table. {spell(last, options)}{others}")
+        tell_notes(notes([name for audited in refused for name in audited.options]))
+        raise typer.Exit(1)

@@ -19,14 +19,14 @@ from bayes_surv.cli.options import (
     Start,
     Unit,
     Where,
-    check_outputs,
+    check_output,
     check_times_or_dates,
     flags,
     given,
     option,
     with_flags,
 )
-from bayes_surv.cli.terminal import tell
+from bayes_surv.cli.terminal import tell_note
 from bayes_surv.core.errors import DataError, ModelError, one_of
 
 _FIGURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -73,24 +73,29 @@ def km(
 
     With --time-lower, print Turnbull's estimate for intervals instead.
     """
-    from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
+    from bayes_surv.cli.tables import (
+        check_table_output,
+        deferring_notes,
+        release_notes,
+        select_rows,
+        without_repeats,
+    )
     from bayes_surv.core.result import as_text
     from bayes_surv.km.turnbull import turnbull_of_events
-    from bayes_surv.tables.write import check_table_name, write_table
+    from bayes_surv.tables.write import write_table
 
     codes = given(event_value=event_value, censored_value=censored_value)
-    timed = (
-        given(time=time, time_lower=time_lower, entry=entry, censored_time=censored_time) | codes
+    timed = given(
+        time=time, time_lower=time_lower, entry=entry, censored_time=censored_time, **codes
     )
     dated = dates | given(ended_by=ended_by)
     if subject:
         _check_rows(start, time, dated | given(entry=entry, time_lower=time_lower))
     else:
         check_times_or_dates(start, dated, timed)
-    check_outputs(file, csv, figure)
-    if csv:
-        check_table_name(csv)
+    check_table_output(csv, file)
     if figure:
+        check_output(figure, file)
         one_of("figure format", figure.suffix.lower(), _FIGURES)
     named = [time, time_lower, event, censored_time, by, entry, weights, start, ended_by, subject]
     with naming_options(_OPTIONS), deferring_notes() as shown:
@@ -99,12 +104,12 @@ def km(
         if start and not subject:
             ends = {"km": event} | given(km_end=ended_by)
             table = bs.from_dates(table, start=start, events=ends, unit=unit or "days", **dates)
+            if "observed_from" in dates:
+                entry = "entry"
+                table = _still_at_risk(table, event, "drop_unobserved" in dates)
             time = "km_time"
             event = "km_event"
             unit = table.attrs["time_unit"]
-            entry = "entry" if "observed_from" in dates else None
-            if entry:
-                table = _still_at_risk(table, ends["km"], "drop_unobserved" in dates)
         release_notes(table)
         options = codes | given(
             data=table,
@@ -128,16 +133,18 @@ def km(
         shown.update(curves.doubts)
 
     parts = [repr(curves)]
+    if by:
+        legend = ["The median lies from `earliest` to `latest`."] if time_lower else []
+        parts.append(
+            as_text(f"Medians by {by}", [*legend, "NaN means not reached."], curves.summary())
+        )
     if by and time_lower:
-        legend = "The median lies from `earliest` to `latest`. NaN there means not reached."
-        parts.append(as_text(f"Medians by {by}", [legend], curves.summary()))
-        tell("Note", "yellow", "There is no log-rank test, as it needs exact times.")
+        tell_note("There is no log-rank test, as it needs exact times.")
     elif by:
-        parts.append(as_text(f"Medians by {by}", ["NaN means not reached."], curves.summary()))
         try:
             parts.append(repr(bs.logrank(**options)))
         except DataError as error:
-            tell("Note", "yellow", f"There is no log-rank test. {error}")
+            tell_note(f"There is no log-rank test. {error}")
     typer.echo(without_repeats("\n\n".join(parts), [*curves.sample.notes, *curves.doubts]))
 
 
@@ -162,7 +169,7 @@ def _still_at_risk(table: Any, event: str, drop: bool) -> Any:
     if not drop or early.all():
         problems.refuse()
     note = f"Left out {early.sum():,} with {what}: {list_rows(table.index[early])}."
-    return with_notes(table[~early], [note] if early.any() else [])
+    return with_notes(table[~early], [note]) if early.any() else table
 
 
 def _save_figure(result: Any, path: Path) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from bayes_surv.cli.terminal import interruptible
 from bayes_surv.core.errors import ModelError
 
 COLUMNS = "Columns"
@@ -18,7 +19,11 @@ OUTPUT = "Output"
 
 
 class Command(TyperCommand):
-    """A command whose help shows no value beside a switch."""
+    """A command that answers Ctrl-C with a line, and whose help shows no value beside a switch."""
+
+    def invoke(self, ctx: Any) -> Any:
+        with interruptible():
+            return super().invoke(ctx)
 
     def get_params(self, ctx: Any) -> Any:
         parameters = super().get_params(ctx)
@@ -141,10 +146,11 @@ def check_times_or_dates(start: str | None, dates: dict[str, Any], times: dict[s
         raise ModelError("Give --time, or for a table of dates --start and --as-of.")
 
 
-def check_outputs(source: Path, *outputs: Path | None) -> None:
-    """Refuse outputs that have no folder, or that are the input."""
-    for output in filter(None, outputs):
-        if not output.parent.is_dir():
-            raise ModelError(f"Cannot write {output}: there is no folder {output.parent}.")
-        if output.exists() and source.exists() and output.samefile(source):
-            raise ModelError(f"Writing {output} would destroy the input. Choose another name.")
+def check_output(output: Path | None, *inputs: Path | None) -> None:
+    """Refuse an output that has no folder, or that is one of the `inputs`."""
+    if output is None:
+        return
+    if not output.parent.is_dir():
+        raise ModelError(f"Cannot write {output}: there is no folder {output.parent}.")
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise ModelError(f"Writing {output} would destroy the input. Choose another name.")

@@ -11,7 +11,7 @@ from bayes_surv.spec.questions import Question
 _PRIOR = re.compile(r"\s*(\w+)\((.*=.*)\)\s*")
 
 
-def _number(text: str) -> float | str:
+def number_or_name(text: str) -> float | str:
     """Return an option as a number if it is one, and else as the name of a column or a unit."""
     try:
         return float(text)
@@ -21,17 +21,17 @@ def _number(text: str) -> float | str:
 
 def _numbers(texts: list[str]) -> list[float | str]:
     """Return the numbers of an option that is repeated, or separated by commas."""
-    return [_number(part) for each in texts for part in each.split(",")]
+    return [number_or_name(part) for each in texts for part in each.split(",")]
 
 
 def _landmarks(text: str) -> float | str | list[float | str]:
     """Return a time, a column, or several times that commas separate."""
-    return _numbers([text]) if re.fullmatch(r"[\d. ]+(,[\d. ]+)+", text) else _number(text)
+    return _numbers([text]) if re.fullmatch(r"[\d. ]+(,[\d. ]+)+", text) else number_or_name(text)
 
 
 def _level(text: str) -> float | str:
     """Return a covariate's value as a number if that spells it the same, so "007" stays text."""
-    read = _number(text)
+    read = number_or_name(text)
     if isinstance(read, float) and read.is_integer() and str(int(read)) == text:
         return int(read)
     return read if str(read) == text else text
@@ -43,7 +43,7 @@ def _waning(text: str) -> dict[str, Any]:
     to, *times = rest.rsplit(",", 2)
     if len(times) < 2:
         raise ModelError("Give --waning as COLUMN=VALUE,START,STOP, as in arm=control,24,60.")
-    start, stop = map(_number, times)
+    start, stop = map(number_or_name, times)
     return {"covariate": covariate, "to": _level(to), "start": start, "stop": stop}
 
 
@@ -72,8 +72,10 @@ def _worth(text: str) -> Any:
     """Read a number, a column, or a prior such as Beta(alpha=8, beta=2)."""
     if prior := _PRIOR.fullmatch(text):
         pairs = (pair.partition("=") for pair in prior[2].split(","))
-        return {name.strip(): _number(value) for name, _, value in pairs} | {"kind": prior[1]}
-    return _number(text)
+        return {name.strip(): number_or_name(value) for name, _, value in pairs} | {
+            "kind": prior[1]
+        }
+    return number_or_name(text)
 
 
 def _arrivals(text: str) -> Any:
@@ -109,9 +111,9 @@ _FLAGS = {
     "folds": Flag("N", "The folds of a cross-validation; by default 10.", int),
     "history": Flag("", "Whether a risk uses the first event.", bool),
     "horizon": Flag("T", "The time that a lifetime value or a trace covers.", float),
-    "cycle": Flag("T|UNIT", "A cycle's length, or a unit such as month.", parse=_number),
+    "cycle": Flag("T|UNIT", "A cycle's length, or a unit such as month.", parse=number_or_name),
     "periods": Flag("N", "How many periods; by default 12.", int),
-    "period": Flag("T|UNIT", "Their length, as quarter.", parse=_number),
+    "period": Flag("T|UNIT", "Their length, as quarter.", parse=number_or_name),
     "arrivals": Flag("yes|N|FILE", "New subjects: as so far, or as stated.", parse=_arrivals),
     "target": Flag("N", "Arrivals stop at so many subjects in all.", int),
     "calendar": Flag("", "Whether today's subjects meet the level, season and shocks.", bool),
@@ -121,7 +123,7 @@ _FLAGS = {
         "[STATE=]X", "A number, column or prior; once, or per state.", list[str], _state_values
     ),
     "discount": Flag("RATE", "Per unit of time, or per --per.", float),
-    "per": Flag("T|UNIT", "What value and discount are per, as year.", parse=_number),
+    "per": Flag("T|UNIT", "What value and discount are per, as year.", parse=number_or_name),
     "value_unit": Flag("NAME", "What a lifetime value is in, as QALYs."),
     "population": Flag("FILE", "The rows to average over; by default the fitted ones.", Path),
     "waning": Flag("COL=TO,T,T", "Let an effect wane between two times.", parse=_waning),

@@ -11,6 +11,7 @@ import bayes_surv as bs
 from bayes_surv.cli.options import NewAsOf, Overwrite
 from bayes_surv.cli.saved_fits import (
     AnalysisFile,
+    Answer,
     Fits,
     SavedFits,
     TableFile,
@@ -18,6 +19,7 @@ from bayes_surv.cli.saved_fits import (
     asks,
     headings,
     output,
+    stated,
 )
 from bayes_surv.spec.advice import in_file_terms
 from bayes_surv.spec.questions import (
@@ -42,7 +44,7 @@ def contrast(
     """Give standardised differences from the first value, into contrasts.csv by default."""
     asked = ContrastQuestion.of(flags)
     saved = SavedFits.load(fit, asked, output(out, "contrasts.csv", overwrite, asked.population))
-    _compare_values(bs.Fit.contrast, asked, saved, "Contrasts")
+    saved.answer("Contrasts", partial(_compare_values, bs.Fit.contrast, asked))
 
 
 @asks(HazardRatioQuestion)
@@ -52,17 +54,17 @@ def hazard_ratio(
     """Give hazard ratios against the first value, into hazard-ratios.csv by default."""
     asked = HazardRatioQuestion.of(flags)
     path = output(out, "hazard-ratios.csv", overwrite, asked.population)
-    _compare_values(bs.Fit.hazard_ratio, asked, SavedFits.load(fit, asked, path), "Hazard ratios")
+    saved = SavedFits.load(fit, asked, path)
+    saved.answer("Hazard ratios", partial(_compare_values, bs.Fit.hazard_ratio, asked))
 
 
 def _compare_values(
-    method: Callable[..., Any], asked: HazardRatioQuestion, saved: SavedFits, label: str
-) -> None:
+    method: Callable[..., Any], asked: HazardRatioQuestion, fit: "bs.Fit"
+) -> Answer:
     from bayes_surv.workflow.answers import standardised
 
-    results = saved.ask(partial(standardised, method, asked, None, True))
-    saved.write({name: found.table.assign(quantity=found.label) for name, found in results.items()})
-    saved.finish(label, {name: [repr(found)] for name, found in results.items()})
+    found = standardised(method, asked, None, True, fit)
+    return found.table.assign(quantity=found.label), [repr(found)]
 
 
 @asks(TraceQuestion)
@@ -74,9 +76,12 @@ def cohort_trace(
 
     asked = TraceQuestion.of(flags)
     saved = SavedFits.load(fit, asked, output(out, "cohort-trace.csv", overwrite, asked.population))
-    traces = saved.ask(partial(standardised, bs.Fit.cohort_trace, asked, None, True))
-    saved.write({name: trace.wide if asked.wide else trace.table for name, trace in traces.items()})
-    saved.finish("Cohort trace", {name: headings(trace) for name, trace in traces.items()})
+
+    def answer(fit: "bs.Fit") -> Answer:
+        trace = standardised(bs.Fit.cohort_trace, asked, None, True, fit)
+        return trace.wide if asked.wide else trace.table, headings(trace)
+
+    saved.answer("Cohort trace", answer)
 
 
 @asks(ForecastQuestion)
@@ -96,13 +101,16 @@ def forecast(
     from bayes_surv.workflow.answers import with_arrivals_read
 
     spec = analysis_at(analysis, as_of)
-    asked = ForecastQuestion.of((spec.forecast.stated() if spec and spec.forecast else {}) | flags)
+    asked = ForecastQuestion.of(stated(spec and spec.forecast) | flags)
     saved = SavedFits.load(fit, asked, output(out, "forecast.csv", overwrite, new, analysis))
     asked = with_arrivals_read(asked)
     rows = _rows(new, spec, saved, asked)
-    results = saved.ask(partial(bs.Fit.forecast, new=rows, **asked.arguments))
-    saved.write({name: result.table for name, result in results.items()})
-    saved.finish("Forecast", {name: headings(result) for name, result in results.items()})
+
+    def answer(fit: "bs.Fit") -> Answer:
+        made = fit.forecast(rows, **asked.arguments)
+        return made.table, headings(made)
+
+    saved.answer("Forecast", answer)
 
 
 @asks(ScoreQuestion, from_a_file=True)
@@ -120,15 +128,16 @@ def score(
 ) -> None:
     """Score the predicted risks, held out or cross-validated, into scores.csv by default."""
     spec = analysis_at(analysis, as_of)
-    stated = spec.scores.stated() if spec and spec.scores else {}
-    asked = ScoreQuestion.of(
-        stated | flags | ({"file": new, "folds": flags.get("folds")} if new else {})
-    )
+    held_out = {"file": new, "folds": None} if new else {}
+    asked = ScoreQuestion.of(stated(spec and spec.scores) | held_out | flags)
     saved = SavedFits.load(fit, asked, output(out, "scores.csv", overwrite, asked.file, analysis))
     rows = asked.file and _rows(asked.file, spec, saved, asked)
-    results = saved.ask(partial(bs.Fit.score, new=rows, **asked.arguments))
-    saved.write({name: result.table for name, result in results.items()})
-    saved.finish("Scores", {name: [repr(result)] for name, result in results.items()})
+
+    def answer(fit: "bs.Fit") -> Answer:
+        scores = fit.score(rows, **asked.arguments)
+        return scores.table, [repr(scores)]
+
+    saved.answer("Scores", answer)
 
 
 def _rows(

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import bayes_surv as bs
-from bayes_surv.cli.options import COLUMNS, OUTPUT, Overwrite, check_outputs, option
-from bayes_surv.cli.terminal import interruptible, require_convergence
+from bayes_surv.cli.options import COLUMNS, OUTPUT, Overwrite, check_output, option
+from bayes_surv.cli.terminal import require_convergence
 from bayes_surv.core.errors import ModelError
 
 if TYPE_CHECKING:
@@ -26,34 +26,27 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the HTML report of a saved fit."""
-    with interruptible():
-        from bayes_surv.report.one_fit import write_report
-        from bayes_surv.workflow.analysis_file import read_analysis
-        from bayes_surv.workflow.output import free_path
+    from bayes_surv.report.one_fit import write_report
+    from bayes_surv.workflow.analysis_file import read_analysis
+    from bayes_surv.workflow.output import free_path
 
-        spec = read_analysis(analysis) if analysis else None
-        loaded = bs.load(fit)
-        out = out / "report.html" if out and out.is_dir() else out
-        check_outputs(fit, out)
-        if analysis:
-            check_outputs(analysis, out)
-        path = free_path(out, fit.with_suffix(".html"), overwrite)
-        if figures and not overwrite and any(figures.glob("*.svg")):
-            raise ModelError(
-                f"{figures} holds figures. Choose another folder, or pass --overwrite."
-            )
-        model_name = fit.name.partition(".")[0] or "main"
-        steps = _saved_refinement(fit, loaded)
-        write_report(
-            loaded.fitted,
-            path,
-            title=title or (spec.title if spec else None),
-            asked=spec.reporting if spec else None,
-            by=by,
-            figures=figures,
-            steps=steps,
-            in_file=model_name,
-        )
+    spec = read_analysis(analysis) if analysis else None
+    loaded = bs.load(fit)
+    out = out / "report.html" if out and out.is_dir() else out
+    check_output(out, fit, analysis)
+    path = free_path(out, fit.with_suffix(".html"), overwrite)
+    if figures and not overwrite and any(figures.glob("*.svg")):
+        raise ModelError(f"{figures} holds figures. Choose another folder, or pass --overwrite.")
+    write_report(
+        loaded.fitted,
+        path,
+        title=title or (spec and spec.title),
+        asked=spec and spec.reporting,
+        by=by,
+        figures=figures,
+        steps=_saved_refinement(fit, loaded),
+        in_file=fit.name.partition(".")[0] or "main",
+    )
     typer.echo(f"Report: {path}")
     require_convergence(loaded)
 
@@ -63,8 +56,9 @@ def _saved_refinement(file: Path, refined: "bs.Fit") -> "RefinementSteps | None"
     from bayes_surv.report.findings import Findings, RefinementSteps
     from bayes_surv.workflow.saved_refinement import STATED_FIT, STEPS, read_steps
 
-    if not file.with_suffix(STATED_FIT).is_file():
+    stated_file = file.with_suffix(STATED_FIT)
+    if not stated_file.is_file():
         return None
-    stated = bs.load(file.with_suffix(STATED_FIT))
+    stated = bs.load(stated_file)
     saved = read_steps(file.with_suffix(STEPS), stated, refined)
     return saved and RefinementSteps(Findings.of("", stated.fitted, False, None, False), *saved)

@@ -13,8 +13,7 @@ from bayes_surv.cli.terminal import NOT_CONVERGED, interruptible, tell, tell_not
 
 def demo(out: Out = None, overwrite: Overwrite = False) -> None:
     """Analyse 137 bone marrow transplants, and write a report."""
-    with interruptible():
-        from bayes_surv.workflow.runner import DEMO
+    from bayes_surv.workflow.runner import DEMO
 
     run(DEMO, out=out, overwrite=overwrite)
 

@@ -10,9 +10,9 @@ import typer
 
 import bayes_surv as bs
 from bayes_surv.cli.advice import as_options, naming_options
-from bayes_surv.cli.options import OUTPUT, check_outputs, option, with_flags
+from bayes_surv.cli.options import OUTPUT, check_output, option, with_flags
 from bayes_surv.cli.question_flags import flags_of
-from bayes_surv.cli.terminal import interruptible, require_convergence, tell_note
+from bayes_surv.cli.terminal import require_convergence, tell_note
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.spec.advice import in_file_terms
 from bayes_surv.spec.questions import Question
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayes_surv.workflow.analysis_file import Analysis
+
+#: A model's table, and the lines to print.
+type Answer = tuple[pd.DataFrame, Iterable[str]]
 
 Fits = Annotated[Path, typer.Argument(help="A saved fit (.nc), or a run's folder for all fits.")]
 TableFile = Annotated[Path | None, option(OUTPUT, "FILE", "A .csv, .tsv, .parquet or .feather.")]
@@ -34,7 +37,7 @@ def asks(question: type[Question], from_a_file: bool = False) -> Callable[[Any],
     """Give a command the flags of a question, as its parameter `flags`, and name them in errors."""
     flags = flags_of(question, from_a_file)
     names = as_options(*flags) | {"paths": "--path", "invalid": "--invalid, as in --invalid flag"}
-    return lambda command: with_flags(flags=flags)(interruptible()(naming_options(names)(command)))
+    return lambda command: with_flags(flags=flags)(naming_options(names)(command))
 
 
 def analysis_at(file: Path | None, as_of: str | None) -> "Analysis | None":
@@ -47,6 +50,11 @@ def analysis_at(file: Path | None, as_of: str | None) -> "Analysis | None":
         return read_analysis(file).at(as_of) if file else None
 
 
+def stated(section: Question | None) -> dict[str, Any]:
+    """Return the keys of the analysis file's section, if it has one, for flags to override."""
+    return section.stated() if section else {}
+
+
 def output(given: Path | None, default: str, overwrite: bool, *inputs: Path | None) -> Path:
     """Return where a table goes, which is none of the `inputs`."""
     from bayes_surv.tables.write import check_table_name
@@ -54,8 +62,7 @@ def output(given: Path | None, default: str, overwrite: bool, *inputs: Path | No
 
     path = free_path(given, Path(default), overwrite)
     check_table_name(path)
-    for source in filter(None, inputs):
-        check_outputs(source, path)
+    check_output(path, *inputs)
     return path
 
 
@@ -72,12 +79,12 @@ class SavedFits:
         """Load one fit, or those of a run that are `asked`. Writing `out` must destroy none."""
         from bayes_surv.workflow.folder import saved_fits
 
-        files = saved_fits(path) if path.is_dir() else {path.stem: path}
-        for file in files.values():
-            check_outputs(file, out)
-        if asked.model and path.is_dir():
+        of_a_run = path.is_dir()
+        files = saved_fits(path) if of_a_run else {path.stem: path}
+        check_output(out, *files.values())
+        if asked.model and of_a_run:
             files = {name: files[one_of("model of this run", name, files)] for name in asked.model}
-        return cls({name: bs.load(file) for name, file in files.items()}, path.is_dir(), out)
+        return cls({name: bs.load(file) for name, file in files.items()}, of_a_run, out)
 
     def ask[T](self, task: Callable[["bs.Fit"], T]) -> dict[str, T]:
         """Return each model's answer. The first must have one; a note names any other without."""
@@ -96,23 +103,24 @@ class SavedFits:
             table.insert(0, "model_name" if "model" in table else "model", name)
         return table
 
-    def write(self, tables: Mapping[str, "pd.DataFrame"]) -> None:
-        """Write the models' tables as one. Do so before printing, which a closed pipe can end."""
+    def answer(self, label: str, task: Callable[["bs.Fit"], Answer]) -> None:
+        """Write the models' tables as one, and only then print, which a closed pipe can end."""
         import pandas as pd
 
         from bayes_surv.tables.write import write_table
 
-        write_table(
-            pd.concat([self.named(*pair) for pair in tables.items()], ignore_index=True), self.out
-        )
+        answers = self.ask(task)
+        tables = [self.named(name, table) for name, (table, _) in answers.items()]
+        write_table(pd.concat(tables, ignore_index=True), self.out)
+        self.finish(label, answers)
 
-    def finish(self, label: str, lines: Mapping[str, Iterable[str]]) -> None:
+    def finish(self, label: str, answers: Mapping[str, tuple[Any, Iterable[str]]]) -> None:
         """Print each model's lines, and the table's place. Exit if any of them did not converge."""
-        for name, each in lines.items():
-            text = "\n".join(each)
+        for name, (_, lines) in answers.items():
+            text = "\n".join(lines)
             typer.echo(f"Model {name}\n{indent(text, '  ')}" if self.of_a_run else text)
         typer.echo(f"{label}: {self.out}")
-        for name in lines:
+        for name in answers:
             require_convergence(self.fits[name])
 
 

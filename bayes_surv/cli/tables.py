@@ -3,14 +3,17 @@
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import pandas as pd
 
+from bayes_surv.cli.options import check_output
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.labels import label_text, match_labels, read_labels
 from bayes_surv.core.problems import Problems
 from bayes_surv.tables.notes import warn, with_notes
+from bayes_surv.tables.write import check_table_name
 from bayes_surv.workflow.loading import as_of_notes
 
 
@@ -35,6 +38,13 @@ def select_rows(table: pd.DataFrame, conditions: list[str] | None) -> pd.DataFra
         note = f"Kept {kept.sum():,} of {len(kept):,} rows, where {name!r} is {choice}."
         table = with_notes(table[kept], [note])
     return table
+
+
+def check_table_output(output: Path | None, *inputs: Path | None) -> None:
+    """Refuse what `check_output` does, and a format in which no table is written."""
+    check_output(output, *inputs)
+    if output:
+        check_table_name(output)
 
 
 def release_notes(table: pd.DataFrame) -> None:

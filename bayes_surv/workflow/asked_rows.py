@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.prediction.flags import flag_invalid, no_flags
+from bayes_surv.analysis.prediction.flags import flag_invalid, invalid_notes, no_flags
 from bayes_surv.api.fit import Fit
-from bayes_surv.core.columns import column, find_columns
+from bayes_surv.core.columns import column, optional_column
 from bayes_surv.core.errors import DataError
 from bayes_surv.data.inspection import used_columns
+from bayes_surv.data.new_rows import owners
 from bayes_surv.spec.data_section import DIALECT
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.parameters import OFFSET
 from bayes_surv.spec.questions import PredictionsQuestion
 from bayes_surv.tables.read import read_table
 from bayes_surv.workflow.analysis_file import Analysis
@@ -21,16 +20,12 @@ from bayes_surv.workflow.loading import source_columns, with_changes, with_times
 
 def fitted_rows(asked: PredictionsQuestion, fit: Fit, dated: bool) -> tuple[pd.DataFrame, str]:
     """Return the fitted rows that have a future at the landmark, and who they are in words."""
-    rows = fit.data
+    rows, model = fit.data, fit.model
     subjects = fit.fitted.data.fitted
-    # For each row, the position of its subject.
-    owner = np.arange(len(rows))
-    if subjects.head is not None:
-        names = column(rows, fit.model.subject)
-        owner = pd.Index(names.iloc[subjects.head]).get_indexer(names)
-    ended = subjects.event.any(axis=0) if fit.model.layout == "competing" else subjects.event[-1]
-    ended = ended & (not fit.model.endpoints[-1].recurrent)
+    owner = owners(fit.fitted.resolved, rows)
     if dated or isinstance(asked.landmark, str):
+        ended = subjects.event.any(axis=0) if model.competing else subjects.event[-1]
+        ended = ended & (not model.last.recurrent)
         return rows[~ended[owner]], "fitted subjects who are still active"
     if asked.landmark:
         episodes = subjects.covariates.episodes
@@ -41,17 +36,16 @@ def fitted_rows(asked: PredictionsQuestion, fit: Fit, dated: bool) -> tuple[pd.D
 
 def count_subjects(rows: pd.DataFrame, model: Model) -> int:
     """Count the subjects behind some rows, of which one may have several or stand for many."""
-    if model.subject and find_columns(rows, model.subject):
-        rows = rows[~column(rows, model.subject).duplicated().to_numpy()]
-    if model.weights and find_columns(rows, model.weights):
-        return round(pd.to_numeric(column(rows, model.weights), errors="coerce").sum())
-    return len(rows)
+    if (names := optional_column(rows, model.subject)) is not None:
+        rows = rows[~names.duplicated().to_numpy()]
+    counts = optional_column(rows, model.weights)
+    return len(rows) if counts is None else round(pd.to_numeric(counts, errors="coerce").sum())
 
 
 def wanted_columns(more: list[str], fit: Fit, analysis: Analysis | None) -> list[str]:
     """Return the columns to look for in new rows: the model's, the analysis's, and some `more`."""
-    wanted = [*used_columns(fit.model), *more]
-    wanted += [name for name in fit.fitted.resolved.in_pymc if name.startswith(f"{OFFSET}_")]
+    # Offsets are among the parameters that were set in PyMC, and new rows have them as columns.
+    wanted = [*used_columns(fit.model), *more, *fit.fitted.resolved.in_pymc]
     if analysis and analysis.data.dates:
         wanted += source_columns(analysis.data)
     if changes := analysis and analysis.data.changes:
@@ -100,16 +94,17 @@ def _timed(
 
 
 def still_active(
-    rows: pd.DataFrame, asked: PredictionsQuestion, analysis: Analysis | None
-) -> pd.DataFrame:
-    """Return the dated rows that have a future at the landmark."""
+    given: pd.DataFrame, asked: PredictionsQuestion, model: Model, analysis: Analysis | None
+) -> tuple[pd.DataFrame, pd.Series, int]:
+    """Return the valid new rows that have a future, all flags, and how many subjects have ended."""
+    rows, flags = as_analysed(given, analysis, asked.invalid or "refuse")
     if not (analysis and analysis.data.dates and isinstance(asked.landmark, str)):
-        return rows
+        return rows, flags, 0
     names = list(analysis.data.dates.events)
     ending = names if analysis.layout == "competing" else names[-1:]
-    ended = rows[[f"{name}_event" for name in ending]].any(axis=1)
-    # Only a subject's last row has its event.
-    return rows[~rows.index.isin(rows.index[ended])]
+    last_rows = rows[rows[[f"{name}_event" for name in ending]].any(axis=1)]
+    # A subject's rows share their label, and only the last has its event.
+    return rows[~rows.index.isin(last_rows.index)], flags, count_subjects(last_rows, model)
 
 
 def from_tenure(
@@ -118,7 +113,7 @@ def from_tenure(
     """Return the question with a dated row's tenure as the default landmark of a lifetime value."""
     dated = analysis and analysis.data.dates and not asked.profiles
     if dated and asked.horizon and asked.landmark is None:
-        return asked.replace(landmark=model.endpoints[-1].time)
+        return asked.replace(landmark=model.last.time)
     return asked
 
 
@@ -129,10 +124,10 @@ def new_subjects(ended: int) -> str:
     return "new subjects"
 
 
-def for_whom(asked: PredictionsQuestion, count: int, who: str) -> str:
-    """Say whom the predictions are for, and which of them ignore the landmark."""
+def for_whom(asked: PredictionsQuestion, count: int, who: str, flags: pd.Series) -> str:
+    """Say whom the predictions are for, which ignore the landmark, and how many have each flag."""
     about = f"For the {count:,} {who}."
     if asked.times and asked.landmark and not asked.mean_cumulative:
-        about += f" {'Incidence' if asked.incidence else 'Survival'} counts from time 0, "
-        about += "whatever has happened since."
-    return about
+        curve = "Incidence" if asked.incidence else "Survival"
+        about += f" {curve} counts from time 0, whatever has happened since."
+    return " ".join([about, *invalid_notes(flags)])

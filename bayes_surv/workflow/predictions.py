@@ -6,7 +6,7 @@ from typing import Self
 
 import pandas as pd
 
-from bayes_surv.analysis.prediction.flags import invalid_notes, no_flags
+from bayes_surv.analysis.prediction.flags import no_flags
 from bayes_surv.analysis.prediction.profiles import profiles
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
@@ -16,7 +16,6 @@ from bayes_surv.spec.model import Model
 from bayes_surv.spec.questions import PredictionsQuestion, Predictive
 from bayes_surv.workflow.analysis_file import Analysis
 from bayes_surv.workflow.asked_rows import (
-    as_analysed,
     count_subjects,
     fitted_rows,
     for_whom,
@@ -33,16 +32,15 @@ _ORDER = ["row", "quantity", "landmark", "window", "time", "mean", "lower", "upp
 class RowsToPredict:
     """What to predict, for which `rows`; `about` says in words who they are.
 
-    `undated` are the rows whose dates are invalid, and `flags` their reasons. Where a subject has
-    several rows, results name it by its value in the column `subject`.
+    The rows come from the `given` ones, whose `flags` say why any has invalid dates.
     """
 
     asked: PredictionsQuestion
+    model: Model
     rows: pd.DataFrame
-    about: str
-    undated: pd.DataFrame
+    given: pd.DataFrame
     flags: pd.Series
-    subject: str | None = None
+    about: str
 
     @classmethod
     def of(cls, asked: PredictionsQuestion, fit: Fit, analysis: Analysis | None = None) -> Self:
@@ -51,43 +49,25 @@ class RowsToPredict:
         In a dated analysis the rows are dated too, and the landmark defaults to their tenure.
         Profiles have no dates.
         """
-        asked = from_tenure(asked, fit.model, analysis)
-        if asked.profiles:
-            given = rows = profiles(asked.profiles)
-            about, flags = "stated profiles", no_flags(rows)
-        elif asked.file is None:
-            rows, about = fitted_rows(asked, fit, dated=bool(analysis and analysis.data.dates))
-            given, flags = rows, no_flags(rows)
-        else:
+        model = fit.model
+        asked = from_tenure(asked, model, analysis)
+        if asked.file:
             given = read_rows(asked.file, asked.columns, fit, analysis)
-            valid, flags = as_analysed(given, analysis, asked.invalid or "refuse")
-            rows = still_active(valid, asked, analysis)
-            about = new_subjects(ended=valid.index.nunique() - rows.index.nunique())
+            rows, flags, ended = still_active(given, asked, model, analysis)
+            who = new_subjects(ended)
+        else:
+            if asked.profiles:
+                rows, who = profiles(asked.profiles), "stated profiles"
+            else:
+                rows, who = fitted_rows(asked, fit, dated=bool(analysis and analysis.data.dates))
+            given, flags = rows, no_flags(rows)
         if rows.empty:
-            raise DataError(f"There is no row to predict for: there are no {about}.")
-        subjects = len(rows) if asked.profiles else count_subjects(rows, fit.model)
-        about = " ".join([for_whom(asked, subjects, about), *invalid_notes(flags.value_counts())])
-        invalid = (flags != "").to_numpy()
-        return cls.of_rows(asked, fit.model, rows, given[invalid], flags[invalid], about)
-
-    @classmethod
-    def of_rows(
-        cls,
-        asked: PredictionsQuestion,
-        model: Model,
-        rows: pd.DataFrame,
-        undated: pd.DataFrame,
-        flags: pd.Series,
-        about: str = "",
-    ) -> Self:
-        """Take rows that have been read and dated already."""
-        if asked.id is not None:
-            column(rows, asked.id)
-        subject = model.subject
-        if not (subject and all(find_columns(rows, name) for name in (subject, model.start))):
-            return cls(asked, rows, about, undated, flags)
-        flags = flags.set_axis(pd.Index(column(undated, subject)))
-        return cls(asked, rows, about, undated, flags, subject)
+            raise DataError(f"There is no row to predict for: there are no {who}.")
+        if asked.id:
+            column(given, asked.id)
+        subjects = len(rows) if asked.profiles else count_subjects(rows, model)
+        about = for_whom(asked, subjects, who, flags.value_counts())
+        return cls(asked, model, rows, given, flags, about)
 
     def predict(self, fit: Fit, progress: bool) -> list[Prediction]:
         """Return the curve, the cured share, the risk and the lifetime value, as far as asked."""
@@ -103,7 +83,7 @@ class RowsToPredict:
         elif asked.incidence:
             results.append(ask(fit.cumulative_incidence, "times", "endpoint"))
         elif asked.times:
-            if fit.model.illness_death and asked.endpoint == fit.model.labels[0]:
+            if self.model.illness_death and asked.endpoint == self.model.labels[0]:
                 raise ModelError(
                     f"An illness-death model has no survival for {asked.endpoint} by itself. Ask "
                     "for its cumulative incidence with `incidence = true` or --incidence, or for "
@@ -126,23 +106,27 @@ class RowsToPredict:
         if self.asked.by:
             return results[0].table.assign(quantity=results[0].label)
         table = pd.concat([self._lines(result).assign(quantity=result.label) for result in results])
-        order = [name for name in dict.fromkeys([*_ORDER, *table]) if name in table]
-        table = table[sorted(order, key=lambda name: name == "flag")].reset_index(drop=True)
+        table = table.filter(dict.fromkeys([*_ORDER, *table])).reset_index(drop=True)
         if "flag" in table:
-            table["flag"] = table["flag"].fillna("")
-        if (name := self.asked.id) is not None:
-            ids = pd.concat([column(self.rows, name), column(self.undated, name)])
-            if self.subject is not None:
-                names = [column(part, self.subject) for part in (self.rows, self.undated)]
-                ids = ids.set_axis(pd.Index(pd.concat(names)))
+            table["flag"] = table.pop("flag").fillna("")
+        if name := self.asked.id:
+            ids = column(self.given, name).set_axis(self._names)
             ids = ids[~ids.index.duplicated()].loc[table["row"]].array
             table.insert(0, f"{name}_id" if name in table else name, ids)
         return table
 
+    @property
+    def _names(self) -> pd.Index:
+        """What results call each given row: by its label, or by its subject if that has several."""
+        subject, start = self.model.subject, self.model.start
+        several = subject and find_columns(self.rows, subject) and find_columns(self.rows, start)
+        return pd.Index(column(self.given, subject)) if several else self.given.index
+
     def _lines(self, result: Prediction) -> pd.DataFrame:
-        """Return a result's table, with the undated rows where the file has them."""
-        if self.undated.empty:
+        """Return a result's table, with the rows of invalid dates where the file has them."""
+        invalid = (self.flags != "").to_numpy()
+        if not invalid.any():
             return result.table
-        axes = result.total.filter(["time", "window"])
-        blank = self.flags.rename_axis("row").reset_index().merge(axes, how="cross")
+        flags = pd.DataFrame({"row": self._names, "flag": self.flags.array})[invalid]
+        blank = flags.merge(result.total.filter(["time", "window"]), how="cross")
         return pd.concat([result.table, blank]).sort_values("row", kind="stable")

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from operator import add
+from pathlib import Path
 
 import pandas as pd
 
@@ -15,9 +17,9 @@ from bayes_surv.core.errors import DataError
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.questions import PredictionsQuestion
 from bayes_surv.tables.batches import read_batches
+from bayes_surv.tables.notes import warn
 from bayes_surv.workflow.analysis_file import Analysis
 from bayes_surv.workflow.asked_rows import (
-    as_analysed,
     count_subjects,
     for_whom,
     from_tenure,
@@ -31,55 +33,58 @@ from bayes_surv.workflow.predictions import RowsToPredict
 
 @dataclass
 class Stream:
-    """What `RowsToPredict` gives for `asked.file`, without ever holding all of its rows.
+    """What `RowsToPredict` gives for a file, without ever holding all of its rows.
 
     Attributes
     ----------
     tallies : list of Tally
         Each quantity's totals and notes, over the batches so far.
-    counts : Counter
-        How many subjects were "scored", had "ended", or were "undated".
-    late : bool
-        Whether any row had an event after the as-of date.
+    flags : Counter
+        How many rows had each flag for their dates.
+    scored, ended : int
+        How many subjects were predicted for, and how many had ended.
     """
 
     asked: PredictionsQuestion
     fit: Fit
     analysis: Analysis | None
     tallies: list[Tally] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
-    late: bool = False
+    flags: Counter[str] = field(default_factory=Counter)
+    scored: int = 0
+    ended: int = 0
 
-    def tables(self) -> Iterator[pd.DataFrame]:
+    def tables(self, file: Path) -> Iterator[pd.DataFrame]:
         """Yield the long table of each batch."""
-        model = self.fit.model
-        asked = from_tenure(self.asked, model, self.analysis)
-        assert asked.file is not None
-        batches = read_batches(asked.file, wanted_columns(asked.columns, self.fit, self.analysis))
+        fit, analysis = self.fit, self.analysis
+        model = fit.model
+        asked = from_tenure(self.asked, model, analysis)
+        batches = read_batches(file, wanted_columns(asked.columns, fit, analysis))
+        # Rows with invalid dates are written beside predictions, which a batch may not have.
         waiting: list[tuple[pd.DataFrame, pd.Series]] = []
 
         def with_waiting(rows: pd.DataFrame) -> RowsToPredict:
-            undated, flags = zip(*waiting, strict=True)
-            return RowsToPredict.of_rows(asked, model, rows, pd.concat(undated), pd.concat(flags))
+            given, flags = map(pd.concat, zip(*waiting, strict=True))
+            return RowsToPredict(asked, model, rows, given, flags, "")
 
         for given in _whole_subjects(batches, model):
-            dated, flags = as_analysed(given, self.analysis, asked.invalid or "refuse")
-            rows = still_active(dated, asked, self.analysis)
-            invalid = (flags != "").to_numpy()
-            scored = count_subjects(rows, model)
-            self.counts.update(scored=scored, ended=count_subjects(dated, model) - scored)
-            self.counts.update(undated=int(invalid.sum()))
-            self.late |= bool(as_of_notes(dated))
-            # Rows with invalid dates are written beside predictions, which a batch may not have.
-            waiting.append((given[invalid], flags[invalid]))
+            rows, flags, ended = still_active(given, asked, model, analysis)
+            self.scored += count_subjects(rows, model)
+            self.ended += ended
+            self.flags.update(flags.value_counts().to_dict())
+            if as_of_notes(rows):
+                warn(
+                    "Some events came after the as-of date. To include them, give a later --as-of."
+                )
             if rows.empty:
+                invalid = flags != ""
+                waiting.append((given[invalid], flags[invalid]))
                 continue
+            waiting.append((given, flags))
             batch = with_waiting(rows)
             waiting = []
-            results = batch.predict(self.fit, progress=False)
+            results = batch.predict(fit, progress=False)
             tallies = list(map(Tally.of, results))
-            earlier = zip(self.tallies, tallies, strict=False)
-            self.tallies = [old + new for old, new in earlier] or tallies
+            self.tallies = list(map(add, self.tallies, tallies)) or tallies
             yield batch.table(results)
         if not self.tallies:
             raise DataError("There is no row to predict for: every row has ended, or is invalid.")
@@ -87,13 +92,11 @@ class Stream:
             blank = with_waiting(rows)
             yield blank.table([replace(result, table=result.table[:0]) for result in results])
 
-    @property
-    def about(self) -> str:
-        """Who the rows are."""
-        about = for_whom(self.asked, self.counts["scored"], new_subjects(self.counts["ended"]))
-        if self.counts["undated"]:
-            about += f" Another {self.counts['undated']:,} have invalid dates, and are flagged."
-        return about
+    def lines(self) -> Iterator[str]:
+        """Yield who the rows were, and each quantity's title and notes, once all have been read."""
+        yield for_whom(self.asked, self.scored, new_subjects(self.ended), pd.Series(self.flags))
+        for tally in self.tallies:
+            yield from (tally.title, *tally.notes)
 
 
 def _whole_subjects(batches: Iterator[pd.DataFrame], model: Model) -> Iterator[pd.DataFrame]:
