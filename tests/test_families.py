@@ -99,12 +99,13 @@ def plan(model, table=TABLE, chosen=STANDARD, by=None):
     return PreparedFamilies.of(model, table, chosen, by=by)
 
 
-def test_a_prior_on_a_hazard_ratio_is_not_read_as_one_on_a_time_ratio():
+@pytest.mark.parametrize("key", ["beta_death", "beta_death[arm]"])
+def test_a_prior_on_a_hazard_ratio_is_not_read_as_one_on_a_time_ratio(key):
     prior = bs.Prior("Normal", mu=-0.5, sigma=0.1)
-    made = plan(bs.Model(DEATH, priors={"beta_death": prior}))
+    made = plan(bs.Model(DEATH, priors={key: prior}))
     kept = [name for name, own in made.prepared.items() if own.resolved.model.priors]
     assert (list(made.prepared), kept) == (list(STANDARD), list(STANDARD[:4]))
-    assert "gamma has the default in place of your prior on beta_death." in made.notes
+    assert f"gamma has the default in place of your prior on {key}." in made.notes
 
 
 def test_a_family_that_the_model_refuses_is_listed():

@@ -1,5 +1,6 @@
 """Analysis files with `refine = true`, illness-death models, and remedies as TOML."""
 
+import re
 import shlex
 import tomllib
 from pathlib import Path
@@ -79,7 +80,7 @@ def test_a_refining_run_saves_both_fits_predicts_with_the_refined_and_resumes(ca
     monkeypatch.setattr(runner, "refine_fit", lambda *_: pytest.fail("It searched again."))
     status, text = call("run x.toml --out out")
     assert (status, "Resuming with the saved refinement" in text) == (0, True), text
-    assert "1. The default baseline: elpd +" in text
+    assert re.search(r"1 +the default baseline +-[\d.]+ +[\d.]+ +[\d.]+ +True", text), text
     assert first_model(text) == bs.Model(bs.Endpoint("end", "t", "d", formula="arm"))
     fits = [bs.load(f"out/{name}.nc") for name in ("a.stated", "a")]
     assert [(own.model.endpoints[0].baseline.kind, own.seed) for own in fits] == [

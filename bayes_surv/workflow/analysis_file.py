@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from contextvars import copy_context
 from dataclasses import field
 from difflib import get_close_matches
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from bayes_surv.components.component import count
 from bayes_surv.components.options import checked
-from bayes_surv.core.columns import fold
-from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
+from bayes_surv.core.columns import as_list, fold
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean, errors_led_by, one_of
 from bayes_surv.core.times import LAYOUTS, unit_name
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec import questions
@@ -43,6 +44,9 @@ class Refining(Section):
         super().__post_init__()
         if self.max_fits and self.refine is None:
             raise ModelError("`max_fits` needs `refine = true` too.")
+
+
+_REFINING = Refining.known_keys()
 
 
 class Analysis(Section):
@@ -77,10 +81,10 @@ class Analysis(Section):
         with within("models"):
             for name, keys in _named_tables(table["models"]).items():
                 with within(name):
-                    refining[name] = Refining.of(
-                        {k: keys[k] for k in keys.keys() & Refining.known_keys()}
-                    )
-                    models[name] = _model(keys, data)
+                    options = dict(keys)
+                    taken = {key: options.pop(key) for key in keys if key in _REFINING}
+                    refining[name] = Refining.of(taken)
+                    models[name] = _model(options, data)
         if data.adtte and data.adtte.endpoints is None:
             # Just the parameters that the models read are kept: others may have other units.
             times = [endpoint.time for model in models.values() for endpoint in model.endpoints]
@@ -94,7 +98,7 @@ class Analysis(Section):
             with within(f"sampling.{key}"):
                 Settings.of(**{key: value})
         for key, sections in self.stated().items():
-            for section in sections if isinstance(sections, list) else [sections]:
+            for section in as_list(sections):
                 for name in getattr(section, "model", None) or ():
                     one_of(f"{key}.model", name, self.models)
         if self.refined and not self.checks.enabled:
@@ -116,8 +120,8 @@ class Analysis(Section):
     @property
     def layout(self) -> str:
         """The layout under which dates become times."""
-        if self.data.dates and self.data.dates.layout:
-            return self.data.dates.layout
+        if (dates := self.data.dates) and dates.layout:
+            return dates.layout
         layouts = {model.layout for model in self.models.values() if model.joint}
         if len(layouts) > 1:
             raise ModelError("The models differ in layout, so [data.dates] must state `layout`.")
@@ -127,9 +131,10 @@ class Analysis(Section):
         """Return the analysis with another as-of date or column, or as it is for None."""
         if as_of is None:
             return self
-        if self.data.dates is None:
+        data = self.data
+        if data.dates is None:
             raise ModelError("An as-of date needs [data.dates], and this analysis has no dates.")
-        return self.replace(data=self.data.replace(dates=self.data.dates.replace(as_of=as_of)))
+        return self.replace(data=data.replace(dates=data.dates.replace(as_of=as_of)))
 
     def chosen(self, asked: questions.Question) -> str:
         """Return the name of the first model that a section names, by default the file's first."""
@@ -186,15 +191,15 @@ def _named_tables(models: Any) -> dict[str, dict[str, Any]]:
     return models
 
 
-def _model(keys: dict[str, Any], data: DataSection) -> Model:
+def _model(options: dict[str, Any], data: DataSection) -> Model:
     """Read a model. It need not name the columns that `[data]` makes for it."""
-    options = {key: value for key, value in keys.items() if key not in Refining.known_keys()}
     for key in options:
-        if get_close_matches(key, Refining.known_keys(), cutoff=0.75):
-            raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, Refining.known_keys())}")
+        if get_close_matches(key, _REFINING, cutoff=0.75):
+            raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, _REFINING)}")
         if key in ("after", "clock", "after_baseline", "after_tve_cuts") and "kind" not in options:
             raise ModelError(f'`{key}` needs kind = "illness-death" too.')
-    if data.dates and data.dates.observed_from:
+    dates = data.dates
+    if dates and dates.observed_from:
         options.setdefault("entry", "entry")
     if data.retention:
         options.setdefault("weights", "count")
@@ -205,10 +210,11 @@ def _model(keys: dict[str, Any], data: DataSection) -> Model:
     if isinstance(options.get("endpoints"), list):
         options["endpoints"] = [_endpoint(keys, data) for keys in options["endpoints"]]
     model = Model.from_dict(options)
-    if data.dates and model.time_unit and unit_name(model.time_unit) != data.dates.unit:
+    unit = model.time_unit
+    if dates and unit and unit_name(unit) != dates.unit:
         raise ModelError(
-            f"`time_unit` is {model.time_unit!r}, but [data.dates] makes times in "
-            f"{data.dates.unit}. Set `unit` there."
+            f"`time_unit` is {unit!r}, but [data.dates] makes times in {dates.unit}. Set "
+            "`unit` there."
         )
     return model
 
@@ -236,16 +242,12 @@ def _table(key: str, given: Any) -> Any:
         return given
     with within(key):
         source = (FileSection if key == "external" else BackgroundSection).of(given)
-    assert source.file is not None
-    try:
+    with errors_led_by(f"The `{key}` in {source.file} cannot be used. "):
+        read = partial(read_table, source.file, **source.reading)
         if key == "external":
-            return External(read_table(source.file, columns=COUNTS, **source.reading))
-        rates = read_table(source.file, columns=["age", "hazard_per_year"], **source.reading)
-        return LifeTable(
-            rates, **source.stated(*source.known_keys().keys() - FileSection.known_keys())
-        )
-    except DataError as error:
-        raise ModelError(f"The `{key}` in {source.file} cannot be used. {error}") from None
+            return External(read(columns=COUNTS))
+        options = source.stated(*source.known_keys().keys() - FileSection.known_keys())
+        return LifeTable(read(columns=["age", "hazard_per_year"]), **options)
 
 
 def _open_questions(content: Any, key: str = "") -> Iterator[str]:

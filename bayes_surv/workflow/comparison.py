@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from bayes_surv.analysis.ranking import comparison, require_comparable
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.errors import ModelError
@@ -43,14 +45,21 @@ def compare(
         )
     fitted_models = {name: fit.fitted for name, fit in fits.items()}
     require_comparable(fitted_models)
-    clusters = {name for fit in fits.values() for name in fit.model.group_columns[:1]}
-    if unit == "cluster" and len(clusters) != 1:
-        raise ModelError(
-            "To compare by cluster, the models that have clusters must share one column."
-        )
-    options = {"executor": executor, "folder": folder, "progress": progress}
-    cluster = clusters.pop() if unit == "cluster" else None
-    return comparison(
-        fitted_models,
-        {name: fit.loo(unit, cluster=cluster, **options) for name, fit in fits.items()},
-    )
+    cluster = None
+    if unit == "cluster":
+        clusters = {name for fit in fits.values() for name in fit.model.group_columns[:1]}
+        if len(clusters) != 1:
+            raise ModelError(
+                "To compare by cluster, the models that have clusters must share one column."
+            )
+        (cluster,) = clusters
+    scores = {
+        name: fit.loo(unit, cluster=cluster, executor=executor, folder=folder, progress=progress)
+        for name, fit in fits.items()
+    }
+    return comparison(fitted_models, scores)
+
+
+def stacked(tables: Mapping[str, pd.DataFrame], key: str) -> pd.DataFrame:
+    """Return several fits' tables as one, led by a column `key` with their names."""
+    return pd.concat(tables, names=[key]).reset_index(key).reset_index(drop=True)

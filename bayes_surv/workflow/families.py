@@ -19,7 +19,7 @@ from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.waning import Waning
-from bayes_surv.workflow.comparison import compare
+from bayes_surv.workflow.comparison import compare, stacked
 from bayes_surv.workflow.dry_run import stand_in
 from bayes_surv.workflow.variants import changed, choice_label
 
@@ -101,10 +101,10 @@ class PreparedFamilies:
         """Prepare the data under each family, and check the other options of `compare_families`."""
         if not isinstance(families, list | tuple) or len(families) < 2:
             raise ModelError("`families` takes two or more, such as ['weibull', 'gamma'].")
-        named = {choice_label("baseline", kind).replace(" baseline", ""): kind for kind in families}
         prepared = {}
         errors: dict[str, DataError | ModelError] = {}
-        for name, family in named.items():
+        for family in families:
+            name = choice_label("baseline", family).replace(" baseline", "")
             try:
                 prepared[name] = prepare(_under(model, family), data)
             except (DataError, ModelError) as error:
@@ -123,18 +123,14 @@ class PreparedFamilies:
         self, settings: Settings, executor: Any, folder: str | Path | None, progress: bool
     ) -> Families:
         """Fit each family, and gather the results."""
-        fits = {}
-        results = {}
-        curves = {}
-        for name in tracked(self.prepared, "Families", len(self.prepared), progress):
-            fitted = fit_prepared(self.prepared[name], settings, (), progress=False)
+        fits, results, curves, criteria, notes = {}, {}, {}, {}, []
+        for name, made in tracked(self.prepared.items(), "Families", len(self.prepared), progress):
+            fitted = fit_prepared(made, settings, (), progress=False)
             fits[name] = Fit(fitted)
             results[name], curves[name] = self.tails.predicted(fitted)
-        notes = [
-            f"{name}: {fit.diagnostics().verdict}"
-            for name, fit in fits.items()
-            if not fit.diagnostics().passed
-        ]
+            criteria[name] = information_criteria(fitted) | {"converged": fitted.diagnostics.passed}
+            if not fitted.diagnostics.passed:
+                notes.append(f"{name}: {fitted.diagnostics.verdict}")
         scores = pd.DataFrame(np.nan, list(fits), _FIT)
         try:
             if len(fits) > 1:
@@ -142,15 +138,20 @@ class PreparedFamilies:
                 scores = pd.DataFrame(ranking)[_FIT]
         except ModelError as error:  # An exact refit failed, which need not cost the tails.
             notes.append(f"The families are not ranked. {error}")
-        criteria = {name: information_criteria(fit.fitted) for name, fit in fits.items()}
-        scores = scores.join(pd.DataFrame(criteria).T)
-        scores["converged"] = [fits[name].diagnostics().passed for name in scores.index]
-        table = scores.rename_axis("family").reset_index().merge(_stacked(results), on="family")
+        scores = scores.join(pd.DataFrame.from_dict(criteria, "index"))
+        table = scores.reset_index(names="family").merge(stacked(results, "family"))
         table.insert(1, "group", table.pop("group"))
-        ranked = _stacked({name: curves[name] for name in scores.index})
-        drawn = ranked, self.tails.observed(fitted), self.tails.population(fitted)
-        texts = ((*notes, *fitted.audit.doubts), tuple(self.notes))
-        return Families(table, fits, self.failures, *drawn, self.tails, *texts)
+        return Families(
+            table,
+            fits,
+            self.failures,
+            stacked({name: curves[name] for name in scores.index}, "family"),
+            self.tails.observed(fitted),
+            self.tails.population(fitted),
+            self.tails,
+            (*notes, *fitted.audit.doubts),
+            tuple(self.notes),
+        )
 
 
 def _under(model: Model, family: Any) -> Model:
@@ -159,7 +160,3 @@ def _under(model: Model, family: Any) -> Model:
     if isinstance(family, str) and kinds == {as_baseline(family).kind}:
         return model
     return changed(model, {"baseline": family})
-
-
-def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, names=["family"]).reset_index("family").reset_index(drop=True)

@@ -70,37 +70,41 @@ class Folder:
     def file(self, name: str) -> Path:
         """Enter `name` in the ledger, and return the path to write it to."""
         self.require_free([name])
-        (self.work / name).parent.mkdir(parents=True, exist_ok=True)
+        place = self.work / name
+        place.parent.mkdir(parents=True, exist_ok=True)
         self.files = list(dict.fromkeys([*self.files, name]))
         self._note()
-        return self.work / name
+        return place
 
     def _note(self) -> None:
         _write_ledger(self.work, files=self.files, unfinished=self.digest, seed=self.seed)
 
     def _finish(self) -> None:
-        if self.work == self.path:
-            _write_ledger(self.path, files=self.files)
+        path, work = self.path, self.work
+        if work == path:
+            _write_ledger(path, files=self.files)
             return
         self.require_free(self.files)
-        (self.path / _OLD).mkdir()
+        old = path / _OLD
+        old.mkdir()
         try:
-            _move(reversed(_files(self.path)), self.path, self.path / _OLD)
-            _move(_files(self.work), self.work, self.path)
+            _move(reversed(_files(path)), path, old)
+            _move(_files(work), work, path)
         finally:
-            _settle(self.path)
+            _settle(path)
 
     def _abandon(self) -> None:
         """Delete what an overwriting run has written, except for the fits that it can resume."""
-        if self.work == self.path or (self.path / _OLD).exists():
+        path, work = self.path, self.work
+        if work == path or (path / _OLD).exists():
             return
-        for entry in list(self.work.iterdir()):
+        for entry in list(work.iterdir()):
             if entry.is_dir():
                 shutil.rmtree(entry)
             elif entry.suffix not in (".nc", ".json"):  # the fits, their steps and the ledger
                 entry.unlink()
-        if not any(self.work.glob("*.nc")):
-            shutil.rmtree(self.work)
+        if not any(work.glob("*.nc")):
+            shutil.rmtree(work)
 
 
 @contextmanager
@@ -114,7 +118,7 @@ def claim(
     path = given or next(
         candidate
         for candidate in numbered(default)
-        if overwrite or not candidate.exists() or _ledger(candidate).get("unfinished") == digest
+        if overwrite or not candidate.exists() or _unfinished(candidate) == digest
     )
     with _locked(path):
         folder = None
@@ -136,11 +140,10 @@ def claim(
 def saved_fits(path: Path) -> dict[str, Path]:
     """Return the file of each model of a finished run, by the model's name."""
     files = _files(path)
-    if REPORT not in files or "unfinished" in _ledger(path):
+    if REPORT not in files or _unfinished(path):
         raise ModelError(f"{path} holds no finished run. Name a run's folder, or one fit's file.")
     # A model's name holds no dot, which tells its fit from that of the model as stated.
-    fits = [Path(name) for name in files if re.fullmatch(r"[^./]+\.nc", name)]
-    return {file.stem: path / file for file in fits}
+    return {Path(name).stem: path / name for name in files if re.fullmatch(r"[^./]+\.nc", name)}
 
 
 @contextmanager
@@ -166,16 +169,15 @@ def _open(path: Path, overwrite: bool, digest: str, seed: int) -> Folder:
     for pattern in (_LEDGER, f"{REFITS}/*.nc", *_files(path)):
         remove_siblings(path, pattern)
     work = path
-    if _files(path) and _ledger(path).get("unfinished") != digest:
+    if _files(path) and _unfinished(path) != digest:
         if not overwrite:
             raise ModelError(
                 f"{path} holds the results of an earlier run. Choose another folder, or replace "
                 "them with --overwrite (overwrite=True)."
             )
         work = path / _NEW
-    ledger = _ledger(work)
-    if ledger.get("unfinished") == digest:
-        return Folder(path, work, digest, ledger["seed"], _files(work))
+    if _unfinished(work) == digest:
+        return Folder(path, work, digest, _ledger(work)["seed"], _files(work))
     if (path / _NEW).exists():
         shutil.rmtree(path / _NEW)
     folder = Folder(path, work, digest, seed, [])
@@ -214,6 +216,11 @@ def _files(folder: Path) -> list[str]:
     inside = (name for name in names if folder.resolve() in (folder / name).resolve().parents)
     relative = (name for name in inside if not Path(name).is_absolute())
     return sorted(relative, key=lambda name: name == REPORT)
+
+
+def _unfinished(folder: Path) -> str | None:
+    """Return the digest of the run that was interrupted in a folder, if any was."""
+    return _ledger(folder).get("unfinished")
 
 
 def _ledger(folder: Path) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def load_rows(analysis: Analysis, file: str | PathLike[str] | None = None) -> pd
     if source and data.retention:
         table = from_retention(source, **data.retention.stated(), **data.stated("sheet", *DIALECT))
         for name, model in analysis.models.items():
-            if "time_lower" in table and model.endpoints[-1].time_lower is None:
+            if "time_lower" in table and not model.last.time_lower:
                 raise ModelError(
                     f"The periods of {source} are uneven, so each event lies in an interval. Give "
                     f'the endpoint of {name!r} time_lower = "time_lower".'

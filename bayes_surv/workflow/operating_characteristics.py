@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from bayes_surv.plots.forest import plot_forest
 
 # The chance of calling a calibrated model miscalibrated, over all its parameters together.
 _FALSE_ALARM = 0.05
+_UNKNOWN = np.nan, np.nan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,25 +68,27 @@ class Study(Result):
 
     @property
     def notes(self) -> Sequence[str]:
-        notes = [f"{self.fits['retried'].sum()} fits needed the retry, and {self.failed} failed."]
+        fits = self.fits
+        notes = [f"{fits['retried'].sum()} fits needed the retry, and {self.failed} failed."]
         if self.failed:
             notes.append(
                 "Failed fits stay in the table (see .fits). One without draws counts as not "
                 "covering and not deciding."
             )
         drawn = self.estimates.groupby("parameter")["truth"].nunique().max() > 1
-        if "decision" in self.fits:
+        if "decision" in fits:
             name = "Assurance" if drawn else "Probability of the decision"
             notes.append("{}: {:.3f} (SE {:.3f}).".format(name, *self.decision))
         if drawn and not self.calibration:
             notes.append(
                 "Each study drew its own truth. Power counts an effect in either direction."
             )
-        if "duration" in self.fits:
-            reached = self.fits["duration"] < np.inf
-            spread = self.fits["duration"][reached].quantile([0.5, 0.05, 0.95])
-            notes.append(f"{reached.sum()} trials reached their events.")
-            if reached.any():
+        if "duration" in fits:
+            durations = fits["duration"]
+            reached = durations[durations < np.inf]
+            notes.append(f"{len(reached)} trials reached their events.")
+            if len(reached):
+                spread = reached.quantile([0.5, 0.05, 0.95])
                 notes.append(
                     "They took a median of {:.3g}, and 90% took {:.3g} to {:.3g}.".format(*spread)
                 )
@@ -95,23 +98,36 @@ class Study(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the coverage or, for a calibration, ArviZ's ECDF plots in a figure of their own."""
+        names = self.table["parameter"]
         if self.calibration and ax is None:
             import arviz
 
             ranks = self.estimates.pivot(index="study", columns="parameter", values="rank")
-            ranks = ranks[self.table["parameter"]].rename(
-                columns=lambda name: name.replace("/", "|")
-            )
-            group = xr.Dataset({name: ("sample", rank.to_numpy()) for name, rank in ranks.items()})
+            group = xr.Dataset({name.replace("/", "|"): ranks[name] for name in names})
             tree = xr.DataTree.from_dict({"prior_sbc": group})
             # ArviZ refuses more panels than the user's limit, and each parameter needs one.
             with arviz.rc_context({"plot.max_subplots": None}):
-                return arviz.plot_ecdf_pit(tree, sample_dims=["sample"], backend="matplotlib")
+                return arviz.plot_ecdf_pit(tree, sample_dims=["study"], backend="matplotlib")
         share = self.table["coverage"]
         margin = 1.96 * self.table["coverage_se"]
         label = f"Coverage of the {100 * self.level:g}% interval"
         limits = np.column_stack([share, share - margin, share + margin])
-        return plot_forest(self.table["parameter"], limits, label, self.level, ax=ax)
+        return plot_forest(names, limits, label, self.level, ax=ax)
+
+
+class _Row(NamedTuple):
+    """A parameter's line of `Study.table`."""
+
+    parameter: str
+    truth: float
+    bias: float
+    bias_se: float
+    coverage: float
+    coverage_se: float
+    width: float
+    width_se: float
+    power: float
+    power_se: float
 
 
 def summarise_study(
@@ -126,17 +142,17 @@ def summarise_study(
     studies = len(fits)
     for name, lines in estimates.groupby("parameter", sort=False):
         truth, lower, upper = lines["truth"], lines["lower"], lines["upper"]
-        row = {"parameter": name, "truth": truth.mean() if truth.nunique() > 1 else truth.iloc[0]}
         error, width = lines["mean"] - truth, upper - lower
-        row["bias"], row["bias_se"] = error.mean(), error.sem()
-        row["coverage"], row["coverage_se"] = _share(truth.between(lower, upper).sum(), studies)
-        row["width"], row["width_se"] = width.mean(), width.sem()
-        row["power"], row["power_se"] = _share(((lower > 0) | (upper < 0)).sum(), studies)
+        coverage = _share(truth.between(lower, upper).sum(), studies)
+        power = _share(((lower > 0) | (upper < 0)).sum(), studies)
         # No interval of a parameter that is positive by definition can hold 0.
         if name in positive:
-            row["power"] = row["power_se"] = np.nan
+            power = _UNKNOWN
         if truth.isna().all() or (name in positive and truth.max() < 1e-9):
-            row["coverage"] = row["coverage_se"] = np.nan
+            coverage = _UNKNOWN
+        mean = truth.mean() if truth.nunique() > 1 else truth.iloc[0]
+        bias, widths = (error.mean(), error.sem()), (width.mean(), width.sem())
+        row = _Row(name, mean, *bias, *coverage, *widths, *power)._asdict()
         if calibration:
             from arviz_stats.base import array_stats
 

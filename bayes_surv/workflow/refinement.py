@@ -1,7 +1,6 @@
 """Following the checks' remedies to a model that fits."""
 
 import datetime as dt
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,11 +19,10 @@ from bayes_surv.analysis.ranking import difference
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.subgroups import Subgroups
 from bayes_surv.api.fit import Fit
-from bayes_surv.api.fitting import fit_prepared
+from bayes_surv.api.fitting import before_fitting, fit_prepared, warn_unless_converged
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import as_list, require_columns
-from bayes_surv.core.errors import ConvergenceWarning, ModelError
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Result
 from bayes_surv.core.table_result import TableResult
@@ -35,7 +33,7 @@ from bayes_surv.inference.settings import Settings
 from bayes_surv.report.ratios import LIMITS, plot_both, with_time_ratios
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.python_source import source
-from bayes_surv.tables.notes import warn
+from bayes_surv.workflow.comparison import stacked
 
 STATED = "the stated model"
 
@@ -94,8 +92,7 @@ class Refinement(Result):
         tables = {
             name: with_time_ratios(fit.summary()).filter(columns) for name, fit in fits.items()
         }
-        both = pd.concat(tables, names=["model"]).dropna(subset="hr")
-        return both.reset_index("model").reset_index(drop=True)
+        return stacked(tables, "model").dropna(subset="hr", ignore_index=True)
 
     @property
     def title(self) -> str:
@@ -103,18 +100,26 @@ class Refinement(Result):
         return f"Refinement: the {'refined' if self.changed else 'stated'} model {outcome}"
 
     @property
-    def notes(self) -> Sequence[str]:
-        notes = [*self.check.warnings, *self.check.failures]
+    def caveats(self) -> list[str]:
+        """Why the search stopped short, and what it costs to choose a model so."""
+        caveats = []
         if self.capped:
-            notes.append("The search stopped at max_fits. Raise it to try more remedies.")
+            caveats.append("The search stopped at max_fits. Raise it to try more remedies.")
         elif not self.check.passed:
-            notes.append("Leave-one-out supports no further remedy. See .check.results.")
+            caveats.append("Leave-one-out supports no further remedy.")
         if self.changed:
-            notes.append(
+            caveats.append(
                 "The model was chosen after looking at the data, so its intervals are somewhat too "
-                "narrow. Report the stated model's effects beside it (.effects); .code makes it."
+                "narrow. Report the stated model's effects beside it."
             )
-        return notes
+        return caveats
+
+    @property
+    def notes(self) -> Sequence[str]:
+        where = (
+            "See .check.results for what stands, .effects for the ratios and .code for the model."
+        )
+        return [*self.check.warnings, *self.check.failures, *self.caveats, where]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the hazard ratios of both models. One that changes with time is averaged."""
@@ -202,15 +207,10 @@ def refine(
     settings = Settings.of(seed, **sampling)
     executor = as_executor(executor)
     made = prepare(model, data)
-    kept = tuple(as_list(keep))
-    require_columns(made.table, kept)
-    for doubt in made.audit.doubts:
-        warn(doubt)
-    stated = Fit(fit_prepared(made, settings, kept, progress))
+    stated = Fit(fit_prepared(made, settings, before_fitting(made, keep), progress))
     check = partial(Fit.check, by=by, replicates=replicates, progress=progress)
     refinement = refine_fit(stated, data, check, max_fits, executor, progress)
-    if not refinement.fit.diagnostics().passed:
-        warnings.warn(refinement.fit.diagnostics().verdict, ConvergenceWarning, stacklevel=2)
+    warn_unless_converged(refinement.fit.fitted)
     return refinement
 
 
@@ -223,15 +223,13 @@ def refine_fit(
     progress: bool,
 ) -> Refinement:
     """Refine a finished fit of `data`, with its seed and settings. `check` checks each kept fit."""
-    fit = stated
+    fit, fitted = stated, stated.fitted
     first = checked = check(fit)
-    steps = [_step(0, STATED, stated.fitted, kept=True, failed_checks=len(checked.failures))]
-    if checked.passed:
-        return Refinement(pd.DataFrame(steps), fit, checked, stated, first, False)
-    best = _score(fit.fitted, executor, progress)
-    steps[0]["elpd"] = best.elpd.sum()
-    tried = {fit.fitted.resolved.stated}
-    fit_and_score = partial(_fit_and_score, fit.fitted.settings, fit.fitted.data.keep)
+    best = np.array(np.nan) if checked.passed else _elpd(fitted, executor, progress)
+    converged, failed = fitted.diagnostics.passed, len(checked.failures)
+    steps = [_Step(0, STATED, best.sum(), np.nan, np.nan, converged, True, failed)]
+    tried = {fitted.resolved.stated}
+    fit_and_score = partial(_fit_and_score, fitted.settings, fitted.data.keep)
     while not checked.passed and len(steps) < max_fits:
         remedies = _next_round(checked, fit.fitted, data, tried)[: max_fits - len(steps)]
         if not remedies:
@@ -239,27 +237,33 @@ def refine_fit(
         changes, prepared = zip(*remedies, strict=True)
         running = (executor.map if executor else map)(fit_and_score, prepared)
         results = list(tracked(running, "Trying remedies", len(prepared), progress))
-        before = best.elpd
+        before = best
         usable = [(elpd - before).sum() * fitted.diagnostics.passed for fitted, elpd in results]
         winner = np.argmax(usable) if max(usable) > 0 else None
         for index, (fitted, elpd) in enumerate(results):
-            gain = elpd - before
-            step = _step(len(steps), changes[index], fitted, elpd=elpd.sum(), gain=gain.sum())
-            step["gain_se"] = np.sqrt(len(gain) * gain.var())
-            if index == winner:
-                best, fit = results[index], Fit(fitted)
+            if kept := index == winner:
+                fit, best = Fit(fitted), elpd
                 checked = check(fit)
-                step |= {"kept": True, "failed_checks": len(checked.failures)}
-            steps.append(step)
+            gain = elpd - before
+            scores = elpd.sum(), gain.sum(), np.sqrt(len(gain) * gain.var())
+            failed = len(checked.failures) if kept else np.nan
+            converged = fitted.diagnostics.passed
+            steps.append(_Step(len(steps), changes[index], *scores, converged, kept, failed))
     capped = not checked.passed and len(steps) >= max_fits
     return Refinement(pd.DataFrame(steps), fit, checked, stated, first, capped)
 
 
-class _Scored(NamedTuple):
-    """A fit with each subject's leave-one-out log density."""
+class _Step(NamedTuple):
+    """A row of a refinement's table."""
 
-    fitted: FittedModel
-    elpd: Floats
+    step: int
+    change: str
+    elpd: float
+    gain: float
+    gain_se: float
+    converged: bool
+    kept: bool
+    failed_checks: float
 
 
 def _next_round(
@@ -281,24 +285,13 @@ def _next_round(
     return []
 
 
-def _fit_and_score(settings: Settings, keep: tuple[str, ...], made: Prepared) -> _Scored:
-    return _score(fit_prepared(made, settings, keep, False), None, False)
+def _fit_and_score(
+    settings: Settings, keep: tuple[str, ...], made: Prepared
+) -> tuple[FittedModel, Floats]:
+    fitted = fit_prepared(made, settings, keep, False)
+    return fitted, _elpd(fitted, None, False)
 
 
-def _score(fitted: FittedModel, executor: Any, progress: bool) -> _Scored:
-    result = loo(fitted, "subject", None, executor, None, progress)
-    return _Scored(fitted, result.table["elpd"].to_numpy())
-
-
-def _step(number: int, change: str, fitted: FittedModel, **more: Any) -> dict[str, Any]:
-    """Return a row of the table of steps, blank but for what `more` gives."""
-    unknown = dict.fromkeys(["elpd", "gain", "gain_se"], np.nan)
-    converged = fitted.diagnostics.passed
-    return {
-        "step": number,
-        "change": change,
-        **unknown,
-        "converged": converged,
-        "kept": False,
-        "failed_checks": np.nan,
-    } | more
+def _elpd(fitted: FittedModel, executor: Any, progress: bool) -> Floats:
+    """Return each subject's leave-one-out log density."""
+    return loo(fitted, "subject", None, executor, None, progress).table["elpd"].to_numpy()

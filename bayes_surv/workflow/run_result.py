@@ -17,7 +17,7 @@ from bayes_surv.analysis.subgroups import Subgroups
 from bayes_surv.analysis.summary import dropped_notes
 from bayes_surv.analysis.trials.surrogacy import Surrogacy
 from bayes_surv.api.fit import Fit
-from bayes_surv.core.result import Result
+from bayes_surv.core.result import Result, as_text
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.workflow.folder import REPORT
 from bayes_surv.workflow.refinement import Refinement
@@ -26,7 +26,7 @@ from bayes_surv.workflow.run_advice import (
     model_tables,
     previous_lines,
     result_lines,
-    step_lines,
+    under,
 )
 
 
@@ -80,35 +80,41 @@ class Run:
 
     def __repr__(self) -> str:
         lines = [f"Note: {note}" for note in self.notes]
-        for name, fit in self.fits.items():
-            check = self.checks.get(name)
-            refinement = self.refinements.get(name)
-            notes = [*(step_lines(refinement) if refinement else ()), *fit.diagnostics().notes]
-            notes += dropped_notes(fit.fitted)
-            notes += check_lines(check, refinement is not None) if check else ()
-            if fit.diagnostics().passed:
-                notes += [f"{one.title}. {one.finding}" for one in self.surrogacy.get(name, ())]
-            lines += [f"Model {name}", *(f"  {note}" for note in notes)]
-            if tables := model_tables(name, check, refinement):
-                lines += ["", "\n\n".join(tables), ""]
+        for name in self.fits:
+            lines += self._model_lines(name)
         if self.comparison is not None:
             lines.append(f"{self.comparison.title}: {', '.join(self.comparison.index)}")
         results: list[tuple[Result, str]] = [(result, "") for result in self.predictions]
         traces = [(name, trace) for name, each in self.cohort_traces.items() for trace in each]
         for name, answer in (*traces, *self.forecasts.items(), *self.scores.items()):
             results.append((answer, f", by the model {name}"))
-        results += [(found, "") for found in self.subgroups]
+        refitted = (*self.subgroups, self.families, self.sensitivity)
+        results += [(result, "") for result in refitted if result]
         # A result repeats its fit's verdict and doubts.
         shown = {warning for fit in self.fits.values() for warning in fit.fitted.warnings}
         lines += result_lines(results, shown)
         for name, table in self.previous.items():
             lines += previous_lines(name, table)
-        if self.backtest is not None:
+        if self.backtest:
             lines.append(repr(self.backtest))
-        if self.families is not None:
-            lines += [self.families.title, *(f"  {note}" for note in self.families.notes)]
-        if self.sensitivity is not None:
-            lines += [f"Sensitivity, {note}" for note in self.sensitivity.notes]
         if self.finding:
-            lines += ["Main finding", *(f"  {line}" for line in self.finding)]
+            lines += under("Main finding", self.finding)
         return "\n".join([*lines, f"Report: {self.report}"])
+
+    def _model_lines(self, name: str) -> list[str]:
+        """Return how a model's fit, checks and refinement went, and what to try next."""
+        fitted = self.fits[name].fitted
+        check, refinement = self.checks.get(name), self.refinements.get(name)
+        notes = [*fitted.diagnostics.notes, *dropped_notes(fitted)]
+        if check:
+            notes += check_lines(check, name in self.refinements)
+        if fitted.diagnostics.passed:
+            notes += [f"{one.title}. {one.finding}" for one in self.surrogacy.get(name, ())]
+        lines = under(f"Model {name}", notes)
+        tables = model_tables(name, check, refinement)
+        if refinement:
+            lines += [
+                "",
+                as_text(refinement.title, refinement.caveats, refinement.table, missing=""),
+            ]
+        return [*lines, "", "\n\n".join(tables), ""] if tables else lines

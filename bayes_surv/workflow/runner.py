@@ -112,7 +112,7 @@ def run(
     given = None if out is None else Path(out).expanduser()
     default = Path("results", file.stem)
     with claim(given, default, overwrite, _digest(file, spec, table), settings.seed) as folder:
-        names = [f"{name}{end}" for name in spec.refined for end in (STATED_FIT, STEPS)]
+        names = [name + end for name in spec.refined for end in (STATED_FIT, STEPS)]
         folder.require_free([REPORT, *(f"{name}.nc" for name in spec.models), *names])
         sampling = spec.sampling | {"seed": folder.seed, "progress": progress}
         refits = {"executor": executor, "folder": folder.path / REFITS, "progress": progress}
@@ -141,18 +141,18 @@ def _rehearse(
     """Take the steps with stand-ins, to raise now what they would later. Return `left_out`."""
     with within("data.keep"):
         require_columns(table, spec.data.keep)
-    fits = {}
+    fits, checks = {}, spec.checks
     for name, model in spec.models.items():
         with within(f"models.{name}"):
-            fits[name] = stand_in(prepare(model, table), settings)
-        note(*fits[name].audit().doubts)
+            made = prepare(model, table)
+            fits[name] = stand_in(made, settings)
+        note(*made.audit.doubts)
         with within("checks.by"):
-            require_columns(table, spec.checks.by)
-            groupings(fits[name].fitted, spec.checks.by)
-        if spec.checks.follow_up:
+            groupings(fits[name].fitted, checks.by)
+        if checks.follow_up:
             with within("checks.follow_up"):
-                problems = Problems(fits[name].data.index)
-                read_times(column(fits[name].data, spec.checks.follow_up), problems)
+                problems = Problems(made.table.index)
+                read_times(column(made.table, checks.follow_up), problems)
                 problems.refuse()
     with within("report"):
         Focus.of(next(iter(spec.models.values())), spec.report)
@@ -168,36 +168,39 @@ def _rehearse(
 
 
 def _digest(file: Path, spec: Analysis, table: pd.DataFrame) -> str:
-    digest = sha256(file.read_bytes() + repr((library_versions(), list(table))).encode())
     # A model holds the life table and the outside counts, which lie in files of their own.
-    digest.update(repr([model.to_dict() for model in spec.models.values()]).encode())
-    digest.update(pd.util.hash_pandas_object(table.astype(str)).to_numpy().tobytes())
+    models = [model.to_dict() for model in spec.models.values()]
+    digest = sha256(repr((file.read_bytes(), library_versions(), list(table), models)).encode())
+    digest.update(pd.util.hash_pandas_object(table.astype(str)).to_numpy())
     return digest.hexdigest()
 
 
 def _fit_models(stage: Stage, folder: Folder) -> None:
     """Fit each model as it is stated, and then refine those that ask for it."""
-    spec = stage.spec
-    keep = [*spec.checks.by, *spec.checks.stated("follow_up").values(), *spec.data.keep]
-    # With these, a saved fit can answer the same questions again from its own rows.
-    questions = filter(
-        None, [spec.forecast, spec.predictions and spec.predictions.replace(id=None)]
-    )
-    asked = [name for question in questions for name in question.columns]
-    asked += stage.table.attrs.get(ORIGIN, {}).get("sources", [])[:1] if spec.forecast else []
-    keep += [name for name in asked if find_columns(stage.table, name)]
+    spec, table, done = stage.spec, stage.table, stage.run
+    keep = _columns_to_keep(spec, table)
     for name, model in spec.models.items():
-        file = f"{name}{STATED_FIT if name in spec.refined else '.nc'}"
-        if stated := _saved(folder, file, stage.table, model):
+        file = name + (STATED_FIT if name in spec.refined else ".nc")
+        if stated := _saved(folder, file, table, model):
             stage.say(f"Resuming with the saved fit of {name}")
         else:
             stage.say(f"Fitting {name}")
-            stated = fit(model, stage.table, keep=keep, **stage.sampling)
+            stated = fit(model, table, keep=keep, **stage.sampling)
             stated.save(folder.file(file))
-        stage.stated[name] = stage.run.fits[name] = stated
+        stage.stated[name] = done.fits[name] = stated
     for name in spec.refined:
-        stage.run.refinements[name] = _refine(stage, folder, name)
-        stage.run.fits[name] = stage.run.refinements[name].fit
+        done.refinements[name] = refinement = _refine(stage, folder, name)
+        done.fits[name] = refinement.fit
+
+
+def _columns_to_keep(spec: Analysis, table: pd.DataFrame) -> list[str]:
+    """Return the columns with which a saved fit can answer the same questions from its own rows."""
+    names = [*spec.checks.by, spec.checks.follow_up, *spec.data.keep]
+    if spec.forecast:
+        names += spec.forecast.columns + table.attrs.get(ORIGIN, {}).get("sources", [])[:1]
+    if spec.predictions:
+        names += spec.predictions.replace(id=None).columns
+    return [name for name in names if name and find_columns(table, name)]
 
 
 def _saved(folder: Folder, file: str, table: pd.DataFrame, model: Model | None) -> Fit | None:
@@ -220,8 +223,9 @@ def _checker(stage: Stage) -> Callable[[Fit], Check]:
 
 def _refine(stage: Stage, folder: Folder, name: str) -> Refinement:
     stated, check = stage.stated[name], _checker(stage)
-    saved = _saved(folder, f"{name}.nc", stage.table, None)
-    if saved and (steps := read_steps(folder.work / f"{name}{STEPS}", stated, saved)):
+    fit_file, steps_file = f"{name}.nc", name + STEPS
+    saved = _saved(folder, fit_file, stage.table, None)
+    if saved and (steps := read_steps(folder.work / steps_file, stated, saved)):
         stage.say(f"Resuming with the saved refinement of {name}")
         refined = stated if saved.fitted.digest == stated.fitted.digest else saved
         first = check(stated)
@@ -230,8 +234,8 @@ def _refine(stage: Stage, folder: Folder, name: str) -> Refinement:
     stage.say(f"Refining {name}")
     max_fits, executor = stage.spec.refined[name], stage.refits["executor"]
     refinement = refine_fit(stated, stage.table, check, max_fits, executor, stage.progress)
-    write_steps(folder.file(f"{name}{STEPS}"), refinement)
-    refinement.fit.save(folder.file(f"{name}.nc"))
+    write_steps(folder.file(steps_file), refinement)
+    refinement.fit.save(folder.file(fit_file))
     return refinement
 
 

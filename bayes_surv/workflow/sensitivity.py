@@ -11,15 +11,16 @@ from bayes_surv.analysis.checks import agreement
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.summary import parameter_table
 from bayes_surv.components.component import number
+from bayes_surv.core.arrays import Ints
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
-from bayes_surv.data.prepare import prepare
-from bayes_surv.inference.refits import Job, JobResult, fit_many
-from bayes_surv.inference.settings import Settings
+from bayes_surv.data.prepare import Prepared, prepare
+from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.inference.refits import Job, JobResult, fit_many, resumable
 from bayes_surv.spec.model import Model
 from bayes_surv.workflow.variants import BASE, list_variants
 
-type Runner = Callable[[Iterable[Job | JobResult]], Iterator[JobResult]]
+_RATIO = ["endpoint", "term"]
 
 
 def sensitivity(
@@ -53,92 +54,89 @@ def sensitivity(
         The values to try. None estimates tau or alpha, a baseline applies to every endpoint, and
         each dict of priors is added to the model's own.
     leave_cluster_out : bool
-        Also fit without each cluster in turn.
+        Also fit without each cluster in turn. For a model without a `cluster`, those are the
+        groups of its first term such as ``(1 | site)``.
     crossed : bool
         Fit every combination, instead of changing one choice at a time.
     level : float
     seed, executor, folder, progress, **sampling
         As for `study`.
     """
-    if folder is not None and seed is None:
-        raise ModelError("Fits can only be resumed with the same seed: give seed= with folder=.")
-    if leave_cluster_out and model.cluster is None:
-        raise ModelError("The model has no clusters to leave out. Name their column as `cluster`.")
-    base = prepare(model, data)
-    settings = Settings.of(seed, **sampling)
+    settings = resumable(seed, folder, sampling)
     level = number("level", level, 0, 1)
-    clusters = base.resolved.clusters if leave_cluster_out else ()
-    without = {f"without {model.cluster} {label}": index for index, label in enumerate(clusters)}
+    base = prepare(model, data)
+    left_out: dict[str, str] = {}
+    if leave_cluster_out:
+        name, clusters, codes = _clusters(base)
+        left_out = {f"without {name} {label}": label for label in clusters}
     given = {"copula": copula, "frailty": frailty, "tau": tau, "alpha": alpha}
     given |= {"baseline": baseline, "priors": priors}
-    variants = list_variants(model, given, crossed, len(without))
-
-    resolved = dict.fromkeys(without, base.resolved)
+    variants = list_variants(model, given, crossed, len(left_out))
 
     def job(label: str) -> Job | JobResult:
-        if label in without:
-            kept = base.subjects.covariates.cluster != without[label]
-            return Job(base.resolved, base.subjects.take(kept), settings, base.resolved.per_group)
         try:
-            made = prepare(variants[label], data)
+            made = prepare(variants[label], data) if label in variants else base
         except DataError as error:
             return JobResult(xr.Dataset(), str(error))
-        resolved[label] = made.resolved
-        return Job(made.resolved, made.subjects, settings, made.resolved.per_group)
+        subjects = made.subjects
+        if label in left_out:
+            subjects = subjects.take(codes != clusters.index(left_out[label]))
+        return Job(made.resolved, subjects, settings, made.resolved.per_group)
 
-    def run(jobs: Iterable[Job | JobResult]) -> Iterator[JobResult]:
-        return fit_many(jobs, executor, folder)
-
-    labels = [*variants, *without]
-    results = tracked(run(map(job, labels)), "Variants", len(labels), progress)
-    outcomes = dict(zip(labels, results, strict=True))
+    labels = [*variants, *left_out]
+    results = fit_many(map(job, labels), executor, folder)
+    outcomes = dict(zip(labels, tracked(results, "Variants", len(labels), progress), strict=True))
     failures = {label: result.failure for label, result in outcomes.items() if result.failure}
     posteriors = {label: result.posterior for label, result in outcomes.items() if result.posterior}
     if not posteriors:
         raise ModelError(f"No variant could be fitted: {failures[BASE]}")
 
-    ratios = _agreement(posteriors, job, run)
-    tables = {}
-    for label, posterior in posteriors.items():
-        table = parameter_table(resolved[label], posterior, level)
+    tables, disagreements = {}, {}
+    for label, resolved, lone in _fitted_alone(posteriors, job, executor, folder):
+        ratios = agreement.side_by_side(resolved, posteriors[label], lone, list(lone))
+        table = parameter_table(resolved, posteriors[label], level)
         table["converged"] = label not in failures
-        verdicts = ratios[label][["endpoint", "term", "agrees"]]
-        tables[label] = table.join(
-            verdicts.set_index(["endpoint", "term"]), on=["endpoint", "term"]
-        )
-    found = {label: agreement.disagreement(pairs) for label, pairs in ratios.items()}
-    disagreements = {label: message for label, message in found.items() if message}
+        tables[label] = table.join(ratios.set_index(_RATIO)["agrees"], on=_RATIO)
+        if message := agreement.disagreement(ratios):
+            disagreements[label] = message
     table = pd.concat(tables, names=["variant"]).reset_index()
-    return Sensitivity(
-        table, failures, level, disagreements, dict(zip(without, clusters, strict=True))
-    )
+    return Sensitivity(table, failures, level, disagreements, left_out)
 
 
-def _agreement(
-    posteriors: Mapping[str, xr.Dataset], job: Callable[[str], Job | JobResult], run: Runner
-) -> dict[str, pd.DataFrame]:
-    """Return each variant's hazard ratios beside those of its endpoints alone."""
-    needs = {}
+def _clusters(made: Prepared) -> tuple[str, Sequence[str], Ints]:
+    """Return the name and the labels of the groups to leave out, and each subject's."""
+    resolved, x = made.resolved, made.subjects.covariates
+    if name := resolved.model.cluster:
+        return name, resolved.clusters, x.cluster
+    if not x.groups:
+        raise ModelError("The model has no clusters to leave out. Name their column as `cluster`.")
+    k = min(x.groups)
+    term = resolved.encodings[k].groups[0]
+    return term.name, term.labels, x.groups[k][:, 0]
+
+
+def _fitted_alone(
+    labels: Iterable[str], job: Callable[[str], Any], executor: Any, folder: str | Path | None
+) -> Iterator[tuple[str, ResolvedModel, dict[int, xr.Dataset]]]:
+    """Yield each variant's label and model, and the draws of its judged endpoints alone."""
+    needs = []
     started = []
 
     # Most variants share their lone fits, which are run once.
     def new_jobs() -> Iterator[Job]:
-        for label in posteriors:
+        for label in labels:
             joint = job(label)
-            assert isinstance(joint, Job)
-            judged = agreement.judged_endpoints(joint.resolved)
-            alone = agreement.lone_jobs(joint.resolved, joint.subjects, joint.settings, judged)
+            resolved = joint.resolved
+            judged = agreement.judged_endpoints(resolved)
+            alone = agreement.lone_jobs(resolved, joint.subjects, joint.settings, judged)
             keys = {k: lone_job.key() for k, lone_job in alone.items()}
-            needs[label] = joint.resolved, keys
+            needs.append((label, resolved, keys))
             for k, key in keys.items():
                 if key not in started:
                     started.append(key)
                     yield alone[k]
 
-    finished = [outcome.posterior for outcome in run(new_jobs())]
-    lone = dict(zip(started, finished, strict=True))
-    ratios = {}
-    for label, (resolved, keys) in needs.items():
-        fits = {k: lone[key] for k, key in keys.items() if lone[key]}
-        ratios[label] = agreement.side_by_side(resolved, posteriors[label], fits, list(fits))
-    return ratios
+    finished = [outcome.posterior for outcome in fit_many(new_jobs(), executor, folder)]
+    draws = dict(zip(started, finished, strict=True))
+    for label, resolved, keys in needs:
+        yield label, resolved, {k: draws[key] for k, key in keys.items() if draws[key]}

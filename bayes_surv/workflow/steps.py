@@ -93,6 +93,10 @@ class Stage:
         """Whether the fits are stand-ins."""
         return self.folder is None
 
+    def refitting(self, asked: questions.Question) -> dict[str, Any]:
+        """Return the arguments of a question's function that makes fits of its own."""
+        return asked.arguments | self.sampling | self.refits
+
     def ask[T](self, name: str, what: str, task: Callable[[Fit], T]) -> Answer[T]:
         """Return one model's answer: the stated model's, if a refined one refuses."""
         fit = self.run.fits[name]
@@ -117,14 +121,25 @@ class Stage:
         answer = partial(self.ask, what=what, task=task)
         return by_model(names, answer, None if asked.model else leave_out)
 
-    def show(self, answers: Mapping[str, Answer[Prediction]]) -> None:
-        """Add a contrast or a ratio to the page. The first model's leads, and is credited."""
-        (name, leading), *others = answers.items()
-        self.run.predictions.append(leading.result)
+    def standardise(
+        self, method: Callable[..., Any], asked: questions.Standardised, what: str
+    ) -> dict[str, Answer[Any]]:
+        """Return what a `method` of `Fit` gives over a population, as `ask_each` does."""
+        task = partial(standardised, method, asked, self.spec, self.progress)
+        return self.ask_each(asked, what, task)
+
+    def show(self, answers: Mapping[str, Answer[Prediction]]) -> pd.DataFrame:
+        """Add a contrast or a ratio to the page, led by the first model's. Return its lines."""
+        (name, (leading, credit)), *others = answers.items()
+        self.run.predictions.append(leading)
         self.page["further"] += [answer.result for _, answer in others]
-        if len(self.stated) > 1 or leading.credit != name:
-            assert leading.result.comparison is not None
-            self.credits.append(f"{leading.result.comparison.name}: by the model {leading.credit}.")
+        if len(self.stated) > 1 or credit != name:
+            assert leading.comparison is not None
+            self.credits.append(f"{leading.comparison.name}: by the model {credit}.")
+        return pd.concat(
+            result.table.assign(model=model, quantity=result.label)
+            for result, model in answers.values()
+        )
 
 
 def _comparison(stage: Stage, asked: questions.ComparisonQuestion) -> None:
@@ -189,53 +204,47 @@ def _predictions(stage: Stage, asked: questions.PredictionsQuestion) -> None:
 def _contrasts(stage: Stage, sections: list[questions.ContrastQuestion]) -> None:
     tables = []
     for number, asked in enumerate(sections, 1):
-        task = partial(standardised, Fit.contrast, asked, stage.spec, stage.progress)
-        answers = stage.ask_each(asked, "a contrast", task)
-        stage.show(answers)
-        stage.page["contrasts"].append([answer.result for answer in answers.values()])
-        for name, (result, credit) in answers.items():
+        answers = stage.standardise(Fit.contrast, asked, "a contrast")
+        tables.append(stage.show(answers).assign(contrast=number))
+        stage.page["contrasts"].append([result for result, _ in answers.values()])
+        for name, (result, _) in answers.items():
             stage.run.contrasts.setdefault(name, []).append(result)
-            tables.append(result.table.assign(model=credit, contrast=number, quantity=result.label))
-    leading = ["model", "contrast", "quantity", *_segments(sections)]
-    stage.tables["contrasts"] = _stacked(tables, [*leading, "value", "time", "state"])
+    stage.tables["contrasts"] = _as_one(tables, sections)
 
 
 def _hazard_ratios(stage: Stage, sections: list[questions.HazardRatioQuestion]) -> None:
     tables = []
     for asked in sections:
-        task = partial(standardised, Fit.hazard_ratio, asked, stage.spec, stage.progress)
-        names = asked.model or [stage.spec.chosen(asked)]
-        answers = {name: stage.ask(name, "a hazard ratio", task) for name in names}
-        stage.show(answers)
-        for ratio, credit in answers.values():
-            tables.append(ratio.table.assign(model=credit, quantity=ratio.label))
-    leading = ["model", "quantity", *_segments(sections), "value", "time"]
-    stage.tables["hazard-ratios"] = _stacked(tables, leading)
+        named = asked.replace(model=asked.model or stage.spec.chosen(asked))
+        tables.append(stage.show(stage.standardise(Fit.hazard_ratio, named, "a hazard ratio")))
+    stage.tables["hazard-ratios"] = _as_one(tables, sections)
 
 
-def _segments(sections: list[Any]) -> list[str]:
-    return [name for asked in sections for name in asked.by or ()]
-
-
-def _stacked(tables: list[pd.DataFrame], leading: list[str]) -> pd.DataFrame:
-    """Return tables as one, with those of the `leading` columns first that any has."""
+def _as_one(tables: list[pd.DataFrame], sections: list[Any]) -> pd.DataFrame:
+    """Return the tables of some sections as one, led by the columns that tell its lines apart."""
     table = pd.concat(tables, ignore_index=True)
+    segments = [name for asked in sections for name in asked.by or ()]
+    leading = ["model", "contrast", "quantity", *segments, "value", "time", "state"]
     return table.filter(dict.fromkeys([*leading, *table]))
 
 
 def _cohort_traces(stage: Stage, sections: list[questions.TraceQuestion]) -> None:
-    for index, asked in enumerate(sections):
-        task = partial(standardised, Fit.cohort_trace, asked, stage.spec, stage.progress)
-        for name, (trace, _) in stage.ask_each(asked, "a cohort trace", task).items():
+    for number, asked in enumerate(sections, 1):
+        traces = stage.standardise(Fit.cohort_trace, asked, "a cohort trace")
+        for name, (trace, _) in traces.items():
             stage.run.cohort_traces.setdefault(name, []).append(trace)
             if stage.folder is None:  # A stand-in has fewer draws than the fit will.
                 settings = stage.stated[name].fitted.settings
                 draws = min(asked.draws or FEWER_DRAWS, settings.chains * settings.draws)
                 require_lines(draws * trace.draws[0].size)
                 continue
-            number = f"-{index + 1}" if index else ""
-            file = stage.folder.file(f"tables/{name}.cohort-trace{number}.{asked.format}")
+            stem = _numbered("cohort-trace", number)
+            file = stage.folder.file(f"tables/{name}.{stem}.{asked.format}")
             write_table(trace.wide if asked.wide else trace.table, file)
+
+
+def _numbered(stem: str, number: int) -> str:
+    return f"{stem}-{number}" if number > 1 else stem
 
 
 def _forecast(stage: Stage, asked: questions.ForecastQuestion) -> None:
@@ -257,17 +266,17 @@ def _scores(stage: Stage, asked: questions.ScoreQuestion) -> None:
     stage.say("Scoring")
     held_out = asked.file and load_rows(stage.spec, asked.file)
     score = partial(Fit.score, new=held_out, **asked.arguments, **stage.refits)
-    for name, answer in stage.ask_each(asked, "the scores", score).items():
-        stage.run.scores[name] = answer.result
+    for name, (scores, _) in stage.ask_each(asked, "the scores", score).items():
+        stage.run.scores[name] = scores
 
 
 def _subgroups(stage: Stage, sections: list[questions.SubgroupsQuestion]) -> None:
     stage.say("Fitting the subgroups")
     for number, asked in enumerate(sections, 1):
         model = stage.spec.models[stage.spec.chosen(asked)]
-        found = subgroups(model, stage.table, **asked.arguments | stage.sampling | stage.refits)
+        found = subgroups(model, stage.table, **stage.refitting(asked))
         stage.run.subgroups.append(found)
-        stage.tables["subgroups" if number == 1 else f"subgroups-{number}"] = found.lines
+        stage.tables[_numbered("subgroups", number)] = found.lines
 
 
 def _backtest(stage: Stage, asked: questions.BacktestQuestion) -> None:
@@ -287,8 +296,7 @@ def _families(stage: Stage, asked: questions.FamiliesQuestion) -> None:
         stage.note(*(f"The family {family} is left out. {why}" for family, why in refused.items()))
         return
     stage.say("Fitting the families of baseline")
-    options = asked.arguments | stage.sampling | stage.refits
-    families = compare_families(model, stage.table, **options)
+    families = compare_families(model, stage.table, **stage.refitting(asked))
     stage.run.families = families
     stage.page["families_of"] = name
     stage.tables |= {"families": families.table, "family-curves": families.curves}
@@ -297,12 +305,11 @@ def _families(stage: Stage, asked: questions.FamiliesQuestion) -> None:
 def _sensitivity(stage: Stage, asked: questions.SensitivityQuestion) -> None:
     stage.say("Fitting the variants of the sensitivity analysis")
     name = stage.spec.chosen(asked)
-    options = asked.arguments | stage.sampling | stage.refits
 
     def vary(fit: Fit) -> Any:
         refined = fit is not stage.stated[name]
         model = stage.run.refinements[name].model if refined else stage.spec.models[name]
-        return sensitivity(model, stage.table, **options)
+        return sensitivity(model, stage.table, **stage.refitting(asked))
 
     varied, credit = stage.ask(name, "the sensitivity analysis", vary)
     stage.run.sensitivity = varied

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from bayes_surv.api.simulation import (
     with_outcomes,
 )
 from bayes_surv.components.component import count, number
-from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
@@ -27,8 +26,8 @@ from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.data.timing import Timing
 from bayes_surv.inference.draws import by_element, element_names
-from bayes_surv.inference.refits import Job, JobResult, fit_many
-from bayes_surv.inference.settings import Settings, child_seed
+from bayes_surv.inference.refits import Job, JobResult, fit_many, resumable
+from bayes_surv.inference.settings import child_seed
 from bayes_surv.model.margins import Values
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.model.simulator import draw_times
@@ -90,19 +89,20 @@ def study(
     require_model(model)
     studies = count("studies", studies, 2, 10**6)
     level = number("level", level, 0, 1)
-    if folder is not None and seed is None:
-        raise ModelError("A study can only resume with the same seed: give seed= with folder=.")
     if calibrate and (fit_model is not None or events is not None):
         raise ModelError("A calibration has one model and one design: no fit_model, and no events.")
-    settings = Settings.of(seed, **sampling)
+    settings = resumable(seed, folder, sampling)
     frame, stated = as_frame(covariates), parameters or {}
     stride = max(1, settings.chains * settings.draws // _KEPT_DRAWS)
+    fit_model = fit_model or model
     truths: list[dict[str, float]] = []
-
     durations: list[float] = []
 
+    def stream(*path: int) -> np.random.Generator:
+        return np.random.default_rng(child_seed(settings.seed, *path))
+
     def simulated(index: int) -> Simulated:
-        rng = np.random.default_rng(child_seed(settings.seed, 1, index))
+        rng = stream(1, index)
         return draw_table(model, frame, stated, censoring, visits, events, accrual, rng)
 
     def job(index: int, resolved: ResolvedModel, subjects: Subjects) -> Job:
@@ -114,7 +114,7 @@ def study(
             truths.append(_by_label(resolved, values))
             durations.append(stopped)
             try:
-                made = prepare(fit_model or model, table)
+                made = prepare(fit_model, table)
             except DataError as error:
                 yield JobResult(xr.Dataset(), str(error))
             else:
@@ -126,30 +126,31 @@ def study(
                 "A calibration needs one row a subject, since the pilot has no covariates for the "
                 "time after a subject's end. Study the model at fixed `parameters` instead."
             )
-        resolved = pilot.resolved
-        x = pilot.subjects.covariates
+        resolved, subjects = pilot.resolved, pilot.subjects
+        x, entry = subjects.covariates, subjects.entry
         timing = Timing.exact(model, x)
-        entered = timing.since(pilot.subjects.entry)
+        entered = timing.since(entry)
         seen = None if visits is None else read_visits(model, visits, len(x))
         for index in range(studies):
-            rng = np.random.default_rng(child_seed(settings.seed, 3, index))
+            rng = stream(3, index)
             # `fit` refuses an endpoint without events. Choosing studies by their data alone leaves
             # the ranks uniform, so such a study is drawn again.
             for _ in range(_REDRAWS):
                 values = draw_prior(resolved, rng)
                 times = draw_times(resolved.model, values, x, entered, rng)
                 limits = censoring_times(model, pilot.table, censoring, rng)
-                time, event = timing.show(times, limits)
-                if seen is not None:
-                    time, lower, event = seen.show(timing, times, limits, pilot.subjects.entry)
+                if seen:
+                    time, lower, event = seen.show(timing, times, limits, entry)
+                else:
+                    time, event = timing.show(times, limits)
                 if event.any(axis=1).all() and np.isfinite(time).all():
                     break
             truths.append(_by_label(resolved, values))
-            subjects = pilot.subjects.exactly(time, event)
-            if seen is not None:
+            if seen:
                 table = with_outcomes(model, pilot.table, time, event, lower)
-                subjects = prepare(model, table, resolved).subjects
-            yield job(index, resolved, subjects)
+                yield job(index, resolved, prepare(model, table, resolved).subjects)
+            else:
+                yield job(index, resolved, subjects.exactly(time, event))
 
     jobs: Iterator[Job | JobResult] = as_stated()
     if calibrate:
@@ -158,24 +159,26 @@ def study(
     fits = []
     positive: set[str] = set()
     # Theta says the same as tau.
-    declared = (fit_model or model).parameters
+    declared = fit_model.parameters
     reported = {name: each for name, each in declared.items() if each.meaning and name != "theta"}
-    jitter = np.random.default_rng(child_seed(settings.seed, 4))
+    jitter = stream(4)
     results = tracked(fit_many(jobs, executor, folder), "Studies", studies, progress)
     for index, result in enumerate(results):
         posterior = result.posterior
-        fits.append({"study": index, "retried": result.retried, "failure": result.failure})
+        outcome = {"study": index, "retried": result.retried, "failure": result.failure}
         if events is not None:
-            fits[-1]["duration"] = durations[index]
-        if decision is not None:
-            fits[-1]["decision"] = bool(posterior) and _yes_or_no(decision(posterior))
-        for name, parameter in reported.items():
-            if name not in posterior:
-                continue
+            outcome["duration"] = durations[index]
+        if decision:
+            outcome["decision"] = bool(posterior) and _yes_or_no(decision(posterior))
+        fits.append(outcome)
+        for name in filter(posterior.__contains__, reported):
             for label, draws in by_element(posterior[[name]]).items():
-                row = _estimate(draws.ravel(), truths[index].get(label, np.nan), level, jitter)
-                estimates.append({"study": index, "parameter": label, **row})
-                if parameter.domain[0] >= 0:
+                truth = truths[index].get(label, np.nan)
+                limits = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
+                # The jitter makes a discrete rank exactly uniform on (0, 1).
+                rank = ((draws < truth).sum() + jitter.uniform()) / (draws.size + 1)
+                estimates.append(_Estimate(index, label, truth, draws.mean(), *limits, rank))
+                if reported[name].domain[0] >= 0:
                     positive.add(label)
     if not estimates:
         raise DataError(
@@ -195,14 +198,16 @@ def _yes_or_no(answer: Any) -> bool:
     return bool(answer.item())
 
 
-def _estimate(
-    draws: Floats, truth: float, level: float, rng: np.random.Generator
-) -> dict[str, float]:
-    """Return a parameter's mean and interval in one study, and the rank of its truth."""
-    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
-    # The jitter makes a discrete rank exactly uniform on (0, 1).
-    rank = ((draws < truth).sum() + rng.uniform()) / (len(draws) + 1)
-    return {"truth": truth, "mean": draws.mean(), "lower": lower, "upper": upper, "rank": rank}
+class _Estimate(NamedTuple):
+    """A parameter's mean and interval in one study, and the rank of its truth."""
+
+    study: int
+    parameter: str
+    truth: float
+    mean: float
+    lower: float
+    upper: float
+    rank: float
 
 
 def _by_label(resolved: ResolvedModel, values: Values) -> dict[str, float]:

@@ -20,16 +20,16 @@ from bayes_surv.core.errors import DataError, ModelError, one_of
 from bayes_surv.core.labels import find_label, match_labels, read_labels
 from bayes_surv.core.problems import Problems, listing
 from bayes_surv.core.progress import tracked
-from bayes_surv.data.new_rows import read_members
+from bayes_surv.data.new_rows import owners
 from bayes_surv.data.prepare import Prepared, prepare
-from bayes_surv.inference.refits import Job, fit_many
-from bayes_surv.inference.settings import Settings
+from bayes_surv.inference.refits import Job, fit_many, resumable
 from bayes_surv.report.levels import plain_column
 from bayes_surv.report.names import levels_of
-from bayes_surv.spec.changes import with_hazards, with_options
+from bayes_surv.spec.changes import terms_of, with_hazards, with_options
 from bayes_surv.spec.expression import columns_of
-from bayes_surv.spec.formula import parse_formula, write_formula
+from bayes_surv.spec.formula import write_formula
 from bayes_surv.spec.model import Model, require_model
+from bayes_surv.workflow.comparison import stacked
 from bayes_surv.workflow.operating_characteristics import holm
 
 _MOST_LEVELS = 100
@@ -54,7 +54,8 @@ def subgroups(
     """Estimate a treatment's hazard ratio in each subgroup, and test whether it differs.
 
     For each factor the endpoint is fitted alone, with the model's other terms, strata and clusters,
-    and the default priors. Each subgroup has a flexible baseline and one constant treatment effect.
+    and the default priors. Each subgroup has a flexible baseline and one constant treatment effect,
+    so a model in which that effect varies by cluster or with time is refused.
 
     Parameters
     ----------
@@ -74,18 +75,25 @@ def subgroups(
         As for `study`.
     """
     require_model(model)
-    if folder is not None and seed is None:
-        raise ModelError("Fits can only be resumed with the same seed: give seed= with folder=.")
     level = number("level", level, 0, 1)
-    settings = Settings.of(seed, **sampling)
+    settings = resumable(seed, folder, sampling)
     names = [each.name for each in model.endpoints]
     k = names.index(one_of("endpoint", endpoint or names[-1], names))
-    kind = COMPOSITE if model.endpoints[k].composite else CAUSE_SPECIFIC
+    chosen = model.endpoints[k]
+    kind = COMPOSITE if chosen.composite else CAUSE_SPECIFIC
     if model.earlier_events:
         raise ModelError("Subgroups take no `earlier_events`, which the treatment itself changes.")
+    formula = chosen.parsed
+    treated = map(frozenset, terms_of(chosen, covariate))
+    if not (formula.varying | formula.by_cluster).isdisjoint(treated):
+        raise ModelError(
+            f"The model lets the effect of {covariate!r} vary by cluster or with time, which one "
+            "ratio for each subgroup would ignore. Add its interaction with a factor to the "
+            "formula, and give that factor as `by` to fit.hazard_ratio. Or state a constant effect."
+        )
     # A recurrent event keeps its subjects' frailty, so its own model is what fits it alone.
-    recurs = model.endpoints[k].recurrent
-    base = prepare(with_options(model, endpoints=model.endpoints[0]) if recurs else model, data)
+    recurs = chosen.recurrent
+    base = prepare(with_options(model, endpoints=model.first) if recurs else model, data)
     subjects = base.subjects
     factors = list({fold(name): name for name in as_list(by)}.values())
     require_columns(base.table, [covariate, *factors])
@@ -99,48 +107,47 @@ def subgroups(
     episodes = subjects.covariates.episodes if recurs else None
     events = (episodes.counts if episodes else lone_events(subjects, k, kind)[0]) * subjects.count
 
-    tables = {"": _counts(np.zeros(len(arm), int), ["All"], arm, subjects.count, events)}
-    groups = {"": np.zeros(len(arm), int)}
+    groups = {"": (np.zeros(len(arm), int), ["All"])}
     terms = {fold(term) for encoding in base.resolved.encodings for term in encoding.terms}
+    compared_counts = subjects.count * (arm >= 0)
     for name in factors:
-        counts, measured = subjects.count * (arm >= 0), fold(name) in terms
-        codes, labels = group_codes(column(first_rows, name), counts, measured)
+        codes, labels = group_codes(column(first_rows, name), compared_counts, fold(name) in terms)
         if len(labels) > _MOST_LEVELS:
             raise DataError(f"{name!r} has {len(labels):,} levels; the limit is {_MOST_LEVELS}.")
-        groups[name] = np.where(codes < 0, len(labels), codes)
-        tables[name] = _counts(groups[name], [*labels, MISSING], arm, subjects.count, events)
+        groups[name] = np.where(codes < 0, len(labels), codes), [*labels, MISSING]
 
-    # A subgroup says nothing of the treatment without both arms and an event.
-    needed = ["subjects_reference", "subjects_treated", "events"]
-    informative = {name: t.index[t[needed].all(axis=1)] for name, t in tables.items()}
-    jobs: list[Job] = []
-    for name, codes in groups.items():
-        if informative[name].empty:
+    tables, informative = {}, {}
+    jobs: list[Any] = []
+    for name, (codes, labels) in groups.items():
+        table = tables[name] = _counts(codes, labels, arm, subjects.count, events)
+        # A subgroup says nothing of the treatment without both arms and an event.
+        usable = table[["subjects_reference", "subjects_treated", "events"]].all(axis=1)
+        levels = informative[name] = table.index[usable]
+        if levels.empty:
             raise DataError(f"No subgroup of {name or 'all'!r} has both arms and an event.")
-        group = np.where(arm < 0, -1, informative[name].get_indexer(codes))
+        group = np.where(arm < 0, -1, levels.get_indexer(codes))
         made = _by_subgroup(base, k, covariate, arm, group)
         parts = made.resolved, made.subjects, settings.reseeded(7, len(jobs))
-        job = Job(*parts, made.resolved.per_group) if recurs else lone_job(*parts, k, kind)
-        assert isinstance(job, Job)
-        jobs.append(job)
+        jobs.append(Job(*parts, made.resolved.per_group) if recurs else lone_job(*parts, k, kind))
 
     failures = {}
     results = tracked(fit_many(jobs, executor, folder), "Subgroups", len(jobs), progress)
-    for (name, table), result in zip(list(tables.items()), results, strict=True):
-        if not result.posterior:
-            raise ModelError(f"The subgroups of {name!r} could not be fitted: {result.failure}")
-        if result.failure:
-            failures[name or "all subjects"] = result.failure
-        beta = result.posterior[f"beta_{names[k]}"]
-        tables[name] = _with_ratios(table, informative[name], beta, level)
+    for name, result in zip(groups, results, strict=True):
+        posterior, failure = result.posterior, result.failure
+        if not posterior:
+            raise ModelError(f"The subgroups of {name!r} could not be fitted: {failure}")
+        if failure:
+            failures[name or "all subjects"] = failure
+        beta = posterior[f"beta_{chosen.name}"]
+        tables[name] = _with_ratios(tables[name], informative[name], beta, level)
     overall = pd.Series({"by": "", **tables.pop("").iloc[0][: UNSHRUNK[-1]]})
-    table = pd.concat(tables, names=["by"]).reset_index(0).reset_index(drop=True)
+    table = stacked(tables, "by")
     tested = table.groupby("by")["p_interaction"].first().dropna()
     table["p_holm"] = table["by"].map(pd.Series(holm(tested.to_numpy()), tested.index))
     ratio = "excess hazard ratio" if k in model.backgrounds else "hazard ratio"
     if model.is_forestalled(k) and kind != COMPOSITE and not recurs:
         ratio = f"{kind} {ratio}"
-    return Subgroups(table, overall, covariate, compared, names[k], ratio, level, failures)
+    return Subgroups(table, overall, covariate, compared, chosen.name, ratio, level, failures)
 
 
 def _arms(base: Prepared, series: pd.Series, values: Any) -> tuple[Ints, list[str]]:
@@ -196,10 +203,9 @@ def _by_subgroup(base: Prepared, k: int, covariate: str, arm: Ints, group: Ints)
     """Prepare the subjects who have a `group`, with a treatment effect on hazard k in each."""
     model = base.resolved.stated
     assert model is not None
-    if model.subject is not None:
-        owner = read_members(base.resolved, base.table).owner
-        arm, group = arm[owner], group[owner]
-    effects = {term: arm * (group == j) for j, term in enumerate(_terms(int(group.max()) + 1))}
+    owner = owners(base.resolved, base.table)
+    arm, group = arm[owner], group[owner]
+    effects = {term: arm * (group == j) for j, term in enumerate(_terms(group.max() + 1))}
     table = base.table.assign(**effects, **{_SUBGROUP: group})[group >= 0]
     table = table.reset_index(drop=True)
 
@@ -212,7 +218,7 @@ def _by_subgroup(base: Prepared, k: int, covariate: str, arm: Ints, group: Ints)
 
     # The subgroups' baselines take the place of the factors that are constant within them...
     hazard = model.hazards[k]
-    formula = parse_formula(hazard.formula)
+    formula = hazard.parsed
     groupings = tuple(names for names in formula.groupings if not all(map(is_constant, names)))
     formula = replace(formula, groupings=groupings)
     read = {label: list(columns_of(factor)) for label, factor in formula.factors.items()}

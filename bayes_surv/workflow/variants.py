@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bayes_surv.components.catalogue import as_baseline, as_copula, as_frailty, as_prior
-from bayes_surv.components.prior import Prior
+from bayes_surv.components.horseshoe import Horseshoe
 from bayes_surv.core.errors import ModelError
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.parameters import powers
+from bayes_surv.spec.parameters import powers, split_name
 
 BASE = "base model"
 _MOST_VARIANTS = 1000
@@ -27,7 +27,7 @@ def list_variants(
         if values:
             choices[option] = values
     _check_choices(model, choices, crossed)
-    sizes = [len(values) for values in choices.values()]
+    sizes = list(map(len, choices.values()))
     total = others + (prod(sizes) if crossed and sizes else sum(sizes))
     if not 0 < total <= _MOST_VARIANTS:
         raise ModelError(
@@ -66,15 +66,16 @@ def _check_choices(model: Model, choices: Mapping[str, list[Any]], crossed: bool
 
 def changed(model: Model, change: dict[str, Any]) -> Model:
     """Return the changed model, without those of its options that the change makes void."""
-    options = {
-        option: value for option, value in change.items() if option not in ("baseline", "priors")
-    }
-    if "baseline" in change:
-        options["endpoints"] = [e.replace(baseline=change["baseline"]) for e in model.endpoints]
+    options = dict(change)
+    added = options.pop("priors", {})
+    void = set()
+    if "baseline" in options:
+        baseline = as_baseline(options.pop("baseline"))
+        options["endpoints"] = [each.replace(baseline=baseline) for each in model.endpoints]
         options |= {"after_baseline": None} if model.illness_death else {}
+        void = _of_the_baseline(model, baseline.accelerated)
     copula = as_copula(options.get("copula", model.copula))
     independent = not (model.illness_death or copula.has_parameter)
-    void = set()
     if options.get("alpha") is not None:
         void |= {alpha.name for alpha in powers(model)}
     if independent:
@@ -84,14 +85,15 @@ def changed(model: Model, change: dict[str, Any]) -> Model:
     if independent or options.get("tau", model.tau) == copula.tau_range[0]:
         options["dependence"] = None
         void.add("beta_dependence")
-    if "baseline" in change:
-        void |= _of_the_baseline(model, as_baseline(change["baseline"]).accelerated)
     if copula != model.copula and (shape := model.copula.shape) is not None:
         void |= {p.name for p in model.parameters.values() if p.symbol == shape.symbol}
     if copula != model.copula and "theta" in model.priors.keys() - void:
         raise ModelError("theta differs in meaning between copulas: put its prior on tau instead.")
-    kept = {name: prior for name, prior in model.priors.items() if name not in void}
-    return model.replace(**options, priors={**kept, **change.get("priors", {})})
+    # A prior for one term, such as beta_death[arm], goes with its parameter.
+    kept = {
+        name: prior for name, prior in model.priors.items() if split_name(name, void)[0] not in void
+    }
+    return model.replace(**options, priors={**kept, **added})
 
 
 def _of_the_baseline(model: Model, accelerated: bool) -> set[str]:
@@ -103,7 +105,7 @@ def _of_the_baseline(model: Model, accelerated: bool) -> set[str]:
         for p in model.parameters.values()
         if p.role in ("hazard", "shape")
         or p.symbol == "roughness"
-        or (p.role == "effect" and p.endpoint in turned and isinstance(p.prior, Prior))
+        or (p.role == "effect" and p.endpoint in turned and not isinstance(p.prior, Horseshoe))
     }
 
 

@@ -96,7 +96,7 @@ def test_a_subgroup_with_one_arm_borrows_its_ratio():
         death("treated + C(site)"),
         death("treated * region", ["region", "site"]),
         death("treated + region * age"),
-        death("tve(treated)", cluster="region"),
+        death("treated + tve(age)", cluster="region"),
         death("age", "treated", priors={"beta_death": bs.Prior("Normal", mu=[3], sigma=0.01)}),
         bs.IllnessDeath(*colon_model("treated + region").endpoints),
     ],
@@ -106,6 +106,14 @@ def test_the_models_own_terms_make_way_for_the_subgroups(model):
     table = TWO.assign(site=site, region=np.where(TWO["sex"], "north", "south"))
     north = bs.subgroups(model, table, "treated", "region", **QUICK).table.iloc[0]
     assert_like_cox(north, table.query("sex == 1"))
+
+
+@pytest.mark.parametrize(
+    "formula", ["tve(treated)", "(treated | node4)", "treated + tve(treated:age)"]
+)
+def test_an_effect_that_the_model_lets_vary_is_never_made_constant(formula):
+    with pytest.raises(bs.ModelError, match=r"vary by cluster or with time.*fit\.hazard_ratio"):
+        bs.subgroups(death(formula, cluster="node4"), TWO, "Treated", "sex", **QUICK)
 
 
 def test_counted_rows_and_split_rows_give_the_same_subgroups():

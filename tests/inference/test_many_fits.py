@@ -2,6 +2,7 @@ import multiprocessing
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -64,6 +65,25 @@ def test_crossing_and_refusals():
         bs.sensitivity(model(copula="independence"), trial(), tau=[0.2], copula=["clayton"])
     with pytest.raises(bs.ModelError, match="frank"):
         bs.sensitivity(model(), trial(), tau=[-0.5])
+
+
+def test_without_a_cluster_the_outer_groups_are_left_out():
+    """The treatment halves the hazard but in the north, where it raises it eightfold."""
+    rng = np.random.default_rng(0)
+    region = np.repeat(["east", "north", "south", "west"], 100)
+    rows = pd.DataFrame({"region": region, "site": np.arange(400) // 50, "arm": [0, 1] * 200})
+    hazard = np.where(region == "north", 8, 0.5) ** rows["arm"]
+    rows = rows.assign(time=rng.exponential(1 / hazard), death=1)
+    death = bs.Endpoint("death", "time", "death", formula="arm + (1 | region/site)")
+    varied = bs.sensitivity(
+        bs.Model(death), rows, leave_cluster_out=True, seed=1, chains=2, draws=200, progress=False
+    )
+    assert varied.left_out == {f"without region {name}": name for name in np.unique(region)}
+    effects = varied.table.query("parameter == 'beta_death[arm]'").set_index("variant")["mean"]
+    others = rows[region != "north"]
+    estimate, error = cox(others["time"], others["death"], others[["arm"]])
+    assert effects.pop("without region north") == pytest.approx(estimate[0], abs=error[0])
+    assert effects.min() > estimate[0] + 2 * error[0]
 
 
 @pytest.mark.long
