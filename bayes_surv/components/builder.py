@@ -1,6 +1,5 @@
 """How parameters are declared once, for PyMC, the sampler and draws from the prior."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +12,6 @@ from bayes_surv.components.parameter import IN_PYMC, Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.components.scaled_normal import ScaledNormal
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
-from bayes_surv.core.errors import ModelError, did_you_mean
 
 # The labels along each named axis.
 type Labels = Mapping[str, Sequence[str]]
@@ -65,11 +63,6 @@ class Builder(ABC):
         if prior is IN_PYMC:
             return self._keep(parameter, self._expression(parameter))
         assert isinstance(prior, Prior)
-        for option, value in prior.by_element.items():
-            if value.shape != self.shape(parameter)[-1:]:
-                last = parameter.axes[-1:]
-                choice = f", or one for each of {list(self.labels[last[0]])}" if last else ""
-                raise ModelError(f"The prior for {parameter.name} needs a single {option}{choice}.")
         parameter = replace(parameter, domain=prior.support(parameter.domain))
         return self._keep(parameter, self._independent(parameter, prior, unit))
 
@@ -108,20 +101,8 @@ class Builder(ABC):
         return self.derived(parameter, self.xp.concatenate(parts, axis=-1)[..., order])
 
     def term_priors(self, parameter: Parameter) -> dict[int, Component]:
-        """Return the priors of single terms by position. A category's name means all its levels."""
-        labels = self.labels[parameter.axes[0]]
-        priors: dict[int, Component] = {}
-        # A level's own prior comes after that of its category, and replaces it.
-        for term, prior in sorted(parameter.term_priors, key=lambda pair: len(pair[0])):
-            named = re.compile(rf"{re.escape(term)}(\[[^]]*\])?")
-            positions = [j for j, label in enumerate(labels) if named.fullmatch(label)]
-            if not positions:
-                raise ModelError(
-                    f"There is no term {term!r} to give a prior for its coefficient or its SD. "
-                    f"{did_you_mean(term, labels)}"
-                )
-            priors |= dict.fromkeys(positions, prior)
-        return priors
+        """Return the priors of single terms by position."""
+        return parameter.priors_by_position(self.labels[parameter.axes[0]])
 
     def rescaled(self, parameter: Parameter, information: Array, estimate: Array = None) -> Array:
         """Declare a Normal parameter of which the data tell more or less, as other parameters vary.

@@ -21,6 +21,7 @@ from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.baselines.weibull import Weibull
 from bayes_surv.components.baselines.with_start import WithStart
 from bayes_surv.components.component import Component, number
+from bayes_surv.components.copulas.archimedean import Archimedean
 from bayes_surv.components.copulas.asymmetric import AsymmetricClayton
 from bayes_surv.components.copulas.clayton import Clayton
 from bayes_surv.components.copulas.copula import Copula
@@ -86,6 +87,8 @@ def as_copula(value: Any, components: Iterable[type[Copula]] = ()) -> Copula:
             f"Make {type(copula).__name__} a frozen dataclass with its options as fields. "
             "Otherwise they are not saved, and fits with other options cannot be told apart."
         )
+    if isinstance(copula, Archimedean):
+        copula.theta(0.5)  # Tabulating its tau refuses a faulty generator.
     return copula
 
 

@@ -1,10 +1,13 @@
 """The record of one parameter, which all that handles parameters reads."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from bayes_surv.components.component import Component
 from bayes_surv.components.prior import REAL, Interval, Prior
+from bayes_surv.core.errors import ModelError, did_you_mean
 
 
 class _InPyMC(Component):
@@ -69,6 +72,31 @@ class Parameter:
     def has_terms(self) -> bool:
         """Whether its elements are a formula's terms, which may each have a prior."""
         return self.symbol.startswith("beta") or self.symbol in ("effect_sd", "group_sd")
+
+    def priors_by_position(self, labels: Sequence[str]) -> dict[int, Component]:
+        """Return the priors of single terms among the `labels`. A category means all its levels."""
+        priors: dict[int, Component] = {}
+        # A level's own prior comes after that of its category, and replaces it.
+        for term, prior in sorted(self.term_priors, key=lambda pair: len(pair[0])):
+            named = re.compile(rf"{re.escape(term)}(\[[^]]*\])?")
+            positions = [j for j, label in enumerate(labels) if named.fullmatch(label)]
+            if not positions:
+                raise ModelError(
+                    f"{self.name} has no term {term!r} to give a prior. "
+                    f"{did_you_mean(term, labels)}"
+                )
+            priors |= dict.fromkeys(positions, prior)
+        return priors
+
+    def check_priors(self, labels: Sequence[str]) -> None:
+        """Raise `ModelError` unless its priors suit the `labels` of its last axis."""
+        taken = self.priors_by_position(labels)
+        others = [label for j, label in enumerate(labels) if j not in taken]
+        lists = self.prior.by_element if isinstance(self.prior, Prior) else {}
+        for option, values in lists.items():
+            if len(values) != len(others):
+                choice = f", or one for each of {others}" if others else ""
+                raise ModelError(f"The prior for {self.name} needs a single {option}{choice}.")
 
     def with_default(self, prior: Prior) -> Self:
         """Return the parameter with `prior`, unless the user has stated one."""

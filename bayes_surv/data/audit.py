@@ -3,12 +3,13 @@
 import copy
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.note import Note
 from bayes_surv.core.problems import Problems, counted
@@ -23,6 +24,7 @@ from bayes_surv.data.outliers import find_outliers
 from bayes_surv.data.outside import describe_outside
 from bayes_surv.data.recording import Grid
 from bayes_surv.data.recording_notes import describe_off_grid, describe_recording
+from bayes_surv.data.resolving import read_inspected
 from bayes_surv.plots.audit import plot_patterns
 from bayes_surv.spec.model import Model
 
@@ -50,14 +52,24 @@ def audit(model: Model, table: Any) -> "Audit":
     Returns
     -------
     Audit
-        Problems of rows are listed in it, never raised.
+        It lists what a fit would refuse. Once the table has no problem, that includes a model which
+        does not suit it, such as a prior for a term that it lacks.
 
     Raises
     ------
     DataError
         If the table cannot be read at all, as when it lacks a column that the model names.
+    ModelError
+        If the model cannot read it, as when a formula holds an outcome.
     """
-    return Audit.of(inspect_table(model, table))
+    found = inspect_table(model, table)
+    audited = Audit.of(found)
+    if audited.passed:
+        try:
+            read_inspected(found)
+        except (DataError, ModelError) as refusal:
+            return audited._refused(refusal)
+    return audited
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +86,7 @@ class Audit(Result):
         Only `subjects` is known while a column of times or events is refused as a whole.
     problems : pandas.DataFrame
         One line per `row` and `problem`, with its `column` and `way_out`. `row` is the table's
-        own index label, or None for a problem of a whole column.
+        own index label, or None for a problem of a whole column. One of the model has no `column`.
     counts : dict
         The totals, which hold no subject's row.
     messages : tuple of str
@@ -121,6 +133,18 @@ class Audit(Result):
         details = tuple(outliers.values())
         options = tuple(name for source in sources for name in source.options)
         return cls(table, problems, counts, tuple(messages), details, options)
+
+    def _refused(self, refusal: DataError | ModelError) -> Self:
+        """Return the audit of a table without problems, which a fit refuses all the same."""
+        message = str(refusal)
+        line = pd.DataFrame([(None, None, message, "")], columns=self.problems.columns)
+        return replace(
+            self,
+            problems=pd.concat([self.problems, line], ignore_index=True),
+            counts=self.counts | {"passed": False},
+            messages=(*self.messages, message),
+            options=self.options + refusal.options,
+        )
 
     @property
     def passed(self) -> bool:

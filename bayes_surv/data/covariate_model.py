@@ -22,8 +22,9 @@ import pandas as pd
 import scipy
 
 from bayes_surv.core.arrays import Bools, Floats, Ints, ranges
+from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import match_labels, read_labels
-from bayes_surv.core.limits import SMALLEST_GROUP, check_candidates
+from bayes_surv.core.limits import MAX_IMPUTING_COEFFICIENTS, SMALLEST_GROUP, check_candidates
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.factors import from_words, holds_labels
@@ -179,6 +180,15 @@ class CovariateModel:
         """Return the number of column j's coefficients."""
         its = self._column_of_score == j
         return len(self.columns[j].shares) + int(its.sum() * (~its).sum())
+
+    def check_size(self, nodes: Ints) -> None:
+        """Refuse a column with blanks among the `nodes`, if it has too many coefficients."""
+        for j, column in enumerate(self.fillable):
+            if (size := self.size(j)) > MAX_IMPUTING_COEFFICIENTS and BLANK in nodes[:, j]:
+                raise DataError(
+                    f"Imputing {column.name!r} takes {size:,} coefficients, and the limit is "
+                    f"{MAX_IMPUTING_COEFFICIENTS:,}. Merge some levels of the categories."
+                )
 
     def with_coefficients(self, changed: dict[int, Floats]) -> Self:
         """Return the model with other coefficients for some columns."""

@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_surv.components.baselines.cuts import thinning_out
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column, find_columns, optional_column
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.numbers import distinct
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
@@ -166,6 +167,7 @@ def _resolve(
     covariates = found.coding.covariate_model
     if covariates and model.missing == "impute":
         nodes = known_nodes(covariates, frame.iloc[found.heads])
+        covariates.check_size(nodes)
         covariates = covariates.fitted(nodes, x.counts, range(len(covariates.columns)))
     coding = replace(
         found.coding, model=with_cuts, encodings=(*others, last), covariate_model=covariates
@@ -198,6 +200,7 @@ def _resolve(
         followed_until=thinning_out(ends),
         most_earlier_events=0 if counter is None else int(pd.to_numeric(counter).max()),
     )
+    _check_priors(resolved)
     if not any(endpoint.external for endpoint in model.endpoints):
         return resolved
     read = partial(read_covariates, resolved)
@@ -205,6 +208,15 @@ def _resolve(
     return replace(
         resolved, outside=encode_outside(model, subjects, read, covariate_columns(model))
     )
+
+
+def _check_priors(resolved: ResolvedModel) -> None:
+    """Refuse the stated priors that do not suit the terms and pieces which the table gave."""
+    labels = resolved.labels
+    for parameter in resolved.parameters.values():
+        parameter.check_priors(labels[parameter.axes[-1]] if parameter.axes else ())
+    if "effect_correlation" in resolved.model.priors and len(labels["pair"]) > 1:
+        raise ModelError("effect_correlation takes a prior only where exactly two effects vary.")
 
 
 def _weights(counts: Floats, some: Ints) -> Floats:

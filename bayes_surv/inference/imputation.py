@@ -14,8 +14,6 @@ from functools import cached_property
 import numpy as np
 
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.errors import DataError
-from bayes_surv.core.limits import MAX_IMPUTING_COEFFICIENTS
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.counts import merged
 from bayes_surv.data.covariate_model import BLANK, CovariateModel, LogDensity
@@ -67,12 +65,6 @@ class Imputer:
             for j in range(len(covariates.fillable))
             if blank[:, j].any()
         }
-        for j in self._modes:
-            if (size := covariates.size(j)) > MAX_IMPUTING_COEFFICIENTS:
-                raise DataError(
-                    f"Imputing {covariates.columns[j].name!r} takes {size:,} coefficients, and the "
-                    f"limit is {MAX_IMPUTING_COEFFICIENTS:,}. Merge some levels of the categories."
-                )
         self._whitenings: dict[int, Whitening] = {}
         self._picks = blanks.pick(0.0, self._rng.random(len(subjects)))
         self.posterior = Posterior.of(resolved, subjects.completed(self._picks), self._backend)

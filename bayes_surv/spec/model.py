@@ -460,9 +460,10 @@ class Model(Options):
                     f"This model has no free parameter {name!r} to give a prior. "
                     f"{did_you_mean(name, free)}"
                 )
-            if term is not None and not (free[name].has_terms and isinstance(prior, Prior)):
+            single = isinstance(prior, Prior) and not prior.by_element
+            if term is not None and not (free[name].has_terms and single):
                 raise ModelError(
-                    "One term takes a bs.Prior of its own, for its coefficient or its SD. "
+                    "One term takes a bs.Prior of single numbers, for its coefficient or its SD. "
                     f"Give {name} its prior as a whole."
                 )
             if isinstance(prior, Prior):

@@ -204,6 +204,8 @@ def test_a_wrong_copula_of_ones_own_is_refused_with_the_reason():
 
     with pytest.raises(bs.ModelError, match="does not undo"):
         WrongInverse().theta(0.5)
+    with pytest.raises(bs.ModelError, match="does not undo"):
+        bs.Model(bs.Endpoint("a", "t", "d"), copula=WrongInverse)
     with pytest.raises(bs.ModelError, match="must define generator, inverse"):
         bs.Model(bs.Endpoint("a", "t", "d"), copula=Unfinished)
     with pytest.raises(bs.ModelError, match="a name of its own"):

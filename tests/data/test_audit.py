@@ -243,3 +243,44 @@ def test_a_subject_without_a_later_visit_has_no_zero_time():
     table = pd.DataFrame({"clear": [0, 0, 2], "found": [None, 3, None], "seen": [0, 1, 0]})
     spec = bs.Model(bs.Endpoint("relapse", "found", "seen", time_lower="clear"))
     assert bs.audit(spec, table).counts["zero_times"] == 0
+
+
+NORMAL, TWO_MEANS = bs.Prior("Normal"), bs.Prior("Normal", mu=[0, 0])
+MISTYPED = pd.DataFrame({"start": [0], "stop": [9], "at_risk": 9, "survivors": 5, "rx": "Lev5"})
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "options", "message"),
+    [
+        ({}, {"priors": {"beta_death[aeg]": NORMAL}}, "no term 'aeg'.*Did you mean 'age'"),
+        ({}, {"priors": {"beta_death": TWO_MEANS}}, "needs a single mu, or one for each"),
+        ({}, {"priors": {"hazard_death": TWO_MEANS}}, "hazard_death needs a single mu"),
+        (
+            {"formula": "rx + age + (rx + age | extent)"},
+            {"cluster": "extent", "priors": {"effect_correlation": NORMAL}},
+            "exactly two effects",
+        ),
+        ({"baseline": "beta-geometric"}, {}, "the limit is 1,000"),
+        ({"external": bs.External(MISTYPED)}, {}, "Row 0 of the outside counts"),
+        ({"formula": "C(nodes) + C(age) + C(block)"}, {"missing": "impute"}, "Imputing 'block'"),
+    ],
+)
+def test_whatever_a_fit_refuses_is_listed(endpoint, options, message):
+    colon = bs.datasets.colon()
+    colon["block"] = [None, *np.arange(1, len(colon)) % 90]
+    death = bs.Endpoint("death", "death_days", "death", formula="rx + age").replace(**endpoint)
+    model = bs.Model(death, **options)
+    with pytest.raises((bs.DataError, bs.ModelError), match=message) as refusal:
+        bs.fit(model, colon)
+    audit = bs.audit(model, colon)
+    assert not audit.passed
+    assert "NOT ready to fit" in repr(audit)
+    assert audit.problems["problem"].tolist() == [*audit.messages] == [str(refusal.value)]
+
+
+def test_a_list_in_a_prior_skips_the_terms_that_have_their_own():
+    death = bs.Endpoint("death", "death_days", "death", formula="rx + age")
+    priors = {"beta_death": TWO_MEANS, "beta_death[age]": NORMAL}
+    assert bs.audit(bs.Model(death, priors=priors), bs.datasets.colon()).passed
+    with pytest.raises(bs.ModelError, match="single numbers"):
+        bs.Model(death, priors={"beta_death[rx]": TWO_MEANS})
