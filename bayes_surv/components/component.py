@@ -1,6 +1,7 @@
 """What all components share: a kind, and options that survive a trip through JSON."""
 
 import dataclasses
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -17,7 +18,16 @@ class Component:
     def to_dict(self) -> dict[str, Any]:
         """Return the kind and the options that are set."""
         options: dict[str, Any] = dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {}
-        return {"kind": self.kind} | {k: v for k, v in options.items() if v is not None}
+        return as_stored({"kind": self.kind} | options)
+
+
+def as_stored(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that are set, each in the form that a saved fit holds."""
+    return {
+        name: value.to_dict() if hasattr(value, "to_dict") else value
+        for name, value in options.items()
+        if value is not None
+    }
 
 
 def must_be(option: str, wanted: str, value: Any) -> ModelError:

@@ -71,7 +71,7 @@ class Options:
         return {key: needed for key, needed in cls._arguments().items() if key[0] != "_"}
 
     @classmethod
-    def of(cls, table: Any) -> Self:
+    def from_table(cls, table: Any) -> Self:
         """Return the options that a table of keys describes, or that are given as they are."""
         if isinstance(table, cls):
             return table
@@ -107,7 +107,7 @@ def field_adapter(owner: type, name: str) -> TypeAdapter[Any]:
     return TypeAdapter(_annotations(owner)[name])
 
 
-def from_json[T](owner: type[T], stored: Mapping[str, Any], **read: Any) -> T:
+def from_json(owner: type, stored: Mapping[str, Any], **read: Any) -> Any:
     """Return a dataclass from its `stored` fields, and those that were `read` by other means.
 
     A field that is not stored takes its default.

@@ -35,16 +35,12 @@ def fillable_columns(model: Model) -> dict[str, bool]:
 
     Groups, a renewal and a life table's columns say how the outcome is read, so they may not.
     """
-    found: dict[str, bool] = {}
-    for formula in map(parse_formula, model.formulas):
-        for name in formula.columns:
-            wrapped = (
-                isinstance(factor, Call)
-                and factor.function == "C"
-                and Column(name) in factor.arguments
-                for factor in formula.factors.values()
-            )
-            found[name] = found.get(name, False) or any(wrapped)
+    formulas = [*map(parse_formula, model.formulas)]
+    factors = (factor for formula in formulas for factor in formula.factors.values())
+    wrapped = [
+        call.arguments[0] for call in factors if isinstance(call, Call) and call.function == "C"
+    ]
+    found = {name: Column(name) in wrapped for formula in formulas for name in formula.columns}
     found |= {name: True for hazard in model.hazards for name in hazard.strata_columns}
     fixed = [*model.group_columns, *(endpoint.renewal for endpoint in model.endpoints)]
     fixed += [name for table in model.backgrounds.values() for name in table.columns]

@@ -17,7 +17,7 @@ class Spell(NamedTuple):
 
     def take(self, rows: Ints | Bools) -> "Spell":
         """Return the stays at the given positions."""
-        return Spell(*(part[rows] for part in self))
+        return Spell._make(part[rows] for part in self)
 
 
 def spells(model: Model, time: Floats, event: Bools, entry: Floats) -> list[Spell]:

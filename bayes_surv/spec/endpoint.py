@@ -13,7 +13,7 @@ from bayes_surv.components.baselines.baseline import Baseline
 from bayes_surv.components.baselines.flexible import Times
 from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
-from bayes_surv.components.component import must_be, number
+from bayes_surv.components.component import as_stored, must_be, number
 from bayes_surv.components.options import Options, checked, choice, converted
 from bayes_surv.core.columns import as_list, fold
 from bayes_surv.core.errors import ModelError
@@ -251,12 +251,9 @@ class Endpoint(Options):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that analysis files and saved fits hold."""
-        options = {option.name: getattr(self, option.name) for option in dataclasses.fields(self)}
-        for name in ("baseline", "background", "external"):
-            options[name] = options[name] and options[name].to_dict()
-        return {key: value for key, value in options.items() if value is not None}
+        return as_stored({name: getattr(self, name) for name in self.known_keys()})
 
     @classmethod
     def from_dict(cls, options: Mapping[str, Any]) -> Self:
         """Return the endpoint that `to_dict` describes."""
-        return cls.of(options)
+        return cls.from_table(options)

@@ -10,17 +10,28 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from bayes_surv.components.component import must_be
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.limits import MAX_BASIS, MAX_FORMULA_NESTING, MAX_POWER
 
 BACKTICKS = "Put a column name that holds spaces or signs in backticks, as in `OS (days)`."
 
-# NumPy's functions, with the number of their arguments. Each may also be written `np.log`.
-_ELEMENTWISE = {
-    **dict.fromkeys(["log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "floor", "ceil"], 1),
-    **dict.fromkeys(["minimum", "maximum"], 2),
-}
+# NumPy's functions. Each may also be written `np.log`.
+_ELEMENTWISE = (
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "exp",
+    "sqrt",
+    "abs",
+    "floor",
+    "ceil",
+    "minimum",
+    "maximum",
+)
 # Functions of one argument, with their options in positional order.
 _OPTIONS = {
     "I": (),
@@ -204,8 +215,9 @@ def _translate_call(node: ast.Call, names: dict[str, str], outermost: bool) -> E
     written = ast.unparse(node.func)
     function = written.removeprefix("np.")
     if function in _ELEMENTWISE:
-        if node.keywords or len(node.args) != _ELEMENTWISE[function]:
-            raise ModelError(f"{written}() takes {_ELEMENTWISE[function]} plain argument(s).")
+        arity = getattr(np, function).nin
+        if node.keywords or len(node.args) != arity:
+            raise ModelError(f"{written}() takes {arity} plain argument(s).")
         return Call(function, tuple(_translate(argument, names) for argument in node.args))
     if written not in _OPTIONS:
         choice = did_you_mean(written, [*_OPTIONS, *_ELEMENTWISE])

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 
 from bayes_surv.components.catalogue import as_copula, as_frailty, as_prior
-from bayes_surv.components.component import Component, must_be, number
+from bayes_surv.components.component import as_stored, must_be, number
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.frailties.frailty import Frailty
 from bayes_surv.components.horseshoe import Horseshoe
@@ -341,13 +341,9 @@ class Model(Options):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the form that analysis files and saved fits hold."""
-        options = {
-            name: value.to_dict() if isinstance(value, Component) else value
-            for name, value in self._options().items()
-            if value is not None
-        }
+        options = as_stored(self._options())
         options["endpoints"] = [endpoint.to_dict() for endpoint in self.endpoints]
-        options["priors"] = {name: prior.to_dict() for name, prior in self._priors}
+        options["priors"] = as_stored(self.priors)
         return options if self.kind == Model.kind else {"kind": self.kind, **options}
 
     @staticmethod

@@ -79,6 +79,11 @@ class Section(Options):
     def __get_pydantic_core_schema__(cls, _: Any, handler: Any) -> Any:
         return handler.generate_schema(Annotated[Any, converted(cls.of)])
 
+    @classmethod
+    def of(cls, table: Any) -> Self:
+        """Return the section that an analysis file's value describes."""
+        return cls.from_table(table)
+
     def __post_init__(self) -> None:
         for key, value in self.stated().items():
             with within(key):

@@ -24,7 +24,7 @@ from bayes_surv.spec.waning import Waning
 
 _FORMS = "a value, { factor = 1.1 } or { by = 'plan', values = { basic = 12, plus = 20 } }"
 
-waning = Waning.of
+waning = Waning.from_table
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,10 @@ def value(given: Any, by_state: bool = True) -> Any:
     match given:
         case {"kind": _} if EVENT_FREE not in given:
             given = as_prior(given)
-        case {"values": dict(values), **options}:
-            options["factor"] = value(options.get("factor", 1))
-            return ValueTable({_when(start): worth for start, worth in values.items()}, **options)
+        case {"values": dict(values)}:
+            steps = {_when(start): worth for start, worth in values.items()}
+            read = {"values": steps, "factor": value(given.get("factor", 1))}
+            return ValueTable.from_table({**given, **read})
         case dict() if by_state:
             return {state: value(worth, False) for state, worth in given.items()}
     if isinstance(given, bool) or not isinstance(given, int | float | str | Prior | ValueTable):
