@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bayes_surv.components import defaults
 from bayes_surv.components.parameter import Parameter
 from bayes_surv.components.prior import POSITIVE
 from bayes_surv.core.arrays import Array, Floats, Namespace
@@ -15,27 +16,30 @@ class Bounds:
     """A map from the real line to the range from `low` to `high`, element by element.
 
     However wide the range, 0 maps to a plausible value, and a step of 1 moves it by about `unit`.
-    A positive value is on a log scale, or if `straight` only below its `unit`.
+    A positive value is on a log scale, or only near 0 if it has a `power`: further out, that root
+    of it is straight.
     """
 
     low: float
     high: float
     unit: Floats | float
-    straight: bool = False
+    power: int = 0
 
     @classmethod
     def of(cls, parameter: Parameter, unit: Floats | float) -> Self:
         """Return the map for a parameter."""
         # The data tie the SDs of two effects by their difference, which a log scale would bend.
         straight = parameter.symbol == "effect_sd" and parameter.domain == POSITIVE
-        return cls(*parameter.domain, unit, straight)
+        # On a log scale, the default prior of eta has a long tail towards 0, where chains linger.
+        power = 2 if parameter.prior is defaults.ETA else int(straight)
+        return cls(*parameter.domain, unit, power)
 
     def constrain(self, xp: Namespace, z: Array) -> tuple[Array, Array]:
         """Return the value at the coordinate `z`, and the log slope of that map."""
-        if self.straight:
-            return self.unit * xp.logaddexp(0.0, z + 2), np.log(self.unit) - xp.logaddexp(
-                0.0, -z - 2
-            )
+        if self.power:
+            root = xp.logaddexp(0.0, z + 2) / self.power
+            log_slope = np.log(self.unit) + (self.power - 1) * xp.log(root)
+            return self.unit * root**self.power, log_slope - xp.logaddexp(0.0, -z - 2)
         if np.isfinite(self.low) and np.isfinite(self.high):
             origin, pace = self._logistic()
             width = self.high - self.low
@@ -53,8 +57,9 @@ class Bounds:
 
     def unconstrain(self, xp: Namespace, value: Array) -> Array:
         """Return the coordinate of `value`."""
-        if self.straight:
-            return value / self.unit + xp.log(-xp.expm1(-value / self.unit)) - 2
+        if self.power:
+            softened = self.power * (value / self.unit) ** (1 / self.power)
+            return softened + xp.log(-xp.expm1(-softened)) - 2
         if np.isfinite(self.low) and np.isfinite(self.high):
             origin, pace = self._logistic()
             return (xp.log(value - self.low) - xp.log(self.high - value) - origin) / pace

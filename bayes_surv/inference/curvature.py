@@ -131,14 +131,16 @@ def _curvature(density: Density, point: Floats, diagonal: Bools) -> tuple[Floats
 
 def around_the_mode(density: Density, start: Floats, per_cluster: Bools) -> Whitening:
     """Return the map at the mode that lies uphill of `start`."""
-    whitening = Whitening.at(density, start[None], per_cluster, start)
+    # A curvature takes a gradient for each coordinate, so the first is taken close to the mode.
+    centre, _ = climb(density, start, len(start) // 4)
     for _ in range(_MOST_ROUNDS):
+        whitening = Whitening.at(density, centre[None], per_cluster, centre)
         q, _ = climb(whitening.of(density), 0 * start, 60)
         whitening = whitening.moved(q, np.ones(len(q)))
         # Within the bulk of the posterior, the curvature is as good as it was.
         if q @ q < 0.1 * len(q):
             break
-        whitening = Whitening.at(density, whitening.centre[None], per_cluster, whitening.centre)
+        centre = whitening.centre
     return whitening
 
 

@@ -21,18 +21,17 @@ def summed(parts: Sequence[Target], threads: int) -> Iterator[Density]:
         yield parts[0].log_densities
         return
 
-    def evaluate(tasks: Sequence[tuple[Floats, Target]]) -> list[tuple[float, Floats]]:
-        return [part.log_density(x) for x, part in tasks]
+    def evaluate(tasks: Sequence[tuple[Target, Floats]]) -> list[Floats]:
+        return [np.column_stack(part.log_densities(some)) for part, some in tasks]
 
     def density(points: Floats) -> tuple[Floats, Floats]:
-        tasks = list(product(points, parts))
-        size = -(-len(tasks) // threads)
-        # This thread takes the first share.
-        others = [pool.submit(evaluate, tasks[i : i + size]) for i in range(size, len(tasks), size)]
-        found = evaluate(tasks[:size]) + [term for other in others for term in other.result()]
-        values, gradients = map(np.array, zip(*found, strict=True))
-        total = values.reshape(len(points), -1).sum(axis=1)
-        return total, gradients.reshape(len(points), len(parts), -1).sum(axis=1)
+        # A part's rows stay in the processor's cache while it goes through the points.
+        tasks = list(product(parts, np.array_split(points, min(threads, len(points)))))
+        others = [pool.submit(evaluate, tasks[i::threads]) for i in range(1, threads)]
+        shares = [evaluate(tasks[::threads]), *(other.result() for other in others)]
+        found = np.vstack([shares[i % threads][i // threads] for i in range(len(tasks))])
+        total = found.reshape(len(parts), len(points), -1).sum(axis=0)
+        return total[:, 0], total[:, 1:]
 
     with ThreadPoolExecutor(threads) as pool:
         yield density

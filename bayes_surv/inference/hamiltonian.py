@@ -30,7 +30,7 @@ _DIVERGENT = 1000.0
 # Each stage's share of the warm-up, and whether it ends by refitting the centre and the scales.
 _STAGES = ((0.15, False), (0.2, True), (0.4, True), (0.25, False))
 _SHORTER_WARM_UP = 4
-_FIRST_DRAWS = 2_000  # over all chains
+_FIRST_DRAWS = 1_600  # over all chains
 _ROUNDS_OF_CURVATURE = 3
 _MOVES_TO_FOLLOW = 2
 

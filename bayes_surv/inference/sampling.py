@@ -25,7 +25,7 @@ from bayes_surv.inference.starts import nuts_starts
 from bayes_surv.inference.trace import Sampler, Trace, joined
 
 # From here on, a gradient outweighs the cost of running the sampler in Python.
-_LEAST_ROWS = 300
+_LEAST_ROWS = 100
 # The No-U-Turn sampler seldom takes fewer gradients for a draw.
 _NUTS_STEPS = 7
 # From either size on, the No-U-Turn sampler is far slower, and draws are dear.

@@ -91,16 +91,16 @@ def _on_the_kernel(
 
 
 def _split(kernel: Kernel, count: int) -> Iterator[Kernel]:
-    """Yield kernels that each take every `count`th block, and share all other arrays."""
+    """Yield kernels that each take a run of the blocks, and share all other arrays."""
     layout = kernel.layout
     blocks = len(layout.blocks)
-    for first in range(min(count, blocks)):
+    for run in np.array_split(np.arange(blocks), min(count, blocks)):
         tables = {}
         for name in ("blocks", "reach", "links"):
             table = getattr(layout, name)
             if len(table):
-                kept = table.reshape(blocks, -1, table.shape[1])[first::count]
-                tables[name] = np.ascontiguousarray(kept.reshape(-1, table.shape[1]))
+                by_block = table.reshape(blocks, -1, table.shape[1])
+                tables[name] = by_block[run].reshape(-1, table.shape[1])
         yield Kernel(layout._replace(**tables))
 
 

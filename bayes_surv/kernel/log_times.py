@@ -7,6 +7,8 @@ has the log density c - phi(z), with phi(z) = (exp(q z) - 1 - q z) / q^2, and gr
 import math
 
 import numpy as np
+import scipy
+from numpy.polynomial import chebyshev
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.kernel.scratch import (
@@ -40,16 +42,29 @@ _WEIGHTS = _MASSES * (_ROOTS + 1) / 2
 _MASS, _MOMENT = G_BY_C, G_BY_Q
 
 
-@inlined
-def normal(z: float) -> tuple[float, float, float]:
-    """Return G, the log density and its gradient."""
-    log_density = -z * z / 2 - _LOG_ROOT_TWO_PI
-    if z > 35.0:  # The tail would underflow, and Mills's ratio is as exact.
-        inverse = 1 / (z * z)
-        series = inverse * (-1.0 + inverse * (3.0 - 15.0 * inverse))
-        return log(z) - log_density - log1p(series), log_density, -z
-    tail = math.erfc(abs(z) / math.sqrt(2.0)) / 2
-    return -log(tail) if z > 0 else -log1p(-tail), log_density, -z
+def _scaled_tail(u: Floats) -> Floats:
+    """Return P(Z > z) exp(z^2 / 2) / (u + 1) for a Normal Z, where u = 8 / (4 + z) - 1."""
+    z = 8 / (u + 1) - 4
+    return scipy.special.erfcx(z / math.sqrt(2)) / 2 / (u + 1)
+
+
+# That is so smooth that a polynomial gives it to 1e-13, in a loop that vectorises as erfc does not.
+_SCALED_TAIL = chebyshev.cheb2poly(chebyshev.chebinterpolate(_scaled_tail, 19))[::-1].copy()
+
+
+@compiled
+def normal(s: Floats, size: int) -> None:
+    """Turn z in WARPED into G, and fill LOG_F and its gradient."""
+    for i in range(size):
+        s[DISTANCE + i], s[_MASS + i] = 8.0 / (4.0 + abs(s[WARPED + i])) - 1.0, 0.0
+    for coefficient in _SCALED_TAIL:
+        for i in range(size):
+            s[_MASS + i] = s[_MASS + i] * s[DISTANCE + i] + coefficient
+    for i in range(size):
+        z = s[WARPED + i]
+        log_tail = log(s[_MASS + i] * (s[DISTANCE + i] + 1.0)) - z * z / 2
+        s[WARPED + i] = -log_tail if z > 0 else -log1p(-exp(log_tail))
+        s[LOG_F + i], s[LOG_F_BY_Z + i] = -z * z / 2 - _LOG_ROOT_TWO_PI, -z
 
 
 @inlined

@@ -19,6 +19,7 @@ WEIGHT, TOTAL, PEAK, SUM, SIZE = range(22 * ROW, 27 * ROW, ROW)
 # These belong to the leg that is being warped, which the first number of WARPING names.
 LOG_H, WARPED, LOG_F, LOG_F_BY_Z, LOG_F_BY_Q, G_BY_Q, G_BY_C = range(27 * ROW, 34 * ROW, ROW)
 WARPING, DISTANCE, SKEW, PULL, CURVATURE, LENGTH = range(34 * ROW, 40 * ROW, ROW)
+PASSING = DISTANCE  # holds what one loop works out for the next
 # These belong to the term at hand, which is that SHARE of its subject's likelihood. SCALE is the
 # gradient of a cumulative hazard in its baseline's, and SHIFT what the term adds to the log hazard.
 SHARE, BY_BASE, SPARE, SCALE, SHIFT, H1, H2, H3, H4 = range(40 * ROW, 49 * ROW, ROW)

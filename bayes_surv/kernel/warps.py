@@ -22,6 +22,7 @@ from bayes_surv.kernel.scratch import (
     LOG_F_BY_Z,
     LOG_H,
     ODDS1,
+    PASSING,
     ROW,
     SHARE,
     SKEW,
@@ -51,7 +52,9 @@ def apply(data: Layout, p: Floats, leg: int, start: int, event: bool, size: int,
     if data.margins[k, FAMILY] != NO_FAMILY:
         _family(data, p, leg, start, size, s)
         for i in range(size if event else 0):
-            s[VALUE + i] += log(p[place[i] + _POWER]) - s[LOG_H + i] + s[LOG_F + i] + s[WARPED + i]
+            s[PASSING + i] = p[place[i] + _POWER]
+        for i in range(size if event else 0):
+            s[VALUE + i] += log(s[PASSING + i]) - s[LOG_H + i] + s[LOG_F + i] + s[WARPED + i]
         for i in range(size):
             of_leg[H1 + i] = s[WARPED + i]
     if data.margins[k, CURE] >= 0:
@@ -83,11 +86,13 @@ def carry_back(
         cured = odds / (odds + left)  # among those who are still free
         margin[BY_CURE1 + i] += s[BY_BASE + i] * (odds / (1.0 + odds) - cured) - share * cured
         s[BY_BASE + i] = s[BY_BASE + i] * left / (odds + left) - share * cured
+    for i in range(padded(size) if family != NO_FAMILY else 0):
+        s[PASSING + i] = exp(s[LOG_F + i] + s[WARPED + i])  # G's gradient in z
     for i in range(size if family != NO_FAMILY else 0):
         at, share = place[i], event * s[SHARE + i]
         power = p[at + _POWER]
         by_G = s[BY_BASE + i] + share
-        by_z = by_G * exp(s[LOG_F + i] + s[WARPED + i]) + share * s[LOG_F_BY_Z + i]
+        by_z = by_G * s[PASSING + i] + share * s[LOG_F_BY_Z + i]
         by_p[at + _POWER] += by_z * s[LOG_H + i] + share / power
         if family == GAMMA:
             by_p[at + _Q] += by_G * s[G_BY_Q + i] + share * s[LOG_F_BY_Q + i]
@@ -104,8 +109,8 @@ def _family(data: Layout, p: Floats, leg: int, start: int, size: int, s: Floats)
         s[LOG_H + i] = log(max(of_leg[H1 + i], _LEAST))
     for i in range(size):
         s[WARPED + i] = p[place[i] + _POWER] * s[LOG_H + i]
-    for i in range(size if family == NORMAL else 0):
-        s[WARPED + i], s[LOG_F + i], s[LOG_F_BY_Z + i] = log_times.normal(s[WARPED + i])
+    if family == NORMAL:
+        log_times.normal(s, padded(size))
     for i in range(size if family == LOGISTIC else 0):
         s[WARPED + i], s[LOG_F + i], s[LOG_F_BY_Z + i] = log_times.logistic(s[WARPED + i])
     if family == GAMMA:
