@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 
 from bayes_surv.core.arrays import Ints
-from bayes_surv.plots.style import axes, colour, finish, literal
+from bayes_surv.plots.style import (
+    COLOURS,
+    axes,
+    labelled,
+    literal,
+)
 
 _MOST_BARS = 30
 _NO_EVENT = "#C8C8C8"
@@ -26,17 +31,16 @@ def plot_patterns(
         The last one is that without any event.
     ax : matplotlib.axes.Axes, optional
     """
-    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_BARS])
-    ax = axes(ax, figsize=(6.4, 1.6 + 0.26 * len(shown)))
-    rows = np.arange(len(shown))
-    ends = counts[shown].cumsum(axis=1)
-    for position, pattern in enumerate(patterns):
-        widths = counts[shown, position]
-        shade = _NO_EVENT if position == len(patterns) - 1 else colour(position)
-        ax.barh(rows, widths, left=ends[:, position] - widths, color=shade, label=literal(pattern))
-    ax.set_yticks(rows, [literal(clusters[position]) for position in shown])
+    largest = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_BARS])
+    counts, rows = counts[largest], range(len(largest))
+    ax = axes(ax, (6.4, 1.6 + 0.26 * len(rows)))
+    colours = [*COLOURS[: len(patterns) - 1], _NO_EVENT]
+    for pattern, color, widths, ends in zip(
+        patterns, colours, counts.T, counts.T.cumsum(axis=0), strict=True
+    ):
+        ax.barh(rows, widths, left=ends - widths, color=color, label=literal(pattern))
+    ax.set_yticks(rows, [literal(clusters[position]) for position in largest])
     ax.invert_yaxis()
-    largest = f" in the {len(shown)} largest of {len(clusters):,} clusters"
-    ax.set_xlabel(f"Subjects{largest if len(shown) < len(clusters) else ''}")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=len(patterns), frameon=False)
-    return finish(ax)
+    some = f"Subjects in the {_MOST_BARS} largest of {len(clusters):,} clusters"
+    return labelled(ax, some if len(clusters) > _MOST_BARS else "Subjects")

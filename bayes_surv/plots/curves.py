@@ -9,18 +9,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.plots.style import GREY, axes, colour, finish, line_style, literal, wrapped
+from bayes_surv.plots.style import (
+    GUIDE,
+    axes,
+    colour,
+    finish,
+    labelled,
+    line_style,
+    literal,
+    shade,
+    shown,
+    wrapped,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_DASHES = ("-", "--", ":", "-.")
 _HATCHES = ("////", "\\\\\\\\", "||||", "----")
 _MOST_IN_LEGEND = 28
 _ROW_POINTS = 13
 _LABEL_WIDTH = 20
 # Finer than any print: a curve with more steps than this is drawn to this resolution.
 _RESOLUTION = 3000
+
+#: The times and the lower and upper limits of a band's corners.
+type _Band = tuple[Floats, Floats, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,24 +105,18 @@ def draw_steps(
     if log_time:
         ax.set_xscale("log")
     for number, curve in enumerate(curves):
-        style = line_style(earlier + number)
-        if curve.style:
-            hue, dash = curve.style
-            style = {"color": colour(earlier + hue), "linestyle": _DASHES[dash % len(_DASHES)]}
+        hue, dash = curve.style or (number, None)
+        style = line_style(earlier + hue, dash) | {"label": shown(curve.label) or None}
         if curve.since is None:
-            _draw_curve(ax, curve, style, bands, log_time)
+            band = _draw_curve(ax, curve, style, log_time)
         else:
-            _draw_with_boxes(ax, curve, curve.since, style, bands, earlier + number)
-    for number, median in enumerate(medians):
+            band = _draw_with_boxes(ax, curve, curve.since, style, earlier + number)
+        if bands:
+            shade(ax, *band, style["color"])
+    for number, median in enumerate(medians, earlier):
         if np.isfinite(median):
-            guide: dict[str, Any] = {
-                "color": colour(earlier + number),
-                "linestyle": ":",
-                "linewidth": 0.9,
-            }
-            ax.plot([0, median, median], [0.5, 0.5, 0], **guide)
+            ax.plot([0, median, median], [0.5, 0.5, 0], ":", color=colour(number), linewidth=0.9)
 
-    ax.set(xlabel=literal(x_label), ylabel=literal(y_label))
     if probability:
         ax.set_ylim(0, 1.03)
     if not log_time:
@@ -120,10 +127,10 @@ def draw_steps(
         ax.set_xlim(right=ticks[-1] * 1.02 or 1)
     if any(curve.label for curve in curves) and len(curves) <= _MOST_IN_LEGEND:
         beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": 8}
-        ax.legend(frameon=False, **(beside if len(curves) > 4 else {"loc": "best"}))
+        ax.legend(frameon=False, **(beside if len(curves) > 4 else {}))
     if at_risk and not earlier:
         _draw_at_risk(ax, at_risk)
-    return finish(ax)
+    return labelled(ax, x_label, y_label)
 
 
 def shade_between(
@@ -137,8 +144,8 @@ def shade_between(
             if len(times) > _RESOLUTION:
                 times = np.linspace(0, horizon, _RESOLUTION)
             one, other = (value[np.searchsorted(time, times, "right") - 1] for time, value in pair)
-            ax.fill_between(times, one, other, step="post", color=colour(number), alpha=0.2, lw=0)
-    ax.axvline(horizon, color=GREY, linestyle="--", linewidth=0.9)
+            shade(ax, times, one, other, colour(number), step="post")
+    ax.axvline(horizon, **GUIDE)
 
 
 def add_caption(ax: Axes, text: str) -> Axes:
@@ -147,61 +154,49 @@ def add_caption(ax: Axes, text: str) -> Axes:
     return finish(ax)
 
 
-def _draw_curve(
-    ax: Axes, curve: StepLine, style: dict[str, Any], bands: bool, log_time: bool
-) -> None:
+def _draw_curve(ax: Axes, curve: StepLine, style: dict[str, Any], log_time: bool) -> _Band:
+    """Draw a curve with its censoring marks, and return its band."""
     rows = np.flatnonzero(np.isfinite(curve.value) & ((curve.time > 0) | (not log_time)))
     marks = rows[curve.marked[rows]]
     if len(rows) > _RESOLUTION:
-        position = np.log(curve.time[rows]) if log_time else curve.time[rows]
-        rows = rows[_visible(position, curve.value[rows])]
+        time = curve.time[rows]
+        rows = rows[_visible(np.log(time) if log_time else time, curve.value[rows])]
     time = curve.time[rows]
-    label = literal(wrapped(curve.label)) or None
-    ax.plot(time, curve.value[rows], drawstyle="steps-post", linewidth=1.6, label=label, **style)
+    ax.step(time, curve.value[rows], where="post", **style)
     ax.plot(curve.time[marks], curve.value[marks], "+", color=style["color"], markersize=7)
-    if bands and len(rows):
-        # Spelt out as corners, so that the band reaches the time at which its limits end.
-        lower, upper = (np.repeat(y[rows], 2)[:-1] for y in (curve.lower, curve.upper))
-        corners = np.repeat(time, 2)[1:]
-        ax.fill_between(corners, lower, upper, color=style["color"], alpha=0.15, linewidth=0)
+    # Spelt out as corners, so that the band reaches the time at which its limits end.
+    lower, upper = (limit[rows].repeat(2)[:-1] for limit in (curve.lower, curve.upper))
+    return time.repeat(2)[1:], lower, upper
 
 
 def _draw_with_boxes(
-    ax: Axes, curve: StepLine, since: Floats, style: dict[str, Any], bands: bool, number: int
-) -> None:
-    """Draw a line where the curve is known, and a box around each step whose time is not."""
+    ax: Axes, curve: StepLine, since: Floats, style: dict[str, Any], number: int
+) -> _Band:
+    """Draw a line where the curve is known and a box around each vague step. Return its band."""
     from matplotlib.collections import PolyCollection
 
-    before = np.r_[curve.value[0], curve.value[:-1]]
-    vague = since < curve.time
-    x = np.column_stack([since, since, curve.time]).ravel()
-    y = np.column_stack([before, np.where(vague, np.nan, curve.value), curve.value]).ravel()
-    label = literal(wrapped(curve.label)) or None
-    ax.plot(x, y, drawstyle="steps-post", linewidth=1.6, label=label, **style)
-    corners = [
-        (since, before),
-        (curve.time, before),
-        (curve.time, curve.value),
-        (since, curve.value),
-    ]
-    boxes = PolyCollection(
-        list(np.transpose(corners, (2, 0, 1))[vague]),
-        facecolor="none",
-        edgecolor=style["color"],
-        linewidth=0.8,
-        hatch=_HATCHES[number % len(_HATCHES)],
+    time, value = curve.time, curve.value
+    before, vague = np.append(value[0], value[:-1]), since < time
+    x, y = _in_turn(since, since, time), _in_turn(before, np.where(vague, np.nan, value), value)
+    ax.step(x, y, where="post", **style)
+    corners = np.transpose([[since, time, time, since], [before, before, value, value]])
+    hatch = _HATCHES[number % len(_HATCHES)]
+    ax.add_collection(
+        PolyCollection(corners[vague], fc="none", ec=style["color"], linewidth=0.8, hatch=hatch)
     )
-    ax.add_collection(boxes)
-    if bands:
-        # Across a box, the band spans the limits at both of its ends.
-        limits = np.array([curve.lower, curve.upper])
-        both = np.vstack([limits[:, :-1], limits[:, 1:]])
-        low = np.column_stack([np.fmin.reduce(limits)[:-1], np.fmin.reduce(both)])
-        high = np.column_stack([np.fmax.reduce(limits)[:-1], np.fmax.reduce(both)])
-        edges = np.column_stack([curve.time[:-1], since[1:], since[1:], curve.time[1:]]).ravel()
-        ax.fill_between(
-            edges, low.repeat(2), high.repeat(2), color=style["color"], alpha=0.15, linewidth=0
-        )
+    # Across a box, the band spans the limits at both of its ends.
+    limits = np.array([curve.lower, curve.upper])
+    earlier, both = limits[:, :-1], np.vstack([limits[:, :-1], limits[:, 1:]])
+    lower, upper = (
+        _in_turn(outermost.reduce(earlier), outermost.reduce(both)).repeat(2)
+        for outermost in (np.fmin, np.fmax)
+    )
+    return _in_turn(since, time).repeat(2)[3:-1], lower, upper
+
+
+def _in_turn(*arrays: Floats) -> Floats:
+    """Return the first value of each array, then the second of each, and so on."""
+    return np.column_stack(arrays).ravel()
 
 
 def _visible(x: Floats, y: Floats) -> Ints:
@@ -232,7 +227,7 @@ def _draw_at_risk(ax: Axes, rows: Mapping[str, Callable[[Floats], np.ndarray]]) 
     write("Number at risk", 0, "axes fraction", -8, 0, fontweight="bold")
     row = 1
     for index, (label, count) in enumerate(rows.items()):
-        name = literal(wrapped(label, _LABEL_WIDTH))
+        name = shown(label, _LABEL_WIDTH)
         numbers = [f"{number:.0f}" for number in count(ticks)]
         for tick, number in zip(ticks, numbers, strict=True):
             write(number, tick, "data", 0, row, horizontalalignment="center")

@@ -6,7 +6,13 @@ from typing import Any
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.plots.style import axes, colour, finish, line_style, literal, wrapped
+from bayes_surv.plots.style import (
+    axes,
+    colour,
+    labelled,
+    line_style,
+    shown,
+)
 
 
 def plot_rebuilt(arms: Mapping[str, tuple[pd.DataFrame, tuple[Floats, Floats]]], ax: Any) -> Any:
@@ -14,7 +20,6 @@ def plot_rebuilt(arms: Mapping[str, tuple[pd.DataFrame, tuple[Floats, Floats]]],
     ax = axes(ax)
     for index, (name, (points, steps)) in enumerate(arms.items()):
         ax.scatter(points["time"], points["survival"], 14, "none", edgecolors=colour(index), lw=0.6)
-        ax.step(*steps, where="post", **line_style(index), lw=1.2, label=literal(wrapped(name)))
-    ax.set(xlabel="Time", ylabel="Survival", ylim=(0, 1.02))
+        ax.step(*steps, where="post", **line_style(index), label=shown(name))
     ax.legend(frameon=False, title="Circles are the digitised points")
-    return finish(ax)
+    return labelled(ax, "Time", "Survival", ylim=(0, 1.02))

@@ -6,23 +6,25 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats
+from bayes_surv.plots.forest import log_axis
 from bayes_surv.plots.style import (
     COLOURS,
     GREY,
     axes,
     colour,
-    finish,
+    draw_legend,
+    labelled,
+    line_style,
     literal,
+    panels,
     require_axes,
+    shade,
     shade_extrapolation,
+    shown,
     time_label,
     wrapped,
-    wrapped_panels,
 )
 
-# The palette's last colour is black, which the observed curve takes.
-_COLOURS = COLOURS[:-1]
-_DASHES = ("-", "--", ":", "-.")
 _OBSERVED_PIECES = 8
 _NOBODY = 1e-6
 
@@ -39,25 +41,18 @@ def plot_families(
 ) -> Any:
     """Draw a panel for each `group`: each `family`'s mean curve, or else its median hazard."""
     groups = curves.groupby("group", sort=False)
-    is_new = ax is None
-    if is_new:
-        columns = 3 if len(groups) > 4 else min(len(groups), 2)
-        ax = wrapped_panels(len(groups), columns, 3.2 + 2.2 * columns, (1.2, 2.9), sharey=True)
-    panels = require_axes(ax, len(groups))
-    for panel, (group, lines) in zip(panels, groups, strict=True):
+    columns = 3 if len(groups) > 4 else min(len(groups), 2)
+    if is_new := ax is None:
+        ax = panels(len(groups), 3.2 + 2.2 * columns, 4.1, columns, sharey=True)
+    grid = require_axes(ax, len(groups))
+    for panel, (group, lines) in zip(grid, groups, strict=True):
         seen, general = (table[table["group"] == group] for table in (observed, population))
         _draw(panel, lines, seen, general, hazards)
         shade_extrapolation(panel, follow_up, lines["time"].max())
-        panel.set(title=literal(wrapped(group)), xlabel=literal(time_label(unit)))
-        panel.set(**{"yscale": "log"} if hazards else {"ylim": (0, 1.02)})
-    panels[0].set_ylabel(literal(label), wrap=True)
-    if is_new:
-        entries = panels[0].get_legend_handles_labels()
-        panels[0].figure.legend(*entries, loc="outside lower center", ncols=3, frameon=False)
-    else:
-        panels[0].legend(frameon=False, fontsize="small")
-    for panel in panels:
-        finish(panel)
+        scale = {"yscale": "log"} if hazards else {"ylim": (0, 1.02)}
+        ylabel = label if panel is grid[0] else ""
+        labelled(panel, time_label(unit), ylabel, title=shown(group), **scale)
+    draw_legend(grid, above=is_new)
     return ax
 
 
@@ -68,15 +63,15 @@ def plot_log_cumulative(
     ax, family = axes(ax), curves["family"].iloc[0]
     for index, (group, rows) in enumerate(observed.groupby("group", sort=False)):
         rows = rows.query("time > 0 and 0 < survival < 1")
-        style = {"color": colour(index), "linewidth": 1.2}
-        H = -np.log(rows["survival"])
-        ax.step(rows["time"], H, where="post", **style, label=literal(wrapped(group)))
+        time, H = rows["time"], -np.log(rows["survival"])
+        ax.step(time, H, where="post", color=colour(index), label=shown(group))
         fitted = curves[(curves["group"] == group) & (curves["family"] == family)]
-        fitted = fitted[fitted["time"].between(rows["time"].min(), rows["time"].max())]
-        ax.plot(fitted["time"], -np.log(fitted["mean"]), "--", **style)
-    ax.set(xscale="log", yscale="log", xlabel=literal(time_label(unit)), ylabel="Cumulative hazard")
+        fitted = fitted[fitted["time"].between(time.min(), time.max())]
+        ax.plot(fitted["time"], -np.log(fitted["mean"]), "--", color=colour(index))
     ax.legend(frameon=False, title=literal(f"Dashed: {family}"))
-    return finish(ax)
+    log_axis(ax, "x")
+    log_axis(ax, "y")
+    return labelled(ax, time_label(unit), "Cumulative hazard")
 
 
 def _draw(
@@ -87,27 +82,24 @@ def _draw(
         ax.plot(*(middles, rates) if hazards else (times, survival), linewidth=1.3, **style)
 
     for index, (family, rows) in enumerate(curves.groupby("family", sort=False)):
-        color = _COLOURS[index % len(_COLOURS)]
-        dashes = _DASHES[index // len(_COLOURS) % len(_DASHES)]
-        name = wrapped(family)
+        name, times = wrapped(family), rows["time"]
         # Bands for all families would hide the curves.
-        if index == 0 and not hazards:
-            band = rows[["time", "lower", "upper"]].to_numpy().T
-            ax.fill_between(*band, color=color, alpha=0.15, linewidth=0)
+        if not (index or hazards):
+            shade(ax, times, rows["lower"], rows["upper"])
             name += ", with its interval"
-        style = {"color": color, "linestyle": dashes, "label": literal(name)}
+        # The palette's last colour is black, which the observed curve takes.
+        style = line_style(index + index // (len(COLOURS) - 1))
         rates = rows["hazard"].where(rows["mean"] > _NOBODY)[1:]
-        line(rows["time"], rows["mean"], rates, **style)
+        line(times, rows["mean"], rates, **style, label=literal(name))
     if len(population):
-        general = {"color": GREY, "linestyle": ":", "label": "general population"}
         times, levels = population["time"], population["survival"]
-        line(times, levels, _hazard(times, levels), **general)
+        line(times, levels, _hazard(times, levels), color=GREY, ls=":", label="general population")
     times, levels = observed[["time", "survival"]].to_numpy().T
     if hazards:  # Its average over pieces in which the curve falls equally far.
         falls = np.linspace(0, 1 - levels[-1], _OBSERVED_PIECES + 1)[1:-1]
         edges = np.unique([0, *np.searchsorted(1 - levels, falls), len(times) - 1])
         times, levels = times[edges], np.append(_hazard(times[edges], levels[edges]), np.nan)
-    ax.step(times, levels, where="post", color="black", linewidth=1.6, label="observed")
+    ax.step(times, levels, where="post", color="black", label="observed")
 
 
 def _hazard(times: Any, survival: Any) -> Floats:

@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools
-from bayes_surv.plots.style import COLOURS, GREY, axes, colour, finish, literal
+from bayes_surv.plots.style import (
+    COLOURS,
+    GREY,
+    axes,
+    colour,
+    labelled,
+    literal,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,9 +41,9 @@ def draw_follow_up(
     from matplotlib.lines import Line2D
 
     count = len(end)
-    ax = axes(ax, (6.4, float(np.clip(1.4 + 0.16 * count, 3, 9))))
+    ax = axes(ax, (6.4, np.clip(1.4 + 0.16 * count, 3, 9)))
     row = np.arange(1, count + 1)
-    size = float(np.clip(400 / count, 1.5, 6))
+    size = np.clip(400 / count, 1.5, 6)
     # Thousands of vector lines make a file that is slow to open.
     raster = count > 2000
     hue = group.codes % len(COLOURS)
@@ -44,19 +51,20 @@ def draw_follow_up(
         members = hue == number
         style: dict[str, Any] = {"color": colour(number), "rasterized": raster}
         # One path with gaps draws far faster than a line each.
-        x = np.column_stack([begin[members], end[members], end[members]]).ravel()
-        y = np.column_stack([row[members], row[members], np.full(members.sum(), np.nan)]).ravel()
+        x = np.column_stack([begin, end, end])[members].ravel()
+        y = np.outer(row[members], [1, 1, np.nan]).ravel()
         ax.plot(x, y, linewidth=size / 4, **style)
         style |= {"markersize": size, "markeredgewidth": size / 5}
-        ax.plot(end[members & event], row[members & event], "o", **style)
-        ax.plot(end[members & ~event], row[members & ~event], "o", markerfacecolor="white", **style)
+        ended, censored = members & event, members & ~event
+        ax.plot(end[ended], row[ended], "o", **style)
+        ax.plot(end[censored], row[censored], "o", markerfacecolor="white", **style)
 
-    ax.set(xlabel=literal(x_label), ylabel="Subject", ylim=(count + 0.7, 0.3))
     if names is not None and count <= _MOST_NAMED:
-        ax.set_yticks(row, [literal(name) for name in names], fontsize=9)
+        y_label = "Subject"
+        ax.set_yticks(row, list(map(literal, names)), fontsize=9)
     else:
+        y_label = f"Subjects ({count:,})"
         ax.set_yticks([])
-        ax.set_ylabel(f"Subjects ({count:,})")
     if end.dtype.kind == "M":
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
     key = [
@@ -67,4 +75,4 @@ def draw_follow_up(
         labels = enumerate(group.categories)
         key += [Line2D([], [], color=colour(i), label=literal(name)) for i, name in labels if name]
     ax.legend(handles=key, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize=9)
-    return finish(ax)
+    return labelled(ax, x_label, y_label, ylim=(count + 0.7, 0.3))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,23 @@ import pandas as pd
 from bayes_surv.plots.style import (
     GREY,
     GUIDE,
+    MEAN,
     axes,
     colour,
-    finish,
+    draw_band,
+    draw_intervals,
+    draw_legend,
+    labelled,
     literal,
+    panels,
     set_title,
+    shade,
     wrapped,
-    wrapped_panels,
 )
 
 _MOST_SERIES = 7
 _MOST_TICKS = 6
+_OBSERVED = ["observed", "lower", "upper"]
 
 
 def plot_forecast(
@@ -36,116 +43,88 @@ def plot_forecast(
 
     The `past` has the actual numbers of all subjects, and the forecast counts `whom`.
     """
-    figure, grid = _grid(len(quantities), ax)
+    grid = _grid(len(quantities), ax)
     for panel, quantity in zip(grid, quantities, strict=True):
-        earlier = []
+        periods = []
         if past is not None and len(actual := past[past["quantity"] == quantity]):
-            earlier = actual["period"].tolist()
-            label = "Actual, of all subjects"
-            panel.plot(actual["actual"].to_numpy(), "o-", color="black", markersize=3, label=label)
+            periods = actual["period"].tolist()
+            panel.plot(actual["actual"].to_numpy(), "k.-", label="Actual, of all subjects")
         for index, (name, table) in enumerate(islice(series.items(), _MOST_SERIES)):
             rows = table[table["quantity"] == quantity]
-            place = len(earlier) + np.arange(len(rows))
-            shade: dict[str, Any] = {"color": colour(index), "linewidth": 0}
+            places, label = len(periods) + np.arange(len(rows)), name or f"Forecast, of {whom}"
             if len(rows) == 1:
-                panel.vlines(place, rows["lower"], rows["upper"], color=colour(index))
-            panel.fill_between(place, rows["lower"], rows["upper"], alpha=0.25, **shade)
-            label = literal(wrapped(name)) if name else f"Forecast, of {whom}"
-            panel.plot(place, rows["mean"], "o-", color=colour(index), markersize=3, label=label)
+                draw_intervals(panel, places, rows[MEAN], colour(index), upright=True)
+            draw_band(panel, places, rows[MEAN], index, label, 56, marker=".")
         if contrast:
-            panel.axhline(0, color=GREY, linewidth=1)
+            panel.axhline(0, **GUIDE)
         else:
-            panel.set_ylim(bottom=min(0, panel.dataLim.ymin), top=1.05 * panel.get_ylim()[1])
+            panel.set_ylim(min(0, panel.dataLim.ymin), 1.05 * panel.get_ylim()[1])
         name = f"Change in {quantity}" if contrast else quantity
-        _label(panel, [*earlier, *rows["period"]], period, name)
-    if len(series) > 1 or not contrast:
-        more = f"The first {_MOST_SERIES} of {len(series)}" if len(series) > _MOST_SERIES else None
-        _legend(figure, grid[0], more)
-    return figure or finish(grid[0])
+        _label(panel, [*periods, *rows["period"]], period, name)
+    more = f"The first {_MOST_SERIES} of {len(series)}" if len(series) > _MOST_SERIES else None
+    return _finished(grid, len(series) > 1 or not contrast, title=more)
 
 
 def plot_backtest(counts: pd.DataFrame, quantity: str, period: str, ax: Any) -> Any:
     """Draw each model's intervals beside the actual counts, in a panel for each as-of date."""
-    dates = list(counts.groupby("as_of", sort=False))
-    figure, grid = _grid(len(dates), ax)
-    models = list(dict.fromkeys(counts["model"]))[:_MOST_SERIES]
+    dates = counts.groupby("as_of", sort=False)
+    grid = _grid(len(dates), ax)
     for panel, (as_of, table) in zip(grid, dates, strict=True):
-        for index, model in enumerate(models):
-            rows = table[table["model"] == model]
-            place = np.arange(len(rows)) + 0.5 * (index - (len(models) - 1) / 2) / len(models)
-            panel.vlines(place, rows["lower"], rows["upper"], color=colour(index), linewidth=2)
-            label = literal(wrapped(model))
-            panel.plot(place, rows["mean"], "o", color=colour(index), markersize=4, label=label)
-        middle = np.arange(len(rows))
-        panel.hlines(rows["actual"], middle - 0.4, middle + 0.4, color="black", label="actual")
-        if rows["recent_rate"].notna().any():
-            panel.plot(middle, rows["recent_rate"], "x", color=GREY, label="recent rate")
+        models = list(table.groupby("model", sort=False))[:_MOST_SERIES]
+        for index, (model, rows) in enumerate(models):
+            middles = np.arange(len(rows))
+            places = middles + 0.5 * ((index + 0.5) / len(models) - 0.5)
+            draw_intervals(panel, places, rows[MEAN], colour(index), model, upright=True)
+        panel.hlines(rows["actual"], middles - 0.4, middles + 0.4, "black", label="actual")
+        if rows["recent_rate"].count():
+            panel.plot(middles, rows["recent_rate"], "x", color=GREY, label="recent rate")
         set_title(panel, f"As of {as_of}")
         panel.set_ylim(bottom=min(0, table["lower"].min()))
         _label(panel, rows["period"].tolist(), period, quantity)
-    _legend(figure, grid[0], None, loc="lower left", ncols=2)
-    return figure or finish(grid[0])
+    return _finished(grid, loc="lower left", ncols=2)
 
 
 def plot_ratios_by_period(table: pd.DataFrame, ax: Any) -> Any:
     """Draw observed over expected events against what chance allows, by endpoint and grouping."""
-    panels = list(table.groupby(["endpoint", "by"], sort=False))
-    figure, grid = _grid(1 if ax is not None else len(panels), ax)
-    for panel, ((endpoint, by), rows) in zip(grid, panels, strict=False):
-        place = np.arange(len(rows))
-        lower, upper, ratio = (
-            rows[key] / rows["expected"] for key in ("lower", "upper", "observed")
-        )
-        band: dict[str, Any] = {"color": colour(0), "alpha": 0.25, "linewidth": 0, "step": "mid"}
-        panel.fill_between(place, lower, upper, label="If all were alike", **band)
+    groups = table.groupby(["endpoint", "by"], sort=False)
+    grid = _grid(1 if ax else len(groups), ax)
+    for panel, ((endpoint, by), rows) in zip(grid, groups, strict=False):
+        ratio, lower, upper = rows[_OBSERVED].div(rows["expected"], axis=0).to_numpy().T
+        shade(panel, range(len(rows)), lower, upper, step="mid", label="If all were alike")
         panel.axhline(1, **GUIDE)
-        panel.plot(place, ratio, "o-", color="black", markersize=3, linewidth=1, label="Observed")
+        panel.plot(ratio, "k.-", linewidth=1, label="Observed")
         _label(panel, rows["group"].tolist(), str(by), f"{endpoint}, over expected")
-    _legend(figure, grid[0], None)
-    return figure or finish(grid[0])
+    return _finished(grid)
 
 
-def plot_calibrations(series: Mapping[str, pd.DataFrame], ax: Any) -> Any:
+def plot_calibrations(series: Mapping[Any, pd.DataFrame], ax: Any) -> Any:
     """Draw each group's observed risk, with its interval, against its predicted risk."""
     ax = axes(ax, (4.8, 4.4))
-    ax.plot([0, 1], [0, 1], **GUIDE)
-    top = 0.01
     for index, (name, table) in enumerate(islice(series.items(), _MOST_SERIES)):
-        ax.vlines(table["predicted"], table["lower"], table["upper"], color=colour(index))
-        label = literal(wrapped(name))
-        ax.plot(table["predicted"], table["observed"], "o", color=colour(index), label=label)
-        top = max(top, min(1.0, 1.1 * table[["predicted", "observed", "upper"]].max().max()))
-    ax.set(
-        xlabel="Predicted risk", ylabel="Observed risk (Kaplan-Meier)", xlim=(0, top), ylim=(0, top)
-    )
+        draw_intervals(ax, table["predicted"], table[_OBSERVED], colour(index), name, upright=True)
+    risks = 0, np.clip(1.1 * ax.dataLim.max.max(), 0.01, 1)
+    ax.plot(risks, risks, **GUIDE)
     if len(series) > 1:
         ax.legend(frameon=False)
-    return finish(ax)
+    return labelled(ax, "Predicted risk", "Observed risk (Kaplan-Meier)", xlim=risks, ylim=risks)
 
 
-def _grid(count: int, ax: Any) -> tuple[Any, Any]:
-    """Return a new figure with `count` axes. One panel goes on `ax`, and has no figure."""
-    if count == 1:
-        return None, [axes(ax)]
-    grid = wrapped_panels(count, 3 if count == 3 else 2, 9.6, (0.4, 3.0))
-    return grid[0].figure, grid
+def _grid(count: int, ax: Any) -> Any:
+    """Return the axes of a new figure. A single panel goes on any `ax`."""
+    return [axes(ax)] if count == 1 else panels(count, 9.6, 3.4, 3 if count == 3 else 2)
 
 
 def _label(ax: Any, periods: list[Any], period: str, quantity: str) -> None:
-    from matplotlib.ticker import StrMethodFormatter
-
-    ticks = range(0, len(periods), -(-len(periods) // _MOST_TICKS))
+    step = ceil(len(periods) / _MOST_TICKS)
     slant = {"rotation": 30, "ha": "right"} if isinstance(periods[0], str) else {}
-    ax.set_xticks(ticks, [literal(periods[i]) for i in ticks], **slant)
-    ax.set_xlabel(literal(period.capitalize()))
-    ax.set_ylabel(literal(wrapped(quantity[:1].upper() + quantity[1:])))
-    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    ax.set_xticks(range(0, len(periods), step), list(map(literal, periods[::step])), **slant)
+    ax.yaxis.set_major_formatter("{x:,.10g}")
+    labelled(ax, period.capitalize(), wrapped(quantity[:1].upper() + quantity[1:]))
 
 
-def _legend(figure: Any, ax: Any, title: str | None, **inside: Any) -> None:
-    handles, labels = ax.get_legend_handles_labels()
-    if figure is None:
-        ax.legend(handles, labels, frameon=False, title=title, **inside)
-    else:
-        place = {"loc": "outside upper center", "ncols": min(len(labels), 4)}
-        figure.legend(handles, labels, frameon=False, title=title, **place)
+def _finished(grid: Any, legend: bool = True, **options: Any) -> Any:
+    """Add the legend. Return the figure, or the axes if there is one panel."""
+    several = len(grid) > 1
+    if legend:
+        draw_legend(grid, several, **options)
+    return grid[0].figure if several else grid[0]

@@ -1,6 +1,8 @@
 """Estimates with intervals, one to a row."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.plots.style import GUIDE, axes, colour, finish, literal, wrapped
+from bayes_surv.plots.style import (
+    BLUE,
+    GUIDE,
+    axes,
+    colour,
+    draw_intervals,
+    finish,
+    labelled,
+    literal,
+    wrapped,
+)
 
 
 def plot_forest(
@@ -27,47 +39,43 @@ def plot_forest(
     Estimates that share a label share a row, coloured by their group.
     With `headings`, each estimate's row stands under its heading.
     """
-    labels = list(labels)
-    under = [None] * len(labels) if headings is None else list(headings)
-    keys = list(zip(under, labels, strict=True))
-    middle, lower, upper = np.asarray(limits, float).T
-    groups = [""] * len(labels) if groups is None else list(groups)
-    series = list(dict.fromkeys(groups))
+    labels, limits = list(labels), np.asarray(limits, float)
+    keys = list(zip(repeat(None) if headings is None else headings, labels, strict=False))
+    codes, series = pd.factorize(
+        pd.Series([""] * len(keys) if groups is None else list(groups)), use_na_sentinel=False
+    )
     # A heading has a row of its own, without a label.
-    lines = (line for key in keys for line in ([key] if key[0] is None else [(key[0], None), key]))
+    lines = (line for key in keys for line in [(key[0], None), key] if line != (None, None))
     rows = list(dict.fromkeys(lines))
     repeats = len(keys) - len(set(keys))
     names = [wrapped(heading if label is None else label, 36) for heading, label in rows]
     places, height = stacked(names)
     ax = axes(ax, (6.4, min(1.4 + 0.26 * height + 0.12 * repeats + 0.15 * len(series[2:]), 40)))
+    y = places[list(map(rows.index, keys))]
+    if repeats:
+        y += 0.6 * ((codes + 0.5) / len(series) - 0.5)
     for index, group in enumerate(series):
-        members = np.array([name == group for name in groups])
-        offset = (index - (len(series) - 1) / 2) * 0.6 / len(series) if repeats else 0
-        y = places[[rows.index(key) for key in keys]][members] + offset
-        ax.hlines(y, lower[members], upper[members], color=colour(index), linewidth=1.6)
-        marker = "osD^vP"[index % 6]
-        ax.plot(
-            middle[members],
-            y,
-            marker,
-            color=colour(index),
-            markersize=5,
-            label=literal(wrapped(group)),
-        )
+        members = codes == index
+        draw_intervals(ax, y[members], limits[members], colour(index), group, "osD^vP"[index % 6])
     if reference is not None:
         ax.axvline(reference, **GUIDE)
     if log:
         log_axis(ax, "x")
-    ax.set_yticks(places, list(map(literal, names)))
+    name_rows(ax, places, names, max(height, 1))
     for text, (_, label) in zip(ax.get_yticklabels(), rows, strict=True):
         if label is None:
             text.set_fontweight("bold")
-    ax.set(xlabel=literal(xlabel), ylim=(max(height, 1) - 0.4, -0.6))
-    ax.tick_params(axis="y", length=0)
     if len(series) > 1:
-        columns = max(1, min(3, 54 // (4 + max(len(wrapped(group)) for group in series))))
+        columns = np.clip(54 // (4 + max(len(wrapped(group)) for group in series)), 1, 3)
         ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
-    return finish(ax)
+    return labelled(ax, xlabel)
+
+
+def name_rows(ax: Any, places: Any, names: Iterable[str], height: float) -> None:
+    """Label the rows from the top down."""
+    ax.set_yticks(places, list(map(literal, names)))
+    ax.set_ylim(height - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
 
 
 def plot_subgroups(
@@ -96,25 +104,30 @@ def plot_subgroups(
         log=True,
         ax=ax,
     )
-    ax.axvline(ratios[0, 0], **GUIDE | {"linestyle": ":", "color": colour(0)})
+    ax.axvline(ratios[0, 0], color=BLUE, linestyle=":", linewidth=1)
     ticks = zip(ax.get_yticks(), ax.get_yticklabels(), strict=True)
     places = [y for y, text in ticks if text.get_fontweight() != "bold"]
     right = 0.0
+    write = partial(
+        ax.annotate,
+        xycoords=ax.get_yaxis_transform(),
+        textcoords="offset points",
+        ha="right",
+        fontsize=9,
+    )
     for heading, texts in cells.items():
         title = "\n".join(wrapped(line, 15) for line in str(heading).split("\n"))
         right += 12 + 5.4 * max(map(len, [*title.split("\n"), *texts]))
-        style = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points", "ha": "right"}
-        style |= {"xytext": (right, 0), "fontsize": 9}
-        ax.annotate(literal(title), (1, -0.6), va="bottom", fontweight="bold", **style)
+        write(literal(title), (1, -0.6), (right, 0), va="bottom", fontweight="bold")
         for y, text in zip(places, texts, strict=True):
-            ax.annotate(text, (1, y), va="center", **style)
+            write(text, (1, y), (right, 0), va="center")
     return finish(ax)
 
 
 def stacked(labels: Sequence[str]) -> tuple[Floats, float]:
     """Return the middle of each label's row, and the height of all. One line is 1 high."""
     heights = np.array([1 + 0.65 * label.count("\n") for label in labels])
-    return np.cumsum(heights) - (heights + 1) / 2, float(heights.sum())
+    return np.cumsum(heights) - (heights + 1) / 2, heights.sum()
 
 
 def log_axis(ax: Any, which: str) -> None:
@@ -130,5 +143,5 @@ def log_axis(ax: Any, which: str) -> None:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
     elif high < 300 * low:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(ticker.NullLocator())

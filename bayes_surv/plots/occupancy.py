@@ -4,8 +4,18 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_surv.plots.predictions import plot_curves
-from bayes_surv.plots.style import literal, panels, require_axes, shade_extrapolation
+from bayes_surv.plots.style import (
+    MEAN,
+    axes,
+    draw_band,
+    draw_legend,
+    labelled,
+    literal,
+    panels,
+    require_axes,
+    shade_extrapolation,
+    time_label,
+)
 
 
 def plot_occupancy(
@@ -14,15 +24,15 @@ def plot_occupancy(
     """Draw a panel for each `state`, with a curve for each value in the column `arm`."""
     states = table.groupby("state", sort=False)
     if ax is None:
-        ax = panels(1, len(states), (3.1 * len(states), 3.4), sharey=True)[1][0]
-    for index, (panel, (state, rows)) in enumerate(
-        zip(require_axes(ax, len(states)), states, strict=True)
-    ):
+        ax = panels(len(states), 3.1 * len(states), 3.4, sharey=True)
+    grid = require_axes(ax, len(states))
+    for panel, (state, rows) in zip(grid, states, strict=True):
         arms = rows.groupby(arm, sort=False) if arm else [("", rows)]
-        series = {f"{arm} = {value}": lines for value, lines in arms}
-        plot_curves(series, "" if index else "Share of the cohort", unit, panel)
+        for index, (value, lines) in enumerate(arms):
+            draw_band(axes(panel), lines["time"], lines[MEAN], index, f"{arm} = {value}")
         shade_extrapolation(panel, follow_up, rows["time"].max())
-        panel.set(title=literal(state), ylim=(0, 1.02))
-        if index and panel.get_legend():
-            panel.get_legend().remove()
+        labelled(panel, time_label(unit), title=literal(state), ylim=(0, 1.02))
+    grid[0].set_ylabel("Share of the cohort")
+    if len(arms) > 1:
+        draw_legend(grid, above=False)
     return ax

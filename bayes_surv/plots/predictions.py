@@ -11,11 +11,18 @@ import pandas as pd
 from bayes_surv.core.arrays import Floats
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.plots.ratios import label_ratios
-from bayes_surv.plots.style import axes, colour, draw_band, finish, literal, time_label
+from bayes_surv.plots.style import (
+    BLUE,
+    MEAN,
+    MEDIAN,
+    axes,
+    draw_band,
+    labelled,
+    time_label,
+)
 
 _SERIES = ["row", "value", "state", "endpoint", "first_time", "probability"]
 _SELF_EVIDENT = ("value", "state", "endpoint", "profile")
-_RATIO = ["median", "lower", "upper"]
 MOST_CURVES = 7
 _MOST_ROWS = 30
 # Thirty days stand for a month, which is longer by this share at most.
@@ -59,15 +66,16 @@ def plot_prediction(
     keys = [*by, *table.columns.intersection(_SERIES).difference(by, sort=False)]
     if len(keys) > 1 and keys[0] == "row" and table["row"].nunique() == 1:
         keys = keys[1:]
-    over_time = "time" in table and table["time"].nunique() > 1
+    over_time = _has_times(table)
     # Rows with one label are still different rows, so number the repeats.
     repeat = table.groupby([*keys, "time"] if "time" in table else keys, dropna=False).cumcount()
     groups = table.groupby([*keys, repeat], sort=False, dropna=False)
-    shown = MOST_CURVES if over_time else _MOST_ROWS
-    shown = table["state"].nunique() if over_time and "state" in table else shown
+    most = _MOST_ROWS
+    if over_time:
+        most = table["state"].nunique() if "state" in table else MOST_CURVES
     series = {
         series_name(keys, labels) + "'" * again: rows
-        for (*labels, again), rows in islice(groups, shown)
+        for (*labels, again), rows in islice(groups, most)
     }
     rows = pd.concat(series)
     names = rows.index.get_level_values(0)
@@ -76,9 +84,9 @@ def plot_prediction(
     elif "not_reached" in rows:
         ax = _plot_quantiles(names, rows, label, unit, ax)
     else:
-        ax = plot_forest(names, rows[["mean", "lower", "upper"]], label, ax=ax)
-    if groups.ngroups > shown:
-        ax.set_title(f"The first {shown} of {groups.ngroups:,}", loc="right", fontsize="small")
+        ax = plot_forest(names, rows[MEAN], label, ax=ax)
+    if groups.ngroups > most:
+        ax.set_title(f"The first {most} of {groups.ngroups:,}", loc="right", fontsize="small")
     return ax
 
 
@@ -98,7 +106,7 @@ def plot_hazard_ratios(
     """
     groups = pd.Series([series_name(by, labels) for labels in table[by].to_numpy()], table.index)
     values = f"{covariate} = " + table["value"].astype(str)
-    if "time" in table and table["time"].nunique() > 1:
+    if _has_times(table):
         xlabel = time_label(unit)
         lines = table.groupby(groups + ", " + values if by else values, sort=False)
         curves = {name: _corners(rows.sort_values("time"), starts) for name, rows in lines}
@@ -107,7 +115,7 @@ def plot_hazard_ratios(
         lines = table.groupby(groups, sort=False)
         curves = {name: _through_one(rows, reference) for name, rows in lines}
     else:
-        return plot_forest(values, table[_RATIO], label, 1, groups=groups, log=True, ax=ax)
+        return plot_forest(values, table[MEDIAN], label, 1, groups=groups, log=True, ax=ax)
     ax = axes(ax)
     for index, (name, (x, limits)) in enumerate(islice(curves.items(), MOST_CURVES)):
         draw_band(ax, x, limits, index, name)
@@ -124,44 +132,45 @@ def series_name(keys: Sequence[str], labels: Sequence[object]) -> str:
     )
 
 
+def _has_times(table: pd.DataFrame) -> bool:
+    return "time" in table and table["time"].nunique() > 1
+
+
 def _corners(rows: pd.DataFrame, starts: Floats | None) -> tuple[Floats, Floats]:
     """Return a ratio's corners. A step lies at its cut if the times show both sides."""
-    times, limits = rows["time"].to_numpy(), rows[_RATIO].to_numpy()
+    times, limits = rows["time"].to_numpy(), rows[MEDIAN].to_numpy()
     if starts is None:
         return times, limits
     period = np.searchsorted(starts[1:], times)
     steps = np.flatnonzero(np.diff(period) == 1)
-    where = np.repeat(steps + 1, 2)
-    sides = np.column_stack([steps, steps + 1]).ravel()
-    return np.insert(times, where, starts[period[where]]), np.insert(
-        limits, where, limits[sides], 0
-    )
+    where, sides = np.repeat(steps + 1, 2), np.add.outer(steps, [0, 1]).ravel()
+    cuts = starts[period[where]]
+    return np.insert(times, where, cuts), np.insert(limits, where, limits[sides], 0)
 
 
 def _through_one(rows: pd.DataFrame, reference: float) -> tuple[Floats, Floats]:
     """Return the values of a covariate in order, with their ratios and 1 at the reference."""
     values = np.append(rows["value"], reference)
     order = np.argsort(values, kind="stable")
-    return values[order], np.vstack([rows[_RATIO], np.ones(3)])[order]
+    return values[order], np.vstack([rows[MEDIAN], np.ones(3)])[order]
 
 
 def _plot_quantiles(
     names: Iterable[str], rows: pd.DataFrame, label: str, unit: str | None, ax: Any
 ) -> Any:
     """Draw posterior medians. An interval whose end is not reached runs off in an arrow."""
-    times = rows[["median", "lower", "upper"]].to_numpy()
+    times = rows[MEDIAN].to_numpy()
     finite = times[np.isfinite(times)]
     edge = 1.2 * finite.max() if finite.size else 1.0
     limits = np.where(np.isfinite(times), times, [np.nan, edge, edge])
-    label = f"{label} ({unit}): posterior median" if unit else f"{label}: posterior median"
-    ax = plot_forest(names, limits, label, ax=ax)
+    label = f"{label} ({unit})" if unit else label
+    ax = plot_forest(names, limits, f"{label}: posterior median", ax=ax)
     for y, share in enumerate(rows["not_reached"]):
         if np.isinf(times[y, 2]):
-            ax.plot(edge, y, ">", color=colour(0), markersize=6)
+            ax.plot(edge, y, ">", color=BLUE)
         if share > 0:
             text = f"not reached in {100 * share:.3g}% of draws"
-            place = {"xycoords": ax.get_yaxis_transform(), "va": "center"}
-            ax.annotate(text, (1.01, y), fontsize="small", **place)
+            ax.text(1.01, y, text, transform=ax.get_yaxis_transform(), va="center", size="small")
     if not finite.size:
         ax.set_xticks([])
     return ax
@@ -179,9 +188,7 @@ def plot_curves(
     for index, (label, rows) in enumerate(series.items()):
         rows = rows.sort_values("time")
         rows = steps.outline(rows) if steps else rows
-        draw_band(ax, rows["time"], rows[["mean", "lower", "upper"]], index, label)
-    ax.set_xlabel(literal(time_label(unit)))
-    ax.set_ylabel(literal(ylabel), wrap=True)
+        draw_band(ax, rows["time"], rows[MEAN], index, label)
     if len(series) > 1:
         ax.legend(frameon=False)
-    return finish(ax)
+    return labelled(ax, time_label(unit), ylabel)

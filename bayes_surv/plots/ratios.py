@@ -8,13 +8,12 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.plots.forest import log_axis
 from bayes_surv.plots.style import (
     GUIDE,
-    colour,
+    ORANGE,
     draw_band,
-    finish,
-    literal,
+    labelled,
+    panels,
     set_title,
     wrapped,
-    wrapped_panels,
 )
 
 
@@ -32,11 +31,11 @@ class RatioPanel:
 def plot_ratio_panels(curves: Sequence[RatioPanel], ylabel: str) -> Any:
     """Draw a panel per ratio, each on its own scale, and return their axes."""
     columns = 2 if len(curves) == 4 else min(len(curves), 3)
-    grid = wrapped_panels(len(curves), columns, min(2.2 + 2.7 * columns, 8.2), (0.4, 2.4))
+    grid = panels(len(curves), min(2.2 + 2.7 * columns, 8.2), 2.8, columns)
     for ax, curve in zip(grid, curves, strict=True):
-        draw_band(ax, curve.x, curve.limits, 0, "")
+        draw_band(ax, curve.x, curve.limits)
         if curve.average is not None:
-            ax.axhline(curve.average, color=colour(1), linestyle=":", linewidth=1.4)
+            ax.axhline(curve.average, color=ORANGE, linestyle=":")
         label_ratios(ax, wrapped(curve.xlabel), "")
         set_title(ax, curve.title, 84 // columns)
     ax.figure.supylabel(ylabel, fontsize="medium")
@@ -47,6 +46,4 @@ def label_ratios(ax: Any, xlabel: str, ylabel: str) -> Any:
     """Give a plot of ratios its log scale, its line at 1 and its labels."""
     ax.axhline(1, **GUIDE)
     log_axis(ax, "y")
-    ax.set_xlabel(literal(xlabel))
-    ax.set_ylabel(literal(ylabel), wrap=True)
-    return finish(ax)
+    return labelled(ax, xlabel, ylabel)

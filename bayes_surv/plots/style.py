@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import ceil
@@ -21,9 +21,12 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colour-blind safe palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, ORANGE = COLOURS[:2]
 GREY = "#6E6E6E"
 #: The style of a line of reference.
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--", "zorder": 0}
+#: The columns of an estimate and its interval.
+MEAN, MEDIAN = ["mean", "lower", "upper"], ["median", "lower", "upper"]
 _DASHES = ("-", "--", "-.", ":")
 _DETACHED: ContextVar[list[Figure] | None] = ContextVar("detached_figures", default=None)
 
@@ -33,9 +36,10 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def line_style(index: int) -> dict[str, Any]:
+def line_style(index: int, dash: int | None = None) -> dict[str, Any]:
     """Return `color` and `linestyle` for series number `index`, distinct for 28 series."""
-    return {"color": colour(index), "linestyle": _DASHES[index // len(COLOURS) % len(_DASHES)]}
+    dash = index // len(COLOURS) if dash is None else dash
+    return {"color": colour(index), "linestyle": _DASHES[dash % len(_DASHES)]}
 
 
 def literal(text: object) -> str:
@@ -53,6 +57,11 @@ def wrapped(label: object, width: int = 40) -> str:
     return text if len(text) <= width else fill(text, width, max_lines=5, placeholder="…")
 
 
+def shown(label: object, width: int = 40) -> str:
+    """Return a user's label as matplotlib needs it: `wrapped` and `literal`."""
+    return literal(wrapped(label, width))
+
+
 def time_label(unit: str | None) -> str:
     """Return the label of a time axis."""
     return f"Time ({unit})" if unit else "Time"
@@ -60,56 +69,91 @@ def time_label(unit: str | None) -> str:
 
 def set_title(ax: Axes, title: object, width: int = 40) -> None:
     """Write a panel's title above its left end."""
-    ax.set_title(literal(wrapped(title, width)), fontsize="medium", loc="left")
+    ax.set_title(shown(title, width), fontsize="medium", loc="left")
 
 
-def draw_band(ax: Axes, x: Any, limits: Any, index: int, name: object, width: int = 40) -> None:
+def shade(ax: Axes, x: Any, lower: Any, upper: Any, color: str = BLUE, **options: Any) -> None:
+    """Fill a band faintly."""
+    ax.fill_between(x, lower, upper, color=color, alpha=0.2, linewidth=0, **options)
+
+
+def draw_band(
+    ax: Axes, x: Any, limits: Any, index: int = 0, name: object = "", width: int = 40, **line: Any
+) -> None:
     """Draw series number `index` from its (n, 3) `limits`: an estimate and its band."""
     middle, lower, upper = np.asarray(limits).T
-    ax.fill_between(x, lower, upper, color=colour(index), alpha=0.2, linewidth=0)
-    ax.plot(x, middle, **line_style(index), label=literal(wrapped(name, width)))
+    shade(ax, x, lower, upper, colour(index))
+    ax.plot(x, middle, **line_style(index), label=shown(name, width), **line)
+
+
+def draw_intervals(
+    ax: Axes,
+    places: Any,
+    limits: Any,
+    color: str,
+    name: object = "",
+    marker: str = "o",
+    width: float = 1.6,
+    upright: bool = False,
+) -> None:
+    """Draw (n, 3) `limits` as points with their intervals, which lie level or `upright`."""
+    middle, lower, upper = np.asarray(limits, float).T
+    lines, points = (ax.vlines, (places, middle)) if upright else (ax.hlines, (middle, places))
+    lines(places, lower, upper, color, linewidth=width)
+    ax.plot(*points, marker, color=color, markersize=3 * width, label=shown(name))
+
+
+def draw_legend(grid: Sequence[Axes], above: bool, title: str | None = None, **inside: Any) -> None:
+    """Draw the first panel's legend `above` all panels of the figure, or else inside that panel."""
+    ax = grid[0]
+    if above:
+        entries = ax.get_legend_handles_labels()
+        ax.figure.legend(*entries, frameon=False, title=title, loc="outside upper center", ncols=3)
+    else:
+        ax.legend(frameon=False, title=title, **inside)
+        finish(ax)
+
+
+def labelled(ax: Axes, xlabel: str, ylabel: str = "", **settings: Any) -> Axes:
+    """Label both axes with text that may be a user's, apply any `settings`, and `finish`."""
+    ax.set(xlabel=literal(xlabel), **settings)
+    ax.set_ylabel(literal(ylabel), wrap=True)
+    return finish(ax)
 
 
 def axes(ax: Axes | None = None, figsize: tuple[float, float] = (6.4, 4.2)) -> Axes:
     """Return `ax`, or the axes of a new figure of `figsize` inches, with two spines."""
     if ax is None:
-        return panels(1, 1, figsize)[1][0, 0]
+        return panels(1, *figsize)[0]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 def panels(
-    rows: int, columns: int, figsize: tuple[float, float], **options: Any
-) -> tuple[Figure, np.ndarray]:
-    """Return a new figure and its `rows` by `columns` array of axes.
+    count: int, width: float, height: float, columns: int | None = None, **options: Any
+) -> Any:
+    """Return an array of `count` axes of a new figure, by default in one row.
 
+    The figure is `width` inches wide, and `height` for each row, less the margin that they share.
     `options` go to `matplotlib.figure.Figure.subplots`.
     """
     from .fonts import AnyScriptFigure
 
+    columns = columns or count
+    rows = ceil(count / columns)
+    size = width, 0.4 + rows * (height - 0.4)
     figure: Figure
     if (detached := _DETACHED.get()) is not None:
-        figure = AnyScriptFigure(figsize=figsize, layout="constrained")
+        figure = AnyScriptFigure(size, layout="constrained")
         detached.append(figure)
     else:
         from matplotlib import pyplot
 
         with PROCESS_LOCK:  # pyplot can give two threads the same number, and so the same figure
-            figure = pyplot.figure(
-                figsize=figsize, layout="constrained", FigureClass=AnyScriptFigure
-            )
-    grid = figure.subplots(rows, columns, squeeze=False, **options)
-    for ax in grid.flat:
+            figure = pyplot.figure(figsize=size, layout="constrained", FigureClass=AnyScriptFigure)
+    grid = np.ravel(figure.subplots(rows, columns, **options))
+    for ax in grid:
         axes(ax)
-    return figure, grid
-
-
-def wrapped_panels(
-    count: int, columns: int, width: float, heights: tuple[float, float], **options: Any
-) -> np.ndarray:
-    """Return `count` axes of a new figure, in rows. `heights` are its margin's and each row's."""
-    rows = ceil(count / columns)
-    grid = panels(rows, columns, (width, heights[0] + heights[1] * rows), **options)[1].ravel()
     for spare in grid[count:]:
         spare.remove()
     return grid[:count]

@@ -8,79 +8,70 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.plots.densities import plot_prior_and_posterior
-from bayes_surv.plots.forest import log_axis, stacked
+from bayes_surv.plots.forest import log_axis, name_rows, stacked
+from bayes_surv.plots.ratios import label_ratios
 from bayes_surv.plots.style import (
+    BLUE,
     GREY,
     GUIDE,
+    ORANGE,
     axes,
-    colour,
-    finish,
-    literal,
+    draw_intervals,
+    draw_legend,
     panels,
+    shade,
+    shown,
     wrapped,
 )
 
 _MOST_TRIALS = 50
 # A small trial's panel interval could squeeze all others into a corner.
 _WIDEST = 10.0
+_RATIO = ["hr", "hr_lower", "hr_upper"]
 
 
 def plot_trials(table: pd.DataFrame, xlabel: str, ax: Any) -> Any:
     """Draw the largest trials, shrunk and by themselves, above the rows that pool them."""
-    groups = [rows for _, rows in table.groupby("endpoint", sort=False)]
-    trials = groups[0][groups[0]["kind"] == "trial"]
-    shown = trials.sort_values("subjects", ascending=False, kind="stable")["cluster"][:_MOST_TRIALS]
-    if ax is None:
-        height = stacked(list(map(wrapped, shown)))[1]
-        size = (1.6 + 3.2 * len(groups), 1.9 + 0.26 * height)
-        figure, grid = panels(1, len(groups), size, sharex=True, sharey=True)
-        targets = list(grid[0])
+    groups = list(table.groupby("endpoint", sort=False))
+    trials = groups[0][1].query("kind == 'trial'")
+    largest = trials.sort_values("subjects", ascending=False, kind="stable")["cluster"][
+        :_MOST_TRIALS
+    ]
+    if ax:
+        grid, groups = [axes(ax)], groups[-1:]
     else:
-        targets, groups = [axes(ax)], groups[-1:]
-    for panel, rows in zip(targets, groups, strict=True):
+        height = 1.9 + 0.26 * stacked(list(map(wrapped, largest)))[1]
+        grid = panels(len(groups), 1.6 + 3.2 * len(groups), height, sharex=True, sharey=True)
+    for panel, (endpoint, rows) in zip(grid, groups, strict=True):
         is_trial = rows["kind"] == "trial"
-        each = rows[is_trial & rows["cluster"].isin(shown)]
-        _forest(panel, each, rows[~is_trial])
-        panel.set_title(literal(wrapped(rows["endpoint"].iloc[0])))
-        panel.set_xlabel(xlabel)
-    low, high = targets[0].get_xlim()
-    middle = float(groups[-1]["hr"].median())
-    targets[0].set_xlim(max(low, middle / _WIDEST), min(high, middle * _WIDEST))
-    for panel in targets:
-        log_axis(panel, "x")
-    if len(shown) < len(trials):
-        targets[0].set_ylabel(f"The {len(shown)} largest of {len(trials):,}")
-    if ax is not None:
-        ax.legend(frameon=False)
-        return finish(ax)
-    handles, names = targets[0].get_legend_handles_labels()
-    figure.legend(handles, names, frameon=False, loc="outside upper center", ncols=2)
-    return grid[0]
+        _forest(panel, rows[is_trial & rows["cluster"].isin(largest)], rows[~is_trial])
+        panel.set(title=shown(endpoint), xlabel=xlabel)
+    # The panels share this axis.
+    middle = rows["hr"].median()
+    panel.set_xlim(np.clip(panel.get_xlim(), middle / _WIDEST, middle * _WIDEST))
+    log_axis(panel, "x")
+    if len(largest) < len(trials):
+        grid[0].set_ylabel(f"The {len(largest)} largest of {len(trials):,}")
+    draw_legend(grid, above=not ax)
+    return ax or grid
 
 
 def _forest(ax: Any, trials: pd.DataFrame, overall: pd.DataFrame) -> None:
     y, height = stacked(list(map(wrapped, trials["cluster"])))
-    ax.set_xscale("log")
-    if trials["alone"].notna().any():
-        ax.hlines(y - 0.17, trials["alone_lower"], trials["alone_upper"], color=GREY, linewidth=1)
-        ax.plot(trials["alone"], y - 0.17, "s", color=GREY, markersize=3, label="By itself")
-    ax.hlines(y + 0.17, trials["hr_lower"], trials["hr_upper"], color=colour(0), linewidth=1.4)
-    ax.plot(trials["hr"], y + 0.17, "o", color=colour(0), markersize=4, label="With the others")
     below = height + 0.6 + np.arange(len(overall))
-    ax.hlines(below, overall["hr_lower"], overall["hr_upper"], color=colour(1), linewidth=2.5)
-    ax.plot(overall["hr"], below, "D", color=colour(1), markersize=6)
+    ax.set_xscale("log")
+    if trials["alone"].count():
+        alone = trials[["alone", "alone_lower", "alone_upper"]]
+        draw_intervals(ax, y - 0.17, alone, GREY, "By itself", "s", width=1)
+    draw_intervals(ax, y + 0.17, trials[_RATIO], BLUE, "With the others")
+    draw_intervals(ax, below, overall[_RATIO], ORANGE, marker="D", width=2.2)
     ax.axvline(1, **GUIDE)
-    names = [
-        *map(_with_size, trials["cluster"], trials["subjects"]),
-        *overall["kind"].str.capitalize(),
-    ]
-    ax.set_yticks([*y, *below], names)
-    ax.set_ylim(below[-1] + 0.7, -0.8)
-    ax.tick_params(axis="y", length=0)
+    names = map(_with_size, trials["cluster"], trials["subjects"])
+    name_rows(ax, [*y, *below], [*names, *overall["kind"].str.capitalize()], below[-1] + 1)
 
 
 def _with_size(trial: str, subjects: float) -> str:
-    return literal(wrapped(trial)) + (f" ({subjects:,.0f})" if np.isfinite(subjects) else "")
+    return wrapped(trial) + (f" ({subjects:,.0f})" if np.isfinite(subjects) else "")
 
 
 def plot_surrogacy(
@@ -93,33 +84,24 @@ def plot_surrogacy(
     ax: Any,
 ) -> Any:
     """Draw the (trials, 2) log hazard ratios over the `band` for a new trial, and a correlation."""
-    grid = [axes(ax)] if ax is not None else panels(1, 2, (8.6, 4.4), width_ratios=[2, 1])[1][0]
-    panel = grid[0]
-    x = np.exp(band["effect"])
-    panel.set(xscale="log", yscale="log")
+    grid = [axes(ax)] if ax else panels(2, 8.6, 4.4, width_ratios=[2, 1])
+    panel, x = grid[0], np.exp(band["effect"])
+    panel.loglog()
     if np.isfinite(alone).any():
-        first, second = np.exp(alone.T)
         area = np.maximum(300 * sizes / sizes.max(), 10)
-        panel.scatter(
-            first, second, area, facecolors="none", edgecolors=GREY, label="Each by itself"
-        )
-    panel.plot(*np.exp(shrunk.T), ".", color=colour(1), label="With the others")
-    panel.plot(x, band["hr"], color=colour(0), label="A new trial")
+        panel.scatter(*np.exp(alone.T), area, "none", edgecolors=GREY, label="Each by itself")
+    panel.plot(*np.exp(shrunk.T), ".", color=ORANGE, label="With the others")
+    panel.plot(x, band["hr"], color=BLUE, label="A new trial")
     # Where the slope is undecided, the band soon leaves any useful scale.
-    limits = panel.get_ylim()
-    panel.fill_between(
-        x, band["hr_lower"], band["hr_upper"], color=colour(0), alpha=0.15, linewidth=0
-    )
-    panel.set_ylim(limits[0] / 1.2, limits[1] * 1.2)
-    panel.set_xlim(x.min(), x.max())
-    panel.axhline(1, **GUIDE)
+    low, high = panel.get_ylim()
+    shade(panel, x, band["hr_lower"], band["hr_upper"])
+    panel.set(xlim=(x.min(), x.max()), ylim=(low / 1.2, high * 1.2))
     panel.axvline(1, **GUIDE)
     log_axis(panel, "x")
-    log_axis(panel, "y")
-    panel.set_xlabel(literal(f"Hazard ratio for {wrapped(labels[0])}"))
-    panel.set_ylabel(literal(f"Hazard ratio for {wrapped(labels[1])}"))
     panel.legend(frameon=False, fontsize="small")
-    if ax is not None:
-        return finish(ax)
-    plot_prior_and_posterior({"Correlation of the trials' true effects": correlations}, grid[1])
-    return grid
+    label_ratios(panel, *(f"Hazard ratio for {wrapped(label)}" for label in labels))
+    if not ax:
+        plot_prior_and_posterior(
+            {"Correlation of the\ntrials' true effects": correlations}, grid[1]
+        )
+    return ax or grid
