@@ -28,6 +28,11 @@ MONTHS_AHEAD = 120
 _CERTAIN = 1e6
 
 
+def in_months(resolved: ResolvedModel, time: Floats) -> Floats:
+    """Return a length of the model's time in mean months."""
+    return time * UNITS[str(resolved.time_unit)] / UNITS["months"]
+
+
 def month_ends(resolved: ResolvedModel, began: Floats, month: Floats, count: int) -> Floats:
     """Return the (rows, count) times of the last days of each row's `month` and the next ones.
 
@@ -44,8 +49,7 @@ def month_ends(resolved: ResolvedModel, began: Floats, month: Floats, count: int
 
 def coming_months(resolved: ResolvedModel, known: Mapping[str, Floats]) -> Floats:
     """Return the (rows, any) ends of the months up to the `horizon`, after the landmark itself."""
-    months = float(known["horizon"]) * UNITS[str(resolved.time_unit)] / UNITS["months"]
-    count = int(min(months + 1.5, MONTHS_AHEAD))
+    count = int(min(in_months(resolved, known["horizon"]) + 1.5, MONTHS_AHEAD))
     ends = month_ends(resolved, known["began"], known["month"], count)
     return np.column_stack([known["at"], ends])
 
@@ -157,17 +161,12 @@ class OnCalendar:
     @cached_property
     def multipliers(self) -> Floats:
         """The (draws, rows, ..., 1 + cells) multipliers. The first is that of the past."""
-        cells = self._spread(self.shares) * self.shocks[:, self._spread(self.columns)]
-        padded = np.ones((*cells.shape[:-1], 1 + cells.shape[-1]), order="F")
-        padded[..., 1:] = cells
-        return padded
+        return _led_by(1, self._spread(self.shares) * self.shocks[:, self._spread(self.columns)])
 
     def _carried(self, effect: Array) -> Floats:
         at_edges = self.inner.over_time().at(np.maximum(self._own_edges, 0))
         steps = -np.diff(self.multipliers) * at_edges.cumulative(np.expand_dims(effect, -1))
-        carried = np.zeros((*steps.shape[:-1], 1 + steps.shape[-1]), order="F")
-        np.cumsum(steps, axis=-1, out=carried[..., 1:])
-        return carried
+        return _led_by(0, np.cumsum(steps, axis=-1, out=steps))
 
     @cached_property
     def _carried_without_effect(self) -> Floats:
@@ -180,6 +179,13 @@ class OnCalendar:
 
     def _spread(self, cells: Array) -> Array:
         return np.expand_dims(cells, tuple(range(1, self.due.ndim)))
+
+
+def _led_by(first: float, cells: Floats) -> Floats:
+    """Return a table with one more cell in front, and with its draws adjacent in memory."""
+    table = np.full((*cells.shape[:-1], 1 + cells.shape[-1]), first, float, order="F")
+    table[..., 1:] = cells
+    return table
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ from bayes_surv.core.times import UNITS
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.inspection import outcome_columns
 from bayes_surv.spec.model import Model
-from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.units import ORIGIN, settle_unit
 
 _DEFAULT_PERIODS = 12
@@ -60,18 +58,12 @@ def dated_as_of(
     """Return a date of a table that `from_dates` or `from_changes` made."""
     _require_made_columns(models, dated)
     day = read_day(as_of, "as_of")
-    moment = dated.end_of(day)
-    coming = Periods.of_calendar(periods or _DEFAULT_PERIODS, period, dated, moment)
-    followed = (dated.until - moment) / DAY / UNITS[dated.unit]
-    coming = _followed(coming, periods, followed, day, dated.last_day(dated.until))
-    table = rewind_dated(dated, day)
-    return BacktestDate(
-        str(day),
-        dict.fromkeys(models, table),
-        dated.time_at(moment),
-        coming,
-        timed_paths(paths, coming, dated.unit, past=True),
-    )
+    coming = Periods.of_calendar(periods or _DEFAULT_PERIODS, period, dated, day)
+    coming = coming.ended_by(dated.until)
+    _require_followed(coming, periods, day, dated.last_day(dated.until))
+    tables = dict.fromkeys(models, rewind_dated(dated, day))
+    now, paths = dated.time_at(coming.moment), timed_paths(paths, coming, 0)
+    return BacktestDate(str(day), tables, now, coming, paths)
 
 
 def rolling(dated: Dated, asked: str, periods: Any, period: Any) -> tuple[list[Any], Any] | None:
@@ -80,20 +72,18 @@ def rolling(dated: Dated, asked: str, periods: Any, period: Any) -> tuple[list[A
     By default those reach up to the next date. None means that the text is of another kind.
     """
     found = re.fullmatch(r"last (\d+) ([a-z]+)", asked.strip().lower())
-    if found is None:
+    if not found:
         return None
-    steps = Periods.of_calendar(1, found[2], dated, dated.until)
-    name = Periods.of_calendar(1, period, dated, dated.until).name
-    periods = periods or max(round(UNITS[f"{steps.name}s"] / UNITS[f"{name}s"]), 1)
-    days = (steps.before(back) for back in range(1, MOST_PERIODS))
-    seen = (
-        day
-        for day in days
-        if day
-        + Periods.of_calendar(periods, name, dated, dated.end_of(day)).days[-1].astype("m8[D]")
-        <= steps.as_of
-    )
-    return list(islice(seen, count("The number of dates", int(found[1]), 1, 100))), periods
+    steps, judged = (Periods.of_calendar(1, name, dated) for name in (found[2], period))
+    periods = periods or max(round(UNITS[f"{steps.name}s"] / UNITS[f"{judged.name}s"]), 1)
+
+    def is_followed(day: np.datetime64) -> bool:
+        return (
+            len(Periods.of_calendar(periods, period, dated, day).ended_by(dated.until)) == periods
+        )
+
+    days = filter(is_followed, map(steps.before, range(1, MOST_PERIODS)))
+    return list(islice(days, count("The number of dates", int(found[1]), 1, 100))), periods
 
 
 def plain_as_of(
@@ -114,39 +104,23 @@ def plain_as_of(
         problems.refuse()
     else:
         began = np.full(len(frame), number("origin", origin))
-    last = float(np.nanmax(began + outcomes_of(model, frame)[0][-1]))
-    unit = settle_unit(frame, [model.endpoints[-1].time], model.time_unit)
-    coming = Periods.numbered(periods or _DEFAULT_PERIODS, period, unit)
-    coming = _followed(coming, periods, last - point, f"{point:g}", f"{last:g}")
-    on_the_axis = timed_paths(_from(paths, point), coming, unit, past=True)
-    tables = {name: rewind_plain(each, frame, point - began) for name, each in models.items()}
-    return BacktestDate(
-        int(point) if point % 1 == 0 else point, tables, point - began, coming, on_the_axis
-    )
+    last = np.nanmax(began + outcomes_of(model, frame)[0][-1])
+    unit = settle_unit(frame, [model.last.time], model.time_unit)
+    coming = Periods.numbered(periods or _DEFAULT_PERIODS, period, unit).within(last - point)
+    _require_followed(coming, periods, f"{point:g}", f"{last:g}")
+    now, paths = point - began, timed_paths(paths, coming, point)
+    tables = {name: rewind_plain(each, frame, now) for name, each in models.items()}
+    return BacktestDate(int(point) if point.is_integer() else point, tables, now, coming, paths)
 
 
-def _from(paths: Any, point: float) -> Any:
-    """Return `paths` with their times counted from a `point`. What is no time stays as it is."""
-    if not isinstance(paths, Mapping):
-        return paths
-    return {
-        name: {key - point if isinstance(key, Real) else key: value for key, value in path.items()}
-        if isinstance(path, Mapping | pd.Series)
-        else path
-        for name, path in paths.items()
-    }
-
-
-def _followed(coming: Periods, asked: int | None, length: float, day: Any, last: Any) -> Periods:
-    """Return the periods that end within the `length` of time that the table has seen."""
-    seen = int((coming.ends <= length * (1 + 1e-9)).sum())
-    if seen < (asked or 1):
+def _require_followed(seen: Periods, asked: int | None, day: Any, last: Any) -> None:
+    """Refuse a date after which the table has `seen` too few periods."""
+    if len(seen) < (needed := asked or 1):
         raise DataError(
-            f"The table goes up to {last}, so after {day} it has seen {seen} of the "
-            f"{asked or 1} periods. Choose an earlier `as_of`, or fewer or shorter periods.",
+            f"The table goes up to {last}, so after {day} it has seen {len(seen)} of the "
+            f"{needed} periods. Choose an earlier `as_of`, or fewer or shorter periods.",
             options=["as_of", "periods"],
         )
-    return coming.first(seen)
 
 
 def _require_made_columns(models: Mapping[str, Model], dated: Dated) -> None:
@@ -154,6 +128,7 @@ def _require_made_columns(models: Mapping[str, Model], dated: Dated) -> None:
     attrs = dated.frame.attrs
     made = [f"{name}_{what}" for name in attrs[ORIGIN]["endpoints"] for what in ("time", "event")]
     made += [attrs.get("start", "entry"), "entry"]
+    later = [*made, attrs["follow_up"], "in_trial"]
     for name, model in models.items():
         for read in outcome_columns(model):
             if fold(read) not in map(fold, made):
@@ -162,10 +137,7 @@ def _require_made_columns(models: Mapping[str, Model], dated: Dated) -> None:
                     "backtest could not take later events out of it."
                 )
         for read in covariate_columns(model):
-            if (
-                fold(read) in map(fold, [*made, attrs["follow_up"], "in_trial"])
-                and read != model.start
-            ):
+            if fold(read) in map(fold, later) and read != model.start:
                 raise ModelError(
                     f"The model {name!r} has {read!r} as a covariate, which holds the future."
                 )

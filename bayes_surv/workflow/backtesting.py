@@ -1,7 +1,8 @@
 """Fitting models as of earlier dates, and judging their forecasts on what followed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -11,23 +12,22 @@ import pandas as pd
 from bayes_surv.analysis.forecasting import scoring
 from bayes_surv.analysis.forecasting.actual import Sequel
 from bayes_surv.analysis.forecasting.arrivals import Arrivals
-from bayes_surv.analysis.forecasting.backtested import Backtest, accuracy, beside_actual
-from bayes_surv.analysis.forecasting.base import Base, hazard_columns, value_columns
+from bayes_surv.analysis.forecasting.backtested import Backtest, accuracy, beside_actual, stacked
+from bayes_surv.analysis.forecasting.base import Base, hazard_columns, paths_of, value_columns
 from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.forecasting.forecast import forecast_of
-from bayes_surv.analysis.forecasting.result import Asked, Forecast
-from bayes_surv.analysis.forecasting.totals import risks
+from bayes_surv.analysis.forecasting.result import Forecast
+from bayes_surv.analysis.forecasting.totals import added, risks
 from bayes_surv.analysis.prediction import footnotes
-from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit
 from bayes_surv.components.component import count
-from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import as_frame, as_list, column, fold
-from bayes_surv.core.errors import DataError, ModelError, did_you_mean
+from bayes_surv.core.arrays import Floats
+from bayes_surv.core.columns import as_frame, as_list, fold
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean, errors_led_by
 from bayes_surv.core.note import Note, other_than
 from bayes_surv.core.progress import tracked
-from bayes_surv.data.new_rows import read_ends
 from bayes_surv.data.prepare import prepare
+from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.settings import Settings
 from bayes_surv.model.states import StateSpace
 from bayes_surv.spec.model import Model
@@ -36,9 +36,6 @@ from bayes_surv.workflow.dry_run import stand_in
 
 _WHO = "bayes_surv_subject"
 _NOW = "bayes_surv_landmark"
-
-#: Takes a model's name, the date's label, the model and its table.
-type Fitter = Callable[[str, str | float, Model, pd.DataFrame], Fit]
 
 
 def backtest(
@@ -98,24 +95,9 @@ def backtest(
     -------
     Backtest
     """
-    prepared = PreparedBacktest.of(
-        models,
-        data,
-        as_of,
-        periods,
-        period,
-        origin,
-        by,
-        value,
-        per,
-        paths,
-        level,
-        calendar,
-        arrivals,
-    )
-    return prepared.run(
-        lambda _, __, model, rows: fit(model, rows, progress=False, **options), progress
-    )
+    terms = {"by": by, "value": value, "per": per, "level": level, "calendar": calendar}
+    asked = (as_of, periods, period, origin, paths, arrivals)
+    return PreparedBacktest.of(models, data, *asked, **terms).run(progress, options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,13 +119,12 @@ class PreparedBacktest:
         periods: int | None = None,
         period: str | float | None = None,
         origin: str | float | None = None,
+        paths: Any = None,
+        arrivals: Any = None,
         by: Any = None,
         value: Any = None,
         per: float | str | None = None,
-        paths: Any = None,
-        level: float = 0.95,
-        calendar: bool = True,
-        arrivals: Any = None,
+        **terms: Any,
     ) -> "PreparedBacktest":
         """Raise now whatever a later step would."""
         named = _checked_models(models)
@@ -175,154 +156,145 @@ class PreparedBacktest:
                 hint = did_you_mean(name, sorted(known))
                 raise ModelError(f"No model's formula has {name!r}. {hint}", options=["paths"])
         dates = sorted({date.label: date for date in found}.values(), key=lambda date: date.label)
-        terms = {"by": by, "value": value, "per": per, "level": level, "calendar": calendar}
+        terms |= {"by": by, "value": value, "per": per, "progress": False, "exact": False}
         prepared = cls(named, frame, dates, terms, arrivals)
         prepared._try()
         return prepared
 
-    def run(self, fitter: Fitter, progress: bool) -> Backtest:
-        """Fit and judge each model at each date."""
-        jobs = [(date, name) for date in self.dates for name in self.models]
+    def run(self, progress: bool, options: Mapping[str, Any]) -> Backtest:
+        """Fit each model at each date, with the `options` of `fit`, and judge it."""
+        jobs = list(product(self.dates, self.models))
         fits = {
-            (name, date.label): fitter(name, date.label, self.models[name], date.tables[name])
+            (name, date.label): fit(self.models[name], date.tables[name], progress=False, **options)
             for date, name in tracked(jobs, "Backtesting", len(jobs), progress)
         }
-        sequels = self._sequels({name: fits[name, self.dates[0].label] for name in self.models})
-        tables: dict[str, list[pd.DataFrame]] = {}
-        forecasts: dict[tuple[str, Any], Forecast] = {}
-        notes: list[str] = []
+        by_date, forecasts, notes, sequels = {}, {}, [], None
         for date in self.dates:
-            as_of_then = {name: fits[name, date.label] for name in self.models}
-            found, made, said = self._judge(date, as_of_then, sequels)
+            fitted = {name: fits[name, date.label].fitted for name in self.models}
+            sequels = sequels or self._sequels(fitted)
+            bases, unjudged = self._bases(date, fitted, sequels)
+            made = {name: forecast_of(base, self.arrivals) for name, base in bases.items()}
+            by_date[date.label] = _judged(date, bases, made, sequels)
             forecasts |= {(name, date.label): one for name, one in made.items()}
-            notes += said
-            for key, table in found.items():
-                table.insert(0, "as_of", date.label)
-                tables.setdefault(key, []).append(table)
-        joined = {key: pd.concat(parts, ignore_index=True) for key, parts in tables.items()}
-        judged = joined["counts"].groupby(["model", "quantity"], sort=False)["inside"]
+            notes += _notes(date, bases, unjudged)
+        tables, base = _stacked(by_date, "as_of"), _first(bases)
+        judged = tables["counts"].groupby(["model", "quantity"], sort=False)["inside"]
         coverage = judged.agg(intervals="count", held="mean").astype({"held": float}).reset_index()
-        if joined["counts"]["actual"].isna().any():
+        if tables["counts"]["actual"].hasnans:
             notes.append("A count is missing where some subjects were no longer followed.")
-        notes += scoring.notes(joined["scores"])
         return Backtest(
-            accuracy=accuracy(joined["table"], self.terms["level"]),
+            accuracy=accuracy(tables["table"], base.request.level),
             coverage=coverage,
             fits=fits,
             forecasts=forecasts,
-            endings=_endings(_first(self.models)),
-            footnotes=tuple(dict.fromkeys(notes)),
-            **joined,
+            endings=tuple(base.endings),
+            footnotes=tuple(dict.fromkeys(notes + scoring.notes(tables["scores"]))),
+            **tables,
         )
 
     def _try(self) -> None:
         """Read the earliest table, which has the fewest events, and set up its forecasts."""
-        date = self.dates[0]
-        fits = {}
+        date, fits = self.dates[0], {}
         for name, model in self.models.items():
-            try:
-                fits[name] = stand_in(prepare(model, date.tables[name]), Settings(0))
-            except DataError as error:
-                error.args = (f"As of {date.label}, for the model {name}: {error}",)
-                raise
-        for asked in self._asked(date, fits, self._sequels(fits))[0].values():
-            Arrivals.of(asked.base, self.arrivals, None, asked.terms)
+            with errors_led_by(f"As of {date.label}, for the model {name}: "):
+                fits[name] = stand_in(prepare(model, date.tables[name]), Settings(0)).fitted
+        for base in self._bases(date, fits, self._sequels(fits))[0].values():
+            Arrivals.of(base, self.arrivals)
 
-    def _sequels(self, fits: Mapping[str, Fit]) -> dict[str, Sequel]:
-        return {
-            name: Sequel.of(model_fit.fitted.resolved, self.frame)
-            for name, model_fit in fits.items()
-        }
+    def _sequels(self, fits: Mapping[str, FittedModel]) -> dict[str, Sequel]:
+        return {name: Sequel.of(fitted.resolved, self.frame) for name, fitted in fits.items()}
 
-    def _asked(
-        self, date: BacktestDate, fits: Mapping[str, Fit], sequels: Mapping[str, Sequel]
-    ) -> tuple[dict[str, Asked], int]:
+    def _bases(
+        self, date: BacktestDate, fits: Mapping[str, FittedModel], sequels: Mapping[str, Sequel]
+    ) -> tuple[dict[str, Base], int]:
         """Return the active subjects under each model, and the number that cannot be judged."""
-        sequel = next(iter(sequels.values()))
-        everyone = kept = next(iter(date.tables.values())).index
-        for model_fit in fits.values():  # A model with invalid="drop" may have left some out.
-            kept = kept.intersection(model_fit.fitted.data.given.index, sort=False)
-        owner = sequel.owner[kept]
-        lost = sequel.time[-1, owner] < date.now[kept] * (1 - 1e-9)
-        ended = sequel.event[list(StateSpace.of(_first(fits).model).ending)].any(axis=0)
-        if date.periods.as_of is None:  # By the calendar, a forecast allows for them itself.
-            kept = kept[~(lost & ~ended[owner])]
+        sequel = _first(sequels)
+        everyone = kept = _first(date.tables).index
+        for fitted in fits.values():  # A model with invalid="drop" may have left some out.
+            kept = kept.intersection(fitted.data.given.index, sort=False)
+        if not date.periods.dated:  # By the calendar, a forecast allows for the lost itself.
+            owner = sequel.owner[kept]
+            kept = kept[
+                sequel.left[owner] | ~(sequel.time[-1, owner] < date.now[kept] * (1 - 1e-9))
+            ]
         bases = {}
-        for name, model_fit in fits.items():
+        for name, fitted in fits.items():
             rows = date.tables[name].loc[kept]
             rows = rows.assign(**{_WHO: sequel.owner[kept], _NOW: date.now[kept]})
-            used = hazard_columns(model_fit.model) | value_columns(self.terms["value"])
-            paths = {key: path for key, path in date.paths.items() if fold(key) in used}
-            value = _value_for(model_fit.model, self.terms["value"], self.models)
-            terms: dict[str, Any] = self.terms | {"paths": paths, "progress": False, "value": value}
-            if value is None:
-                terms["per"] = None
-            landmark = _NOW if date.periods.as_of is None else rows.attrs["follow_up"]
-            base = Base.of(model_fit.fitted, rows, landmark, date.periods, **terms)
-            bases[name] = Asked(base, terms)
-        return bases, len(np.unique(sequel.owner[everyone])) - len(np.unique(sequel.owner[kept]))
+            value = self.terms["value"]
+            paths = paths_of(date.paths, hazard_columns(fitted.model) | value_columns(value))
+            terms = self.terms | {"paths": paths}
+            if value is None or _lacks_a_state(fitted.model, value, self.models):
+                terms["value"] = terms["per"] = None
+            landmark = rows.attrs["follow_up"] if date.periods.dated else _NOW
+            bases[name] = Base.of(fitted, rows, landmark, date.periods, terms)
+        return bases, len(np.setdiff1d(sequel.owner[everyone], sequel.owner[kept]))
 
-    def _judge(
-        self, date: BacktestDate, fits: Mapping[str, Fit], sequels: Mapping[str, Sequel]
-    ) -> tuple[dict[str, pd.DataFrame], dict[str, Forecast], list[str]]:
-        asked, unjudged = self._asked(date, fits, sequels)
-        bases = {name: one.base for name, one in asked.items()}
-        base = _first(bases)
-        who: Ints = base.request.frame[_WHO].to_numpy()[base.live]
-        forecasts = {name: forecast_of(asked[name], self.arrivals) for name in bases}
-        rival = _recent_rate(base)
-        counts, overall, lines = [], [], []
-        notes: list[str] = []
-        for name, forecast in forecasts.items():
-            actual = sequels[name].counts(bases[name], who)
-            endings = _endings(fits[name].model)
-            left = float(actual.sel(quantity=list(endings)).sum(skipna=False))
-            summed = actual.sum("segment", skipna=False)
-            if forecast.new:
-                since = (bases[name], date.now)
-                new = sequels[name].of_table(*since, self.terms["by"], old=False, new=True)
-                axes = {axis: forecast.draws.get_index(axis) for axis in ("segment", "quantity")}
-                actual = actual.reindex(axes, fill_value=0) + new.reindex(axes, fill_value=0)
-                summed = summed.reindex(quantity=axes["quantity"], fill_value=0)
-                summed = summed + new.sum("segment", skipna=False)
-            counts.append(_beside(name, forecast.table, actual.to_numpy()))
-            overall.append(_beside(name, forecast.overall, summed.to_numpy()))
-            of_leavers = overall[-1]["quantity"].isin(endings)
-            overall[-1]["recent_rate"] = np.nan
-            if len(endings) == 1 and not forecast.new:
-                overall[-1].loc[of_leavers, "recent_rate"] = np.diff(rival, prepend=0)
-            held = overall[-1].loc[of_leavers, "inside"].astype(float).mean()
-            line = {"model": name, "subjects": forecast.subjects.sum()}
-            line |= forecast.old.leavers.rename({"mean": "forecast"}).to_dict()
-            lines.append(line | {"actual": left, "recent_rate": rival[-1], "coverage": held})
-            whose = f"{name}, as of {date.label}: "
-            notes += [Note.of(note).led_by(whose) for note in fits[name].fitted.warnings]
-            assumed = other_than(footnotes.assumptions(bases[name].request), "calendar")
-            notes += [Note.of(note).led_by(f"{name}: ") for note in assumed]
-        if unjudged:
-            notes.append(
-                f"As of {date.label}, {unjudged:,} subjects were invalid or no longer followed, "
-                "and are not judged."
-            )
-        predicted = {name: _risks(bases[name]) for name in bases}
-        predicted[scoring.REFERENCE] = _reference(base)
-        followed = _first(sequels).followed(base, who)
-        level = base.request.level
-        scored = within = scoring.scored(followed, predicted, level)
-        if base.segments.stated:
-            within = scoring.scored_by_segment(followed, predicted, level, base.segments)
-        scores = _by_model(scored.scores)
-        tables = {
-            "table": pd.DataFrame(lines).merge(scores[["model", "brier", "auc", "lift"]]),
-            "counts": pd.concat(counts, ignore_index=True),
-            "overall": pd.concat(overall, ignore_index=True),
-            "scores": scores,
-            "differences": _by_model(scored.differences),
-            "calibration": _by_model(scored.calibration),
-            "segment_scores": _by_model(within.scores),
+
+def _judged(
+    date: BacktestDate,
+    bases: Mapping[str, Base],
+    forecasts: Mapping[str, Forecast],
+    sequels: Mapping[str, Sequel],
+) -> dict[str, pd.DataFrame]:
+    """Return the tables of one date."""
+    base = _first(bases)
+    who = base.request.frame[_WHO].to_numpy()[base.live]
+    rival, by_model = _recent_rate(base), {}
+    for name, forecast in forecasts.items():
+        actual = sequels[name].counts(bases[name], who)
+        line = forecast.old.leavers.rename({"mean": "forecast"}).to_dict()
+        line["actual"] = actual.sel(quantity=base.endings).values.sum()
+        if forecast.new:
+            new = sequels[name].of_table(bases[name], date.now, base.terms["by"], False, True)
+            actual = added(actual, new)
+        overall = beside_actual(forecast.overall, actual.sum("segment", skipna=False))
+        of_leavers = overall["quantity"].isin(base.endings)
+        overall["recent_rate"] = np.nan
+        if len(base.endings) == 1 and not forecast.new:
+            overall.loc[of_leavers, "recent_rate"] = np.diff(rival, prepend=0)
+        held = overall["inside"][of_leavers].astype(float).mean()
+        line = {
+            "subjects": forecast.subjects.sum(),
+            **line,
+            "recent_rate": rival[-1],
+            "coverage": held,
         }
-        span = f"by {date.periods.name} up to {date.periods.labels[-1]}"
-        return tables, forecasts, [f"As of {date.label}, judged {span}.", *notes]
+        counts = beside_actual(forecast.table, actual.reindex_like(forecast.draws, fill_value=0))
+        by_model[name] = {"table": pd.DataFrame([line]), "counts": counts, "overall": overall}
+
+    predicted = {name: risks(bases[name]) for name in bases}
+    predicted[scoring.REFERENCE] = _reference(base)
+    terms = (_first(sequels).followed(base, who), predicted, base.request.level)
+    scored = scoring.scored(*terms)
+    within = scoring.scored_by_segment(*terms, base.segments) if base.segments.stated else scored
+    tables = _stacked(by_model, "model")
+    for kind, table in (scored._asdict() | {"segment_scores": within.scores}).items():
+        tables[kind] = table.set_index("forecast").reset_index(names="model")
+    tables["table"] = tables["table"].merge(tables["scores"][["model", "brier", "auc", "lift"]])
+    return tables
+
+
+def _notes(date: BacktestDate, bases: Mapping[str, Base], unjudged: int) -> Iterator[str]:
+    yield f"As of {date.label}, judged by {date.periods.name} up to {date.periods.labels[-1]}."
+    for name, base in bases.items():
+        for note in base.fitted.warnings:
+            yield Note.of(note).led_by(f"{name}, as of {date.label}: ")
+        for note in other_than(footnotes.assumptions(base.request), "calendar"):
+            yield note.led_by(f"{name}: ")
+    if unjudged:
+        yield (
+            f"As of {date.label}, {unjudged:,} subjects were invalid or no longer followed, and "
+            "are not judged."
+        )
+
+
+def _stacked(parts: Mapping[Any, Mapping[str, pd.DataFrame]], name: str) -> dict[str, pd.DataFrame]:
+    """Return each kind of table over all the parts, whose keys make the column `name`."""
+    return {
+        kind: stacked({key: tables[kind] for key, tables in parts.items()}, name)
+        for kind in _first(parts)
+    }
 
 
 def _checked_models(models: Any) -> dict[str, Model]:
@@ -356,23 +328,14 @@ def _checked_models(models: Any) -> dict[str, Model]:
     return dict(named)
 
 
-def _value_for(model: Model, value: Any, models: Mapping[str, Model]) -> Any:
-    """Return `value`, or None for a model that lacks a state that it prices and another has."""
+def _lacks_a_state(model: Model, value: Any, models: Mapping[str, Model]) -> bool:
+    """Tell whether `value` prices a state that this model lacks, and another has."""
     most = max(len(StateSpace.of(other).living) for other in models.values())
-    lacks = isinstance(value, Mapping) and len(StateSpace.of(model).living) < min(len(value), most)
-    return None if lacks else value
+    return isinstance(value, Mapping) and len(StateSpace.of(model).living) < min(len(value), most)
 
 
-def _endings(model: Model) -> tuple[str, ...]:
-    return model.labels[StateSpace.of(model).ending[0] :]
-
-
-def _first[T](named: Mapping[str, T]) -> T:
+def _first[T](named: Mapping[Any, T]) -> T:
     return next(iter(named.values()))
-
-
-def _risks(base: Base) -> Floats:
-    return risks(base, base.request.draws())
 
 
 def _recent_rate(base: Base) -> Floats:
@@ -381,34 +344,17 @@ def _recent_rate(base: Base) -> Floats:
     That is the share who have left, of those who were active as long ago as the periods last. With
     a short history, half of it serves instead.
     """
-    request, horizon = base.request, base.periods.ends[-1]
-    now = column(request.frame, _NOW).to_numpy()
-    end = read_ends(request.fitted.resolved, request.frame)
-    entry = 0 if request.entry is None else request.entry[request.valid]
-    window = min(horizon, (now - entry).max() / 2)
+    request, ends, entry, end = base.request, base.periods.ends, base.entry, base.exit
+    now = request.frame[_NOW].to_numpy()
+    window = min(ends[-1], (now - entry).max() / 2)
     then = request.x.counts * ((entry <= now - window) & (now - window < end))
-    stayed = then @ np.isinf(end) / then.sum() if then.any() else 1.0
-    return np.asarray(base.sizes.sum() * (1 - stayed ** (base.periods.ends / window)))
+    stayed = np.average(np.isinf(end), weights=then) if then.any() else 1.0
+    return base.sizes.sum() * (1 - stayed ** (ends / window))
 
 
 def _reference(base: Base) -> Floats:
     """Return each subject's risk of leaving by the Kaplan-Meier curve of the fitted ones."""
-    fitted = base.request.fitted
-    source = fitted.data.fitted
-    left = source.event[list(base.space.ending)].any(axis=0)
-    edges = base.on_the_clock(np.array([0.0, base.periods.ends[-1]]))
-    return scoring.reference_risks(
-        source.time[-1], left, source.entry, source.count, *np.maximum(edges.T, 0)
-    )
-
-
-def _beside(name: str, table: pd.DataFrame, actual: Floats) -> pd.DataFrame:
-    """Return a forecast's table with what was seen."""
-    table = beside_actual(table, actual)
-    table.insert(0, "model", name)
-    return table
-
-
-def _by_model(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.rename(columns={"forecast": "model"})
-    return table[["model", *table.columns.drop("model")]]
+    source = base.fitted.data.fitted
+    left = source.event[base.first_ending :].any(axis=0)
+    edges = base.on_the_clock(np.array([0.0, base.periods.ends[-1]])).T.clip(0)
+    return scoring.reference_risks(source.time[-1], left, source.entry, source.count, *edges)

@@ -31,5 +31,5 @@ def previous_forecast(name: str, now: Forecast, folders: Iterable[Path]) -> pd.D
                 day, then["period"].nunique(), ARRIVALS in set(then["quantity"])
             )
             lines = then[_COLUMNS].merge(actual)
-            found += [beside_actual(lines, lines["actual"].to_numpy(float))] * bool(len(lines))
+            found += [beside_actual(lines, lines["actual"])] * bool(len(lines))
     return max(found, key=lambda lines: lines["as_of"].iloc[0], default=None)

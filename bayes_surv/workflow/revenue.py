@@ -3,17 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.forecasting.base import hazard_columns
+from bayes_surv.analysis.forecasting.base import hazard_columns, paths_of
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import ACTIVE
+from bayes_surv.analysis.prediction.result import summarise
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.values import RENEWAL, length_of
 from bayes_surv.api.fit import Fit
-from bayes_surv.core.columns import column, fold
+from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import UNITS
+from bayes_surv.core.times import UNITS, one_unit
 from bayes_surv.data.renewals import read_renewals
 from bayes_surv.report.contents import RevenueAtRisk
 from bayes_surv.spec.questions import ForecastQuestion
@@ -33,21 +34,21 @@ def revenue_at_risk(
     """
     if not isinstance(asked.value, str | int | float):
         return None
-    values = np.full(len(rows), asked.value, object)
+    resolved, ignored = fit.fitted.resolved, Problems(rows.index)
     if isinstance(asked.value, str):
-        values = read_numbers(column(rows, asked.value), Problems(rows.index), required=False)
-    resolved, values = fit.fitted.resolved, values.astype(float)
-    if asked.per == RENEWAL:  # Terms of different lengths add up only as amounts a month.
-        month = length_of("month", resolved.time_unit, "per") if resolved.time_unit in UNITS else 1
-        terms = read_renewals(fit.model, rows, Problems(rows.index), resolved.time_unit)[-1]
-        values = values * month / resolved.recording.period(terms)
-        asked = asked.replace(per="month" if resolved.time_unit in UNITS else None)
+        values = read_numbers(column(rows, asked.value), ignored, required=False)
+    else:
+        values = np.full(len(rows), asked.value, float)
+    if (per := asked.per) == RENEWAL:  # Terms of different lengths add up only as amounts a month.
+        per = "month" if resolved.time_unit in UNITS else None
+        terms = read_renewals(fit.model, rows, ignored, resolved.time_unit)[-1]
+        values = values * length_of(per or 1, resolved.time_unit, "per")
+        values /= resolved.recording.period(terms)
     codes, amounts = pd.factorize(values, use_na_sentinel=False)
     if len(amounts) > _MOST_VALUES:
         amounts = np.array([float(f"{amount:.2g}") for amount in amounts])
     # A path of the value alone plays no part, as the value is that at the start.
-    read = hazard_columns(fit.model)
-    paths = {name: path for name, path in (asked.paths or {}).items() if fold(name) in read}
+    paths = paths_of(asked.paths or {}, hazard_columns(fit.model))
     unasked = dict.fromkeys(["value", "per", "arrivals", "target"])
     by_value = asked.replace(by=[*(asked.by or ()), _VALUE], paths=paths, **unasked)
     try:
@@ -65,9 +66,9 @@ def revenue_at_risk(
         @ (amount[:, None] * members)
         for draws in (split.expected_draws, split.draws)
     )
-    lower, upper = np.quantile(seen, [(1 - made.level) / 2, (1 + made.level) / 2], axis=0)
+    _, lower, upper = summarise(seen, made.level).T
     table = pd.DataFrame({"mean": expected.mean(axis=0), "lower": lower, "upper": upper})
+    per = per or one_unit(resolved.time_unit)
     unit = resolved.time_unit or "units of time"
-    per = unit.replace("units", "unit").removesuffix("s") if asked.per is None else asked.per
-    per = per.removesuffix("s") if isinstance(per, str) else f"{per:g} {unit}"
-    return RevenueAtRisk(table.iloc[-1], table.iloc[:-1], per)
+    words = per.removesuffix("s") if isinstance(per, str) else f"{per:g} {unit}"
+    return RevenueAtRisk(table.iloc[-1], table.iloc[:-1], words)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.forecasting.base import Base, value_columns
-from bayes_surv.analysis.forecasting.dated import read_day, trial_days
+from bayes_surv.analysis.forecasting.dated import origin_of, read_day, trial_days
 from bayes_surv.analysis.forecasting.shocks import coming_rates
 from bayes_surv.analysis.prediction.paths import assigned
 from bayes_surv.analysis.prediction.segments import Segments
@@ -17,13 +17,11 @@ from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column, find_columns, fold, optional_column
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.limits import MAX_COUNT
-from bayes_surv.core.times import UNITS
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.inspection import outcome_columns
-from bayes_surv.inference.settings import child_seed
+from bayes_surv.model.on_calendar import MONTHS_AHEAD
 from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.months import month_number
-from bayes_surv.tables.units import ORIGIN
 
 #: The draws fall into so many groups, each with its own sample of the arrivals.
 GROUPS = 16
@@ -59,14 +57,14 @@ class Arrivals:
     note: str
 
     @classmethod
-    def of(cls, old: Base, asked: Any, target: int | None, terms: Mapping[str, Any]) -> Self | None:
-        """Return the arrivals that were `asked` for, on the `terms` of the `old` subjects."""
+    def of(cls, old: Base, asked: Any, target: int | None = None) -> Self | None:
+        """Return the arrivals that were `asked` for, on the terms of the `old` subjects."""
         if asked is None or asked is False:
             if target is not None:
                 raise ModelError("`target` needs `arrivals` too.", options=["target", "arrivals"])
             return None
-        request, periods = old.request, old.periods
-        rng = np.random.default_rng(child_seed(request.fitted.settings.seed, _STREAM))
+        request, periods, terms = old.request, old.periods, old.terms
+        rng = np.random.default_rng(old.seed(_STREAM))
         plan, period, numbers = _plan(old, asked, rng)
         note = "New subjects arrive as " + ("they have so far" if asked is True else "stated")
         if target is not None:
@@ -75,21 +73,16 @@ class Arrivals:
             note += f", until there are {target:,} in all"
 
         # Each line of the plan takes what it does not state from some recent subjects.
-        mix = [
-            *sorted(value_columns(terms["value"])),
-            *covariate_columns(request.fitted.model)[::-1],
-        ]
-        recent, weights = _recent(old, mix)
+        recent, weights = _recent(old)
         each = max(_POOL // len(plan), 1)
         line = np.repeat(np.arange(len(plan)), each)
         donors = np.concatenate([_evenly(weights, each, k) for k in range(len(plan))])
         pool = assigned(recent.iloc[donors], {name: plan[name].array[line] for name in plan})
         segments = Segments.of(pool, terms["by"])
-        shares = np.zeros((len(plan), len(segments)))
-        np.add.at(shares, (line, segments.codes), 1 / each)
         split = np.zeros((len(numbers), len(segments), len(periods)), int)
-        for k, share in enumerate(shares):
-            split[:, :, period[k]] += rng.multinomial(numbers[:, k], share / share.sum())
+        for k, codes in enumerate(segments.codes.reshape(-1, each)):
+            shares = np.bincount(codes, minlength=len(segments)) / each
+            split[..., period[k]] += rng.multinomial(numbers[:, k], shares)
 
         coming = np.flatnonzero(split.any(axis=(0, 1))) if split.any() else np.zeros(1, int)
         size = GROUPS * min(max(_SAMPLED // (len(segments) * len(coming)), _FEWEST), _MOST)
@@ -101,10 +94,7 @@ class Arrivals:
                 picked.append(members[_evenly(likely, size, p)])
         rows = pool.iloc[np.concatenate(picked)].reset_index(drop=True)
         rows.attrs = request.frame.attrs
-        rows, waits = _on_arrival(old, rows, np.tile(coming.repeat(size), len(segments)), plan)
-        landmark = rows.attrs["follow_up"] if periods.as_of is not None else 0.0
-        strict = {**terms, "invalid": "refuse", "progress": False}
-        base = Base.of(request.fitted, rows, landmark, periods, waits=waits, **strict)
+        base = _on_arrival(old, rows, np.tile(coming.repeat(size), len(segments)), plan)
         return cls(base, split, coming, f"{note}, and are like the recent ones in all else.")
 
 
@@ -125,7 +115,7 @@ def _plan(old: Base, asked: Any, rng: np.random.Generator) -> tuple[pd.DataFrame
                 options=["arrivals"],
             )
         return *every, np.broadcast_to(numbers, (draws, len(periods)))
-    names = ["count", "arrivals", old.request.fitted.model.weights]
+    names = ["count", "arrivals", old.fitted.model.weights]
     counted = [cells for name in names if (cells := optional_column(asked, name)) is not None]
     numbers = _whole(counted[0].tolist()) if counted else np.ones(len(asked), int)
     period = _periods_of(old, asked)
@@ -150,13 +140,12 @@ def _whole(numbers: list[Any]) -> Ints:
 def _periods_of(old: Base, table: pd.DataFrame) -> Ints:
     """Return the position of each line's period, by its label, its number or the line's date."""
     periods, start = old.periods, _start_column(old)
-    if start and find_columns(table, start):
-        days = _days_after(old, column(table, start))
+    if (dates := optional_column(table, start)) is not None:
+        days = _days_after(old, dates)
         if days.min(initial=1) < 1:
             raise DataError(f"`arrivals` must come after {periods.as_of}.", options=["arrivals"])
         return periods.days.searchsorted(days)
-    positions = {str(k + 1): k for k in range(len(periods))}
-    positions |= {str(label): k for k, label in enumerate(periods.labels)}
+    positions = {str(name): k for k, label in enumerate(periods.labels) for name in (k + 1, label)}
     labels = optional_column(table, "period")
     if labels is None or not labels.astype(str).isin(positions).all():
         raise DataError(
@@ -169,8 +158,8 @@ def _periods_of(old: Base, table: pd.DataFrame) -> Ints:
 
 def _start_column(old: Base) -> str | None:
     """Return the column of the dates on which subjects join, if the periods are dated."""
-    origin = old.request.frame.attrs.get(ORIGIN, {})
-    return None if old.periods.as_of is None else origin.get("joined", origin["sources"][0])
+    origin = origin_of(old.request.frame)
+    return origin.get("joined", origin["sources"][0]) if old.periods.dated else None
 
 
 def _days_after(old: Base, dates: pd.Series) -> Floats:
@@ -180,40 +169,40 @@ def _days_after(old: Base, dates: pd.Series) -> Floats:
 
 def _expected(old: Base) -> Floats:
     """Return the (draws, periods) expected arrivals, by the calendar of those so far."""
-    request, as_of = old.request, old.periods.as_of
-    if as_of is None or not old.others:
+    request, periods = old.request, old.periods
+    if not (periods.dated and old.others):
         raise DataError(
             "arrivals=True learns from everyone who has come so far. That needs a table from "
             "`bs.from_dates` with those who have left, and no `landmark`. Or else state a number.",
             options=["arrivals"],
         )
     # Of those who began before observation did, only the survivors are known.
-    seen = slice(None) if request.entry is None else request.entry[request.valid] == 0
-    joined, today = old.joined[seen], old.periods.day
-    first = month_number(joined.min(initial=today))
-    days = np.bincount(month_number(np.arange(joined.min(initial=today), today + 1)) - first)
-    observed = np.bincount(month_number(joined) - first, request.x.counts[seen], len(days))
-    seed = child_seed(request.fitted.settings.seed, _STREAM, 1)
-    rates = coming_rates(
-        observed[: len(days)], days.astype(float), request.all_draws, seed, _GROWTH
-    )
-    coming = np.arange(1, old.periods.days[-1] + 1)
-    month = np.minimum(month_number(today + coming) - month_number(today), rates.shape[1] - 1)
-    overlap = np.zeros((rates.shape[1], len(old.periods)))
-    np.add.at(overlap, (month, old.periods.days.searchsorted(coming)), 1)
+    seen = old.entry == 0
+    joined, today = old.joined[seen], periods.day
+    months = month_number(np.arange(joined.min(initial=today), today + 1))
+    days = np.bincount(months - months[0]).astype(float)
+    observed = np.bincount(month_number(joined) - months[0], request.x.counts[seen], len(days))
+    seed = old.seed(_STREAM, 1)
+    rates = coming_rates(observed[: len(days)], days, request.all_draws, seed, _GROWTH)
+    coming = np.arange(periods.days[-1]) + 1
+    month = np.minimum(month_number(today + coming) - months[-1], MONTHS_AHEAD - 1)
+    overlap = np.zeros((MONTHS_AHEAD, len(periods)))
+    np.add.at(overlap, (month, periods.days.searchsorted(coming)), 1)
     return np.minimum(rates @ overlap, MAX_COUNT)
 
 
-def _recent(old: Base, mix: list[str]) -> tuple[pd.DataFrame, Floats]:
-    """Return the subjects who came last, in the order of the columns of their `mix`, and counts."""
-    rows, counts = old.request.frame, old.request.x.counts
-    if old.periods.as_of is not None:
-        order = np.argsort(-old.joined)
+def _recent(old: Base) -> tuple[pd.DataFrame, Floats]:
+    """Return the subjects who came last, ordered by their values and covariates, and counts."""
+    rows, counts, joined = old.request.frame, old.request.x.counts, old.joined
+    if old.periods.dated:
+        order = np.argsort(-joined)
         enough = order[np.cumsum(counts[order])[:-1].searchsorted(_RECENT_SUBJECTS)]
-        since = np.minimum(old.joined[enough], old.joined.max() - _RECENT_DAYS)
-        rows, counts = rows[old.joined >= since], counts[old.joined >= since]
+        recent = joined >= min(joined[enough], joined.max() - _RECENT_DAYS)
+        rows, counts = rows[recent], counts[recent]
+    valued = sorted(value_columns(old.terms["value"]), reverse=True)
+    mix = [*covariate_columns(old.fitted.model), *valued]
     ranks = [pd.factorize(column(rows, name), sort=True)[0] for name in mix]
-    order = np.lexsort([np.zeros(len(rows)), *ranks[::-1]])
+    order = np.lexsort([np.zeros(len(rows)), *ranks])
     return rows.iloc[order], counts[order]
 
 
@@ -223,24 +212,26 @@ def _evenly(weights: Floats, size: int, turn: int) -> Ints:
     return np.cumsum(weights)[:-1].searchsorted(points, "right")
 
 
-def _on_arrival(
-    old: Base, rows: pd.DataFrame, period: Ints, plan: pd.DataFrame
-) -> tuple[pd.DataFrame, Floats]:
-    """Return rows as they are when they arrive in their `period`, and the time until their 0."""
-    model, periods, start = old.request.fitted.model, old.periods, _start_column(old)
-    origin = rows.attrs.get(ORIGIN, {})
-    past = [*outcome_columns(model), model.weights, *origin.get("sources", ())]
+def _on_arrival(old: Base, rows: pd.DataFrame, period: Ints, plan: pd.DataFrame) -> Base:
+    """Return the base of some rows, as they are when they arrive in their `period`."""
+    fitted, periods, origin = old.fitted, old.periods, origin_of(rows)
+    past = [*outcome_columns(fitted.model), fitted.model.weights, *origin.get("sources", ())]
     past += [f"{name}_due" for name in origin.get("endpoints", ())]
     fresh = rows.drop(columns=[rows.columns[k] for n in past if n for k in find_columns(rows, n)])
+    terms = old.terms | {"invalid": "refuse", "progress": False}
     # Arrivals are spread evenly over their period, whatever else they are like.
-    share = (np.arange(len(rows)) * _GOLDEN + 0.5) % 1
-    if start is None:
-        return fresh, periods.ends[period] - share * np.diff(periods.ends, prepend=0)[period]
-    days = periods.days[period] - np.floor(share * np.diff(periods.days, prepend=0)[period])
-    if find_columns(plan, start):
-        days = _days_after(old, column(rows, start))
-    days += trial_days(rows).round()
-    midnight = periods.day * DAY
-    starts = (midnight + periods.moment) / 2 + days * DAY
-    made = {origin["sources"][0]: pd.to_datetime(starts, unit="s"), rows.attrs["follow_up"]: 0.0}
-    return fresh.assign(**made), (starts - periods.moment) / DAY / UNITS[origin["unit"]]
+    ends = periods.days if periods.dated else periods.ends
+    ends, lengths = ends[period], np.diff(ends, prepend=0)[period]
+    early = (np.arange(len(rows)) * _GOLDEN + 0.5) % 1 * lengths
+    if not periods.dated:
+        return Base.of(fitted, fresh, 0.0, periods, terms, ends - early)
+    start = _start_column(old)
+    stated = find_columns(plan, start)
+    days = _days_after(old, column(rows, start)) if stated else ends - np.floor(early)
+    starts = (periods.day * DAY + periods.moment) / 2 + (days + trial_days(rows).round()) * DAY
+    follow_up = rows.attrs["follow_up"]
+    made = {origin["sources"][0]: pd.to_datetime(starts, unit="s"), follow_up: 0.0}
+    base = Base.of(fitted, fresh.assign(**made), follow_up, periods, terms)
+    if "unforeseen" in base.history:  # They have had no chance to give notice.
+        base.history["unforeseen"][:] = 1
+    return base

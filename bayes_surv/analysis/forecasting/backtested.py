@@ -1,6 +1,6 @@
 """The result of a backtest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 import scipy
 
 from bayes_surv.analysis.forecasting.result import Forecast
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Array
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.result import Result
 from bayes_surv.plots.forecasts import plot_backtest, plot_calibrations
@@ -73,8 +73,11 @@ class Backtest(Result):
 
     @property
     def title(self) -> str:
-        level = next(iter(self.forecasts.values())).level
-        return f"Backtest of {self.terminal}, with {100 * level:g}% intervals"
+        return f"Backtest of {self.terminal}, with {100 * self._first.level:g}% intervals"
+
+    @property
+    def _first(self) -> Forecast:
+        return next(iter(self.forecasts.values()))
 
     @property
     def notes(self) -> Sequence[str]:
@@ -91,19 +94,21 @@ class Backtest(Result):
 
         That is judged on the leavers over all the periods, and on each quantity by period.
         """
-        level = next(iter(self.forecasts.values())).level
-        totals = self.accuracy.assign(count=self.accuracy["dates"], chance=_FALSE_ALARM)
-        by_period = self.overall.groupby(["model", "quantity"])["inside"].agg(["count", "mean"])
-        by_period = by_period.reset_index().assign(
-            held=by_period["mean"].to_numpy(float, na_value=np.nan)
-        )
-        lines = pd.concat([totals, by_period.assign(chance=_FALSE_ALARM_BY_PERIOD)])
-        tail = scipy.stats.binom.cdf(
-            (lines["held"] * lines["count"]).round(), lines["count"], level
-        )
-        # One date's miss always counts, whatever the level.
-        failed = (tail <= lines["chance"]) | (lines["dates"].eq(1) & lines["held"].eq(0))
-        return lines.loc[failed, "model"].unique().tolist()
+
+        def is_surprising(held: pd.Series, chance: float) -> bool:
+            """Tell whether so few intervals held that this has at most that chance."""
+            return scipy.stats.binom.cdf(held.sum(), held.count(), self._first.level) <= chance
+
+        totals = beside_actual(self.table, self.table["actual"]).groupby("model", sort=False)
+        by_period = self.overall.groupby(["model", "quantity"])["inside"]
+        periods_missed = by_period.apply(is_surprising, _FALSE_ALARM_BY_PERIOD)
+        return [
+            str(model)
+            for model, held in totals["inside"]
+            if is_surprising(held, _FALSE_ALARM)
+            or periods_missed[model].any()
+            or held.dropna().tolist() == [False]  # A lone date's miss counts, whatever the level.
+        ]
 
     def plot(self, ax: Any = None, quantity: str | None = None, as_of: Any = None) -> Any:
         """Draw the forecasts of a `quantity`, by default the terminal event, beside what followed.
@@ -114,13 +119,12 @@ class Backtest(Result):
         counts = self.overall[self.overall["quantity"] == name]
         if ax is not None or as_of is not None:
             counts = self._at(counts, as_of)
-        period = next(iter(self.forecasts.values())).periods.name
-        return plot_backtest(counts, name, period, ax)
+        return plot_backtest(counts, name, self._first.periods.name, ax)
 
     def plot_calibration(self, ax: Any = None, as_of: Any = None) -> Any:
         """Draw each model's observed against its predicted risk, by default for the latest date."""
         groups = self._at(self.calibration, as_of).groupby("model", sort=False)
-        return plot_calibrations({str(name): rows for name, rows in groups}, ax)
+        return plot_calibrations(dict(list(groups)), ax)
 
     def _at(self, table: pd.DataFrame, as_of: Any) -> pd.DataFrame:
         dates = list(dict.fromkeys(table["as_of"]))
@@ -133,23 +137,33 @@ class Backtest(Result):
         return table[table["as_of"] == as_of]
 
 
-def beside_actual(table: pd.DataFrame, actual: Floats) -> pd.DataFrame:
+def beside_actual(table: pd.DataFrame, actual: Array) -> pd.DataFrame:
     """Return a forecast's table with what was seen, and whether that lay `inside` the interval."""
-    table = table.assign(actual=actual.ravel())
+    seen = pd.Series(np.ravel(actual), table.index, float)
     # Sums of prices in another order differ by rounding error.
-    slack = 1e-9 * table["actual"].abs()
-    inside = table["actual"].between(table["lower"] - slack, table["upper"] + slack)
-    return table.assign(inside=inside.astype("boolean").mask(table["actual"].isna()))
+    inside = _miss(table, seen) <= 1e-9 * abs(seen)
+    return table.assign(actual=seen, inside=inside.astype("boolean").mask(seen.isna()))
+
+
+def stacked(tables: Mapping[Any, pd.DataFrame], name: str) -> pd.DataFrame:
+    """Return some tables as one, whose first column holds their keys under a `name`."""
+    joined = pd.concat(tables, names=[name]).reset_index(0, allow_duplicates=True)
+    return joined.reset_index(drop=True)
+
+
+def _miss(table: pd.DataFrame, actual: pd.Series) -> pd.Series:
+    """Return how far each actual number lies outside its interval."""
+    return abs(actual - actual.clip(table["lower"], table["upper"]))
 
 
 def accuracy(table: pd.DataFrame, level: float) -> pd.DataFrame:
     """Return `Backtest.accuracy`. An interval scores its width + 2 miss / (1 - level)."""
     actual = table["actual"]
-    miss = (actual - actual.clip(table["lower"], table["upper"])).abs()
+    miss = _miss(table, actual)
     errors = {
-        "error": (table["forecast"] - actual).abs(),
+        "error": abs(table["forecast"] - actual),
         "interval_score": table["upper"] - table["lower"] + 2 / (1 - level) * miss,
-        "recent_rate_error": (table["recent_rate"] - actual).abs(),
+        "recent_rate_error": abs(table["recent_rate"] - actual),
     }
     shares = {name: 100 * size / actual.clip(lower=1) for name, size in errors.items()}
     lines = pd.DataFrame({"held": (miss == 0).astype(float).mask(actual.isna()), **shares})

@@ -1,6 +1,6 @@
 """What a fit's dates tell: of its months, its cohorts, and how early its ends are known."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -75,7 +75,7 @@ class Calendar:
             return None
         if dated is None or not _on_its_clock(fitted, dated):
             return None
-        began, until = dated.began.clock // DAY, float(dated.last_day(dated.until).astype(int))
+        began, until = dated.start // DAY, (dated.until - dated.timed) // DAY
         begun = np.flatnonzero(began <= until)
         months = int(month_number(until) - month_number(began.min())) + 1
         observed, expected = events_by_month(fitted, subjects.take(begun), began[begun], months)
@@ -111,9 +111,7 @@ class Calendar:
             for k, counts in enumerate(series)
         ]
         tenures = np.broadcast_to(self.tenures, (self.draws, *self.tenures.shape))
-        return np.concatenate(
-            [np.ones_like(tenures[..., :1]), np.stack(coming, axis=1), tenures], -1
-        )
+        return np.dstack([np.ones(tenures.shape[:2]), np.stack(coming, axis=1), tenures])
 
     def as_of(self, day: float) -> Self:
         """Return the calendar without the months that had not ended by an earlier `day`."""
@@ -127,10 +125,7 @@ class Calendar:
 
     def stored(self) -> dict[str, Any]:
         """Return the form that a saved fit holds as JSON."""
-        return {name: np.asarray(getattr(self, name)).tolist() for name in _FIELDS}
-
-
-_FIELDS = [field.name for field in fields(Calendar)]
+        return {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
 
 
 def calendar_of(fitted: FittedModel) -> Calendar | None:
@@ -140,7 +135,7 @@ def calendar_of(fitted: FittedModel) -> Calendar | None:
             parts: Any = {k: np.array(v) if np.ndim(v) else v for k, v in fitted.calendar.items()}
             _known[fitted] = Calendar(**parts)
         else:
-            _known[fitted] = Calendar.of(fitted, fitted.rows) if fitted.rows else None
+            _known[fitted] = fitted.rows and Calendar.of(fitted, fitted.rows)
     return _known[fitted]
 
 
@@ -152,7 +147,7 @@ def with_calendar(fitted: FittedModel, calendar: Calendar | None = None) -> Fitt
 
 def _on_its_clock(fitted: FittedModel, dated: Dated) -> bool:
     """Tell whether the model's times are those that were made from the table's dates."""
-    unit, time = fitted.resolved.time_unit, fitted.model.endpoints[-1].time
+    unit, time = fitted.resolved.time_unit, fitted.model.last.time
     made = [fold(f"{name}_time") for name in dated.frame.attrs[ORIGIN]["endpoints"]]
     return unit in UNITS and not units_differ(unit, dated.unit) and fold(time) in made
 
@@ -162,7 +157,8 @@ def _by_tenure(observed: Floats, expected: Floats, tenure: Ints) -> Floats:
 
     Long tenures are seen only in recent months, so a flexible baseline holds some of their level.
     """
-    events = np.bincount(tenure[:, -MONTHS_BACK:].ravel(), observed[:, -MONTHS_BACK:].ravel())
+    observed, expected, tenure = (part[:, -MONTHS_BACK:] for part in (observed, expected, tenure))
+    events = np.bincount(tenure.ravel(), observed.ravel())
     groups = int(min(events.sum() // _EVENTS_IN_A_GROUP, _MOST_GROUPS))
     if groups < 2:
         return np.ones(len(events))
@@ -184,7 +180,7 @@ def _foresight(
     the renewal to which it belongs.
     """
     scheduled = scheduled_ends(dated.frame)
-    if scheduled is None and fitted.model.endpoints[-1].grace is None:
+    if scheduled is None and fitted.model.last.grace is None:
         return np.empty(0), np.empty(0), False
     notice, due = scheduled or np.full((2, len(subjects)), np.nan)
     ended, time, days = subjects.event[-1], subjects.time[-1], UNITS[dated.unit]

@@ -3,13 +3,12 @@
 import numpy as np
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.times import UNITS
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.distribution import distribution
 from bayes_surv.model.group_effects import GroupEffects
 from bayes_surv.model.margins import Values
-from bayes_surv.model.on_calendar import month_ends
+from bayes_surv.model.on_calendar import in_months, month_ends
 from bayes_surv.tables.months import month_number
 
 _CELLS = 1_000_000  # subjects times months
@@ -24,20 +23,21 @@ def events_by_month(
     """
     values = {name: draws.mean(axis=0, keepdims=True) for name, draws in fitted.values().items()}
     cohort = month_number(began)
-    lasted = subjects.time[-1] * UNITS[str(fitted.resolved.time_unit)] / UNITS["months"]
+    lasted = in_months(fitted.resolved, subjects.time[-1])
     spans = np.minimum(lasted + 3, months + 1).astype(int)
     order = np.argsort(spans)
-    totals = np.zeros((2, len(subjects.time), months, 2 * months + 1))
+    width = 2 * months + 1
+    totals = np.zeros((2 * len(subjects.time), months * width))
     # Subjects who stayed about as long go together, so that few cells are empty.
     for rows in np.array_split(order, 1 + spans.sum() // _CELLS):
         ends = month_ends(fitted.resolved, began[rows], cohort[rows], spans[rows].max())
         some = subjects.take(rows)
-        first = (cohort[rows, None] - cohort.min()).astype(int)
-        cell = first * totals.shape[-1] + first + np.arange(ends.shape[1])
-        tables = totals.reshape(-1, totals[0, 0].size)
-        for table, events in zip(tables, _events(fitted, values, some, ends), strict=True):
+        first = cohort[rows, None] - cohort.min()
+        cell = first * width + first + np.arange(ends.shape[1])
+        for table, events in zip(totals, _events(fitted, values, some, ends), strict=True):
             table += np.bincount(cell.ravel(), (some.count[:, None] * events).ravel(), table.size)
-    return totals[0, ..., :months], totals[1, ..., :months]
+    observed, expected = totals.reshape(2, -1, months, width)[..., :months]
+    return observed, expected
 
 
 def _events(fitted: FittedModel, values: Values, subjects: Subjects, ends: Floats) -> list[Floats]:

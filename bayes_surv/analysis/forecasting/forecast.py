@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.forecasting.arrivals import Arrivals
@@ -11,7 +12,7 @@ from bayes_surv.analysis.forecasting.base import Base
 from bayes_surv.analysis.forecasting.calendar import Calendar, calendar_of, with_calendar
 from bayes_surv.analysis.forecasting.dated import Dated, read_day
 from bayes_surv.analysis.forecasting.periods import Periods
-from bayes_surv.analysis.forecasting.result import Asked, Forecast
+from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.rewinding import rewind_dated
 from bayes_surv.analysis.forecasting.totals import require_room, totals, totals_of_arrivals
 from bayes_surv.analysis.prediction import footnotes
@@ -41,15 +42,14 @@ def forecast(
     frame = as_frame(pd.DataFrame(index=[0]) if new is None else new)
     if as_of is not None and landmark is not None:
         raise ModelError("Give `as_of` or `landmark`, not both.", options=["as_of", "landmark"])
-    dated = Dated.of(frame) if landmark is None else None
     notes = []
-    if dated is not None:
-        require_unit(fitted.resolved.time_unit, dated)
-        coming = Periods.of_calendar(periods, period, dated, _moment(dated, as_of))
+    if dated := landmark is None and Dated.of(frame):
+        _require_unit(fitted.resolved.time_unit, dated)
+        coming = Periods.of_calendar(periods, period, dated, _day(dated, as_of))
         if terms.get("calendar", True):
             fitted = _with_calendar_as_of(fitted, frame, coming)
         if coming.moment < dated.until:
-            frame = rewind_dated(dated, dated.last_day(coming.moment))
+            frame = rewind_dated(dated, coming.as_of)
             later = len(dated.frame) - len(frame)
             statement = (
                 f"What the table holds of later dates is left out, with {later:,} rows that start "
@@ -66,37 +66,34 @@ def forecast(
     else:
         landmark = _own_time(fitted, frame) if landmark is None else landmark
         coming = Periods.numbered(periods, period, fitted.resolved.time_unit)
-    base = Base.of(fitted, frame, landmark, coming, **terms)
-    return forecast_of(Asked(base, terms, exact, dated), arrivals, target, notes)
+    base = Base.of(fitted, frame, landmark, coming, terms | {"exact": exact})
+    return forecast_of(base, arrivals, target, notes)
 
 
 def forecast_of(
-    asked: Asked, arrivals: Any = None, target: int | None = None, notes: Sequence[str] = ()
+    base: Base, arrivals: Any, target: int | None = None, notes: Sequence[str] = ()
 ) -> Forecast:
     """Work out the forecast of a base, and of any `arrivals`."""
-    base, request = asked.base, asked.base.request
-    draws = request.draws()
-    require_room(base, draws)
-    coming = Arrivals.of(base, arrivals, target, asked.terms)
-    expected, seen, sampled = totals(base, draws, asked.exact)
+    require_room(base)
+    coming = Arrivals.of(base, arrivals, target)
+    expected, seen, sampled = totals(base)
     latest = base.history["landmark"].max() + base.periods.ends[-1]
 
     def said(whom: str) -> tuple[str, ...]:
-        return footnotes.shared(request, draws, [*_notes(base, whom), *sampled, *notes], latest)
+        every = [*_notes(base, whom), *sampled, *notes]
+        return footnotes.shared(base.request, base.draws, every, latest)
 
-    active = f"It is of the {base.x.counts.sum():,.0f} subjects who were active then"
-    old = Forecast.of(
-        asked, base.segments, expected, seen, said(f"{active}, and adds no new ones.")
-    )
-    if coming is None:
+    active = f"It is of the {base.sizes.sum():,.0f} subjects who were active then"
+    old = Forecast.of(base, base.segments, expected, seen, said(f"{active}, and adds no new ones."))
+    if not coming:
         return old
-    new = totals_of_arrivals(coming, draws, base.dropout)
     only_new = said(f"It is of the new subjects alone. {coming.note}")
+    new = Forecast.of(base, coming.base.segments, *totals_of_arrivals(coming, base.draws), only_new)
     both = Note(f"{active}, and of new ones. {coming.note}", advice="`old` and `new` have each.")
-    return old.joined_by(Forecast.of(asked, coming.base.segments, *new, only_new), said(both))
+    return old.joined_by(new, said(both))
 
 
-def require_unit(fitted_unit: str | None, dated: Dated) -> None:
+def _require_unit(fitted_unit: str | None, dated: Dated) -> None:
     """Refuse dates for a model whose times are in no unit, or in another."""
     if fitted_unit not in UNITS or units_differ(fitted_unit, dated.unit):
         raise DataError(
@@ -107,18 +104,17 @@ def require_unit(fitted_unit: str | None, dated: Dated) -> None:
         )
 
 
-def _moment(dated: Dated, as_of: Any) -> float:
-    """Return the moment from which a forecast counts, in seconds since 1970."""
-    if as_of is None:
-        return dated.until
-    day, last = read_day(as_of, "as_of"), dated.last_day(dated.until)
-    if day > last:
+def _day(dated: Dated, as_of: Any) -> np.datetime64 | None:
+    """Return the day from which a forecast counts, if one is stated."""
+    last = dated.last_day(dated.until)
+    day = None if as_of is None else read_day(as_of, "as_of")
+    if day is not None and day > last:
         raise DataError(
             f"The table tells who was active up to {last}, and not on {day}. "
             "Use a newer export, or forecast more periods from that date.",
             options=["as_of"],
         )
-    return min(dated.until, dated.end_of(day))
+    return day
 
 
 def _with_calendar_as_of(fitted: FittedModel, frame: pd.DataFrame, coming: Periods) -> FittedModel:
@@ -130,20 +126,16 @@ def _with_calendar_as_of(fitted: FittedModel, frame: pd.DataFrame, coming: Perio
     if calendar is None:
         with suppress(DataError):
             made = prepare(fitted.model, frame, fitted.resolved, new_clusters=True)
-            if (
-                made.subjects.event.sum(axis=0) @ made.subjects.count
-                > sum(fitted.resolved.events) - 1
-            ):
-                calendar = Calendar.of(
-                    fitted, FittedRows.of(fitted.model, made.subjects, made.table)
-                )
+            subjects = made.subjects
+            if np.sum(subjects.event @ subjects.count) > sum(fitted.resolved.events) - 1:
+                calendar = Calendar.of(fitted, FittedRows.of(fitted.model, subjects, made.table))
     known = calendar and calendar.as_of(coming.day)
     return fitted if known is calendar_of(fitted) else with_calendar(fitted, known)
 
 
 def _own_time(fitted: FittedModel, frame: pd.DataFrame) -> str:
     """Return the column that holds the present time of a subject who has not left."""
-    endpoint = fitted.model.endpoints[-1]
+    endpoint = fitted.model.last
     if endpoint.time_columns != [endpoint.time] or not find_columns(frame, endpoint.time):
         raise DataError(
             "A forecast needs each row's present time. Give `landmark`: a column such as the "
@@ -154,7 +146,6 @@ def _own_time(fitted: FittedModel, frame: pd.DataFrame) -> str:
 
 
 def _notes(base: Base, whom: str) -> list[str]:
-    request = base.request
     gone = [f"{base.others:,.0f} others had left."] * bool(base.others)
     if base.lost:
         gone.append(
@@ -165,17 +156,16 @@ def _notes(base: Base, whom: str) -> list[str]:
         base.periods.describe(),
         whom,
         *gone,
-        *request.counting_from(max(float(base.history["landmark"].min()), 0)),
+        *base.request.counting_from(max(base.history["landmark"].min(), 0)),
         Note(
             "`lower` and `upper` bound what will be seen, and `expected_lower` and "
             "`expected_upper` its mean. Both assume that the model goes on to hold.",
             "columns",
         ),
     ]
-    if base.valuation is not None:
-        resolved = request.fitted.resolved
-        clock = resolved.timing(base.x).for_predictions().clocks[-1]
-        paid = pays_at_renewals(resolved, clock).any()
+    if base.valuation:
+        resolved = base.fitted.resolved
+        paid = pays_at_renewals(resolved, resolved.timing(base.x).clocks[-1]).any()
         when = "Each renewal is paid in full on its day." if paid else "It accrues over time."
         follows = " It follows its path." if base.history["moves"].size else ""
         notes.append(f"{base.valuation.describe()} {when}{follows}")

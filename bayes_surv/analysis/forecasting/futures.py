@@ -12,6 +12,7 @@ import numpy as np
 
 from bayes_surv.analysis.prediction.values import worth_along
 from bayes_surv.core.arrays import Array, Floats, Ints
+from bayes_surv.model.composition import POSITION
 from bayes_surv.model.states import States, stacked
 from bayes_surv.model.timeline import Timeline
 
@@ -58,58 +59,55 @@ def _expected(states: States, events: list[Floats], earnings: list[_Earning]) ->
 
 def _future(states: States, counts: Array, closed: bool, seed: int) -> tuple[Floats, Floats]:
     """Return one subject's expected counts, and one future of the (draws or 1, rows) `counts`."""
-    positions = states.values["position"]
+    positions = states.values[POSITION]
     rng = np.random.default_rng([seed, positions[0], states.known["stream"][0]])
     events, earnings = _events(states), _earnings(states, closed)
-    first_chance = events[0] if len(events) > 1 else 0 * events[0]
+    joint = states.model.joint
     free_chance = alive_chance = _alive(states, events)
     if stays := len(states.space.living) > 1:
-        curve = [states.at_landmark(None), states.survival(None, states.known["edges"])]
-        free_chance = np.concatenate([part + 0 * alive_chance[..., :1] for part in curve], axis=-1)
+        free_chance = np.empty_like(alive_chance)
+        free_chance[..., :1] = states.at_landmark(None)
+        free_chance[..., 1:] = states.survival(None, states.known["edges"])
     moved_chance = np.maximum(-np.diff(free_chance), 0)
-    first_chance = np.minimum(first_chance, moved_chance)
+    first_chance = np.minimum(events[0], moved_chance)
+    if stays:  # Those who have had the first event, also in that period, may have the other.
+        ill_chance = (alive_chance - free_chance)[..., :-1] + first_chance
+        later_chance = events[-1] - moved_chance + first_chance
     drops_out = "dropout" in states.values
     kept, halfway = _still_followed(states) if drops_out else np.ones((2, 1))
 
-    alive, free = np.empty((2, alive_chance.shape[-1], len(positions), counts.shape[1]), np.int64)
-    first, terminal, lost = np.zeros((3, *alive[1:].shape), np.int64)
-    alive[0] = counts
-    free[0] = _some(alive[0], free_chance[..., 0], 1.0, rng)  # One may have come unseen.
+    def remaining(free: Ints, alive: Ints, p: int) -> tuple[Ints, Ints]:
+        """Return those who do not drop out in one half of a period."""
+        if not drops_out:
+            return free, alive
+        free, ill = _some(np.stack([free, alive - free]), halfway[..., p], kept[..., p], rng)
+        return free, free + ill
 
-    def lose(p: int) -> None:
-        """Take out those who drop out in one half of a period."""
-        if drops_out:
-            groups = np.stack([free[p + 1], alive[p + 1] - free[p + 1]])
-            gone = groups - _some(groups, halfway[..., p], kept[..., p], rng)
-            free[p + 1] -= gone[0]
-            alive[p + 1] -= gone.sum(axis=0)
-            lost[p] += gone.sum(axis=0)
-
-    for p in range(len(first)):
-        alive[p + 1], free[p + 1] = alive[p], free[p]
-        lose(p)
-        moved = _some(free[p + 1], moved_chance[..., p], free_chance[..., p], rng)
-        if len(events) > 1:
-            first[p] = _some(moved, first_chance[..., p], moved_chance[..., p], rng)
-        terminal[p] = moved - first[p]
+    alive = np.broadcast_to(counts, (len(positions), counts.shape[1])).astype(np.int64)
+    free = _some(alive, free_chance[..., 0], 1.0, rng)  # A first event may have come unseen.
+    nobody = 0 * alive
+    steps = [(free, alive, nobody, nobody)]
+    for p in range(moved_chance.shape[-1]):
+        free, alive = remaining(free, alive, p)
+        moved = _some(free, moved_chance[..., p], free_chance[..., p], rng)
+        first = _some(moved, first_chance[..., p], moved_chance[..., p], rng) if joint else nobody
+        terminal = moved - first
         if stays:
-            exposed = alive[p + 1] - free[p + 1] + first[p]
-            exposed_chance = alive_chance[..., p] - free_chance[..., p] + first_chance[..., p]
-            later_chance = events[-1][..., p] - moved_chance[..., p] + first_chance[..., p]
-            terminal[p] += _some(exposed, later_chance, exposed_chance, rng)
-        free[p + 1] -= moved
-        alive[p + 1] -= terminal[p] if stays else moved
-        lose(p)
+            terminal += _some(alive - free + first, later_chance[..., p], ill_chance[..., p], rng)
+        free, alive = remaining(free - moved, alive - (terminal if stays else moved), p)
+        steps.append((free, alive, first, terminal))
 
-    parts = (free, alive, first, terminal, lost)
-    free, alive, first, terminal, lost = (np.moveaxis(part, 0, -1) for part in parts)
+    free, alive, first, terminal = np.moveaxis(np.array(steps), 0, -1)
+    happened = [first[..., 1:], terminal[..., 1:]][-len(events) :]
+    if drops_out:
+        happened.append(-np.diff(alive) - sum(happened[states.space.ending[0] :]))
     revenue = sum(
         _earned(earning._replace(expected=halfway * earning.expected), present, kept * chance, rng)
         for earning, present, chance in zip(
             earnings, (free, alive), (free_chance, alive_chance), strict=False
         )
     )
-    seen = stacked([*[first, terminal][-len(events) :], *[lost] * drops_out, revenue])
+    seen = stacked([*happened, revenue])
     return np.broadcast_to(_expected(states, events, earnings), seen.shape), seen
 
 

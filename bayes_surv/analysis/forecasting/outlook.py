@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from bayes_surv.analysis.forecasting.backtested import Backtest
+from bayes_surv.analysis.forecasting.backtested import Backtest, stacked
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.prediction.scores import Scores
 
@@ -28,21 +28,20 @@ class Outlook:
         """The tables by the stem of their files."""
         tables = {f"{name}.forecast-previous": table for name, table in self.previous.items()}
         for name, forecast in self.forecasts.items():
-            tables[f"{name}.forecast"] = forecast.table
-            tables[f"{name}.forecast-total"] = forecast.total
-            if forecast.periods.as_of is not None:  # A later run reads this one.
-                tables[f"{name}.forecast-overall"] = forecast.overall.assign(
+            parts = {"forecast": forecast.table, "forecast-total": forecast.total}
+            if forecast.periods.dated:  # A later run reads this one.
+                parts["forecast-overall"] = forecast.overall.assign(
                     as_of=str(forecast.periods.as_of)
                 )
             elif forecast.segments.stated:
-                tables[f"{name}.forecast-overall"] = forecast.overall
+                parts["forecast-overall"] = forecast.overall
             if forecast.new:
-                tables[f"{name}.forecast-old"] = forecast.old.table
-                tables[f"{name}.forecast-new"] = forecast.new.table
-        for name, contrasts in self.scenarios.items():
-            if contrasts:
-                tables[f"{name}.scenarios"] = _by_scenario(contrasts, "table")
-                tables[f"{name}.scenarios-total"] = _by_scenario(contrasts, "total")
+                parts |= {"forecast-old": forecast.old.table, "forecast-new": forecast.new.table}
+            if contrasts := self.scenarios.get(name, {}).items():
+                parts["scenarios"] = stacked({key: one.table for key, one in contrasts}, "scenario")
+                totals = {key: one.total for key, one in contrasts}
+                parts["scenarios-total"] = stacked(totals, "scenario")
+            tables |= {f"{name}.{stem}": table for stem, table in parts.items()}
         for name, scores in self.scores.items():
             tables[f"{name}.scores"] = scores.table
             tables[f"{name}.score-differences"] = scores.differences
@@ -54,9 +53,3 @@ class Outlook:
             if len(tested.counts) > len(tested.overall):
                 tables["backtest-segment-scores"] = tested.segment_scores
         return tables
-
-
-def _by_scenario(contrasts: dict[str, Forecast], part: str) -> pd.DataFrame:
-    """Return one table of every contrast, stacked, with the scenario as the first column."""
-    tables = {scenario: getattr(contrast, part) for scenario, contrast in contrasts.items()}
-    return pd.concat(tables, names=["scenario"]).reset_index(0, allow_duplicates=True)

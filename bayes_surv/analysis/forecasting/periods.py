@@ -12,9 +12,9 @@ from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.times import UNITS
-from bayes_surv.tables.date_parsing import DAY
 
 MOST_PERIODS = 400
+_A_DAY = np.timedelta64(1, "D")
 _FREQUENCIES = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 
 
@@ -30,10 +30,10 @@ class Periods:
         The time from the landmark to the end of each, in the model's unit.
     name : str
         What one is called, such as "month".
-    as_of : numpy.datetime64 or None
-        The day of the landmark, if they are the calendar's.
-    partial : bool
-        Whether the first began before the landmark.
+    table : Dated or None
+        The table of dates, if they are the calendar's. The other attributes are only for those.
+    as_of : numpy.datetime64
+        The day of the landmark.
     moment : float
         The landmark in seconds since 1970.
     days : ndarray
@@ -45,8 +45,8 @@ class Periods:
     labels: list[Any]
     ends: Floats
     name: str
-    as_of: np.datetime64 | None = None
-    partial: bool = False
+    table: Any = field(default=None, repr=False)
+    as_of: Any = None
     moment: float = np.nan
     days: Floats = field(default_factory=lambda: np.empty(0))
     timed: bool = False
@@ -54,7 +54,7 @@ class Periods:
     @classmethod
     def numbered(cls, periods: Any, period: Any, unit: str | None) -> Self:
         """Return periods of one length: a number of the model's units, or a unit's name."""
-        numbers = np.arange(1, count("periods", periods, 1, MOST_PERIODS) + 1)
+        numbers = np.arange(count("periods", periods, 1, MOST_PERIODS)) + 1
         if period is None:
             monthly = unit in UNITS and UNITS[unit] < UNITS["months"]
             period = "month" if monthly else 1.0
@@ -63,11 +63,11 @@ class Periods:
             name = str(period if isinstance(period, str) else unit).removesuffix("s")
         else:
             name = f"period of {length:.6g} {unit or ''}".rstrip()
-        return cls(numbers.tolist(), np.asarray(numbers * length, float), name)
+        return cls(numbers.tolist(), numbers * length, name)
 
     @classmethod
-    def of_calendar(cls, periods: Any, period: Any, dated: Dated, moment: float) -> Self:
-        """Return the calendar's periods that follow a `moment`, in seconds since 1970."""
+    def of_calendar(cls, periods: Any, period: Any, table: Dated, day: Any = None) -> Self:
+        """Return the calendar's periods that follow a day, by default the table's last."""
         if not isinstance(period, str | None):
             raise ModelError(
                 'With dates, `period` is a name such as "month". For periods of a fixed length, '
@@ -75,38 +75,46 @@ class Periods:
                 options=["period"],
             )
         name = one_of("period", (period or "month").removesuffix("s"), _FREQUENCIES)
-        day = dated.last_day(moment)
-        following = pd.Timestamp(day) + pd.Timedelta(days=1)
-        number = count("periods", periods, 1, MOST_PERIODS)
-        spans = pd.period_range(following, periods=number, freq=_FREQUENCIES[name])
-        last_days = spans.end_time.to_numpy().astype("M8[D]")
+        moment = table.until if day is None else min(table.until, table.end_of(day))
+        day, number = table.last_day(moment), count("periods", periods, 1, MOST_PERIODS)
+        spans = pd.period_range(day + _A_DAY, periods=number, freq=_FREQUENCIES[name])
         labels = spans.start_time.strftime("%Y-%m-%d") if name == "week" else spans.astype(str)
-        ends = (dated.end_of(last_days) - moment) / DAY / UNITS[dated.unit]
-        partial, days = spans[0].start_time < following, (last_days - day).astype(float)
-        return cls(labels.tolist(), ends, name, day, partial, moment, days, dated.timed)
+        last_days = spans.end_time.to_numpy("M8[D]")
+        ends = table.in_unit(table.end_of(last_days) - moment)
+        days = (last_days - day) / _A_DAY
+        return cls(labels.tolist(), ends, name, table, day, moment, days, table.timed)
 
-    def before(self, number: int) -> np.datetime64:
-        """Return the last day before so many whole periods that precede the calendar's first."""
-        following = pd.Timestamp(self.as_of) + pd.Timedelta(days=1)
-        start = (following.to_period(_FREQUENCIES[self.name]) - number).start_time
-        return np.datetime64(start - pd.Timedelta(days=1), "D")
+    @property
+    def dated(self) -> bool:
+        """Whether they are the calendar's."""
+        return self.table is not None
 
     @property
     def day(self) -> float:
         """The day of `as_of`, since 1970."""
-        return float(np.asarray(self.as_of).astype(float))
+        return float(self.as_of.astype(float))
+
+    def before(self, number: int) -> np.datetime64:
+        """Return the last day before so many whole periods that precede the calendar's first."""
+        first = pd.Period(self.as_of + _A_DAY, _FREQUENCIES[self.name])
+        return np.datetime64((first - number).start_time, "D") - _A_DAY
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def first(self, number: int) -> Self:
-        """Return the first few periods."""
-        labels, ends, days = self.labels[:number], self.ends[:number], self.days[:number]
-        return replace(self, labels=labels, ends=ends, days=days)
+    def within(self, length: float) -> Self:
+        """Return the periods that end within a length of time."""
+        kept = slice(self.ends.searchsorted(length * (1 + 1e-9), "right"))
+        return replace(self, labels=self.labels[kept], ends=self.ends[kept], days=self.days[kept])
+
+    def ended_by(self, moment: float) -> Self:
+        """Return the calendar's periods that are over by a later moment."""
+        return self.within(self.table.in_unit(moment - self.moment))
 
     def describe(self) -> str:
         """Return when the periods lie, in a sentence."""
-        if self.as_of is None:
+        if not self.dated:
             return f"Each {self.name} counts from the row's own landmark."
-        part = f" Of the first {self.name}, only the days after it count." if self.partial else ""
-        return f"As of {self.as_of}, by calendar {self.name}.{part}"
+        when = f"As of {self.as_of}, by calendar {self.name}."
+        part = f"Of the first {self.name}, only the days after it count."
+        return f"{when} {part}" if self.before(0) < self.as_of else when

@@ -6,7 +6,7 @@ import scipy
 
 from bayes_surv.analysis.forecasting.periods import Periods
 from bayes_surv.analysis.prediction.result import summarise
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Floats, Ints
 
 
 def time_of(counts: list[int], events: Floats, periods: Periods, level: float) -> pd.DataFrame:
@@ -15,7 +15,7 @@ def time_of(counts: list[int], events: Floats, periods: Periods, level: float) -
     A period's events are spread evenly, so the kth of n comes at a Beta(k, n + 1 - k) share of it.
     """
     reached = np.cumulative_sum(events, axis=1, include_initial=True)
-    edges = np.append(0, periods.ends if periods.as_of is None else periods.days)
+    edges = np.append(0, periods.days if periods.dated else periods.ends)
     draws, rng, times = np.arange(len(events)), np.random.default_rng(0), []
     for count in counts:
         period = (reached[:, 1:-1] < count).sum(axis=1)
@@ -24,22 +24,21 @@ def time_of(counts: list[int], events: Floats, periods: Periods, level: float) -
         times.append(np.where(later < 0, np.inf, edges[period] + share * np.diff(edges)[period]))
     _, lower, upper, median, not_reached = summarise(np.transpose(times), level, True).T
     table = pd.DataFrame({"median": median, "lower": lower, "upper": upper})
-    if periods.as_of is not None:
+    if periods.dated:
         days = np.ceil(table.replace(np.inf, np.nan))
         table = days.apply(pd.to_timedelta, unit="D") + periods.as_of
     return table.assign(not_reached=not_reached).set_axis(pd.Index(counts, name="count"))
 
 
-def safe_intake(room: Floats, staying: Floats, level: float) -> Floats:
+def safe_intake(room: Floats, staying: Floats, level: float) -> Ints:
     """Return the most arrivals a period for which there is room, up to each period's end.
 
     `room` is what the present subjects leave free, and `staying` how many are there for each
     arrival a period. Both are (draws, periods). The arrivals are a Poisson stream, and at each end
     they fit with a probability of `level`.
     """
-    low, high = np.zeros(room.shape[1]), np.full(room.shape[1], 2.0**32)
-    for _ in range(32):
-        middle = (low + high) / 2
-        fits = scipy.stats.poisson.cdf(room, middle * staying).mean(axis=0) >= level
-        low, high = np.where(fits, middle, low), np.where(fits, high, middle)
-    return np.minimum.accumulate(low)
+    intake = np.zeros(room.shape[1], np.int64)
+    for step in 2 ** np.arange(32)[::-1]:  # bisection
+        fits = scipy.stats.poisson.cdf(room, (intake + step) * staying).mean(axis=0) >= level
+        intake += step * fits
+    return np.minimum.accumulate(intake)

@@ -1,9 +1,10 @@
 """A forecast: counts by segment and period with their intervals, and the draws behind them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,20 @@ import xarray as xr
 from bayes_surv.analysis.forecasting.actual import Sequel
 from bayes_surv.analysis.forecasting.arrivals import Arrivals
 from bayes_surv.analysis.forecasting.base import Base
-from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.forecasting.periods import Periods
 from bayes_surv.analysis.forecasting.planning import safe_intake, time_of
-from bayes_surv.analysis.forecasting.totals import ACTIVE, REVENUE, difference, totals_of_arrivals
+from bayes_surv.analysis.forecasting.totals import (
+    ACTIVE,
+    REVENUE,
+    added,
+    difference,
+    totals_of_arrivals,
+)
 from bayes_surv.analysis.prediction.result import summarise
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.components.component import count as whole
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.columns import as_list
 from bayes_surv.core.errors import DataError, ModelError, one_of
 from bayes_surv.core.limits import MAX_COUNT
 from bayes_surv.core.note import Note, other_than
@@ -31,15 +38,6 @@ from bayes_surv.plots.forecasts import plot_forecast
 _PAST_PERIODS = 24
 # A large intake leaves little rounding in what each arrival adds.
 _PROBED_INTAKE = 1000
-
-
-class Asked(NamedTuple):
-    """What a forecast was made of: its `base` on some `terms`, and any table of dates."""
-
-    base: Base
-    terms: Mapping[str, Any]
-    exact: bool = False
-    dated: Dated | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,24 +76,24 @@ class Forecast(Result):
     level: float
     footnotes: tuple[str, ...]
     fit_digest: str
-    _asked: Asked
+    _base: Base
     _old: "Forecast | None" = None
     new: "Forecast | None" = None
 
     @classmethod
     def of(
         cls,
-        asked: Asked,
+        base: Base,
         segments: Segments,
         expected: xr.DataArray,
         seen: xr.DataArray | None,
         notes: Sequence[str],
     ) -> Self:
         """Summarise the draws. Without those that will be `seen`, they are a contrast's."""
-        base, level = asked.base, asked.base.request.level
+        level = base.request.level
         sizes = pd.Series(base.sizes.astype(np.int64), base.segments.names, name="subjects")
         arrays = [expected] if seen is None else [expected, seen]
-        over_periods = [in_total(draws) for draws in arrays]
+        over_periods = list(map(_in_total, arrays))
 
         def by_segment(parts: list[xr.DataArray]) -> pd.DataFrame:
             return segments.spelt_out(_table(parts, level))
@@ -115,21 +113,18 @@ class Forecast(Result):
             base.periods,
             level,
             tuple(notes),
-            base.request.fitted.digest,
-            asked,
+            base.fitted.digest,
+            base,
         )
 
     def joined_by(self, new: "Forecast", notes: Sequence[str]) -> Self:
         """Return the sum of this forecast and that of the `new` subjects."""
         labels = pd.concat([self.segments.labels, new.segments.labels], ignore_index=True)
-        names = pd.Index([*self.segments.names, *new.segments.names])
+        names = pd.Index(self.segments.names + new.segments.names)
         segments = replace(self.segments, labels=labels[~names.duplicated()].reset_index(drop=True))
-        axes = {"segment": segments.names, "quantity": new.draws.get_index("quantity")}
-        expected, seen = (
-            old.reindex(axes, fill_value=0) + more.reindex(axes, fill_value=0)
-            for old, more in ((self.expected_draws, new.expected_draws), (self.draws, new.draws))
-        )
-        both = self.of(self._asked, segments, expected, None if self.is_contrast else seen, notes)
+        expected = added(self.expected_draws, new.expected_draws)
+        seen = None if self.is_contrast else added(self.draws, new.draws)
+        both = self.of(self._base, segments, expected, seen, notes)
         return replace(both, _old=self, new=replace(new, subjects=0 * new.subjects))
 
     @property
@@ -140,10 +135,8 @@ class Forecast(Result):
     @property
     def leavers(self) -> pd.Series:
         """The `mean`, `lower` and `upper` of how many will leave over all the periods."""
-        base = self._asked.base
-        endings = list(base.request.fitted.model.labels[base.space.ending[0] :])
         expected, seen = (
-            draws.sel(quantity=endings).sum(["segment", "period", "quantity"]).to_numpy()
+            draws.sel(quantity=self._base.endings).sum(draws.dims[1:]).values
             for draws in (self.expected_draws, self.draws)
         )
         return pd.Series([expected.mean(), *_limits(seen, self.level)], ["mean", "lower", "upper"])
@@ -154,31 +147,26 @@ class Forecast(Result):
 
         It is empty unless the table has its dates, and those who have left.
         """
-        base, dated = self._asked.base, self._asked.dated
-        nothing = pd.DataFrame(columns=["period", "quantity", "actual"])
-        if dated is None or not base.others:
-            return nothing
-        days = [self.periods.before(number) for number in range(1, _PAST_PERIODS + 1)]
-        number = sum(day.astype(float) >= base.joined.min() - 1 for day in days)
-        try:
-            return self.actual_since(days[number - 1], number, True) if number else nothing
-        except DataError:  # Those who have left need not have valid values.
-            return nothing
+        if self.periods.dated and self._base.others:
+            eve = self._base.joined.min() - 1
+            for number in range(_PAST_PERIODS, 0, -1):
+                if (day := self.periods.before(number)).astype(float) >= eve:
+                    with suppress(DataError):  # Those who have left need not have valid values.
+                        return self.actual_since(day, number, True)
+                    break
+        return pd.DataFrame(columns=["period", "quantity", "actual"])
 
     def actual_since(self, day: np.datetime64, periods: int, arrivals: bool) -> pd.DataFrame:
         """Return the `history` of up to so many `periods` after an earlier day.
 
         It counts the subjects who were active on that day, and on request the later `arrivals`.
         """
-        base, dated = self._asked.base, self._asked.dated
-        assert dated is not None
-        then = Periods.of_calendar(periods, self.periods.name, dated, dated.end_of(day))
-        then = then.first(int((then.day + then.days <= self.periods.day).sum()))
+        base, now, dated = self._base, self.periods, self.periods.table
+        then = Periods.of_calendar(periods, now.name, dated, day).ended_by(now.moment)
         if not then:
             raise DataError(f"No whole {then.name} has passed since {day}.")
-        sequel = Sequel.of(base.request.fitted.resolved, dated.frame)
-        now = dated.time_at(then.moment)
-        counts = sequel.of_table(replace(base, periods=then), now, None, True, arrivals)
+        sequel, landmark = Sequel.of(base.fitted.resolved, dated.frame), dated.time_at(then.moment)
+        counts = sequel.of_table(replace(base, periods=then), landmark, None, True, arrivals)
         return counts.sum("segment").to_series().reset_index(name="actual")
 
     def date_of(self, count: int | Sequence[int], quantity: str | None = None) -> TableResult:
@@ -196,12 +184,10 @@ class Forecast(Result):
             For each `count`, the `median`, `lower` and `upper` date, or time if the periods are
             numbered. `not_reached` is the probability that it lies past the forecast's periods.
         """
-        labels = self._asked.base.request.fitted.model.labels
-        names = self._futures().get_index("quantity").drop([ACTIVE, REVENUE], errors="ignore")
-        name = one_of("quantity", quantity or labels[-1], names)
-        counts = [whole("count", each, 1, MAX_COUNT) for each in np.ravel(count).tolist()]
-        events = self._futures().sel(quantity=name).to_numpy()
-        table = time_of(counts, events, self.periods, self.level)
+        names = self.draws.get_index("quantity").drop([ACTIVE, REVENUE], errors="ignore")
+        name = one_of("quantity", quantity or self._base.labels[-1], names)
+        counts = [whole("count", each, 1, MAX_COUNT) for each in as_list(count)]
+        table = time_of(counts, self._futures(name), self.periods, self.level)
         late = "A blank or infinite limit lies past the last period: forecast more `periods`."
         notes = [*[late] * int(table["not_reached"].max() >= (1 - self.level) / 2), *self._scope]
         title = f"When so many more of {name} will have come, with {100 * self.level:g}% intervals"
@@ -216,16 +202,14 @@ class Forecast(Result):
             For each `period`, that chance as `p_above`. `intake` is the most arrivals a period that
             keep it under 1 - `level`, at that period's end and at each earlier one.
         """
-        limit, base = whole("limit", limit, 1, MAX_COUNT), self._asked.base
-        above = (self._futures().sel(quantity=ACTIVE) > limit).mean("draw").to_series()
-        probed = Arrivals.of(base, _PROBED_INTAKE, None, self._asked.terms)
-        assert probed is not None
-        each, _ = totals_of_arrivals(probed, base.request.draws(), base.dropout)
-        old, new = (
-            part.sel(quantity=ACTIVE).sum("segment").values for part in (self.old.draws, each)
-        )
-        intake = safe_intake(limit - old, new / _PROBED_INTAKE, self.level)
-        table = pd.DataFrame({"p_above": above, "intake": intake.astype(np.int64)})
+        limit, base = whole("limit", limit, 1, MAX_COUNT), self._base
+        above = np.mean(self._futures(ACTIVE) > limit, axis=0)
+        probed = Arrivals.of(base, _PROBED_INTAKE)
+        assert probed
+        new, _ = totals_of_arrivals(probed, base.draws)
+        staying = new.sel(quantity=ACTIVE).sum("segment").values / _PROBED_INTAKE
+        intake = safe_intake(limit - self.old._futures(ACTIVE), staying, self.level)
+        table = pd.DataFrame({"p_above": above, "intake": intake}, new.get_index("period"))
         meaning = (
             f"`intake` is the most arrivals a {self.periods.name} that keep the chance under "
             f"{1 - self.level:.3g} until then. Only the end of each {self.periods.name} counts."
@@ -234,10 +218,11 @@ class Forecast(Result):
         title = f"The chance of more than {limit:,} active subjects"
         return TableResult.of(table, title, [meaning, *self._scope], figure)
 
-    def _futures(self) -> xr.DataArray:
+    def _futures(self, quantity: str) -> Floats:
+        """Return the (draws, periods) futures of one quantity, over all segments."""
         if self.is_contrast:
             raise ModelError("A contrast has no futures. Ask each of its two forecasts.")
-        return self.draws.sum("segment")
+        return self.draws.sel(quantity=quantity).sum("segment").values
 
     @property
     def _scope(self) -> list[Note]:
@@ -267,7 +252,7 @@ class Forecast(Result):
             raise ModelError("A contrast takes two results of fit.forecast.")
         if self.fit_digest != reference.fit_digest:
             raise ModelError("The two forecasts come from different fits, whose draws do not pair.")
-        if (self.new is None) != (reference.new is None):
+        if bool(self.new) != bool(reference.new):
             raise ModelError("Only one of the two forecasts has arrivals. Contrast its `old`.")
         mine, theirs = self.expected_draws, reference.expected_draws
         for axis in map(str, mine.dims):
@@ -292,13 +277,9 @@ class Forecast(Result):
             old, new = self.old.contrast(reference.old), self.new.contrast(reference.new)
             return cast(Self, old.joined_by(new, notes))
         # Each forecast's own sampling error could swamp a small difference.
-        base, paired = self._asked.base, None
-        if self.subjects.any():
-            paired = difference(
-                base, reference._asked.base, base.request.draws(), self._asked.exact
-            )
+        paired = difference(self._base, reference._base) if self.subjects.any() else None
         change = mine - theirs if paired is None else paired
-        return self.of(self._asked, self.segments, change, None, notes)
+        return self.of(self._base, self.segments, change, None, notes)
 
     def plot(self, ax: Any = None, quantity: str | None = None, overall: bool = False) -> Any:
         """Draw a panel for each quantity, with a line for each of the first segments.
@@ -307,17 +288,12 @@ class Forecast(Result):
         over the segments, after the `history`.
         """
         names = self.draws.get_index("quantity").tolist()
-        if quantity is not None:
-            names = [one_of("quantity", quantity, names)]
-        elif ax is not None:
-            names = [self._asked.base.request.fitted.model.labels[-1]]
+        if quantity or ax:
+            names = [one_of("quantity", quantity or self._base.labels[-1], names)]
         series = {"": self.overall}
         if self.segments.stated and not overall:
-            lines = len(self.overall)
-            series = {
-                name: self.table.iloc[i * lines : (i + 1) * lines]
-                for i, name in enumerate(self.segments.names)
-            }
+            segment = np.repeat(self.segments.names, len(self.overall))
+            series = dict(list(self.table.groupby(segment, sort=False)))
         whole_past = "" in series and not self.is_contrast and self.subjects.any()
         past = self.history if whole_past else None
         whom = f"the {self.subjects.sum():,} active now" if self.subjects.any() else "new subjects"
@@ -325,7 +301,7 @@ class Forecast(Result):
         return plot_forecast(series, names, self.periods.name, self.is_contrast, ax, past, whom)
 
 
-def in_total(draws: xr.DataArray) -> xr.DataArray:
+def _in_total(draws: xr.DataArray) -> xr.DataArray:
     """Return the sum over the periods, or for those who are active the number after the last."""
     last = draws.isel(period=-1, drop=True)
     return draws.sum("period", skipna=False).where(draws["quantity"] != ACTIVE, last)

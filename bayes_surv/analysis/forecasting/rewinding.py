@@ -1,5 +1,7 @@
 """A table as it stood at an earlier moment: nothing that came later is left in it."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -16,7 +18,7 @@ from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.units import ORIGIN, noted_column, record_unit
 
 # What else `attrs` holds was found in the whole table, and so may tell of later events.
-_LAYOUT = ("subject", "start", "entry", "follow_up", "weights")
+_LAYOUT = ("subject", "start", "entry", "follow_up", "weights", "time_unit")
 _FACTS = ("endpoints", "notice", "joined", "timed")
 
 
@@ -30,8 +32,7 @@ def rewind_dated(dated: Dated, day: np.datetime64) -> pd.DataFrame:
         # The midnight that ends a day belongs to the next.
         return np.where(same_time(time, now), not dated.timed, time < now)
 
-    table = frame.copy(deep=False)
-    table.attrs = {key: frame.attrs[key] for key in _LAYOUT if key in frame.attrs}
+    table = _with_only_layout(frame)
     follow_up, reached = frame.attrs["follow_up"], np.maximum(now, 0)
     table[follow_up] = np.fmin(reached, dated.follow_up)
     made = [follow_up]
@@ -50,25 +51,24 @@ def rewind_dated(dated: Dated, day: np.datetime64) -> pd.DataFrame:
         if (cells := optional_column(frame, origin["notice"])) is not None:
             table[cells.name] = cells.where(given)
     if "joined" in origin:
-        table["in_trial"], facts["until"] = dated.began.clock >= tomorrow, moment
+        table["in_trial"], facts["until"] = dated.start >= tomorrow, moment
     for name, dates in dated.dates.items():
         cells = column(frame, name)
         if cells.dtype.kind != "M":  # Fewer texts might no longer tell the day from the month.
             cells = pd.Series(pd.to_datetime(dates.clock, unit="s"), frame.index, name=cells.name)
-        table[cells.name] = cells if dates is dated.began else cells.mask(dates.clock >= tomorrow)
-    noted = (noted_column(frame, key) for key in ("start", "entry"))
-    entries = [entry for entry in noted if entry is not None]
-    joined = dated.began.clock - trial_days(frame) * DAY
+        table[cells.name] = (
+            cells if dates.clock is dated.start else cells.mask(dates.clock >= tomorrow)
+        )
+    entries = [name for name in map(frame.attrs.get, ("start", "entry")) if name in frame]
+    joined = dated.start - trial_days(frame) * DAY
     table = _of_those_seen(table, joined < tomorrow, entries, now)
-    made += [entry.name for entry in entries]
-    record_unit(table, dated.unit, made, origin["sources"], **facts)
+    record_unit(table, dated.unit, made + entries, origin["sources"], **facts)
     return table
 
 
 def rewind_plain(model: Model, frame: pd.DataFrame, now: Floats) -> pd.DataFrame:
     """Return a table of plain times as it stood when each row was at its time `now`."""
-    table = frame.copy(deep=False)
-    table.attrs = {key: frame.attrs[key] for key in (*_LAYOUT, "time_unit") if key in frame.attrs}
+    table = _with_only_layout(frame)
     times, events = outcomes_of(model, frame)
     for endpoint, time in zip(model.endpoints, times, strict=True):
         later = (time > now) & ~same_time(time, now)
@@ -77,14 +77,13 @@ def rewind_plain(model: Model, frame: pd.DataFrame, now: Floats) -> pd.DataFrame
             table[cells.name] = cells.astype(float).mask(later, now)
         any_event = events[[other.event == endpoint.event for other in model.endpoints]].any(axis=0)
         codes = column(table, endpoint.event)
-        censored = _censored_code(endpoint, column(frame, endpoint.event)[~any_event], codes)
+        censored = _censored_code(endpoint, column(frame, endpoint.event)[~any_event])
         if not isinstance(censored, type(codes.iloc[0])) or codes.dtype == "category":
             codes = codes.astype(object)
         table[codes.name] = codes.mask(later, censored)
     if (follow_up := noted_column(frame, "follow_up")) is not None:
         table[follow_up.name] = np.minimum(follow_up, now)
-    names = [name for name in (model.entry, model.start) if name]
-    return _of_those_seen(table, now >= 0, [column(frame, name) for name in names], now)
+    return _of_those_seen(table, now >= 0, filter(None, [model.entry, model.start]), now)
 
 
 def outcomes_of(model: Model, frame: pd.DataFrame) -> tuple[Floats, Bools]:
@@ -102,7 +101,13 @@ def outcomes_of(model: Model, frame: pd.DataFrame) -> tuple[Floats, Bools]:
     return time, status == 1
 
 
-def _censored_code(endpoint: Endpoint, seen: pd.Series, codes: pd.Series) -> object:
+def _with_only_layout(frame: pd.DataFrame) -> pd.DataFrame:
+    table = frame.copy(deep=False)
+    table.attrs = {key: value for key, value in frame.attrs.items() if key in _LAYOUT}
+    return table
+
+
+def _censored_code(endpoint: Endpoint, seen: pd.Series) -> object:
     """Return a cell that means no event: one that the column has `seen`, if it has any."""
     if seen.notna().any():
         return seen.dropna().iloc[0]
@@ -110,19 +115,19 @@ def _censored_code(endpoint: Endpoint, seen: pd.Series, codes: pd.Series) -> obj
         return as_list(endpoint.censored_value)[0]
     if endpoint.event_value is not None:
         raise DataError(
-            f"Column {codes.name!r} has no censored row to show how one is coded. Give the "
+            f"Column {seen.name!r} has no censored row to show how one is coded. Give the "
             "endpoint a `censored_value`.",
             options=["censored_value"],
         )
-    return {"b": False, "O": "no"}.get(codes.dtype.kind, 0)
+    return {"b": False, "O": "no"}.get(seen.dtype.kind, 0)
 
 
 def _of_those_seen(
-    table: pd.DataFrame, begun: Bools, entries: list[pd.Series], now: Floats
+    table: pd.DataFrame, begun: Bools, entries: Iterable[str], now: Floats
 ) -> pd.DataFrame:
     """Keep the rows that had `begun`, and whose observation had too."""
-    for cells in entries:
-        entry = cells.to_numpy(float)
+    for name in entries:
+        entry = column(table, name).to_numpy(float)
         begun = begun & ~((entry > 0) & ((entry >= now) | same_time(entry, now)))
     if not begun.any():
         raise DataError("Nobody had started by that date. Check `as_of`.", options=["as_of"])

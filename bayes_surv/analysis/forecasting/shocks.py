@@ -63,12 +63,10 @@ def factors_by_group(observed: Floats, expected: Floats, group: Ints) -> Floats:
 
     All three are (any, months). The two kinds of factor are fitted in turn.
     """
-    latest = np.s_[:, -MONTHS_BACK:]
-    observed, expected, group = observed[latest], expected[latest], group[latest]
     by_month = observed.sum(axis=0)
     by_group = np.bincount(group.ravel(), observed.ravel())
-    kernels = np.array([part @ part.T for part in _loadings(len(by_month), 0.0)])
-    kernels = kernels[:, : len(by_month), : len(by_month)]
+    seen = slice(len(by_month))
+    kernels = np.array([part[seen] @ part[seen].T for part in _loadings(len(by_month), 0.0)])
     *_, sds, chances = _posterior_of_sds(by_month, _rescaled(by_month, expected.sum(0))[1], kernels)
     covariance = np.tensordot(chances @ sds**2, kernels, 1)
     factors = np.ones(len(by_group))
@@ -76,7 +74,7 @@ def factors_by_group(observed: Floats, expected: Floats, group: Ints) -> Floats:
         means = _rescaled(by_month, (expected * factors[group]).sum(axis=0))[1]
         rates = np.exp(_mode(by_month, means, covariance))
         factors = (by_group + 1) / (np.bincount(group.ravel(), (expected * rates).ravel()) + 1)
-    return np.asarray(factors * expected.sum() / (expected * factors[group]).sum())
+    return factors / np.average(factors[group], weights=expected)
 
 
 def _rescaled(observed: Floats, expected: Floats) -> tuple[float, Floats]:
@@ -122,9 +120,8 @@ def _posterior_of_sds(
     mode = _mode(observed, expected, np.tensordot(np.append(_SCALES, 1) ** 2, kernels, 1))
     variances = np.exp(-mode) / expected
     log_rates = mode + observed * variances - 1
-    cells = np.array(list(product(range(len(_GRID)), repeat=len(_SCALES))))
-    sds = np.column_stack([_GRID[cells] * _SCALES, np.ones(len(cells))])
-    log_chances = np.log(_PRIOR[cells]).sum(axis=1)
+    sds = np.array(list(product(*np.outer(_SCALES, _GRID), [1])))
+    log_chances = np.log(list(product(_PRIOR, repeat=len(_SCALES)))).sum(axis=1)
     known, flat = np.diag(variances), kernels.reshape(len(kernels), -1)
     for cell, variance in enumerate(sds**2):
         covariance = (variance @ flat).reshape(known.shape) + known
