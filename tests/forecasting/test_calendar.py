@@ -202,6 +202,17 @@ def test_the_checks_tell_of_a_season_and_of_cohorts_without_failing(seasonal, tm
     assert [verdict.verdict for verdict in alike] == ["pass", "pass"]
 
 
+def test_the_advice_on_cohorts_ends_their_difference():
+    table = leaving(3000).assign(cohort=lambda rows: rows["start"].dt.year)
+    sooner = table["start"] + ((table["end"] - table["start"]) / 2).dt.ceil("D")
+    rows = timed(table.assign(end=table["end"].mask(table["cohort"] == 2024, sooner)))
+    _, before = judge_dates(events_by_date(constant(rows).fitted))
+    assert "put C(cohort) in the formula" in before.findings[-1]
+    terms = {"endpoint": {"formula": "C(cohort)"}, "values": {"beta_churn": [np.log(2), 0]}}
+    _, after = judge_dates(events_by_date(constant(rows, **terms).fitted))
+    assert after.verdict == "pass"
+
+
 def test_a_saved_fit_has_dates_only_if_they_are_kept(seasonal, tmp_path):
     rows, fit = seasonal
     assert "start" not in bs.load(fit.save(tmp_path / "plain.nc")).data

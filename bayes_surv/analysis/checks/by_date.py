@@ -23,7 +23,11 @@ _MEANINGS = {
         "Forecasts, and risks and values from today, carry that. Other results are averages over "
         "the calendar."
     ),
-    COHORT: "No result allows for that until the year of the start is a covariate.",
+    # As a number, the year would only give a steady trend, which the calendar takes up already.
+    COHORT: (
+        "No result allows for that yet. Add a column `cohort` with the year or the quarter of each "
+        "start, and put C(cohort) in the formula."
+    ),
 }
 
 
