@@ -28,12 +28,12 @@ MONTHS_AHEAD = 120
 _CERTAIN = 1e6
 
 
-def in_months(resolved: ResolvedModel, time: Floats) -> Floats:
+def in_months(resolved: ResolvedModel, time: Array) -> Array:
     """Return a length of the model's time in mean months."""
     return time * UNITS[str(resolved.time_unit)] / UNITS["months"]
 
 
-def month_ends(resolved: ResolvedModel, began: Floats, month: Floats, count: int) -> Floats:
+def month_ends(resolved: ResolvedModel, began: Floats, month: Array, count: int) -> Floats:
     """Return the (rows, count) times of the last days of each row's `month` and the next ones.
 
     The rows `began` on these days since 1970, and months count from January 1970.

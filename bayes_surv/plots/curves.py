@@ -106,7 +106,8 @@ def draw_steps(
         ax.set_xscale("log")
     for number, curve in enumerate(curves):
         hue, dash = curve.style or (number, None)
-        style = line_style(earlier + hue, dash) | {"label": shown(curve.label) or None}
+        style = line_style(earlier + hue, dash)
+        style["label"] = shown(curve.label) or None
         if curve.since is None:
             band = _draw_curve(ax, curve, style, log_time)
         else:
@@ -182,7 +183,7 @@ def _draw_with_boxes(
     corners = np.transpose([[since, time, time, since], [before, before, value, value]])
     hatch = _HATCHES[number % len(_HATCHES)]
     ax.add_collection(
-        PolyCollection(corners[vague], fc="none", ec=style["color"], linewidth=0.8, hatch=hatch)
+        PolyCollection([*corners[vague]], fc="none", ec=style["color"], linewidth=0.8, hatch=hatch)
     )
     # Across a box, the band spans the limits at both of its ends.
     limits = np.array([curve.lower, curve.upper])

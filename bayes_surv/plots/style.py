@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import ceil
@@ -103,7 +103,7 @@ def draw_intervals(
     ax.plot(*points, marker, color=color, markersize=3 * width, label=shown(name))
 
 
-def draw_legend(grid: Sequence[Axes], above: bool, title: str | None = None, **inside: Any) -> None:
+def draw_legend(grid: Any, above: bool, title: str | None = None, **inside: Any) -> None:
     """Draw the first panel's legend `above` all panels of the figure, or else inside that panel."""
     ax = grid[0]
     if above:

@@ -48,7 +48,7 @@ def plot_trials(table: pd.DataFrame, xlabel: str, ax: Any) -> Any:
         panel.set(title=shown(endpoint), xlabel=xlabel)
     # The panels share this axis.
     middle = rows["hr"].median()
-    panel.set_xlim(np.clip(panel.get_xlim(), middle / _WIDEST, middle * _WIDEST))
+    panel.set_xlim(*np.clip(panel.get_xlim(), middle / _WIDEST, middle * _WIDEST))
     log_axis(panel, "x")
     if len(largest) < len(trials):
         grid[0].set_ylabel(f"The {len(largest)} largest of {len(trials):,}")
@@ -89,7 +89,8 @@ def plot_surrogacy(
     panel.loglog()
     if np.isfinite(alone).any():
         area = np.maximum(300 * sizes / sizes.max(), 10)
-        panel.scatter(*np.exp(alone.T), area, "none", edgecolors=GREY, label="Each by itself")
+        first, second = np.exp(alone.T)
+        panel.scatter(first, second, area, "none", edgecolors=GREY, label="Each by itself")
     panel.plot(*np.exp(shrunk.T), ".", color=ORANGE, label="With the others")
     panel.plot(x, band["hr"], color=BLUE, label="A new trial")
     # Where the slope is undecided, the band soon leaves any useful scale.

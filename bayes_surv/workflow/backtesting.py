@@ -1,6 +1,6 @@
 """Fitting models as of earlier dates, and judging their forecasts on what followed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
@@ -19,6 +19,7 @@ from bayes_surv.analysis.forecasting.forecast import forecast_of
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import added, risks
 from bayes_surv.analysis.prediction import footnotes
+from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
@@ -36,6 +37,9 @@ from bayes_surv.workflow.dry_run import stand_in
 
 _WHO = "bayes_surv_subject"
 _NOW = "bayes_surv_landmark"
+
+#: Takes a model's name, the date's label, the model and its table.
+type Fitter = Callable[[str, str | float, Model, pd.DataFrame], Fit]
 
 
 def backtest(
@@ -97,7 +101,9 @@ def backtest(
     """
     terms = {"by": by, "value": value, "per": per, "level": level, "calendar": calendar}
     asked = (as_of, periods, period, origin, paths, arrivals)
-    return PreparedBacktest.of(models, data, *asked, **terms).run(progress, options)
+    return PreparedBacktest.of(models, data, *asked, **terms).run(
+        lambda _, __, model, rows: fit(model, rows, progress=False, **options), progress
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,14 +167,16 @@ class PreparedBacktest:
         prepared._try()
         return prepared
 
-    def run(self, progress: bool, options: Mapping[str, Any]) -> Backtest:
-        """Fit each model at each date, with the `options` of `fit`, and judge it."""
+    def run(self, fitter: Fitter, progress: bool) -> Backtest:
+        """Fit and judge each model at each date."""
         jobs = list(product(self.dates, self.models))
         fits = {
-            (name, date.label): fit(self.models[name], date.tables[name], progress=False, **options)
+            (name, date.label): fitter(name, date.label, self.models[name], date.tables[name])
             for date, name in tracked(jobs, "Backtesting", len(jobs), progress)
         }
-        by_date, forecasts, notes, sequels = {}, {}, [], None
+        forecasts: dict[tuple[str, Any], Forecast] = {}
+        notes: list[str] = []
+        by_date, sequels = {}, None
         for date in self.dates:
             fitted = {name: fits[name, date.label].fitted for name in self.models}
             sequels = sequels or self._sequels(fitted)

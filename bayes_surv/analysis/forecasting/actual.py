@@ -70,7 +70,8 @@ class Sequel:
             members = read_members(resolved, frame)
             owner, start, head = members.owner, members.start, members.first
             until = stop[members.last]
-            time, event = (np.take_along_axis(rows, members.records, 1) for rows in (time, event))
+            time = np.take_along_axis(time, members.records, 1)
+            event = np.take_along_axis(event, members.records, 1)
         if model.first.composite:
             event[0] &= ~(event[1] & (time[0] == time[1]))
         stop = np.minimum(stop, time[-1, owner])

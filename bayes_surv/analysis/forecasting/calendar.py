@@ -135,7 +135,7 @@ def calendar_of(fitted: FittedModel) -> Calendar | None:
             parts: Any = {k: np.array(v) if np.ndim(v) else v for k, v in fitted.calendar.items()}
             _known[fitted] = Calendar(**parts)
         else:
-            _known[fitted] = fitted.rows and Calendar.of(fitted, fitted.rows)
+            _known[fitted] = Calendar.of(fitted, fitted.rows) if fitted.rows else None
     return _known[fitted]
 
 
@@ -157,7 +157,8 @@ def _by_tenure(observed: Floats, expected: Floats, tenure: Ints) -> Floats:
 
     Long tenures are seen only in recent months, so a flexible baseline holds some of their level.
     """
-    observed, expected, tenure = (part[:, -MONTHS_BACK:] for part in (observed, expected, tenure))
+    latest = np.s_[:, -MONTHS_BACK:]
+    observed, expected, tenure = observed[latest], expected[latest], tenure[latest]
     events = np.bincount(tenure.ravel(), observed.ravel())
     groups = int(min(events.sum() // _EVENTS_IN_A_GROUP, _MOST_GROUPS))
     if groups < 2:

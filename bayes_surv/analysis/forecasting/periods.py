@@ -9,7 +9,7 @@ import pandas as pd
 from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.prediction.values import length_of
 from bayes_surv.components.component import count
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.times import UNITS
 
@@ -54,7 +54,7 @@ class Periods:
     @classmethod
     def numbered(cls, periods: Any, period: Any, unit: str | None) -> Self:
         """Return periods of one length: a number of the model's units, or a unit's name."""
-        numbers = np.arange(count("periods", periods, 1, MOST_PERIODS)) + 1
+        numbers: Array = np.arange(count("periods", periods, 1, MOST_PERIODS)) + 1
         if period is None:
             monthly = unit in UNITS and UNITS[unit] < UNITS["months"]
             period = "month" if monthly else 1.0
