@@ -52,7 +52,7 @@ def find_recording(
     return dataclasses.replace(recording, common=common, clusters=clusters)
 
 
-def stated_recording(model: Model, x: Covariates, parameters: Collection[str] = ()) -> Recording:
+def stated_recording(model: Model, x: Covariates, parameters: Collection[str]) -> Recording:
     """Return the recording that a model's options and `parameters` state, for a simulation."""
     reading = model.grid_reading or "recorded"
     grids: list[Grid | None] = []

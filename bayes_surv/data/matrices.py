@@ -60,7 +60,7 @@ def absorbed_factors(
 
 
 def materialise(
-    formula: Formula, values: dict[str, Values], valid: Bools, absorbed: Collection[str] = ()
+    formula: Formula, values: dict[str, Values], valid: Bools, absorbed: Collection[str]
 ) -> tuple[tuple[str, ...], Floats, list[list[int]]]:
     """Return the labels, the matrix and each term's columns. formulaic only looks values up.
 

@@ -49,8 +49,8 @@ def read_outcomes(
     frame: pd.DataFrame,
     problems: Problems,
     unit: str | None,
-    known: Sequence[Sequence[str]] | None = None,
-    blank_is_exact: bool = False,
+    known: Sequence[Sequence[str]] | None,
+    blank_is_exact: bool,
 ) -> tuple[Outcomes, Histories | None]:
     """Return the outcomes and any histories, and record the rows that the layout cannot produce.
 

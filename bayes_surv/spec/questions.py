@@ -35,8 +35,6 @@ _NEEDS = {
     "window": "landmark",
     "history": "window",
     **dict.fromkeys(["value", "discount", "per", "value_unit", "by", "event_cost"], "horizon"),
-    "incidence": "times",
-    "mean_cumulative": "times",
 }
 
 
@@ -120,8 +118,9 @@ class PredictionsQuestion(Predictive):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        stated = {key for key, value in self.stated().items() if value is not False}
-        for key, other in _NEEDS.items():
+        stated = self.stated()
+        curves = {key: "times" for key in ("incidence", "mean_cumulative") if stated.get(key)}
+        for key, other in (_NEEDS | curves).items():
             if key in stated and other not in stated:
                 raise ModelError(f"`{key}` needs `{other}` too.", options=[key, other])
         by_row = self.times or self.window or self.cured

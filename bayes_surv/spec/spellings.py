@@ -24,8 +24,6 @@ from bayes_surv.spec.waning import Waning
 
 _FORMS = "a value, { factor = 1.1 } or { by = 'plan', values = { basic = 12, plus = 20 } }"
 
-waning = Waning.from_table
-
 
 @dataclass(frozen=True)
 class _Scaled:
@@ -120,6 +118,14 @@ def value(given: Any, by_state: bool = True) -> Any:
             given,
         )
     return given
+
+
+def waning(given: Any) -> Waning:
+    """Read a table with the arguments of `Waning`."""
+    keys = Waning.known_keys()
+    if isinstance(given, dict) and given.keys() != keys.keys():
+        raise must_be("It", f"a table of the keys {', '.join(keys)}", given)
+    return Waning.from_table(given)
 
 
 def family(given: Any) -> Any:
