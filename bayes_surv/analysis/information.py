@@ -3,12 +3,13 @@
 import numpy as np
 import scipy
 
-from bayes_surv.analysis.pointwise import total_log_likelihood
 from bayes_surv.components.horseshoe import Horseshoe
 from bayes_surv.core.arrays import Floats
 from bayes_surv.inference.coordinates import Coordinates
+from bayes_surv.inference.draws import select_draws
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.model.fast_likelihood import one_draw_at_a_time
 
 _STEP = 1e-5
 
@@ -29,16 +30,15 @@ def information_criteria(fitted: FittedModel) -> dict[str, float]:
     if pooled or resolved.outside:
         return {"aic": np.nan, "bic": np.nan}
     fixed = resolved.model.fixed_values
+    log_likelihood = one_draw_at_a_time(resolved, subjects.spread())
     counts = EventCounts.of(resolved, subjects)
     size = Coordinates(resolved, counts).size
     steps = _STEP * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
 
     def loss(x: Floats, with_prior: bool) -> tuple[float, Floats]:
         at = Coordinates(resolved, counts, x + steps)
-        values = at.values | {name: np.full(len(steps), value) for name, value in fixed.items()}
-        logs = total_log_likelihood(resolved, values, subjects) + (
-            at.log_prior if with_prior else 0
-        )
+        each = [log_likelihood(select_draws(at.values, i) | fixed) for i in range(len(steps))]
+        logs = subjects.mixed(np.array(each)) @ subjects.count + (at.log_prior if with_prior else 0)
         losses = np.fmin(-logs, 1e100)
         return losses[0], np.subtract(*np.split(losses[1:], 2)) / (2 * _STEP)
 

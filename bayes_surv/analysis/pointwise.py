@@ -12,10 +12,11 @@ from bayes_surv.inference.draws import count_draws, select_draws
 from bayes_surv.model.fast_likelihood import has_kernel, kernel_parameters, single_kernel
 from bayes_surv.model.likelihood import log_likelihood
 from bayes_surv.model.margins import Values
-from bayes_surv.model.outside import outside_log_likelihood
+from bayes_surv.model.terms import patterns
+from bayes_surv.spec.model import Model
 
 _CELLS = 100_000  # draws times subjects
-# The kernel is called once a draw, which pays from about this many subjects.
+# The kernel is called once a draw, which pays from about this many subjects, or terms of theirs.
 _KERNEL_SUBJECTS = 1500
 _KERNEL_CELLS = 8_000_000
 
@@ -31,10 +32,9 @@ def by_subject(
 ) -> Iterator[tuple[Ints, Floats]]:
     """Yield runs of subjects with their (subjects, draws) log-likelihoods, given the frailties."""
     keep_freed_blocks()
-    model, draws, blanks = resolved.model, count_draws(values), subjects.covariates.blanks
+    model, draws = resolved.model, count_draws(values)
     step = _CELLS // draws
-    few = (blanks.size.sum() if blanks else len(subjects)) < _KERNEL_SUBJECTS
-    if (few and not model.recurrent) or not has_kernel(model):
+    if not (has_kernel(model) and _is_much_work(model, subjects)):
         for rows in runs(len(subjects), step):
             yield rows, log_likelihood(model, values, subjects.take(rows)).T
         return
@@ -50,7 +50,9 @@ def by_subject(
             yield rows[some], found[:, some].T
 
 
-def total_log_likelihood(resolved: ResolvedModel, values: Values, subjects: Subjects) -> Floats:
-    """Return each draw's log-likelihood of all the subjects, and of any outside counts."""
-    totals = (subjects.count[rows] @ each for rows, each in by_subject(resolved, values, subjects))
-    return sum(totals, outside_log_likelihood(resolved, values))
+def _is_much_work(model: Model, subjects: Subjects) -> bool:
+    """Tell whether the kernel pays. A subject with blanks, or on a grid, has many terms."""
+    if model.recurrent or len(subjects) >= _KERNEL_SUBJECTS:
+        return True
+    terms = sum(len(part.rows) * len(part.terms) for part in patterns(model, subjects.spread()))
+    return terms >= _KERNEL_SUBJECTS

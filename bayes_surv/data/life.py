@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.components.roots import solve_increasing
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import ModelError
@@ -107,20 +106,25 @@ class Life:
         years = np.minimum(time, self.longest) * self.years_per_unit
         H = np.zeros(years.shape)
         for band, begins, ends in self._calendar(years):
-            H += self._since_birth(band, np.clip(years, begins, ends))
-            H -= self._since_birth(band, begins)
+            H += self._reached(band, np.clip(years, begins, ends)) - self._reached(band, begins)
         return np.where(time < self.longest * (1 - 1e-12), H, _NOBODY_LEFT)
 
     def rate(self, time: Floats) -> Floats:
         """Return the hazard per unit of time. A birthday starts its new band."""
         years = time * self.years_per_unit
         year = _band(self.table.years, self.year + years)
-        age = self._age_band(years)
+        age = _band(self.table.ages, self.age + years)
         return self.table.rates[self.group, year, age] * self.years_per_unit
 
     def inverse(self, H: Floats) -> Floats:
         """Return the times at which the rows reach the cumulative hazards H."""
-        return np.minimum(solve_increasing(self.cumulative, H, self.longest), self.longest)
+        years, left = 0.0, H
+        for band, begins, ends in self._calendar(OLDEST - self.age):
+            target = left + self._reached(band, begins)
+            found = np.interp(target, self._knots[band], self._lived) - self._origin
+            years = years + np.clip(found, begins, ends) - begins
+            left = target - self._reached(band, ends)
+        return np.minimum(years / self.years_per_unit, self.longest)
 
     def _calendar(self, years: Floats) -> Iterator[tuple[int, Floats, Floats]]:
         """Yield each band of calendar years that any row touches, with when it begins and ends."""
@@ -130,20 +134,26 @@ class Life:
             begins, ends = (np.maximum(edge - self.year, 0) for edge in edges[band : band + 2])
             yield band, begins, ends
 
-    def _since_birth(self, year: int, years: Floats) -> Floats:
-        age = self._age_band(years)
-        within = self.age + years - np.take(self.table.ages, age)
-        return (
-            self._reached[self.group, year, age] + self.table.rates[self.group, year, age] * within
-        )
-
-    def _age_band(self, years: Floats) -> Ints:
-        return _band(self.table.ages, self.age + years)
+    def _reached(self, band: int, years: Floats) -> Floats:
+        return np.interp(self._origin + years, self._lived, self._knots[band])
 
     @cached_property
-    def _reached(self) -> Floats:
-        whole = self.table.rates * np.diff(self.table.ages, append=OLDEST)
-        return np.cumsum(whole, axis=-1) - whole
+    def _lived(self) -> Floats:
+        """The years at each change of rate, on one line that holds each group's life in turn."""
+        widths = np.diff(self.table.ages, append=OLDEST)
+        return np.cumulative_sum(np.tile(widths, len(self.table.rates)), include_initial=True)
+
+    @cached_property
+    def _knots(self) -> Floats:
+        """For each band of calendar years, the cumulative hazard at those years."""
+        whole = np.hstack(self.table.rates) * np.diff(self._lived)
+        return np.cumulative_sum(whole, axis=1, include_initial=True)
+
+    @cached_property
+    def _origin(self) -> Floats:
+        """Where each row starts on that line."""
+        youngest = self.table.ages[0]
+        return self.group * (OLDEST - youngest) + self.age - youngest
 
 
 def _band(starts: tuple[float, ...], value: Floats) -> Ints:

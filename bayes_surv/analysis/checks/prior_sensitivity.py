@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.log_densities import log_prior, top_level_priors
-from bayes_surv.analysis.pointwise import total_log_likelihood
+from bayes_surv.analysis.pointwise import by_subject
 from bayes_surv.analysis.summary import naming_notes
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.process_lock import PROCESS_LOCK
@@ -20,6 +20,7 @@ from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.event_counts import EventCounts
+from bayes_surv.model.outside import outside_log_likelihood
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.plots.densities import plot_prior_and_posterior
 
@@ -96,7 +97,9 @@ def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
     # ArviZ cannot scale a flat prior. Noise far below its resolution gives the right answer, 0.
     of_priors = rng.normal(0, 1e-6, shape) + sum(by_element(log_prior(fitted)).values())
-    of_data = total_log_likelihood(resolved, values, fitted.data.fitted)
+    subjects = fitted.data.fitted
+    totals = (subjects.count[rows] @ each for rows, each in by_subject(resolved, values, subjects))
+    of_data = sum(totals, outside_log_likelihood(resolved, values))
     elements = by_element(posterior[names])
     groups = {
         "posterior": elements,
