@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 import bayes_surv as bs
 from bayes_surv.analysis import loo as loo_module
 from bayes_surv.analysis import pointwise
+from bayes_surv.analysis.new_clusters import by_cluster
 from bayes_surv.analysis.pareto_smoothing import smoothed
 from bayes_surv.model.likelihood import log_likelihood
 from tests.support import model, ovarian_model, refitted, trial, with_draws
@@ -126,6 +127,22 @@ def test_smoothing_is_arvizs(draws):
     weights, k = array_stats.psislw(terms.T)
     fitted = logsumexp(terms, axis=0) - np.log(draws)
     assert smoothed(terms) == pytest.approx(np.array([logsumexp(weights + terms.T, 1), fitted, k]))
+
+
+@pytest.mark.parametrize("size", [2, 30, 500])
+def test_a_gamma_frailty_integrates_to_its_closed_form(size):
+    """For shape a and d events, it is h^d a^a Gamma(a + d) / (Gamma(a) (a + H)^(a + d))."""
+    spec = bs.Model(
+        bs.Endpoint("death", "death_time", "death", baseline="exponential"), cluster="centre"
+    )
+    table, eta = trial(3, size), np.array([0.001, 0.3, 5])
+    fitted = with_draws(spec, table, 3, eta=eta, hazard_death=0.4).fitted
+    subjects = fitted.data.fitted
+    found = by_cluster(spec, fitted.values(), subjects, subjects.covariates.cluster)
+    d, time = table.groupby("centre")[["death", "death_time"]].sum().to_numpy(float).T
+    a = 1 / eta[:, None]
+    expected = d * np.log(0.4) + a * np.log(a) - (a + d) * np.log(a + 0.4 * time)
+    assert found == pytest.approx(expected + gammaln(a + d) - gammaln(a), abs=1e-4)
 
 
 def test_the_kernel_gives_the_readable_likelihoods_in_pieces(monkeypatch):

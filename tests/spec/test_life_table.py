@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayes_surv as bs
+from bayes_surv.data.life import Life
 from bayes_surv.workflow.analysis_file import read_analysis
 from tests.support import with_draws
 
@@ -115,3 +116,14 @@ def test_an_analysis_file_names_the_column(tmp_path):
     )
     read = read_analysis(tmp_path / "a.toml").models["a"].endpoints[0].background
     assert_allclose(read.hazards, -np.log([0.9, 0.8]))
+
+
+def test_the_inverse_crosses_birthdays_new_years_and_a_rate_of_zero():
+    cells = pd.MultiIndex.from_product([["f", "m"], [2000, 2010], [0, 60, 70]])
+    rates = [0.01, 0.02, 0.1, 0.01, 0.03, 0.2, 0.02, 0.04, 0.3, 0.02, 0.0, 0.5]
+    frame = cells.to_frame(False, ["sex", "year", "age"]).assign(hazard_per_year=rates)
+    table = bs.LifeTable(frame, by=["sex", "year"])
+    # A woman and a man who are 58 in 2005, and so turn 60 three years before the rates change.
+    rows = Life.of(table, np.array([[0, 58, 2005, 1.0]] * 3 + [[1, 58, 2005, 1.0]] * 2))
+    H = [0.01, 0.02 + 0.06 + 0.03, 50, 0.04 + 0.12 + 0.5, 50]
+    assert_allclose(rows.inverse(np.array(H)), [1, 6, 62, 13, 62])

@@ -15,6 +15,7 @@ from bayes_surv.inference.fitted import FittedModel
 
 DIFFERS = "differs"
 CALENDAR, COHORT = "calendar", "cohort"
+_COLUMNS = ["endpoint", "by", "group", "observed", "expected", "lower", "upper"]
 _FALSE_ALARM = 0.01
 # The shortest of these periods serves in which so many events are expected on average.
 _PERIODS, _ENOUGH = ("M", "Q", "Y"), 20
@@ -35,7 +36,7 @@ def events_by_date(fitted: FittedModel) -> pd.DataFrame:
     """Return `Check.dates`. A cohort's expected events allow for each calendar month's total."""
     calendar, tables = calendar_of(fitted), []
     if calendar is None:
-        return pd.DataFrame(columns=["endpoint", "by", "group", "observed", "expected"])
+        return pd.DataFrame(columns=_COLUMNS)
     months = pd.PeriodIndex(calendar.months, freq="M")
     counts = {CALENDAR: np.stack([calendar.observed, calendar.expected]), COHORT: calendar.cohorts}
     for k, endpoint in enumerate(fitted.model.labels):
@@ -49,7 +50,7 @@ def events_by_date(fitted: FittedModel) -> pd.DataFrame:
             tables.append(table.assign(endpoint=endpoint, by=by))
     found = pd.concat(tables, ignore_index=True)
     found["lower"], found["upper"] = scipy.stats.poisson.interval(0.95, found["expected"])
-    return found[["endpoint", "by", "group", "observed", "expected", "lower", "upper"]]
+    return found[_COLUMNS]
 
 
 def judge_dates(dates: pd.DataFrame) -> Iterator[Verdict]:

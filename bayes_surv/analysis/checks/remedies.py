@@ -15,9 +15,7 @@ from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.limits import MAX_PIECES
 from bayes_surv.data.prepare import prepare
-from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.fitted import FittedModel
-from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.spec import changes
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.formula import quoted, write_formula
@@ -253,8 +251,6 @@ class Remedies:
         if model not in self._runs:
             try:
                 resolved = prepare(model, self._fitted.data.given).resolved
-                with np.errstate(all="ignore"):  # A prior may no longer fit its parameter.
-                    Coordinates(resolved, EventCounts.none(resolved))
             except (DataError, ModelError):
                 self._runs[model] = False
             else:
