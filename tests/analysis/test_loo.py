@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logsumexp
+from scipy.special import gammaln, logsumexp
 
 import bayes_surv as bs
 from bayes_surv.analysis import loo as loo_module
