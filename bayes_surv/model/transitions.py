@@ -90,10 +90,11 @@ class Transitions:
 
     def stay(self, s: Floats, t: Floats, effect: Array) -> Array:
         """Return H3 from a first event at s to the time t, which is 0 if t is not later."""
-        after, end = self.after(s), np.maximum(s, t)
+        after = self.after(s)
         if self.model.resets_clock:
-            return after.at(end - s).cumulative(effect)
-        return after.at(end).cumulative(effect) - after.at(s).cumulative(effect)
+            return after.at(np.maximum(t - s, 0)).cumulative(effect)
+        # A grid of s by t then takes the margin at each s and each t, and not at each pair.
+        return self.xp.maximum(after.at(t).cumulative(effect) - after.at(s).cumulative(effect), 0)
 
     def draw(self, passed: Floats, effects: Effects, rng: np.random.Generator) -> Floats:
         """Return (2, n) times at one draw, given that they came after those `passed`."""
