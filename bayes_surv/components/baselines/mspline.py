@@ -139,6 +139,11 @@ class MSpline(Flexible):
 
 
 def _combine(coefficients: Array, basis: Floats, stratum: Ints, xp: Namespace) -> Array:
+    if stratum.any() and coefficients.ndim == 3:  # For many draws, a matrix product is far quicker.
+        found = np.empty((*stratum.shape, len(coefficients)))
+        for code in np.unique(stratum):
+            found[stratum == code] = basis[stratum == code] @ coefficients[:, code].T
+        return np.moveaxis(found, -1, 0)
     if stratum.any():
         return (xp.take(coefficients, stratum, axis=-2) * basis).sum(axis=-1)
     return xp.tensordot(coefficients[..., 0, :], np.moveaxis(basis, -1, 0), 1)
