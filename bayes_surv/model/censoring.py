@@ -49,10 +49,7 @@ class _Rule:
         steps = []
         times = []
         reached = np.empty(len(time))
-        everyone = np.arange(len(time))
-        leaves = []
-        if np.isnan(known).any():
-            leaves = _leaves(everyone, time, ended, entry, features, labels)
+        leaves = _leaves(time, ended, entry, features, labels) if np.isnan(known).any() else []
         for leaf, rows in enumerate(leaves):
             moments, h = _reverse_hazard(time[rows], ended[rows], entry[rows])
             origin = 2 * _CERTAIN * leaf
@@ -104,7 +101,7 @@ class Censoring:
 
         if not model.joint or model.layout == "paired":
             return cls(tuple(rule(k, ~event[k], subjects.follow_up) for k in range(len(time))))
-        if model.layout == "competing":
+        if model.competing:
             both = rule(1, ~event.any(axis=0), subjects.follow_up)
             return cls((both, both))
         # The first endpoint has a clock of its own only where its follow-up stops early.
@@ -114,8 +111,8 @@ class Censoring:
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Return one replicate's censoring times."""
-        drawn = {id(rule): rule.draw(rng) for rule in dict.fromkeys(self.rules)}
-        return np.stack([drawn[id(rule)] for rule in self.rules])
+        drawn = {rule: rule.draw(rng) for rule in dict.fromkeys(self.rules)}
+        return np.stack([drawn[rule] for rule in self.rules])
 
 
 def stops_early(timing: Timing, time: Floats, event: Bools) -> Bools:
@@ -135,23 +132,28 @@ def _reverse_hazard(time: Floats, ended: Bools, entry: Floats) -> tuple[Floats, 
     return moments, counts / at_risk
 
 
+def _expected(time: Floats, ended: Bools, entry: Floats) -> Floats:
+    """Return the cumulative hazard of censoring over each subject's follow-up."""
+    moments, h = _reverse_hazard(time, ended, entry)
+    H = np.append(0.0, np.cumsum(h))
+    first = np.searchsorted(moments, np.where(entry > 0, entry, -1), "right")
+    return H[np.searchsorted(moments, time) + ended] - H[first]
+
+
 def _leaves(
-    rows: Ints, time: Floats, ended: Bools, entry: Floats, features: Floats, labels: Sequence[Ints]
+    time: Floats, ended: Bools, entry: Floats, features: Floats, labels: Sequence[Ints]
 ) -> list[Ints]:
-    """Split `rows` for as long as a log-rank test finds censoring to differ."""
+    """Split the subjects for as long as a log-rank test finds censoring to differ."""
     leaves = []
-    waiting = [rows]
+    waiting = [np.arange(len(time))]
     while waiting:
         rows = waiting.pop()
         side = None
         if len(rows) >= 2 * _LEAST_LEAF and ended[rows].any():
-            moments, h = _reverse_hazard(time[rows], ended[rows], entry[rows])
-            H = np.append(0.0, np.cumsum(h))
-            last = np.searchsorted(moments, time[rows]) + ended[rows]
-            first = np.searchsorted(moments, np.where(entry[rows] > 0, entry[rows], -1), "right")
-            expected = H[last] - H[first]
-            ranked = [_rank_groups(codes[rows], ended[rows], expected) for codes in labels]
-            side = _best_split([*features[:, rows], *ranked], ended[rows], expected)
+            censored = ended[rows]
+            expected = _expected(time[rows], censored, entry[rows])
+            ranked = [_rank_groups(codes[rows], censored, expected) for codes in labels]
+            side = _best_split([*features[:, rows], *ranked], censored, expected)
         if side is None:
             leaves.append(rows)
         else:

@@ -27,6 +27,9 @@ _REACH = 7.0
 # An integral counts in units of an earlier node's mass, until one is this many times larger.
 _LARGEST_MASS = 1e30
 
+#: Takes a cluster's effects, and returns a log-likelihood and a value.
+type Given = Callable[[Effects], tuple[Array, Array]]
+
 
 class Node(NamedTuple):
     """A point of a quadrature rule, whose weight includes the prior."""
@@ -42,8 +45,8 @@ class Integral(NamedTuple):
     mean: Floats
 
 
-def integrate(nodes: Iterable[Node], given: Callable[[Effects], tuple[Array, Array]]) -> Integral:
-    """Integrate over a cluster's effects. `given` returns a log-likelihood and a value."""
+def integrate(nodes: Iterable[Node], given: Given) -> Integral:
+    """Integrate over a cluster's effects."""
     unit: Array = -np.inf
     total: Array = 0.0
     mass: Array = 0.0
@@ -60,6 +63,21 @@ def integrate(nodes: Iterable[Node], given: Callable[[Effects], tuple[Array, Arr
             total = total + (part if np.min(new, initial=1) > 0 else np.where(new > 0, part, 0))
         mass = mass + new
     return Integral(unit + np.log(mass), np.asarray(total / mass))
+
+
+def over_runs(log_likelihood: Array, value: Array, log_weights: Floats, size: int) -> Integral:
+    """Integrate over nodes that lie along the rows' axis, in runs of one `size` for each row."""
+
+    def of_runs(reduce: Callable[..., Array], values: Array) -> Array:
+        return reduce(values.reshape(len(values), -1, size, *values.shape[2:]), axis=2)
+
+    axes = max(np.ndim(log_likelihood), np.ndim(value), 3)
+    logs = np.fmax(log_likelihood + log_weights.reshape(1, -1, *[1] * (axes - 2)), -1e300)
+    top = of_runs(np.max, logs)
+    odds = np.exp(logs - top.repeat(size, axis=1))
+    total = of_runs(np.sum, odds)
+    parts = odds * value if odds.min() > 0 else np.where(odds > 0, odds * value, 0)
+    return Integral(top + np.log(total), of_runs(np.sum, parts) / total)
 
 
 def loadings(model: Model, values: Values) -> list[Array]:
@@ -130,36 +148,6 @@ class GroupEffects:
         if not self.columns:
             return []
         return list(np.moveaxis(scores @ covariance_root(self.model, self.values).mT, -1, 0))
-
-    def prior_nodes(self, frailties: Sequence[tuple[Floats, float]], order: int) -> Iterator[Node]:
-        """Yield a rule for an unknown cluster: each of the weighted log `frailties`, with each b.
-
-        However many effects vary, a row feels only their sum in each hazard. So Gauss-Hermite
-        nodes of the given `order` are needed in no more directions than there are hazards.
-        """
-        touched = sorted({k for k, _ in self.columns})
-        root = self._root_of_sums(touched)
-        for scores, log_weight in hermite_product(len(touched), order):
-            sums = dict(zip(touched, np.moveaxis(root @ scores, -1, 0), strict=True))
-            for w, of_frailty in frailties:
-                effects = [
-                    np.clip(effect, -300, 300) + sums.get(k, 0)
-                    for k, effect in enumerate(self.at(w))
-                ]
-                yield Node(effects, log_weight + of_frailty)
-
-    def _root_of_sums(self, touched: list[int]) -> Floats:
-        """Return the (draws, rows, hazards, hazards) Cholesky factors of x'b in those hazards."""
-        if not touched:
-            return np.empty((0, 0))
-        weights = [[column * (k == hazard) for k, column in self.columns] for hazard in touched]
-        sums = (
-            np.moveaxis(np.array(weights), -1, 0)
-            @ covariance_root(self.model, self.values)[:, None]
-        )
-        covariance = sums @ sums.mT
-        jitter = 1e-12 * (1 + np.trace(covariance, axis1=-2, axis2=-1))
-        return np.linalg.cholesky(covariance + jitter[..., None, None] * np.eye(len(touched)))
 
 
 def draw_effects(

@@ -4,7 +4,7 @@ The first endpoint is here the next event, and "event-free" is being without a f
 acts in three ways: it tells of the frailty, sets the clock, and gives the number of earlier events.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, NoReturn
@@ -19,7 +19,7 @@ from bayes_surv.data.stretches import Stretches, episodes_of
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.kernel.recurrent.flow import flow
 from bayes_surv.model.composition import margin_of
-from bayes_surv.model.group_effects import Integral
+from bayes_surv.model.group_effects import Given, Integral
 from bayes_surv.model.joint import Joint
 from bayes_surv.model.margins import Effects, Hazard, Margin, Values
 from bayes_surv.model.recurrent_likelihood import Tally
@@ -84,9 +84,7 @@ class RecurrentStates(States):
         model = resolved.model
         past = Tally.of(model, values, x, known["at"])
 
-        def given_the_past(
-            _: Log | None, given: Callable[[Effects], tuple[Array, Array]]
-        ) -> Integral:
+        def given_the_past(_: Log | None, given: Given) -> Integral:
             def weighted(effects: Effects) -> tuple[Array, Array]:
                 log_weight, value = given(effects)
                 history = past.log_likelihood(effects)

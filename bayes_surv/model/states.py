@@ -22,7 +22,7 @@ from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.background import AtTimes
 from bayes_surv.model.distribution import distribution
-from bayes_surv.model.group_effects import Integral
+from bayes_surv.model.group_effects import Given, Integral
 from bayes_surv.model.margins import Effects, Values
 from bayes_surv.model.on_calendar import coming_months, on_calendar
 from bayes_surv.model.tabled import compiled_shares
@@ -37,9 +37,8 @@ NOT_YET, EXACTLY, IN_AN_INTERVAL = range(3)
 _LONG = 0.07
 
 type Log = Callable[[Effects], Array]
-#: Averages a value over a cluster's effects. It takes the log-likelihood of a history, and a
-#: function of the effects that returns a log weight and the value.
-type Mixing = Callable[[Log | None, Callable[[Effects], tuple[Array, Array]]], Integral]
+#: Averages a value over a cluster's effects. It also takes the log-likelihood of the history.
+type Mixing = Callable[[Log | None, Given], Integral]
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,14 @@ class StateSpace:
         names, endpoints = (EVENT_FREE, *model.labels), tuple(range(len(model.endpoints)))
         if model.recurrent:
             return cls(names, (None, 1), endpoints[1:], 1 not in counting_hazards(model))
-        if model.joint and model.layout != "competing":
+        if model.joint and not model.competing:
             return cls(names, (None, 1), (1,), not model.illness_death)
         return cls(names, (None,), endpoints, True)
+
+    @property
+    def competing(self) -> bool:
+        """Whether several events end follow-up, so that each can hide the other."""
+        return len(self.ending) > 1
 
     @property
     def living(self) -> tuple[str, ...]:
@@ -124,8 +128,9 @@ class States:
         self.space = StateSpace.of(self.model)
         self._mixing, self._order = mixing, order
         self._timing = resolved.timing(x).for_predictions()
+        self._clocks = self._timing.clocks
         #: The terminal event's clock, and whether the rows pay for each of its periods in advance.
-        self.clock = self._timing.clocks[-1]
+        self.clock = self._clocks[-1]
         self.paid = pays_at_renewals(resolved, self.clock).all()
         self._typical = 1 / sum(resolved.crude_rates[:2])
         self._endpoints = range(len(self.model.endpoints))
@@ -148,7 +153,7 @@ class States:
             self._kinks += [self._passed[0] + since_first] if self._happened else []
         self._joint = joint.over_time(None if self.space.closed_form else self._cells(changes))
         if dated:
-            self._joint = on_calendar(self._joint, values, known, self._timing.clocks, months)
+            self._joint = on_calendar(self._joint, values, known, self._clocks, months)
         self._compiled = compiled and self._happened != IN_AN_INTERVAL
 
     def survival(self, k: int | None, times: Floats) -> Floats:
@@ -179,7 +184,7 @@ class States:
 
     def incidence(self, k: int, times: Floats) -> Floats:
         """Return the chance that event k comes before the other, and by each time."""
-        if len(self.space.ending) == 1:
+        if not self.space.competing:
             return self._coming_first(k, times)
         return self._ended(times, self.survival(None, times))[..., k]
 
@@ -208,8 +213,7 @@ class States:
         near = (start.min() < breaks) & (breaks < ends.max())
         # Without these, all nodes of a long last stretch could lie where nobody is left.
         doublings = start + self._typical * 2.0 ** np.arange(np.log2(horizon / self._typical))
-        clocks = self._timing.clocks
-        points = [_once(clock.points(start, horizon)) for clock in clocks if not clock.exact]
+        points = [_once(clock.points(start, horizon)) for clock in self._clocks if not clock.exact]
         kinks = [breaks[None, near], doublings, *self._kinks, *points]
         steep = not all(hazard.baseline.finite_at_zero for hazard in self.model.hazards)
         return Timeline.through(start, ends, kinks, self._order, _LONG * self._typical, steep)
@@ -220,14 +224,11 @@ class States:
         That is the start of its period on a grid. If the ends are `closed`, a renewal on one
         counts towards it.
         """
-        clock = self.clock
         if self.paid:
-            line = Timeline.of_renewals(clock, self.landmark, ends, closed)
+            line = Timeline.of_renewals(self.clock, self.landmark, ends, closed)
             return line, line.times
-        line = self.timeline(k, ends)
-        if clock.exact:
-            return line, line.times
-        return line, line.times - np.where(clock.step > 0, line.times % clock.step, 0)
+        line, step = self.timeline(k, ends), _once(self.clock.step)
+        return line, line.times - np.where(step > 0, line.times % step, 0)
 
     def cumulative_hazard(self, k: int | None, times: Floats) -> Floats:
         """Return the integral of the hazard from 0, which for a survival curve S is -log S."""
@@ -242,14 +243,13 @@ class States:
 
     def hazard(self, k: int | None, times: Floats) -> Floats:
         """Return -d log S / dt, or on a grid its average over the period that holds each time."""
-        reached = self._reach(k, times)
-        exact = self._rate(
-            k, dict.fromkeys((0, 1), reached[0]) if self._is_transition(k) else reached
-        )
-        clocks = [self._timing.clocks[j] for j in self._of(k)]
-        if all(clock.exact for clock in clocks):
-            return exact
+        clocks = [self._clocks[j] for j in self._of(k)]
         step = np.max([clock.step for clock in clocks], axis=0)
+        reached = self._reach(k, times)
+        passed = dict.fromkeys((0, 1), reached[0]) if self._is_transition(k) else reached
+        exact = np.zeros(1) if step.all() else self._rate(k, passed)
+        if not step.any():
+            return exact
         lead = np.min([clock.lead for clock in clocks], axis=0)
         end = np.nan_to_num(np.maximum(np.ceil(times / step - 1e-9), lead) * step)
         before = np.where(end < step, 0.0, self.cumulative_hazard(k, np.maximum(end - step, 0)))
@@ -264,7 +264,7 @@ class States:
             np.array(self._typical),
         )
         for j in self._of(k):  # The search ends a hair from the step that it has found.
-            step = self._timing.clocks[j].step
+            step = self._clocks[j].step
             point = np.round(times / step) * step
             times = np.where(abs(times - point) < 1e-8 * (step + point), point, times)
         return np.where(times < self._typical * np.exp(31), times, np.inf)
@@ -281,14 +281,14 @@ class States:
 
     def _chance(self, times: dict[int, Floats], summing: Summing | None = None) -> Floats:
         """Return the chance that no new event has come by the continuous `times`, or its sums."""
-        zeros = np.zeros((1, max(later.shape[-1] for later in times.values())))
+        zeros = np.zeros((1, 1, max(later.shape[-1] for later in times.values())))
         if self._happened and 0 in times:
-            return summing(zeros[None]) if summing else zeros[None]
+            return summing(zeros) if summing else zeros
         if not self._compiled:
             return self._mean(self._lasting(times), summing)
         passed = [0 * self.known["at"][:, None] + self._passed.get(k, 0) for k in self._endpoints]
         both = [
-            np.hstack([t, np.maximum(t, zeros + times.get(k, 0))]) for k, t in enumerate(passed)
+            np.hstack([t, np.maximum(t, zeros[0] + times.get(k, 0))]) for k, t in enumerate(passed)
         ]
         given = compiled_shares(self._joint, self.values, both, bool(self._happened), summing)
         return self._mixing(self._now, given).mean
@@ -297,8 +297,11 @@ class States:
         """Return a mass as a share of that of the history alone, or sums of that share."""
 
         def given(effects: Effects) -> tuple[Array, Array]:
-            now = self._now(effects) if self._now else np.zeros(1)
-            shares = np.exp(log_mass(effects) - now if self._now else log_mass(effects))
+            now, logs = np.zeros(1), log_mass(effects)
+            if self._now:
+                now = self._now(effects)
+                logs = logs - now
+            shares = np.exp(logs)
             return (now[..., None], summing(shares)) if summing else (now, shares)
 
         return self._mixing(self._now, given).mean
@@ -333,7 +336,7 @@ class States:
         Each fall of the curve is shared out, so that no event's chance can ever fall.
         """
         gone = np.maximum(1 - alive, 0)[..., None]
-        if len(self.space.ending) == 1:
+        if not self.space.competing:
             return gone
         order = np.argsort(times[0])
         reached = stacked([self._coming_first(k, times) for k in self.space.ending])
@@ -371,14 +374,14 @@ class States:
         return list(self._endpoints) if k is None else [k]
 
     def _since(self, k: int) -> Floats:
-        return self._timing.clocks[k].since(self.landmark)
+        return self._clocks[k].since(self.landmark)
 
     def _reach(self, k: int | None, times: Floats, asked: bool = True) -> dict[int, Floats]:
         """Return the continuous times for `times` on the record, by endpoint.
 
         A time that a user `asked` for may be a rounded point of the grid.
         """
-        clocks = {j: self._timing.clocks[j] for j in self._of(k)}
+        clocks = {j: self._clocks[j] for j in self._of(k)}
         return {
             j: clock.reach(
                 times

@@ -34,8 +34,8 @@ class Visits:
         visited = [
             k for k, endpoint in enumerate(model.endpoints) if endpoint.time_lower is not None
         ]
-        competing = model.joint and model.layout == "competing"
-        semi_competing = model.joint and model.layout == "semi-competing"
+        competing = model.joint and model.competing
+        semi_competing = model.semi_competing
         limits = limits.copy()
         if competing:
             limits[:] = limits.min(axis=0)

@@ -192,6 +192,25 @@ def test_groups_that_added_evidence_bears_on_cannot_be_left_out(fit):
         bs.Fit(replace(fit.fitted, additions=additions)).loo("cluster")
 
 
+def test_a_hazard_ratio_says_when_it_leaves_out_the_groups_that_its_covariate_makes(table):
+    fit = with_draws(death("arm + (1 | region:arm)"), table, beta_death=-0.5, group1_death=0.3)
+    ratio = fit.hazard_ratio("arm", [0, 1])
+    assert ratio.table["mean"].item() == pytest.approx(np.exp(-0.5))
+    assert any("the pooled ratio" in note for note in ratio.notes)
+    shared = with_draws(death("arm + (1 | region)"), table).hazard_ratio("arm", [0, 1])
+    assert not any("pooled" in note for note in shared.notes)
+
+
+def test_an_unnamed_cluster_and_an_unnamed_group_add_their_variances(table):
+    known = {"hazard_death": RATE, "eta": ETA, "effect_sd_death": 0.8, "group_sd_death": 0.6}
+    model = death("arm + (arm | region) + (1 | surgeon)", cluster="region")
+    fit = with_draws(model, table, beta_death=0.0, **known)
+    variance = (0.8 * (1 - table["arm"].mean())) ** 2 + 0.6**2
+    H = RATE * 2 * np.exp(np.sqrt(variance) * SCORES)
+    found = fit.survival(pd.DataFrame({"arm": [1]}), 2).table["mean"].item()
+    assert found == pytest.approx(WEIGHTS @ (1 + ETA * H) ** (-1 / ETA), rel=1e-6)
+
+
 def test_an_effect_that_differs_between_groups_cannot_wane(table):
     fit = with_draws(death("arm + (1 | region/arm)"), table)
     with pytest.raises(bs.ModelError, match="varies by cluster"):

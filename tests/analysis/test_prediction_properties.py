@@ -66,13 +66,11 @@ def methods(calls, case):
     return {method: call for method, call in calls.items() if method not in refused}
 
 
-def new_rows(table, case):
+def new_rows(table):
     """Return four subjects who are still followed: in two fitted centres, a new one and none."""
     had_it = table["relapse"] & (table["relapse_time"] < table["death_time"])
     rows = pd.concat([table[~had_it].head(3), table[had_it], table[~had_it].tail(1)])[:4]
-    # Three effects that vary by cluster make the population's integral too dear for a test.
-    unknown = 1 if case[0] in ("reset", "forward") and case[2] == "varying" else None
-    rows = rows.assign(centre=np.array([0, unknown, "new", 2], object), site=list("aabb"))
+    rows = rows.assign(centre=np.array([0, None, "new", 2], object), site=list("aabb"))
     rows["relapse"] &= rows["relapse_time"] < rows["death_time"]
     return rows.assign(tenure=rows["death_time"], death=False).reset_index(drop=True)
 
@@ -89,7 +87,7 @@ def assert_same(one, other, method):
 def test_a_row_is_the_same_alone_in_any_batch_and_once_saved(case, tmp_path):
     fit, table, options = fit_for(case, DRAWS)
     saved = bs.load(fit.save(tmp_path / "fit.nc", include_data=False))
-    new, order = new_rows(table, case), [3, 1, 3, 0, 2]
+    new, order = new_rows(table), [3, 1, 3, 0, 2]
     for number, (method, call) in enumerate(methods(BY_ROW, case).items()):
         whole = draws_of(call(fit, new, **options))
         assert not np.isnan(whole).any(), method
@@ -102,7 +100,7 @@ def test_a_row_is_the_same_alone_in_any_batch_and_once_saved(case, tmp_path):
 def test_a_population_is_the_same_in_any_order_as_counts_and_once_saved(case, tmp_path):
     fit, table, options = fit_for(case, DRAWS)
     saved = bs.load(fit.save(tmp_path / "fit.nc", include_data=False))
-    counted = new_rows(table, case).assign(n=[3, 1, 1, 2])
+    counted = new_rows(table).assign(n=[3, 1, 1, 2])
     repeated = counted.iloc[[3, 0, 2, 0, 1, 3, 0]].drop(columns="n").reset_index(drop=True)
     for method, call in methods(OF_ALL, case).items():
         whole = draws_of(call(fit, counted, **options))
@@ -112,7 +110,7 @@ def test_a_population_is_the_same_in_any_order_as_counts_and_once_saved(case, tm
 @pytest.mark.parametrize("case", CASES)
 def test_in_every_draw_nobody_comes_back_and_the_states_sum_to_one(case):
     fit, table, options = fit_for(case, DRAWS)
-    new, times = new_rows(table, case), np.geomspace(0.01, 50, 60)
+    new, times = new_rows(table), np.geomspace(0.01, 50, 60)
     for endpoint in ("death", "event-free"):
         assert fit.survival(new, times, endpoint, **options).draws.diff("time").max() < 1e-12
     assert fit.risk(new, "tenure", times, **options).draws.diff("window").min() > -1e-12
@@ -130,7 +128,7 @@ def test_in_every_draw_nobody_comes_back_and_the_states_sum_to_one(case):
 @pytest.mark.parametrize("case", CASES)
 def test_whoever_a_scenario_does_not_touch_differs_by_exactly_nothing(case):
     fit, table, options = fit_for(case, DRAWS)
-    new, options = new_rows(table, case), {key: v for key, v in options.items() if key != "paths"}
+    new, options = new_rows(table), {key: v for key, v in options.items() if key != "paths"}
     older = {0.5: lambda now: now["age"] + 2 * (now["site"] == "a")}
     asked = {"landmark": "tenure", "by": "site", **options}
     gains = [fit.contrast("age", [{}, older], 3, population=new, **asked)]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from bayes_surv.analysis.prediction.paths import assigned, checked_paths
-from bayes_surv.analysis.prediction.published import ratio_note
+from bayes_surv.analysis.prediction.published import RATIO, ratio_note
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import COLUMNS
 from bayes_surv.analysis.prediction.rows import Rows
@@ -79,20 +79,16 @@ class Arms:
         cls,
         request: Request,
         ratios: Sequence[Any],
-        landmark: Any,
-        by: Any,
-        worth: Valuation | None,
+        landmark: Any = None,
+        by: Any = None,
+        valuation: Valuation | None = None,
     ) -> Self:
         """Return the arms whose hazards are the fitted ones times each of some stated `ratios`."""
         if request.hazard_ratio is not None:
             raise ModelError("The `values` are the hazard ratios, so leave out `hazard_ratio`.")
-
-        def read(request: Request) -> list[Rows]:
-            arms = [replace(request, hazard_ratio=ratio, invalid="refuse") for ratio in ratios]
-            return [_rows(*arm.from_landmark(landmark), worth) for arm in arms]
-
-        request, rows = request.from_landmark(landmark)[0].screened(read)
-        notes = [ratio_note(request.fitted.model, ratios[-1])]
+        options = [{RATIO: ratio} for ratio in ratios]
+        request, rows = _under(request, options, landmark, valuation)
+        notes = [ratio_note(request.model, ratios[-1])]
         return cls._of_those_at_risk(request, rows, request.current, by, notes)
 
     @classmethod
@@ -116,27 +112,26 @@ class Arms:
                 f"{covariate!r} decides the time between renewals, which cannot change on the way. "
                 "Compare it from the start, without `landmark`."
             )
-        moved = [
-            checked_paths(request.fitted.model, {covariate: p} if len(p) else {}) for p in paths
-        ]
-
-        def read(request: Request) -> list[Rows]:
-            arms = [replace(request, paths={**request.paths, **m}, invalid="refuse") for m in moved]
-            return [_rows(*arm.from_landmark(landmark), valuation) for arm in arms]
-
-        request, rows = request.from_landmark(landmark)[0].screened(read)
+        moved = [checked_paths(request.model, {covariate: p} if len(p) else {}) for p in paths]
+        options = [{"paths": {**request.paths, **path}} for path in moved]
+        request, rows = _under(request, options, landmark, valuation)
         stated = {name: path for one in moved for name, path in one.items()}
         noted = replace(request, paths={**request.paths, **stated}).from_landmark(landmark)[0]
         return cls._of_those_at_risk(noted, rows, request.current, by, [])
+
+    @property
+    def sizes(self) -> pd.Series | None:
+        """The subjects of each segment, if there are any."""
+        return self.segments.sizes(self.rows[0].counts)
 
     @classmethod
     def _of_those_at_risk(
         cls, request: Request, rows: list[Rows], current: pd.DataFrame, by: Any, notes: list[str]
     ) -> Self:
-        live = rows[0].live & (rows[0].x.counts > 0)
+        live = rows[0].counts > 0
         if not live.any():
             raise DataError("Every row had ended by its landmark, so there is nothing to compare.")
-        if (subjects := rows[0].x.counts[live].sum()) > 1:
+        if (subjects := rows[0].counts.sum()) > 1:
             notes = [*notes, f"Averaged over a population of {subjects:,.0f} rows."]
         segments = Segments.of(current[live], by, COLUMNS)
         return cls(request, [arm.take(live) for arm in rows], segments, notes)
@@ -155,6 +150,18 @@ def population_of(fitted: FittedModel, population: Any) -> pd.DataFrame:
 def is_path(value: Any) -> bool:
     """Tell a covariate's values by time from one value."""
     return isinstance(value, Mapping | pd.Series)
+
+
+def _under(
+    request: Request, options: list[dict[str, Any]], landmark: Any, valuation: Valuation | None
+) -> tuple[Request, list[Rows]]:
+    """Return the request as of the landmark, and its rows under each arm's `options`."""
+
+    def read(request: Request) -> list[Rows]:
+        arms = [replace(request, invalid="refuse", **of_arm) for of_arm in options]
+        return [_rows(*arm.from_landmark(landmark), valuation) for arm in arms]
+
+    return request.from_landmark(landmark)[0].screened(read)
 
 
 def _rows(request: Request, history: Mapping[str, Any], valuation: Valuation | None) -> Rows:

@@ -66,8 +66,8 @@ class Population:
     @cached_property
     def first_size(self) -> int:
         """How many rows the first sample of each draw has."""
-        cost = len(self.task.draws) * len(self.task.arms) * self.task.cells(self.fineness)
-        return max(_LEAST_ROWS, _CHEAP // cost)
+        cost = len(self.task.arms) * self.task.cost(self.fineness)
+        return max(_LEAST_ROWS, int(_CHEAP / cost))
 
     def average(self, exact: bool, progress: bool) -> tuple[Floats, bool]:
         """Return what is `shown` of the average in each draw, and whether rows were sampled."""
@@ -114,15 +114,12 @@ class Population:
         rows that matter much, such as the only ones whom a scenario touches, are never missed.
         """
         shares = self.counts / self.counts.sum()
-        total: Floats = np.zeros(())
-        rows, sizes = [], []
-        for some, found in self.task.on(slice(1)).results(self.fineness, lambda _, one: one[0]):
-            total = total + np.tensordot(shares[some], found, 1)
-            rows.append(some)
-            sizes.append(np.nan_to_num(abs(found).sum(axis=1), posinf=0))
-        added = shares[:, None] * np.vstack(sizes)[np.argsort(np.concatenate(rows))]
+        sizes, total = self.task.on(slice(1)).summarised(
+            self.fineness, lambda found: abs(found[0]).sum(axis=1), shares
+        )
+        added = shares[:, None] * np.nan_to_num(sizes, posinf=0)
         by_parts = (added / (added.sum(axis=0) + 1e-300)).mean(axis=1)
-        return _Anchor(self.shown(total[None]), shares + by_parts)
+        return _Anchor(self.shown(total), shares + by_parts)
 
     def _shown_of(self, task: Task, weights: Floats, progress: bool = False) -> Floats:
         return self.shown(task.total(self.fineness, weights / self.counts.sum(), progress))
@@ -132,10 +129,10 @@ def populations(
     task: Task, segment: Ints | None = None, shown: Callable[[Floats], Floats] = np.asarray
 ) -> list[Population]:
     """Return each `segment` of a task's rows, less those who had ended or whose count is 0."""
-    first = task.arms[0]
+    first = task.rows
     segment = np.zeros(len(first), int) if segment is None else segment
     kinds = distinct([segment, *chain(*(arm.keys() for arm in task.arms))])
-    counts = np.bincount(kinds.of_row, first.x.counts * first.live)
+    counts = np.bincount(kinds.of_row, first.counts)
     found = []
     for code in range(segment.max() + 1):
         kept = (segment[kinds.example] == code) & (counts > 0)

@@ -1,5 +1,6 @@
 """A quantity for each row by itself: its table of intervals, and its sum over the rows."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -10,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.prediction import footnotes
-from bayes_surv.analysis.prediction.engine import TIMES_AT_ONCE, weighted
+from bayes_surv.analysis.prediction.engine import TIMES_AT_ONCE
 from bayes_surv.analysis.prediction.groups import placements
 from bayes_surv.analysis.prediction.profiles import profiles_of
 from bayes_surv.analysis.prediction.quantities import Quantity
@@ -26,9 +27,8 @@ from bayes_surv.analysis.prediction.result import (
 )
 from bayes_surv.analysis.prediction.rows import Rows, distinct
 from bayes_surv.analysis.prediction.survivors import survivors
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError
-from bayes_surv.model.states import StateSpace
 
 _MOST_CELLS = 500_000_000
 _SOURCES = np.array(["new cluster", "population", "cluster"])
@@ -39,16 +39,17 @@ def by_row(
     asked: Quantity,
     rows: Rows,
     times: Floats,
-    axes: Mapping[str, Any],
-    latest: float,
+    axes: Mapping[str, Any] | None = None,
+    latest: float | None = None,
 ) -> Prediction:
     """Return the prediction for the valid rows. `axes` label its times and then its parts.
 
-    `latest` is the last time that it speaks of.
+    `latest` is the last time that it speaks of, unless that is the last of the `times`.
     """
-    closed_form = StateSpace.of(request.fitted.model).closed_form
-    draws = request.draws(asked.summed or asked.searched or not closed_form)
-    lines = int(np.prod([len(labels) for labels in axes.values()]))
+    axes = axes or {"time": times}
+    latest = rows.known["landmark"].max() + times.max() if latest is None else latest
+    draws = request.draws(asked.summed or asked.searched or not request.space.closed_form)
+    lines = math.prod(map(len, axes.values()))
     _require_room(len(rows) * lines * 10, "The table")
     kinds = distinct(rows.keys())
     counts = np.bincount(kinds.of_row, rows.x.counts)
@@ -68,18 +69,12 @@ def by_row(
         """Return some times' summary for each kind of row, and the draws of their total."""
         # A sum keeps the earlier times as edges, so that it cannot fall from block to block.
         first = 0 if asked.summed else start
-        some = replace(task, times=times[first : start + TIMES_AT_ONCE])
-
-        def reduce(which: Ints, values: Floats) -> tuple[Floats, Floats]:
-            values = values[:, :, start - first :]
-            return summary(values), weighted(counts[which], values)
-
-        order, summaries, total = [], [], np.zeros(())
-        for which, (limits, part) in some.results(fineness, reduce, request.progress):
-            order.append(which)
-            summaries.append(limits)
-            total = total + part
-        return np.concatenate(summaries)[np.argsort(np.concatenate(order))], total
+        some = replace(
+            task,
+            times=times[first : start + TIMES_AT_ONCE],
+            combine=lambda arms: arms[0][:, :, start - first :],
+        )
+        return some.summarised(fineness, summary, counts, request.progress)
 
     def table_of(labels: pd.DataFrame, found: Floats) -> pd.DataFrame:
         table = with_limits(labels, found[..., :-1])

@@ -16,7 +16,7 @@ from bayes_surv.analysis.prediction.arms import Arms, population_of
 from bayes_surv.analysis.prediction.averages import averages, never_falling, populations
 from bayes_surv.analysis.prediction.published import RATIO, ratio_in_words
 from bayes_surv.analysis.prediction.request import FEWER_DRAWS, Request
-from bayes_surv.analysis.prediction.result import labelled, summarise, tidy, with_limits
+from bayes_surv.analysis.prediction.result import labelled, summarise, with_limits
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.analysis.prediction.values import length_of
@@ -68,8 +68,8 @@ class CohortTrace(Result):
     @cached_property
     def summary(self) -> pd.DataFrame:
         """The posterior `mean`, `lower` and `upper` of each arm, cycle and state."""
-        axes = {str(axis): self.draws.get_index(axis) for axis in self.draws.dims[1:]}
-        return self._timed(with_limits(tidy(axes), summarise(self.draws.to_numpy(), self.level)))
+        limits = summarise(self.draws.to_numpy(), self.level)
+        return with_limits(self._labels(self.draws.dims[1:]), limits)
 
     @property
     def title(self) -> str:
@@ -99,9 +99,7 @@ class CohortTrace(Result):
 
     def _labels(self, axes: Sequence[Any]) -> pd.DataFrame:
         lines = pd.MultiIndex.from_product([self.draws.get_index(axis) for axis in axes])
-        return self._timed(lines.to_frame(index=False))
-
-    def _timed(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = lines.to_frame(index=False)
         times = self.draws["time"].to_numpy()[table["cycle"]]
         table.insert(list(table).index("cycle") + 1, "time", times)
         return table
@@ -120,9 +118,7 @@ def cohort_trace(
     options["draws"] = options.get("draws") or FEWER_DRAWS
     space = quantities.state_space(fitted.model, "A cohort trace")
     states = list(space.names)
-    request, arms = _arms(fitted, covariate, values, population, options)
-    if covariate == RATIO and values is not None:
-        values = list(map(ratio_in_words, values))
+    request, arms, labels = _arms(fitted, covariate, values, population, options)
     step = length_of(cycle, fitted.resolved.time_unit, "cycle")
     draws = request.draws()
     cycles = _count_cycles(request.times(horizon, "horizon", single=True)[0] / step)
@@ -137,7 +133,7 @@ def cohort_trace(
     notes = [*survivors(draws, arms, times[-1]), *notes, *request.counting_from(0)]
 
     arm = f"{covariate}_value" if covariate in (*_COLUMNS, *states) else covariate
-    axes: dict[str, Any] = {} if arm is None or values is None else {arm: pd.Index(values)}
+    axes: dict[str, Any] = {arm: labels} if arm else {}
     axes |= {"cycle": np.arange(cycles + 1), "state": states}
     array = labelled(occupancy, draws.labels, axes).assign_coords(time=("cycle", times))
     notes.append(f"Averaged over a population of {request.x.counts.sum():,.0f} rows.")
@@ -158,21 +154,22 @@ def _arms(
     values: Sequence[Any] | None,
     population: Any,
     options: dict[str, Any],
-) -> tuple[Request, list[Rows]]:
-    """Return the request, and the population's rows in each arm, or as they are."""
+) -> tuple[Request, list[Rows], pd.Index | None]:
+    """Return the request, the population's rows in each arm or as they are, and their labels."""
     if covariate is None and values is None:
         request = Request.of(fitted, population_of(fitted, population), **options)
-        return request, [Rows(request.x, request.at_entry(False))]
+        return request, [request.without_history], None
     if covariate is None or values is None or np.ndim(values) != 1 or not len(values):
         raise ModelError("Give a covariate with a list of its `values`, or neither.")
-    if pd.Index(map(ratio_in_words, values) if covariate == RATIO else values).has_duplicates:
+    labels = pd.Index(map(ratio_in_words, values) if covariate == RATIO else values)
+    if labels.has_duplicates:
         raise ModelError("`values` holds a value twice, so the arms could not be told apart.")
     if covariate == RATIO:
         request = Request.of(fitted, population_of(fitted, population), **options)
-        arms = Arms.of_ratios(request, values, None, None, None)
+        arms = Arms.of_ratios(request, values)
     else:
         arms = Arms.of(fitted, covariate, values, population, options)
-    return arms.request, arms.rows
+    return arms.request, arms.rows, labels
 
 
 def _in_order(later: Floats, space: StateSpace) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.arms import Arms, is_path, population_of
 from bayes_surv.analysis.prediction.averages import averages, populations
-from bayes_surv.analysis.prediction.profiles import are_stated, could_be_stated
+from bayes_surv.analysis.prediction.profiles import are_stated, profiles_of
 from bayes_surv.analysis.prediction.published import RATIO, ratio_in_words
 from bayes_surv.analysis.prediction.quantities import Quantity
 from bayes_surv.analysis.prediction.request import Request
@@ -26,7 +26,7 @@ from bayes_surv.analysis.prediction.steps import steps_of
 from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import find_columns
+from bayes_surv.core.columns import as_frame, find_columns
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.note import Note
 from bayes_surv.inference.fitted import FittedModel
@@ -105,16 +105,17 @@ def contrast(
     if valuation:
         axes["state"] = valuation.lines
     result = _differences(arms, asked, axes, from_entry)
-    comparison = Comparison(quantity, result.label, covariate, _label(next(iter(values))))
+    comparison = Comparison(quantity, result.label, covariate, _label(next(iter(values))), k)
     steps = None if asked.extrapolates else steps_of(fitted.resolved, arms.rows[0].x, k)
     result = replace(result, label=comparison.label, comparison=comparison, steps=steps)
     if quantity == "cured":
         result = result.without("time")
-    if not (are_stated(population) or could_be_stated(fitted.model, population)):
+    named = are_stated(population)
+    if population is None or (not named and profiles_of(request, arms.rows[0].known) is None):
         return result
-    stated_rows = population.drop(columns=population.columns[find_columns(population, covariate)])
-    named = stated_rows if are_stated(population) else None
-    return replace(result, population=stated_rows, profiles=named)
+    shown = as_frame(population)
+    shown = shown.drop(columns=shown.columns[find_columns(shown, covariate)])
+    return replace(result, population=shown, profiles=shown if named else None)
 
 
 def require_two(values: Any) -> None:
@@ -153,14 +154,15 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
     parts = slice(len(axes.get("state", [0])))
     axes = arms.segments.axis | axes
     gaps = {name: found[:, :others, :, parts].ravel() for name, found in summary.items()}
+    mean = summary["mean"]
     table = tidy(axes).assign(
         **{name: gaps[name] for name in ("mean", "lower", "upper")},
         p_above_0=gaps["above"],
-        at_value=summary["mean"][:, -others:, :, parts].ravel(),
-        at_reference=summary["mean"][:, [others] * others, :, parts].ravel(),
+        at_value=mean[:, -others:, :, parts].ravel(),
+        at_reference=mean[:, [others] * others, :, parts].ravel(),
     )
     if asked.extrapolates:
-        table[SHARE] = share_past(summary["mean"][:, :others]).ravel()
+        table[SHARE] = share_past(mean[:, :others]).ravel()
         notes += [] if table[SHARE].between(0, 1).all() else [_OPPOSED]
     table = arms.segments.spelt_out(table)
     total = table.iloc[:: parts.stop].reset_index(drop=True)
@@ -168,7 +170,7 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
     if landmarks.any() and entering:
         label += " from entry"
         advice = "Pass landmark=0 to count from time 0."
-        notes.append(Note("Times count from each row's entry.", advice=advice))
+        notes.append(Note("Times count from each row's entry.", "landmark", advice=advice))
     elif landmarks.any():
         when = "" if np.ptp(landmarks) else f" at time {landmarks[0]:.6g}"
         text = f"Times count from the landmark{when}, and rows that had ended by then are left out."
@@ -182,7 +184,7 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
         footnotes.shared(request, draws, [*dict.fromkeys(notes)], landmarks.max() + at.max()),
         lambda: labelled(make_draws()[:, :, :others, :, parts], draws.labels, axes),
         unit=asked.unit,
-        segments=arms.segments.sizes(arms.rows[0].x.counts),
+        segments=arms.sizes,
     )
 
 

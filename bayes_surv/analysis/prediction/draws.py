@@ -18,6 +18,8 @@ FRAILTY_RULES = (
     *map(hermite_scores, (4, 6, 8, 11, 15, 19)),
     *map(trapezoid_scores, (0.5, 0.35, 0.25, 0.18, 0.125, 0.09, 0.06, 0.04)),
 )
+#: The same for a Normal effect. Several may be unknown at once, so these start with fewer nodes.
+NORMAL_RULES = (hermite_scores(2), hermite_scores(3), *FRAILTY_RULES)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import batched, chain
-from operator import attrgetter, itemgetter
+from itertools import batched
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayes_surv.analysis.prediction.blanks import candidates_of, over_blanks, spread
-from bayes_surv.analysis.prediction.clusters import NEW_CLUSTER_RULE, in_population
-from bayes_surv.analysis.prediction.draws import FRAILTY_RULES, Draws
-from bayes_surv.analysis.prediction.groups import memberships, over_groups
+from bayes_surv.analysis.prediction.draws import FRAILTY_RULES, NORMAL_RULES, Draws
+from bayes_surv.analysis.prediction.groups import memberships
 from bayes_surv.analysis.prediction.rows import Rows, distinct
+from bayes_surv.analysis.prediction.unknowns import NEW_RULE, Unknowns, unnamed
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints
 from bayes_surv.core.cores import cores
 from bayes_surv.core.errors import ModelError
@@ -24,7 +24,7 @@ from bayes_surv.core.progress import tracked
 from bayes_surv.data.groups import POPULATION
 from bayes_surv.inference.draws import kept_draws
 from bayes_surv.model.recurrent_states import RecurrentStates, flow_steps
-from bayes_surv.model.states import States, StateSpace
+from bayes_surv.model.states import States, StateSpace, stacked
 from bayes_surv.model.tabled import loop_tables, suits_the_loop
 
 #: Results are summarised for this many times at once, so that memory does not grow with them.
@@ -36,6 +36,7 @@ _CELLS = 400_000  # draws times rows times nodes
 _SHARING_ROWS = 8
 # With fewer cells in all, loading the compiled loop takes longer than it saves.
 _WORTH_COMPILING = 10_000_000
+_SEVERAL = 9
 _THREADS = min(cores(), 8)
 # The draws and times by which a rule is judged. The compiled loop is slow on fewer draws.
 _PROBES = 16
@@ -47,10 +48,11 @@ _RELATIVE = 5e-8
 
 
 class Fineness(NamedTuple):
-    """Positions in `FRAILTY_RULES` and in the orders of the sums over time."""
+    """Positions in `FRAILTY_RULES`, in `NORMAL_RULES` and in the orders of the sums over time."""
 
-    frailty: int
-    time: int
+    frailty: int = 0
+    normal: int = 0
+    time: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +83,16 @@ class Task:
     combine: Callable[[list[Floats]], Floats] = itemgetter(0)
     compiled: bool = False
 
+    @property
+    def rows(self) -> Rows:
+        """The rows as the first arm has them."""
+        return self.arms[0]
+
     def sized(self) -> Self:
         """Return the task with the compiled loop, if it is large enough to gain by loading that."""
-        frailties = 1 + 8 * self._unnamed
-        cells = (
-            len(self.draws) * frailties @ candidates_of(self.arms[0].x) * self.cells(Fineness(0, 0))
-        )
         model = self.draws.model
-        if cells < _WORTH_COMPILING or not all(suits_the_loop(model, arm.x) for arm in self.arms):
+        large = self.cost(Fineness()) * len(self.rows) >= _WORTH_COMPILING
+        if not (large and all(suits_the_loop(model, arm.x) for arm in self.arms)):
             return self
         draws = self.draws.assign(**loop_tables(model, self.draws.values))
         return replace(self, draws=draws, compiled=True)
@@ -106,10 +110,10 @@ class Task:
     ) -> Iterator[tuple[Ints, T]]:
         """Yield some rows at a time, with `reduce` of them and of their values in all draws.
 
-        `fineness` is one pair for each row, or one for all.
+        `fineness` is a `Fineness` for each row, or one for all.
         """
         keep_freed_blocks()
-        chunks = self._chunks(np.broadcast_to(fineness, (len(self.arms[0]), 2)))
+        chunks = self._chunks(np.broadcast_to(fineness, (len(self.rows), 3)))
 
         def work(chunk: tuple[Ints, Fineness]) -> tuple[Ints, T]:
             rows, fine = chunk
@@ -123,6 +127,25 @@ class Task:
             done = (one for some in batched(chunks, 16 * _THREADS) for one in pool.map(work, some))
             yield from tracked(done, "Predicting", len(chunks), progress and len(chunks) > 50)
 
+    def summarised(
+        self,
+        fineness: Array,
+        summary: Callable[[Floats], Floats],
+        weights: Floats,
+        progress: bool = False,
+    ) -> tuple[Floats, Floats]:
+        """Return the rows' `summary` over the draws, and what `total` returns."""
+
+        def reduce(rows: Ints, found: Floats) -> tuple[Floats, Floats]:
+            return summary(found), _weighted(weights[rows], found)
+
+        order, summaries, total = [], [], np.zeros(())
+        for rows, (of_rows, part) in self.results(fineness, reduce, progress):
+            order.append(rows)
+            summaries.append(of_rows)
+            total = total + part
+        return np.concatenate(summaries)[np.argsort(np.concatenate(order))], total
+
     def values(self, fineness: Array, progress: bool = False) -> Floats:
         """Return all the (draws, rows, times, parts) values."""
         rows, values = zip(*self.results(fineness, lambda _, found: found, progress), strict=True)
@@ -130,80 +153,84 @@ class Task:
 
     def total(self, fineness: Array, weights: Floats, progress: bool = False) -> Floats:
         """Return the (draws, times, parts) weighted sum over the rows."""
-        sums = self.results(fineness, lambda rows, found: weighted(weights[rows], found), progress)
+        sums = self.results(fineness, lambda rows, found: _weighted(weights[rows], found), progress)
         return np.asarray(sum(part for _, part in sums))
 
     def fineness_by_row(self) -> Ints:
         """Return the coarsest rules that are fine enough, for each row by itself."""
-        rows = np.arange(len(self.arms[0]))
+        rows = np.arange(len(self.rows))
         probed = self.probed()
         size = max(1, _CELLS // len(probed.times))
         parts = (probed.take(rows[start : start + size]) for start in rows[::size])
-        return np.vstack([part.fineness(Task.values, len(part.arms[0])) for part in parts])
+        return np.vstack([part.fineness(Task.values, len(part.rows)) for part in parts])
 
     def fineness(self, judged: Callable[[Self, Ints], Floats], results: int) -> Ints:
-        """Return the (results, 2) coarsest rules that are fine enough for some results.
+        """Return the (results, 3) coarsest rules that are fine enough for some results.
 
         `judged` gives their (draws, results, ...) values under a task and a fineness. If there are
         several, they are the rows'.
         """
-        unknown = self._unnamed
-        integrates = self.summed or not self._space.closed_form
-        needs = (unknown if results > 1 else unknown.any(keepdims=True), [integrates] * results)
-        chosen = np.zeros((results, 2), int)
-        for axis, rules in enumerate((FRAILTY_RULES, _ORDERS)):
-            waiting, coarse = np.flatnonzero(needs[axis]), None
+        needs = self._needs if results > 1 else self._needs.any(axis=0, keepdims=True)
+        chosen = np.zeros((results, 3), int)
+        for axis, rules in enumerate((FRAILTY_RULES, NORMAL_RULES, _ORDERS)):
+            waiting, coarse = np.flatnonzero(needs[:, axis]), None
             for level in range(len(rules)):
                 if not len(waiting):
                     break
                 task = self.take(waiting) if len(waiting) < results else self
-                fine = judged(task, level * np.eye(2, dtype=int)[axis])
+                fine = judged(task, level * np.eye(3, dtype=int)[axis])
                 fine = np.nan_to_num(fine, posinf=0).reshape(len(fine), len(waiting), -1)
                 if coarse is not None:
                     scale = abs(fine).max(axis=(0, 2))[:, None]
                     allowed = _RELATIVE * scale + _SD_SHARE * fine.std(axis=0)
-                    unsettled = (np.sqrt(np.mean((fine - coarse) ** 2, axis=0)) > allowed).any(
-                        axis=1
-                    )
+                    moved = np.sqrt(np.mean((fine - coarse) ** 2, axis=0))
+                    unsettled = (moved > allowed).any(axis=1)
                     waiting, fine = waiting[unsettled], fine[:, unsettled]
                 chosen[waiting, axis], coarse = level, fine
         return chosen
 
     def probed(self) -> Self:
         """Return the task at some of its times, and under a few draws that are hard to sum."""
-        values = self.draws.values
-        which = []
-        for name, parameter in self.draws.resolved.parameters.items():
-            sizes = abs(values.get(name, np.zeros(len(self.draws))).reshape(len(self.draws), -1))
+        draws, which = self.draws, []
+        for name, parameter in draws.resolved.parameters.items():
+            values = draws.values.get(name, np.zeros(len(draws)))
+            sizes = abs(values).reshape(len(draws), -1).sum(axis=1)
             if parameter.role == "shared" or parameter.symbol in ("effect_sd", "group_sd"):
-                which.append(sizes.sum(axis=1).argmax())
+                which.append(sizes.argmax())
             # Far past the data, a result can rest on the few draws that leave anyone alive.
             if parameter.symbol == "hazard":
-                which.append(sizes.sum(axis=1).argmin())
+                which.append(sizes.argmin())
         times = self.times[
             np.unique(np.linspace(0, len(self.times) - 1, _PROBED_TIMES).astype(int))
         ]
-        which = [*dict.fromkeys([*which, *kept_draws(len(self.draws), _PROBES)])][:_PROBES]
+        which = [*dict.fromkeys([*which, *kept_draws(len(draws), _PROBES)])][:_PROBES]
         return replace(self.on(np.array(which)), times=times)
 
     def cells(self, fine: Fineness) -> int:
         """Return about how many numbers one row holds at once, in one draw and one arm."""
-        nodes = len(self.times) + 1
+        nodes, order = len(self.times) + 1, _ORDERS[fine.time]
         if self.summed:
-            nodes = (nodes + self._stretches) * (_ORDERS[fine.time] + 1)
+            nodes = (nodes + self._stretches) * (order + 1)
         if self.compiled:  # The loop keeps no node's value.
             return max(nodes // 8, len(self.times))
-        if self.draws.model.depends_on_events and (self.summed or not self._space.closed_form):
-            return nodes + 4 * flow_steps(_ORDERS[fine.time]) * (1 + len(self.arms[0].x.later))
-        return nodes if self._space.closed_form else 4 * nodes + 50 * _ORDERS[fine.time]
+        if self.draws.model.depends_on_events and (self.summed or self._flows):
+            return nodes + 4 * flow_steps(order) * (1 + len(self.rows.x.later))
+        return 4 * nodes + 50 * order if self._flows else nodes
+
+    def cost(self, fine: Fineness) -> float:
+        """Return about how many numbers an average row takes in one arm, under all the draws."""
+        # Each unknown effect takes several nodes, and a flow goes through many cells for each time.
+        nodes = _SEVERAL ** self._needs[:, :2].sum(axis=1) * candidates_of(self.rows.x)
+        flow = _SEVERAL if self._flows else 1
+        return len(self.draws) * nodes.mean() * flow * self.cells(fine)
 
     def prepare(self, fine: Fineness) -> None:
         """Work out the frailties that the rows need, once for all their draws."""
-        x = self.arms[0].x
-        if in_population(self.draws, x).any():
+        lowest = self.rows.x.cluster.min()
+        if lowest <= POPULATION:
             self.draws.frailties(fine.frailty)
-        if (x.cluster < POPULATION).any():
-            self.draws.frailties(NEW_CLUSTER_RULE)
+        if lowest < POPULATION:
+            self.draws.frailties(NEW_RULE)
 
     def _evaluate(self, rows: Ints, fine: Fineness) -> Floats:
         arms = [arm.take(rows) for arm in self.arms]
@@ -213,11 +240,13 @@ class Task:
         each = len(changes) // len(rows)
         # After a first event, the loop leaves out a factor that differs between candidates.
         compiled = self.compiled and (each == 1 or not arms[0].known["happened"][0])
-
+        lone = len(changes) == 1 and self.draws.model.illness_death
         kind = RecurrentStates if self.draws.model.recurrent else States
 
         def under(draws: Draws, given: Rows, arm: Rows) -> Floats:
-            mixing = over_blanks(over_groups(draws, arm.x, fine.frailty), given.x)
+            at_once = _SHARING_ROWS * size // len(draws) if lone else 1
+            unknowns = Unknowns(draws, arm.x, fine.frailty, fine.normal, at_once)
+            mixing = over_blanks(unknowns, given.x)
             known = {**arm.known, "horizon": self.times.max()}
             parts = (arm.x, known, mixing, changes, _ORDERS[fine.time], compiled)
             states = kind(draws.resolved, draws.values, *parts)
@@ -236,19 +265,14 @@ class Task:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _chunks(self, fineness: Ints) -> list[tuple[Ints, Fineness]]:
-        """Group the rows by all that `States` and `Clusters` need them to share."""
-        first = self.arms[0]
-        sorts = [
-            (
-                np.sign(memberships(self.draws.model, x) - POPULATION),
-                x.renewal[-1] > 0,
-                known["ended"],
-                known["happened"],
-            )
-            for x, known in map(attrgetter("x", "known"), self.arms)
-        ]
+        """Group the rows by all that `States` and `Unknowns` need them to share."""
+        first = self.rows
         candidates = candidates_of(first.x)
-        groups = distinct([*chain(*sorts), fineness, candidates])
+        shared = []
+        for arm in self.arms:
+            kinds = np.sign(memberships(self.draws.model, arm.x) - POPULATION)
+            shared += [kinds, arm.x.renewal[-1] > 0, arm.known["ended"], arm.known["happened"]]
+        groups = distinct([*shared, fineness, candidates])
         # Like landmarks have like nodes, and the rows of a cluster share its effects.
         by_landmark = self.summed or "month" in first.known
         likeness = [first.known["at"], first.x.renewal[-1]] if by_landmark else [first.x.cluster]
@@ -263,21 +287,21 @@ class Task:
             chunks += [(rows[start : start + size], fine) for start in range(0, len(rows), size)]
         return chunks
 
-    @property
-    def _unnamed(self) -> Bools:
-        """Marks the rows whose frailty, or one of whose group effects, must be integrated out."""
-        x = self.arms[0].x
-        groups = memberships(self.draws.model, x) == POPULATION
-        return in_population(self.draws, x) | groups.any(axis=1)
+    @cached_property
+    def _needs(self) -> Bools:
+        """Marks the (rows, 3) parts of a `Fineness` that matter to each row."""
+        integrates = self.summed or self._flows
+        return stacked([*unnamed(self.draws.model, self.rows.x), integrates]).astype(bool)
 
     @cached_property
-    def _space(self) -> StateSpace:
-        return StateSpace.of(self.draws.model)
+    def _flows(self) -> bool:
+        """Whether even the chance of a state needs an integral over time."""
+        return not StateSpace.of(self.draws.model).closed_form
 
     @cached_property
     def _stretches(self) -> int:
         """About the most stretches between kinks that a row's sum over time has."""
-        arm, span = self.arms[0], self.times.max()
+        arm, span = self.rows, self.times.max()
         clocks = self.draws.resolved.timing(arm.x).for_predictions().clocks
         periods = max(clock.periods_in(span) for clock in clocks)
         if periods > MAX_PERIODS:
@@ -289,6 +313,6 @@ class Task:
         return periods + arm.changes.shape[1] + int((breaks < span).sum()) // 2
 
 
-def weighted(weights: Floats, values: Floats) -> Floats:
+def _weighted(weights: Floats, values: Floats) -> Floats:
     """Return the sum over rows. Unlike a matrix product, it is quick in any order of memory."""
     return np.einsum("r,dr...->d...", weights, values)

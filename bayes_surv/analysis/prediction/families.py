@@ -11,7 +11,6 @@ from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.averages import averages, populations
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import SHARE, share_past, summarise, tidy, with_limits
-from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError, one_of
@@ -25,7 +24,7 @@ from bayes_surv.data.life import Life
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.km.kaplan_meier import kaplan_meier
 from bayes_surv.km.turnbull import turnbull
-from bayes_surv.model.states import States, StateSpace
+from bayes_surv.model.states import States
 from bayes_surv.plots.families import plot_families, plot_log_cumulative
 from bayes_surv.spec.endpoint import EVENT_FREE
 
@@ -68,10 +67,10 @@ class Families(Result):
 
     @property
     def title(self) -> str:
+        tails = self.tails
         return (
-            f"Families of baseline: their fit, and {self.tails.label[0].lower()}"
-            f"{self.tails.label[1:]} at time {self.tails.horizon:.6g}, with "
-            f"{100 * self.tails.level:g}% intervals"
+            f"Families of baseline: their fit, and {tails.label[0].lower()}{tails.label[1:]} at "
+            f"time {tails.horizon:.6g}, with {100 * tails.level:g}% intervals"
         )
 
     @property
@@ -124,8 +123,7 @@ class Tails:
         resolved = fitted.resolved
         request = Request.of(fitted, fitted.data.table, level=level, waning=waning)
         request.counting_from(0)
-        competing = len(StateSpace.of(model).ending) > 1
-        k = request.endpoint(endpoint or (EVENT_FREE if competing else None))
+        k = request.endpoint(endpoint or (EVENT_FREE if request.space.competing else None))
         if k is not None and model.is_forestalled(k):
             raise ModelError(
                 f"The curve of {model.labels[k]} by itself cannot be observed, so the families "
@@ -151,13 +149,12 @@ class Tails:
         """Return each group's results at the horizon, and its curve."""
         times = self.times[1:]
         request = Request.of(fitted, _subjects(fitted), progress=False, waning=self.waning)
-        rows = Rows(request.x, request.at_entry(False)).take(np.hstack([*self.groups.values()]))
+        rows = request.without_history.take(np.hstack([*self.groups.values()]))
         group = np.repeat(np.arange(len(self.groups)), [*map(len, self.groups.values())])
 
         def by_group(asked: quantities.Quantity, times: Floats) -> Floats:
-            return averages(populations(asked.task(request.draws(), [rows], times), group), False)[
-                0
-            ]
+            task = asked.task(request.draws(), [rows], times)
+            return averages(populations(task, group), progress=False)[0]
 
         alive = by_group(quantities.curve(fitted.model, "Survival", self.k, States.survival), times)
         lived = by_group(quantities.restricted_mean(fitted.model, self.k), times[-1:])[:, :, 0]
@@ -185,15 +182,17 @@ class Tails:
         event = (subjects.event[which] & (subjects.recorded[which] == time)).any(axis=0)
         # Where first events may precede entry, the event-free curve counts from the start.
         delayed = subjects.entry.any() and (self.k is not None or model.enters_event_free)
+        visits = any(model.endpoints[k].time_lower for k in which)
+        lower = subjects.intervals.lower[which].min(axis=0)
+        upper = subjects.intervals.upper[which].min(axis=0)
+        latest_entry = (np.minimum(time, lower) if visits else time) * (1 - 1e-9)
         curves = []
         for group, rows in self.groups.items():
-            entry = np.minimum(subjects.entry, time * (1 - 1e-9))[rows] if delayed else None
+            entry = np.minimum(subjects.entry, latest_entry)[rows] if delayed else None
             estimate: Any
-            if any(model.endpoints[k].time_lower for k in which):
-                lower = subjects.intervals.lower[which].min(axis=0)[rows]
-                upper = subjects.intervals.upper[which].min(axis=0)[rows]
-                entry = None if entry is None else np.minimum(entry, lower * (1 - 1e-9))
-                estimate = turnbull(lower, np.where(np.isinf(upper), np.nan, upper), entry=entry)
+            if visits:
+                found = np.where(np.isinf(upper), np.nan, upper)
+                estimate = turnbull(lower[rows], found[rows], entry=entry)
             else:
                 estimate = kaplan_meier(time[rows], event[rows], entry=entry)
             steps: Floats = np.union1d(0.0, time[rows])

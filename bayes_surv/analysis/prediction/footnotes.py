@@ -9,7 +9,7 @@ from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.flags import invalid_notes
 from bayes_surv.analysis.prediction.groups import placements
 from bayes_surv.analysis.prediction.published import ratio_in_words, ratio_note
-from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.request import Request, is_common
 from bayes_surv.analysis.prediction.today import calendar_notes
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import fold
@@ -21,7 +21,7 @@ from bayes_surv.spec.model import Model
 
 def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]:
     """Return a curve's label, and the footnote that it is hypothetical if it is."""
-    if k is None and model.endpoints[0].composite:
+    if k is None and model.first.composite:
         return f"{what} for {either_event(model)}", []
     if k is None:
         return f"{what}, event-free", []
@@ -46,7 +46,7 @@ def curve_label(model: Model, what: str, k: int | None) -> tuple[str, list[str]]
 def either_event(model: Model) -> str:
     """Return a name for the earlier of two events, which for a composite is the user's own."""
     either = " or ".join(model.labels)
-    return f"{model.endpoints[0].name} ({either})" if model.endpoints[0].composite else either
+    return f"{model.first.name} ({either})" if model.first.composite else either
 
 
 def shared(request: Request, draws: Draws, notes: Sequence[str], latest: float) -> tuple[str, ...]:
@@ -57,7 +57,7 @@ def shared(request: Request, draws: Draws, notes: Sequence[str], latest: float) 
         *invalid_notes(request.flags.value_counts()),
         *notes,
         *assumptions(request),
-        scope(sides, request.fitted.resolved.time_unit),
+        scope(sides, request.resolved.time_unit),
         *_steps(request),
         *beyond(request, latest),
         *fewer_draws(request, draws),
@@ -112,7 +112,7 @@ def waning_notes(request: Request) -> list[str]:
 
 def payments(request: Request) -> list[str]:
     """Return when value counts, if the terminal event has a grid."""
-    grid = request.fitted.resolved.recording.common.grids[-1]
+    grid = request.resolved.recording.common.grids[-1]
     if grid is None or not grid.stepped:
         return []
     if grid.reading == "renewal":
@@ -121,13 +121,13 @@ def payments(request: Request) -> list[str]:
 
 
 def _steps(request: Request) -> list[str]:
-    model = request.fitted.model
-    grids = request.fitted.resolved.recording.common.grids
+    model, grids = request.model, request.resolved.recording.common.grids
     steps: dict[str, list[str]] = {}
     for endpoint, label, grid in zip(model.endpoints, model.labels, grids, strict=True):
         if grid is not None and grid.stepped:
-            step = endpoint.renewal if isinstance(endpoint.renewal, str) else grid.step
-            steps.setdefault(_named(step), []).append(label)
+            by_row = isinstance(endpoint.renewal, str)
+            step = f"each row's {endpoint.renewal}" if by_row else f"{grid.step:.6g}"
+            steps.setdefault(step, []).append(label)
     return [
         f"Events of {' and '.join(labels)} count only at multiples of {step}."
         for step, labels in steps.items()
@@ -136,7 +136,7 @@ def _steps(request: Request) -> list[str]:
 
 def beyond(request: Request, latest: float) -> list[str]:
     """Return a footnote if the time `latest` is past the follow-up."""
-    resolved = request.fitted.resolved
+    resolved = request.resolved
     end = resolved.followed_until
     if not latest > end:
         return []
@@ -154,7 +154,7 @@ def assumptions(request: Request) -> list[str]:
     """Return what a prediction takes for granted, beside the model's own hazards."""
     notes = waning_notes(request)
     if (ratio := request.hazard_ratio) is not None:
-        notes.insert(0, ratio_note(request.fitted.model, ratio, ratio_in_words(ratio)))
+        notes.insert(0, ratio_note(request.model, ratio, ratio_in_words(ratio)))
     if request.today:
         notes += calendar_notes(request.months, request.calendar)
     if request.paths:
@@ -162,14 +162,14 @@ def assumptions(request: Request) -> list[str]:
         notes.append(f"From {origin}, a stated path holds for {' and '.join(request.paths)}.")
     if request.x.blanks:
         notes.append("A blank is averaged over, given the row's other values and any history.")
-    resolved = request.fitted.resolved
-    if held := [name for name in resolved.changing if fold(name) not in map(fold, request.paths)]:
+    changing = request.resolved.changing
+    if held := [name for name in changing if fold(name) not in map(fold, request.paths)]:
         each = " and of ".join(held)
         statement = f"The last known value of {each} is held."
         notes.append(Note(statement, advice="`paths` states another."))
-    if resolved.model.recurrent:
+    if request.model.recurrent:
         notes.append("The subject is at risk of another event for as long as it lives.")
-    for table in request.fitted.model.backgrounds.values():
+    for table in request.model.backgrounds.values():
         notes.append(f"It is for all causes, with a {table}.")
     return notes
 
@@ -181,7 +181,7 @@ def from_landmark(
     at = history["landmark"]
     count = int(history["ended"].sum())
     start = f"each row's {landmark if isinstance(landmark, str) else 'own landmark'}"
-    if not isinstance(landmark, str) and not np.ndim(landmark):
+    if is_common(landmark):
         start = f"time {at[0]:.6g}"
     footnotes = [f"Counts from {start}.", *request.counting_from(float(at.min()))]
     if count:
@@ -197,7 +197,3 @@ def not_reached(share: float) -> list[str]:
         f"Up to {100 * share:.3g}% of the draws never reach the quantile, which then has no "
         "mean. The estimate is the posterior median."
     ]
-
-
-def _named(step: Any) -> str:
-    return f"each row's {step}" if isinstance(step, str) else f"{float(step):.6g}"

@@ -15,7 +15,9 @@ from bayes_surv.analysis.prediction.groups import memberships
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Comparison, Prediction, by_blocks, labelled, tidy
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError
+from bayes_surv.core.note import Note
 from bayes_surv.data.spells import spells
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.margins import Proportional
@@ -46,8 +48,8 @@ def hazard_ratio(
     arms = Arms.of(fitted, covariate, values, population, options, by)
     request = arms.request
     at = None if times is None else request.times(times)
-    # A model with more hazards than endpoints names them, and its terminal curve mixes them.
-    named = range(1, len(model.hazards)) if len(model.hazards) > len(model.endpoints) else ()
+    # An illness-death model names its two terminal hazards, and its terminal curve mixes them.
+    named = (1, 2) if model.illness_death else ()
     transitions = {
         name: k for k in named for name in (model.hazards[k].name, model.hazard_labels[k])
     }
@@ -83,6 +85,10 @@ def hazard_ratio(
     name = f"{'Net hazard' if net else 'Hazard'} ratio for {name}"
     comparison = Comparison("hazard_ratio", name, covariate, reference)
     notes += [_NET] * net
+    grouped = {fold(name) for columns in hazard.parsed.groupings for name in columns}
+    if fold(covariate) in grouped and not of_curve:
+        statement = f"This is the pooled ratio, without the group effects that go by {covariate}."
+        notes.append(Note(statement, advice="fit.contrast includes them."))
     return Prediction.of(
         request,
         table,
@@ -92,13 +98,13 @@ def hazard_ratio(
         lambda: labelled(make_draws(), draws.labels, axes),
         period_starts=hazard.periods.starts if linear else None,
         comparison=comparison,
-        segments=arms.segments.sizes(arms.rows[0].x.counts),
+        segments=arms.sizes,
     )
 
 
 def mean_designs(arms: Arms, k: int) -> Floats:
     """Return hazard k's (segments, arms, terms) mean row, by the rows' counts."""
-    counts = arms.rows[0].x.counts
+    counts = arms.rows[0].counts
     return np.array(
         [
             [np.average(arm.x.design[k][rows], 0, counts[rows]) for arm in arms.rows]
@@ -180,7 +186,7 @@ def _event_times(fitted: FittedModel, k: int | None, of_curve: bool) -> Floats:
 
 
 def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) -> list[str]:
-    model = request.fitted.model
+    model = request.model
     within = " in one cluster" if (memberships(model, request.x) >= 0).any() or not overall else ""
     notes = [
         f"It compares subjects{within if model.group_columns else ''} who are otherwise alike."
@@ -191,7 +197,7 @@ def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) ->
         notes.append(f"Times count from {model.labels[0]}.")
     else:
         notes += footnotes.beyond(request, at.max())
-    if request.fitted.resolved.labels["effect"]:
+    if request.resolved.labels["effect"]:
         notes.append("Where an effect varies by cluster, this is the pooled one.")
     notes += footnotes.waning_notes(request)
     if model.backgrounds and (overall or min(k or 0, 1) in model.backgrounds):

@@ -42,7 +42,7 @@ def at_landmarks(
     # With competing risks, still being followed means free of both events.
     if resolved.model.recurrent:  # The rows' covariates hold their events.
         history["seen"] = at
-    elif event_free or len(StateSpace.of(resolved.model).ending) > 1:
+    elif event_free or StateSpace.of(resolved.model).competing:
         history |= first_event(resolved, clocks[0], at, at, np.zeros(len(at), bool), at)
     elif first_event_rows is not None:
         time, lower, event = read_history(resolved, first_event_rows)

@@ -85,14 +85,14 @@ def by_partition(fitted: FittedModel, new: Any, predict: Predict) -> Prediction:
     check_rows(len(parts))
     first = next(filter(None, briefs))
     tally = reduce(operator.add, (brief.tally for brief in briefs if brief))
-    table = tally.total
+    table = head = total = tally.total
     if "row" in first.table:
-        tables = [part.table for part in parts]
-        table = dd.from_delayed(tables, meta=first.table.iloc[:0], verify_meta=False)
+        tables, head = [part.table for part in parts], first.table
+        table = dd.from_delayed(tables, meta=head.iloc[:0], verify_meta=False)
     flags = dd.from_delayed([part.flags for part in parts], meta=first.flags, verify_meta=False)
     return PartitionedPrediction(
         table,
-        tally.total,
+        total,
         tally.label,
         tally.level,
         fitted.resolved.time_unit,
@@ -102,7 +102,7 @@ def by_partition(fitted: FittedModel, new: Any, predict: Predict) -> Prediction:
         flags,
         steps=first.steps,
         make_total=lambda: tally.draws,
-        head=first.table if "row" in first.table else table,
+        head=head,
     )
 
 

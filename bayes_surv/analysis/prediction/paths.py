@@ -21,7 +21,6 @@ from bayes_surv.data.covariates import apply_covariates, covariate_columns
 from bayes_surv.data.new_rows import read_members
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
-from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
 
 #: By column, the value that holds from each time after the landmark.
@@ -33,7 +32,7 @@ def checked_paths(model: Model, paths: Any) -> Paths:
     example = "as in paths={'price': {0: 10, 6: 12}}"
     if not isinstance(paths, Mapping):
         raise ModelError(f"`paths` gives each covariate its values by time, {example}.")
-    known = [name for hazard in model.hazards for name in parse_formula(hazard.formula).columns]
+    known = [name for hazard in model.hazards for name in hazard.parsed.columns]
     found = {}
     for name, path in paths.items():
         if fold(name) not in map(fold, known):

@@ -37,7 +37,7 @@ from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.note import Note
-from bayes_surv.model.states import EXACTLY, States, StateSpace, stacked
+from bayes_surv.model.states import EXACTLY, States, stacked
 from bayes_surv.plots.predictions import plot_curves
 from bayes_surv.spec.model import Model
 
@@ -51,18 +51,16 @@ _CURVES = {
 def curve(request: Request, what: str, times: Any, endpoint: str | None) -> Prediction:
     """Predict the "Survival", the "Hazard" or the "Cumulative hazard"."""
     k, at = request.endpoint(endpoint), request.times(times)
-    asked = quantities.curve(request.fitted.model, what, k, _CURVES[what])
+    asked = quantities.curve(request.model, what, k, _CURVES[what])
     rate = what == "Hazard"
-    result = _from_the_start(request, asked, at, {"time": at}, at.max(), at.min() * rate)
-    return replace(result, steps=steps_of(request.fitted.resolved, request.x, k, rate))
+    return _stepped(request, _from_the_start(request, asked, at, origin=at.min() * rate), k, rate)
 
 
 def restricted_mean(request: Request, times: Any, endpoint: str | None) -> Prediction:
     """Predict the mean time without an event, up to each time."""
-    model, unit = request.fitted.model, request.fitted.resolved.time_unit
+    model, unit = request.model, request.resolved.time_unit
     asked = quantities.restricted_mean(model, request.endpoint(endpoint), unit)
-    at = request.times(times)
-    return _from_the_start(request, asked, at, {"time": at}, at.max())
+    return _from_the_start(request, asked, request.times(times))
 
 
 def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Prediction:
@@ -70,10 +68,10 @@ def quantile(request: Request, probabilities: Any, endpoint: str | None) -> Pred
     shares = np.array([number("A probability", p, 0, 1) for p in np.ravel(probabilities).tolist()])
     if not len(shares):
         raise ModelError("`probabilities` needs at least one value.")
-    model, k = request.fitted.model, request.endpoint(endpoint)
+    model, k = request.model, request.endpoint(endpoint)
     asked = quantities.curve(model, "Quantile of the time", k, States.quantile)
     result = _from_the_start(
-        request, asked._replace(searched=True), shares, {"probability": shares}
+        request, asked._replace(searched=True), shares, {"probability": shares}, 0.0
     )
     more = footnotes.beyond(request, result.table["upper"].max())
     more += footnotes.not_reached(result.table["not_reached"].max())
@@ -84,8 +82,7 @@ def incidence(request: Request, times: Any, endpoint: str | None) -> Prediction:
     """Predict the cumulative incidence of an event that comes first."""
     model, at = _joint(request, "A cumulative incidence"), request.times(times)
     k = 0 if endpoint is None else request.endpoint(endpoint)
-    result = _from_the_start(request, quantities.incidence(model, k), at, {"time": at}, at.max())
-    return replace(result, steps=steps_of(request.fitted.resolved, request.x, k))
+    return _stepped(request, _from_the_start(request, quantities.incidence(model, k), at), k)
 
 
 def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
@@ -102,22 +99,21 @@ def joint_survival(request: Request, first: Any, second: Any) -> Prediction:
     asked = Quantity(label, read, notes * model.is_forestalled(0))
     axes = {"first_time": early, "time": late}
     result = _from_the_start(request, asked, early, axes, max(early.max(), late.max()))
-    return replace(result, steps=steps_of(request.fitted.resolved, request.x, 1))
+    return _stepped(request, result, 1)
 
 
 def occupancy(request: Request, times: Any) -> Prediction:
     """Predict the probability of each state."""
-    model, at = request.fitted.model, request.times(times)
-    axes = {"time": at, "state": list(StateSpace.of(model).names)}
-    result = _from_the_start(request, quantities.occupancy(model), at, axes, at.max())
-    return replace(result, steps=steps_of(request.fitted.resolved, request.x, None))
+    model, at = request.model, request.times(times)
+    axes = {"time": at, "state": list(request.space.names)}
+    return _stepped(request, _from_the_start(request, quantities.occupancy(model), at, axes), None)
 
 
 def cured_share(request: Request, endpoint: str | None) -> Prediction:
     """Predict the share who never have an event."""
     k = None if endpoint is None else request.endpoint(endpoint)
-    asked = quantities.cured(request.fitted.model, k)
-    return _from_the_start(request, asked, np.zeros(1), {"time": [0]}).without("time")
+    asked = quantities.cured(request.model, k)
+    return _from_the_start(request, asked, np.zeros(1)).without("time")
 
 
 def risk(
@@ -132,7 +128,7 @@ def risk(
 
     With `at_risk`, no row counts as having ended.
     """
-    model, k = request.fitted.model, request.endpoint(endpoint)
+    model, k = request.model, request.endpoint(endpoint)
     windows = request.times(window, "window")
     if landmark is None:
         raise DataError("`landmark` takes a number, a column's name, or one value for each row.")
@@ -141,7 +137,7 @@ def risk(
     notes = footnotes.from_landmark(
         request, landmark, rows.known, "have no risk: totals and averages leave them out"
     )
-    if len(StateSpace.of(model).living) > 1:
+    if len(request.space.living) > 1:
         first = model.labels[0]
         notes.insert(1, f"It {'uses' if history else 'ignores'} what was known of {first} by then.")
     name = footnotes.either_event(model) if k is None else model.labels[k]
@@ -151,10 +147,8 @@ def risk(
     asked = quantities.risk(model, k)._replace(
         label=f"Risk of {name} within the window", notes=notes
     )
-    ends = np.add.outer(known["landmark"], windows).ravel()
-    result = by_row(request, asked, rows, windows, {"window": windows}, ends.max())
-    result.table.insert(1, "landmark", known["landmark"].repeat(len(windows)))
-    result.table.insert(3, "time", ends)
+    result = _from_landmarks(request, asked, rows, windows, "window")
+    result.table.insert(3, "time", np.add.outer(known["landmark"], windows).ravel())
     whole = over_all_rows(result, request.valid, blank=(result.flags != "").to_numpy())
     squeezed = [] if np.ndim(window) else "window"
     return replace(
@@ -174,10 +168,10 @@ def lifetime_value(
     asked = valuation.quantity(request, horizon=length)
     counting, *notes = footnotes.from_landmark(request, landmark, rows.known, "are worth 0")
     asked = asked._replace(notes=[counting, *asked.notes, *notes])
-    landmarks, follow_up = rows.known["landmark"], request.fitted.resolved.followed_until
+    landmarks, follow_up = rows.known["landmark"], request.resolved.followed_until
     if by is not None:
         return _value_by(request, asked, rows, horizons, by)
-    result = by_row(request, asked, rows, horizons, {"time": horizons}, 0).without("time")
+    result = by_row(request, asked, rows, horizons, latest=0).without("time")
     beyond = np.clip((landmarks + length - follow_up) / max(length, 1e-300), 0, 1)
     past = footnotes.horizon_beyond(beyond.mean(), result.total[SHARE].iloc[0], follow_up)
     result = replace(
@@ -191,25 +185,23 @@ def lifetime_value(
     )
     if landmark is None and request.invalid != "flag":
         return result
-    return over_all_rows(result, request.valid, ~request.valid)
+    return over_all_rows(result, request.valid)
 
 
 def mean_cumulative(request: Request, times: Any, landmark: Any) -> Prediction:
     """Predict each row's number of recurrences, from the start or from a landmark."""
-    asked, at = quantities.mean_count(request.fitted.model), request.times(times)
+    asked, at = quantities.mean_count(request.model), request.times(times)
     if landmark is None:
-        return _from_the_start(request, asked, at, {"time": at}, at.max())
+        return _from_the_start(request, asked, at)
     request, known = request.from_landmark(landmark)
     asked = asked._replace(notes=footnotes.from_landmark(request, landmark, known, "add no event"))
-    latest = known["landmark"].max() + at.max()
-    result = by_row(request, asked, Rows(request.x, known), at, {"time": at}, latest)
-    result.table.insert(1, "landmark", known["landmark"].repeat(len(at)))
-    return over_all_rows(result, request.valid, ~request.valid)
+    result = _from_landmarks(request, asked, Rows(request.x, known), at, "time")
+    return over_all_rows(result, request.valid)
 
 
 def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     """Predict how many of the rows have each event in each period."""
-    model, ends = request.fitted.model, request.times(times)
+    model, ends = request.model, request.times(times)
     quantities.state_space(model, "Expected event counts")
     if (np.diff(ends) <= 0).any():
         raise DataError("`times` are the ends of the periods, and must increase.")
@@ -217,7 +209,7 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
     rows, draws = Rows(request.x, known), request.draws()
     notes = footnotes.from_landmark(request, landmark, known, "add no event")
     notes.append("The intervals are for the expected counts; actual counts vary more.")
-    composite = [model.endpoints[0].name] if model.endpoints[0].composite else []
+    composite = [model.first.name] if model.first.composite else []
     if composite:
         notes.append(f"{footnotes.either_event(model)} counts a row once, at its earlier event.")
 
@@ -228,7 +220,7 @@ def expected_events(request: Request, times: Any, landmark: Any) -> Prediction:
 
     axes: dict[str, Any] = {"time": ends, "endpoint": [*model.labels, *composite]}
     counts = np.zeros((len(draws), len(ends) * len(axes["endpoint"])))
-    if subjects := rows.x.counts @ rows.live:
+    if subjects := rows.counts.sum():
         task = Quantity("", read, summed=model.joint or model.recurrent).task(draws, [rows], ends)
         means, sampled = averages(populations(task), request.progress)
         counts, notes = subjects * np.maximum(means, 0).reshape(counts.shape), notes + sampled
@@ -250,13 +242,14 @@ def _value_by(
     request: Request, asked: Quantity, rows: Rows, horizons: Floats, by: Any
 ) -> Prediction:
     """Return the mean value of each segment's subjects who had not ended, and their total."""
-    live, draws = rows.live & (rows.x.counts > 0), request.draws()
+    live, draws = rows.counts > 0, request.draws()
     if not live.any():
         raise DataError("Every row had ended by its landmark, so no group has a value.")
     segments = Segments.of(request.current[live], by, COLUMNS)
+    counts = rows.counts[live]
     task = asked.task(draws, [rows.take(live)], horizons)
     means, sampled = averages(populations(task, segments.codes), request.progress)
-    values, subjects = means[:, :, 0, 0], np.bincount(segments.codes, rows.x.counts[live])
+    values, subjects = means[:, :, 0, 0], np.bincount(segments.codes, counts)
     lines = segments.labels.assign(subjects=subjects.astype(int))
     share = {SHARE: share_past(means.mean(axis=0)).ravel()}
     table, total = (
@@ -279,7 +272,7 @@ def _value_by(
         lambda: labelled(values, draws.labels, segments.axis),
         rows,
         unit=asked.unit,
-        segments=segments.sizes(rows.x.counts[live]),
+        segments=segments.sizes(counts),
     )
 
 
@@ -287,22 +280,36 @@ def _from_the_start(
     request: Request,
     asked: Quantity,
     times: Floats,
-    axes: Mapping[str, Any],
-    latest: float = 0.0,
+    axes: Mapping[str, Any] | None = None,
+    latest: float | None = None,
     origin: float = 0.0,
 ) -> Prediction:
     """Return `by_row` for rows without a history, with a place for any that are flagged."""
     asked = asked._replace(notes=[*asked.notes, *request.counting_from(origin)])
-    result = by_row(request, asked, Rows(request.x, request.at_entry(False)), times, axes, latest)
+    result = by_row(request, asked, request.without_history, times, axes, latest)
     if request.invalid != "flag":
         return result
-    return over_all_rows(result, request.valid, ~request.valid)
+    return over_all_rows(result, request.valid)
+
+
+def _from_landmarks(
+    request: Request, asked: Quantity, rows: Rows, times: Floats, axis: str
+) -> Prediction:
+    """Return `by_row` with a column for the landmark, from which the `times` count."""
+    result = by_row(request, asked, rows, times, {axis: times})
+    result.table.insert(1, "landmark", rows.known["landmark"].repeat(len(times)))
+    return result
+
+
+def _stepped(request: Request, result: Prediction, k: int | None, rate: bool = False) -> Prediction:
+    """Return the `result`, to be drawn in the steps of endpoint k if that has any."""
+    return replace(result, steps=steps_of(request.resolved, request.x, k, rate))
 
 
 def _joint(request: Request, what: str) -> Model:
-    if not request.fitted.model.joint:
+    if not request.model.joint:
         raise ModelError(f"{what} needs two endpoints. With one, use fit.survival.")
-    return request.fitted.model
+    return request.model
 
 
 def _plot_risk(
@@ -319,7 +326,7 @@ def _plot_risk(
     That of the terminal event is drawn with and without a first event. The default is the first
     row that has a risk.
     """
-    resolved, model = request.fitted.resolved, request.fitted.model
+    resolved, model = request.resolved, request.model
     live = np.flatnonzero(request.valid)[rows.live]
     position = live[0] if row is None else count("row", row, 0, len(request.given) - 1)
     if position not in live:
@@ -327,12 +334,10 @@ def _plot_risk(
         raise DataError(f"The row at position {position} has no risk to draw ({flag}).")
     subject = rows.take(request.valid[:position].sum(keepdims=True))
     at, histories = subject.known["at"], {"": subject}
-    if k == 1 and len(StateSpace.of(model).living) > 1 and not model.recurrent:
+    if k == 1 and len(request.space.living) > 1 and not model.recurrent:
         clock = resolved.timing(subject.x).clocks[0]
         without, with_it = (
-            replace(
-                subject, known={**subject.known, **first_event(resolved, clock, at, at, had, at)}
-            )
+            Rows(subject.x, {**subject.known, **first_event(resolved, clock, at, at, had, at)})
             for had in np.array([[False], [True]])
         )
         with_it = subject if subject.known["happened"][0] else with_it

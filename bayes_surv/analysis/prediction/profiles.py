@@ -14,9 +14,9 @@ from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.data.blanks import incomplete
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.subjects import Covariates
-from bayes_surv.spec.model import Model
 
 MOST_PROFILES = 30
 _MARK = "profiles"
@@ -59,13 +59,6 @@ def are_stated(table: Any) -> bool:
     return marked and len(table) <= MOST_PROFILES and table.attrs[_MARK] == _digest(table)
 
 
-def could_be_stated(model: Model, table: Any) -> bool:
-    """Tell whether a small table holds only what the model reads, and so no outcome or name."""
-    if not isinstance(table, pd.DataFrame) or len(table) >= SMALLEST_GROUP:
-        return False
-    return set(map(fold, table.columns)) <= set(map(fold, covariate_columns(model)))
-
-
 def profiles_of(request: Request, known: Mapping[str, Floats]) -> pd.DataFrame | None:
     """Return the rows under names that may be printed, or None if they could be real subjects.
 
@@ -83,11 +76,12 @@ def profiles_of(request: Request, known: Mapping[str, Floats]) -> pd.DataFrame |
         return None
     if fitted.rows is None or not request.valid.all() or given.duplicated().any():
         return None
-    if any(
-        np.ptp(values, axis=0).any() for values in known.values()
-    ):  # Such as each customer's own price.
+    # A value may differ between the rows, such as each customer's own price.
+    if any(np.ptp(values, axis=0).any() for values in known.values()):
         return None
     subjects = _numbers(fitted.rows.subjects.covariates)
+    if imputing := request.resolved.covariate_model:  # A blank makes nobody the same as a row.
+        subjects = subjects[~incomplete(imputing, fitted.rows.table)]
     for row in _numbers(request.x):
         if np.isclose(subjects, row, rtol=1e-9, atol=1e-12).all(axis=1).sum() < SMALLEST_GROUP:
             return None

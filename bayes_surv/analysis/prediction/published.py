@@ -74,6 +74,6 @@ def ratio_note(model: Model, stated: Any, size: str = "") -> str:
 def _hazards_by_name(model: Model) -> dict[str, slice]:
     """Return the hazards that each name means. An endpoint's means all of its transitions."""
     names = {hazard.name: slice(k, k + 1) for k, hazard in enumerate(model.hazards)}
-    if model.endpoints[0].composite:  # Its events are those of both kinds.
-        names |= {model.endpoints[0].name: slice(None), model.labels[0]: slice(1)}
+    if model.first.composite:  # Its events are those of both kinds.
+        names |= {model.first.name: slice(None), model.labels[0]: slice(1)}
     return names | {model.labels[-1]: slice(len(model.endpoints) - 1, None)}

@@ -103,7 +103,7 @@ def rate_while_alive(model: Model) -> Quantity:
 
 def occupancy(model: Model) -> Quantity:
     """Return the chance of each state."""
-    summed = len(state_space(model, "State occupancy").ending) > 1
+    summed = state_space(model, "State occupancy").competing
     return Quantity("Probability of each state", States.occupancy, summed=summed)
 
 

@@ -20,6 +20,7 @@ from bayes_surv.analysis.prediction.history import at_landmarks, at_the_start
 from bayes_surv.analysis.prediction.paths import Pasts, Paths, assigned, checked_paths
 from bayes_surv.analysis.prediction.published import RATIO, ratios_of
 from bayes_surv.analysis.prediction.recurrences import with_recurrences
+from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.tail import with_tails
 from bayes_surv.analysis.prediction.today import at_their_present, on_the_calendar
 from bayes_surv.analysis.prediction.waning import checked_waning, with_waning
@@ -33,11 +34,14 @@ from bayes_surv.data.blanks import remembered
 from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.episodes import Episodes
 from bayes_surv.data.new_rows import read_covariates, read_history
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import kept_draws
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.composition import POSITION
+from bayes_surv.model.states import StateSpace
 from bayes_surv.spec.endpoint import EVENT_FREE
+from bayes_surv.spec.model import Model
 from bayes_surv.spec.waning import Waning
 from bayes_surv.tables.units import settle_unit
 
@@ -130,6 +134,26 @@ class Request:
             )
         return request.screened(lambda request: request.x)[0]
 
+    @property
+    def resolved(self) -> ResolvedModel:
+        """The fit's model, with all that it took from the data."""
+        return self.fitted.resolved
+
+    @property
+    def model(self) -> Model:
+        """The fit's model."""
+        return self.resolved.model
+
+    @property
+    def space(self) -> StateSpace:
+        """The states of the model."""
+        return StateSpace.of(self.model)
+
+    @property
+    def without_history(self) -> Rows:
+        """The valid rows, of which no history is known."""
+        return Rows(self.x, at_the_start(len(self.x)))
+
     @cached_property
     def valid(self) -> Bools:
         """Which of the given rows are valid."""
@@ -142,21 +166,16 @@ class Request:
 
     @cached_property
     def x(self) -> Covariates:
-        """The valid rows' covariates."""
-        return self.read(self.frame)
-
-    def read(self, frame: pd.DataFrame) -> Covariates:
-        """Return the covariates of some rows, with a code for each new cluster or group."""
-        encode = partial(self._waning, frame)
-        if not self.fitted.model.recurrent:
-            x = encode({})
+        """The valid rows' covariates, with a code for each new cluster or group."""
+        if self.model.recurrent:
+            x = with_recurrences(self.resolved, self._pasts, self._episodes, self._waning)
         else:
-            x = with_recurrences(self.fitted.resolved, self._pasts(frame), self._episodes, encode)
+            x = self._waning({})
         x = with_new_groups(x, self.new_cluster)
-        name, seed = self.fitted.model.cluster, self.fitted.settings.seed
+        name, seed = self.model.cluster, self.fitted.settings.seed
         if name is None or self.new_cluster == "population":
             return x
-        return with_new_clusters(x, frame, name, seed, self.new_cluster == "predictive")
+        return with_new_clusters(x, self.frame, name, seed, self.new_cluster == "predictive")
 
     def from_landmark(
         self, landmark: Any, use_history: bool = True
@@ -176,11 +195,10 @@ class Request:
                 lambda asked: (asked.x, asked.history(landmark, use_history))[1]
             )
         present = at_their_present(request.frame, history)
-        by_row = isinstance(landmark, str) or np.ndim(landmark)
-        if self.fitted.model.recurrent or not (by_row and present.any()):
+        if self.model.recurrent or is_common(landmark) or not present.any():
             return request, history
         known = (request.frame, request.x, history["landmark"], present)
-        history |= on_the_calendar(self.fitted.resolved, request.months, *known)
+        history |= on_the_calendar(self.resolved, request.months, *known)
         dated = copy(request)  # Unlike `replace`, this keeps what has been read.
         vars(dated)["today"] = True
         return dated, history
@@ -188,7 +206,7 @@ class Request:
     @property
     def months(self) -> Calendar | None:
         """The fit's calendar, unless nothing is asked of it."""
-        billed = self.fitted.model.endpoints[-1].grace or scheduled_ends(self.given)
+        billed = self.model.last.grace or scheduled_ends(self.given)
         return calendar_of(self.fitted) if self.calendar or billed else None
 
     @cached_property
@@ -196,8 +214,7 @@ class Request:
         """Each valid subject's row as of its landmark, or without one its first."""
         if self.pasts is None:
             return self.frame
-        origin = np.zeros(len(self.given)) if self.origin is None else self.origin
-        return self._pasts(self.frame).until(origin[self.valid]).latest
+        return self._pasts.until(self._origins).latest
 
     def screened[T](self, read: Callable[["Request"], T]) -> tuple["Request", T]:
         """Call `read`, flag the rows that it finds invalid, and call it again on the others."""
@@ -212,7 +229,8 @@ class Request:
     @property
     def all_draws(self) -> int:
         """The number of draws in the posterior."""
-        return self.fitted.posterior.sizes["chain"] * self.fitted.posterior.sizes["draw"]
+        sizes = self.fitted.posterior.sizes
+        return sizes["chain"] * sizes["draw"]
 
     def draws(self, costly: bool = False, lines: int | None = None) -> Draws:
         """Return the draws to use: by default all, but for a large table that is `costly`.
@@ -222,11 +240,12 @@ class Request:
         size = lines or self.given.attrs.get("rows_in_all", len(self.given))
         most = self.most_draws or (FEWER_DRAWS if costly and size > LARGE else None)
         fitted, positions = self.fitted, kept_draws(self.all_draws, most)
-        chain, draw = np.divmod(positions, fitted.posterior.sizes["draw"])
+        posterior = fitted.posterior
+        chain, draw = np.divmod(positions, posterior.sizes["draw"])
         labels = {
             "draw": positions,
-            "chain": ("draw", fitted.posterior["chain"].to_numpy()[chain]),
-            "chain_draw": ("draw", fitted.posterior["draw"].to_numpy()[draw]),
+            "chain": ("draw", posterior["chain"].to_numpy()[chain]),
+            "chain_draw": ("draw", posterior["draw"].to_numpy()[draw]),
         }
         values = fitted.values(most) | {POSITION: positions}
         continued = with_tails(fitted.resolved, values, positions, fitted.settings.seed)
@@ -238,7 +257,7 @@ class Request:
     @property
     def entry(self) -> Floats | None:
         """When each given subject's observation began, if the table says that any began late."""
-        model = self.fitted.model
+        model = self.model
         name = model.entry or model.start
         if name is None or not find_columns(self.given, name):
             return None
@@ -251,18 +270,17 @@ class Request:
         entry = self.entry if wanted else None
         if entry is None:
             return at_the_start(len(self.x))
-        resolved = self.fitted.resolved
-        free = resolved.model.joint and resolved.model.enters_event_free
-        return at_landmarks(resolved, self.frame, self.x, entry[self.valid], False, None, free)
+        free = self.model.joint and self.model.enters_event_free
+        return at_landmarks(self.resolved, self.frame, self.x, entry[self.valid], False, None, free)
 
     def endpoint(self, name: str | None) -> int | None:
         """Return an endpoint's position, the terminal one's by default, or None for event-free."""
-        model = self.fitted.model
+        model = self.model
         if name is None:
             return len(model.labels) - 1
         positions: dict[str, int | None] = {label: k for k, label in enumerate(model.labels)}
         # A composite's own name is no label, and means the earlier of the two events.
-        positions.setdefault(model.endpoints[0].name, None)
+        positions.setdefault(model.first.name, None)
         positions[EVENT_FREE] = None if model.joint else 0
         return positions[one_of("endpoint", name, positions)]
 
@@ -276,7 +294,7 @@ class Request:
 
     def counting_from(self, origin: float) -> list[str]:
         """Return a note if a prediction starts well before anyone was observed, or refuse it."""
-        resolved = self.fitted.resolved
+        resolved = self.resolved
         unseen = float(resolved.first_entry - origin) * resolved.terminal_rate
         before = f"Nobody was observed before time {resolved.first_entry:.4g}"
         if unseen > _UNSEEN_REFUSED and any(e.baseline.labels for e in resolved.model.hazards):
@@ -294,53 +312,59 @@ class Request:
         given = self.per_row(landmark, "landmark").to_frame()
         given.attrs = self.frame.attrs if isinstance(landmark, str) else {}
         at = self._in_unit(given)
-        common = not isinstance(landmark, str) and not np.ndim(landmark)
-        read_first = self.fitted.model.joint and use_history and (at.any() or self._has_history())
-        rows = self.frame
-        if self.fitted.model.recurrent and use_history and at.any():
+        common = is_common(landmark)
+        read_first = self.model.joint and use_history and (at.any() or self._has_history())
+        rows, model = self.frame, self.model
+        if model.recurrent and use_history and at.any():
             if self.pasts is None:
                 raise DataError(
                     "A subject's past events are read from its rows, so `new` needs the columns "
-                    f"{self.fitted.model.subject!r} and {self.fitted.model.start!r}."
+                    f"{model.subject!r} and {model.start!r}."
                 )
-            read_history(self.fitted.resolved, self._pasts(self.frame).rows)
+            read_history(self.resolved, self._pasts.rows)
         if self.pasts is not None:
             rows = self.pasts.rows.iloc[self.pasts.histories.records[0, self.valid]]
         first_event_rows = rows if read_first else None
-        return at_landmarks(self.fitted.resolved, self.frame, self.x, at, common, first_event_rows)
+        return at_landmarks(self.resolved, self.frame, self.x, at, common, first_event_rows)
+
+    @property
+    def _origins(self) -> Floats:
+        """The valid subjects' landmarks."""
+        return np.zeros(len(self.frame)) if self.origin is None else self.origin[self.valid]
 
     @property
     def _episodes(self) -> Episodes | None:
         """The valid subjects' recurrent events up to their landmarks, if those count."""
         if self.pasts is None or self.origin is None or not self.uses_history:
             return None
-        return Episodes.of(self.pasts.histories).take(self.valid).until(self.origin[self.valid])
+        return Episodes.of(self.pasts.histories).take(self.valid).until(self._origins)
 
-    def _waning(self, frame: pd.DataFrame, pinned: Mapping[str, Any]) -> Covariates:
+    def _waning(self, pinned: Mapping[str, Any]) -> Covariates:
         """Return `_encoded`, with any stated hazard ratio and any waning."""
 
         def read(more: Mapping[str, Any]) -> Covariates:
             ratios = ratios_of(self.fitted, more.get(RATIO, self.hazard_ratio))
-            return replace(self._encoded(frame, {**pinned, **more}), ratios=ratios)
+            return replace(self._encoded({**pinned, **more}), ratios=ratios)
 
         return read({}) if self.waning is None else with_waning(read({}), read, self.waning)
 
-    def _encoded(self, frame: pd.DataFrame, pinned: Mapping[str, Any]) -> Covariates:
+    def _encoded(self, pinned: Mapping[str, Any]) -> Covariates:
         """Encode the valid subjects over time, with the `pinned` columns at one value always."""
-        keeping = partial(remembered, self.fitted.resolved.covariate_model)
+        frame, origin = self.frame, self._origins
+        keeping = partial(remembered, self.resolved.covariate_model)
         if self.pasts is None and not self.paths:
-            return read_covariates(self.fitted.resolved, assigned(keeping(frame), pinned))
-        pasts = self._pasts(frame)
-        pasts = replace(pasts, rows=keeping(pasts.rows))
-        origin = np.zeros(len(frame)) if self.origin is None else self.origin[self.valid]
+            return read_covariates(self.resolved, assigned(keeping(frame), pinned))
+        pasts = replace(self._pasts, rows=keeping(self._pasts.rows))
         # A path from the start takes the place of the later rows.
         if self.origin is not None or self.paths:
             pasts = pasts.until(origin)
         pasts = pasts.followed_by(self.paths, origin, CalendarMonths.of(frame, self.month))
-        return pasts.assign(pinned).covariates(self.fitted.resolved, frame.index)
+        return pasts.assign(pinned).covariates(self.resolved, frame.index)
 
-    def _pasts(self, frame: pd.DataFrame) -> Pasts:
-        """Return the valid subjects' rows. A column that `frame` has set is set in all of them."""
+    @cached_property
+    def _pasts(self) -> Pasts:
+        """The valid subjects' rows. A column that `given` has set is set in all of them."""
+        frame = self.frame
         if self.pasts is None:
             return Pasts.owned(frame, np.arange(len(frame)), np.zeros(len(frame)))
         pasts = self.pasts.take(self.valid[self.pasts.histories.owner])
@@ -349,14 +373,14 @@ class Request:
         return pasts.assign({name: frame[name].array for name in changed})
 
     def _in_unit(self, frame: pd.DataFrame) -> Floats:
-        unit = settle_unit(frame, frame.columns, self.fitted.resolved.time_unit, fitted=True)
+        unit = settle_unit(frame, frame.columns, self.resolved.time_unit, fitted=True)
         problems = Problems(frame.index)
         times = read_times(frame.iloc[:, 0], problems, unit)
         problems.refuse()
         return times
 
     def _has_history(self) -> bool:
-        first = self.fitted.model.endpoints[0]
+        first = self.model.first
         return all(find_columns(self.frame, name) for name in (first.time, first.event))
 
     def per_row(self, given: Any, name: str) -> pd.Series:
@@ -368,3 +392,8 @@ class Request:
         if given is None or np.shape(given) not in ((), (len(self.given),)):
             raise DataError(f"`{name}` takes a number, a column's name, or one value for each row.")
         return pd.Series(given, self.given.index, name=name)[self.valid]
+
+
+def is_common(landmark: Any) -> bool:
+    """Tell one landmark for all rows from a column's name, or one value for each row."""
+    return not isinstance(landmark, str) and not np.ndim(landmark)

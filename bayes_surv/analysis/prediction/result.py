@@ -36,13 +36,15 @@ class Comparison(NamedTuple):
     """What a contrast or a hazard ratio compares: values of a `covariate` with its `reference`.
 
     `quantity` is "hazard_ratio", or else the option of `Fit.contrast`. `name` is that in words,
-    with its endpoint, as in "Restricted mean for death".
+    with its endpoint, as in "Restricted mean for death". A contrast's `endpoint` is its position,
+    or None for the event-free curve.
     """
 
     quantity: str
     name: str
     covariate: str
     reference: Any
+    endpoint: int | None = None
 
     @property
     def is_ratio(self) -> bool:
@@ -234,8 +236,9 @@ class Prediction(Result):
         return self.table.assign(**times.astype(object).mask(np.isinf(times), "not reached"))
 
 
-def over_all_rows(result: Prediction, valid: Bools, blank: Bools) -> Prediction:
-    """Widen `result` from the `valid` rows to all, with no numbers in those that are `blank`."""
+def over_all_rows(result: Prediction, valid: Bools, blank: Bools | None = None) -> Prediction:
+    """Widen `result` from the `valid` rows to all. Others, or those `blank`, have no numbers."""
+    blank = ~valid if blank is None else blank
     width = len(result.total)
     source = np.maximum(np.cumsum(valid) - 1, 0)
     lines = (width * source[:, None] + np.arange(width)).ravel()

@@ -33,6 +33,11 @@ class Rows:
         return self.known["ended"] == 0
 
     @property
+    def counts(self) -> Floats:
+        """How many subjects each row stands for: none, if it had ended."""
+        return self.x.counts * self.live
+
+    @property
     def changes(self) -> Floats:
         """The (rows, any) times after the landmark at which a covariate or a value changes."""
         times = [np.empty((len(self), 0))]

@@ -15,7 +15,7 @@ from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.analysis.prediction.flags import flag_invalid, invalid_notes
 from bayes_surv.analysis.prediction.folds import Fold, cross_validated, were_fitted
 from bayes_surv.analysis.prediction.predict import risk
-from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.request import Request, is_common
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.rounding import with_interval
 from bayes_surv.components.component import count
@@ -111,12 +111,12 @@ def score(
     **options: Any,
 ) -> Scores:
     """Score the subjects who are under observation at their landmark. See `Fit.score`."""
-    if fitted.model.endpoints[-1].time_lower is not None:
+    if fitted.model.last.time_lower is not None:
         raise ModelError(
             "Scores need to know who had the event within the window, which `time_lower` leaves "
             "open. Judge the model with fit.check, or against another with bs.compare."
         )
-    if len(StateSpace.of(fitted.model).ending) > 1:
+    if StateSpace.of(fitted.model).competing:
         raise ModelError(
             "Scores are of one terminal event, and with competing risks the other can hide it. "
             "Use bs.backtest, which scores leaving by either cause."
@@ -167,7 +167,7 @@ def score(
         *(each.note for each in windows),
         f"Kaplan-Meier is that of the {'scored' if fitted.rows is None else 'fitted'} rows.",
         *footnotes.assumptions(request),
-        *footnotes.fewer_draws(request, request.draws(not StateSpace.of(fitted.model).closed_form)),
+        *footnotes.fewer_draws(request, request.draws(not request.space.closed_form)),
         *scoring.notes(tables["table"]),
     ]
     return Scores(
@@ -199,7 +199,7 @@ class _Window(NamedTuple):
         start = history["at"]
         at_risk, followed = _from_landmark(subjects, start, length)
         size, cases = followed.count.sum(), followed.count[followed.cases].sum()
-        common = not isinstance(landmark, str) and not np.ndim(landmark)
+        common = is_common(landmark)
         when = f"{start[0]:g}" if common else "their own landmark"
         if not followed.can_be_scored:
             raise DataError(
@@ -312,7 +312,7 @@ def _on_forecast_clock(fitted: FittedModel, subjects: Subjects) -> Subjects:
     share = np.full(width.shape, 1 / 2)
     share[:, subjects.event.all(axis=0) & (known.ahead == 0)] = [[1 / 3], [2 / 3]][: len(share)]
     time = known.lower + share * width
-    if fitted.model.layout == "semi-competing":
+    if fitted.model.semi_competing:
         time[-1] = np.maximum(time[-1], time[0] * subjects.event[0])
     return replace(
         subjects,

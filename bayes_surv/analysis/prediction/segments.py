@@ -76,8 +76,7 @@ class Segments:
 
     def spelt_out(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return a table of as many lines for each segment, led by the columns of `by`."""
-        front = self.labels.loc[self.labels.index.repeat(len(table) // len(self))]
-        return front.reset_index(drop=True).join(table.drop(columns="segment", errors="ignore"))
+        return self._led(table.drop(columns="segment", errors="ignore"), len(table) // len(self))
 
     def masks(self) -> list[Bools]:
         """Return which rows each segment has."""
@@ -85,6 +84,8 @@ class Segments:
 
     def stacked(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         """Return the segments' tables as one, with their labels in front."""
-        lines = np.repeat(np.arange(len(self)), [len(table) for table in tables])
-        front = self.labels.iloc[lines].reset_index(drop=True)
-        return pd.concat([front, pd.concat(tables, ignore_index=True)], axis=1)
+        return self._led(pd.concat(tables, ignore_index=True), [*map(len, tables)])
+
+    def _led(self, table: pd.DataFrame, lines: int | list[int]) -> pd.DataFrame:
+        front = self.labels.loc[self.labels.index.repeat(lines)]
+        return front.reset_index(drop=True).join(table)

@@ -27,13 +27,13 @@ def survivors(draws: Draws, arms: Sequence[Rows], horizon: float) -> list[Note]:
 
     Far is ten years, or twice the follow-up if the unit of time is not known.
     """
-    resolved, first = draws.resolved, arms[0]
+    resolved, model, first = draws.resolved, draws.model, arms[0]
     end, days = resolved.followed_until, days_in(resolved.time_unit)
     far = _FAR_IN_YEARS * UNITS["years"] / days if days else _FAR_IN_FOLLOW_UPS * end
-    anyone = first.x.counts @ first.live
+    anyone = first.counts.any()
     latest = first.known["landmark"].max() + horizon
-    nobody_dies = resolved.model.endpoints[-1].recurrent
-    if resolved.model.backgrounds or nobody_dies or not anyone or not latest > end + far:
+    nobody_dies = model.last.recurrent
+    if model.backgrounds or nobody_dies or not anyone or not latest > end + far:
         return []
 
     def alive(states: States, times: Floats) -> Floats:
@@ -46,7 +46,7 @@ def survivors(draws: Draws, arms: Sequence[Rows], horizon: float) -> list[Note]:
     if share < _NEGLIGIBLE:
         return []
     advice = "If the event is death, give its endpoint `background=bs.LifeTable(...)`."
-    if resolved.model.recurrent:  # It takes no life table.
+    if model.recurrent:  # It takes no life table.
         advice = "Choose a nearer horizon."
     return [survivors_note(share, horizon, resolved.time_unit, advice)]
 

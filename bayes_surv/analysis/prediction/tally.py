@@ -12,6 +12,7 @@ from bayes_surv.analysis.prediction.flags import ENDED, invalid_notes
 from bayes_surv.analysis.prediction.result import (
     SHARE,
     Prediction,
+    share_past,
     summarise,
     total_note,
     with_limits,
@@ -92,9 +93,7 @@ class Tally:
         """The `total` of all the parts' rows."""
         total = with_limits(self.axes, summarise(self.draws, self.level, "median" in self.axes))
         if SHARE in total:
-            whole = total["mean"].to_numpy()
-            zeros = np.zeros(len(whole))
-            total[SHARE] = np.divide(self.extrapolated, whole, out=zeros, where=whole != 0)
+            total[SHARE] = share_past(np.append(total["mean"], self.extrapolated))
         return total
 
     @property

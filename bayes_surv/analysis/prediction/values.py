@@ -133,7 +133,7 @@ class Valuation:
                 worth, moves = _stepped(worth, moves, state, value, self._starts(request, value))
         periods = np.full(len(moves), self.period)
         if self.by_renewal:
-            periods = request.fitted.resolved.recording.period(request.x.renewal[-1])
+            periods = request.resolved.recording.period(request.x.renewal[-1])
         if not periods.all():
             raise ModelError(
                 f"per={RENEWAL!r} needs a `renewal` above 0 in every row.", options=["per"]
@@ -296,7 +296,7 @@ def worth_along(states: States, line: Timeline) -> Floats:
 
 def _by_state(model: Model, value: Mapping[str, Any], states: tuple[str, ...]) -> dict[str, Any]:
     """Return a value for each state. A composite's name stands for the one that no key names."""
-    first, unnamed = model.endpoints[0], [state for state in states if state not in value]
+    first, unnamed = model.first, [state for state in states if state not in value]
     if first.composite and first.name in value:
         if not unnamed:
             raise ModelError(

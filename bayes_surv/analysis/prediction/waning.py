@@ -20,7 +20,7 @@ def checked_waning(model: Model, waning: Any) -> Waning:
         raise ModelError("waning must be a bs.Waning(covariate, to=..., start=..., stop=...).")
     known = []
     for hazard in model.hazards:
-        formula = parse_formula(hazard.formula)
+        formula = hazard.parsed
         known += [*formula.columns, *parse_formula(hazard.cure or "1").columns]
         known += hazard.strata_columns
         by_cluster = formula.by_cluster & set(map(frozenset, terms_of(hazard, waning.covariate)))
