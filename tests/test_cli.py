@@ -149,7 +149,7 @@ def test_km_from_dates(life_table, options, table, expected):
         (KM, "t,e / 1,dead / 2,alive", ["--event-value"]),
         (f"{KM} --event CNSR", "t,CNSR / 1,0 / 2,1", ["--event-value"]),
         (f"{KM} --event censored", "t,censored / 1,0 / 2,1", ["--event-value"]),
-        (f"{KM} --event-value died", "t,e / 1,dead / 2,alive", ["'alive', 'dead'"]),
+        (f"{KM} --event-value died", "t,e / 1,dead / 2,alive", ["'alive'", "'dead'"]),
         (KM, "Title /  / t,e / -1,1 / inf,1 / ,1 / 4,", ["row 4", "row 5", "row 6", "row 7"]),
         (f"{KM} --entry n", "t,e,n / 2,1,2 / 3,1,0", ["entry at or after", "row 2"]),
         (KM, "t,e / 2021-01-01,1", ["dates", "--start"]),

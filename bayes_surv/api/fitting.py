@@ -66,7 +66,7 @@ def fit(
     target_accept : float, optional
         The first attempt's; 0.85 by default.
     method : {"auto", "nuts", "laplace"}
-        "auto" takes Hamiltonian Monte Carlo from the mode from 300 distinct rows on, where that
+        "auto" takes Hamiltonian Monte Carlo from the mode from 100 distinct rows on, where that
         suits the posterior, and otherwise the No-U-Turn sampler. "nuts" always takes the latter.
         "laplace" is a quick approximation, corrected by importance weights. Where Pareto's k shows
         that to be unsafe, the posterior is sampled after all, and the fit says so.

@@ -160,7 +160,7 @@ def audit(
                 event[k],
                 formula=formula or "1",
                 event_value=_of_endpoint(codes, k, event),
-                censored_value=censored_value,
+                censored_value=timed.get("censored_value"),
                 censored_time=_of_endpoint(censored_time, k, event),
                 time_lower=lowers[k],
                 composite=None if k else composite,

@@ -51,7 +51,7 @@ def predict(
     from bayes_surv.tables.batches import is_large
 
     spec = analysis_at(analysis, as_of)
-    keys = stated(spec and spec.predictions) | flags
+    keys = stated(spec, "predictions") | flags
     if new is not None:
         keys |= {"file": new, "profiles": None}
     elif not keys.keys() & {"file", "profiles"}:

@@ -101,7 +101,7 @@ def forecast(
     from bayes_surv.workflow.answers import with_arrivals_read
 
     spec = analysis_at(analysis, as_of)
-    asked = ForecastQuestion.of(stated(spec and spec.forecast) | flags)
+    asked = ForecastQuestion.of(stated(spec, "forecast") | flags)
     saved = SavedFits.load(fit, asked, output(out, "forecast.csv", overwrite, new, analysis))
     asked = with_arrivals_read(asked)
     rows = _rows(new, spec, saved, asked)
@@ -129,7 +129,7 @@ def score(
     """Score the predicted risks, held out or cross-validated, into scores.csv by default."""
     spec = analysis_at(analysis, as_of)
     held_out = {"file": new, "folds": None} if new else {}
-    asked = ScoreQuestion.of(stated(spec and spec.scores) | held_out | flags)
+    asked = ScoreQuestion.of(stated(spec, "scores") | held_out | flags)
     saved = SavedFits.load(fit, asked, output(out, "scores.csv", overwrite, asked.file, analysis))
     rows = asked.file and _rows(asked.file, spec, saved, asked)
 

@@ -40,8 +40,8 @@ def report(
     write_report(
         loaded.fitted,
         path,
-        title=title or (spec and spec.title),
-        asked=spec and spec.reporting,
+        title=title or (spec.title if spec else None),
+        asked=spec.reporting if spec else None,
         by=by,
         figures=figures,
         steps=_saved_refinement(fit, loaded),

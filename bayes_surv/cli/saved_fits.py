@@ -50,9 +50,10 @@ def analysis_at(file: Path | None, as_of: str | None) -> "Analysis | None":
         return read_analysis(file).at(as_of) if file else None
 
 
-def stated(section: Question | None) -> dict[str, Any]:
-    """Return the keys of the analysis file's section, if it has one, for flags to override."""
-    return section.stated() if section else {}
+def stated(analysis: "Analysis | None", section: str) -> dict[str, Any]:
+    """Return the keys of a section, if there is an analysis that has it, for flags to override."""
+    asked = getattr(analysis, section, None)
+    return asked.stated() if asked else {}
 
 
 def output(given: Path | None, default: str, overwrite: bool, *inputs: Path | None) -> Path:

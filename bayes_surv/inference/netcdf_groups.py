@@ -70,10 +70,14 @@ def read_subjects(group: xr.DataTree, table: pd.DataFrame, resolved: ResolvedMod
         columns = (stored.get(f"changing_{k}", np.empty(0, np.intp)) for k in hazards)
         moves = (stored.get(f"moves_{k}", np.empty((time.shape[1], 0))) for k in hazards)
         changes = Changes(stored["first_change"], time, tuple(columns), tuple(moves))
+    dependence, stratum, cluster, renewal = map(read, _COVARIATES)
     x = Covariates(
         index,
         tuple(read(f"design_{k}") for k in hazards),
-        *map(read, _COVARIATES),
+        dependence,
+        stratum,
+        cluster,
+        renewal,
         resolved.encodings,
         cure={k: read(f"cure_{k}") for k in resolved.cures},
         life={k: read(f"life_{k}") for k in model.backgrounds},

@@ -242,6 +242,7 @@ def _table(key: str, given: Any) -> Any:
         return given
     with within(key):
         source = (FileSection if key == "external" else BackgroundSection).of(given)
+    assert source.file
     with errors_led_by(f"The `{key}` in {source.file} cannot be used. "):
         read = partial(read_table, source.file, **source.reading)
         if key == "external":

@@ -226,7 +226,8 @@ def refine_fit(
     fit, fitted = stated, stated.fitted
     first = checked = check(fit)
     best = np.array(np.nan) if checked.passed else _elpd(fitted, executor, progress)
-    converged, failed = fitted.diagnostics.passed, len(checked.failures)
+    converged = fitted.diagnostics.passed
+    failed: float = len(checked.failures)
     steps = [_Step(0, STATED, best.sum(), np.nan, np.nan, converged, True, failed)]
     tried = {fitted.resolved.stated}
     fit_and_score = partial(_fit_and_score, fitted.settings, fitted.data.keep)

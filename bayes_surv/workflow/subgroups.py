@@ -205,7 +205,7 @@ def _by_subgroup(base: Prepared, k: int, covariate: str, arm: Ints, group: Ints)
     assert model is not None
     owner = owners(base.resolved, base.table)
     arm, group = arm[owner], group[owner]
-    effects = {term: arm * (group == j) for j, term in enumerate(_terms(group.max() + 1))}
+    effects = {term: arm * (group == j) for j, term in enumerate(_terms(int(group.max()) + 1))}
     table = base.table.assign(**effects, **{_SUBGROUP: group})[group >= 0]
     table = table.reset_index(drop=True)
 

@@ -66,7 +66,7 @@ class ColumnProfile:
     @property
     def gaps(self) -> int:
         """The number of rows without a usable value."""
-        return np.count_nonzero(self.codes < 0)
+        return int(np.sum(self.codes < 0))
 
     @property
     def repeats(self) -> bool:

@@ -93,7 +93,7 @@ def guess_cluster(columns: list[ColumnProfile]) -> Entry | None:
             return Entry("cluster", column, comment)
     comment = "Guessed: rows that share this identifier belong together, as two eyes do."
     subject = _repeated_subject(columns)
-    return subject and Entry("cluster", subject, comment)
+    return Entry("cluster", subject, comment) if subject else None
 
 
 def _repeated_subject(columns: list[ColumnProfile]) -> ColumnProfile | None:
