@@ -52,7 +52,8 @@ def test_a_payment_may_have_failed_without_showing_yet(as_of, hours):
 @pytest.mark.parametrize(("starts", "ends"), [(9, 9), (23, 23), (0, 9), (18, 0), (0, None)])
 def test_a_renewal_counts_on_its_date_whatever_the_hour(monkeypatch, unit, starts, ends):
     rate = {"months": 0.1, "days": 0.1 * 12 / 365.25}[unit]
-    terms = {"rate": rate, "endpoint": {"renewal": "interval"}}
+    grace = "1 day" if starts == ends else None
+    terms = {"rate": rate, "endpoint": {"renewal": "interval", "grace": grace}}
     monkeypatch.setattr(
         "bayes_surv.workflow.backtesting.fit", lambda _, rows, **__: constant(rows, **terms)
     )
@@ -73,8 +74,9 @@ def test_a_renewal_counts_on_its_date_whatever_the_hour(monkeypatch, unit, start
         assert daily.query("quantity != 'active' and mean > 1e-9")["period"].tolist() == [day] * 2
         found = fit.forecast(rows[row : row + 1], 2, paths=rise, **PAID)
         assert line(found.table, "revenue") == pytest.approx([10 * STAY, 20 * STAY**2])
-    tested = bs.backtest(fit.model, rows, "2025-05-31", 2, arrivals=0, progress=False, **PAID)
-    assert line(tested.overall, "revenue", "actual").tolist() == [20, 20]
+    days = ["2025-05-31", "2025-10-31"]
+    tested = bs.backtest(fit.model, rows, days, 2, arrivals=0, progress=False, **PAID)
+    assert line(tested.overall, "revenue", "actual").tolist() == [20] * 4
 
 
 @pytest.mark.parametrize("hours", [0, 9])

@@ -216,6 +216,7 @@ def _on_renewals(
     counted = calendar.count(time) if calendar else time
     renewal = read_renewals(model, frame, Problems(frame.index), unit)
     moved = on_renewals(model, resolved.recording, unit, counted, event, renewal)
+    in_table = moved
     if calendar and not calendar.counted:
-        return np.where(moved < counted, replace(calendar, counted=True).elapsed(moved), time)
-    return moved
+        in_table = replace(calendar, counted=True).elapsed(moved)
+    return np.where(moved < counted, in_table, time)
