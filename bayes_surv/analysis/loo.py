@@ -15,8 +15,7 @@ from scipy.special import log_expit, logsumexp
 from bayes_surv.analysis.new_clusters import by_cluster
 from bayes_surv.analysis.new_groups import Unit, group_terms
 from bayes_surv.analysis.pareto_smoothing import LEAST_DRAWS, smoothed
-from bayes_surv.analysis.pointwise import by_subject
-from bayes_surv.analysis.prediction.rows import distinct
+from bayes_surv.analysis.pointwise import alike, by_subject
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import ModelError, one_of
@@ -96,8 +95,7 @@ def loo(
     if one_of("unit", unit, ("subject", "cluster")) == "subject":
         if cluster is not None:
             raise ModelError("cluster= goes with unit='cluster'.")
-        records = np.vstack([*vars(subjects.intervals).values()]).T
-        rows, codes = distinct([records, x.keys()])
+        rows, codes = alike(subjects)
         values = _draws(fitted, len(rows) > _MANY_SUBJECTS)
         counts = np.bincount(codes, subjects.count)
         shown, names = codes[positions], x.index[rows]
@@ -116,7 +114,7 @@ def loo(
         )
         estimates = np.hstack([smoothed(chunk.T) for _, chunk in chunks])
         seen: Any = {}
-        for index in np.flatnonzero(~(estimates[2] <= _good_k(values)) & (counts > 0)):
+        for index in np.flatnonzero(~(estimates[2] <= _good_k(values)) & (counts > 0)).tolist():
             seen[index] = held_out(index, values)
             estimates[::2, [index]] = smoothed(seen[index][:, None])[::2]
     else:
@@ -138,7 +136,7 @@ def loo(
             return index, subjects.count * (codes == index)
 
         if x.groups:
-            each = tracked(shown, "Leave-one-out", len(shown), progress)
+            each = tracked(shown.tolist(), "Leave-one-out", len(shown), progress)
             seen = np.array([held_out(index, values) for index in each])
         else:
             seen = by_cluster(model, values, subjects, codes).T

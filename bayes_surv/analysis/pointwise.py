@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayes_surv.analysis.prediction.rows import Kinds, distinct
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.memory import keep_freed_blocks
 from bayes_surv.data.resolved import ResolvedModel
@@ -25,6 +26,12 @@ def runs(total: int, size: int) -> list[Ints]:
     """Return the positions up to `total`, in runs of `size`, or of one if that is less."""
     size = max(size, 1)
     return np.split(np.arange(total), range(size, total, size))
+
+
+def alike(subjects: Subjects) -> Kinds:
+    """Return the kinds of subject. Those of one kind have the same likelihood."""
+    records = np.vstack([*vars(subjects.intervals).values()]).T
+    return distinct([records, subjects.covariates.keys()])
 
 
 def by_subject(

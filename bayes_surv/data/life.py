@@ -118,11 +118,11 @@ class Life:
 
     def inverse(self, H: Floats) -> Floats:
         """Return the times at which the rows reach the cumulative hazards H."""
-        years, left = 0.0, H
+        years, left = np.zeros_like(H), H
         for band, begins, ends in self._calendar(OLDEST - self.age):
             target = left + self._reached(band, begins)
             found = np.interp(target, self._knots[band], self._lived) - self._origin
-            years = years + np.clip(found, begins, ends) - begins
+            years += np.clip(found, begins, ends) - begins
             left = target - self._reached(band, ends)
         return np.minimum(years / self.years_per_unit, self.longest)
 
@@ -146,7 +146,7 @@ class Life:
     @cached_property
     def _knots(self) -> Floats:
         """For each band of calendar years, the cumulative hazard at those years."""
-        whole = np.hstack(self.table.rates) * np.diff(self._lived)
+        whole = np.hstack(list(self.table.rates)) * np.diff(self._lived)
         return np.cumulative_sum(whole, axis=1, include_initial=True)
 
     @cached_property

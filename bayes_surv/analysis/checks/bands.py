@@ -18,7 +18,7 @@ from bayes_surv.analysis.checks.curves import (
 from bayes_surv.analysis.checks.estimates import estimate
 from bayes_surv.analysis.checks.groups import Grouping, everyone
 from bayes_surv.analysis.checks.replicates import replicator
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Array, Bools, Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
@@ -71,14 +71,15 @@ class Collector:
         real = read(observed)
         self.times = times = compared_times(real.members())
         real = real.cut(self.stays)
-        positions, followed, names = [], [], []
+        positions, followed = [], []
+        names: list[tuple[str, str]] = []
         for grouping in groupings:
             positions.append(grouping.group + len(names))
             of_rows = grouping.group[real.unit]
             for position, label in enumerate(grouping.labels):
                 followed.append(Checkable.of(real.members(of_rows == position)))
                 names.append((grouping.name, label))
-        self.positions = np.column_stack(positions).astype(np.int32)
+        self.positions: Array = np.column_stack(positions).astype(np.int32)
         self.since, until, sizes = np.transpose(followed)
         #: Which of the (groups, times) are compared, and what each of those is.
         self.reached = (times >= self.since[:, None]) & (times <= until[:, None])
@@ -142,7 +143,7 @@ class Bands:
         self.groupings = groupings
         self.collectors = {
             (read, stays): Collector(read, [g for g in groupings if g.stays is stays], observed)
-            for read in {curve.read for curve in curves}
+            for read in {curve.read for curve in curves if curve.read}
             for stays in {grouping.stays for grouping in groupings}
         }
 
@@ -157,6 +158,7 @@ class Bands:
             self.collectors[curve.read, grouping.stays].band(curve, grouping)
             for grouping in self.groupings
             for curve in self.curves
+            if curve.read
         )
         return list(filter(None, bands))
 

@@ -277,7 +277,8 @@ def _having(curves: pd.DataFrame, name: str, value: str, option: str) -> pd.Data
 
 
 def _statistics(bands: list[Band], trends: list[Trends]) -> Floats:
-    return np.array([compared.statistic for compared in [*bands, *trends]])
+    checks: list[Band | Trends] = [*bands, *trends]
+    return np.array([compared.statistic for compared in checks])
 
 
 def _add_remedies(fitted: FittedModel, failures: list[Verdict], drifts: list[Verdict]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.log_densities import log_prior, top_level_priors
-from bayes_surv.analysis.pointwise import by_subject
+from bayes_surv.analysis.pointwise import alike, by_subject
 from bayes_surv.analysis.summary import naming_notes
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.process_lock import PROCESS_LOCK
@@ -98,8 +98,11 @@ def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
     # ArviZ cannot scale a flat prior. Noise far below its resolution gives the right answer, 0.
     of_priors = rng.normal(0, 1e-6, shape) + sum(by_element(log_prior(fitted)).values())
     subjects = fitted.data.fitted
-    totals = (subjects.count[rows] @ each for rows, each in by_subject(resolved, values, subjects))
-    of_data = sum(totals, outside_log_likelihood(resolved, values))
+    examples, kinds = alike(subjects)
+    counts = np.bincount(kinds, subjects.count)
+    chunks = by_subject(resolved, values, subjects.take(examples))
+    of_data = outside_log_likelihood(resolved, values)
+    of_data += sum(counts[rows] @ each for rows, each in chunks)
     elements = by_element(posterior[names])
     groups = {
         "posterior": elements,

@@ -185,7 +185,7 @@ class _Drift:
 
 def _recycled(of_draws: Sequence[ArrayLike], replicates: int) -> Floats:
     """Return what each replicate rests on: that of each draw in turn."""
-    return np.take(of_draws, range(replicates), axis=0, mode="wrap")
+    return np.array(of_draws)[np.arange(replicates) % len(of_draws)]
 
 
 def replicate_recurrences(

@@ -67,7 +67,7 @@ class Remedies:
         """Yield the ideas for hazard k. `drifting` has each hazard and column that drifts."""
         model, resolved = self._model, self._fitted.resolved
         terms: list[list[tuple[str, ...]]] = [[] for _ in model.hazards]
-        new = {}
+        new: dict[str, None] = {}
         for j, position in drifting:
             term = resolved.encodings[j].term_of(position)
             terms[j].append(term)

@@ -69,7 +69,7 @@ class Heterogeneity(Result):
 def heterogeneity(effects: TrialEffects, level: float) -> Heterogeneity:
     """Return the result. `Fit.heterogeneity` documents it."""
     fitted = effects.fitted
-    varying = np.flatnonzero(effects.weights.any(axis=1))
+    varying = np.flatnonzero(effects.weights.any(axis=1)).tolist()
     table = pd.concat([_of_outcome(effects, k, level) for k in varying], ignore_index=True)
     notes = [
         *fitted.warnings,

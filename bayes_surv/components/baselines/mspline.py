@@ -110,21 +110,25 @@ class MSpline(Flexible):
         return flat.reshape((-1, len(self.starts), 5))
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
+        from scipy.interpolate import PPoly
+
         time = np.empty_like(cumulative)
         end = self._end
         grid = np.interp(
             np.arange(0, len(self.starts) - 0.99, 1 / 32), np.arange(len(self.starts)), self.starts
         )
         for index, coefficients in enumerate(p["hazard"]):
-            h = type(self._splines)(self._splines.t, coefficients, 3)
+            h = PPoly.from_spline((self._splines.t, coefficients, 3))
             H = h.antiderivative()
             rows = stratum == index
             target = cumulative[rows]
-            inside = np.minimum(target, H(end))
+            order = np.argsort(target)  # SciPy finds the pieces of sorted times far sooner.
+            inside = np.minimum(target[order], H(end))
             guess = np.interp(inside, H(grid), grid)
             for _ in range(4):  # Newton's method, from a guess that is already close
                 guess = np.clip(guess - (H(guess) - inside) / h(guess), 0, end)
-            time[rows] = guess + (target - inside) / coefficients[-1]
+            target[order] = guess + (target[order] - inside) / coefficients[-1]
+            time[rows] = target
         return time
 
     @property
