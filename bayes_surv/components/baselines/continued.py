@@ -59,6 +59,12 @@ class Continued(Baseline):
             return log_h
         return np.where(past > 0, self._tail.log_hazard(tail, past, stratum), log_h)
 
+    def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
+        fitted, tail = self._split(p)
+        reached = self.fitted.cumulative(fitted, np.full(len(stratum), self._begins), stratum)
+        within = self.fitted.inverse(fitted, np.minimum(cumulative, reached), stratum)
+        return within + self._tail.inverse(tail, np.maximum(cumulative - reached, 0), stratum)
+
     @property
     def _begins(self) -> float:
         return self.starts[0]
