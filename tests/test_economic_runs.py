@@ -98,7 +98,7 @@ def test_every_model_predicts_for_the_profiles(done):
         np.testing.assert_allclose(table["mean"], ALIVE)
     assert list(done.predictions_by_model) == ["joint", "alone"]
     page = done.report.read_text(encoding="utf-8")
-    assert page.count("<li>treated: arm = 1</li>") == 2
+    assert page.count("“treated” has arm = 1.") == 2
     assert page.count("by each model") == 1
 
 

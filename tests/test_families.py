@@ -19,12 +19,10 @@ from bayes_surv.workflow import runner
 from bayes_surv.workflow.analysis_file import read_analysis
 from bayes_surv.workflow.families import STANDARD, PreparedFamilies, compare_families
 from tests.analysis.test_economics import FOLLOW_UP, RATES, TABLE, fixed, years
-from tests.report.blocks import Section, findings
+from tests.report.blocks import Section, findings, lead_of, other_effects
 from tests.support import with_draws
 
-alternatives, cure, effects, methods, predictions, verdict = map(
-    Section, ["alternatives", "cure", "effects", "methods", "predictions", "verdict"]
-)
+cure, methods, opening, predictions = map(Section, ["cure", "methods", "opening", "predictions"])
 
 DEATH = bs.Endpoint("death", "death_time", "death", formula="arm")
 LIFE = "age,hazard_per_year\n0,0.01\n70,0.05\n"
@@ -91,8 +89,8 @@ def test_each_family_has_its_fit_and_its_tail_by_arm(unsampled):
     observed = result.observed.query("group == 'arm = 1'")["survival"]
     np.testing.assert_allclose(observed, [1, *product_limit])
     assert (len(result.plot()), list(result.fits)) == (2, chosen)
-    spread, *_ = alternatives.families(result, "", found=findings(result.fits[chosen[0]]))
-    assert f"{areas[0]:.3g} to {areas[2]:.3g} (arm = 0)" in spread.text
+    *_, tails = Section("alternatives").families(result, "", found=findings(result.fits[chosen[0]]))
+    assert [float(row[3]) for row in tails.rows[:2]] == pytest.approx(areas[::2], rel=1e-3)
 
 
 def plan(model, table=TABLE, chosen=STANDARD, by=None):
@@ -126,7 +124,7 @@ def test_a_run_compares_families_and_lets_an_effect_wane(unsampled):
     assert done.contrasts["a"][0].table["mean"].item() == pytest.approx(gain)
     assert pd.read_csv(done.folder / "tables/families.csv")["survival"][0] == pytest.approx(1 / 11)
     page = done.report.read_text(encoding="utf-8")
-    assert "Families of baseline" in page and "Waning was assumed for" in page
+    assert "Families of baseline" in page and "Under waning, the log hazard ratio" in page
 
     command = f"contrast {done.folder} --covariate arm --values 0,1 --times 10 --waning arm=0,2,2"
     with pytest.raises(SystemExit, match="0"):
@@ -175,33 +173,41 @@ def words(section, endpoint, table=TABLE, **values):
     return " ".join(str(own) for block in blocks for own in vars(block).values())
 
 
-@pytest.mark.parametrize("name", ["verdict", "effects", "methods"])
-def test_time_ratios_are_called_time_ratios(unsampled, name):
-    section = getattr(Section(name), name)
-    text = words(section, DEATH.replace(baseline="lognormal"), beta_death=np.log(2)).lower()
+def main_finding(found):
+    return opening.finding(found, lead_of(found))
+
+
+def methods_with_the_tail(found):
+    return methods.methods(found, True)
+
+
+@pytest.mark.parametrize("section", [main_finding, other_effects, methods_with_the_tail])
+def test_time_ratios_are_called_time_ratios(unsampled, section):
+    endpoint = DEATH.replace(baseline="lognormal", formula="arm + size")
+    table = TABLE.assign(size=np.arange(len(TABLE)))
+    text = words(section, endpoint, table, beta_death=np.log(2)).lower()
     assert ("time ratio" in text, "hazard ratio" in text) == (True, False)
-    if name == "verdict":
-        assert "a longer time. time ratio 2; the probability that it is longer is over 99%" in text
+    if section is main_finding:
+        assert "100% longer with arm = 1 than with arm = 0 (time ratio 2)" in text
+        assert "the probability that it is longer is over 99%" in text
 
 
 def test_cure_is_shown_without_its_small_groups(unsampled):
     table = TABLE.assign(job=np.repeat(["clerk", "Zq pilot", "cook"], [30, 2, 28]))
     endpoint = DEATH.replace(cure='arm + C(job, "clerk")')
-    for section in (cure.cure, verdict.verdict):
-        text = words(section, endpoint, table, cured_death=0.25, beta_cure_death=np.log(3))
-        assert "The share cured of death is 0.25 at average covariates." in text
-        assert ("job: cook against clerk" in text, "Zq" in text) == (True, False)
-    assert "the odds ratio of cure of death is 3." in text
+    text = words(cure.cure, endpoint, table, cured_death=0.25, beta_cure_death=np.log(3))
+    assert "The share cured of death is 0.25 at average covariates." in text
+    assert ("'job: cook vs clerk', '3'" in text, "Zq" in text) == (True, False)
 
 
 def test_the_methods_name_what_the_tail_rests_on(unsampled):
     life = bs.LifeTable(pd.read_csv("life.csv"), age="years")
     endpoint = DEATH.replace(background=life, external=bs.External(pd.read_csv("counts.csv")))
     table = TABLE.assign(years=60)
-    text = words(methods.methods, endpoint, table)
+    text = words(methods_with_the_tail, endpoint, table)
     for phrase in ("life table by years", "outside count", "from time 6 to 10", "random walk"):
         assert phrase in text
-    assert "Excess hazard ratio" in words(verdict.verdict, endpoint, table)
+    assert "excess hazard ratio" in words(main_finding, endpoint, table)
 
 
 def test_waning_to_a_small_group_is_not_shown():
@@ -209,8 +215,9 @@ def test_waning_to_a_small_group_is_not_shown():
     fit = with_draws(bs.Model(DEATH.replace(formula="job")), table)
     result = fit.survival(table, 1, waning=bs.Waning("job", to="Zq pilot", start=0, stop=1))
     found = findings(fit)
-    assert "Zq" not in repr(predictions.prediction(result, 1, found))
-    assert "Waning" not in repr(methods.methods(found, [result]))
+    contents = Contents([found], predictions=[result])
+    (said,) = predictions.predictions(contents, found, lead_of(found, result))
+    assert "Not shown" in said.text and "Zq" not in said.text
 
 
 def test_the_general_population_is_drawn_beside_a_model_with_a_life_table(tmp_path):

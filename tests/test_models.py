@@ -52,7 +52,7 @@ def test_colon(tmp_path):
     assert done.checks["main"].passed
     assert list(done.comparison.index) == ["illness-death", "main", "constant"]
     assert done.predictions[0].table["mean"].iloc[1] == pytest.approx(0.69, abs=0.05)  # Cox's
-    assert "Model constant: The model failed 1 check." in page
+    assert "The model failed 1 check" in page[page.index("<h2>Model constant</h2>") :]
 
 
 @pytest.mark.long
@@ -62,8 +62,8 @@ def test_bladder(tmp_path):
     contrast = pd.read_csv(tmp_path / "tables" / "contrasts.csv").iloc[-1]
     # The estimates of Ghosh and Lin, at 36 months.
     assert [contrast["at_reference"], contrast["at_value"]] == pytest.approx([1.89, 1.26], abs=0.3)
-    assert "189 events of recurrence" in page
-    assert "Hazard ratios hold between subjects of the same frailty" in page
+    assert "189 recurrence events" in page
+    assert "The ratios compare subjects who are equally prone to events" in page
 
 
 def test_ovarian(tmp_path, shared):
@@ -83,7 +83,7 @@ def test_subscriptions(tmp_path):
     assert value["customer"].tolist() == active["customer"].tolist()
     assert value["mean"].between(0, 24 * np.where(active["downgraded"].isna(), 50, 30)).all()
     assert value["mean"].sum() == pytest.approx(done.predictions[1].total["mean"].item())
-    assert f"Average over {len(active):,} rows" in page
+    assert f"on average over {len(active):,} subjects" in page
 
 
 @pytest.mark.long
@@ -101,8 +101,9 @@ def test_trials(tmp_path):
     limits = surrogacy.set_index("quantity").loc["correlation"]
     assert 0.7 < limits["lower"] < 0.95 < limits["upper"]
     # The lower limit is within Monte Carlo error of the 0.85 that the verdict asks for.
-    for text in (repr(done), page):
-        assert ("it is a good surrogate" in text) == (limits["lower"] >= 0.85)
+    is_good = limits["lower"] >= 0.85
+    assert ("it is a good surrogate" in repr(done)) == is_good
+    assert ("rule, progression is a good surrogate" in page) == is_good
     assert len(left_out) == 15
 
 

@@ -119,7 +119,7 @@ def test_a_run_flags_rows_and_averages_over_the_others(call, live):
     found = pd.read_csv("out/tables/predictions.csv")
     np.testing.assert_allclose(found["mean"], [np.nan, np.nan] + [live] * 60)
     page = Path("out/report.html").read_text(encoding="utf-8")
-    assert "Average over 60 rows" in page and f"{live:.2f} (" in page
+    assert "on average over 60 subjects" in page and f"{live:.2f} (" in page
 
 
 @pytest.mark.parametrize(

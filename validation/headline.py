@@ -11,7 +11,7 @@ from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.settings import Settings
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.page import main_finding
+from bayes_surv.report.sections.opening import headline
 from bayes_surv.spec.questions import Reporting
 from validation import designs
 from validation.resuming import repeated
@@ -50,11 +50,11 @@ def study(seed: int) -> dict[str, float]:
     fit = bs.Fit(fit_prepared(prepare(MODEL, trial(seed)), settings, (), False, retry=False))
     summary = fit.summary()
     found = Findings("", fit.fitted, summary, "", "", pd.DataFrame(), pd.DataFrame())
-    lines = main_finding(Contents([found.as_asked(Reporting(effect="arm", endpoint="relapse"))]))
-    (sentence,) = (line for line in lines if line.startswith("- "))
+    found = found.as_asked(Reporting(effect="arm", endpoint="relapse"))
+    ((said,),) = headline(Contents([found]), found).said.values()
     leading, net = summary.iloc[0], summary.loc["beta_relapse[arm]"]
     return {
-        "headline shows an effect": float("No clear effect" not in sentence),
+        "headline shows an effect": float(not said["hr_lower"] <= 1 <= said["hr_upper"]),
         "summary's first row excludes 1": float(leading["lower"] * leading["upper"] > 0),
         "net ratio excludes 1": float(net["lower"] * net["upper"] > 0),
         "mean log ratio, headline": leading["mean"],

@@ -92,14 +92,6 @@ class Contents:
         return {one.fitted.digest: one for found in self.fits for one in found.with_stated}
 
     @property
-    def stand_in(self) -> Findings | None:
-        """The best sound one of the other models, if the leading one is not sound."""
-        ranked = [] if self.comparison is None else list(self.comparison.index)
-        ranked += [found.name for found in self.others]
-        sound = (found for found in self.others if found.sound and not self.main.sound)
-        return min(sound, key=lambda found: ranked.index(found.name), default=None)
-
-    @property
     def past_the_follow_up(self) -> list[int]:
         """The numbers, from 1, of the leading predictions that reach past the follow-up."""
         follow_up = self.main.fitted.resolved.followed_until
@@ -108,6 +100,11 @@ class Contents:
             for number, result in enumerate(self.predictions, 1)
             if np.any(result.total.get(SHARE, result.total.get("time", 0) > follow_up))
         ]
+
+    @property
+    def extrapolates(self) -> bool:
+        """Whether any result may reach past the follow-up."""
+        return bool(self.past_the_follow_up or self.families or self.outlook.forecasts)
 
     def predicted_by(self, found: Findings) -> list[Prediction]:
         """Return the predictions of one fit."""

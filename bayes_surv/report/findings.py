@@ -13,10 +13,8 @@ from bayes_surv.analysis.checks.check import Check, check
 from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.checks.prior_sensitivity import PriorSensitivity, prior_sensitivity
 from bayes_surv.analysis.checks.remedies import Remedy
-from bayes_surv.analysis.effects import outcomes
 from bayes_surv.analysis.summary import summary
-from bayes_surv.core.arrays import Floats
-from bayes_surv.core.errors import DataError
+from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
@@ -26,23 +24,20 @@ from bayes_surv.report.groups import group_ratios
 from bayes_surv.report.names import Names, page_references
 from bayes_surv.report.privacy import Privacy
 from bayes_surv.report.ratios import (
-    is_curved,
     longest_time,
-    ratio_name,
+    median_and_limits,
     ratios_along,
     ratios_over_time,
-    source_term,
+    rows_of,
     with_time_ratios,
 )
 from bayes_surv.report.trials import AcrossTrials, across_trials
-from bayes_surv.spec.expression import columns_of
-from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.python_source import source
 from bayes_surv.spec.questions import Reporting
 from bayes_surv.spec.toml_source import toml_source
 
-_NEEDS_DATA = "This part needs the data, and the fit was saved without them."
+_NEEDS_DATA = "The checks and the observed curves need the data, and it was saved without them."
 _LEVEL = 0.95
 _REPLICATES = 1000
 _DRAWS = 1000
@@ -119,21 +114,16 @@ class Findings:
 
     @cached_property
     def focus(self) -> Focus:
-        """What the page is about, if this fit leads it."""
-        return Focus.of(self.model, self.asked)
+        """What the page says first of this fit."""
+        try:
+            return Focus.of(self.model, self.asked)
+        except ModelError:  # Only the leading model has to have what was asked for.
+            return Focus.of(self.model, Reporting())
 
-    def _reads_focus(self, k: int, term: str) -> bool:
-        """Return whether a column of hazard k's design reads the covariate of interest."""
-        encoding = self.fitted.resolved.encodings[k]
-        factors = parse_formula(encoding.formula).factors
-        read = (factors[f] for f in encoding.term_of(encoding.terms.index(term)) if f in factors)
-        return any(self.focus.covariate in set(columns_of(factor)) for factor in read)
-
-    @cached_property
-    def of_interest(self) -> pd.DataFrame:
-        """The rows of `ratios` that are about the covariate of interest."""
-        about = map(self._reads_focus, self.ratios["hazard"], self.ratios["column"])
-        return self.ratios[np.fromiter(about, bool)]
+    @property
+    def main_event(self) -> str:
+        """The page's name for the main endpoint."""
+        return self.names.of(self.model.endpoints[self.focus.endpoint].name)
 
     @property
     def model(self) -> Model:
@@ -144,11 +134,6 @@ class Findings:
     def converged(self) -> bool:
         """Whether the fit passed the convergence verdict."""
         return self.fitted.diagnostics.passed
-
-    @property
-    def approximate(self) -> bool:
-        """Whether the draws come from the Laplace approximation, and so from no chains."""
-        return self.fitted.diagnostics.sampler == "laplace"
 
     @property
     def refined(self) -> bool:
@@ -184,14 +169,6 @@ class Findings:
         table = self.names.rescaled(with_time_ratios(self.summary), ["hr", "odds_ratio"])
         return table[~table.index.isin(self.privacy.hidden_parameters)]
 
-    def ratio_name(self, k: int | None = None) -> str:
-        """Return what the effects on hazard k are called, or on all: "ratio" if they differ."""
-        every = set(self.privacy.ratio_rows["ratio"])
-        names = every if k is None else {ratio_name(self.model, k)}
-        if len(names) == 1:
-            return names.pop()
-        return "ratio" if "time ratio" in names else "hazard ratio"
-
     @cached_property
     def shown_priors(self) -> PriorSensitivity | str:
         """The prior sensitivity."""
@@ -201,35 +178,37 @@ class Findings:
         hidden = table["parameter"].isin(self.privacy.hidden_parameters)
         return replace(self.priors, table=table[~hidden], scope=())
 
-    @property
-    def leaning(self) -> list[str]:
-        """The parameters that lean on their priors, as the summary names them."""
-        priors = self.shown_priors
-        return [] if isinstance(priors, str) else list(map(self.reword, priors.leaning))
-
     @cached_property
     def ratios(self) -> pd.DataFrame:
-        """The hazard ratios to list, with what `ratio_rows` says of them.
+        """The ratios to show, with what `ratio_rows` says of them.
 
-        `name` is a term as a table names it, and `words` as a sentence does. `event` is its event,
-        and `group` that with its kind. `result` is its term in `shown_results`.
+        `name` and `phrase` are a term's `Words`. `caution` says why not to rely on it, if at all.
         """
-        by_key = {(one.k, one.kind): one for one in outcomes(self.model)}
         table = self.shown_summary.join(self.privacy.ratio_rows, how="inner")
         table = table[(table["period"] == "") & ~table["basis"]]
-        whose = [by_key[key] for key in zip(table["hazard"], table["kind"], strict=True)]
+        rows = list(table.itertuples())
         return table.assign(
-            name=[
-                self.term(row.term) + (" (average)" if row.varies else "")
-                for row in table.itertuples()
+            name=[self.term(row.term) + " (average)" * row.varies for row in rows],
+            phrase=[
+                f"at {row.term}" if row.curve else self.names.words(row.term).phrase for row in rows
             ],
-            words=[
-                self.term_names.get(term, f"{term}, per increase of 1") for term in table["term"]
-            ],
-            result=table["curve"].where(table["curve"] != "", table["term"]),
-            event=list(map(self.names.event, whose)),
-            group=list(map(self.names.outcome, whose)),
+            caution=list(map(self._caution, rows)),
         )
+
+    def _caution(self, ratio: Any) -> str:
+        if self.converged and not ratio.converged:
+            return "Its own fit did not converge."
+        results = rows_of(self.touched, ratio.outcome)
+        # A point on a curve rests on all the curve's columns.
+        on_curve = results["term"].str.startswith(ratio.curve) & bool(ratio.curve)
+        return " ".join(results.loc[on_curve | (results["term"] == ratio.column), "why"].unique())
+
+    @cached_property
+    def touched(self) -> pd.DataFrame:
+        """The results that a failed check touches. These may name small groups."""
+        if isinstance(self.check, str):
+            return pd.DataFrame(columns=["endpoint", "kind", "term", "why"], dtype=str)
+        return self.check.results.query("verdict == 'touched'")
 
     @cached_property
     def over_time(self) -> pd.DataFrame:
@@ -262,35 +241,6 @@ class Findings:
         large = (one for one in self.trials if self.privacy.may_name(one.covariate, one.values))
         return [across.named(self.names) for across in large]
 
-    @cached_property
-    def shown_results(self) -> pd.DataFrame:
-        """The check's verdict on each result. A spline is one result, which `term` names."""
-        if isinstance(self.check, str):
-            return pd.DataFrame(columns=["endpoint", "kind", "term", "why"])
-        model = self.model
-        by_key = {(one.event, one.kind): one for one in outcomes(model)}
-        rows: dict[str, dict[str, Any]] = {}
-        for row in self.check.results.to_dict("records"):
-            if row["endpoint"]:
-                outcome = by_key[row["endpoint"], row["kind"]]
-                k = outcome.k
-                if row["term"] in self.privacy.hidden_terms[model.hazards[k].name]:
-                    continue
-                encoding = self.fitted.resolved.encodings[k]
-                j = encoding.terms.index(row["term"])
-                row["term"] = source_term(encoding, j) if is_curved(encoding, j) else row["term"]
-                ratio = f"{outcome.kind} {outcome.ratio(model)}".strip().capitalize()
-                row["result"] = f"{ratio} for {row['endpoint']}, {self.term(row['term'])}"
-            if row["result"] not in rows or row["verdict"] == "touched":
-                rows[row["result"]] = row
-        return pd.DataFrame(list(rows.values()), columns=self.check.results.columns)
-
-    @cached_property
-    def lone_ratios(self) -> pd.DataFrame:
-        """The check's ratios of the joint fit and of each endpoint alone, per the stated step."""
-        assert isinstance(self.check, Check)
-        return self.names.rescaled(self.check.hazard_ratios, ["joint", "alone"])
-
     def elements(self, role: str = "", symbol: str = "") -> list[str]:
         """Return the summary's names for the parameters that have a `role`, or a `symbol`."""
         posterior = self.fitted.posterior
@@ -309,27 +259,16 @@ class Findings:
         assert isinstance(self.check, Check)
         return next((remedy for remedy in self.check.remedies if remedy.code == code), None)
 
-    def shown_ratios(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return the rows of a table whose `endpoint` and `term` the page may show."""
-        keys = ["endpoint", "term"]
-        shown = pd.MultiIndex.from_frame(self.shown_summary[keys])
-        return table[pd.MultiIndex.from_frame(table[keys]).isin(shown)]
-
-    @cached_property
-    def term_names(self) -> dict[str, str]:
-        """Words such as "arm: B against A" or "Age, per 10 years", by term."""
-        return self.names.terms()
-
     def term(self, label: str) -> str:
-        """Return a term as the page names it."""
-        return self.privacy.conceal(self.term_names.get(label, label))
+        """Return a term as a figure names it."""
+        return self.privacy.conceal(self.names.words(label).name)
 
     def reword(self, text: str) -> str:
         """Return text about this fit with no small group, and progression under its own name."""
         for found in self.with_stated:
             text = found.privacy.conceal(text)
         model = self.model
-        first = model.endpoints[0]
+        first = model.first
         if first.composite:
             parameters = model.parameters.values()
             kinds = "|".join(one.symbol for one in parameters if one.endpoint == first.name)
@@ -405,17 +344,11 @@ def _priors(fitted: FittedModel) -> PriorSensitivity | str:
         return f"Power scaling is not possible for this fit ({error})."
 
 
-def _limits(draws: Floats) -> dict[str, Floats]:
-    limits = np.quantile(draws, [0.5, (1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0)
-    return dict(zip(("median", "lower", "upper"), limits, strict=True))
-
-
 def _frailties(fitted: FittedModel) -> pd.DataFrame:
     if "frailty" not in fitted.model.parameters:
         return pd.DataFrame()
-    return pd.DataFrame(
-        {"cluster": fitted.resolved.clusters, **_limits(fitted.values()["frailty"])}
-    )
+    limits = median_and_limits(fitted.values()["frailty"])
+    return pd.DataFrame({"cluster": fitted.resolved.clusters, **limits})
 
 
 def _baselines(fitted: FittedModel) -> pd.DataFrame:
@@ -431,7 +364,7 @@ def _baselines(fitted: FittedModel) -> pd.DataFrame:
         times = np.union1d(np.linspace(end / 500, end, 80), breaks)
         times = times[(times >= end / 500) & (times <= end)]
         for stratum, margin in zip(strata, margins, strict=True):
-            limits = _limits(np.exp(margin.at(times).log_rate()))
+            limits = median_and_limits(np.exp(margin.at(times).log_rate()))
             labels = {"endpoint": label, "stratum": stratum, "time": times}
             tables.append(pd.DataFrame(labels | limits))
     return pd.concat(tables, ignore_index=True)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.sharing import large_groups
+from bayes_surv.report.ratios import median_and_limits
 from bayes_surv.spec.parameters import OFFSET
 
 
@@ -15,12 +16,12 @@ def group_ratios(fitted: FittedModel) -> pd.DataFrame:
         for term in encoding.groups:
             name = f"{term.symbol}_{model.hazards[k].name}"
             if term.symbol != OFFSET and term.labels:
-                limits = np.quantile(fitted.posterior[name], [0.5, 0.025, 0.975], axis=(0, 1))
-                table = {
+                logs = fitted.posterior[name].to_numpy().reshape(-1, len(term.labels))
+                ratios = median_and_limits(np.exp(logs))
+                about = {
                     "endpoint": model.hazard_labels[k],
                     "term": term.name,
                     "group": term.labels,
                 }
-                table |= zip(("median", "lower", "upper"), np.exp(limits), strict=True)
-                tables.append(pd.DataFrame(table | {"large": large[f"level_{name}"]}))
+                tables.append(pd.DataFrame(about | ratios).assign(large=large[f"level_{name}"]))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

@@ -12,14 +12,15 @@ from bayes_surv.analysis.prediction.hazard_ratio import mean_designs
 from bayes_surv.core.arrays import Floats
 from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.ratios import LIMITS, median_and_limits
-from bayes_surv.spec.formula import parse_formula
+from bayes_surv.report.names import Words
+from bayes_surv.report.ratios import ratio_of
 
 
 def by_group(found: Findings) -> Iterator[dict[str, Any]]:
-    """Yield the observable ratios of each `effect` in each `group` of its `modifier`.
+    """Yield the observable ratios of each effect in each group of its modifier.
 
-    A log ratio is the mean over the group's subjects. One that rests on a small group is left out.
+    They have the keys of `Findings.ratios` that word and draw a ratio. A log ratio is the mean
+    over the group's subjects. One that rests on a small group is left out.
     """
     fitted, cohort = found.fitted, Cohort(found)
     for outcome in outcomes(found.model) if fitted.rows else ():
@@ -29,16 +30,18 @@ def by_group(found: Findings) -> Iterator[dict[str, Any]]:
         for effect, modifier in _pairs(found, outcome.k) if outcome.kind != NET else ():
             if (beta := outcome.draws(fitted).get(f"beta_{hazard.name}")) is None:
                 continue
-            for group, comparison, gap in _gaps(cohort, outcome.k, effect, modifier):
+            for group, words, gap in _gaps(cohort, outcome.k, effect, modifier):
                 if np.allclose(gap[hidden], 0):
                     logs = beta.to_numpy().reshape(-1, len(gap)) @ gap
-                    yield dict(zip(LIMITS, median_and_limits(logs), strict=True)) | {
+                    yield ratio_of(logs) | {
                         "outcome": outcome,
-                        "effect": effect,
-                        "modifier": modifier,
-                        "comparison": comparison,
-                        "group": group,
+                        "ratio": outcome.ratio(found.model),
                         "p_hr_below_1": np.mean(logs < 0),
+                        "name": f"{words.name}, among {group}",
+                        "phrase": f"{words.phrase}, among those with {group}",
+                        "reads": {effect},
+                        "modifier": modifier,
+                        "whole": True,
                     }
 
 
@@ -48,7 +51,7 @@ def _pairs(found: Findings, k: int) -> list[tuple[str, str]]:
     The effect is the covariate of interest, or else the first column that makes no strata.
     """
     hazard = found.model.hazards[k]
-    formula = parse_formula(hazard.formula)
+    formula = hazard.parsed
     columns = sorted(
         formula.columns,
         key=lambda name: (hazard.is_stratified_by(name), name != found.focus.covariate),
@@ -57,7 +60,9 @@ def _pairs(found: Findings, k: int) -> list[tuple[str, str]]:
     return list(dict.fromkeys(pair for names in crossed for pair in product(names[:1], names[1:])))
 
 
-def _gaps(cohort: Cohort, k: int, effect: str, modifier: str) -> Iterator[tuple[str, str, Floats]]:
+def _gaps(
+    cohort: Cohort, k: int, effect: str, modifier: str
+) -> Iterator[tuple[str, Words, Floats]]:
     """Yield each group and comparison in words, and the difference of their mean design rows.
 
     A number's upper quartile is compared with its lower one.

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools
-from bayes_surv.core.columns import column
+from bayes_surv.core.columns import column, fold
 from bayes_surv.core.labels import label_text, match_labels, read_labels
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.factors import FactorReader
-from bayes_surv.spec.expression import Call, Column, Expression
+from bayes_surv.spec.expression import Call, Column, Expression, columns_of
 from bayes_surv.spec.formula import parse_formula
 
 # Subjects who share some levels, as (factor, level) pairs.
@@ -27,6 +27,7 @@ class Levels:
 
     If the `subjects` are not all those of the encoding, `ones` counts them in each 0/1 term.
     If a row of the `table` is not one subject, `count` gives the subjects behind some rows.
+    `imputed` has the number of blanks that were filled in, by each column's folded name.
 
     Attributes
     ----------
@@ -41,7 +42,9 @@ class Levels:
         table: pd.DataFrame | None,
         ones: Mapping[str, int] | None = None,
         count: Callable[[Bools], float] | None = None,
+        imputed: Mapping[str, int] | None = None,
     ) -> None:
+        self._imputed = imputed or {}
         self._count = count
         self.formula = parse_formula(encoding.formula)
         self._encoding = encoding
@@ -79,14 +82,27 @@ class Levels:
             yield from self.sizes_quoted(factor)
 
     def size(self, group: Group) -> float:
-        """Return the number of subjects in a group."""
+        """Return the number of subjects who are known to be in a group.
+
+        The terms' means count imputed values too. Without the rows, all of those might be in it.
+        """
+        read = {name for factor, _ in group for name in columns_of(self.formula.factors[factor])}
+        filled = sum(self._imputed.get(fold(name), 0) for name in read)
+        if filled and self._table is not None:
+            return self._in_table(group)
+        return self._size(group) - filled
+
+    def _size(self, group: Group) -> float:
         if group not in self._sizes:
             # A subject with several rows can be in several levels, so these leave no remainder.
             self._sizes[group] = math.nan if self._count else self._remainder(group)
         if math.isnan(self._sizes[group]) and self._table is not None:
-            members = [self._values[factor] == level for factor, level in group]
-            self._sizes[group] = self._subjects(np.all(members, axis=0))
+            self._sizes[group] = self._in_table(group)
         return self._sizes[group]
+
+    def _in_table(self, group: Group) -> float:
+        members = [self._values[factor] == level for factor, level in group]
+        return self._subjects(np.all(members, axis=0))
 
     def _subjects(self, rows: Bools) -> float:
         return self._count(rows) if self._count else int(rows.sum())
@@ -97,7 +113,7 @@ class Levels:
             reference, *others = self.levels[factor]
             if level == reference:
                 rest = group - {(factor, level)}
-                return self.size(rest) - sum(self.size(rest | {(factor, one)}) for one in others)
+                return self._size(rest) - sum(self._size(rest | {(factor, one)}) for one in others)
         return math.nan
 
     def sizes_quoted(self, factor: str) -> Iterator[float]:

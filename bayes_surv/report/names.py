@@ -1,8 +1,10 @@
 """The analyst's names for endpoints, covariates and levels, and the units of their ratios."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,6 @@ from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.data.covariates import covariate_columns
-from bayes_surv.data.design import Encoding
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.report.levels import indicator_terms, plain_column
 from bayes_surv.report.wording import with_unit
@@ -22,6 +23,15 @@ from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.questions import Naming
 
 _BINARY = ["0", "1"]
+# A level that says nothing without the name of its column.
+_BARE = re.compile(r"-?[\d.]+|true|false|yes|no", re.IGNORECASE)
+
+
+class Words(NamedTuple):
+    """A comparison as the `name` of a figure's row, and as the `phrase` after "30% lower"."""
+
+    name: str
+    phrase: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,25 +79,24 @@ class Names:
     def group(self, column: str, value: object, named: bool = False) -> str:
         """Return a level's name, after its column's if it is a bare code or is to be `named`."""
         name = self.level(column, value)
-        bare = name.lstrip("-").replace(".", "", 1).isdigit() or name in ("True", "False")
-        return f"{self.of(column)} = {name}" if bare or named else name
+        return f"{self.of(column)} = {name}" if named or _BARE.fullmatch(name) else name
 
-    def contrast(self, column: str, value: object, reference: object) -> str:
-        """Return "arm: B against A", or "arm = 1 against arm = 0" for bare codes."""
-        levels = [self.level(column, side) for side in (value, reference)]
-        groups = [self.group(column, side) for side in (value, reference)]
-        if all(group != level for group, level in zip(groups, levels, strict=True)):
-            return " against ".join(groups)
-        return f"{self.of(column)}: {' against '.join(levels)}"
+    def contrast(self, column: str, value: object, reference: object) -> Words:
+        """Return "arm: B vs A", and "with B than with A"."""
+        return Words(
+            f"{self.of(column)}: {self.level(column, value)} vs {self.level(column, reference)}",
+            f"with {self.group(column, value)} than with {self.group(column, reference)}",
+        )
 
-    def per(self, term: str) -> str:
-        """Return "Age, per 10 years" for a term that is a number."""
-        naming = self._naming(term)
-        size = f"{naming.per:,.12g}"
-        step = f"{size} {naming.unit}" if naming.unit else f"increase of {size}"
-        if naming.unit and naming.per == 1:
-            step = f"increase of 1 ({naming.unit})"
-        return f"{self.of(term)}, per {step}"
+    def per(self, column: str) -> Words:
+        """Return "Age, per 10 years", and "for each increase of 10 years in Age"."""
+        naming, name = self._naming(column), self.of(column)
+        step = f"{naming.per:,.12g}"
+        if naming.unit and naming.per != 1:
+            step = f"{step} {naming.unit}"
+            return Words(f"{name}, per {step}", f"for each increase of {step} in {name}")
+        name = with_unit(name, naming.unit)
+        return Words(f"{name}, per increase of {step}", f"for each increase of {step} in {name}")
 
     @cached_property
     def turned(self) -> set[str]:
@@ -95,16 +104,21 @@ class Names:
         terms = _comparisons(self.resolved)
         return {term for term, column, level, _ in terms if level == self.references.get(column)}
 
-    def terms(self) -> dict[str, str]:
-        """Return words for each term that compares two levels, or that is a plain number."""
-        names = {
+    @cached_property
+    def terms(self) -> dict[str, Words]:
+        """The words for each term that compares two levels, or that is a plain number."""
+        words = {
             term: self.contrast(column, *(levels[::-1] if term in self.turned else levels))
             for term, column, *levels in _comparisons(self.resolved)
         }
-        names |= {term: self.per(column) for term, column in _numbers(self.resolved).items()}
+        words |= {term: self.per(column) for term, column in _numbers(self.resolved).items()}
         if onset := self.resolved.model.onset:
-            names[onset[0]] = f"{self.onset}, per increase of 1"
-        return names
+            words[onset[0]] = self.per(with_unit(self.onset, self.resolved.time_unit))
+        return words
+
+    def words(self, term: str) -> Words:
+        """Return the words for any term. One such as log(age) keeps its own label."""
+        return self.terms.get(term) or Words(term, self.per(term).phrase)
 
     @property
     def onset(self) -> str:
@@ -112,8 +126,8 @@ class Names:
         onset, time = self.resolved.model.onset, f"time of {self.hazard(0)}"
         return f"{onset[1]} of the {time}" if onset and onset[1] else time
 
-    def against_the_reference(self, term: str) -> str:
-        """Return words for a term's level against the page's reference."""
+    def against_the_reference(self, term: str) -> Words:
+        """Return the words for a term's level against the page's reference."""
         _, column, level, _ = next(
             found for found in _comparisons(self.resolved) if found[0] == term
         )
@@ -144,14 +158,7 @@ class Names:
 
 def levels_of(resolved: ResolvedModel) -> dict[str, list[str]]:
     """Return the levels of each column that a formula reads as groups, the reference first."""
-    found: dict[str, list[str]] = {}
-    for encoding in _encodings(resolved):
-        binary = indicator_terms(encoding)
-        for label, factor in parse_formula(encoding.formula).factors.items():
-            levels = _BINARY if label in binary else encoding.learned.levels.get(label)
-            if levels and (name := plain_column(factor)):
-                found[name] = list(levels)
-    return found
+    return {column: levels for _, column, levels in _factors(resolved) if column and levels}
 
 
 def page_references(resolved: ResolvedModel, asked: Sequence[tuple[str, object]]) -> dict[str, str]:
@@ -190,31 +197,26 @@ def require_known(
                 raise ModelError(f"{name!r} has no level {level!r}. {did_you_mean(level, labels)}")
 
 
-def _encodings(resolved: ResolvedModel) -> list[Encoding]:
-    return [*resolved.encodings, *resolved.cures.values()]
+def _factors(resolved: ResolvedModel) -> Iterator[tuple[str, str | None, list[str]]]:
+    """Yield each factor's label, its column if it is one as the table has it, and any levels."""
+    for encoding in (*resolved.encodings, *resolved.cures.values()):
+        levels = encoding.learned.levels | dict.fromkeys(indicator_terms(encoding), _BINARY)
+        for label, factor in parse_formula(encoding.formula).factors.items():
+            if label in levels or label in encoding.terms:
+                yield label, plain_column(factor), levels.get(label, [])
 
 
 def _comparisons(resolved: ResolvedModel) -> Iterator[tuple[str, str, str, str]]:
     """Yield each term that compares two levels, with its column, its level and its reference."""
-    for encoding in _encodings(resolved):
-        factors = parse_formula(encoding.formula).factors
-        for factor, (reference, *levels) in encoding.learned.levels.items():
-            name = plain_column(factors[factor]) or factor
-            yield from ((f"{factor}[T.{level}]", name, level, reference) for level in levels)
-        for term in indicator_terms(encoding) & factors.keys():
-            if column := plain_column(factors[term]):
-                yield term, column, "1", "0"
+    for factor, column, levels in _factors(resolved):
+        for level in levels[1:]:
+            term = factor if levels is _BINARY else f"{factor}[T.{level}]"
+            yield term, column or factor, level, levels[0]
 
 
 def _numbers(resolved: ResolvedModel) -> dict[str, str]:
     """Return the column of each term that is one number as the table has it."""
-    found = {}
-    for encoding in _encodings(resolved):
-        factors = parse_formula(encoding.formula).factors
-        for term in set(encoding.terms) - indicator_terms(encoding):
-            if term in factors and (name := plain_column(factors[term])):
-                found[term] = name
-    return found
+    return {term: column for term, column, levels in _factors(resolved) if column and not levels}
 
 
 def _level_key(label: str) -> str:

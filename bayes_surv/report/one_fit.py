@@ -71,11 +71,17 @@ def write_report(
         require_known(asked.names, [fitted.resolved], factors)
     Focus.of(fitted.model, asked)  # A mistake shows before the checks have taken their time.
     found = replace(Findings.of("", fitted, checks, by, progress), steps=steps, in_file=in_file)
-    comparisons = filter(None, (result.comparison for result in several))
-    found = found.as_asked(asked, [(one.covariate, one.reference) for one in comparisons])
-    contents = Contents([found], title, predictions=several, sensitivity=sensitivity)
-    outlook = Outlook(scores={"": scores} if scores else {})
-    contents = replace(contents, subgroups=analyses, outlook=outlook)
+    compared = [
+        (one.comparison.covariate, one.comparison.reference) for one in several if one.comparison
+    ]
+    contents = Contents(
+        [found.as_asked(asked, compared)],
+        title,
+        predictions=several,
+        sensitivity=sensitivity,
+        subgroups=analyses,
+        outlook=Outlook(scores={"": scores} if scores else {}),
+    )
     if isinstance(comparison, Families):
         contents = replace(contents, families=comparison)
     else:

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from bayes_surv.core.files import write_atomically
 from bayes_surv.report.contents import Contents
+from bayes_surv.report.sections.opening import headline
 from bayes_surv.report.templating import PageDraft, fill
 
 
@@ -41,7 +42,7 @@ def render(contents: Contents) -> Page:
 
 
 def main_finding(contents: Contents) -> list[str]:
-    """Return the first screen's main finding as plain text, a line for each paragraph or item."""
-    html = fill("sections/opening.html", "finding", PageDraft(contents.main), contents)
-    blocks = re.findall(r"(?s)<(p|li)\b.*?>(.*?)</\1>", html)
-    return [("- " if tag == "li" else "") + Markup(text).striptags() for tag, text in blocks]
+    """Return the first screen's main finding as plain text, a line for each paragraph."""
+    main = contents.main
+    html = fill("sections/opening.html", "finding", PageDraft(main), main, headline(contents, main))
+    return [Markup(text).striptags() for text in re.findall(r"(?s)<p\b.*?</p>", html)]

@@ -1,11 +1,13 @@
 """The page's one rule: a group of under 5 subjects is not named, and has no result of its own.
 
 A group whose size cannot be told, as in some fits that were saved without data, counts as small.
+A subject whose value was imputed does not count towards a group's size.
 """
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations, compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.note import Note
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.strata import levels_in
+from bayes_surv.data.blanks import incomplete
 from bayes_surv.data.covariates import stratum_of_rows
 from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
@@ -70,7 +73,7 @@ class Privacy:
         for k, endpoint in enumerate(fitted.model.hazards):
             self.hidden_terms[endpoint.name] = self._read(resolved.encodings[k], fitted)
             for name, levels in levels_in(endpoint.strata_columns, self.strata[k]).items():
-                self._large_values[fold(name)] = list(dict.fromkeys(levels))
+                self._large_values.setdefault(fold(name), list(dict.fromkeys(levels)))
             if k == 2:
                 self._narrow_to_first_events(fitted)
             hidden[f"stratum_{endpoint.name}"] = set(resolved.strata[k]) - set(self.strata[k])
@@ -98,10 +101,11 @@ class Privacy:
         hidden["pair"] = {label for label, pair in pairs if effects.intersection(pair)}
 
         self.ratio_rows = ratio_rows(fitted)
+        rows: Iterable[Any] = self.ratio_rows.itertuples()
         self.hidden_parameters = {
             str(row.Index)
-            for row in self.ratio_rows.itertuples()
-            if row.column in self.hidden_terms[fitted.model.hazards[row.hazard].name]
+            for row in rows
+            if row.column in self.hidden_terms[fitted.model.hazards[row.outcome.k].name]
         }
         self._substitutes |= dict.fromkeys(self.hidden_parameters, "a parameter of a small group")
         posterior = fitted.posterior
@@ -202,10 +206,10 @@ class Privacy:
         counts = after_first(fitted)
         encoding = fitted.resolved.encodings[2]
         table = None if fitted.rows is None else fitted.rows.table[fitted.rows.subjects.event[0]]
-        found = Levels(encoding, counts["subjects"], table, counts["terms"])
+        found = Levels(
+            encoding, counts["subjects"], table, counts["terms"], imputed=_imputed(fitted)
+        )
         self.hidden_terms[fitted.model.hazards[2].name] |= _on_small_groups(encoding, found)
-        strata = enumerate(fitted.resolved.strata[2])
-        self.strata[2] = [label for index, label in strata if index in counts["large_strata"]]
         if not _large(counts["subjects"]):
             self.hidden_baselines.add(fitted.model.hazard_labels[2])
 
@@ -250,12 +254,13 @@ def _levels(encoding: Encoding, fitted: FittedModel) -> Levels:
     model = fitted.model
     subjects = fitted.audit.counts["subjects"]
     table = None if fitted.rows is None else fitted.rows.given
+    levels = partial(Levels, encoding, subjects, table, imputed=_imputed(fitted))
     if model.subject is None and model.weights is None:
-        return Levels(encoding, subjects, table)
+        return levels()
     if fitted.rows is None:
         # The terms' means are over rows, or over a sample of very many counted subjects.
         exact = model.subject is None and subjects <= _MOST_IN_MEANS
-        return Levels(encoding, subjects, None, None if exact else {})
+        return levels(None if exact else {})
     entries = fitted.rows.fitted
     owner = np.arange(len(fitted.rows.given))
     if entries.head is not None:
@@ -265,7 +270,13 @@ def _levels(encoding: Encoding, fitted: FittedModel) -> Levels:
     def count(rows: Bools) -> float:
         return float(entries.count[np.unique(owner[rows & (owner >= 0)])].sum())
 
-    return Levels(encoding, subjects, table, {}, count)
+    return levels({}, count)
+
+
+def _imputed(fitted: FittedModel) -> dict[str, int]:
+    """Return the number of blanks that were filled in, by each column's folded name."""
+    blanks = fitted.audit.blanks if fitted.model.missing == "impute" else {}
+    return {fold(name): count for name, count in blanks.items()}
 
 
 def _on_small_groups(encoding: Encoding, found: Levels) -> set[str]:
@@ -281,9 +292,17 @@ def _large(size: float) -> bool:
 
 
 def _large_strata(fitted: FittedModel, k: int) -> list[str]:
-    strata = fitted.resolved.strata[k]
-    if fitted.rows is not None:
-        sizes = pd.Series(fitted.rows.subjects.covariates.stratum[k]).value_counts()
-        return [label for index, label in enumerate(strata) if _large(sizes[index])]
-    stored = fitted.audit.counts.get("large_strata")
-    return [strata[index] for index in stored[k]] if strata and stored else []
+    """Return hazard k's large strata. Only those who had the first event tell of the third."""
+    strata, covariates = fitted.resolved.strata[k], fitted.resolved.covariate_model
+    filled = _imputed(fitted).keys() & map(fold, fitted.model.hazards[k].strata_columns)
+    if fitted.rows is None:
+        stored = fitted.audit.counts.get("large_strata")
+        if filled or not (strata and stored):  # The stored sizes count imputed values too.
+            return []
+        return [strata[i] for i in (after_first(fitted)["large_strata"] if k == 2 else stored[k])]
+    subjects = fitted.rows.subjects
+    counted = subjects.event[0] | (k < 2)
+    if filled and covariates:
+        counted &= ~incomplete(covariates, fitted.rows.table)
+    sizes = np.bincount(subjects.covariates.stratum[k], counted)
+    return list(compress(strata, sizes >= SMALLEST_GROUP))

@@ -1,12 +1,14 @@
 """Hazard ratios that change with time or along a covariate. They need the draws alone."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayes_surv.analysis.effects import Effect, Outcome, outcomes, shown_effects
 from bayes_surv.analysis.summary import event_labels, ratio_columns
@@ -15,17 +17,28 @@ from bayes_surv.data.design import Encoding
 from bayes_surv.data.splines import SPLINES
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.plots.forest import plot_forest
-from bayes_surv.spec.expression import Call, columns_of
+from bayes_surv.spec.expression import Call, Expression, columns_of
 from bayes_surv.spec.formula import parse_formula
-from bayes_surv.spec.model import Model
 
 LIMITS = ["hr", "hr_lower", "hr_upper"]
+MEDIANS = ["median", "lower", "upper"]
 _POINTS = 40
 
 
-def ratio_name(model: Model, k: int) -> str:
-    """Return what the model's effects on hazard k are: "hazard ratio", "time ratio" and so on."""
-    return next(one for one in outcomes(model) if one.k == k and not one.alone).ratio(model)
+def median_and_limits(draws: ArrayLike, names: Iterable[str] = MEDIANS) -> dict[str, Any]:
+    """Return the median and the 95% limits along the first axis, under their `names`."""
+    return dict(zip(names, np.quantile(np.asarray(draws), [0.5, 0.025, 0.975], 0), strict=True))
+
+
+def ratio_of(logs: Floats) -> dict[str, Any]:
+    """Return a ratio's median and 95% limits, from the draws of its log."""
+    with np.errstate(over="ignore"):
+        return {name: np.exp(log) for name, log in median_and_limits(logs.ravel(), LIMITS).items()}
+
+
+def is_among(limits: ArrayLike, ratios: Iterable[Mapping[str, Any]]) -> bool:
+    """Tell whether a ratio with its limits is one of some `ratios`, and so would stand twice."""
+    return any(np.allclose(limits, itemgetter(*LIMITS)(row), rtol=1e-4) for row in ratios)
 
 
 def with_time_ratios(summary: pd.DataFrame) -> pd.DataFrame:
@@ -42,17 +55,14 @@ def is_time_ratio(summary: pd.DataFrame) -> pd.Series:
     return summary.reindex(columns=["time_ratio"])["time_ratio"].notna()
 
 
-def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
-    """Return several models' ratios by endpoint. A time ratio says so, and is a term of its own."""
-    terms = table["term"] + np.where(is_time_ratio(table), " (time ratio)", "")
-    table = table.assign(term=terms, endpoint=event_labels(table))
-    return table.iloc[np.argsort(table["endpoint"].factorize()[0], kind="stable")]
-
-
 def plot_both(table: pd.DataFrame, ax: Any = None) -> Any:
     """Draw a row for each endpoint and term, with the ratio of each `model`."""
-    label = f"{'Ratio' if is_time_ratio(table).any() else 'Hazard ratio'} with 95% interval"
-    rows = side_by_side(table)
+    timed = is_time_ratio(table)
+    label = f"{'Ratio' if timed.any() else 'Hazard ratio'} with 95% interval"
+    rows = table.assign(
+        term=table["term"] + np.where(timed, " (time ratio)", ""), endpoint=event_labels(table)
+    )
+    rows = rows.iloc[np.argsort(rows["endpoint"].factorize()[0], kind="stable")]
     under = {"groups": rows["model"], "headings": rows["endpoint"]}
     return plot_forest(rows["term"], rows[LIMITS], label, 1, **under, log=True, ax=ax)
 
@@ -63,21 +73,27 @@ def ratio_rows(fitted: FittedModel) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        The `hazard` whose terms it has, by position; what the `ratio` is called; the design's
-        `column` that it rests on; whether it `varies` with time; the `curve` on which it is a
-        point; and whether it is a `basis` coefficient of a curve, which means nothing by itself.
+        Its `outcome`; what the `ratio` is called; the `draws` of its log; the design's `column`
+        that it rests on; the data's columns that it `reads`, and whether it is their `whole`
+        effect; whether it `varies` with time; the `curve` on which it is a point; and whether it
+        is a `basis` coefficient of a curve, which means nothing by itself.
     """
     rows = {}
     for outcome in outcomes(fitted.model):
         encoding = fitted.resolved.encodings[outcome.k]
-        whose = outcome.k, outcome.ratio(fitted.model)
+        formula = parse_formula(encoding.formula)
+        read_by = dict(zip(formula.terms, map(frozenset, formula.reads), strict=True))
+        uses = Counter(name for names in formula.reads for name in names)
         for effect in _effects(fitted, outcome, encoding):
-            label = source_term(encoding, effect.column)
+            factors = encoding.term_of(effect.column)
+            label, reads = ":".join(factors), read_by.get(factors, frozenset())
+            whole = not factors[1:] and all(uses[name] == 1 for name in reads)
             curve = label if label in encoding.shown else ""
-            basis = not curve and is_curved(encoding, effect.column)
-            about = encoding.terms[effect.column], effect.varies, curve, basis
+            basis = not curve and any(_is_curve(formula.factors.get(one)) for one in factors)
+            whose = outcome, outcome.ratio(fitted.model), effect.draws
+            about = encoding.terms[effect.column], reads, whole, effect.varies, curve, basis
             rows[f"{outcome.name}[{effect.label}]"] = (*whose, *about)
-    columns = ["hazard", "ratio", "column", "varies", "curve", "basis"]
+    columns = ["outcome", "ratio", "draws", "column", "reads", "whole", "varies", "curve", "basis"]
     table = pd.DataFrame(list(rows.values()), list(rows), columns)
     return table.astype({"varies": bool, "basis": bool})
 
@@ -91,7 +107,7 @@ def ratios_over_time(fitted: FittedModel) -> pd.DataFrame:
         ends = np.append(periods.starts[1:], max(longest_time(fitted, k), periods.starts[-1]))
         spans = dict(zip(periods.labels, zip(periods.starts, ends, strict=True), strict=True))
         rows += [
-            (event, kind, effect.term, *spans[effect.period], *median_and_limits(effect.draws))
+            (event, kind, effect.term, *spans[effect.period], *ratio_of(effect.draws).values())
             for effect in _effects(fitted, outcome, fitted.resolved.encodings[k])
             if effect.period
         ]
@@ -109,12 +125,13 @@ def ratios_along(fitted: FittedModel) -> pd.DataFrame:
             points = [
                 effect.draws
                 for effect in _effects(fitted, outcome, finer)
-                if not effect.period and source_term(encoding, effect.column) == label
+                if not effect.period and encoding.term_of(effect.column) == (label,)
             ]
-            about = (outcome.event, outcome.kind, label, covariate_of(encoding, label), shown[0])
+            covariate = next(columns_of(parse_formula(encoding.formula).factors[label]))
+            about = (outcome.event, outcome.kind, label, covariate, shown[0])
             # A lone fit that is missing has no points.
             rows += [
-                (*about, x, *median_and_limits(logs)) for x, logs in zip(grid, points, strict=False)
+                (*about, x, *ratio_of(logs).values()) for x, logs in zip(grid, points, strict=False)
             ]
     columns = ["endpoint", "kind", "term", "covariate", "against", "value", *LIMITS]
     return pd.DataFrame(rows, columns=columns)
@@ -134,43 +151,10 @@ def longest_time(fitted: FittedModel, k: int) -> float:
     return fitted.resolved.follow_up
 
 
-def source_term(encoding: Encoding, column: int) -> str:
-    """Return the formula's term from which a column of the design comes."""
-    return ":".join(encoding.term_of(column))
-
-
-def is_curved(encoding: Encoding, column: int) -> bool:
-    """Return whether a column holds a basis function of a spline or a polynomial."""
-    factors = parse_formula(encoding.formula).factors
-    calls = (factors.get(label) for label in encoding.term_of(column))
-    return any(isinstance(call, Call) and call.function in (*SPLINES, "poly") for call in calls)
-
-
-def whole_effects(encoding: Encoding) -> set[str]:
-    """Return the terms that carry their covariate's whole effect, alone or as one spline."""
-    formula = parse_formula(encoding.formula)
-    reads = dict(zip(formula.terms, formula.reads, strict=True))
-    uses = Counter(name for names in reads.values() for name in names)
-    alone = [t[0] for t, names in reads.items() if len(t) == 1 and all(uses[n] == 1 for n in names)]
-    levels = encoding.learned.levels
-    named = {f"{factor}[T.{level}]" for factor in alone for level in levels.get(factor, ())}
-    curves = encoding.shown.keys() & alone
-    named |= {term for j, term in enumerate(encoding.terms) if source_term(encoding, j) in curves}
-    named |= set(encoding.terms[-1:] if encoding.onset else ())
-    return named.union(alone).intersection(encoding.terms)
-
-
-def covariate_of(encoding: Encoding, curve: str) -> str:
-    """Return the column that a spline or a polynomial reads."""
-    return next(columns_of(parse_formula(encoding.formula).factors[curve]))
+def _is_curve(factor: Expression | None) -> bool:
+    return isinstance(factor, Call) and factor.function in (*SPLINES, "poly")
 
 
 def _effects(fitted: FittedModel, outcome: Outcome, encoding: Encoding) -> Iterator[Effect]:
     hazard = fitted.model.hazards[outcome.k]
     return shown_effects(hazard, encoding, outcome.draws(fitted), every_period=True)
-
-
-def median_and_limits(logs: Floats) -> Floats:
-    """Return a ratio's median and 95% limits, from the draws of its log."""
-    with np.errstate(over="ignore"):
-        return np.exp(np.quantile(logs, [0.5, 0.025, 0.975]))

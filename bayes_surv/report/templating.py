@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
+from inspect import getmembers, isfunction
 from typing import Any
 
 import jinja2
@@ -18,7 +19,6 @@ from markupsafe import Markup
 
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.note import Note, of_kind, other_than
-from bayes_surv.core.times import duration
 from bayes_surv.report import sections, wording
 from bayes_surv.report.drawing import as_svg
 from bayes_surv.report.findings import Findings
@@ -35,17 +35,14 @@ class PageDraft:
     ----------
     found : Findings
         The fit that the present part is about. It decides what may be named.
-    heading : str
-        The title of the present section, if that is for the reader and not for the analyst.
-    advice : dict
-        The notes whose advice was kept from the reader, each with its section's title.
+    for_reader : bool
+        Whether that part is for the reader, who is spared the notes' advice on code.
     svgs, figures : dict
         Each figure's file, and its markup, by its name.
     """
 
     found: Findings
-    heading: str = ""
-    advice: dict[str, str] = field(default_factory=dict)
+    for_reader: bool = False
     svgs: dict[str, bytes] = field(default_factory=dict)
     figures: dict[str, Markup] = field(default_factory=dict)
 
@@ -71,7 +68,7 @@ def _under(draft: PageDraft, write: Callable[[], str]) -> str:
 
 
 def _within(caller: Callable[[], str], **changes: Any) -> str:
-    """Fill a call block for another fit, or under another heading."""
+    """Fill a call block for another fit, or for the reader."""
     return _under(replace(_DRAFT.get(), **changes), caller)
 
 
@@ -81,10 +78,8 @@ def _shown(value: object) -> str:
         return value
     draft = _DRAFT.get()
     if isinstance(value, Note):
-        value = note = draft.found.privacy.shown(value)
-        if note.advice and draft.heading:
-            draft.advice.setdefault(draft.found.reword(note), draft.heading)
-            value = note.statement
+        note = draft.found.privacy.shown(value)
+        value = note.statement if draft.for_reader else note
     return draft.found.reword(str(value))
 
 
@@ -106,15 +101,13 @@ _ENVIRONMENT = jinja2.Environment(
     finalize=_shown,
     extensions=["jinja2.ext.do"],
 )
-_ENVIRONMENT.filters |= {name: getattr(wording, name) for name in wording.FILTERS}
+_ENVIRONMENT.filters |= dict(getmembers(wording, isfunction))
 _ENVIRONMENT.filters |= {"said": _said, "of_kind": of_kind, "other_than": other_than}
-_ENVIRONMENT.filters["duration"] = duration
 _ENVIRONMENT.globals |= {
     "facts": sections,
     "draft": _DRAFT.get,
     "within": _within,
     "drawn": _drawn,
-    "Note": Note,
     "zip": zip,
     "ABSENT": wording.ABSENT,
     "SMALL_GROUP": SMALL_GROUP,

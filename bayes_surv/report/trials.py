@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.effects import NET, outcomes
 from bayes_surv.analysis.rounding import coarse
 from bayes_surv.analysis.trials.effects import TrialEffects, values_of
 from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneity
@@ -23,7 +22,7 @@ from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.report.names import Names
-from bayes_surv.spec.formula import Formula, parse_formula
+from bayes_surv.spec.formula import Formula
 
 _MOST_CONTRASTS = 6
 
@@ -49,15 +48,11 @@ class AcrossTrials:
 
     def named(self, names: Names) -> Self:
         """Return these results under the page's names."""
-        reference, value = self.values
-        contrast = names.contrast(self.covariate, value, reference)
-        net = [one.event for one in outcomes(self.effects.fitted.model) if one.kind == NET]
-        shown = {name: names.of(name) + " (net)" * (name in net) for name in self.effects.labels}
         effects = copy(self.effects)  # Unlike `replace`, this keeps the trials' own fits.
-        vars(effects).update(contrast=contrast, labels=list(shown.values()))
+        vars(effects)["labels"] = list(map(names.of, effects.labels))
         table = self.heterogeneity.table
-        table = table.assign(endpoint=table["endpoint"].map(shown))
-        spread = replace(self.heterogeneity, table=table, contrast=contrast)
+        table = table.assign(endpoint=table["endpoint"].map(names.of))
+        spread = replace(self.heterogeneity, table=table)
         linked = self.surrogacy and replace(self.surrogacy, effects=effects)
         renamed = replace(self, effects=effects, heterogeneity=spread, surrogacy=linked)
         vars(renamed)["left_out"] = self.left_out
@@ -120,7 +115,7 @@ def _contrasts(
     fitted: FittedModel, references: Mapping[str, str]
 ) -> Iterator[tuple[str, list[Any], bool]]:
     """Yield each level with its reference, or a continuous covariate's rounded quartiles."""
-    formulas = (parse_formula(hazard.formula) for hazard in fitted.model.hazards)
+    formulas = (hazard.parsed for hazard in fitted.model.hazards)
     varying = (name for formula in formulas for name in columns_in(formula, formula.by_cluster))
     for covariate in dict.fromkeys(varying):
         first = references.get(covariate)

@@ -1,4 +1,4 @@
-"""Numbers and names as a reader wants them. The templates have them as filters."""
+"""Numbers and names as a reader wants them. The templates have each function as a filter."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -7,16 +7,14 @@ from typing import Any
 import pandas as pd
 
 from bayes_surv.analysis.rounding import chance as chance
+from bayes_surv.analysis.rounding import to_its_interval as to_its_interval
 from bayes_surv.analysis.rounding import with_interval
 from bayes_surv.core.problems import counted as counted
+from bayes_surv.core.times import duration as duration
 from bayes_surv.core.times import unit_for
 from bayes_surv.data.resolved import ResolvedModel
 
 ABSENT = "–"
-FILTERS = [
-    *("amount", "chance", "copula_name", "counted", "estimate", "fixed", "interval", "joined"),
-    *("level", "lower_first", "moment", "percent", "readable_unit", "records", "with_unit"),
-]
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -57,12 +55,23 @@ def estimate(row: Mapping[str, Any], name: str = "mean") -> str:
     return interval(row[name], row[f"{prefix}lower"], row[f"{prefix}upper"])
 
 
+def rounded(middle: float, lower: float, upper: float, *others: float) -> list[str]:
+    """Return the numbers of a sentence, each to two digits of the interval's width."""
+    values, width = (middle, lower, upper, *others), upper - lower
+    if not 1e-7 < width < math.inf:
+        return list(map(moment, values))
+    return [fixed(value, max(1 - math.floor(math.log10(width)), 0)) for value in values]
+
+
 def amount(row: Mapping[str, Any], name: str = "mean") -> str:
-    """Return a forecast count or sum with its limits. Only a small one has a decimal."""
-    middle, lower, upper = row[name], row["lower"], row["upper"]
-    decimals = int(upper - lower < 10 and abs(middle) < 100)
-    of_limits = 0 if lower % 1 == upper % 1 == 0 else decimals
-    return f"{fixed(middle, decimals)} ({fixed(lower, of_limits)} to {fixed(upper, of_limits)})"
+    """Return a forecast count or sum with its limits."""
+    return "{} ({} to {})".format(*rounded(row[name], row["lower"], row["upper"]))
+
+
+def change(ratio: float) -> str:
+    """Return how far a ratio lies from 1, as in "30%"."""
+    gap = 100 * abs(ratio - 1)
+    return f"{gap:,.0f}%" if gap >= 1 else f"{gap:.1g}%"
 
 
 def joined(words: Iterable[str]) -> str:

@@ -196,7 +196,9 @@ def _predictions(stage: Stage, asked: questions.PredictionsQuestion) -> None:
             continue
         stage.run.predictions += results
         stage.tables["predictions"] = table
-        stage.credits.append(f"{rows.about} Predicted by the model {credit}.")
+        stage.credits.append(rows.about)
+        if len(stage.stated) > 1 or credit != name:
+            stage.credits.append(f"Predicted by the model {credit}.")
         if asked.file:
             stage.note(*table_notes(rows.rows, f"{asked.file}: "))
 

@@ -206,7 +206,7 @@ def test_a_stated_population_is_shown_and_its_gain_has_a_unit(terms, unit, tmp_p
 
     stated = page(pd.DataFrame({"arm": [0]}))
     assert "Over 10 years (120 months)" in stated
-    assert re.search(rf"The difference is [^A-Z]+ {unit}\.", stated)
+    assert re.search(rf"a difference of \S+ {unit}\b", stated)
     assert terms or "Not shown: with under 5 rows" in page(TABLE[:1])
 
 

@@ -14,13 +14,16 @@ class _Words(HTMLParser):
         super().__init__()
         self.parts = []
 
+    def handle_starttag(self, tag, attrs):
+        self.parts.append(dict(attrs).get("alt", ""))
+
     def handle_data(self, data):
         self.parts.append(data)
 
 
 @pytest.fixture(scope="session")
 def words():
-    """Return a function from a page's path to the text that a reader sees."""
+    """Return a function from a page's path to its text, with that of its figures."""
 
     def words(path):
         parser = _Words()

@@ -6,7 +6,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
-from tests.report.blocks import Section, findings
+from tests.report.blocks import Section, finding, findings, lead_of, other_effects
 from tests.support import trial, with_draws
 
 ANALYSIS = """
@@ -59,7 +59,8 @@ def test_subgroups_and_cross_validation_in_a_run(tmp_path, monkeypatch, words):
     assert shown.table.query("by == 'Occupation'")["level"].tolist() == ["$nurse$", "=clerk"]
     text = words(done.report)
     for phrase in (
-        "Effect on death. arm: drug against placebo. No factor clearly changes it",
+        "the effect on death (arm: drug vs placebo) differ between subgroups? Of 2 factors",
+        f"its P for interaction is {lines['p_holm'].min():.2g}.",
         "A subgroup is left out",
         "Cross-validated: each of 2 folds",
         "0.5 Calibration slope",
@@ -124,29 +125,32 @@ def test_the_curves_have_the_log_rank_test_and_a_readable_unit(scale, unit, leng
 def test_the_effect_in_each_group_by_hand(formula, strata, beta):
     table = trial().assign(sex=np.repeat(["F", "M"], 120))
     found = findings(with_draws(death(formula, strata), table, 5, beta_death=beta))
-    rows = [row[1:4] for row in table_of(Section("effects").by_group(found)).rows]
-    assert [row[:2] for row in rows] == [["arm = 1 against arm = 0", f"sex = {s}"] for s in "FM"]
-    assert [float(row[2]) for row in rows] == pytest.approx(np.exp([-0.5, -0.1]), abs=1e-3)
-    lead, items = Section("verdict").main_effect(found, True)
-    assert lead.lead == "Effect on death, by sex." and "sex = M. Hazard ratio 0.9" in items.items[1]
+    # The ratios are exp(-0.5) and exp(-0.1).
+    women, men, *_ = finding(found)
+    compared = "lower with arm = 1 than with arm = 0, among those with sex ="
+    assert f"39% {compared} F (hazard ratio 0.6065)." in women
+    assert f"10% {compared} M (hazard ratio 0.9048)." in men
+    assert "0.6065" not in repr(other_effects(found))
+
+
+def in_groups(found):
+    rows = lead_of(found).every
+    return {row["name"].split(", among ")[1]: row["hr"] for row in rows if "modifier" in row}
 
 
 def test_numbers_that_interact_are_split_and_small_cells_are_left_out():
     table = trial().assign(age=np.arange(240.0), job=JOBS)
     beta = [0, 0, 0.01]
     found = findings(with_draws(death("arm * age"), table, 5, beta_death=beta))
-    rows = table_of(Section("effects").by_group(found)).rows
-    assert [row[2] for row in rows] == ["age up to 119", "age over 119"]
-    assert [float(row[3]) for row in rows] == pytest.approx(np.exp([0.595, 1.795]), rel=1e-3)
+    by_hand = {"age up to 119": np.exp(0.595), "age over 119": np.exp(1.795)}
+    assert in_groups(found) == pytest.approx(by_hand, rel=1e-3)
     table["job"] = np.where(table.index < 6, "pilot", np.where(table.index < 100, "cook", "clerk"))
     found = findings(with_draws(death("arm * job"), table, 5))
-    rows = table_of(Section("effects").by_group(found)).rows
-    assert [row[2] for row in rows] == ["job = clerk", "job = cook"]
+    assert list(in_groups(found)) == ["job = clerk", "job = cook"]
 
 
 def test_a_number_with_blanks_is_described_and_split_by_its_known_values():
     table = trial().assign(age=np.where(np.arange(240) < 200, np.arange(240.0), np.nan))
     found = findings(with_draws(death("arm * age", missing="impute"), table, 5))
     assert table_of(Section("subjects").baseline_table(found)).rows[1][-1] == "99 (49 to 149)"
-    rows = table_of(Section("effects").by_group(found)).rows
-    assert [row[2] for row in rows] == ["age up to 99", "age over 99"]
+    assert list(in_groups(found)) == ["age up to 99", "age over 99"]

@@ -7,14 +7,16 @@ import pytest
 import bayes_surv as bs
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.plots.style import outside_pyplot
+from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
+from bayes_surv.report.page import render
 from bayes_surv.spec.questions import ForecastQuestion, Reporting
 from bayes_surv.workflow.answers import forecasts
 from bayes_surv.workflow.revenue import revenue_at_risk
-from tests.report.blocks import Section
+from tests.report.blocks import Section, finding
 from tests.support import trial, with_draws
 
-curves, subjects, verdict = map(Section, ["curves", "subjects", "verdict"])
+curves, subjects = map(Section, ["curves", "subjects"])
 
 NAMES = {
     "death": "<b>death</b> of any cause",
@@ -57,14 +59,13 @@ def test_the_first_screen_answers_the_question_in_the_analysts_words(fit, tmp_pa
     page = fit.report(tmp_path / "a.html", checks=False, **asked)
     text = words(page)
     in_order = [
-        "Does it <i>work? Data. 40 subjects",
-        "As of June 2024. Main finding Effect on <b>death</b> of any cause.",
-        "It is adjusted for Age.",
-        "Arm: drug against placebo. A lower hazard. Hazard ratio 0.5;",
-        "The model was not checked against the data.",
+        "Does it <i>work? The data are of 40 subjects",
+        "They are as of June 2024. Main finding The hazard for <b>death</b> of any cause was an "
+        "estimated 50% lower with drug than with placebo (hazard ratio 0.5).",
+        "The effect of Arm is adjusted for Age.",
+        "The fit converged. The model was not checked. The checks were switched off.",
         "Observed Kaplan-Meier curves for <b>death</b>",
-        "Age, per 10 years. A higher hazard. Hazard ratio 2.594;",  # 1.1 ** 10
-        "The fit converged.",
+        "Age, per 10 years: 2.594.",  # 1.1 ** 10
     ]
     assert sorted(in_order, key=text.index) == in_order
     assert "<b>" not in page.read_text("utf-8") and "was named" not in text
@@ -73,22 +74,30 @@ def test_the_first_screen_answers_the_question_in_the_analysts_words(fit, tmp_pa
 @pytest.mark.parametrize(
     ("formula", "said"),
     [
-        ("arm", ""),
-        ("arm + tve(age) + log(x0)", "It is adjusted for age and x0."),
-        ("arm + age + x0 + x1 + x2 + x3 + x4 + x5", "It is adjusted for 7 other covariates."),
+        ("arm", []),
+        ("arm + tve(age) + log(x0)", ["The effect of arm is adjusted for age and x0."]),
+        (
+            "arm + age + x0 + x1 + x2 + x3 + x4 + x5",
+            ["The effect of arm is adjusted for 7 other covariates."],
+        ),
     ],
 )
 def test_the_main_finding_says_what_it_is_adjusted_for(formula, said):
     more = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (120, 6))).add_prefix("x")
     fit = with_draws(death(formula), trial(2, 60).join(more), 20)
-    lead, _ = verdict.main_effect(findings(fit), False)
-    assert lead.text == said
+    assert finding(findings(fit, effect="arm"))[1:] == said
 
 
 def test_without_a_named_effect_the_first_covariate_leads(fit):
-    _, bullets = verdict.main_effect(findings(fit), True)
-    (item,) = bullets.items
-    assert item.startswith("age, per increase of 1. A higher hazard. Hazard ratio 1.1;")
+    sentence, small_print = finding(findings(fit))
+    assert "10% higher for each increase of 1 in age (hazard ratio 1.1)." in sentence
+    assert "No effect of interest was named" in small_print
+
+
+def test_a_model_without_the_effect_of_interest_can_follow_the_first(fit):
+    other = findings(with_draws(death("age"), trial(2, 20), 20), effect="arm")
+    page = render(Contents([findings(fit, effect="arm"), other])).html.decode()
+    assert "for each increase of 1 in age" in page
 
 
 def test_a_step_rescales_every_period_and_no_table_of_a_run():
@@ -168,16 +177,16 @@ def test_revenue_at_risk_is_each_value_times_its_chance_of_leaving():
     assert (risked.total["mean"], risked.per) == (pytest.approx(each.sum()), "month")
 
 
-def test_advice_that_names_a_call_goes_to_the_appendix(tmp_path, words):
+def test_the_reader_is_spared_advice_on_code(tmp_path, words):
     fit = with_draws(death("arm * ns(age, 3)"), trial(2, 40), 20)
-    names = {"arm": "Drug fit.A"}
-    page = fit.report(tmp_path / "a.html", checks=False, names=names)
-    reader, analyst = words(page).split("Appendix Verdict", 1)
-    advice = "fit.hazard_ratio compares chosen values."
-    assert "so they are not listed." in reader and advice not in reader
-    assert f"so they are not listed. {advice}" in analyst.split("Notes for the analyst")[-1]
+    some = fit.survival(fit.data, 1, draws=10)
+    assert "`draws` takes more." in " ".join(some.notes)
+    text = words(
+        fit.report(tmp_path / "a.html", checks=False, names={"arm": "Drug fit.A"}, predictions=some)
+    )
+    assert "It uses 10 of the 20 posterior draws." in text and "`draws`" not in text
     # A user's words are no advice, however much they look like code.
-    assert "Drug fit.A = 1 against Drug fit.A = 0, among age up to" in reader
+    assert "with Drug fit.A = 1 than with Drug fit.A = 0, among those with age up to" in text
 
 
 def test_a_long_label_wraps_whole():

@@ -19,7 +19,7 @@ from tests.report.blocks import Section
 from tests.support import cox, model, trial, with_draws
 from validation import headline
 
-forecasts, verdict = map(Section, ["forecasts", "verdict"])
+checks, forecasts = map(Section, ["checks", "forecasts"])
 
 # The joint model's draws are set far from what the data say, so that any borrowing shows.
 NET = {"beta_relapse": np.log(0.25), "beta_death": np.log(0.8)}
@@ -48,8 +48,8 @@ def assert_is_coxs(row, time, event, table):
     assert row["sd"] == pytest.approx(se, rel=0.15)
 
 
-def ratio(row):
-    return "{hr:.2f} ({hr_lower:.2f} to {hr_upper:.2f})".format_map(row)
+def said(row):
+    return "hazard ratio {hr:.2f}, 95% interval {hr_lower:.2f} to {hr_upper:.2f}".format_map(row)
 
 
 @pytest.mark.parametrize(
@@ -93,8 +93,8 @@ def test_a_composite_leads_with_coxs_ratio_for_it(table, kind, tmp_path, words):
     assert_is_coxs(row, "relapse_time", "either", table)
     text = words(fit.report(tmp_path / "a.html", endpoint="PFS", checks=False))
     finding = text[text.index("Main finding") : text.index("How far to trust")]
-    assert finding.startswith("Main finding Effect on PFS.")
-    assert re.findall(r"azard ratio (.*?\))", finding) == [ratio(row)]
+    assert finding.startswith("Main finding The hazard for PFS was")
+    assert re.findall(r"\((hazard ratio .*?)\)", finding) == [said(row)]
     assert "no hazard ratio for PFS" not in text
 
 
@@ -105,12 +105,13 @@ def test_the_page_leads_with_it_and_no_net_ratio_stands(fit, tmp_path, words):
     assert check.hazard_ratios["alone"].iloc[0] == pytest.approx(row["hr"])
     text = words(fit.report(tmp_path / "a.html", endpoint="relapse", checks=check))
     in_order = [
-        "Main finding Effect on relapse. It is cause-specific",
-        f"No clear effect. Hazard ratio {ratio(row)}",
-        "Net effect on relapse.",
-        "Net hazard ratio 0.25",
+        "Main finding The hazard for relapse was",
+        said(row),
+        "The cause-specific ratios for relapse hold",
         "Observed cumulative incidence of relapse",
         "Observed Kaplan-Meier",
+        "relapse (net), arm: 1 vs 0: 0.25.",
+        "The net ratios for relapse hold if death could not come first. No data can test them",
     ]
     assert sorted(in_order, key=text.index) == in_order
 
@@ -145,26 +146,26 @@ def test_a_file_without_data_keeps_it_and_an_earlier_one_says_that_it_is_missing
     assert "cause-specific ratios for relapse are missing" in repr(earlier)
     text = words(earlier.report(tmp_path / "a.html", endpoint="relapse"))
     assert "Main finding No observable effect on relapse is given." in text
-    assert "Net hazard ratio 0.25" in text
+    assert "relapse (net), arm: 1 vs 0: 0.25." in text
 
 
 @pytest.mark.parametrize(
-    ("levels", "said"),
-    [(["placebo", "drug"], "drug against placebo"), ([1, 0], "0 against arm = 1")],
+    ("levels", "phrase", "name"),
+    [
+        (["placebo", "drug"], "with drug than with placebo", "drug vs placebo"),
+        ([1, 0], "with arm = 0 than with arm = 1", "0 vs 1"),
+    ],
 )
-def test_every_ratio_takes_the_direction_of_the_contrast(table, levels, said, tmp_path, words):
+def test_every_ratio_takes_the_contrasts_direction(table, levels, phrase, name, tmp_path, words):
     table = table.assign(arm=np.array(levels)[table["arm"]])
     fit = with_draws(headline.MODEL, table, 20, beta_relapse=np.log(4), beta_death=np.log(1.25))
     gain = fit.contrast("arm", levels, times=2, progress=False)
     text = words(fit.report(tmp_path / "a.html", checks=False, predictions=gain))
-    assert (
-        f"{said}. A lower hazard. Hazard ratio 0.8; the probability that it is lower is over"
-        in text
-    )
-    assert f"{said}. Net hazard ratio 0.25." in text
+    assert f"20% lower {phrase} (hazard ratio 0.8). The probability that it is lower is ov" in text
+    assert f"relapse (net), arm: {name}: 0.25." in text
     lone = 1 / fit.summary().iloc[0][["hr", "hr_upper", "hr_lower"]]
     assert "{:.2f} ({:.2f} to {:.2f})".format(*lone) in text
-    assert not re.findall("placebo against drug|1 against arm = 0", text)
+    assert not re.findall("placebo vs drug|1 vs 0|than with drug|than with arm = 0", text)
 
 
 def test_among_three_arms_the_main_finding_takes_the_contrasts_reference(table, tmp_path, words):
@@ -172,9 +173,9 @@ def test_among_three_arms_the_main_finding_takes_the_contrasts_reference(table, 
     fit = with_draws(bs.Model(headline.MODEL.endpoints[1]), table, 20, beta_death=np.log([1.5, 2]))
     gain = fit.contrast("arm", ["placebo", "low"], times=2, progress=False)
     text = words(fit.report(tmp_path / "a.html", checks=False, predictions=gain))
-    found = re.findall(r"arm: (\w+ against \w+)\. A lower hazard\. Hazard ratio (.*?);", text)
-    assert found[:2] == [("low against placebo", "0.75"), ("high against placebo", "0.5")]
-    assert "placebo against" not in text
+    found = re.findall(r"lower with (\w+) than with placebo \(hazard ratio (.*?)\)", text)
+    assert found == [("low", "0.75"), ("high", "0.5")]
+    assert not re.findall("placebo vs|with placebo than", text)
 
 
 def test_formulas_with_different_references_give_one_direction(table):
@@ -183,26 +184,25 @@ def test_formulas_with_different_references_give_one_direction(table):
     spec = bs.Model(relapse, death.replace(formula='C(arm, "placebo")'), dependence="1")
     fit = with_draws(spec, table, 20, beta_relapse=np.log(4))
     ratios = Findings.of("", fit.fitted, False, None, False).ratios
-    assert set(ratios["name"]) == {"arm: drug against placebo"}
+    assert set(ratios["name"]) == {"arm: drug vs placebo"}
     assert ratios["hr"].iloc[1] == pytest.approx(0.25)
 
 
-def test_a_ratio_has_one_point_estimate_on_the_page(tmp_path, words):
+def test_a_ratio_stands_once_on_the_page_as_its_median(tmp_path, words):
     spec = bs.Model(model(formula="arm + (arm | centre)").endpoints[1], cluster="centre")
     # The median is 0.6, the geometric mean 0.7, and the mean 0.73.
     logs = np.log(np.repeat([0.6, 0.6, 0.6, 0.6 * (7 / 6) ** 4], 5))[:, None]
     fit = with_draws(spec, trial(4, 20), 20, beta_death=logs)
     asked = fit.hazard_ratio("arm", [0, 1], progress=False)
     text = words(fit.report(tmp_path / "a.html", checks=False, predictions=asked))
-    estimates = re.findall(r"(\S+) \(0\.60 to 1\.11\)", text)
-    assert len(estimates) >= 4 and set(estimates) == {"0.60"}
+    assert re.findall(r"(\S+)(?: \(|, 95% interval )0\.60 to 1\.11", text) == ["0.60"]
 
 
 def test_the_priors_verdict_claims_nothing_past_the_follow_up(small_fit):
     found = Findings.of("", small_fit.fitted, False, None, False)
-    *_, priors = verdict.verdict(found)
-    assert "does not cover a result past the follow-up" in priors.text
-    assert "No result" not in priors.text
+    past, within = (checks.priors(found, reaches)[0].text for reaches in (True, False))
+    assert "does not cover a result past the follow-up" in past
+    assert "No result" not in past and "follow-up" not in within and within in past
 
 
 def test_a_printed_fit_counts_the_rows_that_were_dropped(table):

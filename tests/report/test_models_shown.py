@@ -1,6 +1,7 @@
 """The report for every kind of model. The draws are made up, so that nothing has to compile."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pandas as pd
@@ -20,10 +21,10 @@ from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.page import render
 from bayes_surv.workflow.dry_run import stand_in
-from tests.report.blocks import Section
+from tests.report.blocks import Section, finding
 from tests.support import colon_model, model, trial, with_draws
 
-alternatives, verdict = map(Section, ["alternatives", "verdict"])
+alternatives = Section("alternatives")
 
 
 def made_up(model, table):
@@ -75,8 +76,9 @@ def test_competing_risks_say_that_the_dependence_was_assumed(tmp_path, words):
         tau=0.3,
     )
     text = words(made_up(model, table).report(tmp_path / "report.html"))
-    assert "was assumed, and does not come from the data: Kendall's tau is 0.3," in text
-    assert "The model has no covariates" in text
+    assert "Kendall's tau of 0.3." in text
+    assert "The link was assumed, and does not come from the data." in text
+    assert "The model compares no groups" in text and "Effects" not in text
 
 
 def test_5000_clusters_and_a_time_grid(tmp_path, words):
@@ -109,30 +111,32 @@ def test_leaving_out_a_small_cluster_does_not_name_it(fit):
     assert "patient-" not in repr(blocks)
 
 
-def verdict_of(text):
-    start = text.index("The fit converged")
-    return text[start : text.index("Checks", start)]
+def test_leaving_out_a_group_names_only_a_large_one():
+    table = trial(3, 20).assign(site=np.repeat(["north", "south", "Zq"], [30, 27, 3]))
+    spec = bs.Model(bs.Endpoint("death", "death_time", "death", formula="arm + (1 | site)"))
+    fit = with_draws(spec, table, 20)
+    left_out = {f"without site {label}": label for label in ("north", "Zq")}
+    rows = pd.concat(fit.summary().table.assign(variant=variant) for variant in left_out)
+    found = Findings.of("", fit.fitted, False, None, False)
+    blocks = repr(alternatives.sensitivity(Sensitivity(rows, {}, 0.95, {}, left_out), found))
+    assert ("without site north" in blocks, "Zq" in blocks) == (True, False)
 
 
 @pytest.mark.parametrize(
-    ("formula", "read", "unread"),
+    ("formula", "said"),
     [
-        ("arm + age", ["arm = 1 against arm = 0", "age, per increase of 1"], []),
-        (
-            "C(arm) + log(age + 9)",
-            ["arm = 1 against arm = 0", "log(age + 9), per increase of 1"],
-            ["C(arm)"],
-        ),
-        ("arm * age + centre", ["centre, per increase of 1", "interaction"], ["arm", "age,"]),
-        ("arm + age + I(age**2)", ["arm = 1 against arm = 0", "a curve"], ["age,", "age**2"]),
-        ("poly(age, 2)", ["a curve"], ["Hazard ratio"]),
+        ("arm + age", "with arm = 1 than with arm = 0"),
+        ("C(arm) + age", "with arm = 1 than with arm = 0"),
+        ("log(age + 9) + arm", "for each increase of 1 in log(age + 9)"),
+        ("arm * age + centre", "No single ratio"),
+        ("age + I(age**2) + arm", "No single ratio"),
+        ("poly(age, 2)", " at age "),
     ],
 )
-def test_the_verdict_reads_only_whole_effects(formula, read, unread):
+def test_only_a_whole_effect_gets_a_sentence(formula, said):
     spec = bs.Model(bs.Endpoint("death", "death_time", "death", formula=formula))
     found = Findings.of("", made_up(spec, trial(3, 20)).fitted, False, None, False)
-    text = repr(list(verdict.effects(found)))
-    assert [phrase for phrase in read + unread if phrase in text] == read
+    assert said in finding(found)[0]
 
 
 def test_predictions_come_with_their_terms(tmp_path, words):
@@ -141,9 +145,12 @@ def test_predictions_come_with_their_terms(tmp_path, words):
     value = fit.lifetime_value(table, 3.21, value=7, discount=0.05)
     shown = [fit.risk(table, 1.234, 1), value, fit.contrast("arm", [0, 1], 1, population=table)]
     text = words(fit.report(tmp_path / "report.html", predictions=shown))
-    for phrase in ("time 1.234", "horizon is 3.21", "value 7 per", "at 0.05", "At the reference"):
+    for phrase in ("time 1.234", "horizon is 3.21", "value 7 per", "at 0.05", "with arm = 0. That"):
         assert phrase in text
-    assert "Lifetime value. The total over 60 rows" in verdict_of(text)
+    assert "Total over the rows" in text
+    found = Findings.of("", fit.fitted, False, None, False)
+    total = re.search(r"of the 60 subjects comes to ([\d,]+) ", finding(found, value)[0])[1]
+    assert float(total.replace(",", "")) == pytest.approx(value.table["mean"].sum(), abs=0.5)
 
 
 def test_another_fits_results_are_refused(small_fit, tmp_path):
@@ -170,35 +177,24 @@ def test_a_distorted_effect_gives_way_to_a_sound_models(tmp_path, words):
         Findings.of(n, f.fitted, f.check(replicates=200), None, False) for n, f in fits.items()
     ]
     text = words(render(Contents(found)).write(tmp_path / "report.html", None))
-    first, second = text.split("Model varying: effects on death.")
+    first, second = text.rsplit("Model varying", 1)
     opening = first[: first.index("Observed Kaplan-Meier")]
-    assert "That touches the effect of interest on death." in opening
-    assert "How far to trust it The model failed" in opening and "varying passes" in opening
-    assert "Lev+5FU against Obs. Not to be relied on" in opening
-    assert first.count("Lev+5FU against Obs. Not to be relied on") == 3
+    assert "That touches the effect of rx on death." in opening
+    assert "How far to trust it The model failed" in opening and "found in varying" in opening
+    assert re.search(
+        r"Lev\+5FU than with Obs [^A-Z]+The [^A-Z]+Take this ratio with caution", opening
+    )
+    assert "when fitted alone" in first and "with caution" not in second
     touched = found[0].check.results.query("verdict == 'touched'")["result"].tolist()
     assert "Net hazard ratio of rx[T.Lev+5FU] for relapse" in touched
     assert not any(result.startswith("Cause-specific") for result in touched)
     assert "Survival (death), for given values of rx" in touched
-    assert "Lev+5FU against Obs. A lower hazard. Hazard ratio 0.7" in second
-
-
-def test_the_verdict_gives_the_range_of_a_sensitivity_analysis():
-    table = pd.DataFrame({"variant": list("abcd"), "hr": [1.25, 0.68, 9.0, None]})
-    table = table.assign(endpoint="death", kind="", term="arm", converged=[True, True, False, True])
-    table["meaning"] = ["log hazard ratio"] * 3 + ["log time ratio"]
-    table["time_ratio"] = [None, None, None, 5.0]
-    table["parameter"] = "beta_death[arm]"
-    for kind in ("hr", "time_ratio"):
-        table[f"{kind}_lower"] = table[f"{kind}_upper"] = table[kind]
-    found = Findings.of("", made_up(model(), trial()).fitted, False, None, False)
-    (text,) = alternatives.spread(Sensitivity(table, {}, 0.95), found)
-    assert "from 0.680 to 1.25 (arm = 1 against arm = 0)" in text.text
+    assert "lower with Lev+5FU than with Obs (hazard ratio 0.7" in second
 
 
 def test_scores_and_other_models_that_fail_reach_the_page(tmp_path, words, monkeypatch):
     monkeypatch.setattr("bayes_surv.report.templating.as_svg", lambda _: b"")
-    table = trial(3, 30).assign(entry=1e-6, arm=np.resize(list("abcde"), 90))
+    table = trial(3, 30).assign(entry=1e-6, arm=np.resize(list("abcdef"), 90))
     death = bs.Endpoint("death", "death_time", "death", formula="arm", baseline="lognormal")
     fit = with_draws(bs.Model(death, cluster="centre", entry="entry"), table, 20)
     main = Findings.of("main", fit.fitted, False, None, False)
@@ -212,11 +208,11 @@ def test_scores_and_other_models_that_fail_reach_the_page(tmp_path, words, monke
     text = words(render(contents).write(tmp_path / "report.html", None))
     for phrase in (
         "Of the others, other did not converge or failed a check.",
-        "Some choices distort the estimates. In 1 variant",
+        "Some modelling choices distort the estimates.",
         "a. It moves.",
         "These subjects were fitted, so the scores are optimistic.",
         "Score model Kaplan-Meier Brier score",
-        "These are the first 3 of 4 comparisons.",
+        "The section on effects has its further comparisons.",
         "it multiplies the pace of time instead",
         "conditioning on being alive at entry.",
     ):

@@ -19,10 +19,11 @@ from bayes_surv.report.wording import chance, interval
 
 def test_the_page_gives_the_fits_own_numbers(fit, page, words):
     text, age = words(page), fit.summary().loc["beta_$death$[age]"]
-    verdict = text[text.index("The fit converged.") : text.index("The study was simulated")]
-    assert "The model passed its checks." in verdict
-    assert f"Hazard ratio {age.hr:.3f} ({age.hr_lower:.3f} to {age.hr_upper:.3f})" in text
-    assert "136 subjects in 6 clusters. 1 invalid row had to be left out." in verdict
+    opening = text[: text.index("The appendix has the details.")]
+    assert "The fit converged. The model passed its checks." in opening
+    assert text.count(f"{age.hr:.3f} ({age.hr_lower:.3f} to {age.hr_upper:.3f})") == 1
+    assert "136 subjects in 6 clusters" in opening and "1 invalid row had to be left out" in opening
+    assert "ot applicable" not in text and "Past the data" not in text
     assert text.index("재발 (cause-specific)") < text.index("재발 (net)")
     assert "with the fixed power 1" in text
     assert f"Seed 1. Fitted with bayes_surv {bs.__version__}" in text
@@ -69,8 +70,8 @@ def test_in_a_browser(page, hostile):
         browser.close()
     assert not trouble
     assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
-    assert drawn == [True] * 11
-    assert len(list((page.parent / "figures").glob("*.svg"))) == 11
+    assert drawn == [True] * 10
+    assert len(list((page.parent / "figures").glob("*.svg"))) == 10
     assert all(label in text for label in [*hostile, "<i>재발", "<b>$x_1$"])
     assert (injected, width, styled) == (0, 360, "1024px")
 
@@ -84,11 +85,11 @@ def test_a_failed_fit_without_data_says_both_and_hides_small_clusters(fit, tmp_p
     one = broken.survival(fit.data.head(1), 365)
     text = words(broken.report(tmp_path / "report.html", predictions=one))
     assert "R-hat is 1.300 for the frailty of a small cluster; 7 of the draws diverged" in text
-    assert "run again with safer settings" in text
+    assert "Sampled again with safer settings" in text
     assert text.index("did not converge, so no estimate") < text.index("Main finding There is none")
     assert "did NOT meet the criteria" in text
-    assert "The model was not checked. This part needs the data" in text
-    assert "Effects on" not in text
+    assert "The model was not checked. The checks and the observed curves need the data" in text
+    assert "was an estimated" not in text
     assert "Dr " not in text
     assert "Not shown: with under 5 rows" in text
 

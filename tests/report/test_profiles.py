@@ -10,7 +10,7 @@ import bayes_surv as bs
 from bayes_surv.analysis.prediction.profiles import profiles
 from bayes_surv.plots.style import outside_pyplot
 from tests.analysis.test_economics import FOLLOW_UP, RATES, TABLE, fixed, years
-from tests.report.blocks import Section, findings
+from tests.report.blocks import Section, finding, findings, lead_of
 from tests.support import trial, with_draws
 
 predictions = Section("predictions")
@@ -44,8 +44,8 @@ def test_each_profile_has_its_own_result_and_its_share_past_the_follow_up():
     assert table["Profile"].tolist() == list(STATED)
     assert table["Estimate"].tolist() == [f"{own:.4g}" for own in whole]
     assert table["Past follow-up"].tolist() == [f"{own:.0%}" for own in 1 - within / whole]
-    table = table_of(fit.survival(profiles(STATED), [1, FOLLOW_UP + 2]), fit)
-    assert table["Past follow-up"].tolist() == ["–", "by 2"] * 2
+    said, *_ = blocks(fit.survival(profiles(STATED), [1, FOLLOW_UP + 2]), fit)
+    assert "lie beyond the follow-up" in said.text
 
 
 @pytest.mark.parametrize(
@@ -82,15 +82,42 @@ def test_a_profile_in_a_small_group_is_left_out(fit, small):
     assert "Not shown, as in a group of under 5 subjects: 1 profile" in page
 
 
-def test_a_gain_reaches_the_verdict_also_for_one_profile():
+def test_a_gain_leads_the_page_also_for_one_profile():
     fit = fixed("copula")
     population = profiles({"Zq old": {"age": 1}})
     gain = fit.contrast("arm", [0, 1], [1, 30], quantity="lifetime_value", population=population)
     whole, within = (np.ptp(years("copula", own).sum(axis=1)) for own in (30, FOLLOW_UP))
-    (text,) = predictions.totals([gain], findings(fit))
-    assert f"{whole:.4g} over 30 units of time. The probability of a gain is over 99%." in text.text
-    assert f"{1 - within / whole:.0%} lies past the follow-up" in text.text
-    assert table_of(gain, fit)["State"].tolist() == ["total", "event-free", "relapse"] * 2
+    text, *_ = finding(findings(fit), gain)
+    assert text.startswith("Over 30 units of time") and f"a difference of {whole:.3g}," in text
+    assert "the probability that it is above 0 is over 99%" in text
+    assert f"{1 - within / whole:.0%} arises after the follow-up's end" in text
+    states = ["total", "event-free", "relapse", "event-free", "relapse"]
+    assert table_of(gain, fit)["State"].tolist() == states
+
+
+@pytest.mark.parametrize(
+    ("rows", "shown"),
+    [
+        (lambda data: data[["ward", "age", "job"]].tail(3), False),
+        (lambda data: data[["arm", "ward", "age", "job"]].tail(1), False),
+        (lambda data: profiles({"usual": {"ward": "south", "age": 0, "job": "cook"}}), True),
+    ],
+)
+def test_a_few_real_rows_are_no_stated_population(fit, rows, shown):
+    gain = fit.contrast("arm", [0, 1], 1, population=rows(fit.data))
+    assert ("Not shown" not in repr(blocks(gain, fit))) == shown
+    assert (lead_of(findings(fit), gain).prediction is gain) == shown
+
+
+def test_a_difference_in_survival_is_said_in_percentage_points():
+    fit = fixed("one")
+    control, treated = 100 * np.exp(-2 * RATES[:, 1])
+    text, *_ = finding(findings(fit), fit.contrast("arm", [0, 1], 2))
+    assert text.startswith(
+        f"At 2 units of time, the share with no death event would be {treated:.3g}% with arm = 1 "
+        f"and {control:.3g}% with arm = 0. That is a difference of {treated - control:.3g} "
+        "percentage points"
+    )
 
 
 @pytest.mark.parametrize("given", [{}, {"age": 40}, {"a": {"age": [1, 2]}}, pd.DataFrame()])
@@ -102,8 +129,9 @@ def test_profiles_are_a_dict_of_dicts_of_single_values(given):
 def test_an_average_counts_each_row_by_its_weight():
     fit = fixed("one", table=TABLE.assign(n=1), weights="n")
     rows = pd.DataFrame({"arm": [0, 0, 0, 0, 1, None], "n": [1, 1, 1, 1, 12, 9]})
-    table = table_of(fit.survival(rows, 10, invalid="flag"), fit)
-    assert table["Average"].item() == f"{np.exp(-10 * RATES[:, 1]) @ [0.25, 0.75]:.4g}"
+    (said,) = blocks(fit.survival(rows, 10, invalid="flag"), fit)
+    by_hand = np.exp(-10 * RATES[:, 1]) @ [0.25, 0.75]
+    assert f"is {by_hand:.4g}, on average over 16 subjects" in said.text
 
 
 @pytest.fixture(scope="module")
@@ -142,18 +170,17 @@ def test_a_small_group_of_by_is_neither_listed_nor_drawn(by_job, ask, monkeypatc
     assert set(table_of(result, by_job)["Job"]) == {"clerk", "cook"}
     assert "Zq" not in repr([page, drawn]) and "2 groups" in page[0].text
     assert len(drawn) == 4 * ("time" in result.table)
-    assert predictions.headline([result], findings(by_job)) == []
+    assert lead_of(findings(by_job), result).prediction is None
 
 
 def test_a_cured_share_and_its_contrast_have_no_time(by_job):
-    assert table_of(by_job.cured_share(by_job.data), by_job)["Average"].tolist() == ["0.25"]
-    gain = by_job.contrast("arm", [0, 1], quantity="cured")
-    lead, lines = predictions.headline([gain], findings(by_job))
-    assert (lead.lead, lead.text) == ("Share cured of death.", "With 95% intervals.")
-    assert "The difference is 0." in lines.items[0]
+    (share,) = blocks(by_job.cured_share(by_job.data), by_job)
+    assert share.text.startswith("The share cured of death is 0.25, on average")
+    text, *_ = finding(findings(by_job), by_job.contrast("arm", [0, 1], quantity="cured"))
+    assert text.startswith("The share cured of death would be 25% with arm = 1 and 25% with arm")
+    assert "a difference of 0 percentage points" in text
 
 
 def test_a_main_finding_from_a_landmark_says_so(by_job):
-    gain = by_job.contrast("arm", [0, 1], 1, landmark=0.5)
-    lead, _ = predictions.headline([gain], findings(by_job))
-    assert "Times count from the landmark at time 0.5" in lead.text
+    text, *_ = finding(findings(by_job), by_job.contrast("arm", [0, 1], 1, landmark=0.5))
+    assert "Times count from the landmark at time 0.5" in text

@@ -151,17 +151,17 @@ def test_no_planted_label_reaches_the_page(
     assert not re.findall(r".{0,60}Zq.{0,20}", everything)
     assert not re.findall(r"19\d\d-\d\d-\d\d|10123|98765|1\.01e|9\.88e", everything)
     text = words(page)
-    assert "carrier = 1" not in text
+    assert not re.findall("carrier = 1|carrier: 1 vs", text)
     assert "1 small cluster" not in text
     # The groups of five and more are all there.
-    assert {"site: Five against north", "without centre c2"} <= labels
+    assert {"site: Five vs north", "without centre c2"} <= labels
     assert "w1" in labels
     assert {"dob up to 1941-07", "income over 76500"} <= labels
-    assert "difference from site = north" in text
+    assert "with Five and" in text
     assert text.count("Not shown: a value of") == 4
     # For relapse: ZqSite, its slope in age, both grades and the job, each cause-specific and net.
     # For death: ZqSite and carrier.
-    assert "The page leaves out 12 hazard ratios" in text
+    assert "The page leaves out 12 ratios" in text
 
 
 @pytest.mark.parametrize("include_data", [True, False])
@@ -199,7 +199,7 @@ def test_no_planted_label_reaches_the_page_of_a_refined_illness_death_model(
     assert "effects of a term of job, a term of plan that change with time" in text
     assert "It may name a group of under 5 subjects" in text
     assert text.count("Not shown: a value of site") == 1
-    assert "site: west against Five (average)" in labels
+    assert "site: west vs Five (average)" in labels
 
 
 @pytest.mark.parametrize("include_data", [True, False])
@@ -218,6 +218,30 @@ def test_the_hazard_after_relapse_counts_those_who_relapsed(include_data, table,
     assert privacy.hidden_parameters >= {"beta_death_after[group[T.few]]"}
     assert [*privacy.hidden_terms.values()] == [set(), set(), {"group[T.few]"}, set()]
     assert privacy.strata == [[], ["a", "b"], ["a"]]
+
+
+@pytest.mark.parametrize("include_data", [True, False])
+@pytest.mark.parametrize("known", [4, 5])
+def test_imputed_values_do_not_make_a_group_large(known, include_data, table, tmp_path):
+    # Half of each column is blank, so about as many again are filled in with the rare label.
+    labels = planted(len(table), ["a", "b"], Zq=range(known))
+    labels[80:] = None
+    rows = table.assign(site=labels, layer=np.roll(labels, 40))
+    death = bs.Endpoint("death", "death_time", "death", formula='C(site, "a")', strata="layer")
+    fit = with_draws(bs.Model(death, missing="impute"), rows, 5)
+    privacy = Privacy(bs.load(fit.save(tmp_path / "fit.nc", include_data=include_data)).fitted)
+    named = known == 5 and include_data
+    assert ('C(site, "a")[T.Zq]' not in privacy.hidden_terms["death"]) == named
+    assert privacy.may_name("site", ["Zq"]) == privacy.may_name("layer", ["Zq"]) == named
+    assert not include_data or (privacy.may_name("site", ["b"]) and "b" in privacy.strata[0])
+
+
+def test_imputed_subjects_do_not_make_a_row_common(table):
+    rows = table.assign(flag=np.repeat([1, 0, np.nan], [4, 12, len(table) - 16]))
+    death = bs.Endpoint("death", "death_time", "death", formula="flag")
+    fit = with_draws(bs.Model(death, missing="impute"), rows, 5)
+    rare, common = (fit.survival(pd.DataFrame({"flag": [flag]}), 1) for flag in (1, 0))
+    assert rare.profiles is None and common.profiles is not None
 
 
 def test_code_with_a_rare_event_code_is_withheld(table):

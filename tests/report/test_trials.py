@@ -5,7 +5,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.report.findings import Findings
-from tests.report.blocks import Section
+from tests.report.blocks import Section, lead_of
 from tests.support import model, trial, with_draws
 
 trials = Section("trials")
@@ -38,12 +38,13 @@ def test_the_page_gives_a_new_trial_and_the_verdict_by_hand(table, tmp_path, wor
     fit = with_draws(model(formula="arm + (arm | centre)"), table, 50, **KNOWN)
     text = words(fit.report(tmp_path / "report.html", checks=False))
     # 0.8 * exp(-+1.96 * 0.2), and Phi(log(1 / 0.8) / 0.2).
-    assert (
-        "death: hazard ratio 0.80 (0.54 to 1.18); the probability that it is below 1 is 87%" in text
-    )
-    assert "is undecided: R-squared is 0.64 (0.64 to 0.64), and the correlation 0.80" in text
+    assert text.count("the true hazard ratio for death could lie anywhere from 0.54 to 1.18") == 1
+    assert "is lower with arm = 1 than with arm = 0 is 87%" in text
+    assert "a correlation of 0.80 (95% interval 0.80 to 0.80). That leaves open whether" in text
+    assert "R-squared of the trials' true effects 0.64" in text and "pooled hazard" not in text
     assert "IQWiG's rule (report A10-05)" in text
-    assert text.index("Effect on relapse.") < text.index("relapse (net): the pooled hazard ratio")
+    assert text.index("relapse (cause-specific)") < text.index("relapse (net)")
+    assert "The effect on relapse is net" in text
     assert "Each centre had its own effect of arm on death." in text
     assert "The page omits 2 of 6 trials" in text and "Dr Tiny" not in text
 
@@ -52,12 +53,12 @@ def test_the_page_gives_a_new_trial_and_the_verdict_by_hand(table, tmp_path, wor
 def test_no_small_trial_or_arm_is_drawn_or_listed(table, kind, monkeypatch):
     table = table.astype({"arm": kind})
     found = findings(with_draws(model(formula="arm + (arm | centre)"), table, 50, **KNOWN))
-    drawn = []
+    drawn, lead = [], lead_of(found)
     monkeypatch.setattr(
         "bayes_surv.report.templating.as_svg", lambda draw: drawn.append(draw()) or b""
     )
-    *_, left_out = [*trials.heterogeneity(found), *trials.surrogacy(found)]
-    _, (forest, _), (bubbles, _) = drawn
+    *_, left_out = [*trials.heterogeneity(found, lead), *trials.surrogacy(found, lead)]
+    (forest, _), (bubbles, _) = drawn
     sites = sorted(set(table["centre"]) - {"Dr Tiny", "Lopsided"})
     assert [own.get_text().split(" (")[0] for own in forest.get_yticklabels()[:-2]] == sites
     assert len(bubbles.collections[0].get_offsets()) == len(bubbles.lines[0].get_xdata()) == 4
@@ -71,7 +72,7 @@ def test_a_rare_arm_is_in_no_new_parameter(table, tmp_path, words):
     fit = with_draws(model(formula="drug + (drug | centre)"), table, 50)
     text = words(fit.report(tmp_path / "report.html", checks=False))
     assert "Zrare" not in text
-    assert "drug: B against A" in text and "leaves out 1 comparison" in text
+    assert "with B than with A" in text and "leaves out 1 comparison" in text
     privacy = findings(fit).privacy
     rare = [own for own in fit.summary().index if "Zrare" in own]
     assert len(rare) == 11  # four coefficients, two SDs, and five of the six pairs

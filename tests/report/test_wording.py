@@ -12,7 +12,7 @@ from bayes_surv.report.findings import Findings
 from tests.report.blocks import Section
 from tests.support import model, trial, with_draws
 
-methods, verdict = map(Section, ["methods", "verdict"])
+methods = Section("methods")
 
 
 def death(formula="arm"):
@@ -49,10 +49,10 @@ def test_progression_is_not_given_the_composites_name(composite, tmp_path, words
     assert curve["observed"].to_numpy() == pytest.approx(by_hand[at])
 
     text = words(fit.report(tmp_path / "report.html", checks=check))
-    assert f"whichever comes first, and has {table['either'].sum()} events" in text
+    assert f"{table['either'].sum()} PFS events" in text
     assert f"progression {table['relapse'].sum()}" in text
-    assert "Effects on progression" in text
-    assert not re.findall(r"(?:time for|Only|For) PFS\b", text)
+    assert "progression (cause-specific), arm: 1 vs 0" in text
+    assert not re.findall(r"(?:times to|Only|For) PFS\b", text)
     assert re.findall(r"\w+_PFS.{6}", text) == ["hazard_PFS there"]
 
 
@@ -86,15 +86,15 @@ def test_a_fixed_tau_is_the_one_at_average_covariates(tmp_path, words):
     assert "half of an indicator's contrast" in text
 
 
-def test_an_outlier_is_doubted_in_the_verdict_without_its_value(tmp_path, words):
+def test_an_outlier_is_doubted_without_its_value(tmp_path, words):
     table = trial(2, 40)
     table.loc[table.index[7], "arm"] = 99999
     text = words(with_draws(death(), table, 100).report(tmp_path / "report.html", checks=False))
-    assert "Verdict The data are in doubt, and so are the results. Column 'arm' has 1 value" in text
+    assert "The data are in doubt, and so are the results. Column 'arm' has 1 value" in text
     assert not re.findall(r"'9999|row 7", text)
 
 
-def test_doubts_lead_the_verdict_and_reading_notes_go_with_the_data(tmp_path, words):
+def test_doubts_lead_the_page_and_reading_notes_go_with_the_data(tmp_path, words):
     fit = bs.fit(death(), trial(2, 40), seed=1, progress=False)
     doubt, note = "One dose is 99999.", "The file was read as cp1252."
     audit = fit.fitted.audit
@@ -106,11 +106,12 @@ def test_doubts_lead_the_verdict_and_reading_notes_go_with_the_data(tmp_path, wo
 
     page = fit.report(tmp_path / "report.html", checks=check)
     text = words(page)
-    assert f"Verdict The data are in doubt, and so are the results. {doubt} The fit conv" in text
+    assert f"The data are in doubt, and so are the results. {doubt}" in text
+    assert text.count(doubt) == 1
     assert 'class="good"' not in page.read_text("utf-8")
     assert "did not converge" not in text
     assert text.index("The data may hold a mistake") < text.index("Main finding")
-    assert text.rindex("Data 80 subjects") < text.index(note) < text.rindex("Baseline hazards")
+    assert text.index(doubt) < text.index(note) < text.rindex("Baseline hazards")
 
 
 @pytest.mark.parametrize(
@@ -126,5 +127,5 @@ def test_each_sampler_is_described_as_it_ran(how, said, unsaid, monkeypatch):
     fitted = with_draws(death(), trial(2, 20), 100).fitted
     fitted = dataclasses.replace(fitted, diagnostics=dataclasses.replace(fitted.diagnostics, **how))
     found = Findings.of("", fitted, False, None, False)
-    text = repr([*verdict.trust(found), *methods.diagnostics(found), *methods.methods(found)])
+    text = repr([*methods.diagnostics(found), *methods.methods(found, False)])
     assert said in text and unsaid not in text

@@ -155,7 +155,7 @@ def _outcomes(found: Findings) -> list[_Outcome]:
     outcomes = list(map(_Outcome, range(2), names, time, event))
     if model.joint and model.layout != "paired":
         earlier = time.min(axis=0)
-        name = names[0] if model.endpoints[0].composite else " or ".join(names)
+        name = names[0] if model.first.composite else " or ".join(names)
         cause = np.select(list(event & (time == earlier)), [1, 2])
         outcomes[0] = _Outcome(0, name, earlier, cause > 0, cause)
         if model.layout == "competing":

@@ -1,7 +1,8 @@
 """The hazard ratios: as single numbers, over time and along a covariate."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,74 +10,70 @@ import pandas as pd
 from bayes_surv.analysis.effects import Outcome
 from bayes_surv.analysis.effects import outcomes as outcomes
 from bayes_surv.analysis.summary import first_event_notes as first_event_notes
-from bayes_surv.plots.forest import plot_forest
+from bayes_surv.plots.forest import plot_forest, stacked
 from bayes_surv.plots.ratios import RatioPanel
 from bayes_surv.plots.ratios import plot_ratio_panels as plot_ratio_panels
+from bayes_surv.plots.style import axes, wrapped
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.interactions import by_group as by_group
-from bayes_surv.report.ratios import LIMITS, rows_of, whole_effects
-from bayes_surv.report.wording import records, time_axis
+from bayes_surv.report.interactions import by_group
+from bayes_surv.report.ratios import LIMITS, is_among, ratio_of
+from bayes_surv.report.ratios import rows_of as rows_of
+from bayes_surv.report.wording import estimate, records, time_axis
 
 _MOST_PANELS = 12
 
+# A row of `Findings.ratios`, or an effect in one group.
+type Ratio = dict[str, Any]
 
-class OverTime(NamedTuple):
-    """The `panels` of the effects that change most with time, of so many `effects` in all.
 
-    `periods` has each one's rows for the first, a middle and the last period.
-    """
-
-    panels: list[RatioPanel]
-    periods: list[list[dict[str, Any]]]
-    effects: int
+def every_ratio(found: Findings) -> list[Ratio]:
+    """Return the ratios by outcome. An effect in one group takes the place of an equal term."""
+    in_groups, rows = list(by_group(found)), records(found.ratios)
+    _compare_with_the_reference(found, rows)
+    limits = itemgetter(*LIMITS)
+    rows = in_groups + [row for row in rows if row["whole"] or not is_among(limits(row), in_groups)]
+    return [row for outcome in outcomes(found.model) for row in rows if row["outcome"] == outcome]
 
 
 def hidden_ratios(found: Findings) -> int:
     """Return how many ratios the page withholds."""
-    rows = found.summary[found.summary.index.isin(found.privacy.ratio_rows.index)]
-    return (rows.index.isin(found.privacy.hidden_parameters) & (rows["period"] == "")).sum()
+    hidden = found.privacy.ratio_rows.index.intersection(list(found.privacy.hidden_parameters))
+    return (found.summary["period"].reindex(hidden) == "").sum()
 
 
-def with_bare_coefficients(found: Findings) -> list[str]:
-    """Return the hazards that have a curve whose coefficients mean nothing one by one."""
-    hazards = found.privacy.ratio_rows.query("basis")["hazard"].unique()
-    return [found.model.hazard_labels[k] for k in hazards]
+def plot_ratios(ratios: list[Ratio], headings: list[str], label: str) -> None:
+    """Draw a forest plot with its numbers. A star marks a ratio that has a caution."""
+    names = [row["name"] for row in ratios]
+    height = stacked([wrapped(name, 36) for name in [*names, *set(headings)]])[1]
+    ax = axes(None, (6.6, 0.8 + 0.25 * height))
+    limits = list(map(itemgetter(*LIMITS), ratios))
+    plot_forest(names, limits, label, 1, headings=headings, log=True, ax=ax)
+    numbers = ax.secondary_yaxis("right")
+    cells = [estimate(row, "hr") + "*" * bool(row.get("caution")) for row in ratios]
+    numbers.set_yticks(ax.lines[0].get_ydata(), cells)
+    numbers.tick_params(length=0)
+    numbers.spines[:].set_visible(False)
 
 
-def has_interactions(found: Findings) -> bool:
-    """Tell whether some term does not carry its covariate's whole effect."""
-    return any(set(one.terms) != whole_effects(one) for one in found.fitted.resolved.encodings)
-
-
-def listed(found: Findings) -> pd.DataFrame:
-    """Return the ratios. If they are of several kinds, each `group` says which."""
-    ratios = found.ratios
-    if ratios["ratio"].nunique() == 1:
-        return ratios
-    return ratios.assign(group=ratios["group"] + ": " + ratios["ratio"])
-
-
-def plot_ratios(ratios: pd.DataFrame, name: str) -> None:
-    """Draw the ratios, which are called `name`, as a forest plot."""
-    label = f"{name.capitalize()} with 95% interval"
-    plot_forest(ratios["name"], ratios[LIMITS], label, 1, groups=ratios["group"], log=True)
-
-
-def over_time(found: Findings, outcome: Outcome) -> OverTime:
-    """Return an outcome's effects that change with time."""
+def over_time(found: Findings, outcome: Outcome) -> Iterator[RatioPanel]:
+    """Yield a panel for each of those of an outcome's effects that change most with time."""
     averages = rows_of(found.ratios, outcome).query("varies").set_index("term")["hr"]
     table = rows_of(found.shown_over_time, outcome)
     table = table[table["term"].isin(averages.index)]
     change = np.log(table["hr"].astype(float)).groupby(table["term"]).agg(np.ptp)
     table = table[table["term"].isin(change.nlargest(_MOST_PANELS).index)]
     xlabel = time_axis(found.fitted.resolved, outcome.k)
-    panels, periods = [], []
     for term, rows in table.groupby("term", sort=False):
         corners = rows[["start", "end"]].to_numpy().ravel()
         limits = rows[LIMITS].to_numpy().repeat(2, axis=0)
-        panels.append(RatioPanel(found.term(str(term)), xlabel, corners, limits, averages[term]))
-        periods.append(records(rows.iloc[np.unique([0, len(rows) // 2, len(rows) - 1])]))
-    return OverTime(panels, periods, len(averages))
+        yield RatioPanel(found.term(str(term)), xlabel, corners, limits, averages[term])
+
+
+def three_periods(found: Findings, outcome: Outcome) -> pd.DataFrame:
+    """Return an outcome's changing ratios in the first, a middle and the last period."""
+    table = rows_of(found.shown_over_time, outcome)
+    starts = table["start"].unique()
+    return table[table["start"].isin(starts[[0, len(starts) // 2, -1]])]
 
 
 def along(found: Findings, outcome: Outcome) -> Iterator[RatioPanel]:
@@ -89,3 +86,18 @@ def along(found: Findings, outcome: Outcome) -> Iterator[RatioPanel]:
         name = found.names.with_unit(rows["covariate"].iloc[0])
         title = f"Against {name} {rows['against'].iloc[0]:g}"
         yield RatioPanel(title, name, rows["value"], rows[LIMITS])
+
+
+def _compare_with_the_reference(found: Findings, rows: list[Ratio]) -> None:
+    """Compare all of a covariate's levels with the page's reference, if that is not the model's.
+
+    A ratio that changes with time, or that has a caution, stays as it was checked.
+    """
+    plain = [row for row in rows if row["whole"] and not (row["varies"] or row["caution"])]
+    whose = itemgetter("outcome", "reads")
+    turned = {whose(row): row for row in plain if row["term"] in found.names.turned}
+    for row in plain:
+        if (reference := turned.get(whose(row), row)) is not row:
+            logs = row["draws"] - reference["draws"]
+            row |= ratio_of(logs) | found.names.against_the_reference(row["term"])._asdict()
+            row["p_hr_below_1"] = np.mean(logs < 0)

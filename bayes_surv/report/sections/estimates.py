@@ -12,7 +12,6 @@ from bayes_surv.analysis.dependence import kendalls_tau
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.model.joint import bound_copula
 from bayes_surv.plots import estimates as plots
-from bayes_surv.plots.forest import plot_forest
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.wording import records, time_axis
 
@@ -41,11 +40,13 @@ class DrawnFrailties(NamedTuple):
 def parameters(found: Findings, names: Iterable[str]) -> Iterator[dict[str, Any]]:
     """Yield those rows of the summary. A term of the dependence takes the page's direction."""
     # Its coefficient is no ratio, so no stated step applies to it.
-    unscaled = replace(found.names, stated={})
+    unscaled = replace(
+        found.names, stated={key: one.replace(per=1) for key, one in found.names.stated.items()}
+    )
     table = found.shown_summary
     for row in records(table[table.index.isin(names)].reset_index()):
         if row["parameter"] in found.elements(role="dependence"):
-            row["parameter"] = unscaled.terms().get(row["term"], row["term"])
+            row["parameter"] = unscaled.words(row["term"]).name
             if row["term"] in unscaled.turned:
                 row |= {"mean": -row["mean"], "lower": -row["upper"], "upper": -row["lower"]}
         yield row
@@ -76,11 +77,6 @@ def frailties(found: Findings) -> DrawnFrailties:
     return DrawnFrailties(
         extremes, len(named), ranked, len(table), len(found.frailties) - len(table)
     )
-
-
-def plot_named(table: pd.DataFrame) -> None:
-    """Draw each named cluster's frailty."""
-    plot_forest(table["cluster"], table[["median", "lower", "upper"]], "Frailty", 1, log=True)
 
 
 def baselines(found: Findings) -> pd.DataFrame:

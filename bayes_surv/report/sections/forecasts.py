@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
 from bayes_surv.analysis.forecasting.backtested import Backtest
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import ACTIVE as ACTIVE
 from bayes_surv.analysis.forecasting.totals import ARRIVALS as ARRIVALS
 from bayes_surv.analysis.forecasting.totals import REVENUE as REVENUE
-from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.plots.style import axes, literal, wrapped
 from bayes_surv.report.names import Names
 from bayes_surv.report.privacy import concealed
@@ -31,17 +32,11 @@ def segments(result: Forecast, names: Names) -> Iterator[tuple[int, str, list[di
         yield i, name, records(result.segment_totals.iloc[i * width : (i + 1) * width])
 
 
-def track_record(tested: Backtest) -> list[dict[str, Any]]:
-    """Return for each `model` the `count` of its intervals for leavers, and the `sum` that held.
-
-    A date on which only a small group was active does not count.
-    """
-    dates = tested.table.loc[tested.table["subjects"] >= SMALLEST_GROUP, "as_of"]
+def held(tested: Backtest, model: str) -> pd.Series:
+    """Tell for each of a model's intervals for leavers whether it held the actual count."""
     counts = tested.overall
-    counts = counts[counts["as_of"].isin(dates) & counts["quantity"].isin(tested.endings)]
-    return records(
-        counts.groupby("model", sort=False)["inside"].agg(["sum", "count"]).reset_index()
-    )
+    of_leavers = (counts["model"] == model) & counts["quantity"].isin(tested.endings)
+    return counts.loc[of_leavers, "inside"].dropna()
 
 
 def smallest_calibration_group(tested: Backtest) -> int:

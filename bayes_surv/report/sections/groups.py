@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from bayes_surv.plots.forest import plot_forest
+from bayes_surv.report.ratios import MEDIANS
 
 _EACH_END = 10
 
@@ -29,6 +30,6 @@ def shown(ratios: pd.DataFrame) -> Iterator[Shown]:
             yield Shown(event, term, drawn, len(large), len(rows))
 
 
-def plot(table: pd.DataFrame) -> None:
-    """Draw some groups' hazard ratios."""
-    plot_forest(table["group"], table[["median", "lower", "upper"]], "Hazard ratio", 1, log=True)
+def plot(table: pd.DataFrame, name: str, label: str) -> None:
+    """Draw the ratios of some groups or clusters, which the column `name` names."""
+    plot_forest(table[name], table[MEDIANS], label, 1, log=True)

@@ -11,14 +11,14 @@ from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.laplace import MAX_PARETO_K as MAX_PARETO_K
 from bayes_surv.report.trials import columns_in
 from bayes_surv.spec.description import prior_texts
-from bayes_surv.spec.formula import parse_formula
+from bayes_surv.spec.formula import parse_formula as parse_formula
 from bayes_surv.spec.life_table import OLDEST as OLDEST
 
 
 def covariates(fitted: FittedModel, k: int) -> tuple[list[str], list[str], list[str]]:
     """Return hazard k's columns with a constant effect, a changing one, and one by cluster."""
     hazard = fitted.model.hazards[k]
-    formula = parse_formula(hazard.formula)
+    formula = hazard.parsed
     changes = fitted.resolved.labels[f"varying_{hazard.name}"]
     changing = columns_in(formula, formula.varying if changes else ())
     constant = [name for name in formula.columns if name not in changing]

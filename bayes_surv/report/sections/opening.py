@@ -1,34 +1,86 @@
-"""The first screen: which result and which figure lead, and how far to trust them."""
+"""The first screen: which results and which figure lead."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from bayes_surv.analysis.effects import NET
+from bayes_surv.analysis.alone import COMPOSITE
+from bayes_surv.analysis.alone import rests_on_pymc as rests_on_pymc
+from bayes_surv.analysis.effects import Outcome, outcomes
 from bayes_surv.analysis.forecasting.dated import Dated
+from bayes_surv.analysis.forecasting.result import Forecast
+from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.core.errors import DataError
-from bayes_surv.report.contents import Contents
+from bayes_surv.report.contents import Contents, RevenueAtRisk
 from bayes_surv.report.findings import Findings
+from bayes_surv.report.sections.effects import Ratio, every_ratio
+from bayes_surv.report.sections.predictions import leading
 from bayes_surv.report.trials import AcrossTrials
 
+_MOST_RATIOS = 4
 
-def figures(contents: Contents) -> Iterator[str]:
+
+class Headline(NamedTuple):
+    """What one fit's main finding puts into sentences, and the sections therefore leave out.
+
+    Of `every` ratio, those of the covariate of interest on the main outcomes are `said`.
+    """
+
+    forecast: Forecast | None
+    at_risk: RevenueAtRisk | None
+    every: list[Ratio]
+    said: dict[Outcome, list[Ratio]]
+    prediction: Prediction | None = None
+    trials: AcrossTrials | None = None
+
+    @property
+    def others(self) -> list[Ratio]:
+        """The ratios that get no sentence."""
+        said = {id(row) for rows in self.said.values() for row in rows}
+        return [row for row in self.every if id(row) not in said]
+
+
+def headline(contents: Contents, found: Findings) -> Headline:
+    """Return a fit's main finding. Beside a forecast, an effect is in it only if named."""
+    forecast, ratios = contents.outlook.forecasts.get(found.name), every_ratio(found)
+    lead = Headline(forecast, contents.at_risk.get(found.name), ratios, {})
+    if not found.converged or (forecast and not found.focus.named):
+        return lead
+    covariate, main = found.focus.covariate, _main_outcomes(found)
+    prediction = leading(contents.predicted_by(found), found.privacy)
+    whole = [row for row in ratios if row["whole"] and covariate in row["reads"]]
+    if prediction and (compared := prediction.comparison):  # Its own comparison comes first.
+        words = found.names.contrast(
+            compared.covariate, prediction.table["value"].iloc[0], compared.reference
+        )
+        whole.sort(key=lambda row: row["phrase"] != words.phrase)
+    # A prediction sums up the transitions, whose ratios would crowd it out.
+    for outcome in [] if covariate is None or (prediction and main[1:]) else main:
+        lead.said[outcome] = [row for row in whole if row["outcome"] == outcome][:_MOST_RATIOS]
+    trials = next((one for one in found.shown_trials if one.covariate == covariate), None)
+    return lead._replace(prediction=prediction, trials=trials)
+
+
+def figures(contents: Contents, lead: Headline) -> Iterator[str]:
     """Yield the names of the figures that could show the main finding, the best first."""
     main = contents.main
     if main.converged:
         yield f"{main.name}.forecast"
         yield from (f"prediction-{number}" for number in contents.past_the_follow_up)
         yield "families"
-        if across := across_trials(main):
-            yield main.file_name(f"pooled-{main.shown_trials.index(across) + 1}")
+    if lead.trials:
+        yield main.file_name(f"heterogeneity-{main.shown_trials.index(lead.trials) + 1}")
     if not main.model.endpoints[main.focus.endpoint].composite:
         yield main.file_name(f"incidence-{main.focus.endpoint + 1}")
     yield main.file_name("curves-1")
-    if main.converged:
-        yield main.file_name("effects")
+    yield main.file_name("mean-count")
 
 
-def across_trials(found: Findings) -> AcrossTrials | None:
-    """Return the effect of interest across trials, if it varies by cluster."""
-    return next((one for one in found.shown_trials if one.covariate == found.focus.covariate), None)
+def adjusted_for(found: Findings, ratio: Ratio) -> list[str]:
+    """Return what a ratio holds fixed, since the curves beside it hold nothing fixed."""
+    hazard = found.model.hazards[ratio["outcome"].k]
+    apart = found.focus.covariate, found.model.cluster, ratio.get("modifier")
+    columns = dict.fromkeys([*hazard.parsed.columns, *hazard.strata_columns])
+    return [found.names.of(name) for name in columns if name not in apart]
 
 
 def as_of(found: Findings) -> object:
@@ -42,9 +94,10 @@ def as_of(found: Findings) -> object:
     return dated and dated.last_day(dated.until)
 
 
-def touched_events(found: Findings) -> list[str]:
-    """Return the events on which a failed check touches the effect of interest."""
-    touched = found.shown_results.query("verdict == 'touched'")[["endpoint", "kind", "term"]]
-    rows = found.of_interest[found.of_interest["kind"] != NET]
-    rows = rows.assign(term=rows["result"]).merge(touched)
-    return rows["group"].unique().tolist()
+def _main_outcomes(found: Findings) -> list[Outcome]:
+    """Return the main endpoint's observable outcome, or else each transition."""
+    every = list(outcomes(found.model))
+    main = next(outcome for outcome in every if outcome.k == found.focus.endpoint)
+    if found.model.illness_death and main.kind != COMPOSITE:
+        return [outcome for outcome in every if not outcome.kind]
+    return [main]

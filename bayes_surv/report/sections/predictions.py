@@ -1,8 +1,8 @@
 """Predictions: averages and spreads over real rows, and stated profiles one by one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +12,26 @@ from bayes_surv.analysis.prediction.profiles import in_words
 from bayes_surv.analysis.prediction.result import SHARE, Prediction
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.note import Note, of_kind
-from bayes_surv.plots.predictions import MOST_CURVES, plot_curves, series_name
+from bayes_surv.plots.predictions import plot_prediction
 from bayes_surv.plots.style import axes, shade_extrapolation
 from bayes_surv.report.findings import Findings
+from bayes_surv.report.names import Names
 from bayes_surv.report.privacy import Privacy, concealed
-from bayes_surv.report.wording import ABSENT, chance, interval, moment, percent, records
+from bayes_surv.report.ratios import MEDIANS, is_among
+from bayes_surv.report.sections.effects import Ratio
+from bayes_surv.report.wording import (
+    chance,
+    interval,
+    moment,
+    percent,
+    records,
+    upper_first,
+    with_unit,
+)
 
 # With fewer rows, those beyond the 10th or the 90th percentile are a small group.
 _LEAST_FOR_SPREAD = 10 * SMALLEST_GROUP
+_MOST_SENTENCES = 3
 _PERCENTILES = {"10th percentile": 0.1, "Median": 0.5, "90th percentile": 0.9}
 
 
@@ -36,6 +48,24 @@ class Shown(NamedTuple):
     hidden: int
     profiles: pd.DataFrame | None = None
     rows: int = 0
+
+    @property
+    def notes(self) -> list[str]:
+        """The result's notes, and the values of each profile whose name does not give them.
+
+        A sum over profiles means nothing, and would give away one that is left out. So might the
+        share who outlast the horizon, which the box of trust gives where it may.
+        """
+        each = self.profiles is not None
+        apart = ["survivors", *["total"] * each]
+        notes = [note for note in self.result.notes if Note.of(note).kind not in apart]
+        if (profiles := self.profiles if each else self.result.profiles) is not None:
+            # Without columns there are no records.
+            pairs = zip(profiles.index, map(in_words, records(profiles)), strict=False)
+            notes += [
+                f"“{name}” has {values}." for name, values in pairs if values not in (name, "")
+            ]
+        return notes
 
 
 def withheld(result: Prediction, privacy: Privacy) -> str:
@@ -54,23 +84,32 @@ def withheld(result: Prediction, privacy: Privacy) -> str:
     return "rows" if rows < SMALLEST_GROUP else ""
 
 
-def of_everyone(results: Iterable[Prediction], privacy: Privacy) -> list[Prediction]:
-    """Return the results that the page may show, and that are not split into groups."""
-    return [result for result in results if not (result.by or withheld(result, privacy))]
+def repeats(result: Prediction, ratios: list[Ratio]) -> bool:
+    """Tell whether a result is nothing but some of the page's own `ratios` over again."""
+    is_ratio = result.comparison is not None and result.comparison.is_ratio
+    return is_ratio and all(is_among(line, ratios) for line in result.table[MEDIANS].to_numpy())
 
 
-def last_lines(lines: pd.DataFrame) -> pd.DataFrame:
-    """Return the lines of the last time, or all if they have no time."""
-    return lines[lines["time"] == lines["time"].max()] if "time" in lines else lines
+def leading(results: Iterable[Prediction], privacy: Privacy) -> Prediction | None:
+    """Return the first contrast for everyone, or else the first total of lifetime values."""
+    whole = [result for result in results if not (result.by or withheld(result, privacy))]
+    contrasts = [result for result in whole if "at_value" in result.table]
+    totals = [result for result in whole if "horizon" in result.table and result.profiles is None]
+    return next(iter(contrasts + totals), None)
 
 
-def wanings(results: Iterable[Prediction], privacy: Privacy) -> dict[str, list[str]]:
-    """Return each waning with the labels of the shown results that assume it."""
-    labels: dict[str, list[str]] = {}
-    for result in results:
-        for note in () if withheld(result, privacy) else of_kind(result.notes, "waning"):
-            labels.setdefault(note, []).append(f"“{result.label}”")
-    return labels
+def in_sentences(result: Prediction) -> pd.DataFrame:
+    """Return the lines of a contrast that get a sentence: its first totals at its last time."""
+    if result.by or "at_value" not in result.table:
+        return result.table[:0]
+    return _last_lines(result.table).drop_duplicates("value").head(_MOST_SENTENCES)
+
+
+def common_notes(parts: list[Shown]) -> list[str]:
+    """Return the notes that all of some results have."""
+    return [
+        note for first in parts[:1] for note in first.notes if all(note in p.notes for p in parts)
+    ]
 
 
 def most_survivors(results: Iterable[Prediction], privacy: Privacy) -> list[Note]:
@@ -109,56 +148,51 @@ def across_models(results: Iterable[Prediction], by_digest: dict[str, Findings])
             lines = result.total.merge(shown(result, found.privacy).lines)
             model = found.name if found.sound else f"{found.name} *"
             tables.append(lines.assign(model=model, sound=found.sound))
-    return last_lines(pd.concat(tables)) if len(tables) > 1 else pd.DataFrame()
-
-
-def described(profiles: pd.DataFrame) -> Iterator[tuple[object, str]]:
-    """Yield the name and the values of each profile whose name does not give them."""
-    # Without columns there are no records.
-    for name, values in zip(profiles.index, map(in_words, records(profiles)), strict=False):
-        if values not in (name, ""):
-            yield name, values
+    return _last_lines(pd.concat(tables)) if len(tables) > 1 else pd.DataFrame()
 
 
 def columns(
-    lines: pd.DataFrame, keys: list[str], heading: str, follow_up: float
+    result: Prediction, lines: pd.DataFrame, keys: list[str], heading: str, names: Names
 ) -> dict[str, Iterable[str]]:
-    """Return a table's cells by their column's heading."""
-    cells: dict[str, Iterable[str]] = {
-        key.replace("_", " ").capitalize(): map(_label, lines[key]) for key in keys
-    }
-    limits = lines[["median" if "median" in lines else "mean", "lower", "upper"]]
-    cells[heading] = map(_interval, *limits.to_numpy().T)
-    if "at_value" in lines:
+    """Return the cells of some of a result's lines by their column's heading."""
+    cells: dict[str, Iterable[str]] = {}
+    compared = result.comparison
+    for key in keys:
+        column = compared.covariate if compared and key == "value" else key
+        unit = result.time_unit if key.endswith(("time", "window")) else None
+        title = with_unit(upper_first(names.of(column).replace("_", " ")), unit)
+        cells[title] = [names.level(column, _label(value)) for value in lines[key]]
+    limits = lines[[result.estimate, "lower", "upper"]]
+    cells[with_unit(heading, result.unit)] = map(_interval, *limits.to_numpy().T)
+    if compared and not compared.is_ratio:
+        value = (
+            "that value"
+            if "value" in keys
+            else names.group(compared.covariate, lines["value"].iloc[0])
+        )
         cells["Probability above 0"] = map(chance, lines["p_above_0"])
-        cells["At this value"] = map(moment, lines["at_value"])
-        cells["At the reference"] = map(moment, lines["at_reference"])
-    if SHARE in lines:
-        if lines[SHARE].any():
-            cells["Past follow-up"] = map(percent, lines[SHARE])
-    elif "time" in lines and (past := lines["time"] - follow_up).max() > 0:
-        cells["Past follow-up"] = [f"by {moment(time)}" if time > 0 else ABSENT for time in past]
+        cells[f"With {value}"] = map(moment, lines["at_value"])
+        cells[f"With {names.group(compared.covariate, compared.reference)}"] = map(
+            moment, lines["at_reference"]
+        )
+    if SHARE in lines and lines[SHARE].any():
+        cells["Past follow-up"] = map(percent, lines[SHARE])
     return cells | {name: map(moment, lines[name]) for name in _PERCENTILES if name in lines}
 
 
-def series(part: Shown) -> dict[str, pd.DataFrame]:
-    """Return the first curves over time that a result makes, by name. Two times make no curve."""
-    lines, keys = part.lines, [key for key in part.keys if key != "time"]
-    if "time" not in part.keys or lines["time"].nunique() <= 2:
-        return {}
-    if "at_value" in lines:
-        lines, keys = part.result.total.merge(lines), [*part.result.by, "value"]
-    elif keys != ["profile"]:
-        return {} if keys else {"": lines}
-    groups: Any = islice(lines.groupby(keys, sort=False), MOST_CURVES)
-    return {series_name(keys, labels): rows for labels, rows in groups}
-
-
-def plot(result: Prediction, curves: dict[str, pd.DataFrame], follow_up: float) -> None:
-    """Draw some curves of a result, and shade the time past the follow-up."""
-    ax = plot_curves(curves, result.label, result.time_unit, axes(None, (5.4, 3.8)), result.steps)
-    if (last := result.total["time"].max()) > follow_up:
+def plot(part: Shown, follow_up: float) -> None:
+    """Draw the first curves over time, and shade the time past the follow-up."""
+    result = part.result
+    # A profile's name says what it is by itself, as a value does.
+    lines = part.lines[[*part.keys, "mean", "lower", "upper"]].rename(columns={"profile": "value"})
+    ax = axes(None, (5.4, 3.8))
+    plot_prediction(lines, result.by, result.label, result.time_unit, ax, result.steps)
+    if (last := lines["time"].max()) > follow_up:
         shade_extrapolation(ax, follow_up, last)
+
+
+def _last_lines(lines: pd.DataFrame) -> pd.DataFrame:
+    return lines[lines["time"] == lines["time"].max()] if "time" in lines else lines
 
 
 def _large_segments(result: Prediction, privacy: Privacy) -> np.ndarray:

@@ -13,9 +13,9 @@ from bayes_surv.analysis.trials.heterogeneity import (
     TRIAL,
     Heterogeneity,
 )
-from bayes_surv.plots.forest import plot_forest
-from bayes_surv.plots.style import axes, wrapped
-from bayes_surv.report.ratios import LIMITS
+from bayes_surv.analysis.trials.surrogacy import GOOD as GOOD
+from bayes_surv.analysis.trials.surrogacy import RULE as RULE
+from bayes_surv.report.ratios import is_among as is_among
 from bayes_surv.report.trials import AcrossTrials
 from bayes_surv.report.wording import records
 
@@ -32,16 +32,6 @@ def left_out(across: AcrossTrials, named: pd.Series) -> pd.DataFrame:
         return across.left_out
     table = across.left_out[across.left_out["cluster"].isin(named.index[named])]
     return table.assign(**np.exp(table[["surrogate", "observed", "mean", "lower", "upper"]]))
-
-
-def plot_pooled(result: Heterogeneity) -> None:
-    """Draw each endpoint's pooled ratio, and that in a new trial."""
-    rows = result.overall[result.overall["kind"] != BETWEEN]
-    kinds = rows["kind"].map({POOLED: "Pooled", NEW_TRIAL: "In a new trial"})
-    label = "Hazard ratio with 95% interval"
-    headings = [wrapped(endpoint, 20) for endpoint in rows["endpoint"]]
-    ax = axes(None, (5.4, 3.2))
-    plot_forest(kinds, rows[LIMITS], label, 1, headings=headings, log=True, ax=ax)
 
 
 def plot_each(result: Heterogeneity, named: pd.Series) -> Any:
