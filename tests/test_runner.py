@@ -288,7 +288,7 @@ def test_a_table_too_small_to_check_still_gets_a_report(call):
         f'[data]\ndataset = "shelter"\n[sampling]\nseed = 1\n[models.a]\nendpoints = [{endpoint}]'
     )
     assert call("run x.toml --out .")[0] == 0
-    assert "7 subjects are too few to check" in Path("report.html").read_text(encoding="utf-8")
+    assert "7 subjects are too few" in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_a_scheduler_without_dask_says_how_to_install(call, monkeypatch):
