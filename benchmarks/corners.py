@@ -17,6 +17,7 @@ from benchmarks import textbook
 from benchmarks.large import HERE, bmt, fitted
 from benchmarks.measure import customers, header, row
 
+_PATIENCE = 30
 _FIRST = """
 import bayes_surv as bs
 names = ("relapse", "death")
@@ -45,8 +46,8 @@ def cases() -> dict[str, tuple[bs.Model, pd.DataFrame, int]]:
     visits = colon.assign(after=seen, death_days=seen + 91 * colon["death"]).query("death_days > 0")
     for family in ("gamma", "generalised-gamma"):
         death = bs.Endpoint("death", "death_days", "death", formula="rx + age", baseline=family)
-        found[family] = bs.Model(death), colon, 1
-        found[f"{family}, intervals"] = bs.Model(death.replace(time_lower="after")), visits, 1
+        found[family] = bs.Model(death), colon, 3
+        found[f"{family}, intervals"] = bs.Model(death.replace(time_lower="after")), visits, 3
     trials = pd.read_csv(textbook.shared() / "data" / "ovarian_trials.csv").query("timeS <= timeT")
     for formula in ("trt", "trt + (trt | trialID)"):
         model = bs.Model(
@@ -59,13 +60,19 @@ def cases() -> dict[str, tuple[bs.Model, pd.DataFrame, int]]:
 
 
 def fits(release: Path) -> None:
-    """Print each case's median time under both releases. The earlier one takes at most 3 seeds."""
+    """Print each case's median time under both releases.
+
+    The earlier one takes 3 seeds, or 1 where it is slow, and is stopped at 30 times our time.
+    """
     header("Fit", "CPU s", "Earlier", "Ratio", "Converged at the first attempt")
     for name, (model, table, seeds) in cases().items():
         new = fitted(HERE, model, table, seeds=seeds)
-        old = fitted(release, model, table, seeds=min(seeds, 3) if seeds < 10 else 1)
-        times = new["cpu"], old["cpu"], new["cpu"] / old["cpu"]
-        row(name, *times, f"{new['first_time']} of {seeds}")
+        old_seeds = 1 if "gamma" in name or "Ovarian" in name else 3
+        limit = _PATIENCE * new["cpu"]
+        old = fitted(release, model, table, seeds=old_seeds, limit=old_seeds * limit)
+        stopped = f"over {limit:.0f}", f"under {1 / _PATIENCE:.2f}"
+        earlier = (old["cpu"], new["cpu"] / old["cpu"]) if old else stopped
+        row(name, new["cpu"], *earlier, f"{new['first_time']} of {seeds}")
 
 
 def first_use(release: Path) -> None:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -17,7 +18,6 @@ import numpy as np
 import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.fitted import library_versions
-from bayes_surv.inference.nutpie_interface import Target
 from bayes_surv.inference.targets import compile_target
 from bayes_surv.model.event_counts import EventCounts
 from benchmarks import models, textbook
@@ -86,22 +86,13 @@ def built_rate() -> float:
     return median(rates)
 
 
-def second_fits() -> list[float]:
-    """Return the median ESS per CPU second of sampling and of a whole fit, and what a fit adds."""
-    run_chains, spent, results = Target.run_chains, [], []
-
-    def clocked(*arguments: Any) -> Any:
-        result, cpu, _ = timed(lambda: run_chains(*arguments))
-        spent.append(cpu)
-        return result
-
-    Target.run_chains = clocked
-    fit_ovarian(0)
-    for seed in SEEDS:
-        spent.clear()
-        fit, cpu, _ = timed(lambda seed=seed: fit_ovarian(seed))
-        results.append([least_ess(fit) / sum(spent), least_ess(fit) / cpu, cpu - sum(spent)])
-    return np.median(results, axis=0).tolist()
+def whole_rate() -> float:
+    """Return the median ESS per CPU second of a whole fit, which is not its process's first."""
+    table = bs.read_table(textbook.shared() / "data" / "ovarian.csv")
+    fit = partial(bs.fit, textbook_model(), table, progress=False)
+    fit(seed=0)
+    runs = (timed(partial(fit, seed=seed)) for seed in SEEDS)
+    return median(least_ess(made) / cpu for made, cpu, _ in runs)
 
 
 def new_process(cache: str) -> float:
@@ -121,20 +112,18 @@ def ovarian() -> None:
     rate, wall = median(run["rate"] for run in runs), min(run["wall"] for run in runs)
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = new_process(cache), new_process(cache)
-    sampled, whole, added = in_new_process(second_fits)
+    whole = in_new_process(whole_rate)
     header("New process, one core", "Wall seconds", "Against textbook PyMC")
     row("bayes_surv, cold cache", cold, cold / wall)
     row("bayes_surv, warm cache", warm, warm / wall)
     row("Textbook PyMC, warm cache", wall, 1)
     header("Ovarian", "Effective draws per CPU second", "Against textbook PyMC")
-    row("bayes_surv, sampling", sampled, sampled / rate)
-    row("bayes_surv, a whole second fit", whole, whole / rate)
+    row("bayes_surv, a whole fit", whole, whole / rate)
     built = in_new_process(built_rate)
     row("`pm.sample` on `bs.build`, sampling", built, built / rate)
     row("Textbook PyMC, sampling", rate, 1)
     if stan := textbook.stan(SEEDS[0]):
         row("Textbook Stan, sampling (one seed)", stan, stan / rate)
-    print(f"\nA second fit adds {added:.2f} CPU seconds to its sampling.")
 
 
 def gradients() -> None:
