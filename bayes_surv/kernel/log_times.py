@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 from numpy.polynomial import chebyshev
 
-from bayes_surv.core.arrays import Floats
+from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.kernel.scratch import (
     CURVATURE,
     DISTANCE,
@@ -42,7 +42,7 @@ _WEIGHTS = _MASSES * (_ROOTS + 1) / 2
 _MASS, _MOMENT = G_BY_C, G_BY_Q
 
 
-def _scaled_tail(u: Floats) -> Floats:
+def _scaled_tail(u: Array) -> Array:
     """Return P(Z > z) exp(z^2 / 2) / (u + 1) for a Normal Z, where u = 8 / (4 + z) - 1."""
     z = 8 / (u + 1) - 4
     return scipy.special.erfcx(z / math.sqrt(2)) / 2 / (u + 1)
