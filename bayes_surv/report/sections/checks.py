@@ -16,7 +16,7 @@ class Failure(NamedTuple):
     """So many `checks` that failed.
 
     `gap` is the most by which a curve is off, or NaN. The failure is `slight` if only curves fail,
-    and none by much. It is `confined` if it touches nothing but the effects of single terms.
+    and none by much. It is `confined` if it touches nothing but other covariates' effects.
     """
 
     checks: int
@@ -31,7 +31,11 @@ def failure(found: Findings) -> Failure:
     failed = found.check.table.query("verdict == 'fail'")
     gap = found.check.results["gap"].max()
     slight = gap < _SMALL_GAP and bool(failed["largest_gap"].notna().all())
-    return Failure(len(failed), gap, slight, all(found.touched["term"]))
+    rows = records(found.privacy.ratio_rows)
+    of_interest = [row["column"] for row in rows if found.focus.covariate in row["reads"]]
+    # A result that is about no single term has an empty one.
+    confined = not found.touched["term"].isin(["", *of_interest]).any()
+    return Failure(len(failed), gap, slight, confined)
 
 
 def lines(found: Findings) -> Iterator[dict[str, Any]]:

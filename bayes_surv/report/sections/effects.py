@@ -45,11 +45,11 @@ def plot_ratios(ratios: list[Ratio], headings: list[str], label: str) -> None:
     """Draw a forest plot with its numbers. A star marks a ratio that has a caution."""
     names = [row["name"] for row in ratios]
     height = stacked([wrapped(name, 36) for name in [*names, *set(headings)]])[1]
-    ax = axes(None, (6.6, 0.8 + 0.25 * height))
+    cells = [estimate(row, "hr") + "*" * bool(row.get("caution")) for row in ratios]
+    ax = axes(None, (5.1 + 0.085 * max(map(len, cells)), 0.8 + 0.25 * height))
     limits = list(map(itemgetter(*LIMITS), ratios))
     plot_forest(names, limits, label, 1, headings=headings, log=True, ax=ax)
     numbers = ax.secondary_yaxis("right")
-    cells = [estimate(row, "hr") + "*" * bool(row.get("caution")) for row in ratios]
     numbers.set_yticks(ax.lines[0].get_ydata(), cells)
     numbers.tick_params(length=0)
     numbers.spines[:].set_visible(False)
