@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bayes_surv.analysis.alone import COMPOSITE
 from bayes_surv.analysis.alone import rests_on_pymc as rests_on_pymc
-from bayes_surv.analysis.effects import Outcome, outcomes
+from bayes_surv.analysis.effects import NET, Outcome, outcomes
 from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.prediction.result import Prediction
@@ -81,6 +81,20 @@ def adjusted_for(found: Findings, ratio: Ratio) -> list[str]:
     apart = found.focus.covariate, found.model.cluster, ratio.get("modifier")
     columns = dict.fromkeys([*hazard.parsed.columns, *hazard.strata_columns])
     return [found.names.of(name) for name in columns if name not in apart]
+
+
+def doubted_events(found: Findings) -> tuple[list[str], list[str]]:
+    """Return the events on which the effect of interest has a caution, and leans on its prior."""
+    priors = found.shown_priors
+    touched, leaning = {}, {}
+    for name, row in found.ratios.iterrows():
+        if found.focus.covariate in row["reads"] and row["kind"] != NET:
+            event = found.names.event(row["outcome"])
+            if row["caution"]:
+                touched[event] = name
+            if not isinstance(priors, str) and name in priors.leaning:
+                leaning[event] = name
+    return list(touched), list(leaning)
 
 
 def as_of(found: Findings) -> object:
