@@ -204,6 +204,7 @@ def _audit(
     import pandas as pd
 
     from bayes_surv.cli.tables import deferring_notes, release_notes, select_rows, without_repeats
+    from bayes_surv.core.problems import Problems
     from bayes_surv.tables.write import write_table
     from bayes_surv.workflow.loading import load_rows
 
@@ -222,9 +223,10 @@ def _audit(
             release_notes(table)
             audits = [bs.audit(model, table) for model in models.values()]
         except DataError as error:
-            whole = [{"row": None, "column": None, "problem": str(error), "way_out": ""}]
-            found = error.problems.table if error.problems else pd.DataFrame(whole)
-            write([found] * len(models), error.options)
+            if not (problems := error.problems):
+                problems = Problems(pd.Index([]))
+                problems.add_refusal(error)
+            write([problems.table] * len(models), error.options)
             raise
         options = [name for audited in audits for name in audited.options]
         write([audited.problems for audited in audits], options)

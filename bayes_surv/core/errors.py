@@ -15,6 +15,9 @@ class AdvisingError(Exception):
         Those keywords, so that a command or an analysis file can say where it takes each.
     """
 
+    #: The `Problems` that raised it, if any: every refused row, where the message names a few.
+    problems: Any = None
+
     def __init__(self, *args: object, options: Iterable[str] = ()) -> None:
         super().__init__(*args)
         self.options = tuple(dict.fromkeys(options))
@@ -22,9 +25,6 @@ class AdvisingError(Exception):
 
 class DataError(AdvisingError, ValueError):
     """The data cannot be used as given. The message names the cause and the way out."""
-
-    #: The `Problems` that raised it, if any: every refused row, where the message names a few.
-    problems: Any = None
 
 
 class ModelError(AdvisingError, ValueError):

@@ -1,17 +1,19 @@
 """Collect everything that is wrong with a table, so that one error reports it all."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Ints
-from bayes_surv.core.errors import DataError
+from bayes_surv.core.errors import DataError, ModelError
 
 _SHOWN_ROWS = 5
 _SHOWN_LENGTH = 40
+_NO_ROWS = np.empty(0, np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,8 @@ class Problem:
 
     Attributes
     ----------
-    column : str
+    column : str or None
+        None if it is the model that does not suit the table. `what` is then a whole message.
     rows : ndarray
         Positions of the rows that show it; none for a fault of the column as a whole.
     what : str
@@ -38,7 +41,7 @@ class Problem:
         The keywords that `what` and `way_out` name.
     """
 
-    column: str
+    column: str | None
     rows: Ints
     what: str
     way_out: str
@@ -67,7 +70,7 @@ class Problems:
     def __init__(self, index: pd.Index, found: Iterable[Problem] = ()) -> None:
         self.index = index
         self.owner: Ints | None = None
-        self._found: dict[tuple[str, str], Problem] = {}
+        self._found: dict[tuple[str | None, str], Problem] = {}
         self.include(found)
 
     def __iter__(self) -> Iterator[Problem]:
@@ -102,8 +105,11 @@ class Problems:
         self, column: object, what: str, way_out: str, *, options: Sequence[str] = ()
     ) -> None:
         """Record a problem of a column as a whole, which no dropping of rows mends."""
-        no_rows = np.empty(0, np.intp)
-        self.put(Problem(str(column), no_rows, what, way_out, droppable=False, options=options))
+        self.put(Problem(str(column), _NO_ROWS, what, way_out, droppable=False, options=options))
+
+    def add_refusal(self, message: object, options: Sequence[str] = ()) -> None:
+        """Record why the model does not suit the table, to be listed with the table's problems."""
+        self.put(Problem(None, _NO_ROWS, str(message), "", droppable=False, options=options))
 
     def put(self, problem: Problem) -> None:
         """Record a problem, in place of any earlier one of its kind in its column."""
@@ -150,7 +156,7 @@ class Problems:
     def table(self) -> pd.DataFrame:
         """One line per row and problem, in row order, after the problems of whole columns."""
         rows = [problem.rows if len(problem.rows) else np.array([-1]) for problem in self]
-        position = np.concatenate([np.empty(0, np.intp), *rows])
+        position = np.concatenate([_NO_ROWS, *rows])
         order = np.argsort(position, kind="stable")
         position = position[order]
         kind = np.repeat(range(len(rows)), list(map(len, rows)))[order]
@@ -167,6 +173,8 @@ class Problems:
 
     def describe(self, problem: Problem, way_out: bool = True) -> str:
         """Name the column, the count, the first few rows and the way out."""
+        if problem.column is None:
+            return problem.what
         count = len(problem.rows)
         text = f"Column {problem.column!r} has {problem.what}"
         if count:
@@ -179,18 +187,28 @@ class Problems:
         return f"{text}. {problem.way_out}" if way_out else f"{text}."
 
     def refuse(self, advice: str = "", *, options: Iterable[str] = ()) -> None:
-        """Raise one `DataError` that describes every problem, if there is any, then `advice`.
+        """Raise one error that describes every problem, if there is any, then `advice`.
 
-        `options` are the keywords that `advice` names.
+        It is a `DataError`, unless the model is at fault too. `options` are the keywords that
+        `advice` names.
         """
         lines = list(map(self.describe, self))
         if len(lines) > 1:
             lines = [f"The data have {len(lines)} problems.", *(f"- {line}" for line in lines)]
         if lines:
             named = [*self.options, *options] if advice else self.options
-            error = DataError("\n".join([*lines, advice]).rstrip(), options=named)
+            kind = ModelError if any(problem.column is None for problem in self) else DataError
+            error = kind("\n".join([*lines, advice]).rstrip(), options=named)
             error.problems = self
             raise error
+
+
+def strictly[T](read: Callable[..., T], cells: pd.Series, *arguments: Any, **options: Any) -> T:
+    """Return what a reader such as `read_times` makes of some `cells`, or refuse their problems."""
+    problems = Problems(cells.index)
+    found = read(cells, problems, *arguments, **options)
+    problems.refuse()
+    return found
 
 
 def counted(number: int, noun: str) -> str:

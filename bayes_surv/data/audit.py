@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -52,24 +52,21 @@ def audit(model: Model, table: Any) -> "Audit":
     Returns
     -------
     Audit
-        It lists what a fit would refuse. Once the table has no problem, that includes a model which
-        does not suit it, such as a prior for a term that it lacks.
+        It lists what a fit would refuse. That includes a model which does not suit the table, as
+        when a formula holds an outcome. Its terms and priors are tried once the table is sound.
 
     Raises
     ------
     DataError
         If the table cannot be read at all, as when it lacks a column that the model names.
-    ModelError
-        If the model cannot read it, as when a formula holds an outcome.
     """
     found = inspect_table(model, table)
-    audited = Audit.of(found)
-    if audited.passed:
+    if not found.problems:
         try:
             read_inspected(found)
         except (DataError, ModelError) as refusal:
-            return audited._refused(refusal)
-    return audited
+            found.problems.add_refusal(refusal, refusal.options)
+    return Audit.of(found)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,7 +116,7 @@ class Audit(Result):
         attrs = found.frame.attrs
         doubts = _without_rows(attrs.get("doubts", ()))
         doubts += outliers.keys()
-        if not found.problems:
+        if all(problem.column is None for problem in found.problems):
             doubts += find_doubts(found)
         counts["doubts"] = doubts
         counts |= _blanks(found, doubts)
@@ -133,18 +130,6 @@ class Audit(Result):
         details = tuple(outliers.values())
         options = tuple(name for source in sources for name in source.options)
         return cls(table, problems, counts, tuple(messages), details, options)
-
-    def _refused(self, refusal: DataError | ModelError) -> Self:
-        """Return the audit of a table without problems, which a fit refuses all the same."""
-        message = str(refusal)
-        line = pd.DataFrame([(None, None, message, "")], columns=self.problems.columns)
-        return replace(
-            self,
-            problems=pd.concat([self.problems, line], ignore_index=True),
-            counts=self.counts | {"passed": False},
-            messages=(*self.messages, message),
-            options=self.options + refusal.options,
-        )
 
     @property
     def passed(self) -> bool:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import as_list, column, fold, optional_column
-from bayes_surv.core.errors import ModelError
 from bayes_surv.core.labels import match_labels, read_known_labels, read_labels
 from bayes_surv.core.limits import MAX_STRATA, MAX_VARYING_EFFECTS
 from bayes_surv.core.problems import Problems
@@ -40,7 +39,7 @@ def learn_covariates(
     model: Model, frame: pd.DataFrame, problems: Problems, unit: str | None
 ) -> tuple[Coding, Covariates]:
     """Derive the coding from `frame`, and apply it. Of use only if `problems` stays empty."""
-    _refuse_outcomes(model, frame)
+    _check_for_outcomes(model, frame, problems)
     cluster, clusters = _learn_labels(frame, as_list(model.cluster or ()), problems, -1)
     positions, strata = zip(
         *(_learn_labels(frame, hazard.strata_columns, problems, 0) for hazard in model.hazards),
@@ -70,7 +69,7 @@ def learn_covariates(
         designs[-1] = encoding.padded(design)
     varying = sum(len(encoding.by_cluster) for encoding in encodings)
     if varying > MAX_VARYING_EFFECTS:
-        raise ModelError(
+        problems.add_refusal(
             f"{varying} coefficients vary by cluster, and the limit is {MAX_VARYING_EFFECTS}. The "
             "clusters could not tell all their correlations."
         )
@@ -217,8 +216,8 @@ def _covariates(
     )
 
 
-def _refuse_outcomes(model: Model, frame: pd.DataFrame) -> None:
-    """Refuse a covariate, stratum or cluster that is an outcome's column, or a copy of its time."""
+def _check_for_outcomes(model: Model, frame: pd.DataFrame, problems: Problems) -> None:
+    """Record a covariate, stratum or cluster that is an outcome's column, or a copy of its time."""
     predictors = [*covariate_columns(model), *model.group_columns]
     for name, endpoint in product(predictors, model.endpoints):
         series = column(frame, name)
@@ -228,12 +227,13 @@ def _refuse_outcomes(model: Model, frame: pd.DataFrame) -> None:
             same = fold(name) == fold(outcome) if other is None else series.name == other.name
             # A 0/1 covariate can equal the events by chance, but nothing equals the times so.
             if same or (role == "time" and series.equals(other) and series.nunique() > 2):
-                raise ModelError(
+                problems.add_refusal(
                     f"The column {name!r} holds the {role} of {endpoint.name!r}, so it cannot also "
                     "be a covariate, a stratum or the cluster. It is known only once follow-up has "
                     "ended, and would predict the outcome from itself. Leave it out: the baseline "
                     "already follows time, and the model links the two events."
                 )
+                break
 
 
 def stratum_of_rows(frame: pd.DataFrame, names: list[str], problems: Problems) -> pd.Series:

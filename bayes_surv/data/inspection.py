@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Ints
 from bayes_surv.core.columns import as_frame, column, require_columns
 from bayes_surv.core.dropping import guard_others
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.histories import Histories, read_subjects
 from bayes_surv.core.numbers import distinct
 from bayes_surv.core.problems import Problems
@@ -36,6 +37,7 @@ from bayes_surv.data.life import Life, check_time_scale
 from bayes_surv.data.outcomes import Outcomes, check_learnable, codes_of_events, read_outcomes
 from bayes_surv.data.recording import Recording
 from bayes_surv.data.recurrences import with_earlier_events
+from bayes_surv.data.renewals import graces
 from bayes_surv.data.resolved import Coding, ResolvedModel
 from bayes_surv.data.subjects import Covariates, Intervals
 from bayes_surv.data.timing import Timing
@@ -125,8 +127,10 @@ def inspect_table(
         frame, time_columns(model), unit, fitted=bool(resolved and resolved.event_codes)
     )
     frame = _without_stale_follow_up(model, frame)
+    refusals = Problems(frame.index)
     if not resolved:
-        model = _with_late_starts(model, frame, unit)
+        model = _with_known_grace(model, unit, refusals)
+        model = _with_late_starts(model, frame, unit, refusals)
         frame = with_single_blanks(model, frame)
     recording = resolved.recording if resolved else Recording.exact(len(model.endpoints))
     known = _known_codes(resolved, frame)
@@ -137,6 +141,7 @@ def inspect_table(
             model, frame, problems, unit, known, recording.blank_is_exact
         )
         misread = any(not problem.droppable for problem in problems)
+        problems.include(refusals)
         if model.recurrent and histories and not resolved and not misread:
             model = with_earlier_events(model, frame, histories, problems)
         if not resolved:
@@ -253,14 +258,30 @@ def _learn(
     return replace(coding, dependence=dependence), x
 
 
-def _with_late_starts(model: Model, frame: pd.DataFrame, unit: str | None) -> Model:
+def _with_known_grace(model: Model, unit: str | None, refusals: Problems) -> Model:
+    """Return the model. A `grace` that needs a unit is refused, and the table is read without."""
+    try:
+        graces(model, unit, None)
+    except ModelError as refusal:
+        refusals.add_refusal(refusal, refusal.options)
+        return model.replace(endpoints=[each.replace(grace=None) for each in model.endpoints])
+    return model
+
+
+def _with_late_starts(
+    model: Model, frame: pd.DataFrame, unit: str | None, refusals: Problems
+) -> Model:
     """Return the model with its starts as the entry, if any subject's first one is above 0."""
     if model.start is None or model.entry is not None:
         return model
     ignored = Problems(frame.index)
     start = pd.Series(read_times(column(frame, model.start), ignored, unit))
     first = start.groupby(read_subjects(column(frame, model.subject), ignored).codes).min()
-    return model.replace(entry=model.start) if (first > 0).any() else model
+    try:
+        return model.replace(entry=model.start) if (first > 0).any() else model
+    except ModelError as refusal:  # Its `entry_scheme` is amiss, so read on under the most lenient.
+        refusals.add_refusal(refusal, refusal.options)
+    return model.replace(entry=model.start, entry_scheme="alive" if model.semi_competing else None)
 
 
 def time_columns(model: Model) -> list[str]:

@@ -10,11 +10,10 @@ import pandas as pd
 
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
-from bayes_surv.core.errors import ModelError
 from bayes_surv.core.labels import read_known_labels
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.core.times import UNITS, unit_name
+from bayes_surv.core.times import UNITS, days_in
 from bayes_surv.spec.life_table import OLDEST, LifeTable
 
 # Survival is then exactly 0 in floating point, and differences of H stay finite.
@@ -26,14 +25,13 @@ def read_life(
     table: LifeTable, frame: pd.DataFrame, problems: Problems, unit: str | None
 ) -> Floats:
     """Return the (n, 4) array from which `Life.of` starts."""
-    try:
-        years_per_unit = UNITS[unit_name(unit or "")] / UNITS["years"]
-    except ModelError:
-        raise ModelError(
+    if (days := days_in(unit)) is None:
+        problems.add_refusal(
             "A life table counts in years, so the model needs the unit of its times, as in "
             "time_unit='days', 'months' or 'years'.",
-            options=["time_unit"],
-        ) from None
+            ["time_unit"],
+        )
+    years_per_unit = (days or 1) / UNITS["years"]
     age = read_numbers(column(frame, table.age), problems)
     problems.add(
         table.age,

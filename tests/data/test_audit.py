@@ -284,3 +284,42 @@ def test_a_list_in_a_prior_skips_the_terms_that_have_their_own():
     assert bs.audit(bs.Model(death, priors=priors), bs.datasets.colon()).passed
     with pytest.raises(bs.ModelError, match="single numbers"):
         bs.Model(death, priors={"beta_death[rx]": TWO_MEANS})
+
+
+AGES = pd.DataFrame({"age": range(121), "hazard_per_year": 0.01})
+COLON_DEATH = bs.Endpoint("death", "death_days", "death", formula="rx + age")
+RECURRENCE = bs.Endpoint("recurrence", "recurrence_days", "recurrence")
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (bs.Model(COLON_DEATH.replace(formula="age + death")), "holds the event of 'death'"),
+        (bs.Model(COLON_DEATH.replace(background=bs.LifeTable(AGES))), "counts in years"),
+        (bs.Model(COLON_DEATH.replace(renewal=1, grace="2 hours")), "needs a `time_unit`"),
+        (bs.Model(RECURRENCE, COLON_DEATH, subject="who", start="since"), "who could enter"),
+    ],
+)
+def test_a_model_that_cannot_read_the_table_is_listed_with_its_problems(model, message):
+    colon = pd.DataFrame(bs.datasets.colon().to_dict("list"))
+    row = colon.index
+    colon = colon.assign(who=row, since=row % 2)
+    colon["age"] = colon["age"].mask(row == 3)
+    audit = bs.audit(model, colon)
+    assert not audit.passed
+    whole, cell = audit.problems.to_dict("records")
+    assert message in whole["problem"] and pd.isna(whole["column"])
+    assert (cell["row"], cell["column"]) == (3, "age")
+    assert audit.events["death"] == colon["death"].drop(3).sum()
+    with pytest.raises(bs.ModelError, match=message) as refusal:
+        bs.fit(model, colon)
+    assert "Column 'age' has a missing value" in str(refusal.value)
+
+
+def test_too_many_effects_that_vary_are_listed():
+    colon = bs.datasets.colon()
+    rng = np.random.default_rng(0)
+    colon = colon.assign(kind=rng.choice(15, len(colon)), site=rng.choice(3, len(colon)))
+    model = bs.Model(COLON_DEATH.replace(formula="C(kind) + (C(kind) | site)"), cluster="site")
+    (message,) = bs.audit(model, colon).messages
+    assert message.startswith("14 coefficients vary by cluster")

@@ -74,9 +74,11 @@ RELAPSE, DEATH = model().endpoints
 )
 def test_an_outcome_cannot_predict_itself(spec):
     table = trial().assign(tenure=lambda t: t["death_time"])
-    for read in (bs.audit, bs.fit):
-        with pytest.raises(bs.ModelError, match="predict the outcome from itself"):
-            read(spec, table)
+    with pytest.raises(bs.ModelError, match="predict the outcome from itself"):
+        bs.fit(spec, table)
+    audit = bs.audit(spec, table)
+    assert not audit.passed
+    assert audit.problems["problem"].str.contains("predict the outcome from itself").any()
 
 
 def test_the_time_of_entry_is_known_at_the_start():
