@@ -22,7 +22,7 @@ from bayes_surv.analysis.trials.effects import TrialEffects
 from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneity
 from bayes_surv.analysis.trials.surrogacy import Surrogacy, surrogacy
 from bayes_surv.api.predictions import Predictions
-from bayes_surv.components.component import number
+from bayes_surv.components.component import as_level
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.audit import Audit
@@ -127,7 +127,7 @@ class Fit(Predictions):
         population : DataFrame, optional
             The rows to average over, as for `hazard_ratio`.
         """
-        level = number("level", level, 0, 1)
+        level = as_level(level)
         return heterogeneity(TrialEffects.of(self.fitted, covariate, values, population), level)
 
     def surrogacy(
@@ -153,7 +153,7 @@ class Fit(Predictions):
         population : DataFrame, optional
             The rows to average over; by default the fitted ones.
         """
-        level = number("level", level, 0, 1)
+        level = as_level(level)
         return surrogacy(TrialEffects.of(self.fitted, covariate, values, population), level)
 
     def prior_sensitivity(self) -> PriorSensitivity:

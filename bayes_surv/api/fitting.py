@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bayes_surv.analysis.checks.prior_predictive import PriorPredictive, prior_curves
 from bayes_surv.api.fit import Fit
-from bayes_surv.components.component import count, number
+from bayes_surv.components.component import as_level, count
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.core.columns import as_list, require_columns
 from bayes_surv.core.errors import ConvergenceWarning, ModelError, one_of
@@ -213,7 +213,7 @@ def prior_predictive(
     return prior_curves(
         prepare(model, data),
         count("draws", draws, 2, 10**6),
-        number("level", level, 0, 1),
+        as_level(level),
         as_seed(seed),
     )
 

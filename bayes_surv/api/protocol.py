@@ -11,8 +11,8 @@ from bayes_surv.components.component import count, number
 from bayes_surv.components.prior import POSITIVE, REAL, Interval, Prior
 from bayes_surv.components.roots import solve_increasing
 from bayes_surv.core.arrays import Bools, Floats
-from bayes_surv.core.columns import fold
-from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.core.columns import require_among
+from bayes_surv.core.errors import ModelError
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
@@ -37,12 +37,12 @@ def drawn_truth(
         raise ModelError("parameters must be a dict from posterior names to values.")
     model = resolved.model
     domains = {name: each.domain for name, each in model.parameters.items()}
-    domains |= {f"median_{each.name}": POSITIVE for each in model.endpoints}
+    domains |= {f"median_{name}": POSITIVE for name in model.names}
     given = {name: _drawn(v, domains.get(name, REAL), rng) for name, v in parameters.items()}
     control = given.pop("control", None)
     medians = {}
-    for k, endpoint in enumerate(model.endpoints):
-        name, hazard = f"median_{endpoint.name}", f"hazard_{endpoint.name}"
+    for k, endpoint in enumerate(model.names):
+        name, hazard = f"median_{endpoint}", f"hazard_{endpoint}"
         if name in given:
             if hazard not in domains or model.recurrent:
                 raise ModelError(f"{name} rests on several hazards here. Give those instead.")
@@ -77,7 +77,7 @@ def _control_arm(model: Model, control: Any, has_median: bool) -> Mapping[str, A
             'A median goes with the control arm, as in {"median_death": 12, "control": {"arm": 0}}.'
         )
     for name in control or ():
-        one_of("covariate in control", fold(name), list(map(fold, known)))
+        require_among(name, known, "`control` has the unknown covariate")
     return control or {}
 
 
@@ -88,7 +88,8 @@ def _hazard_for_median(
 
     For a first event that the terminal one ends, they must be free of both.
     """
-    name = f"hazard_{model.endpoints[k].name}"
+    endpoint = model.names[k]
+    name = f"hazard_{endpoint}"
     counted = (0, 1) if k == 0 and model.semi_competing else (k,)
     times = [np.full(len(x), median) if j in counted else None for j in range(len(model.endpoints))]
     effects = GroupEffects(model, values, x).fitted()
@@ -101,7 +102,7 @@ def _hazard_for_median(
         scale = solve_increasing(risk, np.array(0.5), np.array(1.0))
         if not np.isclose(risk(scale), 0.5):
             raise ModelError(
-                f"No hazard gives {model.endpoints[k].name} a median of {median:g}: too many are "
+                f"No hazard gives {endpoint} a median of {median:g}: too many are "
                 "cured, or have another event sooner."
             )
     return {name: scale * values[name]}
@@ -112,12 +113,11 @@ def stopping_date(model: Model, events: Any, dates: Floats, seen: Bools) -> floa
 
     `dates` and `seen` are (endpoints, subjects). A plain number counts the last endpoint's.
     """
-    names = [endpoint.name for endpoint in model.endpoints]
-    stated = events if isinstance(events, Mapping) else {names[-1]: events}
+    stated = events if isinstance(events, Mapping) else {None: events}
     if len(stated) != 1:
         raise ModelError('events is a number, or one endpoint\'s, as in {"relapse": 300}.')
     ((name, wanted),) = stated.items()
-    k = names.index(one_of("endpoint", name, names))
+    k = model.position(name)
     wanted = count("events", wanted, 1, dates.shape[1])
     counts = seen[k]
     if model.endpoints[k].composite:

@@ -17,7 +17,7 @@ from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, as_list, column
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.limits import check_rows
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import Problems, strictly
 from bayes_surv.core.times import read_times
 from bayes_surv.data.counts import read_counts
 from bayes_surv.data.new_rows import read_covariates
@@ -136,7 +136,11 @@ def draw_table(
     x = read(frame)
     frame = planned.first_rows if planned else frame
     timing = resolved.timing(x)
-    entry = _times(column(frame, model.entry), model) if model.entry else np.zeros(len(x))
+    entry = (
+        strictly(read_times, column(frame, model.entry), model.time_unit)
+        if model.entry
+        else np.zeros(len(x))
+    )
     limits = censoring_times(model, frame, censoring, rng)
     if planned and model.joint and model.layout == "paired":
         raise ModelError(
@@ -237,10 +241,10 @@ def censoring_times(
             raise DataError(f"{option} needs one time, or one for each of {len(frame)} subjects.")
         times = pd.Series(np.broadcast_to(rule, len(frame)), frame.index, name=option)
         ends, finite = np.full(len(frame), np.inf), (times != np.inf).to_numpy()
-        ends[finite] = _times(times[finite], model)
+        ends[finite] = strictly(read_times, times[finite], model.time_unit)
         return ends
 
-    names = [endpoint.name for endpoint in model.endpoints]
+    names = model.names
     if not isinstance(censoring, Mapping):
         return np.tile(read(censoring), (len(names), 1))
     if unknown := censoring.keys() - set(names):
@@ -285,10 +289,3 @@ def _event_values(endpoint: Endpoint) -> list[Any]:
     if any(isinstance(value, str) for value in censored):
         return ["event"]
     return [next(value for value in count(1) if value not in censored)]
-
-
-def _times(series: pd.Series, model: Model) -> Floats:
-    problems = Problems(series.index)
-    times = read_times(series, problems, model.time_unit)
-    problems.refuse()
-    return times

@@ -11,7 +11,7 @@ from bayes_surv.cli.options import check_output
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.labels import label_text, match_labels, read_labels
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import strictly
 from bayes_surv.tables.notes import warn, with_notes
 from bayes_surv.tables.write import check_table_name
 from bayes_surv.workflow.loading import as_of_notes
@@ -26,9 +26,7 @@ def select_rows(table: pd.DataFrame, conditions: list[str] | None) -> pd.DataFra
             raise ModelError(f"--where takes COLUMN=VALUE, as in PARAMCD=OS, not {condition!r}.")
         wanted.setdefault(name, []).append(label_text(value))
     for name, values in wanted.items():
-        problems = Problems(table.index)
-        labels = read_labels(column(table, name), problems, required=False)
-        problems.refuse()
+        labels = strictly(read_labels, column(table, name), required=False)
         for value in values:
             if match_labels(labels, [value]).max() < 0:
                 hint = did_you_mean(value, labels.categories)

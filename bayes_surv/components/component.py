@@ -49,3 +49,8 @@ def count(option: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
         return int(value)
     raise must_be(option, f"a whole number from {least} to {most}", value)
+
+
+def as_level(level: Any) -> float:
+    """Return the probability that an interval is to hold, or raise `ModelError`."""
+    return number("level", level, 0, 1)

@@ -84,8 +84,8 @@ class Options:
         if not isinstance(table, Mapping):
             raise must_be(cls._called or "It", "a table of keys", table)
         known = cls.known_keys()
-        for key in table.keys() - known:
-            raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, known)}")
+        for key in table:
+            one_of("key", key, known)
         for key, needed in known.items():
             if needed and key not in table:
                 raise ModelError(f"The key `{key}` is required.", options=[key])

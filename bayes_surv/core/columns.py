@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Mapping, Set
+from collections.abc import Collection, Container, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.errors import DataError, did_you_mean
+from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.limits import check_rows
 
 
@@ -33,6 +33,17 @@ def as_frame(table: Any) -> pd.DataFrame:
 def fold(text: object) -> str:
     """Return `text` without the differences that nobody means: case, spacing, Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+
+
+def is_among(name: object, names: Iterable[object]) -> bool:
+    """Tell whether a name is one of some `names`, however loosely it is spelt."""
+    return fold(name) in map(fold, names)
+
+
+def require_among(name: object, names: Collection[object], refusal: str) -> None:
+    """Raise `ModelError` unless `is_among` holds. The `refusal` is the words before the name."""
+    if not is_among(name, names):
+        raise ModelError(f"{refusal} {name!r}. {did_you_mean(name, names)}")
 
 
 def name_words(name: object) -> str:

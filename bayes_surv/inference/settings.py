@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_surv.components.component import count, number
 from bayes_surv.components.options import Options, checked, choice
-from bayes_surv.core.errors import ModelError, did_you_mean
+from bayes_surv.core.errors import one_of
 
 BACKENDS = ("auto", "pytensor", "jax")
 METHODS = ("auto", "nuts", "laplace")
@@ -47,9 +47,10 @@ class Settings(Options):
     @classmethod
     def of(cls, /, seed: Any = None, **options: Any) -> Self:
         """Return the settings for a user's options, of which None means the default."""
-        known = ("chains", "draws", "tune", "target_accept", "backend", "method")
-        for name in options.keys() - known:
-            raise ModelError(f"Unknown option {name!r}. {did_you_mean(name, known)}")
+        for name in options:
+            one_of(
+                "option", name, ("chains", "draws", "tune", "target_accept", "backend", "method")
+            )
         stated = {name: value for name, value in options.items() if value is not None}
         unstated = tuple(name for name in ("draws", "tune") if name not in stated)
         return cls(as_seed(seed), **stated, unstated=unstated)

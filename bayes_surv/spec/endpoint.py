@@ -15,7 +15,7 @@ from bayes_surv.components.baselines.piecewise import Piecewise
 from bayes_surv.components.catalogue import as_baseline
 from bayes_surv.components.component import as_stored, must_be, number
 from bayes_surv.components.options import Options, checked, choice, converted
-from bayes_surv.core.columns import as_list, fold
+from bayes_surv.core.columns import as_list, is_among
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.events import check_distinct
 from bayes_surv.core.times import UNITS, days_in, unit_name
@@ -230,7 +230,7 @@ class Endpoint(Options):
 
     def is_stratified_by(self, column: str | None) -> bool:
         """Return whether a column is among those that make its strata."""
-        return fold(column or "") in map(fold, self.strata_columns)
+        return is_among(column or "", self.strata_columns)
 
     @property
     def time_columns(self) -> list[str]:

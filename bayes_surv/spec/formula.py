@@ -20,7 +20,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import ASTNode, Token
 
-from bayes_surv.core.columns import fold
+from bayes_surv.core.columns import is_among
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import (
     MAX_FORMULA_LENGTH,
@@ -110,7 +110,7 @@ class Formula:
     def terms_with(self, column: str) -> list[tuple[str, ...]]:
         """Return the terms that read a column."""
         pairs = zip(self.terms, self.reads, strict=True)
-        return [term for term, reads in pairs if fold(column) in map(fold, reads)]
+        return [term for term, reads in pairs if is_among(column, reads)]
 
 
 def quoted(name: object) -> str:

@@ -217,13 +217,18 @@ class Model(Options):
         return self.resets_at_events or self.earlier_events is not None
 
     @property
+    def names(self) -> list[str]:
+        """The endpoints' names."""
+        return [endpoint.name for endpoint in self.endpoints]
+
+    @property
     def labels(self) -> tuple[str, ...]:
         """What results call the event behind each hazard.
 
         The first hazard of a composite endpoint is that of progression alone. The user's name
         for the composite stands for progression or the terminal event, whichever comes first.
         """
-        names = [endpoint.name for endpoint in self.endpoints]
+        names = self.names
         if not self.first.composite:
             return tuple(names)
         taken = {name.casefold() for name in names}
@@ -321,6 +326,10 @@ class Model(Options):
             for name, parameter in self.parameters.items()
             if parameter.fixed is None and parameter.role not in ("frailty", "drift")
         }
+
+    def position(self, name: str | None) -> int:
+        """Return the position of the endpoint of this name, by default the last."""
+        return self.names.index(one_of("endpoint", name or self.last.name, self.names))
 
     def is_forestalled(self, k: int) -> bool:
         """Return whether the other event can come first, and so hide that of endpoint k."""

@@ -12,7 +12,7 @@ from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.events import read_status
 from bayes_surv.core.labels import label_text, match_labels, read_labels
 from bayes_surv.core.numbers import distinct, read_numbers
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import Problems, strictly
 from bayes_surv.core.times import UNITS, read_times, shown_unit
 from bayes_surv.tables.dates import add_columns
 from bayes_surv.tables.notes import list_rows, with_notes
@@ -170,9 +170,7 @@ def _check_censoring_codes(values: pd.Series) -> None:
 
 def _select(values: pd.Series, endpoints: Endpoints) -> tuple[list[str], Ints]:
     """Return the endpoints' names, and each row's position among them (-1 if not wanted)."""
-    problems = Problems(values.index)
-    labels = read_labels(values, problems)
-    problems.refuse()
+    labels = strictly(read_labels, values)
     seen = labels.categories.tolist()
     if not isinstance(endpoints, Mapping):
         listed = ([] if endpoints is None else as_list(endpoints)) or seen

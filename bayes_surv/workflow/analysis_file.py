@@ -15,7 +15,7 @@ from typing import Annotated, Any, Self
 from bayes_surv.components.component import count
 from bayes_surv.components.options import checked
 from bayes_surv.core.columns import as_list, fold
-from bayes_surv.core.errors import DataError, ModelError, did_you_mean, errors_led_by, one_of
+from bayes_surv.core.errors import DataError, ModelError, errors_led_by, one_of
 from bayes_surv.core.times import LAYOUTS, unit_name
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec import questions
@@ -195,7 +195,7 @@ def _model(options: dict[str, Any], data: DataSection) -> Model:
     """Read a model. It need not name the columns that `[data]` makes for it."""
     for key in options:
         if get_close_matches(key, _REFINING, cutoff=0.75):
-            raise ModelError(f"Unknown key {key!r}. {did_you_mean(key, _REFINING)}")
+            one_of("key", key, _REFINING)
         if key in ("after", "clock", "after_baseline", "after_tve_cuts") and "kind" not in options:
             raise ModelError(f'`{key}` needs kind = "illness-death" too.')
     dates = data.dates

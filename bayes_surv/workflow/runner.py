@@ -12,17 +12,15 @@ from typing import Any
 import pandas as pd
 from rich.console import Console
 
-from bayes_surv.analysis.checks.check import Check
+from bayes_surv.analysis.checks.check import Check, read_follow_up
 from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.forecasting.outlook import Outlook
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit, load
-from bayes_surv.core.columns import column, find_columns, require_columns
+from bayes_surv.core.columns import find_columns, require_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.files import write_atomically
-from bayes_surv.core.problems import Problems
 from bayes_surv.core.result import write_csv
-from bayes_surv.core.times import read_times
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.fitted import library_versions
 from bayes_surv.inference.settings import Settings
@@ -151,9 +149,7 @@ def _rehearse(
             groupings(fits[name].fitted, checks.by)
         if checks.follow_up:
             with within("checks.follow_up"):
-                problems = Problems(made.table.index)
-                read_times(column(made.table, checks.follow_up), problems)
-                problems.refuse()
+                read_follow_up(fits[name].fitted, checks.follow_up)
     with within("report"):
         Focus.of(next(iter(spec.models.values())), spec.report)
         resolved = [stand.fitted.resolved for stand in fits.values()]

@@ -10,7 +10,7 @@ import xarray as xr
 from bayes_surv.analysis.checks import agreement
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.summary import parameter_table
-from bayes_surv.components.component import number
+from bayes_surv.components.component import as_level
 from bayes_surv.core.arrays import Ints
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
@@ -63,7 +63,7 @@ def sensitivity(
         As for `study`.
     """
     settings = resumable(seed, folder, sampling)
-    level = number("level", level, 0, 1)
+    level = as_level(level)
     base = prepare(model, data)
     left_out: dict[str, str] = {}
     if leave_cluster_out:

@@ -17,7 +17,7 @@ from bayes_surv.api.simulation import (
     read_visits,
     with_outcomes,
 )
-from bayes_surv.components.component import count, number
+from bayes_surv.components.component import as_level, count
 from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
@@ -88,7 +88,7 @@ def study(
     """
     require_model(model)
     studies = count("studies", studies, 2, 10**6)
-    level = number("level", level, 0, 1)
+    level = as_level(level)
     if calibrate and (fit_model is not None or events is not None):
         raise ModelError("A calibration has one model and one design: no fit_model, and no events.")
     settings = resumable(seed, folder, sampling)

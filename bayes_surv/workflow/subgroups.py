@@ -13,12 +13,19 @@ from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, lone_events, lo
 from bayes_surv.analysis.checks.groups import group_codes
 from bayes_surv.analysis.prediction.segments import MISSING
 from bayes_surv.analysis.subgroups import UNSHRUNK, Subgroups, shrink
-from bayes_surv.components.component import number
+from bayes_surv.components.component import as_level
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import as_list, column, fold, optional_column, require_columns
-from bayes_surv.core.errors import DataError, ModelError, one_of
+from bayes_surv.core.columns import (
+    as_list,
+    column,
+    fold,
+    is_among,
+    optional_column,
+    require_columns,
+)
+from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import find_label, match_labels, read_labels
-from bayes_surv.core.problems import Problems, listing
+from bayes_surv.core.problems import listing, strictly
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.new_rows import owners
 from bayes_surv.data.prepare import Prepared, prepare
@@ -75,10 +82,9 @@ def subgroups(
         As for `study`.
     """
     require_model(model)
-    level = number("level", level, 0, 1)
+    level = as_level(level)
     settings = resumable(seed, folder, sampling)
-    names = [each.name for each in model.endpoints]
-    k = names.index(one_of("endpoint", endpoint or names[-1], names))
+    k = model.position(endpoint)
     chosen = model.endpoints[k]
     kind = COMPOSITE if chosen.composite else CAUSE_SPECIFIC
     if model.earlier_events:
@@ -98,9 +104,9 @@ def subgroups(
     factors = list({fold(name): name for name in as_list(by)}.values())
     require_columns(base.table, [covariate, *factors])
     known_later = [name for each in model.endpoints for name in each.outcome_columns]
-    if not factors or {*map(fold, factors)} & {*map(fold, [covariate, *known_later])}:
+    if not factors or any(is_among(name, factors) for name in [covariate, *known_later]):
         raise ModelError("`by` names columns that were known before treatment: no arm or outcome.")
-    if fold(covariate) in map(fold, base.resolved.changing):
+    if is_among(covariate, base.resolved.changing):
         raise DataError(f"{covariate!r} changes within subjects, so it makes no arms to compare.")
     first_rows = base.table if subjects.head is None else base.table.iloc[subjects.head]
     arm, compared = _arms(base, column(first_rows, covariate), values)
@@ -152,9 +158,7 @@ def subgroups(
 
 def _arms(base: Prepared, series: pd.Series, values: Any) -> tuple[Ints, list[str]]:
     """Return each subject's arm, and their names: 0 the reference, 1 treated and -1 neither."""
-    problems = Problems(series.index)
-    labels = read_labels(series.astype(int) if series.dtype == bool else series, problems)
-    problems.refuse()
+    labels = strictly(read_labels, series.astype(int) if series.dtype == bool else series)
     stated = {fold(name): levels for name, levels in levels_of(base.resolved).items()}
     arms = stated.get(fold(series.name), labels.categories.tolist())
     found = [*range(len(arms))] if values is None else [_position(v, arms) for v in as_list(values)]
@@ -225,7 +229,7 @@ def _by_subgroup(base: Prepared, k: int, covariate: str, arm: Ints, group: Ints)
     others = {
         label
         for label, names in read.items()
-        if fold(covariate) not in map(fold, names)
+        if not is_among(covariate, names)
         and not all(is_constant(name) or hazard.is_stratified_by(name) for name in names)
     }
     kept = [*filter(None, (tuple(filter(others.__contains__, term)) for term in formula.terms))]

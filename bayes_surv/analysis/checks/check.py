@@ -32,7 +32,7 @@ from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError, one_of
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import strictly
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Printed, Result
 from bayes_surv.core.times import read_times
@@ -204,7 +204,7 @@ def check(
     replicates = count("replicates", replicates, 200, 100_000)
     model, resolved, subjects = fitted.model, fitted.resolved, fitted.data.fitted
     if follow_up is not None:
-        subjects = dataclasses.replace(subjects, follow_up=_follow_up(fitted, follow_up))
+        subjects = dataclasses.replace(subjects, follow_up=read_follow_up(fitted, follow_up))
     rng = np.random.default_rng(seed)
     draws = posterior_draws(fitted, replicates)
     if real_risk_sets := model.recurrent:
@@ -297,9 +297,6 @@ def _add_remedies(fitted: FittedModel, failures: list[Verdict], drifts: list[Ver
         failure.remedies = remedies.working(ideas)
 
 
-def _follow_up(fitted: FittedModel, name: str) -> Floats:
-    table = fitted.data.first_rows
-    problems = Problems(table.index)
-    times = read_times(column(table, name), problems, fitted.resolved.time_unit)
-    problems.refuse()
-    return times
+def read_follow_up(fitted: FittedModel, name: str) -> Floats:
+    """Return when each fitted subject's observation ended or would have, from a column."""
+    return strictly(read_times, column(fitted.data.first_rows, name), fitted.resolved.time_unit)

@@ -13,8 +13,16 @@ from bayes_surv.analysis.prediction.result import COLUMNS
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.values import Valuation
-from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fold
-from bayes_surv.core.errors import DataError, ModelError, did_you_mean
+from bayes_surv.core.columns import (
+    as_frame,
+    as_list,
+    column,
+    find_columns,
+    fold,
+    is_among,
+    require_among,
+)
+from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.data.blanks import remembered
@@ -52,14 +60,11 @@ class Arms:
 
         They count from time 0, or on request from each row's entry.
         """
-        known = covariate_columns(fitted.model)
-        if fold(covariate) not in map(fold, known):
-            hint = did_you_mean(covariate, known)
-            raise ModelError(f"The model has no covariate {covariate!r}. {hint}")
+        require_among(covariate, covariate_columns(fitted.model), "The model has no covariate")
         frame = remembered(fitted.resolved.covariate_model, population_of(fitted, population))
         settings, notes = _settings(fitted, frame, covariate, values)
         # Groups of the covariate itself go by the values that the rows had.
-        if by is not None and fold(covariate) in map(fold, as_list(by)):
+        if by is not None and is_among(covariate, as_list(by)):
             frame = frame.assign(**{_AS_GIVEN: column(frame, covariate)})
         # The rows need not have the covariate, so they are read as the first arm.
         request = Request.of(fitted, assigned(frame, settings[0]), **options)

@@ -16,7 +16,7 @@ from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError, one_of
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import strictly
 from bayes_surv.core.result import Result
 from bayes_surv.core.times import one_unit, unit_for
 from bayes_surv.data.covariates import covariate_columns
@@ -242,9 +242,7 @@ def _groups(fitted: FittedModel, by: str | None) -> dict[str, Ints]:
         except DataError:  # It is continuous, or has a rare level.
             pass
         return {EVERYONE: np.arange(len(table))}
-    problems = Problems(table.index)
-    labels = read_labels(column(table, by), problems)
-    problems.refuse()
+    labels = strictly(read_labels, column(table, by))
     if len(labels.categories) > _MOST_GROUPS or labels.value_counts().min() < SMALLEST_GROUP:
         raise DataError(
             f"`by` must make at most {_MOST_GROUPS} groups, each of {SMALLEST_GROUP} subjects or "

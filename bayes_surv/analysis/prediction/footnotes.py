@@ -12,7 +12,7 @@ from bayes_surv.analysis.prediction.published import ratio_in_words, ratio_note
 from bayes_surv.analysis.prediction.request import Request, is_common
 from bayes_surv.analysis.prediction.today import calendar_notes
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import fold
+from bayes_surv.core.columns import is_among
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.note import Note
 from bayes_surv.spec.endpoint import EVENT_FREE
@@ -163,7 +163,7 @@ def assumptions(request: Request) -> list[str]:
     if request.x.blanks:
         notes.append("A blank is averaged over, given the row's other values and any history.")
     changing = request.resolved.changing
-    if held := [name for name in changing if fold(name) not in map(fold, request.paths)]:
+    if held := [name for name in changing if not is_among(name, request.paths)]:
         each = " and of ".join(held)
         statement = f"The last known value of {each} is held."
         notes.append(Note(statement, advice="`paths` states another."))

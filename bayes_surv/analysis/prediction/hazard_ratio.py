@@ -1,6 +1,7 @@
 """Hazard ratios between values of one covariate: by time, averaged, and for any curve."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from bayes_surv.analysis.prediction.groups import memberships
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Comparison, Prediction, by_blocks, labelled, tidy
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import fold
+from bayes_surv.core.columns import is_among
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.note import Note
 from bayes_surv.data.spells import spells
@@ -85,8 +86,7 @@ def hazard_ratio(
     name = f"{'Net hazard' if net else 'Hazard'} ratio for {name}"
     comparison = Comparison("hazard_ratio", name, covariate, reference)
     notes += [_NET] * net
-    grouped = {fold(name) for columns in hazard.parsed.groupings for name in columns}
-    if fold(covariate) in grouped and not of_curve:
+    if is_among(covariate, chain(*hazard.parsed.groupings)) and not of_curve:
         statement = f"This is the pooled ratio, without the group effects that go by {covariate}."
         notes.append(Note(statement, advice="fit.contrast includes them."))
     return Prediction.of(

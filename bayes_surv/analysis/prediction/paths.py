@@ -9,8 +9,8 @@ import pandas as pd
 
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.columns import column, find_columns, fold, require_columns
-from bayes_surv.core.errors import ModelError, did_you_mean
+from bayes_surv.core.columns import column, find_columns, fold, require_among, require_columns
+from bayes_surv.core.errors import ModelError
 from bayes_surv.core.histories import Histories
 from bayes_surv.core.limits import MAX_PATH_POINTS
 from bayes_surv.core.problems import Problems
@@ -35,8 +35,7 @@ def checked_paths(model: Model, paths: Any) -> Paths:
     known = [name for hazard in model.hazards for name in hazard.parsed.columns]
     found = {}
     for name, path in paths.items():
-        if fold(name) not in map(fold, known):
-            raise ModelError(f"No hazard's formula has {name!r}. {did_you_mean(name, known)}")
+        require_among(name, known, "No hazard's formula has")
         if fold(name) == fold(model.earlier_events or ""):
             raise ModelError(f"{name!r} counts the earlier events, so it follows no stated path.")
         if not isinstance(path, Mapping | pd.Series) or not 0 < len(path) <= MAX_PATH_POINTS:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import fold
+from bayes_surv.core.columns import is_among
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.limits import SMALLEST_GROUP
@@ -71,8 +71,8 @@ def profiles_of(request: Request, known: Mapping[str, Floats]) -> pd.DataFrame |
     fitted = request.fitted
     if given.columns.empty and len(given) == 1:
         return given.set_axis(["Everyone"])
-    covariates = set(map(fold, covariate_columns(fitted.model)))
-    if len(given) > MOST_PROFILES or not covariates.issuperset(map(fold, given.columns)):
+    covariates = covariate_columns(fitted.model)
+    if len(given) > MOST_PROFILES or not all(is_among(name, covariates) for name in given):
         return None
     if fitted.rows is None or not request.valid.all() or given.duplicated().any():
         return None

@@ -24,11 +24,11 @@ from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.tail import with_tails
 from bayes_surv.analysis.prediction.today import at_their_present, on_the_calendar
 from bayes_surv.analysis.prediction.waning import checked_waning, with_waning
-from bayes_surv.components.component import count, number
+from bayes_surv.components.component import as_level, count
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import strictly
 from bayes_surv.core.times import read_times
 from bayes_surv.data.blanks import remembered
 from bayes_surv.data.calendar_months import CalendarMonths
@@ -115,7 +115,7 @@ class Request:
             frame,
             no_flags(frame),
             one_of("value of `invalid`", invalid, ("refuse", "flag")),
-            number("level", level, 0, 1),
+            as_level(level),
             most,
             progress,
             new_cluster
@@ -374,10 +374,7 @@ class Request:
 
     def _in_unit(self, frame: pd.DataFrame) -> Floats:
         unit = settle_unit(frame, frame.columns, self.resolved.time_unit, fitted=True)
-        problems = Problems(frame.index)
-        times = read_times(frame.iloc[:, 0], problems, unit)
-        problems.refuse()
-        return times
+        return strictly(read_times, frame.iloc[:, 0], unit)
 
     def _has_history(self) -> bool:
         first = self.model.first

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from bayes_surv.analysis.prediction.published import RATIO
-from bayes_surv.core.columns import fold
-from bayes_surv.core.errors import DataError, ModelError, did_you_mean
+from bayes_surv.core.columns import is_among, require_among
+from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.data.subjects import Covariates, Fading
 from bayes_surv.spec.changes import terms_of
 from bayes_surv.spec.formula import parse_formula
@@ -24,15 +25,13 @@ def checked_waning(model: Model, waning: Any) -> Waning:
         known += [*formula.columns, *parse_formula(hazard.cure or "1").columns]
         known += hazard.strata_columns
         by_cluster = formula.by_cluster & set(map(frozenset, terms_of(hazard, waning.covariate)))
-        grouped = (fold(name) for columns in formula.groupings for name in columns)
-        if by_cluster or fold(waning.covariate) in grouped:
+        if by_cluster or is_among(waning.covariate, chain(*formula.groupings)):
             raise ModelError(
                 f"The effect of {waning.covariate!r} varies by cluster, and only an effect that "
                 "all clusters share can wane. Fit the model without that term's variation."
             )
-    if waning.covariate != RATIO and fold(waning.covariate) not in map(fold, known):
-        hint = did_you_mean(waning.covariate, known)
-        raise ModelError(f"No hazard has the covariate {waning.covariate!r} to wane. {hint}")
+    if waning.covariate != RATIO:
+        require_among(waning.covariate, known, "To wane an effect, a hazard needs the covariate")
     return waning
 
 
