@@ -144,10 +144,10 @@ def apply_covariates(
     """Encode `frame` as `coding` says. With `new_clusters`, an unseen or absent cluster is -1."""
     model = coding.model
     frame = filled(coding.covariate_model, frame, problems)
-    matrices: dict[tuple[str, Onset | None], Floats] = {}
+    matrices: dict[tuple[str, tuple[str, ...]], Floats] = {}
     designs = []
     for encoding in coding.encodings:
-        key = (encoding.formula, encoding.onset)
+        key = (encoding.formula, encoding.terms)  # Under other strata, a formula has other terms.
         if key not in matrices:
             matrices[key] = encoding.matrix(frame, problems)
         designs.append(matrices[key])

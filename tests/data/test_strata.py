@@ -104,3 +104,15 @@ def test_rows_share_a_stratum_only_if_they_share_every_level(pairs):
     table = pd.DataFrame(pairs, columns=["a", "b"])
     strata = crossed(["a", "b"], [table["a"], table["b"]], Problems(table.index))
     assert levels_in(["a", "b"], strata) == table.to_dict("list")
+
+
+def test_one_formula_under_different_strata_reads_new_rows_as_the_fitted_ones():
+    """The strata absorb a main effect in one hazard, which the other keeps."""
+    first = bs.Endpoint(
+        "relapse", "recurrence_days", "recurrence", formula="rx * node4", strata="node4"
+    )
+    model = bs.Model(first, death("rx * node4", None).last, dependence="1")
+    fitted = prepare(model, COLON)
+    again = prepare(model, COLON, fitted.resolved).subjects.covariates.design
+    assert [design.shape[1] for design in again] == [4, 5]
+    assert all(map(np.allclose, again, fitted.subjects.covariates.design))
