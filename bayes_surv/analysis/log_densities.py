@@ -9,7 +9,6 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.fitted import FittedModel, FittedRows, as_tree
-from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.outcome import OUTCOME
 
 _AXES = ("chain", "draw")
@@ -34,7 +33,7 @@ def with_log_densities(fitted: FittedModel) -> xr.DataTree:
 
 def top_level_priors(resolved: ResolvedModel) -> dict[str, tuple[Prior, Interval]]:
     """Return the priors that depend on no other parameter, with their parameters' domains."""
-    declared = Coordinates(resolved, EventCounts.none(resolved)).declared
+    declared = Coordinates(resolved).declared
     return {
         name: (record.prior, record.domain)
         for name, record in declared.items()

@@ -13,7 +13,7 @@ from arviz_stats.utils import ELPDDataLOO
 from scipy.special import log_expit, logsumexp
 
 from bayes_surv.analysis.new_clusters import by_cluster
-from bayes_surv.analysis.new_groups import Unit, group_terms
+from bayes_surv.analysis.new_groups import Unit
 from bayes_surv.analysis.pareto_smoothing import LEAST_DRAWS, smoothed
 from bayes_surv.analysis.pointwise import alike, by_subject
 from bayes_surv.core.arrays import Floats, Ints
@@ -212,11 +212,9 @@ def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:
         raise ModelError(
             "The model has no clusters. Name the column to leave out by, as cluster=..."
         )
-    if name == model.cluster:
-        return x.cluster, pd.Index(fitted.resolved.clusters)
     terms = [
         (term, codes)
-        for *_, term, codes in group_terms(x)
+        for term, codes in fitted.resolved.partitions(x)
         if fold(name) in (fold(term.name), fold(term.columns[-1]))
     ]
     if terms:

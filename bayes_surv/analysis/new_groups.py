@@ -8,10 +8,8 @@ over any distribution q. Where q is close to the posterior of b, as a Normal at 
 ratio hardly depends on b. So one b serves for each draw, however many groups there are.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +19,8 @@ from bayes_surv.analysis.prediction.rows import distinct
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_GROUPS_LEFT_OUT
-from bayes_surv.data.groups import POPULATION, GroupTerm
-from bayes_surv.data.subjects import Covariates, Subjects
+from bayes_surv.data.groups import POPULATION, Membership
+from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.draws import count_draws, select_draws
 from bayes_surv.model.group_effects import GroupEffects, loadings
 from bayes_surv.model.likelihood import Likelihood, log_likelihood
@@ -34,21 +32,6 @@ _CELLS = 400_000
 _MOST_STEPS = 20
 
 
-class _Effect(NamedTuple):
-    """That of one `group` in the term at a `position` of a `hazard`."""
-
-    hazard: int
-    position: int
-    group: int
-
-
-def group_terms(x: Covariates) -> Iterator[tuple[int, int, GroupTerm, Ints]]:
-    """Yield each term such as (1 | site) after its hazard and position, with the rows' groups."""
-    for k in x.groups:
-        for j, codes in enumerate(x.groups_of_terms(k).T):
-            yield k, j, x.encodings[k].groups[j], codes
-
-
 @dataclass(frozen=True, eq=False)
 class Unit:
     """The `chosen` ones among all fitted `subjects`, who are left out together."""
@@ -58,10 +41,10 @@ class Unit:
     chosen: Bools
 
     @cached_property
-    def effects(self) -> list[_Effect]:
-        """Those of the groups that have no subject outside the unit."""
-        terms = group_terms(self.subjects.covariates)
-        return [_Effect(k, j, group) for k, j, _, codes in terms for group in self._inside(codes)]
+    def effects(self) -> list[tuple[Membership, int]]:
+        """Each group that has no subject outside the unit, after its term."""
+        terms = self.subjects.covariates.memberships()
+        return [(term, group) for term in terms for group in self._inside(term.codes)]
 
     def log_likelihood(self, values: Values, rng: np.random.Generator | None = None) -> Floats:
         """Return the log of the ratio in each draw.
@@ -81,23 +64,22 @@ class Unit:
         """Return the ratio for a run of draws, whose `values` are a copy that may be changed."""
         if not self.effects:
             return self._given_the_groups(values)
-        model, encodings = self.model, self.subjects.covariates.encodings
-        places, sds = [], []
-        for k, j, group in self.effects:
-            name = model.hazards[k].name
-            places.append((f"{encodings[k].groups[j].symbol}_{name}", group))
-            sds.append(values[f"group_sd_{name}"][:, j])
+        columns, sds = [], []
+        for (k, j, term, _), group in self.effects:
+            hazard = self.model.hazards[k]
+            columns.append(values[hazard.named(term.symbol)][:, group])
+            sds.append(values[hazard.named("group_sd")][:, j])
         sd = np.column_stack(sds)
         mode, covariance = self._normal(values, sd)
         root = np.linalg.cholesky(covariance)
         if rng is None:
-            effects = np.column_stack([values[name][:, group] for name, group in places])
+            effects = np.column_stack(columns)
             scores = np.linalg.solve(root, (effects - mode)[..., None])[..., 0]
         else:
             scores = rng.normal(size=mode.shape)
             effects = mode + np.matvec(root, scores)
-            for (name, group), effect in zip(places, effects.T, strict=True):
-                values[name][:, group] = effect
+            for column, effect in zip(columns, effects.T, strict=True):
+                column[:] = effect  # It is a view of `values`.
         widths = np.diagonal(root, axis1=1, axis2=2)
         prior_over_q = (scores**2 - (effects / sd) ** 2) / 2 + np.log(widths / sd)
         return self._given_the_groups(values) + prior_over_q.sum(axis=1)
@@ -117,7 +99,7 @@ class Unit:
         # Each unknown has the members on whom it acts, and its factor in each hazard.
         acts, factors = [], []
         outer = {k: codes.copy() for k, codes in x.groups.items()}
-        for k, j, group in self.effects:
+        for (k, j, _, _), group in self.effects:
             acts.append(x.groups[k][:, j] == group)
             factors.append(hazards[k] + each_draw)
             outer[k][acts[-1], j] = POPULATION

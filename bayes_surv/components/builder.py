@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from bayes_surv.components.component import Component
 from bayes_surv.components.parameter import IN_PYMC, Parameter
 from bayes_surv.components.prior import Prior
 from bayes_surv.components.scaled_normal import ScaledNormal
@@ -20,19 +19,19 @@ type Labels = Mapping[str, Sequence[str]]
 class HierarchicalPrior(Protocol):
     """A prior that depends on other parameters, with coordinates that make the posterior round.
 
-    `inputs` are those parameters. With NumPy, all may have one leading axis of draws.
+    Each prior names those `inputs`. With NumPy, all may have one leading axis of draws.
     """
 
-    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+    def log_prior(self, xp: Namespace, value: Array, *inputs: Any, **named: Any) -> Array:
         """Return the joint log density of `value`."""
 
-    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
+    def random(self, rng: np.random.Generator, *inputs: Any, **named: Any) -> Floats:
         """Return one draw."""
 
-    def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
+    def constrain(self, xp: Namespace, z: Array, *inputs: Any, **named: Any) -> tuple[Array, Array]:
         """Return the value at the coordinates `z`, and the log Jacobian of that map."""
 
-    def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
+    def unconstrain(self, xp: Namespace, value: Array, *inputs: Any, **named: Any) -> Array:
         """Return the coordinates of `value`."""
 
 
@@ -84,25 +83,22 @@ class Builder(ABC):
         `declare` takes the record and the positions of all the other terms.
         """
         (axis,) = parameter.axes
-        priors = self.term_priors(parameter)
-        others = np.setdiff1d(np.arange(len(self.labels[axis])), list(priors))
+        labels = self.labels[axis]
+        priors = parameter.priors_by_position(labels)
+        others = np.setdiff1d(np.arange(len(labels)), list(priors))
         if not priors:
             return declare(parameter, others)
         parts = []
         for j, prior in priors.items():
             term = replace(parameter.auxiliary(f"term{j + 1}"), axes=(), prior=prior)
-            size = np.broadcast_to(unit, self.shape(parameter))[j]
+            size = np.broadcast_to(unit, len(labels))[j]
             parts.append(self.independent(term, size)[..., None])
         if len(others):
-            self.labels[f"other_{axis}"] = [self.labels[axis][j] for j in others.tolist()]
-            rest = replace(parameter.auxiliary("other"), axes=(f"other_{axis}",))
-            parts.append(declare(rest, others))
+            shorter = f"other_{axis}"
+            self.labels[shorter] = [labels[j] for j in others.tolist()]
+            parts.append(declare(replace(parameter.auxiliary("other"), axes=(shorter,)), others))
         order = np.argsort([*priors, *others])
         return self.derived(parameter, self.xp.concatenate(parts, axis=-1)[..., order])
-
-    def term_priors(self, parameter: Parameter) -> dict[int, Component]:
-        """Return the priors of single terms by position."""
-        return parameter.priors_by_position(self.labels[parameter.axes[0]])
 
     def rescaled(self, parameter: Parameter, information: Array, estimate: Array = None) -> Array:
         """Declare a Normal parameter of which the data tell more or less, as other parameters vary.
@@ -116,7 +112,7 @@ class Builder(ABC):
             np.broadcast_to(prior.parameters[option], self.shape(parameter))
             for option in ("mu", "sigma")
         )
-        normal = ScaledNormal(mean, len(parameter.axes), mean if estimate is None else estimate)
+        normal = ScaledNormal(mean, len(parameter.axes), estimate)
         return self._keep(parameter, self._hierarchical(parameter, normal, sd**-2.0, information))
 
     def derived(self, parameter: Parameter, value: Array) -> Array:

@@ -39,19 +39,23 @@ _FAMILIES: dict[str, Callable[..., tuple[Any, ...]]] = {
 }
 
 
-def _normal(xp: Namespace, x: Array, mu: Array, sigma: Array, **bounds: Floats) -> Array:
+def _normal(xp: Namespace, x: Array, sigma: Array, mu: Array = 0.0, **bounds: Floats) -> Array:
     return -0.5 * ((x - mu) / sigma) ** 2
+
+
+def _cauchy(xp: Namespace, x: Array, beta: Array, alpha: Array = 0.0) -> Array:
+    return -xp.log1p(((x - alpha) / beta) ** 2)
 
 
 # The same families' log densities at x, up to a constant.
 _LOG_KERNELS: dict[str, Callable[..., Array]] = {
     "Normal": _normal,
-    "HalfNormal": lambda xp, x, sigma: -0.5 * (x / sigma) ** 2,
+    "HalfNormal": _normal,
     "TruncatedNormal": _normal,
-    "LogNormal": lambda xp, x, mu, sigma: _normal(xp, xp.log(x), mu, sigma) - xp.log(x),
+    "LogNormal": lambda xp, x, mu, sigma: _normal(xp, xp.log(x), sigma, mu) - xp.log(x),
     "StudentT": lambda xp, x, nu, mu, sigma: -(nu + 1) / 2 * xp.log1p(((x - mu) / sigma) ** 2 / nu),
-    "Cauchy": lambda xp, x, alpha, beta: -xp.log1p(((x - alpha) / beta) ** 2),
-    "HalfCauchy": lambda xp, x, beta: -xp.log1p((x / beta) ** 2),
+    "Cauchy": _cauchy,
+    "HalfCauchy": _cauchy,
     "Laplace": lambda xp, x, mu, b: -abs(x - mu) / b,
     "Exponential": lambda xp, x, lam: -lam * x,
     "Gamma": lambda xp, x, alpha, beta: (alpha - 1) * xp.log(x) - beta * x,
@@ -60,7 +64,7 @@ _LOG_KERNELS: dict[str, Callable[..., Array]] = {
     "Uniform": lambda xp, x, lower, upper: 0 * x,
     _MIXTURE: lambda xp, x, w, mu, sigma: reduce(
         xp.logaddexp,
-        (np.log(a / s) + _normal(xp, x, m, s) for a, m, s in np.broadcast(w, mu, sigma)),
+        (np.log(a / s) + _normal(xp, x, s, m) for a, m, s in np.broadcast(w, mu, sigma)),
     ),
 }
 

@@ -18,27 +18,33 @@ class ScaledNormal:
 
     mean: Array = 0.0
     axes: int = 1
-    estimate: Array = 0.0
+    estimate: Array = None
 
-    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        precision, _ = inputs
+    def log_prior(self, xp: Namespace, value: Array, precision: Array, information: Array) -> Array:
         squares = precision * (value - self.mean) ** 2
         return self._total(xp.log(precision / (2 * np.pi)) - squares) / 2
 
-    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        return rng.normal(self.mean, inputs[0] ** -0.5)
+    def random(self, rng: np.random.Generator, precision: Floats, information: Floats) -> Floats:
+        return rng.normal(self.mean, precision**-0.5)
 
-    def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
-        total = inputs[0] + inputs[1]
-        return self._origin(*inputs) + z / xp.sqrt(total), -self._total(xp.log(total)) / 2
+    def constrain(
+        self, xp: Namespace, z: Array, precision: Array, information: Array
+    ) -> tuple[Array, Array]:
+        total = precision + information
+        return self._origin(information, total) + z / xp.sqrt(total), -self._total(
+            xp.log(total)
+        ) / 2
 
-    def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        return (value - self._origin(*inputs)) * xp.sqrt(inputs[0] + inputs[1])
+    def unconstrain(
+        self, xp: Namespace, value: Array, precision: Array, information: Array
+    ) -> Array:
+        total = precision + information
+        return (value - self._origin(information, total)) * xp.sqrt(total)
 
-    def _origin(self, precision: Array, information: Array) -> Array:
-        if np.all(self.estimate == self.mean):
+    def _origin(self, information: Array, total: Array) -> Array:
+        if self.estimate is None:
             return self.mean
-        return self.mean + (self.estimate - self.mean) * information / (precision + information)
+        return self.mean + (self.estimate - self.mean) * information / total
 
     def _total(self, terms: Array) -> Array:
-        return terms.sum(axis=tuple(range(-self.axes, 0))) if self.axes else terms
+        return terms.sum(axis=tuple(range(-self.axes, 0)))

@@ -194,10 +194,11 @@ def _covariates(
     read = cache(lambda term: term.read(frame, problems, new_groups))
     groups, offsets = {}, {}
     for k, encoding in enumerate(coding.encodings):
-        if encoding.groups:
-            groups[k] = codes = np.column_stack([*map(read, encoding.groups)])
-        if encoding.groups and encoding.groups[-1].symbol == OFFSET:
-            name = f"{OFFSET}_{model.hazards[k].name}"
+        if not encoding.groups:
+            continue
+        groups[k] = codes = np.column_stack([*map(read, encoding.groups)])
+        if encoding.groups[-1].symbol == OFFSET:
+            name = model.hazards[k].named(OFFSET)
             stated = read_offsets(name, codes[:, -1], frame, problems)
             codes[~np.isnan(stated), -1], offsets[k] = POPULATION, np.nan_to_num(stated)
     return Covariates(

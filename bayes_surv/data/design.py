@@ -83,6 +83,11 @@ class Encoding:
         return self._columns_of(parse_formula(self.formula).by_cluster)
 
     @property
+    def groupings(self) -> tuple[GroupTerm, ...]:
+        """The `groups` of the formula's terms, which leaves out any offsets."""
+        return self.groups[: len(parse_formula(self.formula).groupings)]
+
+    @property
     def spread(self) -> Floats:
         """What priors count as one SD of each column."""
         return np.maximum(self.scale, [self.balanced.get(term, 0.0) for term in self.terms])
@@ -226,8 +231,8 @@ class Selection:
     Attributes
     ----------
     positions : tuple of int
-    terms, centre, scale
-        Each column's label, mean and SD.
+    terms, scale
+        Each column's label and SD.
     overlap, balanced
         What the priors need, by label: how far an interaction repeats its main effects, and the SD
         that an indicator would have if its groups were of one size.
@@ -235,7 +240,6 @@ class Selection:
 
     positions: tuple[int, ...]
     terms: tuple[str, ...]
-    centre: Floats
     scale: Floats
     overlap: Overlap
     balanced: dict[str, float]
@@ -249,7 +253,6 @@ class Selection:
         return cls(
             positions=tuple(picked.tolist()),
             terms=tuple(terms[position] for position in picked),
-            centre=np.concatenate([encoding.centre for encoding in encodings])[picked],
             scale=np.concatenate([encoding.scale for encoding in encodings])[picked],
             overlap=Overlap.among({terms[position]: overlaps[position] for position in picked}),
             balanced={term: sd for encoding in encodings for term, sd in encoding.balanced.items()},

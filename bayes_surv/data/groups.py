@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -87,6 +87,15 @@ class GroupTerm:
     @cached_property
     def _keys(self) -> pd.Index:
         return pd.Index(_hashed([pd.Categorical(labels) for labels in self.levels]))
+
+
+class Membership(NamedTuple):
+    """Each row's group in the `term` that has a `position` in the encoding of a `hazard`."""
+
+    hazard: int
+    position: int
+    term: GroupTerm
+    codes: Ints
 
 
 def read_offsets(name: str, codes: Ints, frame: pd.DataFrame, problems: Problems) -> Floats:

@@ -14,15 +14,17 @@ from pydantic import BeforeValidator, PlainSerializer
 from bayes_surv.components.copulas.copula import Copula
 from bayes_surv.components.options import field_adapter, from_json
 from bayes_surv.components.parameter import IN_PYMC, Parameter
+from bayes_surv.core.arrays import Ints
 from bayes_surv.core.errors import ModelError
 from bayes_surv.data.covariate_model import CovariateModel
 from bayes_surv.data.design import Encoding, Selection
+from bayes_surv.data.groups import GroupTerm
 from bayes_surv.data.outside import Outside
 from bayes_surv.data.recording import Recording
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.timing import Timing
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.parameters import OFFSET, group_effects
+from bayes_surv.spec.parameters import group_effects
 
 # JSON has no NaN.
 type _FloatOrNaN = Annotated[
@@ -42,7 +44,7 @@ class Coding:
     encodings : tuple of Encoding
         One per hazard.
     dependence : Encoding or Selection
-        The covariates of the dependence, with `terms`, `centre` and `scale`.
+        The covariates of the dependence, with `terms` and `scale`.
     clusters : tuple of str
     strata : tuple of tuple of str
         Per hazard; empty where the baseline is not stratified.
@@ -153,23 +155,31 @@ class ResolvedModel(Coding):
                 "period": periods,
                 "mode": tuple(map(str, range(1, len(periods)))),
                 "effect": by_cluster,
-                "grouping": tuple(term.name for term in encoding.groups if term.symbol != OFFSET),
+                "grouping": tuple(term.name for term in encoding.groupings),
                 **{f"level_{term.symbol}": term.labels for term in encoding.groups},
             }
-            labels |= {f"{axis}_{hazard.name}": names for axis, names in axes.items()}
+            labels |= {hazard.named(axis): names for axis, names in axes.items()}
             effects += [f"{hazard.name}: {term}" for term in by_cluster]
         labels["effect"] = tuple(effects)
         labels["pair"] = tuple(map(" with ".join, combinations(effects, 2)))
         return labels
 
     @cached_property
+    def group_terms(self) -> list[tuple[int, GroupTerm, Parameter]]:
+        """Each term of groups or of offsets, between its hazard's position and its effects."""
+        return [
+            (k, term, group_effects(term.symbol, hazard.name))
+            for k, hazard in enumerate(self.model.hazards)
+            for term in self.encodings[k].groups
+        ]
+
+    @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """The records of the model's parameters, less those that have no elements."""
-        records = dict(self.model.parameters)
-        for hazard in self.model.hazards:
-            offsets = group_effects(OFFSET, hazard.name)
-            if offsets.name in self.in_pymc:
-                records[offsets.name] = offsets
+        # The stated model knows of no offsets.
+        records = self.model.parameters | {
+            effects.name: effects for *_, effects in self.group_terms
+        }
         for name in self.in_pymc:
             records[name] = dataclasses.replace(records[name], prior=IN_PYMC, term_priors=())
         return {name: record for name, record in records.items() if all(self.shape(record))}
@@ -190,6 +200,13 @@ class ResolvedModel(Coding):
     def shape(self, parameter: Parameter) -> tuple[int, ...]:
         """Return the shape of one draw of a parameter."""
         return tuple(len(self.labels[axis]) for axis in parameter.axes)
+
+    def partitions(self, x: Covariates) -> list[tuple[GroupTerm, Ints]]:
+        """Return any clusters as a term, and then the formulas' terms, with the groups of `x`."""
+        found = [(term, codes) for *_, term, codes in x.memberships()]
+        if name := self.model.cluster:
+            found.insert(0, (GroupTerm("frailty", (name,), (self.clusters,)), x.cluster))
+        return found
 
     def timing(self, x: Covariates, rounded: bool = False) -> Timing:
         """Return how the times of the rows `x` are recorded, counting exact grids if `rounded`."""

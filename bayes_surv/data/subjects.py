@@ -11,7 +11,8 @@ from bayes_surv.core.arrays import Array, Bools, Floats, Ints, RowRecord, ranges
 from bayes_surv.data.changes import Changes
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.episodes import Episodes
-from bayes_surv.spec.formula import parse_formula
+from bayes_surv.data.groups import Membership
+from bayes_surv.spec.parameters import OFFSET
 
 NO_ORDER = -1
 
@@ -219,9 +220,14 @@ class Covariates(RowRecord):
         """How many identical subjects each row stands for."""
         return np.ones(len(self)) if self.count is None else self.count
 
-    def groups_of_terms(self, k: int) -> Ints:
-        """Return hazard k's `groups` in the terms of its formula, which leaves out any offsets."""
-        return self.groups[k][:, : len(parse_formula(self.encodings[k].formula).groupings)]
+    def memberships(self, offsets: bool = False) -> list[Membership]:
+        """Return the rows' groups in each term such as ``(1 | site)``, and on request `offsets`."""
+        return [
+            Membership(k, j, term, codes[:, j])
+            for k, codes in self.groups.items()
+            for j, term in enumerate(self.encodings[k].groups)
+            if offsets or term.symbol != OFFSET
+        ]
 
     def keys(self) -> Floats:
         """Return an (n, any) matrix whose rows are equal where the model sees no difference."""

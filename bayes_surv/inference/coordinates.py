@@ -18,8 +18,8 @@ from bayes_surv.model.priors import declare
 class Coordinates(Builder):
     """The parameters at the coordinates `x`, which are (size,) or with NumPy (draws, size).
 
-    Without `x` they are those at the origin, which serves to find the size. The values of a user's
-    expressions are `given`.
+    Without `x` they are those at the origin, which serves to find the size, and without `counts`
+    those of a study with no events. The values of a user's expressions are `given`.
 
     Attributes
     ----------
@@ -34,19 +34,25 @@ class Coordinates(Builder):
     def __init__(
         self,
         resolved: ResolvedModel,
-        counts: EventCounts,
+        counts: EventCounts | None = None,
         x: Array = None,
         xp: Namespace = np,
         given: Values | None = None,
     ) -> None:
         super().__init__(resolved.labels, xp)
+        self.resolved = resolved
+        self._counts = counts
         self.x = x
         self._given = given
         self.size = 0
         self.slots: dict[str, slice] = {}
         self.log_prior: Array = 0.0
         with np.errstate(all="ignore"):  # a far draw's prior may underflow, and nothing reads it
-            self.with_fixed = declare(self, resolved, counts)
+            self.with_fixed = declare(self, resolved, counts or EventCounts.none(resolved))
+
+    def at(self, x: Floats, given: Values | None = None) -> "Coordinates":
+        """Return the parameters at other coordinates."""
+        return Coordinates(self.resolved, self._counts, x, np, given)
 
     def _independent(self, parameter: Parameter, prior: Prior, unit: Floats | float) -> Array:
         bounds = Bounds.of(parameter, unit)

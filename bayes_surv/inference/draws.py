@@ -33,7 +33,7 @@ def as_values(model: Model, posterior: xr.Dataset, most: int | None = None) -> d
     """Return the model's parameters along one axis of at most `most` evenly spaced draws."""
     total = posterior.sizes["chain"] * posterior.sizes["draw"]
     values = {name: np.full(total, value) for name, value in model.fixed_values.items()}
-    for name in [*model.parameters, *(f"{OFFSET}_{hazard.name}" for hazard in model.hazards)]:
+    for name in [*model.parameters, *(hazard.named(OFFSET) for hazard in model.hazards)]:
         if name in posterior:
             values[name] = posterior[name].to_numpy().reshape(total, *posterior[name].shape[2:])
     thinned = most is not None and most < total

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import prod
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,8 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.additions import WEIGHTS, Additions, ExtendedModel
 from bayes_surv.inference.coordinates import Coordinates
-from bayes_surv.inference.graph import compile_graph
+from bayes_surv.inference.graph import compile_graph, unpacked
 from bayes_surv.inference.nutpie_interface import Target
-from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.outcome import OUTCOME
 from bayes_surv.model.outside import OUTSIDE
 
@@ -29,7 +27,8 @@ _STARTS_TRIED = 500
 
 def compile_additions(built: pm.Model, resolved: ResolvedModel, backend: str) -> Additions | None:
     """Return what the user has added to a built model, with its code; None if nothing."""
-    ours = Coordinates(resolved, EventCounts.none(resolved)).values.keys() | {OUTCOME, OUTSIDE}
+    coordinates = Coordinates(resolved)
+    ours = coordinates.values.keys() | {OUTCOME, OUTSIDE}
     variables = [v for v in (*built.free_RVs, *built.deterministics) if v.name not in ours]
     evidence = [v for v in (*built.observed_RVs, *built.potentials) if v.name not in ours]
     if not (variables or evidence or resolved.in_pymc):
@@ -52,15 +51,15 @@ def compile_additions(built: pm.Model, resolved: ResolvedModel, backend: str) ->
         names,
         tuple(variable.name for variable in evidence),
         tuple(sorted(parameter.name for parameter in [*parameters, *stated] if parameter in read)),
-        _compile(built, resolved, names, backend),
+        _compile(built, coordinates, names, backend),
     )
 
 
 def _compile(
-    built: pm.Model, resolved: ResolvedModel, added: tuple[str, ...], backend: str
+    built: pm.Model, coordinates: Coordinates, added: tuple[str, ...], backend: str
 ) -> ExtendedModel:
     """Compile the model's whole density, and the `added` variables, as functions of one vector."""
-    slots = Coordinates(resolved, EventCounts.none(resolved)).slots
+    resolved, slots = coordinates.resolved, coordinates.slots
     free = tuple(variable.name for variable in built.free_RVs if variable.name not in slots)
     point = built.initial_point(0)
     values = [built.rvs_to_values[built[name]] for name in (*slots, *free)]
@@ -128,10 +127,7 @@ def _reader(
 
 def _of_coordinates(shapes: dict[Array, tuple[int, ...]], x: Array, graph: Array) -> Array:
     """Return a graph of PyMC's value variables, which have these `shapes`, as one of `x`."""
-    parts, start = {}, 0
-    for value, shape in shapes.items():
-        parts[value] = x[start : start + prod(shape)].reshape(shape).astype(value.dtype)
-        start += prod(shape)
+    parts = unpacked(x, shapes)
     # A later `pm.set_data` must not reach this fit's refits.
     for leaf in graph_inputs([graph]):
         if isinstance(leaf, TensorSharedVariable) and leaf.name != WEIGHTS:

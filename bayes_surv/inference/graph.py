@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from math import prod
 from threading import RLock
 
 import numpy as np
@@ -63,11 +64,8 @@ def compile_reusably(log_density: LogDensity, size: int, backend: str) -> Target
         def with_data(coordinates: Array) -> Array:
             replacements: dict[Array, Array] = {x: coordinates}
             for name, array in data.items():
-                shared, start = pm.Data(name, array), 0
-                for leaf in packs[name]:
-                    part = shared[start : start + leaf.data.size].reshape(leaf.data.shape)
-                    replacements[leaf] = part.astype(leaf.dtype)
-                    start += leaf.data.size
+                shapes = {leaf: leaf.data.shape for leaf in packs[name]}
+                replacements |= unpacked(pm.Data(name, array), shapes)
             return graph_replace(graph, replacements)
 
         key = backend, _structure(graph, {leaf for pack in packs.values() for leaf in pack})
@@ -77,6 +75,16 @@ def compile_reusably(log_density: LogDensity, size: int, backend: str) -> Target
                 _compiled.popitem(last=False)
         _compiled.move_to_end(key)
         return _compiled[key].with_data(**data)
+
+
+def unpacked(vector: Array, shapes: dict[Array, tuple[int, ...]]) -> dict[Array, Array]:
+    """Return the part of a `vector` that stands for each of the variables in `shapes`, in turn."""
+    parts, start = {}, 0
+    for variable, shape in shapes.items():
+        stop = start + prod(shape)
+        parts[variable] = vector[start:stop].reshape(shape).astype(variable.dtype)
+        start = stop
+    return parts
 
 
 def spread_lookups(graph: Array) -> Array:

@@ -107,10 +107,15 @@ class Posterior:
         return np.zeros(self.target.size) if self.extended is None else self.extended.origin
 
     @cached_property
+    def coordinates(self) -> Coordinates:
+        """The map from the library's own coordinates to the parameters."""
+        return Coordinates(self.resolved, self.counts)
+
+    @cached_property
     def per_cluster(self) -> Bools:
         """Marks the coordinates that each belong to one cluster or group."""
         marks = np.zeros(self.target.size, bool)
-        for name, slot in Coordinates(self.resolved, self.counts).slots.items():
+        for name, slot in self.coordinates.slots.items():
             marks[slot] = name in self.resolved.per_group
         return marks
 
@@ -141,38 +146,33 @@ class Posterior:
         if self.extended is not None:
             posterior = posterior.merge(users.drop_vars(self.resolved.in_pymc))
             # A function of the parameters may be constant, and then has no R-hat.
-            slots = Coordinates(self.resolved, self.counts).slots
+            slots = self.coordinates.slots
             derived = (name for name in map(str, judged) if name not in slots)
             added = (*self.extended.free, *(n for n in derived if not n.startswith(f"{OFFSET}_")))
             judged = posterior[[name for name in posterior if name in {*slots, *added}]]
-        imputed: dict[str, Any] = {}
-        if "imputation" in statistics:
-            centred, error = within_imputations(x, statistics["imputation"][0])
-            judged = self._parameters(centred, users)
-            count = len(np.unique(statistics["imputation"]))
-            imputed = {"imputations": count, "imputation_error": error}
+        count, error = 0, 0.0
+        if (imputation := statistics.get("imputation")) is not None:
+            centred, error = within_imputations(x, imputation[0])
+            judged, count = self._parameters(centred, users), len(np.unique(imputation))
         sample_stats = xr.Dataset(
             {name: (("chain", "draw"), value) for name, value in statistics.items()},
             {axis: posterior[axis] for axis in ("chain", "draw")},
         )
-        return Sampled(posterior, sample_stats, diagnose(judged, sample_stats, added)).noting(
-            **imputed
-        )
+        sampled = Sampled(posterior, sample_stats, diagnose(judged, sample_stats, added))
+        return sampled.noting(imputations=count, imputation_error=error)
 
     def _parameters(self, x: Floats, users: xr.Dataset) -> xr.Dataset:
         flat = x.reshape(-1, x.shape[-1])
         stated = {}
-        for name in self.resolved.in_pymc:
-            shape = len(flat), *self.resolved.shape(self.resolved.parameters[name])
-            elements = users[name].to_numpy().reshape(len(flat), -1).astype(float)
-            stated[name] = np.broadcast_to(elements, (len(flat), prod(shape[1:]))).reshape(shape)
+        for name in self.resolved.in_pymc:  # One number may stand for all elements.
+            shape = self.resolved.shape(self.resolved.parameters[name])
+            elements = users[name].to_numpy().reshape(len(flat), -1)
+            stated[name] = (elements * np.ones(prod(shape))).reshape(-1, *shape)
         values: dict[str, Floats] = {}
         size = max(2, _CELLS_AT_ONCE // x.shape[-1])
         for start in range(0, len(flat), size):
             some = slice(start, start + size)
-            drawn = Coordinates(
-                self.resolved, self.counts, flat[some], np, select_draws(stated, some)
-            )
+            drawn = self.coordinates.at(flat[some], select_draws(stated, some))
             for name, part in drawn.values.items():
                 if name not in values:
                     values[name] = np.empty((len(flat), *part.shape[1:]))

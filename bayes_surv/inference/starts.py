@@ -8,6 +8,8 @@ agree with each other, and pass every diagnostic. So both sides are climbed firs
 A mixture prior that the data contradict does the same: one mode borrows, and the other does not.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from bayes_surv.components.prior import Prior
@@ -31,7 +33,7 @@ _GRID = np.sinh(np.linspace(-8, 8, 129))
 
 def nuts_starts(posterior: Posterior) -> Floats:
     """Return the points among which to share the chains: the best mode, and any rival of it."""
-    if _opposite(posterior.resolved, posterior.counts) is None and not _components(posterior):
+    if _opposite(posterior.coordinates) is None and not _components(posterior.coordinates):
         return posterior.origin[None]
     with summed([posterior.target], threads=1) as density:
         modes = high_modes(posterior, density, np.random.default_rng(0), most_steps=300)
@@ -48,7 +50,7 @@ def typical_start(
     modes = high_modes(posterior, density, rng, most_steps=50)
     if not len(modes):
         return None
-    values = Coordinates(posterior.resolved, posterior.counts, modes).with_fixed
+    values = posterior.coordinates.at(modes).with_fixed
     rival = any(np.ptp(np.sign(values[alpha.name])) for alpha in powers(posterior.resolved.model))
     modes = _under_mixtures(posterior, density, modes[0])
     return None if rival or len(modes) > 1 else modes[0]
@@ -56,11 +58,11 @@ def typical_start(
 
 def best_start(resolved: ResolvedModel, subjects: Subjects) -> dict[str, Floats]:
     """Return each parameter's coordinates at the higher mode; none if there is only one."""
-    counts = EventCounts.of(resolved, subjects)
-    if _opposite(resolved, counts) is None:
+    origin = Coordinates(resolved, EventCounts.of(resolved, subjects))
+    if _opposite(origin) is None:
         return {}
     best = nuts_starts(Posterior.of(resolved, subjects, "auto"))[0]
-    return {name: best[slot] for name, slot in Coordinates(resolved, counts).slots.items()}
+    return {name: best[slot] for name, slot in origin.slots.items()}
 
 
 def high_modes(
@@ -75,7 +77,7 @@ def high_modes(
     held = posterior.per_cluster & (posterior.per_cluster.sum() > _MANY_CLUSTERS)
     point = np.where(held, rng.normal(size=len(held)), posterior.origin)
     starts = [posterior.origin]
-    if (opposite := _opposite(posterior.resolved, posterior.counts)) is not None:
+    if (opposite := _opposite(posterior.coordinates)) is not None:
         starts.append(np.append(opposite, posterior.origin[len(opposite) :]))
     climbed = (_climb(density, np.where(held, point, start), held, most_steps) for start in starts)
     ends, heights = map(np.array, zip(*sorted(climbed, key=lambda end: -end[1]), strict=True))
@@ -103,7 +105,7 @@ def _under_mixtures(posterior: Posterior, density: Density, mode: Floats) -> Flo
 
     A narrow component's mode is high but thin, so each counts by its height times its widths.
     """
-    components = _components(posterior)
+    components = _components(posterior.coordinates)
     if not components:
         return mode[None]
     mixed = list(components)
@@ -123,36 +125,34 @@ def _under_mixtures(posterior: Posterior, density: Density, mode: Floats) -> Flo
     return np.array(kept)
 
 
-def _components(posterior: Posterior) -> dict[int, Floats]:
+def _components(origin: Coordinates) -> dict[int, Floats]:
     """Return, for each coordinate with a mixture prior, each component's mean and its two sides."""
-    origin = Coordinates(posterior.resolved, posterior.counts)
-    found = {}
-    for name, slot in origin.slots.items():
+    found: dict[int, Floats] = {}
+    for name in origin.slots:
         prior = origin.declared[name].prior
         if isinstance(prior, Prior) and prior.is_mixture:
-            places = prior.parameters["mu"] + np.outer([-1, 0, 1], prior.parameters["sigma"])
-            tried = np.zeros((len(_GRID), origin.size))
-            tried[:, slot] = _GRID[:, None]
-            values = Coordinates(posterior.resolved, posterior.counts, tried).values[name]
-            for j, along in enumerate(values.reshape(len(_GRID), -1).T, slot.start):
-                found[j] = np.interp(np.unique(places), along, _GRID)
+            _, mu, sigma = prior.parameters.values()
+            places = np.unique(mu + np.outer([-1, 0, 1], sigma))
+            found |= {j: np.interp(places, values, _GRID) for j, values in _on_grid(origin, name)}
     return found
 
 
-def _opposite(resolved: ResolvedModel, counts: EventCounts) -> Floats | None:
+def _opposite(origin: Coordinates) -> Floats | None:
     """Return a point with a negative alpha and frailties to match; None if alpha cannot be so."""
-    origin = Coordinates(resolved, counts)
-    free = [alpha.name for alpha in powers(resolved.model) if alpha.name in origin.slots]
-    if not free:
-        return None
-    tried = np.zeros((len(_GRID), origin.size))
+    free = [alpha.name for alpha in powers(origin.resolved.model) if alpha.name in origin.slots]
+    point = np.zeros(origin.size)
     for name in free:
-        tried[:, origin.slots[name].start] = _GRID
-    values = Coordinates(resolved, counts, tried).values
-    point = tried[0].copy()
-    for name in free:
-        nearest = np.nanargmin(abs(values[name] + 0.8))
-        if values[name][nearest] >= 0:
+        ((j, values),) = _on_grid(origin, name)
+        nearest = np.nanargmin(abs(values + 0.8))
+        if values[nearest] >= 0:
             return None
-        point[origin.slots[name]] = tried[nearest, origin.slots[name]]
-    return point
+        point[j] = _GRID[nearest]
+    return point if free else None
+
+
+def _on_grid(origin: Coordinates, name: str) -> Iterable[tuple[int, Floats]]:
+    """Return each of a parameter's coordinates, with the values that it gives along `_GRID`."""
+    slot = origin.slots[name]
+    tried = np.zeros((len(_GRID), origin.size))
+    tried[:, slot] = _GRID[:, None]
+    return enumerate(origin.at(tried).values[name].reshape(len(_GRID), -1).T, slot.start)

@@ -92,7 +92,7 @@ class Censoring:
         entry = subjects.entry
         features = np.column_stack([*x.design, x.dependence, entry]).T
         features = np.array([*{row.tobytes(): row for row in features}.values()])
-        groups = (codes for k in x.groups for codes in x.groups_of_terms(k).T)
+        groups = (term.codes for term in x.memberships())
         labels = [codes for codes in (x.cluster, *x.stratum, *groups, *labels) if np.ptp(codes)]
         unknown = np.full(len(subjects), np.nan)
 

@@ -31,7 +31,7 @@ def declare_spreads(builder: Builder, resolved: ResolvedModel) -> Spreads | None
     for hazard, encoding in zip(resolved.model.hazards, resolved.encodings, strict=True):
         if encoding.by_cluster:
             scale = defaults.EFFECT_SD / encoding.spread[list(encoding.by_cluster)]
-            sd = resolved.parameters[f"effect_sd_{hazard.name}"]
+            sd = resolved.parameters[hazard.named("effect_sd")]
             declare = functools.partial(_declare_sds, builder, scale)
             sds.append(builder.by_term(sd, scale / 10, declare))
     if not sds:
@@ -54,19 +54,17 @@ def pooled_evidence(
     encoding = resolved.encodings[k]
     if not encoding.by_cluster:
         return None
+    estimates, precisions, _ = counts.effects
     axes = np.eye(len(encoding.terms))
-    information: Array = (
-        events * encoding.scale**2 * (1 - axes[list(encoding.by_cluster)].sum(axis=0))
-    )
+    information: Array = events * encoding.scale**2
+    information[list(encoding.by_cluster)] = 0
     estimate = np.zeros(len(axes))
     for effect, (hazard, j) in enumerate(varying_columns(resolved.encodings)):
         if hazard == k:
-            precision = counts.effects.precisions[:, effect]
-            shrunk = precision / (1 + precision * spreads.sd[..., effect][..., None] ** 2)
+            precision = precisions[:, effect]
+            shrunk = precision / (1 + precision * spreads.sd[..., effect, None] ** 2)
             information = information + shrunk.sum(axis=-1)[..., None] * axes[j]
-            estimate[j] = (
-                precision @ counts.effects.estimates[:, effect] / (precision.sum() + 1e-12)
-            )
+            estimate[j] = precision @ estimates[:, effect] / (precision.sum() + 1e-12)
     return information, estimate
 
 
@@ -74,7 +72,7 @@ def declare_cluster_effects(
     builder: Builder, resolved: ResolvedModel, counts: EventCounts, spreads: Spreads
 ) -> None:
     """Declare each cluster's distances from the pooled effects, which must have been declared."""
-    names = [f"beta_{hazard.name}" for hazard in resolved.model.hazards]
+    names = [hazard.named("beta") for hazard in resolved.model.hazards]
     pooled = [builder.values[names[k]][..., j] for k, j in varying_columns(resolved.encodings)]
     estimates, precisions, correlation = counts.effects
     builder.hierarchical(

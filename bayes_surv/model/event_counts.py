@@ -3,7 +3,6 @@
 They never change the posterior.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple, Self
@@ -12,14 +11,13 @@ import numpy as np
 import scipy
 
 from bayes_surv.components.baselines.baseline import Baseline
-from bayes_surv.core.arrays import Array, Bools, Floats, Ints
+from bayes_surv.core.arrays import Array, Floats, Ints, sums_from_the_end
 from bayes_surv.data.groups import is_nested, outer_groups
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.spells import Spell, spells
 from bayes_surv.data.stretches import Stretches
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.model.varying_effects import varying_columns
-from bayes_surv.spec.parameters import OFFSET
 
 
 class CrudeLevels(NamedTuple):
@@ -86,6 +84,24 @@ class CrudeEffects(NamedTuple):
     correlation: Floats
 
 
+class _Cox(NamedTuple):
+    """A rough Cox model with a level for each group.
+
+    Attributes
+    ----------
+    observed, expected : ndarray
+        Each group's events, and those expected at a level of 1.
+    fitted : ndarray
+        Each subject's expected events, at its group's level.
+    beta : ndarray
+    """
+
+    observed: Floats
+    expected: Floats
+    fitted: Floats
+    beta: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class EventCounts:
     """Event counts, and the counts expected at a frailty of 1.
@@ -120,17 +136,15 @@ class EventCounts:
             np.bincount(stratum, stay.event * count, max(len(levels), 1))
             for stratum, stay, levels in zip(x.stratum, stays, resolved.strata, strict=True)
         )
-        observed, expected = np.zeros((2, len(stays), clusters))
-        events = np.array([stay.event for stay in stays])
-        fitted = np.zeros(events.shape)
-        pooled = {}
-        for k, stay in enumerate(stays if clusters else ()):
-            observed[k] = np.bincount(x.cluster, stay.event * count, clusters)
-            # Only the effects that vary need the covariates, whose fit is dear in a wide table.
-            design = x.design[k] if x.encodings[k].by_cluster else x.design[k][:, :0]
-            expected[k], fitted[k], pooled[k] = _breslow(
-                stay, design, x.cluster, count, observed[k]
+        # Only the effects that vary need the covariates, whose fit is dear in a wide table.
+        fits = [
+            _breslow(
+                stay, design if encoding.by_cluster else design[:, :0], x.cluster, count, clusters
             )
+            for stay, design, encoding in zip(stays, x.design, x.encodings, strict=True)
+            if clusters
+        ]
+        residuals = np.subtract([stay.event for stay in stays], [fit.fitted for fit in fits] or 0.0)
         seen_at = [(stay.time[stay.event], count[stay.event]) for stay in stays]
         if resolved.model.recurrent:
             recurrences = Stretches.recurrences(resolved.model, x)
@@ -139,20 +153,19 @@ class EventCounts:
             _by_coefficient(hazard.baseline, *events)
             for hazard, events in zip(resolved.model.hazards, seen_at, strict=True)
         )
-        correlation = _error_correlation((events - fitted).T, count)
-        effects = _crude_effects(x, events, fitted, pooled, clusters)
+        correlation = _error_correlation(residuals, count)
+        effects = _crude_effects(x, residuals, fits, clusters)
         tiers: dict[Tier, Ints] = {}
         for size, k, term in _tier_sizes(resolved):
             if term is None:
-                codes, seen, due = x.cluster, observed[k], expected[k]
+                codes, fit = x.cluster, fits[k]
             else:
                 codes = x.groups[k][:, term]
-                seen = np.bincount(codes, stays[k].event * count, size)
-                due = _breslow(stays[k], x.design[k][:, :0], codes, count, seen)[0]
+                fit = _breslow(stays[k], x.design[k][:, :0], codes, count, size)
             around = (t for t in reversed(tiers) if t.hazard == k and is_nested(codes, tiers[t]))
             outer = next(around, None)
             within = outer and outer_groups(codes, tiers[outer], size)
-            tiers[Tier(k, term, seen, due, outer, within)] = codes
+            tiers[Tier(k, term, fit.observed, fit.expected, outer, within)] = codes
         return cls(by_stratum, by_coefficient, tuple(tiers), correlation, effects)
 
     @classmethod
@@ -186,8 +199,7 @@ def _tier_sizes(resolved: ResolvedModel) -> list[tuple[int, int, int | None]]:
     sizes: list[tuple[int, int, int | None]] = []
     sizes += [(len(resolved.clusters), k, None) for k in resolved.model.frail if resolved.clusters]
     for k, encoding in enumerate(resolved.encodings):
-        terms = (term for term in encoding.groups if term.symbol != OFFSET)
-        sizes += [(len(term.labels), k, j) for j, term in enumerate(terms)]
+        sizes += [(len(term.labels), k, j) for j, term in enumerate(encoding.groupings)]
     return sorted(sizes, key=itemgetter(0))
 
 
@@ -205,58 +217,53 @@ def _by_coefficient(baseline: Baseline, times: Floats, count: Floats) -> Floats:
     return np.bincount(np.searchsorted(edges, times), count, len(positions)).astype(float) + 0.5
 
 
-def _breslow(
-    stay: Spell, design: Floats, clusters: Ints, count: Floats, observed: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Fit a rough Cox model with a level for each cluster, whose events are `observed`.
-
-    Returns each cluster's expected events at a level of 1, each subject's at its cluster's level,
-    and the coefficients of the `design`.
-    """
+def _breslow(stay: Spell, design: Floats, groups: Ints, count: Floats, size: int) -> _Cox:
+    """Fit the coefficients of the `design`, and a level for each of `size` groups."""
+    observed: Array = np.bincount(groups, stay.event * count, size)
     order = np.argsort(stay.time, kind="stable")
-    cluster, event, count, x = clusters[order], stay.event[order], count[order], design[order]
+    time, event = stay.time[order], stay.event[order]
+    group, count, x = groups[order], count[order], design[order]
     # Tied subjects share their risk set, so that their order in the table does not matter.
-    first = np.searchsorted(stay.time[order], stay.time[order])
-    last = np.searchsorted(stay.time[order], stay.time[order], "right") - 1
-    level, beta = np.ones(len(observed)), np.zeros(x.shape[1])
+    first, last = np.searchsorted(time, time), np.searchsorted(time, time, "right") - 1
+    level, beta = np.ones(size), np.zeros(x.shape[1])
     for _ in range(4):
         ratio = np.exp(np.clip(x @ beta, -8, 8))
-        at_risk = np.cumsum((count * ratio * level[cluster])[::-1])[::-1][first]
+        at_risk = sums_from_the_end(count * ratio * level[group])[first]
         reached = ratio * np.cumsum(count * event / np.maximum(at_risk, 1e-300))[last]
-        expected = np.bincount(cluster, count * reached, len(observed))
+        expected: Array = np.bincount(group, count * reached, size)
         level = (observed + 1) / (expected + 1)
         level /= level.mean()
-        fitted, fitted_at = level[cluster] * reached, beta
+        fitted, fitted_at = level[group] * reached, beta
         information = (x.T * count * fitted) @ x + np.diag(x.var(axis=0) + 1e-300)
         beta = beta + np.linalg.solve(information, (count * (event - fitted)) @ x)
-    return expected, fitted[np.argsort(order)], fitted_at
+    return _Cox(observed, expected, fitted[np.argsort(order)], fitted_at)
 
 
 def _crude_effects(
-    x: Covariates, events: Bools, expected: Floats, pooled: Mapping[int, Floats], clusters: int
+    x: Covariates, residuals: Floats, fits: list[_Cox], clusters: int
 ) -> CrudeEffects:
-    """Return the effects that vary, by one Newton step in each cluster from the `pooled` ones.
+    """Return the effects that vary, by one Newton step in each cluster from the pooled `fits`.
 
-    `events` and `expected` are (hazards, subjects), the latter at the level of each one's cluster.
-    The errors are correlated as the subjects' scores are.
+    `residuals` are the (hazards, subjects) events less the fitted ones. The errors are correlated
+    as the subjects' scores are.
     """
     columns = varying_columns(x.encodings)
-    estimates, information = np.zeros((2, clusters, len(columns)))
-    scores = np.zeros((len(x), len(columns)))
+    estimates, information = np.zeros((2, len(columns), clusters))
+    scores = np.zeros((len(columns), len(x)))
 
     def by_cluster(values: Floats) -> Floats:
         return np.bincount(x.cluster, x.counts * values, clusters)
 
     for effect, (k, j) in enumerate(columns):
-        column = x.design[k][:, j]
-        mean = by_cluster(expected[k] * column) / (by_cluster(expected[k]) + 1e-300)
+        column, fitted = x.design[k][:, j], fits[k].fitted
+        mean = by_cluster(fitted * column) / (by_cluster(fitted) + 1e-300)
         centred = column - mean[x.cluster]
-        scores[:, effect] = centred * (events[k] - expected[k])
-        information[:, effect] = by_cluster(expected[k] * centred**2)
+        scores[effect] = centred * residuals[k]
+        information[effect] = by_cluster(fitted * centred**2)
         slight = 0.1 * x.encodings[k].scale[j] ** 2  # for a cluster that tells nothing
-        step = by_cluster(scores[:, effect]) / (information[:, effect] + slight)
-        estimates[:, effect] = pooled[k][j] + step
-    return CrudeEffects(estimates, information, _error_correlation(scores, x.counts))
+        step = by_cluster(scores[effect]) / (information[effect] + slight)
+        estimates[effect] = fits[k].beta[j] + step
+    return CrudeEffects(estimates.T, information.T, _error_correlation(scores, x.counts))
 
 
 def jointly(information: Floats, correlation: Floats) -> Floats:
@@ -266,8 +273,8 @@ def jointly(information: Floats, correlation: Floats) -> Floats:
 
 
 def _error_correlation(scores: Floats, count: Floats) -> Floats:
-    """Return the correlation of estimates with these (subjects, estimates) scores, kept from 1."""
-    unit = scores / np.sqrt(count @ scores**2 + 1e-300)
+    """Return the correlation of estimates with these (estimates, subjects) scores, kept from 1."""
+    unit = scores.T / np.sqrt(scores**2 @ count + 1e-300)
     correlation = 0.98 * (unit.T * count) @ unit
     np.fill_diagonal(correlation, 1.0)
     return correlation

@@ -117,11 +117,7 @@ def kernel_of(
         for effect, (k, j) in enumerate(varying_columns(x.encodings))
         if ("by cluster", 0) in starts
     ]
-    groups = [
-        (k, starts[term.symbol, k] + codes)
-        for k, by_term in x.groups.items()
-        for term, codes in zip(x.encodings[k].groups, by_term.T, strict=True)
-    ]
+    groups = x.memberships(offsets=True)
     link, shapes = starts["link", LINK_PREDICTOR], starts.get(("shape", 0), 0)
     order = arrays["rows"]
     layout = as_record(
@@ -133,8 +129,8 @@ def kernel_of(
         curve=model.copula.link_table,
         varying=described.varying,
         by_cluster=by_cluster,
-        groups=[places[order] for _, places in groups],
-        grouped=[k for k, _ in groups],
+        groups=[starts[term.symbol, k] + codes[order] for k, _, term, codes in groups],
+        grouped=[group.hazard for group in groups],
         counts=count[order],
         linked=described.linked,
         **arrays,
@@ -190,20 +186,20 @@ def _parts(resolved: ResolvedModel, values: Values, xp: Namespace) -> dict[Key, 
         parts["beta", LINK_PREDICTOR] = values["beta_dependence"]
     if model.dependent and (shape := model.copula.shape) is not None:
         for k, endpoint in enumerate(model.endpoints):
-            parts["shape", k] = values[f"{shape.symbol}_{endpoint.name}"]
+            parts["shape", k] = values[endpoint.named(shape.symbol)]
     for k, hazard in enumerate(model.hazards):
         parts["table", k] = hazard.baseline.table(baseline_parameters(model, k, values), xp)
         for symbol in ("beta", "drift"):
-            if f"{symbol}_{hazard.name}" in values:
-                parts[symbol, k] = hazard.baseline.direction * values[f"{symbol}_{hazard.name}"]
+            if (name := hazard.named(symbol)) in values:
+                parts[symbol, k] = hazard.baseline.direction * values[name]
         if hazard.cure is not None:
             parts["cured", k] = cure_log_odds(hazard.name, values, xp)
-        if f"beta_cure_{hazard.name}" in values:
-            parts["beta", CURE_PREDICTOR + k] = values[f"beta_cure_{hazard.name}"]
+        if (name := hazard.named("beta_cure")) in values:
+            parts["beta", CURE_PREDICTOR + k] = values[name]
         if k in model.frail and model.cluster:
             parts["clusters", k] = loadings(model, values)[k] * xp.log(values["frailty"])
-        for term in resolved.encodings[k].groups:
-            parts[term.symbol, k] = values[f"{term.symbol}_{hazard.name}"]
+    for k, term, effects in resolved.group_terms:
+        parts[term.symbol, k] = values[effects.name]
     if CLUSTER_EFFECT in values:
         parts["by cluster", 0] = values[CLUSTER_EFFECT]
     return parts

@@ -117,11 +117,10 @@ class GroupEffects:
     def known(self) -> dict[int, Array]:
         """By hazard, the sum of the effects of the rows' fitted groups, and of any offsets."""
         sums = {k: self.x.offset.get(k, 0.0) for k in self.x.groups}
-        for k, groups in self.x.groups.items():
-            for term, codes in zip(self.x.encodings[k].groups, groups.T, strict=True):
-                if (fitted := codes >= 0).any():
-                    effects = self.values[f"{term.symbol}_{self.model.hazards[k].name}"]
-                    sums[k] = sums[k] + effects[..., codes * fitted] * fitted
+        for k, _, term, codes in self.x.memberships(offsets=True):
+            if (fitted := codes >= 0).any():
+                effects = self.values[self.model.hazards[k].named(term.symbol)]
+                sums[k] = sums[k] + effects[..., codes * fitted] * fitted
         return sums
 
     def at(self, w: Array, b: Sequence[Array] = ()) -> list[Array]:

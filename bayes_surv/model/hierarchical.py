@@ -48,29 +48,34 @@ class Exchangeable:
 
     distribution: Frailty
 
-    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        return self.distribution.log_density(value, inputs[0][..., None], xp).sum(axis=-1)
+    def log_prior(
+        self, xp: Namespace, w: Array, eta: Array, centre: Array, precision: Array
+    ) -> Array:
+        return self.distribution.log_density(w, eta[..., None], xp).sum(axis=-1)
 
-    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        return self.distribution.at_score(rng.normal(size=inputs[1].shape[-1:]), inputs[0])
+    def random(
+        self, rng: np.random.Generator, eta: Floats, centre: Floats, precision: Floats
+    ) -> Floats:
+        return self.distribution.at_score(rng.normal(size=centre.shape[-1:]), eta)
 
-    def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
-        eta, centre, _ = inputs
-        root, norm, spread = self._scales(xp, *inputs)
+    def constrain(
+        self, xp: Namespace, z: Array, eta: Array, centre: Array, precision: Array
+    ) -> tuple[Array, Array]:
+        root, norm, spread = self._scales(xp, eta, precision)
         rough = centre + z / root
         common = (root * z).sum(axis=-1) / norm
         shift = self.distribution.likeliest_shift(rough, eta, xp) + common * spread
         return rough + shift[..., None], xp.log(norm * spread) - xp.log(root).sum(axis=-1)
 
-    def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        eta, centre, _ = inputs
-        root, norm, spread = self._scales(xp, *inputs)
-        raw = (value - centre) * root
-        common = -self.distribution.likeliest_shift(value, eta, xp) / spread
+    def unconstrain(
+        self, xp: Namespace, w: Array, eta: Array, centre: Array, precision: Array
+    ) -> Array:
+        root, norm, spread = self._scales(xp, eta, precision)
+        raw = (w - centre) * root
+        common = -self.distribution.likeliest_shift(w, eta, xp) / spread
         return raw + root * ((common - (root * raw).sum(axis=-1) / norm) / norm)[..., None]
 
-    def _scales(self, xp: Namespace, *inputs: Array) -> tuple[Array, Array, Array]:
-        eta, _, precision = inputs
+    def _scales(self, xp: Namespace, eta: Array, precision: Array) -> tuple[Array, Array, Array]:
         k = self.distribution.precision(eta, xp)
         spread = (k * precision.shape[-1] + _SHIFT_PRECISION) ** -0.5
         return xp.sqrt(precision), xp.sqrt(precision.sum(axis=-1)), spread
@@ -99,8 +104,8 @@ class RandomWalk:
     """A baseline's coefficients: per stratum, a Gaussian random walk on the log scale.
 
     The inputs are the prior centre of the mean log rate (per stratum), the roughness, and the log
-    frailty level to fold in. The walk is sampled in its modes, each scaled by its approximate
-    posterior SD: centred where events are many, and non-centred where they are few.
+    frailty level that is `folded` in. The walk is sampled in its modes, each scaled by its
+    approximate posterior SD: centred where events are many, and non-centred where they are few.
 
     Attributes
     ----------
@@ -121,24 +126,21 @@ class RandomWalk:
     stratified: bool
     size: int
 
-    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        centre, roughness, _ = inputs
+    def log_prior(
+        self, xp: Namespace, value: Array, centre: Array, roughness: Array, folded: Array
+    ) -> Array:
         logs = xp.log(self._expand(value))
         level = _normal(xp, logs.mean(axis=-1) - centre, np.float64(defaults.LEVEL_SD))
         total = level - logs.sum(axis=-1)
         if self.size > 1:
             steps = logs[..., 1:] - logs[..., :-1]
-            total = (
-                total
-                + _normal(xp, steps / np.sqrt(self.variances), roughness[..., None, None]).sum(
-                    axis=-1
-                )
-                - np.log(self.variances).sum() / 2
-            )
+            each = _normal(xp, steps / np.sqrt(self.variances), roughness[..., None, None])
+            total = total + each.sum(axis=-1) - np.log(self.variances).sum() / 2
         return total.sum(axis=-1)
 
-    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        centre, roughness, _ = inputs
+    def random(
+        self, rng: np.random.Generator, centre: Floats, roughness: Floats, folded: Floats
+    ) -> Floats:
         sd = roughness * np.sqrt(np.append(1.0, self.variances))
         walk = np.cumsum(rng.normal(0, sd, (len(centre), len(sd))), axis=-1)
         level = rng.normal(centre, defaults.LEVEL_SD) - walk.mean(axis=-1)
@@ -157,10 +159,9 @@ class RandomWalk:
         modes = (xp.log(self._expand(value)) - origin) @ (self._modes[0] * self.shares).T
         return self._squeeze(modes * xp.sqrt(precision))
 
-    def _geometry(self, *inputs: Array) -> tuple[Array, Array]:
-        centre, roughness, frailty_level = inputs
+    def _geometry(self, centre: Array, roughness: Array, folded: Array) -> tuple[Array, Array]:
         stiffness = self._modes[1] * roughness[..., None, None] ** -2
-        origin = centre - frailty_level[..., None]
+        origin = centre - folded[..., None]
         return origin[..., None], self.events[:, None] + stiffness
 
     @cached_property

@@ -22,6 +22,9 @@ from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.hierarchical import RandomWalk, walk_modes
 from bayes_surv.model.tiers import declare_tiers
 
+# One hazard's parameters, by their symbols.
+type Records = dict[str, Parameter]
+
 
 def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> dict[str, Array]:
     """Declare every parameter, and return them by name, with those that the model fixes."""
@@ -29,39 +32,33 @@ def declare(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> d
     levels = declare_tiers(builder, resolved, counts)
     spreads = declare_spreads(builder, resolved)
     totals = [by_stratum.sum() for by_stratum in counts.by_stratum]
-    for k, endpoint in enumerate(resolved.model.hazards):
-        events = totals[k]
-        if effects := parameters.get(f"beta_{endpoint.name}"):
-            _declare_effects(
-                builder,
-                effects,
-                resolved.encodings[k],
-                defaults.BETA_SD,
-                events,
-                resolved.events[k],
-                spreads and pooled_evidence(resolved, k, counts, spreads, events),
-            )
-        if f"drift_{endpoint.name}" in parameters:
-            _declare_drift(builder, resolved, k, events)
-        if endpoint.cure is not None:
-            _declare_cure(builder, resolved, k, events)
-        _declare_baseline(builder, resolved, k, counts, levels[k])
+    for k, hazard in enumerate(resolved.model.hazards):
+        records = {p.symbol: p for p in parameters.values() if p.endpoint == hazard.name}
+        encoding, events, all_events = resolved.encodings[k], totals[k], resolved.events[k]
+        if effects := records.get("beta"):
+            evidence = spreads and pooled_evidence(resolved, k, counts, spreads, events)
+            _declare_effects(builder, effects, encoding, events, all_events, evidence=evidence)
+        if "drift" in records:
+            _declare_drift(builder, records, encoding, np.array(resolved.period_shares[k]), events)
+        if cured := records.get("cured"):
+            builder.independent(cured)
+        if effects := records.get("beta_cure"):
+            # An event says about a quarter as much of the odds of cure as of its own log hazard.
+            _declare_effects(builder, effects, resolved.cures[k], events / 4, all_events / 4)
+        _declare_baseline(builder, records, resolved, k, counts, levels[k])
     if spreads:
         declare_cluster_effects(builder, resolved, counts, spreads)
     if "tau" in parameters and parameters["tau"].fixed is None:
         _declare_tau(builder, resolved)
-    shape = resolved.model.copula.shape
+    copula, dependence = resolved.model.copula, resolved.dependence
     for parameter in parameters.values():
-        if shape is not None and parameter.symbol == shape.symbol:
+        if copula.shape and parameter.symbol == copula.shape.symbol:
             builder.independent(parameter)
     if effects := parameters.get("beta_dependence"):
-        sd = resolved.model.copula.link_scale * defaults.dependence_sd(
-            len(resolved.dependence.terms)
-        )
+        sd = copula.link_scale * defaults.dependence_sd(len(dependence.terms))
         # An event says about a quarter as much of the link of tau as of its own log hazard.
-        events = min(totals) / 4
         _declare_effects(
-            builder, effects, resolved.dependence, sd, events, min(resolved.events) / 4
+            builder, effects, dependence, min(totals) / 4, min(resolved.events) / 4, sd
         )
     for name in resolved.in_pymc:  # The offsets come last, so that they can read all the others.
         if name not in builder.values:
@@ -73,9 +70,9 @@ def _declare_effects(
     builder: Builder,
     effects: Parameter,
     encoding: Encoding | Selection,
-    sd: float,
     events: float,
     all_events: float,
+    sd: float = defaults.BETA_SD,
     evidence: tuple[Array, Floats] | None = None,
 ) -> None:
     """Declare coefficients. `events` steers the sampler, and `all_events` a horseshoe.
@@ -102,28 +99,31 @@ def _declare_effects(
     sampled = effects.auxiliary("adjusted") if adjusted else effects
     value = builder.by_term(sampled, posterior_sd, declare)
     if adjusted:
-        removal, stated = overlap.removal(terms), list(builder.term_priors(effects))
+        removal, stated = overlap.removal(terms), list(effects.priors_by_position(terms))
         removal[stated] = np.eye(len(terms))[stated]
         builder.derived(effects, value @ removal.T)
 
 
-def _declare_drift(builder: Builder, resolved: ResolvedModel, k: int, events: float) -> None:
-    """Declare each varying effect's distance from its average: a random walk over the periods."""
-    name, encoding = resolved.model.hazards[k].name, resolved.encodings[k]
-    drift = resolved.parameters[f"drift_{name}"]
+def _declare_drift(
+    builder: Builder, records: Records, encoding: Encoding, shares: Floats, events: float
+) -> None:
+    """Declare each varying effect's distance from its average: a random walk over the periods.
+
+    The periods have the given `shares` of the events.
+    """
+    drift = records["drift"]
     if drift.prior is IN_PYMC:
         builder.independent(drift)
         return
     varying = list(encoding.varying)
     scale = encoding.scale[varying]
     spread = encoding.spread[varying]
-    shares = np.array(resolved.period_shares[k])
     # Leaving out the constant mode makes the average over the events 0.
     modes, precisions = (part[1:] for part in walk_modes(shares, np.ones(len(shares) - 1)))
     precisions = precisions * (1 / precisions).sum()
-    sd = builder.independent(resolved.parameters[f"drift_sd_{name}"], unit=0.25)
+    sd = builder.independent(records["drift_sd"], unit=0.25)
     weights = builder.hierarchical(
-        replace(drift.auxiliary("modes"), axes=(drift.axes[0], f"mode_{name}")),
+        replace(drift.auxiliary("modes"), axes=(drift.axes[0], f"mode_{drift.endpoint}")),
         ScaledNormal(axes=2),
         sd[..., None] ** -2 * np.outer(spread**2, precisions),
         np.outer(events * scale**2, np.ones(len(modes))),
@@ -131,41 +131,32 @@ def _declare_drift(builder: Builder, resolved: ResolvedModel, k: int, events: fl
     builder.derived(drift, weights @ modes)
 
 
-def _declare_cure(builder: Builder, resolved: ResolvedModel, k: int, events: float) -> None:
-    name = resolved.model.hazards[k].name
-    builder.independent(resolved.parameters[f"cured_{name}"])
-    if effects := resolved.parameters.get(f"beta_cure_{name}"):
-        # An event says about a quarter as much of the odds of cure as of its own log hazard.
-        encoding = resolved.cures[k]
-        _declare_effects(
-            builder, effects, encoding, defaults.BETA_SD, events / 4, resolved.events[k] / 4
-        )
-
-
 def _declare_baseline(
-    builder: Builder, resolved: ResolvedModel, k: int, counts: EventCounts, frailty_level: Array
+    builder: Builder,
+    records: Records,
+    resolved: ResolvedModel,
+    k: int,
+    counts: EventCounts,
+    frailty_level: Array,
 ) -> None:
-    endpoint, crude = resolved.model.hazards[k], resolved.crude_rates[k]
-    by_symbol = {p.symbol: p for p in resolved.parameters.values() if p.endpoint == endpoint.name}
-    offset = endpoint.baseline.declare_shape(builder, by_symbol)
-    if by_symbol["hazard"].prior is not None:
-        builder.independent(by_symbol["hazard"], unit=crude)
+    hazard, crude = resolved.model.hazards[k], resolved.crude_rates[k]
+    baseline, rates, stratified = hazard.baseline, records["hazard"], hazard.strata is not None
+    offset = baseline.declare_shape(builder, records)
+    if rates.prior is not None:
+        builder.independent(rates, unit=crude)
         return
-    size = len(endpoint.baseline.labels)
-    roughness = builder.independent(by_symbol["roughness"], unit=0.3) if size > 1 else np.ones(())
-    if endpoint.strata is None:
-        offset = offset[..., None]
-    centre = np.full(len(counts.by_stratum[k]), np.log(crude)) + offset
-    variances = endpoint.baseline.step_variances
+    size, variances = len(baseline.labels), baseline.step_variances
+    roughness = builder.independent(records["roughness"], unit=0.3) if size > 1 else np.ones(())
+    events, by_coefficient = counts.by_stratum[k], counts.by_coefficient[k]
+    centre = np.full(len(events), np.log(crude)) + (offset if stratified else offset[..., None])
     walk = RandomWalk(
-        # The level's prior is worth about one event.
-        counts.by_stratum[k] + 1,
-        counts.by_coefficient[k] / counts.by_coefficient[k].sum(),
+        events + 1,  # The level's prior is worth about one event.
+        by_coefficient / by_coefficient.sum(),
         np.ones_like(variances) if resolved.even_steps else variances,
-        endpoint.strata is not None,
+        stratified,
         size,
     )
-    builder.hierarchical(by_symbol["hazard"], walk, centre, roughness, frailty_level)
+    builder.hierarchical(rates, walk, centre, roughness, frailty_level)
 
 
 def _declare_tau(builder: Builder, resolved: ResolvedModel) -> None:

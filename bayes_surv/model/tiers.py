@@ -20,8 +20,9 @@ from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.event_counts import EventCounts, Tier
+from bayes_surv.model.group_effects import loadings
 from bayes_surv.model.hierarchical import Exchangeable, Frailties, NormalEffects
-from bayes_surv.spec.parameters import group_effects, powers
+from bayes_surv.spec.parameters import powers
 
 
 class Evidence(NamedTuple):
@@ -34,9 +35,9 @@ class Evidence(NamedTuple):
 def declare_tiers(builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> list[Array]:
     """Declare the frailties and group effects, and return the log of each hazard's mean factor."""
     tiers = _Tiers(builder, resolved, counts)
-    for name in ("eta", "alpha") if resolved.model.recurrent else ():
-        if name in resolved.parameters and resolved.parameters[name].fixed is None:
-            builder.independent(resolved.parameters[name], unit=0.25)
+    for record in resolved.parameters.values() if resolved.model.recurrent else ():
+        if record.role == "shared" and record.fixed is None:  # eta and alpha, of the subjects
+            builder.independent(record, unit=0.25)
     levels: list[Array] = [np.zeros(()) for _ in resolved.encodings]
     for tier in counts.tiers:
         levels[tier.hazard] = levels[tier.hazard] + tiers.declare(tier)
@@ -44,45 +45,98 @@ def declare_tiers(builder: Builder, resolved: ResolvedModel, counts: EventCounts
 
 
 class _Tiers:
-    """Declares the tiers from the outermost inwards, and keeps what each adds to its log hazard."""
+    """Declares all the spreads at once, and then each tier in turn, from the outermost inwards."""
 
     def __init__(self, builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> None:
         self._builder, self._resolved, self._counts = builder, resolved, counts
-        self._sds = [_declare_sds(builder, resolved, k) for k in range(len(resolved.encodings))]
-        if counts.clusters:
-            self._frailty = _Frailty(builder, resolved, counts)
         # What a tier and those around it add, and the log of the mean factor that this makes.
         self._totals: dict[Tier, Array] = {}
         self._means: dict[Tier | None, Array] = {None: 0.0}
+        model, records = resolved.model, resolved.parameters
+        self._sds = [_declare_sds(builder, records.get(h.named("group_sd"))) for h in model.hazards]
+        if not counts.clusters:
+            return
+        self._crude = counts.levels()
+        self._eta = builder.independent(records["eta"], unit=0.25)
+        # The prior precision of a log frailty, and its factor in each hazard.
+        self._precision = model.frailty.precision(self._eta, builder.xp)
+        for position, alpha in enumerate(powers(model), 1):
+            if alpha.fixed is None:
+                self._declare_alpha(records[alpha.name], position)
+        self._loadings = loadings(model, builder.values | model.fixed_values)
 
     def declare(self, tier: Tier) -> Array:
         """Declare a tier's effects, and return how far they move its hazard's log mean factor."""
-        xp = self._builder.xp
-        total = self._declare_clusters(tier) if tier.term is None else self._declare_groups(tier)
+        xp, values = self._builder.xp, self._builder.values
+        if tier.term is not None:
+            total = self._declare_groups(tier, tier.term)
+        else:
+            frailty = values["frailty"] if "frailty" in values else self._declare_frailties()
+            total = self._loadings[tier.hazard] * xp.log(frailty)
         if tier.outer is not None:
             total = total + self._totals[tier.outer][..., tier.within]
-        self._totals[tier], self._means[tier] = total, xp.log(xp.exp(total) @ tier.shares)
-        return self._means[tier] - self._means[tier.outer]
+        self._totals[tier] = total
+        self._means[tier] = mean = xp.log(xp.exp(total) @ tier.shares)
+        return mean - self._means[tier.outer]
 
-    def _declare_clusters(self, tier: Tier) -> Array:
-        if "frailty" not in self._builder.values:
-            clusters = self._counts.clusters
-            self._frailty.declare([(t, self._from_inside(t), self._around(t)) for t in clusters])
-        log_frailty = self._builder.xp.log(self._builder.values["frailty"])
-        return self._frailty.loadings[tier.hazard][..., None] * log_frailty
-
-    def _declare_groups(self, tier: Tier) -> Array:
-        assert tier.term is not None
-        variance = self._sds[tier.hazard][..., tier.term] ** 2
+    def _declare_groups(self, tier: Tier, term: int) -> Array:
+        k = tier.hazard
+        variance = self._sds[k][..., term] ** 2
         information, pull = self._evidence(tier, self._around(tier))
         precision = information + 1 / variance[..., None]
         # The baseline takes what all groups have in common.
         common = (pull / precision).sum(axis=-1) / (information / precision).sum(axis=-1)
         centre = (pull - information * common[..., None]) / precision
-        term = self._resolved.encodings[tier.hazard].groups[tier.term]
-        effects = group_effects(term.symbol, self._resolved.model.hazards[tier.hazard].name)
+        effects = [effects for hazard, _, effects in self._resolved.group_terms if hazard == k]
         prior = Exchangeable(NormalEffects())
-        return self._builder.hierarchical(effects, prior, variance, centre, precision)
+        return self._builder.hierarchical(effects[term], prior, variance, centre, precision)
+
+    def _declare_frailties(self) -> Array:
+        """Declare the frailties, from each hazard's evidence from inside and effects around.
+
+        A cluster's crude log rates estimate (w, alpha w). So the frailties follow alpha, also where
+        that changes their sign.
+        """
+        weight, crude_rates, information = self._crude
+        factors, rates = [], []
+        for tier, rate in zip(self._counts.clusters, crude_rates.T, strict=True):
+            kept = 1.0
+            if inside := self._from_inside(tier):
+                kept = self._builder.xp.sqrt(inside.information / tier.information)
+                rate = inside.pull / inside.information
+            factors.append(kept * self._loadings[tier.hazard])
+            rates.append(kept * (rate - self._around(tier)))
+
+        def precision(matrix: Floats) -> Array:
+            pairs = combinations_with_replacement(enumerate(factors), 2)
+            of_data = sum(a * b * (matrix[:, i, j] * (1 + (i != j))) for (i, a), (j, b) in pairs)
+            return self._precision[..., None] + of_data
+
+        pull = sum(
+            factor * sum(weight[:, i, j] * rate for j, rate in enumerate(rates))
+            for i, factor in enumerate(factors)
+        )
+        return self._builder.hierarchical(
+            self._resolved.parameters["frailty"],
+            Frailties(self._resolved.model.frailty),
+            self._eta,
+            pull / precision(weight),
+            precision(information),
+        )
+
+    def _declare_alpha(self, alpha: Parameter, position: int) -> Array:
+        prior = alpha.prior
+        if not (isinstance(prior, Prior) and prior.family == "Normal" and not prior.by_element):
+            return self._builder.independent(alpha)
+        # The data speak for alpha only as far as the clusters differ, once they are shrunk.
+        weight, crude_rates, information = self._crude
+        shares = self._counts.clusters[position].shares
+        weights = weight.sum(axis=(1, 2))
+        rates = np.vecdot(weight.sum(axis=1), crude_rates) / weights
+        typical = weights @ shares
+        precision = self._precision + typical
+        spread = (rates - rates @ shares) ** 2 @ shares * (typical / precision) ** 2 + 1 / precision
+        return self._builder.rescaled(alpha, spread * information[:, position, position].sum())
 
     def _around(self, tier: Tier) -> Array:
         """Return what the outer groups add to each of a tier's, less its mean."""
@@ -103,7 +157,7 @@ class _Tiers:
         if inner.term is None:
             mean, variance = self._frailty_so_far(inner.hazard)
         else:
-            mean, variance = 0.0, self._sds[inner.hazard][..., inner.term][..., None] ** 2
+            mean, variance = 0.0, self._sds[inner.hazard][..., inner.term, None] ** 2
         evidence = self._evidence(inner, mean)
         passed = 1 / (1 + evidence.information * variance)
         return Evidence(*(_by_outer(self._builder.xp, part * passed, inner) for part in evidence))
@@ -113,83 +167,19 @@ class _Tiers:
 
         They are given the other hazards whose outer groups are declared, as those tell them too.
         """
-        loadings = {j: loading[..., None] for j, loading in self._frailty.loadings.items()}
-        precision, pull = self._frailty.precision[..., None], 0.0
+        precision, pull = self._precision[..., None], 0.0
         for tier in self._counts.clusters:
             if tier.hazard != k and tier.outer in self._means:
                 evidence = self._evidence(tier, self._around(tier))
-                precision = precision + loadings[tier.hazard] ** 2 * evidence.information
-                pull = pull + loadings[tier.hazard] * evidence.pull
-        return loadings[k] * pull / precision, loadings[k] ** 2 / precision
+                loading = self._loadings[tier.hazard]
+                precision = precision + loading**2 * evidence.information
+                pull = pull + loading * evidence.pull
+        loading = self._loadings[k]
+        return loading * pull / precision, loading**2 / precision
 
 
-def _declare_sds(builder: Builder, resolved: ResolvedModel, k: int) -> Array:
-    sds = resolved.parameters.get(f"group_sd_{resolved.model.hazards[k].name}")
+def _declare_sds(builder: Builder, sds: Parameter | None) -> Array:
     return sds and builder.by_term(sds, 0.1, lambda others, _: builder.independent(others, 0.1))
-
-
-class _Frailty:
-    """Declares eta and the frailty's powers at once, and the frailties when their turn comes.
-
-    `precision` is the prior one of a log frailty, and `loadings` has its factor in each hazard.
-    """
-
-    def __init__(self, builder: Builder, resolved: ResolvedModel, counts: EventCounts) -> None:
-        model = resolved.model
-        self._builder, self._resolved = builder, resolved
-        self._crude = counts.levels()
-        self._eta = builder.independent(resolved.parameters["eta"], unit=0.25)
-        self.precision = model.frailty.precision(self._eta, builder.xp)
-        alphas = [
-            self._declare_alpha(resolved.parameters[power.name], position, counts.clusters)
-            for position, power in enumerate(powers(model), 1)
-        ]
-        self.loadings = dict(zip(model.frail, [np.ones(()), *alphas], strict=True))
-
-    def declare(self, hazards: list[tuple[Tier, Evidence | None, Array]]) -> None:
-        """Declare the frailties, from each hazard's evidence from inside and effects around.
-
-        A cluster's crude log rates estimate (w, alpha w). So the frailties follow alpha, also where
-        that changes their sign.
-        """
-        crude, xp = self._crude, self._builder.xp
-        loadings, rates = [], []
-        for position, (tier, inside, around) in enumerate(hazards):
-            kept, rate = 1.0, crude.rates[:, position]
-            if inside is not None:
-                kept = xp.sqrt(inside.information / tier.information)
-                rate = inside.pull / inside.information
-            loadings.append(kept * self.loadings[tier.hazard][..., None])
-            rates.append(kept * (rate - around))
-
-        def precision(matrix: Floats) -> Array:
-            pairs = combinations_with_replacement(enumerate(loadings), 2)
-            of_data = sum(a * b * (matrix[:, i, j] * (1 + (i != j))) for (i, a), (j, b) in pairs)
-            return self.precision[..., None] + of_data
-
-        pull = sum(
-            loading * sum(crude.weight[:, i, j] * rate for j, rate in enumerate(rates))
-            for i, loading in enumerate(loadings)
-        )
-        prior = Frailties(self._resolved.model.frailty)
-        inputs = self._eta, pull / precision(crude.weight), precision(crude.information)
-        self._builder.hierarchical(self._resolved.parameters["frailty"], prior, *inputs)
-
-    def _declare_alpha(self, alpha: Parameter, position: int, tiers: list[Tier]) -> Array:
-        if alpha.fixed is not None:
-            return np.asarray(alpha.fixed)
-        prior = alpha.prior
-        if not (isinstance(prior, Prior) and prior.family == "Normal" and not prior.by_element):
-            return self._builder.independent(alpha)
-        # The data speak for alpha only as far as the clusters differ, once they are shrunk.
-        crude, shares = self._crude, tiers[position].shares
-        weights = crude.weight.sum(axis=(1, 2))
-        rates = np.vecdot(crude.weight.sum(axis=1), crude.rates) / weights
-        typical = weights @ shares
-        precision = self.precision + typical
-        spread = (rates - rates @ shares) ** 2 @ shares * (typical / precision) ** 2 + 1 / precision
-        events = crude.information[:, position, position].sum()
-        return self._builder.rescaled(alpha, spread * events)
 
 
 def _by_outer(xp: Namespace, values: Array, tier: Tier) -> Array:

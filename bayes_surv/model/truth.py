@@ -15,6 +15,8 @@ from bayes_surv.model.group_effects import draw_effects
 
 # One dict may serve several models, so these are no mistake in a model that lacks them.
 _SHARED = ("eta", "alpha", "tau", "theta", "partial_effect_correlation")
+# A posterior has these for each hazard, and a simulation has no use for them.
+_OF_PRIORS = ("roughness", "drift_sd", "modes_drift")
 
 
 def complete_truth(
@@ -68,7 +70,7 @@ def _with_constant_hazards(resolved: ResolvedModel, given: dict[str, Any]) -> Re
     model, endpoints = resolved.model, []
     for endpoint, strata in zip(model.hazards, resolved.strata, strict=True):
         if not endpoint.baseline.defined:
-            name = f"hazard_{endpoint.name}"
+            name = endpoint.named("hazard")
             hazard = given.get(name, 1.0)
             if np.size(hazard) > 1 and not np.ptp(hazard):
                 given[name] = np.ravel(hazard)[0]
@@ -101,19 +103,12 @@ def _settle_tau(resolved: ResolvedModel, given: dict[str, Any]) -> None:
 def _refuse_the_rest(
     resolved: ResolvedModel, given: dict[str, Any], values: dict[str, Floats]
 ) -> None:
-    names = [endpoint.name for endpoint in resolved.model.hazards]
-    effects = {f"beta_{owner}" for owner in ("dependence", *names)}
-    spare = {
-        *_SHARED,
-        *(
-            f"{symbol}_{name}"
-            for name in names
-            for symbol in ("roughness", "drift_sd", "modes_drift")
-        ),
-    }
+    model = resolved.model
+    effects = {"beta_dependence", *(hazard.named("beta") for hazard in model.hazards)}
+    spare = {*_SHARED, *(hazard.named(symbol) for hazard in model.hazards for symbol in _OF_PRIORS)}
     for name, value in given.items():
-        if name in resolved.model.parameters and name.startswith("drift_") and name not in spare:
-            after = resolved.model.illness_death and name == f"drift_{names[-1]}"
+        if name in model.parameters and model.parameters[name].role == "drift":
+            after = model.illness_death and name == model.hazards[-1].named("drift")
             option = "the model `after_tve_cuts`" if after else "the endpoint `tve_cuts`"
             raise ModelError(f"{name} needs the periods: give {option}.")
         if name in effects and np.any(value):

@@ -28,7 +28,7 @@ def varying_columns(encodings: Sequence[Encoding]) -> list[tuple[int, int]]:
 
 def covariance_root(model: Model, values: Values) -> Floats:
     """Return the (..., effects, effects) Cholesky factor of the covariance of b."""
-    names = (f"effect_sd_{hazard.name}" for hazard in model.hazards)
+    names = (hazard.named("effect_sd") for hazard in model.hazards)
     sd = np.concatenate([values[name] for name in names if name in values], axis=-1)
     size = sd.shape[-1]
     correlation = np.zeros((*sd.shape, size)) + np.eye(size) * (1 + 1e-10)
@@ -60,8 +60,7 @@ def correlation_root(partial: Array, size: int, xp: Namespace) -> Triangle:
 def correlations(partial: Array, size: int, xp: Namespace) -> Array:
     """Return each pair's plain correlation."""
     root = correlation_root(partial, size, xp)
-    pairs = combinations(root, 2)
-    return xp.stack([_dot(*pair) for pair in pairs], axis=-1)
+    return xp.stack([_dot(*pair) for pair in combinations(root, 2)], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,41 +79,45 @@ class ClusterEffects:
     estimates: Floats
     information: Floats
 
-    def log_prior(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        root = self._root(xp, *inputs)
-        scores = _solve(root, self._columns(value))
+    def log_prior(self, xp: Namespace, b: Array, sd: Array, partial: Array, pooled: Array) -> Array:
+        root = self._root(xp, sd, partial)
         each = (
             e**2 / 2 + xp.log(row[-1] * np.sqrt(2 * np.pi))
-            for e, row in zip(scores, root, strict=True)
+            for e, row in zip(_solve(root, self._by_effect(b)), root, strict=True)
         )
         return -sum(term.sum(axis=-1) for term in each)
 
-    def random(self, rng: np.random.Generator, *inputs: Floats) -> Floats:
-        scores = list(rng.normal(size=self.estimates.T.shape))
-        return np.column_stack([_dot(row, scores) for row in self._root(np, *inputs)])
+    def random(
+        self, rng: np.random.Generator, sd: Floats, partial: Floats, pooled: Floats
+    ) -> Floats:
+        scores = rng.normal(size=self.estimates.T.shape)
+        return np.column_stack(_times(self._root(np, sd, partial), scores))
 
-    def constrain(self, xp: Namespace, z: Array, *inputs: Array) -> tuple[Array, Array]:
-        root = self._root(xp, *inputs)
-        factor, centre = self._posterior(xp, root, inputs[2])
-        shifted = [a + b for a, b in zip(centre, self._columns(z), strict=True)]
-        scores = _solve(_flipped(factor), shifted[::-1])[::-1]
-        log_jacobians = (
-            xp.log(a[-1] / b[-1]).sum(axis=-1) for a, b in zip(root, factor, strict=True)
-        )
-        return xp.stack([_dot(row, scores) for row in root], axis=-1), sum(log_jacobians)
+    def constrain(
+        self, xp: Namespace, z: Array, sd: Array, partial: Array, pooled: Array
+    ) -> tuple[Array, Array]:
+        root = self._root(xp, sd, partial)
+        factor, centre = self._posterior(xp, root, pooled)
+        # Solve C'e = centre + z, from the last effect back.
+        scores: list[Array] = []
+        for j, (diagonal, *below) in reversed(list(enumerate(_columns(factor)))):
+            scores.insert(0, (centre[j] + z[..., j] - _dot(below, scores)) / diagonal)
+        logs = (xp.log(a[-1] / b[-1]).sum(axis=-1) for a, b in zip(root, factor, strict=True))
+        return xp.stack(_times(root, scores), axis=-1), sum(logs)
 
-    def unconstrain(self, xp: Namespace, value: Array, *inputs: Array) -> Array:
-        root = self._root(xp, *inputs)
-        factor, centre = self._posterior(xp, root, inputs[2])
-        scores = _solve(root, self._columns(value))[::-1]
-        shifted = [_dot(row, scores) for row in _flipped(factor)][::-1]
-        return xp.stack([a - b for a, b in zip(shifted, centre, strict=True)], axis=-1)
+    def unconstrain(
+        self, xp: Namespace, b: Array, sd: Array, partial: Array, pooled: Array
+    ) -> Array:
+        root = self._root(xp, sd, partial)
+        factor, centre = self._posterior(xp, root, pooled)
+        scores = _solve(root, self._by_effect(b))
+        z = [_dot(column, scores[j:]) - centre[j] for j, column in enumerate(_columns(factor))]
+        return xp.stack(z, axis=-1)
 
-    def _columns(self, matrix: Array) -> list[Array]:
+    def _by_effect(self, matrix: Array) -> list[Array]:
         return [matrix[..., j] for j in range(self.estimates.shape[1])]
 
-    def _root(self, xp: Namespace, *inputs: Array) -> Triangle:
-        sd, partial, _ = inputs
+    def _root(self, xp: Namespace, sd: Array, partial: Array) -> Triangle:
         rows = enumerate(correlation_root(partial, self.estimates.shape[1], xp))
         return [[(sd[..., j] * entry)[..., None] for entry in row] for j, row in rows]
 
@@ -122,24 +125,24 @@ class ClusterEffects:
         self, xp: Namespace, root: Triangle, pooled: Array
     ) -> tuple[Triangle, list[Array]]:
         """Return the Cholesky factor C of the posterior precision of e, and C' times its mean."""
-        size = len(root)
-        columns = [[root[i][j] for i in range(j, size)] for j in range(size)]
-        weighted = [
-            [_dot(column, list(self.information[:, i, j:].T)) for i in range(size)]
-            for j, column in enumerate(columns)
-        ]
+        columns = _columns(root)
+        weighted = [_times(self.information.T[:, j:], column) for j, column in enumerate(columns)]
         factor: Triangle = []
-        for i in range(size):
-            precision = [_dot(columns[j], weighted[i][j:]) for j in range(i + 1)]
-            row = _solve(factor, precision[:i])
-            factor.append([*row, xp.sqrt(1 + precision[i] - _dot(row, row))])
-        surplus = [self.estimates[:, j] - pooled[..., j][..., None] for j in range(size)]
-        return factor, _solve(factor, [_dot(row, surplus) for row in weighted])
+        for i, of_effect in enumerate(weighted):
+            *before, diagonal = (_dot(columns[j], of_effect[j:]) for j in range(i + 1))
+            row = _solve(factor, before)
+            factor.append([*row, xp.sqrt(1 + diagonal - _dot(row, row))])
+        surplus = [crude - pooled[..., j, None] for j, crude in enumerate(self.estimates.T)]
+        return factor, _solve(factor, _times(weighted, surplus))
 
 
-def _dot(a: list[Array], b: list[Array]) -> Array:
+def _dot(a: Array, b: Array) -> Array:
     """Return the sum of the products, over the shorter list."""
     return sum(one * other for one, other in zip(a, b, strict=False))
+
+
+def _times(rows: Array, vector: Array) -> list[Array]:
+    return [_dot(row, vector) for row in rows]
 
 
 def _solve(lower: Triangle, right: list[Array]) -> list[Array]:
@@ -149,7 +152,6 @@ def _solve(lower: Triangle, right: list[Array]) -> list[Array]:
     return found
 
 
-def _flipped(lower: Triangle) -> Triangle:
-    """Return the transpose with its rows and columns reversed, which is again a lower triangle."""
-    last = len(lower) - 1
-    return [[lower[last - j][last - i] for j in range(i + 1)] for i in range(len(lower))]
+def _columns(lower: Triangle) -> list[list[Array]]:
+    """Return each column, from the diagonal down."""
+    return [[row[j] for row in lower[j:]] for j in range(len(lower))]

@@ -11,17 +11,15 @@ from bayes_surv.spec.parameters import OFFSET
 
 def group_ratios(fitted: FittedModel) -> pd.DataFrame:
     """Return each group's hazard ratio, and whether it is `large` enough for the page to name."""
-    model, large, tables = fitted.model, large_groups(fitted), []
-    for k, encoding in enumerate(fitted.resolved.encodings):
-        for term in encoding.groups:
-            name = f"{term.symbol}_{model.hazards[k].name}"
-            if term.symbol != OFFSET and term.labels:
-                logs = fitted.posterior[name].to_numpy().reshape(-1, len(term.labels))
-                ratios = median_and_limits(np.exp(logs))
-                about = {
-                    "endpoint": model.hazard_labels[k],
-                    "term": term.name,
-                    "group": term.labels,
-                }
-                tables.append(pd.DataFrame(about | ratios).assign(large=large[f"level_{name}"]))
+    large, tables = large_groups(fitted), []
+    for k, term, effects in fitted.resolved.group_terms:
+        if term.symbol != OFFSET and term.labels:
+            logs = fitted.posterior[effects.name].to_numpy().reshape(-1, len(term.labels))
+            ratios = median_and_limits(np.exp(logs))
+            about = {
+                "endpoint": fitted.model.hazard_labels[k],
+                "term": term.name,
+                "group": term.labels,
+            }
+            tables.append(pd.DataFrame(about | ratios).assign(large=large[effects.axes[0]]))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

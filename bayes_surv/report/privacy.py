@@ -187,13 +187,10 @@ class Privacy:
                 if (match_labels(pd.Categorical(strata), large) < 0).any():
                     return False
         marks = large_groups(self._fitted)
-        for hazard, encoding in zip(
-            self._fitted.model.hazards, self._fitted.resolved.encodings, strict=True
-        ):
-            for term in encoding.groups:
-                codes = term.read(profiles, Problems(profiles.index), new_groups=True)
-                if not marks[f"level_{term.symbol}_{hazard.name}"][codes[codes >= 0]].all():
-                    return False
+        for _, term, effects in self._fitted.resolved.group_terms:
+            codes = term.read(profiles, Problems(profiles.index), new_groups=True)
+            if not marks[effects.axes[0]][codes[codes >= 0]].all():
+                return False
         return True
 
     def may_show(self, profile: pd.DataFrame) -> bool:

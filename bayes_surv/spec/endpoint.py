@@ -203,6 +203,10 @@ class Endpoint(Options):
         length, name = self.grace.split()
         return float(length) * UNITS[name] / days
 
+    def named(self, symbol: str) -> str:
+        """Return the name of one of its parameters or axes, such as ``beta_death``."""
+        return f"{symbol}_{self.name}"
+
     @property
     def parsed(self) -> Formula:
         """Its formula's terms."""

@@ -11,10 +11,9 @@ from bayes_surv.analysis.checks import agreement
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.summary import parameter_table
 from bayes_surv.components.component import as_level
-from bayes_surv.core.arrays import Ints
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
-from bayes_surv.data.prepare import Prepared, prepare
+from bayes_surv.data.prepare import prepare
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.inference.refits import Job, JobResult, fit_many, resumable
 from bayes_surv.spec.model import Model
@@ -67,8 +66,12 @@ def sensitivity(
     base = prepare(model, data)
     left_out: dict[str, str] = {}
     if leave_cluster_out:
-        name, clusters, codes = _clusters(base)
-        left_out = {f"without {name} {label}": label for label in clusters}
+        if not model.group_columns:
+            raise ModelError(
+                "The model has no clusters to leave out. Name their column as `cluster`."
+            )
+        term, codes = base.resolved.partitions(base.subjects.covariates)[0]
+        left_out = {f"without {term.name} {label}": label for label in term.labels}
     given = {"copula": copula, "frailty": frailty, "tau": tau, "alpha": alpha}
     given |= {"baseline": baseline, "priors": priors}
     variants = list_variants(model, given, crossed, len(left_out))
@@ -80,7 +83,7 @@ def sensitivity(
             return JobResult(xr.Dataset(), str(error))
         subjects = made.subjects
         if label in left_out:
-            subjects = subjects.take(codes != clusters.index(left_out[label]))
+            subjects = subjects.take(codes != term.labels.index(left_out[label]))
         return Job(made.resolved, subjects, settings, made.resolved.per_group)
 
     labels = [*variants, *left_out]
@@ -101,18 +104,6 @@ def sensitivity(
             disagreements[label] = message
     table = pd.concat(tables, names=["variant"]).reset_index()
     return Sensitivity(table, failures, level, disagreements, left_out)
-
-
-def _clusters(made: Prepared) -> tuple[str, Sequence[str], Ints]:
-    """Return the name and the labels of the groups to leave out, and each subject's."""
-    resolved, x = made.resolved, made.subjects.covariates
-    if name := resolved.model.cluster:
-        return name, resolved.clusters, x.cluster
-    if not x.groups:
-        raise ModelError("The model has no clusters to leave out. Name their column as `cluster`.")
-    k = min(x.groups)
-    term = resolved.encodings[k].groups[0]
-    return term.name, term.labels, x.groups[k][:, 0]
 
 
 def _fitted_alone(

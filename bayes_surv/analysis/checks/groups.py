@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.checks.exposure import Stays, quantiles
-from bayes_surv.analysis.new_groups import group_terms
 from bayes_surv.analysis.rounding import coarse
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column
@@ -61,14 +60,12 @@ def everyone(subjects: int) -> Grouping:
 
 def groupings(fitted: FittedModel, by: Any) -> list[Grouping]:
     """Return everyone, the model's clusters and groups, and those of each column or Series `by`."""
-    subjects, cluster = fitted.data.fitted, fitted.model.cluster
+    subjects = fitted.data.fitted
     x, counts = subjects.covariates, subjects.count
-    stated = [(term.name, codes, term.labels) for *_, term, codes in group_terms(x)]
-    if cluster is not None:
-        stated.insert(0, (cluster, x.cluster, fitted.resolved.clusters))
     found = {OVERALL: everyone(len(x))}
-    for name, codes, labels in stated:
-        grouping = _pooled(f"{name}'" if name == OVERALL else name, codes, labels, counts)
+    for term, codes in fitted.resolved.partitions(x):
+        name = term.name
+        grouping = _pooled(f"{name}'" if name == OVERALL else name, codes, term.labels, counts)
         if len(grouping.labels) > 1:
             found.setdefault(grouping.name, grouping)
     several = isinstance(by, list | tuple) and len(by) != len(fitted.data.given)

@@ -19,7 +19,6 @@ from bayes_surv.core.result import Result
 from bayes_surv.inference.coordinates import Coordinates
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
-from bayes_surv.model.event_counts import EventCounts
 from bayes_surv.model.outside import outside_log_likelihood
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.plots.densities import plot_prior_and_posterior
@@ -88,7 +87,7 @@ def prior_sensitivity(fitted: FittedModel) -> PriorSensitivity:
 
     resolved, posterior, values = fitted.resolved, fitted.posterior, fitted.values()
     rng = np.random.default_rng(fitted.settings.seed)
-    declared = Coordinates(resolved, EventCounts.none(resolved)).declared.keys() - {"theta"}
+    declared = Coordinates(resolved).declared.keys() - {"theta"}
     declared -= {"tau" if name == "theta" else name for name in resolved.in_pymc}
     drawn = [parameter for name, parameter in resolved.parameters.items() if name in declared]
     drawn = [parameter for parameter in drawn if parameter.meaning] or drawn

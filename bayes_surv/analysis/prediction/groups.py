@@ -13,7 +13,7 @@ from bayes_surv.spec.model import Model
 def memberships(model: Model, x: Covariates) -> Ints:
     """Return the (rows, any) codes of the rows' cluster and groups, of those that the model has."""
     clusters = x.cluster[:, None] if model.cluster else np.empty((len(x), 0), np.intp)
-    return np.hstack([clusters, *(x.groups_of_terms(k) for k in x.groups)])
+    return np.column_stack([clusters, *(term.codes for term in x.memberships())])
 
 
 def placements(model: Model, x: Covariates) -> Ints:

@@ -56,8 +56,8 @@ def unnamed(model: Model, x: Covariates) -> tuple[Bools, Bools]:
     """Mark the rows whose frailty must be averaged over, and those with such a Normal effect."""
     no_cluster = x.cluster == POPULATION
     normal = no_cluster & bool(varying_columns(x.encodings))
-    for k in x.groups:
-        normal |= (x.groups_of_terms(k) == POPULATION).any(axis=1)
+    for term in x.memberships():
+        normal |= term.codes == POPULATION
     return no_cluster & bool(model.frail), normal
 
 
@@ -90,9 +90,9 @@ class Unknowns:
             weights = np.dstack([np.outer(column, hazards[k]) for k, column in group.columns])
             sums = weights @ covariance_root(model, values)[:, None]
             covariance, touched = sums @ sums.mT, {k for k, _ in group.columns}
-        for k in x.groups:
-            codes = x.groups_of_terms(k)
-            sds = values.get(f"group_sd_{model.hazards[k].name}", np.empty((1, 0)))[:, None]
+        for k in dict.fromkeys(term.hazard for term in x.memberships()):
+            sds = values[model.hazards[k].named("group_sd")][:, None]
+            codes = x.groups[k][:, : sds.shape[-1]]  # Any offsets come after them.
             if (left_open := codes[0] == POPULATION).any():
                 variance = sds**2 @ left_open
                 covariance = covariance + np.multiply.outer(variance, np.diag(hazards[k]))
