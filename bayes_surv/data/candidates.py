@@ -73,6 +73,6 @@ def _encoded(
     if histories:
         copies = Histories(pd.Categorical(copy), histories.start[row])
         first = x.take(copies.first)
-        calendar = CalendarMonths.of(rows, resolved.recording.month)
+        calendar = CalendarMonths.of_renewals(rows, resolved.recording, resolved.time_unit)
         x = with_changes(first, x, copies, calendar, resolved.timing(first))
     return x, problems.by_owner(copy, x.index)

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.core.arrays import Array, Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
 from bayes_surv.data.recording import Grid
 from bayes_surv.data.steps import NOISE
 
@@ -17,7 +17,7 @@ _FUZZ = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
+class Clock(RowRecord):
     """The grid of each of some rows. Times have the rows along their last axis.
 
     The time recorded as n steps stands for the period from n - lead to n + 1 - lead steps.
@@ -84,11 +84,7 @@ class Clock:
     def for_predictions(self) -> Self:
         """Return the clock of the steps alone, with a last axis for several times in each row."""
         stepping = dataclasses.replace(self, step=np.where(self.stepped, self.step, 0.0))
-        return stepping.take(np.s_[:, None])
-
-    def take(self, rows: Array) -> Self:
-        """Return the clock of the given rows, by position."""
-        return type(self)(*(getattr(self, field.name)[rows] for field in dataclasses.fields(self)))
+        return stepping.take(np.newaxis)
 
     def next_point(self, time: Floats) -> Floats:
         """Return the first point of the grid at or after each time on the record."""

@@ -33,8 +33,8 @@ def find_recording(
     labels: Sequence[str],
 ) -> Recording:
     """Return how the `outcomes` in `frame` were recorded. `labels` name the clusters."""
-    recording = Recording(
-        Schedule((None,) * len(model.endpoints)),
+    recording = dataclasses.replace(
+        Recording.exact(len(model.endpoints)),
         month=_calendar_month(model, frame, unit, outcomes),
         last_visit_in_lower=_last_visit_in_lower(model, outcomes),
     )
@@ -86,7 +86,7 @@ def as_read(
         first_time, last_time = time
         to_the_end = ~outcomes.event[0] & (first_time == last_time)
         time = np.stack([np.where(to_the_end, lower[0], first_time), last_time])
-    if calendar := CalendarMonths.of(frame, recording.month):
+    if calendar := CalendarMonths.of_renewals(frame, recording, unit):
         time, lower, entry = map(calendar.count, (time, lower, entry))
     time = on_renewals(model, recording, unit, time, outcomes.event, renewal)
     return dataclasses.replace(outcomes, time=time, lower=np.minimum(lower, time), entry=entry)

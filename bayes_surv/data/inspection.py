@@ -43,7 +43,7 @@ from bayes_surv.data.subjects import Covariates, Intervals
 from bayes_surv.data.timing import Timing
 from bayes_surv.spec.model import Model, require_model
 from bayes_surv.tables.repeats import check_repeats
-from bayes_surv.tables.units import ORIGIN, noted_column, settle_unit, share_unit
+from bayes_surv.tables.units import noted_column, origin_of, settle_unit, share_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ class Inspection:
         """What the valid rows say of their event times."""
         read = self.as_read
         intervals = self.timing.intervals(read.time, read.lower, read.event, read.entry)
-        if "joined" in self.frame.attrs.get(ORIGIN, {}):  # A free trial has yet to reach time 0.
+        if origin_of(self.frame).joined:  # A free trial has yet to reach time 0.
             intervals.lower[:, column(self.frame, "in_trial").to_numpy(bool)[self.heads]] = 0
         return intervals
 

@@ -1,14 +1,14 @@
 """Where some rows start in a life table, and the hazard that they meet as they age."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Floats, Ints, RowRecord
 from bayes_surv.core.columns import column
 from bayes_surv.core.labels import read_known_labels
 from bayes_surv.core.numbers import read_numbers
@@ -74,7 +74,7 @@ def _read_year(series: pd.Series, problems: Problems) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Life:
+class Life(RowRecord):
     """The general population's hazard for some rows, with times in the model's unit."""
 
     table: LifeTable
@@ -91,8 +91,7 @@ class Life:
 
     def over_time(self) -> Self:
         """Return the hazard with a last axis for several times in each row."""
-        names = ("group", "age", "year", "years_per_unit")
-        return replace(self, **{name: getattr(self, name)[:, None] for name in names})
+        return self.take(np.newaxis)
 
     @property
     def longest(self) -> Floats:

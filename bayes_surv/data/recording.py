@@ -113,6 +113,12 @@ class Recording:
         """Return the recording of so many `endpoints` whose times are all exact."""
         return cls(Schedule((None,) * endpoints))
 
+    @property
+    def term(self) -> float:
+        """The month, if times are counted in those; or the least time between renewals; or 0."""
+        terms = [grid.step for grid in self.common.grids if grid and grid.reading == "renewal"]
+        return self.month or min(terms, default=0.0)
+
     def period(self, renewal: Floats) -> Floats:
         """Return the steps for stated renewals: on a calendar, 30 or 365 days mean whole months."""
         if self.month is None:

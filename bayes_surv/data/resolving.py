@@ -50,7 +50,7 @@ def read_inspected(
     resolved = resolved or _resolve(found, x, time, intervals, zero_time, zero_gap)
     follow_up = _read_follow_up(found, resolved.follow_up_column)
     heads = found.frame.iloc[found.heads] if found.histories else found.frame
-    if calendar := CalendarMonths.of(heads, found.recording.month):
+    if calendar := CalendarMonths.of_renewals(heads, found.recording, found.unit):
         follow_up = calendar.count(follow_up)
     x = replace(x, encodings=resolved.encodings)
     subjects = Subjects(
@@ -85,7 +85,7 @@ def _over_time(found: Inspection) -> Covariates:
         return x
     x = replace(x, index=pd.Index(column(found.frame, found.model.subject).array[found.heads]))
     x = replace(x, episodes=Episodes.of(found.histories)) if found.model.recurrent else x
-    calendar = CalendarMonths.of(found.frame, found.recording.month)
+    calendar = CalendarMonths.of_renewals(found.frame, found.recording, found.unit)
     return with_changes(x, found.covariates, found.histories, calendar, found.timing)
 
 

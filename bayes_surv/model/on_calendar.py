@@ -70,15 +70,17 @@ def on_calendar(
     margins = []
     for position, margin in enumerate(joint.margins):
         k = min(position, len(clocks) - 1)
-        since = clocks[k].since(ends[:, :1])
-        edges = np.hstack([since, np.maximum(clocks[k].reach(ends[:, 1:]), since)])
+        clock = clocks[k]
+        since = clock.since(ends[:, :1])
+        edges = np.hstack([since, np.maximum(clock.reach(ends[:, 1:]), since)])
         shares, due = np.ones(edges.shape), np.full(since.shape, np.inf)
         if k == len(clocks) - 1 and "due" in known:
             stated, scheduled = known["unforeseen"][:, : shares.shape[1]], known["due"][:, None]
             shares[:, : stated.shape[1]] = stated
             shares *= scheduled < 0
-            # An end on a period's last day belongs to that period.
-            before = clocks[k].reach_before(scheduled) - 1e-9 * scheduled * (clocks[k].step == 0)
+            # An end on a period's last day belongs to that period, whatever its hour.
+            before = clock.reach_before(clock.snap(scheduled))
+            before = before - 1e-9 * scheduled * (clock.step == 0)
             due = np.where(scheduled < 0, due, np.maximum(before, since))
         shocks = np.ones((1, 1))
         if "calendar" in values:

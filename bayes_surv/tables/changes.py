@@ -17,7 +17,7 @@ from bayes_surv.tables.logs import Log
 from bayes_surv.tables.notes import with_notes
 from bayes_surv.tables.spans import Spans, Variable, cut
 from bayes_surv.tables.timelines import DatedTimeline, PlainTimeline, SubjectTimeline
-from bayes_surv.tables.units import ORIGIN, is_as_made, record_unit
+from bayes_surv.tables.units import is_as_made, origin_of, record_unit
 
 _CODES = {"event_value", "censored_value"}
 _LATEST_VALUE = (
@@ -282,16 +282,12 @@ class SubjectRows:
         if shown_unit(time):
             table.attrs["time_unit"] = "days"
         elif is_as_made(time, frame):
-            origin = frame.attrs[ORIGIN]
-            others = [
-                *(f"{name}_time" for name in origin.get("endpoints", ())),
-                "follow_up",
-                "entry",
-            ]
+            origin = origin_of(frame)
+            others = [*(f"{name}_time" for name in origin.endpoints), "follow_up", "entry"]
             made = [name for name in others if name in frame and is_as_made(frame[name], frame)]
             times = list(dict.fromkeys(["start", stop, *made]))
-            sources = list(map(moved.get, origin["sources"]))
-            record_unit(table, times=times, **origin | {"sources": sources})
+            origin = origin._replace(sources=[moved.get(name) for name in origin.sources])
+            record_unit(table, times=times, **origin._asdict())
         with_notes(table, [count for log in self._logs for count in log.counts], quiet=True)
         return with_notes(table, notes)
 

@@ -16,7 +16,7 @@ from bayes_surv.core.times import LAYOUTS, unit_name
 from bayes_surv.tables.date_parsing import DAY, NEVER, Moments, month_of, read_dates
 from bayes_surv.tables.months import days_to_time
 from bayes_surv.tables.notes import list_rows, with_doubts, with_notes
-from bayes_surv.tables.units import ORIGIN, record_unit
+from bayes_surv.tables.units import origin_of, record_unit
 
 _DROP = "leave such rows out with `drop_unobserved=True`."
 _LATE = "a start after the as-of date"
@@ -139,7 +139,9 @@ def from_dates(
         problems.add(name, np.isnan(needed) & ~problems.invalid, "a missing date", FILL_IN)
     since_joining = follow_up + free_days
     _check_order(columns, sources, ends + free_days, since_joining, layout, problems)
-    late = since_joining <= 0 if whole_day else since_joining < 0
+    # The midnight that ends a day belongs to the next.
+    is_before = np.less_equal if whole_day else np.less
+    late = is_before(since_joining, 0)
     gone = (entry > 0) & (entry >= times.max(axis=0)) & ~late
     if not drop_unobserved:
         way_out = (
@@ -164,16 +166,10 @@ def from_dates(
         if rows.any()
     ]
     after = (ends > follow_up) & ~late
-    facts: dict[str, Any] = {"endpoints": list(map(str, events))}
+    facts: dict[str, Any] = {"endpoints": list(map(str, events)), "timed": timed}
     given = np.full(len(frame), np.nan) if notice is None else dates[notice].days_since(began)
     given[given > follow_up] = np.nan
     after[-1] &= np.isnan(given)
-    if timed:
-        facts["timed"] = True
-    if date_order:
-        facts["date_order"] = date_order
-    if last_year:
-        facts["last_year"] = last_year
     cutoff = until.clock[0]
     is_shared = (until.clock == cutoff).all()
     if after.any() and is_shared:
@@ -199,7 +195,7 @@ def from_dates(
         facts["notice"] = str(columns[notice].name)
     if trial is not None:
         new["paid_from"] = pd.to_datetime(began.clock, unit="s")
-        in_trial = follow_up <= 0 if whole_day else follow_up < 0
+        in_trial = is_before(follow_up, 0)
         new |= {"trial_days": free_days, "had_trial": free_days > 0, "in_trial": in_trial}
         facts |= {"joined": str(read_from[0]), "until": float(np.nanmax(until.clock))}
         read_from[0] = "paid_from"
@@ -208,7 +204,7 @@ def from_dates(
     result.attrs["follow_up"] = "follow_up"
     if entry[kept].any():
         result.attrs["entry"] = "entry"
-    record_unit(result, unit, made, read_from, **facts)
+    record_unit(result, unit, made, read_from, date_order=date_order, last_year=last_year, **facts)
     if is_shared:
         origin = began.clock[kept] / DAY
         exits = origin + times[:, kept]
@@ -227,11 +223,10 @@ def source_dates(
     An event's column that has been dropped is passed over. `order` serves if none was stated then,
     since fewer rows may no longer show it.
     """
-    origin = frame.attrs[ORIGIN]
-    start, *events = origin["sources"]
-    names = [start, *(name for name in events if find_columns(frame, name))]
+    origin = origin_of(frame)
+    names = [origin.start, *(name for name in origin.sources if find_columns(frame, name))]
     columns = {name: column(frame, name) for name in names}
-    return read_dates(columns, problems, origin.get("date_order", order), origin.get("last_year"))
+    return read_dates(columns, problems, origin.date_order or order, origin.last_year)
 
 
 def add_columns(frame: pd.DataFrame, new: Mapping[str, Any], notes: list[str]) -> pd.DataFrame:

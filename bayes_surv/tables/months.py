@@ -43,12 +43,15 @@ def last_day_of(month: Array) -> Floats:
     return np.asarray(month + 1).astype(np.int64).astype("M8[M]").astype("M8[D]").astype(float) - 1
 
 
+def same_day_in(month: Array, day: Floats) -> Floats:
+    """Return the day in `month` with the number that `day` has in its own, or else its last."""
+    day_of_month = day - last_day_of(month_number(day) - 1)
+    return np.minimum(last_day_of(month - 1) + day_of_month, last_day_of(month))
+
+
 def _days_in(months: Floats, start: Floats) -> Floats:
     """Return the days from `start` to its day of the month, a whole number of `months` later."""
     known = np.isfinite(months + start)
     day = np.nan_to_num(start // DAY)
-    month = month_number(day)
-    later = month + np.where(known, months, 0)
-    day_of_month = day - last_day_of(month - 1)
-    renewal = np.minimum(last_day_of(later - 1) + day_of_month, last_day_of(later))
-    return np.where(known, renewal - day, np.nan)
+    later = month_number(day) + np.where(known, months, 0)
+    return np.where(known, same_day_in(later, day) - day, np.nan)

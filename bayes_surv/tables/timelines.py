@@ -16,7 +16,7 @@ from bayes_surv.core.times import check_entry, holds_dates, in_unit, read_times,
 from bayes_surv.tables.date_parsing import DAY, Moments, read_dates
 from bayes_surv.tables.dates import source_dates
 from bayes_surv.tables.months import days_to_time, time_to_days
-from bayes_surv.tables.units import ORIGIN, is_as_made, noted_column
+from bayes_surv.tables.units import is_as_made, noted_column, origin_of
 
 
 class SubjectTimeline(ABC):
@@ -77,14 +77,14 @@ class DatedTimeline(SubjectTimeline):
     day = DAY
 
     def __init__(self, frame: pd.DataFrame, date_order: str | None) -> None:
-        origin = frame.attrs.get(ORIGIN, {})
-        if "endpoints" not in origin:
+        origin = origin_of(frame)
+        if not origin.endpoints:
             raise ModelError(
                 "The table of subjects does not come from `bs.from_dates`, or lost its `attrs` in "
                 "a merge. Pass `start`, `events` and `as_of` as you would to that function, or "
                 "name the columns of plain times with `time` and `event`."
             )
-        *firsts, last = origin["endpoints"]
+        *firsts, last = origin.endpoints
         time = column(frame, f"{last}_time")
         if time.any() and not is_as_made(time, frame):
             raise DataError(
@@ -104,8 +104,8 @@ class DatedTimeline(SubjectTimeline):
         problems.refuse()
         self._timed_events = any(event.has_times_of_day for event in events)
         self._order = date_order
-        self._last_year = origin.get("last_year")
-        self._unit = origin["unit"]
+        self._last_year = origin.last_year
+        self._unit = origin.unit
 
     def read(self, series: pd.Series, problems: Problems) -> Moments:
         moments = read_dates({"": series}, problems, self._order, self._last_year)[""]

@@ -5,7 +5,7 @@ label `table[time] / 30.4375`. It holds only for times that are still those that
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,59 @@ ORIGIN = "bayes_surv_origin"
 type _Checksums = NDArray[np.uint64]
 
 
+class Origin(NamedTuple):
+    """Facts about a table as it was made. Those after `totals` come only from `from_dates`.
+
+    Attributes
+    ----------
+    unit : str
+    sources : list of str
+        The columns by which a row is known: with dates, that of time 0 and then the events'.
+    totals : list of int
+        The checksum of each whole column of times.
+    endpoints : list of str
+        Their names, the terminal one's last.
+    timed : bool
+        Whether the events have times of day. A date then lasts up to the next midnight.
+    notice, joined : str or None
+        The column of the dates of notice and, with free trials, that of their starts.
+    until : float
+        With free trials, the as-of date in seconds since 1970.
+    date_order, last_year
+        What `read_dates` was told.
+    after_as_of : str or None
+        A sentence that counts the events after the as-of date.
+    """
+
+    unit: str = ""
+    sources: Sequence[str] = ()
+    totals: Sequence[int] = ()
+    endpoints: Sequence[str] = ()
+    timed: bool = False
+    notice: str | None = None
+    joined: str | None = None
+    until: float = 0.0
+    date_order: str | None = None
+    last_year: int | None = None
+    after_as_of: str | None = None
+
+    @property
+    def start(self) -> str:
+        """The column of the dates of time 0, or "" if the table was not made from dates."""
+        return self.sources[0] if self.endpoints else ""
+
+    def terminal(self, what: str) -> str:
+        """Return the name of the terminal endpoint's "time", "event", "notice" or "due"."""
+        return f"{self.endpoints[-1]}_{what}"
+
+
+def origin_of(table: pd.DataFrame | pd.Series) -> Origin:
+    """Return what `record_unit` noted of a table, which may be nothing."""
+    return Origin(**table.attrs.get(ORIGIN, {}))
+
+
 class _TableOrigin(dict[str, Any]):
-    """Facts about the table as it was made. Parquet keeps the items.
+    """An `Origin` in the form that `attrs` hold. Parquet keeps the items.
 
     Attributes
     ----------
@@ -55,6 +106,7 @@ def record_unit(
     hashes = [_hash_times(table[name]) for name in times]
     sources = [name for name in sources if name in table]
     totals = [int(checksums.sum()) for checksums in hashes]
+    facts = {name: fact for name, fact in facts.items() if fact}
     origin = _TableOrigin(facts, unit=unit, sources=list(map(str, sources)), totals=totals)
     keys = _row_keys(table.index, table, sources)
     origin.rows = np.sort(np.concatenate([key ^ checksums for key in keys for checksums in hashes]))
@@ -64,11 +116,11 @@ def record_unit(
 
 def dating_columns(frame: pd.DataFrame, kept: Sequence[str]) -> list[str]:
     """Return the columns that make a table dated, if that of its starts is to be `kept`."""
-    origin = frame.attrs.get(ORIGIN, {})
-    if "endpoints" not in origin or not {origin["sources"][0], origin.get("joined")} & set(kept):
+    origin = origin_of(frame)
+    if not origin.start or {origin.start, origin.joined}.isdisjoint(kept):
         return []
-    names = [f"{origin['endpoints'][-1]}_{what}" for what in ("notice", "due")]
-    names += [*origin["sources"], "trial_days", "in_trial", frame.attrs.get("follow_up")]
+    names: list[Any] = [origin.terminal("notice"), origin.terminal("due"), *origin.sources]
+    names += ["trial_days", "in_trial", frame.attrs.get("follow_up")]
     return [name for name in names if name in frame]
 
 
@@ -129,9 +181,9 @@ def share_unit(times: pd.Series, follow_up: pd.Series, frame: pd.DataFrame) -> b
 
 def noted_unit(*times: pd.Series, frame: pd.DataFrame | None = None) -> str | None:
     """Return `attrs["time_unit"]`, if it was set by hand or one of the columns is as made."""
-    attrs = times[0].attrs
-    noted = attrs.get("time_unit")
-    by_hand = noted != attrs.get(ORIGIN, {}).get("unit")
+    first = times[0]
+    noted = first.attrs.get("time_unit")
+    by_hand = noted != origin_of(first).unit
     numbers = [series for series in times if not shown_unit(series)]
     trusted = by_hand or not numbers or any(is_as_made(series, frame) for series in numbers)
     return noted if trusted else None

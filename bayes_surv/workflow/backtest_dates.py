@@ -16,15 +16,15 @@ from bayes_surv.analysis.forecasting.rewinding import outcomes_of, rewind_dated,
 from bayes_surv.analysis.prediction.paths import Paths
 from bayes_surv.components.component import count, number
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import column, fold
+from bayes_surv.core.columns import column, is_among
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.numbers import read_numbers
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import strictly
 from bayes_surv.core.times import UNITS
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.inspection import outcome_columns
 from bayes_surv.spec.model import Model
-from bayes_surv.tables.units import ORIGIN, settle_unit
+from bayes_surv.tables.units import origin_of, settle_unit
 
 _DEFAULT_PERIODS = 12
 
@@ -99,9 +99,7 @@ def plain_as_of(
     model = next(iter(models.values()))
     point = number("With `origin`, each `as_of`", as_of)
     if isinstance(origin, str):
-        problems = Problems(frame.index)
-        began = read_numbers(column(frame, origin), problems)
-        problems.refuse()
+        began = strictly(read_numbers, column(frame, origin))
     else:
         began = np.full(len(frame), number("origin", origin))
     last = np.nanmax(began + outcomes_of(model, frame)[0][-1])
@@ -125,19 +123,19 @@ def _require_followed(seen: Periods, asked: int | None, day: Any, last: Any) -> 
 
 def _require_made_columns(models: Mapping[str, Model], dated: Dated) -> None:
     """Refuse outcomes that cannot be rewound, and covariates that are outcomes."""
-    attrs = dated.frame.attrs
-    made = [f"{name}_{what}" for name in attrs[ORIGIN]["endpoints"] for what in ("time", "event")]
+    attrs, endpoints = dated.frame.attrs, origin_of(dated.frame).endpoints
+    made = [f"{name}_{what}" for name in endpoints for what in ("time", "event")]
     made += [attrs.get("start", "entry"), "entry"]
     later = [*made, attrs["follow_up"], "in_trial"]
     for name, model in models.items():
         for read in outcome_columns(model):
-            if fold(read) not in map(fold, made):
+            if not is_among(read, made):
                 raise ModelError(
                     f"The model {name!r} reads {read!r}, which `bs.from_dates` did not make. A "
                     "backtest could not take later events out of it."
                 )
         for read in covariate_columns(model):
-            if fold(read) in map(fold, later) and read != model.start:
+            if is_among(read, later) and read != model.start:
                 raise ModelError(
                     f"The model {name!r} has {read!r} as a covariate, which holds the future."
                 )

@@ -23,8 +23,8 @@ from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import fit
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import as_frame, as_list, fold
-from bayes_surv.core.errors import DataError, ModelError, did_you_mean, errors_led_by
+from bayes_surv.core.columns import as_frame, as_list, require_among
+from bayes_surv.core.errors import DataError, ModelError, errors_led_by
 from bayes_surv.core.note import Note, other_than
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.prepare import prepare
@@ -158,9 +158,7 @@ class PreparedBacktest:
             )
         known = value_columns(value).union(*map(hazard_columns, named.values()))
         for name in paths or ():
-            if fold(name) not in known:
-                hint = did_you_mean(name, sorted(known))
-                raise ModelError(f"No model's formula has {name!r}. {hint}", options=["paths"])
+            require_among(name, sorted(known), "No model's formula has")
         dates = sorted({date.label: date for date in found}.values(), key=lambda date: date.label)
         terms |= {"by": by, "value": value, "per": per, "progress": False, "exact": False}
         prepared = cls(named, frame, dates, terms, arrivals)
@@ -354,7 +352,7 @@ def _recent_rate(base: Base) -> Floats:
     """
     request, ends, entry, end = base.request, base.periods.ends, base.entry, base.exit
     now = request.frame[_NOW].to_numpy()
-    window = min(ends[-1], (now - entry).max() / 2)
+    window = min(base.periods.horizon, (now - entry).max() / 2)
     then = request.x.counts * ((entry <= now - window) & (now - window < end))
     stayed = np.average(np.isinf(end), weights=then) if then.any() else 1.0
     return base.sizes.sum() * (1 - stayed ** (ends / window))
@@ -364,5 +362,5 @@ def _reference(base: Base) -> Floats:
     """Return each subject's risk of leaving by the Kaplan-Meier curve of the fitted ones."""
     source = base.fitted.data.fitted
     left = source.event[base.first_ending :].any(axis=0)
-    edges = base.on_the_clock(np.array([0.0, base.periods.ends[-1]])).T.clip(0)
+    edges = base.on_the_clock(np.array([0.0, base.periods.horizon])).T.clip(0)
     return scoring.reference_risks(source.time[-1], left, source.entry, source.count, *edges)

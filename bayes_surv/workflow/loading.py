@@ -16,7 +16,7 @@ from bayes_surv.tables.events import from_events
 from bayes_surv.tables.long import ADTTE, from_adtte, from_long
 from bayes_surv.tables.read import read_table
 from bayes_surv.tables.retention import from_retention
-from bayes_surv.tables.units import ORIGIN
+from bayes_surv.tables.units import origin_of
 from bayes_surv.workflow.analysis_file import Analysis
 
 
@@ -99,7 +99,7 @@ def source_columns(data: DataSection) -> list[str]:
 
 def as_of_notes(table: pd.DataFrame, lead: str = "") -> list[str]:
     """Return the line that counts a dated table's events after the as-of date, if it has any."""
-    note = table.attrs.get(ORIGIN, {}).get("after_as_of")
+    note = origin_of(table).after_as_of
     return [f"{lead}{note} To include them, give a later --as-of."] if note else []
 
 

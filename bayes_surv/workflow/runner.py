@@ -32,7 +32,7 @@ from bayes_surv.report.page import render
 from bayes_surv.spec.advice import in_file_terms
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.sections import within
-from bayes_surv.tables.units import ORIGIN
+from bayes_surv.tables.units import origin_of
 from bayes_surv.workflow.analysis_file import Analysis, read_analysis
 from bayes_surv.workflow.dry_run import StandInExecutor, stand_in
 from bayes_surv.workflow.earlier_forecasts import previous_forecast
@@ -193,7 +193,7 @@ def _columns_to_keep(spec: Analysis, table: pd.DataFrame) -> list[str]:
     """Return the columns with which a saved fit can answer the same questions from its own rows."""
     names = [*spec.checks.by, spec.checks.follow_up, *spec.data.keep]
     if spec.forecast:
-        names += spec.forecast.columns + table.attrs.get(ORIGIN, {}).get("sources", [])[:1]
+        names += [*spec.forecast.columns, origin_of(table).start]
     if spec.predictions:
         names += spec.predictions.replace(id=None).columns
     return [name for name in names if name and find_columns(table, name)]

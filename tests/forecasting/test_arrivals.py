@@ -69,6 +69,21 @@ def test_a_table_states_when_they_come_and_what_they_are_like(rows, fit):
     assert line(more.total, "active") == pytest.approx(3, abs=0.4)
 
 
+def test_one_date_of_the_arrivals_tells_the_day_from_the_month_for_all(rows, fit):
+    plan = pd.DataFrame({"start": ["21/01/2026", "01/02/2026"], "count": [10, 5]})
+    assert line(fit.forecast(rows, 2, arrivals=plan, **ALIKE).table, "arrivals").tolist() == [10, 5]
+    with pytest.raises(bs.DataError, match="no unambiguous date"):
+        fit.forecast(rows, 2, arrivals=plan[1:])
+
+
+def test_one_who_joined_during_a_months_last_day_arrived_in_that_month():
+    table = leaving(300)
+    rows = timed(table.assign(start=table["start"] + pd.Timedelta(hours=10)))
+    past = constant(rows).forecast(rows, 1, **ALIKE).history.query("quantity == 'arrivals'")
+    months = table["start"].dt.strftime("%Y-%m")
+    assert past["actual"].tolist() == [(months == month).sum() for month in past["period"]]
+
+
 def test_arrivals_in_numbered_periods():
     table = pd.DataFrame({"churn_time": np.linspace(1, 9, 50), "churn_event": np.arange(50) % 2})
     found = constant(table, rate=0.5).forecast(table, 1, arrivals=100)

@@ -54,9 +54,7 @@ def test_a_renewal_counts_on_its_date_whatever_the_hour(monkeypatch, unit, start
     rate = {"months": 0.1, "days": 0.1 * 12 / 365.25}[unit]
     grace = "1 day" if starts == ends else None
     terms = {"rate": rate, "endpoint": {"renewal": "interval", "grace": grace}}
-    monkeypatch.setattr(
-        "bayes_surv.workflow.backtesting.fit", lambda _, rows, **__: constant(rows, **terms)
-    )
+    backtests_with(monkeypatch, **terms)
     table = export({"start": "2025-06-01"}, {"start": "2025-05-31"})
     table["start"] += pd.Timedelta(hours=starts)
     if ends is None:  # All renew at midnight, and one end was recorded a minute late.
@@ -77,6 +75,88 @@ def test_a_renewal_counts_on_its_date_whatever_the_hour(monkeypatch, unit, start
     days = ["2025-05-31", "2025-10-31"]
     tested = bs.backtest(fit.model, rows, days, 2, arrivals=0, progress=False, **PAID)
     assert line(tested.overall, "revenue", "actual").tolist() == [20] * 4
+
+
+def weekly(*active, starts=0, ends=0):
+    """Return some subscriptions by the week, and twelve that ended at a renewal."""
+    gone = {"start": "2024-01-10", "end": pd.date_range("2024-01-17", periods=12, freq="7D")}
+    table = pd.concat([pd.DataFrame(list(active)), pd.DataFrame(gone)], ignore_index=True)
+    return table.assign(
+        start=pd.to_datetime(table["start"]) + pd.Timedelta(hours=starts),
+        end=pd.to_datetime(table["end"]) + pd.Timedelta(hours=ends),
+        amount=10,
+    )
+
+
+def backtests_with(monkeypatch, **terms):
+    monkeypatch.setattr(
+        "bayes_surv.workflow.backtesting.fit", lambda _, rows, **__: constant(rows, **terms)
+    )
+
+
+@pytest.mark.parametrize(("unit", "week"), [("days", 7), ("weeks", 1)])
+@pytest.mark.parametrize(("starts", "ends"), [(0, 0), (21, 21), (9, 0), (21, 0), (0, 9), (0, 21)])
+def test_a_weekly_renewal_counts_on_its_date_whatever_the_hour(unit, week, starts, ends):
+    table = weekly({"start": "2025-12-18"}, {"start": "2025-12-17"}, starts=starts, ends=ends)
+    rows = timed(table, unit=unit)
+    fit = constant(rows, rate=0.1 / week, endpoint={"renewal": week})
+    # The first renews next on 1 January. The other has just done so, on the as-of date.
+    lower = fit.fitted.data.fitted.intervals.lower[0] / week
+    assert lower == pytest.approx([1, 2, *range(12)])
+    rise = {"amount": {"2026-01-08": 20}}
+    for row, days, prices in ((0, [0, 7], [10, 20]), (1, [6, 13], [10, 20])):
+        daily = fit.forecast(rows[row : row + 1], 14, period="day", paths=rise, **PAID).table
+        assert np.flatnonzero(line(daily, "churn") > 1e-9).tolist() == days
+        assert line(daily, "revenue")[days] == pytest.approx(prices * STAY ** np.arange(1, 3))
+
+
+@pytest.mark.parametrize("term", ["month", "week"])
+@pytest.mark.parametrize(("starts", "ends"), [(0, 0), (9, 9), (23, 23), (18, 0), (0, 9)])
+def test_a_renewal_was_billed_at_the_price_of_its_date(monkeypatch, term, starts, ends):
+    terms = {"endpoint": {"renewal": "interval"}, "subject": "id", "start": "start"}
+    backtests_with(monkeypatch, **terms)
+    # By the month or the week, they renew on 30 September, 1 October and 2 October.
+    first = {"month": "2025-08-30", "week": "2025-09-23"}[term]
+    active = [{"start": first}, {"start": "2025-01-01"}, {"start": "2025-01-02"}]
+    table = (export if term == "month" else weekly)(*active)
+    table["start"] += pd.Timedelta(hours=starts)
+    table["end"] += pd.Timedelta(hours=ends)
+    table = table[["start", "end"]].set_axis(["joined", "end"], axis=1)
+    subjects = timed(table.assign(id=table.index, interval=term), start="joined")
+    prices = pd.DataFrame({"date": ["2020-01-01", "2025-10-01"], "amount": [10, 20]})
+    rows = bs.from_changes(subjects, subject="id", calendar=prices)
+    model = constant(rows, **terms).model
+    tested = bs.backtest(model, rows, "2025-09-29", 3, period="day", progress=False, **PAID)
+    assert line(tested.overall, "revenue", "actual") == pytest.approx([10, 20, 20])
+
+
+def test_a_late_failure_counts_on_the_date_of_a_renewal_that_has_an_hour(monkeypatch):
+    backtests_with(monkeypatch, rate=0.1, endpoint=TERMS)
+    table = export({"start": "2025-05-31", "end": "2025-11-03"}, {"start": "2025-05-05"})
+    rows = timed(table.assign(start=table["start"] + pd.Timedelta(hours=18)), unit="months")
+    model = constant(rows, endpoint=TERMS).model
+    tested = bs.backtest(model, rows, "2025-09-30", 2, progress=False, calendar=False)
+    assert line(tested.overall, "churn", "actual").tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("hour", [9, 18])
+def test_a_scheduled_end_comes_on_its_date_whatever_the_hour(hour):
+    table = export({"start": "2025-06-15", "notice": "2025-12-20", "end": "2026-02-15"})
+    table["end"] += pd.Timedelta(hours=hour)
+    rows = timed(table, unit="months", notice="notice")
+    found = constant(rows, rate=0.1, endpoint={"renewal": "interval"}).forecast(rows, 3, **PAID)
+    assert line(found.table, "churn") == pytest.approx([0, 1, 0])
+
+
+def test_a_later_change_does_not_hide_a_scheduled_end_from_an_earlier_date():
+    table = export({"start": "2025-01-05", "notice": "2025-09-20", "end": "2025-11-05"})
+    table = table.drop(columns="amount").rename(columns={"start": "joined"}).assign(id=table.index)
+    subjects = timed(table, start="joined", unit="months", notice="notice")
+    prices = pd.DataFrame({"date": ["2020-01-01", "2025-10-15"], "amount": [10, 20]})
+    rows = bs.from_changes(subjects, subject="id", calendar=prices)
+    fit = constant(rows, rate=0.1, endpoint={"renewal": "interval"}, subject="id", start="start")
+    found = fit.forecast(rows, 2, as_of="2025-09-30", calendar=False)
+    assert line(found.table, "churn") == pytest.approx([0, 1])
 
 
 @pytest.mark.parametrize("hours", [0, 9])

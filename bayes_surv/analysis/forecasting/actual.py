@@ -17,7 +17,7 @@ from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.columns import column
 from bayes_surv.core.numbers import read_numbers
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import Problems, strictly
 from bayes_surv.core.times import UNITS
 from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.counts import read_counts
@@ -26,7 +26,6 @@ from bayes_surv.data.renewals import graces, on_renewals, read_renewals
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.model.states import StateSpace, pays_at_renewals
 from bayes_surv.model.timeline import renewals_by
-from bayes_surv.tables.date_parsing import DAY
 
 _FUZZ = 1e-9
 # Calendar arithmetic rounds to a tenth of a second, by which nobody must seem to be lost.
@@ -85,25 +84,21 @@ class Sequel:
         `new` ones joined later.
         """
         frame, now = self.frame.iloc[self.head], now[self.head]
-        model, unit = base.fitted.model, base.fitted.resolved.time_unit
-        calendar = CalendarMonths.of(frame, base.request.month)
+        resolved = base.resolved
+        model, unit = resolved.model, resolved.time_unit
+        calendar = base.calendar and CalendarMonths.as_recorded(frame, resolved.recording, unit)
         entry = column(frame, model.entry).to_numpy(float) if model.entry else 0 * now
-        early = trial_days(frame)
-        if calendar and not base.periods.timed:  # A mere date takes in its whole day.
-            early = early + calendar.start % DAY / DAY
-        joined = _between(calendar, now, entry) - (entry == 0) * early / UNITS.get(str(unit), 1)
+        early = trial_days(frame) / UNITS.get(str(unit), 1) + _hours_unseen(calendar)
+        joined = _between(calendar, now, entry) - (entry == 0) * early
         fuzz = _FUZZ * (abs(now) + 1) * (-1 if base.periods.timed else 1)
         later = joined > fuzz
         who = np.flatnonzero(np.where(later, new, old & (self.until - now > fuzz)))
         frame, ignored = frame.iloc[who], Problems(frame.index[who])
         anyone = replace(base.x, changes=None, waning=None).take(0 * who)
-        renewal, count = (
-            read_renewals(model, frame, ignored, unit),
-            read_counts(model, frame, ignored),
-        )
+        renewal = read_renewals(model, frame, ignored, unit)
         chosen = replace(
             base,
-            x=replace(anyone, renewal=renewal, count=count),
+            x=replace(anyone, renewal=renewal, count=read_counts(model, frame, ignored)),
             history={
                 "landmark": now[who],
                 "happened": (self.event[0] & (self.time[0] <= now))[who],
@@ -115,9 +110,9 @@ class Sequel:
 
     def followed(self, base: Base, who: Ints) -> Followed:
         """Return when the subjects of `base`, who are at the positions `who`, left or were lost."""
-        time = _between(base.calendar, base.history["landmark"], self.time[-1, who])
+        time = _between(base.calendar, base.landmark, self.time[-1, who])
         # A payment that failed before the landmark can show only after it.
-        return Followed.of(time.clip(0), self.left[who], base.x.counts, base.periods.ends[-1])
+        return Followed.of(time.clip(0), self.left[who], base.x.counts, base.periods.horizon)
 
     def counts(self, base: Base, who: Ints, joined: Floats | None = None) -> xr.DataArray:
         """Return what a forecast is of. Those who have a time at which they `joined` are arrivals.
@@ -125,17 +120,18 @@ class Sequel:
         Unless the forecast allows for drop-out, a count is missing once a subject is no longer
         followed.
         """
-        ends, landmark, event = base.periods.ends, base.history["landmark"], self.event[:, who]
+        periods, landmark, event = base.periods, base.landmark, self.event[:, who]
         time = _between(base.calendar, landmark, self.time[:, who])
-        fuzz = _FUZZ * (abs(landmark) + ends[-1])
-        nudge, rounded = fuzz if base.periods.timed else -fuzz, time + _ROUNDED * ends[-1]
-        shape = (len(base.segments), len(ends) + 1)
+        fuzz = _FUZZ * (abs(landmark) + periods.horizon)
+        nudge = fuzz if periods.timed else -fuzz - _hours_unseen(base.calendar)
+        rounded = time + _ROUNDED * periods.horizon
+        segments, slots = len(base.segments), len(periods) + 1
 
         def tally(times: Floats, rows: Bools) -> Floats:
             """Count the marked rows by segment, and by the period that holds their time."""
-            cell = base.segments.codes * shape[1] + ends.searchsorted(times)
-            sums = np.bincount(cell, base.x.counts * rows, np.prod(shape))
-            return sums.reshape(shape)[:, :-1].astype(float)
+            cell = base.segments.codes * slots + periods.ends.searchsorted(times)
+            sums = np.bincount(cell, base.x.counts * rows, segments * slots)
+            return sums.reshape(segments, slots)[:, :-1].astype(float)
 
         lost = tally(rounded[-1], ~self.left[who])
         found = [tally(time[-1] + nudge, event[-1])]
@@ -151,15 +147,15 @@ class Sequel:
         sizes, arrivals = base.sizes, None
         if joined is not None:
             arrivals = tally(joined + nudge, np.isfinite(joined))[None]
-            sizes = np.bincount(base.segments.codes, base.x.counts * np.isinf(joined), shape[0])
+            sizes = np.bincount(base.segments.codes, base.x.counts * np.isinf(joined), segments)
         return labelled(base, counts[None], sizes, arrivals).isel(draw=0)
 
     def _revenue(self, base: Base, who: Ints) -> Floats:
         """Return what each segment earned in each period, at the values that then held."""
-        resolved, valuation = base.fitted.resolved, base.valuation
+        resolved, valuation = base.resolved, base.valuation
         assert valuation
         subject = pd.Index(who).get_indexer(self.owner)
-        rows = (subject >= 0) & (self.stop >= base.history["landmark"][subject])
+        rows = (subject >= 0) & (self.stop >= base.landmark[subject])
         subject, owner = subject[rows], self.owner[rows]
         clock = resolved.timing(base.x.take(subject)).for_predictions().clocks[-1]
         paid = pays_at_renewals(resolved, clock)
@@ -169,14 +165,18 @@ class Sequel:
             return np.where(paid, renewals_by(clock, times, closed) * clock.step, times)
 
         times = np.stack([self.start[rows], self.stop[rows], self.time[0, owner]])
-        if base.calendar and resolved.recording.month:
-            times = base.calendar.take(subject).count(times)
-        start, end, first = times[..., None]
+        changes = times[:2]
+        if base.calendar and base.calendar.term:
+            # As in a forecast, a value holds for the renewals of its own date, at any hour.
+            calendar = base.calendar.take(subject)
+            changes = calendar.after(calendar.dates_after(changes).clip(0) * calendar.day)
+            times = calendar.count(times)
+        (start, until), (_, end, first) = changes[..., None], times[..., None]
         marks = [self.stop[rows] == self.time[-1, owner], self.left[owner], self.event[0, owner]]
         is_last, left, had_first = np.stack(marks)[..., None]
         # One who is still there has paid for a renewal at the very end, and one who left has not.
         last = np.where(left, earned_by(clock.snap(end) * (end > 0)), earned_by(end, closed=True))
-        start, stop = earned_by(start), np.where(is_last, last, earned_by(end))
+        start, stop = earned_by(start), np.where(is_last, last, earned_by(until))
         stretches = [start, stop]
         if len(valuation.states) > 1:
             stretches.insert(1, np.where(had_first, np.clip(earned_by(first), start, stop), stop))
@@ -194,15 +194,17 @@ class Sequel:
         """Return a number as it is, or the (rows, 1) values of a column."""
         if not isinstance(value, str):
             return value
-        problems = Problems(self.frame.index[rows])
-        amounts = read_numbers(column(self.frame, value)[rows], problems)
-        problems.refuse()
-        return amounts[:, None]
+        return strictly(read_numbers, column(self.frame, value)[rows])[:, None]
 
 
 def _between(calendar: CalendarMonths | None, earlier: Floats, later: Floats) -> Floats:
     """Return the time between two times of a table, as the periods count it."""
     return calendar.elapsed(later) - calendar.elapsed(earlier) if calendar else later - earlier
+
+
+def _hours_unseen(calendar: CalendarMonths | None) -> Floats | float:
+    """Return each start's time of day if events have none, as a mere date takes in all of it."""
+    return calendar.hour if calendar and not calendar.timed else 0.0
 
 
 def _on_renewals(
@@ -212,11 +214,11 @@ def _on_renewals(
     model, unit, month = resolved.model, resolved.time_unit, resolved.recording.month
     if not graces(model, unit, month).any():
         return time
-    calendar = CalendarMonths.of(frame, month)
+    calendar = CalendarMonths.of_renewals(frame, resolved.recording, unit)
     counted = calendar.count(time) if calendar else time
     renewal = read_renewals(model, frame, Problems(frame.index), unit)
     moved = on_renewals(model, resolved.recording, unit, counted, event, renewal)
     in_table = moved
-    if calendar and not calendar.counted:
+    if calendar and calendar.monthly and not calendar.counted:
         in_table = replace(calendar, counted=True).elapsed(moved)
     return np.where(moved < counted, in_table, time)

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.forecasting.base import Base, value_columns
-from bayes_surv.analysis.forecasting.dated import origin_of, read_day, trial_days
+from bayes_surv.analysis.forecasting.dated import trial_days
 from bayes_surv.analysis.forecasting.shocks import coming_rates
 from bayes_surv.analysis.prediction.paths import assigned
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Floats, Ints
-from bayes_surv.core.columns import column, find_columns, fold, optional_column
+from bayes_surv.core.columns import column, find_columns, is_among, optional_column
 from bayes_surv.core.errors import DataError, ModelError, did_you_mean
 from bayes_surv.core.limits import MAX_COUNT
 from bayes_surv.data.covariates import covariate_columns
@@ -22,6 +22,7 @@ from bayes_surv.data.inspection import outcome_columns
 from bayes_surv.model.on_calendar import MONTHS_AHEAD
 from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.months import month_number
+from bayes_surv.tables.units import origin_of
 
 #: The draws fall into so many groups, each with its own sample of the arrivals.
 GROUPS = 16
@@ -124,7 +125,7 @@ def _plan(old: Base, asked: Any, rng: np.random.Generator) -> tuple[pd.DataFrame
         raise DataError("Nobody in `arrivals` comes within the periods.", options=["arrivals"])
     plan = asked.drop(columns=[cells.name for cells in counted]).iloc[order]
     known = ["period", "count", *old.request.frame.columns]
-    if unknown := [name for name in plan if fold(name) not in map(fold, known)]:
+    if unknown := [name for name in plan if not is_among(name, known)]:
         hint = did_you_mean(unknown[0], known)
         raise DataError(
             f"`arrivals` has {unknown[0]!r}, which no subject has. {hint}", options=["arrivals"]
@@ -141,7 +142,7 @@ def _periods_of(old: Base, table: pd.DataFrame) -> Ints:
     """Return the position of each line's period, by its label, its number or the line's date."""
     periods, start = old.periods, _start_column(old)
     if (dates := optional_column(table, start)) is not None:
-        days = _days_after(old, dates)
+        days = periods.days_to(dates, "arrivals")
         if days.min(initial=1) < 1:
             raise DataError(f"`arrivals` must come after {periods.as_of}.", options=["arrivals"])
         return periods.days.searchsorted(days)
@@ -159,12 +160,7 @@ def _periods_of(old: Base, table: pd.DataFrame) -> Ints:
 def _start_column(old: Base) -> str | None:
     """Return the column of the dates on which subjects join, if the periods are dated."""
     origin = origin_of(old.request.frame)
-    return origin.get("joined", origin["sources"][0]) if old.periods.dated else None
-
-
-def _days_after(old: Base, dates: pd.Series) -> Floats:
-    days = {date: read_day(date, "arrivals") for date in dates.unique()}
-    return np.array([days[date] for date in dates], "M8[D]").astype(float) - old.periods.day
+    return (origin.joined or origin.start) if old.periods.dated else None
 
 
 def _expected(old: Base) -> Floats:
@@ -215,8 +211,8 @@ def _evenly(weights: Floats, size: int, turn: int) -> Ints:
 def _on_arrival(old: Base, rows: pd.DataFrame, period: Ints, plan: pd.DataFrame) -> Base:
     """Return the base of some rows, as they are when they arrive in their `period`."""
     fitted, periods, origin = old.fitted, old.periods, origin_of(rows)
-    past = [*outcome_columns(fitted.model), fitted.model.weights, *origin.get("sources", ())]
-    past += [f"{name}_due" for name in origin.get("endpoints", ())]
+    past = [*outcome_columns(fitted.model), fitted.model.weights, *origin.sources]
+    past += [f"{name}_due" for name in origin.endpoints]
     fresh = rows.drop(columns=[rows.columns[k] for n in past if n for k in find_columns(rows, n)])
     terms = old.terms | {"invalid": "refuse", "progress": False}
     # Arrivals are spread evenly over their period, whatever else they are like.
@@ -225,12 +221,12 @@ def _on_arrival(old: Base, rows: pd.DataFrame, period: Ints, plan: pd.DataFrame)
     early = (np.arange(len(rows)) * _GOLDEN + 0.5) % 1 * lengths
     if not periods.dated:
         return Base.of(fitted, fresh, 0.0, periods, terms, ends - early)
-    start = _start_column(old)
-    stated = find_columns(plan, start)
-    days = _days_after(old, column(rows, start)) if stated else ends - np.floor(early)
+    start, days = _start_column(old), ends - np.floor(early)
+    if find_columns(plan, start):
+        days = periods.days_to(column(rows, start), "arrivals")
     starts = (periods.day * DAY + periods.moment) / 2 + (days + trial_days(rows).round()) * DAY
     follow_up = rows.attrs["follow_up"]
-    made = {origin["sources"][0]: pd.to_datetime(starts, unit="s"), follow_up: 0.0}
+    made = {origin.start: pd.to_datetime(starts, unit="s"), follow_up: 0.0}
     base = Base.of(fitted, fresh.assign(**made), follow_up, periods, terms)
     if "unforeseen" in base.history:  # They have had no chance to give notice.
         base.history["unforeseen"][:] = 1

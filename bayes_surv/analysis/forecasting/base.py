@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.forecasting.dated import read_day, trial_days
+from bayes_surv.analysis.forecasting.dated import trial_days
 from bayes_surv.analysis.forecasting.periods import Periods
 from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.paths import Paths
@@ -25,10 +25,10 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.times import UNITS
 from bayes_surv.data.calendar_months import CalendarMonths, month_length
 from bayes_surv.data.new_rows import read_ends
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.settings import child_seed
-from bayes_surv.model.states import StateSpace
 from bayes_surv.spec.model import Model
 from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.months import MONTHS_IN
@@ -58,7 +58,7 @@ class Base:
     segments : Segments
     periods : Periods
     calendar : CalendarMonths or None
-        If the model counts in each subject's calendar months, and the periods are dated.
+        If the periods are dated.
     valuation : Valuation or None
     terms : dict
         The forecast's options, such as `by` and `value`.
@@ -95,23 +95,28 @@ class Base:
 
         Those who are yet to arrive in numbered periods have `waits`: the times until their time 0.
         """
-        model, unit, dates, behind = fitted.model, fitted.resolved.time_unit, None, False
+        resolved, dates, behind = fitted.resolved, None, False
         if periods.dated and new[landmark].hasnans:  # Whoever has left needs no as-of date.
-            new = new.assign(**{landmark: new[landmark].fillna(column(new, model.last.time))})
+            new = new.assign(
+                **{landmark: new[landmark].fillna(column(new, fitted.model.last.time))}
+            )
         request, history, valuation = _read(fitted, new, landmark, periods, **terms)
+        tenure = history["landmark"]
         if periods.dated:
-            dates = CalendarMonths.of(request.frame, month_length(new, unit))
+            dates = CalendarMonths.as_recorded(
+                request.frame, resolved.recording, resolved.time_unit
+            )
             assert dates is not None
             # The midnight that ends a day belongs to the next.
             waits = periods.table.in_unit(dates.start + periods.timed - periods.moment)
-            behind = dates.elapsed(history["landmark"]) + waits < periods.table.in_unit(-DAY / 2)
+            behind = dates.elapsed(tenure) + waits < -dates.day / 2
             waits *= periods.timed | (dates.start // DAY > periods.day)
-        if (early := (history["landmark"] == 0) & (waits > 0)).any():
+        if (early := (tenure == 0) & (waits > 0)).any():
             before = dates.after(-waits) if dates and dates.counted else -waits
-            history["landmark"] = np.where(early, before, history["landmark"])
+            history["landmark"] = tenure = np.where(early, before, tenure)
             if request.paths:  # These count from the landmark.
                 origin = np.zeros(len(request.given))
-                origin[request.valid] = history["landmark"]
+                origin[request.valid] = tenure
                 request = replace(request, origin=origin)
         counts = request.x.counts * (history["ended"] == 0)
         live = np.flatnonzero((counts > 0) & ~np.array(behind))
@@ -132,7 +137,7 @@ class Base:
             {name: values[live] for name, values in history.items()},
             Segments.of(request.current.iloc[live], terms["by"], COLUMNS),
             periods,
-            dates.take(live) if dates and request.month else None,
+            dates and dates.take(live),
             valuation,
             terms,
             lost,
@@ -145,6 +150,16 @@ class Base:
         return self.request.fitted
 
     @property
+    def resolved(self) -> ResolvedModel:
+        """The fit's model, with all that it took from the data."""
+        return self.fitted.resolved
+
+    @property
+    def landmark(self) -> Floats:
+        """Each subject's time as the periods start."""
+        return self.history["landmark"]
+
+    @property
     def labels(self) -> tuple[str, ...]:
         """The names of the model's events."""
         return self.fitted.model.labels
@@ -152,7 +167,7 @@ class Base:
     @property
     def first_ending(self) -> int:
         """The position of the first event by which a subject leaves. Any later ones do that too."""
-        return StateSpace.of(self.fitted.model).ending[0]
+        return self.request.space.ending[0]
 
     @property
     def endings(self) -> list[str]:
@@ -178,7 +193,7 @@ class Base:
     @property
     def exit(self) -> Floats:
         """When each valid subject left, which is infinite for one who has not."""
-        return read_ends(self.fitted.resolved, self.request.frame)
+        return read_ends(self.resolved, self.request.frame)
 
     def seed(self, *stream: int) -> int:
         """Return the seed of one stream of random numbers, which follows from the fit's."""
@@ -204,22 +219,21 @@ class Base:
         known = self.history | {"edges": self.on_the_clock(self.periods.ends)}
         if self.valuation:
             # A value holds from the start of its day, and so for that day's renewals.
-            day = self.periods.timed * (self.fitted.resolved.recording.month or 0) / UNITS["months"]
+            dates = self.calendar
+            day = dates.day if dates and dates.timed and dates.term else 0
             known["moves"] = self.on_the_clock(known["moves"][0] - day)
         return Rows(self.x, known)
 
     def on_the_clock(self, later: Floats) -> Floats:
         """Return the (rows, times) of the model's clock that lie `later` than the landmarks."""
-        landmark = self.history["landmark"]
-        if not self.calendar:
+        landmark, calendar = self.landmark, self.calendar
+        if not (calendar and (calendar.counted or calendar.term)):
             return np.add.outer(landmark, later)
         # Calendar arithmetic is slow, and many subjects share a day.
-        first, cohort = distinct([landmark, self.calendar.start])
-        calendar = self.calendar.take(first)
+        first, cohort = distinct([landmark, calendar.start])
+        calendar = calendar.take(first)
         times = calendar.after(np.add.outer(later, calendar.elapsed(landmark[first])))
-        if self.fitted.resolved.recording.month:
-            times = calendar.around_renewals(times, self.periods.timed)
-        return times.T[cohort]
+        return calendar.around_renewals(times, calendar.timed).T[cohort]
 
 
 def _read(
@@ -236,7 +250,7 @@ def _read(
     **options: Any,
 ) -> tuple[Request, dict[str, Floats], Valuation | None]:
     """Return the request as of the landmark, its rows' history and amounts, and their value."""
-    model, unit = fitted.model, fitted.resolved.time_unit
+    model = fitted.model
     if value is None and per is not None:
         raise ModelError("`per` needs `value` too.", options=["per", "value"])
     valuation = None if value is None else Valuation.of(fitted, value, 0, per)
@@ -249,8 +263,8 @@ def _read(
     draws = DRAWS if draws is None else draws
     request = Request.of(fitted, new, paths=of_hazards, draws=draws, **options)
     state_space(model, "A forecast")
-    if periods.dated and (unit in MONTHS_IN or fitted.resolved.recording.month):
-        request = replace(request, month=month_length(new, unit))
+    if periods.dated and periods.table.unit in MONTHS_IN:
+        request = replace(request, month=month_length(new, periods.table.unit))
     request, history = request.from_landmark(landmark)
     if valuation:
         before, of_values = request.valid, paths_of(paths, valued)
@@ -300,9 +314,7 @@ def timed_paths(paths: Any, periods: Periods, now: float | None = None) -> Paths
                 f"The path of {name!r} has {key!r}, but these periods have no dates. Give times.",
                 options=["paths"],
             )
-        return (float(read_day(key, "paths").astype(float)) - periods.day) / UNITS[
-            periods.table.unit
-        ]
+        return periods.days_to([key], "paths").item() / UNITS[periods.table.unit]
 
     found = {}
     for name, path in paths.items():

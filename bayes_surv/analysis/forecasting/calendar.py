@@ -11,7 +11,7 @@ from bayes_surv.analysis.forecasting.dated import Dated, scheduled_ends
 from bayes_surv.analysis.forecasting.expected_by_month import events_by_month
 from bayes_surv.analysis.forecasting.shocks import MONTHS_BACK, coming_rates, factors_by_group
 from bayes_surv.core.arrays import Array, Floats, Ints
-from bayes_surv.core.columns import fold
+from bayes_surv.core.columns import is_among
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.times import UNITS
 from bayes_surv.data.calendar_months import CalendarMonths
@@ -20,7 +20,7 @@ from bayes_surv.inference.fitted import FittedModel, FittedRows
 from bayes_surv.inference.settings import child_seed
 from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.months import last_day_of, month_number
-from bayes_surv.tables.units import ORIGIN, units_differ
+from bayes_surv.tables.units import origin_of
 
 #: The days from today for which `Calendar.unforeseen` has an entry.
 DAYS = np.arange(-60, 400)
@@ -147,9 +147,8 @@ def with_calendar(fitted: FittedModel, calendar: Calendar | None = None) -> Fitt
 
 def _on_its_clock(fitted: FittedModel, dated: Dated) -> bool:
     """Tell whether the model's times are those that were made from the table's dates."""
-    unit, time = fitted.resolved.time_unit, fitted.model.last.time
-    made = [fold(f"{name}_time") for name in dated.frame.attrs[ORIGIN]["endpoints"]]
-    return unit in UNITS and not units_differ(unit, dated.unit) and fold(time) in made
+    made = [f"{name}_time" for name in origin_of(dated.frame).endpoints]
+    return fitted.resolved.time_unit == dated.unit and is_among(fitted.model.last.time, made)
 
 
 def _by_tenure(observed: Floats, expected: Floats, tenure: Ints) -> Floats:
@@ -185,8 +184,9 @@ def _foresight(
         return np.empty(0), np.empty(0), False
     notice, due = scheduled or np.full((2, len(subjects)), np.nan)
     ended, time, days = subjects.event[-1], subjects.time[-1], UNITS[dated.unit]
-    known = np.fmin(notice, subjects.recorded[-1])
-    if calendar := CalendarMonths.of(dated.frame, fitted.resolved.recording.month):
+    recorded = subjects.recorded[-1]
+    known = np.fmin(notice, recorded)
+    if calendar := CalendarMonths.of_renewals(dated.frame, fitted.resolved.recording, dated.unit):
         known = calendar.count(known)
     lead = (time - known) * days
     term = np.where(time > 0, subjects.covariates.renewal[-1], -1)
@@ -197,8 +197,6 @@ def _foresight(
     ]
     reached = np.cumsum(counts, axis=1)
     earlier = dated.follow_up - UNITS["months"] / days
-    pending_then = subjects.count @ (
-        ended & (notice <= earlier) & (earlier < subjects.recorded[-1])
-    )
+    pending_then = subjects.count @ (ended & (notice <= earlier) & (earlier < recorded))
     hides = bool(4 * subjects.count @ (due >= 0) < pending_then)
     return terms, reached[:, :-1] / reached[:, -1:], hides

@@ -1,5 +1,6 @@
 """The dates behind the times of a table that `from_dates` made."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -15,7 +16,7 @@ from bayes_surv.core.times import UNITS
 from bayes_surv.tables.date_parsing import DAY, NEVER, Moments, read_dates
 from bayes_surv.tables.dates import source_dates
 from bayes_surv.tables.months import days_to_time, time_to_days
-from bayes_surv.tables.units import ORIGIN, is_as_made, noted_column
+from bayes_surv.tables.units import is_as_made, noted_column, origin_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,19 +47,17 @@ class Dated:
         """Return the dates of a table, or None if it does not come from `from_dates`."""
         origin, follow_up = origin_of(frame), noted_column(frame, "follow_up")
         if (
-            "endpoints" not in origin
+            not origin.start
             or follow_up is None
-            or not find_columns(frame, origin["sources"][0])
+            or not find_columns(frame, origin.start)
             or (follow_up.any() and not is_as_made(follow_up, frame))
         ):
             return None
         problems = Problems(frame.index)
         dates = source_dates(frame, problems)
         problems.refuse()
-        start = next(iter(dates.values())).clock
-        return cls(
-            frame, dates, start, follow_up.to_numpy(float), origin["unit"], "timed" in origin
-        )
+        start = dates[origin.start].clock
+        return cls(frame, dates, start, follow_up.to_numpy(float), origin.unit, origin.timed)
 
     @cached_property
     def until(self) -> float:
@@ -84,35 +83,39 @@ class Dated:
         return days_to_time((moment - self.start) / DAY, self.start, self.unit)
 
 
-def origin_of(frame: pd.DataFrame) -> dict[str, Any]:
-    """Return the facts that `from_dates` noted of a table, if any."""
-    return frame.attrs.get(ORIGIN, {})
-
-
 def scheduled_ends(frame: pd.DataFrame) -> tuple[Floats, Floats] | None:
     """Return each row's time of notice and that of an end to come, if the table has `notice`."""
     origin = origin_of(frame)
-    name = "notice" in origin and origin["endpoints"][-1]
-    if not (name and find_columns(frame, f"{name}_due")):
+    if not (origin.notice and find_columns(frame, origin.terminal("due"))):
         return None
-    notice, due = (column(frame, f"{name}_{what}").to_numpy(float) for what in ("notice", "due"))
+    notice, due = (
+        column(frame, origin.terminal(name)).to_numpy(float) for name in ("notice", "due")
+    )
     return notice, due
 
 
 def trial_days(frame: pd.DataFrame) -> Floats:
     """Return the days by which each row joined before its time 0."""
-    free = "joined" in origin_of(frame)
+    free = origin_of(frame).joined
     return column(frame, "trial_days").to_numpy(float) if free else np.zeros(len(frame))
 
 
-def read_day(value: Any, option: str) -> np.datetime64:
-    """Return a date that the user typed."""
-    cell = pd.Series([value], dtype=object, name=option)
-    problems = Problems(cell.index)
-    moments = read_dates({option: cell}, problems)[option]
-    if len(problems) or moments.note or not moments.clock[0] < NEVER:
+def read_days(values: Iterable[Any], option: str) -> Array:
+    """Return the days of some dates that the user typed. Any may tell the day from the month."""
+    cells = pd.Series(list(values), dtype=object)
+    problems = Problems(cells.index)
+    moments = read_dates({option: cells}, problems)[option]
+    faulty = ~(moments.clock < NEVER) | bool(moments.note)
+    for problem in problems:
+        faulty[problem.rows] = True
+    for value in cells[faulty]:
         raise DataError(
             f"`{option}` has {value!r:.60}, which is no unambiguous date such as 2021-04-25.",
             options=[option],
         )
-    return np.datetime64(int(moments.clock[0] // DAY), "D")
+    return (moments.clock // DAY).astype("M8[D]")
+
+
+def read_day(value: Any, option: str) -> np.datetime64:
+    """Return a date that the user typed."""
+    return read_days([value], option)[0]

@@ -19,11 +19,9 @@ from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.core.columns import as_frame, find_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.note import Note
-from bayes_surv.core.times import UNITS
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.fitted import FittedModel, FittedRows
 from bayes_surv.model.states import pays_at_renewals
-from bayes_surv.tables.units import units_differ
 
 
 def forecast(
@@ -77,7 +75,7 @@ def forecast_of(
     require_room(base)
     coming = Arrivals.of(base, arrivals, target)
     expected, seen, sampled = totals(base)
-    latest = base.history["landmark"].max() + base.periods.ends[-1]
+    latest = base.landmark.max() + base.periods.horizon
 
     def said(whom: str) -> tuple[str, ...]:
         every = [*_notes(base, whom), *sampled, *notes]
@@ -95,7 +93,7 @@ def forecast_of(
 
 def _require_unit(fitted_unit: str | None, dated: Dated) -> None:
     """Refuse dates for a model whose times are in no unit, or in another."""
-    if fitted_unit not in UNITS or units_differ(fitted_unit, dated.unit):
+    if fitted_unit != dated.unit:
         raise DataError(
             f"The table's times are in {dated.unit}, but the model's are in "
             f"{fitted_unit or 'no stated unit'}. Make the table in the model's unit, or count in "
@@ -156,7 +154,7 @@ def _notes(base: Base, whom: str) -> list[str]:
         base.periods.describe(),
         whom,
         *gone,
-        *base.request.counting_from(max(base.history["landmark"].min(), 0)),
+        *base.request.counting_from(max(base.landmark.min(), 0)),
         Note(
             "`lower` and `upper` bound what will be seen, and `expected_lower` and "
             "`expected_upper` its mean. Both assume that the model goes on to hold.",
@@ -164,7 +162,7 @@ def _notes(base: Base, whom: str) -> list[str]:
         ),
     ]
     if base.valuation:
-        resolved = base.fitted.resolved
+        resolved = base.resolved
         paid = pays_at_renewals(resolved, resolved.timing(base.x).clocks[-1]).any()
         when = "Each renewal is paid in full on its day." if paid else "It accrues over time."
         follows = " It follows its path." if base.history["moves"].size else ""

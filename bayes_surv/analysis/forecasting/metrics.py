@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit, logit
 
-from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord
+from bayes_surv.core.arrays import Bools, Floats, Ints, RowRecord, sums_from_the_end
 
 #: The share of the subjects, those of highest risk, whose events `lift` counts.
 TOP = 0.1
@@ -187,7 +187,7 @@ class Followed(RowRecord):
 
 def _after(masses: Floats) -> Floats:
     """Return the sum of the masses that come after each."""
-    return np.append(np.cumsum(masses[:0:-1])[::-1], 0.0)
+    return np.append(sums_from_the_end(masses[1:]), 0.0)
 
 
 def _below(rank: Ints, masses: Floats) -> Floats:

@@ -1,12 +1,13 @@
 """The periods of a forecast: calendar months and the like, or numbered stretches of time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.forecasting.dated import Dated
+from bayes_surv.analysis.forecasting.dated import Dated, read_days
 from bayes_surv.analysis.prediction.values import length_of
 from bayes_surv.components.component import count
 from bayes_surv.core.arrays import Array, Floats
@@ -93,6 +94,15 @@ class Periods:
     def day(self) -> float:
         """The day of `as_of`, since 1970."""
         return float(self.as_of.astype(float))
+
+    @property
+    def horizon(self) -> float:
+        """The time from the landmark to the end of the last."""
+        return self.ends[-1]
+
+    def days_to(self, dates: Iterable[Any], option: str) -> Floats:
+        """Return the days from `as_of` to some dates that the user gave as an `option`."""
+        return (read_days(dates, option) - self.as_of) / _A_DAY
 
     def before(self, number: int) -> np.datetime64:
         """Return the last day before so many whole periods that precede the calendar's first."""

@@ -165,7 +165,7 @@ class Forecast(Result):
         then = Periods.of_calendar(periods, now.name, dated, day).ended_by(now.moment)
         if not then:
             raise DataError(f"No whole {then.name} has passed since {day}.")
-        sequel, landmark = Sequel.of(base.fitted.resolved, dated.frame), dated.time_at(then.moment)
+        sequel, landmark = Sequel.of(base.resolved, dated.frame), dated.time_at(then.moment)
         counts = sequel.of_table(replace(base, periods=then), landmark, None, True, arrivals)
         return counts.sum("segment").to_series().reset_index(name="actual")
 

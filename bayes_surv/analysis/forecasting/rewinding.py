@@ -15,17 +15,16 @@ from bayes_surv.data.outcomes import read_endpoint
 from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model
 from bayes_surv.tables.date_parsing import DAY
-from bayes_surv.tables.units import ORIGIN, noted_column, record_unit
+from bayes_surv.tables.units import noted_column, origin_of, record_unit
 
 # What else `attrs` holds was found in the whole table, and so may tell of later events.
 _LAYOUT = ("subject", "start", "entry", "follow_up", "weights", "time_unit")
-_FACTS = ("endpoints", "notice", "joined", "timed")
 
 
 def rewind_dated(dated: Dated, day: np.datetime64) -> pd.DataFrame:
     """Return a table of `from_dates` or `from_changes` as of an earlier day."""
     frame, moment = dated.frame, dated.end_of(day)
-    origin, now = frame.attrs[ORIGIN], dated.time_at(moment)
+    origin, now = origin_of(frame), dated.time_at(moment)
     tomorrow = (day.astype(float) + 1) * DAY
 
     def had_come(time: Floats) -> Bools:
@@ -36,22 +35,23 @@ def rewind_dated(dated: Dated, day: np.datetime64) -> pd.DataFrame:
     follow_up, reached = frame.attrs["follow_up"], np.maximum(now, 0)
     table[follow_up] = np.fmin(reached, dated.follow_up)
     made = [follow_up]
-    for name in origin["endpoints"]:
+    for name in origin.endpoints:
         if (time := optional_column(frame, f"{name}_time")) is not None:
             event, known = column(frame, f"{name}_event"), had_come(time.to_numpy())
             table[time.name], table[event.name] = time.where(known, reached), event.where(known, 0)
             made.append(time.name)
-    facts = {key: origin[key] for key in _FACTS if key in origin}
     if scheduled := scheduled_ends(frame):
-        (notice, due), name = scheduled, origin["endpoints"][-1]
-        given, event = had_come(notice), f"{name}_event"
-        due = np.where(frame[event], frame[f"{name}_time"], due)
-        table[f"{name}_notice"] = np.where(given, notice, np.nan)
-        table[f"{name}_due"] = np.where(given & (table[event] == 0), due, np.nan)
-        if (cells := optional_column(frame, origin["notice"])) is not None:
+        notice, due = scheduled
+        given, event = had_come(notice), origin.terminal("event")
+        ends = frame[origin.terminal("time")].where(frame[event] == 1, due)
+        if (subject := noted_column(frame, "subject")) is not None:  # Only its last row has it.
+            ends = ends.groupby(subject.to_numpy()).transform("max")
+        table[origin.terminal("notice")] = np.where(given, notice, np.nan)
+        table[origin.terminal("due")] = ends.where(given & (table[event] == 0))
+        if (cells := optional_column(frame, origin.notice)) is not None:
             table[cells.name] = cells.where(given)
-    if "joined" in origin:
-        table["in_trial"], facts["until"] = dated.start >= tomorrow, moment
+    if origin.joined:
+        table["in_trial"], origin = dated.start >= tomorrow, origin._replace(until=moment)
     for name, dates in dated.dates.items():
         cells = column(frame, name)
         if cells.dtype.kind != "M":  # Fewer texts might no longer tell the day from the month.
@@ -62,7 +62,7 @@ def rewind_dated(dated: Dated, day: np.datetime64) -> pd.DataFrame:
     entries = [name for name in map(frame.attrs.get, ("start", "entry")) if name in frame]
     joined = dated.start - trial_days(frame) * DAY
     table = _of_those_seen(table, joined < tomorrow, entries, now)
-    record_unit(table, dated.unit, made + entries, origin["sources"], **facts)
+    record_unit(table, times=made + entries, **origin._replace(after_as_of=None)._asdict())
     return table
 
 

@@ -32,7 +32,7 @@ def at_landmarks(
     The landmark is `common` to all rows, or each row's own present. The first endpoint's record
     counts only if `first_event_rows` hold it, and the rows are not all known to be `event_free`.
     """
-    calendar = CalendarMonths.of(frame, resolved.recording.month)
+    calendar = CalendarMonths.of_renewals(frame, resolved.recording, resolved.time_unit)
     count = calendar.count if calendar else np.asarray
     at = landmark if common else count(landmark)
     clocks = resolved.timing(x).clocks

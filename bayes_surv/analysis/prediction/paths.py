@@ -130,7 +130,7 @@ class Pasts:
         parts = [(self.rows, histories.owner, histories.start)]
         for time, rows in along(paths, self.latest):
             start = landmark + time
-            if calendar and calendar.counted:
+            if calendar:
                 start = calendar.after(calendar.elapsed(landmark) + time)
             # A path from a landmark before the first row starts with that row.
             start = np.maximum(start, histories.start[histories.last])
@@ -150,6 +150,6 @@ class Pasts:
             check_constant(model, x, histories, problems)
         problems.by_owner(histories.owner, index).refuse()
         first = replace(x.take(histories.first), index=index)
-        calendar = CalendarMonths.of(self.rows, resolved.recording.month)
+        calendar = CalendarMonths.of_renewals(self.rows, resolved.recording, resolved.time_unit)
         x = with_changes(first, x, histories, calendar, resolved.timing(first))
         return with_candidates(resolved, x, self.rows, histories)

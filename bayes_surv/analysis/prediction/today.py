@@ -21,13 +21,13 @@ from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.core.histories import same_time
 from bayes_surv.core.note import Note
 from bayes_surv.core.times import UNITS
-from bayes_surv.data.calendar_months import CalendarMonths, month_length
+from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.model.on_calendar import MONTHS_AHEAD
 from bayes_surv.tables.date_parsing import DAY
-from bayes_surv.tables.months import last_day_of, month_number, time_to_days
-from bayes_surv.tables.units import ORIGIN, noted_column
+from bayes_surv.tables.months import last_day_of, month_number, same_day_in
+from bayes_surv.tables.units import ORIGIN, noted_column, origin_of
 
 _MONTHS_OF_NOTICE = 13
 
@@ -49,30 +49,26 @@ def on_the_calendar(
     present: Bools,
 ) -> dict[str, Floats]:
     """Return the further keys of the history of some rows, of which the marked are `present`."""
-    unit = str(resolved.time_unit)
-    dates = CalendarMonths.of(frame, month_length(frame, resolved.time_unit))
+    dates = CalendarMonths.as_recorded(frame, resolved.recording, resolved.time_unit)
     scheduled = scheduled_ends(frame)
-    if dates is None or unit not in UNITS or not (calendar or scheduled):
+    if dates is None or resolved.time_unit not in UNITS or not (calendar or scheduled):
         return {}
     began = dates.start // DAY
-    days = np.ceil(time_to_days(landmark, dates.start, unit) - 1e-6) - dates.timed
-    today = began + np.maximum(days, 0)
+    today = began + np.maximum(dates.dates_after(landmark), 0)
     month = month_number(today)
     shock = 1 + month - month_number(calendar.until) if calendar else month
     known = {"began": began, "month": month, "shock": np.where(present, shock, -MONTHS_AHEAD)}
     if not (scheduled or (calendar and len(calendar.terms))):
         return known
-    due = scheduled[1] if scheduled else np.full(len(frame), np.nan)
-    due = dates.count(due) if resolved.recording.month else due
+    due = dates.count(scheduled[1]) if scheduled else np.nan
     shares = np.ones((len(frame), _MONTHS_OF_NOTICE))
     if calendar:
-        # One who is in a free trial has yet to reach time 0.
-        until = frame.attrs[ORIGIN].get("until", np.inf)
-        today = np.minimum(today, np.floor((until - dates.timed) / DAY))
-        monthly = x.renewal[-1] * UNITS[unit] >= 28
-        ahead = _days_to_renewals(began, month, today, monthly)
+        if until := origin_of(frame).until:  # One who is in a free trial has yet to reach time 0.
+            today = np.minimum(today, (until - dates.timed) // DAY)
+        term = x.renewal[-1][:, None]
+        ahead = _days_to_renewals(began, month, today, term / dates.day > 27.9)
         ahead[month == month_number(began), 0] = -np.inf  # It had yet to begin.
-        term = np.repeat(x.renewal[-1][:, None], ahead.shape[1], axis=1)
+        term = np.repeat(term, ahead.shape[1], axis=1)
         term[began > today, 1] = -1
         shares = _unforeseen(calendar, ahead, term, bool(scheduled))
     shares[~present] = 1
@@ -95,11 +91,10 @@ def calendar_notes(calendar: Calendar | None, shared: bool) -> list[str]:
 
 def _days_to_renewals(began: Floats, month: Ints, today: Floats, monthly: Bools) -> Floats:
     """Return the days from today to each month's renewal, or its middle, from the month before."""
-    ends = last_day_of(month[:, None] + np.arange(-2, _MONTHS_OF_NOTICE)) - today[:, None]
-    day_of_month = (began - last_day_of(month_number(began) - 1))[:, None]
-    renewals = np.minimum(ends[:, :-1] + day_of_month, ends[:, 1:])
-    middles = (np.maximum(ends[:, :-1], 0) + ends[:, 1:]) / 2
-    return np.where(monthly[:, None], renewals, np.where(middles > 0, middles, -np.inf))
+    months, today = month[:, None] + np.arange(-1, _MONTHS_OF_NOTICE), today[:, None]
+    renewals = same_day_in(months, began[:, None]) - today
+    middles = (np.maximum(last_day_of(months - 1), today) + last_day_of(months)) / 2 - today
+    return np.where(monthly, renewals, np.where(middles > 0, middles, -np.inf))
 
 
 def _unforeseen(calendar: Calendar, ahead: Floats, term: Floats, has_notice: bool) -> Floats:
