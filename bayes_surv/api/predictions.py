@@ -18,6 +18,7 @@ from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.prediction.scores import Scores, score
 from bayes_surv.analysis.prediction.values import Valuation
 from bayes_surv.api.partitions import also_by_partition
+from bayes_surv.components.component import given
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.recurrence import refuse_recurrent
 from bayes_surv.spec.waning import Waning
@@ -314,10 +315,22 @@ class Predictions:
             part of the mean difference that arises past the follow-up. A lifetime value has a line
             for the `state` "total", which `total` repeats, and with two states one for each.
         """
-        terms = {"value": value, "discount": discount, "per": per, "event_cost": event_cost}
-        terms["value_unit"] = value_unit
-        asked = (times, population, quantity, endpoint, terms, landmark, by)
-        return contrast(self.fitted, covariate, values, *asked, **options)
+        terms = given(
+            value=value, discount=discount, per=per, event_cost=event_cost, value_unit=value_unit
+        )
+        return contrast(
+            self.fitted,
+            covariate,
+            values,
+            times,
+            population,
+            quantity,
+            endpoint,
+            terms,
+            landmark,
+            by,
+            **options,
+        )
 
     def cohort_trace(
         self,
@@ -339,6 +352,7 @@ class Predictions:
             The column to set, for every row, to each of `values` in turn. Without it, the
             population is taken as it is.
         values : sequence, optional
+            Each may be a path, as for `contrast`.
         cycle : float or str
             A cycle's length in the model's unit, or a name such as "month".
         horizon : float
@@ -387,8 +401,9 @@ class Predictions:
             Average within each level of these columns.
         **options
         """
-        asked = (times, endpoint, population, by)
-        return hazard_ratio(self.fitted, covariate, values, *asked, **options)
+        return hazard_ratio(
+            self.fitted, covariate, values, times, endpoint, population, by, **options
+        )
 
     def forecast(
         self,

@@ -21,12 +21,16 @@ class Component:
         return as_stored({"kind": self.kind} | options)
 
 
+def given(**options: Any) -> dict[str, Any]:
+    """Return the options that were given, where None means that one was not."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def as_stored(options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that are set, each in the form that a saved fit holds."""
     return {
         name: value.to_dict() if hasattr(value, "to_dict") else value
-        for name, value in options.items()
-        if value is not None
+        for name, value in given(**options).items()
     }
 
 

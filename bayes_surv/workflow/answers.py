@@ -56,6 +56,16 @@ def standardised[T: Prediction | CohortTrace](
     return method(fit, **asked.arguments | {"population": population}, progress=progress)
 
 
+def lines_of(result: Prediction, **labels: Any) -> pd.DataFrame:
+    """Return a result's table with columns for its `quantity` and some other `labels`.
+
+    A column of `by` keeps its name, so a label of the same name gets "_name" after it.
+    """
+    table = result.table
+    labels["quantity"] = result.label
+    return table.assign(**{f"{key}_name" if key in table else key: labels[key] for key in labels})
+
+
 def with_arrivals_read(asked: ForecastQuestion) -> ForecastQuestion:
     """Return the question with the table of arrivals in place of its file, if it names one."""
     is_file = isinstance(asked.arrivals, Path)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from inspect import signature
+from typing import Any, Self
 
 import pandas as pd
 
@@ -10,11 +11,13 @@ from bayes_surv.analysis.prediction.flags import no_flags
 from bayes_surv.analysis.prediction.profiles import profiles
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
+from bayes_surv.api.predictions import PredictionOptions
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.spec.model import Model
-from bayes_surv.spec.questions import PredictionsQuestion, Predictive
+from bayes_surv.spec.questions import PredictionsQuestion
 from bayes_surv.workflow.analysis_file import Analysis
+from bayes_surv.workflow.answers import lines_of
 from bayes_surv.workflow.asked_rows import (
     count_subjects,
     fitted_rows,
@@ -72,16 +75,17 @@ class RowsToPredict:
     def predict(self, fit: Fit, progress: bool) -> list[Prediction]:
         """Return the curve, the cured share, the risk and the lifetime value, as far as asked."""
         asked = self.asked
-        shared = Predictive.known_keys().keys() - {"model"}
 
-        def ask(method: Callable[..., Prediction], *keys: str) -> Prediction:
-            return method(self.rows, **asked.stated(*shared, *keys), progress=progress)
+        def ask(method: Callable[..., Prediction], **instead: Any) -> Prediction:
+            taken = [*signature(method).parameters, *PredictionOptions.__annotations__]
+            options = {key: value for key, value in asked.stated().items() if key in taken}
+            return method(self.rows, **options | instead, progress=progress)
 
         results = []
         if asked.mean_cumulative:
-            results.append(ask(fit.mean_cumulative, "times", "landmark"))
+            results.append(ask(fit.mean_cumulative))
         elif asked.incidence:
-            results.append(ask(fit.cumulative_incidence, "times", "endpoint"))
+            results.append(ask(fit.cumulative_incidence))
         elif asked.times:
             if self.model.illness_death and asked.endpoint == self.model.labels[0]:
                 raise ModelError(
@@ -89,22 +93,20 @@ class RowsToPredict:
                     "for its cumulative incidence with `incidence = true` or --incidence, or for "
                     'the endpoint "event-free".'
                 )
-            results.append(ask(fit.survival, "times", "endpoint"))
+            results.append(ask(fit.survival))
         if asked.cured:
-            results.append(ask(fit.cured_share, "endpoint"))
+            results.append(ask(fit.cured_share))
         if asked.window:
             # Beside a curve, `endpoint` is the curve's, and the risk is of the terminal event.
-            whose = [] if asked.times else ["endpoint"]
-            results.append(ask(fit.risk, "landmark", "window", "history", *whose))
+            results.append(ask(fit.risk, endpoint=None if asked.times else asked.endpoint))
         if asked.horizon:
-            terms = ("horizon", "value", "discount", "per", "value_unit", "event_cost")
-            results.append(ask(fit.lifetime_value, *terms, "landmark", "by"))
+            results.append(ask(fit.lifetime_value))
         return results
 
     def table(self, results: list[Prediction]) -> pd.DataFrame:
         """Return all results as one long table, led by the id column if there is one."""
         if self.asked.by:
-            return results[0].table.assign(quantity=results[0].label)
+            return lines_of(*results)
         table = pd.concat([self._lines(result).assign(quantity=result.label) for result in results])
         table = table.filter(dict.fromkeys([*_ORDER, *table])).reset_index(drop=True)
         if "flag" in table:

@@ -24,7 +24,7 @@ from bayes_surv.spec import questions
 from bayes_surv.spec.sections import within
 from bayes_surv.tables.write import write_table
 from bayes_surv.workflow.analysis_file import Analysis
-from bayes_surv.workflow.answers import by_model, forecasts, standardised
+from bayes_surv.workflow.answers import by_model, forecasts, lines_of, standardised
 from bayes_surv.workflow.backtesting import PreparedBacktest, backtest
 from bayes_surv.workflow.comparison import compare
 from bayes_surv.workflow.families import PreparedFamilies, compare_families
@@ -128,7 +128,7 @@ class Stage:
         task = partial(standardised, method, asked, self.spec, self.progress)
         return self.ask_each(asked, what, task)
 
-    def show(self, answers: Mapping[str, Answer[Prediction]]) -> pd.DataFrame:
+    def show(self, answers: Mapping[str, Answer[Prediction]], **labels: Any) -> pd.DataFrame:
         """Add a contrast or a ratio to the page, led by the first model's. Return its lines."""
         (name, (leading, credit)), *others = answers.items()
         self.run.predictions.append(leading)
@@ -137,8 +137,7 @@ class Stage:
             assert leading.comparison is not None
             self.credits.append(f"{leading.comparison.name}: by the model {credit}.")
         return pd.concat(
-            result.table.assign(model=model, quantity=result.label)
-            for result, model in answers.values()
+            lines_of(result, model=model, **labels) for result, model in answers.values()
         )
 
 
@@ -207,7 +206,7 @@ def _contrasts(stage: Stage, sections: list[questions.ContrastQuestion]) -> None
     tables = []
     for number, asked in enumerate(sections, 1):
         answers = stage.standardise(Fit.contrast, asked, "a contrast")
-        tables.append(stage.show(answers).assign(contrast=number))
+        tables.append(stage.show(answers, contrast=number))
         stage.page["contrasts"].append([result for result, _ in answers.values()])
         for name, (result, _) in answers.items():
             stage.run.contrasts.setdefault(name, []).append(result)

@@ -8,6 +8,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.analysis.prediction import averages
+from bayes_surv.workflow.answers import lines_of
 from tests.support import model, subjects, trial, with_draws
 
 SEXES = trial(2, 200).assign(sex=np.arange(400) % 2, n=1)
@@ -185,3 +186,44 @@ def test_memory_does_not_grow_with_the_times():
         return most
 
     assert peak(3650) < 1.3 * peak(1024)
+
+
+def test_a_ratio_counts_the_rows_that_it_leaves_out(opposed):
+    population = pd.DataFrame({"sex": [0, np.nan]})
+    ratio = opposed.hazard_ratio("arm", [0, 1], population=population, invalid="flag")
+    assert ratio.table["median"].item() == pytest.approx(1 / 4)
+    assert any("1 of the 2 rows" in note for note in ratio.notes)
+
+
+def test_a_ratio_follows_the_path_of_a_column_that_changes_the_effect(opposed):
+    population, paths = pd.DataFrame({"sex": [0]}), {"sex": {1: 1}}
+    ratio = opposed.hazard_ratio("arm", [0, 1], [0.5, 2], population=population, paths=paths)
+    assert ratio.table["median"].tolist() == pytest.approx([1 / 4, 4])
+    with pytest.raises(bs.ModelError, match="Only a contrast or a cohort trace takes a path"):
+        opposed.hazard_ratio("arm", [0, {0: 0, 1: 1}])
+
+
+def test_a_trace_takes_a_path_among_its_values(opposed):
+    """Treatment for one cycle only: the hazard of death is 1 / 8, and then 1 / 2 again."""
+    population = pd.DataFrame({"sex": [0], "arm": 0})
+    trace = opposed.cohort_trace(
+        "arm", [0, {0: 1, 1: 0}], cycle=1, horizon=2, population=population
+    )
+    dead = trace.summary.query("state == 'death' and cycle == 2").set_index("arm")["mean"]
+    expected = {0: 1 - np.exp(-1), "1 from time 0, 0 from time 1": 1 - np.exp(-5 / 8)}
+    assert dead.to_dict() == pytest.approx(expected)
+
+
+def test_stated_ratios_may_come_as_a_series(opposed):
+    population = pd.DataFrame({"sex": [0], "arm": 0})
+    found = opposed.contrast("hazard_ratio", pd.Series([1, 0.5]), 1, population=population)
+    assert found.table["mean"].item() == pytest.approx(np.exp(-1 / 4) - np.exp(-1 / 2))
+
+
+def test_a_column_of_by_is_not_overwritten_in_a_runs_table(opposed):
+    population = pd.DataFrame({"sex": [0, 1], "model": ["a", "b"], "quantity": [1, 2]})
+    found = opposed.contrast("arm", [0, 1], 1, population=population, by=["model", "quantity"])
+    lines = lines_of(found, model="main")
+    assert lines[["model", "quantity"]].to_numpy().tolist() == [["a", "1"], ["b", "2"]]
+    assert set(lines["model_name"]) == {"main"}
+    assert set(lines["quantity_name"]) == {found.label}

@@ -1,18 +1,23 @@
 """The arms of a comparison: one population, with a covariate set to each value in turn."""
 
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.prediction.averages import averages, populations
+from bayes_surv.analysis.prediction.engine import Task
 from bayes_surv.analysis.prediction.paths import assigned, checked_paths
-from bayes_surv.analysis.prediction.published import RATIO, ratio_note
+from bayes_surv.analysis.prediction.published import RATIO, ratio_in_words, ratio_note
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import COLUMNS
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.values import Valuation
+from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import (
     as_frame,
     as_list,
@@ -61,6 +66,8 @@ class Arms:
         They count from time 0, or on request from each row's entry.
         """
         require_among(covariate, covariate_columns(fitted.model), "The model has no covariate")
+        if any(map(is_path, values)):
+            raise ModelError("Only a contrast or a cohort trace takes a path among its `values`.")
         frame = remembered(fitted.resolved.covariate_model, population_of(fitted, population))
         settings, notes = _settings(fitted, frame, covariate, values)
         # Groups of the covariate itself go by the values that the rows had.
@@ -77,69 +84,85 @@ class Arms:
         current = request.current
         if _AS_GIVEN in current:
             current = assigned(current, {covariate: current[_AS_GIVEN]})
-        return cls._of_those_at_risk(request, rows, current, by, notes)
-
-    @classmethod
-    def of_ratios(
-        cls,
-        request: Request,
-        ratios: Sequence[Any],
-        landmark: Any = None,
-        by: Any = None,
-        valuation: Valuation | None = None,
-    ) -> Self:
-        """Return the arms whose hazards are the fitted ones times each of some stated `ratios`."""
-        if request.hazard_ratio is not None:
-            raise ModelError("The `values` are the hazard ratios, so leave out `hazard_ratio`.")
-        options = [{RATIO: ratio} for ratio in ratios]
-        request, rows = _under(request, options, landmark, valuation)
-        notes = [ratio_note(request.model, ratios[-1])]
-        return cls._of_those_at_risk(request, rows, request.current, by, notes)
+        return cls.at_risk(request, rows, current, by, notes)
 
     @classmethod
     def of_scenarios(
         cls,
-        request: Request,
+        fitted: FittedModel,
         covariate: str,
         values: Sequence[Any],
-        landmark: Any,
-        by: Any,
-        valuation: Valuation | None,
+        population: Any,
+        options: Mapping[str, Any],
+        by: Any = None,
+        valuation: Valuation | None = None,
+        from_entry: bool = False,
+        landmark: Any = None,
     ) -> Self:
-        """Return the arms in which each value or path holds from the landmark on.
+        """Return the arms in which each of `values` holds from the landmark on.
 
-        The past stays as it was.
+        The past stays as it was. A value may be a path, or for `RATIO` a stated hazard ratio.
         """
-        paths = [value if is_path(value) else {0: value} for value in values]
-        points = [point for path in paths for _, point in path.items()]
-        if _settings(request.fitted, request.given, covariate, points)[1]:
-            raise ModelError(
-                f"{covariate!r} decides the time between renewals, which cannot change on the way. "
-                "Compare it from the start, without `landmark`."
+        at_zero = landmark is None or (isinstance(landmark, int | float) and landmark == 0)
+        if at_zero and covariate != RATIO and not any(map(is_path, values)):
+            return cls.of(fitted, covariate, values, population, options, by, valuation, from_entry)
+        frame = population_of(fitted, population) if at_zero else population
+        request = Request.of(fitted, fitted.data.completed if frame is None else frame, **options)
+        since = request.entry if from_entry else landmark
+        if covariate == RATIO:
+            if request.hazard_ratio is not None:
+                raise ModelError("The `values` are the hazard ratios, so leave out `hazard_ratio`.")
+            request, rows = _under(request, RATIO, values, since, valuation)
+            notes = [ratio_note(fitted.model, values[-1])]
+            return cls.at_risk(request, rows, request.current, by, notes)
+        paths = _paths(request, covariate, values)
+        request, rows = _under(request, "paths", paths, since, valuation)
+        # The notes name every column that follows a path in any arm.
+        noted = replace(request, paths=dict(ChainMap(*paths))).from_landmark(since)[0]
+        return cls.at_risk(noted, rows, request.current, by, [])
+
+    @classmethod
+    def at_risk(
+        cls, request: Request, rows: list[Rows], current: pd.DataFrame, by: Any, notes: list[str]
+    ) -> Self:
+        """Return the arms of some `rows`, whose segments go by their `current` values."""
+        live = rows[0].counts > 0
+        if not live.any():
+            raise DataError(
+                "Every row had ended by its landmark, so there is nobody to average over."
             )
-        moved = [checked_paths(request.model, {covariate: p} if len(p) else {}) for p in paths]
-        options = [{"paths": {**request.paths, **path}} for path in moved]
-        request, rows = _under(request, options, landmark, valuation)
-        stated = {name: path for one in moved for name, path in one.items()}
-        noted = replace(request, paths={**request.paths, **stated}).from_landmark(landmark)[0]
-        return cls._of_those_at_risk(noted, rows, request.current, by, [])
+        if (subjects := rows[0].counts.sum()) > 1:
+            notes = [*notes, f"Averaged over a population of {subjects:,.0f} rows."]
+        segments = Segments.of(current[live], by, COLUMNS)
+        return cls(request, [arm.take(live) for arm in rows], segments, notes)
 
     @property
     def sizes(self) -> pd.Series | None:
         """The subjects of each segment, if there are any."""
         return self.segments.sizes(self.rows[0].counts)
 
-    @classmethod
-    def _of_those_at_risk(
-        cls, request: Request, rows: list[Rows], current: pd.DataFrame, by: Any, notes: list[str]
-    ) -> Self:
-        live = rows[0].counts > 0
-        if not live.any():
-            raise DataError("Every row had ended by its landmark, so there is nothing to compare.")
-        if (subjects := rows[0].counts.sum()) > 1:
-            notes = [*notes, f"Averaged over a population of {subjects:,.0f} rows."]
-        segments = Segments.of(current[live], by, COLUMNS)
-        return cls(request, [arm.take(live) for arm in rows], segments, notes)
+    def averages(
+        self, task: Task, shown: Callable[[Floats], Floats] = np.asarray
+    ) -> tuple[Floats, list[str]]:
+        """Return a task's (draws, segments, times, parts) averages, and any note on sampling."""
+        return averages(populations(task, self.segments.codes, shown), self.request.progress)
+
+
+def two_or_more(values: Any) -> list[Any]:
+    """Return the values to compare as a list, or refuse them."""
+    if isinstance(values, str | Mapping) or not isinstance(values, Collection) or len(values) < 2:
+        raise ModelError("`values` needs two or more values; the first is the reference.")
+    return list(values)
+
+
+def arm_label(covariate: str, value: Any) -> Any:
+    """Return a stated hazard ratio or a path in words, and any other value as it is."""
+    if covariate == RATIO:
+        return ratio_in_words(value)
+    if not is_path(value):
+        return value
+    points = [f"{'a function' if callable(v) else v} from time {t:g}" for t, v in value.items()]
+    return ", ".join(points) or "as it is"
 
 
 def population_of(fitted: FittedModel, population: Any) -> pd.DataFrame:
@@ -157,13 +180,26 @@ def is_path(value: Any) -> bool:
     return isinstance(value, Mapping | pd.Series)
 
 
+def _paths(request: Request, covariate: str, values: Sequence[Any]) -> list[Any]:
+    """Return each arm's `paths`: those of the request, and that of its own value."""
+    paths = [value if is_path(value) else {0: value} for value in values]
+    points = [point for path in paths for _, point in path.items()]
+    if _settings(request.fitted, request.given, covariate, points)[1]:
+        raise ModelError(
+            f"{covariate!r} decides the time between renewals, which cannot change on the way. "
+            "Compare it from the start, without `landmark`."
+        )
+    moved = (checked_paths(request.model, {covariate: path} if len(path) else {}) for path in paths)
+    return [{**request.paths, **path} for path in moved]
+
+
 def _under(
-    request: Request, options: list[dict[str, Any]], landmark: Any, valuation: Valuation | None
+    request: Request, option: str, values: Sequence[Any], landmark: Any, valuation: Valuation | None
 ) -> tuple[Request, list[Rows]]:
-    """Return the request as of the landmark, and its rows under each arm's `options`."""
+    """Return the request as of the landmark, and its rows under each value of an `option`."""
 
     def read(request: Request) -> list[Rows]:
-        arms = [replace(request, invalid="refuse", **of_arm) for of_arm in options]
+        arms = [replace(request, invalid="refuse", **{option: value}) for value in values]
         return [_rows(*arm.from_landmark(landmark), valuation) for arm in arms]
 
     return request.from_landmark(landmark)[0].screened(read)

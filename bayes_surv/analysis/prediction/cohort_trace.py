@@ -12,9 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from bayes_surv.analysis.prediction import footnotes, quantities
-from bayes_surv.analysis.prediction.arms import Arms, population_of
+from bayes_surv.analysis.prediction.arms import Arms, arm_label, population_of
 from bayes_surv.analysis.prediction.averages import averages, never_falling, populations
-from bayes_surv.analysis.prediction.published import RATIO, ratio_in_words
 from bayes_surv.analysis.prediction.request import FEWER_DRAWS, Request
 from bayes_surv.analysis.prediction.result import labelled, summarise, with_limits
 from bayes_surv.analysis.prediction.rows import Rows
@@ -161,14 +160,10 @@ def _arms(
         return request, [request.without_history], None
     if covariate is None or values is None or np.ndim(values) != 1 or not len(values):
         raise ModelError("Give a covariate with a list of its `values`, or neither.")
-    labels = pd.Index(map(ratio_in_words, values) if covariate == RATIO else values)
+    labels = pd.Index([arm_label(covariate, value) for value in values])
     if labels.has_duplicates:
         raise ModelError("`values` holds a value twice, so the arms could not be told apart.")
-    if covariate == RATIO:
-        request = Request.of(fitted, population_of(fitted, population), **options)
-        arms = Arms.of_ratios(request, values)
-    else:
-        arms = Arms.of(fitted, covariate, values, population, options)
+    arms = Arms.of_scenarios(fitted, covariate, list(values), population, options)
     return arms.request, arms.rows, labels
 
 

@@ -1,18 +1,15 @@
 """Standardised contrasts: one covariate set to each value in turn, averaged over a population."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayes_surv.analysis.prediction import footnotes, quantities
-from bayes_surv.analysis.prediction.arms import Arms, is_path, population_of
-from bayes_surv.analysis.prediction.averages import averages, populations
+from bayes_surv.analysis.prediction.arms import Arms, arm_label, two_or_more
 from bayes_surv.analysis.prediction.profiles import are_stated, profiles_of
-from bayes_surv.analysis.prediction.published import RATIO, ratio_in_words
 from bayes_surv.analysis.prediction.quantities import Quantity
-from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import (
     SHARE,
     Comparison,
@@ -25,6 +22,7 @@ from bayes_surv.analysis.prediction.result import (
 from bayes_surv.analysis.prediction.steps import steps_of
 from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.analysis.prediction.values import Valuation
+from bayes_surv.components.component import given
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, find_columns
 from bayes_surv.core.errors import ModelError, one_of
@@ -59,30 +57,20 @@ def contrast(
 ) -> Prediction:
     """Return the differences from the first of `values`. `Fit.contrast` documents the options.
 
-    `terms` are the `value`, `discount`, `per`, `event_cost` and `value_unit` of a lifetime value.
+    `terms` are those of a lifetime value, as far as they were given.
     """
     quantity = "risk" if quantity == "cumulative_incidence" else quantity
     valued = one_of("quantity", quantity, [*_QUANTITIES, *_OF_RECURRENCES]) == "lifetime_value"
-    for name, given in ({"endpoint": endpoint} if valued else terms).items():
-        if given is not None:
-            hint = "Give a state the value 0 to leave it out." if valued else _VALUED_ONLY
-            raise ModelError(f"`{name}` does not apply to quantity={quantity!r}. {hint}")
-    require_two(values)
-    stated = {name: given for name, given in terms.items() if given is not None}
-    valuation = Valuation.of(fitted, **stated) if valued else None
-    at_zero = landmark is None or (isinstance(landmark, int | float) and landmark == 0)
+    for name in given(endpoint=endpoint) if valued else terms:
+        hint = "Give a state the value 0 to leave it out." if valued else _VALUED_ONLY
+        raise ModelError(f"`{name}` does not apply to quantity={quantity!r}. {hint}")
+    values = two_or_more(values)
+    valuation = Valuation.of(fitted, **terms) if valued else None
     from_entry = landmark is None and quantity != "cured"
-    if at_zero and covariate != RATIO and not any(map(is_path, values)):
-        arms = Arms.of(fitted, covariate, values, population, options, by, valuation, from_entry)
-    else:
-        rows = population_of(fitted, population) if at_zero else population
-        request = Request.of(fitted, fitted.data.completed if rows is None else rows, **options)
-        since = request.entry if from_entry else landmark
-        if covariate == RATIO:
-            arms = Arms.of_ratios(request, values, since, by, valuation)
-            values = list(map(ratio_in_words, values))
-        else:
-            arms = Arms.of_scenarios(request, covariate, values, since, by, valuation)
+    arms = Arms.of_scenarios(
+        fitted, covariate, values, population, options, by, valuation, from_entry, landmark
+    )
+    reference, *others = (arm_label(covariate, value) for value in values)
 
     request, model = arms.request, fitted.model
     k = request.endpoint(endpoint)
@@ -101,11 +89,11 @@ def contrast(
     else:
         asked = quantities.restricted_mean(model, k, fitted.resolved.time_unit)
     at = request.times(times)
-    axes = {"value": [*map(_label, values)][1:], "time": at}
+    axes = {"value": others, "time": at}
     if valuation:
         axes["state"] = valuation.lines
     result = _differences(arms, asked, axes, from_entry)
-    comparison = Comparison(quantity, result.label, covariate, _label(next(iter(values))), k)
+    comparison = Comparison(quantity, result.label, covariate, reference, k)
     steps = None if asked.extrapolates else steps_of(fitted.resolved, arms.rows[0].x, k)
     result = replace(result, label=comparison.label, comparison=comparison, steps=steps)
     if quantity == "cured":
@@ -116,12 +104,6 @@ def contrast(
     shown = as_frame(population)
     shown = shown.drop(columns=shown.columns[find_columns(shown, covariate)])
     return replace(result, population=shown, profiles=shown if named else None)
-
-
-def require_two(values: Any) -> None:
-    """Refuse `values` that are not a list of at least two."""
-    if isinstance(values, str | Mapping) or not isinstance(values, Collection) or len(values) < 2:
-        raise ModelError("`values` needs two or more values; the first is the reference.")
 
 
 def differences(arms: list[Floats]) -> list[Floats]:
@@ -145,8 +127,7 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
         """Return (draws, segments, differences and then arms, times, parts)."""
         task = asked.task(draws, arms.rows, times)
         task = replace(task, combine=lambda each: np.concatenate(differences(each) + each, -1))
-        groups = populations(task, arms.segments.codes, ratios if asked.ratio else np.asarray)
-        found, sampled = averages(groups, request.progress)
+        found, sampled = arms.averages(task, ratios if asked.ratio else np.asarray)
         notes.extend(sampled)
         return found.reshape(*found.shape[:3], 2 * others + 1, -1).swapaxes(2, 3)
 
@@ -186,11 +167,3 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
         unit=asked.unit,
         segments=arms.sizes,
     )
-
-
-def _label(value: Any) -> Any:
-    """Return a path in words, and any other value as it is."""
-    if not is_path(value):
-        return value
-    points = [f"{'a function' if callable(v) else v} from time {t:g}" for t, v in value.items()]
-    return ", ".join(points) or "as it is"

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayes_surv.analysis.prediction import footnotes
-from bayes_surv.analysis.prediction.arms import Arms
-from bayes_surv.analysis.prediction.averages import averages, populations
-from bayes_surv.analysis.prediction.contrast import require_two
+from bayes_surv.analysis.prediction.arms import Arms, two_or_more
 from bayes_surv.analysis.prediction.draws import Draws
 from bayes_surv.analysis.prediction.engine import Task
+from bayes_surv.analysis.prediction.flags import invalid_notes
 from bayes_surv.analysis.prediction.groups import memberships
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import Comparison, Prediction, by_blocks, labelled, tidy
@@ -45,7 +44,7 @@ def hazard_ratio(
 ) -> Prediction:
     """Return the ratios against the first of `values`. `Fit.hazard_ratio` documents the options."""
     model = fitted.model
-    require_two(values)
+    reference, *others = values = two_or_more(values)
     arms = Arms.of(fitted, covariate, values, population, options, by)
     request = arms.request
     at = None if times is None else request.times(times)
@@ -62,7 +61,9 @@ def hazard_ratio(
         raise ModelError(
             f"{covariate!r} makes the strata of that hazard, so it has no ratio there."
         )
-    linear = not (of_curve or hazard.baseline.accelerated or hazard.cure or request.waning)
+    linear = not (
+        of_curve or hazard.baseline.accelerated or hazard.cure or request.waning or request.paths
+    )
     draws, notes = request.draws(), _notes(request, k, overall, at)
 
     def ratios(times: Floats) -> Floats:
@@ -74,7 +75,6 @@ def hazard_ratio(
         return np.exp(logs)
 
     summary, make_draws = by_blocks(ratios, np.zeros(1) if at is None else at, request.level, 1.0)
-    reference, *others = values
     axes = arms.segments.axis | {"value": others} | ({} if at is None else {"time": at})
     columns = {name: summary[name].ravel() for name in ("median", "mean", "lower", "upper")}
     table = arms.segments.spelt_out(
@@ -166,7 +166,7 @@ def log_ratios_by_row(
 
     times = _event_times(arms.request.fitted, k, of_curve) if at is None else at
     task = Task(draws, arms.rows, log_hazard_and_weight, times, combine=weighted_logs)
-    logs, notes = averages(populations(task, arms.segments.codes, mean_logs), arms.request.progress)
+    logs, notes = arms.averages(task, mean_logs)
     return logs.swapaxes(2, 3)[..., None], notes
 
 
@@ -189,7 +189,8 @@ def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) ->
     model = request.model
     within = " in one cluster" if (memberships(model, request.x) >= 0).any() or not overall else ""
     notes = [
-        f"It compares subjects{within if model.group_columns else ''} who are otherwise alike."
+        *invalid_notes(request.flags.value_counts()),
+        f"It compares subjects{within if model.group_columns else ''} who are otherwise alike.",
     ]
     if at is None:
         notes.append("It is averaged over the events of the follow-up, on the log scale.")

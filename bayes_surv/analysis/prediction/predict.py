@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.prediction import footnotes, quantities
+from bayes_surv.analysis.prediction.arms import Arms
 from bayes_surv.analysis.prediction.averages import averages, populations
 from bayes_surv.analysis.prediction.by_row import by_row
 from bayes_surv.analysis.prediction.flags import ENDED
@@ -17,7 +18,6 @@ from bayes_surv.analysis.prediction.profiles import profiles_of
 from bayes_surv.analysis.prediction.quantities import Quantity
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.result import (
-    COLUMNS,
     SHARE,
     Prediction,
     labelled,
@@ -29,7 +29,6 @@ from bayes_surv.analysis.prediction.result import (
     with_limits,
 )
 from bayes_surv.analysis.prediction.rows import Rows
-from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.steps import steps_of
 from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.analysis.prediction.values import Valuation
@@ -242,14 +241,10 @@ def _value_by(
     request: Request, asked: Quantity, rows: Rows, horizons: Floats, by: Any
 ) -> Prediction:
     """Return the mean value of each segment's subjects who had not ended, and their total."""
-    live, draws = rows.counts > 0, request.draws()
-    if not live.any():
-        raise DataError("Every row had ended by its landmark, so no group has a value.")
-    segments = Segments.of(request.current[live], by, COLUMNS)
-    counts = rows.counts[live]
-    task = asked.task(draws, [rows.take(live)], horizons)
-    means, sampled = averages(populations(task, segments.codes), request.progress)
-    values, subjects = means[:, :, 0, 0], np.bincount(segments.codes, counts)
+    arms, draws = Arms.at_risk(request, [rows], request.current, by, []), request.draws()
+    segments, (live,) = arms.segments, arms.rows
+    means, sampled = arms.averages(asked.task(draws, arms.rows, horizons))
+    values, subjects = means[:, :, 0, 0], np.bincount(segments.codes, live.counts)
     lines = segments.labels.assign(subjects=subjects.astype(int))
     share = {SHARE: share_past(means.mean(axis=0)).ravel()}
     table, total = (
@@ -262,7 +257,7 @@ def _value_by(
         Note("Each line is the mean of its subjects.", advice="`total` has their sum."),
         *sampled,
     ]
-    latest = rows.known["landmark"][live].max() + horizons[0]
+    latest = live.known["landmark"].max() + horizons[0]
     return Prediction.of(
         request,
         table,
@@ -272,7 +267,7 @@ def _value_by(
         lambda: labelled(values, draws.labels, segments.axis),
         rows,
         unit=asked.unit,
-        segments=segments.sizes(counts),
+        segments=arms.sizes,
     )
 
 
