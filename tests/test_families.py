@@ -157,7 +157,7 @@ def test_an_endpoint_reads_its_tables_from_files(unsampled):
         ('background = { file = "counts.csv" }', "`background` in counts.csv"),
         ('background = { file = "life.csv", bye = "sex" }', "Did you mean 'by'"),
         ("external = 3", "names a file"),
-        ('[predictions]\ntimes = 1\nwaning = { covariate = "arm" }', "covariate, to, start, stop"),
+        ('[predictions]\ntimes = 1\nwaning = { covariate = "arm" }', "waning`: The key `to` is"),
         ('[families]\nfamilies = ["weibul", "gamma"]', "Did you mean 'weibull'"),
     ],
 )

@@ -29,6 +29,7 @@ from bayes_surv.data.audit import Audit
 from bayes_surv.inference import storage
 from bayes_surv.inference.convergence import Diagnostics
 from bayes_surv.spec.model import Model
+from bayes_surv.spec.questions import Reporting
 
 if TYPE_CHECKING:
     from bayes_surv.analysis.loo import Loo
@@ -261,9 +262,11 @@ class Fit(Predictions):
             A folder that also gets each figure as an SVG file.
         progress : bool
         """
-        from bayes_surv.report.one_fit import as_reporting, write_report
+        from bayes_surv.report.one_fit import write_report
 
-        asked = as_reporting(question, effect, endpoint, as_of, names)
+        asked = Reporting(
+            question=question, effect=effect, endpoint=endpoint, as_of=as_of, names=names or {}
+        )
         return write_report(
             self.fitted,
             path,

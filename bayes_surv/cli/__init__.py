@@ -11,7 +11,7 @@ import typer
 import bayes_surv as bs
 from bayes_surv.cli import audit, init, km, predict, questions, report, run
 from bayes_surv.cli.options import Command, Group
-from bayes_surv.cli.terminal import tell, tell_note, told_notes
+from bayes_surv.cli.terminal import tell, tell_notes, told_notes
 from bayes_surv.core.errors import DataError, ModelError
 
 # A traceback with its local variables would show subjects' rows.
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     told_notes.clear()
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: tell_note(str(message))
+        warnings.showwarning = lambda message, *_, **__: tell_notes(str(message))
         try:
             app(arguments, prog_name="bayes-surv")
         except (DataError, ModelError) as error:

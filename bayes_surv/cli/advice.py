@@ -37,7 +37,7 @@ def naming_options(options: Mapping[str, str]) -> Iterator[None]:
     """Follow each error and warning with the options for the keywords that it names."""
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        tell_notes([str(message), *option_notes(getattr(message, "options", ()), options)])
+        tell_notes(str(message), *option_notes(getattr(message, "options", ()), options))
 
     try:
         with warnings.catch_warnings():
@@ -45,5 +45,5 @@ def naming_options(options: Mapping[str, str]) -> Iterator[None]:
             yield
     except (DataError, ModelError) as error:
         tell("Error", "red", error)
-        tell_notes(option_notes([*getattr(error, "keys", ()), *error.options], options))
+        tell_notes(*option_notes([*getattr(error, "keys", ()), *error.options], options))
         raise typer.Exit(1) from error

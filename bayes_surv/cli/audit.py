@@ -24,17 +24,17 @@ from bayes_surv.cli.options import (
     Where,
     check_times_or_dates,
     flags,
-    given,
     option,
     with_flags,
 )
-from bayes_surv.cli.question_flags import number_or_name
 from bayes_surv.cli.terminal import (
     tell,
     tell_notes,
 )
+from bayes_surv.components.component import given
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.spec.advice import as_toml, file_notes, in_file_terms
+from bayes_surv.spec.sections import number_or_name
 
 if TYPE_CHECKING:
     from bayes_surv.workflow.analysis_file import Analysis
@@ -243,5 +243,5 @@ def _audit(
         # Under a long table, or with the output sent to a file, the verdict would be missed.
         others = " The audit lists the other problems." if earlier else ""
         tell("Error", "red", f"A fit would refuse the table. {spell(last, options)}{others}")
-        tell_notes(notes([name for audited in refused for name in audited.options]))
+        tell_notes(*notes([name for audited in refused for name in audited.options]))
         raise typer.Exit(1)

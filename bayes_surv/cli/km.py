@@ -22,11 +22,11 @@ from bayes_surv.cli.options import (
     check_output,
     check_times_or_dates,
     flags,
-    given,
     option,
     with_flags,
 )
-from bayes_surv.cli.terminal import tell_note
+from bayes_surv.cli.terminal import tell_notes
+from bayes_surv.components.component import given
 from bayes_surv.core.errors import DataError, ModelError, one_of
 
 _FIGURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -139,12 +139,12 @@ def km(
             as_text(f"Medians by {by}", [*legend, "NaN means not reached."], curves.summary())
         )
     if by and time_lower:
-        tell_note("There is no log-rank test, as it needs exact times.")
+        tell_notes("There is no log-rank test, as it needs exact times.")
     elif by:
         try:
             parts.append(repr(bs.logrank(**options)))
         except DataError as error:
-            tell_note(f"There is no log-rank test. {error}")
+            tell_notes(f"There is no log-rank test. {error}")
     typer.echo(without_repeats("\n\n".join(parts), [*curves.sample.notes, *curves.doubts]))
 
 

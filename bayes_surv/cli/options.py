@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from bayes_surv.cli.terminal import interruptible
+from bayes_surv.components.component import given
 from bayes_surv.core.errors import ModelError
 
 COLUMNS = "Columns"
@@ -122,11 +123,6 @@ DataFile = Annotated[
 ]
 Out = Annotated[Path | None, option(OUTPUT, "DIR", "By default a new folder under results/.")]
 Overwrite = Annotated[bool, option(OUTPUT, None, "Replace earlier results.", "--overwrite")]
-
-
-def given(**options: Any) -> dict[str, Any]:
-    """Return the options that were given."""
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def flags(options: Iterable[str]) -> str:

@@ -18,7 +18,6 @@ from bayes_surv.cli.saved_fits import (
     analysis_at,
     asks,
     headings,
-    output,
     stated,
 )
 from bayes_surv.cli.terminal import tell_notes
@@ -60,8 +59,7 @@ def predict(
             "`profiles`."
         )
     asked = PredictionsQuestion.of(keys)
-    path = output(out, "predictions.csv", overwrite, asked.file, analysis)
-    saved = SavedFits.load(fit, asked, path)
+    saved = SavedFits.load(fit, asked, out, "predictions.csv", overwrite, asked.file, analysis)
     # A log of changes is read whole, and a level's mean needs all of its rows.
     needs_all = asked.by or (spec and spec.data.changes)
     # The model is the fit's own, so the file can change only how the rows are read.
@@ -78,7 +76,7 @@ def _predict_at_once(asked: PredictionsQuestion, spec: "Analysis | None", fit: "
 
     rows = RowsToPredict.of(asked, fit, spec)
     results = rows.predict(fit, progress=True)
-    tell_notes(as_of_notes(rows.rows))
+    tell_notes(*as_of_notes(rows.rows))
     return rows.table(results), [rows.about, *headings(*results)]
 
 

@@ -7,16 +7,9 @@ from typing import Any
 from bayes_surv.cli.options import OUTPUT, Flag
 from bayes_surv.core.errors import ModelError
 from bayes_surv.spec.questions import Question
+from bayes_surv.spec.sections import number_or_name
 
 _PRIOR = re.compile(r"\s*(\w+)\((.*=.*)\)\s*")
-
-
-def number_or_name(text: str) -> float | str:
-    """Return an option as a number if it is one, and else as the name of a column or a unit."""
-    try:
-        return float(text)
-    except ValueError:
-        return text
 
 
 def _numbers(texts: list[str]) -> list[float | str]:

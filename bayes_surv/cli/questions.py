@@ -18,7 +18,6 @@ from bayes_surv.cli.saved_fits import (
     analysis_at,
     asks,
     headings,
-    output,
     stated,
 )
 from bayes_surv.spec.advice import in_file_terms
@@ -43,7 +42,7 @@ def contrast(
 ) -> None:
     """Give standardised differences from the first value, into contrasts.csv by default."""
     asked = ContrastQuestion.of(flags)
-    saved = SavedFits.load(fit, asked, output(out, "contrasts.csv", overwrite, asked.population))
+    saved = SavedFits.load(fit, asked, out, "contrasts.csv", overwrite, asked.population)
     saved.answer("Contrasts", partial(_compare_values, bs.Fit.contrast, asked))
 
 
@@ -53,18 +52,17 @@ def hazard_ratio(
 ) -> None:
     """Give hazard ratios against the first value, into hazard-ratios.csv by default."""
     asked = HazardRatioQuestion.of(flags)
-    path = output(out, "hazard-ratios.csv", overwrite, asked.population)
-    saved = SavedFits.load(fit, asked, path)
+    saved = SavedFits.load(fit, asked, out, "hazard-ratios.csv", overwrite, asked.population)
     saved.answer("Hazard ratios", partial(_compare_values, bs.Fit.hazard_ratio, asked))
 
 
 def _compare_values(
     method: Callable[..., Any], asked: HazardRatioQuestion, fit: "bs.Fit"
 ) -> Answer:
-    from bayes_surv.workflow.answers import standardised
+    from bayes_surv.workflow.answers import lines_of, standardised
 
     found = standardised(method, asked, None, True, fit)
-    return found.table.assign(quantity=found.label), [repr(found)]
+    return lines_of(found), [repr(found)]
 
 
 @asks(TraceQuestion)
@@ -75,7 +73,7 @@ def cohort_trace(
     from bayes_surv.workflow.answers import standardised
 
     asked = TraceQuestion.of(flags)
-    saved = SavedFits.load(fit, asked, output(out, "cohort-trace.csv", overwrite, asked.population))
+    saved = SavedFits.load(fit, asked, out, "cohort-trace.csv", overwrite, asked.population)
 
     def answer(fit: "bs.Fit") -> Answer:
         trace = standardised(bs.Fit.cohort_trace, asked, None, True, fit)
@@ -102,7 +100,7 @@ def forecast(
 
     spec = analysis_at(analysis, as_of)
     asked = ForecastQuestion.of(stated(spec, "forecast") | flags)
-    saved = SavedFits.load(fit, asked, output(out, "forecast.csv", overwrite, new, analysis))
+    saved = SavedFits.load(fit, asked, out, "forecast.csv", overwrite, new, analysis)
     asked = with_arrivals_read(asked)
     rows = _rows(new, spec, saved, asked)
 
@@ -130,7 +128,7 @@ def score(
     spec = analysis_at(analysis, as_of)
     held_out = {"file": new, "folds": None} if new else {}
     asked = ScoreQuestion.of(stated(spec, "scores") | held_out | flags)
-    saved = SavedFits.load(fit, asked, output(out, "scores.csv", overwrite, asked.file, analysis))
+    saved = SavedFits.load(fit, asked, out, "scores.csv", overwrite, asked.file, analysis)
     rows = asked.file and _rows(asked.file, spec, saved, asked)
 
     def answer(fit: "bs.Fit") -> Answer:

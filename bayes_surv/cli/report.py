@@ -61,4 +61,4 @@ def _saved_refinement(file: Path, refined: "bs.Fit") -> "RefinementSteps | None"
         return None
     stated = bs.load(stated_file)
     saved = read_steps(file.with_suffix(STEPS), stated, refined)
-    return saved and RefinementSteps(Findings.of("", stated.fitted, False, None, False), *saved)
+    return saved and RefinementSteps(Findings.of("", stated.fitted), *saved)

@@ -8,7 +8,7 @@ import typer
 
 import bayes_surv as bs
 from bayes_surv.cli.options import DataFile, NewAsOf, Out, Overwrite
-from bayes_surv.cli.terminal import NOT_CONVERGED, interruptible, tell, tell_note
+from bayes_surv.cli.terminal import NOT_CONVERGED, interruptible, tell, tell_notes
 
 
 def demo(out: Out = None, overwrite: Overwrite = False) -> None:
@@ -34,7 +34,7 @@ def run(
     resume = " The same command resumes after the fits that were finished."
     with interruptible(resume), connected(scheduler) as client:
         done = bs.run(
-            analysis, data, out, overwrite, as_of=as_of, executor=client, on_note=tell_note
+            analysis, data, out, overwrite, as_of=as_of, executor=client, on_note=tell_notes
         )
     typer.echo(repr(replace(done, notes=())))  # They were printed before the first fit.
     if not done.converged:

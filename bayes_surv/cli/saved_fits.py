@@ -10,9 +10,9 @@ import typer
 
 import bayes_surv as bs
 from bayes_surv.cli.advice import as_options, naming_options
-from bayes_surv.cli.options import OUTPUT, check_output, option, with_flags
+from bayes_surv.cli.options import OUTPUT, option, with_flags
 from bayes_surv.cli.question_flags import flags_of
-from bayes_surv.cli.terminal import require_convergence, tell_note
+from bayes_surv.cli.terminal import require_convergence, tell_notes
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.spec.advice import in_file_terms
 from bayes_surv.spec.questions import Question
@@ -56,17 +56,6 @@ def stated(analysis: "Analysis | None", section: str) -> dict[str, Any]:
     return asked.stated() if asked else {}
 
 
-def output(given: Path | None, default: str, overwrite: bool, *inputs: Path | None) -> Path:
-    """Return where a table goes, which is none of the `inputs`."""
-    from bayes_surv.tables.write import check_table_name
-    from bayes_surv.workflow.output import free_path
-
-    path = free_path(given, Path(default), overwrite)
-    check_table_name(path)
-    check_output(path, *inputs)
-    return path
-
-
 @dataclass(frozen=True, eq=False)
 class SavedFits:
     """The fits to ask by name, and the table to write. Results name those that are `of_a_run`."""
@@ -76,13 +65,27 @@ class SavedFits:
     out: Path
 
     @classmethod
-    def load(cls, path: Path, asked: Question, out: Path) -> Self:
-        """Load one fit, or those of a run that are `asked`. Writing `out` must destroy none."""
-        from bayes_surv.workflow.folder import saved_fits
+    def load(
+        cls,
+        path: Path,
+        asked: Question,
+        out: Path | None,
+        default: str,
+        overwrite: bool,
+        *inputs: Path | None,
+    ) -> Self:
+        """Load one fit, or those of a run that are `asked`.
 
+        The table goes to `out` or the `default`, which is neither a fit nor among the `inputs`.
+        """
+        from bayes_surv.cli.tables import check_table_output
+        from bayes_surv.workflow.folder import saved_fits
+        from bayes_surv.workflow.output import free_path
+
+        out = free_path(out, Path(default), overwrite)
         of_a_run = path.is_dir()
         files = saved_fits(path) if of_a_run else {path.stem: path}
-        check_output(out, *files.values())
+        check_table_output(out, *inputs, *files.values())
         if asked.model and of_a_run:
             files = {name: files[one_of("model of this run", name, files)] for name in asked.model}
         return cls({name: bs.load(file) for name, file in files.items()}, of_a_run, out)
@@ -94,7 +97,7 @@ class SavedFits:
         return by_model(
             self.fits,
             lambda name: task(self.fits[name]),
-            lambda name, error: tell_note(f"The model {name} is left out. {error}"),
+            lambda name, error: tell_notes(f"The model {name} is left out. {error}"),
         )
 
     def named(self, name: str, table: "pd.DataFrame") -> "pd.DataFrame":

@@ -1,6 +1,6 @@
 """What commands say on standard error, and the statuses with which they then exit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import typer
@@ -21,17 +21,12 @@ def tell(label: str, colour: str, message: object) -> None:
     Console(stderr=True, soft_wrap=True).print(text)
 
 
-def tell_note(note: str) -> None:
-    """Print a note, unless the command has already done so."""
-    if note not in told_notes:
-        told_notes.add(note)
-        tell("Note", "yellow", note)
-
-
-def tell_notes(notes: Iterable[str]) -> None:
-    """Print each as a note."""
+def tell_notes(*notes: str) -> None:
+    """Print each note, unless the command has already done so."""
     for note in notes:
-        tell_note(note)
+        if note not in told_notes:
+            told_notes.add(note)
+            tell("Note", "yellow", note)
 
 
 def require_convergence(fit: "bs.Fit") -> None:

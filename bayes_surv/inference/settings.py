@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from bayes_surv.components.component import count, number
+from bayes_surv.components.component import count, given, number
 from bayes_surv.components.options import Options, checked, choice
 from bayes_surv.core.errors import one_of
 
@@ -51,7 +51,7 @@ class Settings(Options):
             one_of(
                 "option", name, ("chains", "draws", "tune", "target_accept", "backend", "method")
             )
-        stated = {name: value for name, value in options.items() if value is not None}
+        stated = given(**options)
         unstated = tuple(name for name in ("draws", "tune") if name not in stated)
         return cls(as_seed(seed), **stated, unstated=unstated)
 

@@ -82,7 +82,12 @@ class Findings:
 
     @classmethod
     def of(
-        cls, name: str, fitted: FittedModel, checks: bool | Check, by: Any, progress: bool
+        cls,
+        name: str,
+        fitted: FittedModel,
+        checks: bool | Check = False,
+        by: Any = None,
+        progress: bool = False,
     ) -> Self:
         """Compute the results. `checks` says whether to check, or is a finished check."""
         return cls(

@@ -24,12 +24,6 @@ from bayes_surv.report.page import render
 from bayes_surv.spec.questions import Reporting
 
 
-def as_reporting(question: Any, effect: Any, endpoint: Any, as_of: Any, names: Any) -> Reporting:
-    """Check what a user says the page is about, as `[report]` is checked in a file."""
-    about = {"question": question, "effect": effect, "endpoint": endpoint, "as_of": as_of}
-    return Reporting.of(about | {"names": {} if names is None else names})
-
-
 def write_report(
     fitted: FittedModel,
     path: str | Path,

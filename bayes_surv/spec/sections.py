@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self, dataclass_transform
 
 from pydantic import BeforeValidator, GetPydanticSchema
 
-from bayes_surv.components.component import must_be, number
+from bayes_surv.components.component import given, must_be, number
 from bayes_surv.components.options import Options, checked, converted, validated
 from bayes_surv.core.errors import DataError, ModelError
 
@@ -39,6 +39,14 @@ def kinds(description: str, *types: type) -> GetPydanticSchema:
         return value
 
     return checked(check)
+
+
+def number_or_name(text: Any) -> Any:
+    """Return a key or a flag as a number if it is one, and else as the name or date that it is."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def local_path(value: Any) -> Path:
@@ -91,7 +99,7 @@ class Section(Options):
 
     def stated(self, *keys: str) -> dict[str, Any]:
         """Return the values that were given: of the `keys`, or by default of all."""
-        return {key: vars(self)[key] for key in keys or vars(self) if vars(self)[key] is not None}
+        return given(**{key: getattr(self, key) for key in keys or vars(self)})
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some keys changed."""

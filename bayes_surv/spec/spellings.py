@@ -18,7 +18,7 @@ from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import label_text
 from bayes_surv.spec.endpoint import EVENT_FREE
-from bayes_surv.spec.sections import local_path
+from bayes_surv.spec.sections import local_path, number_or_name
 from bayes_surv.spec.value_table import ValueTable
 from bayes_surv.spec.waning import Waning
 
@@ -70,20 +70,12 @@ def _point(name: str, given: Any) -> Any:
     )
 
 
-def _when(key: Any) -> Any:
-    """Return a key as a time if it is a number. TOML's keys are all text, a date too."""
-    try:
-        return float(key)
-    except ValueError:
-        return key
-
-
 def paths(given: Any) -> dict[str, dict[Any, Any]]:
     """Read the future values of some columns, by column and then by time or date."""
     if not isinstance(given, dict) or not all(isinstance(path, dict) for path in given.values()):
         raise ModelError("It must be a table such as { price = { 2026-03-01 = 12 } }.")
     return {
-        name: {_when(key): _point(name, point) for key, point in path.items()}
+        name: {number_or_name(key): _point(name, point) for key, point in path.items()}
         for name, path in given.items()
     }
 
@@ -94,9 +86,9 @@ def value_or_path(given: Any) -> Any:
         return as_prior(given)  # a published hazard ratio
     path = given if isinstance(given, dict) else {0: given}
     for time, point in path.items():
-        if isinstance(_when(time), str) or not isinstance(point, str | int | float):
+        if isinstance(number_or_name(time), str) or not isinstance(point, str | int | float):
             raise must_be("Each", "a text, a number or a path such as { 0 = 10, 6 = 12 }", given)
-    return {_when(time): point for time, point in path.items()} if path is given else given
+    return {number_or_name(time): point for time, point in path.items()} if path is given else given
 
 
 def value(given: Any, by_state: bool = True) -> Any:
@@ -105,7 +97,7 @@ def value(given: Any, by_state: bool = True) -> Any:
         case {"kind": _} if EVENT_FREE not in given:
             given = as_prior(given)
         case {"values": dict(values)}:
-            steps = {_when(start): worth for start, worth in values.items()}
+            steps = {number_or_name(start): worth for start, worth in values.items()}
             read = {"values": steps, "factor": value(given.get("factor", 1))}
             return ValueTable.from_table({**given, **read})
         case dict() if by_state:
@@ -122,9 +114,6 @@ def value(given: Any, by_state: bool = True) -> Any:
 
 def waning(given: Any) -> Waning:
     """Read a table with the arguments of `Waning`."""
-    keys = Waning.known_keys()
-    if isinstance(given, dict) and given.keys() != keys.keys():
-        raise must_be("It", f"a table of the keys {', '.join(keys)}", given)
     return Waning.from_table(given)
 
 

@@ -24,7 +24,7 @@ def toml_source(model: Model, name: str) -> str:
     defaults = {key: option.default for key, option in signature(type(model)).parameters.items()}
     return "\n".join(
         [
-            f"[models.{_key(name)}]",
+            f"[models.{toml_key(name)}]",
             *_pairs(_changed(options, defaults)),
             "endpoints = [",
             *(f"    {_value(_endpoint(endpoint))}," for endpoint in model.endpoints),
@@ -55,11 +55,18 @@ def _changed(options: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[st
 
 
 def _pairs(options: Mapping[str, Any]) -> list[str]:
-    return [f"{_key(key)} = {_value(value)}" for key, value in options.items()]
+    return [f"{toml_key(key)} = {_value(value)}" for key, value in options.items()]
 
 
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
+def toml_key(name: str) -> str:
+    """Return `name` as a TOML key."""
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_scalar(name)
+
+
+def toml_scalar(value: str | int) -> str:
+    """Return text, a whole number or a switch as TOML on one line, which is safe in a comment."""
+    spelt = json.dumps(value, ensure_ascii=False)
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in spelt)
 
 
 def _value(value: Any) -> str:
@@ -71,7 +78,4 @@ def _value(value: Any) -> str:
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
         return f"'{value}'"
-    # JSON spells text and booleans as TOML does, but for the one character DEL.
-    if isinstance(value, str | bool):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
-    return repr(value)
+    return toml_scalar(value) if isinstance(value, str | bool) else repr(value)

@@ -17,7 +17,7 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference.settings import Settings
-from bayes_surv.spec.model import Model
+from bayes_surv.spec.model import Model, require_model
 from bayes_surv.spec.waning import Waning
 from bayes_surv.workflow.comparison import compare, stacked
 from bayes_surv.workflow.dry_run import stand_in
@@ -99,6 +99,7 @@ class PreparedFamilies:
         waning: Waning | None = None,
     ) -> Self:
         """Prepare the data under each family, and check the other options of `compare_families`."""
+        require_model(model)
         if not isinstance(families, list | tuple) or len(families) < 2:
             raise ModelError("`families` takes two or more, such as ['weibull', 'gamma'].")
         prepared = {}

@@ -33,6 +33,7 @@ from bayes_surv.inference.settings import Settings
 from bayes_surv.report.ratios import LIMITS, plot_both, with_time_ratios
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.python_source import source
+from bayes_surv.spec.questions import Reporting
 from bayes_surv.workflow.comparison import stacked
 
 STATED = "the stated model"
@@ -150,10 +151,12 @@ class Refinement(Result):
         It shows the checks that the search ran. The options are those of `Fit.report`.
         """
         from bayes_surv.report.findings import Findings, RefinementSteps
-        from bayes_surv.report.one_fit import as_reporting, write_report
+        from bayes_surv.report.one_fit import write_report
 
-        asked = as_reporting(question, effect, endpoint, as_of, names)
-        stated = Findings.of("", self.stated.fitted, False, None, False)
+        asked = Reporting(
+            question=question, effect=effect, endpoint=endpoint, as_of=as_of, names=names or {}
+        )
+        stated = Findings.of("", self.stated.fitted)
         return write_report(
             self.fit.fitted,
             path,

@@ -1,11 +1,10 @@
 """The lines of a drafted analysis file: keys with their guesses or questions, and comments."""
 
-import json
-import re
 import textwrap
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from bayes_surv.spec.toml_source import toml_scalar
 from bayes_surv.workflow.analysis_file import QUESTION
 from bayes_surv.workflow.drafting.columns import ColumnProfile
 
@@ -23,7 +22,7 @@ class Entry(NamedTuple):
     @property
     def spelt(self) -> str:
         """The value in TOML."""
-        return string(self.value.name if isinstance(self.value, ColumnProfile) else self.value)
+        return toml_scalar(self.value.name if isinstance(self.value, ColumnProfile) else self.value)
 
 
 class Question(NamedTuple):
@@ -41,26 +40,15 @@ class Question(NamedTuple):
     @property
     def spelt(self) -> str:
         """The question in TOML."""
-        return f"{{ {QUESTION} = {string(self.text)} }}"
+        return f"{{ {QUESTION} = {toml_scalar(self.text)} }}"
 
 
 type Entries = list[Entry | Question]
 
 
-def string(value: str | int) -> str:
-    """Return a value as TOML on one line, which is also safe inside a comment."""
-    spelt = json.dumps(value, ensure_ascii=False)
-    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in spelt)
-
-
-def key(name: str) -> str:
-    """Return `name` as a TOML key."""
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else string(name)
-
-
 def listed(columns: Iterable[ColumnProfile]) -> str:
     """Return the first hundred of some columns' names, quoted."""
-    quoted = [string(column.name) for column in columns]
+    quoted = [toml_scalar(column.name) for column in columns]
     more = f" and {len(quoted) - _LISTED:,} more" if len(quoted) > _LISTED else ""
     return ", ".join(quoted[:_LISTED]) + more
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from bayes_surv.core.columns import fold
 from bayes_surv.spec.endpoint import EVENT_FREE
+from bayes_surv.spec.toml_source import toml_key, toml_scalar
 from bayes_surv.tables.long import ADTTE
 from bayes_surv.workflow.drafting import billing, names
 from bayes_surv.workflow.drafting.columns import ColumnProfile, has_unclear_order, named
-from bayes_surv.workflow.drafting.entries import Entries, Entry, Question, key, listed, string
+from bayes_surv.workflow.drafting.entries import Entries, Entry, Question, listed
 from bayes_surv.workflow.drafting.pairs import (
     Pair,
     event_candidates,
@@ -139,13 +140,14 @@ def _add_rows(
         found.model += [Entry("subject", subject, comment), Entry("start", start)]
     elif start:
         comment = (
-            f"Write {string(start.name)} if that column tells when, on the clock of the endpoints, "
-            "a subject came under observation. If all were observed from 0, delete the line."
+            f"Write {toml_scalar(start.name)} if that column tells when, on the clock of the "
+            "endpoints, a subject came under observation. If all were observed from 0, delete "
+            "the line."
         )
         found.model.append(Question("entry", "Did subjects enter late?", comment))
     if count := _first(columns, names.COUNT):
         comment = (
-            f"Write {string(count.name)} if each row stands for that many identical subjects. "
+            f"Write {toml_scalar(count.name)} if each row stands for that many identical subjects. "
             "Otherwise delete the line."
         )
         found.model.append(Question("weights", "Is a row several subjects?", comment))
@@ -172,7 +174,7 @@ def _from_adtte(by_name: dict[str, ColumnProfile]) -> GuessedOutcomes:
 
 def _ask_for_kinds(kind: ColumnProfile, model: Entries) -> tuple[Entries, list[Entries]]:
     """Return the keys of a `model`, and endpoints that ask which values of `kind` they are."""
-    comment = f"Write its value in {string(kind.name)}, in quotes."
+    comment = f"Write its value in {toml_scalar(kind.name)}, in quotes."
     terminal = Question("name", "Which endpoint is terminal?", comment, kind)
     if kind.levels < 2:
         return model, [[terminal]]
@@ -210,7 +212,7 @@ def _from_dates(dates: list[ColumnProfile], columns: list[ColumnProfile]) -> Gue
     labels = ["churn"] if term else _endpoint_names(map(Pair, events, events))
     comment = "Guessed: the date of an event, which is blank if it has not happened."
     for label, event in zip(labels, events, strict=False):
-        shaping.append(Entry(f"events.{key(label)}", event, comment))
+        shaping.append(Entry(f"events.{toml_key(label)}", event, comment))
     if not events:
         labels = ["event"]
         choices += (
@@ -256,7 +258,7 @@ def _unknown(columns: list[ColumnProfile]) -> GuessedOutcomes:
 
 
 def _event(column: ColumnProfile) -> Entries:
-    name = string(column.name)
+    name = toml_scalar(column.name)
     if column.says(names.UPPER):
         comment = f"With {name} here, each row that has an upper end had the event."
         question = Question("event", "Which column is the event?", comment)
