@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from bayes_surv.core.arrays import Bools, Floats, ranges
+from bayes_surv.core.arrays import Bools, Floats, is_last
 from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
 from bayes_surv.data.planned import PlannedRows, with_recurrence_columns
@@ -51,15 +51,9 @@ def draw_rows(
         raise DataError("Censoring must come after the first start of every subject.")
     episodes, died = draw_episodes(resolved.model, values, after, entry, limit, rng)
 
-    owner, starts = episodes.owner, histories.start[histories.order]
-    keys = histories.owner[histories.order] + 1j * starts
-    first = np.searchsorted(keys, owner + 1j * episodes.start, "right") - 1
-    last = np.searchsorted(keys, owner + 1j * episodes.stop) - 1
-    episode, row = ranges(first, last - first + 1)
-    ends = row == last[episode]
-    stop = np.where(ends, episodes.stop[episode], np.roll(starts, -1)[row])
-    event = [ends & episodes.event[episode], ends & (died[owner] & ~episodes.event)[episode]]
-    rows = planned.rows.iloc[histories.order[row]].reset_index(drop=True)
-    rows[column(rows, model.start).name] = np.maximum(episodes.start[episode], starts[row])
-    rows = with_recurrence_columns(model, rows, episodes.earlier[episode])
-    return rows, np.array([stop, stop]), np.array(event)
+    owner, recurs = episodes.owner, episodes.event
+    rows, (episode, _, start, stop) = planned.lived(owner, episodes.start, episodes.stop)
+    event = np.array([recurs, died[owner] & ~recurs])[:, episode] & is_last(episode)
+    rows = with_recurrence_columns(model, rows.reset_index(drop=True), episodes.earlier[episode])
+    rows[column(rows, model.start).name] = start
+    return rows, np.array([stop, stop]), event

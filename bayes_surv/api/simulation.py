@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from bayes_surv.api.protocol import drawn_truth, stopping_date
 from bayes_surv.api.recurrent_simulation import draw_rows
 from bayes_surv.components.component import number
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Bools, Floats, is_last
 from bayes_surv.core.columns import as_frame, as_list, column
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.limits import check_rows
@@ -182,12 +182,17 @@ def draw_table(
         raise DataError("Censoring, and any last visit, must come after entry for every subject.")
     if not np.isfinite(time).all():
         raise ModelError("Some subjects never have the event at these parameters. Give censoring.")
-    table = with_outcomes(model, frame, time, event, lower)
     if planned:
-        unended = event.copy()
-        unended[0 if model.competing else -1 :] = False
-        table = planned.lived(table, with_outcomes(model, frame, time, unended), time[-1])
-        enrolled = column(table, model.subject).isin(column(frame, model.subject)[enrolled])
+        # No row begins within rounding error of its subject's end.
+        frame, pieces = planned.lived(np.arange(len(x)), np.zeros(len(x)), time[-1] * (1 - 1e-9))
+        subject = pieces.span
+        time, lower, event, enrolled = (a[..., subject] for a in (time, lower, event, enrolled))
+        # A first event that ends nothing is repeated in every row.
+        earlier = ~is_last(subject)
+        ending = np.s_[0 if model.competing else -1 :, earlier]
+        time[ending] = lower[ending] = pieces.stop[earlier]
+        event[ending] = False
+    table = with_outcomes(model, frame, time, event, lower)
     return Simulated(table if enrolled.all() else table[enrolled], resolved, values, stopped)
 
 

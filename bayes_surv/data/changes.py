@@ -36,9 +36,10 @@ class Changes(Ragged):
         """Return whether any covariate of hazard k changes."""
         return self.moves[k].size > 0
 
-    def of_subjects(self, rows: Ints) -> Ints:
-        """Return the positions of all changes of the subjects at `rows`, in that order."""
-        return self._select(rows)[1]
+    def moved(self, k: int, owner: Ints, passed: Ints) -> Floats:
+        """Return the moves of hazard k that hold for each `owner`, after so many of all changes."""
+        moves = np.insert(self.moves[k], 0, 0, axis=0)
+        return moves[passed * (passed > self.first[owner])]
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """Return the changes of the given subjects, by position."""

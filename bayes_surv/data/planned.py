@@ -9,6 +9,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column, find_columns, require_columns
 from bayes_surv.core.histories import Histories, read_subjects
+from bayes_surv.core.pieces import Pieces, cut_at
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
 from bayes_surv.data.changing import check_constant, with_changes
@@ -65,23 +66,10 @@ class PlannedRows:
         first = x.take(self.histories.first)
         return with_changes(first, x, self.histories, None, resolved.timing(first))
 
-    def lived(self, outcomes: pd.DataFrame, unended: pd.DataFrame, end: Floats) -> pd.DataFrame:
-        """Return the rows that began before each subject's `end`.
-
-        The last one gets its subject's `outcomes`, and the others the `unended` form of them.
-        """
+    def lived(self, owner: Ints, start: Floats, stop: Floats) -> tuple[pd.DataFrame, Pieces]:
+        """Cut spans of the subjects `owner` where rows begin. Return each piece, after its row."""
         histories = self.histories
-        began = (histories.start < end[histories.owner] * (1 - 1e-9)) | ~histories.follows
-        kept = histories.order[began[histories.order]]
-        start = histories.start[kept]
-        owner = histories.owner[kept]
-        last = np.diff(owner, append=-1) != 0
-        rows = self.rows.iloc[kept].copy()
-        for endpoint in self.model.endpoints:
-            for name in endpoint.outcome_columns:
-                final, earlier = (table[name].to_numpy()[owner] for table in (outcomes, unended))
-                rows[name] = np.where(last, final, earlier)
-        ending = self.model.endpoints[0 if self.model.competing else -1 :]
-        for name in (name for endpoint in ending for name in endpoint.time_columns):
-            rows[name] = np.where(last, rows[name], np.roll(start, -1))
-        return rows
+        order = histories.order
+        later = order[histories.follows[order]]
+        pieces = cut_at(histories.start[later], start, stop, histories.owner[later], owner)
+        return self.rows.iloc[order[pieces.passed + owner[pieces.span]]], pieces

@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.core.arrays import Floats, Ints, ranges
+from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.pieces import cut_at
 from bayes_surv.data.episodes import Episodes
-from bayes_surv.data.subjects import Covariates
+from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.spec.model import Model
 
 
@@ -19,64 +20,36 @@ class Stretches:
     ----------
     owner : ndarray
         Each stretch's subject.
-    start, stop : ndarray
-        On the hazard's own clock.
+    start, stop, origin : ndarray
+        Times since the subject's start. The hazard's own clock reads 0 at the `origin`.
     x : Covariates
         Those that hold in each stretch, or at its stop if it is empty.
-    spell : ndarray
-        The position of the spell from which each was cut.
+    span : ndarray
+        The position of the span from which each was cut.
     """
 
     owner: Ints
     start: Floats
     stop: Floats
+    origin: Floats
     x: Covariates
-    spell: Ints
+    span: Ints
 
     @classmethod
     def cut(
         cls, x: Covariates, owner: Ints, start: Floats, stop: Floats, origin: Floats | float = 0.0
     ) -> Self:
-        """Cut spells of the subjects `x` at their changes. The clock reads 0 at the `origin`."""
-        changes = x.changes
-        plain = x.at_the_start()
+        """Cut spans of the subjects `x` at their changes."""
+        changes, plain = x.changes, x.at_the_start()
+        origin = np.broadcast_to(origin, owner.shape)
         if changes is None:
-            return cls(
-                owner, start - origin, stop - origin, plain.take(owner), np.arange(len(owner))
-            )
-        time = changes.time[0]
-        # Complex numbers sort by their real part first: by subject, and then by time.
-        keys = changes.owner + 1j * time
-        last = np.searchsorted(keys, owner + 1j * stop)
-        first = np.minimum(np.searchsorted(keys, owner + 1j * start, "right"), last)
-        spell, passed = ranges(first, last - first + 1)
-        times = np.pad(time, 1)
-        begins = np.where(passed == first[spell], start[spell], times[passed])
-        ends = np.where(passed == last[spell], stop[spell], times[passed + 1])
-        owner = owner[spell]
+            return cls(owner, start, stop, origin, plain.take(owner), np.arange(len(owner)))
+        span, passed, start, stop = cut_at(changes.time[0], start, stop, changes.owner, owner)
+        owner = owner[span]
         rows = plain.take(owner)
-        moved = passed > changes.first[owner]
-        for design, columns, moves in zip(rows.design, changes.columns, changes.moves, strict=True):
-            design[np.ix_(moved, columns)] += moves[passed[moved] - 1]
-        origin = np.broadcast_to(origin, start.shape)[spell]
-        return cls(owner, begins - origin, ends - origin, rows, spell)
-
-    @classmethod
-    def at(cls, x: Covariates, owner: Ints, time: Floats, origin: Floats | float = 0.0) -> Self:
-        """Return an empty stretch at each `time`, as for an event."""
-        return cls.cut(x, owner, time, time, origin)
-
-    @classmethod
-    def from_zero(cls, x: Covariates, stop: Floats) -> Self:
-        """Return each subject's time up to its `stop`. No gap spares it the terminal event."""
-        return cls.cut(x, np.arange(len(x)), 0 * stop, stop)
-
-    @classmethod
-    def at_risk(cls, model: Model, x: Covariates) -> Self:
-        """Return when the subjects were at risk of a recurrence."""
-        episodes = episodes_of(x).joined(across_events=not model.resets_at_events)
-        origin = episodes.origin * model.resets_at_events
-        return cls.cut(x, episodes.owner, episodes.start, episodes.stop, origin)
+        for k, design in enumerate(rows.design):
+            design[:, changes.columns[k]] += changes.moved(k, owner, passed)
+        return cls(owner, start, stop, origin[span], rows, span)
 
     @classmethod
     def recurrences(cls, model: Model, x: Covariates) -> Self:
@@ -84,7 +57,32 @@ class Stretches:
         episodes = episodes_of(x)
         event = episodes.event
         time, origin = episodes.stop[event], episodes.origin[event] * model.resets_at_events
-        return cls.at(x, episodes.owner[event], time, origin)
+        return cls.cut(x, episodes.owner[event], time, time, origin)
+
+
+def exposures(model: Model, x: Covariates, alive: Floats) -> list[Stretches]:
+    """Return the stretches at risk of each hazard, for subjects who are `alive` until then.
+
+    No gap spares a subject the terminal event.
+    """
+    resets = model.resets_at_events
+    episodes = episodes_of(x).joined(across_events=not resets)
+    origin = episodes.origin * resets
+    found = [Stretches.cut(x, episodes.owner, episodes.start, episodes.stop, origin)]
+    if model.joint:
+        found.append(Stretches.cut(x, np.arange(len(x)), 0 * alive, alive))
+    return found
+
+
+def occurrences(model: Model, subjects: Subjects) -> list[Stretches]:
+    """Return the events of each hazard, as empty stretches."""
+    x = subjects.covariates
+    found = [Stretches.recurrences(model, x)]
+    if model.joint:
+        died = np.flatnonzero(subjects.event[1])
+        time = subjects.time[1, died]
+        found.append(Stretches.cut(x, died, time, time))
+    return found
 
 
 def episodes_of(x: Covariates) -> Episodes:

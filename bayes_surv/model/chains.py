@@ -41,36 +41,27 @@ def chains(
 
     `chain` says to which chain each of the `times` belongs.
     """
-    changes = x.changes
-    assert changes is not None
+    assert x.changes is not None
+    changes = x.changes.take(rows)
     until = np.zeros(len(rows))
     np.maximum.at(until, chain, times)
-    everyone = np.arange(len(rows))
-    change = changes.of_subjects(rows)
-    changed = np.repeat(everyone, changes.first[rows + 1] - changes.first[rows])
 
-    # A link begins at a chain's start, at a change or at a cut. -1 keeps what the last link had.
-    owner = np.concatenate([everyone, changed, everyone.repeat(len(cuts))])
-    moments = changes.time[k, change] - origin[changed]
-    time = np.concatenate([np.full(len(rows), _START), moments, np.tile(cuts, len(rows))])
-    at_cuts = np.tile(np.arange(1, len(cuts) + 1), len(rows))
-    segment = np.concatenate([0 * everyone, change + 1, np.full(len(at_cuts), -1)])
-    period = np.concatenate([0 * everyone, np.full(len(change), -1), at_cuts])
-    order = np.lexsort([time, owner])
-    order = order[(time < until[owner])[order]]
-    owner, time = owner[order], time[order]
-    segment, period = _filled(segment[order]), _filled(period[order])
+    # A link begins at a chain's start, at a cut or at a change. Complex numbers sort by their real
+    # part first, which here is the chain.
+    changed = changes.owner
+    at_changes = changed + 1j * (changes.time[k] - origin[changed])
+    fixed = np.add.outer(np.arange(len(rows)), 1j * np.append(_START, cuts))
+    links = np.sort(np.append(fixed, at_changes), kind="stable")
+    owner = links.real.astype(np.intp)
+    needed = links.imag < until[owner]
+    links, owner = links[needed], owner[needed]
+    time, row = links.imag, rows[owner]
 
-    moves = changes.moves[k][segment - 1] * (segment > 0)[:, None]
+    moves = changes.moved(k, owner, np.searchsorted(at_changes, links, "right"))
     varying = list(x.encodings[k].varying) if len(cuts) else []
-    drifting = x.design[k][np.ix_(rows[owner], varying)]
+    drifting = x.design[k][np.ix_(row, varying)]
     drifting = drifting + moves @ np.equal.outer(changes.columns[k], varying)
-    # Complex numbers sort by their real part first.
-    holding = np.searchsorted(owner + 1j * time, chain + 1j * times) - 1
     design = np.hstack([moves, drifting]).T
-    return Chains(rows[owner], np.maximum(time, 0), period, time > _START, design, holding)
-
-
-def _filled(values: Ints) -> Ints:
-    """Return `values` with each -1 replaced by the last value before it."""
-    return values[np.maximum.accumulate(np.arange(len(values)) * (values >= 0))]
+    period = np.searchsorted(cuts, time, "right")
+    holding = np.searchsorted(links, chain + 1j * times) - 1
+    return Chains(row, np.maximum(time, 0), period, time > _START, design, holding)

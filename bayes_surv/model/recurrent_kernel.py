@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
-from bayes_surv.data.stretches import Stretches, episodes_of
+from bayes_surv.data.stretches import Stretches, episodes_of, exposures, occurrences
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.kernel.layout import as_record
 from bayes_surv.kernel.recurrent.likelihood import Integrals
@@ -28,40 +28,36 @@ def frailty_terms(model: Model, values: Values, xp: Namespace = np) -> list[Arra
 
 def laid_out(model: Model, subjects: Subjects) -> tuple[Terms, Terms, Integrals]:
     """Return the terms that give each stretch's -H and each event's log rate, and the integrals."""
-    x = subjects.covariates
-    died = subjects.event[-1] & model.joint
-    late = np.flatnonzero((subjects.entry > 0) & model.joint)
+    x, entry = subjects.covariates, subjects.entry
+    late = np.flatnonzero((entry > 0) & model.joint)
     owner = np.append(np.arange(len(x)), late)
+    died = subjects.event[-1] & model.joint
     events = np.pad([episodes_of(x).counts, died], ((0, 0), (0, len(late))))
     # Subjects with like numbers of events need like nodes.
     order = np.argsort(events.sum(axis=0), kind="stable")
     place = np.argsort(order)
 
-    at_risk = Stretches.at_risk(model, x)
-    exposed = [(0, at_risk, place[at_risk.owner])]
+    exposed = [*enumerate(exposures(model, x, subjects.time[-1]))]
+    cells = [k * len(owner) + place[part.owner] for k, part in exposed]
+    if len(late):
+        until = entry[late]
+        exposed.append((1, Stretches.cut(x.at_the_start(), late, 0 * until, until)))
+        cells.append(len(owner) + place[len(x) :])
+    happened = [(k, part, 1.0) for k, part in enumerate(occurrences(model, subjects))]
     # One stretch without an event or a length keeps that kernel from being empty.
-    happened = [(0, Stretches.recurrences(model, x), 1.0), (0, _zero(x), 0.0)]
-    if model.joint:
-        alive = Stretches.from_zero(x, subjects.time[1])
-        entering = Stretches.cut(x, late, 0 * subjects.entry[late], subjects.entry[late])
-        exposed += [(1, alive, len(owner) + place[alive.owner])]
-        exposed += [(1, entering, len(owner) + place[len(x) + entering.spell])]
-        happened += [(1, Stretches.at(x, np.flatnonzero(died), subjects.time[1, died]), 1.0)]
+    zero = np.zeros(1)
+    happened.append((0, Stretches.cut(x, owner[:1], zero, zero), 0.0))
     integrals = as_record(
         Integrals,
         subject=owner[order],
         sign=np.where(order < len(x), 1, -1),
         events=events[:, order],
-        cell=np.concatenate([cell for *_, cell in exposed]),
+        cell=np.concatenate(cells),
         owner=np.concatenate([part.owner for _, part, _ in happened]),
         counts=subjects.count,
     )
-    of_stretches = _terms(model, x, [(k, part, 0.0) for k, part, _ in exposed])
+    of_stretches = _terms(model, x, [(k, part, 0.0) for k, part in exposed])
     return of_stretches, _terms(model, x, happened), integrals
-
-
-def _zero(x: Covariates) -> Stretches:
-    return Stretches.at(x, np.zeros(1, np.intp), np.zeros(1))
 
 
 def _terms(model: Model, x: Covariates, parts: list[tuple[int, Stretches, float]]) -> Terms:
@@ -72,8 +68,8 @@ def _terms(model: Model, x: Covariates, parts: list[tuple[int, Stretches, float]
         rows: Ints = first + np.arange(len(part.owner))
         first += len(rows)
         only = np.eye(len(model.endpoints))[k]
-        leaving = Term(tuple(np.outer(only, part.stop)), tuple(event * only))
-        entering = Term(tuple(np.outer(only, part.start)), tuple(0 * only))
+        leaving = Term(tuple(np.outer(only, part.stop - part.origin)), tuple(event * only))
+        entering = Term(tuple(np.outer(only, part.start - part.origin)), tuple(0 * only))
         patterns += [Pattern(rows, [leaving], [entering])] if len(rows) else []
     designs = tuple(map(np.vstack, zip(*(part.x.design for _, part, _ in parts), strict=True)))
     owners = np.concatenate([part.owner for _, part, _ in parts])

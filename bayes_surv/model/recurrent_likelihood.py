@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from bayes_surv.core.arrays import Array, Floats, Ints, Namespace
-from bayes_surv.data.stretches import Stretches, episodes_of
+from bayes_surv.data.stretches import Stretches, episodes_of, exposures, occurrences
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.model.composition import margin_of
 from bayes_surv.model.group_effects import GroupEffects
@@ -50,25 +50,13 @@ class Tally(NamedTuple):
         )
 
 
-def exposures(model: Model, x: Covariates, alive: Floats) -> list[Stretches]:
-    """Return the stretches at risk of each hazard, for subjects who are `alive` until then."""
-    terminal = [Stretches.from_zero(x, alive)] if model.joint else []
-    return [Stretches.at_risk(model, x), *terminal]
-
-
-def occurrences(model: Model, subjects: Subjects) -> list[Stretches]:
-    """Return the events of each hazard, as empty stretches."""
-    x, time = subjects.covariates, subjects.time[-1, subjects.event[-1]]
-    terminal = Stretches.at(x, np.flatnonzero(subjects.event[-1]), time)
-    return [Stretches.recurrences(model, x), terminal][: len(model.hazards)]
-
-
 def cumulative_hazards(
     model: Model, k: int, values: Values, part: Stretches, xp: Namespace = np
 ) -> Array:
     """Return the integral of hazard k over each stretch, without any group's effect."""
-    margin = margin_of(model, k, values, part.x, xp)
-    return margin.at(part.stop).cumulative() - margin.at(part.start).cumulative()
+    origin = part.origin
+    margin = margin_of(model, k, values, part.x, xp).after(0.0, origin)
+    return margin.at(part.stop - origin).cumulative() - margin.at(part.start - origin).cumulative()
 
 
 def log_likelihood(model: Model, values: Values, subjects: Subjects, xp: Namespace = np) -> Array:
@@ -80,8 +68,8 @@ def log_likelihood(model: Model, values: Values, subjects: Subjects, xp: Namespa
     total = _log_mean(group, tally)
     for k, part in enumerate(occurrences(model, subjects)):
         if len(part.owner):
-            log_rates = margin_of(model, k, values, part.x, xp).at(part.stop).log_rate()
-            total = total + _by_subject(log_rates, part.owner, len(x), xp)
+            hazard = margin_of(model, k, values, part.x, xp).at(part.stop - part.origin)
+            total = total + _by_subject(hazard.log_rate(), part.owner, len(x), xp)
     if model.joint and subjects.entry.any():
         entering = Tally.of(model, values, x.at_the_start(), subjects.entry, xp)
         total = total - _log_mean(group, entering)

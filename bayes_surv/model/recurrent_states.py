@@ -217,9 +217,9 @@ class _Course:
         """The (draws, rows, levels, times) cumulative hazard on a newly reset clock."""
         states, found = self.states, []
         lags = self.width * np.append(_EARLY, np.arange(1, self.steps + 1))
+        start = states.known["at"] * (1 + 1e-9)
         for x in states._levels:
-            start = states.known["at"]
-            held = Stretches.cut(x, np.arange(len(x)), start * (1 + 1e-9), start + np.inf).x
+            held = Stretches.cut(x, np.arange(len(x)), start, start + lags[:, -1]).x
             if x.waning or len(held) > len(x):
                 raise ModelError(
                     "On a clock that each event resets, the number of events can be predicted only "

@@ -147,6 +147,34 @@ def test_an_event_at_the_landmark_counts_and_no_row_depends_on_another():
     )
 
 
+def test_on_a_reset_clock_another_subjects_past_changes_are_no_obstacle():
+    fit = fit_at_the_truth("reset")
+    pasts = [PAST, PAST.assign(id="q", x=1 - PAST["x"])]
+    *alone, together = (
+        fit.mean_cumulative(rows, 1, landmark="stop").table["mean"].tolist()
+        for rows in (*pasts, pd.concat(pasts))
+    )
+    assert together == pytest.approx(np.ravel(alone))
+
+
+@pytest.mark.parametrize("clock", ["forward", "reset"])
+def test_an_effect_wanes_by_the_time_since_the_start(clock):
+    fit = constant_rates(terminal=False, clock=clock)
+    waning = bs.Waning("x", to=0, start=1.3, stop=1.3)
+    # The rate is 1 from 0.9 to 1.3 and otherwise 2, so 2.2 events were expected and 2 came.
+    risk = fit.risk(PAST, 1.5, 1, waning=waning).table["mean"].item()
+    assert risk == pytest.approx(1 - (1 + 2 / (2 + 2.2)) ** -4, 1e-5)
+
+
+def test_a_count_of_0_leaves_the_longest_subject_out_of_the_checks():
+    table = TABLE.assign(count=1 * (TABLE["id"] != TABLE["id"][TABLE["stop"].idxmax()]))
+    fit = with_draws(recurrent(baseline="exponential", weights="count"), table)
+    curve = fit.check(replicates=200, progress=False).curves.query("curve == 'Mean count of event'")
+    rows = {"subject": "id", "start": "start", "terminal": "death"}
+    exact = bs.mean_cumulative("stop", "event", data=table.query("count == 1"), **rows)
+    np.testing.assert_allclose(curve["observed"], exact.at(curve["time"])["mean"], rtol=0.03)
+
+
 def test_what_cannot_be_predicted_is_refused():
     fit = fit_at_the_truth("reset", (0, 1))
     profile = pd.DataFrame({"x": [1], "n": [0]})

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.histories import Histories, check_joins, read_subjects
+from bayes_surv.core.pieces import cut_at
 from bayes_surv.core.problems import Problems
 
 SOUND = [("a", 0, 2, 0), ("a", 2, 5, 1)]
@@ -61,6 +62,13 @@ def test_rounding_error_at_a_join_is_removed(start):
     histories, problems, _ = read([("a", start, 1, 1), ("a", 0, 0.3, 0)])
     assert not problems
     assert histories.start.tolist() == [0.3, 0]
+
+
+def test_a_span_is_cut_only_at_its_owners_cuts_inside_it():
+    cuts, of_cuts = np.array([1.0, 2, 3, 2]), np.array([0, 0, 0, 1])
+    start, stop, of_spans = np.array([1.0, 2, 0]), np.array([3.0, 2, 5]), np.array([0, 1, 2])
+    pieces = np.transpose(cut_at(cuts, start, stop, of_cuts, of_spans))
+    assert pieces.tolist() == [[0, 1, 1, 2], [0, 2, 2, 3], [1, 3, 2, 2], [2, 4, 0, 5]]
 
 
 def test_any_invalid_row_drops_its_whole_subject():

@@ -55,6 +55,16 @@ def test_a_change_by_hand():
     assert made.audit.counts["subjects"] == 2
 
 
+def test_simulated_rows_of_intervals_have_no_event_before_their_last():
+    endpoint = bs.Endpoint("e", "upper", "upper", time_lower="lower", baseline="exponential")
+    spec = bs.Model(endpoint, **ROWS)
+    planned = pd.DataFrame({"id": np.arange(40).repeat(2), "start": [0, 1] * 40})
+    rows = bs.simulate(spec, planned, {"hazard_e": 0.3}, censoring=4, visits=2, seed=1)
+    earlier = rows.query("start == 0")
+    assert earlier["upper"].isna().all() and (earlier["lower"] == 1).all()
+    assert prepare(spec, rows).subjects.event.sum() == rows["upper"].count() > 0
+
+
 @settings(max_examples=8)
 @given(st.integers(0, 1000), st.sampled_from(["copula", "reset", "forward"]))
 def test_splitting_and_shuffling_rows_changes_nothing(seed, kind):

@@ -20,7 +20,8 @@ from bayes_surv.analysis.checks.exposure import quantiles
 from bayes_surv.analysis.checks.groups import Grouping
 from bayes_surv.analysis.checks.proportional_hazards import Trends
 from bayes_surv.components.baselines.cuts import follow_up_end
-from bayes_surv.core.arrays import Floats, Ints, ranges
+from bayes_surv.core.arrays import Bools, Floats, Ints, is_first, is_last
+from bayes_surv.core.pieces import cut_at
 from bayes_surv.data.stretches import Stretches, episodes_of
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.kernel.recurrent.likelihood import frailty_integrals
@@ -45,56 +46,44 @@ class _Pieces:
     Attributes
     ----------
     stretches : Stretches
-        In time since the start.
+        With the origins of the clock of recurrences.
     edges : ndarray
         The ends of the periods in which events are counted.
-    origin, earlier, count : ndarray
-        Per piece: when the clock of recurrences read 0, the events so far, and the subject's count.
+    earlier, count : ndarray
+        Per piece: the events so far, and the subject's count.
     watched, events : ndarray
         (2, pieces) whether a recurrence or the terminal event could be seen, and whether it was.
     """
 
     stretches: Stretches
     edges: Floats
-    origin: Floats
     earlier: Ints
     count: Floats
-    watched: Floats
+    watched: Bools
     events: Floats
 
     @classmethod
     def of(cls, model: Model, subjects: Subjects) -> Self:
-        x, episodes = subjects.covariates, episodes_of(subjects.covariates)
-        count, ends = subjects.count[episodes.owner], episodes.ends
-        at_events = quantiles(episodes.stop, count * episodes.event, _SHARES)
+        x = subjects.covariates
+        episodes = episodes_of(x)
+        owner, start, stop, ends = episodes.owner, episodes.start, episodes.stop, episodes.ends
+        count = subjects.count[owner]
+        at_events = quantiles(stop, count * episodes.event, _SHARES)
         at_ends = quantiles(ends, subjects.count, _SHARES[2::3])
-        edges = np.setdiff1d(np.hstack([at_events, at_ends, follow_up_end(ends)]), 0)
-        # Each episode follows a spell without risk, which is mostly empty.
-        before = np.roll(episodes.stop, 1)
-        before[episodes.first[:-1]] = 0
-        start, stop = (
-            np.column_stack(pair).ravel()
-            for pair in ((before, episodes.start), (episodes.start, episodes.stop))
-        )
-        first, last = np.searchsorted(edges, start, "right"), np.searchsorted(edges, stop)
-        periods = np.where(start < stop, last - first + 1, np.arange(len(start)) % 2)
-        spell, period = ranges(np.minimum(first, last), periods)
-        begins = np.maximum(start[spell], np.append(0, edges)[period])
-        owner = episodes.owner[spell // 2]
-        stretches = Stretches.cut(x, owner, begins, np.minimum(stop[spell], edges[period]))
-        spell, owner = spell[stretches.spell], stretches.owner
-        episode, at_risk = np.divmod(spell, 2)
-        recurs = at_risk * episodes.event[episode] * (np.diff(spell, append=-1) != 0)
-        dies = subjects.event[-1, owner] * (np.diff(owner, append=-1) != 0) * model.joint
-        return cls(
-            stretches,
-            edges,
-            episodes.origin[episode] * model.resets_at_events,
-            episodes.earlier[episode],
-            count[episode],
-            np.array([at_risk, stretches.start >= episodes.start[episodes.first[owner]]], float),
-            np.array([recurs, dies], float),
-        )
+        edges = np.setdiff1d(np.r_[at_events, at_ends, follow_up_end(ends), ends.max()], 0)
+        # Each episode takes in the time without risk before it, which is a piece of its own.
+        each = np.arange(len(owner))
+        parted = cut_at(start, np.where(is_first(owner), 0, np.roll(stop, 1)), stop, each, each)
+        periods = cut_at(edges, parted.start, parted.stop)
+        episode = parted.span[periods.span]
+        origin = episodes.origin[episode] * model.resets_at_events
+        part = Stretches.cut(x, owner[episode], periods.start, periods.stop, origin)
+        episode, subject = episode[part.span], part.owner
+        watched = part.start >= start[[episode, episodes.first[subject]]]
+        recurs = episodes.event[episode] & is_last(episode)
+        dies = subjects.event[-1, subject] & is_last(subject) & model.joint
+        events = np.array([recurs, dies], float)
+        return cls(part, edges, episodes.earlier[episode], count[episode], watched, events)
 
     @property
     def period(self) -> Ints:
@@ -109,7 +98,7 @@ class _Pieces:
     def cumulative(self, model: Model, values: Values) -> tuple[Floats, Floats]:
         """Return the (2, pieces) cumulative hazards at a frailty of 1: before each, and in it."""
         part = self.stretches
-        clocks = replace(part, start=part.start - self.origin, stop=part.stop - self.origin), part
+        clocks = part, replace(part, origin=0 * part.origin)
         added = np.zeros(self.events.shape)
         for k, effect in enumerate(GroupEffects(model, values, part.x).fitted()):
             added[k] = cumulative_hazards(model, k, values, clocks[k]) * np.exp(effect)
@@ -209,7 +198,8 @@ def replicate_recurrences(
     # Subjects differ if those who have had more events than their like go on to have more.
     typical = {name: np.mean([values[name] for values in draws], axis=0) for name in draws[0]}
     excess = np.round(pieces.earlier - pieces.cumulative(model, typical)[0][0], 2)
-    levels = quantiles(excess, pieces.count * pieces.events[0], _SHARES)[:-1]
+    recurrences = pieces.count * pieces.events[0]
+    levels = quantiles(excess, recurrences, _SHARES)[:-1]
     by_past = _Cells(pieces, np.searchsorted(levels, excess), (len(levels) + 1,))
     drifts = [_Drift(pieces, k) for k in range(len(model.hazards))]
     for values in draws[:: max(1, replicates // _DRAWS)]:
@@ -232,9 +222,8 @@ def replicate_recurrences(
         table = pd.DataFrame({"group": overall.labels[0], "time": levels, "since": 0.0})
         band = banded(_spread(model), overall, table, shares, events[0, -1])
         # The area under the curve is the score for a frailty, and tells more than its largest gap.
-        area = shares @ np.diff(
-            levels, append=np.average(excess, weights=pieces.events[0] * (excess > levels[-1]))
-        )
+        top = np.average(excess, weights=recurrences * (excess > levels[-1]))
+        area = shares @ np.diff(levels, append=top)
         bands.append(replace(band, statistic=abs(area - area[1:].mean()) / (area.std() + 1e-12)))
     return bands, [drift.result(replicates, rng) for drift in drifts if len(drift.terms)]
 
