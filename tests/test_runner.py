@@ -196,10 +196,14 @@ def test_an_interrupted_run_keeps_its_fits_and_resumes(call, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGINT to one process")
-def test_ctrl_c_during_sampling(tmp_path):
-    (tmp_path / "x.toml").write_text(SMALL + "[sampling]\nchains = 1\ntune = 1_000_000\n")
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+def test_ctrl_c_during_sampling(method, tmp_path):
+    sampling = f"[sampling]\nchains = 1\ntune = 1_000_000\nmethod = {method!r}\n"
+    (tmp_path / "x.toml").write_text(SMALL + sampling)
     announce = (
         "import nutpie; from bayes_surv.cli import main; sample = nutpie.sample\n"
+        "from bayes_surv.inference import hamiltonian; warm_up = hamiltonian.warm_up\n"
+        "hamiltonian.warm_up = lambda *a: (print('sampling', flush=True), warm_up(*a))[1]\n"
         "nutpie.sample = lambda *a, **k: (sample(*a, **k), print('sampling', flush=True))[0]\n"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); main()"
     )
@@ -354,7 +358,7 @@ def test_predict_gives_the_librarys_numbers_with_the_id(predict, demo):
         ("a,ALL,n/a,0,Alfred,1,0", "--times 1", "missing"),
         ("a,ALL,<5,0,Alfred,1,0", "--times 1", "'<5'"),
         ("a,ALL,30,0,Alfred,-1,0", "--landmark 9 --window 9", "negative"),
-        ("a,ALL,30,0,Alfred,1,2", "--landmark 9 --window 9", "event_value"),
+        ("a,ALL,30,0,Alfred,1,2", "--landmark 9 --window 9", "fitted to '0', '1'"),
         ("a,ALL,30,0,Alfred,1,0", "--times 1 --id nam", "Did you mean 'name'"),
         ("a,ALL,30,0,Alfred,1,0", "--times 1,soon", "--times"),
         ("a,ALL,30,0,Alfred,1,0", "--window 9", "--landmark"),

@@ -109,7 +109,7 @@ def test_a_divergence_is_retried_with_smaller_steps(monkeypatch):
         return trace
 
     monkeypatch.setattr(Target, "run_chains", diverge_once)
-    verdict = bs.fit(model(), trial(), seed=1, progress=False).diagnostics()
+    verdict = bs.fit(model(), trial(), seed=1, method="nuts", progress=False).diagnostics()
     assert verdict.passed and verdict.retried_for == ("1 of the draws diverged",)
     assert (
         attempts[1].target_accept > attempts[0].target_accept
@@ -139,7 +139,7 @@ def test_chains_that_merely_fall_short_go_on(held, options, passed, monkeypatch)
 
     monkeypatch.setattr(Target, "run_chains", sticky)
     spec = bs.Model(bs.Endpoint("death", "death_time", "death", baseline="exponential"))
-    fit = bs.fit(spec, trial(), seed=1, progress=False, **options)
+    fit = bs.fit(spec, trial(), seed=1, method="nuts", progress=False, **options)
     assert {settings.target_accept for settings in made[1:]} == {0.85 if passed else 0.98}
     assert len({settings.seed for settings in made}) == len(made)
     assert (fit.diagnostics().passed, fit.diagnostics().retried) == (passed, not passed)
@@ -178,7 +178,7 @@ def test_an_interrupt_cancels_the_sampler_and_gives_no_fit(monkeypatch):
     monkeypatch.setattr(sampler, "wait", interrupt)
     monkeypatch.setattr(sampler, "cancel", lambda self: cancelled.append(cancel(self)))
     with pytest.raises(KeyboardInterrupt):
-        bs.fit(model(), trial(), draws=100_000, progress=False)
+        bs.fit(model(), trial(), draws=100_000, method="nuts", progress=False)
     assert cancelled
 
 
