@@ -120,7 +120,9 @@ def from_dates(
     joined = dates[start]
     began = joined if trial is None else _first_payments(joined, dates[trial])
     free_days = np.nan_to_num(began.days_since(joined))
-    problems.add(trial, free_days < 0, "a date before the start", "Correct it.")
+    for name in filter(None, [trial, *sources]):
+        early = dates[name].days_since(joined) < 0
+        problems.add(name, early, "a date before the start", "Correct it.", values=columns[name])
     happened = [dates[source] for source in sources]
     until = dates["`as_of`"]
     states_time = until.has_times_of_day or (last_year and isinstance(as_of, str) and ":" in as_of)
@@ -137,11 +139,11 @@ def from_dates(
 
     for name, needed in ((start, began.clock), (as_of, times.sum(axis=0)), (observed_from, entry)):
         problems.add(name, np.isnan(needed) & ~problems.invalid, "a missing date", FILL_IN)
-    since_joining = follow_up + free_days
-    _check_order(columns, sources, ends + free_days, since_joining, layout, problems)
+    if layout == "semi-competing":
+        _check_order([columns[source] for source in sources], ends, follow_up, problems)
     # The midnight that ends a day belongs to the next.
     is_before = np.less_equal if whole_day else np.less
-    late = is_before(since_joining, 0)
+    late = is_before(until.days_since(joined), 0)
     gone = (entry > 0) & (entry >= times.max(axis=0)) & ~late
     if not drop_unobserved:
         way_out = (
@@ -330,27 +332,20 @@ def _censor(ends: Floats, follow_up: Floats, layout: str) -> tuple[Floats, Bools
 
 
 def _check_order(
-    columns: dict[str, pd.Series],
-    sources: list[str],
-    ends: Floats,
-    follow_up: Floats,
-    layout: str,
-    problems: Problems,
+    events: list[pd.Series], ends: Floats, follow_up: Floats, problems: Problems
 ) -> None:
+    """Record the `events` that follow the terminal one, which is the last, if that was seen."""
     terminal = ends[-1]
-    for source, end in zip(sources, ends, strict=True):
-        values = columns[source]
-        problems.add(source, end < 0, "a date before the start", "Correct it.", values=values)
-        if layout == "semi-competing":
-            problems.add(
-                source,
-                (end > terminal) & ~(terminal > follow_up),
-                f"a date after the terminal event in {sources[-1]!r}",
-                "Correct it, or list the terminal endpoint last. If neither event ends the "
-                'follow-up of the other, use layout="paired".',
-                values=values,
-                options=["layout"],
-            )
+    for cells, end in zip(events, ends, strict=True):
+        problems.add(
+            cells.name,
+            (end > terminal) & ~(terminal > follow_up),
+            f"a date after the terminal event in {events[-1].name!r}",
+            "Correct it, or list the terminal endpoint last. If neither event ends the "
+            'follow-up of the other, use layout="paired".',
+            values=cells,
+            options=["layout"],
+        )
 
 
 def _stale_export(entered: Floats, left: Floats, events: Floats, as_of: float) -> list[str]:

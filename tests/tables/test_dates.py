@@ -289,6 +289,13 @@ def test_no_events_are_expected_where_nobody_is_left():
     assert not doubts(export(500).dropna(), "2025-06-30")
 
 
+def test_a_trial_that_begins_at_some_hour_may_end_or_be_exported_on_that_date():
+    table = pd.DataFrame({"created": ["2025-03-31 20:00"] * 2, "ended": [None, "2025-03-31"]})
+    dates = {"start": "created", "events": {"churn": "ended"}, "as_of": "2025-03-31"}
+    timed = bs.from_dates(table.assign(paid="2025-04-14 20:00"), **dates, trial="paid")
+    assert timed[["churn_time", "churn_event"]].to_numpy().tolist() == [[0, 0], [0, 1]]
+
+
 def test_a_free_trial_comes_before_time_0_and_notice_schedules_an_end():
     table = pd.DataFrame(
         [
