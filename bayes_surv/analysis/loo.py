@@ -21,7 +21,7 @@ from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.note import Note
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import strictly
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Printed, Result
 from bayes_surv.inference.draws import as_values, count_draws
@@ -224,10 +224,7 @@ def _clusters(fitted: FittedModel, name: str | None) -> tuple[Ints, pd.Index]:
     if model.cluster is not None:
         known = " and ".join(map(repr, model.group_columns))
         raise ModelError(f"This model's clusters are {known}, not {name!r}.")
-    table = fitted.data.first_rows
-    problems = Problems(table.index)
-    labels = read_labels(column(table, name), problems)
-    problems.refuse()
+    labels = strictly(read_labels, column(fitted.data.first_rows, name))
     return labels.codes.astype(int), labels.categories
 
 

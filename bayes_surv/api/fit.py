@@ -22,7 +22,7 @@ from bayes_surv.analysis.trials.effects import TrialEffects
 from bayes_surv.analysis.trials.heterogeneity import Heterogeneity, heterogeneity
 from bayes_surv.analysis.trials.surrogacy import Surrogacy, surrogacy
 from bayes_surv.api.predictions import Predictions
-from bayes_surv.components.component import as_level
+from bayes_surv.components.component import as_level, given
 from bayes_surv.core.columns import as_list
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.data.audit import Audit
@@ -264,14 +264,12 @@ class Fit(Predictions):
         """
         from bayes_surv.report.one_fit import write_report
 
-        asked = Reporting(
-            question=question, effect=effect, endpoint=endpoint, as_of=as_of, names=names or {}
-        )
+        about = given(question=question, effect=effect, endpoint=endpoint, as_of=as_of, names=names)
         return write_report(
             self.fitted,
             path,
             title=title,
-            asked=asked,
+            asked=Reporting.of(about),
             checks=checks,
             by=by,
             comparison=comparison,

@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 from bayes_surv.analysis.forecasting.forecast import forecast
 from bayes_surv.analysis.forecasting.result import Forecast
@@ -12,8 +12,7 @@ from bayes_surv.analysis.prediction import predict
 from bayes_surv.analysis.prediction.cohort_trace import CohortTrace, cohort_trace
 from bayes_surv.analysis.prediction.contrast import contrast
 from bayes_surv.analysis.prediction.hazard_ratio import hazard_ratio
-from bayes_surv.analysis.prediction.paths import Paths
-from bayes_surv.analysis.prediction.request import Request
+from bayes_surv.analysis.prediction.request import PredictionOptions, Request
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.prediction.scores import Scores, score
 from bayes_surv.analysis.prediction.values import Valuation
@@ -21,21 +20,6 @@ from bayes_surv.api.partitions import also_by_partition
 from bayes_surv.components.component import given
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec.recurrence import refuse_recurrent
-from bayes_surv.spec.waning import Waning
-
-
-class PredictionOptions(TypedDict, total=False):
-    """What every prediction takes."""
-
-    level: float
-    draws: int | None
-    progress: bool
-    invalid: str
-    new_cluster: str | None
-    waning: Waning | None
-    paths: Paths
-    hazard_ratio: Any
-    calendar: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Ints
-from bayes_surv.core.columns import column, find_columns, fold, optional_column
+from bayes_surv.core.columns import column, find_columns, fold, is_among, optional_column
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.histories import Histories
 from bayes_surv.core.labels import read_labels
@@ -44,7 +44,7 @@ def fillable_columns(model: Model) -> dict[str, bool]:
     found |= {name: True for hazard in model.hazards for name in hazard.strata_columns}
     fixed = [*model.group_columns, *(endpoint.renewal for endpoint in model.endpoints)]
     fixed += [name for table in model.backgrounds.values() for name in table.columns]
-    return {name: found[name] for name in found if fold(name) not in map(fold, fixed)}
+    return {name: found[name] for name in found if not is_among(name, fixed)}
 
 
 def name_options(model: Model, problems: Problems) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import column, find_columns, fold
+from bayes_surv.core.columns import column, find_columns, is_among
 from bayes_surv.core.errors import DataError, errors_led_by
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.life import Life
@@ -71,7 +71,7 @@ def encode_outside(
         absent = _lacking(endpoint.external, used)
         labels = [name for e in model.endpoints for name in (*e.strata_columns, e.renewal)]
         for name in absent:
-            if fold(name) in map(fold, filter(None, labels)):
+            if is_among(name, filter(None, labels)):
                 raise DataError(
                     f"The outside counts need the column {name!r}, which has no average."
                 )

@@ -26,7 +26,7 @@ class Focus:
     @classmethod
     def of(cls, model: Model, asked: Reporting) -> Self:
         """Return the focus, or raise `ModelError` if the model lacks what was `asked` for."""
-        names = [endpoint.name for endpoint in model.endpoints]
+        names = model.names
         k = len(names) - 1
         if asked.endpoint is not None:
             k = _position("endpoint", asked.endpoint, names)

@@ -13,7 +13,7 @@ import pandas as pd
 from bayes_surv.components.component import number
 from bayes_surv.components.options import check_names
 from bayes_surv.core.arrays import Floats
-from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fold
+from bayes_surv.core.columns import as_frame, as_list, column, find_columns, fold, is_among
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import read_numbers
@@ -182,7 +182,7 @@ class LifeTable:
         *levels, years, ages = map(tuple, cells.index.levels)
         each = " and ".join(["age", *self.by])
         if cells.index.has_duplicates:
-            others = [str(name) for name in frame if fold(name) not in map(fold, needed)]
+            others = [str(name) for name in frame if not is_among(name, needed)]
             hint = f" Name what tells them apart in `by`: it also has {others}." if others else ""
             raise DataError(f"The life table has several rows for one {each}.{hint}")
         if len(cells) < math.prod(cells.index.levshape):

@@ -9,7 +9,7 @@ from bayes_surv.core.arrays import Floats, Ints, is_first, is_last
 from bayes_surv.core.columns import as_frame, column, find_columns
 from bayes_surv.core.errors import DataError, errors_led_by
 from bayes_surv.core.histories import read_subjects
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import Problems, strictly
 from bayes_surv.tables.changes import SubjectRows
 from bayes_surv.tables.notes import list_rows, with_notes
 from bayes_surv.tables.spans import Variable
@@ -160,9 +160,7 @@ def _times(
     """Return some dates on their subjects' clocks, and the same a day earlier, or else a unit."""
     if series.empty:
         return np.empty(0), np.empty(0)
-    problems = Problems(series.index)
-    moments = timeline.read(series, problems)
-    problems.refuse()
+    moments = strictly(timeline.read, series)
     notes += filter(None, [moments.note])
     return timeline.times(moments, owner), timeline.times(moments.later(-timeline.day), owner)
 

@@ -11,7 +11,7 @@ from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.events import read_status
 from bayes_surv.core.numbers import FILL_IN, read_numbers
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import Problems, strictly
 from bayes_surv.core.times import check_entry, holds_dates, in_unit, read_times, shown_unit
 from bayes_surv.tables.date_parsing import DAY, Moments, read_dates
 from bayes_surv.tables.dates import source_dates
@@ -99,9 +99,7 @@ class DatedTimeline(SubjectTimeline):
                     f"The follow-up of {name!r} outlasts that of {last!r}, and the rows of a "
                     "subject end with its last endpoint. Build rows for one endpoint at a time."
                 )
-        problems = Problems(frame.index)
-        self._began, *events = source_dates(frame, problems, date_order).values()
-        problems.refuse()
+        self._began, *events = strictly(source_dates, frame, date_order).values()
         self._timed_events = any(event.has_times_of_day for event in events)
         self._order = date_order
         self._last_year = origin.last_year
@@ -157,9 +155,7 @@ class PlainTimeline(SubjectTimeline):
         super().__init__(column(frame, time), column(frame, event), entries, **codes)
         self._began = np.zeros(len(frame))
         if start is not None:
-            problems = Problems(frame.index)
-            self._began = self.read(column(frame, start), problems).clock
-            problems.refuse()
+            self._began = strictly(self.read, column(frame, start)).clock
 
     def read(self, series: pd.Series, problems: Problems) -> Moments:
         none = np.full(len(series), np.nan)

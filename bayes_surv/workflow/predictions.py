@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayes_surv.analysis.prediction.flags import no_flags
 from bayes_surv.analysis.prediction.profiles import profiles
+from bayes_surv.analysis.prediction.request import PredictionOptions
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
-from bayes_surv.api.predictions import PredictionOptions
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.spec.model import Model

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.checks.check import Check
+from bayes_surv.analysis.checks.groups import groupings
 from bayes_surv.analysis.loo import loo
 from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.analysis.prediction.scores import Scores
@@ -20,7 +21,7 @@ from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.subgroups import Subgroups
 from bayes_surv.api.fit import Fit
 from bayes_surv.api.fitting import before_fitting, fit_prepared, warn_unless_converged
-from bayes_surv.components.component import count
+from bayes_surv.components.component import count, given
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.progress import tracked
@@ -35,6 +36,7 @@ from bayes_surv.spec.model import Model
 from bayes_surv.spec.python_source import source
 from bayes_surv.spec.questions import Reporting
 from bayes_surv.workflow.comparison import stacked
+from bayes_surv.workflow.dry_run import stand_in
 
 STATED = "the stated model"
 
@@ -153,15 +155,13 @@ class Refinement(Result):
         from bayes_surv.report.findings import Findings, RefinementSteps
         from bayes_surv.report.one_fit import write_report
 
-        asked = Reporting(
-            question=question, effect=effect, endpoint=endpoint, as_of=as_of, names=names or {}
-        )
+        about = given(question=question, effect=effect, endpoint=endpoint, as_of=as_of, names=names)
         stated = Findings.of("", self.stated.fitted)
         return write_report(
             self.fit.fitted,
             path,
             title=title,
-            asked=asked,
+            asked=Reporting.of(about),
             checks=self.check,
             comparison=comparison,
             predictions=predictions,
@@ -210,6 +210,7 @@ def refine(
     settings = Settings.of(seed, **sampling)
     executor = as_executor(executor)
     made = prepare(model, data)
+    groupings(stand_in(made, settings).fitted, by)  # A mistake in `by` shows before any sampling.
     stated = Fit(fit_prepared(made, settings, before_fitting(made, keep), progress))
     check = partial(Fit.check, by=by, replicates=replicates, progress=progress)
     refinement = refine_fit(stated, data, check, max_fits, executor, progress)

@@ -10,16 +10,9 @@ from bayes_surv.analysis.checks.check import Check
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import ACTIVE
 from bayes_surv.core.result import Result
-from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import tried_in_vain
-from bayes_surv.report.page import main_finding
 from bayes_surv.spec.toml_source import toml_source
 from bayes_surv.workflow.refinement import Refinement
-
-
-def finding_lines(contents: Contents) -> list[str]:
-    """Return the report's main finding as plain text, if it is about a covariate."""
-    return main_finding(contents) if contents.main.focus.covariate else []
 
 
 def under(heading: str, lines: Iterable[str]) -> list[str]:

@@ -28,7 +28,7 @@ from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings, RefinementSteps
 from bayes_surv.report.focus import Focus
 from bayes_surv.report.names import require_known
-from bayes_surv.report.page import render
+from bayes_surv.report.page import main_finding, render
 from bayes_surv.spec.advice import in_file_terms
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.sections import within
@@ -40,7 +40,6 @@ from bayes_surv.workflow.folder import REFITS, REPORT, Folder, claim
 from bayes_surv.workflow.loading import load_rows, table_notes
 from bayes_surv.workflow.output import numbered
 from bayes_surv.workflow.refinement import Refinement, refine_fit
-from bayes_surv.workflow.run_advice import finding_lines
 from bayes_surv.workflow.run_result import Run
 from bayes_surv.workflow.saved_refinement import STATED_FIT, STEPS, read_steps, write_steps
 from bayes_surv.workflow.steps import Stage, take_steps
@@ -96,10 +95,10 @@ def run(
             if text in notes:
                 continue
             notes.append(text)
-            if on_note is None:
-                say(f"Note: {text}")
-            else:
+            if on_note:
                 on_note(text)
+            else:
+                say(f"Note: {text}")
 
     with in_file_terms():
         spec = read_analysis(file).at(as_of)
@@ -238,11 +237,11 @@ def _refine(stage: Stage, folder: Folder, name: str) -> Refinement:
 def _add_findings(stage: Stage, name: str) -> None:
     """Check one model's fit, and work out what the report shows of it."""
     spec, done = stage.spec, stage.run
-    found = Findings.of(name, done.fits[name].fitted, False, None, stage.progress)
+    found = Findings.of(name, done.fits[name].fitted)
     if refinement := done.refinements.get(name):
         stated = found
         if refinement.changed:
-            stated = Findings.of(f"{name} as stated", refinement.stated.fitted, False, None, False)
+            stated = Findings.of(f"{name} as stated", refinement.stated.fitted)
         steps = RefinementSteps(stated, refinement.table, refinement.capped)
         found = replace(found, check=refinement.check, steps=steps)
     elif spec.checks.enabled:
@@ -286,4 +285,5 @@ def _write(stage: Stage, folder: Folder) -> None:
         write_atomically(folder.file(f"figures/{name}"), svg)
     # Last, so that a folder with a report holds a whole run.
     write_atomically(folder.file(REPORT), page.html)
-    done.finding = () if done.forecasts else tuple(finding_lines(contents))
+    if contents.main.focus.covariate and not done.forecasts:
+        done.finding = tuple(main_finding(contents))

@@ -8,7 +8,7 @@ import pytest
 import typer
 
 import bayes_surv as bs
-from bayes_surv.api.predictions import PredictionOptions
+from bayes_surv.analysis.prediction.request import PredictionOptions
 from bayes_surv.cli import app
 from bayes_surv.spec import data_section as data
 from bayes_surv.spec import questions
@@ -137,3 +137,9 @@ def test_the_manual_names_every_key():
     asked = [record for record, *_ in RECORDS if record.__module__ == questions.__name__]
     keys = SAMPLING.union(*(record.known_keys() for record in asked))
     assert {key for key in keys if f"`{key}`" not in page} == set()
+
+
+def test_refine_refuses_a_wrong_by_before_it_samples(monkeypatch):
+    monkeypatch.setattr("bayes_surv.workflow.refinement.fit_prepared", None)
+    with pytest.raises(bs.DataError, match="Did you mean 'arm'"):
+        bs.refine(Analysis.of({"models": MODELS}).models["a"], trial(2, 10), by="arms")

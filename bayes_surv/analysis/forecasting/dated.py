@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.problems import Problems, strictly
 from bayes_surv.core.times import UNITS
 from bayes_surv.tables.date_parsing import DAY, NEVER, Moments, read_dates
 from bayes_surv.tables.dates import source_dates
@@ -53,9 +53,7 @@ class Dated:
             or (follow_up.any() and not is_as_made(follow_up, frame))
         ):
             return None
-        problems = Problems(frame.index)
-        dates = source_dates(frame, problems)
-        problems.refuse()
+        dates = strictly(source_dates, frame)
         start = dates[origin.start].clock
         return cls(frame, dates, start, follow_up.to_numpy(float), origin.unit, origin.timed)
 

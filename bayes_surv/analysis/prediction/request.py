@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,10 @@ from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.tail import with_tails
 from bayes_surv.analysis.prediction.today import at_their_present, on_the_calendar
 from bayes_surv.analysis.prediction.waning import checked_waning, with_waning
-from bayes_surv.components.component import as_level, count
+from bayes_surv.components.component import as_level, count, must_be
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.columns import as_frame, column, find_columns
-from bayes_surv.core.errors import DataError, ModelError, did_you_mean, one_of
+from bayes_surv.core.errors import DataError, ModelError, one_of
 from bayes_surv.core.problems import strictly
 from bayes_surv.core.times import read_times
 from bayes_surv.data.blanks import remembered
@@ -54,7 +54,20 @@ LARGE = 1000
 # stretch is worth a note, and from here on a baseline without a shape says nothing about it.
 _UNSEEN_NOTED = 0.01
 _UNSEEN_REFUSED = 0.5
-_OPTIONS = ["level", "draws", "progress", "invalid", "new_cluster", "waning", "paths", "calendar"]
+
+
+class PredictionOptions(TypedDict, total=False):
+    """What every prediction takes."""
+
+    level: float
+    draws: int | None
+    progress: bool
+    invalid: str
+    new_cluster: str | None
+    waning: Waning | None
+    paths: Paths
+    hazard_ratio: Any
+    calendar: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +117,7 @@ class Request:
     ) -> "Request":
         """Check and encode `new`. None stands for one row, where the model needs no covariate."""
         for name in unknown:
-            hint = did_you_mean(name, [*_OPTIONS, RATIO])
-            raise ModelError(f"Unknown option {name!r}. {hint}")
+            one_of("option", name, PredictionOptions.__annotations__)
         frame = as_frame(pd.DataFrame(index=[0]) if new is None else new)
         pasts = Pasts.of(fitted.resolved, frame)
         frame = pasts.latest if pasts else frame
@@ -127,7 +139,7 @@ class Request:
             hazard_ratio=hazard_ratio,
         )
         if not isinstance(calendar, bool):
-            raise ModelError(f"`calendar` is True or False, not {calendar!r:.60}.")
+            raise must_be("`calendar`", "True or False", calendar)
         if new_cluster == "predictive" and not fitted.model.group_columns:
             raise ModelError(
                 "The model has no clusters, so it cannot say how a new one would differ."
@@ -212,9 +224,7 @@ class Request:
     @cached_property
     def current(self) -> pd.DataFrame:
         """Each valid subject's row as of its landmark, or without one its first."""
-        if self.pasts is None:
-            return self.frame
-        return self._pasts.until(self._origins).latest
+        return self.frame if self.pasts is None else self._pasts.until(self._origins).latest
 
     def screened[T](self, read: Callable[["Request"], T]) -> tuple["Request", T]:
         """Call `read`, flag the rows that it finds invalid, and call it again on the others."""

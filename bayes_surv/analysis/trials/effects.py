@@ -85,7 +85,7 @@ class TrialEffects:
         options = {"progress": False, "new_cluster": "population"}
         arms = Arms.of(fitted, covariate, values, population, options)
         draws = arms.request.draws()
-        labels = [endpoint.name for endpoint in model.endpoints]
+        labels = model.names
         outcomes = [_of_margin(draws, arms, k) for k in range(len(labels))]
         if model.first.composite:
             outcomes[0] = _of_curve(draws, arms, None)
