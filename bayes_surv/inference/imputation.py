@@ -51,10 +51,6 @@ class Imputer:
         self._count = 0
         spread, x = subjects.spread(), subjects.covariates
         self._likelihood = one_draw_at_a_time(resolved, spread)
-        # Laying the subjects out for the kernel is dear, so it is done once where that can be.
-        same_strata = np.array_equal(spread.covariates.stratum, x.stratum[:, blanks.subject])
-        only_designs = same_strata and not spread.covariates.changes and has_kernel(resolved.model)
-        self._like = make_kernel(resolved, subjects) if only_designs else None
         blank = (blanks.known == BLANK) & (blanks.size > 1)[:, None]
         self._log_odds = covariates.log_odds_of(
             blanks.nodes[blanks.every], blank[blanks.subject], np.float32
@@ -67,7 +63,12 @@ class Imputer:
         }
         self._whitenings: dict[int, Whitening] = {}
         self._picks = blanks.pick(0.0, self._rng.random(len(subjects)))
-        self.posterior = Posterior.of(resolved, subjects.completed(self._picks), self._backend)
+        first = subjects.completed(self._picks)
+        # Laying the subjects out for the kernel is dear, so it is done once where that can be.
+        same_strata = np.array_equal(spread.covariates.stratum, x.stratum[:, blanks.subject])
+        only_designs = same_strata and not spread.covariates.changes and has_kernel(resolved.model)
+        self._like = make_kernel(resolved, first) if only_designs else None
+        self.posterior = Posterior.of(resolved, first, self._backend)
         for _ in range(_FIRST_ROUNDS):
             with self.posterior.density() as density:
                 modes = high_modes(self.posterior, density, self._rng, 50)
