@@ -1,6 +1,7 @@
 """A user's parameter values, checked and completed into one draw."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,9 +15,9 @@ from bayes_surv.data.typical_times import with_starts
 from bayes_surv.model.group_effects import draw_effects
 
 # One dict may serve several models, so these are no mistake in a model that lacks them.
-_SHARED = ("eta", "alpha", "tau", "theta", "partial_effect_correlation")
-# A posterior has these for each hazard, and a simulation has no use for them.
-_OF_PRIORS = ("roughness", "drift_sd", "modes_drift")
+_SHARED = ("eta", "alpha", "tau", "theta")
+# How the names begin of what a posterior holds only for the sake of its priors.
+_OF_PRIORS = re.compile(r"(roughness|drift_sd|modes|partial|adjusted|global|local|other|term\d+)_")
 
 
 def complete_truth(
@@ -105,7 +106,6 @@ def _refuse_the_rest(
 ) -> None:
     model = resolved.model
     effects = {"beta_dependence", *(hazard.named("beta") for hazard in model.hazards)}
-    spare = {*_SHARED, *(hazard.named(symbol) for hazard in model.hazards for symbol in _OF_PRIORS)}
     for name, value in given.items():
         if name in model.parameters and model.parameters[name].role == "drift":
             after = model.illness_death and name == model.hazards[-1].named("drift")
@@ -113,7 +113,7 @@ def _refuse_the_rest(
             raise ModelError(f"{name} needs the periods: give {option}.")
         if name in effects and np.any(value):
             raise ModelError(f"{name} is given, but the model has no term for it.")
-        if name not in effects | spare:
+        if name not in {*effects, *_SHARED} and not _OF_PRIORS.match(str(name)):
             raise ModelError(f"The model has no parameter {name!r}. {did_you_mean(name, values)}")
 
 

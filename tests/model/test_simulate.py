@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import bayes_surv as bs
-from tests.support import TRUTH, model, subjects
+from tests.support import TRUTH, model, subjects, trial, with_draws
 
 PLAIN = {"hazard_relapse": 2.0, "hazard_death": 0.5, "tau": 0.5}
 PEOPLE = pd.DataFrame(index=range(20_000))
@@ -105,3 +105,14 @@ def test_several_event_values_are_simulated_as_the_first():
     spec = bs.Model(bs.Endpoint("death", "t", "e", event_value=[0, 1, 2]))
     data = bs.simulate(spec, PEOPLE[:99], {"hazard_death": 1}, censoring=1, seed=1)
     assert data["e"].tolist() == np.where(data["t"] < 1, 0, 3).tolist()
+
+
+def test_a_posterior_draw_can_be_simulated_from_whatever_its_priors_left_in_it():
+    priors = {"beta_death": bs.Horseshoe(), "beta_relapse[arm]": bs.Prior("Normal")}
+    table = trial(3, 20)
+    fit = with_draws(model(formula="arm * age", priors=priors), table)
+    draw = {name: values[0, 0].to_numpy() for name, values in fit.fitted.posterior.items()}
+    needed = {name: draw[name] for name in draw.keys() & fit.model.parameters}
+    assert draw.keys() > needed.keys()
+    whole, plain = (bs.simulate(fit.model, table, values, seed=0) for values in (draw, needed))
+    assert whole.equals(plain)
