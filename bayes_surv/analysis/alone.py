@@ -83,7 +83,7 @@ def lone_job(
     endpoint = model.endpoints[k]
     # A prior on a time ratio is none on a hazard ratio.
     symbols = () if endpoint.baseline.accelerated else ("beta", "effect_sd", "drift_sd", "group_sd")
-    names = [f"{symbol}_{endpoint.name}" for symbol in symbols]
+    names = [endpoint.named(symbol) for symbol in symbols]
     plain = endpoint.replace(
         baseline=Piecewise(),
         composite=None,
@@ -147,8 +147,8 @@ def _of_one(x: Covariates, k: int) -> Covariates:
 
 def rests_on_pymc(resolved: ResolvedModel, k: int) -> bool:
     """Tell whether hazard k's effects rest on a user's expression, which a lone fit would lack."""
-    name = resolved.model.hazards[k].name
-    return any(f"{symbol}_{name}" in resolved.in_pymc for symbol in ("beta", "drift", OFFSET))
+    hazard = resolved.model.hazards[k]
+    return any(hazard.named(symbol) in resolved.in_pymc for symbol in ("beta", "drift", OFFSET))
 
 
 def _coefficients(job: Job) -> xr.Dataset:

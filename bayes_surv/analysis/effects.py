@@ -85,8 +85,8 @@ def shown_effects(
     hazard: Endpoint, encoding: Encoding, posterior: xr.Dataset, every_period: bool = False
 ) -> Iterator[Effect]:
     """Yield a hazard's effects, and for one that varies its first, middle and last period too."""
-    beta = posterior.get(f"beta_{hazard.name}")
-    drift = posterior.get(f"drift_{hazard.name}")
+    beta = posterior.get(hazard.named("beta"))
+    drift = posterior.get(hazard.named("drift"))
     if beta is None:
         return
     periods = dict(enumerate(hazard.periods.labels))

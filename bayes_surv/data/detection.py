@@ -58,7 +58,7 @@ def stated_recording(model: Model, x: Covariates, parameters: Collection[str]) -
     grids: list[Grid | None] = []
     terms = _shortest_terms(x.renewal)
     for k, endpoint in enumerate(model.endpoints):
-        at_zero = f"at_start_{model.hazards[k].name}" in {*parameters, *model.parameters}
+        at_zero = model.hazards[k].named("at_start") in {*parameters, *model.parameters}
         if k in terms:
             grids.append(Grid(terms[k], "renewal", at_zero))
         elif model.time_grid and endpoint.time_lower is None:

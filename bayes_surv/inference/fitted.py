@@ -164,9 +164,7 @@ class FittedModel:
     def digest(self) -> str:
         """What tells these draws from another fit's, and survives saving."""
         # A save without data drops the small groups, and reorders the small clusters.
-        groups = [
-            name for name in self.resolved.per_group if self.resolved.parameters[name].endpoint
-        ]
+        groups = [effects.name for *_, effects in self.resolved.group_terms]
         first = np.hstack([np.ravel(v) for name, v in self.values(1).items() if name not in groups])
         return sha256(np.sort(first)).hexdigest()
 

@@ -17,6 +17,7 @@ from bayes_surv.model.margins import Margin, Proportional, Values, baseline_para
 from bayes_surv.model.segments import Segmented
 from bayes_surv.model.waning import Waned
 from bayes_surv.model.warps import Warped
+from bayes_surv.spec.endpoint import Endpoint
 from bayes_surv.spec.model import Model
 
 #: Under this name, the values of a prediction hold each draw's position in the whole posterior.
@@ -40,9 +41,9 @@ def baseline_margin(model: Model, k: int, values: Values, stratum: int) -> Margi
     return Proportional(model.hazards[k].baseline, parameters, np.zeros(1), np.array([stratum]))
 
 
-def cure_log_odds(name: str, values: Values, xp: Namespace) -> Array:
-    """Return the log odds of cure at average covariates, for the hazard called `name`."""
-    cured = values[f"cured_{name}"]
+def cure_log_odds(hazard: Endpoint, values: Values, xp: Namespace) -> Array:
+    """Return a hazard's log odds of cure at average covariates."""
+    cured = values[hazard.named("cured")]
     return xp.log(cured) - xp.log1p(-cured)
 
 
@@ -55,8 +56,8 @@ def _unwaned(model: Model, k: int, values: Values, x: Covariates, xp: Namespace)
     for warp in hazard.baseline.warps(base.parameters, base.stratum, xp):
         margin = Warped(margin, warp, xp)
     if hazard.cure is not None:
-        log_odds = cure_log_odds(hazard.name, values, xp)[..., None]
-        if (slopes := values.get(f"beta_cure_{hazard.name}")) is not None:
+        log_odds = cure_log_odds(hazard, values, xp)[..., None]
+        if (slopes := values.get(hazard.named("beta_cure"))) is not None:
             log_odds = log_odds + slopes @ x.cure[k].T
         margin = Warped(margin, Warp(Cure(), (xp.exp(xp.clip(log_odds, -300, 300)),)), xp)
     if x.ratios is not None:

@@ -60,8 +60,9 @@ def make_kernel(resolved: ResolvedModel, subjects: Subjects, like: Kernel | None
         plain = kernel_of(resolved, *at_risk).layout
         return RecurrentKernel(plain, kernel_of(resolved, *events), integrals)
     if like is not None:
-        _, columns, _ = _coefficients(subjects.covariates, defaultdict(int))
-        if len(columns) == len(like.layout.design):
+        _, columns, rows_of = _coefficients(subjects.covariates, defaultdict(int))
+        # Equal columns are kept once, so the same ones must be equal.
+        if list(rows_of.values()) == [row for _, row, _ in like.layout.coefficients]:
             design = np.array(columns).take(like.layout.rows, axis=1)
             return Kernel(like.layout._replace(design=design))
     parts = patterns(resolved.model, subjects)
@@ -193,7 +194,7 @@ def _parts(resolved: ResolvedModel, values: Values, xp: Namespace) -> dict[Key, 
             if (name := hazard.named(symbol)) in values:
                 parts[symbol, k] = hazard.baseline.direction * values[name]
         if hazard.cure is not None:
-            parts["cured", k] = cure_log_odds(hazard.name, values, xp)
+            parts["cured", k] = cure_log_odds(hazard, values, xp)
         if (name := hazard.named("beta_cure")) in values:
             parts["beta", CURE_PREDICTOR + k] = values[name]
         if k in model.frail and model.cluster:

@@ -21,7 +21,7 @@ def bound_copula(model: Model, values: Values) -> Copula:
     if shape is None or not model.dependent:
         return model.copula
     return model.copula.given(
-        [values[f"{shape.symbol}_{endpoint.name}"] for endpoint in model.endpoints]
+        [values[endpoint.named(shape.symbol)] for endpoint in model.endpoints]
     )
 
 

@@ -82,7 +82,7 @@ class Proportional:
     def of(cls, model: Model, k: int, values: Values, x: Covariates, xp: Namespace = np) -> Self:
         """Return hazard k of the rows `x`."""
         endpoint = model.hazards[k]
-        beta = values.get(f"beta_{endpoint.name}")
+        beta = values.get(endpoint.named("beta"))
         direction = endpoint.baseline.direction
         baseline = endpoint.baseline.proportional
         # Arithmetic is quickest with the draws adjacent in memory, and its results stay so.
@@ -90,7 +90,7 @@ class Proportional:
         stratum = np.zeros(1, np.intp) if endpoint.strata is None else x.stratum[k]
         parameters = baseline_parameters(model, k, values)
         drift = None
-        if (changes := values.get(f"drift_{endpoint.name}")) is not None:
+        if (changes := values.get(endpoint.named("drift"))) is not None:
             cuts = endpoint.tve_cuts or ()
             varying = direction * x.design[k][:, list(x.encodings[k].varying)]
             offsets = [changes[..., period] @ varying.T for period in range(len(cuts) + 1)]
@@ -165,12 +165,11 @@ class _ProportionalHazard:
 def baseline_parameters(model: Model, k: int, values: Values) -> Parameters:
     """Return the parameters of hazard k's baseline, with the axes that its formulas expect."""
     endpoint = model.hazards[k]
-    hazard = values[f"hazard_{endpoint.name}"]
+    hazard = values[endpoint.named("hazard")]
     if not endpoint.baseline.labels:
         hazard = hazard[..., None]
     shapes = {
-        shape.symbol: values[f"{shape.symbol}_{endpoint.name}"]
-        for shape in endpoint.baseline.shapes
+        shape.symbol: values[endpoint.named(shape.symbol)] for shape in endpoint.baseline.shapes
     }
     if endpoint.strata is None:
         hazard = hazard[..., None, :]

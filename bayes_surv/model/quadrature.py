@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from bayes_surv.core.arrays import Floats, Ints
+from bayes_surv.core.arrays import Floats, Ints, ranges
 from bayes_surv.data.outcomes import has_density_at_zero
 from bayes_surv.spec.model import Model
 
@@ -113,13 +113,7 @@ def _split_at_common(lower: Floats, upper: Floats, inner: Floats) -> tuple[Ints,
     edges = np.concatenate([[0.0], inner, [np.inf]])
     first = np.searchsorted(edges, lower * (1 + 1e-9), "right") - 1
     parts = np.maximum(np.searchsorted(edges, upper * (1 - 1e-9)) - first, 1)
-    interval = np.repeat(np.arange(len(lower)), parts)
-    piece = first[interval] + _ranks(parts)
+    interval, piece = ranges(first, parts)
     start = np.where(piece == first[interval], lower[interval], edges[piece])
     last = piece == (first + parts - 1)[interval]
     return interval, start, np.where(last, upper[interval], edges[piece + 1])
-
-
-def _ranks(counts: Ints) -> Ints:
-    """Return 0, 1, ... up to each count in turn."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -46,12 +46,12 @@ class Segmented:
         assert x.changes is not None
         hazard, columns = model.hazards[k], x.changes.columns[k]
         moves = np.pad(hazard.baseline.direction * x.changes.moves[k], ((1, 0), (0, 0)))
-        linear = values[f"beta_{hazard.name}"][..., columns] @ moves.T
+        linear = values[hazard.named("beta")][..., columns] @ moves.T
         offsets = []
         if first.drift:
             # Row j picks the drift of changing column j, if it has one.
             drifting = np.equal.outer(columns, x.encodings[k].varying).astype(float)
-            drift = values[f"drift_{hazard.name}"]
+            drift = values[hazard.named("drift")]
             periods = range(len(first.drift.offsets))
             offsets = [drift[..., period] @ (moves @ drifting).T for period in periods]
         counts = x.changes.counts

@@ -58,7 +58,7 @@ class Transitions:
         slope = np.zeros(1)
         if model.onset:  # PyTensor broadcasts a new axis, but not a slice of unknown length.
             after = model.hazards[2]
-            slope = after.baseline.direction * values[f"beta_{after.name}"][..., -1, None]
+            slope = after.baseline.direction * values[after.named("beta")][..., -1, None]
         return cls(model, margins, x.encodings[2], slope, xp)
 
     def over_time(self, edges: Array = None) -> Self:

@@ -476,7 +476,7 @@ class Model(Options):
             elif free[name].role not in ("effect", "dependence", "cure effect"):
                 raise ModelError(f"The horseshoe is a prior for coefficients, not for {name}.")
         rivals = [("tau", "theta")]
-        rivals += [(f"hazard_{e.name}", f"roughness_{e.name}") for e in self.hazards]
+        rivals += [(e.named("hazard"), e.named("roughness")) for e in self.hazards]
         for one, other in rivals:
             if one in self.priors and other in self.priors:
                 raise ModelError(f"Give a prior for {one} or for {other}, not both.")

@@ -102,7 +102,7 @@ def side_by_side(
     rows = []
     for k, alone in lone_fits.items():
         terms = resolved.encodings[k].terms
-        name = f"beta_{model.endpoints[k].name}"
+        name = model.endpoints[k].named("beta")
         for term, joint, lone in zip(
             terms, posterior[name].values.T, alone[name].values.T, strict=True
         ):

@@ -51,7 +51,7 @@ def with_tails(
             continue
         strata = np.arange(max(len(resolved.strata[k]), 1))
         scores = normal_scores(child_seed(seed, _STREAM, k) + strata, positions, len(_STEPS) + 2)
-        roughness = values.get(f"roughness_{hazard.name}")
+        roughness = values.get(hazard.named("roughness"))
         if roughness is None:  # The fit had no walk, so the prior is all that is known of its size.
             mu, sigma = (defaults.ROUGHNESS.parameters[key] for key in ("mu", "sigma"))
             roughness = np.exp(mu + sigma * scores[:, 0, -1])
@@ -63,7 +63,7 @@ def with_tails(
         begin = 0.0 if k == 2 and resolved.model.resets_clock else resolved.first_entry
         change = walk + _trend(log_h, times, (begin, end), scores[..., -2:-1])
         tail = np.exp(log_h[..., -1:] + np.clip(change, -_FARTHEST, _FARTHEST))
-        name = f"hazard_{hazard.name}"
+        name = hazard.named("hazard")
         rates = np.concatenate([fitted["hazard"], tail], axis=-1)
         values[name] = rates.reshape(*values[name].shape[:-1], -1)
         starts = tuple((end * _EDGES[:-1]).tolist())

@@ -19,7 +19,7 @@ def covariates(fitted: FittedModel, k: int) -> tuple[list[str], list[str], list[
     """Return hazard k's columns with a constant effect, a changing one, and one by cluster."""
     hazard = fitted.model.hazards[k]
     formula = hazard.parsed
-    changes = fitted.resolved.labels[f"varying_{hazard.name}"]
+    changes = fitted.resolved.labels[hazard.named("varying")]
     changing = columns_in(formula, formula.varying if changes else ())
     constant = [name for name in formula.columns if name not in changing]
     return constant, changing, columns_in(formula, formula.by_cluster)
