@@ -35,12 +35,13 @@ class Histories:
     previous : ndarray
         For each row, the row before it; a subject's first row is its own.
     records : ndarray
-        (endpoints, subjects) rows that hold each subject's outcomes. They are the last rows, unless
-        the reader of a model's outcomes finds a first event in an earlier one.
+        Once a model's outcomes are read: the (endpoints, subjects) rows that hold them. They are
+        the last rows, unless a first event lies in an earlier one.
     stop, recurs : ndarray
         Once `check_joins` has seen them: each row's stop, and whether a recurrent event came then.
     """
 
+    records: Ints
     stop: Floats
     recurs: Bools
 
@@ -55,7 +56,10 @@ class Histories:
         self.previous = np.empty_like(order)
         self.previous[order] = np.where(begins, order, np.roll(order, 1))
         self.follows = self.previous != np.arange(len(start))
-        self.records = self.last[None]
+
+    def in_order(self, marked: Bools) -> Ints:
+        """Return the `marked` rows by subject and time."""
+        return self.order[marked[self.order]]
 
     def any_row(self, marked: Bools) -> Bools:
         """Mark all the rows of each subject that has a `marked` one."""
@@ -146,7 +150,7 @@ def check_joins(
     def record(faulty: Bools, what: str, example: str, way_out: str) -> None:
         faulty = faulty & ~unread
         if faulty.any():
-            at = histories.order[faulty[histories.order].argmax()]
+            at = histories.in_order(faulty)[0]
             shown = example.format(start=start[at], stop=stop[at], before=before[at])
             advice = f"Subject {subject[at]!r} {shown}. {way_out}"
             if np.ptp(owner[faulty]):

@@ -9,8 +9,7 @@ from bayes_surv.core.arrays import Ints
 from bayes_surv.core.histories import Histories
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.blanks import check_whole, filled, incomplete, known_nodes
-from bayes_surv.data.calendar_months import CalendarMonths
-from bayes_surv.data.changing import with_changes
+from bayes_surv.data.changing import by_subject
 from bayes_surv.data.covariates import apply_covariates
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Blanks, Covariates
@@ -71,8 +70,5 @@ def _encoded(
     rows = filled(resolved.covariate_model, rows, problems, nodes[copy])
     x = apply_covariates(resolved, rows, problems, new_clusters=True)
     if histories:
-        copies = Histories(pd.Categorical(copy), histories.start[row])
-        first = x.take(copies.first)
-        calendar = CalendarMonths.of_renewals(rows, resolved.recording, resolved.time_unit)
-        x = with_changes(first, x, copies, calendar, resolved.timing(first))
+        x = by_subject(resolved, x, rows, Histories(pd.Categorical(copy), histories.start[row]))
     return x, problems.by_owner(copy, x.index)

@@ -1,9 +1,10 @@
 """From the covariates of a subject's several rows to its first ones and their changes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayes_surv.core.arrays import Array, Floats
 from bayes_surv.core.histories import Histories
@@ -12,6 +13,7 @@ from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.changes import Changes
 from bayes_surv.data.clock import Clock
 from bayes_surv.data.design import Encoding, Selection
+from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.timing import Timing
 from bayes_surv.spec.model import Model
@@ -35,32 +37,39 @@ def constant_dependence(
     return Selection.of(x.encodings, np.compress(constant, dependence.positions))
 
 
-def with_changes(
-    first: Covariates,
-    rows: Covariates,
-    histories: Histories,
-    calendar: CalendarMonths | None,
-    timing: Timing,
+def by_subject(
+    resolved: ResolvedModel, x: Covariates, rows: pd.DataFrame, histories: Histories
 ) -> Covariates:
-    """Return the subjects' `first` covariates, with the changes that their `rows` make.
+    """Return the subjects' first covariates and their changes, from those `x` of their `rows`."""
+    first = x.take(histories.first)
+    changes = find_changes(resolved, x.design, rows, histories, resolved.timing(first))
+    return replace(first, changes=changes)
 
-    `histories` and any `calendar` are those of the rows, and `timing` is that of the subjects.
-    """
-    differs = [histories.changes(design) for design in rows.design]
-    changed = histories.order[np.hstack(differs).any(axis=1)[histories.order]]
+
+def find_changes(
+    resolved: ResolvedModel,
+    designs: Sequence[Array],
+    rows: pd.DataFrame,
+    histories: Histories,
+    timing: Timing,
+) -> Changes | None:
+    """Return any changes in the `designs` of some `rows`. The `timing` is their subjects'."""
+    differs = [histories.changes(design) for design in designs]
+    changed = histories.in_order(np.hstack(differs).any(axis=1))
     if not len(changed):
-        return first
+        return None
     subject = histories.owner[changed]
     columns = tuple(np.flatnonzero(cells.any(axis=0)) for cells in differs)
     moves = tuple(
-        later[np.ix_(changed, which)] - initial[np.ix_(subject, which)]
-        for later, initial, which in zip(rows.design, first.design, columns, strict=True)
+        design[np.ix_(changed, which)] - design[np.ix_(histories.first[subject], which)]
+        for design, which in zip(designs, columns, strict=True)
     )
+    calendar = CalendarMonths.of_renewals(rows, resolved.recording, resolved.time_unit)
     start = calendar.count(histories.start) if calendar else histories.start
     times = [_taking_effect(clock.take(subject), start[changed]) for clock in timing.clocks]
     time = np.stack([times[min(k, 1)] for k in range(len(columns))])
-    bounds = np.searchsorted(subject, np.arange(len(first) + 1))
-    return replace(first, changes=Changes(bounds, time, columns, moves))
+    bounds = np.searchsorted(subject, np.arange(len(histories.first) + 1))
+    return Changes(bounds, time, columns, moves)
 
 
 def _taking_effect(clock: Clock, start: Floats) -> Floats:

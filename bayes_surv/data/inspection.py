@@ -246,7 +246,7 @@ def _learn(
         news = ~histories.follows
         for name in used_columns(model, outcomes=False):
             news |= histories.changes(distinct(column(frame, name))[0])
-        rows = histories.order[news[histories.order]]
+        rows = histories.in_order(news)
     counts = read_counts(model, frame, Problems(frame.index))
     some = rows[stand_ins(None if counts is None else counts[rows], len(rows))]
     coding, x = learn_from_some(model, frame, some if len(some) else rows, problems, unit)

@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.columns import as_frame, column, find_columns, require_columns
-from bayes_surv.core.histories import Histories
-from bayes_surv.core.problems import Problems
+from bayes_surv.core.columns import as_frame, column, find_columns, optional_column, require_columns
+from bayes_surv.core.histories import Histories, read_subjects
+from bayes_surv.core.problems import Problems, strictly
 from bayes_surv.core.times import read_times
 from bayes_surv.data.candidates import with_candidates
 from bayes_surv.data.covariates import apply_covariates, covariate_columns
 from bayes_surv.data.outcomes import codes_of_events, read_endpoint, read_lower, read_rows
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
+from bayes_surv.spec.model import Model
 from bayes_surv.tables.units import settle_unit
 
 
@@ -26,6 +27,11 @@ def read_covariates(resolved: ResolvedModel, new: Any) -> Covariates:
     covariates = apply_covariates(resolved, frame, problems, new_clusters=True)
     problems.refuse()
     return with_candidates(resolved, covariates, frame)
+
+
+def has_histories(model: Model, frame: pd.DataFrame) -> bool:
+    """Tell whether new rows have the model's columns for several rows a subject."""
+    return all(name and find_columns(frame, name) for name in (model.subject, model.start))
 
 
 def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Histories:
@@ -47,8 +53,10 @@ def read_members(resolved: ResolvedModel, frame: pd.DataFrame) -> Histories:
 
 
 def owners(resolved: ResolvedModel, frame: pd.DataFrame) -> Ints:
-    """Return each row's subject, by position. Unless a subject has several, that is its own."""
-    return read_members(resolved, frame).owner if resolved.model.subject else np.arange(len(frame))
+    """Return each fitted row's subject, by position. Unless it has several, that is the row's."""
+    if (names := optional_column(frame, resolved.model.subject)) is None:
+        return np.arange(len(frame))
+    return strictly(read_subjects, names).codes.astype(np.intp)
 
 
 def read_history(resolved: ResolvedModel, new: Any) -> tuple[Floats, Floats, Bools]:

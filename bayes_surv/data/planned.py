@@ -12,7 +12,7 @@ from bayes_surv.core.histories import Histories, read_subjects
 from bayes_surv.core.pieces import Pieces, cut_at
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import read_times
-from bayes_surv.data.changing import check_constant, with_changes
+from bayes_surv.data.changing import by_subject, check_constant
 from bayes_surv.data.new_rows import read_covariates
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
@@ -63,13 +63,11 @@ class PlannedRows:
         problems = Problems(self.rows.index)
         check_constant(self.model, x, self.histories, problems)
         problems.refuse()
-        first = x.take(self.histories.first)
-        return with_changes(first, x, self.histories, None, resolved.timing(first))
+        return by_subject(resolved, x, self.rows, self.histories)
 
     def lived(self, owner: Ints, start: Floats, stop: Floats) -> tuple[pd.DataFrame, Pieces]:
         """Cut spans of the subjects `owner` where rows begin. Return each piece, after its row."""
         histories = self.histories
-        order = histories.order
-        later = order[histories.follows[order]]
+        later = histories.in_order(histories.follows)
         pieces = cut_at(histories.start[later], start, stop, histories.owner[later], owner)
-        return self.rows.iloc[order[pieces.passed + owner[pieces.span]]], pieces
+        return self.rows.iloc[histories.order[pieces.passed + owner[pieces.span]]], pieces

@@ -7,8 +7,6 @@ from bayes_surv.core.columns import column
 from bayes_surv.core.histories import Histories
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.data.episodes import Episodes
-from bayes_surv.data.spells import Spell
 from bayes_surv.spec.model import Model
 
 
@@ -40,9 +38,3 @@ def _miscounts(numbers: Floats, histories: Histories) -> Bools:
     """Mark the rows whose number is not that of the row before, plus that row's event."""
     before = histories.previous
     return numbers != numbers[before] + (histories.recurs[before] & histories.follows)
-
-
-def recurrence_spells(model: Model, episodes: Episodes) -> Spell:
-    """Return the episodes on the clock of the recurrent event's hazard."""
-    origin = episodes.origin * model.resets_at_events
-    return Spell(episodes.stop - origin, episodes.event, episodes.start - origin)

@@ -17,7 +17,7 @@ from bayes_surv.core.times import read_times
 from bayes_surv.data.blanks import known_nodes
 from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.candidates import with_candidates
-from bayes_surv.data.changing import with_changes
+from bayes_surv.data.changing import find_changes
 from bayes_surv.data.counts import stand_ins
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.episodes import Episodes
@@ -25,8 +25,8 @@ from bayes_surv.data.inspection import Inspection, used_columns
 from bayes_surv.data.new_rows import read_covariates
 from bayes_surv.data.outcomes import at_one_time, codes_of_events, has_density_at_zero
 from bayes_surv.data.outside import encode_outside
-from bayes_surv.data.recurrences import recurrence_spells
 from bayes_surv.data.resolved import ResolvedModel
+from bayes_surv.data.spells import recurrence_spells
 from bayes_surv.data.subjects import Covariates, Intervals, Subjects
 from bayes_surv.data.typical_times import (
     informed_until,
@@ -46,15 +46,20 @@ def read_inspected(
     time, intervals = _move_off_zero(time, found.intervals, zero_time, model.layout)
     zero_gap = (resolved and resolved.zero_gap) or _zero_gap(model, time)
     intervals = _part_ties(intervals, zero_gap)
-    x = _over_time(found)
+    frame, histories = found.frame, found.histories
+    episodes = Episodes.of(histories) if histories and model.recurrent else None
+    x = replace(found.valid_covariates, episodes=episodes)
     resolved = resolved or _resolve(found, x, time, intervals, zero_time, zero_gap)
+    x, heads = replace(x, encodings=resolved.encodings), frame
+    if histories:
+        heads = frame.iloc[found.heads]
+        changes = find_changes(resolved, found.covariates.design, frame, histories, found.timing)
+        x = replace(x, index=pd.Index(column(heads, model.subject).array), changes=changes)
     follow_up = _read_follow_up(found, resolved.follow_up_column)
-    heads = found.frame.iloc[found.heads] if found.histories else found.frame
     if calendar := CalendarMonths.of_renewals(heads, found.recording, found.unit):
         follow_up = calendar.count(follow_up)
-    x = replace(x, encodings=resolved.encodings)
     subjects = Subjects(
-        covariates=with_candidates(resolved, x, found.frame, found.histories, fitting=True),
+        covariates=with_candidates(resolved, x, frame, histories, fitting=True),
         recorded=found.outcomes.time,
         time=time,
         event=read.event,
@@ -62,7 +67,7 @@ def read_inspected(
         follow_up=follow_up,
         intervals=intervals,
         pace=np.full(len(follow_up), sum(resolved.crude_rates)),
-        head=found.heads if found.histories else None,
+        head=found.heads if histories else None,
     )
     return resolved, subjects
 
@@ -76,17 +81,6 @@ def _read_follow_up(found: Inspection, name: str | None) -> Floats:
     limit = read_times(series, Problems(series.index), found.unit)[found.heads]
     longest = found.outcomes.time.max(axis=0)
     return np.where(limit >= longest * (1 - 1e-6), np.maximum(limit, longest), np.nan)
-
-
-def _over_time(found: Inspection) -> Covariates:
-    """Return the subjects' covariates, with the changes that their later rows make."""
-    x = found.valid_covariates
-    if found.histories is None:
-        return x
-    x = replace(x, index=pd.Index(column(found.frame, found.model.subject).array[found.heads]))
-    x = replace(x, episodes=Episodes.of(found.histories)) if found.model.recurrent else x
-    calendar = CalendarMonths.of_renewals(found.frame, found.recording, found.unit)
-    return with_changes(x, found.covariates, found.histories, calendar, found.timing)
 
 
 def _zero_time(model: Model, time: Floats) -> float | None:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.data.episodes import Episodes
+from bayes_surv.data.subjects import Subjects
 from bayes_surv.spec.model import Model
 
 
@@ -38,3 +40,18 @@ def spells(model: Model, time: Floats, event: Bools, entry: Floats) -> list[Spel
     before = Spell(left, ended & ~ill, np.minimum(entry, left))
     after = Spell((end - origin) * ill, ended & ill, (began - origin) * ill)
     return [plain[0], before, after]
+
+
+def recurrence_spells(model: Model, episodes: Episodes) -> Spell:
+    """Return the episodes on the clock of the recurrent event's hazard."""
+    origin = episodes.origin * model.resets_at_events
+    return Spell(episodes.stop - origin, episodes.event, episodes.start - origin)
+
+
+def event_times(model: Model, subjects: Subjects) -> list[tuple[Floats, Floats]]:
+    """Return the times of all of each hazard's events on its clock, with their subjects' counts."""
+    count = subjects.count
+    stays = [(s, count) for s in spells(model, subjects.time, subjects.event, subjects.entry)]
+    if episodes := subjects.covariates.episodes:
+        stays[0] = recurrence_spells(model, episodes), count[episodes.owner]
+    return [(time[event], counts[event]) for (time, event, _), counts in stays]

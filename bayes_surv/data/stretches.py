@@ -51,14 +51,6 @@ class Stretches:
             design[:, changes.columns[k]] += changes.moved(k, owner, passed)
         return cls(owner, start, stop, origin[span], rows, span)
 
-    @classmethod
-    def recurrences(cls, model: Model, x: Covariates) -> Self:
-        """Return an empty stretch at each recurrence."""
-        episodes = episodes_of(x)
-        event = episodes.event
-        time, origin = episodes.stop[event], episodes.origin[event] * model.resets_at_events
-        return cls.cut(x, episodes.owner[event], time, time, origin)
-
 
 def exposures(model: Model, x: Covariates, alive: Floats) -> list[Stretches]:
     """Return the stretches at risk of each hazard, for subjects who are `alive` until then.
@@ -77,7 +69,10 @@ def exposures(model: Model, x: Covariates, alive: Floats) -> list[Stretches]:
 def occurrences(model: Model, subjects: Subjects) -> list[Stretches]:
     """Return the events of each hazard, as empty stretches."""
     x = subjects.covariates
-    found = [Stretches.recurrences(model, x)]
+    episodes = episodes_of(x)
+    event = episodes.event
+    time, origin = episodes.stop[event], episodes.origin[event] * model.resets_at_events
+    found = [Stretches.cut(x, episodes.owner[event], time, time, origin)]
     if model.joint:
         died = np.flatnonzero(subjects.event[1])
         time = subjects.time[1, died]

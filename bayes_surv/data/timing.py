@@ -76,6 +76,11 @@ class Timing:
         plain = model.replace(endpoints=[e.replace(renewal=None) for e in model.endpoints])
         return cls.of(plain, Recording.exact(len(model.endpoints)), (), x)
 
+    def take(self, rows: Ints) -> Self:
+        """Return the timing of the given rows, by position."""
+        clocks = tuple(clock.take(rows) for clock in self.clocks)
+        return type(self)(self.model, clocks, self.true_order[rows], self.hidden[rows])
+
     def for_predictions(self) -> Self:
         """Return the timing of the steps alone, with a last axis for several times in each row."""
         clocks = tuple(clock.for_predictions() for clock in self.clocks)

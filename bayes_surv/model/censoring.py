@@ -16,6 +16,8 @@ from bayes_surv.core.arrays import Bools, Floats, Ints
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.data.timing import Timing
+from bayes_surv.km.risk_table import RiskTable, ratio, risk_table
+from bayes_surv.km.sample import Sample
 
 _LEAST_LEAF = 15
 # A split is the best of many, so it must be strong to be more than chance.
@@ -51,7 +53,8 @@ class _Rule:
         reached = np.empty(len(time))
         leaves = _leaves(time, ended, entry, features, labels) if np.isnan(known).any() else []
         for leaf, rows in enumerate(leaves):
-            moments, h = _reverse_hazard(time[rows], ended[rows], entry[rows])
+            risk, h = _reverse_hazard(time[rows], ended[rows], entry[rows])
+            moments, h = risk.time[h > 0], h[h > 0]
             origin = 2 * _CERTAIN * leaf
             with np.errstate(divide="ignore"):
                 # Only the last step may be certain, or later entrants could draw nothing.
@@ -124,20 +127,17 @@ def stops_early(timing: Timing, time: Floats, event: Bools) -> Bools:
     return ~event[0] & (time[1] - time[0] > blind_spot)
 
 
-def _reverse_hazard(time: Floats, ended: Bools, entry: Floats) -> tuple[Floats, Floats]:
-    """Return the censoring times and their hazards. An event comes before a censoring that ties."""
-    moments, counts = np.unique(time[ended], return_counts=True)
-    entered = np.searchsorted(np.sort(np.where(entry > 0, entry, -1)), moments)
-    at_risk = entered - np.searchsorted(np.sort(time), moments, "right") + counts
-    return moments, counts / at_risk
+def _reverse_hazard(time: Floats, ended: Bools, entry: Floats) -> tuple[RiskTable, Floats]:
+    """Return the risk table of censoring, and its hazards. An event precedes one that it ties."""
+    risk = risk_table(Sample(time, ended, entry))
+    return risk, ratio(risk.events, risk.at_risk - risk.censored)
 
 
 def _expected(time: Floats, ended: Bools, entry: Floats) -> Floats:
     """Return the cumulative hazard of censoring over each subject's follow-up."""
-    moments, h = _reverse_hazard(time, ended, entry)
-    H = np.append(0.0, np.cumsum(h))
-    first = np.searchsorted(moments, np.where(entry > 0, entry, -1), "right")
-    return H[np.searchsorted(moments, time) + ended] - H[first]
+    risk, h = _reverse_hazard(time, ended, entry)
+    H = np.cumulative_sum(h, include_initial=True)
+    return H[risk.exit_row + ended] - H[risk.entry_row]
 
 
 def _leaves(

@@ -14,8 +14,7 @@ from bayes_surv.components.baselines.baseline import Baseline
 from bayes_surv.core.arrays import Array, Floats, Ints, sums_from_the_end
 from bayes_surv.data.groups import is_nested, outer_groups
 from bayes_surv.data.resolved import ResolvedModel
-from bayes_surv.data.spells import Spell, spells
-from bayes_surv.data.stretches import Stretches
+from bayes_surv.data.spells import Spell, event_times, spells
 from bayes_surv.data.subjects import Covariates, Subjects
 from bayes_surv.model.varying_effects import varying_columns
 
@@ -145,10 +144,7 @@ class EventCounts:
             if clusters
         ]
         residuals = np.subtract([stay.event for stay in stays], [fit.fitted for fit in fits] or 0.0)
-        seen_at = [(stay.time[stay.event], count[stay.event]) for stay in stays]
-        if resolved.model.recurrent:
-            recurrences = Stretches.recurrences(resolved.model, x)
-            seen_at[0] = recurrences.stop, count[recurrences.owner]
+        seen_at = event_times(resolved.model, subjects)
         by_coefficient = tuple(
             _by_coefficient(hazard.baseline, *events)
             for hazard, events in zip(resolved.model.hazards, seen_at, strict=True)

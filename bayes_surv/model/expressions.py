@@ -11,7 +11,7 @@ from bayes_surv.core.arrays import Array
 from bayes_surv.core.errors import DataError, ModelError, one_of
 from bayes_surv.core.limits import MAX_OFFSETS
 from bayes_surv.data.groups import FITTED_ROW, GroupTerm
-from bayes_surv.data.new_rows import read_members
+from bayes_surv.data.new_rows import owners
 from bayes_surv.data.prepare import Prepared
 from bayes_surv.spec.parameters import OFFSET
 
@@ -74,7 +74,7 @@ def _with_offsets(made: Prepared, k: int) -> Prepared:
     )
     codes = np.column_stack([x.groups[k], rows]) if k in x.groups else rows[:, None]
     x = replace(x, encodings=encodings, groups=x.groups | {k: codes})
-    owner = read_members(resolved, made.table).owner if resolved.model.subject else rows
+    owner = owners(resolved, made.table)
     columns = tuple(dict.fromkeys([*resolved.columns, FITTED_ROW]))
     return replace(
         made,

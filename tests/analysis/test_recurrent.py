@@ -166,6 +166,16 @@ def test_an_effect_wanes_by_the_time_since_the_start(clock):
     assert risk == pytest.approx(1 - (1 + 2 / (2 + 2.2)) ** -4, 1e-5)
 
 
+def test_a_hazard_ratio_that_changes_is_averaged_over_all_recurrences():
+    model = recurrent("tve(x)", terminal=False, baseline=bs.Piecewise(cuts=[1]))
+    fit = with_draws(model, TABLE, beta_event=0, drift_event=[[0, 1]])
+    late = (TABLE.query("event == 1")["stop"] > 1).mean()
+    # Waning that never begins makes the ratio go by each event's time.
+    never = bs.Waning("x", to=0, start=90, stop=99)
+    ratio = fit.hazard_ratio("x", [0, 1], waning=never).table["mean"].item()
+    assert np.log(ratio) == pytest.approx(late, abs=0.06)
+
+
 def test_a_count_of_0_leaves_the_longest_subject_out_of_the_checks():
     table = TABLE.assign(count=1 * (TABLE["id"] != TABLE["id"][TABLE["stop"].idxmax()]))
     fit = with_draws(recurrent(baseline="exponential", weights="count"), table)

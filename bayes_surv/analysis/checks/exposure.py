@@ -9,45 +9,39 @@ from bayes_surv.analysis.checks.batch import just_past
 from bayes_surv.analysis.checks.loops import CENSORED
 from bayes_surv.core.arrays import Array, Bools, Floats, Ints, RowRecord, ranges
 from bayes_surv.data.changes import Changes
+from bayes_surv.data.ragged import Ragged
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.data.timing import Timing
 
 
 @dataclass(frozen=True, eq=False)
-class Stays:
+class Stays(Ragged):
     """The stretches over which subjects keep their values, by subject and then by time.
 
     Attributes
     ----------
-    first : ndarray
-        (n + 1,) positions: subject i has the stays from `first[i]` up to `first[i + 1]`.
-    start : ndarray
-        (endpoints, stays). A stay holds for the recorded times after this, up to the next one's.
+    start, stop : ndarray
+        (endpoints, stays). A stay holds for the recorded times start < t <= stop.
     """
 
-    first: Ints
     start: Floats
+    stop: Floats
 
     @classmethod
     def of(cls, changes: Changes, timing: Timing) -> Self:
         """Return the stays between some `changes`, which take effect as in the likelihood."""
-        subject = np.repeat(np.arange(len(changes.counts)), changes.counts)
-        starts = []
-        for clock, time in zip(timing.clocks, changes.time, strict=False):
-            last_unchanged = np.where(time > 0, clock.take(subject).record(time), 0.0)
-            starts.append(np.insert(just_past(last_unchanged), changes.first[:-1], -np.inf))
-        return cls(changes.first + np.arange(len(changes.first)), np.array(starts))
-
-    @property
-    def subject(self) -> Ints:
-        """Each stay's subject."""
-        return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
+        first, clocks = changes.first, zip(timing.clocks, changes.time, strict=False)
+        recorded = [clock.take(changes.owner).record(time) * (time > 0) for clock, time in clocks]
+        cuts = just_past(np.array(recorded))
+        start, stop = np.insert(cuts, first[:-1], -np.inf, 1), np.insert(cuts, first[1:], np.inf, 1)
+        return cls(first + np.arange(len(first)), start, stop)
 
     def design(self, x: Covariates, k: int) -> Floats:
         """Return hazard k's design in each stay of the subjects `x`."""
-        assert x.changes is not None
-        design = x.design[k][self.subject]
-        design[:, x.changes.columns[k]] += np.insert(x.changes.moves[k], x.changes.first[:-1], 0, 0)
+        changes = x.changes
+        assert changes is not None
+        design = x.design[k][self.owner]
+        design[:, changes.columns[k]] += np.insert(changes.moves[k], changes.first[:-1], 0, 0)
         return design
 
 
@@ -102,10 +96,7 @@ class Exposure(RowRecord):
         rows, stay = ranges(stays.first[self.unit], np.diff(stays.first)[self.unit])
         repeated = self.take(rows)
         time, entry, origin = repeated.time, repeated.entry, repeated.origin
-        starts = stays.start[self.endpoint]
-        stops = np.append(starts[1:], -np.inf)
-        start = starts[stay] - origin
-        stop = np.where(np.isinf(stops), np.inf, stops)[stay] - origin
+        start, stop = (times[self.endpoint][stay] - origin for times in (stays.start, stays.stop))
         ends_here = time <= stop
         kept = np.flatnonzero((start < time) & (ends_here | (stop > entry)))
         return replace(

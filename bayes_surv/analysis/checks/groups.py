@@ -16,8 +16,7 @@ from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.numbers import distinct, read_numbers
 from bayes_surv.core.problems import Problems
-from bayes_surv.data.calendar_months import CalendarMonths
-from bayes_surv.data.changing import with_changes
+from bayes_surv.data.changing import find_changes
 from bayes_surv.data.new_rows import read_members
 from bayes_surv.inference.fitted import FittedModel
 
@@ -124,18 +123,15 @@ def _of_rows(name: str, series: pd.Series, fitted: FittedModel) -> Grouping:
     if not histories.varies(distinct(series)[0]).any():
         return _pooled(name, *group_codes(series.iloc[first], counts), counts)
     codes, labels = group_codes(series, counts[histories.owner])
-    calendar = CalendarMonths.of(table, resolved.recording.month)
     timing = resolved.timing(x, rounded=True)
     # As a covariate of each endpoint, the code changes just when the model's own would.
-    design, endpoints = codes[:, None].astype(float), len(timing.clocks)
-    at_first = replace(x, design=(design[first],) * endpoints, changes=None)
-    rows = replace(x, design=(design,) * endpoints)
-    changing = with_changes(at_first, rows, histories, calendar, timing)
-    if changing.changes is None:
+    designs = [codes[:, None] for _ in timing.clocks]
+    changes = find_changes(resolved, designs, table, histories, timing)
+    if changes is None:
         return _pooled(name, codes[first], labels, counts)
-    stays = Stays.of(changing.changes, timing)
-    held = stays.design(changing, 0).ravel().astype(int)
-    return replace(_pooled(name, held, labels, counts[stays.subject]), stays=stays)
+    stays = Stays.of(changes, timing)
+    held = codes[histories.in_order(histories.changes(codes) | ~histories.follows)]
+    return replace(_pooled(name, held, labels, counts[stays.owner]), stays=stays)
 
 
 def group_codes(

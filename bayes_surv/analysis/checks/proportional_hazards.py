@@ -66,7 +66,7 @@ class TrendCollector:
         if changes and changes.reaches(hazard):
             self.stays = Stays.of(changes, resolved.timing(x, rounded=True))
             design = self.stays.design(x, hazard)
-            counts = counts[self.stays.subject]
+            counts = counts[self.stays.owner]
         design = design - np.average(design, axis=0, weights=counts)
         sd = np.sqrt(np.average(design**2, axis=0, weights=counts))
         # The column for the time of a first event is empty.

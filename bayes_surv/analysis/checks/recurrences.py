@@ -122,7 +122,7 @@ class _Pieces:
         part, stays = self.stretches, grouping.stays
         if stays is None:
             return grouping.group[part.owner]
-        starts = stays.subject + 1j * np.maximum(stays.start[0] * (1 - 1e-9), -1)
+        starts = stays.owner + 1j * np.maximum(stays.start[0] * (1 - 1e-9), -1)
         return grouping.group[np.searchsorted(starts, part.owner + 1j * part.start) - 1]
 
 

@@ -78,7 +78,7 @@ class Restarted:
         draw = _from_free if free else _terminal
         for _ in range(_MOST_EVENTS):
             row = phase.row
-            timing = _of_rows(study.timing, row)
+            timing = study.timing.take(row)
             moment, seen = draw(phase, timing, study.subjects.covariates.take(row), values, rng)
             happened = seen.any(axis=0)
             time = np.tile(np.where(happened, moment, phase.end), (len(seen), 1))
@@ -120,9 +120,3 @@ def _terminal(
         time = draw_beyond(model, values, x, passed, rng)[1]
     seen = time <= phase.until[1]
     return clock.record(np.where(seen, time, 0.0)), np.stack([np.zeros_like(seen), seen])
-
-
-def _of_rows(timing: Timing, rows: Ints) -> Timing:
-    clocks = tuple(clock.take(rows) for clock in timing.clocks)
-    true_order, hidden = timing.true_order[rows], timing.hidden[rows]
-    return replace(timing, clocks=clocks, true_order=true_order, hidden=hidden)

@@ -149,7 +149,7 @@ def _outlived(fitted: FittedModel, band: Band, group: str) -> str:
     grouping = band.grouping
     members = grouping.group == grouping.labels.index(group)
     if grouping.stays:
-        members = np.unique(grouping.stays.subject[members])
+        members = np.unique(grouping.stays.owner[members])
     return "".join(
         outliving(fitted.data.fitted.take(members), k, table)
         for k, table in fitted.model.backgrounds.items()

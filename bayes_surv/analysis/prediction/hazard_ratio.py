@@ -18,7 +18,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import is_among
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.note import Note
-from bayes_surv.data.spells import spells
+from bayes_surv.data.spells import event_times
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.margins import Proportional
 from bayes_surv.model.states import States, stacked
@@ -177,12 +177,10 @@ def _event_times(fitted: FittedModel, k: int | None, of_curve: bool) -> Floats:
         seen = np.where(subjects.event, subjects.time, np.inf)
         time = seen.min(axis=0) if k is None else seen[k]
         event = np.isfinite(time)
+        time, count = time[event], subjects.count[event]
     else:
-        stay = spells(fitted.model, subjects.time, subjects.event, subjects.entry)[k or 0]
-        time, event = stay.time, stay.event
-    return np.quantile(
-        time[event], _QUANTILES, method="inverted_cdf", weights=subjects.count[event]
-    )
+        time, count = event_times(fitted.model, subjects)[k or 0]
+    return np.quantile(time, _QUANTILES, method="inverted_cdf", weights=count)
 
 
 def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) -> list[str]:

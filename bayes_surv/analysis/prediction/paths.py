@@ -16,9 +16,9 @@ from bayes_surv.core.limits import MAX_PATH_POINTS
 from bayes_surv.core.problems import Problems
 from bayes_surv.data.calendar_months import CalendarMonths
 from bayes_surv.data.candidates import with_candidates
-from bayes_surv.data.changing import check_constant, with_changes
+from bayes_surv.data.changing import by_subject, check_constant
 from bayes_surv.data.covariates import apply_covariates, covariate_columns
-from bayes_surv.data.new_rows import read_members
+from bayes_surv.data.new_rows import has_histories, read_members
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.spec.model import Model
@@ -85,12 +85,9 @@ class Pasts:
     @classmethod
     def of(cls, resolved: ResolvedModel, frame: pd.DataFrame) -> Self | None:
         """Return the subjects of a table, if it has the model's columns for several rows each."""
-        model = resolved.model
-        if model.subject is None or not all(
-            find_columns(frame, name) for name in (model.subject, model.start)
-        ):
+        if not has_histories(resolved.model, frame):
             return None
-        rows = frame.set_axis(pd.Index(column(frame, model.subject).array))
+        rows = frame.set_axis(pd.Index(column(frame, resolved.model.subject).array))
         return cls(rows, read_members(resolved, frame))
 
     @classmethod
@@ -149,7 +146,5 @@ class Pasts:
         if not problems:
             check_constant(model, x, histories, problems)
         problems.by_owner(histories.owner, index).refuse()
-        first = replace(x.take(histories.first), index=index)
-        calendar = CalendarMonths.of_renewals(self.rows, resolved.recording, resolved.time_unit)
-        x = with_changes(first, x, histories, calendar, resolved.timing(first))
+        x = replace(by_subject(resolved, x, self.rows, histories), index=index)
         return with_candidates(resolved, x, self.rows, histories)

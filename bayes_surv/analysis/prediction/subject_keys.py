@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Array
-from bayes_surv.core.columns import column, find_columns
+from bayes_surv.core.columns import column
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import label_text
+from bayes_surv.data.new_rows import has_histories
 from bayes_surv.spec.model import Model
 
 
 def subject_keys(model: Model, frame: pd.DataFrame) -> Array | None:
     """Return a 64-bit hash of each distinct subject, or None if every row stands by itself."""
-    names = (model.subject, model.start)
-    if model.subject is None or not all(find_columns(frame, name) for name in names):
+    if not has_histories(model, frame):
         return None
     labels = column(frame, model.subject).dropna().unique()
     return np.unique(pd.util.hash_array(np.array(list(map(label_text, labels)), object)))
