@@ -1,20 +1,26 @@
 """What a fit says of the dependence between its two times."""
 
 import numpy as np
+import xarray as xr
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.note import Note
+from bayes_surv.inference.draws import as_values
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.joint import bound_copula
-from bayes_surv.model.margins import Values
 from bayes_surv.spec.model import Model
 
 # A posterior median this low is piled against the bound, for any study that can show a tau.
 _AT_ZERO = 0.05
+# Under an asymmetric copula, each needs an integral.
+_DRAWS_FOR_TAU = 400
 
 
-def kendalls_tau(model: Model, values: Values) -> Floats:
-    """Return each draw's Kendall's tau of the two times, at average covariates."""
+def kendalls_tau(model: Model, posterior: xr.Dataset) -> Floats:
+    """Return draws of Kendall's tau of the two times, at average covariates."""
+    if model.copula.shape is None:
+        return as_values(model, posterior)["tau"]
+    values = as_values(model, posterior, _DRAWS_FOR_TAU)
     return bound_copula(model, values).kendall(values["theta"])
 
 

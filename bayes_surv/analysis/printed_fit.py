@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.analysis.rounding import chance, to_its_interval
-from bayes_surv.analysis.summary import RATIOS, event_labels, ratio_columns, summary
+from bayes_surv.analysis.summary import RATIOS, event_labels, summary
+from bayes_surv.core.tidy import MEAN, ratio_columns
 from bayes_surv.inference.fitted import FittedModel
 
 _WIDTH = 100
@@ -93,7 +94,7 @@ def _parameters(table: pd.DataFrame, fitted: FittedModel) -> Iterator[pd.DataFra
             f"{', '.join(filter(None, [row.endpoint, row.term])) or row.Index}: {row.meaning}"
             for row in rows.itertuples()
         ]
-        estimates = _estimates("Mean", rows[["mean", "lower", "upper"]])
+        estimates = _estimates("Mean", rows[MEAN])
         yield pd.DataFrame({heading: labels, **estimates, "": ""})
 
 

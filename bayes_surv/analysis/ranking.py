@@ -72,8 +72,8 @@ def comparison(fitted_models: Mapping[str, FittedModel], loos: Mapping[str, Loo]
     title = f"Models by how well they predict a new {unit}, best first"
     by_curve = zip(*bands.values(), strict=False)
     panels = [_panel(table.index, alike, resolved.time_unit) for alike in by_curve]
-    ylabel = "Share, or mean count" if resolved.model.recurrent else "Probability"
-    return TableResult.of(table, title, notes, partial(plot_panels, panels, ylabel))
+    figure = partial(plot_panels, panels, resolved.model.recurrent)
+    return TableResult.of(table, title, notes, figure)
 
 
 def difference(one: ResolvedModel, a: Subjects, other: ResolvedModel, b: Subjects) -> str:

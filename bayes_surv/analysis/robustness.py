@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_surv.analysis.rounding import percent
-from bayes_surv.analysis.summary import RATIOS, event_labels, ratio_columns
+from bayes_surv.analysis.summary import RATIOS, event_labels
 from bayes_surv.core.errors import one_of
 from bayes_surv.core.result import Printed, Result
+from bayes_surv.core.tidy import MEAN, ratio_columns
+from bayes_surv.core.wording import percent, with_level
 from bayes_surv.plots.forest import plot_forest
 
-_BRIEF = ["variant", "parameter", "meaning", "mean", "lower", "upper", "converged", "agrees"]
+_BRIEF = ["variant", "parameter", "meaning", *MEAN, "converged", "agrees"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +42,7 @@ class Sensitivity(Result):
 
     @property
     def title(self) -> str:
-        return f"Sensitivity analysis, with {percent(self.level)} intervals"
+        return with_level("Sensitivity analysis", self.level)
 
     @property
     def notes(self) -> Sequence[str]:
@@ -62,13 +63,11 @@ class Sensitivity(Result):
         labels = table["variant"] + np.where(table["converged"], "", " (not converged)")
         interval = f"with {percent(self.level)} interval"
         if table[kind].isna().any():
-            return plot_forest(
-                labels, table[["mean", "lower", "upper"]], f"{chosen[0]} {interval}", ax=ax
-            )
+            return plot_forest(labels, table[MEAN], f"{chosen[0]} {interval}", ax=ax)
         limits = table[ratio_columns(kind)[:3]]
         groups = event_labels(table) + ": " + table["term"]
         xlabel = f"{RATIOS[kind]} {interval}"
-        return plot_forest(labels, limits, xlabel, 1, groups=groups, log=True, ax=ax)
+        return plot_forest(labels, limits, xlabel, 1, groups=groups, ax=ax)
 
     def _printed(self) -> Printed:
         ratios = self.table.filter(RATIOS).notna().any(axis=1)

@@ -31,11 +31,6 @@ def with_interval(middle: float, lower: float, upper: float) -> str:
     return f"{first} ({' to '.join(limits)})" if limits else first
 
 
-def percent(level: float) -> str:
-    """Return an interval's level, such as "95%" or "97.5%"."""
-    return f"{100 * level:g}%"
-
-
 def chance(probability: float) -> str:
     """Return a percentage that never claims certainty, which no set of draws can give."""
     if not 0.005 < probability < 0.995:

@@ -9,17 +9,19 @@ import pandas as pd
 from scipy.special import chdtrc, softmax
 
 from bayes_surv.analysis.intervals import mixture_quantiles
-from bayes_surv.analysis.rounding import percent, with_interval
+from bayes_surv.analysis.rounding import with_interval
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.result import Printed, Result
-from bayes_surv.plots.forest import plot_subgroups
+from bayes_surv.core.tidy import MEDIAN
+from bayes_surv.core.wording import with_level
+from bayes_surv.plots.forest import plot_forest
+from bayes_surv.plots.style import BLUE
 
 #: The scale of the half-normal prior on the SD of the log hazard ratios between a factor's levels.
 SPREAD_SCALE = 0.5
 #: The chance of claiming a difference where there is none, over all the factors together.
 FALSE_ALARM = 0.05
 UNSHRUNK = ["own", "own_lower", "own_upper"]
-SHRUNK = ["median", "lower", "upper"]
 _SPREADS = SPREAD_SCALE * (np.arange(400) + 0.5) / 50
 
 
@@ -45,7 +47,7 @@ def shrink(estimates: Floats, variances: Floats, level: float) -> pd.DataFrame:
     logs = [
         mixture_quantiles(mean, sd, level, weights) for mean, sd in zip(means, sds, strict=True)
     ]
-    return pd.DataFrame(np.exp(logs), columns=SHRUNK).assign(
+    return pd.DataFrame(np.exp(logs), columns=MEDIAN).assign(
         mean=np.exp(means + sds**2 / 2) @ weights,
         p_interaction=chdtrc(known.sum() - 1, q[0]) if known.sum() > 1 else np.nan,
     )
@@ -88,10 +90,12 @@ class Subgroups(Result):
 
     @property
     def title(self) -> str:
-        return (
-            f"{self.ratio.capitalize()} for {self.endpoint} in subgroups, {self.covariate} = "
-            f"{self.values[1]} against {self.values[0]}, with {percent(self.level)} intervals"
-        )
+        what = f"{self.ratio.capitalize()} for {self.endpoint} in subgroups"
+        return with_level(f"{what}, {self.covariate} = {self._compared}", self.level)
+
+    @property
+    def _compared(self) -> str:
+        return " against ".join(reversed(self.values))
 
     @property
     def notes(self) -> Sequence[str]:
@@ -110,7 +114,7 @@ class Subgroups(Result):
     @property
     def lines(self) -> pd.DataFrame:
         """The numbers of all the subjects, under a blank `by`, and then of each subgroup."""
-        return pd.DataFrame([self.overall, *(row for _, row in self.table.iterrows())])
+        return pd.concat([pd.DataFrame([self.overall]), self.table], ignore_index=True)
 
     @property
     def in_words(self) -> pd.DataFrame:
@@ -123,7 +127,7 @@ class Subgroups(Result):
             ]
             for arm, name in zip(("treated", "reference"), self.values[::-1], strict=True)
         }
-        for heading, limits in (("Own ratio", UNSHRUNK), ("Shrunk ratio", SHRUNK)):
+        for heading, limits in (("Own ratio", UNSHRUNK), ("Shrunk ratio", MEDIAN)):
             cells[heading] = [with_interval(*row) for row in lines[limits].to_numpy(float)]
         tested = lines["p_interaction"].mask(lines["by"].duplicated())
         cells["P for\ninteraction"] = list(map(_p_value, tested))
@@ -132,14 +136,23 @@ class Subgroups(Result):
     def plot(self, ax: Any = None) -> Any:
         """Draw the forest plot: both ratios, with the counts and the tests beside them."""
         lines = self.lines
-        label = f"{self.ratio.capitalize()}, {self.values[1]} against {self.values[0]}"
-        limits = {"own": lines[UNSHRUNK], "shrunk": lines[SHRUNK]}
-        return plot_subgroups(lines["by"], lines["level"], limits, self.in_words, label, ax)
+        label = f"{self.ratio.capitalize()}, {self._compared}"
+        ax = plot_forest(
+            [*lines["level"]] * 2,
+            np.vstack([lines[UNSHRUNK], lines[MEDIAN]]),
+            label,
+            1,
+            groups=np.repeat(["own", "shrunk"], len(lines)),
+            headings=[factor or None for factor in lines["by"]] * 2,
+            cells=self.in_words.to_dict("list"),
+            ax=ax,
+        )
+        ax.axvline(self.overall["own"], color=BLUE, linestyle=":", linewidth=1)
+        return ax
 
     def _printed(self) -> Printed:
         cells = self.in_words.rename(columns=lambda heading: heading.replace("\n", " "))
-        names = self.lines[["by", "level"]].reset_index(drop=True)
-        return self.title, self.notes, names.join(cells)
+        return self.title, self.notes, self.lines[["by", "level"]].join(cells)
 
 
 def _p_value(p: float) -> str:

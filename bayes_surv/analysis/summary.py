@@ -11,12 +11,14 @@ import xarray as xr
 from bayes_surv.analysis.alone import ALONE, CAUSE_SPECIFIC, MAX_R_HAT, rests_on_pymc
 from bayes_surv.analysis.dependence import bound_notes, kendalls_tau
 from bayes_surv.analysis.effects import NET, Outcome, outcomes, shown_effects
-from bayes_surv.analysis.intervals import shares_of
-from bayes_surv.analysis.rounding import coarse, percent
+from bayes_surv.analysis.intervals import ratio_of, shares_of
+from bayes_surv.analysis.rounding import coarse
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.table_result import TableResult
+from bayes_surv.core.tidy import MEAN, ratio_columns
+from bayes_surv.core.wording import percent
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.outside import describe_outside
@@ -29,8 +31,6 @@ from bayes_surv.spec.model import Model
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
 
 _LONGEST_ADDED = 20
-# Each needs an integral.
-_DRAWS_FOR_TAU = 400
 # Each kind of ratio has its own columns, which a table has only if it has such a ratio.
 RATIOS = {"hr": "Hazard ratio", "time_ratio": "Time ratio", "odds_ratio": "Odds ratio of cure"}
 _COLUMNS = ["endpoint", "kind", "term", "period", "meaning", "mean", "sd", "lower", "upper"]
@@ -220,7 +220,7 @@ def _elements(
 
 def _beside_tau(model: Model, posterior: xr.Dataset) -> _Row:
     if model.copula.shape is not None:
-        overall = kendalls_tau(model, as_values(model, posterior, _DRAWS_FOR_TAU))
+        overall = kendalls_tau(model, posterior)
         return _Row("tau_overall", overall, "Kendall's tau of the two times")
     theta = as_values(model, posterior)["theta"]
     cross_ratio = model.copula.cross_ratio(0.5, theta).reshape(posterior.sizes["chain"], -1)
@@ -232,22 +232,15 @@ def _table(rows: Sequence[_Row], level: float) -> pd.DataFrame:
     columns: dict[str, Any] = dict.fromkeys([*_COLUMNS, *ratio_columns("hr")])
     records = []
     for _, draws, meaning, endpoint, term, ratio, kind, period in rows:
-        middle, *limits = np.quantile(draws, shares_of(level))
+        _, *limits = np.quantile(draws, shares_of(level))
         cells = [endpoint, kind, term, period, meaning, draws.mean(), draws.std(), *limits]
         record = dict(zip(_COLUMNS, cells, strict=True))
         if ratio:
-            with np.errstate(over="ignore"):
-                cells = [*np.exp([middle, *limits]), np.mean(draws < 0)]
-            record |= zip(ratio_columns(ratio), cells, strict=True)
+            record |= ratio_of(draws, level, ratio)
         records.append(record)
         columns |= record
     names = pd.Index([row.name for row in rows], name="parameter")
     return pd.DataFrame(records, names, list(columns))
-
-
-def ratio_columns(kind: str) -> list[str]:
-    """Return the names of a ratio's median, its limits, and its probability of being below 1."""
-    return [kind, f"{kind}_lower", f"{kind}_upper", f"p_{kind}_below_1"]
 
 
 def _plot(table: pd.DataFrame, level: float, ax: Any = None) -> Any:
@@ -256,7 +249,7 @@ def _plot(table: pd.DataFrame, level: float, ax: Any = None) -> Any:
     interval = f"{percent(level)} interval"
     medians = table.filter(RATIOS).rename(columns=RATIOS).stack().dropna()
     if medians.empty:
-        limits = table[["mean", "lower", "upper"]]
+        limits = table[MEAN]
         return plot_forest(table.index, limits, f"Mean and {interval}", ax=ax)
     names, kinds = map(medians.index.get_level_values, (0, 1))
     rows = table.loc[names]
@@ -265,4 +258,4 @@ def _plot(table: pd.DataFrame, level: float, ax: Any = None) -> Any:
         groups, label = groups + ": " + kinds.str.lower(), "Ratio"
     limits = np.column_stack([medians, np.exp(rows[["lower", "upper"]])])
     label += f" with {interval}"
-    return plot_forest(rows["term"], limits, label, 1, groups=groups, log=True, ax=ax)
+    return plot_forest(rows["term"], limits, label, 1, groups=groups, ax=ax)

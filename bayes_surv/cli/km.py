@@ -136,7 +136,12 @@ def km(
     if by:
         legend = ["The median lies from `earliest` to `latest`."] if time_lower else []
         parts.append(
-            as_text(f"Medians by {by}", [*legend, "NaN means not reached."], curves.summary())
+            as_text(
+                f"Medians by {by}",
+                [*legend, "NaN means not reached."],
+                curves.summary(),
+                missing="NaN",
+            )
         )
     if by and time_lower:
         tell_notes("There is no log-rank test, as it needs exact times.")

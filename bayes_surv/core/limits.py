@@ -1,5 +1,9 @@
 """The smallest group that is shown, and the sizes past which input is refused at once."""
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_surv.core.arrays import Bools
 from bayes_surv.core.errors import DataError
 
 #: The fewest subjects whose label or summary may be shared. Fewer could identify a person.
@@ -62,3 +66,16 @@ def check_design(rows: int, columns: int, widest: str) -> None:
         "subjects or groups, take it out of the formula or pass it as `cluster`.",
         options=["cluster"],
     )
+
+
+def concealed(sizes: ArrayLike) -> Bools:
+    """Mark the parts of a shown total that are not shown, from their numbers of subjects.
+
+    Those are the small ones. If they are a small group even together, the total less the others
+    would give them away, so the next smallest part goes too.
+    """
+    sizes = np.asarray(sizes)
+    hidden = (sizes > 0) & (sizes < SMALLEST_GROUP)
+    if 0 < sizes[hidden].sum() < SMALLEST_GROUP:
+        hidden[np.where(sizes >= SMALLEST_GROUP, sizes, np.inf).argmin()] = True
+    return hidden

@@ -22,9 +22,10 @@ type Printed = tuple[str, Sequence[str], pd.DataFrame]
 
 
 class Result(ABC):
-    """A result. Subclasses give `table`, `title` and `plot`, and may add `notes`."""
+    """A result. Subclasses give `table`, `title` and `plot`, and `footnotes` or `notes`."""
 
     table: pd.DataFrame
+    footnotes: Sequence[str]
 
     @property
     @abstractmethod
@@ -34,7 +35,7 @@ class Result(ABC):
     @property
     def notes(self) -> Sequence[str]:
         """Sentences that a reader needs with the table: its scope, units and verdict."""
-        return ()
+        return self.footnotes
 
     @abstractmethod
     def plot(self, ax: Any = None) -> Any:
@@ -42,17 +43,21 @@ class Result(ABC):
 
     def to_csv(self, path: str | Path) -> None:
         """Write `table` as a CSV file in which a spreadsheet reads all text as text."""
-        write_csv(self.table, path)
+        write_csv(self._lines(), path)
 
     def __repr__(self) -> str:
-        return as_text(*trimmed(*self._printed()), missing="")
+        return as_text(*trimmed(*self._printed()))
 
     def _repr_html_(self) -> str:
         return as_html(*trimmed(*self._printed()))
 
     def _printed(self) -> Printed:
         """Return what a terminal or a notebook shows, before it is `trimmed`."""
-        return self.title, self.notes, self.table
+        return self.title, self.notes, self._lines()
+
+    def _lines(self) -> pd.DataFrame:
+        """Return `table` as it is written out. An index that has a name becomes a column."""
+        return self.table.reset_index() if self.table.index.name else self.table
 
 
 def trimmed(title: str, notes: Sequence[str], table: pd.DataFrame) -> Printed:
@@ -76,7 +81,7 @@ def trimmed(title: str, notes: Sequence[str], table: pd.DataFrame) -> Printed:
 
 
 def as_text(
-    title: str, notes: Sequence[str], table: pd.DataFrame, index: bool = False, missing: str = "NaN"
+    title: str, notes: Sequence[str], table: pd.DataFrame, index: bool = False, missing: str = ""
 ) -> str:
     """Lay out a titled table for a terminal."""
     body = table.to_string(

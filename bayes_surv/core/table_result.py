@@ -43,7 +43,7 @@ class TableResult(pd.DataFrame):
         return without_formulas(self).to_csv(path_or_buf, **options)
 
     def __repr__(self) -> str:
-        return as_text(*trimmed(self.title, self.notes, pd.DataFrame(self)), index=True, missing="")
+        return as_text(*trimmed(self.title, self.notes, pd.DataFrame(self)), index=True)
 
     def _repr_html_(self) -> str:
         return as_html(*trimmed(self.title, self.notes, pd.DataFrame(self)), index=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.errors import DataError, ModelError
-from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.limits import SMALLEST_GROUP, concealed
 from bayes_surv.core.note import Note
 from bayes_surv.core.problems import Problems, counted
 from bayes_surv.core.result import Result
@@ -257,13 +257,10 @@ class Audit(Result):
         """
         table = self.table
         sizes = table["subjects"].to_numpy()
-        small = sizes < SMALLEST_GROUP
+        small = concealed(sizes)
         if not small.any():
             return table.copy()
-        kind = "small"
-        if sizes[small].sum() < SMALLEST_GROUP and not small.all():
-            small[np.where(small, np.inf, sizes).argmin()] = True
-            kind = "smallest"
+        kind = "small" if sizes[small].max() < SMALLEST_GROUP else "smallest"
         row = table.loc[small].drop(columns=["cluster", *_FOLLOW_UP]).sum(min_count=1).to_dict()
         row["cluster"] = table["cluster"].iloc[0]
         if clusters := self.counts["clusters"]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bayes_surv.core.wording import with_unit
 from bayes_surv.data.recording import Grid, Recording
 from bayes_surv.spec.model import Model
 
@@ -76,4 +77,4 @@ def _reading(grid: Grid, recording: Recording) -> str:
 
 
 def _step(grid: Grid, unit: str | None) -> str:
-    return f"step {grid.step:.6g} ({unit})" if unit else f"step {grid.step:.6g}"
+    return with_unit(f"step {grid.step:.6g}", unit)

@@ -17,7 +17,7 @@ from bayes_surv.km.reader import read_moments
 from bayes_surv.km.risk_table import RiskTable, just_after
 from bayes_surv.km.sample import Sample
 from bayes_surv.plots import curves as figures
-from bayes_surv.plots.style import finish, literal
+from bayes_surv.plots.style import finish, literal, time_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -230,8 +230,3 @@ class Curves(Result):
         return figures.StepLine(
             curve.label, np.r_[0, curve.risk.time], value, lower, upper, np.r_[False, marked]
         )
-
-
-def time_label(unit: str | None) -> str:
-    """Return the label of a time axis."""
-    return f"Time ({unit})" if unit else "Time"

@@ -12,13 +12,13 @@ from bayes_surv.core.errors import DataError
 from bayes_surv.core.labels import label_text
 from bayes_surv.core.numbers import FILL_IN, read_numbers
 from bayes_surv.core.times import holds_dates, unit_name
-from bayes_surv.km.curves import time_label
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
 from bayes_surv.km.reader import SampleReader
 from bayes_surv.km.risk_table import RiskTable, risk_table
 from bayes_surv.km.sample import Sample
 from bayes_surv.plots.follow_up import draw_follow_up
+from bayes_surv.plots.style import time_label
 from bayes_surv.tables.date_parsing import DAY
 from bayes_surv.tables.months import time_to_days
 

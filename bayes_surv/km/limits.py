@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.core.wording import percent
 from bayes_surv.km.risk_table import ratio
 
 
@@ -24,7 +25,7 @@ class Limits:
         one_of("limits", self.scale, ["log-log", "log", "plain"])
 
     def __str__(self) -> str:
-        return f"{100 * self.level:g}%"
+        return percent(self.level)
 
     @property
     def z(self) -> float:

@@ -14,6 +14,7 @@ from bayes_surv.plots.style import (
     labelled,
     line_style,
     literal,
+    name_series,
     panels,
     set_title,
     shade,
@@ -32,17 +33,22 @@ class Panel:
 
 def plot_panels(
     curves: Sequence[Panel],
-    ylabel: str,
+    recurrent: bool,
     ax: Any = None,
     band: str = "Model, 95% band",
+    curve_name: str | None = None,
     same_times: bool = False,
 ) -> Any:
-    """Draw a panel per curve and return their axes, or draw the first on `ax`."""
+    """Draw a panel per curve and return their axes, or draw the first on `ax`.
+
+    Some curves of a `recurrent` event are mean counts. If all panels show the same curve, its
+    `curve_name` labels them.
+    """
     shares = all(_top(curve) == 1 for curve in curves)
-    ylabel = "Share, or mean count" if ylabel == "Probability" and not shares else ylabel
+    ylabel = curve_name or ("Share, or mean count" if recurrent else "Probability")
     if ax or len(curves) == 1:
         ax = _draw(axes(ax), curves[0], band)
-        ax.legend(frameon=False)
+        name_series(ax)
         return labelled(ax, curves[0].xlabel, ylabel)
     columns = min(ceil(len(curves) ** 0.5), 4)
     grid = panels(len(curves), 7.6, 3.2 if columns == 2 else 2.5, columns, sharey=shares)

@@ -11,6 +11,7 @@ from bayes_surv.plots.style import (
     ORANGE,
     axes,
     labelled,
+    name_series,
 )
 
 
@@ -28,7 +29,7 @@ def plot_pareto_k(k: Floats, refitted: Any, limit: float, unit: str, ax: Any) ->
         ax, np.arange(len(k)) + 1, k, refitted, limit, "Importance sampling", "Refitted"
     )
     ax.locator_params("x", integer=True)
-    ax.legend(frameon=False)
+    name_series(ax)
     return labelled(ax, unit.capitalize(), "Pareto k")
 
 

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.tidy import MEDIAN
 from bayes_surv.plots.densities import draw_histogram
 from bayes_surv.plots.forest import log_axis
 from bayes_surv.plots.ratios import label_ratios
 from bayes_surv.plots.style import (
     BLUE,
-    MEDIAN,
     axes,
-    draw_band,
+    draw_bands,
     draw_intervals,
+    name_series,
     panels,
     set_title,
     shown,
@@ -27,14 +28,11 @@ def plot_baselines(table: pd.DataFrame, xlabels: Mapping[str, str]) -> Any:
     endpoints = table.groupby("endpoint", sort=False)
     grid = panels(len(endpoints), min(2.6 + 2.5 * len(endpoints), 8.6), 3.2)
     for ax, (name, curves) in zip(grid, endpoints, strict=True):
-        strata = curves.groupby("stratum", sort=False)
-        for index, (stratum, rows) in enumerate(strata):
-            draw_band(ax, rows["time"], rows[MEDIAN], index, stratum, 24)
+        draw_bands(ax, curves.groupby("stratum", sort=False), MEDIAN, 24)
         log_axis(ax, "y")
         set_title(ax, name)
         ax.set(xlabel=shown(xlabels[name]), xlim=(0, None))
-        if len(strata) > 1:
-            ax.legend(frameon=False, fontsize="small")
+        name_series(ax, fontsize="small")
     grid[0].set_ylabel("Events per unit of time")
     return grid
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_surv.core.tidy import MEAN
+from bayes_surv.core.wording import upper_first
 from bayes_surv.plots.style import (
     GREY,
     GUIDE,
-    MEAN,
     axes,
     colour,
     draw_band,
@@ -19,6 +20,7 @@ from bayes_surv.plots.style import (
     draw_legend,
     labelled,
     literal,
+    name_series,
     panels,
     set_title,
     shade,
@@ -104,8 +106,7 @@ def plot_calibrations(series: Mapping[Any, pd.DataFrame], ax: Any) -> Any:
         draw_intervals(ax, table["predicted"], table[_OBSERVED], colour(index), name, upright=True)
     risks = 0, np.clip(1.1 * ax.dataLim.max.max(), 0.01, 1)
     ax.plot(risks, risks, **GUIDE)
-    if len(series) > 1:
-        ax.legend(frameon=False)
+    name_series(ax)
     return labelled(ax, "Predicted risk", "Observed risk (Kaplan-Meier)", xlim=risks, ylim=risks)
 
 
@@ -119,7 +120,7 @@ def _label(ax: Any, periods: list[Any], period: str, quantity: str) -> None:
     slant = {"rotation": 30, "ha": "right"} if isinstance(periods[0], str) else {}
     ax.set_xticks(range(0, len(periods), step), list(map(literal, periods[::step])), **slant)
     ax.yaxis.set_major_formatter("{x:,.10g}")
-    labelled(ax, period.capitalize(), wrapped(quantity[:1].upper() + quantity[1:]))
+    labelled(ax, period.capitalize(), wrapped(upper_first(quantity)))
 
 
 def _finished(grid: Any, legend: bool = True, **options: Any) -> Any:

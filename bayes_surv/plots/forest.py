@@ -11,14 +11,13 @@ from numpy.typing import ArrayLike
 
 from bayes_surv.core.arrays import Floats
 from bayes_surv.plots.style import (
-    BLUE,
     GUIDE,
     axes,
     colour,
     draw_intervals,
-    finish,
     labelled,
     literal,
+    name_series,
     wrapped,
 )
 
@@ -31,13 +30,15 @@ def plot_forest(
     *,
     groups: Iterable[object] | None = None,
     headings: Iterable[object] | None = None,
-    log: bool = False,
+    cells: Mapping[str, Sequence[str]] | None = None,
     ax: Any = None,
 ) -> Any:
     """Draw a forest plot of (n, 3) `limits`: estimates, and the ends of their intervals.
 
     Estimates that share a label share a row, coloured by their group.
-    With `headings`, each estimate's row stands under its heading.
+    With `headings`, each estimate's row stands under its heading. A `reference` of 1 marks ratios,
+    which get a log scale. `cells` are columns of text by their titles, with a text for each
+    estimate of the first group.
     """
     labels, limits = list(labels), np.asarray(limits, float)
     keys = list(zip(repeat(None) if headings is None else headings, labels, strict=False))
@@ -50,8 +51,11 @@ def plot_forest(
     repeats = len(keys) - len(set(keys))
     names = [wrapped(heading if label is None else label, 36) for heading, label in rows]
     places, height = stacked(names)
-    ax = axes(ax, (6.4, min(1.4 + 0.26 * height + 0.12 * repeats + 0.15 * len(series[2:]), 40)))
+    cells = cells or {}
+    inches = 0.8 + 0.26 * height + 0.12 * repeats + 0.2 * len(series)
+    ax = axes(ax, (6.4 + 0.75 * len(cells), min(inches, 40)))
     y = places[list(map(rows.index, keys))]
+    _write_beside(ax, y[codes == 0], cells)
     if repeats:
         y += 0.6 * ((codes + 0.5) / len(series) - 0.5)
     for index, group in enumerate(series):
@@ -59,54 +63,19 @@ def plot_forest(
         draw_intervals(ax, y[members], limits[members], colour(index), group, "osD^vP"[index % 6])
     if reference is not None:
         ax.axvline(reference, **GUIDE)
-    if log:
+    if reference == 1:
         log_axis(ax, "x")
     name_rows(ax, places, names, max(height, 1))
     for text, (_, label) in zip(ax.get_yticklabels(), rows, strict=True):
         if label is None:
             text.set_fontweight("bold")
-    if len(series) > 1:
-        columns = np.clip(54 // (4 + max(len(wrapped(group)) for group in series)), 1, 3)
-        ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
+    columns = np.clip(54 // (4 + max((len(wrapped(group)) for group in series), default=0)), 1, 3)
+    name_series(ax, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
     return labelled(ax, xlabel)
 
 
-def name_rows(ax: Any, places: Any, names: Iterable[str], height: float) -> None:
-    """Label the rows from the top down."""
-    ax.set_yticks(places, list(map(literal, names)))
-    ax.set_ylim(height - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
-
-
-def plot_subgroups(
-    factors: Iterable[str],
-    levels: Iterable[str],
-    limits: Mapping[str, ArrayLike],
-    cells: pd.DataFrame,
-    xlabel: str,
-    ax: Any = None,
-) -> Any:
-    """Draw each subgroup's ratios, which `limits` holds by kind, beside its line of `cells`.
-
-    The first subgroup is everyone. It has no factor, and its ratio is marked across the others.
-    """
-    headings = [factor or None for factor in factors]
-    ax = axes(ax, (9.4, min(1.7 + 0.3 * (len(cells) + len(set(headings))), 40)))
-    ratios = np.vstack(list(limits.values())).astype(float)
-    kinds, copies = np.repeat(list(limits), len(cells)), len(limits)
-    plot_forest(
-        [*levels] * copies,
-        ratios,
-        xlabel,
-        1,
-        groups=kinds,
-        headings=headings * copies,
-        log=True,
-        ax=ax,
-    )
-    ax.axvline(ratios[0, 0], color=BLUE, linestyle=":", linewidth=1)
-    ticks = zip(ax.get_yticks(), ax.get_yticklabels(), strict=True)
-    places = [y for y, text in ticks if text.get_fontweight() != "bold"]
+def _write_beside(ax: Any, places: Floats, cells: Mapping[str, Sequence[str]]) -> None:
+    """Write columns of text to the right of the axes, each as wide as its longest line."""
     right = 0.0
     write = partial(
         ax.annotate,
@@ -116,12 +85,18 @@ def plot_subgroups(
         fontsize=9,
     )
     for heading, texts in cells.items():
-        title = "\n".join(wrapped(line, 15) for line in str(heading).split("\n"))
+        title = "\n".join(wrapped(line, 15) for line in heading.split("\n"))
         right += 12 + 5.4 * max(map(len, [*title.split("\n"), *texts]))
         write(literal(title), (1, -0.6), (right, 0), va="bottom", fontweight="bold")
         for y, text in zip(places, texts, strict=True):
             write(text, (1, y), (right, 0), va="center")
-    return finish(ax)
+
+
+def name_rows(ax: Any, places: Any, names: Iterable[str], height: float) -> None:
+    """Label the rows from the top down."""
+    ax.set_yticks(places, list(map(literal, names)))
+    ax.set_ylim(height - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
 
 
 def stacked(labels: Sequence[str]) -> tuple[Floats, float]:

@@ -5,12 +5,12 @@ from typing import Any
 import pandas as pd
 
 from bayes_surv.plots.style import (
-    MEAN,
     axes,
-    draw_band,
-    draw_legend,
+    draw_bands,
+    finish,
     labelled,
     literal,
+    name_series,
     panels,
     require_axes,
     shade_extrapolation,
@@ -28,11 +28,10 @@ def plot_occupancy(
     grid = require_axes(ax, len(states))
     for panel, (state, rows) in zip(grid, states, strict=True):
         arms = rows.groupby(arm, sort=False) if arm else [("", rows)]
-        for index, (value, lines) in enumerate(arms):
-            draw_band(axes(panel), lines["time"], lines[MEAN], index, f"{arm} = {value}")
+        draw_bands(axes(panel), ((f"{arm} = {value}", lines) for value, lines in arms))
         shade_extrapolation(panel, follow_up, rows["time"].max())
         labelled(panel, time_label(unit), title=literal(state), ylim=(0, 1.02))
     grid[0].set_ylabel("Share of the cohort")
-    if len(arms) > 1:
-        draw_legend(grid, above=False)
+    name_series(grid[0])
+    finish(grid[0])
     return ax

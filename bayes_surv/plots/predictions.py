@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.tidy import MEAN, MEDIAN
+from bayes_surv.core.wording import with_unit
 from bayes_surv.plots.forest import plot_forest
 from bayes_surv.plots.ratios import label_ratios
 from bayes_surv.plots.style import (
     BLUE,
-    MEAN,
-    MEDIAN,
     axes,
     draw_band,
+    draw_bands,
     labelled,
+    name_series,
     time_label,
 )
 
@@ -85,9 +87,7 @@ def plot_prediction(
         ax = _plot_quantiles(names, rows, label, unit, ax)
     else:
         ax = plot_forest(names, rows[MEAN], label, ax=ax)
-    if groups.ngroups > most:
-        ax.set_title(f"The first {most} of {groups.ngroups:,}", loc="right", fontsize="small")
-    return ax
+    return _counted(ax, most, groups.ngroups)
 
 
 def plot_hazard_ratios(
@@ -115,13 +115,13 @@ def plot_hazard_ratios(
         lines = table.groupby(groups, sort=False)
         curves = {name: _through_one(rows, reference) for name, rows in lines}
     else:
-        return plot_forest(values, table[MEDIAN], label, 1, groups=groups, log=True, ax=ax)
+        return plot_forest(values, table[MEDIAN], label, 1, groups=groups, ax=ax)
     ax = axes(ax)
     for index, (name, (x, limits)) in enumerate(islice(curves.items(), MOST_CURVES)):
         draw_band(ax, x, limits, index, name)
     if any(curves):
         ax.legend(frameon=False)
-    return label_ratios(ax, xlabel, label)
+    return _counted(label_ratios(ax, xlabel, label), MOST_CURVES, len(curves))
 
 
 def series_name(keys: Sequence[str], labels: Sequence[object]) -> str:
@@ -130,6 +130,13 @@ def series_name(keys: Sequence[str], labels: Sequence[object]) -> str:
         label if isinstance(label, str) and key in _SELF_EVIDENT else f"{key} {label}"
         for key, label in zip(keys, labels, strict=True)
     )
+
+
+def _counted(ax: Any, most: int, series: int) -> Any:
+    """Say if the axes hold only the first `most` of so many `series`, and return them."""
+    if series > most:
+        ax.set_title(f"The first {most} of {series:,}", loc="right", fontsize="small")
+    return ax
 
 
 def _has_times(table: pd.DataFrame) -> bool:
@@ -163,8 +170,7 @@ def _plot_quantiles(
     finite = times[np.isfinite(times)]
     edge = 1.2 * finite.max() if finite.size else 1.0
     limits = np.where(np.isfinite(times), times, [np.nan, edge, edge])
-    label = f"{label} ({unit})" if unit else label
-    ax = plot_forest(names, limits, f"{label}: posterior median", ax=ax)
+    ax = plot_forest(names, limits, f"{with_unit(label, unit)}: posterior median", ax=ax)
     for y, share in enumerate(rows["not_reached"]):
         if np.isinf(times[y, 2]):
             ax.plot(edge, y, ">", color=BLUE)
@@ -185,10 +191,7 @@ def plot_curves(
 ) -> Any:
     """Draw each table's mean over time, in a band from lower to upper."""
     ax = axes(ax)
-    for index, (label, rows) in enumerate(series.items()):
-        rows = rows.sort_values("time")
-        rows = steps.outline(rows) if steps else rows
-        draw_band(ax, rows["time"], rows[MEAN], index, label)
-    if len(series) > 1:
-        ax.legend(frameon=False)
+    tables = (rows.sort_values("time") for rows in series.values())
+    draw_bands(ax, zip(series, map(steps.outline, tables) if steps else tables, strict=True))
+    name_series(ax)
     return labelled(ax, time_label(unit), ylabel)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import ceil
@@ -14,6 +14,8 @@ import numpy as np
 
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.process_lock import PROCESS_LOCK
+from bayes_surv.core.tidy import MEAN
+from bayes_surv.core.wording import with_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,8 +27,6 @@ BLUE, ORANGE = COLOURS[:2]
 GREY = "#6E6E6E"
 #: The style of a line of reference.
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--", "zorder": 0}
-#: The columns of an estimate and its interval.
-MEAN, MEDIAN = ["mean", "lower", "upper"], ["median", "lower", "upper"]
 _DASHES = ("-", "--", "-.", ":")
 _DETACHED: ContextVar[list[Figure] | None] = ContextVar("detached_figures", default=None)
 
@@ -64,7 +64,7 @@ def shown(label: object, width: int = 40) -> str:
 
 def time_label(unit: str | None) -> str:
     """Return the label of a time axis."""
-    return f"Time ({unit})" if unit else "Time"
+    return with_unit("Time", unit)
 
 
 def set_title(ax: Axes, title: object, width: int = 40) -> None:
@@ -86,6 +86,14 @@ def draw_band(
     ax.plot(x, middle, **line_style(index), label=shown(name, width), **line)
 
 
+def draw_bands(
+    ax: Axes, series: Iterable[tuple[Any, Any]], columns: list[str] = MEAN, width: int = 40
+) -> None:
+    """Draw each named table's estimate and band, which are these `columns`, over its `time`."""
+    for index, (name, rows) in enumerate(series):
+        draw_band(ax, rows["time"], rows[columns], index, name, width)
+
+
 def draw_intervals(
     ax: Axes,
     places: Any,
@@ -101,6 +109,13 @@ def draw_intervals(
     lines, points = (ax.vlines, (places, middle)) if upright else (ax.hlines, (middle, places))
     lines(places, lower, upper, color, linewidth=width)
     ax.plot(*points, marker, color=color, markersize=3 * width, label=shown(name))
+
+
+def name_series(ax: Axes, **options: Any) -> None:
+    """Draw a legend inside the axes, if they hold several named series."""
+    _, names = ax.get_legend_handles_labels()
+    if len(names) > 1:
+        ax.legend(frameon=False, **options)
 
 
 def draw_legend(grid: Any, above: bool, title: str | None = None, **inside: Any) -> None:

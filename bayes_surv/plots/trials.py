@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.tidy import HAZARD_RATIO
 from bayes_surv.plots.densities import plot_prior_and_posterior
 from bayes_surv.plots.forest import log_axis, name_rows, stacked
 from bayes_surv.plots.ratios import label_ratios
@@ -18,6 +19,7 @@ from bayes_surv.plots.style import (
     axes,
     draw_intervals,
     draw_legend,
+    name_series,
     panels,
     shade,
     shown,
@@ -27,7 +29,6 @@ from bayes_surv.plots.style import (
 _MOST_TRIALS = 50
 # A small trial's panel interval could squeeze all others into a corner.
 _WIDEST = 10.0
-_RATIO = ["hr", "hr_lower", "hr_upper"]
 
 
 def plot_trials(table: pd.DataFrame, xlabel: str, ax: Any) -> Any:
@@ -63,8 +64,8 @@ def _forest(ax: Any, trials: pd.DataFrame, overall: pd.DataFrame) -> None:
     if trials["alone"].count():
         alone = trials[["alone", "alone_lower", "alone_upper"]]
         draw_intervals(ax, y - 0.17, alone, GREY, "By itself", "s", width=1)
-    draw_intervals(ax, y + 0.17, trials[_RATIO], BLUE, "With the others")
-    draw_intervals(ax, below, overall[_RATIO], ORANGE, marker="D", width=2.2)
+    draw_intervals(ax, y + 0.17, trials[HAZARD_RATIO], BLUE, "With the others")
+    draw_intervals(ax, below, overall[HAZARD_RATIO], ORANGE, marker="D", width=2.2)
     ax.axvline(1, **GUIDE)
     names = map(_with_size, trials["cluster"], trials["subjects"])
     name_rows(ax, [*y, *below], [*names, *overall["kind"].str.capitalize()], below[-1] + 1)
@@ -99,7 +100,7 @@ def plot_surrogacy(
     panel.set(xlim=(x.min(), x.max()), ylim=(low / 1.2, high * 1.2))
     panel.axvline(1, **GUIDE)
     log_axis(panel, "x")
-    panel.legend(frameon=False, fontsize="small")
+    name_series(panel, fontsize="small")
     label_ratios(panel, *(f"Hazard ratio for {wrapped(label)}" for label in labels))
     if not ax:
         plot_prior_and_posterior(

@@ -12,6 +12,7 @@ from bayes_surv.analysis.prediction.families import Families
 from bayes_surv.analysis.prediction.result import SHARE, Prediction
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.subgroups import Subgroups
+from bayes_surv.core.note import of_kind
 from bayes_surv.core.table_result import TableResult
 from bayes_surv.report.findings import Findings
 
@@ -94,11 +95,10 @@ class Contents:
     @property
     def past_the_follow_up(self) -> list[int]:
         """The numbers, from 1, of the leading predictions that reach past the follow-up."""
-        follow_up = self.main.fitted.resolved.followed_until
         return [
             number
             for number, result in enumerate(self.predictions, 1)
-            if np.any(result.total.get(SHARE, result.total.get("time", 0) > follow_up))
+            if of_kind(result.notes, "beyond") or np.any(result.total.get(SHARE))
         ]
 
     @property

@@ -16,6 +16,7 @@ from bayes_surv.analysis.checks.remedies import Remedy
 from bayes_surv.analysis.summary import summary
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.table_result import TableResult
+from bayes_surv.core.tidy import stacked_by_kind
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.composition import baseline_margin
@@ -297,9 +298,8 @@ class Findings:
             "effects-over-time": self.over_time,
             "effects-along": self.along,
         }
-        for across in self.trials:
-            for name, table in across.tables.items():
-                tables[name] = pd.concat([tables.get(name), table], ignore_index=True)
+        if by_contrast := {across.effects.contrast: across.tables for across in self.trials}:
+            tables |= stacked_by_kind(by_contrast, "contrast")
         if self.steps is not None:
             tables["refinement"] = self.steps.table
         if self.steps and self.refined:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayes_surv.analysis.effects import NET, outcomes
+from bayes_surv.analysis.intervals import ratio_of
 from bayes_surv.analysis.prediction.arms import Arms, population_of
 from bayes_surv.analysis.prediction.hazard_ratio import mean_designs
 from bayes_surv.core.arrays import Floats
 from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.names import Words
-from bayes_surv.report.ratios import ratio_of
 
 
 def by_group(found: Findings) -> Iterator[dict[str, Any]]:
@@ -36,7 +36,6 @@ def by_group(found: Findings) -> Iterator[dict[str, Any]]:
                     yield ratio_of(logs) | {
                         "outcome": outcome,
                         "ratio": outcome.ratio(found.model),
-                        "p_hr_below_1": np.mean(logs < 0),
                         "name": f"{words.name}, among {group}",
                         "phrase": f"{words.phrase}, among those with {group}",
                         "reads": {effect},

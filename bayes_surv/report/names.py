@@ -11,14 +11,14 @@ import pandas as pd
 
 from bayes_surv.analysis.alone import COMPOSITE
 from bayes_surv.analysis.effects import Outcome
-from bayes_surv.analysis.summary import ratio_columns
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.labels import label_text, match_labels
+from bayes_surv.core.tidy import ratio_columns
+from bayes_surv.core.wording import with_unit
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.report.levels import indicator_terms, plain_column
-from bayes_surv.report.wording import with_unit
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.questions import Naming
 
@@ -93,10 +93,10 @@ class Names:
         naming, name = self._naming(column), self.of(column)
         step = f"{naming.per:,.12g}"
         if naming.unit and naming.per != 1:
-            step = f"{step} {naming.unit}"
-            return Words(f"{name}, per {step}", f"for each increase of {step} in {name}")
-        name = with_unit(name, naming.unit)
-        return Words(f"{name}, per increase of {step}", f"for each increase of {step} in {name}")
+            per = step = f"{step} {naming.unit}"
+        else:
+            name, per = with_unit(name, naming.unit), f"increase of {step}"
+        return Words(f"{name}, per {per}", f"for each increase of {step} in {name}")
 
     @cached_property
     def turned(self) -> set[str]:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from bayes_surv.core.arrays import Bools
 from bayes_surv.core.columns import as_list, column, find_columns, fold
@@ -231,19 +230,6 @@ class Privacy:
             if not all(map(_large, found.sizes_quoted(factor))):
                 self._factors.setdefault(factor, _unspelt(expression))
         return _on_small_groups(encoding, found)
-
-
-def concealed(sizes: ArrayLike) -> Bools:
-    """Mark the parts of a shown total that the page leaves out, from their numbers of subjects.
-
-    Those are the small ones. If they are a small group even together, the total less the others
-    would give them away, so the next smallest part goes too.
-    """
-    sizes = np.asarray(sizes)
-    hidden = (sizes > 0) & (sizes < SMALLEST_GROUP)
-    if 0 < sizes[hidden].sum() < SMALLEST_GROUP:
-        hidden[np.where(sizes >= SMALLEST_GROUP, sizes, np.inf).argmin()] = True
-    return hidden
 
 
 def _levels(encoding: Encoding, fitted: FittedModel) -> Levels:

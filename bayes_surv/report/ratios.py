@@ -11,8 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_surv.analysis.effects import Effect, Outcome, outcomes, shown_effects
-from bayes_surv.analysis.summary import event_labels, ratio_columns
+from bayes_surv.analysis.intervals import ratio_of, shares_of
+from bayes_surv.analysis.summary import event_labels
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.tidy import HAZARD_RATIO, MEDIAN, ratio_columns
 from bayes_surv.data.design import Encoding
 from bayes_surv.data.splines import SPLINES
 from bayes_surv.inference.fitted import FittedModel
@@ -20,25 +22,19 @@ from bayes_surv.plots.forest import plot_forest
 from bayes_surv.spec.expression import Call, Expression, columns_of
 from bayes_surv.spec.formula import parse_formula
 
-LIMITS = ["hr", "hr_lower", "hr_upper"]
-MEDIANS = ["median", "lower", "upper"]
 _POINTS = 40
+#: A ratio and its limits, from its row.
+limits_of = itemgetter(*HAZARD_RATIO)
 
 
-def median_and_limits(draws: ArrayLike, names: Iterable[str] = MEDIANS) -> dict[str, Any]:
-    """Return the median and the 95% limits along the first axis, under their `names`."""
-    return dict(zip(names, np.quantile(np.asarray(draws), [0.5, 0.025, 0.975], 0), strict=True))
-
-
-def ratio_of(logs: Floats) -> dict[str, Any]:
-    """Return a ratio's median and 95% limits, from the draws of its log."""
-    with np.errstate(over="ignore"):
-        return {name: np.exp(log) for name, log in median_and_limits(logs.ravel(), LIMITS).items()}
+def median_and_limits(draws: Floats) -> dict[str, Any]:
+    """Return the median and the 95% limits along the first axis, by their columns."""
+    return dict(zip(MEDIAN, np.quantile(draws, shares_of(0.95), 0), strict=True))
 
 
 def is_among(limits: ArrayLike, ratios: Iterable[Mapping[str, Any]]) -> bool:
     """Tell whether a ratio with its limits is one of some `ratios`, and so would stand twice."""
-    return any(np.allclose(limits, itemgetter(*LIMITS)(row), rtol=1e-4) for row in ratios)
+    return any(np.allclose(limits, limits_of(row), rtol=1e-4) for row in ratios)
 
 
 def with_time_ratios(summary: pd.DataFrame) -> pd.DataFrame:
@@ -64,7 +60,7 @@ def plot_both(table: pd.DataFrame, ax: Any = None) -> Any:
     )
     rows = rows.iloc[np.argsort(rows["endpoint"].factorize()[0], kind="stable")]
     under = {"groups": rows["model"], "headings": rows["endpoint"]}
-    return plot_forest(rows["term"], rows[LIMITS], label, 1, **under, log=True, ax=ax)
+    return plot_forest(rows["term"], rows[HAZARD_RATIO], label, 1, **under, ax=ax)
 
 
 def ratio_rows(fitted: FittedModel) -> pd.DataFrame:
@@ -107,11 +103,11 @@ def ratios_over_time(fitted: FittedModel) -> pd.DataFrame:
         ends = np.append(periods.starts[1:], max(longest_time(fitted, k), periods.starts[-1]))
         spans = dict(zip(periods.labels, zip(periods.starts, ends, strict=True), strict=True))
         rows += [
-            (event, kind, effect.term, *spans[effect.period], *ratio_of(effect.draws).values())
+            (event, kind, effect.term, *spans[effect.period], *limits_of(ratio_of(effect.draws)))
             for effect in _effects(fitted, outcome, fitted.resolved.encodings[k])
             if effect.period
         ]
-    return pd.DataFrame(rows, columns=["endpoint", "kind", "term", "start", "end", *LIMITS])
+    return pd.DataFrame(rows, columns=["endpoint", "kind", "term", "start", "end", *HAZARD_RATIO])
 
 
 def ratios_along(fitted: FittedModel) -> pd.DataFrame:
@@ -131,9 +127,10 @@ def ratios_along(fitted: FittedModel) -> pd.DataFrame:
             about = (outcome.event, outcome.kind, label, covariate, shown[0])
             # A lone fit that is missing has no points.
             rows += [
-                (*about, x, *ratio_of(logs).values()) for x, logs in zip(grid, points, strict=False)
+                (*about, x, *limits_of(ratio_of(logs)))
+                for x, logs in zip(grid, points, strict=False)
             ]
-    columns = ["endpoint", "kind", "term", "covariate", "against", "value", *LIMITS]
+    columns = ["endpoint", "kind", "term", "covariate", "against", "value", *HAZARD_RATIO]
     return pd.DataFrame(rows, columns=columns)
 
 

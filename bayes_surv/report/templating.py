@@ -19,6 +19,7 @@ from markupsafe import Markup
 
 from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.note import Note, of_kind, other_than
+from bayes_surv.core.wording import percent
 from bayes_surv.report import sections, wording
 from bayes_surv.report.drawing import as_svg
 from bayes_surv.report.findings import Findings
@@ -102,7 +103,12 @@ _ENVIRONMENT = jinja2.Environment(
     extensions=["jinja2.ext.do"],
 )
 _ENVIRONMENT.filters |= dict(getmembers(wording, isfunction))
-_ENVIRONMENT.filters |= {"said": _said, "of_kind": of_kind, "other_than": other_than}
+_ENVIRONMENT.filters |= {
+    "level": percent,
+    "said": _said,
+    "of_kind": of_kind,
+    "other_than": other_than,
+}
 _ENVIRONMENT.globals |= {
     "facts": sections,
     "draft": _DRAFT.get,

@@ -60,15 +60,14 @@ class AcrossTrials:
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The tables in full, each led by the contrast."""
-        tables = {"heterogeneity": self.heterogeneity.table, "surrogacy-left-out": self.left_out}
+        """The tables in full. One that does not apply is empty."""
+        linked = pd.DataFrame()
         if self.surrogacy is not None:
-            table = self.surrogacy.table.reset_index()
-            tables["surrogacy"] = table.assign(verdict=self.surrogacy.verdict)
-        contrast = self.effects.contrast
+            linked = self.surrogacy.table.reset_index().assign(verdict=self.surrogacy.verdict)
         return {
-            name: table.assign(contrast=contrast)[["contrast", *table]]
-            for name, table in tables.items()
+            "heterogeneity": self.heterogeneity.table,
+            "surrogacy-left-out": self.left_out,
+            "surrogacy": linked,
         }
 
     def shown(self, named: set[str]) -> pd.Series:

@@ -12,6 +12,8 @@ from bayes_surv.analysis.rounding import with_interval
 from bayes_surv.core.problems import counted as counted
 from bayes_surv.core.times import duration as duration
 from bayes_surv.core.times import unit_for
+from bayes_surv.core.wording import lower_first as lower_first
+from bayes_surv.core.wording import upper_first, with_unit
 from bayes_surv.data.resolved import ResolvedModel
 
 ABSENT = "–"
@@ -30,11 +32,6 @@ def fixed(value: float, decimals: int = 2) -> str:
 def percent(share: float) -> str:
     """Return a whole percentage, or a dash if it is missing."""
     return ABSENT if pd.isna(share) else f"{share:z.0%}"
-
-
-def level(share: float) -> str:
-    """Return the level of an interval, as in "97.5%"."""
-    return f"{100 * share:g}%"
 
 
 def moment(time: float) -> str:
@@ -78,21 +75,6 @@ def joined(words: Iterable[str]) -> str:
     """Return "a, b and c"."""
     *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
-
-
-def with_unit(name: str, unit: str | None) -> str:
-    """Return "Age (years)", or just the name."""
-    return f"{name} ({unit})" if unit else name
-
-
-def upper_first(words: str) -> str:
-    """Return words with a capital first letter, and the others as they are."""
-    return words[:1].upper() + words[1:]
-
-
-def lower_first(words: str) -> str:
-    """Return words with a small first letter, and the others as they are."""
-    return words[:1].lower() + words[1:]
 
 
 def time_axis(resolved: ResolvedModel, k: int) -> str:

@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_surv.analysis.forecasting import scoring
 from bayes_surv.analysis.forecasting.actual import Sequel
 from bayes_surv.analysis.forecasting.arrivals import Arrivals
-from bayes_surv.analysis.forecasting.backtested import Backtest, accuracy, beside_actual, stacked
+from bayes_surv.analysis.forecasting.backtested import Backtest, accuracy, beside_actual
 from bayes_surv.analysis.forecasting.base import Base, hazard_columns, paths_of, value_columns
 from bayes_surv.analysis.forecasting.dated import Dated
 from bayes_surv.analysis.forecasting.forecast import forecast_of
@@ -27,6 +27,7 @@ from bayes_surv.core.columns import as_frame, as_list, require_among
 from bayes_surv.core.errors import DataError, ModelError, errors_led_by
 from bayes_surv.core.note import Note, other_than
 from bayes_surv.core.progress import tracked
+from bayes_surv.core.tidy import stacked_by_kind
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.settings import Settings
@@ -183,7 +184,7 @@ class PreparedBacktest:
             by_date[date.label] = _judged(date, bases, made, sequels)
             forecasts |= {(name, date.label): one for name, one in made.items()}
             notes += _notes(date, bases, unjudged)
-        tables, base = _stacked(by_date, "as_of"), _first(bases)
+        tables, base = stacked_by_kind(by_date, "as_of"), _first(bases)
         judged = tables["counts"].groupby(["model", "quantity"], sort=False)["inside"]
         coverage = judged.agg(intervals="count", held="mean").astype({"held": float}).reset_index()
         if tables["counts"]["actual"].hasnans:
@@ -274,7 +275,7 @@ def _judged(
     terms = (_first(sequels).followed(base, who), predicted, base.request.level)
     scored = scoring.scored(*terms)
     within = scoring.scored_by_segment(*terms, base.segments) if base.segments.stated else scored
-    tables = _stacked(by_model, "model")
+    tables = stacked_by_kind(by_model, "model")
     for kind, table in (scored._asdict() | {"segment_scores": within.scores}).items():
         tables[kind] = table.set_index("forecast").reset_index(names="model")
     tables["table"] = tables["table"].merge(tables["scores"][["model", "brier", "auc", "lift"]])
@@ -293,14 +294,6 @@ def _notes(date: BacktestDate, bases: Mapping[str, Base], unjudged: int) -> Iter
             f"As of {date.label}, {unjudged:,} subjects were invalid or no longer followed, and "
             "are not judged."
         )
-
-
-def _stacked(parts: Mapping[Any, Mapping[str, pd.DataFrame]], name: str) -> dict[str, pd.DataFrame]:
-    """Return each kind of table over all the parts, whose keys make the column `name`."""
-    return {
-        kind: stacked({key: tables[kind] for key, tables in parts.items()}, name)
-        for kind in _first(parts)
-    }
 
 
 def _checked_models(models: Any) -> dict[str, Model]:

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from bayes_surv.analysis.ranking import comparison, require_comparable
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.errors import ModelError
@@ -58,8 +56,3 @@ def compare(
         for name, fit in fits.items()
     }
     return comparison(fitted_models, scores)
-
-
-def stacked(tables: Mapping[str, pd.DataFrame], key: str) -> pd.DataFrame:
-    """Return several fits' tables as one, led by a column `key` with their names."""
-    return pd.concat(tables, names=[key]).reset_index(key).reset_index(drop=True)

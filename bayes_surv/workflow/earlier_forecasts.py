@@ -10,8 +10,9 @@ import pandas as pd
 from bayes_surv.analysis.forecasting.backtested import beside_actual
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import ARRIVALS
+from bayes_surv.core.tidy import MEAN
 
-_COLUMNS = ["as_of", "period", "quantity", "mean", "lower", "upper"]
+_COLUMNS = ["as_of", "period", "quantity", *MEAN]
 
 
 def previous_forecast(name: str, now: Forecast, folders: Iterable[Path]) -> pd.DataFrame | None:

@@ -15,11 +15,12 @@ from bayes_surv.api.fitting import fit_prepared
 from bayes_surv.components.catalogue import as_baseline
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.progress import tracked
+from bayes_surv.core.tidy import stacked
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference.settings import Settings
 from bayes_surv.spec.model import Model, require_model
 from bayes_surv.spec.waning import Waning
-from bayes_surv.workflow.comparison import compare, stacked
+from bayes_surv.workflow.comparison import compare
 from bayes_surv.workflow.dry_run import stand_in
 from bayes_surv.workflow.variants import changed, choice_label
 

@@ -11,6 +11,7 @@ import xarray as xr
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.result import Result
+from bayes_surv.core.wording import percent
 from bayes_surv.plots.forest import plot_forest
 
 # The chance of calling a calibrated model miscalibrated, over all its parameters together.
@@ -64,7 +65,7 @@ class Study(Result):
     @property
     def title(self) -> str:
         kind = "Simulation-based calibration" if self.calibration else "Simulation study"
-        return f"{kind}: {len(self.fits)} studies, {100 * self.level:g}% intervals"
+        return f"{kind}: {len(self.fits)} studies, {percent(self.level)} intervals"
 
     @property
     def notes(self) -> Sequence[str]:
@@ -110,7 +111,7 @@ class Study(Result):
                 return arviz.plot_ecdf_pit(tree, sample_dims=["study"], backend="matplotlib")
         share = self.table["coverage"]
         margin = 1.96 * self.table["coverage_se"]
-        label = f"Coverage of the {100 * self.level:g}% interval"
+        label = f"Coverage of the {percent(self.level)} interval"
         limits = np.column_stack([share, share - margin, share + margin])
         return plot_forest(names, limits, label, self.level, ax=ax)
 

@@ -14,6 +14,7 @@ from bayes_surv.analysis.prediction.result import Prediction
 from bayes_surv.api.fit import Fit
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.tidy import MEAN
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.questions import PredictionsQuestion
 from bayes_surv.workflow.analysis_file import Analysis
@@ -28,7 +29,7 @@ from bayes_surv.workflow.asked_rows import (
     still_active,
 )
 
-_ORDER = ["row", "quantity", "landmark", "window", "time", "mean", "lower", "upper"]
+_ORDER = ["row", "quantity", "landmark", "window", "time", *MEAN]
 
 
 @dataclass(frozen=True, eq=False)

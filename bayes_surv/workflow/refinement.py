@@ -27,15 +27,15 @@ from bayes_surv.core.errors import ModelError
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Result
 from bayes_surv.core.table_result import TableResult
+from bayes_surv.core.tidy import HAZARD_RATIO, stacked
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.refits import as_executor
 from bayes_surv.inference.settings import Settings
-from bayes_surv.report.ratios import LIMITS, plot_both, with_time_ratios
+from bayes_surv.report.ratios import plot_both, with_time_ratios
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.python_source import source
 from bayes_surv.spec.questions import Reporting
-from bayes_surv.workflow.comparison import stacked
 from bayes_surv.workflow.dry_run import stand_in
 
 STATED = "the stated model"
@@ -90,7 +90,7 @@ class Refinement(Result):
     @property
     def effects(self) -> pd.DataFrame:
         """The ratios of the stated and the refined model. `meaning` says if one is a time ratio."""
-        columns = ["endpoint", "kind", "term", "period", "meaning", *LIMITS, "time_ratio"]
+        columns = ["endpoint", "kind", "term", "period", "meaning", *HAZARD_RATIO, "time_ratio"]
         fits = {"stated": self.stated, "refined": self.fit}
         tables = {
             name: with_time_ratios(fit.summary()).filter(columns) for name, fit in fits.items()

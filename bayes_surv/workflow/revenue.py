@@ -6,7 +6,7 @@ import pandas as pd
 from bayes_surv.analysis.forecasting.base import hazard_columns, paths_of
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import ACTIVE
-from bayes_surv.analysis.prediction.result import summarise
+from bayes_surv.analysis.intervals import summarise
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.analysis.prediction.values import RENEWAL, length_of
 from bayes_surv.api.fit import Fit

@@ -115,6 +115,6 @@ class Run:
         if refinement:
             lines += [
                 "",
-                as_text(refinement.title, refinement.caveats, refinement.table, missing=""),
+                as_text(refinement.title, refinement.caveats, refinement.table),
             ]
         return [*lines, "", "\n\n".join(tables), ""] if tables else lines

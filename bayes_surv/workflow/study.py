@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from bayes_surv.analysis.intervals import summarise
 from bayes_surv.api.simulation import (
     Censoring,
     Simulated,
@@ -174,10 +175,10 @@ def study(
         for name in filter(posterior.__contains__, reported):
             for label, draws in by_element(posterior[[name]]).items():
                 truth = truths[index].get(label, np.nan)
-                lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
+                mean, lower, upper = summarise(draws.ravel(), level)
                 # The jitter makes a discrete rank exactly uniform on (0, 1).
                 rank = ((draws < truth).sum() + jitter.uniform()) / (draws.size + 1)
-                estimates.append(_Estimate(index, label, truth, draws.mean(), lower, upper, rank))
+                estimates.append(_Estimate(index, label, truth, mean, lower, upper, rank))
                 if reported[name].domain[0] >= 0:
                     positive.add(label)
     if not estimates:

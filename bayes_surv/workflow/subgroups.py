@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayes_surv.analysis.alone import CAUSE_SPECIFIC, COMPOSITE, lone_events, lone_job
 from bayes_surv.analysis.checks.groups import group_codes
+from bayes_surv.analysis.intervals import shares_of
 from bayes_surv.analysis.prediction.segments import MISSING
 from bayes_surv.analysis.subgroups import UNSHRUNK, Subgroups, shrink
 from bayes_surv.components.component import as_level
@@ -27,6 +28,7 @@ from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.labels import find_label, match_labels, read_labels
 from bayes_surv.core.problems import listing, strictly
 from bayes_surv.core.progress import tracked
+from bayes_surv.core.tidy import stacked
 from bayes_surv.data.new_rows import owners
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference.refits import Job, fit_many, resumable
@@ -36,7 +38,6 @@ from bayes_surv.spec.changes import terms_of, with_hazards, with_options
 from bayes_surv.spec.expression import columns_of
 from bayes_surv.spec.formula import write_formula
 from bayes_surv.spec.model import Model, require_model
-from bayes_surv.workflow.comparison import stacked
 from bayes_surv.workflow.operating_characteristics import holm
 
 _MOST_LEVELS = 100
@@ -195,7 +196,7 @@ def _with_ratios(
     draws = beta.sel({beta.dims[-1]: _terms(len(fitted))}).to_numpy().reshape(-1, len(fitted))
     logs = pd.DataFrame(draws, columns=fitted).reindex(columns=counts.index)
     table = counts.reset_index(drop=True)
-    table[UNSHRUNK] = np.exp(logs.quantile([0.5, (1 - level) / 2, (1 + level) / 2]).to_numpy().T)
+    table[UNSHRUNK] = np.exp(logs.quantile(shares_of(level)).to_numpy().T)
     return table.join(shrink(logs.mean().to_numpy(), logs.var().to_numpy(), level))
 
 

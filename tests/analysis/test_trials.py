@@ -239,3 +239,9 @@ def test_a_composites_tau_by_hand_whatever_else_the_model_has(more):
     values |= {"cured_relapse": 1e-9} if more == "cure" else {}
     found = with_draws(spec, table, 4, **values).surrogacy("arm").table
     assert found.loc["tau", "mean"] == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_surrogacys_file_names_its_quantities(known, tmp_path):
+    known.surrogacy("arm").to_csv(tmp_path / "surrogacy.csv")
+    written = pd.read_csv(tmp_path / "surrogacy.csv")
+    assert written["quantity"].tolist()[:3] == ["r2_trial", "correlation", "slope"]

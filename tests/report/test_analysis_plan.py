@@ -6,6 +6,7 @@ import pytest
 
 import bayes_surv as bs
 from bayes_surv.cli import main
+from bayes_surv.report.sections import subgroups
 from tests.report.blocks import Section, finding, findings, lead_of, other_effects
 from tests.support import trial, with_draws
 
@@ -154,3 +155,13 @@ def test_a_number_with_blanks_is_described_and_split_by_its_known_values():
     found = findings(with_draws(death("arm * age", missing="impute"), table, 5))
     assert table_of(Section("subjects").baseline_table(found)).rows[1][-1] == "99 (49 to 149)"
     assert list(in_groups(found)) == ["age up to 99", "age over 99"]
+
+
+def test_subgroups_that_are_all_left_out_leave_the_line_of_all_subjects():
+    table = trial(2, 40).assign(job=np.repeat(["pilot", "clerk"], [6, 74]))
+    model = bs.Model(bs.Endpoint("death", "death_time", "death", formula="arm"))
+    result = bs.subgroups(model, table, "arm", "job", seed=1, method="laplace", progress=False)
+    found = findings(with_draws(model, table, 5))
+    assert subgroups.shown(result, found.names).lines["level"].tolist() == ["All"]
+    _, figure = Section("subgroups").subgroups(result, found, 1)
+    assert "A subgroup is left out" in figure.caption

@@ -10,10 +10,10 @@ import pytest
 import bayes_surv as bs
 from bayes_surv.analysis.checks.affected_results import results_table
 from bayes_surv.analysis.forecasting.outlook import Outlook
+from bayes_surv.core.limits import concealed
 from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.privacy import concealed
 from bayes_surv.report.sections.curves import observed
 from tests.report.blocks import Section
 from tests.support import cox, model, trial, with_draws

@@ -9,6 +9,8 @@ from matplotlib.text import Text
 import bayes_surv as bs
 from bayes_surv.analysis.prediction.profiles import profiles
 from bayes_surv.plots.style import outside_pyplot
+from bayes_surv.report.contents import Contents
+from bayes_surv.report.sections import predictions as facts
 from tests.analysis.test_economics import FOLLOW_UP, RATES, TABLE, fixed, years
 from tests.report.blocks import Section, finding, findings, lead_of
 from tests.support import trial, with_draws
@@ -184,3 +186,21 @@ def test_a_cured_share_and_its_contrast_have_no_time(by_job):
 def test_a_main_finding_from_a_landmark_says_so(by_job):
     text, *_ = finding(findings(by_job), by_job.contrast("arm", [0, 1], 1, landmark=0.5))
     assert "Times count from the landmark at time 0.5" in text
+
+
+def test_times_from_a_landmark_reach_past_the_follow_up_sooner():
+    fit, rows, half = fixed("one"), profiles(STATED), FOLLOW_UP / 2
+    times = FOLLOW_UP * np.array([0.1, 0.4, 0.8])
+    late = fit.contrast("arm", [0, 1], times, population=rows, landmark=half)
+    results = [fit.risk(rows, half, 0.9 * half), fit.risk(rows, half, 1.1 * half), late]
+    found = findings(fit)
+    assert Contents([found], predictions=results).past_the_follow_up == [2, 3]
+    with outside_pyplot() as figures:
+        facts.plot(facts.shown(late, found.privacy))
+    (shaded,) = figures[0].axes[0].patches
+    assert shaded.get_x() == pytest.approx(half)
+
+
+def test_a_figure_of_ratios_says_how_many_curves_it_leaves_out(fit):
+    ratios = fit.hazard_ratio("age", list(range(10)), [0.5, 1])
+    assert ratios.plot().get_title("right") == "The first 7 of 9"

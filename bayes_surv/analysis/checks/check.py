@@ -35,6 +35,7 @@ from bayes_surv.core.errors import DataError, one_of
 from bayes_surv.core.problems import strictly
 from bayes_surv.core.progress import tracked
 from bayes_surv.core.result import Printed, Result
+from bayes_surv.core.tidy import stacked
 from bayes_surv.core.times import read_times
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.settings import as_seed, child_seed
@@ -167,8 +168,7 @@ class Check(Result):
             Panel(name if overall else f"{by} {group}", self.xlabels[name], rows)
             for (name, group), rows in curves.groupby(["curve", "group"], sort=False)
         ]
-        ylabel = "Share, or mean count" if self.recurrent else "Probability"
-        return plot_panels(panels, curve or ylabel, ax, same_times=not overall)
+        return plot_panels(panels, self.recurrent, ax, curve_name=curve, same_times=not overall)
 
     def plot_dates(self, ax: Any = None) -> Any:
         """Draw observed over expected events, by calendar period and by cohort."""
@@ -229,7 +229,7 @@ def check(
         table=pd.DataFrame([verdict.row() for verdict in every]),
         results=results_table(fitted, checked, of_drifts, of_bands + others),
         choices=tuple(failure.remedies for failure in failures),
-        curves=pd.concat(tables, names=["curve", "by"]).reset_index([0, 1]).reset_index(drop=True),
+        curves=stacked(tables, "curve", "by"),
         hazard_ratios=ratios,
         dates=dates,
         xlabels={curve.name: curve.axis(resolved.time_unit) for curve in checked},

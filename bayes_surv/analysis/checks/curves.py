@@ -10,6 +10,7 @@ from bayes_surv.analysis.checks.batch import Batch
 from bayes_surv.analysis.checks.exposure import Exposure, ending, quantiles
 from bayes_surv.analysis.checks.loops import CENSORED, FIRST_CAUSE, OTHER_CAUSE
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.wording import with_unit
 from bayes_surv.spec.model import Model
 
 _POINTS = 40
@@ -60,7 +61,7 @@ class ObservableCurve:
 
     def axis(self, unit: str | None) -> str:
         """Return the label of the time axis."""
-        return self.xlabel + (f" ({unit})" if unit and self.over_time else "")
+        return with_unit(self.xlabel, unit) if self.over_time else self.xlabel
 
     def pick(self, survival: Floats, incidence: Floats) -> Floats:
         """Return this curve, given the survival and the `incidence` of the first cause."""

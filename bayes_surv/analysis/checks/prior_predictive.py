@@ -8,8 +8,9 @@ import pandas as pd
 
 from bayes_surv.analysis.checks.bands import overall_bands, require_bands
 from bayes_surv.analysis.intervals import shares_of
-from bayes_surv.analysis.rounding import percent
 from bayes_surv.core.result import Result
+from bayes_surv.core.tidy import stacked
+from bayes_surv.core.wording import percent
 from bayes_surv.data.prepare import Prepared
 from bayes_surv.model.prior_draws import draw_prior
 from bayes_surv.plots.bands import Panel, plot_panels
@@ -22,6 +23,8 @@ class PriorPredictive(Result):
     table: pd.DataFrame
     xlabels: dict[str, str]
     level: float
+    recurrent: bool
+    footnotes = ()
 
     @property
     def title(self) -> str:
@@ -31,7 +34,7 @@ class PriorPredictive(Result):
         """Draw the observed curves over the range that the priors allow."""
         curves = self.table.groupby("curve", sort=False)
         panels = [Panel(name, self.xlabels[name], rows) for name, rows in curves]
-        return plot_panels(panels, "Probability", ax, f"Prior, {percent(self.level)} band")
+        return plot_panels(panels, self.recurrent, ax, f"Prior, {percent(self.level)} band")
 
 
 def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPredictive:
@@ -41,11 +44,9 @@ def prior_curves(data: Prepared, draws: int, level: float, seed: int) -> PriorPr
     priors = (draw_prior(resolved, rng) for _ in range(draws))
     bands = overall_bands(resolved, data.subjects, None, priors, rng)
     require_bands(bands, data.subjects)
-    tables = []
+    tables = {}
     for band in bands:
-        quantiles = np.quantile(band.replicated, shares_of(level), axis=0)
-        table = band.table.rename(columns={"group": "curve"}).assign(curve=band.curve.name)
-        table[["predicted", "lower", "upper"]] = quantiles.T
-        tables.append(table)
+        table = tables[band.curve.name] = band.table.drop(columns="group")
+        table[["predicted", "lower", "upper"]] = np.quantile(band.replicated, shares_of(level), 0).T
     xlabels = {band.curve.name: band.curve.axis(resolved.time_unit) for band in bands}
-    return PriorPredictive(pd.concat(tables, ignore_index=True), xlabels, level)
+    return PriorPredictive(stacked(tables, "curve"), xlabels, level, resolved.model.recurrent)

@@ -14,6 +14,7 @@ from bayes_surv.components.baselines.with_start import after_start
 from bayes_surv.core.columns import column, find_columns
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.limits import MAX_PIECES
+from bayes_surv.core.wording import upper_first
 from bayes_surv.data.prepare import prepare
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.spec import changes
@@ -44,7 +45,7 @@ class Remedy:
         return source(self.model)
 
     def __repr__(self) -> str:
-        return f"# {self.change[0].upper()}{self.change[1:]}\n{self.code}"
+        return f"# {upper_first(self.change)}\n{self.code}"
 
 
 class Remedies:

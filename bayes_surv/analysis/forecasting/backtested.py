@@ -1,6 +1,6 @@
 """The result of a backtest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.core.arrays import Array
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.result import Result
+from bayes_surv.core.wording import with_level
 from bayes_surv.plots.forecasts import plot_backtest, plot_calibrations
 
 # The periods of one forecast miss together, so their count must be the more surprising.
@@ -73,7 +74,7 @@ class Backtest(Result):
 
     @property
     def title(self) -> str:
-        return f"Backtest of {self.terminal}, with {100 * self._first.level:g}% intervals"
+        return with_level(f"Backtest of {self.terminal}", self._first.level)
 
     @property
     def _first(self) -> Forecast:
@@ -143,12 +144,6 @@ def beside_actual(table: pd.DataFrame, actual: Array) -> pd.DataFrame:
     # Sums of prices in another order differ by rounding error.
     inside = _miss(table, seen) <= 1e-9 * abs(seen)
     return table.assign(actual=seen, inside=inside.astype("boolean").mask(seen.isna()))
-
-
-def stacked(tables: Mapping[Any, pd.DataFrame], name: str) -> pd.DataFrame:
-    """Return some tables as one, whose first column holds their keys under a `name`."""
-    joined = pd.concat(tables, names=[name]).reset_index(0, allow_duplicates=True)
-    return joined.reset_index(drop=True)
 
 
 def _miss(table: pd.DataFrame, actual: pd.Series) -> pd.Series:

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from bayes_surv.analysis.forecasting.backtested import Backtest, stacked
+from bayes_surv.analysis.forecasting.backtested import Backtest
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.prediction.scores import Scores
+from bayes_surv.core.tidy import stacked
 
 
 @dataclass(frozen=True, eq=False)

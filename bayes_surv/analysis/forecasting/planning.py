@@ -5,7 +5,7 @@ import pandas as pd
 import scipy
 
 from bayes_surv.analysis.forecasting.periods import Periods
-from bayes_surv.analysis.prediction.result import summarise
+from bayes_surv.analysis.intervals import summarise
 from bayes_surv.core.arrays import Floats, Ints
 
 

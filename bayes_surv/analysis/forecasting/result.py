@@ -22,7 +22,7 @@ from bayes_surv.analysis.forecasting.totals import (
     difference,
     totals_of_arrivals,
 )
-from bayes_surv.analysis.prediction.result import summarise
+from bayes_surv.analysis.intervals import summarise
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.components.component import count as whole
 from bayes_surv.core.arrays import Floats
@@ -32,6 +32,8 @@ from bayes_surv.core.limits import MAX_COUNT
 from bayes_surv.core.note import Note, other_than
 from bayes_surv.core.result import Result
 from bayes_surv.core.table_result import TableResult
+from bayes_surv.core.tidy import MEAN
+from bayes_surv.core.wording import with_level
 from bayes_surv.plots.forecasts import plot_forecast
 
 # A figure shows up to so many periods of the past.
@@ -139,7 +141,7 @@ class Forecast(Result):
             draws.sel(quantity=self._base.endings).sum(draws.dims[1:]).values
             for draws in (self.expected_draws, self.draws)
         )
-        return pd.Series([expected.mean(), *_limits(seen, self.level)], ["mean", "lower", "upper"])
+        return pd.Series([expected.mean(), *_limits(seen, self.level)], MEAN)
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -190,7 +192,7 @@ class Forecast(Result):
         table = time_of(counts, self._futures(name), self.periods, self.level)
         late = "A blank or infinite limit lies past the last period: forecast more `periods`."
         notes = [*[late] * int(table["not_reached"].max() >= (1 - self.level) / 2), *self._scope]
-        title = f"When so many more of {name} will have come, with {100 * self.level:g}% intervals"
+        title = with_level(f"When so many more of {name} will have come", self.level)
         return TableResult.of(table, title, notes, partial(self.plot, quantity=name, overall=True))
 
     def capacity(self, limit: int) -> TableResult:
@@ -236,11 +238,7 @@ class Forecast(Result):
     @property
     def title(self) -> str:
         what = "Difference between two forecasts" if self.is_contrast else "Forecast"
-        return f"{what} by {self.periods.name}, with {100 * self.level:g}% intervals"
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return self.footnotes
+        return with_level(f"{what} by {self.periods.name}", self.level)
 
     def contrast(self, reference: "Forecast") -> Self:
         """Return this forecast less a `reference` one, as for a price rise against none.

@@ -10,21 +10,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_surv.analysis.intervals import summarise, with_limits
 from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.analysis.prediction.engine import TIMES_AT_ONCE
 from bayes_surv.analysis.prediction.groups import placements
 from bayes_surv.analysis.prediction.profiles import profiles_of
 from bayes_surv.analysis.prediction.quantities import Quantity
 from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.analysis.prediction.result import (
-    SHARE,
-    Prediction,
-    labelled,
-    share_past,
-    summarise,
-    tidy,
-    with_limits,
-)
+from bayes_surv.analysis.prediction.result import SHARE, Prediction, labelled, share_past, tidy
 from bayes_surv.analysis.prediction.rows import Rows, distinct
 from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.core.arrays import Floats

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_surv.analysis.intervals import summarise, with_limits
 from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.arms import Arms, arm_label, population_of
 from bayes_surv.analysis.prediction.averages import averages, never_falling, populations
 from bayes_surv.analysis.prediction.request import FEWER_DRAWS, Request
-from bayes_surv.analysis.prediction.result import labelled, summarise, with_limits
+from bayes_surv.analysis.prediction.result import labelled
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.survivors import survivors
 from bayes_surv.analysis.prediction.values import length_of
@@ -23,6 +24,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.limits import MAX_PERIODS
 from bayes_surv.core.result import Printed, Result
+from bayes_surv.core.tidy import MEAN
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.states import StateSpace
 from bayes_surv.plots.occupancy import plot_occupancy
@@ -30,7 +32,7 @@ from bayes_surv.tables.write import write_table
 
 _MOST_LINES = 20_000_000
 _LINES_IN_EXCEL = 1_048_575
-_COLUMNS = ("draw", "cycle", "time", "state", "occupancy", "mean", "lower", "upper")
+_COLUMNS = ("draw", "cycle", "time", "state", "occupancy", *MEAN)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,10 +75,6 @@ class CohortTrace(Result):
     @property
     def title(self) -> str:
         return f"Occupancy by {f'{self.arm}, ' if self.arm else ''}cycle and draw"
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return self.footnotes
 
     def plot(self, ax: Any = None) -> Any:
         """Draw a panel for each state, with each arm's mean and interval."""

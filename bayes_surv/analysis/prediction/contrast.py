@@ -27,6 +27,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import as_frame, find_columns
 from bayes_surv.core.errors import ModelError, one_of
 from bayes_surv.core.note import Note
+from bayes_surv.core.tidy import MEAN
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.states import States
 
@@ -137,7 +138,7 @@ def _differences(arms: Arms, asked: Quantity, axes: dict[str, Any], entering: bo
     gaps = {name: found[:, :others, :, parts].ravel() for name, found in summary.items()}
     mean = summary["mean"]
     table = tidy(axes).assign(
-        **{name: gaps[name] for name in ("mean", "lower", "upper")},
+        **{name: gaps[name] for name in MEAN},
         p_above_0=gaps["above"],
         at_value=mean[:, -others:, :, parts].ravel(),
         at_reference=mean[:, [others] * others, :, parts].ravel(),

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.intervals import summarise, with_limits
 from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.averages import averages, populations
 from bayes_surv.analysis.prediction.request import Request
-from bayes_surv.analysis.prediction.result import SHARE, share_past, summarise, tidy, with_limits
+from bayes_surv.analysis.prediction.result import SHARE, share_past, tidy
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError, one_of
@@ -19,6 +20,7 @@ from bayes_surv.core.limits import SMALLEST_GROUP
 from bayes_surv.core.problems import strictly
 from bayes_surv.core.result import Result
 from bayes_surv.core.times import one_unit, unit_for
+from bayes_surv.core.wording import lower_first, with_level
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.life import Life
 from bayes_surv.inference.fitted import FittedModel
@@ -68,10 +70,8 @@ class Families(Result):
     @property
     def title(self) -> str:
         tails = self.tails
-        return (
-            f"Families of baseline: their fit, and {tails.label[0].lower()}{tails.label[1:]} at "
-            f"time {tails.horizon:.6g}, with {100 * tails.level:g}% intervals"
-        )
+        curve = f"{lower_first(tails.label)} at time {tails.horizon:.6g}"
+        return with_level(f"Families of baseline: their fit, and {curve}", tails.level)
 
     @property
     def notes(self) -> Sequence[str]:

@@ -135,13 +135,14 @@ def _steps(request: Request) -> list[str]:
 
 
 def beyond(request: Request, latest: float) -> list[str]:
-    """Return a footnote if the time `latest` is past the follow-up."""
+    """Return a footnote if the time `latest` is past the follow-up. Its fact is `by` how much."""
     resolved = request.resolved
     end = resolved.followed_until
     if not latest > end:
         return []
     but = " of all but a few" if end < resolved.follow_up else ""
-    notes = [f"Times after {end:.4g} lie beyond the follow-up{but}, and are extrapolated."]
+    text = f"Times after {end:.4g} lie beyond the follow-up{but}, and are extrapolated."
+    notes: list[str] = [Note(text, "beyond", by=latest - end)]
     flexible = [hazard.baseline for hazard in resolved.model.hazards if hazard.baseline.labels]
     if any(baseline.walks_on for baseline in flexible):
         notes.append("There the baseline's random walk and trend go on, so the intervals widen.")

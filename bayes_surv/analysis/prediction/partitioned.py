@@ -40,7 +40,7 @@ class PartitionedPrediction(Prediction):
     def to_csv(self, path: str | Path) -> None:
         """Write `table` as one CSV file, a partition at a time."""
         parts = (replace(self, table=part.compute()) for part in self.table.to_delayed())
-        write_parts((part._in_words() for part in parts), Path(path), ".csv")
+        write_parts((part._lines() for part in parts), Path(path), ".csv")
 
     def _printed(self) -> Printed:
         return Prediction._printed(replace(self, table=self.head))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.intervals import summarise, with_limits
 from bayes_surv.analysis.prediction import footnotes, quantities
 from bayes_surv.analysis.prediction.arms import Arms
 from bayes_surv.analysis.prediction.averages import averages, populations
@@ -23,10 +24,8 @@ from bayes_surv.analysis.prediction.result import (
     labelled,
     over_all_rows,
     share_past,
-    summarise,
     tidy,
     total_note,
-    with_limits,
 )
 from bayes_surv.analysis.prediction.rows import Rows
 from bayes_surv.analysis.prediction.steps import steps_of

@@ -1,33 +1,34 @@
 """A prediction: a tidy table with intervals, and the draws behind it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_surv.analysis.intervals import SUMMARY, summarise
 from bayes_surv.analysis.prediction.engine import TIMES_AT_ONCE
 from bayes_surv.analysis.prediction.flags import ENDED
 from bayes_surv.analysis.prediction.request import Request
 from bayes_surv.analysis.prediction.rows import Rows
+from bayes_surv.analysis.rounding import with_interval
 from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.errors import DataError
 from bayes_surv.core.note import Note
-from bayes_surv.core.result import Printed, Result, write_csv
+from bayes_surv.core.result import Printed, Result
+from bayes_surv.core.tidy import MEAN, MEDIAN
+from bayes_surv.core.wording import with_level
 from bayes_surv.plots.predictions import Steps, plot_hazard_ratios, plot_prediction
 
 #: The column with the share of a sum over time that lies past the follow-up.
 SHARE = "extrapolated_share"
-_LIMITS = ["mean", "lower", "upper"]
-_SUMMARY = [*_LIMITS, "median", "not_reached"]
 #: The names that a column of `by` must not have.
 COLUMNS = frozenset(
-    {*_SUMMARY, SHARE, "value", "time", "state", "subjects", "segment"}
+    {*SUMMARY, SHARE, "value", "time", "state", "subjects", "segment"}
     | {"p_above_0", "p_below_1", "at_value", "at_reference"}
 )
 
@@ -200,11 +201,7 @@ class Prediction(Result):
 
     @property
     def title(self) -> str:
-        return f"{self.label}, with {100 * self.level:g}% intervals"
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return self.footnotes
+        return with_level(self.label, self.level)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the first rows: curves with bands over time, or else a forest plot."""
@@ -218,21 +215,18 @@ class Prediction(Result):
             return plot_hazard_ratios(*drawn, self.period_starts, covariate, reference, **options)
         return plot_prediction(*drawn, self.steps, **options)
 
-    def to_csv(self, path: str | Path) -> None:
-        """Write `table` as a CSV file, with "not reached" for a time that never comes."""
-        write_csv(self._in_words(), path)
-
     def _printed(self) -> Printed:
         # The note on the scope says where the frailties come from, if that is so for all rows.
-        table = self._in_words()
+        table = self._lines()
         if "frailty_source" in table and table["frailty_source"].nunique() == 1:
             table = table.drop(columns="frailty_source")
         return self.title, self.notes, table
 
-    def _in_words(self) -> pd.DataFrame:
+    def _lines(self) -> pd.DataFrame:
+        """Return `table` with "not reached" for a time that never comes."""
         if "not_reached" not in self.table:
             return self.table
-        times = self.table[["median", "lower", "upper"]]
+        times = self.table[MEDIAN]
         return self.table.assign(**times.astype(object).mask(np.isinf(times), "not reached"))
 
 
@@ -243,9 +237,9 @@ def over_all_rows(result: Prediction, valid: Bools, blank: Bools | None = None) 
     source = np.maximum(np.cumsum(valid) - 1, 0)
     lines = (width * source[:, None] + np.arange(width)).ravel()
     table = result.table.iloc[lines].reset_index(drop=True)
-    axes = [name for name in result.total if name not in (*_SUMMARY, SHARE)]
+    axes = [name for name in result.total if name not in (*SUMMARY, SHARE)]
     table.loc[~valid.repeat(width), table.columns.difference(["row", *axes])] = np.nan
-    table.loc[blank.repeat(width), [*_LIMITS, "frailty_source"]] = np.nan
+    table.loc[blank.repeat(width), [*MEAN, "frailty_source"]] = np.nan
     index = result.flags.index.to_flat_index()
     table["row"] = index.repeat(width)
     table["flag"] = result.flags.array.repeat(width)
@@ -255,28 +249,6 @@ def over_all_rows(result: Prediction, valid: Bools, blank: Bools | None = None) 
         return draws.where(xr.DataArray(~blank, dims="row"))
 
     return replace(result, table=table, make_draws=make_draws)
-
-
-def summarise(draws: Floats, level: float, may_not_come: bool = False) -> Floats:
-    """Return the mean and the central interval along the first axis, stacked along the last.
-
-    A time that `may_not_come` also gets its median, and the share of draws in which it does not.
-    """
-    ordered = np.moveaxis(draws, 0, -1).copy()
-    ordered.sort()
-
-    def quantile(share: float) -> Floats:
-        index, part = divmod(share * (len(draws) - 1), 1)
-        low = ordered[..., int(index)]
-        high = ordered[..., min(int(index) + 1, len(draws) - 1)]
-        return low if part == 0 else (1 - part) * low + part * high  # infinite stays infinite
-
-    mean = ordered.mean(axis=-1)
-    interval = [quantile((1 - level) / 2), quantile((1 + level) / 2)]
-    if not may_not_come:
-        return np.stack([mean, *interval], axis=-1)
-    never = np.isinf(ordered).mean(axis=-1)
-    return np.stack([np.where(never > 0, np.nan, mean), *interval, quantile(0.5), never], axis=-1)
 
 
 def by_blocks(
@@ -293,7 +265,7 @@ def by_blocks(
     for values in map(block, starts):
         sides = [(values > null).mean(axis=0), (values < null).mean(axis=0)]
         summaries.append([*np.moveaxis(summarise(values, level, True), -1, 0), *sides])
-    named = dict(zip([*_SUMMARY, "above", "below"], np.concatenate(summaries, -2), strict=True))
+    named = dict(zip([*SUMMARY, "above", "below"], np.concatenate(summaries, -2), strict=True))
     return named, lambda: np.concatenate([block(start) for start in starts], axis=-2)
 
 
@@ -308,21 +280,10 @@ def tidy(axes: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(list(product(*axes.values())), columns=list(axes))
 
 
-def with_limits(table: pd.DataFrame, limits: Floats) -> pd.DataFrame:
-    """Return `table` with the columns that `summarise` returned, the point estimate first."""
-    named = dict(zip(_SUMMARY, limits.reshape(-1, limits.shape[-1]).T, strict=False))
-    return table.assign(**{name: named[name] for name in ("median", *_SUMMARY) if name in named})
-
-
 def total_note(total: pd.DataFrame, valid: int, rows: int) -> Note:
     """Return the first line of a `total` in words, which covers the `valid` of all `rows`."""
     covered = "the rows" if valid == rows else f"the {valid:,} valid rows"
-    mean, lower, upper = map(_amount, total.loc[0, _LIMITS])
-    return Note(f"Total over {covered}: {mean} ({lower} to {upper}).", "total")
-
-
-def _amount(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return Note(f"Total over {covered}: {with_interval(*total.loc[0, MEAN])}.", "total")
 
 
 def labelled(draws: Floats, labels: xr.Coordinates, axes: Mapping[str, Any]) -> xr.DataArray:

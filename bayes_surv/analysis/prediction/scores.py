@@ -1,6 +1,5 @@
 """Scores of predicted risks on held-out rows or by cross-validation, weighted for censoring."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,9 @@ from bayes_surv.core.columns import as_frame
 from bayes_surv.core.errors import DataError, ModelError
 from bayes_surv.core.note import Note
 from bayes_surv.core.result import Printed, Result
+from bayes_surv.core.tidy import stacked_by_kind
 from bayes_surv.core.times import TIE_TOLERANCE
+from bayes_surv.core.wording import with_level
 from bayes_surv.data.new_rows import read_members
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.data.subjects import Subjects
@@ -66,11 +67,7 @@ class Scores(Result):
 
     @property
     def title(self) -> str:
-        return f"Scores of the predicted risk, with {100 * self.level:g}% intervals"
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return self.footnotes
+        return with_level("Scores of the predicted risk", self.level)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the observed against the predicted risk."""
@@ -157,11 +154,9 @@ def score(
         notes.append("The scores are optimistic if these subjects were fitted.")
 
     found = [_scored(fitted, data, each, parts, by, options) for each in windows]
-    tables = found[0].copy()
+    tables = found[0]
     if several:
-        for name in tables:
-            stacked = pd.concat([each[name] for each in found], keys=asked, names=["landmark"])
-            tables[name] = stacked.reset_index(0).reset_index(drop=True)
+        tables = stacked_by_kind(dict(zip(asked, found, strict=True)), "landmark")
     notes += [
         *invalid,
         *(each.note for each in windows),

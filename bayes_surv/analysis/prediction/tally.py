@@ -7,19 +7,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.intervals import summarise, with_limits
 from bayes_surv.analysis.prediction import footnotes
 from bayes_surv.analysis.prediction.flags import ENDED, invalid_notes
-from bayes_surv.analysis.prediction.result import (
-    SHARE,
-    Prediction,
-    share_past,
-    summarise,
-    total_note,
-    with_limits,
-)
+from bayes_surv.analysis.prediction.result import SHARE, Prediction, share_past, total_note
 from bayes_surv.analysis.prediction.survivors import survivors_note
 from bayes_surv.core.arrays import Floats, Ints
 from bayes_surv.core.note import Note, of_kind
+from bayes_surv.core.wording import with_level
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +94,7 @@ class Tally:
     @property
     def title(self) -> str:
         """That of the prediction."""
-        return f"{self.label}, with {100 * self.level:g}% intervals"
+        return with_level(self.label, self.level)
 
     @property
     def notes(self) -> tuple[str, ...]:

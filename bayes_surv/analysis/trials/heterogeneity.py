@@ -1,6 +1,5 @@
 """How much an effect differs between trials, and what it will be in a new one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,18 +7,17 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from bayes_surv.analysis.intervals import below_zero, mixture_quantiles, shares_of
-from bayes_surv.analysis.rounding import percent
+from bayes_surv.analysis.intervals import below_zero, mixture_quantiles, shares_of, summarise
 from bayes_surv.analysis.trials.effects import TrialEffects
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.result import Printed, Result
+from bayes_surv.core.tidy import HAZARD_RATIO, MEAN
+from bayes_surv.core.wording import percent, with_level
 from bayes_surv.plots.trials import plot_trials
 
 POOLED, NEW_TRIAL, BETWEEN, TRIAL = "pooled", "new trial", "between-trial SD", "trial"
-_LIMITS = ["mean", "lower", "upper"]
-_RATIOS = ["hr", "hr_lower", "hr_upper"]
 _OF_TRIALS = ["alone", "alone_lower", "alone_upper", "subjects"]
-_NUMBERS = [*_LIMITS, *_RATIOS, "p_benefit"]
+_NUMBERS = [*MEAN, *HAZARD_RATIO, "p_benefit"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,11 +49,7 @@ class Heterogeneity(Result):
 
     @property
     def title(self) -> str:
-        return f"The effect of {self.contrast} across trials, with {percent(self.level)} intervals"
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return self.footnotes
+        return with_level(f"The effect of {self.contrast} across trials", self.level)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw a forest plot for each endpoint; on `ax`, for the last."""
@@ -85,16 +79,16 @@ def _of_outcome(effects: TrialEffects, k: int, level: float) -> pd.DataFrame:
     _, *limits = mixture_quantiles(pooled, sd, level)
     overall = [
         [POOLED, "", *_summary(pooled, level)],
-        [BETWEEN, "", *_summary(sd, level)[:3], np.nan],
+        [BETWEEN, "", *summarise(sd, level), np.nan],
         [NEW_TRIAL, "", pooled.mean(), *limits, below_zero(pooled, sd)],
     ]
     clusters, shrunk = effects.fitted.resolved.clusters, _summary(effects.by_trial[..., k], level)
     trials = [[TRIAL, *cells] for cells in zip(clusters, *shrunk, strict=True)]
-    table = pd.DataFrame(overall + trials, columns=["kind", "cluster", *_LIMITS, "p_benefit"])
+    table = pd.DataFrame(overall + trials, columns=["kind", "cluster", *MEAN, "p_benefit"])
     estimates, covariance = effects.alone
     alone = scipy.stats.norm.ppf(shares_of(level), estimates[:, [k]], covariance[:, [k], k] ** 0.5)
     table.loc[len(overall) :, _OF_TRIALS] = np.column_stack([np.exp(alone), effects.sizes])
-    table[_RATIOS] = np.exp(table[_LIMITS]).where(table["kind"] != BETWEEN)
+    table[HAZARD_RATIO] = np.exp(table[MEAN]).where(table["kind"] != BETWEEN)
     table.loc[0, "hr"] = np.exp(np.median(pooled))  # as the summary gives the pooled ratio
     columns = ["endpoint", "kind", "cluster", *_NUMBERS, *_OF_TRIALS]
     return table.assign(endpoint=effects.labels[k])[columns]
@@ -102,5 +96,4 @@ def _of_outcome(effects: TrialEffects, k: int, level: float) -> pd.DataFrame:
 
 def _summary(draws: Floats, level: float) -> list[Floats]:
     """Return the mean, the limits and the share of the draws that are below 0."""
-    _, *limits = np.quantile(draws, shares_of(level), axis=0)
-    return [draws.mean(axis=0), *limits, np.heaviside(-draws, 0).mean(axis=0)]
+    return [*summarise(draws, level).T, np.heaviside(-draws, 0).mean(axis=0)]

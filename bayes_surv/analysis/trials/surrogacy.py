@@ -10,15 +10,21 @@ import pandas as pd
 import scipy
 
 from bayes_surv.analysis.dependence import kendalls_tau
-from bayes_surv.analysis.intervals import below_zero, mixture_quantiles, shares_of
-from bayes_surv.analysis.rounding import percent
+from bayes_surv.analysis.intervals import (
+    SUMMARY,
+    below_zero,
+    mixture_quantiles,
+    summarise,
+)
 from bayes_surv.analysis.trials.effects import TrialEffects
 from bayes_surv.analysis.trials.left_out import leave_one_trial_out
 from bayes_surv.analysis.trials.new_trial import given_surrogate
 from bayes_surv.components.component import number
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.errors import ModelError
-from bayes_surv.core.result import Printed, Result
+from bayes_surv.core.result import Result
+from bayes_surv.core.tidy import HAZARD_RATIO, MEAN
+from bayes_surv.core.wording import percent
 from bayes_surv.data.subjects import Covariates
 from bayes_surv.inference.draws import kept_draws, select_draws
 from bayes_surv.model.distribution import excess_distribution
@@ -88,8 +94,7 @@ class Surrogacy(Result):
             means, sds, _ = given_surrogate(*spread, *known)
             limits = [means.mean(), *mixture_quantiles(means, sds, self.level)[1:]]
             rows.append([estimate, error, *limits, *np.exp(limits), below_zero(means, sds)])
-        names = ["mean", "lower", "upper", "hr", "hr_lower", "hr_upper", "p_benefit"]
-        return pd.DataFrame(rows, columns=["effect", "se", *names])
+        return pd.DataFrame(rows, columns=["effect", "se", *MEAN, *HAZARD_RATIO, "p_benefit"])
 
     @cached_property
     def leave_one_out(self) -> pd.DataFrame:
@@ -154,9 +159,6 @@ class Surrogacy(Result):
         sizes = effects.sizes[trials]
         return plot_surrogacy(estimates, shrunk, sizes, band, effects.labels, self.correlations, ax)
 
-    def _printed(self) -> Printed:
-        return self.title, self.notes, self.table.reset_index()
-
 
 def surrogacy(effects: TrialEffects, level: float) -> Surrogacy:
     """Return the result. `Fit.surrogacy` documents it."""
@@ -213,8 +215,7 @@ def _patient_tau(effects: TrialEffects) -> Floats:
     fitted = effects.fitted
     model, resolved = fitted.model, fitted.resolved
     if not (model.first.composite or model.illness_death):
-        some = fitted.values(400 if model.copula.shape else None)
-        return kendalls_tau(model, some) if model.dependent else np.zeros(1)
+        return kendalls_tau(model, fitted.posterior) if model.dependent else np.zeros(1)
     x = Covariates.average(resolved.encodings, len(resolved.dependence.terms))
     x = replace(x, cure={k: np.zeros((1, len(cure.terms))) for k, cure in resolved.cures.items()})
     passed = np.zeros((2, _SUBJECTS_FOR_TAU))
@@ -230,8 +231,5 @@ def _patient_tau(effects: TrialEffects) -> Floats:
 
 def _summary(draws: dict[str, Floats], level: float) -> pd.DataFrame:
     """Return the mean, the limits and the median of each quantity's draws."""
-    rows = {}
-    for name, values in draws.items():
-        median, lower, upper = np.quantile(values, shares_of(level), method="closest_observation")
-        rows[name] = {"mean": values.mean(), "lower": lower, "upper": upper, "median": median}
-    return pd.DataFrame(rows).T.rename_axis("quantity")
+    rows = [summarise(values, level, may_not_come=True) for values in draws.values()]
+    return pd.DataFrame(rows, pd.Index(draws, name="quantity"), SUMMARY).drop(columns="not_reached")

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools, Floats, Ints
-from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.limits import SMALLEST_GROUP, concealed
+from bayes_surv.core.wording import upper_first
 from bayes_surv.km.incidence import AalenJohansen, aalen_johansen
 from bayes_surv.km.kaplan_meier import KaplanMeier
 from bayes_surv.km.limits import Limits
@@ -18,8 +19,7 @@ from bayes_surv.km.sample import Sample
 from bayes_surv.plots.style import axes, literal, set_title, wrapped
 from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.findings import Findings
-from bayes_surv.report.privacy import concealed
-from bayes_surv.report.wording import readable_unit, records, upper_first
+from bayes_surv.report.wording import readable_unit, records
 
 _LABEL_WIDTH = 20
 

@@ -9,14 +9,15 @@ import pandas as pd
 
 from bayes_surv.analysis.effects import Outcome
 from bayes_surv.analysis.effects import outcomes as outcomes
+from bayes_surv.analysis.intervals import ratio_of
 from bayes_surv.analysis.summary import first_event_notes as first_event_notes
-from bayes_surv.plots.forest import plot_forest, stacked
+from bayes_surv.core.tidy import HAZARD_RATIO
+from bayes_surv.plots.forest import plot_forest
 from bayes_surv.plots.ratios import RatioPanel
 from bayes_surv.plots.ratios import plot_ratio_panels as plot_ratio_panels
-from bayes_surv.plots.style import axes, wrapped
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.interactions import by_group
-from bayes_surv.report.ratios import LIMITS, is_among, ratio_of
+from bayes_surv.report.ratios import is_among, limits_of
 from bayes_surv.report.ratios import rows_of as rows_of
 from bayes_surv.report.wording import estimate, records, time_axis
 
@@ -30,8 +31,9 @@ def every_ratio(found: Findings) -> list[Ratio]:
     """Return the ratios by outcome. An effect in one group takes the place of an equal term."""
     in_groups, rows = list(by_group(found)), records(found.ratios)
     _compare_with_the_reference(found, rows)
-    limits = itemgetter(*LIMITS)
-    rows = in_groups + [row for row in rows if row["whole"] or not is_among(limits(row), in_groups)]
+    rows = in_groups + [
+        row for row in rows if row["whole"] or not is_among(limits_of(row), in_groups)
+    ]
     return [row for outcome in outcomes(found.model) for row in rows if row["outcome"] == outcome]
 
 
@@ -43,16 +45,9 @@ def hidden_ratios(found: Findings) -> int:
 
 def plot_ratios(ratios: list[Ratio], headings: list[str], label: str) -> None:
     """Draw a forest plot with its numbers. A star marks a ratio that has a caution."""
-    names = [row["name"] for row in ratios]
-    height = stacked([wrapped(name, 36) for name in [*names, *set(headings)]])[1]
-    cells = [estimate(row, "hr") + "*" * bool(row.get("caution")) for row in ratios]
-    ax = axes(None, (5.1 + 0.085 * max(map(len, cells)), 0.8 + 0.25 * height))
-    limits = list(map(itemgetter(*LIMITS), ratios))
-    plot_forest(names, limits, label, 1, headings=headings, log=True, ax=ax)
-    numbers = ax.secondary_yaxis("right")
-    numbers.set_yticks(ax.lines[0].get_ydata(), cells)
-    numbers.tick_params(length=0)
-    numbers.spines[:].set_visible(False)
+    names, limits = [row["name"] for row in ratios], list(map(limits_of, ratios))
+    numbers = [estimate(row, "hr") + "*" * bool(row.get("caution")) for row in ratios]
+    plot_forest(names, limits, label, 1, headings=headings, cells={"": numbers})
 
 
 def over_time(found: Findings, outcome: Outcome) -> Iterator[RatioPanel]:
@@ -65,7 +60,7 @@ def over_time(found: Findings, outcome: Outcome) -> Iterator[RatioPanel]:
     xlabel = time_axis(found.fitted.resolved, outcome.k)
     for term, rows in table.groupby("term", sort=False):
         corners = rows[["start", "end"]].to_numpy().ravel()
-        limits = rows[LIMITS].to_numpy().repeat(2, axis=0)
+        limits = rows[HAZARD_RATIO].to_numpy().repeat(2, axis=0)
         yield RatioPanel(found.term(str(term)), xlabel, corners, limits, averages[term])
 
 
@@ -85,7 +80,7 @@ def along(found: Findings, outcome: Outcome) -> Iterator[RatioPanel]:
         rows = table[table["term"] == curve]
         name = found.names.with_unit(rows["covariate"].iloc[0])
         title = f"Against {name} {rows['against'].iloc[0]:g}"
-        yield RatioPanel(title, name, rows["value"], rows[LIMITS])
+        yield RatioPanel(title, name, rows["value"], rows[HAZARD_RATIO])
 
 
 def _compare_with_the_reference(found: Findings, rows: list[Ratio]) -> None:
@@ -100,4 +95,3 @@ def _compare_with_the_reference(found: Findings, rows: list[Ratio]) -> None:
         if (reference := turned.get(whose(row), row)) is not row:
             logs = row["draws"] - reference["draws"]
             row |= ratio_of(logs) | found.names.against_the_reference(row["term"])._asdict()
-            row["p_hr_below_1"] = np.mean(logs < 0)

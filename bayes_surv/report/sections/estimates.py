@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayes_surv.analysis.checks.replicates import mean_values
 from bayes_surv.analysis.dependence import bound_notes as bound_notes
 from bayes_surv.analysis.dependence import kendalls_tau
 from bayes_surv.core.limits import SMALLEST_GROUP
@@ -19,8 +20,6 @@ MOST_STRATA = 7
 _MOST_NAMED = 30
 _MOST_RANKED = 300
 _PAIRS = 400
-# Each needs an integral.
-_DRAWS_FOR_TAU = 400
 
 
 class DrawnFrailties(NamedTuple):
@@ -55,13 +54,11 @@ def parameters(found: Findings, names: Iterable[str]) -> Iterator[dict[str, Any]
 def plot_dependence(found: Findings, with_tau: bool) -> None:
     """Draw simulated pairs of times, and on request the posterior of Kendall's tau."""
     model = found.model
-    asymmetric = model.copula.shape is not None
-    values = found.fitted.values(_DRAWS_FOR_TAU if asymmetric else None)
-    means = {name: draws.mean(axis=0) for name, draws in values.items()}
+    means = mean_values(found.fitted)
     theta = float(model.copula.theta(means["tau"]))
     pairs = 100 * (1 - bound_copula(model, means).sample(_PAIRS, theta, 0))
-    tau = kendalls_tau(model, values) if asymmetric else values["tau"]
-    plots.plot_dependence(pairs, model.labels, tau if with_tau else None)
+    tau = kendalls_tau(model, found.fitted.posterior) if with_tau else None
+    plots.plot_dependence(pairs, model.labels, tau)
 
 
 def frailties(found: Findings) -> DrawnFrailties:

@@ -10,10 +10,11 @@ from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.analysis.forecasting.totals import ACTIVE as ACTIVE
 from bayes_surv.analysis.forecasting.totals import ARRIVALS as ARRIVALS
 from bayes_surv.analysis.forecasting.totals import REVENUE as REVENUE
+from bayes_surv.core.limits import concealed
+from bayes_surv.core.wording import upper_first
 from bayes_surv.plots.style import axes, literal, wrapped
 from bayes_surv.report.names import Names
-from bayes_surv.report.privacy import concealed
-from bayes_surv.report.wording import records, upper_first
+from bayes_surv.report.wording import records
 
 
 def headings(result: Forecast, names: Names) -> dict[str, str]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from bayes_surv.core.tidy import MEDIAN
 from bayes_surv.plots.forest import plot_forest
-from bayes_surv.report.ratios import MEDIANS
 
 _EACH_END = 10
 
@@ -32,4 +32,4 @@ def shown(ratios: pd.DataFrame) -> Iterator[Shown]:
 
 def plot(table: pd.DataFrame, name: str, label: str) -> None:
     """Draw the ratios of some groups or clusters, which the column `name` names."""
-    plot_forest(table[name], table[MEDIANS], label, 1, log=True)
+    plot_forest(table[name], table[MEDIAN], label, 1)

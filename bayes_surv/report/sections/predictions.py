@@ -10,24 +10,18 @@ import pandas as pd
 
 from bayes_surv.analysis.prediction.profiles import in_words
 from bayes_surv.analysis.prediction.result import SHARE, Prediction
-from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.limits import SMALLEST_GROUP, concealed
 from bayes_surv.core.note import Note, of_kind
+from bayes_surv.core.tidy import MEAN, MEDIAN
+from bayes_surv.core.wording import upper_first, with_unit
 from bayes_surv.plots.predictions import plot_prediction
 from bayes_surv.plots.style import axes, shade_extrapolation
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.names import Names
-from bayes_surv.report.privacy import Privacy, concealed
-from bayes_surv.report.ratios import MEDIANS, is_among
+from bayes_surv.report.privacy import Privacy
+from bayes_surv.report.ratios import is_among
 from bayes_surv.report.sections.effects import Ratio
-from bayes_surv.report.wording import (
-    chance,
-    interval,
-    moment,
-    percent,
-    records,
-    upper_first,
-    with_unit,
-)
+from bayes_surv.report.wording import chance, interval, moment, percent, records
 
 # With fewer rows, those beyond the 10th or the 90th percentile are a small group.
 _LEAST_FOR_SPREAD = 10 * SMALLEST_GROUP
@@ -87,7 +81,7 @@ def withheld(result: Prediction, privacy: Privacy) -> str:
 def repeats(result: Prediction, ratios: list[Ratio]) -> bool:
     """Tell whether a result is nothing but some of the page's own `ratios` over again."""
     is_ratio = result.comparison is not None and result.comparison.is_ratio
-    return is_ratio and all(is_among(line, ratios) for line in result.table[MEDIANS].to_numpy())
+    return is_ratio and all(is_among(line, ratios) for line in result.table[MEDIAN].to_numpy())
 
 
 def leading(results: Iterable[Prediction], privacy: Privacy) -> Prediction | None:
@@ -180,15 +174,16 @@ def columns(
     return cells | {name: map(moment, lines[name]) for name in _PERCENTILES if name in lines}
 
 
-def plot(part: Shown, follow_up: float) -> None:
+def plot(part: Shown) -> None:
     """Draw the first curves over time, and shade the time past the follow-up."""
     result = part.result
     # A profile's name says what it is by itself, as a value does.
-    lines = part.lines[[*part.keys, "mean", "lower", "upper"]].rename(columns={"profile": "value"})
+    lines = part.lines[[*part.keys, *MEAN]].rename(columns={"profile": "value"})
     ax = axes(None, (5.4, 3.8))
     plot_prediction(lines, result.by, result.label, result.time_unit, ax, result.steps)
-    if (last := lines["time"].max()) > follow_up:
-        shade_extrapolation(ax, follow_up, last)
+    last = lines["time"].max()
+    for note in of_kind(result.notes, "beyond"):  # The times may count from a landmark.
+        shade_extrapolation(ax, last - note.facts["by"], last)
 
 
 def _last_lines(lines: pd.DataFrame) -> pd.DataFrame:

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from bayes_surv.analysis.subgroups import Subgroups
+from bayes_surv.core.limits import concealed
 from bayes_surv.report.names import Names
-from bayes_surv.report.privacy import concealed
 
 
 def shown(result: Subgroups, names: Names) -> Subgroups:

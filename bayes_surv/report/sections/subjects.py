@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_surv.core.arrays import Bools, Floats
-from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.limits import SMALLEST_GROUP, concealed
 from bayes_surv.data.audit import Audit
 from bayes_surv.report.cohort import Cohort
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.focus import covariates
-from bayes_surv.report.privacy import concealed
 from bayes_surv.report.wording import ABSENT
 
 _MOST_LEVELS = 8

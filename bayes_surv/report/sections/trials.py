@@ -15,6 +15,7 @@ from bayes_surv.analysis.trials.heterogeneity import (
 )
 from bayes_surv.analysis.trials.surrogacy import GOOD as GOOD
 from bayes_surv.analysis.trials.surrogacy import RULE as RULE
+from bayes_surv.core.tidy import MEAN
 from bayes_surv.report.ratios import is_among as is_among
 from bayes_surv.report.trials import AcrossTrials
 from bayes_surv.report.wording import records
@@ -31,7 +32,7 @@ def left_out(across: AcrossTrials, named: pd.Series) -> pd.DataFrame:
     if across.left_out.empty:
         return across.left_out
     table = across.left_out[across.left_out["cluster"].isin(named.index[named])]
-    return table.assign(**np.exp(table[["surrogate", "observed", "mean", "lower", "upper"]]))
+    return table.assign(**np.exp(table[["surrogate", "observed", *MEAN]]))
 
 
 def plot_each(result: Heterogeneity, named: pd.Series) -> Any:
