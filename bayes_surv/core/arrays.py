@@ -19,7 +19,7 @@ type Array = Any
 class RowRecord:
     """A record of some rows, whose arrays all have those rows along their last axis."""
 
-    def take(self, rows: Ints | Bools | slice | None) -> Self:
+    def take(self, rows: Array) -> Self:
         """Return the given rows, by position, of each array and of each record within this one.
 
         `np.newaxis` keeps them all, and adds a last axis for several values in each row.

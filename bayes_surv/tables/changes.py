@@ -286,7 +286,7 @@ class SubjectRows:
             others = [*(f"{name}_time" for name in origin.endpoints), "follow_up", "entry"]
             made = [name for name in others if name in frame and is_as_made(frame[name], frame)]
             times = list(dict.fromkeys(["start", stop, *made]))
-            origin = origin._replace(sources=[moved.get(name) for name in origin.sources])
+            origin = origin._replace(sources=[moved.get(name, name) for name in origin.sources])
             record_unit(table, times=times, **origin._asdict())
         with_notes(table, [count for log in self._logs for count in log.counts], quiet=True)
         return with_notes(table, notes)

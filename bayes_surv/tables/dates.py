@@ -120,9 +120,9 @@ def from_dates(
     joined = dates[start]
     began = joined if trial is None else _first_payments(joined, dates[trial])
     free_days = np.nan_to_num(began.days_since(joined))
-    for name in filter(None, [trial, *sources]):
-        early = dates[name].days_since(joined) < 0
-        problems.add(name, early, "a date before the start", "Correct it.", values=columns[name])
+    for source in filter(None, [trial, *sources]):
+        early, cells = dates[source].days_since(joined) < 0, columns[source]
+        problems.add(source, early, "a date before the start", "Correct it.", values=cells)
     happened = [dates[source] for source in sources]
     until = dates["`as_of`"]
     states_time = until.has_times_of_day or (last_year and isinstance(as_of, str) and ":" in as_of)
