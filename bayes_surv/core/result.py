@@ -126,7 +126,9 @@ def without_formulas(table: pd.DataFrame) -> pd.DataFrame:
     safe = safe.rename_axis(index=as_text_cell, columns=as_text_cell)
     for position, dtype in enumerate(safe.dtypes):
         if dtype.kind == "O":
-            safe.isetitem(position, safe.iloc[:, position].astype(object).map(as_text_cell))
+            # `Series.map` would turn whole numbers beside a blank into floats.
+            cells = map(as_text_cell, safe.iloc[:, position].tolist())
+            safe.isetitem(position, pd.Series(cells, safe.index, object))
     return safe
 
 

@@ -22,3 +22,8 @@ def test_ordinary_tables_are_written_as_pandas_writes_them(tmp_path):
     options = {"sep": ";", "float_format": "%.1f", "na_rep": "NA"}
     result(plain).to_csv(tmp_path / "a.csv", **options)
     assert (tmp_path / "a.csv").read_bytes() == plain.to_csv(**options).encode()
+
+
+def test_whole_numbers_beside_a_blank_stay_whole():
+    table = result(pd.DataFrame({"row": pd.Series([None, 2**53 + 1], dtype=object), "n": 1}))
+    assert table.to_csv(index=False).split() == ["row,n", ",1", f"{2**53 + 1},1"]
