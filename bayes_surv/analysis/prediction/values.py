@@ -20,7 +20,7 @@ from bayes_surv.components.component import number
 from bayes_surv.components.prior import Prior
 from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import column
-from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.numbers import read_numbers
 from bayes_surv.core.problems import Problems
 from bayes_surv.core.times import UNITS, days_in, one_unit, unit_name
@@ -303,8 +303,8 @@ def _by_state(model: Model, value: Mapping[str, Any], states: tuple[str, ...]) -
                 f"`value` names both states, and {first.name!r} too. Leave that one out."
             )
         value = {unnamed[0] if key == first.name else key: worth for key, worth in value.items()}
-    for key in value:
-        one_of("state in `value`", key, states)
+    for key in value.keys() - set(states):
+        raise ModelError(f"`value` has no state {key!r}. {did_you_mean(key, states)}")
     if len(value) < len(states):
         raise ModelError(f"`value` needs a number or a column for each of {list(states)}.")
     return dict(value)
