@@ -176,14 +176,6 @@ def indicator_terms(encoding: Encoding) -> set[str]:
     return {term for term, mean, sd in moments if math.isclose(sd**2, mean * (1 - mean))}
 
 
-def plain_column(factor: Expression) -> str | None:
-    """Return the column whose own values are a factor's levels, if there is one."""
-    match factor:
-        case Column(name) | Call("C", (Column(name),)):
-            return name
-    return None
-
-
 def _quoted_labels(expression: Expression) -> Iterator[tuple[str, str]]:
     match expression:
         case Call("is_label", (Column(name),), {"label": label}):

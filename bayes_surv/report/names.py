@@ -18,7 +18,8 @@ from bayes_surv.core.tidy import ratio_columns
 from bayes_surv.core.wording import with_unit
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.resolved import ResolvedModel
-from bayes_surv.report.levels import indicator_terms, plain_column
+from bayes_surv.report.levels import indicator_terms
+from bayes_surv.spec.expression import plain_column
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.questions import Naming
 

@@ -26,9 +26,9 @@ from bayes_surv.data.design import Encoding
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.sharing import after_first, common_event_codes, large_groups
-from bayes_surv.report.levels import Levels, plain_column
+from bayes_surv.report.levels import Levels
 from bayes_surv.report.ratios import ratio_rows
-from bayes_surv.spec.expression import Expression, columns_of
+from bayes_surv.spec.expression import Expression, columns_of, plain_column
 
 SMALL_GROUP: str = f"a group of under {SMALLEST_GROUP} subjects"
 # Up to so many counted subjects, an encoding is learned from every one.

@@ -151,6 +151,14 @@ def columns_of(expression: Expression) -> Iterator[str]:
             yield from columns_of(argument)
 
 
+def plain_column(factor: Expression) -> str | None:
+    """Return the column whose own values are a factor's levels, if there is one."""
+    match factor:
+        case Column(name) | Call("C", (Column(name),)):
+            return name
+    return None
+
+
 def _check_depth(tree: ast.AST) -> None:
     stack = [(tree, 0, 0)]
     while stack:

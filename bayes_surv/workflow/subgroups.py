@@ -32,10 +32,9 @@ from bayes_surv.core.tidy import stacked
 from bayes_surv.data.new_rows import owners
 from bayes_surv.data.prepare import Prepared, prepare
 from bayes_surv.inference.refits import Job, fit_many, resumable
-from bayes_surv.report.levels import plain_column
 from bayes_surv.report.names import levels_of
 from bayes_surv.spec.changes import terms_of, with_hazards, with_options
-from bayes_surv.spec.expression import columns_of
+from bayes_surv.spec.expression import columns_of, plain_column
 from bayes_surv.spec.formula import write_formula
 from bayes_surv.spec.model import Model, require_model
 from bayes_surv.workflow.operating_characteristics import holm

@@ -18,6 +18,7 @@ from bayes_surv.core.arrays import Floats
 from bayes_surv.core.columns import is_among
 from bayes_surv.core.errors import ModelError
 from bayes_surv.core.note import Note
+from bayes_surv.core.tidy import MEAN
 from bayes_surv.data.spells import event_times
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.model.margins import Proportional
@@ -76,7 +77,7 @@ def hazard_ratio(
 
     summary, make_draws = by_blocks(ratios, np.zeros(1) if at is None else at, request.level, 1.0)
     axes = arms.segments.axis | {"value": others} | ({} if at is None else {"time": at})
-    columns = {name: summary[name].ravel() for name in ("median", "mean", "lower", "upper")}
+    columns = {name: summary[name].ravel() for name in ("median", *MEAN)}
     table = arms.segments.spelt_out(
         tidy(axes).assign(**columns, p_below_1=summary["below"].ravel())
     )
@@ -192,9 +193,9 @@ def _notes(request: Request, k: int | None, overall: bool, at: Floats | None) ->
     ]
     if at is None:
         notes.append("It is averaged over the events of the follow-up, on the log scale.")
-    elif k == 2 and model.resets_clock:
-        notes.append(f"Times count from {model.labels[0]}.")
     else:
+        if k == 2 and model.resets_clock:
+            notes.append(f"Times count from {model.labels[0]}.")
         notes += footnotes.beyond(request, at.max())
     if request.resolved.labels["effect"]:
         notes.append("Where an effect varies by cluster, this is the pooled one.")

@@ -34,7 +34,7 @@ from bayes_surv.model.modes import find_modes
 from bayes_surv.model.states import StateSpace
 from bayes_surv.model.varying_effects import covariance_root, varying_columns
 from bayes_surv.spec.changes import terms_of
-from bayes_surv.spec.expression import Call, Column, Expression
+from bayes_surv.spec.expression import plain_column
 from bayes_surv.spec.formula import parse_formula, quoted
 from bayes_surv.spec.model import Model
 from bayes_surv.spec.parameters import CLUSTER_EFFECT
@@ -243,7 +243,7 @@ def values_of(fitted: FittedModel, covariate: str, population: Any) -> list[Any]
     for encoding in fitted.resolved.encodings:
         factors = parse_formula(encoding.formula).factors
         for label, levels in encoding.learned.levels.items():
-            if _is_plainly(factors[label], covariate):
+            if fold(plain_column(factors[label]) or "") == fold(covariate):
                 found = levels
     return [
         int(value) if isinstance(value, float) and value.is_integer() else value for value in found
@@ -259,10 +259,3 @@ def _two_values(fitted: FittedModel, covariate: str, population: Any) -> list[An
             "first, as values=[...]."
         )
     return found
-
-
-def _is_plainly(factor: Expression, covariate: str) -> bool:
-    match factor:
-        case Column(name) | Call("C", (Column(name),)):
-            return fold(name) == fold(covariate)
-    return False
