@@ -186,7 +186,8 @@ def draw_table(
         # No row begins within rounding error of its subject's end.
         frame, pieces = planned.lived(np.arange(len(x)), np.zeros(len(x)), time[-1] * (1 - 1e-9))
         subject = pieces.span
-        time, lower, event, enrolled = (a[..., subject] for a in (time, lower, event, enrolled))
+        time, lower, event = time[:, subject], lower[:, subject], event[:, subject]
+        enrolled = enrolled[subject]
         # A first event that ends nothing is repeated in every row.
         earlier = ~is_last(subject)
         ending = np.s_[0 if model.competing else -1 :, earlier]

@@ -23,7 +23,7 @@ from bayes_surv.model.group_effects import Given, Integral
 from bayes_surv.model.joint import Joint
 from bayes_surv.model.margins import Effects, Hazard, Margin, Values
 from bayes_surv.model.recurrent_likelihood import Tally
-from bayes_surv.model.states import Log, Mixing, States
+from bayes_surv.model.states import Log, Mixing, States, stacked
 from bayes_surv.model.timeline import Timeline
 
 #: The curve of being alive, which without a terminal event is always 1.
@@ -121,10 +121,7 @@ class RecurrentStates(States):
         return self._mean(lambda e: rate.log_rate(e[0]) + alive(e), line.summing(worth))[..., 0]
 
     def events(self, times: Floats) -> Floats:
-        counts = self.mean_count(times)[..., None]
-        if not self.model.joint:
-            return counts
-        return np.concatenate(np.broadcast_arrays(counts, self.risk(ALIVE, times)[..., None]), -1)
+        return stacked([self.mean_count(times), *(self.risk(k, times) for k in self.space.ending)])
 
     def survival(self, k: int | None, times: Floats) -> Floats:
         return np.ones((1, *times.shape)) if self._is_certain(k) else super().survival(k, times)
@@ -141,9 +138,6 @@ class RecurrentStates(States):
         if k == ALIVE and not self.space.closed_form:
             self._refuse()
         return super()._rate(k, times)
-
-    def _ended(self, times: Floats, alive: Floats) -> Floats:
-        return super()._ended(times, alive) if self.model.joint else alive[..., None][..., :0]
 
     def _lasting(self, times: dict[int, Floats]) -> Log:
         if self.space.closed_form or times.keys() != {ALIVE}:

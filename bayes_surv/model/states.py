@@ -196,9 +196,10 @@ class States:
 
     def occupancy(self, times: Floats) -> Floats:
         """Return the chance of each state, along a last axis. They sum to 1."""
-        curves = [self.survival(k, times) for k in self.space.curves]
-        living = np.diff(np.minimum(stacked(curves), curves[-1][..., None]), prepend=0)
-        return np.concatenate([living, self._ended(times, curves[-1])], axis=-1)
+        curves = stacked([self.survival(k, times) for k in self.space.curves])
+        alive = curves[..., -1]
+        living = np.diff(np.minimum(curves, alive[..., None]), prepend=0)
+        return np.concatenate([living, self._ended(times, alive)], axis=-1)
 
     def time_in(self, k: int | None, line: Timeline, factors: Floats) -> Floats:
         """Return the sums over a `line` of k's survival, times (rows, sums, nodes) `factors`."""
@@ -337,7 +338,7 @@ class States:
         """
         gone = np.maximum(1 - alive, 0)[..., None]
         if not self.space.competing:
-            return gone
+            return gone[..., : len(self.space.ending)]  # Recurrences may never end.
         order = np.argsort(times[0])
         reached = stacked([self._coming_first(k, times) for k in self.space.ending])
         parts, falls = (

@@ -138,6 +138,14 @@ def test_a_history_updates_a_gamma_frailty_as_its_closed_form_does():
     assert fit.occupancy(PAST[:1], 1).table["mean"].tolist() == pytest.approx([0.25, 0.75], 1e-5)
 
 
+def test_without_a_terminal_event_two_states_share_every_draw():
+    fit = with_draws(recurrent("x", terminal=False), TABLE, 4)
+    new = pd.DataFrame({"x": [0, 1]})
+    free, later = fit.occupancy(new, 1).table["mean"].to_numpy().reshape(2, 2).T
+    assert free == pytest.approx(fit.survival(new, 1).table["mean"].to_numpy())
+    assert later == pytest.approx(1 - free)
+
+
 def test_an_event_at_the_landmark_counts_and_no_row_depends_on_another():
     fit = fit_at_the_truth("reset", (0, 1))
     others = pd.concat([TABLE[TABLE["id"] < 4].astype({"id": str}), PAST[:3]])
