@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_surv.core.arrays import Bools
-from bayes_surv.core.columns import as_list, column, find_columns, fold
+from bayes_surv.core.columns import as_list, find_columns, fold
 from bayes_surv.core.events import event_codes
 from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
@@ -23,6 +23,7 @@ from bayes_surv.core.strata import levels_in
 from bayes_surv.data.blanks import incomplete
 from bayes_surv.data.covariates import stratum_of_rows
 from bayes_surv.data.design import Encoding
+from bayes_surv.data.new_rows import owners
 from bayes_surv.inference.draws import by_element
 from bayes_surv.inference.fitted import FittedModel
 from bayes_surv.inference.sharing import after_first, common_event_codes, large_groups
@@ -244,14 +245,10 @@ def _levels(encoding: Encoding, fitted: FittedModel) -> Levels:
         # The terms' means are over rows, or over a sample of very many counted subjects.
         exact = model.subject is None and subjects <= _MOST_IN_MEANS
         return levels(None if exact else {})
-    entries = fitted.rows.fitted
-    owner = np.arange(len(fitted.rows.given))
-    if entries.head is not None:
-        names = column(fitted.rows.given, model.subject)
-        owner = pd.Index(names.iloc[entries.head]).get_indexer(names)
+    owner, counts = owners(fitted.resolved, fitted.rows.given), fitted.rows.fitted.count
 
     def count(rows: Bools) -> float:
-        return float(entries.count[np.unique(owner[rows & (owner >= 0)])].sum())
+        return float(counts[np.unique(owner[rows])].sum())
 
     return levels({}, count)
 
