@@ -59,7 +59,7 @@ def test_the_first_screen_answers_the_question_in_the_analysts_words(fit, tmp_pa
     page = fit.report(tmp_path / "a.html", checks=False, **asked)
     text = words(page)
     in_order = [
-        "Does it <i>work? The data are of 40 subjects",
+        "Does it <i>work? The data cover 40 subjects",
         "They are as of June 2024. Main finding The hazard for <b>death</b> of any cause was an "
         "estimated 50% lower with drug than with placebo (hazard ratio 0.5).",
         "The effect of Arm is adjusted for Age.",

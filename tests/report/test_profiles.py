@@ -116,7 +116,7 @@ def test_a_difference_in_survival_is_said_in_percentage_points():
     control, treated = 100 * np.exp(-2 * RATES[:, 1])
     text, *_ = finding(findings(fit), fit.contrast("arm", [0, 1], 2))
     assert text.startswith(
-        f"At 2 units of time, the share with no death event would be {treated:.3g}% with arm = 1 "
+        f"At 2 units of time, the share alive would be {treated:.3g}% with arm = 1 "
         f"and {control:.3g}% with arm = 0. That is a difference of {treated - control:.3g} "
         "percentage points"
     )

@@ -96,6 +96,11 @@ class Periods:
         return float(self.as_of.astype(float))
 
     @property
+    def last_day(self) -> np.datetime64:
+        """The date on which the last period ends."""
+        return self.as_of + int(self.days[-1]) * _A_DAY
+
+    @property
     def horizon(self) -> float:
         """The time from the landmark to the end of the last."""
         return self.ends[-1]
