@@ -115,7 +115,7 @@ if __name__ == "__main__":
         subject=rows["id"].factorize()[0],
         cuts=(np.array([6, 12, 24]), np.array([12, 30])),
     )
-    idata = pm.sample(model=model, chains=4, draws=500, tune=500, target_accept=0.9, random_seed=1)
+    idata = pm.sample(model=model, chains=4, draws=500, tune=500, target_accept=0.97, random_seed=1)
     print(az.summary(idata, var_names=["beta_recurrence", "eta", "alpha"], ci_prob=0.95))
     if az.diagnose(idata):
         raise SystemExit("The sampler has problems: do not rely on these results.")

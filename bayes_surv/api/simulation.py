@@ -170,6 +170,8 @@ def draw_table(
     if events is not None:
         if accrual is not None:
             joined = censoring_times(model, frame, accrual, rng, "accrual")[0]
+            if not np.isfinite(joined).all():
+                raise ModelError("`accrual` must give every subject one finite time of joining.")
             joined = joined * rng.uniform(size=len(x)) if isinstance(accrual, Real) else joined
         known = time + (period if reading == "start" else 0)
         stopped = stopping_date(model, events, joined + known - entry, event)

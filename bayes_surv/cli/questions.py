@@ -95,7 +95,10 @@ def forecast(
     out: TableFile = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Forecast events, active subjects and revenue by period, into forecast.csv by default."""
+    """Forecast events, active subjects and revenue by period, into forecast.csv by default.
+
+    An analysis file's scenarios are compared by `run`. Here, state one with --path.
+    """
     from bayes_surv.workflow.answers import with_arrivals_read
 
     spec = analysis_at(analysis, as_of)

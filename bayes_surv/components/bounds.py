@@ -31,7 +31,7 @@ class Bounds:
         # The data tie the SDs of two effects by their difference, which a log scale would bend.
         straight = parameter.symbol == "effect_sd" and parameter.domain == POSITIVE
         # On a log scale, the default prior of eta has a long tail towards 0, where chains linger.
-        power = 2 if parameter.prior is defaults.ETA else int(straight)
+        power = 2 if parameter.prior == defaults.ETA else int(straight)
         return cls(*parameter.domain, unit, power)
 
     def constrain(self, xp: Namespace, z: Array) -> tuple[Array, Array]:

@@ -88,7 +88,7 @@ def _ladder(
     2. If that diverged, the same sampler with safer settings.
     3. The No-U-Turn sampler, which better bears a posterior that is far from Normal.
     4. The No-U-Turn sampler with safer settings.
-    5. If its chains agree but some draws still diverged, with safer settings again.
+    5. If its chains roughly agree but some draws still diverged, with safer settings again.
     """
     large = _is_large(posterior)
 
@@ -121,7 +121,7 @@ def _ladder(
     yield by_nuts(starts, settings)
     safer = by_nuts(starts, settings.safer())
     yield safer
-    if safer.diagnostics.divergences and safer.diagnostics.greatest_r_hat <= MAX_R_HAT:
+    if safer.diagnostics.divergences and safer.diagnostics.greatest_r_hat < _ROUGH_R_HAT:
         yield by_nuts(starts, settings.safer().safer())
 
 
