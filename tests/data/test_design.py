@@ -184,4 +184,5 @@ def test_the_union_drops_repeated_and_collinear_columns(table):
     encodings, designs = zip(learn("x + z", table), learn("I(2*x) + k + z", table), strict=True)
     union = Selection.union(encodings, designs)
     assert union.terms == ("x", "z", "k")
-    assert_allclose(union.pick(designs) + union.centre, table[["x", "z", "k"]])
+    kept = table[["x", "z", "k"]]
+    assert_allclose(union.pick(designs), kept - kept.mean(), atol=1e-12)
