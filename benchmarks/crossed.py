@@ -6,6 +6,8 @@ Each cell is CPU time as a ratio to the default model's fit of as many rows.
 import argparse
 import contextlib
 import io
+import signal
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -22,6 +24,7 @@ from benchmarks.measure import header, row, timed
 from tests.analysis import covering
 
 _DEFAULT = ("clayton", "piecewise", "frailty", None, "exact", None)
+_RICH = ("forward", "piecewise", None, None, "exact", None)
 _LIMIT = 15
 _TIMES = [0.5, 2.0, 5.0]
 
@@ -54,16 +57,37 @@ def run(*arguments: str) -> None:
         command(list(arguments))
 
 
-def cells(case: tuple[Any, ...], rows: int, unit: float) -> dict[str, float]:
-    """Return the ratio of each method that a case's model allows."""
+class _Stopped(BaseException):
+    """A call has used up its CPU time."""
+
+
+def _stop(*_: object) -> None:
+    raise _Stopped
+
+
+def timed_within(call: Callable[[], Any], seconds: float) -> tuple[Any, float]:
+    """Return a call's result and its CPU seconds, or None and infinity after so many."""
+    signal.signal(signal.SIGPROF, _stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        return timed(call)[:2]
+    except _Stopped:
+        return None, np.inf
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def cells(case: tuple[Any, ...], rows: int, patience: float) -> dict[str, float]:
+    """Return the CPU seconds of each method that a case's model allows."""
     model, table, asked = covering.model_for(case, rows)
-    fit, cpu, _ = timed(partial(bs.fit, model, table, seed=1, progress=False))
-    ratios = {"fit": cpu / unit}
+    fit, cpu = timed_within(partial(bs.fit, model, table, seed=1, progress=False), patience)
+    seconds = {"fit": cpu}
     with tempfile.TemporaryDirectory() as folder:
-        for name, call in methods(fit, asked, Path(folder)).items():
+        for name, call in methods(fit, asked, Path(folder)).items() if fit else ():
             with contextlib.suppress(bs.ModelError):
-                ratios[name] = timed(call)[1] / unit
-    return ratios
+                seconds[name] = timed_within(call, patience)[1]
+    print(covering.name(case), pd.Series(seconds).round(1).to_dict(), file=sys.stderr)
+    return seconds
 
 
 def main() -> None:
@@ -71,19 +95,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[300, 30_000])
     parser.add_argument("--every", type=int, default=1, help="take only every nth model")
+    parser.add_argument("--patience", type=float, default=100, help="stop a cell at this ratio")
     chosen = parser.parse_args()
     warnings.simplefilter("ignore")
+    cells(_RICH, 90, 1e3)  # No cell is to pay for compiling, or for an import.
     for rows in chosen.sizes:
         default = partial(bs.fit, *covering.model_for(_DEFAULT, rows)[:2], progress=False)
-        unit = float(np.median([timed(partial(default, seed=seed))[1] for seed in range(3)]))
-        cases = covering.covering()[:: chosen.every]
-        table = pd.DataFrame({covering.name(case): cells(case, rows, unit) for case in cases})
-        ratios = table.unstack().dropna().sort_values(ascending=False)
+        unit = float(np.median([timed(partial(default, seed=seed))[1] for seed in range(5)]))
+        cases, patience = covering.covering()[:: chosen.every], chosen.patience * unit
+        table = pd.DataFrame({covering.name(case): cells(case, rows, patience) for case in cases})
+        ratios = table.unstack().dropna().sort_values(ascending=False) / unit
         print(f"\n{rows:,} rows: the default fit takes {unit:.2f} CPU s.")
+        print(f"The median cell takes {ratios.median():.1f} times that.")
         print(f"{(ratios > _LIMIT).sum()} of {len(ratios)} cells take over {_LIMIT} times that.")
         header("Model", "Method", "Ratio")
-        for (name, method), ratio in ratios.head(15).items():
-            row(name, method, ratio)
+        for (name, method), ratio in ratios.head(max(15, (ratios > _LIMIT).sum())).items():
+            row(name, method, ratio if ratio < np.inf else f"over {chosen.patience:g}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import resource
 import subprocess
 import sys
-from functools import partial
 from statistics import median
 from typing import Any
 
@@ -130,28 +129,6 @@ def illness_death() -> None:
         pair = model, as_illness_death(model)
         rates = pd.DataFrame([[_rate(own, data, seed) for own in pair] for seed in SEEDS[:3]])
         row(name, rates[1].median() / rates[0].median())
-
-
-def trials() -> None:
-    """Print whether the ovarian meta-analysis converges, and its cost with effects that vary."""
-    table = pd.read_csv(textbook.shared() / "data" / "ovarian_trials.csv").query("timeS <= timeT")
-    fit_rate("Default", 0)
-    header("Ovarian trials, ten seeds", "Converged", "Retried", "Median CPU seconds", "Ratio")
-    medians = []
-    for formula in ("trt", "trt + (trt | trialID)"):
-        model = bs.Model(
-            bs.Endpoint("PFS", "timeS", "statusS", formula=formula, composite=True),
-            bs.Endpoint("OS", "timeT", "statusT", formula=formula),
-            cluster="trialID",
-        )
-        runs = [
-            timed(partial(bs.fit, model, table, seed=own, progress=False)) for own in range(1, 11)
-        ]
-        verdicts = [fit.diagnostics() for fit, _, _ in runs]
-        medians.append(median(cpu for _, cpu, _ in runs))
-        counts = sum(own.passed for own in verdicts), sum(own.retried for own in verdicts)
-        name = "With varying effects" if "|" in formula else "Without"
-        row(name, *counts, medians[-1], medians[-1] / medians[0])
 
 
 def variants() -> None:

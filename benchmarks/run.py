@@ -186,7 +186,6 @@ def main() -> None:
         "gradients": gradients,
         "grids": models.grids,
         "illness-death": models.illness_death,
-        "trials": models.trials,
         "after-fitting": after_fitting,
     }
     parser.add_argument("parts", nargs="*", choices=list(parts), help="default: all")
