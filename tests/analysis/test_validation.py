@@ -31,6 +31,16 @@ def test_calibration_by_hand():
     assert np.isnan(parted["calibration_slope"].value)
 
 
+def test_one_subject_who_goes_against_a_certain_risk_does_not_decide_the_slope():
+    # As above, beside 50 who cannot leave, of whom one does, and 5 who must, of whom one does not.
+    event, count = np.tile([True, False], 4), np.array([2.0, 8, 5, 5, 1, 49, 4, 1])
+    followed = Followed.of(2.0 - event, event, count, 1.5)
+    found = followed.scores(np.repeat([0.1, 0.8, 0, 1 - 1e-12], 2))
+    assert found["calibration_slope"].value == pytest.approx(np.log(4) / np.log(36))
+    assert found["observed_expected"].value == pytest.approx(12 / 14)
+    assert np.isnan(followed.scores(np.repeat([0.0, 1], 4))["calibration_slope"].value)
+
+
 def test_risks_that_are_twice_too_far_apart_have_a_slope_of_a_half_under_censoring():
     rng = np.random.default_rng(0)
     true = expit(rng.normal(-0.5, 1, 20_000))

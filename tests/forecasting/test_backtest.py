@@ -154,7 +154,7 @@ def test_rolling_dates_and_the_recent_rate(unsampled):
     # The quarter to come has 92 days.
     share = 1 - active("2025-06-30")[active("2025-03-30")].mean()
     assert tested.table["recent_rate"].iloc[1] == pytest.approx(share * active("2025-06-30").sum())
-    assert "recent rate of leaving" in repr(tested)
+    assert "recent rate of leaving" in repr(tested) and "calibration" not in repr(tested)
 
 
 def test_a_backtest_that_missed_says_so(monkeypatch):

@@ -11,6 +11,7 @@ import scipy
 from bayes_surv.analysis.forecasting.result import Forecast
 from bayes_surv.core.arrays import Array
 from bayes_surv.core.errors import ModelError, one_of
+from bayes_surv.core.note import other_than
 from bayes_surv.core.result import Result
 from bayes_surv.core.wording import with_level
 from bayes_surv.plots.forecasts import plot_backtest, plot_calibrations
@@ -87,7 +88,7 @@ class Backtest(Result):
             f"by {line.recent_rate_error:.1f}%."
             for line in self.accuracy.dropna().itertuples()
         ]
-        return [*errors, *self.footnotes]
+        return [*errors, *other_than(self.footnotes, "calibration")]
 
     @property
     def missed(self) -> list[str]:

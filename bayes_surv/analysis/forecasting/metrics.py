@@ -102,15 +102,21 @@ class Followed(RowRecord):
         return Estimate(value, influence + self._through_weights(observed))
 
     def _calibration_slope(self, risks: Floats) -> Estimate:
-        """Return b in the weighted logistic regression logit P(case) = a + b logit(risk)."""
-        x = np.column_stack([np.ones(len(risks)), logit(np.clip(risks, 1e-12, 1 - 1e-12))])
+        """Return b in the weighted logistic regression logit P(case) = a + b logit(risk).
+
+        A risk of 0 or 1 has no log odds, and is left out. If it were clipped, one subject who went
+        against it would decide b.
+        """
+        uncertain = ~np.isin(np.round(risks, _DIGITS), (0, 1))
+        weight = self.weight * uncertain
+        x = np.column_stack([np.ones(len(risks)), logit(np.where(uncertain, risks, 0.5))])
         coefficients = np.zeros(2)
         for _ in range(_NEWTON_STEPS):
             chance = expit(x @ coefficients)
-            information = x.T * (self.count * self.weight * chance * (1 - chance)) @ x
+            information = x.T * (self.count * weight * chance * (1 - chance)) @ x
             if np.linalg.matrix_rank(information) < 2:
                 break
-            influences = np.linalg.solve(information, x.T * (self.weight * (self.cases - chance)))
+            influences = np.linalg.solve(information, x.T * (weight * (self.cases - chance)))
             step = influences @ self.count
             coefficients += step
             if abs(step).max() < 1e-9:

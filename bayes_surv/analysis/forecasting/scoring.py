@@ -11,6 +11,7 @@ import scipy
 from bayes_surv.analysis.forecasting.metrics import TOP, Followed
 from bayes_surv.analysis.prediction.segments import Segments
 from bayes_surv.core.arrays import Floats
+from bayes_surv.core.note import Note
 from bayes_surv.km.kaplan_meier import kaplan_meier
 from bayes_surv.km.risk_table import risk_table
 from bayes_surv.km.sample import Sample
@@ -134,8 +135,11 @@ def _calibration(followed: Followed, risks: Floats, level: float) -> Iterator[tu
 def notes(scores: pd.DataFrame) -> list[str]:
     """Return how to read a table of scores."""
     found = [
-        "Observed over expected is above 1 if the risks are too low. The calibration slope is "
-        "below 1 if they are too far apart.",
+        Note(
+            "Observed over expected is above 1 if the risks are too low. The calibration slope is "
+            "below 1 if they are too far apart, and leaves out risks of 0 or 1.",
+            "calibration",
+        ),
         f"The lift is the event rate among the {TOP:.0%} of highest risk, over that among all. The "
         "scores' intervals are for these forecasts of other, independent subjects.",
     ]
