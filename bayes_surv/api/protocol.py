@@ -33,8 +33,6 @@ def drawn_truth(
 
     `read` encodes the subjects of `frame`.
     """
-    if not isinstance(parameters, Mapping):
-        raise ModelError("parameters must be a dict from posterior names to values.")
     model = resolved.model
     domains = {name: each.domain for name, each in model.parameters.items()}
     domains |= {f"median_{name}": POSITIVE for name in model.names}

@@ -114,6 +114,8 @@ def draw_table(
     rng: np.random.Generator,
 ) -> Simulated:
     """Return `frame` with outcomes drawn from `rng`."""
+    if not isinstance(parameters, Mapping):
+        raise ModelError("parameters must be a dict from posterior names to values.")
     if events is None and accrual is not None:
         raise ModelError("`accrual` needs `events`. For a trial of fixed length, give `censoring`.")
     if model.weights:

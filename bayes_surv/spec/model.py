@@ -482,7 +482,7 @@ class Model(Options):
                 raise ModelError(f"Give a prior for {one} or for {other}, not both.")
 
 
-def require_model(model: object) -> None:
+def require_model(model: object, argument: str = "The first argument") -> None:
     """Raise `ModelError` unless `model` is one, as when arguments are swapped."""
     if not isinstance(model, Model):
-        raise ModelError(f"The first argument must be a bs.Model, not {type(model).__name__}.")
+        raise ModelError(f"{argument} must be a bs.Model, not {type(model).__name__}.")

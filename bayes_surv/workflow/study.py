@@ -96,6 +96,7 @@ def study(
     frame, stated = as_frame(covariates), parameters or {}
     stride = max(1, settings.chains * settings.draws // _KEPT_DRAWS)
     fit_model = fit_model or model
+    require_model(fit_model, "fit_model")
     truths: list[dict[str, float]] = []
     durations: list[float] = []
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_surv.components.catalogue import as_baseline, as_copula, as_frailty, as_prior
+from bayes_surv.components.component import must_be
 from bayes_surv.components.horseshoe import Horseshoe
 from bayes_surv.core.errors import ModelError
 from bayes_surv.spec.model import Model
@@ -68,6 +69,8 @@ def changed(model: Model, change: dict[str, Any]) -> Model:
     """Return the changed model, without those of its options that the change makes void."""
     options = dict(change)
     added = options.pop("priors", {})
+    if not isinstance(added, Mapping):
+        raise must_be("Each of `priors`", "a dict from posterior names to priors", added)
     void = set()
     if "baseline" in options:
         baseline = as_baseline(options.pop("baseline"))

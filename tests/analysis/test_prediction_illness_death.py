@@ -109,6 +109,8 @@ def test_hazard_ratios_of_each_transition():
         assert table["mean"].tolist() == pytest.approx(np.exp(2 * np.array(logs)))
     averaged = fit.hazard_ratio("age", [0, 1, -1], endpoint="death after relapse").table
     assert averaged["mean"].tolist() == pytest.approx(np.exp([0.2, -0.2]))
+    with pytest.raises(bs.ModelError, match="Unknown endpoint"):
+        fit.hazard_ratio("age", [0, 1], endpoint=["relapse", "death"])
 
 
 def test_the_event_free_hazard_ratio_is_that_of_the_summed_hazards():

@@ -76,6 +76,16 @@ def test_the_table_by_hand():
     assert holm(np.array([0.04, 0.01, 0.03])) == pytest.approx([0.06, 0.03, 0.06])
 
 
+def test_an_argument_of_the_wrong_kind_is_refused_before_any_fit():
+    people = subjects(1, 50)
+    with pytest.raises(bs.ModelError, match="parameters must be a dict"):
+        bs.simulate(SPEC, people, None)
+    with pytest.raises(bs.ModelError, match=r"fit_model must be a bs\.Model, not str"):
+        bs.study(SPEC, people, TRUTH, fit_model="x")
+    with pytest.raises(bs.ModelError, match="Each of `priors` must be a dict"):
+        bs.sensitivity(SPEC, bs.simulate(SPEC, people, TRUTH, seed=1), priors=["x"])
+
+
 def test_a_decision_must_be_yes_or_no():
     with pytest.raises(bs.ModelError, match="True or False"):
         bs.study(

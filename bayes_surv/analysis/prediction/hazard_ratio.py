@@ -54,11 +54,12 @@ def hazard_ratio(
     transitions = {
         name: k for k in named for name in (model.hazards[k].name, model.hazard_labels[k])
     }
-    k = transitions[endpoint] if endpoint in transitions else request.endpoint(endpoint)
-    overall = k is None or (k in named and endpoint not in transitions)
+    transition = transitions.get(str(endpoint))
+    k = transition or request.endpoint(endpoint)
+    overall = k is None or (k in named and not transition)
     hazard = model.hazards[k or 0]
     of_curve = overall or hazard.is_stratified_by(covariate)
-    if of_curve and endpoint in transitions:
+    if of_curve and transition:
         raise ModelError(
             f"{covariate!r} makes the strata of that hazard, so it has no ratio there."
         )
