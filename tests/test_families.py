@@ -10,6 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import bayes_surv as bs
+from bayes_surv.analysis.prediction.families import Families
 from bayes_surv.cli import main
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
@@ -220,7 +221,7 @@ def test_waning_to_a_small_group_is_not_shown():
     assert "Not shown" in said.text and "Zq" not in said.text
 
 
-def test_the_general_population_is_drawn_beside_a_model_with_a_life_table(tmp_path):
+def test_the_general_population_is_drawn_beside_a_model_with_a_life_table(tmp_path, monkeypatch):
     rates = pd.DataFrame({"age": [0], "hazard_per_year": [0.02]})
     death = DEATH.replace(background=bs.LifeTable(rates, "years_old", multiplier=3))
     spec = bs.Model(death.replace(baseline="exponential"), time_unit="years")
@@ -232,6 +233,14 @@ def test_the_general_population_is_drawn_beside_a_model_with_a_life_table(tmp_pa
     fitted, population, _ = tail.plot(Figure().subplots(1, 2), "hazard")[0].lines
     assert fitted.get_ydata() == pytest.approx(0.1 + 3 * 0.02)
     assert population.get_ydata() == pytest.approx(0.02)
-    fit.report(tmp_path / "page.html", predictions=lived, checks=False, figures=tmp_path)
+    titles, plot = [], Families.plot
+
+    def watched(self, **options):
+        titles.append([ax.get_title() for ax in np.ravel(plot(self, **options))])
+
+    monkeypatch.setattr(Families, "plot", watched)
+    options = {"checks": False, "figures": tmp_path, "names": {"arm": {"levels": {1: "drug"}}}}
+    fit.report(tmp_path / "page.html", predictions=lived, **options)
+    assert titles[:2] == [["arm = 0", "drug"]] * 2
     drawn = {path.stem for path in tmp_path.glob("families*")}
     assert drawn == {"families", "families-hazard", "families-log-cumulative"}

@@ -17,6 +17,7 @@ from bayes_surv.core.columns import column, fold
 from bayes_surv.core.errors import DataError, ModelError, one_of
 from bayes_surv.core.labels import read_labels
 from bayes_surv.core.limits import SMALLEST_GROUP
+from bayes_surv.core.note import Note
 from bayes_surv.core.problems import strictly
 from bayes_surv.core.result import Result
 from bayes_surv.core.times import one_unit, unit_for
@@ -248,4 +249,7 @@ def _groups(fitted: FittedModel, by: str | None) -> dict[str, Ints]:
             f"`by` must make at most {_MOST_GROUPS} groups, each of {SMALLEST_GROUP} subjects or "
             f"more, and {by!r} does not. Merge some of its values."
         )
-    return {f"{by} = {level}": np.flatnonzero(labels == level) for level in labels.categories}
+    return {
+        Note(f"{by} = {level}", groups=[(by, level)]): np.flatnonzero(labels == level)
+        for level in labels.categories
+    }

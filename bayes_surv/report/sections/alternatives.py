@@ -12,9 +12,11 @@ from bayes_surv.analysis.prediction.families import Families, Tails
 from bayes_surv.analysis.robustness import Sensitivity
 from bayes_surv.analysis.summary import event_labels
 from bayes_surv.core.errors import DataError, ModelError
+from bayes_surv.core.note import Note
 from bayes_surv.inference.sharing import large_groups
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
+from bayes_surv.report.names import Names
 from bayes_surv.report.ratios import is_time_ratio, with_time_ratios
 from bayes_surv.report.wording import records
 
@@ -62,6 +64,16 @@ def variant_cells(table: pd.DataFrame) -> dict[tuple[str, str], dict[str, Any]]:
     # Under the asymmetric copula, the parameter tau is that of the coupled parts alone.
     table = table.assign(timed=is_time_ratio(table)).replace({"parameter": {"tau_overall": "tau"}})
     return {(row["variant"], row["parameter"]): row for row in records(table)}
+
+
+def named_groups(result: Families, names: Names) -> Families:
+    """Return the families with their groups in the page's words."""
+    groups = map(Note.of, result.tails.groups)
+    words = {group: names.group(*level) for group in groups for level in group.groups}
+    tables = ("table", "curves", "observed", "population")
+    return replace(
+        result, **{name: getattr(result, name).replace({"group": words}) for name in tables}
+    )
 
 
 def own_tail(contents: Contents) -> Families | None:
