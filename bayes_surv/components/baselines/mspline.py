@@ -95,19 +95,14 @@ class MSpline(Flexible):
     def cumulative(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         inside = np.minimum(time, self._end)
         beyond = (time - inside)[..., None] * self._splines(self._end)
-        return _combine(p["hazard"], self._splines.antiderivative()(inside) + beyond, stratum, xp)
+        return _combine(p["hazard"], self._integrals(inside) + beyond, stratum, xp)
 
     def log_hazard(self, p: Parameters, time: Floats, stratum: Ints, xp: Namespace = np) -> Array:
         heights = self._splines(np.minimum(time, self._end))
         return xp.log(_combine(p["hazard"], heights, stratum, xp))
 
     def table(self, p: Parameters, xp: Namespace) -> Array:
-        # Taylor's coefficients of each spline's integral, at the start of each cell.
-        integrals = self._splines.antiderivative()
-        taylor = np.stack([integrals(self.starts, n) / factorial(n) for n in range(5)], axis=1)
-        taylor[-1, 2:] = 0  # the hazard is constant after the last knot
-        flat = p["hazard"] @ taylor.reshape(-1, len(self.labels)).T
-        return flat.reshape((-1, len(self.starts), 5))
+        return (p["hazard"] @ self._taylor).reshape((-1, len(self.starts), 5))
 
     def inverse(self, p: Parameters, cumulative: Floats, stratum: Ints) -> Floats:
         from scipy.interpolate import PPoly
@@ -140,6 +135,17 @@ class MSpline(Flexible):
         from scipy.interpolate import BSpline  # slow to import, and an audit has no use for it
 
         return BSpline(np.pad(self.starts, 3, mode="edge"), np.eye(len(self.labels)), 3)
+
+    @cached_property
+    def _integrals(self) -> Any:
+        return self._splines.antiderivative()
+
+    @cached_property
+    def _taylor(self) -> Floats:
+        """Taylor's coefficients of each spline's integral, at the start of each cell."""
+        terms = np.stack([self._integrals(self.starts, n) / factorial(n) for n in range(5)], axis=1)
+        terms[-1, 2:] = 0  # the hazard is constant after the last knot
+        return terms.reshape(-1, len(self.labels)).T
 
 
 def _combine(coefficients: Array, basis: Floats, stratum: Ints, xp: Namespace) -> Array:
