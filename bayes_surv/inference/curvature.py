@@ -20,11 +20,14 @@ _STEP = 1e-5
 _MANY_PER_CLUSTER = 400
 _PROBES = 4
 _MOST_ROUNDS = 4
+# A coordinate's lean is a hyperbola, which turns within so many SDs of the centre.
+_TURN = 2.0
+_MOST_LEAN = 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
-    """The map x = centre + T q. Points are the rows of a matrix.
+    """The map x = centre + T (q + lean (sqrt(4 + q^2) - 2)). Points are the rows of a matrix.
 
     Attributes
     ----------
@@ -37,6 +40,8 @@ class Whitening:
         (shared, diagonal): how the means of the diagonal's coordinates follow the shared ones.
     sd : ndarray
         The SDs of the diagonal's coordinates, given the shared ones.
+    lean : ndarray
+        Takes up each coordinate's skew, as of a variance that few clusters tell.
     """
 
     centre: Floats
@@ -44,6 +49,7 @@ class Whitening:
     root: Floats
     regression: Floats
     sd: Floats
+    lean: Floats | float = 0.0
 
     @classmethod
     def at(cls, density: Density, points: Floats, per_cluster: Bools, centre: Floats) -> Self:
@@ -61,6 +67,9 @@ class Whitening:
 
     def place(self, q: Floats) -> Floats:
         """Return the sampler's points x at the whitened points `q`."""
+        return self._linear(q + self.lean * (np.hypot(_TURN, q) - _TURN))
+
+    def _linear(self, q: Floats) -> Floats:
         if not self.sd.size:
             return q @ self.root + self.centre
         shared = q[:, ~self.diagonal] @ self.root
@@ -76,7 +85,9 @@ class Whitening:
         shared = gap[:, ~self.diagonal]
         q[:, ~self.diagonal] = np.linalg.solve(self.root.T, shared.T).T
         q[:, self.diagonal] = (gap[:, self.diagonal] - shared @ self.regression) / self.sd
-        return q
+        # The hyperbola's inverse is the root of a quadratic.
+        q, rest = q + _TURN * self.lean, 1 - self.lean**2
+        return (q - self.lean * np.sqrt(q * q + _TURN**2 * rest)) / rest
 
     def pull(self, gradient: Floats) -> Floats:
         """Return gradients in x as gradients in q."""
@@ -93,12 +104,31 @@ class Whitening:
         root, sd = self.root * stretch[~self.diagonal, None], self.sd * stretch[self.diagonal]
         return replace(self, centre=self.place(shift[None])[0], root=root, sd=sd)
 
+    def refitted(self, q: Floats, gradients: Floats) -> Self:
+        """Return a map under which the points `q`, with their gradients, are closer to Normal."""
+        shift, stretch = mean_and_sd(q, gradients)
+        q, gradients = (q - shift) / stretch, gradients * stretch
+        # A slight lean adds this curve to a Normal's gradient. The slope on it is shrunk by its
+        # R^2, since what it leaves unexplained comes from other coordinates.
+        radius, beyond = np.hypot(_TURN, q), gradients + q
+        curve = radius + q * q / radius - _TURN**2 / radius**3
+        slope = ((curve - curve.mean(axis=0)) * beyond).mean(axis=0) / (curve.var(axis=0) + 0.05)
+        more = slope**3 * curve.var(axis=0) / (beyond.var(axis=0) + 1e-12)
+        lean = np.clip(self.lean + more, -_MOST_LEAN, _MOST_LEAN)
+        shift -= stretch * (lean - self.lean) * (radius - _TURN).mean(axis=0)
+        return replace(self.moved(shift, stretch), lean=lean)
+
     def of(self, density: Density) -> Density:
         """Return the density as a function of q."""
 
         def whitened(q: Floats) -> tuple[Floats, Floats]:
-            values, gradients = density(self.place(q))
-            return values, self.pull(gradients)
+            square = _TURN**2 + q * q
+            radius = np.sqrt(square)
+            values, gradients = density(self._linear(q + self.lean * (radius - _TURN)))
+            tilt = self.lean / radius
+            slope = 1 + tilt * q
+            of_jacobian = _TURN**2 * tilt / (square * slope)
+            return values + np.log(slope).sum(axis=1), self.pull(gradients) * slope + of_jacobian
 
         return whitened
 
@@ -129,10 +159,12 @@ def _curvature(density: Density, point: Floats, diagonal: Bools) -> tuple[Floats
     return rows[:, shared], rows[:, diagonal], (probed[:, diagonal] * signs).sum(axis=0) / _PROBES
 
 
-def around_the_mode(density: Density, start: Floats, per_cluster: Bools) -> Whitening:
-    """Return the map at the mode that lies uphill of `start`."""
+def around_the_mode(
+    density: Density, start: Floats, per_cluster: Bools, paces: Floats | float = 1.0
+) -> Whitening:
+    """Return the map at the mode that lies uphill of `start`. `paces` are as in `climb`."""
     # A curvature takes a gradient for each coordinate, so the first is taken close to the mode.
-    centre, _ = climb(density, start, len(start) // 4)
+    centre, _ = climb(density, start, len(start) // 4, paces)
     for _ in range(_MOST_ROUNDS):
         whitening = Whitening.at(density, centre[None], per_cluster, centre)
         q, _ = climb(whitening.of(density), 0 * start, 60)
@@ -144,16 +176,21 @@ def around_the_mode(density: Density, start: Floats, per_cluster: Bools) -> Whit
     return whitening
 
 
-def climb(density: Density, start: Floats, most_steps: int) -> tuple[Floats, float]:
-    """Return a point at or near a mode, and the log density there."""
+def climb(
+    density: Density, start: Floats, most_steps: int, paces: Floats | float = 1.0
+) -> tuple[Floats, float]:
+    """Return a point at or near a mode, and the log density there.
+
+    Each coordinate moves in units of its pace, which should be about its SD. A pace of 0 holds it.
+    """
     # Measured from the start, the log density can settle to 1e-4 however many rows there are.
     level = float(np.nan_to_num(density(start[None])[0][0], neginf=0.0))
 
-    def depth(x: Floats) -> tuple[float, Floats]:
-        (value,), (gradient,) = density(x[None])
+    def depth(moved: Floats) -> tuple[float, Floats]:
+        (value,), (gradient,) = density((start + paces * moved)[None])
         # A finite wall lets the line search back off.
-        return (level - value, -gradient) if np.isfinite(value) else (1e100, np.zeros(len(x)))
+        return (level - value, -paces * gradient) if np.isfinite(value) else (1e100, 0 * moved)
 
     options = {"maxiter": most_steps, "gtol": 0.01}
-    found = scipy.optimize.minimize(depth, start, jac=True, method="L-BFGS-B", options=options)
-    return found.x, level - found.fun if found.fun < 1e100 else -np.inf
+    found = scipy.optimize.minimize(depth, 0 * start, jac=True, method="L-BFGS-B", options=options)
+    return start + paces * found.x, level - found.fun if found.fun < 1e100 else -np.inf

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_surv.core.arrays import Bools, Floats, Ints
+from bayes_surv.core.arrays import Bools, Floats
 from bayes_surv.core.progress import tracked
-from bayes_surv.inference.curvature import Whitening, around_the_mode, is_arrow, mean_and_sd
+from bayes_surv.inference.curvature import Whitening, around_the_mode, is_arrow
 from bayes_surv.inference.density import Density, summed
 from bayes_surv.inference.posterior import Posterior
 from bayes_surv.inference.settings import Settings
@@ -25,9 +25,11 @@ from bayes_surv.inference.starts import typical_start
 from bayes_surv.inference.trace import Sampler, Trace, thinned
 
 _QUARTER_TURN = np.pi / 2
+_SHORTEST_TURN, _LONGEST_TURN = 0.8 * _QUARTER_TURN, 1.4 * _QUARTER_TURN
 MOST_STEPS = 200
+_LONG_STEP = 1.2
 _DIVERGENT = 1000.0
-# Each stage's share of the warm-up, and whether it ends by refitting the centre and the scales.
+# Each stage's share of the warm-up, and whether it ends by refitting the coordinates.
 _STAGES = ((0.15, False), (0.2, True), (0.4, True), (0.25, False))
 _SHORTER_WARM_UP = 4
 _FIRST_DRAWS = 1_600  # over all chains
@@ -47,8 +49,8 @@ class Move(NamedTuple):
     """The statistics of one move, for each chain, under the names that ArviZ looks for."""
 
     diverging: Bools
-    n_steps: Ints
-    step_size: Floats
+    n_steps: int
+    step_size: float
     acceptance_rate: Floats
     energy: Floats
     lp: Floats
@@ -87,8 +89,10 @@ def sampler(
                 for _ in range(thin):
                     position, made = move(whitened, position, step, rng)
                     moves.append(made)
-                x[:, kept] = whitening.place(position.q)
-            statistics = Move(*map(np.transpose, zip(*moves, strict=True)))
+                x[:, kept] = position.q
+            for chain in x:
+                chain[:] = whitening.place(chain)
+            statistics = Move(*np.broadcast_arrays(*map(np.transpose, zip(*moves, strict=True))))
             return {"x": x} | thinned(statistics._asdict(), thin)
 
         settled, middle = whitening, np.zeros((1, len(start)))
@@ -116,7 +120,7 @@ def move(
 ) -> tuple[Position, Move]:
     """Propose about a quarter turn with a fresh momentum, and accept it by Metropolis's rule."""
     # Lengths that vary keep any one direction from coming back to where it was.
-    length = _QUARTER_TURN * rng.uniform(0.8, 1.4)
+    length = rng.uniform(_SHORTEST_TURN, _LONGEST_TURN)
     steps = min(max(int(length / step + rng.random()), 1), MOST_STEPS)
     step = min(length / steps, 1.3 * step)
     end, momentum = start, rng.standard_normal(start.q.shape)
@@ -135,8 +139,8 @@ def move(
     )
     return position, Move(
         diverging=error > _DIVERGENT,
-        n_steps=np.full(len(chance), steps),
-        step_size=np.full(len(chance), step),
+        n_steps=steps,
+        step_size=step,
         acceptance_rate=chance,
         energy=np.where(accepted, after, before),
         lp=position.log_density,
@@ -147,11 +151,13 @@ def _integrate(
     density: Density, start: Position, momentum: Floats, step: float
 ) -> tuple[Position, Floats]:
     """Make one step: half a kick by the force beyond the Normal's, a rotation, and half a kick."""
-    momentum = momentum + step / 2 * (start.gradient + start.q)
+    # Over a long step the force at the ends says little of that between, and a kick does harm.
+    kick = step / 2 if step < _LONG_STEP else 0.0
+    momentum = momentum + kick * (start.gradient + start.q)
     cos, sin = math.cos(step), math.sin(step)
     q, momentum = cos * start.q + sin * momentum, cos * momentum - sin * start.q
     end = Position(q, *density(q))
-    return end, momentum + step / 2 * (end.gradient + q)
+    return end, momentum + kick * (end.gradient + q)
 
 
 def _energy(position: Position, momentum: Floats) -> Floats:
@@ -167,22 +173,23 @@ def warm_up(
     target_accept: float,
     rng: np.random.Generator,
 ) -> Adapted:
-    """Move the chains from `q`, and adapt the step, and twice the centre and the scales."""
+    """Move the chains from `q`, and adapt the step, and twice the coordinates."""
     position = Position(q, *whitening.of(density)(q))
     for share, refit in _STAGES:
+        if step == _LONGEST_TURN and not refit:  # One step already serves for any move.
+            return Adapted(whitening, step, position)
         visited, steps = [], []
         for number in range(max(round(share * moves), 3)):
             position, made = move(whitening.of(density), position, step, rng)
             change = (made.acceptance_rate.mean() - target_accept) * 2 / np.sqrt(number + 2)
-            step = float(np.clip(step * np.exp(change), 1e-3, _QUARTER_TURN))
+            step = float(np.clip(step * np.exp(change), 1e-3, _LONGEST_TURN))
             visited.append(position)
             steps.append(step)
         if refit:
             points, _, gradients = map(np.concatenate, zip(*visited, strict=True))
-            shift, stretch = mean_and_sd(points, gradients)
-            whitening = whitening.moved(shift, stretch)
-            q, log_density, gradient = position
-            position = Position((q - shift) / stretch, log_density, gradient * stretch)
+            x, whitening = whitening.place(position.q), whitening.refitted(points, gradients)
+            q = whitening.locate(x)
+            position = Position(q, *whitening.of(density)(q))
     return Adapted(whitening, float(np.exp(np.log(steps[len(steps) // 3 :]).mean())), position)
 
 
@@ -198,8 +205,8 @@ def _settle(
     per_cluster = posterior.per_cluster
     normal = rng.normal(size=(settings.chains, len(start)))
     if not is_arrow(per_cluster):
-        whitening = around_the_mode(density, start, per_cluster)
-        return warm_up(density, whitening, normal, 0.4, tune, settings.target_accept, rng)
+        whitening = around_the_mode(density, start, per_cluster, posterior.paces)
+        return warm_up(density, whitening, normal, 1.0, tune, settings.target_accept, rng)
     # The joint mode of many small clusters is no typical point, and its curvature misleads. So the
     # curvature is averaged over where the chains stand, as they settle.
     points = np.where(per_cluster, normal, start)

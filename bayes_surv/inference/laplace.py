@@ -42,7 +42,7 @@ def approximate(posterior: Posterior, settings: Settings) -> Sampled | str:
         start = typical_start(posterior, density, rng)
         if start is None:
             return "the posterior has two modes"
-        whitening = around_the_mode(density, start, posterior.per_cluster)
+        whitening = around_the_mode(density, start, posterior.per_cluster, posterior.paces)
         # A skewed parameter's mean is not its mode. One batch of gradients shows where it is.
         q = _standard_normal(len(start), rng)
         whitening = whitening.moved(*mean_and_sd(q, whitening.of(density)(q)[1]))

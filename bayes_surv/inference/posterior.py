@@ -119,6 +119,17 @@ class Posterior:
             marks[slot] = name in self.resolved.per_group
         return marks
 
+    @cached_property
+    def paces(self) -> Floats:
+        """Each coordinate's rough posterior SD, for the climb to the mode.
+
+        It is 1 by design. But tau's coordinate is left unscaled, as near 0 it is wide at any size.
+        """
+        paces = np.ones(self.target.size)
+        if slot := self.coordinates.slots.get("tau"):
+            paces[slot] = (1 + min(self.resolved.events) / 10) ** -0.5
+        return paces
+
     @property
     def has_curvature(self) -> bool:
         """Whether the curvature is small enough to work out."""

@@ -171,7 +171,8 @@ def _draw_until_mixed(
         sampled = posterior.judged(trace).noting(sampler=sampler.name, warm_up=sampler.warm_up)
         verdict = sampled.diagnostics
         unsteady = _unsteadiness(verdict, settings)
-        moves = trace["x"].shape[1] * thin * max(_shortfall(verdict), 1.2 * unsteady)
+        longer = max(1.1 * unsteady, 1 if verdict.passed else _shortfall(verdict))
+        moves = trace["x"].shape[1] * thin * longer
         hopeless = verdict.divergences or verdict.saturated or moves > _LONGEST * settings.draws
         if (verdict.passed and unsteady <= 1) or hopeless or not go_on:
             return sampled

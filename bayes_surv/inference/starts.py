@@ -13,7 +13,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bayes_surv.components.prior import Prior
-from bayes_surv.core.arrays import Bools, Floats
+from bayes_surv.core.arrays import Floats
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.data.subjects import Subjects
 from bayes_surv.inference.coordinates import Coordinates
@@ -79,25 +79,10 @@ def high_modes(
     starts = [posterior.origin]
     if (opposite := _opposite(posterior.coordinates)) is not None:
         starts.append(np.append(opposite, posterior.origin[len(opposite) :]))
-    climbed = (_climb(density, np.where(held, point, start), held, most_steps) for start in starts)
+    paces = posterior.paces * ~held
+    climbed = (climb(density, np.where(held, point, start), most_steps, paces) for start in starts)
     ends, heights = map(np.array, zip(*sorted(climbed, key=lambda end: -end[1]), strict=True))
     return ends[heights > heights[0] - _RIVAL]
-
-
-def _climb(density: Density, start: Floats, held: Bools, most_steps: int) -> tuple[Floats, float]:
-    """Return a mode of the coordinates that are not `held`, and the log density there."""
-
-    def placed(free: Floats) -> Floats:
-        points = np.tile(start, (len(free), 1))
-        points[:, ~held] = free
-        return points
-
-    def of_the_free(free: Floats) -> tuple[Floats, Floats]:
-        values, gradients = density(placed(free))
-        return values, gradients[:, ~held]
-
-    end, height = climb(of_the_free, start[~held], most_steps)
-    return placed(end[None])[0], height
 
 
 def _under_mixtures(posterior: Posterior, density: Density, mode: Floats) -> Floats:
@@ -110,10 +95,10 @@ def _under_mixtures(posterior: Posterior, density: Density, mode: Floats) -> Flo
         return mode[None]
     mixed = list(components)
     axes = np.equal.outer(mixed, np.arange(len(mode)))
-    found = []
+    found, paces = [], posterior.paces * ~posterior.per_cluster
     for axis, places in zip(axes, components.values(), strict=True):
         for place in places:
-            end, height = _climb(density, np.where(axis, place, mode), posterior.per_cluster, 50)
+            end, height = climb(density, np.where(axis, place, mode), 50, paces)
             fall = density(end[None])[1] - density(end + 1e-6 * axes)[1]
             widths = np.fmax(fall[:, mixed].diagonal() / 1e-6, 1e-6) ** -0.5
             found.append((height + np.log(widths).sum(), end, widths))

@@ -1,6 +1,7 @@
 """Sampling from the mode, the Laplace approximation, and merging identical rows."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import arviz as az
 import numpy as np
@@ -186,7 +187,8 @@ def test_the_parts_add_up(formula, monkeypatch):
     assert gradient == pytest.approx(whole.target.log_density(x)[1], rel=1e-8, abs=1e-8)
 
 
-def test_the_chains_are_exact_far_from_normal():
+@pytest.mark.parametrize("target_accept", [0.5, 0.99], ids=["long steps", "short steps"])
+def test_the_chains_are_exact_far_from_normal(target_accept):
     shapes = np.array([2.0, 5.0, 40.0])
 
     def log_gamma(x):
@@ -196,14 +198,31 @@ def test_the_chains_are_exact_far_from_normal():
     whitening = around_the_mode(log_gamma, np.zeros(3), np.zeros(3, bool))
     assert whitening.centre == pytest.approx(np.log(shapes), abs=0.01)
     whitening, step, position = hamiltonian.warm_up(
-        log_gamma, whitening, rng.normal(size=(400, 3)), 0.4, 40, 0.85, rng
+        log_gamma, whitening, rng.normal(size=(400, 3)), 0.4, 40, target_accept, rng
     )
+    # The log of a gamma variable has its long tail on the left, and more so at a small shape.
+    assert whitening.lean[0] < whitening.lean[1] < whitening.lean[2] < 0
     draws = np.empty((0, 3))
     for _ in range(100):
         position, _ = hamiltonian.move(whitening.of(log_gamma), position, step, rng)
         draws = np.vstack([draws, whitening.place(position.q)])
     assert draws.mean(axis=0) == pytest.approx(scipy.special.digamma(shapes), abs=0.015)
     assert draws.var(axis=0) == pytest.approx(scipy.special.polygamma(1, shapes), rel=0.04)
+
+
+@given(st.floats(-0.8, 0.8), st.floats(-30, 30))
+def test_a_lean_keeps_the_mass_and_can_be_undone(lean, at):
+    def normal(x):
+        return scipy.stats.norm.logpdf(x[:, 0]), -x
+
+    straight = Whitening.at(normal, np.zeros((1, 1)), np.zeros(1, bool), np.zeros(1))
+    whitening, grid = replace(straight, lean=lean), np.linspace(-40, 40, 801)
+    leaning = whitening.of(normal)
+    assert np.trapezoid(np.exp(leaning(grid[:, None])[0]), grid) == pytest.approx(1)
+    q = at + np.array([[-1e-5], [0.0], [1e-5]])
+    values, gradients = leaning(q)
+    assert gradients[1, 0] == pytest.approx((values[2] - values[0]) / 2e-5, rel=1e-5, abs=1e-6)
+    assert whitening.locate(whitening.place(q)) == pytest.approx(q, abs=1e-9)
 
 
 def test_an_arrow_is_whitened_exactly():
