@@ -16,6 +16,7 @@ from bayes_surv.core.times import LAYOUTS, unit_name
 from bayes_surv.tables.date_parsing import DAY, NEVER, Moments, month_of, read_dates
 from bayes_surv.tables.months import days_to_time
 from bayes_surv.tables.notes import list_rows, with_doubts, with_notes
+from bayes_surv.tables.silence import refuse_silence
 from bayes_surv.tables.units import origin_of, record_unit
 
 _DROP = "leave such rows out with `drop_unobserved=True`."
@@ -52,7 +53,8 @@ def from_dates(
         date, one in the year 9999, or one after `as_of`, is censored.
     as_of : str or date
         The date up to which events are known, or a column with one for each subject. Where events
-        have times of day, a date without one means the end of that day.
+        have times of day, a date without one means the end of that day. A date is refused if the
+        table's starts and events show that it was exported weeks earlier.
     unit : str
         "days", "weeks", "hours" and so on. "months", "quarters" and "years" are the calendar's,
         from each subject's start: 15 January to 15 February is 1 month.
@@ -86,7 +88,7 @@ def from_dates(
     -----
     DataWarning
         If numbers were taken for dates, with the range that results (also in `attrs["notes"]`).
-        If events stop long before `as_of`, as in a stale export (also in `attrs["doubts"]`).
+        If events stop long before `as_of`, but too few to refuse it (also in `attrs["doubts"]`).
 
     Examples
     --------
@@ -207,6 +209,15 @@ def from_dates(
     if entry[kept].any():
         result.attrs["entry"] = "entry"
     record_unit(result, unit, made, read_from, date_order=date_order, last_year=last_year, **facts)
+    if is_shared and "rows_in_all" not in frame.attrs:  # One batch of a sorted file cannot tell.
+        recorded = np.array([event.clock for event in happened])
+        if notice is not None:  # A scheduled end lies after the export, but its notice does not.
+            recorded[-1] = np.fmin(recorded[-1], dates[notice].clock)
+        recorded[recorded >= NEVER] = np.nan
+        entered = np.where(entry > 0, began.clock + entry * DAY, joined.clock)
+        refuse_silence(
+            joined.clock // DAY, entered // DAY, recorded // DAY, cutoff // DAY - whole_day
+        )
     if is_shared:
         origin = began.clock[kept] / DAY
         exits = origin + times[:, kept]

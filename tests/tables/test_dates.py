@@ -270,9 +270,77 @@ def doubts(table, as_of):
     return timed.attrs.get("doubts", [])
 
 
+@pytest.mark.parametrize(("step", "last"), [("D", "2023-12-31"), ("M", "2023-12-01")])
+def test_an_as_of_date_a_month_after_the_export_is_refused(step, last):
+    table = export(5_000, step=step)
+    for as_of in ("2024-01-31", "2025-06-30", "cutoff"):
+        with pytest.raises(bs.DataError, match=f"no event after {last}.*date of the export"):
+            doubts(table.assign(cutoff="2024-01-31"), as_of)
+    assert not doubts(table, last)
+
+
+def test_scheduled_ends_do_not_hide_a_late_as_of_date():
+    dates = {"start": "created", "events": {"churn": "ended_at"}, "notice": "canceled_at"}
+    with pytest.raises(bs.DataError, match="no event after 2025-12-31"):
+        bs.from_dates(bs.datasets.billing(), **dates, trial="trial_end", as_of="2026-01-31")
+
+
+def cohort(days, lasting):
+    """Return 20,000 who join within some `days` of 2020, and leave after `lasting(rng, n)` days."""
+    rng = np.random.default_rng(0)
+    start = pd.Series(np.datetime64("2020-01-01") + rng.integers(0, days, 20_000))
+    stay = pd.to_timedelta(np.ceil(lasting(rng, len(start)).clip(max=9_000)), "D")
+    return pd.DataFrame({"start": start, "left": start + stay})
+
+
+def rounded_up(table, step):
+    return table.assign(left=table["left"].dt.to_period(step).dt.end_time.dt.floor("D"))
+
+
+def steady(rng, n):
+    return rng.exponential(1000, n)
+
+
+HONEST = {
+    "yearly renewals": cohort(90, lambda rng, n: 365 * rng.geometric(0.3, n)),
+    "early risk": cohort(
+        400, lambda rng, n: np.where(rng.random(n) < 0.3, rng.random(n) * 28, 9e3)
+    ),
+    "thinning": cohort(400, lambda rng, n: np.where(rng.random(n) < 0.3, steady(rng, n) / 9, 9e3)),
+    "one batch": cohort(400, steady).assign(left=pd.to_datetime(["2021-03-01", None] * 10_000)),
+    **{f"ends by {step}": rounded_up(cohort(400, steady), step) for step in "MQY"},
+    **{
+        f"all by {step}": cohort(1400, steady).apply(
+            lambda d, s=step: d.dt.to_period(s).dt.start_time
+        )
+        for step in "MQY"
+    },
+}
+
+
+@pytest.mark.filterwarnings("ignore:Nobody starts or has an event")
+@pytest.mark.parametrize("kind", HONEST)
+def test_an_honest_table_is_accepted_whenever_it_is_exported(kind):
+    for day in pd.date_range("2020-02-01", "2023-12-31", freq="67D"):
+        table = HONEST[kind].query("start <= @day")
+        table = table.assign(left=table["left"].where(table["left"] <= day))
+        timed = bs.from_dates(table, start="start", events={"churn": "left"}, as_of=day)
+        assert timed["churn_event"].sum() == table["left"].count()
+
+
+@pytest.mark.filterwarnings("ignore:Nobody starts or has an event")
+def test_a_silence_is_accepted_before_a_later_record_or_in_one_batch_of_a_file():
+    table = export(5_000)
+    table.attrs["rows_in_all"] = 10_000
+    assert doubts(table, "2024-01-31")
+    table.attrs = {}
+    table.loc[0, "left"] = pd.Timestamp("2024-03-01")
+    assert doubts(table, "2024-01-31")
+
+
 @pytest.mark.parametrize("step", ["D", "M"])
-def test_an_as_of_date_long_after_the_export_is_doubted(step):
-    table = export(500, step=step)
+def test_an_as_of_date_long_after_a_small_export_is_doubted(step):
+    table = export(90, step=step)
     with pytest.warns(DataWarning, match="between December 2023 and the as-of date") as caught:
         assert doubts(table, "2025-06-30") == [str(caught[0].message)]
     with pytest.warns(DataWarning, match="date of the export"):
