@@ -87,6 +87,10 @@ def on_calendar(
             shocks, by_tenure = np.split(values["calendar"][:, k], [1 + MONTHS_AHEAD], axis=1)
             shares *= np.where(column > 0, by_tenure[0].take(tenure, mode="clip"), 1)
         columns = np.clip(column, 0, shocks.shape[1] - 1)
+        if k == len(clocks) - 1 and "settled" in known:  # The last renewal is a cell of its own.
+            edges = np.column_stack([known["settled"], edges])
+            shares = np.column_stack([known["pending"] * (known["due"] < 0), shares])
+            columns = np.column_stack([columns[:, 0], columns])
         margins.append(OnCalendar(margin, shocks, edges, columns, shares, due))
     return replace(joint, margins=tuple(margins))
 

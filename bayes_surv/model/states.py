@@ -375,6 +375,8 @@ class States:
         return list(self._endpoints) if k is None else [k]
 
     def _since(self, k: int) -> Floats:
+        if "settled" in self.known and self._endpoints[k] == self._endpoints[-1]:
+            return _once(self.known["settled"][:, None])
         return self._clocks[k].since(self.landmark)
 
     def _reach(self, k: int | None, times: Floats, asked: bool = True) -> dict[int, Floats]:

@@ -48,6 +48,42 @@ def test_a_payment_may_have_failed_without_showing_yet(as_of, hours):
     assert risks.table["mean"].to_numpy() == pytest.approx([1 - STAY**2, 1 - STAY])
 
 
+@pytest.mark.parametrize(("unit", "month"), [("months", 1), ("days", 365.25 / 12)])
+@pytest.mark.parametrize("hours", [0, 18])
+def test_a_yearly_payment_that_has_just_failed_shows_in_the_next_month(unit, month, hours):
+    # They renewed 6 and 21 days ago, will in 25 days, and will in half a year.
+    starts = ["2024-12-25", "2024-12-10", "2025-01-25", "2025-06-25"]
+    active = [{"start": start, "interval": "year"} for start in starts]
+    # Of the yearly ends, one showed at once, and the other only after 14 days.
+    gone = [active[0] | {"start": "2024-03-05", "end": end} for end in ("2025-03-05", "2025-03-19")]
+    table = export(*active, *gone, late=14)
+    table[["start", "end"]] += pd.Timedelta(hours=hours)
+    rows = timed(table.assign(who=table.index), unit=unit)
+    fit = constant(rows, rate=0.01 / month, endpoint=TERMS)
+    stay = np.exp([-0.06, 0, -0.12, 0])
+    risks = fit.risk(rows[:4], "follow_up", month, calendar=False)
+    assert risks.table["mean"].to_numpy() == pytest.approx(1 - stay)
+    found = fit.forecast(rows[:4], 12, by="who", **PAID).table
+    assert line(found, "churn")[::12] == pytest.approx(1 - stay)
+    # The last renewal is not billed again, and the next only if that payment did not fail.
+    assert line(found, "revenue")[:12] == pytest.approx([0] * 11 + [10 * np.exp(-0.18)])
+
+
+def test_a_failed_first_or_weekly_payment_shows_before_the_next_renewal():
+    trial = {"start": "2025-12-14", "trial": "2025-12-28"}
+    failed = {"start": "2025-01-01", "trial": "2025-01-15", "end": "2025-01-25"}
+    rows = timed(export(trial, failed), unit="months", trial="trial")
+    fit = constant(rows, rate=0.1, endpoint=TERMS, values={"at_start_churn": 0.5})
+    risks = fit.risk(rows[:1], "follow_up", [0.5, 1], calendar=False)
+    assert risks.table["mean"].to_numpy() == pytest.approx(1 - np.exp([-0.5, -0.6]))
+
+    # They renewed one and four days ago, and a failure shows after three.
+    rows = timed(weekly({"start": "2025-12-16"}, {"start": "2025-12-13"}, ends=72))
+    fit = constant(rows, rate=0.1 / 7, endpoint={"renewal": 7, "grace": "3 days"})
+    risks = fit.risk(rows[:2], "follow_up", 2, calendar=False)
+    assert risks.table["mean"].to_numpy() == pytest.approx([1 - STAY, 0])
+
+
 @pytest.mark.parametrize("unit", ["months", "days"])
 @pytest.mark.parametrize(("starts", "ends"), [(9, 9), (23, 23), (0, 9), (18, 0), (0, None)])
 def test_a_renewal_counts_on_its_date_whatever_the_hour(monkeypatch, unit, starts, ends):

@@ -8,9 +8,12 @@
 | `shock` | The position of that month among the calendar's multipliers |
 | `due` | The time of an end that is already scheduled, or -1 |
 | `unforeseen` | For each coming month, the share of the hazard that no notice has foretold |
+| `settled` | With `grace`, the continuous time up to which any end would have shown |
+| `pending` | The share of the hazard from there to the landmark whose ends have yet to show |
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -67,10 +70,19 @@ def on_the_calendar(
             today = np.minimum(today, (until - dates.timed) // DAY)
         term = x.renewal[-1][:, None]
         ahead = _days_to_renewals(began, month, today, term / dates.day > 27.9)
-        ahead[month == month_number(began), 0] = -np.inf  # It had yet to begin.
         term = np.repeat(term, ahead.shape[1], axis=1)
-        term[began > today, 1] = -1
+        term[began > today, 0] = -1
         shares = _unforeseen(calendar, ahead, term, bool(scheduled))
+        if resolved.model.last.grace:
+            # A payment may have failed at the last renewal, and have yet to show.
+            clock = resolved.timing(x).clocks[-1]
+            passed = clock.since(dates.count(landmark))
+            last = clock.record(passed)
+            ago = today - began - _days_to(last, dates)
+            pending = _unforeseen(calendar, -ago, np.where(last > 0, x.renewal[-1], -1), True)
+            pending *= present & (ago >= 0)
+            known["settled"] = np.where(pending > 0, clock.period(last)[0], passed)
+            known["pending"] = pending
     shares[~present] = 1
     return known | {"due": np.where(present & (due >= 0), due, -1), "unforeseen": shares}
 
@@ -89,24 +101,25 @@ def calendar_notes(calendar: Calendar | None, shared: bool) -> list[str]:
     return [*[Note(carried, "calendar")] * shared, *[hidden] * calendar.hides_notice]
 
 
+def _days_to(renewal: Floats, dates: CalendarMonths) -> Floats:
+    """Return the days from each row's start to a renewal on the model's clock."""
+    elapsed = replace(dates, counted=dates.counted or dates.monthly).elapsed(renewal)
+    return np.round(elapsed / dates.day)
+
+
 def _days_to_renewals(began: Floats, month: Ints, today: Floats, monthly: Bools) -> Floats:
-    """Return the days from today to each month's renewal, or its middle, from the month before."""
-    months, today = month[:, None] + np.arange(-1, _MONTHS_OF_NOTICE), today[:, None]
+    """Return the days from today to each month's renewal, or else to its middle."""
+    months, today = month[:, None] + np.arange(_MONTHS_OF_NOTICE), today[:, None]
     renewals = same_day_in(months, began[:, None]) - today
     middles = (np.maximum(last_day_of(months - 1), today) + last_day_of(months)) / 2 - today
-    return np.where(monthly, renewals, np.where(middles > 0, middles, -np.inf))
+    return np.where(monthly, renewals, middles)
 
 
 def _unforeseen(calendar: Calendar, ahead: Floats, term: Floats, has_notice: bool) -> Floats:
-    """Return the share of the ends so many days `ahead` that are not known today.
-
-    A failed payment at the last renewal may have yet to show, and is added to the next one.
-    """
+    """Return the share of the ends so many days `ahead` that are not known today."""
     shares = np.where(ahead > 0, 1.0, 0.0)
     for value, by_day in zip(calendar.terms, calendar.unforeseen, strict=True):
         shares[term == value] = np.interp(ahead[term == value], DAYS, by_day)
     if calendar.hides_notice or not has_notice:
         shares[ahead > 0] = 1
-    past = ahead <= 0
-    shares[np.arange(len(shares)), past.sum(axis=1)] += (shares * past).sum(axis=1)
-    return shares[:, 1:]
+    return shares
