@@ -211,6 +211,18 @@ def test_the_methods_name_what_the_tail_rests_on(unsampled):
     assert "excess hazard ratio" in words(main_finding, endpoint, table)
 
 
+@pytest.mark.parametrize(("start", "when"), [(730.5, "between 2 and 5"), (1826.25, "at 5")])
+def test_waning_is_told_with_the_names_and_in_a_readable_unit(tmp_path, start, when):
+    fit = with_draws(bs.Model(DEATH, time_unit="days"), TABLE, 40)
+    waning = bs.Waning("arm", to=0, start=start, stop=1826.25)
+    result = fit.contrast("arm", [0, 1], times=3000, waning=waning)
+    names = {"arm": {"name": "treatment", "levels": {0: "placebo"}}}
+    path = fit.report(tmp_path / "page.html", predictions=result, names=names, checks=False)
+    page = path.read_text(encoding="utf-8")
+    assert f"The effect of treatment wanes to that of placebo {when} years." in page
+    assert "effect of arm wanes" not in page and "PyMC" not in page.partition("</header>")[0]
+
+
 def test_waning_to_a_small_group_is_not_shown():
     table = TABLE.assign(job=np.repeat(["clerk", "Zq pilot", "cook"], [30, 2, 28]))
     fit = with_draws(bs.Model(DEATH.replace(formula="job")), table)

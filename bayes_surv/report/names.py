@@ -11,17 +11,21 @@ import pandas as pd
 
 from bayes_surv.analysis.alone import COMPOSITE
 from bayes_surv.analysis.effects import Outcome
+from bayes_surv.analysis.prediction.published import RATIO
 from bayes_surv.core.columns import fold
 from bayes_surv.core.errors import ModelError, did_you_mean
 from bayes_surv.core.labels import label_text, match_labels
 from bayes_surv.core.tidy import ratio_columns
+from bayes_surv.core.times import unit_for
 from bayes_surv.core.wording import with_unit
 from bayes_surv.data.covariates import covariate_columns
 from bayes_surv.data.resolved import ResolvedModel
 from bayes_surv.report.levels import indicator_terms
+from bayes_surv.report.wording import moment
 from bayes_surv.spec.expression import plain_column
 from bayes_surv.spec.formula import parse_formula
 from bayes_surv.spec.questions import Naming
+from bayes_surv.spec.waning import Waning
 
 _BINARY = ["0", "1"]
 # A level that says nothing without the name of its column.
@@ -98,6 +102,17 @@ class Names:
         else:
             name, per = with_unit(name, naming.unit), f"increase of {step}"
         return Words(f"{name}, per {per}", f"for each increase of {step} in {name}")
+
+    def waning(self, waning: Waning) -> str:
+        """Return "The effect of treatment wanes to that of placebo between 2 and 5 years"."""
+        column, to = waning.covariate, waning.to
+        unit, length = unit_for(waning.stop, self.resolved.time_unit)
+        start, stop = moment(waning.start / length), moment(waning.stop / length)
+        when = f"at {stop}" if start == stop else f"between {start} and {stop}"
+        what = f"effect of {self.of(column)} wanes to that of {self.group(column, to)}"
+        if column == RATIO:
+            what = f"stated hazard ratio wanes to {to}"
+        return f"The {what} {when} {unit or 'units of time'}."
 
     @cached_property
     def turned(self) -> set[str]:

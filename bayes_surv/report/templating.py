@@ -81,6 +81,8 @@ def _shown(value: object) -> str:
     if isinstance(value, Note):
         note = draft.found.privacy.shown(value)
         value = note.statement if draft.for_reader else note
+        if note.kind == "waning":
+            value = draft.found.names.waning(note.facts["waning"])
     return draft.found.reword(str(value))
 
 

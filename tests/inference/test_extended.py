@@ -91,6 +91,7 @@ def test_it_predicts_checks_and_reports(fit, tmp_path):
         in page
     )
     assert "Added in PyMC" in page
+    assert "extended the model in PyMC" in page.partition("</header>")[0]
 
 
 def test_it_saves_and_loads_with_the_added_variables(fit, tmp_path):

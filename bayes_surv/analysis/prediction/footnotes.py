@@ -107,7 +107,7 @@ def waning_notes(request: Request) -> list[str]:
     """Return the waning that a prediction assumes, if any."""
     if not (waning := request.waning):
         return []
-    return [Note(str(waning), "waning", groups=[(waning.covariate, waning.to)])]
+    return [Note(str(waning), "waning", groups=[(waning.covariate, waning.to)], waning=waning)]
 
 
 def payments(request: Request) -> list[str]:
