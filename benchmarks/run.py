@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -17,7 +17,9 @@ import numpy as np
 
 import bayes_surv as bs
 from bayes_surv.data.prepare import prepare
+from bayes_surv.inference import sampling
 from bayes_surv.inference.fitted import library_versions
+from bayes_surv.inference.posterior import Posterior, Sampled
 from bayes_surv.inference.targets import compile_target
 from bayes_surv.model.event_counts import EventCounts
 from benchmarks import models, textbook
@@ -33,6 +35,8 @@ from benchmarks.measure import (
 )
 
 SEEDS = [1, 2, 3]
+# About one fit in ten has to lengthen its chains, which three seeds would not average out.
+QUICK_SEEDS = 25
 AFTER_FITTING: dict[str, Callable[[bs.Fit], Any]] = {
     "risk": lambda fit: fit.risk(fit.data, "churn_time", 12, progress=False),
     "lifetime value": lambda fit: fit.lifetime_value(
@@ -86,13 +90,33 @@ def built_rate() -> float:
     return median(rates)
 
 
-def whole_rate() -> float:
-    """Return the median ESS per CPU second of a whole fit, which is not its process's first."""
-    table = bs.read_table(textbook.shared() / "data" / "ovarian.csv")
-    fit = partial(bs.fit, textbook_model(), table, progress=False)
-    fit(seed=0)
-    runs = (timed(partial(fit, seed=seed)) for seed in SEEDS)
-    return median(least_ess(made) / cpu for made, cpu, _ in runs)
+def second_fits() -> list[float]:
+    """Return the median ESS per CPU second of sampling, and of a whole fit.
+
+    Sampling counts what the textbook's does: the warm-up and the draws, with the search for the
+    mode. It leaves out reading the table, compiling, and the verdict.
+    """
+    judged, ladder, spent = Posterior.judged, sampling._ladder, []
+
+    def clocked_ladder(*arguments: Any) -> Iterator[Sampled]:
+        attempts = ladder(*arguments)
+        while True:
+            attempt, cpu, _ = timed(partial(next, attempts))
+            spent.append(cpu)
+            yield attempt
+
+    def clocked_verdict(*arguments: Any) -> Sampled:
+        result, cpu, _ = timed(partial(judged, *arguments))
+        spent.append(-cpu)
+        return result
+
+    sampling._ladder, Posterior.judged = clocked_ladder, clocked_verdict
+    table, rates = bs.read_table(textbook.shared() / "data" / "ovarian.csv"), []
+    for seed in range(1 + QUICK_SEEDS):
+        spent.clear()
+        fit, cpu, _ = timed(partial(bs.fit, textbook_model(), table, seed=seed, progress=False))
+        rates.append([least_ess(fit) / sum(spent), least_ess(fit) / cpu])
+    return np.median(rates[1:], axis=0).tolist()  # The first fit pays for the imports.
 
 
 def new_process(cache: str) -> float:
@@ -112,12 +136,13 @@ def ovarian() -> None:
     rate, wall = median(run["rate"] for run in runs), min(run["wall"] for run in runs)
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = new_process(cache), new_process(cache)
-    whole = in_new_process(whole_rate)
+    sampled, whole = in_new_process(second_fits)
     header("New process, one core", "Wall seconds", "Against textbook PyMC")
     row("bayes_surv, cold cache", cold, cold / wall)
     row("bayes_surv, warm cache", warm, warm / wall)
     row("Textbook PyMC, warm cache", wall, 1)
     header("Ovarian", "Effective draws per CPU second", "Against textbook PyMC")
+    row("bayes_surv, sampling", sampled, sampled / rate)
     row("bayes_surv, a whole fit", whole, whole / rate)
     built = in_new_process(built_rate)
     row("`pm.sample` on `bs.build`, sampling", built, built / rate)

@@ -6,9 +6,6 @@ import numpy as np
 import pandas as pd
 
 import bayes_surv as bs
-from bayes_surv.api.fitting import fit_prepared
-from bayes_surv.data.prepare import prepare
-from bayes_surv.inference.settings import Settings
 from bayes_surv.report.contents import Contents
 from bayes_surv.report.findings import Findings
 from bayes_surv.report.sections.opening import headline
@@ -45,9 +42,7 @@ def trial(seed: int, size: int = 600) -> pd.DataFrame:
 
 def study(seed: int) -> dict[str, float]:
     """Fit the default joint model, and read the report's main finding on relapse."""
-    # The headline comes from a fit of its own, so the joint one can be short.
-    settings = Settings(seed, chains=2, draws=500, tune=300)
-    fit = bs.Fit(fit_prepared(prepare(MODEL, trial(seed)), settings, (), False, retry=False))
+    fit = bs.fit(MODEL, trial(seed), seed=seed, progress=False)
     summary = fit.summary()
     found = Findings("", fit.fitted, summary, "", "", pd.DataFrame(), pd.DataFrame())
     found = found.as_asked(Reporting(effect="arm", endpoint="relapse"))

@@ -46,7 +46,7 @@ class Position(NamedTuple):
 
 
 class Move(NamedTuple):
-    """The statistics of one move, for each chain, under the names that ArviZ looks for."""
+    """The statistics of the chains' one move, under the names that ArviZ looks for."""
 
     diverging: Bools
     n_steps: int
@@ -92,8 +92,8 @@ def sampler(
                 x[:, kept] = position.q
             for chain in x:
                 chain[:] = whitening.place(chain)
-            statistics = Move(*np.broadcast_arrays(*map(np.transpose, zip(*moves, strict=True))))
-            return {"x": x} | thinned(statistics._asdict(), thin)
+            statistics = np.broadcast_arrays(*map(np.transpose, zip(*moves, strict=True)))
+            return {"x": x} | thinned(dict(zip(Move._fields, statistics, strict=True)), thin)
 
         settled, middle = whitening, np.zeros((1, len(start)))
         pull = whitened(middle)[1]
