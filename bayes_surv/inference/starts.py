@@ -47,13 +47,16 @@ def typical_start(
     posterior: Posterior, density: Density, rng: np.random.Generator
 ) -> Floats | None:
     """Return a point near the best mode, or None if it has a rival."""
-    modes = high_modes(posterior, density, rng, most_steps=50)
-    if not len(modes):
-        return None
-    values = posterior.coordinates.at(modes).with_fixed
-    rival = any(np.ptp(np.sign(values[alpha.name])) for alpha in powers(posterior.resolved.model))
-    modes = _under_mixtures(posterior, density, modes[0])
-    return None if rival or len(modes) > 1 else modes[0]
+    for most_steps in (50, 300):  # Short climbs may end apart on their way to one mode.
+        modes = high_modes(posterior, density, rng, most_steps)
+        if not len(modes):
+            return None
+        values = posterior.coordinates.at(modes).with_fixed
+        alphas = powers(posterior.resolved.model)
+        if not any(np.ptp(np.sign(values[alpha.name])) for alpha in alphas):
+            modes = _under_mixtures(posterior, density, modes[0])
+            return modes[0] if len(modes) == 1 else None
+    return None
 
 
 def best_start(resolved: ResolvedModel, subjects: Subjects) -> dict[str, Floats]:

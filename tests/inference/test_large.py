@@ -17,8 +17,10 @@ from bayes_surv.data.prepare import prepare
 from bayes_surv.inference import hamiltonian, posterior, sampling, targets
 from bayes_surv.inference.curvature import Whitening, around_the_mode
 from bayes_surv.inference.draws import by_element
+from bayes_surv.inference.starts import typical_start
 from bayes_surv.inference.trace import Sampler
 from bayes_surv.model.likelihood import log_likelihood
+from tests.analysis import covering
 from tests.model.test_over_time import ROWS, split
 from tests.support import model, trial, with_draws
 
@@ -160,6 +162,15 @@ def test_arviz_does_not_take_resampled_draws_for_chains(tmp_path):
     summary = az.summary(idata, round_to="none")
     assert summary["r_hat"].isna().all()
     assert summary["ess_bulk"].mean() == pytest.approx(fit.diagnostics().least_ess, rel=0.4)
+
+
+def test_clusters_that_do_not_differ_are_not_taken_for_two_modes():
+    # The frailties are near 1 and say nothing of alpha, which then has only its prior's mode.
+    case = ("paired", "lognormal", "frailty", "life table", "exact", None)
+    made = prepare(*covering.model_for(case, 30_000)[:2])
+    whole = posterior.Posterior.of(made.resolved, made.subjects, "auto")
+    with whole.density() as density:
+        assert typical_start(whole, density, np.random.default_rng(1)) is not None
 
 
 def test_threads_change_no_digit(table, monkeypatch):
