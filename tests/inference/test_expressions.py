@@ -177,6 +177,7 @@ def test_offsets_remove_the_bias_of_a_measurement_error_and_give_a_whole_fit(tmp
     naive, corrected = (f.summary().iloc[0] for f in (bs.fit(fit.model, patients, **QUIET), fit))
     assert fit.diagnostics().passed
     assert naive["upper"] < corrected["lower"] < page["TRUE_EFFECT"] < corrected["upper"]
+    assert fit.loo(progress=False).elpd < 0  # It may need a refit, which a loaded fit cannot do.
 
     fit = bs.load(fit.save(tmp_path / "fit.nc"))
     draws, centre = fit.fitted.values(), patients["marker"].mean()
@@ -190,7 +191,6 @@ def test_offsets_remove_the_bias_of_a_measurement_error_and_give_a_whole_fit(tmp
         fit.survival(patients.head(2), 1)
 
     assert fit.check(progress=False).passed
-    assert fit.loo(progress=False).elpd < 0
     assert fit.contrast("marker", [0, 1], times=2).table["upper"].item() < 0
     assert "scores[" not in fit.report(tmp_path / "page.html", progress=False).read_text()
     shared = bs.load(fit.save(tmp_path / "shared.nc", include_data=False))
