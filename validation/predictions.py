@@ -19,7 +19,7 @@ from benchmarks.measure import header, row
 
 YEAR = 365.25
 DRAWS = 400
-SUBJECTS = 60_000
+SUBJECTS = 600_000  # With a tenth of these, chance alone moves a limit by 0.1 SD.
 TIMES = YEAR * np.array([1, 5, 20, 50])
 AGES = np.arange(120.0)
 LIFE = 5e-5 * np.exp(0.09 * AGES)
