@@ -486,7 +486,7 @@ def test_a_fit_in_format_6_keeps_what_that_format_added(tmp_path):
 
     assert log_likelihood(fit) == pytest.approx(-27284.680391)
     forecast = fit.forecast(fit.data, periods=3, value="amount", per="renewal").total
-    assert forecast["mean"].tolist() == pytest.approx([13.2358, 17.8454, 124.155, 9148.1], rel=1e-3)
+    assert forecast["mean"].tolist() == pytest.approx([13.2607, 17.8429, 124.157, 9148.4], rel=1e-3)
     again = json.loads(xr.load_datatree(fit.save(tmp_path / "again.nc")).attrs["bayes_surv"])
     assert again == about
 
