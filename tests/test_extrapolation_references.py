@@ -116,10 +116,12 @@ def test_a_barely_identified_cure_has_the_exact_posterior(tables):
     level = np.log(v["hazard_e"]) + v["shape_e"] * np.log(pivot)
     ours = [scipy.special.logit(v["cured_e"]), level, np.log(v["shape_e"])]
     ours = np.column_stack([*ours, v["beta_cure_e"], v["beta_e"]])
-    proposal = scipy.stats.multivariate_t(ours.mean(axis=0), np.cov(ours.T), df=5, seed=1)
-    points = proposal.rvs(20_000)
+    # With lighter tails, one far point can take 6% of the weight.
+    proposal = scipy.stats.multivariate_t(ours.mean(axis=0), np.cov(ours.T), df=2, seed=1)
+    points = proposal.rvs(60_000)
     x = pd.get_dummies(table["group"], drop_first=True, dtype=float)
-    x, time, died = (x - x.mean()).to_numpy(), table["rectime"].to_numpy(), table["censrec"] == 1
+    x = (x - x.mean()).to_numpy()
+    time, died = table[["rectime", "censrec"]].to_numpy().T
 
     def log_posterior(p):
         cured, shape = scipy.special.expit(p[0] + x @ p[3:5]), np.exp(p[2])
@@ -130,7 +132,9 @@ def test_a_barely_identified_cure_has_the_exact_posterior(tables):
         scores = np.array([(p[1] - crude) / 2, p[2] / 0.7, *p[3:] / 2])
         return likelihood - scores @ scores / 2 + p[0] - 2 * np.logaddexp(0, p[0])
 
-    weights = scipy.special.softmax([*map(log_posterior, points)] - proposal.logpdf(points))
+    with np.errstate(all="ignore"):  # The farthest points overflow, and get no weight.
+        densities = np.nan_to_num([*map(log_posterior, points)], nan=-np.inf)
+    weights = scipy.special.softmax(densities - proposal.logpdf(points))
     assert abs((weights @ points - ours.mean(axis=0)) / ours.std(axis=0)).max() < 0.15
 
 
